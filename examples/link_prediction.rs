@@ -163,14 +163,25 @@ fn run(args: &Args) -> Result<(), Failure> {
     let device = &args.run.start([])?;
     let dataset = match args.run.contents()? {
         None => data::generate_triples(300, 0)?,
-        Some(Contents::Links(dataset)) if !dataset.links(Split::Test).is_empty() => dataset,
+        Some(Contents::Links(dataset))
+            if [Split::Valid, Split::Test]
+                .iter()
+                .any(|&split| !dataset.links(split).is_empty()) =>
+        {
+            dataset
+        }
         Some(other) if other.graph().is_heterogeneous() => {
             return Err("this example takes a graph with one type of node".into());
         }
         Some(other) => EdgeSplit::new(0.05, 0.1).apply(other.graph())?,
     };
     if dataset.links(Split::Test).is_empty() {
-        return Err("the graph has too few edges to hold some out for testing".into());
+        if dataset.links(Split::Valid).is_empty() {
+            return Err("the graph has too few edges to hold some out for testing".into());
+        }
+        if args.run.predictions.is_some() {
+            return Err("--predictions scores the test links, and there are none".into());
+        }
     }
     let graph = dataset.graph(Split::Train);
     let (relations, is_typed) = (

@@ -1,13 +1,19 @@
-//! What the examples share: their common flags, an input layer, and their output.
+//! What the examples share: their common flags, an input layer, a tracked run, and their output.
 
 mod device;
 mod encoder;
+mod outcome;
+mod own_step;
 mod report;
 mod run;
+mod scenario;
 mod table_flags;
 
 pub use device::DeviceName;
 pub use encoder::Encoder;
+pub use outcome::Outcome;
+pub use own_step::{Objective, OwnStep, Random, fresh_batches};
 pub use report::Report;
 pub use run::{Failure, Run, exit_code, parse_fanout};
+pub use scenario::{Scenario, ScenarioFlags, Training};
 pub use table_flags::TableFlags;

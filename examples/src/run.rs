@@ -66,14 +66,13 @@ impl Run {
             .filter_map(|path| path.canonicalize().ok())
             .collect();
         for path in self.save.iter().chain(&self.predictions) {
-            let folder = path
-                .parent()
-                .filter(|folder| *folder != Path::new(""))
-                .unwrap_or(Path::new("."));
+            expect_folder_of(path)?;
             let cause = match path.canonicalize() {
-                _ if !folder.is_dir() => "its folder does not exist",
                 Ok(found) if found.is_dir() => "it is a folder",
                 Ok(found) if inputs.contains(&found) => "it is one of the inputs",
+                Ok(found) if inputs.iter().any(|input| found.starts_with(input)) => {
+                    "it would replace a file in the data set's folder"
+                }
                 _ if Some(path) == self.predictions.as_ref()
                     && [&self.save, &self.load].contains(&&self.predictions) =>
                 {
@@ -158,6 +157,16 @@ impl Run {
             saved.map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
         }
         Ok(model)
+    }
+}
+
+/// Fails if a file could not be written for want of its folder.
+pub(crate) fn expect_folder_of(path: &Path) -> Result<(), Failure> {
+    match path.parent().filter(|folder| *folder != Path::new("")) {
+        Some(folder) if !folder.is_dir() => {
+            Err(format!("cannot write {}: its folder does not exist", path.display()).into())
+        }
+        _ => Ok(()),
     }
 }
 

@@ -11,10 +11,7 @@ use burn_fusion::{
     custom::{CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr},
 };
 
-use crate::{
-    dispatch::Kernels,
-    spec::{Dims, Kernel},
-};
+use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
 
 #[derive(Debug)]
 struct Queued<B> {
@@ -33,19 +30,22 @@ impl<B: FusionBackend + Kernels> Operation<B::FusionRuntime> for Queued<B> {
             &|float| handles.borrow_mut().get_float_tensor::<B>(&float),
             &|int| handles.borrow_mut().get_int_tensor::<B>(&int),
         );
-        let shapes: Vec<Dims> = self
+        let wanted: Vec<Output> = self
             .outputs
             .iter()
-            .map(|output| output.shape.dims())
+            .map(|output| Output {
+                shape: output.shape.dims(),
+                dtype: output.dtype,
+            })
             .collect();
-        let (outputs, handles) = (B::run(kernel, &shapes), handles.into_inner());
+        let (outputs, handles) = (B::run(kernel, &wanted), handles.into_inner());
         // Fusion does not compare them, and a wrong shape would read back as data.
         assert!(
             outputs
                 .iter()
-                .map(|output| output.shape().dims())
-                .eq(shapes),
-            "a kernel made the wrong shape"
+                .map(|output| (output.shape().dims(), output.dtype()))
+                .eq(wanted.iter().map(|output| (output.shape, output.dtype))),
+            "a kernel made the wrong shape or dtype"
         );
         for (description, output) in self.outputs.iter().zip(outputs) {
             handles.register_float_tensor::<B>(&description.id, output);
@@ -57,9 +57,9 @@ impl<B: FusionBackend + Kernels> Operation<B::FusionRuntime> for Queued<B> {
 impl<B: FusionBackend + Kernels> Kernels for Fusion<B> {
     fn run(
         kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
-        shapes: &[Dims],
+        outputs: &[Output],
     ) -> Vec<FloatTensor<Self>> {
-        let (client, dtype) = (kernel.lead().client.clone(), kernel.lead().dtype);
+        let client = kernel.lead().client.clone();
         let inputs = RefCell::new(Vec::new());
         let describe = |tensor: FloatTensor<Self>| {
             let description = tensor.into_ir();
@@ -67,9 +67,14 @@ impl<B: FusionBackend + Kernels> Kernels for Fusion<B> {
             description
         };
         let kernel = kernel.map(&describe, &describe);
-        let uninit =
-            |&shape: &Dims| TensorIr::uninit(client.create_empty_handle(), shape.into(), dtype);
-        let outputs: Vec<_> = shapes.iter().map(uninit).collect();
+        let uninit = |output: &Output| {
+            TensorIr::uninit(
+                client.create_empty_handle(),
+                output.shape.into(),
+                output.dtype,
+            )
+        };
+        let outputs: Vec<_> = outputs.iter().map(uninit).collect();
         let description = CustomOpIr::new(kernel.name(), &inputs.borrow(), &outputs);
         let queued = Queued::<B> {
             kernel,

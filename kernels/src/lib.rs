@@ -4,7 +4,7 @@
 //! about gradients: a backward pass is just more kernels. This crate is part of `burn-gnn`, and
 //! its interface may change with any release.
 
-mod allocator;
+pub mod allocator;
 mod cpu;
 #[cfg(feature = "cube")]
 mod cube;
@@ -12,8 +12,11 @@ mod dispatch;
 mod dropout;
 #[cfg(feature = "cube")]
 mod fusion;
+mod limits;
 pub mod spec;
+mod storage;
 
-pub use allocator::TensorAllocator;
 pub use cpu::{SimdLevel, with_simd_level};
-pub use dispatch::{GPU_MAX_ELEMENTS, UNSUPPORTED_DEVICE, run, run_all, working_dtype};
+pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_wide};
+pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits};
+pub use storage::working_dtype;

@@ -1,4 +1,4 @@
-//! Counts the bytes on the heap.
+//! Counts the bytes on the heap, apart from the library's own counter and below it.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -8,10 +8,12 @@ use std::{
     },
 };
 
+use burn_gnn::memory::CountingAllocator;
+
 struct Counting;
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator<Counting> = CountingAllocator::wrapping(Counting);
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 

@@ -1,7 +1,12 @@
 //! Memory in counted bytes, and whatever else needs the process to itself.
 
 mod counter;
+mod half;
+mod long_runs;
+mod scenarios;
+mod tracker;
 mod training;
+mod watch;
 mod widths;
 
 use burn::{prelude::*, tensor::Distribution};

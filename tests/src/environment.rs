@@ -20,16 +20,21 @@ fn skip(what: &str, why: &str) {
     _ = writeln!(io::stderr(), "SKIPPED {what}: {why}");
 }
 
-/// The GPU: CUDA or ROCm if that feature is on, and otherwise wgpu.
-pub fn gpu() -> Option<Device> {
-    static GPU: OnceLock<Option<Device>> = OnceLock::new();
-    let name = match (cfg!(feature = "cuda"), cfg!(feature = "rocm")) {
+/// The `--device` of [`gpu`].
+pub fn gpu_name() -> DeviceName {
+    match (cfg!(feature = "cuda"), cfg!(feature = "rocm")) {
         (true, _) => DeviceName::Cuda,
         (_, true) => DeviceName::Rocm,
         _ => DeviceName::Wgpu,
-    };
+    }
+}
+
+/// The GPU: CUDA or ROCm if that feature is on, and otherwise wgpu.
+pub fn gpu() -> Option<Device> {
+    static GPU: OnceLock<Option<Device>> = OnceLock::new();
     GPU.get_or_init(|| {
-        name.open()
+        gpu_name()
+            .open()
             .inspect_err(|why| skip("the GPU's part of each test", why))
             .ok()
     })

@@ -11,5 +11,6 @@ mod modules;
 mod pitfalls;
 mod properties;
 mod real_data;
+mod reports;
 mod sampled;
 mod training;

@@ -26,12 +26,14 @@
 //! | [`message`] | any message function, in bounded memory |
 //! | [`nn`] | layers, as Burn modules |
 //! | [`data`] | readers, data sets, samplers and metrics |
+//! | [`memory`] | where memory and time go, and a watch for leaks |
 //! | `train` | loaders and tasks for burn-train |
 //!
 //! Data from outside, such as ids and files, is checked once and gives a `Result`. A tensor of the
 //! wrong shape panics, as in Burn, with the operation, the argument and both shapes.
 
 pub mod graph;
+pub mod memory;
 pub mod message;
 pub mod nn;
 pub mod ops;
@@ -42,21 +44,6 @@ pub mod train;
 /// Graph data on the host: readers, data sets, samplers and metrics.
 pub mod data {
     pub use burn_gnn_data::*;
-}
-
-/// Control over the memory of the CPU.
-///
-/// ```
-/// use burn_gnn::memory::TensorAllocator;
-///
-/// #[global_allocator]
-/// static ALLOCATOR: TensorAllocator = TensorAllocator::new();
-///
-/// drop(std::hint::black_box(vec![1u8; 4 << 20]));
-/// assert!(ALLOCATOR.kept_bytes() >= 4 << 20);
-/// ```
-pub mod memory {
-    pub use burn_gnn_kernels::TensorAllocator;
 }
 
 /// What most programs use, next to `burn::prelude::*`.

@@ -27,7 +27,7 @@ pub(crate) fn expect_device(operation: &str, argument: &str, actual: &Device, gr
     assert!(
         actual == graph,
         "{operation}: `{argument}` is on {:?}, but the graph or index is on {graph:?}; move one \
-         with `to_device`",
+         with `to_device`, or wrap the layer in `Offload`",
         actual.clone().without_autodiff(),
     );
 }

@@ -13,13 +13,16 @@ use super::{
     messages::Walk,
     real::Real,
     rows::{reduce_pieces, row_blocks, whole_rows},
+    stored::Stored,
     tile::prefetch,
 };
 use crate::spec::AddRows;
 
 const PREFETCH_ROWS: usize = 6;
 
-pub(super) fn run<T: Real>(kernel: AddRows<FlexTensor, FlexTensor>) -> FlexTensor {
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    kernel: AddRows<FlexTensor, FlexTensor>,
+) -> FlexTensor {
     let AddRows {
         mut total,
         mut rows,
@@ -29,11 +32,20 @@ pub(super) fn run<T: Real>(kernel: AddRows<FlexTensor, FlexTensor>) -> FlexTenso
     if !total.is_contiguous() {
         total = total.to_contiguous();
     }
-    let (rows, ids) = (Matrix::<T>::of(&mut rows), words(&ids));
+    let ids = words(&ids);
     let (start, end) = total
         .layout()
         .contiguous_offsets()
         .expect("it is contiguous");
+    if E::IS_HALF {
+        add_halves::<E>(
+            &mut total.storage_mut()[start..end],
+            Matrix::of(&mut rows),
+            ids,
+        );
+        return total;
+    }
+    let rows = Matrix::<T>::of(&mut rows);
     let (sums, width) = (&mut total.storage_mut::<T>()[start..end], rows.width);
     match messages.as_mut().map(Walk::of) {
         None => Blocks::even(ids.len(), width).update_at(
@@ -57,6 +69,19 @@ pub(super) fn run<T: Real>(kernel: AddRows<FlexTensor, FlexTensor>) -> FlexTenso
         }
     }
     total
+}
+
+fn add_halves<E: Stored>(total: &mut [E], rows: Matrix<E>, ids: &[u32]) {
+    let [mut sum, mut term] = [(); 2].map(|()| vec![E::Real::of(0.0); rows.width]);
+    for (row, &id) in ids.iter().enumerate() {
+        let out = &mut total[id as usize * rows.width..][..rows.width];
+        E::widen_all(out, &mut sum);
+        E::widen_all(rows.row(row), &mut term);
+        sum.iter_mut()
+            .zip(&term)
+            .for_each(|(sum, &term)| *sum = *sum + term);
+        E::narrow_all(&sum, out);
+    }
 }
 
 /// Copies its rows.

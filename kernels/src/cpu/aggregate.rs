@@ -6,20 +6,26 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    buffer::Buffer,
     epilogue::Finisher,
-    lanes::{Lanes, update},
+    lanes::{Lanes, update, update_from},
     matrix::Matrix,
     messages::{Edge, STREAM_EDGES, Walk},
     real::Real,
-    rows::{RowKernel, reduce},
+    rows::{RowKernel, reduce_to},
     shared,
+    stored::Stored,
     tile::{for_tiles, prefetch},
 };
-use crate::spec::{Aggregate, Combine};
+use crate::{
+    spec::{Aggregate, Combine},
+    storage::Output,
+};
 
-pub(super) fn run<T: Real>(mut kernel: Aggregate<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let walk = Walk::of(&mut kernel.messages);
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    mut kernel: Aggregate<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let walk = Walk::<E>::of(&mut kernel.messages);
     let x = Matrix::of(&mut kernel.x);
     let finisher = Finisher::of(&mut kernel.epilogue);
     let sign = match kernel.combine {
@@ -28,7 +34,7 @@ pub(super) fn run<T: Real>(mut kernel: Aggregate<FlexTensor, FlexTensor>) -> Buf
         Combine::Sum => {
             let [column_scales, row_scales, loops] =
                 kernel.scales.as_mut().map_or([None; 3], |scales| {
-                    let values = Matrix::of(&mut scales.values);
+                    let values = Matrix::<T>::of(&mut scales.values);
                     [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
                 });
             let sum = Sum {
@@ -39,12 +45,12 @@ pub(super) fn run<T: Real>(mut kernel: Aggregate<FlexTensor, FlexTensor>) -> Buf
                 loops,
                 finisher,
             };
-            return reduce(walk.csr, walk.width(), &sum);
+            return reduce_to::<E>(walk.csr, output, &sum);
         }
     };
-    reduce(
+    reduce_to::<E>(
         walk.csr,
-        walk.width(),
+        output,
         &Extreme {
             walk,
             x,
@@ -54,17 +60,17 @@ pub(super) fn run<T: Real>(mut kernel: Aggregate<FlexTensor, FlexTensor>) -> Buf
     )
 }
 
-pub(super) struct Sum<'a, T> {
-    walk: Walk<'a, T>,
-    x: Matrix<'a, T>,
-    column_scales: Option<&'a [T]>,
-    row_scales: Option<&'a [T]>,
-    loops: Option<&'a [T]>,
-    finisher: Finisher<'a, T>,
+pub(super) struct Sum<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    x: Matrix<'a, E>,
+    column_scales: Option<&'a [E::Real]>,
+    row_scales: Option<&'a [E::Real]>,
+    loops: Option<&'a [E::Real]>,
+    finisher: Finisher<'a, E::Real>,
 }
 
-impl<'a, T: Real> Sum<'a, T> {
-    pub fn plain(walk: Walk<'a, T>, x: Matrix<'a, T>) -> Self {
+impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
+    pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
         Self {
             walk,
             x,
@@ -86,10 +92,10 @@ impl<'a, T: Real> Sum<'a, T> {
 
 /// Writes the sum of `weight(edge) * x[column]` over some of a row's edges.
 #[inline(always)]
-fn weighted_sum<S: Simd, T: Real>(
+fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
     simd: S,
-    (walk, row, edges): (&Walk<T>, usize, Range<usize>),
-    x: Matrix<T>,
+    (walk, row, edges): (&Walk<E>, usize, Range<usize>),
+    x: Matrix<E>,
     weight: impl Fn(Edge) -> T,
     out: &mut [T],
 ) {
@@ -100,7 +106,7 @@ fn weighted_sum<S: Simd, T: Real>(
             edges,
             #[inline(always)]
             |edge| {
-                sum = sum + weight(edge) * x.values[edge.column * x.stride];
+                sum = sum + weight(edge) * x.values[edge.column * x.stride].widen();
             },
         );
         return *out = sum;
@@ -126,7 +132,7 @@ fn weighted_sum<S: Simd, T: Real>(
     });
 }
 
-impl<T: Real> RowKernel<T> for Sum<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = &self.walk;
@@ -179,12 +185,13 @@ impl<T: Real> RowKernel<T> for Sum<'_, T> {
             let weight = Lanes::splat(simd, self.scaled(loops[row], row));
             for (head, state) in state.chunks_exact_mut(self.walk.channels).enumerate() {
                 let own = self.walk.head(self.x, head).onwards(row);
-                update(
+                update_from(
                     simd,
                     state,
                     [own],
+                    [],
                     #[inline(always)]
-                    |sum, [own]| own.mul_add(weight, sum),
+                    |sum, [own], []| own.mul_add(weight, sum),
                 );
             }
         }
@@ -203,14 +210,14 @@ impl<T: Real> RowKernel<T> for Sum<'_, T> {
 }
 
 /// The maximum of `sign * message`, times `sign`. Negation is exact, so this is the minimum too.
-struct Extreme<'a, T> {
-    walk: Walk<'a, T>,
-    x: Matrix<'a, T>,
-    sign: T,
-    finisher: Finisher<'a, T>,
+struct Extreme<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    x: Matrix<'a, E>,
+    sign: E::Real,
+    finisher: Finisher<'a, E::Real>,
 }
 
-impl<T: Real> RowKernel<T> for Extreme<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;

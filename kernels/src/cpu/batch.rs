@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
-use super::{lanes::Lanes, matrix::Matrix, real::Real, tile::for_tiles};
+use super::{lanes::Lanes, matrix::Matrix, real::Real, stored::Stored, tile::for_tiles};
 
 /// A multiple of every register's lanes. Rows are prefetched as many edges ahead.
 pub(super) const BATCH: usize = 32;
@@ -91,11 +91,11 @@ impl Batch {
     /// For each edge, the sum over the features of the product of the two `factors`, which are
     /// computed from the row's `own` features and the column's.
     #[inline(always)]
-    pub fn dots<S: Simd, T: Real, const N: usize>(
+    pub fn dots<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
         &self,
         simd: S,
-        own: [&[T]; N],
-        others: Matrix<T>,
+        own: [&[E]; N],
+        others: Matrix<E>,
         out: &mut Column<T>,
         factors: impl Fn([Lanes<S, T>; N], Lanes<S, T>) -> [Lanes<S, T>; 2],
     ) {
@@ -123,18 +123,18 @@ impl Batch {
 
     /// Replaces `sums` by `step(own, the column's features, the edge's factor, sums)` for each edge.
     #[inline(always)]
-    pub fn accumulate<S: Simd, T: Real, const N: usize, const M: usize>(
+    pub fn accumulate<S: Simd, T: Real, E: Stored<Real = T>, const N: usize, const M: usize>(
         &self,
         simd: S,
-        own: [&[T]; N],
-        others: Matrix<T>,
+        own: [&[E]; N],
+        others: Matrix<E>,
         factors: &Column<T>,
         mut sums: [&mut [T]; M],
         step: impl Fn([Lanes<S, T>; N], Lanes<S, T>, Lanes<S, T>, [Lanes<S, T>; M]) -> [Lanes<S, T>; M],
     ) {
         for_tiles!(simd, T, others.width, [4, 2, 1], |tile| {
             let own = tile.load_each(own);
-            let mut state = tile.load_each(std::array::from_fn(|part| &*sums[part]));
+            let mut state = tile.load_each::<T, T, M>(std::array::from_fn(|part| &*sums[part]));
             for (&factor, (column, upcoming)) in factors.iter().zip(self.edges()) {
                 tile.prefetch_lines(others.values, upcoming * others.stride);
                 let (factor, loaded) = (
@@ -157,10 +157,10 @@ impl Batch {
 
     /// Adds each column's features, times its edge's weight.
     #[inline(always)]
-    pub fn add_weighted<S: Simd, T: Real>(
+    pub fn add_weighted<S: Simd, T: Real, E: Stored<Real = T>>(
         &self,
         simd: S,
-        others: Matrix<T>,
+        others: Matrix<E>,
         weights: &Column<T>,
         sum: &mut [T],
     ) {

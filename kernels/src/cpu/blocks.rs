@@ -9,9 +9,11 @@ use rayon::prelude::*;
 use super::{
     buffer::{Buffer, Reserved},
     level::SimdLevel,
-    matrix::{Strided, dims},
+    matrix::Strided,
     real::Real,
+    stored::Stored,
 };
+use crate::storage::Output;
 
 /// About how many elements a block touches: enough to pay for waking a thread, and few enough
 /// that its output stays in the second-level cache.
@@ -64,89 +66,129 @@ impl Blocks {
 
     /// A new matrix. Each block is zeroed just before the kernel fills it, while it is in cache.
     pub fn build<T: Real>(self, width: usize, kernel: &impl BlockKernel<T>) -> Buffer<T> {
-        let (len, level) = (
-            self.0.last().map_or(0, |block| block.end) * width,
-            SimdLevel::current(),
-        );
-        let fill_block = |rows, out: &mut [MaybeUninit<T>]| {
-            out.fill(MaybeUninit::new(T::zero()));
-            // SAFETY: every element of `out` was written on the line above.
-            let out = unsafe { out.assume_init_mut() };
-            level.0.dispatch(Call { kernel, rows, out });
-        };
-        let mut reserved = Reserved::new(len);
-        self.split(reserved.space(), width, fill_block);
+        let (mut reserved, level) = (Reserved::new(self.rows() * width), SimdLevel::current());
+        self.split(reserved.space(), width, |rows, out| {
+            call(level, kernel, rows, zeroed(out))
+        });
         // SAFETY: `split` checks that the blocks cover the buffer, and each one is written.
         unsafe { reserved.written() }
     }
 
-    /// New matrices of these widths, whose rows the kernel writes side by side.
-    pub fn build_split<T: Real>(
+    /// [`build`](Self::build) as a tensor. Half precision is narrowed block by block.
+    pub fn write<E: Stored>(
         self,
-        widths: &[usize],
-        kernel: &impl BlockKernel<T>,
-    ) -> Vec<Buffer<T>> {
-        let (all_rows, level) = (
-            self.0.last().map_or(0, |block| block.end),
-            SimdLevel::current(),
-        );
-        let mut reserved: Vec<_> = widths
-            .iter()
-            .map(|width| Reserved::new(all_rows * width))
-            .collect();
+        output: Output,
+        kernel: &impl BlockKernel<E::Real>,
+    ) -> FlexTensor {
+        if output.is_half::<E>() {
+            self.write_split::<E>(&[output], kernel).remove(0)
+        } else {
+            self.build(output.shape[1], kernel)
+                .into_tensor(output.shape)
+        }
+    }
+
+    /// New tensors, whose rows the kernel writes side by side.
+    pub fn write_split<E: Stored>(
+        self,
+        outputs: &[Output],
+        kernel: &impl BlockKernel<E::Real>,
+    ) -> Vec<FlexTensor> {
+        // Each output uses one of its two buffers.
+        let reserve = |output: &Output| {
+            let len = self.rows() * output.shape[1];
+            let half = if output.is_half::<E>() { len } else { 0 };
+            (
+                Reserved::<E>::new(half),
+                Reserved::<E::Real>::new(len - half),
+            )
+        };
+        let mut reserved: Vec<_> = outputs.iter().map(reserve).collect();
         let mut tasks: Vec<_> = self
             .0
             .iter()
             .map(|rows| (rows.clone(), Vec::new()))
             .collect();
-        for (reserved, &width) in reserved.iter_mut().zip(widths) {
-            for ((_, outs), (_, out)) in tasks.iter_mut().zip(self.parts(reserved.space(), width)) {
-                outs.push(out);
+        for ((half, wide), output) in reserved.iter_mut().zip(outputs) {
+            let width = output.shape[1];
+            let half_width = if output.is_half::<E>() { width } else { 0 };
+            let parts = self
+                .parts(half.space(), half_width)
+                .into_iter()
+                .zip(self.parts(wide.space(), width - half_width));
+            for ((_, outs), ((_, half), (_, wide))) in tasks.iter_mut().zip(parts) {
+                outs.push((width, half, wide));
             }
         }
-        let whole: usize = widths.iter().sum();
+        let (whole, level) = (
+            outputs.iter().map(|output| output.shape[1]).sum::<usize>(),
+            SimdLevel::current(),
+        );
         tasks.into_par_iter().for_each(|(rows, outs)| {
-            let mut joined = vec![T::zero(); rows.len() * whole];
-            level.0.dispatch(Call {
-                kernel,
-                rows,
-                out: &mut joined,
-            });
-            let mut first = 0;
-            for (out, &width) in outs.into_iter().zip(widths) {
-                for (out, row) in out.chunks_exact_mut(width).zip(joined.chunks_exact(whole)) {
-                    out.write_copy_of_slice(&row[first..first + width]);
+            let (mut joined, mut first) = (vec![E::Real::of(0.0); rows.len() * whole], 0);
+            call(level, kernel, rows, &mut joined);
+            for (width, half, wide) in outs {
+                // A lone output is one run.
+                let [width, stride] = if width == whole {
+                    [joined.len(); 2]
+                } else {
+                    [width, whole]
+                };
+                let runs = joined
+                    .chunks_exact(stride)
+                    .map(|row| &row[first..first + width]);
+                for (out, run) in zeroed(half).chunks_exact_mut(width).zip(runs.clone()) {
+                    E::narrow_all(run, out);
+                }
+                for (out, run) in wide.chunks_exact_mut(width).zip(runs) {
+                    out.write_copy_of_slice(run);
                 }
                 first += width;
             }
         });
-        // SAFETY: `parts` checks that the blocks cover each buffer, and each of their rows is written.
-        reserved
-            .into_iter()
-            .map(|reserved| unsafe { reserved.written() })
-            .collect()
+        let finish = |((half, wide), output): ((Reserved<E>, Reserved<E::Real>), &Output)| {
+            // SAFETY: `parts` checks that the blocks cover each buffer, and each of their rows is written.
+            unsafe {
+                if output.is_half::<E>() {
+                    half.written().into_tensor(output.shape)
+                } else {
+                    wide.written().into_tensor(output.shape)
+                }
+            }
+        };
+        reserved.into_iter().zip(outputs).map(finish).collect()
     }
 
     /// Runs the kernel on the contents of `tensor`: in place if nothing else holds its buffer, and
     /// otherwise on a copy made block by block.
-    pub fn rewrite<T: Real>(
+    pub fn rewrite<E: Stored>(
         self,
         mut tensor: FlexTensor,
-        kernel: &impl BlockKernel<T>,
+        output: Output,
+        kernel: &impl BlockKernel<E::Real>,
     ) -> FlexTensor {
-        let shape = dims(&tensor);
-        if let Some((start, end)) = tensor.layout().contiguous_offsets()
-            && let Some(values) = tensor.try_storage_mut::<T>()
+        if tensor.dtype() == output.dtype
+            && let Some((start, end)) = tensor.layout().contiguous_offsets()
+            && let Some(values) = tensor.try_storage_mut::<E>()
         {
             let level = SimdLevel::current();
-            self.split(&mut values[start..end], shape[1], |rows, out| {
-                level.0.dispatch(Call { kernel, rows, out });
+            self.split(&mut values[start..end], output.shape[1], |rows, out| {
+                if !E::IS_HALF {
+                    return call(level, kernel, rows, bytemuck::cast_slice_mut(out));
+                }
+                let mut wide = vec![E::Real::of(0.0); out.len()];
+                E::widen_all(out, &mut wide);
+                call(level, kernel, rows, &mut wide);
+                E::narrow_all(&wide, out);
             });
             return tensor;
         }
-        let source = Strided::of(&mut tensor);
-        self.build(shape[1], &CopyFirst { source, kernel })
-            .into_tensor(shape)
+        let source = Strided::<E>::of(&mut tensor);
+        self.write::<E>(output, &CopyFirst { source, kernel })
+    }
+
+    fn rows(&self) -> usize {
+        self.0.last().map_or(0, |block| block.end)
     }
 
     /// Runs the kernel on the stretch of `matrix` from row `ids[start]` of each block to the next
@@ -164,7 +206,7 @@ impl Blocks {
         }
         parts
             .into_par_iter()
-            .for_each(|(rows, out)| level.0.dispatch(Call { kernel, rows, out }));
+            .for_each(|(rows, out)| call(level, kernel, rows, out));
     }
 
     /// Runs a kernel that has no output rows of its own.
@@ -200,6 +242,26 @@ impl Blocks {
     }
 }
 
+impl Output {
+    #[inline(always)]
+    pub(super) fn is_half<E: Stored>(&self) -> bool {
+        E::IS_HALF && self.dtype == E::dtype()
+    }
+}
+
+#[inline(always)]
+fn zeroed<E: Stored>(out: &mut [MaybeUninit<E>]) -> &mut [E] {
+    out.fill(MaybeUninit::new(bytemuck::Zeroable::zeroed()));
+    // SAFETY: every element of `out` was written on the line above.
+    unsafe { out.assume_init_mut() }
+}
+
+/// Not inlined, so that each kernel is compiled once for each level.
+#[inline(never)]
+fn call<T>(level: SimdLevel, kernel: &impl BlockKernel<T>, rows: Range<usize>, out: &mut [T]) {
+    level.0.dispatch(Call { kernel, rows, out });
+}
+
 struct Call<'a, K, T> {
     kernel: &'a K,
     rows: Range<usize>,
@@ -215,28 +277,15 @@ impl<K: BlockKernel<T>, T> WithSimd for Call<'_, K, T> {
     }
 }
 
-struct CopyFirst<'a, K, T> {
-    source: Strided<'a, T>,
+struct CopyFirst<'a, K, E> {
+    source: Strided<'a, E>,
     kernel: &'a K,
 }
 
-impl<K: BlockKernel<T>, T: Real> BlockKernel<T> for CopyFirst<'_, K, T> {
+impl<K: BlockKernel<E::Real>, E: Stored> BlockKernel<E::Real> for CopyFirst<'_, K, E> {
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let Strided {
-            values,
-            strides,
-            dims: [_, width],
-        } = self.source;
-        for (row, out) in rows.clone().zip(out.chunks_exact_mut(width)) {
-            if strides[1] == 1 {
-                out.copy_from_slice(&values[row * strides[0]..][..width]);
-            } else {
-                for (column, value) in out.iter_mut().enumerate() {
-                    *value = self.source.at(row, column);
-                }
-            }
-        }
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [E::Real]) {
+        self.source.rows(rows.start, rows.len()).widen_into(out);
         self.kernel.run(simd, rows, out);
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use burn_flex::{FlexTensor, Layout};
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
-use super::real::Real;
+use super::stored::Stored;
 
 pub(crate) const LINE_BYTES: usize = 64;
 
@@ -26,12 +26,12 @@ pub(super) struct Reserved<T> {
     len: usize,
 }
 
-impl<T: Real> Reserved<T> {
+impl<T: Stored> Reserved<T> {
     pub fn new(len: usize) -> Self {
         let padding = LINE_BYTES / size_of::<T>();
         let mut values = Vec::<T>::with_capacity(len.saturating_add(padding));
         let start = values.as_ptr().align_offset(LINE_BYTES).min(padding);
-        values.resize(start, T::zero());
+        values.resize(start, bytemuck::Zeroable::zeroed());
         let mut reserved = Self {
             buffer: Buffer { values, start },
             len,
@@ -54,7 +54,7 @@ impl<T: Real> Reserved<T> {
     }
 }
 
-impl<T: Real> Buffer<T> {
+impl<T: Stored> Buffer<T> {
     pub fn into_tensor(self, shape: [usize; 2]) -> FlexTensor {
         assert_eq!(
             self.len(),
@@ -88,7 +88,7 @@ impl<T> DerefMut for Buffer<T> {
     }
 }
 
-impl<T: Real> AllocationController for Buffer<T> {
+impl<T: Stored> AllocationController for Buffer<T> {
     fn alloc_align(&self) -> usize {
         align_of::<T>()
     }

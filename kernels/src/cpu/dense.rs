@@ -12,11 +12,15 @@ use super::{
     blocks::{BlockKernel, Blocks},
     buffer::Buffer,
     epilogue::Finisher,
-    lanes::update,
+    lanes::update_from,
     matrix::{Matrix, Strided},
     real::Real,
+    stored::Stored,
 };
-use crate::spec::{Dense, Gram};
+use crate::{
+    spec::{Dense, Gram},
+    storage::Output,
+};
 
 /// The rows of one small product: enough to spread the cost of packing the weights.
 pub(super) const BLOCK_ROWS: usize = 384;
@@ -24,12 +28,15 @@ pub(super) const BLOCK_ROWS: usize = 384;
 const MAX_PARTS: usize = 64;
 const PART_ELEMENTS: usize = 1 << 19;
 
-pub(super) fn run<T: Real>(mut kernel: Dense<FlexTensor, FlexTensor>) -> FlexTensor {
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    mut kernel: Dense<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let spare = &mut Vec::new();
     let (x, weight) = (
-        Strided::<T>::of(&mut kernel.x),
-        Strided::of(&mut kernel.weight),
+        Strided::<E>::of(&mut kernel.x),
+        Strided::<E>::of(&mut kernel.weight).widened(spare),
     );
-    let shape = [x.dims[0], weight.dims[1]];
     let finisher = Finisher::of(&mut kernel.epilogue);
     let product = Product {
         x,
@@ -37,25 +44,25 @@ pub(super) fn run<T: Real>(mut kernel: Dense<FlexTensor, FlexTensor>) -> FlexTen
         finisher,
         accumulate: kernel.addend.is_some(),
     };
-    let blocks = Blocks::of_size(shape[0], BLOCK_ROWS);
+    let blocks = Blocks::of_size(output.shape[0], BLOCK_ROWS);
     match kernel.addend {
-        Some(addend) => blocks.rewrite(addend, &product),
-        None => blocks.build(shape[1], &product).into_tensor(shape),
+        Some(addend) => blocks.rewrite::<E>(addend, output, &product),
+        None => blocks.write::<E>(output, &product),
     }
 }
 
-struct Product<'a, T> {
-    x: Strided<'a, T>,
-    weight: Strided<'a, T>,
-    finisher: Finisher<'a, T>,
+struct Product<'a, E: Stored> {
+    x: Strided<'a, E>,
+    weight: Strided<'a, E::Real>,
+    finisher: Finisher<'a, E::Real>,
     accumulate: bool,
 }
 
-impl<T: Real> BlockKernel<T> for Product<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         multiply(
-            self.x.rows(rows.start, rows.len()),
+            self.x.rows(rows.start, rows.len()).widened(&mut Vec::new()),
             self.weight,
             out,
             self.accumulate,
@@ -66,58 +73,67 @@ impl<T: Real> BlockKernel<T> for Product<'_, T> {
     }
 }
 
-pub(super) fn gram<T: Real>(mut kernel: Gram<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let grad = Matrix::<T>::of(&mut kernel.grad);
+pub(super) fn gram<T: Real, E: Stored<Real = T>>(
+    mut kernel: Gram<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let grad = Matrix::<E>::of(&mut kernel.grad);
     let x = kernel.x.as_mut().map(Strided::of);
     let len = x.map_or(1, |x| x.dims[1]) * grad.width;
     let most = (PART_ELEMENTS / len).clamp(8, MAX_PARTS);
     let part_rows = grad.rows.div_ceil(most).max(BLOCK_ROWS);
     let parts = Blocks::of_size(grad.rows.div_ceil(part_rows), 1)
         .build(len, &PartialSums { x, grad, part_rows });
-    add_up(&parts, len)
+    add_up::<E>(&parts, output)
 }
 
-/// The sum, in order, of partial sums of `len` elements each.
-pub(super) fn add_up<T: Real>(parts: &[T], len: usize) -> Buffer<T> {
-    let mut total = vec![T::zero(); len];
-    for part in parts.chunks_exact(len) {
+/// The sum, in order, of partial sums that each have the output's shape.
+pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor {
+    let mut total = vec![E::Real::of(0.0); output.shape[0] * output.shape[1]];
+    for part in parts.chunks_exact(total.len()) {
         total
             .iter_mut()
             .zip(part)
             .for_each(|(total, &part)| *total = *total + part);
     }
-    total.into()
+    if !output.is_half::<E>() {
+        return Buffer::from(total).into_tensor(output.shape);
+    }
+    let mut half = vec![<E as bytemuck::Zeroable>::zeroed(); total.len()];
+    E::narrow_all(&total, &mut half);
+    Buffer::from(half).into_tensor(output.shape)
 }
 
-struct PartialSums<'a, T> {
-    x: Option<Strided<'a, T>>,
-    grad: Matrix<'a, T>,
+struct PartialSums<'a, E: Stored> {
+    x: Option<Strided<'a, E>>,
+    grad: Matrix<'a, E>,
     part_rows: usize,
 }
 
-impl<T: Real> BlockKernel<T> for PartialSums<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for PartialSums<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, part: Range<usize>, sum: &mut [T]) {
         let Self { x, grad, part_rows } = *self;
         let rows = part.start * part_rows..grad.rows.min(part.end * part_rows);
         let Some(x) = x else {
             for row in rows {
-                update(
+                update_from(
                     simd,
                     sum,
                     [grad.onwards(row)],
+                    [],
                     #[inline(always)]
-                    |sum, [grad]| sum + grad,
+                    |sum, [grad], []| sum + grad,
                 );
             }
             return;
         };
-        let grad = grad.strided();
+        let (grad, mut spare_x, mut spare_grad) = (grad.strided(), Vec::new(), Vec::new());
         for first in rows.clone().step_by(BLOCK_ROWS) {
             let count = BLOCK_ROWS.min(rows.end - first);
             multiply(
-                x.rows(first, count).transposed(),
-                grad.rows(first, count),
+                x.rows(first, count).widened(&mut spare_x).transposed(),
+                grad.rows(first, count).widened(&mut spare_grad),
                 sum,
                 true,
             );

@@ -15,12 +15,16 @@ use super::{
     real::Real,
     rows::{piece_blocks, row_blocks},
     shared,
+    stored::Stored,
     tile::prefetch,
 };
-use crate::spec::EdgeDot;
+use crate::{spec::EdgeDot, storage::Output};
 
-pub(super) fn run<T: Real>(mut kernel: EdgeDot<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let walk = Walk::<T>::of(&mut kernel.messages);
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    mut kernel: EdgeDot<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let walk = Walk::<E>::of(&mut kernel.messages);
     let (at_rows, at_columns) = (
         Matrix::of(&mut kernel.at_rows),
         Matrix::of(&mut kernel.at_columns),
@@ -31,11 +35,15 @@ pub(super) fn run<T: Real>(mut kernel: EdgeDot<FlexTensor, FlexTensor>) -> Buffe
             at_rows,
             at_columns,
         };
-        return Blocks::of_size(walk.csr.columns.len(), PIECE_EDGES).build(walk.heads, &dots);
+        return Blocks::of_size(walk.csr.columns.len(), PIECE_EDGES).write::<E>(output, &dots);
     }
     // The results land in the caller's edge order, so threads interleave their writes.
-    let mut out = Vec::new();
-    out.resize_with(walk.csr.columns.len() * walk.heads, T::Shared::default);
+    let (mut out, mut half_out, len) = (Vec::new(), Vec::new(), output.shape[0] * output.shape[1]);
+    if output.is_half::<E>() {
+        half_out.resize_with(len, E::Shared::default)
+    } else {
+        out.resize_with(len, T::Shared::default)
+    }
     if walk.channels > 0 {
         let mut dots = Dots {
             walk,
@@ -43,27 +51,34 @@ pub(super) fn run<T: Real>(mut kernel: EdgeDot<FlexTensor, FlexTensor>) -> Buffe
             at_columns,
             extreme: kernel.extreme.as_mut().map(Matrix::of),
             out: &out,
+            half_out: &half_out,
             over_pieces: true,
         };
         piece_blocks(walk.csr, walk.width()).visit(&dots);
         dots.over_pieces = false;
         row_blocks(walk.csr, walk.width()).visit(&dots);
     }
-    // Reuses the allocation.
-    out.into_iter()
-        .map(T::from_shared)
-        .collect::<Vec<T>>()
-        .into()
+    if output.is_half::<E>() {
+        into_tensor::<E>(half_out, output)
+    } else {
+        into_tensor::<T>(out, output)
+    }
+}
+
+/// Reuses the allocation.
+fn into_tensor<E: Stored>(slots: Vec<E::Shared>, output: Output) -> FlexTensor {
+    Buffer::from(slots.into_iter().map(E::from_shared).collect::<Vec<E>>())
+        .into_tensor(output.shape)
 }
 
 /// For edges that came in order, whose results can be written where they are computed.
-struct SharedDots<'a, T> {
-    walk: Walk<'a, T>,
-    at_rows: Matrix<'a, T>,
-    at_columns: Matrix<'a, T>,
+struct SharedDots<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    at_rows: Matrix<'a, E>,
+    at_columns: Matrix<'a, E>,
 }
 
-impl<T: Real> BlockKernel<T> for SharedDots<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for SharedDots<'_, E> {
     fn run<S: Simd>(&self, _: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
             let out = &mut out[(edges.start - positions.start) * self.walk.heads..];
@@ -78,16 +93,18 @@ impl<T: Real> BlockKernel<T> for SharedDots<'_, T> {
     }
 }
 
-struct Dots<'a, T: Real> {
-    walk: Walk<'a, T>,
-    at_rows: Matrix<'a, T>,
-    at_columns: Matrix<'a, T>,
-    extreme: Option<Matrix<'a, T>>,
-    out: &'a [T::Shared],
+struct Dots<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    at_rows: Matrix<'a, E>,
+    at_columns: Matrix<'a, E>,
+    extreme: Option<Matrix<'a, E>>,
+    /// One of these two is empty.
+    out: &'a [<E::Real as Stored>::Shared],
+    half_out: &'a [E::Shared],
     over_pieces: bool,
 }
 
-impl<T: Real> BlockKernel<T> for Dots<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Dots<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
         let Self {
@@ -112,8 +129,8 @@ impl<T: Real> BlockKernel<T> for Dots<'_, T> {
                     if let Some(id) = walk.upcoming_id(edge) {
                         prefetch(self.out, id * walk.heads, 1);
                     }
-                    let out = &self.out[walk.id(edge) * walk.heads..][..walk.heads];
-                    for (head, out) in out.iter().enumerate() {
+                    let first = walk.id(edge) * walk.heads;
+                    for head in 0..walk.heads {
                         let own = walk.head(self.at_rows, head).row(row);
                         let other = walk.head(at_columns, head).row(edge.column);
                         let result = match self.extreme {
@@ -123,7 +140,11 @@ impl<T: Real> BlockKernel<T> for Dots<'_, T> {
                                 winners_dot(simd, own, other, walk.weight(edge, head), extreme)
                             }
                         };
-                        result.store_shared(out);
+                        if E::IS_HALF && self.out.is_empty() {
+                            E::store_shared(result, &self.half_out[first + head])
+                        } else {
+                            T::store_shared(result, &self.out[first + head])
+                        }
                     }
                 },
             );
@@ -132,7 +153,7 @@ impl<T: Real> BlockKernel<T> for Dots<'_, T> {
 }
 
 #[inline(always)]
-pub(super) fn dot<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
+pub(super) fn dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, a: &[E], b: &[E]) -> T {
     let lanes = Lanes::<S, T>::COUNT;
     // Independent sums hide the latency of the multiply-add.
     let mut sums = [Lanes::splat(simd, T::zero()); 4];
@@ -153,7 +174,13 @@ pub(super) fn dot<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
 
 /// The dot product over the channels in which `weight * x` equals `extreme`.
 #[inline(always)]
-fn winners_dot<S: Simd, T: Real>(simd: S, shares: &[T], x: &[T], weight: T, extreme: &[T]) -> T {
+fn winners_dot<S: Simd, T: Real, E: Stored<Real = T>>(
+    simd: S,
+    shares: &[E],
+    x: &[E],
+    weight: T,
+    extreme: &[E],
+) -> T {
     let weight = Lanes::splat(simd, weight);
     let mut sum = Lanes::splat(simd, T::zero());
     for at in (0..x.len()).step_by(Lanes::<S, T>::COUNT) {

@@ -7,27 +7,36 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    lanes::update,
+    lanes::{update, update_from},
     matrix::{Matrix, dims, words},
     real::Real,
+    stored::Stored,
 };
 use crate::{
     dropout,
     spec::{Activation, Dropout, Epilogue, Finish, FinishBackward},
+    storage::Output,
 };
 
-pub(super) fn finish<T: Real>(mut kernel: Finish<FlexTensor, FlexTensor>) -> FlexTensor {
+pub(super) fn finish<T: Real, E: Stored<Real = T>>(
+    mut kernel: Finish<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
     let [rows, width] = dims(&kernel.x);
     let finisher = Finisher::<T>::of(&mut kernel.epilogue);
-    Blocks::even(rows, width).rewrite(kernel.x, &Forward { finisher, width })
+    Blocks::even(rows, width).rewrite::<E>(kernel.x, output, &Forward { finisher, width })
 }
 
-pub(super) fn backward<T: Real>(mut kernel: FinishBackward<FlexTensor, FlexTensor>) -> FlexTensor {
+pub(super) fn backward<T: Real, E: Stored<Real = T>>(
+    mut kernel: FinishBackward<FlexTensor, FlexTensor>,
+    result: Output,
+) -> FlexTensor {
     let [rows, width] = dims(&kernel.grad);
     let finisher = Finisher::<T>::of(&mut kernel.epilogue);
-    let output = kernel.output.as_mut().map(Matrix::of);
-    Blocks::even(rows, width).rewrite(
+    let output = kernel.output.as_mut().map(Matrix::<E>::of);
+    Blocks::even(rows, width).rewrite::<E>(
         kernel.grad,
+        result,
         &Backward {
             finisher,
             output,
@@ -161,13 +170,13 @@ impl<T: Real> BlockKernel<T> for Forward<'_, T> {
     }
 }
 
-struct Backward<'a, T> {
-    finisher: Finisher<'a, T>,
-    output: Option<Matrix<'a, T>>,
+struct Backward<'a, E: Stored> {
+    finisher: Finisher<'a, E::Real>,
+    output: Option<Matrix<'a, E>>,
     width: usize,
 }
 
-impl<T: Real> BlockKernel<T> for Backward<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Backward<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Finisher {
@@ -182,12 +191,13 @@ impl<T: Real> BlockKernel<T> for Backward<'_, T> {
             // `$y` is the activation's own output, before dropout scaled it.
             macro_rules! chain {
                 (|$g:ident, $y:ident| $body:expr) => {
-                    update(
+                    update_from(
                         simd,
                         grad,
                         [output.onwards(row)],
+                        [],
                         #[inline(always)]
-                        |$g, [output]| {
+                        |$g, [output], []| {
                             let $y = output * output.constant(kept_share);
                             $body
                         },

@@ -6,22 +6,28 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    buffer::Buffer,
-    lanes::{Lanes, update},
+    lanes::{Lanes, update_from},
     matrix::Matrix,
     messages::Walk,
     real::Real,
-    rows::{RowKernel, reduce},
+    rows::{RowKernel, reduce_to},
+    stored::Stored,
     tile::for_tiles,
 };
-use crate::spec::{ExtremeBackward, TieShares};
+use crate::{
+    spec::{ExtremeBackward, TieShares},
+    storage::Output,
+};
 
-pub(super) fn tie_shares<T: Real>(mut kernel: TieShares<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let walk = Walk::of(&mut kernel.messages);
+pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
+    mut kernel: TieShares<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, grad] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.grad].map(Matrix::of);
-    reduce(
+    reduce_to::<E>(
         walk.csr,
-        walk.width(),
+        output,
         &Ties {
             walk,
             x,
@@ -31,13 +37,16 @@ pub(super) fn tie_shares<T: Real>(mut kernel: TieShares<FlexTensor, FlexTensor>)
     )
 }
 
-pub(super) fn backward<T: Real>(mut kernel: ExtremeBackward<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let walk = Walk::of(&mut kernel.messages);
+pub(super) fn backward<T: Real, E: Stored<Real = T>>(
+    mut kernel: ExtremeBackward<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, shares] =
         [&mut kernel.x, &mut kernel.extreme, &mut kernel.shares].map(Matrix::of);
-    reduce(
+    reduce_to::<E>(
         walk.csr,
-        walk.width(),
+        output,
         &Winnings {
             walk,
             x,
@@ -47,14 +56,14 @@ pub(super) fn backward<T: Real>(mut kernel: ExtremeBackward<FlexTensor, FlexTens
     )
 }
 
-struct Ties<'a, T> {
-    walk: Walk<'a, T>,
-    x: Matrix<'a, T>,
-    extreme: Matrix<'a, T>,
-    grad: Matrix<'a, T>,
+struct Ties<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    x: Matrix<'a, E>,
+    extreme: Matrix<'a, E>,
+    grad: Matrix<'a, E>,
 }
 
-impl<T: Real> RowKernel<T> for Ties<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;
@@ -84,24 +93,25 @@ impl<T: Real> RowKernel<T> for Ties<'_, T> {
 
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, row: usize, state: &mut [T]) {
-        update(
+        update_from(
             simd,
             state,
             [self.grad.onwards(row)],
+            [],
             #[inline(always)]
-            |count, [grad]| grad / count.max(count.constant(1.0)),
+            |count, [grad], []| grad / count.max(count.constant(1.0)),
         );
     }
 }
 
-struct Winnings<'a, T> {
-    walk: Walk<'a, T>,
-    x: Matrix<'a, T>,
-    extreme: Matrix<'a, T>,
-    shares: Matrix<'a, T>,
+struct Winnings<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    x: Matrix<'a, E>,
+    extreme: Matrix<'a, E>,
+    shares: Matrix<'a, E>,
 }
 
-impl<T: Real> RowKernel<T> for Winnings<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;

@@ -7,41 +7,45 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
     lanes::Lanes,
-    matrix::{Matrix, Strided, words},
+    matrix::{Matrix, words},
     messages::Walk,
     real::Real,
-    rows::{RowKernel, reduce},
+    rows::{RowKernel, reduce_to},
+    stored::Stored,
     tile::{Tile, for_tiles, prefetch},
+    weights::Weights,
 };
-use crate::spec::{Dims, Gate, Gated, GatedEdges, GatedSum};
+use crate::{
+    spec::{Gate, Gated, GatedEdges, GatedSum},
+    storage::Output,
+};
 
-pub(super) fn sum<T: Real>(
+pub(super) fn sum<T: Real, E: Stored<Real = T>>(
     mut kernel: GatedSum<FlexTensor, FlexTensor>,
-    [_, width]: Dims,
-) -> Buffer<T> {
+    output: Output,
+) -> FlexTensor {
     let order = kernel.gated.order.take();
     let walk = Walk::unweighted(&kernel.adjacency, order.as_ref());
     let sum = Sum {
-        terms: Terms::of(&mut kernel.gated),
+        terms: Terms::<E>::of(&mut kernel.gated),
         walk,
         by_source: kernel.by_source,
     };
-    reduce(walk.csr, width, &sum)
+    reduce_to::<E>(walk.csr, output, &sum)
 }
 
-pub(super) fn edges<T: Real>(
+pub(super) fn edges<T: Real, E: Stored<Real = T>>(
     mut kernel: GatedEdges<FlexTensor, FlexTensor>,
-    [rows, width]: Dims,
-) -> Buffer<T> {
+    output: Output,
+) -> FlexTensor {
     let each = EachEdge {
-        terms: Terms::of(&mut kernel.gated),
+        terms: Terms::<E>::of(&mut kernel.gated),
         ends: kernel.ends.each_ref().map(words),
         first: kernel.edges.start,
         for_weights: kernel.for_weights,
     };
-    Blocks::even(rows, each.terms.sources.width).build(width, &each)
+    Blocks::even(output.shape[0], each.terms.sources.width).write::<E>(output, &each)
 }
 
 #[derive(Clone, Copy)]
@@ -51,21 +55,21 @@ struct Ends {
     edge: usize,
 }
 
-struct Terms<'a, T> {
+struct Terms<'a, E: Stored> {
     gate: Gate,
     heads: usize,
     /// The features of a message, and of one head of it.
     width: usize,
     channels: usize,
-    sources: Matrix<'a, T>,
-    targets: Option<Matrix<'a, T>>,
-    features: Option<Matrix<'a, T>>,
-    projection: Option<Matrix<'a, T>>,
-    weights: Option<Strided<'a, T>>,
-    grad: Option<Matrix<'a, T>>,
+    sources: Matrix<'a, E>,
+    targets: Option<Matrix<'a, E>>,
+    features: Option<Matrix<'a, E>>,
+    projection: Option<Matrix<'a, E>>,
+    weights: Option<Weights<'a, E>>,
+    grad: Option<Matrix<'a, E>>,
 }
 
-impl<'a, T: Real> Terms<'a, T> {
+impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
     fn of(gated: &'a mut Gated<FlexTensor, FlexTensor>) -> Self {
         let sources = Matrix::of(&mut gated.sources);
         let width = sources.width / gated.gate.parts();
@@ -78,7 +82,7 @@ impl<'a, T: Real> Terms<'a, T> {
             targets: gated.targets.as_mut().map(Matrix::of),
             features: gated.features.as_mut().map(Matrix::of),
             projection: gated.projection.as_mut().map(Matrix::of),
-            weights: gated.weights.as_mut().map(Strided::of),
+            weights: gated.weights.as_mut().map(Weights::of),
             grad: gated.grad.as_mut().map(Matrix::of),
         }
     }
@@ -112,7 +116,12 @@ impl<'a, T: Real> Terms<'a, T> {
         match (self.features, self.projection) {
             (Some(features), Some(projection)) => {
                 for (row, &feature) in features.row(ends.edge).iter().enumerate() {
-                    add_scaled(tile, &mut z, &projection.onwards(row)[first..], feature);
+                    add_scaled(
+                        tile,
+                        &mut z,
+                        &projection.onwards(row)[first..],
+                        feature.widen(),
+                    );
                 }
             }
             (Some(features), None) => add_scaled(
@@ -219,10 +228,10 @@ impl<'a, T: Real> Terms<'a, T> {
 }
 
 #[inline(always)]
-fn add_scaled<S: Simd, T: Real, const K: usize>(
+fn add_scaled<S: Simd, T: Real, E: Stored<Real = T>, const K: usize>(
     tile: Tile<S, K>,
     sums: &mut [Lanes<S, T>; K],
-    row: &[T],
+    row: &[E],
     factor: T,
 ) {
     for (sum, term) in sums.iter_mut().zip(tile.load(row, 0)) {
@@ -230,13 +239,13 @@ fn add_scaled<S: Simd, T: Real, const K: usize>(
     }
 }
 
-struct Sum<'a, T> {
-    terms: Terms<'a, T>,
-    walk: Walk<'a, T>,
+struct Sum<'a, E: Stored> {
+    terms: Terms<'a, E>,
+    walk: Walk<'a, E>,
     by_source: bool,
 }
 
-impl<T: Real> RowKernel<T> for Sum<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let Self {
@@ -283,14 +292,14 @@ impl<T: Real> RowKernel<T> for Sum<'_, T> {
     }
 }
 
-struct EachEdge<'a, T> {
-    terms: Terms<'a, T>,
+struct EachEdge<'a, E: Stored> {
+    terms: Terms<'a, E>,
     ends: [&'a [u32]; 2],
     first: usize,
     for_weights: bool,
 }
 
-impl<T: Real> BlockKernel<T> for EachEdge<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for EachEdge<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         const AHEAD: usize = 4;

@@ -7,18 +7,21 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
-    lanes::update,
+    lanes::update_from,
     matrix::{Matrix, words},
     real::Real,
+    stored::Stored,
     tile::prefetch,
 };
-use crate::spec::Gather;
+use crate::{spec::Gather, storage::Output};
 
 const PREFETCH_ROWS: usize = 8;
 
-pub(super) fn run<T: Real>(mut kernel: Gather<FlexTensor, FlexTensor>) -> Buffer<T> {
-    let x = Matrix::of(&mut kernel.x);
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    mut kernel: Gather<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
+    let x = Matrix::<E>::of(&mut kernel.x);
     let winners = kernel
         .winners
         .as_mut()
@@ -28,22 +31,22 @@ pub(super) fn run<T: Real>(mut kernel: Gather<FlexTensor, FlexTensor>) -> Buffer
         ids: &words(&kernel.ids)[..kernel.count],
         winners,
     };
-    Blocks::even(kernel.count, x.width).build(x.width, &rows)
+    Blocks::even(kernel.count, x.width).write::<E>(output, &rows)
 }
 
-struct Rows<'a, T> {
-    x: Matrix<'a, T>,
+struct Rows<'a, E: Stored> {
+    x: Matrix<'a, E>,
     ids: &'a [u32],
-    winners: Option<[Matrix<'a, T>; 2]>,
+    winners: Option<[Matrix<'a, E>; 2]>,
 }
 
-impl<T: Real> BlockKernel<T> for Rows<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Rows<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self { x, ids, winners } = *self;
         if x.width == 1 && winners.is_none() {
             for (out, &id) in out.iter_mut().zip(&ids[rows]) {
-                *out = x.values[id as usize * x.stride];
+                *out = x.values[id as usize * x.stride].widen();
             }
             return;
         }
@@ -53,21 +56,23 @@ impl<T: Real> BlockKernel<T> for Rows<'_, T> {
             }
             let id = ids[row] as usize;
             match winners {
-                None => update(
+                None => update_from(
                     simd,
                     out,
                     [x.onwards(id)],
+                    [],
                     #[inline(always)]
-                    |_, [x]| x,
+                    |_, [x], []| x,
                 ),
                 Some([input, output]) => {
                     let operands = [x.onwards(id), input.onwards(row), output.onwards(id)];
-                    update(
+                    update_from(
                         simd,
                         out,
                         operands,
+                        [],
                         #[inline(always)]
-                        |zero, [x, input, output]| input.if_equal(output, x, zero),
+                        |zero, [x, input, output], []| input.if_equal(output, x, zero),
                     );
                 }
             }

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
-use super::real::Real;
+use super::{real::Real, stored::Stored};
 
 #[derive(Clone, Copy)]
 pub(super) struct Lanes<S: Simd, T: Real> {
@@ -42,15 +42,11 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     /// The first values of the slice; zeros where it is too short.
     #[inline(always)]
-    pub fn load(simd: S, values: &[T]) -> Self {
-        let native = match values.get(..Self::COUNT) {
-            Some(whole) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)),
-            None => {
-                std::hint::cold_path();
-                T::load_partial(simd, values)
-            }
-        };
-        Self { simd, native }
+    pub fn load<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
+        Self {
+            simd,
+            native: E::load(simd, values),
+        }
     }
 
     /// Overwrites the first values of the slice, as many as fit.
@@ -172,20 +168,67 @@ pub(super) fn update<S: Simd, T: Real, const N: usize>(
     others: [&[T]; N],
     body: impl Fn(Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
 ) {
-    let lanes = Lanes::<S, T>::COUNT;
+    update_from::<S, T, 0, N>(
+        simd,
+        values,
+        [],
+        others,
+        #[inline(always)]
+        |value, [], others| body(value, others),
+    );
+}
+
+/// [`update`] with the rows of tensors too, as they are stored.
+#[inline(always)]
+pub(super) fn update_from<S: Simd, E: Stored, const M: usize, const N: usize>(
+    simd: S,
+    values: &mut [E::Real],
+    rows: [&[E]; M],
+    others: [&[E::Real]; N],
+    body: impl Fn(
+        Lanes<S, E::Real>,
+        [Lanes<S, E::Real>; M],
+        [Lanes<S, E::Real>; N],
+    ) -> Lanes<S, E::Real>,
+) {
+    let lanes = Lanes::<S, E::Real>::COUNT;
     let whole = values.len() / lanes * lanes;
-    let mut operands = [Lanes::splat(simd, T::zero()); N];
     let (head, tail) = values.split_at_mut(whole);
     for (index, chunk) in head.chunks_exact_mut(lanes).enumerate() {
-        for (operand, other) in operands.iter_mut().zip(others) {
-            *operand = Lanes::load(simd, &other[index * lanes..][..lanes]);
-        }
-        body(Lanes::load(simd, chunk), operands).store(chunk);
+        let at = index * lanes;
+        body(
+            Lanes::load(simd, chunk),
+            load_each(simd, rows, at, Some(lanes)),
+            load_each(simd, others, at, Some(lanes)),
+        )
+        .store(chunk);
     }
     if !tail.is_empty() {
-        for (operand, other) in operands.iter_mut().zip(others) {
-            *operand = Lanes::load(simd, &other[whole..]);
-        }
-        body(Lanes::load(simd, tail), operands).store(tail);
+        body(
+            Lanes::load(simd, tail),
+            load_each(simd, rows, whole, None),
+            load_each(simd, others, whole, None),
+        )
+        .store(tail);
     }
+}
+
+#[inline(always)]
+fn load_each<S: Simd, E: Stored, const N: usize>(
+    simd: S,
+    rows: [&[E]; N],
+    at: usize,
+    len: Option<usize>,
+) -> [Lanes<S, E::Real>; N] {
+    let mut registers = [Lanes::splat(simd, E::Real::of(0.0)); N];
+    for (register, row) in registers.iter_mut().zip(rows) {
+        *register = Lanes::load(
+            simd,
+            match len {
+                Some(len) => &row[at..][..len],
+                None => &row[at..],
+            },
+        );
+    }
+    registers
 }

@@ -3,7 +3,7 @@
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
-use super::real::Real;
+use super::{real::Real, stored::Stored};
 use crate::spec::Adjacency;
 
 pub(super) fn dims(tensor: &FlexTensor) -> [usize; 2] {
@@ -20,7 +20,7 @@ pub(super) struct Matrix<'a, T> {
     pub width: usize,
 }
 
-impl<'a, T: Real> Matrix<'a, T> {
+impl<'a, T: Stored> Matrix<'a, T> {
     /// Views the tensor, first replacing it by a copy if its layout does not allow that.
     pub fn of(tensor: &'a mut FlexTensor) -> Self {
         let [rows, width] = dims(tensor);
@@ -76,7 +76,7 @@ pub(super) struct Strided<'a, T> {
     pub dims: [usize; 2],
 }
 
-impl<'a, T: Real> Strided<'a, T> {
+impl<'a, T: Stored> Strided<'a, T> {
     pub fn of(tensor: &'a mut FlexTensor) -> Self {
         if tensor.layout().strides().iter().any(|&stride| stride < 0) {
             *tensor = tensor.to_contiguous();
@@ -99,8 +99,47 @@ impl<'a, T: Real> Strided<'a, T> {
     }
 
     #[inline(always)]
-    pub fn at(&self, row: usize, column: usize) -> T {
-        self.values[row * self.strides[0] + column * self.strides[1]]
+    pub fn at(&self, row: usize, column: usize) -> T::Real {
+        self.values[row * self.strides[0] + column * self.strides[1]].widen()
+    }
+
+    /// Copies the values, row after row.
+    pub fn widen_into(self, out: &mut [T::Real]) {
+        let [rows, width] = self.dims;
+        if self.strides == [width, 1] {
+            return T::widen_all(&self.values[..rows * width], out);
+        }
+        for (row, out) in out.chunks_exact_mut(width.max(1)).enumerate() {
+            if self.strides[1] == 1 {
+                T::widen_all(&self.values[row * self.strides[0]..][..width], out);
+            } else {
+                out.iter_mut()
+                    .enumerate()
+                    .for_each(|(column, value)| *value = self.at(row, column));
+            }
+        }
+    }
+
+    /// A view, or for half precision a copy in `spare`, as a product needs it.
+    pub fn widened(self, spare: &'a mut Vec<T::Real>) -> Strided<'a, T::Real> {
+        let Self {
+            values,
+            strides,
+            dims,
+        } = self;
+        if !T::IS_HALF {
+            return Strided {
+                values: bytemuck::cast_slice(values),
+                strides,
+                dims,
+            };
+        }
+        if strides[0] == 1 && strides[1] != 1 {
+            return self.transposed().widened(spare).transposed();
+        }
+        spare.resize(dims[0] * dims[1], T::Real::of(0.0));
+        self.widen_into(spare);
+        Strided::packed(spare, dims)
     }
 
     pub fn transposed(self) -> Self {
@@ -126,7 +165,7 @@ impl<'a, T: Real> Strided<'a, T> {
     }
 }
 
-fn from_first_element<T: Real>(tensor: &FlexTensor) -> &[T] {
+fn from_first_element<T: Stored>(tensor: &FlexTensor) -> &[T] {
     if tensor.layout().num_elements() == 0 {
         return &[];
     }

@@ -6,9 +6,11 @@ use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
 use super::{
-    matrix::{Matrix, Strided, csr, words},
+    matrix::{Matrix, csr, words},
     real::Real,
+    stored::Stored,
     tile::prefetch,
+    weights::Weights,
 };
 use crate::spec::{Adjacency, Messages};
 
@@ -18,11 +20,11 @@ const PREFETCH_EDGES: usize = 14;
 pub(super) const STREAM_EDGES: usize = 128;
 
 #[derive(Clone, Copy)]
-pub(super) struct Walk<'a, T> {
+pub(super) struct Walk<'a, E: Stored> {
     pub csr: CsrView<'a>,
     pub heads: usize,
     pub channels: usize,
-    pub weights: Option<Strided<'a, T>>,
+    pub weights: Option<Weights<'a, E>>,
     pub order: Option<&'a [u32]>,
     pub skip_loops: bool,
 }
@@ -36,13 +38,13 @@ pub(super) struct Edge {
     pub upcoming: usize,
 }
 
-impl<'a, T: Real> Walk<'a, T> {
+impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     pub fn of(messages: &'a mut Messages<FlexTensor, FlexTensor>) -> Self {
         Self {
             csr: csr(&messages.adjacency),
             heads: messages.heads,
             channels: messages.channels,
-            weights: messages.weights.as_mut().map(Strided::of),
+            weights: messages.weights.as_mut().map(Weights::of),
             order: messages.order.as_ref().map(words),
             skip_loops: messages.skip_loops,
         }
@@ -87,10 +89,7 @@ impl<'a, T: Real> Walk<'a, T> {
     /// One head's weights by position, if they lie in that order.
     #[inline(always)]
     pub fn weights_in_order(&self, head: usize) -> Option<&'a [T]> {
-        let weights = self
-            .weights
-            .filter(|weights| self.order.is_none() && weights.strides[0] == 1)?;
-        weights.values.get(head * weights.strides[1]..)
+        self.weights.filter(|_| self.order.is_none())?.column(head)
     }
 
     pub fn is_weighted(&self) -> bool {
@@ -117,11 +116,7 @@ impl<'a, T: Real> Walk<'a, T> {
         match &self.weights {
             Some(weights) => {
                 if let Some(id) = self.upcoming_id(edge) {
-                    prefetch(
-                        weights.values,
-                        id * weights.strides[0] + head * weights.strides[1],
-                        1,
-                    );
+                    weights.prefetch(id, head);
                 }
                 weights.at(self.id(edge), head)
             }
@@ -131,7 +126,7 @@ impl<'a, T: Real> Walk<'a, T> {
 
     /// One head's columns of a node matrix, whose heads may all share their features.
     #[inline(always)]
-    pub fn head<'m>(&self, matrix: Matrix<'m, T>, head: usize) -> Matrix<'m, T> {
+    pub fn head<'m>(&self, matrix: Matrix<'m, E>, head: usize) -> Matrix<'m, E> {
         matrix.head(
             if matrix.width == self.channels {
                 0

@@ -21,56 +21,55 @@ mod rows;
 mod segment;
 mod shared;
 mod softmax;
+mod stored;
 mod tile;
+mod weights;
 
 use burn::{backend::Flex, tensor::DType};
 use burn_flex::FlexTensor;
 
-use buffer::Buffer;
 pub(crate) use buffer::LINE_BYTES;
 pub use level::{SimdLevel, with_simd_level};
 use real::Real;
+use stored::Stored;
 
-use crate::{
-    dispatch::Kernels,
-    spec::{Dims, Kernel},
-};
+use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
 
 impl Kernels for Flex {
-    fn run(kernel: Kernel<FlexTensor, FlexTensor>, shapes: &[Dims]) -> Vec<FlexTensor> {
+    fn run(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
         match kernel.lead().dtype() {
-            DType::F64 => run::<f64>(kernel, shapes),
-            _ => run::<f32>(kernel, shapes),
+            DType::F64 => run::<f64, f64>(kernel, outputs),
+            DType::F16 => run::<f32, half::f16>(kernel, outputs),
+            DType::BF16 => run::<f32, half::bf16>(kernel, outputs),
+            _ => run::<f32, f32>(kernel, outputs),
         }
     }
 }
 
-fn run<T: Real>(kernel: Kernel<FlexTensor, FlexTensor>, shapes: &[Dims]) -> Vec<FlexTensor> {
-    let shape = shapes[0];
-    let outputs: Vec<Buffer<T>> = match kernel {
-        Kernel::Aggregate(kernel) => vec![aggregate::run(kernel)],
-        Kernel::TieShares(kernel) => vec![extreme::tie_shares(kernel)],
-        Kernel::ExtremeBackward(kernel) => vec![extreme::backward(kernel)],
-        Kernel::SharedBackward(kernel) => vec![shared::backward(kernel, shape)],
-        Kernel::EdgeDot(kernel) => vec![edge_dot::run(kernel)],
-        Kernel::Gather(kernel) => vec![gather::run(kernel)],
-        Kernel::Softmax(kernel) => vec![softmax::run(kernel)],
-        Kernel::Gram(kernel) => vec![dense::gram(kernel)],
-        Kernel::Attend(kernel) => attention::forward(kernel, shapes),
-        Kernel::AttendBackward(kernel) => attention::backward(kernel, shapes),
-        Kernel::GatedSum(kernel) => vec![gated::sum(kernel, shape)],
-        Kernel::GatedEdges(kernel) => vec![gated::edges(kernel, shape)],
-        Kernel::SegmentDense(kernel) => vec![segment::dense(kernel, shape)],
-        Kernel::SegmentGram(kernel) => vec![segment::gram(kernel)],
-        // These may hand back the buffer of an operand.
-        Kernel::AddRows(kernel) => return vec![add_rows::run::<T>(kernel)],
-        Kernel::Finish(kernel) => return vec![epilogue::finish::<T>(kernel)],
-        Kernel::FinishBackward(kernel) => return vec![epilogue::backward::<T>(kernel)],
-        Kernel::Dense(kernel) => return vec![dense::run::<T>(kernel)],
-    };
-    outputs
-        .into_iter()
-        .zip(shapes)
-        .map(|(values, &shape)| values.into_tensor(shape))
-        .collect()
+/// Computes in `T`, on matrices that are stored in `E`.
+fn run<T: Real, E: Stored<Real = T>>(
+    kernel: Kernel<FlexTensor, FlexTensor>,
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
+    let output = outputs[0];
+    vec![match kernel {
+        Kernel::Attend(kernel) => return attention::forward::<T, E>(kernel, outputs),
+        Kernel::AttendBackward(kernel) => return attention::backward::<T, E>(kernel, outputs),
+        Kernel::Aggregate(kernel) => aggregate::run::<T, E>(kernel, output),
+        Kernel::TieShares(kernel) => extreme::tie_shares::<T, E>(kernel, output),
+        Kernel::ExtremeBackward(kernel) => extreme::backward::<T, E>(kernel, output),
+        Kernel::SharedBackward(kernel) => shared::backward::<T, E>(kernel, output),
+        Kernel::EdgeDot(kernel) => edge_dot::run::<T, E>(kernel, output),
+        Kernel::Gather(kernel) => gather::run::<T, E>(kernel, output),
+        Kernel::Softmax(kernel) => softmax::run::<T, E>(kernel, output),
+        Kernel::Gram(kernel) => dense::gram::<T, E>(kernel, output),
+        Kernel::GatedSum(kernel) => gated::sum::<T, E>(kernel, output),
+        Kernel::GatedEdges(kernel) => gated::edges::<T, E>(kernel, output),
+        Kernel::SegmentDense(kernel) => segment::dense::<T, E>(kernel, output),
+        Kernel::SegmentGram(kernel) => segment::gram::<T, E>(kernel, output),
+        Kernel::Finish(kernel) => epilogue::finish::<T, E>(kernel, output),
+        Kernel::FinishBackward(kernel) => epilogue::backward::<T, E>(kernel, output),
+        Kernel::Dense(kernel) => dense::run::<T, E>(kernel, output),
+        Kernel::AddRows(kernel) => add_rows::run::<T, E>(kernel),
+    }]
 }

@@ -1,28 +1,21 @@
-//! The element types, and their vector instructions under one set of names.
+//! The types to compute in, and their vector instructions under one set of names.
 
-use std::{
-    fmt::Debug,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering},
-};
+use std::fmt::Debug;
 
-use burn::tensor::Element;
 use bytemuck::Pod;
 use num_traits::Float;
 use pulp::Simd;
 
-pub(super) trait Real: Float + Element + Pod + Debug + Send + Sync {
+use super::stored::Stored;
+
+pub(super) trait Real: Float + Stored<Real = Self> + Debug {
     type Native<S: Simd>: Pod;
-    /// Lets threads write scattered elements of one buffer.
-    type Shared: Default + Send + Sync;
 
     const LANE_NUMBERS: [Self; 16];
 
     fn of(value: f64) -> Self;
-    fn store_shared(self, slot: &Self::Shared);
-    fn from_shared(slot: Self::Shared) -> Self;
 
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Native<S>;
-    fn load_partial<S: Simd>(simd: S, values: &[Self]) -> Self::Native<S>;
     fn store_partial<S: Simd>(simd: S, values: &mut [Self], a: Self::Native<S>);
     fn add_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
     fn sub_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
@@ -38,12 +31,11 @@ pub(super) trait Real: Float + Element + Pod + Debug + Send + Sync {
 }
 
 macro_rules! impl_real {
-    ($real:ty, $shared:ty, $native:ident, $exp:ident, $splat:ident, $load:ident, $store:ident,
+    ($real:ty, $native:ident, $exp:ident, $splat:ident, $store:ident,
      [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
      $mul_add:ident, $select:ident, $sum:ident) => {
         impl Real for $real {
             type Native<S: Simd> = S::$native;
-            type Shared = $shared;
 
             const LANE_NUMBERS: [Self; 16] =
                 [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
@@ -53,20 +45,8 @@ macro_rules! impl_real {
                 value as Self
             }
             #[inline(always)]
-            fn store_shared(self, slot: &$shared) {
-                slot.store(self.to_bits(), Ordering::Relaxed);
-            }
-            #[inline(always)]
-            fn from_shared(slot: $shared) -> Self {
-                Self::from_bits(slot.into_inner())
-            }
-            #[inline(always)]
             fn splat<S: Simd>(simd: S, value: Self) -> S::$native {
                 simd.$splat(value)
-            }
-            #[inline(always)]
-            fn load_partial<S: Simd>(simd: S, values: &[Self]) -> S::$native {
-                simd.$load(values)
             }
             #[inline(always)]
             fn store_partial<S: Simd>(simd: S, values: &mut [Self], a: S::$native) {
@@ -97,13 +77,13 @@ macro_rules! impl_real {
 }
 
 impl_real!(
-    f32, AtomicU32, f32s, exp_f32s, splat_f32s, partial_load_f32s, partial_store_f32s,
+    f32, f32s, exp_f32s, splat_f32s, partial_store_f32s,
     [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
     [if_equal => equal_f32s, if_greater => greater_than_f32s],
     mul_add_e_f32s, select_f32s, reduce_sum_f32s
 );
 impl_real!(
-    f64, AtomicU64, f64s, exp_f64s, splat_f64s, partial_load_f64s, partial_store_f64s,
+    f64, f64s, exp_f64s, splat_f64s, partial_store_f64s,
     [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
     [if_equal => equal_f64s, if_greater => greater_than_f64s],
     mul_add_e_f64s, select_f64s, reduce_sum_f64s

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use burn_flex::FlexTensor;
 use burn_gnn_graph::{CsrView, PIECE_EDGES};
 use pulp::Simd;
 
@@ -10,8 +11,9 @@ use super::{
     buffer::Buffer,
     lanes::update,
     real::Real,
+    stored::Stored,
 };
-use crate::spec::Dims;
+use crate::storage::Output;
 
 /// A reduction whose state is one output row.
 pub(super) trait RowKernel<T: Real>: Sync {
@@ -41,16 +43,26 @@ pub(super) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKerne
     row_blocks(csr, width).build(width, &whole_rows(csr, width, kernel, &pieces))
 }
 
-/// [`reduce`] into several matrices, whose rows lie side by side in the state.
-pub(super) fn reduce_split<T: Real>(
+/// [`reduce`] into a tensor.
+pub(super) fn reduce_to<E: Stored>(
     csr: CsrView,
-    shapes: &[Dims],
-    kernel: &impl RowKernel<T>,
-) -> Vec<Buffer<T>> {
-    let widths: Vec<usize> = shapes.iter().map(|&[_, width]| width).collect();
-    let width = widths.iter().sum();
+    output: Output,
+    kernel: &impl RowKernel<E::Real>,
+) -> FlexTensor {
+    let width = output.shape[1];
     let pieces = reduce_pieces(csr, width, kernel);
-    row_blocks(csr, width).build_split(&widths, &whole_rows(csr, width, kernel, &pieces))
+    row_blocks(csr, width).write::<E>(output, &whole_rows(csr, width, kernel, &pieces))
+}
+
+/// [`reduce`] into several tensors, whose rows lie side by side in the state.
+pub(super) fn reduce_split<E: Stored>(
+    csr: CsrView,
+    outputs: &[Output],
+    kernel: &impl RowKernel<E::Real>,
+) -> Vec<FlexTensor> {
+    let width = outputs.iter().map(|output| output.shape[1]).sum();
+    let pieces = reduce_pieces(csr, width, kernel);
+    row_blocks(csr, width).write_split::<E>(outputs, &whole_rows(csr, width, kernel, &pieces))
 }
 
 pub(super) fn reduce_pieces<T: Real>(

@@ -7,37 +7,40 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
     dense::{BLOCK_ROWS, multiply_spaced},
     matrix::{Matrix, Strided, csr, words},
     real::Real,
-    rows::{RowKernel, reduce},
+    rows::{RowKernel, reduce_to},
+    stored::Stored,
 };
-use crate::spec::{BlockShape, Dims, SegmentDense, SegmentGram};
+use crate::{
+    spec::{BlockShape, SegmentDense, SegmentGram},
+    storage::Output,
+};
 
-pub(super) fn dense<T: Real>(
+pub(super) fn dense<T: Real, E: Stored<Real = T>>(
     mut kernel: SegmentDense<FlexTensor, FlexTensor>,
-    [rows, width]: Dims,
-) -> Buffer<T> {
+    output: Output,
+) -> FlexTensor {
     let product = Product {
-        x: Matrix::of(&mut kernel.x),
+        x: Matrix::<E>::of(&mut kernel.x),
         matrices: Matrix::of(&mut kernel.matrices),
         segments: words(&kernel.segments),
         shape: kernel.shape,
         transposed: kernel.transposed,
     };
-    Blocks::of_size(rows, BLOCK_ROWS).build(width, &product)
+    Blocks::of_size(output.shape[0], BLOCK_ROWS).write::<E>(output, &product)
 }
 
-struct Product<'a, T> {
-    x: Matrix<'a, T>,
-    matrices: Matrix<'a, T>,
+struct Product<'a, E: Stored> {
+    x: Matrix<'a, E>,
+    matrices: Matrix<'a, E>,
     segments: &'a [u32],
     shape: BlockShape,
     transposed: bool,
 }
 
-impl<T: Real> BlockKernel<T> for Product<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
     fn run<S: Simd>(&self, _: S, rows: Range<usize>, out: &mut [T]) {
         let (
             BlockShape {
@@ -45,7 +48,7 @@ impl<T: Real> BlockKernel<T> for Product<'_, T> {
             },
             width,
         ) = (self.shape, out.len() / rows.len());
-        let mut done = 0;
+        let (mut done, mut spare_x, mut spare_matrix) = (0, Vec::new(), Vec::new());
         for run in self.segments[rows.clone()].chunk_by(u32::eq) {
             for (block, values) in self
                 .matrices
@@ -53,7 +56,7 @@ impl<T: Real> BlockKernel<T> for Product<'_, T> {
                 .chunks_exact(inputs * outputs)
                 .enumerate()
             {
-                let stored = Strided::packed(values, [inputs, outputs]);
+                let stored = Strided::packed(values, [inputs, outputs]).widened(&mut spare_matrix);
                 let matrix = if self.transposed {
                     stored.transposed()
                 } else {
@@ -63,7 +66,8 @@ impl<T: Real> BlockKernel<T> for Product<'_, T> {
                     .x
                     .head(block, matrix.dims[0])
                     .strided()
-                    .rows(rows.start + done, run.len());
+                    .rows(rows.start + done, run.len())
+                    .widened(&mut spare_x);
                 multiply_spaced(
                     x,
                     matrix,
@@ -76,34 +80,43 @@ impl<T: Real> BlockKernel<T> for Product<'_, T> {
     }
 }
 
-pub(super) fn gram<T: Real>(mut kernel: SegmentGram<FlexTensor, FlexTensor>) -> Buffer<T> {
+pub(super) fn gram<T: Real, E: Stored<Real = T>>(
+    mut kernel: SegmentGram<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
     let groups = csr(&kernel.groups);
     let sums = Sums {
-        x: Matrix::of(&mut kernel.x),
+        x: Matrix::<E>::of(&mut kernel.x),
         grad: Matrix::of(&mut kernel.grad),
         members: groups.columns,
         shape: kernel.shape,
     };
-    reduce(groups, kernel.shape.size(), &sums)
+    reduce_to::<E>(groups, output, &sums)
 }
 
-struct Sums<'a, T> {
-    x: Matrix<'a, T>,
-    grad: Matrix<'a, T>,
+struct Sums<'a, E: Stored> {
+    x: Matrix<'a, E>,
+    grad: Matrix<'a, E>,
     members: &'a [u32],
     shape: BlockShape,
 }
 
-impl<T: Real> RowKernel<T> for Sums<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
     fn fold<S: Simd>(&self, _: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let BlockShape {
             inputs, outputs, ..
         } = self.shape;
+        let (mut spare_x, mut spare_grad) = (Vec::new(), Vec::new());
         for run in self.members[members].chunk_by(|row, next| row + 1 == *next) {
             for (block, sum) in state.chunks_exact_mut(inputs * outputs).enumerate() {
                 let [x, grad] = [self.x.head(block, inputs), self.grad.head(block, outputs)]
                     .map(|matrix| matrix.strided().rows(run[0] as usize, run.len()));
-                multiply_spaced(x.transposed(), grad, (sum, outputs), true);
+                multiply_spaced(
+                    x.widened(&mut spare_x).transposed(),
+                    grad.widened(&mut spare_grad),
+                    (sum, outputs),
+                    true,
+                );
             }
         }
     }

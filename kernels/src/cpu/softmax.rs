@@ -8,19 +8,22 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
-    lanes::{Lanes, update},
+    lanes::{Lanes, update, update_from},
     matrix::{Matrix, csr, words},
     real::Real,
     rows::{RowKernel, reduce},
+    stored::Stored,
     tile::Tile,
 };
-use crate::spec::Softmax;
+use crate::{spec::Softmax, storage::Output};
 
-pub(super) fn run<T: Real>(mut kernel: Softmax<FlexTensor, FlexTensor>) -> Buffer<T> {
+pub(super) fn run<T: Real, E: Stored<Real = T>>(
+    mut kernel: Softmax<FlexTensor, FlexTensor>,
+    output: Output,
+) -> FlexTensor {
     let (groups, ids) = (csr(&kernel.groups), words(&kernel.ids));
     let (x, grad) = (
-        Matrix::of(&mut kernel.x),
+        Matrix::<E>::of(&mut kernel.x),
         kernel.grad.as_mut().map(Matrix::of),
     );
     let statistics = match grad {
@@ -35,8 +38,8 @@ pub(super) fn run<T: Real>(mut kernel: Softmax<FlexTensor, FlexTensor>) -> Buffe
             },
         ),
     };
-    Blocks::even(x.rows, x.width).build(
-        x.width,
+    Blocks::even(x.rows, x.width).write::<E>(
+        output,
         &Normalise {
             x,
             grad,
@@ -57,12 +60,12 @@ fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterator<Item = Ti
 }
 
 /// The state is the greatest score of each column, then the sum of `exp(score - greatest)`.
-struct MaxAndSum<'a, T> {
+struct MaxAndSum<'a, E: Stored> {
     groups: CsrView<'a>,
-    x: Matrix<'a, T>,
+    x: Matrix<'a, E>,
 }
 
-impl<T: Real> RowKernel<T> for MaxAndSum<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MaxAndSum<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let (x, members) = (self.x, &self.groups.columns[members]);
@@ -106,13 +109,13 @@ impl<T: Real> RowKernel<T> for MaxAndSum<'_, T> {
 }
 
 /// The sum of `output * grad` over each group.
-struct MeanGradient<'a, T> {
+struct MeanGradient<'a, E: Stored> {
     groups: CsrView<'a>,
-    output: Matrix<'a, T>,
-    grad: Matrix<'a, T>,
+    output: Matrix<'a, E>,
+    grad: Matrix<'a, E>,
 }
 
-impl<T: Real> RowKernel<T> for MeanGradient<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MeanGradient<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let Self {
@@ -134,14 +137,14 @@ impl<T: Real> RowKernel<T> for MeanGradient<'_, T> {
     }
 }
 
-struct Normalise<'a, T> {
-    x: Matrix<'a, T>,
-    grad: Option<Matrix<'a, T>>,
+struct Normalise<'a, E: Stored> {
+    x: Matrix<'a, E>,
+    grad: Option<Matrix<'a, E>>,
     ids: &'a [u32],
-    statistics: &'a [T],
+    statistics: &'a [E::Real],
 }
 
-impl<T: Real> BlockKernel<T> for Normalise<'_, T> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Normalise<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self {
@@ -154,28 +157,25 @@ impl<T: Real> BlockKernel<T> for Normalise<'_, T> {
             let at = ids[row] as usize * x.width;
             match grad {
                 None => {
-                    let operands = [
-                        x.onwards(row),
-                        &statistics[2 * at..],
-                        &statistics[2 * at + x.width..],
-                    ];
+                    let statistics = [&statistics[2 * at..], &statistics[2 * at + x.width..]];
                     // A sum is at least 1 unless the whole group is masked, which then gives zeros.
-                    update(
+                    update_from(
                         simd,
                         out,
-                        operands,
+                        [x.onwards(row)],
+                        statistics,
                         #[inline(always)]
-                        |_, [x, max, sum]| (x - max).exp() / sum.max(sum.constant(1.0)),
+                        |_, [x], [max, sum]| (x - max).exp() / sum.max(sum.constant(1.0)),
                     );
                 }
                 Some(grad) => {
-                    let operands = [x.onwards(row), grad.onwards(row), &statistics[at..]];
-                    update(
+                    update_from(
                         simd,
                         out,
-                        operands,
+                        [x.onwards(row), grad.onwards(row)],
+                        [&statistics[at..]],
                         #[inline(always)]
-                        |_, [output, grad, mean]| output * (grad - mean),
+                        |_, [output, grad], [mean]| output * (grad - mean),
                     );
                 }
             }

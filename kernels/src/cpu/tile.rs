@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real};
+use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real, stored::Stored};
 
 /// `K` registers that cover `len` features from `start`.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     /// Lanes past `len` hold whatever follows in `values`, and are never stored. That keeps masks
     /// out of the loop over edges, so odd widths run as fast as the next whole one.
     #[inline(always)]
-    pub fn load<T: Real>(self, values: &[T], at: usize) -> [Lanes<S, T>; K] {
+    pub fn load<T: Real, E: Stored<Real = T>>(self, values: &[E], at: usize) -> [Lanes<S, T>; K] {
         let lanes = Lanes::<S, T>::COUNT;
         // Only the last register can run off the end, so the others fold into what uses them.
         let (whole, last) = values[at + self.start..].split_at((K - 1) * lanes);
@@ -36,7 +36,10 @@ impl<S: Simd, const K: usize> Tile<S, K> {
 
     /// The tiles of several rows, register by register.
     #[inline(always)]
-    pub fn load_each<T: Real, const N: usize>(self, rows: [&[T]; N]) -> [[Lanes<S, T>; N]; K] {
+    pub fn load_each<T: Real, E: Stored<Real = T>, const N: usize>(
+        self,
+        rows: [&[E]; N],
+    ) -> [[Lanes<S, T>; N]; K] {
         let mut all = [[Lanes::splat(self.simd, T::zero()); N]; K];
         for (part, row) in rows.into_iter().enumerate() {
             for (registers, loaded) in all.iter_mut().zip(self.load(row, 0)) {
@@ -76,14 +79,14 @@ impl<S: Simd, const K: usize> Tile<S, K> {
 
     /// Starts fetching what [`load`](Self::load) would read.
     #[inline(always)]
-    pub fn prefetch<T: Real>(self, values: &[T], at: usize) {
-        prefetch(values, at + self.start, K * Lanes::<S, T>::COUNT);
+    pub fn prefetch<E: Stored>(self, values: &[E], at: usize) {
+        prefetch(values, at + self.start, K * Lanes::<S, E::Real>::COUNT);
     }
 
     /// The same without a line that the tile only ends in, for when the next tile is fetched too.
     #[inline(always)]
-    pub fn prefetch_lines<T: Real>(self, values: &[T], at: usize) {
-        for offset in (0..K * Lanes::<S, T>::COUNT).step_by(LINE_BYTES / size_of::<T>()) {
+    pub fn prefetch_lines<E: Stored>(self, values: &[E], at: usize) {
+        for offset in (0..K * Lanes::<S, E::Real>::COUNT).step_by(LINE_BYTES / size_of::<E>()) {
             prefetch(values, at + self.start + offset, 1);
         }
     }

@@ -7,11 +7,11 @@ use super::{
     aggregate,
     launch::{Launcher, arg, by_rows, dims, load, owned, store},
 };
-use crate::spec::AddRows;
+use crate::{spec::AddRows, storage::Output};
 
-pub(super) fn run(kernel: AddRows<CubeTensor, CubeTensor>) -> CubeTensor {
+pub(super) fn run(kernel: AddRows<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let rows = match kernel.messages {
-        Some(messages) => aggregate::plain_sum(messages, kernel.rows),
+        Some(messages) => aggregate::plain_sum(messages, kernel.rows, output.dtype),
         None => kernel.rows,
     };
     let [total, rows] = [kernel.total, rows].map(by_rows);
@@ -20,7 +20,10 @@ pub(super) fn run(kernel: AddRows<CubeTensor, CubeTensor>) -> CubeTensor {
     } else {
         total.copy()
     };
-    let (launcher, [count, width]) = (Launcher::new(dims(&rows)[1], [&rows, &total]), dims(&rows));
+    let (launcher, [count, width]) = (
+        Launcher::new(dims(&rows)[1], [&rows, &total], output.dtype),
+        dims(&rows),
+    );
     if count > 0 {
         let (cubes, dim) = launcher.grid(count * width / launcher.vector);
         add::launch(
@@ -31,24 +34,24 @@ pub(super) fn run(kernel: AddRows<CubeTensor, CubeTensor>) -> CubeTensor {
             arg(&rows),
             arg(&kernel.ids),
             arg(&total),
-            launcher.element(),
+            launcher.types(),
         );
     }
     total
 }
 
 #[cube(launch)]
-fn add<F: Float, N: Size>(
-    rows: &Tensor<Vector<F, N>>,
+fn add<F: Float, E: Float, O: Float, N: Size>(
+    rows: &Tensor<Vector<E, N>>,
     ids: &Tensor<u32>,
-    total: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    total: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let (row, lane) = owned(rows);
     if row >= rows.shape(0) {
         terminate!();
     }
     let id = ids[row] as usize;
-    let sum = load(&*total, id, lane) + load(rows, row, lane);
+    let sum = load::<F, O, N>(&*total, id, lane) + load::<F, E, N>(rows, row, lane);
     store(total, id, lane, sum);
 }

@@ -9,42 +9,43 @@ use super::{
     messages::{self, Edges, lane_in},
     rows::{self, Rows},
 };
-use crate::spec::EdgeDot;
+use crate::{spec::EdgeDot, storage::Output};
 
-pub(super) fn run(kernel: EdgeDot<CubeTensor, CubeTensor>, shape: [usize; 2]) -> CubeTensor {
+pub(super) fn run(kernel: EdgeDot<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let [at_rows, at_columns] = [kernel.at_rows, kernel.at_columns].map(by_rows);
     let extreme = kernel.extreme.map(by_rows);
     let launcher = Launcher::new(
         kernel.messages.channels,
         [&at_rows, &at_columns].into_iter().chain(&extreme),
+        output.dtype,
     );
-    let out = launcher.output(shape);
+    let (shape, out) = (output.shape, launcher.output(output.shape));
     let (count, dim) = launcher.grid(shape[0] * shape[1]);
     dots::launch(
         launcher.client(),
         count,
         dim,
         launcher.vector,
-        rows::bind(&kernel.messages.adjacency, 0, 0),
+        rows::bind(&kernel.messages.adjacency, 0..0, 0, None),
         messages::bind(&kernel.messages, &launcher),
         arg(&at_rows),
         arg(&at_columns),
         maybe_arg(extreme.as_ref()),
         arg(&out),
-        launcher.element(),
+        launcher.types_with(&kernel.messages.weights),
     );
     out
 }
 
 #[cube(launch)]
-fn dots<F: Float, N: Size>(
+fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
-    edges: &Edges<F>,
-    at_rows: &Tensor<Vector<F, N>>,
-    at_columns: &Tensor<Vector<F, N>>,
-    extreme: ComptimeOption<&Tensor<Vector<F, N>>>,
-    out: &mut Tensor<F>,
-    #[define(F)] _element: ElemType,
+    edges: &Edges<W>,
+    at_rows: &Tensor<Vector<E, N>>,
+    at_columns: &Tensor<Vector<E, N>>,
+    extreme: ComptimeOption<&Tensor<Vector<E, N>>>,
+    out: &mut Tensor<O>,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     let (position, head) = (ABSOLUTE_POS / edges.heads, ABSOLUTE_POS % edges.heads);
     if position >= rows.edges {
@@ -54,16 +55,17 @@ fn dots<F: Float, N: Size>(
     let mut total = splat::<F, N>(0.0f32);
     if edges.counts(row, column) {
         for lane in head * edges.head_lanes..(head + 1) * edges.head_lanes {
-            let other = load(at_columns, column, lane_in(at_columns, lane));
-            let mut product = load(at_rows, row, lane) * other;
+            let other = load::<F, E, N>(at_columns, column, lane_in(at_columns, lane));
+            let mut product = load::<F, E, N>(at_rows, row, lane) * other;
             #[comptime]
             if let ComptimeOption::Some(extreme) = extreme {
-                let won = (other * Vector::new(edges.weight(position, head)))
-                    .equal(&load(extreme, row, lane));
+                let won =
+                    (other * Vector::new(edges.weight::<F>(position, head)))
+                        .equal(&load::<F, E, N>(extreme, row, lane));
                 product = select_many(won, product, splat::<F, N>(0.0f32));
             }
             total += product;
         }
     }
-    out[edges.id(position) * edges.heads + head] = total.vector_sum();
+    out[edges.id(position) * edges.heads + head] = O::cast_from(total.vector_sum());
 }

@@ -4,20 +4,24 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, dims, load, maybe_arg, owned, store},
+    launch::{Launcher, arg, by_rows, load, maybe_arg, owned, store},
     math::{exp_m1, sigmoid, splat},
 };
 use crate::{
     dropout::{self, COLUMN_STEP, MIX},
     spec::{Activation, Epilogue, Finish, FinishBackward},
+    storage::Output,
 };
 
-pub(super) fn finish(kernel: Finish<CubeTensor, CubeTensor>) -> CubeTensor {
-    rewrite(kernel.x, None, kernel.epilogue, false)
+pub(super) fn finish(kernel: Finish<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
+    rewrite(kernel.x, None, kernel.epilogue, false, output)
 }
 
-pub(super) fn backward(kernel: FinishBackward<CubeTensor, CubeTensor>) -> CubeTensor {
-    rewrite(kernel.grad, kernel.output, kernel.epilogue, true)
+pub(super) fn backward(
+    kernel: FinishBackward<CubeTensor, CubeTensor>,
+    output: Output,
+) -> CubeTensor {
+    rewrite(kernel.grad, kernel.output, kernel.epilogue, true, output)
 }
 
 fn rewrite(
@@ -25,14 +29,12 @@ fn rewrite(
     output: Option<CubeTensor>,
     epilogue: Epilogue<CubeTensor, CubeTensor>,
     is_backward: bool,
+    Output { shape, dtype }: Output,
 ) -> CubeTensor {
     let (values, output) = (by_rows(values), output.map(by_rows));
     let epilogue = epilogue.map(&by_rows, &|seed| seed);
-    let (shape, in_place) = (
-        dims(&values),
-        values.can_mut() && values.is_nonoverlapping(),
-    );
-    let launcher = Launcher::new(shape[1], [&values].into_iter().chain(&output));
+    let in_place = values.can_mut() && values.is_nonoverlapping() && values.dtype == dtype;
+    let launcher = Launcher::new(shape[1], [&values].into_iter().chain(&output), dtype);
     let (source, out) = if in_place {
         (None, values)
     } else {
@@ -49,19 +51,19 @@ fn rewrite(
         bind(&epilogue, &launcher),
         arg(&out),
         is_backward,
-        launcher.element(),
+        launcher.types(),
     );
     out
 }
 
 #[cube(launch)]
-fn elementwise<F: Float, N: Size>(
-    source: ComptimeOption<&Tensor<Vector<F, N>>>,
-    output: ComptimeOption<&Tensor<Vector<F, N>>>,
+fn elementwise<F: Float, E: Float, O: Float, N: Size>(
+    source: ComptimeOption<&Tensor<Vector<E, N>>>,
+    output: ComptimeOption<&Tensor<Vector<E, N>>>,
     finisher: &Finisher<F, N>,
-    out: &mut Tensor<Vector<F, N>>,
+    out: &mut Tensor<Vector<O, N>>,
     #[comptime] is_backward: bool,
-    #[define(F)] _element: ElemType,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let (row, lane) = owned(&*out);
     if row >= out.shape(0) {
@@ -69,14 +71,14 @@ fn elementwise<F: Float, N: Size>(
     }
     #[comptime]
     let mut value = match source {
-        ComptimeOption::Some(source) => load(source, row, lane),
-        ComptimeOption::None => load(&*out, row, lane),
+        ComptimeOption::Some(source) => load::<F, E, N>(source, row, lane),
+        ComptimeOption::None => load::<F, O, N>(&*out, row, lane),
     };
     if is_backward {
         value = finisher.drop_out(value, row, lane);
         #[comptime]
         if let ComptimeOption::Some(output) = output {
-            value = finisher.chain(value, load(output, row, lane));
+            value = finisher.chain(value, load::<F, E, N>(output, row, lane));
         }
     } else {
         value = finisher.apply(value, row, lane);

@@ -7,107 +7,142 @@ use super::{
     launch::{Launcher, arg, by_rows, load, store},
     math::{greatest, splat},
     messages::{self, Edges, lane_in, message, reduce_messages},
-    rows::Rows,
+    rows::{Rows, load_piece},
 };
-use crate::spec::{ExtremeBackward, TieShares};
+use crate::{
+    spec::{ExtremeBackward, TieShares},
+    storage::Output,
+};
 
-pub(super) fn tie_shares(kernel: TieShares<CubeTensor, CubeTensor>) -> CubeTensor {
+pub(super) fn tie_shares(kernel: TieShares<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let [x, extreme, grad] = [kernel.x, kernel.extreme, kernel.grad].map(by_rows);
-    let launcher = Launcher::new(kernel.messages.channels, [&grad, &x, &extreme]);
-    reduce_messages(&launcher, &kernel.messages, |count, dim, rows, out| {
-        let edges = messages::bind(&kernel.messages, &launcher);
-        let (client, vector, element) = (launcher.client(), launcher.vector, launcher.element());
-        ties::launch(
-            client,
-            count,
-            dim,
-            vector,
-            rows,
-            edges,
-            arg(&x),
-            arg(&extreme),
-            arg(&grad),
-            out,
-            element,
-        );
-    })
+    let launcher = Launcher::new(
+        kernel.messages.channels,
+        [&grad, &x, &extreme],
+        output.dtype,
+    );
+    reduce_messages(
+        &launcher,
+        &kernel.messages,
+        |launcher, count, dim, rows, out| {
+            let edges = messages::bind(&kernel.messages, launcher);
+            let (client, vector, types) = (
+                launcher.client(),
+                launcher.vector,
+                launcher.types_with(&kernel.messages.weights),
+            );
+            ties::launch(
+                client,
+                count,
+                dim,
+                vector,
+                rows,
+                edges,
+                arg(&x),
+                arg(&extreme),
+                arg(&grad),
+                out,
+                types,
+            );
+        },
+    )
 }
 
-pub(super) fn backward(kernel: ExtremeBackward<CubeTensor, CubeTensor>) -> CubeTensor {
+pub(super) fn backward(
+    kernel: ExtremeBackward<CubeTensor, CubeTensor>,
+    output: Output,
+) -> CubeTensor {
     let [x, extreme, shares] = [kernel.x, kernel.extreme, kernel.shares].map(by_rows);
-    let launcher = Launcher::new(kernel.messages.channels, [&shares, &x, &extreme]);
-    reduce_messages(&launcher, &kernel.messages, |count, dim, rows, out| {
-        let edges = messages::bind(&kernel.messages, &launcher);
-        let (client, vector, element) = (launcher.client(), launcher.vector, launcher.element());
-        winnings::launch(
-            client,
-            count,
-            dim,
-            vector,
-            rows,
-            edges,
-            arg(&x),
-            arg(&extreme),
-            arg(&shares),
-            out,
-            element,
-        );
-    })
+    let launcher = Launcher::new(
+        kernel.messages.channels,
+        [&shares, &x, &extreme],
+        output.dtype,
+    );
+    reduce_messages(
+        &launcher,
+        &kernel.messages,
+        |launcher, count, dim, rows, out| {
+            let edges = messages::bind(&kernel.messages, launcher);
+            let (client, vector, types) = (
+                launcher.client(),
+                launcher.vector,
+                launcher.types_with(&kernel.messages.weights),
+            );
+            winnings::launch(
+                client,
+                count,
+                dim,
+                vector,
+                rows,
+                edges,
+                arg(&x),
+                arg(&extreme),
+                arg(&shares),
+                out,
+                types,
+            );
+        },
+    )
 }
 
 #[cube(launch)]
-fn ties<F: Float, N: Size>(
+fn ties<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
-    edges: &Edges<F>,
-    x: &Tensor<Vector<F, N>>,
-    extreme: &Tensor<Vector<F, N>>,
-    grad: &Tensor<Vector<F, N>>,
-    out: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    edges: &Edges<W>,
+    x: &Tensor<Vector<E, N>>,
+    extreme: &Tensor<Vector<E, N>>,
+    grad: &Tensor<Vector<E, N>>,
+    out: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
         terminate!();
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
-    let best = load(extreme, span.row, lane);
+    let best = load::<F, E, N>(extreme, span.row, lane);
     let mut count = splat::<F, N>(0.0f32);
     for position in span.start..span.end {
-        let won = message(edges, x, position, rows.column(position), lane).equal(&best);
+        let won =
+            message::<F, E, W, N>(edges, x, position, rows.column(position), lane).equal(&best);
         count += Vector::cast_from(won);
     }
     for piece in span.first_piece..span.end_piece {
-        count += load(&*out, piece, lane);
+        count += load_piece::<F, O, N>(rows, &*out, piece, lane);
     }
     if span.slot < rows.rows {
-        count = load(grad, span.row, lane) / greatest(count, splat::<F, N>(1.0f32));
+        count = load::<F, E, N>(grad, span.row, lane) / greatest(count, splat::<F, N>(1.0f32));
     }
-    store(out, span.slot, lane, count);
+    store(out, span.place, lane, count);
 }
 
 #[cube(launch)]
-fn winnings<F: Float, N: Size>(
+fn winnings<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
-    edges: &Edges<F>,
-    x: &Tensor<Vector<F, N>>,
-    extreme: &Tensor<Vector<F, N>>,
-    shares: &Tensor<Vector<F, N>>,
-    out: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    edges: &Edges<W>,
+    x: &Tensor<Vector<E, N>>,
+    extreme: &Tensor<Vector<E, N>>,
+    shares: &Tensor<Vector<E, N>>,
+    out: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
         terminate!();
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
-    let own = load(x, span.row, lane_in(x, lane));
+    let own = load::<F, E, N>(x, span.row, lane_in(x, lane));
     let mut total = splat::<F, N>(0.0f32);
     for position in span.start..span.end {
         let column = rows.column(position);
-        let weight = Vector::new(edges.weight(position, lane / edges.head_lanes));
-        let won = (own * weight).equal(&load(extreme, column, lane));
-        total = select_many(won, total + load(shares, column, lane) * weight, total);
+        let weight = Vector::new(edges.weight::<F>(position, lane / edges.head_lanes));
+        let won = (own * weight).equal(&load::<F, E, N>(extreme, column, lane));
+        total = select_many(
+            won,
+            total + load::<F, E, N>(shares, column, lane) * weight,
+            total,
+        );
     }
     for piece in span.first_piece..span.end_piece {
-        total += load(&*out, piece, lane);
+        total += load_piece::<F, O, N>(rows, &*out, piece, lane);
     }
-    store(out, span.slot, lane, total);
+    store(out, span.place, lane, total);
 }

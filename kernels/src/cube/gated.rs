@@ -6,21 +6,24 @@ use cubecl::prelude::*;
 use super::{
     launch::{Launcher, arg, by_rows, dims, load, maybe_arg, store},
     math::{sigmoid, softplus, splat},
-    rows::{Rows, reduce},
+    rows::{Rows, load_piece, reduce},
 };
-use crate::spec::{Dims, Gate, Gated, GatedEdges, GatedSum};
+use crate::{
+    spec::{Gate, Gated, GatedEdges, GatedSum},
+    storage::Output,
+};
 
 /// Edge features are taken this many at a time, which keeps a unit's loops short.
 const UNROLLED_FEATURES: usize = 8;
 
-pub(super) fn sum(kernel: GatedSum<CubeTensor, CubeTensor>, [_, width]: Dims) -> CubeTensor {
-    let plan = Plan::new(kernel.gated);
+pub(super) fn sum(kernel: GatedSum<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
+    let plan = Plan::new(kernel.gated, output);
     let launcher = &plan.launcher;
     reduce(
         launcher,
         &kernel.adjacency,
-        [width, plan.lanes],
-        |count, dim, rows, out| {
+        [output.shape[1], plan.lanes],
+        |launcher, count, dim, rows, out| {
             let order = maybe_arg(plan.gated.order.as_ref());
             sum_rows::launch(
                 launcher.client(),
@@ -32,20 +35,25 @@ pub(super) fn sum(kernel: GatedSum<CubeTensor, CubeTensor>, [_, width]: Dims) ->
                 plan.bind(),
                 out,
                 kernel.by_source,
-                launcher.element(),
+                launcher.types_with(&plan.gated.weights),
             );
         },
     )
 }
 
-pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, shape: Dims) -> CubeTensor {
-    let plan = Plan::new(kernel.gated);
+pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
+    let plan = Plan::new(kernel.gated, output);
+    let shape = output.shape;
     let (launcher, [sources, targets]) = (&plan.launcher, kernel.ends.each_ref().map(arg));
     let (out, run) = (
         launcher.output(shape),
         RunLaunch::new(sources, targets, kernel.edges.start),
     );
-    let (client, vector, element) = (launcher.client(), launcher.vector, launcher.element());
+    let (client, vector, types) = (
+        launcher.client(),
+        launcher.vector,
+        launcher.types_with(&plan.gated.weights),
+    );
     if kernel.for_weights {
         let (count, dim) = launcher.grid(shape[0] * shape[1]);
         edge_dots::launch(
@@ -56,7 +64,7 @@ pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, shape: Dims) -> 
             run,
             plan.bind(),
             arg(&out),
-            element,
+            types,
         );
     } else {
         let (count, dim) = launcher.grid(shape[0] * plan.lanes);
@@ -68,7 +76,7 @@ pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, shape: Dims) -> 
             run,
             plan.bind(),
             arg(&out),
-            element,
+            types,
         );
     }
     out
@@ -82,7 +90,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(mut gated: Gated<CubeTensor, CubeTensor>) -> Self {
+    fn new(mut gated: Gated<CubeTensor, CubeTensor>, output: Output) -> Self {
         let weights = gated.weights.take().map(untile);
         let gated = Gated {
             weights,
@@ -99,6 +107,7 @@ impl Plan {
             [&gated.sources]
                 .into_iter()
                 .chain(others.into_iter().flatten()),
+            output.dtype,
         );
         Self {
             lanes: width / launcher.vector,
@@ -107,7 +116,7 @@ impl Plan {
         }
     }
 
-    fn bind<F: Float, N: Size>(&self) -> TermsLaunch<F, N> {
+    fn bind<E: Float, W: Float, N: Size>(&self) -> TermsLaunch<E, W, N> {
         let gated = &self.gated;
         let (kind, slope) = match gated.gate {
             Gate::SigmoidSoftplus => (Kind::SigmoidSoftplus, 0.0),
@@ -142,19 +151,19 @@ enum Kind {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Projected<F: Float, N: Size> {
-    features: OwnedTensor<F>,
-    matrix: OwnedTensor<Vector<F, N>>,
+struct Projected<E: Float, N: Size> {
+    features: OwnedTensor<E>,
+    matrix: OwnedTensor<Vector<E, N>>,
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Terms<F: Float, N: Size> {
-    sources: OwnedTensor<Vector<F, N>>,
-    targets: ComptimeOption<OwnedTensor<Vector<F, N>>>,
-    features: ComptimeOption<OwnedTensor<Vector<F, N>>>,
-    projected: ComptimeOption<Projected<F, N>>,
-    weights: ComptimeOption<OwnedTensor<F>>,
-    grad: ComptimeOption<OwnedTensor<Vector<F, N>>>,
+struct Terms<E: Float, W: Float, N: Size> {
+    sources: OwnedTensor<Vector<E, N>>,
+    targets: ComptimeOption<OwnedTensor<Vector<E, N>>>,
+    features: ComptimeOption<OwnedTensor<Vector<E, N>>>,
+    projected: ComptimeOption<Projected<E, N>>,
+    weights: ComptimeOption<OwnedTensor<W>>,
+    grad: ComptimeOption<OwnedTensor<Vector<E, N>>>,
     slope: InputScalar,
     /// The vectors in a message, and in one head of it.
     lanes: usize,
@@ -173,17 +182,17 @@ struct Ends {
 }
 
 #[cube]
-impl<F: Float, N: Size> Terms<F, N> {
+impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
     /// One vector of `z`.
-    fn sum(&self, ends: &Ends, lane: usize) -> Vector<F, N> {
-        let mut z = load(&self.sources, ends.source, lane);
+    fn sum<F: Float>(&self, ends: &Ends, lane: usize) -> Vector<F, N> {
+        let mut z = load::<F, E, N>(&self.sources, ends.source, lane);
         #[comptime]
         if let ComptimeOption::Some(targets) = &self.targets {
-            z += load(targets, ends.target, lane);
+            z += load::<F, E, N>(targets, ends.target, lane);
         }
         #[comptime]
         if let ComptimeOption::Some(features) = &self.features {
-            z += load(features, ends.edge, lane);
+            z += load::<F, E, N>(features, ends.edge, lane);
         }
         #[comptime]
         if let ComptimeOption::Some(projected) = &self.projected {
@@ -196,8 +205,8 @@ impl<F: Float, N: Size> Terms<F, N> {
                 for k in 0..UNROLLED_FEATURES {
                     let row = round * UNROLLED_FEATURES + k;
                     if row < depth {
-                        z += load(&projected.matrix, row, lane)
-                            * Vector::new(projected.features[first + row]);
+                        z += load::<F, E, N>(&projected.matrix, row, lane)
+                            * Vector::new(F::cast_from(projected.features[first + row]));
                     }
                 }
             }
@@ -206,8 +215,12 @@ impl<F: Float, N: Size> Terms<F, N> {
     }
 
     /// One vector of the message, and its derivatives in the two halves of `z`.
-    fn gate(&self, ends: &Ends, lane: usize) -> (Vector<F, N>, Vector<F, N>, Vector<F, N>) {
-        let (left, one) = (self.sum(ends, lane), splat::<F, N>(1.0f32));
+    fn gate<F: Float>(
+        &self,
+        ends: &Ends,
+        lane: usize,
+    ) -> (Vector<F, N>, Vector<F, N>, Vector<F, N>) {
+        let (left, one) = (self.sum::<F>(ends, lane), splat::<F, N>(1.0f32));
         if comptime![self.kind == Kind::LeakyRelu] {
             let slope = select_many(
                 left.greater_than(&splat::<F, N>(0.0f32)),
@@ -216,7 +229,8 @@ impl<F: Float, N: Size> Terms<F, N> {
             );
             (left * slope, slope, slope)
         } else {
-            let (right, (gate, gate_slope)) = (self.sum(ends, self.lanes + lane), sigmoid(left));
+            let (right, (gate, gate_slope)) =
+                (self.sum::<F>(ends, self.lanes + lane), sigmoid(left));
             let (value, value_slope) = if comptime![self.kind == Kind::SigmoidSoftplus] {
                 softplus(right)
             } else {
@@ -227,19 +241,19 @@ impl<F: Float, N: Size> Terms<F, N> {
     }
 
     /// One vector of each half of what an edge yields.
-    fn yielded(&self, ends: &Ends, lane: usize) -> (Vector<F, N>, Vector<F, N>) {
-        let (message, left, right) = self.gate(ends, lane);
+    fn yielded<F: Float>(&self, ends: &Ends, lane: usize) -> (Vector<F, N>, Vector<F, N>) {
+        let (message, left, right) = self.gate::<F>(ends, lane);
         let mut weight = splat::<F, N>(1.0f32);
         #[comptime]
         if let ComptimeOption::Some(weights) = &self.weights {
-            weight = Vector::new(
+            weight = Vector::new(F::cast_from(
                 weights[ends.edge * weights.stride(0) + lane / self.head_lanes * weights.stride(1)],
-            );
+            ));
         }
         #[comptime]
         match &self.grad {
             ComptimeOption::Some(grad) => {
-                let factor = weight * load(grad, ends.target, lane);
+                let factor = weight * load::<F, E, N>(grad, ends.target, lane);
                 (left * factor, right * factor)
             }
             ComptimeOption::None => (message * weight, message),
@@ -248,13 +262,13 @@ impl<F: Float, N: Size> Terms<F, N> {
 }
 
 #[cube(launch)]
-fn sum_rows<F: Float, N: Size>(
+fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
     order: ComptimeOption<&Tensor<u32>>,
-    terms: &Terms<F, N>,
-    out: &mut Tensor<Vector<F, N>>,
+    terms: &Terms<E, W, N>,
+    out: &mut Tensor<Vector<O, N>>,
     #[comptime] by_source: bool,
-    #[define(F)] _element: ElemType,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(terms.lanes) {
         terminate!();
@@ -274,7 +288,7 @@ fn sum_rows<F: Float, N: Size>(
         } else {
             (column, span.row)
         };
-        let (left, right) = terms.yielded(
+        let (left, right) = terms.yielded::<F>(
             &Ends {
                 source,
                 target,
@@ -286,14 +300,14 @@ fn sum_rows<F: Float, N: Size>(
         second += right;
     }
     for piece in span.first_piece..span.end_piece {
-        first += load(&*out, piece, lane);
+        first += load_piece::<F, O, N>(rows, &*out, piece, lane);
         if comptime![terms.yields_two_halves] {
-            second += load(&*out, piece, terms.lanes + lane);
+            second += load_piece::<F, O, N>(rows, &*out, piece, terms.lanes + lane);
         }
     }
-    store(out, span.slot, lane, first);
+    store(out, span.place, lane, first);
     if comptime![terms.yields_two_halves] {
-        store(out, span.slot, terms.lanes + lane, second);
+        store(out, span.place, terms.lanes + lane, second);
     }
 }
 
@@ -318,17 +332,17 @@ impl Run {
 }
 
 #[cube(launch)]
-fn edge_slopes<F: Float, N: Size>(
+fn edge_slopes<F: Float, E: Float, O: Float, W: Float, N: Size>(
     run: &Run,
-    terms: &Terms<F, N>,
-    out: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    terms: &Terms<E, W, N>,
+    out: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     let (row, lane) = (ABSOLUTE_POS / terms.lanes, ABSOLUTE_POS % terms.lanes);
     if row >= out.shape(0) {
         terminate!();
     }
-    let (left, right) = terms.yielded(&run.ends(row), lane);
+    let (left, right) = terms.yielded::<F>(&run.ends(row), lane);
     store(out, row, lane, left);
     if comptime![terms.yields_two_halves] {
         store(out, row, terms.lanes + lane, right);
@@ -336,11 +350,11 @@ fn edge_slopes<F: Float, N: Size>(
 }
 
 #[cube(launch)]
-fn edge_dots<F: Float, N: Size>(
+fn edge_dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     run: &Run,
-    terms: &Terms<F, N>,
-    out: &mut Tensor<F>,
-    #[define(F)] _element: ElemType,
+    terms: &Terms<E, W, N>,
+    out: &mut Tensor<O>,
+    #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     let (row, head) = (ABSOLUTE_POS / out.shape(1), ABSOLUTE_POS % out.shape(1));
     if row >= out.shape(0) {
@@ -351,8 +365,8 @@ fn edge_dots<F: Float, N: Size>(
     #[comptime]
     if let ComptimeOption::Some(grad) = &terms.grad {
         for lane in head * terms.head_lanes..(head + 1) * terms.head_lanes {
-            total += terms.gate(&ends, lane).0 * load(grad, ends.target, lane);
+            total += terms.gate::<F>(&ends, lane).0 * load::<F, E, N>(grad, ends.target, lane);
         }
     }
-    out[ABSOLUTE_POS] = total.vector_sum();
+    out[ABSOLUTE_POS] = O::cast_from(total.vector_sum());
 }

@@ -1,12 +1,17 @@
 //! Operands, outputs and grids for a launch.
 
-use burn::backend::{TensorMetadata, cubecl::dtype_to_storage_type};
+use burn::{
+    backend::{TensorMetadata, cubecl::dtype_to_storage_type},
+    tensor::DType,
+};
 use burn_cubecl::{
     kernel::{into_contiguous, untile},
     ops::numeric::empty_device_contiguous_dtype,
     tensor::CubeTensor,
 };
 use cubecl::{calculate_cube_count_elemwise, prelude::*};
+
+use crate::working_dtype;
 
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
     tensor.shape().dims()
@@ -24,15 +29,21 @@ pub(super) fn by_rows(tensor: CubeTensor) -> CubeTensor {
 }
 
 /// What all launches of one kernel share.
+#[derive(Clone)]
 pub(super) struct Launcher {
     lead: CubeTensor,
+    written: DType,
     /// The number of features in a vector.
     pub vector: usize,
 }
 
 impl Launcher {
     /// Picks the widest vector that divides `run` and every row stride.
-    pub fn new<'a>(run: usize, matrices: impl IntoIterator<Item = &'a CubeTensor>) -> Self {
+    pub fn new<'a>(
+        run: usize,
+        matrices: impl IntoIterator<Item = &'a CubeTensor>,
+        written: DType,
+    ) -> Self {
         let matrices: Vec<_> = matrices.into_iter().collect();
         let lead = matrices[0].clone();
         let fits = |size: &usize| {
@@ -43,12 +54,13 @@ impl Launcher {
         };
         let vector = lead
             .client
-            .io_optimized_vector_sizes(lead.dtype.size())
+            .io_optimized_vector_sizes(working_dtype(lead.dtype).size())
             .filter(fits)
             .max();
         Self {
             vector: vector.unwrap_or(1),
             lead,
+            written,
         }
     }
 
@@ -56,12 +68,38 @@ impl Launcher {
         &self.lead.client
     }
 
-    pub fn element(&self) -> ElemType {
-        dtype_to_storage_type(self.lead.dtype)
+    /// The same, writing in the type that it computes in.
+    pub fn wide(&self) -> Self {
+        Self {
+            written: working_dtype(self.written),
+            ..self.clone()
+        }
+    }
+
+    pub fn writes_half(&self) -> bool {
+        self.written != working_dtype(self.written)
+    }
+
+    /// A kernel's `F`, `E` and `O`: what it computes in, reads and writes.
+    pub fn types(&self) -> [ElemType; 3] {
+        [working_dtype(self.written), self.lead.dtype, self.written].map(dtype_to_storage_type)
+    }
+
+    /// The same and `W`, the type of the edges' weights.
+    pub fn types_with(&self, weights: &Option<CubeTensor>) -> [ElemType; 4] {
+        let [working, read, written] = self.types();
+        [
+            working,
+            read,
+            written,
+            weights
+                .as_ref()
+                .map_or(working, |weights| dtype_to_storage_type(weights.dtype)),
+        ]
     }
 
     pub fn scalar(&self, value: f64) -> InputScalar {
-        InputScalar::new(value, self.element())
+        InputScalar::new(value, self.types()[0])
     }
 
     pub fn grid(&self, units: usize) -> (CubeCount, CubeDim) {
@@ -74,16 +112,16 @@ impl Launcher {
 
     /// An uninitialised matrix without padding.
     pub fn output(&self, shape: [usize; 2]) -> CubeTensor {
-        empty_like(&self.lead, shape)
+        empty_like(&self.lead, shape, self.written)
     }
 }
 
-fn empty_like(like: &CubeTensor, shape: [usize; 2]) -> CubeTensor {
+fn empty_like(like: &CubeTensor, shape: [usize; 2], dtype: DType) -> CubeTensor {
     empty_device_contiguous_dtype(
         like.client.clone(),
         like.device.clone(),
         shape.into(),
-        like.dtype,
+        dtype,
     )
 }
 
@@ -93,7 +131,7 @@ pub(super) fn arg(tensor: &CubeTensor) -> TensorArg {
         return tensor.clone().into_tensor_arg();
     }
     let mut stand_in = tensor.clone();
-    stand_in.handle = empty_like(tensor, [1, 16]).handle;
+    stand_in.handle = empty_like(tensor, [1, 16], tensor.dtype).handle;
     stand_in.into_tensor_arg()
 }
 
@@ -103,25 +141,25 @@ pub(super) fn maybe_arg<T: LaunchArg<RuntimeArg = TensorArg>>(
     tensor.map(arg).into()
 }
 
-/// Vector `lane` of a row.
+/// Vector `lane` of a row, widened.
 #[cube]
-pub(super) fn load<F: Float, N: Size>(
-    matrix: &Tensor<Vector<F, N>>,
+pub(super) fn load<F: Float, E: Float, N: Size>(
+    matrix: &Tensor<Vector<E, N>>,
     row: usize,
     lane: usize,
 ) -> Vector<F, N> {
-    matrix[row * (matrix.stride(0) / N::value()) + lane]
+    Vector::<F, N>::cast_from(matrix[row * (matrix.stride(0) / N::value()) + lane])
 }
 
 #[cube]
-pub(super) fn store<F: Float, N: Size>(
-    matrix: &mut Tensor<Vector<F, N>>,
+pub(super) fn store<F: Float, O: Float, N: Size>(
+    matrix: &mut Tensor<Vector<O, N>>,
     row: usize,
     lane: usize,
     value: Vector<F, N>,
 ) {
     let at = row * (matrix.stride(0) / N::value()) + lane;
-    matrix[at] = value;
+    matrix[at] = Vector::<O, N>::cast_from(value);
 }
 
 /// The row and the vector of it that this unit owns. The row may be past the end.

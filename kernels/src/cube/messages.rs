@@ -10,8 +10,8 @@ use super::{
 use crate::spec::Messages;
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Edges<F: Float> {
-    weights: ComptimeOption<OwnedTensor<F>>,
+pub(super) struct Edges<W: Float> {
+    weights: ComptimeOption<OwnedTensor<W>>,
     order: ComptimeOption<OwnedTensor<u32>>,
     pub heads: usize,
     /// The vectors in one head.
@@ -21,7 +21,7 @@ pub(super) struct Edges<F: Float> {
 }
 
 #[cube]
-impl<F: Float> Edges<F> {
+impl<W: Float> Edges<W> {
     pub fn lanes(&self) -> usize {
         self.heads * self.head_lanes
     }
@@ -43,12 +43,12 @@ impl<F: Float> Edges<F> {
         }
     }
 
-    pub fn weight(&self, position: usize, head: usize) -> F {
+    pub fn weight<F: Float>(&self, position: usize, head: usize) -> F {
         #[comptime]
         match &self.weights {
-            ComptimeOption::Some(weights) => {
-                weights[self.id(position) * weights.stride(0) + head * weights.stride(1)]
-            }
+            ComptimeOption::Some(weights) => F::cast_from(
+                weights[self.id(position) * weights.stride(0) + head * weights.stride(1)],
+            ),
             ComptimeOption::None => F::new(1.0f32),
         }
     }
@@ -62,20 +62,21 @@ pub(super) fn lane_in<F: Float, N: Size>(nodes: &Tensor<Vector<F, N>>, lane: usi
 
 /// `weight * x[column]` at one lane.
 #[cube]
-pub(super) fn message<F: Float, N: Size>(
-    edges: &Edges<F>,
-    x: &Tensor<Vector<F, N>>,
+pub(super) fn message<F: Float, E: Float, W: Float, N: Size>(
+    edges: &Edges<W>,
+    x: &Tensor<Vector<E, N>>,
     position: usize,
     column: usize,
     lane: usize,
 ) -> Vector<F, N> {
-    load(x, column, lane_in(x, lane)) * Vector::new(edges.weight(position, lane / edges.head_lanes))
+    load::<F, E, N>(x, column, lane_in(x, lane))
+        * Vector::new(edges.weight::<F>(position, lane / edges.head_lanes))
 }
 
-pub(super) fn bind<F: Float>(
+pub(super) fn bind<W: Float>(
     messages: &Messages<CubeTensor, CubeTensor>,
     launcher: &Launcher,
-) -> EdgesLaunch<F> {
+) -> EdgesLaunch<W> {
     EdgesLaunch::new(
         maybe_arg(messages.weights.clone().map(untile).as_ref()),
         maybe_arg(messages.order.as_ref()),
@@ -89,7 +90,7 @@ pub(super) fn bind<F: Float>(
 pub(super) fn reduce_messages(
     launcher: &Launcher,
     messages: &Messages<CubeTensor, CubeTensor>,
-    launch: impl Fn(CubeCount, CubeDim, RowsLaunch, TensorArg),
+    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
 ) -> CubeTensor {
     let width = messages.heads * messages.channels;
     reduce(

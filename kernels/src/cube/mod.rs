@@ -2,6 +2,8 @@
 //!
 //! Adjacent units own adjacent vectors of one output row. There are no atomics, plane operations
 //! or infinity literals, and no count of nodes or edges is a compile-time value. Every launch is bounds-checked.
+//!
+//! A kernel computes in `F`, reads matrices in `E` and weights in `W`, and writes in `O`.
 
 mod add_rows;
 mod aggregate;
@@ -21,33 +23,30 @@ mod softmax;
 
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 
-use crate::{
-    dispatch::Kernels,
-    spec::{Dims, Kernel},
-};
+use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
 
 impl Kernels for CubeBackend {
-    fn run(kernel: Kernel<CubeTensor, CubeTensor>, shapes: &[Dims]) -> Vec<CubeTensor> {
-        let shape = shapes[0];
+    fn run(kernel: Kernel<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
+        let output = outputs[0];
         vec![match kernel {
-            Kernel::Attend(kernel) => return attention::forward(kernel, shapes),
-            Kernel::AttendBackward(kernel) => return attention::backward(kernel, shapes),
-            Kernel::Aggregate(kernel) => aggregate::run(kernel),
-            Kernel::TieShares(kernel) => extreme::tie_shares(kernel),
-            Kernel::ExtremeBackward(kernel) => extreme::backward(kernel),
-            Kernel::EdgeDot(kernel) => edge_dot::run(kernel, shape),
-            Kernel::Gather(kernel) => gather::run(kernel, shape),
-            Kernel::AddRows(kernel) => add_rows::run(kernel),
-            Kernel::Softmax(kernel) => softmax::run(kernel, shape),
-            Kernel::Finish(kernel) => epilogue::finish(kernel),
-            Kernel::FinishBackward(kernel) => epilogue::backward(kernel),
-            Kernel::Dense(kernel) => dense::run(kernel, shape),
-            Kernel::Gram(kernel) => dense::gram(kernel, shape),
-            Kernel::SharedBackward(kernel) => aggregate::shared_backward(kernel, shape),
-            Kernel::GatedSum(kernel) => gated::sum(kernel, shape),
-            Kernel::GatedEdges(kernel) => gated::edges(kernel, shape),
-            Kernel::SegmentDense(kernel) => segment::dense(kernel, shape),
-            Kernel::SegmentGram(kernel) => segment::gram(kernel),
+            Kernel::Attend(kernel) => return attention::forward(kernel, outputs),
+            Kernel::AttendBackward(kernel) => return attention::backward(kernel, outputs),
+            Kernel::Aggregate(kernel) => aggregate::run(kernel, output),
+            Kernel::TieShares(kernel) => extreme::tie_shares(kernel, output),
+            Kernel::ExtremeBackward(kernel) => extreme::backward(kernel, output),
+            Kernel::EdgeDot(kernel) => edge_dot::run(kernel, output),
+            Kernel::Gather(kernel) => gather::run(kernel, output),
+            Kernel::AddRows(kernel) => add_rows::run(kernel, output),
+            Kernel::Softmax(kernel) => softmax::run(kernel, output),
+            Kernel::Finish(kernel) => epilogue::finish(kernel, output),
+            Kernel::FinishBackward(kernel) => epilogue::backward(kernel, output),
+            Kernel::Dense(kernel) => dense::run(kernel, output),
+            Kernel::Gram(kernel) => dense::gram(kernel, output),
+            Kernel::SharedBackward(kernel) => aggregate::shared_backward(kernel, output),
+            Kernel::GatedSum(kernel) => gated::sum(kernel, output),
+            Kernel::GatedEdges(kernel) => gated::edges(kernel, output),
+            Kernel::SegmentDense(kernel) => segment::dense(kernel, output),
+            Kernel::SegmentGram(kernel) => segment::gram(kernel, output),
         }]
     }
 }

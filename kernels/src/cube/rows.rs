@@ -1,31 +1,40 @@
 //! Reductions over the rows of a CSR, with hubs split into pieces.
 //!
 //! A kernel is launched for the pieces, which it writes below the output's rows, and then for the
-//! rows, where a hub merges its pieces in order. One buffer holds both to spare a binding.
+//! rows, where a hub merges its pieces in order. One buffer holds both to spare a binding, unless the
+//! output is in half precision: pieces are never narrowed.
+
+use std::ops::Range;
 
 use burn_cubecl::tensor::CubeTensor;
 use burn_gnn_graph::PIECE_EDGES;
 use cubecl::prelude::*;
 
-use super::launch::{Launcher, arg};
+use super::launch::{Launcher, arg, load, maybe_arg};
 use crate::spec::Adjacency;
 
 /// A packed CSR, and the rows or pieces that one launch works on.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Rows {
     words: OwnedTensor<u32>,
+    /// The pieces of a half-precision output, once they are written.
+    pieces_apart: ComptimeOption<OwnedTensor<f32>>,
     pub rows: usize,
     pub edges: usize,
     pieces: usize,
     first_slot: usize,
     slots: usize,
+    /// The slot of the buffer's first row.
+    base: usize,
 }
 
 /// What one unit reduces: edges, or for a hub the slots of its pieces.
 #[derive(CubeType)]
 pub(super) struct Span {
-    /// The row of the buffer to write.
+    /// The number of the row, or of the piece counted on from the last row.
     pub slot: usize,
+    /// The row of the buffer to write.
+    pub place: usize,
     pub row: usize,
     pub start: usize,
     pub end: usize,
@@ -78,6 +87,7 @@ impl Rows {
         }
         Span {
             slot,
+            place: slot - self.base,
             row,
             start,
             end,
@@ -102,19 +112,45 @@ impl Rows {
     }
 }
 
+/// Vector `lane` of the piece in a slot.
+#[cube]
+pub(super) fn load_piece<F: Float, O: Float, N: Size>(
+    rows: &Rows,
+    out: &Tensor<Vector<O, N>>,
+    slot: usize,
+    lane: usize,
+) -> Vector<F, N> {
+    #[comptime]
+    match &rows.pieces_apart {
+        ComptimeOption::Some(pieces) => {
+            let first = (slot - rows.rows) * pieces.stride(0) + lane * N::value();
+            let mut vector = Vector::<F, N>::new(F::new(0.0f32));
+            #[unroll]
+            for k in 0..N::value() {
+                vector.insert(k, F::cast_from(pieces[first + k]));
+            }
+            vector
+        }
+        ComptimeOption::None => load::<F, O, N>(out, slot, lane),
+    }
+}
+
 pub(super) fn bind(
     adjacency: &Adjacency<CubeTensor>,
-    first_slot: usize,
-    slots: usize,
+    slots: Range<usize>,
+    base: usize,
+    pieces: Option<&CubeTensor>,
 ) -> RowsLaunch {
     let shape = adjacency.shape;
     RowsLaunch::new(
         arg(&adjacency.words),
+        maybe_arg(pieces),
         shape.rows,
         shape.edges,
         shape.pieces,
-        first_slot,
-        slots,
+        slots.start,
+        slots.len(),
+        base,
     )
 }
 
@@ -125,15 +161,31 @@ pub(super) fn reduce(
     launcher: &Launcher,
     adjacency: &Adjacency<CubeTensor>,
     [width, lanes]: [usize; 2],
-    launch: impl Fn(CubeCount, CubeDim, RowsLaunch, TensorArg),
+    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
 ) -> CubeTensor {
     let (rows, pieces) = (adjacency.shape.rows, adjacency.shape.pieces);
-    let buffer = launcher.output([rows + pieces, width]);
-    for (first_slot, slots) in [(rows, pieces), (0, rows)] {
-        if slots > 0 {
-            let (count, dim) = launcher.grid(slots * lanes);
-            launch(count, dim, bind(adjacency, first_slot, slots), arg(&buffer));
+    let stage = |launcher: &Launcher, slots: Range<usize>, base, pieces, out: &CubeTensor| {
+        if !slots.is_empty() {
+            let (count, dim) = launcher.grid(slots.len() * lanes);
+            launch(
+                launcher,
+                count,
+                dim,
+                bind(adjacency, slots, base, pieces),
+                arg(out),
+            );
         }
+    };
+    if launcher.writes_half() && pieces > 0 {
+        let wide = launcher.wide();
+        let (apart, out) = (wide.output([pieces, width]), launcher.output([rows, width]));
+        stage(&wide, rows..rows + pieces, rows, None, &apart);
+        stage(launcher, 0..rows, 0, Some(&apart), &out);
+        return out;
+    }
+    let buffer = launcher.output([rows + pieces, width]);
+    for slots in [rows..rows + pieces, 0..rows] {
+        stage(launcher, slots, 0, None, &buffer);
     }
     let CubeTensor {
         client,

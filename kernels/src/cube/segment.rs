@@ -7,11 +7,14 @@ use cubecl::prelude::*;
 use super::{
     launch::{Launcher, arg, by_rows, dims, load, owned, store},
     math::splat,
-    rows::{Rows, reduce},
+    rows::{Rows, load_piece, reduce},
 };
-use crate::spec::{BlockShape, Dims, SegmentDense, SegmentGram};
+use crate::{
+    spec::{BlockShape, SegmentDense, SegmentGram},
+    storage::Output,
+};
 
-pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, dims_out: Dims) -> CubeTensor {
+pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let SegmentDense {
         x,
         mut matrices,
@@ -31,9 +34,9 @@ pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, dims_out: Dims
         shape = shape.transposed();
     }
     let [x, matrices] = [x, matrices].map(by_rows);
-    let launcher = Launcher::new(shape.outputs, [&matrices]);
-    let out = launcher.output(dims_out);
-    let (count, dim) = launcher.grid(dims_out[0] * dims_out[1] / launcher.vector);
+    let launcher = Launcher::new(shape.outputs, [&matrices], output.dtype);
+    let out = launcher.output(output.shape);
+    let (count, dim) = launcher.grid(output.shape[0] * output.shape[1] / launcher.vector);
     multiply::launch(
         launcher.client(),
         count,
@@ -44,19 +47,19 @@ pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, dims_out: Dims
         arg(&segments),
         bind(shape, &launcher),
         arg(&out),
-        launcher.element(),
+        launcher.types(),
     );
     out
 }
 
-pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>) -> CubeTensor {
+pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let ([x, grad], shape) = ([kernel.x, kernel.grad].map(by_rows), kernel.shape);
-    let launcher = Launcher::new(shape.outputs, [&grad]);
+    let launcher = Launcher::new(shape.outputs, [&grad], output.dtype);
     reduce(
         &launcher,
         &kernel.groups,
         [shape.size(), shape.size() / launcher.vector],
-        |count, dim, groups, out| {
+        |launcher, count, dim, groups, out| {
             outer_sums::launch(
                 launcher.client(),
                 count,
@@ -65,9 +68,9 @@ pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>) -> CubeTensor {
                 groups,
                 arg(&x),
                 arg(&grad),
-                bind(shape, &launcher),
+                bind(shape, launcher),
                 out,
-                launcher.element(),
+                launcher.types(),
             );
         },
     )
@@ -85,13 +88,13 @@ fn bind(shape: BlockShape, launcher: &Launcher) -> BlockLaunch {
 }
 
 #[cube(launch)]
-fn multiply<F: Float, N: Size>(
-    x: &Tensor<F>,
-    matrices: &Tensor<Vector<F, N>>,
+fn multiply<F: Float, E: Float, O: Float, N: Size>(
+    x: &Tensor<E>,
+    matrices: &Tensor<Vector<E, N>>,
     segments: &Tensor<u32>,
     block: &Block,
-    out: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    out: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let (row, lane) = owned(&*out);
     if row >= out.shape(0) {
@@ -100,20 +103,20 @@ fn multiply<F: Float, N: Size>(
     let (segment, first) = (segments[row] as usize, lane / block.lanes * block.inputs);
     let mut sum = splat::<F, N>(0.0f32);
     for input in first..first + block.inputs {
-        sum += load(matrices, segment, input * block.lanes + lane % block.lanes)
-            * Vector::new(x[row * x.stride(0) + input]);
+        sum += load::<F, E, N>(matrices, segment, input * block.lanes + lane % block.lanes)
+            * Vector::new(F::cast_from(x[row * x.stride(0) + input]));
     }
     store(out, row, lane, sum);
 }
 
 #[cube(launch)]
-fn outer_sums<F: Float, N: Size>(
+fn outer_sums<F: Float, E: Float, O: Float, N: Size>(
     groups: &Rows,
-    x: &Tensor<F>,
-    grad: &Tensor<Vector<F, N>>,
+    x: &Tensor<E>,
+    grad: &Tensor<Vector<E, N>>,
     block: &Block,
-    out: &mut Tensor<Vector<F, N>>,
-    #[define(F)] _element: ElemType,
+    out: &mut Tensor<Vector<O, N>>,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let lanes = out.shape(1) / N::value();
     if !groups.has_work(lanes) {
@@ -125,10 +128,11 @@ fn outer_sums<F: Float, N: Size>(
     let mut sum = splat::<F, N>(0.0f32);
     for position in span.start..span.end {
         let row = groups.column(position);
-        sum += load(grad, row, output) * Vector::new(x[row * x.stride(0) + input]);
+        sum += load::<F, E, N>(grad, row, output)
+            * Vector::new(F::cast_from(x[row * x.stride(0) + input]));
     }
     for piece in span.first_piece..span.end_piece {
-        sum += load(&*out, piece, lane);
+        sum += load_piece::<F, O, N>(groups, &*out, piece, lane);
     }
-    store(out, span.slot, lane, sum);
+    store(out, span.place, lane, sum);
 }

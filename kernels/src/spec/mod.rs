@@ -131,8 +131,8 @@ impl Shapes for Vec<Dims> {
 }
 
 impl Kernel<Dims, usize> {
-    /// The elements in the largest buffer that the kernel allocates on a GPU.
-    pub(crate) fn largest_buffer(&self) -> usize {
+    /// The largest buffer that the kernel allocates on a GPU, and whether it is always wide.
+    pub(crate) fn largest_buffer(&self) -> (Dims, bool) {
         let shapes = self.output_shapes();
         let (rows, width) = (
             shapes[0][0],
@@ -148,10 +148,11 @@ impl Kernel<Dims, usize> {
             Self::SharedBackward(SharedBackward { by_source, .. }) => {
                 with_pieces(&by_source.adjacency) * by_source.heads
             }
-            // The gradients of keys that are the values take columns of their own at first.
             Self::Attend(Attend { attention })
             | Self::AttendBackward(AttendBackward { attention, .. }) => {
-                2 * with_pieces(&attention.adjacency)
+                // The gradients of keys that are the values take columns of their own at first.
+                let copies = if shapes.len() == 1 { 2 } else { 1 };
+                return ([with_pieces(&attention.adjacency), copies * width], true);
             }
             Self::GatedSum(GatedSum { adjacency, .. })
             | Self::SegmentGram(SegmentGram {
@@ -162,8 +163,7 @@ impl Kernel<Dims, usize> {
             }
             _ => rows,
         };
-        rows.checked_mul(width)
-            .expect("the output has more elements than memory has addresses")
+        ([rows, width], false)
     }
 }
 

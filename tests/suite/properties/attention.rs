@@ -10,10 +10,10 @@ use proptest::{option, prelude::*, sample::select};
 
 use super::{
     formulas::{by_head, ends, leaky_relu, on_grid, stacked, times},
-    harness::{Trial, for_all, graph_of, properties, shaped},
+    harness::{Target, Trial, for_all, graph_of, properties, shaped},
 };
 
-properties!(fused, masked, with_features, returned_weights, dropout);
+properties!(fused, masked, with_features, returned_weights, dropout; in half: fused, masked, with_features);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Score {
@@ -199,13 +199,15 @@ impl Setup {
     }
 }
 
-fn fused(on_gpu: bool) {
-    let widths = if on_gpu {
+fn fused(target: Target) {
+    let widths = if target.is_gpu {
         &[1, 3, 8, 12, 32][..]
     } else {
         &[1, 3, 7, 8, 16, 17, 32, 40, 67]
     };
-    for_all(on_gpu, setups(widths), |trial, setup| {
+    for_all(target, setups(widths), |trial, setup| {
+        // Backward subtracts the product of the gradient and the output, which was rounded when it was stored.
+        trial.cancelling_terms.set(setup.width);
         let graph = graph_of(&setup.case, &trial.device);
         let attend = |inputs| {
             let (values, attention) = setup.arguments(inputs);
@@ -217,9 +219,9 @@ fn fused(on_gpu: bool) {
     });
 }
 
-fn masked(on_gpu: bool) {
+fn masked(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (setups(NARROW), any::<bool>()),
         |trial, (setup, is_per_head)| {
             let (graph, [a, b, c]) = (graph_of(&setup.case, &trial.device), setup.inputs(trial));
@@ -235,9 +237,9 @@ fn masked(on_gpu: bool) {
     );
 }
 
-fn with_features(on_gpu: bool) {
+fn with_features(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (setups(NARROW), select(vec![1, 3, 9])),
         |trial, (setup, depth)| {
             let (graph, [a, b, c]) = (graph_of(&setup.case, &trial.device), setup.inputs(trial));
@@ -266,8 +268,8 @@ fn with_features(on_gpu: bool) {
     );
 }
 
-fn returned_weights(on_gpu: bool) {
-    for_all(on_gpu, setups(NARROW), |trial, setup| {
+fn returned_weights(target: Target) {
+    for_all(target, setups(NARROW), |trial, setup| {
         let (graph, [values, b, c]) = (graph_of(&setup.case, &trial.device), setup.inputs(trial));
         let (count, numbers) = (graph.num_edges(), setup.edges().1);
         let attend = |[b, c]: [Tensor<2>; 2]| {
@@ -307,9 +309,9 @@ fn returned_weights(on_gpu: bool) {
 }
 
 /// One-hot values show which weights were dropped, and the gradients must follow the same mask.
-fn dropout(on_gpu: bool) {
+fn dropout(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (setups(&[1]), any::<bool>()),
         |trial, (mut setup, is_masked)| {
             let mut seen = std::collections::HashSet::new();

@@ -12,7 +12,7 @@ use proptest::{prelude::*, sample::select, strategy::ValueTree, test_runner::Tes
 
 use super::{
     formulas::{ends, leaky_relu, on_grid, times},
-    harness::{for_all, for_one, graph_of, properties, shaped},
+    harness::{Target, for_all, for_one, graph_of, properties, shaped},
 };
 
 properties!(
@@ -21,8 +21,7 @@ properties!(
     with_projected_features,
     many_chunks_of_features,
     over_time,
-    trilinear
-);
+    trilinear; in half: between_nodes, with_added_features, with_projected_features, over_time, trilinear);
 
 fn gates() -> impl Strategy<Value = Gate> {
     select(vec![
@@ -51,9 +50,9 @@ fn apply(gate: Gate, z: &Matrix) -> Matrix {
     })
 }
 
-fn between_nodes(on_gpu: bool) {
+fn between_nodes(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), gates(), widths(), linear_reductions()),
         |trial, (case, gate, width, (reduce, reduction))| {
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case.edges));
@@ -76,9 +75,9 @@ fn between_nodes(on_gpu: bool) {
     );
 }
 
-fn with_added_features(on_gpu: bool) {
+fn with_added_features(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), gates(), 1..4usize, select(vec![1, 3, 8, 33])),
         |trial, (case, gate, heads, width)| {
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case.edges));
@@ -107,7 +106,7 @@ fn with_added_features(on_gpu: bool) {
     );
 }
 
-fn with_projected_features(on_gpu: bool) {
+fn with_projected_features(target: Target) {
     let cases = (
         graphs(),
         gates(),
@@ -116,7 +115,7 @@ fn with_projected_features(on_gpu: bool) {
         linear_reductions(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (case, gate, width, depth, (reduce, reduction))| {
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case.edges));
@@ -161,8 +160,8 @@ pub fn large_graph(nodes: usize, edges: usize) -> GraphCase {
     case
 }
 
-fn many_chunks_of_features(on_gpu: bool) {
-    for_one(on_gpu, |trial| {
+fn many_chunks_of_features(target: Target) {
+    for_one(target, |trial| {
         let (case, width) = (large_graph(50, 4500), 256);
         let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case.edges));
         trial.check_one_draw(
@@ -186,7 +185,7 @@ fn many_chunks_of_features(on_gpu: bool) {
 }
 
 /// The harness lays the weights out both as `[edges, time]` and as `[time, edges]`.
-fn over_time(on_gpu: bool) {
+fn over_time(target: Target) {
     let cases = (
         graphs(),
         select(vec![4, 5, 19]),
@@ -194,7 +193,7 @@ fn over_time(on_gpu: bool) {
         linear_reductions(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (case, steps, width, (reduce, reduction))| {
             let graph = graph_of(&case, &trial.device);
@@ -218,9 +217,9 @@ fn over_time(on_gpu: bool) {
     );
 }
 
-fn trilinear(on_gpu: bool) {
+fn trilinear(target: Target) {
     for_all(
-        on_gpu,
+        target,
         ([0..4usize, 0..6, 0..6], select(vec![1, 3, 17])),
         |trial, ([batch, n, m], width)| {
             trial.check(

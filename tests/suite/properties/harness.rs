@@ -21,6 +21,13 @@ const CPU_CASES: u32 = 96;
 /// Most cases compile a new shader.
 const GPU_CASES: u32 = 16;
 
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub is_gpu: bool,
+    /// In f16 and bf16, in place of f32 and f64.
+    pub is_half: bool,
+}
+
 pub fn graph_of(case: &GraphCase, device: &Device) -> Graph {
     let (sources, targets) = (case.sources, case.targets);
     let nodes = match case.is_bipartite {
@@ -82,38 +89,54 @@ pub struct Trial {
     variation: Variation,
     dtype: DType,
     state: Cell<u64>,
+    /// The number of rounded terms that may cancel in one value.
+    pub cancelling_terms: Cell<usize>,
 }
 
 /// Runs `test` on the CPU, or on the GPU if there is one.
 pub fn for_all<T: Debug>(
-    on_gpu: bool,
+    target: Target,
     strategy: impl Strategy<Value = T>,
     test: impl Fn(&Trial, T),
 ) {
-    let Some(device) = (if on_gpu { gpu() } else { Some(Device::flex()) }) else {
+    let Some(device) = (if target.is_gpu {
+        gpu()
+    } else {
+        Some(Device::flex())
+    }) else {
         return;
     };
+    if target.is_half && !device.supports_dtype(DType::F16) {
+        return;
+    }
     let mut config = Config {
         failure_persistence: None,
         max_shrink_time: 5_000,
         ..Config::default()
     };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = if on_gpu { GPU_CASES } else { CPU_CASES };
+        config.cases =
+            if target.is_gpu { GPU_CASES } else { CPU_CASES } / if target.is_half { 3 } else { 1 };
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(0);
     }
     let result = TestRunner::new(config).run(&(strategy, variations()), |(case, variation)| {
-        let dtype = if variation.is_double && device.supports_dtype(DType::F64) {
-            DType::F64
+        let [usual, other] = if target.is_half {
+            [DType::F16, DType::BF16]
         } else {
-            DType::F32
+            [DType::F32, DType::F64]
+        };
+        let dtype = if variation.is_double && device.supports_dtype(other) {
+            other
+        } else {
+            usual
         };
         test(
             &Trial {
                 device: device.clone(),
                 state: Cell::new(variation.seed),
+                cancelling_terms: 1.into(),
                 variation,
                 dtype,
             },
@@ -127,9 +150,9 @@ pub fn for_all<T: Debug>(
 }
 
 /// Runs `test` once, for a case that is too large to repeat.
-pub fn for_one(on_gpu: bool, test: impl Fn(&Trial)) {
+pub fn for_one(target: Target, test: impl Fn(&Trial)) {
     let is_done = Cell::new(false);
-    for_all(on_gpu, Just(()), |trial, ()| {
+    for_all(target, Just(()), |trial, ()| {
         if !is_done.get() {
             test(trial);
             is_done.set(true);
@@ -137,11 +160,15 @@ pub fn for_one(on_gpu: bool, test: impl Fn(&Trial)) {
     });
 }
 
-/// Makes a CPU test and a GPU test of each function.
+/// Makes a CPU test and a GPU test of each function, and two more of those after `in half:`.
 macro_rules! properties {
-    ($($name:ident),*) => {
-        mod cpu { $(#[test] fn $name() { super::$name(false) })* }
-        mod gpu { $(#[test] fn $name() { super::$name(true) })* }
+    ($($name:ident),* $(; in half: $($half:ident),*)?) => {
+        properties!(@in cpu, false, false, $($name)*);
+        properties!(@in gpu, true, false, $($name)*);
+        $(properties!(@in cpu_half, false, true, $($half)*); properties!(@in gpu_half, true, true, $($half)*);)?
+    };
+    (@in $module:ident, $is_gpu:literal, $is_half:literal, $($name:ident)*) => {
+        mod $module { $(#[test] fn $name() { super::$name(super::Target { is_gpu: $is_gpu, is_half: $is_half }) })* }
     };
 }
 pub(super) use properties;
@@ -163,6 +190,7 @@ impl Trial {
             variation: self.variation.clone(),
             dtype,
             state: self.state.clone(),
+            cancelling_terms: self.cancelling_terms.clone(),
         }
     }
 
@@ -180,6 +208,8 @@ impl Trial {
         let bits = match (is_coarse, self.dtype) {
             (true, _) => 3,
             (_, DType::F64) => 53,
+            (_, DType::F16) => 11,
+            (_, DType::BF16) => 8,
             _ => 24,
         };
         Matrix::from_fn(dims, |_, _| {
@@ -200,6 +230,20 @@ impl Trial {
         actual: impl Fn([Tensor<2>; N]) -> Tensor<D>,
         formula: impl FnOnce(&[Matrix]) -> Matrix,
     ) {
+        // What a formula derives from the drawn values may have more digits than half precision.
+        let stored = |input: Matrix<f64>| {
+            matrix_of(tensor_of(
+                &input,
+                Layout::Contiguous,
+                &Device::flex(),
+                self.dtype,
+            ))
+        };
+        let inputs = if self.dtype.size() == 2 {
+            inputs.map(stored)
+        } else {
+            inputs
+        };
         let expected = self.expected(&inputs, formula);
         let all: usize = (1 << N) - 1;
         // Of many inputs: none, each alone, all, and one other subset.
@@ -350,11 +394,14 @@ impl Trial {
             .values()
             .iter()
             .fold(1.0, |scale, value| value.abs().max(scale));
+        let spread = (self.cancelling_terms.get() as f64).sqrt();
         let allowed = scale
-            * if self.dtype == DType::F64 {
-                1e-12
-            } else {
-                5e-5
+            * match self.dtype {
+                DType::F64 => 1e-12,
+                // Four roundings of the largest value.
+                DType::F16 => 2f64.powi(-9) * spread,
+                DType::BF16 => 2f64.powi(-6) * spread,
+                _ => 5e-5,
             };
         for (at, (actual, expected)) in actual.values().iter().zip(expected.values()).enumerate() {
             assert!(

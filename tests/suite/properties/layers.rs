@@ -13,11 +13,11 @@ use burn_gnn_check::{
 use proptest::{prelude::*, sample::select};
 
 use super::{
-    harness::{for_all, graph_of, properties, reductions, shaped},
+    harness::{Target, for_all, graph_of, properties, reductions, shaped},
     operations::{activate, first_rows, positive_weights},
 };
 
-properties!(linear, gcn, sgc, sage_and_graph_conv, gin);
+properties!(linear, gcn, sgc, sage_and_graph_conv, gin; in half: linear);
 
 pub fn parameter<const D: usize>(tensor: Tensor<D>) -> Param<Tensor<D>> {
     Param::initialized(ParamId::new(), tensor)
@@ -45,10 +45,10 @@ fn small(matrix: Matrix<f64>) -> Matrix<f64> {
     matrix.map(|value| value / 16.0)
 }
 
-fn linear(on_gpu: bool) {
+fn linear(target: Target) {
     let rows = prop_oneof![4 => 0..20usize, 1 => 380..400usize, 1 => 4090..4110usize];
     for_all(
-        on_gpu,
+        target,
         (rows, width_pairs()),
         |trial, (rows, [d_input, d_output])| {
             trial.check(
@@ -61,7 +61,7 @@ fn linear(on_gpu: bool) {
     );
 }
 
-fn gcn(on_gpu: bool) {
+fn gcn(target: Target) {
     let cases = (
         prop_oneof![square_graphs(), block_graphs()],
         width_pairs(),
@@ -69,7 +69,7 @@ fn gcn(on_gpu: bool) {
         any::<bool>(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (case, [d_input, d_output], activation, self_loops)| {
             let graph = graph_of(&case, &trial.device);
@@ -102,9 +102,9 @@ fn gcn(on_gpu: bool) {
     );
 }
 
-fn sgc(on_gpu: bool) {
+fn sgc(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (square_graphs(), width_pairs(), 0..4usize),
         |trial, (case, [d_input, d_output], hops)| {
             let graph = graph_of(&case, &trial.device);
@@ -128,10 +128,10 @@ fn sgc(on_gpu: bool) {
     );
 }
 
-fn sage_and_graph_conv(on_gpu: bool) {
+fn sage_and_graph_conv(target: Target) {
     let cases = (graphs(), width_pairs(), reductions(), any::<bool>());
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (case, [d_input, d_output], (reduce, reduction), is_sage)| {
             let (graph, weights) = (graph_of(&case, &trial.device), [d_input, d_output]);
@@ -181,9 +181,9 @@ fn sage_and_graph_conv(on_gpu: bool) {
     );
 }
 
-fn gin(on_gpu: bool) {
+fn gin(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (prop_oneof![square_graphs(), block_graphs()], width_pairs()),
         |trial, (case, [d_input, d_output])| {
             let graph = graph_of(&case, &trial.device);

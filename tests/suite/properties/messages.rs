@@ -16,7 +16,7 @@ use burn_gnn_check::{
 use proptest::sample::select;
 
 use super::{
-    harness::{for_all, graph_of, properties, reductions},
+    harness::{Target, for_all, graph_of, properties, reductions},
     layers::linear_of,
 };
 
@@ -37,9 +37,9 @@ fn times(a: &Matrix, b: &Matrix) -> Matrix {
     })
 }
 
-fn propagate(on_gpu: bool) {
+fn propagate(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), select(vec![1, 3, 8]), reductions()),
         |trial, (case, width, (reduce, reduction))| {
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case));
@@ -79,13 +79,13 @@ fn propagate(on_gpu: bool) {
     );
 }
 
-fn softmax_beside_mean(on_gpu: bool) {
+fn softmax_beside_mean(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), select(vec![1, 4])),
         |trial, (case, width)| {
             // Split hubs use Burn's own `exp` and `log`, which Vulkan lacks in f64.
-            if on_gpu && trial.is_double() {
+            if target.is_gpu && trial.is_double() {
                 return;
             }
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case));
@@ -124,9 +124,9 @@ fn softmax_beside_mean(on_gpu: bool) {
     );
 }
 
-fn map_edges(on_gpu: bool) {
+fn map_edges(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), select(vec![1, 4])),
         |trial, (case, width)| {
             let (graph, (_, targets)) = (graph_of(&case, &trial.device), ends(&case));
@@ -151,8 +151,8 @@ fn map_edges(on_gpu: bool) {
 }
 
 /// With a `propagate` inside, so that recomputation nests.
-fn recompute(on_gpu: bool) {
-    for_all(on_gpu, square_graphs(), |trial, case| {
+fn recompute(target: Target) {
+    for_all(target, square_graphs(), |trial, case| {
         trial.check(
             [[case.sources, 4], [4, 3]].map(|dims| trial.random(dims)),
             |[x, weight]| {

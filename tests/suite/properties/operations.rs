@@ -5,7 +5,7 @@ use burn_gnn_check::{
 };
 use proptest::{option, prelude::*, sample::select};
 
-use super::harness::{Trial, for_all, graph_of, properties, reductions, shaped};
+use super::harness::{Target, Trial, for_all, graph_of, properties, reductions, shaped};
 
 properties!(
     aggregate,
@@ -16,12 +16,11 @@ properties!(
     gather,
     scatter,
     softmax,
-    epilogue
-);
+    epilogue; in half: aggregate, aggregate_weighted, aggregate_heads, aggregate_normalized, edge_dot, gather, scatter, softmax, epilogue);
 
-fn aggregate(on_gpu: bool) {
+fn aggregate(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), widths(), reductions()),
         |trial, (case, width, (reduce, reduction))| {
             let graph = graph_of(&case, &trial.device);
@@ -34,9 +33,9 @@ fn aggregate(on_gpu: bool) {
     );
 }
 
-fn aggregate_weighted(on_gpu: bool) {
+fn aggregate_weighted(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), widths(), reductions()),
         |trial, (case, width, (reduce, reduction))| {
             let (graph, edges) = (graph_of(&case, &trial.device), case.edges.len());
@@ -52,10 +51,10 @@ fn aggregate_weighted(on_gpu: bool) {
     );
 }
 
-fn aggregate_heads(on_gpu: bool) {
+fn aggregate_heads(target: Target) {
     let cases = (graphs(), 2..5usize, widths(), any::<bool>(), reductions());
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (case, heads, width, is_shared, (reduce, reduction))| {
             let (graph, own_heads) = (
@@ -96,13 +95,13 @@ pub fn positive_weights(trial: &Trial, case: &GraphCase) -> Matrix<f64> {
         .map(|weight| f64::from((weight.abs() + 0.25) as f32))
 }
 
-fn aggregate_normalized(on_gpu: bool) {
+fn aggregate_normalized(target: Target) {
     let cases = (
         prop_oneof![square_graphs(), block_graphs()],
         widths(),
         option::of(select(vec![1.0, 2.0])),
     );
-    for_all(on_gpu, cases, |trial, (case, width, loops)| {
+    for_all(target, cases, |trial, (case, width, loops)| {
         let (graph, x) = (
             graph_of(&case, &trial.device),
             trial.random([case.sources, width]),
@@ -127,9 +126,9 @@ fn aggregate_normalized(on_gpu: bool) {
     });
 }
 
-fn edge_dot(on_gpu: bool) {
+fn edge_dot(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), 1..4usize, widths()),
         |trial, (case, heads, width)| {
             let graph = graph_of(&case, &trial.device);
@@ -156,8 +155,8 @@ fn ids(trial: &Trial, case: &GraphCase) -> (Vec<usize>, Index) {
     (ids, index)
 }
 
-fn gather(on_gpu: bool) {
-    for_all(on_gpu, (graphs(), widths()), |trial, (case, width)| {
+fn gather(target: Target) {
+    for_all(target, (graphs(), widths()), |trial, (case, width)| {
         let (ids, index) = ids(trial, &case);
         let x = trial.random([case.targets, width]);
         trial.check(
@@ -168,9 +167,9 @@ fn gather(on_gpu: bool) {
     });
 }
 
-fn scatter(on_gpu: bool) {
+fn scatter(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (graphs(), widths(), reductions()),
         |trial, (case, width, (reduce, reduction))| {
             let (ids, index) = ids(trial, &case);
@@ -183,9 +182,9 @@ fn scatter(on_gpu: bool) {
     );
 }
 
-fn softmax(on_gpu: bool) {
+fn softmax(target: Target) {
     for_all(
-        on_gpu,
+        target,
         (
             graphs(),
             widths(),
@@ -236,10 +235,10 @@ pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
     })
 }
 
-fn epilogue(on_gpu: bool) {
+fn epilogue(target: Target) {
     let rows = prop_oneof![4 => 0..20usize, 1 => 380..900usize];
     for_all(
-        on_gpu,
+        target,
         (rows, widths(), activations(), select(vec![1.0, 16.0])),
         |trial, (rows, width, activation, spread)| {
             trial.check(

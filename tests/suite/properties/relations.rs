@@ -11,7 +11,7 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use super::{
     formulas::{by_head, by_kind, ends, leaky_relu, on_grid, times},
     gates::large_graph,
-    harness::{Trial, for_all, for_one, graph_of, properties, shaped},
+    harness::{Target, Trial, for_all, for_one, graph_of, properties, shaped},
     layers::{linear_of, parameter},
 };
 
@@ -21,14 +21,13 @@ properties!(
     featureless_rgcn,
     rgat,
     many_chunks_of_pairs,
-    hgt
-);
+    hgt; in half: segment_matmul, rgcn);
 
-fn segment_matmul(on_gpu: bool) {
+fn segment_matmul(target: Target) {
     let ids = prop_oneof![3 => vec(0..5usize, 0..30), 1 => vec(prop_oneof![Just(3usize), 0..4usize], 900..1200)];
     let widths = prop::array::uniform2(select(vec![1, 3, 8, 17]));
     for_all(
-        on_gpu,
+        target,
         (ids, widths, any::<bool>()),
         |trial, (mut ids, [inputs, outputs], is_sorted)| {
             if is_sorted {
@@ -218,7 +217,7 @@ fn check_rgcn(
     );
 }
 
-fn rgcn(on_gpu: bool) {
+fn rgcn(target: Target) {
     let cases = (
         typed(),
         decompositions(),
@@ -226,7 +225,7 @@ fn rgcn(on_gpu: bool) {
         reductions(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (typed, decomposition, [inputs, outputs], reductions)| {
             check_rgcn(
@@ -242,7 +241,7 @@ fn rgcn(on_gpu: bool) {
     );
 }
 
-fn featureless_rgcn(on_gpu: bool) {
+fn featureless_rgcn(target: Target) {
     let decompositions = select(vec![
         Decomposition::Full,
         Decomposition::Bases(1),
@@ -255,7 +254,7 @@ fn featureless_rgcn(on_gpu: bool) {
         reductions(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (typed, decomposition, width, (reduce, reduction))| {
             let (edges, nodes) = (typed.edges(&trial.device), typed.case.sources);
@@ -368,7 +367,7 @@ fn check_rgat(
     );
 }
 
-fn rgat(on_gpu: bool) {
+fn rgat(target: Target) {
     let scores = select(vec![
         RgatScore::Additive(0.25),
         RgatScore::Multiplicative(1),
@@ -382,7 +381,7 @@ fn rgat(on_gpu: bool) {
         any::<bool>(),
     );
     for_all(
-        on_gpu,
+        target,
         cases,
         |trial, (typed, decomposition, heads, score, within)| {
             check_rgat(trial, &typed, decomposition, heads, score, within)
@@ -390,9 +389,9 @@ fn rgat(on_gpu: bool) {
     );
 }
 
-fn many_chunks_of_pairs(on_gpu: bool) {
-    for_one(on_gpu, |trial| {
-        let edges = if on_gpu { 40_000 } else { 12_000 };
+fn many_chunks_of_pairs(target: Target) {
+    for_one(target, |trial| {
+        let edges = if target.is_gpu { 40_000 } else { 12_000 };
         let mut typed = Typed::new(large_graph(20_000, edges), 13, 3);
         check_rgat(
             trial,
@@ -417,10 +416,10 @@ fn many_chunks_of_pairs(on_gpu: bool) {
 }
 
 /// Two relations from one type into another, which share the edges between them.
-fn hgt(on_gpu: bool) {
+fn hgt(target: Target) {
     const NAMES: [(&str, &str, &str); 2] = [("a", "first", "b"), ("a", "second", "b")];
     for_all(
-        on_gpu,
+        target,
         (bipartite_graphs(), 1..3usize, select(vec![1, 3]), 0..4usize),
         |trial, (case, heads, width, thirds)| {
             let trial = &trial.single_on_gpu();

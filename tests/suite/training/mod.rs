@@ -5,6 +5,7 @@ mod graphs;
 mod links;
 mod losses;
 mod nodes;
+mod precision;
 
 use burn::prelude::*;
 use burn_gnn::prelude::*;

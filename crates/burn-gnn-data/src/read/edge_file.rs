@@ -97,7 +97,7 @@ impl EdgeFile {
             .filter(|name| name.parse::<usize>().is_err())
             .map(|name| plain_name(name))
             .collect();
-        let is_header = |names: &[String]| {
+        let is_header = |names: &[String], _: &[String]| {
             named_ends(names).is_some() || stated.iter().any(|name| names.contains(name))
         };
         Table::new(

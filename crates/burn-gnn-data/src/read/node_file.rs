@@ -110,15 +110,15 @@ impl NodeFile {
             .filter(|name| name.parse::<usize>().is_err())
             .map(|name| plain_name(name))
             .collect();
-        let is_header = |names: &[String]| {
-            let is_usual = |name: &&String| {
+        let is_header = |names: &[String], cells: &[String]| {
+            let is_usual = |(name, cell): &(&String, &String)| {
                 ID_NAMES.contains(&name.as_str())
                     || OTHER_NAMES.contains(&name.as_str())
-                    || name.ends_with("id")
+                    || ends_in_word_id(cell)
             };
             stated.iter().any(|name| names.contains(name))
                 || names.iter().any(|name| name == "id" || name == "nodeid")
-                || names.iter().filter(is_usual).count() >= names.len().min(2)
+                || names.iter().zip(cells).filter(is_usual).count() >= names.len().min(2)
         };
         let table = Table::new(
             path,
@@ -249,4 +249,17 @@ impl<P: Into<PathBuf>> From<P> for NodeFile {
     fn from(path: P) -> Self {
         Self::new(path)
     }
+}
+
+/// As `user_id`, `user ID` and `userId` do, and `david` and `MADRID` do not.
+fn ends_in_word_id(cell: &str) -> bool {
+    ["id", "Id", "ID"].iter().any(|id| {
+        let before = cell
+            .trim()
+            .strip_suffix(id)
+            .and_then(|stem| stem.chars().last());
+        before.is_some_and(|before| {
+            !before.is_alphanumeric() || (before.is_lowercase() && *id != "id")
+        })
+    })
 }

@@ -60,7 +60,7 @@ pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
             &options,
             &Expected {
                 least_columns: 2,
-                is_header: &|names| names.iter().any(|name| is_label(name)),
+                is_header: &|names, _| names.iter().any(|name| is_label(name)),
             },
         )?;
         let label = (0..table.width())

@@ -1,5 +1,6 @@
 //! Batches on the host. A loader calls a [`Sampler`] from its threads and uploads the result.
 
+mod budget;
 mod graphs;
 mod lanes;
 mod links;
@@ -61,6 +62,7 @@ pub struct SampledGraph {
     edge_ids: Vec<Ids>,
     blocks: Vec<Block>,
     is_whole: bool,
+    fanout_limit: Option<usize>,
 }
 
 impl SampledGraph {
@@ -77,6 +79,7 @@ impl SampledGraph {
             graph,
             blocks: Vec::new(),
             is_whole: true,
+            fanout_limit: None,
         }
     }
 
@@ -87,6 +90,7 @@ impl SampledGraph {
             edge_ids,
             blocks: Vec::new(),
             is_whole: false,
+            fanout_limit: None,
         }
     }
 
@@ -113,6 +117,11 @@ impl SampledGraph {
     /// Whether this is the original, which later batches will share.
     pub fn is_whole(&self) -> bool {
         self.is_whole
+    }
+
+    /// The limit on fan-outs that held it to its [budget](Neighbors::with_budget), if it needed one.
+    pub fn fanout_limit(&self) -> Option<usize> {
+        self.fanout_limit
     }
 
     /// Sorts the edges that a model will use, so that the training thread need not.

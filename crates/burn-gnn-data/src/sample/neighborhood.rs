@@ -6,9 +6,15 @@ use burn_gnn_graph::{Ids, Nodes, Topology};
 use foldhash::{HashMap, HashSet};
 use rand::SeedableRng;
 
-use super::{Block, Neighbors, Random, SampledGraph, lanes::Lane, reached::Reached};
+use super::{
+    Block, Neighbors, Random, SampledGraph,
+    budget::{Attempt, Overrun},
+    lanes::Lane,
+    reached::Reached,
+};
 use crate::{
     DataError, EdgeSet, GraphData,
+    error::ensure,
     graph::{Triple, nodes_between},
 };
 
@@ -57,7 +63,7 @@ impl Excluded {
 }
 
 /// The edges of one set that were drawn, hop after hop.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Drawn {
     sources: Vec<u32>,
     targets: Vec<u32>,
@@ -66,6 +72,7 @@ struct Drawn {
 }
 
 /// One batch while it is sampled: seeds go in, and then it is expanded.
+#[derive(Clone)]
 pub(super) struct Neighborhood<'a> {
     index: &'a NeighborIndex,
     reached: Vec<Reached>,
@@ -161,13 +168,45 @@ impl Neighborhood<'_> {
     }
 
     pub fn expand(mut self, excluded: &Excluded, seed: u64) -> Result<SampledGraph, DataError> {
+        let (budget, seeds) = (self.index.config.budget, self.num_nodes());
+        let mut attempt = Attempt::first(budget);
+        ensure!(
+            attempt.check_nodes(seeds).is_ok(),
+            DataError::Invalid,
+            "a batch has {seeds} seed nodes, which is over its budget of {} nodes; raise that, or lower the batch size",
+            budget.unwrap_or_default()[0]
+        );
+        let start = budget.map(|_| self.clone());
+        while self.walk(excluded, seed, &mut attempt).is_err() {
+            (self, attempt) = (
+                start.clone().expect("only a budget is overrun"),
+                attempt.next(),
+            );
+        }
+        Ok(SampledGraph {
+            fanout_limit: attempt.limit,
+            ..self.finish()?
+        })
+    }
+
+    fn num_nodes(&self) -> usize {
+        self.reached.iter().map(|set| set.nodes.len()).sum()
+    }
+
+    fn walk(
+        &mut self,
+        excluded: &Excluded,
+        seed: u64,
+        attempt: &mut Attempt,
+    ) -> Result<(), Overrun> {
         let mut random = Random::seed_from_u64(seed);
         self.reached
             .iter_mut()
             .for_each(|set| set.after_hop.push(set.nodes.len()));
         for hop in 0..self.index.config.fanouts.len() {
             for lane in self.index.lanes.iter().filter(|lane| lane.fanouts[hop] > 0) {
-                self.follow(lane, hop, excluded, &mut random);
+                self.follow(lane, hop, excluded, &mut random, attempt)?;
+                attempt.check_nodes(self.num_nodes())?;
             }
             self.reached
                 .iter_mut()
@@ -176,11 +215,19 @@ impl Neighborhood<'_> {
                 .iter_mut()
                 .for_each(|set| set.after_hop.push(set.edges.len()));
         }
-        self.finish()
+        Ok(())
     }
 
     /// Draws one lane's edges into the nodes that the hop before reached.
-    fn follow(&mut self, lane: &Lane, hop: usize, excluded: &Excluded, random: &mut Random) {
+    fn follow(
+        &mut self,
+        lane: &Lane,
+        hop: usize,
+        excluded: &Excluded,
+        random: &mut Random,
+        attempt: &mut Attempt,
+    ) -> Result<(), Overrun> {
+        let nodes = self.num_nodes();
         let NeighborIndex { graph, config, .. } = self.index;
         let ([from, to], rows, codes) = (
             graph.ends[lane.set],
@@ -198,6 +245,14 @@ impl Neighborhood<'_> {
                 self.times.0[moment as usize],
                 config.time_bound,
             );
+            let mut grant = |candidates| {
+                attempt.grant(
+                    lane.fanouts[hop],
+                    candidates,
+                    config.replace,
+                    nodes + out.edges.len() - first,
+                )
+            };
             if excluded.ends.contains(&(to, node)) {
                 let relation = |position: usize| {
                     codes.map_or(lane.set as u32, |codes| {
@@ -212,7 +267,7 @@ impl Neighborhood<'_> {
                     .collect();
                 lane.draw(
                     config,
-                    lane.fanouts[hop],
+                    grant(allowed.len())?,
                     (allowed.len(), |at| allowed[at]),
                     random,
                     &mut picked,
@@ -220,7 +275,7 @@ impl Neighborhood<'_> {
             } else {
                 lane.draw(
                     config,
-                    lane.fanouts[hop],
+                    grant(visible.len())?,
                     (visible.len(), |at| visible.start + at),
                     random,
                     &mut picked,
@@ -251,6 +306,7 @@ impl Neighborhood<'_> {
             };
             *source = self.reached[from].row(*source, moment);
         }
+        Ok(())
     }
 
     fn finish(self) -> Result<SampledGraph, DataError> {

@@ -24,6 +24,8 @@ pub struct Neighbors {
     pub(super) time_bound: Option<TimeBound>,
     pub(super) latest: bool,
     pub(super) blocks: bool,
+    /// Of nodes and of edges.
+    pub(super) budget: Option<[usize; 2]>,
 }
 
 impl Neighbors {
@@ -42,6 +44,7 @@ impl Neighbors {
             time_bound: None,
             latest: false,
             blocks: false,
+            budget: None,
         }
     }
 
@@ -99,6 +102,19 @@ impl Neighbors {
     #[must_use]
     pub fn with_blocks(self, blocks: bool) -> Self {
         Self { blocks, ..self }
+    }
+
+    /// Holds every batch to this many nodes and edges, over all types, so that no hub can end a run.
+    ///
+    /// A batch that fits is left as it is. Any other is drawn again with a limit on all fan-outs, lower
+    /// by a third each time, so hubs give up edges first. If even one edge each is too many, the last
+    /// nodes get none. A batch with more seeds than `nodes` is an error.
+    #[must_use]
+    pub fn with_budget(self, nodes: usize, edges: usize) -> Self {
+        Self {
+            budget: Some([nodes, edges]),
+            ..self
+        }
     }
 
     /// The time bound, if there is one.

@@ -2,7 +2,7 @@ use foldhash::HashMap;
 
 /// The nodes of one set that a batch reached, in order. Each is reached once per moment, which is a
 /// distinct time among the seeds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Reached {
     /// Each row plus one, by node and moment.
     rows: HashMap<(u32, u32), u32>,

@@ -1,6 +1,7 @@
 //! The host side, through its public API.
 
 mod arrays;
+mod budgets;
 mod datasets;
 #[cfg(feature = "download")]
 mod download;

@@ -351,6 +351,23 @@ fn a_node_table_is_joined_by_id_and_becomes_inputs() {
 }
 
 #[test]
+fn words_that_end_in_id_are_no_header() {
+    for first in ["david,madrid", "DAVID,MADRID"] {
+        let graph = joined(
+            "source,target\nann,bob\n",
+            &format!("{first}\nann,oslo\nbob,lima\n"),
+        );
+        assert!(graph.is_ok_and(|graph| graph.num_nodes() == 3), "{first}");
+    }
+    assert_eq!(
+        joined("source,target\nann,bob\n", "userId,team ID\nann,x\nbob,x\n")
+            .unwrap()
+            .num_nodes(),
+        2
+    );
+}
+
+#[test]
 fn a_node_table_that_does_not_fit_is_an_error() {
     for (nodes, expected) in [
         (

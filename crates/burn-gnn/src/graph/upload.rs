@@ -1,54 +1,76 @@
 //! Device copies of host arrays.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    marker::PhantomData,
+    sync::{Mutex, PoisonError},
+};
 
 use burn::tensor::{AllocationProperty, Bytes, DType, Device, Int, Tensor, TensorData};
 use burn_gnn_graph::Csr;
-use burn_gnn_kernels::spec;
+use burn_gnn_kernels::{expect_fits, spec};
+use bytemuck::Pod;
 
 /// An array of `u32` for the kernels.
 pub(crate) type Words = Tensor<1, Int>;
 pub(crate) type Adjacency = spec::Adjacency<Words>;
 pub(crate) type Scales = spec::Scales<Tensor<2>>;
 
-/// On the CPU the tensor shares the host's array instead of copying it.
-pub(crate) fn words(host: impl AsRef<[u32]> + Send + 'static, device: &Device) -> Words {
-    struct AsBytes<T>(T);
-    impl<T: AsRef<[u32]>> AsRef<[u8]> for AsBytes<T> {
+/// A host array as a tensor's data, without a copy.
+fn shared<T: Pod + Send + 'static, const D: usize>(
+    host: impl AsRef<[T]> + Send + 'static,
+    dims: [usize; D],
+    dtype: DType,
+) -> TensorData {
+    struct AsBytes<H, T>(H, PhantomData<T>);
+    impl<H: AsRef<[T]>, T: Pod> AsRef<[u8]> for AsBytes<H, T> {
         fn as_ref(&self) -> &[u8] {
             bytemuck::cast_slice(self.0.as_ref())
         }
     }
-    let len = host.as_ref().len();
-    if len == 0 {
-        return Tensor::empty([0], (device, DType::U32));
-    }
     let bytes = Bytes::from_shared(
-        bytes::Bytes::from_owner(AsBytes(host)),
+        bytes::Bytes::from_owner(AsBytes(host, PhantomData)),
         AllocationProperty::Native,
     );
-    Tensor::from_data(
-        TensorData::from_bytes(bytes, [len], DType::U32),
-        (device, DType::U32),
-    )
+    TensorData::from_bytes(bytes, dims, dtype)
 }
 
-/// Rows of floats in the device's dtype. The CPU shares them with the host instead of copying.
-pub(crate) fn rows(host: Arc<Vec<f32>>, dims: [usize; 2], device: &Device) -> Tensor<2> {
-    struct AsBytes(Arc<Vec<f32>>);
-    impl AsRef<[u8]> for AsBytes {
-        fn as_ref(&self) -> &[u8] {
-            bytemuck::cast_slice(&self.0)
+/// On the CPU the tensor shares the host's array instead of copying it.
+pub(crate) fn words(host: impl AsRef<[u32]> + Send + 'static, device: &Device) -> Words {
+    let dims = [host.as_ref().len()];
+    if dims == [0] {
+        return Tensor::empty(dims, (device, DType::U32));
+    }
+    expect_fits(&dims, DType::U32, device);
+    Tensor::from_data(shared(host, dims, DType::U32), (device, DType::U32))
+}
+
+/// Rows of floats in a dtype, by default the device's. In f32 the CPU shares them with the host.
+#[cfg(feature = "train")]
+pub(crate) fn rows(
+    host: std::sync::Arc<Vec<f32>>,
+    dims: [usize; 2],
+    device: &Device,
+    dtype: Option<DType>,
+) -> Tensor<2> {
+    use half::{bf16, f16, vec::HalfFloatVecExt};
+    struct Floats(std::sync::Arc<Vec<f32>>);
+    impl AsRef<[f32]> for Floats {
+        fn as_ref(&self) -> &[f32] {
+            &self.0
         }
     }
+    let dtype = dtype.unwrap_or_else(|| device.settings().float_dtype.into());
     if host.is_empty() {
-        return Tensor::empty(dims, device);
+        return Tensor::empty(dims, (device, dtype));
     }
-    let bytes = Bytes::from_shared(
-        bytes::Bytes::from_owner(AsBytes(host)),
-        AllocationProperty::Native,
-    );
-    Tensor::from_data(TensorData::from_bytes(bytes, dims, DType::F32), device)
+    expect_fits(&dims, dtype, device);
+    // Burn would convert one value at a time.
+    let data = match dtype {
+        DType::F16 => TensorData::new(Vec::<f16>::from_f32_slice(&host), dims),
+        DType::BF16 => TensorData::new(Vec::<bf16>::from_f32_slice(&host), dims),
+        _ => shared(Floats(host), dims, DType::F32),
+    };
+    Tensor::from_data(data, (device, dtype))
 }
 
 pub(crate) fn adjacency(csr: &Csr, device: &Device) -> Adjacency {

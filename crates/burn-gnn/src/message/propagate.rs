@@ -1,6 +1,9 @@
 //! The two entry points, and the reductions of `propagate`.
 
+use std::sync::{Arc, OnceLock};
+
 use burn::prelude::*;
+use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
 use super::{EdgeChunk, MessageInputs, plan::Plan, sweep::Sweep};
@@ -114,16 +117,25 @@ impl Edges {
             Index::new(graph.num_targets(), targets, graph.device())
                 .expect("the ids are the graph's own")
         });
-        let (splits_hubs, each) = (hubs.is_some(), reductions.clone());
+        let (splits_hubs, each, dtype) = (
+            hubs.is_some(),
+            reductions.clone(),
+            Arc::new(OnceLock::new()),
+        );
+        let of_messages = dtype.clone();
         let partials = sweep.run(plan, message, move |messages, groups| {
+            // A sum on the way to a mean, or a piece of a hub, may be past the range of half precision.
+            let wide = working_dtype(*of_messages.get_or_init(|| messages.dtype()));
+            let messages = messages.cast(wide);
             side_by_side(
                 each.iter()
                     .flat_map(|reduce| reduce.partial(messages.clone(), groups, splits_hubs))
                     .collect(),
             )
         });
+        let dtype = *dtype.get().expect("a sweep has at least one chunk");
         if partials.dims().contains(&0) {
-            return partials;
+            return partials.cast(dtype);
         }
 
         let count = reductions.len()
@@ -152,7 +164,7 @@ impl Edges {
             }
             result
         };
-        side_by_side(reductions.into_iter().map(finish).collect())
+        side_by_side(reductions.into_iter().map(finish).collect()).cast(dtype)
     }
 
     /// [`Graph::map_edges`], where weights multiply the messages and the closure reads the features.

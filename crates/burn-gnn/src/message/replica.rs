@@ -8,6 +8,7 @@ use burn::{
     prelude::*,
     tensor::{GradientCheckpointingStrategy, Gradients},
 };
+use burn_gnn_kernels::working_dtype;
 
 use crate::{
     ops::{
@@ -126,12 +127,13 @@ impl<M: Module> Replica<M> {
             .then(|| backward_from(output, cotangent))?;
         for (parameter, leaf) in self.parameters.iter_mut().zip(leaves) {
             if let Some(part) = leaf.and_then(|leaf| leaf.grad_remove(&mut grads)) {
+                let wide = working_dtype(part.dtype());
                 parameter.gradient = Some(
                     parameter
                         .gradient
                         .take()
                         .into_iter()
-                        .fold(part, Tensor::add),
+                        .fold(part.cast(wide), Tensor::add),
                 );
             }
         }

@@ -1,7 +1,7 @@
 //! One pass over the chunks in forward, and another in backward.
 
 use burn::prelude::*;
-use burn_gnn_kernels::{run, spec::AddRows};
+use burn_gnn_kernels::{spec::AddRows, working_dtype};
 
 use super::{
     EdgeChunk, MessageInputs,
@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     graph::{Edges, Graph, Index},
-    ops::{Op, Reduce, Slot, gather, scatter, zeros},
+    memory::run,
+    ops::{Op, Reduce, Slot, gather, scatter, times, zeros, zeros_in},
     shape::{expect_device, expect_size},
 };
 
@@ -130,7 +131,7 @@ impl<M: Module + 'static> Sweep<M> {
                 chunk
                     .find(Place::Weights, 0)
                     .into_iter()
-                    .fold(messages, Tensor::mul),
+                    .fold(messages, times),
                 groups,
             )
         };
@@ -166,8 +167,15 @@ impl<M: Module + 'static> Sweep<M> {
 
         let dims = output.dims();
         op.finish(output, dims, move |grad, grads| {
-            let start = |(_, table, slot): &(_, Tensor<2>, Slot)| {
-                slot.is_tracked().then(|| zeros(table.dims(), table))
+            // A node's gradient is a sum over many chunks, and an edge's comes from one.
+            let start = |(place, table, slot): &(Place, Tensor<2>, Slot)| {
+                let dtype = if matches!(place, Place::Source | Place::Target) {
+                    working_dtype(table.dtype())
+                } else {
+                    table.dtype()
+                };
+                slot.is_tracked()
+                    .then(|| zeros_in(table.dims(), dtype, graph.device()))
             };
             let mut totals: Vec<_> = tables.floats.iter().map(start).collect();
             for (chunk, seeds) in plan.chunks.iter().zip(all_seeds) {
@@ -189,7 +197,8 @@ impl<M: Module + 'static> Sweep<M> {
                     let Destinations { distinct, groups } =
                         Destinations::of(&chunk.ids(*place), table.dims()[0], &graph);
                     *total = total.take().map(|total| {
-                        add_rows(total, scatter(part, &groups, Reduce::Sum), &distinct)
+                        let sums = scatter(part.cast(total.dtype()), &groups, Reduce::Sum);
+                        add_rows(total, sums, &distinct)
                     });
                 }
             }

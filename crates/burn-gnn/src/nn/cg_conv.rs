@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, Norm, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, dense, map_rows, plus},
 };
 
@@ -104,6 +105,7 @@ pub struct CgConv {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("CgConv", self);
         let edges = edges.into();
         edges.expect_untyped("CgConv", self.d_edge);
         edges.expect_one_weight("CgConv");

@@ -3,6 +3,7 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 use super::linear;
 use crate::{
     graph::Codes,
+    memory,
     ops::{Reduce, aggregate},
     shape::expect_device,
 };
@@ -60,6 +61,7 @@ impl CodeEncoder {
     /// - output: `[rows, d_output]`
     #[track_caller]
     pub fn forward(&self, codes: &Codes) -> Tensor<2> {
+        let _phase = memory::layer("CodeEncoder", self);
         let (weight, given) = (self.weight.val(), codes.sizes());
         assert!(
             given == self.sizes,

@@ -1,7 +1,7 @@
 use burn::{module::ModuleDisplay, prelude::*};
 
 use super::{FeedForward, GraphLayer, Mlp, NodeFeatures};
-use crate::{graph::Edges, ops::Reduce, shape::expect_size};
+use crate::{graph::Edges, memory, ops::Reduce, shape::expect_size};
 
 /// The settings of an [`EdgeConv`].
 #[derive(Config, Debug)]
@@ -48,6 +48,7 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
     for EdgeConv<N>
 {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("EdgeConv", self);
         let edges = edges.into();
         edges.expect_plain_weights("EdgeConv");
         let x = x.into().into_pair("EdgeConv", edges.graph());

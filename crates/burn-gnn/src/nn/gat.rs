@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Attention, AttentionWeights, Tail, dense, map_rows, take_rows},
 };
 
@@ -129,6 +130,7 @@ pub struct Gat {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Gat {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gat", self);
         self.convolve(x.into(), &edges.into(), None)
     }
 }
@@ -141,6 +143,7 @@ impl Gat {
         x: impl Into<NodeFeatures>,
         edges: impl Into<Edges>,
     ) -> (Tensor<2>, AttentionWeights) {
+        let _phase = memory::layer("Gat", self);
         with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
     }
 

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Attention, AttentionWeights, Tail, take_rows},
 };
 
@@ -139,6 +140,7 @@ pub struct GatV2 {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GatV2 {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("GatV2", self);
         self.convolve(x.into(), &edges.into(), None)
     }
 }
@@ -151,6 +153,7 @@ impl GatV2 {
         x: impl Into<NodeFeatures>,
         edges: impl Into<Edges>,
     ) -> (Tensor<2>, AttentionWeights) {
+        let _phase = memory::layer("GatV2", self);
         with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
     }
 

@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Reduce, aggregate_normalized_then, aggregate_then},
 };
 
@@ -88,6 +89,7 @@ pub struct Gcn {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Gcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gcn", self);
         let edges = edges.into();
         let graph = edges.graph();
         edges.expect_plain_weights("Gcn");

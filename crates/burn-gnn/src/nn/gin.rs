@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Reduce, aggregate, plus, times},
     shape::expect_size,
 };
@@ -70,6 +71,7 @@ pub struct Gin<N = Mlp> {
 
 impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gin<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gin", self);
         let edges = edges.into();
         edges.expect_plain_weights("Gin");
         let (sources, targets) = x.into().into_pair("Gin", edges.graph());

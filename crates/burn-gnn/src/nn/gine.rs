@@ -7,6 +7,7 @@ use burn::{
 use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, gin::plus_own, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated},
 };
 
@@ -90,6 +91,7 @@ pub struct Gine<N = Mlp> {
 
 impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gine<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gine", self);
         let edges = edges.into();
         edges.expect_untyped(
             "Gine",

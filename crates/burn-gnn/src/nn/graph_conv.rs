@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Reduce},
 };
 
@@ -77,6 +78,7 @@ pub struct GraphConv {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("GraphConv", self);
         let edges = edges.into();
         let (sources, root) = x
             .into()

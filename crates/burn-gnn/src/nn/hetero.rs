@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     graph::{ByType, HeteroGraph, Index, Relation},
+    memory,
     ops::{Activation, Reduce, map_rows, plus, scatter, stack_rows},
     shape::expect_size,
 };
@@ -96,6 +97,7 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
     /// Applies the layers. The graph must have exactly their relations.
     #[track_caller]
     pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
+        let _phase = memory::layer("Hetero", self);
         let sources = x.into();
         expect_relations_and_types("Hetero", &self.relations, &sources, graph);
         let mut x = target_rows(sources.clone(), graph);

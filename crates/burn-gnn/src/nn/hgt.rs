@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     graph::{ByType, HeteroGraph, Relation, upload},
+    memory,
     ops::{
         Activation, RelationMatrices, Tail, combine, dense, epilogue, gelu, map_rows,
         relational_dot, relational_sum, softmax, stack_rows, take_rows, times,
@@ -187,6 +188,7 @@ impl Hgt {
     /// Applies the layer. The graph must have exactly its types and relations.
     #[track_caller]
     pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
+        let _phase = memory::layer("Hgt", self);
         let (x, width) = (x.into(), self.heads.inner());
         expect_relations_and_types("Hgt", &self.order, &x, graph);
         let own: Vec<_> = self.node_types.iter().map(|(name, _)| name).collect();

@@ -6,6 +6,7 @@ use burn::{
 use super::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Reduce, aggregate, combine},
 };
 
@@ -82,6 +83,7 @@ pub struct MeshBlock {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
+        let _phase = memory::layer("MeshBlock", self);
         let (edges, [d_node], [d_edge]) = (
             edges.into(),
             self.nodes.1.gamma.dims(),

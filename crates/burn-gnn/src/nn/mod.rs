@@ -27,7 +27,7 @@
 //!
 //! [`GlobalPool`] reduces each graph of a batch, and [`Trilinear`] compares two sequences.
 //! [`CodeEncoder`] and [`EmbeddingTable`] make inputs from integer codes and from ids, and a
-//! [`Decoder`] scores pairs of nodes.
+//! [`Decoder`] scores pairs of nodes. [`Offload`] runs a layer on another device than its model's.
 
 mod any;
 mod cg_conv;
@@ -51,6 +51,7 @@ mod mesh_block;
 mod mlp;
 mod named;
 mod nn_conv;
+mod offload;
 mod pool;
 mod relation_weights;
 mod res_gated;
@@ -58,6 +59,7 @@ mod rgat;
 mod rgcn;
 mod sage;
 mod sgc;
+pub(crate) mod stand_in;
 mod transformer;
 mod trilinear;
 
@@ -67,6 +69,8 @@ pub use code_encoder::{CodeEncoder, CodeEncoderConfig};
 pub use decoder::{Decoder, DistMult, DistMultConfig, DotProduct, MlpDecoder, MlpDecoderConfig};
 pub use edge_conv::{EdgeConv, EdgeConvConfig};
 pub use embedding::{EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables};
+#[cfg(feature = "train")]
+pub(crate) use embedding::{embedding_tables, is_table_state};
 pub use epilogue::{Epilogue, EpilogueConfig};
 pub use gat::{Gat, GatConfig};
 pub use gat_v2::{GatV2, GatV2Config};
@@ -81,6 +85,7 @@ pub use mesh_block::{MeshBlock, MeshBlockConfig};
 pub use mlp::{Mlp, MlpConfig, Norm};
 pub use named::Named;
 pub use nn_conv::{NnConv, NnConvConfig};
+pub use offload::Offload;
 pub use pool::{GlobalPool, GlobalPoolConfig};
 pub use relation_weights::{Decomposition, RelationWeights};
 pub use res_gated::{ResGated, ResGatedConfig};

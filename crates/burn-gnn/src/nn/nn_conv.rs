@@ -7,6 +7,7 @@ use burn::{
 use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     message::MessageInputs,
     ops::{Activation, Reduce},
     shape::expect_size,
@@ -94,6 +95,7 @@ pub struct NnConv<N = Mlp> {
 
 impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer<X> for NnConv<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("NnConv", self);
         let (edges, d_input, d_output) = (edges.into(), self.d_input, self.d_output);
         assert!(
             edges.features().is_some(),

@@ -3,6 +3,7 @@ use burn::prelude::*;
 use super::layer::expect_nodes;
 use crate::{
     graph::Graph,
+    memory,
     ops::{Reduce, scatter},
 };
 
@@ -41,6 +42,7 @@ impl GlobalPool {
     /// - output: `[graphs, width]`
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
+        let _phase = memory::layer("GlobalPool", self);
         expect_nodes("GlobalPool", "x", &x, graph.num_targets(), graph);
         scatter(x, graph.membership(), self.reduce)
     }

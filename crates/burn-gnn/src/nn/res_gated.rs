@@ -7,6 +7,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, dense, plus},
 };
 
@@ -105,6 +106,7 @@ pub struct ResGated {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for ResGated {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("ResGated", self);
         let (edges, d_edge) = (edges.into(), self.d_edge.unwrap_or(0));
         edges.expect_untyped("ResGated", self.d_edge);
         edges.expect_one_weight("ResGated");

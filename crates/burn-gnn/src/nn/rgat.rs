@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     graph::{Edges, End, relations::Relations, upload},
+    memory,
     ops::{
         Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus,
         relational_ends, relational_sum, softmax, times,
@@ -211,6 +212,7 @@ pub struct Rgat {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgat {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Rgat", self);
         self.convolve(x.into(), &edges.into(), None)
     }
 }
@@ -223,6 +225,7 @@ impl Rgat {
         x: impl Into<NodeFeatures>,
         edges: impl Into<Edges>,
     ) -> (Tensor<2>, AttentionWeights) {
+        let _phase = memory::layer("Rgat", self);
         with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
     }
 

@@ -9,6 +9,7 @@ use burn_gnn_kernels::working_dtype;
 use super::{Decomposition, Epilogue, GraphLayer, NodeFeatures, RelationWeights, linear};
 use crate::{
     graph::{Edges, relations::Relations},
+    memory,
     ops::{
         Activation, Reduce, aggregate, gather, map_rows, plus, relational_sum, take_rows, times,
     },
@@ -111,6 +112,7 @@ pub struct Rgcn {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Rgcn", self);
         let edges = edges.into();
         let relations = edges.expect_relations("Rgcn", self.weights.num_relations());
         let (sources, root) = x
@@ -132,6 +134,7 @@ impl Rgcn {
     /// With blocks, or if the tables do not fit the graph.
     #[track_caller]
     pub fn forward_featureless(&self, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Rgcn", self);
         let edges = edges.into();
         let (graph, relations) = (
             edges.graph(),

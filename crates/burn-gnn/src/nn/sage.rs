@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Reduce, Tail, inverse_sqrt},
 };
 
@@ -94,6 +95,7 @@ pub struct Sage {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Sage", self);
         let edges = &edges.into();
         let (mut sources, root) = x
             .into()

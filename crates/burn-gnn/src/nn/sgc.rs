@@ -6,6 +6,7 @@ use burn::{
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::{Edges, Nodes},
+    memory,
     ops::{Activation, Tail, aggregate_normalized_then},
 };
 
@@ -81,6 +82,7 @@ pub struct Sgc {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Sgc", self);
         let edges = edges.into();
         let (graph, hops) = (edges.graph(), self.hops);
         let nodes = graph.nodes();

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     graph::Edges,
+    memory,
     ops::{Activation, Attention, AttentionWeights, Tail, combine, dense, plus},
 };
 
@@ -129,6 +130,7 @@ pub struct GraphTransformer {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphTransformer {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("GraphTransformer", self);
         self.convolve(x.into(), &edges.into(), None)
     }
 }
@@ -141,6 +143,7 @@ impl GraphTransformer {
         x: impl Into<NodeFeatures>,
         edges: impl Into<Edges>,
     ) -> (Tensor<2>, AttentionWeights) {
+        let _phase = memory::layer("GraphTransformer", self);
         with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
     }
 

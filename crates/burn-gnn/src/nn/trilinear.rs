@@ -1,7 +1,7 @@
 use burn::{module::Param, nn::Initializer, prelude::*};
 
 use super::linear;
-use crate::{ops::trilinear, shape::expect_size};
+use crate::{memory, ops::trilinear, shape::expect_size};
 
 /// The settings of a [`Trilinear`].
 #[derive(Config, Debug)]
@@ -53,6 +53,7 @@ impl Trilinear {
     /// Maps `[batch, n, d_input]` and `[batch, m, d_input]` to `[batch, n, m]`.
     #[track_caller]
     pub fn forward(&self, h: Tensor<3>, u: Tensor<3>) -> Tensor<3> {
+        let _phase = memory::layer("Trilinear", self);
         let (batch, width) = (h.dims()[0], self.weight.dims()[0] / 3);
         expect_size("Trilinear", "u", &u.dims(), 0, batch, "the batch of `h`");
         expect_size(

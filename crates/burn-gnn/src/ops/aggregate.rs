@@ -2,7 +2,6 @@
 
 use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::{
-    run,
     spec::{
         Aggregate, Combine, EdgeDot, Epilogue, ExtremeBackward, Messages, SharedBackward, TieShares,
     },
@@ -16,6 +15,7 @@ use crate::{
         Edges, End, Graph,
         upload::{self, Scales, Scaling, Words},
     },
+    memory::{run, run_wide},
     shape::{expect_device, expect_size, reshaped},
 };
 
@@ -112,11 +112,18 @@ pub(crate) fn aggregate_then<const D: usize>(
             )
         }
         // Backward needs the extreme itself, so the epilogue cannot overwrite it.
-        Reduce::Max | Reduce::Min => tail.apply(extreme(x, edges, reduce.combine())),
+        Reduce::Max | Reduce::Min if edges.weights().is_none() || x.dtype() == dtype => {
+            tail.apply(extreme(x, edges, reduce.combine()))
+        }
+        // It finds the winners by comparing products with that extreme, which must not be rounded.
+        Reduce::Max | Reduce::Min => {
+            let half = x.dtype();
+            tail.apply(extreme(x.cast(dtype), edges, reduce.combine()).cast(half))
+        }
     }
 }
 
-fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
+pub(super) fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
     let make = || {
         upload::mean_scales(
             graph.topology().adjacency(End::Target),
@@ -125,12 +132,6 @@ fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
         )
     };
     graph.scales().get_or(Scaling::Mean, dtype, make)
-}
-
-/// Turns sums over each target's edges into means.
-pub(super) fn divide_by_degree(sums: Tensor<2>, graph: &Graph) -> Tensor<2> {
-    let factors = mean_scales(graph, working_dtype(sums.dtype())).values;
-    times(sums, reshaped(factors, [graph.num_targets(), 1]))
 }
 
 #[derive(Default)]
@@ -150,7 +151,8 @@ pub(super) fn scaled_sum<const D: usize>(
     let Summing { scales, skip_loops } = summing;
     let (dims, layout) = Layout::of(&x, edges);
     let mut op = Op::default();
-    let ((x, x_slot), (_, weight_slot)) = (op.input(x), op.optional(edges.weights()));
+    let ((x, x_slot), (weights, weight_slot)) = (op.input(x), op.optional(edges.weights()));
+    let has_wider_weights = weights.is_some_and(|weights| weights.dtype() != x.dtype());
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
     let edges = edges.detached();
     let messages = move |rows| Messages {
@@ -179,13 +181,18 @@ pub(super) fn scaled_sum<const D: usize>(
                 weights: None,
                 ..messages(End::Target)
             };
+            let dots = EdgeDot {
+                messages,
+                at_rows,
+                at_columns: x,
+                extreme: None,
+            };
             grads.set(weight_slot, || {
-                run(EdgeDot {
-                    messages,
-                    at_rows,
-                    at_columns: x,
-                    extreme: None,
-                })
+                if has_wider_weights {
+                    run_wide(dots)
+                } else {
+                    run(dots)
+                }
             });
         }
         grads.set(x_slot, || {
@@ -252,13 +259,20 @@ fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Ten
 
 /// The sum of each row's messages, for the backward passes of other operations.
 pub(super) fn plain_sum(messages: Messages<Tensor<2>, Words>, x: Tensor<2>) -> Tensor<2> {
-    run(Aggregate {
+    run(summing(messages, x))
+}
+
+pub(super) fn summing(
+    messages: Messages<Tensor<2>, Words>,
+    x: Tensor<2>,
+) -> Aggregate<Tensor<2>, Words> {
+    Aggregate {
         messages,
         x,
         combine: Combine::Sum,
         scales: None,
         epilogue: Epilogue::NONE,
-    })
+    }
 }
 
 /// Applies the factors of a mean to a gradient.
@@ -271,7 +285,7 @@ pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> 
         "only a mean scales by row alone"
     );
     let factors = reshaped(scales.values.clone(), [grad.dims()[0], 1]);
-    grad.cast(factors.dtype()) * factors
+    times(grad, factors)
 }
 
 /// How the features of a node divide among the weights of an edge.

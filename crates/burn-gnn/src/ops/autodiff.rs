@@ -20,7 +20,10 @@ use burn_autodiff::{
     ops::{Backward, NodeGuard, Ops, OpsKind},
 };
 
-use crate::shape::{as_matrix, expect_size, reshape_exactly, reshaped};
+use crate::{
+    memory::Origin,
+    shape::{as_matrix, expect_size, reshape_exactly, reshaped},
+};
 
 /// Runs backward from `output`, taking `cotangent` as its gradient.
 ///
@@ -162,6 +165,11 @@ impl Op {
         };
         let mut output = output.autodiff().into_dispatch();
         if !self.parents.is_empty() {
+            let origin = Origin::here();
+            let pullback = move |grad, grads: &mut Grads| {
+                let _phase = origin.backward();
+                pullback(grad, grads);
+            };
             output = chain(output, self.parents, matrix_dims, Box::new(pullback));
         }
         Tensor::from_dispatch(output).with_gradient_checkpointing_strategy(strategy)

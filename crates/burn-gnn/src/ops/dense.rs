@@ -1,12 +1,10 @@
 //! A linear map of node features with its epilogue.
 
-use burn::tensor::Tensor;
-use burn_gnn_kernels::{
-    run,
-    spec::{Dense, Epilogue, Gram},
-};
+use burn::tensor::{DType, Device, Tensor};
+use burn_gnn_kernels::spec::{Dense, Epilogue, Gram};
 
 use super::{Tail, autodiff::Op};
+use crate::memory::run;
 
 /// `tail(x * weight + addend)`.
 pub(crate) fn dense(
@@ -50,9 +48,12 @@ pub(crate) fn dense(
 ///
 /// Burn's fusion may merge its own `zeros` with an operation on an empty tensor, and then launch
 /// neither, which leaves the buffer as it was.
-pub(crate) fn zeros([rows, width]: [usize; 2], like: &Tensor<2>) -> Tensor<2> {
-    let [x, weight] =
-        [[rows, 0], [0, width]].map(|dims| Tensor::empty(dims, (&like.device(), like.dtype())));
+pub(crate) fn zeros(dims: [usize; 2], like: &Tensor<2>) -> Tensor<2> {
+    zeros_in(dims, like.dtype(), &like.device())
+}
+
+pub(crate) fn zeros_in([rows, width]: [usize; 2], dtype: DType, device: &Device) -> Tensor<2> {
+    let [x, weight] = [[rows, 0], [0, width]].map(|dims| Tensor::empty(dims, (device, dtype)));
     run(Dense {
         x,
         weight,

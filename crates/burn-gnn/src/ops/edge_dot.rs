@@ -1,14 +1,12 @@
 //! One number per edge from the features at its two ends.
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::{
-    run,
-    spec::{EdgeDot, Messages},
-};
+use burn_gnn_kernels::spec::{EdgeDot, Messages};
 
 use super::{aggregate::plain_sum, autodiff::Op};
 use crate::{
-    graph::{End, Graph},
+    graph::{End, Graph, upload::Words},
+    memory::{run, run_wide},
     shape::{expect_device, expect_size},
 };
 
@@ -32,7 +30,7 @@ impl NodeRows for Tensor<2> {
     type PerEdge = Tensor<1>;
 
     fn dot(self, targets: Self, graph: &Graph) -> Tensor<1> {
-        dots(self, targets, graph, [graph.num_edges()])
+        dots(self, targets, graph, [graph.num_edges()], run)
     }
 }
 
@@ -41,7 +39,7 @@ impl NodeRows for Tensor<3> {
 
     fn dot(self, targets: Self, graph: &Graph) -> Tensor<2> {
         let heads = self.dims()[1];
-        dots(self, targets, graph, [graph.num_edges(), heads])
+        dots(self, targets, graph, [graph.num_edges(), heads], run)
     }
 }
 
@@ -58,12 +56,25 @@ pub fn edge_dot<X: NodeRows>(sources: X, targets: X, graph: &Graph) -> X::PerEdg
     sources.dot(targets, graph)
 }
 
+/// [`edge_dot`] in the working dtype.
+pub(super) fn wide_dots(sources: Tensor<3>, targets: Tensor<3>, graph: &Graph) -> Tensor<2> {
+    let heads = sources.dims()[1];
+    dots(
+        sources,
+        targets,
+        graph,
+        [graph.num_edges(), heads],
+        run_wide,
+    )
+}
+
 #[track_caller]
 fn dots<const D: usize, const R: usize>(
     sources: Tensor<D>,
     targets: Tensor<D>,
     graph: &Graph,
     dims: [usize; R],
+    run: fn(EdgeDot<Tensor<2>, Words>) -> Tensor<2>,
 ) -> Tensor<R> {
     let source_dims = sources.dims();
     for (name, x, end) in [

@@ -1,10 +1,7 @@
 //! Bias, activation and dropout, alone or as the end of another operation.
 
 use burn::tensor::{DType, Device, Distribution, Tensor};
-use burn_gnn_kernels::{
-    run,
-    spec::{Dropout, Epilogue, Finish, FinishBackward, Gram},
-};
+use burn_gnn_kernels::spec::{Dropout, Epilogue, Finish, FinishBackward, Gram};
 
 use super::{
     Activation,
@@ -12,6 +9,7 @@ use super::{
 };
 use crate::{
     graph::upload::Words,
+    memory::run,
     shape::{expect_size, reshaped},
 };
 

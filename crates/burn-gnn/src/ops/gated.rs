@@ -2,19 +2,20 @@
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::{
-    run,
     spec::{Dense, Epilogue, Gated, GatedEdges, GatedSum, Gram},
+    working_dtype,
 };
 
 use super::{
     Gate, Reduce,
-    aggregate::divide_by_degree,
+    aggregate::{mean_scales, scale_rows},
     arithmetic::zeros_from,
     autodiff::{Grads, Op, Slot},
     zeros,
 };
 use crate::{
     graph::{Edges, End, Graph, upload::Words},
+    memory::{run, run_wide},
     shape::{expect_device, expect_size},
 };
 
@@ -171,16 +172,18 @@ pub fn aggregate_gated(
     let mut terms = Terms::record(&mut op, message, &edges, heads);
     let (weights, weight_slot) = op.optional(edges.weights());
     terms.gated.weights = weights;
-    let sums = op.finish(terms.sum(End::Target), dims, move |grad, grads| {
-        terms.gated.grad = Some(grad);
+    let dtype = terms.gated.sources.dtype();
+    let scales = (reduce == Reduce::Mean).then(|| mean_scales(graph, working_dtype(dtype)));
+    let output = match &scales {
+        // The sum may be past the range of half precision.
+        Some(scales) => scale_rows(run_wide(terms.summing(End::Target)), Some(scales)).cast(dtype),
+        None => terms.sum(End::Target),
+    };
+    op.finish(output, dims, move |grad, grads| {
+        terms.gated.grad = Some(scale_rows(grad, scales.as_ref()));
         grads.set(weight_slot, || terms.dots());
         terms.pull_back(grads);
-    });
-    if reduce == Reduce::Mean {
-        divide_by_degree(sums, graph)
-    } else {
-        sums
-    }
+    })
 }
 
 /// For each edge and head, the dot product of the message with the target's row of `probes`, or
@@ -255,34 +258,42 @@ impl Terms {
     }
 
     fn sum(&self, rows: End) -> Tensor<2> {
+        run(self.summing(rows))
+    }
+
+    fn summing(&self, rows: End) -> GatedSum<Tensor<2>, Words> {
         let has_values = self.gated.features.is_some() || self.gated.weights.is_some();
         let order = if has_values {
             self.graph.order(rows)
         } else {
             None
         };
-        run(GatedSum {
+        GatedSum {
             gated: Gated {
                 order,
                 ..self.gated.clone()
             },
             adjacency: self.graph.adjacency(rows),
             by_source: rows == End::Source,
-        })
+        }
     }
 
-    fn each_edge(&self, edges: std::ops::Range<usize>, for_weights: bool) -> Tensor<2> {
+    fn each_edge(
+        &self,
+        edges: std::ops::Range<usize>,
+        for_weights: bool,
+    ) -> GatedEdges<Tensor<2>, Words> {
         let ends = [self.graph.sources().words(), self.graph.targets().words()];
-        run(GatedEdges {
+        GatedEdges {
             gated: self.gated.clone(),
             ends,
             edges,
             for_weights,
-        })
+        }
     }
 
     fn dots(&self) -> Tensor<2> {
-        self.each_edge(0..self.graph.num_edges(), true)
+        run_wide(self.each_edge(0..self.graph.num_edges(), true))
     }
 
     fn pull_back(&self, grads: &mut Grads) {
@@ -291,22 +302,25 @@ impl Terms {
         let count = self.graph.num_edges();
         let (Some(features), Some(projection)) = (&self.gated.features, &self.gated.projection)
         else {
-            return grads.set(self.features, || self.each_edge(0..count, false));
+            return grads.set(self.features, || run(self.each_edge(0..count, false)));
         };
         let [depth, inner] = projection.dims();
         let blank =
             |slot: Slot, like: &Tensor<2>| slot.is_tracked().then(|| zeros(like.dims(), like));
         let (mut of_features, mut of_projection) = (
             blank(self.features, features),
-            blank(self.projection, projection),
+            blank(
+                self.projection,
+                &projection.clone().cast(working_dtype(projection.dtype())),
+            ),
         );
         let is_wanted = depth > 0 && (of_features.is_some() || of_projection.is_some());
         let size = CHUNK_ELEMENTS.div_ceil(inner);
         for start in (0..count).step_by(size).filter(|_| is_wanted) {
             let rows = start..count.min(start + size);
-            let slopes = self.each_edge(rows.clone(), false);
+            let slopes = run(self.each_edge(rows.clone(), false));
             of_projection = of_projection.map(|total| {
-                let part = run(Gram::product(
+                let part = run_wide(Gram::product(
                     features.clone().slice(rows.clone()),
                     slopes.clone(),
                 ));

@@ -2,7 +2,6 @@
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::{
-    run,
     spec::{Aggregate, Epilogue, Gather, Messages, Softmax, TieShares},
     working_dtype,
 };
@@ -14,6 +13,7 @@ use super::{
 };
 use crate::{
     graph::{Index, upload::Words},
+    memory::run,
     shape::{expect_device, expect_size},
 };
 

@@ -26,7 +26,7 @@ pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
 pub use autodiff::backward_from;
 pub(crate) use autodiff::{Grads, Op, Slot};
 pub use burn_gnn_kernels::spec::{Activation, Gate};
-pub(crate) use dense::{dense, zeros};
+pub(crate) use dense::{dense, zeros, zeros_in};
 pub use edge_dot::{NodeRows, edge_dot};
 pub(crate) use epilogue::Tail;
 pub use epilogue::epilogue;

@@ -6,7 +6,7 @@ use burn_gnn_kernels::working_dtype;
 use super::{
     Reduce, Tail,
     aggregate::{Summing, scaled_sum},
-    gather, inverse_sqrt, scatter,
+    gather, inverse_sqrt, scatter, times,
 };
 use crate::{
     graph::{
@@ -77,9 +77,9 @@ pub(crate) fn aggregate_normalized_then(
     }
     if edges.weights().is_some_and(|weights| weights.is_tracked()) {
         // The factors need gradients too, so they stay outside the kernel.
-        let (original, targets) = (x.dtype(), 0..graph.num_targets());
+        let targets = 0..graph.num_targets();
         let Factors { scale, loops } = Factors::of_weights(edges, self_loops, dtype);
-        let x = x.cast(dtype) * scale.clone();
+        let x = times(x, scale.clone());
         let sum = scaled_sum(
             x.clone(),
             edges,
@@ -90,9 +90,9 @@ pub(crate) fn aggregate_normalized_then(
             Tail::NONE,
         );
         let sum = loops.into_iter().fold(sum, |sum, loops| {
-            sum + (x.clone() * loops).slice(targets.clone())
+            sum + times(x.clone(), loops).slice(targets.clone())
         });
-        return tail.apply((sum * scale.slice(targets)).cast(original));
+        return tail.apply(times(sum, scale.slice(targets)));
     }
     let scales = edges
         .scales()

@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::{
-    run,
     spec::{AddRows, BlockShape, EdgeDot, Messages},
     working_dtype,
 };
 
 use super::{
     Tail,
-    aggregate::plain_sum,
+    aggregate::summing,
     autodiff::{Grads, Op, Slot},
     dense, gather,
     segment::Segments,
@@ -28,6 +27,7 @@ use crate::{
         relations::{Chunk, Link, Plan, Relations},
         upload::{Adjacency, Words},
     },
+    memory::{run, run_wide},
     shape::reshaped,
 };
 
@@ -158,7 +158,7 @@ impl Sweep {
         relations: &Arc<Relations>,
     ) -> Self {
         let ((x, x_slot), (rows, matrix_slot)) = (op.input(x), op.input(matrices.rows));
-        // Sums run over many chunks, so half precision is widened once and not in each kernel.
+        // Sums run over many chunks, so all but the nodes' rows is in the working dtype.
         let dtype = working_dtype(x.dtype());
         let matrices = RelationMatrices {
             rows: rows.cast(dtype),
@@ -168,7 +168,7 @@ impl Sweep {
             relations: relations.clone(),
             to_edges: None,
             heads,
-            x: x.cast(dtype),
+            x,
             matrices,
             weights: None,
             x_slot,
@@ -214,10 +214,10 @@ impl Sweep {
     /// A row for each pair, from the rows of the nodes.
     fn collect(&self, link: &Link, nodes: &Tensor<2>) -> Tensor<2> {
         let edges = link.edges.as_ref().map(|[by_pair, _]| by_pair);
-        plain_sum(
+        run_wide(summing(
             self.messages(&link.by_pair, edges, nodes.dims()[1]),
             nodes.clone(),
-        )
+        ))
     }
 
     /// Adds the rows of the pairs to those of the nodes.
@@ -240,9 +240,9 @@ impl Sweep {
             channels: width / heads,
             ..self.messages(&link.by_pair, None, width)
         };
-        run(EdgeDot {
+        run_wide(EdgeDot {
             messages,
-            at_rows: pairs,
+            at_rows: pairs.cast(nodes.dtype()),
             at_columns: nodes.clone(),
             extreme: None,
         })
@@ -251,7 +251,7 @@ impl Sweep {
     fn sum(&self) -> Tensor<2> {
         let plan = self.plan();
         plan.chunks.iter().fold(
-            zeros([plan.rows[1], self.matrices.width()], &self.x),
+            zeros([plan.rows[1], self.matrices.width()], &self.matrices.rows),
             |total, chunk| {
                 let transformed = self
                     .segments(chunk)
@@ -269,9 +269,9 @@ impl Sweep {
         grads: Option<&mut Grads>,
         wants_dots: bool,
     ) -> Option<Tensor<2>> {
-        let (plan, y) = (self.plan(), y.cast(self.x.dtype()));
+        let plan = self.plan();
         let blank = |slot: Slot, like: &Tensor<2>| {
-            (grads.is_some() && slot.is_tracked()).then(|| zeros(like.dims(), like))
+            (grads.is_some() && slot.is_tracked()).then(|| zeros(like.dims(), &self.matrices.rows))
         };
         let (mut of_x, mut of_matrices) = (
             blank(self.x_slot, &self.x),

@@ -1,14 +1,12 @@
 //! Products in which each row has the matrix of its own kind.
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::{
-    run,
-    spec::{BlockShape, SegmentDense, SegmentGram},
-};
+use burn_gnn_kernels::spec::{BlockShape, SegmentDense, SegmentGram};
 
 use super::{autodiff::Op, gather, zeros_from};
 use crate::{
     graph::Index,
+    memory::run,
     shape::{as_matrix, expect_device, expect_size},
 };
 

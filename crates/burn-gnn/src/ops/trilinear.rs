@@ -1,13 +1,13 @@
 //! The similarity of all pairs from two sequences, as one batched product.
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::{
-    run,
-    spec::{Dense, Epilogue, Gram},
-};
+use burn_gnn_kernels::spec::{Dense, Epilogue, Gram};
 
 use super::{autodiff::Op, zeros_from};
-use crate::shape::{as_matrix, reshaped};
+use crate::{
+    memory::run,
+    shape::{as_matrix, reshaped},
+};
 
 /// `bias + weight . [h, u, h * u]`, computed as `h . (weight[0] + weight[2] * u) + weight[1] . u`.
 pub(crate) fn trilinear(

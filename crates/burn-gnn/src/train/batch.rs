@@ -1,13 +1,14 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use burn::prelude::*;
+use burn::{prelude::*, tensor::DType};
 
 use super::{
     Rows,
+    resident::Resident,
     rows::{Uploads, in_context, upload_field},
 };
 use crate::{
-    data::{Block, EdgeSet, GraphData, Role, Sample, SampledGraph, Seeds},
+    data::{Block, GraphData, Role, Sample, SampledGraph, Seeds},
     graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, upload},
     shape::expect_size,
 };
@@ -19,6 +20,8 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Batch {
     resident: Arc<Resident>,
+    /// The same, unless the graph was sent to another device.
+    of_graph: Arc<Resident>,
     seeds: Arc<Seeds>,
     /// With the autodiff context that tensors are given.
     device: Device,
@@ -26,86 +29,14 @@ pub struct Batch {
     replaced_edges: Option<Edges>,
 }
 
-/// A sampled graph's copies on a device.
-#[derive(Debug)]
-pub(super) struct Resident {
-    pub host: Arc<SampledGraph>,
-    pub device: Device,
-    nodes: Vec<Arc<Uploads>>,
-    edges: Vec<Arc<Uploads>>,
-    /// For the whole and then for each block.
-    plain: Vec<OnceLock<Edges>>,
-    hetero: Vec<OnceLock<HeteroGraph>>,
-}
-
-impl Resident {
-    pub fn new(host: Arc<SampledGraph>, device: &Device) -> Arc<Self> {
-        let (graph, device, parts) = (
-            host.graph(),
-            device.clone().without_autodiff(),
-            1 + host.blocks().len(),
-        );
-        let nodes = graph
-            .node_sets()
-            .iter()
-            .zip(host.node_ids())
-            .map(|(set, ids)| {
-                Uploads::new(
-                    format!("`{}` nodes", set.name()),
-                    set.fields(),
-                    ids,
-                    &device,
-                )
-            });
-        let edges = graph
-            .edge_sets()
-            .iter()
-            .zip(host.edge_ids())
-            .map(|(set, ids)| {
-                Uploads::new(
-                    format!("`{}` edges", set.relation().name()),
-                    set.fields(),
-                    ids,
-                    &device,
-                )
-            });
-        Arc::new(Self {
-            nodes: nodes.collect(),
-            edges: edges.collect(),
-            plain: vec![OnceLock::new(); parts],
-            hetero: vec![OnceLock::new(); parts],
-            device,
-            host,
-        })
-    }
-
-    fn upload(&self, set: &EdgeSet) -> Edges {
-        let (fields, device) = (set.fields(), &self.device);
-        let mut edges = Edges::from(Graph::new(set.topology().clone(), device));
-        if let Some(weights) = fields.get(Role::Weights) {
-            edges = edges.weighted(upload_field(weights, device));
-        }
-        if let Some(features) = fields.get(Role::Features) {
-            edges = edges.with_features(upload_field(features, device));
-        }
-        if let Some(relations) = fields.get(Role::Relations) {
-            edges = edges.with_relations(
-                &Index::new(
-                    relations.width(),
-                    relations.as_codes().unwrap_or_default(),
-                    device,
-                )
-                .expect("the codes were checked"),
-            );
-        }
-        edges
-    }
-}
-
 impl Batch {
     /// A sampler's batch on a device. On an autodiff device, a model's dropout acts on its inputs.
     pub fn new(sample: Sample, device: &Device) -> Self {
-        Self::sharing(Resident::new(sample.graph, device), sample.seeds, device)
+        Self::sharing(
+            Resident::new(sample.graph, device, None),
+            sample.seeds,
+            device,
+        )
     }
 
     pub(super) fn sharing(resident: Arc<Resident>, seeds: Seeds, device: &Device) -> Self {
@@ -115,6 +46,7 @@ impl Batch {
             .map(|uploads| Rows::new(uploads.clone(), device))
             .collect();
         Self {
+            of_graph: resident.clone(),
             resident,
             seeds: seeds.into(),
             device: device.clone(),
@@ -241,6 +173,7 @@ impl Batch {
                 labels.as_floats().to_vec().into(),
                 [labels.rows(), labels.width()],
                 &self.resident.device,
+                None,
             ),
             &self.device,
         )
@@ -250,7 +183,10 @@ impl Batch {
     #[track_caller]
     pub fn seed_field(&self, role: impl Into<Role>) -> Tensor<2> {
         match self.seeds.fields.require(role) {
-            Ok(field) => in_context(upload_field(field, &self.resident.device), &self.device),
+            Ok(field) => in_context(
+                upload_field(field, &self.resident.device, self.resident.dtype),
+                &self.device,
+            ),
             Err(error) => panic!("for the batch's seeds, {error}"),
         }
     }
@@ -278,11 +214,48 @@ impl Batch {
         let (edges, expected) = (edges.into(), self.host().edges().topology().nodes());
         assert!(
             edges.graph().nodes() == expected,
-            "Batch::with_edges: the edges are on {}, but the batch has {expected}",
+            "Batch::of_graph: the edges are on {}, but the batch has {expected}",
             edges.graph().nodes()
         );
         Self {
             replaced_edges: Some(edges),
+            ..self
+        }
+    }
+
+    /// The same with its graph, and the values on the edges, on another device. They are uploaded only
+    /// there, for layers in an [`Offload`](crate::nn::Offload).
+    #[must_use]
+    pub fn with_graph_device(self, device: &Device) -> Self {
+        Self {
+            of_graph: self.of_graph.variant(device, self.of_graph.dtype),
+            replaced_edges: self.replaced_edges.map(|edges| edges.to_device(device)),
+            ..self
+        }
+    }
+
+    /// The same with its fields in a dtype, for a model in half precision. Labels and edge weights stay as they are.
+    #[must_use]
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        let [resident, of_graph] = [self.resident, self.of_graph]
+            .map(|resident| resident.variant(&resident.device, Some(dtype)));
+        let rows = |(uploads, before): (&Arc<Uploads>, Rows)| {
+            let mut rows = Rows::new(uploads.clone(), &self.device);
+            rows.replaced_features = before
+                .replaced_features
+                .map(|features| features.cast(dtype));
+            rows
+        };
+        let cast = |edges: Edges| {
+            edges.features().into_iter().fold(edges, |edges, features| {
+                edges.with_features(features.cast(dtype))
+            })
+        };
+        Self {
+            nodes: resident.nodes.iter().zip(self.nodes).map(rows).collect(),
+            replaced_edges: self.replaced_edges.map(cast),
+            resident,
+            of_graph,
             ..self
         }
     }
@@ -314,7 +287,7 @@ impl Batch {
         self.replaced_edges
             .as_ref()
             .unwrap_or_else(|| {
-                self.resident.plain[part].get_or_init(|| self.resident.upload(&sets[0]))
+                self.of_graph.plain[part].get_or_init(|| self.of_graph.upload(&sets[0]))
             })
             .clone()
     }
@@ -324,7 +297,7 @@ impl Batch {
             (part, &block.edges)
         });
         let upload = || {
-            let (nodes, device) = (self.host().node_sets().iter(), &self.resident.device);
+            let (nodes, device) = (self.host().node_sets().iter(), &self.of_graph.device);
             let empty = match block {
                 Some((_, block)) => HeteroGraph::block(
                     nodes
@@ -335,10 +308,10 @@ impl Batch {
                 None => HeteroGraph::new(nodes.map(|set| (set.name(), set.count())), device),
             };
             sets.iter().try_fold(empty?, |graph, set| {
-                graph.with_relation(set.relation(), self.resident.upload(set))
+                graph.with_relation(set.relation(), self.of_graph.upload(set))
             })
         };
-        self.resident.hetero[part]
+        self.of_graph.hetero[part]
             .get_or_init(|| upload().expect("the sets were checked"))
             .clone()
     }

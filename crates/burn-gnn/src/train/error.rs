@@ -1,5 +1,6 @@
 use std::{path::PathBuf, sync::Arc};
 
+use burn::tensor::DType;
 use burn_train::TrainingError;
 
 use crate::data::{DataError, Split};
@@ -17,6 +18,12 @@ pub enum TaskError {
     /// The model's outputs are not finite.
     #[error("the model's outputs are not finite; if it diverged, lower the learning rate")]
     NotFinite,
+    /// The device cannot compute in the dtype of mixed precision.
+    #[error("the device cannot compute in {}; train in f32, or try the other half precision", .0.name())]
+    UnsupportedDtype(DType),
+    /// Mixed precision skips every step.
+    #[error("every step overflows in {} and is skipped; scale the inputs down, lower the learning rate or the first loss scale, or train in bf16 or f32", .0.name())]
+    Overflow(DType),
     /// The data does not fit the task's settings.
     #[error(transparent)]
     Data(#[from] DataError),

@@ -16,8 +16,11 @@ use burn::{
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use super::{Batch, batch::Resident, prefetch::Prefetch};
-use crate::data::{DataError, Sample, Sampler};
+use super::{Batch, prefetch::Prefetch, resident::Resident};
+use crate::{
+    data::{DataError, Sample, Sampler},
+    memory::phase,
+};
 
 pub(super) type Transform = Arc<dyn Fn(Batch) -> Batch + Send + Sync>;
 
@@ -97,6 +100,7 @@ impl Loader {
 
     /// Ends a batch before it passes this many nodes or edges. An item that does so alone is a batch
     /// of its own. A graph counts as its size, and a seed node as one node and its first hop's edges.
+    /// For a hard limit on a sampled batch, see [`Neighbors::with_budget`](crate::data::Neighbors::with_budget).
     #[must_use]
     pub fn with_budget(mut self, nodes: usize, edges: usize) -> Self {
         self.settings.budget = [nodes, edges];
@@ -237,10 +241,10 @@ impl Settings {
             let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
             whole.take_if(|kept| !Arc::ptr_eq(&kept.host, &sample.graph));
             whole
-                .get_or_insert_with(|| Resident::new(sample.graph, &self.device))
+                .get_or_insert_with(|| Resident::new(sample.graph, &self.device, None))
                 .clone()
         } else {
-            Resident::new(sample.graph, &self.device)
+            Resident::new(sample.graph, &self.device, None)
         };
         self.transform.iter().fold(
             Batch::sharing(resident, sample.seeds, &self.device),
@@ -311,6 +315,10 @@ impl Iterator for Epoch<'_> {
     type Item = Result<Batch, DataError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if self.done == self.settings.share.len() {
+            return None;
+        }
+        let _phase = phase("load");
         let (done, sample) = self.samples.next()?;
         self.done = done;
         Some(sample.map(|sample| self.settings.upload(sample)))

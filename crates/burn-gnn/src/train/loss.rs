@@ -39,7 +39,7 @@ pub fn standard(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
         batch.device().clone().without_autodiff(),
     );
     let constant =
-        |values: Vec<f32>| upload::rows(values.into(), dims, &device).cast(outputs.dtype());
+        |values: Vec<f32>| upload::rows(values.into(), dims, &device, Some(outputs.dtype()));
     let (truths, shares) = (
         labels
             .as_floats()
@@ -93,7 +93,7 @@ pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let losses =
         scatter(shifted.clone().exp(), &links, Reduce::Sum).log() - take_rows(shifted, 0..count);
     let shares = normalized((0..count).map(|link| seed_weight(batch, link)).collect());
-    (upload::rows(shares.into(), [count, 1], &device).cast(losses.dtype()) * losses).sum()
+    (upload::rows(shares.into(), [count, 1], &device, Some(losses.dtype())) * losses).sum()
 }
 
 /// A row of labels for each row of outputs. Links without labels are ones, and negatives zeros.

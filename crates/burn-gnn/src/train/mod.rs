@@ -2,12 +2,17 @@
 
 mod batch;
 mod error;
+mod gradients;
 mod layerwise;
 mod loader;
 pub mod loss;
+mod metrics;
 mod model;
+mod no_log;
+mod precision;
 mod prefetch;
 mod renderer;
+mod resident;
 mod rows;
 mod step;
 mod task;
@@ -19,7 +24,10 @@ pub use burn_train;
 pub use error::TaskError;
 pub use layerwise::Layerwise;
 pub use loader::Loader;
+pub use metrics::{PeakMemoryMetric, StepTimeMetric};
 pub use model::{GraphModel, LinkModel, Outputs};
+pub use no_log::NoLog;
+pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
 pub use rows::Rows;
 pub use step::{StepOutput, Supervised};

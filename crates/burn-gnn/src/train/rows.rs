@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use burn::prelude::*;
+use burn::{prelude::*, tensor::DType};
 
 use crate::{
     data::{Field, Fields, Role},
@@ -26,16 +26,24 @@ pub(super) struct Uploads {
     noun: String,
     fields: Fields,
     ids: Index,
+    dtype: Option<DType>,
     floats: Mutex<BTreeMap<Role, Tensor<2>>>,
     codes: OnceLock<Codes>,
 }
 
 impl Uploads {
-    pub fn new(noun: String, fields: &Fields, ids: &Ids, device: &Device) -> Arc<Self> {
+    pub fn new(
+        noun: String,
+        fields: &Fields,
+        ids: &Ids,
+        device: &Device,
+        dtype: Option<DType>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             noun,
             fields: fields.clone(),
             ids: Index::from_ids(ids.clone(), device),
+            dtype,
             floats: Mutex::default(),
             codes: OnceLock::new(),
         })
@@ -88,7 +96,7 @@ impl Rows {
         in_context(
             floats
                 .entry(role)
-                .or_insert_with(|| upload_field(host, uploads.ids.device()))
+                .or_insert_with(|| upload_field(host, uploads.ids.device(), uploads.dtype))
                 .clone(),
             &self.device,
         )
@@ -119,7 +127,12 @@ impl Rows {
             self.replaced_features.is_some() || self.fields().get(Role::Features).is_some();
         match (has_features, self.fields().get(Role::Codes)) {
             (true, Some(_)) if self.fields().rows() == 0 => in_context(
-                Tensor::empty([0, self.fields().input_width()], self.uploads.ids.device()),
+                upload::rows(
+                    Arc::default(),
+                    [0, self.fields().input_width()],
+                    self.uploads.ids.device(),
+                    self.uploads.dtype,
+                ),
                 &self.device,
             ),
             (true, Some(_)) => Tensor::cat(vec![self.features(), self.field(Role::Codes)], 1),
@@ -133,8 +146,13 @@ impl Rows {
     }
 }
 
-pub(super) fn upload_field(field: &Field, device: &Device) -> Tensor<2> {
-    upload::rows(field.to_floats(), [field.rows(), field.width()], device)
+pub(super) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>) -> Tensor<2> {
+    upload::rows(
+        field.to_floats(),
+        [field.rows(), field.width()],
+        device,
+        dtype,
+    )
 }
 
 /// Gives a constant the device's autodiff context, in which a model's dropout acts on it.

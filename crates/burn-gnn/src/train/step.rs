@@ -1,6 +1,12 @@
 //! The steps that burn-train calls.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use burn::{
     module::{ModuleMapper, ModuleVisitor},
@@ -9,15 +15,18 @@ use burn::{
         lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
     prelude::*,
-    tensor::ExecutionError,
+    tensor::{DType, ExecutionError},
 };
 use burn_train::{
     InferenceStep, ItemLazy, TrainOutput, TrainStep,
     metric::{Adaptor, LossInput},
 };
 
-use super::{Batch, GraphModel, loss, loss::Loss, task::of_seeds};
-use crate::nn::step_embedding_tables;
+use super::{Batch, GraphModel, MixedPrecision, gradients, loss, loss::Loss, task::of_seeds};
+use crate::{
+    memory::{end_step, phase},
+    nn::step_embedding_tables,
+};
 
 /// Gives a model the steps that burn-train calls, on batches of any [`Loader`](super::Loader).
 ///
@@ -26,9 +35,18 @@ use crate::nn::step_embedding_tables;
 #[derive(Clone)]
 pub struct Supervised<M, V = ()> {
     model: M,
-    loss: Loss,
+    recipe: Recipe,
     /// What a task validates with, in place of the loss of each batch.
     pub(super) validation: V,
+}
+
+/// How a step is taken.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub loss: Loss,
+    pub precision: Option<MixedPrecision>,
+    /// The batches since the last optimiser step, if their gradients are averaged. burn-train sums them.
+    pub batches: Option<Arc<AtomicUsize>>,
 }
 
 /// What a step reports to burn-train's `LossMetric`.
@@ -39,30 +57,52 @@ pub struct StepOutput {
     pub loss: Tensor<1>,
 }
 
+impl StepOutput {
+    /// The output of a step of your own.
+    pub fn new(loss: Tensor<1>) -> Self {
+        Self {
+            loss: loss.without_autodiff(),
+        }
+    }
+}
+
 impl<M: GraphModel> Supervised<M> {
     /// Wraps a model, with the [standard loss](loss::standard).
     pub fn new(model: M) -> Self {
-        Self::validated(model, Arc::new(loss::standard), ())
+        Self::validated(
+            model,
+            Recipe {
+                loss: Arc::new(loss::standard),
+                precision: None,
+                batches: None,
+            },
+            (),
+        )
     }
 
     /// Sets the loss, which takes a row of outputs for each seed.
     #[must_use]
     pub fn with_loss(
-        self,
+        mut self,
         loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            loss: Arc::new(loss),
-            ..self
-        }
+        self.recipe.loss = Arc::new(loss);
+        self
+    }
+
+    /// Trains in half precision. The model, the loss and validation stay in f32.
+    #[must_use]
+    pub fn with_mixed_precision(mut self, precision: MixedPrecision) -> Self {
+        self.recipe.precision = Some(precision);
+        self
     }
 }
 
 impl<M: GraphModel, V> Supervised<M, V> {
-    pub(super) fn validated(model: M, loss: Loss, validation: V) -> Self {
+    pub(super) fn validated(model: M, recipe: Recipe, validation: V) -> Self {
         Self {
             model,
-            loss,
+            recipe,
             validation,
         }
     }
@@ -78,8 +118,26 @@ impl<M: GraphModel, V> Supervised<M, V> {
     }
 
     fn loss_on(&self, batch: &Batch) -> Tensor<1> {
-        let outputs = of_seeds(&self.model, batch).unwrap_or_else(|error| panic!("{error}"));
-        (self.loss)(outputs, batch)
+        (self.recipe.loss)(outputs(&self.model, batch), batch)
+    }
+
+    /// Makes the gradients ready for the optimiser, and says whether the step is to be taken.
+    fn prepare(&self, parts: &mut [&mut GradientsParams], rate: &ModuleLearningRate) -> bool {
+        let Recipe {
+            precision, batches, ..
+        } = &self.recipe;
+        if let Some(batches) = batches {
+            gradients::scale(
+                &self.model,
+                parts,
+                (batches.swap(0, Ordering::Relaxed).max(1) as f32).recip(),
+            );
+        }
+        let is_taken = precision
+            .as_ref()
+            .is_none_or(|precision| precision.unscale_parts(&self.model, parts));
+        step_embedding_tables(&self.model, rate.base());
+        is_taken
     }
 
     fn changed(self, change: impl FnOnce(M) -> M) -> Self {
@@ -90,39 +148,68 @@ impl<M: GraphModel, V> Supervised<M, V> {
     }
 }
 
+fn outputs(model: &impl GraphModel, batch: &Batch) -> Tensor<2> {
+    of_seeds(model, batch).unwrap_or_else(|error| panic!("{error}"))
+}
+
 impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     type Input = Batch;
     type Output = StepOutput;
 
     fn step(&self, batch: Batch) -> TrainOutput<StepOutput> {
-        let loss = self.loss_on(&batch);
-        TrainOutput::new(
-            &self.model,
-            loss.backward(),
-            StepOutput {
-                loss: loss.without_autodiff(),
-            },
-        )
+        self.recipe
+            .batches
+            .iter()
+            .for_each(|batches| _ = batches.fetch_add(1, Ordering::Relaxed));
+        if let Some(precision) = &self.recipe.precision {
+            let (loss, grads) = precision.backward(&self.model, |half| {
+                let outputs = outputs(half, &batch.clone().with_dtype(precision.dtype()));
+                (self.recipe.loss)(outputs.cast(DType::F32), &batch)
+            });
+            return TrainOutput {
+                grads,
+                item: StepOutput::new(loss),
+            };
+        }
+        let loss = {
+            let _phase = phase("forward");
+            self.loss_on(&batch)
+        };
+        let _phase = phase("backward");
+        TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
     }
 
     fn optimize(
-        self,
+        mut self,
         optimizer: &mut ModuleOptimizer,
         rate: ModuleLearningRate,
-        grads: GradientsParams,
+        mut grads: GradientsParams,
     ) -> Self {
-        step_embedding_tables(&self.model, rate.base());
-        self.changed(|model| optimizer.step(rate, model, grads))
+        let optimising = phase("optimiser");
+        if self.prepare(&mut [&mut grads], &rate) {
+            self.model = optimizer.step(rate, self.model, grads);
+        }
+        drop(optimising);
+        end_step();
+        self
     }
 
     fn optimize_multi(
-        self,
+        mut self,
         optimizer: &mut ModuleOptimizer,
         rate: ModuleLearningRate,
-        grads: MultiGradientsParams,
+        mut grads: MultiGradientsParams,
     ) -> Self {
-        step_embedding_tables(&self.model, rate.base());
-        self.changed(|model| optimizer.step_multi(rate, model, grads))
+        let optimising = phase("optimiser");
+        if self.prepare(
+            &mut Vec::from_iter(grads.grads.iter_mut().map(|(grads, _)| grads)),
+            &rate,
+        ) {
+            self.model = optimizer.step_multi(rate, self.model, grads);
+        }
+        drop(optimising);
+        end_step();
+        self
     }
 }
 
@@ -131,9 +218,8 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
     type Output = StepOutput;
 
     fn step(&self, batch: Batch) -> StepOutput {
-        StepOutput {
-            loss: self.loss_on(&batch),
-        }
+        let _phase = phase("evaluation");
+        StepOutput::new(self.loss_on(&batch))
     }
 }
 
@@ -142,6 +228,13 @@ impl ItemLazy for StepOutput {
         Ok(Self {
             loss: Tensor::from_data(self.loss.into_data(), &Device::flex()),
         })
+    }
+}
+
+/// For a metric of your own.
+impl Adaptor<StepOutput> for StepOutput {
+    fn adapt(&self) -> Self {
+        self.clone()
     }
 }
 
@@ -172,7 +265,7 @@ impl<M: GraphModel, V: Clone + Send> Module for Supervised<M, V> {
     fn valid(&self) -> Self {
         Self::validated(
             self.model.valid(),
-            self.loss.clone(),
+            self.recipe.clone(),
             self.validation.clone(),
         )
     }

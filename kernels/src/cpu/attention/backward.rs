@@ -9,39 +9,40 @@ use super::Scorer;
 use crate::{
     cpu::{
         batch::{BATCH, Batch, Column},
-        buffer::Buffer,
         edge_dot::dot,
         lanes::{Lanes, update},
         matrix::Matrix,
         real::Real,
         rows::{RowKernel, reduce_split},
+        stored::Stored,
         tile::prefetch,
     },
-    spec::{AttendBackward, Dims, Score},
+    spec::{AttendBackward, Score},
+    storage::Output,
 };
 
-pub(in crate::cpu) fn backward<T: Real>(
+pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
     mut kernel: AttendBackward<FlexTensor, FlexTensor>,
-    shapes: &[Dims],
-) -> Vec<Buffer<T>> {
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
     let backward = Backward {
-        scorer: Scorer::of(&mut kernel.attention, kernel.output.is_none()),
+        scorer: Scorer::<E>::of(&mut kernel.attention, kernel.output.is_none()),
         grad: Matrix::of(&mut kernel.grad),
         statistics: Matrix::of(&mut kernel.statistics),
         output: kernel.output.as_mut().map(Matrix::of),
     };
-    reduce_split(backward.scorer.csr, shapes, &backward)
+    reduce_split::<E>(backward.scorer.csr, outputs, &backward)
 }
 
 /// The state is the kernel's outputs, side by side.
-struct Backward<'a, T> {
-    scorer: Scorer<'a, T>,
-    grad: Matrix<'a, T>,
-    statistics: Matrix<'a, T>,
-    output: Option<Matrix<'a, T>>,
+struct Backward<'a, E: Stored> {
+    scorer: Scorer<'a, E>,
+    grad: Matrix<'a, E>,
+    statistics: Matrix<'a, E::Real>,
+    output: Option<Matrix<'a, E>>,
 }
 
-impl<T: Real> Backward<'_, T> {
+impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
     /// The weights of a batch after dropout, and the gradients of its scores. For an additive
     /// score, those are taken on through its leaky ReLU.
     #[inline(always)]
@@ -167,7 +168,7 @@ impl<T: Real> Backward<'_, T> {
 
     /// Writes a target's statistics, and then the mean under its weights of their gradients.
     #[inline(always)]
-    fn summarise<S: Simd>(&self, simd: S, row: usize, output: Matrix<T>, state: &mut [T]) {
+    fn summarise<S: Simd>(&self, simd: S, row: usize, output: Matrix<E>, state: &mut [T]) {
         let Scorer {
             heads,
             channels,
@@ -186,7 +187,7 @@ impl<T: Real> Backward<'_, T> {
     }
 }
 
-impl<T: Real> RowKernel<T> for Backward<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let Scorer {

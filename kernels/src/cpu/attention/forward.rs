@@ -9,26 +9,27 @@ use super::Scorer;
 use crate::{
     cpu::{
         batch::Batch,
-        buffer::Buffer,
         lanes::{Lanes, update},
         real::Real,
         rows::{RowKernel, reduce_split},
+        stored::Stored,
     },
-    spec::{Attend, Dims},
+    spec::Attend,
+    storage::Output,
 };
 
-pub(in crate::cpu) fn forward<T: Real>(
+pub(in crate::cpu) fn forward<T: Real, E: Stored<Real = T>>(
     mut kernel: Attend<FlexTensor, FlexTensor>,
-    shapes: &[Dims],
-) -> Vec<Buffer<T>> {
-    let scorer = Scorer::of(&mut kernel.attention, false);
-    reduce_split(scorer.csr, shapes, &Forward(scorer))
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
+    let scorer = Scorer::<E>::of(&mut kernel.attention, false);
+    reduce_split::<E>(scorer.csr, outputs, &Forward(scorer))
 }
 
 /// The state is the weighted sum, then for each head the greatest score, then the sum of weights.
-struct Forward<'a, T>(Scorer<'a, T>);
+struct Forward<'a, E: Stored>(Scorer<'a, E>);
 
-impl<T: Real> Forward<'_, T> {
+impl<T: Real, E: Stored<Real = T>> Forward<'_, E> {
     #[inline(always)]
     fn parts<'s>(&self, state: &'s mut [T]) -> [&'s mut [T]; 3] {
         let (sums, statistics) = state.split_at_mut(self.0.values.width);
@@ -67,7 +68,7 @@ fn raise<S: Simd, T: Real>(simd: S, score: T, sum: &mut [T], greatest: &mut T, t
     *greatest
 }
 
-impl<T: Real> RowKernel<T> for Forward<'_, T> {
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let (scorer, [sums, greatest, totals]) = (&self.0, self.parts(state));

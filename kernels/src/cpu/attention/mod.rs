@@ -17,28 +17,29 @@ use super::{
     lanes::{Lanes, update},
     matrix::{Matrix, csr, words},
     real::Real,
+    stored::Stored,
     tile::prefetch,
 };
 use crate::spec::{Attention, Score};
 
 /// Scores are symmetric in the query and the key, so they are computed alike from either end.
-struct Scorer<'a, T> {
+struct Scorer<'a, E: Stored> {
     csr: CsrView<'a>,
     order: Option<&'a [u32]>,
     heads: usize,
     score: Score,
     /// The number of nodes with a self-loop, if those replace the graph's.
     loops: Option<usize>,
-    at_rows: Matrix<'a, T>,
-    at_columns: Matrix<'a, T>,
-    values: Matrix<'a, T>,
-    vector: &'a [T],
+    at_rows: Matrix<'a, E>,
+    at_columns: Matrix<'a, E>,
+    values: Matrix<'a, E>,
+    vector: &'a [E],
     channels: usize,
     key_channels: usize,
     mask: Option<Mask>,
 }
 
-impl<'a, T: Real> Scorer<'a, T> {
+impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
     fn of(attention: &'a mut Attention<FlexTensor, FlexTensor>, by_source: bool) -> Self {
         let (queries, keys) = (
             Matrix::of(&mut attention.queries),
@@ -80,10 +81,10 @@ impl<'a, T: Real> Scorer<'a, T> {
         let mut scores = [T::neg_infinity(); BATCH];
         match self.score {
             Score::Additive(slope) => {
-                let (own, slope) = (own[0], T::of(slope));
+                let (own, slope) = (own[0].widen(), T::of(slope));
                 for (score, (column, upcoming)) in scores.iter_mut().zip(batch.edges()) {
                     prefetch(others.values, upcoming * others.stride, 1);
-                    *score = own + others.values[column * others.stride];
+                    *score = own + others.values[column * others.stride].widen();
                 }
                 update(
                     simd,

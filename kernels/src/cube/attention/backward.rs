@@ -36,14 +36,14 @@ fn store_sums<F: Float, N: Size>(
 }
 
 #[cube(launch)]
-pub(super) fn to_targets<F: Float, N: Size, M: Size>(
+pub(super) fn to_targets<F: Float, E: Float, N: Size, M: Size>(
     rows: &Rows,
-    scorer: &Scorer<F, N, M>,
-    grad: &Tensor<Vector<F, N>>,
+    scorer: &Scorer<F, E, N, M>,
+    grad: &Tensor<Vector<E, N>>,
     statistics: &Tensor<F>,
-    output: &Tensor<Vector<F, N>>,
+    output: &Tensor<Vector<E, N>>,
     out: &mut Tensor<F>,
-    #[define(F)] _element: ElemType,
+    #[define(F, E)] _types: [ElemType; 2],
 ) {
     if !rows.has_work(scorer.heads) {
         terminate!();
@@ -53,7 +53,7 @@ pub(super) fn to_targets<F: Float, N: Size, M: Size>(
     #[unroll]
     for lane in 0..scorer.lanes {
         let at = head * scorer.lanes + lane;
-        product += load(grad, span.row, at) * load(output, span.row, at);
+        product += load::<F, E, N>(grad, span.row, at) * load::<F, E, N>(output, span.row, at);
     }
     let mean = product.vector_sum();
     let mut of_query = zeros::<F, M>(scorer.key_lanes);
@@ -94,13 +94,13 @@ pub(super) fn to_targets<F: Float, N: Size, M: Size>(
 }
 
 #[cube(launch)]
-pub(super) fn to_sources<F: Float, N: Size, M: Size>(
+pub(super) fn to_sources<F: Float, E: Float, N: Size, M: Size>(
     rows: &Rows,
-    scorer: &Scorer<F, N, M>,
-    grad: &Tensor<Vector<F, N>>,
+    scorer: &Scorer<F, E, N, M>,
+    grad: &Tensor<Vector<E, N>>,
     statistics: &Tensor<F>,
     out: &mut Tensor<F>,
-    #[define(F)] _element: ElemType,
+    #[define(F, E)] _types: [ElemType; 2],
 ) {
     if !rows.has_work(scorer.heads) {
         terminate!();
@@ -115,8 +115,8 @@ pub(super) fn to_sources<F: Float, N: Size, M: Size>(
             let (weight, slope) = scorer.weight_and_slope(rows, &edge, grad, statistics, mean);
             #[unroll]
             for lane in 0..scorer.lanes {
-                of_value[lane] +=
-                    load(grad, edge.target, head * scorer.lanes + lane) * Vector::new(weight);
+                of_value[lane] += load::<F, E, N>(grad, edge.target, head * scorer.lanes + lane)
+                    * Vector::new(weight);
             }
             #[unroll]
             for lane in 0..scorer.key_lanes {

@@ -18,11 +18,11 @@ fn raise<F: Float>(shift: F, total: F, score: One<F>) -> (F, F, F) {
 }
 
 #[cube(launch)]
-pub(super) fn attend<F: Float, N: Size, M: Size>(
+pub(super) fn attend<F: Float, E: Float, N: Size, M: Size>(
     rows: &Rows,
-    scorer: &Scorer<F, N, M>,
+    scorer: &Scorer<F, E, N, M>,
     out: &mut Tensor<F>,
-    #[define(F)] _element: ElemType,
+    #[define(F, E)] _types: [ElemType; 2],
 ) {
     if !rows.has_work(scorer.heads) {
         terminate!();

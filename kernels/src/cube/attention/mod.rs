@@ -5,8 +5,9 @@
 mod backward;
 mod forward;
 
-use burn::{backend::ops::FloatTensorOps, tensor::Slice};
-use burn_cubecl::{CubeBackend, kernel::into_contiguous, tensor::CubeTensor};
+use std::marker::PhantomData;
+
+use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
@@ -18,13 +19,16 @@ use super::{
 };
 use crate::{
     dropout,
-    spec::{Attend, AttendBackward, Attention, Dims, Score},
+    spec::{Attend, AttendBackward, Attention, Score},
+    storage::{Output, working_dtype},
 };
 
-pub(super) fn forward(kernel: Attend<CubeTensor, CubeTensor>, shapes: &[Dims]) -> Vec<CubeTensor> {
+pub(super) fn forward(
+    kernel: Attend<CubeTensor, CubeTensor>,
+    outputs: &[Output],
+) -> Vec<CubeTensor> {
     let plan = Plan::new(kernel.attention, []);
-    let widths: Vec<_> = shapes.iter().map(|&[_, width]| width).collect();
-    plan.reduce(&widths, |count, dim, rows, out| {
+    plan.reduce(outputs, |_, count, dim, rows, out| {
         let (values, keys) = (&plan.values, &plan.keys);
         forward::attend::launch(
             values.client(),
@@ -35,28 +39,23 @@ pub(super) fn forward(kernel: Attend<CubeTensor, CubeTensor>, shapes: &[Dims]) -
             rows,
             plan.bind(),
             out,
-            values.element(),
+            plan.types(),
         );
     })
 }
 
 pub(super) fn backward(
     kernel: AttendBackward<CubeTensor, CubeTensor>,
-    shapes: &[Dims],
+    outputs: &[Output],
 ) -> Vec<CubeTensor> {
     let ([grad, statistics], output) = (
         [kernel.grad, kernel.statistics].map(by_rows),
         kernel.output.map(by_rows),
     );
     let plan = Plan::new(kernel.attention, [&grad].into_iter().chain(&output));
-    let mut widths: Vec<_> = shapes.iter().map(|&[_, width]| width).collect();
-    let keys_are_values = widths.len() == 1;
-    if keys_are_values {
-        widths.push(widths[0]);
-    }
-    let outputs = plan.reduce(&widths, |count, dim, rows, out| {
+    plan.reduce(outputs, |_, count, dim, rows, out| {
         let (values, keys) = (&plan.values, &plan.keys);
-        let (client, element) = (values.client(), values.element());
+        let (client, types) = (values.client(), plan.types());
         match &output {
             Some(output) => backward::to_targets::launch(
                 client,
@@ -70,7 +69,7 @@ pub(super) fn backward(
                 arg(&statistics),
                 arg(output),
                 out,
-                element,
+                types,
             ),
             None => backward::to_sources::launch(
                 client,
@@ -83,19 +82,10 @@ pub(super) fn backward(
                 arg(&grad),
                 arg(&statistics),
                 out,
-                element,
+                types,
             ),
         }
-    });
-    if keys_are_values {
-        outputs
-            .into_iter()
-            .reduce(CubeBackend::float_add)
-            .into_iter()
-            .collect()
-    } else {
-        outputs
-    }
+    })
 }
 
 struct Plan {
@@ -122,35 +112,61 @@ impl Plan {
             values: Launcher::new(
                 dims(values)[1] / heads,
                 [values].into_iter().chain(like_values),
+                working_dtype(values.dtype),
             ),
-            keys: Launcher::new(dims(keys)[1] / heads, [queries, keys]),
+            keys: Launcher::new(
+                dims(keys)[1] / heads,
+                [queries, keys],
+                working_dtype(values.dtype),
+            ),
             attention,
         }
     }
 
-    /// Reduces into one buffer, which spares bindings, and cuts that into matrices of these widths.
-    fn reduce(
-        &self,
-        widths: &[usize],
-        launch: impl Fn(CubeCount, CubeDim, RowsLaunch, TensorArg),
-    ) -> Vec<CubeTensor> {
-        let shape = [widths.iter().sum(), self.attention.heads];
-        let (joined, mut first) = (
-            reduce(&self.values, &self.attention.adjacency, shape, launch),
-            0,
-        );
-        let cut = |&width: &usize| {
-            first += width;
-            let columns = [
-                Slice::from(0..dims(&joined)[0]),
-                Slice::from(first - width..first),
-            ];
-            into_contiguous(CubeBackend::float_slice(joined.clone(), &columns))
-        };
-        widths.iter().map(cut).collect()
+    fn types(&self) -> [ElemType; 2] {
+        let [working, read, _] = self.values.types();
+        [working, read]
     }
 
-    fn bind<F: Float, N: Size, M: Size>(&self) -> ScorerLaunch<F, N, M> {
+    /// Reduces into one wide buffer, which spares bindings, and cuts that into the outputs. A lone
+    /// one is the sum of two halves: the gradients of the values and of keys that are the values.
+    fn reduce(
+        &self,
+        outputs: &[Output],
+        launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
+    ) -> Vec<CubeTensor> {
+        let terms = if outputs.len() == 1 { 2 } else { 1 };
+        let width = terms * outputs.iter().map(|output| output.shape[1]).sum::<usize>();
+        let (joined, mut first) = (
+            reduce(
+                &self.values,
+                &self.attention.adjacency,
+                [width, self.attention.heads],
+                launch,
+            ),
+            0,
+        );
+        let cut = |&Output { shape, dtype }: &Output| {
+            let launcher = Launcher::new(1, [&joined], dtype);
+            let (out, (count, dim)) = (launcher.output(shape), launcher.grid(shape[0] * shape[1]));
+            let [working, _, written] = launcher.types();
+            add_columns::launch(
+                launcher.client(),
+                count,
+                dim,
+                arg(&joined),
+                arg(&out),
+                first,
+                terms,
+                [working, written],
+            );
+            first += shape[1];
+            out
+        };
+        outputs.iter().map(cut).collect()
+    }
+
+    fn bind<F: Float, E: Float, N: Size, M: Size>(&self) -> ScorerLaunch<F, E, N, M> {
         let attention = &self.attention;
         let (kind, parameter) = match attention.score {
             Score::Additive(slope) => (Kind::Additive, slope),
@@ -176,8 +192,30 @@ impl Plan {
             dims(&attention.keys)[1] / attention.heads / self.keys.vector,
             kind,
             attention.self_loops,
+            PhantomData,
         )
     }
+}
+
+/// The sum of `terms` runs of columns, each as wide as the output, from column `first`.
+#[cube(launch)]
+fn add_columns<F: Float, O: Float>(
+    joined: &Tensor<F>,
+    out: &mut Tensor<O>,
+    first: usize,
+    #[comptime] terms: usize,
+    #[define(F, O)] _types: [ElemType; 2],
+) {
+    let (row, column) = (ABSOLUTE_POS / out.shape(1), ABSOLUTE_POS % out.shape(1));
+    if row >= out.shape(0) {
+        terminate!();
+    }
+    let mut sum = F::new(0.0f32);
+    #[unroll]
+    for term in 0..terms {
+        sum += joined[row * joined.stride(0) + first + term * out.shape(1) + column];
+    }
+    out[ABSOLUTE_POS] = O::cast_from(sum);
 }
 
 /// A [`Score`] without its parameter, which is a run-time value.
@@ -192,11 +230,11 @@ enum Kind {
 type One<F> = Vector<F, Const<1>>;
 
 #[derive(CubeType, CubeLaunch)]
-struct Scorer<F: Float, N: Size, M: Size> {
-    queries: OwnedTensor<Vector<F, M>>,
-    keys: OwnedTensor<Vector<F, M>>,
-    values: OwnedTensor<Vector<F, N>>,
-    vector: ComptimeOption<OwnedTensor<Vector<F, M>>>,
+struct Scorer<F: Float, E: Float, N: Size, M: Size> {
+    queries: OwnedTensor<Vector<E, M>>,
+    keys: OwnedTensor<Vector<E, M>>,
+    values: OwnedTensor<Vector<E, N>>,
+    vector: ComptimeOption<OwnedTensor<Vector<E, M>>>,
     order: ComptimeOption<OwnedTensor<u32>>,
     seed: ComptimeOption<OwnedTensor<u32>>,
     threshold: u32,
@@ -212,6 +250,8 @@ struct Scorer<F: Float, N: Size, M: Size> {
     kind: Kind,
     #[cube(comptime)]
     self_loops: bool,
+    #[cube(comptime)]
+    _working: PhantomData<F>,
 }
 
 /// One head of one edge.
@@ -226,7 +266,7 @@ struct Edge {
 }
 
 #[cube]
-impl<F: Float, N: Size, M: Size> Scorer<F, N, M> {
+impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     /// The end of a unit's positions. One past the span's stands for an added self-loop.
     fn end(&self, rows: &Rows, span: &Span) -> usize {
         let mut end = span.end;
@@ -266,7 +306,7 @@ impl<F: Float, N: Size, M: Size> Scorer<F, N, M> {
     }
 
     fn query(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load(
+        load::<F, E, M>(
             &self.queries,
             edge.target,
             edge.head * self.key_lanes + lane,
@@ -274,18 +314,20 @@ impl<F: Float, N: Size, M: Size> Scorer<F, N, M> {
     }
 
     fn key(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load(&self.keys, edge.source, edge.head * self.key_lanes + lane)
+        load::<F, E, M>(&self.keys, edge.source, edge.head * self.key_lanes + lane)
     }
 
     fn value(&self, edge: &Edge, lane: usize) -> Vector<F, N> {
-        load(&self.values, edge.source, edge.head * self.lanes + lane)
+        load::<F, E, N>(&self.values, edge.source, edge.head * self.lanes + lane)
     }
 
     /// What the leaky ReLU's output is multiplied by.
     fn outer(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
         #[comptime]
         match &self.vector {
-            ComptimeOption::Some(vector) => vector[edge.head * self.key_lanes + lane],
+            ComptimeOption::Some(vector) => {
+                Vector::<F, M>::cast_from(vector[edge.head * self.key_lanes + lane])
+            }
             ComptimeOption::None => splat::<F, M>(1.0f32),
         }
     }
@@ -352,7 +394,7 @@ impl<F: Float, N: Size, M: Size> Scorer<F, N, M> {
         &self,
         rows: &Rows,
         edge: &Edge,
-        grad: &Tensor<Vector<F, N>>,
+        grad: &Tensor<Vector<E, N>>,
         statistics: &Tensor<F>,
         mean: F,
     ) -> (F, F) {
@@ -362,8 +404,8 @@ impl<F: Float, N: Size, M: Size> Scorer<F, N, M> {
         let mut product = splat::<F, N>(0.0f32);
         #[unroll]
         for lane in 0..self.lanes {
-            product +=
-                load(grad, edge.target, edge.head * self.lanes + lane) * self.value(edge, lane);
+            product += load::<F, E, N>(grad, edge.target, edge.head * self.lanes + lane)
+                * self.value(edge, lane);
         }
         let kept = self.kept(rows, edge);
         (weight * kept, weight * (kept * product.vector_sum() - mean))

@@ -8,8 +8,8 @@ pub type AtLine = (usize, String);
 /// What a reader knows of its table beforehand.
 pub struct Expected<'a> {
     pub least_columns: usize,
-    /// Whether these cells, as [`plain_name`]s, name the columns that it looks for.
-    pub is_header: &'a dyn Fn(&[String]) -> bool,
+    /// Whether these cells, as [`plain_name`]s and as they stand, name the columns that it looks for.
+    pub is_header: &'a dyn Fn(&[String], &[String]) -> bool,
 }
 
 /// A column's name in lower case, with only its letters and digits.
@@ -81,5 +81,6 @@ pub fn names_columns(cells: &[String], expected: &Expected) -> bool {
             .iter()
             .map(|cell| plain_name(cell))
             .collect::<Vec<_>>(),
+        cells,
     )
 }

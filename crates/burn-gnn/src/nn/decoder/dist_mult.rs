@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use super::{Decoder, all_dots, expect_relations};
 use crate::{
     graph::{End, Graph, Index, Nodes},
+    memory,
     message::recompute,
     nn::{Mlp, layer::expect_nodes, linear},
     ops::{edge_dot, gather, stack_rows, times},
@@ -61,6 +62,7 @@ struct Chunk {
 
 impl Decoder for DistMult {
     fn forward(&self, x: Tensor<2>, pairs: &Graph, relations: &Index) -> Tensor<2> {
+        let _phase = memory::layer("DistMult", self);
         let (weight, nodes, device) = (self.weight.val(), pairs.num_sources(), pairs.device());
         let [count, width] = weight.dims();
         expect_nodes("DistMult", "x", &x, nodes, pairs);

@@ -3,6 +3,7 @@ use burn::prelude::*;
 use super::{Decoder, expect_relations};
 use crate::{
     graph::{Graph, Index},
+    memory,
     message::MessageInputs,
     nn::{FeedForward, Mlp, MlpConfig},
 };
@@ -52,6 +53,7 @@ pub struct MlpDecoder {
 
 impl Decoder for MlpDecoder {
     fn forward(&self, x: Tensor<2>, pairs: &Graph, relations: &Index) -> Tensor<2> {
+        let _phase = memory::layer("MlpDecoder", self);
         let (mut inputs, known) = (MessageInputs::new().with_nodes(x), self.relations);
         if let Some(known) = known {
             expect_relations("MlpDecoder", known, relations, pairs.num_edges());

@@ -6,10 +6,14 @@ mod shared;
 use burn::{module::Param, nn::Initializer, prelude::*, tensor::DType};
 pub use optimizer::SparseOptimizer;
 use shared::SharedRows;
+#[cfg(feature = "train")]
+pub(crate) use shared::embedding_tables;
+pub(crate) use shared::is_table_state;
 pub use shared::step_embedding_tables;
 
 use crate::{
     graph::Index,
+    memory,
     ops::{Op, gather, zeros},
     shape::expect_device,
 };
@@ -82,6 +86,7 @@ impl EmbeddingTable {
     /// - output: `[ids.len(), d_output]`
     #[track_caller]
     pub fn forward(&self, ids: &Index) -> Tensor<2> {
+        let _phase = memory::layer("EmbeddingTable", self);
         let (weight, mut op) = (self.weight(), Op::default());
         let ([rows, width], bound) = (weight.dims(), ids.bound());
         assert!(

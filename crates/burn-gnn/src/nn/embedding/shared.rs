@@ -27,19 +27,30 @@ thread_local! {
 
 /// Applies the queued gradients of every [`EmbeddingTable`](super::EmbeddingTable) in a module.
 pub fn step_embedding_tables(module: &impl Module, learning_rate: f64) {
+    embedding_tables(module)
+        .iter()
+        .for_each(|table| table.step(learning_rate));
+}
+
+/// Whether a visitor or a mapper has entered a table's state.
+pub(crate) fn is_table_state(container: &str) -> bool {
+    container == CONTAINER
+}
+
+/// Each one once, even if the module holds it twice.
+pub(crate) fn embedding_tables(module: &impl Module) -> Vec<SharedRows> {
     struct Search;
     impl ModuleVisitor for Search {}
     FOUND.set(Some(Vec::new()));
     module.visit(&mut Search);
-    FOUND
-        .take()
-        .into_iter()
-        .flatten()
-        .for_each(|table| table.step(learning_rate));
+    let mut found = FOUND.take().unwrap_or_default();
+    found.sort_by_key(|table| Arc::as_ptr(&table.state));
+    found.dedup_by_key(|table| Arc::as_ptr(&table.state));
+    found
 }
 
 #[derive(Clone)]
-pub(super) struct SharedRows {
+pub(crate) struct SharedRows {
     state: Arc<Mutex<State>>,
     ids: [ParamId; 3],
     optimizer: SparseOptimizer,
@@ -133,6 +144,26 @@ impl SharedRows {
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(feature = "train")]
+impl SharedRows {
+    pub fn scale_queued(&self, factor: f32) {
+        self.lock()
+            .grads
+            .iter_mut()
+            .for_each(|grad| *grad *= factor);
+    }
+
+    pub fn queued_are_finite(&self) -> bool {
+        self.lock().grads.iter().all(|grad| grad.is_finite())
+    }
+
+    pub fn drop_queued(&self) {
+        let state = &mut *self.lock();
+        state.queued.clear();
+        state.grads.clear();
     }
 }
 

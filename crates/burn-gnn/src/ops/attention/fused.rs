@@ -1,15 +1,12 @@
 //! Attention that keeps nothing per edge.
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::{
-    run, run_all,
-    spec::{Attend, AttendBackward, Attention, Gram},
-    working_dtype,
-};
+use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention, Gram};
 
 use super::Inputs;
 use crate::{
     graph::{End, Graph},
+    memory::{run, run_all},
     ops::{Op, epilogue::draw_dropout, zeros_from},
 };
 
@@ -25,7 +22,7 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
         dropout,
         ..
     } = inputs;
-    let (dims, dtype) = ([graph.num_targets(), values.dims()[1]], values.dtype());
+    let dims = [graph.num_targets(), values.dims()[1]];
     if dims[0] == 0 || (graph.num_edges() == 0 && !self_loops) {
         return zeros_from(
             dims,
@@ -37,8 +34,6 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
     let ((keys, key_slot), (vector, vector_slot)) = (op.optional(keys), op.optional(vector));
     let dropout =
         (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, graph.device()));
-    // Outputs take the dtype of the main input, and the statistics must not be narrowed.
-    let widen = move |matrix: Tensor<2>| matrix.cast(working_dtype(dtype));
     let graph = graph.clone();
     let by = move |rows: End| Attention {
         adjacency: graph.adjacency(rows),
@@ -48,15 +43,14 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
         self_loops,
         queries: queries.clone(),
         keys: keys.as_ref().unwrap_or(&values).clone(),
-        values: widen(values.clone()),
+        values: values.clone(),
         vector: vector.clone(),
         dropout: dropout.clone(),
     };
     let ([output, statistics], _) = first_two(run_all(Attend {
         attention: by(End::Target),
     }));
-    op.finish(output.clone().cast(dtype), dims, move |grad, grads| {
-        let grad = widen(grad);
+    op.finish(output.clone(), dims, move |grad, grads| {
         let ([of_queries, statistics], of_vector) = first_two(run_all(AttendBackward {
             attention: by(End::Target),
             grad: grad.clone(),

@@ -7,16 +7,15 @@ use super::{AttentionWeights, Inputs};
 use crate::{
     graph::{Edges, Graph, upload},
     ops::{
-        Activation, Gate, GatedMessage, Reduce, Tail, aggregate, aggregate_gated, dense, edge_dot,
-        epilogue, gated::gated_dot, gather, map_rows, plus, scatter, softmax, stack_rows,
-        take_rows, times,
+        Activation, Gate, GatedMessage, Reduce, Tail, aggregate, aggregate_gated, dense,
+        edge_dot::wide_dots, epilogue, gated::gated_dot, gather, map_rows, plus, scatter, softmax,
+        stack_rows, take_rows, times,
     },
     shape::{as_matrix, reshaped},
 };
 
 pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeights) {
     let dtype = inputs.values.dtype();
-    let inputs = inputs.widened();
     let (graph, count) = (edges.graph(), edges.graph().num_edges());
     let own = with_features(graph, edges.features());
     let scores = inputs.scores(&own);
@@ -26,7 +25,7 @@ pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeig
         let weights = softmax(scores, graph.targets());
         let output = inputs.sum(own, mask(drop_out(weights.clone())));
         return (
-            output.cast(dtype),
+            output,
             AttentionWeights {
                 edges: weights.cast(dtype),
                 self_loops: None,
@@ -61,7 +60,7 @@ pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeig
     };
     let output = plus(inputs.sum(own, mask(of_edges)), inputs.sum(loops, of_loops));
     (
-        output.cast(dtype),
+        output,
         AttentionWeights {
             edges: weights.0.cast(dtype),
             self_loops: Some(weights.1.cast(dtype)),
@@ -76,17 +75,6 @@ fn with_features(graph: &Graph, features: Option<Tensor<2>>) -> Edges {
 }
 
 impl Inputs {
-    /// Half precision is too coarse for scores.
-    fn widened(self) -> Self {
-        let dtype = working_dtype(self.values.dtype());
-        Self {
-            values: self.values.cast(dtype),
-            keys: self.keys.map(|keys| keys.cast(dtype)),
-            queries: self.queries.cast(dtype),
-            ..self
-        }
-    }
-
     fn by_head(&self, matrix: &Tensor<2>) -> Tensor<3> {
         let [rows, width] = matrix.dims();
         reshaped(matrix.clone(), [rows, self.heads, width / self.heads])
@@ -101,6 +89,7 @@ impl Inputs {
             .fold(message, GatedMessage::with_edge_projection)
     }
 
+    /// In the working dtype, as half precision is too coarse for them.
     fn scores(&self, edges: &Edges) -> Tensor<2> {
         let (graph, keys, queries) = (
             edges.graph(),
@@ -109,9 +98,10 @@ impl Inputs {
         );
         match self.score {
             Score::Additive(slope) => {
+                let wide = working_dtype(keys.dtype());
                 let sums = plus(
-                    gather(keys.clone(), graph.sources()),
-                    gather(queries, graph.targets()),
+                    gather(keys.clone().cast(wide), graph.sources()),
+                    gather(queries.cast(wide), graph.targets()),
                 );
                 let tail = Tail {
                     activation: Activation::LeakyRelu(slope),
@@ -136,7 +126,7 @@ impl Inputs {
             Score::Dot(scale) => {
                 let products = match self.projection {
                     Some(_) => gated_dot(self.message(keys, 1.0), edges, queries, self.heads),
-                    None => edge_dot(self.by_head(keys), self.by_head(&queries), graph),
+                    None => wide_dots(self.by_head(keys), self.by_head(&queries), graph),
                 };
                 map_rows(products, self.heads, |products| products * scale)
             }

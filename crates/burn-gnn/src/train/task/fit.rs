@@ -9,11 +9,7 @@ use burn::{
 };
 use burn_train::{
     EarlyStoppingStrategy, ExecutionStrategy, Learner, SupervisedTraining, TrainingStrategy,
-    logger::MetricLogger,
-    metric::{
-        LossMetric, MetricDefinition, NumericEntry,
-        store::{self, EpochSummary, EventStoreClient, MetricsUpdate},
-    },
+    metric::{LossMetric, store::EventStoreClient},
 };
 
 use super::{
@@ -24,7 +20,11 @@ use super::{
 };
 use crate::{
     data::{Metric, Split},
-    train::{GraphModel, Loader, ProgressRenderer, Supervised, TaskError, loss},
+    memory::{Tracker, phase},
+    train::{
+        GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, StepTimeMetric, Supervised,
+        TaskError, loss, step::Recipe,
+    },
 };
 
 /// What a kind of task brings to a run.
@@ -43,6 +43,10 @@ impl<M: GraphModel + 'static> Plan<M> {
         optimizer: ModuleOptimizer,
         rate: ModuleLrScheduler,
     ) -> Result<M, TaskError> {
+        settings
+            .precision
+            .iter()
+            .try_for_each(|precision| precision.check(&settings.device))?;
         let model = settings.for_evaluation(&model);
         self.try_out(settings, &model)?;
         let checkpoints = settings
@@ -98,6 +102,14 @@ impl<M: GraphModel + 'static> Plan<M> {
                         checkpoints: checkpoints.clone(),
                     })
                     .num_epochs(settings.epochs);
+            if let Some(tracker) = Tracker::current() {
+                training = training
+                    .metric_train_numeric(PeakMemoryMetric::new(&tracker))
+                    .metric_train_numeric(StepTimeMetric::new(&tracker));
+            }
+            if settings.accumulation > 1 {
+                training = training.grads_accumulation(settings.accumulation);
+            }
             if validation.evaluate.is_some() {
                 training = training.metric_valid_numeric(ScoreMetric {
                     metric: self.metric,
@@ -114,9 +126,14 @@ impl<M: GraphModel + 'static> Plan<M> {
             if done > 0 {
                 training = training.checkpoint(done);
             }
+            let recipe = Recipe {
+                loss: settings.loss(),
+                precision: settings.precision.clone(),
+                batches: (settings.accumulation > 1).then(Arc::default),
+            };
             let model = Supervised::validated(
                 model.train().fork(&settings.device),
-                settings.loss(),
+                recipe,
                 validation.clone(),
             );
             let result = training.launch(Learner::new(model, optimizer, rate));
@@ -140,6 +157,7 @@ impl<M: GraphModel + 'static> Plan<M> {
         if self.train.num_items() == 0 {
             return Err(TaskError::EmptySplit(Split::Train));
         }
+        let _phase = phase("evaluation");
         let loader = self.train.clone().with_workers(0);
         let batch = loader.batches().next().expect("there are items")?;
         let outputs = (self.forward)(model, &batch)?;
@@ -147,24 +165,6 @@ impl<M: GraphModel + 'static> Plan<M> {
             loss::labels_for(&outputs, &batch)?;
         }
         download(outputs).map(drop)
-    }
-}
-
-/// burn-train's loggers write files, or keep every step's loss in memory.
-struct NoLog;
-
-impl MetricLogger for NoLog {
-    fn log(&mut self, _: MetricsUpdate, _: usize, _: &store::Split) {}
-    fn log_metric_definition(&mut self, _: MetricDefinition) {}
-    fn log_epoch_summary(&mut self, _: EpochSummary) {}
-
-    fn read_numeric(
-        &mut self,
-        _: &str,
-        _: usize,
-        _: &store::Split,
-    ) -> Result<Vec<NumericEntry>, String> {
-        Ok(Vec::new())
     }
 }
 

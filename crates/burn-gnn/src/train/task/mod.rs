@@ -17,7 +17,7 @@ pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
 
-use super::{Batch, Loader, loader::Transform, loss, loss::Loss};
+use super::{Batch, Loader, MixedPrecision, loader::Transform, loss, loss::Loss};
 use crate::data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler};
 
 const SAMPLED_BATCH_SIZE: usize = 1024;
@@ -28,7 +28,7 @@ type Observer = Arc<dyn Fn(usize, &Evaluation) + Send + Sync>;
 ///
 /// The settings here are shared by [`NodeTask`], [`LinkTask`] and [`GraphTask`]. Their `fit` returns
 /// the model of the epoch that validated best, or with no validation split that of the last, in
-/// evaluation mode. Its learning rate is a number or one of Burn's schedulers, which step each batch.
+/// evaluation mode. Its learning rate is a number or one of Burn's schedulers, which step with the optimiser.
 #[derive(Clone)]
 pub struct Task<G> {
     goal: G,
@@ -51,6 +51,8 @@ struct Settings {
     loss: Option<Loss>,
     transform: Option<Transform>,
     observer: Option<Observer>,
+    precision: Option<MixedPrecision>,
+    accumulation: usize,
 }
 
 impl<G> Task<G> {
@@ -73,6 +75,8 @@ impl<G> Task<G> {
             loss: None,
             transform: None,
             observer: None,
+            precision: None,
+            accumulation: 1,
         };
         Self { goal, settings }
     }
@@ -155,6 +159,20 @@ impl<G> Task<G> {
         loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static,
     ) -> Self {
         self.settings.loss = Some(Arc::new(loss));
+        self
+    }
+
+    /// Trains in half precision, with about half the memory. The model, the loss and evaluation stay in f32.
+    #[must_use]
+    pub fn with_mixed_precision(mut self, precision: MixedPrecision) -> Self {
+        self.settings.precision = Some(precision);
+        self
+    }
+
+    /// Takes one optimiser step on the mean gradient of this many batches, or of an epoch's last few.
+    #[must_use]
+    pub fn with_accumulation(mut self, batches: usize) -> Self {
+        self.settings.accumulation = batches.max(1);
         self
     }
 

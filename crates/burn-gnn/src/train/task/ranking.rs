@@ -66,7 +66,7 @@ impl Ranking {
             .flat_map(|group| self.ends.iter().map(move |end| (group, end)))
         {
             let node_at = |&(_, source, target): &Triple, end: End| [source, target][end as usize];
-            let candidates = upload_field(&embeddings[&sets[end as usize]], device);
+            let candidates = upload_field(&embeddings[&sets[end as usize]], device, None);
             let count = candidates.dims()[0];
             for chunk in links.chunks((CHUNK_SCORES / count).max(1)) {
                 let known = embeddings[&sets[end.other() as usize]].select(
@@ -78,7 +78,7 @@ impl Ranking {
                 let relations = Index::new(self.relations, chunk.iter().map(|link| link.0), device)
                     .expect("the links were checked");
                 let scores = decoder.score_all(
-                    upload_field(&known, device),
+                    upload_field(&known, device, None),
                     &relations,
                     candidates.clone(),
                     end,

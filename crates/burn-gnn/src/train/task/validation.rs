@@ -25,6 +25,7 @@ use burn_train::{
 use super::Settings;
 use crate::{
     data::{Evaluation, Metric},
+    memory::phase,
     train::{GraphModel, Supervised, TaskError, loader::progress},
 };
 
@@ -76,6 +77,16 @@ impl<M: Clone> Validation<M> {
         let mut standing = self.standing();
         standing.epoch += 1;
         let epoch = standing.epoch;
+        if let Some(precision) = self
+            .settings
+            .precision
+            .as_ref()
+            .filter(|precision| precision.is_stuck(epoch == self.settings.epochs))
+        {
+            standing.error = Some(TaskError::Overflow(precision.dtype()));
+            return None;
+        }
+        let _phase = phase("evaluation");
         let scored =
             self.evaluate.as_ref().filter(|_| self.is_due(epoch))?(model).and_then(|evaluation| {
                 self.settings

@@ -20,8 +20,12 @@ const SPARE_BLOCKS: usize = 32;
 ///
 /// Blocks in use and kept blocks together never exceed the most that were in use at once. A block
 /// may be an eighth larger than was asked, so that batches of similar size share blocks.
-#[derive(Debug)]
-pub struct TensorAllocator(Mutex<Pool>);
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TensorAllocator;
+
+/// The process's, so that a tracker can read it and `release` can empty it.
+static POOL: Mutex<Pool> = Mutex::new(Pool::EMPTY);
 
 #[derive(Debug)]
 struct Pool {
@@ -88,6 +92,16 @@ impl Block {
 }
 
 impl Pool {
+    const EMPTY: Self = Self {
+        spare: [Block {
+            start: ptr::null_mut(),
+            size: 0,
+        }; SPARE_BLOCKS],
+        spare_count: 0,
+        in_use: 0,
+        most_in_use: 0,
+    };
+
     fn spare(&self) -> &[Block] {
         &self.spare[..self.spare_count]
     }
@@ -143,18 +157,9 @@ fn is_pooled(layout: Layout) -> bool {
 }
 
 impl TensorAllocator {
-    /// An allocator with nothing kept.
+    /// The allocator.
     pub const fn new() -> Self {
-        let unused = Block {
-            start: ptr::null_mut(),
-            size: 0,
-        };
-        Self(Mutex::new(Pool {
-            spare: [unused; SPARE_BLOCKS],
-            spare_count: 0,
-            in_use: 0,
-            most_in_use: 0,
-        }))
+        Self
     }
 
     /// The bytes that are kept for reuse.
@@ -170,19 +175,7 @@ impl TensorAllocator {
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Default for TensorAllocator {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl Drop for TensorAllocator {
-    fn drop(&mut self) {
-        self.release();
+        POOL.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -226,6 +219,13 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
+    fn fresh() -> (TensorAllocator, MutexGuard<'static, ()>) {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        TensorAllocator.release();
+        (TensorAllocator, turn)
+    }
+
     /// Allocates the sizes together, fills each, and frees them. Returns their addresses.
     fn step(allocator: &TensorAllocator, sizes: &[usize]) -> Vec<*mut u8> {
         let layout = |size| Layout::from_size_align(size, 4).unwrap();
@@ -248,7 +248,7 @@ mod tests {
 
     #[test]
     fn large_blocks_are_aligned_and_reused_for_similar_sizes() {
-        let allocator = TensorAllocator::new();
+        let (allocator, _alone) = fresh();
         let first = step(&allocator, &[4 * MIB, 100]);
         assert!(first[0].addr().is_multiple_of(LINE_BYTES));
         assert_eq!(allocator.kept_bytes(), 4 * MIB + LINE_BYTES);
@@ -259,7 +259,7 @@ mod tests {
 
     #[test]
     fn changing_sizes_never_keep_more_than_the_peak() {
-        let allocator = TensorAllocator::new();
+        let (allocator, _alone) = fresh();
         step(&allocator, &[8 * MIB, 4 * MIB]);
         for round in 0..200 {
             step(

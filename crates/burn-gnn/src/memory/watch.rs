@@ -1,0 +1,171 @@
+//! Warnings of memory or time that keeps growing.
+
+use std::{
+    fmt,
+    io::{self, Write},
+};
+
+use super::{
+    Source, Tracker,
+    ledger::Ledger,
+    mib,
+    trend::{Figures, Growth, Trend},
+};
+
+/// What a [`Warning`] is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Symptom {
+    /// The bytes that outlive a step keep growing.
+    LiveMemory,
+    /// The bytes that a step adds at its peak keep growing.
+    PeakMemory,
+    /// Steps keep getting slower.
+    StepTime,
+    /// Forward passes are tracked but get no backward pass, so Burn keeps their tensors.
+    NoBackward,
+}
+
+/// Something that a [`Watch`] found. It displays as a message with what to do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it found.
+    pub symptom: Symptom,
+    /// The path of the phase that is the cause, if one is.
+    pub phase: Option<String>,
+    /// The number of steps by then.
+    pub step: u64,
+    message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Warns on standard error, once for each symptom and phase, of memory or step time that keeps growing.
+///
+/// It takes steady growth over ten stretches of the run: of live bytes by 1 MiB, or of a step's peak
+/// or time by half. So a leak shows after 40 steps at the earliest, and a slowdown after 160.
+///
+/// ```
+/// use burn::prelude::*;
+/// use burn_gnn::memory::{CountingAllocator, Tracker, Watch, end_step, phase};
+///
+/// #[global_allocator]
+/// static ALLOCATOR: CountingAllocator = CountingAllocator::new();
+///
+/// let watch = Watch::new(&Tracker::start(&Device::flex()));
+/// let mut history = Vec::new();
+/// for _ in 0..50 {
+///     let logging = phase("logging");
+///     history.push(vec![1.0f32; 100_000]);
+///     drop(logging);
+///     end_step();
+/// }
+/// assert_eq!(watch.warnings()[0].phase.as_deref(), Some("logging"));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use = "a tracker stops with its last handle, which may be this one"]
+pub struct Watch(Tracker);
+
+impl Watch {
+    /// Watches a tracker's steps from now on.
+    pub fn new(tracker: &Tracker) -> Self {
+        let mut state = tracker.state();
+        let source = state.ledger.source();
+        state.watcher.get_or_insert_with(|| Watcher::new(source));
+        Self(tracker.clone())
+    }
+
+    /// The warnings so far.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let state = &mut *self.0.state();
+        let watcher = state.watcher.as_mut().expect("`new` made one");
+        watcher.check_passes(&state.ledger);
+        watcher.warnings.clone()
+    }
+}
+
+pub(super) struct Watcher {
+    trend: Trend,
+    warnings: Vec<Warning>,
+}
+
+impl Watcher {
+    fn new(source: Source) -> Self {
+        // The resident size also moves with the system allocator's own reserves.
+        let least_bytes = if source == Source::Resident {
+            16 << 20
+        } else {
+            1 << 20
+        };
+        Self {
+            trend: Trend::new(least_bytes, source == Source::Counted),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn check_passes(&mut self, ledger: &Ledger) {
+        for (phase, passes) in ledger.unanswered() {
+            self.warn(ledger, Symptom::NoBackward, phase, |place| {
+                format!("{passes} tracked forward passes {place} got no backward pass. Burn keeps their tensors until the next one. Evaluate with `model.valid()`, on inputs without autodiff")
+            });
+        }
+    }
+
+    pub fn add(&mut self, ledger: &Ledger, step: Figures) {
+        self.check_passes(ledger);
+        for Growth {
+            symptom,
+            phase,
+            from,
+            to,
+            steps,
+        } in self.trend.add(step)
+        {
+            self.warn(ledger, symptom, phase, |place| {
+                let [first, last] = [from, to].map(|bytes| mib(bytes as u64));
+                match symptom {
+                    Symptom::StepTime => format!("steps keep getting slower {place}: from {:.1} to {:.1} ms over {steps} steps. Look for work on something that grows with the run", from as f64 / 1e6, to as f64 / 1e6),
+                    Symptom::PeakMemory => format!("the peak of a step keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} steps. Look for an input or a state that grows with the run"),
+                    _ => format!("live memory keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} steps. Look for tensors or batches that are kept from step to step, and keep plain numbers instead"),
+                }
+            });
+        }
+    }
+
+    fn warn(
+        &mut self,
+        ledger: &Ledger,
+        symptom: Symptom,
+        phase: usize,
+        message: impl FnOnce(String) -> String,
+    ) {
+        let phase = ledger.path(phase);
+        if self
+            .warnings
+            .iter()
+            .any(|known| known.symptom == symptom && known.phase == phase)
+        {
+            return;
+        }
+        let message = message(
+            phase
+                .as_ref()
+                .map_or("outside the phases of this thread".into(), |phase| {
+                    format!("in `{phase}`")
+                }),
+        );
+        // A closed pipe is no reason to end a run.
+        _ = writeln!(io::stderr(), "warning: {message}");
+        self.warnings.push(Warning {
+            symptom,
+            phase,
+            step: ledger.steps,
+            message,
+        });
+    }
+}

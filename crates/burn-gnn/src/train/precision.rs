@@ -1,0 +1,268 @@
+//! Steps in half precision on a model that stays in f32.
+
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use burn::{
+    module::{ModuleMapper, ModuleVisitor, Param, ParamId},
+    optim::GradientsParams,
+    prelude::*,
+    tensor::DType,
+};
+
+use super::{TaskError, gradients};
+use crate::{
+    memory::phase,
+    nn::{
+        is_table_state,
+        stand_in::{Change, stand_in},
+    },
+};
+
+/// After this many overflows in a row the scale is no longer the cause.
+const HOPELESS: u64 = 32;
+
+/// Mixed precision: forward and backward run in f16 or bf16, on a copy of master weights in f32.
+///
+/// The loss is multiplied by a scale, so that small gradients do not vanish. A step whose gradients
+/// overflow is skipped and halves the scale, and a run of good steps doubles it. Clones share the scale.
+///
+/// Give it to a task or to [`Supervised`](super::Supervised). In a step of your own:
+///
+/// ```
+/// # use burn::{optim::AdamConfig, prelude::*, tensor::DType};
+/// # use burn_gnn::{prelude::*, train::MixedPrecision};
+/// # let device = Device::flex().autodiff();
+/// # let (graph, x) = (Graph::complete(4, false, &device)?, Tensor::<2>::ones([4, 8], &device));
+/// # let (mut model, mut optimizer) = (GcnConfig::new(8, 2).init(&device), AdamConfig::new().init());
+/// let precision = MixedPrecision::f16();
+/// let (_loss, grads) = precision.backward(&model, |half| {
+///     half.forward(x.cast(precision.dtype()), &graph).cast(DType::F32).square().mean()
+/// });
+/// if let Some(grads) = precision.unscale(&model, grads) {
+///     model = optimizer.step(0.01, model, grads);
+/// }
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct MixedPrecision {
+    dtype: DType,
+    growth_interval: u64,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    scale: f32,
+    taken: u64,
+    skipped: u64,
+    good_in_a_row: u64,
+    skipped_in_a_row: u64,
+}
+
+impl MixedPrecision {
+    /// In f16, from a scale of 65,536.
+    pub fn f16() -> Self {
+        Self::of(DType::F16, 65536.0)
+    }
+
+    /// In bf16, which has the range of f32 and fewer digits than f16. The scale starts at 1.
+    pub fn bf16() -> Self {
+        Self::of(DType::BF16, 1.0)
+    }
+
+    fn of(dtype: DType, scale: f32) -> Self {
+        Self {
+            dtype,
+            growth_interval: 2000,
+            state: Arc::new(Mutex::new(State {
+                scale,
+                ..State::default()
+            })),
+        }
+    }
+
+    /// Sets the scale to start from.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is finite and above zero.
+    #[must_use]
+    #[track_caller]
+    pub fn with_loss_scale(self, scale: f32) -> Self {
+        assert!(
+            scale.is_normal() && scale > 0.0,
+            "the loss scale must be finite and above zero, not {scale}"
+        );
+        Self {
+            growth_interval: self.growth_interval,
+            ..Self::of(self.dtype, scale)
+        }
+    }
+
+    /// Sets the number of good steps in a row that doubles the scale, 2,000 by default.
+    #[must_use]
+    pub fn with_growth_interval(self, steps: u64) -> Self {
+        Self {
+            growth_interval: steps.max(1),
+            ..self
+        }
+    }
+
+    /// The dtype that the model computes in.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The present scale.
+    pub fn loss_scale(&self) -> f32 {
+        self.state().scale
+    }
+
+    /// The number of steps that were skipped.
+    pub fn skipped_steps(&self) -> u64 {
+        self.state().skipped
+    }
+
+    /// Checks that a device can compute in this dtype.
+    pub fn check(&self, device: &Device) -> Result<(), TaskError> {
+        if device.supports_dtype(self.dtype) {
+            Ok(())
+        } else {
+            Err(TaskError::UnsupportedDtype(self.dtype))
+        }
+    }
+
+    /// Runs `loss` on a half-precision copy of the model, and backward from the scaled result. Returns
+    /// the loss without autodiff, and the model's gradients in f32, still scaled, which may be accumulated.
+    ///
+    /// # Panics
+    ///
+    /// If the model's device lacks the dtype.
+    #[track_caller]
+    pub fn backward<M: Module>(
+        &self,
+        model: &M,
+        loss: impl FnOnce(&M) -> Tensor<1>,
+    ) -> (Tensor<1>, GradientsParams) {
+        if let Err(error) = model
+            .devices()
+            .iter()
+            .try_for_each(|device| self.check(device))
+        {
+            panic!("{error}");
+        }
+        let forward = phase("forward");
+        // `train` gives the copy running statistics of its own, which the cast then changes.
+        let copy = model.clone().train();
+        let half = stand_in(&copy, Change::Dtype(self.dtype));
+        let loss = loss(&half).cast(DType::F32);
+        keep_statistics(model, half);
+        drop(forward);
+        let _phase = phase("backward");
+        let grads =
+            GradientsParams::from_grads((loss.clone() * self.loss_scale()).backward(), &copy);
+        (loss.without_autodiff(), grads)
+    }
+
+    /// The gradients for the optimiser, or `None` if the step must be skipped. Call it once a step,
+    /// since it also adjusts the scale. On a GPU it reads one number back.
+    pub fn unscale(
+        &self,
+        model: &impl Module,
+        mut grads: GradientsParams,
+    ) -> Option<GradientsParams> {
+        self.unscale_parts(model, &mut [&mut grads])
+            .then_some(grads)
+    }
+
+    pub(super) fn unscale_parts(
+        &self,
+        model: &impl Module,
+        parts: &mut [&mut GradientsParams],
+    ) -> bool {
+        gradients::scale(model, parts, self.loss_scale().recip());
+        let (are_finite, mut state) = (gradients::keep_if_finite(model, parts), self.state());
+        if are_finite {
+            (state.taken, state.good_in_a_row, state.skipped_in_a_row) =
+                (state.taken + 1, state.good_in_a_row + 1, 0);
+            if state.good_in_a_row.is_multiple_of(self.growth_interval)
+                && (state.scale * 2.0).is_finite()
+            {
+                state.scale *= 2.0;
+            }
+            return true;
+        }
+        (state.skipped, state.good_in_a_row, state.skipped_in_a_row) =
+            (state.skipped + 1, 0, state.skipped_in_a_row + 1);
+        if state.skipped_in_a_row < HOPELESS {
+            state.scale /= 2.0;
+        } else if state.skipped_in_a_row == HOPELESS {
+            // A closed pipe is no reason to end a run.
+            _ = writeln!(io::stderr(), "warning: {}", TaskError::Overflow(self.dtype));
+        }
+        false
+    }
+
+    /// Whether steps overflow at any scale, or at the end of a run whether all did.
+    pub(super) fn is_stuck(&self, has_ended: bool) -> bool {
+        let state = self.state();
+        state.skipped_in_a_row >= HOPELESS || (has_ended && state.taken == 0 && state.skipped > 0)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Gives the model the running statistics that its copy has updated, such as those of `BatchNorm`.
+fn keep_statistics<M: Module>(model: &M, half: M) {
+    let mut statistics = Statistics::default();
+    half.visit(&mut statistics);
+    if !statistics.values.is_empty() {
+        // Updates wait until something asks for them, as `valid` does.
+        half.valid();
+        half.visit(&mut statistics);
+        model.clone().map(&mut statistics);
+    }
+}
+
+/// The tensors that get no gradient. Mapping a clone changes those that are shared, and no frozen parameter.
+#[derive(Default)]
+struct Statistics {
+    values: HashMap<ParamId, Tensor<1>>,
+    is_in_table: bool,
+}
+
+impl ModuleVisitor for Statistics {
+    fn enter_module(&mut self, _: &str, container: &str) {
+        self.is_in_table = is_table_state(container);
+    }
+
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        let value = param.val();
+        if !self.is_in_table && !value.is_tracked() && value.shape().num_elements() > 0 {
+            self.values.insert(param.id, value.reshape([-1]));
+        }
+    }
+}
+
+impl ModuleMapper for Statistics {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        match self.values.remove(&param.id) {
+            // One that did not change keeps all its digits.
+            Some(new) => param.map(|old| {
+                let (new, rounded) = (
+                    new.reshape(old.shape()).to_device(&old.device()),
+                    old.clone(),
+                );
+                let is_changed = new.clone().not_equal(rounded.cast(new.dtype()));
+                old.clone().mask_where(is_changed, new.cast(old.dtype()))
+            }),
+            None => param,
+        }
+    }
+}

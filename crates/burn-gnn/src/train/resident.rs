@@ -1,0 +1,110 @@
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use burn::{prelude::*, tensor::DType};
+
+use super::rows::{Uploads, upload_field};
+use crate::{
+    data::{EdgeSet, Role, SampledGraph},
+    graph::{Edges, Graph, HeteroGraph, Index},
+};
+
+/// A sampled graph's copies on a device.
+#[derive(Debug)]
+pub(super) struct Resident {
+    pub host: Arc<SampledGraph>,
+    pub device: Device,
+    /// That of the floats, if it is not the device's.
+    pub dtype: Option<DType>,
+    variants: Mutex<Vec<Arc<Self>>>,
+    pub nodes: Vec<Arc<Uploads>>,
+    pub edges: Vec<Arc<Uploads>>,
+    /// For the whole and then for each block.
+    pub plain: Vec<OnceLock<Edges>>,
+    pub hetero: Vec<OnceLock<HeteroGraph>>,
+}
+
+impl Resident {
+    pub fn new(host: Arc<SampledGraph>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
+        let (graph, device, parts) = (
+            host.graph(),
+            device.clone().without_autodiff(),
+            1 + host.blocks().len(),
+        );
+        let nodes = graph
+            .node_sets()
+            .iter()
+            .zip(host.node_ids())
+            .map(|(set, ids)| {
+                Uploads::new(
+                    format!("`{}` nodes", set.name()),
+                    set.fields(),
+                    ids,
+                    &device,
+                    dtype,
+                )
+            });
+        let edges = graph
+            .edge_sets()
+            .iter()
+            .zip(host.edge_ids())
+            .map(|(set, ids)| {
+                Uploads::new(
+                    format!("`{}` edges", set.relation().name()),
+                    set.fields(),
+                    ids,
+                    &device,
+                    dtype,
+                )
+            });
+        Arc::new(Self {
+            nodes: nodes.collect(),
+            edges: edges.collect(),
+            plain: vec![OnceLock::new(); parts],
+            hetero: vec![OnceLock::new(); parts],
+            device,
+            dtype,
+            variants: Mutex::default(),
+            host,
+        })
+    }
+
+    /// The same graph on another device or in another dtype. A whole graph's is kept between steps.
+    pub fn variant(self: &Arc<Self>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
+        let fits = |resident: &Self| resident.device == *device && resident.dtype == dtype;
+        if fits(self) {
+            return self.clone();
+        }
+        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+        if !variants.iter().any(|variant| fits(variant)) {
+            variants.push(Self::new(self.host.clone(), device, dtype));
+        }
+        variants
+            .iter()
+            .find(|variant| fits(variant))
+            .expect("it was just added")
+            .clone()
+    }
+
+    /// Weights keep the device's dtype, as their sums are degrees.
+    pub fn upload(&self, set: &EdgeSet) -> Edges {
+        let (fields, device) = (set.fields(), &self.device);
+        let mut edges = Edges::from(Graph::new(set.topology().clone(), device));
+        if let Some(weights) = fields.get(Role::Weights) {
+            edges = edges.weighted(upload_field(weights, device, None));
+        }
+        if let Some(features) = fields.get(Role::Features) {
+            edges = edges.with_features(upload_field(features, device, self.dtype));
+        }
+        if let Some(relations) = fields.get(Role::Relations) {
+            edges = edges.with_relations(
+                &Index::new(
+                    relations.width(),
+                    relations.as_codes().unwrap_or_default(),
+                    device,
+                )
+                .expect("the codes were checked"),
+            );
+        }
+        edges
+    }
+}

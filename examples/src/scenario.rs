@@ -1,0 +1,268 @@
+//! What the examples of long and large runs share: burn-train for a number of steps, under a tracker.
+
+use std::{
+    fmt::Display,
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use burn::{data::dataloader::DataLoader, optim::AdamConfig, prelude::*, tensor::TensorReadError};
+use burn_gnn::{
+    memory::{self, Step, Tracker, Watch},
+    train::{
+        NoLog, PeakMemoryMetric, ProgressRenderer, StepOutput, StepTimeMetric,
+        burn_train::{
+            ExecutionStrategy, InferenceStep, Interrupter, Learner, MultiDeviceOptim,
+            SupervisedTraining, TrainStep, TrainingStrategy,
+            metric::{LossMetric, Metric, MetricMetadata, MetricName, SerializedEntry},
+        },
+    },
+};
+
+use crate::{DeviceName, Failure, Outcome};
+
+/// The flags of every such example.
+#[derive(Debug, clap::Args)]
+pub struct ScenarioFlags {
+    /// The number of optimiser steps
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    steps: Option<u32>,
+    /// Where to train
+    #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
+    device: DeviceName,
+    /// The seed of the data, the weights and the sampling
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Divide the size of the problem by this
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    shrink: u32,
+    /// Write the report by phase to STEM.json and its timeline to STEM.svg
+    #[arg(long, value_name = "STEM")]
+    report: Option<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// A run that is being tracked.
+pub struct Scenario {
+    /// With autodiff.
+    pub device: Device,
+    /// The number of optimiser steps to take.
+    pub steps: usize,
+    tracker: Tracker,
+    watch: Watch,
+    interrupter: Interrupter,
+    records: Arc<Mutex<Vec<Step>>>,
+    losses: Losses,
+}
+
+/// What burn-train is to run.
+pub struct Training<B> {
+    /// An epoch's batches, and their number.
+    pub train: (Arc<dyn DataLoader<B>>, usize),
+    /// What is evaluated after each epoch.
+    pub valid: Arc<dyn DataLoader<B>>,
+    /// Adam's.
+    pub learning_rate: f64,
+    /// The batches of each device in one step.
+    pub accumulation: usize,
+    /// Devices that share the batches with the scenario's own.
+    pub other_devices: Vec<Device>,
+}
+
+impl<B> Training<B> {
+    /// On one device, with a step for each batch.
+    pub fn new(
+        train: Arc<dyn DataLoader<B>>,
+        batches: usize,
+        valid: Arc<dyn DataLoader<B>>,
+        learning_rate: f64,
+    ) -> Self {
+        Self {
+            train: (train, batches),
+            valid,
+            learning_rate,
+            accumulation: 1,
+            other_devices: Vec::new(),
+        }
+    }
+}
+
+impl ScenarioFlags {
+    /// A size after `--shrink`, and at least `least`.
+    pub fn shrunk(&self, size: usize, least: usize) -> usize {
+        (size / self.shrink as usize).max(least)
+    }
+
+    /// Opens and seeds the device, and starts the tracker and its watch.
+    pub fn start(&self, default_steps: usize) -> Result<Scenario, Failure> {
+        if let Some(path) = &self.report {
+            crate::run::expect_folder_of(path)?;
+        }
+        let (device, steps) = (
+            self.device.open()?.autodiff(),
+            self.steps.map_or(default_steps, |steps| steps as usize),
+        );
+        device.seed(self.seed);
+        // With room from the start, so that the record does not count as growth.
+        let room = steps.min(1 << 20);
+        let (records, losses) = (
+            Arc::new(Mutex::new(Vec::with_capacity(room))),
+            Losses(Arc::new(Mutex::new(Vec::with_capacity(room)))),
+        );
+        let (tracker, interrupter) = (Tracker::start(&device), Interrupter::new());
+        let (log, stop) = (records.clone(), interrupter.clone());
+        tracker.on_step(move |step| {
+            log.lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(step);
+            if step.number == steps as u64 {
+                stop.stop(None);
+            }
+        });
+        Ok(Scenario {
+            device,
+            steps,
+            watch: Watch::new(&tracker),
+            tracker,
+            interrupter,
+            records,
+            losses,
+        })
+    }
+
+    /// Prints the report on standard error and the figures on standard output, and writes the files.
+    pub fn finish(&self, outcome: &Outcome) -> Result<(), Failure> {
+        eprintln!("{}", outcome.report);
+        outcome.figures().print(self.json);
+        let Some(stem) = &self.report else {
+            return Ok(());
+        };
+        for (extension, text) in [
+            ("json", outcome.report.to_json()),
+            ("svg", outcome.report.to_svg()),
+        ] {
+            let path = stem.with_added_extension(extension);
+            fs::write(&path, text)
+                .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Scenario {
+    /// Trains a model whose optimiser step calls `memory::end_step`, as `Supervised` does.
+    pub fn train<M, B>(self, model: M, training: Training<B>) -> Result<Outcome, Failure>
+    where
+        M: Module
+            + Display
+            + TrainStep<Input = B, Output = StepOutput>
+            + InferenceStep<Input = B, Output = StepOutput>
+            + 'static,
+        B: Send + 'static,
+    {
+        let Training {
+            train: (train, batches),
+            valid,
+            learning_rate,
+            accumulation,
+            other_devices,
+        } = training;
+        let steps_per_epoch = batches
+            .div_ceil(1 + other_devices.len())
+            .div_ceil(accumulation);
+        let strategy = if other_devices.is_empty() {
+            ExecutionStrategy::SingleDevice(self.device.clone())
+        } else {
+            let devices = [self.device.clone()]
+                .into_iter()
+                .chain(other_devices.into_iter().map(Device::autodiff));
+            ExecutionStrategy::MultiDevice(devices.collect(), MultiDeviceOptim::OptimMainDevice)
+        };
+        let result = SupervisedTraining::new("", train, valid)
+            .with_training_strategy(TrainingStrategy::Default(strategy))
+            .metric_train_numeric(LossMetric::new())
+            .metric_valid_numeric(LossMetric::new())
+            .metric_train_numeric(PeakMemoryMetric::new(&self.tracker))
+            .metric_train_numeric(StepTimeMetric::new(&self.tracker))
+            .metric_train(self.losses.clone())
+            .with_metric_logger(NoLog)
+            .with_application_logger(None)
+            .renderer(Box::new(ProgressRenderer::new()))
+            .with_interrupter(self.interrupter.clone())
+            .grads_accumulation(accumulation)
+            .num_epochs(self.steps.div_ceil(steps_per_epoch))
+            .launch(Learner::new(model, AdamConfig::new().init(), learning_rate));
+        result
+            .error
+            .map_or_else(|| Ok(self.outcome()), |error| Err(error.to_string().into()))
+    }
+
+    /// Calls `step` for each step, in place of training. It gives the loss.
+    pub fn repeat(
+        self,
+        mut step: impl FnMut() -> Result<f64, Failure>,
+    ) -> Result<Outcome, Failure> {
+        for _ in 0..self.steps {
+            self.losses.push(step()?);
+            memory::end_step();
+        }
+        Ok(self.outcome())
+    }
+
+    fn outcome(self) -> Outcome {
+        Outcome {
+            report: self.tracker.report(),
+            warnings: self.watch.warnings(),
+            steps: self
+                .records
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+            losses: self
+                .losses
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+        }
+    }
+}
+
+/// Keeps each batch's loss.
+#[derive(Debug, Clone)]
+struct Losses(Arc<Mutex<Vec<f64>>>);
+
+impl Losses {
+    fn push(&self, loss: f64) {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(loss);
+    }
+}
+
+impl Metric for Losses {
+    type Input = StepOutput;
+
+    fn name(&self) -> MetricName {
+        "Losses".to_string().into()
+    }
+
+    fn update(
+        &mut self,
+        output: &StepOutput,
+        _: &MetricMetadata,
+    ) -> Result<SerializedEntry, TensorReadError> {
+        self.push(output.loss.clone().into_scalar());
+        self.compute()
+    }
+
+    fn compute(&mut self) -> Result<SerializedEntry, TensorReadError> {
+        Ok(SerializedEntry::not_available(None))
+    }
+
+    fn clear(&mut self) {}
+}

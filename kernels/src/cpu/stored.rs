@@ -1,0 +1,188 @@
+//! The types that tensors are stored in. Half precision is widened as it enters a register.
+
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use burn::tensor::Element;
+use bytemuck::{Pod, Zeroable};
+use half::{bf16, f16, slice::HalfFloatSliceExt};
+use pulp::Simd;
+
+use super::real::Real;
+
+type Register<S, E> = <<E as Stored>::Real as Real>::Native<S>;
+
+pub(super) trait Stored: Element + Pod + Send + Sync {
+    /// The type to compute in.
+    type Real: Real;
+    /// Lets threads write scattered elements of one buffer.
+    type Shared: Default + Send + Sync;
+
+    /// A constant, so that code for half precision leaves the other types' kernels.
+    const IS_HALF: bool = size_of::<Self>() == 2;
+
+    fn widen(self) -> Self::Real;
+    fn widen_all(values: &[Self], out: &mut [Self::Real]);
+    fn narrow_all(values: &[Self::Real], out: &mut [Self]);
+    /// The first values of the slice; zeros where it is too short.
+    fn load<S: Simd>(simd: S, values: &[Self]) -> Register<S, Self>;
+    fn store_shared(value: Self::Real, slot: &Self::Shared);
+    fn from_shared(slot: Self::Shared) -> Self;
+}
+
+macro_rules! impl_wide {
+    ($real:ty, $shared:ty, $native:ident, $partial_load:ident) => {
+        impl Stored for $real {
+            type Real = Self;
+            type Shared = $shared;
+
+            #[inline(always)]
+            fn widen(self) -> Self {
+                self
+            }
+            #[inline(always)]
+            fn widen_all(values: &[Self], out: &mut [Self]) {
+                out.copy_from_slice(values);
+            }
+            #[inline(always)]
+            fn narrow_all(values: &[Self], out: &mut [Self]) {
+                out.copy_from_slice(values);
+            }
+            #[inline(always)]
+            fn load<S: Simd>(simd: S, values: &[Self]) -> S::$native {
+                match values.get(..size_of::<S::$native>() / size_of::<Self>()) {
+                    Some(whole) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)),
+                    None => {
+                        std::hint::cold_path();
+                        simd.$partial_load(values)
+                    }
+                }
+            }
+            #[inline(always)]
+            fn store_shared(value: Self, slot: &$shared) {
+                slot.store(value.to_bits(), Ordering::Relaxed);
+            }
+            #[inline(always)]
+            fn from_shared(slot: $shared) -> Self {
+                Self::from_bits(slot.into_inner())
+            }
+        }
+    };
+}
+impl_wide!(f32, AtomicU32, f32s, partial_load_f32s);
+impl_wide!(f64, AtomicU64, f64s, partial_load_f64s);
+
+macro_rules! impl_half {
+    ($half:ty, $widen:ident) => {
+        impl Stored for $half {
+            type Real = f32;
+            type Shared = AtomicU16;
+
+            #[inline(always)]
+            fn widen(self) -> f32 {
+                self.to_f32_const()
+            }
+            fn widen_all(values: &[Self], out: &mut [f32]) {
+                values.convert_to_f32_slice(out);
+            }
+            fn narrow_all(values: &[f32], out: &mut [Self]) {
+                out.convert_from_f32_slice(values);
+            }
+            #[inline(always)]
+            fn load<S: Simd>(simd: S, values: &[Self]) -> S::f32s {
+                $widen(simd, zero_extended::<S>(bytemuck::cast_slice(values)))
+            }
+            #[inline(always)]
+            fn store_shared(value: f32, slot: &AtomicU16) {
+                slot.store(Self::from_f32(value).to_bits(), Ordering::Relaxed);
+            }
+            #[inline(always)]
+            fn from_shared(slot: AtomicU16) -> Self {
+                Self::from_bits(slot.into_inner())
+            }
+        }
+    };
+}
+impl_half!(f16, widen_f16s);
+impl_half!(bf16, widen_bf16s);
+
+/// A loop of fixed length, which the compiler turns into one instruction.
+#[inline(always)]
+fn zero_extended<S: Simd>(halves: &[u16]) -> S::u32s {
+    #[cold]
+    #[inline(never)]
+    fn padded(halves: &[u16]) -> [u16; 16] {
+        std::array::from_fn(|lane| halves.get(lane).copied().unwrap_or(0))
+    }
+    let mut words = [S::u32s::zeroed()];
+    let spare;
+    let whole = if halves.len() >= S::U32_LANES {
+        halves
+    } else {
+        spare = padded(halves);
+        &spare
+    };
+    for (word, &half) in bytemuck::cast_slice_mut::<_, u32>(&mut words)
+        .iter_mut()
+        .zip(&whole[..S::U32_LANES])
+    {
+        *word = u32::from(half);
+    }
+    words[0]
+}
+
+#[inline(always)]
+fn widen_bf16s<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
+    simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, simd.splat_u32s(16)))
+}
+
+/// pulp has no conversion, and `half`'s own is a call for each register.
+#[inline(always)]
+fn widen_f16s<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
+    // The exponents' biases are 15 and 127.
+    const REBIAS: u32 = 112 << 23;
+    const LEAST_NORMAL: f32 = 1.0 / 16384.0;
+    let sign = simd.wrapping_dyn_shl_u32s(
+        simd.and_u32s(bits, simd.splat_u32s(0x8000)),
+        simd.splat_u32s(16),
+    );
+    let shifted = simd.wrapping_dyn_shl_u32s(
+        simd.and_u32s(bits, simd.splat_u32s(0x7FFF)),
+        simd.splat_u32s(13),
+    );
+    let rebiased = simd.add_u32s(shifted, simd.splat_u32s(REBIAS));
+    let (normal, least) = (
+        simd.transmute_f32s_u32s(rebiased),
+        simd.splat_f32s(LEAST_NORMAL),
+    );
+    // A subnormal was given a leading one that it does not have.
+    let subnormal = simd.sub_f32s(simd.add_f32s(normal, normal), least);
+    let not_finite = simd.transmute_f32s_u32s(simd.add_u32s(rebiased, simd.splat_u32s(REBIAS)));
+    let finite = simd.select_f32s(simd.less_than_f32s(normal, least), subnormal, normal);
+    let magnitude = simd.select_f32s(
+        simd.less_than_f32s(normal, simd.splat_f32s(65536.0)),
+        finite,
+        not_finite,
+    );
+    simd.or_f32s(magnitude, simd.transmute_f32s_u32s(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_half_widens_to_the_same_bits_as_in_the_library() {
+        for bits in 0..=u16::MAX {
+            let (narrow, brain) = (f16::from_bits(bits), bf16::from_bits(bits));
+            for (actual, exact) in [
+                (f16::load(pulp::Scalar, &[narrow]), narrow.to_f32()),
+                (bf16::load(pulp::Scalar, &[brain]), brain.to_f32()),
+            ] {
+                assert!(
+                    actual.to_bits() == exact.to_bits() || (actual.is_nan() && exact.is_nan()),
+                    "{bits:#x} gives {actual}, not {exact}"
+                );
+            }
+        }
+    }
+}

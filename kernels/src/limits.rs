@@ -1,0 +1,113 @@
+//! How large one tensor can be.
+
+use std::sync::LazyLock;
+
+use burn::{
+    backend::DispatchDevice,
+    tensor::{DType, Device},
+};
+
+/// The most elements in one tensor on a GPU, where kernels index with 32 bits.
+pub const GPU_MAX_ELEMENTS: usize = i32::MAX as usize;
+/// Every device takes this much, so smaller tensors need no look at its limits.
+const ALWAYS_FITS: u64 = 1 << 24;
+
+/// A tensor that a device cannot hold, however much of its memory is free.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "a tensor of {dims:?} in {} takes {:.1} MiB, but the limit for one tensor on {} is {:.1} MiB. {}",
+    dtype.name(), mib(*bytes), if *is_on_gpu { "this GPU" } else { "this machine" }, mib(*limit), self.way_out()
+)]
+#[non_exhaustive]
+pub struct TooLarge {
+    /// What it takes.
+    pub bytes: u64,
+    /// The most that it may take.
+    pub limit: u64,
+    dims: Vec<usize>,
+    dtype: DType,
+    is_on_gpu: bool,
+}
+
+fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+impl TooLarge {
+    fn way_out(&self) -> String {
+        let mut ways = vec![
+            "Use smaller batches",
+            "sample with `Neighbors::with_budget`",
+        ];
+        if self.dtype.size() > 2 && self.bytes / 2 <= self.limit {
+            ways.push("train in half precision");
+        }
+        if self.is_on_gpu {
+            ways.push("pass messages on the CPU with `Offload`");
+        }
+        format!("{}, or use narrower features", ways.join(", "))
+    }
+}
+
+/// The machine's memory and swap, or its container's if that is less.
+fn host_limit() -> u64 {
+    static LIMIT: LazyLock<u64> = LazyLock::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let memory = system
+            .cgroup_limits()
+            .map_or(system.total_memory(), |limits| limits.total_memory);
+        // Zero stands for unknown.
+        if memory == 0 {
+            isize::MAX as u64
+        } else {
+            memory + system.total_swap()
+        }
+    });
+    *LIMIT
+}
+
+/// Checks that a device can hold one tensor of this shape.
+///
+/// On a GPU the limit is its largest buffer, and 2^31 - 1 elements. On the CPU it is the machine's
+/// memory. burn-gnn's operations check their own tensors, and panic with this message.
+pub fn check_fits(dims: &[usize], dtype: DType, device: &Device) -> Result<(), TooLarge> {
+    let element = dtype.size() as u64;
+    let bytes = dims
+        .iter()
+        .fold(element, |bytes, &size| bytes.saturating_mul(size as u64));
+    if bytes <= ALWAYS_FITS {
+        return Ok(());
+    }
+    let device = device.clone().without_autodiff();
+    let limit = match device.as_dispatch() {
+        DispatchDevice::Flex(_) => host_limit(),
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(gpu) => gpu
+            .client()
+            .properties()
+            .memory
+            .max_page_size
+            .min(GPU_MAX_ELEMENTS as u64 * element),
+        _ => u64::MAX,
+    };
+    if bytes <= limit {
+        return Ok(());
+    }
+    let is_on_gpu = device != Device::flex();
+    Err(TooLarge {
+        bytes,
+        limit,
+        dims: dims.into(),
+        dtype,
+        is_on_gpu,
+    })
+}
+
+/// [`check_fits`], as a panic.
+#[track_caller]
+pub fn expect_fits(dims: &[usize], dtype: DType, device: &Device) {
+    if let Err(error) = check_fits(dims, dtype, device) {
+        panic!("{error}");
+    }
+}

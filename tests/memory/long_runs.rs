@@ -1,0 +1,181 @@
+//! A new number of nodes and edges in each step, with evaluation in between.
+
+use std::{
+    collections::HashSet,
+    env,
+    time::{Duration, Instant},
+};
+
+use burn::{
+    optim::{GradientsParams, SgdConfig},
+    prelude::*,
+};
+use burn_gnn::{memory::release, prelude::*};
+use burn_gnn_tests::{devices, gpu};
+use cubecl::launched::LaunchedKernels;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+
+use crate::Counter;
+
+const WIDTH: usize = 8;
+
+#[derive(Module, Debug)]
+struct Model {
+    gcn: Gcn,
+    gat: Gat,
+    rgcn: Rgcn,
+}
+
+impl Model {
+    fn loss(&self, random: &mut Xoshiro256PlusPlus, device: &Device) -> Tensor<1> {
+        let nodes = random.random_range(100..3000);
+        let edges = random.random_range(nodes..4 * nodes);
+        // With a hub in some.
+        let graph = Graph::from_edges(
+            nodes,
+            (0..edges).map(|edge| {
+                (
+                    random.random_range(0..nodes),
+                    if edge % 12 == 0 {
+                        0
+                    } else {
+                        random.random_range(0..nodes)
+                    },
+                )
+            }),
+            device,
+        )
+        .unwrap();
+        let relations =
+            Index::new(3, (0..edges).map(|_| random.random_range(0..3u32)), device).unwrap();
+        let x = self.gat.forward(
+            self.gcn.forward(Tensor::ones([nodes, 4], device), &graph),
+            &graph,
+        );
+        self.rgcn
+            .forward(x, graph.with_relations(&relations))
+            .square()
+            .mean()
+    }
+}
+
+/// One tenth of a run.
+#[derive(Debug, Clone, Copy, Default)]
+struct Tenth {
+    least_live: u64,
+    reserved: u64,
+    least_on_host: usize,
+    /// Of the run so far.
+    kernels: usize,
+    median_time: Duration,
+}
+
+/// `BURN_GNN_STEPS=10000` gives the full length.
+#[test]
+fn bytes_and_kernels_level_off() {
+    let (counter, steps) = (
+        Counter::exclusive(),
+        env::var("BURN_GNN_STEPS").map_or(300, |steps| steps.parse().unwrap()),
+    );
+    for device in &devices() {
+        release(device);
+        let mut model = Model {
+            gcn: GcnConfig::new(4, WIDTH)
+                .with_activation(Activation::Relu)
+                .with_dropout(0.1)
+                .init(device),
+            gat: GatConfig::new(WIDTH, WIDTH / 2).with_heads(2).init(device),
+            rgcn: RgcnConfig::new(WIDTH, 4, 3).init(device),
+        };
+        let (mut optimizer, mut random) = (
+            SgdConfig::new().init(),
+            Xoshiro256PlusPlus::seed_from_u64(0),
+        );
+
+        let (mut kernels, mut tenths) = (HashSet::new(), Vec::with_capacity(10));
+        for _ in 0..10 {
+            let (launched, mut times) = (LaunchedKernels::new(), Vec::with_capacity(steps / 10));
+            let mut tenth = Tenth {
+                least_live: u64::MAX,
+                least_on_host: usize::MAX,
+                ..Tenth::default()
+            };
+            for step in 0..steps / 10 {
+                if step % 10 == 0 {
+                    assert!(
+                        model
+                            .valid()
+                            .loss(&mut random, &device.clone().without_autodiff())
+                            .into_scalar::<f32>()
+                            .is_finite()
+                    );
+                }
+                let start = Instant::now();
+                let grads =
+                    GradientsParams::from_grads(model.loss(&mut random, device).backward(), &model);
+                model = optimizer.step(1e-3, model, grads);
+                device.sync().unwrap();
+                times.push(start.elapsed());
+                // No tracker, whose samples would keep operations from being fused.
+                let [live, reserved] = device
+                    .memory_pool_usage()
+                    .map_or([counter.live() as u64; 2], |pool| {
+                        [pool.bytes_in_use, pool.bytes_reserved]
+                    });
+                tenth = Tenth {
+                    least_live: tenth.least_live.min(live),
+                    reserved: tenth.reserved.max(reserved),
+                    least_on_host: tenth.least_on_host.min(counter.live()),
+                    ..tenth
+                };
+            }
+            kernels.extend(launched.finish());
+            times.sort();
+            tenths.push(Tenth {
+                kernels: kernels.len(),
+                median_time: times[times.len() / 2],
+                ..tenth
+            });
+            println!("{:?}", tenths.last().unwrap());
+        }
+        let (middle, last) = (tenths[4], tenths[9]);
+        assert!(last.least_live < middle.least_live + (1 << 18));
+        assert!(last.least_on_host < middle.least_on_host + (1 << 20));
+        assert!(
+            last.reserved
+                <= tenths[..5]
+                    .iter()
+                    .map(|tenth| tenth.reserved)
+                    .max()
+                    .unwrap()
+                    * 5
+                    / 4
+        );
+        assert_eq!(last.kernels, middle.kernels);
+        assert!(!last.median_time.is_zero());
+    }
+}
+
+#[test]
+fn release_gives_a_gpus_free_pages_back() {
+    let (_alone, Some(gpu)) = (Counter::exclusive(), gpu()) else {
+        return;
+    };
+    let reserved = || gpu.memory_pool_usage().unwrap().bytes_reserved;
+    release(&gpu);
+    let before = reserved();
+    assert_eq!(
+        Tensor::<1>::from_data(TensorData::new(vec![1f32; 8 << 20], [8 << 20]), &gpu)
+            .narrow(0, 0, 1)
+            .into_scalar::<f32>(),
+        1.0
+    );
+    assert!(reserved() >= before + (32 << 20));
+    release(&gpu);
+    // Small allocations have pages of their own.
+    assert!(
+        reserved() < before + (1 << 20),
+        "{before} bytes became {}",
+        reserved()
+    );
+}
