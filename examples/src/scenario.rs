@@ -114,7 +114,7 @@ impl ScenarioFlags {
         );
         let (tracker, interrupter) = (Tracker::start(&device), Interrupter::new());
         let (log, stop) = (records.clone(), interrupter.clone());
-        tracker.on_step(move |step| {
+        tracker.on_step(move |step, _| {
             log.lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .push(step);

@@ -1,14 +1,14 @@
 //! Counts the bytes on the heap, apart from the library's own counter and below it.
 
 use std::{
-    alloc::{GlobalAlloc, Layout, System},
+    alloc::{GlobalAlloc, Layout},
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
-use burn_gnn::memory::CountingAllocator;
+use burn_gnn::memory::{CountingAllocator, TensorAllocator};
 
 struct Counting;
 
@@ -17,7 +17,7 @@ static ALLOCATOR: CountingAllocator<Counting> = CountingAllocator::wrapping(Coun
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
-// SAFETY: every call is passed on to the system's allocator unchanged.
+// SAFETY: every call is passed on to `TensorAllocator` unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         PEAK.fetch_max(
@@ -25,13 +25,13 @@ unsafe impl GlobalAlloc for Counting {
             Relaxed,
         );
         // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
+        unsafe { TensorAllocator::new().alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         LIVE.fetch_sub(layout.size(), Relaxed);
         // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(pointer, layout) }
+        unsafe { TensorAllocator::new().dealloc(pointer, layout) }
     }
 }
 

@@ -10,7 +10,10 @@ use burn::{
     optim::{GradientsParams, SgdConfig},
     prelude::*,
 };
-use burn_gnn::{memory::release, prelude::*};
+use burn_gnn::{
+    memory::{TensorAllocator, release},
+    prelude::*,
+};
 use burn_gnn_tests::{devices, gpu};
 use cubecl::launched::LaunchedKernels;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
@@ -117,11 +120,11 @@ fn bytes_and_kernels_level_off() {
                 device.sync().unwrap();
                 times.push(start.elapsed());
                 // No tracker, whose samples would keep operations from being fused.
-                let [live, reserved] = device
-                    .memory_pool_usage()
-                    .map_or([counter.live() as u64; 2], |pool| {
-                        [pool.bytes_in_use, pool.bytes_reserved]
-                    });
+                let [live, reserved] = device.memory_pool_usage().map_or(
+                    [0, TensorAllocator::new().kept_bytes()]
+                        .map(|kept| (counter.live() + kept) as u64),
+                    |pool| [pool.bytes_in_use, pool.bytes_reserved],
+                );
                 tenth = Tenth {
                     least_live: tenth.least_live.min(live),
                     reserved: tenth.reserved.max(reserved),

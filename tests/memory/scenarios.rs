@@ -4,7 +4,7 @@ use std::path::Path;
 
 use burn::{prelude::*, tensor::Distribution};
 use burn_gnn::{
-    memory::{Source, Symptom, release},
+    memory::{Source, Step, Symptom, release},
     prelude::*,
 };
 use burn_gnn_examples::Outcome;
@@ -66,6 +66,14 @@ fn added_mib(outcome: &Outcome) -> f64 {
 fn assert_flat(outcome: &Outcome, steps: usize) {
     assert_eq!(outcome.steps.len(), steps);
     assert!(outcome.live_growth_mib().abs() < 1.0, "{}", outcome.report);
+    let reserved =
+        |steps: &[Step]| steps.iter().map(|step| step.reserved_bytes).max().unwrap() as f64 / MIB;
+    let (early, late) = outcome.steps.split_at(steps / 2);
+    assert!(
+        reserved(late) <= 1.25 * reserved(early),
+        "{}",
+        outcome.report
+    );
     // Times belong to the benchmark.
     assert!(
         outcome
@@ -233,6 +241,24 @@ fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
         );
         assert!(shared.losses.len() == 6 && shared.losses.iter().all(|loss| loss.is_finite()));
     }
+}
+
+#[test]
+fn relational_attention_on_two_million_edges_fits_in_1_gib() {
+    let (counter, nodes, edges) = (Counter::exclusive(), 100_000, 2_000_000);
+    let peak = counter.peak_of(|| {
+        let relations = Index::new(16, (0..edges).map(|edge| edge % 16), &device()).unwrap();
+        let layer = RgatConfig::new(128, 32, 16).with_heads(4).init(&device());
+        let y = layer.forward(
+            Tensor::ones([nodes, 128], &device()).require_grad(),
+            crate::graph(nodes, edges).with_relations(&relations),
+        );
+        ops::backward_from(y, Tensor::ones([nodes, 128], &device()));
+    });
+    assert!(
+        peak <= 1 << 30,
+        "{peak} bytes, with the graph and the input"
+    );
 }
 
 #[test]

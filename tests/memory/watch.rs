@@ -147,13 +147,13 @@ fn an_unused_output_and_summed_losses_are_healthy() {
         Graph::from_edges(4, [(0, 1)], device).unwrap(),
     );
     layer.forward(ones(4, device), &graph);
-    for _ in 0..50 {
+    for _ in 0..5 {
         let loss = |_| {
             let _phase = phase("forward");
             layer.forward(ones(4, device), &graph);
             layer.forward(ones(4, device), &graph).sum()
         };
-        (0..8).map(loss).reduce(Tensor::add).unwrap().backward();
+        (0..40).map(loss).reduce(Tensor::add).unwrap().backward();
         end_step();
     }
     assert_eq!(findings(&watch), []);

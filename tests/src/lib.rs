@@ -29,4 +29,6 @@ mod manual {
     struct Sampling;
     #[doc = include_str!("../../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../../docs/memory.md")]
+    struct Memory;
 }

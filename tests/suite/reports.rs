@@ -82,7 +82,7 @@ fn the_metrics_give_each_step_and_the_epochs_total() {
         PeakMemoryMetric::new(&tracker),
         StepTimeMetric::new(&tracker),
     );
-    tracker.on_step(move |step| sender.send(step).unwrap());
+    tracker.on_step(move |step, _| sender.send(step).unwrap());
     let metadata = MetricMetadata {
         progress: Progress::new(1, 1, None),
         iteration: None,

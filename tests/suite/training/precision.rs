@@ -173,6 +173,7 @@ fn a_run_that_always_overflows_or_lacks_the_dtype_is_an_error() {
         let task = NodeTask::new(generate_communities(100, 0).unwrap(), device)
             .with_mixed_precision(precision)
             .with_epochs(epochs)
+            .with_patience(2)
             .with_progress(false);
         let task = task.with_transform(|batch| batch.clone().with_features(batch.inputs() * 1e8));
         task.fit(
@@ -195,6 +196,78 @@ fn a_run_that_always_overflows_or_lacks_the_dtype_is_an_error() {
                 .unwrap_err()
                 .to_string()
                 .starts_with("the device cannot compute in bf16")
+        );
+    }
+}
+
+#[test]
+fn an_overflow_in_forward_leaves_the_scale_and_the_statistics_alone() {
+    let (device, precision) = (
+        &Device::flex().autodiff(),
+        MixedPrecision::f16().with_loss_scale(8.0),
+    );
+    let input = |large: f32| Tensor::<2>::from_floats([[large], [0.0]], device).cast(DType::F16);
+    let norm = BatchNormConfig::new(1).init(device);
+    let grads = precision
+        .backward(&norm, |half| half.forward(input(1e9)).square().sum())
+        .1;
+    assert!(precision.unscale(&norm, grads).is_none());
+    assert_eq!(
+        (
+            precision.loss_scale(),
+            values(norm.running_var.value_sync())
+        ),
+        (8.0, vec![1.0])
+    );
+
+    // This variance is past the range of f16.
+    let network = MlpConfig::new(vec![1, 1, 1])
+        .with_norm(Some(Norm::Batch))
+        .with_initializer(burn::nn::Initializer::Ones)
+        .init(device);
+    let [single, half] = [
+        network
+            .clone()
+            .train()
+            .forward(input(2000.0).cast(DType::F32))
+            .sum(),
+        precision
+            .backward(&network, |half| half.forward(input(2000.0)).sum())
+            .0,
+    ]
+    .map(|loss| values(loss)[0]);
+    assert!((single - half).abs() < 0.01, "{half}, not {single}");
+}
+
+#[test]
+fn each_fit_starts_from_the_first_scale_and_waits_for_it_to_come_down() {
+    let (device, precision) = (
+        &Device::flex().autodiff(),
+        MixedPrecision::f16().with_loss_scale(2f32.powi(30)),
+    );
+    let task = NodeTask::new(generate_communities(200, 0).unwrap(), device)
+        .with_mixed_precision(precision.clone())
+        .with_epochs(40)
+        .with_patience(6)
+        .with_progress(false);
+    for _ in 0..2 {
+        let model = task
+            .fit(
+                GcnConfig::new(200, 5).init(device),
+                AdamConfig::new().init(),
+                0.1,
+            )
+            .unwrap();
+        assert!(
+            task.evaluate(&model, Split::Train)
+                .unwrap()
+                .get(Metric::Accuracy)
+                .unwrap()
+                > 0.6
+        );
+        assert!(
+            precision.skipped_steps() > 6
+                && precision.loss_scale() == 2f32.powi(30 - precision.skipped_steps() as i32)
         );
     }
 }

@@ -87,7 +87,7 @@ impl NeighborIndex {
         let degrees = (!graph.is_heterogeneous() && !graph.is_typed()).then(|| {
             let rows = lanes[0].sources.view();
             (0..graph.num_nodes())
-                .map(|node| degree_of(graph, &lanes[0], node as u32, rows.row(node)))
+                .map(|node| degree_of(graph, &lanes[0], node as u32, rows.row(node), None))
                 .collect()
         });
         Ok(Self {
@@ -134,14 +134,16 @@ fn degree_of(
     lane: &Lane,
     node: u32,
     positions: std::ops::Range<usize>,
+    limit: Option<usize>,
 ) -> Degree {
     let (weights, sources, mut degree) = (
         graph.edges[0].fields.weights(),
         lane.sources.view().columns,
         Degree::default(),
     );
-    let share =
-        (lane.fanouts[lane.fanouts.len() - 1] as f32 / positions.len().max(1) as f32).min(1.0);
+    let share = (lane.fanouts[lane.fanouts.len() - 1].min(limit.unwrap_or(Neighbors::ALL)) as f32
+        / positions.len().max(1) as f32)
+        .min(1.0);
     for position in positions {
         let weight = weights.map_or(1.0, |weights| weights[lane.edges[position] as usize]);
         if sources[position] == node {
@@ -183,10 +185,7 @@ impl Neighborhood<'_> {
                 attempt.next(),
             );
         }
-        Ok(SampledGraph {
-            fanout_limit: attempt.limit,
-            ..self.finish()?
-        })
+        self.finish(attempt.limit)
     }
 
     fn num_nodes(&self) -> usize {
@@ -309,7 +308,7 @@ impl Neighborhood<'_> {
         Ok(())
     }
 
-    fn finish(self) -> Result<SampledGraph, DataError> {
+    fn finish(self, limit: Option<usize>) -> Result<SampledGraph, DataError> {
         let graph = &self.index.graph;
         let select = || {
             graph
@@ -319,7 +318,7 @@ impl Neighborhood<'_> {
                 .map(|(set, reached)| set.select(&reached.nodes))
                 .collect()
         };
-        let (nodes, edges) = rayon::join(select, || self.edges());
+        let (nodes, edges) = rayon::join(select, || self.edges(limit));
         let (edges, blocks) = edges?;
         let node_ids = graph
             .nodes
@@ -335,14 +334,15 @@ impl Neighborhood<'_> {
             .collect::<Result<_, _>>()?;
         Ok(SampledGraph {
             blocks,
+            fanout_limit: limit,
             ..SampledGraph::part(graph.with_sets(nodes, edges), node_ids, edge_ids)
         })
     }
 
     /// The subgraph's edge sets, and the blocks.
-    fn edges(&self) -> Result<(Vec<EdgeSet>, Vec<Block>), DataError> {
+    fn edges(&self, limit: Option<usize>) -> Result<(Vec<EdgeSet>, Vec<Block>), DataError> {
         let NeighborIndex { graph, config, .. } = self.index;
-        let (hops, degrees) = (config.fanouts.len(), self.degrees());
+        let (hops, degrees) = (config.fanouts.len(), self.degrees(limit));
         // The edges of the first `hops` hops, on the nodes that they reach.
         let edge_sets = |hops: usize, as_block: bool| {
             let edge_set = |(at, drawn): (usize, &Drawn)| {
@@ -402,7 +402,7 @@ impl Neighborhood<'_> {
     }
 
     /// Of each reached node: what was drawn into it, or for the last hop's what would have been.
-    fn degrees(&self) -> Option<Vec<Degree>> {
+    fn degrees(&self, limit: Option<usize>) -> Option<Vec<Degree>> {
         let NeighborIndex {
             graph,
             config,
@@ -415,7 +415,7 @@ impl Neighborhood<'_> {
             reached.after_hop[config.fanouts.len() - 1],
         );
         let expected = |(&node, &moment): (&u32, &u32)| match config.time_bound {
-            None => whole[node as usize],
+            None if limit.is_none() => whole[node as usize],
             bound => degree_of(
                 graph,
                 &lanes[0],
@@ -425,6 +425,7 @@ impl Neighborhood<'_> {
                     self.times.0[moment as usize],
                     bound,
                 ),
+                limit,
             ),
         };
         let mut degrees: Vec<Degree> = reached

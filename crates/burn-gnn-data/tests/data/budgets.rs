@@ -48,6 +48,26 @@ fn a_hub_gives_up_edges_and_the_other_seeds_keep_theirs() {
     );
 }
 
+#[test]
+fn the_last_hops_degrees_follow_the_limit() {
+    let graph = plain(
+        100,
+        (0..100).flat_map(|source| {
+            (0..100)
+                .filter(move |&target| target != source)
+                .map(move |target| (source, target))
+        }),
+    );
+    let held = sample(&graph, Neighbors::all(1).with_budget(usize::MAX, 10), &[0])
+        .unwrap()
+        .graph;
+    let degrees = held.graph().edges().topology().parent_degrees().unwrap();
+    assert!(
+        degrees.len() == 11 && degrees.iter().all(|degree| (degree - 10.0).abs() < 1e-3),
+        "{degrees:?}"
+    );
+}
+
 proptest! {
     #[test]
     fn a_batch_never_passes_its_budget_and_is_unchanged_within_it(

@@ -11,7 +11,7 @@ use burn_gnn_kernels::spec::Kernel;
 use super::{
     Source, Tracker,
     ledger::{Layer, Ledger},
-    passes::Pass,
+    passes::{Pass, WAITING_IN_STEP},
 };
 
 /// An open phase, which ends when this is dropped. It stays on its thread.
@@ -37,7 +37,7 @@ impl Drop for Phase {
         let state = &mut *tracker.state();
         state.ledger.close(*number);
         if let Some(watcher) = &mut state.watcher {
-            watcher.check_passes(&state.ledger);
+            watcher.check_passes(&state.ledger, WAITING_IN_STEP);
         }
     }
 }

@@ -231,11 +231,13 @@ impl Ledger {
     }
 
     /// The phases whose tracked passes get no backward pass, with the number of those.
-    pub fn unanswered(&self) -> impl Iterator<Item = (usize, u64)> {
+    pub fn unanswered(&self, most_waiting: u64) -> impl Iterator<Item = (usize, u64)> {
         self.entries
             .iter()
             .enumerate()
-            .filter_map(|(position, entry)| Some((position, entry.passes.unanswered()?)))
+            .filter_map(move |(position, entry)| {
+                Some((position, entry.passes.unanswered(most_waiting)?))
+            })
     }
 
     /// Also gives the bytes that are reserved.

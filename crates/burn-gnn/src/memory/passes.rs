@@ -8,7 +8,9 @@ use std::sync::{
 /// A stray pass or two, as to check a shape, is no leak.
 const ABANDONED: u64 = 3;
 /// Losses of several batches may be summed before one backward pass.
-const WAITING: u64 = 32;
+pub(super) const WAITING_AFTER_STEP: u64 = 32;
+/// A layer may be unrolled over a long sequence.
+pub(super) const WAITING_IN_STEP: u64 = 2000;
 
 /// The passes of one phase.
 #[derive(Debug, Default)]
@@ -19,9 +21,9 @@ pub(super) struct Passes {
 
 impl Passes {
     /// How many got no backward pass, if that is more than a healthy run has.
-    pub fn unanswered(&self) -> Option<u64> {
+    pub fn unanswered(&self, most_waiting: u64) -> Option<u64> {
         let (waiting, abandoned) = (self.waiting.load(Relaxed), self.abandoned.load(Relaxed));
-        (waiting >= WAITING || abandoned >= ABANDONED).then_some(waiting + abandoned)
+        (waiting >= most_waiting || abandoned >= ABANDONED).then_some(waiting + abandoned)
     }
 }
 

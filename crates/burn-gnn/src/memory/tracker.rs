@@ -27,7 +27,7 @@ thread_local! {
 #[must_use = "tracking stops when this is dropped"]
 pub struct Tracker(Arc<Shared>);
 
-type Observer = Box<dyn FnMut(Step) + Send>;
+type Observer = Box<dyn FnMut(Step, &Tracker) + Send>;
 
 struct Shared {
     state: Mutex<State>,
@@ -86,8 +86,8 @@ impl Tracker {
         self.state().ledger.report()
     }
 
-    /// Calls this at the end of each step.
-    pub fn on_step(&self, observer: impl FnMut(Step) + Send + 'static) {
+    /// Calls this at the end of each step. It is lent the tracker, which a clone in it would keep running.
+    pub fn on_step(&self, observer: impl FnMut(Step, &Tracker) + Send + 'static) {
         self.observers().push(Box::new(observer));
     }
 
@@ -131,9 +131,11 @@ impl Tracker {
             watcher.add(ledger, figures);
         }
         drop(state);
-        self.observers()
+        let mut observers = std::mem::take(&mut *self.observers());
+        observers
             .iter_mut()
-            .for_each(|observer| observer(step));
+            .for_each(|observer| observer(step, self));
+        self.observers().splice(..0, observers);
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -9,6 +9,7 @@ use super::{
     Source, Tracker,
     ledger::Ledger,
     mib,
+    passes::WAITING_AFTER_STEP,
     trend::{Figures, Growth, Trend},
 };
 
@@ -80,11 +81,11 @@ impl Watch {
         Self(tracker.clone())
     }
 
-    /// The warnings so far.
+    /// The warnings so far. Ask between steps.
     pub fn warnings(&self) -> Vec<Warning> {
         let state = &mut *self.0.state();
         let watcher = state.watcher.as_mut().expect("`new` made one");
-        watcher.check_passes(&state.ledger);
+        watcher.check_passes(&state.ledger, WAITING_AFTER_STEP);
         watcher.warnings.clone()
     }
 }
@@ -108,8 +109,8 @@ impl Watcher {
         }
     }
 
-    pub fn check_passes(&mut self, ledger: &Ledger) {
-        for (phase, passes) in ledger.unanswered() {
+    pub fn check_passes(&mut self, ledger: &Ledger, most_waiting: u64) {
+        for (phase, passes) in ledger.unanswered(most_waiting) {
             self.warn(ledger, Symptom::NoBackward, phase, |place| {
                 format!("{passes} tracked forward passes {place} got no backward pass. Burn keeps their tensors until the next one. Evaluate with `model.valid()`, on inputs without autodiff")
             });
@@ -117,7 +118,7 @@ impl Watcher {
     }
 
     pub fn add(&mut self, ledger: &Ledger, step: Figures) {
-        self.check_passes(ledger);
+        self.check_passes(ledger, WAITING_AFTER_STEP);
         for Growth {
             symptom,
             phase,

@@ -3,7 +3,7 @@ use burn::{
     prelude::*,
 };
 
-use super::{Epilogue, GraphLayer, NodeFeatures, Norm, linear};
+use super::{Epilogue, GraphLayer, NodeFeatures, Norm, linear, mlp::normalize};
 use crate::{
     graph::Edges,
     memory,
@@ -134,7 +134,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
             .fold(message, GatedMessage::with_edge_projection);
         let mut y = aggregate_gated(message, edges, self.reduce);
         if let Some(norm) = &self.norm {
-            y = map_rows(y, self.gate.weight.dims()[1], |y| norm.forward(y));
+            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y));
         }
         self.epilogue
             .forward(if self.residual { plus(y, targets) } else { y })

@@ -2,9 +2,13 @@ use burn::{
     nn::{BatchNormConfig, Initializer, LayerNormConfig, Linear, norm::Normalization},
     prelude::*,
 };
+use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{Epilogue, FeedForward, linear};
+use super::{
+    Epilogue, FeedForward, linear,
+    stand_in::{Change, stand_in},
+};
 use crate::ops::{Activation, Tail};
 
 /// A normalisation between layers.
@@ -100,10 +104,21 @@ impl FeedForward for Mlp {
             };
             // No rows have no statistics, which would turn a batch norm's running mean into NaN.
             x = match self.norms.get(depth).filter(|_| x.dims()[0] > 0) {
-                Some(norm) => tail.apply(norm.forward(linear::apply("Mlp", map, x, Tail::NONE))),
+                Some(norm) => tail.apply(normalize(norm, linear::apply("Mlp", map, x, Tail::NONE))),
                 None => linear::apply("Mlp", map, x, tail),
             };
         }
         x
+    }
+}
+
+/// Burn's `BatchNorm` squares in its input's dtype, where f16 overflows from 256 on.
+pub(super) fn normalize(norm: &Normalization, x: Tensor<2>) -> Tensor<2> {
+    let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
+    match norm {
+        Normalization::Batch(_) if dtype != wide => stand_in(norm, Change::Dtype(wide))
+            .forward(x.cast(wide))
+            .cast(dtype),
+        _ => norm.forward(x),
     }
 }

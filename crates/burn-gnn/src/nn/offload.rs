@@ -38,7 +38,8 @@ impl<L: Module + ModuleDisplay> Offload<L> {
     /// The layer on a device for one call, with gradients to this one. That serves layers with a
     /// signature of their own, such as [`Hetero`](super::Hetero): move their input with `to_device`.
     pub fn on(&self, device: &Device) -> L {
-        stand_in(&self.layer, Change::Device(device))
+        // A mapper sees no constant tensors, and `to_device` alone would draw lazy parameters anew.
+        stand_in(&self.layer, Change::Device(device)).to_device(device)
     }
 }
 

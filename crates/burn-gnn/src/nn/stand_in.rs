@@ -11,10 +11,7 @@ use super::embedding::is_table_state;
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
     Device(&'a Device),
-    #[cfg_attr(
-        not(feature = "train"),
-        expect(dead_code, reason = "only training casts")
-    )]
+
     Dtype(DType),
 }
 

@@ -285,7 +285,12 @@ pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> 
         "only a mean scales by row alone"
     );
     let factors = reshaped(scales.values.clone(), [grad.dims()[0], 1]);
-    times(grad, factors)
+    if grad.dtype() == factors.dtype() {
+        return grad * factors;
+    }
+    // One over a hub's degree is below the range of f16, and its root is not.
+    let roots = factors.sqrt();
+    times(times(grad, roots.clone()), roots)
 }
 
 /// How the features of a node divide among the weights of an edge.

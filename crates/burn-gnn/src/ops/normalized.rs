@@ -6,7 +6,7 @@ use burn_gnn_kernels::working_dtype;
 use super::{
     Reduce, Tail,
     aggregate::{Summing, scaled_sum},
-    gather, inverse_sqrt, scatter, times,
+    gather, inverse_sqrt, scatter,
 };
 use crate::{
     graph::{
@@ -76,10 +76,10 @@ pub(crate) fn aggregate_normalized_then(
         return scaled_sum(x, edges, Summing::default(), tail);
     }
     if edges.weights().is_some_and(|weights| weights.is_tracked()) {
-        // The factors need gradients too, so they stay outside the kernel.
-        let targets = 0..graph.num_targets();
+        // The factors need gradients too, so they stay outside the kernel, and the sum must not be narrowed.
+        let (original, targets) = (x.dtype(), 0..graph.num_targets());
         let Factors { scale, loops } = Factors::of_weights(edges, self_loops, dtype);
-        let x = times(x, scale.clone());
+        let x = x.cast(dtype) * scale.clone();
         let sum = scaled_sum(
             x.clone(),
             edges,
@@ -90,9 +90,9 @@ pub(crate) fn aggregate_normalized_then(
             Tail::NONE,
         );
         let sum = loops.into_iter().fold(sum, |sum, loops| {
-            sum + times(x.clone(), loops).slice(targets.clone())
+            sum + (x.clone() * loops).slice(targets.clone())
         });
-        return tail.apply(times(sum, scale.slice(targets)));
+        return tail.apply((sum * scale.slice(targets)).cast(original));
     }
     let scales = edges
         .scales()

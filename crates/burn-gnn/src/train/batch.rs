@@ -214,7 +214,7 @@ impl Batch {
         let (edges, expected) = (edges.into(), self.host().edges().topology().nodes());
         assert!(
             edges.graph().nodes() == expected,
-            "Batch::of_graph: the edges are on {}, but the batch has {expected}",
+            "Batch::with_edges: the edges are on {}, but the batch has {expected}",
             edges.graph().nodes()
         );
         Self {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fmt::Display,
     io::{self, Write},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -24,11 +25,14 @@ use crate::{
 
 /// After this many overflows in a row the scale is no longer the cause.
 const HOPELESS: u64 = 32;
+/// A bound for a caller who never unscales.
+const MOST_LOSSES: usize = 1024;
 
 /// Mixed precision: forward and backward run in f16 or bf16, on a copy of master weights in f32.
 ///
 /// The loss is multiplied by a scale, so that small gradients do not vanish. A step whose gradients
-/// overflow is skipped and halves the scale, and a run of good steps doubles it. Clones share the scale.
+/// overflow is skipped and halves the scale, and a run of good steps doubles it. Clones share the scale,
+/// and a task starts it afresh in each `fit`.
 ///
 /// Give it to a task or to [`Supervised`](super::Supervised). In a step of your own:
 ///
@@ -50,6 +54,7 @@ const HOPELESS: u64 = 32;
 #[derive(Debug, Clone)]
 pub struct MixedPrecision {
     dtype: DType,
+    first_scale: f32,
     growth_interval: u64,
     state: Arc<Mutex<State>>,
 }
@@ -61,6 +66,9 @@ struct State {
     skipped: u64,
     good_in_a_row: u64,
     skipped_in_a_row: u64,
+    /// Since the last step. They are read only after an overflow.
+    losses: Vec<Tensor<1>>,
+    has_warned_of_forward: bool,
 }
 
 impl MixedPrecision {
@@ -77,6 +85,7 @@ impl MixedPrecision {
     fn of(dtype: DType, scale: f32) -> Self {
         Self {
             dtype,
+            first_scale: scale,
             growth_interval: 2000,
             state: Arc::new(Mutex::new(State {
                 scale,
@@ -165,7 +174,10 @@ impl MixedPrecision {
         let _phase = phase("backward");
         let grads =
             GradientsParams::from_grads((loss.clone() * self.loss_scale()).backward(), &copy);
-        (loss.without_autodiff(), grads)
+        let (loss, losses) = (loss.without_autodiff(), &mut self.state().losses);
+        losses.truncate(MOST_LOSSES - 1);
+        losses.push(loss.clone());
+        (loss, grads)
     }
 
     /// The gradients for the optimiser, or `None` if the step must be skipped. Call it once a step,
@@ -186,6 +198,7 @@ impl MixedPrecision {
     ) -> bool {
         gradients::scale(model, parts, self.loss_scale().recip());
         let (are_finite, mut state) = (gradients::keep_if_finite(model, parts), self.state());
+        let losses = std::mem::take(&mut state.losses);
         if are_finite {
             (state.taken, state.good_in_a_row, state.skipped_in_a_row) =
                 (state.taken + 1, state.good_in_a_row + 1, 0);
@@ -198,19 +211,41 @@ impl MixedPrecision {
         }
         (state.skipped, state.good_in_a_row, state.skipped_in_a_row) =
             (state.skipped + 1, 0, state.skipped_in_a_row + 1);
-        if state.skipped_in_a_row < HOPELESS {
-            state.scale /= 2.0;
-        } else if state.skipped_in_a_row == HOPELESS {
-            // A closed pipe is no reason to end a run.
-            _ = writeln!(io::stderr(), "warning: {}", TaskError::Overflow(self.dtype));
+        // A closed pipe is no reason to end a run.
+        let warn = |message: &dyn Display| _ = writeln!(io::stderr(), "warning: {message}");
+        if state.skipped_in_a_row == HOPELESS {
+            warn(&TaskError::Overflow(self.dtype));
+        }
+        // No scale mends a forward pass, and halving it for each such batch would leave no gradient.
+        if losses
+            .into_iter()
+            .all(|loss| loss.sum().into_scalar::<f32>().is_finite())
+        {
+            state.scale = (state.scale / 2.0).max(f32::MIN_POSITIVE);
+        } else if !std::mem::replace(&mut state.has_warned_of_forward, true) {
+            warn(&format_args!(
+                "a batch's loss is not finite in {}, so its step is skipped, as those of later ones will be",
+                self.dtype.name()
+            ));
         }
         false
     }
 
-    /// Whether steps overflow at any scale, or at the end of a run whether all did.
-    pub(super) fn is_stuck(&self, has_ended: bool) -> bool {
+    pub(super) fn restart(&self) {
+        *self.state() = State {
+            scale: self.first_scale,
+            ..State::default()
+        };
+    }
+
+    pub(super) fn has_only_skipped(&self) -> bool {
         let state = self.state();
-        state.skipped_in_a_row >= HOPELESS || (has_ended && state.taken == 0 && state.skipped > 0)
+        state.taken == 0 && state.skipped > 0
+    }
+
+    /// Whether steps overflow at any scale.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.state().skipped_in_a_row >= HOPELESS
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -253,13 +288,16 @@ impl ModuleVisitor for Statistics {
 impl ModuleMapper for Statistics {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
         match self.values.remove(&param.id) {
-            // One that did not change keeps all its digits.
+            // One that did not change keeps all its digits, and one that overflowed its value.
             Some(new) => param.map(|old| {
                 let (new, rounded) = (
                     new.reshape(old.shape()).to_device(&old.device()),
                     old.clone(),
                 );
-                let is_changed = new.clone().not_equal(rounded.cast(new.dtype()));
+                let is_changed = new
+                    .clone()
+                    .not_equal(rounded.cast(new.dtype()))
+                    .bool_and(new.clone().is_finite());
                 old.clone().mask_where(is_changed, new.cast(old.dtype()))
             }),
             None => param,

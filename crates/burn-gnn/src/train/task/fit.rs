@@ -43,10 +43,10 @@ impl<M: GraphModel + 'static> Plan<M> {
         optimizer: ModuleOptimizer,
         rate: ModuleLrScheduler,
     ) -> Result<M, TaskError> {
-        settings
-            .precision
-            .iter()
-            .try_for_each(|precision| precision.check(&settings.device))?;
+        if let Some(precision) = &settings.precision {
+            precision.check(&settings.device)?;
+            precision.restart();
+        }
         let model = settings.for_evaluation(&model);
         self.try_out(settings, &model)?;
         let checkpoints = settings
@@ -146,7 +146,9 @@ impl<M: GraphModel + 'static> Plan<M> {
         let mut standing = validation.standing();
         match (standing.error.take(), standing.best.take()) {
             // A run that diverges ends there, and what was good before it stands.
-            (None | Some(TaskError::NotFinite), Some(best)) => Ok(best.model),
+            (None | Some(TaskError::NotFinite | TaskError::Overflow(_)), Some(best)) => {
+                Ok(best.model)
+            }
             (Some(error), _) => Err(error),
             (None, None) => self.try_out(settings, &last).map(|()| last),
         }

@@ -77,14 +77,15 @@ impl<M: Clone> Validation<M> {
         let mut standing = self.standing();
         standing.epoch += 1;
         let epoch = standing.epoch;
-        if let Some(precision) = self
-            .settings
-            .precision
-            .as_ref()
-            .filter(|precision| precision.is_stuck(epoch == self.settings.epochs))
-        {
-            standing.error = Some(TaskError::Overflow(precision.dtype()));
-            return None;
+        if let Some(precision) = &self.settings.precision {
+            let is_untrained = precision.has_only_skipped();
+            if precision.is_stuck() || (is_untrained && epoch == self.settings.epochs) {
+                standing.error = Some(TaskError::Overflow(precision.dtype()));
+            }
+            // While the scale comes down there is nothing new to score, or to lose patience with.
+            if is_untrained || standing.error.is_some() {
+                return None;
+            }
         }
         let _phase = phase("evaluation");
         let scored =
