@@ -217,7 +217,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
     };
     let model = Supervised::new(LinkModel::new(
         encoder,
-        MlpDecoderConfig::new(HEADS * 16, 1).init(device),
+        MlpDecoderConfig::new(HEADS * 16, 32).init(device),
     ))
     .with_loss(loss_by_class);
     let model = precision

@@ -11,7 +11,7 @@ use burn::{
     prelude::*,
 };
 use burn_gnn::{
-    memory::{TensorAllocator, release},
+    memory::{TensorAllocator, Tracker, release},
     prelude::*,
 };
 use burn_gnn_tests::{devices, gpu};
@@ -156,6 +156,45 @@ fn bytes_and_kernels_level_off() {
         );
         assert_eq!(last.kernels, middle.kernels);
         assert!(!last.median_time.is_zero());
+    }
+}
+
+/// Burn's pool has pages the size of the largest tensor, and here two such are nearly all that is in use.
+#[test]
+fn reserved_bytes_stay_within_a_page_of_the_peak_as_shapes_grow() {
+    let _alone = Counter::exclusive();
+    for device in &devices() {
+        release(device);
+        let (tracker, mut random) = (Tracker::start(device), Xoshiro256PlusPlus::seed_from_u64(0));
+        let (before, layer) = (
+            tracker.report().total().clone(),
+            RgatConfig::new(256, 1, 2).with_heads(2).init(device),
+        );
+        for step in 0..16 {
+            // Rising, so that the pool outgrows its pages again and again.
+            let nodes = random.random_range(2000..8000 + 2500 * step);
+            let graph =
+                Graph::from_edges(nodes, (0..nodes / 8).map(|edge| (edge * 8, edge)), device)
+                    .unwrap();
+            let relations = Index::new(2, (0..nodes / 8).map(|edge| edge % 2), device).unwrap();
+            layer
+                .forward(
+                    Tensor::ones([nodes, 256], device).require_grad(),
+                    graph.with_relations(&relations),
+                )
+                .sum()
+                .backward();
+        }
+        let after = tracker.report().total().clone();
+        let [peak, reserved] = [
+            after.peak_bytes - before.live_bytes,
+            after.reserved_bytes - before.reserved_bytes,
+        ];
+        let page = after.largest_bytes.unwrap() + (4 << 20);
+        assert!(
+            reserved <= peak + page,
+            "{reserved} bytes reserved for a peak of {peak}"
+        );
     }
 }
 

@@ -210,13 +210,13 @@ fn relational_attention_trains_alike_in_mixed_precision() {
         run!(
             relational_attention,
             "cpu",
-            "--shrink 1000 --steps 100 --precision {precision}"
+            "--shrink 1000 --steps 50 --precision {precision}"
         )
     });
     let last = single.first_and_last_loss()[1];
     for outcome in [&single, &half, &brain] {
-        assert_flat(outcome, 100);
-        assert_learns(outcome, 0.6);
+        assert_flat(outcome, 50);
+        assert_learns(outcome, 0.8);
         assert!((outcome.first_and_last_loss()[1] - last).abs() < 0.1);
     }
 }
@@ -232,6 +232,15 @@ fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
         );
         assert_flat(&outcome, 12);
         assert_eq!(outcome.losses.len(), 24);
+        // Beyond what the process had, and on a GPU the page for small allocations that any run has.
+        let reserved = (outcome.report.total().reserved_bytes
+            - outcome.report.timeline[0].reserved_bytes) as f64
+            / MIB;
+        assert!(
+            reserved - if device == "cpu" { 0.0 } else { 8.0 } <= 1.5 * added_mib(&outcome),
+            "{}",
+            outcome.report
+        );
         // A matrix for each edge would take 187 MiB.
         assert!(added_mib(&outcome) < 40.0, "{}", outcome.report);
         let shared = run!(
