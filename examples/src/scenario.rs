@@ -7,9 +7,13 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use burn::{data::dataloader::DataLoader, optim::AdamConfig, prelude::*, tensor::TensorReadError};
+use burn::{
+    data::dataloader::DataLoader, nn::LinearConfig, optim::AdamConfig, prelude::*,
+    tensor::TensorReadError,
+};
 use burn_gnn::{
     memory::{self, Step, Tracker, Watch},
+    nn::FeedForward,
     train::{
         NoLog, PeakMemoryMetric, ProgressRenderer, StepOutput, StepTimeMetric,
         burn_train::{
@@ -105,6 +109,7 @@ impl ScenarioFlags {
             self.device.open()?.autodiff(),
             self.steps.map_or(default_steps, |steps| steps as usize),
         );
+        warm_up_threads();
         device.seed(self.seed);
         // With room from the start, so that the record does not count as growth.
         let room = steps.min(1 << 20);
@@ -150,6 +155,20 @@ impl ScenarioFlags {
         }
         Ok(())
     }
+}
+
+/// The CPU's matrix product takes a buffer the size of a cache the first time that a thread runs it.
+/// That may be in any step, where it would pass for growth.
+fn warm_up_threads() {
+    let multiply = || {
+        let cpu = Device::flex();
+        FeedForward::forward(
+            &LinearConfig::new(64, 64).init(&cpu),
+            Tensor::ones([256, 64], &cpu),
+        );
+    };
+    rayon::broadcast(|_| multiply());
+    multiply();
 }
 
 impl Scenario {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use plotters::{coord::Shift, prelude::*};
 
-use super::{Moment, Report, mib, report::printable};
+use super::{Report, mib, report::printable};
 
 /// Okabe and Ito's, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 7] = [
@@ -76,36 +76,36 @@ impl Report {
             .max_light_lines(0)
             .x_labels(8)
             .y_labels(6)
+            .y_label_formatter(&|mib| format!("{mib:.*}", usize::from(top < 10.0)))
             .x_desc("seconds")
             .y_desc("MiB")
             .label_style((FONT, 14))
             .draw()?;
 
         let starts = std::iter::once(0.0).chain(self.timeline.iter().map(|moment| moment.seconds));
+        let stretches = starts.zip(&self.timeline);
         let colour = |phase| {
             coloured
                 .iter()
                 .position(|&known| known == phase)
                 .map_or(OTHERS, |rank| COLOURS[rank])
         };
-        chart.draw_series(starts.zip(&self.timeline).map(|(start, moment)| {
+        chart.draw_series(stretches.clone().map(|(start, moment)| {
             Rectangle::new(
                 [(start, 0.0), (moment.seconds, mib(moment.peak_bytes))],
                 colour(moment.phase).filled(),
             )
         }))?;
-        let mut line = |bytes: fn(&Moment) -> u64, colour| {
-            chart
-                .draw_series(LineSeries::new(
-                    self.timeline
-                        .iter()
-                        .map(|moment| (moment.seconds, mib(bytes(moment)))),
-                    colour,
-                ))
-                .map(drop)
-        };
-        line(|moment| moment.reserved_bytes, RESERVED)?;
-        line(|moment| moment.live_bytes, BLACK)?;
+        let reserved = stretches.flat_map(|(start, moment)| {
+            [start, moment.seconds].map(|at| (at, mib(moment.reserved_bytes)))
+        });
+        chart.draw_series(LineSeries::new(reserved, RESERVED))?;
+        chart.draw_series(LineSeries::new(
+            self.timeline
+                .iter()
+                .map(|moment| (moment.seconds, mib(moment.live_bytes))),
+            BLACK,
+        ))?;
 
         let phases = coloured.iter().map(|&position| {
             let phase = &self.phases[position];
@@ -124,7 +124,7 @@ impl Report {
         });
         let others = [
             (OTHERS, 5, "other phases".into()),
-            (BLACK, 1, "live".into()),
+            (BLACK, 1, "live at the end of each phase".into()),
             (RESERVED, 1, "reserved".into()),
             (WHITE, 1, format!("From {}.", self.source)),
         ];
