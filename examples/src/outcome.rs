@@ -17,6 +17,8 @@ pub struct Outcome {
     pub steps: Vec<Step>,
     /// Each batch's loss.
     pub losses: Vec<f64>,
+    /// The bytes that were in use before the run.
+    pub(crate) before: u64,
 }
 
 /// Tenth `number` of a run, from 1, and at least one item.
@@ -39,9 +41,9 @@ impl Outcome {
             .map(|losses| losses.iter().sum::<f64>() / losses.len() as f64)
     }
 
-    /// The most bytes in use at any time, with the data.
+    /// The most that the run had in use, with its data.
     pub fn peak_mib(&self) -> f64 {
-        self.report.total().peak_bytes as f64 / MIB
+        (self.report.total().peak_bytes - self.before) as f64 / MIB
     }
 
     /// The live bytes after the last step, less those after step 10.
@@ -69,7 +71,7 @@ impl Outcome {
             .with("peak_mib", self.peak_mib())
             .with(
                 "reserved_mib",
-                self.report.total().reserved_bytes as f64 / MIB,
+                (self.report.total().reserved_bytes - self.before) as f64 / MIB,
             )
             .with("live_growth_mib", self.live_growth_mib())
             .with("step_ms", self.median_step_ms(10))

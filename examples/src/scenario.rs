@@ -56,6 +56,7 @@ pub struct Scenario {
     /// The number of optimiser steps to take.
     pub steps: usize,
     tracker: Tracker,
+    before: u64,
     watch: Watch,
     interrupter: Interrupter,
     records: Arc<Mutex<Vec<Step>>>,
@@ -130,6 +131,7 @@ impl ScenarioFlags {
         Ok(Scenario {
             device,
             steps,
+            before: tracker.report().total().live_bytes,
             watch: Watch::new(&tracker),
             tracker,
             interrupter,
@@ -233,6 +235,7 @@ impl Scenario {
 
     fn outcome(self) -> Outcome {
         Outcome {
+            before: self.before,
             report: self.tracker.report(),
             warnings: self.watch.warnings(),
             steps: self

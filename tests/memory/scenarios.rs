@@ -30,7 +30,7 @@ examples! {
 
 const MIB: f64 = (1 << 20) as f64;
 
-/// Runs an example, and gives the most MiB that it added too.
+/// Runs an example on a device, with these flags.
 macro_rules! run {
     ($example:ident, $device:expr, $($flags:tt)*) => {{
         let line = format!("example --device {} {}", $device, format!($($flags)*));
@@ -48,19 +48,6 @@ fn device_names() -> Vec<String> {
         .into_iter()
         .chain(gpu().map(|_| format!("{:?}", gpu_name()).to_lowercase()))
         .collect()
-}
-
-/// The peak above what was live before the run.
-fn added_mib(outcome: &Outcome) -> f64 {
-    outcome.peak_mib()
-        - outcome
-            .report
-            .timeline
-            .iter()
-            .map(|moment| moment.live_bytes)
-            .min()
-            .unwrap() as f64
-            / MIB
 }
 
 fn assert_flat(outcome: &Outcome, steps: usize) {
@@ -103,7 +90,7 @@ fn changing_batches_stay_flat() {
             assert_flat(&outcome, 50);
             assert_learns(&outcome, 0.9);
             // One tensor of edges by features would take 1 MiB.
-            assert!(added_mib(&outcome) < 1.5, "{}", outcome.report);
+            assert!(outcome.peak_mib() < 1.5, "{}", outcome.report);
         }
         for (layer, mode) in [("sgc", "inference"), ("cgconv", "input-gradient")] {
             assert_flat(
@@ -142,7 +129,7 @@ fn the_temporal_convolution_learns_without_its_messages() {
             assert_flat(&outcome, 20);
             assert_learns(&outcome, 0.5);
             let messages = (40 * 40 + 9 * 9 + 25 * 25) as f64 * 80.0 * 32.0 * 4.0 / MIB;
-            assert!(added_mib(&outcome) < messages / 3.0, "{}", outcome.report);
+            assert!(outcome.peak_mib() < messages / 3.0, "{}", outcome.report);
         }
     }
 }
@@ -237,12 +224,12 @@ fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
             - outcome.report.timeline[0].reserved_bytes) as f64
             / MIB;
         assert!(
-            reserved - if device == "cpu" { 0.0 } else { 8.0 } <= 1.5 * added_mib(&outcome),
+            reserved - if device == "cpu" { 0.0 } else { 8.0 } <= 1.5 * outcome.peak_mib(),
             "{}",
             outcome.report
         );
         // A matrix for each edge would take 187 MiB.
-        assert!(added_mib(&outcome) < 40.0, "{}", outcome.report);
+        assert!(outcome.peak_mib() < 40.0, "{}", outcome.report);
         let shared = run!(
             relational_attention,
             "cpu",
@@ -293,7 +280,7 @@ fn the_report_points_at_the_naive_similaritys_concatenation() {
             "{}",
             naive.report
         );
-        assert!(10.0 * added_mib(&fused) < added_mib(&naive));
+        assert!(10.0 * fused.peak_mib() < naive.peak_mib());
         for (fused, naive) in fused.losses.iter().zip(&naive.losses) {
             assert!((fused - naive).abs() < 1e-3 * fused);
         }

@@ -351,13 +351,14 @@ fn a_node_table_is_joined_by_id_and_becomes_inputs() {
 }
 
 #[test]
-fn words_that_end_in_id_are_no_header() {
+fn words_that_end_in_id_are_not_taken_for_a_header() {
     for first in ["david,madrid", "DAVID,MADRID"] {
-        let graph = joined(
-            "source,target\nann,bob\n",
-            &format!("{first}\nann,oslo\nbob,lima\n"),
+        let nodes = format!("{first}\nann,oslo\nbob,lima\n");
+        let error = joined("source,target\nann,bob\n", &nodes).unwrap_err();
+        assert!(
+            error.starts_with("n.csv, line 1: this may be a header"),
+            "{error}"
         );
-        assert!(graph.is_ok_and(|graph| graph.num_nodes() == 3), "{first}");
     }
     assert_eq!(
         joined("source,target\nann,bob\n", "userId,team ID\nann,x\nbob,x\n")
