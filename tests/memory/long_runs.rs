@@ -160,9 +160,8 @@ fn bytes_and_kernels_level_off() {
     }
 }
 
-/// Burn's pool has pages the size of the largest tensor, and here two such are nearly all that is in use.
 #[test]
-fn reserved_bytes_stay_within_a_page_of_the_peak_as_shapes_grow() {
+fn reserved_bytes_stay_within_half_again_the_peak_as_shapes_grow() {
     let _alone = Counter::exclusive();
     for device in &devices() {
         release(device);
@@ -191,9 +190,14 @@ fn reserved_bytes_stay_within_a_page_of_the_peak_as_shapes_grow() {
             after.peak_bytes - before.live_bytes,
             after.reserved_bytes - before.reserved_bytes,
         ];
-        let page = after.largest_bytes.unwrap() + (4 << 20);
+        // A GPU has one page for small allocations, whatever the run.
+        let fixed = if device.memory_pool_usage().is_some() {
+            8 << 20
+        } else {
+            0
+        };
         assert!(
-            reserved <= peak + page,
+            2 * (reserved - fixed) <= 3 * peak,
             "{reserved} bytes reserved for a peak of {peak}"
         );
     }
