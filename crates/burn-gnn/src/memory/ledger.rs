@@ -136,23 +136,23 @@ impl Ledger {
     pub fn open(&mut self, name: &str, layer: Option<Layer>) -> Option<u64> {
         self.settle();
         let parent = self.innermost();
-        let known = self
-            .entries
-            .iter()
-            .skip(1)
-            .position(|entry| entry.parent == parent && entry.name == name);
-        if known.is_none() && self.entries.len() < MOST_PHASES {
-            self.entries.push(Entry {
-                name: name.into(),
-                parent,
-                depth: self.open.len(),
-                tag: self.gauge.claim_tag(),
-                ..Entry::default()
-            });
-        } else {
-            known?;
-        }
-        let entry = known.map_or(self.entries.len() - 1, |position| position + 1);
+        let known = (1..self.entries.len()).find(|&entry| {
+            self.entries[entry].parent == parent && self.entries[entry].name == name
+        });
+        let entry = match known {
+            Some(entry) => entry,
+            None if self.entries.len() == MOST_PHASES => return None,
+            None => {
+                self.entries.push(Entry {
+                    name: name.into(),
+                    parent,
+                    depth: self.open.len(),
+                    tag: self.gauge.claim_tag(),
+                    ..Entry::default()
+                });
+                self.entries.len() - 1
+            }
+        };
         self.opened += 1;
         self.open.push(Open {
             entry,

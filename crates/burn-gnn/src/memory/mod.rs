@@ -32,6 +32,11 @@ mod tracker;
 mod trend;
 mod watch;
 
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
 use burn::tensor::Device;
 pub use burn_gnn_kernels::{
     TooLarge,
@@ -57,6 +62,11 @@ pub fn release(device: &Device) {
     device.memory_cleanup();
 }
 
-fn mib(bytes: u64) -> f64 {
+pub(crate) fn mib(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
+}
+
+pub(crate) fn warn(message: impl Display) {
+    // A closed pipe is no reason to end a run.
+    _ = writeln!(io::stderr(), "warning: {message}");
 }

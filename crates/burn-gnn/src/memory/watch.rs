@@ -1,9 +1,6 @@
 //! Warnings of memory or time that keeps growing.
 
-use std::{
-    fmt,
-    io::{self, Write},
-};
+use std::fmt;
 
 use super::{
     Source, Tracker,
@@ -160,8 +157,7 @@ impl Watcher {
                     format!("in `{phase}`")
                 }),
         );
-        // A closed pipe is no reason to end a run.
-        _ = writeln!(io::stderr(), "warning: {message}");
+        super::warn(&message);
         self.warnings.push(Warning {
             symptom,
             phase,

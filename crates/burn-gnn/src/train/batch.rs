@@ -246,10 +246,9 @@ impl Batch {
                 .map(|features| features.cast(dtype));
             rows
         };
-        let cast = |edges: Edges| {
-            edges.features().into_iter().fold(edges, |edges, features| {
-                edges.with_features(features.cast(dtype))
-            })
+        let cast = |edges: Edges| match edges.features() {
+            Some(features) => edges.with_features(features.cast(dtype)),
+            None => edges,
         };
         Self {
             nodes: resident.nodes.iter().zip(self.nodes).map(rows).collect(),

@@ -6,7 +6,7 @@ use burn_train::metric::{
     SerializedEntry,
 };
 
-use crate::memory::{Step, Tracker};
+use crate::memory::{Step, Tracker, mib};
 
 /// A figure of each step, and its total over the epoch.
 #[derive(Debug, Clone)]
@@ -115,7 +115,7 @@ macro_rules! step_metric {
 
 step_metric!(
     /// The peak of each step in MiB, and for an epoch the highest.
-    PeakMemoryMetric, "Peak MiB", "MiB", |step| step.peak_bytes as f64 / f64::from(1 << 20), |series| series.most
+    PeakMemoryMetric, "Peak MiB", "MiB", |step| mib(step.peak_bytes), |series| series.most
 );
 step_metric!(
     /// The time of each step in milliseconds, and for an epoch the mean.

@@ -2,8 +2,6 @@
 
 use std::{
     collections::HashMap,
-    fmt::Display,
-    io::{self, Write},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -16,7 +14,7 @@ use burn::{
 
 use super::{TaskError, gradients};
 use crate::{
-    memory::phase,
+    memory::{phase, warn},
     nn::{
         is_table_state,
         stand_in::{Change, stand_in},
@@ -211,10 +209,8 @@ impl MixedPrecision {
         }
         (state.skipped, state.good_in_a_row, state.skipped_in_a_row) =
             (state.skipped + 1, 0, state.skipped_in_a_row + 1);
-        // A closed pipe is no reason to end a run.
-        let warn = |message: &dyn Display| _ = writeln!(io::stderr(), "warning: {message}");
         if state.skipped_in_a_row == HOPELESS {
-            warn(&TaskError::Overflow(self.dtype));
+            warn(TaskError::Overflow(self.dtype));
         }
         // No scale mends a forward pass, and halving it for each such batch would leave no gradient.
         if losses
@@ -223,7 +219,7 @@ impl MixedPrecision {
         {
             state.scale = (state.scale / 2.0).max(f32::MIN_POSITIVE);
         } else if !std::mem::replace(&mut state.has_warned_of_forward, true) {
-            warn(&format_args!(
+            warn(format_args!(
                 "a batch's loss is not finite in {}, so its step is skipped, as those of later ones will be",
                 self.dtype.name()
             ));
@@ -290,13 +286,10 @@ impl ModuleMapper for Statistics {
         match self.values.remove(&param.id) {
             // One that did not change keeps all its digits, and one that overflowed its value.
             Some(new) => param.map(|old| {
-                let (new, rounded) = (
-                    new.reshape(old.shape()).to_device(&old.device()),
-                    old.clone(),
-                );
+                let new = new.reshape(old.shape()).to_device(&old.device());
                 let is_changed = new
                     .clone()
-                    .not_equal(rounded.cast(new.dtype()))
+                    .not_equal(old.clone().cast(new.dtype()))
                     .bool_and(new.clone().is_finite());
                 old.clone().mask_where(is_changed, new.cast(old.dtype()))
             }),
