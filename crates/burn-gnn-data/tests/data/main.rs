@@ -5,13 +5,14 @@ mod budgets;
 mod datasets;
 #[cfg(feature = "download")]
 mod download;
+mod edge_lists;
 mod formats;
 mod links;
 mod metrics;
 mod mutated;
 mod neighbors;
+mod node_tables;
 mod planetoid;
-mod tables;
 mod walks;
 
 use std::{fs, path::Path};
