@@ -6,6 +6,8 @@ use std::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    thread,
+    time::Duration,
 };
 
 use burn_gnn::memory::{CountingAllocator, TensorAllocator};
@@ -41,7 +43,16 @@ pub struct Counter(#[expect(dead_code, reason = "held, not read")] MutexGuard<'s
 impl Counter {
     pub fn exclusive() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        Self(TURN.lock().unwrap_or_else(PoisonError::into_inner))
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        // The last test's thread and the GPU's still free memory after its turn, which would lower a baseline.
+        for _ in 0..50 {
+            let before = live();
+            thread::sleep(Duration::from_millis(200));
+            if live() == before {
+                break;
+            }
+        }
+        Self(turn)
     }
 
     pub fn live(&self) -> usize {
