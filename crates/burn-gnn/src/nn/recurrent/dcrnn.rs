@@ -1,0 +1,167 @@
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+use burn_gnn_kernels::working_dtype;
+
+use super::{Cell, gru, join};
+use crate::{
+    graph::{Edges, Graph},
+    nn::linear,
+    ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter},
+};
+
+/// The settings of a [`Dcrnn`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct DcrnnConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the state.
+    pub d_hidden: usize,
+    /// How far features diffuse in each direction: the paper's K, less one.
+    #[config(default = 2)]
+    pub hops: usize,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl DcrnnConfig {
+    /// Makes the cell.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Dcrnn {
+        let d_diffused = (1 + 2 * self.hops) * (self.d_input + self.d_hidden);
+        let new = |width| linear::new([d_diffused, width], self.bias, &self.initializer, device);
+        Dcrnn {
+            gates: new(2 * self.d_hidden),
+            candidate: new(self.d_hidden),
+            d_input: self.d_input,
+            d_hidden: self.d_hidden,
+            hops: self.hops,
+        }
+    }
+}
+
+/// The diffusion convolutional GRU of Li et al., [Diffusion Convolutional Recurrent Neural Network:
+/// Data-Driven Traffic Forecasting](https://arxiv.org/abs/1707.01926).
+///
+/// ```text
+/// (O z)[i]   = sum over edges i -> j of weight * z[j] / out_degree[i]
+/// (I z)[i]   = sum over edges j -> i of weight * z[j] / in_degree[i]
+/// diffuse(z) = [z, O z, .., O^hops z, I z, .., I^hops z]
+///
+/// [r, u] = sigmoid(gates(diffuse([x, h])))
+/// c      = tanh(candidate(diffuse([x, r * h])))
+/// h'     = u * h + (1 - u) * c
+/// ```
+///
+/// Degrees are sums of weights, and get their gradient. A degree of zero gives zero, and a negative
+/// one NaN. The paper's two terms for no hops are one here, as only their sum matters.
+///
+/// # Shapes
+///
+/// - x: `[nodes, d_input]`
+/// - weights, if any: `[edges]`
+/// - state and output: `[nodes, d_hidden]`
+///
+/// # Memory
+///
+/// Until backward, each step keeps both results of `diffuse`, and with tracked weights their parts
+/// too. The graph keeps a reversed copy of itself.
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let cell = DcrnnConfig::new(2, 8).with_hops(2).init(&device);
+/// let state = cell.forward(Tensor::ones([4, 2], &device), &graph, None);
+/// let states = cell.forward_sequence(Tensor::ones([4, 5, 2], &device), &graph, Some(state));
+/// assert_eq!(states.dims(), [4, 5, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Dcrnn {
+    /// The map to the reset gate and, beside it, the update gate.
+    pub gates: Linear,
+    /// The map to the candidate state.
+    pub candidate: Linear,
+    d_input: usize,
+    d_hidden: usize,
+    hops: usize,
+}
+
+impl Dcrnn {
+    /// The state after one step. Without a `state`, it starts from zeros.
+    #[track_caller]
+    pub fn forward(
+        &self,
+        x: Tensor<2>,
+        edges: impl Into<Edges>,
+        state: Option<Tensor<2>>,
+    ) -> Tensor<2> {
+        self.step(x, &edges.into(), state)
+    }
+
+    /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
+    #[track_caller]
+    pub fn forward_sequence(
+        &self,
+        x: Tensor<3>,
+        edges: impl Into<Edges>,
+        state: Option<Tensor<2>>,
+    ) -> Tensor<3> {
+        self.sequence(x, &edges.into(), state)
+    }
+}
+
+impl Cell for Dcrnn {
+    const NAME: &'static str = "Dcrnn";
+
+    fn widths(&self) -> [usize; 2] {
+        [self.d_input, self.d_hidden]
+    }
+
+    fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
+        let graph = edges.graph();
+        let walks = [graph.reversed(), graph].map(|graph| random_walk(graph, edges.weights()));
+        let convolve = move |map: &Linear, z: Tensor<2>| {
+            let mut diffused = vec![z.clone()];
+            for (walk, reduce) in &walks {
+                let mut z = z.clone();
+                for _ in 0..self.hops {
+                    z = aggregate(z, walk, *reduce);
+                    diffused.push(z.clone());
+                }
+            }
+            linear::apply(Self::NAME, map, join(diffused), Tail::NONE)
+        };
+        move |x, state| {
+            gru(
+                x,
+                state,
+                |z| convolve(&self.gates, z),
+                |z| convolve(&self.candidate, z),
+            )
+        }
+    }
+}
+
+/// What to aggregate by for the weighted mean over each node's incoming edges.
+fn random_walk(graph: &Graph, weights: Option<Tensor<2>>) -> (Edges, Reduce) {
+    let Some(weights) = weights else {
+        return (graph.into(), Reduce::Mean);
+    };
+    // Dividing the weights instead of the sums keeps a hub within the range of half precision.
+    let shares = map_rows(weights, 1, |weights| {
+        let wide = working_dtype(weights.dtype());
+        let weights = weights.cast(wide);
+        let root = inverse_sqrt(scatter(weights.clone(), graph.targets(), Reduce::Sum));
+        weights * gather(root.clone() * root, graph.targets())
+    });
+    (graph.weighted(shares), Reduce::Sum)
+}
