@@ -1,4 +1,4 @@
-use crate::{End, MAX_COUNT, Nodes};
+use crate::{End, MAX_COUNT, Nodes, spatial::MAX_IMAGES};
 
 /// Why a graph or an index could not be built.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -110,6 +110,41 @@ pub enum GraphError {
     /// A batch was asked for with no graph in it.
     #[error("a batch needs at least one graph")]
     EmptyBatch,
+    /// A coordinate of a position is infinite or not a number.
+    #[error("node {node} has the coordinate {value}, but positions must be finite")]
+    Position {
+        /// The node.
+        node: usize,
+        /// The coordinate as it was given.
+        value: f64,
+    },
+    /// A position is so far outside its periodic cell that its shifts would overflow.
+    #[error("node {node} is too far outside its periodic cell; check the units of both")]
+    FarFromCell {
+        /// The node.
+        node: usize,
+    },
+    /// The radius of a neighbour search is not a positive number.
+    #[error("the radius is {0}, but must be finite and above 0")]
+    Radius(f64),
+    /// The vectors along which a cell repeats span no volume.
+    #[error(
+        "the cell is singular: periodic vector {axis} must be finite, not zero, and independent \
+         of those before it"
+    )]
+    SingularCell {
+        /// The row of the first such vector.
+        axis: usize,
+    },
+    /// A neighbour search would find more edges than 32-bit indices can number.
+    #[error("the search finds more than {MAX_COUNT} edges; lower the radius or the neighbours")]
+    TooManyNeighbors,
+    /// A neighbour search reaches across too many images of a periodic cell.
+    #[error(
+        "the search around one node spans more than {MAX_IMAGES} images of its cell, which is \
+         too small or too thin for it"
+    )]
+    TooManyImages,
     /// A tensor could not be read back from its device.
     #[error("could not read the tensor from its device: {0}")]
     Unreadable(String),

@@ -1,4 +1,4 @@
-//! Graph topology on the host: validation, CSR, transforms and batching.
+//! Graph topology on the host: validation, CSR, transforms, batching and neighbour search.
 //!
 //! This crate is part of `burn-gnn`, which re-exports what its users need. It does not depend on
 //! Burn, so loader threads can build graphs without touching a device.
@@ -10,14 +10,17 @@ mod error;
 mod ids;
 mod nodes;
 mod pairs;
+mod spatial;
 mod subgraph;
 mod topology;
 mod transform;
+mod walks;
 
 pub use csr::{Csr, CsrShape, CsrView, PIECE_EDGES};
 pub use error::GraphError;
 pub use ids::{Id, Ids, MAX_COUNT};
 pub use nodes::{End, Nodes};
 pub use pairs::{Link, PairChunk, Pairs};
+pub use spatial::{NeighborQuery, Neighborhoods, PeriodicCell};
 pub use subgraph::Selection;
 pub use topology::{SelfLoop, Topology};

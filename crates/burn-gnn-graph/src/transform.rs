@@ -110,6 +110,19 @@ impl Topology {
         )
     }
 
+    /// For each edge, the position of the first edge between the same two nodes, either way.
+    #[doc(hidden)]
+    pub fn pair_leaders(&self) -> Vec<u32> {
+        let mut leaders = vec![0; self.num_edges()];
+        let sorted = self.sorted_by(|source, target| (source.min(target), source.max(target)));
+        for pair in sorted.chunk_by(|a, b| a.0 == b.0) {
+            for &(_, edge) in pair {
+                leaders[edge as usize] = pair[0].1;
+            }
+        }
+        leaders
+    }
+
     pub(crate) fn edges_where(&self, keep: impl Fn(u32, u32) -> bool) -> Ids {
         let kept = self
             .edges()

@@ -5,9 +5,11 @@ mod by_type;
 mod codes;
 mod derived;
 mod edges;
+mod encoding;
 mod hetero;
 mod index;
 pub(crate) mod relations;
+mod spatial;
 mod transform;
 pub(crate) mod upload;
 
@@ -18,12 +20,15 @@ use std::{
 
 use burn::tensor::{Device, Int, Tensor};
 pub use burn_gnn_data::Relation;
-pub use burn_gnn_graph::{End, GraphError, Id, Ids, MAX_COUNT, Nodes, Selection, Topology};
+pub use burn_gnn_graph::{
+    End, GraphError, Id, Ids, MAX_COUNT, Nodes, PeriodicCell, Selection, Topology,
+};
 pub use by_type::ByType;
 pub use codes::Codes;
 pub use edges::Edges;
 pub use hetero::HeteroGraph;
 pub use index::Index;
+pub use spatial::{NeighborSearch, SpatialGraph};
 pub use transform::Subgraph;
 use upload::{Adjacency, ScaleCache, Words};
 

@@ -1,0 +1,145 @@
+use std::{fmt, sync::Arc};
+
+use burn::tensor::{Int, Tensor, TensorData};
+use burn_gnn_graph::Neighborhoods;
+use burn_gnn_kernels::working_dtype;
+
+use crate::{
+    graph::{Graph, upload},
+    ops::{Op, combine, gather, plus, zeros},
+    shape::{expect_device, expect_size},
+};
+
+/// The graph that a [`NeighborSearch`](super::NeighborSearch) found, and the geometry of its edges.
+/// Cheap to clone.
+///
+/// It keeps no positions, so it can measure moved ones along the same edges. With cells it keeps
+/// `[edges, dims]` shifts on the host, and as many floats on the device.
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::{graph::NeighborSearch, prelude::*};
+/// # let device = Device::flex().autodiff();
+/// let positions = Tensor::<2>::from_floats([[0., 0.], [0., 2.]], &device).require_grad();
+/// let pair = NeighborSearch::nearest(1).connect(&positions)?;
+///
+/// let vectors = pair.vectors(positions.clone());
+/// assert_eq!(vectors.try_into_vec_as::<f32>().unwrap(), [0., 2., 0., -2.]);
+///
+/// let grads = pair.distances(positions.clone()).sum().backward();
+/// let gradient = positions.grad(&grads).unwrap();
+/// assert_eq!(gradient.try_into_vec_as::<f32>().unwrap(), [0., -2., 0., 2.]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Clone)]
+pub struct SpatialGraph {
+    graph: Graph,
+    dims: usize,
+    /// Empty, and `None`, if no cell repeats or there is no edge.
+    shifts: Arc<Vec<i32>>,
+    translations: Option<Tensor<2>>,
+}
+
+impl SpatialGraph {
+    pub(super) fn new(found: Neighborhoods, positions: &Tensor<2>) -> Self {
+        let graph = Graph::new(found.topology, &positions.device());
+        let (dims, dtype) = (positions.dims()[1], working_dtype(positions.dtype()));
+        let shape = [graph.num_edges(), dims];
+        let translations = (!found.shifts.is_empty())
+            .then(|| upload::floats(found.translations, shape, graph.device(), dtype));
+        Self {
+            graph,
+            dims,
+            shifts: Arc::new(found.shifts),
+            translations,
+        }
+    }
+
+    /// The graph, whose sources are the neighbours and whose targets are the centres.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The image that each edge's source is in, as a new `[edges, dims]` tensor: how many of each
+    /// cell vector to add to its position. Zero along the axes that do not repeat.
+    pub fn shifts(&self) -> Tensor<2, Int> {
+        let edges = self.graph.num_edges();
+        let mut shifts = self.shifts.to_vec();
+        shifts.resize(edges * self.dims, 0);
+        let data = TensorData::new(shifts, [edges, self.dims]);
+        Tensor::from_data(data, self.graph.device())
+    }
+
+    /// The vector from each centre to its neighbour:
+    /// `positions[source] - positions[target] + shift · cell`.
+    ///
+    /// Tracked positions get a gradient. The cells are constants.
+    ///
+    /// # Shapes
+    ///
+    /// - positions: `[nodes, dims]`
+    /// - output: `[edges, dims]`
+    #[track_caller]
+    pub fn vectors(&self, positions: Tensor<2>) -> Tensor<2> {
+        self.measure("vectors", positions)
+    }
+
+    /// The length of each of the [`vectors`](Self::vectors), which backward keeps. A length of 0
+    /// has a gradient of 0.
+    ///
+    /// # Shapes
+    ///
+    /// - positions: `[nodes, dims]`
+    /// - output: `[edges]`
+    #[track_caller]
+    pub fn distances(&self, positions: Tensor<2>) -> Tensor<1> {
+        lengths(self.measure("distances", positions))
+    }
+
+    #[track_caller]
+    fn measure(&self, operation: &str, positions: Tensor<2>) -> Tensor<2> {
+        let (graph, dims) = (&self.graph, positions.dims());
+        let sizes = [
+            (graph.num_targets(), "one row per node"),
+            (self.dims, "as wide as those that were connected"),
+        ];
+        for (axis, (size, meaning)) in sizes.into_iter().enumerate() {
+            expect_size(operation, "positions", &dims, axis, size, meaning);
+        }
+        expect_device(operation, "positions", &positions.device(), graph.device());
+        let neighbors = gather(positions.clone(), graph.sources());
+        let centres = gather(positions, graph.targets());
+        let vectors = combine(neighbors, centres, Tensor::sub);
+        self.translations.iter().cloned().fold(vectors, plus)
+    }
+}
+
+/// The length of each row. Burn's `sqrt` has an infinite slope at 0, which would give NaN.
+fn lengths(vectors: Tensor<2>) -> Tensor<1> {
+    let mut op = Op::default();
+    let (vectors, slot) = op.input(vectors);
+    let ([edges, dims], dtype) = (vectors.dims(), vectors.dtype());
+    if edges == 0 {
+        return op.finish(zeros([0, 1], &vectors), [0], move |_, grads| {
+            grads.set(slot, || zeros([0, dims], &vectors));
+        });
+    }
+    // In f16 the square of 256 overflows.
+    let wide = working_dtype(dtype);
+    let vectors = vectors.cast(wide);
+    let lengths = (vectors.clone() * vectors.clone()).sum_dim(1).sqrt();
+    op.finish(lengths.clone().cast(dtype), [edges], move |grad, grads| {
+        let is_zero = lengths.clone().equal_scalar(0.0);
+        let directions = vectors / lengths.mask_fill(is_zero, 1.0);
+        grads.set(slot, || directions * grad.cast(wide));
+    })
+}
+
+impl fmt::Debug for SpatialGraph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SpatialGraph")
+            .field("graph", &self.graph)
+            .field("dims", &self.dims)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,7 @@
+//! Graphs that join points to their neighbours in space.
+
+mod geometry;
+mod search;
+
+pub use geometry::SpatialGraph;
+pub use search::NeighborSearch;

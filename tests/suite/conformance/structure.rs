@@ -1,0 +1,113 @@
+//! What builds or changes a graph. `oracle/structure.py` says where each reference comes from.
+
+use burn::prelude::*;
+use burn_gnn::{
+    graph::{NeighborSearch, PeriodicCell},
+    prelude::*,
+};
+use burn_gnn_tests::values;
+
+use super::case::Case;
+
+pub fn random_walk(case: &Case) {
+    let (graph, steps) = (case.graph(), case.size("walk_length").unwrap());
+    let encoding = if case.has("in.edge_weight") {
+        let edges = graph.weighted(case.leaf::<1>("in.edge_weight"));
+        edges.random_walk_encoding(steps)
+    } else {
+        graph.random_walk_encoding(steps)
+    };
+    assert_eq!(encoding.dims().to_vec(), case.dims("out"));
+    case.compare("out", &values(encoding));
+}
+
+pub fn knn_graph(case: &Case) {
+    compare_search(case, NeighborSearch::nearest(case.size("k").unwrap()));
+}
+
+pub fn radius_graph(case: &Case) {
+    compare_search(case, NeighborSearch::within(case.number("r").unwrap()));
+}
+
+pub fn neighbor_list(case: &Case) {
+    let numbers = case.numbers("in.cell");
+    let vectors: Vec<&[f64]> = numbers.chunks(3).collect();
+    let periodic: Vec<bool> = case.ids("in.pbc").iter().map(|&flag| flag != 0).collect();
+    let cell = PeriodicCell::new(&vectors[..], &periodic).unwrap();
+    let search = NeighborSearch::within(case.number("cutoff").unwrap());
+    compare_search(case, search.with_cells([cell]));
+}
+
+/// Draws until the mask is PyG's, which takes 32 tries on average, and compares what is left.
+pub fn dropout_edge(case: &Case) {
+    let undirected = case.flag("force_undirected", false);
+    let mut dropout = EdgeDropoutConfig::new(case.number("p").unwrap())
+        .with_undirected(undirected)
+        .init();
+    if !case.flag("training", true) {
+        dropout = dropout.valid();
+    }
+    let (graph, pairs) = (case.graph(), case.pairs());
+    // PyG draws for one direction, and appends the other.
+    let mask_of = |left: &[(usize, usize)]| -> Vec<usize> {
+        let is_set =
+            |pair: &(usize, usize)| left.contains(pair) && (!undirected || pair.0 < pair.1);
+        pairs.iter().map(|pair| usize::from(is_set(pair))).collect()
+    };
+    let mut actual = (0..2000)
+        .map(|_| pairs_of(dropout.forward(&graph).graph()))
+        .find(|left| mask_of(left) == case.ids("out.mask"))
+        .expect("PyG's mask was never drawn");
+    let mut expected = case.pairs_in("out.edge_index");
+    if undirected {
+        actual.sort_unstable();
+        expected.sort_unstable();
+    }
+    assert_eq!(actual, expected);
+}
+
+fn pairs_of(graph: &Graph) -> Vec<(usize, usize)> {
+    let edges = graph.topology().edges();
+    edges.map(|(a, b)| (a as usize, b as usize)).collect()
+}
+
+fn batch_of(case: &Case) -> Graph {
+    let ids = case.ids("in.batch");
+    let member = |graph: usize| {
+        let nodes = ids.iter().filter(|&&id| id == graph).count();
+        Graph::from_edges::<u32>(nodes, [], &case.device).unwrap()
+    };
+    let members: Vec<Graph> = (0..=ids[ids.len() - 1]).map(member).collect();
+    Graph::batch(&members).unwrap()
+}
+
+fn compare_search(case: &Case, search: NeighborSearch) {
+    let search = search.with_self_loops(case.flag("loop", false));
+    let positions = case.leaf::<2>("in.pos");
+    let found = if case.has("in.batch") {
+        search.connect_batch(&positions, &batch_of(case))
+    } else {
+        search.connect(&positions)
+    };
+    let found = found.unwrap();
+
+    let (pairs, dims) = (pairs_of(found.graph()), positions.dims()[1]);
+    let shifts: Vec<i32> = found.shifts().into_data().iter().collect();
+    let mut order: Vec<usize> = (0..pairs.len()).collect();
+    order.sort_by_key(|&edge| (pairs[edge].1, pairs[edge].0, &shifts[edge * dims..][..dims]));
+    let sorted: Vec<_> = order.iter().map(|&edge| pairs[edge]).collect();
+    assert_eq!(sorted, case.pairs_in("out.edge_index"));
+
+    let compare = |name: &str, rows: Vec<f64>, width: usize| {
+        let rows = order
+            .iter()
+            .flat_map(|&edge| &rows[edge * width..][..width]);
+        case.compare(name, &rows.copied().collect::<Vec<_>>());
+    };
+    compare("out", values(found.distances(positions.clone())), 1);
+    if case.has("out.shifts") {
+        let shifts = shifts.iter().map(|&shift| f64::from(shift)).collect();
+        compare("out.shifts", shifts, dims);
+        compare("out.vectors", values(found.vectors(positions)), dims);
+    }
+}
