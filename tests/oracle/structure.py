@@ -47,7 +47,7 @@ def point_cloud(_: random.Random, counts: list[int], dims: int, **config: Any) -
     pos = uniform((sum(counts), dims))
     edges: Edges = []
     start = 0
-    for part in pos.double().split(counts):
+    for part in torch.split(pos.double(), counts):
         tree = cKDTree(part.numpy())
         for centre, point in enumerate(part.numpy()):
             if "k" in config:
@@ -68,7 +68,8 @@ def point_cloud(_: random.Random, counts: list[int], dims: int, **config: Any) -
 def crystal(_: random.Random, n: int, cutoff: float, pbc: list[bool]) -> Drawn:
     """A triclinic cell about 2 wide, with positions up to two cells outside it."""
     cell, pos = 2 * torch.eye(3) + uniform((3, 3), -0.6, 0.6), uniform((n, 3), -4.0, 4.0)
-    found = primitive_neighbor_list("ijSDd", pbc, cell.double().numpy(), pos.double().numpy(), cutoff)
+    search: Callable[..., Any] = primitive_neighbor_list  # ASE has no annotations.
+    found = search("ijSDd", pbc, cell.double().numpy(), pos.double().numpy(), cutoff)
     centres, neighbours, shifts, vectors, distances = (torch.from_numpy(part) for part in found)
     keys = torch.column_stack([centres, neighbours, shifts]).tolist()
     order = torch.tensor(sorted(range(len(keys)), key=keys.__getitem__))

@@ -117,7 +117,8 @@ impl Ids {
     }
 
     /// The entries at `positions`.
-    pub(crate) fn pick(&self, positions: &[u32]) -> Self {
+    #[doc(hidden)]
+    pub fn pick(&self, positions: &[u32]) -> Self {
         let ids = positions.iter().map(|&at| self.0.ids[at as usize]);
         Self::trusted(self.bound(), ids.collect())
     }

@@ -2,8 +2,8 @@ use burn::{prelude::*, tensor::DType};
 
 use super::Epilogue;
 use crate::{
-    graph::{Edges, Graph, Index},
-    ops::{Activation, gather},
+    graph::{Edges, Graph},
+    ops::Activation,
 };
 
 /// The settings of an [`EdgeDropout`].
@@ -84,21 +84,7 @@ impl EdgeDropout {
         let (graph, kept) = graph
             .select_edges(self.draw(graph))
             .expect("the edges are the graph's own");
-        let mut result = Edges::from(graph);
-        if let Some(weights) = edges.weights() {
-            result = result.weighted(gather(weights, &kept));
-        }
-        if let Some(features) = edges.features() {
-            result = result.with_features(gather(features, &kept));
-        }
-        if let Some(relations) = edges.relations() {
-            let all = relations.as_slice();
-            let ids = kept.as_slice().iter().map(|&edge| all[edge as usize]);
-            let relations = Index::new(relations.bound(), ids, relations.device())
-                .expect("the ids are the index's own");
-            result = result.with_relations(&relations);
-        }
-        result
+        edges.carried_to(&graph, &kept)
     }
 
     /// The positions of the edges that stay.
