@@ -27,17 +27,22 @@
 //! | [`nn`] | layers, as Burn modules |
 //! | [`data`] | readers, data sets, samplers and metrics |
 //! | [`memory`] | where memory and time go, and a watch for leaks |
+//! | [`store`] | PyTorch Geometric's checkpoints, in and out |
+//! | `explain` | which edges and features a prediction rests on |
 //! | `train` | loaders and tasks for burn-train |
 //!
 //! Data from outside, such as ids and files, is checked once and gives a `Result`. A tensor of the
 //! wrong shape panics, as in Burn, with the operation, the argument and both shapes.
 
+#[cfg(feature = "train")]
+pub mod explain;
 pub mod graph;
 pub mod memory;
 pub mod message;
 pub mod nn;
 pub mod ops;
 mod shape;
+pub mod store;
 #[cfg(feature = "train")]
 pub mod train;
 
@@ -55,5 +60,6 @@ pub mod prelude {
         graph::{ByType, Edges, Graph, GraphError, HeteroGraph, Index, Nodes},
         nn::*,
         ops::{self, Activation, Reduce},
+        store::StateDict,
     };
 }

@@ -50,6 +50,13 @@ pub(crate) fn reshaped<const D: usize, const R: usize>(
     Tensor::from_dispatch(reshape_exactly(tensor.into_dispatch(), dims))
 }
 
+/// One matrix of a tensor whose last two axes are matrices, counted through the axes before.
+pub(crate) fn matrix_at<const D: usize>(tensor: Tensor<D>, number: usize) -> Tensor<2> {
+    let dims = tensor.dims();
+    let stacked = reshaped(tensor, [dims[..D - 1].iter().product(), dims[D - 1]]);
+    stacked.narrow(0, number * dims[D - 2], dims[D - 2])
+}
+
 /// The first axis by all the others.
 pub(crate) fn as_matrix<const D: usize>(tensor: Tensor<D>) -> Tensor<2> {
     let dims = tensor.dims();

@@ -45,6 +45,11 @@ impl Graph {
         })
     }
 
+    /// [`reverse`](Self::reverse), kept. It holds no reference back, so both are freed together.
+    pub(crate) fn reversed(&self) -> &Self {
+        self.0.reversed.get_or_init(|| self.reverse())
+    }
+
     /// The graph from each edge to its target, which sums values that lie on the edges.
     pub(crate) fn incidence(&self) -> &Self {
         self.0.incidence.get_or_init(|| {

@@ -4,14 +4,20 @@ use std::{
 };
 
 use burn::tensor::{Device, Tensor};
-use burn_gnn_kernels::spec::{Gather, Messages};
+use burn_gnn_kernels::{
+    spec::{Gather, Messages},
+    working_dtype,
+};
 
 use super::{
-    End, Graph, Index,
+    End, Graph, Index, Nodes,
     relations::Relations,
-    upload::{ScaleCache, Words},
+    upload::{self, ScaleCache, Words},
 };
-use crate::shape::{as_matrix, expect_device, expect_size};
+use crate::{
+    ops::gather,
+    shape::{as_matrix, expect_device, expect_size},
+};
 
 /// A graph with the values that travel on its edges. Cheap to clone.
 ///
@@ -230,6 +236,61 @@ impl Edges {
                 1,
                 "one weight per edge",
             );
+        }
+    }
+
+    /// For layers that feed their output back over the edges.
+    #[track_caller]
+    pub(crate) fn expect_square(&self, operation: &str) {
+        let nodes = self.graph.nodes();
+        assert!(
+            matches!(nodes, Nodes::Square(_)),
+            "{operation} needs one set of nodes, not {nodes}"
+        );
+    }
+
+    /// `[edges, 1]`. Ones have the working dtype of `like`.
+    pub(crate) fn weights_or_ones(&self, like: &Tensor<2>) -> Tensor<2> {
+        let (count, dtype) = (self.graph.num_edges(), working_dtype(like.dtype()));
+        self.weights().unwrap_or_else(|| {
+            upload::floats(vec![1.0; count], [count, 1], self.graph.device(), dtype)
+        })
+    }
+
+    pub(crate) fn without_weights(&self) -> Self {
+        Self {
+            weights: None,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn without_features(&self) -> Self {
+        Self {
+            features: None,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn without_relations(&self) -> Self {
+        Self {
+            relations: None,
+            ..self.clone()
+        }
+    }
+
+    /// The values of the edges at `kept`, on the graph that has just those edges.
+    pub(crate) fn carried_to(&self, graph: &Graph, kept: &Index) -> Self {
+        let mut edges = Self::from(graph);
+        if let Some(weights) = self.weights() {
+            edges = edges.weighted(gather(weights, kept));
+        }
+        if let Some(relations) = self.relations() {
+            let ids = relations.ids().pick(kept.as_slice());
+            edges = edges.with_relations(&Index::from_ids(ids, graph.device()));
+        }
+        Self {
+            features: self.features().map(|features| gather(features, kept)),
+            ..edges
         }
     }
 

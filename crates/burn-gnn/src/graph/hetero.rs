@@ -287,6 +287,16 @@ impl HeteroGraph {
             false => Nodes::Bipartite { sources, targets },
         })
     }
+
+    /// The same graph with other values on each relation's edges, which must stay the same edges.
+    #[cfg(feature = "train")]
+    pub(crate) fn map_values(&self, mut change: impl FnMut(&Edges) -> Edges) -> Self {
+        let mut changed = self.clone();
+        for edges in changed.relations.values_mut() {
+            *edges = change(edges);
+        }
+        changed
+    }
 }
 
 fn within(relation: &Relation, cause: GraphError) -> GraphError {

@@ -52,6 +52,7 @@ struct Inner {
     kept_loops: OnceLock<KeptLoops>,
     added_loops: OnceLock<derived::AddedLoops>,
     incidence: OnceLock<Graph>,
+    reversed: OnceLock<Graph>,
     scales: ScaleCache,
 }
 
@@ -74,6 +75,7 @@ impl Graph {
             kept_loops: OnceLock::new(),
             added_loops: OnceLock::new(),
             incidence: OnceLock::new(),
+            reversed: OnceLock::new(),
             scales: ScaleCache::default(),
         }))
     }

@@ -46,6 +46,8 @@ pub use burn_gnn_kernels::{
 pub use gauge::Source;
 pub(crate) use hooks::{Origin, layer, run, run_all, run_wide};
 pub use hooks::{Phase, end_step, phase};
+#[cfg(all(feature = "plot", feature = "train"))]
+pub(crate) use report::printable;
 pub use report::{PhaseReport, Report};
 pub use timeline::Moment;
 pub use tracker::{Step, Tracker};

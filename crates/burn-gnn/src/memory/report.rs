@@ -79,7 +79,7 @@ impl Report {
 }
 
 /// A name on one line, and with nothing that XML forbids.
-pub(super) fn printable(name: &str) -> String {
+pub(crate) fn printable(name: &str) -> String {
     name.replace(
         |letter: char| letter.is_control() || matches!(letter, '\u{FFFE}' | '\u{FFFF}'),
         " ",

@@ -9,17 +9,22 @@
 //! - Parameters go in as the module argument, and tracked tensors as inputs. A closure that captures
 //!   a tracked tensor is refused.
 //! - Dropout must be this crate's ([`Epilogue`](crate::nn::Epilogue), [`Mlp`](crate::nn::Mlp)), whose
-//!   masks are replayed. Burn's `Dropout`, `BatchNorm` and the like are refused unless they are frozen.
+//!   masks are replayed. Burn's `Dropout` and the like are refused unless they are frozen.
+//! - So is `BatchNorm` on chunks, which see only some of the edges. [`recompute`] takes it, and
+//!   updates its running statistics once.
 //! - The closure must not draw random numbers itself.
 
+mod all_pairs;
 mod chunk;
 mod inputs;
 mod plan;
 mod propagate;
 mod recompute;
 mod replica;
+mod running;
 mod sweep;
 
+pub(crate) use all_pairs::over_all_pairs;
 pub use chunk::EdgeChunk;
 pub use inputs::MessageInputs;
 pub use propagate::{MessageReduce, Reductions};

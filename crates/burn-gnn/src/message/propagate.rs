@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{EdgeChunk, MessageInputs, plan::Plan, sweep::Sweep};
 use crate::{
     graph::{Edges, Graph, Index},
-    ops::{Op, Reduce, gather, scatter, softmax},
+    ops::{Op, Reduce, gather, scatter, side_by_side, softmax, split_columns},
 };
 
 /// How the messages into a node are combined. A [`Reduce`] converts to this.
@@ -20,6 +20,9 @@ pub enum MessageReduce {
     Plain(Reduce),
     /// For each feature, the sum of the messages weighted by their own softmax.
     Softmax,
+    /// The same, where the first half of each message holds the scores of the second half. The
+    /// result is half as wide, and cannot be combined with other reductions.
+    ScoredSoftmax,
 }
 
 impl From<Reduce> for MessageReduce {
@@ -45,6 +48,12 @@ impl<R: Into<MessageReduce>, const N: usize> From<[R; N]> for Reductions {
     }
 }
 
+impl Reductions {
+    pub(crate) fn of(reductions: impl IntoIterator<Item = Reduce>) -> Self {
+        Self(reductions.into_iter().map(Into::into).collect())
+    }
+}
+
 impl MessageReduce {
     /// Whether merging the pieces of a hub needs a weight for each, as wide as the result.
     fn has_weight(self) -> bool {
@@ -54,23 +63,34 @@ impl MessageReduce {
     /// The result within a chunk, a mean still undivided, and then its weight if that is wanted.
     fn partial(self, messages: Tensor<2>, groups: &Index, splits_hubs: bool) -> Vec<Tensor<2>> {
         let sum = |values| scatter(values, groups, Reduce::Sum);
+        let [scores, values] = match self {
+            Self::ScoredSoftmax => {
+                let width = messages.dims()[1];
+                assert!(
+                    width.is_multiple_of(2),
+                    "propagate: ScoredSoftmax needs a score for each value, but the message is {width} wide"
+                );
+                split_columns(messages)
+            }
+            _ => [messages.clone(), messages],
+        };
         let result = match self {
-            Self::Plain(reduce) if reduce.is_linear() => return vec![sum(messages)],
-            Self::Plain(reduce) => scatter(messages.clone(), groups, reduce),
-            Self::Softmax => sum(softmax(messages.clone(), groups) * messages.clone()),
+            Self::Plain(reduce) if reduce.is_linear() => return vec![sum(values)],
+            Self::Plain(reduce) => scatter(values, groups, reduce),
+            _ => sum(softmax(scores.clone(), groups) * values),
         };
         if !splits_hubs {
             return vec![result];
         }
-        let constant = messages.clone().without_autodiff();
-        let weight = if self == Self::Softmax {
-            let greatest = scatter(constant, groups, Reduce::Max);
-            sum((messages - gather(greatest.clone(), groups)).exp()).log() + greatest
-        } else {
+        let constant = scores.clone().without_autodiff();
+        let weight = if let Self::Plain(_) = self {
             sum(indicator(
                 constant,
                 gather(result.clone().without_autodiff(), groups),
             ))
+        } else {
+            let greatest = scatter(constant, groups, Reduce::Max);
+            sum((scores - gather(greatest.clone(), groups)).exp()).log() + greatest
         };
         vec![result, weight]
     }
@@ -110,6 +130,10 @@ impl Edges {
         message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
         let (graph, Reductions(reductions)) = (self.graph(), reduce.into());
+        assert!(
+            reductions.len() == 1 || !reductions.contains(&MessageReduce::ScoredSoftmax),
+            "propagate: ScoredSoftmax cannot be combined with other reductions"
+        );
         let sweep = Sweep::new("propagate", self, module, inputs.into());
         let plan = Plan::by_target(graph, sweep.chunk_size());
         let targets = (0..graph.num_targets() as u32).chain(plan.later_pieces.clone());
@@ -179,10 +203,6 @@ impl Edges {
         let plan = Plan::in_order(self.graph(), sweep.chunk_size());
         sweep.run(plan, message, |messages, _| messages)
     }
-}
-
-fn side_by_side(blocks: Vec<Tensor<2>>) -> Tensor<2> {
-    <[_; 1]>::try_from(blocks).map_or_else(|blocks| Tensor::cat(blocks, 1), |[only]| only)
 }
 
 impl Graph {

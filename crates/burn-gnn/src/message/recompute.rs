@@ -29,9 +29,14 @@ pub fn recompute<M: Module + 'static, const N: usize>(
 ) -> Tensor<2> {
     let mut op = Op::default();
     let inputs = inputs.map(|input| op.input(input));
-    let mut replica = Replica::new("recompute", &mut op, module);
-    let (output, seeds) =
-        replica.forward(|module| block(module, inputs.clone().map(|(value, _)| value)));
+    let mut replica = Replica::of_all_rows("recompute", &mut op, module);
+    let (output, seeds) = replica.forward(|module| {
+        block(
+            module,
+            inputs.clone().map(|(value, _)| replica.constant(value)),
+        )
+    });
+    replica.update_statistics(module);
     let dims = output.dims();
     op.finish(output, dims, move |grad, grads| {
         let tracker = replica.tracker();
@@ -39,7 +44,7 @@ pub fn recompute<M: Module + 'static, const N: usize>(
             if slot.is_tracked() {
                 tracker.track(value)
             } else {
-                value
+                replica.constant(value)
             }
         });
         let mut inner = replica.backward(seeds, grad, |module| block(module, leaves.clone()));

@@ -10,9 +10,10 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
+use super::running::{BATCH_NORM, copy_statistics};
 use crate::{
     ops::{
-        Grads, Op, Slot, backward_from,
+        Grads, Op, Slot, backward_from, lifted,
         seeds::{self, Seeds},
         zeros,
     },
@@ -28,6 +29,7 @@ pub(super) struct Replica<M> {
     /// One for each float parameter, in visiting order.
     parameters: Vec<Parameter>,
     is_training: bool,
+    trains_batch_norm: bool,
     strategy: Option<GradientCheckpointingStrategy>,
 }
 
@@ -41,25 +43,38 @@ impl<M: Module> Replica<M> {
     /// Registers the module's parameters. The operation's other inputs must be registered first.
     #[track_caller]
     pub fn new(operation: &'static str, op: &mut Op, module: &M) -> Self {
+        let replica = Self::of_all_rows(operation, op, module);
+        assert!(
+            !replica.trains_batch_norm,
+            "{operation}: the module holds Burn's BatchNorm, which would see one chunk of edges at a \
+             time. Use LayerNorm, or freeze it"
+        );
+        replica
+    }
+
+    /// The same for code that sees all of its rows at once, and so may normalise over them.
+    #[track_caller]
+    pub fn of_all_rows(operation: &'static str, op: &mut Op, module: &M) -> Self {
         let mut survey = Survey {
             op,
             parameters: Vec::new(),
             flags: Vec::new(),
             container: String::new(),
             unreplayable: None,
+            has_batch_norm: false,
         };
         module.visit(&mut survey);
         let Survey {
             parameters,
             flags,
             unreplayable,
+            has_batch_norm,
             ..
         } = survey;
         if let Some(name) = unreplayable.filter(|_| op.is_training()) {
             panic!(
                 "{operation}: the module holds Burn's {name}, which would act differently when it is \
-                 run again in backward. Use burn-gnn's Epilogue for dropout and LayerNorm to \
-                 normalise, or freeze it"
+                 run again in backward. Use burn-gnn's Epilogue for dropout, or freeze it"
             );
         }
         let module = module.valid().map(&mut RestoreFlags(flags.into_iter()));
@@ -68,7 +83,20 @@ impl<M: Module> Replica<M> {
             module,
             parameters,
             is_training: op.is_training(),
+            trains_batch_norm: has_batch_norm && op.is_training(),
             strategy: op.strategy(),
+        }
+    }
+
+    /// An untracked input of either run. A batch norm trains only on an autodiff device.
+    pub fn constant(&self, value: Tensor<2>) -> Tensor<2> {
+        lifted(value, self.strategy.filter(|_| self.trains_batch_norm))
+    }
+
+    /// Gives `original` the running statistics that the first run left.
+    pub fn update_statistics(&self, original: &M) {
+        if self.trains_batch_norm {
+            copy_statistics(&self.module, original);
         }
     }
 
@@ -159,11 +187,7 @@ pub(super) struct Tracker(Option<GradientCheckpointingStrategy>);
 
 impl Tracker {
     pub fn track(self, value: Tensor<2>) -> Tensor<2> {
-        let lifted = self.0.into_iter().fold(
-            value.autodiff(),
-            Tensor::with_gradient_checkpointing_strategy,
-        );
-        lifted.require_grad()
+        lifted(value, self.0).autodiff().require_grad()
     }
 }
 
@@ -173,6 +197,7 @@ struct Survey<'a> {
     flags: Vec<bool>,
     container: String,
     unreplayable: Option<String>,
+    has_batch_norm: bool,
 }
 
 impl ModuleVisitor for Survey<'_> {
@@ -191,7 +216,9 @@ impl ModuleVisitor for Survey<'_> {
 
     fn visit_flag(&mut self, flag: &Param<Flag>) {
         self.flags.push(flag.is_enabled());
-        if flag.is_enabled() && self.container != REPLAYABLE {
+        if flag.is_enabled() && self.container == BATCH_NORM {
+            self.has_batch_norm = true;
+        } else if flag.is_enabled() && self.container != REPLAYABLE {
             self.unreplayable = self.container.rsplit(':').next().map(String::from);
         }
     }

@@ -210,7 +210,7 @@ impl<M: Module + 'static> Sweep<M> {
     }
 }
 
-fn add_rows(total: Tensor<2>, rows: Tensor<2>, distinct: &Index) -> Tensor<2> {
+pub(super) fn add_rows(total: Tensor<2>, rows: Tensor<2>, distinct: &Index) -> Tensor<2> {
     run(AddRows {
         total,
         rows,

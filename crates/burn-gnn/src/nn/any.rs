@@ -1,8 +1,9 @@
 use burn::prelude::*;
 
 use super::{
-    CgConv, EdgeConv, Gat, GatV2, Gcn, Gin, Gine, GraphConv, GraphLayer, GraphTransformer, NnConv,
-    NodeFeatures, ResGated, Rgat, Rgcn, Sage, Sgc,
+    Appnp, Arma, CfConv, CgConv, Cheb, EdgeConv, Film, Gat, GatV2, GatedGraph, Gcn, GenConv, Gin,
+    Gine, Gmm, GraphConv, GraphLayer, GraphTransformer, LightGcn, NnConv, NodeFeatures, Pna,
+    ResGated, Rgat, Rgcn, Sage, SchNetBlock, Sgc, Tag,
 };
 use crate::graph::Edges;
 
@@ -48,5 +49,17 @@ any_layer!(
     EdgeConv,
     NnConv,
     Rgcn,
-    Rgat
+    Rgat,
+    Appnp,
+    Arma,
+    CfConv,
+    Cheb,
+    Film,
+    GatedGraph,
+    GenConv,
+    Gmm,
+    LightGcn,
+    Pna,
+    SchNetBlock,
+    Tag
 );

@@ -1,7 +1,13 @@
 use burn::{module::ModuleDisplay, prelude::*};
 
-use super::{FeedForward, GraphLayer, Mlp, NodeFeatures};
-use crate::{graph::Edges, memory, ops::Reduce, shape::expect_size};
+use super::{FeedForward, GraphLayer, Mlp, NodeFeatures, edge_statistics::for_chunks};
+use crate::{
+    graph::Edges,
+    memory,
+    message::{EdgeChunk, MessageInputs},
+    ops::Reduce,
+    shape::expect_size,
+};
 
 /// The settings of an [`EdgeConv`].
 #[derive(Config, Debug)]
@@ -60,8 +66,11 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
             x.0.dims()[1],
             "as many features as the sources",
         );
-        edges.propagate(&self.network, x, self.reduce, |network, e| {
-            network.forward(Tensor::cat(vec![e.target(), e.source() - e.target()], 1))
+        let inputs = MessageInputs::from(x);
+        let input_of = |e: &EdgeChunk| Tensor::cat(vec![e.target(), e.source() - e.target()], 1);
+        let network = for_chunks(&self.network, &edges, &inputs, input_of);
+        edges.propagate(&network, inputs, self.reduce, move |network, e| {
+            network.forward(input_of(e))
         })
     }
 }

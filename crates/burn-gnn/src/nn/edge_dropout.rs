@@ -3,7 +3,7 @@ use burn::{prelude::*, tensor::DType};
 use super::Epilogue;
 use crate::{
     graph::{Edges, Graph},
-    ops::Activation,
+    ops::{Activation, seeds::is_recomputed},
 };
 
 /// The settings of an [`EdgeDropout`].
@@ -38,8 +38,8 @@ impl EdgeDropoutConfig {
 /// their order, their relations, and their weights and features, which are not rescaled and still
 /// get gradients. A batch keeps its membership, and a sampled graph loses its parent degrees.
 ///
-/// **Call `valid()` on the model before inference.** A graph has no autodiff to tell training by,
-/// so unlike other dropout this acts on any device until it is made `valid()` or frozen.
+/// Like all dropout, it acts only where the node features are on an autodiff device, and not after
+/// `valid()`.
 ///
 /// It follows `Device::seed`, and is replayed in [`recompute`](crate::message::recompute). Each
 /// call reads one value per edge back from the device and builds a graph, in O(edges) memory beside
@@ -51,9 +51,10 @@ impl EdgeDropoutConfig {
 /// # let device = Device::flex().autodiff();
 /// let graph = Graph::complete(20, false, &device)?;
 /// let dropout = EdgeDropoutConfig::new(0.5).with_undirected(true).init();
+/// let x = Tensor::ones([20, 8], &device);
 ///
-/// assert!(dropout.forward(&graph).graph().num_edges() < 380);
-/// assert_eq!(dropout.valid().forward(&graph).graph().num_edges(), 380);
+/// assert!(dropout.forward(&x, &graph).graph().num_edges() < 380);
+/// assert_eq!(dropout.valid().forward(&x, &graph).graph().num_edges(), 380);
 /// # Ok::<(), GraphError>(())
 /// ```
 #[derive(Module, Debug)]
@@ -64,13 +65,13 @@ pub struct EdgeDropout {
 }
 
 impl EdgeDropout {
-    /// The edges that stay, with their values.
+    /// The edges that stay, with their values. The features `x` only tell whether this is training.
     ///
     /// # Panics
     ///
     /// If it is undirected and the graph is bipartite.
     #[track_caller]
-    pub fn forward(&self, edges: impl Into<Edges>) -> Edges {
+    pub fn forward(&self, x: &Tensor<2>, edges: impl Into<Edges>) -> Edges {
         let edges: Edges = edges.into();
         let graph = edges.graph();
         assert!(
@@ -78,7 +79,8 @@ impl EdgeDropout {
             "an undirected EdgeDropout needs a graph whose targets are also sources, but got {}",
             graph.nodes()
         );
-        if self.mask.tail().dropout == 0.0 || graph.num_edges() == 0 {
+        let is_training = x.device().is_autodiff() || is_recomputed();
+        if !is_training || self.mask.tail().dropout == 0.0 || graph.num_edges() == 0 {
             return edges;
         }
         let (graph, kept) = graph

@@ -3,7 +3,7 @@ use burn::{
     prelude::*,
 };
 
-use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures};
+use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, linear};
 use crate::{
     graph::Edges,
     memory,
@@ -38,8 +38,7 @@ impl GinConfig {
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gin<N> {
         Gin {
             network,
-            eps: Param::from_tensor(Tensor::full([1], self.eps, device))
-                .set_require_grad(self.train_eps),
+            eps: linear::scalar(self.eps, self.train_eps, device),
             epilogue: Epilogue::new(self.activation, self.dropout),
             reduce: self.reduce,
         }

@@ -53,8 +53,7 @@ impl GineConfig {
             edges: self
                 .d_edge
                 .map(|width| linear::new([width, self.d_input], true, &self.initializer, device)),
-            eps: Param::from_tensor(Tensor::full([1], self.eps, device))
-                .set_require_grad(self.train_eps),
+            eps: linear::scalar(self.eps, self.train_eps, device),
             epilogue: Epilogue::new(self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,

@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 
-use super::Epilogue;
+use super::{Epilogue, hint::Hint};
 use crate::{
     graph::Edges,
     ops::{Activation, Attention, AttentionWeights, Tail, attend, attend_with_weights, map_rows},
@@ -29,6 +29,8 @@ pub(super) struct Heads {
     pub width: usize,
     concat: bool,
     dropout: Epilogue,
+    /// The count, and the width of the output.
+    sizes: Hint,
 }
 
 impl Heads {
@@ -42,6 +44,7 @@ impl Heads {
             count,
             width,
             concat,
+            sizes: Hint::of([count, if concat { count * width } else { width }]),
             dropout: Epilogue::new(Activation::Identity, dropout),
         }
     }

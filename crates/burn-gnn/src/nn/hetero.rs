@@ -4,6 +4,7 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use super::{
     Epilogue, GraphLayer, Named,
+    hint::Hint,
     layer::{expect_relations_and_types, target_rows},
 };
 use crate::{
@@ -42,7 +43,11 @@ impl HeteroConfig {
             .map(|(relation, layer)| (relation.into(), layer))
             .collect();
         layers.sort_by(|(relation, _), (other, _)| relation.cmp(other));
+        let triple = |(relation, _): &(Relation, L)| {
+            [relation.source(), relation.name(), relation.target()].join("___")
+        };
         Hetero {
+            triples: Hint::of(layers.iter().map(triple)),
             relations: layers
                 .iter()
                 .map(|(relation, _)| relation.clone())
@@ -88,6 +93,8 @@ pub struct Hetero<L> {
     pub layers: Named<L>,
     #[module(skip)]
     relations: Vec<Relation>,
+    /// Each relation as PyG spells it.
+    triples: Hint,
     epilogue: Epilogue,
     #[module(skip)]
     reduce: Reduce,

@@ -8,6 +8,7 @@ use burn_gnn_kernels::spec::BlockShape;
 use super::{
     Epilogue, Named,
     heads::Heads,
+    hint::Hint,
     layer::{expect_relations_and_types, target_rows},
     linear,
 };
@@ -30,6 +31,9 @@ pub struct HgtConfig {
     pub relations: Vec<Relation>,
     /// The width of the output, which the heads share.
     pub d_output: usize,
+    /// The same relations in the order of PyTorch Geometric's `metadata`. Its state dict depends on
+    /// that order and does not record it, so [`StateDict`](crate::store::StateDict) needs this.
+    pub pyg_order: Option<Vec<Relation>>,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
@@ -122,7 +126,16 @@ impl HgtConfig {
                 },
             )
         };
+        let pyg_order = self.pyg_order.as_ref();
+        if let Some(mut listed) = pyg_order.cloned() {
+            listed.sort();
+            assert!(
+                listed == relations,
+                "Hgt: `pyg_order` must list each of the layer's relations once"
+            );
+        }
         Hgt {
+            pyg_order: Hint::of(pyg_order.into_iter().flatten()),
             heads: Heads::new("Hgt", [heads, width], true, self.attention_dropout),
             node_types: Named::new("Hgt", node_types.into_iter().map(of_type)),
             relations: Named::new("Hgt", relations.iter().map(of_relation)),
@@ -180,6 +193,7 @@ pub struct Hgt {
     pub relations: Named<HgtRelation>,
     #[module(skip)]
     order: Vec<Relation>,
+    pyg_order: Hint,
     heads: Heads,
     epilogue: Epilogue,
 }

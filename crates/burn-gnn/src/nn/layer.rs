@@ -52,6 +52,14 @@ pub(super) fn expect_nodes(layer: &str, argument: &str, x: &Tensor<2>, rows: usi
     expect_device(layer, argument, &x.device(), graph.device());
 }
 
+/// The features of a layer that takes one weight per edge and one set of nodes, at every hop.
+#[track_caller]
+pub(super) fn square_input(layer: &str, x: impl Into<NodeFeatures>, edges: &Edges) -> Tensor<2> {
+    edges.expect_square(layer);
+    edges.expect_plain_weights(layer);
+    x.into().into_sources(layer, edges.graph())
+}
+
 /// The input of a layer: a tensor with one row per source or, for two node sets, a pair
 /// `(sources, targets)`.
 #[derive(Debug, Clone)]

@@ -54,6 +54,22 @@ pub(super) fn expect_input(
     );
 }
 
+pub(super) fn d_output(linear: &Linear) -> usize {
+    linear.weight.dims()[1]
+}
+
+/// A linear map without a bias of its own, added to what came before.
+#[track_caller]
+pub(super) fn add_term(
+    layer: &str,
+    sum: Option<Tensor<2>>,
+    linear: &Linear,
+    x: Tensor<2>,
+) -> Tensor<2> {
+    let weight = weight_for(layer, "x", linear, &x);
+    dense(x, weight, sum, Tail::NONE)
+}
+
 pub(super) fn d_input(linear: &Linear) -> usize {
     linear.weight.dims()[0]
 }
@@ -204,13 +220,18 @@ pub(super) fn new(
         .init(device)
 }
 
-/// A matrix that is not a layer's weight, initialised like one.
-pub(super) fn parameter(
-    dims: [usize; 2],
+/// A matrix or a stack of them that is not a layer's weight, initialised like one.
+pub(super) fn parameter<const D: usize>(
+    dims: [usize; D],
     initializer: &Initializer,
     device: &Device,
-) -> Param<Tensor<2>> {
-    initializer.init_with(dims, Some(dims[0]), Some(dims[1]), device)
+) -> Param<Tensor<D>> {
+    initializer.init_with(dims, Some(dims[D - 2]), Some(dims[D - 1]), device)
+}
+
+/// A `[1]` that is saved whether or not it is learned.
+pub(super) fn scalar(value: f64, is_learned: bool, device: &Device) -> Param<Tensor<1>> {
+    Param::from_tensor(Tensor::full([1], value, device)).set_require_grad(is_learned)
 }
 
 pub(super) fn zero_bias(

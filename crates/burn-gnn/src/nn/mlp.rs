@@ -6,7 +6,9 @@ use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Epilogue, FeedForward, linear,
+    Epilogue, FeedForward,
+    hint::Hint,
+    linear,
     stand_in::{Change, stand_in},
 };
 use crate::ops::{Activation, Tail};
@@ -74,12 +76,19 @@ impl MlpConfig {
                 .filter_map(|&width| Some(self.norm?.init(width, device)))
                 .collect(),
             epilogue: Epilogue::new(self.activation, self.dropout),
+            steps_between: Hint::of([usize::from(self.activation != Activation::Identity)
+                + usize::from(self.dropout > 0.0)]),
         }
     }
 }
 
 /// A multi-layer perceptron. Each linear map but the last is followed by the normalisation, the
 /// activation and dropout.
+///
+/// In the messages of [`EdgeConv`](super::EdgeConv), [`PointNet`](super::PointNet) and
+/// [`NnConv`](super::NnConv), a batch norm takes its statistics over all edges. During training
+/// that costs two more passes over the edges for each norm, and no more memory per edge. Each pass
+/// draws its own dropout.
 ///
 /// # Shapes
 ///
@@ -92,6 +101,8 @@ pub struct Mlp {
     /// One for each hidden layer, or none.
     pub norms: Vec<Normalization>,
     epilogue: Epilogue,
+    /// How many of the activation and the dropout act: each takes a number in a PyTorch `Sequential`.
+    steps_between: Hint,
 }
 
 impl FeedForward for Mlp {

@@ -4,7 +4,9 @@ use burn::{
     prelude::*,
 };
 
-use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, linear};
+use super::{
+    Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, edge_statistics::for_chunks, linear,
+};
 use crate::{
     graph::Edges,
     memory,
@@ -113,7 +115,8 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
             "the layer's input width",
         );
         let sources = MessageInputs::new().with_sources(sources);
-        let incoming = edges.propagate(&self.network, sources, self.reduce, move |network, e| {
+        let network = for_chunks(&self.network, &edges, &sources, |e| e.features());
+        let incoming = edges.propagate(&network, sources, self.reduce, move |network, e| {
             let matrices = network.forward(e.features());
             expect_size(
                 "NnConv",

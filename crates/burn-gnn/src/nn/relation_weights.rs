@@ -2,7 +2,7 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 use burn_gnn_kernels::spec::BlockShape;
 use serde::{Deserialize, Serialize};
 
-use super::linear;
+use super::{hint::Hint, linear};
 use crate::{
     graph::relations::Relations,
     ops::{RelationMatrices, Tail, dense, gather},
@@ -30,6 +30,8 @@ pub struct RelationWeights {
     /// With bases, `[relations, bases]`.
     pub coefficients: Option<Param<Tensor<2>>>,
     blocks: usize,
+    /// The number of blocks, if the matrices are stored as blocks.
+    block_count: Hint,
 }
 
 impl RelationWeights {
@@ -67,6 +69,9 @@ impl RelationWeights {
             coefficients: bases
                 .map(|bases| linear::parameter([relations, bases], initializer, device)),
             blocks,
+            block_count: Hint::of(
+                matches!(decomposition, Decomposition::Blocks(_)).then_some(blocks),
+            ),
         }
     }
 

@@ -7,7 +7,7 @@ use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
     graph::Edges,
     memory,
-    ops::{Activation, Reduce, Tail, inverse_sqrt},
+    ops::{Activation, Reduce, Tail, unit_rows},
 };
 
 /// The settings of a [`Sage`].
@@ -125,14 +125,4 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
         let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, Tail::NONE);
         self.epilogue.forward(unit_rows(y))
     }
-}
-
-/// A row of zeros stays, with no gradient.
-fn unit_rows(y: Tensor<2>) -> Tensor<2> {
-    if y.dims().contains(&0) {
-        return y;
-    }
-    let dtype = y.dtype();
-    let y = y.cast(burn_gnn_kernels::working_dtype(dtype));
-    (y.clone() * inverse_sqrt((y.clone() * y).sum_dim(1))).cast(dtype)
 }

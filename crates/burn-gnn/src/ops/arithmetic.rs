@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
+use burn_gnn_kernels::working_dtype;
 
 use super::{autodiff::Op, zeros};
 
@@ -51,9 +52,44 @@ pub(crate) fn map_rows(
     width: usize,
     body: impl FnOnce(Tensor<2>) -> Tensor<2>,
 ) -> Tensor<2> {
-    match x.dims() {
-        [0, _] => zeros_from([0, width], [x]),
-        _ => body(x),
+    nodewise([x], width, |[x]| body(x))
+}
+
+/// `body(inputs)`, which has the rows of the first input and this width.
+pub(crate) fn nodewise<const N: usize>(
+    inputs: [Tensor<2>; N],
+    width: usize,
+    body: impl FnOnce([Tensor<2>; N]) -> Tensor<2>,
+) -> Tensor<2> {
+    match inputs[0].dims() {
+        [0, _] => zeros_from([0, width], inputs),
+        _ => body(inputs),
+    }
+}
+
+/// `body(x)` in the working dtype, for squares and sums that would overflow half precision.
+pub(crate) fn widened(x: Tensor<2>, body: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    let (dtype, width) = (x.dtype(), x.dims()[1]);
+    map_rows(x, width, |x| body(x.cast(working_dtype(dtype))).cast(dtype))
+}
+
+pub(crate) fn scaled(x: Tensor<2>, factor: f64) -> Tensor<2> {
+    let width = x.dims()[1];
+    map_rows(x, width, |x| x * factor)
+}
+
+/// The columns of `x` in `N` equal parts.
+pub(crate) fn split_columns<const N: usize>(x: Tensor<2>) -> [Tensor<2>; N] {
+    let width = x.dims()[1] / N;
+    std::array::from_fn(|part| map_rows(x.clone(), width, |x| x.narrow(1, part * width, width)))
+}
+
+/// The columns of each, of which there is at least one, after those before.
+pub(crate) fn side_by_side(parts: Vec<Tensor<2>>) -> Tensor<2> {
+    match (parts.len(), parts[0].dims()) {
+        (1, _) => parts.into_iter().next().expect("there is one"),
+        (_, [0, _]) => zeros_from([0, parts.iter().map(|part| part.dims()[1]).sum()], parts),
+        _ => Tensor::cat(parts, 1),
     }
 }
 

@@ -55,6 +55,19 @@ pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) ->
     .backward()
 }
 
+/// An untracked tensor on the autodiff device of this strategy, if there is one.
+pub(crate) fn lifted<const D: usize>(
+    value: Tensor<D>,
+    strategy: Option<GradientCheckpointingStrategy>,
+) -> Tensor<D> {
+    match strategy {
+        Some(strategy) if value.gradient_checkpointing_strategy().is_none() => value
+            .autodiff()
+            .with_gradient_checkpointing_strategy(strategy),
+        _ => value,
+    }
+}
+
 /// An operation being recorded.
 #[derive(Default)]
 pub(crate) struct Op {

@@ -5,7 +5,7 @@ use burn_gnn_kernels::spec::{Dropout, Epilogue, Finish, FinishBackward, Gram};
 
 use super::{
     Activation,
-    autodiff::{Grads, Op, Slot},
+    autodiff::{Grads, Op, Slot, lifted},
 };
 use crate::{
     graph::upload::Words,
@@ -63,6 +63,14 @@ impl Tail {
         dropout: 0.0,
     };
 
+    pub const fn of(activation: Activation) -> Self {
+        Self {
+            bias: None,
+            activation,
+            dropout: 0.0,
+        }
+    }
+
     #[track_caller]
     pub fn check_settings(activation: Activation, dropout: f64) {
         assert!(
@@ -96,6 +104,11 @@ impl Tail {
             let grad = tail.pull_back(grad, grads);
             grads.set(x_slot, || grad);
         })
+    }
+
+    /// [`apply`](Self::apply) to values that may be constants, with dropout if `features` train.
+    pub fn apply_beside(self, values: Tensor<2>, features: &Tensor<2>) -> Tensor<2> {
+        self.apply(lifted(values, features.gradient_checkpointing_strategy()))
     }
 
     /// Runs `kernel` with this epilogue. The operation's other inputs must be registered first.

@@ -21,10 +21,13 @@ mod segment;
 mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
-pub(crate) use arithmetic::{combine, map_rows, plus, stack_rows, take_rows, times, zeros_from};
+pub(crate) use arithmetic::{
+    combine, map_rows, nodewise, plus, scaled, side_by_side, split_columns, stack_rows, take_rows,
+    times, widened, zeros_from,
+};
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
 pub use autodiff::backward_from;
-pub(crate) use autodiff::{Grads, Op, Slot};
+pub(crate) use autodiff::{Grads, Op, Slot, lifted};
 pub use burn_gnn_kernels::spec::{Activation, Gate};
 pub(crate) use dense::{dense, zeros, zeros_in};
 pub use edge_dot::{NodeRows, edge_dot};
@@ -33,9 +36,12 @@ pub use epilogue::epilogue;
 pub use gated::{GatedMessage, aggregate_gated};
 pub(crate) use gelu::gelu;
 pub use index::{gather, scatter, softmax};
-pub(crate) use inverse_sqrt::inverse_sqrt;
+pub(crate) use inverse_sqrt::{inverse_sqrt, root, squared_lengths, unit_rows};
 pub use normalized::aggregate_normalized;
 pub(crate) use relational::{RelationMatrices, relational_dot, relational_ends, relational_sum};
 pub use segment::segment_matmul;
 pub(crate) use trilinear::trilinear;
-pub(crate) use {aggregate::aggregate_then, normalized::aggregate_normalized_then};
+pub(crate) use {
+    aggregate::aggregate_then,
+    normalized::{aggregate_normalized_then, aggregate_normalized_thinned},
+};

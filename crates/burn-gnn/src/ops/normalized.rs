@@ -76,23 +76,9 @@ pub(crate) fn aggregate_normalized_then(
         return scaled_sum(x, edges, Summing::default(), tail);
     }
     if edges.weights().is_some_and(|weights| weights.is_tracked()) {
-        // The factors need gradients too, so they stay outside the kernel, and the sum must not be narrowed.
-        let (original, targets) = (x.dtype(), 0..graph.num_targets());
-        let Factors { scale, loops } = Factors::of_weights(edges, self_loops, dtype);
-        let x = x.cast(dtype) * scale.clone();
-        let sum = scaled_sum(
-            x.clone(),
-            edges,
-            Summing {
-                scales: None,
-                skip_loops,
-            },
-            Tail::NONE,
-        );
-        let sum = loops.into_iter().fold(sum, |sum, loops| {
-            sum + (x.clone() * loops).slice(targets.clone())
-        });
-        return tail.apply((sum * scale.slice(targets)).cast(original));
+        // The factors need gradients too, so they stay outside the kernel.
+        let factors = Factors::of_weights(edges, self_loops, dtype);
+        return tail.apply(factors.around_sum(x, edges));
     }
     let scales = edges
         .scales()
@@ -117,6 +103,22 @@ pub(crate) fn aggregate_normalized_then(
         },
         tail,
     )
+}
+
+/// [`aggregate_normalized`] with dropout of each edge and loop, after the degrees are taken.
+#[track_caller]
+pub(crate) fn aggregate_normalized_thinned(
+    x: Tensor<2>,
+    edges: &Edges,
+    self_loops: Option<f64>,
+    dropout: &Tail,
+) -> Tensor<2> {
+    let weighted = edges.graph().weighted(edges.weights_or_ones(&x));
+    let mut factors = Factors::of_weights(&weighted, self_loops, working_dtype(x.dtype()));
+    let thin = |values| dropout.clone().apply_beside(values, &x);
+    factors.loops = factors.loops.map(thin);
+    let thinned = edges.graph().weighted(thin(edges.weights_or_ones(&x)));
+    factors.around_sum(x, &thinned)
 }
 
 /// Each `[sources, 1]`.
@@ -182,6 +184,22 @@ impl Factors {
             scale: inverse_sqrt(degree),
             loops,
         }
+    }
+
+    /// The sum with these factors applied outside the kernel, narrowed only at the end.
+    fn around_sum(self, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
+        let (Self { scale, loops }, original) = (self, x.dtype());
+        let targets = 0..edges.graph().num_targets();
+        let x = x.cast(scale.dtype()) * scale.clone();
+        let summing = Summing {
+            scales: None,
+            skip_loops: loops.is_some(),
+        };
+        let sum = scaled_sum(x.clone(), edges, summing, Tail::NONE);
+        let sum = loops.into_iter().fold(sum, |sum, loops| {
+            sum + (x.clone() * loops).slice(targets.clone())
+        });
+        (sum * scale.slice(targets)).cast(original)
     }
 
     fn stacked(self) -> Tensor<2> {

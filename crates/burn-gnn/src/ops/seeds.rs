@@ -19,7 +19,7 @@ thread_local! {
 }
 
 /// Whether this is code that trains, even though its tensors are without autodiff for now.
-pub(super) fn is_recomputed() -> bool {
+pub(crate) fn is_recomputed() -> bool {
     FRAMES.with_borrow(|frames| !frames.is_empty())
 }
 

@@ -1,9 +1,9 @@
 use burn::prelude::*;
 
-use super::layer::expect_nodes;
 use crate::{
     graph::Graph,
     memory,
+    nn::layer::expect_nodes,
     ops::{Reduce, scatter},
 };
 

@@ -1,0 +1,128 @@
+//! Attention among all nodes of each graph, a bounded number of pairs at a time.
+
+use burn::prelude::*;
+use burn_gnn_kernels::working_dtype;
+
+use super::{replica::Replica, sweep::add_rows};
+use crate::{
+    graph::{Graph, Index, Nodes},
+    nn::Mlp,
+    ops::{Op, gather, zeros, zeros_in},
+};
+
+/// Sorted both ways, these take about 12 MiB.
+const PAIRS_PER_BLOCK: usize = 1 << 19;
+
+/// Some targets, and all nodes of their graphs. Positions are in the order of the graphs.
+#[derive(Clone, Copy)]
+struct Block {
+    start: usize,
+    end: usize,
+}
+
+impl Block {
+    /// A small graph lies in one block with others, and a large one spans many.
+    fn all(membership: &Index) -> Vec<Self> {
+        let members = membership.ids().groups().view();
+        let (mut blocks, mut pairs) = (Vec::<Self>::new(), 0);
+        for nodes in (0..members.rows()).map(|member| members.row(member)) {
+            for position in nodes.clone() {
+                match blocks.last_mut() {
+                    Some(open) if pairs + nodes.len() <= PAIRS_PER_BLOCK => open.end += 1,
+                    _ => {
+                        blocks.push(Self {
+                            start: position,
+                            end: position + 1,
+                        });
+                        pairs = 0;
+                    }
+                }
+                pairs += nodes.len();
+            }
+        }
+        blocks
+    }
+
+    /// The block's sources and targets among all nodes, and the pairs between them.
+    fn pairs(self, membership: &Index) -> ([Index; 2], Graph) {
+        const IN_RANGE: &str = "the ids are the batch's own";
+        let (members, device) = (membership.ids().groups().view(), membership.device());
+        let fellows = |position: usize| {
+            members.row(membership.as_slice()[members.columns[position] as usize] as usize)
+        };
+        let (sources, targets) = (
+            fellows(self.start).start..fellows(self.end - 1).end,
+            self.start..self.end,
+        );
+        let (first, nodes) = (
+            sources.start,
+            Nodes::Bipartite {
+                sources: sources.len(),
+                targets: targets.len(),
+            },
+        );
+        let pairs = targets.clone().flat_map(|target| {
+            fellows(target).map(move |source| (source - first, target - self.start))
+        });
+        let ends = [sources, targets].map(|positions| {
+            Index::new(membership.len(), &members.columns[positions], device).expect(IN_RANGE)
+        });
+        (
+            ends,
+            Graph::from_edges(nodes, pairs, device).expect(IN_RANGE),
+        )
+    }
+}
+
+/// `layer([sources, targets], pairs)` on the complete graph of each member of a batch, loops
+/// included. Both inputs have a row per node, and the output is as wide as the second.
+///
+/// No block of pairs is kept: backward builds each again.
+#[track_caller]
+pub(crate) fn over_all_pairs(
+    inputs: [Tensor<2>; 2],
+    membership: &Index,
+    layer: impl Fn([Tensor<2>; 2], &Graph) -> Tensor<2> + Send + 'static,
+) -> Tensor<2> {
+    let (mut op, membership, blocks) = (Op::default(), membership.clone(), Block::all(membership));
+    let inputs = inputs.map(|input| op.input(input));
+    let mut replica = Replica::new("attention", &mut op, &None::<Mlp>);
+    let dims = inputs[1].0.dims();
+    let (mut output, mut all_seeds) = (zeros(dims, &inputs[1].0), Vec::new());
+    for block in &blocks {
+        let (ends, pairs) = block.pairs(&membership);
+        let rows = [0, 1].map(|end| gather(inputs[end].0.clone(), &ends[end]));
+        let (part, seeds) = replica.forward(|_| layer(rows, &pairs));
+        output = add_rows(output, part, &ends[1]);
+        all_seeds.push(seeds);
+    }
+    op.finish(output, dims, move |grad, grads| {
+        let start = |(input, _): &(Tensor<2>, _)| {
+            zeros_in(
+                input.dims(),
+                working_dtype(input.dtype()),
+                membership.device(),
+            )
+        };
+        let (mut totals, tracker) = (Vec::from(inputs.each_ref().map(start)), replica.tracker());
+        for (block, seeds) in blocks.iter().zip(all_seeds) {
+            let (ends, pairs) = block.pairs(&membership);
+            let leaves = [0, 1].map(|end| tracker.track(gather(inputs[end].0.clone(), &ends[end])));
+            let cotangent = gather(grad.clone(), &ends[1]);
+            let mut inner = replica
+                .backward(seeds, cotangent, |_| layer(leaves.clone(), &pairs))
+                .expect("the leaves are tracked");
+            let add = |((total, leaf), rows): ((Tensor<2>, Tensor<2>), &Index)| {
+                let part = leaf
+                    .grad_remove(&mut inner)
+                    .expect("the layer reads both ends")
+                    .cast(total.dtype());
+                add_rows(total, part, rows)
+            };
+            totals = totals.into_iter().zip(leaves).zip(&ends).map(add).collect();
+        }
+        for (total, (_, slot)) in totals.into_iter().zip(inputs) {
+            grads.set(slot, || total);
+        }
+    })
+}

@@ -1,0 +1,114 @@
+use burn::{module::ModuleDisplay, prelude::*};
+
+use super::{Keep, Pooled, TopKPool, TopKPoolConfig};
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{GraphConv, GraphConvConfig, GraphLayer},
+    ops::Activation,
+    shape::expect_size,
+};
+
+/// The settings of a [`SagPool`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct SagPoolConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// Which nodes stay.
+    #[config(default = "Keep::Ratio(0.5)")]
+    pub keep: Keep,
+    /// The activation of the scores, unless [`Keep::MinScore`] makes that a softmax.
+    #[config(default = "Activation::Tanh")]
+    pub score_activation: Activation,
+    /// A factor on the kept features.
+    #[config(default = 1.0)]
+    pub multiplier: f64,
+}
+
+impl SagPoolConfig {
+    /// Makes the module, with a [`GraphConv`] to score nodes.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> SagPool {
+        self.init_with(
+            |d_input, d_output| GraphConvConfig::new(d_input, d_output).init(device),
+            device,
+        )
+    }
+
+    /// Makes the module, with the layer that `scorer` makes from `d_input` features to one.
+    #[track_caller]
+    pub fn init_with<L: GraphLayer>(
+        &self,
+        scorer: impl FnOnce(usize, usize) -> L,
+        device: &Device,
+    ) -> SagPool<L> {
+        let top_k = TopKPoolConfig::new(1)
+            .with_keep(self.keep)
+            .with_score_activation(self.score_activation)
+            .with_multiplier(self.multiplier);
+        SagPool {
+            scorer: scorer(self.d_input, 1),
+            top_k: top_k.init(device),
+        }
+    }
+}
+
+/// The pooling of Lee et al., [Self-Attention Graph Pooling](https://arxiv.org/abs/1904.08082).
+///
+/// ```text
+/// y = top_k(x), scored by scorer(x, edges)
+/// ```
+///
+/// The scorer reads the edges' weights. Their features and relations are only carried along.
+///
+/// # Shapes
+///
+/// - x: `[nodes, d_input]`
+/// - output: see [`Pooled`]
+///
+/// # Memory
+///
+/// That of the scorer and of [`TopKPool`].
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let pool = SagPoolConfig::new(8).with_keep(Keep::Count(3)).init(&device);
+/// assert_eq!(pool.forward(Tensor::ones([4, 8], &device), &graph).x.dims(), [3, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+#[non_exhaustive]
+pub struct SagPool<L = GraphConv> {
+    /// The layer that gives each node a number.
+    pub scorer: L,
+    /// The pooling by that number. The sign of its one weight can reverse the ranking.
+    pub top_k: TopKPool,
+}
+
+impl<L: GraphLayer + ModuleDisplay> SagPool<L> {
+    /// Pools each graph of a batch.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
+        let _phase = memory::layer("SagPool", self);
+        let edges = edges.into();
+        edges.expect_square("SagPool");
+        let scores = self
+            .scorer
+            .forward(x.clone(), edges.without_features().without_relations());
+        expect_size(
+            "SagPool",
+            "the scorer's output",
+            &scores.dims(),
+            1,
+            1,
+            "one score per node",
+        );
+        self.top_k.forward_scoring(x, scores, edges)
+    }
+}

@@ -1,0 +1,119 @@
+use burn::prelude::*;
+
+use crate::{
+    graph::Graph,
+    memory,
+    nn::{CellWeights, layer::expect_nodes, linear},
+    ops::{Reduce, gather, map_rows, scatter, softmax, times, zeros},
+};
+
+/// The settings of a [`Set2Set`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct Set2SetConfig {
+    /// The width of the input. The output is twice as wide.
+    pub d_input: usize,
+    /// How many times the nodes are read.
+    pub steps: usize,
+    /// The number of stacked LSTM cells.
+    #[config(default = 1)]
+    pub depth: usize,
+}
+
+impl Set2SetConfig {
+    /// Makes the module.
+    ///
+    /// # Panics
+    ///
+    /// If `steps` or `depth` is zero.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Set2Set {
+        assert!(
+            self.steps * self.depth > 0,
+            "Set2Set: `steps` and `depth` must be at least 1"
+        );
+        let cell = |depth| {
+            CellWeights::lstm(
+                [if depth == 0 { 2 } else { 1 } * self.d_input, self.d_input],
+                device,
+            )
+        };
+        Set2Set {
+            lstm: (0..self.depth).map(cell).collect(),
+            steps: self.steps,
+        }
+    }
+}
+
+/// The readout of Vinyals et al., [Order Matters](https://arxiv.org/abs/1511.06391).
+///
+/// ```text
+/// y = 0, and then `steps` times:
+/// q = lstm(y)
+/// y = [q, sum over the graph's nodes i of softmax(x . q)[i] * x[i]]
+/// ```
+///
+/// A graph with no nodes gives its query and zeros.
+///
+/// # Shapes
+///
+/// - x: `[targets, d_input]`
+/// - output: `[graphs, 2 * d_input]`
+///
+/// # Memory
+///
+/// One `[targets, d_input]` for each step.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let pool = Set2SetConfig::new(8, 3).init(&device);
+/// assert_eq!(pool.forward(Tensor::ones([4, 8], &device), &graph).dims(), [1, 16]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Set2Set {
+    /// The LSTM's cells, from the first.
+    pub lstm: Vec<CellWeights>,
+    steps: usize,
+}
+
+impl Set2Set {
+    /// Pools each graph of a batch.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
+        let _phase = memory::layer("Set2Set", self);
+        expect_nodes("Set2Set", "x", &x, graph.num_targets(), graph);
+        linear::weight_for("Set2Set", "x", &self.lstm[0].hidden, &x);
+        let (members, width) = (graph.membership(), 2 * x.dims()[1]);
+        let mut states = vec![None; self.lstm.len()];
+        let mut read = |y| {
+            let query = self
+                .lstm
+                .iter()
+                .zip(&mut states)
+                .fold(y, |input, (cell, state)| {
+                    let next = cell.lstm_step(input, state.take());
+                    state.insert(next)[0].clone()
+                });
+            let scores = map_rows(
+                times(x.clone(), gather(query.clone(), members)),
+                1,
+                |products| products.sum_dim(1),
+            );
+            let sums = scatter(
+                times(x.clone(), softmax(scores, members)),
+                members,
+                Reduce::Sum,
+            );
+            Tensor::cat(vec![query, sums], 1)
+        };
+        (0..self.steps).fold(zeros([members.bound(), width], &x), |y, _| {
+            map_rows(y, width, &mut read)
+        })
+    }
+}

@@ -1,0 +1,220 @@
+use burn::{module::Param, prelude::*, tensor::DType};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    graph::{Edges, Index},
+    memory,
+    nn::{layer::expect_nodes, linear},
+    ops::{Activation, Tail, dense, gather, scaled, softmax, times, unit_rows},
+    shape::reshaped,
+};
+
+/// Which nodes of each graph a pooling keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Keep {
+    /// This share, rounded up, by falling score. Of equal scores, the lower id comes first.
+    Ratio(f64),
+    /// At most this many, in the same order.
+    Count(usize),
+    /// Those whose softmax within the graph is above this, and always the best, in their own order.
+    MinScore(f64),
+}
+
+impl Keep {
+    /// `scores` are one per node. A share is rounded in f32 unless they came in f64, as in PyG.
+    fn choose(self, scores: &[f64], dtype: DType, membership: &Index) -> Vec<u32> {
+        let (members, score) = (membership.ids().groups().view(), |node: &u32| {
+            scores[*node as usize]
+        });
+        let mut kept = Vec::new();
+        for member in 0..members.rows() {
+            let mut nodes = members.columns[members.row(member)].to_vec();
+            let count = match self {
+                Self::Ratio(ratio) if dtype == DType::F64 => {
+                    (ratio * nodes.len() as f64).ceil() as usize
+                }
+                Self::Ratio(ratio) => (ratio as f32 * nodes.len() as f32).ceil() as usize,
+                Self::Count(count) => count,
+                Self::MinScore(least) => {
+                    let least = least.min(nodes.iter().map(score).fold(0.0, f64::max) - 1e-7);
+                    // NaN stays, so that it shows in the output.
+                    kept.extend(
+                        nodes
+                            .into_iter()
+                            .filter(|node| score(node) > least || score(node).is_nan()),
+                    );
+                    continue;
+                }
+            };
+            let rank = |node| {
+                if score(&node).is_nan() {
+                    f64::INFINITY
+                } else {
+                    score(&node) + 0.0
+                }
+            };
+            nodes.sort_by(|&node, &other| rank(other).total_cmp(&rank(node)));
+            kept.extend(nodes.into_iter().take(count));
+        }
+        kept
+    }
+}
+
+/// What is left of a graph or a batch after pooling.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Pooled {
+    /// `[kept nodes, width]`: their features times their scores.
+    pub x: Tensor<2>,
+    /// The edges among them, with their values. The graph is still a batch of as many graphs.
+    pub edges: Edges,
+    /// The original id of each kept node.
+    pub node_ids: Index,
+    /// The original position of each kept edge.
+    pub edge_ids: Index,
+    /// `[kept nodes]`.
+    pub scores: Tensor<1>,
+}
+
+/// The settings of a [`TopKPool`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct TopKPoolConfig {
+    /// The width of the features that are scored.
+    pub d_input: usize,
+    /// Which nodes stay.
+    #[config(default = "Keep::Ratio(0.5)")]
+    pub keep: Keep,
+    /// The activation of the scores, unless [`Keep::MinScore`] makes that a softmax.
+    #[config(default = "Activation::Tanh")]
+    pub score_activation: Activation,
+    /// A factor on the kept features.
+    #[config(default = 1.0)]
+    pub multiplier: f64,
+}
+
+impl TopKPoolConfig {
+    /// Makes the module.
+    ///
+    /// # Panics
+    ///
+    /// If `keep` would keep nothing, or is a ratio above 1.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> TopKPool {
+        let is_valid = match self.keep {
+            Keep::Ratio(ratio) => ratio > 0.0 && ratio <= 1.0,
+            Keep::Count(count) => count > 0,
+            Keep::MinScore(least) => !least.is_nan(),
+        };
+        assert!(
+            is_valid,
+            "pooling cannot keep {:?}: a ratio is above 0 and at most 1, a count at least 1, and a score a number",
+            self.keep
+        );
+        Tail::check_settings(self.score_activation, 0.0);
+        TopKPool {
+            weight: linear::parameter([self.d_input, 1], &linear::DEFAULT_INITIALIZER, device),
+            keep: self.keep,
+            score_activation: self.score_activation,
+            multiplier: self.multiplier,
+        }
+    }
+}
+
+/// The pooling of Gao and Ji, [Graph U-Nets](https://arxiv.org/abs/1905.05178).
+///
+/// ```text
+/// score = tanh(x weight / |weight|), or with a minimum: softmax(x weight) within each graph
+/// y[i]  = multiplier * score[i] * x[i], for the nodes that are kept
+/// ```
+///
+/// Scores are read back from the device, since the smaller graph is built on the host.
+///
+/// # Shapes
+///
+/// - x: `[nodes, d_input]`
+/// - output: see [`Pooled`]
+///
+/// # Memory
+///
+/// The smaller graph, with a copy of its edges' values and its nodes' features.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let pooled = TopKPoolConfig::new(8).init(&device).forward(Tensor::ones([4, 8], &device), &graph);
+/// assert_eq!((pooled.x.dims(), pooled.edges.graph().num_targets()), ([2, 8], 2));
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct TopKPool {
+    /// `[d_input, 1]`.
+    pub weight: Param<Tensor<2>>,
+    #[module(skip)]
+    keep: Keep,
+    #[module(skip)]
+    score_activation: Activation,
+    multiplier: f64,
+}
+
+impl TopKPool {
+    /// Pools each graph of a batch.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
+        self.forward_scoring(x.clone(), x, edges)
+    }
+
+    /// Pools `x`, of any width, by the scores of other features, `[nodes, d_input]`.
+    #[track_caller]
+    pub fn forward_scoring(
+        &self,
+        x: Tensor<2>,
+        scored: Tensor<2>,
+        edges: impl Into<Edges>,
+    ) -> Pooled {
+        let _phase = memory::layer("TopKPool", self);
+        let (edges, weight) = (edges.into(), self.weight.val());
+        let (graph, d_input) = (edges.graph(), weight.dims()[0]);
+        edges.expect_square("TopKPool");
+        expect_nodes("TopKPool", "x", &x, graph.num_targets(), graph);
+        expect_nodes("TopKPool", "scored", &scored, graph.num_targets(), graph);
+        linear::expect_input("TopKPool", "x", d_input, &weight.device(), &scored);
+        // Ranks come from before the activation, which rounds large scores to the same value.
+        let (ranked, activation) = match self.keep {
+            Keep::MinScore(_) => (
+                softmax(dense(scored, weight, None, Tail::NONE), graph.membership()),
+                Activation::Identity,
+            ),
+            _ => {
+                let direction = unit_rows(weight.reshape([1, d_input])).reshape([d_input, 1]);
+                (
+                    dense(scored, direction, None, Tail::NONE),
+                    self.score_activation,
+                )
+            }
+        };
+        let on_host: Vec<f64> = ranked.to_data().iter().collect();
+        let kept = self
+            .keep
+            .choose(&on_host, ranked.dtype(), graph.membership());
+        let part = graph
+            .subgraph(kept)
+            .expect("each node is kept at most once");
+        let scores = Tail::of(activation).apply(gather(ranked, &part.nodes));
+        Pooled {
+            x: times(
+                gather(x, &part.nodes),
+                scaled(scores.clone(), self.multiplier),
+            ),
+            edges: edges.carried_to(&part.graph, &part.edges),
+            scores: reshaped(scores, [part.nodes.len()]),
+            node_ids: part.nodes,
+            edge_ids: part.edges,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! One tensor of a state dict, and how its values lie in the module's tensors.
+
+use burn::tensor::{DType, TensorData};
+
+use super::tree::Leaf;
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub key: String,
+    /// In PyTorch's layout.
+    pub dims: Vec<usize>,
+    pub role: Role,
+    /// The module's tensors, all of one shape, whose values follow one another.
+    pub parts: Vec<usize>,
+    /// Whether each part is a matrix that is stored transposed.
+    pub is_transposed: bool,
+    /// The parts take turns this many times, each with an equal share of its values.
+    pub turns: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Needed,
+    /// A second name of a tensor that PyTorch shares.
+    Repeat,
+    /// PyTorch stores it, and neither side reads it.
+    Unused(DType),
+}
+
+impl Entry {
+    /// The part and the position there of each value, in the order in which they are stored.
+    fn places(&self, leaves: &[Leaf]) -> impl Iterator<Item = (usize, usize)> {
+        let dims = &leaves[self.parts[0]].dims;
+        let (count, parts, turns) = (dims.iter().product::<usize>(), self.parts.len(), self.turns);
+        let (rows, share) = (if self.is_transposed { dims[0] } else { 1 }, count / turns);
+        (0..turns).flat_map(move |turn| {
+            (0..parts).flat_map(move |part| {
+                (turn * share..(turn + 1) * share)
+                    .map(move |at| (part, at % rows * (count / rows) + at / rows))
+            })
+        })
+    }
+
+    fn is_reordered(&self) -> bool {
+        self.is_transposed || self.parts.len() > 1
+    }
+
+    /// The module's values, as PyTorch stores them.
+    pub fn gather(&self, leaves: &[Leaf]) -> TensorData {
+        if let Role::Unused(dtype) = self.role {
+            return TensorData::full_dtype(self.dims.clone(), 0, dtype);
+        }
+        let parts: Vec<_> = self
+            .parts
+            .iter()
+            .map(|&part| (leaves[part].read)())
+            .collect();
+        let (dtype, size) = (parts[0].dtype(), parts[0].dtype().size());
+        let mut parts: Vec<_> = parts
+            .into_iter()
+            .map(|part| part.convert_dtype(dtype))
+            .collect();
+        if !self.is_reordered() {
+            return TensorData::from_bytes(parts.remove(0).into_bytes(), self.dims.clone(), dtype);
+        }
+        let parts: Vec<_> = parts.iter().map(TensorData::as_bytes).collect();
+        let bytes = self
+            .places(leaves)
+            .flat_map(|(part, at)| &parts[part][at * size..][..size]);
+        TensorData::from_bytes_vec(bytes.copied().collect(), self.dims.clone(), dtype)
+    }
+
+    /// The inverse, for data of this entry's shape: the values of each part.
+    pub fn scatter(&self, data: &TensorData, leaves: &[Leaf]) -> Vec<TensorData> {
+        let (dtype, size, dims) = (
+            data.dtype(),
+            data.dtype().size(),
+            &leaves[self.parts[0]].dims,
+        );
+        if !self.is_reordered() {
+            return vec![TensorData::from_bytes(
+                data.bytes().clone(),
+                dims.clone(),
+                dtype,
+            )];
+        }
+        let mut parts = vec![vec![0; data.as_bytes().len() / self.parts.len()]; self.parts.len()];
+        for ((part, at), value) in self.places(leaves).zip(data.as_bytes().chunks(size)) {
+            parts[part][at * size..][..size].copy_from_slice(value);
+        }
+        parts
+            .into_iter()
+            .map(|bytes| TensorData::from_bytes_vec(bytes, dims.clone(), dtype))
+            .collect()
+    }
+}
