@@ -69,24 +69,10 @@ pub fn gat(case: &Case) {
         .with_residual(case.flag("residual", false))
         .with_bias(case.flag("bias", true));
     let make = || {
-        let mut layer = config.init(&case.device);
-        case.fill_linear(
-            &mut layer.sources,
-            if d_target.is_some() { "lin_src" } else { "lin" },
-        );
-        case.fill_present([
-            (&mut layer.targets, "lin_dst"),
-            (&mut layer.edges, "lin_edge"),
-            (&mut layer.residual, "res"),
-        ]);
-        case.fill_param::<3, 2>(&mut layer.source_vector, "att_src");
-        case.fill_param::<3, 2>(&mut layer.target_vector, "att_dst");
-        layer
-            .edge_vector
-            .iter_mut()
-            .for_each(|vector| case.fill_param::<3, 2>(vector, "att_edge"));
-        case.fill_bias(&mut layer.bias);
-        (layer, edges(case, self_loops))
+        (
+            case.load(config.init(&case.device)),
+            edges(case, self_loops),
+        )
     };
     verify(case, make, |layer, x, edges| {
         layer.forward_with_attention(x, edges)
@@ -107,16 +93,10 @@ pub fn gat_v2(case: &Case) {
         .with_residual(case.flag("residual", false))
         .with_bias(case.flag("bias", true));
     let make = || {
-        let mut layer = config.init(&case.device);
-        case.fill_linear(&mut layer.sources, "lin_l");
-        case.fill_present([
-            (&mut layer.targets, "lin_r"),
-            (&mut layer.edges, "lin_edge"),
-            (&mut layer.residual, "res"),
-        ]);
-        case.fill_param::<3, 2>(&mut layer.vector, "att");
-        case.fill_bias(&mut layer.bias);
-        (layer, edges(case, self_loops))
+        (
+            case.load(config.init(&case.device)),
+            edges(case, self_loops),
+        )
     };
     verify(case, make, |layer, x, edges| {
         layer.forward_with_attention(x, edges)
@@ -133,22 +113,7 @@ pub fn transformer(case: &Case) {
         .with_root_weight(case.flag("root_weight", true))
         .with_gate(case.flag("beta", false))
         .with_bias(case.flag("bias", true));
-    let make = || {
-        let mut layer = config.init(&case.device);
-        for (map, key) in [
-            (&mut layer.query, "lin_query"),
-            (&mut layer.key, "lin_key"),
-            (&mut layer.value, "lin_value"),
-        ] {
-            case.fill_linear(map, key);
-        }
-        case.fill_present([
-            (&mut layer.edges, "lin_edge"),
-            (&mut layer.root, "lin_skip"),
-            (&mut layer.gate, "lin_beta"),
-        ]);
-        (layer, case.edges())
-    };
+    let make = || (case.load(config.init(&case.device)), case.edges());
     verify(case, make, |layer, x, edges| {
         layer.forward_with_attention(x, edges)
     });

@@ -1,52 +1,68 @@
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     env, fs,
     path::{Path, PathBuf},
 };
 
 use burn::{
-    module::{Param, ParamId},
-    nn::Linear,
+    module::{Flag, ModuleMapper, Param},
     prelude::*,
     tensor::{DType, Gradients},
 };
 use burn_gnn::prelude::*;
 use burn_gnn_tests::values;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::SafeTensors;
 use serde_json::Value;
 
-pub fn files_of(layer: &str) -> Vec<PathBuf> {
-    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("oracle/cases");
-    let folder = env::var_os("BURN_GNN_ORACLE").map_or_else(own, PathBuf::from);
-    let folder = if folder.join("cases").is_dir() {
-        folder.join("cases")
-    } else {
-        folder
+/// The folder of one set of cases. `BURN_GNN_ORACLE` holds sets by name, or is itself the first.
+fn folder_of(set: &str) -> PathBuf {
+    match env::var_os("BURN_GNN_ORACLE").map(PathBuf::from) {
+        Some(other) if other.join(set).is_dir() => other.join(set),
+        Some(other) if set == "cases" => other,
+        _ => Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("oracle")
+            .join(set),
+    }
+}
+
+/// The layer and the file of every case.
+pub fn all() -> Vec<(String, PathBuf)> {
+    let of_set = |folder: PathBuf| {
+        let index = fs::read(folder.join("index.json"))
+            .unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+        let index: Vec<Value> = serde_json::from_slice(&index).unwrap();
+        index.into_iter().map(move |entry| {
+            (
+                entry["layer"].as_str().unwrap().into(),
+                folder.join(entry["file"].as_str().unwrap()),
+            )
+        })
     };
-    let index = fs::read(folder.join("index.json"))
-        .unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
-    let index: Vec<Value> = serde_json::from_slice(&index).unwrap();
-    let entries = index.iter().filter(|entry| entry["layer"] == layer);
-    entries
-        .map(|entry| folder.join(entry["file"].as_str().unwrap()))
+    ["cases", "more_cases"]
+        .map(folder_of)
+        .into_iter()
+        .flat_map(of_set)
         .collect()
 }
 
 type GradientOf = Box<dyn Fn(&Gradients) -> Option<Vec<f64>>>;
+type ParameterGradients = Box<dyn Fn(&Gradients) -> StateDict>;
 
 pub struct Case {
     pub device: Device,
     pub config: Value,
     pub metadata: HashMap<String, String>,
-    tensors: BTreeMap<String, TensorData>,
+    pub call: Value,
+    tensors: StateDict,
     /// Expected values that replace the file's, where those encode a fault of PyG.
     corrections: RefCell<HashMap<String, Vec<f64>>>,
     leaves: RefCell<HashMap<String, GradientOf>>,
+    parameters: RefCell<Option<ParameterGradients>>,
 }
 
 impl Case {
-    pub fn load(file: &Path, device: &Device) -> Self {
+    pub fn read(file: &Path, device: &Device) -> Self {
         let bytes = fs::read(file).unwrap();
         let metadata = SafeTensors::read_metadata(&bytes)
             .unwrap()
@@ -54,39 +70,12 @@ impl Case {
             .metadata()
             .clone()
             .unwrap();
-        let tensors = SafeTensors::deserialize(&bytes)
-            .unwrap()
-            .tensors()
-            .into_iter()
-            .map(|(name, view)| {
-                let data = match view.dtype() {
-                    Dtype::I64 => TensorData::new(
-                        view.data()
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .copied()
-                            .map(i64::from_le_bytes)
-                            .collect(),
-                        view.shape(),
-                    ),
-                    _ => TensorData::new(
-                        view.data()
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .copied()
-                            .map(f32::from_le_bytes)
-                            .collect(),
-                        view.shape(),
-                    ),
-                };
-                (name, data)
-            });
         Self {
             device: device.clone(),
             config: serde_json::from_str(&metadata["config"]).unwrap(),
-            tensors: tensors.collect(),
+            call: serde_json::from_str(&metadata["call"]).unwrap(),
+            tensors: StateDict::read(file).unwrap(),
+            parameters: RefCell::default(),
             metadata,
             corrections: RefCell::default(),
             leaves: RefCell::default(),
@@ -94,19 +83,25 @@ impl Case {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.tensors.contains_key(name)
+        self.tensors.get(name).is_some()
+    }
+
+    fn data(&self, name: &str) -> &TensorData {
+        self.tensors
+            .get(name)
+            .unwrap_or_else(|| panic!("the case has no {name}"))
     }
 
     pub fn dims(&self, name: &str) -> Vec<usize> {
-        self.tensors[name].shape().to_vec()
+        self.data(name).shape().to_vec()
     }
 
     pub fn numbers(&self, name: &str) -> Vec<f64> {
-        self.tensors[name].iter().collect()
+        self.data(name).iter().collect()
     }
 
     pub fn ids(&self, name: &str) -> Vec<usize> {
-        self.tensors[name]
+        self.data(name)
             .iter::<i64>()
             .map(|id| id as usize)
             .collect()
@@ -145,7 +140,7 @@ impl Case {
 
     /// A tracked tensor, whose gradient is compared later.
     pub fn leaf<const D: usize>(&self, name: &str) -> Tensor<D> {
-        let tensor = Tensor::<D>::from_data(self.tensors[name].clone(), (&self.device, DType::F32))
+        let tensor = Tensor::<D>::from_data(self.data(name).clone(), (&self.device, DType::F32))
             .require_grad();
         let kept = tensor.clone();
         self.leaves.borrow_mut().insert(
@@ -155,49 +150,44 @@ impl Case {
         tensor
     }
 
-    pub fn param<const D: usize>(&self, key: &str) -> Param<Tensor<D>> {
-        Param::initialized(ParamId::new(), self.leaf(&format!("param.{key}")))
-    }
-
-    /// Fills a layer's linear map, which must have exactly the parameters that PyG's has.
-    pub fn fill(&self, linear: &mut Linear, weight: &str, bias: &str) {
-        let loaded = self.leaf::<2>(&format!("param.{weight}")).transpose();
-        assert_eq!(loaded.dims(), linear.weight.dims(), "{weight}");
-        assert_eq!(
-            linear.bias.is_some(),
-            self.has(&format!("param.{bias}")),
-            "{bias}"
-        );
-        linear.weight = Param::initialized(ParamId::new(), loaded);
-        linear.bias = linear.bias.take().map(|_| self.param(bias));
-    }
-
-    pub fn fill_linear(&self, linear: &mut Linear, key: &str) {
-        self.fill(linear, &format!("{key}.weight"), &format!("{key}.bias"));
-    }
-
-    pub fn fill_present<const N: usize>(&self, maps: [(&mut Option<Linear>, &str); N]) {
-        for (map, key) in maps {
-            map.iter_mut().for_each(|map| self.fill_linear(map, key));
+    /// Gives a module the case's parameters through the public path, and checks the way back.
+    pub fn load<M: Module + 'static>(&self, mut module: M) -> M {
+        let stored = self.tensors.clone().under("param").unwrap();
+        stored
+            .load_into(&mut module)
+            .unwrap_or_else(|error| panic!("{error}"));
+        let mut written = stored.clone();
+        written.update_from(&module).unwrap();
+        assert!(stored.keys().all(|key| stored.get(key) == written.get(key)));
+        let has_own_spelling = ["\"Linear\"", "\"MLP\""]
+            .iter()
+            .any(|kind| self.metadata["config"].contains(kind));
+        if !has_own_spelling {
+            assert_eq!(
+                format!("{:?}", StateDict::from_module(&module).unwrap()),
+                format!("{stored:?}")
+            );
         }
+        let module = module.map(&mut Mode(self.metadata.contains_key("training")));
+        let kept = module.clone();
+        *self.parameters.borrow_mut() = Some(Box::new(move |grads| {
+            let mut gradients = stored.clone();
+            gradients
+                .update_from(&kept.clone().map(&mut GradientsInPlace(grads)))
+                .unwrap();
+            gradients
+        }));
+        module
     }
 
-    /// Fills a parameter from one of rank `R` that has the same values in the same order.
-    pub fn fill_param<const R: usize, const D: usize>(
-        &self,
-        param: &mut Param<Tensor<D>>,
-        key: &str,
-    ) {
-        let loaded = self
-            .leaf::<R>(&format!("param.{key}"))
-            .reshape(param.dims());
-        *param = Param::initialized(ParamId::new(), loaded);
-    }
-
-    pub fn fill_bias(&self, bias: &mut Option<Param<Tensor<1>>>) {
-        assert_eq!(bias.is_some(), self.has("param.bias"));
-        bias.iter_mut()
-            .for_each(|bias| self.fill_param::<1, 1>(bias, "bias"));
+    /// Loads a layer, and verifies it on the case's nodes and edges.
+    pub fn verify_layer(&self, layer: impl GraphLayer<NodeFeatures> + 'static) {
+        let layer = if self.names_under("param.").next().is_some() {
+            self.load(layer)
+        } else {
+            layer
+        };
+        self.verify(layer.forward(self.nodes(), self.edges()));
     }
 
     pub fn nodes(&self) -> NodeFeatures {
@@ -223,18 +213,62 @@ impl Case {
 
     pub fn graph(&self) -> Graph {
         let sources = self.metadata["num_nodes"].parse().unwrap();
-        let nodes = match self.has("in.x_dst") {
-            true => Nodes::Bipartite {
+        let nodes = match ["in.x_dst", "in.pos_dst"]
+            .into_iter()
+            .find(|name| self.has(name))
+        {
+            Some(name) => Nodes::Bipartite {
                 sources,
-                targets: self.dims("in.x_dst")[0],
+                targets: self.dims(name)[0],
             },
-            false => Nodes::Square(sources),
+            None => Nodes::Square(sources),
         };
-        Graph::from_tensor(
-            nodes,
-            Tensor::from_data(self.tensors["in.edge_index"].clone(), &self.device),
-        )
+        if self.has("in.batch") {
+            return self.batch();
+        }
+        match self.has("in.edge_index") {
+            true => Graph::from_tensor(
+                nodes,
+                Tensor::from_data(self.data("in.edge_index").clone(), &self.device),
+            ),
+            false => Graph::from_edges::<u32>(nodes, [], &self.device),
+        }
         .unwrap()
+    }
+
+    /// The graphs of `in.batch`, with the edges in the case's order.
+    fn batch(&self) -> Graph {
+        let (membership, pairs) = (
+            self.ids("in.batch"),
+            if self.has("in.edge_index") {
+                self.pairs()
+            } else {
+                Vec::new()
+            },
+        );
+        let given = self
+            .size("size")
+            .or(self.call["dim_size"].as_u64().map(|size| size as usize));
+        let (mut order, mut members) = (Vec::new(), Vec::new());
+        for member in 0..given.unwrap_or(membership.last().unwrap() + 1) {
+            let [first, end] =
+                [member, member + 1].map(|bound| membership.partition_point(|&own| own < bound));
+            let own: Vec<_> = (0..pairs.len())
+                .filter(|&edge| membership[pairs[edge].0] == member)
+                .collect();
+            let local = own
+                .iter()
+                .map(|&edge| (pairs[edge].0 - first, pairs[edge].1 - first));
+            members.push(Graph::from_edges(end - first, local, &self.device).unwrap());
+            order.extend(own);
+        }
+        let places =
+            (0..pairs.len()).map(|edge| order.iter().position(|&own| own == edge).unwrap());
+        Graph::batch(&members)
+            .unwrap()
+            .select_edges(places)
+            .unwrap()
+            .0
     }
 
     pub fn edges(&self) -> Edges {
@@ -277,21 +311,33 @@ impl Case {
         self.compare("out", &values(output.clone()));
         let grads = ops::backward_from(
             output,
-            Tensor::from_data(self.tensors["cotangent"].clone(), &self.device),
+            Tensor::from_data(self.data("cotangent").clone(), &self.device),
         );
-        for name in self.tensors.keys() {
-            if let Some(leaf) = name.strip_prefix("grad.") {
-                let leaves = self.leaves.borrow();
-                let gradient = leaves
-                    .get(leaf)
-                    .unwrap_or_else(|| panic!("{leaf} was not used"))(
-                    &grads
-                );
-                self.compare(
-                    name,
-                    &gradient.unwrap_or_else(|| panic!("{leaf} has no gradient")),
-                );
-            }
+        for input in self.names_under("grad.in.") {
+            let leaves = self.leaves.borrow();
+            let of_leaf = leaves
+                .get(&format!("in.{input}"))
+                .unwrap_or_else(|| panic!("{input} was not used"));
+            self.compare(
+                &format!("grad.in.{input}"),
+                &of_leaf(&grads).unwrap_or_else(|| panic!("{input} has no gradient")),
+            );
+        }
+        let gradients = self
+            .parameters
+            .borrow()
+            .as_ref()
+            .map(|of_module| of_module(&grads));
+        for key in self.names_under("grad.param.") {
+            let gradient = gradients
+                .as_ref()
+                .expect("no module was loaded")
+                .get(key)
+                .unwrap();
+            self.compare(
+                &format!("grad.param.{key}"),
+                &gradient.iter().collect::<Vec<f64>>(),
+            );
         }
     }
 
@@ -309,5 +355,27 @@ impl Case {
                 "{name}[{at}] is {actual}, not {expected}"
             );
         }
+    }
+}
+
+/// PyTorch's `train(mode)`, which leaves gradients on.
+struct Mode(bool);
+
+impl ModuleMapper for Mode {
+    fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
+        flag.with_value(self.0)
+    }
+}
+
+/// A parameter that trains and got no gradient becomes NaN.
+struct GradientsInPlace<'a>(&'a Gradients);
+
+impl ModuleMapper for GradientsInPlace<'_> {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        if !param.is_require_grad() {
+            return param;
+        }
+        let missing = || param.val().without_autodiff() * f64::NAN;
+        Param::initialized(param.id, param.grad(self.0).unwrap_or_else(missing))
     }
 }

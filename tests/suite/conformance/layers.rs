@@ -1,6 +1,7 @@
 //! Each of PyG's layers, built from a case's settings and parameters.
 
 use burn_gnn::prelude::*;
+use serde_json::Value;
 
 use super::{Case, quirks};
 
@@ -18,13 +19,9 @@ pub fn widths(case: &Case) -> (usize, Option<usize>, usize) {
     )
 }
 
-fn verify_layer(case: &Case, layer: impl GraphLayer<NodeFeatures>) {
-    case.verify(layer.forward(case.nodes(), case.edges()));
-}
-
 pub fn gcn(case: &Case) {
     let (d_input, _, d_output) = widths(case);
-    let mut layer = GcnConfig::new(d_input, d_output)
+    let layer = GcnConfig::new(d_input, d_output)
         .with_normalize(case.flag("normalize", true))
         .with_self_loops(case.flag("add_self_loops", true))
         .with_self_loop_weight(if case.flag("improved", false) {
@@ -34,7 +31,6 @@ pub fn gcn(case: &Case) {
         })
         .with_bias(case.flag("bias", true))
         .init(&case.device);
-    case.fill(&mut layer.linear, "lin.weight", "bias");
     if case.is_quirk() {
         if case.has("in.edge_weight") {
             quirks::overwritten_loops(case)
@@ -42,23 +38,22 @@ pub fn gcn(case: &Case) {
             quirks::improved(case)
         }
     }
-    case.verify(layer.forward(case.leaf("in.x"), case.edges()));
+    case.verify_layer(layer);
 }
 
 pub fn sgc(case: &Case) {
     let (d_input, _, d_output) = widths(case);
-    let mut layer = SgcConfig::new(d_input, d_output)
+    let layer = SgcConfig::new(d_input, d_output)
         .with_hops(case.size("K").unwrap_or(1))
         .with_self_loops(case.flag("add_self_loops", true))
         .with_bias(case.flag("bias", true))
         .init(&case.device);
-    case.fill_linear(&mut layer.linear, "lin");
-    case.verify(layer.forward(case.leaf("in.x"), case.edges()));
+    case.verify_layer(layer);
 }
 
 pub fn sage(case: &Case) {
     let (d_input, d_target, d_output) = widths(case);
-    let mut layer = SageConfig::new(d_input, d_output)
+    let layer = SageConfig::new(d_input, d_output)
         .with_d_target(d_target)
         .with_reduce(case.reduce("aggr", Reduce::Mean))
         .with_root_weight(case.flag("root_weight", true))
@@ -66,113 +61,50 @@ pub fn sage(case: &Case) {
         .with_normalize(case.flag("normalize", false))
         .with_bias(case.flag("bias", true))
         .init(&case.device);
-    for (linear, key) in [
-        (layer.projection.as_mut(), "lin"),
-        (Some(&mut layer.neighbors), "lin_l"),
-        (layer.root.as_mut(), "lin_r"),
-    ] {
-        linear
-            .into_iter()
-            .for_each(|linear| case.fill_linear(linear, key));
-    }
-    verify_layer(case, layer);
+    case.verify_layer(layer);
 }
 
 pub fn graph_conv(case: &Case) {
     let (d_input, d_target, d_output) = widths(case);
-    let mut layer = GraphConvConfig::new(d_input, d_output)
+    let layer = GraphConvConfig::new(d_input, d_output)
         .with_d_target(d_target)
         .with_reduce(case.reduce("aggr", Reduce::Sum))
         .with_bias(case.flag("bias", true))
         .init(&case.device);
-    case.fill_linear(&mut layer.neighbors, "lin_rel");
-    case.fill_linear(&mut layer.root, "lin_root");
-    verify_layer(case, layer);
+    case.verify_layer(layer);
 }
 
-/// The wrapped network: a `Linear`, or a `Sequential` with a ReLU between its linear maps.
-pub fn network(case: &Case) -> Mlp {
-    let widths = serde_json::from_value(case.config["nn"]["channels"].clone()).unwrap();
-    let mut network = MlpConfig::new(widths).init(&case.device);
-    for (depth, linear) in network.linears.iter_mut().enumerate() {
-        case.fill_linear(
-            linear,
-            &if case.has("param.nn.weight") {
-                "nn".into()
-            } else {
-                format!("nn.{}", 2 * depth)
-            },
-        );
+/// A wrapped network: a `Linear`, a `Sequential` of them, or PyG's `MLP`, which has batch norms.
+pub fn network(case: &Case, spec: &Value) -> Mlp {
+    let kind = spec["module"].as_str().unwrap();
+    MlpConfig::new(serde_json::from_value(spec["channels"].clone()).unwrap())
+        .with_norm((kind == "MLP" || kind.contains("BatchNorm")).then_some(Norm::Batch))
+        .init(&case.device)
+}
+
+/// The `act` setting, which is a ReLU unless it is given.
+pub fn activation(case: &Case) -> Activation {
+    match case.config.get("act").map(Value::as_str) {
+        None => Activation::Relu,
+        Some(None) => Activation::Identity,
+        Some(Some("tanh")) => Activation::Tanh,
+        Some(Some(other)) => panic!("unknown activation {other}"),
     }
-    network
+}
+
+pub fn norm(case: &Case, default: Option<Norm>) -> Option<Norm> {
+    case.config.get("norm").map_or(default, |name| {
+        Some(if name.as_str()?.starts_with("batch") {
+            Norm::Batch
+        } else {
+            Norm::Layer
+        })
+    })
 }
 
 pub fn gin(case: &Case) {
-    let mut layer = GinConfig::new().init(network(case), &case.device);
-    layer.eps = case.param("eps");
-    verify_layer(case, layer);
-}
-
-pub fn edge_conv(case: &Case) {
-    verify_layer(
-        case,
-        EdgeConvConfig::new()
-            .with_reduce(case.reduce("aggr", Reduce::Max))
-            .init(network(case)),
-    );
-}
-
-pub fn nn_conv(case: &Case) {
-    let (d_input, d_target, d_output) = widths(case);
-    let mut layer = NnConvConfig::new(d_input, d_output)
-        .with_d_target(d_target)
-        .with_reduce(case.reduce("aggr", Reduce::Sum))
-        .with_root_weight(case.flag("root_weight", true))
-        .with_bias(case.flag("bias", true))
-        .init(network(case), &case.device);
-    layer
-        .root
-        .iter_mut()
-        .for_each(|root| case.fill_linear(root, "lin"));
-    layer.bias = layer.bias.map(|_| case.param("bias"));
-    verify_layer(case, layer);
-}
-
-fn pool(case: &Case, reduce: Reduce) {
-    let nodes = case.dims("in.x")[0];
-    let membership = if case.has("in.batch") {
-        case.ids("in.batch")
-    } else {
-        vec![0; nodes]
-    };
-    let count = case.size("size").unwrap_or(membership[nodes - 1] + 1);
-    let edgeless = |member| {
-        let nodes = membership.iter().filter(|&&own| own == member).count();
-        Graph::from_edges::<u32>(nodes, [], &case.device).unwrap()
-    };
-    let members: Vec<Graph> = (0..count).map(edgeless).collect();
-    let graph = if case.has("in.batch") {
-        Graph::batch(&members).unwrap()
-    } else {
-        members[0].clone()
-    };
-    case.verify(
-        GlobalPoolConfig::new(reduce)
-            .init()
-            .forward(case.leaf("in.x"), &graph),
-    );
-}
-
-pub fn sum_pool(case: &Case) {
-    pool(case, Reduce::Sum);
-}
-
-pub fn mean_pool(case: &Case) {
-    pool(case, Reduce::Mean);
-}
-
-pub fn max_pool(case: &Case) {
-    pool(case, Reduce::Max);
+    let config = GinConfig::new().with_train_eps(case.flag("train_eps", false));
+    case.verify_layer(config.init(network(case, &case.config["nn"]), &case.device));
 }
 
 fn index(case: &Case, size: &str) -> Index {

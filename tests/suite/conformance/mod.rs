@@ -6,31 +6,48 @@ mod attention;
 mod case;
 mod gates;
 mod layers;
+mod messages;
+mod models;
+mod pooling;
 mod quirks;
 mod relations;
+mod spectral;
+mod structure;
 
 use burn_gnn_tests::devices;
 use case::Case;
 
 /// Replays every case of one layer on each device.
 fn replay(layer: &str, run: fn(&Case)) {
-    let files = case::files_of(layer);
+    let files: Vec<_> = case::all()
+        .into_iter()
+        .filter_map(|(own, file)| (own == layer).then_some(file))
+        .collect();
     assert!(!files.is_empty(), "the oracle has no case of {layer}");
     for device in devices() {
         for file in &files {
             println!("{} on {device:?}", file.display());
-            run(&Case::load(file, &device));
+            run(&Case::read(file, &device));
         }
     }
 }
 
 macro_rules! layers {
-    ($($module:ident::$name:ident: $layer:literal),*) => {$(
+    ($($module:ident::$name:ident: $layer:literal),*) => {
+        $(
         #[test]
         fn $name() {
             replay($layer, $module::$name);
         }
-    )*};
+    )*
+
+        #[test]
+        fn no_case_is_left_out() {
+            for (layer, _) in case::all() {
+                assert!([$($layer),*].contains(&layer.as_str()), "nothing replays {layer}");
+            }
+        }
+    };
 }
 
 layers!(
@@ -38,12 +55,12 @@ layers!(
     layers::sgc: "SGConv",
     layers::sage: "SAGEConv",
     layers::gin: "GINConv",
-    layers::edge_conv: "EdgeConv",
-    layers::nn_conv: "NNConv",
+    messages::edge_conv: "EdgeConv",
+    messages::nn_conv: "NNConv",
     layers::graph_conv: "GraphConv",
-    layers::sum_pool: "global_add_pool",
-    layers::mean_pool: "global_mean_pool",
-    layers::max_pool: "global_max_pool",
+    pooling::sum_pool: "global_add_pool",
+    pooling::mean_pool: "global_mean_pool",
+    pooling::max_pool: "global_max_pool",
     layers::scatter: "scatter",
     layers::softmax: "softmax",
     layers::weighted_temporal: "weighted_temporal",
@@ -57,5 +74,36 @@ layers!(
     relations::rgcn: "RGCNConv",
     relations::rgat: "RGATConv",
     relations::hetero: "HeteroConv",
-    relations::hgt: "HGTConv"
+    relations::hgt: "HGTConv",
+    spectral::appnp: "APPNP",
+    spectral::cheb: "ChebConv",
+    spectral::tag: "TAGConv",
+    spectral::gcn2: "GCN2Conv",
+    spectral::light_gcn: "LGConv",
+    spectral::arma: "ARMAConv",
+    gates::gated_graph: "GatedGraphConv",
+    messages::pna: "PNAConv",
+    messages::gen_conv: "GENConv",
+    messages::film: "FiLMConv",
+    messages::gmm: "GMMConv",
+    messages::point_net: "PointNetConv",
+    messages::cf_conv: "CFConv",
+    messages::schnet_block: "InteractionBlock",
+    pooling::attentional: "AttentionalAggregation",
+    pooling::set2set: "Set2Set",
+    pooling::top_k: "TopKPooling",
+    pooling::sag: "SAGPooling",
+    pooling::graph_norm: "GraphNorm",
+    pooling::pair_norm: "PairNorm",
+    models::gps: "GPSConv",
+    models::jumping_knowledge: "JumpingKnowledge",
+    models::gcn_stack: "GCN",
+    models::sage_stack: "GraphSAGE",
+    models::gin_stack: "GIN",
+    models::gat_stack: "GAT",
+    structure::random_walk: "AddRandomWalkPE",
+    structure::knn_graph: "knn_graph",
+    structure::radius_graph: "radius_graph",
+    structure::neighbor_list: "neighbor_list",
+    structure::dropout_edge: "dropout_edge"
 );

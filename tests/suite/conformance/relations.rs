@@ -1,9 +1,6 @@
 //! PyG's relational and heterogeneous layers.
 
-use burn::{
-    module::{Param, ParamId},
-    prelude::*,
-};
+use burn::prelude::*;
 use burn_gnn::{graph::Relation, prelude::*};
 use burn_gnn_tests::values;
 use serde_json::Value;
@@ -18,34 +15,16 @@ fn decomposition(case: &Case) -> Decomposition {
     }
 }
 
-fn fill_weights(case: &Case, weights: &mut RelationWeights, [bases, coefficients]: [&str; 2]) {
-    match &mut weights.coefficients {
-        Some(mix) => {
-            case.fill_param::<2, 2>(mix, coefficients);
-            case.fill_param::<3, 3>(&mut weights.matrices, bases);
-        }
-        None if case.size("num_blocks").is_some() => {
-            case.fill_param::<4, 3>(&mut weights.matrices, "weight")
-        }
-        None => case.fill_param::<3, 3>(&mut weights.matrices, "weight"),
-    }
-}
-
 pub fn rgcn(case: &Case) {
     let (d_input, d_target, d_output) = widths(case);
-    let mut layer = RgcnConfig::new(d_input, d_output, case.size("num_relations").unwrap())
+    let layer = RgcnConfig::new(d_input, d_output, case.size("num_relations").unwrap())
         .with_d_target(d_target)
         .with_decomposition(decomposition(case))
         .with_reduce(case.reduce("aggr", Reduce::Mean))
         .with_root_weight(case.flag("root_weight", true))
         .with_bias(case.flag("bias", true))
         .init(&case.device);
-    fill_weights(case, &mut layer.weights, ["weight", "comp"]);
-    layer
-        .root
-        .iter_mut()
-        .for_each(|root| case.fill_param::<2, 2>(&mut root.weight, "root"));
-    case.fill_bias(&mut layer.bias);
+    let layer = case.load(layer);
     case.verify(match case.has("in.x") {
         true => layer.forward(case.nodes(), case.edges()),
         false => layer.forward_featureless(case.edges()),
@@ -76,32 +55,7 @@ pub fn rgat(case: &Case) {
         .with_within_relation(case.config["attention_mechanism"] == "within-relation")
         .with_cardinality(cardinality)
         .with_bias(case.flag("bias", true));
-    let make = || {
-        let mut layer = config.init(&case.device);
-        fill_weights(case, &mut layer.weights, ["basis", "att"]);
-        case.fill_param::<2, 2>(&mut layer.query, "q");
-        case.fill_param::<2, 2>(&mut layer.key, "k");
-        case.fill_present([(&mut layer.edges, "lin_edge")]);
-        layer
-            .edge_score
-            .iter_mut()
-            .for_each(|map| case.fill_param::<2, 2>(map, "e"));
-        layer
-            .sum_weight
-            .iter_mut()
-            .for_each(|vector| case.fill_param::<1, 1>(vector, "w"));
-        for (map, depth) in layer
-            .degree_network
-            .iter_mut()
-            .flat_map(|network| &mut network.linears)
-            .zip(1..)
-        {
-            case.fill_param::<2, 2>(&mut map.weight, &format!("l{depth}"));
-            case.fill_param::<2, 1>(map.bias.as_mut().unwrap(), &format!("b{depth}"));
-        }
-        case.fill_bias(&mut layer.bias);
-        (layer, case.edges())
-    };
+    let make = || (case.load(config.init(&case.device)), case.edges());
     attention::verify(case, make, |layer, x, edges| {
         layer.forward_with_attention(x, edges)
     });
@@ -151,17 +105,9 @@ pub fn hetero(case: &Case) {
         let (relation, config) = (relation(&entry["edge_type"]), &entry["config"]);
         let [d_input, d_target] = serde_json::from_value(config["in_channels"].clone()).unwrap();
         let d_output = config["out_channels"].as_u64().unwrap() as usize;
-        let mut layer = SageConfig::new(d_input, d_output)
+        let layer = SageConfig::new(d_input, d_output)
             .with_d_target(Some(d_target))
             .init(&case.device);
-        let key = format!(
-            "convs.<{}___{}___{}>",
-            relation.source(),
-            relation.name(),
-            relation.target()
-        );
-        case.fill_linear(&mut layer.neighbors, &format!("{key}.lin_l"));
-        case.fill_present([(&mut layer.root, &format!("{key}.lin_r"))]);
         (relation, layer)
     };
     let layers: Vec<_> = case.config["convs"]
@@ -180,7 +126,7 @@ pub fn hetero(case: &Case) {
     let layer = HeteroConfig::new()
         .with_reduce(case.reduce("aggr", Reduce::Sum))
         .init(layers);
-    verify_types(case, &x, &layer.forward(x.clone(), &graph));
+    verify_types(case, &x, &case.load(layer).forward(x.clone(), &graph));
 }
 
 pub fn hgt(case: &Case) {
@@ -199,28 +145,9 @@ pub fn hgt(case: &Case) {
         |name| x[name].dims()[1],
         case.size("out_channels").unwrap(),
     );
-    let mut layer = config.with_heads(heads).init(&case.device);
-    for (name, node_type) in layer.node_types.iter_mut() {
-        case.fill_linear(&mut node_type.input, &format!("kqv_lin.lins.{name}"));
-        case.fill_linear(&mut node_type.output, &format!("out_lin.lins.{name}"));
-        node_type.skip = case.param(&format!("skip.{name}"));
-    }
-    let stacks = ["k_rel", "v_rel"].map(|key| case.leaf::<3>(&format!("param.{key}.weight")));
-    for (name, own) in layer.relations.iter_mut() {
-        let number = relations
-            .iter()
-            .position(|relation| relation.to_string() == name)
-            .unwrap();
-        let rows = Index::new(
-            heads * relations.len(),
-            (0..heads).map(|head| head * relations.len() + number),
-            &case.device,
-        )
-        .unwrap();
-        [own.key, own.value] = stacks
-            .clone()
-            .map(|stack| Param::initialized(ParamId::new(), ops::gather(stack, &rows)));
-        case.fill_param::<2, 1>(&mut own.prior, &format!("p_rel.{name}"));
-    }
-    verify_types(case, &x, &layer.forward(x.clone(), &graph));
+    let layer = config
+        .with_heads(heads)
+        .with_pyg_order(Some(relations))
+        .init(&case.device);
+    verify_types(case, &x, &case.load(layer).forward(x.clone(), &graph));
 }

@@ -55,7 +55,13 @@ pub fn dropout_edge(case: &Case) {
         pairs.iter().map(|pair| usize::from(is_set(pair))).collect()
     };
     let mut actual = (0..2000)
-        .map(|_| pairs_of(dropout.forward(&graph).graph()))
+        .map(|_| {
+            pairs_of(
+                dropout
+                    .forward(&Tensor::ones([1, 1], &case.device), &graph)
+                    .graph(),
+            )
+        })
         .find(|left| mask_of(left) == case.ids("out.mask"))
         .expect("PyG's mask was never drawn");
     let mut expected = case.pairs_in("out.edge_index");
@@ -71,21 +77,11 @@ fn pairs_of(graph: &Graph) -> Vec<(usize, usize)> {
     edges.map(|(a, b)| (a as usize, b as usize)).collect()
 }
 
-fn batch_of(case: &Case) -> Graph {
-    let ids = case.ids("in.batch");
-    let member = |graph: usize| {
-        let nodes = ids.iter().filter(|&&id| id == graph).count();
-        Graph::from_edges::<u32>(nodes, [], &case.device).unwrap()
-    };
-    let members: Vec<Graph> = (0..=ids[ids.len() - 1]).map(member).collect();
-    Graph::batch(&members).unwrap()
-}
-
 fn compare_search(case: &Case, search: NeighborSearch) {
     let search = search.with_self_loops(case.flag("loop", false));
     let positions = case.leaf::<2>("in.pos");
     let found = if case.has("in.batch") {
-        search.connect_batch(&positions, &batch_of(case))
+        search.connect_batch(&positions, &case.graph())
     } else {
         search.connect(&positions)
     };
