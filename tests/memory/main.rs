@@ -1,5 +1,6 @@
 //! Memory in counted bytes, and whatever else needs the process to itself.
 
+mod composed;
 mod counter;
 mod half;
 mod long_runs;

@@ -65,7 +65,7 @@ def main() -> None:
     doubled["module.gru.weight_ih"] = doubled["module.gru.weight_ih"].T.contiguous().T
     rest = {"epoch": 5, "loss": torch.tensor(0.5), "optimizer": torch.optim.SGD(model.parameters()).state_dict()}
     torch.save({"model": doubled} | rest, args.path / "mixed_training.pth")
-    torch.save(nn.Linear(2, 2), args.path / "whole_model.pt")
+    torch.save(model, args.path / "whole_model.pt")
 
 
 if __name__ == "__main__":

@@ -8,14 +8,34 @@ from typing import Any
 
 import structure
 import torch_geometric as pyg
-from generate import BI, IO, NUM_RELATIONS, PAIR, A, E, Json, M, N, R, Shapes, Table, W, Written, X, case, draw_table, main, nn
+from generate import (
+    BI,
+    IO,
+    NUM_RELATIONS,
+    PAIR,
+    A,
+    E,
+    Json,
+    M,
+    N,
+    R,
+    Shapes,
+    Table,
+    W,
+    Written,
+    X,
+    case,
+    draw_table,
+    main,
+    nn,
+)
 from torch import Tensor
 from torch.nn import BatchNorm1d, Linear, Module, ReLU, Sequential
 from torch_geometric.nn.models import schnet
 
 
-def mlp(*channels: int) -> Json:
-    return {"module": "MLP", "channels": channels}
+def mlp(*channels: int, plain_last: bool = True) -> Json:
+    return {"module": "MLP", "channels": channels, "plain_last": plain_last}
 
 
 def normed(*channels: int) -> Json:
@@ -64,8 +84,8 @@ TABLE: Table = {
     "PointNetConv": ({"local_nn": nn(8, 9, 7)}, [
         case("default", X | POS),
         case("positions_only", POS, local_nn=nn(3, 9, 7), global_nn=nn(7, 4), aggr="mean"),
-        case("mlp", X | POS, local_nn=mlp(8, 9, 7), global_nn=mlp(7, 6, 4)),
-        case("training", X | POS, local_nn=mlp(8, 9, 6, 7), training=True),
+        case("mlp", X | POS, local_nn=mlp(8, 9, 7), global_nn=mlp(7, 6, 4, plain_last=False)),
+        case("training", X | POS, local_nn=mlp(8, 9, 7, plain_last=False), training=True),
         case("bipartite", X | POS | {"pos_dst": (M, 3)}, "bipartite", add_self_loops=False),
         case("empty", X | POS, "empty", add_self_loops=False),
     ]),
@@ -107,7 +127,7 @@ TABLE: Table = {
 def network(spec: Json) -> Module:
     a, b, *rest = spec["channels"]
     if spec["module"] == "MLP":
-        made: Module = pyg.nn.MLP([a, b, *rest])
+        made: Module = pyg.nn.MLP([a, b, *rest], plain_last=spec["plain_last"])
         return made
     norms = [BatchNorm1d(b)] if "BatchNorm1d" in spec["module"] else []
     return Sequential(Linear(a, b), *norms, ReLU(), Linear(b, rest[0])) if rest else Linear(a, b)

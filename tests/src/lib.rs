@@ -1,5 +1,6 @@
 //! What the tests share: devices, tensors from plain numbers, and comparisons.
 
+pub mod catalog;
 mod environment;
 mod graphs;
 mod tensors;
@@ -31,4 +32,12 @@ mod manual {
     struct Training;
     #[doc = include_str!("../../docs/memory.md")]
     struct Memory;
+    #[doc = include_str!("../../docs/pyg.md")]
+    struct Pyg;
+    #[doc = include_str!("../../docs/temporal.md")]
+    struct Temporal;
+    #[doc = include_str!("../../docs/geometry.md")]
+    struct Geometry;
+    #[doc = include_str!("../../docs/explaining.md")]
+    struct Explaining;
 }

@@ -12,6 +12,10 @@ fn numbered(graph: &Graph, device: &Device) -> Edges {
     graph.weighted(column(&positions, device))
 }
 
+fn nodes_on(device: &Device) -> Tensor<2> {
+    Tensor::ones([1, 1], device)
+}
+
 fn positions(edges: &Edges) -> Vec<usize> {
     let weights = values(edges.weights().unwrap());
     weights.iter().map(|&weight| weight as usize).collect()
@@ -30,7 +34,9 @@ fn values_and_their_gradients_follow_the_edges() {
             .with_features(features.clone())
             .with_relations(&relations);
 
-        let left = EdgeDropoutConfig::new(0.5).init().forward(edges);
+        let left = EdgeDropoutConfig::new(0.5)
+            .init()
+            .forward(&nodes_on(device), edges);
         let kept = positions(&left);
         assert!(kept.is_sorted() && (1..200).contains(&kept.len()));
         let ends = left.graph().topology().edges();
@@ -57,7 +63,14 @@ fn the_rate_is_right_and_each_call_draws_afresh() {
         let graph = Graph::complete(200, false, device).unwrap();
         for undirected in [false, true] {
             let config = EdgeDropoutConfig::new(0.3).with_undirected(undirected);
-            let draw = || config.init().forward(&graph).graph().topology().clone();
+            let draw = || {
+                config
+                    .init()
+                    .forward(&nodes_on(device), &graph)
+                    .graph()
+                    .topology()
+                    .clone()
+            };
             let share = draw().num_edges() as f64 / graph.num_edges() as f64;
             // More than six standard deviations.
             assert!((share - 0.7).abs() < 0.02, "{share}");
@@ -72,7 +85,7 @@ fn undirected_edges_between_two_nodes_share_one_fate() {
         let pairs = tangle(20, 20, 400);
         let graph = Graph::from_edges(20, pairs.iter().copied(), device).unwrap();
         let dropout = EdgeDropoutConfig::new(0.5).with_undirected(true).init();
-        let kept = positions(&dropout.forward(numbered(&graph, device)));
+        let kept = positions(&dropout.forward(&nodes_on(device), numbered(&graph, device)));
         assert!((1..400).contains(&kept.len()));
         let mut fates = HashMap::new();
         for (edge, &(a, b)) in pairs.iter().enumerate() {
@@ -87,9 +100,20 @@ fn it_is_off_in_evaluation_when_frozen_and_at_zero() {
     for device in &devices() {
         let graph = Graph::complete(10, false, device).unwrap();
         let [dropout, never] = [0.9, 0.0].map(|chance| EdgeDropoutConfig::new(chance).init());
-        assert!(dropout.forward(&graph).graph().num_edges() < 90);
+        assert!(
+            dropout
+                .forward(&nodes_on(device), &graph)
+                .graph()
+                .num_edges()
+                < 90
+        );
+        let inference = nodes_on(&device.clone().without_autodiff());
+        assert_eq!(dropout.forward(&inference, &graph).graph().num_edges(), 90);
         for off in [dropout.valid(), dropout.freeze(), never] {
-            assert_eq!(off.forward(&graph).graph().topology(), graph.topology());
+            assert_eq!(
+                off.forward(&nodes_on(device), &graph).graph().topology(),
+                graph.topology()
+            );
         }
     }
 }
@@ -100,7 +124,10 @@ fn nodes_and_graphs_outlive_their_edges() {
         let pair = Graph::complete(2, false, device).unwrap();
         let batch = Graph::batch([&pair, &pair]).unwrap();
         let dropout = EdgeDropoutConfig::new(1.0 - 1e-9).init();
-        let left = dropout.forward(dropout.forward(numbered(&batch, device)));
+        let left = dropout.forward(
+            &nodes_on(device),
+            dropout.forward(&nodes_on(device), numbered(&batch, device)),
+        );
         assert_eq!(left.weights().unwrap().dims(), [0, 1]);
         assert_eq!(left.graph().membership().as_slice(), [0, 0, 1, 1]);
     }
@@ -114,7 +141,7 @@ fn recomputed_code_drops_the_same_edges() {
         let x = Tensor::<2>::ones([60, 2], device).require_grad();
         let dropout = EdgeDropoutConfig::new(0.5).init();
         let y = recompute(&dropout, [x.clone()], move |dropout, [x]| {
-            ops::aggregate(x, dropout.forward(&graph), Reduce::Sum)
+            ops::aggregate(x.clone(), dropout.forward(&x, &graph), Reduce::Sum)
         });
         let output = values(y.clone());
         assert!(output.contains(&0.0) && output.contains(&1.0));
@@ -131,7 +158,7 @@ fn a_bipartite_graph_has_no_two_directions() {
     };
     let graph = Graph::complete(nodes, false, &Device::flex()).unwrap();
     let dropout = EdgeDropoutConfig::new(0.5).with_undirected(true).init();
-    dropout.forward(&graph);
+    dropout.forward(&nodes_on(&Device::flex()), &graph);
 }
 
 #[test]

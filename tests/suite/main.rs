@@ -3,6 +3,8 @@
 mod conformance;
 mod decoders;
 mod dropout;
+mod edge_dropout;
+mod explain;
 mod graph;
 mod inputs;
 mod loaders;
@@ -13,4 +15,6 @@ mod properties;
 mod real_data;
 mod reports;
 mod sampled;
+mod spatial;
+mod store;
 mod training;

@@ -79,6 +79,7 @@ pub fn network(case: &Case, spec: &Value) -> Mlp {
     let kind = spec["module"].as_str().unwrap();
     MlpConfig::new(serde_json::from_value(spec["channels"].clone()).unwrap())
         .with_norm((kind == "MLP" || kind.contains("BatchNorm")).then_some(Norm::Batch))
+        .with_plain_last(spec["plain_last"].as_bool().unwrap_or(true))
         .init(&case.device)
 }
 

@@ -17,7 +17,7 @@ use super::{
     random,
 };
 
-struct Cast(DType);
+pub struct Cast(pub DType);
 
 impl ModuleMapper for Cast {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
@@ -25,7 +25,7 @@ impl ModuleMapper for Cast {
     }
 }
 
-fn halves(device: &Device) -> impl Iterator<Item = DType> {
+pub fn halves(device: &Device) -> impl Iterator<Item = DType> {
     [DType::F16, DType::BF16]
         .into_iter()
         .filter(|&dtype| device.supports_dtype(dtype))

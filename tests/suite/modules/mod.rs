@@ -1,19 +1,23 @@
-//! Layers as Burn modules, and the room that the API leaves for layers of one's own.
+//! Layers as Burn modules.
 
+mod batch_norm;
+mod composed;
 mod edge_values;
+mod formulas;
 mod half;
 mod mesh_block;
 mod offload;
+mod stacks;
 
 use burn::{
-    nn::{Initializer, Linear, LinearConfig},
+    nn::{Initializer, LinearConfig},
     optim::{AdamConfig, GradientsParams},
     prelude::*,
     tensor::Distribution,
 };
 use burn_gnn::prelude::*;
 use burn_gnn_check::GradientCheck;
-use burn_gnn_tests::{assert_close, column, devices, values};
+use burn_gnn_tests::{assert_close, column, devices, scattered, values};
 
 const EDGES: [(u32, u32); 9] = [
     (0, 1),
@@ -255,17 +259,34 @@ fn heterogeneous_layers_pass_the_gradient_check() {
     assert_eq!(check, Ok(()));
 }
 
-#[test]
-fn there_is_room_for_gcnii() {
-    let device = &Device::flex();
-    let graph = Graph::from_edges(5, EDGES, device).unwrap();
-    let gcnii = |linear: &Linear, [x, first, w]: [Tensor<2>; 3]| {
-        let mixed = ops::aggregate_normalized(x, graph.weighted(w), Some(1.0)) * 0.9 + first * 0.1;
-        mixed.clone() * 0.6 + linear.forward(mixed) * 0.4
-    };
-    let inputs = [[5, 3], [5, 3], [9, 1]].map(|dims| random(dims, device));
-    assert_eq!(
-        GradientCheck::new().run(&LinearConfig::new(3, 3).init(device), inputs, gcnii),
-        Ok(())
-    );
+/// Values from -1 to 1 that depend on nothing else, tracked on an autodiff device.
+fn fixed([rows, width]: [usize; 2], device: &Device) -> Tensor<2> {
+    let data = TensorData::new(scattered(rows, width).to_floats().to_vec(), [rows, width]);
+    Tensor::from_data(data, device).set_require_grad(device.is_autodiff())
+}
+
+/// The output, and then the gradient of each input under uneven cotangents.
+fn step<const N: usize>(
+    inputs: &[Tensor<2>; N],
+    forward: impl FnOnce([Tensor<2>; N]) -> Tensor<2>,
+) -> Vec<f64> {
+    let leaves = inputs.clone().map(|input| input.detach().require_grad());
+    let y = forward(leaves.clone());
+    let grads = ops::backward_from(y.clone(), fixed(y.dims(), &y.device()).detach());
+    let gradients = leaves
+        .iter()
+        .flat_map(|leaf| values(leaf.grad(&grads).unwrap()));
+    values(y).into_iter().chain(gradients).collect()
+}
+
+/// To the oracle's tolerance.
+#[track_caller]
+fn assert_alike(actual: &[f64], expected: &[f64]) {
+    assert_eq!(actual.len(), expected.len());
+    for (at, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        assert!(
+            (actual - expected).abs() <= 1e-5 + 1e-4 * expected.abs(),
+            "value {at} is {actual}, not {expected}"
+        );
+    }
 }

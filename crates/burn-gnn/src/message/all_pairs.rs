@@ -13,7 +13,7 @@ use crate::{
 /// Sorted both ways, these take about 12 MiB.
 const PAIRS_PER_BLOCK: usize = 1 << 19;
 
-/// Some targets, and all nodes of their graphs. Positions are in the order of the graphs.
+/// A range of targets, which hear all nodes of their graphs. Nodes are in the order of the graphs.
 #[derive(Clone, Copy)]
 struct Block {
     start: usize,
@@ -47,9 +47,7 @@ impl Block {
     fn pairs(self, membership: &Index) -> ([Index; 2], Graph) {
         const IN_RANGE: &str = "the ids are the batch's own";
         let (members, device) = (membership.ids().groups().view(), membership.device());
-        let fellows = |position: usize| {
-            members.row(membership.as_slice()[members.columns[position] as usize] as usize)
-        };
+        let fellows = |position: usize| members.row(membership.as_slice()[position] as usize);
         let (sources, targets) = (
             fellows(self.start).start..fellows(self.end - 1).end,
             self.start..self.end,
@@ -64,9 +62,8 @@ impl Block {
         let pairs = targets.clone().flat_map(|target| {
             fellows(target).map(move |source| (source - first, target - self.start))
         });
-        let ends = [sources, targets].map(|positions| {
-            Index::new(membership.len(), &members.columns[positions], device).expect(IN_RANGE)
-        });
+        let ends = [sources, targets]
+            .map(|positions| Index::new(membership.len(), positions, device).expect(IN_RANGE));
         (
             ends,
             Graph::from_edges(nodes, pairs, device).expect(IN_RANGE),
@@ -80,6 +77,19 @@ impl Block {
 /// No block of pairs is kept: backward builds each again.
 #[track_caller]
 pub(crate) fn over_all_pairs(
+    inputs: [Tensor<2>; 2],
+    membership: &Index,
+    layer: impl Fn([Tensor<2>; 2], &Graph) -> Tensor<2> + Send + 'static,
+) -> Tensor<2> {
+    if let Some(sorting) = membership.sorting() {
+        let sorted = inputs.map(|input| gather(input, &sorting.order));
+        return gather(in_order(sorted, &sorting.ids, layer), &sorting.places);
+    }
+    in_order(inputs, membership, layer)
+}
+
+#[track_caller]
+fn in_order(
     inputs: [Tensor<2>; 2],
     membership: &Index,
     layer: impl Fn([Tensor<2>; 2], &Graph) -> Tensor<2> + Send + 'static,

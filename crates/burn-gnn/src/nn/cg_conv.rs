@@ -85,6 +85,23 @@ impl CgConvConfig {
 /// - features, with `d_edge`: `[edges, d_edge]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]` without the term `x[i]`, or else as wide as the targets' features
+///
+/// # Memory
+///
+/// Four tensors of nodes by the output's width. Gates are computed again in backward.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = CgConvConfig::new(8).with_d_edge(Some(5)).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct CgConv {
     /// The map into the sigmoid.

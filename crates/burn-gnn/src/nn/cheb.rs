@@ -10,7 +10,7 @@ use super::{
 use crate::{
     graph::{Edges, upload},
     memory,
-    ops::{Activation, map_rows},
+    ops::{Activation, zeros_from},
     shape::{as_matrix, expect_device, expect_size},
 };
 
@@ -157,13 +157,19 @@ impl Cheb {
     fn filter(&self, x: Tensor<2>, edges: &Edges, lambda_max: Option<Tensor<2>>) -> Tensor<2> {
         let _phase = memory::layer("Cheb", self);
         let [d_input, d_output] = linear::weight_for("Cheb", "x", &self.terms[0], &x).dims();
-        let sum = map_rows(x, d_output, |x| {
+        let sum = if x.dims()[0] == 0 {
+            let terms = self.terms.iter().map(|term| term.weight.val());
+            zeros_from(
+                [0, d_output],
+                [x].into_iter().chain(terms).chain(edges.weights()),
+            )
+        } else {
             let matrix = Rescaled::new(self.laplacian, edges, lambda_max, &x);
             match d_output <= d_input {
                 true => self.clenshaw(&matrix, &x),
                 false => self.recurrence(&matrix, x),
             }
-        });
+        };
         self.epilogue.tail_with(&self.bias).apply(sum)
     }
 

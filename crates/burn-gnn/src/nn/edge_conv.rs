@@ -42,6 +42,22 @@ impl EdgeConvConfig {
 /// - x: `[sources, width]`, or a pair with `[targets, width]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, the network's output width]`
+///
+/// # Memory
+///
+/// Its input, its output and one chunk of messages. For batch norms, see [`Mlp`].
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = EdgeConvConfig::new().init(MlpConfig::new(vec![16, 32, 2]).init(&device));
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct EdgeConv<N = Mlp> {
     /// The network.

@@ -47,6 +47,7 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
     for (depth, norm) in norms.iter().enumerate().filter(|_| count > 0) {
         let mut start = mlp.clone();
         start.linears.truncate(depth + 1);
+        start.plain_last = true;
         let wide = working_dtype(norm.gamma.dtype());
         let mean_of = |module: &(Mlp, Option<Param<Tensor<2>>>)| {
             let sums = edges.propagate(

@@ -11,7 +11,8 @@ use crate::{
     memory,
     message::{EdgeChunk, MessageInputs},
     ops::{
-        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, nodewise, plus, take_rows, times,
+        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus,
+        side_by_side, take_rows, times,
     },
     shape::{expect_device, expect_size},
 };
@@ -105,6 +106,8 @@ impl EgnnConfig {
 /// A few tensors of nodes by `d_hidden`. Messages exist for one chunk of edges at a time, and are
 /// computed again in backward.
 ///
+/// # Example
+///
 /// ```
 /// # use burn::{prelude::*, tensor::Distribution};
 /// # use burn_gnn::prelude::*;
@@ -188,14 +191,10 @@ impl Egnn {
             layer.message(e, has_offsets)
         });
 
-        let joined = nodewise(
-            [own.clone(), sums.clone()],
-            d_input + d_hidden,
-            |[own, sums]| {
-                let incoming = sums.narrow(1, 0, d_hidden).cast(own.dtype());
-                Tensor::cat(vec![own, incoming], 1)
-            },
-        );
+        let incoming = map_rows(sums.clone(), d_hidden, |sums| {
+            sums.narrow(1, 0, d_hidden).cast(own.dtype())
+        });
+        let joined = side_by_side(vec![own.clone(), incoming]);
         let y = network(&self.nodes, joined);
         let y = if self.residual { plus(y, own) } else { y };
         if self.moves.is_none() {

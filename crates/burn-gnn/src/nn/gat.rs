@@ -102,6 +102,23 @@ impl GatConfig {
 /// - features, with `d_edge`: `[edges, d_edge]`
 /// - weights, if any: `[edges]` or `[edges, heads]`
 /// - output: `[targets, heads * d_output]`, or `[targets, d_output]` without `concat`
+///
+/// # Memory
+///
+/// A few `[nodes, heads * d_output]`. Edge weights, edge features or returned attention add a few
+/// numbers per edge and head.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = GatConfig::new(8, 2).with_heads(3).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 6]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Gat {
     /// The map of the sources and, without `d_target`, of the targets too.

@@ -116,6 +116,24 @@ impl GatV2Config {
 /// - features, with `d_edge`: `[edges, d_edge]`
 /// - weights, if any: `[edges]` or `[edges, heads]`
 /// - output: `[targets, heads * d_output]`, or `[targets, d_output]` without `concat`
+///
+/// # Memory
+///
+/// A few `[nodes, heads * d_output]`. Edge weights, edge features or returned attention add a few
+/// numbers per edge and head.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = GatV2Config::new(8, 2).with_heads(3).with_d_edge(Some(5)).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 6]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct GatV2 {
     /// The map of the sources and, with `share_weights`, of the targets too.

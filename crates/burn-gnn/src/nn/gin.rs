@@ -57,6 +57,22 @@ impl GinConfig {
 /// - x: `[sources, width]`, or a pair with `[targets, width]`
 /// - weights, if any: `[edges]`
 /// - output: what the network makes of `[targets, width]`
+///
+/// # Memory
+///
+/// One `[targets, width]`, and what the network keeps for each node.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = GinConfig::new().init(MlpConfig::new(vec![8, 16, 2]).init(&device), &device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Gin<N = Mlp> {
     /// The network.

@@ -74,6 +74,23 @@ impl GineConfig {
 /// - features: `[edges, d_edge]`, or without that setting `[edges, d_input]`
 /// - weights, if any: `[edges]`
 /// - output: what the network makes of `[targets, d_input]`
+///
+/// # Memory
+///
+/// One `[targets, d_input]`, and what the network keeps for each node. Edge features are mapped on the fly.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = GineConfig::new(8).with_d_edge(Some(5)).init(MlpConfig::new(vec![8, 2]).init(&device), &device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Gine<N = Mlp> {
     /// The network.

@@ -65,6 +65,22 @@ impl GraphConvConfig {
 /// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input, its output and at most one `[targets, d_input]`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = GraphConvConfig::new(8, 2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), graph.weighted(Tensor::<1>::ones([3], &device))).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct GraphConv {
     /// The map of the reduced neighbours, with the bias.

@@ -74,6 +74,17 @@ impl HeteroConfig {
 /// features, so the next layer can read them. Each relation costs a pass over its nodes: for
 /// hundreds of them, use [`Hgt`](super::Hgt), or [`Rgcn`](super::Rgcn) on [`HeteroGraph::to_typed`].
 ///
+/// # Shapes
+///
+/// - x: `[nodes, the type's width]` for each type
+/// - output: `[nodes, its layers' output width]` for each type that is a target
+///
+/// # Memory
+///
+/// What each relation's layer keeps.
+///
+/// # Example
+///
 /// ```
 /// # use burn::prelude::*;
 /// # use burn_gnn::prelude::*;

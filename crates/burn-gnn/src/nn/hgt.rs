@@ -185,6 +185,24 @@ pub struct HgtRelation {
 /// - x: `[nodes, the type's input width]` for each type
 /// - weights, for any of the relations: `[edges]`
 /// - output: `[nodes, d_output]` for each type that is a target
+///
+/// # Memory
+///
+/// A few `[nodes, d_output]`, one chunk of pairs of a relation and a node, and a few numbers per edge
+/// and head.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = HeteroGraph::new([("user", 2), ("item", 3)], &device)?.with_edges(("user", "buys", "item"), [(0, 1)])?;
+/// let layer = HgtConfig::for_graph(&graph, |_| 8, 4).with_heads(2).init(&device);
+/// let x = [("user", Tensor::ones([2, 8], &device)), ("item", Tensor::ones([3, 8], &device))];
+/// assert_eq!(layer.forward(x, &graph)["item"].dims(), [3, 4]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Hgt {
     /// The parameters of each type of node.

@@ -71,6 +71,23 @@ impl MeshBlockConfig {
 /// - features: `[edges, d_edge]`
 /// - weights, if any: `[edges]`
 /// - output: `([targets, d_node], [edges, d_edge])`
+///
+/// # Memory
+///
+/// The new edge features and their gradient, one chunk of edges, and the nodes' hidden layers.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let (x, e) = MeshBlockConfig::new(8, 5).init(&device).forward(Tensor::ones([4, 8], &device), edges);
+/// assert_eq!((x.dims(), e.dims()), ([4, 8], [3, 5]));
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct MeshBlock {
     /// The update of the edges.

@@ -46,6 +46,9 @@ pub struct MlpConfig {
     /// The chance of zeroing each hidden value during training.
     #[config(default = 0.0)]
     pub dropout: f64,
+    /// Whether the last map stands alone. Otherwise it is followed like the hidden ones.
+    #[config(default = true)]
+    pub plain_last: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
@@ -62,12 +65,12 @@ impl MlpConfig {
     /// If there are fewer than two widths.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Mlp {
-        let [_, hidden @ .., _] = self.widths.as_slice() else {
-            panic!(
-                "Mlp: `widths` is {:?}, but needs at least the input and the output",
-                self.widths
-            )
-        };
+        assert!(
+            self.widths.len() > 1,
+            "Mlp: `widths` is {:?}, but needs at least the input and the output",
+            self.widths
+        );
+        let hidden = &self.widths[1..self.widths.len() - usize::from(self.plain_last)];
         let linear = |&dims: &[usize; 2]| linear::new(dims, self.bias, &self.initializer, device);
         Mlp {
             linears: self.widths.array_windows().map(linear).collect(),
@@ -76,6 +79,7 @@ impl MlpConfig {
                 .filter_map(|&width| Some(self.norm?.init(width, device)))
                 .collect(),
             epilogue: Epilogue::new(self.activation, self.dropout),
+            plain_last: self.plain_last,
             steps_between: Hint::of([usize::from(self.activation != Activation::Identity)
                 + usize::from(self.dropout > 0.0)]),
         }
@@ -94,6 +98,20 @@ impl MlpConfig {
 ///
 /// - x: `[rows, first width]`
 /// - output: `[rows, last width]`
+///
+/// # Memory
+///
+/// Each hidden layer, and with a norm its input too.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let network = MlpConfig::new(vec![8, 16, 2]).with_norm(Some(Norm::Layer)).init(&device);
+/// assert_eq!(network.forward(Tensor::ones([4, 8], &device)).dims(), [4, 2]);
+/// ```
 #[derive(Module, Debug)]
 pub struct Mlp {
     /// The linear maps, in order.
@@ -103,12 +121,13 @@ pub struct Mlp {
     epilogue: Epilogue,
     /// How many of the activation and the dropout act: each takes a number in a PyTorch `Sequential`.
     steps_between: Hint,
+    pub(super) plain_last: bool,
 }
 
 impl FeedForward for Mlp {
     fn forward(&self, mut x: Tensor<2>) -> Tensor<2> {
         for (depth, map) in self.linears.iter().enumerate() {
-            let tail = if depth + 1 < self.linears.len() {
+            let tail = if depth + 1 < self.linears.len() || !self.plain_last {
                 self.epilogue.tail()
             } else {
                 Tail::NONE

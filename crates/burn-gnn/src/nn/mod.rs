@@ -1,33 +1,25 @@
 //! Layers, as Burn modules. Each is made by `init` on its `Config`.
 //!
-//! | Layer | PyTorch Geometric | Two node sets | Edge features | Relations |
-//! |---|---|---|---|---|
-//! | [`Gcn`] | `GCNConv` | without normalisation | | |
-//! | [`Sgc`] | `SGConv` | | | |
-//! | [`Sage`] | `SAGEConv` | yes | | |
-//! | [`Gin`] | `GINConv` | yes | | |
-//! | [`Gine`] | `GINEConv` | yes | needed | |
-//! | [`GraphConv`] | `GraphConv` | yes | | |
-//! | [`Gat`] | `GATConv` | yes | with `d_edge` | |
-//! | [`GatV2`] | `GATv2Conv` | yes | with `d_edge` | |
-//! | [`GraphTransformer`] | `TransformerConv` | yes | with `d_edge` | |
-//! | [`CgConv`] | `CGConv` | yes | with `d_edge` | |
-//! | [`ResGated`] | `ResGatedGraphConv` | yes | with `d_edge` | |
-//! | [`EdgeConv`] | `EdgeConv` | yes | | |
-//! | [`NnConv`] | `NNConv` | yes | needed | |
-//! | [`MeshBlock`] | | yes | needed, and updated | |
-//! | [`Rgcn`] | `RGCNConv` | yes | | by number |
-//! | [`Rgat`] | `RGATConv` | yes | with `d_edge` | by number |
-//! | [`Hetero`] | `HeteroConv` | yes | as its layers | by name |
-//! | [`Hgt`] | `HGTConv` | yes | | by name |
+//! | Kind | Layers |
+//! |---|---|
+//! | Sums of neighbours | [`Gcn`], [`Sage`], [`GraphConv`], [`Gin`], [`Gcn2`], [`LightGcn`] |
+//! | Several hops | [`Sgc`], [`Appnp`], [`Tag`], [`Cheb`], [`Arma`], [`GatedGraph`] |
+//! | Attention | [`Gat`], [`GatV2`], [`GraphTransformer`], [`Gps`] |
+//! | Gates and messages | [`Gine`], [`CgConv`], [`ResGated`], [`Pna`], [`GenConv`], [`NnConv`], [`MeshBlock`] |
+//! | Geometry | [`EdgeConv`], [`PointNet`], [`Gmm`], [`CfConv`], [`SchNetBlock`], [`Egnn`] |
+//! | Relations and types | [`Rgcn`], [`Rgat`], [`Film`], [`Hetero`], [`Hgt`] |
+//! | Recurrent cells | [`GConvGru`], [`Dcrnn`], [`Tgcn`] |
+//! | Pooling | [`GlobalPool`], [`AttentionalPool`], [`Set2Set`], [`TopKPool`], [`SagPool`] |
+//! | Between layers | [`GraphNorm`], [`PairNorm`], [`Epilogue`], [`EdgeDropout`], [`JumpingKnowledge`] |
+//! | Whole models | [`Stack`], [`Mlp`] |
 //!
-//! Every graph layer takes one weight per edge, with a gradient, which multiplies the edge's message
-//! and so serves as a mask. All run on blocks, `Sgc` with one hop. Their `activation` and `dropout`
-//! settings apply to the output.
+//! The manual's `docs/layers.md` lists what each accepts, and its name in PyTorch Geometric and DGL.
+//! Every layer that passes messages takes one weight per edge, with a gradient, which multiplies the
+//! edge's message and so serves as a mask.
 //!
-//! [`GlobalPool`] reduces each graph of a batch, and [`Trilinear`] compares two sequences.
-//! [`CodeEncoder`] and [`EmbeddingTable`] make inputs from integer codes and from ids, and a
-//! [`Decoder`] scores pairs of nodes. [`Offload`] runs a layer on another device than its model's.
+//! [`Trilinear`] compares two sequences. [`CodeEncoder`] and [`EmbeddingTable`] make inputs from integer
+//! codes and from ids, and a [`Decoder`] scores pairs of nodes. [`Offload`] runs a layer on another
+//! device than its model's.
 
 mod any;
 mod appnp;

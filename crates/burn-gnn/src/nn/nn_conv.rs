@@ -80,6 +80,23 @@ impl NnConvConfig {
 /// - features: `[edges, the network's input width]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input, its output and one chunk of matrices.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = NnConvConfig::new(8, 2).init(MlpConfig::new(vec![5, 8 * 2]).init(&device), &device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct NnConv<N = Mlp> {
     /// The network.

@@ -174,8 +174,6 @@ fn identity_network(width: usize, device: &Device) -> Mlp {
 /// y[i]  = bias + sum over edges j -> i, of any relation r, of softmax(score) * weight * x[j] W[r]
 /// ```
 ///
-/// It keeps a few numbers per edge and head, and never a matrix or a message per edge.
-///
 /// # Shapes
 ///
 /// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
@@ -183,6 +181,23 @@ fn identity_network(width: usize, device: &Device) -> Mlp {
 /// - features, with `d_edge`: `[edges, d_edge]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, heads * scores per head * d_output]`, without `heads` if not `concat`
+///
+/// # Memory
+///
+/// Its input, its output, one chunk of pairs and a few numbers per edge and head.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_relations(&Index::new(3, [0, 2, 2], &device)?);
+/// let layer = RgatConfig::new(8, 2, 3).with_heads(2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 4]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Rgat {
     /// `W`.

@@ -97,6 +97,23 @@ impl RgcnConfig {
 /// - relations: an id below `relations` for each edge
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input, its output, one chunk of pairs and a few numbers per edge.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_relations(&Index::new(3, [0, 2, 2], &device)?);
+/// let layer = RgcnConfig::new(8, 2, 3).with_decomposition(Decomposition::Bases(2)).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Rgcn {
     /// `W`.

@@ -79,6 +79,22 @@ impl SageConfig {
 /// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input, its output and at most one `[targets, d_input]`; one more with `project`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = SageConfig::new(8, 2).with_reduce(Reduce::Max).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Sage {
     /// The map of each neighbour before the reduction.

@@ -71,6 +71,22 @@ impl SgcConfig {
 /// - x: `[sources, d_input]`
 /// - weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input and its output, at any number of hops. Tracked weights add two `[nodes, width]` for each.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = SgcConfig::new(8, 2).with_hops(3).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct Sgc {
     /// `W` and the bias.

@@ -41,6 +41,20 @@ impl TrilinearConfig {
 /// ```
 ///
 /// It is one batched product, with no tensor of pairs by features.
+///
+/// # Memory
+///
+/// Its inputs, one more of the first, and its output.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let (h, u) = (Tensor::ones([2, 5, 8], &device), Tensor::ones([2, 3, 8], &device));
+/// assert_eq!(TrilinearConfig::new(8).init(&device).forward(h, u).dims(), [2, 5, 3]);
+/// ```
 #[derive(Module, Debug)]
 pub struct Trilinear {
     /// `[3 * d_input]`.

@@ -1,4 +1,8 @@
-use std::{fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    path::PathBuf,
+};
 
 /// Why a state dict could not be read, written or matched to a module.
 #[derive(Debug, thiserror::Error)]
@@ -73,18 +77,20 @@ pub struct Misshapen {
 }
 
 impl Mismatch {
-    /// The prefix under which every missing key is an extra one, as in a training checkpoint.
+    /// The prefix under which most missing keys are extra ones, as in a training checkpoint.
     fn hiding_prefix(&self) -> Option<&str> {
-        let first = format!(".{}", self.missing.first()?);
-        let hides_all = |prefix: &&str| {
-            self.missing
-                .iter()
-                .all(|key| self.extra.binary_search(&format!("{prefix}.{key}")).is_ok())
-        };
-        self.extra
-            .iter()
-            .filter_map(|key| key.strip_suffix(&first))
-            .find(hides_all)
+        let missing: HashSet<_> = self.missing.iter().map(String::as_str).collect();
+        let mut counts = BTreeMap::new();
+        for key in &self.extra {
+            for (dot, _) in key
+                .match_indices('.')
+                .filter(|(dot, _)| missing.contains(&key[dot + 1..]))
+            {
+                *counts.entry(&key[..dot]).or_insert(0) += 1;
+            }
+        }
+        let (prefix, count) = counts.into_iter().max_by_key(|&(_, count)| count)?;
+        (2 * count > missing.len()).then_some(prefix)
     }
 }
 

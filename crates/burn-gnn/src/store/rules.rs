@@ -34,6 +34,9 @@ pub(super) enum Spelling {
 
 type Field = (&'static str, &'static str, Form);
 
+/// It holds no tensor, but tells our layer from a user's that has as few fields.
+const EPILOGUE: Field = ("epilogue", "", Special);
+
 pub(super) struct Rule {
     kind: &'static str,
     /// Each field that can hold a tensor, PyTorch's name for it, and its form.
@@ -101,11 +104,11 @@ static RULES: &[Rule] = &[
     rule("MultiHeadAttention", &[("query", "", Special), ("key", "", Special), ("value", "", Special),
         ("output", "out_proj", Plain)]).and(special::multi_head),
     // Convolutions
-    rule("Gcn", &[("linear.weight", "lin.weight", Transposed), ("linear.bias", "bias", Plain)]),
-    rule("Sgc", &[("linear", "lin", Plain)]),
+    rule("Gcn", &[("linear.weight", "lin.weight", Transposed), ("linear.bias", "bias", Plain), EPILOGUE]),
+    rule("Sgc", &[("linear", "lin", Plain), EPILOGUE]),
     rule("Sage", &[("projection", "lin", Plain), ("neighbors", "lin_l", Plain), ("root", "lin_r", Plain)]),
     rule("GraphConv", &[("neighbors", "lin_rel", Plain), ("root", "lin_root", Plain)]),
-    rule("Gin", &[("network", "nn", Plain), ("eps", "eps", Plain)]),
+    rule("Gin", &[("network", "nn", Plain), ("eps", "eps", Plain), EPILOGUE]),
     rule("Gine", &[("network", "nn", Plain), ("edges", "lin", Plain), ("eps", "eps", Plain)]),
     rule("Cheb", &[("terms", "lins", Plain), ("bias", "bias", Plain)]),
     rule("Tag", &[("terms", "lins", Plain), ("bias", "bias", Plain)]),

@@ -26,7 +26,27 @@ impl GlobalPoolConfig {
 
 /// Reduces the nodes of each graph of a batch to one row. A graph with no nodes gives zeros.
 ///
+/// ```text
+/// y[g] = reduce over the nodes i of graph g of x[i]
+/// ```
+///
 /// To pool by any other grouping, call [`scatter`] with an [`Index`](crate::graph::Index).
+///
+/// # Memory
+///
+/// Nothing for a sum or a mean; its input and its output for a max or a min.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let y = GlobalPoolConfig::new(Reduce::Mean).init().forward(Tensor::ones([4, 8], &device), &graph);
+/// assert_eq!(y.dims(), [1, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
 #[derive(Module, Debug)]
 pub struct GlobalPool {
     #[module(skip)]

@@ -4,11 +4,11 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
-use super::{Cell, gru, join};
+use super::{Cell, gru};
 use crate::{
     graph::{Edges, Graph},
     nn::linear,
-    ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter},
+    ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter, side_by_side},
 };
 
 /// The settings of a [`Dcrnn`].
@@ -72,6 +72,8 @@ impl DcrnnConfig {
 ///
 /// Until backward, each step keeps both results of `diffuse`, and with tracked weights their parts
 /// too. The graph keeps a reversed copy of itself.
+///
+/// # Example
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -138,7 +140,7 @@ impl Cell for Dcrnn {
                     diffused.push(z.clone());
                 }
             }
-            linear::apply(Self::NAME, map, join(diffused), Tail::NONE)
+            linear::apply(Self::NAME, map, side_by_side(diffused), Tail::NONE)
         };
         move |x, state| {
             gru(

@@ -64,6 +64,8 @@ impl GConvGruConfig {
 ///
 /// Until backward, each step keeps a few tensors of nodes by `d_input + d_hidden` for each term.
 ///
+/// # Example
+///
 /// ```
 /// # use burn::prelude::*;
 /// # use burn_gnn::prelude::*;

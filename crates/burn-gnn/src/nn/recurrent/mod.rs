@@ -10,9 +10,12 @@ pub use gconv_gru::{GConvGru, GConvGruConfig};
 pub use tgcn::{Tgcn, TgcnConfig};
 
 use crate::{
-    graph::{Edges, Nodes},
+    graph::Edges,
     memory,
-    ops::{Activation, epilogue, map_rows, nodewise, times, zeros_from, zeros_in},
+    ops::{
+        Activation, epilogue, map_rows, nodewise, side_by_side, split_columns, times, zeros_from,
+        zeros_in,
+    },
     shape::{as_matrix, expect_device, expect_size, reshaped},
 };
 
@@ -46,7 +49,7 @@ trait Cell: Module {
             state = step(x, state);
             states.push(state.clone());
         }
-        reshaped(join(states), dims)
+        reshaped(side_by_side(states), dims)
     }
 
     /// Checks the arguments, and gives the state or else zeros.
@@ -58,9 +61,8 @@ trait Cell: Module {
         state: Option<Tensor<2>>,
     ) -> Tensor<2> {
         let (name, graph, [d_input, d_hidden]) = (Self::NAME, edges.graph(), self.widths());
-        let Nodes::Square(nodes) = graph.nodes() else {
-            panic!("{name} needs one set of nodes, not {}", graph.nodes())
-        };
+        let nodes = graph.num_targets();
+        edges.expect_square(name);
         edges.expect_plain_weights(name);
         let dims = x.dims();
         expect_size(name, "x", &dims, 0, nodes, "one row per node");
@@ -85,25 +87,16 @@ fn gru(
     candidate: impl FnOnce(Tensor<2>) -> Tensor<2>,
 ) -> Tensor<2> {
     let width = state.dims()[1];
-    let gates = gates(join(vec![x.clone(), state.clone()]));
+    let gates = gates(side_by_side(vec![x.clone(), state.clone()]));
     let gates = epilogue(gates, None, Activation::Sigmoid, 0.0);
-    let [reset, update] = [0, width].map(|start| columns(&gates, start, width));
-    let candidate = candidate(join(vec![x, times(state.clone(), reset)]));
+    let [reset, update] = split_columns(gates);
+    let candidate = candidate(side_by_side(vec![x, times(state.clone(), reset)]));
     let candidate = epilogue(candidate, None, Activation::Tanh, 0.0);
     nodewise(
         [state, update, candidate],
         width,
         |[state, update, candidate]| candidate.clone() + update * (state - candidate),
     )
-}
-
-/// The parts side by side.
-fn join(parts: Vec<Tensor<2>>) -> Tensor<2> {
-    let width = parts.iter().map(|part| part.dims()[1]).sum();
-    match parts[0].dims() {
-        [0, _] => zeros_from([0, width], parts),
-        _ => Tensor::cat(parts, 1),
-    }
 }
 
 fn columns(x: &Tensor<2>, start: usize, width: usize) -> Tensor<2> {

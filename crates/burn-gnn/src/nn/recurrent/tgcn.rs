@@ -75,6 +75,8 @@ impl TgcnConfig {
 ///
 /// Until backward, each step keeps about a dozen tensors of nodes by `d_hidden`.
 ///
+/// # Example
+///
 /// ```
 /// # use burn::prelude::*;
 /// # use burn_gnn::prelude::*;

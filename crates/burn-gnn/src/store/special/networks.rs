@@ -5,7 +5,7 @@ use burn::tensor::DType;
 use super::field;
 use crate::store::{
     keys::{Keys, join},
-    rules::{Form, Spelling},
+    rules::{Form, Spelling, matching},
     tree::Node,
 };
 
@@ -42,7 +42,7 @@ pub fn mlp(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
         keys.module(field(node, "linears"), &join(key, "lins"), spelling);
         return keys.module(field(node, "norms"), &join(key, "norms"), spelling);
     }
-    if let (Spelling::Bare, [only]) = (spelling, &linears[..]) {
+    if let (Spelling::Bare, [only], []) = (spelling, &linears[..], &norms[..]) {
         return keys.module(only, key, spelling);
     }
     let (group, between) = (
@@ -101,7 +101,7 @@ pub fn stack(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
             layer.kind.as_str(),
             layer.at("network").zip(layer.at("eps")),
         ) {
-            ("Gin", Some((network, eps))) => {
+            ("Gin", Some((network, eps))) if matching(layer).is_some() => {
                 keys.module(network, &join(&key, "nn"), Spelling::Pyg);
                 keys.module(eps, &join(&key, "eps"), Spelling::Torch);
             }

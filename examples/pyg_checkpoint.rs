@@ -1,0 +1,112 @@
+//! Runs a GAT that PyTorch Geometric trained on Cora, or trains one for it to run.
+//!
+//! ```sh
+//! python examples/pyg_checkpoint.py --data cora --save gat.pt --classes pyg.txt
+//! cargo run --release --example pyg_checkpoint -- --data cora --load gat.pt --classes burn.txt
+//! cmp pyg.txt burn.txt
+//! ```
+//!
+//! For the other way, `--save gat.safetensors` here and `--load` it there.
+
+use std::{fs, path::PathBuf, process::ExitCode};
+
+use burn::{
+    optim::{AdamConfig, decay::WeightDecayConfig},
+    prelude::*,
+};
+use burn_gnn::{
+    data::{Contents, read},
+    prelude::*,
+};
+use burn_gnn_examples::{DeviceName, Failure, exit_code};
+use clap::Parser;
+
+/// Exchanges a trained GAT with PyTorch Geometric.
+#[derive(Parser)]
+#[command(group = clap::ArgGroup::new("model").required(true))]
+pub struct Args {
+    /// A data set with a class on each node, such as a folder with the files ind.cora.*
+    #[arg(long, value_name = "PATH")]
+    data: PathBuf,
+    /// Predict with this state dict, a .pt or .safetensors file
+    #[arg(long, value_name = "FILE", group = "model")]
+    load: Option<PathBuf>,
+    /// Train, and write this .safetensors file
+    #[arg(long, value_name = "FILE", group = "model")]
+    save: Option<PathBuf>,
+    /// Write each node's class to this file
+    #[arg(long, value_name = "FILE")]
+    classes: PathBuf,
+    /// Where to run
+    #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
+    device: DeviceName,
+}
+
+/// The fields have the names of the Python model's attributes.
+#[derive(Module, Debug)]
+struct Net {
+    dropout: Epilogue,
+    conv1: Gat,
+    conv2: Gat,
+}
+
+impl Net {
+    fn new(features: usize, classes: usize, device: &Device) -> Self {
+        let conv1 = GatConfig::new(features, 8)
+            .with_heads(8)
+            .with_attention_dropout(0.6);
+        Self {
+            dropout: EpilogueConfig::new().with_dropout(0.6).init(),
+            conv1: conv1
+                .with_activation(Activation::Elu(1.0))
+                .with_dropout(0.6)
+                .init(device),
+            conv2: GatConfig::new(64, classes)
+                .with_attention_dropout(0.6)
+                .init(device),
+        }
+    }
+}
+
+impl GraphLayer for Net {
+    fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
+        let edges = edges.into();
+        self.conv2
+            .forward(self.conv1.forward(self.dropout.forward(x), &edges), &edges)
+    }
+}
+
+/// Gives the test accuracy.
+pub fn run(args: &Args) -> Result<f64, Failure> {
+    let device = args.device.open()?.autodiff();
+    device.seed(0);
+    let (_, Contents::Nodes(dataset)) = read(&args.data)? else {
+        return Err("this data has no labels on nodes".into());
+    };
+    let classes = dataset.labels().num_outputs();
+    let mut model = Net::new(dataset.input_width(), classes, &device);
+    let task = NodeTask::new(dataset, &device).with_epochs(100);
+    if let Some(path) = &args.load {
+        StateDict::read(path)?.load_into(&mut model)?;
+    }
+    if let Some(path) = &args.save {
+        let adam = AdamConfig::new().with_weight_decay(Some(WeightDecayConfig::new(5e-4)));
+        model = task.fit(model, adam.init(), 0.005)?;
+        StateDict::from_module(&model)?.write(path)?;
+    }
+    let best = |scores: &[f32]| (0..classes).max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+    let lines: String = task
+        .predict(&model)?
+        .to_floats()
+        .chunks(classes)
+        .filter_map(best)
+        .map(|class| format!("{class}\n"))
+        .collect();
+    fs::write(&args.classes, lines)
+        .map_err(|error| format!("cannot write {}: {error}", args.classes.display()))?;
+    Ok(task.evaluate(&model, Split::Test)?.get(Metric::Accuracy)?)
+}
+
+fn main() -> ExitCode {
+    exit_code(run(&Args::parse()).map(|accuracy| println!("test accuracy {accuracy:.3}")))
+}

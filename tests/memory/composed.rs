@@ -1,0 +1,129 @@
+//! The layers that are composed of the operations, and what stacks and global attention keep.
+
+use burn::prelude::*;
+use burn_gnn::{
+    explain::{GnnExplainerConfig, Target},
+    graph::NeighborSearch,
+    prelude::*,
+};
+use burn_gnn_tests::catalog::{Reads, composed_layers};
+
+use super::{Counter, FEW_EDGES, NODES, WIDTH, device, graph, random};
+
+/// With a tracked mask, and the graph's own sorting. One f32 for each feature would be 256.
+fn allowed(name: &str) -> f64 {
+    // It sorts the reversed graph too.
+    if name == "Dcrnn" { 64.0 } else { 40.0 }
+}
+
+#[test]
+fn no_layer_keeps_edges_by_features() {
+    let (counter, mut over) = (Counter::exclusive(), Vec::new());
+    for (name, layer, reads) in composed_layers(WIDTH, &device()) {
+        let peak = |count| {
+            let [x, w, e] = [[NODES, WIDTH], [count, 1], [count, reads.width()]]
+                .map(|dims| random(dims).require_grad());
+            let edges = reads.edges(&graph(NODES, count), Some(w), e);
+            counter.peak_of(|| drop(layer.forward(x, edges).sum().backward())) as f64
+        };
+        // Threads and parameters are set up on first use.
+        peak(100);
+        // Its messages are narrow, so it takes this many edges to fill a chunk.
+        let few = FEW_EDGES * if name == "Gmm" { 5 } else { 1 };
+        let bytes = (peak(3 * few) - peak(few)) / (2 * few) as f64;
+        println!("{name}: {bytes:.1} bytes per edge");
+        if bytes
+            > if reads == Reads::Nothing {
+                1.0
+            } else {
+                allowed(name)
+            }
+        {
+            over.push((name, bytes));
+        }
+    }
+    assert_eq!(over, []);
+}
+
+#[test]
+fn global_attention_keeps_no_pairs() {
+    let counter = Counter::exclusive();
+    let layer = GpsConfig::new(4)
+        .with_attention_dropout(0.5)
+        .init(LightGcnConfig::new().init(), &device());
+    let peak = |nodes| {
+        let (x, graph) = (random([nodes, 4]).require_grad(), graph(nodes, 10));
+        counter.peak_of(|| drop(layer.forward(x, graph).sum().backward()))
+    };
+    let (few, many) = (peak(1000), peak(2000));
+    // One f32 for each pair would add 12 MB.
+    assert!(many < few + 1_000_000, "{few} bytes grew to {many}");
+}
+
+#[test]
+fn a_recomputed_stack_keeps_one_tensor_for_each_layer() {
+    const ROWS: usize = 2000;
+    let counter = Counter::exclusive();
+    let per_layer = |recompute| {
+        let peak = |depth| {
+            let config = StackConfig::new(16, 16, depth)
+                .with_norm(Some(Norm::Batch))
+                .with_dropout(0.5)
+                .with_residual(true);
+            let model = config
+                .with_recompute(recompute)
+                .init_gin(&device())
+                .valid()
+                .train();
+            let (x, graph) = (random([ROWS, 16]), graph(ROWS, 5000));
+            counter.peak_of(|| drop(model.forward(x, graph).sum().backward())) as f64
+        };
+        (peak(12) - peak(4)) / (8 * ROWS * 16 * 4) as f64
+    };
+    let (plain, recomputed) = (per_layer(false), per_layer(true));
+    println!("a layer keeps {plain:.1} tensors, and {recomputed:.1} when it is recomputed");
+    assert!(recomputed < 1.5 && plain > 4.0);
+}
+
+#[test]
+fn neighbour_search_and_random_walks_build_no_matrix_of_pairs() {
+    const POINTS: usize = 5000;
+    let (counter, positions) = (Counter::exclusive(), random([POINTS, 3]));
+    for search in [
+        NeighborSearch::nearest(8),
+        NeighborSearch::within(0.1).with_max_neighbors(8),
+    ] {
+        let peak = counter.peak_of(|| {
+            drop(
+                search
+                    .connect(&positions)
+                    .unwrap()
+                    .graph()
+                    .random_walk_encoding(4),
+            )
+        });
+        // One byte for each pair would be 5000 for each point.
+        assert!(peak < 1000 * POINTS, "{peak} bytes");
+    }
+}
+
+#[test]
+fn explaining_takes_no_more_memory_for_more_epochs() {
+    let counter = Counter::exclusive();
+    let model = StackConfig::new(16, 16, 2).init_sage(&device());
+    let (x, graph) = (random([NODES, 16]), graph(NODES, 5000));
+    let peak = |epochs| {
+        let explainer = GnnExplainerConfig::new().with_epochs(epochs).init();
+        counter.peak_of(|| {
+            drop(explainer.explain(
+                &model,
+                x.clone(),
+                &graph,
+                Target::node(0),
+                |model, x, edges| model.forward(x, edges),
+            ))
+        })
+    };
+    let [_, few, many] = [3, 3, 40].map(peak);
+    assert!(many < few + 32 * 1024, "{few} bytes grew to {many}");
+}

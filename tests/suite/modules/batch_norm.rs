@@ -1,0 +1,77 @@
+//! Batch norms in code that runs twice, against the same network run once on whole tensors.
+
+use burn::{nn::norm::Normalization, prelude::*};
+use burn_gnn::{message::recompute, prelude::*};
+use burn_gnn_tests::{devices, tangle, values};
+
+use super::{assert_alike, fixed, step};
+
+/// Two networks with equal parameters and running statistics of their own.
+fn twins(widths: &[usize], device: &Device) -> [Mlp; 2] {
+    let network = MlpConfig::new(widths.into())
+        .with_activation(Activation::Tanh)
+        .with_norm(Some(Norm::Batch))
+        .init(device);
+    [(); 2].map(|()| network.valid().train())
+}
+
+fn statistics(network: &Mlp) -> Vec<f64> {
+    let of_norm = |norm| match norm {
+        Normalization::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
+        _ => unreachable!(),
+    };
+    network
+        .valid()
+        .norms
+        .into_iter()
+        .flat_map(of_norm)
+        .flat_map(values)
+        .collect()
+}
+
+#[test]
+fn recomputation_updates_running_statistics_once() {
+    for device in &devices() {
+        let ([plain, again], x) = (twins(&[3, 5, 4, 2], device), [fixed([11, 3], device)]);
+        let before = statistics(&plain);
+        for _ in 0..2 {
+            let expected = step(&x, |[x]| plain.forward(x));
+            assert_alike(
+                &step(&x, |x| {
+                    recompute(&again, x, |network, [x]| network.forward(x))
+                }),
+                &expected,
+            );
+            assert_alike(&statistics(&again), &statistics(&plain));
+        }
+        assert_ne!(statistics(&plain), before);
+        let constant = x[0].clone().without_autodiff();
+        let evaluated = recompute(&again.valid(), [constant.clone()], |network, [x]| {
+            network.forward(x)
+        });
+        assert_alike(&values(evaluated), &values(plain.valid().forward(constant)));
+    }
+}
+
+/// The network is so wide that the edges take several chunks.
+#[test]
+fn a_message_is_normalised_over_all_edges() {
+    let device = &Device::flex().autodiff();
+    let graph = Graph::from_edges(40, tangle(40, 40, 3000), device).unwrap();
+    let [plain, chunked] = twins(&[6, 256, 8, 2], device);
+    let layer = EdgeConvConfig::new()
+        .with_reduce(Reduce::Mean)
+        .init(chunked);
+    let inputs = [fixed([40, 3], device), fixed([3000, 1], device)];
+    let expected = step(&inputs, |[x, w]| {
+        let [sources, targets] =
+            [graph.sources(), graph.targets()].map(|ends| ops::gather(x.clone(), ends));
+        let messages = plain.forward(Tensor::cat(vec![targets.clone(), sources - targets], 1));
+        ops::scatter(messages * w, graph.targets(), Reduce::Mean)
+    });
+    assert_alike(
+        &step(&inputs, |[x, w]| layer.forward(x, graph.weighted(w))),
+        &expected,
+    );
+    assert_alike(&statistics(&layer.network), &statistics(&plain));
+}
