@@ -360,7 +360,7 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         ),
         (
             "PointNet",
-            Subject::PointNet(PointNetConfig::new().init(
+            Subject::PointNet(PointNetConfig::new().with_reduce(Reduce::Mean).init(
                 mlp(&[2 * width, 8]).init(device),
                 Some(mlp(&[8, width]).init(device)),
             )),
