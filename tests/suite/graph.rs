@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use burn::prelude::*;
 use burn_gnn::{graph::Subgraph, prelude::*};
 use burn_gnn_check::strategies::{GraphCase, bipartite_graphs, square_graphs};
-use burn_gnn_tests::{assert_close, column, devices, values};
+use burn_gnn_tests::{assert_close, column, devices, tangle, values};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use crate::properties::graph_of;
@@ -217,6 +217,43 @@ fn a_block_with_its_parents_degrees_gives_the_parents_rows() {
                     &expected[..1],
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn a_layer_on_reordered_nodes_gives_the_same_output_and_gradient() {
+    for device in &devices() {
+        let graph = Graph::from_edges(40, tangle(40, 40, 90), device).unwrap();
+        let reordered = graph.reorder_nodes().unwrap();
+        // An order that is its own inverse would hide a mix-up of the two indices.
+        assert_ne!(
+            reordered.old_ids().as_slice(),
+            reordered.new_ids().as_slice()
+        );
+
+        let gcn = GcnConfig::new(1, 3).init(device);
+        let ramp = |len: u32| {
+            let steps: Vec<f64> = (1..=len).map(|at| f64::from(at) / f64::from(len)).collect();
+            column(&steps, device)
+        };
+        let with_gradient = |x: Tensor<2>, y: Tensor<2>| {
+            let grads = ops::backward_from(y.clone(), y.clone());
+            [y, x.grad(&grads).unwrap()]
+        };
+
+        let x = ramp(40);
+        let y = gcn.forward(x.clone(), graph.weighted(ramp(90)));
+        let expected = with_gradient(x, y);
+
+        let x = ramp(40);
+        let y = gcn.forward(
+            ops::gather(x.clone(), reordered.old_ids()),
+            reordered.graph().weighted(ramp(90)),
+        );
+        let actual = with_gradient(x, ops::gather(y, reordered.new_ids()));
+        for (actual, expected) in actual.into_iter().zip(expected) {
+            assert_close(actual, &values(expected));
         }
     }
 }

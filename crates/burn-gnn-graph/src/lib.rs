@@ -10,6 +10,7 @@ mod error;
 mod ids;
 mod nodes;
 mod pairs;
+mod reorder;
 mod spatial;
 mod subgraph;
 mod topology;
