@@ -1,4 +1,4 @@
-//! The graphs of `peer/README.md`, bit for bit.
+//! The graphs of `peer/README.md` and `README.md`, bit for bit.
 
 pub type EdgeList = Vec<(u32, u32)>;
 
@@ -55,7 +55,20 @@ pub const CORA_SIZE: Skewed = Skewed {
     is_symmetric: true,
 };
 
+/// The same nodes with this many million edges.
+pub const fn sweep(millions: usize) -> Skewed {
+    Skewed {
+        nodes: 50_000,
+        drawn: millions * 1_000_000,
+        is_symmetric: false,
+    }
+}
+
 impl Skewed {
+    pub fn num_edges(self) -> usize {
+        self.drawn * if self.is_symmetric { 2 } else { 1 }
+    }
+
     pub fn shrunk(self, divisor: usize) -> Self {
         Self {
             nodes: self.nodes / divisor,
@@ -87,6 +100,13 @@ pub struct Typed {
     is_zipf: bool,
 }
 
+pub struct TypedEdges {
+    pub nodes: usize,
+    pub relations: usize,
+    pub edges: EdgeList,
+    pub types: Vec<u32>,
+}
+
 pub const RGCN: Typed = Typed::new(25_000, 500_000, 8, false);
 pub const RGCN_MANY: Typed = Typed::new(14_541, 544_230, 474, true);
 pub const RGAT: Typed = Typed::new(20_000, 100_000, 16, false);
@@ -105,6 +125,16 @@ impl Typed {
         }
     }
 
+    pub fn listed(self, divisor: usize) -> TypedEdges {
+        let graph = self.graph.shrunk(divisor);
+        TypedEdges {
+            nodes: graph.nodes,
+            relations: self.relations,
+            edges: graph.edges(),
+            types: self.types(graph.num_edges()).collect(),
+        }
+    }
+
     pub fn types(self, edges: usize) -> impl Iterator<Item = u32> {
         let mut total = 0;
         let mut add = |rank: u64| {
@@ -117,6 +147,25 @@ impl Typed {
             bounds.partition_point(|&bound| bound <= drawn) as u32
         })
     }
+}
+
+fn symmetrized(edges: impl Iterator<Item = (u32, u32)> + Clone) -> EdgeList {
+    let reversed = edges.clone().map(|(source, target)| (target, source));
+    edges.chain(reversed).collect()
+}
+
+pub const STAR_LEAVES: usize = 1_000_000;
+
+/// Node 0 is the hub.
+pub fn star(leaves: usize) -> (usize, EdgeList) {
+    let inward = (1..=leaves as u32).map(|leaf| (leaf, 0));
+    (leaves + 1, symmetrized(inward))
+}
+
+/// A chain of 25 atoms that closes three rings of six.
+pub fn molecule() -> (usize, EdgeList) {
+    let chain = (0..24).map(|atom| (atom, atom + 1));
+    (25, symmetrized(chain.chain([(0, 5), (9, 14), (18, 23)])))
 }
 
 /// The node count and the edges of one of the small graphs.
@@ -164,5 +213,13 @@ mod tests {
             checksum(joined(&(0..100).map(small_graph).collect::<Vec<_>>()).1),
             "b7c7314e92cf44f1"
         );
+    }
+
+    /// The values of `peer/pyg_further.py`.
+    #[test]
+    fn further_checksums_match_the_peer() {
+        assert_eq!(checksum(star(50_000).1), "8bb30ea19e8cfb61");
+        assert_eq!(checksum(molecule().1), "dbf89ba82ace6ce8");
+        assert_eq!(checksum(ARXIV.shrunk(400).edges()), "7b232c152144d2e4");
     }
 }

@@ -1,22 +1,26 @@
-//! Time and peak memory of burn-gnn on the workloads of `peer/README.md`.
+//! Time and peak memory of burn-gnn on the workloads of `peer/README.md` and `README.md`.
 
 mod generator;
+mod limits;
 mod measure;
 mod process;
+mod real_graphs;
 mod stock;
 mod workloads;
 
 use std::{
     env,
     error::Error,
+    path::PathBuf,
     process::{Command, ExitCode},
 };
 
 use burn_gnn_examples::DeviceName;
 use clap::{Parser, ValueEnum};
+use limits::Limits;
 use measure::{Figures, measure};
 use serde::Serialize;
-use workloads::{Setup, Variant, Workload};
+use workloads::{Setup, Variant, Work, Workload};
 
 /// Time and peak memory of burn-gnn, each workload and variant in a fresh process.
 #[derive(Parser)]
@@ -39,6 +43,12 @@ struct Args {
     /// The memory limit of a CPU run
     #[arg(long, default_value_t = 12.0)]
     cap_gib: f64,
+    /// A folder that holds web-NotreDame and FB15k-237; without it their workloads are skipped
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Measure the CPU's bandwidth, gather rate and multiply-add peak instead of any workload
+    #[arg(long, conflicts_with_all = ["workloads", "device"])]
+    limits: bool,
     /// Print one JSON object per line
     #[arg(long)]
     json: bool,
@@ -55,6 +65,8 @@ struct Row {
     status: String,
     #[serde(flatten)]
     figures: Option<Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    work: Option<Work>,
 }
 
 fn name(value: impl ValueEnum) -> String {
@@ -66,9 +78,6 @@ fn name(value: impl ValueEnum) -> String {
 }
 
 fn child(args: &Args, workload: Workload, variant: Variant) -> Result<(), Box<dyn Error>> {
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(args.threads.map_or(0, Into::into))
-        .build_global()?;
     if args.device == DeviceName::Cpu {
         process::cap_memory((args.cap_gib * f64::from(1 << 30)) as u64)?;
     }
@@ -76,11 +85,12 @@ fn child(args: &Args, workload: Workload, variant: Variant) -> Result<(), Box<dy
         variant,
         device: args.device.open()?.autodiff(),
         shrink: 1,
+        data: args.data.clone(),
     };
     println!(
         "{}",
         serde_json::to_string(&measure(
-            workload.build(&setup),
+            workload.build(&setup)?,
             &setup.device,
             args.repeats
         )?)?
@@ -88,14 +98,37 @@ fn child(args: &Args, workload: Workload, variant: Variant) -> Result<(), Box<dy
     Ok(())
 }
 
-fn spawn(workload: Workload, variant: Variant) -> Result<Row, Box<dyn Error>> {
-    let (workload, variant) = (name(workload), name(variant));
+/// Why a workload cannot run, if its data is absent.
+fn absence(args: &Args, workload: Workload) -> Option<String> {
+    let dataset = workload.dataset()?;
+    let Some(data) = &args.data else {
+        return Some(format!("needs `--data DIR`, with {dataset} in DIR"));
+    };
+    (!data.join(dataset).is_dir()).then(|| format!("{} has no folder {dataset}", data.display()))
+}
+
+fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<dyn Error>> {
+    let row = |status, figures, work| Row {
+        workload: name(workload),
+        variant: name(variant),
+        status,
+        figures,
+        work,
+    };
+    if let Some(reason) = absence(args, workload) {
+        return Ok(row(format!("skipped: {reason}"), None, None));
+    }
     let done = Command::new(env::current_exe()?)
-        .args(["--child", &workload, "--child-variant", &variant])
+        .args([
+            "--child",
+            &name(workload),
+            "--child-variant",
+            &name(variant),
+        ])
         .args(env::args_os().skip(1))
         .output()?;
     let errors = String::from_utf8_lossy(&done.stderr);
-    let (status, figures) = if done.status.success() {
+    let (status, figures): (String, Option<Figures>) = if done.status.success() {
         let last = String::from_utf8_lossy(&done.stdout)
             .lines()
             .last()
@@ -107,12 +140,10 @@ fn spawn(workload: Workload, variant: Variant) -> Result<Row, Box<dyn Error>> {
         eprint!("{errors}");
         (format!("FAILED: {}", done.status), None)
     };
-    Ok(Row {
-        workload,
-        variant,
-        status,
-        figures,
-    })
+    let work = figures
+        .is_some()
+        .then(|| workload.least_work(args.data.as_deref()));
+    Ok(row(status, figures, work.transpose()?))
 }
 
 fn print_line([workload, variant, min, median, cpu, peak, checksum, status]: [&str; 8]) {
@@ -123,9 +154,10 @@ fn print_line([workload, variant, min, median, cpu, peak, checksum, status]: [&s
 
 fn print_row(row: &Row) {
     let cell = |pick: fn(&Figures) -> f64| {
-        row.figures
-            .as_ref()
-            .map_or("-".into(), |all| format!("{:.1}", pick(all)))
+        row.figures.as_ref().map(pick).map_or("-".into(), |value| {
+            let digits = if value < 1.0 { 3 } else { 1 };
+            format!("{value:.digits$}")
+        })
     };
     let cells = [
         cell(|f| f.min_ms),
@@ -150,6 +182,18 @@ fn print_row(row: &Row) {
 }
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(args.threads.map_or(0, Into::into))
+        .build_global()?;
+    if args.limits {
+        let limits = Limits::measure();
+        if args.json {
+            println!("{}", serde_json::to_string(&limits)?);
+        } else {
+            println!("{limits}");
+        }
+        return Ok(());
+    }
     if let Some((workload, variant)) = args.child.zip(args.child_variant) {
         return child(args, workload, variant);
     }
@@ -179,7 +223,7 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let mut failures = 0;
     for &workload in workloads {
         for &variant in variants {
-            let row = spawn(workload, variant)?;
+            let row = spawn(args, workload, variant)?;
             failures += usize::from(row.status.starts_with("FAILED"));
             if args.json {
                 println!("{}", serde_json::to_string(&row)?)

@@ -1,24 +1,32 @@
-//! The workloads of `peer/README.md`, each on burn-gnn and on Burn's built-in operations.
+//! The workloads of `peer/README.md` and `README.md`, each on burn-gnn and on Burn's built-in
+//! operations.
 
 mod attention;
+mod epoch;
 mod gates;
+mod least_work;
+mod molecule;
 mod products;
 mod relations;
 mod sampling;
 mod sums;
 
+use std::path::PathBuf;
+
 use burn::{
     prelude::*,
     tensor::{Distribution, Gradients},
 };
-use burn_gnn::prelude::*;
+use burn_gnn::{data::DataError, prelude::*};
 use clap::ValueEnum;
+pub use least_work::Work;
 
 use crate::{
     generator::{
-        ARXIV, CORA_SIZE, DENSE, EdgeList, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, Skewed, Typed,
-        checksum, joined, small_graph, typed_checksum,
+        self, ARXIV, CORA_SIZE, DENSE, EdgeList, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, STAR_LEAVES,
+        Skewed, Typed, TypedEdges, checksum, joined, small_graph, sweep, typed_checksum,
     },
+    real_graphs,
     stock::StockGraph,
 };
 
@@ -47,6 +55,30 @@ pub enum Workload {
     RgatLarge,
     Trilinear,
     Sample,
+    GcnNotredame,
+    #[value(name = "rgcn_fb15k")]
+    RgcnFb15k,
+    #[value(name = "spmm_1")]
+    Spmm1,
+    #[value(name = "spmm_7")]
+    Spmm7,
+    #[value(name = "spmm_40")]
+    Spmm40,
+    #[value(name = "spmm_100")]
+    Spmm100,
+    #[value(name = "spmm_512")]
+    Spmm512,
+    Star,
+    SageEpoch,
+    GinMolecule,
+    #[value(name = "gat_1m")]
+    Gat1m,
+    #[value(name = "gat_2m")]
+    Gat2m,
+    #[value(name = "gat_5m")]
+    Gat5m,
+    #[value(name = "gat_10m")]
+    Gat10m,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -70,12 +102,24 @@ pub struct Setup {
     pub device: Device,
     /// A divisor of the size, which is 1 except in the test that the variants agree.
     pub shrink: usize,
+    /// The folder of the real graphs.
+    pub data: Option<PathBuf>,
 }
 
 impl Workload {
-    pub fn build(self, setup: &Setup) -> Case {
-        setup.device.seed(0);
+    /// The folder under `--data` that it reads, if it needs one.
+    pub fn dataset(self) -> Option<&'static str> {
         match self {
+            Self::GcnNotredame => Some(real_graphs::NOTRE_DAME),
+            Self::RgcnFb15k => Some(real_graphs::FB15K),
+            _ => None,
+        }
+    }
+
+    pub fn build(self, setup: &Setup) -> Result<Case, DataError> {
+        setup.device.seed(0);
+        let data = setup.data.as_deref();
+        Ok(match self {
             Self::Spmm => setup.on(ARXIV, |input| input.weighted_sum(128)),
             Self::DenseSpmm => setup.on(DENSE, |input| input.weighted_sum(64)),
             Self::SpmmMax => setup.on(ARXIV, |input| input.max(128)),
@@ -111,7 +155,30 @@ impl Workload {
             }
             Self::Trilinear => setup.trilinear(),
             Self::Sample => setup.on(ARXIV, |input| input.sample(128)),
-        }
+            Self::GcnNotredame => {
+                setup.on_edges(real_graphs::notre_dame(data)?, |input| input.gcn(128))
+            }
+            Self::RgcnFb15k => setup.on_typed_edges(real_graphs::fb15k(data)?, |input, types| {
+                input.rgcn(types, 100, Decomposition::Bases(30))
+            }),
+            Self::Spmm1 => setup.on(ARXIV, |input| input.weighted_sum(1)),
+            Self::Spmm7 => setup.on(ARXIV, |input| input.weighted_sum(7)),
+            Self::Spmm40 => setup.on(ARXIV, |input| input.weighted_sum(40)),
+            Self::Spmm100 => setup.on(ARXIV, |input| input.weighted_sum(100)),
+            // A quarter of the graph, so that the features take as much memory as at 128.
+            Self::Spmm512 => setup.on(ARXIV.shrunk(4), |input| input.weighted_sum(512)),
+            Self::Star => setup.on_edges(generator::star(STAR_LEAVES / setup.shrink), |input| {
+                input.weighted_sum(32)
+            }),
+            Self::SageEpoch => setup.on(ARXIV, |input| input.sage_epoch()),
+            Self::GinMolecule => {
+                setup.on_edges(generator::molecule(), |input| input.gin_inference())
+            }
+            Self::Gat1m => setup.on(sweep(1), |input| input.gat(64)),
+            Self::Gat2m => setup.on(sweep(2), |input| input.gat(64)),
+            Self::Gat5m => setup.on(sweep(5), |input| input.gat(64)),
+            Self::Gat10m => setup.on(sweep(10), |input| input.gat(64)),
+        })
     }
 }
 
@@ -127,18 +194,16 @@ impl Setup {
     }
 
     fn on_typed(&self, typed: Typed, step: impl FnOnce(&Input, &Index) -> Step) -> Case {
-        let graph = typed.graph.shrunk(self.shrink);
+        self.on_typed_edges(typed.listed(self.shrink), step)
+    }
+
+    fn on_typed_edges(&self, graph: TypedEdges, step: impl FnOnce(&Input, &Index) -> Step) -> Case {
         let input = Input {
             setup: self,
             nodes: graph.nodes,
-            edges: graph.edges(),
+            edges: graph.edges,
         };
-        let types = Index::new(
-            typed.relations,
-            typed.types(input.edges.len()),
-            &self.device,
-        )
-        .expect("valid ids");
+        let types = Index::new(graph.relations, graph.types, &self.device).expect("valid ids");
         Case {
             step: step(&input, &types),
             checksum: typed_checksum(input.edges, types.as_slice().iter().copied()),
@@ -266,15 +331,16 @@ mod tests {
 
     #[test]
     fn both_variants_compute_the_same_function() {
-        for &workload in Workload::value_variants() {
+        let all = Workload::value_variants().iter();
+        for &workload in all.filter(|workload| workload.dataset().is_none()) {
             let [fused, stock] = [Variant::BurnGnn, Variant::BurnStock].map(|variant| {
-                (workload
-                    .build(&Setup {
-                        variant,
-                        device: Device::flex().autodiff(),
-                        shrink: 100,
-                    })
-                    .step)()
+                let setup = Setup {
+                    variant,
+                    device: Device::flex().autodiff(),
+                    shrink: 100,
+                    data: None,
+                };
+                (workload.build(&setup).unwrap().step)()
             });
             for (fused, stock) in fused.into_iter().zip(stock) {
                 let scale = stock.clone().abs().max().into_scalar::<f32>();

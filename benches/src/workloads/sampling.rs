@@ -9,8 +9,8 @@ use burn_gnn::{
 
 use super::{Input, Step, Variant};
 
-const SEEDS: u32 = 1024;
-const FANOUTS: [usize; 3] = [15, 10, 5];
+pub const SEEDS: u32 = 1024;
+pub const FANOUTS: [usize; 3] = [15, 10, 5];
 
 impl Input<'_> {
     /// Burn has no sampler, so its variant takes ours and gathers with `select`.
