@@ -1,74 +1,28 @@
-"""Runs burn-gnn and its peers in turn on each workload, and prints the ratios as a Markdown table."""
+"""Builds burn-gnn's benchmark, runs it and its peers in turn on each workload, and prints a report in Markdown."""
 
 import argparse
-import json
-import math
-import statistics
-import subprocess
+import importlib.util
+import shutil
+import signal
 import sys
-from dataclasses import dataclass
+import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-SUMS = ["spmm", "dense_spmm", "spmm_max", "sddmm", "gcn", "sage", "gcn3", "cora_size", "sgc_batches"]
-ATTENTION = ["gat", "gatv2", "transformer", "dense_gat", "dense_gatv2"]
-OTHERS = ["cgconv", "rgcn", "rgcn_many", "temporal", "rgat", "rgat_large", "trilinear"]
-WORKLOADS = SUMS + ATTENTION + OTHERS
-IN_DGL = {*SUMS[:6], "gat", "gatv2", "dense_gat", "dense_gatv2", "rgcn", "sample"}
-PEERS = ("best", "dgl")
+from comparison import report, running, workloads
+from comparison.results import OURS, Outcome, Results
 
 
-@dataclass
-class Figures:
-    ms: float
-    mib: float
-    checksum: str
-
-    def best_of(self, other: "Figures") -> "Figures":
-        return Figures(min(self.ms, other.ms), min(self.mib, other.mib), self.checksum)
-
-
-def commands(args: argparse.Namespace, workload: str) -> dict[str, list[str]]:
-    shared = [workload, "--threads", str(args.threads)]
-    ours = [args.binary, *shared, "--device", args.device, "--json", "--variant"]
-    pyg = [args.pyg_python, str(HERE / "peer/pyg_bench.py"), *shared, "--device", args.device, "--json", "--variant"]
-    found = {"burn-gnn": [*ours, "burn-gnn"], "best": [*pyg, "best"]}
-    if args.dgl_python and workload in IN_DGL:
-        found["dgl"] = [args.dgl_python, str(HERE / "peer/dgl_bench.py"), *shared]
-    if args.other_binary:
-        found["other"] = [args.other_binary, *ours[1:], "burn-gnn"]
-    if args.stock:
-        found |= {"burn-stock": [*ours, "burn-stock"], "default": [*pyg, "default"]}
-    return found
-
-
-def run(command: list[str], timeout: float | None) -> Figures | None:
-    try:
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=timeout, check=False)
-    except subprocess.TimeoutExpired:
-        print(f"timed out: {' '.join(command)}", file=sys.stderr)
-        return None
-    row = json.loads(done.stdout.splitlines()[-1]) if done.stdout else {}
-    return Figures(row["min_ms"], row["peak_mib"], row["checksum"]) if row.get("status") == "ok" else None
-
-
-def measure(args: argparse.Namespace, workload: str) -> dict[str, Figures]:
-    """Alternates the variants, so that a slow spell of the machine does not fall on one of them."""
-    results: dict[str, Figures] = {}
-    for _ in range(args.rounds):
-        for variant, command in commands(args, workload).items():
-            if figures := run(command, args.timeout):
-                results[variant] = figures.best_of(results.get(variant, figures))
-    if len({figures.checksum for figures in results.values()}) > 1:
-        sys.exit(f"{workload}: the variants ran on different graphs")
-    return results
-
-
-def main() -> int:
+def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="`sample` needs DGL or pyg-lib")
-    parser.add_argument("--binary", default=str(HERE.parent / "target/release/burn-gnn-benches"))
-    parser.add_argument("--other-binary", help="a second build of ours to time in the same run")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=" ".join(workloads.ALL))
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write results.md, results.json and speed.svg here")
+    parser.add_argument("--redraw", type=Path, metavar="FILE", help="report on a results.json, and run nothing")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="a folder that holds web-NotreDame and FB15k-237")
+    parser.add_argument("--binary", help="a build of ours; without it cargo makes one")
+    system = parser.add_mutually_exclusive_group()
+    system.add_argument("--system-allocator", action="store_true", help="also build and time ours on that allocator")
+    system.add_argument("--system-binary", help="the same, from a build with the feature system-allocator")
+    parser.add_argument("--other-binary", help="any second build of ours to time in the same run")
     parser.add_argument("--pyg-python", default=sys.executable, help="a Python with PyTorch Geometric")
     parser.add_argument("--dgl-python", help="a Python with DGL; without it the peer is `best` alone")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -78,23 +32,87 @@ def main() -> int:
     parser.add_argument("--stock", action="store_true", help="also run stock PyG and stock Burn")
     args = parser.parse_args()
 
-    variants = list(commands(args, "spmm"))
-    print("| Workload |", *(f"{variant} ms | MiB |" for variant in variants), "Speed | Peak |")
-    print("|---|" + "--:|" * (2 * len(variants) + 2))
-    speeds = []
-    for workload in args.workloads or WORKLOADS + ["sample"] * bool(args.dgl_python):
-        results = measure(args, workload)
-        cells = [f"{results[v].ms:.1f} | {results[v].mib:.1f} |" if v in results else "- | - |" for v in variants]
-        ours, peers = results.get("burn-gnn"), [results[variant] for variant in PEERS if variant in results]
-        speed = min(peer.ms for peer in peers) / ours.ms if ours and peers else math.nan
-        peak = ours.mib / max(min(peer.mib for peer in peers), 0.1) if ours and peers else math.nan
-        speeds.append(speed)
-        print(f"| `{workload}` |", *cells, f"{speed:.2f} | {peak:.2f} |", flush=True)
-    if any(map(math.isnan, speeds)):
-        sys.exit("a workload has no result for burn-gnn or for the peer")
-    print(f"\nSpeed against the peer: geometric mean {statistics.geometric_mean(speeds):.2f}, least {min(speeds):.2f}")
-    return 0
+    if unknown := [name for name in args.workloads if name not in workloads.ALL]:
+        parser.error(f"unknown workload {unknown[0]}; choose from {', '.join(workloads.ALL)}")
+    if min(args.threads, args.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    if args.data and not args.data.is_dir():
+        parser.error(f"{args.data} is not a folder")
+    if args.redraw and not args.redraw.is_file():
+        parser.error(f"{args.redraw} is not a file")
+    if args.out and not importlib.util.find_spec("matplotlib"):
+        parser.error("the chart of --out needs matplotlib")
+    builds = not args.redraw and (not args.binary or args.system_allocator)
+    programs = [args.binary, args.system_binary, args.other_binary, args.pyg_python, args.dgl_python]
+    programs += ["cargo"] if builds else []
+    if absent := [program for program in programs if program and not shutil.which(program)]:
+        parser.error(f"cannot run {absent[0]}")
+    # A GPU is usually lent for minutes, and sampling runs on the host.
+    on_gpu = [name for name in workloads.HEADLINE if name != "sample"]
+    args.workloads = args.workloads or (workloads.ALL if args.device == "cpu" else on_gpu)
+    return args
+
+
+def interrupt(*_: object) -> None:
+    # `timeout` signals both the process and its group.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def measure_all(args: argparse.Namespace, builds: Path) -> Results:
+    """Keeps what has finished if it is interrupted."""
+    features = [] if args.device == "cpu" else ["cuda-cpp", "fusion", "autotune"]
+    if args.system_allocator:
+        args.system_binary = running.build([*features, "system-allocator"], builds / "system-allocator")
+    args.binary = args.binary or running.build(features, builds / "burn-gnn-benches")
+
+    results = Results(running.hardware(args.device, args.threads))
+    results.outcomes = {name: Outcome(statuses={OURS: "not reached"}) for name in args.workloads}
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        if args.device == "cpu":
+            results.limits = running.measure_limits(args)
+        for name in results.outcomes:
+            outcome = results.outcomes[name] = running.measure(args, name)
+            times = {variant: f"{report.milliseconds(figures.ms)} ms" for variant, figures in outcome.variants.items()}
+            cells = (f"{variant} {text}" for variant, text in (outcome.statuses | times).items())
+            print(f"{name}: {', '.join(cells)}", file=sys.stderr)
+            if args.out:
+                results.save(args.out / "results.json")
+        # Again, since limits from a slow spell would flatter every share.
+        if results.limits:
+            results.limits = results.limits.best_of(running.measure_limits(args))
+    except KeyboardInterrupt:
+        print("interrupted; the report has what was finished", file=sys.stderr)
+    return results
+
+
+def is_incomplete(name: str, outcome: Outcome) -> bool:
+    lacks_peer = name in workloads.NEEDS_PEER and not outcome.peer
+    return not outcome.is_skipped and (OURS not in outcome.variants or lacks_peer)
+
+
+def write(results: Results, folder: Path) -> None:
+    # Here, so that a run without --out needs no matplotlib.
+    from comparison import chart
+
+    results.save(folder / "results.json")
+    picture = "\n![Speed against the peer](speed.svg)\n" if chart.draw(results, folder / "speed.svg") else ""
+    (folder / "results.md").write_text(report.markdown(results) + picture)
+
+
+def main() -> None:
+    args = parse_args()
+    if args.out:
+        args.out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as builds:
+        results = Results.load(args.redraw) if args.redraw else measure_all(args, Path(builds))
+    print(report.markdown(results), end="", flush=True)
+    if args.out:
+        write(results, args.out)
+    if incomplete := [name for name, outcome in results.outcomes.items() if is_incomplete(name, outcome)]:
+        sys.exit(f"no result for burn-gnn or for the peer: {', '.join(incomplete)}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

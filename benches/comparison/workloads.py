@@ -1,0 +1,19 @@
+"""The workloads by the table that they go in, and by who can run them."""
+
+SUMS = ["spmm", "dense_spmm", "spmm_max", "sddmm", "gcn", "sage", "gcn3", "cora_size", "sgc_batches"]
+ATTENTION = ["gat", "gatv2", "transformer", "dense_gat", "dense_gatv2"]
+OTHERS = ["cgconv", "rgcn", "rgcn_many", "temporal", "rgat", "rgat_large", "trilinear", "sample"]
+HEADLINE = SUMS + ATTENTION + OTHERS
+
+WIDTHS = [f"spmm_{width}" for width in (1, 7, 40, 100, 512)]
+FURTHER = ["gcn_notredame", "rgcn_fb15k", *WIDTHS, "star", "gin_molecule", "sage_epoch"]
+# Each with its millions of edges.
+SWEEP = {f"gat_{millions}m": millions for millions in (1, 2, 5, 10)}
+ALL = [*HEADLINE, *FURTHER, *SWEEP]
+
+IN_DGL = {*SUMS[:6], "gat", "gatv2", "dense_gat", "dense_gatv2", "rgcn", "sample"}
+OURS_ALONE = {"sage_epoch", *SWEEP}
+# `sample` has a peer only where DGL or pyg-lib is installed.
+NEEDS_PEER = set(ALL) - OURS_ALONE - {"sample"}
+# A layer or a model on at least half a million edges and 32 features. These also run on one thread.
+LARGE = {*SUMS[:7], *ATTENTION, *WIDTHS[2:], "rgcn", "rgcn_many", "rgat_large", "gcn_notredame", "star"}
