@@ -157,6 +157,11 @@ fn writing_gives_pytorchs_own_file_back() {
         );
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+
+    let plain = folder.path().join("plain");
+    fs::write(&plain, "").unwrap();
+    let [written, usual] = [path, plain].map(|path| fs::metadata(path).unwrap().permissions());
+    assert_eq!(written, usual);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! State dicts on disk.
 
-use std::{collections::HashMap, error::Error, fs::File, path::Path};
+use std::{collections::HashMap, error::Error, fs::File, io::Write, path::Path};
 
 use burn::tensor::{DType, TensorData};
 use burn_store::{ModuleStore, PytorchStore, SafetensorsStore, bridge, burn_pack::AtomicFile};
@@ -58,12 +58,12 @@ pub(super) fn write(tensors: &Tensors, path: &Path) -> Result<(), Box<dyn Error>
             TensorView::new(dtype, data.shape().to_vec(), data.as_bytes())?,
         ));
     }
-    let (scratch, _) = AtomicFile::create(path)?;
-    safetensors::serialize_to_file(
-        views,
-        Some(HashMap::from([("format".into(), "pt".into())])),
-        scratch.path(),
-    )?;
+    // Not `serialize_to_file`, whose file only its owner can read.
+    let bytes =
+        safetensors::serialize(views, Some(HashMap::from([("format".into(), "pt".into())])))?;
+    let (scratch, mut file) = AtomicFile::create(path)?;
+    file.write_all(&bytes)?;
+    drop(file);
     Ok(scratch.commit()?)
 }
 
