@@ -113,10 +113,6 @@ impl<I> Kernel<(DType, Role), I> {
 impl<F, I> Kernel<F, I> {
     /// The output that holds a softmax's statistics, which are never narrowed.
     pub(crate) fn statistics(&self) -> Option<usize> {
-        match self {
-            Self::Attend(_) => Some(1),
-            Self::AttendBackward(kernel) => kernel.output.as_ref().map(|_| 1),
-            _ => None,
-        }
+        matches!(self, Self::Attend(_)).then_some(1)
     }
 }

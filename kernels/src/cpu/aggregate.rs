@@ -137,7 +137,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = &self.walk;
         if shared::suits(walk, self.x) && self.column_scales.is_none() {
-            return shared::sum(walk, edges, self.x, state);
+            return shared::sum(simd, walk, edges, self.x, state);
+        }
+        if self.loops.is_some() {
+            self.x.prefetch_after(row);
         }
         for (head, out) in state.chunks_exact_mut(walk.channels).enumerate() {
             let (span, x) = ((walk, row, edges.clone()), walk.head(self.x, head));
@@ -160,7 +163,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                         span,
                         x,
                         #[inline(always)]
-                        |edge| scales[edge.column],
+                        |edge| {
+                            prefetch(scales, edge.upcoming, 1);
+                            scales[edge.column]
+                        },
                         out,
                     );
                 }

@@ -1,28 +1,54 @@
 //! A few edges of one row, for kernels that go over them several times while they are in cache.
 
-use std::ops::Range;
+use std::{mem::MaybeUninit, ops::Range};
 
 use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
-use super::{lanes::Lanes, matrix::Matrix, real::Real, stored::Stored, tile::for_tiles};
+use super::{
+    lanes::Lanes,
+    messages::STREAM_EDGES,
+    real::Real,
+    stored::Stored,
+    table::Rows,
+    tile::{Tile, for_tiles, prefetch},
+};
 
-/// A multiple of every register's lanes. Rows are prefetched as many edges ahead.
-pub(super) const BATCH: usize = 32;
-const SELF_LOOP: u32 = u32::MAX;
+/// The most edges of a batch. Rows are prefetched as many edges ahead.
+const BATCH: usize = 32;
 
-/// One number for each edge of a batch.
-pub(super) type Column<T> = [T; BATCH];
+/// Space for one value for each edge of a batch. It is not cleared, because most rows are short.
+pub(super) struct Column<X>([MaybeUninit<X>; BATCH]);
 
-pub(super) struct Batch {
-    pub row: usize,
-    pub len: usize,
-    columns: Column<u32>,
-    upcoming: Column<u32>,
-    positions: Column<u32>,
+impl<X: Copy> Column<X> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([const { MaybeUninit::uninit() }; BATCH])
+    }
+
+    #[inline(always)]
+    pub fn refill(&mut self, len: usize, mut value: impl FnMut(usize) -> X) -> &mut [X] {
+        let used = &mut self.0[..len];
+        for (at, place) in used.iter_mut().enumerate() {
+            place.write(value(at));
+        }
+        // SAFETY: the loop wrote each of them.
+        unsafe { used.assume_init_mut() }
+    }
 }
 
-impl Batch {
+pub(super) struct Batch<'b> {
+    pub row: usize,
+    pub columns: &'b [u32],
+    /// The columns of as many later edges, to prefetch.
+    pub upcoming: &'b [u32],
+    /// The graph's edges that this stands for.
+    pub edges: Range<usize>,
+    /// The column whose edges are left out, or none that exists.
+    skipped: u32,
+}
+
+impl Batch<'_> {
     /// With `loops`, the graph's self-loops are left out, and each row below that number gets one
     /// after its last edge.
     #[inline(always)]
@@ -31,118 +57,126 @@ impl Batch {
         row: usize,
         edges: Range<usize>,
         loops: Option<usize>,
-        mut visit: impl FnMut(&Self),
+        mut visit: impl FnMut(&Batch),
     ) {
         let skipped = loops.map_or(u32::MAX, |_| row as u32);
         let has_loop = loops.is_some_and(|loops| row < loops) && edges.end == csr.row(row).end;
-        let mut batch = Self {
-            row,
-            len: 0,
-            columns: [0; BATCH],
-            upcoming: [0; BATCH],
-            positions: [0; BATCH],
-        };
+        let mut kept = [0; BATCH];
         for start in (edges.start..edges.end + usize::from(has_loop)).step_by(BATCH) {
             let end = edges.end.min(start + BATCH);
-            batch.len = 0;
-            for (position, &column) in (start..end).zip(&csr.columns[start..end]) {
-                let upcoming = csr
-                    .columns
-                    .get(position + BATCH)
-                    .map_or(column, |&ahead| ahead);
-                batch.set_next(column, upcoming, position as u32);
-                batch.len += usize::from(column != skipped);
+            let mut columns = &csr.columns[start..end];
+            if loops.is_some() {
+                let mut len = 0;
+                for &column in columns {
+                    kept[len % BATCH] = column;
+                    len += usize::from(column != skipped);
+                }
+                if has_loop && end - start < BATCH {
+                    kept[len % BATCH] = skipped;
+                    len += 1;
+                }
+                columns = &kept[..len];
             }
-            if has_loop && end - start < BATCH {
-                batch.set_next(row as u32, row as u32 + 2, SELF_LOOP);
-                batch.len += 1;
-            }
-            visit(&batch);
+            prefetch(csr.columns, start + STREAM_EDGES, BATCH / 2);
+            let ahead = start + BATCH..start + BATCH + columns.len();
+            visit(&Batch {
+                row,
+                columns,
+                upcoming: csr.columns.get(ahead).unwrap_or(columns),
+                edges: start..end,
+                skipped,
+            });
         }
     }
 
     #[inline(always)]
-    fn set_next(&mut self, column: u32, upcoming: u32, position: u32) {
-        let at = self.len % BATCH;
-        (self.columns[at], self.upcoming[at], self.positions[at]) = (column, upcoming, position);
+    pub fn len(&self) -> usize {
+        self.columns.len()
     }
 
-    /// The column of each edge, and of a later one to prefetch.
+    /// The position in the CSR of each edge but an added self-loop, which comes last.
     #[inline(always)]
-    pub fn edges(&self) -> impl Iterator<Item = (usize, usize)> {
-        let pairs = self.columns[..self.len].iter().zip(&self.upcoming);
-        pairs.map(|(&column, &upcoming)| (column as usize, upcoming as usize))
+    pub fn positions(&self, csr: CsrView) -> impl Iterator<Item = usize> {
+        (self.edges.clone()).filter(move |&position| csr.columns[position] != self.skipped)
     }
+}
 
-    /// The position of each edge in the CSR, which an added self-loop lacks.
-    #[inline(always)]
-    pub fn positions(&self) -> impl Iterator<Item = Option<usize>> {
-        self.positions[..self.len]
-            .iter()
-            .map(|&position| (position != SELF_LOOP).then_some(position as usize))
-    }
+/// One head of a batch: where its features lie in a row, and its lane in a register per edge.
+#[derive(Clone, Copy)]
+pub(super) struct Head<'b, S> {
+    pub simd: S,
+    pub batch: &'b Batch<'b>,
+    pub index: usize,
+    pub lane: usize,
+    pub channels: usize,
+}
 
-    /// The whole registers that cover the edges.
-    #[inline(always)]
-    pub fn lanes_of<'c, S: Simd, T: Real>(&self, column: &'c mut Column<T>) -> &'c mut [T] {
-        &mut column[..self.len.next_multiple_of(Lanes::<S, T>::COUNT)]
-    }
+/// What a [`sweep`](Head::sweep) does at one register of one edge.
+pub(super) struct Step<S: Simd, T: Real, const N: usize, const M: usize> {
+    /// The features of the row itself, and those of the edge's column.
+    pub own: [Lanes<S, T>; N],
+    pub other: Lanes<S, T>,
+    /// The edge's factor, in every lane.
+    pub factor: Lanes<S, T>,
+    pub sums: [Lanes<S, T>; M],
+}
 
-    /// For each edge, the sum over the features of the product of the two `factors`, which are
-    /// computed from the row's `own` features and the column's.
+impl<S: Simd> Head<'_, S> {
+    /// Goes over the edges once for each tile of the head's features.
+    ///
+    /// At each register, `step` updates the `sums` and gives two factors. If there are `dots`, the
+    /// products of those are added to the edge's lane there. All slices are whole rows.
     #[inline(always)]
-    pub fn dots<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
-        &self,
-        simd: S,
-        own: [&[E]; N],
-        others: Matrix<E>,
-        out: &mut Column<T>,
-        factors: impl Fn([Lanes<S, T>; N], Lanes<S, T>) -> [Lanes<S, T>; 2],
-    ) {
-        for_tiles!(simd, T, others.width, [4, 2, 1], |tile| {
-            let (own, inside) = (tile.load_each(own), tile.inside::<T>());
-            for (out, (column, upcoming)) in out.iter_mut().zip(self.edges()) {
-                tile.prefetch_lines(others.values, upcoming * others.stride);
-                let loaded = tile.load(others.values, column * others.stride);
-                let last = loaded.len() - 1;
-                let [left, right] = factors(own[last], loaded[last]);
-                let zero = inside.constant(0.0);
-                let mut sum = inside.if_greater(zero, left * right, zero);
-                for k in 0..last {
-                    let [left, right] = factors(own[k], loaded[k]);
-                    sum = left.mul_add(right, sum);
-                }
-                *out = if tile.start == 0 {
-                    sum.sum()
-                } else {
-                    *out + sum.sum()
-                };
-            }
-        });
-    }
-
-    /// Replaces `sums` by `step(own, the column's features, the edge's factor, sums)` for each edge.
-    #[inline(always)]
-    pub fn accumulate<S: Simd, T: Real, E: Stored<Real = T>, const N: usize, const M: usize>(
-        &self,
-        simd: S,
-        own: [&[E]; N],
-        others: Matrix<E>,
-        factors: &Column<T>,
+    pub fn sweep<T: Real, E: Stored<Real = T>, const N: usize, const M: usize>(
+        self,
+        (own, others, prefetch): ([&[E]; N], Rows<E>, bool),
+        factors: Option<&[Lanes<S, T>]>,
         mut sums: [&mut [T]; M],
-        step: impl Fn([Lanes<S, T>; N], Lanes<S, T>, Lanes<S, T>, [Lanes<S, T>; M]) -> [Lanes<S, T>; M],
+        mut dots: Option<&mut [Lanes<S, T>]>,
+        step: impl Fn(&mut Step<S, T, N, M>) -> [Lanes<S, T>; 2],
     ) {
-        for_tiles!(simd, T, others.width, [4, 2, 1], |tile| {
+        let (first, len) = (self.index * self.channels, self.batch.len());
+        let (lane, upcoming) = (
+            self.lane % Lanes::<S, T>::COUNT,
+            &self.batch.upcoming[..len],
+        );
+        let zero = Lanes::splat(self.simd, T::zero());
+        for_tiles!(self.simd, T, self.channels, [4, 2, 1], |tile| {
+            let (others, inside) = (others.tiles(tile, first).first(len), tile.inside::<T>());
+            let tile = Tile {
+                start: first + tile.start,
+                ..tile
+            };
             let own = tile.load_each(own);
             let mut state = tile.load_each::<T, T, M>(std::array::from_fn(|part| &*sums[part]));
-            for (&factor, (column, upcoming)) in factors.iter().zip(self.edges()) {
-                tile.prefetch_lines(others.values, upcoming * others.stride);
-                let (factor, loaded) = (
-                    Lanes::splat(simd, factor),
-                    tile.load(others.values, column * others.stride),
-                );
-                for k in 0..loaded.len() {
-                    state[k] = step(own[k], loaded[k], factor, state[k]);
+            let factors = factors.map(|factors| &factors[..len]);
+            let mut dots = dots.as_mut().map(|dots| &mut dots[..len]);
+            for (edge, &upcoming) in (0..len).zip(upcoming) {
+                if prefetch {
+                    others.prefetch(upcoming);
+                }
+                let (loaded, mut dot) = (others.load(edge), zero);
+                let factor = match factors {
+                    Some(factors) => Lanes::splat(self.simd, factors[edge].as_slice()[lane]),
+                    None => zero,
+                };
+                for k in (0..loaded.len()).rev() {
+                    let mut at = Step {
+                        own: own[k],
+                        other: loaded[k],
+                        factor,
+                        sums: state[k],
+                    };
+                    let [left, right] = step(&mut at);
+                    state[k] = at.sums;
+                    dot = match k + 1 == loaded.len() {
+                        true => inside.if_greater(zero, left * right, zero),
+                        false => left.mul_add(right, dot),
+                    };
+                }
+                if let Some(dots) = &mut dots {
+                    let place = &mut dots[edge].as_mut_slice()[lane];
+                    *place = *place + dot.sum();
                 }
             }
             for (part, sum) in sums.iter_mut().enumerate() {
@@ -155,23 +189,42 @@ impl Batch {
         });
     }
 
-    /// Adds each column's features, times its edge's weight.
+    /// Adds each column's features, times its edge's factor.
     #[inline(always)]
-    pub fn add_weighted<S: Simd, T: Real, E: Stored<Real = T>>(
-        &self,
-        simd: S,
-        others: Matrix<E>,
-        weights: &Column<T>,
+    pub fn add_weighted<T: Real, E: Stored<Real = T>>(
+        self,
+        (others, prefetch): (Rows<E>, bool),
+        factors: &[Lanes<S, T>],
         sum: &mut [T],
     ) {
-        self.accumulate(
-            simd,
-            [],
-            others,
-            weights,
+        self.sweep(
+            ([], others, prefetch),
+            Some(factors),
             [sum],
+            None,
             #[inline(always)]
-            |[], other, weight, [sum]| [other.mul_add(weight, sum)],
+            |at| {
+                at.sums[0] = at.other.mul_add(at.factor, at.sums[0]);
+                [at.other; 2]
+            },
+        );
+    }
+
+    /// Adds to each edge's lane the dot product of the row's features and the column's.
+    #[inline(always)]
+    pub fn add_dots<T: Real, E: Stored<Real = T>>(
+        self,
+        own: &[E],
+        (others, prefetch): (Rows<E>, bool),
+        dots: &mut [Lanes<S, T>],
+    ) {
+        self.sweep(
+            ([own], others, prefetch),
+            None,
+            [],
+            Some(dots),
+            #[inline(always)]
+            |at| [at.own[0], at.other],
         );
     }
 }

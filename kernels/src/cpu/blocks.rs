@@ -12,6 +12,7 @@ use super::{
     matrix::Strided,
     real::Real,
     stored::Stored,
+    tally::Tally,
 };
 use crate::storage::Output;
 
@@ -20,9 +21,38 @@ use crate::storage::Output;
 const BLOCK_ELEMENTS: usize = 1 << 16;
 
 /// Work on a block of whole output rows.
-pub(super) trait BlockKernel<T>: Sync {
+pub(super) trait BlockKernel<T: Real>: Sync {
+    /// Gets `out` as zeros, unless it is rewriting a tensor.
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]);
+
+    /// The same for a kernel that also adds to a [`Tally`].
+    #[inline(always)]
+    fn run_tallying<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T], _tally: &mut [T]) {
+        self.run(simd, rows, out);
+    }
+
+    /// Writes a new block and returns it. A kernel that reads nothing of it can skip the zeros.
+    fn write_new<'o>(
+        &self,
+        level: SimdLevel,
+        rows: Range<usize>,
+        out: &'o mut [MaybeUninit<T>],
+    ) -> &'o mut [T]
+    where
+        Self: Sized,
+    {
+        let out = zeroed(out);
+        call(level, self, rows, out, &mut []);
+        out
+    }
 }
+
+/// The width of an output, and a block of it in half precision or in the working type.
+type Place<'a, E> = (
+    usize,
+    &'a mut [MaybeUninit<E>],
+    &'a mut [MaybeUninit<<E as Stored>::Real>],
+);
 
 /// Consecutive ranges of rows of about equal cost. They never depend on the number of threads.
 pub(super) struct Blocks(Vec<Range<usize>>);
@@ -68,9 +98,14 @@ impl Blocks {
     pub fn build<T: Real>(self, width: usize, kernel: &impl BlockKernel<T>) -> Buffer<T> {
         let (mut reserved, level) = (Reserved::new(self.rows() * width), SimdLevel::current());
         self.split(reserved.space(), width, |rows, out| {
-            call(level, kernel, rows, zeroed(out))
+            let place = (out.as_ptr().cast::<T>(), out.len());
+            let written = kernel.write_new(level, rows, out);
+            assert!(
+                (written.as_ptr(), written.len()) == place,
+                "a kernel wrote elsewhere"
+            );
         });
-        // SAFETY: `split` checks that the blocks cover the buffer, and each one is written.
+        // SAFETY: `split` checks that the blocks cover the buffer, and each came back initialised.
         unsafe { reserved.written() }
     }
 
@@ -81,7 +116,7 @@ impl Blocks {
         kernel: &impl BlockKernel<E::Real>,
     ) -> FlexTensor {
         if output.is_half::<E>() {
-            self.write_split::<E>(&[output], kernel).remove(0)
+            self.write_split::<E>(&[output], kernel, None).remove(0)
         } else {
             self.build(output.shape[1], kernel)
                 .into_tensor(output.shape)
@@ -93,6 +128,7 @@ impl Blocks {
         self,
         outputs: &[Output],
         kernel: &impl BlockKernel<E::Real>,
+        tally: Option<&mut Tally<E::Real>>,
     ) -> Vec<FlexTensor> {
         // Each output uses one of its two buffers.
         let reserve = |output: &Output| {
@@ -124,9 +160,9 @@ impl Blocks {
             outputs.iter().map(|output| output.shape[1]).sum::<usize>(),
             SimdLevel::current(),
         );
-        tasks.into_par_iter().for_each(|(rows, outs)| {
+        let run = |(rows, outs): (Range<usize>, Vec<Place<E>>), tally: &mut [E::Real]| {
             let (mut joined, mut first) = (vec![E::Real::of(0.0); rows.len() * whole], 0);
-            call(level, kernel, rows, &mut joined);
+            call(level, kernel, rows, &mut joined, tally);
             for (width, half, wide) in outs {
                 // A lone output is one run.
                 let [width, stride] = if width == whole {
@@ -145,7 +181,11 @@ impl Blocks {
                 }
                 first += width;
             }
-        });
+        };
+        match tally {
+            Some(tally) => tally.run(tasks, run),
+            None => tasks.into_par_iter().for_each(|task| run(task, &mut [])),
+        }
         let finish = |((half, wide), output): ((Reserved<E>, Reserved<E::Real>), &Output)| {
             // SAFETY: `parts` checks that the blocks cover each buffer, and each of their rows is written.
             unsafe {
@@ -174,17 +214,21 @@ impl Blocks {
             let level = SimdLevel::current();
             self.split(&mut values[start..end], output.shape[1], |rows, out| {
                 if !E::IS_HALF {
-                    return call(level, kernel, rows, bytemuck::cast_slice_mut(out));
+                    return call(level, kernel, rows, bytemuck::cast_slice_mut(out), &mut []);
                 }
                 let mut wide = vec![E::Real::of(0.0); out.len()];
                 E::widen_all(out, &mut wide);
-                call(level, kernel, rows, &mut wide);
+                call(level, kernel, rows, &mut wide, &mut []);
                 E::narrow_all(&wide, out);
             });
             return tensor;
         }
         let source = Strided::<E>::of(&mut tensor);
         self.write::<E>(output, &CopyFirst { source, kernel })
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     fn rows(&self) -> usize {
@@ -206,7 +250,7 @@ impl Blocks {
         }
         parts
             .into_par_iter()
-            .for_each(|(rows, out)| call(level, kernel, rows, out));
+            .for_each(|(rows, out)| call(level, kernel, rows, out, &mut []));
     }
 
     /// Runs a kernel that has no output rows of its own.
@@ -258,22 +302,35 @@ fn zeroed<E: Stored>(out: &mut [MaybeUninit<E>]) -> &mut [E] {
 
 /// Not inlined, so that each kernel is compiled once for each level.
 #[inline(never)]
-fn call<T>(level: SimdLevel, kernel: &impl BlockKernel<T>, rows: Range<usize>, out: &mut [T]) {
-    level.0.dispatch(Call { kernel, rows, out });
+fn call<T: Real>(
+    level: SimdLevel,
+    kernel: &impl BlockKernel<T>,
+    rows: Range<usize>,
+    out: &mut [T],
+    tally: &mut [T],
+) {
+    level.dispatch(Call {
+        kernel,
+        rows,
+        out,
+        tally,
+    });
 }
 
 struct Call<'a, K, T> {
     kernel: &'a K,
     rows: Range<usize>,
     out: &'a mut [T],
+    tally: &'a mut [T],
 }
 
-impl<K: BlockKernel<T>, T> WithSimd for Call<'_, K, T> {
+impl<K: BlockKernel<T>, T: Real> WithSimd for Call<'_, K, T> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        self.kernel.run(simd, self.rows, self.out);
+        self.kernel
+            .run_tallying(simd, self.rows, self.out, self.tally);
     }
 }
 

@@ -3,17 +3,19 @@
 //! Flex's own product faults in its output on one thread and then needs more passes for the bias
 //! and the activation. Here a block of rows is finished while it is in cache.
 
-use std::ops::Range;
+use std::{mem::MaybeUninit, ops::Range};
 
 use burn_flex::FlexTensor;
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::{
     blocks::{BlockKernel, Blocks},
     buffer::Buffer,
     epilogue::Finisher,
     lanes::update_from,
+    level::SimdLevel,
     matrix::{Matrix, Strided},
+    product::{STRIP_ROWS, multiply, multiply_into},
     real::Real,
     stored::Stored,
 };
@@ -23,7 +25,9 @@ use crate::{
 };
 
 /// The rows of one small product: enough to spread the cost of packing the weights.
-pub(super) const BLOCK_ROWS: usize = 384;
+const BLOCK_ROWS: usize = 384;
+/// The fewest multiplications that are worth a task.
+const BLOCK_PRODUCTS: usize = 1 << 19;
 /// The most partial sums of a sum over rows, and about the most elements in them together.
 const MAX_PARTS: usize = 64;
 const PART_ELEMENTS: usize = 1 << 19;
@@ -37,6 +41,13 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         Strided::<E>::of(&mut kernel.x),
         Strided::<E>::of(&mut kernel.weight).widened(spare),
     );
+    let (rows, turned) = (output.shape[0], &mut Vec::new());
+    // Packing a transpose is slow, and each block packs.
+    let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS {
+        weight.copied(turned)
+    } else {
+        weight
+    };
     let finisher = Finisher::of(&mut kernel.epilogue);
     let product = Product {
         x,
@@ -44,11 +55,23 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         finisher,
         accumulate: kernel.addend.is_some(),
     };
-    let blocks = Blocks::of_size(output.shape[0], BLOCK_ROWS);
+    let blocks = product_blocks(rows, weight.dims);
     match kernel.addend {
         Some(addend) => blocks.rewrite::<E>(addend, output, &product),
         None => blocks.write::<E>(output, &product),
     }
+}
+
+/// Smaller ones for few rows, so that threads share them evenly, but each worth waking one for.
+pub(super) fn product_blocks(rows: usize, [inputs, outputs]: [usize; 2]) -> Blocks {
+    let least = (BLOCK_PRODUCTS / (inputs * outputs).max(1)).clamp(BLOCK_ROWS / 4, 4 * BLOCK_ROWS);
+    Blocks::of_size(
+        rows,
+        (rows / 16)
+            .min(BLOCK_ROWS)
+            .max(least)
+            .next_multiple_of(STRIP_ROWS),
+    )
 }
 
 struct Product<'a, E: Stored> {
@@ -61,15 +84,51 @@ struct Product<'a, E: Stored> {
 impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        multiply(
-            self.x.rows(rows.start, rows.len()).widened(&mut Vec::new()),
-            self.weight,
+        let spare = &mut Vec::new();
+        let x = self.x.rows(rows.start, rows.len()).widened(spare);
+        multiply(simd, [x, self.weight], out, self.accumulate);
+        self.finish(simd, rows, out);
+    }
+
+    fn write_new<'o>(
+        &self,
+        level: SimdLevel,
+        rows: Range<usize>,
+        out: &'o mut [MaybeUninit<T>],
+    ) -> &'o mut [T] {
+        level.dispatch(NewBlock {
+            product: self,
+            rows,
             out,
-            self.accumulate,
-        );
+        })
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> Product<'_, E> {
+    #[inline(always)]
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         for (row, values) in rows.zip(out.chunks_exact_mut(self.weight.dims[1])) {
             self.finisher.apply(simd, row, values);
         }
+    }
+}
+
+struct NewBlock<'a, 'o, E: Stored> {
+    product: &'a Product<'a, E>,
+    rows: Range<usize>,
+    out: &'o mut [MaybeUninit<E::Real>],
+}
+
+impl<'o, E: Stored> WithSimd for NewBlock<'_, 'o, E> {
+    type Output = &'o mut [E::Real];
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+        let (Self { product, rows, out }, spare) = (self, &mut Vec::new());
+        let x = product.x.rows(rows.start, rows.len()).widened(spare);
+        let out = multiply_into(simd, [x, product.weight], out);
+        product.finish(simd, rows, out);
+        out
     }
 }
 
@@ -132,67 +191,14 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for PartialSums<'_, E> {
         for first in rows.clone().step_by(BLOCK_ROWS) {
             let count = BLOCK_ROWS.min(rows.end - first);
             multiply(
-                x.rows(first, count).widened(&mut spare_x).transposed(),
-                grad.rows(first, count).widened(&mut spare_grad),
+                simd,
+                [
+                    x.rows(first, count).widened(&mut spare_x).transposed(),
+                    grad.rows(first, count).widened(&mut spare_grad),
+                ],
                 sum,
                 true,
             );
         }
-    }
-}
-
-/// `out = left * right`, or `out += left * right`, where `out` is row-major.
-pub(super) fn multiply<T: Real>(
-    left: Strided<T>,
-    right: Strided<T>,
-    out: &mut [T],
-    accumulate: bool,
-) {
-    multiply_spaced(left, right, (out, right.dims[1]), accumulate);
-}
-
-/// The same for an output whose rows start `stride` apart.
-#[inline(never)]
-pub(super) fn multiply_spaced<T: Real>(
-    left: Strided<T>,
-    right: Strided<T>,
-    (out, stride): (&mut [T], usize),
-    accumulate: bool,
-) {
-    let ([rows, depth], [right_depth, width]) = (left.dims, right.dims);
-    if rows * depth * width == 0 {
-        return;
-    }
-    assert!(
-        depth == right_depth && stride >= width && out.len() >= (rows - 1) * stride + width,
-        "the matrices do not fit"
-    );
-    // Indexing panics unless the last element, and so every one, is inside its slice.
-    let _ = (left.at(rows - 1, depth - 1), right.at(depth - 1, width - 1));
-    let [left_strides, right_strides] =
-        [left, right].map(|matrix| matrix.strides.map(|stride| stride as isize));
-    // SAFETY: the sizes of all three were checked above, and `out` is borrowed exclusively.
-    unsafe {
-        gemm::gemm(
-            rows,
-            width,
-            depth,
-            out.as_mut_ptr(),
-            1,
-            stride as isize,
-            accumulate,
-            left.values.as_ptr(),
-            left_strides[1],
-            left_strides[0],
-            right.values.as_ptr(),
-            right_strides[1],
-            right_strides[0],
-            T::one(),
-            T::one(),
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
     }
 }

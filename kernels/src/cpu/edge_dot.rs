@@ -79,10 +79,11 @@ struct SharedDots<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for SharedDots<'_, E> {
-    fn run<S: Simd>(&self, _: S, positions: Range<usize>, out: &mut [T]) {
+    fn run<S: Simd>(&self, simd: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
             let out = &mut out[(edges.start - positions.start) * self.walk.heads..];
             shared::dots(
+                simd,
                 &self.walk,
                 edges,
                 self.at_rows.row(row),
@@ -116,6 +117,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Dots<'_, E> {
                 false if walk.csr.pieces_of(item).is_empty() => (item, walk.csr.row(item)),
                 false => continue,
             };
+            self.at_rows.prefetch_after(row);
             walk.for_each_edge(
                 row,
                 edges,

@@ -62,26 +62,20 @@ impl Mask {
         }
     }
 
-    /// What one element is multiplied by.
     #[inline(always)]
-    pub fn factor<T: Real>(self, row: usize, column: usize) -> T {
-        let kept = dropout::bits(dropout::row_key(self.seed, row), column as u32) >= self.threshold;
-        if kept {
-            T::of(self.kept_share.recip())
-        } else {
-            T::zero()
-        }
+    fn apply<T: Real>(self, row: usize, values: &mut [T]) {
+        self.apply_from(row, 0, values);
     }
 
     /// A plain loop, which the compiler vectorises for both element widths.
     #[inline(always)]
-    fn apply<T: Real>(self, row: usize, values: &mut [T]) {
+    pub fn apply_from<T: Real>(self, row: usize, first: u32, values: &mut [T]) {
         let (key, scale) = (
             dropout::row_key(self.seed, row),
             T::of(self.kept_share.recip()),
         );
-        for (value, column) in values.iter_mut().zip(0..u32::MAX) {
-            let kept = dropout::bits(key, column) >= self.threshold;
+        for (at, value) in values.iter_mut().enumerate() {
+            let kept = dropout::bits(key, first.wrapping_add(at as u32)) >= self.threshold;
             *value = if kept { *value * scale } else { T::zero() };
         }
     }

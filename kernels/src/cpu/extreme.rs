@@ -67,6 +67,8 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;
+        self.extreme.prefetch_after(row);
+        self.grad.prefetch_after(row);
         let (zero, one) = (Lanes::splat(simd, T::zero()), Lanes::splat(simd, T::one()));
         for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
             let (x, extreme) = (walk.head(self.x, head), walk.head(self.extreme, head));
@@ -115,6 +117,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;
+        self.x.prefetch_after(row);
         for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
             let x = walk.head(self.x, head);
             let (extreme, shares) = (walk.head(self.extreme, head), walk.head(self.shares, head));

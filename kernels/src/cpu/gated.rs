@@ -7,6 +7,7 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
+    gates::{each, sigmoid, softplus},
     lanes::Lanes,
     matrix::{Matrix, words},
     messages::Walk,
@@ -152,20 +153,18 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
             }
             return [left; 2];
         }
-        let mut right = self.sum(tile, self.width + first, ends);
-        for (left, right) in left.iter_mut().zip(&mut right) {
-            let [gate, gate_slope] = left.sigmoid();
-            let [value, value_slope] = match self.gate {
-                Gate::SigmoidSoftplus if slopes => right.softplus(),
-                Gate::SigmoidSoftplus => [right.softplus()[0]; 2],
-                _ => [*right, right.constant(1.0)],
-            };
-            (*left, *right) = (
-                value * if slopes { gate_slope } else { gate },
-                gate * value_slope,
-            );
-        }
-        [left, right]
+        let [gate, gate_slope] = sigmoid(left);
+        let right = self.sum(tile, self.width + first, ends);
+        let [value, value_slope] = match self.gate {
+            Gate::SigmoidSoftplus if slopes => softplus(right),
+            Gate::SigmoidSoftplus => [softplus(right)[0]; 2],
+            _ => [right, tile.splat(T::one())],
+        };
+        [
+            each!(left, |k| value[k]
+                * if slopes { gate_slope[k] } else { gate[k] }),
+            each!(left, |k| gate[k] * value_slope[k]),
+        ]
     }
 
     /// Adds a tile of what an edge yields.

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
-use super::{real::Real, stored::Stored};
+use super::{gates::each, real::Real, stored::Stored};
 
 #[derive(Clone, Copy)]
 pub(super) struct Lanes<S: Simd, T: Real> {
@@ -58,6 +58,16 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         }
     }
 
+    #[inline(always)]
+    pub fn as_slice(&self) -> &[T] {
+        bytemuck::cast_slice(std::slice::from_ref(&self.native))
+    }
+
+    #[inline(always)]
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.native))
+    }
+
     /// `self * factor + addend`.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
@@ -106,38 +116,9 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     /// `exp(-|x|)`, which cannot overflow.
     #[inline(always)]
-    fn decay(self) -> Self {
-        let zero = self.constant(0.0);
-        self.if_greater(zero, zero - self, self).exp()
-    }
-
-    /// The sigmoid and its derivative.
-    #[inline(always)]
-    pub fn sigmoid(self) -> [Self; 2] {
-        let (one, decay) = (self.constant(1.0), self.decay());
-        let large = one / (one + decay);
-        let small = decay * large;
-        [
-            self.if_greater(self.constant(0.0), large, small),
-            small * large,
-        ]
-    }
-
-    /// `ln(1 + exp(x))` and its derivative.
-    #[inline(always)]
-    pub fn softplus(self) -> [Self; 2] {
-        let (zero, one, decay) = (self.constant(0.0), self.constant(1.0), self.decay());
-        // ln(1 + d) = 2 atanh(d / (2 + d)), whose series gains a digit with each term.
-        let ratio = decay / (self.constant(2.0) + decay);
-        let terms = if size_of::<T>() < 8 { 7 } else { 17 };
-        let mut series = self.constant(2.0 / f64::from(2 * terms - 1));
-        for term in (0..terms - 1).rev() {
-            series = series.mul_add(ratio * ratio, self.constant(2.0 / f64::from(2 * term + 1)));
-        }
-        [
-            series.mul_add(ratio, self.if_greater(zero, self, zero)),
-            self.if_greater(zero, one, decay) / (one + decay),
-        ]
+    pub fn decay<const K: usize>(x: [Self; K]) -> [Self; K] {
+        let natives = T::decay_lanes(x[0].simd, each!([x[0].native; K], |k| x[k].native));
+        each!(x, |k| x[k].with(natives[k]))
     }
 
     #[inline(always)]

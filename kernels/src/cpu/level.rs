@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use pulp::Arch;
+use pulp::{Arch, WithSimd};
 
 /// An instruction set that this processor has.
 #[derive(Debug, Clone, Copy)]
-pub struct SimdLevel(pub(super) Arch);
+pub struct SimdLevel(Arch);
 
 thread_local! {
     static FORCED: Cell<Option<SimdLevel>> = const { Cell::new(None) };
@@ -26,6 +26,11 @@ impl SimdLevel {
         }
         levels.push(widest);
         levels.into_iter().map(Self).collect()
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatch<W: WithSimd>(self, work: W) -> W::Output {
+        self.0.dispatch(work)
     }
 
     /// To be read on the thread that starts a kernel, and passed to the workers.

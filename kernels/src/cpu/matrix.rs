@@ -3,7 +3,7 @@
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
-use super::{real::Real, stored::Stored};
+use super::{buffer::LINE_BYTES, real::Real, stored::Stored, tile::prefetch};
 use crate::spec::Adjacency;
 
 pub(super) fn dims(tensor: &FlexTensor) -> [usize; 2] {
@@ -37,6 +37,16 @@ impl<'a, T: Stored> Matrix<'a, T> {
         }
     }
 
+    /// Row after row.
+    pub fn packed(values: &'a [T], [rows, width]: [usize; 2]) -> Self {
+        Self {
+            values,
+            stride: width,
+            rows,
+            width,
+        }
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize) -> &'a [T] {
         &self.values[row * self.stride..][..self.width]
@@ -46,6 +56,15 @@ impl<'a, T: Stored> Matrix<'a, T> {
     #[inline(always)]
     pub fn onwards(&self, row: usize) -> &'a [T] {
         &self.values[row * self.stride..]
+    }
+
+    /// For rows that are read in order, which the processor misses among so many gathers.
+    #[inline(always)]
+    pub fn prefetch_after(&self, row: usize) {
+        const ROWS_AHEAD: usize = 3;
+        let ahead =
+            ROWS_AHEAD.max(4 * LINE_BYTES / size_of::<T>() / self.width.next_power_of_two());
+        prefetch(self.values, (row + ahead) * self.stride, self.width);
     }
 
     /// The columns of one head, where each has `channels`.
@@ -137,9 +156,14 @@ impl<'a, T: Stored> Strided<'a, T> {
         if strides[0] == 1 && strides[1] != 1 {
             return self.transposed().widened(spare).transposed();
         }
-        spare.resize(dims[0] * dims[1], T::Real::of(0.0));
+        self.copied(spare)
+    }
+
+    /// A copy in `spare`, row after row.
+    pub fn copied<'s>(self, spare: &'s mut Vec<T::Real>) -> Strided<'s, T::Real> {
+        spare.resize(self.dims[0] * self.dims[1], T::Real::of(0.0));
         self.widen_into(spare);
-        Strided::packed(spare, dims)
+        Strided::packed(spare, self.dims)
     }
 
     pub fn transposed(self) -> Self {
@@ -149,6 +173,11 @@ impl<'a, T: Stored> Strided<'a, T> {
             dims: flip(self.dims),
             ..self
         }
+    }
+
+    #[inline(always)]
+    pub fn columns(self, first: usize, count: usize) -> Self {
+        self.transposed().rows(first, count).transposed()
     }
 
     /// `count` rows from `first`, of which there is at least one.

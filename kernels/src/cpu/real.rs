@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use num_traits::Float;
 use pulp::Simd;
 
-use super::stored::Stored;
+use super::{gates::each, stored::Stored};
 
 pub(super) trait Real: Float + Stored<Real = Self> + Debug {
     type Native<S: Simd>: Pod;
@@ -28,10 +28,15 @@ pub(super) trait Real: Float + Stored<Real = Self> + Debug {
     fn sum_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> Self;
     /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
     fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
+    /// `exp(-|a|)` of each.
+    fn decay_lanes<S: Simd, const K: usize>(
+        simd: S,
+        a: [Self::Native<S>; K],
+    ) -> [Self::Native<S>; K];
 }
 
 macro_rules! impl_real {
-    ($real:ty, $native:ident, $exp:ident, $splat:ident, $store:ident,
+    ($real:ty, $native:ident, $exp:ident, $decay:ident, $splat:ident, $store:ident,
      [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
      $mul_add:ident, $select:ident, $sum:ident) => {
         impl Real for $real {
@@ -72,28 +77,51 @@ macro_rules! impl_real {
             fn exp_lanes<S: Simd>(simd: S, a: S::$native) -> [S::$native; 2] {
                 $exp(simd, a)
             }
+            #[inline(always)]
+            fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [S::$native; K]) -> [S::$native; K] {
+                $decay(simd, a)
+            }
         }
     };
 }
 
 impl_real!(
-    f32, f32s, exp_f32s, splat_f32s, partial_store_f32s,
+    f32, f32s, exp_f32s, decay_f32s, splat_f32s, partial_store_f32s,
     [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
     [if_equal => equal_f32s, if_greater => greater_than_f32s],
     mul_add_e_f32s, select_f32s, reduce_sum_f32s
 );
 impl_real!(
-    f64, f64s, exp_f64s, splat_f64s, partial_store_f64s,
+    f64, f64s, exp_f64s, decay_f64s, splat_f64s, partial_store_f64s,
     [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
     [if_equal => equal_f64s, if_greater => greater_than_f64s],
     mul_add_e_f64s, select_f64s, reduce_sum_f64s
 );
 
-/// `exp(x) = 2^n * (1 + p(r))` with `r = x - n ln 2`. Zero below -87, and constant above 88.
+/// Zero below -87.7, and constant above 88.
 #[inline(always)]
 fn exp_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
-    // Adding this rounds to an integer, which is then in the low bits.
-    const ROUND: f32 = 12_582_912.0;
+    let high = simd.splat_f32s(88.0);
+    let x = simd.select_f32s(simd.greater_than_f32s(x, high), high, x);
+    let [[power], [p]] = exp_parts(simd, [x]);
+    [
+        simd.mul_add_e_f32s(power, p, power),
+        simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0))),
+    ]
+}
+
+#[inline(always)]
+fn decay_f32s<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [S::f32s; K] {
+    let sign = simd.splat_f32s(-0.0);
+    let [power, p] = exp_parts(simd, each!(x, |k| simd.or_f32s(x[k], sign)));
+    each!(x, |k| simd.mul_add_e_f32s(power[k], p[k], power[k]))
+}
+
+/// `[2^n, p]` such that `exp(x) = 2^n * (1 + p)`, for `x` up to 88.
+#[inline(always)]
+fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]; 2] {
+    // Adding this rounds to an integer, which is then in the low bits with the exponent's bias.
+    const ROUND: f32 = 12_582_912.0 + 127.0;
     // The high part has few enough bits that its product with n is exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     const TAYLOR: [f32; 6] = [
@@ -105,31 +133,52 @@ fn exp_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
         0.5,
     ];
 
-    let (low, high) = (simd.splat_f32s(-87.0), simd.splat_f32s(88.0));
-    let underflows = simd.less_than_f32s(x, low);
-    let x = simd.select_f32s(underflows, low, x);
-    let x = simd.select_f32s(simd.greater_than_f32s(x, high), high, x);
-
-    let round = simd.splat_f32s(ROUND);
-    let rounded = simd.mul_add_e_f32s(x, simd.splat_f32s(std::f32::consts::LOG2_E), round);
-    let n = simd.sub_f32s(rounded, round);
-    let r = simd.mul_add_e_f32s(n, simd.splat_f32s(-LN_2[0]), x);
-    let r = simd.mul_add_e_f32s(n, simd.splat_f32s(-LN_2[1]), r);
-
-    let mut p = simd.splat_f32s(TAYLOR[0]);
-    for &coefficient in &TAYLOR[1..] {
-        p = simd.mul_add_e_f32s(p, r, simd.splat_f32s(coefficient));
+    // Here n is -127, whose power has the bits of zero.
+    let (low, round) = (simd.splat_f32s(-88.0), simd.splat_f32s(ROUND));
+    let x = each!(x, |k| simd.select_f32s(
+        simd.less_than_f32s(x[k], low),
+        low,
+        x[k]
+    ));
+    let log2_e = simd.splat_f32s(std::f32::consts::LOG2_E);
+    let rounded = each!(x, |k| simd.mul_add_e_f32s(x[k], log2_e, round));
+    let n = each!(x, |k| simd.sub_f32s(rounded[k], round));
+    let mut r = x;
+    for part in LN_2 {
+        r = each!(x, |k| simd.mul_add_e_f32s(
+            n[k],
+            simd.splat_f32s(-part),
+            r[k]
+        ));
     }
-    let p = simd.mul_add_e_f32s(p, simd.mul_f32s(r, r), r);
-
-    let exponent =
-        simd.wrapping_dyn_shl_u32s(simd.transmute_u32s_f32s(rounded), simd.splat_u32s(23));
-    let power = simd.transmute_f32s_u32s(simd.add_u32s(exponent, simd.splat_u32s(1f32.to_bits())));
-    let power = simd.select_f32s(underflows, simd.splat_f32s(0.0), power);
+    let mut p = [simd.splat_f32s(TAYLOR[0]); K];
+    for &coefficient in &TAYLOR[1..] {
+        p = each!(x, |k| simd.mul_add_e_f32s(
+            p[k],
+            r[k],
+            simd.splat_f32s(coefficient)
+        ));
+    }
+    let shift = simd.splat_u32s(23);
     [
-        simd.mul_add_e_f32s(power, p, power),
-        simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0))),
+        each!(x, |k| {
+            let bits = simd.transmute_u32s_f32s(rounded[k]);
+            simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, shift))
+        }),
+        each!(x, |k| simd.mul_add_e_f32s(
+            p[k],
+            simd.mul_f32s(r[k], r[k]),
+            r[k]
+        )),
     ]
+}
+
+#[inline(always)]
+fn decay_f64s<S: Simd, const K: usize>(_: S, mut x: [S::f64s; K]) -> [S::f64s; K] {
+    for value in bytemuck::cast_slice_mut::<_, f64>(&mut x) {
+        *value = (-value.abs()).exp();
+    }
+    x
 }
 
 /// People choose f64 for its digits, so these come from the standard library.

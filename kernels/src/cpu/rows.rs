@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use burn::tensor::Element;
 use burn_flex::FlexTensor;
 use burn_gnn_graph::{CsrView, PIECE_EDGES};
 use pulp::Simd;
@@ -10,8 +11,10 @@ use super::{
     blocks::{BlockKernel, Blocks},
     buffer::Buffer,
     lanes::update,
+    matrix::Matrix,
     real::Real,
     stored::Stored,
+    tally::Tally,
 };
 use crate::storage::Output;
 
@@ -19,6 +22,19 @@ use crate::storage::Output;
 pub(super) trait RowKernel<T: Real>: Sync {
     /// Writes over zeros the state after these edges: all of the row's, or a piece of them.
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]);
+
+    /// The same for a kernel that also adds to a [`Tally`].
+    #[inline(always)]
+    fn fold_tallying<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        edges: Range<usize>,
+        state: &mut [T],
+        _tally: &mut [T],
+    ) {
+        self.fold(simd, row, edges, state);
+    }
 
     /// Adds the state of a later piece.
     #[inline(always)]
@@ -62,7 +78,39 @@ pub(super) fn reduce_split<E: Stored>(
 ) -> Vec<FlexTensor> {
     let width = outputs.iter().map(|output| output.shape[1]).sum();
     let pieces = reduce_pieces(csr, width, kernel);
-    row_blocks(csr, width).write_split::<E>(outputs, &whole_rows(csr, width, kernel, &pieces))
+    row_blocks(csr, width).write_split::<E>(outputs, &whole_rows(csr, width, kernel, &pieces), None)
+}
+
+/// [`reduce_split`], and the kernel's tally of `len` values, in no more than about `most_parts` parts.
+pub(super) fn reduce_tallying<E: Stored>(
+    csr: CsrView,
+    outputs: &[Output],
+    (len, most_parts): (usize, usize),
+    kernel: &impl RowKernel<E::Real>,
+) -> (Vec<FlexTensor>, Vec<E::Real>) {
+    /// The features that cross an edge for each value of a part, so that adding those up costs little.
+    const WORK_PER_VALUE: usize = 32;
+    let width = outputs.iter().map(|output| output.shape[1]).sum();
+    let (of_pieces, of_rows) = (piece_blocks(csr, width), row_blocks(csr, width));
+    let affordable = csr.columns.len() * width / (WORK_PER_VALUE * len);
+    let parts = affordable.min(most_parts).clamp(8, 64).next_power_of_two();
+    let mut tally = Tally::new(len, of_pieces.len().max(of_rows.len()).div_ceil(parts));
+    let states = Output {
+        shape: [csr.pieces(), width],
+        dtype: <E::Real as Element>::dtype(),
+    };
+    let stage = Stage {
+        csr,
+        width,
+        kernel,
+        pieces: None,
+    };
+    let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
+    let rows = whole_rows(csr, width, kernel, Matrix::of(&mut pieces[0]).values);
+    (
+        of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)),
+        tally.into_total(),
+    )
 }
 
 pub(super) fn reduce_pieces<T: Real>(
@@ -115,6 +163,11 @@ struct Stage<'a, K, T> {
 impl<K: RowKernel<T>, T: Real> BlockKernel<T> for Stage<'_, K, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T]) {
+        self.run_tallying(simd, items, out, &mut []);
+    }
+
+    #[inline(always)]
+    fn run_tallying<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let Self {
             csr,
             width,
@@ -137,7 +190,7 @@ impl<K: RowKernel<T>, T: Real> BlockKernel<T> for Stage<'_, K, T> {
                         kernel.merge(simd, state, piece);
                     }
                 }
-                _ => kernel.fold(simd, row, edges, state),
+                _ => kernel.fold_tallying(simd, row, edges, state, tally),
             }
             if pieces.is_some() {
                 kernel.finish(simd, row, state);

@@ -6,9 +6,10 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
-    dense::{BLOCK_ROWS, multiply_spaced},
+    blocks::BlockKernel,
+    dense::product_blocks,
     matrix::{Matrix, Strided, csr, words},
+    product::multiply_spaced,
     real::Real,
     rows::{RowKernel, reduce_to},
     stored::Stored,
@@ -29,7 +30,7 @@ pub(super) fn dense<T: Real, E: Stored<Real = T>>(
         shape: kernel.shape,
         transposed: kernel.transposed,
     };
-    Blocks::of_size(output.shape[0], BLOCK_ROWS).write::<E>(output, &product)
+    product_blocks(output.shape[0], [product.x.width, output.shape[1]]).write::<E>(output, &product)
 }
 
 struct Product<'a, E: Stored> {
@@ -41,7 +42,7 @@ struct Product<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
-    fn run<S: Simd>(&self, _: S, rows: Range<usize>, out: &mut [T]) {
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let (
             BlockShape {
                 inputs, outputs, ..
@@ -69,8 +70,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
                     .rows(rows.start + done, run.len())
                     .widened(&mut spare_x);
                 multiply_spaced(
-                    x,
-                    matrix,
+                    simd,
+                    [x, matrix],
                     (&mut out[done * width + block * matrix.dims[1]..], width),
                     false,
                 );
@@ -102,7 +103,7 @@ struct Sums<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
-    fn fold<S: Simd>(&self, _: S, _: usize, members: Range<usize>, state: &mut [T]) {
+    fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let BlockShape {
             inputs, outputs, ..
         } = self.shape;
@@ -112,8 +113,11 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
                 let [x, grad] = [self.x.head(block, inputs), self.grad.head(block, outputs)]
                     .map(|matrix| matrix.strided().rows(run[0] as usize, run.len()));
                 multiply_spaced(
-                    x.widened(&mut spare_x).transposed(),
-                    grad.widened(&mut spare_grad),
+                    simd,
+                    [
+                        x.widened(&mut spare_x).transposed(),
+                        grad.widened(&mut spare_grad),
+                    ],
                     (sum, outputs),
                     true,
                 );

@@ -10,10 +10,11 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    dense::{add_up, multiply},
+    dense::add_up,
     lanes::update,
     matrix::{Matrix, Strided},
     messages::Walk,
+    product::multiply,
     real::Real,
     stored::Stored,
 };
@@ -62,7 +63,8 @@ fn weights<'a, T: Real, E: Stored<Real = T>>(
 }
 
 /// Writes each head's weighted sum over some of a row's edges.
-pub(super) fn sum<T: Real, E: Stored<Real = T>>(
+pub(super) fn sum<S: Simd, T: Real, E: Stored<Real = T>>(
+    simd: S,
     walk: &Walk<E>,
     edges: Range<usize>,
     x: Matrix<E>,
@@ -70,11 +72,17 @@ pub(super) fn sum<T: Real, E: Stored<Real = T>>(
 ) {
     let (rows, spare) = (features(walk, edges.clone(), x), &mut Vec::new());
     let rows = Strided::packed(&rows, [edges.len(), x.width]);
-    multiply(weights(walk, edges, spare).transposed(), rows, out, false);
+    multiply(
+        simd,
+        [weights(walk, edges, spare).transposed(), rows],
+        out,
+        false,
+    );
 }
 
 /// Writes the dot products of some of a row's edges, `[edges, heads]`.
-pub(super) fn dots<T: Real, E: Stored<Real = T>>(
+pub(super) fn dots<S: Simd, T: Real, E: Stored<Real = T>>(
+    simd: S,
     walk: &Walk<E>,
     edges: Range<usize>,
     own: &[E],
@@ -85,8 +93,11 @@ pub(super) fn dots<T: Real, E: Stored<Real = T>>(
     let spare = &mut Vec::new();
     let own = Strided::packed(own, [walk.heads, x.width]).widened(spare);
     multiply(
-        Strided::packed(&rows, [edges.len(), x.width]),
-        own.transposed(),
+        simd,
+        [
+            Strided::packed(&rows, [edges.len(), x.width]),
+            own.transposed(),
+        ],
         out,
         false,
     );
@@ -136,8 +147,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for PartialSums<'_, E> {
             let own =
                 Strided::packed(grad.row(row), [walk.heads, walk.channels]).widened(&mut widened);
             multiply(
-                weights(walk, edges.clone(), &mut spare),
-                own,
+                simd,
+                [weights(walk, edges.clone(), &mut spare), own],
                 messages,
                 false,
             );

@@ -8,12 +8,12 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    lanes::{Lanes, update, update_from},
+    lanes::{update, update_from},
     matrix::{Matrix, csr, words},
     real::Real,
     rows::{RowKernel, reduce},
     stored::Stored,
-    tile::Tile,
+    tile::registers,
 };
 use crate::{spec::Softmax, storage::Output};
 
@@ -47,16 +47,6 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
             statistics: &statistics,
         },
     )
-}
-
-#[inline(always)]
-fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterator<Item = Tile<S, 1>> {
-    let lanes = Lanes::<S, T>::COUNT;
-    (0..width).step_by(lanes).map(move |start| Tile {
-        simd,
-        start,
-        len: lanes.min(width - start),
-    })
 }
 
 /// The state is the greatest score of each column, then the sum of `exp(score - greatest)`.

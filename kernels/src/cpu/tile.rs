@@ -92,6 +92,20 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     }
 }
 
+/// Tiles of one register each, across `width` features.
+#[inline(always)]
+pub(super) fn registers<S: Simd, T: Real>(
+    simd: S,
+    width: usize,
+) -> impl Iterator<Item = Tile<S, 1>> {
+    let lanes = Lanes::<S, T>::COUNT;
+    (0..width).step_by(lanes).map(move |start| Tile {
+        simd,
+        start,
+        len: lanes.min(width - start),
+    })
+}
+
 /// Starts fetching `values[at..at + len]`, which need not exist.
 #[inline(always)]
 pub(super) fn prefetch<T>(values: &[T], at: usize, len: usize) {
@@ -114,6 +128,16 @@ fn prefetch_line(_address: *const i8) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+    }
+}
+
+/// Starts fetching a line into the second-level cache, for a use that is some way off.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }
 

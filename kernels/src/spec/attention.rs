@@ -1,6 +1,6 @@
 //! Scores, their softmax over each target's edges, dropout and the weighted sum, in one pass.
 //!
-//! Nothing is kept per edge. Backward computes the scores again, once for each end of the edges.
+//! Nothing is kept per edge. Backward computes the scores again.
 
 use super::{Adjacency, Dims, Dropout, expect_dims, operands};
 
@@ -96,20 +96,21 @@ impl Attend<Dims, usize> {
 }
 
 operands! {
-    /// One half of the backward pass.
-    ///
-    /// By target, it gives the gradient of the queries, the statistics followed by `grad . output`
-    /// for each head, and with [`Score::Gatv2`] each row's part of the vector's gradient. By source,
-    /// it gives the gradient of the values and then that of the keys, unless those are the values.
+    /// Gives the gradient of the queries and, with [`Score::Gatv2`], that of the vector. If there are
+    /// edges by source, those of the values and of the keys follow, unless the keys are the values.
     AttendBackward {
-        /// By target if `output` is given, and otherwise by source.
+        /// By target.
         both attention: Attention<F, I>,
+        /// The same edges by source.
+        maybe_ints by_source: Option<Adjacency<I>>,
+        /// The [`Attention::order`] of those.
+        maybe_int source_order: Option<I>,
         /// The gradient of the output.
         float grad: F,
-        /// By target those of [`Attend`], and by source those of the half by target.
+        /// Those of [`Attend`].
         float statistics: F,
         /// The output of the forward pass.
-        maybe_float output: Option<F>,
+        float output: F,
     }
 }
 
@@ -124,23 +125,46 @@ impl AttendBackward<Dims, usize> {
             ..
         } = self.attention;
         let (output, is_gatv2) = (self.attention.output(), matches!(score, Score::Gatv2(_)));
-        let summary = [output[0], 3 * heads];
+        self.attention.check(output[0]);
         expect_dims("grad", self.grad, output);
-        if let Some(given) = self.output {
-            self.attention.check(output[0]);
-            expect_dims("output", given, output);
-            expect_dims("statistics", self.statistics, [output[0], 2 * heads]);
-            [queries, summary]
-                .into_iter()
-                .chain(is_gatv2.then_some(output))
-                .collect()
-        } else {
-            self.attention.check(values[0]);
-            expect_dims("statistics", self.statistics, summary);
-            [values]
-                .into_iter()
-                .chain((!is_gatv2).then_some(keys))
-                .collect()
+        expect_dims("output", self.output, output);
+        expect_dims("statistics", self.statistics, [output[0], 2 * heads]);
+        let mut shapes = vec![queries];
+        shapes.extend(is_gatv2.then_some([1, output[1]]));
+        if let Some(adjacency) = self.by_source.clone() {
+            let order = self.source_order;
+            Attention {
+                adjacency,
+                order,
+                ..self.attention.clone()
+            }
+            .check(values[0]);
+            shapes.push(values);
+            shapes.extend((!is_gatv2).then_some(keys));
         }
+        shapes
+    }
+
+    /// The larger of the two buffers in which a GPU gathers what it finds at one end.
+    pub(super) fn scratch(&self) -> Dims {
+        let Attention {
+            heads,
+            keys,
+            values,
+            score,
+            ..
+        } = self.attention;
+        let rows = |adjacency: &Adjacency<usize>| adjacency.shape.rows + adjacency.shape.pieces;
+        let of_vector = if matches!(score, Score::Gatv2(_)) {
+            values[1]
+        } else {
+            0
+        };
+        let at_targets = [
+            rows(&self.attention.adjacency),
+            keys[1] + 3 * heads + of_vector,
+        ];
+        let at_sources = [self.by_source.as_ref().map_or(0, rows), values[1] + keys[1]];
+        std::cmp::max_by_key(at_targets, at_sources, |[rows, width]| rows * width)
     }
 }

@@ -113,7 +113,7 @@ kernels! {
     SegmentGram => grad,
 }
 
-/// The shape of a kernel's output, or those of several with equally many rows.
+/// The shape of a kernel's output, or those of several.
 trait Shapes {
     fn listed(self) -> Vec<Dims>;
 }
@@ -148,12 +148,10 @@ impl Kernel<Dims, usize> {
             Self::SharedBackward(SharedBackward { by_source, .. }) => {
                 with_pieces(&by_source.adjacency) * by_source.heads
             }
-            Self::Attend(Attend { attention })
-            | Self::AttendBackward(AttendBackward { attention, .. }) => {
-                // The gradients of keys that are the values take columns of their own at first.
-                let copies = if shapes.len() == 1 { 2 } else { 1 };
-                return ([with_pieces(&attention.adjacency), copies * width], true);
+            Self::Attend(Attend { attention }) => {
+                return ([with_pieces(&attention.adjacency), width], true);
             }
+            Self::AttendBackward(kernel) => return (kernel.scratch(), true),
             Self::GatedSum(GatedSum { adjacency, .. })
             | Self::SegmentGram(SegmentGram {
                 groups: adjacency, ..

@@ -1,10 +1,11 @@
 //! The similarity of all pairs from two sequences, as one batched product.
 
-use burn::tensor::Tensor;
-use burn_gnn_kernels::spec::{Dense, Epilogue, Gram};
+use burn::tensor::{Device, Tensor};
+use burn_gnn_kernels::spec::{BlockShape, Dense, Epilogue, Gram};
 
-use super::{autodiff::Op, zeros_from};
+use super::{autodiff::Op, segment::Segments, zeros_from};
 use crate::{
+    graph::Index,
     memory::run,
     shape::{as_matrix, reshaped},
 };
@@ -43,16 +44,18 @@ pub(crate) fn trilinear(
         epilogue,
     });
     let mixed = (u.clone() * of_product.clone() + of_h).reshape([batch, m, width]);
-    let output = h.clone().matmul(mixed.clone().swap_dims(1, 2)) + own.reshape([batch, 1, m]);
+    let mixed = Batched::new(mixed, n);
+    let output = mixed.multiply(h.clone(), true) + own.reshape([batch, 1, m]);
     op.finish(as_matrix(output), [batch, n, m], move |grad, grads| {
         let grad = grad.reshape([batch, n, m]);
-        grads.set(h_slot, || as_matrix(grad.clone().matmul(mixed)));
+        grads.set(h_slot, || as_matrix(mixed.multiply(grad.clone(), false)));
         let of_own = grad.clone().sum_dim(1).reshape([batch * m, 1]);
         grads.set(bias_slot, || run(Gram::column_sums(of_own.clone())));
         if !u_slot.is_tracked() && !weight_slot.is_tracked() {
             return;
         }
-        let of_mixed = grad.swap_dims(1, 2).matmul(h).reshape([batch * m, width]);
+        let of_mixed = mixed.gram(grad, h).reshape([batch * m, width]);
+        drop(mixed);
         grads.set(weight_slot, || {
             let parts = [
                 Gram::column_sums(of_mixed.clone()),
@@ -70,4 +73,51 @@ pub(crate) fn trilinear(
             })
         });
     })
+}
+
+/// A matrix for each member of a batch.
+enum Batched {
+    /// Faster on the CPU than Burn's product, and slower on a GPU.
+    Segments(Segments),
+    Plain(Tensor<3>),
+}
+
+impl Batched {
+    fn new(matrices: Tensor<3>, rows: usize) -> Self {
+        let ([batch, inputs, outputs], device) = (matrices.dims(), matrices.device());
+        if device != Device::flex() {
+            return Self::Plain(matrices);
+        }
+        let members = (0..batch).flat_map(|member| std::iter::repeat_n(member, rows));
+        Self::Segments(Segments {
+            matrices: as_matrix(matrices),
+            shape: BlockShape {
+                blocks: 1,
+                inputs,
+                outputs,
+            },
+            index: Index::new(batch, members, &device).expect("each row is in the batch"),
+        })
+    }
+
+    fn multiply(&self, x: Tensor<3>, transposed: bool) -> Tensor<3> {
+        match self {
+            Self::Segments(segments) => {
+                let [batch, rows, width] = x.dims();
+                let product = segments.multiply(x.reshape([batch * rows, width]), transposed);
+                let width = product.dims()[1];
+                product.reshape([batch, rows, width])
+            }
+            Self::Plain(matrices) if transposed => x.matmul(matrices.clone().swap_dims(1, 2)),
+            Self::Plain(matrices) => x.matmul(matrices.clone()),
+        }
+    }
+
+    /// `transpose(x) * y` for each member, as one row.
+    fn gram(&self, x: Tensor<3>, y: Tensor<3>) -> Tensor<2> {
+        match self {
+            Self::Segments(segments) => segments.gram(x.flatten(0, 1), y.flatten(0, 1)),
+            Self::Plain(_) => as_matrix(x.swap_dims(1, 2).matmul(y)),
+        }
+    }
 }

@@ -5,19 +5,22 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::Scorer;
+use super::{Group, Scorer, Side, additive_scores};
 use crate::{
     cpu::{
-        batch::{BATCH, Batch, Column},
+        batch::{Batch, Column},
+        blocks::{BlockKernel, Blocks},
+        dense,
         edge_dot::dot,
-        lanes::{Lanes, update},
-        matrix::Matrix,
+        lanes::Lanes,
+        matrix::{Matrix, csr, words},
         real::Real,
-        rows::{RowKernel, reduce_split},
+        rows::{RowKernel, reduce_split, reduce_tallying},
         stored::Stored,
-        tile::prefetch,
+        table::{Rows, SLACK, Table},
+        tile::registers,
     },
-    spec::{AttendBackward, Score},
+    spec::{AttendBackward, Gram, Score},
     storage::Output,
 };
 
@@ -25,164 +28,296 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
     mut kernel: AttendBackward<FlexTensor, FlexTensor>,
     outputs: &[Output],
 ) -> Vec<FlexTensor> {
-    let backward = Backward {
-        scorer: Scorer::<E>::of(&mut kernel.attention, kernel.output.is_none()),
-        grad: Matrix::of(&mut kernel.grad),
-        statistics: Matrix::of(&mut kernel.statistics),
-        output: kernel.output.as_mut().map(Matrix::of),
+    let scorer = Scorer::<E>::of(&mut kernel.attention);
+    let grad = Table::new(Matrix::<E>::of(&mut kernel.grad));
+    let (targets, heads) = (grad.matrix.rows, scorer.heads);
+    let queries = matches!(scorer.score, Score::Additive(_)).then_some(scorer.queries.matrix);
+    let width = heads * (3 + usize::from(queries.is_some()));
+    let summaries = Blocks::even(targets, grad.matrix.width).build(
+        width,
+        &Summaries {
+            queries,
+            grad: grad.matrix,
+            output: Matrix::of(&mut kernel.output),
+            statistics: Matrix::of(&mut kernel.statistics),
+        },
+    );
+    drop((kernel.output, kernel.statistics));
+    let mut backward = Backward {
+        scorer: &scorer,
+        side: scorer.by_target,
+        is_by_source: false,
+        grad: &grad,
+        summaries: &Table::new(Matrix::packed(&summaries, [targets, width])),
     };
-    reduce_split::<E>(backward.scorer.csr, outputs, &backward)
+    let by_source = kernel.by_source.as_ref().map(|adjacency| Side {
+        csr: csr(adjacency),
+        order: kernel.source_order.as_ref().map(words),
+    });
+    let mut found = match (scorer.score, by_source) {
+        // A query's gradient is one number a head, so the walk by source can tally it on the side.
+        (Score::Additive(_), Some(side)) => {
+            (backward.side, backward.is_by_source) = (side, true);
+            let size = (targets * heads + SLACK, 2 * scorer.channels);
+            let (mut found, tally) = reduce_tallying::<E>(side.csr, &outputs[1..], size, &backward);
+            found.insert(0, dense::add_up::<E>(&tally[..targets * heads], outputs[0]));
+            return found;
+        }
+        (Score::Gatv2(_), _) => {
+            let mut found = reduce_split::<E>(backward.side.csr, &[outputs[0]; 2], &backward);
+            let parts = Gram::column_sums(found.remove(1));
+            found.push(dense::gram::<T, E>(parts, outputs[1]));
+            found
+        }
+        _ => reduce_split::<E>(backward.side.csr, &outputs[..1], &backward),
+    };
+    if let Some(side) = by_source {
+        (backward.side, backward.is_by_source) = (side, true);
+        found.extend(reduce_split::<E>(
+            side.csr,
+            &outputs[found.len()..],
+            &backward,
+        ));
+    }
+    found
 }
 
-/// The state is the kernel's outputs, side by side.
-struct Backward<'a, E: Stored> {
-    scorer: Scorer<'a, E>,
+/// A target's statistics, and then the mean under its weights of their gradients. An additive
+/// score's query follows, so that an edge finds all it needs of its target in one place.
+struct Summaries<'a, E: Stored> {
+    queries: Option<Matrix<'a, E>>,
     grad: Matrix<'a, E>,
+    output: Matrix<'a, E>,
     statistics: Matrix<'a, E::Real>,
-    output: Option<Matrix<'a, E>>,
+}
+
+impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Summaries<'_, E> {
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
+        let heads = self.statistics.width / 2;
+        let channels = self.grad.width / heads;
+        let width = out.len() / rows.len();
+        for (row, out) in rows.zip(out.chunks_exact_mut(width)) {
+            let (statistics, rest) = out.split_at_mut(2 * heads);
+            let (means, query) = rest.split_at_mut(heads);
+            if let Some(queries) = self.queries {
+                E::widen_all(queries.row(row), query);
+            }
+            statistics.copy_from_slice(self.statistics.row(row));
+            let (grad, output) = (self.grad.row(row), self.output.row(row));
+            for (head, mean) in means.iter_mut().enumerate() {
+                let own = head * channels..(head + 1) * channels;
+                *mean = dot(simd, &grad[own.clone()], &output[own]);
+            }
+        }
+    }
+}
+
+/// By target, the state is the gradient of the query, and for GATv2 the row's part of the
+/// vector's. By source, it is that of the value, and then that of the key unless they are one.
+struct Backward<'a, E: Stored> {
+    scorer: &'a Scorer<'a, E>,
+    side: Side<'a>,
+    is_by_source: bool,
+    grad: &'a Table<'a, E>,
+    summaries: &'a Table<'a, E::Real>,
 }
 
 impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
-    /// The weights of a batch after dropout, and the gradients of its scores. For an additive
-    /// score, those are taken on through its leaky ReLU.
+    /// At the rows and at the columns, the table that is scored and the one that is weighted.
     #[inline(always)]
-    fn weights_and_slopes<S: Simd>(
-        &self,
-        simd: S,
-        batch: &Batch,
-        head: usize,
-        [shifts, shares, means]: &[Column<T>; 3],
-    ) -> [Column<T>; 2] {
-        let scorer = &self.scorer;
-        let (own, others) = if self.output.is_some() {
-            (self.grad, scorer.values)
+    fn tables(&self) -> ([&Table<'_, E>; 2], [&Table<'_, E>; 2]) {
+        let scorer = self.scorer;
+        let (sources, targets) = ([&scorer.keys, &scorer.values], [&scorer.queries, self.grad]);
+        if self.is_by_source {
+            (sources, targets)
         } else {
-            (scorer.values, self.grad)
-        };
-        let scores = scorer.scores(simd, batch, head);
-        let (own, mut slopes) = (
-            own.head(head, scorer.channels).onwards(batch.row),
-            [T::zero(); BATCH],
-        );
-        batch.dots(
-            simd,
-            [own],
-            others.head(head, scorer.channels),
-            &mut slopes,
-            #[inline(always)]
-            |[own], other| [own, other],
-        );
-        scorer.drop_out(batch, head, &mut slopes);
-        let [positive, negative] = match scorer.score {
+            (targets, sources)
+        }
+    }
+
+    /// Turns the scores into their weights. Gives the mean gradient at each edge's target, and the
+    /// weights times the derivative of the score's last step.
+    #[inline(always)]
+    fn weigh<'s, S: Simd>(
+        &self,
+        Group { tile, batch }: Group<S>,
+        summaries: Rows<T>,
+        scores: &mut [Lanes<S, T>],
+        space: &'s mut Column<[Lanes<S, T>; 2]>,
+    ) -> &'s [[Lanes<S, T>; 2]] {
+        let (heads, len, [zero]) = (self.scorer.heads, batch.len(), tile.splat(T::zero()));
+        let [positive, negative] = match self.scorer.score {
             Score::Additive(slope) => [1.0, slope],
             Score::Gatv2(_) => [1.0; 2],
             Score::Dot(scale) => [scale; 2],
         };
-        let mut weights = scores;
-        update(
-            simd,
-            batch.lanes_of::<S, T>(&mut weights),
-            [shifts, shares],
-            #[inline(always)]
-            |score, [shift, share]| (score - shift).exp() * share,
+        let (positive, negative) = (zero.constant(positive), zero.constant(negative));
+        let (shifts, shares, means) = (
+            summaries.tiles(tile, 0).first(len),
+            summaries.tiles(tile, heads).first(len),
+            summaries.tiles(tile, 2 * heads).first(len),
         );
-        update(
-            simd,
-            batch.lanes_of::<S, T>(&mut slopes),
-            [&weights, means, &scores],
+        let (scores, upcoming) = (&mut scores[..len], &batch.upcoming[..len]);
+        space.refill(
+            len,
             #[inline(always)]
-            |slope, [weight, mean, score]| {
-                let inner = score.if_greater(
-                    score.constant(0.0),
-                    score.constant(positive),
-                    score.constant(negative),
-                );
-                weight * (slope - mean) * inner
+            |edge| {
+                if self.is_by_source {
+                    shifts.prefetch(upcoming[edge]);
+                    means.prefetch(upcoming[edge]);
+                }
+                let score = scores[edge];
+                let weight = (score - shifts.load(edge)[0]).exp() * shares.load(edge)[0];
+                scores[edge] = weight;
+                [
+                    means.load(edge)[0],
+                    weight * score.if_greater(zero, positive, negative),
+                ]
             },
-        );
-        scorer.drop_out(batch, head, &mut weights);
-        [weights, slopes]
+        )
     }
 
-    /// Adds to the gradient of the row's query or key and, if it is given, to that of the vector.
+    /// Adds to the gradient of the row's query or key and, by target, to that of the vector.
     #[inline(always)]
     fn add_score_gradients<S: Simd>(
         &self,
-        simd: S,
-        batch: &Batch,
-        head: usize,
-        slopes: &Column<T>,
-        sum: &mut [T],
-        of_vector: Option<&mut [T]>,
+        group: Group<S>,
+        (own, others): (&[E], Rows<E>),
+        slopes: &[Lanes<S, T>],
+        state: &mut [T],
     ) {
-        let scorer = &self.scorer;
-        let others = scorer.at_columns.head(head, scorer.key_channels);
-        let slope = match scorer.score {
+        let (scorer, [zero]) = (self.scorer, group.tile.splat(T::zero()));
+        let keys = state.len() - scorer.keys.matrix.width;
+        match scorer.score {
             Score::Additive(_) => {
-                return sum[0] = slopes[..batch.len]
-                    .iter()
-                    .fold(sum[0], |sum, &slope| sum + slope);
+                let mut total = zero;
+                for &slope in slopes {
+                    total = total + slope;
+                }
+                let sums = &mut state[keys + group.tile.start..][..group.tile.len];
+                for (sum, &total) in sums.iter_mut().zip(total.as_slice()) {
+                    *sum = *sum + total;
+                }
             }
-            Score::Dot(_) => return batch.add_weighted(simd, others, slopes, sum),
-            Score::Gatv2(slope) => Lanes::splat(simd, T::of(slope)),
-        };
-        let own = [
-            scorer
-                .at_rows
-                .head(head, scorer.channels)
-                .onwards(batch.row),
-            &scorer.vector[head * scorer.channels..],
-        ];
-        let zero = slope.constant(0.0);
-        match of_vector {
-            Some(of_vector) => batch.accumulate(
-                simd,
-                own,
-                others,
-                slopes,
-                [sum, of_vector],
-                #[inline(always)]
-                |[own, vector], other, factor, [sum, of_vector]| {
-                    let inner = (own + other).if_greater(zero, factor, factor * slope);
-                    [
-                        inner.mul_add(vector, sum),
-                        inner.mul_add(own + other, of_vector),
-                    ]
-                },
-            ),
-            None => batch.accumulate(
-                simd,
-                own,
-                others,
-                slopes,
-                [sum],
-                #[inline(always)]
-                |[own, vector], other, factor, [sum]| {
-                    [(own + other)
-                        .if_greater(zero, factor, factor * slope)
-                        .mul_add(vector, sum)]
-                },
-            ),
+            Score::Dot(_) => {
+                for lane in group.lanes() {
+                    let head = group.head(lane, scorer.key_channels);
+                    head.add_weighted((others, false), slopes, &mut state[keys..]);
+                }
+            }
+            Score::Gatv2(slope) if self.is_by_source => {
+                let slope = zero.constant(slope);
+                for lane in group.lanes() {
+                    group.head(lane, scorer.channels).sweep(
+                        ([own, scorer.vector()], others, false),
+                        Some(slopes),
+                        [&mut *state],
+                        None,
+                        #[inline(always)]
+                        |at| {
+                            let sum = at.own[0] + at.other;
+                            let inner = sum.if_greater(zero, at.factor, at.factor * slope);
+                            at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
+                            [zero; 2]
+                        },
+                    );
+                }
+            }
+            Score::Gatv2(slope) => {
+                let (slope, (of_query, of_vector)) =
+                    (zero.constant(slope), state.split_at_mut(keys));
+                for lane in group.lanes() {
+                    group.head(lane, scorer.channels).sweep(
+                        ([own, scorer.vector()], others, false),
+                        Some(slopes),
+                        [&mut *of_query, &mut *of_vector],
+                        None,
+                        #[inline(always)]
+                        |at| {
+                            let sum = at.own[0] + at.other;
+                            let inner = sum.if_greater(zero, at.factor, at.factor * slope);
+                            at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
+                            at.sums[1] = inner.mul_add(sum, at.sums[1]);
+                            [zero; 2]
+                        },
+                    );
+                }
+            }
         }
     }
 
-    /// Writes a target's statistics, and then the mean under its weights of their gradients.
     #[inline(always)]
-    fn summarise<S: Simd>(&self, simd: S, row: usize, output: Matrix<E>, state: &mut [T]) {
-        let Scorer {
-            heads,
-            channels,
-            at_rows,
-            ..
-        } = self.scorer;
-        let (statistics, means) = state[at_rows.width..][..3 * heads].split_at_mut(2 * heads);
-        statistics.copy_from_slice(self.statistics.row(row));
-        for (head, mean) in means.iter_mut().enumerate() {
-            *mean = dot(
-                simd,
-                self.grad.head(head, channels).row(row),
-                output.head(head, channels).row(row),
+    fn add_batch<S: Simd>(&self, simd: S, batch: &Batch, state: &mut [T], tally: &mut [T]) {
+        let scorer = self.scorer;
+        let ([scored, carried], [scoring, carrying]) = self.tables();
+        let (mut scoring_starts, mut carrying_starts) = (Column::new(), Column::new());
+        let ends = (
+            scored.padded(batch.row),
+            scoring.locate(batch.columns, &mut scoring_starts),
+        );
+        let (carried, carrying) = (
+            carried.padded(batch.row),
+            carrying.locate(batch.columns, &mut carrying_starts),
+        );
+        let mut summary_starts = Column::new();
+        let summaries = match self.is_by_source {
+            true => self.summaries.locate(batch.columns, &mut summary_starts),
+            false => self
+                .summaries
+                .repeat(batch.row, batch.len(), &mut summary_starts),
+        };
+        let (mut weights, mut terms, mut slopes) = (Column::new(), Column::new(), Column::new());
+        for tile in registers::<S, T>(simd, scorer.heads) {
+            let group = Group { tile, batch };
+            let weights = match scorer.score {
+                Score::Additive(slope) if self.is_by_source => {
+                    let queries = summaries.tiles(tile, 3 * scorer.heads);
+                    additive_scores(group, (ends.0, queries), slope, &mut weights)
+                }
+                _ => scorer.scores(group, ends, &mut weights),
+            };
+            let (terms, slopes) = (
+                self.weigh(group, summaries, weights, &mut terms),
+                group.zeros(&mut slopes),
             );
+            if self.is_by_source {
+                scorer.drop_out(self.side, group, weights);
+                for lane in group.lanes() {
+                    group.head(lane, scorer.channels).sweep(
+                        ([carried], carrying, true),
+                        Some(&*weights),
+                        [&mut *state],
+                        Some(&mut *slopes),
+                        #[inline(always)]
+                        |at| {
+                            at.sums[0] = at.other.mul_add(at.factor, at.sums[0]);
+                            [at.own[0], at.other]
+                        },
+                    );
+                }
+            } else {
+                let is_new = !matches!(scorer.score, Score::Gatv2(_));
+                for lane in group.lanes() {
+                    let head = group.head(lane, scorer.channels);
+                    head.add_dots(carried, (carrying, is_new), slopes);
+                }
+            }
+            scorer.drop_out(self.side, group, slopes);
+            for (slope, &[mean, factor]) in slopes.iter_mut().zip(terms) {
+                *slope = (*slope - mean) * factor;
+            }
+            self.add_score_gradients(group, ends, slopes, state);
+            if !tally.is_empty() {
+                let (inside, [zero]) = (tile.inside::<T>(), tile.splat(T::zero()));
+                let ends = batch.columns.iter().zip(batch.upcoming);
+                for (&slope, (&target, &upcoming)) in slopes.iter().zip(ends) {
+                    tile.prefetch_lines(tally, upcoming as usize * scorer.heads);
+                    let at = target as usize * scorer.heads + tile.start;
+                    let sums = &mut tally[at..at + Lanes::<S, T>::COUNT];
+                    (Lanes::load(simd, sums) + inside.if_greater(zero, slope, zero)).store(sums);
+                }
+            }
         }
     }
 }
@@ -190,72 +325,28 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
-        let Scorer {
-            csr,
-            heads,
-            channels,
-            key_channels,
-            loops,
-            ..
-        } = self.scorer;
-        if let Some(output) = self.output {
-            self.summarise(simd, row, output, state);
-        }
-        let mut summary = [[T::zero(); BATCH]; 3];
-        Batch::for_each(
-            csr,
-            row,
-            edges,
-            loops,
-            #[inline(always)]
-            |batch| {
-                for head in 0..heads {
-                    if self.output.is_some() {
-                        for (kind, column) in summary.iter_mut().enumerate() {
-                            column.fill(state[heads * (key_channels + kind) + head]);
-                        }
-                    } else {
-                        let Matrix { values, stride, .. } = self.statistics;
-                        for (edge, (column, upcoming)) in batch.edges().enumerate() {
-                            prefetch(values, upcoming * stride + 3 * head, 1);
-                            let own = &values[column * stride + head..][..2 * heads + 1];
-                            for (kind, column) in summary.iter_mut().enumerate() {
-                                column[edge] = own[kind * heads];
-                            }
-                        }
-                    }
-                    let [weights, slopes] = self.weights_and_slopes(simd, batch, head, &summary);
-                    let (of_values, of_keys) = (
-                        head * channels..(head + 1) * channels,
-                        head * key_channels..(head + 1) * key_channels,
-                    );
-                    let (sum, of_vector) = if self.output.is_some() {
-                        let (queries, vector) = state.split_at_mut(heads * (key_channels + 3));
-                        (&mut queries[of_keys], vector.get_mut(of_values))
-                    } else {
-                        batch.add_weighted(
-                            simd,
-                            self.grad.head(head, channels),
-                            &weights,
-                            &mut state[of_values],
-                        );
-                        // Where the keys are the values, these are the same columns.
-                        let keys = state.len() - heads * key_channels;
-                        (&mut state[keys..][of_keys], None)
-                    };
-                    self.add_score_gradients(simd, batch, head, &slopes, sum, of_vector);
-                }
-            },
-        );
+        self.fold_tallying(simd, row, edges, state, &mut []);
     }
 
-    /// Merging a hub's pieces has added up their copies of the summary.
     #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, row: usize, state: &mut [T]) {
-        if let Some(output) = self.output
-            && !self.scorer.csr.pieces_of(row).is_empty()
-        {
-            self.summarise(simd, row, output, state);
-        }
+    fn fold_tallying<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        edges: Range<usize>,
+        state: &mut [T],
+        tally: &mut [T],
+    ) {
+        let (own, others) = self.tables();
+        self.scorer.prefetch_after(row, own, others);
+        self.summaries.matrix.prefetch_after(row);
+        Batch::for_each(
+            self.side.csr,
+            row,
+            edges,
+            self.scorer.loops,
+            #[inline(always)]
+            |batch| self.add_batch(simd, batch, state, tally),
+        );
     }
 }

@@ -5,16 +5,17 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::Scorer;
+use super::{Group, Scorer};
 use crate::{
     cpu::{
-        batch::Batch,
+        batch::{Batch, Column},
         lanes::{Lanes, update},
         real::Real,
         rows::{RowKernel, reduce_split},
         stored::Stored,
+        tile::registers,
     },
-    spec::Attend,
+    spec::{Attend, Score},
     storage::Output,
 };
 
@@ -22,8 +23,8 @@ pub(in crate::cpu) fn forward<T: Real, E: Stored<Real = T>>(
     mut kernel: Attend<FlexTensor, FlexTensor>,
     outputs: &[Output],
 ) -> Vec<FlexTensor> {
-    let scorer = Scorer::<E>::of(&mut kernel.attention, false);
-    reduce_split::<E>(scorer.csr, outputs, &Forward(scorer))
+    let scorer = Scorer::<E>::of(&mut kernel.attention);
+    reduce_split::<E>(scorer.by_target.csr, outputs, &Forward(scorer))
 }
 
 /// The state is the weighted sum, then for each head the greatest score, then the sum of weights.
@@ -32,7 +33,7 @@ struct Forward<'a, E: Stored>(Scorer<'a, E>);
 impl<T: Real, E: Stored<Real = T>> Forward<'_, E> {
     #[inline(always)]
     fn parts<'s>(&self, state: &'s mut [T]) -> [&'s mut [T]; 3] {
-        let (sums, statistics) = state.split_at_mut(self.0.values.width);
+        let (sums, statistics) = state.split_at_mut(self.0.values.matrix.width);
         let (greatest, totals) = statistics.split_at_mut(self.0.heads);
         [sums, greatest, totals]
     }
@@ -54,12 +55,7 @@ fn scale<S: Simd, T: Real>(simd: S, values: &mut [T], factor: T) {
 #[inline(always)]
 fn raise<S: Simd, T: Real>(simd: S, score: T, sum: &mut [T], greatest: &mut T, total: &mut T) -> T {
     if *total == T::zero() {
-        // While every score is masked, any finite shift will do.
-        *greatest = if score == T::neg_infinity() {
-            T::zero()
-        } else {
-            score
-        };
+        *greatest = score;
     } else if score > *greatest {
         let factor = (*greatest - score).exp();
         scale(simd, sum, factor);
@@ -72,43 +68,56 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let (scorer, [sums, greatest, totals]) = (&self.0, self.parts(state));
-        Batch::for_each(
-            scorer.csr,
-            row,
-            edges,
-            scorer.loops,
-            #[inline(always)]
-            |batch| {
-                for (head, sum) in sums.chunks_exact_mut(scorer.channels).enumerate() {
-                    let mut weights = scorer.scores(simd, batch, head);
-                    let mut best = T::neg_infinity();
-                    for &score in &weights[..batch.len] {
-                        best = if score > best { score } else { best };
+        let side = scorer.by_target;
+        scorer.prefetch_after(row, [&scorer.queries], [&scorer.keys, &scorer.values]);
+        for tile in registers::<S, T>(simd, scorer.heads) {
+            let ([zero], [masked]) = (tile.splat(T::zero()), tile.splat(T::neg_infinity()));
+            let (mut best, mut shift, mut total) = (masked, zero, zero);
+            Batch::for_each(
+                side.csr,
+                row,
+                edges.clone(),
+                scorer.loops,
+                #[inline(always)]
+                |batch| {
+                    let (group, mut space) = (Group { tile, batch }, Column::new());
+                    let (mut key_starts, mut value_starts) = (Column::new(), Column::new());
+                    let keys = scorer.keys.locate(batch.columns, &mut key_starts);
+                    let values = scorer.values.locate(batch.columns, &mut value_starts);
+                    let weights =
+                        scorer.scores(group, (scorer.queries.padded(row), keys), &mut space);
+                    let before = best;
+                    for &score in weights.iter() {
+                        best = score.if_greater(best, score, best);
                     }
-                    let shift = Lanes::splat(
-                        simd,
-                        raise(simd, best, sum, &mut greatest[head], &mut totals[head]),
-                    );
-                    let mut total = shift.constant(0.0);
-                    for lanes in batch
-                        .lanes_of::<S, T>(&mut weights)
-                        .chunks_exact_mut(Lanes::<S, T>::COUNT)
-                    {
-                        let power = (Lanes::load(simd, lanes) - shift).exp();
-                        total = total + power;
-                        power.store(lanes);
+                    // While every score is masked, any finite shift will do.
+                    shift = best.if_equal(masked, zero, best);
+                    if batch.edges.start > edges.start {
+                        let factors = (before - shift).exp();
+                        total = total * factors;
+                        let heads =
+                            sums[tile.start * scorer.channels..].chunks_mut(scorer.channels);
+                        for (sum, &factor) in heads.zip(&factors.as_slice()[..tile.len]) {
+                            scale(simd, sum, factor);
+                        }
                     }
-                    totals[head] = totals[head] + total.sum();
-                    scorer.drop_out(batch, head, &mut weights);
-                    batch.add_weighted(
-                        simd,
-                        scorer.values.head(head, scorer.channels),
-                        &weights,
-                        sum,
-                    );
-                }
-            },
-        );
+                    for weight in weights.iter_mut() {
+                        *weight = (*weight - shift).exp();
+                        total = total + *weight;
+                    }
+                    scorer.drop_out(side, group, weights);
+                    let is_new = !matches!(scorer.score, Score::Gatv2(_));
+                    for lane in group.lanes() {
+                        let head = group.head(lane, scorer.channels);
+                        head.add_weighted((values, is_new), weights, sums);
+                    }
+                },
+            );
+            for lane in 0..tile.len {
+                greatest[tile.start + lane] = shift.as_slice()[lane];
+                totals[tile.start + lane] = total.as_slice()[lane];
+            }
+        }
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
 //! Attention, on batches of a row's edges.
 //!
-//! For each head a batch's scores come first, so that their exponentials fill registers.
+//! Each edge has one register, with a lane for each head of a group, so that a softmax is a few
+//! instructions an edge whatever the number of heads.
 
 mod backward;
 mod forward;
+
+use std::ops::Range;
 
 pub(super) use backward::backward;
 use burn_flex::FlexTensor;
@@ -12,138 +15,190 @@ pub(super) use forward::forward;
 use pulp::Simd;
 
 use super::{
-    batch::{BATCH, Batch, Column},
+    batch::{Batch, Column, Head},
     epilogue::Mask,
-    lanes::{Lanes, update},
+    lanes::Lanes,
     matrix::{Matrix, csr, words},
     real::Real,
     stored::Stored,
-    tile::prefetch,
+    table::{Rows, Table, Tiles},
+    tile::Tile,
 };
 use crate::spec::{Attention, Score};
 
-/// Scores are symmetric in the query and the key, so they are computed alike from either end.
-struct Scorer<'a, E: Stored> {
+/// The edges, by the end that the rows stand for.
+#[derive(Clone, Copy)]
+struct Side<'a> {
     csr: CsrView<'a>,
     order: Option<&'a [u32]>,
+}
+
+/// Scores are symmetric in the query and the key, so they are computed alike from either end.
+struct Scorer<'a, E: Stored> {
+    by_target: Side<'a>,
     heads: usize,
     score: Score,
     /// The number of nodes with a self-loop, if those replace the graph's.
     loops: Option<usize>,
-    at_rows: Matrix<'a, E>,
-    at_columns: Matrix<'a, E>,
-    values: Matrix<'a, E>,
-    vector: &'a [E],
+    queries: Table<'a, E>,
+    keys: Table<'a, E>,
+    values: Table<'a, E>,
+    vector: Option<Table<'a, E>>,
     channels: usize,
     key_channels: usize,
     mask: Option<Mask>,
 }
 
+/// The heads that share a register, on one batch.
+#[derive(Clone, Copy)]
+struct Group<'b, S> {
+    tile: Tile<S, 1>,
+    batch: &'b Batch<'b>,
+}
+
+impl<'b, S: Simd> Group<'b, S> {
+    #[inline(always)]
+    fn head(self, lane: usize, channels: usize) -> Head<'b, S> {
+        Head {
+            simd: self.tile.simd,
+            batch: self.batch,
+            index: self.tile.start + lane,
+            lane,
+            channels,
+        }
+    }
+
+    #[inline(always)]
+    fn lanes(self) -> Range<usize> {
+        0..self.tile.len
+    }
+
+    #[inline(always)]
+    fn zeros<T: Real>(self, space: &mut Column<Lanes<S, T>>) -> &mut [Lanes<S, T>] {
+        let [zero] = self.tile.splat(T::zero());
+        space.refill(self.batch.len(), |_| zero)
+    }
+}
+
 impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
-    fn of(attention: &'a mut Attention<FlexTensor, FlexTensor>, by_source: bool) -> Self {
-        let (queries, keys) = (
-            Matrix::of(&mut attention.queries),
-            Matrix::of(&mut attention.keys),
-        );
-        let (at_rows, at_columns) = if by_source {
-            (keys, queries)
-        } else {
-            (queries, keys)
-        };
-        let values = Matrix::of(&mut attention.values);
+    fn of(attention: &'a mut Attention<FlexTensor, FlexTensor>) -> Self {
+        let table = |tensor| Table::new(Matrix::of(tensor));
+        let [queries, keys, values] = [
+            &mut attention.queries,
+            &mut attention.keys,
+            &mut attention.values,
+        ]
+        .map(table);
         Self {
-            csr: csr(&attention.adjacency),
-            order: attention.order.as_ref().map(words),
+            by_target: Side {
+                csr: csr(&attention.adjacency),
+                order: attention.order.as_ref().map(words),
+            },
             heads: attention.heads,
             score: attention.score,
-            loops: attention.self_loops.then_some(queries.rows),
-            at_rows,
-            at_columns,
+            loops: attention.self_loops.then_some(queries.matrix.rows),
+            channels: values.matrix.width / attention.heads,
+            key_channels: keys.matrix.width / attention.heads,
+            queries,
+            keys,
             values,
-            vector: attention
-                .vector
-                .as_mut()
-                .map_or(&[], |vector| Matrix::of(vector).row(0)),
-            channels: values.width / attention.heads,
-            key_channels: keys.width / attention.heads,
+            vector: attention.vector.as_mut().map(table),
             mask: attention.dropout.as_ref().map(Mask::of),
         }
     }
 
-    /// One head's scores, and `-inf` after them.
     #[inline(always)]
-    fn scores<S: Simd>(&self, simd: S, batch: &Batch, head: usize) -> Column<T> {
-        let own = self
-            .at_rows
-            .head(head, self.key_channels)
-            .onwards(batch.row);
-        let others = self.at_columns.head(head, self.key_channels);
-        let mut scores = [T::neg_infinity(); BATCH];
-        match self.score {
+    fn vector(&self) -> &[E] {
+        self.vector.as_ref().expect("the score has one").padded(0)
+    }
+
+    /// Fetches what later rows read of their own, and of their added self-loops.
+    #[inline(always)]
+    fn prefetch_after<const N: usize>(
+        &self,
+        row: usize,
+        own: [&Table<E>; N],
+        looped: [&Table<E>; 2],
+    ) {
+        for table in own {
+            table.matrix.prefetch_after(row);
+        }
+        if self.loops.is_some() {
+            for table in looped {
+                table.matrix.prefetch_after(row);
+            }
+        }
+    }
+
+    /// From the query or key of the row, and the keys or queries of the columns.
+    #[inline(always)]
+    fn scores<'s, S: Simd>(
+        &self,
+        group: Group<S>,
+        (own, others): (&[E], Rows<E>),
+        space: &'s mut Column<Lanes<S, T>>,
+    ) -> &'s mut [Lanes<S, T>] {
+        let parameter = match self.score {
             Score::Additive(slope) => {
-                let (own, slope) = (own[0].widen(), T::of(slope));
-                for (score, (column, upcoming)) in scores.iter_mut().zip(batch.edges()) {
-                    prefetch(others.values, upcoming * others.stride, 1);
-                    *score = own + others.values[column * others.stride].widen();
-                }
-                update(
-                    simd,
-                    batch.lanes_of::<S, T>(&mut scores),
-                    [],
-                    #[inline(always)]
-                    |sum, []| sum.leaky_relu(Lanes::splat(simd, slope)),
-                );
-                // With a slope of zero the padding has become NaN.
-                if slope == T::zero() {
-                    scores[batch.len..].fill(T::neg_infinity());
-                }
+                return additive_scores(group, (own, others.tiles(group.tile, 0)), slope, space);
             }
-            Score::Gatv2(slope) => {
-                let (own, slope) = (
-                    [own, &self.vector[head * self.channels..]],
-                    Lanes::splat(simd, T::of(slope)),
-                );
-                batch.dots(
-                    simd,
-                    own,
-                    others,
-                    &mut scores,
-                    #[inline(always)]
-                    |[own, vector], other| [vector, (own + other).leaky_relu(slope)],
-                );
+            Score::Gatv2(parameter) | Score::Dot(parameter) => {
+                group.tile.splat(T::of(parameter))[0]
             }
-            Score::Dot(scale) => {
-                let scale = Lanes::splat(simd, T::of(scale));
-                batch.dots(
-                    simd,
-                    [own],
-                    others,
-                    &mut scores,
-                    #[inline(always)]
-                    |[own], other| [own, other],
-                );
-                update(
-                    simd,
-                    &mut scores[..batch.len.next_multiple_of(Lanes::<S, T>::COUNT)],
-                    [],
-                    #[inline(always)]
-                    |score, []| score * scale,
-                );
+        };
+        let scores = group.zeros(space);
+        if let Score::Dot(_) = self.score {
+            for lane in group.lanes() {
+                (group.head(lane, self.key_channels)).add_dots(own, (others, true), scores);
             }
+            for score in scores.iter_mut() {
+                *score = *score * parameter;
+            }
+            return scores;
+        }
+        for lane in group.lanes() {
+            group.head(lane, self.channels).sweep(
+                ([own, self.vector()], others, true),
+                None,
+                [],
+                Some(&mut *scores),
+                #[inline(always)]
+                |at| [at.own[1], (at.own[0] + at.other).leaky_relu(parameter)],
+            );
         }
         scores
     }
 
     #[inline(always)]
-    fn drop_out(&self, batch: &Batch, head: usize, values: &mut Column<T>) {
+    fn drop_out<S: Simd>(&self, side: Side, group: Group<S>, values: &mut [Lanes<S, T>]) {
         let Some(mask) = self.mask else { return };
-        for (value, position) in values.iter_mut().zip(batch.positions()) {
-            let edge = match (position, self.order) {
-                (None, _) => self.csr.columns.len() + batch.row,
+        let mut positions = group.batch.positions(side.csr);
+        for value in values {
+            let edge = match (positions.next(), side.order) {
+                (None, _) => side.csr.columns.len() + group.batch.row,
                 (Some(position), Some(order)) => order[position] as usize,
                 (Some(position), None) => position,
             };
-            *value = *value * mask.factor(edge, head);
+            mask.apply_from(edge, group.tile.start as u32, value.as_mut_slice());
         }
     }
+}
+
+#[inline(always)]
+fn additive_scores<'s, S: Simd, T: Real, E: Stored<Real = T>, X: Stored<Real = T>>(
+    Group { tile, batch }: Group<S>,
+    (own, others): (&[E], Tiles<S, X, 1>),
+    slope: f64,
+    space: &'s mut Column<Lanes<S, T>>,
+) -> &'s mut [Lanes<S, T>] {
+    let ([own], others) = (tile.load(own, 0), others.first(batch.len()));
+    let (slope, upcoming) = (own.constant(slope), &batch.upcoming[..batch.len()]);
+    space.refill(
+        batch.len(),
+        #[inline(always)]
+        |edge| {
+            others.prefetch(upcoming[edge]);
+            (own + others.load(edge)[0]).leaky_relu(slope)
+        },
+    )
 }

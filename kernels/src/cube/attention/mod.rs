@@ -11,6 +11,7 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
+    dense,
     epilogue::{bits, row_key},
     launch::{Launcher, arg, by_rows, dims, load, maybe_arg},
     math::{leaky_relu, splat},
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     dropout,
-    spec::{Attend, AttendBackward, Attention, Score},
+    spec::{Attend, AttendBackward, Attention, Gram, Score},
     storage::{Output, working_dtype},
 };
 
@@ -48,11 +49,60 @@ pub(super) fn backward(
     kernel: AttendBackward<CubeTensor, CubeTensor>,
     outputs: &[Output],
 ) -> Vec<CubeTensor> {
-    let ([grad, statistics], output) = (
-        [kernel.grad, kernel.statistics].map(by_rows),
-        kernel.output.map(by_rows),
+    let AttendBackward {
+        attention,
+        by_source,
+        source_order,
+        grad,
+        statistics,
+        output,
+    } = kernel;
+    let (grad, is_gatv2) = (by_rows(grad), matches!(attention.score, Score::Gatv2(_)));
+    let summary = Output {
+        shape: [outputs[0].shape[0], 3 * attention.heads],
+        dtype: statistics.dtype,
+    };
+    // With GATv2, each row's part of the vector's gradient comes third.
+    let at_targets = &[outputs[0], summary, outputs[0]][..2 + usize::from(is_gatv2)];
+    let mut found = one_end(
+        attention.clone(),
+        &grad,
+        statistics,
+        Some(by_rows(output)),
+        at_targets,
     );
-    let plan = Plan::new(kernel.attention, [&grad].into_iter().chain(&output));
+    let summary = found.remove(1);
+    if is_gatv2 {
+        let parts = Gram::column_sums(found.remove(1));
+        found.push(dense::gram(parts, outputs[1]));
+    }
+    if let Some(adjacency) = by_source {
+        let attention = Attention {
+            adjacency,
+            order: source_order,
+            ..attention
+        };
+        found.extend(one_end(
+            attention,
+            &grad,
+            summary,
+            None,
+            &outputs[found.len()..],
+        ));
+    }
+    found
+}
+
+/// By target if there is an `output`. That half adds `grad . output` to the statistics for the other.
+fn one_end(
+    attention: Attention<CubeTensor, CubeTensor>,
+    grad: &CubeTensor,
+    statistics: CubeTensor,
+    output: Option<CubeTensor>,
+    outputs: &[Output],
+) -> Vec<CubeTensor> {
+    let statistics = by_rows(statistics);
+    let plan = Plan::new(attention, [grad].into_iter().chain(&output));
     plan.reduce(outputs, |_, count, dim, rows, out| {
         let (values, keys) = (&plan.values, &plan.keys);
         let (client, types) = (values.client(), plan.types());
@@ -65,7 +115,7 @@ pub(super) fn backward(
                 keys.vector,
                 rows,
                 plan.bind(),
-                arg(&grad),
+                arg(grad),
                 arg(&statistics),
                 arg(output),
                 out,
@@ -79,7 +129,7 @@ pub(super) fn backward(
                 keys.vector,
                 rows,
                 plan.bind(),
-                arg(&grad),
+                arg(grad),
                 arg(&statistics),
                 out,
                 types,

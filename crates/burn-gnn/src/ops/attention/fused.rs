@@ -1,12 +1,12 @@
 //! Attention that keeps nothing per edge.
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention, Gram};
+use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention};
 
 use super::Inputs;
 use crate::{
     graph::{End, Graph},
-    memory::{run, run_all},
+    memory::run_all,
     ops::{Op, epilogue::draw_dropout, zeros_from},
 };
 
@@ -35,51 +35,41 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
     let dropout =
         (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, graph.device()));
     let graph = graph.clone();
-    let by = move |rows: End| Attention {
-        adjacency: graph.adjacency(rows),
-        order: dropout.as_ref().and_then(|_| graph.order(rows)),
+    let has_dropout = dropout.is_some();
+    let attention = Attention {
+        adjacency: graph.adjacency(End::Target),
+        order: has_dropout.then(|| graph.order(End::Target)).flatten(),
         heads,
         score,
         self_loops,
-        queries: queries.clone(),
-        keys: keys.as_ref().unwrap_or(&values).clone(),
-        values: values.clone(),
-        vector: vector.clone(),
-        dropout: dropout.clone(),
+        queries,
+        keys: keys.unwrap_or_else(|| values.clone()),
+        values,
+        vector,
+        dropout,
     };
-    let ([output, statistics], _) = first_two(run_all(Attend {
-        attention: by(End::Target),
-    }));
+    let [output, statistics] = run_all(Attend {
+        attention: attention.clone(),
+    })
+    .try_into()
+    .expect("the kernel has two outputs");
     op.finish(output.clone(), dims, move |grad, grads| {
-        let ([of_queries, statistics], of_vector) = first_two(run_all(AttendBackward {
-            attention: by(End::Target),
-            grad: grad.clone(),
+        let wants_sources = value_slot.is_tracked() || key_slot.is_tracked();
+        let slots = [query_slot]
+            .into_iter()
+            .chain(attention.vector.as_ref().map(|_| vector_slot));
+        let found = run_all(AttendBackward {
+            attention,
+            by_source: wants_sources.then(|| graph.adjacency(End::Source)),
+            source_order: (wants_sources && has_dropout)
+                .then(|| graph.order(End::Source))
+                .flatten(),
+            grad,
             statistics,
-            output: Some(output),
-        }));
-        grads.set(query_slot, || of_queries);
-        grads.set(vector_slot, || {
-            run(Gram::column_sums(
-                of_vector.expect("the score has a vector"),
-            ))
+            output,
         });
-        if value_slot.is_tracked() || key_slot.is_tracked() {
-            let found = run_all(AttendBackward {
-                attention: by(End::Source),
-                grad,
-                statistics,
-                output: None,
-            });
-            for (slot, gradient) in [value_slot, key_slot].into_iter().zip(found) {
-                grads.set(slot, || gradient);
-            }
+        for (slot, gradient) in slots.chain([value_slot, key_slot]).zip(found) {
+            grads.set(slot, || gradient);
         }
     })
-}
-
-/// And the third, if there is one.
-fn first_two(outputs: Vec<Tensor<2>>) -> ([Tensor<2>; 2], Option<Tensor<2>>) {
-    let mut outputs = outputs.into_iter();
-    let two = [(); 2].map(|()| outputs.next().expect("the kernel has two outputs"));
-    (two, outputs.next())
 }

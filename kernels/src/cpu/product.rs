@@ -1,0 +1,471 @@
+//! One thread's matrix product, for a tall left side and a right side that fits in cache.
+//!
+//! A general library packs both sides and then multiplies, so with a side that streams from memory
+//! the two take turns. Here the left side is read where it lies, and what comes next is fetched
+//! while the multipliers work.
+
+use std::{mem::MaybeUninit, ptr, slice};
+
+use pulp::{Simd, WithSimd};
+
+use super::{
+    buffer::{LINE_BYTES, Reserved},
+    lanes::Lanes,
+    matrix::Strided,
+    real::Real,
+    tile::{Tile, prefetch_far},
+};
+
+/// The rows of the output that are in registers together.
+pub(super) const STRIP_ROWS: usize = 6;
+/// The most rows and columns of the right side that are packed at once.
+const PACKED: usize = 256;
+/// The same for rows that stream from memory, of which two lots are in cache.
+const STREAMED: usize = 64;
+
+/// `out = left * right`, or `out += left * right`, where `out` is row-major.
+pub(super) fn multiply<S: Simd, T: Real>(
+    simd: S,
+    [left, right]: [Strided<T>; 2],
+    out: &mut [T],
+    accumulate: bool,
+) {
+    multiply_spaced(simd, [left, right], (out, right.dims[1]), accumulate);
+}
+
+/// The same for an output whose rows start `stride` apart.
+pub(super) fn multiply_spaced<S: Simd, T: Real>(
+    simd: S,
+    sides: [Strided<T>; 2],
+    (out, stride): (&mut [T], usize),
+    accumulate: bool,
+) {
+    // SAFETY: all of `out` is initialised.
+    unsafe { start(simd, sides, (out, stride), accumulate) };
+}
+
+/// `left * right` in memory that need not be cleared first.
+pub(super) fn multiply_into<'o, S: Simd, T: Real>(
+    simd: S,
+    [left, right]: [Strided<T>; 2],
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
+    assert_eq!(out.len(), left.dims[0] * right.dims[1]);
+    let place = ptr::slice_from_raw_parts_mut(out.as_mut_ptr().cast(), out.len());
+    // SAFETY: without `accumulate` each element is written before it is read, and all are written.
+    unsafe {
+        start(simd, [left, right], (place, right.dims[1]), false);
+        out.assume_init_mut()
+    }
+}
+
+/// # Safety
+///
+/// `out` must be the caller's to write and, with `accumulate`, initialised.
+#[inline(never)]
+unsafe fn start<S: Simd, T: Real>(
+    simd: S,
+    [left, right]: [Strided<T>; 2],
+    (out, stride): (*mut [T], usize),
+    accumulate: bool,
+) {
+    let ([rows, depth], [right_depth, width]) = (left.dims, right.dims);
+    if rows * width == 0 {
+        return;
+    }
+    assert!(
+        depth == right_depth && stride >= width && out.len() >= (rows - 1) * stride + width,
+        "the matrices do not fit"
+    );
+    let spare = &mut Vec::new();
+    let left = if left.strides.contains(&1) {
+        left
+    } else {
+        left.copied(spare)
+    };
+    if depth > 0 {
+        // Indexing panics unless the last element, and so every one, is inside its slice.
+        left.at(rows - 1, depth - 1);
+    }
+    let out = out.cast();
+    if left.strides[1] == 1 {
+        simd.vectorize(Product::<T, false> {
+            left,
+            right,
+            out,
+            stride,
+            accumulate,
+        });
+    } else {
+        simd.vectorize(Product::<T, true> {
+            left,
+            right,
+            out,
+            stride,
+            accumulate,
+        });
+    }
+}
+
+/// A product, or a part of one, whose sizes [`start`] has checked. With `IS_GRAM` the left side is
+/// a transpose, as in the gradient of a weight, and both sides stream.
+#[derive(Clone, Copy)]
+struct Product<'a, T, const IS_GRAM: bool> {
+    left: Strided<'a, T>,
+    right: Strided<'a, T>,
+    out: *mut T,
+    stride: usize,
+    accumulate: bool,
+}
+
+impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let ([rows, depth], width) = (self.left.dims, self.right.dims[1]);
+        let most = if IS_GRAM { STREAMED } else { PACKED };
+        let step = depth.div_ceil(depth.div_ceil(most).max(1)).max(1);
+        let mut space = Reserved::new(step * width.min(PACKED).next_multiple_of(lanes::<S, T>()));
+        // Once even with no depth, which writes zeros.
+        for first in (0..depth.max(1)).step_by(step) {
+            let count = step.min(depth - first);
+            for column in (0..width).step_by(PACKED) {
+                let part = Self {
+                    left: self.left.columns(first, count),
+                    right: (self.right.rows(first, count))
+                        .columns(column, PACKED.min(width - column)),
+                    out: self.out.wrapping_add(column),
+                    accumulate: self.accumulate || first > 0,
+                    ..self
+                };
+                let panels = pack::<S, T>(simd, part.right, space.space());
+                let visits = rows.div_ceil(STRIP_ROWS) * panel_count::<S, T>(part.right.dims[1]);
+                let mut ahead = match IS_GRAM {
+                    true => [part.left.transposed(), part.right]
+                        .map(|side| Ahead::new(side, count, visits)),
+                    false => [Ahead::new(part.left, 2 * STRIP_ROWS, visits), Ahead::NONE],
+                };
+                let mut row = 0;
+                part.strips::<S, STRIP_ROWS>(simd, &mut row, panels, &mut ahead);
+                part.strips::<S, 4>(simd, &mut row, panels, &mut ahead);
+                part.strips::<S, 2>(simd, &mut row, panels, &mut ahead);
+                part.strips::<S, 1>(simd, &mut row, panels, &mut ahead);
+            }
+        }
+    }
+}
+
+/// Visits `0..count`, with half the loop's own instructions.
+#[inline(always)]
+fn in_pairs(count: usize, mut visit: impl FnMut(usize)) {
+    for pair in 0..count / 2 {
+        visit(2 * pair);
+        visit(2 * pair + 1);
+    }
+    if count % 2 == 1 {
+        visit(count - 1);
+    }
+}
+
+const fn lanes<S: Simd, T: Real>() -> usize {
+    Lanes::<S, T>::COUNT
+}
+
+/// How many registers wide the next panel is, when `columns` are left.
+#[inline(always)]
+fn panel_registers<S: Simd, T: Real>(columns: usize) -> usize {
+    match columns.div_ceil(lanes::<S, T>()) {
+        4.. if S::REGISTER_COUNT >= 32 || S::IS_SCALAR => 4,
+        2.. => 2,
+        _ => 1,
+    }
+}
+
+#[inline(always)]
+fn panel_count<S: Simd, T: Real>(width: usize) -> usize {
+    width.div_ceil(panel_registers::<S, T>(width) * lanes::<S, T>())
+}
+
+/// Cuts `right` into panels of whole registers, each row after row. Spare lanes hold zeros.
+#[inline(always)]
+fn pack<'s, S: Simd, T: Real>(
+    simd: S,
+    right: Strided<T>,
+    space: &'s mut [MaybeUninit<T>],
+) -> &'s [T] {
+    let ([depth, width], lanes) = (right.dims, lanes::<S, T>());
+    let space = &mut space[..depth * width.next_multiple_of(lanes)];
+    let mut column = 0;
+    while column < width {
+        let span = panel_registers::<S, T>(width - column) * lanes;
+        let panel = &mut space[column * depth..][..span * depth];
+        let part = right.columns(column, span.min(width - column));
+        if part.strides[1] == 1 {
+            match span / lanes {
+                4 => copy_rows::<S, T, 4>(simd, part, panel),
+                2 => copy_rows::<S, T, 2>(simd, part, panel),
+                _ => copy_rows::<S, T, 1>(simd, part, panel),
+            }
+        } else {
+            panel.fill(MaybeUninit::new(T::zero()));
+            for (row, out) in panel.chunks_exact_mut(span).enumerate() {
+                let values = part.values[row * part.strides[0]..].as_ptr();
+                part.at(row, part.dims[1] - 1);
+                for (at, out) in out[..part.dims[1]].iter_mut().enumerate() {
+                    // SAFETY: the line before the loop checks the last element of the row.
+                    out.write(unsafe { *values.add(at * part.strides[1]) });
+                }
+            }
+        }
+        column += span;
+    }
+    // SAFETY: the panels cover the space, and each one was filled.
+    unsafe { space.assume_init_ref() }
+}
+
+#[inline(always)]
+fn copy_rows<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    part: Strided<T>,
+    panel: &mut [MaybeUninit<T>],
+) {
+    let tile = Tile::<S, N> {
+        simd,
+        start: 0,
+        len: part.dims[1],
+    };
+    let (inside, zero) = (tile.inside::<T>(), Lanes::splat(simd, T::zero()));
+    for (row, out) in panel.chunks_exact_mut(N * lanes::<S, T>()).enumerate() {
+        let mut loaded = tile.load(part.values, row * part.strides[0]);
+        loaded[N - 1] = inside.if_greater(zero, loaded[N - 1], zero);
+        for (register, out) in loaded.iter().zip(out.chunks_exact_mut(lanes::<S, T>())) {
+            out.write_copy_of_slice(register.as_slice());
+        }
+    }
+}
+
+impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
+    /// As many strips of `M` rows as fit from `row` on.
+    #[inline(always)]
+    fn strips<S: Simd, const M: usize>(
+        &self,
+        simd: S,
+        row: &mut usize,
+        panels: &[T],
+        ahead: &mut [Ahead; 2],
+    ) {
+        let ([rows, depth], width) = (self.left.dims, self.right.dims[1]);
+        while rows - *row >= M {
+            let mut column = 0;
+            while column < width {
+                ahead[0].fetch();
+                ahead[1].fetch();
+                let (at, panel) = ([*row, column], &panels[column * depth..]);
+                let registers = panel_registers::<S, T>(width - column);
+                match registers {
+                    4 => self.tile::<S, M, 4>(simd, at, panel),
+                    2 => self.tile::<S, M, 2>(simd, at, panel),
+                    _ => self.tile::<S, M, 1>(simd, at, panel),
+                }
+                column += registers * lanes::<S, T>();
+            }
+            *row += M;
+        }
+    }
+
+    /// `M` rows by `N` registers of the output, of which only the last may cross its edge.
+    #[inline(always)]
+    fn tile<S: Simd, const M: usize, const N: usize>(
+        &self,
+        simd: S,
+        [row, column]: [usize; 2],
+        panel: &[T],
+    ) {
+        let lanes = lanes::<S, T>();
+        let [row_stride, step] = match IS_GRAM {
+            true => [1, self.left.strides[1]],
+            false => [self.left.strides[0], 1],
+        };
+        let out = self.out.wrapping_add(row * self.stride + column);
+        for i in 0..M {
+            for j in (0..N * lanes).step_by(LINE_BYTES / size_of::<T>()) {
+                prefetch_far(out.wrapping_add(i * self.stride + j));
+            }
+        }
+        let depth = self.left.dims[1];
+        let (left, right) = (
+            self.left.values.as_ptr(),
+            panel[..depth * N * lanes].as_ptr(),
+        );
+        let mut sums = [[Lanes::splat(simd, T::zero()); N]; M];
+        let mut starts = [left; M];
+        for (i, start) in starts.iter_mut().enumerate() {
+            *start = left.wrapping_add((row + i) * row_stride);
+        }
+        if !IS_GRAM {
+            // Otherwise the compiler derives each from the one before, at every step.
+            starts = std::hint::black_box(starts);
+        }
+        in_pairs(
+            depth,
+            #[inline(always)]
+            |k| {
+                let mut loaded = sums[0];
+                for (j, register) in loaded.iter_mut().enumerate() {
+                    // SAFETY: `k` is below the depth, so this is within the slice of the panel above.
+                    let values =
+                        unsafe { slice::from_raw_parts(right.add((k * N + j) * lanes), lanes) };
+                    *register = Lanes::load(simd, values);
+                }
+                for (sums, start) in sums.iter_mut().zip(starts) {
+                    // SAFETY: `strips` stays within the rows, and `start` checked the last element.
+                    let factor = Lanes::splat(simd, unsafe { *start.add(k * step) });
+                    for (sum, value) in sums.iter_mut().zip(loaded) {
+                        *sum = factor.mul_add(value, *sum);
+                    }
+                }
+            },
+        );
+        let last = self.right.dims[1] - column - (N - 1) * lanes;
+        for (i, sums) in sums.into_iter().enumerate() {
+            for (j, sum) in sums.into_iter().enumerate() {
+                let place = out.wrapping_add(i * self.stride + j * lanes);
+                // SAFETY: either call covers only elements of the output, whose size `start` checked.
+                unsafe {
+                    if j + 1 < N || last >= lanes {
+                        self.put(simd, sum, place, lanes);
+                    } else {
+                        self.put(simd, sum, place, last);
+                    }
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The `len` elements at `place` must be the output's, and no more than a register holds.
+    #[inline(always)]
+    unsafe fn put<S: Simd>(&self, simd: S, mut sum: Lanes<S, T>, place: *mut T, len: usize) {
+        // SAFETY: the caller's promise, and that of `start` that what is added to is initialised.
+        unsafe {
+            if self.accumulate {
+                sum = sum + Lanes::load(simd, slice::from_raw_parts(place, len));
+            }
+            place.copy_from_nonoverlapping(sum.as_slice().as_ptr(), len);
+        }
+    }
+}
+
+/// Fetches the rows that follow a matrix's, a few lines at each visit.
+struct Ahead {
+    row: *const u8,
+    offset: usize,
+    row_bytes: usize,
+    stride_bytes: usize,
+    lines_per_visit: usize,
+}
+
+impl Ahead {
+    const NONE: Self = Self {
+        row: ptr::null(),
+        offset: 0,
+        row_bytes: 0,
+        stride_bytes: 0,
+        lines_per_visit: 0,
+    };
+
+    /// As many rows as `side` has, from `distance` rows on.
+    #[inline(always)]
+    fn new<T>(side: Strided<T>, distance: usize, visits: usize) -> Self {
+        let ([rows, width], [stride, step]) = (side.dims, side.strides);
+        if step != 1 {
+            return Self::NONE;
+        }
+        // Adjacent rows are one run, so that narrow ones share their lines.
+        let (rows, len) = match stride == width {
+            true => (1, rows * width),
+            false => (rows, width),
+        };
+        let row_bytes = len * size_of::<T>();
+        Self {
+            row: side.values.as_ptr().wrapping_add(distance * stride).cast(),
+            offset: 0,
+            row_bytes: if stride == width {
+                usize::MAX
+            } else {
+                row_bytes
+            },
+            stride_bytes: stride * size_of::<T>(),
+            lines_per_visit: (rows * row_bytes.div_ceil(LINE_BYTES)).div_ceil(visits),
+        }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self) {
+        for _ in 0..self.lines_per_visit {
+            prefetch_far(self.row.wrapping_add(self.offset));
+            self.offset += LINE_BYTES;
+            if self.offset >= self.row_bytes {
+                (self.row, self.offset) = (self.row.wrapping_add(self.stride_bytes), 0);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::SimdLevel;
+
+    struct Check([usize; 3], [bool; 2]);
+
+    impl WithSimd for Check {
+        type Output = ();
+
+        fn with_simd<S: Simd>(self, simd: S) {
+            let Self([rows, depth, width], flipped) = self;
+            // Small whole numbers, whose sums are exact in any order.
+            let numbers = |len: usize, seed: usize| {
+                Vec::from_iter((0..len).map(|at| ((at * at + seed * at) % 13) as f32 - 6.0))
+            };
+            let values = [numbers(rows * depth, 3), numbers(depth * width, 5)];
+            let [left, right] = [(0, [rows, depth]), (1, [depth, width])].map(|(side, [a, b])| {
+                match flipped[side] {
+                    true => Strided::packed(&values[side], [b, a]).transposed(),
+                    false => Strided::packed(&values[side], [a, b]),
+                }
+            });
+            let stride = width + 3;
+            for accumulate in [false, true] {
+                let before = numbers(rows * stride, 7);
+                let mut out = before.clone();
+                multiply_spaced(simd, [left, right], (&mut out, stride), accumulate);
+                for (at, &actual) in out.iter().enumerate() {
+                    let (row, column) = (at / stride, at % stride);
+                    let terms = (0..depth).map(|k| left.at(row, k) * right.at(k, column));
+                    let expected = match (column < width, accumulate) {
+                        (false, _) => before[at],
+                        (true, false) => terms.sum(),
+                        (true, true) => before[at] + terms.sum::<f32>(),
+                    };
+                    assert_eq!(actual, expected, "{:?} {flipped:?} at {at}", self.0);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_edge_of_a_tile_and_of_a_packed_block_is_exact() {
+        let small = (0..=13).flat_map(|rows| (0..=70).map(move |width| [rows, width % 4, width]));
+        let large = [[7, 2 * PACKED + 1, 9], [5, STREAMED + 1, 2 * PACKED + 17]];
+        for dims in small.chain(large) {
+            for flipped in [[false; 2], [false, true], [true, false], [true; 2]] {
+                for level in SimdLevel::available() {
+                    level.dispatch(Check(dims, flipped));
+                }
+            }
+        }
+    }
+}
