@@ -11,12 +11,14 @@ use burn_fusion::{
     custom::{CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr},
 };
 
-use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
+use crate::{dispatch::Kernels, forced::Forced, spec::Kernel, storage::Output};
 
 #[derive(Debug)]
 struct Queued<B> {
     kernel: Kernel<TensorIr, TensorIr>,
     outputs: Vec<TensorIr>,
+    /// Carried from the thread that started the kernel.
+    forced: Forced,
     backend: std::marker::PhantomData<B>,
 }
 
@@ -38,7 +40,8 @@ impl<B: FusionBackend + Kernels> Operation<B::FusionRuntime> for Queued<B> {
                 dtype: output.dtype,
             })
             .collect();
-        let (outputs, handles) = (B::run(kernel, &wanted), handles.into_inner());
+        let outputs = self.forced.during(|| B::run(kernel, &wanted));
+        let handles = handles.into_inner();
         // Fusion does not compare them, and a wrong shape would read back as data.
         assert!(
             outputs
@@ -79,6 +82,7 @@ impl<B: FusionBackend + Kernels> Kernels for Fusion<B> {
         let queued = Queued::<B> {
             kernel,
             outputs,
+            forced: Forced::current(),
             backend: std::marker::PhantomData,
         };
         client.register(

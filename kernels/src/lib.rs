@@ -10,6 +10,7 @@ mod cpu;
 mod cube;
 mod dispatch;
 mod dropout;
+mod forced;
 #[cfg(feature = "cube")]
 mod fusion;
 mod limits;
@@ -18,5 +19,6 @@ mod storage;
 
 pub use cpu::{SimdLevel, with_simd_level};
 pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_wide};
+pub use forced::Forced;
 pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits};
 pub use storage::working_dtype;

@@ -3,6 +3,7 @@
 mod composed;
 mod counter;
 mod half;
+mod launches;
 mod long_runs;
 mod scenarios;
 mod tracker;

@@ -117,6 +117,18 @@ impl Csr {
     pub fn degrees(&self) -> impl Iterator<Item = u32> + '_ {
         self.view().offsets.windows(2).map(|row| row[1] - row[0])
     }
+
+    /// The rows from the most work to the least, and otherwise in order. A hub's work is to merge
+    /// its pieces.
+    pub fn rows_by_work(&self) -> Vec<u32> {
+        let work = |degree| match piece_count(degree) {
+            0 => degree as usize,
+            pieces => PIECE_EDGES.min(pieces as usize),
+        };
+        let buckets = self.degrees().map(|degree| PIECE_EDGES - work(degree));
+        let buckets = Ids::new(PIECE_EDGES + 1, buckets).expect("work is at most a piece");
+        buckets.groups().view().columns.to_vec()
+    }
 }
 
 impl AsRef<[u32]> for Csr {
@@ -270,6 +282,12 @@ mod tests {
             let covered = view.pieces_of(row).flat_map(|piece| view.piece(piece).1);
             assert!(covered.eq(view.row(row)));
         }
+    }
+
+    #[test]
+    fn rows_by_work_count_a_hub_by_its_pieces() {
+        let csr = with_degrees(&[1, 0, 3 * PIECE_EDGES, 7, PIECE_EDGES, 1, 2]);
+        assert_eq!(csr.rows_by_work(), [4, 3, 2, 6, 0, 5, 1]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! One dot product per edge and head, each by one unit, so that hubs need no special care.
+//! One dot product per edge and head, each by one team of units, so that hubs need no special care.
 
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
@@ -8,6 +8,7 @@ use super::{
     math::splat,
     messages::{self, Edges, lane_in},
     rows::{self, Rows},
+    team::{largest_team, stays, team_sum},
 };
 use crate::{spec::EdgeDot, storage::Output};
 
@@ -20,18 +21,21 @@ pub(super) fn run(kernel: EdgeDot<CubeTensor, CubeTensor>, output: Output) -> Cu
         output.dtype,
     );
     let (shape, out) = (output.shape, launcher.output(output.shape));
-    let (count, dim) = launcher.grid(shape[0] * shape[1]);
+    let head_lanes = (kernel.messages.channels / launcher.vector).max(1);
+    let team = largest_team(launcher.client()).min(1 << head_lanes.ilog2());
+    let (count, dim) = launcher.grid(shape[0] * shape[1] * team);
     dots::launch(
         launcher.client(),
         count,
         dim,
         launcher.vector,
-        rows::bind(&kernel.messages.adjacency, 0..0, 0, None),
+        rows::bind(&kernel.messages.adjacency),
         messages::bind(&kernel.messages, &launcher),
         arg(&at_rows),
         arg(&at_columns),
         maybe_arg(extreme.as_ref()),
         arg(&out),
+        team,
         launcher.types_with(&kernel.messages.weights),
     );
     out
@@ -45,16 +49,20 @@ fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     at_columns: &Tensor<Vector<E, N>>,
     extreme: ComptimeOption<&Tensor<Vector<E, N>>>,
     out: &mut Tensor<O>,
+    #[comptime] team: usize,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
-    let (position, head) = (ABSOLUTE_POS / edges.heads, ABSOLUTE_POS % edges.heads);
-    if position >= rows.edges {
+    let (task, member) = (ABSOLUTE_POS / team, ABSOLUTE_POS % team);
+    let has_work = task / edges.heads < rows.edges;
+    if !stays(has_work, team) {
         terminate!();
     }
+    let (position, head) = ((task / edges.heads).min(rows.edges - 1), task % edges.heads);
     let (row, column) = (rows.row_of(position), rows.column(position));
     let mut total = splat::<F, N>(0.0f32);
     if edges.counts(row, column) {
-        for lane in head * edges.head_lanes..(head + 1) * edges.head_lanes {
+        let first = head * edges.head_lanes;
+        for lane in range_stepped(first + member, first + edges.head_lanes, team) {
             let other = load::<F, E, N>(at_columns, column, lane_in(at_columns, lane));
             let mut product = load::<F, E, N>(at_rows, row, lane) * other;
             #[comptime]
@@ -67,5 +75,8 @@ fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
             total += product;
         }
     }
-    out[edges.id(position) * edges.heads + head] = O::cast_from(total.vector_sum());
+    let dot = team_sum::<F>(total.vector_sum(), team);
+    if has_work && member == 0 {
+        out[edges.id(position) * edges.heads + head] = O::cast_from(dot);
+    }
 }

@@ -9,7 +9,7 @@ use burn_cubecl::{
     ops::numeric::empty_device_contiguous_dtype,
     tensor::CubeTensor,
 };
-use cubecl::{calculate_cube_count_elemwise, prelude::*};
+use cubecl::{CubeTuneId, calculate_cube_count_elemwise, prelude::*};
 
 use crate::working_dtype;
 
@@ -66,6 +66,10 @@ impl Launcher {
 
     pub fn client(&self) -> &Client {
         &self.lead.client
+    }
+
+    pub fn tune_id(&self) -> CubeTuneId {
+        CubeTuneId::new(&self.lead.client, &self.lead.device)
     }
 
     /// The same, writing in the type that it computes in.

@@ -90,7 +90,7 @@ pub(super) fn bind<W: Float>(
 pub(super) fn reduce_messages(
     launcher: &Launcher,
     messages: &Messages<CubeTensor, CubeTensor>,
-    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
+    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg) + Sync,
 ) -> CubeTensor {
     let width = messages.heads * messages.channels;
     reduce(

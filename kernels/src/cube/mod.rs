@@ -1,7 +1,8 @@
 //! The kernels for CubeCL: one source for CUDA, ROCm, Metal, Vulkan and WebGPU.
 //!
-//! Adjacent units own adjacent vectors of one output row. There are no atomics, plane operations
-//! or infinity literals, and no count of nodes or edges is a compile-time value. Every launch is bounds-checked.
+//! Adjacent units own adjacent vectors of one output row. There are no atomics or infinity
+//! literals, plane operations are optional, and no count of nodes or edges is a compile-time value.
+//! Every launch is bounds-checked.
 //!
 //! A kernel computes in `F`, reads matrices in `E` and weights in `W`, and writes in `O`.
 
@@ -20,6 +21,8 @@ mod messages;
 mod rows;
 mod segment;
 mod softmax;
+mod team;
+mod tune;
 
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 

@@ -3,14 +3,20 @@
 //! A kernel is launched for the pieces, which it writes below the output's rows, and then for the
 //! rows, where a hub merges its pieces in order. One buffer holds both to spare a binding, unless the
 //! output is in half precision: pieces are never narrowed.
+//!
+//! Rows may be visited from the longest to the shortest, so that those in one plane end together.
 
-use std::ops::Range;
+use std::{any::type_name_of_val, ops::Range};
 
+use burn::backend::TensorMetadata;
 use burn_cubecl::tensor::CubeTensor;
 use burn_gnn_graph::PIECE_EDGES;
 use cubecl::prelude::*;
 
-use super::launch::{Launcher, arg, load, maybe_arg};
+use super::{
+    launch::{Launcher, arg, load, maybe_arg},
+    tune::Job,
+};
 use crate::spec::Adjacency;
 
 /// A packed CSR, and the rows or pieces that one launch works on.
@@ -26,6 +32,8 @@ pub(super) struct Rows {
     slots: usize,
     /// The slot of the buffer's first row.
     base: usize,
+    /// Where the words list the rows in the order to visit them, or zero.
+    order: usize,
 }
 
 /// What one unit reduces: edges, or for a hub the slots of its pieces.
@@ -65,8 +73,12 @@ impl Rows {
         ABSOLUTE_POS / lanes < self.slots
     }
 
+    /// A unit without work repeats the last slot.
     pub fn span(&self, lanes: usize) -> Span {
-        let slot = self.first_slot + ABSOLUTE_POS / lanes;
+        let mut slot = self.first_slot + (ABSOLUTE_POS / lanes).min(self.slots - 1);
+        if self.order != 0 {
+            slot = self.word(self.order + slot);
+        }
         let mut row = slot;
         if slot >= self.rows {
             row = self.word(self.edges + self.rows + 2 + slot);
@@ -135,13 +147,20 @@ pub(super) fn load_piece<F: Float, O: Float, N: Size>(
     }
 }
 
-pub(super) fn bind(
+/// For a kernel that finds the rows of its own positions.
+pub(super) fn bind(adjacency: &Adjacency<CubeTensor>) -> RowsLaunch {
+    bind_slots(adjacency, &(0..0), 0, None, false)
+}
+
+fn bind_slots(
     adjacency: &Adjacency<CubeTensor>,
-    slots: Range<usize>,
+    slots: &Range<usize>,
     base: usize,
     pieces: Option<&CubeTensor>,
+    by_degree: bool,
 ) -> RowsLaunch {
     let shape = adjacency.shape;
+    let has_order = adjacency.words.shape().num_elements() > shape.words();
     RowsLaunch::new(
         arg(&adjacency.words),
         maybe_arg(pieces),
@@ -151,6 +170,11 @@ pub(super) fn bind(
         slots.start,
         slots.len(),
         base,
+        if by_degree && has_order {
+            shape.words()
+        } else {
+            0
+        },
     )
 }
 
@@ -161,19 +185,28 @@ pub(super) fn reduce(
     launcher: &Launcher,
     adjacency: &Adjacency<CubeTensor>,
     [width, lanes]: [usize; 2],
-    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
+    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg) + Sync,
 ) -> CubeTensor {
     let (rows, pieces) = (adjacency.shape.rows, adjacency.shape.pieces);
     let stage = |launcher: &Launcher, slots: Range<usize>, base, pieces, out: &CubeTensor| {
-        if !slots.is_empty() {
-            let (count, dim) = launcher.grid(slots.len() * lanes);
-            launch(
+        let start = |count, dim, by_degree| {
+            let rows = bind_slots(adjacency, &slots, base, pieces, by_degree);
+            launch(launcher, count, dim, rows, arg(out));
+        };
+        if slots.start < rows {
+            let job = Job {
+                kernel: type_name_of_val(&launch),
                 launcher,
-                count,
-                dim,
-                bind(adjacency, slots, base, pieces),
-                arg(out),
-            );
+                rows,
+                edges: adjacency.shape.edges,
+                lanes,
+                launch: &start,
+            };
+            job.run();
+        } else if !slots.is_empty() {
+            // Pieces are of one length, so their order does not matter.
+            let (count, dim) = launcher.grid(slots.len() * lanes);
+            start(count, dim, false);
         }
     };
     if launcher.writes_half() && pieces > 0 {

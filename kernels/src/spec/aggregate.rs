@@ -9,7 +9,7 @@ use super::{Dims, Epilogue, expect_dims, operands};
 pub struct Adjacency<I> {
     /// The sizes of its parts.
     pub shape: CsrShape,
-    /// Its array.
+    /// Its array. On a GPU, [`rows_by_work`](burn_gnn_graph::Csr::rows_by_work) may follow.
     pub words: I,
 }
 
@@ -24,9 +24,8 @@ impl<I> Adjacency<I> {
 
 impl Adjacency<usize> {
     pub(super) fn check(&self) -> CsrShape {
-        assert_eq!(
-            self.words,
-            self.shape.words(),
+        assert!(
+            [0, self.shape.rows].contains(&self.words.wrapping_sub(self.shape.words())),
             "the packed CSR does not fit its shape"
         );
         self.shape

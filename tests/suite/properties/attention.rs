@@ -13,7 +13,7 @@ use super::{
     harness::{Target, Trial, for_all, graph_of, properties, shaped},
 };
 
-properties!(fused, masked, with_features, returned_weights, dropout; in half: fused, masked, with_features);
+properties!(fused, masked, with_features, returned_weights, dropout; in half: fused, masked, with_features; with planes: dropout, fused_in_teams);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Score {
@@ -205,7 +205,20 @@ fn fused(target: Target) {
     } else {
         &[1, 3, 7, 8, 16, 17, 32, 40, 67]
     };
-    for_all(target, setups(widths), |trial, setup| {
+    check_fused(target, setups(widths));
+}
+
+/// Heads that several units share, on graphs with a hub.
+fn fused_in_teams(target: Target) {
+    let has_hub = |setup: &Setup| (520..800).contains(&setup.case.edges.len());
+    check_fused(
+        target,
+        setups(&[8, 24, 32, 64]).prop_filter("no hub", has_hub),
+    );
+}
+
+fn check_fused(target: Target, setups: impl Strategy<Value = Setup>) {
+    for_all(target, setups, |trial, setup| {
         // Backward subtracts the product of the gradient and the output, which was rounded when it was stored.
         trial.cancelling_terms.set(setup.width);
         let graph = graph_of(&setup.case, &trial.device);

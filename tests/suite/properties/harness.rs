@@ -160,12 +160,19 @@ pub fn for_one(target: Target, test: impl Fn(&Trial)) {
     });
 }
 
-/// Makes a CPU test and a GPU test of each function, and two more of those after `in half:`.
+/// Makes a CPU test and a GPU test of each function, and two more of those after `in half:`. Those
+/// after `with planes:` also run with plane operations forced on.
 macro_rules! properties {
-    ($($name:ident),* $(; in half: $($half:ident),*)?) => {
+    ($($name:ident),* $(; in half: $($half:ident),*)? $(; with planes: $($planes:ident),*)?) => {
         properties!(@in cpu, false, false, $($name)*);
         properties!(@in gpu, true, false, $($name)*);
         $(properties!(@in cpu_half, false, true, $($half)*); properties!(@in gpu_half, true, true, $($half)*);)?
+        $(mod gpu_planes {
+            $(#[test] fn $planes() {
+                let forced = burn_gnn_kernels::Forced { planes: true, tuning: false };
+                forced.during(|| super::$planes(super::Target { is_gpu: true, is_half: false }))
+            })*
+        })?
     };
     (@in $module:ident, $is_gpu:literal, $is_half:literal, $($name:ident)*) => {
         mod $module { $(#[test] fn $name() { super::$name(super::Target { is_gpu: $is_gpu, is_half: $is_half }) })* }

@@ -16,7 +16,8 @@ properties!(
     gather,
     scatter,
     softmax,
-    epilogue; in half: aggregate, aggregate_weighted, aggregate_heads, aggregate_normalized, edge_dot, gather, scatter, softmax, epilogue);
+    epilogue; in half: aggregate, aggregate_weighted, aggregate_heads, aggregate_normalized, edge_dot, gather, scatter, softmax, epilogue;
+    with planes: edge_dot);
 
 fn aggregate(target: Target) {
     for_all(

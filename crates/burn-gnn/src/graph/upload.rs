@@ -5,7 +5,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use burn::tensor::{AllocationProperty, Bytes, DType, Device, Int, Tensor, TensorData};
+use burn::{
+    backend::DispatchDevice,
+    tensor::{AllocationProperty, Bytes, DType, Device, Int, Tensor, TensorData},
+};
 use burn_gnn_graph::Csr;
 use burn_gnn_kernels::{expect_fits, spec};
 use bytemuck::Pod;
@@ -74,9 +77,17 @@ pub(crate) fn rows(
 }
 
 pub(crate) fn adjacency(csr: &Csr, device: &Device) -> Adjacency {
+    let words = if matches!(
+        device.clone().without_autodiff().as_dispatch(),
+        DispatchDevice::Flex(_)
+    ) {
+        words(csr.clone(), device)
+    } else {
+        words([csr.as_ref(), &csr.rows_by_work()].concat(), device)
+    };
     Adjacency {
         shape: csr.shape(),
-        words: words(csr.clone(), device),
+        words,
     }
 }
 

@@ -7,9 +7,10 @@ use crate::cube::{
     launch::load,
     math::splat,
     rows::{Rows, Span},
+    team::{stays, team_sum},
 };
 
-/// Adds a hub's pieces to a head's sums, and stores those from column `first`.
+/// Adds a hub's pieces to a unit's sums, and stores those from column `first`.
 #[cube]
 fn store_sums<F: Float, N: Size>(
     out: &mut Tensor<F>,
@@ -17,19 +18,20 @@ fn store_sums<F: Float, N: Size>(
     first: usize,
     sums: &mut Array<Vector<F, N>>,
     #[comptime] lanes: usize,
+    #[comptime] team: usize,
 ) {
     let width = out.stride(0);
     for piece in span.first_piece..span.end_piece {
         #[unroll]
         for lane in 0..lanes {
-            sums[lane] += fetch::<F, N>(&*out, piece * width + first + lane * N::value());
+            sums[lane] += fetch::<F, N>(&*out, piece * width + first + lane * team * N::value());
         }
     }
     #[unroll]
     for lane in 0..lanes {
         put(
             out,
-            span.slot * width + first + lane * N::value(),
+            span.slot * width + first + lane * team * N::value(),
             sums[lane],
         );
     }
@@ -45,25 +47,25 @@ pub(super) fn to_targets<F: Float, E: Float, N: Size, M: Size>(
     out: &mut Tensor<F>,
     #[define(F, E)] _types: [ElemType; 2],
 ) {
-    if !rows.has_work(scorer.heads) {
+    if !stays(rows.has_work(scorer.units()), scorer.team) {
         terminate!();
     }
-    let (span, head) = (rows.span(scorer.heads), ABSOLUTE_POS % scorer.heads);
+    let (span, head) = (rows.span(scorer.units()), scorer.head());
     let mut product = splat::<F, N>(0.0f32);
     #[unroll]
     for lane in 0..scorer.lanes {
-        let at = head * scorer.lanes + lane;
+        let at = scorer.lane(lane);
         product += load::<F, E, N>(grad, span.row, at) * load::<F, E, N>(output, span.row, at);
     }
-    let mean = product.vector_sum();
+    let mean = team_sum::<F>(product.vector_sum(), scorer.team);
     let mut of_query = zeros::<F, M>(scorer.key_lanes);
     let mut of_vector = zeros::<F, M>(scorer.key_lanes);
     for position in span.start..scorer.end(rows, &span) {
         let edge = scorer.edge(rows, &span, position, false);
+        let slope = scorer
+            .weight_and_slope(rows, &edge, grad, statistics, mean)
+            .1;
         if edge.counts {
-            let slope = scorer
-                .weight_and_slope(rows, &edge, grad, statistics, mean)
-                .1;
             #[unroll]
             for lane in 0..scorer.key_lanes {
                 of_query[lane] += scorer.score_slope(&edge, lane, false) * Vector::new(slope);
@@ -73,8 +75,15 @@ pub(super) fn to_targets<F: Float, E: Float, N: Size, M: Size>(
             }
         }
     }
-    let (first, key_width) = (head * scorer.key_lanes * M::value(), scorer.keys.shape(1));
-    store_sums(out, &span, first, &mut of_query, scorer.key_lanes);
+    let (first, key_width) = (scorer.key_lane(0) * M::value(), scorer.keys.shape(1));
+    store_sums(
+        out,
+        &span,
+        first,
+        &mut of_query,
+        scorer.key_lanes,
+        scorer.key_team,
+    );
     if comptime![scorer.kind == Kind::Gatv2] {
         store_sums(
             out,
@@ -82,6 +91,7 @@ pub(super) fn to_targets<F: Float, E: Float, N: Size, M: Size>(
             key_width + 3 * scorer.heads + first,
             &mut of_vector,
             scorer.key_lanes,
+            scorer.key_team,
         );
     }
     let (from, to) = (
@@ -102,21 +112,21 @@ pub(super) fn to_sources<F: Float, E: Float, N: Size, M: Size>(
     out: &mut Tensor<F>,
     #[define(F, E)] _types: [ElemType; 2],
 ) {
-    if !rows.has_work(scorer.heads) {
+    if !stays(rows.has_work(scorer.units()), scorer.team) {
         terminate!();
     }
-    let (span, head) = (rows.span(scorer.heads), ABSOLUTE_POS % scorer.heads);
+    let (span, head) = (rows.span(scorer.units()), scorer.head());
     let mut of_value = zeros::<F, N>(scorer.lanes);
     let mut of_key = zeros::<F, M>(scorer.key_lanes);
     for position in span.start..scorer.end(rows, &span) {
         let edge = scorer.edge(rows, &span, position, true);
+        let mean = statistics[edge.target * statistics.stride(0) + 2 * scorer.heads + head];
+        let (weight, slope) = scorer.weight_and_slope(rows, &edge, grad, statistics, mean);
         if edge.counts {
-            let mean = statistics[edge.target * statistics.stride(0) + 2 * scorer.heads + head];
-            let (weight, slope) = scorer.weight_and_slope(rows, &edge, grad, statistics, mean);
             #[unroll]
             for lane in 0..scorer.lanes {
-                of_value[lane] += load::<F, E, N>(grad, edge.target, head * scorer.lanes + lane)
-                    * Vector::new(weight);
+                of_value[lane] +=
+                    load::<F, E, N>(grad, edge.target, scorer.lane(lane)) * Vector::new(weight);
             }
             #[unroll]
             for lane in 0..scorer.key_lanes {
@@ -127,10 +137,18 @@ pub(super) fn to_sources<F: Float, E: Float, N: Size, M: Size>(
     store_sums(
         out,
         &span,
-        head * scorer.lanes * N::value(),
+        scorer.lane(0) * N::value(),
         &mut of_value,
         scorer.lanes,
+        scorer.team,
     );
-    let first = scorer.values.shape(1) + head * scorer.key_lanes * M::value();
-    store_sums(out, &span, first, &mut of_key, scorer.key_lanes);
+    let first = scorer.values.shape(1) + scorer.key_lane(0) * M::value();
+    store_sums(
+        out,
+        &span,
+        first,
+        &mut of_key,
+        scorer.key_lanes,
+        scorer.key_team,
+    );
 }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{One, Scorer, fetch, put, zeros};
-use crate::cube::{math::greatest, rows::Rows, softmax::shifted_exp};
+use crate::cube::{math::greatest, rows::Rows, softmax::shifted_exp, team::stays};
 
 /// One step of the online softmax: the new shift, the factor of the old sums, and `exp(score - shift)`.
 #[cube]
@@ -24,18 +24,11 @@ pub(super) fn attend<F: Float, E: Float, N: Size, M: Size>(
     out: &mut Tensor<F>,
     #[define(F, E)] _types: [ElemType; 2],
 ) {
-    if !rows.has_work(scorer.heads) {
+    if !stays(rows.has_work(scorer.units()), scorer.team) {
         terminate!();
     }
-    let (span, head, width) = (
-        rows.span(scorer.heads),
-        ABSOLUTE_POS % scorer.heads,
-        out.stride(0),
-    );
-    let (first, of_shift) = (
-        head * scorer.lanes * N::value(),
-        scorer.values.shape(1) + head,
-    );
+    let (span, head, width) = (rows.span(scorer.units()), scorer.head(), out.stride(0));
+    let of_shift = scorer.values.shape(1) + head;
     let mut sums = zeros::<F, N>(scorer.lanes);
     let mut shift = F::new(0.0f32);
     let mut total = F::new(0.0f32);
@@ -48,15 +41,16 @@ pub(super) fn attend<F: Float, E: Float, N: Size, M: Size>(
             total = total * old + piece_total * new;
             #[unroll]
             for lane in 0..scorer.lanes {
-                let part = fetch::<F, N>(&*out, piece * width + first + lane * N::value());
+                let part = fetch::<F, N>(&*out, piece * width + scorer.lane(lane) * N::value());
                 sums[lane] = sums[lane] * Vector::new(old) + part * Vector::new(new);
             }
         }
     }
     for position in span.start..scorer.end(rows, &span) {
         let edge = scorer.edge(rows, &span, position, false);
+        let score = scorer.score(&edge);
         if edge.counts {
-            let (raised, old, new) = raise::<F>(shift, total, scorer.score(&edge));
+            let (raised, old, new) = raise::<F>(shift, total, score);
             shift = raised;
             total = total * old + new;
             let weight = Vector::new(new * scorer.kept(rows, &edge));
@@ -79,7 +73,7 @@ pub(super) fn attend<F: Float, E: Float, N: Size, M: Size>(
     for lane in 0..scorer.lanes {
         put(
             out,
-            span.slot * width + first + lane * N::value(),
+            span.slot * width + scorer.lane(lane) * N::value(),
             sums[lane] * Vector::new(factor),
         );
     }

@@ -1,4 +1,7 @@
-//! Attention, forward and backward. One unit owns one head of one row, in registers.
+//! Attention, forward and backward. A team of units owns one head of one row, in registers.
+//!
+//! Members take turns at the head's vectors, and add up their parts of a dot product within the plane.
+//! In the portable form a team is one unit.
 //!
 //! `N` is the vector size of the values, and `M` that of the keys, which may be single numbers.
 
@@ -17,6 +20,7 @@ use super::{
     math::{leaky_relu, splat},
     rows::{Rows, RowsLaunch, Span, reduce},
     softmax::shifted_exp,
+    team::{largest_team, team_sum},
 };
 use crate::{
     dropout,
@@ -173,6 +177,30 @@ impl Plan {
         }
     }
 
+    /// The vectors in one head of the values, and of the keys.
+    fn head_lanes(&self) -> [usize; 2] {
+        let Attention {
+            heads,
+            keys,
+            values,
+            ..
+        } = &self.attention;
+        [
+            dims(values)[1] / heads / self.values.vector,
+            dims(keys)[1] / heads / self.keys.vector,
+        ]
+    }
+
+    /// The units that share a head's values, and its keys. Each member has all of an additive key.
+    fn teams(&self) -> [usize; 2] {
+        let [of_values, of_keys] = self.head_lanes().map(|lanes| 1 << lanes.trailing_zeros());
+        let team = largest_team(self.values.client()).min(of_values);
+        match self.attention.score {
+            Score::Additive(_) => [team, 1],
+            _ => [team.min(of_keys); 2],
+        }
+    }
+
     fn types(&self) -> [ElemType; 2] {
         let [working, read, _] = self.values.types();
         [working, read]
@@ -183,7 +211,7 @@ impl Plan {
     fn reduce(
         &self,
         outputs: &[Output],
-        launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg),
+        launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg) + Sync,
     ) -> Vec<CubeTensor> {
         let terms = if outputs.len() == 1 { 2 } else { 1 };
         let width = terms * outputs.iter().map(|output| output.shape[1]).sum::<usize>();
@@ -191,7 +219,7 @@ impl Plan {
             reduce(
                 &self.values,
                 &self.attention.adjacency,
-                [width, self.attention.heads],
+                [width, self.attention.heads * self.teams()[0]],
                 launch,
             ),
             0,
@@ -227,6 +255,7 @@ impl Plan {
             .dropout
             .as_ref()
             .map_or(0.0, |dropout| dropout.probability);
+        let ([lanes, key_lanes], [team, key_team]) = (self.head_lanes(), self.teams());
         ScorerLaunch::new(
             arg(&attention.queries),
             arg(&attention.keys),
@@ -238,8 +267,10 @@ impl Plan {
             self.values.scalar(1.0 - probability),
             self.values.scalar(parameter),
             attention.heads,
-            dims(&attention.values)[1] / attention.heads / self.values.vector,
-            dims(&attention.keys)[1] / attention.heads / self.keys.vector,
+            lanes / team,
+            key_lanes / key_team,
+            team,
+            key_team,
             kind,
             attention.self_loops,
             PhantomData,
@@ -291,11 +322,15 @@ struct Scorer<F: Float, E: Float, N: Size, M: Size> {
     kept_share: InputScalar,
     parameter: InputScalar,
     heads: usize,
-    /// The vectors in one head of the values, and of the keys.
+    /// The vectors that one unit has of the values, and of the keys.
     #[cube(comptime)]
     lanes: usize,
     #[cube(comptime)]
     key_lanes: usize,
+    #[cube(comptime)]
+    team: usize,
+    #[cube(comptime)]
+    key_team: usize,
     #[cube(comptime)]
     kind: Kind,
     #[cube(comptime)]
@@ -317,8 +352,37 @@ struct Edge {
 
 #[cube]
 impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
-    /// The end of a unit's positions. One past the span's stands for an added self-loop.
+    /// The units that work on one row.
+    fn units(&self) -> usize {
+        self.heads * self.team
+    }
+
+    fn head(&self) -> usize {
+        ABSOLUTE_POS / self.team % self.heads
+    }
+
+    /// Where one of this unit's vectors is in a row of values.
+    fn lane(&self, lane: usize) -> usize {
+        (self.head() * self.lanes + lane) * self.team + ABSOLUTE_POS % self.team
+    }
+
+    /// The same in a row of keys.
+    fn key_lane(&self, lane: usize) -> usize {
+        (self.head() * self.key_lanes + lane) * self.key_team + ABSOLUTE_POS % self.key_team
+    }
+
+    /// The end of a unit's loop. With teams, a plane keeps in step to the end of its longest row.
     fn end(&self, rows: &Rows, span: &Span) -> usize {
+        let mut end = self.own_end(rows, span);
+        if comptime![self.team > 1] {
+            let count = select(end > span.start, end - span.start, 0);
+            end = span.start + plane_max(count as u32) as usize;
+        }
+        end
+    }
+
+    /// The end of a unit's positions. One past the span's stands for an added self-loop.
+    fn own_end(&self, rows: &Rows, span: &Span) -> usize {
         let mut end = span.end;
         if comptime![self.self_loops] {
             end += usize::cast_from(span.slot < rows.rows && span.row < self.queries.shape(0));
@@ -327,13 +391,13 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     }
 
     fn edge(&self, rows: &Rows, span: &Span, position: usize, #[comptime] by_source: bool) -> Edge {
-        let is_added = position == span.end;
+        let is_added = position >= span.end;
         let column = select(is_added, span.row, rows.column(position));
-        let mut counts = true.runtime();
+        let mut counts = position < self.own_end(rows, span);
         if comptime![self.self_loops] {
-            counts = is_added || column != span.row;
+            counts = counts && (is_added || column != span.row);
         }
-        let head = ABSOLUTE_POS % self.heads;
+        let head = self.head();
         if by_source {
             Edge {
                 source: span.row,
@@ -356,28 +420,22 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     }
 
     fn query(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load::<F, E, M>(
-            &self.queries,
-            edge.target,
-            edge.head * self.key_lanes + lane,
-        )
+        load::<F, E, M>(&self.queries, edge.target, self.key_lane(lane))
     }
 
     fn key(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load::<F, E, M>(&self.keys, edge.source, edge.head * self.key_lanes + lane)
+        load::<F, E, M>(&self.keys, edge.source, self.key_lane(lane))
     }
 
     fn value(&self, edge: &Edge, lane: usize) -> Vector<F, N> {
-        load::<F, E, N>(&self.values, edge.source, edge.head * self.lanes + lane)
+        load::<F, E, N>(&self.values, edge.source, self.lane(lane))
     }
 
     /// What the leaky ReLU's output is multiplied by.
-    fn outer(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
+    fn outer(&self, lane: usize) -> Vector<F, M> {
         #[comptime]
         match &self.vector {
-            ComptimeOption::Some(vector) => {
-                Vector::<F, M>::cast_from(vector[edge.head * self.key_lanes + lane])
-            }
+            ComptimeOption::Some(vector) => Vector::<F, M>::cast_from(vector[self.key_lane(lane)]),
             ComptimeOption::None => splat::<F, M>(1.0f32),
         }
     }
@@ -396,10 +454,10 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
             if comptime![self.kind == Kind::Dot] {
                 sum += self.query(edge, lane) * self.key(edge, lane);
             } else {
-                sum += self.outer(edge, lane) * self.activated(edge, lane);
+                sum += self.outer(lane) * self.activated(edge, lane);
             }
         }
-        let mut score = sum.vector_sum();
+        let mut score = team_sum::<F>(sum.vector_sum(), self.key_team);
         if comptime![self.kind == Kind::Dot] {
             score *= self.parameter.get::<F>();
         }
@@ -412,7 +470,7 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         let parameter = Vector::new(self.parameter.get::<F>());
         if comptime![self.kind != Kind::Dot] {
             let positive = (query + key).greater_than(&splat::<F, M>(0.0f32));
-            self.outer(edge, lane) * select_many(positive, splat::<F, M>(1.0f32), parameter)
+            self.outer(lane) * select_many(positive, splat::<F, M>(1.0f32), parameter)
         } else if in_key {
             query * parameter
         } else {
@@ -454,11 +512,13 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         let mut product = splat::<F, N>(0.0f32);
         #[unroll]
         for lane in 0..self.lanes {
-            product += load::<F, E, N>(grad, edge.target, edge.head * self.lanes + lane)
-                * self.value(edge, lane);
+            product += load::<F, E, N>(grad, edge.target, self.lane(lane)) * self.value(edge, lane);
         }
-        let kept = self.kept(rows, edge);
-        (weight * kept, weight * (kept * product.vector_sum() - mean))
+        let (kept, dot) = (
+            self.kept(rows, edge),
+            team_sum::<F>(product.vector_sum(), self.team),
+        );
+        (weight * kept, weight * (kept * dot - mean))
     }
 }
 
