@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use burn_flex::FlexTensor;
 use pulp::Simd;
+use rayon::prelude::*;
 
 use super::{
     epilogue::Finisher,
@@ -37,10 +38,12 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
                     let values = Matrix::<T>::of(&mut scales.values);
                     [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
                 });
+            let by_edge = column_scales.and_then(|scales| scales_by_edge(&walk, x, scales));
             let sum = Sum {
                 walk,
                 x,
                 column_scales,
+                by_edge: by_edge.as_deref(),
                 row_scales,
                 loops,
                 finisher,
@@ -60,10 +63,28 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     )
 }
 
+/// Rows that stream from memory push the scales out of cache, so each would cost a miss of its own.
+/// Looked up beforehand they do not. That is done only if they take a small share of the rows' bytes.
+fn scales_by_edge<T: Real, E: Stored<Real = T>>(
+    walk: &Walk<E>,
+    x: Matrix<E>,
+    scales: &[T],
+) -> Option<Vec<T>> {
+    const CACHED_BYTES: usize = 16 << 20;
+    let (columns, bytes) = (walk.csr.columns, x.rows * x.width * size_of::<E>());
+    let pays = bytes > CACHED_BYTES.max(8 * columns.len() * size_of::<T>());
+    (pays && !walk.is_weighted()).then(|| {
+        let columns = columns.par_iter().with_min_len(1 << 14);
+        columns.map(|&column| scales[column as usize]).collect()
+    })
+}
+
 pub(super) struct Sum<'a, E: Stored> {
     walk: Walk<'a, E>,
     x: Matrix<'a, E>,
     column_scales: Option<&'a [E::Real]>,
+    /// The same by position, if there are no weights.
+    by_edge: Option<&'a [E::Real]>,
     row_scales: Option<&'a [E::Real]>,
     loops: Option<&'a [E::Real]>,
     finisher: Finisher<'a, E::Real>,
@@ -75,6 +96,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
             walk,
             x,
             column_scales: None,
+            by_edge: None,
             row_scales: None,
             loops: None,
             finisher: Finisher::NONE,
@@ -88,6 +110,64 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
             None => weight,
         }
     }
+
+    /// The sum of one number per edge, with as little as can be in the loop.
+    #[inline(always)]
+    fn narrow_sum(&self, row: usize, edges: Range<usize>, head: usize) -> T {
+        let (walk, x) = (&self.walk, self.walk.head(self.x, head));
+        let columns = &walk.csr.columns[edges.clone()];
+        let skipped = if walk.skip_loops { row } else { usize::MAX };
+        let value = |column: usize| x.values[column * x.stride].widen();
+        let span = (columns, skipped);
+        match (walk.weights_in_order(head), self.column_scales) {
+            (Some(weights), None) => {
+                let weights = &weights[edges];
+                interleaved_sum(
+                    span,
+                    #[inline(always)]
+                    |at, column| weights[at] * value(column),
+                )
+            }
+            (_, Some(scales)) if !walk.is_weighted() => interleaved_sum(
+                span,
+                #[inline(always)]
+                |_, column| scales[column] * value(column),
+            ),
+            _ if !walk.is_weighted() => interleaved_sum(
+                span,
+                #[inline(always)]
+                |_, column| value(column),
+            ),
+            _ => interleaved_sum(
+                span,
+                #[inline(always)]
+                |at, column| {
+                    let edge = Edge {
+                        position: edges.start + at,
+                        column,
+                        upcoming: column,
+                    };
+                    self.scaled(walk.weight(edge, head), column) * value(column)
+                },
+            ),
+        }
+    }
+}
+
+/// The sum of `term(at, column)` but for one column. Two sums take turns, so that no addition waits
+/// for the one before.
+#[inline(always)]
+fn interleaved_sum<T: Real>(
+    (columns, skipped): (&[u32], usize),
+    term: impl Fn(usize, usize) -> T,
+) -> T {
+    let mut sums = [T::zero(); 2];
+    for (at, &column) in columns.iter().enumerate() {
+        if column as usize != skipped {
+            sums = [sums[1], sums[0] + term(at, column as usize)];
+        }
+    }
+    sums[0] + sums[1]
 }
 
 /// Writes the sum of `weight(edge) * x[column]` over some of a row's edges.
@@ -99,18 +179,6 @@ fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
     weight: impl Fn(Edge) -> T,
     out: &mut [T],
 ) {
-    if let [out] = out {
-        let mut sum = T::zero();
-        walk.for_each_edge(
-            row,
-            edges,
-            #[inline(always)]
-            |edge| {
-                sum = sum + weight(edge) * x.values[edge.column * x.stride].widen();
-            },
-        );
-        return *out = sum;
-    }
     for_tiles!(simd, T, out.len(), [8, 5, 4, 2, 1], |tile| {
         let mut sums = tile.splat(T::zero());
         walk.for_each_edge(
@@ -139,14 +207,24 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
         if shared::suits(walk, self.x) && self.column_scales.is_none() {
             return shared::sum(simd, walk, edges, self.x, state);
         }
+        if walk.channels == 1 {
+            for (head, out) in state.iter_mut().enumerate() {
+                *out = self.narrow_sum(row, edges.clone(), head);
+            }
+            return;
+        }
         if self.loops.is_some() {
             self.x.prefetch_after(row);
         }
-        for (head, out) in state.chunks_exact_mut(walk.channels).enumerate() {
+        for head in 0..walk.heads {
+            let out = &mut state[head * walk.channels..][..walk.channels];
             let (span, x) = ((walk, row, edges.clone()), walk.head(self.x, head));
             // The two common cases get loops of their own, with no choice left inside.
-            match (walk.weights_in_order(head), self.column_scales) {
-                (Some(weights), None) => weighted_sum(
+            let weights = walk
+                .weights_in_order(head)
+                .filter(|_| self.column_scales.is_none());
+            match (weights.or(self.by_edge), self.column_scales) {
+                (Some(weights), _) => weighted_sum(
                     simd,
                     span,
                     x,
@@ -189,7 +267,8 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
             && row < self.x.rows
         {
             let weight = Lanes::splat(simd, self.scaled(loops[row], row));
-            for (head, state) in state.chunks_exact_mut(self.walk.channels).enumerate() {
+            for head in 0..self.walk.heads {
+                let state = &mut state[head * self.walk.channels..][..self.walk.channels];
                 let own = self.walk.head(self.x, head).onwards(row);
                 update_from(
                     simd,

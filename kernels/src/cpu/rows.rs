@@ -174,7 +174,9 @@ impl<K: RowKernel<T>, T: Real> BlockKernel<T> for Stage<'_, K, T> {
             kernel,
             pieces,
         } = *self;
-        for (item, state) in items.zip(out.chunks_exact_mut(width)) {
+        for (at, item) in items.enumerate() {
+            // Not `chunks_exact`, whose division shows when this is called for one row at a time.
+            let state = &mut out[at * width..][..width];
             let (row, edges, own) = match pieces {
                 Some(_) => (item, csr.row(item), csr.pieces_of(item)),
                 None => {
