@@ -3,7 +3,7 @@ use burn::{
     tensor::{DType, Distribution},
 };
 use burn_gnn::prelude::*;
-use burn_gnn_tests::{assert_close, column, devices, on_every_target, values};
+use burn_gnn_tests::{assert_close, column, devices, on_every_target, tangle, values};
 
 use super::{REDUCTIONS, assert_step, gcn, graph};
 
@@ -215,6 +215,27 @@ fn a_hub_of_70_000_is_summed_whole_in_both_passes() {
             layer.neighbors.bias.unwrap().grad(&grads).unwrap(),
             &[70_001.],
         );
+    }
+}
+
+/// Past 16 MiB of features, the CPU looks up each edge's normalisation ahead of the sum.
+#[test]
+fn features_too_large_for_the_cache_are_normalised_alike() {
+    let (device, nodes) = (Device::flex().autodiff(), 20_000);
+    let hub = (0..2000).map(|node| (node, 7));
+    let edges = tangle(nodes, nodes, 40_000).into_iter().chain(hub);
+    let graph = Graph::from_edges(nodes, edges, &device).unwrap();
+    let x = Tensor::<2>::random([nodes, 256], Distribution::Default, &device);
+    for self_loops in [None, Some(2.0)] {
+        let [whole, part] = [x.clone(), x.clone().narrow(1, 0, 3)].map(|x| {
+            let x = x.detach().require_grad();
+            let y = ops::aggregate_normalized(x.clone(), &graph, self_loops);
+            let gradient = x.grad(&ops::backward_from(y.clone(), y.clone())).unwrap();
+            [y, gradient].map(|found| found.narrow(1, 0, 3))
+        });
+        for (whole, part) in whole.into_iter().zip(part) {
+            assert_close(whole, &values(part));
+        }
     }
 }
 
