@@ -35,6 +35,12 @@ impl Report {
         self
     }
 
+    /// A figure, by its name.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        let found = self.0.iter().find(|(own, _)| own == name);
+        found.map(|&(_, value)| value)
+    }
+
     /// Prints it on standard output.
     pub fn print(self, as_json: bool) {
         if as_json {

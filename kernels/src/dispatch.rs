@@ -18,7 +18,7 @@ use crate::{
 
 /// What to say about a device whose backend was not compiled in.
 pub const UNSUPPORTED_DEVICE: &str = "burn-gnn has no kernels for this device. Use Device::flex(), \
-    or enable its feature on burn-gnn, not only on burn: wgpu, vulkan, metal, cuda or rocm";
+    or enable its feature on burn-gnn, not only on burn: wgpu, vulkan, metal, cuda, rocm or remote";
 
 /// The backend extension: one method, so that glue such as fusion's is written once.
 pub(crate) trait Kernels: Backend {
@@ -115,6 +115,8 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
         DispatchDevice::Flex(_) => on::<Flex>(kernel, &written),
         #[cfg(feature = "cube")]
         DispatchDevice::Cube(_) => on::<burn::backend::Cube>(kernel, &written),
+        #[cfg(feature = "remote")]
+        DispatchDevice::Remote(_) => on::<burn::backend::Remote>(kernel, &written),
         _ => panic!("{UNSUPPORTED_DEVICE} (the device is {device:?})"),
     };
     outputs

@@ -8,12 +8,16 @@ pub mod allocator;
 mod cpu;
 #[cfg(feature = "cube")]
 mod cube;
+#[cfg(any(feature = "cube", feature = "remote"))]
+mod description;
 mod dispatch;
 mod dropout;
 mod forced;
 #[cfg(feature = "cube")]
 mod fusion;
 mod limits;
+#[cfg(feature = "remote")]
+mod remote;
 pub mod spec;
 mod storage;
 
@@ -21,4 +25,6 @@ pub use cpu::{SimdLevel, with_simd_level};
 pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_wide};
 pub use forced::Forced;
 pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits};
+#[cfg(feature = "remote")]
+pub use remote::with_kernels;
 pub use storage::working_dtype;

@@ -2,7 +2,9 @@
 
 mod composed;
 mod counter;
+mod devices;
 mod half;
+mod large_graph;
 mod launches;
 mod long_runs;
 mod scenarios;

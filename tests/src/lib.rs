@@ -40,4 +40,6 @@ mod manual {
     struct Geometry;
     #[doc = include_str!("../../docs/explaining.md")]
     struct Explaining;
+    #[doc = include_str!("../../docs/scale.md")]
+    struct Scale;
 }

@@ -13,6 +13,8 @@ mod modules;
 mod pitfalls;
 mod properties;
 mod real_data;
+#[cfg(feature = "remote")]
+mod remote;
 mod reports;
 mod sampled;
 mod spatial;

@@ -12,6 +12,7 @@ mod limits;
 mod metrics;
 mod read;
 mod sample;
+mod store;
 mod write;
 
 pub use dataset::{
@@ -21,7 +22,7 @@ pub use dataset::{
 pub use download::Download;
 pub use error::DataError;
 pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
-pub use graph::{EdgeSet, Field, Fields, GraphData, Names, NodeSet, Relation, Role};
+pub use graph::{EdgeSet, Field, Fields, GraphData, Names, NodeSet, Precision, Relation, Role};
 pub use metrics::{Evaluation, Metric};
 pub use read::{
     Array, Contents, DecimalMark, EdgeFile, Format, GraphReader, NodeFile, read, read_linqs,
@@ -32,4 +33,5 @@ pub use sample::{
     Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NodeSampler, Pairs,
     RandomWalks, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
 };
+pub use store::{FeatureWriter, StoreWriter, read_store};
 pub use write::write_predictions;

@@ -122,14 +122,30 @@ impl Topology {
         let expected = check_count("edges", edges.size_hint().0 as u128)?;
         let (mut sources, mut targets) =
             (Vec::with_capacity(expected), Vec::with_capacity(expected));
-        for (edge, (source, target)) in edges.enumerate() {
-            check_count("edges", edge as u128 + 1)?;
-            sources.push(check_node(nodes, edge, End::Source, source)?);
-            targets.push(check_node(nodes, edge, End::Target, target)?);
+        for edge in Self::check_edges(nodes, edges)? {
+            let [source, target] = edge?;
+            sources.push(source);
+            targets.push(target);
         }
         sources.shrink_to_fit();
         targets.shrink_to_fit();
         Ok(Inner::trusted(nodes, sources, targets).finish())
+    }
+
+    /// Checks `(source, target)` pairs one at a time, and keeps none.
+    #[doc(hidden)]
+    pub fn check_edges(
+        nodes: Nodes,
+        edges: impl Iterator<Item = (impl Id, impl Id)>,
+    ) -> Result<impl Iterator<Item = Result<[u32; 2], GraphError>>, GraphError> {
+        let nodes = nodes.checked()?;
+        Ok(edges.enumerate().map(move |(edge, (source, target))| {
+            check_count("edges", edge as u128 + 1)?;
+            Ok([
+                check_node(nodes, edge, End::Source, source)?,
+                check_node(nodes, edge, End::Target, target)?,
+            ])
+        }))
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Csr {
 }
 
 /// The sizes that locate the parts of a packed [`Csr`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct CsrShape {
     /// The number of rows.
     pub rows: usize,
@@ -42,6 +42,25 @@ impl CsrShape {
             0
         };
         self.edges + self.rows + 1 + hubs
+    }
+
+    /// Whether `words` start with a packed array of this shape, whose columns are below `columns`.
+    pub fn describes(self, words: &[u32], columns: usize) -> bool {
+        let sizes = [self.rows, self.edges, self.pieces];
+        if sizes.iter().any(|&size| size > words.len()) || words.len() < self.words() {
+            return false;
+        }
+        let (found, tables) = words[..self.words()].split_at(self.edges);
+        let offsets = &tables[..=self.rows];
+        if !offsets.is_sorted() || offsets[self.rows] as usize != self.edges {
+            return false;
+        }
+        let degrees: Vec<u32> = offsets.windows(2).map(|row| row[1] - row[0]).collect();
+        let mut expected = Vec::with_capacity(tables.len());
+        Csr::append_row_tables(&mut expected, &degrees, self);
+        Csr::shape_of(&degrees) == self
+            && expected == tables
+            && found.iter().all(|&column| (column as usize) < columns)
     }
 }
 
@@ -80,15 +99,19 @@ impl Csr {
         }
     }
 
-    fn allocate(degrees: &[u32]) -> (CsrShape, Vec<u32>) {
-        let shape = CsrShape {
+    fn shape_of(degrees: &[u32]) -> CsrShape {
+        CsrShape {
             rows: degrees.len(),
             edges: degrees.iter().map(|&degree| degree as usize).sum(),
             pieces: degrees
                 .iter()
                 .map(|&degree| piece_count(degree) as usize)
                 .sum(),
-        };
+        }
+    }
+
+    fn allocate(degrees: &[u32]) -> (CsrShape, Vec<u32>) {
+        let shape = Self::shape_of(degrees);
         (shape, Vec::with_capacity(shape.words()))
     }
 
@@ -185,6 +208,17 @@ impl<'a> CsrView<'a> {
             offsets,
             piece_offsets,
             piece_rows,
+        }
+    }
+
+    /// A view with no hub split into pieces.
+    #[inline]
+    pub(crate) fn unsplit(offsets: &'a [u32], columns: &'a [u32]) -> Self {
+        Self {
+            columns,
+            offsets,
+            piece_offsets: &[],
+            piece_rows: &[],
         }
     }
 
@@ -288,6 +322,20 @@ mod tests {
     fn rows_by_work_count_a_hub_by_its_pieces() {
         let csr = with_degrees(&[1, 0, 3 * PIECE_EDGES, 7, PIECE_EDGES, 1, 2]);
         assert_eq!(csr.rows_by_work(), [4, 3, 2, 6, 0, 5, 1]);
+    }
+
+    #[test]
+    fn any_changed_table_or_large_column_is_told() {
+        let csr = with_degrees(&[2, PIECE_EDGES + 1, 0, 3]);
+        let (shape, edges) = (csr.shape(), csr.shape().edges);
+        assert!(shape.describes(csr.as_ref(), edges));
+        assert!(!shape.describes(csr.as_ref(), edges - 1));
+        assert!(!shape.describes(&csr.as_ref()[1..], edges));
+        for at in edges..shape.words() {
+            let mut words = csr.as_ref().to_vec();
+            words[at] += 600;
+            assert!(!shape.describes(&words, edges), "word {at}");
+        }
     }
 
     #[test]

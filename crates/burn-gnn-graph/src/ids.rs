@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::{Csr, GraphError};
+use crate::{Csr, GraphError, Shared};
 
 /// The most nodes, or edges, that a graph can have. Every id then fits Burn's default `i32`.
 pub const MAX_COUNT: usize = i32::MAX as usize;
@@ -59,7 +59,7 @@ pub(crate) fn narrow(id: impl Id, count: usize) -> Result<u32, i128> {
 pub struct Ids(Arc<Inner>);
 
 struct Inner {
-    ids: Vec<u32>,
+    ids: Shared<u32>,
     bound: usize,
     groups: OnceLock<Csr>,
 }
@@ -82,6 +82,11 @@ impl Ids {
     }
 
     pub(crate) fn trusted(bound: usize, ids: Vec<u32>) -> Self {
+        Self::sharing(bound, ids.into())
+    }
+
+    /// The same for ids that stay where they are.
+    pub(crate) fn sharing(bound: usize, ids: Shared<u32>) -> Self {
         debug_assert!(ids.iter().all(|&id| (id as usize) < bound));
         Self(Arc::new(Inner {
             ids,
@@ -119,7 +124,8 @@ impl Ids {
     /// The entries at `positions`.
     #[doc(hidden)]
     pub fn pick(&self, positions: &[u32]) -> Self {
-        let ids = positions.iter().map(|&at| self.0.ids[at as usize]);
+        let all = self.as_slice();
+        let ids = positions.iter().map(|&at| all[at as usize]);
         Self::trusted(self.bound(), ids.collect())
     }
 }

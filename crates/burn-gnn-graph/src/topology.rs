@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::{Csr, End, Ids, Nodes, batch};
+use crate::{Csr, End, Ids, Incoming, Nodes, batch};
 
 /// The nodes and edges of a graph, on the host. Immutable and cheap to clone.
 ///
@@ -24,6 +24,8 @@ pub(crate) struct Inner {
     pub ends: [OnceLock<Ids>; 2],
     pub adjacency: [OnceLock<Csr>; 2],
     pub self_loops: OnceLock<Vec<SelfLoop>>,
+    /// The edges by target, if a store has sorted them.
+    pub stored: Option<Incoming>,
 }
 
 /// An edge from a node to itself.
@@ -46,6 +48,7 @@ impl Inner {
             ends: Default::default(),
             adjacency: Default::default(),
             self_loops: OnceLock::new(),
+            stored: None,
         }
     }
 

@@ -29,6 +29,7 @@
 //! | [`memory`] | where memory and time go, and a watch for leaks |
 //! | [`store`] | PyTorch Geometric's checkpoints, in and out |
 //! | `explain` | which edges and features a prediction rests on |
+//! | `remote` | devices on other machines, and their server |
 //! | `train` | loaders and tasks for burn-train |
 //!
 //! Data from outside, such as ids and files, is checked once and gives a `Result`. A tensor of the
@@ -41,6 +42,8 @@ pub mod memory;
 pub mod message;
 pub mod nn;
 pub mod ops;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod shape;
 pub mod store;
 #[cfg(feature = "train")]

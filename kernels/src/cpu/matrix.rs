@@ -211,5 +211,7 @@ pub(super) fn words(tensor: &FlexTensor) -> &[u32] {
 }
 
 pub(super) fn csr(adjacency: &Adjacency<FlexTensor>) -> CsrView<'_> {
-    CsrView::new(adjacency.shape, words(&adjacency.words))
+    // A client cannot tell a server's backend, so it sends what a GPU needs too.
+    let shape = adjacency.shape;
+    CsrView::new(shape, &words(&adjacency.words)[..shape.words()])
 }

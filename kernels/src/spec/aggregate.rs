@@ -6,10 +6,11 @@ use super::{Dims, Epilogue, expect_dims, operands};
 
 /// A packed [`Csr`](burn_gnn_graph::Csr).
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Adjacency<I> {
     /// The sizes of its parts.
     pub shape: CsrShape,
-    /// Its array. On a GPU, [`rows_by_work`](burn_gnn_graph::Csr::rows_by_work) may follow.
+    /// Its array. For a GPU, [`rows_by_work`](burn_gnn_graph::Csr::rows_by_work) may follow.
     pub words: I,
 }
 
@@ -84,6 +85,7 @@ impl Messages<Dims, usize> {
 
 /// How the messages of a row are combined. A row with none gives zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Combine {
     /// Their sum.
     Sum,
@@ -97,6 +99,7 @@ pub enum Combine {
 ///
 /// They share one matrix to spare GPU bindings. Each option is the number of a row of it.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Scales<F> {
     /// `[kinds of factor, nodes]`.
     pub values: F,

@@ -6,6 +6,7 @@ use super::{Adjacency, Dims, Dropout, expect_dims, operands};
 
 /// How an edge's query and key become one number per head.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Score {
     /// `leaky_relu(query + key)` of one number each, with this slope.
     Additive(f64),

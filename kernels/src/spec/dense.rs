@@ -30,6 +30,7 @@ impl Dense<Dims, usize> {
 
 /// A sum over the rows: the gradient of a weight or a bias.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Gram<F, I> {
     pub(crate) grad: F,
     pub(crate) x: Option<F>,

@@ -25,6 +25,7 @@ pub enum Activation {
 
 /// Zeroes elements at random and scales up the others.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Dropout<I> {
     /// The chance of being zeroed, in `0.0..1.0`.
     pub probability: f64,

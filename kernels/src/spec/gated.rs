@@ -5,6 +5,7 @@ use super::{Adjacency, Dims, expect_dims, operands};
 /// What turns the sum `z` of an edge's terms into its message.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Gate {
     /// The sigmoid of the first half of `z` times the softplus of the second, as in CGCNN.
     SigmoidSoftplus,

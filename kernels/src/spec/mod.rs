@@ -30,6 +30,7 @@ macro_rules! operands {
     ) => {
         $(#[$doc])*
         #[derive(Debug, Clone)]
+        #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
         pub struct $name<F, I> { $($(#[$field_doc])* pub $field: $type,)* }
 
         impl<F, I> $name<F, I> {
@@ -57,6 +58,7 @@ macro_rules! kernels {
     ($($name:ident => $($lead:ident).+,)*) => {
         /// Any kernel.
         #[derive(Debug, Clone)]
+        #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
         pub enum Kernel<F, I> {
             $(#[doc = concat!("See [`", stringify!($name), "`].")] $name($name<F, I>),)*
         }

@@ -4,6 +4,7 @@ use super::{Adjacency, Dims, expect_dims, operands};
 
 /// The shape of a block-diagonal matrix, which is stored as one row: block after block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct BlockShape {
     /// The number of blocks; 1 for a full matrix.
     pub blocks: usize,

@@ -1,6 +1,7 @@
 //! Tasks, through burn-train. Other tests draw from the same generator, so bounds hold for any seed.
 
 mod checkpoints;
+pub mod devices;
 mod graphs;
 mod links;
 mod losses;

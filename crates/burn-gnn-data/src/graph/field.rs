@@ -1,9 +1,10 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use burn_gnn_graph::{Nodes, Topology};
+use burn_gnn_graph::{Nodes, Shared, Topology};
 use rayon::prelude::*;
 
-use crate::{DataError, Names, error::ensure, limits::MAX_CODES};
+use super::StoredFeatures;
+use crate::{DataError, Names};
 
 /// A row of values for each node, edge, link or graph. Cheap to clone.
 ///
@@ -13,37 +14,40 @@ use crate::{DataError, Names, error::ensure, limits::MAX_CODES};
 /// | [`numbers`](Self::numbers) | one `f64` | times, and a table's numeric columns |
 /// | [`codes`](Self::codes) | one integer from each of several vocabularies | atom types, categories |
 /// | [`lists`](Self::lists) | any number of integers from one vocabulary | words, tags |
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Field(Storage);
 
 #[derive(Clone, PartialEq)]
-enum Storage {
+pub(crate) enum Storage {
     Floats {
         width: usize,
-        values: Arc<Vec<f32>>,
+        values: Shared<f32>,
     },
-    Numbers(Arc<Vec<f64>>),
+    Stored {
+        width: usize,
+        values: StoredFeatures,
+    },
+    Numbers(Shared<f64>),
     Codes {
         sizes: Arc<[usize]>,
         names: Option<Names>,
-        codes: Arc<Vec<u32>>,
+        codes: Shared<u32>,
     },
     Lists {
         size: [usize; 1],
-        offsets: Arc<Vec<usize>>,
-        codes: Arc<Vec<u32>>,
+        offsets: Shared<u64>,
+        codes: Shared<u32>,
     },
 }
-use Storage::{Codes, Floats, Lists, Numbers};
+use Storage::{Codes, Floats, Lists, Numbers, Stored};
 
 impl Field {
     /// Rows of `width` values, one after the other.
     pub fn floats(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
-        check_whole_rows(values.len(), width)?;
-        Ok(Self(Floats {
+        Self::checked(Floats {
             width,
             values: values.into(),
-        }))
+        })
     }
 
     /// One number per row. NaN stands for a missing one.
@@ -56,24 +60,11 @@ impl Field {
         sizes: impl IntoIterator<Item = usize>,
         codes: Vec<u32>,
     ) -> Result<Self, DataError> {
-        let sizes: Arc<[usize]> = sizes.into_iter().collect();
-        check_whole_rows(codes.len(), sizes.len())?;
-        check_vocabulary(
-            sizes
-                .iter()
-                .fold(0, |total, &size| size.saturating_add(total)),
-        )?;
-        for (row, codes) in codes.chunks_exact(sizes.len()).enumerate() {
-            codes
-                .iter()
-                .zip(&*sizes)
-                .try_for_each(|(&code, &size)| check_code(row, code, size))?;
-        }
-        Ok(Self(Codes {
-            sizes,
+        Self::checked(Codes {
+            sizes: sizes.into_iter().collect(),
             names: None,
             codes: codes.into(),
-        }))
+        })
     }
 
     /// One code per row, from text. Names are numbered in sorted order, whatever the order of rows.
@@ -96,11 +87,11 @@ impl Field {
 
     /// One code per row, each the number of one of these names.
     pub fn named_codes(names: Names, codes: Vec<u32>) -> Result<Self, DataError> {
-        let mut field = Self::codes([names.len()], codes)?;
-        if let Codes { names: slot, .. } = &mut field.0 {
-            *slot = Some(names);
-        }
-        Ok(field)
+        Self::checked(Codes {
+            sizes: [names.len()].into(),
+            names: Some(names),
+            codes: codes.into(),
+        })
     }
 
     /// A list of codes in `0..size` for each row. A code that repeats counts as often.
@@ -108,26 +99,32 @@ impl Field {
         size: usize,
         rows: impl IntoIterator<Item: IntoIterator<Item = u32>>,
     ) -> Result<Self, DataError> {
-        check_vocabulary(size)?;
         let (mut offsets, mut codes) = (vec![0], Vec::new());
-        for (row, list) in rows.into_iter().enumerate() {
+        for list in rows {
             codes.extend(list);
-            codes[offsets[row]..]
-                .iter()
-                .try_for_each(|&code| check_code(row, code, size))?;
-            offsets.push(codes.len());
+            offsets.push(codes.len() as u64);
         }
-        Ok(Self(Lists {
+        Self::checked(Lists {
             size: [size],
             offsets: offsets.into(),
             codes: codes.into(),
-        }))
+        })
+    }
+
+    pub(crate) fn checked(storage: Storage) -> Result<Self, DataError> {
+        super::check::storage(&storage)?;
+        Ok(Self(storage))
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0
     }
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
         match &self.0 {
             Floats { width, values } => values.len() / width,
+            Stored { width, values } => values.len() / width,
             Numbers(values) => values.len(),
             Codes { sizes, codes, .. } => codes.len() / sizes.len(),
             Lists { offsets, .. } => offsets.len() - 1,
@@ -137,18 +134,21 @@ impl Field {
     /// The width of a row [as floats](Self::to_floats). For codes it is the size of all vocabularies.
     pub fn width(&self) -> usize {
         match &self.0 {
-            Floats { width, .. } => *width,
+            Floats { width, .. } | Stored { width, .. } => *width,
             Numbers(_) => 1,
             Codes { .. } | Lists { .. } => self.code_sizes().iter().sum(),
         }
     }
 
-    /// The values, if this is a field of floats.
+    /// The values, if this is a field of floats that no store keeps in half precision.
     pub fn as_floats(&self) -> Option<&[f32]> {
-        if let Floats { values, .. } = &self.0 {
-            Some(values)
-        } else {
-            None
+        match &self.0 {
+            Floats { values, .. }
+            | Stored {
+                values: StoredFeatures::F32(values),
+                ..
+            } => Some(values),
+            _ => None,
         }
     }
 
@@ -192,7 +192,10 @@ impl Field {
     pub fn row_codes(&self, row: usize) -> impl Iterator<Item = u32> {
         let (codes, sizes): (&[u32], &[usize]) = match &self.0 {
             Codes { sizes, codes, .. } => (&codes[row * sizes.len()..][..sizes.len()], sizes),
-            Lists { offsets, codes, .. } => (&codes[offsets[row]..offsets[row + 1]], &[]),
+            Lists { offsets, codes, .. } => (
+                &codes[offsets[row] as usize..offsets[row + 1] as usize],
+                &[],
+            ),
             _ => (&[], &[]),
         };
         let mut first = 0;
@@ -204,9 +207,11 @@ impl Field {
     }
 
     /// The rows as floats, one after the other. Codes become counts: one-hot, or multi-hot.
+    /// This reads all of a store's field into memory.
     pub fn to_floats(&self) -> Arc<Vec<f32>> {
         match &self.0 {
-            Floats { values, .. } => values.clone(),
+            Floats { values, .. } => values.to_heap(),
+            Stored { values, .. } => values.to_floats(),
             Numbers(values) => Arc::new(values.iter().map(|&value| value as f32).collect()),
             _ => {
                 let width = self.width();
@@ -244,6 +249,10 @@ impl Field {
                 width: *width,
                 values: pick_rows(values, *width, rows).into(),
             },
+            Stored { width, values } => Floats {
+                width: *width,
+                values: values.select(*width, rows).into(),
+            },
             Numbers(values) => Numbers(pick_rows(values, 1, rows).into()),
             Codes {
                 sizes,
@@ -277,11 +286,19 @@ impl Field {
         Self::codes((0..width).map(size).collect::<Vec<_>>(), codes)
     }
 
+    /// These rows, of which each comes at most once. One past the last stands for a missing row.
+    pub(crate) fn arranged(&self, rows: &[u32]) -> Result<Self, DataError> {
+        Ok(match self.rows() < rows.len() {
+            true => self.with_missing_row()?.select(rows),
+            false => self.select(rows),
+        })
+    }
+
     /// With one more row, for what is not known: zeros, NaN, the empty category or an empty list.
     pub(crate) fn with_missing_row(&self) -> Result<Self, DataError> {
         match &self.0 {
-            Floats { width, values } => {
-                Self::floats(*width, [&values[..], &vec![0.0; *width]].concat())
+            Floats { width, .. } | Stored { width, .. } => {
+                Self::floats(*width, [&self.to_floats()[..], &vec![0.0; *width]].concat())
             }
             Numbers(values) => Ok(Self::numbers([&values[..], &[f64::NAN]].concat())),
             Codes {
@@ -307,7 +324,9 @@ impl Field {
     pub(crate) fn scalars(&self) -> Option<Vec<f64>> {
         match &self.0 {
             Numbers(values) => Some(values.to_vec()),
-            Floats { width: 1, values } => Some(values.iter().map(|&value| value.into()).collect()),
+            Floats { width: 1, .. } | Stored { width: 1, .. } => {
+                Some(self.to_floats().iter().map(|&value| value.into()).collect())
+            }
             _ => None,
         }
     }
@@ -318,15 +337,18 @@ impl Field {
         if parts.iter().any(|part| part.select(&[]) != empty) {
             return None;
         }
-        fn join<'a, T: Copy + 'a>(parts: impl Iterator<Item = &'a [T]>) -> Arc<Vec<T>> {
-            Arc::new(parts.flatten().copied().collect())
+        fn join<'a, T: Copy + 'a>(parts: impl Iterator<Item = &'a [T]>) -> Shared<T> {
+            Vec::from_iter(parts.flatten().copied()).into()
         }
         let parts = parts.iter();
         Some(Self(match empty.0 {
-            Floats { width, .. } => Floats {
-                width,
-                values: join(parts.filter_map(|part| part.as_floats())),
-            },
+            Floats { width, .. } | Stored { width, .. } => {
+                let parts: Vec<_> = parts.map(|part| part.to_floats()).collect();
+                Floats {
+                    width,
+                    values: join(parts.iter().map(|part| &part[..])),
+                }
+            }
             Numbers(_) => Numbers(join(parts.filter_map(|part| part.as_numbers()))),
             Codes { sizes, names, .. } => Codes {
                 sizes,
@@ -368,37 +390,20 @@ pub(crate) fn pick_rows<T: Copy + Send + Sync>(values: &[T], width: usize, rows:
     picked
 }
 
-pub(crate) fn check_whole_rows(count: usize, width: usize) -> Result<(), DataError> {
-    ensure!(
-        width > 0 && count.is_multiple_of(width),
-        DataError::Invalid,
-        "{count} values do not make whole rows of width {width}"
-    );
-    Ok(())
-}
-
-fn check_vocabulary(size: usize) -> Result<(), DataError> {
-    ensure!(
-        size <= MAX_CODES,
-        DataError::Invalid,
-        "{size} distinct codes are over the limit of {MAX_CODES}"
-    );
-    Ok(())
-}
-
-fn check_code(row: usize, code: u32, size: usize) -> Result<(), DataError> {
-    ensure!(
-        (code as usize) < size,
-        DataError::Invalid,
-        "row {row} has the code {code}, but codes must be in 0..{size}"
-    );
-    Ok(())
+/// Equal values, wherever they are kept.
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        match self.as_floats().zip(other.as_floats()) {
+            Some((own, others)) => self.width() == other.width() && own == others,
+            None => self.0 == other.0,
+        }
+    }
 }
 
 impl fmt::Debug for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.0 {
-            Floats { .. } => "Floats",
+            Floats { .. } | Stored { .. } => "Floats",
             Numbers(_) => "Numbers",
             Codes { .. } => "Codes",
             Lists { .. } => "Lists",

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, fmt};
 
+use super::Storage;
 use crate::{
     DataError, Field,
     error::{ensure, listed, quoted},
@@ -112,25 +113,32 @@ impl Fields {
             Role::Weights if has_codes || field.width() != 1 => {
                 return Err(wrong_kind("one number per row"));
             }
+            Role::Features if matches!(field.storage(), Storage::Stored { .. }) => field,
             Role::Features | Role::Weights => {
-                let values = field.to_floats();
+                let field = match field.as_floats() {
+                    Some(_) => field,
+                    None => Field::floats(1, field.to_floats().to_vec())?,
+                };
+                let values = field.as_floats().unwrap_or_default();
                 if let Some(at) = values.iter().position(|value| !value.is_finite()) {
                     return Err(not_finite(at / field.width(), values[at].into()));
                 }
-                if field.as_floats().is_some() {
-                    field
-                } else {
-                    Field::floats(1, values.to_vec())?
-                }
+                field
             }
             Role::Times => {
-                let times = field
-                    .scalars()
-                    .ok_or_else(|| wrong_kind("one number per row"))?;
+                let field = match field.as_numbers() {
+                    Some(_) => field,
+                    None => Field::numbers(
+                        field
+                            .scalars()
+                            .ok_or_else(|| wrong_kind("one number per row"))?,
+                    ),
+                };
+                let times = field.as_numbers().unwrap_or_default();
                 if let Some(row) = times.iter().position(|time| !time.is_finite()) {
                     return Err(not_finite(row, times[row]));
                 }
-                Field::numbers(times)
+                field
             }
             Role::Codes if !has_codes => return Err(wrong_kind("codes or lists")),
             Role::Relations if field.as_codes().is_none() || field.code_sizes().len() != 1 => {

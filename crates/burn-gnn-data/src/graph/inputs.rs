@@ -2,79 +2,124 @@
 
 use crate::{DataError, Field, Fields, Role};
 
+/// Numeric columns side by side, which are computed some rows at a time.
+pub(crate) struct Numeric(Vec<(Field, Option<Scaling>)>);
+
 /// Moves the named fields into `Role::Features` and `Role::Codes`.
 pub(super) fn encode(
     fields: &mut Fields,
     columns: impl IntoIterator<Item: AsRef<str>>,
 ) -> Result<(), DataError> {
+    let rows: Vec<u32> = (0..fields.rows() as u32).collect();
+    encode_with(fields, columns, |numeric| {
+        Field::floats(numeric.width(), numeric.rows(&rows))
+    })
+}
+
+/// The same, with a choice of where the features go.
+pub(crate) fn encode_with(
+    fields: &mut Fields,
+    columns: impl IntoIterator<Item: AsRef<str>>,
+    keep: impl FnOnce(Numeric) -> Result<Field, DataError>,
+) -> Result<(), DataError> {
     let (mut numeric, mut coded) = (
-        Vec::from_iter(fields.remove(Role::Features)),
+        Vec::from_iter(fields.remove(Role::Features).map(|field| (field, None))),
         Vec::from_iter(fields.remove(Role::Codes)),
     );
     for name in columns {
         let field = fields.require(name.as_ref())?.clone();
         fields.remove(name.as_ref().into());
-        match field.scalars() {
-            Some(values) => numeric.push(standardize(&values)?),
-            None if field.code_sizes().is_empty() => numeric.push(field),
-            None => coded.push(field),
+        if field.code_sizes().is_empty() {
+            let scaling = field.scalars().map(|values| Scaling::of(&values));
+            numeric.push((field, scaling));
+        } else {
+            coded.push(field);
         }
     }
-    let rows = fields.rows();
     if !numeric.is_empty() {
-        let parts: Vec<_> = numeric
-            .iter()
-            .map(|field| (field.width(), field.to_floats()))
-            .collect();
-        let values = (0..rows).flat_map(|row| {
-            parts
-                .iter()
-                .flat_map(move |(width, values)| &values[row * width..][..*width])
-        });
-        fields.insert(
-            Role::Features,
-            Field::floats(
-                numeric.iter().map(Field::width).sum(),
-                values.copied().collect(),
-            )?,
-        )?;
+        fields.insert(Role::Features, keep(Numeric(numeric))?)?;
     }
     if !coded.is_empty() {
-        fields.insert(Role::Codes, codes_side_by_side(rows, &coded)?)?;
+        fields.insert(Role::Codes, codes_side_by_side(fields.rows(), &coded)?)?;
     }
     Ok(())
 }
 
-fn standardize(values: &[f64]) -> Result<Field, DataError> {
-    let known = || values.iter().filter(|value| !value.is_nan());
-    let count = known().count();
-    // Divided by the largest first, so that no square overflows.
-    let largest = known().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
-    let mean = known().map(|value| value / largest).sum::<f64>() / count.max(1) as f64;
-    let variance = known()
-        .map(|value| (value / largest - mean).powi(2))
-        .sum::<f64>()
-        / count.max(1) as f64;
-    let scale = if variance > 0.0 {
-        variance.sqrt().recip()
-    } else {
-        0.0
-    };
-    let width = if count < values.len() { 2 } else { 1 };
-    let row = |value: &f64| {
-        if value.is_nan() {
-            [0.0, 1.0]
-        } else {
-            [((value / largest - mean) * scale) as f32, 0.0]
+impl Numeric {
+    pub fn width(&self) -> usize {
+        self.0.iter().map(width_of).sum()
+    }
+
+    pub fn rows(&self, rows: &[u32]) -> Vec<f32> {
+        let (total, mut first) = (self.width(), 0);
+        let mut out = vec![0.0; rows.len() * total];
+        for part @ (field, scaling) in &self.0 {
+            let (field, width) = (field.select(rows), width_of(part));
+            let values = match scaling.zip(field.scalars()) {
+                Some((scaling, values)) => scaling.apply(&values).into(),
+                None => field.to_floats(),
+            };
+            for (out, row) in out.chunks_exact_mut(total).zip(values.chunks_exact(width)) {
+                out[first..][..width].copy_from_slice(row);
+            }
+            first += width;
         }
-    };
-    Field::floats(
-        width,
-        values
-            .iter()
-            .flat_map(|value| row(value).into_iter().take(width))
-            .collect(),
-    )
+        out
+    }
+}
+
+fn width_of((field, scaling): &(Field, Option<Scaling>)) -> usize {
+    scaling.map_or(field.width(), |scaling| scaling.width)
+}
+
+/// To mean 0 and variance 1.
+#[derive(Clone, Copy)]
+struct Scaling {
+    /// Values are divided by it first, so that no square overflows.
+    largest: f64,
+    mean: f64,
+    scale: f64,
+    /// Two if a second column marks what is missing.
+    width: usize,
+}
+
+impl Scaling {
+    fn of(values: &[f64]) -> Self {
+        let known = || values.iter().filter(|value| !value.is_nan());
+        let count = known().count();
+        let largest = known().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+        let mean = known().map(|value| value / largest).sum::<f64>() / count.max(1) as f64;
+        let variance = known()
+            .map(|value| (value / largest - mean).powi(2))
+            .sum::<f64>()
+            / count.max(1) as f64;
+        Self {
+            largest,
+            mean,
+            scale: if variance > 0.0 {
+                variance.sqrt().recip()
+            } else {
+                0.0
+            },
+            width: if count < values.len() { 2 } else { 1 },
+        }
+    }
+
+    fn apply(self, values: &[f64]) -> Vec<f32> {
+        let row = |value: &f64| {
+            if value.is_nan() {
+                [0.0, 1.0]
+            } else {
+                [
+                    ((value / self.largest - self.mean) * self.scale) as f32,
+                    0.0,
+                ]
+            }
+        };
+        let rows = values.iter().map(row);
+        rows.flat_map(|row| row.into_iter().take(self.width))
+            .collect()
+    }
 }
 
 fn codes_side_by_side(rows: usize, parts: &[Field]) -> Result<Field, DataError> {

@@ -1,21 +1,26 @@
 //! A graph with values on its nodes and edges.
 
+mod check;
 mod field;
 mod fields;
-mod inputs;
+pub(crate) mod inputs;
 mod names;
 mod relation;
 mod sets;
+mod stored;
 mod transform;
 
 use burn_gnn_graph::{GraphError, MAX_COUNT, Nodes, Topology};
+pub(crate) use check::check_whole_rows;
 pub use field::Field;
-pub(crate) use field::{check_whole_rows, pick_rows};
+pub(crate) use field::{Storage, pick_rows};
 pub use fields::{Fields, Role};
 pub use names::Names;
 pub use relation::Relation;
 pub(crate) use sets::NodeIds;
 pub use sets::{EdgeSet, NodeSet};
+pub use stored::Precision;
+pub(crate) use stored::StoredFeatures;
 
 use crate::{
     DataError,

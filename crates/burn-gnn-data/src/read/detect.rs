@@ -7,7 +7,10 @@ use super::{
     file::{self, Folder, blame, table_stem},
     linqs, matrix_market, npz, ogb, rdf, triples, tu,
 };
-use crate::{DataError, GraphData, GraphDataset, LinkDataset, NodeDataset, Split, error::listed};
+use crate::{
+    DataError, GraphData, GraphDataset, LinkDataset, NodeDataset, Split, error::listed,
+    store::MANIFEST,
+};
 
 /// What a file or folder turned out to hold.
 #[derive(Debug, Clone)]
@@ -62,6 +65,8 @@ pub enum Format {
     Triples,
     /// See [`read_rdf`](crate::read_rdf).
     NTriples,
+    /// See [`read_store`](crate::read_store).
+    Store,
 }
 
 impl fmt::Display for Format {
@@ -78,6 +83,7 @@ impl fmt::Display for Format {
             Self::Ogb => "OGB",
             Self::Triples => "triples",
             Self::NTriples => "N-Triples",
+            Self::Store => "graph store",
         })
     }
 }
@@ -130,7 +136,9 @@ fn read_file(path: &Path) -> Result<(Format, Contents), DataError> {
     }
     let graph = GraphReader::new()
         .with_edges(path)
-        .read_with(|file, interners, types| file.rows(&text, interners, types))?;
+        .read_with(None, |file, interners, types| {
+            file.rows(&text, interners, types)
+        })?;
     Ok((
         if rdf::is_n_triples(path) {
             Format::NTriples
@@ -146,6 +154,9 @@ fn read_folder(folder: &Folder) -> Result<(Format, Contents), DataError> {
     let is_table = |name: &str, endings: &[&str]| {
         table_stem(name).is_some_and(|stem| endings.iter().any(|ending| stem.ends_with(ending)))
     };
+    if folder.has(|name| name == MANIFEST) {
+        return Ok((Format::Store, Contents::Graph(crate::read_store(path)?)));
+    }
     if folder.has(|name| name.starts_with("ind.") && name.ends_with(".graph")) {
         return Ok((
             Format::Planetoid,

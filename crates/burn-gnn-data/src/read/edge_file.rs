@@ -1,15 +1,18 @@
 use std::path::PathBuf;
 
+use burn_gnn_graph::Shared;
+
 use super::{
     edge_columns::{EdgeColumns, named_ends},
     file,
     interner::Interner,
     rdf,
+    spill::Spill,
     table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, plain_name},
+    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name},
 };
 use crate::{
-    DataError, Fields, Relation, Role,
+    DataError, Fields, Relation, Role, StoreWriter,
     error::ensure,
     graph::{EDGE, NODE},
 };
@@ -28,7 +31,7 @@ pub struct EdgeFile {
 
 /// A file's edges, with their ends as the numbers of an [`Interner`].
 pub(super) struct EdgeRows {
-    pub ends: [Vec<u32>; 2],
+    pub ends: [Shared<u32>; 2],
     pub fields: Fields,
     /// The line of each, where that is known.
     pub lines: Vec<u32>,
@@ -88,6 +91,36 @@ impl EdgeFile {
         read_rows(&table, &columns, interners, types)
     }
 
+    /// The same for a table of any size, on disk.
+    pub(super) fn spilled_rows(
+        &self,
+        store: &StoreWriter,
+        interners: &mut [Interner],
+        types: [usize; 2],
+    ) -> Result<EdgeRows, DataError> {
+        if rdf::is_n_triples(&self.path) {
+            return self.rows(&file::text(&self.path)?, interners, types);
+        }
+        let text = head(&self.path)?;
+        let head = self.table(&text)?;
+        let columns = EdgeColumns::find(&head, self.ends.as_ref(), false)?;
+        let (mut sources, mut targets) = (store.array(1)?, store.array(1)?);
+        let (mut fields, others) = (Spill::new(store), other_columns(&head, &columns)?);
+        in_parts(&head, store.part_bytes(), &others, |part| {
+            let rows = read_rows(part, &columns, interners, types)?;
+            sources.push(&rows.ends[0])?;
+            targets.push(&rows.ends[1])?;
+            fields.push(&rows.fields)
+        })?;
+        let ends = [sources.finish()?, targets.finish()?];
+        expect_edges(&head, ends[0].len())?;
+        Ok(EdgeRows {
+            ends,
+            fields: fields.finish().map_err(|error| error.within(&self.path))?,
+            lines: Vec::new(),
+        })
+    }
+
     pub(super) fn table<'a>(&'a self, text: &'a str) -> Result<Table<'a>, DataError> {
         let stated: Vec<String> = self
             .ends
@@ -118,9 +151,7 @@ pub(super) fn read_rows(
     interners: &mut [Interner],
     types: [usize; 2],
 ) -> Result<EdgeRows, DataError> {
-    let left_out = table.left_out()?;
-    let others = (0..table.width())
-        .filter(|column| !columns.ends.contains(column) && !left_out.contains(column));
+    let others = other_columns(table, columns)?.into_iter();
     let mut others: Vec<(usize, Column)> =
         others.map(|column| (column, Column::default())).collect();
     let mut ends = [Vec::new(), Vec::new()];
@@ -150,16 +181,27 @@ pub(super) fn read_rows(
             .for_each(|(at, column)| column.push(&cells[*at]));
         Ok(())
     })?;
-    ensure!(
-        !lines.is_empty() || table.has_header(),
-        file::blame(&table.path),
-        "it has no edges"
-    );
+    expect_edges(table, lines.len())?;
     Ok(EdgeRows {
-        ends,
+        ends: ends.map(Shared::from),
         fields: table.fields(&others, &columns.roles, &lines)?,
         lines,
     })
+}
+
+fn other_columns(table: &Table, columns: &EdgeColumns) -> Result<Vec<usize>, DataError> {
+    let left_out = table.left_out()?;
+    let is_other = |column: &usize| !columns.ends.contains(column) && !left_out.contains(column);
+    Ok((0..table.width()).filter(is_other).collect())
+}
+
+fn expect_edges(table: &Table, count: usize) -> Result<(), DataError> {
+    ensure!(
+        count > 0 || table.has_header() || table.is_part(),
+        file::blame(&table.path),
+        "it has no edges"
+    );
+    Ok(())
 }
 
 impl<P: Into<PathBuf>> From<P> for EdgeFile {

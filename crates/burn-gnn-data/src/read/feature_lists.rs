@@ -8,7 +8,7 @@ use serde_json::Number;
 use super::{
     file::{blame, blame_line},
     interner::Interner,
-    node_file::{NodeRows, number_once},
+    node_file::{Listed, NodeRows},
 };
 use crate::{
     DataError, Field, Fields, Role,
@@ -48,7 +48,7 @@ pub(super) fn rows(
     let Entries(entries) = serde_json::from_str(text).map_err(|error| {
         blame_line(path, error.line())(format!("expected lists of numbers by node id: {error}"))
     })?;
-    let nodes = number_once(
+    let nodes = Listed::default().number(
         path,
         entries.iter().map(|(id, _)| id.trim()),
         |_| None,

@@ -32,21 +32,12 @@ pub fn bytes_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
         blame(path),
         "its {len} bytes are over the limit of {limit}"
     );
-    read_up_to(
-        File::open(path)
-            .and_then(unpacked)
-            .map_err(DataError::io(path))?,
-        limit,
-        path,
-    )
+    read_up_to(open(path)?, limit, path)
 }
 
 pub fn read_up_to(reader: impl Read, limit: u64, path: &Path) -> Result<Vec<u8>, DataError> {
     let (mut bytes, mut reader) = (Vec::new(), reader.take(limit));
-    let damaged = |cause: io::Error| match cause.raw_os_error() {
-        Some(_) => DataError::io(path)(cause),
-        None => DataError::file(path, format!("it is damaged or cut short: {cause}")),
-    };
+    let damaged = unreadable(path);
     reader.read_to_end(&mut bytes).map_err(damaged)?;
     ensure!(
         reader.into_inner().read(&mut [0]).map_err(damaged)? == 0,
@@ -56,23 +47,50 @@ pub fn read_up_to(reader: impl Read, limit: u64, path: &Path) -> Result<Vec<u8>,
     Ok(bytes)
 }
 
+pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> DataError + Copy {
+    move |cause| match cause.raw_os_error() {
+        Some(_) => DataError::io(path)(cause),
+        None => DataError::file(path, format!("it is damaged or cut short: {cause}")),
+    }
+}
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>, DataError> {
+    File::open(path)
+        .and_then(unpacked)
+        .map_err(DataError::io(path))
+}
+
 pub fn text(path: &Path) -> Result<String, DataError> {
     decode(&bytes(path)?, path).map(Cow::into_owned)
 }
 
 pub fn decode<'a>(bytes: &'a [u8], path: &Path) -> Result<Cow<'a, str>, DataError> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    check_text(&text, is_malformed, path, 0)?;
+    Ok(text)
+}
+
+/// Checks decoded text that follows some lines of its file.
+pub fn check_text(
+    text: &str,
+    is_malformed: bool,
+    path: &Path,
+    lines_before: usize,
+) -> Result<(), DataError> {
     let wrong = if is_malformed {
         text.find(char::REPLACEMENT_CHARACTER)
     } else {
         text.find('\0')
     };
     match wrong {
-        Some(at) => Err(blame_line(path, text[..at].matches('\n').count() + 1)(
+        Some(at) => Err(blame_line(
+            path,
+            lines_before + text[..at].matches('\n').count() + 1,
+        )(
             "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8"
                 .into(),
         )),
-        None => Ok(text),
+        None => Ok(()),
     }
 }
 

@@ -8,9 +8,10 @@ use super::{
     file::{self, blame},
     interner::Interner,
     node_file::NodeRows,
+    spill,
 };
 use crate::{
-    DataError, EdgeSet, GraphData, NodeSet, Relation, Role,
+    DataError, EdgeSet, GraphData, NodeSet, Relation, Role, StoreWriter,
     error::{ensure, quoted},
     graph::nodes_between,
 };
@@ -59,7 +60,7 @@ impl GraphReader {
 
     /// Reads the files, each of which may be gzip.
     pub fn read(&self) -> Result<GraphData, DataError> {
-        self.read_with(|edges, interners, types| {
+        self.read_with(None, |edges, interners, types| {
             edges.rows(
                 &file::decode(&file::bytes(&edges.path)?, &edges.path)?,
                 interners,
@@ -68,9 +69,16 @@ impl GraphReader {
         })
     }
 
-    /// For a caller that has the text already.
+    pub(crate) fn read_into(&self, store: &StoreWriter) -> Result<GraphData, DataError> {
+        self.read_with(Some(store), |edges, interners, types| {
+            edges.spilled_rows(store, interners, types)
+        })
+    }
+
+    /// With a store, whatever grows with the edges or the columns goes there.
     pub(super) fn read_with(
         &self,
+        store: Option<&StoreWriter>,
         rows_of: impl Fn(&EdgeFile, &mut [Interner], [usize; 2]) -> Result<EdgeRows, DataError>,
     ) -> Result<GraphData, DataError> {
         ensure!(
@@ -88,7 +96,10 @@ impl GraphReader {
             [file.relation.source(), file.relation.target()]
                 .map(|name| type_of(name).expect("the types are those of the edges"))
         };
-        let mut interners: Vec<Interner> = types.iter().map(|_| Interner::default()).collect();
+        let mut interners: Vec<Interner> = types
+            .iter()
+            .map(|_| store.map_or_else(Interner::default, |_| Interner::for_store()))
+            .collect();
         let mut edges = Vec::new();
         for file in &self.edges {
             edges.push((file, rows_of(file, &mut interners, ends_of(file))?));
@@ -101,7 +112,11 @@ impl GraphReader {
                     file.node_type
                 ))
             })?;
-            tables.push((file, set, file.rows(&mut interners[set])?));
+            let rows = match store {
+                Some(store) => file.spilled_rows(store, &mut interners[set]),
+                None => file.rows(&mut interners[set]),
+            };
+            tables.push((file, set, rows?));
         }
         for (table, set, rows) in tables.iter().filter(|(file, ..)| !file.is_partial) {
             let mut is_listed = vec![false; interners[*set].len()];
@@ -153,12 +168,23 @@ impl GraphReader {
             numberings.push(numbering);
         }
         for (file, set, rows) in tables {
-            join(&mut nodes[set], rows, &numberings[set])
+            join(&mut nodes[set], rows, &numberings[set], store)
                 .map_err(|error| error.within(&file.path))?;
         }
         let (is_heterogeneous, mut sets) = (nodes.len() > 1 || edges.len() > 1, Vec::new());
         for (file, rows) in edges {
-            let set = edge_set(file.relation.clone(), rows, ends_of(file), &numberings)?;
+            ensure!(
+                store.is_none() || !is_heterogeneous || rows.fields.relations().is_none(),
+                blame(&file.path),
+                "converting a heterogeneous graph needs a file for each relation, not a column of them"
+            );
+            let set = edge_set(
+                file.relation.clone(),
+                rows,
+                ends_of(file),
+                &numberings,
+                store,
+            )?;
             sets.extend(if is_heterogeneous {
                 by_relation(set)?
             } else {
@@ -174,22 +200,35 @@ pub(super) fn edge_set(
     rows: EdgeRows,
     ends @ [from, to]: [usize; 2],
     numberings: &[Vec<u32>],
+    store: Option<&StoreWriter>,
 ) -> Result<EdgeSet, DataError> {
     let [sources, targets] = &rows.ends;
-    let pairs = sources.iter().zip(targets).map(|(&source, &target)| {
-        (
-            numberings[from][source as usize],
-            numberings[to][target as usize],
-        )
-    });
+    let pairs = sources
+        .iter()
+        .zip(targets.iter())
+        .map(|(&source, &target)| {
+            (
+                numberings[from][source as usize],
+                numberings[to][target as usize],
+            )
+        });
+    let nodes = nodes_between(ends, |set| numberings[set].len());
     Ok(EdgeSet {
         relation,
-        topology: Topology::from_edges(nodes_between(ends, |set| numberings[set].len()), pairs)?,
+        topology: match store {
+            Some(store) => store.edges(nodes, pairs)?,
+            None => Topology::from_edges(nodes, pairs)?,
+        },
         fields: rows.fields,
     })
 }
 
-fn join(set: &mut NodeSet, rows: NodeRows, numbering: &[u32]) -> Result<(), DataError> {
+fn join(
+    set: &mut NodeSet,
+    rows: NodeRows,
+    numbering: &[u32],
+    store: Option<&StoreWriter>,
+) -> Result<(), DataError> {
     let absent = rows.nodes.len() as u32;
     let mut row_of = vec![absent; numbering.len()];
     rows.nodes
@@ -202,12 +241,11 @@ fn join(set: &mut NodeSet, rows: NodeRows, numbering: &[u32]) -> Result<(), Data
             DataError::Invalid,
             "another file gives these nodes the field `{role}` too"
         );
-        let field = if rows.nodes.len() < numbering.len() {
-            &field.with_missing_row()?
-        } else {
-            field
+        let field = match store {
+            Some(store) => spill::arranged(store, field, &row_of),
+            None => field.arranged(&row_of),
         };
-        set.fields.insert(role.clone(), field.select(&row_of))?;
+        set.fields.insert(role.clone(), field?)?;
     }
     Ok(())
 }

@@ -9,19 +9,38 @@ use crate::{
     graph::NodeIds,
 };
 
-/// Integers below this are looked up in an array, which is several times faster than hashing.
-const SMALL: usize = 1 << 22;
 const UNSEEN: u32 = u32::MAX;
 
-#[derive(Default)]
 pub struct Interner {
+    /// Integers below this are looked up in an array, which is several times faster than hashing.
+    small_bound: usize,
     /// Empty for small integers, which would each cost an allocation.
     ids: Vec<Box<str>>,
     small: Vec<u32>,
     others: HashMap<Box<str>, u32>,
 }
 
+impl Default for Interner {
+    fn default() -> Self {
+        Self::below(1 << 22)
+    }
+}
+
 impl Interner {
+    /// Where ids may be too many to hash, at the risk of 512 MiB for one that is large.
+    pub fn for_store() -> Self {
+        Self::below(1 << 27)
+    }
+
+    fn below(small_bound: usize) -> Self {
+        Self {
+            small_bound,
+            ids: Vec::new(),
+            small: Vec::new(),
+            others: HashMap::default(),
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.ids.len()
     }
@@ -38,7 +57,7 @@ impl Interner {
     }
 
     pub fn find(&self, id: &str) -> Option<u32> {
-        match small(id) {
+        match small(id, self.small_bound) {
             Some(value) => self
                 .small
                 .get(value)
@@ -81,15 +100,21 @@ impl Interner {
             quoted(id)
         );
         let number = self.ids.len() as u32;
-        match small(id) {
+        match small(id, self.small_bound) {
             Some(value) => {
                 self.small.resize(self.small.len().max(value + 1), UNSEEN);
                 self.small[value] = number;
             }
             None => _ = self.others.insert(id.into(), number),
         }
-        self.ids
-            .push(if small(id).is_some() { "" } else { id }.into());
+        self.ids.push(
+            if small(id, self.small_bound).is_some() {
+                ""
+            } else {
+                id
+            }
+            .into(),
+        );
         Ok(number)
     }
 
@@ -160,13 +185,13 @@ fn as_integer(id: &str) -> Option<String> {
 }
 
 /// Only the usual spelling counts, so that `007` and `7` stay apart.
-fn small(id: &str) -> Option<usize> {
-    let is_plain = matches!(id.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && id.len() < 8;
+fn small(id: &str, bound: usize) -> Option<usize> {
+    let is_plain = matches!(id.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && id.len() < 10;
     let digit = |value: usize, byte: u8| {
         byte.is_ascii_digit()
             .then(|| 10 * value + usize::from(byte - b'0'))
     };
     is_plain
         .then(|| id.bytes().try_fold(0, digit))?
-        .filter(|&value| value < SMALL)
+        .filter(|&value| value < bound)
 }

@@ -17,6 +17,7 @@ mod ogb;
 mod pickle;
 mod planetoid;
 mod rdf;
+mod spill;
 mod table_options;
 mod text;
 mod triples;

@@ -4,12 +4,13 @@ use super::{
     feature_lists,
     file::{self, blame, blame_line},
     interner::Interner,
-    npy::Array,
+    npy::{self, Array},
+    spill::Spill,
     table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, is_number, plain_name},
+    text::{Column, Expected, Table, TableOptions, head, in_parts, is_number, plain_name},
 };
 use crate::{
-    DataError, Fields, Role,
+    DataError, Field, Fields, Role, StoreWriter,
     error::{ensure, listed, quoted},
     graph::NODE,
 };
@@ -85,24 +86,50 @@ impl NodeFile {
     pub(super) fn rows(&self, interner: &mut Interner) -> Result<NodeRows, DataError> {
         let (path, bytes) = (&self.path, file::bytes(&self.path)?);
         if Array::is_npy(&bytes) {
-            let features = Array::parse(&bytes)
-                .map_err(blame(path))?
-                .to_floats()
-                .map_err(|error| error.within(path))?;
-            let nodes = (0..features.rows())
-                .map(|row| interner.number(&row.to_string()))
-                .collect::<Result<_, _>>()
-                .map_err(blame(path))?;
-            let mut fields = Fields::new(features.rows());
-            fields
-                .insert(Role::Features, features)
-                .map_err(|error| error.within(path))?;
-            return Ok(NodeRows { nodes, fields });
+            let features = Array::parse(&bytes).map_err(blame(path))?.to_floats();
+            return features
+                .and_then(|features| NodeRows::by_number(features, interner))
+                .map_err(|error| error.within(path));
         }
         let text = file::decode(&bytes, path)?;
-        if text.trim_start().starts_with('{') {
+        if is_json(&text) {
             return feature_lists::rows(path, &text, interner);
         }
+        let table = self.table(&text)?;
+        let cells = Cells::of(&table)?;
+        let id = self.id_column(&table, &cells, interner)?;
+        cells.into_rows(&table, id, &mut Listed::default(), interner)
+    }
+
+    /// The same for a table or an array of any size, on disk.
+    pub(super) fn spilled_rows(
+        &self,
+        store: &StoreWriter,
+        interner: &mut Interner,
+    ) -> Result<NodeRows, DataError> {
+        let within = |error: DataError| error.within(&self.path);
+        if let Some(features) = npy::spill(&self.path, store)? {
+            return NodeRows::by_number(features, interner).map_err(within);
+        }
+        let text = head(&self.path)?;
+        if is_json(&text) {
+            return self.rows(interner);
+        }
+        let head = self.table(&text)?;
+        let id = self.id_column(&head, &Cells::of(&head.whole_rows())?, interner)?;
+        let others: Vec<usize> = (0..head.width()).filter(|&column| column != id).collect();
+        let (mut nodes, mut fields, mut listed) =
+            (Vec::new(), Spill::new(store), Listed::default());
+        in_parts(&head, store.part_bytes(), &others, |part| {
+            let rows = Cells::of(part)?.into_rows(part, id, &mut listed, interner)?;
+            nodes.extend(rows.nodes);
+            fields.push(&rows.fields)
+        })?;
+        let fields = fields.finish().map_err(within)?;
+        Ok(NodeRows { nodes, fields })
+    }
+
+    fn table<'a>(&'a self, text: &'a str) -> Result<Table<'a>, DataError> {
         let stated: Vec<String> = self
             .id
             .iter()
@@ -120,15 +147,60 @@ impl NodeFile {
                 || names.iter().any(|name| name == "id" || name == "nodeid")
                 || names.iter().zip(cells).filter(is_usual).count() >= names.len().min(2)
         };
-        let table = Table::new(
-            path,
-            text,
-            &self.options,
-            &Expected {
-                least_columns: 1,
-                is_header: &is_header,
-            },
-        )?;
+        let expected = Expected {
+            least_columns: 1,
+            is_header: &is_header,
+        };
+        Table::new(&self.path, text, &self.options, &expected)
+    }
+
+    fn id_column(
+        &self,
+        table: &Table,
+        Cells { columns, lines }: &Cells,
+        interner: &Interner,
+    ) -> Result<usize, DataError> {
+        ensure!(!lines.is_empty(), blame(&self.path), "it has no nodes");
+        let id = match &self.id {
+            Some(name) => table.column(name)?,
+            None => id_column(table, columns, interner)?,
+        };
+        let is_doubtful =
+            !table.has_header() && !table.denies_header() && stands_apart(columns, id, interner);
+        ensure!(
+            !is_doubtful,
+            blame_line(&self.path, lines[0] as usize),
+            "this may be a header, or a node without edges; say whether the file has a header"
+        );
+        Ok(id)
+    }
+}
+
+fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with('{')
+}
+
+impl NodeRows {
+    /// Row `i` is the node with the id `i`.
+    fn by_number(features: Field, interner: &mut Interner) -> Result<Self, DataError> {
+        let nodes = (0..features.rows())
+            .map(|row| interner.number(&row.to_string()))
+            .collect::<Result<_, _>>()
+            .map_err(DataError::Invalid)?;
+        let mut fields = Fields::new(features.rows());
+        fields.insert(Role::Features, features)?;
+        Ok(Self { nodes, fields })
+    }
+}
+
+/// A table's text by column, and the line of each row.
+struct Cells {
+    columns: Vec<(usize, Column)>,
+    lines: Vec<u32>,
+}
+
+impl Cells {
+    fn of(table: &Table) -> Result<Self, DataError> {
         let mut columns: Vec<(usize, Column)> = (0..table.width())
             .map(|column| (column, Column::default()))
             .collect();
@@ -138,24 +210,19 @@ impl NodeFile {
                 .for_each(|(at, column)| column.push(&cells[*at]));
             Ok(())
         })?;
-        ensure!(!lines.is_empty(), blame(path), "it has no nodes");
-        let id = match &self.id {
-            Some(name) => table.column(name)?,
-            None => id_column(&table, &columns, interner)?,
-        };
-        let is_doubtful =
-            !table.has_header() && !table.denies_header() && stands_apart(&columns, id, interner);
-        ensure!(
-            !is_doubtful,
-            blame_line(path, lines[0] as usize),
-            "this may be a header, or a node without edges; say whether the file has a header"
-        );
-        let nodes = number_once(
-            path,
-            columns[id].1.cells(),
-            |row| Some(lines[row] as usize),
-            interner,
-        )?;
+        Ok(Self { columns, lines })
+    }
+
+    fn into_rows(
+        self,
+        table: &Table,
+        id: usize,
+        listed: &mut Listed,
+        interner: &mut Interner,
+    ) -> Result<NodeRows, DataError> {
+        let Self { mut columns, lines } = self;
+        let line = |row: usize| Some(lines[row] as usize);
+        let nodes = listed.number(&table.path, columns[id].1.cells(), line, interner)?;
         let left_out = table.left_out()?;
         columns.retain(|(at, _)| *at != id && !left_out.contains(at));
         Ok(NodeRows {
@@ -165,31 +232,38 @@ impl NodeFile {
     }
 }
 
-/// Numbers the ids of a file, in which none may repeat.
-pub(super) fn number_once<'a>(
-    path: &Path,
-    ids: impl Iterator<Item = &'a str>,
-    line: impl Fn(usize) -> Option<usize>,
-    interner: &mut Interner,
-) -> Result<Vec<u32>, DataError> {
-    let mut rows = foldhash::HashMap::default();
-    let number = |(row, id): (usize, &str)| {
-        let blame = |cause| DataError::File {
-            path: path.into(),
-            line: line(row),
-            cause,
+/// For each node that a file has listed, its line, or 0 if that is unknown.
+#[derive(Default)]
+pub(super) struct Listed(Vec<Option<u32>>);
+
+impl Listed {
+    /// Numbers the ids of a file, in which none may repeat.
+    pub fn number<'a>(
+        &mut self,
+        path: &Path,
+        ids: impl Iterator<Item = &'a str>,
+        line: impl Fn(usize) -> Option<usize>,
+        interner: &mut Interner,
+    ) -> Result<Vec<u32>, DataError> {
+        let number = |(row, id): (usize, &str)| {
+            let blame = |cause| DataError::File {
+                path: path.into(),
+                line: line(row),
+                cause,
+            };
+            let node = interner.number(id).map_err(blame)?;
+            self.0.resize(interner.len(), None);
+            match self.0[node as usize].replace(line(row).unwrap_or(0) as u32) {
+                None => Ok(node),
+                Some(0) => Err(blame(format!("node {} is listed twice", quoted(id)))),
+                Some(first) => Err(blame(format!(
+                    "node {} is listed twice, first on line {first}",
+                    quoted(id)
+                ))),
+            }
         };
-        let node = interner.number(id).map_err(blame)?;
-        match rows.insert(node, row) {
-            Some(first) => Err(blame(format!(
-                "node {} is listed twice{}",
-                quoted(id),
-                line(first).map_or(String::new(), |line| format!(", first on line {line}"))
-            ))),
-            None => Ok(node),
-        }
-    };
-    ids.enumerate().map(number).collect()
+        ids.enumerate().map(number).collect()
+    }
 }
 
 /// Whether the first row is of words that come nowhere else, above rows that are mostly of known nodes.

@@ -1,14 +1,15 @@
 //! NumPy's `.npy`.
 
-use std::{fmt, path::Path};
+use std::{fmt, io::Read, path::Path};
 
 use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
 
 use super::file::{self, blame};
 use crate::{
-    DataError, Field,
+    DataError, Field, StoreWriter,
     error::ensure,
     limits::{MAX_CODES, MAX_DENSE_VALUES},
+    store::npy_header,
 };
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -51,10 +52,11 @@ impl Array {
 
     /// A field of floats, with a row for each index of the first axis.
     pub fn to_floats(&self) -> Result<Field, DataError> {
-        Field::floats(
-            self.row_width(),
-            self.values().map(|value| value as f32).collect(),
-        )
+        let values = match &self.values {
+            Values::Narrow(values) => values.clone(),
+            Values::Wide(values) => values.iter().map(|&value| value as f32).collect(),
+        };
+        Field::floats(self.row_width(), values)
     }
 
     /// A field of codes, with a row for each index of the first axis. Each column's vocabulary ends at its largest.
@@ -95,9 +97,8 @@ impl Array {
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let data_bytes = check_header(bytes)?;
-        let file = NpyFile::new(bytes)
-            .map_err(|error| format!("its header is damaged: {:.200}", error.to_string()))?;
+        let (file, data) = open(bytes, MAX_DENSE_VALUES)?;
+        let data_bytes = data.len();
         let shape: Vec<usize> = file.shape().iter().map(|&len| len as usize).collect();
         let unsupported = format!(
             "expected numbers or booleans, found the type {}; objects are pickles, which are never loaded",
@@ -135,8 +136,65 @@ impl Array {
     }
 }
 
-/// Bounds what the library would take on trust, and returns the number of bytes after the header.
-fn check_header(bytes: &[u8]) -> Result<usize, String> {
+/// Reads a `.npy` file of any size into a store's features. `None` if it is another kind of file.
+pub(super) fn spill(path: &Path, store: &StoreWriter) -> Result<Option<Field>, DataError> {
+    let (mut reader, mut start) = (file::open(path)?, Vec::new());
+    let read = |reader: &mut dyn Read, count: u64, bytes: &mut Vec<u8>| {
+        let done = reader.take(count).read_to_end(bytes);
+        done.map_err(file::unreadable(path))
+    };
+    read(&mut reader, 2 * MAX_HEADER_BYTES as u64, &mut start)?;
+    if !Array::is_npy(&start) {
+        return Ok(None);
+    }
+    let (header, data) = open(&start, usize::MAX >> 4).map_err(blame(path))?;
+    let (rows, width) = match header.shape() {
+        [rows, others @ ..] => (*rows as usize, others.iter().product::<u64>() as usize),
+        [] => (1, 1),
+    };
+    let kind = match header.dtype() {
+        DType::Plain(kind) if !kind.uses_pickled_array() && kind.size_field() <= 8 => kind,
+        _ => return Array::parse(&start).map(|_| None).map_err(blame(path)),
+    };
+    ensure!(
+        header.order() == Order::C || width == 1,
+        blame(path),
+        "it is stored column by column, so it cannot be read in parts; save `numpy.ascontiguousarray` of it"
+    );
+    let within = |error: DataError| error.within(path);
+    let (mut reader, mut features) = (data.chain(reader), store.features(width).map_err(within)?);
+    let row_bytes = width * kind.size_field() as usize;
+    let run = store.part_bytes().div_ceil(row_bytes.max(1));
+    for first in (0..rows).step_by(run) {
+        // Each part is parsed as a file of its own.
+        let count = run.min(rows - first);
+        let mut part = npy_header(&kind.to_string(), [count, width]);
+        ensure!(
+            read(&mut reader, (count * row_bytes) as u64, &mut part)? == count * row_bytes,
+            blame(path),
+            "it is cut short: its header promises {rows} rows"
+        );
+        let values = Array::parse(&part).map_err(blame(path))?.to_floats()?;
+        features.push(&values.to_floats()).map_err(within)?;
+    }
+    ensure!(
+        read(&mut reader, 1, &mut Vec::new())? == 0,
+        blame(path),
+        "it has more data than its header promises"
+    );
+    features.finish().map(Some)
+}
+
+/// The file, and its bytes after the header.
+fn open(bytes: &[u8], max_values: usize) -> Result<(NpyFile<&[u8]>, &[u8]), String> {
+    let data = check_header(bytes, max_values)?;
+    let file = NpyFile::new(bytes)
+        .map_err(|error| format!("its header is damaged: {:.200}", error.to_string()))?;
+    Ok((file, data))
+}
+
+/// Bounds what the library would take on trust, and returns the bytes after the header.
+fn check_header(bytes: &[u8], max_values: usize) -> Result<&[u8], String> {
     let (len, rest) = match bytes
         .strip_prefix(MAGIC)
         .ok_or("this is not a NumPy .npy file")?
@@ -167,11 +225,11 @@ fn check_header(bytes: &[u8]) -> Result<usize, String> {
         count.checked_mul(len.parse::<usize>().ok()?.max(1))
     });
     ensure!(
-        count.is_some_and(|count| count <= MAX_DENSE_VALUES),
+        count.is_some_and(|count| count <= max_values),
         String::from,
-        "its shape ({shape:.80}) is damaged, or over the limit of {MAX_DENSE_VALUES} values"
+        "its shape ({shape:.80}) is damaged, or over the limit of {max_values} values"
     );
-    Ok(rest.len() - len)
+    Ok(&rest[len..])
 }
 
 fn convert<Stored: Deserialize + Copy + Into<Held>, Held>(

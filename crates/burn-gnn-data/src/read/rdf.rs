@@ -142,7 +142,7 @@ pub(super) fn rows(
     let mut fields = Fields::new(ends[0].len());
     fields.insert(Role::Relations, Field::categories(predicates.cells())?)?;
     Ok(EdgeRows {
-        ends,
+        ends: ends.map(Into::into),
         fields,
         lines: Vec::new(),
     })

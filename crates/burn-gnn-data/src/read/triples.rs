@@ -108,6 +108,7 @@ pub fn read_triples(path: impl AsRef<Path>) -> Result<LinkDataset, DataError> {
                 rows,
                 [0, 0],
                 &numberings,
+                None,
             )?],
         )?;
         let links = Links::from_edges(graph.triples(0).collect(), graph.edges().fields.clone())?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use burn_gnn_graph::{Csr, End, MAX_COUNT};
+use burn_gnn_graph::{Incoming, MAX_COUNT};
 use rand::{
     Rng, RngExt,
     distr::{Distribution, weighted::WeightedIndex},
@@ -16,9 +16,8 @@ use crate::{DataError, GraphData, error::ensure};
 pub(super) struct Lane {
     pub set: usize,
     pub fanouts: Vec<usize>,
-    /// Each target's sources, earliest first. The lists below are in the same order.
-    pub sources: Csr,
-    pub edges: Vec<u32>,
+    /// Each target's edges, earliest first. The lists below are in the same order.
+    pub incoming: Incoming,
     times: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
 }
@@ -81,38 +80,37 @@ impl Lane {
             None => None,
         };
         let times = config.time_bound.and_then(|_| edge_times(graph, at));
-        let mut order: Vec<u32> = (0..set.topology.num_edges())
-            .filter(|&edge| {
-                belongs(edge) && weights.as_ref().is_none_or(|weights| weights[edge] > 0.0)
-            })
-            .map(|edge| edge as u32)
-            .collect();
-        if let Some(times) = &times {
-            order.sort_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
-        }
-        let is_whole = times.is_none() && order.len() == set.topology.num_edges();
-        // The sort by target is stable, so each row stays in the order of time.
-        let topology = if is_whole {
-            set.topology.clone()
-        } else {
-            set.topology.select_edges(&order)?.0
+        let all = 0..set.topology.num_edges() as u32;
+        let is_kept = |&edge: &u32| {
+            let edge = edge as usize;
+            belongs(edge) && weights.as_ref().is_none_or(|weights| weights[edge] > 0.0)
         };
-        let edges: Vec<u32> = topology
-            .ends(End::Target)
-            .groups()
-            .view()
-            .columns
-            .iter()
-            .map(|&kept| order[kept as usize])
-            .collect();
-        let sorted = |values: Vec<f64>| edges.iter().map(|&edge| values[edge as usize]).collect();
+        // The whole set needs no index of its own, so a store's stays on disk.
+        let incoming = if times.is_none() && all.clone().all(|edge| is_kept(&edge)) {
+            set.topology.incoming()
+        } else {
+            let mut order: Vec<u32> = all.filter(is_kept).collect();
+            if let Some(times) = &times {
+                order.sort_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
+            }
+            // The sort by target is stable, so each row stays in the order of time.
+            let incoming = set.topology.select_edges(&order)?.0.incoming();
+            let edges = incoming.edges.iter().map(|&kept| order[kept as usize]);
+            Incoming {
+                edges: Vec::from_iter(edges).into(),
+                ..incoming
+            }
+        };
+        let sorted = |values: Vec<f64>| {
+            let edges = incoming.edges.iter();
+            edges.map(|&edge| values[edge as usize]).collect()
+        };
         Ok(Self {
             set: at,
             fanouts: fanouts.into(),
-            sources: topology.adjacency(End::Target).clone(),
             times: times.map(sorted),
             weights: weights.map(sorted),
-            edges,
+            incoming,
         })
     }
 

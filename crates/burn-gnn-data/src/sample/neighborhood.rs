@@ -85,7 +85,7 @@ impl NeighborIndex {
     pub fn new(graph: &GraphData, config: &Neighbors) -> Result<Self, DataError> {
         let lanes = Lane::all(graph, config)?;
         let degrees = (!graph.is_heterogeneous() && !graph.is_typed()).then(|| {
-            let rows = lanes[0].sources.view();
+            let rows = lanes[0].incoming.view();
             (0..graph.num_nodes())
                 .map(|node| degree_of(graph, &lanes[0], node as u32, rows.row(node), None))
                 .collect()
@@ -119,7 +119,7 @@ impl NeighborIndex {
             .iter()
             .filter(|lane| self.graph.ends[lane.set][1] == set);
         into.map(|lane| {
-            lane.sources
+            lane.incoming
                 .view()
                 .row(node as usize)
                 .len()
@@ -138,14 +138,16 @@ fn degree_of(
 ) -> Degree {
     let (weights, sources, mut degree) = (
         graph.edges[0].fields.weights(),
-        lane.sources.view().columns,
+        &*lane.incoming.sources,
         Degree::default(),
     );
     let share = (lane.fanouts[lane.fanouts.len() - 1].min(limit.unwrap_or(Neighbors::ALL)) as f32
         / positions.len().max(1) as f32)
         .min(1.0);
     for position in positions {
-        let weight = weights.map_or(1.0, |weights| weights[lane.edges[position] as usize]);
+        let weight = weights.map_or(1.0, |weights| {
+            weights[lane.incoming.edges[position] as usize]
+        });
         if sources[position] == node {
             degree.loop_excess = weight - 1.0
         } else {
@@ -230,10 +232,10 @@ impl Neighborhood<'_> {
         let NeighborIndex { graph, config, .. } = self.index;
         let ([from, to], rows, codes) = (
             graph.ends[lane.set],
-            lane.sources.view(),
+            lane.incoming.view(),
             graph.edges[lane.set].fields.relations(),
         );
-        let counts = &self.reached[to].after_hop;
+        let (edges, counts) = (&*lane.incoming.edges, &self.reached[to].after_hop);
         let frontier = hop.checked_sub(1).map_or(0, |before| counts[before])..counts[hop];
         let (out, mut picked) = (&mut self.drawn[lane.set], Vec::new());
         let first = out.edges.len();
@@ -254,9 +256,7 @@ impl Neighborhood<'_> {
             };
             if excluded.ends.contains(&(to, node)) {
                 let relation = |position: usize| {
-                    codes.map_or(lane.set as u32, |codes| {
-                        codes[lane.edges[position] as usize]
-                    })
+                    codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize])
                 };
                 let allowed: Vec<usize> = visible
                     .filter(|&position| {
@@ -292,7 +292,7 @@ impl Neighborhood<'_> {
         );
         out.edges[first..]
             .iter_mut()
-            .for_each(|position| *position = lane.edges[*position as usize]);
+            .for_each(|position| *position = edges[*position as usize]);
         let is_timeless = self.times.0.len() == 1;
         if is_timeless {
             self.reached[from].expect(out.edges.len() - first, graph.nodes[from].count());
@@ -411,7 +411,7 @@ impl Neighborhood<'_> {
         } = self.index;
         let (whole, reached, drawn) = (degrees.as_ref()?, &self.reached[0], &self.drawn[0]);
         let (rows, expanded) = (
-            lanes[0].sources.view(),
+            lanes[0].incoming.view(),
             reached.after_hop[config.fanouts.len() - 1],
         );
         let expected = |(&node, &moment): (&u32, &u32)| match config.time_bound {

@@ -13,6 +13,7 @@ mod mutated;
 mod neighbors;
 mod node_tables;
 mod planetoid;
+mod store;
 mod walks;
 
 use std::{fs, path::Path};

@@ -6,7 +6,7 @@ use proptest::{collection::vec, prelude::*, sample::Index, sample::select, test_
 use crate::{arrays, folder, formats, listing};
 
 /// The place, the number of bytes to remove, and what to put there.
-fn edits() -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
+pub fn edits() -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
     let tokens = [
         "",
         ",",
@@ -40,7 +40,7 @@ fn edits() -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
     )
 }
 
-fn edited(mut bytes: Vec<u8>, edits: Vec<(Index, usize, Vec<u8>)>) -> Vec<u8> {
+pub fn edited(mut bytes: Vec<u8>, edits: Vec<(Index, usize, Vec<u8>)>) -> Vec<u8> {
     for (at, removed, inserted) in edits {
         let at = at.index(bytes.len() + 1);
         bytes.splice(at..bytes.len().min(at + removed), inserted);

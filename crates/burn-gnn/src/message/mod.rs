@@ -29,3 +29,5 @@ pub use chunk::EdgeChunk;
 pub use inputs::MessageInputs;
 pub use propagate::{MessageReduce, Reductions};
 pub use recompute::recompute;
+#[cfg(feature = "train")]
+pub(crate) use replica::noting_recomputation;

@@ -3,6 +3,8 @@
 //! Backward holds the lock of the outer autodiff graph, so the second run must share no tracked
 //! tensor with it.
 
+use std::cell::Cell;
+
 use burn::{
     module::{Flag, ModuleMapper, ModuleVisitor, Param},
     prelude::*,
@@ -22,6 +24,17 @@ use crate::{
 
 /// How Burn's visitor names the one module whose randomness can be replayed.
 const REPLAYABLE: &str = "Struct:Epilogue";
+
+thread_local! {
+    static MADE: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Runs `body`, and tells whether it holds code that backward would run again.
+#[cfg(feature = "train")]
+pub(crate) fn noting_recomputation<R>(body: impl FnOnce() -> R) -> (R, bool) {
+    let before = MADE.get();
+    (body(), MADE.get() != before)
+}
 
 pub(super) struct Replica<M> {
     operation: &'static str,
@@ -55,6 +68,7 @@ impl<M: Module> Replica<M> {
     /// The same for code that sees all of its rows at once, and so may normalise over them.
     #[track_caller]
     pub fn of_all_rows(operation: &'static str, op: &mut Op, module: &M) -> Self {
+        MADE.set(MADE.get() + 1);
         let mut survey = Survey {
             op,
             parameters: Vec::new(),

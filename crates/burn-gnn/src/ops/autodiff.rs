@@ -121,6 +121,12 @@ macro_rules! on_backend {
                 type $backend = burn::backend::Cube;
                 $body
             }
+            #[cfg(feature = "remote")]
+            DispatchTensorKind::Remote($tensor) => {
+                #[allow(dead_code)]
+                type $backend = burn::backend::Remote;
+                $body
+            }
             _ => panic!("{}", burn_gnn_kernels::UNSUPPORTED_DEVICE),
         }
     };

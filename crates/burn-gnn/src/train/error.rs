@@ -1,6 +1,6 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{fmt::Display, path::PathBuf, sync::Arc};
 
-use burn::tensor::DType;
+use burn::tensor::{DType, Device};
 use burn_train::TrainingError;
 
 use crate::data::{DataError, Split};
@@ -36,7 +36,35 @@ pub enum TaskError {
         /// What is wrong.
         cause: String,
     },
+    /// The task cannot use its devices in the way that was asked.
+    #[error("distributed data parallel {0}; `with_devices` has no such limit")]
+    DataParallel(String),
+    /// A device failed, as a server's does when the server ends.
+    #[error("the device {device} failed: {cause}")]
+    #[non_exhaustive]
+    Device {
+        /// The device, with its server's address.
+        device: String,
+        /// What Burn said.
+        cause: String,
+    },
     /// burn-train stopped on an error.
     #[error("training failed: {0}")]
     Training(Arc<TrainingError>),
+}
+
+impl TaskError {
+    pub(super) fn device(device: &Device, cause: impl Display) -> Self {
+        let cause = cause.to_string();
+        Self::Device {
+            device: format!("{:?}", device.clone().without_autodiff().as_dispatch()),
+            // The rest is a backtrace.
+            cause: cause
+                .lines()
+                .take(3)
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join(" "),
+        }
+    }
 }

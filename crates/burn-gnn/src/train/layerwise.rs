@@ -1,12 +1,12 @@
 use burn::prelude::*;
 
 use super::{Batch, Loader, Outputs, TaskError, task::download};
-use crate::data::{Field, GraphData, Neighbors, NodeSampler, Role};
+use crate::data::{FeatureWriter, Field, GraphData, Neighbors, NodeSampler, Role, StoreWriter};
 
 /// Exact inference on a graph that is too large for one pass: every node through one layer, and
 /// then through the next.
 ///
-/// The device holds one batch of nodes and their neighbours, and the host two layers' outputs.
+/// The device holds one batch of nodes and their neighbours, and the host or a store two layers' outputs.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -55,36 +55,39 @@ impl Layerwise {
         layers: usize,
         mut forward: impl FnMut(usize, &Batch) -> O,
     ) -> Result<GraphData, TaskError> {
-        let (mut graph, neighbors) = (graph.clone(), Neighbors::all(1).with_blocks(true));
+        self.all_layers(graph, layers, None, &mut |layer, batch| {
+            forward(layer, batch).into()
+        })
+    }
+
+    /// The same with every layer's outputs on disk, in the store's precision.
+    ///
+    /// To keep them, [`finish`](StoreWriter::finish) the store with the graph or with its node sets.
+    pub fn run_into<O: Into<Outputs>>(
+        &self,
+        store: &StoreWriter,
+        graph: &GraphData,
+        layers: usize,
+        mut forward: impl FnMut(usize, &Batch) -> O,
+    ) -> Result<GraphData, TaskError> {
+        self.all_layers(graph, layers, Some(store), &mut |layer, batch| {
+            forward(layer, batch).into()
+        })
+    }
+
+    fn all_layers(
+        &self,
+        graph: &GraphData,
+        layers: usize,
+        store: Option<&StoreWriter>,
+        forward: &mut dyn FnMut(usize, &Batch) -> Outputs,
+    ) -> Result<GraphData, TaskError> {
+        let mut graph = graph.clone();
         for layer in 0..layers {
             let mut outputs = Vec::new();
             for (at, set) in graph.node_sets().iter().enumerate() {
-                let sampler =
-                    NodeSampler::of_type(&graph, set.name())?.with_neighbors(&neighbors)?;
-                let (mut values, mut width) = (Vec::new(), 0);
-                for batch in Loader::new(sampler, &self.device)
-                    .with_budget(self.budget[0], self.budget[1])
-                    .batches()
-                {
-                    let batch = batch?;
-                    let given: Outputs = forward(layer, &batch).into();
-                    if given.of_set(&batch, at).is_none() {
-                        break;
-                    }
-                    let rows = given.of_seeds(&batch)?;
-                    if rows.is_tracked() {
-                        return Err(TaskError::Output("it is tracked for a backward pass that never comes; run `model.valid()`".into()));
-                    }
-                    width = rows.dims()[1];
-                    values.reserve_exact((set.count() * width).saturating_sub(values.len()));
-                    values.extend(download(rows)?);
-                }
-                outputs.push((
-                    set.name().to_string(),
-                    (width > 0)
-                        .then(|| Field::floats(width, values))
-                        .transpose()?,
-                ));
+                let field = self.one_set(&graph, at, store, &mut |batch| forward(layer, batch))?;
+                outputs.push((set.name().to_string(), field));
             }
             for (name, field) in outputs {
                 graph = graph.map_nodes(&name, |nodes| {
@@ -98,5 +101,49 @@ impl Layerwise {
             }
         }
         Ok(graph)
+    }
+
+    /// One layer's outputs for a node set, if it gives any.
+    fn one_set(
+        &self,
+        graph: &GraphData,
+        at: usize,
+        store: Option<&StoreWriter>,
+        forward: &mut dyn FnMut(&Batch) -> Outputs,
+    ) -> Result<Option<Field>, TaskError> {
+        let (set, neighbors) = (&graph.node_sets()[at], Neighbors::all(1).with_blocks(true));
+        let sampler = NodeSampler::of_type(graph, set.name())?.with_neighbors(&neighbors)?;
+        let loader = Loader::new(sampler, &self.device).with_budget(self.budget[0], self.budget[1]);
+        let (mut values, mut on_disk, mut width) = (Vec::new(), None::<FeatureWriter>, 0);
+        for batch in loader.batches() {
+            let batch = batch?;
+            let given = forward(&batch);
+            if given.of_set(&batch, at).is_none() {
+                break;
+            }
+            let rows = given.of_seeds(&batch)?;
+            if rows.is_tracked() {
+                return Err(TaskError::Output(
+                    "it is tracked for a backward pass that never comes; run `model.valid()`"
+                        .into(),
+                ));
+            }
+            if width == 0 {
+                width = rows.dims()[1];
+                match store.filter(|_| width > 0) {
+                    Some(store) => on_disk = Some(store.features(width)?),
+                    None => values.reserve_exact(set.count() * width),
+                }
+            }
+            match &mut on_disk {
+                Some(writer) => writer.push(&download(rows)?)?,
+                None => values.extend(download(rows)?),
+            }
+        }
+        let field = match on_disk {
+            Some(writer) => Some(writer.finish()),
+            None => (width > 0).then(|| Field::floats(width, values)),
+        };
+        Ok(field.transpose()?)
     }
 }

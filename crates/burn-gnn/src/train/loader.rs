@@ -54,6 +54,8 @@ struct Settings {
     device: Device,
     batch_size: usize,
     budget: [usize; 2],
+    /// The number of batches, if it is not up to their size.
+    steps: Option<usize>,
     shuffles: bool,
     seed: u64,
     workers: usize,
@@ -72,6 +74,7 @@ impl Loader {
             device: device.clone(),
             batch_size: usize::MAX,
             budget: [usize::MAX; 2],
+            steps: None,
             shuffles: false,
             seed: 0,
             workers: 1,
@@ -105,6 +108,27 @@ impl Loader {
     pub fn with_budget(mut self, nodes: usize, edges: usize) -> Self {
         self.settings.budget = [nodes, edges];
         self
+    }
+
+    /// Gives every share the same number of batches when Burn splits this between so many devices.
+    /// Distributed data parallel hangs without that. Call it after setting the batch size.
+    pub fn with_equal_steps(mut self, devices: usize) -> Result<Self, DataError> {
+        let (settings, devices) = (&mut self.settings, devices.max(1));
+        // The last device takes the remainder.
+        let (least, remainder) = (
+            settings.share.len() / devices,
+            settings.share.len() % devices,
+        );
+        let steps = (least + remainder).div_ceil(settings.most_items());
+        if steps > least || settings.budget != [usize::MAX; 2] {
+            return Err(DataError::Invalid(format!(
+                "{} items cannot be cut into as many batches on each of {devices} devices; that needs \
+                 batches of several items, and no budget",
+                settings.share.len()
+            )));
+        }
+        settings.steps = Some(steps);
+        Ok(self)
     }
 
     /// Sets whether each epoch has the items in a new order.
@@ -206,11 +230,17 @@ impl Loader {
 }
 
 impl Settings {
+    fn most_items(&self) -> usize {
+        self.batch_size.min(self.sampler.max_batch_size())
+    }
+
     fn cut(&self, items: &[u32]) -> Vec<Range<usize>> {
-        let (most, has_budget) = (
-            self.batch_size.min(self.sampler.max_batch_size()),
-            self.budget != [usize::MAX; 2],
-        );
+        if let Some(steps) = self.steps {
+            let start = |step: usize| step * items.len() / steps;
+            let batches = (0..steps).map(|step| start(step)..start(step + 1));
+            return batches.filter(|batch| !batch.is_empty()).collect();
+        }
+        let (most, has_budget) = (self.most_items(), self.budget != [usize::MAX; 2]);
         let (mut batches, mut used) = (Vec::<Range<usize>>::new(), [0; 2]);
         for (at, &item) in items.iter().enumerate() {
             let size = if has_budget {

@@ -9,13 +9,13 @@ use std::{
 };
 
 use burn::{
-    module::{ModuleMapper, ModuleVisitor},
+    module::{ModuleMapper, ModuleVisitor, Param},
     optim::{
         GradientsParams, ModuleOptimizer, MultiGradientsParams,
         lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
     prelude::*,
-    tensor::{DType, ExecutionError},
+    tensor::{DType, ExecutionError, StreamId},
 };
 use burn_train::{
     InferenceStep, ItemLazy, TrainOutput, TrainStep,
@@ -25,13 +25,15 @@ use burn_train::{
 use super::{Batch, GraphModel, MixedPrecision, gradients, loss, loss::Loss, task::of_seeds};
 use crate::{
     memory::{end_step, phase},
+    message::noting_recomputation,
     nn::step_embedding_tables,
 };
 
 /// Gives a model the steps that burn-train calls, on batches of any [`Loader`](super::Loader).
 ///
-/// The tasks do this for you. Wrap a model yourself to set up `SupervisedTraining` in your own way,
-/// for instance on several devices. Its checkpoints are those of the model alone.
+/// The tasks do this for you. Wrap a model yourself to set up `SupervisedTraining` in your own way.
+/// Its checkpoints are those of the model alone. Over several batches or devices, burn-train sums the
+/// gradients, where a task takes their mean.
 #[derive(Clone)]
 pub struct Supervised<M, V = ()> {
     model: M,
@@ -47,6 +49,26 @@ pub(super) struct Recipe {
     pub precision: Option<MixedPrecision>,
     /// The batches since the last optimiser step, if their gradients are averaged. burn-train sums them.
     pub batches: Option<Arc<AtomicUsize>>,
+    /// Where steps are queued. For several devices burn-train starts new threads each epoch, and a GPU
+    /// would keep a memory pool for each.
+    pub stream: StreamId,
+}
+
+pub(super) const NO_RECOMPUTATION: &str = "cannot train a model that runs code again in backward, as \
+    `recompute`, `propagate` and the layers built on them do";
+
+/// Whether Burn's distributed data parallel has marked the parameters.
+fn is_distributed(model: &impl Module) -> bool {
+    struct Search(bool);
+    impl ModuleVisitor for Search {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let value = param.val();
+            self.0 |= value.is_tracked() && value.is_distributed();
+        }
+    }
+    let mut search = Search(false);
+    model.visit(&mut search);
+    search.0
 }
 
 /// What a step reports to burn-train's `LossMetric`.
@@ -75,6 +97,7 @@ impl<M: GraphModel> Supervised<M> {
                 loss: Arc::new(loss::standard),
                 precision: None,
                 batches: None,
+                stream: StreamId::current(),
             },
             (),
         )
@@ -117,8 +140,27 @@ impl<M: GraphModel, V> Supervised<M, V> {
         self.model
     }
 
-    fn loss_on(&self, batch: &Batch) -> Tensor<1> {
-        (self.recipe.loss)(outputs(&self.model, batch), batch)
+    fn gradients(
+        &self,
+        batch: &Batch,
+        forward: impl Fn(&M, &Batch) -> Tensor<2>,
+    ) -> TrainOutput<StepOutput> {
+        if let Some(precision) = &self.recipe.precision {
+            let (loss, grads) = precision.backward(&self.model, |half| {
+                let outputs = forward(half, &batch.clone().with_dtype(precision.dtype()));
+                (self.recipe.loss)(outputs.cast(DType::F32), batch)
+            });
+            return TrainOutput {
+                grads,
+                item: StepOutput::new(loss),
+            };
+        }
+        let loss = {
+            let _phase = phase("forward");
+            (self.recipe.loss)(forward(&self.model, batch), batch)
+        };
+        let _phase = phase("backward");
+        TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
     }
 
     /// Makes the gradients ready for the optimiser, and says whether the step is to be taken.
@@ -157,26 +199,21 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     type Output = StepOutput;
 
     fn step(&self, batch: Batch) -> TrainOutput<StepOutput> {
-        self.recipe
-            .batches
-            .iter()
-            .for_each(|batches| _ = batches.fetch_add(1, Ordering::Relaxed));
-        if let Some(precision) = &self.recipe.precision {
-            let (loss, grads) = precision.backward(&self.model, |half| {
-                let outputs = outputs(half, &batch.clone().with_dtype(precision.dtype()));
-                (self.recipe.loss)(outputs.cast(DType::F32), &batch)
-            });
-            return TrainOutput {
-                grads,
-                item: StepOutput::new(loss),
-            };
+        if let Some(batches) = &self.recipe.batches {
+            batches.fetch_add(1, Ordering::Relaxed);
         }
-        let loss = {
-            let _phase = phase("forward");
-            self.loss_on(&batch)
-        };
-        let _phase = phase("backward");
-        TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
+        if !is_distributed(&self.model) {
+            return self
+                .recipe
+                .stream
+                .executes(|| self.gradients(&batch, outputs));
+        }
+        // An inner backward pass would upset Burn's count of the gradients, and the devices would hang.
+        self.gradients(&batch, |model, batch| {
+            let (outputs, recomputes) = noting_recomputation(|| outputs(model, batch));
+            assert!(!recomputes, "distributed data parallel {NO_RECOMPUTATION}");
+            outputs
+        })
     }
 
     fn optimize(
@@ -219,14 +256,14 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
 
     fn step(&self, batch: Batch) -> StepOutput {
         let _phase = phase("evaluation");
-        StepOutput::new(self.loss_on(&batch))
+        StepOutput::new((self.recipe.loss)(outputs(&self.model, &batch), &batch))
     }
 }
 
 impl ItemLazy for StepOutput {
     fn sync(self) -> Result<Self, ExecutionError> {
         Ok(Self {
-            loss: Tensor::from_data(self.loss.into_data(), &Device::flex()),
+            loss: Tensor::from_data(self.loss.try_into_data()?, &Device::flex()),
         })
     }
 }
@@ -251,7 +288,8 @@ impl<M: GraphModel, V: Clone + Send> Module for Supervised<M, V> {
     }
 
     fn fork(self, device: &Device) -> Self {
-        self.changed(|model| model.fork(device))
+        let stream = self.recipe.stream;
+        stream.executes(|| self.changed(|model| model.fork(device)))
     }
 
     fn to_device(self, device: &Device) -> Self {

@@ -1,6 +1,9 @@
-//! One column's cells, and what type they turn out to have.
+//! One column's cells, and their values.
 
-use super::numbers::{DecimalMark, is_missing, is_missing_number, is_number, parse_time};
+use super::{
+    numbers::{DecimalMark, is_missing, is_missing_number, is_number, parse_time},
+    survey::{Kind, Survey},
+};
 use crate::{Field, error::quoted};
 
 /// What is wrong, and in which row.
@@ -10,14 +13,6 @@ pub type Fault = (usize, String);
 pub struct Column {
     text: String,
     ends: Vec<u32>,
-}
-
-/// How to read a comma that could be either mark, as in `1,234`.
-#[derive(Clone, Copy)]
-pub struct Marks {
-    pub stated: Option<DecimalMark>,
-    /// Semicolons between cells come with decimal commas.
-    pub has_semicolons: bool,
 }
 
 impl Column {
@@ -37,41 +32,30 @@ impl Column {
             ..self.ends[row] as usize]
     }
 
-    /// Numbers if most cells are, then times if all are, and otherwise categories.
-    pub fn infer(&self, marks: Marks) -> Result<Field, Fault> {
-        let known = self.cells().filter(|cell| !is_missing_number(cell));
-        // Such integers are ids, which `f64` would merge.
-        let is_long = |cell: &str| {
-            cell.len() > 15
-                && cell
-                    .parse::<i128>()
-                    .is_ok_and(|value| value.unsigned_abs() > 1 << 53)
-        };
-        if 2 * known.clone().filter(|cell| is_number(cell)).count() > known.clone().count()
-            && !known.clone().any(is_long)
-        {
-            let advise = |(row, cause): Fault| {
-                (
-                    row,
-                    format!("{cause}; if the column holds categories, say so, or leave it out"),
-                )
-            };
-            return self.numbers(marks).map(Field::numbers).map_err(advise);
-        }
-        if known.clone().next().is_some() && known.clone().all(|cell| parse_time(cell).is_some()) {
-            return Ok(Field::numbers(
+    /// The cells as the kind that a survey of the whole column found.
+    pub fn infer(&self, survey: &Survey, mark: Option<DecimalMark>) -> Result<Field, Fault> {
+        match survey.kind() {
+            Kind::Numbers => {
+                let advise = |(row, cause): Fault| {
+                    (
+                        row,
+                        format!("{cause}; if the column holds categories, say so, or leave it out"),
+                    )
+                };
+                self.numbers(mark).map(Field::numbers).map_err(advise)
+            }
+            Kind::Times => Ok(Field::numbers(
                 self.cells()
                     .map(|cell| parse_time(cell).unwrap_or(f64::NAN))
                     .collect(),
-            ));
+            )),
+            Kind::Categories => self.categories(survey),
         }
-        self.categories()
     }
 
     /// What is missing is the empty category, and true and false are one each in any letter case.
-    pub fn categories(&self) -> Result<Field, Fault> {
-        let first_like = |word| self.cells().find(|cell| cell.eq_ignore_ascii_case(word));
-        let truths = ["true", "false"].map(first_like);
+    pub fn categories(&self, survey: &Survey) -> Result<Field, Fault> {
+        let truths = survey.truths();
         let merged = |cell| {
             if is_missing(cell) {
                 ""
@@ -87,8 +71,8 @@ impl Column {
     }
 
     /// NaN where a cell is missing. One decimal mark holds for the whole column.
-    pub fn numbers(&self, marks: Marks) -> Result<Vec<f64>, Fault> {
-        let mark = self.decimal_mark(marks)?;
+    pub fn numbers(&self, mark: Option<DecimalMark>) -> Result<Vec<f64>, Fault> {
+        let mark = self.decimal_mark(mark)?;
         let number = |(row, cell): (usize, &str)| match mark.parse(cell) {
             Some(value) => Ok(value),
             None if is_missing_number(cell) => Ok(f64::NAN),
@@ -102,9 +86,9 @@ impl Column {
     }
 
     /// Numbers that fit `f32`, with none missing.
-    pub fn weights(&self, marks: Marks) -> Result<Field, Fault> {
+    pub fn weights(&self, mark: Option<DecimalMark>) -> Result<Field, Fault> {
         let weights: Vec<f32> = self
-            .numbers(marks)?
+            .numbers(mark)?
             .into_iter()
             .map(|weight| weight as f32)
             .collect();
@@ -118,9 +102,9 @@ impl Column {
     }
 
     /// Numbers or ISO 8601 times, with none missing.
-    pub fn times(&self, marks: Marks) -> Result<Field, Fault> {
+    pub fn times(&self, mark: Option<DecimalMark>) -> Result<Field, Fault> {
         let times = match self.cells().next().is_some_and(is_number) {
-            true => self.numbers(marks)?,
+            true => self.numbers(mark)?,
             false => self
                 .cells()
                 .map(|cell| parse_time(cell).unwrap_or(f64::NAN))
@@ -138,33 +122,19 @@ impl Column {
         }
     }
 
-    fn decimal_mark(&self, marks: Marks) -> Result<DecimalMark, Fault> {
-        use DecimalMark::{Comma, Point};
-        if marks.stated.is_some() || !self.text.contains(',') {
-            return Ok(marks.stated.unwrap_or(Point));
-        }
-        let telling = self
-            .cells()
-            .find_map(|cell| match (Point.parse(cell), Comma.parse(cell)) {
-                (Some(_), None) => Some(Point),
-                (None, Some(_)) => Some(Comma),
-                _ => None,
-            });
-        match (
-            telling,
-            self.cells()
-                .position(|cell| cell.contains(',') && is_number(cell)),
-        ) {
-            (Some(mark), _) => Ok(mark),
-            (None, Some(_)) if marks.has_semicolons => Ok(Comma),
-            (None, Some(row)) => Err((
+    /// Without a settled mark, a number with a comma could mean two things.
+    fn decimal_mark(&self, mark: Option<DecimalMark>) -> Result<DecimalMark, Fault> {
+        let is_doubtful = |cell: &str| cell.contains(',') && is_number(cell);
+        match mark.map_or_else(|| Err(self.cells().position(is_doubtful)), Ok) {
+            Ok(mark) => Ok(mark),
+            Err(Some(row)) => Err((
                 row,
                 format!(
                     "the comma in {} may mark decimals or thousands; state the decimal mark",
                     quoted(self.cell(row))
                 ),
             )),
-            (None, None) => Ok(Point),
+            Err(None) => Ok(DecimalMark::Point),
         }
     }
 }

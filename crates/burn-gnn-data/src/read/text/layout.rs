@@ -20,6 +20,7 @@ pub fn plain_name(name: &str) -> String {
         .collect()
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub delimiter: u8,
     pub comments: Comments,

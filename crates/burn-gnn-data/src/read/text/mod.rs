@@ -4,12 +4,15 @@ mod column;
 mod header;
 mod layout;
 mod numbers;
+mod parts;
 mod records;
+mod survey;
 mod table;
 mod top;
 
 pub use column::Column;
 pub use layout::{Expected, plain_name};
 pub use numbers::{DecimalMark, is_number, parse_time};
+pub use parts::{head, in_parts};
 pub use records::{Comments, Records, is_spreadsheet_error};
 pub use table::{Table, TableOptions};

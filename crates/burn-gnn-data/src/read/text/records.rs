@@ -58,6 +58,17 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// The same for text that follows some lines of its file.
+    pub fn after(mut self, lines: usize) -> Self {
+        self.next_line += lines;
+        self
+    }
+
+    /// The text that is left, and the number of the lines before it.
+    pub fn rest(&self) -> (&'a str, usize) {
+        (self.rest, self.next_line - 1)
+    }
+
     /// Moves to the next row, if there is one.
     pub fn advance(&mut self) -> Result<bool, String> {
         self.cells.clear();

@@ -6,11 +6,8 @@ use std::{
 };
 
 use super::{
-    Column, DecimalMark, Expected, Records,
-    column::{Fault, Marks},
-    layout::Layout,
-    plain_name,
-    records::COMMENT_MARKS,
+    Column, DecimalMark, Expected, Records, column::Fault, layout::Layout, plain_name,
+    records::COMMENT_MARKS, survey::Survey,
 };
 use crate::{
     DataError, Field, Fields, Role,
@@ -45,7 +42,16 @@ pub struct Table<'a> {
     pub path: PathBuf,
     text: Cow<'a, str>,
     options: &'a TableOptions,
-    layout: Layout,
+    layout: Cow<'a, Layout>,
+    /// If the text is one part of its file.
+    part: Option<Part<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    lines_before: usize,
+    /// Of the whole file, by column.
+    surveys: &'a [Survey],
 }
 
 impl<'a> Table<'a> {
@@ -90,8 +96,49 @@ impl<'a> Table<'a> {
             path: path.into(),
             text,
             options,
-            layout,
+            layout: Cow::Owned(layout),
+            part: None,
         })
+    }
+
+    /// Whole rows from anywhere in the same file.
+    pub(super) fn part<'p>(
+        &'p self,
+        text: &'p str,
+        lines_before: usize,
+        surveys: &'p [Survey],
+    ) -> Table<'p> {
+        Table {
+            path: self.path.clone(),
+            text: text.into(),
+            options: self.options,
+            layout: Cow::Borrowed(&self.layout),
+            part: Some(Part {
+                lines_before,
+                surveys,
+            }),
+        }
+    }
+
+    /// The same without a last row whose quote is open, for the start of a file.
+    pub fn whole_rows(&self) -> Table<'_> {
+        let (mut records, mut len) = (self.records(&self.text), 0);
+        while records.advance() == Ok(true) {
+            len = self.text.len() - records.rest().0.len();
+        }
+        self.part(&self.text[..len], 0, &[])
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.part.is_some()
+    }
+
+    pub(super) fn has_spaces_between(&self) -> bool {
+        self.layout.delimiter == b' '
+    }
+
+    pub(super) fn records<'t>(&self, text: &'t str) -> Records<'t> {
+        Records::new(text, self.layout.delimiter, self.layout.comments)
     }
 
     pub fn width(&self) -> usize {
@@ -188,13 +235,13 @@ impl<'a> Table<'a> {
     ) -> Result<Vec<u32>, DataError> {
         let Layout {
             delimiter,
-            comments,
             width,
             ref header,
             first_line,
             ..
-        } = self.layout;
-        let (mut records, mut lines) = (Records::new(&self.text, delimiter, comments), Vec::new());
+        } = *self.layout;
+        let lines_before = self.part.map_or(0, |part| part.lines_before);
+        let (mut records, mut lines) = (self.records(&self.text).after(lines_before), Vec::new());
         while records
             .advance()
             .map_err(|cause| blame_line(&self.path, records.line)(cause))?
@@ -240,10 +287,6 @@ impl<'a> Table<'a> {
         roles: &[(Role, usize)],
         lines: &[u32],
     ) -> Result<Fields, DataError> {
-        let marks = Marks {
-            stated: self.options.decimal_mark,
-            has_semicolons: self.layout.delimiter == b';',
-        };
         let categories = self
             .options
             .categories
@@ -252,7 +295,12 @@ impl<'a> Table<'a> {
             .collect::<Result<Vec<_>, _>>()?;
         let (mut fields, mut names) = (Fields::new(lines.len()), std::collections::HashSet::new());
         for (at, column) in columns {
-            let name = self.name(*at);
+            let survey = match self.part {
+                Some(part) => Cow::Borrowed(&part.surveys[*at]),
+                None => Cow::Owned(Survey::of(column)),
+            };
+            let found = survey.decimal_mark(self.layout.delimiter == b';');
+            let (name, mark) = (self.name(*at), self.options.decimal_mark.or(found));
             let role = roles
                 .iter()
                 .find(|(_, own)| own == at)
@@ -261,7 +309,7 @@ impl<'a> Table<'a> {
             if role.is_none()
                 && (name.is_empty()
                     || name == "Unnamed: 0"
-                    || (!self.has_header() && column.cells().all(str::is_empty)))
+                    || (!self.has_header() && survey.is_blank()))
             {
                 continue;
             }
@@ -272,11 +320,11 @@ impl<'a> Table<'a> {
                 quoted(&name)
             );
             let field = match role {
-                Some(Role::Weights) => column.weights(marks),
-                Some(Role::Times) => column.times(marks),
+                Some(Role::Weights) => column.weights(mark),
+                Some(Role::Times) => column.times(mark),
                 Some(Role::Relations) => relations(column),
-                _ if categories.contains(at) => column.categories(),
-                _ => column.infer(marks),
+                _ if categories.contains(at) => column.categories(&survey),
+                _ => column.infer(&survey, mark),
             };
             let in_column = |(row, cause): Fault| {
                 blame_line(&self.path, lines.get(row).map_or(1, |&line| line as usize))(format!(

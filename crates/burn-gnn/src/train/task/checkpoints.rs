@@ -7,7 +7,11 @@ use std::{
     fmt::Display,
     fs::{self, File},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
 };
 
 use burn::{
@@ -48,6 +52,8 @@ pub(super) struct Checkpoints {
     metric: Metric,
     /// burn-train saves on threads of its own, which report here.
     saved: (mpsc::Sender<Saved>, Arc<Mutex<mpsc::Receiver<Saved>>>),
+    /// The last epoch that was committed. In distributed data parallel every device asks for that.
+    committed: Arc<AtomicUsize>,
 }
 
 fn blame<E: Display>(path: &Path) -> impl Fn(E) -> TaskError {
@@ -65,6 +71,7 @@ impl Checkpoints {
             folder: folder.into(),
             metric,
             saved: (sender, Arc::new(Mutex::new(receiver))),
+            committed: Arc::default(),
         })
     }
 
@@ -112,6 +119,9 @@ impl Checkpoints {
     /// Waits for the epoch's files, which also keeps the next step from writing over buffers that
     /// they are still read from, and makes them the ones to resume from.
     pub fn commit<M: Module>(&self, standing: &Standing<M>) -> Saved {
+        if self.committed.swap(standing.epoch, Ordering::Relaxed) == standing.epoch {
+            return Ok(());
+        }
         let saved: Vec<Saved> = self
             .saved
             .1

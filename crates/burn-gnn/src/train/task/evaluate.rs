@@ -20,8 +20,10 @@ pub(in crate::train) fn of_seeds<M: GraphModel>(
 
 /// The values on the host, all of them finite.
 pub(in crate::train) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, TaskError> {
+    let device = outputs.device();
     let values: Vec<f32> = outputs
-        .into_data()
+        .try_into_data()
+        .map_err(|cause| TaskError::device(&device, cause))?
         .convert::<f32>()
         .try_into_vec()
         .expect("it was converted");
@@ -76,7 +78,9 @@ pub(super) fn evaluate<M>(
             Err(error) => return Err(error),
         };
         let is_score = outputs.dims()[1] == 1;
-        evaluation.add_loss(loss(outputs, &batch).mean().into_scalar(), weight);
+        let mean = loss(outputs, &batch).mean().try_into_scalar();
+        let failed = |cause| TaskError::device(batch.device(), cause);
+        evaluation.add_loss(mean.map_err(failed)?, weight);
         if let Some(pairs) = batch.seeds().pairs.as_ref().filter(|_| ranks && is_score) {
             let mut first = batch.seeds().ids.len();
             for (link, &score) in (0..).zip(&values[..first]) {

@@ -6,9 +6,10 @@ use burn::{
     data::dataloader::DataLoader,
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
+    tensor::StreamId,
 };
 use burn_train::{
-    EarlyStoppingStrategy, ExecutionStrategy, Learner, SupervisedTraining, TrainingStrategy,
+    EarlyStoppingStrategy, Learner, SupervisedTraining,
     metric::{LossMetric, store::EventStoreClient},
 };
 
@@ -21,6 +22,7 @@ use super::{
 use crate::{
     data::{Metric, Split},
     memory::{Tracker, phase},
+    message::noting_recomputation,
     train::{
         GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, StepTimeMetric, Supervised,
         TaskError, loss, step::Recipe,
@@ -37,6 +39,16 @@ pub(super) struct Plan<M> {
 
 impl<M: GraphModel + 'static> Plan<M> {
     pub fn fit(
+        self,
+        settings: &Settings,
+        model: M,
+        optimizer: ModuleOptimizer,
+        rate: ModuleLrScheduler,
+    ) -> Result<M, TaskError> {
+        settings.blaming_servers(|| self.run(settings, model, optimizer, rate))
+    }
+
+    fn run(
         mut self,
         settings: &Settings,
         model: M,
@@ -44,11 +56,19 @@ impl<M: GraphModel + 'static> Plan<M> {
         rate: ModuleLrScheduler,
     ) -> Result<M, TaskError> {
         if let Some(precision) = &settings.precision {
-            precision.check(&settings.device)?;
+            let devices = settings.devices();
+            devices
+                .iter()
+                .try_for_each(|device| precision.check(device))?;
             precision.restart();
         }
         let model = settings.for_evaluation(&model);
-        self.try_out(settings, &model)?;
+        let (tried, recomputes) = noting_recomputation(|| self.try_out(settings, &model));
+        tried?;
+        if settings.is_data_parallel {
+            settings.check_data_parallel(&model, recomputes)?;
+            self.train = self.train.with_equal_steps(settings.devices().len())?;
+        }
         let checkpoints = settings
             .checkpoints
             .as_ref()
@@ -90,9 +110,7 @@ impl<M: GraphModel + 'static> Plan<M> {
                 .with_epoch(done as u64);
             let mut training =
                 SupervisedTraining::new("", Arc::new(train), Arc::new(OncePerEpoch::default()))
-                    .with_training_strategy(TrainingStrategy::Default(
-                        ExecutionStrategy::SingleDevice(settings.device.clone()),
-                    ))
+                    .with_training_strategy(settings.strategy().into())
                     .metric_train_numeric(LossMetric::new())
                     .with_metric_logger(NoLog)
                     .with_application_logger(None)
@@ -129,7 +147,8 @@ impl<M: GraphModel + 'static> Plan<M> {
             let recipe = Recipe {
                 loss: settings.loss(),
                 precision: settings.precision.clone(),
-                batches: (settings.accumulation > 1).then(Arc::default),
+                batches: settings.sums_batches().then(Arc::default),
+                stream: StreamId::current(),
             };
             let model = Supervised::validated(
                 model.train().fork(&settings.device),

@@ -1,6 +1,7 @@
 //! Training and evaluation with no batcher and no step to write.
 
 mod checkpoints;
+mod devices;
 mod evaluate;
 mod fit;
 mod graphs;
@@ -39,6 +40,9 @@ pub struct Task<G> {
 struct Settings {
     /// With autodiff, and the caller's choice of gradient checkpointing.
     device: Device,
+    /// Those that train beside it.
+    other_devices: Vec<Device>,
+    is_data_parallel: bool,
     epochs: usize,
     batch_size: Option<usize>,
     seed: u64,
@@ -58,11 +62,9 @@ struct Settings {
 impl<G> Task<G> {
     fn of(goal: G, device: &Device, epochs: usize) -> Self {
         let settings = Settings {
-            device: if device.is_autodiff() {
-                device.clone()
-            } else {
-                device.clone().autodiff()
-            },
+            device: devices::with_autodiff(device.clone()),
+            other_devices: Vec::new(),
+            is_data_parallel: false,
             epochs,
             batch_size: None,
             seed: 0,

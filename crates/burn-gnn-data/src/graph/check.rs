@@ -1,0 +1,74 @@
+//! What makes a field whole, whether it comes from a caller or from a store.
+
+use super::Storage;
+use crate::{DataError, error::ensure, limits::MAX_CODES};
+
+pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
+    match storage {
+        Storage::Floats { width, values } => check_whole_rows(values.len(), *width),
+        Storage::Stored { width, values } => check_whole_rows(values.len(), *width),
+        Storage::Numbers(_) => Ok(()),
+        Storage::Codes {
+            sizes,
+            names,
+            codes,
+        } => {
+            check_whole_rows(codes.len(), sizes.len())?;
+            check_vocabulary(sizes.iter().copied().fold(0, usize::saturating_add))?;
+            ensure!(
+                names.as_ref().is_none_or(|names| **sizes == [names.len()]),
+                DataError::Invalid,
+                "the names do not fit the codes"
+            );
+            for (row, codes) in codes.chunks_exact(sizes.len()).enumerate() {
+                let mut codes = codes.iter().zip(&**sizes);
+                codes.try_for_each(|(&code, &size)| check_code(row, code, size))?;
+            }
+            Ok(())
+        }
+        Storage::Lists {
+            size: [size],
+            offsets,
+            codes,
+        } => {
+            check_vocabulary(*size)?;
+            ensure!(
+                offsets.is_sorted() && offsets.last() == Some(&(codes.len() as u64)),
+                DataError::Invalid,
+                "the offsets do not fit the lists"
+            );
+            for (row, ends) in offsets.windows(2).enumerate() {
+                let mut codes = codes[ends[0] as usize..ends[1] as usize].iter();
+                codes.try_for_each(|&code| check_code(row, code, *size))?;
+            }
+            Ok(())
+        }
+    }
+}
+
+pub(crate) fn check_whole_rows(count: usize, width: usize) -> Result<(), DataError> {
+    ensure!(
+        width > 0 && count.is_multiple_of(width),
+        DataError::Invalid,
+        "{count} values do not make whole rows of width {width}"
+    );
+    Ok(())
+}
+
+fn check_vocabulary(size: usize) -> Result<(), DataError> {
+    ensure!(
+        size <= MAX_CODES,
+        DataError::Invalid,
+        "{size} distinct codes are over the limit of {MAX_CODES}"
+    );
+    Ok(())
+}
+
+fn check_code(row: usize, code: u32, size: usize) -> Result<(), DataError> {
+    ensure!(
+        (code as usize) < size,
+        DataError::Invalid,
+        "row {row} has the code {code}, but codes must be in 0..{size}"
+    );
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! Features in a store's files, which may be in half precision.
+
+use std::sync::Arc;
+
+use burn_gnn_graph::Shared;
+use half::{bf16, f16, slice::HalfFloatSliceExt};
+
+use super::field::pick_rows;
+
+/// How a store keeps [features](crate::Role::Features). A batch has them in f32 again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Exactly.
+    #[default]
+    F32,
+    /// In half the bytes, with three decimal digits and no value past 65,504.
+    F16,
+    /// In half the bytes, with two decimal digits and the range of f32.
+    Bf16,
+}
+
+/// They were finite when they were written, so nothing has to read them all again.
+#[derive(Clone, PartialEq)]
+pub(crate) enum StoredFeatures {
+    F32(Shared<f32>),
+    F16(Shared<f16>),
+    Bf16(Shared<bf16>),
+}
+
+impl StoredFeatures {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::F32(values) => values.len(),
+            Self::F16(values) => values.len(),
+            Self::Bf16(values) => values.len(),
+        }
+    }
+
+    pub fn precision(&self) -> Precision {
+        match self {
+            Self::F32(_) => Precision::F32,
+            Self::F16(_) => Precision::F16,
+            Self::Bf16(_) => Precision::Bf16,
+        }
+    }
+
+    pub fn to_floats(&self) -> Arc<Vec<f32>> {
+        match self {
+            Self::F32(values) => values.to_heap(),
+            Self::F16(values) => values.to_f32_vec().into(),
+            Self::Bf16(values) => values.to_f32_vec().into(),
+        }
+    }
+
+    pub fn select(&self, width: usize, rows: &[u32]) -> Vec<f32> {
+        match self {
+            Self::F32(values) => pick_rows(values, width, rows),
+            Self::F16(values) => pick_rows(values, width, rows).to_f32_vec(),
+            Self::Bf16(values) => pick_rows(values, width, rows).to_f32_vec(),
+        }
+    }
+}

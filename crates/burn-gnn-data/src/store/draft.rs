@@ -1,0 +1,76 @@
+//! The folder in which a store's next contents are gathered.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, PoisonError, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use super::{array::Mapping, folder};
+use crate::DataError;
+
+#[derive(Debug)]
+pub(super) struct Draft {
+    store: PathBuf,
+    name: String,
+    files: AtomicUsize,
+    arrays: Mutex<Vec<Weak<Mapping>>>,
+    is_published: bool,
+    _lock: File,
+}
+
+impl Draft {
+    pub fn begin(store: &Path) -> Result<Self, DataError> {
+        fs::create_dir_all(store).map_err(DataError::write(store))?;
+        let lock = folder::lock(store)?;
+        Ok(Self {
+            name: folder::new_contents(store)?,
+            store: store.into(),
+            files: AtomicUsize::new(0),
+            arrays: Mutex::default(),
+            is_published: false,
+            _lock: lock,
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.store.join(&self.name)
+    }
+
+    pub fn new_path(&self) -> PathBuf {
+        let number = self.files.fetch_add(1, Ordering::Relaxed);
+        self.path().join(format!("draft-{number}.npy"))
+    }
+
+    pub fn note(&self, array: &Arc<Mapping>) {
+        let mut arrays = self.arrays.lock().unwrap_or_else(PoisonError::into_inner);
+        arrays.push(Arc::downgrade(array));
+    }
+
+    /// The file of this draft that holds exactly these bytes, and not a copy of them.
+    pub fn holder(&self, values: &[u8]) -> Option<Arc<Mapping>> {
+        let arrays = self.arrays.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut alive = arrays.iter().filter_map(Weak::upgrade);
+        alive.find(|array| std::ptr::eq(array.values(), values))
+    }
+
+    /// Makes it the store's contents. Its arrays must be on disk.
+    pub fn publish(mut self, description: &[u8]) -> Result<(), DataError> {
+        let manifest = folder::prepare(&self.store, &self.name, description)?;
+        folder::switch(&self.store, &manifest)?;
+        self.is_published = true;
+        folder::settle(&self.store, &self.name)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_published {
+            // What stays behind goes with the next conversion.
+            _ = fs::remove_dir_all(self.path());
+        }
+    }
+}

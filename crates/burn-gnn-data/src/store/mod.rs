@@ -1,0 +1,17 @@
+//! Graphs on disk, which are mapped and not read. `docs/scale.md` has the format.
+
+mod array;
+mod description;
+mod draft;
+mod features;
+mod folder;
+mod open;
+mod save;
+mod sort;
+mod writer;
+
+pub(crate) use array::{ArrayWriter, Element, npy_header};
+pub use features::FeatureWriter;
+pub(crate) use folder::MANIFEST;
+pub use open::read_store;
+pub use writer::StoreWriter;
