@@ -10,7 +10,9 @@ use std::{
     process::ExitCode,
 };
 
-use burn_gnn::data::{self, Contents, Field, Fields, Format, GraphData, GraphReader, Role, Split};
+use burn_gnn::data::{
+    self, Contents, Field, Fields, Format, GraphData, GraphReader, Role, Split, StoreWriter,
+};
 use burn_gnn_examples::{Failure, TableFlags, exit_code};
 use clap::Parser;
 use serde_json::{Value, json};
@@ -29,6 +31,9 @@ struct Args {
     /// A table of nodes to join to an edge list
     #[arg(long, value_name = "FILE", requires = "path")]
     nodes: Vec<PathBuf>,
+    /// Convert the edge list and its node tables to a graph store in this folder, and print what that holds
+    #[arg(long, value_name = "FOLDER", requires = "path")]
+    store: Option<PathBuf>,
     #[command(flatten)]
     tables: TableFlags,
 }
@@ -206,7 +211,11 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
 fn run(args: &Args) -> Result<(), Failure> {
     let (format, contents) = match &args.path {
         None => (None, Contents::Nodes(data::generate_communities(3000, 0)?)),
-        Some(path) if args.nodes.is_empty() && args.tables == TableFlags::default() => {
+        Some(path)
+            if args.nodes.is_empty()
+                && args.store.is_none()
+                && args.tables == TableFlags::default() =>
+        {
             data::read(path).map(|(format, contents)| (Some(format), contents))?
         }
         Some(path) => {
@@ -214,7 +223,18 @@ fn run(args: &Args) -> Result<(), Failure> {
                 GraphReader::new().with_edges(args.tables.edge_file(path)),
                 |reader, nodes| reader.with_nodes(args.tables.node_file(nodes)),
             );
-            (Some(Format::EdgeList), Contents::Graph(reader.read()?))
+            match &args.store {
+                Some(folder) => {
+                    let store = StoreWriter::create(folder)?;
+                    let graph = store.read(&reader)?;
+                    store.finish(&graph)?;
+                    (
+                        Some(Format::Store),
+                        Contents::Graph(data::read_store(folder)?),
+                    )
+                }
+                None => (Some(Format::EdgeList), Contents::Graph(reader.read()?)),
+            }
         }
     };
     let (edges, mut out) = (edges(&contents), BufWriter::new(io::stdout().lock()));
