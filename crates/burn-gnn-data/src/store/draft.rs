@@ -16,7 +16,6 @@ use crate::DataError;
 pub(super) struct Draft {
     store: PathBuf,
     name: String,
-    files: AtomicUsize,
     arrays: Mutex<Vec<Weak<Mapping>>>,
     is_published: bool,
     _lock: File,
@@ -29,7 +28,6 @@ impl Draft {
         Ok(Self {
             name: folder::new_contents(store)?,
             store: store.into(),
-            files: AtomicUsize::new(0),
             arrays: Mutex::default(),
             is_published: false,
             _lock: lock,
@@ -41,7 +39,9 @@ impl Draft {
     }
 
     pub fn new_path(&self) -> PathBuf {
-        let number = self.files.fetch_add(1, Ordering::Relaxed);
+        // Never used twice: an array of an abandoned draft removes its file whenever it is dropped.
+        static FILES: AtomicUsize = AtomicUsize::new(0);
+        let number = FILES.fetch_add(1, Ordering::Relaxed);
         self.path().join(format!("draft-{number}.npy"))
     }
 
