@@ -7,6 +7,7 @@ use burn_gnn::{
     prelude::*,
 };
 use burn_gnn_tests::catalog::{Reads, composed_layers};
+use rayon::ThreadPoolBuilder;
 
 use super::{Counter, FEW_EDGES, NODES, WIDTH, device, graph, random};
 
@@ -19,12 +20,15 @@ fn allowed(name: &str) -> f64 {
 #[test]
 fn no_layer_keeps_edges_by_features() {
     let (counter, mut over) = (Counter::exclusive(), Vec::new());
+    // With several threads, the peak depends on whose scratch buffers happen to overlap.
+    let one_thread = ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     for (name, layer, reads) in composed_layers(WIDTH, &device()) {
         let peak = |count| {
             let [x, w, e] = [[NODES, WIDTH], [count, 1], [count, reads.width()]]
                 .map(|dims| random(dims).require_grad());
             let edges = reads.edges(&graph(NODES, count), Some(w), e);
-            counter.peak_of(|| drop(layer.forward(x, edges).sum().backward())) as f64
+            let step = || drop(layer.forward(x, edges).sum().backward());
+            counter.peak_of(|| one_thread.install(step)) as f64
         };
         // Threads and parameters are set up on first use.
         peak(100);
