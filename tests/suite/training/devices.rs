@@ -186,7 +186,7 @@ fn a_distributed_model_refuses_to_recompute() {
     let model = Supervised::new(model.map(&mut Distribute));
     let loader = Loader::new(NodeSampler::new(&dataset(8), Split::Train), &device);
     let batch = loader.batches().next().unwrap().unwrap();
-    refused("runs code again in backward", || {
+    refused("distributed data parallel cannot train", || {
         TrainStep::step(&model, batch)
     });
 }

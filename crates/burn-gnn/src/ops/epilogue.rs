@@ -161,14 +161,13 @@ impl Tail {
 
 /// The seed comes from the device's generator and stays there, so a step reads nothing back.
 pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> {
-    // Some backends draw integers through f32, which has 24 bits.
+    // Some backends draw integers through f32, which has 24 bits. A server cannot cast them.
     let fresh = || {
         Words::random(
             [2],
             Distribution::Uniform(0.0, f64::from(1 << 24)),
-            (device, DType::I32),
+            (device, DType::U32),
         )
-        .cast(DType::U32)
     };
     Dropout {
         probability,
