@@ -89,7 +89,7 @@ pub fn gat_v2(case: &Case) {
         .with_concat(case.flag("concat", true))
         .with_negative_slope(case.number("negative_slope").unwrap_or(0.2))
         .with_self_loops(self_loops)
-        .with_share_weights(case.flag("share_weights", false))
+        .with_shared_weights(case.flag("share_weights", false))
         .with_residual(case.flag("residual", false))
         .with_bias(case.flag("bias", true));
     let make = || {

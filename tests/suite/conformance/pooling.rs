@@ -47,7 +47,7 @@ pub fn set2set(case: &Case) {
 
 pub fn graph_norm(case: &Case) {
     let config = GraphNormConfig::new(case.size("in_channels").unwrap())
-        .with_eps(case.number("eps").unwrap_or(1e-5));
+        .with_epsilon(case.number("eps").unwrap_or(1e-5));
     case.verify(
         case.load(config.init(&case.device))
             .forward(case.leaf("in.x"), &case.graph()),
@@ -58,7 +58,7 @@ pub fn pair_norm(case: &Case) {
     let config = PairNormConfig::new()
         .with_scale(case.number("scale").unwrap_or(1.0))
         .with_scale_individually(case.flag("scale_individually", false))
-        .with_eps(case.number("eps").unwrap_or(1e-5));
+        .with_epsilon(case.number("eps").unwrap_or(1e-5));
     case.verify(config.init().forward(case.leaf("in.x"), &case.graph()));
 }
 

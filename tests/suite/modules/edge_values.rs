@@ -25,7 +25,7 @@ pub fn layers_of_edge_values(device: &Device) -> Vec<(AnyLayer, Option<usize>, b
             GatV2Config::new(3, 4)
                 .with_heads(2)
                 .with_concat(false)
-                .with_share_weights(true)
+                .with_shared_weights(true)
                 .with_d_edge(d_edge)
                 .init(device)
                 .into(),

@@ -235,7 +235,7 @@ fn a_type_without_nodes_leaves_the_gradients_of_the_others_right() {
         GatV2Config::new(2, 2)
             .with_heads(2)
             .with_concat(false)
-            .with_share_weights(true)
+            .with_shared_weights(true)
             .init(&cpu)
             .into(),
         GraphTransformerConfig::new(2, 2)

@@ -105,7 +105,7 @@ fn a_sequential_loads_with_any_gaps_but_in_no_other_order() {
 fn weights_that_were_not_shared_do_not_load_as_shared() {
     let device = &Device::flex();
     let config = GatV2Config::new(2, 2).with_bias(false);
-    let mut shared = config.clone().with_share_weights(true).init(device);
+    let mut shared = config.clone().with_shared_weights(true).init(device);
     let error = state_of(&config.init(device))
         .load_into(&mut shared)
         .unwrap_err();

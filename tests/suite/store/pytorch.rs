@@ -42,7 +42,7 @@ impl Mixed {
         let network = |widths| MlpConfig::new(widths).with_norm(Some(Norm::Batch));
         let shared = GatV2Config::new(4, 2)
             .with_heads(2)
-            .with_share_weights(true);
+            .with_shared_weights(true);
         Self {
             embedding: EmbeddingConfig::new(5, 4).init(device),
             convs: vec![

@@ -16,7 +16,7 @@ const MAX_EDGES: usize = 200;
 /// The type of the nodes of a graph that has one set of them.
 const UNTYPED: &str = "node";
 
-type Labels<'a> = Box<dyn Fn(&str, usize) -> String + 'a>;
+type Labels<'a> = Box<dyn Fn(&str, usize) -> String + Send + Sync + 'a>;
 
 /// A picture of the edges with the largest masks. Needs the feature `plot`, which is on by default.
 ///
@@ -103,7 +103,7 @@ impl<'a> Drawing<'a> {
     ///
     /// A label is only ever text: markup is escaped, control characters become spaces, and a long
     /// one is cut.
-    pub fn with_labels(self, labels: impl Fn(&str, usize) -> String + 'a) -> Self {
+    pub fn with_labels(self, labels: impl Fn(&str, usize) -> String + Send + Sync + 'a) -> Self {
         Self {
             labels: Box::new(labels),
             ..self

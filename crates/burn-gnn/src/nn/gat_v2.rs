@@ -46,7 +46,7 @@ pub struct GatV2Config {
     pub loop_feature: Option<f64>,
     /// Whether the targets use the map of the sources.
     #[config(default = false)]
-    pub share_weights: bool,
+    pub shared_weights: bool,
     /// Whether to add a linear map of the node's own features.
     #[config(default = false)]
     pub residual: bool,
@@ -77,8 +77,8 @@ impl GatV2Config {
             self.d_target.unwrap_or(self.d_input),
         );
         assert!(
-            !self.share_weights || d_target == self.d_input,
-            "GatV2: `share_weights` needs `d_target` to equal `d_input`"
+            !self.shared_weights || d_target == self.d_input,
+            "GatV2: `shared_weights` needs `d_target` to equal `d_input`"
         );
         let heads = Heads::new("GatV2", dims, self.concat, self.attention_dropout);
         let new = |dims| linear::new(dims, false, &self.initializer, device);
@@ -88,7 +88,7 @@ impl GatV2Config {
         };
         GatV2 {
             sources: of_nodes(self.d_input),
-            targets: (!self.share_weights).then(|| of_nodes(d_target)),
+            targets: (!self.shared_weights).then(|| of_nodes(d_target)),
             edges: self.d_edge.map(|width| new([width, heads.inner()])),
             vector: linear::parameter(dims, &self.initializer, device),
             residual: self.residual.then(|| new([d_target, heads.outer()])),
@@ -136,7 +136,7 @@ impl GatV2Config {
 /// ```
 #[derive(Module, Debug)]
 pub struct GatV2 {
-    /// The map of the sources and, with `share_weights`, of the targets too.
+    /// The map of the sources and, with `shared_weights`, of the targets too.
     pub sources: Linear,
     /// The map of the targets.
     pub targets: Option<Linear>,

@@ -62,7 +62,7 @@ pub struct GenConvConfig {
     pub norm: Option<Norm>,
     /// What is added to each message to keep it positive.
     #[config(default = 1e-7)]
-    pub eps: f64,
+    pub epsilon: f64,
     /// Whether the linear maps have learned biases.
     #[config(default = false)]
     pub bias: bool,
@@ -137,7 +137,7 @@ impl GenConvConfig {
             epilogue: Epilogue::new(self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
-            eps: self.eps,
+            epsilon: self.epsilon,
         }
     }
 }
@@ -145,7 +145,7 @@ impl GenConvConfig {
 /// The generalised convolution of Li et al., [DeeperGCN](https://arxiv.org/abs/2006.07739).
 ///
 /// ```text
-/// m[i] = reduce over edges j -> i of weight * (relu(sources(x[j]) + edges(features)) + eps)
+/// m[i] = reduce over edges j -> i of weight * (relu(sources(x[j]) + edges(features)) + epsilon)
 /// y[i] = network(targets(x[i]) + m[i])
 /// ```
 ///
@@ -194,7 +194,7 @@ pub struct GenConv {
     #[module(skip)]
     reduce: GenReduce,
     d_edge: Option<usize>,
-    eps: f64,
+    epsilon: f64,
 }
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GenConv {
@@ -231,7 +231,8 @@ impl GenConv {
     }
 
     fn incoming(&self, sources: Tensor<2>, edges: &Edges) -> Tensor<2> {
-        let (has_features, eps, width) = (self.d_edge.is_some(), self.eps, sources.dims()[1]);
+        let (has_features, epsilon, width) =
+            (self.d_edge.is_some(), self.epsilon, sources.dims()[1]);
         let learned = self.temperature.clone().or(self.power.clone());
         let (kind, reduce, setting) = match self.reduce {
             GenReduce::Softmax(value) => (self.reduce, MessageReduce::ScoredSoftmax, value),
@@ -256,8 +257,9 @@ impl GenConv {
                 map.iter()
                     .fold(e.features(), |x, map| FeedForward::forward(map, x))
             });
-            let message =
-                Tail::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + eps;
+            let message = Tail::of(Activation::Relu)
+                .apply(features.into_iter().fold(e.source(), plus))
+                + epsilon;
             match kind {
                 GenReduce::Softmax(_) => Tensor::cat(
                     vec![

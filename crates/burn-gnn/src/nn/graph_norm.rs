@@ -15,7 +15,7 @@ pub struct GraphNormConfig {
     pub width: usize,
     /// What is added to the variance.
     #[config(default = 1e-5)]
-    pub eps: f64,
+    pub epsilon: f64,
 }
 
 impl GraphNormConfig {
@@ -25,7 +25,7 @@ impl GraphNormConfig {
             weight: Initializer::Ones.init([self.width], device),
             bias: Initializer::Zeros.init([self.width], device),
             mean_scale: Initializer::Ones.init([self.width], device),
-            eps: self.eps,
+            epsilon: self.epsilon,
         }
     }
 }
@@ -34,7 +34,7 @@ impl GraphNormConfig {
 ///
 /// ```text
 /// c = x - mean_scale * mean(x)
-/// y = weight * c / sqrt(mean(c^2) + eps) + bias
+/// y = weight * c / sqrt(mean(c^2) + epsilon) + bias
 /// ```
 ///
 /// Means are over the nodes of each graph, feature by feature, in training and in evaluation alike.
@@ -66,7 +66,7 @@ pub struct GraphNorm {
     pub bias: Param<Tensor<1>>,
     /// `[width]`.
     pub mean_scale: Param<Tensor<1>>,
-    eps: f64,
+    epsilon: f64,
 }
 
 impl GraphNorm {
@@ -89,7 +89,7 @@ impl GraphNorm {
             let centered =
                 x.clone() - gather(scatter(x, members, Reduce::Mean) * mean_scale, members);
             let variance = scatter(centered.clone() * centered.clone(), members, Reduce::Mean);
-            centered * gather(inverse_sqrt(variance + self.eps) * weight, members) + bias
+            centered * gather(inverse_sqrt(variance + self.epsilon) * weight, members) + bias
         })
     }
 }

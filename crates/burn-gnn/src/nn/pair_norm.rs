@@ -19,7 +19,7 @@ pub struct PairNormConfig {
     pub scale_individually: bool,
     /// What keeps the divisor above zero.
     #[config(default = 1e-5)]
-    pub eps: f64,
+    pub epsilon: f64,
 }
 
 impl PairNormConfig {
@@ -28,7 +28,7 @@ impl PairNormConfig {
         PairNorm {
             scale: self.scale,
             scale_individually: self.scale_individually,
-            eps: self.eps,
+            epsilon: self.epsilon,
         }
     }
 }
@@ -37,7 +37,7 @@ impl PairNormConfig {
 ///
 /// ```text
 /// c    = x - mean(x)
-/// y[i] = scale * c[i] / sqrt(eps + mean(|c|^2)), or individually: scale * c[i] / (eps + |c[i]|)
+/// y[i] = scale * c[i] / sqrt(epsilon + mean(|c|^2)), or individually: scale * c[i] / (epsilon + |c[i]|)
 /// ```
 ///
 /// Means are over the nodes of each graph. There are no parameters.
@@ -65,7 +65,7 @@ impl PairNormConfig {
 pub struct PairNorm {
     scale: f64,
     scale_individually: bool,
-    eps: f64,
+    epsilon: f64,
 }
 
 impl PairNorm {
@@ -84,8 +84,8 @@ impl PairNorm {
             let centered = x.clone() - mean(x);
             let squares = squared_lengths(centered.clone());
             let factors = match self.scale_individually {
-                true => (root(squares) + self.eps).recip(),
-                false => inverse_sqrt(mean(squares) + self.eps),
+                true => (root(squares) + self.epsilon).recip(),
+                false => inverse_sqrt(mean(squares) + self.epsilon),
             };
             centered * (factors * self.scale)
         })
