@@ -77,3 +77,13 @@ pub fn data_folder(name: &str) -> Option<PathBuf> {
     }
     Some(folder)
 }
+
+/// Makes a copy of a folder's files the working folder, for a snippet that has its process to itself.
+pub fn enter_copy_of(folder: &str) -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    std::env::set_current_dir(&copy).unwrap();
+    copy
+}

@@ -5,7 +5,7 @@ mod environment;
 mod graphs;
 mod tensors;
 
-pub use environment::{data_folder, devices, gpu, gpu_name, on_every_target};
+pub use environment::{data_folder, devices, enter_copy_of, gpu, gpu_name, on_every_target};
 pub use graphs::{scattered, shop, tangle, with_values};
 pub use tensors::{Layout, assert_close, column, matrix_of, tensor_of, values};
 
@@ -14,6 +14,8 @@ pub use tensors::{Layout, assert_close, column, matrix_of, tensor_of, values};
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/tutorial.md")]
+    struct Tutorial;
     #[doc = include_str!("../../docs/graphs.md")]
     struct Graphs;
     #[doc = include_str!("../../docs/layers.md")]

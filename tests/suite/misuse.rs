@@ -3,7 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use burn::prelude::*;
-use burn_gnn::prelude::*;
+use burn_gnn::{
+    data::{EdgeSet, Field, NodeSet, Role},
+    graph::Topology,
+    prelude::*,
+};
 use burn_gnn_tests::gpu;
 
 #[track_caller]
@@ -319,4 +323,40 @@ fn a_heterogeneous_layer_and_its_graph_must_agree() {
     refused("Hgt cannot use edge features", || {
         hgt.forward(x(), &graph.with_features(buys, ones([1, 2])))
     });
+}
+
+#[test]
+fn nodes_without_inputs_are_named_and_take_a_constant_one() {
+    let nodes = Nodes::Bipartite {
+        sources: 2,
+        targets: 3,
+    };
+    let buys = Topology::from_edges(nodes, [(0, 1)]).unwrap();
+    let users =
+        NodeSet::new("user", 2).with_field(Role::Codes, Field::codes([4], vec![0, 3]).unwrap());
+    let graph = GraphData::from_sets(
+        [users.unwrap(), NodeSet::new("item", 3)],
+        [EdgeSet::new(("user", "buys", "item"), buys)],
+    )
+    .unwrap();
+    refused("Hgt: the `item` nodes have no inputs", || {
+        HgtConfig::for_data(&graph, 8)
+    });
+    let overwritten = graph
+        .clone()
+        .map_nodes("user", NodeSet::with_constant_input);
+    assert_eq!(
+        overwritten.unwrap_err().to_string(),
+        "the `user` nodes already have inputs"
+    );
+
+    let graph = graph
+        .map_nodes("item", NodeSet::with_constant_input)
+        .unwrap();
+    let first = HgtConfig::for_data(&graph, 8).with_heads(2);
+    let second = first.following(6);
+    assert_eq!(first.node_types, [("user".into(), 4), ("item".into(), 1)]);
+    // Users receive nothing, and so keep their width.
+    assert_eq!(second.node_types, [("user".into(), 4), ("item".into(), 8)]);
+    assert_eq!((second.d_output, second.heads), (6, 2));
 }

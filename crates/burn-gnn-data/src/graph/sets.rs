@@ -69,6 +69,18 @@ impl NodeSet {
         Ok(self)
     }
 
+    /// Gives nodes that have no inputs the feature 1, so that a model tells them apart by their edges.
+    pub fn with_constant_input(self) -> Result<Self, DataError> {
+        ensure!(
+            self.fields.input_width() == 0,
+            DataError::Invalid,
+            "the `{}` nodes already have inputs",
+            self.name
+        );
+        let ones = Field::floats(1, vec![1.0; self.count()])?;
+        self.with_field(Role::Features, ones)
+    }
+
     /// The name of the type.
     pub fn name(&self) -> &str {
         &self.name

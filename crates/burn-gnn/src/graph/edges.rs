@@ -180,7 +180,10 @@ impl Edges {
                 "the width that it was set up for",
             ),
             (None, Some(_)) => {
-                panic!("{operation} needs edge features; pass `graph.with_features(..)`")
+                panic!(
+                    "{operation} needs edge features; pass `graph.with_features(..)`. A data set's edges bring \
+                    their `Role::Features`, and their codes are in `batch.edge_rows().inputs()`"
+                )
             }
             (Some(_), None) => panic!(
                 "{operation} cannot use edge features; pass the graph without them, or give a layer that has the setting its `d_edge`"

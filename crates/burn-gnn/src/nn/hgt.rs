@@ -13,6 +13,7 @@ use super::{
     linear,
 };
 use crate::{
+    data::GraphData,
     graph::{ByType, HeteroGraph, Relation, upload},
     memory,
     ops::{
@@ -70,6 +71,38 @@ impl HgtConfig {
                 .collect(),
             d_output,
         )
+    }
+
+    /// The settings for the first layer on a data set's graph, which takes a batch's `inputs_by_type()`.
+    ///
+    /// # Panics
+    ///
+    /// If a type of node has no inputs.
+    #[track_caller]
+    pub fn for_data(graph: &GraphData, d_output: usize) -> Self {
+        let mut node_types = Vec::new();
+        for set in graph.node_sets() {
+            let (name, width) = (set.name(), set.fields().input_width());
+            assert!(
+                width > 0,
+                "Hgt: the `{name}` nodes have no inputs; in `map_nodes`, make some with `with_inputs` or `with_constant_input`"
+            );
+            node_types.push((name.into(), width));
+        }
+        Self::new(node_types, graph.relations(), d_output)
+    }
+
+    /// The same settings for a layer that takes this one's output.
+    #[must_use]
+    pub fn following(&self, d_output: usize) -> Self {
+        let mut next = self.clone();
+        for (name, width) in &mut next.node_types {
+            // The other types keep their features.
+            if self.relations.iter().any(|own| own.target() == name) {
+                *width = self.d_output;
+            }
+        }
+        Self { d_output, ..next }
     }
 
     /// Makes the layer.

@@ -30,6 +30,11 @@ use crate::{
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a graph layer for `{Input}`",
+    note = "a layer is called as `layer.forward(x, &graph)`, with `x` a `Tensor<2>`",
+    note = "for a module of your own, write `impl GraphLayer for {Self}`"
+)]
 pub trait GraphLayer<Input = Tensor<2>, Output = Tensor<2>>: Module {
     /// Applies the layer. `edges` is a `&Graph`, or [`Edges`] with values.
     #[track_caller]
@@ -39,6 +44,9 @@ pub trait GraphLayer<Input = Tensor<2>, Output = Tensor<2>>: Module {
 /// A module that maps each row by itself, for layers that wrap a network, such as [`Gin`](super::Gin).
 ///
 /// Burn's `Linear` and [`Mlp`](super::Mlp) implement it, and so can a module of your own.
+#[diagnostic::on_unimplemented(
+    note = "use an `Mlp` or a `Linear`, or write `impl FeedForward for {Self}`"
+)]
 pub trait FeedForward: Module {
     /// Maps `[rows, d_input]` to `[rows, d_output]`.
     #[track_caller]

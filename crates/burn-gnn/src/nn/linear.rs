@@ -45,7 +45,7 @@ pub(super) fn expect_input(
         &x.dims(),
         1,
         width,
-        "the layer's input width",
+        "the layer's input width; a config takes `d_input` before `d_output`",
     );
     let [own, given] = [device.clone(), x.device()].map(Device::without_autodiff);
     assert!(

@@ -13,6 +13,9 @@ use crate::{
 ///
 /// Every [`GraphLayer`] is one, and is given the batch's `inputs()` and `edges()`. Implement this
 /// for a model that wants codes, ids, blocks, fields or a heterogeneous graph.
+#[diagnostic::on_unimplemented(
+    note = "write `impl GraphLayer for {Self}` if it takes features and edges, or else `impl GraphModel for {Self}`"
+)]
 pub trait GraphModel: Module {
     /// `Tensor<2>`, or [`ByType`] on a heterogeneous graph.
     type Output: Into<Outputs>;

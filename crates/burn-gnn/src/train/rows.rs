@@ -139,7 +139,7 @@ impl Rows {
             (true, None) => self.features(),
             (false, Some(_)) => self.field(Role::Codes),
             (false, None) => panic!(
-                "the batch's {} have no features or codes; make some with `with_inputs`, or learn an `EmbeddingTable`",
+                "the batch's {} have no features or codes; make some with `with_inputs` or `with_constant_input`, or learn an `EmbeddingTable`",
                 self.uploads.noun
             ),
         }
