@@ -6,83 +6,62 @@ use cubecl::prelude::*;
 use super::{
     launch::{Launcher, arg, by_rows, load, store},
     math::{greatest, splat},
-    messages::{self, Edges, lane_in, message, reduce_messages},
-    rows::{Rows, load_piece},
+    messages::{self, Edges, EdgesLaunch, lane_in, message, reduce_messages},
+    rows::{Rows, RowsLaunch, load_piece},
 };
 use crate::{
-    spec::{ExtremeBackward, TieShares},
+    spec::{ExtremeBackward, Messages, TieShares},
     storage::Output,
 };
 
 pub(super) fn tie_shares(kernel: TieShares<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    let [x, extreme, grad] = [kernel.x, kernel.extreme, kernel.grad].map(by_rows);
-    let launcher = Launcher::new(
-        kernel.messages.channels,
-        [&grad, &x, &extreme],
-        output.dtype,
-    );
-    reduce_messages(
-        &launcher,
-        &kernel.messages,
-        |launcher, count, dim, rows, out| {
-            let edges = messages::bind(&kernel.messages, launcher);
-            let (client, vector, types) = (
-                launcher.client(),
-                launcher.vector,
-                launcher.types_with(&kernel.messages.weights),
-            );
-            ties::launch(
-                client,
-                count,
-                dim,
-                vector,
-                rows,
-                edges,
-                arg(&x),
-                arg(&extreme),
-                arg(&grad),
-                out,
-                types,
-            );
-        },
-    )
+    let matrices = [kernel.x, kernel.extreme, kernel.grad];
+    run(ties::launch, &kernel.messages, matrices, output)
 }
 
 pub(super) fn backward(
     kernel: ExtremeBackward<CubeTensor, CubeTensor>,
     output: Output,
 ) -> CubeTensor {
-    let [x, extreme, shares] = [kernel.x, kernel.extreme, kernel.shares].map(by_rows);
-    let launcher = Launcher::new(
-        kernel.messages.channels,
-        [&shares, &x, &extreme],
-        output.dtype,
-    );
-    reduce_messages(
-        &launcher,
-        &kernel.messages,
-        |launcher, count, dim, rows, out| {
-            let edges = messages::bind(&kernel.messages, launcher);
-            let (client, vector, types) = (
-                launcher.client(),
-                launcher.vector,
-                launcher.types_with(&kernel.messages.weights),
-            );
-            winnings::launch(
-                client,
-                count,
-                dim,
-                vector,
-                rows,
-                edges,
-                arg(&x),
-                arg(&extreme),
-                arg(&shares),
-                out,
-                types,
-            );
-        },
-    )
+    let matrices = [kernel.x, kernel.extreme, kernel.shares];
+    run(winnings::launch, &kernel.messages, matrices, output)
+}
+
+fn run<W: Float>(
+    launch: impl Fn(
+        &Client,
+        CubeCount,
+        CubeDim,
+        usize,
+        RowsLaunch,
+        EdgesLaunch<W>,
+        TensorArg,
+        TensorArg,
+        TensorArg,
+        TensorArg,
+        [ElemType; 4],
+    ) + Sync,
+    messages: &Messages<CubeTensor, CubeTensor>,
+    matrices: [CubeTensor; 3],
+    output: Output,
+) -> CubeTensor {
+    let [x, extreme, grad] = matrices.map(by_rows);
+    let launcher = Launcher::new(messages.channels, [&grad, &x, &extreme], output.dtype);
+    reduce_messages(&launcher, messages, |launcher, count, dim, rows, out| {
+        launch(
+            launcher.client(),
+            count,
+            dim,
+            launcher.vector,
+            rows,
+            messages::bind(messages, launcher),
+            arg(&x),
+            arg(&extreme),
+            arg(&grad),
+            out,
+            launcher.types_with(&messages.weights),
+        );
+    })
 }
 
 #[cube(launch)]

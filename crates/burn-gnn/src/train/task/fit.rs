@@ -16,11 +16,11 @@ use burn_train::{
 use super::{
     Settings,
     checkpoints::{Checkpoints, EveryEpoch, PARTS, Part},
-    evaluate::{Forward, download},
+    evaluate::{Forward, download, evaluate, of_seeds},
     validation::{Evaluate, OncePerEpoch, ScoreMetric, Standing, Validation},
 };
 use crate::{
-    data::{Metric, Split},
+    data::{Labels, Metric, Split},
     memory::{Tracker, phase},
     message::noting_recomputation,
     train::{
@@ -38,6 +38,20 @@ pub(super) struct Plan<M> {
 }
 
 impl<M: GraphModel + 'static> Plan<M> {
+    /// For a model that predicts the labels of a batch's seeds.
+    pub fn for_labels(settings: &Settings, labels: &Labels, train: Loader, valid: Loader) -> Self {
+        let own = settings.clone();
+        Self {
+            train,
+            forward: of_seeds,
+            metric: settings.metric(Some(labels)),
+            evaluate: (valid.num_items() > 0).then(|| {
+                Box::new(move |model: &M| evaluate(&own, model, of_seeds, &valid, false))
+                    as Evaluate<M>
+            }),
+        }
+    }
+
     pub fn fit(
         self,
         settings: &Settings,

@@ -1,5 +1,4 @@
 use burn::{
-    data::dataloader::DataLoader,
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
@@ -8,7 +7,6 @@ use super::{
     Task,
     evaluate::{evaluate, of_seeds, predict},
     fit::Plan,
-    validation::Evaluate,
 };
 use crate::{
     data::{Evaluation, Field, GraphDataset, GraphSampler, Split},
@@ -61,21 +59,12 @@ impl GraphTask {
     ) -> Result<M, TaskError> {
         let [train, valid] = [Split::Train, Split::Valid]
             .map(|split| self.loader(GraphSampler::new(&self.goal.dataset, split)));
-        let (settings, metric) = (
-            self.settings.clone(),
-            self.settings.metric(Some(self.goal.dataset.labels())),
-        );
-        let evaluate = (valid.num_items() > 0).then(|| {
-            Box::new(move |model: &M| evaluate(&settings, model, of_seeds, &valid, false))
-                as Evaluate<M>
-        });
-        Plan {
-            train,
-            forward: of_seeds,
-            metric,
-            evaluate,
-        }
-        .fit(&self.settings, model, optimizer, learning_rate.into())
+        Plan::for_labels(&self.settings, self.goal.dataset.labels(), train, valid).fit(
+            &self.settings,
+            model,
+            optimizer,
+            learning_rate.into(),
+        )
     }
 
     /// A model's results on one split.

@@ -1,5 +1,4 @@
 use burn::{
-    data::dataloader::DataLoader,
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
@@ -8,7 +7,6 @@ use super::{
     SAMPLED_BATCH_SIZE, Task,
     evaluate::{evaluate, of_seeds, predict},
     fit::Plan,
-    validation::Evaluate,
 };
 use crate::{
     data::{
@@ -101,7 +99,7 @@ impl NodeTask {
                 ..
             },
             settings,
-        ) = (&self.goal, self.settings.clone());
+        ) = (&self.goal, &self.settings);
         if dataset.split(Split::Train).is_empty() {
             return Err(TaskError::EmptySplit(Split::Train));
         }
@@ -119,17 +117,12 @@ impl NodeTask {
                 .sharing_graph_with(&valid),
             None => settings.loader(self.sampler(Split::Train, neighbors.as_ref())?, batch_size),
         };
-        let evaluate = (valid.num_items() > 0).then(|| {
-            Box::new(move |model: &M| evaluate(&settings, model, of_seeds, &valid, false))
-                as Evaluate<M>
-        });
-        Plan {
-            train,
-            forward: of_seeds,
-            metric: self.settings.metric(Some(dataset.labels())),
-            evaluate,
-        }
-        .fit(&self.settings, model, optimizer, learning_rate.into())
+        Plan::for_labels(&self.settings, dataset.labels(), train, valid).fit(
+            &self.settings,
+            model,
+            optimizer,
+            learning_rate.into(),
+        )
     }
 
     /// A model's results on one split.
