@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{Kind, Scorer, fetch, put, zeros};
+use super::scorer::{Kind, Scorer, fetch, put, zeros};
 use crate::cube::{
     launch::load,
     math::splat,

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{One, Scorer, fetch, put, zeros};
+use super::scorer::{One, Scorer, fetch, put, zeros};
 use crate::cube::{math::greatest, rows::Rows, softmax::shifted_exp, team::stays};
 
 /// One step of the online softmax: the new shift, the factor of the old sums, and `exp(score - shift)`.
