@@ -3,8 +3,8 @@
 use burn::prelude::*;
 use burn_gnn::{
     explain::{GnnExplainerConfig, Target},
-    graph::NeighborSearch,
     prelude::*,
+    spatial::NeighborSearch,
 };
 use burn_gnn_tests::catalog::{Reads, composed_layers};
 use rayon::ThreadPoolBuilder;

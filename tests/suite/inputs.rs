@@ -6,7 +6,7 @@ use burn::{
     optim::{AdaGradConfig, AdamConfig, GradientsParams},
     prelude::*,
 };
-use burn_gnn::{data::Field, graph::Codes, prelude::*};
+use burn_gnn::{data::Field, graph::Codes, message::MessageInputs, prelude::*};
 use burn_gnn_tests::{assert_close, devices, values};
 
 #[test]
@@ -138,4 +138,23 @@ fn a_saved_table_goes_on_as_if_unbroken() {
             .try_load_file(&path)
             .is_err()
     );
+}
+
+#[test]
+fn a_message_reads_the_codes_of_both_its_ends() {
+    for device in &devices() {
+        let nodes = Nodes::Bipartite {
+            sources: 3,
+            targets: 2,
+        };
+        let graph = Graph::from_edges(nodes, [(2, 0), (0, 1), (1, 0)], device).unwrap();
+        let inputs = MessageInputs::new()
+            .with_source_codes(Tensor::from_ints([[1], [2], [3]], device))
+            .with_target_codes(Tensor::from_ints([[10], [20]], device))
+            .with_target_codes(Tensor::from_ints([[100], [200]], device));
+        let messages = graph.map_edges(&None::<Mlp>, inputs, |_, e| {
+            (e.source_codes(0) + e.target_codes(0) + e.target_codes(1)).float()
+        });
+        assert_eq!(values(messages), [113.0, 221.0, 112.0]);
+    }
 }

@@ -2,8 +2,8 @@
 
 use burn::{prelude::*, tensor::DType};
 use burn_gnn::{
-    graph::{NeighborSearch, PeriodicCell, SpatialGraph},
     prelude::*,
+    spatial::{NeighborSearch, PeriodicCell, SpatialGraph},
 };
 use burn_gnn_tests::{assert_close, devices, tangle, values};
 use rand::{RngExt, SeedableRng, rngs::StdRng};

@@ -316,6 +316,20 @@ mod tests {
     }
 
     #[test]
+    fn the_step_and_the_tolerance_can_be_set() {
+        let (linear, x) = linear_and_input();
+        let passes = |check: GradientCheck, error: f64| {
+            let forward = |_: &Linear, [x]: [Tensor<2>; 1]| x.clone().exp() + x.detach() * error;
+            check.run(&linear, [x.clone()], forward).is_ok()
+        };
+        assert!(!passes(GradientCheck::new(), 1e-2));
+        assert!(passes(GradientCheck::new().with_tolerance(0.1), 1e-2));
+        assert!(passes(GradientCheck::new(), 0.0));
+        // Rounding swallows a step this small.
+        assert!(!passes(GradientCheck::new().with_step(1e-30), 0.0));
+    }
+
+    #[test]
     fn a_kink_passes() {
         let (linear, x) = linear_and_input();
         let result = GradientCheck::new().run(&linear, [x.zeros_like()], |_, [x]| {

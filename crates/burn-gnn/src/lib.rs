@@ -23,6 +23,7 @@
 //! |---|---|
 //! | [`graph`] | [`Graph`](graph::Graph), and the values and indices that go with one |
 //! | [`ops`] | the differentiable operations, for layers of your own |
+//! | [`spatial`] | graphs of neighbours in space, and the geometry of their edges |
 //! | [`message`] | any message function, in bounded memory |
 //! | [`nn`] | layers, as Burn modules |
 //! | [`data`] | readers, data sets, samplers and metrics |
@@ -45,6 +46,7 @@ pub mod ops;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod shape;
+pub mod spatial;
 pub mod store;
 #[cfg(feature = "train")]
 pub mod train;

@@ -2,8 +2,8 @@
 
 use burn::prelude::*;
 use burn_gnn::{
-    graph::{NeighborSearch, PeriodicCell},
     prelude::*,
+    spatial::{NeighborSearch, PeriodicCell},
 };
 use burn_gnn_tests::values;
 

@@ -2,9 +2,9 @@
 
 use burn::{prelude::*, tensor::activation::softmax};
 use burn_gnn::{
-    graph::NeighborSearch,
     message::{MessageInputs, MessageReduce},
     prelude::*,
+    spatial::NeighborSearch,
 };
 use burn_gnn_check::GradientCheck;
 use burn_gnn_tests::{assert_close, column, devices, tangle, values};

@@ -2,8 +2,7 @@
 
 use burn::tensor::{Device, Int, Tensor};
 
-use super::{End, Graph, GraphError, Id, Index, Nodes, Topology};
-use crate::{ops, shape::reshaped};
+use super::{Graph, GraphError, Id, Nodes, Topology};
 
 /// Reads an integer tensor as `u64` or `i64`, whichever holds all its values, for `$body`.
 macro_rules! with_ids {
@@ -94,39 +93,6 @@ impl Graph {
             &ids[edges..],
             &device
         ))
-    }
-
-    /// A graph with an edge for each non-zero entry of a `[sources, targets]` matrix, row by row,
-    /// and those entries as weights. Their gradient flows back to the matrix.
-    pub fn from_dense(
-        nodes: impl Into<Nodes>,
-        adjacency: Tensor<2>,
-    ) -> Result<(Self, Tensor<1>), GraphError> {
-        let (nodes, device) = (nodes.into(), adjacency.device());
-        let [sources, targets] = [End::Source, End::Target].map(|end| nodes.count(end));
-        if adjacency.dims() != [sources, targets] {
-            let (actual, expected) = (adjacency.dims().to_vec(), format!("[{sources}, {targets}]"));
-            return Err(GraphError::Shape {
-                what: "the adjacency matrix",
-                actual,
-                expected,
-            });
-        }
-        let data = adjacency
-            .clone()
-            .try_into_data()
-            .map_err(|error| GraphError::Unreadable(error.to_string()))?;
-        let nonzero = data
-            .iter::<f64>()
-            .enumerate()
-            .filter(|&(_, weight)| weight != 0.0);
-        let entries = Index::new(sources * targets, nonzero.map(|(entry, _)| entry), &device)?;
-        let edges = entries
-            .as_slice()
-            .iter()
-            .map(|&entry| (entry as usize / targets, entry as usize % targets));
-        let weights = ops::gather(reshaped(adjacency, [sources * targets]), &entries);
-        Ok((Self::from_edges(nodes, edges, &device)?, weights))
     }
 
     /// Every edge from a source to a target, ordered by source.

@@ -10,7 +10,6 @@ mod hetero;
 mod index;
 pub(crate) mod relations;
 mod reorder;
-mod spatial;
 mod transform;
 pub(crate) mod upload;
 
@@ -21,16 +20,13 @@ use std::{
 
 use burn::tensor::{Device, Int, Tensor};
 pub use burn_gnn_data::Relation;
-pub use burn_gnn_graph::{
-    End, GraphError, Id, Ids, MAX_COUNT, Nodes, PeriodicCell, Selection, Topology,
-};
+pub use burn_gnn_graph::{End, GraphError, Id, Ids, MAX_COUNT, Nodes, Selection, Topology};
 pub use by_type::ByType;
 pub use codes::Codes;
 pub use edges::Edges;
 pub use hetero::HeteroGraph;
 pub use index::Index;
 pub use reorder::Reordered;
-pub use spatial::{NeighborSearch, SpatialGraph};
 pub use transform::Subgraph;
 use upload::{Adjacency, ScaleCache, Words};
 

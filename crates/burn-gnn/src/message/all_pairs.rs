@@ -1,12 +1,11 @@
 //! Attention among all nodes of each graph, a bounded number of pairs at a time.
 
-use burn::prelude::*;
+use burn::{nn::Linear, prelude::*};
 use burn_gnn_kernels::working_dtype;
 
 use super::{replica::Replica, sweep::add_rows};
 use crate::{
     graph::{Graph, Index, Nodes},
-    nn::Mlp,
     ops::{Op, gather, zeros, zeros_in},
 };
 
@@ -96,7 +95,7 @@ fn in_order(
 ) -> Tensor<2> {
     let (mut op, membership, blocks) = (Op::default(), membership.clone(), Block::all(membership));
     let inputs = inputs.map(|input| op.input(input));
-    let mut replica = Replica::new("attention", &mut op, &None::<Mlp>);
+    let mut replica = Replica::new("attention", &mut op, &None::<Linear>);
     let dims = inputs[1].0.dims();
     let (mut output, mut all_seeds) = (zeros(dims, &inputs[1].0), Vec::new());
     for block in &blocks {

@@ -9,6 +9,7 @@ mod attention;
 mod autodiff;
 mod dense;
 mod edge_dot;
+mod edge_values;
 mod epilogue;
 mod gated;
 mod gelu;

@@ -3,5 +3,6 @@
 mod geometry;
 mod search;
 
+pub use burn_gnn_graph::PeriodicCell;
 pub use geometry::SpatialGraph;
 pub use search::NeighborSearch;

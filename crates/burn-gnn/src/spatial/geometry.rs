@@ -18,7 +18,7 @@ use crate::{
 ///
 /// ```
 /// # use burn::prelude::*;
-/// # use burn_gnn::{graph::NeighborSearch, prelude::*};
+/// # use burn_gnn::{prelude::*, spatial::NeighborSearch};
 /// # let device = Device::flex().autodiff();
 /// let positions = Tensor::<2>::from_floats([[0., 0.], [0., 2.]], &device).require_grad();
 /// let pair = NeighborSearch::nearest(1).connect(&positions)?;

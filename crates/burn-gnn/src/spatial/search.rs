@@ -15,7 +15,7 @@ use crate::graph::{Graph, GraphError, Topology};
 ///
 /// ```
 /// # use burn::prelude::*;
-/// # use burn_gnn::{graph::NeighborSearch, prelude::*};
+/// # use burn_gnn::{prelude::*, spatial::NeighborSearch};
 /// # let device = Device::flex();
 /// let positions = Tensor::<2>::from_floats([[0., 0.], [1., 0.], [1., 2.]], &device);
 ///
@@ -65,7 +65,7 @@ impl NeighborSearch {
     ///
     /// ```
     /// # use burn::prelude::*;
-    /// # use burn_gnn::{graph::{NeighborSearch, PeriodicCell}, prelude::*};
+    /// # use burn_gnn::{prelude::*, spatial::{NeighborSearch, PeriodicCell}};
     /// # let device = Device::flex();
     /// let square = PeriodicCell::new(&[[1.0, 0.0], [0.0, 1.0]], &[true, true])?;
     /// let search = NeighborSearch::within(1.5).with_cells([square]);

@@ -1,3 +1,5 @@
+mod expect;
+
 use std::{
     fmt,
     sync::{Arc, OnceLock},
@@ -10,14 +12,11 @@ use burn_gnn_kernels::{
 };
 
 use super::{
-    End, Graph, Index, Nodes,
+    End, Graph, Index,
     relations::Relations,
     upload::{self, ScaleCache, Words},
 };
-use crate::{
-    ops::gather,
-    shape::{as_matrix, expect_device, expect_size},
-};
+use crate::shape::{as_matrix, expect_device, expect_size};
 
 /// A graph with the values that travel on its edges. Cheap to clone.
 ///
@@ -154,104 +153,6 @@ impl Edges {
         }
     }
 
-    #[track_caller]
-    fn expect_rows<const D: usize>(&self, operation: &str, argument: &str, values: &Tensor<D>) {
-        expect_size(
-            operation,
-            argument,
-            &values.dims(),
-            0,
-            self.graph.num_edges(),
-            "one row per edge",
-        );
-        expect_device(operation, argument, &values.device(), self.graph.device());
-    }
-
-    /// Panics unless there are features exactly if a width is given, and they have that width.
-    #[track_caller]
-    pub(crate) fn expect_features(&self, operation: &str, width: Option<usize>) {
-        match (&self.features, width) {
-            (Some(features), Some(width)) => expect_size(
-                operation,
-                "features",
-                &features.dims(),
-                1,
-                width,
-                "the width that it was set up for",
-            ),
-            (None, Some(_)) => {
-                panic!(
-                    "{operation} needs edge features; pass `graph.with_features(..)`. A data set's edges bring \
-                    their `Role::Features`, and their codes are in `batch.edge_rows().inputs()`"
-                )
-            }
-            (Some(_), None) => panic!(
-                "{operation} cannot use edge features; pass the graph without them, or give a layer that has the setting its `d_edge`"
-            ),
-            (None, None) => {}
-        }
-    }
-
-    #[track_caller]
-    pub(crate) fn refuse_relations(&self, operation: &str) {
-        assert!(
-            self.relations.is_none(),
-            "{operation} cannot use relations; pass the graph without them, or use Rgcn or Rgat"
-        );
-    }
-
-    /// [`expect_features`](Self::expect_features), and no relations.
-    #[track_caller]
-    pub(crate) fn expect_untyped(&self, operation: &str, width: Option<usize>) {
-        self.expect_features(operation, width);
-        self.refuse_relations(operation);
-    }
-
-    /// The edges grouped by relation, of which there must be `count`.
-    #[track_caller]
-    pub(crate) fn expect_relations(&self, operation: &str, count: usize) -> &Arc<Relations> {
-        let Some(relations) = &self.relations else {
-            panic!("{operation} needs the relation of each edge; pass `graph.with_relations(..)`")
-        };
-        let bound = relations.ids.bound();
-        assert!(
-            bound == count,
-            "{operation} was made for {count} relations, but the index of relations has a bound of {bound}"
-        );
-        relations
-    }
-
-    /// For operations that take at most one weight per edge, and no other values.
-    #[track_caller]
-    pub(crate) fn expect_plain_weights(&self, operation: &str) {
-        self.expect_untyped(operation, None);
-        self.expect_one_weight(operation);
-    }
-
-    #[track_caller]
-    pub(crate) fn expect_one_weight(&self, operation: &str) {
-        if let Some(weights) = &self.weights {
-            expect_size(
-                operation,
-                "weights",
-                &weights.values.dims(),
-                1,
-                1,
-                "one weight per edge",
-            );
-        }
-    }
-
-    /// For layers that feed their output back over the edges.
-    #[track_caller]
-    pub(crate) fn expect_square(&self, operation: &str) {
-        let nodes = self.graph.nodes();
-        assert!(
-            matches!(nodes, Nodes::Square(_)),
-            "{operation} needs one set of nodes, not {nodes}"
-        );
-    }
-
     /// `[edges, 1]`. Ones have the working dtype of `like`.
     pub(crate) fn weights_or_ones(&self, like: &Tensor<2>) -> Tensor<2> {
         let (count, dtype) = (self.graph.num_edges(), working_dtype(like.dtype()));
@@ -278,22 +179,6 @@ impl Edges {
         Self {
             relations: None,
             ..self.clone()
-        }
-    }
-
-    /// The values of the edges at `kept`, on the graph that has just those edges.
-    pub(crate) fn carried_to(&self, graph: &Graph, kept: &Index) -> Self {
-        let mut edges = Self::from(graph);
-        if let Some(weights) = self.weights() {
-            edges = edges.weighted(gather(weights, kept));
-        }
-        if let Some(relations) = self.relations() {
-            let ids = relations.ids().pick(kept.as_slice());
-            edges = edges.with_relations(&Index::from_ids(ids, graph.device()));
-        }
-        Self {
-            features: self.features().map(|features| gather(features, kept)),
-            ..edges
         }
     }
 
