@@ -6,15 +6,30 @@ use burn_gnn::{
     prelude::*,
     spatial::NeighborSearch,
 };
-use burn_gnn_tests::catalog::{Reads, composed_layers};
+use burn_gnn_tests::catalog::{Reads, Subject, composed_layers};
 use rayon::ThreadPoolBuilder;
 
 use super::{Counter, FEW_EDGES, NODES, WIDTH, device, graph, random};
 
 /// With a tracked mask, and the graph's own sorting. One f32 for each feature would be 256.
 fn allowed(name: &str) -> f64 {
-    // It sorts the reversed graph too.
-    if name == "Dcrnn" { 64.0 } else { 40.0 }
+    match name {
+        // Each has a second graph beside the one that it sums over: the reversed one, or the pooled.
+        "Dcrnn" | "SagPool" => 64.0,
+        _ => 40.0,
+    }
+}
+
+/// A pool costs most when it keeps every node. By score, its random weights would set the count.
+fn at_its_largest(layer: Subject) -> Subject {
+    let all = Keep::Ratio(1.0);
+    match layer {
+        Subject::TopK(_) => {
+            Subject::TopK(TopKPoolConfig::new(WIDTH).with_keep(all).init(&device()))
+        }
+        Subject::Sag(_) => Subject::Sag(SagPoolConfig::new(WIDTH).with_keep(all).init(&device())),
+        other => other,
+    }
 }
 
 #[test]
@@ -23,6 +38,7 @@ fn no_layer_keeps_edges_by_features() {
     // With several threads, the peak depends on whose scratch buffers happen to overlap.
     let one_thread = ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     for (name, layer, reads) in composed_layers(WIDTH, &device()) {
+        let layer = at_its_largest(layer);
         let peak = |count| {
             let [x, w, e] = [[NODES, WIDTH], [count, 1], [count, reads.width()]]
                 .map(|dims| random(dims).require_grad());
