@@ -14,8 +14,10 @@ use super::{Counter, FEW_EDGES, NODES, WIDTH, device, graph, random};
 /// With a tracked mask, and the graph's own sorting. One f32 for each feature would be 256.
 fn allowed(name: &str) -> f64 {
     match name {
-        // Each has a second graph beside the one that it sums over: the reversed one, or the pooled.
-        "Dcrnn" | "SagPool" => 64.0,
+        // It sorts the reversed graph too.
+        "Dcrnn" => 64.0,
+        // Its scorer's 20, and TopKPool's 27 for the pooled graph.
+        "SagPool" => 50.0,
         _ => 40.0,
     }
 }
