@@ -3,7 +3,7 @@
 use burn_gnn_data::{GraphData, Neighbors, NodeSampler, Sample, Sampler};
 use proptest::{collection::vec, prelude::*};
 
-use crate::plain;
+use crate::{plain, seeded};
 
 fn sample(graph: &GraphData, neighbors: Neighbors, seeds: &[u32]) -> Result<Sample, String> {
     let sampler = NodeSampler::of_type(graph, graph.nodes().name())
@@ -69,6 +69,8 @@ fn the_last_hops_degrees_follow_the_limit() {
 }
 
 proptest! {
+    #![proptest_config(seeded(256))]
+
     #[test]
     fn a_batch_never_passes_its_budget_and_is_unchanged_within_it(
         edges in vec((0..30u32, 0..30u32), 0..300),

@@ -9,7 +9,7 @@ use burn_gnn_data::{
 use burn_gnn_graph::{End, Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
 
-use crate::{column, floats, pairs, plain};
+use crate::{column, floats, pairs, plain, seeded};
 
 fn training(graph: GraphData, links: Links) -> LinkSampler {
     LinkSampler::new(
@@ -263,6 +263,8 @@ fn only_the_named_relation_and_its_reverse_are_split() {
 }
 
 proptest! {
+    #![proptest_config(seeded(256))]
+
     #[test]
     fn no_pair_is_in_two_splits(edges in vec((0..7u32, 0..7u32), 0..60), seed in any::<u64>()) {
         let edges = [&[(0, 1), (1, 2), (2, 3)][..], &edges].concat();

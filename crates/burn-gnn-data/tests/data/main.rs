@@ -20,7 +20,18 @@ use std::{fs, path::Path};
 
 use burn_gnn_data::{Field, Fields, GraphData, Role};
 use burn_gnn_graph::Topology;
+use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
+
+/// `PROPTEST_RNG_SEED` picks another seed, and `PROPTEST_CASES` runs more cases.
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(0),
+        ..Config::default()
+    }
+}
 
 fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();

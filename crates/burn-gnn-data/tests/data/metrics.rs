@@ -3,6 +3,8 @@
 use burn_gnn_data::{Evaluation, Labels, Metric};
 use proptest::{collection::vec, prelude::*};
 
+use crate::seeded;
+
 const NAN: f32 = f32::NAN;
 
 fn of(outputs: &[f32], labels: Labels) -> Evaluation {
@@ -107,6 +109,8 @@ fn ranks_share_ties_and_recall_is_by_source() {
 }
 
 proptest! {
+    #![proptest_config(seeded(256))]
+
     #[test]
     fn curves_match_their_definitions_in_any_chunks(rows in vec((-3..3i8, any::<bool>()), 0..40), chunk in 1..9usize) {
         let rows = [&[(0, true), (1, false)][..], &rows].concat();

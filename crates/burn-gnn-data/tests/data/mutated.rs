@@ -1,9 +1,9 @@
 //! Damaged files give a small graph or an error that names a file, and never a panic.
 
 use burn_gnn_data::{DataError, GraphReader, read};
-use proptest::{collection::vec, prelude::*, sample::Index, sample::select, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, sample::Index, sample::select};
 
-use crate::{arrays, folder, formats, listing};
+use crate::{arrays, folder, formats, listing, seeded};
 
 /// The place, the number of bytes to remove, and what to put there.
 pub fn edits() -> impl Strategy<Value = Vec<(Index, usize, Vec<u8>)>> {
@@ -85,7 +85,7 @@ fn samples() -> Vec<Vec<(&'static str, Vec<u8>)>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 6000, failure_persistence: None, rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(6000))]
 
     #[test]
     fn any_format(mut files in select(samples()), file in any::<Index>(), edits in edits()) {

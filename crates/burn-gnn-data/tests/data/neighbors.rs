@@ -8,7 +8,7 @@ use burn_gnn_data::{
 use burn_gnn_graph::{Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
 
-use crate::{column, floats, pairs, plain};
+use crate::{column, floats, pairs, plain, seeded};
 
 fn sampler(graph: &GraphData, neighbors: Neighbors) -> NodeSampler {
     NodeSampler::of_type(graph, graph.node_sets()[0].name())
@@ -280,6 +280,8 @@ fn a_seed_gives_one_sample() {
 }
 
 proptest! {
+    #![proptest_config(seeded(256))]
+
     /// Some graphs are padded with nodes, as a small batch of a large graph is numbered another way.
     #[test]
     fn a_sample_is_what_its_definition_says(

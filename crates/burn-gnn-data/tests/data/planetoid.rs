@@ -6,7 +6,9 @@ use std::{
 };
 
 use burn_gnn_data::{DataError, NodeDataset, Role, Split, read_planetoid};
-use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, sample::select};
+
+use crate::seeded;
 
 const PARTS: [&str; 7] = ["allx", "ally", "graph", "test.index", "tx", "ty", "y"];
 
@@ -185,7 +187,7 @@ fn deep_nesting_does_not_overflow_the_stack() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(2000))]
 
     #[test]
     fn a_mutated_file_gives_a_small_data_set_or_an_error_with_a_path(

@@ -101,9 +101,9 @@ impl Column {
         }
     }
 
-    /// Numbers or ISO 8601 times, with none missing.
-    pub fn times(&self, mark: Option<DecimalMark>) -> Result<Field, Fault> {
-        let times = match self.cells().next().is_some_and(is_number) {
+    /// All numbers or all ISO 8601 times, with none missing.
+    pub fn times(&self, survey: &Survey, mark: Option<DecimalMark>) -> Result<Field, Fault> {
+        let times = match survey.has_more_numbers_than_times() {
             true => self.numbers(mark)?,
             false => self
                 .cells()
@@ -111,6 +111,10 @@ impl Column {
                 .collect(),
         };
         match times.iter().position(|time| time.is_nan()) {
+            Some(row) if is_number(self.cell(row)) => Err((
+                row,
+                format!("{} is a number, among dates", quoted(self.cell(row))),
+            )),
             Some(row) => Err((
                 row,
                 format!(

@@ -81,6 +81,10 @@ impl Survey {
         }
     }
 
+    pub fn has_more_numbers_than_times(&self) -> bool {
+        self.numbers > self.times
+    }
+
     /// `None` if a comma could be either mark, as in `1,234`. Semicolons between cells come with decimal commas.
     pub fn decimal_mark(&self, has_semicolons: bool) -> Option<DecimalMark> {
         match self.telling_mark {

@@ -321,7 +321,7 @@ impl<'a> Table<'a> {
             );
             let field = match role {
                 Some(Role::Weights) => column.weights(mark),
-                Some(Role::Times) => column.times(mark),
+                Some(Role::Times) => column.times(&survey, mark),
                 Some(Role::Relations) => relations(column),
                 _ if categories.contains(at) => column.categories(&survey),
                 _ => column.infer(&survey, mark),

@@ -5,11 +5,12 @@ use std::path::Path;
 use burn_gnn_data::{
     DataError, EdgeFile, GraphData, GraphReader, NodeFile, Role, StoreWriter, read_store,
 };
-use proptest::prelude::*;
+use proptest::{prelude::*, sample::select};
 
 use crate::{
     folder, gzip, message,
     mutated::{edited, edits},
+    seeded,
 };
 
 /// From a byte at a time to the whole file.
@@ -140,6 +141,24 @@ fn a_fault_is_told_with_its_line() {
     assert!(!edges_alike([start.as_bytes(), b"4,\xff,1\n"].concat()));
     assert!(!edges_alike(&gzip(start.as_bytes())[..30]));
     assert!(!edges_alike("") && !edges_alike("# nothing\n"));
+}
+
+#[test]
+fn a_column_of_times_does_not_mix_numbers_and_dates() {
+    for (usual, odd, cause) in [
+        ("2024-01-31", "20.01", "is a number, among dates"),
+        ("20.01", "2024-01-31", "expected a number"),
+    ] {
+        for at in 0..4 {
+            let row = |row| format!("{row},9,{}\n", if row == at { odd } else { usual });
+            let text = format!("source,target,time\n{}", String::from_iter((0..4).map(row)));
+            assert!(!edges_alike(text.clone()));
+            let folder = folder(&[("e.csv", text)]);
+            let reader = GraphReader::new().with_edges(folder.path().join("e.csv"));
+            let error = message(reader.read().unwrap_err(), folder.path());
+            assert!(error.contains(cause) && error.contains(odd), "{error}");
+        }
+    }
 }
 
 #[test]
@@ -277,15 +296,50 @@ fn a_tables_columns_become_inputs_on_disk() {
     assert_eq!(found, reader.read().unwrap().with_inputs(columns).unwrap());
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::with_cases(300) })]
+const EDGE_LISTS: [&str; 4] = [
+    RICH,
+    "% comment\r\n 10\t 7  0.5 17\r\n7 50\t1e3 18\r\n\r\n# more\r\n50 10 2 1.5\r\n7 7 1 20",
+    "a,b,\"1,5\",2024-01-31\rb,\"c\rd\",2,2024-02-01\r\"a\",a,\"3\",2024-02-02\r",
+    "from\tto\tts\tamount\n1\t2\t5\t1,234\n2\t3\t6\t7\n3\t1\t7\t9007199254740993\n",
+];
+const NODE_TABLES: [&str; 3] = [
+    "age;id;town;joined;ok\nNA;c;oslo;2024-01-31;true\n;z;\"a;\nb\";;False\n\
+        40,5;a;bonn;2024-02-01;TRUE\n7;b;oslo;2024-02-02;false\n",
+    "a 1.5 x\r\nb\t2 y\r\n# remark\r\nc 3 x\r\n",
+    ",id,size\n0,a,\"1,234\"\n1,b,2.5\n2,c,-\n",
+];
 
-    /// Of several faults, either may be told first.
+fn mutations(texts: &'static [&'static str]) -> impl Strategy<Value = Vec<u8>> {
+    (select(texts), edits()).prop_map(|(text, edits)| edited(text.into(), edits))
+}
+
+/// Of several faults, either may be told first.
+#[track_caller]
+fn assert_alike_or_both_refuse(reader: &GraphReader, folder: &Path, buffer: usize) {
+    let store = StoreWriter::create(folder.join("store")).unwrap();
+    let in_parts = store.with_buffer(buffer).read(reader).map(spelled);
+    let whole = reader.read().map(spelled);
+    assert!(
+        in_parts.as_ref().ok() == whole.as_ref().ok(),
+        "in parts {in_parts:?}, whole {whole:?}"
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
     #[test]
-    fn a_mutated_table_is_read_alike_or_refused_by_both(edits in edits(), buffer in 16..900usize) {
-        let folder = folder(&[("e.csv", edited(RICH.into(), edits))]);
+    fn a_mutated_edge_list_is_read_alike_or_refused_by_both(text in mutations(&EDGE_LISTS), buffer in 16..900usize) {
+        let folder = folder(&[("e.csv", text)]);
         let reader = GraphReader::new().with_edges(folder.path().join("e.csv"));
-        let store = StoreWriter::create(folder.path().join("store")).unwrap().with_buffer(buffer);
-        prop_assert_eq!(store.read(&reader).map(spelled).ok(), reader.read().map(spelled).ok());
+        assert_alike_or_both_refuse(&reader, folder.path(), buffer);
+    }
+
+    #[test]
+    fn a_mutated_node_table_is_read_alike_or_refused_by_both(text in mutations(&NODE_TABLES), buffer in 16..900usize) {
+        let folder = folder(&[("e.csv", "a,b\nb,c\nc,a\n".into()), ("n.csv", text)]);
+        let nodes = NodeFile::new(folder.path().join("n.csv")).with_absent_nodes(true);
+        let reader = GraphReader::new().with_edges(folder.path().join("e.csv")).with_nodes(nodes);
+        assert_alike_or_both_refuse(&reader, folder.path(), buffer);
     }
 }

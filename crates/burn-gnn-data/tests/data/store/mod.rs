@@ -12,7 +12,7 @@ use burn_gnn_data::{
 use burn_gnn_graph::{Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
 
-use crate::{floats, plain};
+use crate::{floats, plain, seeded};
 
 fn stored(graph: &GraphData, folder: &Path) -> GraphData {
     StoreWriter::create(folder).unwrap().finish(graph).unwrap();
@@ -192,7 +192,7 @@ fn parts_that_are_made_on_disk_are_checked() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::with_cases(24) })]
+    #![proptest_config(seeded(24))]
 
     /// Small buffers cut the rows of hubs between passes.
     #[test]
