@@ -95,8 +95,7 @@ fn bytes_and_kernels_level_off() {
             Xoshiro256PlusPlus::seed_from_u64(0),
         );
 
-        let (mut kernels, mut tenths) = (HashSet::new(), Vec::with_capacity(10));
-        for _ in 0..10 {
+        let mut run_tenth = |random: &mut Xoshiro256PlusPlus| {
             let (launched, mut times) = (LaunchedKernels::new(), Vec::with_capacity(steps / 10));
             let mut tenth = Tenth {
                 least_live: u64::MAX,
@@ -108,15 +107,15 @@ fn bytes_and_kernels_level_off() {
                     assert!(
                         model
                             .valid()
-                            .loss(&mut random, &device.clone().without_autodiff())
+                            .loss(random, &device.clone().without_autodiff())
                             .into_scalar::<f32>()
                             .is_finite()
                     );
                 }
                 let start = Instant::now();
                 let grads =
-                    GradientsParams::from_grads(model.loss(&mut random, device).backward(), &model);
-                model = optimizer.step(1e-3, model, grads);
+                    GradientsParams::from_grads(model.loss(random, device).backward(), &model);
+                model = optimizer.step(1e-3, model.clone(), grads);
                 device.sync().unwrap();
                 times.push(start.elapsed());
                 // No tracker, whose samples would keep operations from being fused.
@@ -132,15 +131,32 @@ fn bytes_and_kernels_level_off() {
                     ..tenth
                 };
             }
-            kernels.extend(launched.finish());
             times.sort();
-            tenths.push(Tenth {
-                kernels: kernels.len(),
-                median_time: times[times.len() / 2],
-                ..tenth
-            });
-            println!("{:?}", tenths.last().unwrap());
+            tenth.median_time = times[times.len() / 2];
+            (tenth, launched.finish())
+        };
+        let (mut kernels, mut tenths) = (HashSet::new(), Vec::with_capacity(10));
+        let mut run_half = |random: &mut Xoshiro256PlusPlus| {
+            for _ in 0..5 {
+                let (mut tenth, launched) = run_tenth(random);
+                kernels.extend(launched);
+                tenth.kernels = kernels.len();
+                println!("{tenth:?}");
+                tenths.push(tenth);
+            }
+            kernels.clone()
+        };
+        let early = run_half(&mut random);
+        let mut from_the_middle = random.clone();
+        let mut late = &run_half(&mut random) - &early;
+        // Which operand Burn's sum overwrites can depend on its threads' timing, and is a variant too.
+        // One that is due to sizes comes again with them.
+        if !late.is_empty() {
+            let again = (0..5).flat_map(|_| run_tenth(&mut from_the_middle).1);
+            late = &late & &again.collect();
         }
+        // Sizes that happen to coincide bring a variant now and then, of which there are only so many.
+        assert!(late.len() <= steps / 2000, "{} late kernels", late.len());
         let (middle, last) = (tenths[4], tenths[9]);
         assert!(last.least_live < middle.least_live + (1 << 18));
         assert!(last.least_on_host < middle.least_on_host + (1 << 20));
@@ -154,8 +170,6 @@ fn bytes_and_kernels_level_off() {
                     * 5
                     / 4
         );
-        // Sizes that happen to coincide bring a variant now and then, of which there are only so many.
-        assert!(last.kernels - middle.kernels <= steps / 2000);
         assert!(!last.median_time.is_zero());
     }
 }
