@@ -9,7 +9,7 @@ use super::{
     rdf,
     spill::Spill,
     table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name},
+    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name, survey},
 };
 use crate::{
     DataError, Fields, Relation, Role, StoreWriter,
@@ -106,7 +106,8 @@ impl EdgeFile {
         let columns = EdgeColumns::find(&head, self.ends.as_ref(), false)?;
         let (mut sources, mut targets) = (store.array(1)?, store.array(1)?);
         let (mut fields, others) = (Spill::new(store), other_columns(&head, &columns)?);
-        in_parts(&head, store.part_bytes(), &others, |part| {
+        let surveys = survey(&head, store.part_bytes(), &others, |_| ())?;
+        in_parts(&head, store.part_bytes(), &surveys, |part| {
             let rows = read_rows(part, &columns, interners, types)?;
             sources.push(&rows.ends[0])?;
             targets.push(&rows.ends[1])?;

@@ -7,6 +7,7 @@ mod feature_lists;
 pub(crate) mod file;
 mod graph_reader;
 mod grid;
+mod id_survey;
 mod interner;
 mod linqs;
 mod matrix_market;

@@ -1,23 +1,24 @@
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use super::{
     feature_lists,
     file::{self, blame, blame_line},
+    id_survey::{ID_NAMES, IdSurvey},
     interner::Interner,
     npy::{self, Array},
     spill::Spill,
     table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, head, in_parts, is_number, plain_name},
+    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name, survey},
 };
 use crate::{
     DataError, Field, Fields, Role, StoreWriter,
-    error::{ensure, listed, quoted},
+    error::{ensure, quoted},
     graph::NODE,
 };
 
-const ID_NAMES: [&str; 9] = [
-    "id", "node", "nodeid", "name", "nodename", "vertex", "key", "entity", "user",
-];
 const OTHER_NAMES: [&str; 4] = ["label", "class", "target", "category"];
 
 /// A file with values for nodes, which a [`GraphReader`](crate::GraphReader) joins to the edges by id.
@@ -96,8 +97,9 @@ impl NodeFile {
             return feature_lists::rows(path, &text, interner);
         }
         let table = self.table(&text)?;
-        let cells = Cells::of(&table)?;
-        let id = self.id_column(&table, &cells, interner)?;
+        let mut ids = self.id_survey(&table, interner)?;
+        let cells = Cells::of(&table, |row| ids.add(row))?;
+        let id = self.id_column(&table, &ids)?;
         cells.into_rows(&table, id, &mut Listed::default(), interner)
     }
 
@@ -116,12 +118,14 @@ impl NodeFile {
             return self.rows(interner);
         }
         let head = self.table(&text)?;
-        let id = self.id_column(&head, &Cells::of(&head.whole_rows())?, interner)?;
-        let others: Vec<usize> = (0..head.width()).filter(|&column| column != id).collect();
+        let mut ids = self.id_survey(&head, interner)?;
+        let all: Vec<usize> = (0..head.width()).collect();
+        let surveys = survey(&head, store.part_bytes(), &all, |row| ids.add(row))?;
+        let id = self.id_column(&head, &ids)?;
         let (mut nodes, mut fields, mut listed) =
             (Vec::new(), Spill::new(store), Listed::default());
-        in_parts(&head, store.part_bytes(), &others, |part| {
-            let rows = Cells::of(part)?.into_rows(part, id, &mut listed, interner)?;
+        in_parts(&head, store.part_bytes(), &surveys, |part| {
+            let rows = Cells::of(part, |_| ())?.into_rows(part, id, &mut listed, interner)?;
             nodes.extend(rows.nodes);
             fields.push(&rows.fields)
         })?;
@@ -154,22 +158,28 @@ impl NodeFile {
         Table::new(&self.path, text, &self.options, &expected)
     }
 
-    fn id_column(
+    fn id_survey<'a>(
         &self,
         table: &Table,
-        Cells { columns, lines }: &Cells,
-        interner: &Interner,
-    ) -> Result<usize, DataError> {
-        ensure!(!lines.is_empty(), blame(&self.path), "it has no nodes");
+        interner: &'a Interner,
+    ) -> Result<IdSurvey<'a>, DataError> {
+        // A misspelt name is told before the pass over the file.
+        let stated = self.id.as_ref().map(|id| table.column(id)).transpose()?;
+        Ok(match stated.is_none() || table.may_hide_header() {
+            true => IdSurvey::new(table, interner),
+            false => IdSurvey::of_no_column(interner),
+        })
+    }
+
+    fn id_column(&self, table: &Table, ids: &IdSurvey) -> Result<usize, DataError> {
+        ensure!(!ids.is_empty(), blame(&self.path), "it has no nodes");
         let id = match &self.id {
             Some(name) => table.column(name)?,
-            None => id_column(table, columns, interner)?,
+            None => ids.likeliest(table)?,
         };
-        let is_doubtful =
-            !table.has_header() && !table.denies_header() && stands_apart(columns, id, interner);
         ensure!(
-            !is_doubtful,
-            blame_line(&self.path, lines[0] as usize),
+            !(table.may_hide_header() && ids.first_row_stands_apart(id)),
+            blame_line(&self.path, table.first_line()),
             "this may be a header, or a node without edges; say whether the file has a header"
         );
         Ok(id)
@@ -200,11 +210,12 @@ struct Cells {
 }
 
 impl Cells {
-    fn of(table: &Table) -> Result<Self, DataError> {
+    fn of(table: &Table, mut visit: impl FnMut(&[Cow<str>])) -> Result<Self, DataError> {
         let mut columns: Vec<(usize, Column)> = (0..table.width())
             .map(|column| (column, Column::default()))
             .collect();
         let lines = table.read_rows(|cells| {
+            visit(cells);
             columns
                 .iter_mut()
                 .for_each(|(at, column)| column.push(&cells[*at]));
@@ -264,59 +275,6 @@ impl Listed {
         };
         ids.enumerate().map(number).collect()
     }
-}
-
-/// Whether the first row is of words that come nowhere else, above rows that are mostly of known nodes.
-fn stands_apart(columns: &[(usize, Column)], id: usize, interner: &Interner) -> bool {
-    let is_lone_word = |column: &Column| {
-        !is_number(column.cell(0)) && column.cells().skip(1).all(|cell| cell != column.cell(0))
-    };
-    let ids = &columns[id].1;
-    let known = ids.cells().filter(|id| interner.find(id).is_some()).count();
-    interner.find(ids.cell(0)).is_none()
-        && 2 * known > ids.cells().len()
-        && columns.iter().all(|(_, column)| is_lone_word(column))
-}
-
-/// The column with the most ids of the edges. One that is named like an id goes before one that
-/// merely counts the rows.
-fn id_column(
-    table: &Table,
-    columns: &[(usize, Column)],
-    interner: &Interner,
-) -> Result<usize, DataError> {
-    let known = |(_, column): &(usize, Column)| {
-        column
-            .cells()
-            .filter_map(|cell| interner.find(cell))
-            .collect::<foldhash::HashSet<_>>()
-            .len()
-    };
-    let known: Vec<usize> = columns.iter().map(known).collect();
-    let most = known.iter().copied().max().unwrap_or(0);
-    let rank = |column: usize| {
-        let name = plain_name(&table.name(column));
-        let is_named = ID_NAMES.contains(&name.as_str())
-            || name.ends_with("id")
-            || (!table.has_header() && column == 0);
-        (
-            is_named && 2 * known[column] >= most,
-            known[column],
-            !name.is_empty(),
-        )
-    };
-    let best = (0..columns.len()).map(rank).max().unwrap_or_default();
-    let tied: Vec<usize> = (0..columns.len())
-        .filter(|&column| rank(column) == best)
-        .collect();
-    let is_same = |&other: &usize| columns[other].1.cells().eq(columns[tied[0]].1.cells());
-    ensure!(
-        most == 0 || !best.0 || tied.iter().all(is_same),
-        blame(&table.path),
-        "any of the columns {} could hold the ids; state which does",
-        listed(tied.iter().map(|&column| table.name(column)))
-    );
-    Ok(tied[0])
 }
 
 impl<P: Into<PathBuf>> From<P> for NodeFile {

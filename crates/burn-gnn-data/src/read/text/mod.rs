@@ -13,6 +13,6 @@ mod top;
 pub use column::Column;
 pub use layout::{Expected, plain_name};
 pub use numbers::{DecimalMark, is_number, parse_time};
-pub use parts::{head, in_parts};
+pub use parts::{head, in_parts, survey};
 pub use records::{Comments, Records, is_spreadsheet_error};
 pub use table::{Table, TableOptions};

@@ -1,6 +1,6 @@
 //! A table of any size, a part at a time.
 
-use std::{io::Read, path::Path};
+use std::{borrow::Cow, io::Read, path::Path};
 
 use super::{Table, survey::Survey};
 use crate::{
@@ -60,28 +60,30 @@ pub fn head(path: &Path) -> Result<String, DataError> {
     Ok(text.pending)
 }
 
-/// Visits the file of `head` in parts of about `bytes`. Unless `surveyed` is empty, a first pass
-/// settles the types of those columns.
-pub fn in_parts(
+/// A first pass over the file of `head`, which settles the types of `columns` and shows `visit`
+/// each row. Without such columns nothing is read.
+pub fn survey(
     head: &Table,
     bytes: usize,
-    surveyed: &[usize],
-    visit: impl FnMut(&Table) -> Result<(), DataError>,
-) -> Result<(), DataError> {
+    columns: &[usize],
+    mut visit: impl FnMut(&[Cow<str>]),
+) -> Result<Vec<Survey>, DataError> {
     let mut surveys = vec![Survey::default(); head.width()];
-    if !surveyed.is_empty() {
-        each_part(head, bytes, &[], |part| {
-            let add = |cells: &[std::borrow::Cow<str>]| {
-                surveyed.iter().for_each(|&at| surveys[at].add(&cells[at]));
+    if !columns.is_empty() {
+        in_parts(head, bytes, &[], |part| {
+            let add = |cells: &[Cow<str>]| {
+                columns.iter().for_each(|&at| surveys[at].add(&cells[at]));
+                visit(cells);
                 Ok(())
             };
             part.read_rows(add).map(drop)
         })?;
     }
-    each_part(head, bytes, &surveys, visit)
+    Ok(surveys)
 }
 
-fn each_part(
+/// Visits the file of `head` in parts of about `bytes`.
+pub fn in_parts(
     head: &Table,
     bytes: usize,
     surveys: &[Survey],

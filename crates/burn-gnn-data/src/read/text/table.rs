@@ -120,15 +120,6 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The same without a last row whose quote is open, for the start of a file.
-    pub fn whole_rows(&self) -> Table<'_> {
-        let (mut records, mut len) = (self.records(&self.text), 0);
-        while records.advance() == Ok(true) {
-            len = self.text.len() - records.rest().0.len();
-        }
-        self.part(&self.text[..len], 0, &[])
-    }
-
     pub fn is_part(&self) -> bool {
         self.part.is_some()
     }
@@ -151,6 +142,16 @@ impl<'a> Table<'a> {
 
     pub fn denies_header(&self) -> bool {
         self.options.has_header == Some(false)
+    }
+
+    /// Whether no header was found, and the user did not say that there is none.
+    pub fn may_hide_header(&self) -> bool {
+        !self.has_header() && !self.denies_header()
+    }
+
+    /// The line on which the data starts.
+    pub fn first_line(&self) -> usize {
+        self.layout.first_line
     }
 
     /// A column's name, or without a header its number from 1.

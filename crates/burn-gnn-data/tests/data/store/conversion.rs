@@ -186,6 +186,22 @@ fn node_tables_are_joined_by_id() {
     ));
 }
 
+#[test]
+fn a_node_tables_ids_are_told_by_all_its_rows() {
+    // Over 4 MiB of nodes without edges come first, under row numbers that look like the edges' ids.
+    let (rows, padding) = (5000, "x".repeat(1000));
+    let row = |row: usize| format!("{row},{},{padding}\n", rows - 1 - row);
+    let nodes = format!(",id,note\n{}", String::from_iter((0..rows).map(row)));
+    let folder = folder(&[("e.csv", "0,1\n1,2\n".to_string()), ("n.csv", nodes)]);
+    let reader = GraphReader::new()
+        .with_edges(folder.path().join("e.csv"))
+        .with_nodes(folder.path().join("n.csv"));
+    let found = converted(&reader, folder.path(), 1 << 20).unwrap();
+    let names = found.nodes().fields().iter().map(|(role, _)| role.clone());
+    assert_eq!(Vec::from_iter(names), [Role::Named("note".into())]);
+    assert!(found == reader.read().unwrap());
+}
+
 fn npy(dtype: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape})}}");
     let header = format!("{header:117}\n").into_bytes();
