@@ -39,7 +39,7 @@ pub struct Files {
     /// A column that says train, valid or test. By default one named `split`, or else 60, 20 and 20% at random
     #[arg(long, value_name = "COLUMN", requires = "label")]
     split: Option<String>,
-    /// Columns of numbers that are categories
+    /// Columns of numbers or dates that are categories
     #[arg(
         long,
         value_name = "COLUMNS",

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     file::blame,
-    text::{Table, is_number, parse_time, plain_name},
+    text::{Table, is_date, is_number, plain_name},
 };
 use crate::{DataError, Role};
 
@@ -155,10 +155,7 @@ impl EdgeColumns {
         };
         let (mut ends, mut others) = ([*first, *second], rest.to_vec());
         let mut roles = Vec::new();
-        if let Some(&third) = rest
-            .first()
-            .filter(|&&third| !mostly(third, |cell| parse_time(cell).is_some()))
-        {
+        if let Some(&third) = rest.first().filter(|&&third| !mostly(third, is_date)) {
             let [heads, middle, last] =
                 [*first, *second, third].map(|column| table.sample(column).collect::<HashSet<_>>());
             let [heads_are_numbers, middle_is_numbers, last_is_numbers] =
@@ -191,7 +188,7 @@ impl EdgeColumns {
             let role = match mostly(column, is_number) {
                 true if has(Role::Weights) => Role::Times,
                 true => Role::Weights,
-                false if mostly(column, |cell| parse_time(cell).is_some()) => Role::Times,
+                false if mostly(column, is_date) => Role::Times,
                 false => Role::Relations,
             };
             if has(role.clone()) {

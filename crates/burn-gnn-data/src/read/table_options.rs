@@ -40,7 +40,7 @@ macro_rules! table_options {
             self
         }
 
-        /// Reads these columns as categories, even if they look like numbers.
+        /// Reads these columns as categories, even if they look like numbers or dates.
         #[must_use]
         pub fn with_categories(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
             self.options

@@ -222,6 +222,14 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
             "e.csv, line 2: in column \"time\", expected a time",
         ),
         (
+            b"1,2,01/02/2024\n2,3,02/02/2024\n",
+            "e.csv, line 1: in column \"3\", expected a time",
+        ),
+        (
+            b"source,target,met\n1,2,01/02/2024\n",
+            "e.csv, line 2: in column \"met\", expected a time",
+        ),
+        (
             b"1,2\n2,3\nsource,target\n",
             "e.csv, line 1: this row is above the header on line 3",
         ),

@@ -123,6 +123,62 @@ fn a_node_table_that_does_not_fit_is_an_error() {
 }
 
 #[test]
+fn dates_never_become_categories_unasked() {
+    let edges = "source,target\na,b\nb,c\n";
+    let table = |[a, b, c]: [&str; 3]| format!("id;since\na;{a}\nb;{b}\nc;{c}\n");
+    let since = |graph: GraphData| graph.nodes().fields().get("since").unwrap().clone();
+    let found = since(joined(edges, &table(["1970-01-02", "NaT", "1970-01-01 00:01"])).unwrap());
+    let found = found.as_numbers().unwrap();
+    assert!(found[0] == 86_400.0 && found[1].is_nan() && found[2] == 60.0);
+
+    for date in [
+        "31/01/2024",
+        "1/31/2024",
+        "1/31/24",
+        "1/31/2024 9:05 PM",
+        "31.01.2024",
+        "31.01.2024, 09:05",
+        "2024/01/31",
+        "2024-1-31",
+        "31-01-2024",
+        "31-Jan-24",
+        "31 Jan 2024",
+        "31 January 2024",
+        "Jan 31, 2024",
+    ] {
+        let nodes = table(["", date, date]);
+        let error = joined(edges, &nodes).expect_err(date);
+        let expected = "n.csv, line 3: in column \"since\", expected a time such as 2024-01-31";
+        assert!(
+            error.starts_with(expected) && error.contains(date),
+            "{error}"
+        );
+        let stated = joined_with(edges, &nodes, |file| file.with_categories(["since"]));
+        assert_eq!(
+            since(stated.unwrap()),
+            Field::categories(["", date, date]).unwrap()
+        );
+    }
+    let error = joined(edges, &table(["2024-01-31", "2024-02-01", "soon"])).unwrap_err();
+    assert!(
+        error.contains("line 4") && error.contains("soon"),
+        "{error}"
+    );
+
+    for text in [
+        "1.2.10",
+        "10.1.2.3",
+        "12-34-56",
+        "555-12-1234",
+        "5/10/1500x",
+        "4 May 2020 Street",
+    ] {
+        let found = since(joined(edges, &table([text; 3])).expect(text));
+        assert_eq!(found, Field::categories([text; 3]).unwrap());
+    }
+}
+
+#[test]
 fn absent_nodes_get_missing_values_on_request() {
     let graph = joined_with("a b\nb c\n", "id,x,kind\nc,1,7\na,2,other\n", |file| {
         file.with_absent_nodes(true).with_categories(["kind"])

@@ -1,10 +1,13 @@
 //! One column's cells, and their values.
 
 use super::{
-    numbers::{DecimalMark, is_missing, is_missing_number, is_number, parse_time},
+    numbers::{DecimalMark, is_missing, is_missing_number, is_number},
     survey::{Kind, Survey},
+    times::parse_time,
 };
 use crate::{Field, error::quoted};
+
+const A_TIME: &str = "a time such as 2024-01-31 or 2024-01-31 12:00:00";
 
 /// What is wrong, and in which row.
 pub type Fault = (usize, String);
@@ -34,21 +37,15 @@ impl Column {
 
     /// The cells as the kind that a survey of the whole column found.
     pub fn infer(&self, survey: &Survey, mark: Option<DecimalMark>) -> Result<Field, Fault> {
+        let advise = |(row, cause): Fault| {
+            (
+                row,
+                format!("{cause}; if the column holds categories, say so, or leave it out"),
+            )
+        };
         match survey.kind() {
-            Kind::Numbers => {
-                let advise = |(row, cause): Fault| {
-                    (
-                        row,
-                        format!("{cause}; if the column holds categories, say so, or leave it out"),
-                    )
-                };
-                self.numbers(mark).map(Field::numbers).map_err(advise)
-            }
-            Kind::Times => Ok(Field::numbers(
-                self.cells()
-                    .map(|cell| parse_time(cell).unwrap_or(f64::NAN))
-                    .collect(),
-            )),
+            Kind::Numbers => self.numbers(mark).map(Field::numbers).map_err(advise),
+            Kind::Times => self.dates().map(Field::numbers).map_err(advise),
             Kind::Categories => self.categories(survey),
         }
     }
@@ -85,6 +82,16 @@ impl Column {
         self.cells().enumerate().map(number).collect()
     }
 
+    /// Seconds since 1970, and NaN where a cell is missing.
+    fn dates(&self) -> Result<Vec<f64>, Fault> {
+        let seconds = |(row, cell): (usize, &str)| match parse_time(cell) {
+            Some(seconds) => Ok(seconds),
+            None if is_missing_number(cell) => Ok(f64::NAN),
+            None => Err((row, format!("expected {A_TIME}, found {}", quoted(cell)))),
+        };
+        self.cells().enumerate().map(seconds).collect()
+    }
+
     /// Numbers that fit `f32`, with none missing.
     pub fn weights(&self, mark: Option<DecimalMark>) -> Result<Field, Fault> {
         let weights: Vec<f32> = self
@@ -118,7 +125,7 @@ impl Column {
             Some(row) => Err((
                 row,
                 format!(
-                    "expected a time such as 2024-01-31 or 2024-01-31 12:00:00, or a number, found {}",
+                    "expected {A_TIME}, or a number, found {}",
                     quoted(self.cell(row))
                 ),
             )),

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{
     layout::{AtLine, Expected, names_columns, plain_name},
-    numbers::{is_missing_number, is_number, parse_time},
+    numbers::{is_missing_number, is_number},
     records::{COMMENT_MARKS, Comments},
+    times::parse_time,
     top::{Row, TITLE_ROWS, Top},
 };
 

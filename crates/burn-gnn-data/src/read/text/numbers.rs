@@ -1,6 +1,4 @@
-//! Numbers and times, as they are written in tables.
-
-use jiff::{civil::Time, fmt::temporal::Pieces, tz::Offset};
+//! Numbers, as they are written in tables.
 
 /// What stands before a number's fraction. The other mark may group its thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -72,25 +70,4 @@ pub fn is_missing_number(text: &str) -> bool {
         || ["-", "none", "na", "nan", "nat"]
             .iter()
             .any(|word| word.eq_ignore_ascii_case(text))
-}
-
-/// An ISO 8601 date or time in seconds since 1970, taken as UTC unless it has an offset.
-pub fn parse_time(text: &str) -> Option<f64> {
-    // Without dashes, a date is a number.
-    if text.as_bytes().get(4) != Some(&b'-') {
-        return None;
-    }
-    let pieces = Pieces::parse(text).ok()?;
-    let moment = pieces
-        .date()
-        .to_datetime(pieces.time().unwrap_or(Time::midnight()));
-    Some(
-        pieces
-            .to_numeric_offset()
-            .unwrap_or(Offset::UTC)
-            .to_timestamp(moment)
-            .ok()?
-            .as_duration()
-            .as_secs_f64(),
-    )
 }

@@ -2,7 +2,8 @@
 
 use super::{
     Column,
-    numbers::{DecimalMark, is_missing_number, is_number, parse_time},
+    numbers::{DecimalMark, is_missing_number, is_number},
+    times::is_date,
 };
 
 #[derive(Default, Clone)]
@@ -57,7 +58,7 @@ impl Survey {
             }
         } else if !is_missing_number(cell) {
             self.known += 1;
-            self.times += usize::from(parse_time(cell).is_some());
+            self.times += usize::from(is_date(cell));
             for (word, first) in ["true", "false"].into_iter().zip(&mut self.truths) {
                 if first.is_none() && cell.eq_ignore_ascii_case(word) {
                     *first = Some(cell.into());
@@ -70,11 +71,11 @@ impl Survey {
         !self.has_text
     }
 
-    /// Numbers if most cells are, then times if all are, and otherwise categories.
+    /// Numbers or times if most cells are, and otherwise categories.
     pub fn kind(&self) -> Kind {
         if 2 * self.numbers > self.known && !self.has_long_integer {
             Kind::Numbers
-        } else if self.known > 0 && self.times == self.known {
+        } else if 2 * self.times > self.known {
             Kind::Times
         } else {
             Kind::Categories
