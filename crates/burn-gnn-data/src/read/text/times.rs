@@ -6,7 +6,7 @@ use jiff::{
     tz::Offset,
 };
 
-/// How spreadsheets write dates. Between dots and dashes a year has four digits, which keeps out versions and codes.
+/// How spreadsheets write dates. Among numbers, only slashes allow a short year, which keeps out versions and codes.
 const DATE_FORMATS: [&str; 20] = [
     "%d/%m/%Y",
     "%m/%d/%Y",
@@ -60,9 +60,11 @@ pub fn is_date(text: &str) -> bool {
                 && (rest.is_empty() || (rest.starts_with([' ', ',', 'T']) && rest.contains(':')))
         })
     };
-    // Most text is spared the formats.
+    // Most text is spared the formats. Without a time of day, a date has at most eight digits.
     let may_be_date = || {
-        text.bytes().filter(u8::is_ascii_digit).count() >= 3
+        let digits = text.bytes().filter(u8::is_ascii_digit).count();
+        digits >= 3
+            && (digits <= 8 || text.contains(':'))
             && text.matches(['/', '.', '-', ' ']).count() >= 2
     };
     parse_time(text).is_some() || (may_be_date() && DATE_FORMATS.iter().any(is_in))
