@@ -44,19 +44,11 @@ impl Candidate {
 }
 
 impl<'a> IdSurvey<'a> {
-    pub fn new(table: &Table, interner: &'a Interner) -> Self {
+    /// Of the first `columns` columns. With none, it only counts the rows.
+    pub fn new(columns: usize, interner: &'a Interner) -> Self {
         Self {
             interner,
-            columns: vec![Candidate::default(); table.width()],
-            rows: 0,
-        }
-    }
-
-    /// Only counts the rows, for when nothing is in doubt.
-    pub fn of_no_column(interner: &'a Interner) -> Self {
-        Self {
-            interner,
-            columns: Vec::new(),
+            columns: vec![Candidate::default(); columns],
             rows: 0,
         }
     }

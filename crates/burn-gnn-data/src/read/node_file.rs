@@ -165,10 +165,9 @@ impl NodeFile {
     ) -> Result<IdSurvey<'a>, DataError> {
         // A misspelt name is told before the pass over the file.
         let stated = self.id.as_ref().map(|id| table.column(id)).transpose()?;
-        Ok(match stated.is_none() || table.may_hide_header() {
-            true => IdSurvey::new(table, interner),
-            false => IdSurvey::of_no_column(interner),
-        })
+        let is_in_doubt = stated.is_none() || table.may_hide_header();
+        let columns = if is_in_doubt { table.width() } else { 0 };
+        Ok(IdSurvey::new(columns, interner))
     }
 
     fn id_column(&self, table: &Table, ids: &IdSurvey) -> Result<usize, DataError> {
