@@ -31,14 +31,6 @@ struct Args {
     /// A table of nodes to join to an edge list
     #[arg(long, value_name = "FILE", requires = "path")]
     nodes: Vec<PathBuf>,
-    /// Columns to leave unread in each table of nodes
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "nodes"
-    )]
-    ignore: Vec<String>,
     /// Convert the edge list and its node tables to a graph store in this folder, and print what that holds
     #[arg(long, value_name = "FOLDER", requires = "path")]
     store: Option<PathBuf>,
@@ -229,9 +221,7 @@ fn run(args: &Args) -> Result<(), Failure> {
         Some(path) => {
             let reader = args.nodes.iter().fold(
                 GraphReader::new().with_edges(args.tables.edge_file(path)),
-                |reader, nodes| {
-                    reader.with_nodes(args.tables.node_file(nodes).without(&args.ignore))
-                },
+                |reader, nodes| reader.with_nodes(args.tables.node_file(nodes)),
             );
             match &args.store {
                 Some(folder) => {

@@ -47,14 +47,6 @@ pub struct Files {
         requires = "nodes"
     )]
     categories: Vec<String>,
-    /// Columns to leave unread
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "nodes"
-    )]
-    ignore: Vec<String>,
     /// Accept nodes that have edges but no row, as nodes with nothing known
     #[arg(long, requires = "nodes")]
     absent_nodes: bool,
@@ -101,14 +93,14 @@ impl Files {
             .categories
             .iter()
             .chain(self.label.iter().filter(|_| !self.regression));
-        let table = self
-            .tables
-            .node_file(nodes)
-            .with_categories(categories)
-            .without(&self.ignore);
+        let table = self.tables.node_file(nodes).with_categories(categories);
         let files = [self.id.iter().fold(table, NodeFile::with_id)]
             .into_iter()
-            .chain(self.features.iter().map(|path| self.tables.node_file(path)));
+            .chain(
+                self.features
+                    .iter()
+                    .map(|path| self.tables.feature_file(path)),
+            );
         let reader = GraphReader::new().with_edges(self.tables.edge_file(edges));
         Ok(Some(
             files

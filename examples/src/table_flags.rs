@@ -35,6 +35,14 @@ pub struct TableFlags {
     /// Columns of the edge list to leave unread
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     ignore_on_edges: Vec<String>,
+    /// Columns to leave unread in each table of --nodes
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "nodes"
+    )]
+    ignore: Vec<String>,
 }
 
 impl TableFlags {
@@ -68,6 +76,11 @@ impl TableFlags {
 
     /// A node table, as the flags describe it.
     pub fn node_file(&self, path: &Path) -> NodeFile {
+        self.feature_file(path).without(&self.ignore)
+    }
+
+    /// The same for a file of further features, all of whose columns are read.
+    pub fn feature_file(&self, path: &Path) -> NodeFile {
         let file = self
             .header
             .into_iter()
