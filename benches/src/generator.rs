@@ -44,6 +44,11 @@ pub const ARXIV: Skewed = Skewed {
     drawn: 1_157_799,
     is_symmetric: true,
 };
+pub const PRODUCTS: Skewed = Skewed {
+    nodes: 2_449_029,
+    drawn: 61_859_140,
+    is_symmetric: true,
+};
 pub const DENSE: Skewed = Skewed {
     nodes: 20_000,
     drawn: 5_000_000,
@@ -155,6 +160,13 @@ fn symmetrized(edges: impl Iterator<Item = (u32, u32)> + Clone) -> EdgeList {
 }
 
 pub const STAR_LEAVES: usize = 1_000_000;
+
+/// Each node has an edge from the next `degree` nodes, like a mesh or a radius graph.
+pub fn band(nodes: usize, degree: usize) -> (usize, EdgeList) {
+    let into =
+        |target| (1..=degree).map(move |step| (((target + step) % nodes) as u32, target as u32));
+    (nodes, (0..nodes).flat_map(into).collect())
+}
 
 /// Node 0 is the hub.
 pub fn star(leaves: usize) -> (usize, EdgeList) {

@@ -37,6 +37,9 @@ struct Args {
     /// The least number of timed steps
     #[arg(long, default_value_t = 5)]
     repeats: usize,
+    /// The number of steps before the timed ones
+    #[arg(long, default_value_t = 1)]
+    warm_ups: usize,
     /// Run only this variant
     #[arg(long, value_enum)]
     variant: Option<Variant>,
@@ -92,7 +95,7 @@ fn child(args: &Args, workload: Workload, variant: Variant) -> Result<(), Box<dy
         serde_json::to_string(&measure(
             workload.build(&setup)?,
             &setup.device,
-            args.repeats
+            [args.warm_ups, args.repeats]
         )?)?
     );
     Ok(())
@@ -115,6 +118,9 @@ fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<d
         figures,
         work,
     };
+    if variant == Variant::BurnStock && !workload.has_stock_variant() {
+        return Ok(row("skipped: has no stock variant".into(), None, None));
+    }
     if let Some(reason) = absence(args, workload) {
         return Ok(row(format!("skipped: {reason}"), None, None));
     }
@@ -143,7 +149,7 @@ fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<d
     let work = figures
         .is_some()
         .then(|| workload.least_work(args.data.as_deref()));
-    Ok(row(status, figures, work.transpose()?))
+    Ok(row(status, figures, work.transpose()?.flatten()))
 }
 
 fn print_line([workload, variant, min, median, cpu, peak, checksum, status]: [&str; 8]) {

@@ -71,9 +71,10 @@ const RGCN_EDGES: Cost = cost(2, 2, 1);
 const RGAT_EDGES: Cost = cost(2, 6, 0);
 
 impl Workload {
-    pub fn least_work(self, data: Option<&Path>) -> Result<Work, DataError> {
+    /// `None` where the work is not modelled.
+    pub fn least_work(self, data: Option<&Path>) -> Result<Option<Work>, DataError> {
         let (arxiv, dense) = (Size::of(ARXIV), Size::of(DENSE));
-        Ok(match self {
+        Ok(Some(match self {
             Self::Spmm => arxiv.weighted(128, SUM),
             Self::SpmmMax => arxiv.layer(128, MAX),
             Self::Sddmm => arxiv.weighted(128, DOT),
@@ -118,7 +119,14 @@ impl Workload {
             Self::Gat2m => Size::of(sweep(2)).layer(64, GAT),
             Self::Gat5m => Size::of(sweep(5)).layer(64, GAT),
             Self::Gat10m => Size::of(sweep(10)).layer(64, GAT),
-        })
+            Self::Edgeconv
+            | Self::Fagcn
+            | Self::Pna
+            | Self::Schnet
+            | Self::Molecules
+            | Self::Products
+            | Self::SpmmBf16 => return Ok(None),
+        }))
     }
 }
 

@@ -5,6 +5,8 @@ mod attention;
 mod epoch;
 mod gates;
 mod least_work;
+mod messages;
+mod models;
 mod molecule;
 mod products;
 mod relations;
@@ -23,8 +25,9 @@ pub use least_work::Work;
 
 use crate::{
     generator::{
-        self, ARXIV, CORA_SIZE, DENSE, EdgeList, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, STAR_LEAVES,
-        Skewed, Typed, TypedEdges, checksum, joined, small_graph, sweep, typed_checksum,
+        self, ARXIV, CORA_SIZE, DENSE, EdgeList, PRODUCTS, RGAT, RGAT_LARGE, RGCN, RGCN_MANY,
+        STAR_LEAVES, Skewed, Typed, TypedEdges, band, checksum, joined, small_graph, sweep,
+        typed_checksum,
     },
     real_graphs,
     stock::StockGraph,
@@ -79,6 +82,14 @@ pub enum Workload {
     Gat5m,
     #[value(name = "gat_10m")]
     Gat10m,
+    Edgeconv,
+    Fagcn,
+    Pna,
+    Schnet,
+    Molecules,
+    Products,
+    #[value(name = "spmm_bf16")]
+    SpmmBf16,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -114,6 +125,15 @@ impl Workload {
             Self::RgcnFb15k => Some(real_graphs::FB15K),
             _ => None,
         }
+    }
+
+    /// Whether it is also written in Burn's built-in operations.
+    pub fn has_stock_variant(self) -> bool {
+        use Workload::*;
+        !matches!(
+            self,
+            Edgeconv | Fagcn | Pna | Schnet | Molecules | Products | SpmmBf16
+        )
     }
 
     pub fn build(self, setup: &Setup) -> Result<Case, DataError> {
@@ -178,6 +198,15 @@ impl Workload {
             Self::Gat2m => setup.on(sweep(2), |input| input.gat(64)),
             Self::Gat5m => setup.on(sweep(5), |input| input.gat(64)),
             Self::Gat10m => setup.on(sweep(10), |input| input.gat(64)),
+            Self::Edgeconv => setup.on(ARXIV, |input| input.edgeconv(64)),
+            Self::Fagcn => setup.on(ARXIV, |input| input.fagcn(64)),
+            Self::Pna => setup.on(ARXIV, |input| input.pna(64)),
+            Self::Schnet => {
+                setup.on_edges(band(20_000 / setup.shrink, 30), |input| input.schnet(128))
+            }
+            Self::Molecules => setup.molecules(),
+            Self::Products => setup.on(PRODUCTS, |input| input.products()),
+            Self::SpmmBf16 => setup.on(ARXIV, |input| input.half_sum(128)),
         })
     }
 }
@@ -332,7 +361,7 @@ mod tests {
     #[test]
     fn both_variants_compute_the_same_function() {
         let all = Workload::value_variants().iter();
-        for &workload in all.filter(|workload| workload.dataset().is_none()) {
+        for &workload in all.filter(|w| w.has_stock_variant() && w.dataset().is_none()) {
             let [fused, stock] = [Variant::BurnGnn, Variant::BurnStock].map(|variant| {
                 let setup = Setup {
                     variant,
@@ -349,6 +378,28 @@ mod tests {
                     scale > 0.0 && error < 1e-4 * scale,
                     "{workload:?}: {error} of {scale}"
                 );
+            }
+        }
+    }
+
+    #[test]
+    fn workloads_without_a_stock_variant_give_finite_gradients() {
+        let all = Workload::value_variants().iter();
+        for &workload in all.filter(|workload| !workload.has_stock_variant()) {
+            let setup = Setup {
+                variant: Variant::BurnGnn,
+                device: Device::flex().autodiff(),
+                shrink: if workload == Workload::Products {
+                    2_000
+                } else {
+                    100
+                },
+                data: None,
+            };
+            for tensor in (workload.build(&setup).unwrap().step)() {
+                let size = tensor.cast(burn::tensor::DType::F32).abs().sum();
+                let size = size.into_scalar::<f32>();
+                assert!(size.is_finite() && size > 0.0, "{workload:?}: {size}");
             }
         }
     }

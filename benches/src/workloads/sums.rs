@@ -4,7 +4,7 @@ use burn::{
     nn::{DropoutConfig, Linear, loss::CrossEntropyLossConfig},
     optim::{AdamConfig, GradientsParams},
     prelude::*,
-    tensor::{Distribution, activation::relu},
+    tensor::{DType, Distribution, activation::relu},
 };
 use burn_gnn::prelude::*;
 
@@ -87,6 +87,17 @@ impl Input<'_> {
                 ),
             ),
         )
+    }
+
+    /// An unweighted sum in bf16.
+    pub fn half_sum(&self, width: usize) -> Step {
+        let graph = self.graph();
+        let [x, cotangent] = [(); 2].map(|()| self.features(width).cast(DType::BF16).detach());
+        let x = x.require_grad();
+        Box::new(move || {
+            let y = ops::aggregate(x.clone(), &graph, Reduce::Sum);
+            outcome(y.clone(), &x, ops::backward_from(y, cotangent.clone()))
+        })
     }
 
     pub fn max(&self, width: usize) -> Step {
