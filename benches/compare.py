@@ -47,9 +47,7 @@ def parse_args() -> argparse.Namespace:
     programs += ["cargo"] if builds else []
     if absent := [program for program in programs if program and not shutil.which(program)]:
         parser.error(f"cannot run {absent[0]}")
-    # A GPU is usually lent for minutes, and sampling runs on the host.
-    on_gpu = [name for name in workloads.HEADLINE if name != "sample"]
-    args.workloads = args.workloads or (workloads.ALL if args.device == "cpu" else on_gpu)
+    args.workloads = args.workloads or (workloads.ON_CPU if args.device == "cpu" else workloads.ON_GPU)
     return args
 
 
@@ -61,7 +59,7 @@ def interrupt(*_: object) -> None:
 
 def measure_all(args: argparse.Namespace, builds: Path) -> Results:
     """Keeps what has finished if it is interrupted."""
-    features = [] if args.device == "cpu" else ["cuda-cpp", "fusion", "autotune"]
+    features = [] if args.device == "cpu" else ["cuda"]
     if args.system_allocator:
         args.system_binary = running.build([*features, "system-allocator"], builds / "system-allocator")
     args.binary = args.binary or running.build(features, builds / "burn-gnn-benches")

@@ -26,7 +26,7 @@ impl DeviceName {
             #[cfg(feature = "wgpu")]
             Self::Wgpu => Some(Device::wgpu(DeviceKind::DefaultDevice)),
             #[cfg(feature = "cuda")]
-            Self::Cuda => Some(Device::cuda(0)),
+            Self::Cuda => Some(burn_gnn::cuda::open(0).map_err(|error| error.to_string())?),
             #[cfg(feature = "rocm")]
             Self::Rocm => Some(Device::rocm(0)),
             #[allow(unreachable_patterns)]

@@ -7,11 +7,11 @@ use burn::{
         Backend, BackendTensor, DispatchDevice, DispatchKindConversion, DispatchTensor, Flex,
         tensor::{FloatTensor, IntTensor},
     },
-    tensor::{DType, Int, Tensor},
+    tensor::{DType, Device, Int, Tensor},
 };
 
 use crate::{
-    limits::expect_fits,
+    limits::{expect_fits, expect_indexable},
     spec::Kernel,
     storage::{Output, working_dtype},
 };
@@ -51,24 +51,22 @@ pub fn run_all(kernel: impl Into<Kernel<Tensor<2>, Tensor<1, Int>>>) -> Vec<Tens
 }
 
 fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tensor<2>> {
-    let (device, lead) = (
-        kernel.lead().device().without_autodiff(),
-        kernel.lead().dtype(),
-    );
-    let (working, statistics) = (working_dtype(lead), kernel.statistics());
-    let shapes = kernel
-        .clone()
-        .map(&|float| float.dims(), &|int| int.dims()[0]);
+    let device = kernel.lead().device().without_autodiff();
+    let lead = kernel.lead().dtype();
+    // The checks work on a plan, because cloning a tensor costs as much as all of them.
+    let (plan, floats, ints) = kernel.into_plan();
+    let shapes = (plan.clone()).map(&|at| floats[at].dims(), &|at| ints[at].dims()[0]);
+    let (output_shapes, working) = (shapes.output_shapes(), working_dtype(lead));
     let outputs_in = |narrow: DType| {
-        let output = |(position, shape)| Output {
+        let output = |(position, &shape)| Output {
             shape,
-            dtype: if is_wide || statistics == Some(position) {
+            dtype: if is_wide || plan.is_always_wide(position) {
                 working
             } else {
                 narrow
             },
         };
-        Vec::from_iter(shapes.output_shapes().into_iter().enumerate().map(output))
+        Vec::from_iter(output_shapes.iter().enumerate().map(output))
     };
     let wanted = outputs_in(lead);
     if wanted[0].shape.contains(&0) {
@@ -78,45 +76,36 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
             .map(|output| Tensor::empty(output.shape, (&device, output.dtype)))
             .collect();
     }
-    let (stored, dtypes) = kernel.clone().map(&|float| float.dtype(), &drop).storage();
-    let (written, dtypes) = (outputs_in(stored), RefCell::new(dtypes.into_iter()));
-    let (largest, is_scratch) = shapes.largest_buffer();
-    expect_fits(
-        &largest,
-        if is_scratch {
-            working
-        } else {
-            written[0].dtype
-        },
-        &device,
-    );
-    let admit = |other| {
+    let (stored, dtypes) = plan.clone().map(&|at| floats[at].dtype(), &drop).storage();
+    let written = outputs_in(stored);
+    for output in &written {
+        expect_fits(&output.shape, output.dtype, &device);
+    }
+    expect_fits(&shapes.scratch(&output_shapes), working, &device);
+    let admit = |dims: &[usize], other: Device| {
         assert!(
             other == device,
             "kernel operands are on both {device:?} and {other:?}"
-        )
+        );
+        expect_indexable(plan.name(), dims, &device);
     };
-    let kernel = kernel.map(
-        &|float| {
-            admit(float.device());
-            let dtype = dtypes
-                .borrow_mut()
-                .next()
-                .expect("there is one for each operand");
-            cast(float.without_autodiff(), dtype).into_dispatch()
-        },
-        &|int| {
-            admit(int.device());
-            assert_eq!(int.dtype(), DType::U32, "kernels take their indices as u32");
-            int.without_autodiff().into_dispatch()
-        },
-    );
+    let float = |(float, dtype): (Tensor<2>, DType)| {
+        admit(&float.dims(), float.device());
+        cast(float.without_autodiff(), dtype).into_dispatch()
+    };
+    let int = |int: Tensor<1, Int>| {
+        admit(&int.dims(), int.device());
+        assert_eq!(int.dtype(), DType::U32, "kernels take their indices as u32");
+        int.without_autodiff().into_dispatch()
+    };
+    let floats = floats.into_iter().zip(dtypes).map(float).collect();
+    let operands = [floats, ints.into_iter().map(int).collect()];
     let outputs = match device.as_dispatch() {
-        DispatchDevice::Flex(_) => on::<Flex>(kernel, &written),
+        DispatchDevice::Flex(_) => on::<Flex>(plan, operands, &written),
         #[cfg(feature = "cube")]
-        DispatchDevice::Cube(_) => on::<burn::backend::Cube>(kernel, &written),
+        DispatchDevice::Cube(_) => on::<burn::backend::Cube>(plan, operands, &written),
         #[cfg(feature = "remote")]
-        DispatchDevice::Remote(_) => on::<burn::backend::Remote>(kernel, &written),
+        DispatchDevice::Remote(_) => on::<burn::backend::Remote>(plan, operands, &written),
         _ => panic!("{UNSUPPORTED_DEVICE} (the device is {device:?})"),
     };
     outputs
@@ -124,6 +113,20 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
         .zip(wanted)
         .map(|(output, wanted)| cast(output, wanted.dtype))
         .collect()
+}
+
+impl<F, I> Kernel<F, I> {
+    /// The operands in the order of `map`, and the kernel with their positions in place of them.
+    fn into_plan(self) -> (Kernel<usize, usize>, Vec<F>, Vec<I>) {
+        fn list<T>(all: &RefCell<Vec<T>>, operand: T) -> usize {
+            let mut all = all.borrow_mut();
+            all.push(operand);
+            all.len() - 1
+        }
+        let (floats, ints) = Default::default();
+        let plan = self.map(&|float| list(&floats, float), &|int| list(&ints, int));
+        (plan, floats.into_inner(), ints.into_inner())
+    }
 }
 
 fn cast(tensor: Tensor<2>, dtype: DType) -> Tensor<2> {
@@ -135,16 +138,19 @@ fn cast(tensor: Tensor<2>, dtype: DType) -> Tensor<2> {
 }
 
 fn on<B: Kernels>(
-    kernel: Kernel<DispatchTensor, DispatchTensor>,
+    plan: Kernel<usize, usize>,
+    operands: [Vec<DispatchTensor>; 2],
     outputs: &[Output],
 ) -> Vec<Tensor<2>>
 where
     DispatchTensor: DispatchKindConversion<B>,
 {
-    let unwrap = |tensor| -> BackendTensor<B> {
+    let [floats, ints] = operands.map(|operands| RefCell::new(operands.into_iter()));
+    let next = |operands: &RefCell<std::vec::IntoIter<DispatchTensor>>| -> BackendTensor<B> {
+        let tensor = operands.borrow_mut().next().expect("the plan lists each");
         DispatchTensor::try_into_backend(tensor).expect("the device names the backend")
     };
-    let kernel = kernel.map(&|float| unwrap(float).float(), &|int| unwrap(int).int());
+    let kernel = plan.map(&|_| next(&floats).float(), &|_| next(&ints).int());
     let wrap = |output| {
         Tensor::from_dispatch(DispatchTensor::from_backend(BackendTensor::<B>::Float(
             output,

@@ -7,8 +7,8 @@ use std::cell::Cell;
 pub struct Forced {
     /// Plane operations. Software Vulkan runs them, though CubeCL does not list them for it.
     pub planes: bool,
-    /// Autotuning, at any size.
-    pub tuning: bool,
+    /// The bytes of memory that chunks are sized for.
+    pub memory: Option<u64>,
 }
 
 thread_local! {

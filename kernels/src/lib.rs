@@ -8,6 +8,8 @@ pub mod allocator;
 mod cpu;
 #[cfg(feature = "cube")]
 mod cube;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(any(feature = "cube", feature = "remote"))]
 mod description;
 mod dispatch;
@@ -16,6 +18,9 @@ mod forced;
 #[cfg(feature = "cube")]
 mod fusion;
 mod limits;
+#[cfg(feature = "cube")]
+mod parts;
+mod precision;
 #[cfg(feature = "remote")]
 mod remote;
 pub mod spec;
@@ -24,7 +29,10 @@ mod storage;
 pub use cpu::{SimdLevel, with_simd_level};
 pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_wide};
 pub use forced::Forced;
-pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits};
+pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits, gpu_chunk_bytes, is_gpu};
+#[cfg(feature = "cube")]
+pub use parts::split_words;
+pub use precision::allow_tf32;
 #[cfg(feature = "remote")]
 pub use remote::with_kernels;
 pub use storage::working_dtype;

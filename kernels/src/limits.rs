@@ -111,3 +111,40 @@ pub fn expect_fits(dims: &[usize], dtype: DType, device: &Device) {
         panic!("{error}");
     }
 }
+
+/// Refuses an operand whose elements a GPU cannot count in 32 bits. It may take few bytes, as a
+/// broadcast does.
+pub(crate) fn expect_indexable(kernel: &str, dims: &[usize], device: &Device) {
+    let elements = dims
+        .iter()
+        .fold(1usize, |all, &size| all.saturating_mul(size));
+    assert!(
+        elements <= GPU_MAX_ELEMENTS || !is_gpu(device),
+        "{kernel} was given a tensor of {dims:?}, but kernels on a GPU index at most \
+         {GPU_MAX_ELEMENTS} elements. Use smaller batches, or pass messages on the CPU with `Offload`"
+    );
+}
+
+/// Whether a device is a GPU of this process.
+pub fn is_gpu(device: &Device) -> bool {
+    match device.clone().without_autodiff().as_dispatch() {
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(_) => true,
+        _ => false,
+    }
+}
+
+/// The bytes that one chunk of edges may take on a device other than the CPU: a thirty-second of its
+/// memory, or 128 MiB if that is unknown, as it is on wgpu and on remote devices.
+pub fn gpu_chunk_bytes(device: &Device) -> usize {
+    let memory = match device.clone().without_autodiff().as_dispatch() {
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(gpu) => {
+            crate::Forced::current()
+                .memory
+                .or(gpu.client().properties().memory.max_memory())
+        }
+        _ => None::<u64>,
+    };
+    memory.map_or(128 << 20, |bytes| (bytes / 32) as usize)
+}

@@ -5,7 +5,7 @@
 
 use burn::tensor::DType;
 
-use crate::spec::{AddRows, Dims, Kernel};
+use crate::spec::{Dims, Kernel};
 
 /// The type in which kernels compute on tensors of `dtype`.
 pub fn working_dtype(dtype: DType) -> DType {
@@ -64,55 +64,64 @@ impl<I: Clone> Kernel<DType, I> {
 
 impl<I> Kernel<(DType, Role), I> {
     fn assign_roles(&mut self) {
-        let (weights, wide) = match self {
-            Self::Aggregate(kernel) => (
-                kernel.messages.weights.as_mut(),
-                [
-                    kernel.scales.as_mut().map(|scales| &mut scales.values),
-                    kernel.epilogue.bias.as_mut(),
-                ],
-            ),
-            Self::TieShares(kernel) => (kernel.messages.weights.as_mut(), [None, None]),
-            Self::ExtremeBackward(kernel) => (kernel.messages.weights.as_mut(), [None, None]),
-            Self::EdgeDot(kernel) => (kernel.messages.weights.as_mut(), [None, None]),
+        fn assign<'a>(role: Role, operands: impl IntoIterator<Item = &'a mut (DType, Role)>) {
+            operands.into_iter().for_each(|operand| operand.1 = role);
+        }
+        match self {
+            Self::Aggregate(kernel) => {
+                assign(Role::Weights, &mut kernel.messages.weights);
+                let scales = kernel.scales.as_mut().map(|scales| &mut scales.values);
+                assign(Role::Wide, scales);
+                assign(Role::Wide, &mut kernel.epilogue.bias);
+            }
+            Self::TieShares(kernel) => assign(Role::Weights, &mut kernel.messages.weights),
+            Self::ExtremeBackward(kernel) => assign(Role::Weights, &mut kernel.messages.weights),
+            Self::EdgeDot(kernel) => assign(Role::Weights, &mut kernel.messages.weights),
             Self::SharedBackward(kernel) => {
-                kernel
-                    .by_source
-                    .weights
-                    .iter_mut()
-                    .for_each(|weights| weights.1 = Role::Weights);
-                (kernel.by_target.weights.as_mut(), [None, None])
+                assign(Role::Weights, &mut kernel.by_source.weights);
+                assign(Role::Weights, &mut kernel.by_target.weights);
             }
-            Self::GatedSum(kernel) => (kernel.gated.weights.as_mut(), [None, None]),
-            Self::GatedEdges(kernel) => (kernel.gated.weights.as_mut(), [None, None]),
-            Self::Finish(kernel) => (None, [kernel.epilogue.bias.as_mut(), None]),
-            Self::Dense(kernel) => (None, [kernel.epilogue.bias.as_mut(), None]),
-            Self::AttendBackward(kernel) => (None, [Some(&mut kernel.statistics), None]),
-            Self::AddRows(AddRows {
-                total,
-                messages: Some(_),
-                ..
-            }) => {
-                assert!(
-                    total.0 == working_dtype(total.0),
-                    "sums of messages are added to a wide total"
-                );
-                (None, [None, None])
+            Self::GatedSum(kernel) => assign(Role::Weights, &mut kernel.gated.weights),
+            Self::GatedEdges(kernel) => assign(Role::Weights, &mut kernel.gated.weights),
+            Self::Finish(kernel) => assign(Role::Wide, &mut kernel.epilogue.bias),
+            Self::Dense(kernel) => assign(Role::Wide, &mut kernel.epilogue.bias),
+            Self::AttendBackward(kernel) => assign(Role::Wide, [&mut kernel.statistics]),
+            Self::ScaledAdd(kernel) => assign(Role::Wide, &mut kernel.factors),
+            Self::BatchNorm(kernel) => {
+                assign(Role::Wide, [&mut kernel.gamma]);
+                assign(Role::Wide, &mut kernel.running);
+                assign(Role::Wide, &mut kernel.epilogue.bias);
             }
-            _ => (None, [None, None]),
-        };
-        weights
-            .into_iter()
-            .for_each(|weights| weights.1 = Role::Weights);
-        wide.into_iter()
-            .flatten()
-            .for_each(|operand| operand.1 = Role::Wide);
+            Self::BatchNormBackward(kernel) => {
+                assign(Role::Wide, [&mut kernel.gamma, &mut kernel.statistics]);
+            }
+            Self::AddRows(kernel) => assert!(
+                kernel.messages.is_none() || kernel.total.0 == working_dtype(kernel.total.0),
+                "sums of messages are added to a wide total"
+            ),
+            Self::Gather(_)
+            | Self::Softmax(_)
+            | Self::FinishBackward(_)
+            | Self::Gram(_)
+            | Self::Attend(_)
+            | Self::SegmentDense(_)
+            | Self::SegmentGram(_)
+            | Self::HeadDots(_)
+            | Self::HeadDotsBackward(_) => {}
+        }
     }
 }
 
 impl<F, I> Kernel<F, I> {
-    /// The output that holds a softmax's statistics, which are never narrowed.
-    pub(crate) fn statistics(&self) -> Option<usize> {
-        matches!(self, Self::Attend(_)).then_some(1)
+    /// Whether an output holds statistics or sums over all rows, which are never narrowed.
+    pub(crate) fn is_always_wide(&self, output: usize) -> bool {
+        output > 0
+            && matches!(
+                self,
+                Self::Attend(_)
+                    | Self::BatchNorm(_)
+                    | Self::BatchNormBackward(_)
+                    | Self::HeadDotsBackward(_)
+            )
     }
 }

@@ -35,6 +35,7 @@ fn at_its_largest(layer: Subject) -> Subject {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn no_layer_keeps_edges_by_features() {
     let (counter, mut over) = (Counter::exclusive(), Vec::new());
     // With several threads, the peak depends on whose scratch buffers happen to overlap.
@@ -68,6 +69,7 @@ fn no_layer_keeps_edges_by_features() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn global_attention_keeps_no_pairs() {
     let counter = Counter::exclusive();
     let layer = GpsConfig::new(4)

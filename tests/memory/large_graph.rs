@@ -38,6 +38,7 @@ fn the_example_learns_and_leaves_two_stores() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn converting_and_sampling_take_no_memory_for_edges() {
     let (counter, folder) = (Counter::exclusive(), tempfile::tempdir().unwrap());
     let (table, store) = (folder.path().join("edges.csv"), folder.path().join("store"));
@@ -68,6 +69,7 @@ fn converting_and_sampling_take_no_memory_for_edges() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn inference_into_a_store_holds_no_layer_and_changes_no_value() {
     const NODES: usize = 20_000;
     const WIDTH: usize = 128;

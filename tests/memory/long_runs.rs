@@ -15,10 +15,26 @@ use burn_gnn::{
     prelude::*,
 };
 use burn_gnn_tests::{devices, gpu};
+#[cfg(feature = "gpu")]
 use cubecl::launched::LaunchedKernels;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::Counter;
+
+/// The CPU compiles no kernels at run time.
+#[cfg(not(feature = "gpu"))]
+struct LaunchedKernels;
+
+#[cfg(not(feature = "gpu"))]
+impl LaunchedKernels {
+    fn new() -> Self {
+        Self
+    }
+
+    fn finish(self) -> HashSet<()> {
+        HashSet::new()
+    }
+}
 
 const WIDTH: usize = 8;
 
@@ -184,12 +200,14 @@ fn reserved_bytes_stay_within_half_again_the_peak_as_shapes_grow() {
             tracker.report().total().clone(),
             RgatConfig::new(256, 1, 2).with_heads(2).init(device),
         );
+        let mut largest = 0;
         for step in 0..16 {
             // Rising, so that the pool outgrows its pages again and again.
             let nodes = random.random_range(2000..8000 + 2500 * step);
             let graph =
                 Graph::from_edges(nodes, (0..nodes / 8).map(|edge| (edge * 8, edge)), device)
                     .unwrap();
+            largest = largest.max(nodes as u64 * 256 * 4);
             let relations = Index::new(2, (0..nodes / 8).map(|edge| edge % 2), device).unwrap();
             layer
                 .forward(
@@ -204,12 +222,15 @@ fn reserved_bytes_stay_within_half_again_the_peak_as_shapes_grow() {
             after.peak_bytes - before.live_bytes,
             after.reserved_bytes - before.reserved_bytes,
         ];
-        // A GPU has one page for small allocations, whatever the run.
-        let fixed = if device.memory_pool_usage().is_some() {
-            8 << 20
-        } else {
-            0
-        };
+        // The features and their gradient, whose three terms are summed in place.
+        assert!(
+            2 * peak <= 5 * largest,
+            "a peak of {peak} for features of {largest}"
+        );
+        // A GPU has one page for small allocations, whatever the run. And when its pool outgrows its
+        // pages, it takes the first new one before it frees the old ones.
+        let pools = device.memory_pool_report().unwrap_or_default();
+        let fixed: u64 = pools.iter().map(|pool| pool.page_size).sum();
         assert!(
             2 * (reserved - fixed) <= 3 * peak,
             "{reserved} bytes reserved for a peak of {peak}"

@@ -5,6 +5,7 @@ mod counter;
 mod devices;
 mod half;
 mod large_graph;
+#[cfg(feature = "gpu")]
 mod launches;
 mod long_runs;
 mod scenarios;
@@ -94,6 +95,7 @@ fn assert_bounded_with_any_weights(
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn operations_add_at_most_32_bytes_per_edge() {
     let counter = &Counter::exclusive();
     for reduce in [Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min] {
@@ -116,6 +118,7 @@ fn operations_add_at_most_32_bytes_per_edge() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn layers_add_at_most_32_bytes_per_edge() {
     fn check(counter: &Counter, what: &str, layer: impl GraphLayer) {
         assert_bounded_with_any_weights(counter, what, |x, edges| layer.forward(x, edges));

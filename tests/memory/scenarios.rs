@@ -135,6 +135,7 @@ fn the_temporal_convolution_learns_without_its_messages() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn a_temporal_step_takes_at_most_32_mib_at_full_size() {
     const TIMES: usize = 80;
     let counter = Counter::exclusive();
@@ -240,6 +241,7 @@ fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn relational_attention_on_two_million_edges_fits_in_1_gib() {
     let (counter, nodes, edges) = (Counter::exclusive(), 100_000, 2_000_000);
     let peak = counter.peak_of(|| {

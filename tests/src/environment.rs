@@ -29,9 +29,12 @@ pub fn gpu_name() -> DeviceName {
     }
 }
 
-/// The GPU: CUDA or ROCm if that feature is on, and otherwise wgpu.
+/// The GPU: CUDA or ROCm if that feature is on, otherwise wgpu, and with no such feature none.
 pub fn gpu() -> Option<Device> {
     static GPU: OnceLock<Option<Device>> = OnceLock::new();
+    if cfg!(not(feature = "gpu")) {
+        return None;
+    }
     GPU.get_or_init(|| {
         gpu_name()
             .open()

@@ -42,6 +42,8 @@ mod manual {
     struct Geometry;
     #[doc = include_str!("../../docs/explaining.md")]
     struct Explaining;
+    #[doc = include_str!("../../docs/gpu.md")]
+    struct Gpu;
     #[doc = include_str!("../../docs/scale.md")]
     struct Scale;
 }

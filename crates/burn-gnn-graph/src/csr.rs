@@ -2,10 +2,9 @@ use std::{ops::Range, sync::Arc};
 
 use crate::Ids;
 
-/// A row with more edges than this is a hub, and kernels reduce it in pieces of this size.
+/// A row with more edges than this is a hub, and CPU kernels reduce it in pieces of this size.
 ///
-/// The pieces depend on the graph alone, so sums repeat bit for bit at any thread count. They also
-/// keep a GPU unit's loops short: Mesa's software Vulkan ends them after 65,535 iterations.
+/// The pieces depend on the graph alone, so sums repeat bit for bit at any thread count.
 pub const PIECE_EDGES: usize = 512;
 
 /// Edges grouped by row, packed in one array so that a GPU kernel spends one binding on it.
@@ -139,18 +138,6 @@ impl Csr {
     /// The number of edges in each row.
     pub fn degrees(&self) -> impl Iterator<Item = u32> + '_ {
         self.view().offsets.windows(2).map(|row| row[1] - row[0])
-    }
-
-    /// The rows from the most work to the least, and otherwise in order. A hub's work is to merge
-    /// its pieces.
-    pub fn rows_by_work(&self) -> Vec<u32> {
-        let work = |degree| match piece_count(degree) {
-            0 => degree as usize,
-            pieces => PIECE_EDGES.min(pieces as usize),
-        };
-        let buckets = self.degrees().map(|degree| PIECE_EDGES - work(degree));
-        let buckets = Ids::new(PIECE_EDGES + 1, buckets).expect("work is at most a piece");
-        buckets.groups().view().columns.to_vec()
     }
 }
 
@@ -316,12 +303,6 @@ mod tests {
             let covered = view.pieces_of(row).flat_map(|piece| view.piece(piece).1);
             assert!(covered.eq(view.row(row)));
         }
-    }
-
-    #[test]
-    fn rows_by_work_count_a_hub_by_its_pieces() {
-        let csr = with_degrees(&[1, 0, 3 * PIECE_EDGES, 7, PIECE_EDGES, 1, 2]);
-        assert_eq!(csr.rows_by_work(), [4, 3, 2, 6, 0, 5, 1]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    ops::Range,
     sync::{Arc, OnceLock},
 };
 
@@ -110,6 +111,38 @@ impl Ids {
     pub fn groups(&self) -> &Csr {
         let positions = 0..self.0.ids.len() as u32;
         (self.0.groups).get_or_init(|| Csr::sort(self, positions))
+    }
+
+    /// Some of the positions that [`groups`](Self::groups) lists, without a copy.
+    #[doc(hidden)]
+    pub fn sorted_positions(&self, range: Range<usize>) -> Self {
+        struct Columns(Csr, Range<usize>);
+        impl AsRef<[u32]> for Columns {
+            fn as_ref(&self) -> &[u32] {
+                &self.0.view().columns[self.1.clone()]
+            }
+        }
+        let columns = Columns(self.groups().clone(), range);
+        Self::sharing(self.0.ids.len(), Shared::Foreign(Arc::new(columns)))
+    }
+
+    /// Each id that occurs, in ascending order, and the place of each position's id among those.
+    /// This costs nothing for the ids that do not occur.
+    #[doc(hidden)]
+    pub fn compacted(&self) -> [Self; 2] {
+        let keys = (0u64..).zip(self.as_slice());
+        let mut keys: Vec<u64> = keys.map(|(at, &id)| u64::from(id) << 32 | at).collect();
+        keys.sort_unstable();
+        let (mut distinct, mut places) = (Vec::new(), vec![0; keys.len()]);
+        for run in keys.chunk_by(|key, next| key >> 32 == next >> 32) {
+            for &key in run {
+                places[key as u32 as usize] = distinct.len() as u32;
+            }
+            distinct.push((run[0] >> 32) as u32);
+        }
+        distinct.shrink_to_fit();
+        let places = Self::trusted(distinct.len(), places);
+        [Self::trusted(self.bound(), distinct), places]
     }
 
     /// How often each id occurs.

@@ -1,9 +1,9 @@
 use std::{
     fmt,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::{Csr, End, Ids, Incoming, Nodes, batch};
+use crate::{Csr, End, Ids, Incoming, Nodes, Packed, batch};
 
 /// The nodes and edges of a graph, on the host. Immutable and cheap to clone.
 ///
@@ -24,6 +24,8 @@ pub(crate) struct Inner {
     pub ends: [OnceLock<Ids>; 2],
     pub adjacency: [OnceLock<Csr>; 2],
     pub self_loops: OnceLock<Vec<SelfLoop>>,
+    /// By [`Bundle`](crate::Bundle), between packing and upload.
+    pub packed: [Mutex<Option<Packed>>; 2],
     /// The edges by target, if a store has sorted them.
     pub stored: Option<Incoming>,
 }
@@ -48,6 +50,7 @@ impl Inner {
             ends: Default::default(),
             adjacency: Default::default(),
             self_loops: OnceLock::new(),
+            packed: Default::default(),
             stored: None,
         }
     }

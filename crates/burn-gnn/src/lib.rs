@@ -29,6 +29,7 @@
 //! | [`data`] | readers, data sets, samplers and metrics |
 //! | [`memory`] | where memory and time go, and a watch for leaks |
 //! | [`store`] | PyTorch Geometric's checkpoints, in and out |
+//! | `cuda` | opening an NVIDIA GPU |
 //! | `explain` | which edges and features a prediction rests on |
 //! | `remote` | devices on other machines, and their server |
 //! | `train` | loaders and tasks for burn-train |
@@ -50,6 +51,12 @@ pub mod spatial;
 pub mod store;
 #[cfg(feature = "train")]
 pub mod train;
+
+/// Opening an NVIDIA GPU, with a message for whatever is missing.
+#[cfg(feature = "cuda")]
+pub mod cuda {
+    pub use burn_gnn_kernels::cuda::{CudaError, open};
+}
 
 /// Graph data on the host: readers, data sets, samplers and metrics.
 pub mod data {

@@ -7,8 +7,9 @@ use pulp::Simd;
 
 use super::{
     aggregate::Sum,
-    blocks::{BlockKernel, Blocks},
+    blocks::{BlockKernel, Blocks, Job},
     lanes::update,
+    level::SimdLevel,
     matrix::{Matrix, words},
     messages::Walk,
     real::Real,
@@ -18,7 +19,8 @@ use super::{
 };
 use crate::spec::AddRows;
 
-const PREFETCH_ROWS: usize = 6;
+/// About how many elements are made before they are added: few enough for the first-level cache.
+const BATCH_ELEMENTS: usize = 1 << 11;
 
 pub(super) fn run<T: Real, E: Stored<Real = T>>(
     kernel: AddRows<FlexTensor, FlexTensor>,
@@ -48,27 +50,30 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     let rows = Matrix::<T>::of(&mut rows);
     let (sums, width) = (&mut total.storage_mut::<T>()[start..end], rows.width);
     match messages.as_mut().map(Walk::of) {
-        None => Blocks::even(ids.len(), width).update_at(
-            (sums, width),
-            ids,
-            &Adding {
-                ids,
-                width,
-                terms: rows,
-            },
-        ),
+        None => add(Blocks::even(ids.len(), width), (sums, width), ids, &rows),
         Some(walk) => {
             let sum = Sum::plain(walk, rows);
             let pieces = reduce_pieces(walk.csr, width, &sum);
             let terms = whole_rows(walk.csr, width, &sum, &pieces);
-            row_blocks(walk.csr, width).update_at(
-                (sums, width),
-                ids,
-                &Adding { ids, width, terms },
-            );
+            add(row_blocks(walk.csr, width), (sums, width), ids, &terms);
         }
     }
     total
+}
+
+fn add<T: Real>(blocks: Blocks, (sums, width): (&mut [T], usize), ids: &[u32], terms: &dyn Job<T>) {
+    let mut adding = Adding {
+        ids,
+        width,
+        terms,
+        is_split: true,
+    };
+    if ids.is_sorted() {
+        return blocks.update_at((sums, width), ids, &adding);
+    }
+    // Threads cannot each borrow a stretch of the sums.
+    adding.is_split = false;
+    adding.call(SimdLevel::current(), 0..ids.len(), sums, &mut []);
 }
 
 fn add_halves<E: Stored>(total: &mut [E], rows: Matrix<E>, ids: &[u32]) {
@@ -85,7 +90,10 @@ fn add_halves<E: Stored>(total: &mut [E], rows: Matrix<E>, ids: &[u32]) {
 }
 
 /// Copies its rows.
-impl<T: Real> BlockKernel<T> for Matrix<'_, T> {
+impl<T: Real> BlockKernel for Matrix<'_, T> {
+    type Real = T;
+    type Read = T;
+
     #[inline(always)]
     fn run<S: Simd>(&self, _: S, rows: Range<usize>, out: &mut [T]) {
         for (row, out) in rows.zip(out.chunks_exact_mut(self.width)) {
@@ -94,28 +102,57 @@ impl<T: Real> BlockKernel<T> for Matrix<'_, T> {
     }
 }
 
-/// Adds the rows that `terms` makes, one at a time, so that they never leave the first cache.
-struct Adding<'a, K> {
+/// Adds the rows that `terms` makes, a few at a time.
+struct Adding<'a, T> {
     ids: &'a [u32],
     width: usize,
-    terms: K,
+    terms: &'a dyn Job<T>,
+    /// Whether the sums start at the row of a block's first id.
+    is_split: bool,
 }
 
-impl<K: BlockKernel<T>, T: Real> BlockKernel<T> for Adding<'_, K> {
+impl<T: Real> Job<T> for Adding<'_, T> {
+    fn call(&self, level: SimdLevel, rows: Range<usize>, sums: &mut [T], tally: &mut [T]) {
+        let Self { ids, width, .. } = *self;
+        let first = if self.is_split { ids[rows.start] } else { 0 };
+        let step = (BATCH_ELEMENTS / width).clamp(1, 32);
+        let mut space = vec![T::zero(); step * width];
+        for start in rows.clone().step_by(step) {
+            let batch = start..rows.end.min(start + step);
+            for id in &ids[batch.clone()] {
+                prefetch(sums, (id - first) as usize * width, width);
+            }
+            let terms = &mut space[..batch.len() * width];
+            terms.fill(T::zero());
+            self.terms.call(level, batch.clone(), terms, tally);
+            let scatter = Scatter {
+                ids,
+                first,
+                terms: Matrix::packed(terms, [batch.len(), width]),
+            };
+            scatter.run_at(level, batch, sums);
+        }
+    }
+}
+
+struct Scatter<'a, T> {
+    ids: &'a [u32],
+    first: u32,
+    terms: Matrix<'a, T>,
+}
+
+impl<T: Real> BlockKernel for Scatter<'_, T> {
+    type Real = T;
+    type Read = T;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sums: &mut [T]) {
-        let Self { ids, width, terms } = self;
-        let (first, mut term) = (ids[rows.start], vec![T::zero(); *width]);
-        for row in rows {
-            if let Some(upcoming) = ids.get(row + PREFETCH_ROWS) {
-                prefetch(sums, (upcoming - first) as usize * width, *width);
-            }
-            terms.run(simd, row..row + 1, &mut term);
-            let sum = &mut sums[(ids[row] - first) as usize * width..][..*width];
+        let width = self.terms.width;
+        for (place, id) in self.ids[rows].iter().enumerate() {
             update(
                 simd,
-                sum,
-                [&term],
+                &mut sums[(id - self.first) as usize * width..][..width],
+                [self.terms.onwards(place)],
                 #[inline(always)]
                 |sum, [term]| sum + term,
             );

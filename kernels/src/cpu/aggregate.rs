@@ -201,6 +201,8 @@ fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = &self.walk;
@@ -303,6 +305,8 @@ struct Extreme<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;

@@ -21,15 +21,48 @@ use crate::storage::Output;
 const BLOCK_ELEMENTS: usize = 1 << 16;
 
 /// Work on a block of whole output rows.
-pub(super) trait BlockKernel<T: Real>: Sync {
-    /// Gets `out` as zeros, unless it is rewriting a tensor.
-    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]);
+pub(super) trait BlockKernel: Sync + Sized {
+    /// The type that it computes in.
+    type Real: Real;
+    /// The type that its matrices are stored in, which decides the levels that it is compiled for.
+    type Read: Stored;
 
-    /// The same for a kernel that also adds to a [`Tally`].
-    #[inline(always)]
-    fn run_tallying<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T], _tally: &mut [T]) {
-        self.run(simd, rows, out);
+    /// Gets `out` as zeros, unless it is rewriting a tensor.
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [Self::Real]);
+
+    /// [`run`](Self::run) at a level, which compiles it for each.
+    ///
+    /// The compiler places a provided method beside the type that implements it. So kernels land in
+    /// different codegen units, where a free function would put all in one, for one core to compile.
+    #[inline(never)]
+    fn run_at(&self, level: SimdLevel, rows: Range<usize>, out: &mut [Self::Real]) {
+        level.dispatch::<Self::Read, _>(Call {
+            kernel: self,
+            rows,
+            out,
+        });
     }
+}
+
+struct Call<'a, K, T> {
+    kernel: &'a K,
+    rows: Range<usize>,
+    out: &'a mut [T],
+}
+
+impl<K: BlockKernel<Real = T>, T: Real> WithSimd for Call<'_, K, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.kernel.run(simd, self.rows, self.out);
+    }
+}
+
+/// A kernel as threads call it. It is passed as `dyn`, so that rayon is not compiled for each kernel.
+pub(super) trait Job<T: Real>: Sync {
+    /// `tally` is empty unless the kernel adds to a [`Tally`].
+    fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]);
 
     /// Writes a new block and returns it. A kernel that reads nothing of it can skip the zeros.
     fn write_new<'o>(
@@ -37,13 +70,16 @@ pub(super) trait BlockKernel<T: Real>: Sync {
         level: SimdLevel,
         rows: Range<usize>,
         out: &'o mut [MaybeUninit<T>],
-    ) -> &'o mut [T]
-    where
-        Self: Sized,
-    {
+    ) -> &'o mut [T] {
         let out = zeroed(out);
-        call(level, self, rows, out, &mut []);
+        self.call(level, rows, out, &mut []);
         out
+    }
+}
+
+impl<K: BlockKernel<Real = T>, T: Real> Job<T> for K {
+    fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
+        self.run_at(level, rows, out);
     }
 }
 
@@ -95,7 +131,7 @@ impl Blocks {
     }
 
     /// A new matrix. Each block is zeroed just before the kernel fills it, while it is in cache.
-    pub fn build<T: Real>(self, width: usize, kernel: &impl BlockKernel<T>) -> Buffer<T> {
+    pub fn build<T: Real>(self, width: usize, kernel: &dyn Job<T>) -> Buffer<T> {
         let (mut reserved, level) = (Reserved::new(self.rows() * width), SimdLevel::current());
         self.split(reserved.space(), width, |rows, out| {
             let place = (out.as_ptr().cast::<T>(), out.len());
@@ -110,11 +146,7 @@ impl Blocks {
     }
 
     /// [`build`](Self::build) as a tensor. Half precision is narrowed block by block.
-    pub fn write<E: Stored>(
-        self,
-        output: Output,
-        kernel: &impl BlockKernel<E::Real>,
-    ) -> FlexTensor {
+    pub fn write<E: Stored>(self, output: Output, kernel: &dyn Job<E::Real>) -> FlexTensor {
         if output.is_half::<E>() {
             self.write_split::<E>(&[output], kernel, None).remove(0)
         } else {
@@ -127,7 +159,7 @@ impl Blocks {
     pub fn write_split<E: Stored>(
         self,
         outputs: &[Output],
-        kernel: &impl BlockKernel<E::Real>,
+        kernel: &dyn Job<E::Real>,
         tally: Option<&mut Tally<E::Real>>,
     ) -> Vec<FlexTensor> {
         // Each output uses one of its two buffers.
@@ -162,7 +194,7 @@ impl Blocks {
         );
         let run = |(rows, outs): (Range<usize>, Vec<Place<E>>), tally: &mut [E::Real]| {
             let (mut joined, mut first) = (vec![E::Real::of(0.0); rows.len() * whole], 0);
-            call(level, kernel, rows, &mut joined, tally);
+            kernel.call(level, rows, &mut joined, tally);
             for (width, half, wide) in outs {
                 // A lone output is one run.
                 let [width, stride] = if width == whole {
@@ -205,7 +237,7 @@ impl Blocks {
         self,
         mut tensor: FlexTensor,
         output: Output,
-        kernel: &impl BlockKernel<E::Real>,
+        kernel: &dyn Job<E::Real>,
     ) -> FlexTensor {
         if tensor.dtype() == output.dtype
             && let Some((start, end)) = tensor.layout().contiguous_offsets()
@@ -214,17 +246,30 @@ impl Blocks {
             let level = SimdLevel::current();
             self.split(&mut values[start..end], output.shape[1], |rows, out| {
                 if !E::IS_HALF {
-                    return call(level, kernel, rows, bytemuck::cast_slice_mut(out), &mut []);
+                    return kernel.call(level, rows, bytemuck::cast_slice_mut(out), &mut []);
                 }
                 let mut wide = vec![E::Real::of(0.0); out.len()];
                 E::widen_all(out, &mut wide);
-                call(level, kernel, rows, &mut wide, &mut []);
+                kernel.call(level, rows, &mut wide, &mut []);
                 E::narrow_all(&wide, out);
             });
             return tensor;
         }
         let source = Strided::<E>::of(&mut tensor);
         self.write::<E>(output, &CopyFirst { source, kernel })
+    }
+
+    /// Runs a kernel that adds to its rows, which start from `addend` or else from zeros.
+    pub fn add_to<E: Stored>(
+        self,
+        addend: Option<FlexTensor>,
+        output: Output,
+        kernel: &dyn Job<E::Real>,
+    ) -> FlexTensor {
+        match addend {
+            Some(addend) => self.rewrite::<E>(addend, output, kernel),
+            None => self.write::<E>(output, kernel),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -241,7 +286,7 @@ impl Blocks {
         self,
         (matrix, width): (&mut [T], usize),
         ids: &[u32],
-        kernel: &impl BlockKernel<T>,
+        kernel: &dyn Job<T>,
     ) {
         let (mut rest, level, mut parts) = (matrix, SimdLevel::current(), Vec::new());
         for rows in self.0.into_iter().rev() {
@@ -250,11 +295,11 @@ impl Blocks {
         }
         parts
             .into_par_iter()
-            .for_each(|(rows, out)| call(level, kernel, rows, out, &mut []));
+            .for_each(|(rows, out)| kernel.call(level, rows, out, &mut []));
     }
 
     /// Runs a kernel that has no output rows of its own.
-    pub fn visit<T: Real>(self, kernel: &impl BlockKernel<T>) {
+    pub fn visit<T: Real>(self, kernel: &dyn Job<T>) {
         self.build(0, kernel);
     }
 
@@ -300,49 +345,14 @@ fn zeroed<E: Stored>(out: &mut [MaybeUninit<E>]) -> &mut [E] {
     unsafe { out.assume_init_mut() }
 }
 
-/// Not inlined, so that each kernel is compiled once for each level.
-#[inline(never)]
-fn call<T: Real>(
-    level: SimdLevel,
-    kernel: &impl BlockKernel<T>,
-    rows: Range<usize>,
-    out: &mut [T],
-    tally: &mut [T],
-) {
-    level.dispatch(Call {
-        kernel,
-        rows,
-        out,
-        tally,
-    });
-}
-
-struct Call<'a, K, T> {
-    kernel: &'a K,
-    rows: Range<usize>,
-    out: &'a mut [T],
-    tally: &'a mut [T],
-}
-
-impl<K: BlockKernel<T>, T: Real> WithSimd for Call<'_, K, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        self.kernel
-            .run_tallying(simd, self.rows, self.out, self.tally);
-    }
-}
-
-struct CopyFirst<'a, K, E> {
+struct CopyFirst<'a, E: Stored> {
     source: Strided<'a, E>,
-    kernel: &'a K,
+    kernel: &'a dyn Job<E::Real>,
 }
 
-impl<K: BlockKernel<E::Real>, E: Stored> BlockKernel<E::Real> for CopyFirst<'_, K, E> {
-    #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [E::Real]) {
+impl<T: Real, E: Stored<Real = T>> Job<T> for CopyFirst<'_, E> {
+    fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]) {
         self.source.rows(rows.start, rows.len()).widen_into(out);
-        self.kernel.run(simd, rows, out);
+        self.kernel.call(level, rows, out, tally);
     }
 }

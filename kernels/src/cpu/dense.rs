@@ -9,7 +9,7 @@ use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
 use super::{
-    blocks::{BlockKernel, Blocks},
+    blocks::{BlockKernel, Blocks, Job},
     buffer::Buffer,
     epilogue::Finisher,
     lanes::update_from,
@@ -41,6 +41,11 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         Strided::<E>::of(&mut kernel.x),
         Strided::<E>::of(&mut kernel.weight).widened(spare),
     );
+    let weight = if kernel.transposed {
+        weight.transposed()
+    } else {
+        weight
+    };
     let (rows, turned) = (output.shape[0], &mut Vec::new());
     // Packing a transpose is slow, and each block packs.
     let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS {
@@ -53,13 +58,8 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         x,
         weight,
         finisher,
-        accumulate: kernel.addend.is_some(),
     };
-    let blocks = product_blocks(rows, weight.dims);
-    match kernel.addend {
-        Some(addend) => blocks.rewrite::<E>(addend, output, &product),
-        None => blocks.write::<E>(output, &product),
-    }
+    product_blocks(rows, weight.dims).add_to::<E>(kernel.addend, output, &product)
 }
 
 /// Smaller ones for few rows, so that threads share them evenly, but each worth waking one for.
@@ -78,16 +78,11 @@ struct Product<'a, E: Stored> {
     x: Strided<'a, E>,
     weight: Strided<'a, E::Real>,
     finisher: Finisher<'a, E::Real>,
-    accumulate: bool,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
-    #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let spare = &mut Vec::new();
-        let x = self.x.rows(rows.start, rows.len()).widened(spare);
-        multiply(simd, [x, self.weight], out, self.accumulate);
-        self.finish(simd, rows, out);
+impl<T: Real, E: Stored<Real = T>> Job<T> for Product<'_, E> {
+    fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
+        AddedProduct(self).run_at(level, rows, out);
     }
 
     fn write_new<'o>(
@@ -96,7 +91,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
         rows: Range<usize>,
         out: &'o mut [MaybeUninit<T>],
     ) -> &'o mut [T] {
-        level.dispatch(NewBlock {
+        level.dispatch::<E, _>(NewBlock {
             product: self,
             rows,
             out,
@@ -110,6 +105,21 @@ impl<T: Real, E: Stored<Real = T>> Product<'_, E> {
         for (row, values) in rows.zip(out.chunks_exact_mut(self.weight.dims[1])) {
             self.finisher.apply(simd, row, values);
         }
+    }
+}
+
+struct AddedProduct<'a, E: Stored>(&'a Product<'a, E>);
+
+impl<T: Real, E: Stored<Real = T>> BlockKernel for AddedProduct<'_, E> {
+    type Real = T;
+    type Read = E;
+
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
+        let (Self(product), spare) = (self, &mut Vec::new());
+        let x = product.x.rows(rows.start, rows.len()).widened(spare);
+        multiply(simd, [x, product.weight], out, true);
+        product.finish(simd, rows, out);
     }
 }
 
@@ -134,27 +144,57 @@ impl<'o, E: Stored> WithSimd for NewBlock<'_, 'o, E> {
 
 pub(super) fn gram<T: Real, E: Stored<Real = T>>(
     mut kernel: Gram<FlexTensor, FlexTensor>,
-    output: Output,
-) -> FlexTensor {
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
     let grad = Matrix::<E>::of(&mut kernel.grad);
-    let x = kernel.x.as_mut().map(Strided::of);
-    let len = x.map_or(1, |x| x.dims[1]) * grad.width;
-    let most = (PART_ELEMENTS / len).clamp(8, MAX_PARTS);
-    let part_rows = grad.rows.div_ceil(most).max(BLOCK_ROWS);
-    let parts = Blocks::of_size(grad.rows.div_ceil(part_rows), 1)
-        .build(len, &PartialSums { x, grad, part_rows });
-    add_up::<E>(&parts, output)
+    let product = kernel.x.as_mut().map(|x| Some(Strided::of(x)));
+    let column_sums = kernel.sums_columns.then_some(None);
+    let sum = |(x, &output): (Option<Strided<E>>, &Output)| {
+        let len = output.shape[0] * output.shape[1];
+        add_up::<E>(&sum_in_parts(grad.rows, len, &Sums { x, grad }), output)
+    };
+    let factors = product.into_iter().chain(column_sums);
+    factors.zip(outputs).map(sum).collect()
 }
 
-/// The sum, in order, of partial sums that each have the output's shape.
-pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor {
-    let mut total = vec![E::Real::of(0.0); output.shape[0] * output.shape[1]];
-    for part in parts.chunks_exact(total.len()) {
+/// Partial sums of `len` values each. The kernel gets the rows of a part, and the sum to add them to.
+pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>) -> Buffer<T> {
+    struct Parts<'a, T> {
+        kernel: &'a dyn Job<T>,
+        rows: usize,
+        part_rows: usize,
+    }
+    impl<T: Real> Job<T> for Parts<'_, T> {
+        fn call(&self, level: SimdLevel, part: Range<usize>, sum: &mut [T], tally: &mut [T]) {
+            let rows = part.start * self.part_rows..self.rows.min(part.end * self.part_rows);
+            self.kernel.call(level, rows, sum, tally);
+        }
+    }
+    let most = (PART_ELEMENTS / len).clamp(8, MAX_PARTS);
+    let part_rows = rows.div_ceil(most).max(BLOCK_ROWS);
+    let parts = Parts {
+        kernel,
+        rows,
+        part_rows,
+    };
+    Blocks::of_size(rows.div_ceil(part_rows), 1).build(len, &parts)
+}
+
+/// The sum, in order, of partial sums of `len` values each.
+pub(super) fn total_of<T: Real>(parts: &[T], len: usize) -> Vec<T> {
+    let mut total = vec![T::zero(); len];
+    for part in parts.chunks_exact(len) {
         total
             .iter_mut()
             .zip(part)
             .for_each(|(total, &part)| *total = *total + part);
     }
+    total
+}
+
+/// [`total_of`] as a tensor.
+pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor {
+    let total = total_of(parts, output.shape[0] * output.shape[1]);
     if !output.is_half::<E>() {
         return Buffer::from(total).into_tensor(output.shape);
     }
@@ -163,17 +203,18 @@ pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor
     Buffer::from(half).into_tensor(output.shape)
 }
 
-struct PartialSums<'a, E: Stored> {
+struct Sums<'a, E: Stored> {
     x: Option<Strided<'a, E>>,
     grad: Matrix<'a, E>,
-    part_rows: usize,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for PartialSums<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Sums<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, part: Range<usize>, sum: &mut [T]) {
-        let Self { x, grad, part_rows } = *self;
-        let rows = part.start * part_rows..grad.rows.min(part.end * part_rows);
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sum: &mut [T]) {
+        let Self { x, grad } = *self;
         let Some(x) = x else {
             for row in rows {
                 update_from(

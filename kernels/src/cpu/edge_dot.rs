@@ -78,7 +78,10 @@ struct SharedDots<'a, E: Stored> {
     at_columns: Matrix<'a, E>,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for SharedDots<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for SharedDots<'_, E> {
+    type Real = T;
+    type Read = E;
+
     fn run<S: Simd>(&self, simd: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
             let out = &mut out[(edges.start - positions.start) * self.walk.heads..];
@@ -105,7 +108,10 @@ struct Dots<'a, E: Stored> {
     over_pieces: bool,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Dots<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
         let Self {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn_flex::FlexTensor;
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::{
     blocks::{BlockKernel, Blocks},
@@ -114,6 +114,29 @@ impl<'a, T: Real> Finisher<'a, T> {
                 |x, [bias]| x + bias,
             );
         }
+        if self.activation != Activation::Identity || self.mask.is_some() {
+            self.activate_apart(simd, row, values);
+        }
+    }
+
+    /// Not inlined, so that the activations are not compiled again into every kernel.
+    #[inline(never)]
+    fn activate_apart<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
+        struct Row<'a, T>(&'a Finisher<'a, T>, usize, &'a mut [T]);
+        impl<T: Real> WithSimd for Row<'_, T> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, simd: S) {
+                let Self(finisher, row, values) = self;
+                finisher.activate(simd, row, values);
+            }
+        }
+        simd.vectorize(Row(self, row, values));
+    }
+
+    #[inline(always)]
+    fn activate<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
         macro_rules! activate {
             (|$x:ident| $body:expr) => {
                 update(
@@ -155,7 +178,10 @@ struct Forward<'a, T> {
     width: usize,
 }
 
-impl<T: Real> BlockKernel<T> for Forward<'_, T> {
+impl<T: Real> BlockKernel for Forward<'_, T> {
+    type Real = T;
+    type Read = T;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         for (row, values) in rows.zip(out.chunks_exact_mut(self.width)) {
@@ -170,7 +196,10 @@ struct Backward<'a, E: Stored> {
     width: usize,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Backward<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Finisher {

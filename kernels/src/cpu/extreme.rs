@@ -64,6 +64,8 @@ struct Ties<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;
@@ -114,6 +116,8 @@ struct Winnings<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let walk = self.walk;

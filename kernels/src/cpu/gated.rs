@@ -245,6 +245,8 @@ struct Sum<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let Self {
@@ -298,7 +300,10 @@ struct EachEdge<'a, E: Stored> {
     for_weights: bool,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for EachEdge<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for EachEdge<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         const AHEAD: usize = 4;

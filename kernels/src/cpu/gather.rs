@@ -40,7 +40,10 @@ struct Rows<'a, E: Stored> {
     winners: Option<[Matrix<'a, E>; 2]>,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Rows<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Rows<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self { x, ids, winners } = *self;

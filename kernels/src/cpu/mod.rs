@@ -4,6 +4,7 @@ mod add_rows;
 mod aggregate;
 mod attention;
 mod batch;
+mod batch_norm;
 mod blocks;
 mod buffer;
 mod dense;
@@ -20,6 +21,7 @@ mod messages;
 mod product;
 mod real;
 mod rows;
+mod rowwise;
 mod segment;
 mod shared;
 mod softmax;
@@ -29,7 +31,10 @@ mod tally;
 mod tile;
 mod weights;
 
-use burn::{backend::Flex, tensor::DType};
+use burn::{
+    backend::{Flex, ops::FloatTensorOps},
+    tensor::DType,
+};
 use burn_flex::FlexTensor;
 
 pub(crate) use buffer::LINE_BYTES;
@@ -43,11 +48,24 @@ impl Kernels for Flex {
     fn run(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
         match kernel.lead().dtype() {
             DType::F64 => run::<f64, f64>(kernel, outputs),
+            DType::F16 | DType::BF16 if !SimdLevel::current().reads_halves() => {
+                run_widened(kernel, outputs)
+            }
             DType::F16 => run::<f32, half::f16>(kernel, outputs),
             DType::BF16 => run::<f32, half::bf16>(kernel, outputs),
             _ => run::<f32, f32>(kernel, outputs),
         }
     }
+}
+
+/// Half precision through the kernels for f32, on copies.
+fn run_widened(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
+    let dtype = DType::F32;
+    let kernel = kernel.map(&|float| Flex::float_cast(float, dtype.into()), &|int| int);
+    let wide = Vec::from_iter(outputs.iter().map(|&output| Output { dtype, ..output }));
+    let narrow = |(result, output): (_, &Output)| Flex::float_cast(result, output.dtype.into());
+    let results = run::<f32, f32>(kernel, &wide);
+    results.into_iter().zip(outputs).map(narrow).collect()
 }
 
 /// Computes in `T`, on matrices that are stored in `E`.
@@ -59,6 +77,14 @@ fn run<T: Real, E: Stored<Real = T>>(
     vec![match kernel {
         Kernel::Attend(kernel) => return attention::forward::<T, E>(kernel, outputs),
         Kernel::AttendBackward(kernel) => return attention::backward::<T, E>(kernel, outputs),
+        Kernel::Gram(kernel) => return dense::gram::<T, E>(kernel, outputs),
+        Kernel::BatchNorm(kernel) => return batch_norm::forward::<T, E>(kernel, outputs),
+        Kernel::BatchNormBackward(kernel) => return batch_norm::backward::<T, E>(kernel, outputs),
+        Kernel::HeadDotsBackward(kernel) => {
+            return rowwise::head_dots_backward::<T, E>(kernel, outputs);
+        }
+        Kernel::HeadDots(kernel) => rowwise::head_dots::<T, E>(kernel, output),
+        Kernel::ScaledAdd(kernel) => rowwise::scaled_add::<T, E>(kernel, output),
         Kernel::Aggregate(kernel) => aggregate::run::<T, E>(kernel, output),
         Kernel::TieShares(kernel) => extreme::tie_shares::<T, E>(kernel, output),
         Kernel::ExtremeBackward(kernel) => extreme::backward::<T, E>(kernel, output),
@@ -66,7 +92,6 @@ fn run<T: Real, E: Stored<Real = T>>(
         Kernel::EdgeDot(kernel) => edge_dot::run::<T, E>(kernel, output),
         Kernel::Gather(kernel) => gather::run::<T, E>(kernel, output),
         Kernel::Softmax(kernel) => softmax::run::<T, E>(kernel, output),
-        Kernel::Gram(kernel) => dense::gram::<T, E>(kernel, output),
         Kernel::GatedSum(kernel) => gated::sum::<T, E>(kernel, output),
         Kernel::GatedEdges(kernel) => gated::edges::<T, E>(kernel, output),
         Kernel::SegmentDense(kernel) => segment::dense::<T, E>(kernel, output),

@@ -313,9 +313,11 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
             |k| {
                 let mut loaded = sums[0];
                 for (j, register) in loaded.iter_mut().enumerate() {
+                    // Not `slice::from_raw_parts`, whose checks would be most of a debug build's time.
                     // SAFETY: `k` is below the depth, so this is within the slice of the panel above.
-                    let values =
-                        unsafe { slice::from_raw_parts(right.add((k * N + j) * lanes), lanes) };
+                    let values = unsafe {
+                        &*ptr::slice_from_raw_parts(right.add((k * N + j) * lanes), lanes)
+                    };
                     *register = Lanes::load(simd, values);
                 }
                 for (sums, start) in sums.iter_mut().zip(starts) {
@@ -463,7 +465,7 @@ mod tests {
         for dims in small.chain(large) {
             for flipped in [[false; 2], [false, true], [true, false], [true; 2]] {
                 for level in SimdLevel::available() {
-                    level.dispatch(Check(dims, flipped));
+                    level.dispatch::<f32, _>(Check(dims, flipped));
                 }
             }
         }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use burn::tensor::Element;
 use burn_flex::FlexTensor;
 use burn_gnn_graph::{CsrView, PIECE_EDGES};
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::{
-    blocks::{BlockKernel, Blocks},
+    blocks::{Blocks, Job},
     buffer::Buffer,
     lanes::update,
+    level::SimdLevel,
     matrix::Matrix,
     real::Real,
     stored::Stored,
@@ -19,7 +20,10 @@ use super::{
 use crate::storage::Output;
 
 /// A reduction whose state is one output row.
-pub(super) trait RowKernel<T: Real>: Sync {
+pub(super) trait RowKernel<T: Real>: Sync + Sized {
+    /// The type that its matrices are stored in, which decides the levels that it is compiled for.
+    type Read: Stored;
+
     /// Writes over zeros the state after these edges: all of the row's, or a piece of them.
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]);
 
@@ -51,6 +55,13 @@ pub(super) trait RowKernel<T: Real>: Sync {
     /// Turns the state of a whole row into its result.
     #[inline(always)]
     fn finish<S: Simd>(&self, _simd: S, _row: usize, _state: &mut [T]) {}
+
+    /// Compiles the reduction for each level, in the codegen unit of the kernel's own module. See
+    /// [`BlockKernel::run_at`](super::blocks::BlockKernel::run_at).
+    #[inline(never)]
+    fn reduce_at(level: SimdLevel, block: Block<Self, T>) {
+        level.dispatch::<Self::Read, _>(block);
+    }
 }
 
 /// Reduces every row to `width` values. Each row has one owner, and pieces merge in order.
@@ -135,7 +146,7 @@ pub(super) fn whole_rows<'a, T: Real, K: RowKernel<T>>(
     width: usize,
     kernel: &'a K,
     pieces: &'a [T],
-) -> impl BlockKernel<T> {
+) -> impl Job<T> {
     Stage {
         csr,
         width,
@@ -160,14 +171,38 @@ struct Stage<'a, K, T> {
     pieces: Option<&'a [T]>,
 }
 
-impl<K: RowKernel<T>, T: Real> BlockKernel<T> for Stage<'_, K, T> {
-    #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T]) {
-        self.run_tallying(simd, items, out, &mut []);
+impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
+    fn call(&self, level: SimdLevel, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
+        let block = Block {
+            stage: self,
+            items,
+            out,
+            tally,
+        };
+        K::reduce_at(level, block);
     }
+}
+
+/// Some of a stage's pieces or rows.
+pub(super) struct Block<'a, K, T> {
+    stage: &'a Stage<'a, K, T>,
+    items: Range<usize>,
+    out: &'a mut [T],
+    tally: &'a mut [T],
+}
+
+impl<K: RowKernel<T>, T: Real> WithSimd for Block<'_, K, T> {
+    type Output = ();
 
     #[inline(always)]
-    fn run_tallying<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.stage.run(simd, self.items, self.out, self.tally);
+    }
+}
+
+impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let Self {
             csr,
             width,
@@ -175,7 +210,6 @@ impl<K: RowKernel<T>, T: Real> BlockKernel<T> for Stage<'_, K, T> {
             pieces,
         } = *self;
         for (at, item) in items.enumerate() {
-            // Not `chunks_exact`, whose division shows when this is called for one row at a time.
             let state = &mut out[at * width..][..width];
             let (row, edges, own) = match pieces {
                 Some(_) => (item, csr.row(item), csr.pieces_of(item)),

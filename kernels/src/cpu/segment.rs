@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use burn_flex::FlexTensor;
+use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
 use super::{
     blocks::BlockKernel,
     dense::product_blocks,
-    matrix::{Matrix, Strided, csr, words},
+    matrix::{Matrix, Strided, csr},
     product::multiply_spaced,
     real::Real,
     rows::{RowKernel, reduce_to},
@@ -26,7 +27,7 @@ pub(super) fn dense<T: Real, E: Stored<Real = T>>(
     let product = Product {
         x: Matrix::<E>::of(&mut kernel.x),
         matrices: Matrix::of(&mut kernel.matrices),
-        segments: words(&kernel.segments),
+        groups: csr(&kernel.groups),
         shape: kernel.shape,
         transposed: kernel.transposed,
     };
@@ -36,12 +37,15 @@ pub(super) fn dense<T: Real, E: Stored<Real = T>>(
 struct Product<'a, E: Stored> {
     x: Matrix<'a, E>,
     matrices: Matrix<'a, E>,
-    segments: &'a [u32],
+    groups: CsrView<'a>,
     shape: BlockShape,
     transposed: bool,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
+    type Real = T;
+    type Read = E;
+
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let (
             BlockShape {
@@ -49,11 +53,12 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
             },
             width,
         ) = (self.shape, out.len() / rows.len());
-        let (mut done, mut spare_x, mut spare_matrix) = (0, Vec::new(), Vec::new());
-        for run in self.segments[rows.clone()].chunk_by(u32::eq) {
+        let (mut spare_x, mut spare_matrix) = (Vec::new(), Vec::new());
+        for (segment, run) in self.groups.runs(rows.clone()) {
+            let done = run.start - rows.start;
             for (block, values) in self
                 .matrices
-                .row(run[0] as usize)
+                .row(segment)
                 .chunks_exact(inputs * outputs)
                 .enumerate()
             {
@@ -67,7 +72,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
                     .x
                     .head(block, matrix.dims[0])
                     .strided()
-                    .rows(rows.start + done, run.len())
+                    .rows(run.start, run.len())
                     .widened(&mut spare_x);
                 multiply_spaced(
                     simd,
@@ -76,7 +81,6 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Product<'_, E> {
                     false,
                 );
             }
-            done += run.len();
         }
     }
 }
@@ -103,6 +107,8 @@ struct Sums<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
+    type Read = E;
+
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let BlockShape {
             inputs, outputs, ..

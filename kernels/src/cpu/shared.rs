@@ -128,7 +128,10 @@ struct PartialSums<'a, E: Stored> {
     part_edges: usize,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for PartialSums<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for PartialSums<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, part: Range<usize>, sums: &mut [T]) {
         let Self {

@@ -56,6 +56,8 @@ struct MaxAndSum<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MaxAndSum<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let (x, members) = (self.x, &self.groups.columns[members]);
@@ -106,6 +108,8 @@ struct MeanGradient<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MeanGradient<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let Self {
@@ -134,7 +138,10 @@ struct Normalise<'a, E: Stored> {
     statistics: &'a [E::Real],
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Normalise<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Normalise<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self {

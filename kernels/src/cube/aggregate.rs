@@ -1,18 +1,19 @@
 //! Sum, max and min of the messages into each row.
 
-use burn::{backend::ops::FloatTensorOps, tensor::DType};
+use burn::backend::ops::FloatTensorOps;
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
     epilogue::{self, Finisher},
-    launch::{Launcher, arg, by_rows, load, maybe_arg, store},
+    launch::{Launcher, by_rows},
     math::{greatest, splat},
-    messages::{self, Edges, lane_in, message, reduce_messages},
-    rows::{Rows, load_piece},
+    matrix::{Matrix, Strided, strided},
+    messages::{self, Edges, load_node, message},
+    rows::{AHEAD, Reduction, Results, Rows, Span},
 };
 use crate::{
-    spec::{Aggregate, Combine, Epilogue, Messages, SharedBackward},
+    spec::{Aggregate, Combine, Epilogue, SharedBackward},
     storage::Output,
 };
 
@@ -26,78 +27,46 @@ pub(super) fn run(kernel: Aggregate<CubeTensor, CubeTensor>, output: Output) -> 
     } = kernel;
     let (x, epilogue) = (by_rows(x), epilogue.map(&by_rows, &|seed| seed));
     let scales = scales.map(|scales| scales.map(&by_rows));
-    let launcher = Launcher::new(messages.channels, [&x], output.dtype);
-    reduce_messages(&launcher, &messages, |launcher, count, dim, rows, out| {
-        let (client, vector, types) = (
-            launcher.client(),
-            launcher.vector,
-            launcher.types_with(&messages.weights),
-        );
-        if combine == Combine::Sum {
-            let values = maybe_arg(scales.as_ref().map(|scales| &scales.values));
-            let [columns, by_row, loops] = scales
-                .as_ref()
-                .map_or([None; 3], |s| [s.columns, s.rows, s.loops]);
-            let factors = FactorsLaunch::new(values, columns, by_row, loops);
-            let (edges, finisher) = (
-                messages::bind(&messages, launcher),
-                epilogue::bind(&epilogue, launcher),
-            );
+    let launcher = &Launcher::new(messages.channels, [&x], output.dtype);
+    let reduction = Reduction::new(launcher, &messages.adjacency, output.shape[1]);
+    let lanes = output.shape[1] / launcher.vector;
+    let types = launcher.types_with(&messages.weights);
+    if combine == Combine::Sum {
+        let [columns, by_row, loops] = scales.as_ref().map_or([None; 3], |scales| {
+            [scales.columns, scales.rows, scales.loops]
+        });
+        return reduction.run(lanes, |count, dim, rows, results| {
+            let values = scales.as_ref().map(|scales| strided(&scales.values));
             sum::launch(
-                client,
+                &launcher.client,
                 count,
                 dim,
-                vector,
+                launcher.vector,
                 rows,
-                edges,
-                arg(&x),
-                factors,
-                finisher,
-                out,
-                types,
-            );
-        } else {
-            let sign = launcher.scalar(if combine == Combine::Max { 1.0 } else { -1.0 });
-            let (edges, finisher) = (
                 messages::bind(&messages, launcher),
+                launcher.bind(&x),
+                FactorsLaunch::new(values.into(), columns, by_row, loops),
                 epilogue::bind(&epilogue, launcher),
-            );
-            extreme::launch(
-                client,
-                count,
-                dim,
-                vector,
-                rows,
-                edges,
-                arg(&x),
-                sign,
-                finisher,
-                out,
+                results,
                 types,
             );
-        }
+        });
+    }
+    reduction.run(lanes, |count, dim, rows, results| {
+        extreme::launch(
+            &launcher.client,
+            count,
+            dim,
+            launcher.vector,
+            rows,
+            messages::bind(&messages, launcher),
+            launcher.bind(&x),
+            launcher.scalar(if combine == Combine::Max { 1.0 } else { -1.0 }),
+            epilogue::bind(&epilogue, launcher),
+            results,
+            types,
+        );
     })
-}
-
-pub(super) fn plain_sum(
-    messages: Messages<CubeTensor, CubeTensor>,
-    x: CubeTensor,
-    dtype: DType,
-) -> CubeTensor {
-    let shape = [
-        messages.adjacency.shape.rows,
-        messages.heads * messages.channels,
-    ];
-    run(
-        Aggregate {
-            messages,
-            x,
-            combine: Combine::Sum,
-            scales: None,
-            epilogue: Epilogue::NONE,
-        },
-        Output { shape, dtype },
-    )
 }
 
 /// Each head's gradient by itself, and then their sum.
@@ -106,17 +75,22 @@ pub(super) fn shared_backward(
     output: Output,
 ) -> CubeTensor {
     let (heads, [rows, width]) = (kernel.by_source.heads, output.shape);
-    let by_head = plain_sum(kernel.by_source, kernel.grad, output.dtype);
-    let sums = CubeBackend::float_sum_dim(
-        CubeBackend::float_reshape(by_head, [rows, heads, width].into()),
-        1,
-    );
-    CubeBackend::float_reshape(sums, [rows, width].into())
+    let sum = Aggregate {
+        messages: kernel.by_source,
+        x: kernel.grad,
+        combine: Combine::Sum,
+        scales: None,
+        epilogue: Epilogue::NONE,
+    };
+    let shape = [rows, heads * width];
+    let by_head = run(sum, Output { shape, ..output });
+    let by_head = CubeBackend::float_reshape(by_head, [rows, heads, width].into());
+    CubeBackend::float_reshape(CubeBackend::float_sum_dim(by_head, 1), [rows, width].into())
 }
 
 #[derive(CubeType, CubeLaunch)]
 struct Factors<F: Float> {
-    values: ComptimeOption<OwnedTensor<F>>,
+    values: ComptimeOption<Strided<F>>,
     #[cube(comptime)]
     columns: Option<usize>,
     #[cube(comptime)]
@@ -133,7 +107,7 @@ impl<F: Float> Factors<F> {
         if comptime![kind.is_some()] {
             #[comptime]
             if let ComptimeOption::Some(values) = &self.values {
-                factor = values[comptime![kind.unwrap()] * values.stride(0) + node];
+                factor = values.at::<F>(comptime![kind.unwrap()], node);
             }
         }
         factor
@@ -144,54 +118,75 @@ impl<F: Float> Factors<F> {
 fn sum<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
     edges: &Edges<W>,
-    x: &Tensor<Vector<E, N>>,
+    x: &Matrix<E, N>,
     factors: &Factors<F>,
     finisher: &Finisher<F, N>,
-    out: &mut Tensor<Vector<O, N>>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
         terminate!();
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
-    let mut total = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        let column = rows.column(position);
-        if edges.counts(span.row, column) {
-            total += message::<F, E, W, N>(edges, x, position, column, lane)
+    let mut total = results.sum_of_pieces(&span, lane);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let position = (first + k).min(span.end - 1);
+            let column = rows.column(position);
+            let term = message::<F, E, W, N>(edges, x, position, column, lane)
                 * Vector::new(factors.get(factors.columns, column));
+            let counts = edges.counts(span.row, column);
+            total = select(first + k < span.end && counts, total + term, total);
         }
     }
-    for piece in span.first_piece..span.end_piece {
-        total += load_piece::<F, O, N>(rows, &*out, piece, lane);
-    }
-    if span.slot < rows.rows {
+    if span.is_whole {
         if comptime![factors.loops.is_some()] {
             // On the transpose of a block, the later rows have no counterpart to loop from.
-            if span.row < x.shape(0) {
+            if span.row < x.rows {
                 let weight =
                     factors.get(factors.loops, span.row) * factors.get(factors.columns, span.row);
-                total += load::<F, E, N>(x, span.row, lane_in(x, lane)) * Vector::new(weight);
+                total += load_node::<F, E, N>(x, span.row, lane) * Vector::new(weight);
             }
         }
-        total = finisher.apply(
-            total * Vector::new(factors.get(factors.rows, span.row)),
-            span.row,
-            lane,
-        );
+        let scaled = total * Vector::new(factors.get(factors.rows, span.row));
+        total = finisher.apply(scaled, span.row, lane);
     }
-    store(out, span.place, lane, total);
+    results.store(&span, lane, total);
 }
 
-/// The maximum of `sign * message`, times `sign`.
+/// The sum of a span's messages, with no factors.
+#[cube]
+pub(super) fn sum_of_messages<F: Float, E: Float, W: Float, N: Size>(
+    rows: &Rows,
+    edges: &Edges<W>,
+    x: &Matrix<E, N>,
+    span: &Span,
+    lane: usize,
+) -> Vector<F, N> {
+    let mut total = splat::<F, N>(0.0f32);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let position = (first + k).min(span.end - 1);
+            let column = rows.column(position);
+            let term = message::<F, E, W, N>(edges, x, position, column, lane);
+            let counts = edges.counts(span.row, column);
+            total = select(first + k < span.end && counts, total + term, total);
+        }
+    }
+    total
+}
+
+/// The maximum of `sign * message`, times `sign`. A repeated load does not change a maximum.
 #[cube(launch)]
 fn extreme<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
     edges: &Edges<W>,
-    x: &Tensor<Vector<E, N>>,
+    x: &Matrix<E, N>,
     sign: InputScalar,
     finisher: &Finisher<F, N>,
-    out: &mut Tensor<Vector<O, N>>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
@@ -200,16 +195,24 @@ fn extreme<F: Float, E: Float, O: Float, W: Float, N: Size>(
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
     let sign = Vector::<F, N>::new(sign.get::<F>());
     let mut best = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        let value = sign * message::<F, E, W, N>(edges, x, position, rows.column(position), lane);
-        best = select(position == span.start, value, greatest(best, value));
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let position = (first + k).min(span.end - 1);
+            let column = rows.column(position);
+            let value = sign * message::<F, E, W, N>(edges, x, position, column, lane);
+            best = select(first + k == span.start, value, greatest(best, value));
+        }
     }
-    for piece in span.first_piece..span.end_piece {
-        let value = load_piece::<F, O, N>(rows, &*out, piece, lane);
-        best = select(piece == span.first_piece, value, greatest(best, value));
+    for first in range_stepped(span.first_piece, span.end_piece, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let value = results.piece(&span, first + k, lane);
+            best = select(first + k == span.first_piece, value, greatest(best, value));
+        }
     }
-    if span.slot < rows.rows {
+    if span.is_whole {
         best = finisher.apply(sign * best, span.row, lane);
     }
-    store(out, span.place, lane, best);
+    results.store(&span, lane, best);
 }

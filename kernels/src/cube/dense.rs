@@ -1,264 +1,243 @@
-//! Tall matrix products, on Burn's own product.
-//!
-//! Burn compiles another variant for each way that a size divides, which would stall a run whenever
-//! a batch brings a new one. So it gets whole blocks of rows, and a plain kernel takes the rest.
+//! Tall matrix products and their weights' gradients.
 
-use std::ops::Range;
-
-use burn::{backend::ops::FloatTensorOps, tensor::Shape};
+use burn::{backend::ops::FloatTensorOps, tensor::DType};
 use burn_cubecl::{
     CubeBackend,
     kernel::{
-        cast,
         matmul::{MatmulStrategy, matmul},
         untile,
     },
-    ops::numeric::zeros,
     tensor::CubeTensor,
 };
-use burn_std::Metadata;
 use cubecl::prelude::*;
 
 use super::{
-    epilogue,
-    launch::{Launcher, arg, by_rows, dims, load, owned, store},
-    math::splat,
+    columns::{column_sums, split_column_sums},
+    epilogue::{self, Finisher},
+    launch::{Launcher, buffer, by_rows, dims},
+    matrix::{Earlier, Matrix, Rewrite, Single, Strided, StridedLaunch, strided, transposed},
+    product::{STAGED, TILE_UNITS, Tiles, column_of, multiply_tile, row_of, store_tile, tiles},
+    rows::AHEAD,
 };
 use crate::{
-    spec::{Dense, Finish, Gram},
-    storage::{Output, working_dtype},
+    spec::{Dense, Gram},
+    storage::Output,
 };
 
-const BLOCK_ROWS: usize = 256;
-/// A sum over more rows than this is split. Its output is too small to occupy a GPU otherwise.
-const PART_ROWS: usize = 2048;
-/// The rows that one unit adds up in a round of column sums, or after the last whole part.
-const ROUND_ROWS: usize = 256;
+/// About how many cubes occupy a large GPU.
+const BUSY_CUBES: usize = 512;
+/// The fewest and the most rows in one part of a sum over rows.
+const PART_ROWS: [usize; 2] = [128, 1 << 15];
 
 pub(super) fn run(kernel: Dense<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    let x = match dims(&kernel.x) {
-        [_, 0] => zeros(kernel.x.device, output.shape.into(), output.dtype),
-        _ => tall_product(untile(kernel.x), untile(kernel.weight), output),
-    };
-    let x = kernel.addend.into_iter().fold(x, |x, addend| {
-        CubeBackend::float_add(x, cast(addend, output.dtype))
-    });
-    if kernel.epilogue.is_none() {
-        x
+    let [x, mut weight] = [kernel.x, kernel.weight].map(untile);
+    if kernel.transposed {
+        weight = CubeBackend::float_swap_dims(weight, 0, 1);
+    }
+    let epilogue = kernel.epilogue.map(&by_rows, &|seed| seed);
+    let ([rows, width], depth) = (output.shape, dims(&x)[1]);
+    let launcher = &Launcher::new(1, [&x], output.dtype);
+    let addend = kernel.addend.map(by_rows);
+    // A deep, narrow product has few tiles, so its depth is split. The rule ignores the number of
+    // rows, which would otherwise change each row's bits.
+    let part_depth = (4 * width).max(256).next_multiple_of(STAGED);
+    let parts = if depth == 0 {
+        launcher.scratch([0, width])
+    } else if kernel.allows_tf32 && x.dtype != DType::F64 {
+        let product = matmul(x, weight, None, MatmulStrategy::default(), output.dtype);
+        let product = product.expect("Burn has a product for every shape");
+        if addend.is_none() && epilogue.is_none() {
+            return product;
+        }
+        by_rows(product)
+    } else if depth >= 4 * part_depth {
+        let sides = (strided(&x), transposed(&weight));
+        partial_products(launcher, sides, [rows, depth, width], part_depth, false)
     } else {
-        epilogue::finish(
-            Finish {
-                x,
-                epilogue: kernel.epilogue,
-            },
-            output,
-        )
+        let result = Rewrite::of(addend, output.shape, launcher);
+        let (tiles, count) = tiles([rows, depth, width], x.dtype);
+        let (count, dim) = launcher.cubes(count, TILE_UNITS);
+        product::launch(
+            &launcher.client,
+            count,
+            dim,
+            strided(&x),
+            transposed(&weight),
+            tiles,
+            result.bind(launcher),
+            epilogue::bind(&epilogue, launcher),
+            launcher.bind(&result.out),
+            launcher.types(),
+        );
+        return result.out;
+    };
+    let result = Rewrite::of(addend, output.shape, launcher);
+    let (count, dim) = launcher.grid(rows * width);
+    finish_parts::launch(
+        &launcher.client,
+        count,
+        dim,
+        launcher.bind(&parts),
+        result.bind(launcher),
+        epilogue::bind(&epilogue, launcher),
+        launcher.bind(&result.out),
+        launcher.types_with(&Some(parts)),
+    );
+    result.out
+}
+
+#[cube(launch)]
+fn product<F: Float, E: Float, O: Float>(
+    x: &Strided<E>,
+    weight: &Strided<E>,
+    tiles: &Tiles,
+    addend: &Earlier<E, Single>,
+    finisher: &Finisher<F, Single>,
+    out: &mut Matrix<O, Single>,
+    #[define(F, E, O)] _types: [ElemType; 3],
+) {
+    if tiles.product() > 0 {
+        terminate!();
+    }
+    let shape = comptime![tiles.shape];
+    let (rows, columns) = (tiles.row_strip(0usize), tiles.column_strip(0usize));
+    let sums = multiply_tile::<F, E>(
+        x,
+        weight,
+        &rows,
+        &columns,
+        0usize,
+        tiles.depth,
+        shape,
+        false,
+    );
+    let width = comptime![shape.unit_columns()];
+    #[unroll]
+    for at in 0..comptime![shape.unit_rows() * width] {
+        let row = row_of(&rows, comptime![at / width], shape);
+        let column = column_of(&columns, comptime![at % width], shape);
+        if row < rows.end && column < columns.end {
+            let sum = Vector::new(sums[at]) + addend.load::<F, O>(&*out, row, column);
+            out.store::<F>(row, column, finisher.apply(sum, row, column));
+        }
     }
 }
 
-fn tall_product(
-    x: CubeTensor,
-    weight: CubeTensor,
-    Output {
-        shape: [rows, width],
-        dtype,
-    }: Output,
-) -> CubeTensor {
-    let (launcher, depth, whole) = (
-        Launcher::new(1, [&x], dtype),
-        dims(&x)[1],
-        rows / BLOCK_ROWS * BLOCK_ROWS,
-    );
-    let out = launcher.output([rows, width]);
-    if whole > 0 {
-        multiply(
-            view(&x, [whole, depth], strides(&x)),
-            weight.clone(),
-            view(&out, [whole, width], [width, 1]),
-        );
+/// `finisher(the sum of the parts + addend)`, where the parts lie one below the other.
+#[cube(launch)]
+fn finish_parts<F: Float, E: Float, O: Float, P: Float>(
+    parts: &Matrix<P, Single>,
+    addend: &Earlier<E, Single>,
+    finisher: &Finisher<F, Single>,
+    out: &mut Matrix<O, Single>,
+    #[define(F, E, O, P)] _types: [ElemType; 4],
+) {
+    let (row, column) = out.owned();
+    if row >= out.rows {
+        terminate!();
     }
-    multiply_rest(
-        &launcher,
-        [&x, &weight],
-        whole..rows,
-        0..depth,
-        depth,
-        (&out, whole * width),
+    let (mut sum, count) = (
+        addend.load::<F, O>(&*out, row, column),
+        parts.rows / out.rows,
+    );
+    for first in range_stepped(0usize, count, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let part = parts.load::<F>((first + k).min(count - 1) * out.rows + row, column);
+            sum = select(first + k < count, sum + part, sum);
+        }
+    }
+    out.store::<F>(row, column, finisher.apply(sum, row, column));
+}
+
+pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
+    let Some(x) = kernel.x.map(untile) else {
+        return vec![column_sums(kernel.grad, outputs[0].dtype)];
+    };
+    let (grad, [inputs, width]) = (untile(kernel.grad), outputs[0].shape);
+    let launcher = &Launcher::new(1, [&grad], outputs[0].dtype);
+    let sizes = [inputs, dims(&grad)[0], width];
+    let parts = BUSY_CUBES.div_ceil(tiles(sizes, grad.dtype).1);
+    let part_rows = (sizes[1].div_ceil(parts)).clamp(PART_ROWS[0], PART_ROWS[1]);
+    let parts = partial_products(
+        launcher,
+        (transposed(&x), transposed(&grad)),
+        sizes,
+        part_rows.next_multiple_of(STAGED),
+        kernel.sums_columns,
+    );
+    let size: usize = outputs.iter().map(|output| output.shape[0] * width).sum();
+    let shape = [dims(&parts)[0] * width / size, size];
+    split_column_sums(CubeBackend::float_reshape(parts, shape.into()), outputs)
+}
+
+/// `left * transpose(right)` for each run of `part_depth` steps, one below the other, in the working
+/// dtype. With `sums_right`, each has one more row: the sums of `right` over its run.
+fn partial_products(
+    launcher: &Launcher,
+    (left, right): (StridedLaunch<parts::E>, StridedLaunch<parts::E>),
+    sizes @ [rows, depth, width]: [usize; 3],
+    part_depth: usize,
+    sums_right: bool,
+) -> CubeTensor {
+    let count = depth.div_ceil(part_depth).max(1);
+    let out = launcher.scratch([count * (rows + usize::from(sums_right)), width]);
+    let (tiles, each) = tiles(sizes, launcher.written);
+    let (cubes, dim) = launcher.cubes(count * each, TILE_UNITS);
+    let [working, read, _] = launcher.types();
+    parts::launch(
+        &launcher.client,
+        cubes,
+        dim,
+        left,
+        right,
+        tiles,
+        count,
+        part_depth,
+        buffer(&out),
+        sums_right,
+        [working, read],
     );
     out
 }
 
-pub(super) fn gram(
-    kernel: Gram<CubeTensor, CubeTensor>,
-    Output { shape, dtype }: Output,
-) -> CubeTensor {
-    let (grad, rows) = (untile(kernel.grad.clone()), dims(&kernel.grad)[0]);
-    if rows == 0 {
-        return zeros(grad.device, shape.into(), dtype);
-    }
-    let Some(x) = kernel.x.map(untile) else {
-        return cast(column_sums(grad), dtype);
-    };
-    let ([inputs, outputs], parts, [x_row, x_column], [grad_row, grad_column]) =
-        (shape, rows / PART_ROWS, strides(&x), strides(&grad));
-    let (launcher, rest) = (
-        Launcher::new(1, [&x], working_dtype(dtype)),
-        parts * PART_ROWS..rows,
-    );
-    let products = launcher.output([parts + rest.len().div_ceil(ROUND_ROWS), inputs * outputs]);
-    if parts > 0 {
-        multiply(
-            view(
-                &x,
-                [parts, inputs, PART_ROWS],
-                [PART_ROWS * x_row, x_column, x_row],
-            ),
-            view(
-                &grad,
-                [parts, PART_ROWS, outputs],
-                [PART_ROWS * grad_row, grad_row, grad_column],
-            ),
-            view(
-                &products,
-                [parts, inputs, outputs],
-                [inputs * outputs, outputs, 1],
-            ),
-        );
-    }
-    let transposed = view(&x, [inputs, rows], [x_column, x_row]);
-    multiply_rest(
-        &launcher,
-        [&transposed, &grad],
-        0..inputs,
-        rest,
-        ROUND_ROWS,
-        (&products, parts * inputs * outputs),
-    );
-    cast(
-        CubeBackend::float_reshape(column_sums(products), shape.into()),
-        dtype,
-    )
-}
-
-fn strides(matrix: &CubeTensor) -> [usize; 2] {
-    [0, 1].map(|axis| matrix.meta.strides()[axis])
-}
-
-/// The start of the tensor's buffer in another layout.
-fn view<const D: usize>(tensor: &CubeTensor, shape: [usize; D], strides: [usize; D]) -> CubeTensor {
-    CubeTensor::new(
-        tensor.client.clone(),
-        tensor.handle.clone(),
-        Metadata::new(Shape::from(shape), strides),
-        tensor.device.clone(),
-        tensor.dtype,
-    )
-}
-
-/// Burn's product adds up half precision in f32.
-fn multiply(left: CubeTensor, right: CubeTensor, out: CubeTensor) {
-    let dtype = out.dtype;
-    matmul(left, right, Some(out), MatmulStrategy::default(), dtype)
-        .expect("Burn has a product for every shape");
-}
-
-/// Some rows of a product, once for each `run` of the `depths`, one after the other from an element of `out`.
-fn multiply_rest(
-    launcher: &Launcher,
-    [left, right]: [&CubeTensor; 2],
-    rows: Range<usize>,
-    depths: Range<usize>,
-    run: usize,
-    (out, first): (&CubeTensor, usize),
-) {
-    let units = depths.len().div_ceil(run) * rows.len() * dims(right)[1];
-    if units > 0 {
-        let ((count, dim), rest) = (
-            launcher.grid(units),
-            RestLaunch::new(units, first, rows.start, rows.len(), depths.start, run),
-        );
-        plain_product::launch(
-            launcher.client(),
-            count,
-            dim,
-            arg(left),
-            arg(right),
-            rest,
-            arg(out),
-            launcher.types(),
-        );
-    }
-}
-
-#[derive(CubeType, CubeLaunch)]
-struct Rest {
-    units: usize,
-    first_element: usize,
-    first_row: usize,
-    rows: usize,
-    first_depth: usize,
-    run: usize,
-}
-
+#[allow(
+    clippy::collapsible_if,
+    reason = "the outer condition is settled at compile time"
+)]
 #[cube(launch)]
-fn plain_product<F: Float, E: Float, O: Float>(
-    left: &Tensor<E>,
-    right: &Tensor<E>,
-    rest: &Rest,
-    out: &mut Tensor<O>,
-    #[define(F, E, O)] _types: [ElemType; 3],
+fn parts<F: Float, E: Float>(
+    left: &Strided<E>,
+    right: &Strided<E>,
+    tiles: &Tiles,
+    count: usize,
+    part_depth: usize,
+    out: &mut [F],
+    #[comptime] sums_right: bool,
+    #[define(F, E)] _types: [ElemType; 2],
 ) {
-    if ABSOLUTE_POS >= rest.units {
+    let part = tiles.product();
+    if part >= count {
         terminate!();
     }
-    let (line, column) = (ABSOLUTE_POS / right.shape(1), ABSOLUTE_POS % right.shape(1));
-    let (row, start) = (
-        rest.first_row + line % rest.rows,
-        rest.first_depth + line / rest.rows * rest.run,
-    );
-    let mut sum = F::new(0.0f32);
-    for depth in start..left.shape(1).min(start + rest.run) {
-        sum += F::cast_from(left[row * left.stride(0) + depth * left.stride(1)])
-            * F::cast_from(right[depth * right.stride(0) + column * right.stride(1)]);
+    let shape = comptime![tiles.shape];
+    let (rows, columns) = (tiles.row_strip(0usize), tiles.column_strip(0usize));
+    let start = part * part_depth;
+    let end = tiles.depth.min(start + part_depth);
+    let sums = multiply_tile::<F, E>(left, right, &rows, &columns, start, end, shape, sums_right);
+    let offset = part * (tiles.rows + comptime![usize::from(sums_right)]) * tiles.columns;
+    store_tile::<F, F>(&sums, &rows, &columns, out, offset, tiles.columns, shape);
+    if sums_right {
+        if row_of(&rows, 0usize, shape) == 0 {
+            let width = comptime![shape.unit_columns()];
+            #[unroll]
+            for own in 0..width {
+                let column = column_of(&columns, own, shape);
+                if column < columns.end {
+                    out[offset + tiles.rows * tiles.columns + column] =
+                        sums[comptime![shape.unit_rows() * width + own]];
+                }
+            }
+        }
     }
-    out[rest.first_element + ABSOLUTE_POS] = O::cast_from(sum);
-}
-
-/// In the working dtype, unless there is only one row.
-fn column_sums(mut matrix: CubeTensor) -> CubeTensor {
-    while dims(&matrix)[0] > 1 {
-        let [rows, width] = dims(&matrix);
-        let input = by_rows(matrix);
-        let launcher = Launcher::new(width, [&input], working_dtype(input.dtype));
-        let parts = rows.div_ceil(ROUND_ROWS);
-        matrix = launcher.output([parts, width]);
-        let (count, dim) = launcher.grid(parts * width / launcher.vector);
-        sum_round::launch(
-            launcher.client(),
-            count,
-            dim,
-            launcher.vector,
-            arg(&input),
-            arg(&matrix),
-            launcher.types(),
-        );
-    }
-    matrix
-}
-
-#[cube(launch)]
-fn sum_round<F: Float, E: Float, O: Float, N: Size>(
-    input: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
-    #[define(F, E, O)] _types: [ElemType; 3],
-) {
-    let (part, lane) = owned(&*out);
-    if part >= out.shape(0) {
-        terminate!();
-    }
-    let mut sum = splat::<F, N>(0.0f32);
-    for row in part * ROUND_ROWS..input.shape(0).min((part + 1) * ROUND_ROWS) {
-        sum += load::<F, E, N>(input, row, lane);
-    }
-    store(out, part, lane, sum);
 }

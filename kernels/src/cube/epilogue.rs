@@ -4,8 +4,9 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, load, maybe_arg, owned, store},
+    launch::{Launcher, by_rows, maybe_buffer},
     math::{exp_m1, sigmoid, splat},
+    matrix::{Earlier, Matrix, Rewrite},
 };
 use crate::{
     dropout::{self, COLUMN_STEP, MIX},
@@ -33,57 +34,48 @@ fn rewrite(
 ) -> CubeTensor {
     let (values, output) = (by_rows(values), output.map(by_rows));
     let epilogue = epilogue.map(&by_rows, &|seed| seed);
-    let in_place = values.can_mut() && values.is_nonoverlapping() && values.dtype == dtype;
-    let launcher = Launcher::new(shape[1], [&values].into_iter().chain(&output), dtype);
-    let (source, out) = if in_place {
-        (None, values)
-    } else {
-        (Some(values), launcher.output(shape))
-    };
+    let launcher = &Launcher::new(shape[1], [&values].into_iter().chain(&output), dtype);
+    let values = Rewrite::of(Some(values), shape, launcher);
     let (count, dim) = launcher.grid(shape[0] * shape[1] / launcher.vector);
     elementwise::launch(
-        launcher.client(),
+        &launcher.client,
         count,
         dim,
         launcher.vector,
-        maybe_arg(source.as_ref()),
-        maybe_arg(output.as_ref()),
-        bind(&epilogue, &launcher),
-        arg(&out),
+        values.bind(launcher),
+        launcher.maybe_bind(output.as_ref()),
+        bind(&epilogue, launcher),
+        launcher.bind(&values.out),
         is_backward,
         launcher.types(),
     );
-    out
+    values.out
 }
 
 #[cube(launch)]
 fn elementwise<F: Float, E: Float, O: Float, N: Size>(
-    source: ComptimeOption<&Tensor<Vector<E, N>>>,
-    output: ComptimeOption<&Tensor<Vector<E, N>>>,
+    values: &Earlier<E, N>,
+    output: &ComptimeOption<Matrix<E, N>>,
     finisher: &Finisher<F, N>,
-    out: &mut Tensor<Vector<O, N>>,
+    out: &mut Matrix<O, N>,
     #[comptime] is_backward: bool,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    let (row, lane) = owned(&*out);
-    if row >= out.shape(0) {
+    let (row, lane) = out.owned();
+    if row >= out.rows {
         terminate!();
     }
-    #[comptime]
-    let mut value = match source {
-        ComptimeOption::Some(source) => load::<F, E, N>(source, row, lane),
-        ComptimeOption::None => load::<F, O, N>(&*out, row, lane),
-    };
+    let mut value = values.load::<F, O>(&*out, row, lane);
     if is_backward {
         value = finisher.drop_out(value, row, lane);
         #[comptime]
         if let ComptimeOption::Some(output) = output {
-            value = finisher.chain(value, load::<F, E, N>(output, row, lane));
+            value = finisher.chain(value, output.load::<F>(row, lane));
         }
     } else {
         value = finisher.apply(value, row, lane);
     }
-    store(out, row, lane, value);
+    out.store::<F>(row, lane, value);
 }
 
 /// An [`Activation`] without its parameter, which is a run-time value.
@@ -99,8 +91,8 @@ pub(super) enum Kind {
 
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Finisher<F: Float, N: Size> {
-    bias: ComptimeOption<OwnedTensor<Vector<F, N>>>,
-    seed: ComptimeOption<OwnedTensor<u32>>,
+    bias: ComptimeOption<Box<[Vector<F, N>]>>,
+    seed: ComptimeOption<Box<[u32]>>,
     threshold: u32,
     kept_share: InputScalar,
     parameter: InputScalar,
@@ -125,8 +117,8 @@ pub(super) fn bind<F: Float, N: Size>(
         .as_ref()
         .map_or(0.0, |dropout| dropout.probability);
     FinisherLaunch::new(
-        maybe_arg(epilogue.bias.as_ref()),
-        maybe_arg(epilogue.dropout.as_ref().map(|dropout| &dropout.seed)),
+        maybe_buffer(epilogue.bias.as_ref()),
+        maybe_buffer(epilogue.dropout.as_ref().map(|dropout| &dropout.seed)),
         dropout::threshold(probability),
         launcher.scalar(1.0 - probability),
         launcher.scalar(parameter),
@@ -216,7 +208,7 @@ fn mix(input: u32) -> u32 {
 }
 
 #[cube]
-pub(super) fn row_key(seed: &Tensor<u32>, row: usize) -> u32 {
+pub(super) fn row_key(seed: &[u32], row: usize) -> u32 {
     mix(mix(row as u32 ^ seed[0]) ^ seed[1])
 }
 

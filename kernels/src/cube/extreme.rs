@@ -4,10 +4,11 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, load, store},
+    launch::{Launcher, by_rows},
     math::{greatest, splat},
-    messages::{self, Edges, EdgesLaunch, lane_in, message, reduce_messages},
-    rows::{Rows, RowsLaunch, load_piece},
+    matrix::{Matrix, MatrixLaunch},
+    messages::{self, Edges, EdgesLaunch, load_node, message},
+    rows::{AHEAD, Reduction, Results, ResultsLaunch, Rows, RowsLaunch},
 };
 use crate::{
     spec::{ExtremeBackward, Messages, TieShares},
@@ -27,7 +28,7 @@ pub(super) fn backward(
     run(winnings::launch, &kernel.messages, matrices, output)
 }
 
-fn run<W: Float>(
+fn run<F: Float, E: Float, O: Float, W: Float, N: Size>(
     launch: impl Fn(
         &Client,
         CubeCount,
@@ -35,30 +36,32 @@ fn run<W: Float>(
         usize,
         RowsLaunch,
         EdgesLaunch<W>,
-        TensorArg,
-        TensorArg,
-        TensorArg,
-        TensorArg,
+        MatrixLaunch<E, N>,
+        MatrixLaunch<E, N>,
+        MatrixLaunch<E, N>,
+        ResultsLaunch<F, O, N>,
         [ElemType; 4],
-    ) + Sync,
+    ),
     messages: &Messages<CubeTensor, CubeTensor>,
     matrices: [CubeTensor; 3],
     output: Output,
 ) -> CubeTensor {
     let [x, extreme, grad] = matrices.map(by_rows);
-    let launcher = Launcher::new(messages.channels, [&grad, &x, &extreme], output.dtype);
-    reduce_messages(&launcher, messages, |launcher, count, dim, rows, out| {
+    let launcher = &Launcher::new(messages.channels, [&grad, &x, &extreme], output.dtype);
+    let width = output.shape[1];
+    let reduction = Reduction::new(launcher, &messages.adjacency, width);
+    reduction.run(width / launcher.vector, |count, dim, rows, results| {
         launch(
-            launcher.client(),
+            &launcher.client,
             count,
             dim,
             launcher.vector,
             rows,
             messages::bind(messages, launcher),
-            arg(&x),
-            arg(&extreme),
-            arg(&grad),
-            out,
+            launcher.bind(&x),
+            launcher.bind(&extreme),
+            launcher.bind(&grad),
+            results,
             launcher.types_with(&messages.weights),
         );
     })
@@ -68,60 +71,59 @@ fn run<W: Float>(
 fn ties<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
     edges: &Edges<W>,
-    x: &Tensor<Vector<E, N>>,
-    extreme: &Tensor<Vector<E, N>>,
-    grad: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    x: &Matrix<E, N>,
+    extreme: &Matrix<E, N>,
+    grad: &Matrix<E, N>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
         terminate!();
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
-    let best = load::<F, E, N>(extreme, span.row, lane);
-    let mut count = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        let won =
-            message::<F, E, W, N>(edges, x, position, rows.column(position), lane).equal(&best);
-        count += Vector::cast_from(won);
+    let best = extreme.load::<F>(span.row, lane);
+    let mut count = results.sum_of_pieces(&span, lane);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let position = (first + k).min(span.end - 1);
+            let column = rows.column(position);
+            let won = message::<F, E, W, N>(edges, x, position, column, lane).equal(&best);
+            count = select(first + k < span.end, count + Vector::cast_from(won), count);
+        }
     }
-    for piece in span.first_piece..span.end_piece {
-        count += load_piece::<F, O, N>(rows, &*out, piece, lane);
+    if span.is_whole {
+        count = grad.load::<F>(span.row, lane) / greatest(count, splat::<F, N>(1.0f32));
     }
-    if span.slot < rows.rows {
-        count = load::<F, E, N>(grad, span.row, lane) / greatest(count, splat::<F, N>(1.0f32));
-    }
-    store(out, span.place, lane, count);
+    results.store(&span, lane, count);
 }
 
 #[cube(launch)]
 fn winnings<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
     edges: &Edges<W>,
-    x: &Tensor<Vector<E, N>>,
-    extreme: &Tensor<Vector<E, N>>,
-    shares: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    x: &Matrix<E, N>,
+    extreme: &Matrix<E, N>,
+    shares: &Matrix<E, N>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(edges.lanes()) {
         terminate!();
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
-    let own = load::<F, E, N>(x, span.row, lane_in(x, lane));
-    let mut total = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        let column = rows.column(position);
-        let weight = Vector::new(edges.weight::<F>(position, lane / edges.head_lanes));
-        let won = (own * weight).equal(&load::<F, E, N>(extreme, column, lane));
-        total = select_many(
-            won,
-            total + load::<F, E, N>(shares, column, lane) * weight,
-            total,
-        );
+    let own = load_node::<F, E, N>(x, span.row, lane);
+    let mut total = results.sum_of_pieces(&span, lane);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let position = (first + k).min(span.end - 1);
+            let column = rows.column(position);
+            let weight = Vector::new(edges.weight::<F>(position, lane / edges.head_lanes));
+            let won = (own * weight).equal(&extreme.load::<F>(column, lane));
+            let more = select_many(won, total + shares.load::<F>(column, lane) * weight, total);
+            total = select(first + k < span.end, more, total);
+        }
     }
-    for piece in span.first_piece..span.end_piece {
-        total += load_piece::<F, O, N>(rows, &*out, piece, lane);
-    }
-    store(out, span.place, lane, total);
+    results.store(&span, lane, total);
 }

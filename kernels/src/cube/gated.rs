@@ -4,9 +4,10 @@ use burn_cubecl::{kernel::untile, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, dims, load, maybe_arg, store},
+    launch::{Launcher, buffer, by_rows, dims, maybe_buffer},
     math::{sigmoid, softplus, splat},
-    rows::{Rows, load_piece, reduce},
+    matrix::{Matrix, Single, Strided, matrix, strided},
+    rows::{Reduction, Results, Rows},
 };
 use crate::{
     spec::{Gate, Gated, GatedEdges, GatedSum},
@@ -19,38 +20,40 @@ const UNROLLED_FEATURES: usize = 8;
 pub(super) fn sum(kernel: GatedSum<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let plan = Plan::new(kernel.gated, output);
     let launcher = &plan.launcher;
-    reduce(
-        launcher,
-        &kernel.adjacency,
-        [output.shape[1], plan.lanes],
-        |launcher, count, dim, rows, out| {
-            let order = maybe_arg(plan.gated.order.as_ref());
-            sum_rows::launch(
-                launcher.client(),
-                count,
-                dim,
-                launcher.vector,
-                rows,
-                order,
-                plan.bind(),
-                out,
-                kernel.by_source,
-                launcher.types_with(&plan.gated.weights),
-            );
-        },
-    )
+    // An edge loads from both ends, and a projection has a loop of its own.
+    let ahead = if plan.gated.projection.is_some() {
+        1
+    } else {
+        2
+    };
+    let reduction = Reduction::new(launcher, &kernel.adjacency, output.shape[1]);
+    reduction.run(plan.lanes, |count, dim, rows, results| {
+        sum_rows::launch(
+            &launcher.client,
+            count,
+            dim,
+            launcher.vector,
+            rows,
+            maybe_buffer(plan.gated.order.as_ref()),
+            plan.bind(),
+            results,
+            kernel.by_source,
+            ahead,
+            launcher.types_with(&plan.gated.weights),
+        );
+    })
 }
 
 pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let plan = Plan::new(kernel.gated, output);
     let shape = output.shape;
-    let (launcher, [sources, targets]) = (&plan.launcher, kernel.ends.each_ref().map(arg));
+    let (launcher, [sources, targets]) = (&plan.launcher, kernel.ends.each_ref().map(buffer));
     let (out, run) = (
         launcher.output(shape),
         RunLaunch::new(sources, targets, kernel.edges.start),
     );
     let (client, vector, types) = (
-        launcher.client(),
+        &launcher.client,
         launcher.vector,
         launcher.types_with(&plan.gated.weights),
     );
@@ -63,7 +66,7 @@ pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, output: Output) 
             vector,
             run,
             plan.bind(),
-            arg(&out),
+            matrix(&out, 1),
             types,
         );
     } else {
@@ -75,7 +78,7 @@ pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, output: Output) 
             vector,
             run,
             plan.bind(),
-            arg(&out),
+            launcher.bind(&out),
             types,
         );
     }
@@ -117,7 +120,7 @@ impl Plan {
     }
 
     fn bind<E: Float, W: Float, N: Size>(&self) -> TermsLaunch<E, W, N> {
-        let gated = &self.gated;
+        let (gated, launcher) = (&self.gated, &self.launcher);
         let (kind, slope) = match gated.gate {
             Gate::SigmoidSoftplus => (Kind::SigmoidSoftplus, 0.0),
             Gate::SigmoidLinear => (Kind::SigmoidLinear, 0.0),
@@ -125,15 +128,17 @@ impl Plan {
         };
         let projected = gated.features.as_ref().zip(gated.projection.as_ref());
         TermsLaunch::new(
-            arg(&gated.sources),
-            maybe_arg(gated.targets.as_ref()),
-            maybe_arg(gated.features.as_ref().filter(|_| projected.is_none())),
+            launcher.bind(&gated.sources),
+            launcher.maybe_bind(gated.targets.as_ref()),
+            launcher.maybe_bind(gated.features.as_ref().filter(|_| projected.is_none())),
             projected
-                .map(|(features, matrix)| ProjectedLaunch::new(arg(features), arg(matrix)))
+                .map(|(features, matrix)| {
+                    ProjectedLaunch::new(strided(features), launcher.bind(matrix))
+                })
                 .into(),
-            maybe_arg(gated.weights.as_ref()),
-            maybe_arg(gated.grad.as_ref()),
-            self.launcher.scalar(slope),
+            gated.weights.as_ref().map(strided).into(),
+            launcher.maybe_bind(gated.grad.as_ref()),
+            launcher.scalar(slope),
             self.lanes,
             self.lanes / gated.heads,
             kind,
@@ -152,18 +157,18 @@ enum Kind {
 
 #[derive(CubeType, CubeLaunch)]
 struct Projected<E: Float, N: Size> {
-    features: OwnedTensor<E>,
-    matrix: OwnedTensor<Vector<E, N>>,
+    features: Strided<E>,
+    matrix: Matrix<E, N>,
 }
 
 #[derive(CubeType, CubeLaunch)]
 struct Terms<E: Float, W: Float, N: Size> {
-    sources: OwnedTensor<Vector<E, N>>,
-    targets: ComptimeOption<OwnedTensor<Vector<E, N>>>,
-    features: ComptimeOption<OwnedTensor<Vector<E, N>>>,
+    sources: Matrix<E, N>,
+    targets: ComptimeOption<Matrix<E, N>>,
+    features: ComptimeOption<Matrix<E, N>>,
     projected: ComptimeOption<Projected<E, N>>,
-    weights: ComptimeOption<OwnedTensor<W>>,
-    grad: ComptimeOption<OwnedTensor<Vector<E, N>>>,
+    weights: ComptimeOption<Strided<W>>,
+    grad: ComptimeOption<Matrix<E, N>>,
     slope: InputScalar,
     /// The vectors in a message, and in one head of it.
     lanes: usize,
@@ -185,28 +190,25 @@ struct Ends {
 impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
     /// One vector of `z`.
     fn sum<F: Float>(&self, ends: &Ends, lane: usize) -> Vector<F, N> {
-        let mut z = load::<F, E, N>(&self.sources, ends.source, lane);
+        let mut z = self.sources.load::<F>(ends.source, lane);
         #[comptime]
         if let ComptimeOption::Some(targets) = &self.targets {
-            z += load::<F, E, N>(targets, ends.target, lane);
+            z += targets.load::<F>(ends.target, lane);
         }
         #[comptime]
         if let ComptimeOption::Some(features) = &self.features {
-            z += load::<F, E, N>(features, ends.edge, lane);
+            z += features.load::<F>(ends.edge, lane);
         }
         #[comptime]
         if let ComptimeOption::Some(projected) = &self.projected {
-            let (depth, first) = (
-                projected.matrix.shape(0),
-                ends.edge * projected.features.stride(0),
-            );
+            let depth = projected.matrix.rows;
             for round in 0..depth.div_ceil(UNROLLED_FEATURES) {
                 #[unroll]
                 for k in 0..UNROLLED_FEATURES {
                     let row = round * UNROLLED_FEATURES + k;
                     if row < depth {
-                        z += load::<F, E, N>(&projected.matrix, row, lane)
-                            * Vector::new(F::cast_from(projected.features[first + row]));
+                        z += projected.matrix.load::<F>(row, lane)
+                            * Vector::new(projected.features.at::<F>(ends.edge, row));
                     }
                 }
             }
@@ -246,14 +248,12 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
         let mut weight = splat::<F, N>(1.0f32);
         #[comptime]
         if let ComptimeOption::Some(weights) = &self.weights {
-            weight = Vector::new(F::cast_from(
-                weights[ends.edge * weights.stride(0) + lane / self.head_lanes * weights.stride(1)],
-            ));
+            weight = Vector::new(weights.at::<F>(ends.edge, lane / self.head_lanes));
         }
         #[comptime]
         match &self.grad {
             ComptimeOption::Some(grad) => {
-                let factor = weight * load::<F, E, N>(grad, ends.target, lane);
+                let factor = weight * grad.load::<F>(ends.target, lane);
                 (left * factor, right * factor)
             }
             ComptimeOption::None => (message * weight, message),
@@ -264,10 +264,11 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
 #[cube(launch)]
 fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
-    order: ComptimeOption<&Tensor<u32>>,
+    order: &ComptimeOption<Box<[u32]>>,
     terms: &Terms<E, W, N>,
-    out: &mut Tensor<Vector<O, N>>,
+    results: &mut Results<F, O, N>,
     #[comptime] by_source: bool,
+    #[comptime] ahead: usize,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     if !rows.has_work(terms.lanes) {
@@ -276,46 +277,44 @@ fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
     let (span, lane) = (rows.span(terms.lanes), ABSOLUTE_POS % terms.lanes);
     let mut first = splat::<F, N>(0.0f32);
     let mut second = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        #[comptime]
-        let edge = match order {
-            ComptimeOption::Some(order) => order[position] as usize,
-            ComptimeOption::None => position,
-        };
-        let column = rows.column(position);
-        let (source, target) = if by_source {
-            (span.row, column)
-        } else {
-            (column, span.row)
-        };
-        let (left, right) = terms.yielded::<F>(
-            &Ends {
+    for start in range_stepped(span.start, span.end, ahead) {
+        #[unroll]
+        for k in 0..ahead {
+            let position = (start + k).min(span.end - 1);
+            #[comptime]
+            let edge = match order {
+                ComptimeOption::Some(order) => order[position] as usize,
+                ComptimeOption::None => position,
+            };
+            let column = rows.column(position);
+            let (source, target) = if by_source {
+                (span.row, column)
+            } else {
+                (column, span.row)
+            };
+            let ends = Ends {
                 source,
                 target,
                 edge,
-            },
-            lane,
-        );
-        first += left;
-        second += right;
-    }
-    for piece in span.first_piece..span.end_piece {
-        first += load_piece::<F, O, N>(rows, &*out, piece, lane);
-        if comptime![terms.yields_two_halves] {
-            second += load_piece::<F, O, N>(rows, &*out, piece, terms.lanes + lane);
+            };
+            let (left, right) = terms.yielded::<F>(&ends, lane);
+            first = select(start + k < span.end, first + left, first);
+            second = select(start + k < span.end, second + right, second);
         }
     }
-    store(out, span.place, lane, first);
+    first += results.sum_of_pieces(&span, lane);
+    results.store(&span, lane, first);
     if comptime![terms.yields_two_halves] {
-        store(out, span.place, terms.lanes + lane, second);
+        second += results.sum_of_pieces(&span, terms.lanes + lane);
+        results.store(&span, terms.lanes + lane, second);
     }
 }
 
 /// The edges from `first` on.
 #[derive(CubeType, CubeLaunch)]
 struct Run {
-    sources: OwnedTensor<u32>,
-    targets: OwnedTensor<u32>,
+    sources: Box<[u32]>,
+    targets: Box<[u32]>,
     first: usize,
 }
 
@@ -335,17 +334,17 @@ impl Run {
 fn edge_slopes<F: Float, E: Float, O: Float, W: Float, N: Size>(
     run: &Run,
     terms: &Terms<E, W, N>,
-    out: &mut Tensor<Vector<O, N>>,
+    out: &mut Matrix<O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
     let (row, lane) = (ABSOLUTE_POS / terms.lanes, ABSOLUTE_POS % terms.lanes);
-    if row >= out.shape(0) {
+    if row >= out.rows {
         terminate!();
     }
     let (left, right) = terms.yielded::<F>(&run.ends(row), lane);
-    store(out, row, lane, left);
+    out.store::<F>(row, lane, left);
     if comptime![terms.yields_two_halves] {
-        store(out, row, terms.lanes + lane, right);
+        out.store::<F>(row, terms.lanes + lane, right);
     }
 }
 
@@ -353,11 +352,11 @@ fn edge_slopes<F: Float, E: Float, O: Float, W: Float, N: Size>(
 fn edge_dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     run: &Run,
     terms: &Terms<E, W, N>,
-    out: &mut Tensor<O>,
+    out: &mut Matrix<O, Single>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
-    let (row, head) = (ABSOLUTE_POS / out.shape(1), ABSOLUTE_POS % out.shape(1));
-    if row >= out.shape(0) {
+    let (row, head) = out.owned();
+    if row >= out.rows {
         terminate!();
     }
     let ends = run.ends(row);
@@ -365,8 +364,8 @@ fn edge_dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     #[comptime]
     if let ComptimeOption::Some(grad) = &terms.grad {
         for lane in head * terms.head_lanes..(head + 1) * terms.head_lanes {
-            total += terms.gate::<F>(&ends, lane).0 * load::<F, E, N>(grad, ends.target, lane);
+            total += terms.gate::<F>(&ends, lane).0 * grad.load::<F>(ends.target, lane);
         }
     }
-    out[ABSOLUTE_POS] = O::cast_from(total.vector_sum());
+    out.store::<F>(row, head, Vector::new(total.vector_sum()));
 }

@@ -4,8 +4,9 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, load, owned, store},
+    launch::{Launcher, buffer, by_rows},
     math::splat,
+    matrix::Matrix,
 };
 use crate::{spec::Gather, storage::Output};
 
@@ -15,23 +16,24 @@ pub(super) fn run(kernel: Gather<CubeTensor, CubeTensor>, output: Output) -> Cub
         kernel.winners.map(|pair| pair.map(by_rows)),
     );
     let shape = output.shape;
-    let launcher = Launcher::new(
+    let launcher = &Launcher::new(
         shape[1],
         [&x].into_iter().chain(winners.iter().flatten()),
         output.dtype,
     );
     let out = launcher.output(shape);
     let (count, dim) = launcher.grid(shape[0] * shape[1] / launcher.vector);
-    let winners = winners.map(|[input, output]| WinnersLaunch::new(arg(&input), arg(&output)));
+    let winners = winners
+        .map(|[input, output]| WinnersLaunch::new(launcher.bind(&input), launcher.bind(&output)));
     gather::launch(
-        launcher.client(),
+        &launcher.client,
         count,
         dim,
         launcher.vector,
-        arg(&x),
-        arg(&kernel.ids),
+        launcher.bind(&x),
+        buffer(&kernel.ids),
         winners.into(),
-        arg(&out),
+        launcher.bind(&out),
         launcher.types(),
     );
     out
@@ -39,32 +41,29 @@ pub(super) fn run(kernel: Gather<CubeTensor, CubeTensor>, output: Output) -> Cub
 
 #[derive(CubeType, CubeLaunch)]
 struct Winners<E: Float, N: Size> {
-    input: OwnedTensor<Vector<E, N>>,
-    output: OwnedTensor<Vector<E, N>>,
+    input: Matrix<E, N>,
+    output: Matrix<E, N>,
 }
 
 #[cube(launch)]
 fn gather<F: Float, E: Float, O: Float, N: Size>(
-    x: &Tensor<Vector<E, N>>,
-    ids: &Tensor<u32>,
+    x: &Matrix<E, N>,
+    ids: &[u32],
     winners: &ComptimeOption<Winners<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    out: &mut Matrix<O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    let (row, lane) = owned(&*out);
-    if row >= out.shape(0) {
+    let (row, lane) = out.owned();
+    if row >= out.rows {
         terminate!();
     }
     let id = ids[row] as usize;
-    let mut value = load::<F, E, N>(x, id, lane);
+    let mut value = x.load::<F>(id, lane);
     #[comptime]
     if let ComptimeOption::Some(winners) = winners {
-        let won = load::<F, E, N>(&winners.input, row, lane).equal(&load::<F, E, N>(
-            &winners.output,
-            id,
-            lane,
-        ));
+        let input = winners.input.load::<F>(row, lane);
+        let won = input.equal(&winners.output.load::<F>(id, lane));
         value = select_many(won, value, splat::<F, N>(0.0f32));
     }
-    store(out, row, lane, value);
+    out.store::<F>(row, lane, value);
 }

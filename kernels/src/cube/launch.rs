@@ -1,27 +1,38 @@
-//! Operands, outputs and grids for a launch.
+//! Vector sizes, outputs and grids for a launch, and the check that none of them overflows.
 
-use burn::{
-    backend::{TensorMetadata, cubecl::dtype_to_storage_type},
-    tensor::DType,
-};
+use burn::{backend::cubecl::dtype_to_storage_type, tensor::DType};
 use burn_cubecl::{
+    CubeDevice,
     kernel::{into_contiguous, untile},
-    ops::numeric::empty_device_contiguous_dtype,
     tensor::CubeTensor,
 };
-use cubecl::{CubeTuneId, calculate_cube_count_elemwise, prelude::*};
+use cubecl::{calculate_cube_count_elemwise, prelude::*};
 
+use super::matrix::{MatrixLaunch, matrix};
 use crate::working_dtype;
 
+/// The size of a cube whose units do not cooperate. One size, because each is another compilation.
+///
+/// With a size that divides 2,048, ptxas spills registers in order to fill a multiprocessor.
+const UNITS: usize = 192;
+/// The largest team, which must divide a cube.
+pub(super) const MOST_TEAM: usize = 64;
+/// Kernels count units and elements in 32 bits.
+const COUNTABLE: u64 = 1 << 32;
+
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
-    tensor.shape().dims()
+    tensor.meta.shape().dims()
+}
+
+pub(super) fn strides(tensor: &CubeTensor) -> [usize; 2] {
+    [0, 1].map(|axis| tensor.meta.strides()[axis])
 }
 
 /// The tensor with each row contiguous. Rows may be spaced out, as CUDA pads them.
 pub(super) fn by_rows(tensor: CubeTensor) -> CubeTensor {
     let tensor = untile(tensor);
     let [rows, width] = dims(&tensor);
-    if rows == 0 || width <= 1 || tensor.meta.strides()[1] == 1 {
+    if rows == 0 || width <= 1 || strides(&tensor)[1] == 1 {
         tensor
     } else {
         into_contiguous(tensor)
@@ -31,48 +42,38 @@ pub(super) fn by_rows(tensor: CubeTensor) -> CubeTensor {
 /// What all launches of one kernel share.
 #[derive(Clone)]
 pub(super) struct Launcher {
-    lead: CubeTensor,
-    written: DType,
+    pub client: Client,
+    device: CubeDevice,
+    read: DType,
+    pub written: DType,
     /// The number of features in a vector.
     pub vector: usize,
 }
 
 impl Launcher {
-    /// Picks the widest vector that divides `run` and every row stride.
+    /// Picks the widest vector that divides `run` and every row stride. The first matrix has the
+    /// dtype that is read.
     pub fn new<'a>(
         run: usize,
         matrices: impl IntoIterator<Item = &'a CubeTensor>,
         written: DType,
     ) -> Self {
-        let matrices: Vec<_> = matrices.into_iter().collect();
-        let lead = matrices[0].clone();
-        let fits = |size: &usize| {
-            run.is_multiple_of(*size)
-                && matrices
-                    .iter()
-                    .all(|matrix| matrix.meta.strides()[0].is_multiple_of(*size))
-        };
-        let vector = lead
-            .client
-            .io_optimized_vector_sizes(working_dtype(lead.dtype).size())
-            .filter(fits)
-            .max();
+        let mut matrices = matrices.into_iter().peekable();
+        let lead = *matrices.peek().expect("a kernel reads a matrix");
+        // Vector sizes are powers of two, so one divides all if it divides their bits together.
+        let bits = matrices.fold(run, |bits, matrix| bits | strides(matrix)[0]);
+        let sizes = (lead.client).io_optimized_vector_sizes(working_dtype(lead.dtype).size());
+        let vector = sizes.filter(|&size| bits.is_multiple_of(size)).max();
         Self {
-            vector: vector.unwrap_or(1),
-            lead,
+            client: lead.client.clone(),
+            device: lead.device.clone(),
+            read: lead.dtype,
             written,
+            vector: vector.unwrap_or(1),
         }
     }
 
-    pub fn client(&self) -> &Client {
-        &self.lead.client
-    }
-
-    pub fn tune_id(&self) -> CubeTuneId {
-        CubeTuneId::new(&self.lead.client, &self.lead.device)
-    }
-
-    /// The same, writing in the type that it computes in.
+    /// A launcher that writes in the type that it computes in.
     pub fn wide(&self) -> Self {
         Self {
             written: working_dtype(self.written),
@@ -80,25 +81,20 @@ impl Launcher {
         }
     }
 
-    pub fn writes_half(&self) -> bool {
-        self.written != working_dtype(self.written)
-    }
-
     /// A kernel's `F`, `E` and `O`: what it computes in, reads and writes.
     pub fn types(&self) -> [ElemType; 3] {
-        [working_dtype(self.written), self.lead.dtype, self.written].map(dtype_to_storage_type)
+        [working_dtype(self.written), self.read, self.written].map(dtype_to_storage_type)
     }
 
-    /// The same and `W`, the type of the edges' weights.
+    /// `F`, `E`, `O` and `W`, the type of the edges' weights.
     pub fn types_with(&self, weights: &Option<CubeTensor>) -> [ElemType; 4] {
         let [working, read, written] = self.types();
+        let weights = weights.as_ref().map(|weights| weights.dtype);
         [
             working,
             read,
             written,
-            weights
-                .as_ref()
-                .map_or(working, |weights| dtype_to_storage_type(weights.dtype)),
+            weights.map_or(working, dtype_to_storage_type),
         ]
     }
 
@@ -106,69 +102,79 @@ impl Launcher {
         InputScalar::new(value, self.types()[0])
     }
 
+    /// A grid of at least this many units that do not cooperate.
     pub fn grid(&self, units: usize) -> (CubeCount, CubeDim) {
-        let cube_dim = CubeDim::new(self.client(), units);
-        (
-            calculate_cube_count_elemwise(self.client(), units, cube_dim),
-            cube_dim,
-        )
+        self.cubes(units.div_ceil(UNITS), UNITS)
+    }
+
+    /// At least `cubes` cubes of `units` each. Every launch gets its grid here.
+    pub fn cubes(&self, cubes: usize, units: usize) -> (CubeCount, CubeDim) {
+        expect_countable("cubes", cubes as u64 + 1);
+        let count = calculate_cube_count_elemwise(&self.client, cubes, CubeDim::new_single());
+        // A grid is rounded up when it is spread over several axes.
+        if let CubeCount::Static(x, y, z) = count {
+            let launched = [x, y, z].map(u64::from).iter().product::<u64>();
+            expect_countable("units", launched * units as u64);
+        }
+        (count, CubeDim::new_1d(units as u32))
     }
 
     /// An uninitialised matrix without padding.
     pub fn output(&self, shape: [usize; 2]) -> CubeTensor {
-        empty_like(&self.lead, shape, self.written)
+        self.allocate(shape, self.written)
+    }
+
+    /// An uninitialised matrix in the working dtype.
+    pub fn scratch(&self, shape: [usize; 2]) -> CubeTensor {
+        self.allocate(shape, working_dtype(self.written))
+    }
+
+    fn allocate(&self, shape: [usize; 2], dtype: DType) -> CubeTensor {
+        let handle = (self.client).empty((shape[0] * shape[1] * dtype.size()).max(LEAST_BYTES));
+        let (client, device) = (self.client.clone(), self.device.clone());
+        CubeTensor::new_contiguous(client, device, shape.into(), handle, dtype)
+    }
+
+    /// Binds a matrix in this launcher's vectors.
+    pub fn bind<E: Float, N: Size>(&self, tensor: &CubeTensor) -> MatrixLaunch<E, N> {
+        matrix(tensor, self.vector)
+    }
+
+    pub fn maybe_bind<E: Float, N: Size>(
+        &self,
+        tensor: Option<&CubeTensor>,
+    ) -> ComptimeOptionArgs<super::matrix::Matrix<E, N>> {
+        tensor.map(|tensor| self.bind(tensor)).into()
     }
 }
 
-fn empty_like(like: &CubeTensor, shape: [usize; 2], dtype: DType) -> CubeTensor {
-    empty_device_contiguous_dtype(
-        like.client.clone(),
-        like.device.clone(),
-        shape.into(),
-        dtype,
-    )
+/// wgpu refuses to bind a buffer of no bytes, and a checked read needs one whole vector.
+const LEAST_BYTES: usize = 64;
+
+/// Binds a tensor's buffer. Every operand and output goes through here.
+///
+/// Its sizes go to the kernel as scalars. CubeCL's `Tensor` would upload them for each new shape.
+pub(super) fn buffer(tensor: &CubeTensor) -> BufferArg {
+    let handle = if tensor.handle.size_in_used() == 0 {
+        tensor.client.empty(LEAST_BYTES)
+    } else {
+        tensor.handle.clone()
+    };
+    let len = handle.size_in_used() / tensor.dtype.size() as u64;
+    expect_countable("elements in a buffer", len + 1);
+    // SAFETY: the length is that of the handle's own bytes.
+    unsafe { BufferArg::from_raw_parts(handle, len as usize) }
 }
 
-/// Binds a tensor. wgpu refuses a buffer of no bytes, so an empty one gets a stand-in.
-pub(super) fn arg(tensor: &CubeTensor) -> TensorArg {
-    if tensor.shape().num_elements() > 0 {
-        return tensor.clone().into_tensor_arg();
-    }
-    let mut stand_in = tensor.clone();
-    stand_in.handle = empty_like(tensor, [1, 16], tensor.dtype).handle;
-    stand_in.into_tensor_arg()
-}
-
-pub(super) fn maybe_arg<T: LaunchArg<RuntimeArg = TensorArg>>(
+pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(
     tensor: Option<&CubeTensor>,
 ) -> ComptimeOptionArgs<T> {
-    tensor.map(arg).into()
+    tensor.map(buffer).into()
 }
 
-/// Vector `lane` of a row, widened.
-#[cube]
-pub(super) fn load<F: Float, E: Float, N: Size>(
-    matrix: &Tensor<Vector<E, N>>,
-    row: usize,
-    lane: usize,
-) -> Vector<F, N> {
-    Vector::<F, N>::cast_from(matrix[row * (matrix.stride(0) / N::value()) + lane])
-}
-
-#[cube]
-pub(super) fn store<F: Float, O: Float, N: Size>(
-    matrix: &mut Tensor<Vector<O, N>>,
-    row: usize,
-    lane: usize,
-    value: Vector<F, N>,
-) {
-    let at = row * (matrix.stride(0) / N::value()) + lane;
-    matrix[at] = Vector::<O, N>::cast_from(value);
-}
-
-/// The row and the vector of it that this unit owns. The row may be past the end.
-#[cube]
-pub(super) fn owned<F: Float, N: Size>(matrix: &Tensor<Vector<F, N>>) -> (usize, usize) {
-    let lanes = matrix.shape(1) / N::value();
-    (ABSOLUTE_POS / lanes, ABSOLUTE_POS % lanes)
+fn expect_countable(what: &str, count: u64) {
+    assert!(
+        count <= COUNTABLE,
+        "a kernel needs {count} {what}, but a GPU counts them in 32 bits. Use smaller batches"
+    );
 }

@@ -7,6 +7,16 @@ pub(super) fn splat<F: Float, N: Size>(#[comptime] value: f32) -> Vector<F, N> {
     Vector::new(F::new(value))
 }
 
+#[cube]
+pub(super) fn zeros<F: Float, N: Size>(#[comptime] len: usize) -> Array<Vector<F, N>> {
+    let mut vectors = Array::<Vector<F, N>>::new(len);
+    #[unroll]
+    for at in 0..len {
+        vectors[at] = splat::<F, N>(0.0f32);
+    }
+    vectors
+}
+
 /// The greater of the two, or NaN if either is.
 #[cube]
 pub(super) fn greatest<F: Float, N: Size>(a: Vector<F, N>, b: Vector<F, N>) -> Vector<F, N> {

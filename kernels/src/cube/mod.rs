@@ -9,20 +9,25 @@
 mod add_rows;
 mod aggregate;
 mod attention;
+mod batch_norm;
+mod columns;
 mod dense;
 mod edge_dot;
 mod epilogue;
 mod extreme;
 mod gated;
 mod gather;
+mod head_dots;
 mod launch;
 mod math;
+mod matrix;
 mod messages;
+mod product;
 mod rows;
+mod scaled_add;
 mod segment;
 mod softmax;
 mod team;
-mod tune;
 
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 
@@ -44,7 +49,12 @@ impl Kernels for CubeBackend {
             Kernel::Finish(kernel) => epilogue::finish(kernel, output),
             Kernel::FinishBackward(kernel) => epilogue::backward(kernel, output),
             Kernel::Dense(kernel) => dense::run(kernel, output),
-            Kernel::Gram(kernel) => dense::gram(kernel, output),
+            Kernel::Gram(kernel) => return dense::gram(kernel, outputs),
+            Kernel::ScaledAdd(kernel) => scaled_add::run(kernel, output),
+            Kernel::HeadDots(kernel) => head_dots::forward(kernel, output),
+            Kernel::HeadDotsBackward(kernel) => return head_dots::backward(kernel, outputs),
+            Kernel::BatchNorm(kernel) => return batch_norm::forward(kernel, outputs),
+            Kernel::BatchNormBackward(kernel) => return batch_norm::backward(kernel, outputs),
             Kernel::SharedBackward(kernel) => aggregate::shared_backward(kernel, output),
             Kernel::GatedSum(kernel) => gated::sum(kernel, output),
             Kernel::GatedEdges(kernel) => gated::edges(kernel, output),

@@ -1,49 +1,45 @@
-//! Reductions over the rows of a CSR, with hubs split into pieces.
+//! Reductions over the rows of a CSR, by its [`Schedule`](burn_gnn_graph::Schedule).
 //!
-//! A kernel is launched for the pieces, which it writes below the output's rows, and then for the
-//! rows, where a hub merges its pieces in order. One buffer holds both to spare a binding, unless the
-//! output is in half precision: pieces are never narrowed.
-//!
-//! Rows may be visited from the longest to the shortest, so that those in one plane end together.
+//! One launch reduces whole rows and the pieces of hubs. If there are pieces, further launches of
+//! the same kernel merge them in a fixed order. Pieces are never narrowed to half precision.
 
-use std::{any::type_name_of_val, ops::Range};
+use std::ops::Range;
 
-use burn::backend::TensorMetadata;
 use burn_cubecl::tensor::CubeTensor;
-use burn_gnn_graph::PIECE_EDGES;
+use burn_gnn_graph::TASK_WORDS;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, load, maybe_arg},
-    tune::Job,
+    launch::{Launcher, buffer, dims},
+    math::splat,
+    matrix::Matrix,
 };
 use crate::spec::Adjacency;
 
-/// A packed CSR, and the rows or pieces that one launch works on.
+/// The loads that a unit has in flight. Loops take this many steps at a time, without a branch: a
+/// step past the end repeats the last load, and its value is discarded.
+pub(super) const AHEAD: usize = 4;
+
+/// A packed CSR, and the tasks of one launch.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Rows {
-    words: OwnedTensor<u32>,
-    /// The pieces of a half-precision output, once they are written.
-    pieces_apart: ComptimeOption<OwnedTensor<f32>>,
+    words: Box<[u32]>,
     pub rows: usize,
     pub edges: usize,
-    pieces: usize,
-    first_slot: usize,
-    slots: usize,
-    /// The slot of the buffer's first row.
-    base: usize,
-    /// Where the words list the rows in the order to visit them, or zero.
-    order: usize,
+    /// Where the first task is among the words.
+    first: usize,
+    pub tasks: usize,
+    /// One if the tasks merge pieces, and zero if they reduce edges.
+    merges: u32,
 }
 
-/// What one unit reduces: edges, or for a hub the slots of its pieces.
+/// What one task reduces: edges or pieces.
 #[derive(CubeType)]
 pub(super) struct Span {
-    /// The number of the row, or of the piece counted on from the last row.
-    pub slot: usize,
-    /// The row of the buffer to write.
-    pub place: usize,
     pub row: usize,
+    /// Whether the result is the row's. Otherwise it is the piece `piece`.
+    pub is_whole: bool,
+    pub piece: usize,
     pub start: usize,
     pub end: usize,
     pub first_piece: usize,
@@ -60,172 +56,151 @@ impl Rows {
         self.word(position)
     }
 
-    pub fn offset(&self, row: usize) -> usize {
-        self.word(self.edges + row)
-    }
-
-    fn piece_offset(&self, row: usize) -> usize {
-        self.word(self.edges + self.rows + 1 + row)
-    }
-
-    /// Whether this unit has work, when each slot takes `lanes` units.
+    /// Whether this unit has work, when each task takes `lanes` units.
     pub fn has_work(&self, lanes: usize) -> bool {
-        ABSOLUTE_POS / lanes < self.slots
+        ABSOLUTE_POS / lanes < self.tasks
     }
 
-    /// A unit without work repeats the last slot.
+    /// This unit's task. A unit without work repeats the last one.
     pub fn span(&self, lanes: usize) -> Span {
-        let mut slot = self.first_slot + (ABSOLUTE_POS / lanes).min(self.slots - 1);
-        if self.order != 0 {
-            slot = self.word(self.order + slot);
-        }
-        let mut row = slot;
-        if slot >= self.rows {
-            row = self.word(self.edges + self.rows + 2 + slot);
-        }
-        let mut start = self.offset(row);
-        let mut end = self.offset(row + 1).min(self.edges);
-        let mut first_piece = self.rows;
-        let mut end_piece = self.rows;
-        if end > start + PIECE_EDGES {
-            if slot >= self.rows {
-                start += (slot - self.rows - self.piece_offset(row)) * PIECE_EDGES;
-                end = end.min(start + PIECE_EDGES);
-            } else {
-                first_piece += self.piece_offset(row);
-                end_piece += self.piece_offset(row + 1).min(self.pieces);
-                end = start;
-            }
-        }
+        self.task((ABSOLUTE_POS / lanes).min(self.tasks - 1))
+    }
+
+    pub fn task(&self, number: usize) -> Span {
+        let at = self.first + number * TASK_WORDS;
+        let (start, end, slot) = (self.word(at), self.word(at + 1), self.word(at + 2));
+        let merges = self.merges != 0;
         Span {
-            slot,
-            place: slot - self.base,
-            row,
-            start,
-            end,
-            first_piece,
-            end_piece,
+            row: self.word(at + 3),
+            is_whole: slot < self.rows,
+            piece: slot.max(self.rows) - self.rows,
+            start: select(merges, 0, start),
+            end: select(merges, 0, end),
+            first_piece: select(merges, start, 0),
+            end_piece: select(merges, end, 0),
         }
-    }
-
-    /// The row that holds a position, by bisection.
-    pub fn row_of(&self, position: usize) -> usize {
-        let mut low = 0usize;
-        let mut high = self.rows;
-        while low + 1 < high {
-            let middle = (low + high) / 2;
-            if self.offset(middle) <= position {
-                low = middle;
-            } else {
-                high = middle;
-            }
-        }
-        low
     }
 }
 
-/// Vector `lane` of the piece in a slot.
+/// Where tasks write: a row of the output, or a piece of the same width.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Results<F: Float, O: Float, N: Size> {
+    pub out: Matrix<O, N>,
+    pieces: Box<[Vector<F, N>]>,
+}
+
 #[cube]
-pub(super) fn load_piece<F: Float, O: Float, N: Size>(
-    rows: &Rows,
-    out: &Tensor<Vector<O, N>>,
-    slot: usize,
-    lane: usize,
-) -> Vector<F, N> {
-    #[comptime]
-    match &rows.pieces_apart {
-        ComptimeOption::Some(pieces) => {
-            let first = (slot - rows.rows) * pieces.stride(0) + lane * N::value();
-            let mut vector = Vector::<F, N>::new(F::new(0.0f32));
+impl<F: Float, O: Float, N: Size> Results<F, O, N> {
+    /// One of the span's pieces, or its last if `piece` is past the end.
+    pub fn piece(&self, span: &Span, piece: usize, lane: usize) -> Vector<F, N> {
+        self.pieces[piece.min(span.end_piece - 1) * self.out.lanes + lane]
+    }
+
+    pub fn sum_of_pieces(&self, span: &Span, lane: usize) -> Vector<F, N> {
+        let mut total = splat::<F, N>(0.0f32);
+        for first in range_stepped(span.first_piece, span.end_piece, AHEAD) {
             #[unroll]
-            for k in 0..N::value() {
-                vector.insert(k, F::cast_from(pieces[first + k]));
+            for k in 0..AHEAD {
+                let piece = self.piece(span, first + k, lane);
+                total = select(first + k < span.end_piece, total + piece, total);
             }
-            vector
         }
-        ComptimeOption::None => load::<F, O, N>(out, slot, lane),
+        total
     }
-}
 
-/// For a kernel that finds the rows of its own positions.
-pub(super) fn bind(adjacency: &Adjacency<CubeTensor>) -> RowsLaunch {
-    bind_slots(adjacency, &(0..0), 0, None, false)
-}
+    pub fn store(&mut self, span: &Span, lane: usize, value: Vector<F, N>) {
+        self.store_at(span, span.row, lane, value);
+    }
 
-fn bind_slots(
-    adjacency: &Adjacency<CubeTensor>,
-    slots: &Range<usize>,
-    base: usize,
-    pieces: Option<&CubeTensor>,
-    by_degree: bool,
-) -> RowsLaunch {
-    let shape = adjacency.shape;
-    let has_order = adjacency.words.shape().num_elements() > shape.words();
-    RowsLaunch::new(
-        arg(&adjacency.words),
-        maybe_arg(pieces),
-        shape.rows,
-        shape.edges,
-        shape.pieces,
-        slots.start,
-        slots.len(),
-        base,
-        if by_degree && has_order {
-            shape.words()
+    /// Stores a piece, or a whole row's result in the given row of the output.
+    pub fn store_at(&mut self, span: &Span, row: usize, lane: usize, value: Vector<F, N>) {
+        if span.is_whole {
+            self.out.store::<F>(row, lane, value);
         } else {
-            0
-        },
-    )
+            let at = span.piece * self.out.lanes + lane;
+            self.pieces[at] = value;
+        }
+    }
 }
 
-/// Calls `launch` for the pieces and then the rows, and returns the rows.
-///
-/// Each slot has `width` elements, and is worked on by `lanes` units.
-pub(super) fn reduce(
-    launcher: &Launcher,
-    adjacency: &Adjacency<CubeTensor>,
-    [width, lanes]: [usize; 2],
-    launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg) + Sync,
-) -> CubeTensor {
-    let (rows, pieces) = (adjacency.shape.rows, adjacency.shape.pieces);
-    let stage = |launcher: &Launcher, slots: Range<usize>, base, pieces, out: &CubeTensor| {
-        let start = |count, dim, by_degree| {
-            let rows = bind_slots(adjacency, &slots, base, pieces, by_degree);
-            launch(launcher, count, dim, rows, arg(out));
-        };
-        if slots.start < rows {
-            let job = Job {
-                kernel: type_name_of_val(&launch),
-                launcher,
-                rows,
-                edges: adjacency.shape.edges,
-                lanes,
-                launch: &start,
-            };
-            job.run();
-        } else if !slots.is_empty() {
-            // Pieces are of one length, so their order does not matter.
-            let (count, dim) = launcher.grid(slots.len() * lanes);
-            start(count, dim, false);
+/// One launch of a reduction.
+pub(super) struct Round<'a> {
+    adjacency: &'a Adjacency<CubeTensor>,
+    tasks: Range<usize>,
+}
+
+impl Round<'_> {
+    pub fn tasks(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn bind(&self) -> RowsLaunch {
+        let shape = self.adjacency.shape;
+        RowsLaunch::new(
+            buffer(&self.adjacency.words),
+            shape.rows,
+            shape.edges,
+            shape.words() + self.tasks.start * TASK_WORDS,
+            self.tasks.len(),
+            u32::from(self.tasks.start > 0),
+        )
+    }
+}
+
+/// The first round reduces every edge, and the others merge pieces.
+pub(super) fn rounds(adjacency: &Adjacency<CubeTensor>) -> impl Iterator<Item = Round<'_>> {
+    let rounds = adjacency.schedule.rounds();
+    rounds.map(move |tasks| Round { adjacency, tasks })
+}
+
+pub(super) fn first_round(adjacency: &Adjacency<CubeTensor>) -> Round<'_> {
+    let first = rounds(adjacency).next();
+    first.expect("an adjacency on a GPU has tasks")
+}
+
+/// A reduction's output, and the pieces of its hubs.
+pub(super) struct Reduction<'a> {
+    launcher: &'a Launcher,
+    adjacency: &'a Adjacency<CubeTensor>,
+    pub out: CubeTensor,
+    pub pieces: CubeTensor,
+}
+
+impl<'a> Reduction<'a> {
+    pub fn new(launcher: &'a Launcher, adjacency: &'a Adjacency<CubeTensor>, width: usize) -> Self {
+        let out = launcher.output([adjacency.shape.rows, width]);
+        Self::into(launcher, adjacency, out)
+    }
+
+    pub fn into(
+        launcher: &'a Launcher,
+        adjacency: &'a Adjacency<CubeTensor>,
+        out: CubeTensor,
+    ) -> Self {
+        // Bound even if there are none, so that the first graph with a hub compiles nothing new.
+        let pieces = launcher.scratch([adjacency.schedule.pieces as usize, dims(&out)[1]]);
+        Self {
+            launcher,
+            adjacency,
+            out,
+            pieces,
         }
-    };
-    if launcher.writes_half() && pieces > 0 {
-        let wide = launcher.wide();
-        let (apart, out) = (wide.output([pieces, width]), launcher.output([rows, width]));
-        stage(&wide, rows..rows + pieces, rows, None, &apart);
-        stage(launcher, 0..rows, 0, Some(&apart), &out);
-        return out;
     }
-    let buffer = launcher.output([rows + pieces, width]);
-    for slots in [rows..rows + pieces, 0..rows] {
-        stage(launcher, slots, 0, None, &buffer);
+
+    pub fn bind<F: Float, O: Float, N: Size>(&self) -> ResultsLaunch<F, O, N> {
+        ResultsLaunch::new(self.launcher.bind(&self.out), buffer(&self.pieces))
     }
-    let CubeTensor {
-        client,
-        device,
-        handle,
-        dtype,
-        ..
-    } = buffer;
-    CubeTensor::new_contiguous(client, device, [rows, width].into(), handle, dtype)
+
+    /// Calls `launch` for each round, with `lanes` units for each task, and returns the output.
+    pub fn run<F: Float, O: Float, N: Size>(
+        self,
+        lanes: usize,
+        launch: impl Fn(CubeCount, CubeDim, RowsLaunch, ResultsLaunch<F, O, N>),
+    ) -> CubeTensor {
+        for round in rounds(self.adjacency) {
+            let (count, dim) = self.launcher.grid(round.tasks() * lanes);
+            launch(count, dim, round.bind(), self.bind());
+        }
+        self.out
+    }
 }

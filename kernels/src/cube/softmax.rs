@@ -4,68 +4,56 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, arg, by_rows, load, maybe_arg, owned, store},
+    launch::{Launcher, buffer, by_rows},
     math::{exp, greatest, splat},
-    rows::{Rows, load_piece, reduce},
+    matrix::Matrix,
+    rows::{AHEAD, Reduction, Results, Rows},
 };
 use crate::{spec::Softmax, storage::Output};
 
 pub(super) fn run(kernel: Softmax<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let (x, grad) = (by_rows(kernel.x), kernel.grad.map(by_rows));
-    let shape = output.shape;
-    let launcher = Launcher::new(shape[1], [&x].into_iter().chain(&grad), output.dtype);
-    let (client, vector, types) = (launcher.client(), launcher.vector, launcher.types());
-    let lanes = shape[1] / vector;
+    let [rows, width] = output.shape;
+    let launcher = &Launcher::new(width, [&x].into_iter().chain(&grad), output.dtype);
+    let (client, vector, wide) = (&launcher.client, launcher.vector, &launcher.wide());
+    let lanes = width / vector;
     let statistics = match &grad {
-        None => reduce(
-            &launcher.wide(),
-            &kernel.groups,
-            [2 * shape[1], lanes],
-            |launcher, count, dim, groups, out| {
-                max_and_sum::launch(
-                    client,
-                    count,
-                    dim,
-                    vector,
-                    groups,
-                    arg(&x),
-                    out,
-                    launcher.types(),
-                );
+        None => Reduction::new(wide, &kernel.groups, 2 * width).run(
+            lanes,
+            |count, dim, groups, results| {
+                let x = launcher.bind(&x);
+                max_and_sum::launch(client, count, dim, vector, groups, x, results, wide.types());
             },
         ),
-        Some(grad) => reduce(
-            &launcher.wide(),
-            &kernel.groups,
-            [shape[1], lanes],
-            |launcher, count, dim, groups, out| {
+        Some(grad) => {
+            Reduction::new(wide, &kernel.groups, width).run(lanes, |count, dim, groups, results| {
                 mean_gradient::launch(
                     client,
                     count,
                     dim,
                     vector,
                     groups,
-                    arg(&x),
-                    arg(grad),
-                    out,
-                    launcher.types(),
+                    launcher.bind(&x),
+                    launcher.bind(grad),
+                    results,
+                    wide.types(),
                 );
-            },
-        ),
+            })
+        }
     };
-    let out = launcher.output(shape);
-    let (count, dim) = launcher.grid(shape[0] * lanes);
+    let out = launcher.output(output.shape);
+    let (count, dim) = launcher.grid(rows * lanes);
     normalise::launch(
         client,
         count,
         dim,
         vector,
-        arg(&x),
-        maybe_arg(grad.as_ref()),
-        arg(&kernel.ids),
-        arg(&statistics),
-        arg(&out),
-        types,
+        launcher.bind(&x),
+        launcher.maybe_bind(grad.as_ref()),
+        buffer(&kernel.ids),
+        launcher.bind(&statistics),
+        launcher.bind(&out),
+        launcher.types(),
     );
     out
 }
@@ -85,84 +73,90 @@ pub(super) fn shifted_exp<F: Float, N: Size>(
 #[cube(launch)]
 fn max_and_sum<F: Float, E: Float, O: Float, N: Size>(
     groups: &Rows,
-    x: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    x: &Matrix<E, N>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    let lanes = x.shape(1) / N::value();
-    if !groups.has_work(lanes) {
+    if !groups.has_work(x.lanes) {
         terminate!();
     }
-    let (span, lane) = (groups.span(lanes), ABSOLUTE_POS % lanes);
+    let (span, lane) = (groups.span(x.lanes), ABSOLUTE_POS % x.lanes);
     let mut max = splat::<F, N>(0.0f32);
     let mut sum = splat::<F, N>(0.0f32);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let score = x.load::<F>(groups.column((first + k).min(span.end - 1)), lane);
+            max = select(first + k == span.start, score, greatest(max, score));
+        }
+    }
+    for first in range_stepped(span.first_piece, span.end_piece, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let score = results.piece(&span, first + k, lane);
+            max = select(first + k == span.first_piece, score, greatest(max, score));
+        }
+    }
+    // The loops above have brought these into the cache.
     for position in span.start..span.end {
-        let score = load::<F, E, N>(x, groups.column(position), lane);
-        max = select(position == span.start, score, greatest(max, score));
+        sum += shifted_exp(x.load::<F>(groups.column(position), lane), max);
     }
     for piece in span.first_piece..span.end_piece {
-        let score = load_piece::<F, O, N>(groups, &*out, piece, lane);
-        max = select(piece == span.first_piece, score, greatest(max, score));
+        sum += results.piece(&span, piece, x.lanes + lane)
+            * shifted_exp(results.piece(&span, piece, lane), max);
     }
-    for position in span.start..span.end {
-        sum += shifted_exp(load::<F, E, N>(x, groups.column(position), lane), max);
-    }
-    for piece in span.first_piece..span.end_piece {
-        sum += load_piece::<F, O, N>(groups, &*out, piece, lanes + lane)
-            * shifted_exp(load_piece::<F, O, N>(groups, &*out, piece, lane), max);
-    }
-    store(out, span.place, lane, max);
-    store(out, span.place, lanes + lane, sum);
+    results.store(&span, lane, max);
+    results.store(&span, x.lanes + lane, sum);
 }
 
 /// The sum of `output * grad` over each group.
 #[cube(launch)]
 fn mean_gradient<F: Float, E: Float, O: Float, N: Size>(
     groups: &Rows,
-    output: &Tensor<Vector<E, N>>,
-    grad: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    output: &Matrix<E, N>,
+    grad: &Matrix<E, N>,
+    results: &mut Results<F, O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    let lanes = output.shape(1) / N::value();
-    if !groups.has_work(lanes) {
+    if !groups.has_work(output.lanes) {
         terminate!();
     }
-    let (span, lane) = (groups.span(lanes), ABSOLUTE_POS % lanes);
-    let mut sum = splat::<F, N>(0.0f32);
-    for position in span.start..span.end {
-        let member = groups.column(position);
-        sum += load::<F, E, N>(output, member, lane) * load::<F, E, N>(grad, member, lane);
+    let (span, lane) = (groups.span(output.lanes), ABSOLUTE_POS % output.lanes);
+    let mut sum = results.sum_of_pieces(&span, lane);
+    for first in range_stepped(span.start, span.end, AHEAD) {
+        #[unroll]
+        for k in 0..AHEAD {
+            let member = groups.column((first + k).min(span.end - 1));
+            let term = output.load::<F>(member, lane) * grad.load::<F>(member, lane);
+            sum = select(first + k < span.end, sum + term, sum);
+        }
     }
-    for piece in span.first_piece..span.end_piece {
-        sum += load_piece::<F, O, N>(groups, &*out, piece, lane);
-    }
-    store(out, span.place, lane, sum);
+    results.store(&span, lane, sum);
 }
 
 #[cube(launch)]
 fn normalise<F: Float, E: Float, O: Float, N: Size>(
-    x: &Tensor<Vector<E, N>>,
-    grad: ComptimeOption<&Tensor<Vector<E, N>>>,
-    ids: &Tensor<u32>,
-    statistics: &Tensor<Vector<F, N>>,
-    out: &mut Tensor<Vector<O, N>>,
+    x: &Matrix<E, N>,
+    grad: &ComptimeOption<Matrix<E, N>>,
+    ids: &[u32],
+    statistics: &Matrix<F, N>,
+    out: &mut Matrix<O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    let (row, lane) = owned(&*out);
-    if row >= out.shape(0) {
+    let (row, lane) = out.owned();
+    if row >= out.rows {
         terminate!();
     }
-    let (value, group) = (load::<F, E, N>(x, row, lane), ids[row] as usize);
-    let first = load::<F, F, N>(statistics, group, lane);
+    let (value, group) = (x.load::<F>(row, lane), ids[row] as usize);
+    let first = statistics.load::<F>(group, lane);
     #[comptime]
     let result = match grad {
-        ComptimeOption::Some(grad) => value * (load::<F, E, N>(grad, row, lane) - first),
+        ComptimeOption::Some(grad) => value * (grad.load::<F>(row, lane) - first),
         ComptimeOption::None => {
             // A sum is at least 1 unless the whole group is masked, which then gives zeros.
-            let sum = load::<F, F, N>(statistics, group, x.shape(1) / N::value() + lane);
+            let sum = statistics.load::<F>(group, x.lanes + lane);
             shifted_exp(value, first) / greatest(splat::<F, N>(1.0f32), sum)
         }
     };
-    store(out, row, lane, result);
+    out.store::<F>(row, lane, result);
 }

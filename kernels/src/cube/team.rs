@@ -2,16 +2,14 @@
 
 use cubecl::{features::Plane, prelude::*};
 
+use super::launch::MOST_TEAM;
 use crate::forced::Forced;
 
-pub(super) fn has_planes(client: &Client) -> bool {
-    client.features().plane.contains(Plane::Ops)
-}
-
-/// The most units in a team, which is a power of two.
-pub(super) fn largest_team(client: &Client) -> usize {
-    if has_planes(client) || Forced::current().planes {
-        1 << client.properties().hardware.plane_size_min.max(1).ilog2()
+/// The units that share `lanes` vectors: a power of two, of which the last few may be idle.
+pub(super) fn team_for(client: &Client, lanes: usize) -> usize {
+    if client.features().plane.contains(Plane::Ops) || Forced::current().planes {
+        let plane = 1 << client.properties().hardware.plane_size_min.max(1).ilog2();
+        lanes.next_power_of_two().min(plane).min(MOST_TEAM)
     } else {
         1
     }
@@ -35,5 +33,25 @@ pub(super) fn stays(has_work: bool, #[comptime] team: usize) -> bool {
         plane_any(has_work)
     } else {
         has_work
+    }
+}
+
+/// The most `steps` in the plane, if there are teams. A loop with shuffles must take as many in every
+/// unit, because CUDA shuffles only among the units that arrive together.
+#[cube]
+pub(super) fn in_step(steps: usize, #[comptime] team: usize) -> usize {
+    if comptime![team > 1] {
+        plane_max(steps as u32) as usize
+    } else {
+        steps
+    }
+}
+
+/// Brings a plane together again after a branch and before more shuffles, where units can drift apart.
+#[cube]
+pub(super) fn rejoin(#[comptime] team: usize) {
+    let properties = comptime::device_properties();
+    if comptime![team > 1 && properties.features.plane.contains(Plane::Sync)] {
+        sync_plane();
     }
 }

@@ -13,7 +13,7 @@ use super::indices::Rule;
 use crate::{
     description::{Plan, outputs_of},
     spec::Kernel,
-    storage::working_dtype,
+    storage::{Output, working_dtype},
 };
 
 /// Bounds what a stream of batches leaves behind.
@@ -47,12 +47,12 @@ pub(super) fn received<B: Backend>(
         float.dtype()
     };
     let (stored, needed) = kernel.clone().map(&note, &drop).storage();
-    let writable = [stored, working_dtype(stored)];
+    let is_writable = |(position, output): (usize, &Output)| {
+        output.dtype == working_dtype(stored)
+            || (output.dtype == stored && !kernel.is_always_wide(position))
+    };
     assert!(
-        *given.borrow() == needed
-            && outputs
-                .iter()
-                .all(|output| writable.contains(&output.dtype)),
+        *given.borrow() == needed && outputs.iter().enumerate().all(is_writable),
         "{name} cannot run on the dtypes {:?}",
         given.borrow()
     );

@@ -2,15 +2,16 @@
 
 use std::fmt;
 
-use burn_gnn_graph::{CsrShape, MAX_COUNT};
+use burn_gnn_graph::{CsrShape, CsrView, MAX_COUNT, Schedule};
 
 use crate::spec::{Adjacency, Dims, Gated, Kernel, Messages};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Rule {
-    /// A packed CSR, and perhaps an order of its rows.
+    /// A packed CSR and its tasks.
     Csr {
         shape: CsrShape,
+        schedule: Schedule,
         columns: usize,
     },
     /// The first `count` values are below `bound`. All are, if there are fewer.
@@ -18,7 +19,7 @@ pub(super) enum Rule {
         bound: usize,
         count: usize,
     },
-    Ascending {
+    Distinct {
         bound: usize,
     },
 }
@@ -27,34 +28,36 @@ impl Rule {
     pub fn holds(self, words: &[u32]) -> bool {
         let below = |bound: usize| move |&word: &u32| (word as usize) < bound;
         match self {
-            Self::Csr { shape, columns } => {
-                shape.describes(words, columns) && is_permutation(&words[shape.words()..])
+            Self::Csr {
+                shape,
+                schedule,
+                columns,
+            } => {
+                shape.describes(words, columns) && {
+                    let (csr, tasks) = words.split_at(shape.words());
+                    schedule.describes(tasks, CsrView::new(shape, csr).offsets)
+                }
             }
             Self::Below { bound, count } => words.iter().take(count).all(below(bound)),
-            Self::Ascending { bound } => {
-                words.is_sorted_by(|a, b| a < b) && words.last().is_none_or(below(bound))
+            Self::Distinct { bound } => {
+                let mut sorted = words.to_vec();
+                sorted.sort_unstable();
+                sorted.is_sorted_by(|a, b| a < b) && sorted.last().is_none_or(below(bound))
             }
         }
     }
 }
 
-fn is_permutation(words: &[u32]) -> bool {
-    let mut unseen = vec![true; words.len()];
-    words
-        .iter()
-        .all(|&word| unseen.get_mut(word as usize).is_some_and(std::mem::take))
-}
-
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Csr { shape, columns } => write!(
+            Self::Csr { shape, columns, .. } => write!(
                 f,
                 "{} edges from {columns} nodes to {}",
                 shape.edges, shape.rows
             ),
             Self::Below { bound, .. } => write!(f, "below {bound}"),
-            Self::Ascending { bound } => write!(f, "ascending and below {bound}"),
+            Self::Distinct { bound } => write!(f, "distinct and below {bound}"),
         }
     }
 }
@@ -63,9 +66,12 @@ struct Rules<'a, I>(Vec<(&'a I, Rule)>);
 
 impl<'a, I> Rules<'a, I> {
     fn csr(&mut self, adjacency: &'a Adjacency<I>, columns: usize) {
-        let shape = adjacency.shape;
-        self.0
-            .push((&adjacency.words, Rule::Csr { shape, columns }));
+        let rule = Rule::Csr {
+            shape: adjacency.shape,
+            schedule: adjacency.schedule,
+            columns,
+        };
+        self.0.push((&adjacency.words, rule));
     }
 
     fn below(&mut self, ids: impl Into<Option<&'a I>>, bound: usize, count: usize) {
@@ -113,7 +119,7 @@ impl<I> Kernel<Dims, I> {
             }
             Self::AddRows(kernel) => {
                 let bound = kernel.total[0];
-                rules.0.push((&kernel.ids, Rule::Ascending { bound }));
+                rules.0.push((&kernel.ids, Rule::Distinct { bound }));
                 if let Some(messages) = &kernel.messages {
                     rules.messages(messages, kernel.rows[0]);
                 }
@@ -138,9 +144,17 @@ impl<I> Kernel<Dims, I> {
                     rules.below(ids, bound, ALL);
                 }
             }
-            Self::SegmentDense(kernel) => rules.below(&kernel.segments, kernel.matrices[0], ALL),
+            Self::SegmentDense(kernel) => rules.csr(&kernel.groups, kernel.x[0]),
             Self::SegmentGram(kernel) => rules.csr(&kernel.groups, kernel.x[0]),
-            Self::Finish(_) | Self::FinishBackward(_) | Self::Dense(_) | Self::Gram(_) => {}
+            Self::Finish(_)
+            | Self::FinishBackward(_)
+            | Self::Dense(_)
+            | Self::Gram(_)
+            | Self::ScaledAdd(_)
+            | Self::HeadDots(_)
+            | Self::HeadDotsBackward(_)
+            | Self::BatchNorm(_)
+            | Self::BatchNormBackward(_) => {}
         }
         rules.0
     }

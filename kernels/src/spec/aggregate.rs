@@ -1,6 +1,6 @@
 //! Kernels that walk the edges of a graph, row by row.
 
-use burn_gnn_graph::CsrShape;
+use burn_gnn_graph::{CsrShape, Schedule, TASK_WORDS};
 
 use super::{Dims, Epilogue, expect_dims, operands};
 
@@ -10,7 +10,9 @@ use super::{Dims, Epilogue, expect_dims, operands};
 pub struct Adjacency<I> {
     /// The sizes of its parts.
     pub shape: CsrShape,
-    /// Its array. For a GPU, [`rows_by_work`](burn_gnn_graph::Csr::rows_by_work) may follow.
+    /// The sizes of its tasks, which only a GPU needs.
+    pub schedule: Schedule,
+    /// Its array, and then its tasks.
     pub words: I,
 }
 
@@ -18,6 +20,7 @@ impl<I> Adjacency<I> {
     pub(crate) fn map<J>(self, int: &impl Fn(I) -> J) -> Adjacency<J> {
         Adjacency {
             shape: self.shape,
+            schedule: self.schedule,
             words: int(self.words),
         }
     }
@@ -26,7 +29,7 @@ impl<I> Adjacency<I> {
 impl Adjacency<usize> {
     pub(super) fn check(&self) -> CsrShape {
         assert!(
-            [0, self.shape.rows].contains(&self.words.wrapping_sub(self.shape.words())),
+            self.words == self.shape.words() + TASK_WORDS * self.schedule.tasks(),
             "the packed CSR does not fit its shape"
         );
         self.shape

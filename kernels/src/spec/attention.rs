@@ -145,27 +145,4 @@ impl AttendBackward<Dims, usize> {
         }
         shapes
     }
-
-    /// The larger of the two buffers in which a GPU gathers what it finds at one end.
-    pub(super) fn scratch(&self) -> Dims {
-        let Attention {
-            heads,
-            keys,
-            values,
-            score,
-            ..
-        } = self.attention;
-        let rows = |adjacency: &Adjacency<usize>| adjacency.shape.rows + adjacency.shape.pieces;
-        let of_vector = if matches!(score, Score::Gatv2(_)) {
-            values[1]
-        } else {
-            0
-        };
-        let at_targets = [
-            rows(&self.attention.adjacency),
-            keys[1] + 3 * heads + of_vector,
-        ];
-        let at_sources = [self.by_source.as_ref().map_or(0, rows), values[1] + keys[1]];
-        std::cmp::max_by_key(at_targets, at_sources, |[rows, width]| rows * width)
-    }
 }

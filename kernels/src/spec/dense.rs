@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Dims, Epilogue, expect_dims, operands};
+use crate::precision::is_tf32_allowed;
 
 operands! {
     /// `epilogue(x * weight + addend)`, written over `addend` if nothing else holds it.
@@ -11,30 +12,66 @@ operands! {
         float x: F,
         /// `[inputs, outputs]` with any strides.
         float weight: F,
+        /// Whether `weight` is `[outputs, inputs]` instead.
+        plain transposed: bool,
         /// `[rows, outputs]`.
         maybe_float addend: Option<F>,
         /// What is applied to each finished row.
         both epilogue: Epilogue<F, I>,
+        /// Whether a GPU may use its tensor cores.
+        plain allows_tf32: bool,
+    }
+}
+
+impl<F, I> Dense<F, I> {
+    /// `x * weight`.
+    pub fn product(x: F, weight: F) -> Self {
+        Self {
+            x,
+            weight,
+            transposed: false,
+            addend: None,
+            epilogue: Epilogue::NONE,
+            allows_tf32: is_tf32_allowed(),
+        }
+    }
+
+    /// `x * transpose(weight) + addend`.
+    pub fn transposed(x: F, weight: F, addend: Option<F>) -> Self {
+        Self {
+            transposed: true,
+            addend,
+            ..Self::product(x, weight)
+        }
     }
 }
 
 impl Dense<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
-        let shape = [self.x[0], self.weight[1]];
-        expect_dims("weight", self.weight, [self.x[1], shape[1]]);
+        let mut weight = self.weight;
+        if self.transposed {
+            weight.reverse();
+        }
+        let shape = [self.x[0], weight[1]];
+        expect_dims("weight", weight, [self.x[1], shape[1]]);
         expect_dims("addend", self.addend.unwrap_or(shape), shape);
         self.epilogue.check(shape[1]);
         shape
     }
 }
 
-/// A sum over the rows: the gradient of a weight or a bias.
-#[derive(Debug, Clone)]
-#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
-pub struct Gram<F, I> {
-    pub(crate) grad: F,
-    pub(crate) x: Option<F>,
-    ints: PhantomData<I>,
+operands! {
+    /// Sums over the rows: the gradient of a weight, that of a bias, or both in that order.
+    Gram {
+        /// `[rows, outputs]`.
+        float grad: F,
+        /// If given, the first output is `transpose(x) * grad`.
+        maybe_float x: Option<F>,
+        /// Whether the last output is the sum of the rows of `grad`, as one row.
+        plain sums_columns: bool,
+        /// There are no indices.
+        marker ints: PhantomData<I>,
+    }
 }
 
 impl<F, I> Gram<F, I> {
@@ -43,6 +80,7 @@ impl<F, I> Gram<F, I> {
         Self {
             grad,
             x: Some(x),
+            sums_columns: false,
             ints: PhantomData,
         }
     }
@@ -52,24 +90,21 @@ impl<F, I> Gram<F, I> {
         Self {
             grad,
             x: None,
-            ints: PhantomData,
-        }
-    }
-
-    pub(crate) fn map<G, J>(self, float: &impl Fn(F) -> G, _: &impl Fn(I) -> J) -> Gram<G, J> {
-        Gram {
-            grad: float(self.grad),
-            x: self.x.map(float),
+            sums_columns: true,
             ints: PhantomData,
         }
     }
 }
 
 impl Gram<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+    pub(super) fn output_shape(&self) -> Vec<Dims> {
         let [rows, width] = self.grad;
-        let x = self.x.unwrap_or([rows, 1]);
-        expect_dims("x", x, [rows, x[1]]);
-        [x[1], width]
+        assert!(self.x.is_some() || self.sums_columns, "nothing is summed");
+        let product = self.x.map(|x| {
+            expect_dims("x", x, [rows, x[1]]);
+            [x[1], width]
+        });
+        let sums = self.sums_columns.then_some([1, width]);
+        product.into_iter().chain(sums).collect()
     }
 }

@@ -62,7 +62,7 @@ operands! {
         float total: F,
         /// What to add.
         float rows: F,
-        /// Ascending ids, so that each row has one owner.
+        /// Distinct ids, so that each row has one owner. The CPU is fastest if they ascend.
         int ids: I,
         /// If given, what is added for id `i` is the sum of row `i` of these messages from `rows`.
         maybe_both messages: Option<Messages<F, I>>,

@@ -9,6 +9,8 @@ mod dense;
 mod epilogue;
 mod gated;
 mod index;
+mod normalize;
+mod rowwise;
 mod segment;
 
 pub use aggregate::*;
@@ -17,6 +19,8 @@ pub use dense::*;
 pub use epilogue::*;
 pub use gated::*;
 pub use index::*;
+pub use normalize::*;
+pub use rowwise::*;
 pub use segment::*;
 
 /// The rows and columns of a float operand.
@@ -34,12 +38,14 @@ macro_rules! operands {
         pub struct $name<F, I> { $($(#[$field_doc])* pub $field: $type,)* }
 
         impl<F, I> $name<F, I> {
+            #[allow(unused_variables, reason = "some kernels have no indices")]
             pub(crate) fn map<G, J>(self, float: &impl Fn(F) -> G, int: &impl Fn(I) -> J) -> $name<G, J> {
                 $name { $($field: operands!(@$how self.$field, float, int),)* }
             }
         }
     };
     (@plain $value:expr, $float:ident, $int:ident) => { $value };
+    (@marker $value:expr, $float:ident, $int:ident) => { std::marker::PhantomData };
     (@float $value:expr, $float:ident, $int:ident) => { $float($value) };
     (@int $value:expr, $float:ident, $int:ident) => { $int($value) };
     (@maybe_float $value:expr, $float:ident, $int:ident) => { $value.map($float) };
@@ -113,6 +119,11 @@ kernels! {
     GatedEdges => gated.sources,
     SegmentDense => x,
     SegmentGram => grad,
+    ScaledAdd => x,
+    HeadDots => x,
+    HeadDotsBackward => dots.x,
+    BatchNorm => x,
+    BatchNormBackward => grad,
 }
 
 /// The shape of a kernel's output, or those of several.
@@ -133,37 +144,37 @@ impl Shapes for Vec<Dims> {
 }
 
 impl Kernel<Dims, usize> {
-    /// The largest buffer that the kernel allocates on a GPU, and whether it is always wide.
-    pub(crate) fn largest_buffer(&self) -> (Dims, bool) {
-        let shapes = self.output_shapes();
-        let (rows, width) = (
-            shapes[0][0],
-            shapes.iter().map(|[_, width]| width).sum::<usize>(),
-        );
-        let with_pieces = |adjacency: &Adjacency<usize>| rows + adjacency.shape.pieces;
-        let rows = match self {
+    /// The largest buffer that a GPU allocates beside `outputs`, in the working dtype: mostly the
+    /// pieces of hubs. The partial sums of a dense product are smaller than its input.
+    pub(crate) fn scratch(&self, outputs: &[Dims]) -> Dims {
+        let width = outputs.iter().map(|[_, width]| width).sum();
+        let pieces = |adjacency: &Adjacency<usize>| adjacency.schedule.pieces as usize;
+        match self {
             Self::Aggregate(Aggregate { messages, .. })
             | Self::TieShares(TieShares { messages, .. })
-            | Self::ExtremeBackward(ExtremeBackward { messages, .. }) => {
-                with_pieces(&messages.adjacency)
+            | Self::ExtremeBackward(ExtremeBackward { messages, .. })
+            | Self::AddRows(AddRows {
+                messages: Some(messages),
+                ..
+            }) => [pieces(&messages.adjacency), width],
+            Self::SharedBackward(SharedBackward { by_source, .. }) => [
+                outputs[0][0].max(pieces(&by_source.adjacency)),
+                by_source.heads * width,
+            ],
+            Self::Attend(Attend { attention }) => [pieces(&attention.adjacency), width],
+            Self::AttendBackward(kernel) => {
+                let by_source = kernel.by_source.as_ref().map_or(0, pieces);
+                [pieces(&kernel.attention.adjacency).max(by_source), width]
             }
-            Self::SharedBackward(SharedBackward { by_source, .. }) => {
-                with_pieces(&by_source.adjacency) * by_source.heads
-            }
-            Self::Attend(Attend { attention }) => {
-                return ([with_pieces(&attention.adjacency), width], true);
-            }
-            Self::AttendBackward(kernel) => return (kernel.scratch(), true),
             Self::GatedSum(GatedSum { adjacency, .. })
             | Self::SegmentGram(SegmentGram {
                 groups: adjacency, ..
-            }) => with_pieces(adjacency),
+            }) => [pieces(adjacency), width],
             Self::Softmax(Softmax { groups, .. }) => {
-                rows.max(2 * (groups.shape.rows + groups.shape.pieces))
+                [groups.shape.rows.max(pieces(groups)), 2 * width]
             }
-            _ => rows,
-        };
-        ([rows, width], false)
+            _ => [0, 0],
+        }
     }
 }
 

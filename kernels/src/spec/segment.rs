@@ -32,14 +32,14 @@ impl BlockShape {
 }
 
 operands! {
-    /// Row `i` of `x` times matrix `segments[i]`. It is fastest where equal ids are adjacent.
+    /// Each segment of consecutive rows of `x` times its own matrix.
     SegmentDense {
         /// The rows.
         float x: F,
         /// One matrix in each row.
         float matrices: F,
-        /// The matrix of each row of `x`.
-        int segments: I,
+        /// A row for each matrix, whose positions are the rows of `x` that take it.
+        ints groups: Adjacency<I>,
         /// The shape of each matrix, as it is stored.
         plain shape: BlockShape,
         /// Whether to multiply by the transpose.
@@ -55,9 +55,10 @@ impl SegmentDense<Dims, usize> {
             self.shape
         };
         assert!(shape.size() > 0, "the matrices are empty");
-        expect_dims("x", self.x, [self.segments, shape.blocks * shape.inputs]);
-        expect_dims("matrices", self.matrices, [self.matrices[0], shape.size()]);
-        [self.segments, shape.blocks * shape.outputs]
+        let groups = self.groups.check();
+        expect_dims("x", self.x, [groups.edges, shape.blocks * shape.inputs]);
+        expect_dims("matrices", self.matrices, [groups.rows, shape.size()]);
+        [groups.edges, shape.blocks * shape.outputs]
     }
 }
 
@@ -68,7 +69,7 @@ operands! {
         float x: F,
         /// The gradient of its output.
         float grad: F,
-        /// The rows of each segment.
+        /// Those of the forward pass.
         ints groups: Adjacency<I>,
         /// The shape of each matrix.
         plain shape: BlockShape,

@@ -1,6 +1,9 @@
 //! Batch norms in code that runs twice, against the same network run once on whole tensors.
 
-use burn::{nn::norm::Normalization, prelude::*};
+use burn::{
+    nn::{Linear, norm::Normalization},
+    prelude::*,
+};
 use burn_gnn::{message::recompute, prelude::*};
 use burn_gnn_tests::{devices, tangle, values};
 
@@ -50,6 +53,21 @@ fn recomputation_updates_running_statistics_once() {
             network.forward(x)
         });
         assert_alike(&values(evaluated), &values(plain.valid().forward(constant)));
+    }
+}
+
+#[test]
+fn the_fused_norm_equals_burns_own() {
+    for device in &devices() {
+        let ([fused, stock], x) = (twins(&[3, 5, 2], device), [fixed([11, 3], device)]);
+        for _ in 0..2 {
+            let expected = step(&x, |[x]| {
+                let hidden = stock.norms[0].forward(Linear::forward(&stock.linears[0], x));
+                Linear::forward(&stock.linears[1], hidden.tanh())
+            });
+            assert_alike(&step(&x, |[x]| fused.forward(x)), &expected);
+            assert_alike(&statistics(&fused), &statistics(&stock));
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod attention;
 mod batches;
 mod numbers;
+mod products;
 mod relations;
 mod topology;
 

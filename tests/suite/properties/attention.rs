@@ -209,6 +209,7 @@ fn fused(target: Target) {
 }
 
 /// Heads that several units share, on graphs with a hub.
+#[cfg(feature = "gpu")]
 fn fused_in_teams(target: Target) {
     let has_hub = |setup: &Setup| (520..800).contains(&setup.case.edges.len());
     check_fused(

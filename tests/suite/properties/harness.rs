@@ -160,16 +160,18 @@ pub fn for_one(target: Target, test: impl Fn(&Trial)) {
     });
 }
 
-/// Makes a CPU test and a GPU test of each function, and two more of those after `in half:`. Those
+/// Makes a test of each function, on the GPU if one is built in, and another of those after `in half:`. Those
 /// after `with planes:` also run with plane operations forced on.
 macro_rules! properties {
     ($($name:ident),* $(; in half: $($half:ident),*)? $(; with planes: $($planes:ident),*)?) => {
+        #[cfg(not(feature = "gpu"))]
         properties!(@in cpu, false, false, $($name)*);
+        #[cfg(feature = "gpu")]
         properties!(@in gpu, true, false, $($name)*);
-        $(properties!(@in cpu_half, false, true, $($half)*); properties!(@in gpu_half, true, true, $($half)*);)?
-        $(mod gpu_planes {
+        $(#[cfg(not(feature = "gpu"))] properties!(@in cpu_half, false, true, $($half)*); #[cfg(feature = "gpu")] properties!(@in gpu_half, true, true, $($half)*);)?
+        $(#[cfg(feature = "gpu")] mod gpu_planes {
             $(#[test] fn $planes() {
-                let forced = burn_gnn_kernels::Forced { planes: true, tuning: false };
+                let forced = burn_gnn_kernels::Forced { planes: true, memory: None };
                 forced.during(|| super::$planes(super::Target { is_gpu: true, is_half: false }))
             })*
         })?

@@ -2,22 +2,22 @@
 
 use burn::{
     module::{Param, ParamId},
-    nn::Linear,
+    nn::{Linear, norm::Normalization},
     prelude::*,
 };
 use burn_gnn::prelude::*;
 use burn_gnn_check::{
-    reference::{self, Matrix},
+    reference::{self, Matrix, Number},
     strategies::{block_graphs, graphs, square_graphs},
 };
 use proptest::{prelude::*, sample::select};
 
 use super::{
-    harness::{Target, for_all, graph_of, properties, reductions, shaped},
+    harness::{Target, for_all, for_one, graph_of, properties, reductions, shaped},
     operations::{activate, first_rows, positive_weights},
 };
 
-properties!(linear, gcn, sgc, sage_and_graph_conv, gin; in half: linear);
+properties!(linear, linear_of_every_tile, batch_norm, gcn, sgc, sage_and_graph_conv, gin; in half: linear, batch_norm);
 
 pub fn parameter<const D: usize>(tensor: Tensor<D>) -> Param<Tensor<D>> {
     Param::initialized(ParamId::new(), tensor)
@@ -59,6 +59,70 @@ fn linear(target: Target) {
             );
         },
     );
+}
+
+/// Shapes on both sides of a GPU's tiles, and one so deep that it is split.
+fn linear_of_every_tile(target: Target) {
+    for_one(target, |trial| {
+        for [rows, d_input, d_output] in [[257, 9, 16], [130, 33, 65], [3, 130, 129], [5, 1030, 7]]
+        {
+            trial.check(
+                [[rows, d_input], [d_input, d_output], [1, d_output]]
+                    .map(|dims| trial.random(dims)),
+                |[x, weight, bias]| FeedForward::forward(&linear_of(weight, Some(bias)), x),
+                |v| v[0].matmul(&v[1]).plus(&v[2]),
+            );
+        }
+    });
+}
+
+fn batch_norm(target: Target) {
+    // A GPU sums more than 8,192 rows in two launches.
+    let rows = prop_oneof![6 => 8..40usize, 2 => 380..900usize, 1 => 8190..8200usize];
+    let cases = (rows, select(vec![1, 3, 8]), smooth_activations());
+    for_all(target, cases, |trial, (rows, width, activation)| {
+        let config = MlpConfig::new(vec![width; 2])
+            .with_norm(Some(Norm::Batch))
+            .with_activation(activation)
+            .with_plain_last(false);
+        let [x, gamma, beta] =
+            [[rows, width], [1, width], [1, width]].map(|dims| trial.smooth(dims));
+        trial.cancelling_terms.set(rows);
+        trial.check(
+            [x, gamma, beta],
+            |[x, gamma, beta]| {
+                let mut network = config.init(&trial.device.clone().autodiff());
+                let identity = Tensor::<2>::eye(width, &trial.device).cast(x.dtype());
+                network.linears[0] = linear_of(identity, None);
+                let Normalization::Batch(norm) = &mut network.norms[0] else {
+                    unreachable!()
+                };
+                // It trains only on an autodiff device.
+                let x = match gamma
+                    .gradient_checkpointing_strategy()
+                    .or(beta.gradient_checkpointing_strategy())
+                {
+                    _ if x.device().is_autodiff() => x,
+                    Some(strategy) => x.autodiff().with_gradient_checkpointing_strategy(strategy),
+                    None => x.autodiff(),
+                };
+                [norm.gamma, norm.beta] = [gamma, beta].map(|row| parameter(shaped(row, [width])));
+                network.forward(x)
+            },
+            |v| {
+                let mean_of = |x: &Matrix| {
+                    let column = |at| (0..rows).map(|row| x[(row, at)]).sum::<Number>();
+                    Matrix::from_fn([1, width], |_, at| column(at) / rows as f64)
+                };
+                let centred = v[0].plus(&mean_of(&v[0]).map(|mean| -mean));
+                let variance = mean_of(&centred.map(|offset| offset * offset));
+                let normal = Matrix::from_fn([rows, width], |row, at| {
+                    centred[(row, at)] / (variance[(0, at)] + 1e-5).sqrt() * v[1][(0, at)]
+                });
+                activate(&normal.plus(&v[2]), activation)
+            },
+        );
+    });
 }
 
 fn gcn(target: Target) {

@@ -72,10 +72,13 @@ fn a_server_refuses_wrong_indices_and_serves_on() {
 
     let graph = Graph::from_edges(2, [(0, 1), (1, 1)], &Device::flex()).unwrap();
     let csr = graph.topology().adjacency(burn_gnn::graph::End::Target);
+    let mut sound = Vec::new();
+    let schedule = csr.append_scheduled(burn_gnn_graph::TASK_EDGES, &mut sound);
     let sum = |packed: &[u32]| {
         let device = server.device().without_autodiff();
         let adjacency = spec::Adjacency {
             shape: csr.shape(),
+            schedule,
             words: words(packed, &device),
         };
         run(spec::Aggregate {
@@ -93,16 +96,13 @@ fn a_server_refuses_wrong_indices_and_serves_on() {
             epilogue: spec::Epilogue::NONE,
         })
     };
-    // A column out of range, offsets that skip an edge or fall, and a row twice in their order.
-    for packed in [
-        &[0, 2, 0, 0, 2][..],
-        &[0, 1, 1, 1, 2],
-        &[0, 1, 0, 3, 2],
-        &[0, 1, 0, 0, 2, 1, 1],
-    ] {
-        assert!(sum(packed).try_into_data().is_err(), "{packed:?}");
+    // A column out of range, offsets that skip an edge or fall, and a task past the edges or the rows.
+    for (at, word) in [(1, 2), (2, 1), (3, 3), (6, 9), (7, 2)] {
+        let mut packed = sound.clone();
+        packed[at] = word;
+        assert!(sum(&packed).try_into_data().is_err(), "{packed:?}");
     }
-    assert_eq!(values(sum(csr.as_ref())), [0.0, 3.0]);
+    assert_eq!(values(sum(&sound)), [0.0, 3.0]);
 
     let log = server.into_log();
     assert!(
@@ -111,7 +111,7 @@ fn a_server_refuses_wrong_indices_and_serves_on() {
     );
     assert_eq!(
         log.matches("not 2 edges from 2 nodes to 2").count(),
-        4,
+        5,
         "{log}"
     );
 }

@@ -73,6 +73,7 @@ fn a_gcn_learns_the_generated_graph_on_every_kind_of_device() {
 }
 
 #[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn a_gcn_learns_cora() {
     let Some(folder) = data_folder("cora") else {
         return;

@@ -13,7 +13,7 @@ mod walks;
 
 use std::{fmt::Debug, sync::Arc};
 
-use burn_gnn_graph::Ids;
+use burn_gnn_graph::{Bundle, Ids};
 pub use graphs::GraphSampler;
 pub use links::LinkSampler;
 pub use negatives::{KnownLinks, Negatives};
@@ -126,9 +126,24 @@ impl SampledGraph {
 
     /// Sorts the edges that a model will use, so that the training thread need not.
     pub fn prepare(&self) {
+        self.used_edges().for_each(|set| set.topology.prepare());
+    }
+
+    /// Packs those edges for a GPU, unless they are the whole graph's, which go up only once.
+    #[doc(hidden)]
+    pub fn pack(&self) {
+        for set in self.used_edges().filter(|_| !self.is_whole) {
+            set.topology.pack(Bundle::Structure);
+            if set.fields().iter().next().is_some() {
+                set.topology.pack(Bundle::EdgeOrder);
+            }
+        }
+    }
+
+    fn used_edges(&self) -> impl Iterator<Item = &EdgeSet> {
         let whole = self.blocks.is_empty().then_some(&self.graph.edges);
         let sets = self.blocks.iter().map(|block| &block.edges).chain(whole);
-        sets.flatten().for_each(|set| set.topology.prepare());
+        sets.flatten()
     }
 }
 

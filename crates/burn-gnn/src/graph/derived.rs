@@ -1,5 +1,7 @@
 //! Helper graphs that operations derive from a graph, and that it keeps for them.
 
+use burn::tensor::{DType, Tensor};
+
 use super::{Graph, Index, Nodes};
 
 /// One self-loop per target, in place of those among the edges.
@@ -10,8 +12,6 @@ pub(crate) struct AddedLoops {
     pub edge_groups: Index,
     /// The same, followed by the target of each added loop.
     pub groups: Index,
-    /// For each edge, 0 if it is a replaced loop and otherwise 1.
-    pub is_kept: Index,
 }
 
 const IN_RANGE: &str = "the ids are the graph's own";
@@ -20,9 +20,7 @@ impl Graph {
     pub(crate) fn added_loops(&self) -> &AddedLoops {
         self.0.added_loops.get_or_init(|| {
             let (targets, device) = (self.num_targets() as u32, self.device());
-            let edges = self.topology().edges();
-            let groups = edges
-                .clone()
+            let groups = (self.topology().edges())
                 .map(|(source, target)| if source == target { targets } else { target });
             let bound = self.num_targets() + 1;
             AddedLoops {
@@ -35,14 +33,33 @@ impl Graph {
                 edge_groups: Index::new(bound, groups.clone(), device).expect(IN_RANGE),
                 groups: Index::new(bound, groups.chain(0..targets), device)
                     .expect("edges and nodes together fit 31 bits"),
-                is_kept: Index::new(
-                    2,
-                    edges.map(|(source, target)| u8::from(source != target)),
-                    device,
-                )
-                .expect(IN_RANGE),
             }
         })
+    }
+
+    /// `[edges, 1]`: zero for a self-loop, and otherwise one.
+    pub(crate) fn is_no_loop(&self, dtype: DType) -> Tensor<2> {
+        self.constant(("is no loop", 0), ([self.num_edges(), 1], dtype), || {
+            let edges = self.topology().edges();
+            edges
+                .map(|(source, target)| f64::from(source != target))
+                .collect()
+        })
+    }
+
+    /// The graph with new self-loops after its other edges, and the ids of those edges.
+    pub(crate) fn with_one_loop_each(&self) -> &(Self, Index) {
+        self.0.with_one_loop_each.get_or_init(|| {
+            let (graph, kept) = self.remove_self_loops();
+            let looped = graph.add_self_loops();
+            (looped.expect("edges and nodes together fit 31 bits"), kept)
+        })
+    }
+
+    /// All targets as one group, even in a batch.
+    pub(crate) fn whole(&self) -> &Index {
+        let zeros = std::iter::repeat_n(0u32, self.num_targets());
+        (self.0.whole).get_or_init(|| Index::new(1, zeros, self.device()).expect(IN_RANGE))
     }
 
     /// [`reverse`](Self::reverse), kept. It holds no reference back, so both are freed together.

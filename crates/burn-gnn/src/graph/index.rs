@@ -4,10 +4,12 @@ use std::{
 };
 
 use burn::tensor::{DType, Device, Int, Tensor};
+use burn_gnn_graph::TASK_ROWS;
 
 use super::{
     GraphError, Id, Ids,
     build::with_ids,
+    bundle::Bundle,
     upload::{self, Adjacency, ScaleCache, Scales, Scaling, Words},
 };
 
@@ -24,6 +26,10 @@ struct Inner {
     device: Device,
     words: OnceLock<Words>,
     groups: OnceLock<Adjacency>,
+    segments: OnceLock<Adjacency>,
+    tensor: OnceLock<Tensor<1, Int>>,
+    /// A bundle that may hold the ids as one part, and their groups as the next.
+    packed: Option<(Arc<Bundle>, usize)>,
     sorting: OnceLock<Option<Sorting>>,
     scales: ScaleCache,
 }
@@ -54,11 +60,22 @@ impl Index {
 
     /// Puts ids that are already checked on a device.
     pub fn from_ids(ids: Ids, device: &Device) -> Self {
+        Self::packed_in(None, ids, device)
+    }
+
+    pub(super) fn packed_in(
+        packed: Option<(Arc<Bundle>, usize)>,
+        ids: Ids,
+        device: &Device,
+    ) -> Self {
         Self(Arc::new(Inner {
             ids,
             device: device.clone().without_autodiff(),
             words: OnceLock::new(),
             groups: OnceLock::new(),
+            segments: OnceLock::new(),
+            tensor: OnceLock::new(),
+            packed,
             sorting: OnceLock::new(),
             scales: ScaleCache::default(),
         }))
@@ -133,24 +150,44 @@ impl Index {
             .as_ref()
     }
 
+    /// Whether the two are clones of one index.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// [`to_tensor`](Self::to_tensor), uploaded once.
+    pub(crate) fn kept_tensor(&self) -> Tensor<1, Int> {
+        self.0.tensor.get_or_init(|| self.to_tensor()).clone()
+    }
+
     pub(crate) fn words(&self) -> Words {
-        self.0
-            .words
-            .get_or_init(|| upload::words(self.0.ids.clone(), self.device()))
-            .clone()
+        let upload = || {
+            (self.0.packed.as_ref())
+                .and_then(|(bundle, part)| bundle.words(*part))
+                .unwrap_or_else(|| upload::words(self.0.ids.clone(), self.device()))
+        };
+        self.0.words.get_or_init(upload).clone()
     }
 
     /// The positions that hold each id.
     pub(crate) fn groups(&self) -> Adjacency {
-        self.0
-            .groups
-            .get_or_init(|| upload::adjacency(self.0.ids.groups(), self.device()))
-            .clone()
+        let upload = || {
+            (self.0.packed.as_ref())
+                .and_then(|(bundle, part)| bundle.adjacency(part + 1))
+                .unwrap_or_else(|| upload::adjacency(self.0.ids.groups(), self.device()))
+        };
+        self.0.groups.get_or_init(upload).clone()
+    }
+
+    /// The same for ids that ascend, in the tasks of a product by segment.
+    pub(crate) fn segments(&self) -> Adjacency {
+        let upload = || upload::scheduled(self.0.ids.groups(), TASK_ROWS, self.device());
+        self.0.segments.get_or_init(upload).clone()
     }
 
     pub(crate) fn mean_scales(&self, dtype: DType) -> Scales {
         let make = || upload::mean_scales(self.0.ids.groups(), self.device(), dtype);
-        self.0.scales.get_or(Scaling::Mean, dtype, make)
+        self.0.scales.get_or((Scaling::Mean, dtype), make)
     }
 }
 

@@ -1,7 +1,10 @@
 //! Graphs, and the values and indices that go with them.
 
 mod build;
+mod bundle;
 mod by_type;
+mod cache;
+pub(crate) mod chunks;
 mod codes;
 mod derived;
 mod edges;
@@ -18,10 +21,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use burn::tensor::{Device, Int, Tensor};
+use bundle::Bundle;
+use burn::tensor::{DType, Device, Int, Tensor};
 pub use burn_gnn_data::Relation;
 pub use burn_gnn_graph::{End, GraphError, Id, Ids, MAX_COUNT, Nodes, Selection, Topology};
 pub use by_type::ByType;
+use cache::Cache;
 pub use codes::Codes;
 pub use edges::Edges;
 pub use hetero::HeteroGraph;
@@ -51,8 +56,18 @@ struct Inner {
     added_loops: OnceLock<derived::AddedLoops>,
     incidence: OnceLock<Graph>,
     reversed: OnceLock<Graph>,
+    with_one_loop_each: OnceLock<(Graph, Index)>,
+    whole: OnceLock<Index>,
     scales: ScaleCache,
+    constants: Cache<(Constant, DType), Tensor<2>, 16>,
+    plans: Cache<(chunks::Order, usize), Arc<chunks::Plan>>,
+    relations: Cache<relations::Key, Arc<relations::Derived>, 2>,
+    structure: Arc<Bundle>,
+    edge_order: Arc<Bundle>,
 }
+
+/// The name of some numbers that a graph keeps for a layer, and the setting that they depend on.
+pub(crate) type Constant = (&'static str, u64);
 
 /// The last self-loop of each node that has any.
 pub(crate) struct KeptLoops {
@@ -63,9 +78,12 @@ pub(crate) struct KeptLoops {
 impl Graph {
     /// Puts a host graph on a device. Nothing is uploaded until it is used.
     pub fn new(topology: Topology, device: &Device) -> Self {
+        let device = device.clone().without_autodiff();
         Self(Arc::new(Inner {
+            structure: Bundle::new(&topology, burn_gnn_graph::Bundle::Structure, &device),
+            edge_order: Bundle::new(&topology, burn_gnn_graph::Bundle::EdgeOrder, &device),
             topology,
-            device: device.clone().without_autodiff(),
+            device,
             adjacency: Default::default(),
             order: Default::default(),
             ends: Default::default(),
@@ -74,7 +92,12 @@ impl Graph {
             added_loops: OnceLock::new(),
             incidence: OnceLock::new(),
             reversed: OnceLock::new(),
+            with_one_loop_each: OnceLock::new(),
+            whole: OnceLock::new(),
             scales: ScaleCache::default(),
+            constants: Cache::default(),
+            plans: Cache::default(),
+            relations: Cache::default(),
         }))
     }
 
@@ -135,8 +158,11 @@ impl Graph {
 
     /// The graph of the batch that each target node belongs to.
     pub fn membership(&self) -> &Index {
-        (self.0.membership)
-            .get_or_init(|| Index::from_ids(self.topology().membership(), self.device()))
+        self.0.membership.get_or_init(|| {
+            // It follows the two adjacencies.
+            let packed = Some((self.0.structure.clone(), 2));
+            Index::packed_in(packed, self.topology().membership(), self.device())
+        })
     }
 
     /// The number of edges into each target.
@@ -178,13 +204,19 @@ impl Graph {
     }
 
     fn ends(&self, end: End) -> &Index {
-        self.0.ends[end as usize]
-            .get_or_init(|| Index::from_ids(self.topology().ends(end).clone(), self.device()))
+        self.0.ends[end as usize].get_or_init(|| {
+            let packed = Some((self.0.edge_order.clone(), 2 * end as usize));
+            Index::packed_in(packed, self.topology().ends(end).clone(), self.device())
+        })
     }
 
     /// The edges grouped by the node at `rows`.
     pub(crate) fn adjacency(&self, rows: End) -> Adjacency {
-        let upload = || upload::adjacency(self.topology().adjacency(rows), self.device());
+        let upload = || {
+            (self.0.structure.adjacency(rows as usize)).unwrap_or_else(|| {
+                upload::adjacency(self.topology().adjacency(rows), self.device())
+            })
+        };
         self.0.adjacency[rows as usize].get_or_init(upload).clone()
     }
 
@@ -210,6 +242,37 @@ impl Graph {
                 ),
                 edges: index(self.num_edges(), loops.iter().map(|own| own.edge).collect()),
             }
+        })
+    }
+
+    /// A matrix of numbers that follow from the edges and from `name` alone, uploaded once.
+    pub(crate) fn constant(
+        &self,
+        name: Constant,
+        (dims, dtype): ([usize; 2], DType),
+        values: impl FnOnce() -> Vec<f64>,
+    ) -> Tensor<2> {
+        let upload = || upload::floats(values(), dims, self.device(), dtype);
+        self.0.constants.get_or((name, dtype), upload)
+    }
+
+    /// `[targets, 1]`: a function of each target's in-degree, which `name` stands for.
+    pub(crate) fn of_degrees(
+        &self,
+        name: Constant,
+        dtype: DType,
+        of_degree: fn(f64) -> f64,
+    ) -> Tensor<2> {
+        self.constant(name, ([self.num_targets(), 1], dtype), || {
+            let degrees = self.topology().degrees(End::Target).into_iter();
+            degrees.map(|degree| of_degree(degree.into())).collect()
+        })
+    }
+
+    /// `[targets, 1]`: what turns a sum over incoming edges into a mean.
+    pub(crate) fn inverse_degrees(&self, dtype: DType) -> Tensor<2> {
+        self.of_degrees(("inverse degrees", 0), dtype, |degree| {
+            degree.max(1.0).recip()
         })
     }
 

@@ -1,33 +1,61 @@
 //! What follows from the relation of each edge, built on first use.
 
-use std::sync::OnceLock;
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use burn::tensor::{DType, Device, Tensor};
 use burn_gnn_graph::{self as host, Pairs};
+use burn_gnn_kernels::gpu_chunk_bytes;
 
 use super::{
     End, Graph, Ids, Index, Nodes,
-    upload::{self, Adjacency, ScaleCache, Scales, Scaling, Words},
+    cache::Cache,
+    upload::{self, Adjacency, Words},
 };
-use crate::shape::reshaped;
 
-/// The pairs in one chunk. On the CPU their rows stay in cache, and a GPU has enough to do.
+/// The pairs in one chunk on the CPU, where their rows then stay in cache.
 const CPU_CHUNK: usize = 3 << 10;
-const GPU_CHUNK: usize = 1 << 15;
+/// Rows up to this width share one plan on a GPU.
+const USUAL_WIDTH: usize = 256;
 
+/// A graph whose edges have relations.
 pub(crate) struct Relations {
     pub graph: Graph,
+    derived: Arc<Derived>,
+}
+
+impl Deref for Relations {
+    type Target = Derived;
+
+    fn deref(&self) -> &Derived {
+        &self.derived
+    }
+}
+
+/// Equal to its own clones, which is quicker to tell than equal ids.
+pub(super) struct Key(Index);
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is(&other.0)
+    }
+}
+
+/// The part of [`Relations`] that the graph keeps, and which therefore does not hold the graph.
+pub(crate) struct Derived {
     pub ids: Index,
     /// The relations that have edges, and at least one. Operations take matrices only for these.
     pub present: Index,
     /// Each edge's place in `present`.
     compact: Ids,
-    plans: [OnceLock<Plan>; 2],
-    plans_to_edges: [OnceLock<Plan>; 2],
+    /// By the pairs' end, whether they send to the edges, and the size of a chunk.
+    plans: Cache<(End, bool, usize), Arc<Plan>>,
     cells: [OnceLock<Index>; 2],
     target_pairs: OnceLock<Index>,
     lookup: OnceLock<Graph>,
-    shares: ScaleCache,
+    shares: Cache<DType, Tensor<2>>,
 }
 
 /// [`Pairs`] on the device.
@@ -59,9 +87,9 @@ fn own_index(bound: usize, ids: impl IntoIterator<Item = usize>, device: &Device
     Index::new(bound, ids, device).unwrap_or_else(|error| panic!("relations times nodes: {error}"))
 }
 
-impl Relations {
-    pub fn new(graph: &Graph, ids: &Index) -> Self {
-        let (counts, device) = (ids.ids().counts(), graph.device());
+impl Derived {
+    fn new(ids: &Index) -> Self {
+        let (counts, device) = (ids.ids().counts(), ids.device());
         let mut present: Vec<usize> = (0..counts.len())
             .filter(|&relation| counts[relation] > 0)
             .collect();
@@ -77,21 +105,30 @@ impl Relations {
             .iter()
             .map(|&relation| places[relation as usize]);
         Self {
-            graph: graph.clone(),
             ids: ids.clone(),
             compact: own_index(present.len(), compact, device).ids().clone(),
             present: own_index(counts.len(), present, device),
             plans: Default::default(),
-            plans_to_edges: Default::default(),
             cells: Default::default(),
             target_pairs: OnceLock::new(),
             lookup: OnceLock::new(),
-            shares: ScaleCache::default(),
+            shares: Cache::default(),
+        }
+    }
+}
+
+impl Relations {
+    pub fn new(graph: &Graph, ids: &Index) -> Self {
+        let derive = || Arc::new(Derived::new(ids));
+        Self {
+            graph: graph.clone(),
+            derived: graph.0.relations.get_or(Key(ids.clone()), derive),
         }
     }
 
-    /// From sources to targets, through the pairs that suit this many weights per edge.
-    pub fn plan(&self, heads: usize) -> &Plan {
+    /// From sources to targets, through the pairs that suit this many weights per edge, in chunks
+    /// that suit rows of this width.
+    pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
         // Heads divide the transformed features, so those must exist before the edges are crossed.
         let is_by_target = heads == 1 && self.graph.num_targets() < self.graph.num_sources();
         let end = if is_by_target {
@@ -100,24 +137,35 @@ impl Relations {
             End::Source
         };
         let ends = |end| self.graph.topology().ends(end);
-        self.plans[end as usize].get_or_init(|| self.upload(end, ends(end), ends(end.other())))
+        let size = self.chunk_size(width);
+        let upload = || self.upload(end, [ends(end), ends(end.other())], size);
+        self.plans.get_or((end, false, size), upload)
     }
 
     /// From the node at one end of each edge to the edge itself.
-    pub fn plan_to_edges(&self, end: End) -> &Plan {
-        self.plans_to_edges[end as usize].get_or_init(|| {
+    pub fn plan_to_edges(&self, end: End, width: usize) -> Arc<Plan> {
+        let size = self.chunk_size(width);
+        self.plans.get_or((end, true, size), || {
             let edges = own_index(self.ids.len(), 0..self.ids.len(), self.graph.device());
-            self.upload(End::Source, self.graph.topology().ends(end), edges.ids())
+            self.upload(
+                End::Source,
+                [self.graph.topology().ends(end), edges.ids()],
+                size,
+            )
         })
     }
 
-    fn upload(&self, end: End, nodes: &Ids, others: &Ids) -> Plan {
+    fn chunk_size(&self, width: usize) -> usize {
+        // Backward holds three rows of f32 for each pair.
+        let bytes = 3 * size_of::<f32>() * width.next_power_of_two().max(USUAL_WIDTH);
+        match self.graph.device() {
+            device if *device == Device::flex() => CPU_CHUNK,
+            device => (gpu_chunk_bytes(device) / bytes).max(1),
+        }
+    }
+
+    fn upload(&self, end: End, [nodes, others]: [&Ids; 2], size: usize) -> Arc<Plan> {
         let device = self.graph.device();
-        let size = if *device == Device::flex() {
-            CPU_CHUNK
-        } else {
-            GPU_CHUNK
-        };
         let Pairs { chunks, places } = Pairs::new(&self.compact, nodes, others, size);
         let link = |link: host::Link, edges: Option<[Ids; 2]>| Link {
             by_pair: upload::adjacency(&link.by_pair, device),
@@ -139,12 +187,12 @@ impl Relations {
                 targets,
             }
         };
-        Plan {
+        Arc::new(Plan {
             chunks: chunks.into_iter().map(chunk).collect(),
             places: Index::from_ids(places, device),
             end,
             rows: sources_first(end, [nodes.bound(), others.bound()]),
-        }
+        })
     }
 
     /// Each edge's row in a table that has, for each node at one end, a row per present relation.
@@ -167,26 +215,15 @@ impl Relations {
 
     /// `[edges, 1]`: the weights that turn a sum into a mean within each relation.
     pub fn shares(&self, dtype: DType) -> Tensor<2> {
-        let edges = self.ids.len();
-        let make = || {
+        self.shares.get_or(dtype, || {
             let (pairs, device) = (self.target_pairs(), self.graph.device());
             let counts = pairs.ids().counts();
             let shares = pairs
                 .as_slice()
                 .iter()
                 .map(|&pair| f64::from(counts[pair as usize]).recip());
-            let values = upload::floats(shares.collect(), [1, edges], device, dtype);
-            Scales {
-                values,
-                columns: None,
-                rows: None,
-                loops: None,
-            }
-        };
-        reshaped(
-            self.shares.get_or(Scaling::Mean, dtype, make).values,
-            [edges, 1],
-        )
+            upload::floats(shares.collect(), [self.ids.len(), 1], device, dtype)
+        })
     }
 
     /// The same edges, from the rows of a table that has each source once for each relation.

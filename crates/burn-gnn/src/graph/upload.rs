@@ -1,17 +1,16 @@
 //! Device copies of host arrays.
 
-use std::{
-    marker::PhantomData,
-    sync::{Mutex, PoisonError},
-};
+use std::marker::PhantomData;
 
 use burn::{
     backend::DispatchDevice,
     tensor::{AllocationProperty, Bytes, DType, Device, Int, Tensor, TensorData},
 };
-use burn_gnn_graph::Csr;
+use burn_gnn_graph::{Csr, Schedule, TASK_EDGES};
 use burn_gnn_kernels::{expect_fits, spec};
 use bytemuck::Pod;
+
+use super::cache::Cache;
 
 /// An array of `u32` for the kernels.
 pub(crate) type Words = Tensor<1, Int>;
@@ -77,16 +76,21 @@ pub(crate) fn rows(
 }
 
 pub(crate) fn adjacency(csr: &Csr, device: &Device) -> Adjacency {
-    let words = if matches!(
-        device.clone().without_autodiff().as_dispatch(),
-        DispatchDevice::Flex(_)
-    ) {
-        words(csr.clone(), device)
-    } else {
-        words([csr.as_ref(), &csr.rows_by_work()].concat(), device)
+    scheduled(csr, TASK_EDGES, device)
+}
+
+/// A CSR, and for a GPU its tasks of at most `limit` edges. A remote device may be one.
+pub(super) fn scheduled(csr: &Csr, limit: usize, device: &Device) -> Adjacency {
+    let (schedule, words) = match device.clone().without_autodiff().as_dispatch() {
+        DispatchDevice::Flex(_) => (Schedule::default(), words(csr.clone(), device)),
+        _ => {
+            let mut all = Vec::new();
+            (csr.append_scheduled(limit, &mut all), words(all, device))
+        }
     };
     Adjacency {
         shape: csr.shape(),
+        schedule,
         words,
     }
 }
@@ -128,26 +132,4 @@ pub(crate) enum Scaling {
 }
 
 /// Factors per node, kept beside the edges and weights that they follow from.
-#[derive(Default)]
-pub(crate) struct ScaleCache(Mutex<Vec<(Scaling, DType, Scales)>>);
-
-impl ScaleCache {
-    /// Models use one or two, so this only bounds a sweep over self-loop weights.
-    const CAPACITY: usize = 8;
-
-    pub fn get_or(&self, scaling: Scaling, dtype: DType, make: impl FnOnce() -> Scales) -> Scales {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((.., scales)) = lock()
-            .iter()
-            .find(|entry| (entry.0, entry.1) == (scaling, dtype))
-        {
-            return scales.clone();
-        }
-        // Not under the lock, because `make` may run kernels and so wait for other threads.
-        let scales = make();
-        let mut entries = lock();
-        entries.truncate(Self::CAPACITY - 1);
-        entries.insert(0, (scaling, dtype, scales.clone()));
-        scales
-    }
-}
+pub(crate) type ScaleCache = Cache<(Scaling, DType), Scales>;

@@ -4,8 +4,8 @@ use burn::prelude::*;
 
 use super::{inputs::Place, replica::Tracker};
 use crate::{
-    graph::{End, Graph, Index},
-    ops::{Slot, gather},
+    graph::{Index, chunks::Chunk},
+    ops::{Slot, pick},
 };
 
 /// The inputs of a message, without autodiff.
@@ -18,10 +18,9 @@ pub(super) struct Tables {
 ///
 /// Rows are gathered when they are first asked for. Asking for a tensor that was not given panics.
 pub struct EdgeChunk<'a> {
-    graph: &'a Graph,
     tables: &'a Tables,
-    /// None stand for one made-up edge of zeros, which finds the width of a message.
-    edges: &'a [u32],
+    /// `None` stands for one made-up edge of zeros, which finds the width of a message.
+    edges: Option<&'a Chunk>,
     /// Set in backward.
     tracker: Option<Tracker>,
     rows: Vec<OnceCell<Tensor<2>>>,
@@ -29,13 +28,11 @@ pub struct EdgeChunk<'a> {
 
 impl<'a> EdgeChunk<'a> {
     pub(super) fn new(
-        graph: &'a Graph,
         tables: &'a Tables,
-        edges: &'a [u32],
+        edges: Option<&'a Chunk>,
         tracker: Option<Tracker>,
     ) -> Self {
         Self {
-            graph,
             tables,
             edges,
             tracker,
@@ -45,7 +42,7 @@ impl<'a> EdgeChunk<'a> {
 
     /// The number of edges, which is at least one.
     pub fn num_edges(&self) -> usize {
-        self.edges.len().max(1)
+        self.edges.map_or(1, Chunk::num_edges)
     }
 
     /// The first tensor of the sources.
@@ -115,20 +112,6 @@ impl<'a> EdgeChunk<'a> {
         )
     }
 
-    /// The row that each edge reads in tensors of this kind.
-    pub(super) fn ids(&self, place: Place) -> Vec<u32> {
-        let end = match place {
-            Place::Source => End::Source,
-            Place::Target => End::Target,
-            Place::Edge | Place::Features | Place::Weights => return self.edges.to_vec(),
-        };
-        let nodes = self.graph.topology().ends(end).as_slice();
-        self.edges
-            .iter()
-            .map(|&edge| nodes[edge as usize])
-            .collect()
-    }
-
     /// The rows of each float input, if they were asked for.
     pub(super) fn gathered(&self) -> impl Iterator<Item = Option<&Tensor<2>>> {
         self.rows.iter().map(OnceCell::get)
@@ -141,8 +124,8 @@ impl<'a> EdgeChunk<'a> {
             .nth(number)?;
         let gather_rows = || {
             let rows = match self.edges {
-                [] => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
-                _ => gather(table.clone(), &self.index(place, table.dims()[0])),
+                None => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
+                Some(chunk) => pick(table.clone(), &rows_at(place, chunk), None),
             };
             self.tracker
                 .filter(|_| slot.is_tracked())
@@ -160,17 +143,17 @@ impl<'a> EdgeChunk<'a> {
             .filter(|(own, _)| *own == place)
             .nth(number)?;
         Some(match self.edges {
-            [] => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
-            _ => table
-                .clone()
-                .select(0, self.index(place, table.dims()[0]).to_tensor()),
+            None => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
+            Some(chunk) => table.clone().select(0, rows_at(place, chunk).kept_tensor()),
         })
     }
+}
 
-    fn index(&self, place: Place, rows: usize) -> Index {
-        Index::new(rows, self.ids(place), self.graph.device())
-            .expect("the inputs' rows were checked")
-    }
+/// The row that each edge reads in tensors of this kind.
+fn rows_at(place: Place, chunk: &Chunk) -> Index {
+    place
+        .end()
+        .map_or_else(|| chunk.edges(), |end| chunk.ends(end))
 }
 
 #[track_caller]

@@ -1,5 +1,7 @@
 use burn::prelude::*;
 
+use crate::graph::End;
+
 /// Whose row of a tensor an edge reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -10,6 +12,17 @@ pub(super) enum Place {
     Features,
     /// The weights of the `Edges`.
     Weights,
+}
+
+impl Place {
+    /// `None` if the tensor has a row per edge.
+    pub fn end(self) -> Option<End> {
+        match self {
+            Self::Source => Some(End::Source),
+            Self::Target => Some(End::Target),
+            Self::Edge | Self::Features | Self::Weights => None,
+        }
+    }
 }
 
 /// The tensors that a message reads, each with a row per source, target or edge.
@@ -77,8 +90,9 @@ impl MessageInputs {
         self
     }
 
-    /// Sets about how many bytes one chunk may take: by default 16 MiB on the CPU and 128 MiB on a
-    /// GPU. An edge's share is estimated from the widths of the inputs and of the module's weights.
+    /// Sets about how many bytes one chunk may take: by default 16 MiB on the CPU, and a
+    /// thirty-second of a GPU's memory (128 MiB on wgpu, which does not tell it). An edge's share is
+    /// estimated from the widths of the inputs and of the module's weights.
     #[must_use]
     pub fn with_budget(self, bytes: usize) -> Self {
         Self {

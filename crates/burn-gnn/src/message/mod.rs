@@ -17,7 +17,6 @@
 mod all_pairs;
 mod chunk;
 mod inputs;
-mod plan;
 mod propagate;
 mod recompute;
 mod replica;

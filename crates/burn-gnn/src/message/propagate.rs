@@ -6,9 +6,9 @@ use burn::prelude::*;
 use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{EdgeChunk, MessageInputs, plan::Plan, sweep::Sweep};
+use super::{EdgeChunk, MessageInputs, sweep::Sweep};
 use crate::{
-    graph::{Edges, Graph, Index},
+    graph::{Edges, Graph, Index, chunks::Order},
     ops::{Op, Reduce, gather, scatter, side_by_side, softmax, split_columns},
 };
 
@@ -135,19 +135,19 @@ impl Edges {
             "propagate: ScoredSoftmax cannot be combined with other reductions"
         );
         let sweep = Sweep::new("propagate", self, module, inputs.into());
-        let plan = Plan::by_target(graph, sweep.chunk_size());
-        let targets = (0..graph.num_targets() as u32).chain(plan.later_pieces.clone());
-        let hubs = (!plan.later_pieces.is_empty()).then(|| {
-            Index::new(graph.num_targets(), targets, graph.device())
-                .expect("the ids are the graph's own")
-        });
+        let plan = sweep.plan(Order::ByTarget);
+        let hubs = plan.hubs.clone();
         let (splits_hubs, each, dtype) = (
             hubs.is_some(),
             reductions.clone(),
             Arc::new(OnceLock::new()),
         );
         let of_messages = dtype.clone();
-        let partials = sweep.run(plan, message, move |messages, groups| {
+        let partials = sweep.run(plan, message, move |messages, chunk| {
+            let groups = &match chunk {
+                Some(chunk) => chunk.target_groups().clone(),
+                None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
+            };
             // A sum on the way to a mean, or a piece of a hub, may be past the range of half precision.
             let wide = working_dtype(*of_messages.get_or_init(|| messages.dtype()));
             let messages = messages.cast(wide);
@@ -180,11 +180,8 @@ impl Edges {
                 result = reduce.merge(result, reduce.has_weight().then(&mut next), hubs);
             }
             if reduce == Reduce::Mean.into() {
-                let degrees = graph
-                    .in_degrees()
-                    .clamp_min(1)
-                    .cast(burn::tensor::FloatDType::from(result.dtype()));
-                result = result * degrees.recip().unsqueeze_dim(1);
+                let shares = graph.inverse_degrees(result.dtype());
+                result = result * shares;
             }
             result
         };
@@ -200,7 +197,7 @@ impl Edges {
         message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
         let sweep = Sweep::new("map_edges", self, module, inputs.into());
-        let plan = Plan::in_order(self.graph(), sweep.chunk_size());
+        let plan = sweep.plan(Order::AsGiven);
         sweep.run(plan, message, |messages, _| messages)
     }
 }

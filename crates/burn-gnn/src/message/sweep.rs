@@ -1,24 +1,27 @@
 //! One pass over the chunks in forward, and another in backward.
 
-use burn::prelude::*;
-use burn_gnn_kernels::{spec::AddRows, working_dtype};
+use std::sync::Arc;
 
-use super::{
-    EdgeChunk, MessageInputs,
-    chunk::Tables,
-    inputs::Place,
-    plan::{Destinations, Plan},
-    replica::Replica,
-};
+use burn::prelude::*;
+use burn_gnn_kernels::{gpu_chunk_bytes, spec::AddRows, working_dtype};
+
+use super::{EdgeChunk, MessageInputs, chunk::Tables, inputs::Place, replica::Replica};
 use crate::{
-    graph::{Edges, Graph, Index},
+    graph::{
+        Edges, Graph, Index,
+        chunks::{Chunk, Order, Plan},
+    },
     memory::run,
-    ops::{Op, Reduce, Slot, gather, scatter, times, zeros, zeros_in},
+    ops::{Op, Slot, messages_along, pick, times, zeros, zeros_in},
     shape::{expect_device, expect_size},
 };
 
 /// A chunk holds about this many tensors of each width at once: values, results and gradients.
 const COPIES: usize = 4;
+const CPU_BUDGET: usize = 16 << 20;
+/// By default a chunk on a GPU has no more edges than this, which give each of the units of a large
+/// one several rows. More would only take memory.
+const GPU_MOST_EDGES: usize = 3 << 17;
 
 pub(super) struct Sweep<M> {
     operation: &'static str,
@@ -26,7 +29,7 @@ pub(super) struct Sweep<M> {
     graph: Graph,
     tables: Tables,
     replica: Replica<M>,
-    budget: usize,
+    budget: Option<usize>,
 }
 
 impl<M: Module + 'static> Sweep<M> {
@@ -74,11 +77,6 @@ impl<M: Module + 'static> Sweep<M> {
             .map(|(place, table)| (place, table.without_autodiff()))
             .collect();
         let replica = Replica::new(operation, &mut op, module);
-        let budget = budget.unwrap_or(if *graph.device() == Device::flex() {
-            16 << 20
-        } else {
-            128 << 20
-        });
         Self {
             operation,
             op,
@@ -89,7 +87,7 @@ impl<M: Module + 'static> Sweep<M> {
         }
     }
 
-    pub fn chunk_size(&self) -> usize {
+    pub fn plan(&self, order: Order) -> Arc<Plan> {
         let tables = self.tables.floats.iter().map(|(_, table, _)| table);
         let element = tables
             .clone()
@@ -98,16 +96,23 @@ impl<M: Module + 'static> Sweep<M> {
             .unwrap_or(4);
         let width =
             tables.map(|table| table.dims()[1]).sum::<usize>() + self.replica.hidden_width();
-        (self.budget / (COPIES * element * width.max(4))).max(1)
+        let (per_edge, device) = (COPIES * element * width.max(4), self.graph.device());
+        let most = match self.budget {
+            Some(budget) => budget / per_edge,
+            None if *device == Device::flex() => CPU_BUDGET / per_edge,
+            None => (gpu_chunk_bytes(device) / per_edge).min(GPU_MOST_EDGES),
+        };
+        self.graph.chunks(order, most)
     }
 
-    /// The rows of the plan: `reduce` of each chunk's weighted messages and their groups.
+    /// The rows of the plan: `reduce` of each chunk's weighted messages. It gets no chunk for the
+    /// made-up edge of a graph that has none.
     #[track_caller]
     pub fn run(
         self,
-        plan: Plan,
+        plan: Arc<Plan>,
         message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
-        reduce: impl Fn(Tensor<2>, &Index) -> Tensor<2> + Send + 'static,
+        reduce: impl Fn(Tensor<2>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
         let Self {
             operation,
@@ -117,7 +122,7 @@ impl<M: Module + 'static> Sweep<M> {
             mut replica,
             ..
         } = self;
-        let evaluate = move |module: &M, chunk: &EdgeChunk, groups: &Index| {
+        let evaluate = move |module: &M, chunk: &EdgeChunk, edges: Option<&Chunk>| {
             let messages = message(module, chunk);
             expect_size(
                 operation,
@@ -132,12 +137,12 @@ impl<M: Module + 'static> Sweep<M> {
                     .find(Place::Weights, 0)
                     .into_iter()
                     .fold(messages, times),
-                groups,
+                edges,
             )
         };
-        let forward = |edges: &[u32], groups: &Index| {
-            let chunk = EdgeChunk::new(&graph, &tables, edges, None);
-            let result = replica.forward(|module| evaluate(module, &chunk, groups));
+        let forward = |edges: Option<&Chunk>| {
+            let chunk = EdgeChunk::new(&tables, edges, None);
+            let result = replica.forward(|module| evaluate(module, &chunk, edges));
             let ignored = tables
                 .floats
                 .iter()
@@ -149,27 +154,24 @@ impl<M: Module + 'static> Sweep<M> {
             );
             result
         };
-        let blank = |like: &Tensor<2>| zeros([plan.rows(), like.dims()[1]], like);
+        let blank = |like: &Tensor<2>| zeros([plan.rows, like.dims()[1]], like);
         let (mut output, mut all_seeds) = (None, Vec::new());
         for chunk in &plan.chunks {
-            let edges = plan.edges(chunk);
-            let Destinations { distinct, groups } = plan.destinations(chunk, &edges);
-            let (part, seeds) = forward(&edges, &groups);
+            let (part, seeds) = forward(Some(chunk));
             output = Some(add_rows(
                 output.unwrap_or_else(|| blank(&part)),
                 part,
-                &distinct,
+                &chunk.result_rows(),
             ));
             all_seeds.push(seeds);
         }
-        let output = output
-            .unwrap_or_else(|| blank(&forward(&[], &Destinations::of(&[0], 1, &graph).groups).0));
+        let output = output.unwrap_or_else(|| blank(&forward(None).0));
 
         let dims = output.dims();
         op.finish(output, dims, move |grad, grads| {
             // A node's gradient is a sum over many chunks, and an edge's comes from one.
             let start = |(place, table, slot): &(Place, Tensor<2>, Slot)| {
-                let dtype = if matches!(place, Place::Source | Place::Target) {
+                let dtype = if place.end().is_some() {
                     working_dtype(table.dtype())
                 } else {
                     table.dtype()
@@ -178,28 +180,21 @@ impl<M: Module + 'static> Sweep<M> {
                     .then(|| zeros_in(table.dims(), dtype, graph.device()))
             };
             let mut totals: Vec<_> = tables.floats.iter().map(start).collect();
-            for (chunk, seeds) in plan.chunks.iter().zip(all_seeds) {
-                let edges = plan.edges(chunk);
-                let Destinations { distinct, groups } = plan.destinations(chunk, &edges);
-                let chunk = EdgeChunk::new(&graph, &tables, &edges, Some(replica.tracker()));
-                let cotangent = gather(grad.clone(), &distinct);
-                let Some(mut inner) =
-                    replica.backward(seeds, cotangent, |module| evaluate(module, &chunk, &groups))
-                else {
+            for (edges, seeds) in plan.chunks.iter().zip(all_seeds) {
+                let chunk = EdgeChunk::new(&tables, Some(edges), Some(replica.tracker()));
+                let cotangent = pick(grad.clone(), &edges.result_rows(), None);
+                let Some(mut inner) = replica.backward(seeds, cotangent, |module| {
+                    evaluate(module, &chunk, Some(edges))
+                }) else {
                     continue;
                 };
-                for ((total, (place, table, _)), rows) in
+                for ((total, (place, ..)), rows) in
                     totals.iter_mut().zip(&tables.floats).zip(chunk.gathered())
                 {
                     let Some(part) = rows.and_then(|rows| rows.grad_remove(&mut inner)) else {
                         continue;
                     };
-                    let Destinations { distinct, groups } =
-                        Destinations::of(&chunk.ids(*place), table.dims()[0], &graph);
-                    *total = total.take().map(|total| {
-                        let sums = scatter(part.cast(total.dtype()), &groups, Reduce::Sum);
-                        add_rows(total, sums, &distinct)
-                    });
+                    *total = (total.take()).map(|total| add_at(*place, edges, total, part));
                 }
             }
             for (total, (_, _, slot)) in totals.into_iter().zip(&tables.floats) {
@@ -208,6 +203,20 @@ impl<M: Module + 'static> Sweep<M> {
             replica.finish(grads);
         })
     }
+}
+
+/// Adds the gradient of a chunk's gathered rows to that of the tensor they came from.
+fn add_at(place: Place, chunk: &Chunk, total: Tensor<2>, rows: Tensor<2>) -> Tensor<2> {
+    let Some(end) = place.end() else {
+        return add_rows(total, rows, &chunk.edges());
+    };
+    let (ids, groups) = chunk.rows_by_node(end);
+    run(AddRows {
+        messages: Some(messages_along(groups, rows.dims()[1])),
+        total,
+        rows,
+        ids,
+    })
 }
 
 pub(super) fn add_rows(total: Tensor<2>, rows: Tensor<2>, distinct: &Index) -> Tensor<2> {

@@ -151,7 +151,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
             .fold(message, GatedMessage::with_edge_projection);
         let mut y = aggregate_gated(message, edges, self.reduce);
         if let Some(norm) = &self.norm {
-            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y));
+            y = map_rows(y, self.gate.weight.dims()[1], |y| {
+                normalize(norm, y, Tail::NONE)
+            });
         }
         self.epilogue
             .forward(if self.residual { plus(y, targets) } else { y })

@@ -8,9 +8,9 @@ use super::{
     Epilogue, GraphLayer, Laplacian, NodeFeatures, laplacian::Rescaled, layer::square_input, linear,
 };
 use crate::{
-    graph::{Edges, upload},
+    graph::Edges,
     memory,
-    ops::{Activation, zeros_from},
+    ops::{Activation, filled, zeros_from},
     shape::{as_matrix, expect_device, expect_size},
 };
 
@@ -124,8 +124,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
         let edges = edges.into();
         let (x, graph) = (square_input("Cheb", x, &edges), edges.graph());
         let (graphs, dtype) = (graph.num_graphs(), x.dtype());
-        let for_each_graph =
-            |value| upload::floats(vec![value; graphs], [graphs, 1], graph.device(), dtype);
+        let for_each_graph = |value| filled(value, [graphs, 1], dtype, graph.device());
         self.filter(x, &edges, self.lambda_max.map(for_each_graph))
     }
 }

@@ -1,7 +1,6 @@
 use burn::{
     nn::{Initializer, Linear},
     prelude::*,
-    tensor::FloatDType,
 };
 use burn_gnn_kernels::working_dtype;
 
@@ -201,10 +200,9 @@ impl Egnn {
             return (y, own_positions);
         }
         let moved = nodewise([own_positions, sums], dimensions, |[positions, sums]| {
-            let degrees = graph.in_degrees().clamp_min(1);
-            let shares = degrees.cast(FloatDType::from(sums.dtype())).recip();
+            let shares = graph.inverse_degrees(sums.dtype());
             let moves = sums.narrow(1, d_hidden, dimensions);
-            plus(positions, moves * shares.unsqueeze_dim::<2>(1))
+            plus(positions, moves * shares)
         });
         (y, moved)
     }

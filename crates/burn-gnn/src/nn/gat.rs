@@ -12,7 +12,7 @@ use super::{
 use crate::{
     graph::Edges,
     memory,
-    ops::{Activation, Attention, AttentionWeights, Tail, dense, map_rows, take_rows},
+    ops::{Activation, Attention, AttentionWeights, Tail, dense, fork, head_dots, take_rows},
 };
 
 /// The settings of a [`Gat`].
@@ -167,7 +167,7 @@ impl Gat {
     #[track_caller]
     fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
         edges.expect_untyped("Gat", self.edges.as_ref().map(linear::d_input));
-        let (is_pair, heads) = (x.is_pair(), self.heads.count);
+        let shares_map = !x.is_pair() && self.targets.is_none();
         let (sources, targets) = x.into_pair("Gat", edges.graph());
         let of_sources = linear::weight_for("Gat", "x", &self.sources, &sources);
         let of_targets = linear::weight_for(
@@ -176,42 +176,26 @@ impl Gat {
             self.targets.as_ref().unwrap_or(&self.sources),
             &targets,
         );
-        let [to_keys, to_queries] = [
-            (&of_sources, &self.source_vector),
-            (&of_targets, &self.target_vector),
-        ]
-        .map(|(weight, vector)| self.to_scores(weight.clone(), vector));
-        let multiply = |x: &Tensor<2>, weight| dense(x.clone(), weight, None, Tail::NONE);
-        let [keys, queries] = if is_pair {
-            [multiply(&sources, to_keys), multiply(&targets, to_queries)]
+        let values = fork(dense(sources, of_sources, None, Tail::NONE));
+        let keys = head_dots(values.clone(), self.source_vector.val());
+        let queries = if shares_map {
+            let of_all = head_dots(values.clone(), self.target_vector.val());
+            take_rows(of_all, 0..edges.graph().num_targets())
         } else {
-            // One pass over the features, and one gradient for them.
-            let both = multiply(&sources, Tensor::cat(vec![to_keys, to_queries], 1));
-            let [keys, queries] = [0, heads]
-                .map(|first| map_rows(both.clone(), heads, |both| both.narrow(1, first, heads)));
-            [keys, take_rows(queries, 0..edges.graph().num_targets())]
+            // A map and a vector are one narrow map, to a number per head.
+            let to_queries = head_dots(of_targets, self.target_vector.val());
+            dense(targets.clone(), to_queries, None, Tail::NONE)
         };
         let projection = self.edges.as_ref().zip(self.edge_vector.as_ref());
-        let projection = projection.map(|(map, vector)| self.to_scores(map.weight.val(), vector));
+        let projection = projection.map(|(map, vector)| head_dots(map.weight.val(), vector.val()));
         let attention = Attention::additive(keys, queries, self.negative_slope);
         let attention = with_edge_terms(attention, self.self_loops, self.loop_feature, projection);
-        let incoming = self
-            .heads
-            .attend(multiply(&sources, of_sources), edges, attention, weights);
+        let incoming = self.heads.attend(values, edges, attention, weights);
         linear::plus_root(
             "Gat",
             incoming,
             self.residual.as_ref().map(|map| (map, targets)),
             self.epilogue.tail_with(&self.bias),
         )
-    }
-
-    /// A map and a vector as one narrow map, to a number per head.
-    fn to_scores(&self, weight: Tensor<2>, vector: &Param<Tensor<2>>) -> Tensor<2> {
-        map_rows(weight, self.heads.count, |weight| {
-            (self.heads.split(weight) * vector.val().unsqueeze())
-                .sum_dim(2)
-                .squeeze_dim(2)
-        })
     }
 }

@@ -189,8 +189,8 @@ impl GatV2 {
                 targets.clone(),
             ),
         };
-        let attention = Attention::gatv2(
-            self.heads.split(queries),
+        let attention = Attention::gatv2_of(
+            self.heads.view(queries),
             self.vector.val(),
             self.negative_slope,
         );

@@ -7,7 +7,7 @@ use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, linear};
 use crate::{
     graph::Edges,
     memory,
-    ops::{Activation, Reduce, aggregate, plus, times},
+    ops::{Activation, Reduce, aggregate, plus_own},
     shape::expect_size,
 };
 
@@ -98,12 +98,11 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
             sources.dims()[1],
             "as many features as the sources",
         );
-        let combined = plus_own(aggregate(sources, edges, self.reduce), targets, &self.eps);
+        let combined = plus_own(
+            aggregate(sources, edges, self.reduce),
+            targets,
+            self.eps.val(),
+        );
         self.epilogue.forward(self.network.forward(combined))
     }
-}
-
-/// `incoming + (1 + eps) * own`.
-pub(super) fn plus_own(incoming: Tensor<2>, own: Tensor<2>, eps: &Param<Tensor<1>>) -> Tensor<2> {
-    plus(incoming, times(own, (eps.val() + 1.0).unsqueeze()))
 }

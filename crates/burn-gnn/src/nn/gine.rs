@@ -4,11 +4,11 @@ use burn::{
     prelude::*,
 };
 
-use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, gin::plus_own, linear};
+use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, linear};
 use crate::{
     graph::Edges,
     memory,
-    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated},
+    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, plus_own},
 };
 
 /// The settings of a [`Gine`].
@@ -131,7 +131,7 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
         let combined = plus_own(
             aggregate_gated(message, edges, self.reduce),
             targets,
-            &self.eps,
+            self.eps.val(),
         );
         self.epilogue.forward(self.network.forward(combined))
     }

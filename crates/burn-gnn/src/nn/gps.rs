@@ -12,7 +12,7 @@ use crate::{
     graph::{Edges, Graph},
     memory,
     message::over_all_pairs,
-    ops::{Activation, Attention, map_rows, plus, split_columns},
+    ops::{Activation, Attention, Tail, map_rows, plus, split_columns},
     shape::expect_size,
 };
 
@@ -150,7 +150,8 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
         let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<Normalization>| {
             let sum = plus(self.dropout.forward(branch), x.clone());
             map_rows(sum, width, |sum| {
-                norm.iter().fold(sum, |sum, norm| normalize(norm, sum))
+                norm.iter()
+                    .fold(sum, |sum, norm| normalize(norm, sum, Tail::NONE))
             })
         };
         let attention = map_rows(x.clone(), width, |x| self.attend(x, edges.graph()));
@@ -181,7 +182,7 @@ impl<L> Gps<L> {
                 heads.attend(
                     values,
                     &pairs.into(),
-                    Attention::dot(heads.split(keys), heads.split(queries)),
+                    Attention::dot_of(heads.view(keys), heads.view(queries)),
                     None,
                 )
             },

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use super::{Epilogue, hint::Hint};
 use crate::{
     graph::Edges,
-    ops::{Activation, Attention, AttentionWeights, Tail, attend, attend_with_weights, map_rows},
+    ops::{Activation, Attention, AttentionWeights, ByHead, Tail, attend_side_by_side, map_rows},
     shape::{as_matrix, reshaped},
 };
 
@@ -72,6 +72,10 @@ impl Heads {
         reshaped(x, [rows, self.count, self.width])
     }
 
+    pub fn view(&self, x: Tensor<2>) -> ByHead {
+        ByHead::new(x, [self.count, self.width])
+    }
+
     /// Heads that lie side by side, as the layer outputs them.
     pub fn join(&self, x: Tensor<2>) -> Tensor<2> {
         if self.concat || self.count == 1 {
@@ -88,18 +92,13 @@ impl Heads {
         attention: Attention,
         wanted: Wanted,
     ) -> Tensor<2> {
-        let (values, attention) = (
-            self.split(values),
-            attention.with_dropout(self.dropout().dropout),
-        );
-        self.join(as_matrix(match wanted {
-            None => attend(values, edges, attention),
-            Some(wanted) => {
-                let (output, weights) = attend_with_weights(values, edges, attention);
-                *wanted = Some(weights);
-                output
-            }
-        }))
+        let attention = attention.with_dropout(self.dropout().dropout);
+        self.join(attend_side_by_side(
+            self.view(values),
+            edges,
+            attention,
+            wanted,
+        ))
     }
 }
 

@@ -14,10 +14,10 @@ use super::{
 };
 use crate::{
     data::GraphData,
-    graph::{ByType, HeteroGraph, Relation, upload},
+    graph::{ByType, HeteroGraph, Relation},
     memory,
     ops::{
-        Activation, RelationMatrices, Tail, combine, dense, epilogue, gelu, map_rows,
+        Activation, RelationMatrices, Tail, combine, dense, epilogue, filled, gelu, map_rows,
         relational_dot, relational_sum, softmax, stack_rows, take_rows, times,
     },
 };
@@ -362,7 +362,7 @@ fn all_weights(graph: &HeteroGraph) -> Option<Tensor<2>> {
         .relations()
         .find_map(|(_, edges)| edges.weights())?
         .dtype();
-    let ones = |count| upload::floats(vec![1.0; count], [count, 1], graph.device(), dtype);
+    let ones = |count| filled(1.0, [count, 1], dtype, graph.device());
     let parts = graph.relations().map(|(_, edges)| {
         edges
             .weights()

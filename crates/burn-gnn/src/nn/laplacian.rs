@@ -4,7 +4,7 @@ use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    graph::{Edges, Index, upload},
+    graph::Edges,
     ops::{Reduce, aggregate, gather, inverse_sqrt, scatter, times},
 };
 
@@ -42,22 +42,15 @@ impl Rescaled {
         let dtype = burn_gnn_kernels::working_dtype(like.dtype());
         let mut edges = edges.clone();
         if !graph.topology().self_loops().is_empty() {
-            let is_kept = graph
-                .topology()
-                .edges()
-                .map(|(source, target)| f64::from(source != target));
-            weights = times(
-                weights,
-                upload::floats(is_kept.collect(), [graph.num_edges(), 1], device, dtype),
-            );
+            weights = times(weights, graph.is_no_loop(dtype));
             edges = edges.weighted(weights.clone());
         }
         let degree = scatter(weights, graph.sources(), Reduce::Sum).cast(dtype);
         let scale = match (lambda_max, kind) {
             (Some(values), _) => gather(reciprocal(values.cast(dtype)) * 2.0, graph.membership()),
             (None, Laplacian::Unnormalized) => {
-                let all = Index::new(1, vec![0u32; nodes], device).expect("zero is below one");
-                gather(reciprocal(scatter(degree.clone(), &all, Reduce::Max)), &all)
+                let all = graph.whole();
+                gather(reciprocal(scatter(degree.clone(), all, Reduce::Max)), all)
             }
             (None, _) => Tensor::ones([nodes, 1], (device, dtype)),
         };

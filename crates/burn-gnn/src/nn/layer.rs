@@ -4,7 +4,7 @@ use burn::{module::Module, tensor::Tensor};
 
 use crate::{
     graph::{ByType, Edges, Graph, HeteroGraph, Relation},
-    ops::take_rows,
+    ops::{fork, take_rows},
     shape::{expect_device, expect_size},
 };
 
@@ -118,8 +118,9 @@ impl NodeFeatures {
             self.is_pair() || !nodes.is_bipartite(),
             "{layer}: on {nodes}, pass the features of both as `(sources, targets)`"
         );
-        let sources = self.into_sources(layer, graph);
-        let targets = targets.unwrap_or_else(|| take_rows(sources.clone(), 0..graph.num_targets()));
+        let sources = fork(self.into_sources(layer, graph));
+        let targets =
+            targets.map_or_else(|| take_rows(sources.clone(), 0..graph.num_targets()), fork);
         (sources, targets)
     }
 

@@ -11,7 +11,7 @@ use super::{
     linear,
     stand_in::{Change, stand_in},
 };
-use crate::ops::{Activation, Tail};
+use crate::ops::{Activation, Tail, batch_norm};
 
 /// A normalisation between layers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -134,7 +134,7 @@ impl FeedForward for Mlp {
             };
             // No rows have no statistics, which would turn a batch norm's running mean into NaN.
             x = match self.norms.get(depth).filter(|_| x.dims()[0] > 0) {
-                Some(norm) => tail.apply(normalize(norm, linear::apply("Mlp", map, x, Tail::NONE))),
+                Some(norm) => normalize(norm, linear::apply("Mlp", map, x, Tail::NONE), tail),
                 None => linear::apply("Mlp", map, x, tail),
             };
         }
@@ -142,13 +142,18 @@ impl FeedForward for Mlp {
     }
 }
 
-/// Burn's `BatchNorm` squares in its input's dtype, where f16 overflows from 256 on.
-pub(super) fn normalize(norm: &Normalization, x: Tensor<2>) -> Tensor<2> {
+/// `tail(norm(x))`, for a tail without a bias and an `x` with rows.
+pub(super) fn normalize(norm: &Normalization, x: Tensor<2>, tail: Tail) -> Tensor<2> {
     let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
     match norm {
-        Normalization::Batch(_) if dtype != wide => stand_in(norm, Change::Dtype(wide))
-            .forward(x.cast(wide))
-            .cast(dtype),
-        _ => norm.forward(x),
+        Normalization::Batch(norm) if norm.training.is_enabled() && x.device().is_autodiff() => {
+            batch_norm(norm, x, tail)
+        }
+        // A variance is past the range of f16 once values reach 256.
+        Normalization::Batch(_) if dtype != wide => {
+            let norm = stand_in(norm, Change::Dtype(wide));
+            tail.apply(norm.forward(x.cast(wide)).cast(dtype))
+        }
+        _ => tail.apply(norm.forward(x)),
     }
 }

@@ -2,10 +2,10 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use super::{FeedForward, Mlp, NodeFeatures, edge_statistics::for_chunks, layer::expect_nodes};
 use crate::{
-    graph::{Edges, upload},
+    graph::Edges,
     memory,
     message::{EdgeChunk, MessageInputs},
-    ops::{Reduce, gather, side_by_side, stack_rows},
+    ops::{Reduce, filled, gather, side_by_side, stack_rows},
     shape::expect_size,
 };
 
@@ -123,19 +123,15 @@ impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
 }
 
 fn with_one_loop_each(edges: &Edges) -> Edges {
-    let (graph, kept) = edges.graph().remove_self_loops();
-    let graph = graph
-        .add_self_loops()
-        .expect("edges and nodes together fit 31 bits");
+    let (graph, kept) = edges.graph().with_one_loop_each();
     let Some(weights) = edges.weights() else {
         return graph.into();
     };
-    let loops = graph.num_targets();
-    let ones = upload::floats(
-        vec![1.0; loops],
-        [loops, 1],
-        graph.device(),
+    let ones = filled(
+        1.0,
+        [graph.num_targets(), 1],
         weights.dtype(),
+        graph.device(),
     );
-    graph.weighted(stack_rows(vec![gather(weights, &kept), ones]))
+    graph.weighted(stack_rows(vec![gather(weights, kept), ones]))
 }

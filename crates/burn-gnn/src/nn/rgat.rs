@@ -16,11 +16,11 @@ use super::{
     linear,
 };
 use crate::{
-    graph::{Edges, End, relations::Relations, upload},
+    graph::{Edges, End, Graph, relations::Relations},
     memory,
     ops::{
         Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus,
-        relational_ends, relational_sum, softmax, times,
+        relational_ends, relational_sum, softmax, times, widened,
     },
     shape::{as_matrix, reshaped},
 };
@@ -282,7 +282,7 @@ impl Rgat {
             });
         }
 
-        let matrices = self.repeated(matrices);
+        let matrices = self.repeated(matrices, graph);
         let sum = |factors| relational_sum(sources.clone(), matrices.clone(), factors, relations);
         let incoming = sum(Some(edges.weights().into_iter().fold(shares, times)));
         let for_each_score = |values: Tensor<2>| {
@@ -290,19 +290,7 @@ impl Rgat {
                 values.repeat_dim(1, count)
             })
         };
-        let degrees = || {
-            let degrees = graph
-                .topology()
-                .degrees(End::Target)
-                .into_iter()
-                .map(f64::from);
-            upload::floats(
-                degrees.collect(),
-                [graph.num_targets(), 1],
-                graph.device(),
-                sources.dtype(),
-            )
-        };
+        let degrees = || graph.of_degrees(("degrees", 0), sources.dtype(), |degree| degree);
         let incoming = match (&self.sum_weight, &self.degree_network, self.cardinality) {
             (Some(vector), ..) => plus(
                 incoming,
@@ -338,12 +326,20 @@ impl Rgat {
             count,
         ) = (matrices.shape, matrices.rows.dims()[0], self.key.dims()[1]);
         let at = |end, x: &Tensor<2>, to_scores: &Param<Tensor<2>>| {
-            let by_block = matrices
-                .rows
-                .clone()
-                .reshape([present, blocks, inputs, outputs]);
-            let rows =
-                as_matrix(by_block.matmul(to_scores.val().reshape([1, blocks, outputs, count])));
+            let (stored, to_scores) = (matrices.rows.clone(), to_scores.val());
+            // Not Burn's batched product, which rounds to TF32 on a GPU.
+            let rows = if blocks == 1 {
+                let stacked = stored.reshape([present * inputs, outputs]);
+                dense(stacked, to_scores, None, Tail::NONE)
+            } else {
+                widened(stored, |stored| {
+                    let to_scores = to_scores.cast(stored.dtype());
+                    let products = stored.reshape([present, blocks, inputs, outputs, 1])
+                        * to_scores.reshape([1, blocks, 1, outputs, count]);
+                    as_matrix(products.sum_dim(3))
+                })
+            };
+            let rows = rows.reshape([present, blocks * inputs * count]);
             let shape = BlockShape {
                 blocks: 1,
                 inputs: blocks * inputs,
@@ -378,7 +374,7 @@ impl Rgat {
     }
 
     /// The matrices with each head's columns once for each of its scores.
-    fn repeated(&self, matrices: RelationMatrices) -> RelationMatrices {
+    fn repeated(&self, matrices: RelationMatrices, graph: &Graph) -> RelationMatrices {
         let (
             BlockShape {
                 blocks,
@@ -391,18 +387,11 @@ impl Rgat {
             return matrices;
         }
         // Blocks and heads need not line up, so the blocks go into a full matrix.
-        let (present, device, dtype) = (
-            matrices.rows.dims()[0],
-            matrices.rows.device(),
-            matrices.rows.dtype(),
-        );
-        let diagonal = (0..blocks * blocks).map(|at| f64::from(at % (blocks + 1) == 0));
-        let diagonal = upload::floats(
-            diagonal.collect(),
-            [1, blocks, 1, blocks, 1],
-            &device.without_autodiff(),
-            dtype,
-        );
+        let (present, dtype) = (matrices.rows.dims()[0], matrices.rows.dtype());
+        let identity =
+            || Vec::from_iter((0..blocks * blocks).map(|at| f64::from(at % (blocks + 1) == 0)));
+        let diagonal = graph.constant(("identity", blocks as u64), ([blocks; 2], dtype), identity);
+        let diagonal = diagonal.reshape([1, blocks, 1, blocks, 1]);
         let full = matrices.rows.reshape([present, blocks, inputs, 1, outputs]) * diagonal;
         let by_head = reshaped(
             full,

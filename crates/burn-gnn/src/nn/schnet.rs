@@ -9,7 +9,7 @@ use burn_gnn_kernels::working_dtype;
 
 use super::{Epilogue, FeedForward, GraphLayer, NodeFeatures, linear};
 use crate::{
-    graph::{Edges, upload},
+    graph::Edges,
     memory,
     message::MessageInputs,
     ops::{Activation, Reduce, Tail, times, widened},
@@ -156,12 +156,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
             x.dtype(),
             working_dtype(x.dtype()),
         );
-        let centers = upload::floats(
-            (0..count).map(|place| place as f64).collect(),
-            [1, count],
-            edges.graph().device(),
-            wide,
-        );
+        let places = || (0..count).map(|place| place as f64).collect();
+        let centers =
+            (edges.graph()).constant(("places", count as u64), ([1, count], wide), places);
         let sums = edges.propagate(
             &self.filter,
             MessageInputs::new().with_sources(x),

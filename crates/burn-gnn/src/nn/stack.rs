@@ -256,9 +256,9 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
     let y = layer.forward(x, edges);
     let width = y.dims()[1];
-    let y = norm
-        .iter()
-        .fold(y, |y, norm| map_rows(y, width, |y| normalize(norm, y)));
+    let y = norm.iter().fold(y, |y, norm| {
+        map_rows(y, width, |y| normalize(norm, y, Tail::NONE))
+    });
     epilogue.iter().fold(y, |y, epilogue| epilogue.forward(y))
 }
 

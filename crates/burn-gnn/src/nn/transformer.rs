@@ -171,7 +171,7 @@ impl GraphTransformer {
         let [keys, values] = [&self.key, &self.value]
             .map(|map| linear::apply(LAYER, map, sources.clone(), Tail::NONE));
         let queries = linear::apply_to_targets(LAYER, &self.query, targets.clone());
-        let attention = Attention::dot(self.heads.split(keys), self.heads.split(queries));
+        let attention = Attention::dot_of(self.heads.view(keys), self.heads.view(queries));
         let attention = with_edge_terms(
             attention,
             false,

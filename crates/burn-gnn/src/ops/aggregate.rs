@@ -3,13 +3,14 @@
 use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::{
     spec::{
-        Aggregate, Combine, EdgeDot, Epilogue, ExtremeBackward, Messages, SharedBackward, TieShares,
+        Aggregate, Combine, EdgeDot, Epilogue, ExtremeBackward, Messages, ScaledAdd,
+        SharedBackward, TieShares,
     },
     working_dtype,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Tail, autodiff::Op, times, zeros};
+use super::{Tail, autodiff::Op, zeros};
 use crate::{
     graph::{
         Edges, End, Graph,
@@ -131,7 +132,7 @@ pub(super) fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
             dtype,
         )
     };
-    graph.scales().get_or(Scaling::Mean, dtype, make)
+    graph.scales().get_or((Scaling::Mean, dtype), make)
 }
 
 #[derive(Default)]
@@ -285,12 +286,7 @@ pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> 
         "only a mean scales by row alone"
     );
     let factors = reshaped(scales.values.clone(), [grad.dims()[0], 1]);
-    if grad.dtype() == factors.dtype() {
-        return grad * factors;
-    }
-    // One over a hub's degree is below the range of f16, and its root is not.
-    let roots = factors.sqrt();
-    times(times(grad, roots.clone()), roots)
+    run(ScaledAdd::product(grad, factors))
 }
 
 /// How the features of a node divide among the weights of an edge.

@@ -5,13 +5,13 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use burn::{
     backend::{
         Backend, BackendTensor, DispatchKindConversion, DispatchTensor, DispatchTensorKind, Flex,
-        GradientCheckpointingStrategy,
+        GradientCheckpointingStrategy, tensor::FloatTensor,
     },
     tensor::{DType, Gradients, Shape, Tensor},
 };
@@ -20,6 +20,7 @@ use burn_autodiff::{
     ops::{Backward, NodeGuard, Ops, OpsKind},
 };
 
+use super::fork::{GradientSum, lock};
 use crate::{
     memory::Origin,
     shape::{as_matrix, expect_size, reshape_exactly, reshaped},
@@ -46,13 +47,27 @@ pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) ->
     }
     let mut op = Op::default();
     let (output, slot) = op.input(output);
-    let seed = Tensor::zeros([1, 1], (&output.device(), output.dtype()));
+    // Burn fills the root's gradient with ones, which for an empty root takes no launch. Fusion
+    // would merge that with its neighbours and launch none of them, but keeps ranks apart.
+    let root = Tensor::<7>::empty([0, 1, 1, 1, 1, 1, 1], (&output.device(), output.dtype()));
     drop(output);
     let cotangent = cotangent.without_autodiff();
-    op.finish(seed, [1], move |_, grads| {
-        grads.set(slot, || as_matrix(cotangent))
-    })
-    .backward()
+    let pullback = move |_, grads: &mut Grads| grads.set(slot, || as_matrix(cotangent));
+    op.attach(root, Box::new(pullback), false).backward()
+}
+
+/// `x` itself, for several operations to read. See [`fork`](mod@super::fork).
+pub(crate) fn fork(x: Tensor<2>) -> Tensor<2> {
+    if !x.is_tracked() || x.dims().contains(&0) {
+        return x;
+    }
+    let mut op = Op::default();
+    let (value, slot) = op.input(x.clone());
+    if op.parents[0].sum.is_some() {
+        return x;
+    }
+    let pullback = move |grad, grads: &mut Grads| grads.set(slot, || Tensor::from_dispatch(grad));
+    op.attach(value, Box::new(pullback), true)
 }
 
 /// An untracked tensor on the autodiff device of this strategy, if there is one.
@@ -78,6 +93,8 @@ pub(crate) struct Op {
 
 struct Parent {
     node: NodeGuard,
+    /// Set if the input is a fork.
+    sum: Option<Arc<GradientSum>>,
     shape: Shape,
     dtype: DType,
 }
@@ -93,18 +110,30 @@ impl Slot {
 }
 
 /// The gradients that a pullback leaves for the inputs.
-pub(crate) struct Grads(Vec<Option<Tensor<2>>>);
+pub(crate) struct Grads {
+    values: Vec<Option<Tensor<2>>>,
+    sums: Vec<Option<Arc<GradientSum>>>,
+}
 
 impl Grads {
     /// Computes a gradient only if it is wanted. It is reshaped and cast to match its input.
     pub fn set(&mut self, slot: Slot, compute: impl FnOnce() -> Tensor<2>) {
-        if let Some(position) = slot.0 {
-            self.0[position] = Some(compute());
+        let Some(position) = slot.0 else { return };
+        match &self.sums[position] {
+            // At once, so that the next reader's product finds it.
+            Some(sum) => sum.add(compute()),
+            None => self.values[position] = Some(compute()),
         }
+    }
+
+    /// What other operations have left so far for an input that is a [`fork`]. The caller must add
+    /// it to the gradient that it sets.
+    pub fn take_earlier(&mut self, slot: Slot) -> Option<Tensor<2>> {
+        self.sums[slot.0?].as_ref()?.take()
     }
 }
 
-type Pullback = Box<dyn FnOnce(Tensor<2>, &mut Grads) + Send>;
+type Pullback = Box<dyn FnOnce(DispatchTensor, &mut Grads) + Send>;
 
 /// Evaluates `$body` with `$backend` as the backend that `$kind` belongs to.
 macro_rules! on_backend {
@@ -135,6 +164,17 @@ macro_rules! on_backend {
 impl Op {
     /// Registers an input, and returns it as a matrix without autodiff.
     pub fn input<const D: usize>(&mut self, tensor: Tensor<D>) -> (Tensor<2>, Slot) {
+        let (value, slot) = self.register(tensor);
+        (as_matrix(value), slot)
+    }
+
+    /// The same for a vector, which becomes one row.
+    pub fn row(&mut self, tensor: Tensor<1>) -> (Tensor<2>, Slot) {
+        let ([width], (value, slot)) = (tensor.dims(), self.register(tensor));
+        (reshaped(value, [1, width]), slot)
+    }
+
+    fn register<const D: usize>(&mut self, tensor: Tensor<D>) -> (Tensor<D>, Slot) {
         self.strategy = self.strategy.or(tensor.gradient_checkpointing_strategy());
         let mut slot = Slot(None);
         if tensor.is_tracked()
@@ -143,12 +183,13 @@ impl Op {
             let node = on_backend!(*kind, |B, tracked| tracked.as_autodiff().node());
             slot = Slot(Some(self.parents.len()));
             self.parents.push(Parent {
+                sum: GradientSum::of(node.id()),
                 node,
                 shape: tensor.shape(),
                 dtype: tensor.dtype(),
             });
         }
-        (as_matrix(tensor.without_autodiff()), slot)
+        (tensor.without_autodiff(), slot)
     }
 
     pub fn optional<const D: usize>(
@@ -179,18 +220,36 @@ impl Op {
         pullback: impl FnOnce(Tensor<2>, &mut Grads) + Send + 'static,
     ) -> Tensor<D> {
         let (matrix_dims, output) = (value.dims(), reshaped(value, dims));
-        let Some(strategy) = self.strategy else {
-            return output;
-        };
-        let mut output = output.autodiff().into_dispatch();
-        if !self.parents.is_empty() {
-            let origin = Origin::here();
-            let pullback = move |grad, grads: &mut Grads| {
-                let _phase = origin.backward();
-                pullback(grad, grads);
-            };
-            output = chain(output, self.parents, matrix_dims, Box::new(pullback));
+        if self.parents.is_empty() {
+            return lifted(output, self.strategy);
         }
+        let origin = Origin::here();
+        let pullback = move |grad, grads: &mut Grads| {
+            let _phase = origin.backward();
+            pullback(
+                Tensor::from_dispatch(reshape_exactly(grad, matrix_dims)),
+                grads,
+            );
+        };
+        self.attach(output, Box::new(pullback), false)
+    }
+
+    fn attach<const D: usize>(
+        self,
+        value: Tensor<D>,
+        pullback: Pullback,
+        is_fork: bool,
+    ) -> Tensor<D> {
+        let Some(strategy) = self.strategy else {
+            return value;
+        };
+        let fork = is_fork.then(|| (value.shape().dims(), value.dtype()));
+        let output = chain(
+            value.autodiff().into_dispatch(),
+            self.parents,
+            pullback,
+            fork,
+        );
         Tensor::from_dispatch(output).with_gradient_checkpointing_strategy(strategy)
     }
 }
@@ -198,13 +257,16 @@ impl Op {
 fn chain(
     mut output: DispatchTensor,
     parents: Vec<Parent>,
-    dims: [usize; 2],
     pullback: Pullback,
+    fork: Option<([usize; 2], DType)>,
 ) -> DispatchTensor {
-    let grads = Grads(parents.iter().map(|_| None).collect());
+    let grads = Grads {
+        values: parents.iter().map(|_| None).collect(),
+        sums: parents.iter().map(|parent| parent.sum.clone()).collect(),
+    };
     let shared = Arc::new(Mutex::new(Shared {
         pullback: Some(pullback),
-        dims,
+        own_sum: None,
         grads,
     }));
     let DispatchTensorKind::Autodiff(kind) = &mut output.kind else {
@@ -212,21 +274,24 @@ fn chain(
     };
     on_backend!(&mut **kind, |B, tensor| {
         let mut value = tensor.as_autodiff().clone();
-        for (position, Parent { node, shape, dtype }) in parents.into_iter().enumerate() {
+        for (position, parent) in parents.into_iter().enumerate() {
             let (primitive, previous) = value.into_parts();
             let state = LinkState {
                 shared: shared.clone(),
                 position,
-                shape,
-                dtype,
+                shape: parent.shape,
+                dtype: parent.dtype,
             };
             // A node that saves its own state behaves the same under every checkpointing strategy.
-            let link = <Link as Backward<B, 2>>::prepare::<NoCheckpointing>(Link, [previous, node]);
+            let link =
+                <Link as Backward<B, 2>>::prepare::<NoCheckpointing>(Link, [previous, parent.node]);
             let OpsKind::Tracked(link) = link.compute_bound().stateful() else {
                 unreachable!("the input is tracked")
             };
             value = link.finish(state, primitive);
         }
+        lock(&shared).own_sum =
+            fork.map(|(dims, dtype)| GradientSum::open(value.id(), dims, dtype));
         *tensor = BackendTensor::Autodiff(value);
     });
     output
@@ -234,7 +299,8 @@ fn chain(
 
 struct Shared {
     pullback: Option<Pullback>,
-    dims: [usize; 2],
+    /// Set if the output is a fork.
+    own_sum: Option<Arc<GradientSum>>,
     grads: Grads,
 }
 
@@ -247,12 +313,6 @@ struct LinkState {
     position: usize,
     shape: Shape,
     dtype: DType,
-}
-
-impl LinkState {
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl fmt::Debug for LinkState {
@@ -274,18 +334,20 @@ where
         _: &mut Checkpointer,
     ) {
         let (state, [_, input]) = (ops.state, ops.parents);
-        let mut shared = state.lock();
+        let mut shared = lock(&state.shared);
         // Burn runs the deepest node first, which is the outermost link.
         if let Some(pullback) = shared.pullback.take() {
-            let grad = DispatchTensor::from_backend(BackendTensor::<B>::Float(
-                all.consume::<B>(&ops.node),
-            ));
-            pullback(
-                Tensor::from_dispatch(reshape_exactly(grad, shared.dims)),
-                &mut shared.grads,
-            );
+            if let Some(total) = shared.own_sum.take().and_then(|sum| sum.take()) {
+                // Burn's own operations may have read the fork too.
+                all.register::<B>(ops.node.id, primitive::<B>(total.into_dispatch()));
+            }
+            let grad = BackendTensor::<B>::Float(all.consume::<B>(&ops.node));
+            pullback(DispatchTensor::from_backend(grad), &mut shared.grads);
         }
-        let grad = shared.grads.0[state.position]
+        if shared.grads.sums[state.position].is_some() {
+            return;
+        }
+        let grad = shared.grads.values[state.position]
             .take()
             .expect("the pullback sets every tracked slot");
         let grad = if grad.dtype() == state.dtype {
@@ -297,14 +359,21 @@ where
         // its neighbours and launch none of them. A failure shows at the next read.
         let device = (state.shape.num_elements() == 0).then(|| grad.device());
         let keep_apart = || device.iter().for_each(|device| _ = device.flush());
-        let grad = DispatchTensor::try_into_backend(reshape_exactly(
-            grad.into_dispatch(),
-            state.shape.clone(),
-        ));
-        let grad: BackendTensor<B> =
-            grad.expect("a gradient is on its input's backend, without autodiff");
+        let grad = reshape_exactly(grad.into_dispatch(), state.shape.clone());
         keep_apart();
-        all.register::<B>(input.expect("the input is tracked").id, grad.float());
+        all.register::<B>(
+            input.expect("the input is tracked").id,
+            primitive::<B>(grad),
+        );
         keep_apart();
     }
+}
+
+fn primitive<B: Backend>(grad: DispatchTensor) -> FloatTensor<B>
+where
+    DispatchTensor: DispatchKindConversion<B>,
+{
+    let grad: BackendTensor<B> = DispatchTensor::try_into_backend(grad)
+        .expect("a gradient is on its input's backend, without autodiff");
+    grad.float()
 }

@@ -1,10 +1,10 @@
 //! A linear map of node features with its epilogue.
 
 use burn::tensor::{DType, Device, Tensor};
-use burn_gnn_kernels::spec::{Dense, Epilogue, Gram};
+use burn_gnn_kernels::spec::{Dense, Gram};
 
 use super::{Tail, autodiff::Op};
-use crate::memory::run;
+use crate::memory::{run, run_all};
 
 /// `tail(x * weight + addend)`.
 pub(crate) fn dense(
@@ -20,25 +20,33 @@ pub(crate) fn dense(
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
     let (output, tail) = tail.fuse(&mut op, dims[1], &x.device(), |epilogue| {
         run(Dense {
-            x,
-            weight: weight.clone(),
             addend,
             epilogue,
+            ..Dense::product(x, weight.clone())
         })
     });
     op.finish(output, dims, move |grad, grads| {
-        let grad = tail.pull_back(grad, grads);
+        let (grad, bias_slot) = tail.undo(grad);
         // First, so that the input is freed before its gradient is allocated.
-        if let Some(x) = saved_x {
-            grads.set(weight_slot, || run(Gram::product(x, grad.clone())));
+        match saved_x {
+            Some(x) if x.dims()[1] > 0 => {
+                let sums = run_all(Gram {
+                    sums_columns: bias_slot.is_tracked(),
+                    ..Gram::product(x, grad.clone())
+                });
+                for (slot, sum) in [weight_slot, bias_slot].into_iter().zip(sums) {
+                    grads.set(slot, || sum);
+                }
+            }
+            _ => {
+                // If it is tracked, it is empty.
+                grads.set(weight_slot, || weight.clone());
+                grads.set(bias_slot, || run(Gram::column_sums(grad.clone())));
+            }
         }
+        let earlier = grads.take_earlier(x_slot);
         grads.set(x_slot, || {
-            run(Dense {
-                x: grad.clone(),
-                weight: weight.transpose(),
-                addend: None,
-                epilogue: Epilogue::NONE,
-            })
+            run(Dense::transposed(grad.clone(), weight, earlier))
         });
         grads.set(addend_slot, || grad);
     })
@@ -54,10 +62,13 @@ pub(crate) fn zeros(dims: [usize; 2], like: &Tensor<2>) -> Tensor<2> {
 
 pub(crate) fn zeros_in([rows, width]: [usize; 2], dtype: DType, device: &Device) -> Tensor<2> {
     let [x, weight] = [[rows, 0], [0, width]].map(|dims| Tensor::empty(dims, (device, dtype)));
-    run(Dense {
-        x,
-        weight,
-        addend: None,
-        epilogue: Epilogue::NONE,
-    })
+    run(Dense::product(x, weight))
+}
+
+/// One number everywhere, made on the device, and safe from fusion like [`zeros`].
+pub(crate) fn filled(value: f64, dims: [usize; 2], dtype: DType, device: &Device) -> Tensor<2> {
+    match zeros_in(dims, dtype, device) {
+        empty if dims.contains(&0) => empty,
+        zeros => zeros + value,
+    }
 }

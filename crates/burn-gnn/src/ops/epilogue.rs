@@ -136,7 +136,7 @@ impl Tail {
                 "one value per feature",
             );
         }
-        let (bias, slot) = op.optional(bias);
+        let (bias, slot) = bias.map(|bias| op.row(bias)).unzip();
         let dropout = (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, device));
         let epilogue = Epilogue {
             bias: None,
@@ -144,7 +144,7 @@ impl Tail {
             dropout,
         };
         let output = kernel(Epilogue {
-            bias: bias.map(|bias| reshaped(bias, [1, width])),
+            bias,
             ..epilogue.clone()
         });
         let saved = (activation != Activation::Identity).then(|| output.clone());
@@ -153,7 +153,7 @@ impl Tail {
             TailBackward {
                 epilogue,
                 output: saved,
-                bias: slot,
+                bias: slot.unwrap_or_default(),
             },
         )
     }
@@ -178,6 +178,13 @@ pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> 
 impl TailBackward {
     /// Sets the gradient of the bias, and returns that of the epilogue's input.
     pub fn pull_back(self, grad: Tensor<2>, grads: &mut Grads) -> Tensor<2> {
+        let (grad, bias) = self.undo(grad);
+        grads.set(bias, || run(Gram::column_sums(grad.clone())));
+        grad
+    }
+
+    /// The gradient of the epilogue's input, and the bias, whose gradient is left to the caller.
+    pub fn undo(self, grad: Tensor<2>) -> (Tensor<2>, Slot) {
         let Self {
             epilogue,
             output,
@@ -192,7 +199,6 @@ impl TailBackward {
                 epilogue,
             })
         };
-        grads.set(bias, || run(Gram::column_sums(grad.clone())));
-        grad
+        (grad, bias)
     }
 }

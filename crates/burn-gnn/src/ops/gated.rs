@@ -1,15 +1,16 @@
 //! Messages that pass a sum of terms from both ends, and from the edge, through a gate.
 
-use burn::tensor::Tensor;
+use burn::tensor::{Device, Tensor};
 use burn_gnn_kernels::{
-    spec::{Dense, Epilogue, Gated, GatedEdges, GatedSum, Gram},
+    gpu_chunk_bytes,
+    spec::{Dense, Gated, GatedEdges, GatedSum, Gram},
     working_dtype,
 };
 
 use super::{
     Gate, Reduce,
     aggregate::{mean_scales, scale_rows},
-    arithmetic::zeros_from,
+    arithmetic::{take_rows, zeros_from},
     autodiff::{Grads, Op, Slot},
     zeros,
 };
@@ -19,8 +20,8 @@ use crate::{
     shape::{expect_device, expect_size},
 };
 
-/// The elements of `z` that exist at once, when the gradient of a projection needs them.
-const CHUNK_ELEMENTS: usize = 1 << 20;
+/// The elements of `z` that exist at once on the CPU, when the gradient of a projection needs them.
+const CPU_CHUNK_ELEMENTS: usize = 1 << 20;
 
 /// The message `gate(z)`, where `z = sources[source] + targets[target] + features[edge] * projection`.
 ///
@@ -305,44 +306,36 @@ impl Terms {
             return grads.set(self.features, || run(self.each_edge(0..count, false)));
         };
         let [depth, inner] = projection.dims();
-        let blank =
-            |slot: Slot, like: &Tensor<2>| slot.is_tracked().then(|| zeros(like.dims(), like));
-        let (mut of_features, mut of_projection) = (
-            blank(self.features, features),
-            blank(
-                self.projection,
-                &projection.clone().cast(working_dtype(projection.dtype())),
-            ),
-        );
-        let is_wanted = depth > 0 && (of_features.is_some() || of_projection.is_some());
-        let size = CHUNK_ELEMENTS.div_ceil(inner);
+        let elements = match self.graph.device() {
+            device if *device == Device::flex() => CPU_CHUNK_ELEMENTS,
+            device => gpu_chunk_bytes(device) / size_of::<f32>(),
+        };
+        let size = elements.div_ceil(inner);
+        let (mut of_features, mut of_projection) = (None, None);
+        let is_wanted = depth > 0 && (self.features.is_tracked() || self.projection.is_tracked());
         for start in (0..count).step_by(size).filter(|_| is_wanted) {
             let rows = start..count.min(start + size);
             let slopes = run(self.each_edge(rows.clone(), false));
-            of_projection = of_projection.map(|total| {
-                let part = run_wide(Gram::product(
-                    features.clone().slice(rows.clone()),
-                    slopes.clone(),
-                ));
-                part.cast(total.dtype()) + total
-            });
-            of_features = of_features.map(|total| {
-                let weight = projection.clone().transpose();
-                let part = run(Dense {
-                    x: slopes,
-                    weight,
-                    addend: None,
-                    epilogue: Epilogue::NONE,
-                })
-                .cast(total.dtype());
-                total.slice_assign(rows, part)
-            });
+            if self.projection.is_tracked() {
+                let features = take_rows(features.clone(), rows.clone());
+                let part = run_wide(Gram::product(features, slopes.clone()));
+                of_projection = Some(of_projection.into_iter().fold(part, Tensor::add));
+            }
+            if self.features.is_tracked() {
+                let part = run(Dense::transposed(slopes, projection.clone(), None));
+                let part = part.cast(features.dtype());
+                of_features = Some(match of_features {
+                    _ if rows.len() == count => part,
+                    total => (total.unwrap_or_else(|| zeros(features.dims(), features)))
+                        .slice_assign(rows, part),
+                });
+            }
         }
-        for (slot, total) in [
-            (self.features, of_features),
-            (self.projection, of_projection),
+        for (slot, total, like) in [
+            (self.features, of_features, features),
+            (self.projection, of_projection, projection),
         ] {
-            grads.set(slot, || total.expect("a tracked input has a total"));
+            grads.set(slot, || total.unwrap_or_else(|| zeros(like.dims(), like)));
         }
     }
 }

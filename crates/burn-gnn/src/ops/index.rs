@@ -12,7 +12,10 @@ use super::{
     autodiff::Op,
 };
 use crate::{
-    graph::{Index, upload::Words},
+    graph::{
+        Index,
+        upload::{Adjacency, Words},
+    },
     memory::run,
     shape::{expect_device, expect_size},
 };
@@ -130,7 +133,8 @@ fn check<const D: usize>(
     dims
 }
 
-fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>) -> Tensor<2> {
+/// Rows of a tensor without autodiff, which may have more of them than the index's bound.
+pub(crate) fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>) -> Tensor<2> {
     run(Gather {
         x,
         ids: index.words(),
@@ -141,10 +145,15 @@ fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>) -> Tensor<
 
 /// The rows of `x` as messages to their groups.
 fn by_group(index: &Index, x: &Tensor<2>) -> Messages<Tensor<2>, Words> {
+    messages_along(index.groups(), x.dims()[1])
+}
+
+/// Rows of this width, sent as they are along some edges.
+pub(crate) fn messages_along(adjacency: Adjacency, channels: usize) -> Messages<Tensor<2>, Words> {
     Messages {
-        adjacency: index.groups(),
+        adjacency,
         heads: 1,
-        channels: x.dims()[1],
+        channels,
         weights: None,
         order: None,
         skip_loops: false,

@@ -82,7 +82,7 @@ pub(crate) fn aggregate_normalized_then(
     }
     let scales = edges
         .scales()
-        .get_or(Scaling::Symmetric(self_loops), dtype, || {
+        .get_or((Scaling::Symmetric(self_loops), dtype), || {
             let values = match edges.weights() {
                 Some(_) => Factors::of_weights(edges, self_loops, dtype).stacked(),
                 None => unweighted_factors(graph, self_loops, dtype),
@@ -136,7 +136,11 @@ impl Factors {
             edges.weights().expect("the edges are weighted"),
         );
         let (sources, device) = (graph.num_sources(), graph.device());
-        let column = |values| upload::floats(values, [sources, 1], device, dtype);
+        let column = ([sources, 1], dtype);
+        let of_parent = |parent: &[f32]| {
+            let degrees = || parent.iter().map(|&degree| f64::from(degree)).collect();
+            graph.constant(("parent's degrees", 0), column, degrees)
+        };
         let incoming = |skip_loops| {
             let ones = Tensor::ones([sources, 1], (device, dtype));
             let sums = scaled_sum(
@@ -155,7 +159,9 @@ impl Factors {
         };
         let loops = self_loops.map(|fill| {
             let kept = graph.kept_loops();
-            let added = column(loop_weights(graph, fill, 0.0));
+            let added = graph.constant(("added loops", fill.to_bits()), column, || {
+                loop_weights(graph, fill, 0.0)
+            });
             match kept.edges.is_empty() {
                 true => added,
                 false => {
@@ -167,14 +173,9 @@ impl Factors {
         });
         let mut degree = match graph.topology().parent_degrees() {
             None => incoming(self_loops.is_some()),
-            Some(parent) if self_loops.is_some() => {
-                column(parent.iter().map(|&d| f64::from(d)).collect())
-            }
+            Some(parent) if self_loops.is_some() => of_parent(parent),
             // The parent's degrees leave loops out, and here they count as ordinary edges.
-            Some(parent) => {
-                column(parent.iter().map(|&d| f64::from(d)).collect())
-                    + (incoming(false) - incoming(true))
-            }
+            Some(parent) => of_parent(parent) + (incoming(false) - incoming(true)),
         };
         degree = loops
             .clone()

@@ -45,6 +45,10 @@ impl RelationMatrices {
     fn width(&self) -> usize {
         self.shape.blocks * self.shape.outputs
     }
+
+    fn longer_side(&self) -> usize {
+        self.shape.blocks * self.shape.inputs.max(self.shape.outputs)
+    }
 }
 
 /// For each target, the sum of `weights[edge, head] * (x[source] * matrix[relation])`.
@@ -86,6 +90,7 @@ pub(crate) fn relational_ends(
     gather(table, relations.cells(end))
 }
 
+/// With `to_edges`, each edge is a target of its own, which receives from the node at that end.
 fn sum_along(
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -103,9 +108,13 @@ fn sum_along(
     }
     let mut op = Op::default();
     let heads = weights.as_ref().map_or(1, |weights| weights.dims()[1]);
-    let mut sweep = Sweep::record(&mut op, x, matrices, heads, relations);
+    let plan = match to_edges {
+        Some(end) => relations.plan_to_edges(end, matrices.longer_side()),
+        None => relations.plan(heads, matrices.longer_side()),
+    };
+    let mut sweep = Sweep::record(&mut op, x, matrices, heads, plan);
     let (weights, weight_slot) = op.optional(weights);
-    (sweep.weights, sweep.to_edges) = (weights, to_edges);
+    sweep.weights = weights;
     op.finish(sweep.sum().cast(dtype), dims, move |grad, grads| {
         let dots = sweep.pull_back(grad, Some(grads), weight_slot.is_tracked());
         grads.set(weight_slot, || dots.expect("they were asked for"));
@@ -125,7 +134,8 @@ pub(crate) fn relational_dot(
         return zeros_from(dims, [x, matrices.rows, queries]);
     }
     let mut op = Op::default();
-    let mut sweep = Sweep::record(&mut op, x, matrices, heads, relations);
+    let plan = relations.plan(heads, matrices.longer_side());
+    let mut sweep = Sweep::record(&mut op, x, matrices, heads, plan);
     let (queries, query_slot) = op.input(queries);
     let dots = sweep
         .pull_back(queries.clone(), None, true)
@@ -138,9 +148,7 @@ pub(crate) fn relational_dot(
 }
 
 struct Sweep {
-    relations: Arc<Relations>,
-    /// If set, each edge is a target of its own, which receives from the node at this end.
-    to_edges: Option<End>,
+    plan: Arc<Plan>,
     heads: usize,
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -155,7 +163,7 @@ impl Sweep {
         x: Tensor<2>,
         matrices: RelationMatrices,
         heads: usize,
-        relations: &Arc<Relations>,
+        plan: Arc<Plan>,
     ) -> Self {
         let ((x, x_slot), (rows, matrix_slot)) = (op.input(x), op.input(matrices.rows));
         // Sums run over many chunks, so all but the nodes' rows is in the working dtype.
@@ -165,8 +173,7 @@ impl Sweep {
             ..matrices
         };
         Self {
-            relations: relations.clone(),
-            to_edges: None,
+            plan,
             heads,
             x,
             matrices,
@@ -176,15 +183,11 @@ impl Sweep {
         }
     }
 
-    fn plan(&self) -> &Plan {
-        match self.to_edges {
-            Some(end) => self.relations.plan_to_edges(end),
-            None => self.relations.plan(self.heads),
-        }
-    }
-
     fn segments(&self, chunk: &Chunk) -> Segments {
-        let matrices = gather(self.matrices.rows.clone(), &chunk.relations);
+        let matrices = match self.matrices.rows.clone() {
+            all if chunk.relations.len() == chunk.relations.bound() => all,
+            all => gather(all, &chunk.relations),
+        };
         Segments {
             matrices,
             shape: self.matrices.shape,
@@ -249,7 +252,7 @@ impl Sweep {
     }
 
     fn sum(&self) -> Tensor<2> {
-        let plan = self.plan();
+        let plan = &self.plan;
         plan.chunks.iter().fold(
             zeros([plan.rows[1], self.matrices.width()], &self.matrices.rows),
             |total, chunk| {
@@ -266,17 +269,21 @@ impl Sweep {
     fn pull_back(
         &self,
         y: Tensor<2>,
-        grads: Option<&mut Grads>,
+        mut grads: Option<&mut Grads>,
         wants_dots: bool,
     ) -> Option<Tensor<2>> {
-        let plan = self.plan();
-        let blank = |slot: Slot, like: &Tensor<2>| {
-            (grads.is_some() && slot.is_tracked()).then(|| zeros(like.dims(), &self.matrices.rows))
-        };
-        let (mut of_x, mut of_matrices) = (
-            blank(self.x_slot, &self.x),
-            blank(self.matrix_slot, &self.matrices.rows),
-        );
+        let plan = &self.plan;
+        let (wide, is_wanted) = (self.matrices.rows.dtype(), grads.is_some());
+        let mut of_x = (is_wanted && self.x_slot.is_tracked()).then(|| {
+            let earlier = grads
+                .as_mut()
+                .and_then(|grads| grads.take_earlier(self.x_slot));
+            earlier.map_or_else(
+                || zeros(self.x.dims(), &self.matrices.rows),
+                |sum| sum.cast(wide),
+            )
+        });
+        let mut of_matrices = None;
         let mut dots = Vec::new();
         for chunk in &plan.chunks {
             let segments = self.segments(chunk);
@@ -284,15 +291,18 @@ impl Sweep {
             let of_outputs = std::cell::LazyCell::new(|| self.collect(&chunk.targets, &y));
             let of_inputs =
                 std::cell::LazyCell::new(|| segments.multiply(of_outputs.clone(), true));
-            of_matrices = of_matrices.map(|total| {
+            if is_wanted && self.matrix_slot.is_tracked() {
                 let rows = segments.gram(inputs.clone(), of_outputs.clone());
-                run(AddRows {
-                    total,
-                    rows,
-                    ids: chunk.relations.words(),
-                    messages: None,
-                })
-            });
+                of_matrices = Some(match of_matrices {
+                    None if rows.dims() == self.matrices.rows.dims() => rows,
+                    total => run(AddRows {
+                        total: total.unwrap_or_else(|| zeros(self.matrices.rows.dims(), &rows)),
+                        rows,
+                        ids: chunk.relations.words(),
+                        messages: None,
+                    }),
+                });
+            }
             if wants_dots {
                 dots.push(match plan.end {
                     End::Source => {

@@ -83,7 +83,7 @@ impl Segments {
         run(SegmentDense {
             x,
             matrices: self.matrices.clone(),
-            segments: self.index.words(),
+            groups: self.index.segments(),
             shape: self.shape,
             transposed,
         })
@@ -94,7 +94,7 @@ impl Segments {
         run(SegmentGram {
             x,
             grad,
-            groups: self.index.groups(),
+            groups: self.index.segments(),
             shape: self.shape,
         })
     }

@@ -1,6 +1,6 @@
 //! The similarity of all pairs from two sequences, as one batched product.
 
-use burn::tensor::{Device, Tensor};
+use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::{BlockShape, Dense, Epilogue, Gram};
 
 use super::{autodiff::Op, segment::Segments, zeros_from};
@@ -38,10 +38,8 @@ pub(crate) fn trilinear(
         ..Epilogue::NONE
     };
     let own = run(Dense {
-        x: u.clone(),
-        weight: of_u.clone().transpose(),
-        addend: None,
         epilogue,
+        ..Dense::transposed(u.clone(), of_u.clone(), None)
     });
     let mixed = (u.clone() * of_product.clone() + of_h).reshape([batch, m, width]);
     let mixed = Batched::new(mixed, n);
@@ -66,30 +64,21 @@ pub(crate) fn trilinear(
         });
         grads.set(u_slot, || {
             run(Dense {
-                x: of_own,
-                weight: of_u,
                 addend: Some(of_mixed * of_product),
-                epilogue: Epilogue::NONE,
+                ..Dense::product(of_own, of_u)
             })
         });
     })
 }
 
-/// A matrix for each member of a batch.
-enum Batched {
-    /// Faster on the CPU than Burn's product, and slower on a GPU.
-    Segments(Segments),
-    Plain(Tensor<3>),
-}
+/// A matrix for each member of a batch. Burn's batched product would round to TF32 on a GPU.
+struct Batched(Segments);
 
 impl Batched {
     fn new(matrices: Tensor<3>, rows: usize) -> Self {
         let ([batch, inputs, outputs], device) = (matrices.dims(), matrices.device());
-        if device != Device::flex() {
-            return Self::Plain(matrices);
-        }
         let members = (0..batch).flat_map(|member| std::iter::repeat_n(member, rows));
-        Self::Segments(Segments {
+        Self(Segments {
             matrices: as_matrix(matrices),
             shape: BlockShape {
                 blocks: 1,
@@ -101,23 +90,16 @@ impl Batched {
     }
 
     fn multiply(&self, x: Tensor<3>, transposed: bool) -> Tensor<3> {
-        match self {
-            Self::Segments(segments) => {
-                let [batch, rows, width] = x.dims();
-                let product = segments.multiply(x.reshape([batch * rows, width]), transposed);
-                let width = product.dims()[1];
-                product.reshape([batch, rows, width])
-            }
-            Self::Plain(matrices) if transposed => x.matmul(matrices.clone().swap_dims(1, 2)),
-            Self::Plain(matrices) => x.matmul(matrices.clone()),
-        }
+        let [batch, rows, width] = x.dims();
+        let product = self
+            .0
+            .multiply(x.reshape([batch * rows, width]), transposed);
+        let width = product.dims()[1];
+        product.reshape([batch, rows, width])
     }
 
     /// `transpose(x) * y` for each member, as one row.
     fn gram(&self, x: Tensor<3>, y: Tensor<3>) -> Tensor<2> {
-        match self {
-            Self::Segments(segments) => segments.gram(x.flatten(0, 1), y.flatten(0, 1)),
-            Self::Plain(_) => as_matrix(x.swap_dims(1, 2).matmul(y)),
-        }
+        self.0.gram(x.flatten(0, 1), y.flatten(0, 1))
     }
 }

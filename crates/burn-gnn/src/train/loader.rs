@@ -212,13 +212,17 @@ impl Loader {
             .map(|range| (range, random.random()))
             .collect();
         let (sampler, jobs) = (sampler.clone(), plan.len());
+        let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
         let job = move |number: usize| {
             let (range, seed) = plan[number].clone();
             (
                 range.end,
-                sampler
-                    .sample(&items[range], seed)
-                    .inspect(|sample| sample.graph.prepare()),
+                sampler.sample(&items[range], seed).inspect(|sample| {
+                    sample.graph.prepare();
+                    if is_for_gpu {
+                        sample.graph.pack();
+                    }
+                }),
             )
         };
         Epoch {

@@ -66,7 +66,7 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
         (Score::Gatv2(_), _) => {
             let mut found = reduce_split::<E>(backward.side.csr, &[outputs[0]; 2], &backward);
             let parts = Gram::column_sums(found.remove(1));
-            found.push(dense::gram::<T, E>(parts, outputs[1]));
+            found.extend(dense::gram::<T, E>(parts, &outputs[1..2]));
             found
         }
         _ => reduce_split::<E>(backward.side.csr, &outputs[..1], &backward),
@@ -91,7 +91,10 @@ struct Summaries<'a, E: Stored> {
     statistics: Matrix<'a, E::Real>,
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel<T> for Summaries<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Summaries<'_, E> {
+    type Real = T;
+    type Read = E;
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let heads = self.statistics.width / 2;
@@ -323,6 +326,8 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         self.fold_tallying(simd, row, edges, state, &mut []);

@@ -65,6 +65,8 @@ fn raise<S: Simd, T: Real>(simd: S, score: T, sum: &mut [T], greatest: &mut T, t
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
+    type Read = E;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
         let (scorer, [sums, greatest, totals]) = (&self.0, self.parts(state));

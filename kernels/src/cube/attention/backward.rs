@@ -2,153 +2,167 @@
 
 use cubecl::prelude::*;
 
-use super::scorer::{Kind, Scorer, fetch, put, zeros};
+use super::{
+    pieces::merge_and_store,
+    scorer::{Kind, Scorer, load_turn},
+};
 use crate::cube::{
-    launch::load,
-    math::splat,
-    rows::{Rows, Span},
+    math::{splat, zeros},
+    matrix::{Matrix, Single},
+    rows::Rows,
     team::{stays, team_sum},
 };
 
-/// Adds a hub's pieces to a unit's sums, and stores those from column `first`.
-#[cube]
-fn store_sums<F: Float, N: Size>(
-    out: &mut Tensor<F>,
-    span: &Span,
-    first: usize,
-    sums: &mut Array<Vector<F, N>>,
-    #[comptime] lanes: usize,
-    #[comptime] team: usize,
-) {
-    let width = out.stride(0);
-    for piece in span.first_piece..span.end_piece {
-        #[unroll]
-        for lane in 0..lanes {
-            sums[lane] += fetch::<F, N>(&*out, piece * width + first + lane * team * N::value());
-        }
-    }
-    #[unroll]
-    for lane in 0..lanes {
-        put(
-            out,
-            span.slot * width + first + lane * team * N::value(),
-            sums[lane],
-        );
-    }
-}
-
+/// Also writes the summaries: the statistics, and then each head's `grad . output`. With GATv2,
+/// `of_vector` gets each row's part of the vector's gradient.
 #[cube(launch)]
-pub(super) fn to_targets<F: Float, E: Float, N: Size, M: Size>(
+pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     rows: &Rows,
     scorer: &Scorer<F, E, N, M>,
-    grad: &Tensor<Vector<E, N>>,
-    statistics: &Tensor<F>,
-    output: &Tensor<Vector<E, N>>,
-    out: &mut Tensor<F>,
-    #[define(F, E)] _types: [ElemType; 2],
+    grad: &Matrix<E, N>,
+    statistics: &Matrix<F, Single>,
+    output: &Matrix<E, N>,
+    of_queries: &mut Matrix<O, M>,
+    of_vector: &mut Matrix<F, M>,
+    summaries: &mut Matrix<F, Single>,
+    pieces: &mut Matrix<F, Single>,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    if !stays(rows.has_work(scorer.units()), scorer.team) {
+    let has_work = rows.has_work(scorer.units());
+    if !stays(has_work, comptime![scorer.turns.team]) {
         terminate!();
     }
     let (span, head) = (rows.span(scorer.units()), scorer.head());
     let mut product = splat::<F, N>(0.0f32);
     #[unroll]
-    for lane in 0..scorer.lanes {
-        let at = scorer.lane(lane);
-        product += load::<F, E, N>(grad, span.row, at) * load::<F, E, N>(output, span.row, at);
+    for turn in 0..comptime![scorer.turns.count()] {
+        product += load_turn::<F, E, N>(grad, span.row, head, turn, scorer.turns)
+            * load_turn::<F, E, N>(output, span.row, head, turn, scorer.turns);
     }
-    let mean = team_sum::<F>(product.vector_sum(), scorer.team);
-    let mut of_query = zeros::<F, M>(scorer.key_lanes);
-    let mut of_vector = zeros::<F, M>(scorer.key_lanes);
-    for position in span.start..scorer.end(rows, &span) {
-        let edge = scorer.edge(rows, &span, position, false);
-        let slope = scorer
-            .weight_and_slope(rows, &edge, grad, statistics, mean)
-            .1;
-        if edge.counts {
+    let mean = team_sum::<F>(product.vector_sum(), comptime![scorer.turns.team]);
+    let key_turns = comptime![scorer.key_turns.count()];
+    let mut query_sums = zeros::<F, M>(key_turns);
+    let mut vector_sums = zeros::<F, M>(key_turns);
+    for first in range_stepped(span.start, scorer.end(&span), scorer.ahead) {
+        #[unroll]
+        for k in 0..scorer.ahead {
+            let edge = scorer.edge(rows, &span, first + k, false);
+            let (_weight, slope) = scorer.weight_and_slope(rows, &edge, grad, statistics, mean);
             #[unroll]
-            for lane in 0..scorer.key_lanes {
-                of_query[lane] += scorer.score_slope(&edge, lane, false) * Vector::new(slope);
+            for turn in 0..key_turns {
+                let term = scorer.score_slope(&edge, turn, false) * Vector::new(slope);
+                query_sums[turn] += select(edge.counts, term, splat::<F, M>(0.0f32));
                 if comptime![scorer.kind == Kind::Gatv2] {
-                    of_vector[lane] += scorer.activated(&edge, lane) * Vector::new(slope);
+                    let term = scorer.activated(&edge, turn) * Vector::new(slope);
+                    vector_sums[turn] += select(edge.counts, term, splat::<F, M>(0.0f32));
                 }
             }
         }
     }
-    let (first, key_width) = (scorer.key_lane(0) * M::value(), scorer.keys.shape(1));
-    store_sums(
-        out,
-        &span,
-        first,
-        &mut of_query,
-        scorer.key_lanes,
-        scorer.key_team,
-    );
-    if comptime![scorer.kind == Kind::Gatv2] {
-        store_sums(
-            out,
+    if !has_work {
+        terminate!();
+    }
+    let turns = comptime![scorer.key_turns];
+    // Every member has all of an additive key.
+    if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
+        merge_and_store::<F, O, M>(
+            &mut query_sums,
             &span,
-            key_width + 3 * scorer.heads + first,
-            &mut of_vector,
-            scorer.key_lanes,
-            scorer.key_team,
+            head,
+            of_queries,
+            pieces,
+            0usize,
+            turns,
         );
     }
-    let (from, to) = (
-        span.row * statistics.stride(0) + head,
-        span.slot * out.stride(0) + key_width + head,
-    );
-    out[to] = statistics[from];
-    out[to + scorer.heads] = statistics[from + scorer.heads];
-    out[to + 2 * scorer.heads] = mean;
+    if comptime![scorer.kind == Kind::Gatv2] {
+        let first = scorer.keys.lanes * M::value();
+        merge_and_store::<F, F, M>(
+            &mut vector_sums,
+            &span,
+            head,
+            of_vector,
+            pieces,
+            first,
+            turns,
+        );
+    }
+    if span.is_whole && scorer.leads() {
+        let of_share = scorer.heads + head;
+        summaries.store::<F>(span.row, head, statistics.load::<F>(span.row, head));
+        summaries.store::<F>(span.row, of_share, statistics.load::<F>(span.row, of_share));
+        summaries.store::<F>(span.row, scorer.heads + of_share, Vector::new(mean));
+    }
 }
 
+/// With GATv2 the keys are the values, so both gradients go to `of_values`.
+#[allow(
+    clippy::collapsible_if,
+    reason = "the outer condition is settled at compile time"
+)]
 #[cube(launch)]
-pub(super) fn to_sources<F: Float, E: Float, N: Size, M: Size>(
+pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
     rows: &Rows,
     scorer: &Scorer<F, E, N, M>,
-    grad: &Tensor<Vector<E, N>>,
-    statistics: &Tensor<F>,
-    out: &mut Tensor<F>,
-    #[define(F, E)] _types: [ElemType; 2],
+    grad: &Matrix<E, N>,
+    summaries: &Matrix<F, Single>,
+    of_values: &mut Matrix<O, N>,
+    of_keys: &mut Matrix<O, M>,
+    pieces: &mut Matrix<F, Single>,
+    #[define(F, E, O)] _types: [ElemType; 3],
 ) {
-    if !stays(rows.has_work(scorer.units()), scorer.team) {
+    let has_work = rows.has_work(scorer.units());
+    if !stays(has_work, comptime![scorer.turns.team]) {
         terminate!();
     }
     let (span, head) = (rows.span(scorer.units()), scorer.head());
-    let mut of_value = zeros::<F, N>(scorer.lanes);
-    let mut of_key = zeros::<F, M>(scorer.key_lanes);
-    for position in span.start..scorer.end(rows, &span) {
-        let edge = scorer.edge(rows, &span, position, true);
-        let mean = statistics[edge.target * statistics.stride(0) + 2 * scorer.heads + head];
-        let (weight, slope) = scorer.weight_and_slope(rows, &edge, grad, statistics, mean);
-        if edge.counts {
+    let turns = comptime![scorer.turns.count()];
+    let key_turns = comptime![scorer.key_turns.count()];
+    let mut value_sums = zeros::<F, N>(turns);
+    let mut key_sums = zeros::<F, M>(key_turns);
+    for first in range_stepped(span.start, scorer.end(&span), scorer.ahead) {
+        #[unroll]
+        for k in 0..scorer.ahead {
+            let edge = scorer.edge(rows, &span, first + k, true);
+            let mean = summaries.load::<F>(edge.target, 2 * scorer.heads + head);
+            let (weight, slope) =
+                scorer.weight_and_slope(rows, &edge, grad, summaries, mean.extract(0usize));
             #[unroll]
-            for lane in 0..scorer.lanes {
-                of_value[lane] +=
-                    load::<F, E, N>(grad, edge.target, scorer.lane(lane)) * Vector::new(weight);
+            for turn in 0..turns {
+                let term = load_turn::<F, E, N>(grad, edge.target, head, turn, scorer.turns)
+                    * Vector::new(weight);
+                value_sums[turn] += select(edge.counts, term, splat::<F, N>(0.0f32));
             }
             #[unroll]
-            for lane in 0..scorer.key_lanes {
-                of_key[lane] += scorer.score_slope(&edge, lane, true) * Vector::new(slope);
+            for turn in 0..key_turns {
+                let term = scorer.score_slope(&edge, turn, true) * Vector::new(slope);
+                let term = select(edge.counts, term, splat::<F, M>(0.0f32));
+                if comptime![scorer.kind == Kind::Gatv2] {
+                    value_sums[turn] += Vector::<F, N>::cast_from(term);
+                } else {
+                    key_sums[turn] += term;
+                }
             }
         }
     }
-    store_sums(
-        out,
+    if !has_work {
+        terminate!();
+    }
+    let turns = comptime![scorer.turns];
+    merge_and_store::<F, O, N>(
+        &mut value_sums,
         &span,
-        scorer.lane(0) * N::value(),
-        &mut of_value,
-        scorer.lanes,
-        scorer.team,
+        head,
+        of_values,
+        pieces,
+        0usize,
+        turns,
     );
-    let first = scorer.values.shape(1) + scorer.key_lane(0) * M::value();
-    store_sums(
-        out,
-        &span,
-        first,
-        &mut of_key,
-        scorer.key_lanes,
-        scorer.key_team,
-    );
+    if comptime![scorer.kind != Kind::Gatv2] {
+        if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
+            let first = scorer.values.lanes * N::value();
+            let turns = comptime![scorer.key_turns];
+            merge_and_store::<F, O, M>(&mut key_sums, &span, head, of_keys, pieces, first, turns);
+        }
+    }
 }

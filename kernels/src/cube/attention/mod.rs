@@ -1,4 +1,4 @@
-//! Attention, forward and backward. A team of units owns one head of one row, in registers.
+//! Attention, forward and backward. A team of units owns one head of one task, in registers.
 //!
 //! Members take turns at the head's vectors, and add up their parts of a dot product within the plane.
 //! In the portable form a team is one unit.
@@ -7,293 +7,220 @@
 
 mod backward;
 mod forward;
+mod pieces;
 mod scorer;
 
 use std::marker::PhantomData;
 
+use burn::tensor::DType;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use self::scorer::{Kind, ScorerLaunch};
+use self::scorer::{Kind, ScorerLaunch, Turns};
 use super::{
-    dense,
-    launch::{Launcher, arg, by_rows, dims, maybe_arg},
-    rows::{RowsLaunch, reduce},
-    team::largest_team,
+    columns::column_sums,
+    launch::{Launcher, by_rows, dims, maybe_buffer},
+    matrix::{MatrixLaunch, Single, matrix},
+    rows::{AHEAD, RowsLaunch, rounds},
+    team::team_for,
 };
 use crate::{
     dropout,
-    spec::{Attend, AttendBackward, Attention, Gram, Score},
-    storage::{Output, working_dtype},
+    spec::{Attend, AttendBackward, Attention, Score},
+    storage::Output,
 };
 
 pub(super) fn forward(
     kernel: Attend<CubeTensor, CubeTensor>,
     outputs: &[Output],
 ) -> Vec<CubeTensor> {
-    let plan = Plan::new(kernel.attention, []);
-    plan.reduce(outputs, |_, count, dim, rows, out| {
-        let (values, keys) = (&plan.values, &plan.keys);
+    let plan = Plan::new(kernel.attention, &[], outputs[0].dtype);
+    let (values, keys) = (&plan.values, &plan.keys);
+    let out = values.output(outputs[0].shape);
+    let statistics = values.scratch(outputs[1].shape);
+    plan.reduce([&out, &statistics], |count, dim, rows, pieces| {
         forward::attend::launch(
-            values.client(),
+            &values.client,
             count,
             dim,
             values.vector,
             keys.vector,
             rows,
             plan.bind(),
-            out,
-            plan.types(),
+            values.bind(&out),
+            matrix(&statistics, 1),
+            pieces,
+            values.types(),
         );
-    })
+    });
+    vec![out, statistics]
 }
 
 pub(super) fn backward(
     kernel: AttendBackward<CubeTensor, CubeTensor>,
     outputs: &[Output],
 ) -> Vec<CubeTensor> {
-    let AttendBackward {
-        attention,
-        by_source,
-        source_order,
-        grad,
-        statistics,
-        output,
-    } = kernel;
-    let (grad, is_gatv2) = (by_rows(grad), matches!(attention.score, Score::Gatv2(_)));
-    let summary = Output {
-        shape: [outputs[0].shape[0], 3 * attention.heads],
-        dtype: statistics.dtype,
-    };
-    // With GATv2, each row's part of the vector's gradient comes third.
-    let at_targets = &[outputs[0], summary, outputs[0]][..2 + usize::from(is_gatv2)];
-    let mut found = one_end(
-        attention.clone(),
-        &grad,
-        statistics,
-        Some(by_rows(output)),
-        at_targets,
-    );
-    let summary = found.remove(1);
-    if is_gatv2 {
-        let parts = Gram::column_sums(found.remove(1));
-        found.push(dense::gram(parts, outputs[1]));
-    }
-    if let Some(adjacency) = by_source {
-        let attention = Attention {
-            adjacency,
-            order: source_order,
-            ..attention
-        };
-        found.extend(one_end(
-            attention,
-            &grad,
-            summary,
-            None,
-            &outputs[found.len()..],
-        ));
+    let [grad, statistics, output] = [kernel.grad, kernel.statistics, kernel.output].map(by_rows);
+    let mut plan = Plan::new(kernel.attention, &[&grad, &output], outputs[0].dtype);
+    let (mut found, summaries) = plan.to_targets(&grad, &statistics, &output);
+    if let Some(adjacency) = kernel.by_source {
+        (plan.attention.adjacency, plan.attention.order) = (adjacency, kernel.source_order);
+        found.extend(plan.to_sources(&grad, &summaries));
     }
     found
-}
-
-/// By target if there is an `output`. That half adds `grad . output` to the statistics for the other.
-fn one_end(
-    attention: Attention<CubeTensor, CubeTensor>,
-    grad: &CubeTensor,
-    statistics: CubeTensor,
-    output: Option<CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
-    let statistics = by_rows(statistics);
-    let plan = Plan::new(attention, [grad].into_iter().chain(&output));
-    plan.reduce(outputs, |_, count, dim, rows, out| {
-        let (values, keys) = (&plan.values, &plan.keys);
-        let (client, types) = (values.client(), plan.types());
-        match &output {
-            Some(output) => backward::to_targets::launch(
-                client,
-                count,
-                dim,
-                values.vector,
-                keys.vector,
-                rows,
-                plan.bind(),
-                arg(grad),
-                arg(&statistics),
-                arg(output),
-                out,
-                types,
-            ),
-            None => backward::to_sources::launch(
-                client,
-                count,
-                dim,
-                values.vector,
-                keys.vector,
-                rows,
-                plan.bind(),
-                arg(grad),
-                arg(&statistics),
-                out,
-                types,
-            ),
-        }
-    })
 }
 
 struct Plan {
     attention: Attention<CubeTensor, CubeTensor>,
     values: Launcher,
     keys: Launcher,
+    turns: Turns,
+    key_turns: Turns,
 }
 
 impl Plan {
-    fn new<'a>(
+    fn new(
         attention: Attention<CubeTensor, CubeTensor>,
-        like_values: impl IntoIterator<Item = &'a CubeTensor>,
+        like_values: &[&CubeTensor],
+        written: DType,
     ) -> Self {
         let attention = attention.map(&by_rows, &|ids| ids);
-        let Attention {
-            heads,
-            queries,
-            keys,
-            values,
-            ..
-        } = &attention;
-        let like_values: Vec<_> = like_values.into_iter().collect();
+        let channels = dims(&attention.values)[1] / attention.heads;
+        let key_channels = dims(&attention.keys)[1] / attention.heads;
+        let like_values = [&attention.values].into_iter().chain(like_values.to_vec());
+        let mut values = Launcher::new(channels, like_values, written);
+        let mut keys = Launcher::new(key_channels, [&attention.queries, &attention.keys], written);
+        if let Score::Gatv2(_) = attention.score {
+            // The gradients of the keys and of the values are added in registers.
+            values.vector = values.vector.min(keys.vector);
+            keys.vector = values.vector;
+        }
+        let (lanes, key_lanes) = (channels / values.vector, key_channels / keys.vector);
+        let team = team_for(&values.client, lanes.max(key_lanes));
+        let is_additive = matches!(attention.score, Score::Additive(_));
         Self {
-            values: Launcher::new(
-                dims(values)[1] / heads,
-                [values].into_iter().chain(like_values),
-                working_dtype(values.dtype),
-            ),
-            keys: Launcher::new(
-                dims(keys)[1] / heads,
-                [queries, keys],
-                working_dtype(values.dtype),
-            ),
+            turns: Turns {
+                head_lanes: lanes,
+                team,
+            },
+            key_turns: Turns {
+                head_lanes: key_lanes,
+                team: if is_additive { 1 } else { team },
+            },
             attention,
-        }
-    }
-
-    /// The vectors in one head of the values, and of the keys.
-    fn head_lanes(&self) -> [usize; 2] {
-        let Attention {
-            heads,
-            keys,
             values,
-            ..
-        } = &self.attention;
-        [
-            dims(values)[1] / heads / self.values.vector,
-            dims(keys)[1] / heads / self.keys.vector,
-        ]
-    }
-
-    /// The units that share a head's values, and its keys. Each member has all of an additive key.
-    fn teams(&self) -> [usize; 2] {
-        let [of_values, of_keys] = self.head_lanes().map(|lanes| 1 << lanes.trailing_zeros());
-        let team = largest_team(self.values.client()).min(of_values);
-        match self.attention.score {
-            Score::Additive(_) => [team, 1],
-            _ => [team.min(of_keys); 2],
+            keys,
         }
     }
 
-    fn types(&self) -> [ElemType; 2] {
-        let [working, read, _] = self.values.types();
-        [working, read]
+    fn is_gatv2(&self) -> bool {
+        matches!(self.attention.score, Score::Gatv2(_))
     }
 
-    /// Reduces into one wide buffer, which spares bindings, and cuts that into the outputs. A lone
-    /// one is the sum of two halves: the gradients of the values and of keys that are the values.
-    fn reduce(
+    /// The gradients of the queries and of GATv2's vector, and the summaries for the other end.
+    fn to_targets(
         &self,
-        outputs: &[Output],
-        launch: impl Fn(&Launcher, CubeCount, CubeDim, RowsLaunch, TensorArg) + Sync,
-    ) -> Vec<CubeTensor> {
-        let terms = if outputs.len() == 1 { 2 } else { 1 };
-        let width = terms * outputs.iter().map(|output| output.shape[1]).sum::<usize>();
-        let (joined, mut first) = (
-            reduce(
-                &self.values,
-                &self.attention.adjacency,
-                [width, self.attention.heads * self.teams()[0]],
-                launch,
-            ),
-            0,
-        );
-        let cut = |&Output { shape, dtype }: &Output| {
-            let launcher = Launcher::new(1, [&joined], dtype);
-            let (out, (count, dim)) = (launcher.output(shape), launcher.grid(shape[0] * shape[1]));
-            let [working, _, written] = launcher.types();
-            add_columns::launch(
-                launcher.client(),
+        grad: &CubeTensor,
+        statistics: &CubeTensor,
+        output: &CubeTensor,
+    ) -> (Vec<CubeTensor>, CubeTensor) {
+        let (values, keys, shape) = (&self.values, &self.keys, dims(&self.attention.queries));
+        let of_queries = keys.output(shape);
+        let of_vector = keys.scratch(if self.is_gatv2() { shape } else { [0, 0] });
+        let summaries = keys.scratch([shape[0], 3 * self.attention.heads]);
+        self.reduce([&of_queries, &of_vector], |count, dim, rows, pieces| {
+            backward::to_targets::launch(
+                &values.client,
                 count,
                 dim,
-                arg(&joined),
-                arg(&out),
-                first,
-                terms,
-                [working, written],
+                values.vector,
+                keys.vector,
+                rows,
+                self.bind(),
+                values.bind(grad),
+                matrix(statistics, 1),
+                values.bind(output),
+                keys.bind(&of_queries),
+                keys.bind(&of_vector),
+                matrix(&summaries, 1),
+                pieces,
+                values.types(),
             );
-            first += shape[1];
-            out
-        };
-        outputs.iter().map(cut).collect()
+        });
+        let mut found = vec![of_queries];
+        found.extend((self.is_gatv2()).then(|| column_sums(of_vector, keys.written)));
+        (found, summaries)
+    }
+
+    /// The gradient of the values, and that of the keys unless they are the values.
+    fn to_sources(&self, grad: &CubeTensor, summaries: &CubeTensor) -> Vec<CubeTensor> {
+        let (values, keys, shape) = (&self.values, &self.keys, dims(&self.attention.keys));
+        let of_values = values.output(dims(&self.attention.values));
+        let of_keys = keys.output(if self.is_gatv2() { [0, 0] } else { shape });
+        self.reduce([&of_values, &of_keys], |count, dim, rows, pieces| {
+            backward::to_sources::launch(
+                &values.client,
+                count,
+                dim,
+                values.vector,
+                keys.vector,
+                rows,
+                self.bind(),
+                values.bind(grad),
+                matrix(summaries, 1),
+                values.bind(&of_values),
+                keys.bind(&of_keys),
+                pieces,
+                values.types(),
+            );
+        });
+        let mut found = vec![of_values];
+        found.extend((!self.is_gatv2()).then_some(of_keys));
+        found
+    }
+
+    /// Calls `launch` for each round, with pieces as wide as both outputs.
+    fn reduce<F: Float>(
+        &self,
+        outputs: [&CubeTensor; 2],
+        launch: impl Fn(CubeCount, CubeDim, RowsLaunch, MatrixLaunch<F, Single>),
+    ) {
+        let adjacency = &self.attention.adjacency;
+        let width = outputs.iter().map(|output| dims(output)[1]).sum();
+        let pieces = (self.values).scratch([adjacency.schedule.pieces as usize, width]);
+        for round in rounds(adjacency) {
+            let units = round.tasks() * self.attention.heads * self.turns.team;
+            let (count, dim) = self.values.grid(units);
+            launch(count, dim, round.bind(), matrix(&pieces, 1));
+        }
     }
 
     fn bind<F: Float, E: Float, N: Size, M: Size>(&self) -> ScorerLaunch<F, E, N, M> {
-        let attention = &self.attention;
+        let (attention, dropout) = (&self.attention, self.attention.dropout.as_ref());
         let (kind, parameter) = match attention.score {
             Score::Additive(slope) => (Kind::Additive, slope),
             Score::Gatv2(slope) => (Kind::Gatv2, slope),
             Score::Dot(scale) => (Kind::Dot, scale),
         };
-        let probability = attention
-            .dropout
-            .as_ref()
-            .map_or(0.0, |dropout| dropout.probability);
-        let ([lanes, key_lanes], [team, key_team]) = (self.head_lanes(), self.teams());
+        let probability = dropout.map_or(0.0, |dropout| dropout.probability);
+        let turns = self.turns.count().max(self.key_turns.count());
         ScorerLaunch::new(
-            arg(&attention.queries),
-            arg(&attention.keys),
-            arg(&attention.values),
-            maybe_arg(attention.vector.as_ref()),
-            maybe_arg(attention.order.as_ref()),
-            maybe_arg(attention.dropout.as_ref().map(|dropout| &dropout.seed)),
+            self.keys.bind(&attention.queries),
+            self.keys.bind(&attention.keys),
+            self.values.bind(&attention.values),
+            self.keys.maybe_bind(attention.vector.as_ref()),
+            maybe_buffer(attention.order.as_ref()),
+            maybe_buffer(dropout.map(|dropout| &dropout.seed)),
             dropout::threshold(probability),
             self.values.scalar(1.0 - probability),
             self.values.scalar(parameter),
             attention.heads,
-            lanes / team,
-            key_lanes / key_team,
-            team,
-            key_team,
+            self.turns,
+            self.key_turns,
+            (AHEAD / turns).max(1),
             kind,
             attention.self_loops,
             PhantomData,
         )
     }
-}
-
-/// The sum of `terms` runs of columns, each as wide as the output, from column `first`.
-#[cube(launch)]
-fn add_columns<F: Float, O: Float>(
-    joined: &Tensor<F>,
-    out: &mut Tensor<O>,
-    first: usize,
-    #[comptime] terms: usize,
-    #[define(F, O)] _types: [ElemType; 2],
-) {
-    let (row, column) = (ABSOLUTE_POS / out.shape(1), ABSOLUTE_POS % out.shape(1));
-    if row >= out.shape(0) {
-        terminate!();
-    }
-    let mut sum = F::new(0.0f32);
-    #[unroll]
-    for term in 0..terms {
-        sum += joined[row * joined.stride(0) + first + term * out.shape(1) + column];
-    }
-    out[ABSOLUTE_POS] = O::cast_from(sum);
 }

@@ -1,4 +1,4 @@
-//! What both passes compute for one edge.
+//! What both passes compute for one edge. Nothing here branches, so a plane stays together for its shuffles.
 
 use std::marker::PhantomData;
 
@@ -6,11 +6,11 @@ use cubecl::prelude::*;
 
 use crate::cube::{
     epilogue::{bits, row_key},
-    launch::load,
     math::{leaky_relu, splat},
+    matrix::{Matrix, Single},
     rows::{Rows, Span},
     softmax::shifted_exp,
-    team::team_sum,
+    team::{in_step, team_sum},
 };
 
 /// A [`Score`](crate::spec::Score) without its parameter, which is a run-time value.
@@ -22,29 +22,74 @@ pub(super) enum Kind {
 }
 
 /// One number, as the vector that the shared arithmetic takes.
-pub(super) type One<F> = Vector<F, Const<1>>;
+pub(super) type One<F> = Vector<F, Single>;
+
+/// How a team shares the vectors of one head. Members take turns, and some may miss the last turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Turns {
+    pub head_lanes: usize,
+    pub team: usize,
+}
+
+impl Turns {
+    pub fn count(self) -> usize {
+        self.head_lanes.div_ceil(self.team)
+    }
+
+    fn is_full(self, turn: usize) -> bool {
+        (turn + 1) * self.team <= self.head_lanes
+    }
+}
+
+/// Where this unit's vector of a turn is in a row. If it has none, that of the head's last.
+#[cube]
+pub(super) fn lane_of(head: usize, #[comptime] turn: usize, #[comptime] turns: Turns) -> usize {
+    let own = comptime![turn * turns.team] + ABSOLUTE_POS % comptime![turns.team];
+    head * comptime![turns.head_lanes] + own.min(comptime![turns.head_lanes - 1])
+}
+
+#[cube]
+pub(super) fn has_turn(#[comptime] turn: usize, #[comptime] turns: Turns) -> bool {
+    comptime![turn * turns.team] + ABSOLUTE_POS % comptime![turns.team]
+        < comptime![turns.head_lanes]
+}
+
+/// This unit's vector of a turn, or zeros if it has none.
+#[cube]
+pub(super) fn load_turn<F: Float, E: Float, N: Size>(
+    matrix: &Matrix<E, N>,
+    row: usize,
+    head: usize,
+    #[comptime] turn: usize,
+    #[comptime] turns: Turns,
+) -> Vector<F, N> {
+    let value = matrix.load::<F>(row, lane_of(head, turn, turns));
+    if comptime![turns.is_full(turn)] {
+        value
+    } else {
+        select(has_turn(turn, turns), value, splat::<F, N>(0.0f32))
+    }
+}
 
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Scorer<F: Float, E: Float, N: Size, M: Size> {
-    queries: OwnedTensor<Vector<E, M>>,
-    pub keys: OwnedTensor<Vector<E, M>>,
-    pub values: OwnedTensor<Vector<E, N>>,
-    vector: ComptimeOption<OwnedTensor<Vector<E, M>>>,
-    order: ComptimeOption<OwnedTensor<u32>>,
-    seed: ComptimeOption<OwnedTensor<u32>>,
+    queries: Matrix<E, M>,
+    pub keys: Matrix<E, M>,
+    pub values: Matrix<E, N>,
+    vector: ComptimeOption<Matrix<E, M>>,
+    order: ComptimeOption<Box<[u32]>>,
+    seed: ComptimeOption<Box<[u32]>>,
     threshold: u32,
     kept_share: InputScalar,
     parameter: InputScalar,
     pub heads: usize,
-    /// The vectors that one unit has of the values, and of the keys.
     #[cube(comptime)]
-    pub lanes: usize,
+    pub turns: Turns,
     #[cube(comptime)]
-    pub key_lanes: usize,
+    pub key_turns: Turns,
+    /// The edges that a unit loads together.
     #[cube(comptime)]
-    pub team: usize,
-    #[cube(comptime)]
-    pub key_team: usize,
+    pub ahead: usize,
     #[cube(comptime)]
     pub kind: Kind,
     #[cube(comptime)]
@@ -66,44 +111,35 @@ pub(super) struct Edge {
 
 #[cube]
 impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
-    /// The units that work on one row.
+    /// The units that work on one task.
     pub fn units(&self) -> usize {
-        self.heads * self.team
+        self.heads * comptime![self.turns.team]
     }
 
     pub fn head(&self) -> usize {
-        ABSOLUTE_POS / self.team % self.heads
+        ABSOLUTE_POS / comptime![self.turns.team] % self.heads
     }
 
-    /// Where one of this unit's vectors is in a row of values.
-    pub fn lane(&self, lane: usize) -> usize {
-        (self.head() * self.lanes + lane) * self.team + ABSOLUTE_POS % self.team
+    /// Whether this unit stores what its whole team knows.
+    pub fn leads(&self) -> bool {
+        ABSOLUTE_POS.is_multiple_of(comptime![self.turns.team])
     }
 
-    /// The same in a row of keys.
-    pub fn key_lane(&self, lane: usize) -> usize {
-        (self.head() * self.key_lanes + lane) * self.key_team + ABSOLUTE_POS % self.key_team
-    }
-
-    /// The end of a unit's loop. With teams, a plane keeps in step to the end of its longest row.
-    pub fn end(&self, rows: &Rows, span: &Span) -> usize {
-        let mut end = self.own_end(rows, span);
-        if comptime![self.team > 1] {
-            let count = select(end > span.start, end - span.start, 0);
-            end = span.start + plane_max(count as u32) as usize;
-        }
-        end
+    /// The end of a unit's loop. With teams, a plane keeps in step to the end of its longest task.
+    pub fn end(&self, span: &Span) -> usize {
+        span.start + in_step(self.own_end(span) - span.start, comptime![self.turns.team])
     }
 
     /// The end of a unit's positions. One past the span's stands for an added self-loop.
-    fn own_end(&self, rows: &Rows, span: &Span) -> usize {
+    fn own_end(&self, span: &Span) -> usize {
         let mut end = span.end;
         if comptime![self.self_loops] {
-            end += usize::cast_from(span.slot < rows.rows && span.row < self.queries.shape(0));
+            end += usize::cast_from(span.is_whole && span.row < self.queries.rows);
         }
         end
     }
 
+    /// A position past the end gives an edge that does not count.
     pub fn edge(
         &self,
         rows: &Rows,
@@ -113,56 +149,51 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     ) -> Edge {
         let is_added = position >= span.end;
         let column = select(is_added, span.row, rows.column(position));
-        let mut counts = position < self.own_end(rows, span);
+        let mut counts = position < self.own_end(span);
         if comptime![self.self_loops] {
             counts = counts && (is_added || column != span.row);
         }
-        let head = self.head();
-        if by_source {
-            Edge {
-                source: span.row,
-                target: column,
-                head,
-                position,
-                is_added,
-                counts,
-            }
+        let (source, target) = if by_source {
+            (span.row, column)
         } else {
-            Edge {
-                source: column,
-                target: span.row,
-                head,
-                position,
-                is_added,
-                counts,
-            }
+            (column, span.row)
+        };
+        Edge {
+            source,
+            target,
+            head: self.head(),
+            position,
+            is_added,
+            counts,
         }
     }
 
-    fn query(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load::<F, E, M>(&self.queries, edge.target, self.key_lane(lane))
+    fn query(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
+        load_turn::<F, E, M>(&self.queries, edge.target, edge.head, turn, self.key_turns)
     }
 
-    fn key(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
-        load::<F, E, M>(&self.keys, edge.source, self.key_lane(lane))
+    fn key(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
+        load_turn::<F, E, M>(&self.keys, edge.source, edge.head, turn, self.key_turns)
     }
 
-    pub fn value(&self, edge: &Edge, lane: usize) -> Vector<F, N> {
-        load::<F, E, N>(&self.values, edge.source, self.lane(lane))
+    pub fn value(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, N> {
+        load_turn::<F, E, N>(&self.values, edge.source, edge.head, turn, self.turns)
     }
 
     /// What the leaky ReLU's output is multiplied by.
-    fn outer(&self, lane: usize) -> Vector<F, M> {
+    fn outer(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
         #[comptime]
         match &self.vector {
-            ComptimeOption::Some(vector) => Vector::<F, M>::cast_from(vector[self.key_lane(lane)]),
+            ComptimeOption::Some(vector) => {
+                load_turn::<F, E, M>(vector, 0usize, edge.head, turn, self.key_turns)
+            }
             ComptimeOption::None => splat::<F, M>(1.0f32),
         }
     }
 
-    pub fn activated(&self, edge: &Edge, lane: usize) -> Vector<F, M> {
+    pub fn activated(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
         leaky_relu(
-            self.query(edge, lane) + self.key(edge, lane),
+            self.query(edge, turn) + self.key(edge, turn),
             self.parameter.get::<F>(),
         )
     }
@@ -170,14 +201,14 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     pub fn score(&self, edge: &Edge) -> One<F> {
         let mut sum = splat::<F, M>(0.0f32);
         #[unroll]
-        for lane in 0..self.key_lanes {
+        for turn in 0..comptime![self.key_turns.count()] {
             if comptime![self.kind == Kind::Dot] {
-                sum += self.query(edge, lane) * self.key(edge, lane);
+                sum += self.query(edge, turn) * self.key(edge, turn);
             } else {
-                sum += self.outer(lane) * self.activated(edge, lane);
+                sum += self.outer(edge, turn) * self.activated(edge, turn);
             }
         }
-        let mut score = team_sum::<F>(sum.vector_sum(), self.key_team);
+        let mut score = team_sum::<F>(sum.vector_sum(), comptime![self.key_turns.team]);
         if comptime![self.kind == Kind::Dot] {
             score *= self.parameter.get::<F>();
         }
@@ -185,12 +216,17 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     }
 
     /// The derivative of the score in the key, or else in the query.
-    pub fn score_slope(&self, edge: &Edge, lane: usize, #[comptime] in_key: bool) -> Vector<F, M> {
-        let (query, key) = (self.query(edge, lane), self.key(edge, lane));
+    pub fn score_slope(
+        &self,
+        edge: &Edge,
+        #[comptime] turn: usize,
+        #[comptime] in_key: bool,
+    ) -> Vector<F, M> {
+        let (query, key) = (self.query(edge, turn), self.key(edge, turn));
         let parameter = Vector::new(self.parameter.get::<F>());
         if comptime![self.kind != Kind::Dot] {
             let positive = (query + key).greater_than(&splat::<F, M>(0.0f32));
-            self.outer(lane) * select_many(positive, splat::<F, M>(1.0f32), parameter)
+            self.outer(edge, turn) * select_many(positive, splat::<F, M>(1.0f32), parameter)
         } else if in_key {
             query * parameter
         } else {
@@ -203,14 +239,12 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         let mut factor = F::new(1.0f32);
         #[comptime]
         if let ComptimeOption::Some(seed) = &self.seed {
-            let mut number = rows.edges + edge.target;
-            if !edge.is_added {
-                number = edge.position;
-                #[comptime]
-                if let ComptimeOption::Some(order) = &self.order {
-                    number = order[edge.position] as usize;
-                }
-            }
+            #[comptime]
+            let listed = match &self.order {
+                ComptimeOption::Some(order) => order[edge.position] as usize,
+                ComptimeOption::None => edge.position,
+            };
+            let number = select(edge.is_added, rows.edges + edge.target, listed);
             let is_kept = bits(row_key(seed, number), edge.head) >= self.threshold;
             factor = select(is_kept, factor / self.kept_share.get::<F>(), F::new(0.0f32));
         }
@@ -222,51 +256,21 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         &self,
         rows: &Rows,
         edge: &Edge,
-        grad: &Tensor<Vector<E, N>>,
-        statistics: &Tensor<F>,
+        grad: &Matrix<E, N>,
+        statistics: &Matrix<F, Single>,
         mean: F,
     ) -> (F, F) {
-        let at = edge.target * statistics.stride(0) + edge.head;
-        let power = shifted_exp(self.score(edge), Vector::new(statistics[at]));
-        let weight = power.extract(0usize) * statistics[at + self.heads];
+        let shift = statistics.load::<F>(edge.target, edge.head);
+        let share = statistics.load::<F>(edge.target, self.heads + edge.head);
+        let weight = (shifted_exp(self.score(edge), shift) * share).extract(0usize);
         let mut product = splat::<F, N>(0.0f32);
         #[unroll]
-        for lane in 0..self.lanes {
-            product += load::<F, E, N>(grad, edge.target, self.lane(lane)) * self.value(edge, lane);
+        for turn in 0..comptime![self.turns.count()] {
+            product += load_turn::<F, E, N>(grad, edge.target, edge.head, turn, self.turns)
+                * self.value(edge, turn);
         }
-        let (kept, dot) = (
-            self.kept(rows, edge),
-            team_sum::<F>(product.vector_sum(), self.team),
-        );
+        let kept = self.kept(rows, edge);
+        let dot = team_sum::<F>(product.vector_sum(), comptime![self.turns.team]);
         (weight * kept, weight * (kept * dot - mean))
     }
-}
-
-/// The vector that starts at an element of a buffer of numbers.
-#[cube]
-pub(super) fn fetch<F: Float, N: Size>(buffer: &Tensor<F>, at: usize) -> Vector<F, N> {
-    let mut vector = splat::<F, N>(0.0f32);
-    #[unroll]
-    for k in 0..N::value() {
-        vector.insert(k, buffer[at + k]);
-    }
-    vector
-}
-
-#[cube]
-pub(super) fn put<F: Float, N: Size>(buffer: &mut Tensor<F>, at: usize, vector: Vector<F, N>) {
-    #[unroll]
-    for k in 0..N::value() {
-        buffer[at + k] = vector.extract(k);
-    }
-}
-
-#[cube]
-pub(super) fn zeros<F: Float, N: Size>(#[comptime] lanes: usize) -> Array<Vector<F, N>> {
-    let mut sums = Array::<Vector<F, N>>::new(lanes);
-    #[unroll]
-    for lane in 0..lanes {
-        sums[lane] = splat::<F, N>(0.0f32);
-    }
-    sums
 }

@@ -14,7 +14,7 @@ use burn_gnn_kernels::{
 use super::{
     End, Graph, Index,
     relations::Relations,
-    upload::{self, ScaleCache, Words},
+    upload::{ScaleCache, Words},
 };
 use crate::shape::{as_matrix, expect_device, expect_size};
 
@@ -74,7 +74,8 @@ impl Edges {
     /// Sets the relation of each edge, for relational layers. The index's bound is the number of
     /// relations, of which any may have no edge.
     ///
-    /// The edges are grouped by relation on first use, so keep the result between steps.
+    /// The edges are grouped by relation on first use. The graph keeps that for its last two indices,
+    /// so keep the index between steps.
     #[must_use]
     #[track_caller]
     pub fn with_relations(self, relations: &Index) -> Self {
@@ -143,7 +144,7 @@ impl Edges {
     /// [`Graph::prepare`], and sorts constant weights. With relations, it groups the edges by those.
     pub fn prepare(&self) {
         if let Some(relations) = &self.relations {
-            relations.plan(1);
+            relations.plan(1, 0);
             relations.target_pairs();
             return;
         }
@@ -156,9 +157,8 @@ impl Edges {
     /// `[edges, 1]`. Ones have the working dtype of `like`.
     pub(crate) fn weights_or_ones(&self, like: &Tensor<2>) -> Tensor<2> {
         let (count, dtype) = (self.graph.num_edges(), working_dtype(like.dtype()));
-        self.weights().unwrap_or_else(|| {
-            upload::floats(vec![1.0; count], [count, 1], self.graph.device(), dtype)
-        })
+        let ones = || (self.graph).constant(("ones", 0), ([count, 1], dtype), || vec![1.0; count]);
+        self.weights().unwrap_or_else(ones)
     }
 
     pub(crate) fn without_weights(&self) -> Self {

@@ -57,7 +57,7 @@ impl Decoder for MlpDecoder {
         let (mut inputs, known) = (MessageInputs::new().with_nodes(x), self.relations);
         if let Some(known) = known {
             expect_relations("MlpDecoder", known, relations, pairs.num_edges());
-            inputs = inputs.with_edge_codes(relations.to_tensor().unsqueeze_dim(1));
+            inputs = inputs.with_edge_codes(relations.kept_tensor().unsqueeze_dim(1));
         }
         pairs.map_edges(&self.network, inputs, move |network, chunk| {
             let (source, target) = (chunk.source(), chunk.target());

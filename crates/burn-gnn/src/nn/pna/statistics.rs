@@ -4,7 +4,7 @@ use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    graph::{End, Graph, upload},
+    graph::Graph,
     ops::{Reduce, root},
 };
 
@@ -77,15 +77,7 @@ impl Scaler {
             Self::Linear => (|degree| degree, mean.recip()),
             Self::InverseLinear => (|degree| degree.max(1.0).recip(), mean),
         };
-        let degrees = graph.topology().degrees(End::Target).into_iter();
-        let values = degrees.map(|degree| of_degree(degree.into())).collect();
-        Some(
-            upload::floats(
-                values,
-                [graph.num_targets(), 1],
-                graph.device(),
-                of_means.dtype(),
-            ) * of_means.unsqueeze(),
-        )
+        let factors = graph.of_degrees(("scaler", self as u64), of_means.dtype(), of_degree);
+        Some(factors * of_means.unsqueeze())
     }
 }

@@ -23,8 +23,8 @@ use crate::{
 pub struct Attention {
     score: Score,
     /// Absent if they are the values.
-    keys: Option<Tensor<3>>,
-    queries: Tensor<3>,
+    keys: Option<ByHead>,
+    queries: ByHead,
     vector: Option<Tensor<2>>,
     projection: Option<Tensor<2>>,
     self_loops: bool,
@@ -44,8 +44,33 @@ pub struct AttentionWeights {
     pub self_loops: Option<Tensor<2>>,
 }
 
+/// `[nodes, heads, width]` as a matrix, which spares a layer the reshaping there and back.
+#[derive(Debug, Clone)]
+pub(crate) struct ByHead {
+    rows: Tensor<2>,
+    heads: [usize; 2],
+}
+
+impl ByHead {
+    /// `heads` is their number and their width.
+    pub fn new(rows: Tensor<2>, heads: [usize; 2]) -> Self {
+        Self { rows, heads }
+    }
+
+    fn dims(&self) -> [usize; 3] {
+        [self.rows.dims()[0], self.heads[0], self.heads[1]]
+    }
+}
+
+impl From<Tensor<3>> for ByHead {
+    fn from(tensor: Tensor<3>) -> Self {
+        let [_, heads, width] = tensor.dims();
+        Self::new(as_matrix(tensor), [heads, width])
+    }
+}
+
 impl Attention {
-    fn new(score: Score, keys: Option<Tensor<3>>, queries: Tensor<3>) -> Self {
+    fn new(score: Score, keys: Option<ByHead>, queries: ByHead) -> Self {
         Self {
             score,
             keys,
@@ -63,8 +88,8 @@ impl Attention {
     pub fn additive(keys: Tensor<2>, queries: Tensor<2>, negative_slope: f64) -> Self {
         Tail::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
         let [keys, queries] = [keys, queries].map(|scores| {
-            let [nodes, heads] = scores.dims();
-            reshaped(scores, [nodes, heads, 1])
+            let heads = scores.dims()[1];
+            ByHead::new(scores, [heads, 1])
         });
         Self::new(Score::Additive(negative_slope), Some(keys), queries)
     }
@@ -73,6 +98,11 @@ impl Attention {
     /// `[heads, width]`, as in GATv2.
     #[track_caller]
     pub fn gatv2(queries: Tensor<3>, vector: Tensor<2>, negative_slope: f64) -> Self {
+        Self::gatv2_of(queries.into(), vector, negative_slope)
+    }
+
+    #[track_caller]
+    pub(crate) fn gatv2_of(queries: ByHead, vector: Tensor<2>, negative_slope: f64) -> Self {
         Tail::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
         Self {
             vector: Some(vector),
@@ -83,6 +113,10 @@ impl Attention {
     /// `keys[j] . queries[i] / sqrt(width)`, from `[sources, heads, width]` and
     /// `[targets, heads, width]`. Projected edge features are added to the values too.
     pub fn dot(keys: Tensor<3>, queries: Tensor<3>) -> Self {
+        Self::dot_of(keys.into(), queries.into())
+    }
+
+    pub(crate) fn dot_of(keys: ByHead, queries: ByHead) -> Self {
         Self::new(
             Score::Dot((queries.dims()[2] as f64).sqrt().recip()),
             Some(keys),
@@ -141,7 +175,7 @@ struct Inputs {
 
 impl Inputs {
     #[track_caller]
-    fn new(values: Tensor<3>, edges: &Edges, attention: Attention) -> Self {
+    fn new(values: ByHead, edges: &Edges, attention: Attention) -> Self {
         let Attention {
             score,
             keys,
@@ -189,7 +223,7 @@ impl Inputs {
                 width,
                 "as many features as the keys",
             );
-            expect_device("attend", name, &table.device(), graph.device());
+            expect_device("attend", name, &table.rows.device(), graph.device());
         }
         if let Some(vector) = &vector {
             for (axis, size) in [heads, width].into_iter().enumerate() {
@@ -241,9 +275,9 @@ impl Inputs {
         Self {
             score,
             heads,
-            values: as_matrix(values),
-            keys: keys.map(as_matrix),
-            queries: as_matrix(queries),
+            values: values.rows,
+            keys: keys.map(|keys| keys.rows),
+            queries: queries.rows,
             vector: vector.map(|vector| reshaped(vector, [1, heads * width])),
             projection,
             self_loops: self_loops && !graph.nodes().is_bipartite(),
@@ -279,11 +313,7 @@ impl Inputs {
 #[track_caller]
 pub fn attend(values: Tensor<3>, edges: impl Into<Edges>, attention: Attention) -> Tensor<3> {
     let (edges, [_, heads, width]) = (edges.into(), values.dims());
-    let inputs = Inputs::new(values, &edges, attention);
-    let output = match (edges.weights(), edges.features()) {
-        (None, None) => fused::attend(inputs, edges.graph()),
-        _ => per_edge::attend(inputs, &edges).0,
-    };
+    let output = attend_side_by_side(values.into(), &edges, attention, None);
     reshaped(output, [edges.graph().num_targets(), heads, width])
 }
 
@@ -295,9 +325,28 @@ pub fn attend_with_weights(
     attention: Attention,
 ) -> (Tensor<3>, AttentionWeights) {
     let (edges, [_, heads, width]) = (edges.into(), values.dims());
-    let (output, weights) = per_edge::attend(Inputs::new(values, &edges, attention), &edges);
+    let (output, weights) = per_edge::attend(Inputs::new(values.into(), &edges, attention), &edges);
     (
         reshaped(output, [edges.graph().num_targets(), heads, width]),
         weights,
     )
+}
+
+/// [`attend`] with the output as a matrix. It leaves the weights in `wanted`, if there is one.
+#[track_caller]
+pub(crate) fn attend_side_by_side(
+    values: ByHead,
+    edges: &Edges,
+    attention: Attention,
+    wanted: Option<&mut Option<AttentionWeights>>,
+) -> Tensor<2> {
+    let inputs = Inputs::new(values, edges, attention);
+    if wanted.is_none() && edges.weights().is_none() && edges.features().is_none() {
+        return fused::attend(inputs, edges.graph());
+    }
+    let (output, weights) = per_edge::attend(inputs, edges);
+    if let Some(wanted) = wanted {
+        *wanted = Some(weights);
+    }
+    output
 }

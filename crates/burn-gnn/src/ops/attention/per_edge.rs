@@ -5,11 +5,11 @@ use burn_gnn_kernels::{spec::Score, working_dtype};
 
 use super::{AttentionWeights, Inputs};
 use crate::{
-    graph::{Edges, Graph, upload},
+    graph::{Edges, Graph},
     ops::{
         Activation, Gate, GatedMessage, Reduce, Tail, aggregate, aggregate_gated, dense,
-        edge_dot::wide_dots, epilogue, gated::gated_dot, gather, map_rows, plus, scatter, softmax,
-        stack_rows, take_rows, times,
+        edge_dot::wide_dots, epilogue, filled, gated::gated_dot, gather, map_rows, plus, scatter,
+        softmax, stack_rows, take_rows, times,
     },
     shape::{as_matrix, reshaped},
 };
@@ -44,10 +44,7 @@ pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeig
         stack_rows(vec![scores, inputs.scores(&loops)]),
         &added.groups,
     );
-    let is_kept = gather(
-        upload::floats(vec![0.0, 1.0], [2, 1], graph.device(), all.dtype()),
-        &added.is_kept,
-    );
+    let is_kept = graph.is_no_loop(all.dtype());
     let split = |all: Tensor<2>| {
         let of_edges = times(take_rows(all.clone(), 0..count), is_kept.clone());
         (of_edges, take_rows(all, count..count + graph.num_targets()))
@@ -151,12 +148,7 @@ impl Inputs {
     fn loop_features(&self, features: Tensor<2>, graph: &Graph) -> Tensor<2> {
         let (targets, width) = (graph.num_targets(), features.dims()[1]);
         match self.loop_feature {
-            Some(value) => upload::floats(
-                vec![value; targets * width],
-                [targets, width],
-                graph.device(),
-                features.dtype(),
-            ),
+            Some(value) => filled(value, [targets, width], features.dtype(), graph.device()),
             None => take_rows(
                 scatter(features, &graph.added_loops().edge_groups, Reduce::Mean),
                 0..targets,

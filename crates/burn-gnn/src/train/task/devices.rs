@@ -8,6 +8,9 @@ use burn::{
 };
 use burn_train::{ExecutionStrategy, MultiDeviceOptim};
 
+#[cfg(feature = "cuda")]
+use burn_gnn_kernels::cuda::has_nccl;
+
 use super::{Settings, Task};
 use crate::{
     nn::embedding_tables,
@@ -92,6 +95,8 @@ impl Settings {
             "cannot train an `EmbeddingTable`"
         } else if !are_distinct_cuda_devices(&self.devices()) {
             "needs two or more distinct CUDA devices, and the feature `cuda`"
+        } else if !has_nccl() {
+            "needs NCCL (libnccl), which was not found"
         } else {
             return Ok(());
         };
@@ -111,6 +116,11 @@ impl Settings {
             }
         }
     }
+}
+
+#[cfg(not(feature = "cuda"))]
+fn has_nccl() -> bool {
+    false
 }
 
 fn are_distinct_cuda_devices(devices: &[Device]) -> bool {

@@ -1,0 +1,68 @@
+//! The gradient of a tensor that several operations read, summed without passes of its own.
+//!
+//! Burn adds such gradients one by one, each time reading two tensors and writing a third. The
+//! readers of a [`fork`](fn@super::fork) instead leave theirs in a [`GradientSum`], where a product can
+//! take it as its addend.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+use burn::tensor::{DType, Tensor};
+use burn_autodiff::NodeId;
+use burn_gnn_kernels::spec::ScaledAdd;
+
+use crate::{memory::run, shape::reshaped};
+
+/// A tensor has no room for data of ours, so the sum of a fork is found by its autodiff node.
+static SUMS: Mutex<BTreeMap<NodeId, Weak<GradientSum>>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) struct GradientSum {
+    node: NodeId,
+    dims: [usize; 2],
+    dtype: DType,
+    total: Mutex<Option<Tensor<2>>>,
+}
+
+impl GradientSum {
+    /// Makes `node` a fork for as long as the result is held.
+    pub fn open(node: NodeId, dims: [usize; 2], dtype: DType) -> Arc<Self> {
+        let total = Mutex::new(None);
+        let sum = Arc::new(Self {
+            node,
+            dims,
+            dtype,
+            total,
+        });
+        lock(&SUMS).insert(node, Arc::downgrade(&sum));
+        sum
+    }
+
+    pub fn of(node: NodeId) -> Option<Arc<Self>> {
+        lock(&SUMS).get(&node)?.upgrade()
+    }
+
+    pub fn take(&self) -> Option<Tensor<2>> {
+        lock(&self.total).take()
+    }
+
+    pub fn add(&self, grad: Tensor<2>) {
+        let grad = reshaped(grad, self.dims).cast(self.dtype);
+        let total = match self.take() {
+            Some(earlier) => run(ScaledAdd::sum(earlier, grad)),
+            None => grad,
+        };
+        *lock(&self.total) = Some(total);
+    }
+}
+
+impl Drop for GradientSum {
+    fn drop(&mut self) {
+        lock(&SUMS).remove(&self.node);
+    }
+}

@@ -1,0 +1,178 @@
+//! Batch normalisation. The variance is summed around the mean, in a pass of its own.
+
+use std::ops::Range;
+
+use burn_flex::FlexTensor;
+use pulp::Simd;
+
+use super::{
+    blocks::{BlockKernel, Blocks},
+    buffer::Buffer,
+    dense::{sum_in_parts, total_of},
+    epilogue::Finisher,
+    lanes::update_from,
+    matrix::Matrix,
+    real::Real,
+    stored::Stored,
+};
+use crate::{
+    spec::{BatchNorm, BatchNormBackward},
+    storage::Output,
+};
+
+pub(super) fn forward<T: Real, E: Stored<Real = T>>(
+    mut kernel: BatchNorm<FlexTensor, FlexTensor>,
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
+    let (x, gamma) = (Matrix::<E>::of(&mut kernel.x), row_of(&mut kernel.gamma));
+    let count = T::of(x.rows as f64);
+    let [_, sums] = moments(x, x, &vec![T::zero(); x.width], false);
+    let means: Vec<T> = sums.iter().map(|&sum| sum / count).collect();
+    let [squares, _] = moments(x, x, &means, true);
+    let variances: Vec<T> = squares.iter().map(|&sum| sum / count).collect();
+    let scale = |&variance: &T| (variance + T::of(kernel.epsilon)).sqrt().recip();
+    let scales: Vec<T> = variances.iter().map(scale).collect();
+    let zeros = vec![T::zero(); x.width];
+    let normalise = Affine {
+        x,
+        means: &means,
+        of_earlier: &zeros,
+        of_offset: &zipped(&scales, gamma, |scale, gamma| scale * gamma),
+        constants: &zeros,
+        finisher: Finisher::of(&mut kernel.epilogue),
+    };
+    let mut results = vec![
+        Blocks::even(x.rows, x.width).write::<E>(outputs[0], &normalise),
+        Buffer::from([&means[..], &scales].concat()).into_tensor(outputs[1].shape),
+    ];
+    let share = T::of(kernel.momentum);
+    for (running, batch) in kernel.running.iter_mut().zip([means, variances]) {
+        let moved = |old, new| old * (T::one() - share) + new * share;
+        let moved = zipped(row_of(running), &batch, moved);
+        results.push(Buffer::from(moved).into_tensor(outputs[2].shape));
+    }
+    results
+}
+
+pub(super) fn backward<T: Real, E: Stored<Real = T>>(
+    mut kernel: BatchNormBackward<FlexTensor, FlexTensor>,
+    outputs: &[Output],
+) -> Vec<FlexTensor> {
+    let (x, gamma) = (Matrix::<E>::of(&mut kernel.x), row_of(&mut kernel.gamma));
+    let statistics = Matrix::<T>::of(&mut kernel.statistics);
+    let (means, scales, count) = (statistics.row(0), statistics.row(1), T::of(x.rows as f64));
+    let [products, of_beta] = moments(Matrix::of(&mut kernel.grad), x, means, false);
+    let of_gamma = zipped(&products, scales, |product, scale| product * scale);
+    // The gradient is `factor * (grad - mean(grad) - normal * mean(grad * normal))`.
+    let factors = zipped(scales, gamma, |scale, gamma| scale * gamma);
+    let of_normal = zipped(&factors, &of_gamma, |factor, sum| -factor * sum / count);
+    let slopes = Affine {
+        x,
+        means,
+        of_earlier: &factors,
+        of_offset: &zipped(&of_normal, scales, |factor, scale| factor * scale),
+        constants: &zipped(&factors, &of_beta, |factor, sum| -factor * sum / count),
+        finisher: Finisher::NONE,
+    };
+    let of_x = Blocks::even(x.rows, x.width).rewrite::<E>(kernel.grad, outputs[0], &slopes);
+    let [of_gamma, of_beta] =
+        [of_gamma, of_beta].map(|sums| Buffer::from(sums).into_tensor(outputs[1].shape));
+    vec![of_x, of_gamma, of_beta]
+}
+
+fn row_of<T: Real>(tensor: &mut FlexTensor) -> &[T] {
+    Matrix::of(tensor).row(0)
+}
+
+fn zipped<T: Real>(left: &[T], right: &[T], combine: impl Fn(T, T) -> T) -> Vec<T> {
+    let pairs = left.iter().zip(right);
+    pairs.map(|(&left, &right)| combine(left, right)).collect()
+}
+
+/// Each column's sum of `factors * (x - means)`, and its sum of `factors`. With `centres_factors`, the
+/// means are subtracted from the factors too.
+fn moments<T: Real, E: Stored<Real = T>>(
+    factors: Matrix<E>,
+    x: Matrix<E>,
+    means: &[T],
+    centres_factors: bool,
+) -> [Vec<T>; 2] {
+    let zeros = vec![T::zero(); x.width];
+    let kernel = Moments {
+        factors,
+        x,
+        means,
+        factor_means: if centres_factors { means } else { &zeros },
+    };
+    let mut products = total_of(&sum_in_parts(x.rows, 2 * x.width, &kernel), 2 * x.width);
+    let sums = products.split_off(x.width);
+    [products, sums]
+}
+
+struct Moments<'a, E: Stored> {
+    factors: Matrix<'a, E>,
+    x: Matrix<'a, E>,
+    means: &'a [E::Real],
+    factor_means: &'a [E::Real],
+}
+
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Moments<'_, E> {
+    type Real = T;
+    type Read = E;
+
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
+        let (products, sums) = out.split_at_mut(self.x.width);
+        for row in rows {
+            let factors = self.factors.onwards(row);
+            update_from(
+                simd,
+                products,
+                [factors, self.x.onwards(row)],
+                [self.factor_means, self.means],
+                #[inline(always)]
+                |sum, [factor, x], [own_mean, mean]| (factor - own_mean).mul_add(x - mean, sum),
+            );
+            update_from(
+                simd,
+                sums,
+                [factors],
+                [],
+                #[inline(always)]
+                |sum, [factor], []| sum + factor,
+            );
+        }
+    }
+}
+
+/// `finisher(earlier * of_earlier + (x - means) * of_offset + constants)`, by column.
+struct Affine<'a, E: Stored> {
+    x: Matrix<'a, E>,
+    means: &'a [E::Real],
+    of_earlier: &'a [E::Real],
+    of_offset: &'a [E::Real],
+    constants: &'a [E::Real],
+    finisher: Finisher<'a, E::Real>,
+}
+
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
+    type Real = T;
+    type Read = E;
+
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
+        for (row, out) in rows.zip(out.chunks_exact_mut(self.x.width)) {
+            update_from(
+                simd,
+                out,
+                [self.x.onwards(row)],
+                [self.means, self.of_earlier, self.of_offset, self.constants],
+                #[inline(always)]
+                |earlier, [x], [mean, of_earlier, of_offset, constant]| {
+                    earlier.mul_add(of_earlier, (x - mean).mul_add(of_offset, constant))
+                },
+            );
+            self.finisher.apply(simd, row, out);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What CUDA needs at run time. CubeCL loads each piece on first use, and panics on another thread
+//! if one is missing.
+
+use burn::tensor::Device;
+use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+use cudarc::driver::CudaContext;
+
+/// Why an NVIDIA GPU cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CudaError {
+    /// The driver's library is missing.
+    #[error(
+        "NVIDIA's driver (libcuda) was not found; install it, and check that `nvidia-smi` runs"
+    )]
+    NoDriver,
+    /// The driver does not start, with its own message.
+    #[error("NVIDIA's driver does not start: {0}")]
+    Driver(String),
+    /// The driver lists too few devices.
+    #[error("there is no CUDA device {index}; the driver lists {count}")]
+    NoDevice {
+        /// The device that was asked for.
+        index: usize,
+        /// The number of devices.
+        count: usize,
+    },
+    /// The compiler's library is missing.
+    #[error(
+        "NVRTC (libnvrtc), which compiles the kernels, was not found; install the CUDA toolkit, and \
+         put its libraries on the loader's path (LD_LIBRARY_PATH, or PATH on Windows)"
+    )]
+    NoCompiler,
+    /// The toolkit's headers are missing.
+    #[error(
+        "the CUDA toolkit's headers were not found; set CUDA_PATH to the folder that holds \
+         include/cuda_runtime.h"
+    )]
+    NoHeaders,
+}
+
+/// Opens an NVIDIA GPU, or says what is missing. Otherwise this is `Device::cuda(index)`.
+///
+/// It also has CubeCL keep compiled kernels on disk, beside its tuning results, so that the next run
+/// starts sooner. That takes effect only if no GPU was opened and CubeCL was not configured before.
+pub fn open(index: usize) -> Result<Device, CudaError> {
+    // SAFETY: this loads NVIDIA's own library, as CubeCL is about to.
+    if !unsafe { cudarc::driver::sys::is_culib_present() } {
+        return Err(CudaError::NoDriver);
+    }
+    let count =
+        CudaContext::device_count().map_err(|error| CudaError::Driver(error.to_string()))?;
+    let count = count as usize;
+    if index >= count {
+        return Err(CudaError::NoDevice { index, count });
+    }
+    // SAFETY: as for the driver.
+    if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
+        return Err(CudaError::NoCompiler);
+    }
+    let toolkit = cubecl::cuda::install::cuda_path();
+    if !toolkit.is_some_and(|folder| folder.join("include/cuda_runtime.h").is_file()) {
+        return Err(CudaError::NoHeaders);
+    }
+    let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
+    config.compilation.cache = true;
+    CubeClRuntimeConfig::try_set(config);
+    Ok(Device::cuda(index))
+}
+
+/// Whether NCCL, which sums gradients across GPUs, is installed.
+pub fn has_nccl() -> bool {
+    // SAFETY: this loads NVIDIA's own library, as CubeCL would.
+    unsafe { cudarc::nccl::sys::is_culib_present() }
+}
