@@ -146,6 +146,7 @@ def markdown(results: Results) -> str:
         "*Speed* is the peer's time over ours, and *Peak* is our memory over the peer's.",
         *against_peer("Headline workloads", results.among(workloads.HEADLINE)),
         *against_peer("Further workloads", results.among(workloads.FURTHER)),
+        *against_peer("Closures, batches, a large model and bf16", results.among(workloads.STEPS)),
         *sweep(results),
         *threads(results),
         *distance_from_limits(results),

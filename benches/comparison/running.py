@@ -84,7 +84,7 @@ def commands(args: argparse.Namespace, workload: str) -> dict[str, list[str]]:
             found[variant] = ours(binary)
     if args.device == "cpu" and args.threads > 1 and workload in workloads.LARGE:
         found[ONE_THREAD] = ours(args.binary, threads=["--threads", "1"])
-    if args.stock and has_peer:
+    if args.stock and has_peer and workload not in workloads.STEPS:
         found |= {"burn-stock": ours(args.binary, "burn-stock"), "default": pyg("default")}
     return found
 
@@ -102,7 +102,7 @@ def measure(args: argparse.Namespace, workload: str) -> Outcome:
                 continue
             figures = Figures(row["min_ms"], row["peak_mib"], row["checksum"])
             outcome.variants[variant] = figures.best_of(outcome.variants.get(variant, figures))
-            if variant == OURS:
+            if variant == OURS and "work" in row:
                 outcome.work = Work(**row["work"])
     checksums = {variant: figures.checksum for variant, figures in outcome.variants.items()}
     if len(set(checksums.values())) > 1:

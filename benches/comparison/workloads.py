@@ -7,9 +7,14 @@ HEADLINE = SUMS + ATTENTION + OTHERS
 
 WIDTHS = [f"spmm_{width}" for width in (1, 7, 40, 100, 512)]
 FURTHER = ["gcn_notredame", "rgcn_fb15k", *WIDTHS, "star", "gin_molecule", "sage_epoch"]
+# Closures, batches, a large model and bf16. Their peer is stock PyG.
+STEPS = ["edgeconv", "fagcn", "pna", "schnet", "molecules", "products", "spmm_bf16", "gatv2_edges"]
 # Each with its millions of edges.
 SWEEP = {f"gat_{millions}m": millions for millions in (1, 2, 5, 10)}
-ALL = [*HEADLINE, *FURTHER, *SWEEP]
+ALL = [*HEADLINE, *FURTHER, *STEPS, *SWEEP]
+# `products` needs more memory than the limit of a CPU run, and `sample` runs on the host.
+ON_CPU = [name for name in ALL if name != "products"]
+ON_GPU = [name for name in (*HEADLINE, *STEPS) if name != "sample"]
 
 IN_DGL = {*SUMS[:6], "gat", "gatv2", "dense_gat", "dense_gatv2", "rgcn", "sample"}
 OURS_ALONE = {"sage_epoch", *SWEEP}

@@ -19,6 +19,7 @@ import pyg_workloads
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as gnn
+from pyg_steps import STEPS
 from pyg_workloads import ARXIV, Case, Graph, checksum, layer, op, rgcn
 from torch import Tensor
 
@@ -106,6 +107,7 @@ GENERATED: dict[str, Callable[[int], Case]] = {
     "spmm_512": partial(op, "sum", Graph(ARXIV.nodes // 4, ARXIV.drawn // 4, symmetric=True), 512),
     "star": star,
     "gin_molecule": gin_molecule,
+    **STEPS,
 }
 
 
@@ -144,8 +146,13 @@ def main() -> int:
     variants = ["check"] if args.check else [args.variant] if args.variant else ["default", "best"]
     for name in args.workloads or names:
         for variant in variants:
-            is_skipped = name in ON_DATA and not args.data
-            result = {"status": "skipped: needs `--data DIR`"} if is_skipped else spawn(name, variant)
+            result: pyg_bench.Result
+            if name in ON_DATA and not args.data:
+                result = {"status": "skipped: needs `--data DIR`"}
+            elif name in STEPS and args.check:
+                result = {"status": "skipped: `best` is `default`"}
+            else:
+                result = spawn(name, variant)
             failed |= result["status"].startswith("FAILED")
             print(json.dumps({"workload": name, "variant": variant} | result), flush=True)
     return int(failed)

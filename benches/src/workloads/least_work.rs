@@ -125,7 +125,8 @@ impl Workload {
             | Self::Schnet
             | Self::Molecules
             | Self::Products
-            | Self::SpmmBf16 => return Ok(None),
+            | Self::SpmmBf16
+            | Self::Gatv2Edges => return Ok(None),
         }))
     }
 }

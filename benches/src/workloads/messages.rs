@@ -1,9 +1,9 @@
-//! Layers whose messages are closures, on `propagate`.
+//! Layers whose messages are closures on `propagate`, or read edge features.
 
 use burn::{nn::LinearConfig, prelude::*, tensor::Distribution};
 use burn_gnn::{message::MessageInputs, prelude::*};
 
-use super::{Input, Step};
+use super::{HEADS, Input, Step};
 
 impl Input<'_> {
     /// A layer that keeps the width, and has no form in Burn's built-in operations.
@@ -40,6 +40,15 @@ impl Input<'_> {
     pub fn pna(&self, width: usize) -> Step {
         let layer = PnaConfig::new(width, width, vec![1; 30]).init(&self.setup.device);
         self.own_layer(width, layer, self.graph().into())
+    }
+
+    pub fn gatv2_edges(&self, width: usize) -> Step {
+        const D_EDGE: usize = 8;
+        let device = &self.setup.device;
+        let features = Tensor::random([self.edges.len(), D_EDGE], Distribution::Default, device);
+        let config = GatV2Config::new(width, width / HEADS).with_heads(HEADS);
+        let layer = config.with_d_edge(Some(D_EDGE)).init(device);
+        self.own_layer(width, layer, self.graph().with_features(features))
     }
 
     pub fn schnet(&self, width: usize) -> Step {

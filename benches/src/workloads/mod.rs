@@ -90,6 +90,8 @@ pub enum Workload {
     Products,
     #[value(name = "spmm_bf16")]
     SpmmBf16,
+    #[value(name = "gatv2_edges")]
+    Gatv2Edges,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -132,7 +134,7 @@ impl Workload {
         use Workload::*;
         !matches!(
             self,
-            Edgeconv | Fagcn | Pna | Schnet | Molecules | Products | SpmmBf16
+            Edgeconv | Fagcn | Pna | Schnet | Molecules | Products | SpmmBf16 | Gatv2Edges
         )
     }
 
@@ -206,6 +208,7 @@ impl Workload {
             }
             Self::Molecules => setup.molecules(),
             Self::Products => setup.on(PRODUCTS, |input| input.products()),
+            Self::Gatv2Edges => setup.on(ARXIV, |input| input.gatv2_edges(128)),
             Self::SpmmBf16 => setup.on(ARXIV, |input| input.half_sum(128)),
         })
     }
