@@ -160,6 +160,19 @@ fn a_step_on_a_known_graph_transfers_nothing() {
         assert_eq!(recorded, Ok(()), "{name}");
     }
 
+    let relations = ["follows", "blocks"].map(|name| ("user", name, "user"));
+    let users = HeteroGraph::new([("user", NODES)], &device).unwrap();
+    let typed = relations.into_iter().fold(users, |graph, relation| {
+        graph
+            .with_edges(relation, tangle(NODES, NODES, 500))
+            .unwrap()
+    });
+    let layers = relations.map(|relation| (relation, SageConfig::new(4, 4).init(&device)));
+    let hetero = HeteroConfig::new().with_reduce(Reduce::Max).init(layers);
+    let x = Tensor::<2>::ones([NODES, 4], &device);
+    let across_relations = || hetero.forward([("user", x.clone())], &typed);
+    assert_eq!(record(&device, across_relations), Ok(()));
+
     let on_a_new_graph = || {
         let graph = Graph::from_edges(2, [(0, 1)], &device).unwrap();
         ops::aggregate(Tensor::<2>::ones([2, 1], &device), &graph, Reduce::Sum)

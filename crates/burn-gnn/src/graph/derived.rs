@@ -62,6 +62,15 @@ impl Graph {
         (self.0.whole).get_or_init(|| Index::new(1, zeros, self.device()).expect(IN_RANGE))
     }
 
+    /// The target of each row, where `count` tensors with a row per target lie one below the other.
+    pub(crate) fn repeated_targets(&self, count: usize) -> Index {
+        self.0.repeated_targets.get_or(count, || {
+            let targets = (0..count).flat_map(|_| 0..self.num_targets());
+            Index::new(self.num_targets(), targets, self.device())
+                .expect("relations times nodes fit 31 bits")
+        })
+    }
+
     /// [`reverse`](Self::reverse), kept. It holds no reference back, so both are freed together.
     pub(crate) fn reversed(&self) -> &Self {
         self.0.reversed.get_or_init(|| self.reverse())

@@ -8,7 +8,7 @@ use super::{
     layer::{expect_relations_and_types, target_rows},
 };
 use crate::{
-    graph::{ByType, HeteroGraph, Index, Relation},
+    graph::{ByType, Graph, HeteroGraph, Relation},
     memory,
     ops::{Activation, Reduce, map_rows, plus, scatter, stack_rows},
     shape::expect_size,
@@ -119,7 +119,7 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
         let sources = x.into();
         expect_relations_and_types("Hetero", &self.relations, &sources, graph);
         let mut x = target_rows(sources.clone(), graph);
-        let mut incoming = BTreeMap::<&str, (usize, Vec<Tensor<2>>)>::new();
+        let mut incoming = BTreeMap::<&str, (&Graph, usize, Vec<Tensor<2>>)>::new();
         for ((relation, edges), (name, layer)) in graph.relations().zip(self.layers.iter()) {
             let y = layer.forward(
                 (
@@ -128,7 +128,8 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
                 ),
                 edges,
             );
-            let (count, parts) = incoming.entry(relation.target()).or_default();
+            let (_, count, parts) =
+                (incoming.entry(relation.target())).or_insert((edges.graph(), 0, Vec::new()));
             let width = parts.first().unwrap_or(&y).dims()[1];
             expect_size(
                 "Hetero",
@@ -142,20 +143,12 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
             let earlier = parts.pop_if(|_| self.reduce.is_linear());
             parts.push(earlier.into_iter().fold(y, plus));
         }
-        for (name, (count, parts)) in incoming {
-            let [nodes, width] = parts[0].dims();
+        for (name, (first, count, parts)) in incoming {
+            let width = parts[0].dims()[1];
             let y = match (self.reduce, stack_rows(parts)) {
                 (Reduce::Sum, sum) => sum,
                 (Reduce::Mean, sum) => map_rows(sum, width, |sum| sum * (count as f64).recip()),
-                (reduce, all) => {
-                    let index =
-                        Index::new(nodes, (0..count).flat_map(|_| 0..nodes), graph.device());
-                    scatter(
-                        all,
-                        &index.expect("relations times nodes fit 31 bits"),
-                        reduce,
-                    )
-                }
+                (reduce, all) => scatter(all, &first.repeated_targets(count), reduce),
             };
             x.insert(name, self.epilogue.forward(y));
         }
