@@ -9,6 +9,7 @@ use std::{
 };
 
 use burn::tensor::Device;
+use burn_gnn_graph::Csr;
 
 use super::{
     End, Graph, Ids, Index, Topology,
@@ -40,11 +41,22 @@ pub(crate) struct Chunk {
     order: Order,
     /// Among the edges in that order.
     positions: Range<usize>,
-    edges: OnceLock<Index>,
-    /// The row of the result, if this is a piece of a hub after its first.
-    piece_row: Option<Index>,
-    ends: [OnceLock<Index>; 2],
+    /// The row of the result and the number of rows, if this is a piece of a hub after its first.
+    piece_row: Option<(usize, usize)>,
     /// Each target once, and each edge's place among those.
+    targets: OnceLock<[Ids; 2]>,
+    /// Each source once, and the edges of each.
+    sources: OnceLock<(Ids, Csr)>,
+    /// The CPU keeps none of this. It makes an index in far less time than the rows that it names,
+    /// and its chunks are so small that these would be much of a plan's memory.
+    uploaded: Option<Box<Uploaded>>,
+}
+
+#[derive(Default)]
+struct Uploaded {
+    edges: OnceLock<Index>,
+    ends: [OnceLock<Index>; 2],
+    piece_row: OnceLock<Index>,
     targets: OnceLock<[Index; 2]>,
     sources: OnceLock<(Words, Adjacency)>,
 }
@@ -102,7 +114,7 @@ impl Plan {
         }
         let rows = incoming.rows() + hubs.len();
         let chunk = |(positions, piece_row): (Range<usize>, Option<usize>)| Chunk {
-            piece_row: piece_row.map(|row| Index::new(rows, [row], device).expect(IN_RANGE)),
+            piece_row: piece_row.map(|row| (row, rows)),
             ..Chunk::new(topology, Order::ByTarget, positions, device)
         };
         Self {
@@ -126,15 +138,14 @@ fn pieces(whole: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>
 impl Chunk {
     fn new(topology: &Topology, order: Order, positions: Range<usize>, device: &Device) -> Self {
         Self {
-            positions,
-            device: device.clone(),
-            edges: OnceLock::new(),
             topology: topology.clone(),
+            device: device.clone(),
             order,
+            positions,
             piece_row: None,
-            ends: Default::default(),
             targets: OnceLock::new(),
             sources: OnceLock::new(),
+            uploaded: (*device != Device::flex()).then(Box::default),
         }
     }
 
@@ -144,21 +155,77 @@ impl Chunk {
 
     /// The edges' ids in the graph.
     pub fn edges(&self) -> Index {
-        self.kept_off_the_cpu(&self.edges, || self.edge_ids())
+        self.upload_once(|kept| &kept.edges, || self.index(self.edge_ids()))
     }
 
     /// The node at one end of each edge.
     pub fn ends(&self, end: End) -> Index {
-        self.kept_off_the_cpu(&self.ends[end as usize], || self.pick_ends(end))
+        let upload = || self.index(self.pick_ends(end));
+        self.upload_once(|kept| &kept.ends[end as usize], upload)
     }
 
-    /// The CPU uploads nothing, and finds these ids in far less time than the rows that they name.
-    fn kept_off_the_cpu(&self, kept: &OnceLock<Index>, ids: impl FnOnce() -> Ids) -> Index {
-        let index = || Index::from_ids(ids(), &self.device);
-        if self.device == Device::flex() {
-            return index();
+    /// The place of each edge's target among the chunk's targets.
+    pub fn target_groups(&self) -> Index {
+        let [_, places] = self.compact_targets();
+        places
+    }
+
+    /// The rows of the plan's result that this chunk makes.
+    pub fn result_rows(&self) -> Index {
+        match (self.order, self.piece_row) {
+            (Order::AsGiven, _) => self.edges(),
+            (Order::ByTarget, Some((row, rows))) => {
+                let upload = || Index::new(rows, [row], &self.device).expect(IN_RANGE);
+                self.upload_once(|kept| &kept.piece_row, upload)
+            }
+            (Order::ByTarget, None) => {
+                let [distinct, _] = self.compact_targets();
+                distinct
+            }
         }
-        kept.get_or_init(index).clone()
+    }
+
+    /// Each node at one end once, and the chunk's rows of each. Adding into those nodes then costs
+    /// nothing for the graph's others.
+    pub fn rows_by_node(&self, end: End) -> (Words, Adjacency) {
+        if end == End::Target {
+            let [distinct, places] = self.compact_targets();
+            return (distinct.words(), places.groups());
+        }
+        let upload = || {
+            let (distinct, edges) = self.sources.get_or_init(|| {
+                let [distinct, places] = self.pick_ends(end).compacted();
+                (distinct, places.groups().clone())
+            });
+            (
+                upload::words(distinct.clone(), &self.device),
+                upload::adjacency(edges, &self.device),
+            )
+        };
+        self.upload_once(|kept| &kept.sources, upload)
+    }
+
+    fn compact_targets(&self) -> [Index; 2] {
+        let upload = || {
+            let targets = (self.targets).get_or_init(|| self.pick_ends(End::Target).compacted());
+            targets.clone().map(|ids| self.index(ids))
+        };
+        self.upload_once(|kept| &kept.targets, upload)
+    }
+
+    fn upload_once<T: Clone>(
+        &self,
+        part: impl FnOnce(&Uploaded) -> &OnceLock<T>,
+        upload: impl FnOnce() -> T,
+    ) -> T {
+        match &self.uploaded {
+            Some(kept) => part(kept).get_or_init(upload).clone(),
+            None => upload(),
+        }
+    }
+
+    fn index(&self, ids: Ids) -> Index {
+        Index::from_ids(ids, &self.device)
     }
 
     fn edge_ids(&self) -> Ids {
@@ -171,43 +238,5 @@ impl Chunk {
 
     fn pick_ends(&self, end: End) -> Ids {
         self.topology.ends(end).pick(self.edge_ids().as_slice())
-    }
-
-    /// The place of each edge's target among the chunk's targets.
-    pub fn target_groups(&self) -> &Index {
-        &self.compact_targets()[1]
-    }
-
-    /// The rows of the plan's result that this chunk makes.
-    pub fn result_rows(&self) -> Index {
-        match (self.order, &self.piece_row) {
-            (Order::AsGiven, _) => self.edges(),
-            (Order::ByTarget, Some(row)) => row.clone(),
-            (Order::ByTarget, None) => self.compact_targets()[0].clone(),
-        }
-    }
-
-    /// Each node at one end once, and the chunk's rows of each. Adding into those nodes then costs
-    /// nothing for the graph's others.
-    pub fn rows_by_node(&self, end: End) -> (Words, Adjacency) {
-        if end == End::Target {
-            let [distinct, places] = self.compact_targets();
-            return (distinct.words(), places.groups());
-        }
-        let upload = || {
-            let ([distinct, places], device) = (self.pick_ends(end).compacted(), &self.device);
-            (
-                upload::words(distinct, device),
-                upload::adjacency(places.groups(), device),
-            )
-        };
-        self.sources.get_or_init(upload).clone()
-    }
-
-    fn compact_targets(&self) -> &[Index; 2] {
-        self.targets.get_or_init(|| {
-            let targets = self.pick_ends(End::Target);
-            (targets.compacted()).map(|ids| Index::from_ids(ids, &self.device))
-        })
     }
 }

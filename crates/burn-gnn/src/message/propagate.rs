@@ -145,7 +145,7 @@ impl Edges {
         let of_messages = dtype.clone();
         let partials = sweep.run(plan, message, move |messages, chunk| {
             let groups = &match chunk {
-                Some(chunk) => chunk.target_groups().clone(),
+                Some(chunk) => chunk.target_groups(),
                 None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
             };
             // A sum on the way to a mean, or a piece of a hub, may be past the range of half precision.
