@@ -359,10 +359,16 @@ impl Input<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Mutex;
+
     use super::*;
+
+    /// Held by a test that builds workloads, since they all seed and draw from one generator.
+    static GENERATOR: Mutex<()> = Mutex::new(());
 
     #[test]
     fn both_variants_compute_the_same_function() {
+        let _alone = GENERATOR.lock();
         let all = Workload::value_variants().iter();
         for &workload in all.filter(|w| w.has_stock_variant() && w.dataset().is_none()) {
             let [fused, stock] = [Variant::BurnGnn, Variant::BurnStock].map(|variant| {
@@ -387,6 +393,7 @@ mod tests {
 
     #[test]
     fn workloads_without_a_stock_variant_give_finite_gradients() {
+        let _alone = GENERATOR.lock();
         let all = Workload::value_variants().iter();
         for &workload in all.filter(|workload| !workload.has_stock_variant()) {
             let setup = Setup {
