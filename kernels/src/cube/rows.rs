@@ -40,6 +40,8 @@ pub(super) struct Span {
     /// Whether the result is the row's. Otherwise it is the piece `piece`.
     pub is_whole: bool,
     pub piece: usize,
+    /// The row again if the result is whole. Storing by it frees the row's register during a loop.
+    slot: usize,
     pub start: usize,
     pub end: usize,
     pub first_piece: usize,
@@ -74,6 +76,7 @@ impl Rows {
             row: self.word(at + 3),
             is_whole: slot < self.rows,
             piece: slot.max(self.rows) - self.rows,
+            slot,
             start: select(merges, 0, start),
             end: select(merges, 0, end),
             first_piece: select(merges, start, 0),
@@ -109,7 +112,7 @@ impl<F: Float, O: Float, N: Size> Results<F, O, N> {
     }
 
     pub fn store(&mut self, span: &Span, lane: usize, value: Vector<F, N>) {
-        self.store_at(span, span.row, lane, value);
+        self.store_at(span, span.slot, lane, value);
     }
 
     /// Stores a piece, or a whole row's result in the given row of the output.

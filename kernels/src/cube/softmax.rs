@@ -123,9 +123,11 @@ fn mean_gradient<F: Float, E: Float, O: Float, N: Size>(
     }
     let (span, lane) = (groups.span(output.lanes), ABSOLUTE_POS % output.lanes);
     let mut sum = results.sum_of_pieces(&span, lane);
-    for first in range_stepped(span.start, span.end, AHEAD) {
+    // Each member takes two loads.
+    let ahead = comptime![AHEAD / 2];
+    for first in range_stepped(span.start, span.end, ahead) {
         #[unroll]
-        for k in 0..AHEAD {
+        for k in 0..ahead {
             let member = groups.column((first + k).min(span.end - 1));
             let term = output.load::<F>(member, lane) * grad.load::<F>(member, lane);
             sum = select(first + k < span.end, sum + term, sum);
