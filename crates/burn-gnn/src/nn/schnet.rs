@@ -1,9 +1,8 @@
-use std::f64::consts::{LN_2, PI};
+use std::f64::consts::PI;
 
 use burn::{
     nn::{Initializer, Linear},
     prelude::*,
-    tensor::activation::softplus,
 };
 use burn_gnn_kernels::working_dtype;
 
@@ -12,7 +11,7 @@ use crate::{
     graph::Edges,
     memory,
     message::MessageInputs,
-    ops::{Activation, Reduce, Tail, times, widened},
+    ops::{Activation, Reduce, Tail, shifted_softplus, times},
 };
 
 /// The settings of a [`CfConv`] or a [`SchNetBlock`].
@@ -223,8 +222,4 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for SchNetBlock {
         let hidden = shifted_softplus(self.convolution.forward(x, edges));
         linear::apply("SchNetBlock", &self.output, hidden, self.epilogue.tail())
     }
-}
-
-fn shifted_softplus(x: Tensor<2>) -> Tensor<2> {
-    widened(x, |x| softplus(x, 1.0) - LN_2)
 }

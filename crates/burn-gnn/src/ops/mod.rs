@@ -22,6 +22,7 @@ mod relational;
 mod rowwise;
 pub(crate) mod seeds;
 mod segment;
+mod softplus;
 mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
@@ -49,6 +50,7 @@ pub use normalized::aggregate_normalized;
 pub(crate) use relational::{RelationMatrices, relational_dot, relational_ends, relational_sum};
 pub(crate) use rowwise::{head_dots, plus_own};
 pub use segment::segment_matmul;
+pub(crate) use softplus::shifted_softplus;
 pub(crate) use trilinear::trilinear;
 pub(crate) use {
     aggregate::aggregate_then,
