@@ -52,7 +52,12 @@ pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) ->
     let root = Tensor::<7>::empty([0, 1, 1, 1, 1, 1, 1], (&output.device(), output.dtype()));
     drop(output);
     let cotangent = cotangent.without_autodiff();
-    let pullback = move |_, grads: &mut Grads| grads.set(slot, || as_matrix(cotangent));
+    let pullback = move |ones, grads: &mut Grads| {
+        // Fusion cannot lower a rank, so this ends the group that the ones began. Left open, it would
+        // hold back the rest of backward, which is then slow to group and often not fused.
+        reshape_exactly(ones, [0, 1]);
+        grads.set(slot, || as_matrix(cotangent));
+    };
     op.attach(root, Box::new(pullback), false).backward()
 }
 
