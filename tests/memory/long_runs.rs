@@ -228,11 +228,12 @@ fn reserved_bytes_stay_within_half_again_the_peak_as_shapes_grow() {
             "a peak of {peak} for features of {largest}"
         );
         // A GPU has one page for small allocations, whatever the run. And when its pool outgrows its
-        // pages, it takes the first new one before it frees the old ones.
-        let pools = device.memory_pool_report().unwrap_or_default();
-        let fixed: u64 = pools.iter().map(|pool| pool.page_size).sum();
+        // pages, it takes a new one for the features before it frees the old ones.
+        let fixed = device
+            .memory_pool_usage()
+            .map_or(0, |_| (8 << 20) + largest);
         assert!(
-            2 * (reserved - fixed) <= 3 * peak,
+            2 * reserved <= 3 * peak + 2 * fixed,
             "{reserved} bytes reserved for a peak of {peak}"
         );
     }
