@@ -5,7 +5,11 @@ use std::cell::RefCell;
 use burn::backend::TensorMetadata;
 use burn_ir::{BackendIr, CustomOpIr, HandleContainer, TensorId, TensorIr};
 
-use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
+use crate::{
+    dispatch::{Kernels, matrix_dims},
+    spec::Kernel,
+    storage::Output,
+};
 
 /// A kernel whose operands are positions among the inputs of its operation.
 pub(crate) type Plan = Kernel<usize, usize>;
@@ -43,7 +47,7 @@ pub(crate) fn resolve<B: BackendIr>(
 
 pub(crate) fn outputs_of(operation: &CustomOpIr) -> Vec<Output> {
     let output = |output: &TensorIr| Output {
-        shape: output.shape.dims(),
+        shape: matrix_dims(&output.shape),
         dtype: output.dtype,
     };
     operation.outputs.iter().map(output).collect()
@@ -55,14 +59,18 @@ pub(crate) fn execute<B: BackendIr + Kernels>(
     operation: &CustomOpIr,
     handles: &mut HandleContainer<B::Handle>,
 ) {
-    let wanted = outputs_of(operation);
-    let outputs = B::run(kernel, &wanted);
+    let (wanted, shape) = (outputs_of(operation), &operation.outputs[0].shape);
+    let outputs = match shape.num_dims() {
+        2 => B::run(kernel, &wanted),
+        _ => B::run_reshaped(kernel, &wanted, shape),
+    };
     // Burn does not compare them, and a wrong shape would read back as data.
+    let made = outputs
+        .iter()
+        .map(|output| (output.shape(), output.dtype()));
+    let described = operation.outputs.iter();
     assert!(
-        outputs
-            .iter()
-            .map(|output| (output.shape().dims(), output.dtype()))
-            .eq(wanted.iter().map(|output| (output.shape, output.dtype))),
+        made.eq(described.map(|output| (output.shape.clone(), output.dtype))),
         "a kernel made the wrong shape or dtype"
     );
     for (description, output) in operation.outputs.iter().zip(outputs) {

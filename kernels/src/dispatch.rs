@@ -4,15 +4,17 @@ use std::cell::RefCell;
 
 use burn::{
     backend::{
-        Backend, BackendTensor, DispatchDevice, DispatchKindConversion, DispatchTensor, Flex,
+        Backend, BackendTensor, Dispatch, DispatchDevice, DispatchKindConversion, DispatchTensor,
+        Flex, TensorMetadata,
+        ops::FloatTensorOps,
         tensor::{FloatTensor, IntTensor},
     },
-    tensor::{DType, Device, Int, Tensor},
+    tensor::{DType, Device, Int, Shape, Tensor},
 };
 
 use crate::{
     limits::{expect_fits, expect_indexable},
-    spec::Kernel,
+    spec::{Dims, Kernel},
     storage::{Output, working_dtype},
 };
 
@@ -20,13 +22,31 @@ use crate::{
 pub const UNSUPPORTED_DEVICE: &str = "burn-gnn has no kernels for this device. Use Device::flex(), \
     or enable its feature on burn-gnn, not only on burn: wgpu, vulkan, metal, cuda, rocm or remote";
 
-/// The backend extension: one method, so that glue such as fusion's is written once.
+/// The backend extension: one method for all kernels, so that glue such as fusion's is written once.
 pub(crate) trait Kernels: Backend {
     /// Runs a kernel whose arguments were checked, and whose outputs are not empty.
     fn run(
         kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
         outputs: &[Output],
     ) -> Vec<FloatTensor<Self>>;
+
+    /// The same where all float operands and outputs have one `shape`, which is not a matrix's.
+    fn run_reshaped(
+        kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
+        outputs: &[Output],
+        shape: &Shape,
+    ) -> Vec<FloatTensor<Self>> {
+        let as_matrix = |float| Self::float_reshape(float, matrix_dims(shape).into());
+        let results = Self::run(kernel.map(&as_matrix, &|int| int), outputs);
+        let restored = |result| Self::float_reshape(result, shape.clone());
+        results.into_iter().map(restored).collect()
+    }
+}
+
+/// All axes but the last, by the last.
+pub(crate) fn matrix_dims(shape: &Shape) -> Dims {
+    let (&width, rest) = shape.split_last().unwrap_or((&1, &[]));
+    [rest.iter().product(), width]
 }
 
 /// Runs a kernel. The output has the dtype of the kernel's main input, and no autodiff.
@@ -37,25 +57,53 @@ pub(crate) trait Kernels: Backend {
 /// backend was not compiled in. This is checked
 /// here because, under fusion, a kernel's own panic comes later and on another thread.
 pub fn run(kernel: impl Into<Kernel<Tensor<2>, Tensor<1, Int>>>) -> Tensor<2> {
-    launch(kernel.into(), false).swap_remove(0)
+    on_matrices(kernel.into(), false).swap_remove(0)
 }
 
 /// [`run`] with the output in the [working dtype](working_dtype), for a part of a longer sum.
 pub fn run_wide(kernel: impl Into<Kernel<Tensor<2>, Tensor<1, Int>>>) -> Tensor<2> {
-    launch(kernel.into(), true).swap_remove(0)
+    on_matrices(kernel.into(), true).swap_remove(0)
 }
 
 /// [`run`] for a kernel with several outputs.
 pub fn run_all(kernel: impl Into<Kernel<Tensor<2>, Tensor<1, Int>>>) -> Vec<Tensor<2>> {
-    launch(kernel.into(), false)
+    on_matrices(kernel.into(), false)
 }
 
-fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tensor<2>> {
-    let device = kernel.lead().device().without_autodiff();
-    let lead = kernel.lead().dtype();
+/// [`run_all`] for an elementwise kernel on tensors of any rank, which have one shape, are not empty
+/// and have no autodiff. Under fusion this spares the host an operation for each reshape.
+pub fn run_elementwise(
+    kernel: impl Into<Kernel<DispatchTensor, Tensor<1, Int>>>,
+) -> Vec<DispatchTensor> {
+    let (plan, floats, ints) = kernel.into().into_plan();
+    let shape = floats[0].shape();
+    assert!(
+        floats.iter().all(|float| float.shape() == shape) && shape.num_elements() > 0,
+        "the operands of {} differ in shape, or are empty",
+        plan.name()
+    );
+    launch(plan, floats, ints, false)
+}
+
+fn on_matrices(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tensor<2>> {
     // The checks work on a plan, because cloning a tensor costs as much as all of them.
     let (plan, floats, ints) = kernel.into_plan();
-    let shapes = (plan.clone()).map(&|at| floats[at].dims(), &|at| ints[at].dims()[0]);
+    let plain = |float: Tensor<2>| float.without_autodiff().into_dispatch();
+    let outputs = launch(plan, floats.into_iter().map(plain).collect(), ints, is_wide);
+    outputs.into_iter().map(Tensor::from_dispatch).collect()
+}
+
+fn launch(
+    plan: Kernel<usize, usize>,
+    floats: Vec<DispatchTensor>,
+    ints: Vec<Tensor<1, Int>>,
+    is_wide: bool,
+) -> Vec<DispatchTensor> {
+    let lead = &floats[*plan.lead()];
+    let (device, lead_shape, lead) = (Device::new(lead.device()), lead.shape(), lead.dtype());
+    let shapes = (plan.clone()).map(&|at| matrix_dims(&floats[at].shape()), &|at| {
+        ints[at].dims()[0]
+    });
     let (output_shapes, working) = (shapes.output_shapes(), working_dtype(lead));
     let outputs_in = |narrow: DType| {
         let output = |(position, &shape)| Output {
@@ -73,7 +121,7 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
         // Not `zeros`: fusion would merge it with a neighbour, and then launch neither.
         return wanted
             .into_iter()
-            .map(|output| Tensor::empty(output.shape, (&device, output.dtype)))
+            .map(|output| Tensor::<2>::empty(output.shape, (&device, output.dtype)).into_dispatch())
             .collect();
     }
     let (stored, dtypes) = plan.clone().map(&|at| floats[at].dtype(), &drop).storage();
@@ -89,9 +137,9 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
         );
         expect_indexable(plan.name(), dims, &device);
     };
-    let float = |(float, dtype): (Tensor<2>, DType)| {
-        admit(&float.dims(), float.device());
-        cast(float.without_autodiff(), dtype).into_dispatch()
+    let float = |(float, dtype): (DispatchTensor, DType)| {
+        admit(&float.shape(), Device::new(float.device()));
+        cast(float, dtype, &device)
     };
     let int = |int: Tensor<1, Int>| {
         admit(&int.dims(), int.device());
@@ -101,17 +149,19 @@ fn launch(kernel: Kernel<Tensor<2>, Tensor<1, Int>>, is_wide: bool) -> Vec<Tenso
     let floats = floats.into_iter().zip(dtypes).map(float).collect();
     let operands = [floats, ints.into_iter().map(int).collect()];
     let outputs = match device.as_dispatch() {
-        DispatchDevice::Flex(_) => on::<Flex>(plan, operands, &written),
+        DispatchDevice::Flex(_) => on::<Flex>(plan, operands, &written, &lead_shape),
         #[cfg(feature = "cube")]
-        DispatchDevice::Cube(_) => on::<burn::backend::Cube>(plan, operands, &written),
+        DispatchDevice::Cube(_) => on::<burn::backend::Cube>(plan, operands, &written, &lead_shape),
         #[cfg(feature = "remote")]
-        DispatchDevice::Remote(_) => on::<burn::backend::Remote>(plan, operands, &written),
+        DispatchDevice::Remote(_) => {
+            on::<burn::backend::Remote>(plan, operands, &written, &lead_shape)
+        }
         _ => panic!("{UNSUPPORTED_DEVICE} (the device is {device:?})"),
     };
     outputs
         .into_iter()
         .zip(wanted)
-        .map(|(output, wanted)| cast(output, wanted.dtype))
+        .map(|(output, wanted)| cast(output, wanted.dtype, &device))
         .collect()
 }
 
@@ -129,19 +179,20 @@ impl<F, I> Kernel<F, I> {
     }
 }
 
-fn cast(tensor: Tensor<2>, dtype: DType) -> Tensor<2> {
+fn cast(tensor: DispatchTensor, dtype: DType, device: &Device) -> DispatchTensor {
     if tensor.dtype() == dtype {
         return tensor;
     }
-    expect_fits(&tensor.dims(), dtype, &tensor.device());
-    tensor.cast(dtype)
+    expect_fits(&tensor.shape(), dtype, device);
+    Dispatch::float_cast(tensor, dtype.into())
 }
 
 fn on<B: Kernels>(
     plan: Kernel<usize, usize>,
     operands: [Vec<DispatchTensor>; 2],
     outputs: &[Output],
-) -> Vec<Tensor<2>>
+    lead_shape: &Shape,
+) -> Vec<DispatchTensor>
 where
     DispatchTensor: DispatchKindConversion<B>,
 {
@@ -151,10 +202,10 @@ where
         DispatchTensor::try_into_backend(tensor).expect("the device names the backend")
     };
     let kernel = plan.map(&|_| next(&floats).float(), &|_| next(&ints).int());
-    let wrap = |output| {
-        Tensor::from_dispatch(DispatchTensor::from_backend(BackendTensor::<B>::Float(
-            output,
-        )))
+    let results = match lead_shape.num_dims() {
+        2 => B::run(kernel, outputs),
+        _ => B::run_reshaped(kernel, outputs, lead_shape),
     };
-    B::run(kernel, outputs).into_iter().map(wrap).collect()
+    let wrap = |result| DispatchTensor::from_backend(BackendTensor::<B>::Float(result));
+    results.into_iter().map(wrap).collect()
 }

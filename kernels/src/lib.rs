@@ -27,7 +27,7 @@ pub mod spec;
 mod storage;
 
 pub use cpu::{SimdLevel, with_simd_level};
-pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_wide};
+pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_elementwise, run_wide};
 pub use forced::Forced;
 pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits, gpu_chunk_bytes, is_gpu};
 #[cfg(feature = "cube")]

@@ -99,6 +99,10 @@ impl<I> Kernel<(DType, Role), I> {
                 kernel.messages.is_none() || kernel.total.0 == working_dtype(kernel.total.0),
                 "sums of messages are added to a wide total"
             ),
+            Self::Adam(kernel) => assert!(
+                kernel.parameter.0 == working_dtype(kernel.parameter.0),
+                "Adam steps a wide parameter"
+            ),
             Self::Gather(_)
             | Self::Softmax(_)
             | Self::FinishBackward(_)

@@ -1,10 +1,6 @@
 //! One epoch of GraphSAGE on sampled batches: shuffling, sampling, gathering, both passes and Adam.
 
-use burn::{
-    optim::{AdamConfig, GradientsParams},
-    prelude::*,
-    tensor::activation::relu,
-};
+use burn::{optim::GradientsParams, prelude::*, tensor::activation::relu};
 use burn_gnn::{
     data::{DataError, Field, Labels, NodeSampler, Role},
     graph::Topology,
@@ -41,7 +37,7 @@ impl Input<'_> {
                 .init(device),
             SageConfig::new(WIDTH, CLASSES).init(device),
         ]);
-        let mut adam = AdamConfig::new().init();
+        let mut adam = FusedAdamConfig::new().init();
         Box::new(move || {
             let mut last = None;
             for batch in loader.batches() {

@@ -2,7 +2,7 @@
 
 use burn::{
     nn::{Linear, LinearConfig, loss::CrossEntropyLossConfig},
-    optim::{AdamConfig, GradientsParams},
+    optim::GradientsParams,
     prelude::*,
     tensor::Distribution,
 };
@@ -56,7 +56,7 @@ impl Setup {
             .map(|(atoms, bonds)| Graph::from_edges(atoms, bonds, &device).expect("valid ids"))
             .collect();
         let mut model = self.ready(MoleculeModel::new(&device));
-        let (mut adam, mut drawn) = (AdamConfig::new().init(), 0);
+        let (mut adam, mut drawn) = (FusedAdamConfig::new().init(), 0);
         let step = move || {
             drawn += batch_size;
             let member = |number| &pool[(draw(7, number) * POOL as f64) as usize];
@@ -93,7 +93,7 @@ impl Input<'_> {
         let config = StackConfig::new(100, 256, 3).with_d_output(Some(CLASSES));
         let mut model = self.setup.ready(config.init_sage(device));
         let criterion = CrossEntropyLossConfig::new().init(device);
-        let mut adam = AdamConfig::new().init();
+        let mut adam = FusedAdamConfig::new().init();
         Box::new(move || {
             let loss = criterion.forward(model.forward(x.clone(), &graph), labels.clone());
             let grads = loss.backward();

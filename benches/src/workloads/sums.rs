@@ -202,10 +202,11 @@ impl Input<'_> {
                 },
             ),
         );
-        let (criterion, mut adam) = (
-            CrossEntropyLossConfig::new().init(device),
-            AdamConfig::new().init(),
-        );
+        let criterion = CrossEntropyLossConfig::new().init(device);
+        let mut adam = match self.setup.variant {
+            Variant::BurnGnn => FusedAdamConfig::new().init(),
+            Variant::BurnStock => AdamConfig::new().with_epsilon(1e-8).init(),
+        };
         Box::new(move || {
             let loss = criterion.forward(forward((layers.clone(), x.clone())), labels.clone());
             let grads = loss.backward();

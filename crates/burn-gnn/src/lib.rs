@@ -66,7 +66,9 @@ pub mod data {
 /// What most programs use, next to `burn::prelude::*`.
 pub mod prelude {
     #[cfg(feature = "train")]
-    pub use crate::train::{Batch, GraphModel, GraphTask, LinkModel, LinkTask, NodeTask};
+    pub use crate::train::{
+        Batch, FusedAdamConfig, GraphModel, GraphTask, LinkModel, LinkTask, NodeTask,
+    };
     pub use crate::{
         data::{GraphData, GraphDataset, LinkDataset, Metric, Neighbors, NodeDataset, Split},
         graph::{ByType, Edges, Graph, GraphError, HeteroGraph, Index, Nodes},

@@ -19,8 +19,10 @@ use super::{
 };
 use crate::spec::AddRows;
 
-/// About how many elements are made before they are added: few enough for the first-level cache.
-const BATCH_ELEMENTS: usize = 1 << 11;
+/// About how many elements are made before they are added: enough to pay for the calls, and few
+/// enough that the prefetches for them do not wait for each other.
+const BATCH_ELEMENTS: usize = 1 << 8;
+const PREFETCH_ROWS: usize = 8;
 
 pub(super) fn run<T: Real, E: Stored<Real = T>>(
     kernel: AddRows<FlexTensor, FlexTensor>,
@@ -92,7 +94,7 @@ fn add_halves<E: Stored>(total: &mut [E], rows: Matrix<E>, ids: &[u32]) {
 /// Copies its rows.
 impl<T: Real> BlockKernel for Matrix<'_, T> {
     type Real = T;
-    type Read = T;
+    type Levels = T;
 
     #[inline(always)]
     fn run<S: Simd>(&self, _: S, rows: Range<usize>, out: &mut [T]) {
@@ -119,11 +121,11 @@ impl<T: Real> Job<T> for Adding<'_, T> {
         let mut space = vec![T::zero(); step * width];
         for start in rows.clone().step_by(step) {
             let batch = start..rows.end.min(start + step);
-            for id in &ids[batch.clone()] {
+            for id in ids.iter().skip(start + PREFETCH_ROWS).take(batch.len()) {
                 prefetch(sums, (id - first) as usize * width, width);
             }
+            // Neither a copy nor a sum with a head for each run of features reads what was there.
             let terms = &mut space[..batch.len() * width];
-            terms.fill(T::zero());
             self.terms.call(level, batch.clone(), terms, tally);
             let scatter = Scatter {
                 ids,
@@ -143,7 +145,7 @@ struct Scatter<'a, T> {
 
 impl<T: Real> BlockKernel for Scatter<'_, T> {
     type Real = T;
-    type Read = T;
+    type Levels = T;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sums: &mut [T]) {

@@ -8,7 +8,9 @@ use rayon::prelude::*;
 
 use super::{
     epilogue::Finisher,
+    gates::each,
     lanes::{Lanes, update, update_from},
+    level::FewLevels,
     matrix::Matrix,
     messages::{Edge, STREAM_EDGES, Walk},
     real::Real,
@@ -188,12 +190,8 @@ fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
             |edge| {
                 tile.prefetch(x.values, edge.upcoming * x.stride);
                 let weight = Lanes::splat(simd, weight(edge));
-                for (sum, value) in sums
-                    .iter_mut()
-                    .zip(tile.load(x.values, edge.column * x.stride))
-                {
-                    *sum = value.mul_add(weight, *sum);
-                }
+                let values = tile.load(x.values, edge.column * x.stride);
+                sums = each!(sums, |k| values[k].mul_add(weight, sums[k]));
             },
         );
         tile.store(sums, out);
@@ -201,7 +199,7 @@ fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
@@ -305,7 +303,7 @@ struct Extreme<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
@@ -321,12 +319,8 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
                     |edge| {
                         tile.prefetch(x.values, edge.upcoming * x.stride);
                         let weight = Lanes::splat(simd, self.sign * walk.weight(edge, head));
-                        for (best, value) in best
-                            .iter_mut()
-                            .zip(tile.load(x.values, edge.column * x.stride))
-                        {
-                            *best = best.max(value * weight);
-                        }
+                        let values = tile.load(x.values, edge.column * x.stride);
+                        best = each!(best, |k| best[k].max(values[k] * weight));
                     },
                 );
                 tile.store(best, state);

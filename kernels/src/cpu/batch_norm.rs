@@ -118,7 +118,7 @@ struct Moments<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Moments<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -157,7 +157,7 @@ struct Affine<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {

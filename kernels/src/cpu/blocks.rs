@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::{
     buffer::{Buffer, Reserved},
-    level::SimdLevel,
+    level::{Levels, SimdLevel},
     matrix::Strided,
     real::Real,
     stored::Stored,
@@ -24,8 +24,8 @@ const BLOCK_ELEMENTS: usize = 1 << 16;
 pub(super) trait BlockKernel: Sync + Sized {
     /// The type that it computes in.
     type Real: Real;
-    /// The type that its matrices are stored in, which decides the levels that it is compiled for.
-    type Read: Stored;
+    /// The levels that it is compiled for: usually the type that its matrices are stored in.
+    type Levels: Levels;
 
     /// Gets `out` as zeros, unless it is rewriting a tensor.
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [Self::Real]);
@@ -36,7 +36,7 @@ pub(super) trait BlockKernel: Sync + Sized {
     /// different codegen units, where a free function would put all in one, for one core to compile.
     #[inline(never)]
     fn run_at(&self, level: SimdLevel, rows: Range<usize>, out: &mut [Self::Real]) {
-        level.dispatch::<Self::Read, _>(Call {
+        level.dispatch::<Self::Levels, _>(Call {
             kernel: self,
             rows,
             out,

@@ -112,7 +112,7 @@ struct AddedProduct<'a, E: Stored>(&'a Product<'a, E>);
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for AddedProduct<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -210,7 +210,7 @@ struct Sums<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Sums<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sum: &mut [T]) {

@@ -80,7 +80,7 @@ struct SharedDots<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for SharedDots<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     fn run<S: Simd>(&self, simd: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
@@ -110,7 +110,7 @@ struct Dots<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
@@ -169,8 +169,8 @@ pub(super) fn dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, a: &[E], b: &[
     let (a_rest, b_rest) = (a.remainder(), b.remainder());
     for (a, b) in a.zip(b) {
         for (k, sum) in sums.iter_mut().enumerate() {
-            *sum = Lanes::load(simd, &a[k * lanes..])
-                .mul_add(Lanes::load(simd, &b[k * lanes..]), *sum);
+            *sum = Lanes::load_whole(simd, &a[k * lanes..])
+                .mul_add(Lanes::load_whole(simd, &b[k * lanes..]), *sum);
         }
     }
     let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);

@@ -180,7 +180,7 @@ struct Forward<'a, T> {
 
 impl<T: Real> BlockKernel for Forward<'_, T> {
     type Real = T;
-    type Read = T;
+    type Levels = T;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -198,7 +198,7 @@ struct Backward<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {

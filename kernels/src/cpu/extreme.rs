@@ -7,6 +7,7 @@ use pulp::Simd;
 
 use super::{
     lanes::{Lanes, update_from},
+    level::FewLevels,
     matrix::Matrix,
     messages::Walk,
     real::Real,
@@ -64,7 +65,7 @@ struct Ties<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
@@ -116,7 +117,7 @@ struct Winnings<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {

@@ -9,12 +9,13 @@ use super::{
     blocks::{BlockKernel, Blocks},
     gates::{each, sigmoid, softplus},
     lanes::Lanes,
+    level::{FewLevels, staged},
     matrix::{Matrix, words},
     messages::Walk,
     real::Real,
     rows::{RowKernel, reduce_to},
     stored::Stored,
-    tile::{Tile, for_tiles, prefetch},
+    tile::{Tile, for_tiles},
     weights::Weights,
 };
 use crate::{
@@ -169,7 +170,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
 
     /// Adds a tile of what an edge yields.
     #[inline(always)]
-    fn add<S: Simd, const K: usize>(
+    fn add<S: Simd, const K: usize, const IS_BACKWARD: bool>(
         &self,
         tile: Tile<S, K>,
         head: usize,
@@ -180,15 +181,12 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
             head * self.channels,
             self.weight(tile.simd, ends.edge, head),
         );
-        let Some(grad) = self.grad else {
-            for (sum, value) in sums[0]
-                .iter_mut()
-                .zip(self.gate(tile, first, ends, false)[0])
-            {
-                *sum = value.mul_add(weight, *sum);
-            }
+        if !IS_BACKWARD {
+            let [values, _] = self.gate(tile, first, ends, false);
+            sums[0] = each!(values, |k| values[k].mul_add(weight, sums[0][k]));
             return;
-        };
+        }
+        let grad = self.grad.expect("backward has a gradient");
         let (grad, [left, right]) = (
             tile.load(grad.onwards(ends.target), first),
             self.gate(tile, first, ends, true),
@@ -215,13 +213,14 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
     /// Starts fetching the rows that an edge reads at one end.
     #[inline(always)]
     fn prefetch(&self, node: usize, is_target: bool) {
-        let tables = if is_target {
-            [self.targets, self.grad]
-        } else {
-            [Some(self.sources), None]
-        };
-        for table in tables.into_iter().flatten() {
-            prefetch(table.values, node * table.stride, table.width);
+        if !is_target {
+            return self.sources.prefetch_row(node);
+        }
+        if let Some(targets) = &self.targets {
+            targets.prefetch_row(node);
+        }
+        if let Some(grad) = &self.grad {
+            grad.prefetch_row(node);
         }
     }
 }
@@ -233,9 +232,8 @@ fn add_scaled<S: Simd, T: Real, E: Stored<Real = T>, const K: usize>(
     row: &[E],
     factor: T,
 ) {
-    for (sum, term) in sums.iter_mut().zip(tile.load(row, 0)) {
-        *sum = term.mul_add(Lanes::splat(tile.simd, factor), *sum);
-    }
+    let (terms, factor) = (tile.load(row, 0), Lanes::splat(tile.simd, factor));
+    *sums = each!(*sums, |k| terms[k].mul_add(factor, sums[k]));
 }
 
 struct Sum<'a, E: Stored> {
@@ -245,10 +243,35 @@ struct Sum<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
+        if self.terms.grad.is_some() {
+            staged(
+                simd,
+                #[inline(always)]
+                || self.add_edges::<S, true>(simd, row, edges, state),
+            );
+        } else {
+            staged(
+                simd,
+                #[inline(always)]
+                || self.add_edges::<S, false>(simd, row, edges, state),
+            );
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
+    #[inline(always)]
+    fn add_edges<S: Simd, const IS_BACKWARD: bool>(
+        &self,
+        simd: S,
+        row: usize,
+        edges: Range<usize>,
+        state: &mut [T],
+    ) {
         let Self {
             terms,
             walk,
@@ -267,7 +290,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                             if let (Some(features), Some(id)) =
                                 (terms.features, walk.upcoming_id(edge))
                             {
-                                prefetch(features.values, id * features.stride, features.width);
+                                features.prefetch_row(id);
                             }
                         }
                         let (source, target) = if *by_source {
@@ -275,7 +298,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                         } else {
                             (edge.column, row)
                         };
-                        terms.add(
+                        terms.add::<S, _, IS_BACKWARD>(
                             tile,
                             head,
                             Ends {
@@ -302,10 +325,29 @@ struct EachEdge<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for EachEdge<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
+        if self.for_weights {
+            staged(
+                simd,
+                #[inline(always)]
+                || self.write::<S, true>(simd, rows, out),
+            );
+        } else {
+            staged(
+                simd,
+                #[inline(always)]
+                || self.write::<S, false>(simd, rows, out),
+            );
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> EachEdge<'_, E> {
+    #[inline(always)]
+    fn write<S: Simd, const FOR_WEIGHTS: bool>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         const AHEAD: usize = 4;
         let (terms, [sources, targets]) = (&self.terms, self.ends);
         let width = out.len() / rows.len();
@@ -323,13 +365,13 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for EachEdge<'_, E> {
             for head in 0..terms.heads {
                 let first = head * terms.channels;
                 for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
-                    if self.for_weights {
+                    if FOR_WEIGHTS {
                         let message = terms.gate(tile, first, ends, false)[0];
                         out[head] = out[head]
                             + tile.dot(message, tile.load(grad.onwards(ends.target), first));
                     } else {
                         let mut slopes = [tile.splat(T::zero()); 2];
-                        terms.add(tile, head, ends, &mut slopes);
+                        terms.add::<S, _, true>(tile, head, ends, &mut slopes);
                         terms.store(tile, head, slopes, out);
                     }
                 });

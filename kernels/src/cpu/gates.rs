@@ -7,12 +7,15 @@ use pulp::Simd;
 
 use super::{lanes::Lanes, real::Real};
 
-/// An array of `K` values, without a closure that might not be inlined.
+/// An array of `K` values, without a closure that might not be inlined, or an iterator for the
+/// compiler to take apart at each use.
 macro_rules! each {
     ($like:expr, |$k:ident| $value:expr) => {{
         let mut all = $like;
-        for ($k, place) in all.iter_mut().enumerate() {
-            *place = $value;
+        let mut $k = 0;
+        while $k < all.len() {
+            all[$k] = $value;
+            $k += 1;
         }
         all
     }};

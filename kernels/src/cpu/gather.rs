@@ -42,7 +42,7 @@ struct Rows<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Rows<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {

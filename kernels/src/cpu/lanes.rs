@@ -49,12 +49,28 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         }
     }
 
+    /// The first values of a slice that fills a register.
+    #[inline(always)]
+    pub fn load_whole<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
+        Self {
+            simd,
+            native: E::load_whole(simd, values),
+        }
+    }
+
+    /// Overwrites the first values of a slice that holds a register.
+    #[inline(always)]
+    pub fn store_whole(self, values: &mut [T]) {
+        values[..Self::COUNT].copy_from_slice(self.as_slice());
+    }
+
     /// Overwrites the first values of the slice, as many as fit.
     #[inline(always)]
     pub fn store(self, values: &mut [T]) {
-        match values.get_mut(..Self::COUNT) {
-            Some(whole) => whole.copy_from_slice(bytemuck::cast_slice(&[self.native])),
-            None => T::store_partial(self.simd, values, self.native),
+        if values.len() >= Self::COUNT {
+            self.store_whole(values);
+        } else {
+            T::store_partial(self.simd, values, self.native);
         }
     }
 
@@ -178,38 +194,35 @@ pub(super) fn update_from<S: Simd, E: Stored, const M: usize, const N: usize>(
     for (index, chunk) in head.chunks_exact_mut(lanes).enumerate() {
         let at = index * lanes;
         body(
-            Lanes::load(simd, chunk),
-            load_each(simd, rows, at, Some(lanes)),
-            load_each(simd, others, at, Some(lanes)),
+            Lanes::load_whole(simd, chunk),
+            load_each::<S, E, M, true>(simd, rows, at),
+            load_each::<S, E::Real, N, true>(simd, others, at),
         )
-        .store(chunk);
+        .store_whole(chunk);
     }
     if !tail.is_empty() {
         body(
             Lanes::load(simd, tail),
-            load_each(simd, rows, whole, None),
-            load_each(simd, others, whole, None),
+            load_each::<S, E, M, false>(simd, rows, whole),
+            load_each::<S, E::Real, N, false>(simd, others, whole),
         )
         .store(tail);
     }
 }
 
 #[inline(always)]
-fn load_each<S: Simd, E: Stored, const N: usize>(
+fn load_each<S: Simd, E: Stored, const N: usize, const IS_WHOLE: bool>(
     simd: S,
     rows: [&[E]; N],
     at: usize,
-    len: Option<usize>,
 ) -> [Lanes<S, E::Real>; N] {
     let mut registers = [Lanes::splat(simd, E::Real::of(0.0)); N];
     for (register, row) in registers.iter_mut().zip(rows) {
-        *register = Lanes::load(
-            simd,
-            match len {
-                Some(len) => &row[at..][..len],
-                None => &row[at..],
-            },
-        );
+        *register = if IS_WHOLE {
+            Lanes::load_whole(simd, &row[at..])
+        } else {
+            Lanes::load(simd, &row[at..])
+        };
     }
     registers
 }

@@ -1,12 +1,39 @@
 //! The choice of instruction set, made at run time.
 
-use std::cell::Cell;
+use std::{cell::Cell, marker::PhantomData};
 
-use pulp::{Arch, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
+
+use super::stored::Stored;
 
 /// An instruction set that this processor has.
 #[derive(Debug, Clone, Copy)]
 pub struct SimdLevel(Arch);
+
+/// The levels of x86 that a kernel is compiled for beside AVX2. Each is another copy of it.
+///
+/// A stored type stands for all but two rare cases: f64 with AVX-512, and half precision without AVX2.
+#[cfg_attr(
+    not(any(target_arch = "x86", target_arch = "x86_64")),
+    allow(dead_code)
+)]
+pub(super) trait Levels {
+    const HAS_AVX512: bool;
+    const HAS_SCALAR: bool;
+}
+
+impl<E: Stored> Levels for E {
+    const HAS_AVX512: bool = size_of::<E>() < 8;
+    const HAS_SCALAR: bool = !E::IS_HALF;
+}
+
+/// For the largest kernels, whose half precision runs on AVX2 even where there is AVX-512.
+pub(super) struct FewLevels<E>(PhantomData<E>);
+
+impl<E: Stored> Levels for FewLevels<E> {
+    const HAS_AVX512: bool = size_of::<E>() == 4;
+    const HAS_SCALAR: bool = E::HAS_SCALAR;
+}
 
 thread_local! {
     static FORCED: Cell<Option<SimdLevel>> = const { Cell::new(None) };
@@ -28,18 +55,14 @@ impl SimdLevel {
         levels.into_iter().map(Self).collect()
     }
 
-    /// Runs work on matrices that are stored in `E`.
-    ///
-    /// Each level is another copy of every kernel to compile, so x86 has none for two rare cases: f64
-    /// with AVX-512, and half precision without AVX2.
+    /// Runs work at this level, or at the next lower one of `L`.
     #[inline(always)]
-    pub(super) fn dispatch<E, W: WithSimd>(self, work: W) -> W::Output {
+    pub(super) fn dispatch<L: Levels, W: WithSimd>(self, work: W) -> W::Output {
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         {
-            use pulp::Simd;
             match self.0 {
                 Arch::V4(simd) => {
-                    if const { size_of::<E>() == 8 } {
+                    if const { !L::HAS_AVX512 } {
                         Simd::vectorize(*simd, work)
                     } else {
                         Simd::vectorize(simd, work)
@@ -47,7 +70,7 @@ impl SimdLevel {
                 }
                 Arch::V3(simd) => Simd::vectorize(simd, work),
                 _ => {
-                    if const { size_of::<E>() == 2 } {
+                    if const { !L::HAS_SCALAR } {
                         unreachable!("half precision was widened for this level")
                     } else {
                         Simd::vectorize(pulp::Scalar, work)
@@ -69,6 +92,15 @@ impl SimdLevel {
     pub(super) fn current() -> Self {
         FORCED.get().unwrap_or_else(|| Self(Arch::new()))
     }
+}
+
+/// Runs a part of a kernel that the compiler optimises by itself, and only then inlines.
+///
+/// Several of LLVM's passes are quadratic in the size of a function, and `#[inline(always)]` alone
+/// would hand them a whole kernel before any of it is simplified.
+#[inline]
+pub(super) fn staged<S: Simd, R>(simd: S, part: impl FnOnce() -> R) -> R {
+    simd.vectorize(part)
 }
 
 /// Calls `body` with the kernels that this thread starts held to one level, for tests.

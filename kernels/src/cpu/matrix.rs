@@ -47,15 +47,20 @@ impl<'a, T: Stored> Matrix<'a, T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn row(&self, row: usize) -> &'a [T] {
         &self.values[row * self.stride..][..self.width]
     }
 
     /// The row and all that follows it, so that a load of its last register needs no mask.
-    #[inline(always)]
+    #[inline]
     pub fn onwards(&self, row: usize) -> &'a [T] {
         &self.values[row * self.stride..]
+    }
+
+    #[inline]
+    pub fn prefetch_row(&self, row: usize) {
+        prefetch(self.values, row * self.stride, self.width);
     }
 
     /// For rows that are read in order, which the processor misses among so many gathers.
@@ -64,11 +69,11 @@ impl<'a, T: Stored> Matrix<'a, T> {
         const ROWS_AHEAD: usize = 3;
         let ahead =
             ROWS_AHEAD.max(4 * LINE_BYTES / size_of::<T>() / self.width.next_power_of_two());
-        prefetch(self.values, (row + ahead) * self.stride, self.width);
+        self.prefetch_row(row + ahead);
     }
 
     /// The columns of one head, where each has `channels`.
-    #[inline(always)]
+    #[inline]
     pub fn head(self, head: usize, channels: usize) -> Self {
         let values = self.values.get(head * channels..).unwrap_or_default();
         Self {

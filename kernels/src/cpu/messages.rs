@@ -87,7 +87,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     }
 
     /// One head's weights by position, if they lie in that order.
-    #[inline(always)]
+    #[inline]
     pub fn weights_in_order(&self, head: usize) -> Option<&'a [T]> {
         self.weights.filter(|_| self.order.is_none())?.column(head)
     }
@@ -97,7 +97,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     }
 
     /// The edge's row in a per-edge matrix.
-    #[inline(always)]
+    #[inline]
     pub fn id(&self, edge: Edge) -> usize {
         match self.order {
             Some(order) => order[edge.position] as usize,
@@ -106,7 +106,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     }
 
     /// The same for a later edge, to prefetch values that lie in the caller's order.
-    #[inline(always)]
+    #[inline]
     pub fn upcoming_id(&self, edge: Edge) -> Option<usize> {
         Some(*self.order?.get(edge.position + PREFETCH_EDGES)? as usize)
     }

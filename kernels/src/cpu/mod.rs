@@ -1,5 +1,6 @@
 //! The kernels for Flex: rayon across rows, SIMD across features.
 
+mod adam;
 mod add_rows;
 mod aggregate;
 mod attention;
@@ -77,6 +78,7 @@ fn run<T: Real, E: Stored<Real = T>>(
     vec![match kernel {
         Kernel::Attend(kernel) => return attention::forward::<T, E>(kernel, outputs),
         Kernel::AttendBackward(kernel) => return attention::backward::<T, E>(kernel, outputs),
+        Kernel::Adam(kernel) => return adam::run::<T>(kernel, outputs),
         Kernel::Gram(kernel) => return dense::gram::<T, E>(kernel, outputs),
         Kernel::BatchNorm(kernel) => return batch_norm::forward::<T, E>(kernel, outputs),
         Kernel::BatchNormBackward(kernel) => return batch_norm::backward::<T, E>(kernel, outputs),

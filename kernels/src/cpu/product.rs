@@ -10,6 +10,7 @@ use pulp::{Simd, WithSimd};
 
 use super::{
     buffer::{LINE_BYTES, Reserved},
+    gates::each,
     lanes::Lanes,
     matrix::Strided,
     real::Real,
@@ -172,17 +173,21 @@ const fn lanes<S: Simd, T: Real>() -> usize {
     Lanes::<S, T>::COUNT
 }
 
+const fn has_wide_panels<S: Simd>() -> bool {
+    S::REGISTER_COUNT >= 32 || S::IS_SCALAR
+}
+
 /// How many registers wide the next panel is, when `columns` are left.
 #[inline(always)]
 fn panel_registers<S: Simd, T: Real>(columns: usize) -> usize {
     match columns.div_ceil(lanes::<S, T>()) {
-        4.. if S::REGISTER_COUNT >= 32 || S::IS_SCALAR => 4,
+        4.. if has_wide_panels::<S>() => 4,
         2.. => 2,
         _ => 1,
     }
 }
 
-#[inline(always)]
+#[inline]
 fn panel_count<S: Simd, T: Real>(width: usize) -> usize {
     width.div_ceil(panel_registers::<S, T>(width) * lanes::<S, T>())
 }
@@ -264,7 +269,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
                 let (at, panel) = ([*row, column], &panels[column * depth..]);
                 let registers = panel_registers::<S, T>(width - column);
                 match registers {
-                    4 => self.tile::<S, M, 4>(simd, at, panel),
+                    4 if const { has_wide_panels::<S>() } => self.tile::<S, M, 4>(simd, at, panel),
                     2 => self.tile::<S, M, 2>(simd, at, panel),
                     _ => self.tile::<S, M, 1>(simd, at, panel),
                 }
@@ -318,28 +323,27 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
                     let values = unsafe {
                         &*ptr::slice_from_raw_parts(right.add((k * N + j) * lanes), lanes)
                     };
-                    *register = Lanes::load(simd, values);
+                    *register = Lanes::load_whole(simd, values);
                 }
-                for (sums, start) in sums.iter_mut().zip(starts) {
+                for i in 0..M {
                     // SAFETY: `strips` stays within the rows, and `start` checked the last element.
-                    let factor = Lanes::splat(simd, unsafe { *start.add(k * step) });
-                    for (sum, value) in sums.iter_mut().zip(loaded) {
-                        *sum = factor.mul_add(value, *sum);
-                    }
+                    let factor = Lanes::splat(simd, unsafe { *starts[i].add(k * step) });
+                    sums[i] = each!(loaded, |j| factor.mul_add(loaded[j], sums[i][j]));
                 }
             },
         );
         let last = self.right.dims[1] - column - (N - 1) * lanes;
-        for (i, sums) in sums.into_iter().enumerate() {
-            for (j, sum) in sums.into_iter().enumerate() {
-                let place = out.wrapping_add(i * self.stride + j * lanes);
-                // SAFETY: either call covers only elements of the output, whose size `start` checked.
-                unsafe {
-                    if j + 1 < N || last >= lanes {
-                        self.put(simd, sum, place, lanes);
-                    } else {
-                        self.put(simd, sum, place, last);
-                    }
+        for (i, sums) in sums.iter().enumerate() {
+            let place = |j: usize| out.wrapping_add(i * self.stride + j * lanes);
+            // SAFETY: these cover only elements of the output, whose size `start` checked.
+            unsafe {
+                for (j, &sum) in sums[..N - 1].iter().enumerate() {
+                    self.put(simd, sum, place(j), lanes);
+                }
+                if last >= lanes {
+                    self.put(simd, sums[N - 1], place(N - 1), lanes);
+                } else {
+                    self.put(simd, sums[N - 1], place(N - 1), last);
                 }
             }
         }
@@ -404,7 +408,7 @@ impl Ahead {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn fetch(&mut self) {
         for _ in 0..self.lines_per_visit {
             prefetch_far(self.row.wrapping_add(self.offset));

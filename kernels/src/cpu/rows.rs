@@ -11,7 +11,7 @@ use super::{
     blocks::{Blocks, Job},
     buffer::Buffer,
     lanes::update,
-    level::SimdLevel,
+    level::{Levels, SimdLevel},
     matrix::Matrix,
     real::Real,
     stored::Stored,
@@ -21,8 +21,8 @@ use crate::storage::Output;
 
 /// A reduction whose state is one output row.
 pub(super) trait RowKernel<T: Real>: Sync + Sized {
-    /// The type that its matrices are stored in, which decides the levels that it is compiled for.
-    type Read: Stored;
+    /// The levels that it is compiled for: usually the type that its matrices are stored in.
+    type Levels: Levels;
 
     /// Writes over zeros the state after these edges: all of the row's, or a piece of them.
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]);
@@ -60,7 +60,7 @@ pub(super) trait RowKernel<T: Real>: Sync + Sized {
     /// [`BlockKernel::run_at`](super::blocks::BlockKernel::run_at).
     #[inline(never)]
     fn reduce_at(level: SimdLevel, block: Block<Self, T>) {
-        level.dispatch::<Self::Read, _>(block);
+        level.dispatch::<Self::Levels, _>(block);
     }
 }
 

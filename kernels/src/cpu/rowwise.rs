@@ -40,7 +40,7 @@ struct Scaled<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Scaled<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -81,7 +81,7 @@ struct Dots<'a, E> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -122,7 +122,7 @@ struct HeadSlopes<'a, E> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for HeadSlopes<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {

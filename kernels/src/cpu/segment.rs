@@ -44,7 +44,7 @@ struct Product<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let (
@@ -107,7 +107,7 @@ struct Sums<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
-    type Read = E;
+    type Levels = E;
 
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
         let BlockShape {

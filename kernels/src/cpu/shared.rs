@@ -130,7 +130,7 @@ struct PartialSums<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for PartialSums<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, part: Range<usize>, sums: &mut [T]) {

@@ -56,7 +56,7 @@ struct MaxAndSum<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MaxAndSum<'_, E> {
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
@@ -108,7 +108,7 @@ struct MeanGradient<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MeanGradient<'_, E> {
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
@@ -140,7 +140,7 @@ struct Normalise<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Normalise<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {

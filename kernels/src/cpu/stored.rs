@@ -25,6 +25,8 @@ pub(super) trait Stored: Element + Pod + Send + Sync {
     fn narrow_all(values: &[Self::Real], out: &mut [Self]);
     /// The first values of the slice; zeros where it is too short.
     fn load<S: Simd>(simd: S, values: &[Self]) -> Register<S, Self>;
+    /// The same for a slice that fills a register, which leaves the compiler far less to remove.
+    fn load_whole<S: Simd>(simd: S, values: &[Self]) -> Register<S, Self>;
     fn store_shared(value: Self::Real, slot: &Self::Shared);
     fn from_shared(slot: Self::Shared) -> Self;
 }
@@ -49,13 +51,16 @@ macro_rules! impl_wide {
             }
             #[inline(always)]
             fn load<S: Simd>(simd: S, values: &[Self]) -> S::$native {
-                match values.get(..size_of::<S::$native>() / size_of::<Self>()) {
-                    Some(whole) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)),
-                    None => {
-                        std::hint::cold_path();
-                        simd.$partial_load(values)
-                    }
+                if values.len() >= size_of::<S::$native>() / size_of::<Self>() {
+                    Self::load_whole(simd, values)
+                } else {
+                    std::hint::cold_path();
+                    simd.$partial_load(values)
                 }
+            }
+            #[inline(always)]
+            fn load_whole<S: Simd>(_: S, values: &[Self]) -> S::$native {
+                read_register(values)
             }
             #[inline(always)]
             fn store_shared(value: Self, slot: &$shared) {
@@ -72,7 +77,7 @@ impl_wide!(f32, AtomicU32, f32s, partial_load_f32s);
 impl_wide!(f64, AtomicU64, f64s, partial_load_f64s);
 
 macro_rules! impl_half {
-    ($half:ty, $widen:ident) => {
+    ($half:ty, $widen:ident, $narrow:expr) => {
         impl Stored for $half {
             type Real = f32;
             type Shared = AtomicU16;
@@ -85,10 +90,21 @@ macro_rules! impl_half {
                 values.convert_to_f32_slice(out);
             }
             fn narrow_all(values: &[f32], out: &mut [Self]) {
-                out.convert_from_f32_slice(values);
+                $narrow(out, values);
             }
             #[inline(always)]
             fn load<S: Simd>(simd: S, values: &[Self]) -> S::f32s {
+                let spare;
+                let whole = if values.len() >= S::F32_LANES {
+                    values
+                } else {
+                    spare = padded(values);
+                    &spare
+                };
+                Self::load_whole(simd, whole)
+            }
+            #[inline(always)]
+            fn load_whole<S: Simd>(simd: S, values: &[Self]) -> S::f32s {
                 $widen(simd, zero_extended::<S>(bytemuck::cast_slice(values)))
             }
             #[inline(always)]
@@ -102,28 +118,44 @@ macro_rules! impl_half {
         }
     };
 }
-impl_half!(f16, widen_f16s);
-impl_half!(bf16, widen_bf16s);
+impl_half!(f16, widen_f16s, <[f16]>::convert_from_f32_slice);
+impl_half!(bf16, widen_bf16s, narrow_bf16s);
+
+/// Rounds to the nearest, and ties to even. `half`'s own loop has branches, and is not vectorised.
+fn narrow_bf16s(out: &mut [bf16], values: &[f32]) {
+    const QUIET: u32 = 1 << 22;
+    for (out, value) in out.iter_mut().zip(values) {
+        let bits = value.to_bits();
+        let rounded = bits.wrapping_add(0x7FFF + ((bits >> 16) & 1));
+        let kept = if value.is_nan() {
+            bits | QUIET
+        } else {
+            rounded
+        };
+        *out = bf16::from_bits((kept >> 16) as u16);
+    }
+}
+
+/// Not `inline(always)`, so that it is simplified once and not at each of its many uses.
+#[inline]
+fn read_register<T: Pod, R: Pod>(values: &[T]) -> R {
+    let whole = &values[..size_of::<R>() / size_of::<T>()];
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole))
+}
+
+#[cold]
+#[inline(never)]
+fn padded<E: Pod>(halves: &[E]) -> [E; 16] {
+    std::array::from_fn(|lane| halves.get(lane).copied().unwrap_or(E::zeroed()))
+}
 
 /// A loop of fixed length, which the compiler turns into one instruction.
-#[inline(always)]
+#[inline]
 fn zero_extended<S: Simd>(halves: &[u16]) -> S::u32s {
-    #[cold]
-    #[inline(never)]
-    fn padded(halves: &[u16]) -> [u16; 16] {
-        std::array::from_fn(|lane| halves.get(lane).copied().unwrap_or(0))
-    }
     let mut words = [S::u32s::zeroed()];
-    let spare;
-    let whole = if halves.len() >= S::U32_LANES {
-        halves
-    } else {
-        spare = padded(halves);
-        &spare
-    };
     for (word, &half) in bytemuck::cast_slice_mut::<_, u32>(&mut words)
         .iter_mut()
-        .zip(&whole[..S::U32_LANES])
+        .zip(&halves[..S::U32_LANES])
     {
         *word = u32::from(half);
     }
@@ -169,6 +201,20 @@ fn widen_f16s<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bf16_narrows_to_the_same_bits_as_in_the_library() {
+        for high in 0..=u32::from(u16::MAX) {
+            let values =
+                [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF].map(|low| f32::from_bits(high << 16 | low));
+            let mut actual = [bf16::ZERO; 6];
+            bf16::narrow_all(&values, &mut actual);
+            assert_eq!(
+                actual.map(bf16::to_bits),
+                values.map(|value| bf16::from_f32(value).to_bits())
+            );
+        }
+    }
 
     #[test]
     fn every_half_widens_to_the_same_bits_as_in_the_library() {

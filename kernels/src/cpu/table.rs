@@ -139,7 +139,7 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const K: usize> Tiles<'_, S, E, K> {
         let (start, len) = (self.rows.starts[at].0, K * Lanes::<S, T>::COUNT);
         // SAFETY: `tiles` checked that this lies within a row and its slack.
         let values = unsafe { slice::from_raw_parts(start.add(self.first), len) };
-        self.tile.load(values, 0)
+        self.tile.load_whole(values)
     }
 
     /// Starts fetching the same tile of any row of the table.

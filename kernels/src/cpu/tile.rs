@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real, stored::Stored};
+use super::{buffer::LINE_BYTES, gates::each, lanes::Lanes, real::Real, stored::Stored};
 
 /// `K` registers that cover `len` features from `start`.
 #[derive(Clone, Copy)]
@@ -28,10 +28,19 @@ impl<S: Simd, const K: usize> Tile<S, K> {
         // Only the last register can run off the end, so the others fold into what uses them.
         let (whole, last) = values[at + self.start..].split_at((K - 1) * lanes);
         let mut tile = [Lanes::load(self.simd, last); K];
-        for (register, values) in tile.iter_mut().zip(whole.chunks_exact(lanes)) {
-            *register = Lanes::load(self.simd, values);
+        for k in 0..K - 1 {
+            tile[k] = Lanes::load_whole(self.simd, &whole[k * lanes..]);
         }
         tile
+    }
+
+    /// The tile of a slice that starts with all `K` registers of it.
+    #[inline(always)]
+    pub fn load_whole<T: Real, E: Stored<Real = T>>(self, values: &[E]) -> [Lanes<S, T>; K] {
+        each!(self.splat(T::zero()), |k| Lanes::load_whole(
+            self.simd,
+            &values[k * Lanes::<S, T>::COUNT..]
+        ))
     }
 
     /// The tiles of several rows, register by register.
@@ -41,9 +50,10 @@ impl<S: Simd, const K: usize> Tile<S, K> {
         rows: [&[E]; N],
     ) -> [[Lanes<S, T>; N]; K] {
         let mut all = [[Lanes::splat(self.simd, T::zero()); N]; K];
-        for (part, row) in rows.into_iter().enumerate() {
-            for (registers, loaded) in all.iter_mut().zip(self.load(row, 0)) {
-                registers[part] = loaded;
+        for part in 0..N {
+            let loaded = self.load(rows[part], 0);
+            for k in 0..K {
+                all[k][part] = loaded[k];
             }
         }
         all
@@ -54,7 +64,7 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     pub fn inside<T: Real>(self) -> Lanes<S, T> {
         let count = self.len - (K - 1) * Lanes::<S, T>::COUNT;
         Lanes::splat(self.simd, T::of(count as i32 as f64))
-            - Lanes::load(self.simd, &T::LANE_NUMBERS)
+            - Lanes::load_whole(self.simd, &T::LANE_NUMBERS)
     }
 
     #[inline(always)]
@@ -71,20 +81,22 @@ impl<S: Simd, const K: usize> Tile<S, K> {
 
     #[inline(always)]
     pub fn store<T: Real>(self, tile: [Lanes<S, T>; K], features: &mut [T]) {
-        let inside = &mut features[self.start..][..self.len];
-        for (k, register) in tile.into_iter().enumerate() {
-            register.store(&mut inside[k * Lanes::<S, T>::COUNT..]);
+        let lanes = Lanes::<S, T>::COUNT;
+        let (whole, last) = features[self.start..][..self.len].split_at_mut((K - 1) * lanes);
+        for k in 0..K - 1 {
+            tile[k].store_whole(&mut whole[k * lanes..]);
         }
+        tile[K - 1].store(last);
     }
 
     /// Starts fetching what [`load`](Self::load) would read.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch<E: Stored>(self, values: &[E], at: usize) {
         prefetch(values, at + self.start, K * Lanes::<S, E::Real>::COUNT);
     }
 
     /// The same without a line that the tile only ends in, for when the next tile is fetched too.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch_lines<E: Stored>(self, values: &[E], at: usize) {
         for offset in (0..K * Lanes::<S, E::Real>::COUNT).step_by(LINE_BYTES / size_of::<E>()) {
             prefetch(values, at + self.start + offset, 1);
@@ -143,13 +155,15 @@ pub(super) fn prefetch_far<T>(_address: *const T) {
 
 /// Runs `$body` for each tile of `$width` features, taking the largest of the given sizes that the
 /// rest fills. The last size must be 1. A macro, because a closure cannot be generic in `K`.
+///
+/// Each size is another copy of the body to compile, so f64 and processors without SIMD get only two.
 macro_rules! for_tiles {
     ($simd:expr, $real:ty, $width:expr, [$($size:literal),+], |$tile:ident| $body:expr) => {{
         let (lanes, width) = ($crate::cpu::lanes::Lanes::<S, $real>::COUNT, $width);
         let mut start = 0;
         while start < width {
             let registers = (width - start).div_ceil(lanes);
-            $(if registers >= $size {
+            $(if const { matches!($size, 1 | 4) || !(S::IS_SCALAR || size_of::<$real>() == 8) } && registers >= $size {
                 let len = (width - start).min($size * lanes);
                 let $tile = $crate::cpu::tile::Tile::<S, $size> { simd: $simd, start, len };
                 $body;

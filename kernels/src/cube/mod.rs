@@ -6,6 +6,7 @@
 //!
 //! A kernel computes in `F`, reads matrices in `E` and weights in `W`, and writes in `O`.
 
+mod adam;
 mod add_rows;
 mod aggregate;
 mod attention;
@@ -49,6 +50,7 @@ impl Kernels for CubeBackend {
             Kernel::Finish(kernel) => epilogue::finish(kernel, output),
             Kernel::FinishBackward(kernel) => epilogue::backward(kernel, output),
             Kernel::Dense(kernel) => dense::run(kernel, output),
+            Kernel::Adam(kernel) => return adam::run(kernel, outputs),
             Kernel::Gram(kernel) => return dense::gram(kernel, outputs),
             Kernel::ScaledAdd(kernel) => scaled_add::run(kernel, output),
             Kernel::HeadDots(kernel) => head_dots::forward(kernel, output),

@@ -150,6 +150,7 @@ impl<I> Kernel<Dims, I> {
             | Self::FinishBackward(_)
             | Self::Dense(_)
             | Self::Gram(_)
+            | Self::Adam(_)
             | Self::ScaledAdd(_)
             | Self::HeadDots(_)
             | Self::HeadDotsBackward(_)

@@ -3,6 +3,7 @@
 //! A description is generic in its float matrices `F` and its `u32` arrays `I`. [`Kernel::map`]
 //! turns tensors into shapes to check, into fusion's descriptions, or into a backend's own types.
 
+mod adam;
 mod aggregate;
 mod attention;
 mod dense;
@@ -13,6 +14,7 @@ mod normalize;
 mod rowwise;
 mod segment;
 
+pub use adam::*;
 pub use aggregate::*;
 pub use attention::*;
 pub use dense::*;
@@ -124,6 +126,7 @@ kernels! {
     HeadDotsBackward => dots.x,
     BatchNorm => x,
     BatchNormBackward => grad,
+    Adam => parameter,
 }
 
 /// The shape of a kernel's output, or those of several.

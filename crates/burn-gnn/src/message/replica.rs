@@ -10,13 +10,12 @@ use burn::{
     prelude::*,
     tensor::{GradientCheckpointingStrategy, Gradients},
 };
-use burn_gnn_kernels::{spec::ScaledAdd, working_dtype};
+use burn_gnn_kernels::working_dtype;
 
 use super::running::{BATCH_NORM, copy_statistics};
 use crate::{
-    memory::run,
     ops::{
-        Grads, Op, Slot, backward_from, lifted,
+        Grads, Op, Slot, accumulate, backward_from, lifted,
         seeds::{self, Seeds},
         zeros,
     },
@@ -171,12 +170,7 @@ impl<M: Module> Replica<M> {
         for (parameter, leaf) in self.parameters.iter_mut().zip(leaves) {
             if let Some(part) = leaf.and_then(|leaf| leaf.grad_remove(&mut grads)) {
                 let wide = working_dtype(part.dtype());
-                let part = part.cast(wide);
-                // Fusion would hold Burn's own sums back, and search for their groups in each step.
-                parameter.gradient = Some(match parameter.gradient.take() {
-                    Some(earlier) => run(ScaledAdd::sum(earlier, part)),
-                    None => part,
-                });
+                accumulate(&mut parameter.gradient, part.cast(wide));
             }
         }
         Some(grads)

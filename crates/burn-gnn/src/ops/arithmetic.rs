@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
-use burn_gnn_kernels::working_dtype;
+use burn_gnn_kernels::{spec::ScaledAdd, working_dtype};
 
 use super::{autodiff::Op, zeros};
+use crate::memory::run;
 
 /// Zeros that depend on `inputs`, so that each still gets a gradient.
 pub(crate) fn zeros_from(
@@ -22,6 +23,16 @@ pub(crate) fn zeros_from(
             grads.set(slot, || zeros(input.dims(), &input));
         }
     })
+}
+
+/// Adds an untracked `part` to a running total, which the first part starts.
+///
+/// Fusion would hold Burn's own sums back, and search for their groups in each step.
+pub(crate) fn accumulate(total: &mut Option<Tensor<2>>, part: Tensor<2>) {
+    *total = Some(match total.take() {
+        Some(earlier) => run(ScaledAdd::sum(earlier, part)),
+        None => part,
+    });
 }
 
 /// `body(x, other)`, which has the shape of `x`.

@@ -11,9 +11,9 @@ use std::{
 
 use burn::tensor::{DType, Tensor};
 use burn_autodiff::NodeId;
-use burn_gnn_kernels::spec::ScaledAdd;
 
-use crate::{memory::run, shape::reshaped};
+use super::accumulate;
+use crate::shape::reshaped;
 
 /// A tensor has no room for data of ours, so the sum of a fork is found by its autodiff node.
 static SUMS: Mutex<BTreeMap<NodeId, Weak<GradientSum>>> = Mutex::new(BTreeMap::new());
@@ -53,11 +53,7 @@ impl GradientSum {
 
     pub fn add(&self, grad: Tensor<2>) {
         let grad = reshaped(grad, self.dims).cast(self.dtype);
-        let total = match self.take() {
-            Some(earlier) => run(ScaledAdd::sum(earlier, grad)),
-            None => grad,
-        };
-        *lock(&self.total) = Some(total);
+        accumulate(&mut lock(&self.total), grad);
     }
 }
 

@@ -10,7 +10,7 @@ use burn_gnn_kernels::{
 use super::{
     Gate, Reduce,
     aggregate::{mean_scales, scale_rows},
-    arithmetic::{take_rows, zeros_from},
+    arithmetic::{accumulate, take_rows, zeros_from},
     autodiff::{Grads, Op, Slot},
     zeros,
 };
@@ -319,7 +319,7 @@ impl Terms {
             if self.projection.is_tracked() {
                 let features = take_rows(features.clone(), rows.clone());
                 let part = run_wide(Gram::product(features, slopes.clone()));
-                of_projection = Some(of_projection.into_iter().fold(part, Tensor::add));
+                accumulate(&mut of_projection, part);
             }
             if self.features.is_tracked() {
                 let part = run(Dense::transposed(slopes, projection.clone(), None));

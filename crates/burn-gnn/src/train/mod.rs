@@ -1,5 +1,6 @@
 //! Loaders and tasks for burn-train, whose own learner runs the loop.
 
+mod adam;
 mod batch;
 mod error;
 mod gradients;
@@ -17,6 +18,7 @@ mod rows;
 mod step;
 mod task;
 
+pub use adam::{FusedAdam, FusedAdamConfig};
 pub use batch::Batch;
 /// The burn-train that these tasks are built on. Burn's `train` feature brings in system metrics
 /// that do not compile against every version of their dependencies; this needs none.

@@ -13,6 +13,7 @@ use crate::{
         dense,
         edge_dot::dot,
         lanes::Lanes,
+        level::FewLevels,
         matrix::{Matrix, csr, words},
         real::Real,
         rows::{RowKernel, reduce_split, reduce_tallying},
@@ -93,7 +94,7 @@ struct Summaries<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Summaries<'_, E> {
     type Real = T;
-    type Read = E;
+    type Levels = E;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
@@ -204,48 +205,59 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 }
             }
             Score::Dot(_) => {
-                for lane in group.lanes() {
-                    let head = group.head(lane, scorer.key_channels);
-                    head.add_weighted((others, false), slopes, &mut state[keys..]);
-                }
+                group.for_each_head(
+                    scorer.key_channels,
+                    #[inline(always)]
+                    |head| {
+                        head.add_weighted((others, false), slopes, &mut state[keys..]);
+                    },
+                );
             }
             Score::Gatv2(slope) if self.is_by_source => {
                 let slope = zero.constant(slope);
-                for lane in group.lanes() {
-                    group.head(lane, scorer.channels).sweep(
-                        ([own, scorer.vector()], others, false),
-                        Some(slopes),
-                        [&mut *state],
-                        None,
-                        #[inline(always)]
-                        |at| {
-                            let sum = at.own[0] + at.other;
-                            let inner = sum.if_greater(zero, at.factor, at.factor * slope);
-                            at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
-                            [zero; 2]
-                        },
-                    );
-                }
+                group.for_each_head(
+                    scorer.channels,
+                    #[inline(always)]
+                    |head| {
+                        head.sweep(
+                            ([own, scorer.vector()], others, false),
+                            Some(slopes),
+                            [&mut *state],
+                            None,
+                            #[inline(always)]
+                            |at| {
+                                let sum = at.own[0] + at.other;
+                                let inner = sum.if_greater(zero, at.factor, at.factor * slope);
+                                at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
+                                [zero; 2]
+                            },
+                        );
+                    },
+                );
             }
             Score::Gatv2(slope) => {
                 let (slope, (of_query, of_vector)) =
                     (zero.constant(slope), state.split_at_mut(keys));
-                for lane in group.lanes() {
-                    group.head(lane, scorer.channels).sweep(
-                        ([own, scorer.vector()], others, false),
-                        Some(slopes),
-                        [&mut *of_query, &mut *of_vector],
-                        None,
-                        #[inline(always)]
-                        |at| {
-                            let sum = at.own[0] + at.other;
-                            let inner = sum.if_greater(zero, at.factor, at.factor * slope);
-                            at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
-                            at.sums[1] = inner.mul_add(sum, at.sums[1]);
-                            [zero; 2]
-                        },
-                    );
-                }
+                group.for_each_head(
+                    scorer.channels,
+                    #[inline(always)]
+                    |head| {
+                        head.sweep(
+                            ([own, scorer.vector()], others, false),
+                            Some(slopes),
+                            [&mut *of_query, &mut *of_vector],
+                            None,
+                            #[inline(always)]
+                            |at| {
+                                let sum = at.own[0] + at.other;
+                                let inner = sum.if_greater(zero, at.factor, at.factor * slope);
+                                at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
+                                at.sums[1] = inner.mul_add(sum, at.sums[1]);
+                                [zero; 2]
+                            },
+                        );
+                    },
+                );
             }
         }
     }
@@ -286,25 +298,32 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
             );
             if self.is_by_source {
                 scorer.drop_out(self.side, group, weights);
-                for lane in group.lanes() {
-                    group.head(lane, scorer.channels).sweep(
-                        ([carried], carrying, true),
-                        Some(&*weights),
-                        [&mut *state],
-                        Some(&mut *slopes),
-                        #[inline(always)]
-                        |at| {
-                            at.sums[0] = at.other.mul_add(at.factor, at.sums[0]);
-                            [at.own[0], at.other]
-                        },
-                    );
-                }
+                group.for_each_head(
+                    scorer.channels,
+                    #[inline(always)]
+                    |head| {
+                        head.sweep(
+                            ([carried], carrying, true),
+                            Some(&*weights),
+                            [&mut *state],
+                            Some(&mut *slopes),
+                            #[inline(always)]
+                            |at| {
+                                at.sums[0] = at.other.mul_add(at.factor, at.sums[0]);
+                                [at.own[0], at.other]
+                            },
+                        );
+                    },
+                );
             } else {
                 let is_new = !matches!(scorer.score, Score::Gatv2(_));
-                for lane in group.lanes() {
-                    let head = group.head(lane, scorer.channels);
-                    head.add_dots(carried, (carrying, is_new), slopes);
-                }
+                group.for_each_head(
+                    scorer.channels,
+                    #[inline(always)]
+                    |head| {
+                        head.add_dots(carried, (carrying, is_new), slopes);
+                    },
+                );
             }
             scorer.drop_out(self.side, group, slopes);
             for (slope, &[mean, factor]) in slopes.iter_mut().zip(terms) {
@@ -318,7 +337,8 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                     tile.prefetch_lines(tally, upcoming as usize * scorer.heads);
                     let at = target as usize * scorer.heads + tile.start;
                     let sums = &mut tally[at..at + Lanes::<S, T>::COUNT];
-                    (Lanes::load(simd, sums) + inside.if_greater(zero, slope, zero)).store(sums);
+                    (Lanes::load_whole(simd, sums) + inside.if_greater(zero, slope, zero))
+                        .store_whole(sums);
                 }
             }
         }
@@ -326,7 +346,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {

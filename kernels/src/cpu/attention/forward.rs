@@ -10,6 +10,7 @@ use crate::{
     cpu::{
         batch::{Batch, Column},
         lanes::{Lanes, update},
+        level::FewLevels,
         real::Real,
         rows::{RowKernel, reduce_split},
         stored::Stored,
@@ -65,7 +66,7 @@ fn raise<S: Simd, T: Real>(simd: S, score: T, sum: &mut [T], greatest: &mut T, t
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
-    type Read = E;
+    type Levels = FewLevels<E>;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
@@ -109,10 +110,13 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
                     }
                     scorer.drop_out(side, group, weights);
                     let is_new = !matches!(scorer.score, Score::Gatv2(_));
-                    for lane in group.lanes() {
-                        let head = group.head(lane, scorer.channels);
-                        head.add_weighted((values, is_new), weights, sums);
-                    }
+                    group.for_each_head(
+                        scorer.channels,
+                        #[inline(always)]
+                        |head| {
+                            head.add_weighted((values, is_new), weights, sums);
+                        },
+                    );
                 },
             );
             for lane in 0..tile.len {

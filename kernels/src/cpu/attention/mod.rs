@@ -6,8 +6,6 @@
 mod backward;
 mod forward;
 
-use std::ops::Range;
-
 pub(super) use backward::backward;
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
@@ -18,6 +16,7 @@ use super::{
     batch::{Batch, Column, Head},
     epilogue::Mask,
     lanes::Lanes,
+    level::staged,
     matrix::{Matrix, csr, words},
     real::Real,
     stored::Stored,
@@ -57,20 +56,24 @@ struct Group<'b, S> {
 }
 
 impl<'b, S: Simd> Group<'b, S> {
+    /// Visits each head, which has `channels` features.
     #[inline(always)]
-    fn head(self, lane: usize, channels: usize) -> Head<'b, S> {
-        Head {
-            simd: self.tile.simd,
-            batch: self.batch,
-            index: self.tile.start + lane,
-            lane,
-            channels,
-        }
-    }
-
-    #[inline(always)]
-    fn lanes(self) -> Range<usize> {
-        0..self.tile.len
+    fn for_each_head(self, channels: usize, mut visit: impl FnMut(Head<'b, S>)) {
+        staged(
+            self.tile.simd,
+            #[inline(always)]
+            move || {
+                for lane in 0..self.tile.len {
+                    visit(Head {
+                        simd: self.tile.simd,
+                        batch: self.batch,
+                        index: self.tile.start + lane,
+                        lane,
+                        channels,
+                    });
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -148,24 +151,32 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
         };
         let scores = group.zeros(space);
         if let Score::Dot(_) = self.score {
-            for lane in group.lanes() {
-                (group.head(lane, self.key_channels)).add_dots(own, (others, true), scores);
-            }
+            group.for_each_head(
+                self.key_channels,
+                #[inline(always)]
+                |head| {
+                    head.add_dots(own, (others, true), scores);
+                },
+            );
             for score in scores.iter_mut() {
                 *score = *score * parameter;
             }
             return scores;
         }
-        for lane in group.lanes() {
-            group.head(lane, self.channels).sweep(
-                ([own, self.vector()], others, true),
-                None,
-                [],
-                Some(&mut *scores),
-                #[inline(always)]
-                |at| [at.own[1], (at.own[0] + at.other).leaky_relu(parameter)],
-            );
-        }
+        group.for_each_head(
+            self.channels,
+            #[inline(always)]
+            |head| {
+                head.sweep(
+                    ([own, self.vector()], others, true),
+                    None,
+                    [],
+                    Some(&mut *scores),
+                    #[inline(always)]
+                    |at| [at.own[1], (at.own[0] + at.other).leaky_relu(parameter)],
+                );
+            },
+        );
         scores
     }
 
