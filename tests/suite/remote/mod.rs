@@ -66,6 +66,7 @@ fn assert_as_here<const N: usize>(
 }
 
 fn check_operations(device: &Device) {
+    crate::training::adam::check_on(device);
     let edges = graph(&Device::flex()).num_edges();
     for reduce in [Reduce::Sum, Reduce::Mean, Reduce::Max] {
         let inputs = [random([NODES, WIDTH]), random([edges, 1])];

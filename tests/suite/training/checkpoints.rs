@@ -193,3 +193,40 @@ fn a_folder_that_cannot_be_resumed_is_an_error_and_is_left_alone() {
     }
     assert_eq!(files(folder.path()), before);
 }
+
+/// The run that `tests/fixtures/checkpoints_1` holds the first three epochs of.
+fn run_of_the_fixture(folder: Option<&Path>, epochs: usize) -> Vec<f64> {
+    let device = &Device::flex().autodiff();
+    let graph = with_values(
+        &[1.0, -2.0, 0.5, -1.0, 2.0, -0.5],
+        &[(0, 2), (1, 3), (2, 4)],
+    );
+    let dataset = NodeDataset::new(graph, Labels::classes(2, [1, 0, 1, 0, 1, 0]).unwrap())
+        .and_then(|dataset| dataset.with_split(Split::Train, 0..4))
+        .and_then(|dataset| dataset.with_split(Split::Valid, 4..6))
+        .unwrap();
+    let task = NodeTask::new(dataset, device)
+        .with_epochs(epochs)
+        .with_progress(false);
+    let task = match folder {
+        Some(folder) => task.with_checkpoints(folder),
+        None => task.with_metric(Metric::Accuracy),
+    };
+    let rate = ExponentialLrSchedulerConfig::new(0.2, 0.95).init().unwrap();
+    let trained = task.fit(leaning_to_class_0(device), AdamConfig::new().init(), rate);
+    values(trained.unwrap().linear.weight.val())
+}
+
+#[test]
+fn a_folder_of_version_1_resumes_as_if_the_run_had_not_stopped() {
+    let folder = tempfile::tempdir().unwrap();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/checkpoints_1");
+    for entry in std::fs::read_dir(fixture).unwrap() {
+        let path = entry.unwrap().path();
+        std::fs::copy(&path, folder.path().join(path.file_name().unwrap())).unwrap();
+    }
+    assert_eq!(
+        run_of_the_fixture(Some(folder.path()), 12),
+        run_of_the_fixture(None, 12)
+    );
+}

@@ -1,5 +1,6 @@
 //! Tasks, through burn-train. Other tests draw from the same generator, so bounds hold for any seed.
 
+pub mod adam;
 mod checkpoints;
 pub mod devices;
 mod graphs;
