@@ -29,8 +29,8 @@ RUNS = {
     "aifb": Run(NODES, "aifb", "--model rgcn", 10),
     "facebook-whole": Run(NODES, "facebook-page-page", "--label page_type --model sage", 3),
     "facebook-sampled": Run(NODES, "facebook-page-page", "--label page_type --fanout 10,10 --epochs 15", 3),
-    "mutag": Run(GRAPHS, "MUTAG", "--model gin --folds 10", 3),
-    "proteins": Run(GRAPHS, "PROTEINS", "--model gin --codes-only --folds 10 --epochs 30", 1),
+    "mutag": Run(GRAPHS, "MUTAG", "--model gin --folds 10", 3, "best_epoch_accuracy"),
+    "proteins": Run(GRAPHS, "PROTEINS", "--model gin --codes-only --folds 10 --epochs 30", 1, "best_epoch_accuracy"),
     "fb15k-237": Run(LINKS, "FB15k-237", "--epochs 6", 2, "test_mrr"),
     "molhiv": Run(GRAPHS, "ogbg_molhiv", "--hidden 64 --batch-size 128 --learning-rate 0.002", 3, "test_roc_auc"),
 }

@@ -9,11 +9,11 @@
 //! Here a node knows its part (wall, floor or roof), and its class is whether its house has all six
 //! links. That makes those links the one right answer.
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use burn::{
     nn::{Linear, LinearConfig, loss::CrossEntropyLossConfig},
-    optim::{AdamConfig, GradientsParams},
+    optim::GradientsParams,
     prelude::*,
 };
 use burn_gnn::{
@@ -146,10 +146,7 @@ fn generate(random: &mut Random) -> Vec<(usize, usize)> {
 /// strengths, as they will under a mask: a model that only ever saw weights of 1 is explained poorly.
 fn train(x: &Tensor<2>, graph: &Graph, epochs: usize, random: &mut Random) -> Model {
     let device = &x.device();
-    let (mut model, mut adam) = (
-        Model::new(device),
-        AdamConfig::new().with_epsilon(1e-8).init(),
-    );
+    let (mut model, mut adam) = (Model::new(device), FusedAdamConfig::new().init());
     let cross_entropy = CrossEntropyLossConfig::new().init(device);
     for _ in 0..epochs {
         let strengths: Vec<f32> = (0..graph.num_edges() / 2)
@@ -243,8 +240,7 @@ pub fn run(args: &Args) -> Result<Scores, Failure> {
             let drawing = explanation
                 .drawing()
                 .with_labels(|_, node| format!("{} {node}", PART_NAMES[part_of(node)]));
-            fs::write(path, drawing.to_svg())
-                .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+            burn_gnn::data::write_file(path, |file| file.write_all(drawing.to_svg().as_bytes()))?;
         }
     }
     Ok(Scores {

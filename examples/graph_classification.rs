@@ -11,7 +11,7 @@ use std::{
 
 use burn::{
     nn::{BatchNorm, BatchNormConfig, Linear, LinearConfig},
-    optim::{AdamConfig, lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig},
+    optim::lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig,
     prelude::*,
 };
 use burn_gnn::{
@@ -48,7 +48,7 @@ struct Args {
     /// Use the nodes' codes, and not their attributes
     #[arg(long)]
     codes_only: bool,
-    /// Cross-validate as the GIN paper does: report the epoch whose mean over the folds is best
+    /// Cross-validate, and report the last epoch. `best_epoch_accuracy` is the GIN paper's figure, which picks the epoch on the held-out folds
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(2..))]
     folds: Option<u16>,
 }
@@ -192,7 +192,7 @@ fn fit(args: &Args, task: &GraphTask, epochs: usize, model: Model) -> Result<Mod
         * args.run.epochs(epochs);
     let rate = CosineAnnealingLrSchedulerConfig::new(args.learning_rate, steps.max(1)).init()?;
     args.run.train(model, |model| -> Result<_, TaskError> {
-        task.fit(model, AdamConfig::new().with_epsilon(1e-8).init(), rate)
+        task.fit(model, FusedAdamConfig::new().init(), rate)
     })
 }
 
@@ -239,13 +239,13 @@ fn cross_validate(
         return Err("no epoch was validated on every fold".into());
     };
     let spread = mean(&Vec::from_iter(
-        best.iter().map(|accuracy| (accuracy - mean(best)).powi(2)),
+        last.iter().map(|accuracy| (accuracy - mean(last)).powi(2)),
     ))
     .sqrt();
     Ok(Report::default()
-        .with("test_accuracy", mean(best))
+        .with("test_accuracy", mean(last))
         .with("spread_over_folds", spread)
-        .with("last_epoch_accuracy", mean(last)))
+        .with("best_epoch_accuracy", mean(best)))
 }
 
 fn run(args: &Args) -> Result<(), Failure> {
@@ -273,23 +273,9 @@ fn run(args: &Args) -> Result<(), Failure> {
     if dataset.split(Split::Train).is_empty() {
         dataset = dataset.with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?;
     }
-    // With a rare class, always guessing the other one is accurate.
     let (labels, graphs) = (dataset.labels().clone(), dataset.num_graphs());
-    let is_rare = |class| {
-        (0..graphs)
-            .filter(|&graph| labels.class(graph) == Some(class))
-            .count()
-            * 10
-            < graphs
-    };
     let model = Model::new(args, &dataset, device)?;
-    let mut task = args.run.configure(GraphTask::new(dataset, device), epochs);
-    if labels.kind() == LabelKind::Classes
-        && labels.num_outputs() == 2
-        && (is_rare(0) || is_rare(1))
-    {
-        task = task.with_metric(Metric::RocAuc);
-    }
+    let task = args.run.configure(GraphTask::new(dataset, device), epochs);
     let model = fit(args, &task, epochs, model)?;
 
     if let Some(path) = &args.run.predictions {

@@ -205,6 +205,10 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
             .zip(splits.map(Value::from))
             .filter(|_| splits != [0; 3]),
     );
+    if let Contents::Links(dataset) = contents {
+        let leaked = dataset.leaked_links(Split::Valid) + dataset.leaked_links(Split::Test);
+        lines.push(("leaked_links", leaked.into()));
+    }
     lines
 }
 

@@ -7,12 +7,11 @@
 use std::process::ExitCode;
 
 use burn::{
-    module::ModuleDisplay,
-    optim::{AdamConfig, lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig},
+    module::ModuleDisplay, optim::lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig,
     prelude::*,
 };
 use burn_gnn::{
-    data::{self, Contents, DataError, EdgeSplit, Labels, Negatives, Role},
+    data::{self, Contents, DataError, EdgeSplit, Negatives, Role},
     memory::TensorAllocator,
     prelude::*,
     train::loss,
@@ -43,6 +42,9 @@ struct Args {
     /// Train on sampled neighbourhoods, with this many edges per node
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
+    /// Hold edges out at random even if they have times. By default the latest are held out
+    #[arg(long)]
+    random_split: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -122,7 +124,7 @@ fn train<D: Decoder + ModuleDisplay + 'static>(
         task = task.with_neighbors(Neighbors::new(args.fanout.clone()));
     }
     let model = args.run.train(LinkModel::new(encoder, decoder), |model| {
-        task.fit(model, AdamConfig::new().with_epsilon(1e-8).init(), rate)
+        task.fit(model, FusedAdamConfig::new().init(), rate)
     })?;
 
     if let Some(path) = &args.run.predictions {
@@ -130,22 +132,10 @@ fn train<D: Decoder + ModuleDisplay + 'static>(
             task.dataset().graph(Split::Test),
             task.dataset().links(Split::Test),
         );
-        let (nodes, relations) = (graph.nodes(), graph.relations());
-        let name = |&(relation, source, target): &(u32, u32, u32)| {
-            format!(
-                "{} {} {}",
-                nodes.id(source as usize),
-                relations[relation as usize].name(),
-                nodes.id(target as usize)
-            )
-        };
-        data::write_predictions(
-            path,
-            links.triples().iter().map(name),
-            &task.predict(&model, links.clone())?,
-            &Labels::values(1, Vec::new())?,
-        )?;
+        data::write_link_predictions(path, graph, links, &task.predict(&model, links.clone())?)?;
     }
+    let leaked =
+        task.dataset().leaked_links(Split::Valid) + task.dataset().leaked_links(Split::Test);
     Report::of(
         &[
             Metric::Mrr,
@@ -155,6 +145,7 @@ fn train<D: Decoder + ModuleDisplay + 'static>(
         ],
         |split| task.evaluate(&model, split),
     )?
+    .with("leaked_links", leaked as f64)
     .print(args.run.json);
     Ok(())
 }
@@ -172,6 +163,13 @@ fn run(args: &Args) -> Result<(), Failure> {
         }
         Some(other) if other.graph().is_heterogeneous() => {
             return Err("this example takes a graph with one type of node".into());
+        }
+        Some(other) if other.graph().has_times() && !args.random_split => {
+            eprintln!("holding out the latest edges");
+            let split = EdgeSplit::new(0.05, 0.1)
+                .with_time_order(true)
+                .apply(other.graph());
+            split.map_err(|cause| format!("{cause}; --random-split ignores the times"))?
         }
         Some(other) => EdgeSplit::new(0.05, 0.1).apply(other.graph())?,
     };

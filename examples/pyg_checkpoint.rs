@@ -8,12 +8,9 @@
 //!
 //! For the other way, `--save gat.safetensors` here and `--load` it there.
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use burn::{
-    optim::{AdamConfig, decay::WeightDecayConfig},
-    prelude::*,
-};
+use burn::prelude::*;
 use burn_gnn::{
     data::{Contents, read},
     prelude::*,
@@ -90,7 +87,7 @@ pub fn run(args: &Args) -> Result<f64, Failure> {
         StateDict::read(path)?.load_into(&mut model)?;
     }
     if let Some(path) = &args.save {
-        let adam = AdamConfig::new().with_weight_decay(Some(WeightDecayConfig::new(5e-4)));
+        let adam = FusedAdamConfig::new().with_weight_decay(5e-4);
         model = task.fit(model, adam.init(), 0.005)?;
         StateDict::from_module(&model)?.write(path)?;
     }
@@ -102,8 +99,7 @@ pub fn run(args: &Args) -> Result<f64, Failure> {
         .filter_map(best)
         .map(|class| format!("{class}\n"))
         .collect();
-    fs::write(&args.classes, lines)
-        .map_err(|error| format!("cannot write {}: {error}", args.classes.display()))?;
+    burn_gnn::data::write_file(&args.classes, |file| file.write_all(lines.as_bytes()))?;
     Ok(task.evaluate(&model, Split::Test)?.get(Metric::Accuracy)?)
 }
 

@@ -13,7 +13,7 @@ use std::{
     process::ExitCode,
 };
 
-use burn::{optim::AdamConfig, prelude::*, remote::RemoteHost, server::WebSocketTransport};
+use burn::{prelude::*, remote::RemoteHost, server::WebSocketTransport};
 use burn_gnn::{data::generate_communities, prelude::*, remote};
 use burn_gnn_examples::{DeviceName, Failure, Report, exit_code};
 use clap::Parser;
@@ -95,7 +95,7 @@ pub fn train(args: &Train) -> Result<Report, Failure> {
         .with_epochs(args.epochs)
         .with_seed(args.seed)
         .with_devices(vec![here; devices.len()]);
-    let fit = |task: &NodeTask| task.fit(model.clone(), AdamConfig::new().init(), 0.01);
+    let fit = |task: &NodeTask| task.fit(model.clone(), FusedAdamConfig::new().init(), 0.01);
 
     let task = local.clone().with_devices(devices);
     let task = args

@@ -15,7 +15,7 @@ use std::{
 };
 
 use anonymous::{Cost, measure};
-use burn::{optim::AdamConfig, prelude::*};
+use burn::prelude::*;
 use burn_gnn::{
     data::{GraphReader, LabelKind, Precision, Role, StoreWriter, read_store},
     prelude::*,
@@ -120,7 +120,7 @@ fn train(dataset: &NodeDataset, args: &Args, device: &Device) -> Result<Model, F
         .with_neighbors(Neighbors::new([10, 5]).with_blocks(true))
         .with_epochs(args.epochs)
         .with_seed(args.seed);
-    Ok(task.fit(Model { layers }, AdamConfig::new().init(), 0.01)?)
+    Ok(task.fit(Model { layers }, FusedAdamConfig::new().init(), 0.01)?)
 }
 
 /// Leaves every node's outputs in a store of their own.

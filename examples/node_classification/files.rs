@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use burn_gnn::{
-    data::{Contents, Field, GraphReader, LabelKind, NodeFile, Role, generate_communities},
+    data::{
+        Contents, DataError, Field, GraphReader, LabelKind, NodeFile, Role, TimeSplit,
+        generate_communities,
+    },
     prelude::*,
 };
 use burn_gnn_examples::{Failure, TableFlags};
@@ -30,6 +33,17 @@ pub struct Files {
     /// Predict the column as a number
     #[arg(long, requires = "label")]
     regression: bool,
+    /// The class that means yes, such as fraud. The model then predicts its probability against all others
+    #[arg(long, value_name = "CLASS", conflicts_with = "regression")]
+    positive: Option<String>,
+    /// A column of dates or numbers. The earliest 60% of the nodes train, on the graph as it then stood
+    #[arg(
+        long,
+        value_name = "COLUMN",
+        requires = "label",
+        conflicts_with = "split"
+    )]
+    split_by_time: Option<String>,
     /// More features: another table, JSON lists by id, or a .npy
     #[arg(long, value_name = "FILE", requires = "edges")]
     features: Vec<PathBuf>,
@@ -74,6 +88,13 @@ impl Files {
             }
             (Some(_), _) => return Err("this data has no labels on nodes; try `link_prediction` or `graph_classification`, or give --edges, --nodes and --label".into()),
         };
+        let dataset = self
+            .positive
+            .iter()
+            .try_fold(dataset, |dataset, class| dataset.with_positive_class(class))?;
+        if self.split_by_time.is_some() {
+            return Ok(dataset.with_time_split(TimeSplit::shares(HELD_OUT, HELD_OUT))?);
+        }
         let is_split = Split::ALL
             .iter()
             .any(|&split| !dataset.split(split).is_empty());
@@ -112,6 +133,10 @@ impl Files {
     }
 
     fn label(&self, graph: GraphData, label: &str) -> Result<NodeDataset, Failure> {
+        let graph = self
+            .split_by_time
+            .iter()
+            .try_fold(graph, |graph, column| with_times(graph, column))?;
         let fields = graph.nodes().fields();
         let split_name = self.split.as_deref().unwrap_or("split");
         let marks = if self.split.is_some() {
@@ -158,6 +183,16 @@ impl Files {
         let inputs: Vec<String> = inputs.into_iter().map(|(name, _)| name.into()).collect();
         Ok(dataset.map_graph(|graph| graph.with_inputs(inputs))?)
     }
+}
+
+fn with_times(graph: GraphData, column: &str) -> Result<GraphData, DataError> {
+    let (name, times) = (
+        graph.nodes().name().to_string(),
+        graph.nodes().fields().require(column)?.clone(),
+    );
+    graph.map_nodes(&name, |nodes| {
+        nodes.without_field(column).with_field(Role::Times, times)
+    })
 }
 
 fn columns(graph: &GraphData) -> impl Iterator<Item = (&str, &Field)> {

@@ -11,11 +11,11 @@ mod model;
 
 use std::process::ExitCode;
 
-use burn::optim::{AdamConfig, decay::WeightDecayConfig};
 use burn_gnn::{
     data::{Role, write_predictions},
     memory::TensorAllocator,
     prelude::*,
+    train::TargetScale,
 };
 use burn_gnn_examples::{Failure, Report, Run, exit_code};
 use clap::Parser;
@@ -42,6 +42,9 @@ struct Args {
     /// Send messages only from source to target. By default they go both ways
     #[arg(long)]
     directed: bool,
+    /// Weight each class by the inverse of its share, so that a rare one is predicted at all
+    #[arg(long)]
+    balanced: bool,
     #[command(flatten)]
     files: Files,
 }
@@ -116,9 +119,8 @@ fn run(args: &Args) -> Result<(), Failure> {
     );
 
     let model = Model::new(layer, &dataset, is_sampled, device);
-    let optimizer = AdamConfig::new()
-        .with_epsilon(1e-8)
-        .with_weight_decay(model.weight_decay().map(WeightDecayConfig::new))
+    let optimizer = FusedAdamConfig::new()
+        .with_weight_decay(model.weight_decay())
         .init();
     let epochs = if is_sampled || layer == Layer::Rgcn {
         50
@@ -132,17 +134,19 @@ fn run(args: &Args) -> Result<(), Failure> {
         usize::MAX
     };
     let mut task = args.run.configure(
-        NodeTask::new(dataset, device).with_batch_size(batch_size),
+        NodeTask::new(dataset, device)
+            .with_batch_size(batch_size)
+            .with_target_scale(TargetScale::none()),
         epochs,
     );
-    if is_sampled {
-        // One number stands for both hops. Evaluation sees every neighbour.
-        let fanouts = if let [only] = args.fanout[..] {
-            vec![only; 2]
-        } else {
-            args.fanout.clone()
-        };
-        let blocks = fanouts.len() == 2 && layer != Layer::Sgc;
+    if args.balanced {
+        task = task.with_balanced_classes();
+    }
+    if let Some(&last) = args.fanout.last() {
+        // The last number stands for any further hops. Evaluation sees every neighbour.
+        let (mut fanouts, hops) = (args.fanout.clone(), if layer == Layer::Sgc { 4 } else { 2 });
+        fanouts.resize(fanouts.len().max(hops), last);
+        let blocks = fanouts.len() == 2;
         task = task
             .with_neighbors(Neighbors::new(fanouts).with_blocks(blocks))
             .with_evaluation_neighbors(None);
@@ -160,9 +164,16 @@ fn run(args: &Args) -> Result<(), Failure> {
             labels,
         )?;
     }
-    Report::of(&[Metric::Accuracy, Metric::Rmse, Metric::Mae], |split| {
-        task.evaluate(&model, split)
-    })?
+    Report::of(
+        &[
+            Metric::Accuracy,
+            Metric::RocAuc,
+            Metric::AveragePrecision,
+            Metric::Rmse,
+            Metric::Mae,
+        ],
+        |split| task.evaluate(&model, split),
+    )?
     .print(args.run.json);
     Ok(())
 }
@@ -176,18 +187,19 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     let folder = std::env::temp_dir().join(format!("burn-gnn-example-{}", std::process::id()));
     let path = |name: &str| folder.join(name).display().to_string();
     std::fs::create_dir_all(&folder)?;
-    // Two rings, each of one colour. One node has no label.
-    let edges = (0..40).map(|node| format!("=n{node};=n{}\r\n", (node + 2) % 40));
-    let nodes = (0..40).map(|node| {
+    // Each odd node has the colour of the even one before it, so only the edges tell its class. One has no label.
+    let edges = (0..40).map(|pair| format!("=n{};=n{}\r\n", 2 * pair, 2 * pair + 1));
+    let nodes = (0..80).map(|node| {
+        let colour = ["red", "blue"][node / 2 % 2];
+        let (own, ring) = if node % 2 == 0 {
+            (colour, "")
+        } else {
+            ("grey", colour)
+        };
         format!(
-            "=n{node};{},5;{};{}\r\n",
+            "=n{node};{},5;{own};{}\r\n",
             node % 3,
-            ["red", "blue"][node % 2],
-            if node == 3 {
-                ""
-            } else {
-                ["even", "odd"][node % 2]
-            }
+            if node == 3 { "" } else { ring }
         )
     });
     std::fs::write(
@@ -237,13 +249,45 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     let [first, second] =
         ["first.csv", "second.csv"].map(|name| std::fs::read_to_string(path(name)));
     let first = first?;
+    assert!(first == second? && first.lines().count() == 81, "{first}");
+    assert!(first.starts_with("\u{feff}id,prediction,probability_blue,probability_red\n"));
+    for node in (1..80).step_by(2) {
+        let row = format!("\n'=n{node},{},", ["red", "blue"][node / 2 % 2]);
+        assert!(first.contains(&row), "{first}");
+    }
+    with(&[
+        "--positive",
+        "blue",
+        "--balanced",
+        "--split-by-time",
+        "size",
+        "--predictions",
+        &path("blue.jsonl"),
+    ])?;
     assert!(
-        first == second? && first.lines().count() == 41 && first.contains("\n'=n3,odd,"),
-        "{first}"
+        std::fs::read_to_string(path("blue.jsonl"))?
+            .starts_with(r#"{"id":"=n0","probability_blue":"#)
     );
-    assert!(
-        with(&["--predictions", &path("nodes.csv")])
-            .is_err_and(|error| error.to_string().ends_with("it is one of the inputs"))
-    );
+    let roundabout = folder
+        .join("..")
+        .join(folder.file_name().unwrap())
+        .join("model");
+    for (flags, cause) in [
+        (
+            &["--predictions", &path("nodes.csv")][..],
+            "it is one of the inputs",
+        ),
+        (
+            &[
+                "--load",
+                &path("model"),
+                "--predictions",
+                roundabout.to_str().unwrap(),
+            ],
+            "it is the model's file",
+        ),
+    ] {
+        assert!(with(flags).is_err_and(|error| error.to_string().ends_with(cause)));
+    }
     Ok(std::fs::remove_dir_all(folder)?)
 }

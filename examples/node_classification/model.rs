@@ -36,7 +36,7 @@ pub struct Model {
     between: Epilogue,
     output: AnyLayer,
     is_featureless: bool,
-    /// For regression, the mean and the spread of the training labels, so that any unit trains alike.
+    /// For regression, the mean and the spread of the training labels, so that a saved model has its units.
     units: Option<Param<Tensor<1>>>,
 }
 
@@ -50,6 +50,7 @@ impl Model {
         };
         let is_featureless = kind == Layer::Rgcn
             && !is_sampled
+            && !dataset.is_split_by_time()
             && dataset.input_width() == 0
             && relations * nodes.count() * hidden <= FEATURELESS_PARAMETERS;
         let (dropout, activation) = match kind {
@@ -110,8 +111,8 @@ impl Model {
         }
     }
 
-    pub fn weight_decay(&self) -> Option<f32> {
-        (!self.is_featureless).then_some(5e-4)
+    pub fn weight_decay(&self) -> f64 {
+        if self.is_featureless { 0.0 } else { 5e-4 }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::{
     error::Error,
-    fs,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -42,7 +41,7 @@ pub struct Run {
     /// Start from a model that was saved with the same flags
     #[arg(long, value_name = "FILE")]
     load: Option<PathBuf>,
-    /// Write the predictions to this CSV file
+    /// Write the predictions to this CSV file, or with exact ids to a .jsonl or .json file
     #[arg(long, value_name = "FILE")]
     pub predictions: Option<PathBuf>,
     /// Save each epoch in this folder, and resume from it
@@ -73,9 +72,7 @@ impl Run {
                 Ok(found) if inputs.iter().any(|input| found.starts_with(input)) => {
                     "it would replace a file in the data set's folder"
                 }
-                _ if Some(path) == self.predictions.as_ref()
-                    && [&self.save, &self.load].contains(&&self.predictions) =>
-                {
+                _ if Some(path) == self.predictions.as_ref() && self.is_file_of_model(path) => {
                     "it is the model's file"
                 }
                 _ => continue,
@@ -85,6 +82,23 @@ impl Run {
         let device = self.device.open()?.autodiff();
         device.seed(self.seed);
         Ok(device)
+    }
+
+    fn is_file_of_model(&self, path: &Path) -> bool {
+        // Burn loads `model.bpk` when it is asked for `model`.
+        let loaded = self
+            .load
+            .iter()
+            .flat_map(|load| [load.clone(), load.with_extension("bpk")]);
+        let in_checkpoints = |folder: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_of_run = name.starts_with("state.") || name.ends_with(".bpk");
+            is_of_run && resolved(path).parent() == Some(&resolved(folder))
+        };
+        loaded
+            .chain(self.save.clone())
+            .any(|model| resolved(&model) == resolved(path))
+            || self.checkpoints.iter().any(in_checkpoints)
     }
 
     /// What `--data` or `--download` names, if either is given.
@@ -147,17 +161,34 @@ impl Run {
             model = fit(model)?;
         }
         if let Some(path) = &self.save {
-            // Burn would add an extension to a name that has none.
-            let draft = path.with_added_extension("draft");
-            let saved = model
-                .clone()
-                .save_file(&draft)
-                .map_err(Failure::from)
-                .and_then(|()| Ok(fs::rename(&draft, path)?));
-            saved.map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+            let bytes = model.clone().into_record().into_bytes()?;
+            data::write_file(path, |file| file.write_all(&bytes))?;
         }
         Ok(model)
     }
+}
+
+/// The one name of a file, which need not exist yet, whatever links and `..` lead to it.
+fn resolved(path: &Path) -> PathBuf {
+    let folder = path
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."));
+    let in_folder = |name: &Path| Some(folder.canonicalize().ok()?.join(name));
+    let linked = || {
+        let target = folder.join(path.read_link().ok()?);
+        Some(
+            target
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(target.file_name()?),
+        )
+    };
+    let found = path.canonicalize().ok().or_else(linked);
+    found
+        .or_else(|| in_folder(path.file_name()?.as_ref()))
+        .unwrap_or_else(|| path.into())
 }
 
 /// Fails if a file could not be written for want of its folder.

@@ -2,15 +2,11 @@
 
 use std::{
     fmt::Display,
-    fs,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use burn::{
-    data::dataloader::DataLoader, nn::LinearConfig, optim::AdamConfig, prelude::*,
-    tensor::TensorReadError,
-};
+use burn::{data::dataloader::DataLoader, nn::LinearConfig, prelude::*, tensor::TensorReadError};
 use burn_gnn::{
     memory::{self, Step, Tracker, Watch},
     nn::FeedForward,
@@ -152,8 +148,7 @@ impl ScenarioFlags {
             ("svg", outcome.report.to_svg()),
         ] {
             let path = stem.with_added_extension(extension);
-            fs::write(&path, text)
-                .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+            burn_gnn::data::write_file(path, |file| file.write_all(text.as_bytes()))?;
         }
         Ok(())
     }
@@ -215,7 +210,11 @@ impl Scenario {
             .with_interrupter(self.interrupter.clone())
             .grads_accumulation(accumulation)
             .num_epochs(self.steps.div_ceil(steps_per_epoch))
-            .launch(Learner::new(model, AdamConfig::new().init(), learning_rate));
+            .launch(Learner::new(
+                model,
+                FusedAdamConfig::new().init(),
+                learning_rate,
+            ));
         result
             .error
             .map_or_else(|| Ok(self.outcome()), |error| Err(error.to_string().into()))

@@ -10,6 +10,7 @@ mod cpu;
 mod cube;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod default_device;
 #[cfg(any(feature = "cube", feature = "remote"))]
 mod description;
 mod dispatch;
@@ -27,6 +28,7 @@ pub mod spec;
 mod storage;
 
 pub use cpu::{SimdLevel, with_simd_level};
+pub use default_device::with_cpu_as_default_device;
 pub use dispatch::{UNSUPPORTED_DEVICE, run, run_all, run_elementwise, run_wide};
 pub use forced::Forced;
 pub use limits::{GPU_MAX_ELEMENTS, TooLarge, check_fits, expect_fits, gpu_chunk_bytes, is_gpu};

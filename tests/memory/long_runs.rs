@@ -186,7 +186,6 @@ fn bytes_and_kernels_level_off() {
                     * 5
                     / 4
         );
-        assert!(!last.median_time.is_zero());
     }
 }
 

@@ -142,3 +142,39 @@ fn layerwise_inference_holds_no_hidden_layer_of_the_whole_graph() {
     let peak = counter.peak_of(run);
     assert!(peak < NODES * 512 * 4 / 8, "{peak} bytes");
 }
+
+/// Dropout follows the device's one generator, so this needs the process to itself.
+#[test]
+fn a_resumed_run_has_the_dropout_and_the_loss_scale_of_an_unbroken_one() {
+    let (_alone, device) = (Counter::exclusive(), &device());
+    let dataset = generate_communities(60, 0).unwrap();
+    // So high that the first steps overflow, and the scale rises and falls throughout.
+    let precision = burn_gnn::train::MixedPrecision::f16()
+        .with_loss_scale(1e7)
+        .with_growth_interval(2);
+    let task = NodeTask::new(dataset, device)
+        .with_mixed_precision(precision)
+        .with_progress(false);
+    let run = |task: &NodeTask, epochs, seed| {
+        device.seed(seed);
+        let model = StackConfig::new(200, 5, 2)
+            .with_dropout(0.5)
+            .init_gcn(device);
+        let run = task
+            .clone()
+            .with_epochs(epochs)
+            .run(model, FusedAdamConfig::new().init(), 0.01)
+            .unwrap();
+        (
+            run.history,
+            run.best_epoch,
+            task.predict(&run.model).unwrap(),
+        )
+    };
+    let (unbroken, folder) = (run(&task, 16, 0), tempfile::tempdir().unwrap());
+    assert_ne!(run(&task, 16, 1).0, unbroken.0);
+    let saving = task.with_checkpoints(folder.path());
+    run(&saving, 3, 0);
+    run(&saving, 11, 1);
+    assert_eq!(run(&saving, 16, 2), unbroken);
+}

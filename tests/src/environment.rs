@@ -12,7 +12,7 @@ use burn_gnn_examples::DeviceName;
 use burn_gnn_kernels::{SimdLevel, with_simd_level};
 
 /// Fails under CI. Otherwise it writes past the harness, which hides the output of passing tests.
-fn skip(what: &str, why: &str) {
+pub fn skip(what: &str, why: &str) {
     assert!(
         env::var_os("CI").is_none(),
         "{what} cannot run, and CI is set: {why}"

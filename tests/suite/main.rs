@@ -17,6 +17,8 @@ mod real_data;
 mod remote;
 mod reports;
 mod sampled;
+mod sampled_layers;
+mod silent_gradients;
 mod spatial;
 mod store;
 mod training;

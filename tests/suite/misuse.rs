@@ -12,17 +12,22 @@ use burn_gnn_tests::gpu;
 
 #[track_caller]
 pub fn refused<R>(expected: &str, attempt: impl FnOnce() -> R) {
+    assert!(!expected.is_empty(), "any panic would pass");
+    let message = refusal(attempt);
+    assert!(message.starts_with(expected), "{message:?}");
+}
+
+/// The message of the panic that an attempt ends in.
+#[track_caller]
+pub fn refusal<R>(attempt: impl FnOnce() -> R) -> String {
     let payload = catch_unwind(AssertUnwindSafe(attempt))
         .err()
-        .unwrap_or_else(|| panic!("accepted: {expected}"));
-    let message = payload
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(payload.downcast_ref::<&str>().copied());
-    assert!(
-        message.is_some_and(|message| message.starts_with(expected)),
-        "{message:?}"
-    );
+        .expect("it was accepted");
+    let message = payload.downcast_ref::<String>().map(String::as_str);
+    message
+        .or(payload.downcast_ref::<&str>().copied())
+        .unwrap()
+        .into()
 }
 
 fn ones<const D: usize>(dims: [usize; D]) -> Tensor<D> {

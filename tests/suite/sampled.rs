@@ -11,7 +11,7 @@ use burn_gnn_tests::{assert_close, devices, scattered, shop, tangle, values, wit
 
 const SEEDS: [u32; 4] = [17, 3, 17, 0];
 
-fn batch(
+pub fn batch(
     graph: &GraphData,
     node_type: &str,
     neighbors: Option<Neighbors>,
@@ -25,7 +25,7 @@ fn batch(
     Batch::new(sampler.unwrap().sample(seeds, 0).unwrap(), device)
 }
 
-fn of_seeds(rows: Tensor<2>, batch: &Batch) -> Tensor<2> {
+pub fn of_seeds(rows: Tensor<2>, batch: &Batch) -> Tensor<2> {
     let index = Index::new(
         rows.dims()[0],
         &batch.seeds().nodes.as_ref().unwrap().1,

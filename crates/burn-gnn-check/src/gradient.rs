@@ -1,10 +1,15 @@
 //! Gradients against finite differences.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use burn::{
     module::{ModuleMapper, ModuleVisitor, Param, ParamId},
     prelude::*,
     tensor::{DType, Gradients},
 };
+
+/// The share of an output that a forward pass in `f64` may be off by.
+const ROUNDING: f64 = 8.0 * f64::EPSILON;
 
 /// Why a [`GradientCheck`] failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -36,6 +41,11 @@ pub enum GradientError {
         "the output is {0:?}, not F64; create tensors inside the module with the input's dtype"
     )]
     NotDouble(DType),
+    /// A tensor that is neither an input nor a parameter is not in `f64`.
+    #[error(
+        "the forward pass failed on f64 inputs, but runs in their own dtype, so it uses a constant that is not f64, such as edge features; cast that to the input's dtype, or pass it as an input"
+    )]
+    ConstantNotDouble,
     /// The output is cut off from autodiff.
     #[error("the output depends on no tracked input or parameter")]
     Untracked,
@@ -99,7 +109,7 @@ impl GradientCheck {
         Self { step, ..self }
     }
 
-    /// Sets the error allowed, as a share of one plus the gradient's size.
+    /// Sets the error allowed, as a share of the largest element of each tensor's gradient.
     #[must_use]
     pub fn with_tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
@@ -121,7 +131,8 @@ impl GradientCheck {
         inputs: [Tensor<2>; N],
         forward: impl Fn(&M, [Tensor<2>; N]) -> Tensor<D>,
     ) -> Result<(), GradientError> {
-        let inputs = inputs.map(|input| input.without_autodiff().cast(DType::F64));
+        let given = inputs.map(Tensor::without_autodiff);
+        let inputs = given.clone().map(|input| input.cast(DType::F64));
         let evaluate = |nudge: Option<Nudge>| {
             // `valid` first, because a mapper would change running statistics that clones share.
             let module = module.valid().map(&mut Widen(nudge)).train();
@@ -140,7 +151,18 @@ impl GradientCheck {
             values(output)
         };
 
-        let (module, inputs, output) = evaluate(None);
+        // Burn panics on an operation between two dtypes.
+        let (module, inputs, output) = match panic::catch_unwind(AssertUnwindSafe(|| {
+            evaluate(None)
+        })) {
+            Ok(evaluated) => evaluated,
+            Err(cause) => {
+                match panic::catch_unwind(AssertUnwindSafe(|| forward(&module.valid(), given))) {
+                    Ok(_) => return Err(GradientError::ConstantNotDouble),
+                    Err(_) => panic::resume_unwind(cause),
+                }
+            }
+        };
         if output.dtype() != DType::F64 {
             return Err(GradientError::NotDouble(output.dtype()));
         }
@@ -175,8 +197,9 @@ impl GradientCheck {
             leaves.add(format!("input {position}"), Place::Input(position), input);
         }
         module.visit(&mut leaves);
+        let rounding = ROUNDING * centre.iter().map(|value| value * value).sum::<f64>().sqrt();
         for leaf in leaves.found {
-            self.compare(&leaf, |element, by| {
+            self.compare(&leaf, rounding, |element, by| {
                 let moved = outputs(Some(Nudge {
                     place: leaf.place,
                     element,
@@ -194,16 +217,43 @@ impl GradientCheck {
         Ok(())
     }
 
-    fn compare(&self, leaf: &Leaf, slope: impl Fn(usize, f64) -> f64) -> Result<(), GradientError> {
+    /// `rounding` is how far the weighted sum of the outputs may be off by rounding alone.
+    fn compare(
+        &self,
+        leaf: &Leaf,
+        rounding: f64,
+        slope: impl Fn(usize, f64) -> f64,
+    ) -> Result<(), GradientError> {
         // A prime larger than any length, so that the samples are distinct and spread over columns.
         const STRIDE: u64 = 2_654_435_761;
         let len = leaf.gradient.len();
+        let size = leaf
+            .gradient
+            .iter()
+            .fold(0.0, |size: f64, value| size.max(value.abs()));
         for sample in 0..self.samples.min(len) {
             let element = (sample as u64 * STRIDE % len as u64) as usize;
-            let (left, right) = (slope(element, -self.step), slope(element, self.step));
-            let (backward, numeric) = (leaf.gradient[element], left.midpoint(right));
-            let allowed = self.tolerance * (1.0 + numeric.abs()) + (right - left).abs() / 2.0;
-            if !(0.0..=allowed).contains(&(backward - numeric).abs()) {
+            let backward = leaf.gradient[element];
+            let disagreement = |step: f64| {
+                let (left, right) = (slope(element, -step), slope(element, step));
+                let numeric = left.midpoint(right);
+                // Capped, so that a step which rounding swallows passes nothing.
+                let noise = (rounding / step).min(self.tolerance * (1.0 + numeric.abs()));
+                let allowed =
+                    self.tolerance * size.max(numeric.abs()) + noise + (right - left).abs() / 2.0;
+                (!(0.0..=allowed).contains(&(backward - numeric).abs())).then_some(numeric)
+            };
+            // Where terms cancel, the rounding is that of the terms and not of the outputs. It shrinks with
+            // a longer step, and a wrong gradient does not.
+            let stays = |numeric: &f64| {
+                let may_be_rounding =
+                    (backward - numeric).abs() <= self.tolerance * (1.0 + numeric.abs());
+                !may_be_rounding
+                    || [30.0, 1000.0]
+                        .iter()
+                        .all(|times| disagreement(self.step * times).is_some())
+            };
+            if let Some(numeric) = disagreement(self.step).filter(stays) {
                 return Err(GradientError::Mismatch {
                     tensor: leaf.name.clone(),
                     element,
@@ -313,6 +363,30 @@ mod tests {
             blamed(|linear, [x]| x.matmul(linear.weight.val().detach())),
             "`weight`"
         );
+    }
+
+    #[test]
+    fn a_small_gradient_is_held_to_its_own_size() {
+        let (linear, x) = linear_and_input();
+        for size in [1e-5, 1e-12] {
+            assert_eq!(
+                blamed(|linear, [x]| linear.forward(x.detach()) * size),
+                "input 0"
+            );
+            let right = GradientCheck::new().run(&linear, [x.clone()], |linear, [x]| {
+                linear.forward(x).tanh() * size
+            });
+            assert_eq!(right, Ok(()));
+        }
+    }
+
+    #[test]
+    fn a_constant_in_single_precision_is_named() {
+        let (linear, x) = linear_and_input();
+        let result = GradientCheck::new().run(&linear, [x.clone()], |linear, [own]| {
+            linear.forward(own * x.clone())
+        });
+        assert_eq!(result, Err(GradientError::ConstantNotDouble));
     }
 
     #[test]

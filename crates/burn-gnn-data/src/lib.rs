@@ -6,6 +6,7 @@ mod dataset;
 #[cfg(feature = "download")]
 mod download;
 mod error;
+mod fingerprint;
 mod generated;
 mod graph;
 mod limits;
@@ -16,11 +17,13 @@ mod store;
 mod write;
 
 pub use dataset::{
-    EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split,
+    EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
 };
 #[cfg(feature = "download")]
 pub use download::Download;
 pub use error::DataError;
+#[doc(hidden)]
+pub use fingerprint::Fingerprint;
 pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
 pub use graph::{EdgeSet, Field, Fields, GraphData, Names, NodeSet, Precision, Relation, Role};
 pub use metrics::{Evaluation, Metric};
@@ -34,4 +37,4 @@ pub use sample::{
     RandomWalks, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
 };
 pub use store::{FeatureWriter, StoreWriter, read_store};
-pub use write::write_predictions;
+pub use write::{write_file, write_link_predictions, write_predictions};

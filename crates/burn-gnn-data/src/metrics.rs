@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, fmt};
 
 use crate::{DataError, LabelKind, Labels, error::ensure};
 
-/// A figure of merit. Shares are from 0 to 1. Over several columns it is their mean, unless stated.
+/// A figure of merit, as scikit-learn or OGB defines it. Shares are from 0 to 1. Over several columns it
+/// is their mean, unless stated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Metric {
@@ -14,30 +15,40 @@ pub enum Metric {
     Loss,
     /// The share of known labels that are predicted. A binary label is predicted by a positive logit.
     Accuracy,
-    /// F1 from the counts of all classes or columns together.
+    /// The F1 of the [positive class](Labels::positive_class) of two, or of one binary column.
+    F1,
+    /// F1 from the counts of all classes or columns together. One binary column counts as two classes.
     MicroF1,
-    /// The mean F1 of the classes or columns that occur or are predicted.
+    /// The mean F1 of the classes that occur or are predicted, or of several binary columns.
     MacroF1,
     /// The area under the ROC curve, for two classes or binary labels. Columns with one class are skipped.
     RocAuc,
-    /// Average precision, on the same terms.
+    /// Average precision, on the same terms. Of two classes the [positive one](Labels::positive_class) must be known.
     AveragePrecision,
-    /// The mean absolute error of all known values.
+    /// The mean absolute error.
     Mae,
-    /// The root of their mean squared error.
+    /// The root of the mean squared error.
     Rmse,
     /// The mean reciprocal rank of links, among candidates that are not known links. A tie takes its mean rank.
     Mrr,
-    /// The share of links with such a rank of at most this.
+    /// The share of links with such a rank of at most this. For links with binary labels it is OGB's:
+    /// the share of the positives that score above the negative of this rank among all negatives.
     HitsAt(usize),
     /// For each source and relation, the share of its links among its top targets; then their mean.
     RecallAt(usize),
+    /// One of your own, by its name, of which more is better.
+    Maximized(&'static str),
+    /// One of your own, by its name, of which less is better.
+    Minimized(&'static str),
 }
 
 impl Metric {
     /// Whether a larger value is better.
     pub fn higher_is_better(self) -> bool {
-        !matches!(self, Self::Loss | Self::Mae | Self::Rmse)
+        !matches!(
+            self,
+            Self::Loss | Self::Mae | Self::Rmse | Self::Minimized(_)
+        )
     }
 }
 
@@ -46,6 +57,7 @@ impl fmt::Display for Metric {
         f.write_str(match self {
             Self::Loss => "loss",
             Self::Accuracy => "accuracy",
+            Self::F1 => "f1",
             Self::MicroF1 => "micro_f1",
             Self::MacroF1 => "macro_f1",
             Self::RocAuc => "roc_auc",
@@ -53,6 +65,7 @@ impl fmt::Display for Metric {
             Self::Mae => "mae",
             Self::Rmse => "rmse",
             Self::Mrr => "mrr",
+            Self::Maximized(name) | Self::Minimized(name) => name,
             Self::HitsAt(k) => return write!(f, "hits_at_{k}"),
             Self::RecallAt(k) => return write!(f, "recall_at_{k}"),
         })
@@ -72,21 +85,31 @@ impl Counts {
     }
 }
 
+/// The sums over one column's known labels.
+#[derive(Clone, Copy, Default)]
+struct Column {
+    known: f64,
+    correct: f64,
+    absolute_error: f64,
+    squared_error: f64,
+}
+
 /// A model's results on a split. Chunks of any size, in any order, give the same metrics.
 #[derive(Clone, Default)]
 pub struct Evaluation {
     shape: Option<(LabelKind, usize)>,
-    known: u64,
-    correct: u64,
+    /// Of two classes, or of the two that one binary column counts as.
+    positive_class: Option<usize>,
+    columns: Vec<Column>,
+    /// For each class, or for each of several binary columns.
     counts: Vec<Counts>,
     /// For each column, the score and the truth of each known label.
     scored: Vec<Vec<(f32, bool)>>,
-    /// The sums of the absolute and of the squared errors.
-    errors: [f64; 2],
     /// The weighted sum, and the sum of the weights.
     loss: [f64; 2],
     ranks: Vec<f64>,
     recommended: BTreeMap<(u32, u32), Vec<f64>>,
+    own: Vec<(Metric, f64)>,
 }
 
 impl Evaluation {
@@ -110,7 +133,11 @@ impl Evaluation {
             DataError::Invalid,
             "an output is NaN"
         );
-        self.counts.resize(width, Counts::default());
+        let is_one_column = shape == (LabelKind::Binary, 1);
+        self.positive_class = labels.positive_class().or(is_one_column.then_some(1));
+        self.counts
+            .resize(width + usize::from(is_one_column), Counts::default());
+        self.columns.resize(labels.width(), Column::default());
         self.scored.resize(labels.width(), Vec::new());
         for (at, &truth) in labels
             .as_floats()
@@ -118,15 +145,20 @@ impl Evaluation {
             .enumerate()
             .filter(|(_, truth)| !truth.is_nan())
         {
-            self.known += 1;
+            self.columns[at % labels.width()].known += 1.0;
             match kind {
                 LabelKind::Classes => {
                     self.add_class(&outputs[at * width..][..width], truth as usize)
                 }
+                LabelKind::Binary if is_one_column => {
+                    self.add_class(&[0.0, outputs[at]], truth as usize)
+                }
                 LabelKind::Binary => self.add_binary(at % width, outputs[at], truth == 1.0),
                 LabelKind::Values => {
                     let error = f64::from(outputs[at]) - f64::from(truth);
-                    self.errors = [self.errors[0] + error.abs(), self.errors[1] + error * error];
+                    let column = &mut self.columns[at % width];
+                    column.absolute_error += error.abs();
+                    column.squared_error += error * error;
                 }
             }
         }
@@ -139,6 +171,7 @@ impl Evaluation {
     }
 
     /// Adds a link, by its score and those of the candidates that are not known links.
+    /// A rival of NaN is left out, and a link of NaN ranks last.
     pub fn add_ranked(&mut self, score: f32, rivals: &[f32]) {
         self.ranks.push(rank(score, rivals));
     }
@@ -151,15 +184,50 @@ impl Evaluation {
             .push(rank(score, rivals));
     }
 
+    /// Records the value of a metric of your own.
+    pub fn set(&mut self, metric: Metric, value: f64) {
+        self.own.retain(|(own, _)| *own != metric);
+        self.own.push((metric, value));
+    }
+
+    /// Every metric that applies, with Hits and Recall at 10.
+    pub fn all(&self) -> Vec<(Metric, f64)> {
+        use Metric::*;
+        let of_labels = [
+            Loss,
+            Accuracy,
+            F1,
+            MicroF1,
+            MacroF1,
+            RocAuc,
+            AveragePrecision,
+            Mae,
+            Rmse,
+        ];
+        let of_ranks = [Mrr, HitsAt(10), RecallAt(10)]
+            .into_iter()
+            .filter(|_| !self.ranks.is_empty());
+        let known = of_labels.into_iter().chain(of_ranks);
+        let values = known.filter_map(|metric| Some((metric, self.get(metric).ok()?)));
+        values.chain(self.own.iter().copied()).collect()
+    }
+
     /// The value of a metric.
     ///
     /// # Errors
     ///
     /// If it does not apply to these labels, or there is nothing to compute it from.
     pub fn get(&self, metric: Metric) -> Result<f64, DataError> {
+        if let Some(&(_, value)) = self.own.iter().find(|(own, _)| *own == metric) {
+            return Ok(value);
+        }
         let is_regression = matches!(self.shape, Some((LabelKind::Values, _)));
-        let of_known =
-            |total: f64, applies: bool| ratio(total, self.known as f64).filter(|_| applies);
+        let known = || self.columns.iter().filter(|column| column.known > 0.0);
+        let of_columns = |applies: bool, figure: fn(&Column) -> f64| {
+            mean(known().map(figure)).filter(|_| applies)
+        };
+        let is_multi_label = matches!(self.shape, Some((LabelKind::Binary, 2..)));
+        let has_positives = is_multi_label || self.positive_class.is_some();
         let share_within =
             |ranks: &[f64], k: usize| mean(ranks.iter().map(|&rank| f64::from(rank <= k as f64)));
         let curves = || self.scored.iter().filter_map(|column| curve_areas(column));
@@ -173,10 +241,29 @@ impl Evaluation {
         let (value, needs) = match metric {
             Metric::Loss => (ratio(self.loss[0], self.loss[1]), "known labels"),
             Metric::Accuracy => (
-                of_known(self.correct as f64, !is_regression),
+                of_columns(!is_regression, |column| column.correct / column.known),
                 "classes or binary labels",
             ),
-            Metric::MicroF1 => (all.f1(), "classes or binary labels"),
+            Metric::F1 => (
+                self.positive_class.and_then(|class| {
+                    known()
+                        .next()
+                        .map(|_| self.counts[class].f1().unwrap_or(0.0))
+                }),
+                "one binary column, or two classes of which the positive one is named with `with_positive_class`",
+            ),
+            Metric::MicroF1 => (
+                of_columns(!is_regression, |_| 0.0).map(|none| all.f1().unwrap_or(none)),
+                "classes or binary labels",
+            ),
+            Metric::MacroF1 if is_multi_label => {
+                let columns = self.counts.iter().zip(&self.columns);
+                let known = columns.filter(|(_, column)| column.known > 0.0);
+                (
+                    mean(known.map(|(counts, _)| counts.f1().unwrap_or(0.0))),
+                    "known labels",
+                )
+            }
             Metric::MacroF1 => (
                 mean(self.counts.iter().filter_map(|counts| counts.f1())),
                 "classes or binary labels",
@@ -186,22 +273,32 @@ impl Evaluation {
                 "two classes or binary labels, with examples of both",
             ),
             Metric::AveragePrecision => (
-                mean(curves().map(|areas| areas[1])),
-                "two classes or binary labels, with examples of both",
+                mean(curves().map(|areas| areas[1])).filter(|_| has_positives),
+                "binary labels with examples of both; of two classes, name the positive one with `with_positive_class`",
             ),
             Metric::Mae => (
-                of_known(self.errors[0], is_regression),
+                of_columns(is_regression, |column| column.absolute_error / column.known),
                 "labels that are values",
             ),
             Metric::Rmse => (
-                of_known(self.errors[1], is_regression).map(f64::sqrt),
+                of_columns(is_regression, |column| {
+                    (column.squared_error / column.known).sqrt()
+                }),
                 "labels that are values",
             ),
             Metric::Mrr => (
                 mean(self.ranks.iter().map(|rank| rank.recip())),
                 "links without labels",
             ),
+            Metric::HitsAt(k) if self.ranks.is_empty() => (
+                self.positive_class
+                    .and_then(|_| hits_in_pool(&self.scored[0], k)),
+                "links without labels, or one binary column with examples of both",
+            ),
             Metric::HitsAt(k) => (share_within(&self.ranks, k), "links without labels"),
+            Metric::Maximized(_) | Metric::Minimized(_) => {
+                (None, "its function, from `with_metric_fn`")
+            }
             Metric::RecallAt(k) => (
                 mean(
                     self.recommended
@@ -219,20 +316,22 @@ impl Evaluation {
     fn add_class(&mut self, logits: &[f32], truth: usize) {
         let predicted = first_largest(logits);
         if predicted == truth {
-            self.correct += 1;
+            self.columns[0].correct += 1.0;
             self.counts[truth].hits += 1;
         } else {
             self.counts[truth].errors += 1;
             self.counts[predicted].errors += 1;
         }
-        if let [no, yes] = logits {
-            self.scored[0].push((yes - no, truth == 1));
+        if logits.len() == 2 {
+            // ROC-AUC is the same whichever class is taken as positive.
+            let yes = self.positive_class.unwrap_or(1);
+            self.scored[0].push((logits[yes] - logits[1 - yes], truth == yes));
         }
     }
 
     fn add_binary(&mut self, column: usize, logit: f32, truth: bool) {
         let is_correct = (logit > 0.0) == truth;
-        self.correct += u64::from(is_correct);
+        self.columns[column].correct += f64::from(is_correct);
         self.counts[column].hits += u64::from(is_correct && truth);
         self.counts[column].errors += u64::from(!is_correct);
         self.scored[column].push((logit, truth));
@@ -244,7 +343,9 @@ impl fmt::Debug for Evaluation {
         write!(
             f,
             "Evaluation({} labels, {} ranks)",
-            self.known,
+            self.columns
+                .iter()
+                .fold(0.0, |total, column| total + column.known),
             self.ranks.len()
         )
     }
@@ -261,6 +362,9 @@ pub(crate) fn first_largest(logits: &[f32]) -> usize {
 }
 
 fn rank(score: f32, rivals: &[f32]) -> f64 {
+    if score.is_nan() {
+        return 1.0 + rivals.iter().filter(|rival| !rival.is_nan()).count() as f64;
+    }
     let [above, at_least] = rivals.iter().fold([0u32; 2], |[above, at_least], &rival| {
         [
             above + u32::from(rival > score),
@@ -268,6 +372,21 @@ fn rank(score: f32, rivals: &[f32]) -> f64 {
         ]
     });
     1.0 + (f64::from(above) + f64::from(at_least)) / 2.0
+}
+
+/// OGB's Hits@K, in which all positives are ranked against one pool of negatives, and a tie is a miss.
+fn hits_in_pool(scored: &[(f32, bool)], k: usize) -> Option<f64> {
+    let scores = |truth: bool| {
+        scored
+            .iter()
+            .filter(move |row| row.1 == truth)
+            .map(|row| row.0)
+    };
+    let mut negatives = Vec::from_iter(scores(false));
+    negatives.sort_unstable_by(|a, b| b.total_cmp(a));
+    negatives.first()?;
+    let is_hit = |score: f32| k > 0 && negatives.get(k - 1).is_none_or(|&kth| score > kth);
+    mean(scores(true).map(|score| f64::from(is_hit(score))))
 }
 
 /// ROC-AUC and average precision. Equal scores pass the threshold together.

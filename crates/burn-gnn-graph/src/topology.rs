@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::{Csr, End, Ids, Incoming, Nodes, Packed, batch};
+use crate::{Csr, End, Ids, Incoming, Nodes, Packed, Sampling, batch};
 
 /// The nodes and edges of a graph, on the host. Immutable and cheap to clone.
 ///
@@ -21,6 +21,8 @@ pub(crate) struct Inner {
     /// For a batch, the member that each node belongs to, by [`End`].
     pub membership: Option<[Ids; 2]>,
     pub parent_degrees: Option<Arc<[f32]>>,
+    /// With the parent's degrees as a list, once that is asked for.
+    pub sampling: Option<(Sampling, OnceLock<Vec<f32>>)>,
     pub ends: [OnceLock<Ids>; 2],
     pub adjacency: [OnceLock<Csr>; 2],
     pub self_loops: OnceLock<Vec<SelfLoop>>,
@@ -47,6 +49,7 @@ impl Inner {
             members: Vec::new(),
             membership: None,
             parent_degrees: None,
+            sampling: None,
             ends: Default::default(),
             adjacency: Default::default(),
             self_loops: OnceLock::new(),
@@ -122,9 +125,9 @@ impl Topology {
         degrees
     }
 
-    /// The in-degrees given to [`with_parent_degrees`](Self::with_parent_degrees).
+    /// The in-degrees given to [`with_parent_degrees`](Self::with_parent_degrees), or by a sampler.
     pub fn parent_degrees(&self) -> Option<&[f32]> {
-        self.0.parent_degrees.as_deref()
+        (self.0.parent_degrees.as_deref()).or_else(|| self.sampled_degrees())
     }
 
     /// Sorts the edges for both passes now, for instance in a loader thread.

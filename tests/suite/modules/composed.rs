@@ -14,10 +14,10 @@ use proptest::prelude::*;
 
 use super::{
     EDGES, assert_alike, fixed,
-    half::{Cast, halves},
-    random,
+    half::{Cast, assert_near_single, halves, with_fixed_weights},
+    positive, random,
 };
-use crate::misuse::refused;
+use crate::misuse::refusal;
 
 const WIDTH: usize = 4;
 
@@ -33,6 +33,14 @@ fn inputs(graph: &Graph, reads: Reads, device: &Device) -> [Tensor<2>; 3] {
         positive(count, 1),
         positive(count, reads.width()),
     ]
+}
+
+#[track_caller]
+fn assert_mentions(message: String, one_of: &[&str]) {
+    assert!(
+        one_of.iter().any(|part| message.contains(part)),
+        "{message}"
+    );
 }
 
 fn check_gradients(graph: &Graph) -> Result<(), String> {
@@ -137,7 +145,7 @@ fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
             let expected = on(&whole);
             assert_alike(&on(&block), &expected[..expected.len() / 5 * 3]);
         } else if reads != Reads::Nothing {
-            refused("", || on(&block));
+            assert_mentions(refusal(|| on(&block)), &["needs one set of nodes"]);
         }
     }
 }
@@ -148,7 +156,12 @@ fn half_precision_stays_near_single() {
     let graph = Graph::from_edges(5, EDGES, device).unwrap();
     for (name, layer, reads) in composed_layers(WIDTH, device) {
         println!("{name}");
-        let inputs = inputs(&graph, reads, device);
+        let layer = with_fixed_weights(layer);
+        let inputs = [
+            fixed([5, WIDTH], device),
+            positive([9, 1], device),
+            positive([9, reads.width()], device),
+        ];
         let forward = |dtype| {
             // A batch's weights stay in f32.
             let [x, w, e] = [(0, dtype), (1, DType::F32), (2, dtype)]
@@ -158,21 +171,14 @@ fn half_precision_stays_near_single() {
                 .map(&mut Cast(dtype))
                 .train()
                 .forward(x.clone(), reads.edges(&graph, Some(w), e));
-            let grad = x.grad(&y.clone().sum().backward()).unwrap();
+            let cotangent = fixed(y.dims(), device).detach().cast(dtype);
+            let grad = x.grad(&ops::backward_from(y.clone(), cotangent)).unwrap();
             assert_eq!([y.dtype(), grad.dtype()], [dtype; 2]);
-            assert!(values(grad).into_iter().all(f64::is_finite));
-            values(y)
+            [y, grad].map(values)
         };
         let single = forward(DType::F32);
         for dtype in halves(device) {
-            let (half, allowed) = (forward(dtype), if dtype == DType::F16 { 0.05 } else { 0.4 });
-            let is_near = |(single, half): (&f64, &f64)| {
-                (single - half).abs() < allowed * single.abs().max(1.0)
-            };
-            assert!(
-                single.iter().zip(&half).all(is_near),
-                "{dtype:?}: {single:?} {half:?}"
-            );
+            assert_near_single(&forward(dtype), &single, dtype, name);
         }
     }
 }
@@ -186,23 +192,22 @@ fn values_that_a_layer_cannot_use_are_refused() {
         let [x, w, e] = inputs(&graph, reads, device);
         let edges = reads.edges(&graph, Some(w), e);
         if !matches!(layer, Subject::Jump(_)) {
-            refused("", || layer.forward(fixed([6, WIDTH], device), &edges));
+            assert_mentions(
+                refusal(|| layer.forward(fixed([6, WIDTH], device), &edges)),
+                &["one row per node"],
+            );
         }
         if reads != Reads::Nothing && !matches!(layer, Subject::TopK(_) | Subject::Sag(_)) {
-            refused("", || {
-                layer.forward(
-                    x.clone(),
-                    edges.clone().with_features(fixed([9, 7], device)),
-                )
-            });
-            refused("", || {
-                layer.forward(
-                    x.clone(),
-                    edges
-                        .clone()
-                        .with_relations(&Index::new(9, 0..9, device).unwrap()),
-                )
-            });
+            let features = edges.clone().with_features(fixed([9, 7], device));
+            assert_mentions(
+                refusal(|| layer.forward(x.clone(), features)),
+                &["cannot use edge features", "`features`"],
+            );
+            let relations = edges.with_relations(&Index::new(9, 0..9, device).unwrap());
+            assert_mentions(
+                refusal(|| layer.forward(x.clone(), relations)),
+                &["cannot use relations", "relations has a bound of 9"],
+            );
         }
     }
 }
@@ -230,5 +235,34 @@ fn every_layer_that_reads_edges_can_be_explained() {
             mask[1] > 0.0 && mask.iter().all(|share| (0.0..=1.0).contains(share)),
             "{name}: {mask:?}"
         );
+    }
+}
+
+/// Vulkan has no `exp`, `log` or `cos` in f64.
+#[test]
+#[cfg(feature = "gpu")]
+fn double_precision_is_the_same_on_every_device() {
+    let cpu = &Device::flex();
+    let graph = Graph::from_edges(5, EDGES, cpu).unwrap();
+    for (name, layer, reads) in composed_layers(WIDTH, cpu) {
+        let layer = layer.map(&mut Cast(DType::F64));
+        let inputs =
+            inputs(&graph, reads, cpu).map(|input| input.without_autodiff().cast(DType::F64));
+        let on = |device: &Device| {
+            let [x, w, e] = inputs.clone().map(|input| input.to_device(device));
+            values(
+                layer
+                    .valid()
+                    .to_device(device)
+                    .forward(x, reads.edges(&graph.to_device(device), Some(w), e)),
+            )
+        };
+        if let Some(device) = burn_gnn_tests::gpu().filter(|gpu| gpu.supports_dtype(DType::F64)) {
+            let mut pairs = on(&device).into_iter().zip(on(cpu));
+            assert!(
+                pairs.all(|(gpu, cpu)| (gpu - cpu).abs() < 1e-10 * (1.0 + cpu.abs())),
+                "{name}"
+            );
+        }
     }
 }

@@ -14,7 +14,7 @@ use burn_gnn_tests::{devices, values};
 use super::{
     EDGES,
     edge_values::{layers_of_edge_values, with_values},
-    random,
+    fixed, positive,
 };
 
 pub struct Cast(pub DType);
@@ -29,6 +29,55 @@ pub fn halves(device: &Device) -> impl Iterator<Item = DType> {
     [DType::F16, DType::BF16]
         .into_iter()
         .filter(|&dtype| device.supports_dtype(dtype))
+}
+
+/// The same weights in every run. With random ones, rounding sometimes flips a ReLU or a maximum, and no
+/// tight bound holds for the gradient.
+pub fn with_fixed_weights<M: Module>(module: M) -> M {
+    struct Fix(usize);
+    impl ModuleMapper for Fix {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            self.0 += 1;
+            param.map(|old| {
+                let wave = |at: usize| ((at * at + 31 * self.0) as f32 * 0.7).sin() * 0.5;
+                // Vectors may be variances.
+                let value = |at| if D == 1 { 0.6 + wave(at) } else { wave(at) };
+                let data = TensorData::new(
+                    Vec::from_iter((0..old.shape().num_elements()).map(value)),
+                    old.shape(),
+                );
+                Tensor::from_data(data, &old.device()).set_require_grad(old.is_require_grad())
+            })
+        }
+    }
+    module.map(&mut Fix(0))
+}
+
+/// An output and a gradient, each within a share of its own largest value, so that zeros never pass.
+#[track_caller]
+pub fn assert_near_single(half: &[Vec<f64>; 2], single: &[Vec<f64>; 2], dtype: DType, layer: &str) {
+    let allowed = if dtype == DType::F16 {
+        [0.004, 0.01]
+    } else {
+        [0.03, 0.08]
+    };
+    for ((half, single), allowed) in half.iter().zip(single).zip(allowed) {
+        let size = single
+            .iter()
+            .fold(0.0, |size: f64, value| size.max(value.abs()));
+        let error = half
+            .iter()
+            .zip(single)
+            .map(|(a, b)| (a - b).abs())
+            .max_by(f64::total_cmp)
+            .unwrap()
+            / size;
+        println!("ERR {layer} {dtype:?} {error:.4} {allowed}");
+        assert!(
+            error < allowed,
+            "{layer} in {dtype:?} is off by {error}: {single:?} {half:?}"
+        );
+    }
 }
 
 #[test]
@@ -51,7 +100,12 @@ fn layers_agree_with_single_precision() {
             .chain(layers_of_edge_values(device))
             .enumerate()
         {
-            let inputs = [[5, 3], [9, 1], [9, 2]].map(|dims| random(dims, device));
+            let layer = with_fixed_weights(layer);
+            let inputs = [
+                fixed([5, 3], device),
+                positive([9, 1], device),
+                positive([9, 2], device),
+            ];
             let forward = |dtype, of_weights| {
                 let [x, w, e] = [(0, dtype), (1, of_weights), (2, dtype)]
                     .map(|(at, dtype)| inputs[at].clone().cast(dtype).detach().require_grad());
@@ -64,29 +118,21 @@ fn layers_agree_with_single_precision() {
                     .clone()
                     .map(&mut Cast(dtype))
                     .forward(x.clone(), edges);
-                let grad = x.grad(&y.clone().sum().backward()).unwrap();
-                assert!(
-                    [y.dtype(), grad.dtype()] == [dtype; 2]
-                        && values(grad).iter().all(|value| value.is_finite())
-                );
-                values(y)
+                let cotangent = fixed(y.dims(), device).detach().cast(dtype);
+                let grad = x.grad(&ops::backward_from(y.clone(), cotangent)).unwrap();
+                assert_eq!([y.dtype(), grad.dtype()], [dtype; 2]);
+                [y, grad].map(values)
             };
             let single = forward(DType::F32, DType::F32);
             // A batch's weights stay in f32.
             for (dtype, of_weights) in
                 halves(device).flat_map(|dtype| [(dtype, dtype), (dtype, DType::F32)])
             {
-                let (half, allowed) = (
-                    forward(dtype, of_weights),
-                    if dtype == DType::F16 { 0.05 } else { 0.4 },
-                );
-                assert!(
-                    single
-                        .iter()
-                        .zip(&half)
-                        .all(|(single, half)| (single - half).abs()
-                            < allowed * single.abs().max(1.0)),
-                    "layer {number} in {dtype:?}: {single:?} {half:?}"
+                assert_near_single(
+                    &forward(dtype, of_weights),
+                    &single,
+                    dtype,
+                    &format!("layer {number}"),
                 );
             }
         }

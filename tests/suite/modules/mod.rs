@@ -265,6 +265,11 @@ fn fixed([rows, width]: [usize; 2], device: &Device) -> Tensor<2> {
     Tensor::from_data(data, device).set_require_grad(device.is_autodiff())
 }
 
+/// The same from 0.2 to 1.
+fn positive(dims: [usize; 2], device: &Device) -> Tensor<2> {
+    fixed(dims, device).detach() * 0.4 + 0.6
+}
+
 /// The output, and then the gradient of each input under uneven cotangents.
 fn step<const N: usize>(
     inputs: &[Tensor<2>; N],

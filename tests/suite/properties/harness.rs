@@ -107,7 +107,7 @@ pub fn for_all<T: Debug>(
         return;
     };
     if target.is_half && !device.supports_dtype(DType::F16) {
-        return;
+        return burn_gnn_tests::skip("the tests in half precision", "the device has no f16");
     }
     let mut config = Config {
         failure_persistence: None,

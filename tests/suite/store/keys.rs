@@ -179,3 +179,44 @@ fn prefixes_are_whole_parts_of_keys() {
         Err(StoreError::NoSuchPrefix { .. })
     ));
 }
+
+#[test]
+fn ogbs_embeddings_for_each_vocabulary_load_into_one_encoder() {
+    let device = &Device::flex();
+    let embeddings =
+        Vec::from([3, 2].map(|size| burn::nn::EmbeddingConfig::new(size, 4).init(device)));
+    let all = Vec::from_iter(
+        embeddings
+            .iter()
+            .flat_map(|embedding| values(embedding.weight.val())),
+    );
+    for list in ["atom_embedding_list", "bond_embedding_list"] {
+        let (mut state, mut encoder) = (
+            state_of(&embeddings).renamed("", list).unwrap(),
+            CodeEncoderConfig::new(vec![3, 2], 4).init(device),
+        );
+        state.load_into(&mut encoder).unwrap();
+        assert_eq!(values(encoder.weight.val()), all);
+        let mut other = CodeEncoderConfig::new(vec![3, 2], 4).init(device);
+        state.update_from(&other).unwrap();
+        state.load_into(&mut encoder).unwrap();
+        assert_eq!(values(encoder.weight.val()), values(other.weight.val()));
+        other = CodeEncoderConfig::new(vec![2, 3], 4).init(device);
+        assert!(state.load_into(&mut other).is_err());
+    }
+}
+
+#[test]
+fn to_heteros_names_for_relations_with_spaces_and_hyphens_load() {
+    let device = &Device::flex();
+    let layer = || SageConfig::new(2, 2).init(device);
+    let (saved, mut model) = (
+        layer(),
+        HeteroConfig::new().init([(("co-author", "works at", "lab"), layer())]),
+    );
+    let state = state_of(&saved)
+        .renamed("", "co_author__works_at__lab")
+        .unwrap();
+    state.load_into(&mut model).unwrap();
+    assert_eq!(snapshot(&model), snapshot(&saved));
+}

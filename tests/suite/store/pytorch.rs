@@ -256,3 +256,15 @@ fn a_gat_from_pyg_predicts_the_same_class_for_every_node_of_cora() {
     assert!(accuracy > 0.78, "{accuracy}");
     assert!(fs::read(classes).unwrap() == fs::read(fixture("cora_gat_classes.txt")).unwrap());
 }
+
+#[test]
+fn a_file_whose_stem_has_21_bytes_loads() {
+    let state = StateDict::read(fixture("checkpoint_epoch_0100.pt")).unwrap();
+    panic!(
+        "{state:?} {:?}",
+        state
+            .keys()
+            .map(|key| state.get(key).unwrap().iter::<f32>().collect::<Vec<_>>())
+            .collect::<Vec<_>>()
+    );
+}

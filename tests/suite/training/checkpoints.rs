@@ -10,7 +10,11 @@ use burn::{
     optim::{AdamConfig, lr_scheduler::exponential::ExponentialLrSchedulerConfig},
     prelude::*,
 };
-use burn_gnn::{data::Labels, prelude::*, train::TaskError};
+use burn_gnn::{
+    data::{Labels, generate_communities},
+    prelude::*,
+    train::TaskError,
+};
 use burn_gnn_tests::{assert_close, column, devices, values, with_values};
 
 use super::{
@@ -67,7 +71,8 @@ fn a_resumed_run_equals_an_unbroken_one() {
                     "model-2.bpk",
                     "optim-2.bpk",
                     "scheduler-2.bpk",
-                    "state.json"
+                    "state.json",
+                    "state.lock"
                 ]
             );
         }
@@ -110,7 +115,7 @@ fn a_checkpoint_loads_into_a_fresh_model_with_its_trained_eps() {
     );
 }
 
-fn worsening(device: &Device) -> NodeTask {
+pub fn worsening(device: &Device) -> NodeTask {
     NodeTask::new(
         contradiction()
             .with_split(Split::Train, [0])
@@ -185,9 +190,9 @@ fn a_folder_that_cannot_be_resumed_is_an_error_and_is_left_alone() {
             task.clone(),
             GcnConfig::new(1, 2).with_bias(false).init(device),
         ),
-        "best-1.bpk",
+        "",
     );
-    for name in ["optim-1.bpk", "state.json"] {
+    for name in ["optim-1.bpk", "best-1.bpk", "state.json"] {
         fs::write(folder.path().join(name), "damaged").unwrap();
         refused(fit(task.clone(), leaning_to_class_0(device)), name);
     }
@@ -229,4 +234,161 @@ fn a_folder_of_version_1_resumes_as_if_the_run_had_not_stopped() {
         run_of_the_fixture(Some(folder.path()), 12),
         run_of_the_fixture(None, 12)
     );
+    // The best epoch is an old one, so the last tells whether training went on from the right state.
+    let unbroken = tempfile::tempdir().unwrap();
+    run_of_the_fixture(Some(unbroken.path()), 12);
+    let last = |folder: &Path| {
+        let model = leaning_to_class_0(&Device::flex()).load_file(folder.join("model-12.bpk"));
+        values(model.linear.weight.val())
+    };
+    assert_eq!(last(folder.path()), last(unbroken.path()));
+    assert_eq!(
+        files(folder.path())[..3],
+        ["best-3.bpk", "model-12.bpk", "optim-12.bpk"]
+    );
+}
+
+#[test]
+fn another_runs_folder_is_refused_by_what_differs() {
+    let (device, folder) = (&Device::flex().autodiff(), tempfile::tempdir().unwrap());
+    let dataset = generate_communities(60, 0).unwrap();
+    let task = |dataset: NodeDataset| {
+        NodeTask::new(dataset, device)
+            .with_epochs(2)
+            .with_progress(false)
+            .with_checkpoints(folder.path())
+    };
+    let (layer, adam) = (
+        SageConfig::new(dataset.input_width(), 5),
+        FusedAdamConfig::new(),
+    );
+    let run = |task: NodeTask, layer: &SageConfig, optimizer, rate: f64| {
+        task.run(layer.init(device), optimizer, rate)
+    };
+    let with_task = |task| run(task, &layer, adam.init(), 0.01);
+    let same = || task(dataset.clone());
+    assert_eq!(with_task(same()).unwrap().resumed_from, None);
+
+    let other_labels =
+        Labels::classes(5, (0..60).map(|node| dataset.labels().class(59 - node))).unwrap();
+    let relabelled = Split::ALL.into_iter().fold(
+        NodeDataset::new(dataset.graph().clone(), other_labels).unwrap(),
+        |own, split| own.with_split(split, dataset.split(split)).unwrap(),
+    );
+    let rewired = dataset
+        .clone()
+        .map_graph(|graph| graph.subgraph((0..60).rev()))
+        .unwrap();
+    for (result, name) in [
+        (with_task(task(relabelled)), "labels"),
+        (
+            with_task(task(dataset.clone().with_fold(1, 5, 0).unwrap())),
+            "split",
+        ),
+        (with_task(task(rewired)), "graph: edges"),
+        (
+            with_task(task(dataset.clone().normalize_rows())),
+            "graph: features",
+        ),
+        (with_task(same().with_seed(1)), "seed"),
+        (with_task(same().with_batch_size(2)), "batch size"),
+        (
+            with_task(same().with_neighbors(Neighbors::new([2]))),
+            "neighbours",
+        ),
+        (
+            with_task(same().with_class_weights([1.0, 9.0, 1.0, 1.0, 3.0])),
+            "loss or class weights",
+        ),
+        (
+            run(same(), &layer, adam.init(), 0.02),
+            "learning rate (0.01, now 0.02)",
+        ),
+        (
+            run(same(), &layer, AdamConfig::new().init(), 0.01),
+            "optimiser",
+        ),
+        (
+            run(
+                same(),
+                &layer,
+                adam.clone().with_weight_decay(1e-5).init(),
+                0.01,
+            ),
+            "optimiser",
+        ),
+        (
+            run(
+                same(),
+                &layer.clone().with_reduce(Reduce::Max),
+                adam.init(),
+                0.01,
+            ),
+            "model",
+        ),
+        (
+            run(same(), &layer.clone().with_dropout(0.1), adam.init(), 0.01),
+            "dropout",
+        ),
+    ] {
+        let message = result.map(drop).expect_err(name).to_string();
+        assert!(
+            message.contains("it holds another run") && message.contains(name),
+            "{message}"
+        );
+    }
+    let longer = with_task(same().with_epochs(3).with_patience(9)).unwrap();
+    assert_eq!((longer.resumed_from, longer.history.len()), (Some(2), 3));
+}
+
+#[test]
+fn a_second_run_on_a_folder_is_refused_while_the_first_lasts() {
+    let (device, folder) = (Device::flex().autodiff(), tempfile::tempdir().unwrap());
+    let task = worsening(&device)
+        .with_epochs(1)
+        .with_checkpoints(folder.path());
+    let fit = |task: &NodeTask| {
+        task.fit(
+            leaning_to_class_0(&Device::flex()),
+            AdamConfig::new().init(),
+            0.1,
+        )
+        .map(drop)
+    };
+    let (second, outcome) = (task.clone(), Arc::new(Mutex::new(None)));
+    let seen = outcome.clone();
+    fit(&task
+        .clone()
+        .with_observer(move |_, _| *seen.lock().unwrap() = fit(&second).err()))
+    .unwrap();
+    assert!(
+        outcome
+            .lock()
+            .unwrap()
+            .as_ref()
+            .unwrap()
+            .to_string()
+            .contains("another run is using it")
+    );
+    fit(&task).unwrap();
+}
+
+#[test]
+fn the_users_own_files_in_the_folder_stay() {
+    let (device, folder) = (&Device::flex().autodiff(), tempfile::tempdir().unwrap());
+    let own = ["model-1.bpk", "model-3.bpk", "best-1.bpk", "state.json.new"];
+    own.iter()
+        .for_each(|name| fs::write(folder.path().join(name), "mine").unwrap());
+    for epochs in [3, 4] {
+        let task = worsening(device)
+            .with_epochs(epochs)
+            .with_checkpoints(folder.path());
+        task.fit(leaning_to_class_0(device), AdamConfig::new().init(), 0.1)
+            .unwrap();
+        assert!(
+            own.iter()
+                .all(|name| fs::read(folder.path().join(name)).unwrap() == b"mine")
+        );
+        assert_eq!(files(folder.path()).len(), own.len() + 6);
+    }
 }

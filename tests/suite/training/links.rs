@@ -2,12 +2,15 @@
 
 use burn::{nn::Initializer, optim::AdamConfig, prelude::*};
 use burn_gnn::{
-    data::{EdgeSplit, Field, LabelKind, Links, Negatives, Role, TimeBound, generate_triples},
-    graph::End,
+    data::{
+        EdgeSet, EdgeSplit, Field, LabelKind, Links, Negatives, NodeSet, Role, TimeBound,
+        generate_triples,
+    },
+    graph::{End, Topology},
     prelude::*,
     train::loss,
 };
-use burn_gnn_tests::{devices, shop, with_values};
+use burn_gnn_tests::{devices, scattered, with_values};
 
 /// Scores a pair by the product of its nodes' values.
 fn products(device: &Device) -> LinkModel<Gcn, DotProduct> {
@@ -69,6 +72,57 @@ fn ranks_are_filtered_by_every_split() {
             [20.0, 4.0]
         );
     }
+}
+
+#[test]
+fn recall_is_over_sets_and_leaks_are_reported() {
+    let device = &Device::flex();
+    let dataset = LinkDataset::new(with_values(&[1.0, 9.0, 5.0, 2.0], &[(2, 2)]))
+        .with_links(Split::Valid, Links::new([(2, 2)]).unwrap())
+        .and_then(|dataset| {
+            dataset.with_links(
+                Split::Test,
+                Links::new([(0, 1), (0, 1), (0, 1), (0, 3)]).unwrap(),
+            )
+        });
+    let task = LinkTask::new(dataset.unwrap(), device);
+    assert_eq!(
+        task.evaluate(&products(device), Split::Test)
+            .unwrap()
+            .get(Metric::RecallAt(1))
+            .unwrap(),
+        0.5
+    );
+    assert!(
+        matches!(&task.warnings()[..], [only] if only.starts_with("1 of the 1 validation links"))
+    );
+}
+
+/// The score is 1 within a clique and 0 between two.
+#[test]
+fn a_perfect_model_ranks_an_undirected_list_perfectly() {
+    let pairs = (0..12)
+        .flat_map(|a| (0..a).map(move |b| (a, b)))
+        .filter(|(a, b)| a % 2 == b % 2);
+    let sides = Field::floats(
+        2,
+        (0..24).map(|at| f32::from(at / 2 % 2 == at % 2)).collect(),
+    )
+    .unwrap();
+    let graph = GraphData::new(Topology::from_edges(12, pairs).unwrap())
+        .unwrap()
+        .with_node_field(Role::Features, sides)
+        .unwrap();
+    let dataset = EdgeSplit::new(0.1, 0.2)
+        .apply(&graph)
+        .unwrap()
+        .map_graphs(GraphData::symmetrize)
+        .unwrap();
+    let model = LinkModel::new(AppnpConfig::new(1, 1.0).init(), DotProduct::new());
+    let evaluation = LinkTask::new(dataset, &Device::flex())
+        .evaluate(&model, Split::Test)
+        .unwrap();
+    assert_eq!(evaluation.get(Metric::Mrr).unwrap(), 1.0);
 }
 
 #[derive(Module, Debug)]
@@ -139,7 +193,30 @@ fn a_knowledge_graph_is_learned_whole_and_sampled() {
 
 #[test]
 fn ratings_between_two_types_are_regressed_under_a_time_bound() {
-    let (device, graph) = (&Device::flex().autodiff(), shop());
+    // Enough ratings for a model to carry over to pairs that it has not seen.
+    let pairs = (0..20)
+        .flat_map(|user| (0..30).map(move |item| (user, item)))
+        .filter(|(user, item)| (user * 7 + item * 3) % 5 < 3);
+    let buys = Topology::from_edges(
+        Nodes::Bipartite {
+            sources: 20,
+            targets: 30,
+        },
+        pairs,
+    )
+    .unwrap();
+    let count = buys.num_edges() as u32;
+    let nodes = [("user", 20), ("item", 30)].map(|(name, count)| {
+        NodeSet::new(name, count)
+            .with_field(Role::Features, scattered(count, 4))
+            .unwrap()
+    });
+    let graph =
+        GraphData::from_sets(nodes, [EdgeSet::new(("user", "buys", "item"), buys)]).unwrap();
+    let (device, graph) = (
+        &Device::flex().autodiff(),
+        graph.add_reverse_relations().unwrap(),
+    );
     let first_feature = |set: usize, node: u32| {
         f64::from(
             graph.node_sets()[set]
@@ -161,11 +238,12 @@ fn ratings_between_two_types_are_regressed_under_a_time_bound() {
         .map_edges(("user", "buys", "item"), |edges| {
             edges.with_field("stars", ratings)?.with_field(
                 Role::Times,
-                Field::numbers((0..60).map(f64::from).collect()),
+                Field::numbers((0..count).map(|edge| f64::from(edge * 7 % count)).collect()),
             )
         })
         .unwrap();
     let dataset = EdgeSplit::new(0.0, 0.2)
+        .with_time_order(true)
         .with_relations(["buys"])
         .with_labels("stars", LabelKind::Values)
         .apply(&rated)
@@ -192,7 +270,7 @@ fn ratings_between_two_types_are_regressed_under_a_time_bound() {
         "{error}"
     );
     let rmse = |model| {
-        task.evaluate(model, Split::Train)
+        task.evaluate(model, Split::Test)
             .unwrap()
             .get(Metric::Rmse)
             .unwrap()

@@ -7,7 +7,10 @@ mod graphs;
 mod links;
 mod losses;
 mod nodes;
+mod objectives;
 mod precision;
+mod runs;
+mod time;
 
 use burn::prelude::*;
 use burn_gnn::prelude::*;

@@ -3,22 +3,28 @@ use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::split::check_shares;
 use crate::{
-    DataError, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, Role, Split, error::ensure,
+    DataError, Field, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, Role, Split,
+    TimeSplit, error::ensure, graph::ALWAYS,
 };
 
 /// Holds some of a graph's edges out as links to predict.
 ///
-/// An edge, its duplicates and its reverses share a split. Training edges carry the messages in
-/// training and validation; in testing the validation edges join them. Edge fields that the split
-/// relations share follow the links, with [`Role::Weights`] as the field `weight`.
+/// At random, an edge, its duplicates and its reverses share a split. That includes a relation of your
+/// own that mirrors a split one, whether or not it was [paired](GraphData::with_reverse).
+/// [By time](Self::by_time), each edge goes where its time says, so a pair can recur in later splits.
+///
+/// Training edges carry the messages in training and validation; in testing the validation edges join
+/// them. Edge fields that the split relations share follow the links, with [`Role::Weights`] as the
+/// field `weight`.
 #[derive(Debug, Clone)]
 pub struct EdgeSplit {
     valid: f64,
     test: f64,
     seed: u64,
-    by_time: bool,
+    by_time: Option<TimeSplit>,
     relations: Option<Vec<String>>,
     labels: Option<(Role, LabelKind)>,
+    positive_class: Option<String>,
     tests_with_valid_edges: bool,
 }
 
@@ -29,10 +35,19 @@ impl EdgeSplit {
             valid,
             test,
             seed: 0,
-            by_time: false,
+            by_time: None,
             relations: None,
             labels: None,
+            positive_class: None,
             tests_with_valid_edges: true,
+        }
+    }
+
+    /// Cuts all relations by time, and predicts the edges of all of them.
+    pub fn by_time(split: TimeSplit) -> Self {
+        Self {
+            by_time: Some(split),
+            ..Self::new(0.0, 0.0)
         }
     }
 
@@ -42,13 +57,17 @@ impl EdgeSplit {
         Self { seed, ..self }
     }
 
-    /// Sets whether the latest edges test and those before them validate. A pair counts from its first edge.
+    /// Sets whether the shares are taken [by time](TimeSplit::shares) instead of at random.
     #[must_use]
     pub fn with_time_order(self, by_time: bool) -> Self {
-        Self { by_time, ..self }
+        let shares = TimeSplit::shares(self.valid, self.test);
+        Self {
+            by_time: by_time.then(|| self.by_time.unwrap_or(shares)),
+            ..self
+        }
     }
 
-    /// Splits only these relations and their reverses. The others carry messages in every split.
+    /// Predicts only these relations. The others carry messages in every split, up to any cut by time.
     #[must_use]
     pub fn with_relations(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self {
@@ -66,6 +85,15 @@ impl EdgeSplit {
         }
     }
 
+    /// Makes the labels say whether a link has this class; see [`Labels::with_positive_class`].
+    #[must_use]
+    pub fn with_positive_class(self, class: impl Into<String>) -> Self {
+        Self {
+            positive_class: Some(class.into()),
+            ..self
+        }
+    }
+
     /// Sets whether validation edges carry messages in testing, as they do by default.
     #[must_use]
     pub fn with_valid_edges_in_test(self, tests_with_valid_edges: bool) -> Self {
@@ -77,26 +105,50 @@ impl EdgeSplit {
 
     /// Splits a graph.
     pub fn apply(&self, graph: &GraphData) -> Result<LinkDataset, DataError> {
+        let graph = graph.clone().with_mirrors_found();
+        match self.by_time {
+            Some(split) => self.cut(graph, split),
+            None => self.draw(&graph),
+        }
+    }
+
+    fn cut(&self, graph: GraphData, split: TimeSplit) -> Result<LinkDataset, DataError> {
+        let chosen = self.chosen_relations(&graph)?;
+        let candidates = graph
+            .timed_triples()
+            .filter(|(edge, _)| chosen[edge.0 as usize]);
+        let mut times = Vec::new();
+        for ((relation, ..), time) in candidates {
+            ensure!(
+                time > ALWAYS,
+                DataError::Invalid,
+                "a split by time needs `Role::Times` on the `{}` edges or on their nodes; to predict other relations, name them in `with_relations`",
+                graph.relations()[relation as usize].name()
+            );
+            times.push(time);
+        }
+        let cuts = split.cuts(times.clone())?;
+        let graph = graph.with_inputs_fitted_before(cuts.0[0])?;
+        let splits = Vec::from_iter(times.iter().map(|&time| cuts.split_of(time)));
+        let links = self
+            .candidates(&graph)?
+            .with_field(Role::Times, Field::numbers(times))?;
+        let mut dataset = LinkDataset::new(graph.edges_before(cuts.0[0])?).with_cuts(cuts);
+        if self.tests_with_valid_edges {
+            dataset = dataset.with_graph(Split::Test, graph.edges_before(cuts.0[1])?)?;
+        }
+        deal(dataset, &links, |link| splits[link])
+    }
+
+    fn draw(&self, graph: &GraphData) -> Result<LinkDataset, DataError> {
         check_shares(self.valid, self.test)?;
         let links = self.candidates(graph)?;
-        let mut order: Vec<usize> = (0..links.len()).collect();
-        if self.by_time {
-            let times = links
-                .fields
-                .require(Role::Times)?
-                .as_numbers()
-                .unwrap_or_default();
-            order.sort_by(|&a, &b| times[a].total_cmp(&times[b]));
-        }
         let mut splits = HashMap::default();
-        let mut keys: Vec<_> = order
-            .into_iter()
-            .map(|link| graph.link_key(links.triples[link]))
+        let mut keys: Vec<_> = (links.triples.iter())
+            .map(|&link| graph.link_key(link))
             .filter(|&key| splits.insert(key, Split::Train).is_none())
             .collect();
-        if !self.by_time {
-            keys.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
-        }
+        keys.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
         let [valid, test] =
             [self.valid, self.test].map(|share| (share * keys.len() as f64).round() as usize);
         ensure!(
@@ -124,27 +176,22 @@ impl EdgeSplit {
         };
         let mut dataset = LinkDataset::new(
             graph
-                .filter_edges(|triple| split_of(triple) == Split::Train)?
+                .filter_edges(|_, _, triple| split_of(triple) == Split::Train)?
                 .0,
         );
         if self.tests_with_valid_edges {
             dataset = dataset.with_graph(
                 Split::Test,
                 graph
-                    .filter_edges(|triple| split_of(triple) != Split::Test)?
+                    .filter_edges(|_, _, triple| split_of(triple) != Split::Test)?
                     .0,
             )?;
         }
-        Split::ALL.into_iter().try_fold(dataset, |dataset, split| {
-            let own: Vec<u32> = (0..links.len() as u32)
-                .filter(|&link| split_of(links.triples[link as usize]) == split)
-                .collect();
-            dataset.with_links(split, links.select(&own))
-        })
+        deal(dataset, &links, |link| split_of(links.triples[link]))
     }
 
-    /// Every edge of the relations to split, as a link.
-    fn candidates(&self, graph: &GraphData) -> Result<Links, DataError> {
+    /// For each relation, whether its edges are predicted.
+    fn chosen_relations(&self, graph: &GraphData) -> Result<Vec<bool>, DataError> {
         let is_original = |relation: usize| {
             graph
                 .reverse_of(relation)
@@ -156,6 +203,12 @@ impl EdgeSplit {
         for name in self.relations.iter().flatten() {
             chosen[graph.relation(name)?] = true;
         }
+        Ok(chosen)
+    }
+
+    /// Every edge of those relations, as a link.
+    fn candidates(&self, graph: &GraphData) -> Result<Links, DataError> {
+        let chosen = self.chosen_relations(graph)?;
         let (mut triples, mut parts) = (Vec::new(), Vec::new());
         for at in (0..graph.edges.len()).filter(|&at| graph.is_typed() || chosen[at]) {
             let (edges, own): (Vec<u32>, Vec<_>) = (0..)
@@ -169,8 +222,25 @@ impl EdgeSplit {
         let Some((role, kind)) = &self.labels else {
             return Links::from_edges(triples.into(), fields);
         };
-        let labels = Labels::from_field(fields.require(role.clone())?, *kind)?;
+        let field = fields.require(role.clone())?;
+        let labels = match &self.positive_class {
+            Some(class) => {
+                Labels::from_field(field, LabelKind::Classes)?.with_positive_class(class)?
+            }
+            None => Labels::from_field(field, *kind)?,
+        };
         fields.remove(role.clone());
         Links::from_edges(triples.into(), fields)?.with_labels(labels)
     }
+}
+
+fn deal(
+    dataset: LinkDataset,
+    links: &Links,
+    split_of: impl Fn(usize) -> Split,
+) -> Result<LinkDataset, DataError> {
+    Split::ALL.into_iter().try_fold(dataset, |dataset, split| {
+        let own = (0..links.len() as u32).filter(|&link| split_of(link as usize) == split);
+        dataset.with_links(split, links.select(&Vec::from_iter(own)))
+    })
 }

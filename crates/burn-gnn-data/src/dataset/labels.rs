@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use crate::{
     DataError, Field, Names,
-    error::ensure,
+    error::{ensure, listed, quoted},
     graph::{check_whole_rows, pick_rows},
     limits::MAX_CODES,
 };
@@ -80,21 +80,15 @@ impl Labels {
     /// Labels from a field, such as a table's column.
     ///
     /// Classes are its distinct values in sorted order, and keep their names. NaN and the empty
-    /// category are missing. Binary labels also come from two categories, of which the later is yes.
+    /// category are missing, and so is -1 beside two or more classes that are numbered from 0.
+    ///
+    /// Binary labels also come from yes and no, true and false, or 1 and 0, in any letter case. For other
+    /// words, read classes and name the [positive one](Self::with_positive_class).
     pub fn from_field(field: &Field, kind: LabelKind) -> Result<Self, DataError> {
         let is_category = field.as_codes().is_some() && field.code_sizes().len() == 1;
         match kind {
             LabelKind::Classes => Self::classes_of(field),
-            LabelKind::Binary if is_category => {
-                let classes = Self::classes_of(field)?;
-                ensure!(
-                    classes.outputs == 2,
-                    DataError::Invalid,
-                    "binary labels need two categories, not {}",
-                    classes.outputs
-                );
-                Self::binary(1, classes.values.to_vec())
-            }
+            LabelKind::Binary if is_category => Self::classes_of(field)?.yes_or_no(),
             LabelKind::Binary => Self::binary(field.width(), field.to_floats().to_vec()),
             LabelKind::Values => {
                 ensure!(
@@ -104,6 +98,50 @@ impl Labels {
                 );
                 Self::values(field.width(), field.to_floats().to_vec())
             }
+        }
+    }
+
+    /// Turns classes into one binary column, which says whether a row has the class of this name.
+    ///
+    /// ```
+    /// use burn_gnn_data::{Field, LabelKind, Labels};
+    ///
+    /// let column = Field::categories(["legit", "fraud", "legit"])?;
+    /// let labels = Labels::from_field(&column, LabelKind::Classes)?.with_positive_class("fraud")?;
+    /// assert_eq!(labels.as_floats(), [0.0, 1.0, 0.0]);
+    /// # Ok::<(), burn_gnn_data::DataError>(())
+    /// ```
+    pub fn with_positive_class(self, name: &str) -> Result<Self, DataError> {
+        ensure!(
+            self.kind == LabelKind::Classes,
+            DataError::Invalid,
+            "only labels that are classes take a positive class, and these are {self:?}"
+        );
+        let Some(positive) = self.all_names().position(|own| own == name) else {
+            return Err(DataError::Invalid(format!(
+                "there is no class {}; the classes are: {}",
+                quoted(name),
+                listed(self.all_names())
+            )));
+        };
+        self.one_column(name, |class| class == positive)
+    }
+
+    /// Of two classes, the one that means yes, if their names tell: `yes`, `true` or `1`.
+    pub fn positive_class(&self) -> Option<usize> {
+        match self.answers()?[..] {
+            [false, true] => Some(1),
+            [true, false] => Some(0),
+            _ => None,
+        }
+    }
+
+    /// Other rows of the same kind and names.
+    #[doc(hidden)]
+    pub fn with_rows(&self, values: Vec<f32>) -> Self {
+        Self {
+            values: values.into(),
+            ..self.clone()
         }
     }
 
@@ -197,11 +235,75 @@ impl Labels {
         }
     }
 
-    pub(crate) fn select(&self, rows: &[u32]) -> Self {
+    /// These rows, in this order.
+    #[doc(hidden)]
+    pub fn select(&self, rows: &[u32]) -> Self {
         Self {
             values: pick_rows(&self.values, self.width(), rows).into(),
             ..self.clone()
         }
+    }
+
+    pub(crate) fn has_names(&self) -> bool {
+        self.names.is_some()
+    }
+
+    pub(crate) fn all_names(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        (0..self.outputs).map(|output| self.name(output))
+    }
+
+    /// For each class, whether it means yes, if all their names tell.
+    fn answers(&self) -> Option<Vec<bool>> {
+        let answer = |name: Cow<str>| match name.trim().to_lowercase().as_str() {
+            "yes" | "true" => Some(true),
+            "no" | "false" => Some(false),
+            number => match number.parse::<f64>().ok()? {
+                1.0 => Some(true),
+                0.0 | -1.0 => Some(false),
+                _ => None,
+            },
+        };
+        let is_classes = self.kind == LabelKind::Classes;
+        is_classes.then(|| self.all_names().map(answer).collect())?
+    }
+
+    fn yes_or_no(self) -> Result<Self, DataError> {
+        let Some(answers) = self.answers() else {
+            return Err(DataError::Invalid(format!(
+                "the labels {} do not say which of them means yes; read them as `LabelKind::Classes` and name it with `with_positive_class` (`--positive` in the examples)",
+                listed(self.all_names())
+            )));
+        };
+        let yes = answers.iter().position(|&answer| answer);
+        let name = yes.map_or("1".into(), |class| self.name(class));
+        self.one_column(&name, |class| answers[class])
+    }
+
+    fn one_column(&self, name: &str, is_yes: impl Fn(usize) -> bool) -> Result<Self, DataError> {
+        let answer = |row| {
+            self.class(row)
+                .map_or(f32::NAN, |class| is_yes(class as usize).into())
+        };
+        Self::binary(1, (0..self.rows()).map(answer).collect())?.with_names(Names::new([name])?)
+    }
+
+    /// Without the class -1 where it marks unlabelled rows, as in PyG and scikit-learn.
+    fn without_unlabelled(self) -> Result<Self, DataError> {
+        let numbers: Option<Vec<f64>> = self.all_names().map(|name| name.parse().ok()).collect();
+        let marker = numbers.filter(|numbers| {
+            let others = numbers.iter().filter(|&&number| number != -1.0);
+            others.clone().count() >= 2 && others.copied().reduce(f64::min) == Some(0.0)
+        });
+        let Some(marker) = marker.and_then(|all| all.iter().position(|&own| own == -1.0)) else {
+            return Ok(self);
+        };
+        let class = |row| {
+            let class = self.class(row).filter(|&class| class as usize != marker)?;
+            Some(class - u32::from(class as usize > marker))
+        };
+        let kept = (0..self.outputs).filter(|&class| class != marker);
+        Self::classes(self.outputs - 1, (0..self.rows()).map(class))?
+            .with_names(Names::new(kept.map(|class| self.name(class)))?)
     }
 
     fn table(
@@ -231,6 +333,10 @@ impl Labels {
     }
 
     fn classes_of(field: &Field) -> Result<Self, DataError> {
+        Self::distinct_values(field)?.without_unlabelled()
+    }
+
+    fn distinct_values(field: &Field) -> Result<Self, DataError> {
         if let Some(numbers) = field.scalars() {
             // Adding zero merges -0 with 0.
             let mut distinct: Vec<f64> = numbers

@@ -2,8 +2,13 @@ use std::{fmt, sync::Arc};
 
 use burn_gnn_graph::{Id, Ids, MAX_COUNT};
 
+use foldhash::HashMap;
+
+use super::Cuts;
 use crate::{
-    DataError, Field, Fields, GraphData, Labels, Role, Split, error::ensure, graph::Triple,
+    DataError, Field, Fields, GraphData, Labels, Role, Split,
+    error::ensure,
+    graph::{ALWAYS, Triple},
 };
 
 /// Pairs of nodes to be predicted, whether or not they are edges of the graph. Cheap to clone.
@@ -100,6 +105,15 @@ impl Links {
         &self.fields
     }
 
+    /// Each link with its time.
+    pub(crate) fn timed_triples(&self) -> impl Iterator<Item = (Triple, f64)> {
+        let times = self.fields.times().unwrap_or_default().iter().copied();
+        self.triples
+            .iter()
+            .copied()
+            .zip(times.chain(std::iter::repeat(ALWAYS)))
+    }
+
     pub(crate) fn from_triples(triples: Arc<[Triple]>) -> Self {
         Self {
             fields: Fields::new(triples.len()),
@@ -178,6 +192,7 @@ impl fmt::Debug for Links {
 pub struct LinkDataset {
     graphs: [GraphData; 3],
     links: [Links; 3],
+    cuts: Option<Cuts>,
 }
 
 impl LinkDataset {
@@ -186,6 +201,7 @@ impl LinkDataset {
         Self {
             graphs: Split::ALL.map(|_| graph.clone()),
             links: Split::ALL.map(|_| Links::from_triples(Arc::default())),
+            cuts: None,
         }
     }
 
@@ -237,7 +253,14 @@ impl LinkDataset {
         self,
         mut change: impl FnMut(GraphData) -> Result<GraphData, DataError>,
     ) -> Result<Self, DataError> {
-        let mut changed = Self::new(change(self.graphs[0].clone())?);
+        let mut change = |graph: GraphData| match self.cuts {
+            Some(cuts) => change(graph)?.with_inputs_fitted_before(cuts.0[0]),
+            None => change(graph),
+        };
+        let mut changed = Self {
+            cuts: self.cuts,
+            ..Self::new(change(self.graphs[0].clone())?)
+        };
         for (split, links) in Split::ALL.into_iter().zip(self.links) {
             let graph = &self.graphs[split as usize];
             // Splits that share a graph go on sharing it.
@@ -257,5 +280,82 @@ impl LinkDataset {
     /// The links of one split.
     pub fn links(&self, split: Split) -> &Links {
         &self.links[split as usize]
+    }
+
+    /// Whether it was [split by time](crate::EdgeSplit::by_time).
+    pub fn is_split_by_time(&self) -> bool {
+        self.cuts.is_some()
+    }
+
+    /// How many links of a held-out split the model is shown: they are training links, or edges of the
+    /// split's own graph, directly or in a paired reverse relation. A link that recurs later in time
+    /// is a new one, and does not count.
+    pub fn leaked_links(&self, split: Split) -> usize {
+        if split == Split::Train || self.is_split_by_time() {
+            return 0;
+        }
+        let graph = self.graph(split);
+        let held_out = self.links(split).triples().iter();
+        let mut last_shown: HashMap<Triple, Option<f64>> =
+            held_out.map(|&link| (link, None)).collect();
+        let shown = graph
+            .timed_triples()
+            .chain(self.links(Split::Train).timed_triples());
+        for (edge @ (relation, source, target), time) in shown {
+            let time = if time == ALWAYS { f64::INFINITY } else { time };
+            let reverse = graph.reverse_of(relation as usize);
+            let reverse = reverse.map(|reverse| (reverse as u32, target, source));
+            for link in [edge].into_iter().chain(reverse) {
+                if let Some(last) = last_shown.get_mut(&link) {
+                    *last = Some(last.map_or(time, |last| last.max(time)));
+                }
+            }
+        }
+        let is_leaked =
+            |(link, time): &(Triple, f64)| last_shown[link].is_some_and(|last| last >= *time);
+        self.links(split).timed_triples().filter(is_leaked).count()
+    }
+
+    /// The splits whose links are no negatives and no rivals in this one. Training knows only itself,
+    /// and under a split by time no split knows a later one.
+    #[doc(hidden)]
+    pub fn known_splits(&self, split: Split) -> &'static [Split] {
+        if split == Split::Train || self.is_split_by_time() {
+            &Split::ALL[..=split as usize]
+        } else {
+            &Split::ALL
+        }
+    }
+
+    /// For each node set, the nodes that appear only after a split's time is over.
+    #[doc(hidden)]
+    pub fn later_nodes(&self, split: Split) -> Vec<Vec<u32>> {
+        let Some(end) = self.end_of(split) else {
+            return vec![Vec::new(); self.graph(split).nodes.len()];
+        };
+        let later = |times: Vec<f64>| {
+            (0..times.len() as u32)
+                .filter(|&node| times[node as usize] >= end)
+                .collect()
+        };
+        self.appearances(split).into_iter().map(later).collect()
+    }
+
+    /// When each node appears, as far as a split knows.
+    pub(crate) fn appearances(&self, split: Split) -> Vec<Vec<f64>> {
+        let known = self.known_splits(split).iter();
+        let links = known.flat_map(|&known| self.links(known).timed_triples());
+        self.graph(split).appearances(links)
+    }
+
+    pub(crate) fn end_of(&self, split: Split) -> Option<f64> {
+        self.cuts?.end_of(split)
+    }
+
+    pub(super) fn with_cuts(self, cuts: Cuts) -> Self {
+        Self {
+            cuts: Some(cuts),
+            ..self
+        }
     }
 }

@@ -6,6 +6,7 @@ mod labels;
 mod links;
 mod node;
 mod split;
+mod time_split;
 
 pub use edge_split::EdgeSplit;
 pub use graphs::GraphDataset;
@@ -13,3 +14,5 @@ pub use labels::{LabelKind, Labels};
 pub use links::{LinkDataset, Links};
 pub use node::NodeDataset;
 pub use split::Split;
+pub(crate) use time_split::Cuts;
+pub use time_split::TimeSplit;

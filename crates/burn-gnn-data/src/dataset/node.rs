@@ -1,7 +1,9 @@
 use burn_gnn_graph::Id;
 
-use super::split::Splits;
-use crate::{DataError, Field, GraphData, LabelKind, Labels, NodeSet, Role, Split, error::ensure};
+use super::{Cuts, split::Splits};
+use crate::{
+    DataError, Field, GraphData, LabelKind, Labels, NodeSet, Role, Split, TimeSplit, error::ensure,
+};
 
 /// One graph with labels on the nodes of one type. Cheap to clone.
 #[derive(Debug, Clone)]
@@ -10,6 +12,8 @@ pub struct NodeDataset {
     node_type: usize,
     labels: Labels,
     splits: Splits,
+    /// Under a split by time, its cuts and the graphs of training and of validation.
+    past: Option<(Cuts, [GraphData; 2])>,
 }
 
 impl NodeDataset {
@@ -33,6 +37,7 @@ impl NodeDataset {
             node_type,
             labels,
             splits: Splits::default(),
+            past: None,
         })
     }
 
@@ -63,6 +68,11 @@ impl NodeDataset {
         split: Split,
         nodes: impl IntoIterator<Item: Id>,
     ) -> Result<Self, DataError> {
+        ensure!(
+            self.past.is_none(),
+            DataError::Invalid,
+            "the data set is split by time, so its {split} nodes cannot be set by hand"
+        );
         self.splits.set(split, nodes, self.labels.rows(), "node")?;
         match self
             .split(split)
@@ -77,10 +87,58 @@ impl NodeDataset {
         }
     }
 
+    /// The same from a mask, which may also mark nodes that have no label.
+    pub(crate) fn with_labelled_among(
+        self,
+        split: Split,
+        nodes: impl Iterator<Item = usize>,
+    ) -> Result<Self, DataError> {
+        let labelled = Vec::from_iter(nodes.filter(|&node| self.labels.is_known(node)));
+        self.with_split(split, labelled)
+    }
+
     /// Splits the labelled nodes anew, with these shares of each class for validation and testing.
     pub fn with_random_split(self, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         Ok(Self {
             splits: Splits::random(&self.labels, valid, test, seed)?,
+            past: None,
+            ..self
+        })
+    }
+
+    /// Splits for stratified cross-validation: this fold, from 0, validates and the others train.
+    pub fn with_fold(self, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
+        Ok(Self {
+            splits: Splits::fold(&self.labels, fold, folds, seed)?,
+            past: None,
+            ..self
+        })
+    }
+
+    /// Splits the labelled nodes anew by their [`Role::Times`]. Training and validation each get
+    /// [the graph as it stood](Self::graph_of) when their time ended.
+    pub fn with_time_split(self, split: TimeSplit) -> Result<Self, DataError> {
+        let Some(times) = self.nodes().fields.times() else {
+            return Err(DataError::Invalid(format!(
+                "a split by time needs `Role::Times` on the `{}` nodes",
+                self.nodes().name
+            )));
+        };
+        let labelled = (0..times.len()).filter(|&node| self.labels.is_known(node));
+        let cuts = split.cuts(labelled.clone().map(|node| times[node]).collect())?;
+        let mut rows = [const { Vec::new() }; 3];
+        labelled.for_each(|node| rows[cuts.split_of(times[node]) as usize].push(node as u32));
+        Self {
+            splits: Splits::sorted(rows),
+            ..self
+        }
+        .cut(Some(cuts))
+    }
+
+    /// Makes the labels say whether a node has this class; see [`Labels::with_positive_class`].
+    pub fn with_positive_class(self, class: &str) -> Result<Self, DataError> {
+        Ok(Self {
+            labels: self.labels.with_positive_class(class)?,
             ..self
         })
     }
@@ -90,11 +148,28 @@ impl NodeDataset {
         self,
         change: impl FnOnce(GraphData) -> Result<GraphData, DataError>,
     ) -> Result<Self, DataError> {
-        let name = self.nodes().name.clone();
-        Ok(Self {
+        let (name, cuts) = (self.nodes().name.clone(), self.cuts());
+        Self {
             splits: self.splits,
             ..Self::of_type(change(self.graph)?, &name, self.labels)?
-        })
+        }
+        .cut(cuts)
+    }
+
+    fn cut(mut self, cuts: Option<Cuts>) -> Result<Self, DataError> {
+        if let Some(cuts) = cuts {
+            self.graph = self
+                .graph
+                .with_mirrors_found()
+                .with_inputs_fitted_before(cuts.0[0])?;
+            let [train, valid] = cuts.0.map(|cut| self.graph.edges_before(cut));
+            self.past = Some((cuts, [train?, valid?]));
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn cuts(&self) -> Option<Cuts> {
+        Some(self.past.as_ref()?.0)
     }
 
     /// Scales each row of features so that its absolute values sum to one. Rows of zeros stay.
@@ -118,12 +193,30 @@ impl NodeDataset {
                 .and_then(|scaled| set.fields.insert(Role::Features, scaled))
                 .expect("scaled features keep their shape and stay finite");
         }
+        for graph in self.past.iter_mut().flat_map(|(_, graphs)| graphs) {
+            graph.nodes.clone_from(&self.graph.nodes);
+        }
         self
     }
 
     /// The graph.
     pub fn graph(&self) -> &GraphData {
         &self.graph
+    }
+
+    /// The graph that carries messages in one split: all of it, or under a split by time its edges up
+    /// to the end of that split.
+    pub fn graph_of(&self, split: Split) -> &GraphData {
+        let past = self
+            .past
+            .as_ref()
+            .and_then(|(_, graphs)| graphs.get(split as usize));
+        past.unwrap_or(&self.graph)
+    }
+
+    /// Whether it was [split by time](Self::with_time_split).
+    pub fn is_split_by_time(&self) -> bool {
+        self.past.is_some()
     }
 
     /// The node set that has the labels.

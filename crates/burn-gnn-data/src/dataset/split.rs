@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use burn_gnn_graph::{Id, Ids};
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use crate::{DataError, Labels, error::ensure};
+use crate::{DataError, LabelKind, Labels, error::ensure};
 
 /// A part of a data set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,9 +67,10 @@ impl Splits {
 
     pub fn random(labels: &Labels, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         check_shares(valid, test)?;
+        let strata = strata(labels);
         // Each row goes to the split that is furthest behind its share.
         let (shares, mut rows) = ([1.0 - valid - test, valid, test], [const { Vec::new() }; 3]);
-        for (dealt, row) in by_class(labels, seed).into_iter().enumerate() {
+        for (dealt, row) in by_stratum(labels, &strata, seed).into_iter().enumerate() {
             let lag =
                 |split: &usize| shares[*split] * (dealt + 1) as f64 - rows[*split].len() as f64;
             let furthest = (0..3)
@@ -77,6 +78,9 @@ impl Splits {
                 .max_by(|a, b| lag(a).total_cmp(&lag(b)))
                 .unwrap_or(0);
             rows[furthest].push(row);
+        }
+        if labels.num_outputs() <= 2 && labels.kind() != LabelKind::Values {
+            spread_rare_rows(&mut rows, &strata);
         }
         Ok(Self::sorted(rows))
     }
@@ -88,13 +92,16 @@ impl Splits {
             "there is no fold {fold} of {folds}; folds count from 0, and there are at least 2"
         );
         let mut rows = [const { Vec::new() }; 3];
-        for (dealt, row) in by_class(labels, seed).into_iter().enumerate() {
+        for (dealt, row) in by_stratum(labels, &strata(labels), seed)
+            .into_iter()
+            .enumerate()
+        {
             rows[usize::from(dealt % folds == fold)].push(row);
         }
         Ok(Self::sorted(rows))
     }
 
-    fn sorted(rows: [Vec<u32>; 3]) -> Self {
+    pub fn sorted(rows: [Vec<u32>; 3]) -> Self {
         Self(rows.map(|mut rows| {
             rows.sort_unstable();
             rows.into()
@@ -102,13 +109,49 @@ impl Splits {
     }
 }
 
-/// The labelled rows, class after class and shuffled within each, so that dealing them stratifies.
-fn by_class(labels: &Labels, seed: u64) -> Vec<u32> {
+/// Each row's class, or with binary labels the rank by rarity of the rarest column in which it is positive.
+fn strata(labels: &Labels) -> Vec<u32> {
+    if labels.kind() != LabelKind::Binary {
+        return (0..labels.rows())
+            .map(|row| labels.class(row).unwrap_or(0))
+            .collect();
+    }
+    let rows = labels.as_floats().chunks_exact(labels.width());
+    let mut columns = Vec::from_iter(0..labels.width());
+    columns.sort_by_cached_key(|&column| rows.clone().filter(|row| row[column] == 1.0).count());
+    let rarest = |row: &[f32]| {
+        columns
+            .iter()
+            .take_while(|&&column| row[column] != 1.0)
+            .count()
+    };
+    rows.map(|row| rarest(row) as u32).collect()
+}
+
+/// Gives every split a row of each stratum where another split can spare one. By its share alone a
+/// split may get none of three positives, and then has no ROC-AUC.
+fn spread_rare_rows(rows: &mut [Vec<u32>; 3], strata: &[u32]) {
+    let kinds = strata.iter().max().map_or(0, |last| last + 1);
+    for (kind, split) in (0..kinds).flat_map(|kind| (0..3).map(move |split| (kind, split))) {
+        let is_of_kind = |row: &u32| strata[*row as usize] == kind;
+        let counts = rows
+            .each_ref()
+            .map(|rows| rows.iter().filter(|row| is_of_kind(row)).count());
+        let donor = (0..3).find(|&donor| counts[donor] > 1);
+        if let Some(donor) = donor.filter(|_| counts[split] == 0 && rows[split].len() > 1) {
+            let given = rows[donor].iter().position(is_of_kind).expect("it has two");
+            (rows[split][0], rows[donor][given]) = (rows[donor][given], rows[split][0]);
+        }
+    }
+}
+
+/// The labelled rows, stratum after stratum and shuffled within each, so that dealing them stratifies.
+fn by_stratum(labels: &Labels, strata: &[u32], seed: u64) -> Vec<u32> {
     let mut rows: Vec<u32> = (0..labels.rows() as u32)
         .filter(|&row| labels.is_known(row as usize))
         .collect();
     rows.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-    rows.sort_by_key(|&row| labels.class(row as usize));
+    rows.sort_by_key(|&row| strata[row as usize]);
     rows
 }
 

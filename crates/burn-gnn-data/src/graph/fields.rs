@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, fmt};
 
-use super::Storage;
+use super::{Storage, inputs::Numeric};
 use crate::{
     DataError, Field,
     error::{ensure, listed, quoted},
@@ -41,10 +41,27 @@ impl fmt::Display for Role {
 }
 
 /// The fields of some nodes, edges, links or graphs, by role. All have the same number of rows.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Fields {
     rows: usize,
     by_role: BTreeMap<Role, Field>,
+    /// The columns that `with_inputs` scaled into the features, kept until a split fits them again.
+    pub(super) scaled_columns: Option<Numeric>,
+}
+
+impl PartialEq for Fields {
+    fn eq(&self, other: &Self) -> bool {
+        self.rows == other.rows && self.by_role == other.by_role
+    }
+}
+
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fields")
+            .field("rows", &self.rows)
+            .field("by_role", &self.by_role)
+            .finish()
+    }
 }
 
 impl Fields {
@@ -52,6 +69,7 @@ impl Fields {
         Self {
             rows,
             by_role: BTreeMap::new(),
+            scaled_columns: None,
         }
     }
 
@@ -146,11 +164,13 @@ impl Fields {
             }
             _ => field,
         };
+        self.scaled_columns.take_if(|_| role == Role::Features);
         self.by_role.insert(role, field);
         Ok(())
     }
 
     pub(crate) fn remove(&mut self, role: Role) -> Option<Field> {
+        self.scaled_columns.take_if(|_| role == Role::Features);
         self.by_role.remove(&self.resolve(role))
     }
 
@@ -165,6 +185,7 @@ impl Fields {
             by_role: kept
                 .map(|(role, field)| (role.clone(), field.select(rows)))
                 .collect(),
+            scaled_columns: None,
         }
     }
 

@@ -3,6 +3,7 @@
 use crate::{DataError, Field, Fields, Role};
 
 /// Numeric columns side by side, which are computed some rows at a time.
+#[derive(Clone)]
 pub(crate) struct Numeric(Vec<(Field, Option<Scaling>)>);
 
 /// Moves the named fields into `Role::Features` and `Role::Codes`.
@@ -10,10 +11,43 @@ pub(super) fn encode(
     fields: &mut Fields,
     columns: impl IntoIterator<Item: AsRef<str>>,
 ) -> Result<(), DataError> {
-    let rows: Vec<u32> = (0..fields.rows() as u32).collect();
+    let (rows, mut scaled) = (fields.rows(), None);
     encode_with(fields, columns, |numeric| {
-        Field::floats(numeric.width(), numeric.rows(&rows))
-    })
+        scaled.insert(numeric).all_rows(rows)
+    })?;
+    fields.scaled_columns = scaled.filter(|numeric| numeric.0.iter().any(|part| part.1.is_some()));
+    Ok(())
+}
+
+impl Fields {
+    pub(super) fn has_scaled_inputs(&self) -> bool {
+        self.scaled_columns.is_some()
+    }
+
+    /// Scales all rows by the statistics of these.
+    pub(super) fn fit_inputs_on(&mut self, rows: &[u32]) -> Result<(), DataError> {
+        let Some(mut numeric) = self.scaled_columns.take() else {
+            return Ok(());
+        };
+        for (field, scaling) in numeric.0.iter_mut().filter(|part| part.1.is_some()) {
+            *scaling = field.select(rows).scalars().map(|own| Scaling::of(&own));
+        }
+        self.insert(Role::Features, numeric.all_rows(self.rows())?)?;
+        self.scaled_columns = Some(numeric);
+        Ok(())
+    }
+
+    /// These rows, which can still be fitted again.
+    pub(super) fn rearrange(&self, rows: &[u32]) -> Self {
+        let mut selected = self.select(rows);
+        selected.scaled_columns = self.scaled_columns.as_ref().map(|Numeric(parts)| {
+            let parts = parts
+                .iter()
+                .map(|(field, scaling)| (field.select(rows), *scaling));
+            Numeric(parts.collect())
+        });
+        selected
+    }
 }
 
 /// The same, with a choice of where the features go.
@@ -22,10 +56,10 @@ pub(crate) fn encode_with(
     columns: impl IntoIterator<Item: AsRef<str>>,
     keep: impl FnOnce(Numeric) -> Result<Field, DataError>,
 ) -> Result<(), DataError> {
-    let (mut numeric, mut coded) = (
-        Vec::from_iter(fields.remove(Role::Features).map(|field| (field, None))),
-        Vec::from_iter(fields.remove(Role::Codes)),
-    );
+    let scaled = fields.scaled_columns.take();
+    let given = fields.remove(Role::Features).map(|field| (field, None));
+    let mut numeric = scaled.map_or_else(|| Vec::from_iter(given), |scaled| scaled.0);
+    let mut coded = Vec::from_iter(fields.remove(Role::Codes));
     for name in columns {
         let field = fields.require(name.as_ref())?.clone();
         fields.remove(name.as_ref().into());
@@ -48,6 +82,10 @@ pub(crate) fn encode_with(
 impl Numeric {
     pub fn width(&self) -> usize {
         self.0.iter().map(width_of).sum()
+    }
+
+    fn all_rows(&self, count: usize) -> Result<Field, DataError> {
+        Field::floats(self.width(), self.rows(&Vec::from_iter(0..count as u32)))
     }
 
     pub fn rows(&self, rows: &[u32]) -> Vec<f32> {
@@ -109,6 +147,8 @@ impl Scaling {
         let row = |value: &f64| {
             if value.is_nan() {
                 [0.0, 1.0]
+            } else if self.scale == 0.0 {
+                [0.0, 0.0]
             } else {
                 [
                     ((value / self.largest - self.mean) * self.scale) as f32,

@@ -4,10 +4,12 @@ mod check;
 mod field;
 mod fields;
 pub(crate) mod inputs;
+mod mirrors;
 mod names;
 mod relation;
 mod sets;
 mod stored;
+mod time;
 mod transform;
 
 use burn_gnn_graph::{GraphError, MAX_COUNT, Nodes, Topology};
@@ -21,6 +23,7 @@ pub(crate) use sets::NodeIds;
 pub use sets::{EdgeSet, NodeSet};
 pub use stored::Precision;
 pub(crate) use stored::StoredFeatures;
+pub(crate) use time::ALWAYS;
 
 use crate::{
     DataError,
@@ -46,6 +49,9 @@ pub struct GraphData {
     pub(crate) ends: Vec<[usize; 2]>,
     /// For each relation, its reverse. Empty until one has any.
     pub(crate) reverses: Vec<Option<u32>>,
+    /// For each relation that was found to repeat the pairs of an earlier one, that one, and whether
+    /// the ends are swapped. Empty until one has any.
+    pub(crate) mirrors: Vec<Option<(u32, bool)>>,
 }
 
 impl GraphData {
@@ -67,6 +73,7 @@ impl GraphData {
             edges: edges.into_iter().collect(),
             ends: Vec::new(),
             reverses: Vec::new(),
+            mirrors: Vec::new(),
         };
         ensure!(
             !graph.nodes.is_empty(),
@@ -141,6 +148,7 @@ impl GraphData {
         self.nodes[at] = change(self.nodes[at].clone())?;
         Ok(Self {
             reverses: self.reverses,
+            mirrors: self.mirrors,
             ..Self::from_sets(self.nodes, self.edges)?
         })
     }
@@ -165,7 +173,7 @@ impl GraphData {
         self.edges[at] = change(self.edges[at].clone())?;
         let mut changed = Self::from_sets(self.nodes, self.edges)?;
         if changed.relations() == before {
-            changed.reverses = self.reverses;
+            (changed.reverses, changed.mirrors) = (self.reverses, self.mirrors);
         }
         Ok(changed)
     }
@@ -268,7 +276,8 @@ impl GraphData {
         }
     }
 
-    /// The relation that [`add_reverse_relations`](Self::add_reverse_relations) paired with this one.
+    /// The relation that [`add_reverse_relations`](Self::add_reverse_relations) or
+    /// [`with_reverse`](Self::with_reverse) paired with this one.
     pub fn reverse_of(&self, relation: usize) -> Option<usize> {
         Some((*self.reverses.get(relation)?)? as usize)
     }
@@ -325,16 +334,9 @@ impl GraphData {
             })
     }
 
-    /// What an edge shares with its duplicates and its reverses, and with no other edge.
-    pub(crate) fn link_key(&self, (relation, source, target): Triple) -> Triple {
-        let (relation, source, target) = match self.reverse_of(relation as usize) {
-            Some(base) if base < relation as usize => (base as u32, target, source),
-            _ => (relation, source, target),
-        };
-        match self.relation_ends(relation as usize) {
-            [from, to] if from == to => (relation, source.min(target), source.max(target)),
-            _ => (relation, source, target),
-        }
+    /// The same for all sets in turn.
+    pub(crate) fn all_triples(&self) -> impl Iterator<Item = Triple> {
+        (0..self.edges.len()).flat_map(|set| self.triples(set))
     }
 
     fn relation_field(&self) -> Option<&Field> {

@@ -61,6 +61,7 @@ impl NodeSet {
     ///
     /// Numbers are scaled to mean 0 and variance 1 and become [`Role::Features`]. A missing one
     /// becomes 0, and its column gains a second that marks it. Categories become [`Role::Codes`].
+    /// A [split by time](crate::TimeSplit) scales them again, by the rows from before its cut.
     pub fn with_inputs(
         mut self,
         columns: impl IntoIterator<Item: AsRef<str>>,
@@ -196,6 +197,15 @@ impl EdgeSet {
     /// The fields.
     pub fn fields(&self) -> &Fields {
         &self.fields
+    }
+
+    /// [`derive`](Self::derive) for a graph that may still be split, rather than for a batch.
+    pub(crate) fn rearrange(&self, topology: Topology, origins: &[u32]) -> Self {
+        Self {
+            relation: self.relation.clone(),
+            topology,
+            fields: self.fields.rearrange(origins),
+        }
     }
 
     /// A set on another topology, whose edges take the fields of these.

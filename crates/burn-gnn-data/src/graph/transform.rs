@@ -16,7 +16,7 @@ impl GraphData {
             "`symmetrize` needs a plain graph; one with relations takes `add_reverse_relations`"
         );
         let (topology, origins) = self.edges[0].topology.symmetrize()?;
-        self.edges[0] = self.edges[0].derive(topology, origins.as_slice());
+        self.edges[0] = self.edges[0].rearrange(topology, origins.as_slice());
         Ok(self)
     }
 
@@ -54,19 +54,20 @@ impl GraphData {
                 }
             }));
         } else {
-            let count = relations.len() as u32;
-            let triples: Vec<Triple> = self
-                .triples(0)
-                .chain(
-                    self.triples(0)
-                        .map(|(relation, source, target)| (relation + count, target, source)),
-                )
-                .collect();
+            let (mut triples, mut origins): (Vec<Triple>, Vec<u32>) =
+                self.triples(0).zip(0..).unzip();
+            for ((relation, source, target), edge) in self.triples(0).zip(0..) {
+                if let Some(added) = reverses[relation as usize]
+                    .filter(|&reverse| reverse as usize >= relations.len())
+                {
+                    triples.push((added, target, source));
+                    origins.push(edge);
+                }
+            }
             let topology = Topology::from_edges(
                 self.num_nodes(),
                 triples.iter().map(|&(_, source, target)| (source, target)),
             )?;
-            let origins: Vec<u32> = (0..2).flat_map(|_| 0..self.num_edges() as u32).collect();
             let names = relations
                 .iter()
                 .map(|relation| relation.name().to_string())
@@ -76,11 +77,12 @@ impl GraphData {
                 triples.iter().map(|triple| triple.0).collect(),
             )?;
             edges[0] = edges[0]
-                .derive(topology, &origins)
+                .rearrange(topology, &origins)
                 .with_field(Role::Relations, codes)?;
         }
         Ok(Self {
             reverses,
+            mirrors: self.mirrors,
             ..Self::from_sets(self.nodes, edges)?
         })
     }
@@ -90,26 +92,28 @@ impl GraphData {
         self.require_one_set("`subgraph`")?;
         let selection = self.edges[0].topology.subgraph(nodes)?;
         let (all, kept) = (&self.nodes[0], selection.nodes(End::Source).as_slice());
-        let nodes = all
-            .select(kept)
-            .with_ids(Names::new(kept.iter().map(|&node| all.id(node as usize)))?)?;
+        let nodes = crate::NodeSet {
+            fields: all.fields.rearrange(kept),
+            ..all.clone()
+        };
+        let nodes = nodes.with_ids(Names::new(kept.iter().map(|&node| all.id(node as usize)))?)?;
         let edges =
-            self.edges[0].derive(selection.topology().clone(), selection.edges().as_slice());
+            self.edges[0].rearrange(selection.topology().clone(), selection.edges().as_slice());
         Ok(self.with_sets(vec![nodes], vec![edges]))
     }
 
-    /// All nodes, and the edges that `keep` accepts. Also
+    /// All nodes, and the edges that `keep` accepts, given their set, position and triple. Also
     /// returns the positions for each set.
     pub(crate) fn filter_edges(
         &self,
-        keep: impl Fn(Triple) -> bool,
+        keep: impl Fn(usize, usize, Triple) -> bool,
     ) -> Result<(Self, Vec<Ids>), DataError> {
         let (mut edges, mut positions) = (Vec::new(), Vec::new());
         for (at, set) in self.edges.iter().enumerate() {
             let kept = self
                 .triples(at)
                 .enumerate()
-                .filter(|&(_, triple)| keep(triple));
+                .filter(|&(edge, triple)| keep(at, edge, triple));
             let (topology, kept) = set.topology.select_edges(kept.map(|(edge, _)| edge))?;
             edges.push(set.derive(topology, kept.as_slice()));
             positions.push(kept);
@@ -124,6 +128,7 @@ impl GraphData {
             edges,
             ends: self.ends.clone(),
             reverses: self.reverses.clone(),
+            mirrors: self.mirrors.clone(),
         }
     }
 }

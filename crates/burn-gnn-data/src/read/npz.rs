@@ -213,13 +213,8 @@ impl Archive<'_> {
                 DataError::Invalid,
                 "`{name}` is {mask:?}, but there are {nodes} nodes"
             );
-            dataset = dataset.with_split(
-                split,
-                mask.values()
-                    .enumerate()
-                    .filter(|(_, marked)| *marked != 0.0)
-                    .map(|(node, _)| node),
-            )?;
+            let marked = mask.values().enumerate().filter(|(_, mark)| *mark != 0.0);
+            dataset = dataset.with_labelled_among(split, marked.map(|(node, _)| node))?;
         }
         Ok(Contents::Nodes(dataset))
     }

@@ -10,7 +10,7 @@ use rand::{
 };
 
 use super::{Neighbors, Random, TimeBound};
-use crate::{DataError, GraphData, error::ensure};
+use crate::{DataError, GraphData, error::ensure, graph::ALWAYS};
 
 /// An edge set, or on a typed graph one relation with fan-outs of its own, or all the others.
 pub(super) struct Lane {
@@ -117,7 +117,7 @@ impl Lane {
     /// The positions of the edges into a node that a seed of this time may see.
     pub fn visible(&self, row: Range<usize>, time: f64, bound: Option<TimeBound>) -> Range<usize> {
         let Some(times) = &self.times else { return row };
-        let is_seen = |&own: &f64| own < time || (own == time && bound == Some(TimeBound::UpTo));
+        let is_seen = |&own: &f64| bound.is_none_or(|bound| bound.admits(own, time));
         row.start..row.start + times[row.clone()].partition_point(is_seen)
     }
 
@@ -200,29 +200,24 @@ fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
             "no edges have the field `{role}` to weight the sampling by"
         );
     }
-    let has_times = graph
-        .edges
-        .iter()
-        .map(|set| &set.fields)
-        .chain(graph.nodes.iter().map(|set| &set.fields))
-        .any(|fields| fields.times().is_some());
     ensure!(
-        has_times || config.time_bound.is_none(),
+        graph.has_times() || config.time_bound.is_none(),
         DataError::Invalid,
         "a time bound needs `Role::Times` on edges or nodes"
     );
     Ok(())
 }
 
-fn edge_times(graph: &GraphData, at: usize) -> Option<Vec<f64>> {
+/// An edge is as late as the later of itself and its source. Its target was reached, so it is known.
+pub(super) fn edge_times(graph: &GraphData, at: usize) -> Option<Vec<f64>> {
     let (set, of_nodes) = (
         &graph.edges[at],
         graph.nodes[graph.ends[at][0]].fields.times(),
     );
-    let own = set.fields.times();
+    let own = graph.own_edge_times(at);
+    let own = own.as_deref();
     own.or(of_nodes)?;
-    let time =
-        |times: Option<&[f64]>, row: usize| times.map_or(f64::NEG_INFINITY, |times| times[row]);
+    let time = |times: Option<&[f64]>, row: usize| times.map_or(ALWAYS, |times| times[row]);
     Some(
         set.topology
             .edges()

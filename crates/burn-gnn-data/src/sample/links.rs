@@ -4,11 +4,12 @@ use burn_gnn_graph::Ids;
 use rand::{RngExt, SeedableRng};
 
 use super::{
-    KnownLinks, Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds,
-    check_items,
-    neighborhood::{Excluded, NeighborIndex},
+    Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds, check_items,
+    fixed_stream,
+    negatives::NegativeSource,
+    neighborhood::{Draws, Excluded, NeighborIndex, Neighborhood},
 };
-use crate::{DataError, LinkDataset, Split, error::ensure};
+use crate::{DataError, LinkDataset, Links, Split, error::ensure};
 
 /// Makes batches of links, on the whole graph or [on their ends' neighbourhoods](Self::with_neighbors).
 #[derive(Debug, Clone)]
@@ -18,7 +19,8 @@ pub struct LinkSampler {
     items: Ids,
     whole: Arc<SampledGraph>,
     neighbors: Option<Arc<NeighborIndex>>,
-    negatives: Option<(Negatives, Option<Arc<KnownLinks>>)>,
+    negatives: Option<Arc<NegativeSource>>,
+    fixed_draws: Option<u64>,
     excludes: bool,
 }
 
@@ -28,11 +30,14 @@ impl LinkSampler {
         let count = dataset.links(split).len();
         Self {
             items: Ids::new(count, 0..count).expect("the number of links was checked"),
-            whole: Arc::new(SampledGraph::whole(dataset.graph(split).clone())),
+            whole: SampledGraph::until(dataset.graph(split), dataset.end_of(split))
+                .expect("a part of a graph is a graph")
+                .into(),
             dataset: dataset.clone(),
             split,
             neighbors: None,
             negatives: None,
+            fixed_draws: None,
             excludes: false,
         }
     }
@@ -56,19 +61,21 @@ impl LinkSampler {
     }
 
     /// Adds negatives. In training, strict ones know only the training split, so that nothing leaks;
-    /// in the other splits they know all.
+    /// in the other splits they know all, or under a split by time all but later ones.
     #[must_use]
     pub fn with_negatives(self, negatives: Negatives) -> Self {
-        let splits = if self.split == Split::Train {
-            &Split::ALL[..1]
-        } else {
-            &Split::ALL
-        };
-        let known = negatives
-            .strict
-            .then(|| Arc::new(KnownLinks::new(&self.dataset, splits)));
         Self {
-            negatives: Some((negatives, known)),
+            negatives: Some(NegativeSource::new(negatives, &self.dataset, self.split).into()),
+            ..self
+        }
+    }
+
+    /// Draws each link's negatives and each node's edges from this seed alone, so that they are the same
+    /// in any batch; see [`NodeSampler::with_fixed_draws`](super::NodeSampler::with_fixed_draws).
+    #[must_use]
+    pub fn with_fixed_draws(self, seed: u64) -> Self {
+        Self {
+            fixed_draws: Some(seed),
             ..self
         }
     }
@@ -77,6 +84,85 @@ impl LinkSampler {
     #[must_use]
     pub fn with_exclusion(self, excludes: bool) -> Self {
         Self { excludes, ..self }
+    }
+
+    /// The links and then their negatives, by their nodes in the original.
+    fn pairs(&self, items: &[u32], links: &Links, random: &mut Random) -> Pairs {
+        let mut pairs = Pairs {
+            triples: links.triples.to_vec(),
+            links: (0..items.len() as u32).collect(),
+        };
+        let Some(negatives) = &self.negatives else {
+            return pairs;
+        };
+        let bound = self
+            .neighbors
+            .as_ref()
+            .and_then(|index| index.config.time_bound);
+        for ((number, &item), (link, time)) in (0..).zip(items).zip(links.timed_triples()) {
+            if let Some(seed) = self.fixed_draws {
+                *random = fixed_stream([seed, u64::MAX, item.into()]);
+            }
+            negatives.draw(link, bound.map(|_| time), random, &mut pairs.triples);
+            pairs.links.resize(pairs.triples.len(), number);
+        }
+        pairs
+    }
+
+    /// Starts a neighbourhood from the ends of the pairs, which become its rows.
+    fn around<'a>(
+        &self,
+        index: &'a Arc<NeighborIndex>,
+        links: &Links,
+        pairs: &mut Pairs,
+    ) -> Neighborhood<'a> {
+        let (mut around, times) = (index.start(), links.fields.times());
+        for ((relation, source, target), &link) in pairs.triples.iter_mut().zip(&pairs.links) {
+            let [from, to] = index.graph.relation_ends(*relation as usize);
+            let time = times.map(|times| times[link as usize]);
+            (*source, *target) = (
+                around.seed(from, *source, time),
+                around.seed(to, *target, time),
+            );
+        }
+        around
+    }
+
+    /// The whole graph, less the links if they are excluded. The ends of the pairs become its rows.
+    fn whole_for(&self, links: usize, pairs: &mut Pairs) -> Result<Arc<SampledGraph>, DataError> {
+        let SampledGraph {
+            graph,
+            node_ids,
+            edge_ids,
+            ..
+        } = &*self.whole;
+        for (relation, source, target) in &mut pairs.triples {
+            let [from, to] = graph.relation_ends(*relation as usize);
+            (*source, *target) = (
+                self.whole.row_of(from, *source)?,
+                self.whole.row_of(to, *target)?,
+            );
+        }
+        if !self.excludes {
+            return Ok(self.whole.clone());
+        }
+        let excluded = Excluded::new(graph, &pairs.triples[..links]);
+        let (kept, positions) = graph.filter_edges(|_, _, edge| !excluded.contains(graph, edge))?;
+        let edge_ids = edge_ids
+            .iter()
+            .zip(positions)
+            .map(|(ids, kept)| ids.pick(kept.as_slice()));
+        Ok(SampledGraph::part(kept, node_ids.clone(), edge_ids.collect()).into())
+    }
+}
+
+fn seeds(items: &[u32], links: Links, pairs: Pairs) -> Seeds {
+    Seeds {
+        ids: items.into(),
+        nodes: None,
+        pairs: Some(pairs),
+        labels: links.labels,
+        fields: links.fields,
     }
 }
 
@@ -87,69 +173,48 @@ impl Sampler for LinkSampler {
 
     fn sample(&self, items: &[u32], seed: u64) -> Result<Sample, DataError> {
         check_items(items, self.items.bound())?;
-        let (graph, links) = (
-            self.dataset.graph(self.split),
-            self.dataset.links(self.split).select(items),
-        );
+        let links = self.dataset.links(self.split).select(items);
         let mut random = Random::seed_from_u64(seed);
+        let mut pairs = self.pairs(items, &links, &mut random);
+        let graph = match &self.neighbors {
+            Some(index) => {
+                let excluded = Excluded::new(
+                    &index.graph,
+                    if self.excludes { links.triples() } else { &[] },
+                );
+                let draws = self
+                    .fixed_draws
+                    .map_or(Draws::OfBatch(random.random()), Draws::Fixed);
+                self.around(index, &links, &mut pairs)
+                    .expand(&excluded.into(), draws)?
+                    .into()
+            }
+            None => self.whole_for(items.len(), &mut pairs)?,
+        };
+        Ok(Sample {
+            graph,
+            seeds: seeds(items, links, pairs),
+        })
+    }
+
+    fn depth_probe(&self, items: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
+        let Some(index) = self
+            .neighbors
+            .as_ref()
+            .filter(|index| !index.config.approximates)
+        else {
+            return Ok(None);
+        };
+        let links = self.dataset.links(self.split).select(items);
         let mut pairs = Pairs {
             triples: links.triples.to_vec(),
             links: (0..items.len() as u32).collect(),
         };
-        if let Some((negatives, known)) = &self.negatives {
-            for (number, &link) in (0..).zip(links.triples()) {
-                negatives.draw(
-                    graph,
-                    known.as_deref(),
-                    link,
-                    &mut random,
-                    &mut pairs.triples,
-                );
-                pairs.links.resize(pairs.triples.len(), number);
-            }
-        }
-        let excluded = if self.excludes {
-            Excluded::new(graph, links.triples())
-        } else {
-            Excluded::default()
-        };
-        let sampled = match &self.neighbors {
-            Some(index) => {
-                let (mut around, times) = (index.start(), links.fields.times());
-                for ((relation, source, target), &link) in
-                    pairs.triples.iter_mut().zip(&pairs.links)
-                {
-                    let ([from, to], time) = (
-                        graph.relation_ends(*relation as usize),
-                        times.map(|times| times[link as usize]),
-                    );
-                    (*source, *target) = (
-                        around.seed(from, *source, time),
-                        around.seed(to, *target, time),
-                    );
-                }
-                Arc::new(around.expand(&excluded, random.random())?)
-            }
-            None if self.excludes => {
-                let (kept, edge_ids) =
-                    graph.filter_edges(|edge| !excluded.contains(graph, edge))?;
-                Arc::new(SampledGraph::part(
-                    kept,
-                    self.whole.node_ids.clone(),
-                    edge_ids,
-                ))
-            }
-            None => self.whole.clone(),
-        };
-        Ok(Sample {
-            graph: sampled,
-            seeds: Seeds {
-                ids: items.into(),
-                nodes: None,
-                pairs: Some(pairs),
-                labels: links.labels,
-                fields: links.fields,
-            },
-        })
+        let graphs = self.around(index, &links, &mut pairs).probe()?;
+        let seeds = seeds(items, links, pairs);
+        Ok(Some(graphs.map(|graph| Sample {
+            graph: graph.into(),
+            seeds: seeds.clone(),
+        })))
     }
 }

@@ -1,7 +1,9 @@
 //! Batches on the host. A loader calls a [`Sampler`] from its threads and uploads the result.
 
 mod budget;
+mod degrees;
 mod graphs;
+mod known;
 mod lanes;
 mod links;
 mod negatives;
@@ -13,15 +15,17 @@ mod walks;
 
 use std::{fmt::Debug, sync::Arc};
 
-use burn_gnn_graph::{Bundle, Ids};
+use burn_gnn_graph::{Bundle, Ids, Topology};
 pub use graphs::GraphSampler;
+pub use known::KnownLinks;
 pub use links::LinkSampler;
-pub use negatives::{KnownLinks, Negatives};
+pub use negatives::Negatives;
 pub use neighbors::{Neighbors, TimeBound};
 pub use nodes::NodeSampler;
 pub use walks::{RandomWalks, WalkSampler, WalkWeights};
 
-use crate::{DataError, EdgeSet, Fields, GraphData, Labels};
+use crate::{DataError, EdgeSet, Fields, GraphData, Labels, graph::nodes_between};
+use rand::{RngExt, SeedableRng};
 
 type Random = rand::rngs::Xoshiro256PlusPlus;
 
@@ -42,6 +46,13 @@ pub trait Sampler: Debug + Send + Sync {
 
     /// One batch. The same items and seed give the same batch.
     fn sample(&self, items: &[u32], seed: u64) -> Result<Sample, DataError>;
+
+    /// A small batch with the sampled hops, and the same with one hop more. A model that gives the seeds
+    /// other outputs on the second is deeper than the sampling. `None` if the batches have no such limit.
+    #[doc(hidden)]
+    fn depth_probe(&self, _items: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
+        Ok(None)
+    }
 }
 
 /// One batch, on the host.
@@ -63,6 +74,8 @@ pub struct SampledGraph {
     blocks: Vec<Block>,
     is_whole: bool,
     fanout_limit: Option<usize>,
+    /// Under a time bound, for each node set, the time of the seed that each row was reached from.
+    seed_times: Option<Vec<Arc<[f64]>>>,
 }
 
 impl SampledGraph {
@@ -80,7 +93,60 @@ impl SampledGraph {
             blocks: Vec::new(),
             is_whole: true,
             fanout_limit: None,
+            seed_times: None,
         }
+    }
+
+    /// All of a graph but for the nodes whose own time is `end` or later. They have no edges by then, but
+    /// would still reach the statistics of a batch norm.
+    fn until(graph: &GraphData, end: Option<f64>) -> Result<Self, DataError> {
+        let is_kept =
+            |set: usize, node: u32| end.is_none_or(|end| graph.node_time(set, node) < end);
+        let has_later = |set: &crate::NodeSet| {
+            let times = set.fields.times().unwrap_or_default();
+            end.is_some_and(|end| times.iter().any(|&time| time >= end))
+        };
+        if !graph.nodes.iter().any(has_later) {
+            return Ok(Self::whole(graph.clone()));
+        }
+        let (mut nodes, mut node_ids) = (Vec::new(), Vec::new());
+        for (at, set) in graph.nodes.iter().enumerate() {
+            let kept = (0..set.count() as u32).filter(|&node| is_kept(at, node));
+            let ids = Ids::new(set.count(), kept)?;
+            nodes.push(set.select(ids.as_slice()));
+            node_ids.push(ids);
+        }
+        let row = |set: usize, node: u32| node_ids[set].as_slice().binary_search(&node).ok();
+        let (mut edges, mut edge_ids) = (Vec::new(), Vec::new());
+        for (set, &ends @ [from, to]) in graph.edges.iter().zip(&graph.ends) {
+            let (kept, pairs): (Vec<u32>, Vec<_>) = (0..)
+                .zip(set.topology.edges())
+                .filter_map(|(edge, (source, target))| {
+                    Some((edge, (row(from, source)?, row(to, target)?)))
+                })
+                .unzip();
+            let between = nodes_between(ends, |set| nodes[set].count());
+            edges.push(set.derive(Topology::from_edges(between, pairs)?, &kept));
+            edge_ids.push(Ids::new(set.topology.num_edges(), kept)?);
+        }
+        Ok(Self {
+            is_whole: true,
+            ..Self::part(graph.with_sets(nodes, edges), node_ids, edge_ids)
+        })
+    }
+
+    /// The row of one of the original's nodes in what [`until`](Self::until) gave.
+    fn row_of(&self, set: usize, node: u32) -> Result<u32, DataError> {
+        let ids = &self.node_ids[set];
+        if ids.as_slice().len() == ids.bound() {
+            return Ok(node);
+        }
+        let row = ids.as_slice().binary_search(&node).map(|row| row as u32);
+        row.map_err(|_| {
+            DataError::Invalid(format!(
+                "node {node} is later than this split; sample it with a later one"
+            ))
+        })
     }
 
     fn part(graph: GraphData, node_ids: Vec<Ids>, edge_ids: Vec<Ids>) -> Self {
@@ -91,6 +157,7 @@ impl SampledGraph {
             blocks: Vec::new(),
             is_whole: false,
             fanout_limit: None,
+            seed_times: None,
         }
     }
 
@@ -122,6 +189,35 @@ impl SampledGraph {
     /// The limit on fan-outs that held it to its [budget](Neighbors::with_budget), if it needed one.
     pub fn fanout_limit(&self) -> Option<usize> {
         self.fanout_limit
+    }
+
+    /// How long before its seed each node of a set came to be, if they have times and those bound the sampling.
+    pub fn node_ages(&self, set: usize) -> Option<Vec<f64>> {
+        let (own, seeds) = (
+            self.graph.nodes[set].fields.times()?,
+            &self.seed_times.as_ref()?[set],
+        );
+        Some(
+            seeds
+                .iter()
+                .zip(own)
+                .map(|(seed, own)| seed - own)
+                .collect(),
+        )
+    }
+
+    /// The same for the edges of a set.
+    pub fn edge_ages(&self, set: usize) -> Option<Vec<f64>> {
+        let (edges, seeds) = (
+            &self.graph.edges[set],
+            &self.seed_times.as_ref()?[self.graph.ends[set][1]],
+        );
+        let timed = edges.topology.edges().zip(edges.fields.times()?);
+        Some(
+            timed
+                .map(|((_, target), own)| seeds[target as usize] - own)
+                .collect(),
+        )
     }
 
     /// Sorts the edges that a model will use, so that the training thread need not.
@@ -189,4 +285,10 @@ pub struct Pairs {
 fn check_items(items: &[u32], count: usize) -> Result<(), DataError> {
     Ids::new(count, items)?;
     Ok(())
+}
+
+/// A stream of draws that depends on these numbers alone, and not on the batch.
+fn fixed_stream(keys: [u64; 3]) -> Random {
+    let mix = |seed: u64, key: u64| Random::seed_from_u64(seed).random::<u64>() ^ key;
+    Random::seed_from_u64(keys.into_iter().fold(0, mix))
 }

@@ -1,19 +1,22 @@
 //! Pairs that are not links.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use burn_gnn_graph::End;
 use rand::{RngExt, seq::index};
 
-use super::Random;
-use crate::{GraphData, LinkDataset, Split, graph::Triple};
+use super::{KnownLinks, Random};
+use crate::{LinkDataset, Split, graph::Triple};
 
 /// How negatives are made: from each link, by replacing one end with another node of the same type.
+///
+/// Under a split by time that node has appeared before the split ends. Under a time bound it has appeared
+/// by the time of the link, and only what was a link by then is known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Negatives {
     per_link: usize,
     only: Option<End>,
-    pub(super) strict: bool,
+    strict: bool,
 }
 
 impl Negatives {
@@ -42,6 +45,13 @@ impl Negatives {
         Self { strict, ..self }
     }
 
+    /// The settings, for a checkpoint to record.
+    #[doc(hidden)]
+    pub fn identity(&self) -> serde_json::Value {
+        let end = self.only.map(|end| format!("{end:?}"));
+        serde_json::json!({ "number": self.per_link, "end": end, "strict": self.strict })
+    }
+
     /// The ends that are replaced.
     pub fn ends(&self) -> &'static [End] {
         match self.only {
@@ -50,141 +60,114 @@ impl Negatives {
             Some(End::Source) => &[End::Source],
         }
     }
+}
 
-    /// Appends the negatives of one link. Each is found by its rank among the allowed, with no retries.
-    pub(super) fn draw(
+/// Draws the negatives of one split's links.
+pub(super) struct NegativeSource {
+    config: Negatives,
+    dataset: LinkDataset,
+    split: Split,
+    known: Option<KnownLinks>,
+    /// For each node set, its nodes with the times at which they appear, earliest first.
+    appearances: OnceLock<Vec<Vec<(f64, u32)>>>,
+}
+
+impl NegativeSource {
+    pub fn new(config: Negatives, dataset: &LinkDataset, split: Split) -> Self {
+        let known = || KnownLinks::new(dataset, dataset.known_splits(split));
+        Self {
+            config,
+            dataset: dataset.clone(),
+            split,
+            known: config.strict.then(known),
+            appearances: OnceLock::new(),
+        }
+    }
+
+    /// Appends the negatives of one link, which has a time under a time bound.
+    pub fn draw(
         &self,
-        graph: &GraphData,
-        known: Option<&KnownLinks>,
         link @ (relation, source, target): Triple,
+        time: Option<f64>,
         random: &mut Random,
         out: &mut Vec<Triple>,
     ) {
+        let graph = self.dataset.graph(self.split);
+        let latest = time.or(self.dataset.end_of(self.split).map(f64::next_down));
         let sides = [End::Target, End::Source].map(|end| {
-            let taken = known.map_or(&[][..], |known| known.replacements(link, end));
-            let nodes = graph.nodes[graph.relation_ends(relation as usize)[end as usize]].count();
+            let set = graph.relation_ends(relation as usize)[end as usize];
+            let appeared = latest.map(|latest| self.appeared_by(set, latest));
+            let count = appeared.map_or(graph.nodes[set].count(), <[_]>::len);
+            let known = self.known.as_ref();
+            let is_known =
+                known.map(|known| known.known_by(link, end, time.unwrap_or(f64::INFINITY)));
             (
-                end,
-                taken,
-                if self.ends().contains(&end) {
-                    nodes - taken.len()
+                appeared,
+                is_known,
+                if self.config.ends().contains(&end) {
+                    count
                 } else {
                     0
                 },
             )
         });
-        let total = sides[0].2 + sides[1].2;
+        let (targets, total) = (sides[0].2, sides[0].2 + sides[1].2);
         let pair = |rank: usize| {
-            let ((end, taken, _), rank) = if rank < sides[0].2 {
-                (sides[0], rank)
+            let is_target = rank < targets;
+            let ((appeared, is_known, _), rank) = if is_target {
+                (&sides[0], rank)
             } else {
-                (sides[1], rank - sides[0].2)
+                (&sides[1], rank - targets)
             };
-            let node = nth_absent(taken, rank as u32);
-            if end == End::Target {
+            let node = appeared.map_or(rank as u32, |nodes| nodes[rank].1);
+            let pair = if is_target {
                 (relation, source, node)
             } else {
                 (relation, node, target)
-            }
+            };
+            is_known
+                .as_ref()
+                .is_none_or(|is_known| !is_known(node))
+                .then_some(pair)
         };
-        if self.strict {
-            out.extend(
-                index::sample(random, total, self.per_link.min(total))
-                    .into_iter()
-                    .map(pair),
-            );
-        } else {
-            out.extend((0..self.per_link).map(|_| pair(random.random_range(0..total))));
+        let (first, wanted) = (out.len(), self.config.per_link);
+        if !self.config.strict {
+            let draws = (0..wanted).filter(|_| total > 0);
+            return out.extend(draws.filter_map(|_| pair(random.random_range(0..total))));
         }
-    }
-}
-
-/// The number of this rank among those that a sorted list lacks.
-fn nth_absent(sorted: &[u32], rank: u32) -> u32 {
-    let (mut low, mut high) = (0, sorted.len());
-    while low < high {
-        let middle = (low + high) / 2;
-        if sorted[middle] - middle as u32 <= rank {
-            low = middle + 1
-        } else {
-            high = middle
-        }
-    }
-    rank + low as u32
-}
-
-/// Pairs that are no negatives and no rivals in a ranking: the edges and the links of some splits.
-///
-/// On a plain graph a node is also never paired with itself.
-pub struct KnownLinks([Replacements; 2]);
-
-/// For each relation and node at one end, the known nodes at the other, sorted.
-#[derive(Default)]
-struct Replacements {
-    rows: foldhash::HashMap<(u32, u32), std::ops::Range<u32>>,
-    nodes: Vec<u32>,
-}
-
-impl KnownLinks {
-    /// What these splits' graphs and links hold.
-    pub fn new(dataset: &LinkDataset, splits: &[Split]) -> Self {
-        let mut triples: Vec<Triple> = splits
-            .iter()
-            .flat_map(|&split| dataset.links(split).triples())
-            .copied()
-            .collect();
-        let mut is_predicted = vec![false; dataset.graph(Split::Train).num_relations()];
-        Split::ALL
-            .iter()
-            .flat_map(|&split| dataset.links(split).triples())
-            .for_each(|link| is_predicted[link.0 as usize] = true);
-        for graph in splits.iter().map(|&split| dataset.graph(split)) {
-            triples.extend(
-                (0..graph.edges.len())
-                    .flat_map(|set| graph.triples(set))
-                    .filter(|edge| is_predicted[edge.0 as usize]),
-            );
-            if !graph.is_heterogeneous() && !graph.is_typed() {
-                triples.extend((0..graph.num_nodes() as u32).map(|node| (0, node, node)));
+        // Few pairs are known, so a few spare draws nearly always do. Doubling ends at all candidates.
+        let mut draws = wanted.saturating_add(wanted / 4 + 2);
+        loop {
+            let ranks = index::sample(random, total, draws.min(total));
+            out.extend(ranks.into_iter().filter_map(pair).take(wanted));
+            if out.len() - first == wanted || draws >= total {
+                return;
             }
+            out.truncate(first);
+            draws *= 2;
         }
-        Self::from_triples(&triples)
     }
 
-    /// Exactly these `(relation, source, target)`.
-    pub fn from_triples(triples: &[(u32, u32, u32)]) -> Self {
-        Self([End::Source, End::Target].map(|end| {
-            let mut sorted: Vec<_> = triples.iter().map(|&triple| keyed(triple, end)).collect();
-            sorted.sort_unstable();
-            sorted.dedup();
-            let mut found = Replacements::default();
-            for row in sorted.chunk_by(|a, b| a.0 == b.0) {
-                let first = found.nodes.len() as u32;
-                found.nodes.extend(row.iter().map(|&(_, node)| node));
-                found.rows.insert(row[0].0, first..found.nodes.len() as u32);
-            }
-            found
-        }))
-    }
-
-    /// The nodes that, at this end of a `(relation, source, target)`, give a known link. Sorted.
-    pub fn replacements(&self, link: (u32, u32, u32), end: End) -> &[u32] {
-        let Replacements { rows, nodes } = &self.0[end as usize];
-        rows.get(&keyed(link, end).0)
-            .map_or(&[], |row| &nodes[row.start as usize..row.end as usize])
+    fn appeared_by(&self, set: usize, time: f64) -> &[(f64, u32)] {
+        let in_order = |times: Vec<f64>| {
+            let mut nodes = Vec::from_iter(times.into_iter().zip(0..));
+            nodes.sort_by(|a, b| a.0.total_cmp(&b.0));
+            nodes
+        };
+        let all = || {
+            self.dataset
+                .appearances(self.split)
+                .into_iter()
+                .map(in_order)
+                .collect()
+        };
+        let nodes = &self.appearances.get_or_init(all)[set];
+        &nodes[..nodes.partition_point(|node| node.0 <= time)]
     }
 }
 
-fn keyed((relation, source, target): Triple, replaced: End) -> ((u32, u32), u32) {
-    if replaced == End::Target {
-        ((relation, source), target)
-    } else {
-        ((relation, target), source)
-    }
-}
-
-impl fmt::Debug for KnownLinks {
+impl fmt::Debug for NegativeSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "KnownLinks({})", self.0[0].nodes.len())
+        self.config.fmt(f)
     }
 }

@@ -1,14 +1,16 @@
 //! The walk outward from seeds, and the subgraph and blocks that it gives.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use burn_gnn_graph::{Ids, Nodes, Topology};
+use burn_gnn_graph::{End, Ids, Nodes, ParentDegrees, Sampling, Topology};
 use foldhash::{HashMap, HashSet};
 use rand::SeedableRng;
 
 use super::{
     Block, Neighbors, Random, SampledGraph,
     budget::{Attempt, Overrun},
+    degrees::{SampleDegrees, Totals},
+    fixed_stream,
     lanes::Lane,
     reached::Reached,
 };
@@ -18,21 +20,25 @@ use crate::{
     graph::{Triple, nodes_between},
 };
 
+/// The most edges into a node in a probe of a model's depth.
+const PROBE_FANOUT: usize = 2;
+
 /// A graph, indexed for one way of sampling.
 pub(super) struct NeighborIndex {
-    graph: GraphData,
+    pub graph: GraphData,
     pub config: Neighbors,
-    lanes: Vec<Lane>,
-    /// For a plain graph, whose layers may normalise by degree.
-    degrees: Option<Vec<Degree>>,
+    pub lanes: Vec<Lane>,
+    /// For each edge set.
+    pub totals: Vec<Totals>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Degree {
-    /// The weight that the last hop would bring in on average, without self-loops.
-    incoming: f32,
-    /// What its own self-loop weighs over the one that a layer adds in its absence.
-    loop_excess: f32,
+/// Where a batch's random draws come from.
+#[derive(Clone, Copy)]
+pub(super) enum Draws {
+    /// One stream with this seed.
+    OfBatch(u64),
+    /// A stream for each node and hop, so that a seed's neighbourhood is the same in any batch.
+    Fixed(u64),
 }
 
 /// Edges that must not carry messages in one batch.
@@ -58,7 +64,7 @@ impl Excluded {
     }
 
     pub fn contains(&self, graph: &GraphData, edge: Triple) -> bool {
-        self.keys.contains(&graph.link_key(edge))
+        !self.keys.is_empty() && self.keys.contains(&graph.link_key(edge))
     }
 }
 
@@ -74,7 +80,9 @@ struct Drawn {
 /// One batch while it is sampled: seeds go in, and then it is expanded.
 #[derive(Clone)]
 pub(super) struct Neighborhood<'a> {
-    index: &'a NeighborIndex,
+    index: &'a Arc<NeighborIndex>,
+    /// Whether this is a probe of a model's depth: few edges a node, and one hop more.
+    is_probe: bool,
     reached: Vec<Reached>,
     drawn: Vec<Drawn>,
     /// The distinct times of the seeds, and the position of each by its bits.
@@ -83,24 +91,18 @@ pub(super) struct Neighborhood<'a> {
 
 impl NeighborIndex {
     pub fn new(graph: &GraphData, config: &Neighbors) -> Result<Self, DataError> {
-        let lanes = Lane::all(graph, config)?;
-        let degrees = (!graph.is_heterogeneous() && !graph.is_typed()).then(|| {
-            let rows = lanes[0].incoming.view();
-            (0..graph.num_nodes())
-                .map(|node| degree_of(graph, &lanes[0], node as u32, rows.row(node), None))
-                .collect()
-        });
         Ok(Self {
+            lanes: Lane::all(graph, config)?,
+            totals: graph.edges.iter().map(|_| Totals::default()).collect(),
             graph: graph.clone(),
             config: config.clone(),
-            lanes,
-            degrees,
         })
     }
 
-    pub fn start(&self) -> Neighborhood<'_> {
+    pub fn start(self: &Arc<Self>) -> Neighborhood<'_> {
         Neighborhood {
             index: self,
+            is_probe: false,
             reached: self
                 .graph
                 .nodes
@@ -129,34 +131,6 @@ impl NeighborIndex {
     }
 }
 
-fn degree_of(
-    graph: &GraphData,
-    lane: &Lane,
-    node: u32,
-    positions: std::ops::Range<usize>,
-    limit: Option<usize>,
-) -> Degree {
-    let (weights, sources, mut degree) = (
-        graph.edges[0].fields.weights(),
-        &*lane.incoming.sources,
-        Degree::default(),
-    );
-    let share = (lane.fanouts[lane.fanouts.len() - 1].min(limit.unwrap_or(Neighbors::ALL)) as f32
-        / positions.len().max(1) as f32)
-        .min(1.0);
-    for position in positions {
-        let weight = weights.map_or(1.0, |weights| {
-            weights[lane.incoming.edges[position] as usize]
-        });
-        if sources[position] == node {
-            degree.loop_excess = weight - 1.0
-        } else {
-            degree.incoming += weight * share
-        }
-    }
-    degree
-}
-
 impl Neighborhood<'_> {
     /// Adds a seed, and returns its row.
     pub fn seed(&mut self, set: usize, node: u32, time: Option<f64>) -> u32 {
@@ -171,7 +145,11 @@ impl Neighborhood<'_> {
         self.reached[set].row(node, moment)
     }
 
-    pub fn expand(mut self, excluded: &Excluded, seed: u64) -> Result<SampledGraph, DataError> {
+    pub fn expand(
+        mut self,
+        excluded: &Arc<Excluded>,
+        draws: Draws,
+    ) -> Result<SampledGraph, DataError> {
         let (budget, seeds) = (self.index.config.budget, self.num_nodes());
         let mut attempt = Attempt::first(budget);
         ensure!(
@@ -181,13 +159,46 @@ impl Neighborhood<'_> {
             budget.unwrap_or_default()[0]
         );
         let start = budget.map(|_| self.clone());
-        while self.walk(excluded, seed, &mut attempt).is_err() {
+        while self.walk(excluded, draws, &mut attempt).is_err() {
             (self, attempt) = (
                 start.clone().expect("only a budget is overrun"),
                 attempt.next(),
             );
         }
-        self.finish(attempt.limit)
+        self.finish(excluded, attempt.limit, self.hops())
+    }
+
+    /// Two graphs on the same nodes with the same degrees, of which the second has the edges of one hop more.
+    pub fn probe(mut self) -> Result<[SampledGraph; 2], DataError> {
+        self.is_probe = true;
+        let none = Arc::default();
+        let walked = self.walk(&none, Draws::OfBatch(0), &mut Attempt::first(None));
+        assert!(walked.is_ok(), "only a budget is overrun");
+        Ok([
+            self.finish(&none, None, self.hops() - 1)?,
+            self.finish(&none, None, self.hops())?,
+        ])
+    }
+
+    fn hops(&self) -> usize {
+        self.index.config.fanouts.len() + usize::from(self.is_probe)
+    }
+
+    fn fanout(&self, lane: &Lane, hop: usize) -> usize {
+        match self.is_probe {
+            true => lane
+                .fanouts
+                .get(hop)
+                .map_or(PROBE_FANOUT, |&own| own.min(PROBE_FANOUT)),
+            false => lane.fanouts[hop],
+        }
+    }
+
+    /// Whether a node gets a row at each hop that reaches it. A seed's fan-out is not a neighbour's, so one
+    /// row for both would make the neighbour's edges depend on which seeds share the batch.
+    fn copies_by_hop(&self, draws: Draws) -> bool {
+        let mut fanouts = self.index.lanes.iter().flat_map(|lane| &lane.fanouts);
+        matches!(draws, Draws::Fixed(_)) && fanouts.any(|&fanout| fanout != Neighbors::ALL)
     }
 
     fn num_nodes(&self) -> usize {
@@ -197,16 +208,20 @@ impl Neighborhood<'_> {
     fn walk(
         &mut self,
         excluded: &Excluded,
-        seed: u64,
+        draws: Draws,
         attempt: &mut Attempt,
     ) -> Result<(), Overrun> {
+        let (Draws::OfBatch(seed) | Draws::Fixed(seed)) = draws;
         let mut random = Random::seed_from_u64(seed);
         self.reached
             .iter_mut()
             .for_each(|set| set.after_hop.push(set.nodes.len()));
-        for hop in 0..self.index.config.fanouts.len() {
-            for lane in self.index.lanes.iter().filter(|lane| lane.fanouts[hop] > 0) {
-                self.follow(lane, hop, excluded, &mut random, attempt)?;
+        for hop in 0..self.hops() {
+            if self.copies_by_hop(draws) {
+                self.reached.iter_mut().for_each(Reached::forget);
+            }
+            for lane in self.index.lanes.iter().enumerate() {
+                self.follow(lane, hop, excluded, (draws, &mut random), attempt)?;
                 attempt.check_nodes(self.num_nodes())?;
             }
             self.reached
@@ -222,14 +237,21 @@ impl Neighborhood<'_> {
     /// Draws one lane's edges into the nodes that the hop before reached.
     fn follow(
         &mut self,
-        lane: &Lane,
+        (number, lane): (usize, &Lane),
         hop: usize,
         excluded: &Excluded,
-        random: &mut Random,
+        (draws, random): (Draws, &mut Random),
         attempt: &mut Attempt,
     ) -> Result<(), Overrun> {
-        let nodes = self.num_nodes();
-        let NeighborIndex { graph, config, .. } = self.index;
+        let (nodes, fanout, copies) = (
+            self.num_nodes(),
+            self.fanout(lane, hop),
+            self.copies_by_hop(draws),
+        );
+        if fanout == 0 {
+            return Ok(());
+        }
+        let NeighborIndex { graph, config, .. } = &**self.index;
         let ([from, to], rows, codes) = (
             graph.ends[lane.set],
             lane.incoming.view(),
@@ -241,6 +263,9 @@ impl Neighborhood<'_> {
         let first = out.edges.len();
         for row in frontier {
             let (node, moment) = (self.reached[to].nodes[row], self.reached[to].moments[row]);
+            if let Draws::Fixed(seed) = draws {
+                *random = fixed_stream([seed, (number << 16 | hop) as u64, node.into()]);
+            }
             let visible = lane.visible(
                 rows.row(node as usize),
                 self.times.0[moment as usize],
@@ -248,7 +273,7 @@ impl Neighborhood<'_> {
             );
             let mut grant = |candidates| {
                 attempt.grant(
-                    lane.fanouts[hop],
+                    fanout,
                     candidates,
                     config.replace,
                     nodes + out.edges.len() - first,
@@ -303,154 +328,158 @@ impl Neighborhood<'_> {
             } else {
                 self.reached[to].moments[target as usize]
             };
-            *source = self.reached[from].row(*source, moment);
+            // A self-loop stays one, where the node would get another row.
+            let is_loop =
+                copies && from == to && self.reached[to].nodes[target as usize] == *source;
+            *source = if is_loop {
+                target
+            } else {
+                self.reached[from].row(*source, moment)
+            };
         }
         Ok(())
     }
 
-    fn finish(self, limit: Option<usize>) -> Result<SampledGraph, DataError> {
+    /// All reached nodes, and the edges of the first `hops` hops.
+    fn finish(
+        &self,
+        excluded: &Arc<Excluded>,
+        limit: Option<usize>,
+        hops: usize,
+    ) -> Result<SampledGraph, DataError> {
         let graph = &self.index.graph;
-        let select = || {
-            graph
-                .nodes
-                .iter()
-                .zip(&self.reached)
-                .map(|(set, reached)| set.select(&reached.nodes))
-                .collect()
-        };
-        let (nodes, edges) = rayon::join(select, || self.edges(limit));
-        let (edges, blocks) = edges?;
-        let node_ids = graph
-            .nodes
-            .iter()
-            .zip(&self.reached)
+        let sets = || graph.nodes.iter().zip(&self.reached);
+        let node_ids: Vec<Ids> = sets()
             .map(|(set, reached)| Ids::new(set.count(), &reached.nodes))
             .collect::<Result<_, _>>()?;
-        let edge_ids = graph
-            .edges
-            .iter()
-            .zip(&self.drawn)
-            .map(|(set, drawn)| Ids::new(set.topology.num_edges(), &drawn.edges))
-            .collect::<Result<_, _>>()?;
+        let (nodes, edges) = rayon::join(
+            || {
+                sets()
+                    .map(|(set, reached)| set.select(&reached.nodes))
+                    .collect()
+            },
+            || {
+                let of_set = |set| self.edges(set, &node_ids, excluded, limit, hops);
+                (0..graph.edges.len())
+                    .map(of_set)
+                    .collect::<Result<Vec<_>, _>>()
+            },
+        );
+        let edges = edges?;
+        let counts = |hops: usize| self.reached.iter().map(|set| set.after_hop[hops]).collect();
+        let block = |hops: usize| Block {
+            sources: counts(hops),
+            targets: counts(hops - 1),
+            edges: edges
+                .iter()
+                .map(|set| set.blocks[hops - 1].clone())
+                .collect(),
+        };
+        let blocks = (1..=hops)
+            .rev()
+            .filter(|_| self.has_blocks())
+            .map(block)
+            .collect();
+        let (edges, edge_ids) = edges.into_iter().map(|set| (set.subgraph, set.ids)).unzip();
         Ok(SampledGraph {
             blocks,
             fanout_limit: limit,
+            seed_times: (0..graph.nodes.len())
+                .map(|set| self.seed_times(set))
+                .collect(),
             ..SampledGraph::part(graph.with_sets(nodes, edges), node_ids, edge_ids)
         })
     }
 
-    /// The subgraph's edge sets, and the blocks.
-    fn edges(&self, limit: Option<usize>) -> Result<(Vec<EdgeSet>, Vec<Block>), DataError> {
-        let NeighborIndex { graph, config, .. } = self.index;
-        let (hops, degrees) = (config.fanouts.len(), self.degrees(limit));
-        // The edges of the first `hops` hops, on the nodes that they reach.
-        let edge_sets = |hops: usize, as_block: bool| {
-            let edge_set = |(at, drawn): (usize, &Drawn)| {
-                let (ends @ [from, to], count) = (graph.ends[at], drawn.after_hop[hops - 1]);
-                let (sources, targets) = (
-                    self.reached[from].after_hop[hops],
-                    self.reached[to].after_hop[hops - 1],
-                );
-                let nodes = match as_block {
-                    true if from == to => Nodes::Block { sources, targets },
-                    true => Nodes::Bipartite { sources, targets },
-                    false => nodes_between(ends, |set| self.reached[set].nodes.len()),
-                };
-                let mut topology =
-                    Topology::from_lists(nodes, &drawn.sources[..count], &drawn.targets[..count])?;
-                if let Some(degrees) = &degrees {
-                    let seen = |(row, degree): (usize, &Degree)| {
-                        (degree.incoming
-                            + if row < targets {
-                                0.0
-                            } else {
-                                degree.loop_excess
-                            })
-                        .max(0.0)
-                    };
-                    topology = topology.with_parent_degrees(
-                        &degrees[..sources]
-                            .iter()
-                            .enumerate()
-                            .map(seen)
-                            .collect::<Vec<_>>(),
-                    )?;
-                }
-                Ok(graph.edges[at].derive(topology, &drawn.edges[..count]))
-            };
-            self.drawn
-                .iter()
-                .enumerate()
-                .map(edge_set)
-                .collect::<Result<Vec<_>, DataError>>()
+    /// Under a time bound, the time of the seed that each row of a node set was reached from.
+    fn seed_times(&self, set: usize) -> Option<Arc<[f64]>> {
+        let times = self.reached[set]
+            .moments
+            .iter()
+            .map(|&at| self.times.0[at as usize]);
+        self.index.config.time_bound.map(|_| times.collect())
+    }
+
+    fn has_blocks(&self) -> bool {
+        self.index.config.blocks && !self.is_probe
+    }
+
+    fn edges(
+        &self,
+        set: usize,
+        node_ids: &[Ids],
+        excluded: &Arc<Excluded>,
+        limit: Option<usize>,
+        hops: usize,
+    ) -> Result<SampledEdges, DataError> {
+        let NeighborIndex { graph, config, .. } = &**self.index;
+        let (drawn, ends @ [from, to]) = (&self.drawn[set], graph.ends[set]);
+        let first_hops = |nodes: Nodes, hops: usize| {
+            let count = drawn.after_hop[hops - 1];
+            Topology::from_lists(nodes, &drawn.sources[..count], &drawn.targets[..count])
         };
-        let counts = |hops: usize| self.reached.iter().map(|set| set.after_hop[hops]).collect();
-        let block = |hops: usize| {
-            Ok(Block {
-                sources: counts(hops),
-                targets: counts(hops - 1),
-                edges: edge_sets(hops, true)?,
+        let nodes = nodes_between(ends, |set| self.reached[set].nodes.len());
+        let (all, ids) = (
+            first_hops(nodes, self.hops())?,
+            Ids::new(graph.edges[set].topology.num_edges(), &drawn.edges)?,
+        );
+        let degrees = || -> Arc<dyn ParentDegrees> {
+            Arc::new(SampleDegrees {
+                index: self.index.clone(),
+                excluded: excluded.clone(),
+                set,
+                nodes: node_ids[to].clone(),
+                times: self.seed_times(to),
+                expanded: self.reached[to].after_hop[self.hops() - 1],
+                drawn: [all.ends(End::Source), all.ends(End::Target), &ids].map(Ids::clone),
+                limit,
+                incoming: Default::default(),
             })
         };
+        let sampling = Sampling {
+            hops: Some(hops).filter(|_| !config.approximates && !self.is_probe),
+            parent: (from == to).then(degrees),
+        };
+        let edge_set = |topology: &Topology| {
+            let origins = &drawn.edges[..topology.num_edges()];
+            graph.edges[set].derive(topology.with_sampling(sampling.clone()), origins)
+        };
+        let block = |hops: usize| {
+            let (sources, targets) = (
+                self.reached[from].after_hop[hops],
+                self.reached[to].after_hop[hops - 1],
+            );
+            let nodes = match from == to {
+                true => Nodes::Block { sources, targets },
+                false => Nodes::Bipartite { sources, targets },
+            };
+            Ok(edge_set(&first_hops(nodes, hops)?))
+        };
         let blocks = (1..=hops)
-            .rev()
-            .filter(|_| config.blocks)
+            .filter(|_| self.has_blocks())
             .map(block)
             .collect::<Result<_, DataError>>()?;
-
-        Ok((edge_sets(hops, false)?, blocks))
+        Ok(match hops == self.hops() {
+            true => SampledEdges {
+                subgraph: edge_set(&all),
+                ids,
+                blocks,
+            },
+            false => SampledEdges {
+                subgraph: edge_set(&first_hops(nodes, hops)?),
+                ids: Ids::new(ids.bound(), &drawn.edges[..drawn.after_hop[hops - 1]])?,
+                blocks,
+            },
+        })
     }
+}
 
-    /// Of each reached node: what was drawn into it, or for the last hop's what would have been.
-    fn degrees(&self, limit: Option<usize>) -> Option<Vec<Degree>> {
-        let NeighborIndex {
-            graph,
-            config,
-            lanes,
-            degrees,
-        } = self.index;
-        let (whole, reached, drawn) = (degrees.as_ref()?, &self.reached[0], &self.drawn[0]);
-        let (rows, expanded) = (
-            lanes[0].incoming.view(),
-            reached.after_hop[config.fanouts.len() - 1],
-        );
-        let expected = |(&node, &moment): (&u32, &u32)| match config.time_bound {
-            None if limit.is_none() => whole[node as usize],
-            bound => degree_of(
-                graph,
-                &lanes[0],
-                node,
-                lanes[0].visible(
-                    rows.row(node as usize),
-                    self.times.0[moment as usize],
-                    bound,
-                ),
-                limit,
-            ),
-        };
-        let mut degrees: Vec<Degree> = reached
-            .nodes
-            .iter()
-            .zip(&reached.moments)
-            .map(expected)
-            .collect();
-        degrees[..expanded].fill(Degree::default());
-        let weights = graph.edges[0].fields.weights();
-        for ((&source, &target), &edge) in
-            drawn.sources.iter().zip(&drawn.targets).zip(&drawn.edges)
-        {
-            let (weight, degree) = (
-                weights.map_or(1.0, |weights| weights[edge as usize]),
-                &mut degrees[target as usize],
-            );
-            if source == target {
-                degree.loop_excess = weight - 1.0
-            } else {
-                degree.incoming += weight
-            }
-        }
-        Some(degrees)
-    }
+/// What a batch has of one edge set.
+struct SampledEdges {
+    subgraph: EdgeSet,
+    ids: Ids,
+    /// Of one hop, of two, and so on.
+    blocks: Vec<EdgeSet>,
 }
 
 impl fmt::Debug for NeighborIndex {

@@ -10,11 +10,18 @@ pub enum TimeBound {
     UpTo,
 }
 
+impl TimeBound {
+    pub(super) fn admits(self, edge: f64, seed: f64) -> bool {
+        edge < seed || (edge == seed && self == Self::UpTo)
+    }
+}
+
 /// How the neighbourhood of seeds is sampled: along incoming edges, hop by hop.
 ///
 /// A batch is one subgraph with the seeds first, in which each node appears and is expanded once.
 /// Layers that normalise by degree see a node of the last hop as if it had been expanded too, so
-/// with [`all`](Self::all) neighbours the seeds' outputs equal those on the whole graph.
+/// with [`all`](Self::all) neighbours the seeds' outputs equal those on the whole graph. A model that
+/// reads further than the hops reach is refused, unless you [accept that](Self::with_approximation).
 #[derive(Debug, Clone, PartialEq)]
 pub struct Neighbors {
     pub(super) fanouts: Vec<usize>,
@@ -24,6 +31,7 @@ pub struct Neighbors {
     pub(super) time_bound: Option<TimeBound>,
     pub(super) latest: bool,
     pub(super) blocks: bool,
+    pub(super) approximates: bool,
     /// Of nodes and of edges.
     pub(super) budget: Option<[usize; 2]>,
 }
@@ -44,6 +52,7 @@ impl Neighbors {
             time_bound: None,
             latest: false,
             blocks: false,
+            approximates: false,
             budget: None,
         }
     }
@@ -115,6 +124,37 @@ impl Neighbors {
             budget: Some([nodes, edges]),
             ..self
         }
+    }
+
+    /// Sets whether a model may treat each batch as a graph of its own, as ShaDow-GNN does.
+    ///
+    /// By default one is refused that could not give the whole graph's outputs even with all neighbours:
+    /// one with more steps of message passing than there are hops, or that pools over all nodes.
+    #[must_use]
+    pub fn with_approximation(self, approximates: bool) -> Self {
+        Self {
+            approximates,
+            ..self
+        }
+    }
+
+    /// The settings that decide what is drawn, for a checkpoint to record.
+    #[doc(hidden)]
+    pub fn identity(&self) -> serde_json::Value {
+        serde_json::json!({
+            "fan-outs": self.fanouts,
+            "fan-outs of relations": self.by_relation,
+            "replacement": self.replace,
+            "weights": self.weights.as_ref().map(Role::to_string),
+            "time bound": self.time_bound.map(|bound| format!("{bound:?}")),
+            "latest": self.latest,
+            "budget": self.budget,
+        })
+    }
+
+    /// Whether batches have blocks.
+    pub fn has_blocks(&self) -> bool {
+        self.blocks
     }
 
     /// The time bound, if there is one.

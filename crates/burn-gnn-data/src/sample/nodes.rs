@@ -4,7 +4,7 @@ use burn_gnn_graph::{Id, Ids};
 
 use super::{
     Neighbors, Sample, SampledGraph, Sampler, Seeds, check_items,
-    neighborhood::{Excluded, NeighborIndex},
+    neighborhood::{Draws, NeighborIndex, Neighborhood},
 };
 use crate::{DataError, GraphData, Labels, NodeDataset, Role, Split, error::ensure};
 
@@ -15,6 +15,9 @@ pub struct NodeSampler {
     node_type: usize,
     labels: Option<Labels>,
     nodes: Ids,
+    /// Under a split by time, when the split ends.
+    end: Option<f64>,
+    fixed_draws: Option<u64>,
     whole: Arc<OnceLock<Arc<SampledGraph>>>,
     neighbors: Option<Arc<NeighborIndex>>,
 }
@@ -22,10 +25,11 @@ pub struct NodeSampler {
 impl NodeSampler {
     /// Over the nodes of one split, with their labels.
     pub fn new(dataset: &NodeDataset, split: Split) -> Self {
-        let all = Self::of_type(dataset.graph(), dataset.nodes().name())
+        let all = Self::of_type(dataset.graph_of(split), dataset.nodes().name())
             .and_then(|all| all.with_nodes(dataset.split(split)));
         Self {
             labels: Some(dataset.labels().clone()),
+            end: dataset.cuts().and_then(|cuts| cuts.end_of(split)),
             ..all.expect("a data set's nodes exist")
         }
     }
@@ -39,6 +43,8 @@ impl NodeSampler {
             node_type,
             labels: None,
             nodes: Ids::new(count, 0..count)?,
+            end: None,
+            fixed_draws: None,
             whole: Arc::default(),
             neighbors: None,
         })
@@ -65,6 +71,40 @@ impl NodeSampler {
             neighbors: Some(Arc::new(NeighborIndex::new(&self.graph, neighbors)?)),
             ..self
         })
+    }
+
+    /// Draws each node's edges from this seed alone, so that a seed's neighbourhood, and a model's output
+    /// for it, are the same in any batch. Tasks evaluate and predict this way.
+    ///
+    /// A node then has a row for each hop that reaches it. A batch that is over its
+    /// [budget](Neighbors::with_budget) still has its fan-outs lowered.
+    #[must_use]
+    pub fn with_fixed_draws(self, seed: u64) -> Self {
+        Self {
+            fixed_draws: Some(seed),
+            ..self
+        }
+    }
+
+    /// Starts a neighbourhood from these seeds.
+    fn around<'a>(
+        &self,
+        index: &'a Arc<NeighborIndex>,
+        nodes: &[u32],
+    ) -> (Neighborhood<'a>, Seeds) {
+        let (mut around, times) = (
+            index.start(),
+            self.graph.nodes[self.node_type].fields.times(),
+        );
+        let row = |&node: &u32| {
+            around.seed(
+                self.node_type,
+                node,
+                times.map(|times| times[node as usize]),
+            )
+        };
+        let seeds = self.seeds(nodes, nodes.iter().map(row).collect());
+        (around, seeds)
     }
 
     /// The seeds with these rows in a batch.
@@ -99,31 +139,39 @@ impl Sampler for NodeSampler {
     fn sample(&self, nodes: &[u32], seed: u64) -> Result<Sample, DataError> {
         check_items(nodes, self.nodes.bound())?;
         let Some(index) = &self.neighbors else {
-            let whole = self
-                .whole
-                .get_or_init(|| Arc::new(SampledGraph::whole(self.graph.clone())));
+            let whole = match self.whole.get() {
+                Some(whole) => whole,
+                None => {
+                    let whole = SampledGraph::until(&self.graph, self.end)?;
+                    self.whole.get_or_init(|| whole.into())
+                }
+            };
+            let rows = nodes.iter().map(|&node| whole.row_of(self.node_type, node));
             return Ok(Sample {
                 graph: whole.clone(),
-                seeds: self.seeds(nodes, nodes.into()),
+                seeds: self.seeds(nodes, rows.collect::<Result<_, _>>()?),
             });
         };
-        let (mut around, times) = (
-            index.start(),
-            self.graph.nodes[self.node_type].fields.times(),
-        );
-        let rows = nodes
-            .iter()
-            .map(|&node| {
-                around.seed(
-                    self.node_type,
-                    node,
-                    times.map(|times| times[node as usize]),
-                )
-            })
-            .collect();
+        let (around, seeds) = self.around(index, nodes);
+        let draws = self.fixed_draws.map_or(Draws::OfBatch(seed), Draws::Fixed);
         Ok(Sample {
-            graph: Arc::new(around.expand(&Excluded::default(), seed)?),
-            seeds: self.seeds(nodes, rows),
+            graph: Arc::new(around.expand(&Arc::default(), draws)?),
+            seeds,
         })
+    }
+
+    fn depth_probe(&self, nodes: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
+        let Some(index) = self
+            .neighbors
+            .as_ref()
+            .filter(|index| !index.config.approximates)
+        else {
+            return Ok(None);
+        };
+        let (around, seeds) = self.around(index, nodes);
+        Ok(Some(around.probe()?.map(|graph| Sample {
+            graph: graph.into(),
+            seeds: seeds.clone(),
+        })))
     }
 }

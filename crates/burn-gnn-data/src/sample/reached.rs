@@ -8,6 +8,8 @@ pub(super) struct Reached {
     rows: HashMap<(u32, u32), u32>,
     /// The same by node, with zero for none, in place of the map once a batch is large.
     table: Vec<u32>,
+    /// The first row that is still looked up.
+    first: usize,
     pub nodes: Vec<u32>,
     pub moments: Vec<u32>,
     /// The count of seeds, then the count after each hop.
@@ -24,8 +26,14 @@ impl Reached {
             self.nodes
                 .iter()
                 .zip(1..)
+                .skip(self.first)
                 .for_each(|(&node, row)| self.table[node as usize] = row);
         }
+    }
+
+    /// From here on, a node that was reached before gets another row.
+    pub fn forget(&mut self) {
+        (self.rows, self.table, self.first) = (HashMap::default(), Vec::new(), self.nodes.len());
     }
 
     #[inline]

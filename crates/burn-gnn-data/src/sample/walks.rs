@@ -71,6 +71,19 @@ impl RandomWalks {
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
+
+    /// The settings, for a checkpoint to record.
+    #[doc(hidden)]
+    pub fn identity(&self) -> serde_json::Value {
+        serde_json::json!({
+            "roots": self.roots,
+            "length": self.length,
+            "batches": self.batches,
+            "coverage": self.coverage,
+            "weights": format!("{:?}", self.weights),
+            "seed": self.seed,
+        })
+    }
 }
 
 /// Makes batches by [`RandomWalks`]. The seeds are the split's nodes in the subgraph, each with the
@@ -97,7 +110,7 @@ impl WalkSampler {
         split: Split,
         config: RandomWalks,
     ) -> Result<Self, DataError> {
-        let (graph, roots) = (dataset.graph(), dataset.split(split));
+        let (graph, roots) = (dataset.graph_of(split), dataset.split(split));
         graph.require_one_set("sampling by random walks")?;
         let steps = config.roots.saturating_mul(config.length.saturating_add(1));
         ensure!(
@@ -140,7 +153,10 @@ impl WalkSampler {
             sampler.degrees[target as usize] += weights.map_or(1.0, |weights| weights[edge]);
         }
         let (mut random, mut visits) = (Random::seed_from_u64(config.seed), 0);
-        while visits < nodes.saturating_mul(config.coverage) {
+        let end = dataset.cuts().and_then(|cuts| cuts.end_of(split));
+        let is_present = |&node: &u32| end.is_none_or(|end| graph.node_time(0, node) < end);
+        let present = (0..nodes as u32).filter(is_present).count();
+        while visits < present.saturating_mul(config.coverage) {
             let (nodes, edges) = sampler.walk(&mut random);
             nodes
                 .iter()

@@ -18,7 +18,7 @@ pub(super) struct Draft {
     name: String,
     arrays: Mutex<Vec<Weak<Mapping>>>,
     is_published: bool,
-    _lock: File,
+    lock: File,
 }
 
 impl Draft {
@@ -26,11 +26,11 @@ impl Draft {
         fs::create_dir_all(store).map_err(DataError::write(store))?;
         let lock = folder::lock(store)?;
         Ok(Self {
-            name: folder::new_contents(store)?,
+            name: folder::new_contents(store, &lock)?,
             store: store.into(),
             arrays: Mutex::default(),
             is_published: false,
-            _lock: lock,
+            lock,
         })
     }
 
@@ -62,7 +62,7 @@ impl Draft {
         let manifest = folder::prepare(&self.store, &self.name, description)?;
         folder::switch(&self.store, &manifest)?;
         self.is_published = true;
-        folder::settle(&self.store, &self.name)
+        folder::settle(&self.store, &self.lock, &self.name)
     }
 }
 
@@ -70,7 +70,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_published {
             // What stays behind goes with the next conversion.
-            _ = fs::remove_dir_all(self.path());
+            _ = folder::remove_contents(&self.store, &self.lock, |name| name == self.name);
         }
     }
 }

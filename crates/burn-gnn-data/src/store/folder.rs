@@ -2,10 +2,13 @@
 //!
 //! New contents go in a new subfolder, and one rename of the manifest switches to them. A process that
 //! is killed at any moment leaves either the old store or the new.
+//!
+//! The lock file lists the subfolders that conversions made, one on each line. Only those are ever
+//! removed, whatever else in the folder has a name like theirs.
 
 use std::{
     fs::{self, File, TryLockError},
-    io,
+    io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -16,6 +19,7 @@ use crate::{
     DataError,
     error::{ensure, quoted},
     read::file::{self, blame},
+    write_file,
 };
 
 pub(crate) const MANIFEST: &str = "graph-store.json";
@@ -84,7 +88,13 @@ pub(super) fn inside(folder: &Path, name: &str) -> Result<PathBuf, DataError> {
 /// Held until the file is closed, which the system does for a process that dies.
 pub(super) fn lock(store: &Path) -> Result<File, DataError> {
     let path = store.join(LOCK);
-    let file = File::create(&path).map_err(DataError::write(&path))?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(&path);
+    let file = file.map_err(DataError::write(&path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(io::Error::other("another conversion is writing it")),
@@ -93,7 +103,7 @@ pub(super) fn lock(store: &Path) -> Result<File, DataError> {
     .map_err(DataError::write(store))
 }
 
-fn numbered_contents(store: &Path) -> Result<Vec<(u64, String)>, DataError> {
+fn numbered_contents(store: &Path) -> Result<Vec<u64>, DataError> {
     let mut found = Vec::new();
     for entry in fs::read_dir(store).map_err(DataError::io(store))? {
         let name = entry.map_err(DataError::io(store))?.file_name();
@@ -101,32 +111,62 @@ fn numbered_contents(store: &Path) -> Result<Vec<(u64, String)>, DataError> {
         let number = name
             .strip_prefix(CONTENTS)
             .and_then(|rest| rest.parse::<u32>().ok());
-        found.extend(number.map(|number| (number.into(), name.to_string())));
+        found.extend(number.map(u64::from));
     }
     Ok(found)
 }
 
-fn remove_contents_but(store: &Path, kept: Option<&str>) -> Result<(), DataError> {
-    for (_, name) in numbered_contents(store)? {
-        if Some(name.as_str()) != kept {
-            // Some systems cannot delete what a reader has open. The next conversion tries again.
-            _ = fs::remove_dir_all(store.join(name));
-        }
+fn listed_contents(mut lock: &File) -> io::Result<Vec<String>> {
+    let mut list = String::new();
+    lock.rewind()?;
+    lock.read_to_string(&mut list)?;
+    let is_contents = |name: &&str| {
+        name.strip_prefix(CONTENTS)
+            .is_some_and(|number| number.parse::<u64>().is_ok())
+    };
+    Ok(list.lines().filter(is_contents).map(String::from).collect())
+}
+
+fn list_contents(mut lock: &File, names: &[String]) -> io::Result<()> {
+    lock.set_len(0)?;
+    lock.rewind()?;
+    lock.write_all(names.join("\n").as_bytes())
+}
+
+/// Removes those of our own subfolders that `is_unused` accepts.
+pub(super) fn remove_contents(
+    store: &Path,
+    lock: &File,
+    is_unused: impl Fn(&str) -> bool,
+) -> Result<(), DataError> {
+    let mut names = listed_contents(lock).map_err(DataError::io(store.join(LOCK)))?;
+    for name in names.iter().filter(|name| is_unused(name)) {
+        // Some systems cannot delete what a reader has open. The next conversion tries again.
+        _ = fs::remove_dir_all(store.join(name));
     }
-    Ok(())
+    names.retain(|name| store.join(name).exists());
+    list_contents(lock, &names).map_err(DataError::write(store.join(LOCK)))
 }
 
 /// Clears away what killed conversions left, and makes an empty subfolder.
-pub(super) fn new_contents(store: &Path) -> Result<String, DataError> {
+pub(super) fn new_contents(store: &Path, lock: &File) -> Result<String, DataError> {
     let last = numbered_contents(store)?.into_iter().max();
-    match manifest(store) {
-        Ok(manifest) => remove_contents_but(store, Some(&manifest.contents))?,
-        Err(_) if !store.join(MANIFEST).exists() => remove_contents_but(store, None)?,
-        // A newer or damaged store stays whole until it is replaced.
-        Err(_) => {}
+    let current = manifest(store).ok().map(|manifest| manifest.contents);
+    // A newer or damaged store stays whole until it is replaced.
+    if current.is_some() || !store.join(MANIFEST).exists() {
+        remove_contents(store, lock, |name| Some(name) != current.as_deref())?;
     }
-    let name = format!("{CONTENTS}{}", last.map_or(1, |(number, _)| number + 1));
-    fs::create_dir(store.join(&name)).map_err(DataError::write(store))?;
+    let name = format!("{CONTENTS}{}", last.map_or(1, |last| last + 1));
+    let create = || {
+        // A store that was copied without its lock file still owns the contents that it names.
+        let mut names = listed_contents(lock)?;
+        names.extend(current.into_iter().chain([name.clone()]));
+        names.sort();
+        names.dedup();
+        list_contents(lock, &names)?;
+        fs::create_dir(store.join(&name))
+    };
+    create().map_err(DataError::write(store))?;
     Ok(name)
 }
 
@@ -140,9 +180,7 @@ pub(super) fn prepare(store: &Path, name: &str, description: &[u8]) -> Result<Pa
     let manifest = serde_json::to_vec_pretty(&manifest).expect("it is plain data");
     let folder = store.join(name);
     for (file, bytes) in [(DESCRIPTION, description), (MANIFEST, &manifest)] {
-        let path = folder.join(file);
-        fs::write(&path, bytes).map_err(DataError::write(&path))?;
-        sync(&path)?;
+        write_file(folder.join(file), |file| file.write_all(bytes))?;
     }
     sync_folder(&folder)?;
     Ok(folder.join(MANIFEST))
@@ -153,9 +191,9 @@ pub(super) fn switch(store: &Path, manifest: &Path) -> Result<(), DataError> {
 }
 
 /// Removes older contents, once a power cut could no longer bring their manifest back.
-pub(super) fn settle(store: &Path, name: &str) -> Result<(), DataError> {
+pub(super) fn settle(store: &Path, lock: &File, name: &str) -> Result<(), DataError> {
     sync_folder(store)?;
-    remove_contents_but(store, Some(name))
+    remove_contents(store, lock, |other| other != name)
 }
 
 pub(super) fn sync(path: &Path) -> Result<(), DataError> {

@@ -7,19 +7,23 @@ mod datasets;
 mod download;
 mod edge_lists;
 mod formats;
+mod labels;
 mod links;
 mod metrics;
+mod mirrors;
 mod mutated;
 mod neighbors;
 mod node_tables;
 mod planetoid;
 mod store;
+mod time;
 mod walks;
+mod writing;
 
 use std::{fs, path::Path};
 
-use burn_gnn_data::{Field, Fields, GraphData, Role};
-use burn_gnn_graph::Topology;
+use burn_gnn_data::{EdgeSet, Field, Fields, GraphData, Role};
+use burn_gnn_graph::{Nodes, Topology};
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
@@ -58,6 +62,18 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 fn plain(nodes: usize, edges: impl IntoIterator<Item = (u32, u32)>) -> GraphData {
     GraphData::new(Topology::from_edges(nodes, edges).unwrap()).unwrap()
+}
+
+/// A relation between two node types of these sizes.
+fn between(
+    relation: (&str, &str, &str),
+    [sources, targets]: [usize; 2],
+    edges: impl IntoIterator<Item = (u32, u32)>,
+) -> EdgeSet {
+    EdgeSet::new(
+        relation,
+        Topology::from_edges(Nodes::Bipartite { sources, targets }, edges).unwrap(),
+    )
 }
 
 fn column(values: &[f32]) -> Field {

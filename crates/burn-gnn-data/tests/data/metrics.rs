@@ -1,4 +1,4 @@
-//! Metrics against values worked out by hand, and against their definitions.
+//! Metrics against values worked out by hand, against their definitions, and against scikit-learn's.
 
 use burn_gnn_data::{Evaluation, Labels, Metric};
 use proptest::{collection::vec, prelude::*};
@@ -67,7 +67,7 @@ fn binary_columns_skip_what_is_missing_and_columns_of_one_class() {
         &[
             (Metric::RocAuc, 0.75),
             (Metric::AveragePrecision, 5.0 / 6.0),
-            (Metric::Accuracy, 4.0 / 6.0),
+            (Metric::Accuracy, (3.0 / 4.0 + 1.0 / 2.0) / 2.0),
             (Metric::MicroF1, 4.0 / 6.0),
         ],
     );
@@ -105,6 +105,82 @@ fn ranks_share_ties_and_recall_is_by_source() {
             (Metric::HitsAt(2), 2.0 / 3.0),
             (Metric::RecallAt(2), 0.75),
         ],
+    );
+}
+
+#[test]
+fn a_score_that_is_not_a_number_ranks_last() {
+    let mut evaluation = Evaluation::default();
+    evaluation.add_ranked(NAN, &[0.3, 0.9, 0.1]);
+    assert_values(&evaluation, &[(Metric::Mrr, 0.25)]);
+}
+
+/// The values are scikit-learn 1.9.1's, with accuracy averaged over columns as OGB does. Hits follow OGB's formula.
+#[test]
+fn known_names_give_the_known_numbers() {
+    use Metric::*;
+    let table = |width: usize, cell: &dyn Fn(usize, usize) -> f32| {
+        Vec::from_iter((0..45 * width).map(|at| cell(at / width, at % width)))
+    };
+    let noise = |row: usize, column: usize| (((row * 7 + column * 11) % 13) as f32 - 7.5) / 4.0;
+    let truth =
+        |row: usize, column: usize| f32::from(column < 2 && row.is_multiple_of([5, 3][column]));
+    let score = |row, column| {
+        if column < 2 {
+            noise(row, column) + truth(row, column)
+        } else {
+            -1.0
+        }
+    };
+    let binary = |width| {
+        of(
+            &table(width, &score),
+            Labels::binary(width, table(width, &truth)).unwrap(),
+        )
+    };
+    assert_values(
+        &binary(1),
+        &[
+            (Accuracy, 0.6222222222222222),
+            (F1, 0.41379310344827586),
+            (MacroF1, 0.567552289429056),
+            (MicroF1, 0.6222222222222222),
+            (RocAuc, 0.7561728395061729),
+            (AveragePrecision, 0.5615479135594077),
+            (HitsAt(1), 1.0 / 3.0),
+            (HitsAt(5), 1.0 / 3.0),
+            (HitsAt(20), 7.0 / 9.0),
+            (HitsAt(37), 1.0),
+        ],
+    );
+    assert_values(
+        &binary(3),
+        &[
+            (Accuracy, 0.762962962962963),
+            (MacroF1, 0.33612923268095685),
+            (MicroF1, 0.5151515151515151),
+            (RocAuc, 0.7664197530864197),
+            (AveragePrecision, 0.6191752635793772),
+        ],
+    );
+    assert_values(
+        &of(
+            &table(4, &noise),
+            Labels::classes(4, (0..45).map(|row| row % 3)).unwrap(),
+        ),
+        &[
+            (Accuracy, 0.26666666666666666),
+            (MicroF1, 0.26666666666666666),
+            (MacroF1, 0.19149690888821325),
+        ],
+    );
+    let amounts = Labels::values(
+        2,
+        table(2, &|row, column| [row % 5, 10 * row][column] as f32),
+    );
+    assert_values(
+        &of(&table(2, &noise), amounts.unwrap()),
+        &[(Mae, 111.45), (Rmse, 129.36592665363005)],
     );
 }
 

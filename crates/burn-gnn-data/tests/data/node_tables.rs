@@ -2,7 +2,6 @@
 
 use burn_gnn_data::{
     EdgeFile, Field, GraphData, GraphReader, LabelKind, Labels, NodeDataset, NodeFile, Role,
-    write_predictions,
 };
 
 use crate::{floats, folder, message};
@@ -245,28 +244,4 @@ fn each_node_type_has_its_own_ids() {
         (vec![(0, 0), (0, 1)], vec![5.0, 4.0])
     );
     assert_eq!(graph.num_relations(), 2);
-}
-
-#[test]
-fn predictions_keep_text_as_text() {
-    let folder = folder(&[("out.csv", "older")]);
-    let path = folder.path().join("out.csv");
-    let labels = Labels::from_field(
-        &Field::categories(["+yes", "no"]).unwrap(),
-        LabelKind::Classes,
-    )
-    .unwrap();
-    let outputs = Field::floats(2, [[0.0, 0.0], [-200.0, 0.0]].concat().repeat(3)).unwrap();
-    assert!(write_predictions(&path, ["one"], &outputs, &labels).is_err());
-    assert_eq!(std::fs::read_to_string(&path).unwrap(), "older");
-    write_predictions(
-        &path,
-        ["=1+1", "-5", "@a", "a,\"b\"", "-2+3", "\u{e9}"],
-        &outputs,
-        &labels,
-    )
-    .unwrap();
-    let expected = "\u{feff}id,prediction,probability\n'=1+1,'+yes,0.5\n-5,no,1\n'@a,'+yes,0.5\n\"a,\"\"b\"\"\",no,1\n'-2+3,'+yes,0.5\n\u{e9},no,1\n";
-    assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }

@@ -1,5 +1,6 @@
 //! What is explained, and the loss that keeps it.
 
+use crate::ops::transcendental;
 use burn::tensor::{
     Tensor,
     activation::{log_sigmoid, log_softmax},
@@ -146,9 +147,11 @@ impl Objective {
     pub fn loss(&self, row: Tensor<2>) -> Tensor<1> {
         match (self, row.dims()[1]) {
             (Self::Values(values), _) => (row - Tensor::clone(values)).square().mean(),
-            (Self::Class(0), 1) => -log_sigmoid(-row).sum(),
-            (Self::Class(_), 1) => -log_sigmoid(row).sum(),
-            (Self::Class(class), _) => -log_softmax(row, 1).narrow(1, *class, 1).sum(),
+            (Self::Class(0), 1) => -transcendental(-row, log_sigmoid).sum(),
+            (Self::Class(_), 1) => -transcendental(row, log_sigmoid).sum(),
+            (Self::Class(class), _) => -transcendental(row, |row| log_softmax(row, 1))
+                .narrow(1, *class, 1)
+                .sum(),
         }
     }
 }

@@ -13,6 +13,7 @@ mod hetero;
 mod index;
 pub(crate) mod relations;
 mod reorder;
+mod sampled;
 mod transform;
 pub(crate) mod upload;
 
@@ -32,6 +33,7 @@ pub use edges::Edges;
 pub use hetero::HeteroGraph;
 pub use index::Index;
 pub use reorder::Reordered;
+pub(crate) use sampled::{expect_hops, refuse_sample};
 pub use transform::Subgraph;
 use upload::{Adjacency, ScaleCache, Words};
 

@@ -11,6 +11,8 @@ use crate::{
 /// The inputs of a message, without autodiff.
 pub(super) struct Tables {
     pub floats: Vec<(Place, Tensor<2>, Slot)>,
+    /// Of each float among those of its place.
+    pub numbers: Vec<usize>,
     pub codes: Vec<(Place, Tensor<2, Int>)>,
 }
 
@@ -118,10 +120,11 @@ impl<'a> EdgeChunk<'a> {
     }
 
     pub(super) fn find(&self, place: Place, number: usize) -> Option<Tensor<2>> {
-        let candidates = self.tables.floats.iter().zip(&self.rows);
-        let ((_, table, slot), rows) = candidates
-            .filter(|((own, ..), _)| *own == place)
-            .nth(number)?;
+        let Tables {
+            floats, numbers, ..
+        } = self.tables;
+        let at = (0..floats.len()).find(|&at| (floats[at].0, numbers[at]) == (place, number))?;
+        let ((_, table, slot), rows) = (&floats[at], &self.rows[at]);
         let gather_rows = || {
             let rows = match self.edges {
                 None => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
@@ -159,7 +162,9 @@ fn rows_at(place: Place, chunk: &Chunk) -> Index {
 #[track_caller]
 fn given<T>(found: Option<T>, method: &str, number: usize) -> T {
     let Some(found) = found else {
-        panic!("the message reads tensor {number} of `{method}`, which was not given")
+        panic!(
+            "the message reads tensor {number} of `{method}`, which was not given. A tensor of `with_nodes` has one number at both ends"
+        )
     };
     found
 }

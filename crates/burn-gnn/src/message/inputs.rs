@@ -28,10 +28,13 @@ impl Place {
 /// The tensors that a message reads, each with a row per source, target or edge.
 ///
 /// A tensor converts to this as the features of all nodes, and a pair as `(sources, targets)`.
-/// Tensors of each kind are numbered from 0 in the order in which they are added.
+/// Tensors of each kind are numbered from 0 in the order in which they are added. One that is added
+/// [for both ends](Self::with_nodes) has the same number at both.
 #[derive(Debug, Clone, Default)]
 pub struct MessageInputs {
     pub(super) floats: Vec<(Place, Tensor<2>)>,
+    /// Of each float among those of its place.
+    pub(super) numbers: Vec<usize>,
     pub(super) codes: Vec<(Place, Tensor<2, Int>)>,
     pub(super) budget: Option<usize>,
 }
@@ -42,31 +45,36 @@ impl MessageInputs {
         Self::default()
     }
 
-    /// Adds a tensor for both the sources and the targets. The graph is square or a block.
+    /// Adds a tensor for both the sources and the targets, under the first number that follows all of theirs.
+    /// The graph is square or a block.
     #[must_use]
     pub fn with_nodes(self, x: Tensor<2>) -> Self {
-        self.with_sources(x.clone()).with_targets(x)
+        let number = self
+            .next_number(Place::Source)
+            .max(self.next_number(Place::Target));
+        self.with_numbered(Place::Source, number, x.clone())
+            .with_numbered(Place::Target, number, x)
     }
 
     /// Adds a tensor with a row per source.
     #[must_use]
-    pub fn with_sources(mut self, x: Tensor<2>) -> Self {
-        self.floats.push((Place::Source, x));
-        self
+    pub fn with_sources(self, x: Tensor<2>) -> Self {
+        let number = self.next_number(Place::Source);
+        self.with_numbered(Place::Source, number, x)
     }
 
     /// Adds a tensor with a row per target.
     #[must_use]
-    pub fn with_targets(mut self, x: Tensor<2>) -> Self {
-        self.floats.push((Place::Target, x));
-        self
+    pub fn with_targets(self, x: Tensor<2>) -> Self {
+        let number = self.next_number(Place::Target);
+        self.with_numbered(Place::Target, number, x)
     }
 
     /// Adds a tensor with a row per edge.
     #[must_use]
-    pub fn with_edges(mut self, values: Tensor<2>) -> Self {
-        self.floats.push((Place::Edge, values));
-        self
+    pub fn with_edges(self, values: Tensor<2>) -> Self {
+        let number = self.next_number(Place::Edge);
+        self.with_numbered(Place::Edge, number, values)
     }
 
     /// Adds integers with a row per source.
@@ -99,6 +107,17 @@ impl MessageInputs {
             budget: Some(bytes),
             ..self
         }
+    }
+
+    fn next_number(&self, place: Place) -> usize {
+        let last = self.floats.iter().rposition(|(own, _)| *own == place);
+        last.map_or(0, |at| self.numbers[at] + 1)
+    }
+
+    fn with_numbered(mut self, place: Place, number: usize, values: Tensor<2>) -> Self {
+        self.floats.push((place, values));
+        self.numbers.push(number);
+        self
     }
 }
 

@@ -12,13 +12,15 @@
 //!   masks are replayed. Burn's `Dropout` and the like are refused unless they are frozen.
 //! - So is `BatchNorm` on chunks, which see only some of the edges. [`recompute`] takes it, and
 //!   updates its running statistics once.
-//! - The closure must not draw random numbers itself.
+//! - The closure must not draw random numbers, or capture what does. Backward checks that it gets the
+//!   values of the forward pass again, and panics if not.
 
 mod all_pairs;
 mod chunk;
 mod inputs;
 mod propagate;
 mod recompute;
+mod repetition;
 mod replica;
 mod running;
 mod sweep;

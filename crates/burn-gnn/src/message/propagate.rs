@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{EdgeChunk, MessageInputs, sweep::Sweep};
 use crate::{
     graph::{Edges, Graph, Index, chunks::Order},
-    ops::{Op, Reduce, gather, scatter, side_by_side, softmax, split_columns},
+    ops::{
+        Op, Reduce, gather, scatter, side_by_side, softmax, split_columns, times, transcendental,
+    },
 };
 
 /// How the messages into a node are combined. A [`Reduce`] converts to this.
@@ -61,7 +63,13 @@ impl MessageReduce {
     }
 
     /// The result within a chunk, a mean still undivided, and then its weight if that is wanted.
-    fn partial(self, messages: Tensor<2>, groups: &Index, splits_hubs: bool) -> Vec<Tensor<2>> {
+    fn partial(
+        self,
+        messages: Tensor<2>,
+        edge_weights: Option<Tensor<2>>,
+        groups: &Index,
+        splits_hubs: bool,
+    ) -> Vec<Tensor<2>> {
         let sum = |values| scatter(values, groups, Reduce::Sum);
         let [scores, values] = match self {
             Self::ScoredSoftmax => {
@@ -73,6 +81,13 @@ impl MessageReduce {
                 split_columns(messages)
             }
             _ => [messages.clone(), messages],
+        };
+        // An edge's weight scales what it sends, and never its share of a softmax.
+        let values = edge_weights.into_iter().fold(values, times);
+        let scores = if let Self::Plain(_) = self {
+            values.clone()
+        } else {
+            scores
         };
         let result = match self {
             Self::Plain(reduce) if reduce.is_linear() => return vec![sum(values)],
@@ -90,7 +105,11 @@ impl MessageReduce {
             ))
         } else {
             let greatest = scatter(constant, groups, Reduce::Max);
-            sum((scores - gather(greatest.clone(), groups)).exp()).log() + greatest
+            let total = sum(transcendental(
+                scores - gather(greatest.clone(), groups),
+                Tensor::exp,
+            ));
+            transcendental(total, Tensor::log) + greatest
         };
         vec![result, weight]
     }
@@ -120,7 +139,7 @@ fn indicator(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
 }
 
 impl Edges {
-    /// [`Graph::propagate`], where weights multiply the messages and the closure reads the features.
+    /// [`Graph::propagate`], where weights multiply the messages, after any softmax, and the closure reads the features.
     #[track_caller]
     pub fn propagate<M: Module + 'static>(
         &self,
@@ -143,7 +162,7 @@ impl Edges {
             Arc::new(OnceLock::new()),
         );
         let of_messages = dtype.clone();
-        let partials = sweep.run(plan, message, move |messages, chunk| {
+        let partials = sweep.run(plan, message, move |messages, weights, chunk| {
             let groups = &match chunk {
                 Some(chunk) => chunk.target_groups(),
                 None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
@@ -153,7 +172,9 @@ impl Edges {
             let messages = messages.cast(wide);
             side_by_side(
                 each.iter()
-                    .flat_map(|reduce| reduce.partial(messages.clone(), groups, splits_hubs))
+                    .flat_map(|reduce| {
+                        reduce.partial(messages.clone(), weights.clone(), groups, splits_hubs)
+                    })
                     .collect(),
             )
         });
@@ -198,7 +219,9 @@ impl Edges {
     ) -> Tensor<2> {
         let sweep = Sweep::new("map_edges", self, module, inputs.into());
         let plan = sweep.plan(Order::AsGiven);
-        sweep.run(plan, message, |messages, _| messages)
+        sweep.run(plan, message, |messages, weights, _| {
+            weights.into_iter().fold(messages, times)
+        })
     }
 }
 

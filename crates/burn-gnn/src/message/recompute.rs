@@ -1,3 +1,5 @@
+use std::any::Any;
+
 use burn::prelude::*;
 
 use super::replica::Replica;
@@ -30,6 +32,7 @@ pub fn recompute<M: Module + 'static, const N: usize>(
     let mut op = Op::default();
     let inputs = inputs.map(|input| op.input(input));
     let mut replica = Replica::of_all_rows("recompute", &mut op, module);
+    replica.check_repetition_of(block.type_id());
     let (output, seeds) = replica.forward(|module| {
         block(
             module,

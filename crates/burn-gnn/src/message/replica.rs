@@ -3,7 +3,7 @@
 //! Backward holds the lock of the outer autodiff graph, so the second run must share no tracked
 //! tensor with it.
 
-use std::cell::Cell;
+use std::{any::TypeId, cell::Cell};
 
 use burn::{
     module::{Flag, ModuleMapper, ModuleVisitor, Param},
@@ -12,7 +12,10 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
-use super::running::{BATCH_NORM, copy_statistics};
+use super::{
+    repetition::Repetition,
+    running::{BATCH_NORM, copy_statistics},
+};
 use crate::{
     ops::{
         Grads, Op, Slot, accumulate, backward_from, lifted,
@@ -44,6 +47,7 @@ pub(super) struct Replica<M> {
     is_training: bool,
     trains_batch_norm: bool,
     strategy: Option<GradientCheckpointingStrategy>,
+    repetition: Option<Repetition>,
 }
 
 struct Parameter {
@@ -99,7 +103,13 @@ impl<M: Module> Replica<M> {
             is_training: op.is_training(),
             trains_batch_norm: has_batch_norm && op.is_training(),
             strategy: op.strategy(),
+            repetition: None,
         }
+    }
+
+    /// Has the first run in backward compared with the first in forward, for a user's closure of this type.
+    pub fn check_repetition_of(&mut self, closure: TypeId) {
+        self.repetition = self.is_training.then(|| Repetition::of(closure));
     }
 
     /// An untracked input of either run. A batch norm trains only on an autodiff device.
@@ -136,6 +146,9 @@ impl<M: Module> Replica<M> {
              input, or its module as the module",
             self.operation
         );
+        if let Some(repetition) = &self.repetition {
+            repetition.note(&output);
+        }
         (output.without_autodiff(), seeds)
     }
 
@@ -164,6 +177,9 @@ impl<M: Module> Replica<M> {
             .clone()
             .map(&mut Substitute(leaves.clone().into_iter()));
         let output = seeds::replay(seeds, || body(&module));
+        if let Some(repetition) = self.repetition.take() {
+            repetition.check(self.operation, &output);
+        }
         let mut grads = output
             .is_tracked()
             .then(|| backward_from(output, cotangent))?;

@@ -1,6 +1,6 @@
 //! One pass over the chunks in forward, and another in backward.
 
-use std::sync::Arc;
+use std::{any::TypeId, sync::Arc};
 
 use burn::prelude::*;
 use burn_gnn_kernels::{gpu_chunk_bytes, spec::AddRows, working_dtype};
@@ -12,7 +12,7 @@ use crate::{
         chunks::{Chunk, Order, Plan},
     },
     memory::run,
-    ops::{Op, Slot, messages_along, pick, times, zeros, zeros_in},
+    ops::{Op, Slot, messages_along, pick, zeros, zeros_in},
     shape::{expect_device, expect_size},
 };
 
@@ -38,6 +38,7 @@ impl<M: Module + 'static> Sweep<M> {
         let (graph, mut op) = (edges.graph().clone(), Op::default());
         let MessageInputs {
             mut floats,
+            mut numbers,
             codes,
             budget,
         } = inputs;
@@ -45,6 +46,7 @@ impl<M: Module + 'static> Sweep<M> {
         edges.expect_one_weight(operation);
         floats.extend(edges.weights().map(|weights| (Place::Weights, weights)));
         floats.extend(edges.features().map(|features| (Place::Features, features)));
+        numbers.resize(floats.len(), 0);
         let shapes = floats
             .iter()
             .map(|(place, table)| (*place, table.dims(), table.device()));
@@ -81,7 +83,11 @@ impl<M: Module + 'static> Sweep<M> {
             operation,
             op,
             graph,
-            tables: Tables { floats, codes },
+            tables: Tables {
+                floats,
+                numbers,
+                codes,
+            },
             replica,
             budget,
         }
@@ -105,14 +111,14 @@ impl<M: Module + 'static> Sweep<M> {
         self.graph.chunks(order, most)
     }
 
-    /// The rows of the plan: `reduce` of each chunk's weighted messages. It gets no chunk for the
+    /// The rows of the plan: `reduce` of each chunk's messages and weights. It gets no chunk for the
     /// made-up edge of a graph that has none.
     #[track_caller]
-    pub fn run(
+    pub fn run<F: Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static>(
         self,
         plan: Arc<Plan>,
-        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
-        reduce: impl Fn(Tensor<2>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
+        message: F,
+        reduce: impl Fn(Tensor<2>, Option<Tensor<2>>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
         let Self {
             operation,
@@ -122,6 +128,7 @@ impl<M: Module + 'static> Sweep<M> {
             mut replica,
             ..
         } = self;
+        replica.check_repetition_of(TypeId::of::<F>());
         let evaluate = move |module: &M, chunk: &EdgeChunk, edges: Option<&Chunk>| {
             let messages = message(module, chunk);
             expect_size(
@@ -132,13 +139,7 @@ impl<M: Module + 'static> Sweep<M> {
                 chunk.num_edges(),
                 "one row per edge of the chunk",
             );
-            reduce(
-                chunk
-                    .find(Place::Weights, 0)
-                    .into_iter()
-                    .fold(messages, times),
-                edges,
-            )
+            reduce(messages, chunk.find(Place::Weights, 0), edges)
         };
         let forward = |edges: Option<&Chunk>| {
             let chunk = EdgeChunk::new(&tables, edges, None);

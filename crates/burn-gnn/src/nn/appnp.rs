@@ -85,7 +85,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Appnp {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Appnp", self);
         let edges = edges.into();
-        let x = square_input("Appnp", x, &edges);
+        let x = square_input("Appnp", x, &edges, self.hops);
         let restart = scaled(x.clone(), self.alpha);
         (0..self.hops).fold(x, |y, _| {
             let y = self

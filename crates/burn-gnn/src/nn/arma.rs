@@ -80,8 +80,8 @@ impl ArmaConfig {
             bias: self
                 .bias
                 .then(|| Initializer::Zeros.init([all, stacks, 1, d_output], device)),
-            activation: Epilogue::new(self.activation, 0.0),
-            skip_dropout: Epilogue::new(Activation::Identity, self.skip_dropout),
+            activation: Epilogue::on(device, self.activation, 0.0),
+            skip_dropout: Epilogue::on(device, Activation::Identity, self.skip_dropout),
             steps,
         }
     }
@@ -137,7 +137,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Arma", self);
         let (edges, first_weight) = (edges.into(), self.first_weight.val());
-        let x = square_input("Arma", x, &edges);
+        let x = square_input("Arma", x, &edges, self.steps);
         let [stacks, d_input, d_output] = first_weight.dims();
         linear::expect_input("Arma", "x", d_input, &first_weight.device(), &x);
         let mut states = vec![x.clone(); stacks];

@@ -61,7 +61,7 @@ impl CgConvConfig {
             gate,
             value,
             norm: self.norm.map(|norm| norm.init(dims[1], device)),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
             d_target,

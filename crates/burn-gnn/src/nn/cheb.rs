@@ -68,7 +68,7 @@ impl ChebConfig {
         Cheb {
             terms: (0..self.terms).map(term).collect(),
             bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             laplacian: self.laplacian,
             lambda_max: self.lambda_max,
         }
@@ -122,7 +122,7 @@ pub struct Cheb {
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let edges = edges.into();
-        let (x, graph) = (square_input("Cheb", x, &edges), edges.graph());
+        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
         let (graphs, dtype) = (graph.num_graphs(), x.dtype());
         let for_each_graph = |value| filled(value, [graphs, 1], dtype, graph.device());
         self.filter(x, &edges, self.lambda_max.map(for_each_graph))
@@ -139,7 +139,7 @@ impl Cheb {
         lambda_max: Tensor<1>,
     ) -> Tensor<2> {
         let edges = edges.into();
-        let (x, graph) = (square_input("Cheb", x, &edges), edges.graph());
+        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
         expect_size(
             "Cheb",
             "lambda_max",
@@ -150,6 +150,10 @@ impl Cheb {
         );
         expect_device("Cheb", "lambda_max", &lambda_max.device(), graph.device());
         self.filter(x, &edges, Some(as_matrix(lambda_max)))
+    }
+
+    pub(super) fn hops(&self) -> usize {
+        self.terms.len() - 1
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 use burn::{module::Param, nn::Initializer, prelude::*};
 
-use super::linear;
+use super::{hint::Hint, linear};
 use crate::{
     graph::Codes,
     memory,
@@ -37,6 +37,7 @@ impl CodeEncoderConfig {
         CodeEncoder {
             weight,
             sizes: self.sizes.clone(),
+            vocabularies: Hint::of(&self.sizes),
             reduce: self.reduce,
         }
     }
@@ -51,6 +52,8 @@ pub struct CodeEncoder {
     pub weight: Param<Tensor<2>>,
     #[module(skip)]
     sizes: Vec<usize>,
+    /// The sizes again, because OGB stores a tensor for each.
+    vocabularies: Hint,
     #[module(skip)]
     reduce: Reduce,
 }

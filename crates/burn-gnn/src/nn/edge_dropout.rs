@@ -36,7 +36,7 @@ impl EdgeDropoutConfig {
 ///
 /// The edges are really gone, so degrees, means and attention see only the others. Those keep
 /// their order, their relations, and their weights and features, which are not rescaled and still
-/// get gradients. A batch keeps its membership, and a sampled graph loses its parent degrees.
+/// get gradients. A batch keeps its membership, and a sampled neighbourhood's degrees shrink by the share that goes.
 ///
 /// Like all dropout, it acts only where the node features are on an autodiff device, and not after
 /// `valid()`.
@@ -86,7 +86,8 @@ impl EdgeDropout {
         let (graph, kept) = graph
             .select_edges(self.draw(graph))
             .expect("the edges are the graph's own");
-        edges.carried_to(&graph, &kept)
+        let kept_share = 1.0 - self.mask.tail().dropout as f32;
+        edges.carried_to(&graph.thinned_from(edges.graph(), kept_share), &kept)
     }
 
     /// The positions of the edges that stay.

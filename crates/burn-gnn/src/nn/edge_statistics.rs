@@ -45,10 +45,23 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
     mlp.norms.clear();
     let (edges, count) = (edges.without_weights(), edges.graph().num_edges());
     for (depth, norm) in norms.iter().enumerate().filter(|_| count > 0) {
+        let wide = working_dtype(norm.gamma.dtype());
+        // One edge has no variance.
+        if count == 1 {
+            let device = norm.gamma.device();
+            let [mean, variance] = [&norm.running_mean, &norm.running_var].map(|running| {
+                running
+                    .value_sync()
+                    .to_device(&device)
+                    .cast(wide)
+                    .unsqueeze()
+            });
+            mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
+            continue;
+        }
         let mut start = mlp.clone();
         start.linears.truncate(depth + 1);
         start.plain_last = true;
-        let wide = working_dtype(norm.gamma.dtype());
         let mean_of = |module: &(Mlp, Option<Param<Tensor<2>>>)| {
             let sums = edges.propagate(
                 module,
@@ -67,23 +80,29 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
         let mean = mean_of(&(start.clone(), None));
         // The mean's own gradient through the variance is zero.
         let variance = mean_of(&(start, Some(unnamed(mean.clone().without_autodiff()))));
+        record(norm, [&mean, &variance]);
         mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
     }
     network
 }
 
-/// The map and the norm as one, from statistics of shape `[1, width]`, which the norm also records.
-fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor<2>) -> Linear {
-    let (dtype, wide) = (map.weight.dtype(), mean.dtype());
-    for (running, value) in [(&norm.running_mean, &mean), (&norm.running_var, &variance)] {
-        let before = running.value_sync();
-        let value = value
-            .clone()
-            .detach()
-            .squeeze_dim::<1>(0)
-            .cast(before.dtype());
+/// Moves the norm's running statistics toward a mean and a variance of shape `[1, width]`.
+fn record(norm: &BatchNorm, values: [&Tensor<2>; 2]) {
+    for (running, value) in [&norm.running_mean, &norm.running_var]
+        .into_iter()
+        .zip(values)
+    {
+        let value = value.clone().detach().squeeze_dim::<1>(0);
+        // All devices' copies of a norm share these, so another device may have left them.
+        let before = running.value_sync().to_device(&value.device());
+        let value = value.cast(before.dtype());
         running.update((before * (1.0 - norm.momentum) + value * norm.momentum).detach());
     }
+}
+
+/// The map and the norm as one, from statistics of shape `[1, width]`.
+fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor<2>) -> Linear {
+    let (dtype, wide) = (map.weight.dtype(), mean.dtype());
     let row = |values: Tensor<1>| values.cast(wide).unsqueeze::<2>();
     let factor = row(norm.gamma.val()) * inverse_sqrt(variance + norm.epsilon);
     let offset = bias_of(map)

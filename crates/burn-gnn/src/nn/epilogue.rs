@@ -3,6 +3,7 @@ use burn::{
     prelude::*,
 };
 
+use super::hint::Hint;
 use crate::ops::{Activation, Tail};
 
 /// The settings of an [`Epilogue`].
@@ -38,6 +39,8 @@ pub struct Epilogue {
     activation: Activation,
     dropout: f64,
     training: Param<Flag>,
+    /// The dropout again, for a checkpoint to tell one run from another.
+    shown_dropout: Hint,
 }
 
 impl Epilogue {
@@ -48,7 +51,14 @@ impl Epilogue {
             activation,
             dropout,
             training: Param::from_bool(true),
+            shown_dropout: Hint::of([dropout]),
         }
+    }
+
+    /// The same for a layer whose parameters are on this device.
+    #[track_caller]
+    pub(super) fn on(device: &Device, activation: Activation, dropout: f64) -> Self {
+        in_mode_of(device, Self::new(activation, dropout))
     }
 
     /// Applies it to a tensor of any shape.
@@ -74,5 +84,17 @@ impl Epilogue {
             activation: self.activation,
             dropout,
         }
+    }
+}
+
+/// In evaluation mode unless the device has autodiff, as parameters that are made there are, until `train()`.
+///
+/// Burn looks only at the input's device, so a gradient with respect to the input, as in an explanation,
+/// would otherwise turn on dropout and move a batch norm's statistics.
+pub(super) fn in_mode_of<M: Module>(device: &Device, module: M) -> M {
+    if device.is_autodiff() {
+        module
+    } else {
+        module.valid()
     }
 }

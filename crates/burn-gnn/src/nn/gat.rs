@@ -66,7 +66,7 @@ impl GatConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gat {
         let dims = [self.heads, self.d_output];
-        let heads = Heads::new("Gat", dims, self.concat, self.attention_dropout);
+        let heads = Heads::new("Gat", dims, self.concat, self.attention_dropout, device);
         let new = |dims| linear::new(dims, false, &self.initializer, device);
         let vector = || linear::parameter(dims, &self.initializer, device);
         Gat {
@@ -81,7 +81,7 @@ impl GatConfig {
                 .then(|| new([self.d_target.unwrap_or(self.d_input), heads.outer()])),
             bias: linear::zero_bias(self.bias, heads.outer(), device),
             heads,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             negative_slope: self.negative_slope,
             self_loops: self.self_loops,
             loop_feature: self.loop_feature,

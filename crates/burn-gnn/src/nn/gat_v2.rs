@@ -80,7 +80,7 @@ impl GatV2Config {
             !self.shared_weights || d_target == self.d_input,
             "GatV2: `shared_weights` needs `d_target` to equal `d_input`"
         );
-        let heads = Heads::new("GatV2", dims, self.concat, self.attention_dropout);
+        let heads = Heads::new("GatV2", dims, self.concat, self.attention_dropout, device);
         let new = |dims| linear::new(dims, false, &self.initializer, device);
         let of_nodes = |width| Linear {
             bias: linear::zero_bias(self.bias, heads.inner(), device),
@@ -94,7 +94,7 @@ impl GatV2Config {
             residual: self.residual.then(|| new([d_target, heads.outer()])),
             bias: linear::zero_bias(self.bias, heads.outer(), device),
             heads,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             negative_slope: self.negative_slope,
             self_loops: self.self_loops,
             loop_feature: self.loop_feature,

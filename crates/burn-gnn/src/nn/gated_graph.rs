@@ -49,7 +49,7 @@ impl GatedGraphConfig {
                 device,
             ),
             gru: CellWeights::gru(self.d_output, self.bias, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -98,7 +98,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GatedGraph {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("GatedGraph", self);
         let (edges, weight) = (edges.into(), self.weight.val());
-        let mut x = square_input("GatedGraph", x, &edges);
+        let mut x = square_input("GatedGraph", x, &edges, weight.dims()[0]);
         let ([nodes, d_input], [steps, width, _]) = (x.dims(), weight.dims());
         if d_input < width {
             x = side_by_side(vec![x.clone(), zeros([nodes, width - d_input], &x)]);

@@ -57,7 +57,7 @@ impl GcnConfig {
             .then(|| Initializer::Zeros.init([self.d_output], device));
         Gcn {
             linear,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             normalize: self.normalize,
             self_loops: self.self_loops.then_some(self.self_loop_weight),
         }

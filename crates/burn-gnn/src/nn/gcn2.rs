@@ -58,7 +58,7 @@ impl Gcn2Config {
         Gcn2 {
             weight: matrix(),
             first_weight: (!self.shared_weights).then(matrix),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             smoothing: Smoothing {
                 layer: "Gcn2",
                 normalize: self.normalize,

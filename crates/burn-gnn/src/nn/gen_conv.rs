@@ -11,7 +11,8 @@ use crate::{
     memory,
     message::{MessageInputs, MessageReduce},
     ops::{
-        Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, unit_rows, widened,
+        Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, transcendental,
+        unit_rows, widened,
     },
 };
 
@@ -134,7 +135,7 @@ impl GenConvConfig {
             message_scale: self
                 .message_norm
                 .then(|| linear::scalar(1.0, self.train_message_scale, device)),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
             epsilon: self.epsilon,
@@ -282,5 +283,8 @@ impl GenConv {
 }
 
 fn clamped_power(power: Tensor<2>, x: Tensor<2>) -> Tensor<2> {
-    (x.clamp(1e-4, 100.0).log() * power).exp()
+    transcendental(
+        transcendental(x.clamp(1e-4, 100.0), Tensor::log) * power,
+        Tensor::exp,
+    )
 }

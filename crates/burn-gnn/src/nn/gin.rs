@@ -39,7 +39,7 @@ impl GinConfig {
         Gin {
             network,
             eps: linear::scalar(self.eps, self.train_eps, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
         }
     }

@@ -54,7 +54,7 @@ impl GineConfig {
                 .d_edge
                 .map(|width| linear::new([width, self.d_input], true, &self.initializer, device)),
             eps: linear::scalar(self.eps, self.train_eps, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
         }

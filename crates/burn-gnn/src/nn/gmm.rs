@@ -10,7 +10,7 @@ use crate::{
     graph::Edges,
     memory,
     message::MessageInputs,
-    ops::{Activation, Reduce, Tail, aggregate, dense, map_rows},
+    ops::{Activation, Reduce, Tail, aggregate, dense, map_rows, transcendental},
     shape::{as_matrix, reshaped},
 };
 
@@ -91,7 +91,7 @@ impl GmmConfig {
                 .root_weight
                 .then(|| linear::new(root_dims, false, &self.initializer, device)),
             bias: linear::zero_bias(self.bias, d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -232,7 +232,6 @@ fn gaussians([means, deviations]: &Rows<2>, coordinates: Tensor<2>) -> Tensor<2>
     });
     let offsets = coordinates.cast(wide).unsqueeze_dim(1) - means;
     let spread = deviations.clone() * deviations + 1e-15;
-    as_matrix((offsets.clone() * offsets / spread).sum_dim(2) * -0.5)
-        .exp()
-        .cast(dtype)
+    let exponents = as_matrix((offsets.clone() * offsets / spread).sum_dim(2) * -0.5);
+    transcendental(exponents, Tensor::exp).cast(dtype)
 }

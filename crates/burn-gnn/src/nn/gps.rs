@@ -9,7 +9,7 @@ use super::{
     layer::expect_nodes, linear, mlp::normalize,
 };
 use crate::{
-    graph::{Edges, Graph},
+    graph::{Edges, Graph, refuse_sample},
     memory,
     message::over_all_pairs,
     ops::{Activation, Attention, Tail, map_rows, plus, split_columns},
@@ -68,8 +68,14 @@ impl GpsConfig {
             local_norm: norm(),
             attention_norm: norm(),
             output_norm: norm(),
-            heads: Heads::new("Gps", [heads, width / heads], true, self.attention_dropout),
-            dropout: Epilogue::new(Activation::Identity, self.dropout),
+            heads: Heads::new(
+                "Gps",
+                [heads, width / heads],
+                true,
+                self.attention_dropout,
+                device,
+            ),
+            dropout: Epilogue::on(device, Activation::Identity, self.dropout),
         }
     }
 }
@@ -129,6 +135,7 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
         let _phase = memory::layer("Gps", self);
         let (edges, width) = (edges.into(), self.heads.inner());
         edges.expect_square("Gps");
+        refuse_sample(edges.graph(), "Gps", "attends to all nodes");
         let x = x.into().into_sources("Gps", edges.graph());
         linear::weight_for("Gps", "x", &self.attention_input, &x);
         let local = self.local.forward(x.clone(), &edges);

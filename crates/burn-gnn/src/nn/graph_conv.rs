@@ -46,7 +46,7 @@ impl GraphConvConfig {
         GraphConv {
             neighbors: new(self.d_input, self.bias),
             root: new(self.d_target.unwrap_or(self.d_input), false),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
         }
     }

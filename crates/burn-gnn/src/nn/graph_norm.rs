@@ -2,7 +2,7 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 
 use super::{layer::expect_nodes, linear};
 use crate::{
-    graph::Graph,
+    graph::{Graph, refuse_sample},
     memory,
     ops::{Reduce, gather, inverse_sqrt, scatter, widened},
 };
@@ -74,6 +74,7 @@ impl GraphNorm {
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
         let _phase = memory::layer("GraphNorm", self);
+        refuse_sample(graph, "GraphNorm", "takes its statistics over all nodes");
         expect_nodes("GraphNorm", "x", &x, graph.num_targets(), graph);
         linear::expect_input(
             "GraphNorm",

@@ -35,7 +35,13 @@ pub(super) struct Heads {
 
 impl Heads {
     #[track_caller]
-    pub fn new(layer: &str, [count, width]: [usize; 2], concat: bool, dropout: f64) -> Self {
+    pub fn new(
+        layer: &str,
+        [count, width]: [usize; 2],
+        concat: bool,
+        dropout: f64,
+        device: &Device,
+    ) -> Self {
         assert!(
             count * width > 0,
             "{layer}: `heads` is {count} and `d_output` is {width}, but both must be at least 1"
@@ -45,7 +51,7 @@ impl Heads {
             width,
             concat,
             sizes: Hint::of([count, if concat { count * width } else { width }]),
-            dropout: Epilogue::new(Activation::Identity, dropout),
+            dropout: Epilogue::on(device, Activation::Identity, dropout),
         }
     }
 

@@ -169,11 +169,11 @@ impl HgtConfig {
         }
         Hgt {
             pyg_order: Hint::of(pyg_order.into_iter().flatten()),
-            heads: Heads::new("Hgt", [heads, width], true, self.attention_dropout),
+            heads: Heads::new("Hgt", [heads, width], true, self.attention_dropout, device),
             node_types: Named::new("Hgt", node_types.into_iter().map(of_type)),
             relations: Named::new("Hgt", relations.iter().map(of_relation)),
             order: relations,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Settings that a module shows to visitors.
 
+use std::sync::Arc;
+
 use burn::{
     module::{Content, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor},
     prelude::*,
@@ -11,7 +13,7 @@ pub(crate) const HINT: &str = "Hint";
 /// Burn's visitors see tensors only, but PyG's keys and shapes also depend on settings. This holds
 /// no tensor, so it is in no saved file.
 #[derive(Debug, Clone)]
-pub(super) struct Hint(Vec<String>);
+pub(super) struct Hint(Arc<[String]>);
 
 impl Hint {
     pub fn of(values: impl IntoIterator<Item: ToString>) -> Self {
@@ -45,7 +47,7 @@ impl Module for Hint {
     }
 
     fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        for value in &self.0 {
+        for value in self.0.iter() {
             visitor.enter_module(value, HINT);
             visitor.exit_module(value, HINT);
         }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::{CellWeights, FeedForward, linear};
 use crate::{
     memory,
-    ops::{side_by_side, zeros_from},
+    ops::{side_by_side, transcendental, zeros_from},
     shape::expect_size,
 };
 
@@ -148,7 +148,9 @@ impl JumpingKnowledge {
                 best.mask_where(wins, x)
             }),
             (_, Some((lstm, attention))) => {
-                let shares = softmax(scores(lstm, attention, &layers), 1);
+                let shares = transcendental(scores(lstm, attention, &layers), |scores| {
+                    softmax(scores, 1)
+                });
                 let weighted = layers
                     .into_iter()
                     .enumerate()

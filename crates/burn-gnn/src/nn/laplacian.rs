@@ -4,8 +4,8 @@ use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    graph::Edges,
-    ops::{Reduce, aggregate, gather, inverse_sqrt, scatter, times},
+    graph::{Edges, refuse_sample},
+    ops::{Reduce, aggregate, filled, gather, inverse_sqrt, scatter, times},
 };
 
 /// Which Laplacian a [`Cheb`](super::Cheb) uses. `A` holds the weights without self-loops, and `D`
@@ -31,6 +31,7 @@ pub(super) struct Rescaled {
 
 impl Rescaled {
     /// `lambda_max` is `[graphs, 1]`. The graph has nodes.
+    #[track_caller]
     pub fn new(
         kind: Laplacian,
         edges: &Edges,
@@ -40,17 +41,41 @@ impl Rescaled {
         let (graph, mut weights) = (edges.graph(), edges.weights_or_ones(like));
         let (nodes, device) = (graph.num_targets(), graph.device());
         let dtype = burn_gnn_kernels::working_dtype(like.dtype());
-        let mut edges = edges.clone();
+        let (parent, mut edges) = (edges.parent(), edges.clone());
         if !graph.topology().self_loops().is_empty() {
             weights = times(weights, graph.is_no_loop(dtype));
             edges = edges.weighted(weights.clone());
         }
-        let degree = scatter(weights, graph.sources(), Reduce::Sum).cast(dtype);
+        let degree = match parent {
+            Some((parent, is_weighted)) => {
+                let key = ("sample's out-degrees", is_weighted.into());
+                graph.constant(key, ([nodes, 1], dtype), || parent.outgoing(is_weighted))
+            }
+            None => {
+                refuse_sample(
+                    graph,
+                    "Cheb",
+                    "under weights other than the data's own needs every outgoing edge",
+                );
+                scatter(weights, graph.sources(), Reduce::Sum).cast(dtype)
+            }
+        };
         let scale = match (lambda_max, kind) {
             (Some(values), _) => gather(reciprocal(values.cast(dtype)) * 2.0, graph.membership()),
             (None, Laplacian::Unnormalized) => {
-                let all = graph.whole();
-                gather(reciprocal(scatter(degree.clone(), all, Reduce::Max)), all)
+                match parent.and_then(|(parent, is_weighted)| parent.largest_outgoing(is_weighted))
+                {
+                    Some(largest) => reciprocal(filled(largest, [nodes, 1], dtype, device)),
+                    None => {
+                        refuse_sample(
+                            graph,
+                            "Cheb",
+                            "without a `lambda_max` needs the largest degree at each seed's time",
+                        );
+                        let all = graph.whole();
+                        gather(reciprocal(scatter(degree.clone(), all, Reduce::Max)), all)
+                    }
+                }
             }
             (None, _) => Tensor::ones([nodes, 1], (device, dtype)),
         };

@@ -3,7 +3,7 @@
 use burn::{module::Module, tensor::Tensor};
 
 use crate::{
-    graph::{ByType, Edges, Graph, HeteroGraph, Relation},
+    graph::{ByType, Edges, Graph, HeteroGraph, Relation, expect_hops},
     ops::{fork, take_rows},
     shape::{expect_device, expect_size},
 };
@@ -60,10 +60,16 @@ pub(super) fn expect_nodes(layer: &str, argument: &str, x: &Tensor<2>, rows: usi
     expect_device(layer, argument, &x.device(), graph.device());
 }
 
-/// The features of a layer that takes one weight per edge and one set of nodes, at every hop.
+/// The features of a layer that takes one weight per edge and one set of nodes, at each of its hops.
 #[track_caller]
-pub(super) fn square_input(layer: &str, x: impl Into<NodeFeatures>, edges: &Edges) -> Tensor<2> {
+pub(super) fn square_input(
+    layer: &str,
+    x: impl Into<NodeFeatures>,
+    edges: &Edges,
+    hops: usize,
+) -> Tensor<2> {
     edges.expect_square(layer);
+    expect_hops(edges.graph().topology(), layer, hops);
     edges.expect_plain_weights(layer);
     x.into().into_sources(layer, edges.graph())
 }

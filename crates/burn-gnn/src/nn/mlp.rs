@@ -1,4 +1,5 @@
 use burn::{
+    module::Param,
     nn::{BatchNormConfig, Initializer, LayerNormConfig, Linear, norm::Normalization},
     prelude::*,
 };
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Epilogue, FeedForward,
+    epilogue::in_mode_of,
     hint::Hint,
     linear,
     stand_in::{Change, stand_in},
@@ -17,7 +19,7 @@ use crate::ops::{Activation, Tail, batch_norm};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Norm {
-    /// Of each feature over the rows, by Burn's `BatchNorm`.
+    /// Of each feature over the rows, by Burn's `BatchNorm`. A single row is normalised by the running statistics.
     Batch,
     /// Of each row over its features, by Burn's `LayerNorm`.
     Layer,
@@ -26,7 +28,7 @@ pub enum Norm {
 impl Norm {
     pub(super) fn init(self, width: usize, device: &Device) -> Normalization {
         match self {
-            Self::Batch => BatchNormConfig::new(width).init(device).into(),
+            Self::Batch => in_mode_of(device, BatchNormConfig::new(width).init(device)).into(),
             Self::Layer => LayerNormConfig::new(width).init(device).into(),
         }
     }
@@ -78,7 +80,7 @@ impl MlpConfig {
                 .iter()
                 .filter_map(|&width| Some(self.norm?.init(width, device)))
                 .collect(),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             plain_last: self.plain_last,
             steps_between: Hint::of([usize::from(self.activation != Activation::Identity)
                 + usize::from(self.dropout > 0.0)]),
@@ -146,6 +148,12 @@ impl FeedForward for Mlp {
 pub(super) fn normalize(norm: &Normalization, x: Tensor<2>, tail: Tail) -> Tensor<2> {
     let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
     match norm {
+        // One row has no variance: it would come out as beta, and pull the running variance to zero.
+        Normalization::Batch(norm) if norm.training.is_enabled() && x.dims()[0] == 1 => {
+            let mut by_running_statistics = norm.clone();
+            by_running_statistics.training = Param::from_bool(false);
+            normalize(&by_running_statistics.into(), x, tail)
+        }
         Normalization::Batch(norm) if norm.training.is_enabled() && x.device().is_autodiff() => {
             batch_norm(norm, x, tail)
         }

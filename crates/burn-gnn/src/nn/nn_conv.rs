@@ -56,7 +56,7 @@ impl NnConvConfig {
                 .root_weight
                 .then(|| linear::new(root_dims, false, &self.initializer, device)),
             bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
             d_output: self.d_output,

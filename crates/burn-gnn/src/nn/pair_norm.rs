@@ -2,7 +2,7 @@ use burn::prelude::*;
 
 use super::layer::expect_nodes;
 use crate::{
-    graph::Graph,
+    graph::{Graph, refuse_sample},
     memory,
     ops::{Reduce, gather, inverse_sqrt, root, scatter, squared_lengths, widened},
 };
@@ -73,6 +73,7 @@ impl PairNorm {
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
         let _phase = memory::layer("PairNorm", self);
+        refuse_sample(graph, "PairNorm", "takes its statistics over all nodes");
         expect_nodes("PairNorm", "x", &x, graph.num_targets(), graph);
         let mean = |x| {
             gather(

@@ -64,7 +64,7 @@ impl ResGatedConfig {
             value: new(self.d_input + d_edge, true),
             root: self.root_weight.then(|| new(d_target, false)),
             bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
         }

@@ -111,6 +111,7 @@ impl RgatConfig {
             [self.heads, per_head * width],
             self.concat,
             self.attention_dropout,
+            device,
         );
         let inner = self.heads * width;
         let to_scores =
@@ -135,7 +136,7 @@ impl RgatConfig {
             degree_network: uses(Cardinality::Scaled).then(|| identity_network(width, device)),
             bias: linear::zero_bias(self.bias, heads.outer(), device),
             heads,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             score: self.score,
             within_relation: self.within_relation,
             cardinality: self.cardinality,

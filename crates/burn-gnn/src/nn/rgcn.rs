@@ -76,7 +76,7 @@ impl RgcnConfig {
                 .root_weight
                 .then(|| linear::new([d_target, self.d_output], false, &self.initializer, device)),
             bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
         }
     }

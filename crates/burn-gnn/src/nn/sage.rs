@@ -60,7 +60,7 @@ impl SageConfig {
                     false,
                 )
             }),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             normalize: self.normalize,
         }

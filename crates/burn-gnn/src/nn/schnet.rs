@@ -11,7 +11,7 @@ use crate::{
     graph::Edges,
     memory,
     message::MessageInputs,
-    ops::{Activation, Reduce, Tail, shifted_softplus, times},
+    ops::{Activation, Reduce, Tail, shifted_softplus, times, transcendental},
 };
 
 /// The settings of a [`CfConv`] or a [`SchNetBlock`].
@@ -65,7 +65,7 @@ impl CfConvConfig {
             filter: [self.gaussians, self.filters]
                 .map(|width| self.biased([width, self.filters], device)),
             output: self.biased([self.filters, self.d_output], device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             cutoff: self.cutoff,
         }
     }
@@ -80,7 +80,7 @@ impl CfConvConfig {
                 .with_dropout(0.0)
                 .init(device),
             output: self.biased([self.d_output; 2], device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
         }
     }
 
@@ -165,14 +165,15 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
             move |[first, second], e| {
                 let share = e.features().cast(wide) / cutoff;
                 let offsets = share.clone() * (count - 1) as f64 - centers.clone();
-                let gaussians = (offsets.clone() * offsets * -0.5).exp().cast(dtype);
+                let gaussians =
+                    transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
                 let filter = FeedForward::forward(
                     second,
                     shifted_softplus(FeedForward::forward(first, gaussians)),
                 );
                 times(
                     e.source() * filter,
-                    ((share.clamp_max(1.0) * PI).cos() + 1.0) * 0.5,
+                    (transcendental(share.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5,
                 )
             },
         );

@@ -5,7 +5,7 @@ use burn::{
 
 use super::{Epilogue, GraphLayer, NodeFeatures, linear};
 use crate::{
-    graph::{Edges, Nodes},
+    graph::{Edges, Nodes, expect_hops},
     memory,
     ops::{Activation, Tail, aggregate_normalized_then},
 };
@@ -49,7 +49,7 @@ impl SgcConfig {
                 &self.initializer,
                 device,
             ),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             hops: self.hops,
             self_loops: self.self_loops,
         }
@@ -106,6 +106,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
             hops == 1 || matches!(nodes, Nodes::Square(_)),
             "Sgc: {hops} hops need one set of nodes, not {nodes}"
         );
+        expect_hops(graph.topology(), "Sgc", hops);
         edges.expect_plain_weights("Sgc");
         let x = x.into().into_sources("Sgc", graph);
         let hop = |x, tail| {

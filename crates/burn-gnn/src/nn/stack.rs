@@ -10,7 +10,7 @@ use super::{
     mlp::normalize,
 };
 use crate::{
-    graph::Edges,
+    graph::{Edges, expect_hops},
     message::recompute,
     ops::{Activation, Tail, map_rows, plus, take_rows},
 };
@@ -146,7 +146,7 @@ impl StackConfig {
                 )
             }),
             jump: jump.map(|jump| jump.init(device)),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             residual: self.residual,
             recompute: self.recompute,
         }
@@ -202,6 +202,7 @@ pub struct Stack<L = AnyLayer> {
 impl<L: GraphLayer + ModuleDisplay + 'static> GraphLayer for Stack<L> {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let edges = edges.into();
+        expect_hops(edges.graph().topology(), "Stack", self.layers.len());
         self.forward_blocks(x, |_| edges.clone())
     }
 }

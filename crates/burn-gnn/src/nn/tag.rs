@@ -52,7 +52,7 @@ impl TagConfig {
         Tag {
             terms: (0..=self.hops).map(term).collect(),
             bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             smoothing: Smoothing {
                 layer: "Tag",
                 normalize: self.normalize,
@@ -107,7 +107,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Tag {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Tag", self);
         let edges = edges.into();
-        let mut x = square_input("Tag", x, &edges);
+        let mut x = square_input("Tag", x, &edges, self.terms.len() - 1);
         let hop = |x| self.smoothing.hop(x, &edges);
         let mut sum = None;
         if linear::d_output(&self.terms[0]) <= linear::d_input(&self.terms[0]) {

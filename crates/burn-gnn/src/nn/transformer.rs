@@ -72,6 +72,7 @@ impl GraphTransformerConfig {
             [self.heads, self.d_output],
             self.concat,
             self.attention_dropout,
+            device,
         );
         let (new, d_target) = (
             |dims, bias| linear::new(dims, bias, &self.initializer, device),
@@ -87,7 +88,7 @@ impl GraphTransformerConfig {
                 .then(|| new([d_target, heads.outer()], self.bias)),
             gate: self.gate.then(|| new([3 * heads.outer(), 1], false)),
             heads,
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
         }
     }
 }

@@ -48,7 +48,9 @@ impl Edges {
     pub(crate) fn carried_to(&self, graph: &Graph, kept: &Index) -> Self {
         let mut edges = Self::from(graph);
         if let Some(weights) = self.weights() {
-            edges = edges.weighted(gather(weights, kept));
+            edges = edges
+                .weighted(gather(weights, kept))
+                .with_weights_of_data(self.has_weights_of_data());
         }
         if let Some(relations) = self.relations() {
             let ids = relations.ids().pick(kept.as_slice());

@@ -23,6 +23,7 @@ mod rowwise;
 pub(crate) mod seeds;
 mod segment;
 mod softplus;
+mod transcendental;
 mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
@@ -51,6 +52,7 @@ pub(crate) use relational::{RelationMatrices, relational_dot, relational_ends, r
 pub(crate) use rowwise::{head_dots, plus_own};
 pub use segment::segment_matmul;
 pub(crate) use softplus::shifted_softplus;
+pub(crate) use transcendental::transcendental;
 pub(crate) use trilinear::trilinear;
 pub(crate) use {
     aggregate::aggregate_then,

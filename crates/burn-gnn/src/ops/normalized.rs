@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     graph::{
-        Edges, Graph,
+        Edges, Graph, expect_hops, refuse_sample,
         upload::{self, Scales, Scaling},
     },
     shape::{expect_size, reshaped},
@@ -77,15 +77,15 @@ pub(crate) fn aggregate_normalized_then(
     }
     if edges.weights().is_some_and(|weights| weights.is_tracked()) {
         // The factors need gradients too, so they stay outside the kernel.
-        let factors = Factors::of_weights(edges, self_loops, dtype);
+        let factors = Factors::of_weights(edges, edges, self_loops, dtype);
         return tail.apply(factors.around_sum(x, edges));
     }
     let scales = edges
         .scales()
         .get_or((Scaling::Symmetric(self_loops), dtype), || {
             let values = match edges.weights() {
-                Some(_) => Factors::of_weights(edges, self_loops, dtype).stacked(),
-                None => unweighted_factors(graph, self_loops, dtype),
+                Some(_) => Factors::of_weights(edges, edges, self_loops, dtype).stacked(),
+                None => unweighted_factors(edges, self_loops, dtype),
             };
             Scales {
                 values,
@@ -114,7 +114,7 @@ pub(crate) fn aggregate_normalized_thinned(
     dropout: &Tail,
 ) -> Tensor<2> {
     let weighted = edges.graph().weighted(edges.weights_or_ones(&x));
-    let mut factors = Factors::of_weights(&weighted, self_loops, working_dtype(x.dtype()));
+    let mut factors = Factors::of_weights(&weighted, edges, self_loops, working_dtype(x.dtype()));
     let thin = |values| dropout.clone().apply_beside(values, &x);
     factors.loops = factors.loops.map(thin);
     let thinned = edges.graph().weighted(thin(edges.weights_or_ones(&x)));
@@ -130,7 +130,9 @@ struct Factors {
 }
 
 impl Factors {
-    fn of_weights(edges: &Edges, self_loops: Option<f64>, dtype: DType) -> Self {
+    /// `given` are the edges as the layer got them, which may have no weights.
+    #[track_caller]
+    fn of_weights(edges: &Edges, given: &Edges, self_loops: Option<f64>, dtype: DType) -> Self {
         let (graph, weights) = (
             edges.graph(),
             edges.weights().expect("the edges are weighted"),
@@ -171,7 +173,39 @@ impl Factors {
                 }
             }
         });
-        let mut degree = match graph.topology().parent_degrees() {
+        if let Some((parent, is_weighted)) = given.parent() {
+            let name = if is_weighted {
+                "sample's weighted degrees"
+            } else {
+                "sample's degrees"
+            };
+            let degrees = || {
+                let own = &parent.incoming(is_weighted)[..sources];
+                own.iter().map(|degree| degree.total(self_loops)).collect()
+            };
+            let degree = graph.constant(
+                (name, self_loops.map_or(u64::MAX, f64::to_bits)),
+                column,
+                degrees,
+            );
+            return Self {
+                scale: inverse_sqrt(degree),
+                loops,
+            };
+        }
+        // Weights of the user's own are known only on the sample's edges, so those of the sources must be there.
+        let (topology, reader) = (
+            graph.topology(),
+            "normalising by weights other than the data's own",
+        );
+        expect_hops(topology, reader, 2);
+        if sources > graph.num_targets() {
+            refuse_sample(graph, reader, "needs the edges into a block's sources");
+        }
+        let mut degree = match topology
+            .parent_degrees()
+            .filter(|_| topology.sampling().is_none())
+        {
             None => incoming(self_loops.is_some()),
             Some(parent) if self_loops.is_some() => of_parent(parent),
             // The parent's degrees leave loops out, and here they count as ordinary edges.
@@ -215,28 +249,16 @@ impl Factors {
 }
 
 /// [`Factors::stacked`] for weights of one, worked out on the host.
-fn unweighted_factors(graph: &Graph, self_loops: Option<f64>, dtype: DType) -> Tensor<2> {
-    let (topology, nodes) = (graph.topology(), graph.num_sources());
-    let mut degrees: Vec<f64> = match topology.parent_degrees() {
-        Some(parent) => parent.iter().map(|&degree| f64::from(degree)).collect(),
-        None => topology
-            .degrees_without_loops()
-            .into_iter()
-            .map(f64::from)
-            .collect(),
-    };
-    degrees.resize(nodes, 0.0);
+fn unweighted_factors(edges: &Edges, self_loops: Option<f64>, dtype: DType) -> Tensor<2> {
+    let (graph, nodes) = (edges.graph(), edges.graph().num_sources());
     let loops = self_loops.map_or(Vec::new(), |fill| loop_weights(graph, fill, 1.0));
-    match self_loops {
-        Some(_) => degrees
-            .iter_mut()
-            .zip(&loops)
-            .for_each(|(degree, own)| *degree += own),
-        None => topology
-            .self_loops()
-            .iter()
-            .for_each(|own| degrees[own.node as usize] += 1.0),
-    }
+    let degrees = match edges.parent() {
+        Some((parent, _)) => {
+            let own = &parent.incoming(false)[..nodes];
+            own.iter().map(|degree| degree.total(self_loops)).collect()
+        }
+        None => unweighted_degrees(graph, self_loops.map(|_| &loops[..])),
+    };
     let scales = degrees.into_iter().map(|degree| {
         if degree == 0.0 {
             0.0
@@ -251,6 +273,31 @@ fn unweighted_factors(graph: &Graph, self_loops: Option<f64>, dtype: DType) -> T
         graph.device(),
         dtype,
     )
+}
+
+/// Each node's edges from others, plus its one loop of this weight, or else all the loops that it has.
+fn unweighted_degrees(graph: &Graph, loops: Option<&[f64]>) -> Vec<f64> {
+    let topology = graph.topology();
+    let mut degrees: Vec<f64> = match topology.parent_degrees() {
+        Some(parent) => parent.iter().map(|&degree| f64::from(degree)).collect(),
+        None => topology
+            .degrees_without_loops()
+            .into_iter()
+            .map(f64::from)
+            .collect(),
+    };
+    degrees.resize(graph.num_sources(), 0.0);
+    match loops {
+        Some(loops) => degrees
+            .iter_mut()
+            .zip(loops)
+            .for_each(|(degree, own)| *degree += own),
+        None => topology
+            .self_loops()
+            .iter()
+            .for_each(|own| degrees[own.node as usize] += 1.0),
+    }
+    degrees
 }
 
 /// `existing` for each node that has a self-loop, and `added` for the others.

@@ -3,7 +3,7 @@ use std::f64::consts::LN_2;
 use burn::tensor::{Tensor, activation::softplus};
 use burn_gnn_kernels::working_dtype;
 
-use super::{autodiff::Op, map_rows};
+use super::{autodiff::Op, map_rows, transcendental};
 
 /// `log(1 + exp(x)) - log(2)`, SchNet's activation. Burn's softplus takes a dozen passes in backward.
 pub(crate) fn shifted_softplus(x: Tensor<2>) -> Tensor<2> {
@@ -12,10 +12,12 @@ pub(crate) fn shifted_softplus(x: Tensor<2>) -> Tensor<2> {
     map_rows(x, dims[1], |x| {
         let mut op = Op::default();
         let (x, slot) = op.input(x);
-        let y = softplus(x.clone().cast(wide), 1.0) - LN_2;
+        let y = transcendental(x.clone().cast(wide), |x| softplus(x, 1.0)) - LN_2;
         op.finish(y.cast(dtype), dims, move |grad, grads| {
             // Not Burn's sigmoid, which has only the digits of f32 on a GPU.
-            grads.set(slot, || grad.cast(wide) / ((-x.cast(wide)).exp() + 1.0));
+            grads.set(slot, || {
+                grad.cast(wide) / (transcendental(-x.cast(wide), Tensor::exp) + 1.0)
+            });
         })
     })
 }

@@ -16,6 +16,8 @@ pub(super) struct Entry {
     pub is_transposed: bool,
     /// The parts take turns this many times, each with an equal share of its values.
     pub turns: usize,
+    /// If it holds only some rows of its one part, the first of those.
+    pub first_row: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +62,11 @@ impl Entry {
             .into_iter()
             .map(|part| part.convert_dtype(dtype))
             .collect();
+        if let Some(first) = self.first_row {
+            let row = self.dims[1] * size;
+            let bytes = &parts[0].as_bytes()[first * row..][..self.dims[0] * row];
+            return TensorData::from_bytes_vec(bytes.into(), self.dims.clone(), dtype);
+        }
         if !self.is_reordered() {
             return TensorData::from_bytes(parts.remove(0).into_bytes(), self.dims.clone(), dtype);
         }
@@ -70,8 +77,27 @@ impl Entry {
         TensorData::from_bytes_vec(bytes.copied().collect(), self.dims.clone(), dtype)
     }
 
-    /// The inverse, for data of this entry's shape: the values of each part.
-    pub fn scatter(&self, data: &TensorData, leaves: &[Leaf]) -> Vec<TensorData> {
+    /// The inverse, for data of this entry's shape: puts the values of each part among those of all leaves.
+    pub fn scatter(&self, data: &TensorData, leaves: &[Leaf], values: &mut [Option<TensorData>]) {
+        let Some(first) = self.first_row else {
+            for (&leaf, data) in self.parts.iter().zip(self.split(data, leaves)) {
+                values[leaf] = Some(data);
+            }
+            return;
+        };
+        let Leaf { dims, dtype, .. } = &leaves[self.parts[0]];
+        let whole = values[self.parts[0]]
+            .get_or_insert_with(|| TensorData::full_dtype(dims.clone(), 0, *dtype));
+        let (rows, mut bytes) = (
+            data.clone().convert_dtype(*dtype),
+            whole.as_bytes().to_vec(),
+        );
+        bytes[first * dims[1] * dtype.size()..][..rows.as_bytes().len()]
+            .copy_from_slice(rows.as_bytes());
+        *whole = TensorData::from_bytes_vec(bytes, dims.clone(), *dtype);
+    }
+
+    fn split(&self, data: &TensorData, leaves: &[Leaf]) -> Vec<TensorData> {
         let (dtype, size, dims) = (
             data.dtype(),
             data.dtype().size(),

@@ -1,12 +1,20 @@
 //! State dicts on disk.
 
-use std::{collections::HashMap, error::Error, fs::File, io::Write, path::Path};
+use std::{
+    collections::HashMap,
+    error::Error,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::Path,
+};
 
 use burn::tensor::{DType, TensorData};
-use burn_store::{ModuleStore, PytorchStore, SafetensorsStore, bridge, burn_pack::AtomicFile};
+use burn_store::{ModuleStore, PytorchStore, SafetensorsStore, bridge};
 use safetensors::{Dtype, tensor::TensorView};
+use tempfile::NamedTempFile;
 
 use super::state_dict::Tensors;
+use crate::data::{DataError, write_file};
 
 const PICKLE_ADVICE: &str =
     "a file that is not named .safetensors must come from `torch.save(model.state_dict(), path)`";
@@ -21,6 +29,8 @@ pub(super) fn read(path: &Path) -> Result<Tensors, Box<dyn Error>> {
     let tensors = if is_safetensors(path) {
         drain(SafetensorsStore::from_file(path).map_indices_contiguous(false))?
     } else {
+        let mended = with_zip64_in_use(path)?;
+        let path = mended.as_ref().map_or(path, NamedTempFile::path);
         drain(PytorchStore::from_file(path).map_indices_contiguous(false))
             .map_err(|reason| format!("{reason}; {PICKLE_ADVICE}"))?
     };
@@ -28,6 +38,40 @@ pub(super) fn read(path: &Path) -> Result<Tensors, Box<dyn Error>> {
         return Err(format!("it holds no tensors; {PICKLE_ADVICE}").into());
     }
     Ok(tensors)
+}
+
+/// A copy that the zip crate reads, of an archive that it would misread.
+///
+/// PyTorch writes 76 bytes of ZIP64 records even where they are not needed. The crate then takes them for a
+/// prefix of the archive, and skips the first entry of its directory if that is as long: in any file whose
+/// stem has 21 bytes. Marking the directory's offset as too large makes it read those records.
+fn with_zip64_in_use(path: &Path) -> io::Result<Option<NamedTempFile>> {
+    const ZIP64_RECORDS: i64 = 76;
+    const END_RECORD: i64 = 22;
+    /// Of the directory's offset in the end record, counted from the end of the file.
+    const OFFSET_FROM_END: i64 = 6;
+    let mut file = File::open(path)?;
+    let mut four_bytes_at = |place: SeekFrom| {
+        let mut bytes = [0; 4];
+        file.seek(place)
+            .and_then(|_| file.read_exact(&mut bytes))
+            .ok()
+            .map(|()| bytes)
+    };
+    let has_zip64 =
+        four_bytes_at(SeekFrom::End(-END_RECORD - ZIP64_RECORDS)) == Some(*b"PK\x06\x06");
+    let directory = four_bytes_at(SeekFrom::End(-OFFSET_FROM_END)).map(u32::from_le_bytes);
+    let second_entry = directory
+        .and_then(|start| four_bytes_at(SeekFrom::Start(u64::from(start) + ZIP64_RECORDS as u64)));
+    if !has_zip64 || second_entry != Some(*b"PK\x01\x02") {
+        return Ok(None);
+    }
+    let mut copy = NamedTempFile::new()?;
+    file.rewind()?;
+    io::copy(&mut file, &mut copy)?;
+    copy.seek(SeekFrom::End(-OFFSET_FROM_END))?;
+    copy.write_all(&u32::MAX.to_le_bytes())?;
+    Ok(Some(copy))
 }
 
 /// Copies every tensor, so that the file may change or go afterwards.
@@ -61,10 +105,10 @@ pub(super) fn write(tensors: &Tensors, path: &Path) -> Result<(), Box<dyn Error>
     // Not `serialize_to_file`, whose file only its owner can read.
     let bytes =
         safetensors::serialize(views, Some(HashMap::from([("format".into(), "pt".into())])))?;
-    let (scratch, mut file) = AtomicFile::create(path)?;
-    file.write_all(&bytes)?;
-    drop(file);
-    Ok(scratch.commit()?)
+    write_file(path, |file| file.write_all(&bytes)).map_err(|error| match error {
+        DataError::Write { cause, .. } => cause.into(),
+        other => other.into(),
+    })
 }
 
 fn stored_dtype(dtype: DType) -> Option<Dtype> {

@@ -91,6 +91,7 @@ impl<'a> Keys<'a> {
             parts: parts.iter().filter_map(|part| part.leaf).collect(),
             is_transposed: form == Form::Transposed,
             turns: 1,
+            first_row: None,
         });
     }
 
@@ -115,6 +116,7 @@ impl<'a> Keys<'a> {
             parts: Vec::new(),
             is_transposed: false,
             turns: 1,
+            first_row: None,
         });
     }
 

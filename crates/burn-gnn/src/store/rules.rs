@@ -167,6 +167,7 @@ static RULES: &[Rule] = &[
     rule("Mlp", &[("linears", "", Special), ("norms", "", Special), ("steps_between", "", Special)]).and(special::mlp),
     rule("Stack", &[("layers", "", Special), ("norms", "norms", Spelled(Pyg)), ("jump", "jk", Plain),
         ("output", "lin", Plain)]).and(special::stack),
+    rule("CodeEncoder", &[("weight", "", Special), ("vocabularies", "", Special)]).and(special::code_encoder),
     rule("Offload", &[("layer", "", Plain)]),
     rule("EmbeddingTable", &[("rows.weight", "weight", Plain), ("anchor", "", Special)]),
 ];

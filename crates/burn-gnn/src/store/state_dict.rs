@@ -96,13 +96,7 @@ impl StateDict {
             .iter()
             .filter(|entry| entry.role == Role::Needed)
         {
-            for (&leaf, data) in entry
-                .parts
-                .iter()
-                .zip(entry.scatter(&self.0[&entry.key], &tree.leaves))
-            {
-                values[leaf] = Some(data);
-            }
+            entry.scatter(&self.0[&entry.key], &tree.leaves, &mut values);
         }
         *module = module.clone().map(&mut Replace(values.into_iter()));
         Ok(())

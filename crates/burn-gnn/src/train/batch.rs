@@ -5,11 +5,11 @@ use burn::{prelude::*, tensor::DType};
 use super::{
     Rows,
     resident::Resident,
-    rows::{Uploads, in_context, upload_field},
+    rows::{Uploads, expect_exact_times, in_context, upload_field},
 };
 use crate::{
     data::{Block, GraphData, Role, Sample, SampledGraph, Seeds},
-    graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, upload},
+    graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, expect_hops, upload},
     shape::expect_size,
 };
 
@@ -182,13 +182,13 @@ impl Batch {
     /// One of the seeds' fields, a row for each.
     #[track_caller]
     pub fn seed_field(&self, role: impl Into<Role>) -> Tensor<2> {
-        match self.seeds.fields.require(role) {
-            Ok(field) => in_context(
-                upload_field(field, &self.resident.device, self.resident.dtype),
-                &self.device,
-            ),
+        let (role, Resident { device, dtype, .. }) = (role.into(), &*self.resident);
+        let field = match self.seeds.fields.require(role.clone()) {
+            Ok(field) => field,
             Err(error) => panic!("for the batch's seeds, {error}"),
-        }
+        };
+        expect_exact_times(&role, field, device, *dtype);
+        in_context(upload_field(field, device, *dtype), &self.device)
     }
 
     /// The same with other features on the only type of node, for a transform.
@@ -259,6 +259,17 @@ impl Batch {
         }
     }
 
+    /// Whether it has blocks, and no model has asked for more than those.
+    pub(super) fn has_used_only_blocks(&self) -> bool {
+        let Resident {
+            host,
+            plain,
+            hetero,
+            ..
+        } = &*self.of_graph;
+        !host.blocks().is_empty() && plain[0].get().is_none() && hetero[0].get().is_none()
+    }
+
     fn host(&self) -> &GraphData {
         self.resident.host.graph()
     }
@@ -271,6 +282,13 @@ impl Batch {
             "layer {layer} asks for a block, but only {} hops were sampled; give a fan-out for each layer",
             blocks.len()
         );
+        for set in self.host().edge_sets() {
+            expect_hops(
+                set.topology(),
+                format_args!("a model with a layer {layer}"),
+                layer + 1,
+            );
+        }
         Some((1 + layer, blocks.get(layer)?))
     }
 

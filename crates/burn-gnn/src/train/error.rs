@@ -1,8 +1,14 @@
-use std::{fmt::Display, path::PathBuf, sync::Arc};
+use std::{
+    any::Any,
+    fmt::Display,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use burn::tensor::{DType, Device};
 use burn_train::TrainingError;
 
+use super::Epoch;
 use crate::data::{DataError, Split};
 
 /// Why a task could not train or evaluate.
@@ -15,9 +21,19 @@ pub enum TaskError {
     /// The model's output does not fit the batch or its labels.
     #[error("the model's output does not fit: {0}")]
     Output(String),
-    /// The model's outputs are not finite.
-    #[error("the model's outputs are not finite; if it diverged, lower the learning rate")]
+    /// The model's outputs, its weights or the loss are not finite.
+    #[error(
+        "the model's outputs or its loss are not finite; if it diverged, lower the learning rate"
+    )]
     NotFinite,
+    /// Training diverged after some epochs had validated. [`best_model`](Self::best_model) gives the best of those.
+    #[error("training diverged in epoch {}: {}. The best model so far is that of epoch {}", .0.epoch, .0.cause, .0.best_epoch)]
+    Diverged(Box<Divergence>),
+    /// The model reads further from the seeds than their neighbourhoods were sampled.
+    #[error(
+        "the model reads further from the seeds than the sampled hops reach, so its outputs would not be those on the whole graph; give a fan-out for each step of message passing, or accept the difference with `Neighbors::with_approximation`"
+    )]
+    TooFewHops,
     /// The device cannot compute in the dtype of mixed precision.
     #[error("the device cannot compute in {}; train in f32, or try the other half precision", .0.name())]
     UnsupportedDtype(DType),
@@ -53,7 +69,34 @@ pub enum TaskError {
     Training(Arc<TrainingError>),
 }
 
+/// What is left of a run that diverged.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Divergence {
+    /// The epoch in which it diverged, from 1.
+    pub epoch: usize,
+    /// [`TaskError::NotFinite`] or [`TaskError::Overflow`].
+    pub cause: TaskError,
+    /// The epoch that validated best before that.
+    pub best_epoch: usize,
+    /// The epochs up to the one that diverged.
+    pub history: Vec<Epoch>,
+    pub(super) best_model: Mutex<Box<dyn Any + Send>>,
+}
+
 impl TaskError {
+    /// The best model of a run that [diverged](Self::Diverged), given the type that was trained.
+    pub fn best_model<M: Clone + 'static>(&self) -> Option<M> {
+        let Self::Diverged(divergence) = self else {
+            return None;
+        };
+        let model = divergence
+            .best_model
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        model.downcast_ref().cloned()
+    }
+
     pub(super) fn device(device: &Device, cause: impl Display) -> Self {
         let cause = cause.to_string();
         Self::Device {

@@ -183,6 +183,29 @@ impl Loader {
         self.start()
     }
 
+    /// The first batch of the next epoch, without starting it.
+    pub(super) fn first_batch(&self) -> Option<Result<Batch, DataError>> {
+        self.clone().with_workers(0).batches().next()
+    }
+
+    /// [`Sampler::depth_probe`] on items from all over the loader's share.
+    pub(super) fn depth_probe(&self) -> Result<Option<[Batch; 2]>, DataError> {
+        const ITEMS: usize = 64;
+        let all = &self.settings.sampler.items()[self.settings.share.clone()];
+        let items = Vec::from_iter(
+            all.iter()
+                .copied()
+                .step_by(all.len().div_ceil(ITEMS).max(1)),
+        );
+        let samples = self.settings.sampler.depth_probe(&items)?;
+        Ok(samples.map(|samples| samples.map(|sample| self.settings.upload(sample))))
+    }
+
+    /// The most items in a batch.
+    pub(super) fn batch_size(&self) -> usize {
+        self.settings.most_items().min(self.settings.share.len())
+    }
+
     /// Makes the two use one copy on the device of a whole graph that both sample.
     pub(super) fn sharing_graph_with(mut self, other: &Self) -> Self {
         self.settings.whole = other.settings.whole.clone();

@@ -7,11 +7,11 @@ use burn::{
     tensor::activation::{log_sigmoid, log_softmax},
 };
 
-use super::{Batch, TaskError};
+use super::{Batch, TargetScale, TaskError};
 use crate::{
     data::{Field, LabelKind, Labels, Role},
     graph::{Index, upload},
-    ops::{Reduce, gather, scatter, take_rows},
+    ops::{Reduce, gather, scatter, take_rows, transcendental},
 };
 
 pub(super) type Loss = Arc<dyn Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync>;
@@ -30,6 +30,17 @@ pub(super) type Loss = Arc<dyn Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync>
 /// If the outputs do not fit the labels.
 #[track_caller]
 pub fn standard(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
+    adjusted(outputs, batch, &[], &TargetScale::none())
+}
+
+/// [`standard`] with a weight for each class, if any are given, and on standardised values.
+#[track_caller]
+pub(super) fn adjusted(
+    outputs: Tensor<2>,
+    batch: &Batch,
+    class_weights: &[f32],
+    scale: &TargetScale,
+) -> Tensor<1> {
     let labels = match labels_for(&outputs, batch) {
         Ok(labels) => labels,
         Err(error) => panic!("{error}"),
@@ -40,24 +51,25 @@ pub fn standard(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     );
     let constant =
         |values: Vec<f32>| upload::rows(values.into(), dims, &device, Some(outputs.dtype()));
-    let (truths, shares) = (
-        labels
-            .as_floats()
-            .iter()
-            .map(|&truth| if truth.is_nan() { 0.0 } else { truth }),
-        normalized(weights(&labels, batch)),
-    );
+    let mut truths = labels.as_floats().to_vec();
+    scale.standardize(&mut truths);
+    let truths = truths
+        .into_iter()
+        .map(|truth| if truth.is_nan() { 0.0 } else { truth });
+    let shares = normalized(weights(&labels, batch, class_weights));
     let losses = match labels.kind() {
-        LabelKind::Classes => -log_softmax(outputs.clone(), 1).gather(
-            1,
-            upload::ints(
-                &truths.map(|class| class as u32).collect::<Vec<_>>(),
-                &device,
-            )
-            .unsqueeze_dim(1),
-        ),
-        LabelKind::Binary => -log_sigmoid(
+        LabelKind::Classes => -transcendental(outputs.clone(), |logits| log_softmax(logits, 1))
+            .gather(
+                1,
+                upload::ints(
+                    &truths.map(|class| class as u32).collect::<Vec<_>>(),
+                    &device,
+                )
+                .unsqueeze_dim(1),
+            ),
+        LabelKind::Binary => -transcendental(
             outputs.clone() * constant(truths.map(|truth| 2.0 * truth - 1.0).collect()),
+            log_sigmoid,
         ),
         _ => (outputs.clone() - constant(truths.collect())).square(),
     };
@@ -90,8 +102,12 @@ pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
             scatter(outputs.without_autodiff(), &links, Reduce::Max),
             &links,
         );
-    let losses =
-        scatter(shifted.clone().exp(), &links, Reduce::Sum).log() - take_rows(shifted, 0..count);
+    let totals = scatter(
+        transcendental(shifted.clone(), Tensor::exp),
+        &links,
+        Reduce::Sum,
+    );
+    let losses = transcendental(totals, Tensor::log) - take_rows(shifted, 0..count);
     let shares = normalized((0..count).map(|link| seed_weight(batch, link)).collect());
     (upload::rows(shares.into(), [count, 1], &device, Some(losses.dtype())) * losses).sum()
 }
@@ -144,7 +160,7 @@ pub(super) fn labels_for<'a>(
 }
 
 /// How much each label counts.
-pub(super) fn weights(labels: &Labels, batch: &Batch) -> Vec<f32> {
+pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> Vec<f32> {
     let (seeds, width) = (batch.seeds(), labels.width());
     let mut of_rows: Vec<f32> = (0..seeds.ids.len())
         .map(|seed| seed_weight(batch, seed))
@@ -168,7 +184,7 @@ pub(super) fn weights(labels: &Labels, batch: &Batch) -> Vec<f32> {
             if truth.is_nan() {
                 0.0
             } else {
-                of_rows[at / width]
+                of_rows[at / width] * class_weights.get(*truth as usize).unwrap_or(&1.0)
             }
         })
         .collect()

@@ -4,6 +4,7 @@ mod adam;
 mod batch;
 mod error;
 mod gradients;
+mod history;
 mod layerwise;
 mod loader;
 pub mod loss;
@@ -16,6 +17,7 @@ mod renderer;
 mod resident;
 mod rows;
 mod step;
+mod target_scale;
 mod task;
 
 pub use adam::{FusedAdam, FusedAdamConfig};
@@ -23,7 +25,8 @@ pub use batch::Batch;
 /// The burn-train that these tasks are built on. Burn's `train` feature brings in system metrics
 /// that do not compile against every version of their dependencies; this needs none.
 pub use burn_train;
-pub use error::TaskError;
+pub use error::{Divergence, TaskError};
+pub use history::{Epoch, Run, Stop};
 pub use layerwise::Layerwise;
 pub use loader::Loader;
 pub use metrics::{PeakMemoryMetric, StepTimeMetric};
@@ -33,4 +36,5 @@ pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
 pub use rows::Rows;
 pub use step::{StepOutput, Supervised};
-pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Task};
+pub use target_scale::TargetScale;
+pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Predictions, Task};

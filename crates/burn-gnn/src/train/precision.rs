@@ -11,6 +11,7 @@ use burn::{
     prelude::*,
     tensor::DType,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{TaskError, gradients};
 use crate::{
@@ -30,16 +31,16 @@ const MOST_LOSSES: usize = 1024;
 ///
 /// The loss is multiplied by a scale, so that small gradients do not vanish. A step whose gradients
 /// overflow is skipped and halves the scale, and a run of good steps doubles it. Clones share the scale,
-/// and a task starts it afresh in each `fit`.
+/// and a task starts it afresh in each `fit`, or from where its checkpoint left it.
 ///
 /// Give it to a task or to [`Supervised`](super::Supervised). In a step of your own:
 ///
 /// ```
-/// # use burn::{optim::AdamConfig, prelude::*, tensor::DType};
+/// # use burn::{prelude::*, tensor::DType};
 /// # use burn_gnn::{prelude::*, train::MixedPrecision};
 /// # let device = Device::flex().autodiff();
 /// # let (graph, x) = (Graph::complete(4, false, &device)?, Tensor::<2>::ones([4, 8], &device));
-/// # let (mut model, mut optimizer) = (GcnConfig::new(8, 2).init(&device), AdamConfig::new().init());
+/// # let (mut model, mut optimizer) = (GcnConfig::new(8, 2).init(&device), FusedAdamConfig::new().init());
 /// let precision = MixedPrecision::f16();
 /// let (_loss, grads) = precision.backward(&model, |half| {
 ///     half.forward(x.cast(precision.dtype()), &graph).cast(DType::F32).square().mean()
@@ -57,15 +58,18 @@ pub struct MixedPrecision {
     state: Arc<Mutex<State>>,
 }
 
-#[derive(Debug, Default)]
-struct State {
+/// What a checkpoint keeps, so that a resumed run skips the same steps.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct State {
     scale: f32,
     taken: u64,
     skipped: u64,
     good_in_a_row: u64,
     skipped_in_a_row: u64,
     /// Since the last step. They are read only after an overflow.
+    #[serde(skip)]
     losses: Vec<Tensor<1>>,
+    #[serde(skip)]
     has_warned_of_forward: bool,
 }
 
@@ -227,11 +231,15 @@ impl MixedPrecision {
         false
     }
 
-    pub(super) fn restart(&self) {
-        *self.state() = State {
+    pub(super) fn restart(&self, saved: Option<State>) {
+        *self.state() = saved.unwrap_or(State {
             scale: self.first_scale,
             ..State::default()
-        };
+        });
+    }
+
+    pub(super) fn saved(&self) -> State {
+        self.state().clone()
     }
 
     pub(super) fn has_only_skipped(&self) -> bool {

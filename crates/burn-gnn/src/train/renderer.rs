@@ -26,6 +26,8 @@ pub struct ProgressRenderer {
     /// The latest value by split and metric.
     values: BTreeMap<(&'static str, String), f64>,
     epochs: usize,
+    /// The epochs of an earlier run that this one goes on from.
+    done_before: usize,
 }
 
 #[derive(Debug)]
@@ -58,6 +60,14 @@ impl ProgressRenderer {
             names: HashMap::new(),
             values: BTreeMap::new(),
             epochs: 0,
+            done_before: 0,
+        }
+    }
+
+    pub(super) fn after(self, done_before: usize) -> Self {
+        Self {
+            done_before,
+            ..self
         }
     }
 
@@ -114,13 +124,14 @@ impl MetricsRendererTraining for ProgressRenderer {
 
 impl TrainingProgressLogger for ProgressRenderer {
     fn start(&mut self, total_epochs: usize, _: usize, _: Option<usize>, _: Option<&str>) {
-        self.epochs = total_epochs;
+        self.epochs = self.done_before + total_epochs;
         if let Display::Bar(bar) = &self.display {
-            bar.set_length(total_epochs as u64);
+            bar.set_length(self.epochs as u64);
         }
     }
 
     fn update_epoch(&mut self, epoch: usize) {
+        let epoch = self.done_before + epoch;
         match &self.display {
             Display::Bar(bar) => {
                 bar.set_message(self.summary());

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use burn::{prelude::*, tensor::DType};
 
-use super::rows::{Uploads, upload_field};
+use super::rows::{Set, Uploads, upload_field};
 use crate::{
     data::{EdgeSet, Role, SampledGraph},
     graph::{Edges, Graph, HeteroGraph, Index},
@@ -30,32 +30,9 @@ impl Resident {
             device.clone().without_autodiff(),
             1 + host.blocks().len(),
         );
-        let nodes = graph
-            .node_sets()
-            .iter()
-            .zip(host.node_ids())
-            .map(|(set, ids)| {
-                Uploads::new(
-                    format!("`{}` nodes", set.name()),
-                    set.fields(),
-                    ids,
-                    &device,
-                    dtype,
-                )
-            });
-        let edges = graph
-            .edge_sets()
-            .iter()
-            .zip(host.edge_ids())
-            .map(|(set, ids)| {
-                Uploads::new(
-                    format!("`{}` edges", set.relation().name()),
-                    set.fields(),
-                    ids,
-                    &device,
-                    dtype,
-                )
-            });
+        let uploads = |set| Uploads::new(&host, set, &device, dtype);
+        let nodes = (0..graph.node_sets().len()).map(Set::Nodes).map(uploads);
+        let edges = (0..graph.edge_sets().len()).map(Set::Edges).map(uploads);
         Arc::new(Self {
             nodes: nodes.collect(),
             edges: edges.collect(),
@@ -90,7 +67,9 @@ impl Resident {
         let (fields, device) = (set.fields(), &self.device);
         let mut edges = Edges::from(Graph::new(set.topology().clone(), device));
         if let Some(weights) = fields.get(Role::Weights) {
-            edges = edges.weighted(upload_field(weights, device, None));
+            edges = edges
+                .weighted(upload_field(weights, device, None))
+                .with_weights_of_data(true);
         }
         if let Some(features) = fields.get(Role::Features) {
             edges = edges.with_features(upload_field(features, device, self.dtype));

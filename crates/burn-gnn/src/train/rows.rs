@@ -6,8 +6,8 @@ use std::{
 use burn::{prelude::*, tensor::DType};
 
 use crate::{
-    data::{Field, Fields, Role},
-    graph::{Codes, Ids, Index, upload},
+    data::{Field, Fields, Role, SampledGraph},
+    graph::{Codes, Index, upload},
 };
 
 /// A batch's nodes of one type, or its edges of one relation. Each field is uploaded on first use.
@@ -25,23 +25,51 @@ pub(super) struct Uploads {
     /// For messages.
     noun: String,
     fields: Fields,
+    sample: Arc<SampledGraph>,
+    set: Set,
     ids: Index,
     dtype: Option<DType>,
     floats: Mutex<BTreeMap<Role, Tensor<2>>>,
     codes: OnceLock<Codes>,
 }
 
+/// One of a sample's node sets or edge sets.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Set {
+    Nodes(usize),
+    Edges(usize),
+}
+
 impl Uploads {
     pub fn new(
-        noun: String,
-        fields: &Fields,
-        ids: &Ids,
+        sample: &Arc<SampledGraph>,
+        set: Set,
         device: &Device,
         dtype: Option<DType>,
     ) -> Arc<Self> {
+        let (noun, fields, ids) = match set {
+            Set::Nodes(at) => {
+                let nodes = &sample.graph().node_sets()[at];
+                (
+                    format!("`{}` nodes", nodes.name()),
+                    nodes.fields(),
+                    &sample.node_ids()[at],
+                )
+            }
+            Set::Edges(at) => {
+                let edges = &sample.graph().edge_sets()[at];
+                (
+                    format!("`{}` edges", edges.relation().name()),
+                    edges.fields(),
+                    &sample.edge_ids()[at],
+                )
+            }
+        };
         Arc::new(Self {
             noun,
             fields: fields.clone(),
+            sample: sample.clone(),
+            set,
             ids: Index::from_ids(ids.clone(), device),
             dtype,
             floats: Mutex::default(),
@@ -81,7 +109,8 @@ impl Rows {
     ///
     /// # Panics
     ///
-    /// If there is no such field, as do the methods below.
+    /// If there is no such field, as do the methods below. Also for [`Role::Times`] that the batch's
+    /// dtype would round by half a unit, as f32 does to Unix times: use [`ages`](Self::ages) for those.
     #[track_caller]
     pub fn field(&self, role: impl Into<Role>) -> Tensor<2> {
         let (role, uploads) = (role.into(), &self.uploads);
@@ -89,6 +118,7 @@ impl Rows {
             return replaced.clone();
         }
         let host = uploads.host(role.clone());
+        expect_exact_times(&role, host, uploads.ids.device(), uploads.dtype);
         let mut floats = uploads
             .floats
             .lock()
@@ -98,6 +128,35 @@ impl Rows {
                 .entry(role)
                 .or_insert_with(|| upload_field(host, uploads.ids.device(), uploads.dtype))
                 .clone(),
+            &self.device,
+        )
+    }
+
+    /// How long before its seed's time each row's own [`Role::Times`] is, as `[rows, 1]`.
+    ///
+    /// They are subtracted in f64, and are in f32 even in a batch of half precision, whose range ends at
+    /// 18 hours' seconds. Scale them before you cast them.
+    #[track_caller]
+    pub fn ages(&self) -> Tensor<2> {
+        let Uploads {
+            sample,
+            set,
+            ids,
+            noun,
+            ..
+        } = &*self.uploads;
+        let ages = match *set {
+            Set::Nodes(at) => sample.node_ages(at),
+            Set::Edges(at) => sample.edge_ages(at),
+        };
+        let Some(ages) = ages else {
+            panic!(
+                "the ages of the batch's {noun} need `Role::Times` on them, and `Neighbors::with_time_bound`"
+            )
+        };
+        let rows = ages.len();
+        in_context(
+            upload::floats(ages, [rows, 1], ids.device(), DType::F32),
             &self.device,
         )
     }
@@ -143,6 +202,35 @@ impl Rows {
                 self.uploads.noun
             ),
         }
+    }
+}
+
+/// Panics on times that would lose their order or their differences on the device.
+#[track_caller]
+pub(super) fn expect_exact_times(
+    role: &Role,
+    field: &Field,
+    device: &Device,
+    dtype: Option<DType>,
+) {
+    let Some(times) = field.as_numbers().filter(|_| *role == Role::Times) else {
+        return;
+    };
+    let dtype = dtype.unwrap_or_else(|| device.settings().float_dtype.into());
+    // Fields go up through f32.
+    let rounded = |time: f64| match dtype {
+        DType::F16 => half::f16::from_f64(time).to_f64(),
+        DType::BF16 => half::bf16::from_f64(time).to_f64(),
+        _ => f64::from(time as f32),
+    };
+    if let Some(&time) = times
+        .iter()
+        .find(|&&time| (rounded(time) - time).abs() >= 0.5)
+    {
+        panic!(
+            "the time {time} would become {} on the device; use `ages()`, or read the times in f64 from `fields()`",
+            rounded(time)
+        );
     }
 }
 

@@ -22,7 +22,11 @@ use burn_train::{
     metric::{Adaptor, LossInput},
 };
 
-use super::{Batch, GraphModel, MixedPrecision, gradients, loss, loss::Loss, task::of_seeds};
+use super::{
+    Batch, GraphModel, MixedPrecision, gradients, loss,
+    loss::Loss,
+    task::{Steps, of_seeds},
+};
 use crate::{
     memory::{end_step, phase},
     message::noting_recomputation,
@@ -52,6 +56,8 @@ pub(super) struct Recipe {
     /// Where steps are queued. For several devices burn-train starts new threads each epoch, and a GPU
     /// would keep a memory pool for each.
     pub stream: StreamId,
+    /// Where a task lowers the learning rate, and reads it.
+    pub steps: Option<Arc<Steps>>,
 }
 
 pub(super) const NO_RECOMPUTATION: &str = "cannot train a model that runs code again in backward, as \
@@ -98,6 +104,7 @@ impl<M: GraphModel> Supervised<M> {
                 precision: None,
                 batches: None,
                 stream: StreamId::current(),
+                steps: None,
             },
             (),
         )
@@ -164,7 +171,10 @@ impl<M: GraphModel, V> Supervised<M, V> {
     }
 
     /// Makes the gradients ready for the optimiser, and says whether the step is to be taken.
-    fn prepare(&self, parts: &mut [&mut GradientsParams], rate: &ModuleLearningRate) -> bool {
+    fn prepare(&self, parts: &mut [&mut GradientsParams], rate: &mut ModuleLearningRate) -> bool {
+        if let Some(steps) = &self.recipe.steps {
+            steps.adjust(rate, &self.model);
+        }
         let Recipe {
             precision, batches, ..
         } = &self.recipe;
@@ -219,11 +229,11 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     fn optimize(
         mut self,
         optimizer: &mut ModuleOptimizer,
-        rate: ModuleLearningRate,
+        mut rate: ModuleLearningRate,
         mut grads: GradientsParams,
     ) -> Self {
         let optimising = phase("optimiser");
-        if self.prepare(&mut [&mut grads], &rate) {
+        if self.prepare(&mut [&mut grads], &mut rate) {
             self.model = optimizer.step(rate, self.model, grads);
         }
         drop(optimising);
@@ -234,13 +244,13 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     fn optimize_multi(
         mut self,
         optimizer: &mut ModuleOptimizer,
-        rate: ModuleLearningRate,
+        mut rate: ModuleLearningRate,
         mut grads: MultiGradientsParams,
     ) -> Self {
         let optimising = phase("optimiser");
         if self.prepare(
             &mut Vec::from_iter(grads.grads.iter_mut().map(|(grads, _)| grads)),
-            &rate,
+            &mut rate,
         ) {
             self.model = optimizer.step_multi(rate, self.model, grads);
         }

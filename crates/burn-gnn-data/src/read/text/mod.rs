@@ -17,4 +17,4 @@ pub use numbers::{DecimalMark, is_number};
 pub use parts::{head, in_parts, survey};
 pub use records::{Comments, Records, is_spreadsheet_error};
 pub use table::{Table, TableOptions};
-pub use times::is_date;
+pub use times::{is_date, parse_time};

@@ -27,6 +27,8 @@ use crate::shape::{as_matrix, expect_device, expect_size};
 pub struct Edges {
     graph: Graph,
     weights: Option<Arc<Weights>>,
+    /// Whether the weights are the data's own, whose sums a sampler knows beyond its sample.
+    has_weights_of_data: bool,
     features: Option<Tensor<2>>,
     relations: Option<Arc<Relations>>,
 }
@@ -56,6 +58,7 @@ impl Edges {
         };
         Self {
             weights: Some(Arc::new(weights)),
+            has_weights_of_data: false,
             ..self
         }
     }
@@ -137,6 +140,7 @@ impl Edges {
         });
         Self {
             features: self.features().map(|features| features.to_device(device)),
+            has_weights_of_data: self.has_weights_of_data,
             ..edges
         }
     }
@@ -159,6 +163,17 @@ impl Edges {
         let (count, dtype) = (self.graph.num_edges(), working_dtype(like.dtype()));
         let ones = || (self.graph).constant(("ones", 0), ([count, 1], dtype), || vec![1.0; count]);
         self.weights().unwrap_or_else(ones)
+    }
+
+    pub(crate) fn has_weights_of_data(&self) -> bool {
+        self.has_weights_of_data
+    }
+
+    pub(crate) fn with_weights_of_data(self, has_weights_of_data: bool) -> Self {
+        Self {
+            has_weights_of_data,
+            ..self
+        }
     }
 
     pub(crate) fn without_weights(&self) -> Self {
@@ -282,6 +297,7 @@ impl From<Graph> for Edges {
         Self {
             graph,
             weights: None,
+            has_weights_of_data: false,
             features: None,
             relations: None,
         }

@@ -2,6 +2,7 @@
 
 mod optimizer;
 mod shared;
+mod versions;
 
 use burn::{module::Param, nn::Initializer, prelude::*, tensor::DType};
 pub use optimizer::SparseOptimizer;
@@ -14,7 +15,7 @@ pub use shared::step_embedding_tables;
 use crate::{
     graph::Index,
     memory,
-    ops::{Op, gather, zeros},
+    ops::{Op, gather, seeds::is_recomputed, zeros},
     shape::expect_device,
 };
 
@@ -69,8 +70,12 @@ impl EmbeddingTableConfig {
 /// On a GPU each lookup uploads its rows, and its backward pass reads their gradients back.
 ///
 /// A backward pass queues its gradients. This crate's tasks apply them; in a loop of your own call
-/// [`step_embedding_tables`] beside the optimiser's step. Clones share the rows, and `valid()` takes
-/// a snapshot, which costs a copy only if it is still held at the next step.
+/// [`step_embedding_tables`] beside the optimiser's step. Without that the table would never learn, so
+/// its next lookup panics.
+///
+/// A clone keeps the rows as they are, and so does `valid()`. Either costs a copy only if it is kept while
+/// training goes on. Clones queue their gradients together, so train them one at a time, and use
+/// `valid().train()` for a copy that trains beside the original.
 #[derive(Module, Debug)]
 pub struct EmbeddingTable {
     rows: SharedRows,
@@ -94,6 +99,16 @@ impl EmbeddingTable {
             "EmbeddingTable has {rows} rows, but the ids are in 0..{bound}"
         );
         let (anchor, slot) = op.input(self.anchor.val());
+        if slot.is_tracked() {
+            assert!(
+                !self.rows.is_overdue(),
+                "EmbeddingTable: an optimiser stepped the model, but the table's gradients were not applied; call `step_embedding_tables` beside the optimiser's step, or train through a task or `Supervised`"
+            );
+            assert!(
+                !is_recomputed(),
+                "EmbeddingTable: its rows get no gradient inside `recompute` or a message; look them up outside, and pass them in"
+            );
+        }
         expect_device(
             "EmbeddingTable",
             "the layer",
@@ -106,10 +121,10 @@ impl EmbeddingTable {
                 .to_device(&anchor.device())
                 .cast(anchor.dtype()),
         };
-        let (shared, ids) = (self.rows.clone(), ids.clone());
+        let (queue, ids) = (self.rows.queuer(), ids.clone());
         op.finish(found, [ids.len(), width], move |grad, grads| {
             if !ids.is_empty() {
-                shared.queue(ids.as_slice(), grad.into_data().convert::<f32>());
+                queue(ids.as_slice(), grad.into_data().convert::<f32>());
             }
             grads.set(slot, || zeros([1, 1], &anchor));
         })

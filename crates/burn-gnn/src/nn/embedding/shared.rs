@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use burn::{
@@ -15,7 +15,10 @@ use burn::{
 };
 use foldhash::HashMap;
 
-use super::SparseOptimizer;
+use super::{
+    SparseOptimizer,
+    versions::{Tensors, Version},
+};
 
 const CONTAINER: &str = "SharedRows";
 const PARTS: [&str; 3] = ["weight", "moments", "steps"];
@@ -27,9 +30,9 @@ thread_local! {
 
 /// Applies the queued gradients of every [`EmbeddingTable`](super::EmbeddingTable) in a module.
 pub fn step_embedding_tables(module: &impl Module, learning_rate: f64) {
-    embedding_tables(module)
-        .iter()
-        .for_each(|table| table.step(learning_rate));
+    for tied in all_tables(module).chunk_by(SharedRows::is_tied_to) {
+        tied[0].step(learning_rate, &tied[1..]);
+    }
 }
 
 /// Whether a visitor or a mapper has entered a table's state.
@@ -38,31 +41,66 @@ pub(crate) fn is_table_state(container: &str) -> bool {
 }
 
 /// Each one once, even if the module holds it twice.
+#[cfg(feature = "train")]
 pub(crate) fn embedding_tables(module: &impl Module) -> Vec<SharedRows> {
+    let mut found = all_tables(module);
+    found.dedup_by(|table, other| table.is_tied_to(other));
+    found
+}
+
+/// The module's own tables, not clones of them, with tied ones next to each other.
+fn all_tables(module: &impl Module) -> Vec<SharedRows> {
     struct Search;
     impl ModuleVisitor for Search {}
     FOUND.set(Some(Vec::new()));
     module.visit(&mut Search);
     let mut found = FOUND.take().unwrap_or_default();
-    found.sort_by_key(|table| Arc::as_ptr(&table.state));
-    found.dedup_by_key(|table| Arc::as_ptr(&table.state));
+    found.sort_by_key(|table| Arc::as_ptr(&table.queue.0));
     found
 }
 
-#[derive(Clone)]
 pub(crate) struct SharedRows {
-    state: Arc<Mutex<State>>,
+    /// This table's own, which a step replaces through a shared reference.
+    version: Arc<Mutex<Arc<Version>>>,
+    queue: Queue,
     ids: [ParamId; 3],
     optimizer: SparseOptimizer,
     rate_factor: f64,
 }
 
-struct State {
-    /// The `PARTS`, on the CPU.
-    tensors: [Tensor<2>; 3],
-    /// The summed gradient of each row that has one.
-    queued: HashMap<u32, usize>,
+/// The gradients since the last step. Clones share it, so that those of every device's copy add up.
+#[derive(Clone, Default)]
+struct Queue(Arc<Mutex<Queued>>);
+
+#[derive(Default)]
+struct Queued {
+    /// Where the summed gradient of each row that has one starts.
+    firsts: HashMap<u32, usize>,
     grads: Vec<f32>,
+    /// The clones whose lookups gave them. Those are being trained too, whichever clone is stepped.
+    readers: Vec<Weak<Mutex<Arc<Version>>>>,
+    /// Whether an optimiser has stepped the model while these waited.
+    is_overdue: bool,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Queued {
+    fn add(&mut self, rows: &[u32], grad: TensorData) {
+        let Self { firsts, grads, .. } = self;
+        let values = grad.as_slice::<f32>().expect("it was converted");
+        let width = values.len() / rows.len();
+        for (&row, grad) in rows.iter().zip(values.chunks_exact(width)) {
+            let first = *firsts.entry(row).or_insert(grads.len());
+            grads.resize(grads.len().max(first + width), 0.0);
+            grads[first..]
+                .iter_mut()
+                .zip(grad)
+                .for_each(|(sum, grad)| *sum += grad);
+        }
+    }
 }
 
 impl SharedRows {
@@ -75,7 +113,8 @@ impl SharedRows {
             zeros([1, 1]),
         ];
         Self {
-            state: State::shared(tensors),
+            version: Mutex::new(Version::new(tensors)).into(),
+            queue: Queue::default(),
             ids: PARTS.map(|_| ParamId::new()),
             optimizer,
             rate_factor,
@@ -83,97 +122,109 @@ impl SharedRows {
     }
 
     pub fn weight(&self) -> Tensor<2> {
-        self.lock().tensors[0].clone()
+        let [weight, ..] = self.tensors();
+        weight
     }
 
-    pub fn queue(&self, rows: &[u32], grad: TensorData) {
-        let State {
-            tensors,
-            queued,
-            grads,
-        } = &mut *self.lock();
-        let width = tensors[0].dims()[1];
-        for (&row, grad) in rows.iter().zip(
-            grad.as_slice::<f32>()
-                .expect("it was converted")
-                .chunks_exact(width),
-        ) {
-            let first = *queued.entry(row).or_insert(grads.len());
-            grads.resize(grads.len().max(first + width), 0.0);
-            grads[first..]
-                .iter_mut()
-                .zip(grad)
-                .for_each(|(sum, grad)| *sum += grad);
+    /// What a lookup's backward pass queues its gradient with. It does not keep the rows alive.
+    pub fn queuer(&self) -> impl FnOnce(&[u32], TensorData) + Send + use<> {
+        let (queue, reader) = (self.queue.clone(), Arc::downgrade(&self.version));
+        move |rows, grad| {
+            let mut queued = locked(&queue.0);
+            queued.add(rows, grad);
+            if !queued.readers.iter().any(|known| known.ptr_eq(&reader)) {
+                queued.readers.retain(|known| known.strong_count() > 0);
+                queued.readers.push(reader);
+            }
         }
     }
 
-    fn step(&self, learning_rate: f64) {
-        let state = &mut *self.lock();
-        let (queued, grads) = (
-            std::mem::take(&mut state.queued),
-            std::mem::take(&mut state.grads),
-        );
-        if queued.is_empty() {
+    pub fn is_overdue(&self) -> bool {
+        locked(&self.queue.0).is_overdue
+    }
+
+    fn tensors(&self) -> Tensors {
+        let _clones = locked(&self.queue.0);
+        locked(&self.version).tensors()
+    }
+
+    fn is_tied_to(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.queue.0, &other.queue.0)
+    }
+
+    fn step(&self, learning_rate: f64, tied: &[Self]) {
+        let mut queue = locked(&self.queue.0);
+        let Queued {
+            firsts,
+            grads,
+            readers,
+            ..
+        } = std::mem::take(&mut *queue);
+        if firsts.is_empty() {
             return;
         }
-        let (width, host) = (state.tensors[0].dims()[1], Device::flex());
-        // A tensor gives up its buffer without a copy unless a snapshot shares it.
-        let mut parts = state
-            .tensors
-            .each_mut()
-            .map(|tensor| std::mem::replace(tensor, Tensor::empty([0, 0], &host)).into_data());
-        let [weight, moments, steps] = parts
-            .each_mut()
-            .map(|part| part.as_mut_slice::<f32>().expect("the table is f32"));
-        steps[0] += 1.0;
-        let (rate, per_row) = (
+        let (rate, width) = (
             (learning_rate * self.rate_factor) as f32,
-            self.optimizer.moments() * width,
+            grads.len() / firsts.len(),
         );
-        for (row, first) in queued.into_iter().map(|(row, first)| (row as usize, first)) {
-            self.optimizer.update(
-                &mut weight[row * width..][..width],
-                &mut moments[row * per_row..][..per_row],
-                &grads[first..][..width],
-                rate,
-                steps[0],
-            );
+        let per_row = self.optimizer.moments() * width;
+        let rows = firsts.keys().map(|&row| row as usize).collect();
+        let before = locked(&self.version).clone();
+        let after = before.stepped(rows, |[weight, moments, steps]| {
+            steps[0] += 1.0;
+            for (row, first) in firsts.into_iter().map(|(row, first)| (row as usize, first)) {
+                self.optimizer.update(
+                    &mut weight[row * width..][..width],
+                    &mut moments[row * per_row..][..per_row],
+                    &grads[first..][..width],
+                    rate,
+                    steps[0],
+                );
+            }
+        });
+        for other in tied
+            .iter()
+            .filter(|other| !Arc::ptr_eq(&other.version, &self.version))
+        {
+            *locked(&other.version) = version.clone();
         }
-        state.tensors = parts.map(|part| Tensor::from_data(part, (&host, DType::F32)));
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn with(&self, version: Arc<Mutex<Arc<Version>>>, queue: Queue) -> Self {
+        Self {
+            version,
+            queue,
+            ..*self
+        }
     }
 }
 
 #[cfg(feature = "train")]
 impl SharedRows {
     pub fn scale_queued(&self, factor: f32) {
-        self.lock()
+        locked(&self.queue.0)
             .grads
             .iter_mut()
             .for_each(|grad| *grad *= factor);
     }
 
     pub fn queued_are_finite(&self) -> bool {
-        self.lock().grads.iter().all(|grad| grad.is_finite())
+        locked(&self.queue.0)
+            .grads
+            .iter()
+            .all(|grad| grad.is_finite())
     }
 
     pub fn drop_queued(&self) {
-        let state = &mut *self.lock();
-        state.queued.clear();
-        state.grads.clear();
+        *locked(&self.queue.0) = Queued::default();
     }
 }
 
-impl State {
-    fn shared(tensors: [Tensor<2>; 3]) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self {
-            tensors,
-            queued: HashMap::default(),
-            grads: Vec::new(),
-        }))
+/// The clone keeps the present values, whatever steps the original takes.
+impl Clone for SharedRows {
+    fn clone(&self) -> Self {
+        let version = locked(&self.version).clone();
+        self.with(Mutex::new(version).into(), self.queue.clone())
     }
 }
 
@@ -196,10 +247,10 @@ impl Module for SharedRows {
     }
 
     fn valid(&self) -> Self {
-        Self {
-            state: State::shared(self.lock().tensors.clone()),
-            ..self.clone()
-        }
+        self.with(
+            Mutex::new(Version::new(self.tensors())).into(),
+            Queue::default(),
+        )
     }
 
     fn materialize(self) -> Self {
@@ -207,8 +258,12 @@ impl Module for SharedRows {
     }
 
     fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        FOUND.with_borrow_mut(|found| found.iter_mut().for_each(|found| found.push(self.clone())));
-        let tensors = self.lock().tensors.clone();
+        FOUND.with_borrow_mut(|found| {
+            found
+                .iter_mut()
+                .for_each(|found| found.push(self.with(self.version.clone(), self.queue.clone())))
+        });
+        let tensors = self.tensors();
         for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(tensors) {
             visitor.enter_module(name, CONTAINER);
             visitor.visit_float(&Param::initialized(id, tensor));
@@ -217,8 +272,15 @@ impl Module for SharedRows {
     }
 
     fn map<P: ModuleMapper>(self, mapper: &mut P) -> Self {
-        let mut state = self.lock();
-        for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(&mut state.tensors) {
+        // Burn's optimisers have no gradient for these. Their mapper is the only sign that a step was taken.
+        if std::any::type_name::<P>().contains("ModuleOptimizerMapper") {
+            let mut queue = locked(&self.queue.0);
+            queue.is_overdue = !queue.firsts.is_empty();
+            drop(queue);
+            return self;
+        }
+        let mut tensors = self.tensors();
+        for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(&mut tensors) {
             mapper.enter_module(name, CONTAINER);
             let mapped = mapper
                 .map_float(Param::initialized(id, tensor.clone()))
@@ -229,8 +291,7 @@ impl Module for SharedRows {
                 .to_device(&Device::flex())
                 .cast(DType::F32);
         }
-        drop(state);
-        self
+        self.with(Mutex::new(Version::new(tensors)).into(), self.queue.clone())
     }
 }
 

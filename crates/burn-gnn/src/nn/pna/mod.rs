@@ -142,7 +142,7 @@ impl PnaConfig {
             output: new([self.d_output; 2]),
             mean_degree: mean(|degree| degree),
             mean_log_degree: mean(f64::ln_1p),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
             aggregators: self.aggregators.clone(),
             scalers: self.scalers.clone(),
             d_input: self.d_input,

@@ -2,7 +2,7 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use super::{Keep, Pooled, TopKPool, TopKPoolConfig};
 use crate::{
-    graph::Edges,
+    graph::{Edges, refuse_sample},
     memory,
     nn::{GraphConv, GraphConvConfig, GraphLayer},
     ops::Activation,
@@ -98,6 +98,7 @@ impl<L: GraphLayer + ModuleDisplay> SagPool<L> {
         let _phase = memory::layer("SagPool", self);
         let edges = edges.into();
         edges.expect_square("SagPool");
+        refuse_sample(edges.graph(), "SagPool", "ranks all nodes");
         let scores = self
             .scorer
             .forward(x.clone(), edges.without_features().without_relations());

@@ -2,7 +2,7 @@ use burn::{module::Param, prelude::*, tensor::DType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    graph::{Edges, Index},
+    graph::{Edges, Index, refuse_sample},
     memory,
     nn::{layer::expect_nodes, linear},
     ops::{Activation, Tail, dense, gather, scaled, softmax, times, unit_rows},
@@ -181,6 +181,7 @@ impl TopKPool {
         let (edges, weight) = (edges.into(), self.weight.val());
         let (graph, d_input) = (edges.graph(), weight.dims()[0]);
         edges.expect_square("TopKPool");
+        refuse_sample(edges.graph(), "TopKPool", "ranks all nodes");
         expect_nodes("TopKPool", "x", &x, graph.num_targets(), graph);
         expect_nodes("TopKPool", "scored", &scored, graph.num_targets(), graph);
         linear::expect_input("TopKPool", "x", d_input, &weight.device(), &scored);

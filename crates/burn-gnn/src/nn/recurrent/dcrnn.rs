@@ -6,7 +6,7 @@ use burn_gnn_kernels::working_dtype;
 
 use super::{Cell, gru};
 use crate::{
-    graph::{Edges, Graph},
+    graph::{Edges, Graph, refuse_sample},
     nn::linear,
     ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter, side_by_side},
 };
@@ -126,6 +126,10 @@ impl Cell for Dcrnn {
 
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
+    }
+
+    fn expect_reach(&self, graph: &Graph, _: usize) {
+        refuse_sample(graph, Self::NAME, "also diffuses along outgoing edges");
     }
 
     fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {

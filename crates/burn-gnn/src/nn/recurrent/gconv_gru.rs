@@ -2,7 +2,7 @@ use burn::prelude::*;
 
 use super::{Cell, gru};
 use crate::{
-    graph::Edges,
+    graph::{Edges, Graph, expect_hops},
     nn::{Cheb, ChebConfig, GraphLayer, Laplacian},
 };
 
@@ -116,6 +116,11 @@ impl Cell for GConvGru {
 
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
+    }
+
+    fn expect_reach(&self, graph: &Graph, steps: usize) {
+        // The state passes through the gates and then the candidate, in every step.
+        expect_hops(graph.topology(), Self::NAME, 2 * self.gates.hops() * steps);
     }
 
     fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {

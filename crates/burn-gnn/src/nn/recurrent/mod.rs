@@ -10,7 +10,7 @@ pub use gconv_gru::{GConvGru, GConvGruConfig};
 pub use tgcn::{Tgcn, TgcnConfig};
 
 use crate::{
-    graph::Edges,
+    graph::{Edges, Graph},
     memory,
     ops::{
         Activation, epilogue, map_rows, nodewise, side_by_side, split_columns, times, zeros_from,
@@ -26,12 +26,17 @@ trait Cell: Module {
     fn widths(&self) -> [usize; 2];
 
     /// The step from `(x, state)` to the next state, with what all steps on these edges share.
+    /// Panics if this many steps of time read more of the graph than a sampled neighbourhood has.
+    #[track_caller]
+    fn expect_reach(&self, graph: &Graph, steps: usize);
+
     fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2>;
 
     #[track_caller]
     fn step(&self, x: Tensor<2>, edges: &Edges, state: Option<Tensor<2>>) -> Tensor<2> {
         let _phase = memory::layer(Self::NAME, self);
         let state = self.first_state(&x, edges, state);
+        self.expect_reach(edges.graph(), 1);
         self.on(edges)(x, state)
     }
 
@@ -40,6 +45,7 @@ trait Cell: Module {
         let _phase = memory::layer(Self::NAME, self);
         let mut state = self.first_state(&x, edges, state);
         let [nodes, time, _] = x.dims();
+        self.expect_reach(edges.graph(), time);
         let (x, dims) = (as_matrix(x), [nodes, time, state.dims()[1]]);
         if time == 0 {
             return reshaped(zeros_from([nodes, 0], [x, state]), dims);

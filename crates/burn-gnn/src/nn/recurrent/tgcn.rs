@@ -5,7 +5,7 @@ use burn::{
 
 use super::{Cell, gru};
 use crate::{
-    graph::Edges,
+    graph::{Edges, Graph, expect_hops},
     nn::{Gcn, GcnConfig, GraphLayer, linear},
     ops::{Activation, Tail},
 };
@@ -129,6 +129,10 @@ impl Cell for Tgcn {
 
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
+    }
+
+    fn expect_reach(&self, graph: &Graph, _: usize) {
+        expect_hops(graph.topology(), Self::NAME, self.convolutions.len());
     }
 
     fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {

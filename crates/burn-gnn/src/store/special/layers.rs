@@ -74,3 +74,29 @@ pub fn schnet_block(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
         keys.repeat(map, &join(key, name), plain);
     }
 }
+
+/// OGB's `AtomEncoder` and `BondEncoder` have an embedding for each vocabulary.
+pub fn code_encoder(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let weight = field(node, "weight");
+    let is_known = |list: &&str| keys.known_under(key).any(|known| known == *list);
+    let Some(list) = ["atom_embedding_list", "bond_embedding_list"]
+        .into_iter()
+        .find(is_known)
+    else {
+        return keys.add(&[weight], &join(key, "weight"), Form::Plain);
+    };
+    let mut first = 0;
+    for (column, size) in (0..)
+        .map_while(|column| node.number("vocabularies", column))
+        .enumerate()
+    {
+        keys.add(
+            &[weight],
+            &join(key, &format!("{list}.{column}.weight")),
+            Form::Plain,
+        );
+        let entry = keys.last();
+        (entry.first_row, entry.dims[0]) = (Some(first), size);
+        first += size;
+    }
+}

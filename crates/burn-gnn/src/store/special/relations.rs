@@ -62,15 +62,16 @@ pub fn hetero(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
         .iter()
         .zip(&field(node, "triples").hints)
     {
-        let older = [convs.as_str(), key]
-            .into_iter()
-            .find(|&parent| keys.known_under(parent).any(|known| known == name));
+        // `to_hetero` makes a Python name of each relation.
+        let names = [name.clone(), name.replace([' ', '-', ':'], "_")];
+        let older = [convs.as_str(), key].into_iter().find_map(|parent| {
+            let name = names
+                .iter()
+                .find(|&name| keys.known_under(parent).any(|known| known == name))?;
+            Some(join(parent, name))
+        });
         let usual = || join(&convs, &format!("<{}>", triple.replace('.', "#")));
-        keys.module(
-            layer,
-            &older.map_or_else(usual, |parent| join(parent, name)),
-            Spelling::Torch,
-        );
+        keys.module(layer, &older.unwrap_or_else(usual), Spelling::Torch);
     }
 }
 

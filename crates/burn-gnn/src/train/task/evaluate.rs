@@ -2,11 +2,27 @@
 
 use burn::prelude::*;
 
-use super::Settings;
+use super::{Settings, objective::Objective};
 use crate::{
-    data::{Evaluation, Field},
-    train::{Batch, GraphModel, Loader, Outputs, TaskError, loss},
+    data::{Evaluation, Field, Labels, Neighbors},
+    train::{Batch, GraphModel, Loader, Outputs, TargetScale, TaskError, loss},
 };
+
+/// The share of the outputs' size by which rounding alone cannot move them.
+const ROUNDING: f32 = 1e-4;
+
+/// A model's results on a whole split, for a [metric of your own](super::Task::with_metric_fn).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Predictions {
+    /// For each row, its number in the data set: of a node, of a graph, or of the split's link. A negative
+    /// has that of the link that it was made from.
+    pub ids: Vec<u32>,
+    /// Logits, or values in the labels' units.
+    pub outputs: Field,
+    /// Links without labels are ones, and negatives zeros.
+    pub labels: Labels,
+}
 
 /// A row of outputs for each of a batch's seeds or pairs.
 pub(super) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, TaskError>;
@@ -38,10 +54,52 @@ pub(in crate::train) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, TaskErr
     }
 }
 
+/// Refuses a model whose outputs change when the neighbourhoods get one more hop. That finds the depth of
+/// any model, whatever its layers are and however it calls them.
+pub(super) fn check_depth<M>(
+    model: &M,
+    forward: Forward<M>,
+    loader: &Loader,
+    neighbors: Option<&Neighbors>,
+) -> Result<(), TaskError> {
+    let Some([sampled, deeper]) = loader
+        .depth_probe()?
+        .filter(|[batch, _]| !batch.seeds().ids.is_empty())
+    else {
+        return Ok(());
+    };
+    // Blocks check the depth themselves, and a model that is written for them may not run without.
+    if neighbors.is_some_and(Neighbors::has_blocks)
+        && let Some(batch) = loader.first_batch().transpose()?
+    {
+        forward(model, &batch)?;
+        if batch.has_used_only_blocks() {
+            return Ok(());
+        }
+    }
+    let outputs = |batch: &Batch| download(forward(model, batch)?);
+    let first = outputs(&sampled)?;
+    let size = first
+        .iter()
+        .fold(0.0, |size: f32, value| size.max(value.abs()));
+    let differ = |others: Vec<f32>| {
+        first
+            .iter()
+            .zip(others)
+            .any(|(a, b)| (a - b).abs() > ROUNDING * size)
+    };
+    // A model that draws random numbers in evaluation differs from itself, and tells nothing.
+    match differ(outputs(&deeper)?) && !differ(outputs(&sampled)?) {
+        true => Err(TaskError::TooFewHops),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn predict<M>(
     model: &M,
     forward: Forward<M>,
     loader: &Loader,
+    scale: &TargetScale,
 ) -> Result<Field, TaskError> {
     let (mut values, mut width) = (Vec::new(), 1);
     for batch in loader.clone().batches() {
@@ -49,26 +107,32 @@ pub(super) fn predict<M>(
         width = outputs.dims()[1];
         values.extend(download(outputs)?);
     }
+    scale.restore_values(&mut values);
     Ok(Field::floats(width, values)?)
 }
 
 /// `ranks` says whether each link is ranked among its own negatives.
 pub(super) fn evaluate<M>(
-    settings: &Settings,
+    (settings, objective): (&Settings, &Objective),
     model: &M,
     forward: Forward<M>,
     loader: &Loader,
     ranks: bool,
 ) -> Result<Evaluation, TaskError> {
-    let (mut evaluation, loss) = (Evaluation::default(), settings.loss());
+    let (mut evaluation, loss) = (Evaluation::default(), objective.loss());
+    let mut collected = Collected::default();
     for batch in loader.clone().batches() {
         let batch = batch?;
         let outputs = forward(model, &batch)?;
-        let values = download(outputs.clone())?;
+        let mut values = download(outputs.clone())?;
+        objective.scale.restore_values(&mut values);
         let weight = match loss::labels_for(&outputs, &batch) {
             Ok(labels) => {
                 evaluation.add(&values, &labels)?;
-                loss::weights(&labels, &batch)
+                if !settings.own_metrics.is_empty() {
+                    collected.add(&batch, &values, &labels);
+                }
+                loss::weights(&labels, &batch, &objective.class_weights)
                     .into_iter()
                     .map(f64::from)
                     .sum()
@@ -93,5 +157,46 @@ pub(super) fn evaluate<M>(
             }
         }
     }
+    if let Some(predictions) = collected.finish()? {
+        for (metric, compute) in &settings.own_metrics {
+            evaluation.set(*metric, compute(&predictions));
+        }
+    }
     Ok(evaluation)
+}
+
+/// [`Predictions`] while they are gathered.
+#[derive(Default)]
+struct Collected {
+    ids: Vec<u32>,
+    outputs: Vec<f32>,
+    truths: Vec<f32>,
+    /// Those of any batch, for their kind and names.
+    labels: Option<Labels>,
+}
+
+impl Collected {
+    fn add(&mut self, batch: &Batch, outputs: &[f32], labels: &Labels) {
+        let seeds = batch.seeds();
+        match &seeds.pairs {
+            Some(pairs) => self
+                .ids
+                .extend(pairs.links.iter().map(|&link| seeds.ids[link as usize])),
+            None => self.ids.extend(&seeds.ids),
+        }
+        self.outputs.extend(outputs);
+        self.truths.extend(labels.as_floats());
+        self.labels = Some(labels.clone());
+    }
+
+    fn finish(self) -> Result<Option<Predictions>, TaskError> {
+        let Some(labels) = self.labels else {
+            return Ok(None);
+        };
+        Ok(Some(Predictions {
+            ids: self.ids,
+            outputs: Field::floats(labels.num_outputs(), self.outputs)?,
+            labels: labels.with_rows(self.truths),
+        }))
+    }
 }

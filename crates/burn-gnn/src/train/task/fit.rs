@@ -1,223 +1,308 @@
 //! Setting up burn-train's learner, and taking the best model from it.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    io::{self, Write},
+    sync::{Arc, Mutex},
+};
 
 use burn::{
     data::dataloader::DataLoader,
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
-    tensor::StreamId,
+    tensor::{DType, Distribution, StreamId},
 };
-use burn_train::{
-    EarlyStoppingStrategy, Learner, SupervisedTraining,
-    metric::{LossMetric, store::EventStoreClient},
-};
+use burn_train::{Learner, SupervisedTraining, metric::LossMetric};
+use serde_json::Value;
 
 use super::{
     Settings,
-    checkpoints::{Checkpoints, EveryEpoch, PARTS, Part},
+    checkpoints::{Checkpoints, EveryEpoch, PARTS, Part, Start},
     evaluate::{Forward, download, evaluate, of_seeds},
-    validation::{Evaluate, OncePerEpoch, ScoreMetric, Standing, Validation},
+    identity,
+    objective::Objective,
+    score::{OncePerEpoch, ScoreMetric},
+    standing::{Course, Standing},
+    steps::LossTally,
+    validation::{EndOfEpoch, Evaluate, Validation},
 };
 use crate::{
     data::{Labels, Metric, Split},
     memory::{Tracker, phase},
     message::noting_recomputation,
     train::{
-        GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, StepTimeMetric, Supervised,
-        TaskError, loss, step::Recipe,
+        Batch, GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, Run, StepTimeMetric,
+        Stop, Supervised, TaskError, loss, step::Recipe,
     },
 };
 
 /// What a kind of task brings to a run.
-pub(super) struct Plan<M> {
+pub(super) struct Plan<'a, M> {
     pub train: Loader,
+    /// Those of the training split.
+    pub labels: Option<Labels>,
     pub forward: Forward<M>,
     pub metric: Metric,
     pub evaluate: Option<Evaluate<M>>,
+    /// The data and the sampling, for a checkpoint folder to record.
+    pub identity: &'a dyn Fn() -> Value,
 }
 
-impl<M: GraphModel + 'static> Plan<M> {
-    /// For a model that predicts the labels of a batch's seeds.
-    pub fn for_labels(settings: &Settings, labels: &Labels, train: Loader, valid: Loader) -> Self {
-        let own = settings.clone();
-        Self {
-            train,
-            forward: of_seeds,
-            metric: settings.metric(Some(labels)),
-            evaluate: (valid.num_items() > 0).then(|| {
-                Box::new(move |model: &M| evaluate(&own, model, of_seeds, &valid, false))
-                    as Evaluate<M>
-            }),
-        }
-    }
+/// Validation of a model that predicts the labels of a batch's seeds, if there are any.
+pub(super) fn of_labels<M: GraphModel + 'static>(
+    settings: &Settings,
+    valid: Loader,
+) -> Option<Evaluate<M>> {
+    let settings = settings.clone();
+    (valid.num_items() > 0).then(|| -> Evaluate<M> {
+        Box::new(move |model, objective| {
+            evaluate((&settings, objective), model, of_seeds, &valid, false)
+        })
+    })
+}
 
-    pub fn fit(
-        self,
-        settings: &Settings,
-        model: M,
-        optimizer: ModuleOptimizer,
-        rate: ModuleLrScheduler,
-    ) -> Result<M, TaskError> {
-        settings.blaming_servers(|| self.run(settings, model, optimizer, rate))
+impl<M> Plan<'_, M> {
+    pub fn train_items(&self) -> usize {
+        self.train.num_items()
     }
+}
 
-    fn run(
+impl<M: GraphModel + 'static> Plan<'_, M> {
+    /// The model is in evaluation mode.
+    pub fn run(
         mut self,
         settings: &Settings,
         model: M,
         optimizer: ModuleOptimizer,
-        rate: ModuleLrScheduler,
-    ) -> Result<M, TaskError> {
+        rates: ModuleLrScheduler,
+    ) -> Result<Run<M>, TaskError> {
         if let Some(precision) = &settings.precision {
-            let devices = settings.devices();
-            devices
+            settings
+                .devices()
                 .iter()
                 .try_for_each(|device| precision.check(device))?;
-            precision.restart();
         }
-        let model = settings.for_evaluation(&model);
-        let (tried, recomputes) = noting_recomputation(|| self.try_out(settings, &model));
-        tried?;
+        if settings.plateau.is_some() && self.evaluate.is_none() {
+            return Err(TaskError::EmptySplit(Split::Valid));
+        }
+        let (batch, recomputes) = noting_recomputation(|| self.try_out(settings, &model));
+        let batch = batch?;
+        let objective = Objective::for_model(
+            settings,
+            (Split::Train, self.labels.as_ref()),
+            (&model, self.forward),
+            || Ok(self.train.clone()),
+        )?;
+        let course = Course {
+            dropout_seed: draw_seed(&settings.device)?,
+            target_scale: objective.scale.clone(),
+            plateaus: Vec::new(),
+        };
+        let open = |folder: &std::path::PathBuf| {
+            let identity =
+                identity::of_run(settings, &self, (&model, &batch), (&optimizer, &rates))?;
+            Checkpoints::open(folder, identity).map(|opened| Unlocking(opened.into()))
+        };
+        let folder = settings.checkpoints.as_ref().map(open).transpose()?;
+        drop(batch);
         if settings.is_data_parallel {
             settings.check_data_parallel(&model, recomputes)?;
             self.train = self.train.with_equal_steps(settings.devices().len())?;
         }
-        let checkpoints = settings
-            .checkpoints
-            .as_ref()
-            .map(|folder| Checkpoints::open(folder, self.metric))
-            .transpose()?;
-        let resumed = checkpoints
-            .as_ref()
-            .map(|checkpoints| checkpoints.resume(&model))
-            .transpose()?
-            .flatten();
-        let (standing, model) = resumed.unwrap_or((
-            Standing {
-                epoch: 0,
-                best: None,
-                error: None,
-            },
+        let standing = Standing {
+            epoch: 0,
+            metric: self.metric,
+            best: None,
+            history: Vec::new(),
+            course,
+            error: None,
+        };
+        let mut start = Start {
             model,
-        ));
+            optimizer,
+            rates,
+            standing,
+            loss_scale: None,
+        };
+        if let Some(Unlocking(folder)) = &folder {
+            start = folder.resume(settings, start)?;
+        }
+        let Start {
+            model,
+            optimizer,
+            rates,
+            standing,
+            loss_scale,
+        } = start;
+        if let Some(precision) = &settings.precision {
+            precision.restart(loss_scale);
+        }
         let done = standing.epoch;
         let validation = Arc::new(Validation {
             settings: settings.clone(),
-            metric: self.metric,
+            objective: Objective {
+                scale: standing.course.target_scale.clone(),
+                ..objective
+            },
             evaluate: self.evaluate.take(),
             standing: Mutex::new(standing),
+            steps: Arc::default(),
+            checkpoints: folder.as_ref().map(|folder| folder.0.clone()),
+            is_open: Mutex::new(false),
         });
-
-        let last = if done >= settings.epochs || validation.should_stop() {
-            model
-        } else {
-            let renderer = if settings.shows_progress {
-                ProgressRenderer::new()
-            } else {
-                ProgressRenderer::hidden()
-            };
-            let train = self
-                .train
-                .clone()
-                .with_shuffle(true)
-                .with_epoch(done as u64);
-            let mut training =
-                SupervisedTraining::new("", Arc::new(train), Arc::new(OncePerEpoch::default()))
-                    .with_training_strategy(settings.strategy().into())
-                    .metric_train_numeric(LossMetric::new())
-                    .with_metric_logger(NoLog)
-                    .with_application_logger(None)
-                    .renderer(Box::new(renderer))
-                    .early_stopping(EndOfEpoch {
-                        validation: validation.clone(),
-                        checkpoints: checkpoints.clone(),
-                    })
-                    .num_epochs(settings.epochs);
-            if let Some(tracker) = Tracker::current() {
-                training = training
-                    .metric_train_numeric(PeakMemoryMetric::new(&tracker))
-                    .metric_train_numeric(StepTimeMetric::new(&tracker));
-            }
-            if settings.accumulation > 1 {
-                training = training.grads_accumulation(settings.accumulation);
-            }
-            if validation.evaluate.is_some() {
-                training = training.metric_valid_numeric(ScoreMetric {
-                    metric: self.metric,
-                    latest: None,
-                });
-            }
-            if let Some(checkpoints) = checkpoints {
-                let [model, optimizer, scheduler] =
-                    PARTS.map(|part| Part(checkpoints.clone(), part));
-                training = training
-                    .with_custom_checkpointers(model, optimizer, scheduler)
-                    .with_checkpointing_strategy(EveryEpoch);
-            }
-            if done > 0 {
-                training = training.checkpoint(done);
-            }
-            let recipe = Recipe {
-                loss: settings.loss(),
-                precision: settings.precision.clone(),
-                batches: settings.sums_batches().then(Arc::default),
-                stream: StreamId::current(),
-            };
-            let model = Supervised::validated(
-                model.train().fork(&settings.device),
-                recipe,
-                validation.clone(),
-            );
-            let result = training.launch(Learner::new(model, optimizer, rate));
-            result
-                .error
-                .map_or(Ok(result.model.into_model()), |error| {
-                    Err(TaskError::Training(error))
-                })?
+        let is_finished = done >= settings.epochs || validation.has_lost_patience();
+        announce_resumption(settings, done, is_finished);
+        let last = match is_finished {
+            true => model,
+            false => self.train(&validation, model, optimizer, rates)?,
         };
+        let has_lost_patience = validation.has_lost_patience();
         let mut standing = validation.standing();
-        match (standing.error.take(), standing.best.take()) {
-            // A run that diverges ends there, and what was good before it stands.
-            (None | Some(TaskError::NotFinite | TaskError::Overflow(_)), Some(best)) => {
-                Ok(best.model)
-            }
-            (Some(error), _) => Err(error),
-            (None, None) => self.try_out(settings, &last).map(|()| last),
+        if let Some(error) = standing.take_error() {
+            return Err(error);
+        }
+        let (best_epoch, model) = match standing.best.take() {
+            Some(best) => (Some(best.epoch), best.model),
+            None => (None, self.try_out(settings, &last).map(|_| last)?),
+        };
+        Ok(Run {
+            model,
+            history: std::mem::take(&mut standing.history),
+            best_epoch,
+            stop: if has_lost_patience && standing.epoch < settings.epochs {
+                Stop::Patience
+            } else {
+                Stop::LastEpoch
+            },
+            resumed_from: Some(done).filter(|&done| done > 0),
+        })
+    }
+
+    /// Runs burn-train over the epochs that are left, and returns the last model.
+    fn train(
+        &self,
+        validation: &Arc<Validation<M>>,
+        model: M,
+        optimizer: ModuleOptimizer,
+        rates: ModuleLrScheduler,
+    ) -> Result<M, TaskError> {
+        let settings = &validation.settings;
+        let (done, metric) = {
+            let standing = validation.standing();
+            (standing.epoch, standing.metric)
+        };
+        let renderer = match settings.shows_progress {
+            true => ProgressRenderer::new(),
+            false => ProgressRenderer::hidden(),
+        };
+        let train = self
+            .train
+            .clone()
+            .with_shuffle(true)
+            .with_epoch(done as u64);
+        let mut training =
+            SupervisedTraining::new("", Arc::new(train), Arc::new(OncePerEpoch::default()))
+                .with_training_strategy(settings.strategy().into())
+                .metric_train_numeric(LossMetric::new())
+                .metric_train(LossTally(validation.steps.clone()))
+                .with_metric_logger(NoLog)
+                .with_application_logger(None)
+                .renderer(Box::new(renderer.after(done)))
+                .early_stopping(EndOfEpoch(validation.clone()))
+                .num_epochs(settings.epochs - done);
+        if let Some(tracker) = Tracker::current() {
+            training = training
+                .metric_train_numeric(PeakMemoryMetric::new(&tracker))
+                .metric_train_numeric(StepTimeMetric::new(&tracker));
+        }
+        if settings.accumulation > 1 {
+            training = training.grads_accumulation(settings.accumulation);
+        }
+        if validation.evaluate.is_some() {
+            training = training.metric_valid_numeric(ScoreMetric {
+                metric,
+                latest: None,
+            });
+        }
+        if let Some(checkpoints) = &validation.checkpoints {
+            let [model, optimizer, scheduler] = PARTS.map(|name| Part {
+                checkpoints: checkpoints.clone(),
+                name,
+                done_before: done,
+            });
+            training = training
+                .with_custom_checkpointers(model, optimizer, scheduler)
+                .with_checkpointing_strategy(EveryEpoch);
+        }
+        let recipe = Recipe {
+            loss: validation.objective.loss(),
+            precision: settings.precision.clone(),
+            batches: settings.sums_batches().then(Arc::default),
+            stream: StreamId::current(),
+            steps: Some(validation.steps.clone()),
+        };
+        let model = Supervised::validated(
+            model.train().fork(&settings.device),
+            recipe,
+            validation.clone(),
+        );
+        validation.start_epoch();
+        let result = training.launch(Learner::new(model, optimizer, rates));
+        match result.error {
+            Some(error) => Err(TaskError::Training(error)),
+            None => Ok(result.model.into_model()),
         }
     }
 
     /// Runs one batch without autodiff, so that a model that does not fit is an error and no panic.
-    fn try_out(&self, settings: &Settings, model: &M) -> Result<(), TaskError> {
-        if self.train.num_items() == 0 {
-            return Err(TaskError::EmptySplit(Split::Train));
-        }
+    fn try_out(&self, settings: &Settings, model: &M) -> Result<Batch, TaskError> {
         let _phase = phase("evaluation");
-        let loader = self.train.clone().with_workers(0);
-        let batch = loader.batches().next().expect("there are items")?;
+        let batch = self
+            .train
+            .first_batch()
+            .ok_or(TaskError::EmptySplit(Split::Train))??;
         let outputs = (self.forward)(model, &batch)?;
         if settings.loss.is_none() {
             loss::labels_for(&outputs, &batch)?;
         }
-        download(outputs).map(drop)
+        download(outputs).map(|_| batch)
     }
 }
 
-/// burn-train asks this after it has validated, and started to save.
-#[derive(Clone)]
-struct EndOfEpoch<M> {
-    validation: Arc<Validation<M>>,
-    checkpoints: Option<Checkpoints>,
+struct Unlocking(Arc<Checkpoints>);
+
+impl Drop for Unlocking {
+    fn drop(&mut self) {
+        self.0.unlock();
+    }
 }
 
-impl<M: Module> EarlyStoppingStrategy for EndOfEpoch<M> {
-    fn should_stop(&mut self, _: usize, _: &EventStoreClient) -> bool {
-        if let Some(checkpoints) = &self.checkpoints {
-            let mut standing = self.validation.standing();
-            if let Err(error) = checkpoints.commit(&standing) {
-                standing.error = Some(error);
-            }
-        }
-        self.validation.should_stop()
+/// From the device's generator, so that dropout follows `device.seed`.
+fn draw_seed(device: &Device) -> Result<u64, TaskError> {
+    let device = device.clone().without_autodiff();
+    let parts = download(Tensor::random(
+        [1, 2],
+        Distribution::Default,
+        (&device, DType::F32),
+    ))?;
+    Ok(u64::from(parts[0].to_bits()) << 32 | u64::from(parts[1].to_bits()))
+}
+
+fn announce_resumption(settings: &Settings, done: usize, is_finished: bool) {
+    if let Some(folder) = settings
+        .checkpoints
+        .as_ref()
+        .filter(|_| done > 0 && settings.shows_progress)
+    {
+        let next = if is_finished {
+            "there is nothing left to train"
+        } else {
+            "resuming from there"
+        };
+        // A closed pipe is no reason to end a run.
+        _ = writeln!(
+            io::stderr(),
+            "{} holds this run up to epoch {done}; {next}",
+            folder.display()
+        );
     }
 }

@@ -2,15 +2,18 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use serde_json::json;
 
 use super::{
     Task,
     evaluate::{evaluate, of_seeds, predict},
-    fit::Plan,
+    fit::{Plan, of_labels},
+    identity,
+    objective::Objective,
 };
 use crate::{
-    data::{Evaluation, Field, GraphDataset, GraphSampler, Split},
-    train::{GraphModel, Loader, TaskError},
+    data::{Evaluation, Field, Fingerprint, GraphDataset, GraphSampler, Labels, Split},
+    train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
 
 const BATCH_SIZE: usize = 32;
@@ -57,14 +60,49 @@ impl GraphTask {
         optimizer: ModuleOptimizer,
         learning_rate: impl Into<ModuleLrScheduler>,
     ) -> Result<M, TaskError> {
+        Ok(self.run(model, optimizer, learning_rate)?.model)
+    }
+
+    /// The same, with the run's history and outcome.
+    pub fn run<M: GraphModel + 'static>(
+        &self,
+        model: M,
+        optimizer: ModuleOptimizer,
+        learning_rate: impl Into<ModuleLrScheduler>,
+    ) -> Result<Run<M>, TaskError> {
+        let (GraphGoal { dataset, budget }, settings) = (&self.goal, &self.settings);
         let [train, valid] = [Split::Train, Split::Valid]
-            .map(|split| self.loader(GraphSampler::new(&self.goal.dataset, split)));
-        Plan::for_labels(&self.settings, self.goal.dataset.labels(), train, valid).fit(
-            &self.settings,
-            model,
-            optimizer,
-            learning_rate.into(),
-        )
+            .map(|split| self.loader(GraphSampler::new(dataset, split)));
+        let identity = || {
+            let splits = Split::ALL
+                .iter()
+                .fold(Fingerprint::default(), |sum, &split| {
+                    sum.numbers(dataset.split(split))
+                });
+            json!({
+                "graph": identity::of_graphs([dataset.joined()]),
+                "graph's own fields": Fingerprint::default().fields(dataset.fields()).to_string(),
+                "labels": Fingerprint::default().labels(dataset.labels()).to_string(),
+                "split": splits.to_string(),
+                "budget": budget,
+            })
+        };
+        let plan = Plan {
+            train,
+            labels: Some(self.labels(Split::Train)),
+            forward: of_seeds,
+            metric: settings.metric(Some(&self.labels(Split::Valid))),
+            evaluate: of_labels(settings, valid),
+            identity: &identity,
+        };
+        settings.blaming_servers(|| {
+            plan.run(
+                settings,
+                settings.for_evaluation(&model),
+                optimizer,
+                learning_rate.into(),
+            )
+        })
     }
 
     /// A model's results on one split.
@@ -76,9 +114,10 @@ impl GraphTask {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
+        let model = self.settings.for_evaluation(model);
         evaluate(
-            &self.settings,
-            &self.settings.for_evaluation(model),
+            (&self.settings, &self.objective(&model)?),
+            &model,
             of_seeds,
             &self.loader(GraphSampler::new(&self.goal.dataset, split)),
             false,
@@ -88,11 +127,36 @@ impl GraphTask {
     /// A model's outputs for every graph, with a label or without.
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
         let all = GraphSampler::of_graphs(&self.goal.dataset, 0..self.goal.dataset.num_graphs())?;
+        let model = self.settings.for_evaluation(model);
         predict(
-            &self.settings.for_evaluation(model),
+            &model,
             of_seeds,
             &self.loader(all),
+            &self.objective(&model)?.scale,
         )
+    }
+
+    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    pub fn target_scale<M: GraphModel>(&self, model: &M) -> Result<TargetScale, TaskError> {
+        Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
+    }
+
+    fn objective<M: GraphModel>(&self, model: &M) -> Result<Objective, TaskError> {
+        let split = Objective::split_to_fit(|split| self.goal.dataset.split(split).len());
+        let loader = || Ok(self.loader(GraphSampler::new(&self.goal.dataset, split)));
+        Objective::for_model(
+            &self.settings,
+            (split, Some(&self.labels(split))),
+            (model, of_seeds),
+            loader,
+        )
+    }
+
+    fn labels(&self, split: Split) -> Labels {
+        self.goal
+            .dataset
+            .labels()
+            .select(self.goal.dataset.split(split))
     }
 
     fn loader(&self, sampler: GraphSampler) -> Loader {

@@ -3,21 +3,25 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use serde_json::json;
 
 use super::{
     SAMPLED_BATCH_SIZE, Task,
-    evaluate::{evaluate, of_seeds, predict},
+    evaluate::{check_depth, evaluate, of_seeds, predict},
     fit::Plan,
+    identity,
+    objective::Objective,
     ranking::Ranking,
     validation::Evaluate,
 };
 use crate::{
     data::{
-        DataError, Evaluation, Field, LinkDataset, LinkSampler, Links, Negatives, Neighbors,
-        NodeSampler, Split, TimeBound,
+        DataError, Evaluation, Field, Fingerprint, LinkDataset, LinkSampler, Links, Negatives,
+        Neighbors, NodeSampler, Split, TimeBound,
     },
+    memory::warn,
     nn::Decoder,
-    train::{GraphModel, LinkModel, Loader, TaskError},
+    train::{GraphModel, LinkModel, Loader, Run, TargetScale, TaskError},
 };
 
 const NEGATIVES: usize = 8;
@@ -27,7 +31,7 @@ const BATCHES_PER_EPOCH: usize = 10;
 /// Predicts links: whether they exist, or their labels. See [`Task`] for more settings.
 ///
 /// ```
-/// use burn::{optim::AdamConfig, prelude::*};
+/// use burn::prelude::*;
 /// use burn_gnn::{data::{EdgeSplit, generate_communities}, prelude::*};
 ///
 /// let device = Device::flex().autodiff();
@@ -35,7 +39,7 @@ const BATCHES_PER_EPOCH: usize = 10;
 /// let model = LinkModel::new(GcnConfig::new(200, 16).init(&device), DotProduct::new());
 ///
 /// let task = LinkTask::new(dataset, &device).with_epochs(2);
-/// let model = task.fit(model, AdamConfig::new().init(), 0.01)?;
+/// let model = task.fit(model, FusedAdamConfig::new().init(), 0.01)?;
 /// println!("{}", task.evaluate(&model, Split::Test)?.get(Metric::HitsAt(10))?);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -116,6 +120,21 @@ impl LinkTask {
         E: GraphModel + ModuleDisplay + 'static,
         D: Decoder + ModuleDisplay + 'static,
     {
+        Ok(self.run(model, optimizer, learning_rate)?.model)
+    }
+
+    /// The same, with the run's history and outcome.
+    pub fn run<E, D>(
+        &self,
+        model: LinkModel<E, D>,
+        optimizer: ModuleOptimizer,
+        learning_rate: impl Into<ModuleLrScheduler>,
+    ) -> Result<Run<LinkModel<E, D>>, TaskError>
+    where
+        E: GraphModel + ModuleDisplay + 'static,
+        D: Decoder + ModuleDisplay + 'static,
+    {
+        self.warnings().into_iter().for_each(warn);
         let LinkGoal {
             dataset,
             neighbors,
@@ -138,13 +157,51 @@ impl LinkTask {
         let evaluate = (!dataset.links(Split::Valid).is_empty())
             .then(|| self.evaluator(Split::Valid))
             .transpose()?;
-        Plan {
-            train,
-            forward: LinkModel::score,
-            metric: self.settings.metric(links.labels()),
-            evaluate,
+        let identity = || {
+            let all = Split::ALL.map(|split| dataset.links(split));
+            let labels = all.iter().filter_map(|links| links.labels());
+            json!({
+                "graph": identity::of_graphs(Split::ALL.map(|split| dataset.graph(split))),
+                "labels": labels.fold(Fingerprint::default(), Fingerprint::labels).to_string(),
+                "split": all.into_iter().fold(Fingerprint::default(), Fingerprint::links).to_string(),
+                "neighbours": neighbors.as_ref().map(Neighbors::identity),
+                "negatives": negatives.as_ref().map(Negatives::identity),
+                "exclusion": excludes,
+                "ranking among all": self.ranks_among_all(),
+            })
+        };
+        let settings = &self.settings;
+        settings.blaming_servers(|| {
+            let model = settings.for_evaluation(&model);
+            check_depth(&model, LinkModel::score, &train, neighbors.as_ref())?;
+            let plan = Plan {
+                train,
+                labels: links.labels().cloned(),
+                forward: LinkModel::score,
+                metric: settings.metric(dataset.links(Split::Valid).labels().or(links.labels())),
+                evaluate,
+                identity: &identity,
+            };
+            plan.run(settings, model, optimizer, learning_rate.into())
+        })
+    }
+
+    /// What may make the results mean less than they seem to. `fit` prints these.
+    pub fn warnings(&self) -> Vec<String> {
+        let (dataset, mut warnings) = (&self.goal.dataset, Vec::new());
+        let has_times = dataset.graph(Split::Train).has_times();
+        if has_times && !dataset.is_split_by_time() && self.time_bound().is_none() {
+            warnings.push("the graph has times, but this task ignores them, so training may see the future. To respect them, split with `EdgeSplit::by_time`, or sample with `Neighbors::with_time_bound`".into());
         }
-        .fit(&self.settings, model, optimizer, learning_rate.into())
+        for split in [Split::Valid, Split::Test] {
+            let (leaked, all) = (dataset.leaked_links(split), dataset.links(split).len());
+            if leaked > 0 {
+                warnings.push(format!(
+                    "{leaked} of the {all} {split} links are also training links or edges of the graph, so the {split} figures are too good"
+                ));
+            }
+        }
+        warnings
     }
 
     /// A model's results on one split. ROC-AUC and the like compare links with their negatives.
@@ -160,7 +217,17 @@ impl LinkTask {
         if self.goal.dataset.links(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
-        self.evaluator(split)?(&self.settings.for_evaluation(model))
+        let model = self.settings.for_evaluation(model);
+        if self.goal.neighbors.is_some() {
+            let loader = self.pairs(&self.goal.dataset, split, None)?;
+            check_depth(
+                &model,
+                LinkModel::score,
+                &loader,
+                self.goal.neighbors.as_ref(),
+            )?;
+        }
+        self.evaluator(split)?(&model, &self.objective(&model)?)
     }
 
     /// A model's outputs for any links, on the graph of the test split.
@@ -171,11 +238,63 @@ impl LinkTask {
     {
         let asked = LinkDataset::new(self.goal.dataset.graph(Split::Test).clone())
             .with_links(Split::Test, links)?;
-        predict(
-            &self.settings.for_evaluation(model),
+        let (model, loader) = (
+            self.settings.for_evaluation(model),
+            self.pairs(&asked, Split::Test, None)?,
+        );
+        check_depth(
+            &model,
             LinkModel::score,
-            &self.for_evaluation(self.sampler(&asked, Split::Test, None)?),
+            &loader,
+            self.goal.neighbors.as_ref(),
+        )?;
+        predict(
+            &model,
+            LinkModel::score,
+            &loader,
+            &self.objective(&model)?.scale,
         )
+    }
+
+    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    pub fn target_scale<E, D>(&self, model: &LinkModel<E, D>) -> Result<TargetScale, TaskError>
+    where
+        E: GraphModel + ModuleDisplay,
+        D: Decoder + ModuleDisplay,
+    {
+        Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
+    }
+
+    fn objective<E, D>(&self, model: &LinkModel<E, D>) -> Result<Objective, TaskError>
+    where
+        E: GraphModel + ModuleDisplay,
+        D: Decoder + ModuleDisplay,
+    {
+        let dataset = &self.goal.dataset;
+        let split = Objective::split_to_fit(|split| dataset.links(split).len());
+        let labels = (split, dataset.links(split).labels());
+        Objective::for_model(&self.settings, labels, (model, LinkModel::score), || {
+            self.pairs(dataset, split, None)
+        })
+    }
+
+    fn ranks_among_all(&self) -> bool {
+        self.goal
+            .ranks_among_all
+            .unwrap_or(self.time_bound().is_none())
+    }
+
+    /// A split's links in batches for evaluation.
+    fn pairs(
+        &self,
+        dataset: &LinkDataset,
+        split: Split,
+        negatives: Option<Negatives>,
+    ) -> Result<Loader, TaskError> {
+        Ok(self.for_evaluation(
+            self.sampler(dataset, split, negatives)?
+                .with_fixed_draws(self.settings.seed),
+        ))
     }
 
     fn time_bound(&self) -> Option<TimeBound> {
@@ -214,7 +333,6 @@ impl LinkTask {
                 dataset,
                 neighbors,
                 negatives,
-                ranks_among_all,
                 ..
             },
             settings,
@@ -223,7 +341,7 @@ impl LinkTask {
             dataset.graph(split),
             dataset.links(split).labels().is_none(),
         );
-        let among_all = is_ranked && ranks_among_all.unwrap_or(self.time_bound().is_none());
+        let among_all = is_ranked && self.ranks_among_all();
         if among_all && self.time_bound().is_some() {
             return Err(DataError::Invalid("under a time bound a node has no one embedding, so links cannot be ranked among all nodes".into()).into());
         }
@@ -240,19 +358,32 @@ impl LinkTask {
                 NodeSampler::of_type(graph, graph.node_sets()[set].name())?,
                 NodeSampler::with_neighbors,
             )?;
-            nodes.push((set, self.for_evaluation(sampler)));
+            nodes.push((
+                set,
+                self.for_evaluation(sampler.with_fixed_draws(settings.seed)),
+            ));
         }
         let (pairs, among_negatives) = (
-            self.for_evaluation(self.sampler(dataset, split, *negatives)?),
+            self.pairs(dataset, split, *negatives)?,
             is_ranked && !among_all && negatives.is_some(),
         );
-        Ok(Box::new(move |model| {
-            let mut evaluation =
-                evaluate(&settings, model, LinkModel::score, &pairs, among_negatives)?;
+        Ok(Box::new(move |model, objective| {
+            let mut evaluation = evaluate(
+                (&settings, objective),
+                model,
+                LinkModel::score,
+                &pairs,
+                among_negatives,
+            )?;
             if let Some(ranking) = &ranking {
                 let embeddings = nodes
                     .iter()
-                    .map(|(set, loader)| Ok((*set, predict(&model.encoder, of_seeds, loader)?)))
+                    .map(|(set, loader)| {
+                        Ok((
+                            *set,
+                            predict(&model.encoder, of_seeds, loader, &TargetScale::none())?,
+                        ))
+                    })
                     .collect::<Result<_, TaskError>>()?;
                 ranking.rank(
                     &model.decoder,

@@ -5,31 +5,41 @@ mod devices;
 mod evaluate;
 mod fit;
 mod graphs;
+mod identity;
 mod links;
 mod nodes;
+mod objective;
 mod ranking;
+mod score;
+mod standing;
+mod steps;
 mod validation;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use burn::prelude::*;
+pub use evaluate::Predictions;
 pub(super) use evaluate::{download, of_seeds};
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
+use objective::ClassWeights;
+pub(super) use steps::Steps;
 
-use super::{Batch, Loader, MixedPrecision, loader::Transform, loss, loss::Loss};
+use super::{Batch, Loader, MixedPrecision, TargetScale, loader::Transform, loss::Loss};
 use crate::data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler};
 
 const SAMPLED_BATCH_SIZE: usize = 1024;
 
 type Observer = Arc<dyn Fn(usize, &Evaluation) + Send + Sync>;
+type MetricFn = Arc<dyn Fn(&Predictions) -> f64 + Send + Sync>;
 
 /// Trains a model on a data set through burn-train's learner, and evaluates it.
 ///
 /// The settings here are shared by [`NodeTask`], [`LinkTask`] and [`GraphTask`]. Their `fit` returns
 /// the model of the epoch that validated best, or with no validation split that of the last, in
 /// evaluation mode. Its learning rate is a number or one of Burn's schedulers, which step with the optimiser.
+/// Their `run` does the same, and also gives the [history and the outcome](super::Run).
 #[derive(Clone)]
 pub struct Task<G> {
     goal: G,
@@ -57,6 +67,11 @@ struct Settings {
     observer: Option<Observer>,
     precision: Option<MixedPrecision>,
     accumulation: usize,
+    own_metrics: Vec<(Metric, MetricFn)>,
+    class_weights: Option<ClassWeights>,
+    target_scale: Option<TargetScale>,
+    /// The factor, and the patience.
+    plateau: Option<(f64, usize)>,
 }
 
 impl<G> Task<G> {
@@ -79,6 +94,10 @@ impl<G> Task<G> {
             observer: None,
             precision: None,
             accumulation: 1,
+            own_metrics: Vec::new(),
+            class_weights: None,
+            target_scale: None,
+            plateau: None,
         };
         Self { goal, settings }
     }
@@ -124,11 +143,74 @@ impl<G> Task<G> {
         self
     }
 
-    /// Sets what the best epoch is chosen by. By default that is accuracy for classes, ROC-AUC for
-    /// binary labels, RMSE for values, and MRR for links without labels.
+    /// Sets what the best epoch is chosen by. By default that is ROC-AUC for two classes and for binary
+    /// labels, accuracy for more classes, RMSE for values, and MRR for links without labels. Of epochs
+    /// with the same ROC-AUC or average precision, the one with the lower loss is better.
     #[must_use]
     pub fn with_metric(mut self, metric: Metric) -> Self {
         self.settings.metric = Some(metric);
+        self
+    }
+
+    /// Adds a metric of your own to every evaluation, as a [`Metric::Maximized`] or [`Metric::Minimized`].
+    /// The first one chooses the best epoch, unless [`with_metric`](Self::with_metric) names another.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_gnn::{data::generate_communities, prelude::*};
+    /// # let task = NodeTask::new(generate_communities(100, 0)?, &Device::flex());
+    /// let task = task.with_metric_fn(Metric::Minimized("largest_logit"), |predictions| {
+    ///     predictions.outputs.to_floats().iter().copied().fold(0.0, f32::max).into()
+    /// });
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_metric_fn(
+        mut self,
+        metric: Metric,
+        compute: impl Fn(&Predictions) -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.metric.get_or_insert(metric);
+        self.settings.own_metrics.push((metric, Arc::new(compute)));
+        self
+    }
+
+    /// Weights each label in the standard loss by its class, as PyTorch's `weight` does. Binary labels take
+    /// two weights, for no and for yes.
+    #[must_use]
+    pub fn with_class_weights(mut self, weights: impl IntoIterator<Item = f32>) -> Self {
+        self.settings.class_weights = Some(ClassWeights::Given(weights.into_iter().collect()));
+        self
+    }
+
+    /// Weights each class by the inverse of its share of the training labels, as scikit-learn's `balanced` does.
+    #[must_use]
+    pub fn with_balanced_classes(mut self) -> Self {
+        self.settings.class_weights = Some(ClassWeights::Balanced);
+        self
+    }
+
+    /// Sets how a regression's targets are scaled. By default they are standardised by the training labels.
+    #[must_use]
+    pub fn with_target_scale(mut self, scale: TargetScale) -> Self {
+        self.settings.target_scale = Some(scale);
+        self
+    }
+
+    /// Multiplies the learning rate by `factor` whenever validation has not improved for more than
+    /// `patience` epochs, as PyTorch's `ReduceLROnPlateau` does. It acts on top of any scheduler.
+    ///
+    /// # Panics
+    ///
+    /// Unless the factor is between 0 and 1.
+    #[must_use]
+    #[track_caller]
+    pub fn with_plateau(mut self, factor: f64, patience: usize) -> Self {
+        assert!(
+            factor > 0.0 && factor < 1.0,
+            "the factor of a plateau is {factor}, expected between 0 and 1"
+        );
+        self.settings.plateau = Some((factor, patience));
         self
     }
 
@@ -146,8 +228,11 @@ impl<G> Task<G> {
         self
     }
 
-    /// Saves the model, the optimiser and the scheduler in this folder after each epoch, and resumes
-    /// from what it holds. Without this, a task writes no files.
+    /// Saves the run in this folder after each epoch, and resumes from what it holds, as if it had not stopped.
+    /// Without this, a task writes no files.
+    ///
+    /// A folder belongs to one run. Only the number of epochs, the patience, the validation interval and the
+    /// devices may change; other data or settings are refused, and so is a second run at the same time.
     #[must_use]
     pub fn with_checkpoints(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.checkpoints = Some(folder.into());
@@ -226,19 +311,22 @@ impl Settings {
         )
     }
 
-    fn loss(&self) -> Loss {
-        self.loss
-            .clone()
-            .unwrap_or_else(|| Arc::new(loss::standard))
-    }
-
+    /// What chooses the best epoch, given the validation labels.
     fn metric(&self, labels: Option<&Labels>) -> Metric {
-        self.metric.unwrap_or(match labels.map(Labels::kind) {
-            None => Metric::Mrr,
-            Some(LabelKind::Classes) => Metric::Accuracy,
-            Some(LabelKind::Binary) => Metric::RocAuc,
-            Some(_) => Metric::Rmse,
-        })
+        // Where one of two classes is rare, never predicting it is accurate.
+        let has_two_classes = |labels: &Labels| {
+            labels.num_outputs() == 2
+                && [0.0, 1.0]
+                    .iter()
+                    .all(|class| labels.as_floats().contains(class))
+        };
+        self.metric
+            .unwrap_or(match labels.map(|labels| (labels.kind(), labels)) {
+                None => Metric::Mrr,
+                Some((LabelKind::Classes, labels)) if !has_two_classes(labels) => Metric::Accuracy,
+                Some((LabelKind::Classes | LabelKind::Binary, _)) => Metric::RocAuc,
+                Some(_) => Metric::Rmse,
+            })
     }
 
     /// The model in evaluation mode on this device, whatever it came as.

@@ -2,23 +2,28 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use serde_json::json;
 
 use super::{
     SAMPLED_BATCH_SIZE, Task,
-    evaluate::{evaluate, of_seeds, predict},
-    fit::Plan,
+    evaluate::{check_depth, evaluate, of_seeds, predict},
+    fit::{Plan, of_labels},
+    identity,
+    objective::Objective,
 };
 use crate::{
     data::{
-        Evaluation, Field, Neighbors, NodeDataset, NodeSampler, RandomWalks, Split, WalkSampler,
+        Evaluation, Field, Fingerprint, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks,
+        Split, WalkSampler,
     },
-    train::{GraphModel, Loader, TaskError},
+    memory::warn,
+    train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
 
 /// Predicts the labels of nodes: classes, binary labels or values. See [`Task`] for more settings.
 ///
 /// ```
-/// use burn::{optim::AdamConfig, prelude::*};
+/// use burn::prelude::*;
 /// use burn_gnn::{data::generate_communities, prelude::*};
 ///
 /// let device = Device::flex().autodiff();
@@ -27,7 +32,7 @@ use crate::{
 /// let model = SgcConfig::new(dataset.input_width(), dataset.labels().num_outputs()).with_hops(2).init(&device);
 ///
 /// let task = NodeTask::new(dataset, &device).with_epochs(30);
-/// let model = task.fit(model, AdamConfig::new().init(), 0.05)?;
+/// let model = task.fit(model, FusedAdamConfig::new().init(), 0.05)?;
 /// assert!(task.evaluate(&model, Split::Test)?.get(Metric::Accuracy)? > 0.7);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -91,6 +96,16 @@ impl NodeTask {
         optimizer: ModuleOptimizer,
         learning_rate: impl Into<ModuleLrScheduler>,
     ) -> Result<M, TaskError> {
+        Ok(self.run(model, optimizer, learning_rate)?.model)
+    }
+
+    /// The same, with the run's history and outcome.
+    pub fn run<M: GraphModel + 'static>(
+        &self,
+        model: M,
+        optimizer: ModuleOptimizer,
+        learning_rate: impl Into<ModuleLrScheduler>,
+    ) -> Result<Run<M>, TaskError> {
         let (
             NodeGoal {
                 dataset,
@@ -103,6 +118,7 @@ impl NodeTask {
         if dataset.split(Split::Train).is_empty() {
             return Err(TaskError::EmptySplit(Split::Train));
         }
+        self.warnings().into_iter().for_each(warn);
         let sampler = self.sampler(Split::Valid, self.evaluation_neighbors())?;
         let valid = self.for_evaluation(sampler.clone());
         let batch_size = settings.batch_size.unwrap_or(if neighbors.is_some() {
@@ -110,19 +126,60 @@ impl NodeTask {
         } else {
             usize::MAX
         });
+        let is_alike =
+            neighbors.as_ref() == self.evaluation_neighbors() && !dataset.is_split_by_time();
         let train = match walks {
             Some(walks) => settings.loader(WalkSampler::new(dataset, Split::Train, *walks)?, 1),
-            None if neighbors.as_ref() == self.evaluation_neighbors() => settings
+            None if is_alike => settings
                 .loader(sampler.with_nodes(dataset.split(Split::Train))?, batch_size)
                 .sharing_graph_with(&valid),
             None => settings.loader(self.sampler(Split::Train, neighbors.as_ref())?, batch_size),
         };
-        Plan::for_labels(&self.settings, dataset.labels(), train, valid).fit(
-            &self.settings,
-            model,
-            optimizer,
-            learning_rate.into(),
-        )
+        let identity = || {
+            let splits = Split::ALL
+                .iter()
+                .fold(Fingerprint::default(), |sum, &split| {
+                    sum.numbers(dataset.split(split))
+                });
+            json!({
+                "graph": identity::of_graphs([dataset.graph()]),
+                "labels": Fingerprint::default().labels(dataset.labels()).to_string(),
+                "split": splits.to_string(),
+                "neighbours": neighbors.as_ref().map(Neighbors::identity),
+                "neighbours in evaluation": self.evaluation_neighbors().map(Neighbors::identity),
+                "random walks": walks.as_ref().map(RandomWalks::identity),
+            })
+        };
+        settings.blaming_servers(|| {
+            let model = settings.for_evaluation(&model);
+            check_depth(&model, of_seeds, &train, neighbors.as_ref())?;
+            if !is_alike {
+                check_depth(&model, of_seeds, &valid, self.evaluation_neighbors())?;
+            }
+            let plan = Plan {
+                train,
+                labels: Some(self.labels(Split::Train)),
+                forward: of_seeds,
+                metric: settings.metric(Some(&self.labels(Split::Valid))),
+                evaluate: of_labels(settings, valid),
+                identity: &identity,
+            };
+            plan.run(settings, model, optimizer, learning_rate.into())
+        })
+    }
+
+    /// What may make the results mean less than they seem to. `fit` prints these.
+    pub fn warnings(&self) -> Vec<String> {
+        let NodeGoal {
+            dataset, neighbors, ..
+        } = &self.goal;
+        let is_bound = neighbors
+            .as_ref()
+            .is_some_and(|neighbors| neighbors.time_bound().is_some());
+        let ignores_times = dataset.graph().has_times() && !dataset.is_split_by_time() && !is_bound;
+        Vec::from_iter(ignores_times.then(|| {
+            "the graph has times, but this task ignores them, so training sees the future. To respect them, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with `Neighbors::with_time_bound`".into()
+        }))
     }
 
     /// A model's results on one split.
@@ -135,9 +192,11 @@ impl NodeTask {
             return Err(TaskError::EmptySplit(split));
         }
         let loader = self.for_evaluation(self.sampler(split, self.evaluation_neighbors())?);
+        let model = self.settings.for_evaluation(model);
+        check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
         evaluate(
-            &self.settings,
-            &self.settings.for_evaluation(model),
+            (&self.settings, &self.objective(&model)?),
+            &model,
             of_seeds,
             &loader,
             false,
@@ -149,11 +208,35 @@ impl NodeTask {
         let all = self
             .sampler(Split::Test, self.evaluation_neighbors())?
             .with_nodes(0..self.goal.dataset.nodes().count())?;
-        predict(
-            &self.settings.for_evaluation(model),
-            of_seeds,
-            &self.for_evaluation(all),
+        let (model, loader) = (
+            self.settings.for_evaluation(model),
+            self.for_evaluation(all),
+        );
+        check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
+        predict(&model, of_seeds, &loader, &self.objective(&model)?.scale)
+    }
+
+    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    pub fn target_scale<M: GraphModel>(&self, model: &M) -> Result<TargetScale, TaskError> {
+        Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
+    }
+
+    fn objective<M: GraphModel>(&self, model: &M) -> Result<Objective, TaskError> {
+        let split = Objective::split_to_fit(|split| self.goal.dataset.split(split).len());
+        let loader = || Ok(self.for_evaluation(self.sampler(split, self.evaluation_neighbors())?));
+        Objective::for_model(
+            &self.settings,
+            (split, Some(&self.labels(split))),
+            (model, of_seeds),
+            loader,
         )
+    }
+
+    fn labels(&self, split: Split) -> Labels {
+        self.goal
+            .dataset
+            .labels()
+            .select(self.goal.dataset.split(split))
     }
 
     fn evaluation_neighbors(&self) -> Option<&Neighbors> {
@@ -176,7 +259,9 @@ impl NodeTask {
     }
 
     fn for_evaluation(&self, sampler: NodeSampler) -> Loader {
-        self.settings
-            .evaluation_loader(sampler, self.evaluation_neighbors())
+        self.settings.evaluation_loader(
+            sampler.with_fixed_draws(self.settings.seed),
+            self.evaluation_neighbors(),
+        )
     }
 }

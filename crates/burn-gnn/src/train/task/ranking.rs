@@ -16,14 +16,18 @@ use crate::{
 const CHUNK_SCORES: usize = 1 << 21;
 
 type Triple = (u32, u32, u32);
+/// Whether a link is not a repeat of an earlier one. Recall is over sets, so it counts only those.
+type IsFirst = bool;
 
 pub(super) struct Ranking {
     /// By the node sets of their ends.
-    links: BTreeMap<[usize; 2], Vec<Triple>>,
+    links: BTreeMap<[usize; 2], Vec<(Triple, IsFirst)>>,
     ends: &'static [End],
     relations: usize,
     known: KnownLinks,
     in_split: KnownLinks,
+    /// For each node set, those that are no candidates because they appear after the split.
+    later: Vec<Vec<u32>>,
 }
 
 impl Ranking {
@@ -33,17 +37,19 @@ impl Ranking {
             dataset.links(split).triples(),
             BTreeMap::<_, Vec<_>>::new(),
         );
+        let mut seen = foldhash::HashSet::default();
         triples.iter().for_each(|&link| {
             links
                 .entry(graph.relation_ends(link.0 as usize))
                 .or_default()
-                .push(link)
+                .push((link, seen.insert(link)))
         });
         Self {
             links,
             ends,
             relations: graph.num_relations(),
-            known: KnownLinks::new(dataset, &Split::ALL),
+            known: KnownLinks::new(dataset, dataset.known_splits(split)),
+            later: dataset.later_nodes(split),
             in_split: KnownLinks::from_triples(triples),
         }
     }
@@ -72,11 +78,12 @@ impl Ranking {
                 let known = embeddings[&sets[end.other() as usize]].select(
                     &chunk
                         .iter()
-                        .map(|link| node_at(link, end.other()))
+                        .map(|(link, _)| node_at(link, end.other()))
                         .collect::<Vec<_>>(),
                 );
-                let relations = Index::new(self.relations, chunk.iter().map(|link| link.0), device)
-                    .expect("the links were checked");
+                let relations =
+                    Index::new(self.relations, chunk.iter().map(|(link, _)| link.0), device)
+                        .expect("the links were checked");
                 let scores = decoder.score_all(
                     upload_field(&known, device, None),
                     &relations,
@@ -91,7 +98,10 @@ impl Ranking {
                     )));
                 }
                 for (link, scores) in chunk.iter().zip(download(scores)?.chunks_exact_mut(count)) {
-                    self.add(*link, end, node_at(link, end), scores, evaluation);
+                    for &node in &self.later[sets[end as usize]] {
+                        scores[node as usize] = f32::NAN;
+                    }
+                    self.add(*link, end, node_at(&link.0, end), scores, evaluation);
                 }
             }
         }
@@ -101,7 +111,7 @@ impl Ranking {
     /// A candidate is filtered out by a score of NaN, which neither beats nor ties any other.
     fn add(
         &self,
-        link: Triple,
+        (link, is_first): (Triple, IsFirst),
         end: End,
         truth: u32,
         scores: &mut [f32],
@@ -116,7 +126,7 @@ impl Ranking {
             .iter()
             .filter(|node| in_split.binary_search(node).is_err())
             .for_each(|&node| scores[node as usize] = f32::NAN);
-        if end == End::Target {
+        if end == End::Target && is_first {
             evaluation.add_recommended((link.0, link.1), score, scores);
         }
         in_split

@@ -7,120 +7,200 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use burn::{
-    data::{
-        dataloader::{DataLoader, DataLoaderIterator, Progress},
-        dataset::DatasetError,
-    },
+    module::{ModuleVisitor, Param},
     prelude::*,
-    tensor::{ExecutionError, TensorReadError},
 };
-use burn_train::{
-    InferenceStep, ItemLazy,
-    metric::{
-        self, Adaptor, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes,
-        NumericEntry, SerializedEntry,
-    },
-};
+use burn_train::{EarlyStoppingStrategy, InferenceStep, metric::store::EventStoreClient};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
-use super::Settings;
+use super::{
+    Settings, Steps,
+    checkpoints::Checkpoints,
+    objective::Objective,
+    score::Score,
+    standing::{Best, Standing},
+};
 use crate::{
-    data::{Evaluation, Metric},
+    data::{DataError, Evaluation, Metric},
     memory::phase,
-    train::{GraphModel, Supervised, TaskError, loader::progress},
+    train::{Epoch, GraphModel, Supervised, TaskError},
 };
 
-pub(super) type Evaluate<M> = Box<dyn Fn(&M) -> Result<Evaluation, TaskError> + Send + Sync>;
+pub(super) type Evaluate<M> =
+    Box<dyn Fn(&M, &Objective) -> Result<Evaluation, TaskError> + Send + Sync>;
 
 pub struct Validation<M> {
     pub(super) settings: Settings,
-    pub(super) metric: Metric,
+    pub(super) objective: Objective,
     /// None without a validation split.
     pub(super) evaluate: Option<Evaluate<M>>,
     pub(super) standing: Mutex<Standing<M>>,
+    pub(super) steps: Arc<Steps>,
+    pub(super) checkpoints: Option<Arc<Checkpoints>>,
+    /// Whether an epoch is validated but not yet closed. In distributed data parallel every device asks to close it.
+    pub(super) is_open: Mutex<bool>,
 }
 
-pub(super) struct Standing<M> {
-    /// The number of epochs that are done.
-    pub epoch: usize,
-    pub best: Option<Best<M>>,
-    pub error: Option<TaskError>,
-}
-
-pub(super) struct Best<M> {
-    pub epoch: usize,
-    pub score: f64,
-    pub model: M,
-}
-
-impl<M: Clone> Validation<M> {
+impl<M: Module> Validation<M> {
     pub(super) fn standing(&self) -> MutexGuard<'_, Standing<M>> {
         self.standing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn should_stop(&self) -> bool {
+    pub(super) fn has_lost_patience(&self) -> bool {
         let standing = self.standing();
-        let waited = standing
-            .best
-            .as_ref()
-            .map(|best| standing.epoch - best.epoch);
-        let is_stale = waited
-            .zip(self.settings.patience)
-            .is_some_and(|(waited, patience)| waited >= patience.max(1));
-        standing.error.is_some() || (is_stale && self.is_due(standing.epoch))
+        let waited = standing.waited().zip(self.settings.patience);
+        waited.is_some_and(|(waited, patience)| waited >= patience.max(1))
+            && self.is_due(standing.epoch)
+    }
+
+    /// Sets the next epoch's learning rate and dropout.
+    pub(super) fn start_epoch(&self) {
+        let standing = self.standing();
+        let factor = self.settings.plateau.map_or(1.0, |(factor, _)| factor);
+        self.steps
+            .start_epoch(factor.powi(standing.course.plateaus.len() as i32));
+        let mut seeds =
+            Xoshiro256PlusPlus::seed_from_u64(standing.course.dropout_seed ^ standing.epoch as u64);
+        for device in self.settings.devices() {
+            device.seed(seeds.random());
+        }
     }
 
     fn is_due(&self, epoch: usize) -> bool {
         epoch.is_multiple_of(self.settings.validation_interval) || epoch == self.settings.epochs
     }
 
-    fn end_epoch(&self, model: &M) -> Option<f64> {
-        let mut standing = self.standing();
+    fn validate(&self, model: &M) -> Option<f64> {
+        *self.is_open.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        let standing = &mut *self.standing();
         standing.epoch += 1;
-        let epoch = standing.epoch;
-        if let Some(precision) = &self.settings.precision {
-            let is_untrained = precision.has_only_skipped();
-            if precision.is_stuck() || (is_untrained && epoch == self.settings.epochs) {
-                standing.error = Some(TaskError::Overflow(precision.dtype()));
-            }
-            // While the scale comes down there is nothing new to score, or to lose patience with.
-            if is_untrained || standing.error.is_some() {
-                return None;
-            }
-        }
-        let _phase = phase("evaluation");
-        let scored =
-            self.evaluate.as_ref().filter(|_| self.is_due(epoch))?(model).and_then(|evaluation| {
-                self.settings
-                    .observer
-                    .iter()
-                    .for_each(|observer| observer(epoch, &evaluation));
-                Ok(evaluation.get(self.metric)?)
-            });
-        let score = scored
-            .and_then(|score| {
-                if score.is_nan() {
-                    Err(TaskError::NotFinite)
-                } else {
-                    Ok(score)
-                }
-            })
-            .map_err(|error| standing.error = Some(error))
-            .ok()?;
-        if standing.best.as_ref().is_none_or(|best| {
-            if self.metric.higher_is_better() {
-                score > best.score
-            } else {
-                score < best.score
-            }
-        }) {
+        let (epoch, metric) = (standing.epoch, standing.metric);
+        let metrics = self.metrics(model, epoch, metric).unwrap_or_else(|error| {
+            standing.error = Some(error);
+            Vec::new()
+        });
+        // The steps' figures are still on their way, and `close_epoch` adds them.
+        standing.history.push(Epoch {
+            number: epoch,
+            loss: f64::NAN,
+            learning_rate: f64::NAN,
+            metrics,
+        });
+        let score = standing.history.last()?.valid(metric)?;
+        if standing.has_improved() {
             standing.best = Some(Best {
                 epoch,
                 score,
                 model: model.clone(),
             });
         }
+        let since = standing
+            .waited()?
+            .min(epoch - standing.course.plateaus.last().unwrap_or(&0));
+        if self
+            .settings
+            .plateau
+            .is_some_and(|(_, patience)| since > patience)
+        {
+            standing.course.plateaus.push(epoch);
+        }
         Some(score)
     }
+
+    /// None if the epoch is not validated.
+    fn metrics(
+        &self,
+        model: &M,
+        epoch: usize,
+        chosen: Metric,
+    ) -> Result<Vec<(String, f64)>, TaskError> {
+        if let Some(precision) = &self.settings.precision {
+            let is_untrained = precision.has_only_skipped();
+            if precision.is_stuck() || (is_untrained && epoch == self.settings.epochs) {
+                return Err(TaskError::Overflow(precision.dtype()));
+            }
+            // While the scale comes down there is nothing new to score, or to lose patience with.
+            if is_untrained {
+                return Ok(Vec::new());
+            }
+        }
+        let _phase = phase("evaluation");
+        // The epoch's last step may have ruined the weights after every loss was taken.
+        if self.checkpoints.is_some() && !is_finite(model) {
+            return Err(TaskError::NotFinite);
+        }
+        let Some(evaluate) = self.evaluate.as_ref().filter(|_| self.is_due(epoch)) else {
+            return Ok(Vec::new());
+        };
+        let evaluation = evaluate(model, &self.objective)?;
+        if let Some(observer) = &self.settings.observer {
+            observer(epoch, &evaluation);
+        }
+        let score = evaluation.get(chosen)?;
+        if score.is_nan() {
+            return Err(match chosen {
+                Metric::Loss => TaskError::NotFinite,
+                _ => DataError::Invalid(format!("the metric {chosen} is NaN in epoch {epoch}"))
+                    .into(),
+            });
+        }
+        let others = evaluation
+            .all()
+            .into_iter()
+            .filter(|&(metric, _)| metric != chosen);
+        let all = [(chosen, score)].into_iter().chain(others);
+        Ok(all
+            .map(|(metric, value)| (metric.to_string(), value))
+            .collect())
+    }
+
+    fn close_epoch(&self) {
+        let mut is_open = self.is_open.lock().unwrap_or_else(PoisonError::into_inner);
+        if !std::mem::take(&mut *is_open) {
+            return;
+        }
+        let (tally, mut standing) = (*self.steps.tally(), self.standing());
+        // Mixed precision skips a step whose loss overflows, and goes on.
+        let has_diverged = tally.has_diverged && self.settings.precision.is_none();
+        if let Some(last) = standing.history.last_mut() {
+            last.loss = if has_diverged {
+                f64::NAN
+            } else {
+                tally.mean_loss()
+            };
+            last.learning_rate = tally.learning_rate;
+        }
+        if has_diverged {
+            standing.error.get_or_insert(TaskError::NotFinite);
+        }
+        let loss_scale = self
+            .settings
+            .precision
+            .as_ref()
+            .map(|precision| precision.saved());
+        if let Some(Err(error)) = self
+            .checkpoints
+            .as_ref()
+            .map(|folder| folder.commit(&standing, loss_scale))
+        {
+            standing.error.get_or_insert(error);
+        }
+        drop(standing);
+        self.start_epoch();
+    }
+}
+
+fn is_finite(model: &impl Module) -> bool {
+    struct Search(bool);
+    impl ModuleVisitor for Search {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let value = param.val();
+            self.0 &= value.dims().contains(&0) || value.is_finite().all().into_scalar::<bool>();
+        }
+    }
+    let mut search = Search(true);
+    model.visit(&mut search);
+    search.0
 }
 
 impl<M: GraphModel> InferenceStep for Supervised<M, Arc<Validation<M>>> {
@@ -128,120 +208,18 @@ impl<M: GraphModel> InferenceStep for Supervised<M, Arc<Validation<M>>> {
     type Output = Score;
 
     fn step(&self, (): ()) -> Score {
-        Score(self.validation.end_epoch(self.model()))
+        Score(self.validation.validate(self.model()))
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Score(Option<f64>);
-
-impl ItemLazy for Score {
-    fn sync(self) -> Result<Self, ExecutionError> {
-        Ok(self)
-    }
-}
-
-impl Adaptor<Score> for Score {
-    fn adapt(&self) -> Score {
-        *self
-    }
-}
-
-/// Hands the latest score to burn-train's renderer.
+/// burn-train asks this after it has validated, reported every step, and started to save.
 #[derive(Clone)]
-pub(super) struct ScoreMetric {
-    pub metric: Metric,
-    pub latest: Option<f64>,
-}
+pub(super) struct EndOfEpoch<M>(pub Arc<Validation<M>>);
 
-impl metric::Metric for ScoreMetric {
-    type Input = Score;
-
-    fn name(&self) -> MetricName {
-        self.metric.to_string().into()
-    }
-
-    fn attributes(&self) -> MetricAttributes {
-        NumericAttributes {
-            unit: None,
-            higher_is_better: self.metric.higher_is_better(),
-        }
-        .into()
-    }
-
-    fn update(
-        &mut self,
-        score: &Score,
-        _: &MetricMetadata,
-    ) -> Result<SerializedEntry, TensorReadError> {
-        self.latest = score.0.or(self.latest);
-        self.compute()
-    }
-
-    fn compute(&mut self) -> Result<SerializedEntry, TensorReadError> {
-        Ok(self
-            .latest
-            .map_or(SerializedEntry::not_available(None), |score| {
-                SerializedEntry::new(
-                    format!("{score:.4}"),
-                    NumericEntry::Final(score).serialize(),
-                )
-            }))
-    }
-
-    fn clear(&mut self) {}
-}
-
-impl Numeric for ScoreMetric {
-    fn value(&self) -> Option<NumericEntry> {
-        self.latest.map(NumericEntry::Final)
-    }
-
-    fn running_value(&self) -> Option<NumericEntry> {
-        self.value()
-    }
-
-    fn final_value(&self) -> NumericEntry {
-        NumericEntry::Final(self.latest.unwrap_or(f64::NAN))
-    }
-}
-
-/// The loader of that one item, and its iterator.
-#[derive(Clone, Copy, Default)]
-pub(super) struct OncePerEpoch {
-    is_done: bool,
-}
-
-impl DataLoader<()> for OncePerEpoch {
-    fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<()> + 'a> {
-        Box::new(*self)
-    }
-
-    fn num_items(&self) -> usize {
-        1
-    }
-
-    fn to_device(&self, _: &Device) -> Arc<dyn DataLoader<()>> {
-        Arc::new(*self)
-    }
-
-    fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<()>> {
-        Arc::new(Self {
-            is_done: start == end,
-        })
-    }
-}
-
-impl Iterator for OncePerEpoch {
-    type Item = Result<(), DatasetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        (!std::mem::replace(&mut self.is_done, true)).then_some(Ok(()))
-    }
-}
-
-impl DataLoaderIterator<()> for OncePerEpoch {
-    fn progress(&self) -> Progress {
-        progress(usize::from(self.is_done), 1)
+impl<M: Module> EarlyStoppingStrategy for EndOfEpoch<M> {
+    fn should_stop(&mut self, _: usize, _: &EventStoreClient) -> bool {
+        self.0.close_epoch();
+        let has_failed = self.0.standing().error.is_some();
+        has_failed || self.0.has_lost_patience()
     }
 }

@@ -1,0 +1,109 @@
+use super::split::check_shares;
+use crate::{
+    DataError, Split,
+    error::{ensure, quoted},
+    read::parse_time,
+};
+
+/// Where a split by time cuts: the earliest rows train, later ones validate, and the latest test.
+///
+/// Rows of equal times share a split. Every relation and node type is cut, and an edge is as late as the
+/// latest of itself and its ends. Nothing from the first cut on reaches training: no message, no negative,
+/// and no statistic of [`with_inputs`](crate::NodeSet::with_inputs).
+///
+/// Give it to [`EdgeSplit::by_time`](crate::EdgeSplit::by_time) or to
+/// [`NodeDataset::with_time_split`](crate::NodeDataset::with_time_split).
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TimeSplit(Rule);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Rule {
+    Shares { valid: f64, test: f64 },
+    At(Cuts),
+}
+
+/// The first time of validation, and the first of testing.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Cuts(pub [f64; 2]);
+
+impl TimeSplit {
+    /// These shares of the rows for validation and testing, as nearly as equal times allow.
+    pub fn shares(valid: f64, test: f64) -> Self {
+        Self(Rule::Shares { valid, test })
+    }
+
+    /// Validation from one time on, and testing from another, in the unit of the data's times.
+    pub fn at(valid_from: f64, test_from: f64) -> Self {
+        Self(Rule::At(Cuts([valid_from, test_from])))
+    }
+
+    /// The same by ISO 8601 dates such as `2024-03-01`, for times that were read from dates.
+    pub fn dates(valid_from: &str, test_from: &str) -> Result<Self, DataError> {
+        let time = |text: &str| {
+            parse_time(text.trim()).ok_or_else(|| {
+                DataError::Invalid(format!(
+                    "{} is not a date such as 2024-03-01, or a time such as 2024-03-01T12:00",
+                    quoted(text)
+                ))
+            })
+        };
+        Ok(Self::at(time(valid_from)?, time(test_from)?))
+    }
+
+    /// The cuts for rows of these times. Some row trains.
+    pub(crate) fn cuts(self, mut times: Vec<f64>) -> Result<Cuts, DataError> {
+        times.sort_unstable_by(f64::total_cmp);
+        let Some(&first) = times.first() else {
+            return Err(DataError::Invalid("there is nothing to split".into()));
+        };
+        match self.0 {
+            Rule::Shares { valid, test } => cut_by_shares(&times, valid, test),
+            Rule::At(cuts @ Cuts([valid_from, test_from])) => {
+                ensure!(
+                    first < valid_from && valid_from <= test_from,
+                    DataError::Invalid,
+                    "validation starts at {valid_from} and testing at {test_from}, but both must come after the first time, {first}, and in that order"
+                );
+                Ok(cuts)
+            }
+        }
+    }
+}
+
+fn cut_by_shares(sorted: &[f64], valid: f64, test: f64) -> Result<Cuts, DataError> {
+    check_shares(valid, test)?;
+    // Each is the number of rows before a change of time.
+    let changes = Vec::from_iter((1..sorted.len()).filter(|&at| sorted[at - 1] < sorted[at]));
+    let needed = usize::from(valid > 0.0) + usize::from(test > 0.0);
+    ensure!(
+        changes.len() >= needed,
+        DataError::Invalid,
+        "{} distinct times are too few to split, since equal times share a split",
+        changes.len() + 1
+    );
+    let rows = |share: f64| (share * sorted.len() as f64).round() as usize;
+    let nearest = |changes: &[usize], later: usize| {
+        let wanted = sorted.len().saturating_sub(later);
+        changes.iter().copied().min_by_key(|at| at.abs_diff(wanted))
+    };
+    let test_from = nearest(&changes[usize::from(valid > 0.0)..], rows(test))
+        .filter(|_| test > 0.0)
+        .unwrap_or(sorted.len());
+    let earlier = &changes[..changes.partition_point(|&at| at < test_from)];
+    let valid_from = nearest(earlier, rows(valid) + rows(test))
+        .filter(|_| valid > 0.0)
+        .unwrap_or(test_from);
+    let time = |at: usize| sorted.get(at).copied().unwrap_or(f64::INFINITY);
+    Ok(Cuts([valid_from, test_from].map(time)))
+}
+
+impl Cuts {
+    pub fn split_of(self, time: f64) -> Split {
+        Split::ALL[self.0.partition_point(|&cut| cut <= time)]
+    }
+
+    /// The time from which nothing is known to a split. Testing has none.
+    pub fn end_of(self, split: Split) -> Option<f64> {
+        self.0.get(split as usize).copied()
+    }
+}

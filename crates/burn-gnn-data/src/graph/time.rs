@@ -1,0 +1,119 @@
+//! When each edge and node of a graph came to be. Splits, samplers and negatives all ask here.
+
+use foldhash::HashMap;
+
+use super::Triple;
+use crate::{DataError, GraphData};
+
+/// The time of what has none, and so is known from the start.
+pub(crate) const ALWAYS: f64 = f64::NEG_INFINITY;
+
+impl GraphData {
+    /// Whether any nodes or edges have [`Role::Times`](crate::Role::Times).
+    pub fn has_times(&self) -> bool {
+        let of_nodes = self.nodes.iter().map(|set| &set.fields);
+        let mut all = of_nodes.chain(self.edges.iter().map(|set| &set.fields));
+        all.any(|fields| fields.times().is_some())
+    }
+
+    pub(crate) fn node_time(&self, set: usize, node: u32) -> f64 {
+        let times = self.nodes[set].fields.times();
+        times.map_or(ALWAYS, |times| times[node as usize])
+    }
+
+    /// The times that a set's edges were given. The reverse of a relation with times takes them from
+    /// there, since it would otherwise show every link from the start.
+    pub(crate) fn own_edge_times(&self, set: usize) -> Option<Vec<f64>> {
+        if let Some(times) = self.edges[set].fields.times() {
+            return Some(times.into());
+        }
+        let base = |set: usize| self.base_of(set as u32).0;
+        let mut given = HashMap::<Triple, Vec<f64>>::default();
+        for other in (0..self.edges.len()).filter(|&other| base(other) == base(set)) {
+            let times = self.edges[other].fields.times().unwrap_or_default();
+            for (edge, &time) in self.triples(other).zip(times) {
+                given.entry(self.link_key(edge)).or_default().push(time);
+            }
+        }
+        if given.is_empty() {
+            return None;
+        }
+        given
+            .values_mut()
+            .for_each(|times| times.sort_by(|a, b| b.total_cmp(a)));
+        // The copies of a pair take its times in turn, so that their number tells nothing of later ones.
+        let time = |edge| match given.get_mut(&self.link_key(edge)) {
+            Some(times) if times.len() > 1 => times.pop().unwrap_or(ALWAYS),
+            Some(times) => times[0],
+            None => ALWAYS,
+        };
+        Some(self.triples(set).map(time).collect())
+    }
+
+    /// An edge is as late as the latest of itself and its two ends.
+    pub(crate) fn edge_times(&self, set: usize) -> Vec<f64> {
+        let (own, [from, to]) = (self.own_edge_times(set), self.ends[set]);
+        let [sources, targets] = [from, to].map(|set| self.nodes[set].fields.times());
+        let at = |times: Option<&[f64]>, row: usize| times.map_or(ALWAYS, |times| times[row]);
+        let edges = self.edges[set].topology.edges().enumerate();
+        edges
+            .map(|(edge, (source, target))| {
+                let of_ends = at(sources, source as usize).max(at(targets, target as usize));
+                at(own.as_deref(), edge).max(of_ends)
+            })
+            .collect()
+    }
+
+    /// Every edge with its time.
+    pub(crate) fn timed_triples(&self) -> impl Iterator<Item = (Triple, f64)> {
+        (0..self.edges.len()).flat_map(|set| self.triples(set).zip(self.edge_times(set)))
+    }
+
+    /// For each node set, when each node appears: at its own time, or else with its first edge or
+    /// link that has one. Where a type has such edges, a node without any has not appeared yet.
+    pub(crate) fn appearances(&self, links: impl Iterator<Item = (Triple, f64)>) -> Vec<Vec<f64>> {
+        let mut first: Vec<Option<Vec<f64>>> = vec![None; self.nodes.len()];
+        let all = self.timed_triples().chain(links);
+        for ((relation, source, target), time) in all.filter(|&(_, time)| time > ALWAYS) {
+            let sets = self.relation_ends(relation as usize);
+            for (set, node) in sets.into_iter().zip([source, target]) {
+                let never = || vec![f64::INFINITY; self.nodes[set].count()];
+                let earliest = &mut first[set].get_or_insert_with(never)[node as usize];
+                *earliest = earliest.min(time);
+            }
+        }
+        let sets = self.nodes.iter().zip(first);
+        sets.map(|(set, first)| {
+            let own = set.fields.times().map(Vec::from);
+            own.or(first).unwrap_or_else(|| vec![ALWAYS; set.count()])
+        })
+        .collect()
+    }
+
+    /// All nodes, and the edges from before a time.
+    pub(crate) fn edges_before(&self, cut: f64) -> Result<Self, DataError> {
+        let times = Vec::from_iter((0..self.edges.len()).map(|set| self.edge_times(set)));
+        Ok(self.filter_edges(|set, edge, _| times[set][edge] < cut)?.0)
+    }
+
+    /// Scales the columns of `with_inputs` again, by the statistics of the rows from before a time.
+    pub(crate) fn with_inputs_fitted_before(mut self, cut: f64) -> Result<Self, DataError> {
+        let before = |times: &[f64]| -> Vec<u32> {
+            let rows = (0..).zip(times).filter(|&(_, &time)| time < cut);
+            rows.map(|(row, _)| row).collect()
+        };
+        if self.nodes.iter().any(|set| set.fields.has_scaled_inputs()) {
+            let appearances = self.appearances(std::iter::empty());
+            for (set, times) in self.nodes.iter_mut().zip(appearances) {
+                set.fields.fit_inputs_on(&before(&times))?;
+            }
+        }
+        for set in 0..self.edges.len() {
+            if self.edges[set].fields.has_scaled_inputs() {
+                let rows = before(&self.edge_times(set));
+                self.edges[set].fields.fit_inputs_on(&rows)?;
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,223 @@
+//! The degrees that a sample's nodes have beyond its own edges, for layers that normalise by degree.
+
+use std::sync::{Arc, OnceLock};
+
+use burn_gnn_graph::{End, Ids, InDegree, ParentDegrees};
+
+use super::{
+    Neighbors,
+    lanes::{Lane, edge_times},
+    neighborhood::{Excluded, NeighborIndex},
+};
+
+/// What all batches share of one edge set's degrees. Each list is built for the first layer that asks.
+#[derive(Default)]
+pub(super) struct Totals {
+    /// For each lane of the set, the positions of its self-loops, in order.
+    loops: OnceLock<Vec<Vec<usize>>>,
+    /// For each lane of the set, the weight into each node from others.
+    weights: OnceLock<Vec<Vec<f32>>>,
+    edge_times: OnceLock<Option<Vec<f64>>>,
+    /// Unweighted and weighted.
+    largest_outgoing: [OnceLock<f64>; 2],
+}
+
+/// One batch of one edge set within a node type.
+pub(super) struct SampleDegrees {
+    pub index: Arc<NeighborIndex>,
+    pub excluded: Arc<Excluded>,
+    pub set: usize,
+    pub nodes: Ids,
+    /// Of each row's seed, under a time bound.
+    pub times: Option<Arc<[f64]>>,
+    /// The rows before this one had edges drawn into them.
+    pub expanded: usize,
+    /// The source's row, the target's row, and the original of each drawn edge.
+    pub drawn: [Ids; 3],
+    /// On fan-outs, from a budget.
+    pub limit: Option<usize>,
+    pub incoming: [OnceLock<Vec<InDegree>>; 2],
+}
+
+impl SampleDegrees {
+    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        self.index.lanes.iter().filter(|lane| lane.set == self.set)
+    }
+
+    fn totals(&self) -> &Totals {
+        &self.index.totals[self.set]
+    }
+
+    fn weights(&self, weighted: bool) -> Option<&[f32]> {
+        self.index.graph.edges[self.set]
+            .fields
+            .weights()
+            .filter(|_| weighted)
+    }
+
+    fn time(&self, row: usize) -> f64 {
+        self.times
+            .as_ref()
+            .map_or(f64::INFINITY, |times| times[row])
+    }
+
+    /// The share of so many edges that one more hop would draw.
+    fn share(&self, lane: &Lane, edges: usize) -> f32 {
+        let fanout = lane.fanouts[lane.fanouts.len() - 1].min(self.limit.unwrap_or(Neighbors::ALL));
+        (fanout as f32 / edges.max(1) as f32).min(1.0)
+    }
+
+    /// Adds what one more hop along a lane would bring into each of the last hop's nodes, on average.
+    fn add_expected(
+        &self,
+        (number, lane): (usize, &Lane),
+        weights: Option<&[f32]>,
+        degrees: &mut [InDegree],
+    ) {
+        let (rows, bound) = (lane.incoming.view(), self.index.config.time_bound);
+        let loops = &self
+            .totals()
+            .loops
+            .get_or_init(|| self.lanes().map(loop_positions).collect())[number];
+        let sums = weights.filter(|_| bound.is_none()).map(|weights| {
+            let of_lane = |lane: &Lane| {
+                let (rows, nodes) = (lane.incoming.view(), 0..self.nodes.bound());
+                nodes
+                    .map(|node| weight_from_others(lane, weights, node as u32, rows.row(node)))
+                    .collect()
+            };
+            &self
+                .totals()
+                .weights
+                .get_or_init(|| self.lanes().map(of_lane).collect())[number]
+        });
+        for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
+            let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
+            let [first, end] =
+                [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
+            let share = self.share(lane, visible.len());
+            degrees[row].others += share
+                * match (weights, sums) {
+                    (_, Some(sums)) => sums[node as usize],
+                    (Some(weights), None) => weight_from_others(lane, weights, node, visible),
+                    (None, None) => (visible.len() - (end - first)) as f32,
+                };
+            for &position in &loops[first..end] {
+                let edge = lane.incoming.edges[position] as usize;
+                degrees[row].add(weights.map_or(1.0, |weights| weights[edge]), true);
+            }
+        }
+    }
+
+    /// The weight that a node sends to others, as a seed of this time sees it. Each edge counts by its
+    /// chance to be drawn, so that the sums over a sample keep the scale of those over the whole graph.
+    fn sent_by(&self, node: u32, time: f64, weights: Option<&[f32]>, excluded: &Excluded) -> f64 {
+        let (graph, bound) = (&self.index.graph, self.index.config.time_bound);
+        let edges = &graph.edges[self.set];
+        let (by_source, targets) = (
+            edges.topology.ends(End::Source).groups().view(),
+            edges.topology.ends(End::Target).as_slice(),
+        );
+        let times = self
+            .totals()
+            .edge_times
+            .get_or_init(|| bound.and_then(|_| edge_times(graph, self.set)));
+        let sent = |&edge: &u32| {
+            let (edge, target) = (edge as usize, targets[edge as usize]);
+            let relation = edges
+                .fields
+                .relations()
+                .map_or(self.set as u32, |codes| codes[edge]);
+            let is_seen = bound.zip(times.as_ref()).is_none_or(|(bound, times)| {
+                bound.admits(times[edge], time)
+                    && graph.node_time(graph.ends[self.set][1], target) <= time
+            });
+            if target == node || !is_seen || excluded.contains(graph, (relation, node, target)) {
+                return 0.0;
+            }
+            let (mut drawn, mut all) = (0.0, 0);
+            for lane in self.lanes() {
+                let count = lane
+                    .visible(lane.incoming.view().row(target as usize), time, bound)
+                    .len();
+                (drawn, all) = (
+                    drawn + f64::from(self.share(lane, count)) * count as f64,
+                    all + count,
+                );
+            }
+            f64::from(weights.map_or(1.0, |weights| weights[edge])) * drawn / all.max(1) as f64
+        };
+        by_source.columns[by_source.row(node as usize)]
+            .iter()
+            .map(sent)
+            .sum()
+    }
+}
+
+impl ParentDegrees for SampleDegrees {
+    /// What was drawn into each node, or for the last hop's what would have been.
+    fn incoming(&self, weighted: bool) -> &[InDegree] {
+        let weights = self.weights(weighted);
+        self.incoming[usize::from(weights.is_some())].get_or_init(|| {
+            let mut degrees = vec![InDegree::default(); self.nodes.as_slice().len()];
+            let [sources, targets, edges] = self.drawn.each_ref().map(Ids::as_slice);
+            for ((source, &target), &edge) in sources.iter().zip(targets).zip(edges) {
+                let weight = weights.map_or(1.0, |weights| weights[edge as usize]);
+                degrees[target as usize].add(weight, *source == target);
+            }
+            for lane in self.lanes().enumerate() {
+                self.add_expected(lane, weights, &mut degrees);
+            }
+            degrees
+        })
+    }
+
+    fn outgoing(&self, weighted: bool) -> Vec<f64> {
+        let rows = self.nodes.as_slice().iter().enumerate();
+        rows.map(|(row, &node)| {
+            self.sent_by(node, self.time(row), self.weights(weighted), &self.excluded)
+        })
+        .collect()
+    }
+
+    fn largest_outgoing(&self, weighted: bool) -> Option<f64> {
+        let (weights, none) = (self.weights(weighted), Excluded::default());
+        let largest = || {
+            let nodes = 0..self.nodes.bound() as u32;
+            nodes
+                .map(|node| self.sent_by(node, f64::INFINITY, weights, &none))
+                .fold(0.0, f64::max)
+        };
+        match (&self.times, self.limit) {
+            (Some(_), _) => None,
+            (None, Some(_)) => Some(largest()),
+            (None, None) => {
+                Some(*self.totals().largest_outgoing[usize::from(weighted)].get_or_init(largest))
+            }
+        }
+    }
+}
+
+fn loop_positions(lane: &Lane) -> Vec<usize> {
+    let rows = lane.incoming.view();
+    let of_node = |node: usize| {
+        rows.row(node)
+            .filter(move |&at| rows.columns[at] as usize == node)
+    };
+    (0..lane.incoming.offsets.len() - 1)
+        .flat_map(of_node)
+        .collect()
+}
+
+fn weight_from_others(
+    lane: &Lane,
+    weights: &[f32],
+    node: u32,
+    positions: std::ops::Range<usize>,
+) -> f32 {
+    let (sources, edges) = (&*lane.incoming.sources, &*lane.incoming.edges);
+    positions
+        .filter(|&at| sources[at] != node)
+        .map(|at| weights[edges[at] as usize])
+        .sum()
+}

@@ -1,0 +1,92 @@
+//! The one way in which a file is written or replaced.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use crate::DataError;
+
+/// As many symbolic links in a row as Linux follows.
+const MOST_LINKS: usize = 40;
+
+/// Writes a file whole or not at all: if `write` fails, the disk is full or the process is killed, any
+/// earlier file of that name stays as it was.
+///
+/// A file that is replaced keeps its mode, and a symbolic link keeps pointing at it. What is not a plain
+/// file, such as a pipe or `/dev/stdout`, is written directly.
+///
+/// ```no_run
+/// burn_gnn_data::write_file("report.txt", |file| file.write_all(b"done"))?;
+/// # Ok::<(), burn_gnn_data::DataError>(())
+/// ```
+pub fn write_file(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), DataError> {
+    let path = path.as_ref();
+    let fill = |file: &File| {
+        let mut writer = BufWriter::new(file);
+        write(&mut writer)?;
+        writer.flush()
+    };
+    match plain_file(path) {
+        Some(target) => replace(&target, fill),
+        None => File::options()
+            .append(true)
+            .open(path)
+            .and_then(|file| fill(&file)),
+    }
+    .map_err(DataError::write(path))
+}
+
+/// Where the path leads, if that is a plain file or nothing yet.
+fn plain_file(path: &Path) -> Option<PathBuf> {
+    let mut path = path.to_path_buf();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            let is_plain = fs::metadata(&path).map_or(true, |found| found.is_file());
+            return is_plain.then_some(path);
+        };
+        // These stand for a stream that is open, which a new file of the same name would not feed.
+        if path.starts_with("/proc") || path.starts_with("/dev/fd") {
+            return None;
+        }
+        path = path.parent()?.join(target);
+    }
+    None
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    // Opening it for writing refuses a file that is protected, which a rename would not.
+    let old = match File::options().append(true).open(path) {
+        Ok(old) => Some(old.metadata()?),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    let folder = folder.unwrap_or(Path::new("."));
+    let draft = match &old {
+        // Private until it has the old file's mode.
+        Some(_) => tempfile::NamedTempFile::new_in(folder)?,
+        // Made by hand, so that it gets the mode of any new file.
+        None => tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?,
+    };
+    fill(draft.as_file())?;
+    if let Some(old) = old {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            // Only root may give a file away, and only a member may set its group.
+            _ = fchown(&draft, Some(old.uid()), None);
+            _ = fchown(&draft, None, Some(old.gid()));
+        }
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    // The file is in place, so a file system that cannot sync a folder is no reason to fail.
+    _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Predictions as a table: CSV for spreadsheets, and JSON for programs.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+    path::Path,
+};
+
+use serde::Serialize;
+
+use super::write_file;
+use crate::{
+    DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest,
+};
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Cell<'a> {
+    Text(Cow<'a, str>),
+    Number(f32),
+}
+
+/// Writes a model's outputs as a table with one row per id, replacing the file whole or not at all.
+///
+/// `labels` gives the kind and the names. After the column `id` come:
+///
+/// | Labels | Columns |
+/// |---|---|
+/// | classes | `prediction`, and `probability_<class>` for each class |
+/// | binary | `probability_<name>` for each column |
+/// | values | `prediction`, or the names of several columns |
+///
+/// A path that ends in `.jsonl` gets a JSON object on each line, and `.json` one list of them. There
+/// all text is exact, so these are the forms for programs.
+///
+/// Any other gets CSV, in UTF-8 with a byte-order mark. Text that a spreadsheet would run as a formula,
+/// because it starts with `=`, `+`, `-` or `@`, gets an apostrophe in front; negative numbers stay as they are.
+pub fn write_predictions(
+    path: impl AsRef<Path>,
+    ids: impl IntoIterator<Item: AsRef<str>>,
+    outputs: &Field,
+    labels: &Labels,
+) -> Result<(), DataError> {
+    let ids = Vec::from_iter(ids);
+    let keys = ids.iter().map(|id| [id.as_ref().into()]);
+    write_table(path.as_ref(), ["id"], keys, outputs, Some(labels))
+}
+
+/// The same for links of a graph, with the columns `source`, `relation` and `target` in place of `id`.
+/// Links without labels get a `score`.
+pub fn write_link_predictions(
+    path: impl AsRef<Path>,
+    graph: &GraphData,
+    links: &Links,
+    outputs: &Field,
+) -> Result<(), DataError> {
+    links.check(graph)?;
+    let relations = graph.relations();
+    let keys = links.triples().iter().map(|&(relation, source, target)| {
+        let [from, to] = graph.relation_ends(relation as usize);
+        [
+            graph.nodes[from].id(source as usize),
+            relations[relation as usize].name().into(),
+            graph.nodes[to].id(target as usize),
+        ]
+    });
+    let names = ["source", "relation", "target"];
+    write_table(path.as_ref(), names, keys, outputs, links.labels())
+}
+
+fn write_table<'a, const KEYS: usize>(
+    path: &Path,
+    key_names: [&str; KEYS],
+    keys: impl ExactSizeIterator<Item = [Cow<'a, str>; KEYS]>,
+    outputs: &Field,
+    labels: Option<&'a Labels>,
+) -> Result<(), DataError> {
+    let width = labels.map_or(1, Labels::num_outputs);
+    ensure!(
+        (outputs.rows(), outputs.width()) == (keys.len(), width) && width > 0,
+        DataError::Invalid,
+        "the outputs are {outputs:?}, but there are {} ids and {width} outputs for each",
+        keys.len()
+    );
+    let mut header = Vec::from(key_names.map(String::from));
+    header.extend(column_names(labels));
+    let outputs = outputs.to_floats();
+    let rows = keys.zip(outputs.chunks_exact(width)).map(|(keys, row)| {
+        Vec::from_iter(keys.map(Cell::Text).into_iter().chain(cells(row, labels)))
+    });
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    write_file(path, |file| match extension.to_str() {
+        Some("jsonl") => write_json(file, &header, rows, ["", "\n", "\n"]),
+        Some("json") => write_json(file, &header, rows, ["[", ",\n", "]\n"]),
+        _ => write_csv(file, &header, rows),
+    })
+}
+
+fn column_names(labels: Option<&Labels>) -> Vec<String> {
+    let Some(labels) = labels else {
+        return vec!["score".into()];
+    };
+    let probabilities = labels.all_names().map(|name| format!("probability_{name}"));
+    match (labels.kind(), labels.num_outputs()) {
+        (LabelKind::Classes, _) => ["prediction".into()]
+            .into_iter()
+            .chain(probabilities)
+            .collect(),
+        // The name of a column without names would be 0, which reads as the chance of a no.
+        (LabelKind::Binary, 1) if !labels.has_names() => vec!["probability_1".into()],
+        (LabelKind::Binary, _) => probabilities.collect(),
+        (LabelKind::Values, 1) => vec!["prediction".into()],
+        (LabelKind::Values, _) => labels.all_names().map(Cow::into_owned).collect(),
+    }
+}
+
+fn cells<'a>(row: &[f32], labels: Option<&'a Labels>) -> Vec<Cell<'a>> {
+    match labels.map(|labels| (labels.kind(), labels)) {
+        Some((LabelKind::Classes, labels)) => {
+            let class = first_largest(row);
+            let odds = row.iter().map(|logit| (logit - row[class]).exp());
+            let total: f32 = odds.clone().sum();
+            let probabilities = odds.map(|odds| Cell::Number(odds / total));
+            [Cell::Text(labels.name(class))]
+                .into_iter()
+                .chain(probabilities)
+                .collect()
+        }
+        Some((LabelKind::Binary, _)) => {
+            let sigmoid = |logit: &f32| Cell::Number((1.0 + (-logit).exp()).recip());
+            row.iter().map(sigmoid).collect()
+        }
+        Some((LabelKind::Values, _)) | None => row.iter().copied().map(Cell::Number).collect(),
+    }
+}
+
+fn write_json<'a>(
+    file: &mut dyn Write,
+    header: &[String],
+    rows: impl Iterator<Item = Vec<Cell<'a>>>,
+    [start, between, end]: [&str; 3],
+) -> io::Result<()> {
+    file.write_all(start.as_bytes())?;
+    for (number, row) in rows.enumerate() {
+        if number > 0 {
+            file.write_all(between.as_bytes())?;
+        }
+        let mut serializer = serde_json::Serializer::new(&mut *file);
+        serde::Serializer::collect_map(&mut serializer, header.iter().zip(row))?;
+    }
+    file.write_all(end.as_bytes())
+}
+
+fn write_csv<'a>(
+    file: &mut dyn Write,
+    header: &[String],
+    rows: impl Iterator<Item = Vec<Cell<'a>>>,
+) -> io::Result<()> {
+    file.write_all("\u{feff}".as_bytes())?;
+    let mut writer = csv::Writer::from_writer(file);
+    writer.write_record(header.iter().map(|name| as_text(name)))?;
+    for row in rows {
+        writer.write_record(row.iter().map(|cell| match cell {
+            Cell::Text(text) => as_text(text),
+            Cell::Number(number) => number.to_string(),
+        }))?;
+    }
+    writer.flush()
+}
+
+fn as_text(text: &str) -> String {
+    let is_number = text.strip_prefix('-').is_some_and(|rest| {
+        rest.starts_with(|first: char| first.is_ascii_digit()) && rest.parse::<f64>().is_ok()
+    });
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !is_number {
+        format!("'{text}")
+    } else {
+        text.into()
+    }
+}

@@ -1,0 +1,87 @@
+//! The check that code which runs again in backward gives what it gave in forward.
+//!
+//! A closure may capture Burn's `Dropout`, or draw random numbers, where no look at its module finds that.
+//! Its gradient would then belong to another output.
+
+use std::{
+    any::TypeId,
+    cell::OnceCell,
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use burn::{prelude::*, tensor::DType};
+
+/// About how many values of the output are compared.
+const VALUES: usize = 1024;
+
+/// Reading values back stalls a GPU, so there each closure is checked only until it has passed once.
+static PASSED_ON_A_GPU: Mutex<BTreeSet<TypeId>> = Mutex::new(BTreeSet::new());
+
+pub(super) struct Repetition {
+    closure: TypeId,
+    /// Of the first chunk in forward. `None` if it needs no check.
+    first: OnceCell<Option<Vec<f64>>>,
+}
+
+impl Repetition {
+    pub fn of(closure: TypeId) -> Self {
+        Self {
+            closure,
+            first: OnceCell::new(),
+        }
+    }
+
+    pub fn note(&self, output: &Tensor<2>) {
+        self.first.get_or_init(|| {
+            let is_needed = output.device() == Device::flex() || !passed().contains(&self.closure);
+            (is_needed && !output.dims().contains(&0)).then(|| some_values(output))
+        });
+    }
+
+    /// Panics if this is not the output that was noted first.
+    pub fn check(self, operation: &str, output: &Tensor<2>) {
+        let Some(Some(first)) = self.first.into_inner() else {
+            return;
+        };
+        // The two runs may fuse their operations differently, and so round differently.
+        let rounding = if matches!(output.dtype(), DType::F16 | DType::BF16) {
+            5e-2
+        } else {
+            1e-3
+        };
+        let finite = first.iter().filter(|value| value.is_finite());
+        let allowed = rounding * finite.fold(0.0, |size: f64, value| size.max(value.abs()));
+        assert!(
+            !first
+                .iter()
+                .zip(some_values(output))
+                .any(|(first, again)| (first - again).abs() > allowed),
+            "{operation}: the closure gave other values when it ran again in backward, so its gradient would \
+             be wrong. It must not capture Burn's Dropout, draw random numbers or read changing state; for \
+             dropout, use burn-gnn's Epilogue"
+        );
+        if output.device() != Device::flex() {
+            passed().insert(self.closure);
+        }
+    }
+}
+
+fn passed() -> MutexGuard<'static, BTreeSet<TypeId>> {
+    PASSED_ON_A_GPU
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whole rows from all over the output, on the host.
+fn some_values(output: &Tensor<2>) -> Vec<f64> {
+    let [rows, width] = output.dims();
+    let step = rows.div_ceil(VALUES.div_ceil(width)) as isize;
+    output
+        .clone()
+        .without_autodiff()
+        .slice(s![..;step])
+        .into_data()
+        .iter()
+        .collect()
+}

@@ -1,0 +1,119 @@
+//! The lock on a checkpoint folder, and the files in it that are ours.
+//!
+//! The lock file lists each file before it is written. Only those are ever removed, and a name that the
+//! user's own file has is left to it.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, TryLockError},
+    io::{self, Read, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use super::{BEST, PARTS, blame};
+use crate::train::TaskError;
+
+const LOCK: &str = "state.lock";
+
+pub(super) struct OwnFiles {
+    folder: PathBuf,
+    /// Held until it is closed, which the system does for a process that dies.
+    lock: File,
+    names: BTreeSet<String>,
+}
+
+pub(super) fn is_checkpoint_name(name: &str) -> bool {
+    let parts = name
+        .strip_suffix(".bpk")
+        .and_then(|stem| stem.split_once('-'));
+    parts.is_some_and(|(part, number)| {
+        (PARTS.contains(&part) || part == BEST)
+            && number.chars().all(|own| own.is_ascii_digit() || own == '.')
+    })
+}
+
+impl OwnFiles {
+    pub fn lock(folder: &Path) -> Result<Self, TaskError> {
+        fs::create_dir_all(folder).map_err(blame(folder))?;
+        let path = folder.join(LOCK);
+        let opened = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path);
+        let mut lock = opened.map_err(blame(&path))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                return Err(blame(folder)(
+                    "another run is using it; give each run a folder of its own",
+                ));
+            }
+            // Some network file systems have no locks, and a run there is better than none.
+            Err(TryLockError::Error(cause)) if cause.kind() != io::ErrorKind::Unsupported => {
+                return Err(blame(&path)(cause));
+            }
+            _ => {}
+        }
+        let mut list = String::new();
+        lock.read_to_string(&mut list).map_err(blame(&path))?;
+        let names = list
+            .lines()
+            .filter(|name| is_checkpoint_name(name))
+            .map(String::from)
+            .collect();
+        Ok(Self {
+            folder: folder.into(),
+            lock,
+            names,
+        })
+    }
+
+    /// At once, whichever thread is the last to let go of the folder.
+    pub fn unlock(&self) {
+        _ = self.lock.unlock();
+    }
+
+    /// A name for a new file: `model-3.bpk`, or if that is taken `model-3.1.bpk`.
+    pub fn reserve(&mut self, part: &str, epoch: usize) -> Result<String, TaskError> {
+        let others = (1..).map(|copy: usize| format!("{part}-{epoch}.{copy}.bpk"));
+        let mut names = [format!("{part}-{epoch}.bpk")].into_iter().chain(others);
+        let name = names.find(|name| self.folder.join(name).symlink_metadata().is_err());
+        let name = name.expect("there is no end of names");
+        self.names.insert(name.clone());
+        self.list()?;
+        Ok(name)
+    }
+
+    /// Removes all of our files but these, which are ours from now on if they were not yet.
+    pub fn keep_only<'a>(
+        &mut self,
+        kept: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), TaskError> {
+        let kept = BTreeSet::from_iter(kept.into_iter().cloned());
+        for path in self
+            .names
+            .difference(&kept)
+            .map(|name| self.folder.join(name))
+        {
+            match fs::remove_file(&path) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(blame(&path)(cause));
+                }
+                _ => {}
+            }
+        }
+        self.names = kept;
+        self.list()
+    }
+
+    fn list(&mut self) -> Result<(), TaskError> {
+        let list = String::from_iter(self.names.iter().flat_map(|name| [name, "\n"]));
+        let mut write = || {
+            self.lock.rewind()?;
+            self.lock.write_all(list.as_bytes())?;
+            self.lock.set_len(list.len() as u64)
+        };
+        write().map_err(blame(&self.folder.join(LOCK)))
+    }
+}

@@ -1,0 +1,248 @@
+//! What a checkpoint folder records of its run, to tell it from any other.
+//!
+//! Burn's optimisers and schedulers, a model and a closure cannot be compared or stored, so each is
+//! known by what it gives for a fixed input. Only what both sides record is compared, so that a later
+//! release can record more or less and still resume.
+
+use burn::{
+    module::{ModuleMapper, ModuleVisitor, Param},
+    optim::{
+        GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler,
+    },
+    prelude::*,
+};
+use serde_json::{Value, json};
+
+use super::{Settings, evaluate::download, fit::Plan, objective::Objective};
+use crate::{
+    data::{Fingerprint, GraphData},
+    nn::{hint::HINT, is_table_state},
+    train::{Batch, TaskError},
+};
+
+/// Lists of measured numbers are the same within this share of their largest.
+const ROUNDING: f64 = 1e-4;
+/// The steps of a schedule that are recorded, as far as the run goes.
+const SCHEDULE_POINTS: usize = 16;
+
+/// The entries for a task's graphs.
+pub(super) fn of_graphs<'a>(graphs: impl IntoIterator<Item = &'a GraphData> + Clone) -> Value {
+    let sum = |add: fn(Fingerprint, &GraphData) -> Fingerprint| {
+        graphs
+            .clone()
+            .into_iter()
+            .fold(Fingerprint::default(), add)
+            .to_string()
+    };
+    json!({ "edges": sum(Fingerprint::edges), "features": sum(Fingerprint::graph_fields) })
+}
+
+pub(super) fn of_run<M: Module>(
+    settings: &Settings,
+    plan: &Plan<M>,
+    (model, batch): (&M, &Batch),
+    (optimizer, rates): (&ModuleOptimizer, &ModuleLrScheduler),
+) -> Result<Value, TaskError> {
+    let outputs = (plan.forward)(&model.valid().map(&mut FixedWeights::default()), batch)?;
+    let fixed = Tensor::from_data(
+        pattern(outputs.dims(), 1.0),
+        (&outputs.device(), outputs.dtype()),
+    );
+    let objective = Objective::new(settings, plan.labels.as_ref())?;
+    let loss = objective.loss()(fixed, batch).mean().unsqueeze_dim(1);
+    // These two are measured on a batch, and can be compared only on the same one and the same kind of device.
+    let ids = batch
+        .sampled()
+        .node_ids()
+        .iter()
+        .chain(batch.sampled().edge_ids());
+    let ids = ids.fold(Fingerprint::default(), |sum, ids| {
+        sum.numbers(ids.as_slice())
+    });
+    let ends = batch
+        .seeds()
+        .pairs
+        .iter()
+        .flat_map(|pairs| &pairs.triples)
+        .map(|pair| [pair.1, pair.2]);
+    let ids = ids
+        .numbers(&batch.seeds().ids)
+        .numbers(&Vec::from_iter(ends));
+    let place = format!(
+        "@{ids} {}",
+        if burn_gnn_kernels::is_gpu(batch.device()) {
+            "gpu"
+        } else {
+            "cpu"
+        }
+    );
+    let steps_per_epoch = plan
+        .train_items()
+        .div_ceil(plan.train.batch_size() * settings.accumulation);
+    let mut identity = json!({
+        "seed": settings.seed.to_string(),
+        "batch size": plan.train.batch_size(),
+        "accumulation": settings.accumulation,
+        "mixed precision": settings.precision.as_ref().map(|precision| precision.dtype().name()),
+        "plateau": settings.plateau.map(|(factor, patience)| format!("{factor} after {patience}")),
+        "target scale": settings.target_scale,
+        "learning rate": rates.clone().step().base(),
+        // A schedule is often stretched over the run, and so changes with its length.
+        "learning rate schedule": { format!("@{} epochs", settings.epochs): schedule(rates, steps_per_epoch * settings.epochs) },
+        "optimiser": optimizer_steps(optimizer),
+        "dropout": dropout_rates(model),
+        "loss or class weights": { &place: digest(loss) },
+        "model or transform": { &place: digest(outputs) },
+    });
+    for (name, value) in (plan.identity)().as_object().into_iter().flatten() {
+        identity[name] = value.clone();
+    }
+    Ok(identity)
+}
+
+/// The names of the entries that both have and that differ, with their values where those say anything.
+pub(super) fn differences(stored: &Value, now: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, stored) in stored.as_object().into_iter().flatten() {
+        match now.get(name) {
+            Some(now) if stored.is_object() && now.is_object() => {
+                let inner = differences(stored, now).into_iter();
+                found.extend(inner.map(|inner| match inner.starts_with('@') {
+                    true => name.clone(),
+                    false => format!("{name}: {inner}"),
+                }));
+            }
+            Some(now) if !are_same(stored, now) => found.push(match stored.is_number() {
+                true => format!("{name} ({stored}, now {now})"),
+                false => name.clone(),
+            }),
+            _ => {}
+        }
+    }
+    // Other data gives other outputs too, which would blame a model that has not changed.
+    if found
+        .iter()
+        .any(|name| name.starts_with("graph") || name == "labels")
+    {
+        found.retain(|name| !name.starts_with("model") && !name.starts_with("loss"));
+    }
+    found
+}
+
+fn are_same(stored: &Value, now: &Value) -> bool {
+    let measured = |value: &Value| -> Option<Vec<f64>> {
+        let all = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        all.iter()
+            .map(|one| one.as_f64().filter(|_| one.is_f64()))
+            .collect()
+    };
+    let Some((stored, now)) = measured(stored).zip(measured(now)) else {
+        return stored == now;
+    };
+    let size = stored
+        .iter()
+        .fold(0.0, |size: f64, value| size.max(value.abs()));
+    stored.len() == now.len()
+        && stored
+            .iter()
+            .zip(now)
+            .all(|(a, b)| (a - b).abs() <= ROUNDING * size)
+}
+
+fn schedule(rates: &ModuleLrScheduler, steps: usize) -> Vec<f64> {
+    // Enough for any schedule to show, and quick to step through for a run of endless epochs.
+    let (mut rates, steps) = (rates.clone(), steps.min(1 << 16));
+    let all = (0..steps).map(|_| rates.step().base());
+    all.step_by(steps.div_ceil(SCHEDULE_POINTS).max(1))
+        .collect()
+}
+
+/// Where a few steps take some weights. The gradients range from where epsilon and a small decay matter
+/// to where clipping does.
+fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
+    let (device, mut optimizer) = (Device::flex(), optimizer.clone());
+    let start = [[1.0, 0.0, 1.0], [0.0, -1.0, 0.0]];
+    let mut weights =
+        Param::from_tensor(Tensor::<2>::from_floats(start, &device.clone().autodiff()));
+    for (size, largest) in [(1.0, 1.0), (-0.3, 100.0), (0.1, 1e-2)] {
+        let grad = Tensor::<2>::from_floats([[1e-6, 1e-8, 1e-3], [1e-5, 0.1, largest]], &device);
+        let mut grads = GradientsParams::new();
+        grads.register(weights.id, grad * size);
+        weights = optimizer.step(0.5, weights, grads);
+    }
+    let moved = weights.val().without_autodiff() - Tensor::from_floats(start, &device);
+    // In logarithms, so that the smallest move counts as much as the largest.
+    let logarithm = |step: f32| f64::from(step).signum() * (f64::from(step).abs() * 1e6).ln_1p();
+    download(moved)
+        .unwrap_or_default()
+        .into_iter()
+        .map(logarithm)
+        .collect()
+}
+
+fn dropout_rates(model: &impl Module) -> String {
+    #[derive(Default)]
+    struct Search {
+        is_in_epilogue: bool,
+        rates: Vec<String>,
+    }
+    impl ModuleVisitor for Search {
+        fn enter_module(&mut self, name: &str, container: &str) {
+            if container == HINT && self.is_in_epilogue && name != "0" {
+                self.rates.push(name.into());
+            }
+            self.is_in_epilogue = container == "Struct:Epilogue";
+        }
+    }
+    let mut search = Search::default();
+    model.visit(&mut search);
+    search.rates.join(" ")
+}
+
+/// A few sums that all values add to. Empty if any is not finite.
+fn digest(values: Tensor<2>) -> Vec<f64> {
+    const SUMS: usize = 7;
+    let values = download(values).unwrap_or_default();
+    let sum = |first: usize| {
+        values
+            .iter()
+            .skip(first)
+            .step_by(SUMS)
+            .map(|&value| f64::from(value).abs())
+            .sum()
+    };
+    (0..SUMS.min(values.len())).map(sum).collect()
+}
+
+/// Values up to `size` that follow no order, but are the same each time.
+fn pattern<const D: usize>(dims: [usize; D], size: f32) -> TensorData {
+    let value = |at: usize| size * ((at as u64 * 7919 % 1009) as f32 / 504.0 - 1.0);
+    TensorData::new(Vec::from_iter((0..dims.iter().product()).map(value)), dims)
+}
+
+/// Replaces a model's random weights, so that its outputs depend on its layers and their settings alone.
+#[derive(Default)]
+struct FixedWeights {
+    is_optimizer_state: bool,
+}
+
+impl ModuleMapper for FixedWeights {
+    fn enter_module(&mut self, name: &str, container: &str) {
+        self.is_optimizer_state = is_table_state(container) && name != "weight";
+    }
+
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        if self.is_optimizer_state || param.val().dims().contains(&0) {
+            return param;
+        }
+        param.map(|tensor| {
+            let (dims, dtype) = (tensor.dims(), tensor.dtype());
+            let size = (dims[D - 1].max(dims[0].min(256)) as f32).sqrt().recip();
+            let fixed = Tensor::from_data(pattern(dims, size), (&tensor.device(), dtype));
+            // A vector may be a variance.
+            if D == 1 { fixed.abs() + 0.5 } else { fixed }
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! What a task learns from the steps of an epoch, and the one thing that it tells them.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use burn::{
+    module::{ModuleVisitor, Param, ParamGroup, ParamId},
+    optim::lr_scheduler::module_lr_scheduler::{ModuleLearningRate, ModuleLrScheduler},
+    prelude::*,
+    tensor::TensorReadError,
+};
+use burn_train::metric::{Metric, MetricMetadata, MetricName, SerializedEntry};
+
+use crate::train::StepOutput;
+
+#[derive(Default)]
+pub(in crate::train) struct Steps(Mutex<Tally>);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// Over the batches whose loss is finite.
+    loss: f64,
+    batches: usize,
+    pub has_diverged: bool,
+    /// Of the latest step.
+    pub learning_rate: f64,
+    /// What plateaus have lowered the rate by, if anything.
+    rate_factor: Option<f64>,
+}
+
+impl Tally {
+    pub fn mean_loss(&self) -> f64 {
+        self.loss / self.batches as f64
+    }
+}
+
+impl Steps {
+    /// Lowers the scheduler's rates for a step, and notes the result.
+    pub fn adjust(&self, rates: &mut ModuleLearningRate, model: &impl Module) {
+        let mut tally = self.tally();
+        if let Some(factor) = tally.rate_factor {
+            *rates = scaled(rates, factor, model);
+        }
+        tally.learning_rate = rates.base();
+    }
+
+    /// Starts an epoch with this factor on the rates.
+    pub(super) fn start_epoch(&self, rate_factor: f64) {
+        *self.tally() = Tally {
+            rate_factor: Some(rate_factor).filter(|&factor| factor != 1.0),
+            ..Tally::default()
+        };
+    }
+
+    pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Burn's rates cannot be changed, or their groups read, so they are made again from each parameter's.
+fn scaled(rates: &ModuleLearningRate, factor: f64, model: &impl Module) -> ModuleLearningRate {
+    struct ByRate<'a> {
+        rates: &'a ModuleLearningRate,
+        path: Vec<String>,
+        groups: BTreeMap<u64, Vec<ParamId>>,
+    }
+    impl ModuleVisitor for ByRate<'_> {
+        fn enter_module(&mut self, name: &str, _: &str) {
+            self.path.push(name.into());
+        }
+
+        fn exit_module(&mut self, _: &str, _: &str) {
+            self.path.pop();
+        }
+
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let rate = self
+                .rates
+                .lr_from_param(param.id, Some(&self.path.join(".")));
+            self.groups
+                .entry(rate.to_bits())
+                .or_default()
+                .push(param.id);
+        }
+    }
+    let mut found = ByRate {
+        rates,
+        path: Vec::new(),
+        groups: BTreeMap::new(),
+    };
+    model.visit(&mut found);
+    found.groups.remove(&rates.base().to_bits());
+    let base = ModuleLrScheduler::new(rates.base() * factor);
+    let with_group = |all: ModuleLrScheduler, (rate, ids)| {
+        all.with_group(ParamGroup::from_ids(ids), f64::from_bits(rate) * factor)
+    };
+    found.groups.into_iter().fold(base, with_group).step()
+}
+
+/// Adds each batch's loss to the tally. As a metric it gets them on burn-train's thread, so no step waits for a GPU.
+#[derive(Clone)]
+pub(super) struct LossTally(pub Arc<Steps>);
+
+impl Metric for LossTally {
+    type Input = StepOutput;
+
+    fn name(&self) -> MetricName {
+        "Loss tally".to_string().into()
+    }
+
+    fn update(
+        &mut self,
+        step: &StepOutput,
+        _: &MetricMetadata,
+    ) -> Result<SerializedEntry, TensorReadError> {
+        let loss: f64 = step.loss.clone().mean().try_into_scalar()?;
+        let mut tally = self.0.tally();
+        match loss.is_finite() {
+            true => (tally.loss, tally.batches) = (tally.loss + loss, tally.batches + 1),
+            false => tally.has_diverged = true,
+        }
+        Ok(SerializedEntry::not_available(None))
+    }
+
+    fn compute(&mut self) -> Result<SerializedEntry, TensorReadError> {
+        Ok(SerializedEntry::not_available(None))
+    }
+
+    fn clear(&mut self) {}
+}
