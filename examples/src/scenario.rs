@@ -212,7 +212,7 @@ impl Scenario {
             .num_epochs(self.steps.div_ceil(steps_per_epoch))
             .launch(Learner::new(
                 model,
-                FusedAdamConfig::new().init(),
+                burn_gnn::train::FusedAdamConfig::new().init(),
                 learning_rate,
             ));
         result

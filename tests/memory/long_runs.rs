@@ -1,10 +1,6 @@
 //! A new number of nodes and edges in each step, with evaluation in between.
 
-use std::{
-    collections::HashSet,
-    env,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, env, time::Instant};
 
 use burn::{
     optim::{GradientsParams, SgdConfig},
@@ -86,7 +82,6 @@ struct Tenth {
     least_on_host: usize,
     /// Of the run so far.
     kernels: usize,
-    median_time: Duration,
 }
 
 /// `BURN_GNN_STEPS=10000` gives the full length.
@@ -148,7 +143,7 @@ fn bytes_and_kernels_level_off() {
                 };
             }
             times.sort();
-            tenth.median_time = times[times.len() / 2];
+            println!("a median step of {:?}", times[times.len() / 2]);
             (tenth, launched.finish())
         };
         let (mut kernels, mut tenths) = (HashSet::new(), Vec::with_capacity(10));

@@ -91,6 +91,14 @@ struct Leaf {
     gradient: Vec<f64>,
 }
 
+impl Leaf {
+    fn size(&self) -> f64 {
+        self.gradient
+            .iter()
+            .fold(0.0, |size, value| size.max(value.abs()))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Input(usize),
@@ -198,8 +206,12 @@ impl GradientCheck {
         }
         module.visit(&mut leaves);
         let rounding = ROUNDING * centre.iter().map(|value| value * value).sum::<f64>().sqrt();
+        // Burn's backward passes keep some scalars in f32, so a gradient that should cancel is left with
+        // that share of the others.
+        let floor =
+            f64::from(f32::EPSILON) * leaves.found.iter().map(Leaf::size).fold(0.0, f64::max);
         for leaf in leaves.found {
-            self.compare(&leaf, rounding, |element, by| {
+            self.compare(&leaf, rounding, floor.min(self.tolerance), |element, by| {
                 let moved = outputs(Some(Nudge {
                     place: leaf.place,
                     element,
@@ -222,15 +234,13 @@ impl GradientCheck {
         &self,
         leaf: &Leaf,
         rounding: f64,
+        floor: f64,
         slope: impl Fn(usize, f64) -> f64,
     ) -> Result<(), GradientError> {
         // A prime larger than any length, so that the samples are distinct and spread over columns.
         const STRIDE: u64 = 2_654_435_761;
         let len = leaf.gradient.len();
-        let size = leaf
-            .gradient
-            .iter()
-            .fold(0.0, |size: f64, value| size.max(value.abs()));
+        let size = leaf.size();
         for sample in 0..self.samples.min(len) {
             let element = (sample as u64 * STRIDE % len as u64) as usize;
             let backward = leaf.gradient[element];
@@ -238,7 +248,7 @@ impl GradientCheck {
                 let (left, right) = (slope(element, -step), slope(element, step));
                 let numeric = left.midpoint(right);
                 // Capped, so that a step which rounding swallows passes nothing.
-                let noise = (rounding / step).min(self.tolerance * (1.0 + numeric.abs()));
+                let noise = floor + (rounding / step).min(self.tolerance * (1.0 + numeric.abs()));
                 let allowed =
                     self.tolerance * size.max(numeric.abs()) + noise + (right - left).abs() / 2.0;
                 (!(0.0..=allowed).contains(&(backward - numeric).abs())).then_some(numeric)

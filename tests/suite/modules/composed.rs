@@ -145,7 +145,10 @@ fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
             let expected = on(&whole);
             assert_alike(&on(&block), &expected[..expected.len() / 5 * 3]);
         } else if reads != Reads::Nothing {
-            assert_mentions(refusal(|| on(&block)), &["needs one set of nodes"]);
+            assert_mentions(
+                refusal(|| on(&block)),
+                &["needs one set of nodes", "Gin: `x` has shape [3, 4]"],
+            );
         }
     }
 }
@@ -171,7 +174,7 @@ fn half_precision_stays_near_single() {
                 .map(&mut Cast(dtype))
                 .train()
                 .forward(x.clone(), reads.edges(&graph, Some(w), e));
-            let cotangent = fixed(y.dims(), device).detach().cast(dtype);
+            let cotangent = (fixed(y.dims(), device).detach() * 40.0).sin().cast(dtype);
             let grad = x.grad(&ops::backward_from(y.clone(), cotangent)).unwrap();
             assert_eq!([y.dtype(), grad.dtype()], [dtype; 2]);
             [y, grad].map(values)

@@ -118,7 +118,7 @@ fn layers_agree_with_single_precision() {
                     .clone()
                     .map(&mut Cast(dtype))
                     .forward(x.clone(), edges);
-                let cotangent = fixed(y.dims(), device).detach().cast(dtype);
+                let cotangent = (fixed(y.dims(), device).detach() * 40.0).sin().cast(dtype);
                 let grad = x.grad(&ops::backward_from(y.clone(), cotangent)).unwrap();
                 assert_eq!([y.dtype(), grad.dtype()], [dtype; 2]);
                 [y, grad].map(values)

@@ -183,10 +183,6 @@ macro_rules! properties {
 pub(super) use properties;
 
 impl Trial {
-    pub fn is_double(&self) -> bool {
-        self.dtype == DType::F64
-    }
-
     /// The same trial in f32 on a GPU, for a formula that uses a function which it lacks in f64.
     pub fn single_on_gpu(&self) -> Self {
         let dtype = if self.device == Device::flex() {

@@ -84,10 +84,6 @@ fn softmax_beside_mean(target: Target) {
         target,
         (graphs(), select(vec![1, 4])),
         |trial, (case, width)| {
-            // Split hubs use Burn's own `exp` and `log`, which Vulkan lacks in f64.
-            if target.is_gpu && trial.is_double() {
-                return;
-            }
             let (graph, (sources, targets)) = (graph_of(&case, &trial.device), ends(&case));
             trial.check(
                 [case.sources, case.targets].map(|rows| trial.random([rows, width])),

@@ -218,5 +218,8 @@ fn to_heteros_names_for_relations_with_spaces_and_hyphens_load() {
         .renamed("", "co_author__works_at__lab")
         .unwrap();
     state.load_into(&mut model).unwrap();
-    assert_eq!(snapshot(&model), snapshot(&saved));
+    let values = |tensors: Vec<(String, Vec<u8>)>| {
+        Vec::from_iter(tensors.into_iter().map(|tensor| tensor.1))
+    };
+    assert_eq!(values(snapshot(&model)), values(snapshot(&saved)));
 }

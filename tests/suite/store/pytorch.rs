@@ -260,11 +260,9 @@ fn a_gat_from_pyg_predicts_the_same_class_for_every_node_of_cora() {
 #[test]
 fn a_file_whose_stem_has_21_bytes_loads() {
     let state = StateDict::read(fixture("checkpoint_epoch_0100.pt")).unwrap();
-    panic!(
-        "{state:?} {:?}",
-        state
-            .keys()
-            .map(|key| state.get(key).unwrap().iter::<f32>().collect::<Vec<_>>())
-            .collect::<Vec<_>>()
+    let bias = Vec::from_iter(state.get("bias").unwrap().iter::<f32>());
+    assert_eq!(
+        (Vec::from_iter(state.keys()), bias),
+        (vec!["bias", "weight"], vec![-0.6750264, -0.07003938])
     );
 }

@@ -39,6 +39,15 @@ impl GraphData {
         }
         let reversed_name =
             |relation: usize| format!("{REVERSE_PREFIX}{}", relations[relation].name());
+        for &relation in &unpaired {
+            let (own, name) = (&relations[relation], reversed_name(relation));
+            ensure!(
+                !relations.contains(&(own.target(), &*name, own.source()).into()),
+                DataError::Invalid,
+                "the graph already has a relation `{name}`; pair it with `{}` by `with_reverse`",
+                own.name()
+            );
+        }
         let mut edges = self.edges.clone();
         if self.is_heterogeneous() {
             edges.extend(unpaired.iter().map(|&at| {

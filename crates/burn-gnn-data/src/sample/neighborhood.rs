@@ -195,10 +195,12 @@ impl Neighborhood<'_> {
     }
 
     /// Whether a node gets a row at each hop that reaches it. A seed's fan-out is not a neighbour's, so one
-    /// row for both would make the neighbour's edges depend on which seeds share the batch.
+    /// row for both would make the neighbour's edges depend on which seeds share the batch. In a probe,
+    /// seeds that are each other's neighbours would hide the missing hop.
     fn copies_by_hop(&self, draws: Draws) -> bool {
         let mut fanouts = self.index.lanes.iter().flat_map(|lane| &lane.fanouts);
-        matches!(draws, Draws::Fixed(_)) && fanouts.any(|&fanout| fanout != Neighbors::ALL)
+        let is_limited = fanouts.any(|&fanout| fanout != Neighbors::ALL);
+        self.is_probe || (is_limited && matches!(draws, Draws::Fixed(_)))
     }
 
     fn num_nodes(&self) -> usize {

@@ -12,7 +12,7 @@ fn shop(reversed_purchases: u32) -> GraphData {
     let views = || (0..20).map(|edge| (edge / 2, (edge / 2 + edge % 2) % 10));
     let sets = [
         between(
-            ("item", "rev_views", "user"),
+            ("item", "viewed_by", "user"),
             [10; 2],
             views().map(|(user, item)| (item, user)),
         ),

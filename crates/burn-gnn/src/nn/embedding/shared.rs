@@ -182,11 +182,11 @@ impl SharedRows {
                 );
             }
         });
-        for other in tied
-            .iter()
-            .filter(|other| !Arc::ptr_eq(&other.version, &self.version))
-        {
-            *locked(&other.version) = version.clone();
+        let readers = readers.iter().filter_map(Weak::upgrade);
+        let readers = readers.filter(|reader| Arc::ptr_eq(&locked(reader), &before));
+        let own = tied.iter().chain([self]).map(|table| table.version.clone());
+        for table in readers.chain(own) {
+            *locked(&table) = after.clone();
         }
     }
 
