@@ -171,10 +171,10 @@ fn a_resumed_run_has_the_dropout_and_the_loss_scale_of_an_unbroken_one() {
             task.predict(&run.model).unwrap(),
         )
     };
-    let (unbroken, folder) = (run(&task, 16, 0), tempfile::tempdir().unwrap());
-    assert_ne!(run(&task, 16, 1).0, unbroken.0);
+    let (unbroken, folder) = (run(&task, 24, 0), tempfile::tempdir().unwrap());
+    assert_ne!(run(&task, 24, 1).0, unbroken.0);
     let saving = task.with_checkpoints(folder.path());
-    run(&saving, 3, 0);
-    run(&saving, 11, 1);
-    assert_eq!(run(&saving, 16, 2), unbroken);
+    run(&saving, 9, 0);
+    run(&saving, 16, 1);
+    assert_eq!(run(&saving, 24, 2), unbroken);
 }
