@@ -120,7 +120,7 @@ impl EdgeSplit {
         let mut times = Vec::new();
         for ((relation, ..), time) in candidates {
             ensure!(
-                time > ALWAYS,
+                time != ALWAYS,
                 DataError::Invalid,
                 "a split by time needs `Role::Times` on the `{}` edges or on their nodes; to predict other relations, name them in `with_relations`",
                 graph.relations()[relation as usize].name()

@@ -239,7 +239,7 @@ impl<G> Task<G> {
         self
     }
 
-    /// Sets the loss, which takes a row of outputs for each seed; see [`loss`].
+    /// Sets the loss, which takes a row of outputs for each seed; see [`loss`](super::loss).
     #[must_use]
     pub fn with_loss(
         mut self,

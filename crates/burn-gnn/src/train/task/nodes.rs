@@ -173,12 +173,12 @@ impl NodeTask {
         let NodeGoal {
             dataset, neighbors, ..
         } = &self.goal;
-        let is_bound = neighbors
-            .as_ref()
-            .is_some_and(|neighbors| neighbors.time_bound().is_some());
+        let is_bound = [neighbors.as_ref(), self.evaluation_neighbors()]
+            .iter()
+            .all(|neighbors| neighbors.and_then(Neighbors::time_bound).is_some());
         let ignores_times = dataset.graph().has_times() && !dataset.is_split_by_time() && !is_bound;
         Vec::from_iter(ignores_times.then(|| {
-            "the graph has times, but this task ignores them, so training sees the future. To respect them, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with `Neighbors::with_time_bound`".into()
+            "the graph has times, but this task ignores them, so a model sees the future. To respect them, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with `Neighbors::with_time_bound`".into()
         }))
     }
 
