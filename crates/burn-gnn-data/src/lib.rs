@@ -37,4 +37,6 @@ pub use sample::{
     RandomWalks, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
 };
 pub use store::{FeatureWriter, StoreWriter, read_store};
+#[doc(hidden)]
+pub use write::remove_drafts_of;
 pub use write::{write_file, write_link_predictions, write_predictions};

@@ -72,7 +72,6 @@ pub fn assert_near_single(half: &[Vec<f64>; 2], single: &[Vec<f64>; 2], dtype: D
             .max_by(f64::total_cmp)
             .unwrap()
             / size;
-        println!("ERR {layer} {dtype:?} {error:.4} {allowed}");
         assert!(
             error < allowed,
             "{layer} in {dtype:?} is off by {error}: {single:?} {half:?}"

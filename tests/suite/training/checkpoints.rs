@@ -199,7 +199,7 @@ fn a_folder_that_cannot_be_resumed_is_an_error_and_is_left_alone() {
     assert_eq!(files(folder.path()), before);
 }
 
-/// The run that `tests/fixtures/checkpoints_1` holds the first three epochs of.
+/// The run that each of `tests/fixtures/checkpoints_*` holds the first three epochs of.
 fn run_of_the_fixture(folder: Option<&Path>, epochs: usize) -> Vec<f64> {
     let device = &Device::flex().autodiff();
     let graph = with_values(
@@ -222,29 +222,71 @@ fn run_of_the_fixture(folder: Option<&Path>, epochs: usize) -> Vec<f64> {
     values(trained.unwrap().linear.weight.val())
 }
 
+fn fixture(version: u32) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/checkpoints_{version}"))
+}
+
 #[test]
-fn a_folder_of_version_1_resumes_as_if_the_run_had_not_stopped() {
-    let folder = tempfile::tempdir().unwrap();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/checkpoints_1");
-    for entry in std::fs::read_dir(fixture).unwrap() {
-        let path = entry.unwrap().path();
-        std::fs::copy(&path, folder.path().join(path.file_name().unwrap())).unwrap();
-    }
-    assert_eq!(
-        run_of_the_fixture(Some(folder.path()), 12),
-        run_of_the_fixture(None, 12)
-    );
-    // The best epoch is an old one, so the last tells whether training went on from the right state.
-    let unbroken = tempfile::tempdir().unwrap();
-    run_of_the_fixture(Some(unbroken.path()), 12);
+#[ignore = "writes the fixture of a new format"]
+fn write_checkpoints_of_this_version() {
+    assert!(!fixture(2).exists(), "a fixture is never written again");
+    run_of_the_fixture(Some(&fixture(2)), 3);
+}
+
+#[test]
+fn a_folder_of_each_version_resumes_as_if_the_run_had_not_stopped() {
     let last = |folder: &Path| {
-        let model = leaning_to_class_0(&Device::flex()).load_file(folder.join("model-12.bpk"));
-        values(model.linear.weight.val())
+        leaning_to_class_0(&Device::flex())
+            .load_file(folder.join("model-12.bpk"))
+            .linear
+            .weight
+            .val()
     };
-    assert_eq!(last(folder.path()), last(unbroken.path()));
+    let unbroken = tempfile::tempdir().unwrap();
+    // Version 1 chose the best of two classes by accuracy.
+    let best = [None, Some(unbroken.path())].map(|folder| run_of_the_fixture(folder, 12));
+    for (version, best) in (1..).zip(best) {
+        let folder = tempfile::tempdir().unwrap();
+        for name in files(&fixture(version)) {
+            fs::copy(fixture(version).join(&name), folder.path().join(name)).unwrap();
+        }
+        let resumed = run_of_the_fixture(Some(folder.path()), 12);
+        assert_close(
+            Tensor::<1>::from_floats(&resumed[..], &Device::flex()),
+            &best,
+        );
+        assert_close(last(folder.path()), &values(last(unbroken.path())));
+        assert_eq!(files(folder.path()).len(), 6);
+    }
+}
+
+#[test]
+fn what_a_killed_run_left_half_written_is_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    run_of_the_fixture(Some(folder.path()), 1);
+    let lock = folder.path().join("state.lock");
+    fs::write(
+        &lock,
+        fs::read_to_string(&lock).unwrap() + "model-2.bpk\noptim-2.bpk\n",
+    )
+    .unwrap();
+    for name in [
+        "model-2.bpk",
+        ".optim-2.bpk.a1b2c3.burn-gnn-draft",
+        ".state.json.a1b2c3.burn-gnn-draft",
+    ] {
+        fs::write(folder.path().join(name), "half").unwrap();
+    }
+    run_of_the_fixture(Some(folder.path()), 2);
     assert_eq!(
-        files(folder.path())[..3],
-        ["best-3.bpk", "model-12.bpk", "optim-12.bpk"]
+        files(folder.path())[1..],
+        [
+            "model-2.bpk",
+            "optim-2.bpk",
+            "scheduler-2.bpk",
+            "state.json",
+            "state.lock"
+        ]
     );
 }
 

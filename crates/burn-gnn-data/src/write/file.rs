@@ -10,6 +10,7 @@ use crate::DataError;
 
 /// As many symbolic links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
+const DRAFT_SUFFIX: &str = ".burn-gnn-draft";
 
 /// Writes a file whole or not at all: if `write` fails, the disk is full or the process is killed, any
 /// earlier file of that name stays as it was.
@@ -41,6 +42,31 @@ pub fn write_file(
     .map_err(DataError::write(path))
 }
 
+/// Removes what killed processes left while they wrote this file. Nothing else may be writing it.
+#[doc(hidden)]
+pub fn remove_drafts_of(path: &Path) -> io::Result<()> {
+    let prefix = draft_prefix(path);
+    for entry in fs::read_dir(folder_of(path))? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(&prefix) && name.ends_with(DRAFT_SUFFIX) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Hidden, and short enough to leave room in a name of the greatest length.
+fn draft_prefix(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    format!(".{}.", String::from_iter(name.chars().take(48)))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    folder.unwrap_or(Path::new("."))
+}
+
 /// Where the path leads, if that is a plain file or nothing yet.
 fn plain_file(path: &Path) -> Option<PathBuf> {
     let mut path = path.to_path_buf();
@@ -65,13 +91,14 @@ fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Resul
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
-    let folder = path.parent().filter(|folder| *folder != Path::new(""));
-    let folder = folder.unwrap_or(Path::new("."));
+    let folder = folder_of(path);
+    let (prefix, mut builder) = (draft_prefix(path), tempfile::Builder::new());
+    builder.prefix(&prefix).suffix(DRAFT_SUFFIX);
     let draft = match &old {
         // Private until it has the old file's mode.
-        Some(_) => tempfile::NamedTempFile::new_in(folder)?,
+        Some(_) => builder.tempfile_in(folder)?,
         // Made by hand, so that it gets the mode of any new file.
-        None => tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?,
+        None => builder.make_in(folder, |name| File::create_new(name))?,
     };
     fill(draft.as_file())?;
     if let Some(old) = old {

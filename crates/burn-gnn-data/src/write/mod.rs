@@ -3,5 +3,5 @@
 mod file;
 mod predictions;
 
-pub use file::write_file;
+pub use file::{remove_drafts_of, write_file};
 pub use predictions::{write_link_predictions, write_predictions};

@@ -10,8 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{BEST, PARTS, blame};
-use crate::train::TaskError;
+use super::{BEST, PARTS, blame, state::STATE};
+use crate::{data::remove_drafts_of, train::TaskError};
 
 const LOCK: &str = "state.lock";
 
@@ -57,11 +57,14 @@ impl OwnFiles {
         }
         let mut list = String::new();
         lock.read_to_string(&mut list).map_err(blame(&path))?;
-        let names = list
+        let names: BTreeSet<String> = list
             .lines()
             .filter(|name| is_checkpoint_name(name))
             .map(String::from)
             .collect();
+        for name in names.iter().map(String::as_str).chain([STATE]) {
+            remove_drafts_of(&folder.join(name)).map_err(blame(folder))?;
+        }
         Ok(Self {
             folder: folder.into(),
             lock,
