@@ -18,15 +18,16 @@ use burn_gnn::{
     data::{self, Contents, LabelKind, Role},
     memory::TensorAllocator,
     prelude::*,
-    train::TaskError,
 };
 use burn_gnn_examples::{Failure, Report, Run, exit_code};
 use clap::{Parser, ValueEnum};
+use serde::{Deserialize, Serialize};
 
 #[global_allocator]
 static ALLOCATOR: TensorAllocator = TensorAllocator::new();
 
 const LAYERS: usize = 4;
+const HIDDEN: u16 = 32;
 /// The share of the graphs for validation and for testing, in a set that comes without a split.
 const HELD_OUT: f64 = 0.1;
 const SPLIT_SEED: u64 = 0;
@@ -39,9 +40,9 @@ struct Args {
     /// The kind of layer. By default gine if the edges have features or codes, and otherwise gin
     #[arg(long, value_enum)]
     model: Option<Layer>,
-    /// The width of the layers
-    #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]
-    hidden: u16,
+    /// The width of the layers, by default 32
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    hidden: Option<u16>,
     /// The first learning rate, which then falls along a cosine
     #[arg(long, default_value_t = 0.005)]
     learning_rate: f64,
@@ -53,7 +54,25 @@ struct Args {
     folds: Option<u16>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+/// What a saved model keeps of the flags.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Settings {
+    layer: Option<Layer>,
+    hidden: Option<u16>,
+    codes_only: bool,
+}
+
+impl Settings {
+    fn with_flags(self, args: &Args) -> Self {
+        Self {
+            layer: args.model.or(self.layer),
+            hidden: args.hidden.or(self.hidden),
+            codes_only: args.codes_only || self.codes_only,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 enum Layer {
     Gin,
     Gine,
@@ -87,26 +106,26 @@ enum NodeInputs {
 }
 
 impl Model {
-    fn new(args: &Args, dataset: &GraphDataset, device: &Device) -> Result<Self, Failure> {
+    fn new(
+        settings: Settings,
+        graph: &GraphData,
+        outputs: usize,
+        device: &Device,
+    ) -> Result<Self, Failure> {
         let (width, d_edge) = (
-            usize::from(args.hidden),
-            dataset.joined().edges().fields().input_width(),
+            usize::from(settings.hidden.unwrap_or(HIDDEN)),
+            graph.edges().fields().input_width(),
         );
-        let kind = args
-            .model
+        let kind = settings
+            .layer
             .unwrap_or(if d_edge > 0 { Layer::Gine } else { Layer::Gin });
         if kind == Layer::Gine && d_edge == 0 {
             return Err("gine needs edges with features or codes".into());
         }
-        let (node_inputs, d_input) = match dataset.input_width() {
-            _ if args.codes_only => (
+        let (node_inputs, d_input) = match graph.nodes().fields().input_width() {
+            _ if settings.codes_only => (
                 NodeInputs::Codes,
-                dataset
-                    .joined()
-                    .nodes()
-                    .fields()
-                    .require(Role::Codes)?
-                    .width(),
+                graph.nodes().fields().require(Role::Codes)?.width(),
             ),
             0 => (NodeInputs::Degrees, 1),
             all => (NodeInputs::All, all),
@@ -127,14 +146,8 @@ impl Model {
             Layer::Gat => GatConfig::new(width, width).init(device).into(),
         };
         Ok(Self {
-            scale: (!args.codes_only
-                && dataset
-                    .joined()
-                    .nodes()
-                    .fields()
-                    .get(Role::Features)
-                    .is_some())
-            .then(|| BatchNormConfig::new(d_input).init(device)),
+            scale: (!settings.codes_only && graph.nodes().fields().get(Role::Features).is_some())
+                .then(|| BatchNormConfig::new(d_input).init(device)),
             input: LinearConfig::new(d_input, width).init(device),
             layers: (0..LAYERS).map(layer).collect(),
             norms: (0..LAYERS)
@@ -146,7 +159,7 @@ impl Model {
             pool: GlobalPoolConfig::new(Reduce::Sum).init(),
             dropout: EpilogueConfig::new().with_dropout(0.5).init(),
             votes: (0..=LAYERS)
-                .map(|_| LinearConfig::new(width, dataset.labels().num_outputs()).init(device))
+                .map(|_| LinearConfig::new(width, outputs).init(device))
                 .collect(),
             node_inputs,
         })
@@ -191,9 +204,7 @@ fn fit(args: &Args, task: &GraphTask, epochs: usize, model: Model) -> Result<Mod
         .div_ceil(args.run.batch_size().unwrap_or(32))
         * args.run.epochs(epochs);
     let rate = CosineAnnealingLrSchedulerConfig::new(args.learning_rate, steps.max(1)).init()?;
-    args.run.train(model, |model| -> Result<_, TaskError> {
-        task.fit(model, FusedAdamConfig::new().init(), rate)
-    })
+    Ok(task.fit(model, FusedAdamConfig::new().init(), rate)?)
 }
 
 fn cross_validate(
@@ -224,7 +235,18 @@ fn cross_validate(
                 by_epoch.lock().expect("no observer panics")[epoch - 1]
                     .extend(evaluation.get(Metric::Accuracy))
             });
-        fit(args, &task, epochs, Model::new(args, dataset, device)?)?;
+        let (settings, dataset) = (Settings::default().with_flags(args), task.dataset());
+        fit(
+            args,
+            &task,
+            epochs,
+            Model::new(
+                settings,
+                dataset.joined(),
+                dataset.labels().num_outputs(),
+                device,
+            )?,
+        )?;
     }
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let by_epoch = by_epoch.lock().expect("no observer panics");
@@ -248,52 +270,131 @@ fn cross_validate(
         .with("best_epoch_accuracy", mean(best)))
 }
 
-fn run(args: &Args) -> Result<(), Failure> {
+fn run(args: &Args) -> Result<Report, Failure> {
     let device = &args.run.start([])?;
-    let mut dataset =
-        match args.run.contents()? {
-            None => data::generate_rings_and_trees(600, 0)?,
-            Some(Contents::Graphs(dataset)) if dataset.labels().num_outputs() > 0 => dataset,
-            Some(_) => return Err(
-                "this is not a set of labelled graphs; expected a folder in TU's or OGB's format"
-                    .into(),
-            ),
-        };
+    let graphs = match args.run.contents()? {
+        None => data::generate_rings_and_trees(600, 0)?,
+        Some(Contents::Graphs(graphs)) => graphs,
+        Some(_) => {
+            return Err(
+                "this is not a set of graphs; expected a folder in TU's or OGB's format".into(),
+            );
+        }
+    };
     eprintln!(
         "{} graphs, {} nodes, {} edges",
-        dataset.num_graphs(),
-        dataset.joined().num_nodes(),
-        dataset.joined().num_edges()
+        graphs.num_graphs(),
+        graphs.joined().num_nodes(),
+        graphs.joined().num_edges()
     );
-    let epochs = (150_000 / dataset.num_graphs()).clamp(10, 60);
     if let Some(folds) = args.folds {
-        cross_validate(args, &dataset, folds.into(), epochs, device)?.print(args.run.json);
-        return Ok(());
+        return cross_validate(
+            args,
+            &with_split(&graphs)?,
+            folds.into(),
+            epochs(&graphs),
+            device,
+        );
     }
-    if dataset.split(Split::Train).is_empty() {
-        dataset = dataset.with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?;
+    let file = args.run.model_file()?;
+    if let Some(file) = file.as_ref().filter(|file| file.preprocessing().is_ok()) {
+        return use_saved(args, file, &graphs, device);
     }
-    let (labels, graphs) = (dataset.labels().clone(), dataset.num_graphs());
-    let model = Model::new(args, &dataset, device)?;
-    let task = args.run.configure(GraphTask::new(dataset, device), epochs);
-    let model = fit(args, &task, epochs, model)?;
+    let (settings, dataset) = (Settings::default().with_flags(args), with_split(&graphs)?);
+    let mut model = Model::new(
+        settings,
+        dataset.joined(),
+        dataset.labels().num_outputs(),
+        device,
+    )?;
+    if let Some(weights) = file {
+        model = weights.load_weights(model)?;
+    }
+    let task = args
+        .run
+        .configure(GraphTask::new(dataset, device), epochs(&graphs));
+    train(args, settings, &task, model, &graphs)
+}
 
-    if let Some(path) = &args.run.predictions {
-        data::write_predictions(
-            path,
-            (0..graphs).map(|graph| graph.to_string()),
-            &task.predict(&model)?,
-            &labels,
-        )?;
+/// Predicts with a saved model. If the graphs have labels, the model is also evaluated, or trained further.
+fn use_saved(
+    args: &Args,
+    file: &ModelFile,
+    graphs: &GraphDataset,
+    device: &Device,
+) -> Result<Report, Failure> {
+    let (settings, preprocessing) = (
+        file.settings::<Settings>()?.with_flags(args),
+        file.preprocessing()?,
+    );
+    let outputs = preprocessing
+        .labels()
+        .map_or(0, |labels| labels.num_outputs());
+    let predictor = file.load(
+        Model::new(settings, &preprocessing.outline()?, outputs, device)?,
+        device,
+    )?;
+
+    let dataset =
+        with_split(graphs).and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+    let task = args.run.for_loaded_model(dataset)?.map(|dataset| {
+        let task =
+            GraphTask::new(dataset, device).with_target_scale(predictor.target_scale().clone());
+        args.run.configure(task, epochs(graphs))
+    });
+    if let Some(task) = task.as_ref().filter(|_| args.run.trains()) {
+        return train(args, settings, task, predictor.model().clone(), graphs);
     }
-    Report::of(
-        &[Metric::Accuracy, Metric::RocAuc, Metric::Rmse, Metric::Mae],
-        |split| task.evaluate(&model, split),
-    )?
-    .print(args.run.json);
-    Ok(())
+    (args.run).deliver(
+        || Ok(predictor.clone()),
+        &settings,
+        |predictor| Ok(predictor.graphs(graphs)?),
+    )?;
+    task.map_or(Ok(Report::default()), |task| {
+        report(&task, predictor.model())
+    })
+}
+
+fn with_split(graphs: &GraphDataset) -> Result<GraphDataset, Failure> {
+    if graphs.labels().num_outputs() == 0 {
+        return Err("the graphs have no labels".into());
+    }
+    if !graphs.split(Split::Train).is_empty() {
+        return Ok(graphs.clone());
+    }
+    Ok(graphs
+        .clone()
+        .with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?)
+}
+
+fn epochs(graphs: &GraphDataset) -> usize {
+    (150_000 / graphs.num_graphs()).clamp(10, 60)
+}
+
+fn train(
+    args: &Args,
+    settings: Settings,
+    task: &GraphTask,
+    mut model: Model,
+    graphs: &GraphDataset,
+) -> Result<Report, Failure> {
+    if args.run.trains() {
+        model = fit(args, task, epochs(graphs), model)?;
+    }
+    (args.run).deliver(
+        || Ok(task.predictor(&model)?),
+        &settings,
+        |predictor| Ok(predictor.graphs(graphs)?),
+    )?;
+    report(task, &model)
+}
+
+fn report(task: &GraphTask, model: &Model) -> Result<Report, Failure> {
+    let metrics = [Metric::Accuracy, Metric::RocAuc, Metric::Rmse, Metric::Mae];
+    Ok(Report::of(&metrics, |split| task.evaluate(model, split))?)
 }
 
 fn main() -> ExitCode {
-    exit_code(run(&Args::parse()))
+    let args = Args::parse();
+    exit_code(run(&args).map(|report| report.print(args.run.json)))
 }

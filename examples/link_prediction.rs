@@ -4,20 +4,21 @@
 //! cargo run --release --example link_prediction -- --data path/to/FB15k-237
 //! ```
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use burn::{
     module::ModuleDisplay, optim::lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig,
     prelude::*,
 };
 use burn_gnn::{
-    data::{self, Contents, DataError, EdgeSplit, Negatives, Role},
+    data::{self, Contents, DataError, EdgeSplit, GraphReader, Negatives, Role, Scores},
     memory::TensorAllocator,
     prelude::*,
     train::loss,
 };
-use burn_gnn_examples::{Encoder, Failure, Report, Run, exit_code, parse_fanout};
+use burn_gnn_examples::{Failure, Report, Run, exit_code, parse_fanout};
 use clap::{Parser, ValueEnum};
+use serde::{Deserialize, Serialize};
 
 #[global_allocator]
 static ALLOCATOR: TensorAllocator = TensorAllocator::new();
@@ -45,9 +46,33 @@ struct Args {
     /// Hold edges out at random even if they have times. By default the latest are held out
     #[arg(long)]
     random_split: bool,
+    /// An edge list of pairs for --predictions to score, in place of the test links
+    #[arg(long, value_name = "FILE", requires = "predictions")]
+    pairs: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+/// What a saved model keeps of the flags and of the data.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    layer: Layer,
+    /// The number of relations that are predicted, if the edges have any.
+    relations: Option<usize>,
+    fanout: Vec<usize>,
+    random_split: bool,
+}
+
+/// What a run starts from.
+struct Start {
+    settings: Settings,
+    file: Option<ModelFile>,
+    /// In the model's terms. A saved model can score pairs without one.
+    dataset: Option<LinkDataset>,
+    /// The graph that carries messages for `--predictions`, and the pairs that it scores.
+    graph: GraphData,
+    pairs: Vec<(String, String, String)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 enum Layer {
     Rgcn,
     Gcn,
@@ -58,7 +83,7 @@ enum Layer {
 /// One layer, added to its input.
 #[derive(Module, Debug)]
 struct Embedder {
-    input: Encoder,
+    input: InputEncoder,
     dropout: Epilogue,
     layer: AnyLayer,
 }
@@ -67,7 +92,7 @@ impl GraphModel for Embedder {
     type Output = Tensor<2>;
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
-        let x = self.dropout.forward(self.input.forward(batch));
+        let x = self.dropout.forward(self.input.forward(batch.nodes()));
         let edges = match (&self.layer, batch.edges().relations()) {
             (AnyLayer::Rgcn(_), Some(relations)) => batch.graph().with_relations(relations),
             _ => batch.graph().into(),
@@ -76,111 +101,89 @@ impl GraphModel for Embedder {
     }
 }
 
-fn train<D: Decoder + ModuleDisplay + 'static>(
-    args: &Args,
-    dataset: LinkDataset,
-    kind: Layer,
-    decoder: D,
-    device: &Device,
-) -> Result<(), Failure> {
-    let (graph, links) = (
-        dataset.graph(Split::Train),
-        dataset.links(Split::Train).len(),
-    );
-    let layer = match kind {
-        Layer::Rgcn => RgcnConfig::new(WIDTH, WIDTH, graph.num_relations())
-            .with_decomposition(Decomposition::Blocks(BLOCKS))
-            .with_root_weight(false)
-            .init(device)
-            .into(),
-        Layer::Gcn => GcnConfig::new(WIDTH, WIDTH).init(device).into(),
-        Layer::Sage => SageConfig::new(WIDTH, WIDTH).init(device).into(),
-        Layer::Gat => GatConfig::new(WIDTH, WIDTH).init(device).into(),
-    };
-    let encoder = Embedder {
-        input: Encoder::new(graph.nodes(), WIDTH, device),
-        dropout: EpilogueConfig::new().with_dropout(0.2).init(),
-        layer,
-    };
-
-    let (epochs, batch_size) = (
-        if links > 50_000 { 10 } else { 20 },
-        args.run
-            .batch_size()
-            .unwrap_or(links.div_ceil(BATCHES_PER_EPOCH).max(1)),
-    );
-    let rate = CosineAnnealingLrSchedulerConfig::new(
-        args.learning_rate,
-        (links.div_ceil(batch_size) * args.run.epochs(epochs)).max(1),
-    )
-    .init()?;
-    let task = LinkTask::new(dataset, device)
-        .with_negatives(Negatives::new(NEGATIVES))
-        .with_loss(loss::ranking)
-        .with_batch_size(batch_size)
-        .with_validation_interval(2);
-    let mut task = args.run.configure(task, epochs);
-    if !args.fanout.is_empty() {
-        task = task.with_neighbors(Neighbors::new(args.fanout.clone()));
+impl Embedder {
+    fn new(kind: Layer, graph: &GraphData, device: &Device) -> Self {
+        let layer = match kind {
+            Layer::Rgcn => RgcnConfig::new(WIDTH, WIDTH, graph.num_relations())
+                .with_decomposition(Decomposition::Blocks(BLOCKS))
+                .with_root_weight(false)
+                .init(device)
+                .into(),
+            Layer::Gcn => GcnConfig::new(WIDTH, WIDTH).init(device).into(),
+            Layer::Sage => SageConfig::new(WIDTH, WIDTH).init(device).into(),
+            Layer::Gat => GatConfig::new(WIDTH, WIDTH).init(device).into(),
+        };
+        Self {
+            input: InputEncoderConfig::for_nodes(graph.nodes(), WIDTH).init(device),
+            dropout: EpilogueConfig::new().with_dropout(0.2).init(),
+            layer,
+        }
     }
-    let model = args.run.train(LinkModel::new(encoder, decoder), |model| {
-        task.fit(model, FusedAdamConfig::new().init(), rate)
-    })?;
-
-    if let Some(path) = &args.run.predictions {
-        let (graph, links) = (
-            task.dataset().graph(Split::Test),
-            task.dataset().links(Split::Test),
-        );
-        data::write_link_predictions(path, graph, links, &task.predict(&model, links.clone())?)?;
-    }
-    let leaked =
-        task.dataset().leaked_links(Split::Valid) + task.dataset().leaked_links(Split::Test);
-    Report::of(
-        &[
-            Metric::Mrr,
-            Metric::HitsAt(1),
-            Metric::HitsAt(10),
-            Metric::RocAuc,
-        ],
-        |split| task.evaluate(&model, split),
-    )?
-    .with("leaked_links", leaked as f64)
-    .print(args.run.json);
-    Ok(())
 }
 
-fn run(args: &Args) -> Result<(), Failure> {
-    let device = &args.run.start([])?;
-    let dataset = match args.run.contents()? {
-        None => data::generate_triples(300, 0)?,
-        Some(Contents::Links(dataset))
-            if [Split::Valid, Split::Test]
-                .iter()
-                .any(|&split| !dataset.links(split).is_empty()) =>
-        {
-            dataset
-        }
-        Some(other) if other.graph().is_heterogeneous() => {
+/// Holds some edges out, unless the data comes with a split.
+fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
+    let is_held_out = |dataset: &LinkDataset| {
+        [Split::Valid, Split::Test]
+            .iter()
+            .any(|&split| !dataset.links(split).is_empty())
+    };
+    let dataset = match contents {
+        Contents::Links(dataset) if is_held_out(dataset) => dataset.clone(),
+        other if other.graph().is_heterogeneous() => {
             return Err("this example takes a graph with one type of node".into());
         }
-        Some(other) if other.graph().has_times() && !args.random_split => {
+        other if other.graph().has_times() && !at_random => {
             eprintln!("holding out the latest edges");
             let split = EdgeSplit::new(0.05, 0.1)
                 .with_time_order(true)
                 .apply(other.graph());
             split.map_err(|cause| format!("{cause}; --random-split ignores the times"))?
         }
-        Some(other) => EdgeSplit::new(0.05, 0.1).apply(other.graph())?,
+        other => EdgeSplit::new(0.05, 0.1).apply(other.graph())?,
     };
-    if dataset.links(Split::Test).is_empty() {
-        if dataset.links(Split::Valid).is_empty() {
-            return Err("the graph has too few edges to hold some out for testing".into());
-        }
-        if args.run.predictions.is_some() {
-            return Err("--predictions scores the test links, and there are none".into());
-        }
+    if !is_held_out(&dataset) {
+        return Err("the graph has too few edges to hold some out for testing".into());
     }
+    Ok(dataset)
+}
+
+/// Links as a source's id, a relation and a target's id.
+fn by_id(
+    graph: &GraphData,
+    triples: impl IntoIterator<Item = (u32, u32, u32)>,
+) -> Vec<(String, String, String)> {
+    let (id, relations) = (
+        |node: u32| graph.nodes().id(node as usize).into(),
+        graph.relations(),
+    );
+    let named = |(relation, source, target)| {
+        (
+            id(source),
+            relations[relation as usize].name().into(),
+            id(target),
+        )
+    };
+    triples.into_iter().map(named).collect()
+}
+
+fn read_pairs(path: &PathBuf) -> Result<Vec<(String, String, String)>, Failure> {
+    let graph = GraphReader::new().with_edges(path).read()?;
+    let relations = graph
+        .edges()
+        .fields()
+        .get(Role::Relations)
+        .and_then(|field| field.as_codes());
+    let triple =
+        |(edge, (source, target))| (relations.map_or(0, |codes| codes[edge]), source, target);
+    Ok(by_id(
+        &graph,
+        graph.edges().topology().edges().enumerate().map(triple),
+    ))
+}
+
+/// Settings for a new model, and the data set with each edge's reverse.
+fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDataset), Failure> {
     let graph = dataset.graph(Split::Train);
     let (relations, is_typed) = (
         graph.num_relations(),
@@ -191,10 +194,10 @@ fn run(args: &Args) -> Result<(), Failure> {
         graph.num_nodes(),
         dataset.links(Split::Train).len()
     );
-    let kind = args
+    let layer = args
         .model
         .unwrap_or(if is_typed { Layer::Rgcn } else { Layer::Gcn });
-    if kind == Layer::Rgcn && !is_typed {
+    if layer == Layer::Rgcn && !is_typed {
         return Err("rgcn needs edges with relations".into());
     }
     let both_ways = |graph: GraphData| -> Result<_, DataError> {
@@ -204,19 +207,170 @@ fn run(args: &Args) -> Result<(), Failure> {
             graph.symmetrize()
         }
     };
-    let dataset = dataset.map_graphs(both_ways)?;
-    match is_typed {
-        true => train(
+    let settings = Settings {
+        layer,
+        relations: is_typed.then_some(relations),
+        fanout: args.fanout.clone(),
+        random_split: args.random_split,
+    };
+    Ok((settings, dataset.map_graphs(both_ways)?))
+}
+
+fn start(args: &Args) -> Result<Start, Failure> {
+    let file = args.run.model_file()?;
+    let saved = file.as_ref().filter(|file| file.preprocessing().is_ok());
+    let saved = saved
+        .map(|file| Ok::<_, Failure>((file.settings::<Settings>()?, file.preprocessing()?)))
+        .transpose()?;
+    let contents = match args.run.contents()? {
+        Some(contents) => contents,
+        None => Contents::Links(data::generate_triples(300, 0)?),
+    };
+    let at_random = args.random_split
+        || saved
+            .as_ref()
+            .is_some_and(|(settings, _)| settings.random_split);
+    let dataset = split(&contents, at_random);
+    let (graph, pairs) = match (&args.pairs, &dataset) {
+        (Some(path), _) => (contents.graph().clone(), read_pairs(path)?),
+        (None, Ok(dataset)) => {
+            let (graph, links) = (dataset.graph(Split::Test), dataset.links(Split::Test));
+            (graph.clone(), by_id(graph, links.triples().iter().copied()))
+        }
+        (None, Err(cause)) => return Err(cause.to_string().into()),
+    };
+    if args.run.predictions.is_some() && pairs.is_empty() {
+        return Err(
+            "--predictions scores the test links, and there are none; give some with --pairs"
+                .into(),
+        );
+    }
+    let (settings, dataset) = match saved {
+        Some((mut settings, preprocessing)) => {
+            settings.layer = args.model.unwrap_or(settings.layer);
+            if !args.fanout.is_empty() {
+                settings.fanout.clone_from(&args.fanout);
+            }
+            let dataset =
+                dataset.and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+            (settings, args.run.for_loaded_model(dataset)?)
+        }
+        None => start_anew(args, dataset?).map(|(settings, dataset)| (settings, Some(dataset)))?,
+    };
+    Ok(Start {
+        settings,
+        file,
+        dataset,
+        graph,
+        pairs,
+    })
+}
+
+/// The task, and its number of steps.
+fn task(
+    args: &Args,
+    settings: &Settings,
+    dataset: LinkDataset,
+    device: &Device,
+) -> (LinkTask, usize) {
+    let links = dataset.links(Split::Train).len();
+    let epochs = if links > 50_000 { 10 } else { 20 };
+    let batch_size = args
+        .run
+        .batch_size()
+        .unwrap_or(links.div_ceil(BATCHES_PER_EPOCH).max(1));
+    let task = LinkTask::new(dataset, device)
+        .with_negatives(Negatives::new(NEGATIVES))
+        .with_loss(loss::ranking)
+        .with_batch_size(batch_size)
+        .with_validation_interval(2);
+    let mut task = args.run.configure(task, epochs);
+    if !settings.fanout.is_empty() {
+        task = task.with_neighbors(Neighbors::new(settings.fanout.clone()));
+    }
+    (task, links.div_ceil(batch_size) * args.run.epochs(epochs))
+}
+
+fn train<D: Decoder + ModuleDisplay + 'static>(
+    args: &Args,
+    start: Start,
+    decoder: D,
+    device: &Device,
+) -> Result<Report, Failure> {
+    let Start {
+        settings,
+        file,
+        dataset,
+        graph,
+        pairs,
+    } = start;
+    let outline = match (&dataset, &file) {
+        (Some(dataset), _) => dataset.graph(Split::Train).clone(),
+        (None, file) => file
+            .as_ref()
+            .ok_or("there is no model")?
+            .preprocessing()?
+            .outline()?,
+    };
+    let (mut model, mut loaded) = (
+        LinkModel::new(Embedder::new(settings.layer, &outline, device), decoder),
+        None,
+    );
+    if let Some(file) = &file {
+        model = match file.preprocessing() {
+            Ok(_) => loaded.insert(file.load(model, device)?).model().clone(),
+            Err(_) => file.load_weights(model)?,
+        };
+    }
+    let task = dataset.map(|dataset| task(args, &settings, dataset, device));
+    if let Some((task, steps)) = task.as_ref().filter(|_| args.run.trains()) {
+        let rate =
+            CosineAnnealingLrSchedulerConfig::new(args.learning_rate, (*steps).max(1)).init()?;
+        (model, loaded) = (task.fit(model, FusedAdamConfig::new().init(), rate)?, None);
+    }
+    let predictor = || match (loaded, &task) {
+        (Some(loaded), _) => Ok(loaded),
+        (None, task) => Ok(task
+            .as_ref()
+            .ok_or("there is no model")?
+            .0
+            .predictor(&model)?),
+    };
+    let predict = |predictor: &Predictor<_>| -> Result<Scores, Failure> {
+        Ok(predictor.on(&graph)?.pairs(pairs)?)
+    };
+    args.run.deliver(predictor, &settings, predict)?;
+
+    let Some((task, _)) = task else {
+        return Ok(Report::default());
+    };
+    let leaked =
+        task.dataset().leaked_links(Split::Valid) + task.dataset().leaked_links(Split::Test);
+    let metrics = [
+        Metric::Mrr,
+        Metric::HitsAt(1),
+        Metric::HitsAt(10),
+        Metric::RocAuc,
+    ];
+    Ok(Report::of(&metrics, |split| task.evaluate(&model, split))?
+        .with("leaked_links", leaked as f64))
+}
+
+fn run(args: &Args) -> Result<Report, Failure> {
+    let device = &args.run.start(&args.pairs)?;
+    let start = start(args)?;
+    match start.settings.relations {
+        Some(relations) => train(
             args,
-            dataset,
-            kind,
+            start,
             DistMultConfig::new(WIDTH, relations).init(device),
             device,
         ),
-        false => train(args, dataset, kind, DotProduct::new(), device),
+        None => train(args, start, DotProduct::new(), device),
     }
 }
 
 fn main() -> ExitCode {
-    exit_code(run(&Args::parse()))
+    let args = Args::parse();
+    exit_code(run(&args).map(|report| report.print(args.run.json)))
 }

@@ -5,6 +5,7 @@ mod limits;
 mod measure;
 mod process;
 mod real_graphs;
+mod scoring;
 mod stock;
 mod workloads;
 
@@ -19,6 +20,7 @@ use burn_gnn_examples::DeviceName;
 use clap::{Parser, ValueEnum};
 use limits::Limits;
 use measure::{Figures, measure};
+use scoring::Scoring;
 use serde::Serialize;
 use workloads::{Setup, Variant, Work, Workload};
 
@@ -52,6 +54,9 @@ struct Args {
     /// Measure the CPU's bandwidth, gather rate and multiply-add peak instead of any workload
     #[arg(long, conflicts_with_all = ["workloads", "device"])]
     limits: bool,
+    /// Time the scoring of one new row against graphs of two sizes instead of any workload
+    #[arg(long, conflicts_with_all = ["workloads", "limits"])]
+    scoring: bool,
     /// Print one JSON object per line
     #[arg(long)]
     json: bool,
@@ -197,6 +202,16 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
             println!("{}", serde_json::to_string(&limits)?);
         } else {
             println!("{limits}");
+        }
+        return Ok(());
+    }
+    if args.scoring {
+        for scoring in Scoring::measure(&args.device.open()?)? {
+            if args.json {
+                println!("{}", serde_json::to_string(&scoring)?);
+            } else {
+                println!("{scoring}");
+            }
         }
         return Ok(());
     }

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use burn_gnn::{
     data::{
-        Contents, DataError, Field, GraphReader, LabelKind, NodeFile, Role, TimeSplit,
-        generate_communities,
+        Contents, DataError, Field, GraphReader, Input, LabelKind, NodeFile, Preprocessing, Role,
+        TimeSplit, generate_communities,
     },
     prelude::*,
 };
 use burn_gnn_examples::{Failure, TableFlags};
+use serde::{Deserialize, Serialize};
 
 /// The shares of the labelled nodes for validation and testing. The seed is fixed, so that a model
 /// that is loaded is tested on nodes that it has not seen.
@@ -22,11 +23,26 @@ const FEW: usize = 20;
 #[command(next_help_heading = "Your own files")]
 pub struct Files {
     /// An edge list
-    #[arg(long, value_name = "FILE", requires_all = ["nodes", "label"], conflicts_with_all = ["data", "download"])]
+    #[arg(long, value_name = "FILE", requires = "nodes", conflicts_with_all = ["data", "download"])]
     edges: Option<PathBuf>,
     /// A table with a row for each node. Its other columns are the features
     #[arg(long, value_name = "FILE", requires = "edges")]
     nodes: Option<PathBuf>,
+    /// More features: another table, JSON lists by id, or a .npy
+    #[arg(long, value_name = "FILE", requires = "edges")]
+    features: Vec<PathBuf>,
+    /// Accept nodes that have edges but no row, as nodes with nothing known
+    #[arg(long, requires = "nodes")]
+    absent_nodes: bool,
+    #[command(flatten)]
+    pub columns: Columns,
+    #[command(flatten)]
+    tables: TableFlags,
+}
+
+/// What the columns are for. A saved model keeps this.
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+pub struct Columns {
     /// The column to predict. Nodes for which it is empty are predicted too
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
@@ -44,9 +60,6 @@ pub struct Files {
         conflicts_with = "split"
     )]
     split_by_time: Option<String>,
-    /// More features: another table, JSON lists by id, or a .npy
-    #[arg(long, value_name = "FILE", requires = "edges")]
-    features: Vec<PathBuf>,
     /// The column of ids. By default it is the one with the ids of the edges
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     id: Option<String>,
@@ -61,11 +74,22 @@ pub struct Files {
         requires = "nodes"
     )]
     categories: Vec<String>,
-    /// Accept nodes that have edges but no row, as nodes with nothing known
-    #[arg(long, requires = "nodes")]
-    absent_nodes: bool,
-    #[command(flatten)]
-    tables: TableFlags,
+    /// Columns of numbers that span orders of magnitude, such as amounts of money
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "label"
+    )]
+    heavy_tails: Vec<String>,
+    /// Columns of dates whose place in the day, the week and the year matters
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "label"
+    )]
+    dates: Vec<String>,
 }
 
 impl Files {
@@ -74,19 +98,124 @@ impl Files {
     }
 
     /// From these flags, or what `--data` held, or else generated.
-    pub fn dataset(&self, contents: Option<Contents>) -> Result<NodeDataset, Failure> {
-        let contents = self.read()?.map(Contents::Graph).or(contents);
+    pub fn contents(&self, columns: &Columns, data: Option<Contents>) -> Result<Contents, Failure> {
+        match (
+            self.read(columns)?.map(Contents::Graph).or(data),
+            &columns.label,
+        ) {
+            (Some(contents), _) => Ok(contents),
+            (None, None) => Ok(Contents::Nodes(
+                generate_communities(3000, 0)?.normalize_rows(),
+            )),
+            (None, Some(_)) => Err("give the data, with --edges and --nodes or with --data".into()),
+        }
+    }
+
+    /// The data for a saved model, whose label column may be absent. Also returns what the columns are for.
+    pub fn contents_for_saved(
+        &self,
+        saved: &Columns,
+        preprocessing: &Preprocessing,
+        data: Option<Contents>,
+    ) -> Result<(Contents, Columns), Failure> {
+        let given = self.columns.clone();
+        let mut columns = Columns {
+            label: given.label.or(saved.label.clone()),
+            id: given.id.or(saved.id.clone()),
+            split: given.split.or(saved.split.clone()),
+            categories: [given.categories, saved.categories.clone()].concat(),
+            ..saved.clone()
+        };
+        if self.features.is_empty() {
+            // A column that was text in training may have only digits in this file.
+            let known = preprocessing
+                .columns("node")
+                .filter(|&(_, is_category)| is_category);
+            columns
+                .categories
+                .extend(known.map(|(name, _)| name.into()));
+        }
+        columns.categories.sort();
+        columns.categories.dedup();
+        let unlabelled = Columns {
+            label: None,
+            ..columns.clone()
+        };
+        let graph = self.read(&columns).or_else(|_| self.read(&unlabelled))?;
+        let contents = match graph.map(Contents::Graph).or(data) {
+            Some(contents) => contents,
+            None => self.contents(&columns, None)?,
+        };
+        Ok((contents, columns))
+    }
+
+    fn read(&self, columns: &Columns) -> Result<Option<GraphData>, Failure> {
+        let (Some(edges), Some(nodes)) = (&self.edges, &self.nodes) else {
+            return Ok(None);
+        };
+        // Classes keep the spelling that the file has, even if they are numbers.
+        let label = columns.label.iter().filter(|_| !columns.regression);
+        let table = self
+            .tables
+            .node_file(nodes)
+            .with_categories(columns.categories.iter().chain(label));
+        let features = self
+            .features
+            .iter()
+            .map(|path| self.tables.feature_file(path));
+        let files = [columns.id.iter().fold(table, NodeFile::with_id)]
+            .into_iter()
+            .chain(features);
+        let reader = GraphReader::new().with_edges(self.tables.edge_file(edges));
+        let reader = files.fold(reader, |reader, file| {
+            reader.with_nodes(file.with_absent_nodes(self.absent_nodes))
+        });
+        Ok(Some(reader.read()?))
+    }
+}
+
+impl Columns {
+    /// A data set to train on, whose other columns are its inputs.
+    pub fn for_training(&self, contents: Contents) -> Result<NodeDataset, Failure> {
+        let dataset = self.labelled(contents)?;
+        let Some(label) = &self.label else {
+            return Ok(if has_counts(&dataset) {
+                dataset.normalize_rows()
+            } else {
+                dataset
+            });
+        };
+        let (labels, nodes) = (dataset.labels(), dataset.nodes().count());
+        let (classes, known) = (
+            labels.num_outputs(),
+            (0..nodes).filter(|&node| labels.is_known(node)).count(),
+        );
+        if labels.kind() == LabelKind::Classes
+            && (classes < 2 || (classes > FEW && 2 * classes > known))
+        {
+            return Err(format!("`{label}` has {classes} distinct values in {known} rows, which are no classes to learn; to predict a number, add --regression").into());
+        }
+        for name in self.heavy_tails.iter().chain(&self.dates) {
+            dataset.nodes().fields().require(name.as_str())?;
+        }
+        let (left_out, inputs): (Vec<_>, Vec<_>) = columns(dataset.graph())
+            .filter(|(name, _)| !name.eq_ignore_ascii_case(self.split_name()))
+            .partition(|(name, field)| is_identifier(name, field));
+        left_out.iter().for_each(|(name, _)| eprintln!("leaving out the column `{name}`, which tells nodes apart but does not describe them"));
+        let inputs = Vec::from_iter(inputs.into_iter().map(|(name, _)| self.input(name)));
+        Ok(dataset.map_graph(|graph| graph.with_inputs(inputs))?)
+    }
+
+    /// The labels and the splits, with the other columns as they were read.
+    pub fn labelled(&self, contents: Contents) -> Result<NodeDataset, Failure> {
         let dataset = match (contents, &self.label) {
-            (None, None) => generate_communities(3000, 0)?.normalize_rows(),
-            (None, Some(_)) => return Err("--label needs --edges and --nodes, or --data".into()),
-            (Some(Contents::Nodes(dataset)), None) if has_counts(&dataset) => dataset.normalize_rows(),
-            (Some(Contents::Nodes(dataset)), None) => dataset,
-            (Some(Contents::Graph(graph)), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
-            (Some(Contents::Nodes(_)), Some(_)) => return Err("this data set has its own labels, so leave --label out".into()),
-            (Some(Contents::Graph(graph)), None) if !graph.is_heterogeneous() && graph.nodes().fields().iter().len() > 0 => {
+            (Contents::Nodes(dataset), None) => dataset,
+            (Contents::Graph(graph), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
+            (Contents::Nodes(_), Some(_)) => return Err("this data set has its own labels, so leave --label out".into()),
+            (Contents::Graph(graph), None) if !graph.is_heterogeneous() && graph.nodes().fields().iter().len() > 0 => {
                 return Err(format!("say which column to predict, with --label: {}", Vec::from_iter(columns(&graph).map(|(name, _)| name)).join(", ")).into());
             }
-            (Some(_), _) => return Err("this data has no labels on nodes; try `link_prediction` or `graph_classification`, or give --edges, --nodes and --label".into()),
+            _ => return Err("this data has no labels on nodes; try `link_prediction` or `graph_classification`, or give --edges, --nodes and --label".into()),
         };
         let dataset = self
             .positive
@@ -105,31 +234,23 @@ impl Files {
         })
     }
 
-    fn read(&self) -> Result<Option<GraphData>, Failure> {
-        let (Some(edges), Some(nodes)) = (&self.edges, &self.nodes) else {
-            return Ok(None);
+    fn input(&self, column: &str) -> Input {
+        let is_among = |names: &[String]| {
+            names
+                .iter()
+                .any(|name| name.trim().to_lowercase() == column.to_lowercase())
         };
-        // Classes keep the spelling that the file has, even if they are numbers.
-        let categories = self
-            .categories
-            .iter()
-            .chain(self.label.iter().filter(|_| !self.regression));
-        let table = self.tables.node_file(nodes).with_categories(categories);
-        let files = [self.id.iter().fold(table, NodeFile::with_id)]
-            .into_iter()
-            .chain(
-                self.features
-                    .iter()
-                    .map(|path| self.tables.feature_file(path)),
-            );
-        let reader = GraphReader::new().with_edges(self.tables.edge_file(edges));
-        Ok(Some(
-            files
-                .fold(reader, |reader, file| {
-                    reader.with_nodes(file.with_absent_nodes(self.absent_nodes))
-                })
-                .read()?,
-        ))
+        if is_among(&self.heavy_tails) {
+            Input::heavy_tailed(column)
+        } else if is_among(&self.dates) {
+            Input::date(column)
+        } else {
+            column.into()
+        }
+    }
+
+    fn split_name(&self) -> &str {
+        self.split.as_deref().unwrap_or("split")
     }
 
     fn label(&self, graph: GraphData, label: &str) -> Result<NodeDataset, Failure> {
@@ -138,7 +259,15 @@ impl Files {
             .iter()
             .try_fold(graph, |graph, column| with_times(graph, column))?;
         let fields = graph.nodes().fields();
-        let split_name = self.split.as_deref().unwrap_or("split");
+        let has_value = |field: &Field| {
+            field
+                .names()
+                .is_none_or(|names| names.iter().any(|name| !name.is_empty()))
+        };
+        if !has_value(fields.require(label)?) {
+            return Err(format!("the column `{label}` is empty").into());
+        }
+        let split_name = self.split_name();
         let marks = if self.split.is_some() {
             Some(fields.require(split_name)?)
         } else {
@@ -154,16 +283,7 @@ impl Files {
                 LabelKind::Classes
             },
         )?;
-        let (labels, nodes) = (dataset.labels(), dataset.nodes().count());
-        let (classes, known) = (
-            labels.num_outputs(),
-            (0..nodes).filter(|&node| labels.is_known(node)).count(),
-        );
-        if known == 0
-            || (!self.regression && (classes < 2 || (classes > FEW && 2 * classes > known)))
-        {
-            return Err(format!("`{label}` has {classes} distinct values in {known} rows, which are no classes to learn; to predict a number, add --regression").into());
-        }
+        let nodes = dataset.nodes().count();
         if let Some(marks) = marks {
             let splits = (0..nodes)
                 .map(|node| split_of(&marks, node))
@@ -176,12 +296,7 @@ impl Files {
                 dataset = dataset.with_split(split, own)?;
             }
         }
-        let (left_out, inputs): (Vec<_>, Vec<_>) = columns(dataset.graph())
-            .filter(|(name, _)| !name.eq_ignore_ascii_case(split_name))
-            .partition(|(name, field)| is_identifier(name, field));
-        left_out.iter().for_each(|(name, _)| eprintln!("leaving out the column `{name}`, which tells nodes apart but does not describe them"));
-        let inputs: Vec<String> = inputs.into_iter().map(|(name, _)| name.into()).collect();
-        Ok(dataset.map_graph(|graph| graph.with_inputs(inputs))?)
+        Ok(dataset)
     }
 }
 

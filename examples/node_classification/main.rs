@@ -3,24 +3,25 @@
 //! ```sh
 //! cargo run --release --example node_classification -- --data path/to/cora
 //! cargo run --release --example node_classification -- \
-//!     --edges edges.csv --nodes nodes.csv --label topic --save model.bpk --predictions topics.csv
+//!     --edges edges.csv --nodes nodes.csv --label topic --save model.bpk
+//! cargo run --release --example node_classification -- \
+//!     --edges new_edges.csv --nodes new_nodes.csv --load model.bpk --predictions topics.csv
 //! ```
 
 mod files;
 mod model;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 
-use burn_gnn::{
-    data::{Role, write_predictions},
-    memory::TensorAllocator,
-    prelude::*,
-    train::TargetScale,
-};
+use burn::prelude::*;
+use burn_gnn::{data::Role, memory::TensorAllocator, prelude::*, train::TargetScale};
 use burn_gnn_examples::{Failure, Report, Run, exit_code};
 use clap::Parser;
-use files::Files;
+use files::{Columns, Files};
 use model::{Layer, Model};
+use serde::{Deserialize, Serialize};
 
 /// Optional: it spares each step the page faults of fresh tensors.
 #[global_allocator]
@@ -47,6 +48,15 @@ struct Args {
     balanced: bool,
     #[command(flatten)]
     files: Files,
+}
+
+/// What a saved model keeps of the flags.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    layer: Layer,
+    is_featureless: bool,
+    fanout: Vec<usize>,
+    columns: Columns,
 }
 
 /// Leaves on the edges what this kind of layer can use, and adds their reverses.
@@ -88,9 +98,21 @@ fn prepare_edges(
     }
 }
 
-fn run(args: &Args) -> Result<(), Failure> {
+fn run(args: &Args) -> Result<Report, Failure> {
     let device = &args.run.start(args.files.paths())?;
-    let dataset = args.files.dataset(args.run.contents()?)?;
+    match args.run.model_file()? {
+        Some(file) if file.preprocessing().is_ok() => use_saved(args, &file, device),
+        weights => start_anew(args, weights, device),
+    }
+}
+
+/// Fits the preprocessing on the data, and trains a new model or starts from bare weights.
+fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Result<Report, Failure> {
+    let columns = &args.files.columns;
+    let mut dataset = columns.for_training(args.files.contents(columns, args.run.contents()?)?)?;
+    if weights.is_some() {
+        dataset = dataset.map_graph(GraphData::with_inputs_fitted_on_all_rows)?;
+    }
     let (is_typed, is_sampled) = (dataset.graph().num_relations() > 1, !args.fanout.is_empty());
     let layer = args.model.unwrap_or(if is_typed {
         Layer::Rgcn
@@ -118,10 +140,67 @@ fn run(args: &Args) -> Result<(), Failure> {
         dataset.input_width()
     );
 
-    let model = Model::new(layer, &dataset, is_sampled, device);
-    let optimizer = FusedAdamConfig::new()
-        .with_weight_decay(model.weight_decay())
-        .init();
+    let settings = Settings {
+        layer,
+        is_featureless: layer == Layer::Rgcn && !is_sampled && Model::suits_featureless(&dataset),
+        fanout: args.fanout.clone(),
+        columns: columns.clone(),
+    };
+    let labels = dataset.labels().select(dataset.split(Split::Train));
+    let mut model = Model::new(
+        layer,
+        settings.is_featureless,
+        dataset.graph(),
+        &labels,
+        device,
+    );
+    if let Some(file) = weights {
+        model = file.load_weights(model)?;
+    }
+    let graph = dataset.graph().clone();
+    let task = task(args, &settings, dataset, device);
+    train(args, &settings, &task, model, &graph)
+}
+
+/// Predicts with a saved model. If the data has labels, the model is also evaluated, or trained further.
+fn use_saved(args: &Args, file: &ModelFile, device: &Device) -> Result<Report, Failure> {
+    let (mut settings, preprocessing) = (file.settings::<Settings>()?, file.preprocessing()?);
+    if !args.fanout.is_empty() {
+        settings.fanout.clone_from(&args.fanout);
+    }
+    let labels = preprocessing
+        .labels()
+        .ok_or("the model predicts no labels")?;
+    let layer = args.model.unwrap_or(settings.layer);
+    let model = Model::new(
+        layer,
+        settings.is_featureless,
+        &preprocessing.outline()?,
+        &labels,
+        device,
+    );
+    let predictor = file.load(model, device)?;
+
+    let (contents, columns) =
+        (args.files).contents_for_saved(&settings.columns, preprocessing, args.run.contents()?)?;
+    let graph = contents.graph().clone();
+    let dataset = (columns.labelled(contents))
+        .and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+    let task =
+        (args.run.for_loaded_model(dataset)?).map(|dataset| task(args, &settings, dataset, device));
+    if let Some(task) = task.as_ref().filter(|_| args.run.trains()) {
+        return train(args, &settings, task, predictor.model().clone(), &graph);
+    }
+    let predict = |predictor: &Predictor<Model>| Ok(predictor.on(&graph)?.all_nodes()?);
+    args.run
+        .deliver(|| Ok(predictor.clone()), &settings, predict)?;
+    task.map_or(Ok(Report::default()), |task| {
+        report(&task, predictor.model())
+    })
+}
+
+fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device) -> NodeTask {
+    let (layer, is_sampled) = (settings.layer, !settings.fanout.is_empty());
     let epochs = if is_sampled || layer == Layer::Rgcn {
         50
     } else {
@@ -142,152 +221,50 @@ fn run(args: &Args) -> Result<(), Failure> {
     if args.balanced {
         task = task.with_balanced_classes();
     }
-    if let Some(&last) = args.fanout.last() {
+    if let Some(&last) = settings.fanout.last() {
         // The last number stands for any further hops. Evaluation sees every neighbour.
-        let (mut fanouts, hops) = (args.fanout.clone(), if layer == Layer::Sgc { 4 } else { 2 });
+        let (mut fanouts, hops) = (
+            settings.fanout.clone(),
+            if layer == Layer::Sgc { 4 } else { 2 },
+        );
         fanouts.resize(fanouts.len().max(hops), last);
         let blocks = fanouts.len() == 2;
         task = task
             .with_neighbors(Neighbors::new(fanouts).with_blocks(blocks))
             .with_evaluation_neighbors(None);
     }
-    let model = args
-        .run
-        .train(model, |model| task.fit(model, optimizer, LEARNING_RATE))?;
+    task
+}
 
-    if let Some(path) = &args.run.predictions {
-        let (nodes, labels) = (task.dataset().nodes(), task.dataset().labels());
-        write_predictions(
-            path,
-            (0..nodes.count()).map(|node| nodes.id(node)),
-            &task.predict(&model)?,
-            labels,
-        )?;
+fn train(
+    args: &Args,
+    settings: &Settings,
+    task: &NodeTask,
+    mut model: Model,
+    graph: &GraphData,
+) -> Result<Report, Failure> {
+    if args.run.trains() {
+        let optimizer = FusedAdamConfig::new().with_weight_decay(model.weight_decay());
+        model = task.fit(model, optimizer.init(), LEARNING_RATE)?;
     }
-    Report::of(
-        &[
-            Metric::Accuracy,
-            Metric::RocAuc,
-            Metric::AveragePrecision,
-            Metric::Rmse,
-            Metric::Mae,
-        ],
-        |split| task.evaluate(&model, split),
-    )?
-    .print(args.run.json);
-    Ok(())
+    let predict = |predictor: &Predictor<Model>| Ok(predictor.on(graph)?.all_nodes()?);
+    args.run
+        .deliver(|| Ok(task.predictor(&model)?), settings, predict)?;
+    report(task, &model)
+}
+
+fn report(task: &NodeTask, model: &Model) -> Result<Report, Failure> {
+    let metrics = [
+        Metric::Accuracy,
+        Metric::RocAuc,
+        Metric::AveragePrecision,
+        Metric::Rmse,
+        Metric::Mae,
+    ];
+    Ok(Report::of(&metrics, |split| task.evaluate(model, split))?)
 }
 
 fn main() -> ExitCode {
-    exit_code(run(&Args::parse()))
-}
-
-#[test]
-fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure> {
-    let folder = std::env::temp_dir().join(format!("burn-gnn-example-{}", std::process::id()));
-    let path = |name: &str| folder.join(name).display().to_string();
-    std::fs::create_dir_all(&folder)?;
-    // Each odd node has the colour of the even one before it, so only the edges tell its class. One has no label.
-    let edges = (0..40).map(|pair| format!("=n{};=n{}\r\n", 2 * pair, 2 * pair + 1));
-    let nodes = (0..80).map(|node| {
-        let colour = ["red", "blue"][node / 2 % 2];
-        let (own, ring) = if node % 2 == 0 {
-            (colour, "")
-        } else {
-            ("grey", colour)
-        };
-        format!(
-            "=n{node};{},5;{own};{}\r\n",
-            node % 3,
-            if node == 3 { "" } else { ring }
-        )
-    });
-    std::fs::write(
-        path("edges.csv"),
-        format!("From;To\r\n{}", String::from_iter(edges)),
-    )?;
-    std::fs::write(
-        path("nodes.csv"),
-        format!("Name;Size;Colour;Ring\r\n{}", String::from_iter(nodes)),
-    )?;
-    let with = |flags: &[&str]| {
-        run(&Args::try_parse_from(
-            [
-                &[
-                    "",
-                    "--edges",
-                    &path("edges.csv"),
-                    "--nodes",
-                    &path("nodes.csv"),
-                    "--label",
-                    "ring",
-                    "--fanout",
-                    "2,all",
-                ],
-                flags,
-            ]
-            .concat(),
-        )?)
-    };
-
-    with(&[
-        "--save",
-        &path("model"),
-        "--predictions",
-        &path("first.csv"),
-        "--batch-size",
-        "4",
-    ])?;
-    with(&[
-        "--load",
-        &path("model"),
-        "--predictions",
-        &path("second.csv"),
-        "--seed",
-        "1",
-    ])?;
-    let [first, second] =
-        ["first.csv", "second.csv"].map(|name| std::fs::read_to_string(path(name)));
-    let first = first?;
-    assert!(first == second? && first.lines().count() == 81, "{first}");
-    assert!(first.starts_with("\u{feff}id,prediction,probability_blue,probability_red\n"));
-    for node in (1..80).step_by(2) {
-        let row = format!("\n'=n{node},{},", ["red", "blue"][node / 2 % 2]);
-        assert!(first.contains(&row), "{first}");
-    }
-    with(&[
-        "--positive",
-        "blue",
-        "--balanced",
-        "--split-by-time",
-        "size",
-        "--predictions",
-        &path("blue.jsonl"),
-    ])?;
-    assert!(
-        std::fs::read_to_string(path("blue.jsonl"))?
-            .starts_with(r#"{"id":"=n0","probability_blue":"#)
-    );
-    let roundabout = folder
-        .join("..")
-        .join(folder.file_name().unwrap())
-        .join("model");
-    for (flags, cause) in [
-        (
-            &["--predictions", &path("nodes.csv")][..],
-            "it is one of the inputs",
-        ),
-        (
-            &[
-                "--load",
-                &path("model"),
-                "--predictions",
-                roundabout.to_str().unwrap(),
-            ],
-            "it is the model's file",
-        ),
-    ] {
-        assert!(with(flags).is_err_and(|error| error.to_string().ends_with(cause)));
-    }
-    Ok(std::fs::remove_dir_all(folder)?)
+    let args = Args::parse();
+    exit_code(run(&args).map(|report| report.print(args.run.json)))
 }

@@ -2,10 +2,10 @@
 
 use burn::{module::Param, prelude::*};
 use burn_gnn::{
-    data::{LabelKind, Role},
+    data::{LabelKind, Labels, Role},
     prelude::*,
 };
-use burn_gnn_examples::Encoder;
+use serde::{Deserialize, Serialize};
 
 const HIDDEN: usize = 64;
 const RELATIONAL_HIDDEN: usize = 16;
@@ -13,7 +13,7 @@ const HEADS: usize = 8;
 /// Up to this many parameters, R-GCN learns a row for each node and relation.
 const FEATURELESS_PARAMETERS: usize = 1 << 25;
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Layer {
     Gcn,
     Sgc,
@@ -30,7 +30,7 @@ pub enum Layer {
 #[derive(Module, Debug)]
 pub struct Model {
     /// For codes and for nodes without features. Plain features go straight to the first layer.
-    encoder: Option<Encoder>,
+    encoder: Option<InputEncoder>,
     dropout: Epilogue,
     hidden: AnyLayer,
     between: Epilogue,
@@ -41,18 +41,28 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(kind: Layer, dataset: &NodeDataset, is_sampled: bool, device: &Device) -> Self {
-        let (nodes, relations) = (dataset.nodes(), dataset.graph().num_relations());
+    /// Whether R-GCN learns a row for each node and relation, in place of inputs.
+    pub fn suits_featureless(dataset: &NodeDataset) -> bool {
+        let rows = dataset.graph().num_relations() * dataset.nodes().count();
+        !dataset.is_split_by_time()
+            && dataset.input_width() == 0
+            && rows * RELATIONAL_HIDDEN <= FEATURELESS_PARAMETERS
+    }
+
+    /// `labels` are those of the training nodes.
+    pub fn new(
+        kind: Layer,
+        is_featureless: bool,
+        graph: &GraphData,
+        labels: &Labels,
+        device: &Device,
+    ) -> Self {
+        let (nodes, relations) = (graph.nodes(), graph.num_relations());
         let hidden = if kind == Layer::Rgcn {
             RELATIONAL_HIDDEN
         } else {
             HIDDEN
         };
-        let is_featureless = kind == Layer::Rgcn
-            && !is_sampled
-            && !dataset.is_split_by_time()
-            && dataset.input_width() == 0
-            && relations * nodes.count() * hidden <= FEATURELESS_PARAMETERS;
         let (dropout, activation) = match kind {
             _ if is_featureless => (0.0, Activation::Relu),
             Layer::Gat | Layer::Gatv2 | Layer::Transformer => (0.6, Activation::Elu(1.0)),
@@ -86,11 +96,14 @@ impl Model {
             }
         };
         let has_plain_features =
-            dataset.input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
+            nodes.fields().input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
         let (encoder, width) = match (is_featureless, has_plain_features) {
             (true, _) => (None, nodes.count()),
-            (false, true) => (None, dataset.input_width()),
-            (false, false) => (Some(Encoder::new(nodes, hidden, device)), hidden),
+            (false, true) => (None, nodes.fields().input_width()),
+            (false, false) => (
+                Some(InputEncoderConfig::for_nodes(nodes, hidden).init(device)),
+                hidden,
+            ),
         };
         let epilogue = EpilogueConfig::new().with_dropout(dropout);
         Self {
@@ -103,11 +116,10 @@ impl Model {
             },
             hidden: layer(width, hidden, HEADS),
             between: epilogue.with_activation(activation).init(),
-            output: layer(hidden, dataset.labels().num_outputs(), 1),
+            output: layer(hidden, labels.num_outputs(), 1),
             is_featureless,
-            units: (dataset.labels().kind() == LabelKind::Values).then(|| {
-                Param::from_data(mean_and_spread(dataset), device).set_require_grad(false)
-            }),
+            units: (labels.kind() == LabelKind::Values)
+                .then(|| Param::from_data(mean_and_spread(labels), device).set_require_grad(false)),
         }
     }
 
@@ -127,7 +139,7 @@ impl GraphModel for Model {
             (hidden, encoder) => {
                 let inputs = encoder
                     .as_ref()
-                    .map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch));
+                    .map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()));
                 hidden.forward(self.dropout.forward(inputs), batch.layer(0))
             }
         };
@@ -141,13 +153,8 @@ impl GraphModel for Model {
     }
 }
 
-fn mean_and_spread(dataset: &NodeDataset) -> [f64; 2] {
-    let (labels, width) = (dataset.labels().as_floats(), dataset.labels().width());
-    let rows = dataset
-        .split(Split::Train)
-        .iter()
-        .flat_map(|&node| &labels[node as usize * width..][..width]);
-    let known: Vec<f64> = rows
+fn mean_and_spread(labels: &Labels) -> [f64; 2] {
+    let known: Vec<f64> = (labels.as_floats().iter())
         .filter(|label| !label.is_nan())
         .map(|&label| label.into())
         .collect();

@@ -1,7 +1,6 @@
-//! What the examples share: their common flags, an input layer, a tracked run, and their output.
+//! What the examples share: their common flags, a tracked run, and their output.
 
 mod device;
-mod encoder;
 mod outcome;
 mod own_step;
 mod report;
@@ -10,7 +9,6 @@ mod scenario;
 mod table_flags;
 
 pub use device::DeviceName;
-pub use encoder::Encoder;
 pub use outcome::Outcome;
 pub use own_step::{Objective, OwnStep, Random, fresh_batches};
 pub use report::Report;

@@ -6,8 +6,12 @@ use std::{
     process::ExitCode,
 };
 
-use burn::prelude::*;
-use burn_gnn::data::{self, Contents};
+use burn::{module::ModuleDisplay, prelude::*};
+use burn_gnn::{
+    data::{self, Contents, Scores},
+    prelude::*,
+};
+use serde::Serialize;
 
 use crate::DeviceName;
 
@@ -35,13 +39,13 @@ pub struct Run {
     /// Where to train
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// Save the best model in this file
+    /// Save the best model, with its preprocessing and its settings, in this file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// Start from a model that was saved with the same flags
+    /// Use a saved model. The data then needs no labels, and the flags that made the model need no repeating
     #[arg(long, value_name = "FILE")]
     load: Option<PathBuf>,
-    /// Write the predictions to this CSV file, or with exact ids to a .jsonl or .json file
+    /// Write the predictions to this CSV file, with exact ids to a .jsonl or .json file, or to a .npy file
     #[arg(long, value_name = "FILE")]
     pub predictions: Option<PathBuf>,
     /// Save each epoch in this folder, and resume from it
@@ -148,23 +152,58 @@ impl Run {
             .any(|path| path.is_some())
     }
 
-    /// Loads a model if that was asked for, trains it unless there are no epochs, and saves it if that was asked for.
-    pub fn train<M: Module>(
+    /// What `--load` names.
+    pub fn model_file(&self) -> Result<Option<ModelFile>, Failure> {
+        Ok(self.load.as_ref().map(ModelFile::read).transpose()?)
+    }
+
+    /// Whether there are any epochs to train.
+    pub fn trains(&self) -> bool {
+        self.epochs(1) > 0
+    }
+
+    /// A loaded model's data set, if there is one. Without it there is nothing to evaluate, which is an error
+    /// only if nothing else was asked for.
+    pub fn for_loaded_model<D>(
         &self,
-        mut model: M,
-        fit: impl FnOnce(M) -> Result<M, burn_gnn::train::TaskError>,
-    ) -> Result<M, Failure> {
-        if let Some(path) = &self.load {
-            model = model.try_load_file(path).map_err(|cause| format!("cannot load {} into this model, which must have the flags and the columns of the one that was saved: {cause}", path.display()))?;
+        dataset: Result<(D, Vec<String>), Failure>,
+    ) -> Result<Option<D>, Failure> {
+        let predicts = self.predictions.is_some();
+        match dataset {
+            Ok((dataset, warnings)) => {
+                // The predictor gives the others itself.
+                let own = warnings
+                    .iter()
+                    .filter(|text| !predicts || text.starts_with("the labels"));
+                own.for_each(|text| eprintln!("warning: {text}"));
+                Ok(Some(dataset))
+            }
+            Err(cause) if self.trains() || !(predicts || self.save.is_some()) => Err(cause),
+            Err(cause) => {
+                eprintln!("nothing is evaluated: {cause}");
+                Ok(None)
+            }
         }
-        if self.epochs(1) > 0 {
-            model = fit(model)?;
+    }
+
+    /// Saves the model and writes its predictions, as far as those were asked for.
+    pub fn deliver<M: GraphModel + ModuleDisplay>(
+        &self,
+        predictor: impl FnOnce() -> Result<Predictor<M>, Failure>,
+        settings: &impl Serialize,
+        predict: impl FnOnce(&Predictor<M>) -> Result<Scores, Failure>,
+    ) -> Result<(), Failure> {
+        if self.save.is_none() && self.predictions.is_none() {
+            return Ok(());
         }
+        let predictor = predictor()?.with_settings(settings)?;
         if let Some(path) = &self.save {
-            let bytes = model.clone().into_record().into_bytes()?;
-            data::write_file(path, |file| file.write_all(&bytes))?;
+            predictor.save(path)?;
         }
-        Ok(model)
+        if let Some(path) = &self.predictions {
+            predict(&predictor)?.write(path)?;
+        }
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use burn::{nn::Initializer, optim::AdamConfig, prelude::*};
 use burn_gnn::{
-    data::{Role, generate_communities},
+    data::{Field, Labels, Role, generate_communities},
     graph::Topology,
     prelude::*,
     train::Layerwise,
@@ -177,4 +177,36 @@ fn a_resumed_run_has_the_dropout_and_the_loss_scale_of_an_unbroken_one() {
     run(&saving, 9, 0);
     run(&saving, 16, 1);
     assert_eq!(run(&saving, 24, 2), unbroken);
+}
+
+#[test]
+fn a_column_of_distinct_values_takes_memory_in_proportion_to_the_rows() {
+    let counter = Counter::exclusive();
+    let peak = |rows: usize| {
+        let towns = Vec::from_iter((0..rows).map(|row| format!("t{row}")));
+        counter.peak_of(|| {
+            let graph = GraphData::new(
+                Topology::from_edges(rows, (1..rows).map(|row| (row - 1, row))).unwrap(),
+            )
+            .unwrap();
+            let graph = graph
+                .with_node_field(
+                    "town",
+                    Field::categories(towns.iter().map(String::as_str)).unwrap(),
+                )
+                .unwrap();
+            let labels = Labels::classes(2, (0..rows as u32).map(|row| row % 2)).unwrap();
+            let dataset = NodeDataset::new(graph.with_inputs(["town"]).unwrap(), labels).unwrap();
+            let dataset = dataset.with_random_split(0.2, 0.2, 0).unwrap();
+            let model = GcnConfig::new(dataset.input_width(), 2).init(&Device::flex());
+            let task = NodeTask::new(dataset, &Device::flex())
+                .with_epochs(1)
+                .with_progress(false);
+            task.fit(model, FusedAdamConfig::new().init(), 0.01)
+                .unwrap();
+        })
+    };
+    // One-hot rows would be 48,000 bytes each.
+    let per_row = (peak(20_000) - peak(2_000)) / 18_000;
+    assert!(per_row < 3000, "{per_row} bytes a row");
 }

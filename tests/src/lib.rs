@@ -32,6 +32,8 @@ mod manual {
     struct Sampling;
     #[doc = include_str!("../../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../../docs/predicting.md")]
+    struct Predicting;
     #[doc = include_str!("../../docs/memory.md")]
     struct Memory;
     #[doc = include_str!("../../docs/pyg.md")]

@@ -11,6 +11,7 @@ mod loaders;
 mod misuse;
 mod modules;
 mod pitfalls;
+mod predicting;
 mod properties;
 mod real_data;
 #[cfg(feature = "remote")]

@@ -9,8 +9,10 @@ mod error;
 mod fingerprint;
 mod generated;
 mod graph;
+mod hash;
 mod limits;
 mod metrics;
+mod preprocess;
 mod read;
 mod sample;
 mod store;
@@ -25,18 +27,24 @@ pub use error::DataError;
 #[doc(hidden)]
 pub use fingerprint::Fingerprint;
 pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
-pub use graph::{EdgeSet, Field, Fields, GraphData, Names, NodeSet, Precision, Relation, Role};
+pub use graph::{
+    EdgeSet, Field, Fields, GraphData, Input, Names, NodeSet, Precision, Relation, Role,
+};
 pub use metrics::{Evaluation, Metric};
+pub use preprocess::Preprocessing;
 pub use read::{
     Array, Contents, DecimalMark, EdgeFile, Format, GraphReader, NodeFile, read, read_linqs,
     read_matrix_market, read_npy, read_npz, read_ogb, read_planetoid, read_rdf, read_triples,
     read_tu,
 };
 pub use sample::{
-    Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NodeSampler, Pairs,
-    RandomWalks, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
+    Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler,
+    Pairs, RandomWalks, Row, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler,
+    WalkWeights,
 };
+#[doc(hidden)]
+pub use sample::{SavedNeighbors, ScoringGraph};
 pub use store::{FeatureWriter, StoreWriter, read_store};
 #[doc(hidden)]
 pub use write::remove_drafts_of;
-pub use write::{write_file, write_link_predictions, write_predictions};
+pub use write::{Scores, write_file, write_link_predictions, write_predictions};

@@ -27,6 +27,8 @@
 //! | [`message`] | any message function, in bounded memory |
 //! | [`nn`] | layers, as Burn modules |
 //! | [`data`] | readers, data sets, samplers and metrics |
+//! | [`batch`] | a batch on a device, and models that run on one |
+//! | [`predict`] | saved models, and predictions on new data |
 //! | [`memory`] | where memory and time go, and a watch for leaks |
 //! | [`store`] | PyTorch Geometric's checkpoints, in and out |
 //! | `cuda` | opening an NVIDIA GPU |
@@ -37,6 +39,7 @@
 //! Data from outside, such as ids and files, is checked once and gives a `Result`. A tensor of the
 //! wrong shape panics, as in Burn, with the operation, the argument and both shapes.
 
+pub mod batch;
 #[cfg(feature = "train")]
 pub mod explain;
 pub mod graph;
@@ -44,6 +47,7 @@ pub mod memory;
 pub mod message;
 pub mod nn;
 pub mod ops;
+pub mod predict;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod shape;
@@ -66,14 +70,14 @@ pub mod data {
 /// What most programs use, next to `burn::prelude::*`.
 pub mod prelude {
     #[cfg(feature = "train")]
-    pub use crate::train::{
-        Batch, FusedAdamConfig, GraphModel, GraphTask, LinkModel, LinkTask, NodeTask,
-    };
+    pub use crate::train::{FusedAdamConfig, GraphTask, LinkTask, NodeTask};
     pub use crate::{
+        batch::{Batch, GraphModel, InputEncoder, InputEncoderConfig, LinkModel},
         data::{GraphData, GraphDataset, LinkDataset, Metric, Neighbors, NodeDataset, Split},
         graph::{ByType, Edges, Graph, GraphError, HeteroGraph, Index, Nodes},
         nn::*,
         ops::{self, Activation, Reduce},
+        predict::{ModelFile, Predictor},
         store::StateDict,
     };
 }

@@ -3,13 +3,15 @@ use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::split::check_shares;
 use crate::{
-    DataError, Field, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, Role, Split,
-    TimeSplit, error::ensure, graph::ALWAYS,
+    DataError, Field, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, NodeSet, Role,
+    Split, TimeSplit,
+    error::ensure,
+    graph::{ALWAYS, Triple},
 };
 
 /// Holds some of a graph's edges out as links to predict.
 ///
-/// At random, an edge, its duplicates and its reverses share a split. That includes a relation of your
+/// A random split follows the nodes' ids, and not the order of a file's rows. An edge, its duplicates and its reverses share a split. That includes a relation of your
 /// own that mirrors a split one, whether or not it was [paired](GraphData::with_reverse).
 /// [By time](Self::by_time), each edge goes where its time says, so a pair can recur in later splits.
 ///
@@ -108,11 +110,11 @@ impl EdgeSplit {
         let graph = graph.clone().with_mirrors_found();
         match self.by_time {
             Some(split) => self.cut(graph, split),
-            None => self.draw(&graph),
+            None => self.draw(graph),
         }
     }
 
-    fn cut(&self, graph: GraphData, split: TimeSplit) -> Result<LinkDataset, DataError> {
+    fn cut(&self, mut graph: GraphData, split: TimeSplit) -> Result<LinkDataset, DataError> {
         let chosen = self.chosen_relations(&graph)?;
         let candidates = graph
             .timed_triples()
@@ -128,7 +130,7 @@ impl EdgeSplit {
             times.push(time);
         }
         let cuts = split.cuts(times.clone())?;
-        let graph = graph.with_inputs_fitted_before(cuts.0[0])?;
+        graph.fit_inputs_before(cuts.0[0])?;
         let splits = Vec::from_iter(times.iter().map(|&time| cuts.split_of(time)));
         let links = self
             .candidates(&graph)?
@@ -140,14 +142,16 @@ impl EdgeSplit {
         deal(dataset, &links, |link| splits[link])
     }
 
-    fn draw(&self, graph: &GraphData) -> Result<LinkDataset, DataError> {
+    fn draw(&self, graph: GraphData) -> Result<LinkDataset, DataError> {
         check_shares(self.valid, self.test)?;
-        let links = self.candidates(graph)?;
+        let (graph, chosen) = (&graph, self.chosen_relations(&graph)?);
         let mut splits = HashMap::default();
-        let mut keys: Vec<_> = (links.triples.iter())
-            .map(|&link| graph.link_key(link))
+        let mut keys: Vec<_> = (graph.all_triples())
+            .filter(|edge| chosen[edge.0 as usize])
+            .map(|link| graph.link_key(link))
             .filter(|&key| splits.insert(key, Split::Train).is_none())
             .collect();
+        sort_by_ids(graph, &mut keys);
         keys.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
         let [valid, test] =
             [self.valid, self.test].map(|share| (share * keys.len() as f64).round() as usize);
@@ -174,18 +178,14 @@ impl EdgeSplit {
                 .copied()
                 .unwrap_or(Split::Train)
         };
-        let mut dataset = LinkDataset::new(
-            graph
-                .filter_edges(|_, _, triple| split_of(triple) == Split::Train)?
-                .0,
-        );
+        let mut train = graph.keep_edges(|_, _, triple| split_of(triple) == Split::Train)?;
+        train.fit_inputs(|_, _| None)?;
+        let mut fitted = graph.clone();
+        fitted.fit_inputs_as(&train)?;
+        let (mut dataset, links) = (LinkDataset::new(train), self.candidates(&fitted)?);
         if self.tests_with_valid_edges {
-            dataset = dataset.with_graph(
-                Split::Test,
-                graph
-                    .filter_edges(|_, _, triple| split_of(triple) != Split::Test)?
-                    .0,
-            )?;
+            let known = fitted.keep_edges(|_, _, triple| split_of(triple) != Split::Test)?;
+            dataset = dataset.with_graph(Split::Test, known)?;
         }
         deal(dataset, &links, |link| split_of(links.triples[link]))
     }
@@ -232,6 +232,26 @@ impl EdgeSplit {
         fields.remove(role.clone());
         Links::from_edges(triples.into(), fields)?.with_labels(labels)
     }
+}
+
+/// Puts links in an order that follows from their ids, which no order of a file's rows changes.
+fn sort_by_ids(graph: &GraphData, links: &mut [Triple]) {
+    let ranks = |set: &NodeSet| {
+        let mut ranks = vec![0; set.count()];
+        for (node, rank) in set.in_order_of_ids().into_iter().zip(0u32..) {
+            ranks[node as usize] = rank;
+        }
+        ranks
+    };
+    let ranks = Vec::from_iter(graph.nodes.iter().map(ranks));
+    links.sort_by_cached_key(|&(relation, source, target)| {
+        let [from, to] = graph.relation_ends(relation as usize);
+        let mut ends = [ranks[from][source as usize], ranks[to][target as usize]];
+        if from == to {
+            ends.sort_unstable();
+        }
+        (relation, ends)
+    });
 }
 
 fn deal(

@@ -4,7 +4,8 @@ use burn_gnn_graph::{Id, Topology};
 
 use super::split::Splits;
 use crate::{
-    DataError, EdgeSet, Field, Fields, GraphData, Labels, NodeSet, Role, Split, error::ensure,
+    DataError, EdgeSet, Field, Fields, GraphData, Labels, NodeSet, Preprocessing, Role, Split,
+    error::ensure, graph::inputs::Tally,
 };
 
 /// Many small graphs, each with a label. Cheap to clone.
@@ -45,11 +46,16 @@ impl GraphDataset {
         };
         let topology = Topology::batch(graphs.iter().map(|graph| &graph.edges().topology))?;
         let edges = EdgeSet {
-            relation: first.edges().relation.clone(),
-            topology,
             fields: stack(|graph| &graph.edges().fields)?,
+            is_symmetrized: graphs.iter().all(|graph| graph.edges().is_symmetrized),
+            ..EdgeSet::new(first.edges().relation(), topology)
         };
         Self::from_joined(first.with_sets(vec![nodes], vec![edges]), labels)
+    }
+
+    /// Graphs without labels, for a saved model to predict.
+    pub fn unlabelled(graphs: &[GraphData]) -> Result<Self, DataError> {
+        Self::new(graphs, Labels::unknown(graphs.len()))
     }
 
     /// From one graph whose topology came straight from `Topology::batch`.
@@ -113,23 +119,77 @@ impl GraphDataset {
     ) -> Result<Self, DataError> {
         self.splits
             .set(split, graphs, self.labels.rows(), "graph")?;
-        Ok(self)
+        self.fitted()
     }
 
     /// Splits the labelled graphs anew, with these shares of each class for validation and testing.
     pub fn with_random_split(self, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
-        Ok(Self {
-            splits: Splits::random(&self.labels, valid, test, seed)?,
-            ..self
-        })
+        let splits = Splits::random(&self.labels, self.numbers(), valid, test, seed)?;
+        Self { splits, ..self }.fitted()
     }
 
     /// Splits for stratified cross-validation: this fold, from 0, validates and the others train.
     pub fn with_fold(self, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
-        Ok(Self {
-            splits: Splits::fold(&self.labels, fold, folds, seed)?,
-            ..self
-        })
+        let splits = Splits::fold(&self.labels, self.numbers(), fold, folds, seed)?;
+        Self { splits, ..self }.fitted()
+    }
+
+    /// Encodes new graphs as a saved model's were; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
+    pub fn with_preprocessing(
+        self,
+        preprocessing: &Preprocessing,
+    ) -> Result<(Self, Vec<String>), DataError> {
+        let mut tally = Tally::default();
+        let graphs = self.prepared(preprocessing, &mut tally)?;
+        let labels = preprocessing.relabel(&self.labels, &mut tally)?;
+        let dataset = Self {
+            splits: (self.splits)
+                .renumbered(|graph| labels.is_known(graph as usize).then_some(graph)),
+            fields: self.fields,
+            ..Self::new(&graphs, labels)?
+        };
+        Ok((dataset, tally.into_warnings()))
+    }
+
+    /// The graphs alone in a saved model's terms, and warnings.
+    #[doc(hidden)]
+    pub fn for_prediction(
+        &self,
+        preprocessing: &Preprocessing,
+    ) -> Result<(Self, Vec<String>), DataError> {
+        let mut tally = Tally::default();
+        let dataset = Self {
+            fields: self.fields.clone(),
+            ..Self::unlabelled(&self.prepared(preprocessing, &mut tally)?)?
+        };
+        Ok((dataset, tally.into_warnings()))
+    }
+
+    fn prepared(
+        &self,
+        preprocessing: &Preprocessing,
+        tally: &mut Tally,
+    ) -> Result<Vec<GraphData>, DataError> {
+        let members = (0..self.num_graphs()).filter_map(|graph| self.graph(graph));
+        members
+            .map(|graph| Ok(preprocessing.prepare(&graph, tally)?.graph))
+            .collect()
+    }
+
+    fn numbers(&self) -> Vec<u32> {
+        (0..self.num_graphs() as u32).collect()
+    }
+
+    /// Fits the inputs on the nodes and edges of the training graphs.
+    fn fitted(mut self) -> Result<Self, DataError> {
+        let training = self.splits.get(Split::Train);
+        if !training.is_empty() {
+            self.joined.fit_inputs(|_, set| {
+                let rows = |&graph: &u32| self.members.0[graph as usize].1[set].clone();
+                Some(training.iter().flat_map(rows).collect())
+            })?;
+        }
+        Ok(self)
     }
 
     /// The number of graphs.
@@ -140,7 +200,15 @@ impl GraphDataset {
     /// One of the graphs.
     pub fn graph(&self, graph: usize) -> Option<GraphData> {
         let (topology, [nodes, edges]) = self.members.0.get(graph)?.clone();
-        Some(self.part(topology, &Vec::from_iter(nodes), &Vec::from_iter(edges)))
+        let nodes = NodeSet {
+            fields: self.joined.nodes().fields.rearrange(&Vec::from_iter(nodes)),
+            ..NodeSet::new(self.joined.nodes().name(), 0)
+        };
+        let edges = self
+            .joined
+            .edges()
+            .rearrange(topology, &Vec::from_iter(edges));
+        Some(self.joined.with_sets(vec![nodes], vec![edges]))
     }
 
     /// All graphs as one, whose nodes and edges are theirs in turn. A batch's ids refer to it.
@@ -153,7 +221,7 @@ impl GraphDataset {
         &self.fields
     }
 
-    /// The width of the nodes' features and one-hot codes, side by side.
+    /// The width of the nodes' [inputs](Fields::input_width).
     pub fn input_width(&self) -> usize {
         self.joined.nodes().fields.input_width()
     }

@@ -1,5 +1,7 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     DataError, Field, Names,
     error::{ensure, listed, quoted},
@@ -8,7 +10,9 @@ use crate::{
 };
 
 /// What sort of thing is predicted, which decides the loss and the metrics.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+// The names of the variants are part of a saved model's format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LabelKind {
     /// One of several classes. A model gives one logit per class.
@@ -25,6 +29,8 @@ pub struct Labels {
     kind: LabelKind,
     outputs: usize,
     names: Option<Names>,
+    /// For one binary column that was made from two classes, the name of the one that means no.
+    pub(crate) negative: Option<Arc<str>>,
     /// NaN where missing. `MAX_CODES` keeps classes exact.
     values: Arc<Vec<f32>>,
 }
@@ -55,6 +61,7 @@ impl Labels {
             kind: LabelKind::Classes,
             outputs: num_classes,
             names: None,
+            negative: None,
             values: values.into(),
         })
     }
@@ -219,6 +226,7 @@ impl Labels {
             kind: LabelKind::Classes,
             outputs: 0,
             names: None,
+            negative: None,
             values: vec![f32::NAN; rows].into(),
         }
     }
@@ -254,17 +262,8 @@ impl Labels {
 
     /// For each class, whether it means yes, if all their names tell.
     fn answers(&self) -> Option<Vec<bool>> {
-        let answer = |name: Cow<str>| match name.trim().to_lowercase().as_str() {
-            "yes" | "true" => Some(true),
-            "no" | "false" => Some(false),
-            number => match number.parse::<f64>().ok()? {
-                1.0 => Some(true),
-                0.0 | -1.0 => Some(false),
-                _ => None,
-            },
-        };
         let is_classes = self.kind == LabelKind::Classes;
-        is_classes.then(|| self.all_names().map(answer).collect())?
+        is_classes.then(|| self.all_names().map(|name| answer(&name)).collect())?
     }
 
     fn yes_or_no(self) -> Result<Self, DataError> {
@@ -284,7 +283,12 @@ impl Labels {
             self.class(row)
                 .map_or(f32::NAN, |class| is_yes(class as usize).into())
         };
-        Self::binary(1, (0..self.rows()).map(answer).collect())?.with_names(Names::new([name])?)
+        let others = Vec::from_iter((0..self.outputs).filter(|&class| !is_yes(class)));
+        Ok(Self {
+            negative: (others.len() == 1).then(|| self.name(others[0]).into()),
+            ..Self::binary(1, (0..self.rows()).map(answer).collect())?
+                .with_names(Names::new([name])?)?
+        })
     }
 
     /// Without the class -1 where it marks unlabelled rows, as in PyG and scikit-learn.
@@ -328,6 +332,7 @@ impl Labels {
             kind,
             outputs: width,
             names: None,
+            negative: None,
             values: values.into(),
         })
     }
@@ -367,6 +372,19 @@ impl Labels {
         };
         let names = Names::new(names.iter().filter(|name| !name.is_empty()))?;
         Self::classes(names.len(), codes.iter().map(class))?.with_names(names)
+    }
+}
+
+/// Whether the name of a class means yes, if it tells.
+pub(crate) fn answer(name: &str) -> Option<bool> {
+    match name.trim().to_lowercase().as_str() {
+        "yes" | "true" => Some(true),
+        "no" | "false" => Some(false),
+        number => match number.parse::<f64>().ok()? {
+            1.0 => Some(true),
+            0.0 | -1.0 => Some(false),
+            _ => None,
+        },
     }
 }
 

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::Cuts;
 use crate::{
-    DataError, Field, Fields, GraphData, Labels, Role, Split,
+    DataError, Field, Fields, GraphData, Labels, Preprocessing, Role, Split,
     error::ensure,
-    graph::{ALWAYS, Triple},
+    graph::{ALWAYS, Triple, inputs::Tally},
 };
 
 /// Pairs of nodes to be predicted, whether or not they are edges of the graph. Cheap to clone.
@@ -224,6 +224,9 @@ impl LinkDataset {
             );
         }
         self.links[split as usize] = links;
+        if split == Split::Train {
+            self.fit_inputs()?;
+        }
         Ok(self)
     }
 
@@ -245,6 +248,7 @@ impl LinkDataset {
             "the {split} graph must have the same nodes and relations as the others"
         );
         self.graphs[split as usize] = graph;
+        self.fit_inputs()?;
         Ok(self)
     }
 
@@ -253,10 +257,6 @@ impl LinkDataset {
         self,
         mut change: impl FnMut(GraphData) -> Result<GraphData, DataError>,
     ) -> Result<Self, DataError> {
-        let mut change = |graph: GraphData| match self.cuts {
-            Some(cuts) => change(graph)?.with_inputs_fitted_before(cuts.0[0]),
-            None => change(graph),
-        };
         let mut changed = Self {
             cuts: self.cuts,
             ..Self::new(change(self.graphs[0].clone())?)
@@ -270,6 +270,46 @@ impl LinkDataset {
             changed = changed.with_links(split, links)?;
         }
         Ok(changed)
+    }
+
+    /// Encodes new data as a saved model's was; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
+    pub fn with_preprocessing(
+        mut self,
+        preprocessing: &Preprocessing,
+    ) -> Result<(Self, Vec<String>), DataError> {
+        // The graph of testing holds those of the other splits, so only its findings count.
+        let (mut tally, mut repeated) = (Tally::default(), Tally::default());
+        for (at, (graph, links)) in self.graphs.iter_mut().zip(&mut self.links).enumerate() {
+            let own = if at == Split::Test as usize {
+                &mut tally
+            } else {
+                &mut repeated
+            };
+            let prepared = preprocessing.prepare(graph, own)?;
+            links.triples = prepared.triples(graph, &links.triples)?.into();
+            let labels = links
+                .labels
+                .as_ref()
+                .map(|labels| preprocessing.relabel(labels, &mut tally));
+            links.labels = labels.transpose()?;
+            *graph = prepared.graph.with_mirrors_found();
+        }
+        Ok((self, tally.into_warnings()))
+    }
+
+    /// Fits the inputs on the training graph, once there are links to train on.
+    fn fit_inputs(&mut self) -> Result<(), DataError> {
+        let [train, others @ ..] = &mut self.graphs;
+        if self.links[Split::Train as usize].is_empty() {
+            return Ok(());
+        }
+        match self.cuts {
+            Some(cuts) => train.fit_inputs_before(cuts.0[0])?,
+            None => train.fit_inputs(|_, _| None)?,
+        }
+        others
+            .iter_mut()
+            .try_for_each(|graph| graph.fit_inputs_as(train))
     }
 
     /// The graph that carries messages in one split.

@@ -10,6 +10,7 @@ mod time_split;
 
 pub use edge_split::EdgeSplit;
 pub use graphs::GraphDataset;
+pub(crate) use labels::answer;
 pub use labels::{LabelKind, Labels};
 pub use links::{LinkDataset, Links};
 pub use node::NodeDataset;

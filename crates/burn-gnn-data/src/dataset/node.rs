@@ -2,7 +2,8 @@ use burn_gnn_graph::Id;
 
 use super::{Cuts, split::Splits};
 use crate::{
-    DataError, Field, GraphData, LabelKind, Labels, NodeSet, Role, Split, TimeSplit, error::ensure,
+    DataError, GraphData, LabelKind, Labels, NodeSet, Preprocessing, Split, TimeSplit,
+    error::ensure, graph::inputs::Tally,
 };
 
 /// One graph with labels on the nodes of one type. Cheap to clone.
@@ -83,6 +84,7 @@ impl NodeDataset {
                 "{split} node {} has no label",
                 self.nodes().id(node as usize)
             ))),
+            None if split == Split::Train => self.fitted(None),
             None => Ok(self),
         }
     }
@@ -98,24 +100,21 @@ impl NodeDataset {
     }
 
     /// Splits the labelled nodes anew, with these shares of each class for validation and testing.
+    /// The split follows the nodes' ids, and not the order of a file's rows.
     pub fn with_random_split(self, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
-        Ok(Self {
-            splits: Splits::random(&self.labels, valid, test, seed)?,
-            past: None,
-            ..self
-        })
+        let order = self.nodes().in_order_of_ids();
+        let splits = Splits::random(&self.labels, order, valid, test, seed)?;
+        Self { splits, ..self }.fitted(None)
     }
 
     /// Splits for stratified cross-validation: this fold, from 0, validates and the others train.
     pub fn with_fold(self, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
-        Ok(Self {
-            splits: Splits::fold(&self.labels, fold, folds, seed)?,
-            past: None,
-            ..self
-        })
+        let order = self.nodes().in_order_of_ids();
+        let splits = Splits::fold(&self.labels, order, fold, folds, seed)?;
+        Self { splits, ..self }.fitted(None)
     }
 
-    /// Splits the labelled nodes anew by their [`Role::Times`]. Training and validation each get
+    /// Splits the labelled nodes anew by their [`Role::Times`](crate::Role::Times). Training and validation each get
     /// [the graph as it stood](Self::graph_of) when their time ended.
     pub fn with_time_split(self, split: TimeSplit) -> Result<Self, DataError> {
         let Some(times) = self.nodes().fields.times() else {
@@ -132,7 +131,7 @@ impl NodeDataset {
             splits: Splits::sorted(rows),
             ..self
         }
-        .cut(Some(cuts))
+        .fitted(Some(cuts))
     }
 
     /// Makes the labels say whether a node has this class; see [`Labels::with_positive_class`].
@@ -153,17 +152,49 @@ impl NodeDataset {
             splits: self.splits,
             ..Self::of_type(change(self.graph)?, &name, self.labels)?
         }
-        .cut(cuts)
+        .fitted(cuts)
     }
 
-    fn cut(mut self, cuts: Option<Cuts>) -> Result<Self, DataError> {
+    /// Encodes new data as a saved model's training data was, to evaluate that model or to train it further.
+    ///
+    /// Also returns warnings, which count what the model has not seen. Nodes of a class that it does not
+    /// know leave the splits.
+    pub fn with_preprocessing(
+        self,
+        preprocessing: &Preprocessing,
+    ) -> Result<(Self, Vec<String>), DataError> {
+        let mut tally = Tally::default();
+        let prepared = preprocessing.prepare(&self.graph, &mut tally)?;
+        let node_type = prepared.node_type(self.nodes().name())?;
+        let labels = preprocessing.relabel(&self.labels, &mut tally)?;
+        let (number, width) = (|node| prepared.number(node_type, node), labels.width());
+        let mut values = vec![f32::NAN; prepared.graph.nodes[node_type].count() * width];
+        for (node, row) in (0..).zip(labels.as_floats().chunks_exact(width)) {
+            values[number(node) as usize * width..][..width].copy_from_slice(row);
+        }
+        let dataset = Self {
+            node_type,
+            splits: (self.splits)
+                .renumbered(|node| labels.is_known(node as usize).then(|| number(node))),
+            labels: labels.with_rows(values),
+            graph: prepared.graph,
+            past: None,
+        };
+        Ok((dataset.fitted(self.cuts())?, tally.into_warnings()))
+    }
+
+    /// Fits the inputs on the training rows, and under a split by time makes the graphs of the past.
+    fn fitted(mut self, cuts: Option<Cuts>) -> Result<Self, DataError> {
+        let (training, labelled) = (self.splits.get(Split::Train), self.node_type);
+        self.past = None;
         if let Some(cuts) = cuts {
-            self.graph = self
-                .graph
-                .with_mirrors_found()
-                .with_inputs_fitted_before(cuts.0[0])?;
+            self.graph = self.graph.with_mirrors_found();
+            self.graph.fit_inputs_before(cuts.0[0])?;
             let [train, valid] = cuts.0.map(|cut| self.graph.edges_before(cut));
             self.past = Some((cuts, [train?, valid?]));
+        } else if !training.is_empty() {
+            // The other sets are not split, so all their rows train.
+            (self.graph).fit_inputs(|_, set| (set == labelled).then(|| training.into()))?;
         }
         Ok(self)
     }
@@ -176,22 +207,15 @@ impl NodeDataset {
     #[must_use]
     pub fn normalize_rows(mut self) -> Self {
         for set in &mut self.graph.nodes {
-            let Some(features) = set.fields.remove(Role::Features) else {
+            let mut inputs = set.fields.inputs();
+            let numeric = inputs.numeric().count();
+            if numeric == 0 {
                 continue;
-            };
-            let (width, shared) = (features.width(), features.to_floats());
-            drop(features);
-            let mut values = std::sync::Arc::unwrap_or_clone(shared);
-            for row in values.chunks_exact_mut(width) {
-                let total: f64 = row.iter().map(|value| f64::from(value.abs())).sum();
-                if total > 0.0 {
-                    row.iter_mut()
-                        .for_each(|value| *value = (f64::from(*value) / total) as f32);
-                }
             }
-            Field::floats(width, values)
-                .and_then(|scaled| set.fields.insert(Role::Features, scaled))
+            inputs.normalized.push(numeric);
+            (set.fields.set_inputs(inputs))
                 .expect("scaled features keep their shape and stay finite");
+            set.fields.drop_unscaled_features();
         }
         for graph in self.past.iter_mut().flat_map(|(_, graphs)| graphs) {
             graph.nodes.clone_from(&self.graph.nodes);
@@ -224,7 +248,7 @@ impl NodeDataset {
         &self.graph.nodes[self.node_type]
     }
 
-    /// The width of those nodes' features and one-hot codes, side by side.
+    /// The width of those nodes' [inputs](crate::Fields::input_width).
     pub fn input_width(&self) -> usize {
         self.nodes().fields.input_width()
     }

@@ -65,12 +65,22 @@ impl Splits {
         Ok(())
     }
 
-    pub fn random(labels: &Labels, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
+    /// `order` lists all rows, and the split depends on nothing else about their numbers.
+    pub fn random(
+        labels: &Labels,
+        order: Vec<u32>,
+        valid: f64,
+        test: f64,
+        seed: u64,
+    ) -> Result<Self, DataError> {
         check_shares(valid, test)?;
         let strata = strata(labels);
         // Each row goes to the split that is furthest behind its share.
         let (shares, mut rows) = ([1.0 - valid - test, valid, test], [const { Vec::new() }; 3]);
-        for (dealt, row) in by_stratum(labels, &strata, seed).into_iter().enumerate() {
+        for (dealt, row) in by_stratum(labels, order, &strata, seed)
+            .into_iter()
+            .enumerate()
+        {
             let lag =
                 |split: &usize| shares[*split] * (dealt + 1) as f64 - rows[*split].len() as f64;
             let furthest = (0..3)
@@ -85,20 +95,31 @@ impl Splits {
         Ok(Self::sorted(rows))
     }
 
-    pub fn fold(labels: &Labels, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
+    pub fn fold(
+        labels: &Labels,
+        order: Vec<u32>,
+        fold: usize,
+        folds: usize,
+        seed: u64,
+    ) -> Result<Self, DataError> {
         ensure!(
             folds >= 2 && fold < folds,
             DataError::Invalid,
             "there is no fold {fold} of {folds}; folds count from 0, and there are at least 2"
         );
         let mut rows = [const { Vec::new() }; 3];
-        for (dealt, row) in by_stratum(labels, &strata(labels), seed)
+        for (dealt, row) in by_stratum(labels, order, &strata(labels), seed)
             .into_iter()
             .enumerate()
         {
             rows[usize::from(dealt % folds == fold)].push(row);
         }
         Ok(Self::sorted(rows))
+    }
+
+    /// With each row under another number, or left out.
+    pub fn renumbered(&self, number: impl Fn(u32) -> Option<u32>) -> Self {
+        Self((self.0.each_ref()).map(|rows| rows.iter().filter_map(|&row| number(row)).collect()))
     }
 
     pub fn sorted(rows: [Vec<u32>; 3]) -> Self {
@@ -146,10 +167,8 @@ fn spread_rare_rows(rows: &mut [Vec<u32>; 3], strata: &[u32]) {
 }
 
 /// The labelled rows, stratum after stratum and shuffled within each, so that dealing them stratifies.
-fn by_stratum(labels: &Labels, strata: &[u32], seed: u64) -> Vec<u32> {
-    let mut rows: Vec<u32> = (0..labels.rows() as u32)
-        .filter(|&row| labels.is_known(row as usize))
-        .collect();
+fn by_stratum(labels: &Labels, mut rows: Vec<u32>, strata: &[u32], seed: u64) -> Vec<u32> {
+    rows.retain(|&row| labels.is_known(row as usize));
     rows.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
     rows.sort_by_key(|&row| strata[row as usize]);
     rows

@@ -1,6 +1,6 @@
 //! What makes a field whole, whether it comes from a caller or from a store.
 
-use super::Storage;
+use super::{Storage, UNKNOWN};
 use crate::{DataError, error::ensure, limits::MAX_CODES};
 
 pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
@@ -21,7 +21,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
                 "the names do not fit the codes"
             );
             for (row, codes) in codes.chunks_exact(sizes.len()).enumerate() {
-                let mut codes = codes.iter().zip(&**sizes);
+                let mut codes = (codes.iter().zip(&**sizes)).filter(|(code, _)| **code != UNKNOWN);
                 codes.try_for_each(|(&code, &size)| check_code(row, code, size))?;
             }
             Ok(())
@@ -43,6 +43,16 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
             }
             Ok(())
         }
+    }
+}
+
+/// Only an encoding may mark a code as unknown. From anywhere else that number is a -1 that was cast.
+pub(super) fn known(codes: &[u32]) -> Result<(), DataError> {
+    match codes.iter().position(|&code| code == UNKNOWN) {
+        Some(at) => Err(DataError::Invalid(format!(
+            "code {at} is {UNKNOWN}, which is in no vocabulary"
+        ))),
+        None => Ok(()),
     }
 }
 

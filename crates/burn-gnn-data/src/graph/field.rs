@@ -6,6 +6,9 @@ use rayon::prelude::*;
 use super::StoredFeatures;
 use crate::{DataError, Names};
 
+/// The code of a category that training did not see. It is in no vocabulary, so its embedding is zero.
+pub(crate) const UNKNOWN: u32 = u32::MAX;
+
 /// A row of values for each node, edge, link or graph. Cheap to clone.
 ///
 /// | Kind | A row is | For |
@@ -60,6 +63,7 @@ impl Field {
         sizes: impl IntoIterator<Item = usize>,
         codes: Vec<u32>,
     ) -> Result<Self, DataError> {
+        super::check::known(&codes)?;
         Self::checked(Codes {
             sizes: sizes.into_iter().collect(),
             names: None,
@@ -87,6 +91,7 @@ impl Field {
 
     /// One code per row, each the number of one of these names.
     pub fn named_codes(names: Names, codes: Vec<u32>) -> Result<Self, DataError> {
+        super::check::known(&codes)?;
         Self::checked(Codes {
             sizes: [names.len()].into(),
             names: Some(names),
@@ -161,7 +166,8 @@ impl Field {
         }
     }
 
-    /// The rows one after the other, if this is a field of codes.
+    /// The rows one after the other, if this is a field of codes. Among a model's inputs, `u32::MAX` is a
+    /// category that training did not see.
     pub fn as_codes(&self) -> Option<&[u32]> {
         if let Codes { codes, .. } = &self.0 {
             Some(codes)
@@ -199,8 +205,8 @@ impl Field {
             _ => (&[], &[]),
         };
         let mut first = 0;
-        codes.iter().enumerate().map(move |(column, code)| {
-            let numbered = first + code;
+        codes.iter().enumerate().filter_map(move |(column, &code)| {
+            let numbered = (code != UNKNOWN).then(|| first + code);
             first += sizes.get(column).map_or(0, |&size| size as u32);
             numbered
         })
@@ -320,6 +326,41 @@ impl Field {
         }
     }
 
+    /// With one more row that adds nothing to a model: zeros, an unknown code or an empty list.
+    pub(crate) fn with_blank_row(&self) -> Self {
+        match &self.0 {
+            Numbers(values) => Self::numbers([&values[..], &[0.0]].concat()),
+            Codes {
+                sizes,
+                names,
+                codes,
+            } => Self(Codes {
+                sizes: sizes.clone(),
+                names: names.clone(),
+                codes: [&codes[..], &vec![UNKNOWN; sizes.len()]].concat().into(),
+            }),
+            _ => self
+                .with_missing_row()
+                .expect("one more row breaks no limit"),
+        }
+    }
+
+    /// Each row's text, if the field has named codes.
+    pub(crate) fn texts(&self) -> Option<impl Iterator<Item = &str>> {
+        let (names, codes) = self.names().zip(self.as_codes())?;
+        Some((codes.iter()).map(|&code| names.get(code as usize).unwrap_or("")))
+    }
+
+    /// Whether the two have the same values, where NaN equals NaN.
+    pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
+        match self.as_numbers().zip(other.as_numbers()) {
+            Some((own, others)) => {
+                bytemuck::cast_slice::<_, u64>(own) == bytemuck::cast_slice::<_, u64>(others)
+            }
+            None => self == other,
+        }
+    }
+
     /// One number per row, if that is what the field holds.
     pub(crate) fn scalars(&self) -> Option<Vec<f64>> {
         match &self.0 {
@@ -331,11 +372,12 @@ impl Field {
         }
     }
 
-    /// The rows of all parts in turn, if they are of one kind and width.
+    /// The rows of all parts in turn, if they are of one kind and width. Named codes are joined by name.
     pub(crate) fn stack(parts: &[&Self]) -> Option<Self> {
         let empty = parts.first()?.select(&[]);
         if parts.iter().any(|part| part.select(&[]) != empty) {
-            return None;
+            let texts: Option<Vec<_>> = parts.iter().map(|part| part.texts()).collect();
+            return Self::categories(texts?.into_iter().flatten()).ok();
         }
         fn join<'a, T: Copy + 'a>(parts: impl Iterator<Item = &'a [T]>) -> Shared<T> {
             Vec::from_iter(parts.flatten().copied()).into()

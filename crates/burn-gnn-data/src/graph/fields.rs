@@ -1,6 +1,8 @@
 use std::{collections::BTreeMap, fmt};
 
-use super::{Storage, inputs::Numeric};
+use serde::{Deserialize, Serialize};
+
+use super::{Storage, inputs::Inputs};
 use crate::{
     DataError, Field,
     error::{ensure, listed, quoted},
@@ -8,7 +10,9 @@ use crate::{
 
 /// What a field is for. It is always stated, and never guessed from a length or a name.
 /// A string converts to [`Role::Named`].
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// The names of the variants are part of the formats of a store and of a saved model.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
     /// A model's numeric inputs. They are finite.
@@ -31,6 +35,18 @@ impl From<&str> for Role {
     }
 }
 
+impl Role {
+    /// Whether the two are the same, or names that differ only in letter case.
+    pub(crate) fn matches(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Named(own), Self::Named(other)) => {
+                own.trim().to_lowercase() == other.trim().to_lowercase()
+            }
+            _ => self == other,
+        }
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -45,8 +61,8 @@ impl fmt::Display for Role {
 pub struct Fields {
     rows: usize,
     by_role: BTreeMap<Role, Field>,
-    /// The columns that `with_inputs` scaled into the features, kept until a split fits them again.
-    pub(super) scaled_columns: Option<Numeric>,
+    /// What the features and the codes were made from. A batch has none of it.
+    pub(crate) inputs: Inputs,
 }
 
 impl PartialEq for Fields {
@@ -69,7 +85,7 @@ impl Fields {
         Self {
             rows,
             by_role: BTreeMap::new(),
-            scaled_columns: None,
+            inputs: Inputs::default(),
         }
     }
 
@@ -100,12 +116,15 @@ impl Fields {
         self.by_role.iter()
     }
 
-    /// The width of the features and the one-hot codes side by side.
+    /// The width of a batch's `inputs()`: the features, and the codes as floats.
+    ///
+    /// A vocabulary of up to 256 categories is one-hot, and a larger one is hashed into 256 columns. For lists
+    /// the limit is 8,192.
     pub fn input_width(&self) -> usize {
         [Role::Features, Role::Codes]
             .into_iter()
             .filter_map(|role| self.get(role))
-            .map(Field::width)
+            .map(Field::input_width)
             .sum()
     }
 
@@ -162,20 +181,42 @@ impl Fields {
             Role::Relations if field.as_codes().is_none() || field.code_sizes().len() != 1 => {
                 return Err(wrong_kind("one code per row"));
             }
+            Role::Relations => {
+                super::check::known(field.as_codes().unwrap_or_default())?;
+                field
+            }
             _ => field,
         };
-        self.scaled_columns.take_if(|_| role == Role::Features);
+        self.forget_inputs_of(&role);
         self.by_role.insert(role, field);
         Ok(())
     }
 
     pub(crate) fn remove(&mut self, role: Role) -> Option<Field> {
-        self.scaled_columns.take_if(|_| role == Role::Features);
+        self.forget_inputs_of(&role);
         self.by_role.remove(&self.resolve(role))
     }
 
     pub(crate) fn select(&self, rows: &[u32]) -> Self {
         self.select_where(rows, |_| true)
+    }
+
+    /// These rows, whose inputs can still be fitted again. One past the last stands for a blank row.
+    pub(crate) fn rearrange(&self, rows: &[u32]) -> Self {
+        let has_blanks = rows.iter().any(|&row| row as usize == self.rows);
+        let pick = |field: &Field| {
+            if has_blanks {
+                field.with_blank_row().select(rows)
+            } else {
+                field.select(rows)
+            }
+        };
+        let picked = self.iter().map(|(role, field)| (role.clone(), pick(field)));
+        Self {
+            rows: rows.len(),
+            by_role: picked.collect(),
+            inputs: self.inputs.map_fields(pick),
+        }
     }
 
     pub(crate) fn select_where(&self, rows: &[u32], keep: impl Fn(&Role) -> bool) -> Self {
@@ -185,7 +226,7 @@ impl Fields {
             by_role: kept
                 .map(|(role, field)| (role.clone(), field.select(rows)))
                 .collect(),
-            scaled_columns: None,
+            inputs: Inputs::default(),
         }
     }
 
@@ -205,6 +246,13 @@ impl Fields {
                 None => unlike.push(role.clone()),
             }
         }
+        if Self::stack_inputs(parts).is_some_and(|inputs| stacked.set_inputs(inputs).is_ok()) {
+            unlike.retain(|role| !matches!(role, Role::Features | Role::Codes));
+        } else {
+            // Inputs that were made from other columns do not mean the same.
+            let made = parts.iter().flat_map(|part| part.inputs.columns());
+            unlike.extend(made.take(1).map(|column| column.source.clone()));
+        }
         (stacked, unlike)
     }
 
@@ -220,18 +268,12 @@ impl Fields {
         self.get(Role::Relations)?.as_codes()
     }
 
-    fn resolve(&self, role: Role) -> Role {
-        let Role::Named(name) = &role else {
-            return role;
-        };
+    /// The role under which a name is kept.
+    pub(super) fn resolve(&self, role: Role) -> Role {
         if self.by_role.contains_key(&role) {
             return role;
         }
-        let name = name.trim().to_lowercase();
-        let mut alike = self
-            .by_role
-            .keys()
-            .filter(|own| matches!(own, Role::Named(own) if own.to_lowercase() == name));
+        let mut alike = self.by_role.keys().filter(|own| own.matches(&role));
         match (alike.next(), alike.next()) {
             (Some(only), None) => only.clone(),
             _ => role,

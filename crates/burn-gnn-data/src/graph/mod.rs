@@ -15,8 +15,9 @@ mod transform;
 use burn_gnn_graph::{GraphError, MAX_COUNT, Nodes, Topology};
 pub(crate) use check::check_whole_rows;
 pub use field::Field;
-pub(crate) use field::{Storage, pick_rows};
+pub(crate) use field::{Storage, UNKNOWN, pick_rows};
 pub use fields::{Fields, Role};
+pub use inputs::Input;
 pub use names::Names;
 pub use relation::Relation;
 pub(crate) use sets::NodeIds;
@@ -24,6 +25,7 @@ pub use sets::{EdgeSet, NodeSet};
 pub use stored::Precision;
 pub(crate) use stored::StoredFeatures;
 pub(crate) use time::ALWAYS;
+pub(crate) use transform::REVERSE_PREFIX;
 
 use crate::{
     DataError,
@@ -132,7 +134,7 @@ impl GraphData {
     /// Turns named fields of the only node set into inputs; see [`NodeSet::with_inputs`].
     pub fn with_inputs(
         self,
-        columns: impl IntoIterator<Item: AsRef<str>>,
+        columns: impl IntoIterator<Item: Into<Input>>,
     ) -> Result<Self, DataError> {
         let name = self.nodes[self.only_node_type()?].name.clone();
         self.map_nodes(&name, |nodes| nodes.with_inputs(columns))

@@ -2,7 +2,10 @@ use std::borrow::Cow;
 
 use burn_gnn_graph::Topology;
 
-use crate::{DataError, Field, Fields, Names, Relation, Role, error::ensure};
+use serde::{Deserialize, Serialize};
+
+use super::inputs::Encoding;
+use crate::{DataError, Field, Fields, Input, Names, Relation, Role, error::ensure};
 
 /// The nodes of one type, numbered from 0, with their fields and the user's ids.
 #[derive(Debug, Clone, PartialEq)]
@@ -10,9 +13,13 @@ pub struct NodeSet {
     pub(crate) name: String,
     pub(crate) ids: NodeIds,
     pub(crate) fields: Fields,
+    /// Under a saved model's preprocessing, how many of the first nodes it has embeddings for.
+    pub(crate) trained: Option<usize>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// This type is part of a saved model's format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum NodeIds {
     /// Consecutive numbers from this one.
     From(usize),
@@ -26,6 +33,7 @@ impl NodeSet {
             name: name.into(),
             ids: NodeIds::From(0),
             fields: Fields::new(count),
+            trained: None,
         }
     }
 
@@ -59,14 +67,18 @@ impl NodeSet {
 
     /// Turns these named fields into a model's inputs, after any that it has.
     ///
-    /// Numbers are scaled to mean 0 and variance 1 and become [`Role::Features`]. A missing one
-    /// becomes 0, and its column gains a second that marks it. Categories become [`Role::Codes`].
-    /// A [split by time](crate::TimeSplit) scales them again, by the rows from before its cut.
+    /// Numbers are standardised and become [`Role::Features`], and categories become [`Role::Codes`].
+    /// [`Input`] has the encodings for heavy tails and for dates. A missing number becomes the mean, and
+    /// if training has any, a further column marks them.
+    ///
+    /// A data set fits all of this on its training rows, whether you call this before the split or after.
+    /// For new data, leave it to the saved model's [`Preprocessing`](crate::Preprocessing).
     pub fn with_inputs(
         mut self,
-        columns: impl IntoIterator<Item: AsRef<str>>,
+        columns: impl IntoIterator<Item: Into<Input>>,
     ) -> Result<Self, DataError> {
-        super::inputs::encode(&mut self.fields, columns)?;
+        let inputs = self.fields.take_inputs(columns)?;
+        self.fields.set_inputs(inputs)?;
         Ok(self)
     }
 
@@ -79,7 +91,10 @@ impl NodeSet {
             self.name
         );
         let ones = Field::floats(1, vec![1.0; self.count()])?;
-        self.with_field(Role::Features, ones)
+        let mut nodes = self.with_field(Role::Features, ones)?;
+        nodes.fields.inputs = nodes.fields.inputs();
+        nodes.fields.inputs.parts[0].column.encoding = Encoding::Constant;
+        Ok(nodes)
     }
 
     /// The name of the type.
@@ -126,6 +141,24 @@ impl NodeSet {
         }
     }
 
+    /// If these nodes are numbered for a saved model, how many of the first it has embeddings for.
+    #[doc(hidden)]
+    pub fn trained_count(&self) -> Option<usize> {
+        self.trained
+    }
+
+    /// The nodes in the order of their ids, which no order of a file's rows changes. Integers go by value.
+    pub(crate) fn in_order_of_ids(&self) -> Vec<u32> {
+        let mut nodes = Vec::from_iter(0..self.count() as u32);
+        if let NodeIds::Named(ids) = &self.ids {
+            nodes.sort_by_cached_key(|&node| {
+                let id = ids.get(node as usize).unwrap_or_default();
+                (id.parse::<i128>().ok(), id)
+            });
+        }
+        nodes
+    }
+
     /// Nodes of a format that counts from 1.
     pub(crate) fn from_one(name: &str, count: usize) -> Self {
         Self {
@@ -140,16 +173,27 @@ impl NodeSet {
             name: self.name.clone(),
             ids: NodeIds::From(0),
             fields: self.fields.select(nodes),
+            trained: self.trained,
         }
     }
 }
 
 /// The edges of one relation, with their fields. A typed graph has all its edges in one set.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct EdgeSet {
     pub(crate) relation: Relation,
     pub(crate) topology: Topology,
     pub(crate) fields: Fields,
+    /// Whether `symmetrize` made it, which a saved model then does to new data.
+    pub(crate) is_symmetrized: bool,
+}
+
+/// The same edges and fields, however they came about.
+impl PartialEq for EdgeSet {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.relation, &self.topology, &self.fields)
+            == (&other.relation, &other.topology, &other.fields)
+    }
 }
 
 impl EdgeSet {
@@ -159,6 +203,7 @@ impl EdgeSet {
             relation: relation.into(),
             fields: Fields::new(topology.num_edges()),
             topology,
+            is_symmetrized: false,
         }
     }
 
@@ -178,9 +223,10 @@ impl EdgeSet {
     /// Turns these named fields into a model's inputs; see [`NodeSet::with_inputs`].
     pub fn with_inputs(
         mut self,
-        columns: impl IntoIterator<Item: AsRef<str>>,
+        columns: impl IntoIterator<Item: Into<Input>>,
     ) -> Result<Self, DataError> {
-        super::inputs::encode(&mut self.fields, columns)?;
+        let inputs = self.fields.take_inputs(columns)?;
+        self.fields.set_inputs(inputs)?;
         Ok(self)
     }
 
@@ -199,12 +245,56 @@ impl EdgeSet {
         &self.fields
     }
 
+    /// With the reverse of each edge that has none.
+    pub(crate) fn symmetrized(&self) -> Result<Self, DataError> {
+        let (topology, origins) = self.topology.symmetrize()?;
+        Ok(Self {
+            is_symmetrized: true,
+            ..self.rearrange(topology, origins.as_slice())
+        })
+    }
+
+    /// Each edge turned around, under another name.
+    pub(crate) fn reversed(&self, name: &str) -> Self {
+        Self {
+            relation: (self.relation.target(), name, self.relation.source()).into(),
+            topology: self.topology.reverse(),
+            ..self.clone()
+        }
+    }
+
+    /// With a copy of each edge whose relation `reverse` gives a number, turned around and of that relation.
+    /// `names` are those of all relations.
+    pub(crate) fn with_reversed_edges(
+        &self,
+        names: Names,
+        reverse: impl Fn(u32) -> Option<u32>,
+    ) -> Result<Self, DataError> {
+        let mut pairs = Vec::from_iter(self.topology.edges());
+        let mut origins = Vec::from_iter(0..pairs.len() as u32);
+        let own = self.fields.relations();
+        let mut codes = own.map_or_else(|| vec![0; pairs.len()], Vec::from);
+        for edge in 0..pairs.len() {
+            if let Some(added) = reverse(codes[edge]) {
+                pairs.push((pairs[edge].1, pairs[edge].0));
+                origins.push(edge as u32);
+                codes.push(added);
+            }
+        }
+        self.rearrange(
+            Topology::from_edges(self.topology.nodes(), pairs)?,
+            &origins,
+        )
+        .with_field(Role::Relations, Field::named_codes(names, codes)?)
+    }
+
     /// [`derive`](Self::derive) for a graph that may still be split, rather than for a batch.
     pub(crate) fn rearrange(&self, topology: Topology, origins: &[u32]) -> Self {
         Self {
             relation: self.relation.clone(),
             topology,
             fields: self.fields.rearrange(origins),
+            is_symmetrized: self.is_symmetrized,
         }
     }
 
@@ -214,6 +304,7 @@ impl EdgeSet {
             relation: self.relation.clone(),
             topology,
             fields: self.fields.select(origins),
+            is_symmetrized: self.is_symmetrized,
         }
     }
 }

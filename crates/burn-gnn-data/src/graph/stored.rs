@@ -5,7 +5,10 @@ use std::sync::Arc;
 use burn_gnn_graph::Shared;
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 
-use super::field::pick_rows;
+use super::{
+    field::pick_rows,
+    inputs::{Inputs, Tally},
+};
 
 /// How a store keeps [features](crate::Role::Features). A batch has them in f32 again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -26,6 +29,8 @@ pub(crate) enum StoredFeatures {
     F32(Shared<f32>),
     F16(Shared<f16>),
     Bf16(Shared<bf16>),
+    /// From a store's columns, for the rows that are asked for.
+    Computed(Arc<Inputs>),
 }
 
 impl StoredFeatures {
@@ -34,12 +39,13 @@ impl StoredFeatures {
             Self::F32(values) => values.len(),
             Self::F16(values) => values.len(),
             Self::Bf16(values) => values.len(),
+            Self::Computed(inputs) => inputs.parts[0].field.rows() * inputs.feature_width(),
         }
     }
 
     pub fn precision(&self) -> Precision {
         match self {
-            Self::F32(_) => Precision::F32,
+            Self::F32(_) | Self::Computed(_) => Precision::F32,
             Self::F16(_) => Precision::F16,
             Self::Bf16(_) => Precision::Bf16,
         }
@@ -50,6 +56,10 @@ impl StoredFeatures {
             Self::F32(values) => values.to_heap(),
             Self::F16(values) => values.to_f32_vec().into(),
             Self::Bf16(values) => values.to_f32_vec().into(),
+            Self::Computed(inputs) => {
+                let all = Vec::from_iter(0..inputs.parts[0].field.rows() as u32);
+                self.select(inputs.feature_width(), &all).into()
+            }
         }
     }
 
@@ -58,6 +68,9 @@ impl StoredFeatures {
             Self::F32(values) => pick_rows(values, width, rows),
             Self::F16(values) => pick_rows(values, width, rows).to_f32_vec(),
             Self::Bf16(values) => pick_rows(values, width, rows).to_f32_vec(),
+            Self::Computed(inputs) => {
+                (inputs.rows(rows, "", &mut Tally::default())).expect("all rows were encoded once")
+            }
         }
     }
 }

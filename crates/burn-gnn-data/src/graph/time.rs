@@ -1,5 +1,7 @@
 //! When each edge and node of a graph came to be. Splits, samplers and negatives all ask here.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 
 use super::Triple;
@@ -93,27 +95,19 @@ impl GraphData {
     /// All nodes, and the edges from before a time.
     pub(crate) fn edges_before(&self, cut: f64) -> Result<Self, DataError> {
         let times = Vec::from_iter((0..self.edges.len()).map(|set| self.edge_times(set)));
-        Ok(self.filter_edges(|set, edge, _| times[set][edge] < cut)?.0)
+        self.keep_edges(|set, edge, _| times[set][edge] < cut)
     }
 
-    /// Scales the columns of `with_inputs` again, by the statistics of the rows from before a time.
-    pub(crate) fn with_inputs_fitted_before(mut self, cut: f64) -> Result<Self, DataError> {
-        let before = |times: &[f64]| -> Vec<u32> {
+    /// Fits the columns of `with_inputs` on the rows from before a time.
+    pub(crate) fn fit_inputs_before(&mut self, cut: f64) -> Result<(), DataError> {
+        let appearances = OnceCell::new();
+        self.fit_inputs(|graph, set| {
+            let times = match set.checked_sub(graph.nodes.len()) {
+                Some(edges) => &graph.edge_times(edges),
+                None => &appearances.get_or_init(|| graph.appearances(std::iter::empty()))[set],
+            };
             let rows = (0..).zip(times).filter(|&(_, &time)| time < cut);
-            rows.map(|(row, _)| row).collect()
-        };
-        if self.nodes.iter().any(|set| set.fields.has_scaled_inputs()) {
-            let appearances = self.appearances(std::iter::empty());
-            for (set, times) in self.nodes.iter_mut().zip(appearances) {
-                set.fields.fit_inputs_on(&before(&times))?;
-            }
-        }
-        for set in 0..self.edges.len() {
-            if self.edges[set].fields.has_scaled_inputs() {
-                let rows = before(&self.edge_times(set));
-                self.edges[set].fields.fit_inputs_on(&rows)?;
-            }
-        }
-        Ok(self)
+            Some(rows.map(|(row, _)| row).collect())
+        })
     }
 }

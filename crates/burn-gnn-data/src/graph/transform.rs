@@ -3,9 +3,9 @@
 use burn_gnn_graph::{End, Id, Ids, Topology};
 
 use super::Triple;
-use crate::{DataError, EdgeSet, Field, GraphData, Names, Role, error::ensure};
+use crate::{DataError, EdgeSet, GraphData, Names, error::ensure};
 
-const REVERSE_PREFIX: &str = "rev_";
+pub(crate) const REVERSE_PREFIX: &str = "rev_";
 
 impl GraphData {
     /// Appends the reverse of each edge that has none, with the same fields. For plain graphs.
@@ -15,8 +15,7 @@ impl GraphData {
             DataError::Invalid,
             "`symmetrize` needs a plain graph; one with relations takes `add_reverse_relations`"
         );
-        let (topology, origins) = self.edges[0].topology.symmetrize()?;
-        self.edges[0] = self.edges[0].rearrange(topology, origins.as_slice());
+        self.edges[0] = self.edges[0].symmetrized()?;
         Ok(self)
     }
 
@@ -50,44 +49,16 @@ impl GraphData {
         }
         let mut edges = self.edges.clone();
         if self.is_heterogeneous() {
-            edges.extend(unpaired.iter().map(|&at| {
-                EdgeSet {
-                    relation: (
-                        relations[at].target(),
-                        &*reversed_name(at),
-                        relations[at].source(),
-                    )
-                        .into(),
-                    topology: self.edges[at].topology.reverse(),
-                    fields: self.edges[at].fields.clone(),
-                }
-            }));
+            edges.extend((unpaired.iter()).map(|&at| self.edges[at].reversed(&reversed_name(at))));
         } else {
-            let (mut triples, mut origins): (Vec<Triple>, Vec<u32>) =
-                self.triples(0).zip(0..).unzip();
-            for ((relation, source, target), edge) in self.triples(0).zip(0..) {
-                if let Some(added) = reverses[relation as usize]
-                    .filter(|&reverse| reverse as usize >= relations.len())
-                {
-                    triples.push((added, target, source));
-                    origins.push(edge);
-                }
-            }
-            let topology = Topology::from_edges(
-                self.num_nodes(),
-                triples.iter().map(|&(_, source, target)| (source, target)),
-            )?;
             let names = relations
                 .iter()
                 .map(|relation| relation.name().to_string())
                 .chain(unpaired.into_iter().map(reversed_name));
-            let codes = Field::named_codes(
-                Names::new(names)?,
-                triples.iter().map(|triple| triple.0).collect(),
-            )?;
-            edges[0] = edges[0]
-                .rearrange(topology, &origins)
-                .with_field(Role::Relations, codes)?;
+            let added = |relation: u32| {
+                reverses[relation as usize].filter(|&reverse| reverse as usize >= relations.len())
+            };
+            edges[0] = edges[0].with_reversed_edges(Names::new(names)?, added)?;
         }
         Ok(Self {
             reverses,
@@ -103,6 +74,7 @@ impl GraphData {
         let (all, kept) = (&self.nodes[0], selection.nodes(End::Source).as_slice());
         let nodes = crate::NodeSet {
             fields: all.fields.rearrange(kept),
+            trained: None,
             ..all.clone()
         };
         let nodes = nodes.with_ids(Names::new(kept.iter().map(|&node| all.id(node as usize)))?)?;
@@ -111,11 +83,19 @@ impl GraphData {
         Ok(self.with_sets(vec![nodes], vec![edges]))
     }
 
-    /// All nodes, and the edges that `keep` accepts, given their set, position and triple. Also
-    /// returns the positions for each set.
+    /// All nodes, and the edges that `keep` accepts, given their set, position and triple.
+    pub(crate) fn keep_edges(
+        &self,
+        keep: impl Fn(usize, usize, Triple) -> bool,
+    ) -> Result<Self, DataError> {
+        Ok(self.filter_edges(keep, EdgeSet::rearrange)?.0)
+    }
+
+    /// Like `keep_edges`, with a choice of how the fields follow. Also returns the positions for each set.
     pub(crate) fn filter_edges(
         &self,
         keep: impl Fn(usize, usize, Triple) -> bool,
+        follow: fn(&EdgeSet, Topology, &[u32]) -> EdgeSet,
     ) -> Result<(Self, Vec<Ids>), DataError> {
         let (mut edges, mut positions) = (Vec::new(), Vec::new());
         for (at, set) in self.edges.iter().enumerate() {
@@ -124,7 +104,7 @@ impl GraphData {
                 .enumerate()
                 .filter(|&(edge, triple)| keep(at, edge, triple));
             let (topology, kept) = set.topology.select_edges(kept.map(|(edge, _)| edge))?;
-            edges.push(set.derive(topology, kept.as_slice()));
+            edges.push(follow(set, topology, kept.as_slice()));
             positions.push(kept);
         }
         Ok((self.with_sets(self.nodes.clone(), edges), positions))

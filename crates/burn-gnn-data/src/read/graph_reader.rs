@@ -213,13 +213,13 @@ pub(super) fn edge_set(
             )
         });
     let nodes = nodes_between(ends, |set| numberings[set].len());
+    let topology = match store {
+        Some(store) => store.edges(nodes, pairs)?,
+        None => Topology::from_edges(nodes, pairs)?,
+    };
     Ok(EdgeSet {
-        relation,
-        topology: match store {
-            Some(store) => store.edges(nodes, pairs)?,
-            None => Topology::from_edges(nodes, pairs)?,
-        },
         fields: rows.fields,
+        ..EdgeSet::new(relation, topology)
     })
 }
 

@@ -10,8 +10,9 @@ use super::{
     text::{Comments, DecimalMark, Records},
 };
 use crate::{
-    DataError, Field, Labels,
+    DataError, Field, Fields, Labels, Role,
     error::{ensure, quoted},
+    graph::inputs::{Column, Encoding, Fit, Part},
     limits::MAX_CODES,
 };
 
@@ -129,21 +130,33 @@ impl Grid {
         }
     }
 
-    /// Each column as codes. They are the file's integers, unless `from_least` counts from the least.
-    pub fn codes(mut self, from_least: bool) -> Result<Field, DataError> {
-        for column in (0..self.width).filter(|_| from_least) {
-            let least = self
-                .values
-                .iter()
-                .skip(column)
-                .step_by(self.width)
-                .fold(f64::INFINITY, |least, &value| least.min(value));
-            self.values
-                .iter_mut()
-                .skip(column)
-                .step_by(self.width)
-                .for_each(|value| *value -= least);
+    /// Sets each column as codes, counted from its least. The file's own integers are kept beside them,
+    /// because the least of another file may differ.
+    pub fn into_codes_from_least(mut self, fields: &mut Fields) -> Result<(), DataError> {
+        let least = |column: usize| {
+            let values = self.values.iter().skip(column).step_by(self.width);
+            values.copied().reduce(f64::min).unwrap_or(0.0) as i64
+        };
+        let (firsts, field) = (Vec::from_iter((0..self.width).map(least)), self.floats()?);
+        for (value, first) in self.values.iter_mut().zip(firsts.iter().cycle()) {
+            *value -= *first as f64;
         }
+        let codes = self.codes()?;
+        let sizes = codes.code_sizes().into();
+        fields.insert(Role::Codes, codes)?;
+        if firsts.iter().any(|&first| first != 0) {
+            let (source, encoding) = (Role::Codes, Encoding::Codes { firsts, sizes });
+            fields.inputs.parts.push(Part {
+                column: Column { source, encoding },
+                field,
+                fit: Fit::Fixed,
+            });
+        }
+        Ok(())
+    }
+
+    /// Each column's integers as codes.
+    pub fn codes(self) -> Result<Field, DataError> {
         let codes = self.integers(self.width, 0..MAX_CODES)?;
 
         Field::codes_up_to_largest(self.width, codes).map_err(|error| error.within(&self.path))

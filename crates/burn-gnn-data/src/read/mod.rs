@@ -36,6 +36,6 @@ pub use ogb::read_ogb;
 pub use planetoid::read_planetoid;
 pub use rdf::read_rdf;
 pub use text::DecimalMark;
-pub(crate) use text::parse_time;
+pub(crate) use text::{is_missing, is_missing_number, parse_time};
 pub use triples::read_triples;
 pub use tu::read_tu;

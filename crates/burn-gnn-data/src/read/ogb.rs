@@ -125,7 +125,7 @@ fn inputs(grid: Option<Grid>, rows: usize, unit: &str) -> Result<Fields, DataErr
     if let Some(grid) = grid {
         match grid.expect_rows(rows, unit)? {
             grid if grid.has_integers && !grid.has_negatives() => {
-                fields.insert(Role::Codes, grid.codes(false)?)?
+                fields.insert(Role::Codes, grid.codes()?)?
             }
             grid => fields.insert(Role::Features, grid.floats()?)?,
         }

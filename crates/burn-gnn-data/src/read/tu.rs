@@ -96,14 +96,13 @@ pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
                 continue;
             };
             let grid = grid.expect_rows(fields.rows(), &format!("{unit}s"))?;
-            let field = if role == Role::Codes {
-                grid.codes(true)?
+            if role == Role::Codes {
+                grid.into_codes_from_least(fields)?;
             } else {
-                grid.floats()?
-            };
-            fields.insert(role, field)?;
+                fields.insert(role, grid.floats()?)?;
+            }
         }
     }
-    edge_set.fields = edge_set.fields.select(&edges.concat());
+    edge_set.fields = edge_set.fields.rearrange(&edges.concat());
     GraphDataset::from_joined(GraphData::from_sets([node_set], [edge_set])?, labels)
 }

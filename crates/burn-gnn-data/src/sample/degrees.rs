@@ -63,8 +63,31 @@ impl SampleDegrees {
 
     /// The share of so many edges that one more hop would draw.
     fn share(&self, lane: &Lane, edges: usize) -> f32 {
-        let fanout = lane.fanouts[lane.fanouts.len() - 1].min(self.limit.unwrap_or(Neighbors::ALL));
-        (fanout as f32 / edges.max(1) as f32).min(1.0)
+        (self.last_fanout(lane) as f32 / edges.max(1) as f32).min(1.0)
+    }
+
+    fn last_fanout(&self, lane: &Lane) -> usize {
+        lane.fanouts[lane.fanouts.len() - 1].min(self.limit.unwrap_or(Neighbors::ALL))
+    }
+
+    /// Adds what one more hop would bring into each of the last hop's nodes, if the lane's draws are settled.
+    fn add_ranked(
+        &self,
+        lane: &Lane,
+        weights: Option<&[f32]>,
+        degrees: &mut [InDegree],
+    ) -> Option<()> {
+        let (rows, bound) = (lane.incoming.view(), self.index.config.time_bound);
+        for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
+            let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
+            for position in lane.ranked(node, visible)?.take(self.last_fanout(lane)) {
+                let weight = weights.map_or(1.0, |weights| {
+                    weights[lane.incoming.edges[position] as usize]
+                });
+                degrees[row].add(weight, rows.columns[position] == node);
+            }
+        }
+        Some(())
     }
 
     /// Adds what one more hop along a lane would bring into each of the last hop's nodes, on average.
@@ -75,6 +98,9 @@ impl SampleDegrees {
         degrees: &mut [InDegree],
     ) {
         let (rows, bound) = (lane.incoming.view(), self.index.config.time_bound);
+        if self.add_ranked(lane, weights, degrees).is_some() {
+            return;
+        }
         let loops = &self
             .totals()
             .loops
@@ -112,6 +138,10 @@ impl SampleDegrees {
     /// The weight that a node sends to others, as a seed of this time sees it. Each edge counts by its
     /// chance to be drawn, so that the sums over a sample keep the scale of those over the whole graph.
     fn sent_by(&self, node: u32, time: f64, weights: Option<&[f32]>, excluded: &Excluded) -> f64 {
+        assert!(
+            !self.index.is_excerpt,
+            "a layer that reads outgoing degrees cannot score new rows; add them to the graph, and give that to the predictor"
+        );
         let (graph, bound) = (&self.index.graph, self.index.config.time_bound);
         let edges = &graph.edges[self.set];
         let (by_source, targets) = (

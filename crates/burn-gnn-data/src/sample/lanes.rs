@@ -9,7 +9,7 @@ use rand::{
     seq::index,
 };
 
-use super::{Neighbors, Random, TimeBound};
+use super::{Neighbors, Random, TimeBound, priority};
 use crate::{DataError, GraphData, error::ensure, graph::ALWAYS};
 
 /// An edge set, or on a typed graph one relation with fan-outs of its own, or all the others.
@@ -20,6 +20,8 @@ pub(super) struct Lane {
     pub incoming: Incoming,
     times: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
+    /// In a graph for prediction, the order in which each target's positions are taken.
+    ranking: Option<Vec<u32>>,
 }
 
 impl Lane {
@@ -105,10 +107,12 @@ impl Lane {
             let edges = incoming.edges.iter();
             edges.map(|&edge| values[edge as usize]).collect()
         };
+        let times: Option<Vec<f64>> = times.map(sorted);
         Ok(Self {
             set: at,
             fanouts: fanouts.into(),
-            times: times.map(sorted),
+            ranking: priority::ranking(set, &incoming, times.as_deref().filter(|_| config.latest)),
+            times,
             weights: weights.map(sorted),
             incoming,
         })
@@ -119,6 +123,13 @@ impl Lane {
         let Some(times) = &self.times else { return row };
         let is_seen = |&own: &f64| bound.is_none_or(|bound| bound.admits(own, time));
         row.start..row.start + times[row.clone()].partition_point(is_seen)
+    }
+
+    /// The positions of a node's visible edges, in the order in which they are taken, if there is one.
+    pub fn ranked(&self, node: u32, visible: Range<usize>) -> Option<impl Iterator<Item = usize>> {
+        let row = &self.ranking.as_ref()?[self.incoming.view().row(node as usize)];
+        let positions = row.iter().map(|&position| position as usize);
+        Some(positions.filter(move |position| visible.contains(position)))
     }
 
     /// Draws among `count` candidates, whose positions `position` gives, into `drawn`.

@@ -9,7 +9,7 @@ use super::{
     negatives::NegativeSource,
     neighborhood::{Draws, Excluded, NeighborIndex, Neighborhood},
 };
-use crate::{DataError, LinkDataset, Links, Split, error::ensure};
+use crate::{DataError, EdgeSet, LinkDataset, Links, Split, error::ensure};
 
 /// Makes batches of links, on the whole graph or [on their ends' neighbourhoods](Self::with_neighbors).
 #[derive(Debug, Clone)]
@@ -147,7 +147,10 @@ impl LinkSampler {
             return Ok(self.whole.clone());
         }
         let excluded = Excluded::new(graph, &pairs.triples[..links]);
-        let (kept, positions) = graph.filter_edges(|_, _, edge| !excluded.contains(graph, edge))?;
+        let (kept, positions) = graph.filter_edges(
+            |_, _, edge| !excluded.contains(graph, edge),
+            EdgeSet::derive,
+        )?;
         let edge_ids = edge_ids
             .iter()
             .zip(positions)

@@ -10,7 +10,9 @@ mod negatives;
 mod neighborhood;
 mod neighbors;
 mod nodes;
+mod priority;
 mod reached;
+mod scoring;
 mod walks;
 
 use std::{fmt::Debug, sync::Arc};
@@ -20,8 +22,9 @@ pub use graphs::GraphSampler;
 pub use known::KnownLinks;
 pub use links::LinkSampler;
 pub use negatives::Negatives;
-pub use neighbors::{Neighbors, TimeBound};
+pub use neighbors::{Neighbors, SavedNeighbors, TimeBound};
 pub use nodes::NodeSampler;
+pub use scoring::{NewRows, Row, ScoringGraph};
 pub use walks::{RandomWalks, WalkSampler, WalkWeights};
 
 use crate::{DataError, EdgeSet, Fields, GraphData, Labels, graph::nodes_between};

@@ -12,6 +12,7 @@ use super::{
     degrees::{SampleDegrees, Totals},
     fixed_stream,
     lanes::Lane,
+    priority::hash_of_id,
     reached::Reached,
 };
 use crate::{
@@ -30,6 +31,8 @@ pub(super) struct NeighborIndex {
     pub lanes: Vec<Lane>,
     /// For each edge set.
     pub totals: Vec<Totals>,
+    /// Whether the graph has only the edges into some nodes of a larger one.
+    pub is_excerpt: bool,
 }
 
 /// Where a batch's random draws come from.
@@ -96,6 +99,7 @@ impl NeighborIndex {
             totals: graph.edges.iter().map(|_| Totals::default()).collect(),
             graph: graph.clone(),
             config: config.clone(),
+            is_excerpt: false,
         })
     }
 
@@ -281,7 +285,23 @@ impl Neighborhood<'_> {
                     nodes + out.edges.len() - first,
                 )
             };
-            if excluded.ends.contains(&(to, node)) {
+            if let Some(ranked) = lane.ranked(node, visible.clone()) {
+                let fanout = grant(visible.len())?;
+                if config.replace {
+                    let (all, id) = (Vec::from_iter(ranked), graph.nodes[to].id(node as usize));
+                    *random = fixed_stream([0, (number << 16 | hop) as u64, hash_of_id(&id)]);
+                    lane.draw(
+                        config,
+                        fanout,
+                        (all.len(), |at| all[at]),
+                        random,
+                        &mut picked,
+                    );
+                } else {
+                    picked.clear();
+                    picked.extend(ranked.take(fanout));
+                }
+            } else if excluded.ends.contains(&(to, node)) {
                 let relation = |position: usize| {
                     codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize])
                 };

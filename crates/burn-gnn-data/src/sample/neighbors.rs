@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use crate::Role;
 
 /// Which edges a seed with a time may see.
@@ -152,6 +154,12 @@ impl Neighbors {
         })
     }
 
+    /// Whether any fan-out may leave edges out.
+    pub(super) fn is_limited(&self) -> bool {
+        let own = self.by_relation.iter().flat_map(|(_, fanouts)| fanouts);
+        self.budget.is_some() || own.chain(&self.fanouts).any(|&fanout| fanout != Self::ALL)
+    }
+
     /// Whether batches have blocks.
     pub fn has_blocks(&self) -> bool {
         self.blocks
@@ -160,5 +168,69 @@ impl Neighbors {
     /// The time bound, if there is one.
     pub fn time_bound(&self) -> Option<TimeBound> {
         self.time_bound
+    }
+}
+
+/// [`Neighbors`] as a saved model holds them. This type is part of that format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct SavedNeighbors {
+    /// `None` takes every edge, whatever the width of `usize`.
+    fanouts: Vec<Option<usize>>,
+    by_relation: Vec<(String, Vec<Option<usize>>)>,
+    replace: bool,
+    weights: Option<Role>,
+    /// Under a time bound, whether edges at the seed's own time are seen.
+    sees_own_time: Option<bool>,
+    latest: bool,
+    blocks: bool,
+    approximates: bool,
+    budget: Option<[Option<usize>; 2]>,
+}
+
+impl From<&Neighbors> for SavedNeighbors {
+    fn from(own: &Neighbors) -> Self {
+        let limit = |count: usize| (count != Neighbors::ALL).then_some(count);
+        let limits = |counts: &[usize]| counts.iter().copied().map(limit).collect();
+        Self {
+            fanouts: limits(&own.fanouts),
+            by_relation: (own.by_relation.iter())
+                .map(|(name, counts)| (name.clone(), limits(counts)))
+                .collect(),
+            replace: own.replace,
+            weights: own.weights.clone(),
+            sees_own_time: own.time_bound.map(|bound| bound == TimeBound::UpTo),
+            latest: own.latest,
+            blocks: own.blocks,
+            approximates: own.approximates,
+            budget: own.budget.map(|budget| budget.map(limit)),
+        }
+    }
+}
+
+impl From<&SavedNeighbors> for Neighbors {
+    fn from(saved: &SavedNeighbors) -> Self {
+        let count = |limit: Option<usize>| limit.unwrap_or(Self::ALL);
+        let counts = |limits: &[Option<usize>]| limits.iter().copied().map(count).collect();
+        let bound = |sees_own_time| {
+            if sees_own_time {
+                TimeBound::UpTo
+            } else {
+                TimeBound::Before
+            }
+        };
+        Self {
+            fanouts: counts(&saved.fanouts),
+            by_relation: (saved.by_relation.iter())
+                .map(|(name, limits)| (name.clone(), counts(limits)))
+                .collect(),
+            replace: saved.replace,
+            weights: saved.weights.clone(),
+            time_bound: saved.sees_own_time.map(bound),
+            latest: saved.latest,
+            blocks: saved.blocks,
+            approximates: saved.approximates,
+            budget: saved.budget.map(|budget| budget.map(count)),
+        }
     }
 }

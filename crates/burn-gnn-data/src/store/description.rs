@@ -1,6 +1,12 @@
-//! A store's `graph.json`, version 1. These types are the format, so they share none with the API.
+//! A store's `graph.json`, version 1. These types are the format. Roles and the encodings of columns are
+//! stored as in a saved model.
 
 use serde::{Deserialize, Serialize};
+
+use crate::{
+    Role,
+    graph::inputs::{Column, Fit},
+};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Description {
@@ -16,6 +22,8 @@ pub(super) struct Nodes {
     pub count: usize,
     pub ids: Ids,
     pub fields: Vec<(Role, Field)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,18 +43,11 @@ pub(super) struct Edges {
     pub offsets: Entry,
     pub columns: Entry,
     pub positions: Entry,
+    #[serde(default)]
+    pub is_symmetrized: bool,
     pub fields: Vec<(Role, Field)>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Role {
-    Features,
-    Codes,
-    Weights,
-    Times,
-    Relations,
-    Named(String),
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,36 +69,17 @@ pub(super) enum Field {
     },
 }
 
+/// The columns that a set's features and codes were made from.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Inputs {
+    pub columns: Vec<(Column, Fit, Field)>,
+    pub normalized: Vec<usize>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub file: String,
     pub shape: [usize; 2],
     /// Of the values, without the header.
     pub crc32: u32,
-}
-
-impl From<&crate::Role> for Role {
-    fn from(role: &crate::Role) -> Self {
-        match role {
-            crate::Role::Features => Self::Features,
-            crate::Role::Codes => Self::Codes,
-            crate::Role::Weights => Self::Weights,
-            crate::Role::Times => Self::Times,
-            crate::Role::Relations => Self::Relations,
-            crate::Role::Named(name) => Self::Named(name.clone()),
-        }
-    }
-}
-
-impl Role {
-    pub fn in_memory(self) -> crate::Role {
-        match self {
-            Self::Features => crate::Role::Features,
-            Self::Codes => crate::Role::Codes,
-            Self::Weights => crate::Role::Weights,
-            Self::Times => crate::Role::Times,
-            Self::Relations => crate::Role::Relations,
-            Self::Named(name) => crate::Role::Named(name),
-        }
-    }
 }

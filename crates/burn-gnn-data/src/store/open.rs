@@ -12,7 +12,11 @@ use super::{
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, Names, NodeSet, Role,
     error::ensure,
-    graph::{NodeIds, Storage, StoredFeatures, nodes_between},
+    graph::{
+        NodeIds, Storage, StoredFeatures,
+        inputs::{Inputs, Part},
+        nodes_between,
+    },
 };
 
 /// Opens what a [`StoreWriter`](crate::StoreWriter) wrote. Edges and fields stay on disk, and the system
@@ -63,7 +67,7 @@ fn graph(folder: &Path, description: Description) -> Result<GraphData, DataError
 
 fn node_set(folder: &Path, stored: description::Nodes) -> Result<NodeSet, DataError> {
     let set = NodeSet {
-        fields: fields(folder, stored.count, stored.fields)?,
+        fields: fields(folder, stored.count, stored.fields, stored.inputs)?,
         ..NodeSet::new(stored.name, stored.count)
     };
     match stored.ids {
@@ -101,7 +105,8 @@ fn edge_set(
         DataError::Invalid(format!("the edges of `{name}` do not fit its {nodes}"))
     })?;
     Ok(EdgeSet {
-        fields: fields(folder, topology.num_edges(), stored.fields)?,
+        fields: fields(folder, topology.num_edges(), stored.fields, stored.inputs)?,
+        is_symmetrized: stored.is_symmetrized,
         ..EdgeSet::new(stored.relation, topology)
     })
 }
@@ -109,13 +114,34 @@ fn edge_set(
 fn fields(
     folder: &Path,
     rows: usize,
-    stored: Vec<(description::Role, description::Field)>,
+    stored: Vec<(Role, description::Field)>,
+    inputs: Option<description::Inputs>,
 ) -> Result<Fields, DataError> {
     let mut fields = Fields::new(rows);
     for (role, field) in stored {
-        let role = role.in_memory();
         let storage = storage(folder, field, role == Role::Features)?;
         fields.insert(role, Field::checked(storage)?)?;
+    }
+    if let Some(description::Inputs {
+        columns,
+        normalized,
+    }) = inputs
+    {
+        let mut parts = Vec::new();
+        for (column, fit, field) in columns {
+            let field = Field::checked(storage(folder, field, column.source == Role::Features)?)?;
+            ensure!(
+                field.rows() == rows,
+                DataError::Invalid,
+                "an input's column has other rows than its set"
+            );
+            parts.push(Part { column, field, fit });
+        }
+        fields.inputs = Inputs {
+            parts,
+            normalized,
+            is_on_disk: true,
+        };
     }
     Ok(fields)
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, Names, NodeSet, Role,
-    graph::{NodeIds, Storage, StoredFeatures},
+    graph::{NodeIds, Storage, StoredFeatures, inputs::Inputs},
 };
 
 struct Saver<'a> {
@@ -57,6 +57,7 @@ impl Saver<'_> {
                 NodeIds::Named(ids) => description::Ids::Named(listed(ids)),
             },
             fields: self.fields(name, &set.fields)?,
+            inputs: self.inputs(name, &set.fields.inputs)?,
         })
     }
 
@@ -82,7 +83,9 @@ impl Saver<'_> {
             offsets: array("offsets", &offsets)?,
             columns: array("columns", &sources)?,
             positions: array("positions", &edges)?,
+            is_symmetrized: set.is_symmetrized,
             fields: self.fields(name, &set.fields)?,
+            inputs: self.inputs(name, &set.fields.inputs)?,
         })
     }
 
@@ -90,7 +93,7 @@ impl Saver<'_> {
         &mut self,
         name: &str,
         fields: &Fields,
-    ) -> Result<Vec<(description::Role, description::Field)>, DataError> {
+    ) -> Result<Vec<(Role, description::Field)>, DataError> {
         let save = |(at, (role, field)): (usize, (&Role, &Field))| {
             // Users' names stay out of paths.
             let field = match role {
@@ -99,9 +102,25 @@ impl Saver<'_> {
                 }
                 _ => self.field(&format!("{name}-field-{at}"), field),
             };
-            Ok((role.into(), field?))
+            Ok((role.clone(), field?))
         };
         fields.iter().enumerate().map(save).collect()
+    }
+
+    fn inputs(
+        &mut self,
+        name: &str,
+        inputs: &Inputs,
+    ) -> Result<Option<description::Inputs>, DataError> {
+        let mut columns = Vec::new();
+        for (at, part) in inputs.parts.iter().enumerate() {
+            let field = self.field(&format!("{name}-input-{at}"), &part.field)?;
+            columns.push((part.column.clone(), part.fit, field));
+        }
+        Ok((!columns.is_empty()).then(|| description::Inputs {
+            columns,
+            normalized: inputs.normalized.clone(),
+        }))
     }
 
     fn field(&mut self, name: &str, field: &Field) -> Result<description::Field, DataError> {
@@ -112,6 +131,7 @@ impl Saver<'_> {
                 StoredFeatures::F32(values) => F32(self.array(name, values, *width)?),
                 StoredFeatures::F16(values) => F16(self.array(name, values, *width)?),
                 StoredFeatures::Bf16(values) => Bf16(self.array(name, values, *width)?),
+                StoredFeatures::Computed(_) => self.field(name, &self.store.narrowed(field)?)?,
             },
             Storage::Numbers(values) => Numbers(self.array(name, values, 1)?),
             Storage::Codes {

@@ -4,8 +4,8 @@ use burn_gnn_graph::{End, Id, Nodes, Shared, Topology};
 
 use super::{ArrayWriter, Element, FeatureWriter, draft::Draft, save, sort};
 use crate::{
-    DataError, Field, GraphData, GraphReader, NodeSet, Precision,
-    graph::{Storage, inputs},
+    DataError, Field, GraphData, GraphReader, Input, NodeSet, Precision,
+    graph::{Storage, StoredFeatures, inputs::Inputs},
 };
 
 /// Writes a graph to a folder, from which [`read_store`](crate::read_store) maps it.
@@ -88,16 +88,18 @@ impl StoreWriter {
         FeatureWriter::new(self, width)
     }
 
-    /// Gives what [`NodeSet::with_inputs`] does, with the features on disk.
+    /// Gives what [`NodeSet::with_inputs`] does, without the features in memory. The store keeps the columns
+    /// too, so that a split or a saved model can encode them again, which then happens batch by batch.
     pub fn inputs(
         &self,
         mut nodes: NodeSet,
-        columns: impl IntoIterator<Item: AsRef<str>>,
+        columns: impl IntoIterator<Item: Into<Input>>,
     ) -> Result<NodeSet, DataError> {
-        let rows = nodes.count();
-        inputs::encode_with(&mut nodes.fields, columns, |numeric| {
-            self.computed([rows, numeric.width()], |rows| numeric.rows(rows))
-        })?;
+        let inputs = Inputs {
+            is_on_disk: true,
+            ..nodes.fields.take_inputs(columns)?
+        };
+        nodes.fields.set_inputs(inputs)?;
         Ok(nodes)
     }
 
@@ -145,10 +147,14 @@ impl StoreWriter {
     /// Features in this store's precision.
     pub(super) fn narrowed(&self, features: &Field) -> Result<Field, DataError> {
         let precision = match features.storage() {
-            Storage::Stored { values, .. } => values.precision(),
-            _ => Precision::F32,
+            Storage::Stored {
+                values: StoredFeatures::Computed(_),
+                ..
+            } => None,
+            Storage::Stored { values, .. } => Some(values.precision()),
+            _ => Some(Precision::F32),
         };
-        if precision == self.precision {
+        if precision == Some(self.precision) {
             return Ok(features.clone());
         }
         self.computed([features.rows(), features.width()], |rows| {

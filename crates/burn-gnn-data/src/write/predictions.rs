@@ -42,8 +42,14 @@ pub fn write_predictions(
     labels: &Labels,
 ) -> Result<(), DataError> {
     let ids = Vec::from_iter(ids);
-    let keys = ids.iter().map(|id| [id.as_ref().into()]);
-    write_table(path.as_ref(), ["id"], keys, outputs, Some(labels))
+    let keys = ids.iter().map(|id| vec![id.as_ref().into()]);
+    write_table(
+        path.as_ref(),
+        &["id"],
+        keys,
+        outputs,
+        Meaning::Labels(labels),
+    )
 }
 
 /// The same for links of a graph, with the columns `source`, `relation` and `target` in place of `id`.
@@ -58,79 +64,153 @@ pub fn write_link_predictions(
     let relations = graph.relations();
     let keys = links.triples().iter().map(|&(relation, source, target)| {
         let [from, to] = graph.relation_ends(relation as usize);
-        [
+        vec![
             graph.nodes[from].id(source as usize),
             relations[relation as usize].name().into(),
             graph.nodes[to].id(target as usize),
         ]
     });
-    let names = ["source", "relation", "target"];
-    write_table(path.as_ref(), names, keys, outputs, links.labels())
+    let meaning = links.labels().map_or(Meaning::Score, Meaning::Labels);
+    write_table(path.as_ref(), PAIR_COLUMNS, keys, outputs, meaning)
 }
 
-fn write_table<'a, const KEYS: usize>(
+pub(super) const PAIR_COLUMNS: &[&str] = &["source", "relation", "target"];
+
+/// What a row of outputs is.
+#[derive(Clone, Copy)]
+pub(super) enum Meaning<'a> {
+    Score,
+    Embedding(usize),
+    Labels(&'a Labels),
+    /// One binary column, with the predicted class before its probability.
+    Answer(&'a Labels),
+}
+
+pub(super) fn write_table<'a>(
     path: &Path,
-    key_names: [&str; KEYS],
-    keys: impl ExactSizeIterator<Item = [Cow<'a, str>; KEYS]>,
+    key_names: &[&str],
+    keys: impl ExactSizeIterator<Item = Vec<Cow<'a, str>>>,
     outputs: &Field,
-    labels: Option<&'a Labels>,
+    meaning: Meaning<'a>,
 ) -> Result<(), DataError> {
-    let width = labels.map_or(1, Labels::num_outputs);
+    let width = meaning.width();
     ensure!(
         (outputs.rows(), outputs.width()) == (keys.len(), width) && width > 0,
         DataError::Invalid,
         "the outputs are {outputs:?}, but there are {} ids and {width} outputs for each",
         keys.len()
     );
-    let mut header = Vec::from(key_names.map(String::from));
-    header.extend(column_names(labels));
+    let mut header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
+    header.extend(meaning.column_names());
     let outputs = outputs.to_floats();
     let rows = keys.zip(outputs.chunks_exact(width)).map(|(keys, row)| {
-        Vec::from_iter(keys.map(Cell::Text).into_iter().chain(cells(row, labels)))
+        let texts = keys.into_iter().chain(meaning.class(row)).map(Cell::Text);
+        Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::Number)))
     });
+    write_rows(path, &header, rows)
+}
+
+/// A table of the keys alone.
+pub(super) fn write_keys<'a>(
+    path: &Path,
+    key_names: &[&str],
+    keys: impl Iterator<Item = Vec<Cow<'a, str>>>,
+) -> Result<(), DataError> {
+    let header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
+    write_rows(
+        path,
+        &header,
+        keys.map(|keys| keys.into_iter().map(Cell::Text).collect()),
+    )
+}
+
+fn write_rows<'a>(
+    path: &Path,
+    header: &[String],
+    rows: impl Iterator<Item = Vec<Cell<'a>>>,
+) -> Result<(), DataError> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     write_file(path, |file| match extension.to_str() {
-        Some("jsonl") => write_json(file, &header, rows, ["", "\n", "\n"]),
-        Some("json") => write_json(file, &header, rows, ["[", ",\n", "]\n"]),
-        _ => write_csv(file, &header, rows),
+        Some("jsonl") => write_json(file, header, rows, ["", "\n", "\n"]),
+        Some("json") => write_json(file, header, rows, ["[", ",\n", "]\n"]),
+        _ => write_csv(file, header, rows),
     })
 }
 
-fn column_names(labels: Option<&Labels>) -> Vec<String> {
-    let Some(labels) = labels else {
-        return vec!["score".into()];
-    };
-    let probabilities = labels.all_names().map(|name| format!("probability_{name}"));
-    match (labels.kind(), labels.num_outputs()) {
-        (LabelKind::Classes, _) => ["prediction".into()]
-            .into_iter()
-            .chain(probabilities)
-            .collect(),
-        // The name of a column without names would be 0, which reads as the chance of a no.
-        (LabelKind::Binary, 1) if !labels.has_names() => vec!["probability_1".into()],
-        (LabelKind::Binary, _) => probabilities.collect(),
-        (LabelKind::Values, 1) => vec!["prediction".into()],
-        (LabelKind::Values, _) => labels.all_names().map(Cow::into_owned).collect(),
+impl<'a> Meaning<'a> {
+    pub fn width(self) -> usize {
+        match self {
+            Self::Score => 1,
+            Self::Embedding(width) => width,
+            Self::Labels(labels) | Self::Answer(labels) => labels.num_outputs(),
+        }
     }
-}
 
-fn cells<'a>(row: &[f32], labels: Option<&'a Labels>) -> Vec<Cell<'a>> {
-    match labels.map(|labels| (labels.kind(), labels)) {
-        Some((LabelKind::Classes, labels)) => {
-            let class = first_largest(row);
-            let odds = row.iter().map(|logit| (logit - row[class]).exp());
-            let total: f32 = odds.clone().sum();
-            let probabilities = odds.map(|odds| Cell::Number(odds / total));
-            [Cell::Text(labels.name(class))]
+    fn column_names(self) -> Vec<String> {
+        let labels = match self {
+            Self::Score => return vec!["score".into()],
+            Self::Embedding(width) => {
+                return (0..width).map(|at| format!("embedding_{at}")).collect();
+            }
+            Self::Answer(labels) => {
+                return [
+                    vec!["prediction".into()],
+                    Self::Labels(labels).column_names(),
+                ]
+                .concat();
+            }
+            Self::Labels(labels) => labels,
+        };
+        let probabilities = labels.all_names().map(|name| format!("probability_{name}"));
+        match (labels.kind(), labels.num_outputs()) {
+            (LabelKind::Classes, _) => ["prediction".into()]
                 .into_iter()
                 .chain(probabilities)
-                .collect()
+                .collect(),
+            // The name of a column without names would be 0, which reads as the chance of a no.
+            (LabelKind::Binary, 1) if !labels.has_names() => vec!["probability_1".into()],
+            (LabelKind::Binary, _) => probabilities.collect(),
+            (LabelKind::Values, 1) => vec!["prediction".into()],
+            (LabelKind::Values, _) => labels.all_names().map(Cow::into_owned).collect(),
         }
-        Some((LabelKind::Binary, _)) => {
-            let sigmoid = |logit: &f32| Cell::Number((1.0 + (-logit).exp()).recip());
-            row.iter().map(sigmoid).collect()
+    }
+
+    /// The likeliest class, if the outputs are about one.
+    pub fn class(self, row: &[f32]) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Labels(labels) if labels.kind() == LabelKind::Classes => {
+                Some(labels.name(first_largest(row)))
+            }
+            Self::Answer(labels) if !labels.has_names() => {
+                Some(u8::from(row[0] > 0.0).to_string().into())
+            }
+            Self::Answer(labels) if row[0] > 0.0 => Some(labels.name(0)),
+            Self::Answer(labels) => {
+                let other = || format!("not {}", labels.name(0)).into();
+                Some(labels.negative.as_deref().map_or_else(other, Cow::Borrowed))
+            }
+            _ => None,
         }
-        Some((LabelKind::Values, _)) | None => row.iter().copied().map(Cell::Number).collect(),
+    }
+
+    /// Probabilities in place of the logits of classes and of binary labels.
+    pub fn numbers(self, row: &[f32]) -> Vec<f32> {
+        let (Self::Labels(labels) | Self::Answer(labels)) = self else {
+            return row.into();
+        };
+        match labels.kind() {
+            LabelKind::Classes => {
+                let largest = row[first_largest(row)];
+                let odds = row.iter().map(|logit| (logit - largest).exp());
+                let total: f32 = odds.clone().sum();
+                odds.map(|odds| odds / total).collect()
+            }
+            LabelKind::Binary => row
+                .iter()
+                .map(|logit| (1.0 + (-logit).exp()).recip())
+                .collect(),
+            LabelKind::Values => row.into(),
+        }
     }
 }
 

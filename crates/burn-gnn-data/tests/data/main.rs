@@ -15,6 +15,7 @@ mod mutated;
 mod neighbors;
 mod node_tables;
 mod planetoid;
+mod preprocessing;
 mod store;
 mod time;
 mod walks;

@@ -32,6 +32,25 @@ struct Inner {
     packed: Option<(Arc<Bundle>, usize)>,
     sorting: OnceLock<Option<Sorting>>,
     scales: ScaleCache,
+    /// For the nodes of a predictor's batch, how many nodes training had. Larger ids are new nodes.
+    trained: Option<usize>,
+}
+
+impl Inner {
+    fn new(packed: Option<(Arc<Bundle>, usize)>, ids: Ids, device: &Device) -> Self {
+        Self {
+            ids,
+            device: device.clone().without_autodiff(),
+            words: OnceLock::new(),
+            groups: OnceLock::new(),
+            segments: OnceLock::new(),
+            tensor: OnceLock::new(),
+            packed,
+            sorting: OnceLock::new(),
+            scales: ScaleCache::default(),
+            trained: None,
+        }
+    }
 }
 
 /// The stable sort of an index.
@@ -63,22 +82,25 @@ impl Index {
         Self::packed_in(None, ids, device)
     }
 
+    /// The ids of a batch's nodes, of which a model may know only those below `trained`.
+    pub(crate) fn of_nodes(ids: Ids, trained: Option<usize>, device: &Device) -> Self {
+        Self(Arc::new(Inner {
+            trained,
+            ..Inner::new(None, ids, device)
+        }))
+    }
+
     pub(super) fn packed_in(
         packed: Option<(Arc<Bundle>, usize)>,
         ids: Ids,
         device: &Device,
     ) -> Self {
-        Self(Arc::new(Inner {
-            ids,
-            device: device.clone().without_autodiff(),
-            words: OnceLock::new(),
-            groups: OnceLock::new(),
-            segments: OnceLock::new(),
-            tensor: OnceLock::new(),
-            packed,
-            sorting: OnceLock::new(),
-            scales: ScaleCache::default(),
-        }))
+        Self(Arc::new(Inner::new(packed, ids, device)))
+    }
+
+    /// The number of rows that an embedding of these ids has.
+    pub(crate) fn trained_bound(&self) -> usize {
+        self.0.trained.unwrap_or(self.bound())
     }
 
     /// The same ids on another device.
@@ -87,7 +109,7 @@ impl Index {
         if self.device() == device {
             self.clone()
         } else {
-            Self::from_ids(self.0.ids.clone(), device)
+            Self::of_nodes(self.0.ids.clone(), self.0.trained, device)
         }
     }
 
@@ -102,7 +124,17 @@ impl Index {
     }
 
     /// The ids as a new tensor, for Burn's own `select`.
+    ///
+    /// # Panics
+    ///
+    /// On a predictor's new nodes, for which Burn's `Embedding` has no row. An `EmbeddingTable` takes them.
+    #[track_caller]
     pub fn to_tensor(&self) -> Tensor<1, Int> {
+        let is_known = |trained| self.as_slice().iter().all(|&id| (id as usize) < trained);
+        assert!(
+            self.0.trained.is_none_or(is_known),
+            "some nodes have ids that training did not have, and only an `EmbeddingTable` takes those"
+        );
         upload::ints(self.as_slice(), self.device())
     }
 

@@ -33,6 +33,8 @@ pub use edges::Edges;
 pub use hetero::HeteroGraph;
 pub use index::Index;
 pub use reorder::Reordered;
+#[cfg(feature = "train")]
+pub(crate) use sampled::noting_hops;
 pub(crate) use sampled::{expect_hops, refuse_sample};
 pub use transform::Subgraph;
 use upload::{Adjacency, ScaleCache, Words};

@@ -1,6 +1,7 @@
 //! What layers ask of a sampled neighbourhood, so that they give the whole graph's outputs or refuse.
 
 use std::{
+    cell::Cell,
     fmt::Display,
     sync::{Arc, OnceLock},
 };
@@ -11,9 +12,22 @@ use super::{Edges, Graph, Topology};
 
 const WAY_OUT: &str = "accept the difference with `Neighbors::with_approximation`";
 
+thread_local! {
+    /// The most hops that any layer on this thread has asked for, or `usize::MAX` for all nodes.
+    static NEEDED_HOPS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Runs a model, and also returns the hops below which one of its layers would refuse a sample.
+#[cfg(feature = "train")]
+pub(crate) fn noting_hops<R>(run: impl FnOnce() -> R) -> (R, usize) {
+    NEEDED_HOPS.set(0);
+    (run(), NEEDED_HOPS.get())
+}
+
 /// Panics if the graph was sampled with fewer hops than this many steps of message passing need.
 #[track_caller]
 pub(crate) fn expect_hops(topology: &Topology, reader: impl Display, needed: usize) {
+    NEEDED_HOPS.set(NEEDED_HOPS.get().max(needed));
     if let Some(hops) = topology.sampling().and_then(|sampling| sampling.hops) {
         assert!(
             needed <= hops,
@@ -25,6 +39,7 @@ pub(crate) fn expect_hops(topology: &Topology, reader: impl Display, needed: usi
 /// Panics on a sampled neighbourhood, for a layer that no number of hops is enough for.
 #[track_caller]
 pub(crate) fn refuse_sample(graph: &Graph, layer: &str, reason: &str) {
+    NEEDED_HOPS.set(usize::MAX);
     assert!(
         graph
             .topology()

@@ -47,7 +47,6 @@ pub(crate) fn words(host: impl AsRef<[u32]> + Send + 'static, device: &Device) -
 }
 
 /// Rows of floats in a dtype, by default the device's. In f32 the CPU shares them with the host.
-#[cfg(feature = "train")]
 pub(crate) fn rows(
     host: std::sync::Arc<Vec<f32>>,
     dims: [usize; 2],

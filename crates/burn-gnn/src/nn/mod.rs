@@ -135,6 +135,7 @@ pub use rgcn::{Rgcn, RgcnConfig};
 pub use sage::{Sage, SageConfig};
 pub use schnet::{CfConv, CfConvConfig, SchNetBlock};
 pub use sgc::{Sgc, SgcConfig};
+pub(crate) use stack::{Fill, Recipe};
 pub use stack::{Stack, StackConfig};
 pub use tag::{Tag, TagConfig};
 pub use transformer::{GraphTransformer, GraphTransformerConfig};

@@ -12,7 +12,7 @@ pub struct Named<M>(Vec<(String, M)>);
 impl<M> Named<M> {
     /// Keeps the order.
     #[track_caller]
-    pub(super) fn new(layer: &str, modules: impl IntoIterator<Item = (String, M)>) -> Self {
+    pub(crate) fn new(layer: &str, modules: impl IntoIterator<Item = (String, M)>) -> Self {
         let modules: Vec<_> = modules.into_iter().collect();
         let mut names: Vec<_> = modules.iter().map(|(name, _)| name).collect();
         names.sort();

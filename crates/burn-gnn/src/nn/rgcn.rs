@@ -8,6 +8,7 @@ use burn_gnn_kernels::working_dtype;
 
 use super::{Decomposition, Epilogue, GraphLayer, NodeFeatures, RelationWeights, linear};
 use crate::{
+    graph::refuse_sample,
     graph::{Edges, relations::Relations},
     memory,
     ops::{
@@ -162,6 +163,11 @@ impl Rgcn {
         assert!(
             self.weights.shape().blocks == 1,
             "Rgcn: nodes without features cannot use Decomposition::Blocks"
+        );
+        refuse_sample(
+            graph,
+            "Rgcn without features",
+            "knows each node by its number in the whole graph",
         );
         assert!(
             nodes == graph.num_sources(),

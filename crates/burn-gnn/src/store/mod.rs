@@ -23,7 +23,7 @@
 //! # Ok::<(), burn_gnn::store::StoreError>(())
 //! ```
 //!
-//! To save a model for this library alone, use Burn's `save_file` and `load_file`.
+//! To save a model for this library, with its preprocessing, use a [`Predictor`](crate::predict::Predictor).
 
 mod entry;
 mod error;

@@ -9,7 +9,10 @@ use burn::tensor::{DType, Device};
 use burn_train::TrainingError;
 
 use super::Epoch;
-use crate::data::{DataError, Split};
+use crate::{
+    batch::PredictError,
+    data::{DataError, Split},
+};
 
 /// Why a task could not train or evaluate.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +24,9 @@ pub enum TaskError {
     /// The model's output does not fit the batch or its labels.
     #[error("the model's output does not fit: {0}")]
     Output(String),
+    /// In `predict` or `predictor`, the model panicked, as a layer does on inputs of another width.
+    #[error("the model cannot run on this data: {0}")]
+    Model(String),
     /// The model's outputs, its weights or the loss are not finite.
     #[error(
         "the model's outputs or its loss are not finite; if it diverged, lower the learning rate"
@@ -98,16 +104,18 @@ impl TaskError {
     }
 
     pub(super) fn device(device: &Device, cause: impl Display) -> Self {
-        let cause = cause.to_string();
-        Self::Device {
-            device: format!("{:?}", device.clone().without_autodiff().as_dispatch()),
-            // The rest is a backtrace.
-            cause: cause
-                .lines()
-                .take(3)
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join(" "),
+        PredictError::device(device, cause).into()
+    }
+}
+
+impl From<PredictError> for TaskError {
+    fn from(error: PredictError) -> Self {
+        match error {
+            PredictError::Data(error) => Self::Data(error),
+            PredictError::Output(cause) => Self::Output(cause),
+            PredictError::NotFinite => Self::NotFinite,
+            PredictError::Model(cause) => Self::Model(cause),
+            PredictError::Device { device, cause } => Self::Device { device, cause },
         }
     }
 }

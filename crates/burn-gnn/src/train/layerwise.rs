@@ -1,6 +1,7 @@
 use burn::prelude::*;
 
-use super::{Batch, Loader, Outputs, TaskError, task::download};
+use super::{Batch, Loader, Outputs, TaskError};
+use crate::batch::download;
 use crate::data::{FeatureWriter, Field, GraphData, Neighbors, NodeSampler, Role, StoreWriter};
 
 /// Exact inference on a graph that is too large for one pass: every node through one layer, and

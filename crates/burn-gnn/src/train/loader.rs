@@ -16,8 +16,9 @@ use burn::{
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use super::{Batch, prefetch::Prefetch, resident::Resident};
+use super::{Batch, prefetch::Prefetch};
 use crate::{
+    batch::Resident,
     data::{DataError, Sample, Sampler},
     memory::phase,
 };

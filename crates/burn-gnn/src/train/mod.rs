@@ -1,7 +1,6 @@
 //! Loaders and tasks for burn-train, whose own learner runs the loop.
 
 mod adam;
-mod batch;
 mod error;
 mod gradients;
 mod history;
@@ -9,19 +8,14 @@ mod layerwise;
 mod loader;
 pub mod loss;
 mod metrics;
-mod model;
 mod no_log;
 mod precision;
 mod prefetch;
 mod renderer;
-mod resident;
-mod rows;
 mod step;
-mod target_scale;
 mod task;
 
 pub use adam::{FusedAdam, FusedAdamConfig};
-pub use batch::Batch;
 /// The burn-train that these tasks are built on. Burn's `train` feature brings in system metrics
 /// that do not compile against every version of their dependencies; this needs none.
 pub use burn_train;
@@ -30,11 +24,14 @@ pub use history::{Epoch, Run, Stop};
 pub use layerwise::Layerwise;
 pub use loader::Loader;
 pub use metrics::{PeakMemoryMetric, StepTimeMetric};
-pub use model::{GraphModel, LinkModel, Outputs};
 pub use no_log::NoLog;
 pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
-pub use rows::Rows;
 pub use step::{StepOutput, Supervised};
-pub use target_scale::TargetScale;
 pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Predictions, Task};
+
+#[doc(no_inline)]
+pub use crate::{
+    batch::{Batch, GraphModel, LinkModel, Outputs, Rows},
+    predict::TargetScale,
+};

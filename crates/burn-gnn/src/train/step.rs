@@ -22,11 +22,8 @@ use burn_train::{
     metric::{Adaptor, LossInput},
 };
 
-use super::{
-    Batch, GraphModel, MixedPrecision, gradients, loss,
-    loss::Loss,
-    task::{Steps, of_seeds},
-};
+use super::{Batch, GraphModel, MixedPrecision, gradients, loss, loss::Loss, task::Steps};
+use crate::batch::of_seeds;
 use crate::{
     memory::{end_step, phase},
     message::noting_recomputation,

@@ -13,7 +13,7 @@ mod top;
 
 pub use column::Column;
 pub use layout::{Expected, plain_name};
-pub use numbers::{DecimalMark, is_number};
+pub use numbers::{DecimalMark, is_missing, is_missing_number, is_number};
 pub use parts::{head, in_parts, survey};
 pub use records::{Comments, Records, is_spreadsheet_error};
 pub use table::{Table, TableOptions};

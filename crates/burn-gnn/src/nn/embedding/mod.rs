@@ -13,9 +13,9 @@ pub(crate) use shared::is_table_state;
 pub use shared::step_embedding_tables;
 
 use crate::{
-    graph::Index,
+    graph::{Graph, Index, Nodes},
     memory,
-    ops::{Op, gather, seeds::is_recomputed, zeros},
+    ops::{Op, Reduce, aggregate, gather, seeds::is_recomputed, zeros},
     shape::expect_device,
 };
 
@@ -84,7 +84,8 @@ pub struct EmbeddingTable {
 }
 
 impl EmbeddingTable {
-    /// The rows with these ids, such as a batch's `node_ids()`.
+    /// The rows with these ids, such as a batch's `node_ids()`. Under a predictor, a node that training did
+    /// not have gets zeros.
     ///
     /// # Shapes
     ///
@@ -93,7 +94,7 @@ impl EmbeddingTable {
     pub fn forward(&self, ids: &Index) -> Tensor<2> {
         let _phase = memory::layer("EmbeddingTable", self);
         let (weight, mut op) = (self.weight(), Op::default());
-        let ([rows, width], bound) = (weight.dims(), ids.bound());
+        let ([rows, width], bound) = (weight.dims(), ids.trained_bound());
         assert!(
             bound == rows,
             "EmbeddingTable has {rows} rows, but the ids are in 0..{bound}"
@@ -117,14 +118,14 @@ impl EmbeddingTable {
         );
         let found = match ids.is_empty() {
             true => zeros([0, width], &anchor),
-            false => gather(weight, &ids.to_device(&Device::flex()))
+            false => look_up(weight, ids)
                 .to_device(&anchor.device())
                 .cast(anchor.dtype()),
         };
         let (queue, ids) = (self.rows.queuer(), ids.clone());
         op.finish(found, [ids.len(), width], move |grad, grads| {
             if !ids.is_empty() {
-                queue(ids.as_slice(), grad.into_data().convert::<f32>());
+                queue(ids.as_slice(), rows, grad.into_data().convert::<f32>());
             }
             grads.set(slot, || zeros([1, 1], &anchor));
         })
@@ -134,4 +135,24 @@ impl EmbeddingTable {
     pub fn weight(&self) -> Tensor<2> {
         self.rows.weight()
     }
+}
+
+/// The rows on the CPU, and zeros for an id past the last.
+fn look_up(weight: Tensor<2>, ids: &Index) -> Tensor<2> {
+    let (rows, device) = (weight.dims()[0], &Device::flex());
+    if ids.bound() == rows {
+        return gather(weight, &ids.to_device(device));
+    }
+    let nodes = Nodes::Bipartite {
+        sources: rows,
+        targets: ids.len(),
+    };
+    let known = ids
+        .as_slice()
+        .iter()
+        .copied()
+        .zip(0..)
+        .filter(|&(id, _)| (id as usize) < rows);
+    let lookup = Graph::from_edges(nodes, known, device).expect("the ids were checked");
+    aggregate(weight, &lookup, Reduce::Sum)
 }

@@ -88,11 +88,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Queued {
-    fn add(&mut self, rows: &[u32], grad: TensorData) {
+    /// Rows from `count` on are new nodes, which the table has no row for.
+    fn add(&mut self, rows: &[u32], count: usize, grad: TensorData) {
         let Self { firsts, grads, .. } = self;
         let values = grad.as_slice::<f32>().expect("it was converted");
         let width = values.len() / rows.len();
-        for (&row, grad) in rows.iter().zip(values.chunks_exact(width)) {
+        let all = rows.iter().zip(values.chunks_exact(width));
+        for (&row, grad) in all.filter(|(row, _)| (**row as usize) < count) {
             let first = *firsts.entry(row).or_insert(grads.len());
             grads.resize(grads.len().max(first + width), 0.0);
             grads[first..]
@@ -127,11 +129,11 @@ impl SharedRows {
     }
 
     /// What a lookup's backward pass queues its gradient with. It does not keep the rows alive.
-    pub fn queuer(&self) -> impl FnOnce(&[u32], TensorData) + Send + use<> {
+    pub fn queuer(&self) -> impl FnOnce(&[u32], usize, TensorData) + Send + use<> {
         let (queue, reader) = (self.queue.clone(), Arc::downgrade(&self.version));
-        move |rows, grad| {
+        move |rows, count, grad| {
             let mut queued = locked(&queue.0);
-            queued.add(rows, grad);
+            queued.add(rows, count, grad);
             if !queued.readers.iter().any(|known| known.ptr_eq(&reader)) {
                 queued.readers.retain(|known| known.strong_count() > 0);
                 queued.readers.push(reader);

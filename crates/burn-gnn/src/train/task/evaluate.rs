@@ -4,8 +4,9 @@ use burn::prelude::*;
 
 use super::{Settings, objective::Objective};
 use crate::{
-    data::{Evaluation, Field, Labels, Neighbors},
-    train::{Batch, GraphModel, Loader, Outputs, TargetScale, TaskError, loss},
+    batch::{PredictError, download, guarded},
+    data::{DataError, Evaluation, Field, GraphData, Labels, Neighbors},
+    train::{Batch, Loader, TargetScale, TaskError, loss},
 };
 
 /// The share of the outputs' size by which rounding alone cannot move them.
@@ -25,34 +26,7 @@ pub struct Predictions {
 }
 
 /// A row of outputs for each of a batch's seeds or pairs.
-pub(super) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, TaskError>;
-
-pub(in crate::train) fn of_seeds<M: GraphModel>(
-    model: &M,
-    batch: &Batch,
-) -> Result<Tensor<2>, TaskError> {
-    Into::<Outputs>::into(model.forward_batch(batch)).of_seeds(batch)
-}
-
-/// The values on the host, all of them finite.
-pub(in crate::train) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, TaskError> {
-    let device = outputs.device();
-    let values: Vec<f32> = outputs
-        .try_into_data()
-        .map_err(|cause| TaskError::device(&device, cause))?
-        .convert::<f32>()
-        .try_into_vec()
-        .expect("it was converted");
-    // Without an early exit, this runs in vectors.
-    if values
-        .iter()
-        .fold(true, |are_finite, value| are_finite & value.is_finite())
-    {
-        Ok(values)
-    } else {
-        Err(TaskError::NotFinite)
-    }
-}
+pub(super) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, PredictError>;
 
 /// Refuses a model whose outputs change when the neighbourhoods get one more hop. That finds the depth of
 /// any model, whatever its layers are and however it calls them.
@@ -77,22 +51,52 @@ pub(super) fn check_depth<M>(
             return Ok(());
         }
     }
-    let outputs = |batch: &Batch| download(forward(model, batch)?);
-    let first = outputs(&sampled)?;
-    let size = first
-        .iter()
-        .fold(0.0, |size: f32, value| size.max(value.abs()));
-    let differ = |others: Vec<f32>| {
-        first
-            .iter()
-            .zip(others)
-            .any(|(a, b)| (a - b).abs() > ROUNDING * size)
-    };
-    // A model that draws random numbers in evaluation differs from itself, and tells nothing.
-    match differ(outputs(&deeper)?) && !differ(outputs(&sampled)?) {
+    match reads_further(model, forward, [&sampled, &deeper])? {
         true => Err(TaskError::TooFewHops),
         false => Ok(()),
     }
+}
+
+/// Whether a model's outputs on a sampler's depth probe change with the further hop.
+pub(super) fn reads_further<M>(
+    model: &M,
+    forward: Forward<M>,
+    [sampled, deeper]: [&Batch; 2],
+) -> Result<bool, PredictError> {
+    let outputs = |batch: &Batch| download(forward(model, batch)?);
+    let first = outputs(sampled)?;
+    // A model that draws random numbers in evaluation differs from itself, and tells nothing.
+    Ok(differ(&first, &outputs(deeper)?) && !differ(&first, &outputs(sampled)?))
+}
+
+/// Whether two lists of outputs differ by more than rounding.
+pub(super) fn differ(first: &[f32], second: &[f32]) -> bool {
+    let size = first
+        .iter()
+        .fold(0.0, |size: f32, value| size.max(value.abs()));
+    first.len() != second.len()
+        || first
+            .iter()
+            .zip(second)
+            .any(|(a, b)| (a - b).abs() > ROUNDING * size)
+}
+
+/// Refuses inputs that are scaled by whatever rows the data has, which are not those that the model learnt from.
+pub(super) fn check_fitted(graph: &GraphData) -> Result<(), TaskError> {
+    match graph.unfitted_input() {
+        Some(column) => Err(DataError::Invalid(format!(
+            "the data set has no training split, so `with_inputs` would fit `{column}` on data that the model was not trained on. To score new data, use the `predictor` of the task that trained the model, or the data set's `with_preprocessing`; for weights from version 0.1.0, call `with_inputs_fitted_on_all_rows`"
+        ))
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// Runs `body`, which runs a model on data that it may not have been made for.
+pub(super) fn without_panics<R>(
+    body: impl FnOnce() -> Result<R, TaskError>,
+) -> Result<R, TaskError> {
+    guarded(|| Ok(body()))?
 }
 
 pub(super) fn predict<M>(

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::{
     Settings,
     checkpoints::{Checkpoints, EveryEpoch, PARTS, Part, Start},
-    evaluate::{Forward, download, evaluate, of_seeds},
+    evaluate::{Forward, evaluate},
     identity,
     objective::Objective,
     score::{OncePerEpoch, ScoreMetric},
@@ -26,6 +26,7 @@ use super::{
     validation::{EndOfEpoch, Evaluate, Validation},
 };
 use crate::{
+    batch::{download, of_seeds},
     data::{Labels, Metric, Split},
     memory::{Tracker, phase},
     message::noting_recomputation,
@@ -264,7 +265,8 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
         if settings.loss.is_none() {
             loss::labels_for(&outputs, &batch)?;
         }
-        download(outputs).map(|_| batch)
+        download(outputs)?;
+        Ok(batch)
     }
 }
 

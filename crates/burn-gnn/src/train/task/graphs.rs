@@ -6,13 +6,16 @@ use serde_json::json;
 
 use super::{
     Task,
-    evaluate::{evaluate, of_seeds, predict},
+    evaluate::{check_fitted, evaluate, predict, without_panics},
     fit::{Plan, of_labels},
     identity,
     objective::Objective,
+    predictor::Trained,
 };
 use crate::{
+    batch::of_seeds,
     data::{Evaluation, Field, Fingerprint, GraphDataset, GraphSampler, Labels, Split},
+    predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
 
@@ -114,6 +117,7 @@ impl GraphTask {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
+        check_fitted(self.goal.dataset.joined())?;
         let model = self.settings.for_evaluation(model);
         evaluate(
             (&self.settings, &self.objective(&model)?),
@@ -124,16 +128,28 @@ impl GraphTask {
         )
     }
 
-    /// A model's outputs for every graph, with a label or without.
+    /// A model's outputs for every graph, with a label or without. For other graphs than this task's, use the
+    /// [`predictor`](Self::predictor).
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
-        let all = GraphSampler::of_graphs(&self.goal.dataset, 0..self.goal.dataset.num_graphs())?;
-        let model = self.settings.for_evaluation(model);
-        predict(
-            &model,
-            of_seeds,
-            &self.loader(all),
-            &self.objective(&model)?.scale,
-        )
+        check_fitted(self.goal.dataset.joined())?;
+        let (model, all) = (
+            self.settings.for_evaluation(model),
+            self.loader(self.all_graphs()?),
+        );
+        without_panics(|| predict(&model, of_seeds, &all, &self.objective(&model)?.scale))
+    }
+
+    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new graphs.
+    pub fn predictor<M: GraphModel>(&self, model: &M) -> Result<Predictor<M>, TaskError> {
+        let trained = Trained {
+            target: Target::Graphs,
+            graph: self.goal.dataset.joined(),
+            labels: Some(self.goal.dataset.labels()),
+            neighbors: None,
+            batch_size: Some(self.settings.batch_size.unwrap_or(BATCH_SIZE)),
+            sampler: &|_| Ok(Box::new(self.all_graphs()?)),
+        };
+        trained.predictor(&self.settings, model, of_seeds, || self.target_scale(model))
     }
 
     /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
@@ -157,6 +173,13 @@ impl GraphTask {
             .dataset
             .labels()
             .select(self.goal.dataset.split(split))
+    }
+
+    fn all_graphs(&self) -> Result<GraphSampler, TaskError> {
+        Ok(GraphSampler::of_graphs(
+            &self.goal.dataset,
+            0..self.goal.dataset.num_graphs(),
+        )?)
     }
 
     fn loader(&self, sampler: GraphSampler) -> Loader {

@@ -13,8 +13,9 @@ use burn::{
 };
 use serde_json::{Value, json};
 
-use super::{Settings, evaluate::download, fit::Plan, objective::Objective};
+use super::{Settings, fit::Plan, objective::Objective};
 use crate::{
+    batch::download,
     data::{Fingerprint, GraphData},
     nn::{hint::HINT, is_table_state},
     train::{Batch, TaskError},

@@ -7,20 +7,23 @@ use serde_json::json;
 
 use super::{
     SAMPLED_BATCH_SIZE, Task,
-    evaluate::{check_depth, evaluate, of_seeds, predict},
+    evaluate::{check_depth, check_fitted, evaluate, predict, without_panics},
     fit::Plan,
     identity,
     objective::Objective,
+    predictor::Trained,
     ranking::Ranking,
     validation::Evaluate,
 };
 use crate::{
+    batch::of_seeds,
     data::{
         DataError, Evaluation, Field, Fingerprint, LinkDataset, LinkSampler, Links, Negatives,
         Neighbors, NodeSampler, Split, TimeBound,
     },
     memory::warn,
     nn::Decoder,
+    predict::{Predictor, Target},
     train::{GraphModel, LinkModel, Loader, Run, TargetScale, TaskError},
 };
 
@@ -217,6 +220,7 @@ impl LinkTask {
         if self.goal.dataset.links(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
+        check_fitted(self.goal.dataset.graph(split))?;
         let model = self.settings.for_evaluation(model);
         if self.goal.neighbors.is_some() {
             let loader = self.pairs(&self.goal.dataset, split, None)?;
@@ -230,30 +234,69 @@ impl LinkTask {
         self.evaluator(split)?(&model, &self.objective(&model)?)
     }
 
-    /// A model's outputs for any links, on the graph of the test split.
+    /// A model's outputs for any links, on the graph of the test split. For another graph, use the
+    /// [`predictor`](Self::predictor).
     pub fn predict<E, D>(&self, model: &LinkModel<E, D>, links: Links) -> Result<Field, TaskError>
     where
         E: GraphModel + ModuleDisplay,
         D: Decoder + ModuleDisplay,
     {
+        check_fitted(self.goal.dataset.graph(Split::Test))?;
         let asked = LinkDataset::new(self.goal.dataset.graph(Split::Test).clone())
             .with_links(Split::Test, links)?;
         let (model, loader) = (
             self.settings.for_evaluation(model),
             self.pairs(&asked, Split::Test, None)?,
         );
-        check_depth(
-            &model,
-            LinkModel::score,
-            &loader,
-            self.goal.neighbors.as_ref(),
-        )?;
-        predict(
-            &model,
-            LinkModel::score,
-            &loader,
-            &self.objective(&model)?.scale,
-        )
+        without_panics(|| {
+            check_depth(
+                &model,
+                LinkModel::score,
+                &loader,
+                self.goal.neighbors.as_ref(),
+            )?;
+            predict(
+                &model,
+                LinkModel::score,
+                &loader,
+                &self.objective(&model)?.scale,
+            )
+        })
+    }
+
+    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new data.
+    pub fn predictor<E, D>(
+        &self,
+        model: &LinkModel<E, D>,
+    ) -> Result<Predictor<LinkModel<E, D>>, TaskError>
+    where
+        E: GraphModel + ModuleDisplay,
+        D: Decoder + ModuleDisplay,
+    {
+        let LinkGoal {
+            dataset, neighbors, ..
+        } = &self.goal;
+        let split = Objective::split_to_fit(|split| dataset.links(split).len());
+        let trained = Trained {
+            target: Target::Links,
+            graph: dataset.graph(Split::Train),
+            labels: dataset.links(split).labels(),
+            neighbors: neighbors.as_ref(),
+            batch_size: neighbors
+                .as_ref()
+                .map(|_| self.settings.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)),
+            sampler: &|neighbors| {
+                let sampler = LinkSampler::new(dataset, split);
+                Ok(Box::new(
+                    neighbors
+                        .into_iter()
+                        .try_fold(sampler, LinkSampler::with_neighbors)?,
+                ))
+            },
+        };
+        trained.predictor(&self.settings, model, LinkModel::score, || {
+            self.target_scale(model)
+        })
     }
 
     /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.

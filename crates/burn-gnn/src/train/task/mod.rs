@@ -9,6 +9,7 @@ mod identity;
 mod links;
 mod nodes;
 mod objective;
+mod predictor;
 mod ranking;
 mod score;
 mod standing;
@@ -19,7 +20,6 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use burn::prelude::*;
 pub use evaluate::Predictions;
-pub(super) use evaluate::{download, of_seeds};
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
@@ -191,6 +191,7 @@ impl<G> Task<G> {
     }
 
     /// Sets how a regression's targets are scaled. By default they are standardised by the training labels.
+    /// To evaluate a saved model or to train it further, give the one that its predictor has.
     #[must_use]
     pub fn with_target_scale(mut self, scale: TargetScale) -> Self {
         self.settings.target_scale = Some(scale);

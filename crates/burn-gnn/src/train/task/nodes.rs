@@ -6,17 +6,20 @@ use serde_json::json;
 
 use super::{
     SAMPLED_BATCH_SIZE, Task,
-    evaluate::{check_depth, evaluate, of_seeds, predict},
+    evaluate::{check_depth, check_fitted, evaluate, predict, without_panics},
     fit::{Plan, of_labels},
     identity,
     objective::Objective,
+    predictor::Trained,
 };
 use crate::{
+    batch::of_seeds,
     data::{
         Evaluation, Field, Fingerprint, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks,
         Split, WalkSampler,
     },
     memory::warn,
+    predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
 
@@ -191,6 +194,7 @@ impl NodeTask {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
+        check_fitted(self.goal.dataset.graph())?;
         let loader = self.for_evaluation(self.sampler(split, self.evaluation_neighbors())?);
         let model = self.settings.for_evaluation(model);
         check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
@@ -203,17 +207,35 @@ impl NodeTask {
         )
     }
 
-    /// A model's outputs for every node of the labelled type, with a label or without.
+    /// A model's outputs for every node of the labelled type, with a label or without. For other data than this
+    /// task's, use the [`predictor`](Self::predictor).
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
-        let all = self
-            .sampler(Split::Test, self.evaluation_neighbors())?
-            .with_nodes(0..self.goal.dataset.nodes().count())?;
+        check_fitted(self.goal.dataset.graph())?;
+        let all = self.all_nodes(self.evaluation_neighbors())?;
         let (model, loader) = (
             self.settings.for_evaluation(model),
             self.for_evaluation(all),
         );
-        check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
-        predict(&model, of_seeds, &loader, &self.objective(&model)?.scale)
+        without_panics(|| {
+            check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
+            predict(&model, of_seeds, &loader, &self.objective(&model)?.scale)
+        })
+    }
+
+    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new data.
+    pub fn predictor<M: GraphModel>(&self, model: &M) -> Result<Predictor<M>, TaskError> {
+        let dataset = &self.goal.dataset;
+        let trained = Trained {
+            target: Target::Nodes(dataset.nodes().name().into()),
+            graph: dataset.graph(),
+            labels: Some(dataset.labels()),
+            neighbors: self.evaluation_neighbors(),
+            batch_size: self
+                .evaluation_neighbors()
+                .map(|_| self.settings.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)),
+            sampler: &|neighbors| Ok(Box::new(self.all_nodes(neighbors)?)),
+        };
+        trained.predictor(&self.settings, model, of_seeds, || self.target_scale(model))
     }
 
     /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
@@ -256,6 +278,11 @@ impl NodeTask {
             NodeSampler::new(&self.goal.dataset, split),
             NodeSampler::with_neighbors,
         )?)
+    }
+
+    fn all_nodes(&self, neighbors: Option<&Neighbors>) -> Result<NodeSampler, TaskError> {
+        let all = 0..self.goal.dataset.nodes().count();
+        Ok(self.sampler(Split::Test, neighbors)?.with_nodes(all)?)
     }
 
     fn for_evaluation(&self, sampler: NodeSampler) -> Loader {

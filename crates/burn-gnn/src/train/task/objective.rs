@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-use super::{
-    Settings,
-    evaluate::{Forward, download},
-};
+use super::{Settings, evaluate::Forward};
 use crate::{
+    batch::download,
     data::{DataError, LabelKind, Labels, Metric, Split},
     train::{Batch, Loader, TargetScale, TaskError, loss, loss::Loss},
 };

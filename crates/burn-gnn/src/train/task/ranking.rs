@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use burn::prelude::*;
 
-use super::download;
+use crate::batch::download;
 use crate::{
+    batch::upload_field,
     data::{Evaluation, Field, KnownLinks, LinkDataset, Split},
     graph::{End, Index},
     nn::Decoder,
-    train::{TaskError, rows::upload_field},
+    train::TaskError,
 };
 
 /// The scores in one chunk, unless one link alone has more.

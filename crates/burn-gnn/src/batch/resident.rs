@@ -10,7 +10,7 @@ use crate::{
 
 /// A sampled graph's copies on a device.
 #[derive(Debug)]
-pub(super) struct Resident {
+pub(crate) struct Resident {
     pub host: Arc<SampledGraph>,
     pub device: Device,
     /// That of the floats, if it is not the device's.

@@ -1,6 +1,9 @@
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use burn::{prelude::*, tensor::DType};
@@ -16,12 +19,12 @@ pub struct Rows {
     uploads: Arc<Uploads>,
     /// With the autodiff context that tensors are given.
     device: Device,
-    pub(super) replaced_features: Option<Tensor<2>>,
+    pub(crate) replaced_features: Option<Tensor<2>>,
 }
 
 /// What is on the device, without autodiff, so that training and evaluation share it.
 #[derive(Debug)]
-pub(super) struct Uploads {
+pub(crate) struct Uploads {
     /// For messages.
     noun: String,
     fields: Fields,
@@ -31,11 +34,14 @@ pub(super) struct Uploads {
     dtype: Option<DType>,
     floats: Mutex<BTreeMap<Role, Tensor<2>>>,
     codes: OnceLock<Codes>,
+    dense_codes: OnceLock<Tensor<2>>,
+    /// A model that asks for ids knows nodes by number, so their ids must be saved with it.
+    has_given_ids: AtomicBool,
 }
 
 /// One of a sample's node sets or edge sets.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Set {
+pub(crate) enum Set {
     Nodes(usize),
     Edges(usize),
 }
@@ -65,15 +71,21 @@ impl Uploads {
                 )
             }
         };
+        let trained = match set {
+            Set::Nodes(at) => sample.graph().node_sets()[at].trained_count(),
+            Set::Edges(_) => None,
+        };
         Arc::new(Self {
             noun,
             fields: fields.clone(),
             sample: sample.clone(),
             set,
-            ids: Index::from_ids(ids.clone(), device),
+            ids: Index::of_nodes(ids.clone(), trained, device),
             dtype,
             floats: Mutex::default(),
             codes: OnceLock::new(),
+            dense_codes: OnceLock::new(),
+            has_given_ids: AtomicBool::new(false),
         })
     }
 
@@ -87,7 +99,7 @@ impl Uploads {
 }
 
 impl Rows {
-    pub(super) fn new(uploads: Arc<Uploads>, device: &Device) -> Self {
+    pub(crate) fn new(uploads: Arc<Uploads>, device: &Device) -> Self {
         Self {
             uploads,
             device: device.clone(),
@@ -95,9 +107,16 @@ impl Rows {
         }
     }
 
-    /// Their numbers in the graph that the batch was drawn from.
+    /// Their numbers in the graph that the batch was drawn from. Under a predictor, a node has the number
+    /// that its id had in training.
     pub fn ids(&self) -> Index {
+        self.uploads.has_given_ids.store(true, Ordering::Relaxed);
         self.uploads.ids.clone()
+    }
+
+    #[cfg(feature = "train")]
+    pub(crate) fn has_given_ids(&self) -> bool {
+        self.uploads.has_given_ids.load(Ordering::Relaxed)
     }
 
     /// Their fields, on the host.
@@ -179,7 +198,10 @@ impl Rows {
             .clone()
     }
 
-    /// The features and the one-hot codes, whichever there are, side by side.
+    /// The features and the codes, whichever there are, side by side.
+    ///
+    /// Codes are one-hot, or [hashed](Fields::input_width) where a vocabulary is large. An
+    /// [`InputEncoder`](super::InputEncoder) learns an embedding for each instead.
     #[track_caller]
     pub fn inputs(&self) -> Tensor<2> {
         let has_features =
@@ -194,20 +216,37 @@ impl Rows {
                 ),
                 &self.device,
             ),
-            (true, Some(_)) => Tensor::cat(vec![self.features(), self.field(Role::Codes)], 1),
+            (true, Some(_)) => Tensor::cat(vec![self.features(), self.dense_codes()], 1),
             (true, None) => self.features(),
-            (false, Some(_)) => self.field(Role::Codes),
+            (false, Some(_)) => self.dense_codes(),
             (false, None) => panic!(
                 "the batch's {} have no features or codes; make some with `with_inputs` or `with_constant_input`, or learn an `EmbeddingTable`",
                 self.uploads.noun
             ),
         }
     }
+
+    fn dense_codes(&self) -> Tensor<2> {
+        let Uploads {
+            ids,
+            dtype,
+            dense_codes,
+            ..
+        } = &*self.uploads;
+        let upload = || {
+            upload_field(
+                &self.uploads.host(Role::Codes).to_inputs(),
+                ids.device(),
+                *dtype,
+            )
+        };
+        in_context(dense_codes.get_or_init(upload).clone(), &self.device)
+    }
 }
 
 /// Panics on times that would lose their order or their differences on the device.
 #[track_caller]
-pub(super) fn expect_exact_times(
+pub(crate) fn expect_exact_times(
     role: &Role,
     field: &Field,
     device: &Device,
@@ -234,7 +273,7 @@ pub(super) fn expect_exact_times(
     }
 }
 
-pub(super) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>) -> Tensor<2> {
+pub(crate) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>) -> Tensor<2> {
     upload::rows(
         field.to_floats(),
         [field.rows(), field.width()],
@@ -244,7 +283,7 @@ pub(super) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>)
 }
 
 /// Gives a constant the device's autodiff context, in which a model's dropout acts on it.
-pub(super) fn in_context(tensor: Tensor<2>, device: &Device) -> Tensor<2> {
+pub(crate) fn in_context(tensor: Tensor<2>, device: &Device) -> Tensor<2> {
     match device.gradient_checkpointing_strategy() {
         Some(strategy) => tensor
             .autodiff()

@@ -1,8 +1,8 @@
-//! What a task asks of a model.
+//! What a task or a predictor asks of a model.
 
 use burn::{module::ModuleDisplay, prelude::*};
 
-use super::{Batch, TaskError};
+use super::{Batch, PredictError};
 use crate::{
     graph::{ByType, Graph, Index},
     nn::{Decoder, GraphLayer},
@@ -58,7 +58,7 @@ impl From<ByType> for Outputs {
 
 impl Outputs {
     /// The rows of a node set, if the model gives any.
-    pub(super) fn of_set(&self, batch: &Batch, set: usize) -> Option<Tensor<2>> {
+    pub(crate) fn of_set(&self, batch: &Batch, set: usize) -> Option<Tensor<2>> {
         match &self.0 {
             Parts::Single(rows) => Some(rows.clone()),
             Parts::ByType(by_type) => by_type
@@ -68,10 +68,10 @@ impl Outputs {
     }
 
     /// The rows of a node set, which are those of the batch or of its last block.
-    pub(super) fn of_nodes(&self, batch: &Batch, set: usize) -> Result<Tensor<2>, TaskError> {
+    pub(crate) fn of_nodes(&self, batch: &Batch, set: usize) -> Result<Tensor<2>, PredictError> {
         let nodes = &batch.sampled().graph().node_sets()[set];
         let rows = self.of_set(batch, set).ok_or_else(|| {
-            TaskError::Output(format!("it has no rows for the `{}` nodes", nodes.name()))
+            PredictError::Output(format!("it has no rows for the `{}` nodes", nodes.name()))
         })?;
         let (given, in_block) = (
             rows.dims()[0],
@@ -87,7 +87,7 @@ impl Outputs {
             } else {
                 ""
             };
-            return Err(TaskError::Output(format!(
+            return Err(PredictError::Output(format!(
                 "it has {given} rows for {} `{}` nodes{hint}",
                 nodes.count(),
                 nodes.name()
@@ -97,7 +97,7 @@ impl Outputs {
     }
 
     /// A row for each seed node, pair or graph.
-    pub(super) fn of_seeds(self, batch: &Batch) -> Result<Tensor<2>, TaskError> {
+    pub(crate) fn of_seeds(self, batch: &Batch) -> Result<Tensor<2>, PredictError> {
         let seeds = batch.seeds();
         if let Some((set, rows)) = &seeds.nodes {
             let all = self.of_nodes(batch, *set)?;
@@ -115,14 +115,39 @@ impl Outputs {
         );
         match self.0 {
             Parts::Single(rows) if rows.dims()[0] == count => Ok(rows),
-            Parts::Single(rows) => Err(TaskError::Output(format!(
+            Parts::Single(rows) => Err(PredictError::Output(format!(
                 "it has {} rows for {count} {unit}{hint}",
                 rows.dims()[0]
             ))),
-            Parts::ByType(_) => Err(TaskError::Output(format!(
+            Parts::ByType(_) => Err(PredictError::Output(format!(
                 "it is by node type, but {unit} need one tensor"
             ))),
         }
+    }
+}
+
+/// A row of outputs for each of a batch's seeds or pairs.
+pub(crate) fn of_seeds<M: GraphModel>(model: &M, batch: &Batch) -> Result<Tensor<2>, PredictError> {
+    Into::<Outputs>::into(model.forward_batch(batch)).of_seeds(batch)
+}
+
+/// The values on the host, all of them finite.
+pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
+    let device = outputs.device();
+    let values: Vec<f32> = outputs
+        .try_into_data()
+        .map_err(|cause| PredictError::device(&device, cause))?
+        .convert::<f32>()
+        .try_into_vec()
+        .expect("it was converted");
+    // Without an early exit, this runs in vectors.
+    if values
+        .iter()
+        .fold(true, |are_finite, value| are_finite & value.is_finite())
+    {
+        Ok(values)
+    } else {
+        Err(PredictError::NotFinite)
     }
 }
 
@@ -142,13 +167,13 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
         Self { encoder, decoder }
     }
 
-    pub(super) fn score(&self, batch: &Batch) -> Result<Tensor<2>, TaskError> {
+    pub(crate) fn score(&self, batch: &Batch) -> Result<Tensor<2>, PredictError> {
         let (graph, device) = (batch.sampled().graph(), batch.device());
         let triples = &batch
             .seeds()
             .pairs
             .as_ref()
-            .ok_or_else(|| TaskError::Output("a `LinkModel` needs a batch of links".into()))?
+            .ok_or_else(|| PredictError::Output("a `LinkModel` needs a batch of links".into()))?
             .triples;
         let outputs: Outputs = self.encoder.forward_batch(batch).into();
         // The embeddings of each node type in use, stacked, and where each type starts.
@@ -166,7 +191,7 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
                 if parts.first().is_some_and(|first| {
                     matches!(outputs.0, Parts::Single(_)) || first.dims()[1] != rows.dims()[1]
                 }) {
-                    return Err(TaskError::Output(
+                    return Err(PredictError::Output(
                         "links between node types need a `ByType` with one width for all".into(),
                     ));
                 }
@@ -176,7 +201,7 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
             }
         }
         if parts.is_empty() {
-            return Err(TaskError::Output("the batch has no links".into()));
+            return Err(PredictError::Output("the batch has no links".into()));
         }
         let pair = |&(relation, source, target): &(u32, u32, u32)| {
             let [from, to] = graph

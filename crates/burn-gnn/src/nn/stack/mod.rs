@@ -1,13 +1,18 @@
+mod recipe;
+
 use burn::{
     module::ModuleDisplay,
     nn::{Linear, norm::Normalization},
     prelude::*,
 };
 
+use recipe::Kind;
+pub(crate) use recipe::{Fill, Recipe};
+
 use super::{
     AnyLayer, Epilogue, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
-    JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, linear,
-    mlp::normalize,
+    JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, hint::Hint,
+    linear, mlp::normalize,
 };
 use crate::{
     graph::{Edges, expect_hops},
@@ -53,6 +58,7 @@ impl StackConfig {
             |d_input, d_output| GcnConfig::new(d_input, d_output).init(device),
             device,
         )
+        .made_by(self, Kind::Gcn)
     }
 
     /// A stack of [`Sage`] layers.
@@ -62,6 +68,7 @@ impl StackConfig {
             |d_input, d_output| SageConfig::new(d_input, d_output).init(device),
             device,
         )
+        .made_by(self, Kind::Sage)
     }
 
     /// A stack of [`Gin`] layers, each around two linear maps with the stack's norm and activation.
@@ -73,7 +80,7 @@ impl StackConfig {
                 .with_activation(self.activation);
             GinConfig::new().init(network.init(device), device)
         };
-        self.init_with(layer, device)
+        self.init_with(layer, device).made_by(self, Kind::Gin)
     }
 
     /// A stack of [`Gat`] layers, whose attention also has the stack's dropout. The heads share
@@ -99,6 +106,7 @@ impl StackConfig {
                 .init(device)
         };
         self.init_with(layer, device)
+            .made_by(self, Kind::Gat { heads })
     }
 
     /// A stack of the layers that `layer` makes, in order, from their input and output widths.
@@ -149,6 +157,7 @@ impl StackConfig {
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             residual: self.residual,
             recompute: self.recompute,
+            recipe: Hint::of(None::<String>),
         }
     }
 }
@@ -197,6 +206,8 @@ pub struct Stack<L = AnyLayer> {
     epilogue: Epilogue,
     residual: bool,
     recompute: bool,
+    /// A [`Recipe`] as JSON, unless the layers are the user's own choice.
+    recipe: Hint,
 }
 
 impl<L: GraphLayer + ModuleDisplay + 'static> GraphLayer for Stack<L> {
@@ -214,13 +225,35 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     /// [`forward`](GraphLayer::forward) with each layer's own edges, such as the blocks of a sampled
     /// batch: `|layer| batch.layer(layer)`. The output has the rows of the last.
     #[track_caller]
-    pub fn forward_blocks(
+    pub fn forward_blocks(&self, x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
+        let x = self.first_layers(self.layers.len(), x, edges_of);
+        match &self.output {
+            Some(output) => linear::apply("Stack", output, x, Tail::NONE),
+            None => x,
+        }
+    }
+
+    /// The nodes' embeddings: what the last layer, or with jumping knowledge the output's map, takes.
+    #[track_caller]
+    pub fn embed(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
+        let (edges, hidden) = (
+            edges.into(),
+            self.layers.len() - usize::from(self.jump.is_none()),
+        );
+        expect_hops(edges.graph().topology(), "Stack", hidden);
+        self.first_layers(hidden, x, |_| edges.clone())
+    }
+
+    /// The output of so many layers, combined if there is jumping knowledge.
+    #[track_caller]
+    fn first_layers(
         &self,
+        count: usize,
         mut x: Tensor<2>,
         mut edges_of: impl FnMut(usize) -> Edges,
     ) -> Tensor<2> {
         let mut earlier = Vec::new();
-        for (depth, layer) in self.layers.iter().enumerate() {
+        for (depth, layer) in self.layers.iter().enumerate().take(count) {
             let is_hidden = depth + 1 < self.layers.len() || self.jump.is_some();
             let step = (
                 layer.clone(),
@@ -238,18 +271,13 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
             }
             earlier.extend(self.jump.is_some().then(|| x.clone()));
         }
-        let Some((jump, output)) = self.jump.as_ref().zip(self.output.as_ref()) else {
+        let Some(jump) = &self.jump else {
             return x;
         };
         let of_targets = earlier
             .into_iter()
             .map(|all| take_rows(all, 0..x.dims()[0]));
-        linear::apply(
-            "Stack",
-            output,
-            jump.forward(of_targets.collect()),
-            Tail::NONE,
-        )
+        jump.forward(of_targets.collect())
     }
 }
 

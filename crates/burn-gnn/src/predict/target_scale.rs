@@ -18,8 +18,8 @@ const WORKABLE_MEAN: f64 = 5.0;
 /// trains it on standardised targets. The task's `evaluate` and `predict` give the labels' units, while the
 /// model's own `forward` gives standardised ones. Columns that are near unit scale stay as they are.
 ///
-/// To use the model with other data, keep the task's `target_scale`, which serde can store, and give it to
-/// [`with_target_scale`](super::Task::with_target_scale).
+/// A [`Predictor`](super::Predictor) holds it, and so does a saved model.
+// These fields are part of the formats of a checkpoint folder and of a saved model.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct TargetScale {
     /// Both are empty if nothing is scaled.
@@ -77,21 +77,23 @@ impl TargetScale {
         outputs * deviations + means
     }
 
-    pub(super) fn is_none(&self) -> bool {
+    pub(crate) fn is_none(&self) -> bool {
         self.means.is_empty()
     }
 
-    pub(super) fn fits(&self, width: usize) -> bool {
+    #[cfg(feature = "train")]
+    pub(crate) fn fits(&self, width: usize) -> bool {
         self.is_none() || [self.means.len(), self.deviations.len()] == [width; 2]
     }
 
-    pub(super) fn restore_values(&self, outputs: &mut [f32]) {
+    pub(crate) fn restore_values(&self, outputs: &mut [f32]) {
         for (output, (mean, deviation)) in outputs.iter_mut().zip(self.columns()) {
             *output = *output * deviation + mean;
         }
     }
 
-    pub(super) fn standardize(&self, labels: &mut [f32]) {
+    #[cfg(feature = "train")]
+    pub(crate) fn standardize(&self, labels: &mut [f32]) {
         for (label, (mean, deviation)) in labels.iter_mut().zip(self.columns()) {
             *label = (*label - mean) / deviation;
         }
@@ -99,7 +101,8 @@ impl TargetScale {
 
     /// Whether outputs are clearly in the labels' units already, as those of a model that was trained
     /// without scaling are. Scaling them again would ruin it.
-    pub(super) fn is_built_into(&self, outputs: &[f32], labels: &[f32]) -> bool {
+    #[cfg(feature = "train")]
+    pub(crate) fn is_built_into(&self, outputs: &[f32], labels: &[f32]) -> bool {
         let error = |outputs: &[f32]| -> f64 {
             let known = outputs
                 .iter()

@@ -1,12 +1,25 @@
+//! A batch on a device, and what a model is to it. Training and prediction both run on these.
+
+mod encoder;
+mod error;
+mod model;
+mod resident;
+mod rows;
+
 use std::sync::Arc;
 
 use burn::{prelude::*, tensor::DType};
+pub use encoder::{InputEncoder, InputEncoderConfig};
+#[doc(hidden)]
+pub use error::PredictError;
+pub(crate) use error::guarded;
+pub use model::{GraphModel, LinkModel, Outputs};
+pub(crate) use model::{download, of_seeds};
+pub(crate) use resident::Resident;
+pub use rows::Rows;
+pub(crate) use rows::upload_field;
+use rows::{Uploads, expect_exact_times, in_context};
 
-use super::{
-    Rows,
-    resident::Resident,
-    rows::{Uploads, expect_exact_times, in_context, upload_field},
-};
 use crate::{
     data::{Block, GraphData, Role, Sample, SampledGraph, Seeds},
     graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, expect_hops, upload},
@@ -39,7 +52,7 @@ impl Batch {
         )
     }
 
-    pub(super) fn sharing(resident: Arc<Resident>, seeds: Seeds, device: &Device) -> Self {
+    pub(crate) fn sharing(resident: Arc<Resident>, seeds: Seeds, device: &Device) -> Self {
         let nodes = resident
             .nodes
             .iter()
@@ -80,7 +93,7 @@ impl Batch {
         }
     }
 
-    /// Short for `nodes().inputs()`: the features and the one-hot codes.
+    /// Short for `nodes().inputs()`: the features, and the codes as floats.
     #[track_caller]
     pub fn inputs(&self) -> Tensor<2> {
         self.nodes().inputs()
@@ -259,8 +272,15 @@ impl Batch {
         }
     }
 
+    /// For each node set, whether a model has asked for its ids.
+    #[cfg(feature = "train")]
+    pub(crate) fn used_ids(&self) -> Vec<bool> {
+        self.nodes.iter().map(Rows::has_given_ids).collect()
+    }
+
     /// Whether it has blocks, and no model has asked for more than those.
-    pub(super) fn has_used_only_blocks(&self) -> bool {
+    #[cfg(feature = "train")]
+    pub(crate) fn has_used_only_blocks(&self) -> bool {
         let Resident {
             host,
             plain,

@@ -1,0 +1,67 @@
+//! Finding a file's categories among those of training.
+
+use std::cell::OnceCell;
+
+use foldhash::HashMap;
+
+use crate::{Names, error::quoted, read::parse_time};
+
+/// The names that training saw.
+pub(crate) struct Vocabulary<'a> {
+    names: &'a Names,
+    /// The first and the last name that spell each number or date.
+    by_value: OnceCell<HashMap<u64, [usize; 2]>>,
+}
+
+impl<'a> Vocabulary<'a> {
+    pub fn new(names: &'a Names) -> Self {
+        Self {
+            names,
+            by_value: OnceCell::new(),
+        }
+    }
+
+    /// Text is compared exactly, but for true and false, whose spelling a reader takes from a file's first row.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let is_truth = ["true", "false"].map(|word| name.eq_ignore_ascii_case(word));
+        let respelled = || (self.names.iter()).position(|own| own.eq_ignore_ascii_case(name));
+        (self.names.position(name)).or_else(|| is_truth.contains(&true).then(respelled)?)
+    }
+
+    /// For a column that was text in training, and that this file has only numbers or dates in.
+    pub fn find_number(&self, value: f64) -> Result<Option<usize>, String> {
+        if value.is_nan() {
+            return Ok(self.find(""));
+        }
+        let by_value = self.by_value.get_or_init(|| {
+            let mut found = HashMap::<u64, [usize; 2]>::default();
+            for (at, name) in self.names.iter().enumerate() {
+                if let Some(value) = parse_number(name) {
+                    found.entry(bits(value)).or_insert([at; 2])[1] = at;
+                }
+            }
+            found
+        });
+        match by_value.get(&bits(value)) {
+            Some(&[first, last]) if first != last => {
+                let [first, last] =
+                    [first, last].map(|at| quoted(self.names.get(at).unwrap_or("")));
+                Err(format!(
+                    "was read as numbers, and {value} may be the category {first} or {last}; read it with `with_categories` (`--categories` in the examples)"
+                ))
+            }
+            found => Ok(found.map(|&[first, _]| first)),
+        }
+    }
+}
+
+/// A number, or an ISO 8601 date as seconds since 1970.
+pub(super) fn parse_number(text: &str) -> Option<f64> {
+    let text = text.trim();
+    text.parse().ok().or_else(|| parse_time(text))
+}
+
+/// Adding zero merges -0 with 0.
+fn bits(value: f64) -> u64 {
+    (value + 0.0).to_bits()
+}

@@ -1,0 +1,240 @@
+//! A table's columns as a model's inputs: declared by `with_inputs`, and fitted when a split is known.
+
+mod categories;
+mod column;
+mod dense;
+mod input;
+mod parts;
+mod scaling;
+mod tally;
+
+pub(crate) use categories::Vocabulary;
+pub(crate) use column::{Column, Encoding, numbers, place};
+pub use input::Input;
+pub(crate) use parts::{Fit, Inputs, Part};
+pub(crate) use tally::Tally;
+
+use crate::{DataError, Field, Fields, GraphData, Role};
+
+impl Fields {
+    /// The columns behind the features and the codes. A field that was set directly is its own.
+    pub(crate) fn inputs(&self) -> Inputs {
+        let mut inputs = self.inputs.clone();
+        for role in [Role::Features, Role::Codes] {
+            let is_made = inputs.columns().any(|column| role_of(column) == role);
+            if let Some(field) = self.get(role.clone()).filter(|_| !is_made) {
+                inputs.parts.push(Part {
+                    column: Column::given(role, field),
+                    field: field.clone(),
+                    fit: Fit::Fixed,
+                });
+            }
+        }
+        inputs
+    }
+
+    /// A field as it was before it became an input.
+    pub(crate) fn original(&self, role: &Role) -> Option<&Field> {
+        let part = |is_it: &dyn Fn(&Role) -> bool| {
+            let mut parts = self.inputs.parts.iter();
+            Some(&parts.find(|part| is_it(&part.column.source))?.field)
+        };
+        let is_made = self.inputs.columns().any(|column| role_of(column) == *role);
+        part(&|own| own == role)
+            .or_else(|| self.get(role.clone()).filter(|_| !is_made))
+            .or_else(|| part(&|own| own.matches(role)))
+    }
+
+    /// The inputs with these columns after them, which leave the named fields.
+    pub(crate) fn take_inputs(
+        &mut self,
+        columns: impl IntoIterator<Item: Into<Input>>,
+    ) -> Result<Inputs, DataError> {
+        let mut inputs = self.inputs();
+        for Input { field: role, kind } in columns.into_iter().map(Into::into) {
+            let (field, source) = (self.require(role.clone())?.clone(), self.resolve(role));
+            if matches!(source, Role::Named(_)) {
+                self.remove(source.clone());
+            }
+            let column = Column::declared(source, kind, &field)?;
+            let fit = match column.encoding {
+                Encoding::Numbers(_) | Encoding::Categories(_) => Fit::Provisional,
+                _ => Fit::Fixed,
+            };
+            inputs.parts.push(Part { column, field, fit });
+        }
+        Ok(inputs)
+    }
+
+    /// Makes the features and the codes from these. `owner` names the rows, for messages.
+    pub(crate) fn encode(
+        &mut self,
+        inputs: Inputs,
+        owner: &str,
+        tally: &mut Tally,
+    ) -> Result<(), DataError> {
+        let features = inputs.features(owner, tally)?;
+        let codes = inputs.codes(owner, tally)?;
+        for (role, field) in [(Role::Features, features), (Role::Codes, codes)] {
+            match field {
+                Some(field) => self.insert(role, field)?,
+                None => _ = self.remove(role),
+            }
+        }
+        self.inputs = inputs;
+        Ok(())
+    }
+
+    pub(crate) fn set_inputs(&mut self, inputs: Inputs) -> Result<(), DataError> {
+        self.encode(inputs, "", &mut Tally::default())
+    }
+
+    /// Scaling rows twice changes nothing, so features that are only scaled need no copy from before that.
+    pub(crate) fn drop_unscaled_features(&mut self) {
+        let scaled = self.get(Role::Features).cloned();
+        if self.inputs.numeric().count() == 1 && !self.inputs.is_on_disk {
+            let mut parts = self.inputs.parts.iter_mut();
+            let given = parts.find(|part| matches!(part.column.encoding, Encoding::Floats { .. }));
+            if let Some((part, scaled)) = given.zip(scaled) {
+                part.field = scaled;
+            }
+        }
+    }
+
+    /// Whether a split would change the inputs.
+    pub(crate) fn has_inputs_to_fit(&self) -> bool {
+        self.inputs.parts.iter().any(|part| part.fit != Fit::Fixed)
+    }
+
+    /// Encodes all rows by what these have, or by what all have.
+    pub(crate) fn fit_inputs(&mut self, rows: Option<&[u32]>, fit: Fit) -> Result<(), DataError> {
+        self.refit(|part| (part.column.fitted_on(&part.field, rows), fit))
+    }
+
+    /// Encodes the columns as the same set of another graph does.
+    pub(crate) fn fit_inputs_as(&mut self, fitted: &Self) -> Result<(), DataError> {
+        let pairs = || self.inputs.parts.iter().zip(&fitted.inputs.parts);
+        let shares_rows = self.inputs.parts.len() == fitted.inputs.parts.len()
+            && pairs().all(|(own, other)| own.field.is_copy_of(&other.field));
+        if shares_rows && self.has_inputs_to_fit() {
+            for role in [Role::Features, Role::Codes] {
+                if let Some(field) = fitted.get(role.clone()) {
+                    self.insert(role, field.clone())?;
+                }
+            }
+            self.inputs = fitted.inputs.clone();
+            return Ok(());
+        }
+        self.refit(|part| {
+            let mut others = fitted.inputs.parts.iter();
+            let same = others.find(|other| other.column.source == part.column.source);
+            let same = same.unwrap_or(part);
+            (same.column.clone(), same.fit)
+        })
+    }
+
+    fn refit(&mut self, fitted: impl Fn(&Part) -> (Column, Fit)) -> Result<(), DataError> {
+        let mut inputs = self.inputs.clone();
+        for part in (inputs.parts.iter_mut()).filter(|part| part.fit != Fit::Fixed) {
+            (part.column, part.fit) = fitted(part);
+        }
+        if inputs.columns().eq(self.inputs.columns()) {
+            self.inputs = inputs;
+            return Ok(());
+        }
+        self.set_inputs(inputs)
+    }
+
+    /// Forgets the columns behind a role whose field is replaced or removed.
+    pub(super) fn forget_inputs_of(&mut self, role: &Role) {
+        (self.inputs.parts).retain(|part| role_of(&part.column) != *role);
+        if *role == Role::Features {
+            self.inputs.normalized.clear();
+        }
+    }
+
+    /// The inputs of all parts in turn, if all were made from the same columns. Where each was fitted by
+    /// itself, the whole is fitted anew.
+    pub(super) fn stack_inputs(all: &[&Self]) -> Option<Inputs> {
+        if all.iter().all(|fields| fields.inputs.parts.is_empty()) {
+            return None;
+        }
+        let all = Vec::from_iter(all.iter().map(|fields| fields.inputs()));
+        let mut stacked = all[0].clone();
+        let is_alike = |own: &Inputs| {
+            own.parts.len() == stacked.parts.len() && own.normalized == stacked.normalized
+        };
+        all.iter().all(is_alike).then_some(())?;
+        for (at, part) in stacked.parts.iter_mut().enumerate() {
+            let own = || all.iter().map(|inputs| &inputs.parts[at]);
+            own()
+                .all(|own| own.column.source == part.column.source)
+                .then_some(())?;
+            part.field = Field::stack(&Vec::from_iter(own().map(|own| &own.field)))?;
+            if own().any(|own| own.column != part.column) {
+                part.column = part.column.fitted_on(&part.field, None);
+            }
+        }
+        Some(stacked)
+    }
+}
+
+/// The field that a column goes into.
+fn role_of(column: &Column) -> Role {
+    match column.feature_width() {
+        Some(_) => Role::Features,
+        None => Role::Codes,
+    }
+}
+
+impl GraphData {
+    /// Fits the columns of `with_inputs` on all rows, and keeps a split from fitting them again.
+    ///
+    /// This is for weights from version 0.1.0, which were trained that way. Such weights carry no
+    /// preprocessing, so they are right only on the files that they were trained on.
+    pub fn with_inputs_fitted_on_all_rows(mut self) -> Result<Self, DataError> {
+        for fields in self.fields_mut() {
+            fields.fit_inputs(None, Fit::Fixed)?;
+        }
+        Ok(self)
+    }
+
+    /// A column of `with_inputs` that no split has fitted yet.
+    #[doc(hidden)]
+    pub fn unfitted_input(&self) -> Option<&Role> {
+        let of_nodes = self.nodes.iter().map(|set| &set.fields);
+        let all = of_nodes.chain(self.edges.iter().map(|set| &set.fields));
+        let mut parts = all.flat_map(|fields| &fields.inputs.parts);
+        Some(
+            &parts
+                .find(|part| part.fit == Fit::Provisional)?
+                .column
+                .source,
+        )
+    }
+
+    /// Fits each set's inputs on the rows that `rows` gives, or on all. The node sets count first.
+    pub(crate) fn fit_inputs(
+        &mut self,
+        rows: impl Fn(&Self, usize) -> Option<Vec<u32>>,
+    ) -> Result<(), DataError> {
+        let before = self.clone();
+        let sets = self.fields_mut().enumerate();
+        for (set, fields) in sets.filter(|(_, fields)| fields.has_inputs_to_fit()) {
+            fields.fit_inputs(rows(&before, set).as_deref(), Fit::Training)?;
+        }
+        Ok(())
+    }
+
+    /// Encodes each set's inputs as a graph with the same sets does.
+    pub(crate) fn fit_inputs_as(&mut self, fitted: &Self) -> Result<(), DataError> {
+        let mut fitted = fitted.clone();
+        let mut pairs = self.fields_mut().zip(fitted.fields_mut());
+        pairs.try_for_each(|(own, fitted)| own.fit_inputs_as(fitted))
+    }
+
+    fn fields_mut(&mut self) -> impl Iterator<Item = &mut Fields> {
+        let of_nodes = self.nodes.iter_mut().map(|set| &mut set.fields);
+        of_nodes.chain(self.edges.iter_mut().map(|set| &mut set.fields))
+    }
+}

@@ -1,0 +1,80 @@
+//! Draws that follow from ids and values alone, so that no numbering of a graph changes a prediction.
+//!
+//! Each edge gets a random priority from a hash of its ends' ids and its own values, and a fan-out takes the
+//! edges of the lowest. The lowest of a graph with a few more edges are among its own lowest and those few,
+//! which is how new rows are sampled without indexing the graph again.
+
+use foldhash::HashMap;
+
+use super::Neighbors;
+use crate::{DataError, EdgeSet, Field, Fields, Role, hash::mix};
+
+/// The field that holds them. No table has a column of this name.
+pub(super) const PRIORITY: &str = "\0priority";
+
+pub(super) fn hash_of_id(id: &str) -> u64 {
+    id.bytes().fold(0, |hash, byte| mix(hash, byte.into()))
+}
+
+/// Gives edges their priorities. `ends` are the hashes of the ids at each edge's source and target.
+pub(super) fn add_priorities(
+    fields: &mut Fields,
+    ends: impl Iterator<Item = [u64; 2]>,
+    config: &Neighbors,
+) -> Result<(), DataError> {
+    let floats = [Role::Features, Role::Weights].map(|role| fields.get(role));
+    let floats = Vec::from_iter(
+        floats
+            .into_iter()
+            .flatten()
+            .map(|field| (field.width(), field.to_floats())),
+    );
+    let codes = [Role::Codes, Role::Relations].map(|role| fields.get(role));
+    let times = fields.times().filter(|_| config.time_bound.is_some());
+    let weights = (config.weights.clone()).and_then(|role| fields.get(role)?.scalars());
+    // Equal edges would otherwise be drawn all or none.
+    let mut repeats = HashMap::<u64, u64>::default();
+    let priority = |(edge, ends): (usize, [u64; 2])| {
+        let of_floats = floats
+            .iter()
+            .flat_map(|(width, values)| &values[edge * width..][..*width]);
+        let of_codes = codes
+            .iter()
+            .flatten()
+            .flat_map(|field| field.row_codes(edge));
+        let values = of_floats
+            .map(|value| value.to_bits())
+            .chain(of_codes)
+            .map(u64::from);
+        let hash = (ends.into_iter().chain(values))
+            .chain(times.map(|times| times[edge].to_bits()))
+            .fold(0, mix);
+        let repeat = repeats.entry(hash).or_default();
+        *repeat += 1;
+        let uniform = ((mix(hash, *repeat) >> 11) + 1) as f64 / (1u64 << 53) as f64;
+        // The lowest of exponential draws are a sample in proportion to the weights (Efraimidis and Spirakis, 2006).
+        -uniform.ln() / weights.as_ref().map_or(1.0, |weights| weights[edge])
+    };
+    let priorities = ends.enumerate().map(priority).collect();
+    fields.insert(PRIORITY.into(), Field::numbers(priorities))
+}
+
+/// For each target in turn, the positions of its edges from the first that a fan-out takes to the last.
+/// `latest` has the time at each position, if later edges go first.
+pub(super) fn ranking(
+    set: &EdgeSet,
+    incoming: &burn_gnn_graph::Incoming,
+    latest: Option<&[f64]>,
+) -> Option<Vec<u32>> {
+    let priorities = set.fields.get(PRIORITY)?.as_numbers()?;
+    let (edges, rows) = (&*incoming.edges, incoming.view());
+    let mut ranking = Vec::from_iter(0..edges.len() as u32);
+    let time = |position: u32| latest.map_or(0.0, |times| times[position as usize]);
+    let priority = |position: u32| priorities[edges[position as usize] as usize];
+    for node in 0..incoming.offsets.len() - 1 {
+        ranking[rows.row(node)].sort_unstable_by(|&a, &b| {
+            (time(b).total_cmp(&time(a))).then(priority(a).total_cmp(&priority(b)))
+        });
+    }
+    Some(ranking)
+}

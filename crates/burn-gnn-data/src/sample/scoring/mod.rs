@@ -1,0 +1,207 @@
+//! A graph that a saved model predicts on.
+
+mod excerpt;
+mod new_rows;
+mod overlay;
+
+use std::sync::Arc;
+
+use burn_gnn_graph::Ids;
+pub use new_rows::{NewRows, Row};
+
+use super::{
+    Neighbors, Pairs, Sample, SampledGraph, Seeds,
+    neighborhood::{Draws, NeighborIndex},
+    priority::{add_priorities, hash_of_id},
+};
+use crate::{
+    DataError, Fields, GraphData, NodeSet, Preprocessing, Role,
+    error::{ensure, quoted},
+    graph::{Triple, inputs::Tally},
+    preprocess::Prepared,
+};
+
+/// A graph in a saved model's terms, indexed once for the neighbourhoods that the model reads.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct ScoringGraph {
+    preprocessing: Arc<Preprocessing>,
+    prepared: Prepared,
+    /// For each node set, whether each node was given, unless all were.
+    given: Vec<Option<Vec<bool>>>,
+    /// `None` for a model that reads the whole graph.
+    index: Option<Arc<NeighborIndex>>,
+    /// In an excerpt, each node's number in the whole, by which embeddings are found.
+    origins: Option<Vec<Ids>>,
+    /// Whether some edges take their times from their reverses, which an excerpt may lack.
+    borrows_times: bool,
+    warnings: Vec<String>,
+}
+
+impl ScoringGraph {
+    /// This takes time linear in the graph, and sorts each node's edges if a fan-out is limited.
+    pub fn new(
+        preprocessing: Arc<Preprocessing>,
+        graph: &GraphData,
+        neighbors: Option<&Neighbors>,
+    ) -> Result<Self, DataError> {
+        let mut tally = Tally::default();
+        let mut prepared = preprocessing.prepare(graph, &mut tally)?;
+        let graph = &mut prepared.graph;
+        if let Some(config) = neighbors.filter(|config| config.is_limited()) {
+            let hashes = |set: &NodeSet| {
+                Vec::from_iter((0..set.count()).map(|node| hash_of_id(&set.id(node))))
+            };
+            let hashes = Vec::from_iter(graph.nodes.iter().map(hashes));
+            for (set, &[from, to]) in graph.edges.iter_mut().zip(&graph.ends) {
+                let ends = |(source, target): (u32, u32)| {
+                    [hashes[from][source as usize], hashes[to][target as usize]]
+                };
+                add_priorities(&mut set.fields, set.topology.edges().map(ends), config)?;
+            }
+        }
+        let borrows = |set: usize| {
+            graph.edges[set].fields.times().is_none() && graph.own_edge_times(set).is_some()
+        };
+        let borrows_times = neighbors.and_then(Neighbors::time_bound).is_some()
+            && (0..graph.edges.len()).any(borrows);
+        let index = neighbors
+            .map(|config| NeighborIndex::new(graph, config))
+            .transpose()?;
+        let given = |(set, numbers): (&NodeSet, &Option<Vec<u32>>)| {
+            let (numbers, mut given) = (numbers.as_ref()?, vec![false; set.count()]);
+            numbers.iter().for_each(|&node| given[node as usize] = true);
+            Some(given)
+        };
+        Ok(Self {
+            given: graph
+                .nodes
+                .iter()
+                .zip(&prepared.numbers)
+                .map(given)
+                .collect(),
+            preprocessing,
+            prepared,
+            index: index.map(Arc::new),
+            origins: None,
+            borrows_times,
+            warnings: tally.into_warnings(),
+        })
+    }
+
+    /// The graph.
+    pub fn graph(&self) -> &GraphData {
+        &self.prepared.graph
+    }
+
+    /// What the model has not seen.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The nodes of a set that were given, in their order.
+    pub fn given_nodes(&self, set: usize) -> Vec<u32> {
+        let all = || (0..self.graph().nodes[set].count() as u32).collect();
+        self.prepared.numbers[set].clone().unwrap_or_else(all)
+    }
+
+    /// The node with an id.
+    pub fn node(&self, set: usize, id: &str) -> Result<u32, DataError> {
+        let found = self
+            .position(set, id)
+            .filter(|&node| self.is_known(set, node));
+        found.ok_or_else(|| {
+            let name = self.graph().nodes[set].name();
+            DataError::Invalid(format!(
+                "the graph has no `{name}` node with the id {}",
+                quoted(id)
+            ))
+        })
+    }
+
+    /// A batch of nodes of one set.
+    pub fn sample_nodes(&self, set: usize, nodes: &[u32]) -> Result<Sample, DataError> {
+        let fields = &self.graph().nodes[set].fields;
+        let seed = |&node: &u32| (set, node, fields.times().map(|times| times[node as usize]));
+        let (graph, rows) = self.sample(nodes.iter().map(seed))?;
+        let seeds = Seeds {
+            ids: nodes.into(),
+            nodes: Some((set, rows)),
+            pairs: None,
+            labels: None,
+            fields: fields
+                .select_where(nodes, |role| !matches!(role, Role::Features | Role::Codes)),
+        };
+        Ok(Sample { graph, seeds })
+    }
+
+    /// A batch of pairs. They are yet to happen, so under a time bound they see every edge.
+    pub fn sample_pairs(&self, pairs: &[Triple]) -> Result<Sample, DataError> {
+        let ends = |&(relation, source, target): &Triple| {
+            let [from, to] = self.graph().relation_ends(relation as usize);
+            [(from, source, None), (to, target, None)]
+        };
+        let (graph, rows) = self.sample(pairs.iter().flat_map(ends))?;
+        let triples = pairs.iter().zip(rows.as_chunks().0);
+        let ids = Vec::from_iter(0..pairs.len() as u32);
+        let seeds = Seeds {
+            pairs: Some(Pairs {
+                triples: triples
+                    .map(|(pair, &[source, target])| (pair.0, source, target))
+                    .collect(),
+                links: ids.clone(),
+            }),
+            ids,
+            nodes: None,
+            labels: None,
+            fields: Fields::new(pairs.len()),
+        };
+        Ok(Sample { graph, seeds })
+    }
+
+    /// The neighbourhood of seeds, each a node set, a node and a time, and each one's row in it.
+    fn sample(
+        &self,
+        seeds: impl Iterator<Item = (usize, u32, Option<f64>)>,
+    ) -> Result<(Arc<SampledGraph>, Vec<u32>), DataError> {
+        let Some(index) = &self.index else {
+            let whole = SampledGraph::whole(self.graph().clone());
+            return Ok((whole.into(), seeds.map(|(_, node, _)| node).collect()));
+        };
+        let mut around = index.start();
+        let rows = seeds
+            .map(|(set, node, time)| around.seed(set, node, time))
+            .collect();
+        let mut graph = around.expand(&Arc::default(), Draws::Fixed(0))?;
+        for (ids, origins) in graph.node_ids.iter_mut().zip(self.origins.iter().flatten()) {
+            *ids = origins.pick(ids.as_slice());
+        }
+        Ok((graph.into(), rows))
+    }
+
+    fn position(&self, set: usize, id: &str) -> Option<u32> {
+        let nodes = &self.graph().nodes[set];
+        // A range of ids would also take `007` for `7`.
+        Some(nodes.position(id).filter(|&node| nodes.id(node) == id)? as u32)
+    }
+
+    /// A node of training that was not given has no values, but may need none.
+    fn is_known(&self, set: usize, node: u32) -> bool {
+        let is_given = self.given[set]
+            .as_ref()
+            .is_none_or(|given| given[node as usize]);
+        is_given || !self.preprocessing.nodes[set].fields.needs_values()
+    }
+
+    fn index_for_new_rows(&self) -> Result<&NeighborIndex, DataError> {
+        const WAY_OUT: &str = "add the new rows to the graph, and give that to the predictor";
+        ensure!(
+            !self.borrows_times,
+            DataError::Invalid,
+            "a relation takes its times from its reverse, so it cannot be sampled around new rows; {WAY_OUT}"
+        );
+        self.index.as_deref().ok_or_else(|| {
+            DataError::Invalid(format!("the model reads the whole graph, so {WAY_OUT}"))
+        })
+    }
+}
