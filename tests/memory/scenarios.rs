@@ -124,11 +124,12 @@ fn the_temporal_convolution_learns_without_its_messages() {
             let outcome = run!(
                 temporal_convolution,
                 device,
-                "--nodes 40,9,25 --steps 20 {flags}"
+                "--nodes 60,9,25 --steps 20 {flags}"
             );
             assert_flat(&outcome, 20);
             assert_learns(&outcome, 0.5);
-            let messages = (40 * 40 + 9 * 9 + 25 * 25) as f64 * 80.0 * 32.0 * 4.0 / MIB;
+            // They must dwarf the buffer of Burn's matrix product, which is as large as the processor's cache.
+            let messages = (60 * 60 + 9 * 9 + 25 * 25) as f64 * 80.0 * 32.0 * 4.0 / MIB;
             assert!(outcome.peak_mib() < messages / 3.0, "{}", outcome.report);
         }
     }
