@@ -84,8 +84,7 @@ impl NodeDataset {
                 "{split} node {} has no label",
                 self.nodes().id(node as usize)
             ))),
-            None if split == Split::Train => self.fitted(None),
-            None => Ok(self),
+            None => self.fitted(None),
         }
     }
 
@@ -193,8 +192,8 @@ impl NodeDataset {
             let [train, valid] = cuts.0.map(|cut| self.graph.edges_before(cut));
             self.past = Some((cuts, [train?, valid?]));
         } else if !training.is_empty() {
-            // The other sets are not split, so all their rows train.
-            (self.graph).fit_inputs(|_, set| (set == labelled).then(|| training.into()))?;
+            let held_out = [Split::Valid, Split::Test].map(|split| self.splits.get(split));
+            (self.graph).fit_inputs_on_nodes(labelled, training, &held_out)?;
         }
         Ok(self)
     }

@@ -16,6 +16,9 @@ pub(crate) use tally::Tally;
 
 use crate::{DataError, Field, Fields, GraphData, Role};
 
+/// As far as most models read.
+const NEAR_HOPS: usize = 3;
+
 impl Fields {
     /// The columns behind the features and the codes. A field that was set directly is its own.
     pub(crate) fn inputs(&self) -> Inputs {
@@ -109,6 +112,19 @@ impl Fields {
     /// Encodes all rows by what these have, or by what all have.
     pub(crate) fn fit_inputs(&mut self, rows: Option<&[u32]>, fit: Fit) -> Result<(), DataError> {
         self.refit(|part| (part.column.fitted_on(&part.field, rows), fit))
+    }
+
+    /// Encodes all rows by what the training rows have. Nodes around them send messages in training too, so their
+    /// categories count, and so do their numbers where those of the training rows are all the same.
+    pub(crate) fn fit_inputs_around(&mut self, training: &[u32], around: impl Fn() -> Vec<u32>) -> Result<(), DataError> {
+        let around = std::cell::LazyCell::new(around);
+        self.refit(|part| {
+            let fitted = part.column.fitted_on(&part.field, Some(training));
+            match &fitted.encoding {
+                Encoding::Numbers(scaling) if !scaling.is_constant() => (fitted, Fit::Training),
+                _ => (part.column.fitted_on(&part.field, Some(&around)), Fit::Training),
+            }
+        })
     }
 
     /// Encodes the columns as the same set of another graph does.
@@ -211,6 +227,40 @@ impl GraphData {
                 .column
                 .source,
         )
+    }
+
+    /// Fits one node set's inputs on its training nodes, and every other set's on all its rows, since none is held out.
+    pub(crate) fn fit_inputs_on_nodes(&mut self, set: usize, training: &[u32], held_out: &[&[u32]]) -> Result<(), DataError> {
+        let before = self.clone();
+        let around = || {
+            let mut is_near = before.near(set, training);
+            held_out.iter().copied().flatten().for_each(|&node| is_near[node as usize] = false);
+            Vec::from_iter((0..is_near.len() as u32).filter(|&node| is_near[node as usize]))
+        };
+        for (own, fields) in self.fields_mut().enumerate().filter(|(_, fields)| fields.has_inputs_to_fit()) {
+            if own == set {
+                fields.fit_inputs_around(training, around)?;
+            } else {
+                fields.fit_inputs(None, Fit::Training)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For each node of a set, whether it is within `NEAR_HOPS` of these, along edges in either direction.
+    fn near(&self, set: usize, nodes: &[u32]) -> Vec<bool> {
+        let mut reached = Vec::from_iter(self.nodes.iter().map(|own| vec![false; own.count()]));
+        nodes.iter().for_each(|&node| reached[set][node as usize] = true);
+        for _ in 0..NEAR_HOPS {
+            let before = reached.clone();
+            for (edges, &[from, to]) in self.edges.iter().zip(&self.ends) {
+                for (source, target) in edges.topology.edges() {
+                    reached[from][source as usize] |= before[to][target as usize];
+                    reached[to][target as usize] |= before[from][source as usize];
+                }
+            }
+        }
+        reached.swap_remove(set)
     }
 
     /// Fits each set's inputs on the rows that `rows` gives, or on all. The node sets count first.

@@ -129,6 +129,10 @@ impl Scaling {
         }
     }
 
+    pub fn is_constant(&self) -> bool {
+        self.scale.0 == 0.0
+    }
+
     pub fn width(&self) -> usize {
         1 + 2 * self.transform.periods().len() + usize::from(self.marks_missing)
     }
