@@ -120,3 +120,8 @@ pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
         shown.join(", ")
     }
 }
+
+/// How a user states what a file leaves open: by a method of the library, or by a flag of the examples.
+pub(crate) fn setting(method: &str, flag: &str) -> String {
+    format!("`{method}` (or `{flag}`)")
+}

@@ -3,9 +3,11 @@
 //! This crate is part of `burn-gnn`, which re-exports it as `burn_gnn::data`.
 
 mod dataset;
+mod detect;
 #[cfg(feature = "download")]
 mod download;
 mod error;
+mod file;
 mod fingerprint;
 mod generated;
 mod graph;
@@ -23,7 +25,9 @@ pub use dataset::{
 };
 #[cfg(feature = "download")]
 pub use download::Download;
+pub use detect::{DataReader, Format, Reading, read};
 pub use error::DataError;
+pub use file::DecimalMark;
 #[doc(hidden)]
 pub use fingerprint::Fingerprint;
 pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
@@ -33,9 +37,8 @@ pub use graph::{
 pub use metrics::{Evaluation, Metric};
 pub use preprocess::Preprocessing;
 pub use read::{
-    Array, Contents, DecimalMark, EdgeFile, Format, GraphReader, NodeFile, read, read_linqs,
-    read_matrix_market, read_npy, read_npz, read_ogb, read_planetoid, read_rdf, read_triples,
-    read_tu,
+    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz, read_ogb,
+    read_planetoid, read_rdf, read_triples, read_tu,
 };
 pub use sample::{
     Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler,
@@ -46,5 +49,5 @@ pub use sample::{
 pub use sample::{SavedNeighbors, ScoringGraph};
 pub use store::{FeatureWriter, StoreWriter, read_store};
 #[doc(hidden)]
-pub use write::remove_drafts_of;
+pub use write::{remove_drafts_of, try_lock};
 pub use write::{Scores, write_file, write_link_predictions, write_predictions};

@@ -2,7 +2,7 @@ use super::split::check_shares;
 use crate::{
     DataError, Split,
     error::{ensure, quoted},
-    read::parse_time,
+    file::parse_time,
 };
 
 /// Where a split by time cuts: the earliest rows train, later ones validate, and the latest test.

@@ -10,13 +10,13 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
-use ureq::tls::TlsConfig;
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::{
     DataError,
     error::{ensure, listed, quoted},
+    file::unpacked,
     limits::MAX_FILE_BYTES,
-    read::file::unpacked,
 };
 
 /// Rows of name, address, file and checksum.
@@ -24,7 +24,7 @@ const CATALOG: &str = include_str!("catalog.tsv");
 
 /// A data set to fetch, once, into a folder of a cache. Needs the feature `download`.
 ///
-/// The folder appears whole, with every checksum met, or not at all.
+/// The folder appears whole, with every checksum met, or not at all. Certificates are checked against the system's roots.
 ///
 /// ```no_run
 /// let folder = burn_gnn_data::Download::named("cora")?.fetch()?;
@@ -38,6 +38,7 @@ pub struct Download {
     cache: Option<PathBuf>,
     mirror: Option<String>,
     shows_progress: bool,
+    timeout: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -80,12 +81,13 @@ impl Download {
             cache: None,
             mirror: None,
             shows_progress: true,
+            timeout: Duration::from_secs(30),
         }
     }
 
     /// Adds a file, with the SHA-256 of its contents after any gzip is undone.
     ///
-    /// If the address ends in `.zip`, `.tgz` or `.tar.gz`, the file is the member whose path ends in `file`.
+    /// If the address, without any query, ends in `.zip`, `.tgz` or `.tar.gz`, the file is the member whose path ends in `file`.
     #[must_use]
     pub fn with_file(
         mut self,
@@ -126,6 +128,12 @@ impl Download {
             shows_progress,
             ..self
         }
+    }
+
+    /// Sets how long the server may stay silent, by default 30 seconds. A slow download may take any time.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Returns the data set's folder, after downloading it if the cache lacks it.
@@ -182,13 +190,13 @@ impl Download {
                     "{}/{}/{}",
                     base.trim_end_matches('/'),
                     self.name,
-                    group[0].url.rsplit('/').next().unwrap_or_default()
+                    without_query(&group[0].url).rsplit('/').next().unwrap_or_default()
                 ),
                 None => group[0].url.clone(),
             };
             let fetched = self
                 .get(&url, draft.path())
-                .and_then(|file| place(file, &url, group, &contents));
+                .and_then(|file| place(file, &without_query(&url).to_lowercase(), group, &contents));
             fetched.map_err(|cause| DataError::Download {
                 url,
                 cause: cause.to_string(),
@@ -204,14 +212,15 @@ impl Download {
     fn get(&self, url: &str, scratch: &Path) -> io::Result<File> {
         #[allow(deprecated, reason = "the other provider is a long C build")]
         let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
             .build();
-        let [soon, at_last] = [30, 3600].map(|seconds| Some(Duration::from_secs(seconds)));
+        let soon = Some(self.timeout);
         let agent = ureq::Agent::config_builder()
             .tls_config(tls)
             .timeout_connect(soon)
             .timeout_recv_response(soon)
-            .timeout_recv_body(at_last)
+            .timeout_per_read(soon)
             .build()
             .new_agent();
         let body = agent.get(url).call().map_err(io::Error::other)?.into_body();
@@ -234,6 +243,10 @@ impl Download {
         file.rewind()?;
         Ok(file)
     }
+}
+
+fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or(url)
 }
 
 fn catalog() -> impl Iterator<Item = [&'static str; 4]> {

@@ -128,6 +128,10 @@ impl Fields {
             .sum()
     }
 
+    pub(crate) fn contains(&self, role: &Role) -> bool {
+        self.by_role.contains_key(role)
+    }
+
     pub(crate) fn insert(&mut self, role: Role, field: Field) -> Result<(), DataError> {
         let (rows, expected) = (field.rows(), self.rows);
         ensure!(

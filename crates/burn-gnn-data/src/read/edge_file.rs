@@ -1,70 +1,75 @@
-use std::path::PathBuf;
+use std::{borrow::Cow, path::PathBuf};
 
 use burn_gnn_graph::Shared;
+use indexmap::IndexMap;
 
 use super::{
-    edge_columns::{EdgeColumns, named_ends},
-    file,
-    interner::Interner,
+    Memory, Notes, Signature, Sink,
+    edge_columns::{EdgeColumns, ends_named_as_types, named_ends},
+    end_types,
+    ids::{Interner, Spelling, is_total, refuse_footer},
     rdf,
-    spill::Spill,
-    table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name, survey},
+    table::{Columns, Expected, Table, TableOptions, table_options},
 };
 use crate::{
-    DataError, Fields, Relation, Role, StoreWriter,
+    DataError, Fields, Relation, Role,
     error::ensure,
+    file::{Input, blame, blame_line},
     graph::{EDGE, NODE},
 };
 
-/// A file with an edge to a row, for a [`GraphReader`](crate::GraphReader): a table, or N-Triples (`.nt`).
+/// A file with an edge to a row, for a [`GraphReader`](crate::GraphReader): a table in text, Parquet or Arrow,
+/// GraphML, or N-Triples (`.nt`).
 ///
 /// A column is given by its name, in any letter case, or by its number from 1. Columns that have no
 /// role become named fields. A path converts to an `EdgeFile` with nothing stated.
 #[derive(Debug, Clone)]
 pub struct EdgeFile {
-    pub(super) path: PathBuf,
-    pub(super) relation: Relation,
+    pub(crate) path: PathBuf,
+    /// If it is open already, since a pipe can be opened only once.
+    pub(crate) input: Option<Input>,
+    relation: Option<Relation>,
     ends: Option<[String; 2]>,
-    options: TableOptions,
+    pub(crate) options: TableOptions,
 }
 
-/// A file's edges, with their ends as the numbers of an [`Interner`].
+/// The ids of each node type.
+pub(super) type NodeTypes = IndexMap<String, Interner>;
+
+/// A file's edges, with their ends as the numbers of their types' interners.
 pub(super) struct EdgeRows {
+    pub relation: Relation,
     pub ends: [Shared<u32>; 2],
     pub fields: Fields,
-    /// The line of each, where that is known.
-    pub lines: Vec<u32>,
+}
+
+/// What a table's header says that it lists.
+#[derive(PartialEq)]
+pub(crate) enum Heading {
+    Neo4jEdges,
+    Neo4jNodes,
+    Nodes,
+    Other,
 }
 
 impl EdgeFile {
-    /// Edges between nodes of one type.
+    /// Edges of which nothing is stated yet.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            relation: (NODE, EDGE, NODE).into(),
-            ends: None,
-            options: TableOptions::default(),
-        }
+        Self { path: path.into(), input: None, relation: None, ends: None, options: TableOptions::default() }
     }
 
-    /// Makes these the edges of one relation of a heterogeneous graph. Each node type has its own ids.
-    /// With a column of relations, each of its values names a relation between the same types.
+    /// States the types of the ends and the name of the relation. Each node type has its own ids, and columns
+    /// that are named as the types are the ends. With a column of relations, each of its values names a
+    /// relation between the same types.
     #[must_use]
     pub fn of_relation(self, relation: impl Into<Relation>) -> Self {
-        Self {
-            relation: relation.into(),
-            ..self
-        }
+        Self { relation: Some(relation.into()), ..self }
     }
 
     /// States the columns of the source and of the target.
     #[must_use]
     pub fn with_ends(self, source: impl Into<String>, target: impl Into<String>) -> Self {
-        Self {
-            ends: Some([source.into(), target.into()]),
-            ..self
-        }
+        Self { ends: Some([source.into(), target.into()]), ..self }
     }
 
     /// Reads a column as [`Role::Relations`].
@@ -76,133 +81,138 @@ impl EdgeFile {
 
     table_options!();
 
-    /// Reads the rows. `types` are the positions of the interners of the sources and of the targets.
-    pub(super) fn rows(
-        &self,
-        text: &str,
-        interners: &mut [Interner],
-        types: [usize; 2],
-    ) -> Result<EdgeRows, DataError> {
-        if rdf::is_n_triples(&self.path) {
-            return rdf::rows(&self.path, text, interners, types);
-        }
-        let table = self.table(text)?;
-        let columns = EdgeColumns::find(&table, self.ends.as_ref(), false)?;
-        read_rows(&table, &columns, interners, types)
+    pub(crate) fn has_statements(&self) -> bool {
+        self.relation.is_some() || self.ends.is_some() || self.options != TableOptions::default()
     }
 
-    /// The same for a table of any size, on disk.
-    pub(super) fn spilled_rows(
-        &self,
-        store: &StoreWriter,
-        interners: &mut [Interner],
-        types: [usize; 2],
-    ) -> Result<EdgeRows, DataError> {
-        if rdf::is_n_triples(&self.path) {
-            return self.rows(&file::text(&self.path)?, interners, types);
+    /// The same statements about another file.
+    pub(crate) fn at(&self, path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), input: None, ..self.clone() }
+    }
+
+    /// A file that cannot be opened as a table has none.
+    pub(crate) fn heading(&self) -> Heading {
+        let (notes, input) = (Notes::default(), Input::on_disk(&self.path));
+        let table = input.and_then(|input| self.table(&input, &Memory, &notes));
+        let Some(table) = table.ok().filter(Table::has_header) else {
+            return Heading::Other;
+        };
+        let has = |field: &str| (0..table.width()).any(|column| table.name(column).split('(').next().is_some_and(|name| name.ends_with(field)));
+        let names = Vec::from_iter((0..table.width()).map(|column| table.plain_name(column)));
+        match names.iter().any(|name| matches!(&**name, "id" | "node" | "nodeid")) {
+            _ if has(":START_ID") && has(":END_ID") => Heading::Neo4jEdges,
+            _ if has(":ID") => Heading::Neo4jNodes,
+            true if named_ends(&names).is_none() => Heading::Nodes,
+            _ => Heading::Other,
         }
-        let text = head(&self.path)?;
-        let head = self.table(&text)?;
-        let columns = EdgeColumns::find(&head, self.ends.as_ref(), false)?;
-        let (mut sources, mut targets) = (store.array(1)?, store.array(1)?);
-        let (mut fields, others) = (Spill::new(store), other_columns(&head, &columns)?);
-        let surveys = survey(&head, store.part_bytes(), &others, |_| ())?;
-        in_parts(&head, store.part_bytes(), &surveys, |part| {
-            let rows = read_rows(part, &columns, interners, types)?;
-            sources.push(&rows.ends[0])?;
-            targets.push(&rows.ends[1])?;
-            fields.push(&rows.fields)
-        })?;
-        let ends = [sources.finish()?, targets.finish()?];
-        expect_edges(&head, ends[0].len())?;
-        Ok(EdgeRows {
-            ends,
-            fields: fields.finish().map_err(|error| error.within(&self.path))?,
-            lines: Vec::new(),
+    }
+
+    /// `is_alone` is whether the graph has no other edge list.
+    pub(super) fn rows<S: Sink>(&self, types: &mut NodeTypes, is_alone: bool, sink: &S, notes: &Notes) -> Result<EdgeRows, DataError> {
+        let input = self.input.clone().map_or_else(|| sink.open(&self.path), Ok)?;
+        if rdf::is_n_triples(&self.path) {
+            let relation = self.relation.clone().unwrap_or((NODE, EDGE, NODE).into());
+            notes.add(&self.path, "N-Triples, with each predicate as a relation");
+            return rdf::rows(&input, begin::<S>(types, &relation, &input.path, [true; 2]), types, relation);
+        }
+        let table = self.table(&input, sink, notes)?;
+        let is_graphml = Signature::of(&input)? == Signature::GraphMl;
+        let of_graphml = is_graphml.then(|| ["1", "2"].map(String::from));
+        let columns = EdgeColumns::find(&table, self.ends.as_ref().or(of_graphml.as_ref()), self.relation.as_ref(), false)?;
+        read_rows(&table, &columns, self.relation_in(&table, &columns, is_alone)?, types, sink)
+    }
+
+    pub(super) fn columns_in(&self, table: &Table, expects_triples: bool) -> Result<EdgeColumns, DataError> {
+        EdgeColumns::find(table, self.ends.as_ref(), self.relation.as_ref(), expects_triples)
+    }
+
+    pub(super) fn relation_in(&self, table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Relation, DataError> {
+        if let Some(stated) = &self.relation {
+            return Ok(stated.clone());
+        }
+        Ok(match end_types::find(table, columns, is_alone)? {
+            Some([source, target]) => (source, EDGE.to_string(), target).into(),
+            None => (NODE, EDGE, NODE).into(),
         })
     }
 
-    pub(super) fn table<'a>(&'a self, text: &'a str) -> Result<Table<'a>, DataError> {
-        let stated: Vec<String> = self
-            .ends
-            .iter()
-            .flatten()
-            .chain(self.options.named_columns())
-            .filter(|name| name.parse::<usize>().is_err())
-            .map(|name| plain_name(name))
-            .collect();
+    pub(super) fn table<'a>(&'a self, input: &Input, sink: &impl Sink, notes: &'a Notes) -> Result<Table<'a>, DataError> {
+        let stated = self.options.named_columns(self.ends.iter().flatten());
         let is_header = |names: &[String], _: &[String]| {
-            named_ends(names).is_some() || stated.iter().any(|name| names.contains(name))
+            named_ends(names).is_some()
+                || !ends_named_as_types(names, self.relation.as_ref()).contains(&None)
+                || names.iter().any(|name| stated.contains(name))
         };
-        Table::new(
-            &self.path,
-            text,
-            &self.options,
-            &Expected {
-                least_columns: 2,
-                is_header: &is_header,
-            },
-        )
+        let expected = Expected { is_of_edges: true, is_header: &is_header, is_id: &|_| false };
+        Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
     }
 }
 
-pub(super) fn read_rows(
-    table: &Table,
-    columns: &EdgeColumns,
-    interners: &mut [Interner],
-    types: [usize; 2],
-) -> Result<EdgeRows, DataError> {
-    let others = other_columns(table, columns)?.into_iter();
-    let mut others: Vec<(usize, Column)> =
-        others.map(|column| (column, Column::default())).collect();
-    let mut ends = [Vec::new(), Vec::new()];
-    let lines = table.read_rows(|cells| {
-        let (ids, known) = (
-            columns.ends.map(|column| &*cells[column]),
-            interners[types[0]].len(),
-        );
-        for end in 0..2 {
-            ends[end].push(interners[types[end]].number(ids[end])?);
-        }
-        // Sorting a file moves its header.
-        let is_new_word =
-            ends[0].last() == Some(&(known as u32)) && ids[0].starts_with(char::is_alphabetic);
-        ensure!(
-            !is_new_word
-                || !ids
-                    .iter()
-                    .zip(["source", "target"])
-                    .all(|(id, name)| id.eq_ignore_ascii_case(name))
-                || table.denies_header(),
-            String::from,
-            "this looks like a header, but it is not the first row"
-        );
-        others
-            .iter_mut()
-            .for_each(|(at, column)| column.push(&cells[*at]));
-        Ok(())
-    })?;
-    expect_edges(table, lines.len())?;
-    Ok(EdgeRows {
-        ends: ends.map(Shared::from),
-        fields: table.fields(&others, &columns.roles, &lines)?,
-        lines,
+/// The positions of the types of a file's ends.
+fn begin<S: Sink>(types: &mut NodeTypes, relation: &Relation, path: &std::path::Path, knows_missing: [bool; 2]) -> [usize; 2] {
+    [relation.source(), relation.target()].map(|name| {
+        let entry = types.entry(name.into());
+        let at = entry.index();
+        entry.or_insert_with(|| Interner::below(S::DIRECT_IDS)).begin(path, knows_missing == [true; 2]);
+        at
     })
 }
 
-fn other_columns(table: &Table, columns: &EdgeColumns) -> Result<Vec<usize>, DataError> {
-    let left_out = table.left_out()?;
-    let is_other = |column: &usize| !columns.ends.contains(column) && !left_out.contains(column);
-    Ok((0..table.width()).filter(is_other).collect())
+pub(super) fn read_rows<S: Sink>(
+    table: &Table,
+    columns: &EdgeColumns,
+    relation: Relation,
+    types: &mut NodeTypes,
+    sink: &S,
+) -> Result<EdgeRows, DataError> {
+    let (path, dialect, ends) = (&table.path, &table.options.dialect, columns.ends);
+    let sets = begin::<S>(types, &relation, path, ends.map(|column| dialect.missing.is_some() || table.is_text(column)));
+    for (column, (end, node_type)) in ends.into_iter().zip([("sources", relation.source()), ("targets", relation.target())]) {
+        table.note(column, format_args!("the {end}, of the type `{node_type}`, {}", columns.reason));
+    }
+    let taken = Vec::from_iter(ends.into_iter().chain(columns.direction));
+    let mut fields = Columns::new(table, &taken, &columns.roles, sink)?;
+    let (spellings, is_undirected) = (ends.map(|column| Spelling::of(table, column)), end_types::is_undirected(table));
+    let (mut arrays, mut mirrored, mut skipped, mut footer) = ([sink.values(1)?, sink.values(1)?], 0, 0, None);
+    table.scan(|line, cells| {
+        let (ids, blame) = ([0, 1].map(|end| spellings[end].id(&cells[ends[end]])), blame_line(path, line));
+        if dialect.missing.is_some() && ids.iter().any(|id| table.options.is_missing(id) == Some(true)) {
+            skipped += 1;
+            return Ok(());
+        }
+        let known = types[sets[0]].len() as u32;
+        let source = types[sets[0]].number(&ids[0], line).map_err(blame)?;
+        // Sorting a file moves its header.
+        let is_header = source == known && dialect.has_header != Some(false) && are_usual_names(&ids);
+        ensure!(!is_header, blame, "this looks like a header, but it is not the first row");
+        footer = (source == known && is_total(&ids[0])).then(|| (line, ids[0].to_string()));
+        let target = types[sets[1]].number(&ids[1], line).map_err(blame)?;
+        let is_marked = columns.direction.is_some_and(|column| cells[column].eq_ignore_ascii_case("undirected"));
+        let has_reverse = (is_undirected || is_marked) && sets[0] == sets[1] && source != target;
+        mirrored += usize::from(has_reverse);
+        for [source, target] in [[source, target], [target, source]].into_iter().take(1 + usize::from(has_reverse)) {
+            arrays[0].push(&[source])?;
+            arrays[1].push(&[target])?;
+            fields.push(line, cells)?;
+        }
+        Ok(())
+    })?;
+    if let Some((line, id)) = footer {
+        refuse_footer(table, ends[0], &id).map_err(blame_line(path, line))?;
+    }
+    if mirrored > 0 {
+        table.notes.add(path, format!("{mirrored} edges are undirected, so each is followed by its reverse"));
+    }
+    if skipped > 0 {
+        table.notes.warn(path, format!("{skipped} rows have a missing end, and are no edges"));
+    }
+    let ([sources, targets], fields) = (arrays, fields.finish()?);
+    ensure!(fields.rows() > 0 || table.has_header(), blame(path), "it has no edges");
+    Ok(EdgeRows { relation, ends: [sources.finish()?, targets.finish()?], fields })
 }
 
-fn expect_edges(table: &Table, count: usize) -> Result<(), DataError> {
-    ensure!(
-        count > 0 || table.has_header() || table.is_part(),
-        file::blame(&table.path),
-        "it has no edges"
-    );
-    Ok(())
+fn are_usual_names([source, target]: &[Cow<str>; 2]) -> bool {
+    source.eq_ignore_ascii_case("source") && target.eq_ignore_ascii_case("target")
 }
 
 impl<P: Into<PathBuf>> From<P> for EdgeFile {

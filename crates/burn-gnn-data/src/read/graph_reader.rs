@@ -1,18 +1,17 @@
 //! Edge lists and node tables, joined by id.
 
-use burn_gnn_graph::Topology;
+use std::{collections::BTreeSet, path::Path};
 
 use super::{
-    EdgeFile, NodeFile,
-    edge_file::EdgeRows,
-    file::{self, blame},
-    interner::Interner,
+    EdgeFile, Memory, NodeFile, Notes, Sink,
+    edge_file::{EdgeRows, NodeTypes},
+    ids::Interner,
     node_file::NodeRows,
-    spill,
 };
 use crate::{
-    DataError, EdgeSet, GraphData, NodeSet, Relation, Role, StoreWriter,
-    error::{ensure, quoted},
+    DataError, EdgeSet, Field, Fields, GraphData, NodeSet, Role,
+    error::{ensure, quoted, setting},
+    file::blame,
     graph::nodes_between,
 };
 
@@ -58,196 +57,136 @@ impl GraphReader {
         self
     }
 
-    /// Reads the files, each of which may be gzip.
+    /// Reads the files, each of which may be gzip. What is left unused is named on standard error.
     pub fn read(&self) -> Result<GraphData, DataError> {
-        self.read_with(None, |edges, interners, types| {
-            edges.rows(
-                &file::decode(&file::bytes(&edges.path)?, &edges.path)?,
-                interners,
-                types,
-            )
-        })
+        Notes::aloud(|notes| self.read_into(&Memory, notes))
     }
 
-    pub(crate) fn read_into(&self, store: &StoreWriter) -> Result<GraphData, DataError> {
-        self.read_with(Some(store), |edges, interners, types| {
-            edges.spilled_rows(store, interners, types)
-        })
-    }
-
-    /// With a store, whatever grows with the edges or the columns goes there.
-    pub(super) fn read_with(
-        &self,
-        store: Option<&StoreWriter>,
-        rows_of: impl Fn(&EdgeFile, &mut [Interner], [usize; 2]) -> Result<EdgeRows, DataError>,
-    ) -> Result<GraphData, DataError> {
-        ensure!(
-            !self.edges.is_empty(),
-            DataError::Invalid,
-            "a graph needs a file of edges"
-        );
-        let types: indexmap::IndexSet<&str> = self
-            .edges
-            .iter()
-            .flat_map(|file| [file.relation.source(), file.relation.target()])
-            .collect();
-        let type_of = |name: &str| types.get_index_of(name);
-        let ends_of = |file: &EdgeFile| {
-            [file.relation.source(), file.relation.target()]
-                .map(|name| type_of(name).expect("the types are those of the edges"))
-        };
-        let mut interners: Vec<Interner> = types
-            .iter()
-            .map(|_| store.map_or_else(Interner::default, |_| Interner::for_store()))
-            .collect();
-        let mut edges = Vec::new();
+    pub(crate) fn read_into(&self, sink: &impl Sink, notes: &Notes) -> Result<GraphData, DataError> {
+        ensure!(!self.edges.is_empty(), DataError::Invalid, "a graph needs a file of edges");
+        let (mut types, mut edges, mut tables, mut of_splits) = (NodeTypes::new(), Vec::new(), Vec::new(), Vec::new());
         for file in &self.edges {
-            edges.push((file, rows_of(file, &mut interners, ends_of(file))?));
+            edges.push(file.rows(&mut types, self.edges.len() == 1, sink, notes)?);
         }
-        let mut tables = Vec::new();
         for file in &self.nodes {
-            let set = type_of(&file.node_type).ok_or_else(|| {
-                blame(&file.path)(format!(
-                    "no edges have nodes of its type `{}`; the types are {types:?}",
-                    file.node_type
-                ))
-            })?;
-            let rows = match store {
-                Some(store) => file.spilled_rows(store, &mut interners[set]),
-                None => file.rows(&mut interners[set]),
-            };
-            tables.push((file, set, rows?));
+            let (set, rows) = file.rows(&mut types, sink, notes)?;
+            (if file.split.is_some() { &mut of_splits } else { &mut tables }).push((file, set, rows));
         }
-        for (table, set, rows) in tables.iter().filter(|(file, ..)| !file.is_partial) {
-            let mut is_listed = vec![false; interners[*set].len()];
-            rows.nodes
-                .iter()
-                .for_each(|&node| is_listed[node as usize] = true);
-            let Some(absent) = is_listed.iter().position(|is_listed| !is_listed) else {
-                continue;
-            };
-            let others = is_listed.iter().filter(|is_listed| !**is_listed).count() - 1;
-            let cause = format!(
-                "node {} has no row in {}{}",
-                quoted(&interners[*set].id(absent as u32)),
-                table.path.display(),
-                if others > 0 {
-                    format!(", nor have {others} more")
-                } else {
-                    String::new()
-                }
-            );
-            let mention = edges.iter().find_map(|(file, rows)| {
-                let mentions = (0..2)
-                    .filter(|&end| ends_of(file)[end] == *set)
-                    .filter_map(|end| {
-                        rows.ends[end]
-                            .iter()
-                            .position(|&node| node as usize == absent)
-                    });
-                Some((
-                    &file.path,
-                    rows.lines.get(mentions.min()?).map(|&line| line as usize),
-                ))
-            });
-            let (path, line) = mention.unwrap_or((&table.path, None));
-            return Err(DataError::File {
-                path: path.clone(),
-                line,
-                cause,
-            });
+        if let Some(&(file, set, _)) = of_splits.first() {
+            tables.push((file, set, stacked(of_splits, &types[set])?));
         }
-
-        let (mut nodes, mut numberings) = (Vec::new(), Vec::new());
-        for (name, interner) in types.iter().zip(interners) {
-            let (ids, numbering) = interner.finish()?;
-            nodes.push(NodeSet {
-                ids,
-                ..NodeSet::new(*name, numbering.len())
-            });
-            numberings.push(numbering);
+        for (set, interner) in types.values().enumerate() {
+            let own = tables.iter().filter(|(_, own, _)| *own == set);
+            check_listed(interner, &Vec::from_iter(own.map(|(file, _, rows)| (*file, rows))))?;
         }
+        let mut nodes = Nodes::new(types)?;
         for (file, set, rows) in tables {
-            join(&mut nodes[set], rows, &numberings[set], store)
-                .map_err(|error| error.within(&file.path))?;
+            nodes.join(set, rows, sink).map_err(|error| error.within(&file.path))?;
         }
-        let (is_heterogeneous, mut sets) = (nodes.len() > 1 || edges.len() > 1, Vec::new());
-        for (file, rows) in edges {
-            ensure!(
-                store.is_none() || !is_heterogeneous || rows.fields.relations().is_none(),
-                blame(&file.path),
-                "converting a heterogeneous graph needs a file for each relation, not a column of them"
-            );
-            let set = edge_set(
-                file.relation.clone(),
-                rows,
-                ends_of(file),
-                &numberings,
-                store,
-            )?;
-            sets.extend(if is_heterogeneous {
-                by_relation(set)?
-            } else {
-                vec![set]
-            });
-        }
-        GraphData::from_sets(nodes, sets)
+        let sets = edges.into_iter().map(|rows| nodes.edge_set(rows, sink));
+        nodes.graph(sets.collect::<Result<_, _>>()?)
     }
 }
 
-pub(super) fn edge_set(
-    relation: Relation,
-    rows: EdgeRows,
-    ends @ [from, to]: [usize; 2],
-    numberings: &[Vec<u32>],
-    store: Option<&StoreWriter>,
-) -> Result<EdgeSet, DataError> {
-    let [sources, targets] = &rows.ends;
-    let pairs = sources
-        .iter()
-        .zip(targets.iter())
-        .map(|(&source, &target)| {
-            (
-                numberings[from][source as usize],
-                numberings[to][target as usize],
-            )
-        });
-    let nodes = nodes_between(ends, |set| numberings[set].len());
-    let topology = match store {
-        Some(store) => store.edges(nodes, pairs)?,
-        None => Topology::from_edges(nodes, pairs)?,
-    };
-    Ok(EdgeSet {
-        fields: rows.fields,
-        ..EdgeSet::new(relation, topology)
-    })
-}
-
-fn join(
-    set: &mut NodeSet,
-    rows: NodeRows,
-    numbering: &[u32],
-    store: Option<&StoreWriter>,
-) -> Result<(), DataError> {
-    let absent = rows.nodes.len() as u32;
-    let mut row_of = vec![absent; numbering.len()];
-    rows.nodes
-        .iter()
-        .zip(0..)
-        .for_each(|(&number, row)| row_of[numbering[number as usize] as usize] = row);
-    for (role, field) in rows.fields.iter() {
-        ensure!(
-            set.fields.iter().all(|(own, _)| own != role),
-            DataError::Invalid,
-            "another file gives these nodes the field `{role}` too"
-        );
-        let field = match store {
-            Some(store) => spill::arranged(store, field, &row_of),
-            None => field.arranged(&row_of),
-        };
-        set.fields.insert(role.clone(), field?)?;
+/// Each node of the edges must have a row in each complete table, and only a table makes a node of a word such as `NA`.
+pub(super) fn check_listed(interner: &Interner, tables: &[(&NodeFile, &NodeRows)]) -> Result<(), DataError> {
+    let is_listed = |node: &&u32| tables.iter().any(|(_, rows)| rows.nodes.contains(node));
+    if let Some(&node) = interner.doubtful.iter().find(|node| !is_listed(node)) {
+        let id = interner.id(node);
+        let way = setting("with_missing", &format!("--missing '{id}'"));
+        let cause = format!("{} may be a node, or a missing end; skip such rows with {way}, or make it a node with `--missing ''`", quoted(&id));
+        return Err(interner.blame(node, cause));
+    }
+    for (file, rows) in tables.iter().filter(|(file, _)| !file.is_partial) {
+        let mut is_absent = vec![true; interner.len()];
+        rows.nodes.iter().for_each(|&node| is_absent[node as usize] = false);
+        if let Some(first) = is_absent.iter().position(|&is_absent| is_absent) {
+            let others = match interner.len() - rows.nodes.len() - 1 {
+                0 => String::new(),
+                others => format!(", nor have {others} more"),
+            };
+            let (id, way) = (quoted(&interner.id(first as u32)), setting("with_absent_nodes", "--absent-nodes"));
+            let cause = format!("node {id} has no row in {}{others}; allow that with {way}", file.path.display());
+            return Err(interner.blame(first as u32, cause));
+        }
     }
     Ok(())
+}
+
+/// The tables of the splits as one, with a column `split`. A table may lack a column, as a test set lacks the labels.
+fn stacked(tables: Vec<(&NodeFile, usize, NodeRows)>, interner: &Interner) -> Result<NodeRows, DataError> {
+    let folder = blame(tables[0].0.path.parent().unwrap_or(Path::new("")));
+    let nodes = Vec::from_iter(tables.iter().flat_map(|(.., rows)| &rows.nodes).copied());
+    let mut seen = BTreeSet::new();
+    if let Some(&node) = nodes.iter().find(|&&node| !seen.insert(node)) {
+        return Err(folder(format!("node {} is in two splits", quoted(&interner.id(node)))));
+    }
+    let mut fields = Fields::new(nodes.len());
+    let has_values = |field: &&Field| field.texts().is_none_or(|mut texts| texts.any(|text| !text.is_empty()));
+    for (role, first) in tables.iter().flat_map(|(.., rows)| rows.fields.iter()) {
+        if fields.contains(role) || !has_values(&first) {
+            continue;
+        }
+        let blank = first.select(&[]).with_missing_row()?;
+        let part = |(.., rows): &(_, _, NodeRows)| {
+            let own = rows.fields.get(role.clone()).filter(has_values);
+            own.cloned().unwrap_or_else(|| blank.select(&vec![0; rows.nodes.len()]))
+        };
+        let parts = Vec::from_iter(tables.iter().map(part));
+        let unlike = || folder(format!("the column {} holds another type in each split", quoted(&role.to_string())));
+        fields.insert(role.clone(), Field::stack(&Vec::from_iter(&parts)).ok_or_else(unlike)?)?;
+    }
+    let splits = tables.iter().flat_map(|(file, _, rows)| std::iter::repeat_n(file.split.unwrap_or_default(), rows.nodes.len()));
+    fields.insert("split".into(), Field::categories(splits)?)?;
+    Ok(NodeRows { nodes, fields })
+}
+
+/// The nodes of all types, once all ids are known.
+pub(super) struct Nodes {
+    sets: Vec<NodeSet>,
+    /// For each set, the node of each of its interner's numbers.
+    numberings: Vec<Vec<u32>>,
+}
+
+impl Nodes {
+    pub fn new(types: NodeTypes) -> Result<Self, DataError> {
+        let (mut sets, mut numberings) = (Vec::new(), Vec::new());
+        for (name, interner) in types {
+            let (ids, numbering) = interner.finish()?;
+            sets.push(NodeSet { ids, ..NodeSet::new(name, numbering.len()) });
+            numberings.push(numbering);
+        }
+        Ok(Self { sets, numberings })
+    }
+
+    fn join(&mut self, set: usize, rows: NodeRows, sink: &impl Sink) -> Result<(), DataError> {
+        let (numbering, fields) = (&self.numberings[set], &mut self.sets[set].fields);
+        let mut row_of = vec![rows.nodes.len() as u32; numbering.len()];
+        for (&number, row) in rows.nodes.iter().zip(0..) {
+            row_of[numbering[number as usize] as usize] = row;
+        }
+        for (role, field) in rows.fields.iter() {
+            ensure!(!fields.contains(role), DataError::Invalid, "another file gives these nodes the field `{role}` too");
+            fields.insert(role.clone(), sink.arranged(field, &row_of)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn edge_set(&self, rows: EdgeRows, sink: &impl Sink) -> Result<EdgeSet, DataError> {
+        let position = |name: &str| self.sets.iter().position(|set| set.name == name).expect("the types are those of the edges");
+        let ends = [rows.relation.source(), rows.relation.target()].map(position);
+        let ([sources, targets], [from, to]) = (&rows.ends, ends.map(|set| &self.numberings[set]));
+        let pairs = (sources.iter().zip(targets.iter())).map(|(&source, &target)| (from[source as usize], to[target as usize]));
+        let topology = sink.topology(nodes_between(ends, |set| self.numberings[set].len()), pairs)?;
+        Ok(EdgeSet { fields: rows.fields, ..EdgeSet::new(rows.relation, topology) })
+    }
+
+    pub fn graph(&self, mut edges: Vec<EdgeSet>) -> Result<GraphData, DataError> {
+        if self.sets.len() > 1 || edges.len() > 1 {
+            edges = edges.into_iter().map(by_relation).collect::<Result<Vec<_>, _>>()?.concat();
+        }
+        GraphData::from_sets(self.sets.clone(), edges)
+    }
 }
 
 /// One set for each value of a column of relations, if there is such a column.

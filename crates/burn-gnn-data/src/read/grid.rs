@@ -5,13 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    file::{self, blame, blame_line},
-    text::{Comments, DecimalMark, Records},
-};
+use super::{Array, table::{Comments, Records}};
 use crate::{
     DataError, Field, Fields, Labels, Role,
     error::{ensure, quoted},
+    file::{self, DecimalMark, blame, blame_line},
     graph::inputs::{Column, Encoding, Fit, Part},
     limits::MAX_CODES,
 };
@@ -78,6 +76,36 @@ impl Grid {
             grid.lines.push(records.line as u32);
         }
         Ok(grid)
+    }
+
+    /// An array's rows count as lines.
+    pub fn of_array(path: &Path, array: &Array) -> Self {
+        Self {
+            path: path.into(),
+            width: array.row_width().max(1),
+            values: array.values().collect(),
+            lines: (1..=(array.values().len() / array.row_width().max(1)) as u32).collect(),
+            has_integers: array.has_integers(),
+        }
+    }
+
+    /// With a row for each column.
+    pub fn transposed(self) -> Self {
+        let (rows, width) = (self.rows(), self.width);
+        Self {
+            values: (0..rows * width).map(|at| self.values[at % rows * width + at / rows]).collect(),
+            lines: (1..=width as u32).collect(),
+            width: rows,
+            ..self
+        }
+    }
+
+    /// Numbers if it has one column, and otherwise floats that may be missing.
+    pub fn field(&self) -> Result<Field, DataError> {
+        match self.width {
+            1 => Ok(Field::numbers(self.values.clone())),
+            width => Field::floats(width, self.values.iter().map(|&value| value as f32).collect()),
+        }
     }
 
     pub fn rows(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{EdgeFile, GraphReader, NodeFile, file::Folder};
+use super::{EdgeFile, Folder, GraphReader, Memory, NodeFile, Notes};
 use crate::{DataError, Field, LabelKind, NodeDataset, Role, error::ensure, limits::dense_values};
 
 /// Reads a folder with `<name>.content` and `<name>.cites`. There is no split.
@@ -10,12 +10,18 @@ use crate::{DataError, Field, LabelKind, NodeDataset, Role, error::ensure, limit
 /// A line of `.cites` has the cited paper first; its edge runs from the citing paper to that one.
 /// A paper that `.content` lacks, as some of Citeseer's do, gets zero features and no label.
 pub fn read_linqs(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> {
-    let folder = Folder::open(path.as_ref())?;
+    Folder::read(path.as_ref(), read)
+}
+
+pub fn read(folder: &Folder) -> Result<NodeDataset, DataError> {
     let content = folder.require("*.content", |name| name.ends_with(".content"))?;
     let edges = citations(folder.require("*.cites", |name| name.ends_with(".cites"))?);
+    folder.notes.add(content, "each paper's id, features and class");
+    folder.notes.add(&edges.path, "the edges, from the citing paper in column 2");
     let nodes = NodeFile::new(content)
         .with_header(false)
         .with_id("1")
+        .with_categories(["1"])
         .with_absent_nodes(true);
     let assemble = |mut graph: crate::GraphData| {
         let (fields, rows) = (
@@ -28,7 +34,7 @@ pub fn read_linqs(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> {
             DataError::Invalid,
             "a row must have an id, features and a class"
         );
-        let mut features = vec![0.0; dense_values(rows, last - 2).map_err(DataError::Invalid)?];
+        let mut features = vec![0.0; dense_values(rows, last - 2, usize::MAX).map_err(DataError::Invalid)?];
         for column in 2..last {
             let field = fields.remove(Role::Named(column.to_string()));
             let values = field.as_ref().and_then(Field::as_numbers).ok_or_else(|| {
@@ -49,12 +55,12 @@ pub fn read_linqs(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> {
         GraphReader::new()
             .with_edges(edges)
             .with_nodes(nodes)
-            .read()?,
+            .read_into(&Memory, &Notes::default())?,
     )
     .map_err(|error| error.within(content))
 }
 
 /// A `.cites` file, whose lines have the target first.
-pub(super) fn citations(path: &Path) -> EdgeFile {
+pub fn citations(path: &Path) -> EdgeFile {
     EdgeFile::new(path).with_header(false).with_ends("2", "1")
 }

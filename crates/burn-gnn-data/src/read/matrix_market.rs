@@ -4,18 +4,14 @@ use std::{borrow::Cow, path::Path};
 
 use burn_gnn_graph::Topology;
 
-use super::{
-    file::{self, blame, blame_line},
-    text::{Comments, DecimalMark, Records},
-};
+use super::table::{Comments, Records};
 use crate::{
     DataError, EdgeSet, Field, GraphData, NodeSet, Role,
     error::{ensure, quoted},
+    file::{self, DecimalMark, blame, blame_line},
     graph::{EDGE, NODE, nodes_between},
     limits::claimed_nodes,
 };
-
-const BANNER: &str = "%%matrixmarket";
 
 /// Reads a matrix as a graph with an edge from each entry's row to its column, weighted by its value.
 ///
@@ -24,12 +20,6 @@ const BANNER: &str = "%%matrixmarket";
 /// square gives the node types `row` and `column`. In the dense `array` format, zeros are no edges.
 pub fn read_matrix_market(path: impl AsRef<Path>) -> Result<GraphData, DataError> {
     parse(path.as_ref(), &file::text(path.as_ref())?)
-}
-
-pub(super) fn has_banner(text: &str) -> bool {
-    text.trim_start()
-        .get(..BANNER.len())
-        .is_some_and(|start| start.eq_ignore_ascii_case(BANNER))
 }
 
 struct Kind {
@@ -41,17 +31,18 @@ struct Kind {
 
 impl Kind {
     fn parse(text: &str) -> Result<Self, String> {
-        ensure!(
-            has_banner(text),
-            String::from,
-            "a Matrix Market file starts with %%MatrixMarket"
-        );
         let banner = text
             .trim_start()
             .split(['\r', '\n'])
             .next()
             .unwrap_or_default()
             .to_lowercase();
+        // The Network Repository's files have one percent sign.
+        ensure!(
+            banner.starts_with('%') && banner.trim_start_matches('%').starts_with("matrixmarket"),
+            String::from,
+            "a Matrix Market file starts with %%MatrixMarket"
+        );
         let unsupported = || {
             format!(
                 "expected a matrix of real, integer or pattern entries, found {}",
@@ -62,7 +53,7 @@ impl Kind {
             _,
             "matrix",
             layout @ ("coordinate" | "array"),
-            values @ ("real" | "double" | "integer" | "pattern"),
+            values @ ("real" | "double" | "integer" | "unsigned-integer" | "pattern"),
             symmetry,
         ] = banner.split_whitespace().collect::<Vec<_>>()[..]
         else {
@@ -82,7 +73,7 @@ impl Kind {
     }
 }
 
-pub(super) fn parse(path: &Path, text: &str) -> Result<GraphData, DataError> {
+pub fn parse(path: &Path, text: &str) -> Result<GraphData, DataError> {
     let kind = Kind::parse(text).map_err(blame_line(path, 1))?;
     let text = text.replace('\t', " ");
     let mut records = Records::new(&text, b' ', Comments::All);

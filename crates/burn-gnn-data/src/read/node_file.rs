@@ -1,22 +1,19 @@
-use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use super::{
+    Notes, Signature, Sink,
+    edge_file::NodeTypes,
+    end_types::{id_space, stem},
     feature_lists,
-    file::{self, blame, blame_line},
-    id_survey::{ID_NAMES, IdSurvey},
-    interner::Interner,
-    npy::{self, Array},
-    spill::Spill,
-    table_options::table_options,
-    text::{Column, Expected, Table, TableOptions, head, in_parts, plain_name, survey},
+    id_column::{self, ID_NAMES},
+    ids::{Interner, Spelling, is_total, refuse_footer},
+    npy,
+    table::{Columns, Expected, Table, TableOptions, plain_name, table_options},
 };
 use crate::{
-    DataError, Field, Fields, Role, StoreWriter,
-    error::{ensure, quoted},
-    graph::NODE,
+    DataError, Field, Fields, Role,
+    error::{ensure, listed, quoted, setting},
+    file::{self, Input, blame, blame_line, is_number},
 };
 
 const OTHER_NAMES: [&str; 4] = ["label", "class", "target", "category"];
@@ -25,19 +22,24 @@ const OTHER_NAMES: [&str; 4] = ["label", "class", "target", "category"];
 ///
 /// | File | Gives |
 /// |---|---|
-/// | a table | a named field for each column: numbers, times as numbers, or categories |
-/// | a JSON object from ids to lists of integers | [`Role::Codes`] |
-/// | a JSON object from ids to lists of decimals, all as long | [`Role::Features`] |
+/// | a table in text, Parquet or Arrow, or GraphML | a named field for each column: numbers, times as numbers, lists of numbers, or categories |
+/// | a JSON object from ids to lists of integers, of several lengths | [`Role::Codes`] |
+/// | a JSON object from ids to lists of decimals, counts or flags, all as long | [`Role::Features`] |
 /// | a NumPy `.npy` whose row `i` is the node with id `i` | [`Role::Features`] |
 ///
 /// Its nodes without edges are kept. A path converts to a `NodeFile` with nothing stated.
 #[derive(Debug, Clone)]
 pub struct NodeFile {
-    pub(super) path: PathBuf,
-    pub(super) node_type: String,
+    pub(crate) path: PathBuf,
+    /// If it is open already.
+    pub(crate) input: Option<Input>,
+    /// If it has the nodes of one split, and other files with the same columns have the rest.
+    pub(crate) split: Option<&'static str>,
+    node_type: Option<String>,
     pub(super) is_partial: bool,
     id: Option<String>,
-    options: TableOptions,
+    lists: Option<Role>,
+    pub(crate) options: TableOptions,
 }
 
 /// A file's rows, each with its node as the number of an [`Interner`].
@@ -47,33 +49,30 @@ pub(super) struct NodeRows {
 }
 
 impl NodeFile {
-    /// Values for the only type of node.
+    /// Values for nodes, of which nothing is stated yet.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
-            node_type: NODE.into(),
+            input: None,
+            split: None,
+            node_type: None,
             is_partial: false,
             id: None,
+            lists: None,
             options: TableOptions::default(),
         }
     }
 
-    /// Makes these the values of one type of node of a heterogeneous graph.
+    /// States the type of its nodes. By default it is the only type, or the one that the file or its ids are named after.
     #[must_use]
     pub fn of_type(self, node_type: impl Into<String>) -> Self {
-        Self {
-            node_type: node_type.into(),
-            ..self
-        }
+        Self { node_type: Some(node_type.into()), ..self }
     }
 
     /// States the column of ids. By default it is the one that has the most ids of the edges.
     #[must_use]
     pub fn with_id(self, column: impl Into<String>) -> Self {
-        Self {
-            id: Some(column.into()),
-            ..self
-        }
+        Self { id: Some(column.into()), ..self }
     }
 
     /// Sets whether nodes may be absent from it, and get missing values. By default that is an error.
@@ -82,197 +81,121 @@ impl NodeFile {
         Self { is_partial, ..self }
     }
 
+    /// States what the lists of a JSON file are: [`Role::Features`] for vectors, or [`Role::Codes`] for bags of codes.
+    #[must_use]
+    pub fn with_lists(self, role: Role) -> Self {
+        Self { lists: Some(role), ..self }
+    }
+
     table_options!();
 
-    pub(super) fn rows(&self, interner: &mut Interner) -> Result<NodeRows, DataError> {
-        let (path, bytes) = (&self.path, file::bytes(&self.path)?);
-        if Array::is_npy(&bytes) {
-            let features = Array::parse(&bytes).map_err(blame(path))?.to_floats();
-            return features
-                .and_then(|features| NodeRows::by_number(features, interner))
-                .map_err(|error| error.within(path));
-        }
-        let text = file::decode(&bytes, path)?;
-        if is_json(&text) {
-            return feature_lists::rows(path, &text, interner);
-        }
-        let table = self.table(&text)?;
-        let mut ids = self.id_survey(&table, interner)?;
-        let cells = Cells::of(&table, |row| ids.add(row))?;
-        let id = self.id_column(&table, &ids)?;
-        cells.into_rows(&table, id, &mut Listed::default(), interner)
+    /// Also returns the position of the nodes' type.
+    pub(super) fn rows(&self, types: &mut NodeTypes, sink: &impl Sink, notes: &Notes) -> Result<(usize, NodeRows), DataError> {
+        let input = self.input.clone().map_or_else(|| sink.open(&self.path), Ok)?;
+        let signature = Signature::of(&input)?;
+        let is_table = !matches!(signature, Signature::Npy | Signature::Json);
+        let table = is_table.then(|| self.table(&input, types, sink, notes)).transpose()?;
+        let set = self.node_type(table.as_ref(), types)?;
+        types[set].begin(&self.path, true);
+        let rows = match table {
+            Some(table) => self.table_rows(&table, signature, &mut types[set], sink),
+            None if signature == Signature::Json => feature_lists::rows(&input, self.lists.as_ref(), &mut types[set], notes),
+            None => {
+                notes.add(&self.path, "features, whose row i is the node with the id i");
+                NodeRows::by_number(npy::features(&input, sink)?, &mut types[set])
+            }
+        };
+        Ok((set, rows.map_err(|error| error.within(&self.path))?))
     }
 
-    /// The same for a table or an array of any size, on disk.
-    pub(super) fn spilled_rows(
-        &self,
-        store: &StoreWriter,
-        interner: &mut Interner,
-    ) -> Result<NodeRows, DataError> {
-        let within = |error: DataError| error.within(&self.path);
-        if let Some(features) = npy::spill(&self.path, store)? {
-            return NodeRows::by_number(features, interner).map_err(within);
-        }
-        let text = head(&self.path)?;
-        if is_json(&text) {
-            return self.rows(interner);
-        }
-        let head = self.table(&text)?;
-        let mut ids = self.id_survey(&head, interner)?;
-        let all: Vec<usize> = (0..head.width()).collect();
-        let surveys = survey(&head, store.part_bytes(), &all, |row| ids.add(row))?;
-        let id = self.id_column(&head, &ids)?;
-        let (mut nodes, mut fields, mut listed) =
-            (Vec::new(), Spill::new(store), Listed::default());
-        in_parts(&head, store.part_bytes(), &surveys, |part| {
-            let rows = Cells::of(part, |_| ())?.into_rows(part, id, &mut listed, interner)?;
-            nodes.extend(rows.nodes);
-            fields.push(&rows.fields)
-        })?;
-        let fields = fields.finish().map_err(within)?;
-        Ok(NodeRows { nodes, fields })
-    }
-
-    fn table<'a>(&'a self, text: &'a str) -> Result<Table<'a>, DataError> {
-        let stated: Vec<String> = self
-            .id
-            .iter()
-            .chain(self.options.named_columns())
-            .filter(|name| name.parse::<usize>().is_err())
-            .map(|name| plain_name(name))
-            .collect();
+    fn table<'a>(&'a self, input: &Input, types: &NodeTypes, sink: &impl Sink, notes: &'a Notes) -> Result<Table<'a>, DataError> {
+        let stated = self.options.named_columns(&self.id);
         let is_header = |names: &[String], cells: &[String]| {
             let is_usual = |(name, cell): &(&String, &String)| {
-                ID_NAMES.contains(&name.as_str())
-                    || OTHER_NAMES.contains(&name.as_str())
-                    || ends_in_word_id(cell)
+                ID_NAMES.contains(&name.as_str()) || OTHER_NAMES.contains(&name.as_str()) || ends_in_word_id(cell)
             };
-            stated.iter().any(|name| names.contains(name))
-                || names.iter().any(|name| name == "id" || name == "nodeid")
+            names.iter().any(|name| stated.contains(name) || name == "id" || name == "nodeid")
+                || cells.iter().any(|cell| id_space(cell).is_some())
                 || names.iter().zip(cells).filter(is_usual).count() >= names.len().min(2)
         };
-        let expected = Expected {
-            least_columns: 1,
-            is_header: &is_header,
+        let is_id = |text: &str| types.values().any(|ids| ids.find(text).is_some());
+        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &is_id };
+        Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
+    }
+
+    fn node_type(&self, table: Option<&Table>, types: &NodeTypes) -> Result<usize, DataError> {
+        let first_column = table.map(|table| table.name(0));
+        let mut names = table.into_iter().flat_map(|table| (0..table.width()).map(|column| table.name(column)));
+        let stated = self.node_type.clone().or_else(|| names.find_map(|name| id_space(&name).map(String::from)));
+        let named_as = |name: &str| {
+            let name = plain_name(name);
+            types.keys().position(|own| [stem(&name), name.trim_end_matches('s')].contains(&&*plain_name(own)))
         };
-        Table::new(&self.path, text, &self.options, &expected)
-    }
-
-    fn id_survey<'a>(
-        &self,
-        table: &Table,
-        interner: &'a Interner,
-    ) -> Result<IdSurvey<'a>, DataError> {
-        // A misspelt name is told before the pass over the file.
-        let stated = self.id.as_ref().map(|id| table.column(id)).transpose()?;
-        let is_in_doubt = stated.is_none() || table.may_hide_header();
-        let columns = if is_in_doubt { table.width() } else { 0 };
-        Ok(IdSurvey::new(columns, interner))
-    }
-
-    fn id_column(&self, table: &Table, ids: &IdSurvey) -> Result<usize, DataError> {
-        ensure!(!ids.is_empty(), blame(&self.path), "it has no nodes");
-        let id = match &self.id {
-            Some(name) => table.column(name)?,
-            None => ids.likeliest(table)?,
+        let found = match &stated {
+            Some(name) if self.node_type.is_some() || types.len() > 1 => types.get_index_of(name),
+            _ if types.len() == 1 => Some(0),
+            _ => named_as(file::name(&self.path).split('.').next().unwrap_or_default()).or_else(|| named_as(&first_column?)),
         };
-        ensure!(
-            !(table.may_hide_header() && ids.first_row_stands_apart(id)),
-            blame_line(&self.path, table.first_line()),
-            "this may be a header, or a node without edges; say whether the file has a header"
-        );
-        Ok(id)
+        found.ok_or_else(|| {
+            let way = setting("of_type", "--nodes TYPE=FILE");
+            let cause = stated.map_or(format!("state the type of its nodes with {way}"), |name| format!("no edges have nodes of its type `{name}`"));
+            blame(&self.path)(format!("{cause}; the types are {}", listed(types.keys())))
+        })
     }
-}
 
-fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with('{')
+    fn table_rows(&self, table: &Table, signature: Signature, interner: &mut Interner, sink: &impl Sink) -> Result<NodeRows, DataError> {
+        let of_neo4j = || (0..table.width()).find(|&column| table.name(column).split('(').next().is_some_and(|name| name.ends_with(":ID")));
+        let id = match (&self.id, of_neo4j()) {
+            (Some(name), _) => table.column(name)?,
+            (None, Some(column)) => column,
+            _ if signature == Signature::GraphMl => 0,
+            _ => id_column::find(table, interner)?,
+        };
+        table.note(id, "the ids");
+        let (spelling, are_numbers) = (Spelling::of(table, id), interner.has_only_numbers());
+        let (mut fields, mut listed) = (Columns::new(table, &[id], &table.stated_roles()?, sink)?, Listed::default());
+        table.scan(|line, cells| {
+            let (own, blame) = (spelling.id(&cells[id]), blame_line(&self.path, line));
+            if interner.find(&own).is_none() && !own.is_empty() && (is_total(&own) || (are_numbers && !is_number(&own))) {
+                refuse_footer(table, id, &own).map_err(blame)?;
+            }
+            listed.add(&own, line, interner).map_err(blame)?;
+            fields.push(line, cells)
+        })?;
+        ensure!(!listed.nodes.is_empty(), blame(&self.path), "it has no nodes");
+        Ok(NodeRows { nodes: listed.nodes, fields: fields.finish()? })
+    }
 }
 
 impl NodeRows {
     /// Row `i` is the node with the id `i`.
     fn by_number(features: Field, interner: &mut Interner) -> Result<Self, DataError> {
-        let nodes = (0..features.rows())
-            .map(|row| interner.number(&row.to_string()))
-            .collect::<Result<_, _>>()
-            .map_err(DataError::Invalid)?;
+        let nodes = (0..features.rows()).map(|row| interner.number(&row.to_string(), 0));
+        let nodes = nodes.collect::<Result<_, _>>().map_err(DataError::Invalid)?;
         let mut fields = Fields::new(features.rows());
         fields.insert(Role::Features, features)?;
         Ok(Self { nodes, fields })
     }
 }
 
-/// A table's text by column, and the line of each row.
-struct Cells {
-    columns: Vec<(usize, Column)>,
-    lines: Vec<u32>,
-}
-
-impl Cells {
-    fn of(table: &Table, mut visit: impl FnMut(&[Cow<str>])) -> Result<Self, DataError> {
-        let mut columns: Vec<(usize, Column)> = (0..table.width())
-            .map(|column| (column, Column::default()))
-            .collect();
-        let lines = table.read_rows(|cells| {
-            visit(cells);
-            columns
-                .iter_mut()
-                .for_each(|(at, column)| column.push(&cells[*at]));
-            Ok(())
-        })?;
-        Ok(Self { columns, lines })
-    }
-
-    fn into_rows(
-        self,
-        table: &Table,
-        id: usize,
-        listed: &mut Listed,
-        interner: &mut Interner,
-    ) -> Result<NodeRows, DataError> {
-        let Self { mut columns, lines } = self;
-        let line = |row: usize| Some(lines[row] as usize);
-        let nodes = listed.number(&table.path, columns[id].1.cells(), line, interner)?;
-        let left_out = table.left_out()?;
-        columns.retain(|(at, _)| *at != id && !left_out.contains(at));
-        Ok(NodeRows {
-            nodes,
-            fields: table.fields(&columns, &table.stated_roles()?, &lines)?,
-        })
-    }
-}
-
-/// For each node that a file has listed, its line, or 0 if that is unknown.
+/// The nodes of a file, in which none may repeat.
 #[derive(Default)]
-pub(super) struct Listed(Vec<Option<u32>>);
+pub(super) struct Listed {
+    pub nodes: Vec<u32>,
+    /// By node, or 0 if that is unknown.
+    lines: Vec<Option<u32>>,
+}
 
 impl Listed {
-    /// Numbers the ids of a file, in which none may repeat.
-    pub fn number<'a>(
-        &mut self,
-        path: &Path,
-        ids: impl Iterator<Item = &'a str>,
-        line: impl Fn(usize) -> Option<usize>,
-        interner: &mut Interner,
-    ) -> Result<Vec<u32>, DataError> {
-        let number = |(row, id): (usize, &str)| {
-            let blame = |cause| DataError::File {
-                path: path.into(),
-                line: line(row),
-                cause,
-            };
-            let node = interner.number(id).map_err(blame)?;
-            self.0.resize(interner.len(), None);
-            match self.0[node as usize].replace(line(row).unwrap_or(0) as u32) {
-                None => Ok(node),
-                Some(0) => Err(blame(format!("node {} is listed twice", quoted(id)))),
-                Some(first) => Err(blame(format!(
-                    "node {} is listed twice, first on line {first}",
-                    quoted(id)
-                ))),
-            }
-        };
-        ids.enumerate().map(number).collect()
+    pub fn add(&mut self, id: &str, line: usize, interner: &mut Interner) -> Result<(), String> {
+        let node = interner.number(id, line)?;
+        self.nodes.push(node);
+        self.lines.resize(interner.len(), None);
+        match self.lines[node as usize].replace(line as u32) {
+            None => Ok(()),
+            Some(0) => Err(format!("node {} is listed twice", quoted(id))),
+            Some(first) => Err(format!("node {} is listed twice, first on line {first}", quoted(id))),
+        }
     }
 }
 

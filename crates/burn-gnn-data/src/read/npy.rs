@@ -2,19 +2,21 @@
 
 use std::{fmt, io::Read, path::Path};
 
-use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
+use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar, TypeRead, TypeStr};
 
-use super::file::{self, blame};
+use super::Sink;
 use crate::{
-    DataError, Field, StoreWriter,
+    DataError, Field,
     error::ensure,
-    limits::{MAX_CODES, MAX_DENSE_VALUES},
-    store::npy_header,
+    file::{self, Input, blame},
+    limits::{MAX_CODES, MAX_DENSE_VALUES, MAX_FILE_BYTES},
 };
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// That of a plain array has 118.
 const MAX_HEADER_BYTES: usize = 4096;
+/// In a header, so that the product of its lengths fits 64 bits.
+const MAX_DIGITS: usize = 19;
 
 /// A NumPy array of numbers or booleans, in row-major order whatever its file had.
 #[derive(Clone, PartialEq)]
@@ -33,7 +35,7 @@ enum Values {
 
 /// Reads a `.npy` file. An array of Python objects is refused, so no code runs.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Array, DataError> {
-    Array::parse(&file::bytes(path.as_ref())?).map_err(blame(path.as_ref()))
+    Array::parse(&file::bytes(path.as_ref(), MAX_FILE_BYTES)?).map_err(blame(path.as_ref()))
 }
 
 impl Array {
@@ -92,171 +94,136 @@ impl Array {
         self.values().enumerate().map(index).collect()
     }
 
-    pub(super) fn is_npy(bytes: &[u8]) -> bool {
-        bytes.starts_with(MAGIC)
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let (header, data) = Header::parse(bytes)?;
+        let count = header.shape.iter().map(|&len| len.max(1)).product::<usize>();
+        ensure!(count <= MAX_DENSE_VALUES, String::from, "its shape {:?} is over the limit of {MAX_DENSE_VALUES} values", header.shape);
+        let needed = header.shape.iter().product::<usize>() * header.kind.size_field() as usize;
+        ensure!(needed == data.len(), String::from, "its header promises {needed} bytes of data, but it has {}", data.len());
+        let array = Self::decode(&header.kind, header.shape, data)?;
+        Ok(if header.is_by_column { array.by_rows() } else { array })
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let (file, data) = open(bytes, MAX_DENSE_VALUES)?;
-        let data_bytes = data.len();
-        let shape: Vec<usize> = file.shape().iter().map(|&len| len as usize).collect();
-        let unsupported = format!(
-            "expected numbers or booleans, found the type {}; objects are pickles, which are never loaded",
-            file.dtype().descr()
-        );
-        let DType::Plain(kind) = file.dtype() else {
-            return Err(unsupported);
-        };
-        let needed = file.len().saturating_mul(kind.size_field());
-        ensure!(
-            kind.uses_pickled_array() || needed == data_bytes as u64,
-            String::from,
-            "its header promises {needed} bytes of data, but it has {data_bytes}"
-        );
+    /// The data must fill the shape.
+    pub(super) fn decode(kind: &TypeStr, shape: Vec<usize>, data: &[u8]) -> Result<Self, String> {
         let values = match (kind.type_char(), kind.size_field()) {
-            (TypeChar::Bool, 1) => Values::Narrow(convert::<bool, _>(file)?),
-            (TypeChar::Int, 1) => Values::Narrow(convert::<i8, _>(file)?),
-            (TypeChar::Uint, 1) => Values::Narrow(convert::<u8, _>(file)?),
-            (TypeChar::Int, 2) => Values::Narrow(convert::<i16, _>(file)?),
-            (TypeChar::Uint, 2) => Values::Narrow(convert::<u16, _>(file)?),
-            (TypeChar::Float, 2) => Values::Narrow(convert::<half::f16, _>(file)?),
-            (TypeChar::Float, 4) => Values::Narrow(convert::<f32, _>(file)?),
-            (TypeChar::Int, 4) => Values::Wide(convert::<i32, _>(file)?),
-            (TypeChar::Uint, 4) => Values::Wide(convert::<u32, _>(file)?),
-            (TypeChar::Float, 8) => Values::Wide(convert::<f64, _>(file)?),
-            (TypeChar::Int, 8) => Values::Wide(exact(convert::<i64, i64>(file)?)?),
-            (TypeChar::Uint, 8) => Values::Wide(exact(convert::<u64, u64>(file)?)?),
-            _ => return Err(unsupported),
+            (TypeChar::Bool, 1) => Values::Narrow(convert::<bool, _>(kind, data)?),
+            (TypeChar::Int, 1) => Values::Narrow(convert::<i8, _>(kind, data)?),
+            (TypeChar::Uint, 1) => Values::Narrow(convert::<u8, _>(kind, data)?),
+            (TypeChar::Int, 2) => Values::Narrow(convert::<i16, _>(kind, data)?),
+            (TypeChar::Uint, 2) => Values::Narrow(convert::<u16, _>(kind, data)?),
+            (TypeChar::Float, 2) => Values::Narrow(convert::<half::f16, _>(kind, data)?),
+            (TypeChar::Float, 4) => Values::Narrow(convert::<f32, _>(kind, data)?),
+            (TypeChar::Int, 4) => Values::Wide(convert::<i32, _>(kind, data)?),
+            (TypeChar::Uint, 4) => Values::Wide(convert::<u32, _>(kind, data)?),
+            (TypeChar::Float, 8) => Values::Wide(convert::<f64, _>(kind, data)?),
+            (TypeChar::Int, 8) => Values::Wide(exact(convert::<i64, i64>(kind, data)?)?),
+            (TypeChar::Uint, 8) => Values::Wide(exact(convert::<u64, u64>(kind, data)?)?),
+            _ => return Err(unsupported(&DType::Plain(kind.clone()))),
         };
-        Ok(Self {
-            shape,
-            values,
-            has_integers: kind.type_char() != TypeChar::Float,
+        Ok(Self { shape, values, has_integers: kind.type_char() != TypeChar::Float })
+    }
+
+    /// From values that are in column-major order.
+    fn by_rows(self) -> Self {
+        let order = (0..self.values().len()).map(|at| column_major(&self.shape, at));
+        let values = match &self.values {
+            Values::Narrow(values) => Values::Narrow(order.map(|at| values[at]).collect()),
+            Values::Wide(values) => Values::Wide(order.map(|at| values[at]).collect()),
+        };
+        Self { values, ..self }
+    }
+}
+
+/// Where a column-major array has the value at this row-major position.
+fn column_major(shape: &[usize], mut at: usize) -> usize {
+    let mut position = 0;
+    for &len in shape.iter().rev() {
+        (at, position) = (at / len, position * len + at % len);
+    }
+    position
+}
+
+fn unsupported(kind: &DType) -> String {
+    format!("expected numbers or booleans, found the type {}; objects are pickles, which are never loaded", kind.descr())
+}
+
+struct Header {
+    kind: TypeStr,
+    shape: Vec<usize>,
+    is_by_column: bool,
+}
+
+impl Header {
+    /// Also returns the bytes after it. The library trusts a header, so its length, nesting and digits are bounded first.
+    fn parse(bytes: &[u8]) -> Result<(Self, &[u8]), String> {
+        let (len, rest) = match bytes.strip_prefix(MAGIC).ok_or("this is not a NumPy .npy file")? {
+            [1, _, low, high, rest @ ..] => (usize::from(u16::from_le_bytes([*low, *high])), rest),
+            [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
+            _ => return Err("its header is cut short".into()),
+        };
+        let (text, data) = (rest.split_at_checked(len).filter(|_| len <= MAX_HEADER_BYTES))
+            .ok_or("its header is cut short, or too long for a plain array")?;
+        let count = |matches: fn(&u8) -> bool| text.iter().filter(|byte| matches(byte)).count();
+        ensure!(count(|byte| b"{([".contains(byte)) == 2 && !text.contains(&b'x'), String::from, "its header is not that of a plain array");
+        ensure!(count(u8::is_ascii_digit) <= MAX_DIGITS, String::from, "its shape is damaged, or over the limit");
+        let header = NpyHeader::from_reader(bytes).map_err(|error| format!("its header is damaged: {:.200}", error.to_string()))?;
+        let file = NpyFile::with_header(header, data);
+        match file.dtype() {
+            DType::Plain(kind) if !kind.uses_pickled_array() && kind.size_field() <= 8 => {
+                let shape = file.shape().iter().map(|&len| len as usize).collect();
+                Ok((Self { kind, shape, is_by_column: file.order() == Order::Fortran }, data))
+            }
+            other => Err(unsupported(&other)),
+        }
+    }
+}
+
+/// Reads a `.npy` file of any size as features, a part at a time.
+pub(super) fn features(input: &Input, sink: &impl Sink) -> Result<Field, DataError> {
+    let (path, mut reader, mut start) = (&input.path, input.open()?, Vec::new());
+    let read = |reader: &mut dyn Read, count: usize, bytes: &mut Vec<u8>| {
+        reader.take(count as u64).read_to_end(bytes).map_err(file::unreadable(path))
+    };
+    read(&mut reader, 2 * MAX_HEADER_BYTES, &mut start)?;
+    let (Header { kind, shape, is_by_column }, data) = Header::parse(&start).map_err(blame(path))?;
+    let (rows, width) = (shape.first().copied().unwrap_or(1), shape.iter().skip(1).product::<usize>());
+    let (mut reader, size) = (data.chain(reader), kind.size_field() as usize);
+    let mut for_each_part = |unit: usize, visit: &mut dyn FnMut(&[f32]) -> Result<(), DataError>| {
+        let run = unit * sink.part_bytes().div_ceil(unit.saturating_mul(size).max(1));
+        for first in (0..rows * width).step_by(run.max(1)) {
+            let (count, mut part) = (run.min(rows * width - first), Vec::new());
+            let is_whole = read(&mut reader, count.saturating_mul(size), &mut part)? / size.max(1) == count;
+            ensure!(is_whole, blame(path), "it is cut short: its header promises {rows} rows");
+            visit(&Array::decode(&kind, vec![count], &part).map_err(blame(path))?.to_floats()?.to_floats())?;
+        }
+        ensure!(read(&mut reader, 1, &mut Vec::new())? == 0, blame(path), "it has more data than its header promises");
+        Ok(())
+    };
+    let mut read_all = || {
+        if !is_by_column {
+            let mut features = sink.feature_rows(width)?;
+            for_each_part(width, &mut |rows| features.push(rows))?;
+            return features.finish();
+        }
+        let mut columns = sink.values(1)?;
+        for_each_part(1, &mut |values| columns.push(values))?;
+        let columns = columns.finish()?;
+        sink.computed([rows, width], |asked| {
+            let positions = asked.iter().flat_map(|&row| row as usize * width..(row as usize + 1) * width);
+            positions.map(|at| columns[column_major(&shape, at)]).collect()
         })
-    }
+    };
+    read_all().map_err(|error| error.within(path))
 }
 
-/// Reads a `.npy` file of any size into a store's features. `None` if it is another kind of file.
-pub(super) fn spill(path: &Path, store: &StoreWriter) -> Result<Option<Field>, DataError> {
-    let (mut reader, mut start) = (file::open(path)?, Vec::new());
-    let read = |reader: &mut dyn Read, count: u64, bytes: &mut Vec<u8>| {
-        let done = reader.take(count).read_to_end(bytes);
-        done.map_err(file::unreadable(path))
-    };
-    read(&mut reader, 2 * MAX_HEADER_BYTES as u64, &mut start)?;
-    if !Array::is_npy(&start) {
-        return Ok(None);
+fn convert<Stored: Deserialize + Into<Held>, Held>(kind: &TypeStr, data: &[u8]) -> Result<Vec<Held>, String> {
+    let reader = Stored::reader(&DType::Plain(kind.clone())).map_err(|error| error.to_string())?;
+    let mut values = Vec::with_capacity(data.len() / size_of::<Stored>());
+    for bytes in data.chunks_exact(size_of::<Stored>()) {
+        values.push(reader.read_one(bytes).map_err(|error| error.to_string())?.into());
     }
-    let (header, data) = open(&start, usize::MAX >> 4).map_err(blame(path))?;
-    let (rows, width) = match header.shape() {
-        [rows, others @ ..] => (*rows as usize, others.iter().product::<u64>() as usize),
-        [] => (1, 1),
-    };
-    let kind = match header.dtype() {
-        DType::Plain(kind) if !kind.uses_pickled_array() && kind.size_field() <= 8 => kind,
-        _ => return Array::parse(&start).map(|_| None).map_err(blame(path)),
-    };
-    ensure!(
-        header.order() == Order::C || width == 1,
-        blame(path),
-        "it is stored column by column, so it cannot be read in parts; save `numpy.ascontiguousarray` of it"
-    );
-    let within = |error: DataError| error.within(path);
-    let (mut reader, mut features) = (data.chain(reader), store.features(width).map_err(within)?);
-    let row_bytes = width * kind.size_field() as usize;
-    let run = store.part_bytes().div_ceil(row_bytes.max(1));
-    for first in (0..rows).step_by(run) {
-        // Each part is parsed as a file of its own.
-        let count = run.min(rows - first);
-        let mut part = npy_header(&kind.to_string(), [count, width]);
-        ensure!(
-            read(&mut reader, (count * row_bytes) as u64, &mut part)? == count * row_bytes,
-            blame(path),
-            "it is cut short: its header promises {rows} rows"
-        );
-        let values = Array::parse(&part).map_err(blame(path))?.to_floats()?;
-        features.push(&values.to_floats()).map_err(within)?;
-    }
-    ensure!(
-        read(&mut reader, 1, &mut Vec::new())? == 0,
-        blame(path),
-        "it has more data than its header promises"
-    );
-    features.finish().map(Some)
-}
-
-/// The file, and its bytes after the header.
-fn open(bytes: &[u8], max_values: usize) -> Result<(NpyFile<&[u8]>, &[u8]), String> {
-    let data = check_header(bytes, max_values)?;
-    let file = NpyFile::new(bytes)
-        .map_err(|error| format!("its header is damaged: {:.200}", error.to_string()))?;
-    Ok((file, data))
-}
-
-/// Bounds what the library would take on trust, and returns the bytes after the header.
-fn check_header(bytes: &[u8], max_values: usize) -> Result<&[u8], String> {
-    let (len, rest) = match bytes
-        .strip_prefix(MAGIC)
-        .ok_or("this is not a NumPy .npy file")?
-    {
-        [1, _, low, high, rest @ ..] => (usize::from(u16::from_le_bytes([*low, *high])), rest),
-        [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
-        _ => return Err("its header is cut short".into()),
-    };
-    let header = String::from_utf8_lossy(
-        rest.get(..len)
-            .filter(|_| len <= MAX_HEADER_BYTES)
-            .ok_or("its header is cut short, or too long for a plain array")?,
-    );
-    ensure!(
-        header.matches(['{', '(', '[']).count() == 2,
-        String::from,
-        "its header is not that of a plain array"
-    );
-    let shape = header
-        .split(['(', ')'])
-        .nth(1)
-        .ok_or("its header has no shape")?;
-    let mut lengths = shape
-        .split(',')
-        .map(|len| len.trim().trim_end_matches('L'))
-        .filter(|len| !len.is_empty());
-    let count = lengths.try_fold(1usize, |count, len| {
-        count.checked_mul(len.parse::<usize>().ok()?.max(1))
-    });
-    ensure!(
-        count.is_some_and(|count| count <= max_values),
-        String::from,
-        "its shape ({shape:.80}) is damaged, or over the limit of {max_values} values"
-    );
-    Ok(&rest[len..])
-}
-
-fn convert<Stored: Deserialize + Copy + Into<Held>, Held>(
-    file: NpyFile<&[u8]>,
-) -> Result<Vec<Held>, String> {
-    let axes: Vec<(u64, u64)> = file
-        .shape()
-        .iter()
-        .copied()
-        .zip(file.strides().iter().copied())
-        .rev()
-        .collect();
-    let is_transposed = file.order() == Order::Fortran;
-    let stored: Vec<Stored> = file.into_vec().map_err(|error| error.to_string())?;
-    if !is_transposed {
-        return Ok(stored.into_iter().map(Into::into).collect());
-    }
-    let position = |at: u64| {
-        axes.iter()
-            .fold((at, 0), |(at, position), (len, stride)| {
-                (at / len, position + at % len * stride)
-            })
-            .1
-    };
-    Ok((0..stored.len() as u64)
-        .map(|at| stored[position(at) as usize].into())
-        .collect())
+    Ok(values)
 }
 
 fn exact(integers: Vec<impl Into<i128>>) -> Result<Vec<f64>, String> {

@@ -1,46 +1,48 @@
 //! Graphs in NumPy arrays: a `.npz` archive, or the edges alone in a `.npy`.
 
-use std::{io::Cursor, path::Path};
+use std::path::Path;
 
-use burn_gnn_graph::{MAX_COUNT, Topology};
-use zip::{ZipArchive, result::ZipError};
+use burn_gnn_graph::Topology;
 
 use super::{
-    Array, Contents,
-    file::{self, blame},
+    Array, Contents, Notes,
+    archive::{Archive, Pairs, pairs},
+    scipy::Sparse,
 };
 use crate::{
-    DataError, Field, GraphData, Labels, NodeDataset, Role, Split,
-    error::ensure,
-    limits::{MAX_CODES, MAX_FILE_BYTES, claimed_nodes, dense_values},
+    DataError, Field, GraphData, Labels, NodeDataset, Role,
+    error::{ensure, listed},
+    file::Input,
+    limits::{claimed_nodes, dense_values},
 };
-
-type Pairs = Vec<(u32, u32)>;
 
 /// Reads a graph from a `.npz` archive. With labels it gives [`Contents::Nodes`].
 ///
 /// | What | Arrays |
 /// |---|---|
-/// | edges | `edge_index` as `[2, E]`; `edges` as `[E, 2]`; or a SciPy matrix in CSR, CSC or COO, alone or as `adj_*` |
+/// | edges | `edge_index` as `[2, E]`; `edges` as `[E, 2]`; or a SciPy matrix in CSR, CSC, COO or DIA, alone or as `adj_*` |
 /// | on edges | `edge_weight`, `edge_attr`, `edge_type`, `edge_time` |
-/// | nodes | `num_nodes`; `x`, `features`, or a SciPy matrix as `attr_*` |
-/// | labels | `y`, `labels` or `target`; `train_mask`, `val_mask` and `test_mask` |
+/// | nodes | `num_nodes`, `node_time`; `x`, `features`, `node_features`, or a SciPy matrix as `attr_*` |
+/// | labels | `y`, `labels`, `node_labels` or `target` |
+/// | splits | `train_mask`, `train_masks`, `train_idx` or `idx_train`, and the same for `val` and `test` |
 ///
-/// Integer arrays of features become [`Role::Codes`]. Other arrays are not opened.
+/// Of several splits it takes the first, and a [`DataReader`](crate::DataReader) any. Integer arrays of features
+/// become [`Role::Codes`]. Labels that are floats are values, unless they count classes from 0. Other arrays are
+/// named on standard error, and not opened.
 pub fn read_npz(path: impl AsRef<Path>) -> Result<Contents, DataError> {
-    parse(path.as_ref(), &file::bytes(path.as_ref())?)
+    Notes::aloud(|notes| read(&Input::in_memory(path.as_ref())?, None, notes))
 }
 
-pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Contents, DataError> {
-    let zip = ZipArchive::new(Cursor::new(bytes))
-        .map_err(|error| blame(path)(format!("it is not a .npz archive: {error}")))?;
-    Archive { path, zip }
-        .contents()
-        .map_err(|error| error.within(path))
+pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result<Contents, DataError> {
+    let bytes = input.bytes()?;
+    let mut archive = Archive::npz(&input.path, &bytes, notes)?.with_split_number(split_number);
+    let contents = contents(&mut archive).map_err(|error| error.within(&input.path))?;
+    archive.warn_of_unused();
+    Ok(contents)
 }
 
 /// A graph from `[2, E]` or `[E, 2]` integers, or from a square matrix whose row is the source.
-pub(super) fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
+pub fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
     match *array.shape() {
         [2, 2] => Err(DataError::Invalid("a 2 by 2 array may hold edges in rows or in columns; save it in a .npz as `edge_index` or `edges`".into())),
         [rows, columns] if rows == columns => {
@@ -51,28 +53,6 @@ pub(super) fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
         [rows, _] => graph(pairs(array, rows == 2)?, None, 0),
         _ => Err(DataError::Invalid(format!("expected edges as [2, E] or [E, 2], or a square matrix, found {array:?}"))),
     }
-}
-
-fn pairs(array: &Array, in_columns: bool) -> Result<Pairs, DataError> {
-    let layout = if in_columns { "[2, E]" } else { "[E, 2]" };
-    ensure!(
-        array.shape().len() == 2 && array.shape()[usize::from(!in_columns)] == 2,
-        DataError::Invalid,
-        "expected edges as {layout}, found {array:?}"
-    );
-    let ids = array
-        .indices(MAX_COUNT)
-        .map_err(|cause| DataError::Invalid(format!("among the edges, {cause}")))?;
-    let count = ids.len() / 2;
-    Ok((0..count)
-        .map(|edge| {
-            if in_columns {
-                (ids[edge], ids[count + edge])
-            } else {
-                (ids[2 * edge], ids[2 * edge + 1])
-            }
-        })
-        .collect())
 }
 
 /// Without a stated count, the nodes end at the largest id.
@@ -90,261 +70,51 @@ fn graph(pairs: Pairs, stated: Option<usize>, rows: usize) -> Result<GraphData, 
     )?)
 }
 
-struct Archive<'a> {
-    path: &'a Path,
-    zip: ZipArchive<Cursor<&'a [u8]>>,
-}
-
-/// A SciPy matrix.
-struct Sparse {
-    shape: [usize; 2],
-    entries: Pairs,
-    values: Vec<f32>,
-}
-
-impl Archive<'_> {
-    fn contents(mut self) -> Result<Contents, DataError> {
-        let (mut stated, mut weights) = (
-            self.indices("num_nodes")?
-                .and_then(|count| Some(*count.first()? as usize)),
-            None,
-        );
-        let edges = if let Some(array) = self.array("edge_index")? {
-            pairs(&array, true)?
-        } else if let Some(array) = self.array("edges")? {
-            pairs(&array, false)?
-        } else if let Some(Sparse {
-            shape: [rows, columns],
-            entries,
-            values,
-        }) = self
-            .sparse("adj_")?
-            .map_or_else(|| self.sparse(""), |found| Ok(Some(found)))?
-        {
-            ensure!(
-                rows == columns,
-                DataError::Invalid,
-                "an adjacency matrix cannot be {rows} by {columns}"
-            );
-            (stated, weights) = (Some(rows), Some(Field::floats(1, values)?));
-            entries
-        } else {
-            return Err(DataError::Invalid(
-                "it has no array `edge_index` or `edges`, and no SciPy matrix".into(),
-            ));
-        };
-        let features = match (self.first_of(&["x", "features"])?, self.sparse("attr_")?) {
-            (Some(array), _) => Some(inputs(&array)?),
-            (
-                None,
-                Some(Sparse {
-                    shape: [rows, width],
-                    entries,
-                    values,
-                }),
-            ) => {
-                let mut dense = vec![
-                    0.0;
-                    dense_values(
-                        claimed_nodes(rows as u64, entries.len()).map_err(DataError::Invalid)?,
-                        width
-                    )
-                    .map_err(DataError::Invalid)?
-                ];
-                entries
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&(row, column), value)| {
-                        dense[row as usize * width + column as usize] += value
-                    });
-                Some((Role::Features, Field::floats(width, dense)?))
-            }
-            (None, None) => None,
-        };
-        let labels = self
-            .first_of(&["y", "labels", "target"])?
-            .map(|array| {
-                Labels::from_numbers(
-                    array.row_width(),
-                    array.values().map(|value| value as f32).collect(),
-                )
-            })
-            .transpose()?;
-        let rows = features
-            .as_ref()
-            .map(|(_, field)| field.rows())
-            .or(labels.as_ref().map(Labels::rows));
-        let mut graph = graph(edges, stated.or(rows), rows.unwrap_or(0))?;
-        let on_edges = [
-            self.array("edge_weight")?
-                .map(|array| array.to_floats())
-                .transpose()?
-                .or(weights)
-                .map(|field| (Role::Weights, field)),
-            self.array("edge_attr")?
-                .map(|array| inputs(&array))
-                .transpose()?,
-            self.array("edge_type")?
-                .map(|array| array.to_codes())
-                .transpose()?
-                .map(|field| (Role::Relations, field)),
-            self.array("edge_time")?
-                .map(|array| (Role::Times, Field::numbers(array.values().collect()))),
-        ];
-        for (role, field) in on_edges.into_iter().flatten() {
-            graph = graph.with_edge_field(role, field)?;
-        }
-        if let Some((role, field)) = features {
-            graph = graph.with_node_field(role, field)?;
-        }
-        let Some(labels) = labels else {
-            return Ok(Contents::Graph(graph));
-        };
-        let (nodes, mut dataset) = (labels.rows(), NodeDataset::new(graph, labels)?);
-        for (split, name) in Split::ALL
-            .into_iter()
-            .zip(["train_mask", "val_mask", "test_mask"])
-        {
-            let Some(mask) = self.array(name)? else {
-                continue;
-            };
-            ensure!(
-                mask.shape() == [nodes],
-                DataError::Invalid,
-                "`{name}` is {mask:?}, but there are {nodes} nodes"
-            );
-            let marked = mask.values().enumerate().filter(|(_, mark)| *mark != 0.0);
-            dataset = dataset.with_labelled_among(split, marked.map(|(node, _)| node))?;
-        }
-        Ok(Contents::Nodes(dataset))
-    }
-
-    fn bytes(&mut self, name: &str) -> Result<Option<Vec<u8>>, DataError> {
-        match self.zip.by_name(&format!("{name}.npy")) {
-            Ok(member) => {
-                ensure!(
-                    member.size() <= MAX_FILE_BYTES,
-                    DataError::Invalid,
-                    "`{name}` is over the limit of {MAX_FILE_BYTES} bytes"
-                );
-                let size = member.size();
-                file::read_up_to(member, size, self.path).map(Some)
-            }
-            Err(ZipError::FileNotFound) => Ok(None),
-            Err(error) => Err(DataError::Invalid(format!("in `{name}`: {error}"))),
-        }
-    }
-
-    fn array(&mut self, name: &str) -> Result<Option<Array>, DataError> {
-        self.bytes(name)?
-            .map(|bytes| {
-                Array::parse(&bytes)
-                    .map_err(|cause| DataError::Invalid(format!("in `{name}`: {cause}")))
-            })
-            .transpose()
-    }
-
-    fn first_of(&mut self, names: &[&str]) -> Result<Option<Array>, DataError> {
-        names
-            .iter()
-            .find_map(|name| self.array(name).transpose())
-            .transpose()
-    }
-
-    fn indices(&mut self, name: &str) -> Result<Option<Vec<u32>>, DataError> {
-        self.array(name)?
-            .map(|array| {
-                array
-                    .indices(MAX_COUNT)
-                    .map_err(|cause| DataError::Invalid(format!("in `{name}`, {cause}")))
-            })
-            .transpose()
-    }
-
-    fn sparse(&mut self, prefix: &str) -> Result<Option<Sparse>, DataError> {
-        let mut part = |name: &str| self.indices(&format!("{prefix}{name}"));
-        let (Some(shape), offsets, indices, rows, columns) = (
-            part("shape")?,
-            part("indptr")?,
-            part("indices")?,
-            part("row")?,
-            part("col")?,
-        ) else {
-            return Ok(None);
-        };
-        let damaged = || {
-            DataError::Invalid(format!(
-                "the arrays of the SciPy matrix `{prefix}*` do not fit each other"
-            ))
-        };
-        let shape = <[u32; 2]>::try_from(shape).map_err(|_| damaged())?;
-        let by_column = self
-            .bytes(&format!("{prefix}format"))?
-            .is_some_and(|format| {
-                format.ends_with(b"csc") || format.ends_with(b"c\0\0\0s\0\0\0c\0\0\0")
-            });
-        let entries: Pairs = match (offsets, indices, rows, columns) {
-            (Some(offsets), Some(indices), ..) => {
-                let fit = offsets.len() == shape[usize::from(by_column)] as usize + 1
-                    && offsets[0] == 0
-                    && offsets.is_sorted()
-                    && offsets.last() == Some(&(indices.len() as u32));
-                if !fit {
-                    return Err(damaged());
-                }
-                let outer = offsets
-                    .array_windows()
-                    .zip(0..)
-                    .flat_map(|([start, end], outer)| {
-                        std::iter::repeat_n(outer, (end - start) as usize)
-                    });
-                outer
-                    .zip(indices)
-                    .map(|(outer, inner)| {
-                        if by_column {
-                            (inner, outer)
-                        } else {
-                            (outer, inner)
-                        }
-                    })
-                    .collect()
-            }
-            (_, _, Some(rows), Some(columns)) if rows.len() == columns.len() => {
-                rows.into_iter().zip(columns).collect()
-            }
-            _ => return Err(damaged()),
-        };
-        let values: Vec<f32> = self
-            .array(&format!("{prefix}data"))?
-            .ok_or_else(damaged)?
-            .values()
-            .map(|value| value as f32)
-            .collect();
-        if values.len() != entries.len()
-            || entries
-                .iter()
-                .any(|&(row, column)| row >= shape[0] || column >= shape[1])
-        {
-            return Err(damaged());
-        }
-        Ok(Some(Sparse {
-            shape: shape.map(|len| len as usize),
-            entries,
-            values,
-        }))
-    }
-}
-
-/// Integers are codes, except for zeros and ones, which are as good as features.
-fn inputs(array: &Array) -> Result<(Role, Field), DataError> {
-    let has_codes = array.has_integers()
-        && array
-            .values()
-            .all(|value| (0.0..MAX_CODES as f64).contains(&value))
-        && array.values().any(|value| value > 1.0);
-    Ok(if has_codes {
-        (Role::Codes, array.to_codes()?)
+fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
+    let count = archive.indices(&["num_nodes"], "the number of nodes")?;
+    let (mut stated, mut weights) = (count.and_then(|count| Some(*count.first()? as usize)), None);
+    let edges = if let Some(array) = archive.take(&["edge_index"], "the edges")? {
+        pairs(&array, true)?
+    } else if let Some(array) = archive.take(&["edges"], "the edges")? {
+        pairs(&array, matches!(array.shape(), [2, others] if *others != 2))?
     } else {
-        (Role::Features, array.to_floats()?)
-    })
+        let prefix = ["adj_", "adj_matrix."].into_iter().find(|prefix| archive.has(&format!("{prefix}shape")));
+        let Some(Sparse { shape: [rows, columns], entries, values }) = Sparse::take(archive, prefix.unwrap_or(""), "the adjacency matrix")? else {
+            let names = listed(&archive.unused);
+            return Err(DataError::Invalid(format!("it has no array `edge_index` or `edges`, and no SciPy matrix, but only {names}")));
+        };
+        ensure!(rows == columns, DataError::Invalid, "an adjacency matrix cannot be {rows} by {columns}");
+        (stated, weights) = (Some(rows), Some(Field::floats(1, values)?));
+        entries
+    };
+    let inputs = match archive.node_inputs()? {
+        Some(inputs) => Some(inputs),
+        None => sparse_features(archive)?.map(|features| (Role::Features, features)),
+    };
+    let labels = archive.labels()?;
+    let rows = inputs.as_ref().map(|(_, field)| field.rows()).or(labels.as_ref().map(Labels::rows));
+    let mut graph = graph(edges, stated.or(rows), rows.unwrap_or(0))?;
+    let (of_nodes, of_edges) = (&mut graph.nodes[0].fields, &mut graph.edges[0].fields);
+    weights.map_or(Ok(()), |weights| of_edges.insert(Role::Weights, weights))?;
+    archive.edge_fields(of_edges)?;
+    archive.relations(of_edges)?;
+    inputs.map_or(Ok(()), |(role, field)| of_nodes.insert(role, field))?;
+    archive.times(&["node_time"], of_nodes)?;
+    match labels {
+        Some(labels) => archive.with_splits(NodeDataset::new(graph, labels)?).map(Contents::Nodes),
+        None => Ok(Contents::Graph(graph)),
+    }
+}
+
+fn sparse_features(archive: &mut Archive) -> Result<Option<Field>, DataError> {
+    let prefix = if archive.has("attr_shape") { "attr_" } else { "attr_matrix." };
+    let Some(Sparse { shape: [rows, width], entries, values }) = Sparse::take(archive, prefix, "the nodes' features")? else {
+        return Ok(None);
+    };
+    let count = claimed_nodes(rows as u64, entries.len()).and_then(|rows| dense_values(rows, width, entries.len()));
+    let mut dense = vec![0.0; count.map_err(DataError::Invalid)?];
+    for (&(row, column), value) in entries.iter().zip(values) {
+        dense[row as usize * width + column as usize] += value;
+    }
+    Field::floats(width, dense).map(Some)
 }

@@ -8,13 +8,11 @@ use std::{
 
 use burn_gnn_graph::{GraphError, Topology};
 
-use super::{
-    file,
-    pickle::{DenseMatrix, Parsed, Pickle, SparseMatrix},
-};
+use super::pickle::{DenseMatrix, Parsed, Pickle, SparseMatrix};
 use crate::{
     DataError, Field, GraphData, Labels, NodeDataset, Role, Split,
     error::ensure,
+    file,
     limits::{MAX_DENSE_VALUES, dense_values},
 };
 
@@ -78,7 +76,7 @@ pub fn read_planetoid(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> 
         test_ids.len()
     );
     let nodes = test_ids.iter().max().map_or(known_rows, |last| last + 1);
-    dense_values(nodes, width).map_err(files.blame("allx"))?;
+    dense_values(nodes, width, known.features.entries.len() + tested.features.entries.len()).map_err(files.blame("allx"))?;
 
     let topology =
         Topology::from_edges(nodes, edges.iter().copied()).map_err(|error| match error {
@@ -162,7 +160,9 @@ impl Files {
     }
 
     fn path(&self, part: &str) -> PathBuf {
-        file::plain_or_packed(self.folder.join(format!("ind.{}.{part}", self.name)))
+        let plain = self.folder.join(format!("ind.{}.{part}", self.name));
+        let packed = plain.with_added_extension("gz");
+        if !plain.exists() && packed.exists() { packed } else { plain }
     }
 
     fn blame(&self, part: &str) -> impl FnOnce(String) -> DataError + use<> {
@@ -175,7 +175,7 @@ impl Files {
         part: &str,
         extract: impl FnOnce(&Pickle) -> Parsed<T>,
     ) -> Result<T, DataError> {
-        Pickle::parse(&file::bytes_up_to(&self.path(part), MAX_FILE_BYTES)?)
+        Pickle::parse(&file::bytes(&self.path(part), MAX_FILE_BYTES)?)
             .and_then(|pickle| extract(&pickle))
             .map_err(self.blame(part))
     }

@@ -6,15 +6,15 @@ use oxrdf::Term;
 use oxttl::NTriplesParser;
 
 use super::{
-    Contents, GraphReader,
-    edge_file::EdgeRows,
-    file::{self, Folder, blame, blame_line, table_stem},
-    interner::Interner,
-    text::{Column, Expected, Table, TableOptions, plain_name},
+    Contents, Folder, GraphReader, Memory, Sink,
+    edge_file::{EdgeRows, NodeTypes},
+    table::{Expected, Table, TableOptions},
+    table_stem,
 };
 use crate::{
-    DataError, Field, Fields, LabelKind, Labels, NodeDataset, Role, Split,
+    DataError, Field, Fields, LabelKind, Labels, NodeDataset, Relation, Role, Split,
     error::{ensure, quoted},
+    file::{self, Input, blame, blame_line},
 };
 
 const SPLIT_FILES: [&[&str]; 3] = [
@@ -41,10 +41,13 @@ pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
             .read()
             .map(Contents::Graph);
     }
-    let folder = Folder::open(path)?;
+    Folder::read(path, read)
+}
+
+pub fn read(folder: &Folder) -> Result<Contents, DataError> {
     let graph = GraphReader::new()
         .with_edges(folder.require("*.nt", |name| name.ends_with(".nt"))?)
-        .read()?;
+        .read_into(&Memory, folder.notes)?;
     let (mut classes, mut splits) = (vec![String::new(); graph.num_nodes()], Vec::new());
     for (split, stems) in Split::ALL.into_iter().zip(SPLIT_FILES) {
         let Some(path) =
@@ -54,17 +57,11 @@ pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
         };
         let is_label = |name: &str| name.starts_with("label");
         let options = TableOptions::default();
-        let table = Table::new(
-            path,
-            file::text(path)?,
-            &options,
-            &Expected {
-                least_columns: 2,
-                is_header: &|names, _| names.iter().any(|name| is_label(name)),
-            },
-        )?;
+        let is_header = |names: &[String], _: &[String]| names.iter().any(|name| is_label(name));
+        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &|_| false };
+        let table = Table::open(&Input::in_memory(path)?, Memory.part_bytes(), &options, &expected, folder.notes)?;
         let label = (0..table.width())
-            .find(|&column| is_label(&plain_name(&table.name(column))))
+            .find(|&column| is_label(&table.plain_name(column)))
             .ok_or_else(|| blame(path)("no column's name starts with `label`".into()))?;
         let known = |&column: &usize| {
             table
@@ -77,14 +74,17 @@ pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
             .max_by_key(known)
             .unwrap_or(0);
         let mut nodes = Vec::new();
-        table.read_rows(|cells| {
+        table.note(id, format_args!("the {split} nodes"));
+        table.note(label, "their classes");
+        table.scan(|line, cells| {
+            let blame = blame_line(path, line);
             let node = graph
                 .nodes()
                 .position(&cells[id])
-                .ok_or_else(|| format!("{} is not in the graph", quoted(&cells[id])))?;
+                .ok_or_else(|| blame(format!("{} is not in the graph", quoted(&cells[id]))))?;
             ensure!(
                 classes[node].is_empty(),
-                String::from,
+                blame,
                 "{} is labelled twice",
                 quoted(&cells[id])
             );
@@ -107,20 +107,16 @@ pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     );
     dataset
         .map(Contents::Nodes)
-        .map_err(|error| error.within(path))
+        .map_err(|error| error.within(&folder.path))
 }
 
-pub(super) fn is_n_triples(path: &Path) -> bool {
+pub fn is_n_triples(path: &Path) -> bool {
     file::name(path).ends_with(".nt")
 }
 
-pub(super) fn rows(
-    path: &Path,
-    text: &str,
-    interners: &mut [Interner],
-    types: [usize; 2],
-) -> Result<EdgeRows, DataError> {
-    let (mut ends, mut predicates) = ([Vec::new(), Vec::new()], Column::default());
+pub(super) fn rows(input: &Input, sets: [usize; 2], types: &mut NodeTypes, relation: Relation) -> Result<EdgeRows, DataError> {
+    let (path, text) = (&input.path, &input.text()?);
+    let (mut ends, mut predicates, mut names) = ([Vec::new(), Vec::new()], Vec::new(), indexmap::IndexSet::new());
     // Lenient about what an IRI may hold, which published graphs often break.
     for triple in NTriplesParser::new().lenient().for_slice(text) {
         let triple = triple.map_err(|error| {
@@ -134,16 +130,16 @@ pub(super) fn rows(
                 Term::NamedNode(iri) => iri.into_string(),
                 other => other.to_string(),
             };
-            ends[end].push(interners[types[end]].number(&id).map_err(blame(path))?);
+            ends[end].push(types[sets[end]].number(&id, 0).map_err(blame(path))?);
         }
-        predicates.push(triple.predicate.as_str());
+        predicates.push(names.insert_full(triple.predicate.into_string()).0);
     }
     ensure!(!ends[0].is_empty(), blame(path), "it has no triples");
     let mut fields = Fields::new(ends[0].len());
-    fields.insert(Role::Relations, Field::categories(predicates.cells())?)?;
+    fields.insert(Role::Relations, Field::categories(predicates.iter().map(|&at| &*names[at]))?)?;
     Ok(EdgeRows {
         ends: ends.map(Into::into),
         fields,
-        lines: Vec::new(),
+        relation,
     })
 }

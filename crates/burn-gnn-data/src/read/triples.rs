@@ -3,17 +3,16 @@
 use std::{collections::BTreeSet, path::Path};
 
 use super::{
-    EdgeFile,
+    EdgeFile, Folder, Memory,
     edge_columns::EdgeColumns,
-    edge_file::read_rows,
-    file::{self, Folder, blame, table_stem},
-    graph_reader::edge_set,
-    interner::Interner,
+    edge_file::{EdgeRows, NodeTypes, read_rows},
+    graph_reader::{Nodes, check_listed},
+    table_stem,
 };
 use crate::{
-    DataError, Field, GraphData, LinkDataset, Links, Names, NodeSet, Role, Split,
+    DataError, Field, LinkDataset, Links, Names, Relation, Role, Split,
     error::ensure,
-    graph::{EDGE, NODE},
+    file::{Input, blame, is_number},
 };
 
 const STEMS: [&[&str]; 3] = [
@@ -22,7 +21,7 @@ const STEMS: [&[&str]; 3] = [
     &["test"],
 ];
 
-pub(super) fn is_split(name: &str, split: Split) -> bool {
+pub fn is_split(name: &str, split: Split) -> bool {
     table_stem(name).is_some_and(|stem| STEMS[split as usize].contains(&stem))
 }
 
@@ -31,92 +30,71 @@ pub(super) fn is_split(name: &str, split: Split) -> bool {
 /// Rows are head, relation and tail, or with two columns the links of a plain graph. Entities and
 /// relations are numbered over all three files. The training triples carry the messages of every split.
 pub fn read_triples(path: impl AsRef<Path>) -> Result<LinkDataset, DataError> {
-    let folder = Folder::open(path.as_ref())?;
+    Folder::read(path.as_ref(), |folder| read(folder, &EdgeFile::new(path.as_ref()), true))
+}
+
+/// `stated` holds for each file. `expects_triples` is whether three bare integers are known to be triples.
+pub fn read(folder: &Folder, stated: &EdgeFile, expects_triples: bool) -> Result<LinkDataset, DataError> {
     folder.require("train.txt", |name| is_split(name, Split::Train))?;
-    let (mut interners, mut parts, mut of_training) = (
-        [Interner::default()],
-        Vec::new(),
-        None::<(usize, EdgeColumns)>,
-    );
+    let (mut types, mut parts) = (NodeTypes::new(), Vec::new());
+    let mut of_training = None::<(usize, EdgeColumns, Relation)>;
+    let mut training_has_header = false;
     for split in Split::ALL {
         let Some(path) = folder.find(|name| is_split(name, split))? else {
             continue;
         };
-        let (file, text) = (EdgeFile::new(path), file::text(path)?);
-        if split != Split::Train && text.trim().is_empty() {
+        folder.notes.add(path, format!("the {split} links"));
+        let (mut file, input) = (stated.at(path), Input::in_memory(path)?);
+        if split != Split::Train && input.start()?.trim_ascii().is_empty() {
             continue;
         }
-        let table = file.table(&text)?;
-        // A short file says less of its columns than the training file did.
-        let columns = match &of_training {
-            Some((width, columns)) if !table.has_header() && table.width() == *width => {
-                columns.clone()
-            }
-            _ => EdgeColumns::find(&table, None, true)?,
-        };
-        let is_typed = |columns: &EdgeColumns| {
-            columns
-                .roles
-                .iter()
-                .any(|(role, _)| *role == Role::Relations)
-        };
-        let (_, first) = of_training.get_or_insert((table.width(), columns.clone()));
-        ensure!(
-            is_typed(first) == is_typed(&columns),
-            blame(path),
-            "only one of it and the training file has a column of relations"
-        );
-        parts.push((split, read_rows(&table, &columns, &mut interners, [0, 0])?));
-    }
-    let names = parts
-        .iter()
-        .filter_map(|(_, rows)| rows.fields.get(Role::Relations)?.names())
-        .flat_map(Names::iter);
-    let names = Names::new(names.collect::<BTreeSet<_>>())?;
-    let [interner] = interners;
-    let (ids, numbering) = interner.finish()?;
-    let (nodes, numberings) = (
-        NodeSet {
-            ids,
-            ..NodeSet::new(NODE, numbering.len())
-        },
-        [numbering],
-    );
-
-    let mut dataset = None;
-    for (split, mut rows) in parts {
-        if let Some(own) = rows.fields.remove(Role::Relations) {
-            let shared: Vec<usize> = own
-                .names()
-                .into_iter()
-                .flat_map(Names::iter)
-                .filter_map(|name| names.position(name))
-                .collect();
-            let codes = own
-                .as_codes()
-                .into_iter()
-                .flatten()
-                .map(|&code| shared[code as usize] as u32)
-                .collect();
-            rows.fields
-                .insert(Role::Relations, Field::named_codes(names.clone(), codes)?)?;
+        // A short file says less of its layout than the training file did.
+        let lacks_header = of_training.as_ref().map_or(expects_triples, |_| !training_has_header);
+        if lacks_header && file.table(&input, &Memory, &Default::default()).is_err() {
+            file = file.with_header(false);
         }
-        let graph = GraphData::from_sets(
-            [nodes.clone()],
-            [edge_set(
-                (NODE, EDGE, NODE).into(),
-                rows,
-                [0, 0],
-                &numberings,
-                None,
-            )?],
-        )?;
-        let links = Links::from_edges(graph.triples(0).collect(), graph.edges().fields.clone())?;
-        dataset = Some(
-            dataset
-                .unwrap_or_else(|| LinkDataset::new(graph))
-                .with_links(split, links)?,
-        );
+        let table = file.table(&input, &Memory, folder.notes)?;
+        training_has_header |= split == Split::Train && table.has_header();
+        let is_all_numbers = (0..table.width()).all(|column| table.sample(column).all(is_number));
+        let columns = match &of_training {
+            Some((width, columns, _)) if !table.has_header() && table.width() == *width => columns.clone(),
+            _ => file.columns_in(&table, expects_triples || !is_all_numbers)?,
+        };
+        let (_, first, relation) = match &of_training {
+            Some(known) => known,
+            None => of_training.insert((table.width(), columns.clone(), file.relation_in(&table, &columns, true)?)),
+        };
+        let is_typed = |columns: &EdgeColumns| columns.roles.iter().any(|(role, _)| *role == Role::Relations);
+        ensure!(is_typed(first) == is_typed(&columns), blame(path), "only one of it and the training file has a column of relations");
+        parts.push((split, read_rows(&table, &columns, relation.clone(), &mut types, &Memory)?));
+    }
+    types.values().try_for_each(|interner| check_listed(interner, &[]))?;
+    share_relations(&mut parts)?;
+    let (nodes, mut dataset) = (Nodes::new(types)?, None);
+    for (split, rows) in parts {
+        let set = nodes.edge_set(rows, &Memory)?;
+        let relation = |edge: usize| set.fields.relations().map_or(0, |codes| codes[edge]);
+        let triples = set.topology.edges().enumerate().map(|(edge, (source, target))| (relation(edge), source, target));
+        let links = Links::from_edges(triples.collect(), set.fields.clone())?;
+        let before = match dataset {
+            Some(before) => before,
+            None => LinkDataset::new(nodes.graph(vec![set])?),
+        };
+        dataset = Some(before.with_links(split, links)?);
     }
     Ok(dataset.expect("the training file was read"))
+}
+
+/// Numbers the relations over all files.
+fn share_relations(parts: &mut [(Split, EdgeRows)]) -> Result<(), DataError> {
+    let names = parts.iter().filter_map(|(_, rows)| rows.fields.get(Role::Relations)?.names());
+    let names = Names::new(names.flat_map(Names::iter).collect::<BTreeSet<_>>())?;
+    for (_, rows) in parts {
+        let Some(own) = rows.fields.get(Role::Relations).and_then(Field::texts) else {
+            continue;
+        };
+        let codes = own.filter_map(|name| Some(names.position(name)? as u32)).collect();
+        rows.fields.insert(Role::Relations, Field::named_codes(names.clone(), codes)?)?;
+    }
+    Ok(())
 }

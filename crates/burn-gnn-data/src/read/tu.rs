@@ -4,36 +4,39 @@ use std::path::Path;
 
 use burn_gnn_graph::{MAX_COUNT, Topology};
 
-use super::{file::Folder, grid::Grid};
+use super::{Folder, grid::Grid};
 use crate::{
-    DataError, EdgeSet, GraphData, GraphDataset, LabelKind, Labels, NodeSet, Role,
+    DataError, EdgeSet, Fields, GraphData, GraphDataset, LabelKind, Labels, NodeSet, Role,
     error::ensure,
     graph::{EDGE, NODE},
 };
 
-pub(super) const EDGES: &str = "_a.txt";
+pub const EDGES: &str = "_a.txt";
 
 /// Reads a folder with `<name>_A.txt` and the files that go with it. There is no split.
 ///
 /// Labels of nodes and edges become [`Role::Codes`], counted from the least, and attributes
 /// [`Role::Features`]. Graph labels become classes in sorted order; without them, graph attributes
-/// become values to regress on.
+/// become values to regress on. As in PyTorch Geometric, self-loops and repeated edges are dropped.
 pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
-    let folder = Folder::open(path.as_ref())?;
-    let optional = |part: &str| {
-        folder
-            .find(|name| name.ends_with(&format!("_{part}.txt")))?
-            .map(Grid::read)
-            .transpose()
+    Folder::read(path.as_ref(), read)
+}
+
+pub fn read(folder: &Folder) -> Result<GraphDataset, DataError> {
+    let read = |path: &Path, part: &str| {
+        folder.notes.add(path, format!("the {}", part.replace('_', " ")));
+        Grid::read(path)
     };
-    let listed = Grid::read(folder.require("*_A.txt", |name| name.ends_with(EDGES))?)?;
-    let indicator = Grid::read(folder.require("*_graph_indicator.txt", |name| {
-        name.ends_with("_graph_indicator.txt")
-    })?)?;
-    let labels = match (optional("graph_labels")?, optional("graph_attributes")?) {
-        (Some(classes), _) => Some(classes.labels()?),
-        (None, Some(values)) => Some(Labels::from_field(&values.floats()?, LabelKind::Values)?),
-        (None, None) => None,
+    let optional = |part: &str| {
+        let found = folder.find(|name| name.ends_with(&format!("_{part}.txt")))?;
+        found.map(|path| read(path, part)).transpose()
+    };
+    let listed = read(folder.require("*_A.txt", |name| name.ends_with(EDGES))?, "edges")?;
+    let indicator = folder.require("*_graph_indicator.txt", |name| name.ends_with("_graph_indicator.txt"))?;
+    let indicator = read(indicator, "graph of each node")?;
+    let labels = match optional("graph_labels")? {
+        Some(classes) => Some(classes.labels()?),
+        None => optional("graph_attributes")?.map(|values| Labels::from_field(&values.floats()?, LabelKind::Values)).transpose()?,
     };
     let nodes = indicator.rows();
     let graph_of = indicator.integers(
@@ -52,7 +55,7 @@ pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
         labels.unwrap_or_else(|| Labels::unknown(graph_of.last().map_or(0, |&last| last as usize)));
     ensure!(
         labels.rows() > 0,
-        super::file::blame(&indicator.path),
+        crate::file::blame(&indicator.path),
         "there are no graphs"
     );
 
@@ -66,6 +69,14 @@ pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
             "the edge runs from graph {from} to graph {to}"
         );
         edges[from as usize - 1].push(row as u32);
+    }
+    for own in &mut edges {
+        let mut seen = foldhash::HashSet::default();
+        own.retain(|&edge| pairs[edge as usize][0] != pairs[edge as usize][1] && seen.insert(pairs[edge as usize]));
+    }
+    let dropped = pairs.len() - edges.iter().map(Vec::len).sum::<usize>();
+    if dropped > 0 {
+        folder.notes.add(&listed.path, format!("{dropped} self-loops and repeated edges are dropped"));
     }
     let member = |(edges, graph): (&Vec<u32>, u32)| {
         let [first, end] =
@@ -87,6 +98,7 @@ pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
         NodeSet::from_one(NODE, nodes),
         EdgeSet::new((NODE, EDGE, NODE), Topology::batch(&members)?),
     );
+    edge_set.fields = Fields::new(pairs.len());
     for (fields, unit) in [
         (&mut node_set.fields, "node"),
         (&mut edge_set.fields, "edge"),

@@ -15,8 +15,8 @@ use super::{
 pub(super) struct Totals {
     /// For each lane of the set, the positions of its self-loops, in order.
     loops: OnceLock<Vec<Vec<usize>>>,
-    /// For each lane of the set, the weight into each node from others.
-    weights: OnceLock<Vec<Vec<f32>>>,
+    /// For each lane of the set, the weight into each row from other nodes. Under a time bound, up to each position.
+    weights: OnceLock<Vec<Vec<f64>>>,
     edge_times: OnceLock<Option<Vec<f64>>>,
     /// Unweighted and weighted.
     largest_outgoing: [OnceLock<f64>; 2],
@@ -77,7 +77,7 @@ impl SampleDegrees {
         weights: Option<&[f32]>,
         degrees: &mut [InDegree],
     ) -> Option<()> {
-        let (rows, bound) = (lane.incoming.view(), self.index.config.time_bound);
+        let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
             let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
             for position in lane.ranked(node, visible)?.take(self.last_fanout(lane)) {
@@ -97,7 +97,7 @@ impl SampleDegrees {
         weights: Option<&[f32]>,
         degrees: &mut [InDegree],
     ) {
-        let (rows, bound) = (lane.incoming.view(), self.index.config.time_bound);
+        let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         if self.add_ranked(lane, weights, degrees).is_some() {
             return;
         }
@@ -105,28 +105,23 @@ impl SampleDegrees {
             .totals()
             .loops
             .get_or_init(|| self.lanes().map(loop_positions).collect())[number];
-        let sums = weights.filter(|_| bound.is_none()).map(|weights| {
-            let of_lane = |lane: &Lane| {
-                let (rows, nodes) = (lane.incoming.view(), 0..self.nodes.bound());
-                nodes
-                    .map(|node| weight_from_others(lane, weights, node as u32, rows.row(node)))
-                    .collect()
-            };
-            &self
-                .totals()
-                .weights
-                .get_or_init(|| self.lanes().map(of_lane).collect())[number]
+        let sums = weights.map(|weights| {
+            let of_lane = |lane| weights_from_others(lane, weights, bound.is_some());
+            &self.totals().weights.get_or_init(|| self.lanes().map(of_lane).collect())[number]
         });
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
             let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
             let [first, end] =
                 [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
             let share = self.share(lane, visible.len());
+            let place = match bound {
+                Some(_) => visible.clone().last(),
+                None => rows.number(node),
+            };
             degrees[row].others += share
-                * match (weights, sums) {
-                    (_, Some(sums)) => sums[node as usize],
-                    (Some(weights), None) => weight_from_others(lane, weights, node, visible),
-                    (None, None) => (visible.len() - (end - first)) as f32,
+                * match sums {
+                    Some(sums) => place.map_or(0.0, |at| sums[at] as f32),
+                    None => (visible.len() - (end - first)) as f32,
                 };
             for &position in &loops[first..end] {
                 let edge = lane.incoming.edges[position] as usize;
@@ -168,7 +163,7 @@ impl SampleDegrees {
             let (mut drawn, mut all) = (0.0, 0);
             for lane in self.lanes() {
                 let count = lane
-                    .visible(lane.incoming.view().row(target as usize), time, bound)
+                    .visible(lane.rows().row(target as usize), time, bound)
                     .len();
                 (drawn, all) = (
                     drawn + f64::from(self.share(lane, count)) * count as f64,
@@ -229,25 +224,15 @@ impl ParentDegrees for SampleDegrees {
 }
 
 fn loop_positions(lane: &Lane) -> Vec<usize> {
-    let rows = lane.incoming.view();
-    let of_node = |node: usize| {
-        rows.row(node)
-            .filter(move |&at| rows.columns[at] as usize == node)
-    };
-    (0..lane.incoming.offsets.len() - 1)
-        .flat_map(of_node)
-        .collect()
+    let rows = lane.rows();
+    rows.all().flat_map(|(node, row)| row.filter(move |&at| rows.columns[at] == node)).collect()
 }
 
-fn weight_from_others(
-    lane: &Lane,
-    weights: &[f32],
-    node: u32,
-    positions: std::ops::Range<usize>,
-) -> f32 {
+fn weights_from_others(lane: &Lane, weights: &[f32], by_position: bool) -> Vec<f64> {
     let (sources, edges) = (&*lane.incoming.sources, &*lane.incoming.edges);
-    positions
-        .filter(|&at| sources[at] != node)
-        .map(|at| weights[edges[at] as usize])
-        .sum()
+    let weight = |node: u32, at: usize| if sources[at] == node { 0.0 } else { f64::from(weights[edges[at] as usize]) };
+    if by_position {
+        return lane.running_sums(weight);
+    }
+    lane.rows().all().map(|(node, row)| row.map(|at| weight(node, at)).sum()).collect()
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use burn_gnn_graph::{Incoming, MAX_COUNT};
+use burn_gnn_graph::{End, Incoming, MAX_COUNT, Topology};
+use foldhash::HashSet;
 use rand::{
     Rng, RngExt,
     distr::{Distribution, weighted::WeightedIndex},
@@ -12,22 +13,82 @@ use rand::{
 use super::{Neighbors, Random, TimeBound, priority};
 use crate::{DataError, GraphData, error::ensure, graph::ALWAYS};
 
+/// With more nodes than this for each edge, a lane has rows only for the nodes that its edges reach.
+const NODES_PER_EDGE: usize = 8;
+/// Up to here, going through all of a node's edges is as quick as drawing some by rejection.
+const HUB_EDGES: usize = 256;
+
 /// An edge set, or on a typed graph one relation with fan-outs of its own, or all the others.
 pub(super) struct Lane {
     pub set: usize,
     pub fanouts: Vec<usize>,
     /// Each target's edges, earliest first. The lists below are in the same order.
     pub incoming: Incoming,
+    /// The node of each row, unless every node has one.
+    targets: Option<Vec<u32>>,
     times: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
+    /// The sum of the weights up to each position, within its row.
+    cumulative: Option<Vec<f64>>,
     /// In a graph for prediction, the order in which each target's positions are taken.
     ranking: Option<Vec<u32>>,
+}
+
+/// The positions of each node's edges in a lane.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'a> {
+    offsets: &'a [u32],
+    targets: Option<&'a [u32]>,
+    /// The source at each position.
+    pub columns: &'a [u32],
+}
+
+impl Rows<'_> {
+    /// A node's place in [`all`](Self::all).
+    #[inline]
+    pub fn number(self, node: u32) -> Option<usize> {
+        self.targets.map_or(Some(node as usize), |targets| targets.binary_search(&node).ok())
+    }
+
+    #[inline]
+    pub fn row(self, node: usize) -> Range<usize> {
+        self.number(node as u32).map_or(0..0, |row| self.offsets[row] as usize..self.offsets[row + 1] as usize)
+    }
+
+    /// Each row, with its node.
+    pub fn all(self) -> impl Iterator<Item = (u32, Range<usize>)> {
+        let rows = self.offsets.array_windows().zip(0..);
+        rows.map(move |(&[start, end], row)| (self.targets.map_or(row, |targets| targets[row as usize]), start as usize..end as usize))
+    }
+}
+
+/// These edges by target, each row in their order, and the targets if only those have rows.
+fn by_target(topology: &Topology, mut order: Vec<u32>) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
+    if order.len() * NODES_PER_EDGE >= topology.num_targets() {
+        let incoming = topology.select_edges(&order)?.0.incoming();
+        let edges = Vec::from_iter(incoming.edges.iter().map(|&kept| order[kept as usize])).into();
+        return Ok((Incoming { edges, ..incoming }, None));
+    }
+    let [sources, ends] = [End::Source, End::Target].map(|end| topology.ends(end).as_slice());
+    order.sort_by_key(|&edge| ends[edge as usize]);
+    let (mut offsets, mut targets) = (vec![0], Vec::new());
+    for row in order.chunk_by(|&a, &b| ends[a as usize] == ends[b as usize]) {
+        targets.push(ends[row[0] as usize]);
+        offsets.push(offsets[offsets.len() - 1] + row.len() as u32);
+    }
+    let sources = Vec::from_iter(order.iter().map(|&edge| sources[edge as usize])).into();
+    Ok((Incoming { offsets: offsets.into(), sources, edges: order.into() }, Some(targets)))
 }
 
 impl Lane {
     pub fn all(graph: &GraphData, config: &Neighbors) -> Result<Vec<Self>, DataError> {
         check(graph, config)?;
         let mut own = vec![None; graph.num_relations()];
+        // `None` for a name that several relations share.
+        let mut numbers = foldhash::HashMap::<String, Option<usize>>::default();
+        for (number, relation) in graph.relations().iter().enumerate() {
+            numbers.entry(relation.name().into()).and_modify(|shared| *shared = None).or_insert(Some(number));
+        }
         for (name, fanouts) in &config.by_relation {
             let (given, hops) = (fanouts.len(), config.fanouts.len());
             ensure!(
@@ -35,87 +96,82 @@ impl Lane {
                 DataError::Invalid,
                 "the relation `{name}` has {given} fan-outs, but there are {hops} hops"
             );
-            own[graph.relation(name)?] = Some(fanouts);
+            let named = numbers.get(&**name).copied().flatten();
+            own[named.map_or_else(|| graph.relation(name), Ok)?] = Some(fanouts);
         }
-        let Some(codes) = graph.edges.first().and_then(|set| set.fields.relations()) else {
+        let codes = graph.edges.first().and_then(|set| set.fields.relations());
+        let (Some(codes), false) = (codes, config.by_relation.is_empty()) else {
             let lane = |set: usize| {
-                Self::new(
-                    graph,
-                    config,
-                    set,
-                    own[set].unwrap_or(&config.fanouts),
-                    |_| true,
-                )
+                let fanouts = own.get(set).copied().flatten().unwrap_or(&config.fanouts);
+                Self::new(graph, config, (set, &EdgeValues::of(graph, config, set)?), fanouts, None)
             };
             return (0..graph.edges.len()).map(lane).collect();
         };
-        let mut lanes = vec![Self::new(graph, config, 0, &config.fanouts, |edge| {
-            own[codes[edge] as usize].is_none()
-        })?];
-        for (relation, fanouts) in own.iter().enumerate() {
-            if let Some(fanouts) = fanouts {
-                lanes.push(Self::new(graph, config, 0, fanouts, |edge| {
-                    codes[edge] as usize == relation
-                })?);
-            }
+        // The first lane is that of all relations without fan-outs of their own.
+        let mut members = vec![Vec::new(); 1 + own.len()];
+        for (edge, &code) in (0..).zip(codes) {
+            members[own[code as usize].map_or(0, |_| 1 + code as usize)].push(edge);
         }
-        Ok(lanes)
+        let (values, fanouts) = (EdgeValues::of(graph, config, 0)?, [Some(&config.fanouts)].into_iter().chain(own));
+        let lane = |(fanouts, edges): (Option<&Vec<usize>>, _)| Some(Self::new(graph, config, (0, &values), fanouts?, Some(edges)));
+        fanouts.zip(members).filter_map(lane).collect()
     }
 
+    /// Of some of a set's edges, or of all.
     fn new(
         graph: &GraphData,
         config: &Neighbors,
-        at: usize,
+        (at, EdgeValues { times, weights }): (usize, &EdgeValues),
         fanouts: &[usize],
-        belongs: impl Fn(usize) -> bool,
+        members: Option<Vec<u32>>,
     ) -> Result<Self, DataError> {
-        let set = &graph.edges[at];
-        let weights = match config.weights.clone().and_then(|role| set.fields.get(role)) {
-            Some(field) => {
-                let is_valid = |weights: &Vec<f64>| {
-                    weights
-                        .iter()
-                        .all(|weight| (0.0..=f64::from(f32::MAX)).contains(weight))
-                };
-                Some(field.scalars().filter(is_valid).ok_or_else(|| DataError::Invalid(format!("sampling weights must be one number per edge, finite and not negative, and those of `{}` are not", set.relation)))?)
-            }
-            None => None,
-        };
-        let times = config.time_bound.and_then(|_| edge_times(graph, at));
-        let all = 0..set.topology.num_edges() as u32;
-        let is_kept = |&edge: &u32| {
-            let edge = edge as usize;
-            belongs(edge) && weights.as_ref().is_none_or(|weights| weights[edge] > 0.0)
-        };
+        let (set, count) = (&graph.edges[at], graph.edges[at].topology.num_edges());
+        let is_drawn = |&edge: &u32| weights.as_ref().is_none_or(|weights| weights[edge as usize] > 0.0);
+        let is_whole = members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
+        let is_dense = count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
         // The whole set needs no index of its own, so a store's stays on disk.
-        let incoming = if times.is_none() && all.clone().all(|edge| is_kept(&edge)) {
-            set.topology.incoming()
+        let (incoming, targets) = if is_whole && is_dense {
+            (set.topology.incoming(), None)
         } else {
-            let mut order: Vec<u32> = all.filter(is_kept).collect();
-            if let Some(times) = &times {
+            let mut order = members.unwrap_or_else(|| (0..count as u32).collect());
+            order.retain(is_drawn);
+            if let Some(times) = times {
                 order.sort_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
             }
-            // The sort by target is stable, so each row stays in the order of time.
-            let incoming = set.topology.select_edges(&order)?.0.incoming();
-            let edges = incoming.edges.iter().map(|&kept| order[kept as usize]);
-            Incoming {
-                edges: Vec::from_iter(edges).into(),
-                ..incoming
-            }
+            by_target(&set.topology, order)?
         };
-        let sorted = |values: Vec<f64>| {
-            let edges = incoming.edges.iter();
-            edges.map(|&edge| values[edge as usize]).collect()
-        };
-        let times: Option<Vec<f64>> = times.map(sorted);
-        Ok(Self {
+        let sorted = |values: &Vec<f64>| Vec::from_iter(incoming.edges.iter().map(|&edge| values[edge as usize]));
+        let mut lane = Self {
             set: at,
             fanouts: fanouts.into(),
-            ranking: priority::ranking(set, &incoming, times.as_deref().filter(|_| config.latest)),
-            times,
-            weights: weights.map(sorted),
+            times: times.as_ref().map(sorted),
+            weights: weights.as_ref().map(sorted),
+            cumulative: None,
+            ranking: None,
             incoming,
-        })
+            targets,
+        };
+        lane.ranking = priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
+        lane.cumulative = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
+        Ok(lane)
+    }
+
+    #[inline]
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { offsets: &self.incoming.offsets, targets: self.targets.as_deref(), columns: &self.incoming.sources }
+    }
+
+    /// At each position, the sum up to there of what `value` gives for its row's node and each position.
+    pub fn running_sums(&self, value: impl Fn(u32, usize) -> f64) -> Vec<f64> {
+        let mut sums = Vec::with_capacity(self.incoming.edges.len());
+        for (node, row) in self.rows().all() {
+            let mut sum = 0.0;
+            sums.extend(row.map(|position| {
+                sum += value(node, position);
+                sum
+            }));
+        }
+        sums
     }
 
     /// The positions of the edges into a node that a seed of this time may see.
@@ -127,9 +183,55 @@ impl Lane {
 
     /// The positions of a node's visible edges, in the order in which they are taken, if there is one.
     pub fn ranked(&self, node: u32, visible: Range<usize>) -> Option<impl Iterator<Item = usize>> {
-        let row = &self.ranking.as_ref()?[self.incoming.view().row(node as usize)];
+        let row = &self.ranking.as_ref()?[self.rows().row(node as usize)];
         let positions = row.iter().map(|&position| position as usize);
         Some(positions.filter(move |position| visible.contains(position)))
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    pub fn is_hub(edges: usize, fanout: usize) -> bool {
+        edges > HUB_EDGES && edges / 8 > fanout
+    }
+
+    /// Draws among the visible positions that are allowed, in a time that does not grow with their number.
+    ///
+    /// Drawing again after a position that is forbidden or was drawn has the same odds as [`draw`](Self::draw).
+    pub fn draw_from_hub(
+        &self,
+        config: &Neighbors,
+        fanout: usize,
+        (visible, is_allowed): (Range<usize>, impl Fn(usize) -> bool),
+        random: &mut Random,
+        drawn: &mut Vec<usize>,
+    ) {
+        drawn.clear();
+        if config.latest && self.times.is_some() {
+            drawn.extend(visible.rev().filter(|&position| is_allowed(position)).take(fanout));
+            return drawn.reverse();
+        }
+        let mut seen = HashSet::default();
+        for _ in 0..4 * fanout + 16 {
+            if drawn.len() == fanout {
+                return;
+            }
+            let position = match self.cumulative.as_ref().map(|sums| &sums[visible.clone()]) {
+                Some(sums) => {
+                    let point = random.random::<f64>() * sums[sums.len() - 1];
+                    visible.start + sums[..sums.len() - 1].partition_point(|&sum| sum <= point)
+                }
+                None => random.random_range(visible.clone()),
+            };
+            if is_allowed(position) && (config.replace || seen.insert(position)) {
+                drawn.push(position);
+            }
+        }
+        // A few edges have most of the weight, or most are forbidden.
+        let (rest, mut more) = (Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))), Vec::new());
+        self.draw(config, fanout - drawn.len(), (rest.len(), |at| rest[at]), random, &mut more);
+        drawn.extend(more);
     }
 
     /// Draws among `count` candidates, whose positions `position` gives, into `drawn`.
@@ -176,6 +278,25 @@ impl Lane {
         drawn
             .iter_mut()
             .for_each(|candidate| *candidate = position(*candidate));
+    }
+}
+
+/// What a way of sampling takes from each edge of a set.
+struct EdgeValues {
+    times: Option<Vec<f64>>,
+    weights: Option<Vec<f64>>,
+}
+
+impl EdgeValues {
+    fn of(graph: &GraphData, config: &Neighbors, at: usize) -> Result<Self, DataError> {
+        let set = &graph.edges[at];
+        let weights = config.weights.clone().and_then(|role| set.fields.get(role)).map(|field| {
+            let is_valid = |weights: &Vec<f64>| weights.iter().all(|weight| (0.0..=f64::from(f32::MAX)).contains(weight));
+            field.scalars().filter(is_valid).ok_or_else(|| {
+                DataError::Invalid(format!("sampling weights must be one number per edge, finite and not negative, and those of `{}` are not", set.relation))
+            })
+        });
+        Ok(Self { times: config.time_bound.and_then(|_| edge_times(graph, at)), weights: weights.transpose()? })
     }
 }
 

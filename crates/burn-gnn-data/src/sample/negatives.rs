@@ -45,6 +45,12 @@ impl Negatives {
         Self { strict, ..self }
     }
 
+    /// How many each link gets.
+    #[doc(hidden)]
+    pub fn count(&self) -> usize {
+        self.per_link
+    }
+
     /// The settings, for a checkpoint to record.
     #[doc(hidden)]
     pub fn identity(&self) -> serde_json::Value {

@@ -125,8 +125,7 @@ impl NeighborIndex {
             .iter()
             .filter(|lane| self.graph.ends[lane.set][1] == set);
         into.map(|lane| {
-            lane.incoming
-                .view()
+            lane.rows()
                 .row(node as usize)
                 .len()
                 .min(lane.fanouts[0])
@@ -260,7 +259,7 @@ impl Neighborhood<'_> {
         let NeighborIndex { graph, config, .. } = &**self.index;
         let ([from, to], rows, codes) = (
             graph.ends[lane.set],
-            lane.incoming.view(),
+            lane.rows(),
             graph.edges[lane.set].fields.relations(),
         );
         let (edges, counts) = (&*lane.incoming.edges, &self.reached[to].after_hop);
@@ -285,6 +284,11 @@ impl Neighborhood<'_> {
                     nodes + out.edges.len() - first,
                 )
             };
+            let has_excluded = excluded.ends.contains(&(to, node));
+            let is_allowed = |position: usize| {
+                let relation = codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
+                !has_excluded || !excluded.contains(graph, (relation, rows.columns[position], node))
+            };
             if let Some(ranked) = lane.ranked(node, visible.clone()) {
                 let fanout = grant(visible.len())?;
                 if config.replace {
@@ -301,16 +305,10 @@ impl Neighborhood<'_> {
                     picked.clear();
                     picked.extend(ranked.take(fanout));
                 }
-            } else if excluded.ends.contains(&(to, node)) {
-                let relation = |position: usize| {
-                    codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize])
-                };
-                let allowed: Vec<usize> = visible
-                    .filter(|&position| {
-                        !excluded
-                            .contains(graph, (relation(position), rows.columns[position], node))
-                    })
-                    .collect();
+            } else if (lane.is_weighted() || has_excluded) && Lane::is_hub(visible.len(), fanout) {
+                lane.draw_from_hub(config, grant(visible.len())?, (visible, is_allowed), random, &mut picked);
+            } else if has_excluded {
+                let allowed = Vec::from_iter(visible.filter(|&position| is_allowed(position)));
                 lane.draw(
                     config,
                     grant(allowed.len())?,

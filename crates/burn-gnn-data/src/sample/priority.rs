@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-use super::Neighbors;
+use super::{Neighbors, lanes::Lane};
 use crate::{DataError, EdgeSet, Field, Fields, Role, hash::mix};
 
 /// The field that holds them. No table has a column of this name.
@@ -63,16 +63,16 @@ pub(super) fn add_priorities(
 /// `latest` has the time at each position, if later edges go first.
 pub(super) fn ranking(
     set: &EdgeSet,
-    incoming: &burn_gnn_graph::Incoming,
+    lane: &Lane,
     latest: Option<&[f64]>,
 ) -> Option<Vec<u32>> {
     let priorities = set.fields.get(PRIORITY)?.as_numbers()?;
-    let (edges, rows) = (&*incoming.edges, incoming.view());
+    let edges = &*lane.incoming.edges;
     let mut ranking = Vec::from_iter(0..edges.len() as u32);
     let time = |position: u32| latest.map_or(0.0, |times| times[position as usize]);
     let priority = |position: u32| priorities[edges[position as usize] as usize];
-    for node in 0..incoming.offsets.len() - 1 {
-        ranking[rows.row(node)].sort_unstable_by(|&a, &b| {
+    for (_, row) in lane.rows().all() {
+        ranking[row].sort_unstable_by(|&a, &b| {
             (time(b).total_cmp(&time(a))).then(priority(a).total_cmp(&priority(b)))
         });
     }

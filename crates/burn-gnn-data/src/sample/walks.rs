@@ -98,6 +98,8 @@ pub struct WalkSampler {
     trials: u32,
     seen: [Vec<u32>; 2],
     degrees: Vec<f32>,
+    /// For each node with far more edges than a batch has nodes, their sources and positions, in order.
+    hubs: HashMap<u32, Vec<(u32, usize)>>,
 }
 
 /// The nodes that walks visited, and the edges between them as `(source, target, edge)`.
@@ -130,7 +132,14 @@ impl WalkSampler {
             "an epoch cannot have {batches} batches"
         );
         let (nodes, edges) = (graph.num_nodes(), graph.edges());
+        let rows = edges.topology.adjacency(End::Target).view();
+        let hub = |node: usize| {
+            let mut sorted = Vec::from_iter(rows.row(node).map(|at| (rows.columns[at], at)));
+            sorted.sort_unstable();
+            (node as u32, sorted)
+        };
         let mut sampler = Self {
+            hubs: (0..nodes).filter(|&node| rows.row(node).len() / 8 > steps).map(hub).collect(),
             graph: graph.clone(),
             config,
             roots: NodeSampler::new(dataset, split),
@@ -190,11 +199,18 @@ impl WalkSampler {
         let rows: HashMap<u32, u32> = nodes.iter().copied().zip(0..).collect();
         let mut edges = Vec::new();
         for (target, &node) in (0..).zip(&nodes) {
-            edges.extend(
-                sources.row(node as usize).filter_map(|at| {
-                    Some((*rows.get(&sources.columns[at])?, target, positions[at]))
-                }),
-            );
+            let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
+            let Some(sorted) = self.hubs.get(&node) else {
+                edges.extend(sources.row(node as usize).filter_map(induced));
+                continue;
+            };
+            let from = |&source: &u32| {
+                let own = sorted[sorted.partition_point(|&(own, _)| own < source)..].iter();
+                own.map_while(move |&(own, at)| (own == source).then_some(at))
+            };
+            let mut found = Vec::from_iter(nodes.iter().flat_map(from));
+            found.sort_unstable();
+            edges.extend(found.into_iter().filter_map(induced));
         }
         (nodes, edges)
     }

@@ -2,9 +2,8 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Seek, Write},
+    io::{self, Write},
     marker::PhantomData,
-    panic::{RefUnwindSafe, UnwindSafe},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -15,38 +14,13 @@ use std::{
 use burn_gnn_graph::Shared;
 use bytemuck::Pod;
 use flate2::Crc;
-use half::{bf16, f16};
 use memmap2::Mmap;
 
 use super::{description::Entry, draft::Draft};
-use crate::{DataError, error::ensure, read::file::blame};
+use crate::{DataError, error::ensure, file::{Element, NPY_HEADER_BYTES, blame, npy_header}, read::Append};
 
-/// Fixed, so that it can be written once the rows are counted. It also aligns the values.
-const HEADER_BYTES: usize = 128;
-
-pub(crate) trait Element: Pod + Send + Sync + UnwindSafe + RefUnwindSafe {
-    /// NumPy's name for it, without the byte order.
-    const CODE: &str;
-}
-
-macro_rules! elements {
-    ($($type:ty => $code:literal),*) => {$(
-        impl Element for $type {
-            const CODE: &str = $code;
-        }
-    )*};
-}
-// NumPy has no bf16, so its bits pass as integers.
-elements!(u32 => "u4", u64 => "u8", f32 => "f4", f64 => "f8", f16 => "f2", bf16 => "u2");
-
-/// The header of a row-major array, for a type such as `<f4`.
-pub(crate) fn npy_header(dtype: &str, [rows, width]: [usize; 2]) -> Vec<u8> {
-    const START: &[u8] = b"\x93NUMPY\x01\x00\x76\x00";
-    let fields =
-        format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({rows}, {width}), }}");
-    let padded = HEADER_BYTES - START.len() - 1;
-    [START, format!("{fields:padded$}\n").as_bytes()].concat()
-}
+/// Values wait in memory until there are this many bytes of them.
+const BUFFER_BYTES: usize = 1 << 14;
 
 fn header_of<T: Element>(shape: [usize; 2]) -> Vec<u8> {
     let order = if cfg!(target_endian = "little") {
@@ -69,7 +43,7 @@ pub(super) struct Mapping {
 
 impl Mapping {
     pub fn values(&self) -> &[u8] {
-        &self.map[HEADER_BYTES..]
+        &self.map[NPY_HEADER_BYTES..]
     }
 
     fn typed<T: Element>(self: Arc<Self>) -> Shared<T> {
@@ -119,7 +93,7 @@ pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>
         .product::<u128>();
     let expected = values
         .saturating_mul(size_of::<T>() as u128)
-        .saturating_add(HEADER_BYTES as u128);
+        .saturating_add(NPY_HEADER_BYTES as u128);
     ensure!(
         map.len() as u128 == expected,
         blame(&path),
@@ -128,7 +102,7 @@ pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>
     );
     ensure!(
         map.starts_with(&header_of::<T>(entry.shape))
-            && checksum(&map[HEADER_BYTES..]) == entry.crc32,
+            && checksum(&map[NPY_HEADER_BYTES..]) == entry.crc32,
         blame(&path),
         "it is damaged: its header or checksum is not what was written"
     );
@@ -150,61 +124,62 @@ pub(super) fn checksum(bytes: &[u8]) -> u32 {
 }
 
 /// Appends to a new array of a draft. It never writes through a map, where a full disk would be a crash.
+/// Its file is open only during a write, since a table may have more columns than a process may have open files.
 pub(crate) struct ArrayWriter<'a, T> {
     draft: &'a Draft,
     path: PathBuf,
-    file: BufWriter<File>,
+    waiting: Vec<T>,
     width: usize,
     len: usize,
-    element: PhantomData<T>,
     crc: Crc,
 }
 
 impl<'a, T: Element> ArrayWriter<'a, T> {
     pub(super) fn new(draft: &'a Draft, width: usize) -> Result<Self, DataError> {
         let path = draft.new_path();
-        let mut file = BufWriter::new(File::create_new(&path).map_err(DataError::write(&path))?);
-        file.write_all(&[0; HEADER_BYTES])
-            .map_err(DataError::write(&path))?;
+        let created = File::create_new(&path).and_then(|mut file| file.write_all(&[0; NPY_HEADER_BYTES]));
+        created.map_err(DataError::write(&path))?;
         Ok(Self {
             draft,
             path,
-            file,
+            waiting: Vec::new(),
             width,
             len: 0,
-            element: PhantomData,
             crc: Crc::new(),
         })
     }
 
     pub fn push(&mut self, values: &[T]) -> Result<(), DataError> {
-        let bytes = bytemuck::cast_slice(values);
-        self.crc.update(bytes);
         self.len += values.len();
-        self.file
-            .write_all(bytes)
-            .map_err(|cause| DataError::write(&self.path)(cause))
+        if size_of_val(&self.waiting[..]) + size_of_val(values) < BUFFER_BYTES {
+            self.waiting.extend(values);
+            return Ok(());
+        }
+        self.write(values).map_err(|cause| DataError::write(&self.path)(cause))
     }
 
     pub fn extend(&mut self, values: impl IntoIterator<Item = T>) -> Result<(), DataError> {
-        let (mut values, mut run) = (values.into_iter().fuse(), Vec::new());
-        loop {
-            run.clear();
-            run.extend(values.by_ref().take(1 << 14));
-            if run.is_empty() {
-                return Ok(());
-            }
-            self.push(&run)?;
+        values.into_iter().try_for_each(|value| self.push(&[value]))
+    }
+
+    /// Writes what is waiting, and then these.
+    fn write(&mut self, values: &[T]) -> io::Result<()> {
+        let mut file = File::options().append(true).open(&self.path)?;
+        for bytes in [&self.waiting[..], values].map(bytemuck::cast_slice) {
+            self.crc.update(bytes);
+            file.write_all(bytes)?;
         }
+        self.waiting.clear();
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Shared<T>, DataError> {
         let shape = [self.len / self.width, self.width];
         let mut close = || {
-            self.file.rewind()?;
-            self.file.write_all(&header_of::<T>(shape))?;
-            self.file.flush()?;
-            map(self.file.get_ref())
+            self.write(&[])?;
+            let mut file = File::options().read(true).write(true).open(&self.path)?;
+            file.write_all(&header_of::<T>(shape))?;
+            map(&file)
         };
         let mapping = Arc::new(Mapping {
             map: close().map_err(DataError::write(&self.path))?,
@@ -216,5 +191,15 @@ impl<'a, T: Element> ArrayWriter<'a, T> {
         mapping.expect_scattered_rows();
         self.draft.note(&mapping);
         Ok(mapping.typed())
+    }
+}
+
+impl<T: Element> Append<T> for ArrayWriter<'_, T> {
+    fn push(&mut self, values: &[T]) -> Result<(), DataError> {
+        Self::push(self, values)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Shared<T>, DataError> {
+        Self::finish(*self)
     }
 }

@@ -1,6 +1,7 @@
 //! The folder in which a store's next contents are gathered.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     path::{Path, PathBuf},
     sync::{
@@ -16,7 +17,8 @@ use crate::DataError;
 pub(super) struct Draft {
     store: PathBuf,
     name: String,
-    arrays: Mutex<Vec<Weak<Mapping>>>,
+    /// By the address of their values.
+    arrays: Mutex<HashMap<usize, Weak<Mapping>>>,
     is_published: bool,
     lock: File,
 }
@@ -47,14 +49,14 @@ impl Draft {
 
     pub fn note(&self, array: &Arc<Mapping>) {
         let mut arrays = self.arrays.lock().unwrap_or_else(PoisonError::into_inner);
-        arrays.push(Arc::downgrade(array));
+        arrays.insert(array.values().as_ptr().addr(), Arc::downgrade(array));
     }
 
     /// The file of this draft that holds exactly these bytes, and not a copy of them.
     pub fn holder(&self, values: &[u8]) -> Option<Arc<Mapping>> {
         let arrays = self.arrays.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut alive = arrays.iter().filter_map(Weak::upgrade);
-        alive.find(|array| std::ptr::eq(array.values(), values))
+        let alive = arrays.get(&values.as_ptr().addr())?.upgrade();
+        alive.filter(|array| std::ptr::eq(array.values(), values))
     }
 
     /// Makes it the store's contents. Its arrays must be on disk.

@@ -7,7 +7,7 @@
 //! removed, whatever else in the folder has a name like theirs.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
 };
@@ -18,7 +18,8 @@ use super::array::checksum;
 use crate::{
     DataError,
     error::{ensure, quoted},
-    read::file::{self, blame},
+    file::{self, blame},
+    write::try_lock,
     write_file,
 };
 
@@ -95,12 +96,11 @@ pub(super) fn lock(store: &Path) -> Result<File, DataError> {
         .truncate(false)
         .open(&path);
     let file = file.map_err(DataError::write(&path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(io::Error::other("another conversion is writing it")),
-        Err(TryLockError::Error(cause)) => Err(cause),
+    if !try_lock(&file).map_err(DataError::write(store))? {
+        let cause = io::Error::other("another conversion is writing it");
+        return Err(DataError::write(store)(cause));
     }
-    .map_err(DataError::write(store))
+    Ok(file)
 }
 
 fn numbered_contents(store: &Path) -> Result<Vec<u64>, DataError> {

@@ -7,10 +7,11 @@ mod features;
 mod folder;
 mod open;
 mod save;
+mod sink;
 mod sort;
 mod writer;
 
-pub(crate) use array::{ArrayWriter, Element, npy_header};
+use array::ArrayWriter;
 pub use features::FeatureWriter;
 pub(crate) use folder::MANIFEST;
 pub use open::read_store;

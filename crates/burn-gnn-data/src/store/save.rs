@@ -1,33 +1,37 @@
 //! From a graph to a store's files. What is in the draft already is only renamed.
 
 use std::{
+    collections::HashMap,
     fs,
+    path::PathBuf,
     sync::{Arc, atomic::Ordering},
 };
 
 use burn_gnn_graph::{End, Incoming};
 
 use super::{
-    Element, StoreWriter,
+    StoreWriter,
     array::Mapping,
     description::{self, Description, Entry},
     folder, sort,
 };
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, Names, NodeSet, Role,
+    file::Element,
+    read::Sink,
     graph::{NodeIds, Storage, StoredFeatures, inputs::Inputs},
 };
 
 struct Saver<'a> {
     store: &'a StoreWriter,
     /// So that an array with two uses is saved once.
-    saved: Vec<(Arc<Mapping>, Entry)>,
+    saved: HashMap<PathBuf, (Arc<Mapping>, Entry)>,
 }
 
 pub(super) fn graph(store: &StoreWriter, graph: &GraphData) -> Result<Description, DataError> {
     let mut saver = Saver {
         store,
-        saved: Vec::new(),
+        saved: HashMap::new(),
     };
     let (mut nodes, mut edges) = (Vec::new(), Vec::new());
     for (at, set) in graph.nodes.iter().enumerate() {
@@ -165,7 +169,7 @@ impl Saver<'_> {
         let Some(array) = draft.holder(bytemuck::cast_slice(values)) else {
             return self.array(name, &self.store.copy(values, width)?, width);
         };
-        if let Some((_, entry)) = self.saved.iter().find(|(own, _)| Arc::ptr_eq(own, &array)) {
+        if let Some((_, entry)) = self.saved.get(&array.path) {
             return Ok(entry.clone());
         }
         let entry = Entry {
@@ -177,7 +181,7 @@ impl Saver<'_> {
         folder::sync(&array.path)?;
         fs::rename(&array.path, &path).map_err(DataError::write(path))?;
         array.is_kept.store(true, Ordering::Relaxed);
-        self.saved.push((array, entry.clone()));
+        self.saved.insert(array.path.clone(), (array, entry.clone()));
         Ok(entry)
     }
 }

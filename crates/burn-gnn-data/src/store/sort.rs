@@ -3,7 +3,7 @@
 use burn_gnn_graph::Incoming;
 
 use super::StoreWriter;
-use crate::DataError;
+use crate::{DataError, read::Sink};
 
 /// Each pass over the edges fills one window of the result, so every file is read and written in order.
 pub(super) fn by_target(

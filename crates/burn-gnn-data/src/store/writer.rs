@@ -1,10 +1,12 @@
 use std::path::Path;
 
-use burn_gnn_graph::{End, Id, Nodes, Shared, Topology};
+use burn_gnn_graph::{End, Id, Nodes, Topology};
 
-use super::{ArrayWriter, Element, FeatureWriter, draft::Draft, save, sort};
+use super::{ArrayWriter, FeatureWriter, draft::Draft, save, sort};
 use crate::{
     DataError, Field, GraphData, GraphReader, Input, NodeSet, Precision,
+    file::Element,
+    read::{Notes, Sink},
     graph::{Storage, StoredFeatures, inputs::Inputs},
 };
 
@@ -59,9 +61,9 @@ impl StoreWriter {
 
     /// Gives what [`GraphReader::read`] does, with the edges and fields on disk.
     ///
-    /// Tables and `.npy` files are read a part at a time, and may have any size.
+    /// Tables, in text, Parquet or Arrow, and `.npy` files are read a part at a time, and may have any size.
     pub fn read(&self, files: &GraphReader) -> Result<GraphData, DataError> {
-        files.read_into(self)
+        Notes::aloud(|notes| files.read_into(self, notes))
     }
 
     /// Gives what [`Topology::from_edges`] does, on disk.
@@ -110,38 +112,8 @@ impl StoreWriter {
         self.draft.publish(&description)
     }
 
-    /// The bytes of a file to parse at once. Parsed, they take several times as many.
-    pub(crate) fn part_bytes(&self) -> usize {
-        (self.buffer_bytes / 16).max(1)
-    }
-
-    pub(crate) fn array<T: Element>(&self, width: usize) -> Result<ArrayWriter<'_, T>, DataError> {
+    pub(super) fn array<T: Element>(&self, width: usize) -> Result<ArrayWriter<'_, T>, DataError> {
         ArrayWriter::new(&self.draft, width)
-    }
-
-    pub(crate) fn copy<T: Element>(
-        &self,
-        values: &[T],
-        width: usize,
-    ) -> Result<Shared<T>, DataError> {
-        let mut array = self.array(width)?;
-        array.push(values)?;
-        array.finish()
-    }
-
-    /// Features of this shape, from a function that gives the rows that it is asked for.
-    pub(crate) fn computed(
-        &self,
-        [rows, width]: [usize; 2],
-        compute: impl Fn(&[u32]) -> Vec<f32>,
-    ) -> Result<Field, DataError> {
-        let mut features = self.features(width)?;
-        let run = self.part_bytes().div_ceil(width * size_of::<f32>());
-        for first in (0..rows).step_by(run) {
-            let asked: Vec<u32> = (first as u32..rows.min(first + run) as u32).collect();
-            features.push(&compute(&asked))?;
-        }
-        features.finish()
     }
 
     /// Features in this store's precision.

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Cell<'a> {
+pub(super) enum Cell<'a> {
     Text(Cow<'a, str>),
     Number(f32),
 }
@@ -31,7 +31,7 @@ enum Cell<'a> {
 /// | values | `prediction`, or the names of several columns |
 ///
 /// A path that ends in `.jsonl` gets a JSON object on each line, and `.json` one list of them. There
-/// all text is exact, so these are the forms for programs.
+/// all text is exact, so these are the forms for programs. So are `.parquet`, `.arrow` and `.feather`, with the feature `parquet`.
 ///
 /// Any other gets CSV, in UTF-8 with a byte-order mark. Text that a spreadsheet would run as a formula,
 /// because it starts with `=`, `+`, `-` or `@`, gets an apostrophe in front; negative numbers stay as they are.
@@ -107,7 +107,8 @@ pub(super) fn write_table<'a>(
         let texts = keys.into_iter().chain(meaning.class(row)).map(Cell::Text);
         Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::Number)))
     });
-    write_rows(path, &header, rows)
+    let has_class = meaning.class(&vec![0.0; width]).is_some();
+    write_rows(path, &header, key_names.len() + usize::from(has_class), rows)
 }
 
 /// A table of the keys alone.
@@ -120,19 +121,30 @@ pub(super) fn write_keys<'a>(
     write_rows(
         path,
         &header,
+        header.len(),
         keys.map(|keys| keys.into_iter().map(Cell::Text).collect()),
     )
 }
 
+/// The first `texts` columns are text.
+#[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
 fn write_rows<'a>(
     path: &Path,
     header: &[String],
+    texts: usize,
     rows: impl Iterator<Item = Vec<Cell<'a>>>,
 ) -> Result<(), DataError> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     write_file(path, |file| match extension.to_str() {
         Some("jsonl") => write_json(file, header, rows, ["", "\n", "\n"]),
         Some("json") => write_json(file, header, rows, ["[", ",\n", "]\n"]),
+        #[cfg(feature = "parquet")]
+        Some(format @ ("parquet" | "arrow" | "feather")) => {
+            let bytes = super::columnar::encode(format == "parquet", header, texts, rows);
+            file.write_all(&bytes.map_err(io::Error::other)?)
+        }
+        #[cfg(not(feature = "parquet"))]
+        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the feature `parquet`")),
         _ => write_csv(file, header, rows),
     })
 }

@@ -6,7 +6,7 @@ use super::{
     predictions::{Meaning, PAIR_COLUMNS, write_keys, write_table},
     write_file,
 };
-use crate::{DataError, Field, LabelKind, Labels, store::npy_header};
+use crate::{DataError, Field, LabelKind, Labels, file::npy_header};
 
 /// What a predictor gives: a row for each node, graph or pair that was asked for, in that order.
 ///

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
-use crate::{Names, error::quoted, read::parse_time};
+use crate::{Names, error::quoted, file::{is_missing, parse_time}};
 
 /// The names that training saw.
 pub(crate) struct Vocabulary<'a> {
@@ -22,10 +22,13 @@ impl<'a> Vocabulary<'a> {
     }
 
     /// Text is compared exactly, but for true and false, whose spelling a reader takes from a file's first row.
+    /// A word such as `NA` is a category if training had it, and is missing otherwise.
     pub fn find(&self, name: &str) -> Option<usize> {
         let is_truth = ["true", "false"].map(|word| name.eq_ignore_ascii_case(word));
         let respelled = || (self.names.iter()).position(|own| own.eq_ignore_ascii_case(name));
-        (self.names.position(name)).or_else(|| is_truth.contains(&true).then(respelled)?)
+        (self.names.position(name))
+            .or_else(|| is_truth.contains(&true).then(respelled)?)
+            .or_else(|| self.names.position("").filter(|_| is_missing(name)))
     }
 
     /// For a column that was text in training, and that this file has only numbers or dates in.

@@ -13,7 +13,7 @@ use crate::{
     DataError, Field, Names, Role,
     error::quoted,
     graph::{Storage, UNKNOWN},
-    read::is_missing_number,
+    file::is_missing_number,
 };
 
 const UNKNOWN_CATEGORY: &str =

@@ -212,7 +212,7 @@ impl<'a> Reach<'a> {
 
     /// Adds the edges that a fan-out may take into a node, and returns their sources.
     fn take(&mut self, lane: &Lane, node: u32, time: f64, fanout: usize) -> Vec<Node> {
-        let (config, rows) = (&self.index.config, lane.incoming.view());
+        let (config, rows) = (&self.index.config, lane.rows());
         let visible = lane.visible(rows.row(node as usize), time, config.time_bound);
         let most = if config.replace && fanout > 0 {
             Neighbors::ALL

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::{DataError, Field, Fields, Role, read::is_missing};
+use crate::{DataError, Field, Fields, Role};
 
 /// Nodes and edges that a loaded graph does not have, such as a payment with its account and its merchant.
 ///
@@ -92,8 +92,7 @@ impl Row {
     /// Sets a category, or a number or an ISO 8601 date as text. An empty one is missing.
     #[must_use]
     pub fn with_text(self, column: impl Into<Role>, text: &str) -> Self {
-        let text = Some(text.trim()).filter(|text| !is_missing(text));
-        let field = Field::categories([text.unwrap_or_default()]);
+        let field = Field::categories([text.trim()]);
         self.with_field(column, field.expect("one name breaks no limit"))
     }
 

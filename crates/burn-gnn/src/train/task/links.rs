@@ -30,6 +30,10 @@ use crate::{
 const NEGATIVES: usize = 8;
 /// On the whole graph, so that excluding a batch leaves most edges in place.
 const BATCHES_PER_EPOCH: usize = 10;
+/// Ranking scores a pair in a matrix product, which is at least so many times cheaper than training on one.
+const RANKED_PER_TRAINED: usize = 32;
+/// However large the graph, validation ranks this many links.
+const LEAST_RANKED: usize = 512;
 
 /// Predicts links: whether they exist, or their labels. See [`Task`] for more settings.
 ///
@@ -101,6 +105,9 @@ impl LinkTask {
 
     /// Sets whether links without labels are ranked among all nodes, as by default, or among their own
     /// negatives. That takes less time, and is the only way under a time bound.
+    ///
+    /// Unless this is set, validation during training ranks a fixed share of the links of a large graph, so that it
+    /// takes no longer than an epoch. [`evaluate`](Self::evaluate) always ranks all.
     #[must_use]
     pub fn with_ranking_among_all(mut self, ranks_among_all: bool) -> Self {
         self.goal.ranks_among_all = Some(ranks_among_all);
@@ -158,7 +165,7 @@ impl LinkTask {
             self.settings.batch_size.unwrap_or(batch_size),
         );
         let evaluate = (!dataset.links(Split::Valid).is_empty())
-            .then(|| self.evaluator(Split::Valid))
+            .then(|| self.evaluator(Split::Valid, self.most_ranked_in_validation()))
             .transpose()?;
         let identity = || {
             let all = Split::ALL.map(|split| dataset.links(split));
@@ -231,7 +238,7 @@ impl LinkTask {
                 self.goal.neighbors.as_ref(),
             )?;
         }
-        self.evaluator(split)?(&model, &self.objective(&model)?)
+        self.evaluator(split, usize::MAX)?(&model, &self.objective(&model)?)
     }
 
     /// A model's outputs for any links, on the graph of the test split. For another graph, use the
@@ -366,7 +373,19 @@ impl LinkTask {
             .evaluation_loader(sampler, self.goal.neighbors.as_ref())
     }
 
-    fn evaluator<E, D>(&self, split: Split) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
+    /// Ranking all links among all nodes takes their product, which on a large graph is many epochs.
+    fn most_ranked_in_validation(&self) -> usize {
+        let LinkGoal { dataset, negatives, ranks_among_all, .. } = &self.goal;
+        if ranks_among_all.is_some() {
+            return usize::MAX;
+        }
+        let negatives = negatives.unwrap_or(Negatives::new(0));
+        let trained = dataset.links(Split::Train).len().saturating_mul(1 + negatives.count());
+        let scores_per_link = dataset.graph(Split::Valid).num_nodes() * negatives.ends().len();
+        (trained.saturating_mul(RANKED_PER_TRAINED) / scores_per_link.max(1)).max(LEAST_RANKED)
+    }
+
+    fn evaluator<E, D>(&self, split: Split, most_ranked: usize) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
     where
         E: GraphModel + ModuleDisplay + 'static,
         D: Decoder + ModuleDisplay + 'static,
@@ -393,6 +412,7 @@ impl LinkTask {
                 dataset,
                 split,
                 negatives.unwrap_or(Negatives::new(0)).ends(),
+                most_ranked,
             )
         });
         let mut nodes = Vec::new();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use burn::prelude::*;
+use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use crate::batch::download;
 use crate::{
@@ -31,15 +32,34 @@ pub(super) struct Ranking {
     later: Vec<Vec<u32>>,
 }
 
+/// Relations and sources, in a fixed random order, until they have `most` links. `None` if all have no more.
+fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>> {
+    (triples.len() > most).then(|| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        triples.iter().for_each(|link| *counts.entry((link.0, link.1)).or_default() += 1);
+        let mut sources = Vec::from_iter(counts);
+        sources.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
+        let mut taken = 0;
+        let fits = |(source, count)| {
+            taken += count;
+            (taken - count < most).then_some(source)
+        };
+        sources.into_iter().map_while(fits).collect()
+    })
+}
+
 impl Ranking {
-    pub fn new(dataset: &LinkDataset, split: Split, ends: &'static [End]) -> Self {
+    /// Of at most about `most` links. Those of one source stay together, since recall is over a source's set.
+    pub fn new(dataset: &LinkDataset, split: Split, ends: &'static [End], most: usize) -> Self {
         let (graph, triples, mut links) = (
             dataset.graph(split),
             dataset.links(split).triples(),
             BTreeMap::<_, Vec<_>>::new(),
         );
         let mut seen = foldhash::HashSet::default();
-        triples.iter().for_each(|&link| {
+        let ranked = sources_with(triples, most);
+        let is_ranked = |link: &&Triple| ranked.as_ref().is_none_or(|ranked| ranked.contains(&(link.0, link.1)));
+        triples.iter().filter(is_ranked).for_each(|&link| {
             links
                 .entry(graph.relation_ends(link.0 as usize))
                 .or_default()

@@ -43,17 +43,8 @@ impl OwnFiles {
             .truncate(false)
             .open(&path);
         let mut lock = opened.map_err(blame(&path))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                return Err(blame(folder)(
-                    "another run is using it; give each run a folder of its own",
-                ));
-            }
-            // Some network file systems have no locks, and a run there is better than none.
-            Err(TryLockError::Error(cause)) if cause.kind() != io::ErrorKind::Unsupported => {
-                return Err(blame(&path)(cause));
-            }
-            _ => {}
+        if !crate::data::try_lock(&lock).map_err(blame(&path))? {
+            return Err(blame(folder)("another run is using it; give each run a folder of its own"));
         }
         let mut list = String::new();
         lock.read_to_string(&mut list).map_err(blame(&path))?;

@@ -71,3 +71,35 @@ pub fn is_missing_number(text: &str) -> bool {
             .iter()
             .any(|word| word.eq_ignore_ascii_case(text))
 }
+
+/// A cell as spreadsheets format money and shares: `$1.50`, `-€3`, `5%`, and `(4)` for -4.
+#[derive(Clone, Copy)]
+pub struct Amount<'a> {
+    pub digits: &'a str,
+    pub unit: Option<char>,
+    is_negated: bool,
+}
+
+impl<'a> Amount<'a> {
+    const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+
+    pub fn of(cell: &'a str) -> Self {
+        let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let signed = || cell.strip_prefix('-').filter(|rest| rest.starts_with(Self::CURRENCIES));
+        let negated = bracketed.or_else(signed);
+        let text = negated.unwrap_or(cell);
+        let before = text.chars().next().filter(|first| Self::CURRENCIES.contains(first));
+        let after = || (text.chars().next_back()).filter(|last| *last == '%' || Self::CURRENCIES.contains(last));
+        let unit = before.or_else(after);
+        Self {
+            digits: unit.map_or(text, |unit| text.trim_matches(unit).trim()),
+            unit,
+            is_negated: negated.is_some(),
+        }
+    }
+
+    pub fn value(self, mark: DecimalMark) -> Option<f64> {
+        let value = mark.parse(self.digits)? / if self.unit == Some('%') { 100.0 } else { 1.0 };
+        Some(if self.is_negated { 0.0 - value } else { value })
+    }
+}

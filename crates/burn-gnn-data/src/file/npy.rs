@@ -1,0 +1,34 @@
+//! The NumPy `.npy` files that we write.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use bytemuck::Pod;
+use half::{bf16, f16};
+
+/// Fixed, so that it can be written once the rows are counted. It also aligns the values.
+pub const NPY_HEADER_BYTES: usize = 128;
+
+pub trait Element: Pod + Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// NumPy's name for it, without the byte order.
+    const CODE: &str;
+}
+
+macro_rules! elements {
+    ($($type:ty => $code:literal),*) => {$(
+        impl Element for $type {
+            const CODE: &str = $code;
+        }
+    )*};
+}
+// NumPy has no bf16, so its bits pass as integers.
+elements!(u32 => "u4", u64 => "u8", f32 => "f4", f64 => "f8", f16 => "f2", bf16 => "u2");
+
+/// The header of a row-major array, for a type such as `<f4`.
+pub fn npy_header(dtype: &str, [rows, width]: [usize; 2]) -> Vec<u8> {
+    const START: &[u8] = b"\x93NUMPY\x01\x00\x76\x00";
+    let fields =
+        format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({rows}, {width}), }}");
+    let padded = NPY_HEADER_BYTES - START.len() - 1;
+    [START, format!("{fields:padded$}\n").as_bytes()].concat()
+}
+
