@@ -35,8 +35,6 @@ const SPLIT_SEED: u64 = 0;
 /// Trains a network to classify whole graphs, such as molecules.
 #[derive(Parser)]
 struct Args {
-    #[command(flatten)]
-    run: Run,
     /// The kind of layer. By default gine if the edges have features or codes, and otherwise gin
     #[arg(long, value_enum)]
     model: Option<Layer>,
@@ -52,6 +50,8 @@ struct Args {
     /// Cross-validate, and report the last epoch. `best_epoch_accuracy` is the GIN paper's figure, which picks the epoch on the held-out folds
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(2..))]
     folds: Option<u16>,
+    #[command(flatten)]
+    run: Run,
 }
 
 /// What a saved model keeps of the flags.

@@ -6,14 +6,12 @@
 
 use std::{
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use burn_gnn::data::{
-    self, Contents, Field, Fields, Format, GraphData, GraphReader, Role, Split, StoreWriter,
-};
-use burn_gnn_examples::{Failure, TableFlags, exit_code};
+use burn_gnn::data::{self, Contents, Field, Fields, Format, GraphData, Note, Role, Split, StoreWriter};
+use burn_gnn_examples::{Failure, NodeFlags, TableFlags, exit_code};
 use clap::Parser;
 use serde_json::{Value, json};
 
@@ -28,15 +26,26 @@ struct Args {
     /// Print the edges as read, one to a line: the ids of source and target, then any relation, weight and time
     #[arg(long, conflicts_with = "json")]
     edges_out: bool,
-    /// A table of nodes to join to an edge list
-    #[arg(long, value_name = "FILE", requires = "path")]
+    /// A table of nodes to join to an edge list, with their type if there are several
+    #[arg(long, value_name = "[TYPE=]FILE", requires = "path")]
     nodes: Vec<PathBuf>,
-    /// Convert the edge list and its node tables to a graph store in this folder, and print what that holds
+    /// The column of ids in each table of --nodes
+    #[arg(long, value_name = "COLUMN", requires = "nodes")]
+    id: Option<String>,
+    /// Columns of --nodes that are categories, or ids exactly as they are written
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
+    categories: Vec<String>,
+    /// Convert the graph to a graph store in this folder, and print what that holds
     #[arg(long, value_name = "FOLDER", requires = "path")]
     store: Option<PathBuf>,
     #[command(flatten)]
     tables: TableFlags,
+    #[command(flatten)]
+    node_tables: NodeFlags,
 }
+
+/// As text, a file with more notes than these, such as a wide table, shows only its warnings beyond them.
+const SHOWN_NOTES: usize = 40;
 
 /// Some edges as `(relation, source, target)`, and their fields.
 type Listed<'a> = (Vec<(u32, u32, u32)>, &'a Fields);
@@ -153,6 +162,7 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
             }),
         ),
         ("nodes", json!(graph.num_nodes())),
+        ("node_types", Value::from_iter(graph.node_sets().iter().map(|set| (set.name(), set.count())))),
         ("edges", json!(count)),
         ("relations", json!(graph.num_relations())),
         (
@@ -212,52 +222,63 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
     lines
 }
 
-fn run(args: &Args) -> Result<(), Failure> {
-    let (format, contents) = match &args.path {
-        None => (None, Contents::Nodes(data::generate_communities(3000, 0)?)),
-        Some(path)
-            if args.nodes.is_empty()
-                && args.store.is_none()
-                && args.tables == TableFlags::default() =>
-        {
-            data::read(path).map(|(format, contents)| (Some(format), contents))?
-        }
-        Some(path) => {
-            let reader = args.nodes.iter().fold(
-                GraphReader::new().with_edges(args.tables.edge_file(path)),
-                |reader, nodes| reader.with_nodes(args.tables.node_file(nodes)),
-            );
-            match &args.store {
-                Some(folder) => {
-                    let store = StoreWriter::create(folder)?;
-                    let graph = store.read(&reader)?;
-                    store.finish(&graph)?;
-                    (
-                        Some(Format::Store),
-                        Contents::Graph(data::read_store(folder)?),
-                    )
-                }
-                None => (Some(Format::EdgeList), Contents::Graph(reader.read()?)),
-            }
-        }
+fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failure> {
+    let mut reader = args.tables.reader(path);
+    for given in &args.nodes {
+        let typed = given.to_str().filter(|_| !given.exists()).and_then(|text| text.split_once('='));
+        let path = typed.map_or(given.as_path(), |(_, path)| path.as_ref());
+        let file = args.node_tables.node_file(path, args.id.as_ref(), &args.tables).with_categories(&args.categories);
+        reader = reader.with_nodes(match typed {
+            Some((node_type, _)) => file.of_type(node_type),
+            None => file,
+        });
+    }
+    let Some(folder) = &args.store else {
+        let reading = reader.read()?;
+        return Ok((reading.format, reading.contents, reading.notes));
     };
+    let store = StoreWriter::create(folder)?;
+    let reading = reader.read_for(&store)?;
+    let Contents::Graph(graph) = &reading.contents else {
+        return Err("a store holds one graph, and would lose this data set's labels or splits".into());
+    };
+    store.finish(graph)?;
+    Ok((Format::Store, Contents::Graph(data::read_store(folder)?), reading.notes))
+}
+
+fn write_text(lines: &[(&str, Value)], notes: &[Note], out: &mut impl Write) -> io::Result<()> {
+    for (name, value) in lines {
+        writeln!(out, "{:16}{}", name.replace('_', " "), value.as_str().map_or(value.to_string(), String::from))?;
+    }
+    for own in notes.chunk_by(|a, b| a.path == b.path) {
+        writeln!(out, "\n{}", own[0].path.display())?;
+        let shown = Vec::from_iter(own.iter().enumerate().filter(|(at, note)| *at < SHOWN_NOTES || note.is_warning));
+        shown.iter().try_for_each(|(_, note)| writeln!(out, "  {}", note.text))?;
+        if shown.len() < own.len() {
+            writeln!(out, "  and {} more, which --json lists", own.len() - shown.len())?;
+        }
+    }
+    Ok(())
+}
+
+fn run(args: &Args) -> Result<(), Failure> {
+    let (format, contents, notes) = match &args.path {
+        Some(path) => read(args, path).map(|(format, contents, notes)| (format.to_string(), contents, notes))?,
+        None => ("generated".into(), Contents::Nodes(data::generate_communities(3000, 0)?), Vec::new()),
+    };
+    let warnings = Vec::from_iter(notes.iter().filter(|note| note.is_warning).map(Note::to_string));
+    if args.edges_out || args.json {
+        warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    }
     let (edges, mut out) = (edges(&contents), BufWriter::new(io::stdout().lock()));
-    let format = (
-        "format",
-        json!(format.map_or("generated".into(), |format| format.to_string())),
-    );
-    let lines = |edges| [format].into_iter().chain(summary(&contents, edges));
-    let written = match (args.edges_out, args.json) {
-        (true, _) => write_edges(contents.graph(), &edges, &mut out),
-        (_, true) => writeln!(out, "{}", Value::from_iter(lines(edges))),
-        _ => lines(edges).try_for_each(|(name, value)| {
-            writeln!(
-                out,
-                "{:16}{}",
-                name.replace('_', " "),
-                value.as_str().map_or(value.to_string(), String::from)
-            )
-        }),
+    let lines = |edges| [vec![("format", json!(format))], summary(&contents, edges)].concat();
+    let written = if args.edges_out {
+        write_edges(contents.graph(), &edges, &mut out)
+    } else if args.json {
+        let of_notes = [("notes", Value::from_iter(notes.iter().map(Note::to_string))), ("unused", json!(warnings))];
+        writeln!(out, "{}", Value::from_iter(lines(edges).into_iter().chain(of_notes)))
+    } else {
+        write_text(&lines(edges), &notes, &mut out)
     };
     match written.and_then(|()| out.flush()) {
         // As when the output goes to `head`.

@@ -11,7 +11,8 @@ use burn::{
     prelude::*,
 };
 use burn_gnn::{
-    data::{self, Contents, DataError, EdgeSplit, GraphReader, Negatives, Role, Scores},
+    data::{self, Contents, DataError, EdgeFile, EdgeSplit, GraphReader, Negatives, Role, Scores},
+    graph::ByType,
     memory::TensorAllocator,
     prelude::*,
     train::loss,
@@ -32,8 +33,6 @@ const BATCHES_PER_EPOCH: usize = 16;
 /// Trains an encoder and a decoder to rank the missing links of a graph or a knowledge graph.
 #[derive(Parser)]
 struct Args {
-    #[command(flatten)]
-    run: Run,
     /// The encoder's layer. By default rgcn if the edges have relations, and otherwise gcn
     #[arg(long, value_enum)]
     model: Option<Layer>,
@@ -49,12 +48,15 @@ struct Args {
     /// An edge list of pairs for --predictions to score, in place of the test links
     #[arg(long, value_name = "FILE", requires = "predictions")]
     pairs: Option<PathBuf>,
+    #[command(flatten)]
+    run: Run,
 }
 
 /// What a saved model keeps of the flags and of the data.
 #[derive(Serialize, Deserialize)]
 struct Settings {
     layer: Layer,
+    has_node_types: bool,
     /// The number of relations that are predicted, if the edges have any.
     relations: Option<usize>,
     fanout: Vec<usize>,
@@ -121,6 +123,36 @@ impl Embedder {
     }
 }
 
+/// For several node types, such as users and items: a GraphSAGE layer for each relation, added to its input.
+#[derive(Module, Debug)]
+struct TypedEmbedder {
+    inputs: Named<InputEncoder>,
+    dropout: Epilogue,
+    layer: Hetero<Sage>,
+}
+
+impl GraphModel for TypedEmbedder {
+    type Output = ByType;
+
+    fn forward_batch(&self, batch: &Batch) -> ByType {
+        let encode = |(name, encoder): (&str, &InputEncoder)| (name.to_string(), self.dropout.forward(encoder.forward(batch.nodes_of(name))));
+        let x: ByType = self.inputs.iter().map(encode).collect();
+        let y = self.layer.forward(x.clone(), &batch.hetero());
+        self.inputs.iter().map(|(name, _)| (name, y[name].clone() + x[name].clone())).collect()
+    }
+}
+
+impl TypedEmbedder {
+    fn new(_: Layer, graph: &GraphData, device: &Device) -> Self {
+        let layers = graph.relations().into_iter().map(|relation| (relation, SageConfig::new(WIDTH, WIDTH).init(device)));
+        Self {
+            inputs: InputEncoderConfig::init_by_type(graph, WIDTH, device),
+            dropout: EpilogueConfig::new().with_dropout(0.2).init(),
+            layer: HeteroConfig::new().init(layers),
+        }
+    }
+}
+
 /// Holds some edges out, unless the data comes with a split.
 fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
     let is_held_out = |dataset: &LinkDataset| {
@@ -130,9 +162,6 @@ fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
     };
     let dataset = match contents {
         Contents::Links(dataset) if is_held_out(dataset) => dataset.clone(),
-        other if other.graph().is_heterogeneous() => {
-            return Err("this example takes a graph with one type of node".into());
-        }
         other if other.graph().has_times() && !at_random => {
             eprintln!("holding out the latest edges");
             let split = EdgeSplit::new(0.05, 0.1)
@@ -153,22 +182,18 @@ fn by_id(
     graph: &GraphData,
     triples: impl IntoIterator<Item = (u32, u32, u32)>,
 ) -> Vec<(String, String, String)> {
-    let (id, relations) = (
-        |node: u32| graph.nodes().id(node as usize).into(),
-        graph.relations(),
-    );
-    let named = |(relation, source, target)| {
-        (
-            id(source),
-            relations[relation as usize].name().into(),
-            id(target),
-        )
+    let relations = graph.relations();
+    let named = |(relation, source, target): (u32, u32, u32)| {
+        let [from, to] = graph.relation_ends(relation as usize).map(|set| &graph.node_sets()[set]);
+        (from.id(source as usize).into(), relations[relation as usize].name().into(), to.id(target as usize).into())
     };
     triples.into_iter().map(named).collect()
 }
 
 fn read_pairs(path: &PathBuf) -> Result<Vec<(String, String, String)>, Failure> {
-    let graph = GraphReader::new().with_edges(path).read()?;
+    // Only the ids matter here, and the model knows their types.
+    let file = EdgeFile::new(path).of_relation(("node", "edge", "node"));
+    let graph = GraphReader::new().with_edges(file).read()?;
     let relations = graph
         .edges()
         .fields()
@@ -187,8 +212,12 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
     let graph = dataset.graph(Split::Train);
     let (relations, is_typed) = (
         graph.num_relations(),
-        graph.edges().fields().get(Role::Relations).is_some(),
+        graph.edge_sets()[0].fields().get(Role::Relations).is_some(),
     );
+    let has_node_types = graph.is_heterogeneous();
+    if has_node_types && args.model.is_some_and(|layer| layer != Layer::Sage) {
+        return Err("several node types need --model sage".into());
+    }
     eprintln!(
         "{} nodes, {relations} relations, {} links to train on",
         graph.num_nodes(),
@@ -201,7 +230,11 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
         return Err("rgcn needs edges with relations".into());
     }
     let both_ways = |graph: GraphData| -> Result<_, DataError> {
-        if is_typed {
+        if has_node_types {
+            // Ratings and counts would scale the messages out of all proportion.
+            let unweighted = |graph: GraphData, relation| graph.map_edges(relation, |edges| Ok(edges.without_field(Role::Weights)));
+            graph.relations().into_iter().try_fold(graph, unweighted)?.add_reverse_relations()
+        } else if is_typed {
             graph.add_reverse_relations()
         } else {
             graph.symmetrize()
@@ -209,7 +242,8 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
     };
     let settings = Settings {
         layer,
-        relations: is_typed.then_some(relations),
+        has_node_types,
+        relations: (is_typed || relations > 1).then_some(relations),
         fanout: args.fanout.clone(),
         random_split: args.random_split,
     };
@@ -291,9 +325,10 @@ fn task(
     (task, links.div_ceil(batch_size) * args.run.epochs(epochs))
 }
 
-fn train<D: Decoder + ModuleDisplay + 'static>(
+fn train<E: GraphModel + ModuleDisplay + 'static, D: Decoder + ModuleDisplay + 'static>(
     args: &Args,
     start: Start,
+    encoder: fn(Layer, &GraphData, &Device) -> E,
     decoder: D,
     device: &Device,
 ) -> Result<Report, Failure> {
@@ -313,7 +348,7 @@ fn train<D: Decoder + ModuleDisplay + 'static>(
             .outline()?,
     };
     let (mut model, mut loaded) = (
-        LinkModel::new(Embedder::new(settings.layer, &outline, device), decoder),
+        LinkModel::new(encoder(settings.layer, &outline, device), decoder),
         None,
     );
     if let Some(file) = &file {
@@ -359,14 +394,12 @@ fn train<D: Decoder + ModuleDisplay + 'static>(
 fn run(args: &Args) -> Result<Report, Failure> {
     let device = &args.run.start(&args.pairs)?;
     let start = start(args)?;
-    match start.settings.relations {
-        Some(relations) => train(
-            args,
-            start,
-            DistMultConfig::new(WIDTH, relations).init(device),
-            device,
-        ),
-        None => train(args, start, DotProduct::new(), device),
+    let by_relation = start.settings.relations.map(|relations| DistMultConfig::new(WIDTH, relations).init(device));
+    match (start.settings.has_node_types, by_relation) {
+        (false, Some(decoder)) => train(args, start, Embedder::new, decoder, device),
+        (false, None) => train(args, start, Embedder::new, DotProduct::new(), device),
+        (true, Some(decoder)) => train(args, start, TypedEmbedder::new, decoder, device),
+        (true, None) => train(args, start, TypedEmbedder::new, DotProduct::new(), device),
     }
 }
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use burn_gnn::{
     data::{
-        Contents, DataError, Field, GraphReader, Input, LabelKind, NodeFile, Preprocessing, Role,
+        Contents, DataError, Field, Input, LabelKind, Preprocessing, Role,
         TimeSplit, generate_communities,
     },
     prelude::*,
 };
-use burn_gnn_examples::{Failure, TableFlags};
+use burn_gnn_examples::{Failure, NodeFlags, Run, read_for_training};
 use serde::{Deserialize, Serialize};
 
 /// The shares of the labelled nodes for validation and testing. The seed is fixed, so that a model
@@ -26,18 +26,15 @@ pub struct Files {
     #[arg(long, value_name = "FILE", requires = "nodes", conflicts_with_all = ["data", "download"])]
     edges: Option<PathBuf>,
     /// A table with a row for each node. Its other columns are the features
-    #[arg(long, value_name = "FILE", requires = "edges")]
+    #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
     /// More features: another table, JSON lists by id, or a .npy
-    #[arg(long, value_name = "FILE", requires = "edges")]
+    #[arg(long, value_name = "FILE", requires = "nodes")]
     features: Vec<PathBuf>,
-    /// Accept nodes that have edges but no row, as nodes with nothing known
-    #[arg(long, requires = "nodes")]
-    absent_nodes: bool,
     #[command(flatten)]
     pub columns: Columns,
     #[command(flatten)]
-    tables: TableFlags,
+    tables: NodeFlags,
 }
 
 /// What the columns are for. A saved model keeps this.
@@ -97,12 +94,9 @@ impl Files {
         self.edges.iter().chain(&self.nodes).chain(&self.features)
     }
 
-    /// From these flags, or what `--data` held, or else generated.
-    pub fn contents(&self, columns: &Columns, data: Option<Contents>) -> Result<Contents, Failure> {
-        match (
-            self.read(columns)?.map(Contents::Graph).or(data),
-            &columns.label,
-        ) {
+    /// From these flags or `--data`, or else generated.
+    pub fn contents(&self, columns: &Columns, run: &Run) -> Result<Contents, Failure> {
+        match (self.read(columns, run)?, &columns.label) {
             (Some(contents), _) => Ok(contents),
             (None, None) => Ok(Contents::Nodes(
                 generate_communities(3000, 0)?.normalize_rows(),
@@ -116,7 +110,7 @@ impl Files {
         &self,
         saved: &Columns,
         preprocessing: &Preprocessing,
-        data: Option<Contents>,
+        run: &Run,
     ) -> Result<(Contents, Columns), Failure> {
         let given = self.columns.clone();
         let mut columns = Columns {
@@ -141,36 +135,23 @@ impl Files {
             label: None,
             ..columns.clone()
         };
-        let graph = self.read(&columns).or_else(|_| self.read(&unlabelled))?;
-        let contents = match graph.map(Contents::Graph).or(data) {
-            Some(contents) => contents,
-            None => self.contents(&columns, None)?,
-        };
+        let contents = self.contents(&columns, run).or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
         Ok((contents, columns))
     }
 
-    fn read(&self, columns: &Columns) -> Result<Option<GraphData>, Failure> {
-        let (Some(edges), Some(nodes)) = (&self.edges, &self.nodes) else {
-            return Ok(None);
+    fn read(&self, columns: &Columns, run: &Run) -> Result<Option<Contents>, Failure> {
+        let Some(nodes) = &self.nodes else {
+            return run.contents();
         };
+        let edges = self.edges.as_ref().or(run.data.as_ref()).ok_or("--nodes needs --edges, or --data")?;
         // Classes keep the spelling that the file has, even if they are numbers.
         let label = columns.label.iter().filter(|_| !columns.regression);
-        let table = self
-            .tables
-            .node_file(nodes)
-            .with_categories(columns.categories.iter().chain(label));
-        let features = self
-            .features
-            .iter()
-            .map(|path| self.tables.feature_file(path));
-        let files = [columns.id.iter().fold(table, NodeFile::with_id)]
-            .into_iter()
-            .chain(features);
-        let reader = GraphReader::new().with_edges(self.tables.edge_file(edges));
-        let reader = files.fold(reader, |reader, file| {
-            reader.with_nodes(file.with_absent_nodes(self.absent_nodes))
-        });
-        Ok(Some(reader.read()?))
+        let table = self.tables.node_file(nodes, columns.id.as_ref(), &run.tables);
+        let mut reader = run.tables.reader(edges).with_nodes(table.with_categories(columns.categories.iter().chain(label)));
+        for path in &self.features {
+            reader = reader.with_nodes(self.tables.feature_file(path, &run.tables));
+        }
+        read_for_training(&reader).map(Some)
     }
 }
 
@@ -211,8 +192,9 @@ impl Columns {
         let dataset = match (contents, &self.label) {
             (Contents::Nodes(dataset), None) => dataset,
             (Contents::Graph(graph), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
+            (Contents::Graph(graph), _) if graph.is_heterogeneous() => return Err("this example takes one type of node; if the two columns of ids name the same nodes, add `--node-types node`".into()),
             (Contents::Nodes(_), Some(_)) => return Err("this data set has its own labels, so leave --label out".into()),
-            (Contents::Graph(graph), None) if !graph.is_heterogeneous() && graph.nodes().fields().iter().len() > 0 => {
+            (Contents::Graph(graph), None) if graph.nodes().fields().iter().len() > 0 => {
                 return Err(format!("say which column to predict, with --label: {}", Vec::from_iter(columns(&graph).map(|(name, _)| name)).join(", ")).into());
             }
             _ => return Err("this data has no labels on nodes; try `link_prediction` or `graph_classification`, or give --edges, --nodes and --label".into()),
@@ -343,11 +325,11 @@ fn is_identifier(name: &str, field: &Field) -> bool {
             .collect::<std::collections::HashSet<_>>()
             .len()
     });
-    let may_be = field.as_numbers().is_none()
+    let is_named = name == "index"
         || name == "id"
         || name.ends_with("_id")
         || name.ends_with(" id");
-    may_be && distinct > FEW && 2 * distinct > field.rows()
+    (field.names().is_some() || (is_named && field.as_numbers().is_some())) && distinct > FEW && 2 * distinct > field.rows()
 }
 
 fn split_of(marks: &Field, node: usize) -> Result<Option<Split>, String> {

@@ -10,6 +10,7 @@
 
 mod files;
 mod model;
+mod residual;
 #[cfg(test)]
 mod tests;
 
@@ -32,20 +33,23 @@ const LEARNING_RATE: f64 = 0.01;
 /// Trains a two-layer graph network to classify the nodes of a graph.
 #[derive(Parser)]
 struct Args {
-    #[command(flatten)]
-    run: Run,
     /// The kind of layer. By default gcn, sage with --fanout, or rgcn if the edges have relations
     #[arg(long, value_enum)]
     model: Option<Layer>,
     /// Train on sampled neighbourhoods: the edges per node at the two hops, from the seeds outward, as in 10,5 or 10,all
     #[arg(long, value_name = "FIRST,SECOND", value_delimiter = ',', value_parser = burn_gnn_examples::parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
+    /// Use this many residual blocks in place of the two layers. By default 5 where neighbours' classes tell nothing of a node's own, and otherwise 0
+    #[arg(long, value_name = "N", conflicts_with = "fanout")]
+    blocks: Option<u8>,
     /// Send messages only from source to target. By default they go both ways
     #[arg(long)]
     directed: bool,
     /// Weight each class by the inverse of its share, so that a rare one is predicted at all
     #[arg(long)]
     balanced: bool,
+    #[command(flatten)]
+    run: Run,
     #[command(flatten)]
     files: Files,
 }
@@ -55,6 +59,7 @@ struct Args {
 struct Settings {
     layer: Layer,
     is_featureless: bool,
+    blocks: u8,
     fanout: Vec<usize>,
     columns: Columns,
 }
@@ -109,7 +114,7 @@ fn run(args: &Args) -> Result<Report, Failure> {
 /// Fits the preprocessing on the data, and trains a new model or starts from bare weights.
 fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Result<Report, Failure> {
     let columns = &args.files.columns;
-    let mut dataset = columns.for_training(args.files.contents(columns, args.run.contents()?)?)?;
+    let mut dataset = columns.for_training(args.files.contents(columns, &args.run)?)?;
     if weights.is_some() {
         dataset = dataset.map_graph(GraphData::with_inputs_fitted_on_all_rows)?;
     }
@@ -140,16 +145,17 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
         dataset.input_width()
     );
 
+    let may_be_deep = weights.is_none() && !is_sampled && !matches!(layer, Layer::Rgcn | Layer::Sgc);
     let settings = Settings {
         layer,
-        is_featureless: layer == Layer::Rgcn && !is_sampled && Model::suits_featureless(&dataset),
+        is_featureless: layer == Layer::Rgcn && !is_sampled && args.blocks.unwrap_or(0) == 0 && Model::suits_featureless(&dataset),
+        blocks: args.blocks.unwrap_or(if may_be_deep && residual::suits(&dataset) { residual::BLOCKS } else { 0 }),
         fanout: args.fanout.clone(),
         columns: columns.clone(),
     };
     let labels = dataset.labels().select(dataset.split(Split::Train));
     let mut model = Model::new(
-        layer,
-        settings.is_featureless,
+        &settings,
         dataset.graph(),
         &labels,
         device,
@@ -171,10 +177,10 @@ fn use_saved(args: &Args, file: &ModelFile, device: &Device) -> Result<Report, F
     let labels = preprocessing
         .labels()
         .ok_or("the model predicts no labels")?;
-    let layer = args.model.unwrap_or(settings.layer);
+    settings.layer = args.model.unwrap_or(settings.layer);
+    settings.blocks = args.blocks.unwrap_or(settings.blocks);
     let model = Model::new(
-        layer,
-        settings.is_featureless,
+        &settings,
         &preprocessing.outline()?,
         &labels,
         device,
@@ -182,7 +188,7 @@ fn use_saved(args: &Args, file: &ModelFile, device: &Device) -> Result<Report, F
     let predictor = file.load(model, device)?;
 
     let (contents, columns) =
-        (args.files).contents_for_saved(&settings.columns, preprocessing, args.run.contents()?)?;
+        (args.files).contents_for_saved(&settings.columns, preprocessing, &args.run)?;
     let graph = contents.graph().clone();
     let dataset = (columns.labelled(contents))
         .and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));

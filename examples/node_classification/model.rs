@@ -1,4 +1,4 @@
-//! Two layers of one kind.
+//! Two layers of one kind, or residual blocks of it.
 
 use burn::{module::Param, prelude::*};
 use burn_gnn::{
@@ -6,6 +6,8 @@ use burn_gnn::{
     prelude::*,
 };
 use serde::{Deserialize, Serialize};
+
+use super::{Settings, residual::Residual};
 
 const HIDDEN: usize = 64;
 const RELATIONAL_HIDDEN: usize = 16;
@@ -32,9 +34,11 @@ pub struct Model {
     /// For codes and for nodes without features. Plain features go straight to the first layer.
     encoder: Option<InputEncoder>,
     dropout: Epilogue,
-    hidden: AnyLayer,
+    hidden: Option<AnyLayer>,
     between: Epilogue,
-    output: AnyLayer,
+    output: Option<AnyLayer>,
+    /// In place of the two layers.
+    residual: Option<Residual>,
     is_featureless: bool,
     /// For regression, the mean and the spread of the training labels, so that a saved model has its units.
     units: Option<Param<Tensor<1>>>,
@@ -51,12 +55,12 @@ impl Model {
 
     /// `labels` are those of the training nodes.
     pub fn new(
-        kind: Layer,
-        is_featureless: bool,
+        settings: &Settings,
         graph: &GraphData,
         labels: &Labels,
         device: &Device,
     ) -> Self {
+        let (kind, is_featureless, is_deep) = (settings.layer, settings.is_featureless, settings.blocks > 0);
         let (nodes, relations) = (graph.nodes(), graph.num_relations());
         let hidden = if kind == Layer::Rgcn {
             RELATIONAL_HIDDEN
@@ -64,7 +68,7 @@ impl Model {
             HIDDEN
         };
         let (dropout, activation) = match kind {
-            _ if is_featureless => (0.0, Activation::Relu),
+            _ if is_featureless || is_deep => (0.0, Activation::Relu),
             Layer::Gat | Layer::Gatv2 | Layer::Transformer => (0.6, Activation::Elu(1.0)),
             _ => (0.5, Activation::Relu),
         };
@@ -97,7 +101,7 @@ impl Model {
         };
         let has_plain_features =
             nodes.fields().input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
-        let (encoder, width) = match (is_featureless, has_plain_features) {
+        let (encoder, width) = match (is_featureless, has_plain_features && !is_deep) {
             (true, _) => (None, nodes.count()),
             (false, true) => (None, nodes.fields().input_width()),
             (false, false) => (
@@ -114,9 +118,13 @@ impl Model {
             } else {
                 epilogue.init()
             },
-            hidden: layer(width, hidden, HEADS),
+            hidden: (!is_deep).then(|| layer(width, hidden, HEADS)),
             between: epilogue.with_activation(activation).init(),
-            output: layer(hidden, labels.num_outputs(), 1),
+            output: (!is_deep).then(|| layer(hidden, labels.num_outputs(), 1)),
+            residual: is_deep.then(|| {
+                let layers = (0..settings.blocks).map(|_| layer(hidden, hidden, HEADS));
+                Residual::new(layers, hidden, labels.num_outputs(), device)
+            }),
             is_featureless,
             units: (labels.kind() == LabelKind::Values)
                 .then(|| Param::from_data(mean_and_spread(labels), device).set_require_grad(false)),
@@ -124,7 +132,7 @@ impl Model {
     }
 
     pub fn weight_decay(&self) -> f64 {
-        if self.is_featureless { 0.0 } else { 5e-4 }
+        if self.is_featureless || self.residual.is_some() { 0.0 } else { 5e-4 }
     }
 }
 
@@ -132,18 +140,18 @@ impl GraphModel for Model {
     type Output = Tensor<2>;
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
-        let x = match (&self.hidden, &self.encoder) {
-            (AnyLayer::Rgcn(hidden), _) if self.is_featureless => {
-                hidden.forward_featureless(batch.layer(0))
-            }
-            (hidden, encoder) => {
-                let inputs = encoder
-                    .as_ref()
-                    .map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()));
-                hidden.forward(self.dropout.forward(inputs), batch.layer(0))
-            }
+        let inputs = || self.encoder.as_ref().map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()));
+        let mut y = match &self.hidden {
+            Some(AnyLayer::Rgcn(hidden)) if self.is_featureless => hidden.forward_featureless(batch.layer(0)),
+            Some(hidden) => hidden.forward(self.dropout.forward(inputs()), batch.layer(0)),
+            None => inputs(),
         };
-        let y = self.output.forward(self.between.forward(x), batch.layer(1));
+        if let Some(output) = &self.output {
+            y = output.forward(self.between.forward(y), batch.layer(1));
+        }
+        if let Some(residual) = &self.residual {
+            y = residual.forward(y, batch);
+        }
         self.units
             .iter()
             .map(|units| units.val().unsqueeze::<2>())

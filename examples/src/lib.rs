@@ -3,6 +3,7 @@
 mod device;
 mod outcome;
 mod own_step;
+mod reading;
 mod report;
 mod run;
 mod scenario;
@@ -11,7 +12,8 @@ mod table_flags;
 pub use device::DeviceName;
 pub use outcome::Outcome;
 pub use own_step::{Objective, OwnStep, Random, fresh_batches};
+pub use reading::read_for_training;
 pub use report::Report;
 pub use run::{Failure, Run, exit_code, parse_fanout};
 pub use scenario::{Scenario, ScenarioFlags, Training};
-pub use table_flags::TableFlags;
+pub use table_flags::{NodeFlags, TableFlags};

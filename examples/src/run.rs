@@ -13,7 +13,7 @@ use burn_gnn::{
 };
 use serde::Serialize;
 
-use crate::DeviceName;
+use crate::{DeviceName, TableFlags, read_for_training};
 
 /// Whatever ends an example.
 pub type Failure = Box<dyn Error>;
@@ -45,7 +45,7 @@ pub struct Run {
     /// Use a saved model. The data then needs no labels, and the flags that made the model need no repeating
     #[arg(long, value_name = "FILE")]
     load: Option<PathBuf>,
-    /// Write the predictions to this CSV file, with exact ids to a .jsonl or .json file, or to a .npy file
+    /// Write the predictions to this CSV file, with exact ids to a .jsonl, .json or .parquet file, or to a .npy file
     #[arg(long, value_name = "FILE")]
     pub predictions: Option<PathBuf>,
     /// Save each epoch in this folder, and resume from it
@@ -54,6 +54,9 @@ pub struct Run {
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
+    /// How the files are read.
+    #[command(flatten)]
+    pub tables: TableFlags,
 }
 
 impl Run {
@@ -108,12 +111,8 @@ impl Run {
     /// What `--data` or `--download` names, if either is given.
     pub fn contents(&self) -> Result<Option<Contents>, Failure> {
         let fetched = self.download.as_deref().map(fetch).transpose()?;
-        Ok(fetched
-            .as_ref()
-            .or(self.data.as_ref())
-            .map(data::read)
-            .transpose()?
-            .map(|(_, contents)| contents))
+        let path = fetched.as_ref().or(self.data.as_ref());
+        path.map(|path| read_for_training(&self.tables.reader(path))).transpose()
     }
 
     /// The number of epochs.

@@ -1,4 +1,4 @@
-use std::{borrow::Cow, path::PathBuf};
+use std::{borrow::Cow, path::{Path, PathBuf}};
 
 use burn_gnn_graph::Shared;
 use indexmap::IndexMap;
@@ -113,7 +113,7 @@ impl EdgeFile {
         if rdf::is_n_triples(&self.path) {
             let relation = self.relation.clone().unwrap_or((NODE, EDGE, NODE).into());
             notes.add(&self.path, "N-Triples, with each predicate as a relation");
-            return rdf::rows(&input, begin::<S>(types, &relation, &input.path, [true; 2]), types, relation);
+            return rdf::rows(&input, begin::<S>(types, &relation, &input.path, true), types, relation);
         }
         let table = self.table(&input, sink, notes)?;
         let is_graphml = Signature::of(&input)? == Signature::GraphMl;
@@ -149,11 +149,11 @@ impl EdgeFile {
 }
 
 /// The positions of the types of a file's ends.
-fn begin<S: Sink>(types: &mut NodeTypes, relation: &Relation, path: &std::path::Path, knows_missing: [bool; 2]) -> [usize; 2] {
+fn begin<S: Sink>(types: &mut NodeTypes, relation: &Relation, path: &Path, knows_missing: bool) -> [usize; 2] {
     [relation.source(), relation.target()].map(|name| {
         let entry = types.entry(name.into());
         let at = entry.index();
-        entry.or_insert_with(|| Interner::below(S::DIRECT_IDS)).begin(path, knows_missing == [true; 2]);
+        entry.or_insert_with(|| Interner::below(S::DIRECT_IDS)).begin(path, knows_missing);
         at
     })
 }
@@ -166,7 +166,7 @@ pub(super) fn read_rows<S: Sink>(
     sink: &S,
 ) -> Result<EdgeRows, DataError> {
     let (path, dialect, ends) = (&table.path, &table.options.dialect, columns.ends);
-    let sets = begin::<S>(types, &relation, path, ends.map(|column| dialect.missing.is_some() || table.is_text(column)));
+    let sets = begin::<S>(types, &relation, path, dialect.missing.is_some() || ends.iter().all(|&column| table.is_text(column)));
     for (column, (end, node_type)) in ends.into_iter().zip([("sources", relation.source()), ("targets", relation.target())]) {
         table.note(column, format_args!("the {end}, of the type `{node_type}`, {}", columns.reason));
     }

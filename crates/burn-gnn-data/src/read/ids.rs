@@ -217,7 +217,7 @@ pub fn refuse_footer(table: &Table, column: usize, id: &str) -> Result<(), Strin
         "{} may be a total or a note, and no node; remove the row, or say that the column {} holds any text with {}",
         quoted(id),
         quoted(&table.name(column)),
-        setting("with_categories", "--categories")
+        table.setting("with_categories", "--categories")
     );
     Ok(())
 }

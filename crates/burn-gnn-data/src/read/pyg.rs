@@ -1,6 +1,6 @@
 //! PyTorch Geometric's data, as `examples/pyg_export.py` writes it. `docs/data.md` has the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use burn_gnn_graph::Topology;
 use safetensors::{Dtype, SafeTensors};
@@ -54,8 +54,10 @@ pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result
     };
     let names = tensors.names().into_iter().map(String::from);
     let archive = Archive::new(path, names, Box::new(load), notes).with_split_number(split_number);
-    let mut reader = Reader { archive, description, bytes: bytes.len() };
+    let unused_texts = description.texts.keys().cloned().collect();
+    let mut reader = Reader { archive, description, unused_texts, bytes: bytes.len() };
     let contents = reader.contents().map_err(|error| error.within(path))?;
+    reader.archive.unused.append(&mut reader.unused_texts);
     reader.archive.warn_of_unused();
     Ok(contents)
 }
@@ -63,6 +65,7 @@ pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result
 struct Reader<'a> {
     archive: Archive<'a>,
     description: Description,
+    unused_texts: BTreeSet<String>,
     bytes: usize,
 }
 
@@ -131,8 +134,10 @@ impl Reader<'_> {
     /// Every attribute without a role becomes a named field.
     fn take_the_rest(&mut self, prefix: String, fields: &mut Fields) -> Result<(), DataError> {
         for (name, texts) in &self.description.texts {
-            if let Some(own) = name.strip_prefix(&prefix) {
+            if let Some(own) = name.strip_prefix(&prefix).filter(|_| texts.len() == fields.rows()) {
                 fields.insert(own.into(), Field::categories(texts.iter().map(String::as_str))?)?;
+                self.archive.notes.add(self.archive.path, format!("text `{name}`: a named field"));
+                self.unused_texts.remove(name);
             }
         }
         self.archive.prefix = prefix;

@@ -187,8 +187,8 @@ impl<'a> Parser<'a> {
     fn fault(&self, line: usize, cause: String) -> DataError {
         let mut cause = format!("in column {}, {cause}", quoted(&self.table.name(self.column)));
         if matches!(self.role, Role::Named(_)) && cause.contains("expected") {
-            let categories = setting("with_categories", "--categories");
-            let left_out = setting("without", "--ignore`, `--ignore-on-edges");
+            let categories = self.table.setting("with_categories", "--categories");
+            let left_out = self.table.setting("without", "--ignore");
             cause += &format!("; if the column holds categories, say so with {categories}, or leave it out with {left_out}");
         }
         blame_line(&self.table.path, line)(cause)

@@ -26,7 +26,7 @@ use survey::Declared;
 use super::{Notes, Signature};
 use crate::{
     DataError, Role,
-    error::{listed, quoted},
+    error::{listed, quoted, setting},
     file::{Input, blame},
 };
 
@@ -59,6 +59,7 @@ pub struct Table<'a> {
     pub path: PathBuf,
     pub options: &'a TableOptions,
     pub notes: &'a Notes,
+    is_of_edges: bool,
     source: Source,
     sample: Vec<Vec<String>>,
     by_plain_name: HashMap<String, Vec<usize>>,
@@ -84,6 +85,7 @@ impl<'a> Table<'a> {
             path: input.path.clone(),
             options,
             notes,
+            is_of_edges: expected.is_of_edges,
             source,
             sample: Vec::new(),
             by_plain_name: HashMap::default(),
@@ -184,6 +186,11 @@ impl<'a> Table<'a> {
     pub fn stated_roles(&self) -> Result<Vec<(Role, usize)>, DataError> {
         let roles = self.options.roles.iter();
         roles.map(|(role, name)| Ok((role.clone(), self.column(name)?))).collect()
+    }
+
+    /// How a user states something about a column, by a flag that edge lists have apart from node tables.
+    pub fn setting(&self, method: &str, flag: &str) -> String {
+        setting(method, &format!("{flag}{}", if self.is_of_edges { "-on-edges" } else { "" }))
     }
 
     pub fn note(&self, column: usize, text: impl std::fmt::Display) {
