@@ -29,6 +29,8 @@ RUNS = {
     "aifb": Run(NODES, "aifb", "--model rgcn", 10),
     "facebook-whole": Run(NODES, "facebook-page-page", "--label page_type --model sage", 3),
     "facebook-sampled": Run(NODES, "facebook-page-page", "--label page_type --fanout 10,10 --epochs 15", 3),
+    "minesweeper-gcn": Run(NODES, "minesweeper", "--model gcn", 3, "test_roc_auc"),
+    "minesweeper-sage": Run(NODES, "minesweeper", "--model sage", 3, "test_roc_auc"),
     "mutag": Run(GRAPHS, "MUTAG", "--model gin --folds 10", 3, "best_epoch_accuracy"),
     "proteins": Run(GRAPHS, "PROTEINS", "--model gin --codes-only --folds 10 --epochs 30", 1, "best_epoch_accuracy"),
     "fb15k-237": Run(LINKS, "FB15k-237", "--epochs 6", 2, "test_mrr"),

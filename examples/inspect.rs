@@ -10,7 +10,9 @@ use std::{
     process::ExitCode,
 };
 
-use burn_gnn::data::{self, Contents, Field, Fields, Format, GraphData, Note, Role, Split, StoreWriter};
+use burn_gnn::data::{
+    self, Contents, Field, Fields, Format, GraphData, Note, Role, Split, StoreWriter,
+};
 use burn_gnn_examples::{Failure, NodeFlags, TableFlags, exit_code};
 use clap::Parser;
 use serde_json::{Value, json};
@@ -33,7 +35,12 @@ struct Args {
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     id: Option<String>,
     /// Columns of --nodes that are categories, or ids exactly as they are written
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "nodes"
+    )]
     categories: Vec<String>,
     /// Convert the graph to a graph store in this folder, and print what that holds
     #[arg(long, value_name = "FOLDER", requires = "path")]
@@ -162,7 +169,15 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
             }),
         ),
         ("nodes", json!(graph.num_nodes())),
-        ("node_types", Value::from_iter(graph.node_sets().iter().map(|set| (set.name(), set.count())))),
+        (
+            "node_types",
+            Value::from_iter(
+                graph
+                    .node_sets()
+                    .iter()
+                    .map(|set| (set.name(), set.count())),
+            ),
+        ),
         ("edges", json!(count)),
         ("relations", json!(graph.num_relations())),
         (
@@ -225,9 +240,15 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
 fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failure> {
     let mut reader = args.tables.reader(path);
     for given in &args.nodes {
-        let typed = given.to_str().filter(|_| !given.exists()).and_then(|text| text.split_once('='));
+        let typed = given
+            .to_str()
+            .filter(|_| !given.exists())
+            .and_then(|text| text.split_once('='));
         let path = typed.map_or(given.as_path(), |(_, path)| path.as_ref());
-        let file = args.node_tables.node_file(path, args.id.as_ref(), &args.tables).with_categories(&args.categories);
+        let file = args
+            .node_tables
+            .node_file(path, args.id.as_ref(), &args.tables)
+            .with_categories(&args.categories);
         reader = reader.with_nodes(match typed {
             Some((node_type, _)) => file.of_type(node_type),
             None => file,
@@ -240,22 +261,43 @@ fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failu
     let store = StoreWriter::create(folder)?;
     let reading = reader.read_for(&store)?;
     let Contents::Graph(graph) = &reading.contents else {
-        return Err("a store holds one graph, and would lose this data set's labels or splits".into());
+        return Err(
+            "a store holds one graph, and would lose this data set's labels or splits".into(),
+        );
     };
     store.finish(graph)?;
-    Ok((Format::Store, Contents::Graph(data::read_store(folder)?), reading.notes))
+    Ok((
+        Format::Store,
+        Contents::Graph(data::read_store(folder)?),
+        reading.notes,
+    ))
 }
 
 fn write_text(lines: &[(&str, Value)], notes: &[Note], out: &mut impl Write) -> io::Result<()> {
     for (name, value) in lines {
-        writeln!(out, "{:16}{}", name.replace('_', " "), value.as_str().map_or(value.to_string(), String::from))?;
+        writeln!(
+            out,
+            "{:16}{}",
+            name.replace('_', " "),
+            value.as_str().map_or(value.to_string(), String::from)
+        )?;
     }
     for own in notes.chunk_by(|a, b| a.path == b.path) {
         writeln!(out, "\n{}", own[0].path.display())?;
-        let shown = Vec::from_iter(own.iter().enumerate().filter(|(at, note)| *at < SHOWN_NOTES || note.is_warning));
-        shown.iter().try_for_each(|(_, note)| writeln!(out, "  {}", note.text))?;
+        let shown = Vec::from_iter(
+            own.iter()
+                .enumerate()
+                .filter(|(at, note)| *at < SHOWN_NOTES || note.is_warning),
+        );
+        shown
+            .iter()
+            .try_for_each(|(_, note)| writeln!(out, "  {}", note.text))?;
         if shown.len() < own.len() {
-            writeln!(out, "  and {} more, which --json lists", own.len() - shown.len())?;
+            writeln!(
+                out,
+                "  and {} more, which --json lists",
+                own.len() - shown.len()
+            )?;
         }
     }
     Ok(())
@@ -263,20 +305,39 @@ fn write_text(lines: &[(&str, Value)], notes: &[Note], out: &mut impl Write) -> 
 
 fn run(args: &Args) -> Result<(), Failure> {
     let (format, contents, notes) = match &args.path {
-        Some(path) => read(args, path).map(|(format, contents, notes)| (format.to_string(), contents, notes))?,
-        None => ("generated".into(), Contents::Nodes(data::generate_communities(3000, 0)?), Vec::new()),
+        Some(path) => read(args, path)
+            .map(|(format, contents, notes)| (format.to_string(), contents, notes))?,
+        None => (
+            "generated".into(),
+            Contents::Nodes(data::generate_communities(3000, 0)?),
+            Vec::new(),
+        ),
     };
-    let warnings = Vec::from_iter(notes.iter().filter(|note| note.is_warning).map(Note::to_string));
+    let warnings = Vec::from_iter(
+        notes
+            .iter()
+            .filter(|note| note.is_warning)
+            .map(Note::to_string),
+    );
     if args.edges_out || args.json {
-        warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        warnings
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
     }
     let (edges, mut out) = (edges(&contents), BufWriter::new(io::stdout().lock()));
     let lines = |edges| [vec![("format", json!(format))], summary(&contents, edges)].concat();
     let written = if args.edges_out {
         write_edges(contents.graph(), &edges, &mut out)
     } else if args.json {
-        let of_notes = [("notes", Value::from_iter(notes.iter().map(Note::to_string))), ("unused", json!(warnings))];
-        writeln!(out, "{}", Value::from_iter(lines(edges).into_iter().chain(of_notes)))
+        let of_notes = [
+            ("notes", Value::from_iter(notes.iter().map(Note::to_string))),
+            ("unused", json!(warnings)),
+        ];
+        writeln!(
+            out,
+            "{}",
+            Value::from_iter(lines(edges).into_iter().chain(of_notes))
+        )
     } else {
         write_text(&lines(edges), &notes, &mut out)
     };

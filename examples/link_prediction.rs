@@ -135,16 +135,27 @@ impl GraphModel for TypedEmbedder {
     type Output = ByType;
 
     fn forward_batch(&self, batch: &Batch) -> ByType {
-        let encode = |(name, encoder): (&str, &InputEncoder)| (name.to_string(), self.dropout.forward(encoder.forward(batch.nodes_of(name))));
+        let encode = |(name, encoder): (&str, &InputEncoder)| {
+            (
+                name.to_string(),
+                self.dropout.forward(encoder.forward(batch.nodes_of(name))),
+            )
+        };
         let x: ByType = self.inputs.iter().map(encode).collect();
         let y = self.layer.forward(x.clone(), &batch.hetero());
-        self.inputs.iter().map(|(name, _)| (name, y[name].clone() + x[name].clone())).collect()
+        self.inputs
+            .iter()
+            .map(|(name, _)| (name, y[name].clone() + x[name].clone()))
+            .collect()
     }
 }
 
 impl TypedEmbedder {
     fn new(_: Layer, graph: &GraphData, device: &Device) -> Self {
-        let layers = graph.relations().into_iter().map(|relation| (relation, SageConfig::new(WIDTH, WIDTH).init(device)));
+        let layers = graph
+            .relations()
+            .into_iter()
+            .map(|relation| (relation, SageConfig::new(WIDTH, WIDTH).init(device)));
         Self {
             inputs: InputEncoderConfig::init_by_type(graph, WIDTH, device),
             dropout: EpilogueConfig::new().with_dropout(0.2).init(),
@@ -184,8 +195,14 @@ fn by_id(
 ) -> Vec<(String, String, String)> {
     let relations = graph.relations();
     let named = |(relation, source, target): (u32, u32, u32)| {
-        let [from, to] = graph.relation_ends(relation as usize).map(|set| &graph.node_sets()[set]);
-        (from.id(source as usize).into(), relations[relation as usize].name().into(), to.id(target as usize).into())
+        let [from, to] = graph
+            .relation_ends(relation as usize)
+            .map(|set| &graph.node_sets()[set]);
+        (
+            from.id(source as usize).into(),
+            relations[relation as usize].name().into(),
+            to.id(target as usize).into(),
+        )
     };
     triples.into_iter().map(named).collect()
 }
@@ -232,8 +249,14 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
     let both_ways = |graph: GraphData| -> Result<_, DataError> {
         if has_node_types {
             // Ratings and counts would scale the messages out of all proportion.
-            let unweighted = |graph: GraphData, relation| graph.map_edges(relation, |edges| Ok(edges.without_field(Role::Weights)));
-            graph.relations().into_iter().try_fold(graph, unweighted)?.add_reverse_relations()
+            let unweighted = |graph: GraphData, relation| {
+                graph.map_edges(relation, |edges| Ok(edges.without_field(Role::Weights)))
+            };
+            graph
+                .relations()
+                .into_iter()
+                .try_fold(graph, unweighted)?
+                .add_reverse_relations()
         } else if is_typed {
             graph.add_reverse_relations()
         } else {
@@ -394,7 +417,10 @@ fn train<E: GraphModel + ModuleDisplay + 'static, D: Decoder + ModuleDisplay + '
 fn run(args: &Args) -> Result<Report, Failure> {
     let device = &args.run.start(&args.pairs)?;
     let start = start(args)?;
-    let by_relation = start.settings.relations.map(|relations| DistMultConfig::new(WIDTH, relations).init(device));
+    let by_relation = start
+        .settings
+        .relations
+        .map(|relations| DistMultConfig::new(WIDTH, relations).init(device));
     match (start.settings.has_node_types, by_relation) {
         (false, Some(decoder)) => train(args, start, Embedder::new, decoder, device),
         (false, None) => train(args, start, Embedder::new, DotProduct::new(), device),

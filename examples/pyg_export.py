@@ -36,7 +36,7 @@ def stores(graph: Data | HeteroData) -> tuple[dict[str, Store], dict[EdgeType, S
 def with_edge_index(graph: Any) -> Data | HeteroData:
     if isinstance(graph, TemporalData):
         names = {"t": "edge_time", "msg": "edge_attr"}
-        rest = {names.get(key, f"edge_{key}"): value for key, value in graph if key not in ("src", "dst", "edge_index")}
+        rest = {names.get(key, f"edge_{key}"): value for key, value in graph.to_dict().items() if key not in ("src", "dst", "edge_index")}
         return Data(edge_index=torch.stack([graph.src, graph.dst]), num_nodes=graph.num_nodes, **rest)
     graph = graph.clone()
     for store in graph.edge_stores:

@@ -1,6 +1,7 @@
 //! Time and peak memory of burn-gnn on the workloads of `peer/README.md` and `README.md`.
 
 mod generator;
+mod growth;
 mod limits;
 mod measure;
 mod process;
@@ -57,6 +58,9 @@ struct Args {
     /// Time the scoring of one new row against graphs of two sizes instead of any workload
     #[arg(long, conflicts_with_all = ["workloads", "limits"])]
     scoring: bool,
+    /// Measure what ten times the input costs each reader and sampler instead of any workload
+    #[arg(long, conflicts_with_all = ["workloads", "limits", "scoring", "device"])]
+    growth: bool,
     /// Print one JSON object per line
     #[arg(long)]
     json: bool,
@@ -192,28 +196,29 @@ fn print_row(row: &Row) {
     ]);
 }
 
+fn show(args: &Args, figures: &(impl Serialize + std::fmt::Display)) -> Result<(), Box<dyn Error>> {
+    if args.json {
+        println!("{}", serde_json::to_string(figures)?);
+    } else {
+        println!("{figures}");
+    }
+    Ok(())
+}
+
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     rayon::ThreadPoolBuilder::new()
         .num_threads(args.threads.map_or(0, Into::into))
         .build_global()?;
     if args.limits {
-        let limits = Limits::measure();
-        if args.json {
-            println!("{}", serde_json::to_string(&limits)?);
-        } else {
-            println!("{limits}");
-        }
-        return Ok(());
+        return show(args, &Limits::measure());
     }
     if args.scoring {
-        for scoring in Scoring::measure(&args.device.open()?)? {
-            if args.json {
-                println!("{}", serde_json::to_string(&scoring)?);
-            } else {
-                println!("{scoring}");
-            }
-        }
-        return Ok(());
+        return Scoring::measure(&args.device.open()?)?
+            .iter()
+            .try_for_each(|scoring| show(args, scoring));
+    }
+    if args.growth {
+        return growth::Growth::all().try_for_each(|growth| show(args, &growth?));
     }
     if let Some((workload, variant)) = args.child.zip(args.child_variant) {
         return child(args, workload, variant);

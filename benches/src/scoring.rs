@@ -52,7 +52,7 @@ impl GraphModel for Model {
 }
 
 /// A number below `count` that follows no order.
-fn scattered(number: usize, salt: u64, count: usize) -> usize {
+pub fn scattered(number: usize, salt: u64, count: usize) -> usize {
     let mixed = (number as u64 ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 33) as usize % count
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use burn_gnn::{
     data::{
-        Contents, DataError, Field, Input, LabelKind, Preprocessing, Role,
-        TimeSplit, generate_communities,
+        Contents, DataError, Field, Input, LabelKind, Preprocessing, Role, TimeSplit,
+        generate_communities,
     },
     prelude::*,
 };
@@ -135,7 +135,9 @@ impl Files {
             label: None,
             ..columns.clone()
         };
-        let contents = self.contents(&columns, run).or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
+        let contents = self
+            .contents(&columns, run)
+            .or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
         Ok((contents, columns))
     }
 
@@ -143,11 +145,20 @@ impl Files {
         let Some(nodes) = &self.nodes else {
             return run.contents();
         };
-        let edges = self.edges.as_ref().or(run.data.as_ref()).ok_or("--nodes needs --edges, or --data")?;
+        let edges = self
+            .edges
+            .as_ref()
+            .or(run.data.as_ref())
+            .ok_or("--nodes needs --edges, or --data")?;
         // Classes keep the spelling that the file has, even if they are numbers.
         let label = columns.label.iter().filter(|_| !columns.regression);
-        let table = self.tables.node_file(nodes, columns.id.as_ref(), &run.tables);
-        let mut reader = run.tables.reader(edges).with_nodes(table.with_categories(columns.categories.iter().chain(label)));
+        let table = self
+            .tables
+            .node_file(nodes, columns.id.as_ref(), &run.tables);
+        let mut reader = run
+            .tables
+            .reader(edges)
+            .with_nodes(table.with_categories(columns.categories.iter().chain(label)));
         for path in &self.features {
             reader = reader.with_nodes(self.tables.feature_file(path, &run.tables));
         }
@@ -325,11 +336,11 @@ fn is_identifier(name: &str, field: &Field) -> bool {
             .collect::<std::collections::HashSet<_>>()
             .len()
     });
-    let is_named = name == "index"
-        || name == "id"
-        || name.ends_with("_id")
-        || name.ends_with(" id");
-    (field.names().is_some() || (is_named && field.as_numbers().is_some())) && distinct > FEW && 2 * distinct > field.rows()
+    let is_named =
+        name == "index" || name == "id" || name.ends_with("_id") || name.ends_with(" id");
+    (field.names().is_some() || (is_named && field.as_numbers().is_some()))
+        && distinct > FEW
+        && 2 * distinct > field.rows()
 }
 
 fn split_of(marks: &Field, node: usize) -> Result<Option<Split>, String> {

@@ -145,21 +145,26 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
         dataset.input_width()
     );
 
-    let may_be_deep = weights.is_none() && !is_sampled && !matches!(layer, Layer::Rgcn | Layer::Sgc);
+    let may_be_deep =
+        weights.is_none() && !is_sampled && !matches!(layer, Layer::Rgcn | Layer::Sgc);
     let settings = Settings {
         layer,
-        is_featureless: layer == Layer::Rgcn && !is_sampled && args.blocks.unwrap_or(0) == 0 && Model::suits_featureless(&dataset),
-        blocks: args.blocks.unwrap_or(if may_be_deep && residual::suits(&dataset) { residual::BLOCKS } else { 0 }),
+        is_featureless: layer == Layer::Rgcn
+            && !is_sampled
+            && args.blocks.unwrap_or(0) == 0
+            && Model::suits_featureless(&dataset),
+        blocks: args
+            .blocks
+            .unwrap_or(if may_be_deep && residual::suits(&dataset) {
+                residual::BLOCKS
+            } else {
+                0
+            }),
         fanout: args.fanout.clone(),
         columns: columns.clone(),
     };
     let labels = dataset.labels().select(dataset.split(Split::Train));
-    let mut model = Model::new(
-        &settings,
-        dataset.graph(),
-        &labels,
-        device,
-    );
+    let mut model = Model::new(&settings, dataset.graph(), &labels, device);
     if let Some(file) = weights {
         model = file.load_weights(model)?;
     }
@@ -179,12 +184,7 @@ fn use_saved(args: &Args, file: &ModelFile, device: &Device) -> Result<Report, F
         .ok_or("the model predicts no labels")?;
     settings.layer = args.model.unwrap_or(settings.layer);
     settings.blocks = args.blocks.unwrap_or(settings.blocks);
-    let model = Model::new(
-        &settings,
-        &preprocessing.outline()?,
-        &labels,
-        device,
-    );
+    let model = Model::new(&settings, &preprocessing.outline()?, &labels, device);
     let predictor = file.load(model, device)?;
 
     let (contents, columns) =

@@ -54,13 +54,9 @@ impl Model {
     }
 
     /// `labels` are those of the training nodes.
-    pub fn new(
-        settings: &Settings,
-        graph: &GraphData,
-        labels: &Labels,
-        device: &Device,
-    ) -> Self {
-        let (kind, is_featureless, is_deep) = (settings.layer, settings.is_featureless, settings.blocks > 0);
+    pub fn new(settings: &Settings, graph: &GraphData, labels: &Labels, device: &Device) -> Self {
+        let (kind, is_featureless, is_deep) =
+            (settings.layer, settings.is_featureless, settings.blocks > 0);
         let (nodes, relations) = (graph.nodes(), graph.num_relations());
         let hidden = if kind == Layer::Rgcn {
             RELATIONAL_HIDDEN
@@ -132,7 +128,11 @@ impl Model {
     }
 
     pub fn weight_decay(&self) -> f64 {
-        if self.is_featureless || self.residual.is_some() { 0.0 } else { 5e-4 }
+        if self.is_featureless || self.residual.is_some() {
+            0.0
+        } else {
+            5e-4
+        }
     }
 }
 
@@ -140,9 +140,15 @@ impl GraphModel for Model {
     type Output = Tensor<2>;
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
-        let inputs = || self.encoder.as_ref().map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()));
+        let inputs = || {
+            self.encoder
+                .as_ref()
+                .map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()))
+        };
         let mut y = match &self.hidden {
-            Some(AnyLayer::Rgcn(hidden)) if self.is_featureless => hidden.forward_featureless(batch.layer(0)),
+            Some(AnyLayer::Rgcn(hidden)) if self.is_featureless => {
+                hidden.forward_featureless(batch.layer(0))
+            }
             Some(hidden) => hidden.forward(self.dropout.forward(inputs()), batch.layer(0)),
             None => inputs(),
         };

@@ -33,12 +33,24 @@ pub struct Residual {
 }
 
 impl Residual {
-    pub fn new(layers: impl Iterator<Item = AnyLayer>, width: usize, outputs: usize, device: &Device) -> Self {
+    pub fn new(
+        layers: impl Iterator<Item = AnyLayer>,
+        width: usize,
+        outputs: usize,
+        device: &Device,
+    ) -> Self {
         let norm = || LayerNormConfig::new(width).init(device);
-        let block = |layer| Block { norm: norm(), layer, map: LinearConfig::new(width, width).init(device) };
+        let block = |layer| Block {
+            norm: norm(),
+            layer,
+            map: LinearConfig::new(width, width).init(device),
+        };
         Self {
             blocks: layers.map(block).collect(),
-            between: EpilogueConfig::new().with_activation(Activation::Relu).with_dropout(DROPOUT).init(),
+            between: EpilogueConfig::new()
+                .with_activation(Activation::Relu)
+                .with_dropout(DROPOUT)
+                .init(),
             norm: norm(),
             output: LinearConfig::new(width, outputs).init(device),
         }
@@ -68,5 +80,7 @@ pub fn suits(dataset: &NodeDataset) -> bool {
         }
     }
     let by_chance: f64 = ends.iter().map(|count: &f64| (count / edges).powi(2)).sum();
-    dataset.input_width() > 0 && edges >= LEAST_EDGES && (alike / edges - by_chance) / (1.0 - by_chance) < MOST_HOMOPHILY
+    dataset.input_width() > 0
+        && edges >= LEAST_EDGES
+        && (alike / edges - by_chance) / (1.0 - by_chance) < MOST_HOMOPHILY
 }

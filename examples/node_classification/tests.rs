@@ -287,3 +287,33 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     }
     Ok(std::fs::remove_dir_all(folder)?)
 }
+
+#[test]
+fn a_small_file_that_asks_for_a_huge_model_is_refused() {
+    let pets = Pets::new();
+    let lists = (0..NODES).map(|node| format!("\"n{node}\": [{}]", node * 250_000));
+    let (hashed, claims) = (pets.path("hashed.json"), pets.path("claims.mtx"));
+    fs::write(&hashed, format!("{{{}}}", Vec::from_iter(lists).join(","))).unwrap();
+    let error = pets.run(
+        "pet",
+        |node| (node % 2).to_string(),
+        &["--label", "pet", "--features", &hashed],
+    );
+    assert!(
+        error
+            .unwrap_err()
+            .to_string()
+            .contains("codes up to 14750001")
+    );
+
+    fs::write(
+        &claims,
+        "%%MatrixMarket matrix coordinate pattern general\n16777216 16777216 1\n1 2\n",
+    )
+    .unwrap();
+    let error = run(&Args::parse_from(["", "--data", &claims])).unwrap_err();
+    assert!(
+        error.to_string().contains("claims 16777216 nodes"),
+        "{error}"
+    );
+}

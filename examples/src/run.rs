@@ -112,7 +112,8 @@ impl Run {
     pub fn contents(&self) -> Result<Option<Contents>, Failure> {
         let fetched = self.download.as_deref().map(fetch).transpose()?;
         let path = fetched.as_ref().or(self.data.as_ref());
-        path.map(|path| read_for_training(&self.tables.reader(path))).transpose()
+        path.map(|path| read_for_training(&self.tables.reader(path)))
+            .transpose()
     }
 
     /// The number of epochs.

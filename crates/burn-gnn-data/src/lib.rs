@@ -23,9 +23,9 @@ mod write;
 pub use dataset::{
     EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
 };
+pub use detect::{DataReader, Format, Reading, read};
 #[cfg(feature = "download")]
 pub use download::Download;
-pub use detect::{DataReader, Format, Reading, read};
 pub use error::DataError;
 pub use file::DecimalMark;
 #[doc(hidden)]
@@ -37,8 +37,8 @@ pub use graph::{
 pub use metrics::{Evaluation, Metric};
 pub use preprocess::Preprocessing;
 pub use read::{
-    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz, read_ogb,
-    read_planetoid, read_rdf, read_triples, read_tu,
+    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market,
+    read_npy, read_npz, read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
 };
 pub use sample::{
     Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler,
@@ -48,6 +48,6 @@ pub use sample::{
 #[doc(hidden)]
 pub use sample::{SavedNeighbors, ScoringGraph};
 pub use store::{FeatureWriter, StoreWriter, read_store};
+pub use write::{Scores, write_file, write_link_predictions, write_predictions};
 #[doc(hidden)]
 pub use write::{remove_drafts_of, try_lock};
-pub use write::{Scores, write_file, write_link_predictions, write_predictions};

@@ -31,7 +31,9 @@ pub fn claimed_nodes(nodes: u64, entries: usize) -> Result<usize, String> {
 
 /// Checks the size of a dense table against the entries that fill it, and returns its number of values.
 pub fn dense_values(rows: usize, width: usize, entries: usize) -> Result<usize, String> {
-    let limit = entries.saturating_mul(1 << 13).clamp(1 << 26, MAX_DENSE_VALUES);
+    let limit = entries
+        .saturating_mul(1 << 13)
+        .clamp(1 << 26, MAX_DENSE_VALUES);
     let count = rows.checked_mul(width).filter(|&count| count <= limit);
     count.ok_or_else(|| {
         format!("{rows} nodes of {width} features are over the limit of {limit} values for a file with {entries} entries")

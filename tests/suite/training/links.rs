@@ -285,3 +285,55 @@ fn ratings_between_two_types_are_regressed_under_a_time_bound() {
         rmse(&model)
     );
 }
+
+#[test]
+fn validation_on_a_large_graph_ranks_a_share_and_evaluation_ranks_all() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static RANKED: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Module, Debug)]
+    struct Counting {
+        inner: DotProduct,
+    }
+
+    impl Decoder for Counting {
+        fn forward(&self, x: Tensor<2>, pairs: &Graph, relations: &Index) -> Tensor<2> {
+            self.inner.forward(x, pairs, relations)
+        }
+
+        fn score_all(
+            &self,
+            known: Tensor<2>,
+            relations: &Index,
+            candidates: Tensor<2>,
+            end: End,
+        ) -> Tensor<2> {
+            RANKED.fetch_add(known.dims()[0], Relaxed);
+            self.inner.score_all(known, relations, candidates, end)
+        }
+    }
+
+    let device = &Device::flex().autodiff();
+    let ring = |step: u32| Links::new((0..1000).map(|node| (node, (node + step) % 1000))).unwrap();
+    let dataset = LinkDataset::new(with_values(&[1.0; 1000], &[]));
+    let dataset = dataset
+        .with_links(Split::Train, ring(1))
+        .unwrap()
+        .with_links(Split::Valid, ring(2))
+        .unwrap();
+    let task = LinkTask::new(dataset, device).with_epochs(1);
+    let ranked_in = |task: &LinkTask| {
+        let model = LinkModel::new(
+            products(device).encoder,
+            Counting {
+                inner: DotProduct::new(),
+            },
+        );
+        let model = task.fit(model, AdamConfig::new().init(), 0.01).unwrap();
+        let in_training = RANKED.swap(0, Relaxed);
+        task.evaluate(&model, Split::Valid).unwrap();
+        [in_training, RANKED.swap(0, Relaxed)]
+    };
+    assert_eq!(ranked_in(&task), [2 * 512, 2 * 1000]);
+    assert_eq!(ranked_in(&task.with_ranking_among_all(true)), [2 * 1000; 2]);
+}

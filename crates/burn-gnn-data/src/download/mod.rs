@@ -190,13 +190,16 @@ impl Download {
                     "{}/{}/{}",
                     base.trim_end_matches('/'),
                     self.name,
-                    without_query(&group[0].url).rsplit('/').next().unwrap_or_default()
+                    without_query(&group[0].url)
+                        .rsplit('/')
+                        .next()
+                        .unwrap_or_default()
                 ),
                 None => group[0].url.clone(),
             };
-            let fetched = self
-                .get(&url, draft.path())
-                .and_then(|file| place(file, &without_query(&url).to_lowercase(), group, &contents));
+            let fetched = self.get(&url, draft.path()).and_then(|file| {
+                place(file, &without_query(&url).to_lowercase(), group, &contents)
+            });
             fetched.map_err(|cause| DataError::Download {
                 url,
                 cause: cause.to_string(),

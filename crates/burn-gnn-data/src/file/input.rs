@@ -85,7 +85,11 @@ impl Input {
     pub fn head(&self, bytes: usize) -> Result<String, DataError> {
         let mut parts = self.text_parts()?;
         parts.read(bytes)?;
-        if let Some(end) = parts.pending.rfind(['\n', '\r']).filter(|_| !parts.is_whole) {
+        if let Some(end) = parts
+            .pending
+            .rfind(['\n', '\r'])
+            .filter(|_| !parts.is_whole)
+        {
             parts.pending.truncate(end);
         }
         Ok(parts.pending)
@@ -93,7 +97,10 @@ impl Input {
 
     pub fn text_parts(&self) -> Result<TextParts<'_>, DataError> {
         let mut decoder = DecodeReaderBytesBuilder::new();
-        let decoded = decoder.utf8_passthru(true).strip_bom(true).build(self.open()?);
+        let decoded = decoder
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(self.open()?);
         Ok(TextParts {
             path: &self.path,
             reader: BufReader::new(Box::new(decoded)),
@@ -142,7 +149,8 @@ impl TextParts<'_> {
         };
         let before = self.pending.bytes().chain(bytes[..wrong].iter().copied());
         let line = self.lines_before + before.filter(|&byte| byte == b'\n').count() + 1;
-        let cause = "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8";
+        let cause =
+            "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8";
         Err(blame_line(self.path, line)(cause.into()))
     }
 }
@@ -158,7 +166,9 @@ pub fn unpacked<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, DataError> {
-    File::open(path).and_then(unpacked).map_err(DataError::io(path))
+    File::open(path)
+        .and_then(unpacked)
+        .map_err(DataError::io(path))
 }
 
 pub fn text(path: &Path) -> Result<String, DataError> {
@@ -169,7 +179,11 @@ pub fn text(path: &Path) -> Result<String, DataError> {
 pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
     let metadata = fs::metadata(path).map_err(DataError::io(path))?;
     let len = metadata.len();
-    ensure!(len <= limit, blame(path), "its {len} bytes are over the limit of {limit}");
+    ensure!(
+        len <= limit,
+        blame(path),
+        "its {len} bytes are over the limit of {limit}"
+    );
     if !metadata.is_file() {
         return read_up_to(open(path)?, limit, path);
     }
@@ -192,7 +206,10 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
 
 pub fn read_up_to(reader: impl Read, limit: u64, path: &Path) -> Result<Vec<u8>, DataError> {
     let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable(path))?;
+    reader
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable(path))?;
     ensure!(
         bytes.len() as u64 <= limit,
         blame(path),

@@ -31,4 +31,3 @@ pub fn npy_header(dtype: &str, [rows, width]: [usize; 2]) -> Vec<u8> {
     let padded = NPY_HEADER_BYTES - START.len() - 1;
     [START, format!("{fields:padded$}\n").as_bytes()].concat()
 }
-

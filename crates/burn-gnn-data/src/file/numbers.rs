@@ -84,12 +84,23 @@ impl<'a> Amount<'a> {
     const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 
     pub fn of(cell: &'a str) -> Self {
-        let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-        let signed = || cell.strip_prefix('-').filter(|rest| rest.starts_with(Self::CURRENCIES));
+        let bracketed = cell
+            .strip_prefix('(')
+            .and_then(|rest| rest.strip_suffix(')'));
+        let signed = || {
+            cell.strip_prefix('-')
+                .filter(|rest| rest.starts_with(Self::CURRENCIES))
+        };
         let negated = bracketed.or_else(signed);
         let text = negated.unwrap_or(cell);
-        let before = text.chars().next().filter(|first| Self::CURRENCIES.contains(first));
-        let after = || (text.chars().next_back()).filter(|last| *last == '%' || Self::CURRENCIES.contains(last));
+        let before = text
+            .chars()
+            .next()
+            .filter(|first| Self::CURRENCIES.contains(first));
+        let after = || {
+            (text.chars().next_back())
+                .filter(|last| *last == '%' || Self::CURRENCIES.contains(last))
+        };
         let unit = before.or_else(after);
         Self {
             digits: unit.map_or(text, |unit| text.trim_matches(unit).trim()),

@@ -81,7 +81,11 @@ impl FieldsSchema {
         let mut fields = Fields::new(given.rows());
         let inputs = foldhash::HashSet::from_iter(self.columns.iter().map(|column| &column.source));
         for (role, field) in given.iter() {
-            let is_input = inputs.contains(role) || self.columns.iter().any(|column| column.source.matches(role));
+            let is_input = inputs.contains(role)
+                || self
+                    .columns
+                    .iter()
+                    .any(|column| column.source.matches(role));
             if matches!(role, Role::Named(_)) && field.code_sizes().is_empty() && !is_input {
                 fields.insert(role.clone(), field.clone())?;
             }

@@ -14,20 +14,53 @@ use crate::{
 
 /// Two of these may well be the same people.
 const PEOPLE: [&str; 16] = [
-    "user", "customer", "client", "account", "member", "person", "author", "student", "patient", "actor", "reviewer",
-    "player", "employee", "visitor", "buyer", "listener",
+    "user", "customer", "client", "account", "member", "person", "author", "student", "patient",
+    "actor", "reviewer", "player", "employee", "visitor", "buyer", "listener",
 ];
 const THINGS: [&str; 34] = [
-    "item", "movie", "film", "product", "article", "paper", "book", "song", "track", "artist", "album", "business",
-    "merchant", "shop", "store", "course", "game", "video", "post", "page", "tag", "ad", "job", "drug", "gene",
-    "disease", "company", "group", "venue", "hotel", "restaurant", "recipe", "anime", "device",
+    "item",
+    "movie",
+    "film",
+    "product",
+    "article",
+    "paper",
+    "book",
+    "song",
+    "track",
+    "artist",
+    "album",
+    "business",
+    "merchant",
+    "shop",
+    "store",
+    "course",
+    "game",
+    "video",
+    "post",
+    "page",
+    "tag",
+    "ad",
+    "job",
+    "drug",
+    "gene",
+    "disease",
+    "company",
+    "group",
+    "venue",
+    "hotel",
+    "restaurant",
+    "recipe",
+    "anime",
+    "device",
 ];
 /// Names that share so many letters at one end, as `from_user` and `to_user` do, are of one type.
 const SHARED_LETTERS: usize = 4;
 
 /// A plain name without the `id` at its end.
 pub fn stem(name: &str) -> &str {
-    let stem = ["id", "idx"].iter().find_map(|suffix| name.strip_suffix(suffix));
+    let stem = ["id", "idx"]
+        .iter()
+        .find_map(|suffix| name.strip_suffix(suffix));
     stem.filter(|stem| !stem.is_empty()).unwrap_or(name)
 }
 
@@ -48,19 +81,32 @@ pub fn id_space(name: &str) -> Option<&str> {
 
 /// The first word of a KONECT file: `sym`, `asym` or `bip`.
 pub fn konect_kind<'a>(table: &'a Table) -> Option<&'a str> {
-    let first = table.preamble().first()?.strip_prefix('%')?.split_whitespace().next();
+    let first = table
+        .preamble()
+        .first()?
+        .strip_prefix('%')?
+        .split_whitespace()
+        .next();
     first.filter(|word| ["sym", "asym", "bip"].contains(word))
 }
 
 /// Whether the comments say so, as KONECT's and SNAP's do.
 pub fn is_undirected(table: &Table) -> bool {
-    let says_so = |comment: &String| comment.trim_start_matches(['#', ' ']).starts_with("Undirected graph");
+    let says_so = |comment: &String| {
+        comment
+            .trim_start_matches(['#', ' '])
+            .starts_with("Undirected graph")
+    };
     konect_kind(table) == Some("sym") || table.preamble().first().is_some_and(says_so)
 }
 
 /// The types of the sources and of the targets, if the file gives any. With other edge lists beside it, names
 /// alone do not tell which of their nodes are the same.
-pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Option<[String; 2]>, DataError> {
+pub fn find(
+    table: &Table,
+    columns: &EdgeColumns,
+    is_alone: bool,
+) -> Result<Option<[String; 2]>, DataError> {
     let names = columns.ends.map(|column| table.name(column));
     if let [Some(source), Some(target)] = names.each_ref().map(|name| id_space(name)) {
         return Ok(Some([source.into(), target.into()]));
@@ -70,7 +116,8 @@ pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Opti
     }
     let plain = columns.ends.map(|column| table.plain_name(column));
     let stems @ [source, target] = plain.each_ref().map(|name| stem(name));
-    let are_two_kinds = stems.iter().all(|stem| is_known_kind(stem)) && stems.iter().any(|stem| THINGS.contains(stem));
+    let are_two_kinds = stems.iter().all(|stem| is_known_kind(stem))
+        && stems.iter().any(|stem| THINGS.contains(stem));
     let may_be_two = columns.reason != BY_KNOWN_NAMES && plain.iter().all(|name| names_nodes(name));
     // Where no id is in both columns, one type loses nothing.
     if are_alike(source, target) || !(are_two_kinds || may_be_two) {
@@ -92,8 +139,17 @@ pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Opti
 fn are_alike(first: &str, second: &str) -> bool {
     let least = SHARED_LETTERS.min(first.len()).min(second.len());
     let is_same = |(own, other): &(u8, u8)| own == other;
-    let at_start = first.bytes().zip(second.bytes()).take_while(is_same).count();
-    let at_end = first.bytes().rev().zip(second.bytes().rev()).take_while(is_same).count();
+    let at_start = first
+        .bytes()
+        .zip(second.bytes())
+        .take_while(is_same)
+        .count();
+    let at_end = first
+        .bytes()
+        .rev()
+        .zip(second.bytes().rev())
+        .take_while(is_same)
+        .count();
     least < 2 || at_start.max(at_end) >= least
 }
 
@@ -106,7 +162,9 @@ fn shared_id(table: &Table, ends: [usize; 2]) -> Result<Option<String>, DataErro
             if seen[1 - end].find(&id).is_some() {
                 shared = Some(id.into_owned());
             } else if table.options.is_missing(&id) != Some(true) {
-                seen[end].number(&id, line).map_err(blame_line(&table.path, line))?;
+                seen[end]
+                    .number(&id, line)
+                    .map_err(blame_line(&table.path, line))?;
             }
         }
         Ok(shared.is_none())

@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Array, table::{Comments, Records}};
+use super::{
+    Array,
+    table::{Comments, Records},
+};
 use crate::{
     DataError, Field, Fields, Labels, Role,
     error::{ensure, quoted},
@@ -93,7 +96,9 @@ impl Grid {
     pub fn transposed(self) -> Self {
         let (rows, width) = (self.rows(), self.width);
         Self {
-            values: (0..rows * width).map(|at| self.values[at % rows * width + at / rows]).collect(),
+            values: (0..rows * width)
+                .map(|at| self.values[at % rows * width + at / rows])
+                .collect(),
             lines: (1..=width as u32).collect(),
             width: rows,
             ..self
@@ -104,7 +109,10 @@ impl Grid {
     pub fn field(&self) -> Result<Field, DataError> {
         match self.width {
             1 => Ok(Field::numbers(self.values.clone())),
-            width => Field::floats(width, self.values.iter().map(|&value| value as f32).collect()),
+            width => Field::floats(
+                width,
+                self.values.iter().map(|&value| value as f32).collect(),
+            ),
         }
     }
 

@@ -17,7 +17,16 @@ use crate::{
 
 const UNSEEN: u32 = u32::MAX;
 /// What spreadsheets call a row of totals, as plain names.
-const TOTALS: [&str; 8] = ["total", "totals", "grandtotal", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis"];
+const TOTALS: [&str; 8] = [
+    "total",
+    "totals",
+    "grandtotal",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtergebnis",
+];
 
 pub struct Interner {
     /// Integers below this are looked up in an array.
@@ -66,12 +75,18 @@ impl Interner {
     /// This searches, so it is for messages.
     pub fn id(&self, number: u32) -> String {
         let value = self.small.iter().position(|&own| own == number);
-        value.map_or_else(|| self.ids[number as usize].to_string(), |value| value.to_string())
+        value.map_or_else(
+            || self.ids[number as usize].to_string(),
+            |value| value.to_string(),
+        )
     }
 
     /// An error at the place where an id first came.
     pub fn blame(&self, number: u32, cause: String) -> DataError {
-        let file = self.files.partition_point(|(before, _)| *before <= number as usize) - 1;
+        let file = self
+            .files
+            .partition_point(|(before, _)| *before <= number as usize)
+            - 1;
         DataError::File {
             path: self.files[file].1.clone(),
             line: Some(self.lines[number as usize] as usize).filter(|&line| line > 0),
@@ -82,7 +97,11 @@ impl Interner {
     #[inline]
     pub fn find(&self, id: &str) -> Option<u32> {
         match small(id, self.small_bound) {
-            Some(value) => self.small.get(value).copied().filter(|&number| number != UNSEEN),
+            Some(value) => self
+                .small
+                .get(value)
+                .copied()
+                .filter(|&number| number != UNSEEN),
             None => self.others.get(id).copied(),
         }
     }
@@ -160,10 +179,17 @@ impl Interner {
 
 fn check(id: &str) -> Result<(), String> {
     let cause = match id {
-        "" => return Err(format!("a node's id is empty; to skip edges with a missing end, use {}", setting("with_missing", "--missing ''"))),
+        "" => {
+            return Err(format!(
+                "a node's id is empty; to skip edges with a missing end, use {}",
+                setting("with_missing", "--missing ''")
+            ));
+        }
         _ if id.contains(['\n', '\r']) => "has a line break in it; is a quote not closed?",
         _ if is_spreadsheet_error(id) => "is a spreadsheet's error",
-        _ if id.contains("E+") && id.parse::<f64>().is_ok() => "was rounded, as spreadsheets do to long numbers; save the column as text",
+        _ if id.contains("E+") && id.parse::<f64>().is_ok() => {
+            "was rounded, as spreadsheets do to long numbers; save the column as text"
+        }
         _ => return Ok(()),
     };
     Err(format!("the id {} {cause}", quoted(id)))
@@ -181,8 +207,11 @@ impl Spelling {
         let known = table.sample(column).filter(|cell| !is_missing(cell));
         let mut decimals = known.map(|cell| as_integer(cell).map(|(_, decimals)| decimals));
         let first = decimals.next().flatten();
-        let is_uniform = first.is_some() && decimals.all(|own| own == first) && !table.is_text(column);
-        Self { decimals: first.filter(|_| is_uniform) }
+        let is_uniform =
+            first.is_some() && decimals.all(|own| own == first) && !table.is_text(column);
+        Self {
+            decimals: first.filter(|_| is_uniform),
+        }
     }
 
     pub fn is_of_floats(self) -> bool {
@@ -191,7 +220,9 @@ impl Spelling {
 
     #[inline]
     pub fn id(self, cell: &str) -> Cow<'_, str> {
-        let integer = self.decimals.and_then(|decimals| as_integer(cell).filter(|(_, own)| *own == decimals));
+        let integer = self
+            .decimals
+            .and_then(|decimals| as_integer(cell).filter(|(_, own)| *own == decimals));
         integer.map_or(cell.into(), |(integer, _)| integer.into())
     }
 }
@@ -199,9 +230,15 @@ impl Spelling {
 /// An integer that was written as a float with no digit lost, and the number of its decimals.
 fn as_integer(id: &str) -> Option<(String, usize)> {
     let (whole, rest) = id.split_once('.')?;
-    let value = id.parse().ok().filter(|value: &f64| value.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(value))?;
+    let value = id
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(value))?;
     let (integer, fraction) = ((value as u64).to_string(), rest.split(['e', 'E']).next()?);
-    let is_exact = format!("{whole}{fraction}").strip_prefix(&integer)?.bytes().all(|digit| digit == b'0');
+    let is_exact = format!("{whole}{fraction}")
+        .strip_prefix(&integer)?
+        .bytes()
+        .all(|digit| digit == b'0');
     is_exact.then_some((integer, fraction.len()))
 }
 

@@ -33,7 +33,11 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     Notes::aloud(|notes| read(&Input::in_memory(path.as_ref())?, None, notes))
 }
 
-pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result<Contents, DataError> {
+pub fn read(
+    input: &Input,
+    split_number: Option<usize>,
+    notes: &Notes,
+) -> Result<Contents, DataError> {
     let bytes = input.bytes()?;
     let mut archive = Archive::npz(&input.path, &bytes, notes)?.with_split_number(split_number);
     let contents = contents(&mut archive).map_err(|error| error.within(&input.path))?;
@@ -78,12 +82,25 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
     } else if let Some(array) = archive.take(&["edges"], "the edges")? {
         pairs(&array, matches!(array.shape(), [2, others] if *others != 2))?
     } else {
-        let prefix = ["adj_", "adj_matrix."].into_iter().find(|prefix| archive.has(&format!("{prefix}shape")));
-        let Some(Sparse { shape: [rows, columns], entries, values }) = Sparse::take(archive, prefix.unwrap_or(""), "the adjacency matrix")? else {
+        let prefix = ["adj_", "adj_matrix."]
+            .into_iter()
+            .find(|prefix| archive.has(&format!("{prefix}shape")));
+        let Some(Sparse {
+            shape: [rows, columns],
+            entries,
+            values,
+        }) = Sparse::take(archive, prefix.unwrap_or(""), "the adjacency matrix")?
+        else {
             let names = listed(&archive.unused);
-            return Err(DataError::Invalid(format!("it has no array `edge_index` or `edges`, and no SciPy matrix, but only {names}")));
+            return Err(DataError::Invalid(format!(
+                "it has no array `edge_index` or `edges`, and no SciPy matrix, but only {names}"
+            )));
         };
-        ensure!(rows == columns, DataError::Invalid, "an adjacency matrix cannot be {rows} by {columns}");
+        ensure!(
+            rows == columns,
+            DataError::Invalid,
+            "an adjacency matrix cannot be {rows} by {columns}"
+        );
         (stated, weights) = (Some(rows), Some(Field::floats(1, values)?));
         entries
     };
@@ -92,7 +109,10 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
         None => sparse_features(archive)?.map(|features| (Role::Features, features)),
     };
     let labels = archive.labels()?;
-    let rows = inputs.as_ref().map(|(_, field)| field.rows()).or(labels.as_ref().map(Labels::rows));
+    let rows = inputs
+        .as_ref()
+        .map(|(_, field)| field.rows())
+        .or(labels.as_ref().map(Labels::rows));
     let mut graph = graph(edges, stated.or(rows), rows.unwrap_or(0))?;
     let (of_nodes, of_edges) = (&mut graph.nodes[0].fields, &mut graph.edges[0].fields);
     weights.map_or(Ok(()), |weights| of_edges.insert(Role::Weights, weights))?;
@@ -101,17 +121,29 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
     inputs.map_or(Ok(()), |(role, field)| of_nodes.insert(role, field))?;
     archive.times(&["node_time"], of_nodes)?;
     match labels {
-        Some(labels) => archive.with_splits(NodeDataset::new(graph, labels)?).map(Contents::Nodes),
+        Some(labels) => archive
+            .with_splits(NodeDataset::new(graph, labels)?)
+            .map(Contents::Nodes),
         None => Ok(Contents::Graph(graph)),
     }
 }
 
 fn sparse_features(archive: &mut Archive) -> Result<Option<Field>, DataError> {
-    let prefix = if archive.has("attr_shape") { "attr_" } else { "attr_matrix." };
-    let Some(Sparse { shape: [rows, width], entries, values }) = Sparse::take(archive, prefix, "the nodes' features")? else {
+    let prefix = if archive.has("attr_shape") {
+        "attr_"
+    } else {
+        "attr_matrix."
+    };
+    let Some(Sparse {
+        shape: [rows, width],
+        entries,
+        values,
+    }) = Sparse::take(archive, prefix, "the nodes' features")?
+    else {
         return Ok(None);
     };
-    let count = claimed_nodes(rows as u64, entries.len()).and_then(|rows| dense_values(rows, width, entries.len()));
+    let count = claimed_nodes(rows as u64, entries.len())
+        .and_then(|rows| dense_values(rows, width, entries.len()));
     let mut dense = vec![0.0; count.map_err(DataError::Invalid)?];
     for (&(row, column), value) in entries.iter().zip(values) {
         dense[row as usize * width + column as usize] += value;

@@ -76,7 +76,12 @@ pub fn read_planetoid(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> 
         test_ids.len()
     );
     let nodes = test_ids.iter().max().map_or(known_rows, |last| last + 1);
-    dense_values(nodes, width, known.features.entries.len() + tested.features.entries.len()).map_err(files.blame("allx"))?;
+    dense_values(
+        nodes,
+        width,
+        known.features.entries.len() + tested.features.entries.len(),
+    )
+    .map_err(files.blame("allx"))?;
 
     let topology =
         Topology::from_edges(nodes, edges.iter().copied()).map_err(|error| match error {
@@ -162,7 +167,11 @@ impl Files {
     fn path(&self, part: &str) -> PathBuf {
         let plain = self.folder.join(format!("ind.{}.{part}", self.name));
         let packed = plain.with_added_extension("gz");
-        if !plain.exists() && packed.exists() { packed } else { plain }
+        if !plain.exists() && packed.exists() {
+            packed
+        } else {
+            plain
+        }
     }
 
     fn blame(&self, part: &str) -> impl FnOnce(String) -> DataError + use<> {

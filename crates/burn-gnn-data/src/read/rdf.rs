@@ -58,8 +58,18 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
         let is_label = |name: &str| name.starts_with("label");
         let options = TableOptions::default();
         let is_header = |names: &[String], _: &[String]| names.iter().any(|name| is_label(name));
-        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &|_| false };
-        let table = Table::open(&Input::in_memory(path)?, Memory.part_bytes(), &options, &expected, folder.notes)?;
+        let expected = Expected {
+            is_of_edges: false,
+            is_header: &is_header,
+            is_id: &|_| false,
+        };
+        let table = Table::open(
+            &Input::in_memory(path)?,
+            Memory.part_bytes(),
+            &options,
+            &expected,
+            folder.notes,
+        )?;
         let label = (0..table.width())
             .find(|&column| is_label(&table.plain_name(column)))
             .ok_or_else(|| blame(path)("no column's name starts with `label`".into()))?;
@@ -114,9 +124,18 @@ pub fn is_n_triples(path: &Path) -> bool {
     file::name(path).ends_with(".nt")
 }
 
-pub(super) fn rows(input: &Input, sets: [usize; 2], types: &mut NodeTypes, relation: Relation) -> Result<EdgeRows, DataError> {
+pub(super) fn rows(
+    input: &Input,
+    sets: [usize; 2],
+    types: &mut NodeTypes,
+    relation: Relation,
+) -> Result<EdgeRows, DataError> {
     let (path, text) = (&input.path, &input.text()?);
-    let (mut ends, mut predicates, mut names) = ([Vec::new(), Vec::new()], Vec::new(), indexmap::IndexSet::new());
+    let (mut ends, mut predicates, mut names) = (
+        [Vec::new(), Vec::new()],
+        Vec::new(),
+        indexmap::IndexSet::new(),
+    );
     // Lenient about what an IRI may hold, which published graphs often break.
     for triple in NTriplesParser::new().lenient().for_slice(text) {
         let triple = triple.map_err(|error| {
@@ -136,7 +155,10 @@ pub(super) fn rows(input: &Input, sets: [usize; 2], types: &mut NodeTypes, relat
     }
     ensure!(!ends[0].is_empty(), blame(path), "it has no triples");
     let mut fields = Fields::new(ends[0].len());
-    fields.insert(Role::Relations, Field::categories(predicates.iter().map(|&at| &*names[at]))?)?;
+    fields.insert(
+        Role::Relations,
+        Field::categories(predicates.iter().map(|&at| &*names[at]))?,
+    )?;
     Ok(EdgeRows {
         ends: ends.map(Into::into),
         fields,

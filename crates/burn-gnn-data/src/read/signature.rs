@@ -7,6 +7,7 @@ pub enum Signature {
     /// Any text that is none of the others.
     Text,
     Json,
+    Markup,
     GraphMl,
     MatrixMarket,
     Npy,
@@ -20,7 +21,8 @@ pub enum Signature {
 use Signature::Foreign;
 
 const UNPACK: &str = "unpack it, or pack it with gzip";
-const FROM_PYTHON: &str = "load it in Python, and write it with `examples/pyg_export.py` or as Parquet";
+const FROM_PYTHON: &str =
+    "load it in Python, and write it with `examples/pyg_export.py` or as Parquet";
 
 const BINARY: [(&[u8], Signature); 12] = [
     (b"\x93NUMPY", Signature::Npy),
@@ -29,12 +31,27 @@ const BINARY: [(&[u8], Signature); 12] = [
     (b"ARROW1\0\0", Signature::Arrow),
     (b"\xff\xff\xff\xff", Signature::Arrow),
     (b"\xfd7zXZ", Foreign("packed with xz", UNPACK)),
-    (b"\x28\xb5\x2f\xfd", Foreign("packed with Zstandard", UNPACK)),
+    (
+        b"\x28\xb5\x2f\xfd",
+        Foreign("packed with Zstandard", UNPACK),
+    ),
     (b"7z\xbc\xaf", Foreign("a 7z archive", UNPACK)),
     (b"\x89HDF", Foreign("HDF5", FROM_PYTHON)),
-    (b"MATLAB 5.0", Foreign("a MATLAB file", "load it with `scipy.io.loadmat`, and write it with `scipy.sparse.save_npz`")),
-    (b"SQLite format 3", Foreign("an SQLite database", "export its tables as CSV")),
-    (b"\xd0\xcf\x11\xe0", Foreign("an Excel workbook", "save it as CSV")),
+    (
+        b"MATLAB 5.0",
+        Foreign(
+            "a MATLAB file",
+            "load it with `scipy.io.loadmat`, and write it with `scipy.sparse.save_npz`",
+        ),
+    ),
+    (
+        b"SQLite format 3",
+        Foreign("an SQLite database", "export its tables as CSV"),
+    ),
+    (
+        b"\xd0\xcf\x11\xe0",
+        Foreign("an Excel workbook", "save it as CSV"),
+    ),
 ];
 
 impl Signature {
@@ -45,32 +62,52 @@ impl Signature {
         }
         Ok(match start[..] {
             [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..] => Foreign("packed with bzip2", UNPACK),
-            [0x80, 2..=5, ..] => Foreign("a Python pickle, which is never loaded", FROM_PYTHON),
+            // Its length may start as a pickle does.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
+            [0x80, 2..=5, ..] => Foreign("a Python pickle, which is never loaded", FROM_PYTHON),
             _ => Self::of_text(&input.head(1 << 12)?.trim_start().to_lowercase()),
         })
     }
 
     fn of_text(text: &str) -> Self {
-        let lines = || text.lines().map(str::trim).filter(|line| !line.starts_with(['%', '#']) && !line.is_empty());
+        let lines = || {
+            text.lines()
+                .map(str::trim)
+                .filter(|line| !line.starts_with(['%', '#']) && !line.is_empty())
+        };
         let first = lines().next().unwrap_or_default();
-        let is_gml = |line: &str| line.strip_prefix("graph").is_some_and(|rest| matches!(rest.trim(), "" | "["));
-        let is_markup = ["<?", "<!", "<html", "<graphml", "<gexf"].iter().any(|opening| text.starts_with(opening));
+        let is_gml = |line: &str| {
+            line.strip_prefix("graph")
+                .is_some_and(|rest| matches!(rest.trim(), "" | "["))
+        };
+        let is_markup = ["<?", "<!", "<html", "<graphml", "<gexf"]
+            .iter()
+            .any(|opening| text.starts_with(opening));
         match text {
-            _ if text.starts_with('%') && text.trim_start_matches('%').starts_with("matrixmarket") => Self::MatrixMarket,
+            _ if text.starts_with('%')
+                && text.trim_start_matches('%').starts_with("matrixmarket") =>
+            {
+                Self::MatrixMarket
+            }
             _ if is_markup && text.contains("<graphml") => Self::GraphMl,
-            _ if is_markup && text.contains("<gexf") => Foreign("GEXF", "convert it with NetworkX: `write_graphml(read_gexf(path), out)`"),
-            _ if is_markup => Foreign("HTML or XML", "expected a table, so check that the download worked"),
+            _ if is_markup && text.contains("<gexf") => Foreign(
+                "GEXF",
+                "convert it with NetworkX: `write_graphml(read_gexf(path), out)`",
+            ),
+            _ if is_markup => Self::Markup,
             _ if text.starts_with(['{', '[']) => Self::Json,
-            _ if first.starts_with("*vertices") || first.starts_with("*network") => {
-                Foreign("Pajek", "convert it with NetworkX: `write_graphml(read_pajek(path), out)`")
-            }
-            _ if lines().take(3).any(is_gml) && text.contains('[') => {
-                Foreign("GML", "convert it with NetworkX: `write_graphml(read_gml(path, label=\"id\"), out)`")
-            }
-            _ if first.contains("graph ") && first.ends_with('{') => {
-                Foreign("Graphviz DOT", "convert it with NetworkX: `write_graphml(nx_pydot.read_dot(path), out)`")
-            }
+            _ if first.starts_with("*vertices") || first.starts_with("*network") => Foreign(
+                "Pajek",
+                "convert it with NetworkX: `write_graphml(read_pajek(path), out)`",
+            ),
+            _ if lines().take(3).any(is_gml) && text.contains('[') => Foreign(
+                "GML",
+                "convert it with NetworkX: `write_graphml(read_gml(path, label=\"id\"), out)`",
+            ),
+            _ if first.contains("graph ") && first.ends_with('{') => Foreign(
+                "Graphviz DOT",
+                "convert it with NetworkX: `write_graphml(nx_pydot.read_dot(path), out)`",
+            ),
             _ => Self::Text,
         }
     }
@@ -81,9 +118,14 @@ impl Signature {
             Self::Zip => format!(
                 "this is a zip archive, a workbook or a PyTorch file; unpack it, save it as CSV, or {FROM_PYTHON}"
             ),
-            Self::Parquet | Self::Arrow => format!("this is {self:?}, which needs the feature `parquet`"),
+            Self::Parquet | Self::Arrow => {
+                format!("this is {self:?}, which needs the feature `parquet`")
+            }
+            Self::Markup => "expected a table, but this looks like HTML or XML".into(),
             Self::Json => "expected a table, but this looks like JSON".into(),
-            other => format!("expected a table, but this is {other:?}; give it to `read` (or `--data`) by itself"),
+            other => format!(
+                "expected a table, but this is {other:?}; give it to `read` (or `--data`) by itself"
+            ),
         }
     }
 }

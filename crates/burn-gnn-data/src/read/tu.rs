@@ -24,19 +24,28 @@ pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
 
 pub fn read(folder: &Folder) -> Result<GraphDataset, DataError> {
     let read = |path: &Path, part: &str| {
-        folder.notes.add(path, format!("the {}", part.replace('_', " ")));
+        folder
+            .notes
+            .add(path, format!("the {}", part.replace('_', " ")));
         Grid::read(path)
     };
     let optional = |part: &str| {
         let found = folder.find(|name| name.ends_with(&format!("_{part}.txt")))?;
         found.map(|path| read(path, part)).transpose()
     };
-    let listed = read(folder.require("*_A.txt", |name| name.ends_with(EDGES))?, "edges")?;
-    let indicator = folder.require("*_graph_indicator.txt", |name| name.ends_with("_graph_indicator.txt"))?;
+    let listed = read(
+        folder.require("*_A.txt", |name| name.ends_with(EDGES))?,
+        "edges",
+    )?;
+    let indicator = folder.require("*_graph_indicator.txt", |name| {
+        name.ends_with("_graph_indicator.txt")
+    })?;
     let indicator = read(indicator, "graph of each node")?;
     let labels = match optional("graph_labels")? {
         Some(classes) => Some(classes.labels()?),
-        None => optional("graph_attributes")?.map(|values| Labels::from_field(&values.floats()?, LabelKind::Values)).transpose()?,
+        None => optional("graph_attributes")?
+            .map(|values| Labels::from_field(&values.floats()?, LabelKind::Values))
+            .transpose()?,
     };
     let nodes = indicator.rows();
     let graph_of = indicator.integers(
@@ -72,11 +81,16 @@ pub fn read(folder: &Folder) -> Result<GraphDataset, DataError> {
     }
     for own in &mut edges {
         let mut seen = foldhash::HashSet::default();
-        own.retain(|&edge| pairs[edge as usize][0] != pairs[edge as usize][1] && seen.insert(pairs[edge as usize]));
+        own.retain(|&edge| {
+            pairs[edge as usize][0] != pairs[edge as usize][1] && seen.insert(pairs[edge as usize])
+        });
     }
     let dropped = pairs.len() - edges.iter().map(Vec::len).sum::<usize>();
     if dropped > 0 {
-        folder.notes.add(&listed.path, format!("{dropped} self-loops and repeated edges are dropped"));
+        folder.notes.add(
+            &listed.path,
+            format!("{dropped} self-loops and repeated edges are dropped"),
+        );
     }
     let member = |(edges, graph): (&Vec<u32>, u32)| {
         let [first, end] =

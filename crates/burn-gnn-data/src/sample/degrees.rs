@@ -107,7 +107,10 @@ impl SampleDegrees {
             .get_or_init(|| self.lanes().map(loop_positions).collect())[number];
         let sums = weights.map(|weights| {
             let of_lane = |lane| weights_from_others(lane, weights, bound.is_some());
-            &self.totals().weights.get_or_init(|| self.lanes().map(of_lane).collect())[number]
+            &self
+                .totals()
+                .weights
+                .get_or_init(|| self.lanes().map(of_lane).collect())[number]
         });
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
             let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
@@ -225,14 +228,25 @@ impl ParentDegrees for SampleDegrees {
 
 fn loop_positions(lane: &Lane) -> Vec<usize> {
     let rows = lane.rows();
-    rows.all().flat_map(|(node, row)| row.filter(move |&at| rows.columns[at] == node)).collect()
+    rows.all()
+        .flat_map(|(node, row)| row.filter(move |&at| rows.columns[at] == node))
+        .collect()
 }
 
 fn weights_from_others(lane: &Lane, weights: &[f32], by_position: bool) -> Vec<f64> {
     let (sources, edges) = (&*lane.incoming.sources, &*lane.incoming.edges);
-    let weight = |node: u32, at: usize| if sources[at] == node { 0.0 } else { f64::from(weights[edges[at] as usize]) };
+    let weight = |node: u32, at: usize| {
+        if sources[at] == node {
+            0.0
+        } else {
+            f64::from(weights[edges[at] as usize])
+        }
+    };
     if by_position {
         return lane.running_sums(weight);
     }
-    lane.rows().all().map(|(node, row)| row.map(|at| weight(node, at)).sum()).collect()
+    lane.rows()
+        .all()
+        .map(|(node, row)| row.map(|at| weight(node, at)).sum())
+        .collect()
 }

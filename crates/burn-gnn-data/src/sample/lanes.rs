@@ -47,23 +47,35 @@ impl Rows<'_> {
     /// A node's place in [`all`](Self::all).
     #[inline]
     pub fn number(self, node: u32) -> Option<usize> {
-        self.targets.map_or(Some(node as usize), |targets| targets.binary_search(&node).ok())
+        self.targets.map_or(Some(node as usize), |targets| {
+            targets.binary_search(&node).ok()
+        })
     }
 
     #[inline]
     pub fn row(self, node: usize) -> Range<usize> {
-        self.number(node as u32).map_or(0..0, |row| self.offsets[row] as usize..self.offsets[row + 1] as usize)
+        self.number(node as u32).map_or(0..0, |row| {
+            self.offsets[row] as usize..self.offsets[row + 1] as usize
+        })
     }
 
     /// Each row, with its node.
     pub fn all(self) -> impl Iterator<Item = (u32, Range<usize>)> {
         let rows = self.offsets.array_windows().zip(0..);
-        rows.map(move |(&[start, end], row)| (self.targets.map_or(row, |targets| targets[row as usize]), start as usize..end as usize))
+        rows.map(move |(&[start, end], row)| {
+            (
+                self.targets.map_or(row, |targets| targets[row as usize]),
+                start as usize..end as usize,
+            )
+        })
     }
 }
 
 /// These edges by target, each row in their order, and the targets if only those have rows.
-fn by_target(topology: &Topology, mut order: Vec<u32>) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
+fn by_target(
+    topology: &Topology,
+    mut order: Vec<u32>,
+) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
     if order.len() * NODES_PER_EDGE >= topology.num_targets() {
         let incoming = topology.select_edges(&order)?.0.incoming();
         let edges = Vec::from_iter(incoming.edges.iter().map(|&kept| order[kept as usize])).into();
@@ -77,7 +89,14 @@ fn by_target(topology: &Topology, mut order: Vec<u32>) -> Result<(Incoming, Opti
         offsets.push(offsets[offsets.len() - 1] + row.len() as u32);
     }
     let sources = Vec::from_iter(order.iter().map(|&edge| sources[edge as usize])).into();
-    Ok((Incoming { offsets: offsets.into(), sources, edges: order.into() }, Some(targets)))
+    Ok((
+        Incoming {
+            offsets: offsets.into(),
+            sources,
+            edges: order.into(),
+        },
+        Some(targets),
+    ))
 }
 
 impl Lane {
@@ -87,7 +106,10 @@ impl Lane {
         // `None` for a name that several relations share.
         let mut numbers = foldhash::HashMap::<String, Option<usize>>::default();
         for (number, relation) in graph.relations().iter().enumerate() {
-            numbers.entry(relation.name().into()).and_modify(|shared| *shared = None).or_insert(Some(number));
+            numbers
+                .entry(relation.name().into())
+                .and_modify(|shared| *shared = None)
+                .or_insert(Some(number));
         }
         for (name, fanouts) in &config.by_relation {
             let (given, hops) = (fanouts.len(), config.fanouts.len());
@@ -103,7 +125,13 @@ impl Lane {
         let (Some(codes), false) = (codes, config.by_relation.is_empty()) else {
             let lane = |set: usize| {
                 let fanouts = own.get(set).copied().flatten().unwrap_or(&config.fanouts);
-                Self::new(graph, config, (set, &EdgeValues::of(graph, config, set)?), fanouts, None)
+                Self::new(
+                    graph,
+                    config,
+                    (set, &EdgeValues::of(graph, config, set)?),
+                    fanouts,
+                    None,
+                )
             };
             return (0..graph.edges.len()).map(lane).collect();
         };
@@ -112,8 +140,19 @@ impl Lane {
         for (edge, &code) in (0..).zip(codes) {
             members[own[code as usize].map_or(0, |_| 1 + code as usize)].push(edge);
         }
-        let (values, fanouts) = (EdgeValues::of(graph, config, 0)?, [Some(&config.fanouts)].into_iter().chain(own));
-        let lane = |(fanouts, edges): (Option<&Vec<usize>>, _)| Some(Self::new(graph, config, (0, &values), fanouts?, Some(edges)));
+        let (values, fanouts) = (
+            EdgeValues::of(graph, config, 0)?,
+            [Some(&config.fanouts)].into_iter().chain(own),
+        );
+        let lane = |(fanouts, edges): (Option<&Vec<usize>>, _)| {
+            Some(Self::new(
+                graph,
+                config,
+                (0, &values),
+                fanouts?,
+                Some(edges),
+            ))
+        };
         fanouts.zip(members).filter_map(lane).collect()
     }
 
@@ -126,9 +165,15 @@ impl Lane {
         members: Option<Vec<u32>>,
     ) -> Result<Self, DataError> {
         let (set, count) = (&graph.edges[at], graph.edges[at].topology.num_edges());
-        let is_drawn = |&edge: &u32| weights.as_ref().is_none_or(|weights| weights[edge as usize] > 0.0);
-        let is_whole = members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
-        let is_dense = count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
+        let is_drawn = |&edge: &u32| {
+            weights
+                .as_ref()
+                .is_none_or(|weights| weights[edge as usize] > 0.0)
+        };
+        let is_whole =
+            members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
+        let is_dense =
+            count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
         // The whole set needs no index of its own, so a store's stays on disk.
         let (incoming, targets) = if is_whole && is_dense {
             (set.topology.incoming(), None)
@@ -140,7 +185,9 @@ impl Lane {
             }
             by_target(&set.topology, order)?
         };
-        let sorted = |values: &Vec<f64>| Vec::from_iter(incoming.edges.iter().map(|&edge| values[edge as usize]));
+        let sorted = |values: &Vec<f64>| {
+            Vec::from_iter(incoming.edges.iter().map(|&edge| values[edge as usize]))
+        };
         let mut lane = Self {
             set: at,
             fanouts: fanouts.into(),
@@ -151,14 +198,22 @@ impl Lane {
             incoming,
             targets,
         };
-        lane.ranking = priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
-        lane.cumulative = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
+        lane.ranking =
+            priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
+        lane.cumulative = lane
+            .weights
+            .as_ref()
+            .map(|weights| lane.running_sums(|_, position| weights[position]));
         Ok(lane)
     }
 
     #[inline]
     pub fn rows(&self) -> Rows<'_> {
-        Rows { offsets: &self.incoming.offsets, targets: self.targets.as_deref(), columns: &self.incoming.sources }
+        Rows {
+            offsets: &self.incoming.offsets,
+            targets: self.targets.as_deref(),
+            columns: &self.incoming.sources,
+        }
     }
 
     /// At each position, the sum up to there of what `value` gives for its row's node and each position.
@@ -209,7 +264,12 @@ impl Lane {
     ) {
         drawn.clear();
         if config.latest && self.times.is_some() {
-            drawn.extend(visible.rev().filter(|&position| is_allowed(position)).take(fanout));
+            drawn.extend(
+                visible
+                    .rev()
+                    .filter(|&position| is_allowed(position))
+                    .take(fanout),
+            );
             return drawn.reverse();
         }
         let mut seen = HashSet::default();
@@ -229,8 +289,17 @@ impl Lane {
             }
         }
         // A few edges have most of the weight, or most are forbidden.
-        let (rest, mut more) = (Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))), Vec::new());
-        self.draw(config, fanout - drawn.len(), (rest.len(), |at| rest[at]), random, &mut more);
+        let (rest, mut more) = (
+            Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))),
+            Vec::new(),
+        );
+        self.draw(
+            config,
+            fanout - drawn.len(),
+            (rest.len(), |at| rest[at]),
+            random,
+            &mut more,
+        );
         drawn.extend(more);
     }
 
@@ -296,7 +365,10 @@ impl EdgeValues {
                 DataError::Invalid(format!("sampling weights must be one number per edge, finite and not negative, and those of `{}` are not", set.relation))
             })
         });
-        Ok(Self { times: config.time_bound.and_then(|_| edge_times(graph, at)), weights: weights.transpose()? })
+        Ok(Self {
+            times: config.time_bound.and_then(|_| edge_times(graph, at)),
+            weights: weights.transpose()?,
+        })
     }
 }
 

@@ -124,13 +124,8 @@ impl NeighborIndex {
             .lanes
             .iter()
             .filter(|lane| self.graph.ends[lane.set][1] == set);
-        into.map(|lane| {
-            lane.rows()
-                .row(node as usize)
-                .len()
-                .min(lane.fanouts[0])
-        })
-        .sum()
+        into.map(|lane| lane.rows().row(node as usize).len().min(lane.fanouts[0]))
+            .sum()
     }
 }
 
@@ -286,7 +281,8 @@ impl Neighborhood<'_> {
             };
             let has_excluded = excluded.ends.contains(&(to, node));
             let is_allowed = |position: usize| {
-                let relation = codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
+                let relation =
+                    codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
                 !has_excluded || !excluded.contains(graph, (relation, rows.columns[position], node))
             };
             if let Some(ranked) = lane.ranked(node, visible.clone()) {
@@ -306,7 +302,13 @@ impl Neighborhood<'_> {
                     picked.extend(ranked.take(fanout));
                 }
             } else if (lane.is_weighted() || has_excluded) && Lane::is_hub(visible.len(), fanout) {
-                lane.draw_from_hub(config, grant(visible.len())?, (visible, is_allowed), random, &mut picked);
+                lane.draw_from_hub(
+                    config,
+                    grant(visible.len())?,
+                    (visible, is_allowed),
+                    random,
+                    &mut picked,
+                );
             } else if has_excluded {
                 let allowed = Vec::from_iter(visible.filter(|&position| is_allowed(position)));
                 lane.draw(

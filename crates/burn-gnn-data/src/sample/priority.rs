@@ -61,11 +61,7 @@ pub(super) fn add_priorities(
 
 /// For each target in turn, the positions of its edges from the first that a fan-out takes to the last.
 /// `latest` has the time at each position, if later edges go first.
-pub(super) fn ranking(
-    set: &EdgeSet,
-    lane: &Lane,
-    latest: Option<&[f64]>,
-) -> Option<Vec<u32>> {
+pub(super) fn ranking(set: &EdgeSet, lane: &Lane, latest: Option<&[f64]>) -> Option<Vec<u32>> {
     let priorities = set.fields.get(PRIORITY)?.as_numbers()?;
     let edges = &*lane.incoming.edges;
     let mut ranking = Vec::from_iter(0..edges.len() as u32);

@@ -139,7 +139,10 @@ impl WalkSampler {
             (node as u32, sorted)
         };
         let mut sampler = Self {
-            hubs: (0..nodes).filter(|&node| rows.row(node).len() / 8 > steps).map(hub).collect(),
+            hubs: (0..nodes)
+                .filter(|&node| rows.row(node).len() / 8 > steps)
+                .map(hub)
+                .collect(),
             graph: graph.clone(),
             config,
             roots: NodeSampler::new(dataset, split),
@@ -199,7 +202,8 @@ impl WalkSampler {
         let rows: HashMap<u32, u32> = nodes.iter().copied().zip(0..).collect();
         let mut edges = Vec::new();
         for (target, &node) in (0..).zip(&nodes) {
-            let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
+            let induced =
+                |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
             let Some(sorted) = self.hubs.get(&node) else {
                 edges.extend(sources.row(node as usize).filter_map(induced));
                 continue;

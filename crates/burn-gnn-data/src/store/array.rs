@@ -17,7 +17,12 @@ use flate2::Crc;
 use memmap2::Mmap;
 
 use super::{description::Entry, draft::Draft};
-use crate::{DataError, error::ensure, file::{Element, NPY_HEADER_BYTES, blame, npy_header}, read::Append};
+use crate::{
+    DataError,
+    error::ensure,
+    file::{Element, NPY_HEADER_BYTES, blame, npy_header},
+    read::Append,
+};
 
 /// Values wait in memory until there are this many bytes of them.
 const BUFFER_BYTES: usize = 1 << 14;
@@ -137,7 +142,8 @@ pub(crate) struct ArrayWriter<'a, T> {
 impl<'a, T: Element> ArrayWriter<'a, T> {
     pub(super) fn new(draft: &'a Draft, width: usize) -> Result<Self, DataError> {
         let path = draft.new_path();
-        let created = File::create_new(&path).and_then(|mut file| file.write_all(&[0; NPY_HEADER_BYTES]));
+        let created =
+            File::create_new(&path).and_then(|mut file| file.write_all(&[0; NPY_HEADER_BYTES]));
         created.map_err(DataError::write(&path))?;
         Ok(Self {
             draft,
@@ -155,7 +161,8 @@ impl<'a, T: Element> ArrayWriter<'a, T> {
             self.waiting.extend(values);
             return Ok(());
         }
-        self.write(values).map_err(|cause| DataError::write(&self.path)(cause))
+        self.write(values)
+            .map_err(|cause| DataError::write(&self.path)(cause))
     }
 
     pub fn extend(&mut self, values: impl IntoIterator<Item = T>) -> Result<(), DataError> {

@@ -18,8 +18,8 @@ use super::{
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, Names, NodeSet, Role,
     file::Element,
-    read::Sink,
     graph::{NodeIds, Storage, StoredFeatures, inputs::Inputs},
+    read::Sink,
 };
 
 struct Saver<'a> {
@@ -181,7 +181,8 @@ impl Saver<'_> {
         folder::sync(&array.path)?;
         fs::rename(&array.path, &path).map_err(DataError::write(path))?;
         array.is_kept.store(true, Ordering::Relaxed);
-        self.saved.insert(array.path.clone(), (array, entry.clone()));
+        self.saved
+            .insert(array.path.clone(), (array, entry.clone()));
         Ok(entry)
     }
 }

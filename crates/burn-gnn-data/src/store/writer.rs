@@ -6,8 +6,8 @@ use super::{ArrayWriter, FeatureWriter, draft::Draft, save, sort};
 use crate::{
     DataError, Field, GraphData, GraphReader, Input, NodeSet, Precision,
     file::Element,
-    read::{Notes, Sink},
     graph::{Storage, StoredFeatures, inputs::Inputs},
+    read::{Notes, Sink},
 };
 
 /// Writes a graph to a folder, from which [`read_store`](crate::read_store) maps it.

@@ -1,13 +1,13 @@
 //! Writing files.
 
-mod file;
 #[cfg(feature = "parquet")]
 mod columnar;
+mod file;
 mod lock;
 mod predictions;
 mod scores;
 
 pub use file::{remove_drafts_of, write_file};
+pub use lock::try_lock;
 pub use predictions::{write_link_predictions, write_predictions};
 pub use scores::Scores;
-pub use lock::try_lock;

@@ -108,7 +108,12 @@ pub(super) fn write_table<'a>(
         Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::Number)))
     });
     let has_class = meaning.class(&vec![0.0; width]).is_some();
-    write_rows(path, &header, key_names.len() + usize::from(has_class), rows)
+    write_rows(
+        path,
+        &header,
+        key_names.len() + usize::from(has_class),
+        rows,
+    )
 }
 
 /// A table of the keys alone.
@@ -144,7 +149,9 @@ fn write_rows<'a>(
             file.write_all(&bytes.map_err(io::Error::other)?)
         }
         #[cfg(not(feature = "parquet"))]
-        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the feature `parquet`")),
+        Some("parquet" | "arrow" | "feather") => {
+            Err(io::Error::other("its format needs the feature `parquet`"))
+        }
         _ => write_csv(file, header, rows),
     })
 }

@@ -17,7 +17,7 @@ fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     .concat()
 }
 
-fn npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     with_header(
         &format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({shape}), }}"),
         data,
@@ -32,7 +32,7 @@ pub fn integers(shape: &str, values: &[i64]) -> Vec<u8> {
     )
 }
 
-fn reals(shape: &str, values: &[f32]) -> Vec<u8> {
+pub fn reals(shape: &str, values: &[f32]) -> Vec<u8> {
     npy(
         ">f4",
         shape,

@@ -151,3 +151,45 @@ fn named_sets_are_checked_on_a_mirror_too() {
             .contains("not a path within the cache")
     );
 }
+
+#[test]
+fn an_archive_is_unpacked_whatever_query_its_address_has() {
+    let (base, server) = serve(vec![whole(npz(&[("b", EDGES.into())]))]);
+    let cache = tempfile::tempdir().unwrap();
+    let download = Download::new("tiny").with_cache(cache.path()).with_file(
+        format!("{base}/a.ZIP?download=1"),
+        "b.npy",
+        checksum(),
+    );
+    assert_eq!(
+        fs::read(download.fetch().unwrap().join("b.npy")).unwrap(),
+        EDGES
+    );
+    assert_eq!(server.join().unwrap(), ["/a.ZIP?download=1"]);
+}
+
+#[test]
+fn a_body_that_stalls_is_given_up() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/a.txt", listener.local_addr().unwrap());
+    let server = thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream)
+            .lines()
+            .find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream, "HTTP/1.1 200 X\r\nContent-Length: 100\r\n\r\n1 2").unwrap();
+        // The connection stays open until the thread is joined.
+        stream
+    });
+    let cache = tempfile::tempdir().unwrap();
+    let download =
+        Download::new("tiny")
+            .with_cache(cache.path())
+            .with_file(url, "a.txt", checksum());
+    let error = download
+        .with_timeout(std::time::Duration::from_secs(1))
+        .fetch()
+        .unwrap_err();
+    assert!(error.to_string().contains("timeout"), "{error}");
+    server.join().unwrap();
+}

@@ -4,7 +4,7 @@ use burn_gnn_data::{DecimalMark, EdgeFile, GraphData, GraphReader, read};
 
 use crate::{folder, gzip, listing, message};
 
-fn edges_with(
+pub fn edges_with(
     text: impl AsRef<[u8]>,
     state: impl FnOnce(EdgeFile) -> EdgeFile,
 ) -> Result<GraphData, String> {
@@ -15,7 +15,7 @@ fn edges_with(
         .map_err(|error| message(error, folder.path()))
 }
 
-fn edges(text: impl AsRef<[u8]>) -> String {
+pub fn edges(text: impl AsRef<[u8]>) -> String {
     edges_with(text, |file| file).map_or_else(|error| error, |graph| listing(&graph))
 }
 
@@ -140,7 +140,9 @@ fn columns_are_told_by_name_or_by_contents() {
         ("source,target\n", ""),
         ("User A,User B\nann,bob\n", "ann>bob"),
         ("gene1,gene2\ngene3,gene4\n", "gene1>gene2 gene3>gene4"),
-        ("1,2.0\n2,1.200000e+01\n12,1.10\n", "1>2 2>12 12>1.10"),
+        ("1,2.0\n2,12.0\n", "1>2 2>12"),
+        ("1.000e+00 1.200e+01\n", "1>12"),
+        ("a,250\na,250.0\na,250.00\n", "a>250 a>250.0 a>250.00"),
     ] {
         assert_eq!(edges(text), expected, "{text:?}");
     }

@@ -1,13 +1,19 @@
 //! The host side, through its public API.
 
+mod ambiguous;
 mod arrays;
 mod budgets;
 mod datasets;
+mod dialects;
 #[cfg(feature = "download")]
 mod download;
 mod edge_lists;
+mod exported;
+mod folders;
 mod formats;
+mod hubs;
 mod labels;
+mod limits;
 mod links;
 mod metrics;
 mod mirrors;
@@ -113,4 +119,25 @@ fn listing(graph: &GraphData) -> String {
         )
     };
     Vec::from_iter(pairs(graph).into_iter().enumerate().map(line)).join(" ")
+}
+
+/// Each node type with its number of nodes.
+fn node_types(graph: &GraphData) -> String {
+    let types = graph
+        .node_sets()
+        .iter()
+        .map(|set| format!("{}:{}", set.name(), set.count()));
+    Vec::from_iter(types).join(" ")
+}
+
+/// Each row's category.
+fn texts(fields: &Fields, name: &str) -> Vec<String> {
+    let field = fields.require(name).unwrap();
+    let name = |&code: &u32| field.names().unwrap().get(code as usize).unwrap().into();
+    field.as_codes().unwrap().iter().map(name).collect()
+}
+
+fn warnings(reading: &burn_gnn_data::Reading) -> Vec<&str> {
+    let warnings = reading.notes.iter().filter(|note| note.is_warning);
+    warnings.map(|note| note.text.as_str()).collect()
 }

@@ -67,10 +67,28 @@ fn samples() -> Vec<Vec<(&'static str, Vec<u8>)>> {
         &tables,
         &[("e.txt", "# a b\na r b\nb r c\n")],
         &[("e.txt", "1 2\n")],
+        &[("e.txt", "1 2 {'weight': 4, 'a': [1]}\n2 3 {}\n")],
+        &[("e.txt", "\"from\" \"to\"\n\"1\" 0 1\n\"2\" 1 2\n")],
+        &[(
+            "e.txt",
+            "user_id,item_id,price,features\n0,0,$1.50,1,2\n1,0,($2),3,4\n",
+        )],
+        &[
+            ("edges.txt", "% sym\n1 2\n"),
+            ("train.csv", "id\tx\n1\t[1, 2]\n"),
+            ("test.csv", "id\tx\n2\t[3]\n"),
+        ],
+        &[("g.graphml", crate::dialects::GRAPHML)],
     ];
+    let exported = |name| vec![(name, std::fs::read(crate::exported::fixture(name)).unwrap())];
     let arrays = [
         vec![("g.npy", arrays::integers("2, 3", &[0, 1, 2, 3, 4, 5]))],
         vec![("g.npz", arrays::npz(&arrays::sparse(b"csr")))],
+        exported("nodes.safetensors"),
+        exported("graphs.safetensors"),
+        exported("links.safetensors"),
+        exported("edges.parquet"),
+        exported("edges.feather"),
     ];
     texts
         .iter()

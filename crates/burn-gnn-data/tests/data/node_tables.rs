@@ -6,7 +6,7 @@ use burn_gnn_data::{
 
 use crate::{floats, folder, message};
 
-fn joined_with(
+pub fn joined_with(
     edges: &str,
     nodes: &str,
     state: impl FnOnce(NodeFile) -> NodeFile,
@@ -18,7 +18,7 @@ fn joined_with(
     reader.read().map_err(|error| message(error, folder.path()))
 }
 
-fn joined(edges: &str, nodes: &str) -> Result<GraphData, String> {
+pub fn joined(edges: &str, nodes: &str) -> Result<GraphData, String> {
     joined_with(edges, nodes, |file| file)
 }
 

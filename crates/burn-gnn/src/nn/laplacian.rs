@@ -46,17 +46,19 @@ impl Rescaled {
             weights = times(weights, graph.is_no_loop(dtype));
             edges = edges.weighted(weights.clone());
         }
+        // A sample has what these need from its parent, so a run on the whole graph does not rule one out.
+        let refuse = |reason: &str| {
+            if graph.topology().sampling().is_some() {
+                refuse_sample(graph, "Cheb", reason);
+            }
+        };
         let degree = match parent {
             Some((parent, is_weighted)) => {
                 let key = ("sample's out-degrees", is_weighted.into());
                 graph.constant(key, ([nodes, 1], dtype), || parent.outgoing(is_weighted))
             }
             None => {
-                refuse_sample(
-                    graph,
-                    "Cheb",
-                    "under weights other than the data's own needs every outgoing edge",
-                );
+                refuse("under weights other than the data's own needs every outgoing edge");
                 scatter(weights, graph.sources(), Reduce::Sum).cast(dtype)
             }
         };
@@ -67,9 +69,7 @@ impl Rescaled {
                 {
                     Some(largest) => reciprocal(filled(largest, [nodes, 1], dtype, device)),
                     None => {
-                        refuse_sample(
-                            graph,
-                            "Cheb",
+                        refuse(
                             "without a `lambda_max` needs the largest degree at each seed's time",
                         );
                         let all = graph.whole();

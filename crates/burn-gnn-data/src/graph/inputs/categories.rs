@@ -4,7 +4,11 @@ use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
-use crate::{Names, error::quoted, file::{is_missing, parse_time}};
+use crate::{
+    Names,
+    error::quoted,
+    file::{is_missing, parse_time},
+};
 
 /// The names that training saw.
 pub(crate) struct Vocabulary<'a> {

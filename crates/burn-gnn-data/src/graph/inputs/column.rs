@@ -12,8 +12,8 @@ use super::{
 use crate::{
     DataError, Field, Names, Role,
     error::quoted,
-    graph::{Storage, UNKNOWN},
     file::is_missing_number,
+    graph::{Storage, UNKNOWN},
 };
 
 const UNKNOWN_CATEGORY: &str =

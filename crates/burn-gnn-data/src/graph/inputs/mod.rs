@@ -116,13 +116,20 @@ impl Fields {
 
     /// Encodes all rows by what the training rows have. Nodes around them send messages in training too, so their
     /// categories count, and so do their numbers where those of the training rows are all the same.
-    pub(crate) fn fit_inputs_around(&mut self, training: &[u32], around: impl Fn() -> Vec<u32>) -> Result<(), DataError> {
+    pub(crate) fn fit_inputs_around(
+        &mut self,
+        training: &[u32],
+        around: impl Fn() -> Vec<u32>,
+    ) -> Result<(), DataError> {
         let around = std::cell::LazyCell::new(around);
         self.refit(|part| {
             let fitted = part.column.fitted_on(&part.field, Some(training));
             match &fitted.encoding {
                 Encoding::Numbers(scaling) if !scaling.is_constant() => (fitted, Fit::Training),
-                _ => (part.column.fitted_on(&part.field, Some(&around)), Fit::Training),
+                _ => (
+                    part.column.fitted_on(&part.field, Some(&around)),
+                    Fit::Training,
+                ),
             }
         })
     }
@@ -230,14 +237,27 @@ impl GraphData {
     }
 
     /// Fits one node set's inputs on its training nodes, and every other set's on all its rows, since none is held out.
-    pub(crate) fn fit_inputs_on_nodes(&mut self, set: usize, training: &[u32], held_out: &[&[u32]]) -> Result<(), DataError> {
+    pub(crate) fn fit_inputs_on_nodes(
+        &mut self,
+        set: usize,
+        training: &[u32],
+        held_out: &[&[u32]],
+    ) -> Result<(), DataError> {
         let before = self.clone();
         let around = || {
             let mut is_near = before.near(set, training);
-            held_out.iter().copied().flatten().for_each(|&node| is_near[node as usize] = false);
+            held_out
+                .iter()
+                .copied()
+                .flatten()
+                .for_each(|&node| is_near[node as usize] = false);
             Vec::from_iter((0..is_near.len() as u32).filter(|&node| is_near[node as usize]))
         };
-        for (own, fields) in self.fields_mut().enumerate().filter(|(_, fields)| fields.has_inputs_to_fit()) {
+        for (own, fields) in self
+            .fields_mut()
+            .enumerate()
+            .filter(|(_, fields)| fields.has_inputs_to_fit())
+        {
             if own == set {
                 fields.fit_inputs_around(training, around)?;
             } else {
@@ -250,7 +270,9 @@ impl GraphData {
     /// For each node of a set, whether it is within `NEAR_HOPS` of these, along edges in either direction.
     fn near(&self, set: usize, nodes: &[u32]) -> Vec<bool> {
         let mut reached = Vec::from_iter(self.nodes.iter().map(|own| vec![false; own.count()]));
-        nodes.iter().for_each(|&node| reached[set][node as usize] = true);
+        nodes
+            .iter()
+            .for_each(|&node| reached[set][node as usize] = true);
         for _ in 0..NEAR_HOPS {
             let before = reached.clone();
             for (edges, &[from, to]) in self.edges.iter().zip(&self.ends) {

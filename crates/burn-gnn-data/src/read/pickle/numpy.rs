@@ -200,9 +200,13 @@ fn buffer<'a>(data: Node<'_, 'a>) -> Parsed<Cow<'a, [u8]>> {
     match data.call() {
         Some((b"encode", arguments)) => {
             let text = arguments.fields::<1>()?[0].bytes()?;
-            let letters = str::from_utf8(text).map_err(|error| error.to_string())?.chars();
+            let letters = str::from_utf8(text)
+                .map_err(|error| error.to_string())?
+                .chars();
             let bytes: Result<Vec<u8>, _> = letters.map(u8::try_from).collect();
-            bytes.map(Cow::Owned).map_err(|_| "an array's bytes are damaged".into())
+            bytes
+                .map(Cow::Owned)
+                .map_err(|_| "an array's bytes are damaged".into())
         }
         Some((b"bytes", _)) => Ok(Cow::Borrowed(&[])),
         _ => data.bytes().map(Cow::Borrowed),

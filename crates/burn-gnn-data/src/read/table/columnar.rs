@@ -33,11 +33,22 @@ struct Batches {
 }
 
 pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError> {
-    let batches = Batches { input: input.clone(), format };
-    let schema = batches.reader().map_err(|error| batches.blame(error))?.schema();
+    let batches = Batches {
+        input: input.clone(),
+        format,
+    };
+    let schema = batches
+        .reader()
+        .map_err(|error| batches.blame(error))?
+        .schema();
     let columns = schema.fields().iter();
     Ok(Source {
-        header: Some(columns.clone().map(|column| column.name().clone()).collect()),
+        header: Some(
+            columns
+                .clone()
+                .map(|column| column.name().clone())
+                .collect(),
+        ),
         width: columns.len(),
         types: Some(columns.map(|column| declared(column.data_type())).collect()),
         has_semicolons: false,
@@ -48,11 +59,16 @@ pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError
 }
 
 fn declared(kind: &DataType) -> Declared {
-    use DataType::{Boolean, Date32, Date64, Dictionary, Duration, FixedSizeList, LargeList, List, Null, Timestamp};
+    use DataType::{
+        Boolean, Date32, Date64, Dictionary, Duration, FixedSizeList, LargeList, List, Null,
+        Timestamp,
+    };
     match kind {
         Date32 | Date64 | Timestamp(..) | Duration(_) => Declared::Numbers,
         Boolean | Null | Dictionary(..) => Declared::Text,
-        List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_numeric() => Declared::Lists,
+        List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_numeric() => {
+            Declared::Lists
+        }
         _ if kind.is_numeric() => Declared::Numbers,
         _ if kind.is_string() => Declared::Text,
         _ => Declared::Unreadable,
@@ -75,8 +91,13 @@ fn in_seconds(column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let ticks = cast(column, &DataType::Int64)?;
     // Whole seconds are split off first, since nanoseconds since 1970 do not fit an f64.
     let per_second = ticks_per_second as i64;
-    let seconds = |ticks: i64| (ticks / per_second) as f64 + (ticks % per_second) as f64 / ticks_per_second;
-    Ok(Arc::new(ticks.as_primitive::<arrow::datatypes::Int64Type>().unary::<_, Float64Type>(seconds)))
+    let seconds =
+        |ticks: i64| (ticks / per_second) as f64 + (ticks % per_second) as f64 / ticks_per_second;
+    Ok(Arc::new(
+        ticks
+            .as_primitive::<arrow::datatypes::Int64Type>()
+            .unary::<_, Float64Type>(seconds),
+    ))
 }
 
 impl Batches {
@@ -87,7 +108,10 @@ impl Batches {
                 &self.0
             }
         }
-        let held = self.input.held().map(|bytes| Bytes::from_owner(Held(bytes.clone())));
+        let held = self
+            .input
+            .held()
+            .map(|bytes| Bytes::from_owner(Held(bytes.clone())));
         match (self.format, held) {
             (Signature::Parquet, Some(bytes)) => parquet(unpacked_bytes(bytes.len() as u64), bytes),
             (Signature::Parquet, None) => parquet(u64::MAX, File::open(&self.input.path)?),
@@ -105,10 +129,19 @@ impl Batches {
 }
 
 /// Runs of equal values take almost no room in a file, so its size does not bound its rows.
-fn parquet(most_bytes: u64, file: impl ChunkReader + 'static) -> Result<Box<dyn RecordBatchReader>, ArrowError> {
+fn parquet(
+    most_bytes: u64,
+    file: impl ChunkReader + 'static,
+) -> Result<Box<dyn RecordBatchReader>, ArrowError> {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
-    let chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
-    let values = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.num_values() as u64));
+    let chunks = builder
+        .metadata()
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns());
+    let values = chunks.fold(0u64, |sum, chunk| {
+        sum.saturating_add(chunk.num_values() as u64)
+    });
     if values > most_bytes / size_of::<f32>() as u64 {
         return Err(ArrowError::MemoryError(format!(
             "it is too large: its {values} values are over the limit of {most_bytes} bytes; convert it to a store (`--store`)"
@@ -130,23 +163,40 @@ fn ipc(mut file: impl Read + Seek + 'static) -> Result<Box<dyn RecordBatchReader
 impl Rows for Batches {
     /// Each number is given as the shortest text that reads back exactly, and a row's line is its number from 1.
     fn scan(&self, visit: Visit) -> Result<(), DataError> {
-        let (damaged, style) = (|error| self.blame(error), FormatOptions::new().with_null(""));
+        let (damaged, style) = (
+            |error| self.blame(error),
+            FormatOptions::new().with_null(""),
+        );
         let (mut line, mut texts) = (0, Vec::new());
         for batch in self.reader().map_err(damaged)? {
             let batch = batch.map_err(damaged)?;
-            let columns = batch.columns().iter().map(in_seconds).collect::<Result<Vec<_>, _>>().map_err(damaged)?;
+            let columns = batch
+                .columns()
+                .iter()
+                .map(in_seconds)
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(damaged)?;
             let mut formatters = Vec::new();
             for column in &columns {
                 let is_readable = declared(column.data_type()) != Declared::Unreadable;
-                formatters.push(is_readable.then(|| ArrayFormatter::try_new(column, &style)).transpose().map_err(damaged)?);
+                formatters.push(
+                    is_readable
+                        .then(|| ArrayFormatter::try_new(column, &style))
+                        .transpose()
+                        .map_err(damaged)?,
+                );
             }
             texts.resize(columns.len(), String::new());
             for row in 0..batch.num_rows() {
                 for (at, (text, formatter)) in texts.iter_mut().zip(&formatters).enumerate() {
                     text.clear();
-                    let written = formatter.as_ref().map_or(Ok(()), |formatter| formatter.value(row).write(text));
+                    let written = formatter
+                        .as_ref()
+                        .map_or(Ok(()), |formatter| formatter.value(row).write(text));
                     let name = || quoted(batch.schema_ref().field(at).name());
-                    written.map_err(|error| blame(&self.input.path)(format!("in column {}, {error}", name())))?;
+                    written.map_err(|error| {
+                        blame(&self.input.path)(format!("in column {}, {error}", name()))
+                    })?;
                 }
                 line += 1;
                 if !visit(line, &Vec::from_iter(texts.iter().map(Cow::from)))? {

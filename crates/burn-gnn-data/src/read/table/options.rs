@@ -25,15 +25,32 @@ pub struct Dialect {
 
 impl TableOptions {
     /// The plain names of the columns that these options and `others` mention, by which a header is recognised.
-    pub fn named_columns<'a>(&'a self, others: impl IntoIterator<Item = &'a String>) -> foldhash::HashSet<String> {
+    pub fn named_columns<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = &'a String>,
+    ) -> foldhash::HashSet<String> {
         let roles = self.roles.iter().map(|(_, name)| name);
-        let names = roles.chain(&self.categories).chain(&self.left_out).chain(others);
-        names.filter(|name| name.parse::<usize>().is_err()).map(|name| plain_name(name)).collect()
+        let names = roles
+            .chain(&self.categories)
+            .chain(&self.left_out)
+            .chain(others);
+        names
+            .filter(|name| name.parse::<usize>().is_err())
+            .map(|name| plain_name(name))
+            .collect()
     }
 
     /// Whether a cell is missing, if it is empty or the user has said what is.
     pub fn is_missing(&self, cell: &str) -> Option<bool> {
-        let stated = || Some(self.dialect.missing.as_ref()?.iter().any(|word| word == cell));
+        let stated = || {
+            Some(
+                self.dialect
+                    .missing
+                    .as_ref()?
+                    .iter()
+                    .any(|word| word == cell),
+            )
+        };
         cell.is_empty().then_some(true).or_else(stated)
     }
 }

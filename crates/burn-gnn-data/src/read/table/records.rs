@@ -64,7 +64,9 @@ impl<'a> Records<'a> {
     /// The cells of one line.
     pub fn split(line: &'a str, delimiter: u8) -> Vec<Cow<'a, str>> {
         let mut records = Self::new(line, delimiter, Comments::None);
-        records.advance().map_or_else(|_| Vec::new(), |_| records.cells)
+        records
+            .advance()
+            .map_or_else(|_| Vec::new(), |_| records.cells)
     }
 
     /// For text that follows some lines of its file.
@@ -86,7 +88,11 @@ impl<'a> Records<'a> {
         }
         (self.line, self.start) = (self.next_line, self.rest);
         while !self.read_cell()? {
-            ensure!(self.cells.len() < MAX_COLUMNS, String::from, "the row is over the limit of {MAX_COLUMNS} columns");
+            ensure!(
+                self.cells.len() < MAX_COLUMNS,
+                String::from,
+                "the row is over the limit of {MAX_COLUMNS} columns"
+            );
             self.skip_padding();
         }
         if self.delimiter == b' ' {
@@ -114,7 +120,9 @@ impl<'a> Records<'a> {
                 [b'\r' | b'\n', ..] => self.follows_blank = true,
                 _ if self.comments == Comments::None => return true,
                 [b'#', ..] if is_spreadsheet_error(self.rest) => return true,
-                [b'#' | b'%', next, ..] if self.comments == Comments::Spaced && is_word(next) => return true,
+                [b'#' | b'%', next, ..] if self.comments == Comments::Spaced && is_word(next) => {
+                    return true;
+                }
                 [b'#' | b'%', ..] | [b'/', b'/', b' ', ..] => {
                     let end = self.rest.find(['\r', '\n']).unwrap_or(self.rest.len());
                     self.skipped.push((self.next_line, &self.rest[..end]));
@@ -127,7 +135,11 @@ impl<'a> Records<'a> {
     }
 
     fn end_line(&mut self) {
-        let len = if self.rest.starts_with("\r\n") { 2 } else { self.rest.len().min(1) };
+        let len = if self.rest.starts_with("\r\n") {
+            2
+        } else {
+            self.rest.len().min(1)
+        };
         (self.rest, self.next_line) = (&self.rest[len..], self.next_line + 1);
     }
 
@@ -142,7 +154,9 @@ impl<'a> Records<'a> {
             match result {
                 ReadFieldResult::InputEmpty => {}
                 ReadFieldResult::OutputFull => self.unquoted.resize(2 * self.unquoted.len(), 0),
-                ReadFieldResult::Field { record_end } => break (read - consumed.min(1), record_end),
+                ReadFieldResult::Field { record_end } => {
+                    break (read - consumed.min(1), record_end);
+                }
                 ReadFieldResult::End => break (read, true),
             }
         };
@@ -154,7 +168,8 @@ impl<'a> Records<'a> {
         if raw.starts_with('"') {
             // The library lets an open quote swallow the rows after it.
             let breaks = raw.matches('\n').count();
-            let is_closed = raw.matches('"').count().is_multiple_of(2) && (breaks == 0 || raw.ends_with('"'));
+            let is_closed =
+                raw.matches('"').count().is_multiple_of(2) && (breaks == 0 || raw.ends_with('"'));
             ensure!(is_closed, String::from, "a quote is opened and not closed");
             self.next_line += breaks;
             if raw.ends_with('"') {

@@ -238,6 +238,7 @@ fn arrays_of_features_of_any_type() {
     let cut = &doubles[..doubles.len() - 1];
     let by_column = String::from_utf8_lossy(&doubles[10..128]).replace("False", "True ");
     let by_column = [&doubles[..10], by_column.as_bytes(), &doubles[128..]].concat();
+    assert!(nodes_alike("2,0\n0,1\n", by_column, false));
     let infinite = npy(
         "<f4",
         "2, 1",
@@ -246,7 +247,6 @@ fn arrays_of_features_of_any_type() {
     for (array, cause) in [
         (cut.to_vec(), "cut short"),
         ([&doubles[..], &[0]].concat(), "more data"),
-        (by_column, "ascontiguousarray"),
         (infinite, "row 1 has inf"),
         (npy("|O", "2,", []), "pickles"),
     ] {

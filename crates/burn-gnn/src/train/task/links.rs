@@ -375,17 +375,29 @@ impl LinkTask {
 
     /// Ranking all links among all nodes takes their product, which on a large graph is many epochs.
     fn most_ranked_in_validation(&self) -> usize {
-        let LinkGoal { dataset, negatives, ranks_among_all, .. } = &self.goal;
+        let LinkGoal {
+            dataset,
+            negatives,
+            ranks_among_all,
+            ..
+        } = &self.goal;
         if ranks_among_all.is_some() {
             return usize::MAX;
         }
         let negatives = negatives.unwrap_or(Negatives::new(0));
-        let trained = dataset.links(Split::Train).len().saturating_mul(1 + negatives.count());
+        let trained = dataset
+            .links(Split::Train)
+            .len()
+            .saturating_mul(1 + negatives.count());
         let scores_per_link = dataset.graph(Split::Valid).num_nodes() * negatives.ends().len();
         (trained.saturating_mul(RANKED_PER_TRAINED) / scores_per_link.max(1)).max(LEAST_RANKED)
     }
 
-    fn evaluator<E, D>(&self, split: Split, most_ranked: usize) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
+    fn evaluator<E, D>(
+        &self,
+        split: Split,
+        most_ranked: usize,
+    ) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
     where
         E: GraphModel + ModuleDisplay + 'static,
         D: Decoder + ModuleDisplay + 'static,

@@ -138,7 +138,6 @@ impl<M> Trial<'_, M> {
                     [&sampled, &deeper],
                 )?)
             };
-            eprintln!("DBG {hops} {least_hops} {is_exhausted} {:?}", without_panics(reads_further));
             if is_exhausted
                 || (hops >= least_hops && !without_panics(reads_further).unwrap_or(false))
             {

@@ -36,7 +36,9 @@ pub(super) struct Ranking {
 fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>> {
     (triples.len() > most).then(|| {
         let mut counts = BTreeMap::<_, usize>::new();
-        triples.iter().for_each(|link| *counts.entry((link.0, link.1)).or_default() += 1);
+        triples
+            .iter()
+            .for_each(|link| *counts.entry((link.0, link.1)).or_default() += 1);
         let mut sources = Vec::from_iter(counts);
         sources.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
         let mut taken = 0;
@@ -58,7 +60,11 @@ impl Ranking {
         );
         let mut seen = foldhash::HashSet::default();
         let ranked = sources_with(triples, most);
-        let is_ranked = |link: &&Triple| ranked.as_ref().is_none_or(|ranked| ranked.contains(&(link.0, link.1)));
+        let is_ranked = |link: &&Triple| {
+            ranked
+                .as_ref()
+                .is_none_or(|ranked| ranked.contains(&(link.0, link.1)))
+        };
         triples.iter().filter(is_ranked).for_each(|&link| {
             links
                 .entry(graph.relation_ends(link.0 as usize))

@@ -44,7 +44,9 @@ impl OwnFiles {
             .open(&path);
         let mut lock = opened.map_err(blame(&path))?;
         if !crate::data::try_lock(&lock).map_err(blame(&path))? {
-            return Err(blame(folder)("another run is using it; give each run a folder of its own"));
+            return Err(blame(folder)(
+                "another run is using it; give each run a folder of its own",
+            ));
         }
         let mut list = String::new();
         lock.read_to_string(&mut list).map_err(blame(&path))?;
