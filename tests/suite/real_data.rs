@@ -40,6 +40,7 @@ fn graphs() {
         ("wiki-Vote", [7115, 103_689, 0, 0, 457]),
         ("web-NotreDame", [325_729, 1_497_134, 27_455, 0, 10_721]),
         ("netscience", [1589, 5484, 0, 128, 34]),
+        ("minesweeper", [10_000, 39_402, 0, 0, 4]),
         ("chesapeake", [39, 340, 0, 0, 33]),
         ("ogbg_molhiv", [1_049_163, 2_259_376, 0, 2313, 10]),
     ] {
@@ -255,4 +256,45 @@ fn social_networks() {
             class
         );
     }
+}
+
+#[test]
+fn files_of_three_bare_integers_are_read_as_their_errors_ask() {
+    use burn_gnn::data::{DataReader, EdgeFile};
+    let (Some(messages), Some(lastfm)) = (data_folder("college-messages"), data_folder("lastfm"))
+    else {
+        return;
+    };
+    assert!(
+        read(&messages)
+            .unwrap_err()
+            .to_string()
+            .contains("--time 3")
+    );
+    let found = DataReader::new(EdgeFile::new(messages).with_times("3"))
+        .read()
+        .unwrap()
+        .contents;
+    let times = found
+        .graph()
+        .edges()
+        .fields()
+        .get(Role::Times)
+        .unwrap()
+        .as_numbers()
+        .unwrap();
+    assert_eq!(
+        (found.graph().num_nodes(), times.len(), times[0]),
+        (1899, 59_835, 1_082_040_961.0)
+    );
+
+    let plays = EdgeFile::new(lastfm.join("data1.txt.gz"))
+        .with_weights("3")
+        .of_relation(("user", "plays", "artist"));
+    let found = DataReader::new(plays).read().unwrap().contents;
+    let counts = Vec::from_iter(found.graph().node_sets().iter().map(|set| set.count()));
+    assert_eq!(
+        (counts, found.graph().num_edges()),
+        (vec![1878, 4476], 42_135)
+    );
 }

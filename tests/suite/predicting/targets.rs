@@ -74,8 +74,9 @@ fn every_layer_that_was_tried_on_a_tiny_graph_is_exact_on_a_large_one() {
     for (name, layer, reads) in
         [fused_layers(WIDTH, device), composed_layers(WIDTH, device)].concat()
     {
+        // Pooling gives no row for each node.
         if !matches!(reads, Reads::Nothing | Reads::Weights)
-            || ["TopKPool", "SagPool"].contains(&name)
+            || ["TopKPool", "SagPool", "AttentionalPool", "Set2Set"].contains(&name)
         {
             continue;
         }

@@ -95,6 +95,14 @@ impl Input {
         Ok(parts.pending)
     }
 
+    /// As if the file ended after its head.
+    pub fn shortened(&self, bytes: usize) -> Result<Self, DataError> {
+        Ok(Self {
+            path: self.path.clone(),
+            held: Some(self.head(bytes)?.into_bytes().into()),
+        })
+    }
+
     pub fn text_parts(&self) -> Result<TextParts<'_>, DataError> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let decoded = decoder

@@ -21,6 +21,9 @@ use crate::{
     graph::{EDGE, NODE},
 };
 
+/// A folder's tables are told apart by this much of each.
+const HEADING_BYTES: usize = 1 << 20;
+
 /// A file with an edge to a row, for a [`GraphReader`](crate::GraphReader): a table in text, Parquet or Arrow,
 /// GraphML, or N-Triples (`.nt`).
 ///
@@ -112,6 +115,10 @@ impl EdgeFile {
     /// A file that cannot be opened as a table has none.
     pub(crate) fn heading(&self) -> Heading {
         let (notes, input) = (Notes::default(), Input::on_disk(&self.path));
+        let input = input.and_then(|input| match Signature::of(&input)? {
+            Signature::Text => input.shortened(HEADING_BYTES),
+            _ => Ok(input),
+        });
         let options = self.clone().with_header(true).options;
         let expected = Expected {
             is_of_edges: false,
