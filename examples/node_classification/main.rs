@@ -209,6 +209,8 @@ fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device)
     let (layer, is_sampled) = (settings.layer, !settings.fanout.is_empty());
     let epochs = if is_sampled || layer == Layer::Rgcn {
         50
+    } else if settings.blocks > 0 {
+        300
     } else {
         200
     };

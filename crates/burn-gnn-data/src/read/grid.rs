@@ -28,7 +28,17 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// Without the empty rows that spreadsheets add.
     pub fn read(path: &Path) -> Result<Self, DataError> {
+        Self::parse(path, false)
+    }
+
+    /// For labels, of which a whole row may be missing.
+    pub fn read_with_empty_rows(path: &Path) -> Result<Self, DataError> {
+        Self::parse(path, true)
+    }
+
+    fn parse(path: &Path, keeps_empty_rows: bool) -> Result<Self, DataError> {
         let text = file::text(path)?;
         let first = text
             .lines()
@@ -48,10 +58,14 @@ impl Grid {
             lines: Vec::new(),
             has_integers: true,
         };
+        let mut has_other_numbers = false;
         while records
             .advance()
             .map_err(|cause| blame_line(path, records.line)(cause))?
         {
+            if !keeps_empty_rows && records.cells.iter().all(|cell| cell.is_empty()) {
+                continue;
+            }
             // A row that is only `""` is one missing value.
             let (blame, width) = (blame_line(path, records.line), records.cells.len().max(1));
             if grid.lines.is_empty() {
@@ -65,7 +79,7 @@ impl Grid {
             );
             for cell in (0..width).map(|column| records.cells.get(column).map_or("", |cell| cell)) {
                 let integer = cell.parse::<i32>().ok().map(f64::from);
-                grid.has_integers &= integer.is_some();
+                has_other_numbers |= integer.is_none() && !cell.is_empty();
                 let value = integer
                     .or_else(|| cell.parse().ok())
                     .or_else(|| DecimalMark::Comma.parse(cell))
@@ -78,6 +92,19 @@ impl Grid {
             }
             grid.lines.push(records.line as u32);
         }
+        // A delimiter may end every row.
+        let rows = || grid.values.chunks_exact(grid.width);
+        let used = rows()
+            .filter_map(|row| row.iter().rposition(|value| !value.is_nan()))
+            .max();
+        let width = used.map_or(grid.width, |last| last + 1);
+        if width < grid.width {
+            (grid.values, grid.width) = (
+                rows().flat_map(|row| &row[..width]).copied().collect(),
+                width,
+            );
+        }
+        grid.has_integers = !has_other_numbers && !grid.values.iter().any(|value| value.is_nan());
         Ok(grid)
     }
 

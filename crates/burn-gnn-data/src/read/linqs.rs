@@ -25,7 +25,6 @@ pub fn read(folder: &Folder) -> Result<NodeDataset, DataError> {
     let nodes = NodeFile::new(content)
         .with_header(false)
         .with_id("1")
-        .with_categories(["1"])
         .with_absent_nodes(true);
     let assemble = |mut graph: crate::GraphData| {
         let (fields, rows) = (

@@ -292,3 +292,17 @@ fn matrices_as_scipy_and_the_network_repository_write_them() {
         "2>1*7"
     );
 }
+
+#[test]
+fn a_spreadsheets_padding_changes_no_value() {
+    let padded = formats::TU.map(|(name, text)| (name, text.replace('\n', ",\r\n") + ",\r\n"));
+    let [Contents::Graphs(found), Contents::Graphs(clean)] =
+        [reading(&padded).contents, reading(&formats::TU).contents]
+    else {
+        panic!()
+    };
+    assert_eq!(
+        (found.joined(), found.labels().as_floats()),
+        (clean.joined(), clean.labels().as_floats())
+    );
+}

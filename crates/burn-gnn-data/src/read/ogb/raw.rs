@@ -27,7 +27,12 @@ impl<'a> Raw<'a> {
             .find(|own| own.strip_suffix(".csv") == Some(name))?
         {
             self.folder.notes.add(path, what);
-            return Grid::read(path).map(Some);
+            let read = if name.ends_with("label") {
+                Grid::read_with_empty_rows
+            } else {
+                Grid::read
+            };
+            return read(path).map(Some);
         }
         if let Some(path) = self
             .folder
