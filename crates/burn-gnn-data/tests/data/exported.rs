@@ -167,3 +167,16 @@ fn predictions_come_back_from_parquet_and_arrow() {
         );
     }
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn an_arrow_file_with_a_damaged_footer_is_an_error() {
+    let whole = std::fs::read(fixture("edges.feather")).unwrap();
+    let length = u32::from_le_bytes(whole[whole.len() - 10..][..4].try_into().unwrap()) as usize;
+    let is_refused = |at: &usize| {
+        let mut bytes = whole.clone();
+        bytes[whole.len() - 10 - length + at] = 0;
+        burn_gnn_data::read(crate::folder(&[("e.feather", bytes)]).path()).is_err()
+    };
+    assert!((0..64).filter(is_refused).count() > 0);
+}

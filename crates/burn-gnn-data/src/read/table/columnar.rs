@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     fs::File,
     io::{Cursor, Read, Seek},
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
 
@@ -37,8 +38,7 @@ pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError
         input: input.clone(),
         format,
     };
-    let schema = batches
-        .reader()
+    let schema = guarded(|| batches.reader())
         .map_err(|error| batches.blame(error))?
         .schema();
     let columns = schema.fields().iter();
@@ -56,6 +56,12 @@ pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError
         description: format!("a table in {format:?}, with the file's own types"),
         rows: Box::new(batches),
     })
+}
+
+/// The library panics on some damaged files.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ArrowError>) -> Result<T, ArrowError> {
+    let panicked = |_| Err(ArrowError::ParseError("it is damaged".into()));
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(panicked)
 }
 
 fn declared(kind: &DataType) -> Declared {
@@ -168,8 +174,8 @@ impl Rows for Batches {
             FormatOptions::new().with_null(""),
         );
         let (mut line, mut texts) = (0, Vec::new());
-        for batch in self.reader().map_err(damaged)? {
-            let batch = batch.map_err(damaged)?;
+        let mut reader = guarded(|| self.reader()).map_err(damaged)?;
+        while let Some(batch) = guarded(|| reader.next().transpose()).map_err(damaged)? {
             let columns = batch
                 .columns()
                 .iter()

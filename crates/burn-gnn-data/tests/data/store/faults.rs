@@ -227,3 +227,33 @@ fn a_conversion_that_is_killed_or_fails_leaves_the_old_store_whole() {
     assert_eq!(stored(&plain(2, [(0, 1)]), path).num_edges(), 1);
     assert_eq!(fs::read_to_string(path.join("notes.txt")).unwrap(), "mine");
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded(500))]
+
+    /// With the right checksum, as a program that knows the format could write it.
+    #[test]
+    fn a_mutated_description_gives_a_graph_or_an_error(
+        at in proptest::prelude::any::<proptest::sample::Index>(),
+        number in proptest::sample::select(vec!["0", "1", "2", "7", "4294967295", "18446744073709551615"]),
+        edits in proptest::option::weighted(0.2, crate::mutated::edits()),
+    ) {
+        let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store_1/graph-store-1");
+        let mut description = std::fs::read(fixture.join("graph.json")).unwrap();
+        let digits = Vec::from_iter((0..description.len()).filter(|&at| description[at].is_ascii_digit()));
+        let at = *at.get(&digits);
+        description.splice(at..=at, number.bytes());
+        let description = crate::mutated::edited(description, edits.unwrap_or_default());
+        let mut crc = flate2::Crc::new();
+        crc.update(&description);
+        let manifest = format!(r#"{{"version": 1, "contents": "c", "crc32": {}}}"#, crc.sum());
+        let folder = crate::folder(&[("graph-store.json", manifest.into_bytes()), ("c/graph.json", description)]);
+        for array in std::fs::read_dir(fixture).unwrap().flatten().filter(|entry| entry.file_name() != "graph.json") {
+            std::fs::copy(array.path(), folder.path().join("c").join(array.file_name())).unwrap();
+        }
+        if let Ok(graph) = read_store(folder.path()) {
+            let mut ids = graph.node_sets().iter().flat_map(|set| (0..set.count().min(9)).map(|node| set.id(node)));
+            proptest::prop_assert!(graph.num_edges() < 100 && ids.all(|id| id.len() < 40));
+        }
+    }
+}
