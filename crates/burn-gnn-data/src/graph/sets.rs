@@ -147,13 +147,16 @@ impl NodeSet {
         self.trained
     }
 
-    /// The nodes in the order of their ids, which no order of a file's rows changes. Integers go by value.
+    /// The nodes in the order of their ids, which no order of a file's rows changes. Integers go by value,
+    /// and so does a number at an id's end, so that `a9` is before `a10`, as it is in most files.
     pub(crate) fn in_order_of_ids(&self) -> Vec<u32> {
         let mut nodes = Vec::from_iter(0..self.count() as u32);
         if let NodeIds::Named(ids) = &self.ids {
             nodes.sort_by_cached_key(|&node| {
                 let id = ids.get(node as usize).unwrap_or_default();
-                (id.parse::<i128>().ok(), id)
+                let stem = id.trim_end_matches(|letter: char| letter.is_ascii_digit());
+                let number = id[stem.len()..].parse::<u128>().ok();
+                (id.parse::<i128>().ok(), stem, number, id)
             });
         }
         nodes

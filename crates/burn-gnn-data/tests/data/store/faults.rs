@@ -238,7 +238,7 @@ proptest::proptest! {
         number in proptest::sample::select(vec!["0", "1", "2", "7", "4294967295", "18446744073709551615"]),
         edits in proptest::option::weighted(0.2, crate::mutated::edits()),
     ) {
-        let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store_1/graph-store-1");
+        let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store_1/f32/graph-store-1");
         let mut description = std::fs::read(fixture.join("graph.json")).unwrap();
         let digits = Vec::from_iter((0..description.len()).filter(|&at| description[at].is_ascii_digit()));
         let at = *at.get(&digits);
