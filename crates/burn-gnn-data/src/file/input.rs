@@ -51,6 +51,7 @@ impl Input {
         })
     }
 
+    #[cfg(feature = "parquet")]
     pub fn held(&self) -> Option<&Arc<Vec<u8>>> {
         self.held.as_ref()
     }

@@ -280,6 +280,9 @@ pub(super) fn read_rows<S: Sink>(
             format_args!("the {end}, of the type `{node_type}`, {}", columns.reason),
         );
     }
+    columns
+        .direction
+        .inspect(|&column| table.note(column, "whether each edge is directed"));
     let taken = Vec::from_iter(ends.into_iter().chain(columns.direction));
     let mut fields = Columns::new(table, &taken, &columns.roles, sink)?;
     let (spellings, is_undirected) = (

@@ -57,12 +57,19 @@ fn bombs_are_refused_within_256_mib() {
     ]);
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     packed.write_all(&mebibyte).unwrap();
+    let columnar = ["bomb.parquet", "bomb.feather"]
+        .into_iter()
+        .filter(|_| cfg!(feature = "parquet"));
+    let columnar = columnar.map(|name| (name, fs::read(crate::exported::fixture(name)).unwrap()));
     for (name, bytes) in [
         ("e.txt.gz", packed.finish().unwrap().repeat(2100)),
         ("g.npz", archive),
         ("g.npz", sparse_features),
         ("g.npy", gzip(&integers("2, 2000000000", &[]))),
-    ] {
+    ]
+    .into_iter()
+    .chain(columnar)
+    {
         let error = read(folder(&[(name, bytes)]).path())
             .unwrap_err()
             .to_string();

@@ -13,7 +13,11 @@ use arrow::{
     compute::cast,
     datatypes::{DataType, Float64Type, TimeUnit},
     error::ArrowError,
-    ipc::reader::{FileReader, StreamReader},
+    ipc::{
+        Buffer,
+        reader::{FileReader, StreamReader},
+        root_as_message,
+    },
     util::display::{ArrayFormatter, FormatOptions},
 };
 use bytes::Bytes;
@@ -121,7 +125,13 @@ impl Batches {
         match (self.format, held) {
             (Signature::Parquet, Some(bytes)) => parquet(unpacked_bytes(bytes.len() as u64), bytes),
             (Signature::Parquet, None) => parquet(u64::MAX, File::open(&self.input.path)?),
-            (_, Some(bytes)) => ipc(Cursor::new(bytes)),
+            (_, Some(bytes)) => {
+                check_size(
+                    unpacked_ipc_bytes(&bytes),
+                    unpacked_bytes(bytes.len() as u64),
+                )?;
+                ipc(Cursor::new(bytes))
+            }
             (_, None) => ipc(File::open(&self.input.path)?),
         }
     }
@@ -148,12 +158,55 @@ fn parquet(
     let values = chunks.fold(0u64, |sum, chunk| {
         sum.saturating_add(chunk.num_values() as u64)
     });
-    if values > most_bytes / size_of::<f32>() as u64 {
-        return Err(ArrowError::MemoryError(format!(
-            "it is too large: its {values} values are over the limit of {most_bytes} bytes; convert it to a store (`--store`)"
-        )));
-    }
+    check_size(values.saturating_mul(size_of::<f32>() as u64), most_bytes)?;
     Ok(Box::new(builder.build()?))
+}
+
+fn check_size(bytes: u64, limit: u64) -> Result<(), ArrowError> {
+    let cause = || {
+        format!(
+            "it is too large: unpacked, its {bytes} bytes are over the limit of {limit}; convert it to a store (`--store`)"
+        )
+    };
+    if bytes > limit {
+        Err(ArrowError::MemoryError(cause()))
+    } else {
+        Ok(())
+    }
+}
+
+/// What the compressed buffers of an Arrow file say that they hold, which the library allocates on trust.
+fn unpacked_ipc_bytes(file: &[u8]) -> u64 {
+    let start = file
+        .windows(4)
+        .position(|bytes| bytes == [0xff; 4])
+        .unwrap_or(0);
+    let mut rest = &file[start..];
+    let next_message = || {
+        let length = u32::from_le_bytes(*rest.split_off(..8)?.last_chunk()?);
+        let message = root_as_message(rest.split_off(..length as usize)?).ok()?;
+        let body = rest.split_off(..usize::try_from(message.bodyLength()).ok()?)?;
+        let batch = message
+            .header_as_record_batch()
+            .or_else(|| message.header_as_dictionary_batch()?.data());
+        let buffers = batch
+            .filter(|batch| batch.compression().is_some())
+            .and_then(|batch| batch.buffers());
+        let stated = |buffer: &Buffer| {
+            let first = body
+                .get(usize::try_from(buffer.offset()).ok()?..)
+                .filter(|_| buffer.length() > 0)?;
+            u64::try_from(i64::from_le_bytes(*first.first_chunk()?)).ok()
+        };
+        Some(
+            buffers
+                .into_iter()
+                .flatten()
+                .filter_map(stated)
+                .fold(0, u64::saturating_add),
+        )
+    };
+    std::iter::from_fn(next_message).fold(0, u64::saturating_add)
 }
 
 fn ipc(mut file: impl Read + Seek + 'static) -> Result<Box<dyn RecordBatchReader>, ArrowError> {

@@ -4,10 +4,6 @@ use crate::file::{Amount, DecimalMark, is_date, is_missing, is_number};
 
 /// The type that a format gives a column.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[cfg_attr(
-    not(feature = "parquet"),
-    expect(dead_code, reason = "GraphML has only numbers and text")
-)]
 pub enum Declared {
     Numbers,
     Text,
