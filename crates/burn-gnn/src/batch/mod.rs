@@ -13,8 +13,10 @@ pub use encoder::{InputEncoder, InputEncoderConfig};
 #[doc(hidden)]
 pub use error::PredictError;
 pub(crate) use error::guarded;
+pub(crate) use model::download;
+#[cfg(feature = "train")]
+pub(crate) use model::of_seeds;
 pub use model::{GraphModel, LinkModel, Outputs};
-pub(crate) use model::{download, of_seeds};
 pub(crate) use resident::Resident;
 pub use rows::Rows;
 pub(crate) use rows::upload_field;

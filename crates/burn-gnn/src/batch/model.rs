@@ -127,6 +127,7 @@ impl Outputs {
 }
 
 /// A row of outputs for each of a batch's seeds or pairs.
+#[cfg(feature = "train")]
 pub(crate) fn of_seeds<M: GraphModel>(model: &M, batch: &Batch) -> Result<Tensor<2>, PredictError> {
     Into::<Outputs>::into(model.forward_batch(batch)).of_seeds(batch)
 }
