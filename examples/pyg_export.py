@@ -49,15 +49,20 @@ def with_edge_index(graph: Any) -> Data | HeteroData:
 def owner(key: str, graphs: Sequence[Data]) -> str:
     """A homogeneous graph keeps all attributes together, so their names and lengths must tell."""
 
-    def has_row_for_each(count: str) -> bool:
-        is_rows = (np.ndim(graph[key]) > 0 if isinstance(graph[key], (list, np.ndarray)) else getattr(graph[key], "ndim", 0) > 0 for graph in graphs)
-        return all(is_rows) and all(len(graph[key]) == getattr(graph, count) for graph in graphs)
+    def rows(graph: Data) -> int | None:
+        value = graph[key]
+        return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) > 0 else None
 
+    edges = f"edges/{'__'.join(PLAIN)}/"
     if "edge" in key:
-        return f"edges/{'__'.join(PLAIN)}/"
-    if has_row_for_each("num_nodes") or (len(graphs) == 1 and key.endswith(("_idx", "_y"))):
+        return edges
+    if len(graphs) == 1 and key.endswith(("_idx", "_y")):
         return "nodes/node/"
-    return f"edges/{'__'.join(PLAIN)}/" if has_row_for_each("num_edges") else "graphs/"
+    if all(rows(graph) == graph.num_nodes for graph in graphs):
+        return "nodes/node/"
+    if all(rows(graph) == 1 for graph in graphs):
+        return "graphs/"
+    return edges if all(rows(graph) == graph.num_edges for graph in graphs) else "graphs/"
 
 
 def flat_texts(value: Any) -> list[str] | None:

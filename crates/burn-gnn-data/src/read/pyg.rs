@@ -248,6 +248,10 @@ impl Reader<'_> {
                     .contains(&format!("nodes/{}/{name}", set.name))
             })
         };
+        // `RandomLinkSplit` leaves the nodes' labels in place, but the links are what is to be predicted.
+        if (self.archive.unused.iter()).any(|name| name.ends_with("/edge_label_index")) {
+            return self.links(graph);
+        }
         let labelled = graph.nodes.iter().filter(|set| has(set, &["y", "train_y"]));
         let Some(set) = labelled
             .min_by_key(|set| !has(set, &["train_mask", "train_idx"]))
