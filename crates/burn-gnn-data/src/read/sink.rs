@@ -7,7 +7,7 @@ use burn_gnn_graph::{Nodes, Shared, Topology};
 use crate::{
     DataError, Field,
     file::{Element, Input},
-    graph::Storage,
+    graph::{Storage, check_whole_rows},
 };
 
 /// An array that grows at its end.
@@ -111,6 +111,7 @@ impl Sink for Memory {
     }
 
     fn feature_rows(&self, width: usize) -> Result<Box<dyn Append<f32, Field> + '_>, DataError> {
+        check_whole_rows(0, width)?;
         Ok(Box::new(Floats {
             width,
             values: Vec::new(),
