@@ -25,6 +25,10 @@ use scoring::Scoring;
 use serde::Serialize;
 use workloads::{Setup, Variant, Work, Workload};
 
+/// Held by a test that makes a model, since they all seed and draw from one generator.
+#[cfg(test)]
+static GENERATOR: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 /// Time and peak memory of burn-gnn, each workload and variant in a fresh process.
 #[derive(Parser)]
 struct Args {

@@ -83,6 +83,7 @@ mod tests {
 
     #[test]
     fn every_case_runs() {
+        let _alone = crate::GENERATOR.lock();
         for (case, size, prepare) in readers::CASES.iter().chain(samplers::CASES) {
             let done = prepare((size / 100).max(100)).and_then(|job| job());
             assert!(done.is_ok(), "{case}: {done:?}");

@@ -359,12 +359,8 @@ impl Input<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
-
     use super::*;
-
-    /// Held by a test that builds workloads, since they all seed and draw from one generator.
-    static GENERATOR: Mutex<()> = Mutex::new(());
+    use crate::GENERATOR;
 
     #[test]
     fn both_variants_compute_the_same_function() {
