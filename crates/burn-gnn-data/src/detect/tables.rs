@@ -21,12 +21,11 @@ pub(super) fn find(
     let ends_in = |name: &str, endings: &[&str]| {
         table_stem(name).is_some_and(|stem| endings.iter().any(|end| stem.ends_with(end)))
     };
-    let heading = |path: &Path| stated.at(path).heading();
     let tables = folder
         .entries
         .iter()
         .filter(|(name, _)| table_stem(name).is_some());
-    let headings = Vec::from_iter(tables.map(|(_, path)| (path, heading(path))));
+    let headings = Vec::from_iter(tables.map(|(_, path)| (path, stated.at(path).heading())));
     let with_heading = |wanted: Heading| {
         headings
             .iter()
@@ -67,7 +66,7 @@ pub(super) fn find(
             .find(|&split| triples::is_split(name, split))
         {
             ensure!(
-                heading(path) == Heading::Nodes,
+                with_heading(Heading::Nodes).any(|own| own == path),
                 blame(&folder.path),
                 "{name} may hold labelled nodes of {}, or links; name its column of nodes `id`, or keep only one of the two files here",
                 file::name(first)

@@ -130,24 +130,17 @@ impl EdgeFile {
         }) else {
             return Heading::Other;
         };
-        let has = |field: &str| {
-            (0..table.width()).any(|column| {
-                table
-                    .name(column)
-                    .split('(')
-                    .next()
-                    .is_some_and(|name| name.ends_with(field))
-            })
-        };
+        let has = |field| end_types::neo4j_column(&table, field).is_some();
         let names = Vec::from_iter((0..table.width()).map(|column| table.plain_name(column)));
-        match names
-            .iter()
-            .any(|name| matches!(&**name, "id" | "node" | "nodeid"))
-        {
-            _ if has(":START_ID") && has(":END_ID") => Heading::Neo4jEdges,
-            _ if has(":ID") => Heading::Neo4jNodes,
-            true if named_ends(&names).is_none() => Heading::Nodes,
-            _ => Heading::Other,
+        let is_id = |name: &String| matches!(&**name, "id" | "node" | "nodeid");
+        if has(":START_ID") && has(":END_ID") {
+            Heading::Neo4jEdges
+        } else if has(":ID") {
+            Heading::Neo4jNodes
+        } else if names.iter().any(is_id) && named_ends(&names).is_none() {
+            Heading::Nodes
+        } else {
+            Heading::Other
         }
     }
 

@@ -79,6 +79,16 @@ pub fn id_space(name: &str) -> Option<&str> {
     (field.contains(':') && field.ends_with("ID")).then_some(space)
 }
 
+/// The column that Neo4j marks with a field such as `:ID`, with or without an id space after it.
+pub fn neo4j_column(table: &Table, field: &str) -> Option<usize> {
+    let is_marked = |name: &str| {
+        name.split('(')
+            .next()
+            .is_some_and(|own| own.ends_with(field))
+    };
+    (0..table.width()).find(|&column| is_marked(&table.name(column)))
+}
+
 /// The first word of a KONECT file: `sym`, `asym` or `bip`.
 pub fn konect_kind<'a>(table: &'a Table) -> Option<&'a str> {
     let first = table

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::{
     Notes, Signature, Sink,
     edge_file::NodeTypes,
-    end_types::{id_space, stem},
+    end_types::{id_space, neo4j_column, stem},
     feature_lists,
     id_column::{self, ID_NAMES},
     ids::{Interner, Spelling, is_total, refuse_footer},
@@ -198,16 +198,7 @@ impl NodeFile {
         interner: &mut Interner,
         sink: &impl Sink,
     ) -> Result<NodeRows, DataError> {
-        let of_neo4j = || {
-            (0..table.width()).find(|&column| {
-                table
-                    .name(column)
-                    .split('(')
-                    .next()
-                    .is_some_and(|name| name.ends_with(":ID"))
-            })
-        };
-        let id = match (&self.id, of_neo4j()) {
+        let id = match (&self.id, neo4j_column(table, ":ID")) {
             (Some(name), _) => table.column(name)?,
             (None, Some(column)) => column,
             _ if signature == Signature::GraphMl => 0,
