@@ -23,8 +23,7 @@ use rand::{RngExt, SeedableRng};
 
 // The tests, which include this file, count with an allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
-static ALLOCATOR: CountingAllocator<TensorAllocator> =
-    CountingAllocator::wrapping(TensorAllocator::new());
+static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const WIDTH: usize = 128;
 const BATCHES_PER_EPOCH: usize = 100;
@@ -69,13 +68,9 @@ impl RandomGraphs {
     /// Each pair of nodes is linked, both ways, with a chance of one half.
     fn graph(&self, class: f32, random: &mut Random) -> Result<GraphData, DataError> {
         let nodes = random.random_range(self.nodes * 3 / 4..=self.nodes * 5 / 4) as u32;
-        let features = (0..nodes)
-            .map(|_| class - 0.5 + random.random_range(-3.0..3.0))
-            .collect();
+        let features = (0..nodes).map(|_| class - 0.5 + random.random_range(-3.0..3.0)).collect();
         let pairs = (0..nodes).flat_map(|one| (0..one).map(move |other| (one, other)));
-        let edges = pairs
-            .filter(|_| random.random())
-            .flat_map(|(one, other)| [(one, other), (other, one)]);
+        let edges = pairs.filter(|_| random.random()).flat_map(|(one, other)| [(one, other), (other, one)]);
         GraphData::new(Topology::from_edges(nodes as usize, edges)?)?
             .with_node_field(Role::Features, Field::floats(1, features)?)
     }
@@ -92,17 +87,9 @@ impl Sampler for RandomGraphs {
 
     fn sample(&self, _: &[u32], seed: u64) -> Result<Sample, DataError> {
         let mut random = Random::seed_from_u64(seed);
-        let classes: Vec<f32> = (0..self.graphs)
-            .map(|_| f32::from(random.random::<bool>()))
-            .collect();
-        let graphs: Vec<_> = classes
-            .iter()
-            .map(|&class| self.graph(class, &mut random))
-            .collect::<Result<_, _>>()?;
-        let all = GraphSampler::of_graphs(
-            &GraphDataset::new(&graphs, Labels::binary(1, classes)?)?,
-            0..self.graphs,
-        )?;
+        let classes: Vec<f32> = (0..self.graphs).map(|_| f32::from(random.random::<bool>())).collect();
+        let graphs: Vec<_> = classes.iter().map(|&class| self.graph(class, &mut random)).collect::<Result<_, _>>()?;
+        let all = GraphSampler::of_graphs(&GraphDataset::new(&graphs, Labels::binary(1, classes)?)?, 0..self.graphs)?;
         all.sample(all.items(), seed)
     }
 }
@@ -117,10 +104,7 @@ struct Model {
 impl GraphLayer for Model {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let edges = edges.into();
-        self.output.forward(
-            self.pool
-                .forward(self.layer.forward(x, &edges), edges.graph()),
-        )
+        self.output.forward(self.pool.forward(self.layer.forward(x, &edges), edges.graph()))
     }
 }
 
@@ -153,12 +137,9 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
     };
     let seed = args.flags.seed;
     if args.mode == Mode::Training {
-        let [train, valid] = [(BATCHES_PER_EPOCH, seed), (1, !seed)]
-            .map(|(batches, seed)| Arc::new(loader(batches, seed, device)));
-        return scenario.train(
-            Supervised::new(model),
-            Training::new(train, BATCHES_PER_EPOCH, valid, 0.003),
-        );
+        let [train, valid] =
+            [(BATCHES_PER_EPOCH, seed), (1, !seed)].map(|(batches, seed)| Arc::new(loader(batches, seed, device)));
+        return scenario.train(Supervised::new(model), Training::new(train, BATCHES_PER_EPOCH, valid, 0.003));
     }
 
     // With no backward pass to come, nothing may be tracked.
@@ -177,8 +158,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
         drop(forward);
         if wants_gradient {
             let _phase = phase("backward");
-            x.grad(&loss.backward())
-                .ok_or("the input has no gradient")?;
+            x.grad(&loss.backward()).ok_or("the input has no gradient")?;
         }
         Ok(loss.into_scalar())
     })

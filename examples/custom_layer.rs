@@ -20,15 +20,8 @@ struct Contrast {
 
 impl Contrast {
     fn new(width: usize, device: &Device) -> Self {
-        let mlp = |d_input| {
-            MlpConfig::new(vec![d_input, 16, width])
-                .with_activation(Activation::Tanh)
-                .init(device)
-        };
-        Self {
-            message: mlp(width),
-            update: mlp(2 * width),
-        }
+        let mlp = |d_input| MlpConfig::new(vec![d_input, 16, width]).with_activation(Activation::Tanh).init(device);
+        Self { message: mlp(width), update: mlp(2 * width) }
     }
 }
 
@@ -37,9 +30,7 @@ impl GraphLayer for Contrast {
         let reductions = [Reduce::Mean, Reduce::Sum];
         let incoming = edges
             .into()
-            .propagate(&self.message, x.clone(), reductions, |mlp, e| {
-                mlp.forward(e.source() - e.target())
-            });
+            .propagate(&self.message, x.clone(), reductions, |mlp, e| mlp.forward(e.source() - e.target()));
         x + self.update.forward(incoming)
     }
 }
@@ -47,18 +38,11 @@ impl GraphLayer for Contrast {
 fn main() -> Result<(), Box<dyn Error>> {
     const CASES: u32 = 16;
     let device = Device::flex();
-    let config = Config {
-        failure_persistence: None,
-        ..Config::with_cases(CASES)
-    };
+    let config = Config { failure_persistence: None, ..Config::with_cases(CASES) };
     TestRunner::new(config).run(&square_graphs(), |case| {
         let graph = Graph::from_edges(case.sources, case.edges, &device)?;
         let x = Tensor::random([case.sources, 3], Distribution::Default, &device);
-        Ok(
-            GradientCheck::new().run(&Contrast::new(3, &device), [x], |layer, [x]| {
-                layer.forward(x, &graph)
-            })?,
-        )
+        Ok(GradientCheck::new().run(&Contrast::new(3, &device), [x], |layer, [x]| layer.forward(x, &graph))?)
     })?;
     println!("the gradients agree with finite differences on {CASES} graphs");
     Ok(())

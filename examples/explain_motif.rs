@@ -82,11 +82,7 @@ struct Model {
 impl Model {
     /// Three layers, as the farthest link of a house is the third from a node.
     fn new(device: &Device) -> Self {
-        let layer = |d_input| {
-            GraphConvConfig::new(d_input, WIDTH)
-                .with_activation(Activation::Relu)
-                .init(device)
-        };
+        let layer = |d_input| GraphConvConfig::new(d_input, WIDTH).with_activation(Activation::Relu).init(device);
         Self {
             layers: [PART_NAMES.len(), WIDTH, WIDTH].map(layer).into(),
             classes: LinearConfig::new(WIDTH, 2).init(device),
@@ -97,10 +93,7 @@ impl Model {
 impl GraphLayer for Model {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let edges: Edges = edges.into();
-        let x = self
-            .layers
-            .iter()
-            .fold(x, |x, layer| layer.forward(x, &edges));
+        let x = self.layers.iter().fold(x, |x, layer| layer.forward(x, &edges));
         FeedForward::forward(&self.classes, x)
     }
 }
@@ -155,18 +148,12 @@ fn train(x: &Tensor<2>, graph: &Graph, epochs: usize, random: &mut Random) -> Mo
                 false => random.random_range(0.4..1.0),
             })
             .collect();
-        let is_whole = |house: usize| {
-            !strengths[house * HOUSE_LINKS.len()..][..HOUSE_LINKS.len()].contains(&0.0)
-        };
-        let classes: Vec<i32> = (0..NODES)
-            .map(|node| i32::from(house_of(node).is_some_and(is_whole)))
-            .collect();
+        let is_whole = |house: usize| !strengths[house * HOUSE_LINKS.len()..][..HOUSE_LINKS.len()].contains(&0.0);
+        let classes: Vec<i32> = (0..NODES).map(|node| i32::from(house_of(node).is_some_and(is_whole))).collect();
         let weights = TensorData::new(strengths.repeat(2), [graph.num_edges()]);
         let edges = graph.weighted(Tensor::<1>::from_data(weights, device));
-        let loss = cross_entropy.forward(
-            model.forward(x.clone(), edges),
-            Tensor::from_data(TensorData::new(classes, [NODES]), device),
-        );
+        let loss = cross_entropy
+            .forward(model.forward(x.clone(), edges), Tensor::from_data(TensorData::new(classes, [NODES]), device));
         let grads = GradientsParams::from_grads(loss.backward(), &model);
         model = adam.step(0.01, model, grads);
     }
@@ -177,10 +164,7 @@ fn accuracy(model: &Model, x: &Tensor<2>, graph: &Graph) -> Result<f64, Failure>
     let logits = model.valid().forward(x.clone().without_autodiff(), graph);
     let classes = (0..NODES).map(|node| u32::from(house_of(node).is_some()));
     let mut evaluation = Evaluation::default();
-    evaluation.add(
-        &logits.try_into_vec_as::<f32>()?,
-        &Labels::classes(2, classes)?,
-    )?;
+    evaluation.add(&logits.try_into_vec_as::<f32>()?, &Labels::classes(2, classes)?)?;
     Ok(evaluation.get(Metric::Accuracy)?)
 }
 
@@ -210,30 +194,19 @@ pub fn run(args: &Args) -> Result<Scores, Failure> {
         let node = first_node_of(house) + house % HOUSE_PARTS.len();
         let target = Target::node(node).with_class(WHOLE);
         let explanation =
-            explainer.explain(&model, x.clone(), &graph, target, |model, x, edges| {
-                model.forward(x, edges)
-            });
+            explainer.explain(&model, x.clone(), &graph, target, |model, x, edges| model.forward(x, edges));
 
         // A link counts as much as its stronger direction. Those out of reach would flatter the AUC.
         let (forth, back) = explanation.edge_mask().split_at(links.len());
         let mut ranked: Vec<(f32, bool)> = (0..links.len())
-            .map(|link| {
-                (
-                    forth[link].max(back[link]),
-                    link / HOUSE_LINKS.len() == house,
-                )
-            })
+            .map(|link| (forth[link].max(back[link]), link / HOUSE_LINKS.len() == house))
             .filter(|&(mask, is_own)| is_own || mask > 0.0)
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let strongest = ranked.iter().take(HOUSE_LINKS.len());
-        hits += strongest
-            .filter(|&&(mask, is_own)| is_own && mask > 0.0)
-            .count();
-        let (masks, truths): (Vec<f32>, Vec<f32>) = ranked
-            .into_iter()
-            .map(|(mask, is_own)| (mask, f32::from(is_own)))
-            .unzip();
+        hits += strongest.filter(|&&(mask, is_own)| is_own && mask > 0.0).count();
+        let (masks, truths): (Vec<f32>, Vec<f32>) =
+            ranked.into_iter().map(|(mask, is_own)| (mask, f32::from(is_own))).unzip();
         evaluation.add(&masks, &Labels::binary(1, truths)?)?;
 
         if let Some(path) = args.svg.as_ref().filter(|_| house == 0) {

@@ -106,41 +106,21 @@ enum NodeInputs {
 }
 
 impl Model {
-    fn new(
-        settings: Settings,
-        graph: &GraphData,
-        outputs: usize,
-        device: &Device,
-    ) -> Result<Self, Failure> {
-        let (width, d_edge) = (
-            usize::from(settings.hidden.unwrap_or(HIDDEN)),
-            graph.edges().fields().input_width(),
-        );
-        let kind = settings
-            .layer
-            .unwrap_or(if d_edge > 0 { Layer::Gine } else { Layer::Gin });
+    fn new(settings: Settings, graph: &GraphData, outputs: usize, device: &Device) -> Result<Self, Failure> {
+        let (width, d_edge) = (usize::from(settings.hidden.unwrap_or(HIDDEN)), graph.edges().fields().input_width());
+        let kind = settings.layer.unwrap_or(if d_edge > 0 { Layer::Gine } else { Layer::Gin });
         if kind == Layer::Gine && d_edge == 0 {
             return Err("gine needs edges with features or codes".into());
         }
         let (node_inputs, d_input) = match graph.nodes().fields().input_width() {
-            _ if settings.codes_only => (
-                NodeInputs::Codes,
-                graph.nodes().fields().require(Role::Codes)?.width(),
-            ),
+            _ if settings.codes_only => (NodeInputs::Codes, graph.nodes().fields().require(Role::Codes)?.width()),
             0 => (NodeInputs::Degrees, 1),
             all => (NodeInputs::All, all),
         };
-        let network = || {
-            MlpConfig::new(vec![width; 3])
-                .with_norm(Some(Norm::Batch))
-                .init(device)
-        };
+        let network = || MlpConfig::new(vec![width; 3]).with_norm(Some(Norm::Batch)).init(device);
         let layer = |_| match kind {
             Layer::Gin => GinConfig::new().init(network(), device).into(),
-            Layer::Gine => GineConfig::new(width)
-                .with_d_edge(Some(d_edge))
-                .init(network(), device)
-                .into(),
+            Layer::Gine => GineConfig::new(width).with_d_edge(Some(d_edge)).init(network(), device).into(),
             Layer::Gcn => GcnConfig::new(width, width).init(device).into(),
             Layer::Sage => SageConfig::new(width, width).init(device).into(),
             Layer::Gat => GatConfig::new(width, width).init(device).into(),
@@ -150,17 +130,11 @@ impl Model {
                 .then(|| BatchNormConfig::new(d_input).init(device)),
             input: LinearConfig::new(d_input, width).init(device),
             layers: (0..LAYERS).map(layer).collect(),
-            norms: (0..LAYERS)
-                .map(|_| BatchNormConfig::new(width).init(device))
-                .collect(),
-            relu: EpilogueConfig::new()
-                .with_activation(Activation::Relu)
-                .init(),
+            norms: (0..LAYERS).map(|_| BatchNormConfig::new(width).init(device)).collect(),
+            relu: EpilogueConfig::new().with_activation(Activation::Relu).init(),
             pool: GlobalPoolConfig::new(Reduce::Sum).init(),
             dropout: EpilogueConfig::new().with_dropout(0.5).init(),
-            votes: (0..=LAYERS)
-                .map(|_| LinearConfig::new(width, outputs).init(device))
-                .collect(),
+            votes: (0..=LAYERS).map(|_| LinearConfig::new(width, outputs).init(device)).collect(),
             node_inputs,
         })
     }
@@ -180,13 +154,9 @@ impl GraphModel for Model {
             AnyLayer::Gine(_) => graph.with_features(batch.edge_rows().inputs()),
             _ => graph.clone().into(),
         };
-        let vote = |map: &Linear, x: Tensor<2>| {
-            FeedForward::forward(map, self.dropout.forward(self.pool.forward(x, &graph)))
-        };
-        let mut x = FeedForward::forward(
-            &self.input,
-            self.scale.iter().fold(inputs, |x, scale| scale.forward(x)),
-        );
+        let vote =
+            |map: &Linear, x: Tensor<2>| FeedForward::forward(map, self.dropout.forward(self.pool.forward(x, &graph)));
+        let mut x = FeedForward::forward(&self.input, self.scale.iter().fold(inputs, |x, scale| scale.forward(x)));
         let mut logits = vote(&self.votes[0], x.clone());
         for ((layer, norm), map) in self.layers.iter().zip(&self.norms).zip(&self.votes[1..]) {
             x = self.relu.forward(norm.forward(layer.forward(x, &edges)));
@@ -197,11 +167,7 @@ impl GraphModel for Model {
 }
 
 fn fit(args: &Args, task: &GraphTask, epochs: usize, model: Model) -> Result<Model, Failure> {
-    let steps = task
-        .dataset()
-        .split(Split::Train)
-        .len()
-        .div_ceil(args.run.batch_size().unwrap_or(32))
+    let steps = task.dataset().split(Split::Train).len().div_ceil(args.run.batch_size().unwrap_or(32))
         * args.run.epochs(epochs);
     let rate = CosineAnnealingLrSchedulerConfig::new(args.learning_rate, steps.max(1)).init()?;
     Ok(task.fit(model, FusedAdamConfig::new().init(), rate)?)
@@ -220,50 +186,25 @@ fn cross_validate(
     let by_epoch = Arc::new(Mutex::new(vec![Vec::new(); args.run.epochs(epochs)]));
     for fold in 0..folds {
         eprintln!("fold {} of {folds}", fold + 1);
-        let (task, by_epoch) = (
-            GraphTask::new(
-                dataset.clone().with_fold(fold, folds, args.run.seed)?,
-                device,
-            ),
-            by_epoch.clone(),
-        );
+        let (task, by_epoch) =
+            (GraphTask::new(dataset.clone().with_fold(fold, folds, args.run.seed)?, device), by_epoch.clone());
         let task = args
             .run
             .configure(task, epochs)
             .with_progress(false)
             .with_observer(move |epoch, evaluation| {
-                by_epoch.lock().expect("no observer panics")[epoch - 1]
-                    .extend(evaluation.get(Metric::Accuracy))
+                by_epoch.lock().expect("no observer panics")[epoch - 1].extend(evaluation.get(Metric::Accuracy))
             });
         let (settings, dataset) = (Settings::default().with_flags(args), task.dataset());
-        fit(
-            args,
-            &task,
-            epochs,
-            Model::new(
-                settings,
-                dataset.joined(),
-                dataset.labels().num_outputs(),
-                device,
-            )?,
-        )?;
+        fit(args, &task, epochs, Model::new(settings, dataset.joined(), dataset.labels().num_outputs(), device)?)?;
     }
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let by_epoch = by_epoch.lock().expect("no observer panics");
-    let whole: Vec<_> = by_epoch
-        .iter()
-        .filter(|accuracies| accuracies.len() == folds)
-        .collect();
-    let (Some(best), Some(last)) = (
-        whole.iter().max_by(|a, b| mean(a).total_cmp(&mean(b))),
-        whole.last(),
-    ) else {
+    let whole: Vec<_> = by_epoch.iter().filter(|accuracies| accuracies.len() == folds).collect();
+    let (Some(best), Some(last)) = (whole.iter().max_by(|a, b| mean(a).total_cmp(&mean(b))), whole.last()) else {
         return Err("no epoch was validated on every fold".into());
     };
-    let spread = mean(&Vec::from_iter(
-        last.iter().map(|accuracy| (accuracy - mean(last)).powi(2)),
-    ))
-    .sqrt();
+    let spread = mean(&Vec::from_iter(last.iter().map(|accuracy| (accuracy - mean(last)).powi(2)))).sqrt();
     Ok(Report::default()
         .with("test_accuracy", mean(last))
         .with("spread_over_folds", spread)
@@ -276,9 +217,7 @@ fn run(args: &Args) -> Result<Report, Failure> {
         None => data::generate_rings_and_trees(600, 0)?,
         Some(Contents::Graphs(graphs)) => graphs,
         Some(_) => {
-            return Err(
-                "this is not a set of graphs; expected a folder in TU's or OGB's format".into(),
-            );
+            return Err("this is not a set of graphs; expected a folder in TU's or OGB's format".into());
         }
     };
     eprintln!(
@@ -288,71 +227,37 @@ fn run(args: &Args) -> Result<Report, Failure> {
         graphs.joined().num_edges()
     );
     if let Some(folds) = args.folds {
-        return cross_validate(
-            args,
-            &with_split(&graphs)?,
-            folds.into(),
-            epochs(&graphs),
-            device,
-        );
+        return cross_validate(args, &with_split(&graphs)?, folds.into(), epochs(&graphs), device);
     }
     let file = args.run.model_file()?;
     if let Some(file) = file.as_ref().filter(|file| file.preprocessing().is_ok()) {
         return use_saved(args, file, &graphs, device);
     }
     let (settings, dataset) = (Settings::default().with_flags(args), with_split(&graphs)?);
-    let mut model = Model::new(
-        settings,
-        dataset.joined(),
-        dataset.labels().num_outputs(),
-        device,
-    )?;
+    let mut model = Model::new(settings, dataset.joined(), dataset.labels().num_outputs(), device)?;
     if let Some(weights) = file {
         model = weights.load_weights(model)?;
     }
-    let task = args
-        .run
-        .configure(GraphTask::new(dataset, device), epochs(&graphs));
+    let task = args.run.configure(GraphTask::new(dataset, device), epochs(&graphs));
     train(args, settings, &task, model, &graphs)
 }
 
 /// Predicts with a saved model. If the graphs have labels, the model is also evaluated, or trained further.
-fn use_saved(
-    args: &Args,
-    file: &ModelFile,
-    graphs: &GraphDataset,
-    device: &Device,
-) -> Result<Report, Failure> {
-    let (settings, preprocessing) = (
-        file.settings::<Settings>()?.with_flags(args),
-        file.preprocessing()?,
-    );
-    let outputs = preprocessing
-        .labels()
-        .map_or(0, |labels| labels.num_outputs());
-    let predictor = file.load(
-        Model::new(settings, &preprocessing.outline()?, outputs, device)?,
-        device,
-    )?;
+fn use_saved(args: &Args, file: &ModelFile, graphs: &GraphDataset, device: &Device) -> Result<Report, Failure> {
+    let (settings, preprocessing) = (file.settings::<Settings>()?.with_flags(args), file.preprocessing()?);
+    let outputs = preprocessing.labels().map_or(0, |labels| labels.num_outputs());
+    let predictor = file.load(Model::new(settings, &preprocessing.outline()?, outputs, device)?, device)?;
 
-    let dataset =
-        with_split(graphs).and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+    let dataset = with_split(graphs).and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
     let task = args.run.for_loaded_model(dataset)?.map(|dataset| {
-        let task =
-            GraphTask::new(dataset, device).with_target_scale(predictor.target_scale().clone());
+        let task = GraphTask::new(dataset, device).with_target_scale(predictor.target_scale().clone());
         args.run.configure(task, epochs(graphs))
     });
     if let Some(task) = task.as_ref().filter(|_| args.run.trains()) {
         return train(args, settings, task, predictor.model().clone(), graphs);
     }
-    (args.run).deliver(
-        || Ok(predictor.clone()),
-        &settings,
-        |predictor| Ok(predictor.graphs(graphs)?),
-    )?;
-    task.map_or(Ok(Report::default()), |task| {
-        report(&task, predictor.model())
-    })
+    (args.run).deliver(|| Ok(predictor.clone()), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
+    task.map_or(Ok(Report::default()), |task| report(&task, predictor.model()))
 }
 
 fn with_split(graphs: &GraphDataset) -> Result<GraphDataset, Failure> {
@@ -362,9 +267,7 @@ fn with_split(graphs: &GraphDataset) -> Result<GraphDataset, Failure> {
     if !graphs.split(Split::Train).is_empty() {
         return Ok(graphs.clone());
     }
-    Ok(graphs
-        .clone()
-        .with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?)
+    Ok(graphs.clone().with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?)
 }
 
 fn epochs(graphs: &GraphDataset) -> usize {
@@ -381,11 +284,7 @@ fn train(
     if args.run.trains() {
         model = fit(args, task, epochs(graphs), model)?;
     }
-    (args.run).deliver(
-        || Ok(task.predictor(&model)?),
-        &settings,
-        |predictor| Ok(predictor.graphs(graphs)?),
-    )?;
+    (args.run).deliver(|| Ok(task.predictor(&model)?), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
     report(task, &model)
 }
 

@@ -10,9 +10,7 @@ use std::{
     process::ExitCode,
 };
 
-use burn_gnn::data::{
-    self, Contents, Field, Fields, Format, GraphData, Note, Role, Split, StoreWriter,
-};
+use burn_gnn::data::{self, Contents, Field, Fields, Format, GraphData, Note, Role, Split, StoreWriter};
 use burn_gnn_examples::{Failure, NodeFlags, TableFlags, exit_code};
 use clap::Parser;
 use serde_json::{Value, json};
@@ -35,12 +33,7 @@ struct Args {
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     id: Option<String>,
     /// Columns of --nodes that are categories, or ids exactly as they are written
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "nodes"
-    )]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     categories: Vec<String>,
     /// Convert the graph to a graph store in this folder, and print what that holds
     #[arg(long, value_name = "FOLDER", requires = "path")]
@@ -61,12 +54,7 @@ type Listed<'a> = (Vec<(u32, u32, u32)>, &'a Fields);
 fn edges(contents: &Contents) -> Vec<Listed<'_>> {
     if let Contents::Links(dataset) = contents {
         return Split::ALL
-            .map(|split| {
-                (
-                    dataset.links(split).triples().into(),
-                    dataset.links(split).fields(),
-                )
-            })
+            .map(|split| (dataset.links(split).triples().into(), dataset.links(split).fields()))
             .into();
     }
     let sets = (0..).zip(contents.graph().edge_sets());
@@ -76,9 +64,7 @@ fn edges(contents: &Contents) -> Vec<Listed<'_>> {
             .topology()
             .edges()
             .enumerate()
-            .map(|(edge, (source, target))| {
-                (codes.map_or(number, |codes| codes[edge]), source, target)
-            });
+            .map(|(edge, (source, target))| (codes.map_or(number, |codes| codes[edge]), source, target));
         (triples.collect(), set.fields())
     })
     .collect()
@@ -86,36 +72,19 @@ fn edges(contents: &Contents) -> Vec<Listed<'_>> {
 
 fn write_edges(graph: &GraphData, edges: &[Listed], out: &mut impl Write) -> io::Result<()> {
     let relations = graph.relations();
-    let has_relations = relations.len() > 1
-        || graph
-            .edge_sets()
-            .iter()
-            .any(|set| set.fields().get(Role::Relations).is_some());
+    let has_relations =
+        relations.len() > 1 || graph.edge_sets().iter().any(|set| set.fields().get(Role::Relations).is_some());
     for (triples, fields) in edges {
-        let weights = fields
-            .get(Role::Weights)
-            .or(fields.get("weight"))
-            .and_then(Field::as_floats);
+        let weights = fields.get(Role::Weights).or(fields.get("weight")).and_then(Field::as_floats);
         let times = fields.get(Role::Times).and_then(Field::as_numbers);
         for (edge, &(relation, source, target)) in triples.iter().enumerate() {
-            let [from, to] = graph
-                .relation_ends(relation as usize)
-                .map(|set| &graph.node_sets()[set]);
-            write!(
-                out,
-                "{}\t{}",
-                from.id(source as usize),
-                to.id(target as usize)
-            )?;
+            let [from, to] = graph.relation_ends(relation as usize).map(|set| &graph.node_sets()[set]);
+            write!(out, "{}\t{}", from.id(source as usize), to.id(target as usize))?;
             if has_relations {
                 write!(out, "\t{}", relations[relation as usize].name())?;
             }
-            weights
-                .iter()
-                .try_for_each(|weights| write!(out, "\t{}", weights[edge]))?;
-            times
-                .iter()
-                .try_for_each(|times| write!(out, "\t{}", times[edge]))?;
+            weights.iter().try_for_each(|weights| write!(out, "\t{}", weights[edge]))?;
+            times.iter().try_for_each(|times| write!(out, "\t{}", times[edge]))?;
             writeln!(out)?;
         }
     }
@@ -130,11 +99,7 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
         .reduce(|all, more| [all, more].concat())
         .unwrap_or_default();
     // Out and in, for each node of each set.
-    let mut degrees: Vec<_> = graph
-        .node_sets()
-        .iter()
-        .map(|set| vec![[0u32; 2]; set.count()])
-        .collect();
+    let mut degrees: Vec<_> = graph.node_sets().iter().map(|set| vec![[0u32; 2]; set.count()]).collect();
     let (count, mut self_loops) = (triples.len(), 0);
     for &(relation, source, target) in &triples {
         let [from, to] = graph.relation_ends(relation as usize);
@@ -144,82 +109,28 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
     }
     triples.sort_unstable();
     triples.dedup();
-    let most = |end: usize| {
-        degrees
-            .iter()
-            .flatten()
-            .map(|degrees| degrees[end])
-            .max()
-            .unwrap_or(0)
-    };
+    let most = |end: usize| degrees.iter().flatten().map(|degrees| degrees[end]).max().unwrap_or(0);
     let described = |fields: &mut dyn Iterator<Item = &Fields>| {
-        Vec::from_iter(
-            fields
-                .flat_map(Fields::iter)
-                .map(|(role, field)| format!("{role}: {field:?}")),
-        )
+        Vec::from_iter(fields.flat_map(Fields::iter).map(|(role, field)| format!("{role}: {field:?}")))
     };
     let mut lines = vec![
-        (
-            "graphs",
-            json!(if let Contents::Graphs(dataset) = contents {
-                dataset.num_graphs()
-            } else {
-                1
-            }),
-        ),
+        ("graphs", json!(if let Contents::Graphs(dataset) = contents { dataset.num_graphs() } else { 1 })),
         ("nodes", json!(graph.num_nodes())),
-        (
-            "node_types",
-            Value::from_iter(
-                graph
-                    .node_sets()
-                    .iter()
-                    .map(|set| (set.name(), set.count())),
-            ),
-        ),
+        ("node_types", Value::from_iter(graph.node_sets().iter().map(|set| (set.name(), set.count())))),
         ("edges", json!(count)),
         ("relations", json!(graph.num_relations())),
-        (
-            "mean_degree",
-            json!(count as f64 / graph.num_nodes().max(1) as f64),
-        ),
+        ("mean_degree", json!(count as f64 / graph.num_nodes().max(1) as f64)),
         ("max_in_degree", json!(most(1))),
         ("max_out_degree", json!(most(0))),
-        (
-            "isolated_nodes",
-            json!(
-                degrees
-                    .iter()
-                    .flatten()
-                    .filter(|degrees| **degrees == [0; 2])
-                    .count()
-            ),
-        ),
+        ("isolated_nodes", json!(degrees.iter().flatten().filter(|degrees| **degrees == [0; 2]).count())),
         ("duplicates", json!(count - triples.len())),
         ("self_loops", json!(self_loops)),
-        (
-            "node_fields",
-            json!(described(
-                &mut graph.node_sets().iter().map(|set| set.fields())
-            )),
-        ),
-        (
-            "edge_fields",
-            json!(described(
-                &mut graph.edge_sets().iter().map(|set| set.fields())
-            )),
-        ),
+        ("node_fields", json!(described(&mut graph.node_sets().iter().map(|set| set.fields())))),
+        ("edge_fields", json!(described(&mut graph.edge_sets().iter().map(|set| set.fields())))),
     ];
     let (labels, splits) = match contents {
-        Contents::Nodes(dataset) => (
-            Some(dataset.labels()),
-            Split::ALL.map(|split| dataset.split(split).len()),
-        ),
-        Contents::Graphs(dataset) => (
-            Some(dataset.labels()),
-            Split::ALL.map(|split| dataset.split(split).len()),
-        ),
+        Contents::Nodes(dataset) => (Some(dataset.labels()), Split::ALL.map(|split| dataset.split(split).len())),
+        Contents::Graphs(dataset) => (Some(dataset.labels()), Split::ALL.map(|split| dataset.split(split).len())),
         Contents::Links(dataset) => (None, Split::ALL.map(|split| dataset.links(split).len())),
         _ => (None, [0; 3]),
     };
@@ -240,10 +151,7 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
 fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failure> {
     let mut reader = args.tables.reader(path);
     for given in &args.nodes {
-        let typed = given
-            .to_str()
-            .filter(|_| !given.exists())
-            .and_then(|text| text.split_once('='));
+        let typed = given.to_str().filter(|_| !given.exists()).and_then(|text| text.split_once('='));
         let path = typed.map_or(given.as_path(), |(_, path)| path.as_ref());
         let file = args
             .node_tables
@@ -261,43 +169,22 @@ fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failu
     let store = StoreWriter::create(folder)?;
     let reading = reader.read_for(&store)?;
     let Contents::Graph(graph) = &reading.contents else {
-        return Err(
-            "a store holds one graph, and would lose this data set's labels or splits".into(),
-        );
+        return Err("a store holds one graph, and would lose this data set's labels or splits".into());
     };
     store.finish(graph)?;
-    Ok((
-        Format::Store,
-        Contents::Graph(data::read_store(folder)?),
-        reading.notes,
-    ))
+    Ok((Format::Store, Contents::Graph(data::read_store(folder)?), reading.notes))
 }
 
 fn write_text(lines: &[(&str, Value)], notes: &[Note], out: &mut impl Write) -> io::Result<()> {
     for (name, value) in lines {
-        writeln!(
-            out,
-            "{:16}{}",
-            name.replace('_', " "),
-            value.as_str().map_or(value.to_string(), String::from)
-        )?;
+        writeln!(out, "{:16}{}", name.replace('_', " "), value.as_str().map_or(value.to_string(), String::from))?;
     }
     for own in notes.chunk_by(|a, b| a.path == b.path) {
         writeln!(out, "\n{}", own[0].path.display())?;
-        let shown = Vec::from_iter(
-            own.iter()
-                .enumerate()
-                .filter(|(at, note)| *at < SHOWN_NOTES || note.is_warning),
-        );
-        shown
-            .iter()
-            .try_for_each(|(_, note)| writeln!(out, "  {}", note.text))?;
+        let shown = Vec::from_iter(own.iter().enumerate().filter(|(at, note)| *at < SHOWN_NOTES || note.is_warning));
+        shown.iter().try_for_each(|(_, note)| writeln!(out, "  {}", note.text))?;
         if shown.len() < own.len() {
-            writeln!(
-                out,
-                "  and {} more, which --json lists",
-                own.len() - shown.len()
-            )?;
+            writeln!(out, "  and {} more, which --json lists", own.len() - shown.len())?;
         }
     }
     Ok(())
@@ -305,39 +192,20 @@ fn write_text(lines: &[(&str, Value)], notes: &[Note], out: &mut impl Write) -> 
 
 fn run(args: &Args) -> Result<(), Failure> {
     let (format, contents, notes) = match &args.path {
-        Some(path) => read(args, path)
-            .map(|(format, contents, notes)| (format.to_string(), contents, notes))?,
-        None => (
-            "generated".into(),
-            Contents::Nodes(data::generate_communities(3000, 0)?),
-            Vec::new(),
-        ),
+        Some(path) => read(args, path).map(|(format, contents, notes)| (format.to_string(), contents, notes))?,
+        None => ("generated".into(), Contents::Nodes(data::generate_communities(3000, 0)?), Vec::new()),
     };
-    let warnings = Vec::from_iter(
-        notes
-            .iter()
-            .filter(|note| note.is_warning)
-            .map(Note::to_string),
-    );
+    let warnings = Vec::from_iter(notes.iter().filter(|note| note.is_warning).map(Note::to_string));
     if args.edges_out || args.json {
-        warnings
-            .iter()
-            .for_each(|warning| eprintln!("warning: {warning}"));
+        warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     }
     let (edges, mut out) = (edges(&contents), BufWriter::new(io::stdout().lock()));
     let lines = |edges| [vec![("format", json!(format))], summary(&contents, edges)].concat();
     let written = if args.edges_out {
         write_edges(contents.graph(), &edges, &mut out)
     } else if args.json {
-        let of_notes = [
-            ("notes", Value::from_iter(notes.iter().map(Note::to_string))),
-            ("unused", json!(warnings)),
-        ];
-        writeln!(
-            out,
-            "{}",
-            Value::from_iter(lines(edges).into_iter().chain(of_notes))
-        )
+        let of_notes = [("notes", Value::from_iter(notes.iter().map(Note::to_string))), ("unused", json!(warnings))];
+        writeln!(out, "{}", Value::from_iter(lines(edges).into_iter().chain(of_notes)))
     } else {
         write_text(&lines(edges), &notes, &mut out)
     };

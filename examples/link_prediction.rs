@@ -6,10 +6,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use burn::{
-    module::ModuleDisplay, optim::lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig,
-    prelude::*,
-};
+use burn::{module::ModuleDisplay, optim::lr_scheduler::cosine::CosineAnnealingLrSchedulerConfig, prelude::*};
 use burn_gnn::{
     data::{self, Contents, DataError, EdgeFile, EdgeSplit, GraphReader, Negatives, Role, Scores},
     graph::ByType,
@@ -136,17 +133,11 @@ impl GraphModel for TypedEmbedder {
 
     fn forward_batch(&self, batch: &Batch) -> ByType {
         let encode = |(name, encoder): (&str, &InputEncoder)| {
-            (
-                name.to_string(),
-                self.dropout.forward(encoder.forward(batch.nodes_of(name))),
-            )
+            (name.to_string(), self.dropout.forward(encoder.forward(batch.nodes_of(name))))
         };
         let x: ByType = self.inputs.iter().map(encode).collect();
         let y = self.layer.forward(x.clone(), &batch.hetero());
-        self.inputs
-            .iter()
-            .map(|(name, _)| (name, y[name].clone() + x[name].clone()))
-            .collect()
+        self.inputs.iter().map(|(name, _)| (name, y[name].clone() + x[name].clone())).collect()
     }
 }
 
@@ -166,18 +157,13 @@ impl TypedEmbedder {
 
 /// Holds some edges out, unless the data comes with a split.
 fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
-    let is_held_out = |dataset: &LinkDataset| {
-        [Split::Valid, Split::Test]
-            .iter()
-            .any(|&split| !dataset.links(split).is_empty())
-    };
+    let is_held_out =
+        |dataset: &LinkDataset| [Split::Valid, Split::Test].iter().any(|&split| !dataset.links(split).is_empty());
     let dataset = match contents {
         Contents::Links(dataset) if is_held_out(dataset) => dataset.clone(),
         other if other.graph().has_times() && !at_random => {
             eprintln!("holding out the latest edges");
-            let split = EdgeSplit::new(0.05, 0.1)
-                .with_time_order(true)
-                .apply(other.graph());
+            let split = EdgeSplit::new(0.05, 0.1).with_time_order(true).apply(other.graph());
             split.map_err(|cause| format!("{cause}; --random-split ignores the times"))?
         }
         other => EdgeSplit::new(0.05, 0.1).apply(other.graph())?,
@@ -189,20 +175,11 @@ fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
 }
 
 /// Links as a source's id, a relation and a target's id.
-fn by_id(
-    graph: &GraphData,
-    triples: impl IntoIterator<Item = (u32, u32, u32)>,
-) -> Vec<(String, String, String)> {
+fn by_id(graph: &GraphData, triples: impl IntoIterator<Item = (u32, u32, u32)>) -> Vec<(String, String, String)> {
     let relations = graph.relations();
     let named = |(relation, source, target): (u32, u32, u32)| {
-        let [from, to] = graph
-            .relation_ends(relation as usize)
-            .map(|set| &graph.node_sets()[set]);
-        (
-            from.id(source as usize).into(),
-            relations[relation as usize].name().into(),
-            to.id(target as usize).into(),
-        )
+        let [from, to] = graph.relation_ends(relation as usize).map(|set| &graph.node_sets()[set]);
+        (from.id(source as usize).into(), relations[relation as usize].name().into(), to.id(target as usize).into())
     };
     triples.into_iter().map(named).collect()
 }
@@ -211,26 +188,15 @@ fn read_pairs(path: &PathBuf) -> Result<Vec<(String, String, String)>, Failure> 
     // Only the ids matter here, and the model knows their types.
     let file = EdgeFile::new(path).of_relation(("node", "edge", "node"));
     let graph = GraphReader::new().with_edges(file).read()?;
-    let relations = graph
-        .edges()
-        .fields()
-        .get(Role::Relations)
-        .and_then(|field| field.as_codes());
-    let triple =
-        |(edge, (source, target))| (relations.map_or(0, |codes| codes[edge]), source, target);
-    Ok(by_id(
-        &graph,
-        graph.edges().topology().edges().enumerate().map(triple),
-    ))
+    let relations = graph.edges().fields().get(Role::Relations).and_then(|field| field.as_codes());
+    let triple = |(edge, (source, target))| (relations.map_or(0, |codes| codes[edge]), source, target);
+    Ok(by_id(&graph, graph.edges().topology().edges().enumerate().map(triple)))
 }
 
 /// Settings for a new model, and the data set with each edge's reverse.
 fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDataset), Failure> {
     let graph = dataset.graph(Split::Train);
-    let (relations, is_typed) = (
-        graph.num_relations(),
-        graph.edge_sets()[0].fields().get(Role::Relations).is_some(),
-    );
+    let (relations, is_typed) = (graph.num_relations(), graph.edge_sets()[0].fields().get(Role::Relations).is_some());
     let has_node_types = graph.is_heterogeneous();
     if has_node_types && args.model.is_some_and(|layer| layer != Layer::Sage) {
         return Err("several node types need --model sage".into());
@@ -240,23 +206,16 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
         graph.num_nodes(),
         dataset.links(Split::Train).len()
     );
-    let layer = args
-        .model
-        .unwrap_or(if is_typed { Layer::Rgcn } else { Layer::Gcn });
+    let layer = args.model.unwrap_or(if is_typed { Layer::Rgcn } else { Layer::Gcn });
     if layer == Layer::Rgcn && !is_typed {
         return Err("rgcn needs edges with relations".into());
     }
     let both_ways = |graph: GraphData| -> Result<_, DataError> {
         if has_node_types {
             // Ratings and counts would scale the messages out of all proportion.
-            let unweighted = |graph: GraphData, relation| {
-                graph.map_edges(relation, |edges| Ok(edges.without_field(Role::Weights)))
-            };
-            graph
-                .relations()
-                .into_iter()
-                .try_fold(graph, unweighted)?
-                .add_reverse_relations()
+            let unweighted =
+                |graph: GraphData, relation| graph.map_edges(relation, |edges| Ok(edges.without_field(Role::Weights)));
+            graph.relations().into_iter().try_fold(graph, unweighted)?.add_reverse_relations()
         } else if is_typed {
             graph.add_reverse_relations()
         } else {
@@ -283,10 +242,7 @@ fn start(args: &Args) -> Result<Start, Failure> {
         Some(contents) => contents,
         None => Contents::Links(data::generate_triples(300, 0)?),
     };
-    let at_random = args.random_split
-        || saved
-            .as_ref()
-            .is_some_and(|(settings, _)| settings.random_split);
+    let at_random = args.random_split || saved.as_ref().is_some_and(|(settings, _)| settings.random_split);
     let dataset = split(&contents, at_random);
     let (graph, pairs) = match (&args.pairs, &dataset) {
         (Some(path), _) => (contents.graph().clone(), read_pairs(path)?),
@@ -297,10 +253,7 @@ fn start(args: &Args) -> Result<Start, Failure> {
         (None, Err(cause)) => return Err(cause.to_string().into()),
     };
     if args.run.predictions.is_some() && pairs.is_empty() {
-        return Err(
-            "--predictions scores the test links, and there are none; give some with --pairs"
-                .into(),
-        );
+        return Err("--predictions scores the test links, and there are none; give some with --pairs".into());
     }
     let (settings, dataset) = match saved {
         Some((mut settings, preprocessing)) => {
@@ -308,34 +261,19 @@ fn start(args: &Args) -> Result<Start, Failure> {
             if !args.fanout.is_empty() {
                 settings.fanout.clone_from(&args.fanout);
             }
-            let dataset =
-                dataset.and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+            let dataset = dataset.and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
             (settings, args.run.for_loaded_model(dataset)?)
         }
         None => start_anew(args, dataset?).map(|(settings, dataset)| (settings, Some(dataset)))?,
     };
-    Ok(Start {
-        settings,
-        file,
-        dataset,
-        graph,
-        pairs,
-    })
+    Ok(Start { settings, file, dataset, graph, pairs })
 }
 
 /// The task, and its number of steps.
-fn task(
-    args: &Args,
-    settings: &Settings,
-    dataset: LinkDataset,
-    device: &Device,
-) -> (LinkTask, usize) {
+fn task(args: &Args, settings: &Settings, dataset: LinkDataset, device: &Device) -> (LinkTask, usize) {
     let links = dataset.links(Split::Train).len();
     let epochs = if links > 50_000 { 10 } else { 20 };
-    let batch_size = args
-        .run
-        .batch_size()
-        .unwrap_or(links.div_ceil(BATCHES_PER_EPOCH).max(1));
+    let batch_size = args.run.batch_size().unwrap_or(links.div_ceil(BATCHES_PER_EPOCH).max(1));
     let task = LinkTask::new(dataset, device)
         .with_negatives(Negatives::new(NEGATIVES))
         .with_loss(loss::ranking)
@@ -355,25 +293,12 @@ fn train<E: GraphModel + ModuleDisplay + 'static, D: Decoder + ModuleDisplay + '
     decoder: D,
     device: &Device,
 ) -> Result<Report, Failure> {
-    let Start {
-        settings,
-        file,
-        dataset,
-        graph,
-        pairs,
-    } = start;
+    let Start { settings, file, dataset, graph, pairs } = start;
     let outline = match (&dataset, &file) {
         (Some(dataset), _) => dataset.graph(Split::Train).clone(),
-        (None, file) => file
-            .as_ref()
-            .ok_or("there is no model")?
-            .preprocessing()?
-            .outline()?,
+        (None, file) => file.as_ref().ok_or("there is no model")?.preprocessing()?.outline()?,
     };
-    let (mut model, mut loaded) = (
-        LinkModel::new(encoder(settings.layer, &outline, device), decoder),
-        None,
-    );
+    let (mut model, mut loaded) = (LinkModel::new(encoder(settings.layer, &outline, device), decoder), None);
     if let Some(file) = &file {
         model = match file.preprocessing() {
             Ok(_) => loaded.insert(file.load(model, device)?).model().clone(),
@@ -382,36 +307,22 @@ fn train<E: GraphModel + ModuleDisplay + 'static, D: Decoder + ModuleDisplay + '
     }
     let task = dataset.map(|dataset| task(args, &settings, dataset, device));
     if let Some((task, steps)) = task.as_ref().filter(|_| args.run.trains()) {
-        let rate =
-            CosineAnnealingLrSchedulerConfig::new(args.learning_rate, (*steps).max(1)).init()?;
+        let rate = CosineAnnealingLrSchedulerConfig::new(args.learning_rate, (*steps).max(1)).init()?;
         (model, loaded) = (task.fit(model, FusedAdamConfig::new().init(), rate)?, None);
     }
     let predictor = || match (loaded, &task) {
         (Some(loaded), _) => Ok(loaded),
-        (None, task) => Ok(task
-            .as_ref()
-            .ok_or("there is no model")?
-            .0
-            .predictor(&model)?),
+        (None, task) => Ok(task.as_ref().ok_or("there is no model")?.0.predictor(&model)?),
     };
-    let predict = |predictor: &Predictor<_>| -> Result<Scores, Failure> {
-        Ok(predictor.on(&graph)?.pairs(pairs)?)
-    };
+    let predict = |predictor: &Predictor<_>| -> Result<Scores, Failure> { Ok(predictor.on(&graph)?.pairs(pairs)?) };
     args.run.deliver(predictor, &settings, predict)?;
 
     let Some((task, _)) = task else {
         return Ok(Report::default());
     };
-    let leaked =
-        task.dataset().leaked_links(Split::Valid) + task.dataset().leaked_links(Split::Test);
-    let metrics = [
-        Metric::Mrr,
-        Metric::HitsAt(1),
-        Metric::HitsAt(10),
-        Metric::RocAuc,
-    ];
-    Ok(Report::of(&metrics, |split| task.evaluate(&model, split))?
-        .with("leaked_links", leaked as f64))
+    let leaked = task.dataset().leaked_links(Split::Valid) + task.dataset().leaked_links(Split::Test);
+    let metrics = [Metric::Mrr, Metric::HitsAt(1), Metric::HitsAt(10), Metric::RocAuc];
+    Ok(Report::of(&metrics, |split| task.evaluate(&model, split))?.with("leaked_links", leaked as f64))
 }
 
 fn run(args: &Args) -> Result<Report, Failure> {

@@ -23,8 +23,7 @@ use rand::RngExt;
 
 // The tests, which include this file, count with an allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
-static ALLOCATOR: CountingAllocator<TensorAllocator> =
-    CountingAllocator::wrapping(TensorAllocator::new());
+static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const WIDTH: usize = 200;
 const BATCHES_PER_EPOCH: usize = 50;
@@ -62,8 +61,7 @@ impl Model {
     /// The same function of the same weights, through a tensor of pairs by features.
     fn naive(&self, h: Tensor<3>, u: Tensor<3>) -> Tensor<3> {
         let ([batch, n, _], m) = (h.dims(), u.dims()[1]);
-        let [h, u] =
-            [h.unsqueeze_dim::<4>(2), u.unsqueeze_dim(1)].map(|x| x.expand([batch, n, m, WIDTH]));
+        let [h, u] = [h.unsqueeze_dim::<4>(2), u.unsqueeze_dim(1)].map(|x| x.expand([batch, n, m, WIDTH]));
         let products = {
             let _phase = phase("multiply");
             h.clone() * u.clone()
@@ -83,27 +81,15 @@ impl Model {
 impl Objective for Model {
     type Batch = Sequences;
 
-    fn loss(
-        &self,
-        Sequences {
-            context,
-            query,
-            origins,
-        }: Sequences,
-    ) -> Tensor<1> {
-        let scores = if self.is_naive {
-            self.naive(context, query)
-        } else {
-            self.similarity.forward(context, query)
-        };
+    fn loss(&self, Sequences { context, query, origins }: Sequences) -> Tensor<1> {
+        let scores = if self.is_naive { self.naive(context, query) } else { self.similarity.forward(context, query) };
         let _phase = phase("loss");
         -log_softmax(scores, 1).gather(1, origins).mean()
     }
 }
 
 fn generate([batch, n, m]: [usize; 3], random: &mut Random, device: &Device) -> Sequences {
-    let context =
-        Vec::<f32>::from_iter((0..batch * n * WIDTH).map(|_| random.random_range(-1.0..1.0)));
+    let context = Vec::<f32>::from_iter((0..batch * n * WIDTH).map(|_| random.random_range(-1.0..1.0)));
     let origins = Vec::from_iter((0..batch * m).map(|_| random.random_range(0..n as i32)));
     let copy = |at: usize| {
         context[(at / WIDTH / m * n + origins[at / WIDTH] as usize) * WIDTH + at % WIDTH]
@@ -112,8 +98,7 @@ fn generate([batch, n, m]: [usize; 3], random: &mut Random, device: &Device) -> 
     let query = Vec::from_iter((0..batch * m * WIDTH).map(copy));
     // In training they get gradients, as an encoder's outputs would.
     let upload = |values, rows| {
-        Tensor::from_data(TensorData::new(values, [batch, rows, WIDTH]), device)
-            .set_require_grad(device.is_autodiff())
+        Tensor::from_data(TensorData::new(values, [batch, rows, WIDTH]), device).set_require_grad(device.is_autodiff())
     };
     Sequences {
         context: upload(context, n),
@@ -126,24 +111,11 @@ fn generate([batch, n, m]: [usize; 3], random: &mut Random, device: &Device) -> 
 pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let scenario = args.flags.start(100)?;
     let (device, seed) = (&scenario.device.clone(), args.flags.seed);
-    let batch = args
-        .batch_size
-        .map_or(if args.naive { 8 } else { 60 }, |size| size as usize);
+    let batch = args.batch_size.map_or(if args.naive { 8 } else { 60 }, |size| size as usize);
     let sizes @ [_, n, m] = [batch, args.flags.shrunk(200, 2), args.flags.shrunk(100, 1)];
-    check_fits(
-        &if args.naive {
-            vec![batch, n, m, 3 * WIDTH]
-        } else {
-            vec![batch, n, WIDTH]
-        },
-        DType::F32,
-        device,
-    )?;
+    check_fits(&if args.naive { vec![batch, n, m, 3 * WIDTH] } else { vec![batch, n, WIDTH] }, DType::F32, device)?;
 
-    let model = Model {
-        similarity: TrilinearConfig::new(WIDTH).with_bias(false).init(device),
-        is_naive: args.naive,
-    };
+    let model = Model { similarity: TrilinearConfig::new(WIDTH).with_bias(false).init(device), is_naive: args.naive };
     let make = move |random: &mut Random, device: &Device| generate(sizes, random, device);
     let training = Training::new(
         fresh_batches(BATCHES_PER_EPOCH, seed, make),

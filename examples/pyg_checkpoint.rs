@@ -49,18 +49,11 @@ struct Net {
 
 impl Net {
     fn new(features: usize, classes: usize, device: &Device) -> Self {
-        let conv1 = GatConfig::new(features, 8)
-            .with_heads(8)
-            .with_attention_dropout(0.6);
+        let conv1 = GatConfig::new(features, 8).with_heads(8).with_attention_dropout(0.6);
         Self {
             dropout: EpilogueConfig::new().with_dropout(0.6).init(),
-            conv1: conv1
-                .with_activation(Activation::Elu(1.0))
-                .with_dropout(0.6)
-                .init(device),
-            conv2: GatConfig::new(64, classes)
-                .with_attention_dropout(0.6)
-                .init(device),
+            conv1: conv1.with_activation(Activation::Elu(1.0)).with_dropout(0.6).init(device),
+            conv2: GatConfig::new(64, classes).with_attention_dropout(0.6).init(device),
         }
     }
 }
@@ -68,8 +61,7 @@ impl Net {
 impl GraphLayer for Net {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let edges = edges.into();
-        self.conv2
-            .forward(self.conv1.forward(self.dropout.forward(x), &edges), &edges)
+        self.conv2.forward(self.conv1.forward(self.dropout.forward(x), &edges), &edges)
     }
 }
 

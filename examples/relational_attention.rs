@@ -19,16 +19,13 @@ use burn_gnn::{
     prelude::*,
     train::{Loader, MixedPrecision, Supervised},
 };
-use burn_gnn_examples::{
-    DeviceName, Failure, Outcome, Random, ScenarioFlags, Training, exit_code, parse_fanout,
-};
+use burn_gnn_examples::{DeviceName, Failure, Outcome, Random, ScenarioFlags, Training, exit_code, parse_fanout};
 use clap::{Parser, ValueEnum};
 use rand::{RngExt, SeedableRng};
 
 // The tests, which include this file, count with an allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
-static ALLOCATOR: CountingAllocator<TensorAllocator> =
-    CountingAllocator::wrapping(TensorAllocator::new());
+static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const FEATURES: usize = 256;
 const HEADS: usize = 4;
@@ -72,41 +69,25 @@ enum Precision {
 
 /// 100,000 nodes and 2 million edges. Low numbers are hubs, and odd ones are of the hidden kind.
 fn generate(flags: &ScenarioFlags) -> Result<LinkDataset, DataError> {
-    let (mut random, nodes) = (
-        Random::seed_from_u64(flags.seed),
-        flags.shrunk(100_000, 100),
-    );
+    let (mut random, nodes) = (Random::seed_from_u64(flags.seed), flags.shrunk(100_000, 100));
     let skewed = |random: &mut Random| (random.random::<f64>().powi(4) * nodes as f64) as usize;
     let edge = |_| {
         let (source, target) = (skewed(&mut random), skewed(&mut random));
-        (
-            if random.random_bool(0.8) {
-                (source & !1 | target & 1).min(nodes - 1)
-            } else {
-                source
-            },
-            target,
-        )
+        (if random.random_bool(0.8) { (source & !1 | target & 1).min(nodes - 1) } else { source }, target)
     };
     let topology = Topology::from_edges(nodes, (0..20 * nodes).map(edge))?;
-    let relations = (0..20 * nodes)
-        .map(|_| random.random_range(0..RELATIONS as u32))
-        .collect();
+    let relations = (0..20 * nodes).map(|_| random.random_range(0..RELATIONS as u32)).collect();
     // Each feature is a faint hint of the kind, for or against.
-    let hints = (0..nodes * FEATURES).map(|at| if (at / FEATURES + at).is_multiple_of(2) { 0.06 } else { -0.06 } + random.random_range(-1.0..1.0));
+    let hints = (0..nodes * FEATURES)
+        .map(|at| if (at / FEATURES + at).is_multiple_of(2) { 0.06 } else { -0.06 } + random.random_range(-1.0..1.0));
     let graph = GraphData::new(topology)?
         .with_node_field(Role::Features, Field::floats(FEATURES, hints.collect())?)?
         .with_edge_field(Role::Relations, Field::codes([RELATIONS], relations)?)?;
 
     let mut links = |count: usize| {
         let pairs = Vec::from_iter((0..count).map(|_| (skewed(&mut random), skewed(&mut random))));
-        let labels = pairs
-            .iter()
-            .map(|(source, target)| ((source | target) & 1) as f32)
-            .collect();
-        let classes = (0..count)
-            .map(|_| random.random_range(0..CLASS_WEIGHTS.len() as u32))
-            .collect();
+        let labels = pairs.iter().map(|(source, target)| ((source | target) & 1) as f32).collect();
+        let classes = (0..count).map(|_| random.random_range(0..CLASS_WEIGHTS.len() as u32)).collect();
         Links::new(pairs)?
             .with_labels(Labels::binary(1, labels)?)?
             .with_field("class", Field::codes([CLASS_WEIGHTS.len()], classes)?)
@@ -127,49 +108,30 @@ impl GraphModel for Encoder {
     type Output = Tensor<2>;
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
-        let attended = self
-            .layers
-            .iter()
-            .enumerate()
-            .fold(batch.inputs(), |x, (number, layer)| {
-                let edges = batch.layer(number);
-                if self.recomputes {
-                    recompute(layer, [x], move |layer, [x]| layer.forward(x, &edges))
-                } else {
-                    layer.forward(x, edges)
-                }
-            });
+        let attended = self.layers.iter().enumerate().fold(batch.inputs(), |x, (number, layer)| {
+            let edges = batch.layer(number);
+            if self.recomputes {
+                recompute(layer, [x], move |layer, [x]| layer.forward(x, &edges))
+            } else {
+                layer.forward(x, edges)
+            }
+        });
         // A block's targets are the first of its sources.
-        self.skip
-            .forward(batch.inputs().narrow(0, 0, attended.dims()[0]))
-            + attended
+        self.skip.forward(batch.inputs().narrow(0, 0, attended.dims()[0])) + attended
     }
 }
 
 /// Cuts the batch down to each class in turn, and weights that class's binary loss.
 fn loss_by_class(logits: Tensor<2>, batch: &Batch) -> Tensor<1> {
-    let classes = batch
-        .seeds()
-        .fields
-        .get("class")
-        .and_then(Field::as_codes)
-        .unwrap_or_default();
+    let classes = batch.seeds().fields.get("class").and_then(Field::as_codes).unwrap_or_default();
     let margins = logits * (batch.labels() * 2.0 - 1.0);
     let of_class = (0..)
         .zip(CLASS_WEIGHTS)
         .filter(|(class, _)| classes.contains(class))
         .map(|(class, weight)| {
-            let rows = Index::new(
-                classes.len(),
-                (0..classes.len()).filter(|&row| classes[row] == class),
-                batch.device(),
-            );
-            log_sigmoid(ops::gather(
-                margins.clone(),
-                &rows.expect("the rows are the batch's"),
-            ))
-            .sum()
-                * -weight
+            let rows =
+                Index::new(classes.len(), (0..classes.len()).filter(|&row| classes[row] == class), batch.device());
+            log_sigmoid(ops::gather(margins.clone(), &rows.expect("the rows are the batch's"))).sum() * -weight
         });
     Tensor::cat(of_class.collect(), 0).sum() / classes.len() as f32
 }
@@ -177,19 +139,11 @@ fn loss_by_class(logits: Tensor<2>, batch: &Batch) -> Tensor<1> {
 /// Runs the scenario.
 pub fn run(args: &Args) -> Result<Outcome, Failure> {
     if args.fanout.len() != 2 {
-        return Err(format!(
-            "--fanout needs a number for each of the two layers, not {}",
-            args.fanout.len()
-        )
-        .into());
+        return Err(format!("--fanout needs a number for each of the two layers, not {}", args.fanout.len()).into());
     }
     let scenario = args.flags.start(300)?;
     let device = &scenario.device.clone();
-    let other_devices: Vec<_> = args
-        .also_on
-        .iter()
-        .map(|name| name.open())
-        .collect::<Result<_, _>>()?;
+    let other_devices: Vec<_> = args.also_on.iter().map(|name| name.open()).collect::<Result<_, _>>()?;
     let usable = |precision: MixedPrecision| {
         other_devices
             .iter()
@@ -207,36 +161,23 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let layer = |d_input, d_output| RgatConfig::new(d_input, d_output, RELATIONS).with_heads(HEADS);
     let encoder = Encoder {
         layers: vec![
-            layer(FEATURES, 32)
-                .with_activation(Activation::Relu)
-                .init(device),
+            layer(FEATURES, 32).with_activation(Activation::Relu).init(device),
             layer(HEADS * 32, 16).init(device),
         ],
         skip: LinearConfig::new(FEATURES, HEADS * 16).init(device),
         recomputes: args.recompute,
     };
-    let model = Supervised::new(LinkModel::new(
-        encoder,
-        MlpDecoderConfig::new(HEADS * 16, 32).init(device),
-    ))
-    .with_loss(loss_by_class);
-    let model = precision
-        .iter()
-        .cloned()
-        .fold(model, Supervised::with_mixed_precision);
+    let model = Supervised::new(LinkModel::new(encoder, MlpDecoderConfig::new(HEADS * 16, 32).init(device)))
+        .with_loss(loss_by_class);
+    let model = precision.iter().cloned().fold(model, Supervised::with_mixed_precision);
 
-    let (dataset, neighbors) = (
-        generate(&args.flags)?,
-        Neighbors::new(args.fanout.clone()).with_blocks(true),
-    );
-    let neighbors = args.budget.into_iter().fold(neighbors, |neighbors, edges| {
-        neighbors.with_budget(usize::MAX, edges)
-    });
+    let (dataset, neighbors) = (generate(&args.flags)?, Neighbors::new(args.fanout.clone()).with_blocks(true));
+    let neighbors = args
+        .budget
+        .into_iter()
+        .fold(neighbors, |neighbors, edges| neighbors.with_budget(usize::MAX, edges));
     let loader = |split| -> Result<_, DataError> {
-        let loader = Loader::new(
-            LinkSampler::new(&dataset, split).with_neighbors(&neighbors)?,
-            device,
-        );
+        let loader = Loader::new(LinkSampler::new(&dataset, split).with_neighbors(&neighbors)?, device);
         // Without threads that work ahead, a step ends with no batch in memory.
         Ok(Arc::new(
             loader
@@ -246,20 +187,9 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
                 .with_workers(0),
         ))
     };
-    let training = Training::new(
-        loader(Split::Train)?,
-        BATCHES_PER_EPOCH,
-        loader(Split::Valid)?,
-        0.001,
-    );
-    let outcome = scenario.train(
-        model,
-        Training {
-            accumulation: args.accumulate.into(),
-            other_devices,
-            ..training
-        },
-    )?;
+    let training = Training::new(loader(Split::Train)?, BATCHES_PER_EPOCH, loader(Split::Valid)?, 0.001);
+    let outcome =
+        scenario.train(model, Training { accumulation: args.accumulate.into(), other_devices, ..training })?;
     if let Some(precision) = precision {
         eprintln!(
             "{}: {} steps skipped, loss scale {}",

@@ -67,8 +67,8 @@ pub struct Train {
 
 /// Prints its address, and then serves.
 pub fn serve(args: &Serve) -> Result<(), Failure> {
-    let listener = TcpListener::bind(args.listen)
-        .map_err(|error| format!("cannot listen on {}: {error}", args.listen))?;
+    let listener =
+        TcpListener::bind(args.listen).map_err(|error| format!("cannot listen on {}: {error}", args.listen))?;
     let server = remote::server([args.device.open()?]);
     println!("serving at ws://{}", listener.local_addr()?);
     Ok(server.serve(WebSocketTransport::from_listener(listener))?)
@@ -98,10 +98,7 @@ pub fn train(args: &Train) -> Result<Report, Failure> {
     let fit = |task: &NodeTask| task.fit(model.clone(), FusedAdamConfig::new().init(), 0.01);
 
     let task = local.clone().with_devices(devices);
-    let task = args
-        .checkpoints
-        .iter()
-        .fold(task, NodeTask::with_checkpoints);
+    let task = args.checkpoints.iter().fold(task, NodeTask::with_checkpoints);
     let trained = fit(&task)?;
     let report = Report::of(&[Metric::Accuracy], |split| task.evaluate(&trained, split))?;
     if !args.compare {
@@ -110,10 +107,7 @@ pub fn train(args: &Train) -> Result<Report, Failure> {
     let found = task.predict(&trained)?.to_floats();
     let expected = local.predict(&fit(&local)?)?.to_floats();
     let differences = found.iter().zip(&*expected).map(|(a, b)| (a - b).abs());
-    Ok(report.with(
-        "difference_from_local",
-        differences.fold(0.0, f32::max).into(),
-    ))
+    Ok(report.with("difference_from_local", differences.fold(0.0, f32::max).into()))
 }
 
 fn main() -> ExitCode {

@@ -23,15 +23,9 @@ use rand::{RngExt, SeedableRng};
 
 // The tests, which include this file, count with an allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
-static ALLOCATOR: CountingAllocator<TensorAllocator> =
-    CountingAllocator::wrapping(TensorAllocator::new());
+static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
-const NODES: [(&str, usize); 4] = [
-    ("user", 10_000),
-    ("item", 8_000),
-    ("tag", 5_000),
-    ("shop", 2_000),
-];
+const NODES: [(&str, usize); 4] = [("user", 10_000), ("item", 8_000), ("tag", 5_000), ("shop", 2_000)];
 /// The types at both ends, as positions in `NODES`, and the number of edges.
 const RELATIONS: [(usize, &str, usize, usize); 8] = [
     (0, "buys", 1, 14_000),
@@ -58,40 +52,22 @@ pub struct Args {
 }
 
 fn generate(flags: &ScenarioFlags) -> Result<GraphData, DataError> {
-    let (mut random, counts) = (
-        Random::seed_from_u64(flags.seed),
-        NODES.map(|(_, count)| flags.shrunk(count, GROUPS)),
-    );
+    let (mut random, counts) = (Random::seed_from_u64(flags.seed), NODES.map(|(_, count)| flags.shrunk(count, GROUPS)));
     let mut nodes = Vec::new();
     for ((name, _), count) in NODES.into_iter().zip(counts) {
-        let hints = (0..count * GROUPS).map(|at| {
-            f32::from(at / GROUPS % GROUPS == at % GROUPS) + random.random_range(-0.6..0.6)
-        });
-        nodes.push(
-            NodeSet::new(name, count)
-                .with_field(Role::Features, Field::floats(GROUPS, hints.collect())?)?,
-        );
+        let hints = (0..count * GROUPS)
+            .map(|at| f32::from(at / GROUPS % GROUPS == at % GROUPS) + random.random_range(-0.6..0.6));
+        nodes.push(NodeSet::new(name, count).with_field(Role::Features, Field::floats(GROUPS, hints.collect())?)?);
     }
     let mut edges = Vec::new();
     for (from, name, to, count) in RELATIONS {
         let [sources, targets] = [counts[from], counts[to]];
         let edge = |_| {
             let source = random.random_range(0..sources);
-            let group = if random.random_bool(0.9) {
-                source % GROUPS
-            } else {
-                random.random_range(0..GROUPS)
-            };
-            (
-                source,
-                random.random_range(0..targets / GROUPS) * GROUPS + group,
-            )
+            let group = if random.random_bool(0.9) { source % GROUPS } else { random.random_range(0..GROUPS) };
+            (source, random.random_range(0..targets / GROUPS) * GROUPS + group)
         };
-        let ends = if from == to {
-            Nodes::Square(sources)
-        } else {
-            Nodes::Bipartite { sources, targets }
-        };
+        let ends = if from == to { Nodes::Square(sources) } else { Nodes::Bipartite { sources, targets } };
         edges.push(EdgeSet::new(
             (NODES[from].0, name, NODES[to].0),
             Topology::from_edges(ends, (0..flags.shrunk(count, 40)).map(edge))?,
@@ -117,30 +93,20 @@ impl Encoder {
     fn new(graph: &GraphData, depth: usize, device: &Device) -> Self {
         let layer = |number: usize| {
             let d_input = if number == 0 { GROUPS } else { WIDTH };
-            let convolution = SageConfig::new(d_input, WIDTH)
-                .with_root_weight(false)
-                .with_bias(false);
+            let convolution = SageConfig::new(d_input, WIDTH).with_root_weight(false).with_bias(false);
             let epilogue = if number + 1 < depth {
-                EpilogueConfig::new()
-                    .with_activation(Activation::Relu)
-                    .with_dropout(0.2)
+                EpilogueConfig::new().with_activation(Activation::Relu).with_dropout(0.2)
             } else {
                 EpilogueConfig::new()
             };
             Layer {
-                relations: HeteroConfig::new().init(
-                    graph
-                        .relations()
-                        .into_iter()
-                        .map(|relation| (relation, convolution.init(device))),
-                ),
+                relations: HeteroConfig::new()
+                    .init(graph.relations().into_iter().map(|relation| (relation, convolution.init(device)))),
                 self_loop: LinearConfig::new(d_input, WIDTH).init(device),
                 epilogue: epilogue.init(),
             }
         };
-        Self {
-            layers: (0..depth).map(layer).collect(),
-        }
+        Self { layers: (0..depth).map(layer).collect() }
     }
 }
 
@@ -152,9 +118,7 @@ impl GraphModel for Encoder {
             let incoming = layer.relations.forward(x.clone(), &batch.hetero());
             // Unlike `Linear`'s own `forward`, this one takes a type that has no nodes in a batch.
             incoming.map(|name, incoming| {
-                layer
-                    .epilogue
-                    .forward(incoming + FeedForward::forward(&layer.self_loop, x[name].clone()))
+                layer.epilogue.forward(incoming + FeedForward::forward(&layer.self_loop, x[name].clone()))
             })
         })
     }
@@ -164,9 +128,7 @@ impl GraphModel for Encoder {
 pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let scenario = args.flags.start(1000)?;
     let (device, depth) = (&scenario.device.clone(), usize::from(args.layers));
-    let dataset = EdgeSplit::new(0.02, 0.0)
-        .with_seed(args.flags.seed)
-        .apply(&generate(&args.flags)?)?;
+    let dataset = EdgeSplit::new(0.02, 0.0).with_seed(args.flags.seed).apply(&generate(&args.flags)?)?;
     let model = LinkModel::new(
         Encoder::new(dataset.graph(Split::Train), depth, device),
         DistMultConfig::new(WIDTH, RELATIONS.len()).init(device),
@@ -177,10 +139,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
         let sampler = LinkSampler::new(&dataset, split)
             .with_negatives(Negatives::new(1))
             .with_exclusion(split == Split::Train);
-        let loader = Loader::new(
-            sampler.with_neighbors(&Neighbors::new(vec![10; depth]))?,
-            device,
-        );
+        let loader = Loader::new(sampler.with_neighbors(&Neighbors::new(vec![10; depth]))?, device);
         // Without threads that work ahead, a step ends with no batch in memory.
         Ok(Arc::new(
             loader
@@ -191,10 +150,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
         ))
     };
     let batches = dataset.links(Split::Train).len().div_ceil(batch_size);
-    scenario.train(
-        Supervised::new(model),
-        Training::new(loader(Split::Train)?, batches, loader(Split::Valid)?, 0.01),
-    )
+    scenario.train(Supervised::new(model), Training::new(loader(Split::Train)?, batches, loader(Split::Valid)?, 0.01))
 }
 
 fn main() -> ExitCode {

@@ -18,16 +18,14 @@ use burn_gnn::{
     prelude::*,
 };
 use burn_gnn_examples::{
-    DeviceName, Failure, Objective, Outcome, OwnStep, Random, ScenarioFlags, Training, exit_code,
-    fresh_batches,
+    DeviceName, Failure, Objective, Outcome, OwnStep, Random, ScenarioFlags, Training, exit_code, fresh_batches,
 };
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 
 // The tests, which include this file, count with an allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
-static ALLOCATOR: CountingAllocator<TensorAllocator> =
-    CountingAllocator::wrapping(TensorAllocator::new());
+static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const TIMES: usize = 80;
 const WIDTH: usize = 32;
@@ -76,9 +74,7 @@ impl Objective for Model {
 
     fn loss(&self, series: Series) -> Tensor<1> {
         let hidden = convolve(self.input.forward(series.features), &series.edges);
-        (self.output.forward(hidden) - series.targets)
-            .square()
-            .mean()
+        (self.output.forward(hidden) - series.targets).square().mean()
     }
 }
 
@@ -94,62 +90,32 @@ fn generate(sizes: &[usize], random: &mut Random, device: &Device) -> Result<Edg
     for &nodes in sizes {
         // So that a sum has about the size of its terms.
         let most = (7.5 / nodes as f32).sqrt();
-        weights.extend(
-            (0..nodes * nodes * TIMES)
-                .map(|_| (random.random::<f32>() - 0.6).max(0.0) / 0.4 * most),
-        );
+        weights.extend((0..nodes * nodes * TIMES).map(|_| (random.random::<f32>() - 0.6).max(0.0) / 0.4 * most));
     }
-    Ok(Graph::batch(&graphs)?.weighted(Tensor::<2>::from_data(
-        TensorData::new(weights, dims),
-        device,
-    )))
+    Ok(Graph::batch(&graphs)?.weighted(Tensor::<2>::from_data(TensorData::new(weights, dims), device)))
 }
 
 /// Runs the scenario.
 pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let scenario = args.flags.start(200)?;
     let (device, seed) = (&scenario.device.clone(), args.flags.seed);
-    let graph_device = args
-        .graph_device
-        .map_or(Ok(device.clone().without_autodiff()), DeviceName::open)?;
-    let sizes = Vec::from_iter(
-        args.nodes
-            .iter()
-            .map(|&nodes| args.flags.shrunk(nodes as usize, 1)),
-    );
+    let graph_device = args.graph_device.map_or(Ok(device.clone().without_autodiff()), DeviceName::open)?;
+    let sizes = Vec::from_iter(args.nodes.iter().map(|&nodes| args.flags.shrunk(nodes as usize, 1)));
     let edges = generate(&sizes, &mut Random::seed_from_u64(seed), &graph_device)?;
 
-    let dims = [
-        edges.graph().num_sources(),
-        if args.features_per_step { TIMES } else { 1 },
-        WIDTH,
-    ];
+    let dims = [edges.graph().num_sources(), if args.features_per_step { TIMES } else { 1 }, WIDTH];
     let make = move |random: &mut Random, device: &Device| {
-        let values = Vec::<f32>::from_iter(
-            (0..dims.iter().product()).map(|_| random.random_range(-1.0..1.0)),
-        );
+        let values = Vec::<f32>::from_iter((0..dims.iter().product()).map(|_| random.random_range(-1.0..1.0)));
         let features = Tensor::<3>::from_data(TensorData::new(values, dims), device);
         let scores = features.clone().narrow(2, 0, 1) - features.clone().narrow(2, 1, 1);
-        Series {
-            targets: convolve(scores, &edges),
-            features,
-            edges: edges.clone(),
-        }
+        Series { targets: convolve(scores, &edges), features, edges: edges.clone() }
     };
     let model = Model {
-        input: LinearConfig::new(WIDTH, WIDTH)
-            .with_bias(false)
-            .init(device),
+        input: LinearConfig::new(WIDTH, WIDTH).with_bias(false).init(device),
         output: LinearConfig::new(WIDTH, 1).init(device),
     };
-    let (train, valid) = (
-        fresh_batches(BATCHES_PER_EPOCH, seed, make.clone()),
-        fresh_batches(1, !seed, make),
-    );
-    scenario.train(
-        OwnStep { model },
-        Training::new(train, BATCHES_PER_EPOCH, valid, 0.01),
-    )
+    let (train, valid) = (fresh_batches(BATCHES_PER_EPOCH, seed, make.clone()), fresh_batches(1, !seed, make));
+    scenario.train(OwnStep { model }, Training::new(train, BATCHES_PER_EPOCH, valid, 0.01))
 }
 
 fn main() -> ExitCode {

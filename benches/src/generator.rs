@@ -17,16 +17,10 @@ pub fn checksum(edges: impl IntoIterator<Item = (u32, u32)>) -> String {
     typed_checksum(edges, std::iter::repeat(0))
 }
 
-pub fn typed_checksum(
-    edges: impl IntoIterator<Item = (u32, u32)>,
-    types: impl IntoIterator<Item = u32>,
-) -> String {
+pub fn typed_checksum(edges: impl IntoIterator<Item = (u32, u32)>, types: impl IntoIterator<Item = u32>) -> String {
     let hashes = edges.into_iter().zip(types).enumerate();
     let hashes = hashes.map(|(edge, ((source, target), relation))| {
-        splitmix(
-            u64::from(relation) << 48 | u64::from(source) << 24 | u64::from(target),
-            edge,
-        )
+        splitmix(u64::from(relation) << 48 | u64::from(source) << 24 | u64::from(target), edge)
     });
     format!("{:016x}", hashes.fold(0, u64::wrapping_add))
 }
@@ -39,34 +33,14 @@ pub struct Skewed {
     is_symmetric: bool,
 }
 
-pub const ARXIV: Skewed = Skewed {
-    nodes: 169_343,
-    drawn: 1_157_799,
-    is_symmetric: true,
-};
-pub const PRODUCTS: Skewed = Skewed {
-    nodes: 2_449_029,
-    drawn: 61_859_140,
-    is_symmetric: true,
-};
-pub const DENSE: Skewed = Skewed {
-    nodes: 20_000,
-    drawn: 5_000_000,
-    is_symmetric: false,
-};
-pub const CORA_SIZE: Skewed = Skewed {
-    nodes: 2_708,
-    drawn: 5_278,
-    is_symmetric: true,
-};
+pub const ARXIV: Skewed = Skewed { nodes: 169_343, drawn: 1_157_799, is_symmetric: true };
+pub const PRODUCTS: Skewed = Skewed { nodes: 2_449_029, drawn: 61_859_140, is_symmetric: true };
+pub const DENSE: Skewed = Skewed { nodes: 20_000, drawn: 5_000_000, is_symmetric: false };
+pub const CORA_SIZE: Skewed = Skewed { nodes: 2_708, drawn: 5_278, is_symmetric: true };
 
 /// The same nodes with this many million edges.
 pub const fn sweep(millions: usize) -> Skewed {
-    Skewed {
-        nodes: 50_000,
-        drawn: millions * 1_000_000,
-        is_symmetric: false,
-    }
+    Skewed { nodes: 50_000, drawn: millions * 1_000_000, is_symmetric: false }
 }
 
 impl Skewed {
@@ -75,24 +49,14 @@ impl Skewed {
     }
 
     pub fn shrunk(self, divisor: usize) -> Self {
-        Self {
-            nodes: self.nodes / divisor,
-            drawn: self.drawn / divisor,
-            ..self
-        }
+        Self { nodes: self.nodes / divisor, drawn: self.drawn / divisor, ..self }
     }
 
     pub fn edges(self) -> EdgeList {
-        let node = |u: f64| {
-            ((self.nodes as f64 * (u * u)) as u64 * 2_654_435_761 % self.nodes as u64) as u32
-        };
+        let node = |u: f64| ((self.nodes as f64 * (u * u)) as u64 * 2_654_435_761 % self.nodes as u64) as u32;
         let drawn = (0..self.drawn).map(|edge| (node(draw(1, edge)), node(draw(2, edge))));
-        let reversed = drawn
-            .clone()
-            .take(if self.is_symmetric { self.drawn } else { 0 });
-        drawn
-            .chain(reversed.map(|(source, target)| (target, source)))
-            .collect()
+        let reversed = drawn.clone().take(if self.is_symmetric { self.drawn } else { 0 });
+        drawn.chain(reversed.map(|(source, target)| (target, source))).collect()
     }
 }
 
@@ -119,15 +83,7 @@ pub const RGAT_LARGE: Typed = Typed::new(100_000, 2_000_000, 16, false);
 
 impl Typed {
     const fn new(nodes: usize, drawn: usize, relations: usize, is_zipf: bool) -> Self {
-        Self {
-            graph: Skewed {
-                nodes,
-                drawn,
-                is_symmetric: false,
-            },
-            relations,
-            is_zipf,
-        }
+        Self { graph: Skewed { nodes, drawn, is_symmetric: false }, relations, is_zipf }
     }
 
     pub fn listed(self, divisor: usize) -> TypedEdges {
@@ -163,8 +119,7 @@ pub const STAR_LEAVES: usize = 1_000_000;
 
 /// Each node has an edge from the next `degree` nodes, like a mesh or a radius graph.
 pub fn band(nodes: usize, degree: usize) -> (usize, EdgeList) {
-    let into =
-        |target| (1..=degree).map(move |step| (((target + step) % nodes) as u32, target as u32));
+    let into = |target| (1..=degree).map(move |step| (((target + step) % nodes) as u32, target as u32));
     (nodes, (0..nodes).flat_map(into).collect())
 }
 
@@ -184,23 +139,14 @@ pub fn molecule() -> (usize, EdgeList) {
 pub fn small_graph(number: usize) -> (usize, EdgeList) {
     let nodes = (75.0 + 51.0 * draw(4, number)) as usize;
     let present = (0..nodes * nodes).filter(|&pair| draw(1000 + number as u64, pair) < 0.5);
-    (
-        nodes,
-        present
-            .map(|pair| ((pair / nodes) as u32, (pair % nodes) as u32))
-            .collect(),
-    )
+    (nodes, present.map(|pair| ((pair / nodes) as u32, (pair % nodes) as u32)).collect())
 }
 
 /// The edges of several graphs as those of one.
 pub fn joined<'a>(graphs: impl IntoIterator<Item = &'a (usize, EdgeList)>) -> (usize, EdgeList) {
     let (mut total, mut all) = (0, Vec::new());
     for (nodes, edges) in graphs {
-        all.extend(
-            edges
-                .iter()
-                .map(|&(source, target)| (source + total as u32, target + total as u32)),
-        );
+        all.extend(edges.iter().map(|&(source, target)| (source + total as u32, target + total as u32)));
         total += nodes;
     }
     (total, all)
@@ -216,15 +162,9 @@ mod tests {
         assert_eq!(checksum(CORA_SIZE.edges()), "4bba403aa909827e");
         assert_eq!(checksum(ARXIV.edges()), "ad16b7c7e7919cbb");
         for (typed, expected) in [(RGCN_MANY, "14fc06ca9595c843"), (RGAT, "2b0ada0283898d03")] {
-            assert_eq!(
-                typed_checksum(typed.graph.edges(), typed.types(typed.graph.drawn)),
-                expected
-            );
+            assert_eq!(typed_checksum(typed.graph.edges(), typed.types(typed.graph.drawn)), expected);
         }
-        assert_eq!(
-            checksum(joined(&(0..100).map(small_graph).collect::<Vec<_>>()).1),
-            "b7c7314e92cf44f1"
-        );
+        assert_eq!(checksum(joined(&(0..100).map(small_graph).collect::<Vec<_>>()).1), "b7c7314e92cf44f1");
     }
 
     /// The values of `peer/pyg_further.py`.

@@ -48,11 +48,7 @@ impl Limits {
             stream_gb_s: stream_rate(arch, &mut table),
             gather_gb_s: gather_rate(arch, &table),
             cached_gather_gb_s: gather_rate(arch, &table[..NEAR_ROWS]),
-            gflop_s: best_rate(PERIOD, || {
-                rayon::broadcast(|_| arch.dispatch(MultiplyAdd))
-                    .iter()
-                    .sum()
-            }),
+            gflop_s: best_rate(PERIOD, || rayon::broadcast(|_| arch.dispatch(MultiplyAdd)).iter().sum()),
         }
     }
 }
@@ -91,17 +87,11 @@ fn stream_rate(arch: Arch, table: &mut [Row]) -> f64 {
 }
 
 fn gather_rate(arch: Arch, table: &[Row]) -> f64 {
-    let ids: Vec<u32> = (0..GATHERS)
-        .map(|at| (draw(7, at) * table.len() as f64) as u32)
-        .collect();
+    let ids: Vec<u32> = (0..GATHERS).map(|at| (draw(7, at) * table.len() as f64) as u32).collect();
     let rates = DISTANCES.map(|distance| {
         best_rate(PERIOD / DISTANCES.len() as u32, || {
             ids.par_chunks(ROWS_PER_JOB).for_each(|ids| {
-                arch.dispatch(Gather {
-                    table,
-                    ids,
-                    distance,
-                });
+                arch.dispatch(Gather { table, ids, distance });
             });
             GATHERS * size_of::<Row>()
         })
@@ -161,9 +151,7 @@ fn prefetch(row: &Row) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 has SSE, and a prefetch never faults.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-                _line.as_ptr().cast(),
-            );
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.as_ptr().cast());
         }
     }
 }

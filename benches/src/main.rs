@@ -86,30 +86,17 @@ struct Row {
 }
 
 fn name(value: impl ValueEnum) -> String {
-    value
-        .to_possible_value()
-        .expect("no value is skipped")
-        .get_name()
-        .into()
+    value.to_possible_value().expect("no value is skipped").get_name().into()
 }
 
 fn child(args: &Args, workload: Workload, variant: Variant) -> Result<(), Box<dyn Error>> {
     if args.device == DeviceName::Cpu {
         process::cap_memory((args.cap_gib * f64::from(1 << 30)) as u64)?;
     }
-    let setup = Setup {
-        variant,
-        device: args.device.open()?.autodiff(),
-        shrink: 1,
-        data: args.data.clone(),
-    };
+    let setup = Setup { variant, device: args.device.open()?.autodiff(), shrink: 1, data: args.data.clone() };
     println!(
         "{}",
-        serde_json::to_string(&measure(
-            workload.build(&setup)?,
-            &setup.device,
-            [args.warm_ups, args.repeats]
-        )?)?
+        serde_json::to_string(&measure(workload.build(&setup)?, &setup.device, [args.warm_ups, args.repeats])?)?
     );
     Ok(())
 }
@@ -124,13 +111,7 @@ fn absence(args: &Args, workload: Workload) -> Option<String> {
 }
 
 fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<dyn Error>> {
-    let row = |status, figures, work| Row {
-        workload: name(workload),
-        variant: name(variant),
-        status,
-        figures,
-        work,
-    };
+    let row = |status, figures, work| Row { workload: name(workload), variant: name(variant), status, figures, work };
     if variant == Variant::BurnStock && !workload.has_stock_variant() {
         return Ok(row("skipped: has no stock variant".into(), None, None));
     }
@@ -138,20 +119,12 @@ fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<d
         return Ok(row(format!("skipped: {reason}"), None, None));
     }
     let done = Command::new(env::current_exe()?)
-        .args([
-            "--child",
-            &name(workload),
-            "--child-variant",
-            &name(variant),
-        ])
+        .args(["--child", &name(workload), "--child-variant", &name(variant)])
         .args(env::args_os().skip(1))
         .output()?;
     let errors = String::from_utf8_lossy(&done.stderr);
     let (status, figures): (String, Option<Figures>) = if done.status.success() {
-        let last = String::from_utf8_lossy(&done.stdout)
-            .lines()
-            .last()
-            .map(serde_json::from_str);
+        let last = String::from_utf8_lossy(&done.stdout).lines().last().map(serde_json::from_str);
         ("ok".into(), last.transpose()?)
     } else if errors.contains("memory allocation of") {
         ("over cap".into(), None)
@@ -159,16 +132,12 @@ fn spawn(args: &Args, workload: Workload, variant: Variant) -> Result<Row, Box<d
         eprint!("{errors}");
         (format!("FAILED: {}", done.status), None)
     };
-    let work = figures
-        .is_some()
-        .then(|| workload.least_work(args.data.as_deref()));
+    let work = figures.is_some().then(|| workload.least_work(args.data.as_deref()));
     Ok(row(status, figures, work.transpose()?.flatten()))
 }
 
 fn print_line([workload, variant, min, median, cpu, peak, checksum, status]: [&str; 8]) {
-    println!(
-        "{workload:14}{variant:11}{min:>10} {median:>10} {cpu:>10} {peak:>10}  {checksum:17}{status}"
-    );
+    println!("{workload:14}{variant:11}{min:>10} {median:>10} {cpu:>10} {peak:>10}  {checksum:17}{status}");
 }
 
 fn print_row(row: &Row) {
@@ -178,26 +147,9 @@ fn print_row(row: &Row) {
             format!("{value:.digits$}")
         })
     };
-    let cells = [
-        cell(|f| f.min_ms),
-        cell(|f| f.median_ms),
-        cell(|f| f.cpu_ms),
-        cell(|f| f.peak_mib),
-    ];
-    let checksum = row
-        .figures
-        .as_ref()
-        .map_or("-", |figures| &figures.checksum);
-    print_line([
-        &row.workload,
-        &row.variant,
-        &cells[0],
-        &cells[1],
-        &cells[2],
-        &cells[3],
-        checksum,
-        &row.status,
-    ]);
+    let cells = [cell(|f| f.min_ms), cell(|f| f.median_ms), cell(|f| f.cpu_ms), cell(|f| f.peak_mib)];
+    let checksum = row.figures.as_ref().map_or("-", |figures| &figures.checksum);
+    print_line([&row.workload, &row.variant, &cells[0], &cells[1], &cells[2], &cells[3], checksum, &row.status]);
 }
 
 fn show(args: &Args, figures: &(impl Serialize + std::fmt::Display)) -> Result<(), Box<dyn Error>> {
@@ -217,9 +169,7 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
         return show(args, &Limits::measure());
     }
     if args.scoring {
-        return Scoring::measure(&args.device.open()?)?
-            .iter()
-            .try_for_each(|scoring| show(args, scoring));
+        return Scoring::measure(&args.device.open()?)?.iter().try_for_each(|scoring| show(args, scoring));
     }
     if args.growth {
         return growth::Growth::all().try_for_each(|growth| show(args, &growth?));
@@ -229,44 +179,19 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     }
     args.device.open()?;
     if !args.json {
-        print_line([
-            "workload",
-            "variant",
-            "min_ms",
-            "median_ms",
-            "cpu_ms",
-            "peak_mib",
-            "checksum",
-            "status",
-        ]);
+        print_line(["workload", "variant", "min_ms", "median_ms", "cpu_ms", "peak_mib", "checksum", "status"]);
     }
-    let workloads = if args.workloads.is_empty() {
-        Workload::value_variants()
-    } else {
-        &args.workloads
-    };
-    let variants = if args.variant.is_some() {
-        args.variant.as_slice()
-    } else {
-        Variant::value_variants()
-    };
+    let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads };
+    let variants = if args.variant.is_some() { args.variant.as_slice() } else { Variant::value_variants() };
     let mut failures = 0;
     for &workload in workloads {
         for &variant in variants {
             let row = spawn(args, workload, variant)?;
             failures += usize::from(row.status.starts_with("FAILED"));
-            if args.json {
-                println!("{}", serde_json::to_string(&row)?)
-            } else {
-                print_row(&row)
-            }
+            if args.json { println!("{}", serde_json::to_string(&row)?) } else { print_row(&row) }
         }
     }
-    if failures > 0 {
-        Err(format!("{failures} runs failed").into())
-    } else {
-        Ok(())
-    }
+    if failures > 0 { Err(format!("{failures} runs failed").into()) } else { Ok(()) }
 }
 
 fn main() -> ExitCode {

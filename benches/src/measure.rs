@@ -30,11 +30,7 @@ fn now() -> io::Result<f64> {
 }
 
 /// The warm-ups, then at least `repeats` steps and one second.
-pub fn measure(
-    mut case: Case,
-    device: &Device,
-    [warm_ups, repeats]: [usize; 2],
-) -> io::Result<Figures> {
+pub fn measure(mut case: Case, device: &Device, [warm_ups, repeats]: [usize; 2]) -> io::Result<Figures> {
     let mut step = || {
         let (wall, cpu) = (Instant::now(), process::cpu_ms());
         let outcome = (case.step)();

@@ -15,9 +15,7 @@ fn missing(name: &str) -> DataError {
 
 pub fn notre_dame(data: Option<&Path>) -> Result<(usize, EdgeList), DataError> {
     let folder = data.ok_or_else(|| missing(NOTRE_DAME))?.join(NOTRE_DAME);
-    let graph = GraphReader::new()
-        .with_edges(folder.join("web-NotreDame.txt.gz"))
-        .read()?;
+    let graph = GraphReader::new().with_edges(folder.join("web-NotreDame.txt.gz")).read()?;
     let edges = graph.edges().topology().edges().collect();
     Ok((graph.num_nodes(), edges))
 }
@@ -26,14 +24,7 @@ pub fn notre_dame(data: Option<&Path>) -> Result<(usize, EdgeList), DataError> {
 pub fn fb15k(data: Option<&Path>) -> Result<TypedEdges, DataError> {
     let dataset = read_triples(data.ok_or_else(|| missing(FB15K))?.join(FB15K))?;
     let triples = dataset.links(Split::Train).triples().iter();
-    let (types, edges) = triples
-        .map(|&(relation, source, target)| (relation, (source, target)))
-        .unzip();
+    let (types, edges) = triples.map(|&(relation, source, target)| (relation, (source, target))).unzip();
     let graph = dataset.graph(Split::Train);
-    Ok(TypedEdges {
-        nodes: graph.num_nodes(),
-        relations: graph.num_relations(),
-        edges,
-        types,
-    })
+    Ok(TypedEdges { nodes: graph.num_nodes(), relations: graph.num_relations(), edges, types })
 }

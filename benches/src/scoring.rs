@@ -44,9 +44,7 @@ impl GraphModel for Model {
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
         let layers = self.layers.iter();
-        let x = layers.fold(self.inputs.forward(batch), |x, layer| {
-            layer.forward(x, &batch.hetero())
-        });
+        let x = layers.fold(self.inputs.forward(batch), |x, layer| layer.forward(x, &batch.hetero()));
         self.output.forward(x["payment"].clone())
     }
 }
@@ -59,13 +57,7 @@ pub fn scattered(number: usize, salt: u64, count: usize) -> usize {
 
 fn payments(count: usize, merchants: usize) -> Result<GraphData, DataError> {
     let accounts = count / PAYMENTS_PER_ACCOUNT;
-    let numbers = |rows: usize, most| {
-        Field::numbers(
-            (0..rows)
-                .map(|row| scattered(row, 1, most) as f64)
-                .collect(),
-        )
-    };
+    let numbers = |rows: usize, most| Field::numbers((0..rows).map(|row| scattered(row, 1, most) as f64).collect());
     let trades = (0..merchants).map(|merchant| ["food", "travel", "books"][merchant % 3]);
     let nodes = [
         NodeSet::new("payment", count)
@@ -80,70 +72,34 @@ fn payments(count: usize, merchants: usize) -> Result<GraphData, DataError> {
     ];
     let edges = |name, target, targets, salt| -> Result<_, DataError> {
         let pairs = (0..count).map(|payment| (payment, scattered(payment, salt, targets)));
-        let topology = Topology::from_edges(
-            Nodes::Bipartite {
-                sources: count,
-                targets,
-            },
-            pairs,
-        )?;
+        let topology = Topology::from_edges(Nodes::Bipartite { sources: count, targets }, pairs)?;
         Ok(EdgeSet::new(("payment", name, target), topology))
     };
-    let edges = [
-        edges("from", "account", accounts, 2 << 40)?,
-        edges("to", "merchant", merchants, 3 << 40)?,
-    ];
+    let edges = [edges("from", "account", accounts, 2 << 40)?, edges("to", "merchant", merchants, 3 << 40)?];
     GraphData::from_sets(nodes, edges)?.add_reverse_relations()
 }
 
 /// Untrained, since the weights do not change the time.
-fn predictor(
-    graph: &GraphData,
-    neighbors: Neighbors,
-    device: &Device,
-) -> Result<Predictor<Model>, Box<dyn Error>> {
+fn predictor(graph: &GraphData, neighbors: Neighbors, device: &Device) -> Result<Predictor<Model>, Box<dyn Error>> {
     let labels = Labels::classes(2, (0..PAYMENTS[0] as u32).map(|payment| payment % 2))?;
-    let dataset =
-        NodeDataset::of_type(graph.clone(), "payment", labels)?.with_random_split(0.1, 0.1, 0)?;
+    let dataset = NodeDataset::of_type(graph.clone(), "payment", labels)?.with_random_split(0.1, 0.1, 0)?;
     let sage = SageConfig::new(WIDTH, WIDTH).with_activation(Activation::Relu);
-    let layer = |_| {
-        HeteroConfig::new().init(
-            graph
-                .relations()
-                .into_iter()
-                .map(|relation| (relation, sage.init(device))),
-        )
-    };
+    let layer =
+        |_| HeteroConfig::new().init(graph.relations().into_iter().map(|relation| (relation, sage.init(device))));
     let model = Model {
         inputs: InputEncoderConfig::init_by_type(dataset.graph(), WIDTH, device),
         layers: (0..FANOUTS.len()).map(layer).collect(),
         output: LinearConfig::new(WIDTH, 2).init(device),
     };
-    Ok(NodeTask::new(dataset, device)
-        .with_neighbors(neighbors)
-        .predictor(&model)?)
+    Ok(NodeTask::new(dataset, device).with_neighbors(neighbors).predictor(&model)?)
 }
 
-fn request(
-    scorer: &Scorer<Model>,
-    number: usize,
-    [accounts, merchants]: [usize; 2],
-) -> Result<f64, Box<dyn Error>> {
+fn request(scorer: &Scorer<Model>, number: usize, [accounts, merchants]: [usize; 2]) -> Result<f64, Box<dyn Error>> {
     let start = Instant::now();
     let rows = NewRows::new()
         .with_node("payment", "new", Row::new().with_number("amount", 25.0))
-        .with_edge(
-            "from",
-            "new",
-            scattered(number, 4, accounts).to_string(),
-            Row::new(),
-        )
-        .with_edge(
-            "to",
-            "new",
-            scattered(number, 5, merchants).to_string(),
-            Row::new(),
-        );
+        .with_edge("from", "new", scattered(number, 4, accounts).to_string(), Row::new())
+        .with_edge("to", "new", scattered(number, 5, merchants).to_string(), Row::new());
     std::hint::black_box(scorer.with_rows(rows).nodes(["new"])?);
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
@@ -154,18 +110,8 @@ impl Scoring {
     pub fn measure(device: &Device) -> Result<[Self; 2], Box<dyn Error>> {
         let growing = PAYMENTS.map(|count| count / PAYMENTS_PER_MERCHANT);
         Ok([
-            Self::of(
-                "all neighbours",
-                Neighbors::all(FANOUTS.len()),
-                growing,
-                device,
-            )?,
-            Self::of(
-                "fan-outs of 10, growing hubs",
-                Neighbors::new(FANOUTS),
-                [growing[0]; 2],
-                device,
-            )?,
+            Self::of("all neighbours", Neighbors::all(FANOUTS.len()), growing, device)?,
+            Self::of("fan-outs of 10, growing hubs", Neighbors::new(FANOUTS), [growing[0]; 2], device)?,
         ])
     }
 
@@ -188,15 +134,8 @@ impl Scoring {
             let counts = [PAYMENTS[size] / PAYMENTS_PER_ACCOUNT, merchants[size]];
             times[size].push(request(&scorers[size], number, counts)?);
         }
-        let median_ms =
-            times.map(|mut times| *times.select_nth_unstable_by(REQUESTS / 2, f64::total_cmp).1);
-        Ok(Self {
-            case,
-            payments: PAYMENTS,
-            load_ms,
-            median_ms,
-            ratio: median_ms[1] / median_ms[0],
-        })
+        let median_ms = times.map(|mut times| *times.select_nth_unstable_by(REQUESTS / 2, f64::total_cmp).1);
+        Ok(Self { case, payments: PAYMENTS, load_ms, median_ms, ratio: median_ms[1] / median_ms[0] })
     }
 }
 
@@ -204,15 +143,8 @@ impl fmt::Display for Scoring {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:", self.case)?;
         for size in 0..2 {
-            let (payments, load, median) = (
-                self.payments[size],
-                self.load_ms[size],
-                self.median_ms[size],
-            );
-            write!(
-                f,
-                " {median:.3} ms among {payments} payments, loaded in {load:.0} ms;"
-            )?;
+            let (payments, load, median) = (self.payments[size], self.load_ms[size], self.median_ms[size]);
+            write!(f, " {median:.3} ms among {payments} payments, loaded in {load:.0} ms;")?;
         }
         write!(f, " ratio {:.2}", self.ratio)
     }

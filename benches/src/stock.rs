@@ -14,21 +14,12 @@ pub struct StockGraph {
 impl StockGraph {
     pub fn new(nodes: usize, edges: &[(u32, u32)], device: &Device) -> Self {
         let (sources, targets): (Vec<u32>, Vec<u32>) = edges.iter().copied().unzip();
-        let [sources, targets] =
-            [sources, targets].map(|ids| Tensor::from_data(ids.as_slice(), device));
-        Self {
-            nodes,
-            sources,
-            targets,
-            weights: None,
-        }
+        let [sources, targets] = [sources, targets].map(|ids| Tensor::from_data(ids.as_slice(), device));
+        Self { nodes, sources, targets, weights: None }
     }
 
     pub fn weighted(self, weights: Tensor<1>) -> Self {
-        Self {
-            weights: Some(weights.unsqueeze_dim(1)),
-            ..self
-        }
+        Self { weights: Some(weights.unsqueeze_dim(1)), ..self }
     }
 
     /// With the weights that make [`sum`](Self::sum) a mean.
@@ -43,28 +34,15 @@ impl StockGraph {
 
     /// The same, with the weights of a graph convolution.
     pub fn normalized(nodes: usize, edges: &[(u32, u32)], device: &Device) -> Self {
-        Self::by_degree(
-            nodes,
-            &with_loops(nodes, edges),
-            device,
-            |source, target| (source * target).sqrt().recip(),
-        )
+        Self::by_degree(nodes, &with_loops(nodes, edges), device, |source, target| (source * target).sqrt().recip())
     }
 
-    fn by_degree(
-        nodes: usize,
-        edges: &[(u32, u32)],
-        device: &Device,
-        weight: fn(f32, f32) -> f32,
-    ) -> Self {
+    fn by_degree(nodes: usize, edges: &[(u32, u32)], device: &Device, weight: fn(f32, f32) -> f32) -> Self {
         let mut degrees = vec![0.0; nodes];
         for &(_, target) in edges {
             degrees[target as usize] += 1.0;
         }
-        let weights: Vec<f32> = edges
-            .iter()
-            .map(|&(s, t)| weight(degrees[s as usize], degrees[t as usize]))
-            .collect();
+        let weights: Vec<f32> = edges.iter().map(|&(s, t)| weight(degrees[s as usize], degrees[t as usize])).collect();
         Self::new(nodes, edges, device).weighted(Tensor::from_data(weights.as_slice(), device))
     }
 
@@ -85,21 +63,11 @@ impl StockGraph {
     /// For each edge, the greatest of the values into its target, without a gradient.
     fn greatest(&self, values: Tensor<2>) -> Tensor<2> {
         let least = Tensor::full([self.nodes, values.dims()[1]], f32::MIN, &values.device());
-        self.at_targets(least.select_assign(
-            0,
-            self.targets.clone(),
-            values.detach(),
-            IndexingUpdateOp::Max,
-        ))
+        self.at_targets(least.select_assign(0, self.targets.clone(), values.detach(), IndexingUpdateOp::Max))
     }
 
     pub fn sum(&self, x: Tensor<2>) -> Tensor<2> {
-        self.add_up(
-            self.weights
-                .clone()
-                .into_iter()
-                .fold(self.at_sources(x), Tensor::mul),
-        )
+        self.add_up(self.weights.clone().into_iter().fold(self.at_sources(x), Tensor::mul))
     }
 
     /// The sum of the messages under the softmax of each head's scores.
@@ -107,20 +75,14 @@ impl StockGraph {
         let ([edges, heads], width) = (scores.dims(), messages.dims()[1]);
         let powers = (scores.clone() - self.greatest(scores)).exp();
         let weights = powers.clone() / self.at_targets(self.add_up(powers));
-        self.add_up(
-            (messages.reshape([edges, heads, width / heads]) * weights.unsqueeze_dim(2))
-                .flatten(1, 2),
-        )
+        self.add_up((messages.reshape([edges, heads, width / heads]) * weights.unsqueeze_dim(2)).flatten(1, 2))
     }
 
     /// Burn leaves the gradient of a maximum over repeated indices undefined, so the winners are
     /// found without autodiff and then averaged.
     pub fn max(&self, x: Tensor<2>) -> Tensor<2> {
         let messages = self.at_sources(x);
-        let won = messages
-            .clone()
-            .equal(self.greatest(messages.clone()))
-            .float();
+        let won = messages.clone().equal(self.greatest(messages.clone())).float();
         self.add_up(messages * won.clone()) / self.add_up(won).clamp_min(1.0)
     }
 
@@ -130,19 +92,10 @@ impl StockGraph {
 }
 
 pub fn plus_bias(x: Tensor<2>, bias: &Option<Param<Tensor<1>>>) -> Tensor<2> {
-    x + bias
-        .as_ref()
-        .expect("the default has a bias")
-        .val()
-        .unsqueeze()
+    x + bias.as_ref().expect("the default has a bias").val().unsqueeze()
 }
 
 fn with_loops(nodes: usize, edges: &[(u32, u32)]) -> Vec<(u32, u32)> {
-    let others = edges
-        .iter()
-        .copied()
-        .filter(|(source, target)| source != target);
-    others
-        .chain((0..nodes as u32).map(|node| (node, node)))
-        .collect()
+    let others = edges.iter().copied().filter(|(source, target)| source != target);
+    others.chain((0..nodes as u32).map(|node| (node, node))).collect()
 }

@@ -126,33 +126,19 @@ fn train(dataset: &NodeDataset, args: &Args, device: &Device) -> Result<Model, F
 /// Leaves every node's outputs in a store of their own.
 fn infer(model: &Model, graph: &GraphData, args: &Args, device: &Device) -> Result<(), Failure> {
     let store = StoreWriter::create(args.dir.join("outputs"))?;
-    let outputs = Layerwise::new(device).run_into(&store, graph, 2, |layer, batch| {
-        model.layers[layer].forward(batch.inputs(), batch.layer(0))
-    })?;
+    let outputs = Layerwise::new(device)
+        .run_into(&store, graph, 2, |layer, batch| model.layers[layer].forward(batch.inputs(), batch.layer(0)))?;
     Ok(store.finish(&GraphData::from_sets([outputs.nodes().clone()], [])?)?)
 }
 
 fn accuracy(dataset: &NodeDataset, args: &Args) -> Result<f64, Failure> {
-    let (outputs, nodes) = (
-        read_store(args.dir.join("outputs"))?,
-        dataset.split(Split::Test),
-    );
-    let scores = outputs
-        .nodes()
-        .fields()
-        .require(Role::Features)?
-        .select(nodes);
+    let (outputs, nodes) = (read_store(args.dir.join("outputs"))?, dataset.split(Split::Test));
+    let scores = outputs.nodes().fields().require(Role::Features)?.select(nodes);
     let is_right = |(scores, &node): (&[f32], &u32)| {
         let class = dataset.labels().class(node as usize);
         class.is_some_and(|class| scores.iter().all(|&score| score <= scores[class as usize]))
     };
-    let right = scores
-        .to_floats()
-        .chunks(CLASSES)
-        .zip(nodes)
-        .map(is_right)
-        .filter(|&is| is)
-        .count();
+    let right = scores.to_floats().chunks(CLASSES).zip(nodes).map(is_right).filter(|&is| is).count();
     Ok(right as f64 / nodes.len() as f64)
 }
 
@@ -163,11 +149,7 @@ pub fn run(args: &Args) -> Result<Report, Failure> {
     let cannot_write = |error| format!("cannot write in {}: {error}", args.dir.display());
     fs::create_dir_all(&args.dir).map_err(cannot_write)?;
     let files = tempfile::tempdir_in(&args.dir).map_err(cannot_write)?;
-    let sizes = Sizes {
-        nodes: args.nodes,
-        edges: args.edges,
-        features: args.features,
-    };
+    let sizes = Sizes { nodes: args.nodes, edges: args.edges, features: args.features };
     generate::write(files.path(), &sizes, args.seed).map_err(cannot_write)?;
 
     let (converted, converting) = measure(|| convert(files.path(), args));
@@ -184,12 +166,7 @@ pub fn run(args: &Args) -> Result<Report, Failure> {
     let report = Report::default()
         .with("test_accuracy", accuracy(&dataset, args)?)
         .with("seeds_per_second", seeds as f64 / training.seconds);
-    let stages = [
-        ("convert", converting),
-        ("open", opening),
-        ("train", training),
-        ("infer", inferring),
-    ];
+    let stages = [("convert", converting), ("open", opening), ("train", training), ("infer", inferring)];
     Ok(stages.into_iter().fold(report, with_cost))
 }
 

@@ -3,10 +3,7 @@
 use std::path::PathBuf;
 
 use burn_gnn::{
-    data::{
-        Contents, DataError, Field, Input, LabelKind, Preprocessing, Role, TimeSplit,
-        generate_communities,
-    },
+    data::{Contents, DataError, Field, Input, LabelKind, Preprocessing, Role, TimeSplit, generate_communities},
     prelude::*,
 };
 use burn_gnn_examples::{Failure, NodeFlags, Run, read_for_training};
@@ -50,12 +47,7 @@ pub struct Columns {
     #[arg(long, value_name = "CLASS", conflicts_with = "regression")]
     positive: Option<String>,
     /// A column of dates or numbers. The earliest 60% of the nodes train, on the graph as it then stood
-    #[arg(
-        long,
-        value_name = "COLUMN",
-        requires = "label",
-        conflicts_with = "split"
-    )]
+    #[arg(long, value_name = "COLUMN", requires = "label", conflicts_with = "split")]
     split_by_time: Option<String>,
     /// The column of ids. By default it is the one with the ids of the edges
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
@@ -64,28 +56,13 @@ pub struct Columns {
     #[arg(long, value_name = "COLUMN", requires = "label")]
     split: Option<String>,
     /// Columns of numbers or dates that are categories
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "nodes"
-    )]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     categories: Vec<String>,
     /// Columns of numbers that span orders of magnitude, such as amounts of money
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "label"
-    )]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
     heavy_tails: Vec<String>,
     /// Columns of dates whose place in the day, the week and the year matters
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "label"
-    )]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
     dates: Vec<String>,
 }
 
@@ -98,9 +75,7 @@ impl Files {
     pub fn contents(&self, columns: &Columns, run: &Run) -> Result<Contents, Failure> {
         match (self.read(columns, run)?, &columns.label) {
             (Some(contents), _) => Ok(contents),
-            (None, None) => Ok(Contents::Nodes(
-                generate_communities(3000, 0)?.normalize_rows(),
-            )),
+            (None, None) => Ok(Contents::Nodes(generate_communities(3000, 0)?.normalize_rows())),
             (None, Some(_)) => Err("give the data, with --edges and --nodes or with --data".into()),
         }
     }
@@ -122,22 +97,13 @@ impl Files {
         };
         if self.features.is_empty() {
             // A column that was text in training may have only digits in this file.
-            let known = preprocessing
-                .columns("node")
-                .filter(|&(_, is_category)| is_category);
-            columns
-                .categories
-                .extend(known.map(|(name, _)| name.into()));
+            let known = preprocessing.columns("node").filter(|&(_, is_category)| is_category);
+            columns.categories.extend(known.map(|(name, _)| name.into()));
         }
         columns.categories.sort();
         columns.categories.dedup();
-        let unlabelled = Columns {
-            label: None,
-            ..columns.clone()
-        };
-        let contents = self
-            .contents(&columns, run)
-            .or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
+        let unlabelled = Columns { label: None, ..columns.clone() };
+        let contents = self.contents(&columns, run).or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
         Ok((contents, columns))
     }
 
@@ -145,16 +111,10 @@ impl Files {
         let Some(nodes) = &self.nodes else {
             return run.contents();
         };
-        let edges = self
-            .edges
-            .as_ref()
-            .or(run.data.as_ref())
-            .ok_or("--nodes needs --edges, or --data")?;
+        let edges = self.edges.as_ref().or(run.data.as_ref()).ok_or("--nodes needs --edges, or --data")?;
         // Classes keep the spelling that the file has, even if they are numbers.
         let label = columns.label.iter().filter(|_| !columns.regression);
-        let table = self
-            .tables
-            .node_file(nodes, columns.id.as_ref(), &run.tables);
+        let table = self.tables.node_file(nodes, columns.id.as_ref(), &run.tables);
         let mut reader = run
             .tables
             .reader(edges)
@@ -171,20 +131,11 @@ impl Columns {
     pub fn for_training(&self, contents: Contents) -> Result<NodeDataset, Failure> {
         let dataset = self.labelled(contents)?;
         let Some(label) = &self.label else {
-            return Ok(if has_counts(&dataset) {
-                dataset.normalize_rows()
-            } else {
-                dataset
-            });
+            return Ok(if has_counts(&dataset) { dataset.normalize_rows() } else { dataset });
         };
         let (labels, nodes) = (dataset.labels(), dataset.nodes().count());
-        let (classes, known) = (
-            labels.num_outputs(),
-            (0..nodes).filter(|&node| labels.is_known(node)).count(),
-        );
-        if labels.kind() == LabelKind::Classes
-            && (classes < 2 || (classes > FEW && 2 * classes > known))
-        {
+        let (classes, known) = (labels.num_outputs(), (0..nodes).filter(|&node| labels.is_known(node)).count());
+        if labels.kind() == LabelKind::Classes && (classes < 2 || (classes > FEW && 2 * classes > known)) {
             return Err(format!("`{label}` has {classes} distinct values in {known} rows, which are no classes to learn; to predict a number, add --regression").into());
         }
         for name in self.heavy_tails.iter().chain(&self.dates) {
@@ -193,7 +144,9 @@ impl Columns {
         let (left_out, inputs): (Vec<_>, Vec<_>) = columns(dataset.graph())
             .filter(|(name, _)| !name.eq_ignore_ascii_case(self.split_name()))
             .partition(|(name, field)| is_identifier(name, field));
-        left_out.iter().for_each(|(name, _)| eprintln!("leaving out the column `{name}`, which tells nodes apart but does not describe them"));
+        left_out.iter().for_each(|(name, _)| {
+            eprintln!("leaving out the column `{name}`, which tells nodes apart but does not describe them")
+        });
         let inputs = Vec::from_iter(inputs.into_iter().map(|(name, _)| self.input(name)));
         Ok(dataset.map_graph(|graph| graph.with_inputs(inputs))?)
     }
@@ -217,22 +170,12 @@ impl Columns {
         if self.split_by_time.is_some() {
             return Ok(dataset.with_time_split(TimeSplit::shares(HELD_OUT, HELD_OUT))?);
         }
-        let is_split = Split::ALL
-            .iter()
-            .any(|&split| !dataset.split(split).is_empty());
-        Ok(if is_split {
-            dataset
-        } else {
-            dataset.with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)?
-        })
+        let is_split = Split::ALL.iter().any(|&split| !dataset.split(split).is_empty());
+        Ok(if is_split { dataset } else { dataset.with_random_split(HELD_OUT, HELD_OUT, SPLIT_SEED)? })
     }
 
     fn input(&self, column: &str) -> Input {
-        let is_among = |names: &[String]| {
-            names
-                .iter()
-                .any(|name| name.trim().to_lowercase() == column.to_lowercase())
-        };
+        let is_among = |names: &[String]| names.iter().any(|name| name.trim().to_lowercase() == column.to_lowercase());
         if is_among(&self.heavy_tails) {
             Input::heavy_tailed(column)
         } else if is_among(&self.dates) {
@@ -247,34 +190,19 @@ impl Columns {
     }
 
     fn label(&self, graph: GraphData, label: &str) -> Result<NodeDataset, Failure> {
-        let graph = self
-            .split_by_time
-            .iter()
-            .try_fold(graph, |graph, column| with_times(graph, column))?;
+        let graph = self.split_by_time.iter().try_fold(graph, |graph, column| with_times(graph, column))?;
         let fields = graph.nodes().fields();
-        let has_value = |field: &Field| {
-            field
-                .names()
-                .is_none_or(|names| names.iter().any(|name| !name.is_empty()))
-        };
+        let has_value = |field: &Field| field.names().is_none_or(|names| names.iter().any(|name| !name.is_empty()));
         if !has_value(fields.require(label)?) {
             return Err(format!("the column `{label}` is empty").into());
         }
         let split_name = self.split_name();
-        let marks = if self.split.is_some() {
-            Some(fields.require(split_name)?)
-        } else {
-            fields.get(split_name)
-        }
-        .cloned();
+        let marks =
+            if self.split.is_some() { Some(fields.require(split_name)?) } else { fields.get(split_name) }.cloned();
         let mut dataset = NodeDataset::from_field(
             graph,
             label,
-            if self.regression {
-                LabelKind::Values
-            } else {
-                LabelKind::Classes
-            },
+            if self.regression { LabelKind::Values } else { LabelKind::Classes },
         )?;
         let nodes = dataset.nodes().count();
         if let Some(marks) = marks {
@@ -294,23 +222,16 @@ impl Columns {
 }
 
 fn with_times(graph: GraphData, column: &str) -> Result<GraphData, DataError> {
-    let (name, times) = (
-        graph.nodes().name().to_string(),
-        graph.nodes().fields().require(column)?.clone(),
-    );
-    graph.map_nodes(&name, |nodes| {
-        nodes.without_field(column).with_field(Role::Times, times)
-    })
+    let (name, times) = (graph.nodes().name().to_string(), graph.nodes().fields().require(column)?.clone());
+    graph.map_nodes(&name, |nodes| nodes.without_field(column).with_field(Role::Times, times))
 }
 
 fn columns(graph: &GraphData) -> impl Iterator<Item = (&str, &Field)> {
-    graph.nodes().fields().iter().filter_map(|(role, field)| {
-        if let Role::Named(name) = role {
-            Some((name.as_str(), field))
-        } else {
-            None
-        }
-    })
+    graph
+        .nodes()
+        .fields()
+        .iter()
+        .filter_map(|(role, field)| if let Role::Named(name) = role { Some((name.as_str(), field)) } else { None })
 }
 
 /// Whether the features are word counts or the like, whose rows are best scaled to sum to one.
@@ -319,12 +240,7 @@ fn has_counts(dataset: &NodeDataset) -> bool {
         .nodes()
         .fields()
         .get(Role::Features)
-        .is_some_and(|features| {
-            features
-                .to_floats()
-                .iter()
-                .all(|value| *value >= 0.0 && value.fract() == 0.0)
-        })
+        .is_some_and(|features| features.to_floats().iter().all(|value| *value >= 0.0 && value.fract() == 0.0))
 }
 
 fn is_identifier(name: &str, field: &Field) -> bool {
@@ -336,8 +252,7 @@ fn is_identifier(name: &str, field: &Field) -> bool {
             .collect::<std::collections::HashSet<_>>()
             .len()
     });
-    let is_named =
-        name == "index" || name == "id" || name.ends_with("_id") || name.ends_with(" id");
+    let is_named = name == "index" || name == "id" || name.ends_with("_id") || name.ends_with(" id");
     (field.names().is_some() || (is_named && field.as_numbers().is_some()))
         && distinct > FEW
         && 2 * distinct > field.rows()

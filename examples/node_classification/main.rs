@@ -65,11 +65,7 @@ struct Settings {
 }
 
 /// Leaves on the edges what this kind of layer can use, and adds their reverses.
-fn prepare_edges(
-    graph: GraphData,
-    layer: Layer,
-    is_directed: bool,
-) -> Result<GraphData, burn_gnn::data::DataError> {
+fn prepare_edges(graph: GraphData, layer: Layer, is_directed: bool) -> Result<GraphData, burn_gnn::data::DataError> {
     let fields = graph.edges().fields();
     let has_negative = fields
         .get(Role::Weights)
@@ -77,11 +73,7 @@ fn prepare_edges(
     let unused = [
         (Role::Features, true, "features"),
         (Role::Relations, layer != Layer::Rgcn, "relations"),
-        (
-            Role::Weights,
-            has_negative,
-            "weights, some of which are negative",
-        ),
+        (Role::Weights, has_negative, "weights, some of which are negative"),
     ];
     let unused: Vec<_> = unused
         .into_iter()
@@ -92,9 +84,7 @@ fn prepare_edges(
         .for_each(|(.., what)| eprintln!("this model does not use the edges' {what}"));
     let relation = graph.edges().relation().clone();
     let graph = graph.map_edges(relation, |edges| {
-        Ok(unused
-            .into_iter()
-            .fold(edges, |edges, (role, ..)| edges.without_field(role)))
+        Ok(unused.into_iter().fold(edges, |edges, (role, ..)| edges.without_field(role)))
     })?;
     match (is_directed, layer) {
         (true, _) => Ok(graph),
@@ -126,15 +116,7 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
     } else {
         Layer::Gcn
     });
-    if layer == Layer::Rgcn
-        && args.directed
-        && dataset
-            .graph()
-            .edges()
-            .fields()
-            .get(Role::Relations)
-            .is_none()
-    {
+    if layer == Layer::Rgcn && args.directed && dataset.graph().edges().fields().get(Role::Relations).is_none() {
         return Err("rgcn needs edges with relations".into());
     }
     let dataset = dataset.map_graph(|graph| prepare_edges(graph, layer, args.directed))?;
@@ -145,8 +127,7 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
         dataset.input_width()
     );
 
-    let may_be_deep =
-        weights.is_none() && !is_sampled && !matches!(layer, Layer::Rgcn | Layer::Sgc);
+    let may_be_deep = weights.is_none() && !is_sampled && !matches!(layer, Layer::Rgcn | Layer::Sgc);
     let settings = Settings {
         layer,
         is_featureless: layer == Layer::Rgcn
@@ -155,11 +136,7 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
             && Model::suits_featureless(&dataset),
         blocks: args
             .blocks
-            .unwrap_or(if may_be_deep && residual::suits(&dataset) {
-                residual::BLOCKS
-            } else {
-                0
-            }),
+            .unwrap_or(if may_be_deep && residual::suits(&dataset) { residual::BLOCKS } else { 0 }),
         fanout: args.fanout.clone(),
         columns: columns.clone(),
     };
@@ -179,30 +156,22 @@ fn use_saved(args: &Args, file: &ModelFile, device: &Device) -> Result<Report, F
     if !args.fanout.is_empty() {
         settings.fanout.clone_from(&args.fanout);
     }
-    let labels = preprocessing
-        .labels()
-        .ok_or("the model predicts no labels")?;
+    let labels = preprocessing.labels().ok_or("the model predicts no labels")?;
     settings.layer = args.model.unwrap_or(settings.layer);
     settings.blocks = args.blocks.unwrap_or(settings.blocks);
     let model = Model::new(&settings, &preprocessing.outline()?, &labels, device);
     let predictor = file.load(model, device)?;
 
-    let (contents, columns) =
-        (args.files).contents_for_saved(&settings.columns, preprocessing, &args.run)?;
+    let (contents, columns) = (args.files).contents_for_saved(&settings.columns, preprocessing, &args.run)?;
     let graph = contents.graph().clone();
-    let dataset = (columns.labelled(contents))
-        .and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
-    let task =
-        (args.run.for_loaded_model(dataset)?).map(|dataset| task(args, &settings, dataset, device));
+    let dataset = (columns.labelled(contents)).and_then(|dataset| Ok(dataset.with_preprocessing(preprocessing)?));
+    let task = (args.run.for_loaded_model(dataset)?).map(|dataset| task(args, &settings, dataset, device));
     if let Some(task) = task.as_ref().filter(|_| args.run.trains()) {
         return train(args, &settings, task, predictor.model().clone(), &graph);
     }
     let predict = |predictor: &Predictor<Model>| Ok(predictor.on(&graph)?.all_nodes()?);
-    args.run
-        .deliver(|| Ok(predictor.clone()), &settings, predict)?;
-    task.map_or(Ok(Report::default()), |task| {
-        report(&task, predictor.model())
-    })
+    args.run.deliver(|| Ok(predictor.clone()), &settings, predict)?;
+    task.map_or(Ok(Report::default()), |task| report(&task, predictor.model()))
 }
 
 fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device) -> NodeTask {
@@ -215,11 +184,7 @@ fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device)
         200
     };
     // A small training split still gets several steps an epoch.
-    let batch_size = if is_sampled {
-        (dataset.split(Split::Train).len() / 8).clamp(32, 1024)
-    } else {
-        usize::MAX
-    };
+    let batch_size = if is_sampled { (dataset.split(Split::Train).len() / 8).clamp(32, 1024) } else { usize::MAX };
     let mut task = args.run.configure(
         NodeTask::new(dataset, device)
             .with_batch_size(batch_size)
@@ -231,10 +196,7 @@ fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device)
     }
     if let Some(&last) = settings.fanout.last() {
         // The last number stands for any further hops. Evaluation sees every neighbour.
-        let (mut fanouts, hops) = (
-            settings.fanout.clone(),
-            if layer == Layer::Sgc { 4 } else { 2 },
-        );
+        let (mut fanouts, hops) = (settings.fanout.clone(), if layer == Layer::Sgc { 4 } else { 2 });
         fanouts.resize(fanouts.len().max(hops), last);
         let blocks = fanouts.len() == 2;
         task = task
@@ -256,19 +218,12 @@ fn train(
         model = task.fit(model, optimizer.init(), LEARNING_RATE)?;
     }
     let predict = |predictor: &Predictor<Model>| Ok(predictor.on(graph)?.all_nodes()?);
-    args.run
-        .deliver(|| Ok(task.predictor(&model)?), settings, predict)?;
+    args.run.deliver(|| Ok(task.predictor(&model)?), settings, predict)?;
     report(task, &model)
 }
 
 fn report(task: &NodeTask, model: &Model) -> Result<Report, Failure> {
-    let metrics = [
-        Metric::Accuracy,
-        Metric::RocAuc,
-        Metric::AveragePrecision,
-        Metric::Rmse,
-        Metric::Mae,
-    ];
+    let metrics = [Metric::Accuracy, Metric::RocAuc, Metric::AveragePrecision, Metric::Rmse, Metric::Mae];
     Ok(Report::of(&metrics, |split| task.evaluate(model, split))?)
 }
 

@@ -48,21 +48,14 @@ impl Model {
     /// Whether R-GCN learns a row for each node and relation, in place of inputs.
     pub fn suits_featureless(dataset: &NodeDataset) -> bool {
         let rows = dataset.graph().num_relations() * dataset.nodes().count();
-        !dataset.is_split_by_time()
-            && dataset.input_width() == 0
-            && rows * RELATIONAL_HIDDEN <= FEATURELESS_PARAMETERS
+        !dataset.is_split_by_time() && dataset.input_width() == 0 && rows * RELATIONAL_HIDDEN <= FEATURELESS_PARAMETERS
     }
 
     /// `labels` are those of the training nodes.
     pub fn new(settings: &Settings, graph: &GraphData, labels: &Labels, device: &Device) -> Self {
-        let (kind, is_featureless, is_deep) =
-            (settings.layer, settings.is_featureless, settings.blocks > 0);
+        let (kind, is_featureless, is_deep) = (settings.layer, settings.is_featureless, settings.blocks > 0);
         let (nodes, relations) = (graph.nodes(), graph.num_relations());
-        let hidden = if kind == Layer::Rgcn {
-            RELATIONAL_HIDDEN
-        } else {
-            HIDDEN
-        };
+        let hidden = if kind == Layer::Rgcn { RELATIONAL_HIDDEN } else { HIDDEN };
         let (dropout, activation) = match kind {
             _ if is_featureless || is_deep => (0.0, Activation::Relu),
             Layer::Gat | Layer::Gatv2 | Layer::Transformer => (0.6, Activation::Elu(1.0)),
@@ -74,9 +67,7 @@ impl Model {
                 Layer::Sgc => SgcConfig::new(i, o).with_hops(2).init(device).into(),
                 Layer::Sage => SageConfig::new(i, o).init(device).into(),
                 Layer::GraphConv => GraphConvConfig::new(i, o).init(device).into(),
-                Layer::Gin => GinConfig::new()
-                    .init(MlpConfig::new(vec![i, HIDDEN, o]).init(device), device)
-                    .into(),
+                Layer::Gin => GinConfig::new().init(MlpConfig::new(vec![i, HIDDEN, o]).init(device), device).into(),
                 Layer::Gat => GatConfig::new(i, o / heads)
                     .with_heads(heads)
                     .with_attention_dropout(dropout)
@@ -95,25 +86,17 @@ impl Model {
                 Layer::Rgcn => RgcnConfig::new(i, o, relations).init(device).into(),
             }
         };
-        let has_plain_features =
-            nodes.fields().input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
+        let has_plain_features = nodes.fields().input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
         let (encoder, width) = match (is_featureless, has_plain_features && !is_deep) {
             (true, _) => (None, nodes.count()),
             (false, true) => (None, nodes.fields().input_width()),
-            (false, false) => (
-                Some(InputEncoderConfig::for_nodes(nodes, hidden).init(device)),
-                hidden,
-            ),
+            (false, false) => (Some(InputEncoderConfig::for_nodes(nodes, hidden).init(device)), hidden),
         };
         let epilogue = EpilogueConfig::new().with_dropout(dropout);
         Self {
             encoder,
             // Of a table's few columns, none can be spared.
-            dropout: if width < RELATIONAL_HIDDEN * 2 {
-                EpilogueConfig::new().init()
-            } else {
-                epilogue.init()
-            },
+            dropout: if width < RELATIONAL_HIDDEN * 2 { EpilogueConfig::new().init() } else { epilogue.init() },
             hidden: (!is_deep).then(|| layer(width, hidden, HEADS)),
             between: epilogue.with_activation(activation).init(),
             output: (!is_deep).then(|| layer(hidden, labels.num_outputs(), 1)),
@@ -128,11 +111,7 @@ impl Model {
     }
 
     pub fn weight_decay(&self) -> f64 {
-        if self.is_featureless || self.residual.is_some() {
-            0.0
-        } else {
-            5e-4
-        }
+        if self.is_featureless || self.residual.is_some() { 0.0 } else { 5e-4 }
     }
 }
 
@@ -146,9 +125,7 @@ impl GraphModel for Model {
                 .map_or_else(|| batch.inputs(), |encoder| encoder.forward(batch.nodes()))
         };
         let mut y = match &self.hidden {
-            Some(AnyLayer::Rgcn(hidden)) if self.is_featureless => {
-                hidden.forward_featureless(batch.layer(0))
-            }
+            Some(AnyLayer::Rgcn(hidden)) if self.is_featureless => hidden.forward_featureless(batch.layer(0)),
             Some(hidden) => hidden.forward(self.dropout.forward(inputs()), batch.layer(0)),
             None => inputs(),
         };
@@ -161,9 +138,7 @@ impl GraphModel for Model {
         self.units
             .iter()
             .map(|units| units.val().unsqueeze::<2>())
-            .fold(y, |y, units| {
-                y * units.clone().narrow(1, 1, 1) + units.narrow(1, 0, 1)
-            })
+            .fold(y, |y, units| y * units.clone().narrow(1, 1, 1) + units.narrow(1, 0, 1))
     }
 }
 
@@ -173,13 +148,5 @@ fn mean_and_spread(labels: &Labels) -> [f64; 2] {
         .map(|&label| label.into())
         .collect();
     let mean = known.iter().sum::<f64>() / known.len().max(1) as f64;
-    [
-        mean,
-        (known
-            .iter()
-            .map(|label| (label - mean).powi(2))
-            .sum::<f64>()
-            / known.len().max(1) as f64)
-            .sqrt(),
-    ]
+    [mean, (known.iter().map(|label| (label - mean).powi(2)).sum::<f64>() / known.len().max(1) as f64).sqrt()]
 }

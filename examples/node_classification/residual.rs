@@ -33,24 +33,12 @@ pub struct Residual {
 }
 
 impl Residual {
-    pub fn new(
-        layers: impl Iterator<Item = AnyLayer>,
-        width: usize,
-        outputs: usize,
-        device: &Device,
-    ) -> Self {
+    pub fn new(layers: impl Iterator<Item = AnyLayer>, width: usize, outputs: usize, device: &Device) -> Self {
         let norm = || LayerNormConfig::new(width).init(device);
-        let block = |layer| Block {
-            norm: norm(),
-            layer,
-            map: LinearConfig::new(width, width).init(device),
-        };
+        let block = |layer| Block { norm: norm(), layer, map: LinearConfig::new(width, width).init(device) };
         Self {
             blocks: layers.map(block).collect(),
-            between: EpilogueConfig::new()
-                .with_activation(Activation::Relu)
-                .with_dropout(DROPOUT)
-                .init(),
+            between: EpilogueConfig::new().with_activation(Activation::Relu).with_dropout(DROPOUT).init(),
             norm: norm(),
             output: LinearConfig::new(width, outputs).init(device),
         }

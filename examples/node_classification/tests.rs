@@ -16,9 +16,7 @@ struct Pets(TempDir);
 impl Pets {
     fn new() -> Self {
         let pets = Self(TempDir::new().unwrap());
-        pets.write("edges.csv", "source,target", |node| {
-            format!("n{node},n{}", (node + 2) % NODES)
-        });
+        pets.write("edges.csv", "source,target", |node| format!("n{node},n{}", (node + 2) % NODES));
         pets
     }
 
@@ -32,28 +30,10 @@ impl Pets {
     }
 
     /// Runs on a table of these columns after `id`.
-    fn run(
-        &self,
-        header: &str,
-        row: impl Fn(usize) -> String,
-        flags: &[&str],
-    ) -> Result<Report, Failure> {
-        self.write("nodes.csv", &format!("id,{header}"), |node| {
-            format!("n{node},{}", row(node))
-        });
-        let files = [
-            "",
-            "--edges",
-            &self.path("edges.csv"),
-            "--nodes",
-            &self.path("nodes.csv"),
-        ]
-        .map(String::from);
-        run(&Args::try_parse_from(
-            files
-                .into_iter()
-                .chain(flags.iter().map(|flag| flag.to_string())),
-        )?)
+    fn run(&self, header: &str, row: impl Fn(usize) -> String, flags: &[&str]) -> Result<Report, Failure> {
+        self.write("nodes.csv", &format!("id,{header}"), |node| format!("n{node},{}", row(node)));
+        let files = ["", "--edges", &self.path("edges.csv"), "--nodes", &self.path("nodes.csv")].map(String::from);
+        run(&Args::try_parse_from(files.into_iter().chain(flags.iter().map(|flag| flag.to_string())))?)
     }
 
     fn train(&self, header: &str, row: impl Fn(usize) -> String, flags: &[&str]) -> Report {
@@ -63,23 +43,12 @@ impl Pets {
     }
 
     /// The report, and each node's predicted class.
-    fn score(
-        &self,
-        header: &str,
-        row: impl Fn(usize) -> String,
-    ) -> Result<(Report, Vec<String>), Failure> {
-        let flags = [
-            "--load",
-            &self.path("model"),
-            "--predictions",
-            &self.path("out.csv"),
-        ];
+    fn score(&self, header: &str, row: impl Fn(usize) -> String) -> Result<(Report, Vec<String>), Failure> {
+        let flags = ["--load", &self.path("model"), "--predictions", &self.path("out.csv")];
         let report = self.run(header, row, &flags)?;
         let text = fs::read_to_string(self.path("out.csv"))?;
         let class = |node| {
-            let row = text
-                .lines()
-                .find_map(|line| line.strip_prefix(&format!("n{node},")));
+            let row = text.lines().find_map(|line| line.strip_prefix(&format!("n{node},")));
             row.unwrap().split(',').next().unwrap().to_string()
         };
         Ok((report, (0..NODES).map(class).collect()))
@@ -101,53 +70,30 @@ fn truth() -> Vec<&'static str> {
 #[test]
 fn numbers_and_classes_keep_the_meaning_that_they_had_in_training() {
     let pets = Pets::new();
-    pets.train(
-        "age,noise,pet",
-        |node| format!("{},{},{}", age(node), node % 7, pet(node)),
-        &[],
-    );
+    pets.train("age,noise,pet", |node| format!("{},{},{}", age(node), node % 7, pet(node)), &[]);
 
     let young = |node: usize| format!("{},{}", 20 + node % 5, node % 7);
     let (report, classes) = pets.score("age,noise", young).unwrap();
-    assert_eq!(
-        (classes, report.get("test_accuracy")),
-        (vec!["cat".to_string(); NODES], None)
-    );
+    assert_eq!((classes, report.get("test_accuracy")), (vec!["cat".to_string(); NODES], None));
 
-    let respelled =
-        |node: usize| format!("{},{},{}", ["cat", "Dog"][node % 2], node % 7, age(node));
+    let respelled = |node: usize| format!("{},{},{}", ["cat", "Dog"][node % 2], node % 7, age(node));
     assert_eq!(pets.score("pet,noise,AGE", respelled).unwrap().1, truth());
     let blank = |node| format!("{},{},", age(node), if node == 7 { "" } else { "3" });
     assert_eq!(pets.score("age,noise,pet", blank).unwrap().1, truth());
 
-    let renamed = pets.score("years,noise,pet", |node| {
-        format!("{},3,{}", age(node), pet(node))
-    });
+    let renamed = pets.score("years,noise,pet", |node| format!("{},3,{}", age(node), pet(node)));
     let error = renamed.unwrap_err().to_string();
-    assert!(
-        error.starts_with("the column \"age\" of the `node` nodes is missing"),
-        "{error}"
-    );
+    assert!(error.starts_with("the column \"age\" of the `node` nodes is missing"), "{error}");
 
     let other = ["--load", &pets.path("model"), "--model", "sage"];
-    let error = pets
-        .run("age,noise", young, &other)
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.contains("is Gcn in the file, and Sage here"),
-        "{error}"
-    );
+    let error = pets.run("age,noise", young, &other).unwrap_err().to_string();
+    assert!(error.contains("is Gcn in the file, and Sage here"), "{error}");
 }
 
 #[test]
 fn known_categories_keep_their_meaning_beside_new_ones() {
     let pets = Pets::new();
-    pets.train(
-        "town,pet",
-        |node| format!("{},{}", ["bergen", "oslo"][node % 2], pet(node)),
-        &["--model", "sage"],
-    );
+    pets.train("town,pet", |node| format!("{},{}", ["bergen", "oslo"][node % 2], pet(node)), &["--model", "sage"]);
     let town = |node: usize| match node {
         1 => "Oslo",
         10 => "",
@@ -188,25 +134,11 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     let edges = (0..40).map(|pair| format!("=n{};=n{}\r\n", 2 * pair, 2 * pair + 1));
     let nodes = (0..80).map(|node| {
         let colour = ["red", "blue"][node / 2 % 2];
-        let (own, ring) = if node % 2 == 0 {
-            (colour, "")
-        } else {
-            ("grey", colour)
-        };
-        format!(
-            "=n{node};{},5;{own};{}\r\n",
-            node % 3,
-            if node == 3 { "" } else { ring }
-        )
+        let (own, ring) = if node % 2 == 0 { (colour, "") } else { ("grey", colour) };
+        format!("=n{node};{},5;{own};{}\r\n", node % 3, if node == 3 { "" } else { ring })
     });
-    std::fs::write(
-        path("edges.csv"),
-        format!("From;To\r\n{}", String::from_iter(edges)),
-    )?;
-    std::fs::write(
-        path("nodes.csv"),
-        format!("Name;Size;Colour;Ring\r\n{}", String::from_iter(nodes)),
-    )?;
+    std::fs::write(path("edges.csv"), format!("From;To\r\n{}", String::from_iter(edges)))?;
+    std::fs::write(path("nodes.csv"), format!("Name;Size;Colour;Ring\r\n{}", String::from_iter(nodes)))?;
     let with = |flags: &[&str]| {
         run(&Args::try_parse_from(
             [
@@ -227,24 +159,9 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
         )?)
     };
 
-    with(&[
-        "--save",
-        &path("model"),
-        "--predictions",
-        &path("first.csv"),
-        "--batch-size",
-        "4",
-    ])?;
-    with(&[
-        "--load",
-        &path("model"),
-        "--predictions",
-        &path("second.csv"),
-        "--seed",
-        "1",
-    ])?;
-    let [first, second] =
-        ["first.csv", "second.csv"].map(|name| std::fs::read_to_string(path(name)));
+    with(&["--save", &path("model"), "--predictions", &path("first.csv"), "--batch-size", "4"])?;
+    with(&["--load", &path("model"), "--predictions", &path("second.csv"), "--seed", "1"])?;
+    let [first, second] = ["first.csv", "second.csv"].map(|name| std::fs::read_to_string(path(name)));
     let first = first?;
     assert!(first == second? && first.lines().count() == 81, "{first}");
     assert!(first.starts_with("\u{feff}id,prediction,probability_blue,probability_red\n"));
@@ -252,36 +169,12 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
         let row = format!("\n'=n{node},{},", ["red", "blue"][node / 2 % 2]);
         assert!(first.contains(&row), "{first}");
     }
-    with(&[
-        "--positive",
-        "blue",
-        "--balanced",
-        "--split-by-time",
-        "size",
-        "--predictions",
-        &path("blue.jsonl"),
-    ])?;
-    assert!(
-        std::fs::read_to_string(path("blue.jsonl"))?.starts_with(r#"{"id":"=n0","prediction":"#)
-    );
-    let roundabout = folder
-        .join("..")
-        .join(folder.file_name().unwrap())
-        .join("model");
+    with(&["--positive", "blue", "--balanced", "--split-by-time", "size", "--predictions", &path("blue.jsonl")])?;
+    assert!(std::fs::read_to_string(path("blue.jsonl"))?.starts_with(r#"{"id":"=n0","prediction":"#));
+    let roundabout = folder.join("..").join(folder.file_name().unwrap()).join("model");
     for (flags, cause) in [
-        (
-            &["--predictions", &path("nodes.csv")][..],
-            "it is one of the inputs",
-        ),
-        (
-            &[
-                "--load",
-                &path("model"),
-                "--predictions",
-                roundabout.to_str().unwrap(),
-            ],
-            "it is the model's file",
-        ),
+        (&["--predictions", &path("nodes.csv")][..], "it is one of the inputs"),
+        (&["--load", &path("model"), "--predictions", roundabout.to_str().unwrap()], "it is the model's file"),
     ] {
         assert!(with(flags).is_err_and(|error| error.to_string().ends_with(cause)));
     }
@@ -294,26 +187,10 @@ fn a_small_file_that_asks_for_a_huge_model_is_refused() {
     let lists = (0..NODES).map(|node| format!("\"n{node}\": [{}]", node * 250_000));
     let (hashed, claims) = (pets.path("hashed.json"), pets.path("claims.mtx"));
     fs::write(&hashed, format!("{{{}}}", Vec::from_iter(lists).join(","))).unwrap();
-    let error = pets.run(
-        "pet",
-        |node| (node % 2).to_string(),
-        &["--label", "pet", "--features", &hashed],
-    );
-    assert!(
-        error
-            .unwrap_err()
-            .to_string()
-            .contains("codes up to 14750001")
-    );
+    let error = pets.run("pet", |node| (node % 2).to_string(), &["--label", "pet", "--features", &hashed]);
+    assert!(error.unwrap_err().to_string().contains("codes up to 14750001"));
 
-    fs::write(
-        &claims,
-        "%%MatrixMarket matrix coordinate pattern general\n16777216 16777216 1\n1 2\n",
-    )
-    .unwrap();
+    fs::write(&claims, "%%MatrixMarket matrix coordinate pattern general\n16777216 16777216 1\n1 2\n").unwrap();
     let error = run(&Args::parse_from(["", "--data", &claims])).unwrap_err();
-    assert!(
-        error.to_string().contains("claims 16777216 nodes"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("claims 16777216 nodes"), "{error}");
 }

@@ -32,14 +32,10 @@ impl DeviceName {
             #[allow(unreachable_patterns)]
             _ => None,
         };
-        let device: Device = device.ok_or(format!(
-            "this build has no {name} support; add `--features {name}`"
-        ))?;
+        let device: Device = device.ok_or(format!("this build has no {name} support; add `--features {name}`"))?;
         match responds(&device) {
             true => Ok(device),
-            false => Err(format!(
-                "no {name} device was found; check that its driver is installed"
-            )),
+            false => Err(format!("no {name} device was found; check that its driver is installed")),
         }
     }
 }
@@ -48,11 +44,7 @@ impl DeviceName {
 fn responds(device: &Device) -> bool {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
-    let probe = panic::AssertUnwindSafe(|| {
-        Tensor::<1>::from_floats([1.0], device)
-            .try_into_data()
-            .is_ok()
-    });
+    let probe = panic::AssertUnwindSafe(|| Tensor::<1>::from_floats([1.0], device).try_into_data().is_ok());
     let responds = panic::catch_unwind(probe).unwrap_or(false);
     panic::set_hook(hook);
     responds

@@ -24,12 +24,7 @@ pub struct Outcome {
 /// Tenth `number` of a run, from 1, and at least one item.
 fn tenth<T>(items: &[T], number: usize) -> &[T] {
     let len = (items.len() / 10).max(1);
-    let first = if number == 10 {
-        usize::MAX
-    } else {
-        (number - 1) * len
-    }
-    .min(items.len() - len);
+    let first = if number == 10 { usize::MAX } else { (number - 1) * len }.min(items.len() - len);
     &items[first..first + len]
 }
 
@@ -53,11 +48,7 @@ impl Outcome {
     }
 
     fn median_step_ms(&self, number: usize) -> f64 {
-        let mut times = Vec::from_iter(
-            tenth(&self.steps, number)
-                .iter()
-                .map(|step| step.time.as_secs_f64() * 1e3),
-        );
+        let mut times = Vec::from_iter(tenth(&self.steps, number).iter().map(|step| step.time.as_secs_f64() * 1e3));
         times.sort_by(f64::total_cmp);
         times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
     }
@@ -69,15 +60,9 @@ impl Outcome {
             .with("first_loss", first)
             .with("last_loss", last)
             .with("peak_mib", self.peak_mib())
-            .with(
-                "reserved_mib",
-                (self.report.total().reserved_bytes - self.before) as f64 / MIB,
-            )
+            .with("reserved_mib", (self.report.total().reserved_bytes - self.before) as f64 / MIB)
             .with("live_growth_mib", self.live_growth_mib())
             .with("step_ms", self.median_step_ms(10))
-            .with(
-                "step_time_ratio",
-                self.median_step_ms(10) / self.median_step_ms(2),
-            )
+            .with("step_time_ratio", self.median_step_ms(10) / self.median_step_ms(2))
     }
 }

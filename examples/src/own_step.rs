@@ -11,9 +11,7 @@ use burn::{
         dataset::InMemDataset,
     },
     module::ModuleDisplay,
-    optim::{
-        GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLearningRate,
-    },
+    optim::{GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLearningRate},
     prelude::*,
 };
 use burn_gnn::{
@@ -57,12 +55,7 @@ impl<M: Objective> TrainStep for OwnStep<M> {
         TrainOutput::new(self, loss.backward(), StepOutput::new(loss))
     }
 
-    fn optimize(
-        self,
-        optimizer: &mut ModuleOptimizer,
-        rate: ModuleLearningRate,
-        grads: GradientsParams,
-    ) -> Self {
+    fn optimize(self, optimizer: &mut ModuleOptimizer, rate: ModuleLearningRate, grads: GradientsParams) -> Self {
         let optimised = {
             let _phase = phase("optimiser");
             optimizer.step(rate, self, grads)
@@ -92,10 +85,7 @@ pub fn fresh_batches<B: Send + Clone + std::fmt::Debug + 'static>(
     impl<B, F: Fn(&mut Random, &Device) -> B + Send + Sync> Batcher<(), B> for Fresh<F> {
         fn batch(&self, _: Vec<()>, device: &Device) -> B {
             let _phase = phase("load");
-            self.0(
-                &mut Random::seed_from_u64(self.1.fetch_add(1, Ordering::Relaxed)),
-                device,
-            )
+            self.0(&mut Random::seed_from_u64(self.1.fetch_add(1, Ordering::Relaxed)), device)
         }
     }
     DataLoaderBuilder::new(Fresh(make, (seed << 32).into()))

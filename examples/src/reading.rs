@@ -20,9 +20,8 @@ pub fn read_for_training(reader: &DataReader) -> Result<Contents, Failure> {
 }
 
 fn check_claims(graph: &GraphData) -> Result<(), Failure> {
-    let is_backed = |claimed: usize, entries: usize| {
-        claimed <= FREE_CLAIMS.max(entries.saturating_mul(CLAIMS_PER_ENTRY))
-    };
+    let is_backed =
+        |claimed: usize, entries: usize| claimed <= FREE_CLAIMS.max(entries.saturating_mul(CLAIMS_PER_ENTRY));
     let described = graph
         .node_sets()
         .iter()
@@ -33,19 +32,9 @@ fn check_claims(graph: &GraphData) -> Result<(), Failure> {
         return Err(format!("the data claims {nodes} nodes for {edges} edges, and a model would need a row for each; give the edges as an edge list, whose nodes are those that occur").into());
     }
     let of_edges = graph.edge_sets().iter().map(|set| set.fields());
-    for (role, field) in graph
-        .node_sets()
-        .iter()
-        .map(|set| set.fields())
-        .chain(of_edges)
-        .flat_map(Fields::iter)
-    {
+    for (role, field) in graph.node_sets().iter().map(|set| set.fields()).chain(of_edges).flat_map(Fields::iter) {
         let codes: usize = field.code_sizes().iter().sum();
-        let entries = || {
-            (0..field.rows())
-                .map(|row| field.row_codes(row).count())
-                .sum()
-        };
+        let entries = || (0..field.rows()).map(|row| field.row_codes(row).count()).sum();
         if codes > FREE_CLAIMS && !is_backed(codes, entries()) {
             return Err(format!("`{role}` has codes up to {codes} in only {} entries, and a model would need a row for each; number the codes that occur from 0, or if they are numbers in JSON, add `--lists features`", entries()).into());
         }

@@ -21,9 +21,11 @@ impl Report {
                 Err(TaskError::EmptySplit(_)) => continue,
                 evaluated => evaluated?,
             };
-            report.0.extend(metrics.iter().filter_map(|metric| {
-                Some((format!("{name}_{metric}"), evaluation.get(*metric).ok()?))
-            }));
+            report.0.extend(
+                metrics
+                    .iter()
+                    .filter_map(|metric| Some((format!("{name}_{metric}"), evaluation.get(*metric).ok()?))),
+            );
         }
         Ok(report)
     }
@@ -48,12 +50,8 @@ impl Report {
         } else {
             println!(
                 "{}",
-                Vec::from_iter(
-                    self.0
-                        .iter()
-                        .map(|(name, value)| format!("{} {value:.4}", name.replace('_', " ")))
-                )
-                .join(", ")
+                Vec::from_iter(self.0.iter().map(|(name, value)| format!("{} {value:.4}", name.replace('_', " "))))
+                    .join(", ")
             );
         }
     }

@@ -62,15 +62,8 @@ pub struct Run {
 impl Run {
     /// Opens and seeds the device. Outputs are checked first, so that no run ends with nowhere to
     /// write, or writes over what it read.
-    pub fn start<'a>(
-        &'a self,
-        inputs: impl IntoIterator<Item = &'a PathBuf>,
-    ) -> Result<Device, Failure> {
-        let inputs: Vec<_> = inputs
-            .into_iter()
-            .chain(&self.data)
-            .filter_map(|path| path.canonicalize().ok())
-            .collect();
+    pub fn start<'a>(&'a self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Device, Failure> {
+        let inputs: Vec<_> = inputs.into_iter().chain(&self.data).filter_map(|path| path.canonicalize().ok()).collect();
         for path in self.save.iter().chain(&self.predictions) {
             expect_folder_of(path)?;
             let cause = match path.canonicalize() {
@@ -79,9 +72,7 @@ impl Run {
                 Ok(found) if inputs.iter().any(|input| found.starts_with(input)) => {
                     "it would replace a file in the data set's folder"
                 }
-                _ if Some(path) == self.predictions.as_ref() && self.is_file_of_model(path) => {
-                    "it is the model's file"
-                }
+                _ if Some(path) == self.predictions.as_ref() && self.is_file_of_model(path) => "it is the model's file",
                 _ => continue,
             };
             return Err(format!("cannot write {}: {cause}", path.display()).into());
@@ -93,18 +84,13 @@ impl Run {
 
     fn is_file_of_model(&self, path: &Path) -> bool {
         // Burn loads `model.bpk` when it is asked for `model`.
-        let loaded = self
-            .load
-            .iter()
-            .flat_map(|load| [load.clone(), load.with_extension("bpk")]);
+        let loaded = self.load.iter().flat_map(|load| [load.clone(), load.with_extension("bpk")]);
         let in_checkpoints = |folder: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_of_run = name.starts_with("state.") || name.ends_with(".bpk");
             is_of_run && resolved(path).parent() == Some(&resolved(folder))
         };
-        loaded
-            .chain(self.save.clone())
-            .any(|model| resolved(&model) == resolved(path))
+        loaded.chain(self.save.clone()).any(|model| resolved(&model) == resolved(path))
             || self.checkpoints.iter().any(in_checkpoints)
     }
 
@@ -112,14 +98,12 @@ impl Run {
     pub fn contents(&self) -> Result<Option<Contents>, Failure> {
         let fetched = self.download.as_deref().map(fetch).transpose()?;
         let path = fetched.as_ref().or(self.data.as_ref());
-        path.map(|path| read_for_training(&self.tables.reader(path)))
-            .transpose()
+        path.map(|path| read_for_training(&self.tables.reader(path))).transpose()
     }
 
     /// The number of epochs.
     pub fn epochs(&self, default: usize) -> usize {
-        self.epochs
-            .unwrap_or(if self.load.is_some() { 0 } else { default })
+        self.epochs.unwrap_or(if self.load.is_some() { 0 } else { default })
     }
 
     /// The batch size, if one was given.
@@ -128,21 +112,10 @@ impl Run {
     }
 
     /// Applies the flags that every task takes.
-    pub fn configure<G>(
-        &self,
-        task: burn_gnn::train::Task<G>,
-        default_epochs: usize,
-    ) -> burn_gnn::train::Task<G> {
-        let task = task
-            .with_epochs(self.epochs(default_epochs))
-            .with_seed(self.seed);
-        let task = self
-            .batch_size()
-            .into_iter()
-            .fold(task, |task, size| task.with_batch_size(size));
-        self.checkpoints
-            .iter()
-            .fold(task, |task, folder| task.with_checkpoints(folder))
+    pub fn configure<G>(&self, task: burn_gnn::train::Task<G>, default_epochs: usize) -> burn_gnn::train::Task<G> {
+        let task = task.with_epochs(self.epochs(default_epochs)).with_seed(self.seed);
+        let task = self.batch_size().into_iter().fold(task, |task, size| task.with_batch_size(size));
+        self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
     }
 
     /// Whether any flag asks for one model to be kept or read.
@@ -164,17 +137,12 @@ impl Run {
 
     /// A loaded model's data set, if there is one. Without it there is nothing to evaluate, which is an error
     /// only if nothing else was asked for.
-    pub fn for_loaded_model<D>(
-        &self,
-        dataset: Result<(D, Vec<String>), Failure>,
-    ) -> Result<Option<D>, Failure> {
+    pub fn for_loaded_model<D>(&self, dataset: Result<(D, Vec<String>), Failure>) -> Result<Option<D>, Failure> {
         let predicts = self.predictions.is_some();
         match dataset {
             Ok((dataset, warnings)) => {
                 // The predictor gives the others itself.
-                let own = warnings
-                    .iter()
-                    .filter(|text| !predicts || text.starts_with("the labels"));
+                let own = warnings.iter().filter(|text| !predicts || text.starts_with("the labels"));
                 own.for_each(|text| eprintln!("warning: {text}"));
                 Ok(Some(dataset))
             }
@@ -209,25 +177,14 @@ impl Run {
 
 /// The one name of a file, which need not exist yet, whatever links and `..` lead to it.
 fn resolved(path: &Path) -> PathBuf {
-    let folder = path
-        .parent()
-        .filter(|folder| *folder != Path::new(""))
-        .unwrap_or(Path::new("."));
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let in_folder = |name: &Path| Some(folder.canonicalize().ok()?.join(name));
     let linked = || {
         let target = folder.join(path.read_link().ok()?);
-        Some(
-            target
-                .parent()?
-                .canonicalize()
-                .ok()?
-                .join(target.file_name()?),
-        )
+        Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?))
     };
     let found = path.canonicalize().ok().or_else(linked);
-    found
-        .or_else(|| in_folder(path.file_name()?.as_ref()))
-        .unwrap_or_else(|| path.into())
+    found.or_else(|| in_folder(path.file_name()?.as_ref())).unwrap_or_else(|| path.into())
 }
 
 /// Fails if a file could not be written for want of its folder.
@@ -263,8 +220,6 @@ pub fn exit_code(result: Result<(), Failure>) -> ExitCode {
 pub fn parse_fanout(text: &str) -> Result<usize, String> {
     match text.trim() {
         "all" | "-1" => Ok(data::Neighbors::ALL),
-        number => number
-            .parse()
-            .map_err(|_| "expected a number or `all`".into()),
+        number => number.parse().map_err(|_| "expected a number or `all`".into()),
     }
 }

@@ -13,8 +13,8 @@ use burn_gnn::{
     train::{
         NoLog, PeakMemoryMetric, ProgressRenderer, StepOutput, StepTimeMetric,
         burn_train::{
-            ExecutionStrategy, InferenceStep, Interrupter, Learner, MultiDeviceOptim,
-            SupervisedTraining, TrainStep, TrainingStrategy,
+            ExecutionStrategy, InferenceStep, Interrupter, Learner, MultiDeviceOptim, SupervisedTraining, TrainStep,
+            TrainingStrategy,
             metric::{LossMetric, Metric, MetricMetadata, MetricName, SerializedEntry},
         },
     },
@@ -81,13 +81,7 @@ impl<B> Training<B> {
         valid: Arc<dyn DataLoader<B>>,
         learning_rate: f64,
     ) -> Self {
-        Self {
-            train: (train, batches),
-            valid,
-            learning_rate,
-            accumulation: 1,
-            other_devices: Vec::new(),
-        }
+        Self { train: (train, batches), valid, learning_rate, accumulation: 1, other_devices: Vec::new() }
     }
 }
 
@@ -102,24 +96,18 @@ impl ScenarioFlags {
         if let Some(path) = &self.report {
             crate::run::expect_folder_of(path)?;
         }
-        let (device, steps) = (
-            self.device.open()?.autodiff(),
-            self.steps.map_or(default_steps, |steps| steps as usize),
-        );
+        let (device, steps) =
+            (self.device.open()?.autodiff(), self.steps.map_or(default_steps, |steps| steps as usize));
         warm_up_threads();
         device.seed(self.seed);
         // With room from the start, so that the record does not count as growth.
         let room = steps.min(1 << 20);
-        let (records, losses) = (
-            Arc::new(Mutex::new(Vec::with_capacity(room))),
-            Losses(Arc::new(Mutex::new(Vec::with_capacity(room)))),
-        );
+        let (records, losses) =
+            (Arc::new(Mutex::new(Vec::with_capacity(room))), Losses(Arc::new(Mutex::new(Vec::with_capacity(room)))));
         let (tracker, interrupter) = (Tracker::start(&device), Interrupter::new());
         let (log, stop) = (records.clone(), interrupter.clone());
         tracker.on_step(move |step, _| {
-            log.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(step);
+            log.lock().unwrap_or_else(PoisonError::into_inner).push(step);
             if step.number == steps as u64 {
                 stop.stop(None);
             }
@@ -143,10 +131,7 @@ impl ScenarioFlags {
         let Some(stem) = &self.report else {
             return Ok(());
         };
-        for (extension, text) in [
-            ("json", outcome.report.to_json()),
-            ("svg", outcome.report.to_svg()),
-        ] {
+        for (extension, text) in [("json", outcome.report.to_json()), ("svg", outcome.report.to_svg())] {
             let path = stem.with_added_extension(extension);
             burn_gnn::data::write_file(path, |file| file.write_all(text.as_bytes()))?;
         }
@@ -159,10 +144,7 @@ impl ScenarioFlags {
 fn warm_up_threads() {
     let multiply = || {
         let cpu = Device::flex();
-        FeedForward::forward(
-            &LinearConfig::new(64, 64).init(&cpu),
-            Tensor::ones([256, 64], &cpu),
-        );
+        FeedForward::forward(&LinearConfig::new(64, 64).init(&cpu), Tensor::ones([256, 64], &cpu));
     };
     rayon::broadcast(|_| multiply());
     multiply();
@@ -179,22 +161,12 @@ impl Scenario {
             + 'static,
         B: Send + 'static,
     {
-        let Training {
-            train: (train, batches),
-            valid,
-            learning_rate,
-            accumulation,
-            other_devices,
-        } = training;
-        let steps_per_epoch = batches
-            .div_ceil(1 + other_devices.len())
-            .div_ceil(accumulation);
+        let Training { train: (train, batches), valid, learning_rate, accumulation, other_devices } = training;
+        let steps_per_epoch = batches.div_ceil(1 + other_devices.len()).div_ceil(accumulation);
         let strategy = if other_devices.is_empty() {
             ExecutionStrategy::SingleDevice(self.device.clone())
         } else {
-            let devices = [self.device.clone()]
-                .into_iter()
-                .chain(other_devices.into_iter().map(Device::autodiff));
+            let devices = [self.device.clone()].into_iter().chain(other_devices.into_iter().map(Device::autodiff));
             ExecutionStrategy::MultiDevice(devices.collect(), MultiDeviceOptim::OptimMainDevice)
         };
         let result = SupervisedTraining::new("", train, valid)
@@ -210,21 +182,12 @@ impl Scenario {
             .with_interrupter(self.interrupter.clone())
             .grads_accumulation(accumulation)
             .num_epochs(self.steps.div_ceil(steps_per_epoch))
-            .launch(Learner::new(
-                model,
-                burn_gnn::train::FusedAdamConfig::new().init(),
-                learning_rate,
-            ));
-        result
-            .error
-            .map_or_else(|| Ok(self.outcome()), |error| Err(error.to_string().into()))
+            .launch(Learner::new(model, burn_gnn::train::FusedAdamConfig::new().init(), learning_rate));
+        result.error.map_or_else(|| Ok(self.outcome()), |error| Err(error.to_string().into()))
     }
 
     /// Calls `step` for each step, in place of training. It gives the loss.
-    pub fn repeat(
-        self,
-        mut step: impl FnMut() -> Result<f64, Failure>,
-    ) -> Result<Outcome, Failure> {
+    pub fn repeat(self, mut step: impl FnMut() -> Result<f64, Failure>) -> Result<Outcome, Failure> {
         for _ in 0..self.steps {
             self.losses.push(step()?);
             memory::end_step();
@@ -237,17 +200,8 @@ impl Scenario {
             before: self.before,
             report: self.tracker.report(),
             warnings: self.watch.warnings(),
-            steps: self
-                .records
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone(),
-            losses: self
-                .losses
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone(),
+            steps: self.records.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            losses: self.losses.0.lock().unwrap_or_else(PoisonError::into_inner).clone(),
         }
     }
 }
@@ -258,10 +212,7 @@ struct Losses(Arc<Mutex<Vec<f64>>>);
 
 impl Losses {
     fn push(&self, loss: f64) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(loss);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(loss);
     }
 }
 
@@ -272,11 +223,7 @@ impl Metric for Losses {
         "Losses".to_string().into()
     }
 
-    fn update(
-        &mut self,
-        output: &StepOutput,
-        _: &MetricMetadata,
-    ) -> Result<SerializedEntry, TensorReadError> {
+    fn update(&mut self, output: &StepOutput, _: &MetricMetadata) -> Result<SerializedEntry, TensorReadError> {
         self.push(output.loss.clone().into_scalar());
         self.compute()
     }

@@ -21,12 +21,7 @@ pub struct TableFlags {
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal: Option<String>,
     /// What means missing, beside an empty cell. An edge with a missing end is then skipped
-    #[arg(
-        long,
-        value_name = "WORDS",
-        value_delimiter = ',',
-        allow_hyphen_values = true
-    )]
+    #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
     missing: Option<Vec<String>>,
     /// The column of each edge's source
     #[arg(long, value_name = "COLUMN", requires = "target")]
@@ -62,12 +57,7 @@ pub struct TableFlags {
 #[command(next_help_heading = "For files that are ambiguous")]
 pub struct NodeFlags {
     /// Columns to leave unread in each table of --nodes
-    #[arg(
-        long,
-        value_name = "COLUMNS",
-        value_delimiter = ',',
-        requires = "nodes"
-    )]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     ignore: Vec<String>,
     /// The column of each node's weight in the loss
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
@@ -86,12 +76,8 @@ pub struct NodeFlags {
 fn parse_types(text: &str) -> Result<[String; 2], String> {
     let (source, target) = text.split_once(',').unwrap_or((text, text));
     let types = [source, target].map(|name| name.trim().to_string());
-    let is_valid = types
-        .iter()
-        .all(|name| !name.is_empty() && !name.contains(','));
-    is_valid
-        .then_some(types)
-        .ok_or("expected two names, as in user,item, or one".into())
+    let is_valid = types.iter().all(|name| !name.is_empty() && !name.contains(','));
+    is_valid.then_some(types).ok_or("expected two names, as in user,item, or one".into())
 }
 
 /// Calls a builder's method if there is a value for it.
@@ -106,20 +92,12 @@ fn stating<File, T>(file: File, value: Option<T>, state: impl FnOnce(File, T) ->
 macro_rules! in_dialect {
     ($kind:ident, $path:expr, $flags:expr) => {{
         let mark = |mark| {
-            if mark == "," {
-                DecimalMark::Comma
-            } else {
-                DecimalMark::Point
-            }
+            if mark == "," { DecimalMark::Comma } else { DecimalMark::Point }
         };
         let file = stating($kind::new($path), $flags.header, $kind::with_header);
         let file = stating(file, $flags.comments, $kind::with_comments);
         let file = stating(file, $flags.delimiter, $kind::with_delimiter);
-        let file = stating(
-            file,
-            $flags.decimal.as_deref().map(mark),
-            $kind::with_decimal_mark,
-        );
+        let file = stating(file, $flags.decimal.as_deref().map(mark), $kind::with_decimal_mark);
         stating(file, $flags.missing.clone(), $kind::with_missing)
     }};
 }
@@ -130,33 +108,23 @@ impl TableFlags {
         let file = in_dialect!(EdgeFile, path, self)
             .without(&self.ignore_on_edges)
             .with_categories(&self.categories_on_edges);
-        let file = stating(
-            file,
-            self.source.clone().zip(self.target.clone()),
-            |file, (source, target)| file.with_ends(source, target),
-        );
+        let file = stating(file, self.source.clone().zip(self.target.clone()), |file, (source, target)| {
+            file.with_ends(source, target)
+        });
         let file = stating(file, self.node_types.as_ref(), |file, [source, target]| {
             file.of_relation((&**source, "edge", &**target))
         });
         let file = stating(file, self.weight.clone(), EdgeFile::with_weights);
         let file = stating(file, self.relation.clone(), EdgeFile::with_relations);
         let file = stating(file, self.time.clone(), EdgeFile::with_times);
-        stating(
-            DataReader::new(file),
-            self.split_number,
-            DataReader::with_split_number,
-        )
+        stating(DataReader::new(file), self.split_number, DataReader::with_split_number)
     }
 }
 
 impl NodeFlags {
     /// A node table, as the flags describe it.
     pub fn node_file(&self, path: &Path, id: Option<&String>, tables: &TableFlags) -> NodeFile {
-        let file = stating(
-            self.feature_file(path, tables).without(&self.ignore),
-            id,
-            NodeFile::with_id,
-        );
+        let file = stating(self.feature_file(path, tables).without(&self.ignore), id, NodeFile::with_id);
         let file = stating(file, self.node_weight.clone(), NodeFile::with_weights);
         stating(file, self.node_time.clone(), NodeFile::with_times)
     }
@@ -164,11 +132,7 @@ impl NodeFlags {
     /// A file of further features, all of whose columns are read.
     pub fn feature_file(&self, path: &Path, tables: &TableFlags) -> NodeFile {
         let role = |lists| {
-            if lists == "codes" {
-                Role::Codes
-            } else {
-                Role::Features
-            }
+            if lists == "codes" { Role::Codes } else { Role::Features }
         };
         let file = in_dialect!(NodeFile, path, tables).with_absent_nodes(self.absent_nodes);
         stating(file, self.lists.as_deref().map(role), NodeFile::with_lists)

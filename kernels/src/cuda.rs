@@ -10,9 +10,7 @@ use cudarc::driver::CudaContext;
 #[non_exhaustive]
 pub enum CudaError {
     /// The driver's library is missing.
-    #[error(
-        "NVIDIA's driver (libcuda) was not found; install it, and check that `nvidia-smi` runs"
-    )]
+    #[error("NVIDIA's driver (libcuda) was not found; install it, and check that `nvidia-smi` runs")]
     NoDriver,
     /// The driver does not start, with its own message.
     #[error("NVIDIA's driver does not start: {0}")]
@@ -48,8 +46,7 @@ pub fn open(index: usize) -> Result<Device, CudaError> {
     if !unsafe { cudarc::driver::sys::is_culib_present() } {
         return Err(CudaError::NoDriver);
     }
-    let count =
-        CudaContext::device_count().map_err(|error| CudaError::Driver(error.to_string()))?;
+    let count = CudaContext::device_count().map_err(|error| CudaError::Driver(error.to_string()))?;
     let count = count as usize;
     if index >= count {
         return Err(CudaError::NoDevice { index, count });

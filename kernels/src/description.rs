@@ -39,17 +39,13 @@ pub(crate) fn resolve<B: BackendIr>(
     handles: &mut HandleContainer<B::Handle>,
 ) -> Kernel<B::FloatTensorPrimitive, B::IntTensorPrimitive> {
     let (inputs, handles) = (&operation.inputs, RefCell::new(handles));
-    plan.map(
-        &|at| handles.borrow_mut().get_float_tensor::<B>(&inputs[at]),
-        &|at| handles.borrow_mut().get_int_tensor::<B>(&inputs[at]),
-    )
+    plan.map(&|at| handles.borrow_mut().get_float_tensor::<B>(&inputs[at]), &|at| {
+        handles.borrow_mut().get_int_tensor::<B>(&inputs[at])
+    })
 }
 
 pub(crate) fn outputs_of(operation: &CustomOpIr) -> Vec<Output> {
-    let output = |output: &TensorIr| Output {
-        shape: matrix_dims(&output.shape),
-        dtype: output.dtype,
-    };
+    let output = |output: &TensorIr| Output { shape: matrix_dims(&output.shape), dtype: output.dtype };
     operation.outputs.iter().map(output).collect()
 }
 
@@ -65,9 +61,7 @@ pub(crate) fn execute<B: BackendIr + Kernels>(
         _ => B::run_reshaped(kernel, &wanted, shape),
     };
     // Burn does not compare them, and a wrong shape would read back as data.
-    let made = outputs
-        .iter()
-        .map(|output| (output.shape(), output.dtype()));
+    let made = outputs.iter().map(|output| (output.shape(), output.dtype()));
     let described = operation.outputs.iter();
     assert!(
         made.eq(described.map(|output| (output.shape.clone(), output.dtype))),

@@ -4,8 +4,7 @@ use std::cell::RefCell;
 
 use burn::{
     backend::{
-        Backend, BackendTensor, Dispatch, DispatchDevice, DispatchKindConversion, DispatchTensor,
-        Flex, TensorMetadata,
+        Backend, BackendTensor, Dispatch, DispatchDevice, DispatchKindConversion, DispatchTensor, Flex, TensorMetadata,
         ops::FloatTensorOps,
         tensor::{FloatTensor, IntTensor},
     },
@@ -25,10 +24,7 @@ pub const UNSUPPORTED_DEVICE: &str = "burn-gnn has no kernels for this device. U
 /// The backend extension: one method for all kernels, so that glue such as fusion's is written once.
 pub(crate) trait Kernels: Backend {
     /// Runs a kernel whose arguments were checked, and whose outputs are not empty.
-    fn run(
-        kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
-        outputs: &[Output],
-    ) -> Vec<FloatTensor<Self>>;
+    fn run(kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>, outputs: &[Output]) -> Vec<FloatTensor<Self>>;
 
     /// The same where all float operands and outputs have one `shape`, which is not a matrix's.
     fn run_reshaped(
@@ -72,9 +68,7 @@ pub fn run_all(kernel: impl Into<Kernel<Tensor<2>, Tensor<1, Int>>>) -> Vec<Tens
 
 /// [`run_all`] for an elementwise kernel on tensors of any rank, which have one shape, are not empty
 /// and have no autodiff. Under fusion this spares the host an operation for each reshape.
-pub fn run_elementwise(
-    kernel: impl Into<Kernel<DispatchTensor, Tensor<1, Int>>>,
-) -> Vec<DispatchTensor> {
+pub fn run_elementwise(kernel: impl Into<Kernel<DispatchTensor, Tensor<1, Int>>>) -> Vec<DispatchTensor> {
     let (plan, floats, ints) = kernel.into().into_plan();
     let shape = floats[0].shape();
     assert!(
@@ -101,18 +95,12 @@ fn launch(
 ) -> Vec<DispatchTensor> {
     let lead = &floats[*plan.lead()];
     let (device, lead_shape, lead) = (Device::new(lead.device()), lead.shape(), lead.dtype());
-    let shapes = (plan.clone()).map(&|at| matrix_dims(&floats[at].shape()), &|at| {
-        ints[at].dims()[0]
-    });
+    let shapes = (plan.clone()).map(&|at| matrix_dims(&floats[at].shape()), &|at| ints[at].dims()[0]);
     let (output_shapes, working) = (shapes.output_shapes(), working_dtype(lead));
     let outputs_in = |narrow: DType| {
         let output = |(position, &shape)| Output {
             shape,
-            dtype: if is_wide || plan.is_always_wide(position) {
-                working
-            } else {
-                narrow
-            },
+            dtype: if is_wide || plan.is_always_wide(position) { working } else { narrow },
         };
         Vec::from_iter(output_shapes.iter().enumerate().map(output))
     };
@@ -131,10 +119,7 @@ fn launch(
     }
     expect_fits(&shapes.scratch(&output_shapes), working, &device);
     let admit = |dims: &[usize], other: Device| {
-        assert!(
-            other == device,
-            "kernel operands are on both {device:?} and {other:?}"
-        );
+        assert!(other == device, "kernel operands are on both {device:?} and {other:?}");
         expect_indexable(plan.name(), dims, &device);
     };
     let float = |(float, dtype): (DispatchTensor, DType)| {
@@ -153,9 +138,7 @@ fn launch(
         #[cfg(feature = "cube")]
         DispatchDevice::Cube(_) => on::<burn::backend::Cube>(plan, operands, &written, &lead_shape),
         #[cfg(feature = "remote")]
-        DispatchDevice::Remote(_) => {
-            on::<burn::backend::Remote>(plan, operands, &written, &lead_shape)
-        }
+        DispatchDevice::Remote(_) => on::<burn::backend::Remote>(plan, operands, &written, &lead_shape),
         _ => panic!("{UNSUPPORTED_DEVICE} (the device is {device:?})"),
     };
     outputs

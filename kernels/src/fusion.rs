@@ -32,17 +32,13 @@ impl<B: FusionBackend + Kernels> Operation<B::FusionRuntime> for Queued<B> {
         handles: &mut HandleContainer<<B::FusionRuntime as FusionRuntime>::FusionHandle>,
     ) -> Result<(), ExecutionError> {
         let kernel = resolve::<B>(self.plan.clone(), &self.operation, handles);
-        self.forced
-            .during(|| execute::<B>(kernel, &self.operation, handles));
+        self.forced.during(|| execute::<B>(kernel, &self.operation, handles));
         Ok(())
     }
 }
 
 impl<B: FusionBackend + Kernels> Kernels for Fusion<B> {
-    fn run(
-        kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
-        outputs: &[Output],
-    ) -> Vec<FloatTensor<Self>> {
+    fn run(kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>, outputs: &[Output]) -> Vec<FloatTensor<Self>> {
         queue::<B>(kernel, outputs, None)
     }
 

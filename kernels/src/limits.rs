@@ -35,10 +35,7 @@ fn mib(bytes: u64) -> f64 {
 
 impl TooLarge {
     fn way_out(&self) -> String {
-        let mut ways = vec![
-            "Use smaller batches",
-            "sample with `Neighbors::with_budget`",
-        ];
+        let mut ways = vec!["Use smaller batches", "sample with `Neighbors::with_budget`"];
         if self.dtype.size() > 2 && self.bytes / 2 <= self.limit {
             ways.push("train in half precision");
         }
@@ -54,15 +51,9 @@ fn host_limit() -> u64 {
     static LIMIT: LazyLock<u64> = LazyLock::new(|| {
         let mut system = sysinfo::System::new();
         system.refresh_memory();
-        let memory = system
-            .cgroup_limits()
-            .map_or(system.total_memory(), |limits| limits.total_memory);
+        let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
         // Zero stands for unknown.
-        if memory == 0 {
-            isize::MAX as u64
-        } else {
-            memory + system.total_swap()
-        }
+        if memory == 0 { isize::MAX as u64 } else { memory + system.total_swap() }
     });
     *LIMIT
 }
@@ -73,9 +64,7 @@ fn host_limit() -> u64 {
 /// memory. burn-gnn's operations check their own tensors, and panic with this message.
 pub fn check_fits(dims: &[usize], dtype: DType, device: &Device) -> Result<(), TooLarge> {
     let element = dtype.size() as u64;
-    let bytes = dims
-        .iter()
-        .fold(element, |bytes, &size| bytes.saturating_mul(size as u64));
+    let bytes = dims.iter().fold(element, |bytes, &size| bytes.saturating_mul(size as u64));
     if bytes <= ALWAYS_FITS {
         return Ok(());
     }
@@ -83,25 +72,16 @@ pub fn check_fits(dims: &[usize], dtype: DType, device: &Device) -> Result<(), T
     let limit = match device.as_dispatch() {
         DispatchDevice::Flex(_) => host_limit(),
         #[cfg(feature = "cube")]
-        DispatchDevice::Cube(gpu) => gpu
-            .client()
-            .properties()
-            .memory
-            .max_page_size
-            .min(GPU_MAX_ELEMENTS as u64 * element),
+        DispatchDevice::Cube(gpu) => {
+            gpu.client().properties().memory.max_page_size.min(GPU_MAX_ELEMENTS as u64 * element)
+        }
         _ => u64::MAX,
     };
     if bytes <= limit {
         return Ok(());
     }
     let is_on_gpu = device != Device::flex();
-    Err(TooLarge {
-        bytes,
-        limit,
-        dims: dims.into(),
-        dtype,
-        is_on_gpu,
-    })
+    Err(TooLarge { bytes, limit, dims: dims.into(), dtype, is_on_gpu })
 }
 
 /// [`check_fits`], as a panic.
@@ -115,9 +95,7 @@ pub fn expect_fits(dims: &[usize], dtype: DType, device: &Device) {
 /// Refuses an operand whose elements a GPU cannot count in 32 bits. It may take few bytes, as a
 /// broadcast does.
 pub(crate) fn expect_indexable(kernel: &str, dims: &[usize], device: &Device) {
-    let elements = dims
-        .iter()
-        .fold(1usize, |all, &size| all.saturating_mul(size));
+    let elements = dims.iter().fold(1usize, |all, &size| all.saturating_mul(size));
     assert!(
         elements <= GPU_MAX_ELEMENTS || !is_gpu(device),
         "{kernel} was given a tensor of {dims:?}, but kernels on a GPU index at most \
@@ -139,11 +117,7 @@ pub fn is_gpu(device: &Device) -> bool {
 pub fn gpu_chunk_bytes(device: &Device) -> usize {
     let memory = match device.clone().without_autodiff().as_dispatch() {
         #[cfg(feature = "cube")]
-        DispatchDevice::Cube(gpu) => {
-            crate::Forced::current()
-                .memory
-                .or(gpu.client().properties().memory.max_memory())
-        }
+        DispatchDevice::Cube(gpu) => crate::Forced::current().memory.or(gpu.client().properties().memory.max_memory()),
         _ => None::<u64>,
     };
     memory.map_or(128 << 20, |bytes| (bytes / 32) as usize)

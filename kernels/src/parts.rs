@@ -6,8 +6,7 @@ use std::{marker::PhantomData, ops::Range};
 
 use burn::{
     backend::{
-        Backend, BackendTensor, Cube, DispatchKindConversion, DispatchTensor, TensorMetadata,
-        tensor::IntTensor,
+        Backend, BackendTensor, Cube, DispatchKindConversion, DispatchTensor, TensorMetadata, tensor::IntTensor,
     },
     tensor::{Int, Tensor},
 };
@@ -23,16 +22,8 @@ pub fn split_words(words: Tensor<1, Int>, ranges: &[Range<usize>]) -> Vec<Tensor
     let (device, dtype) = (words.device(), words.dtype());
     let words: BackendTensor<Cube> =
         DispatchTensor::try_into_backend(words.into_dispatch()).expect("the words are on a GPU");
-    let wrap = |part| {
-        Tensor::from_dispatch(DispatchTensor::from_backend(BackendTensor::<Cube>::Int(
-            part,
-        )))
-    };
-    let filled: Vec<_> = ranges
-        .iter()
-        .filter(|range| !range.is_empty())
-        .cloned()
-        .collect();
+    let wrap = |part| Tensor::from_dispatch(DispatchTensor::from_backend(BackendTensor::<Cube>::Int(part)));
+    let filled: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
     let mut parts = Cube::split(words.int(), &filled).into_iter().map(wrap);
     let view = |range: &Range<usize>| match range.is_empty() {
         true => Tensor::empty([0], (&device, dtype)),
@@ -49,8 +40,7 @@ impl Splits for CubeBackend {
     fn split(words: CubeTensor, ranges: &[Range<usize>]) -> Vec<CubeTensor> {
         let view = |range: &Range<usize>| {
             let [start, end] = [range.start, range.end].map(|at| (at * words.dtype.size()) as u64);
-            let handle = (words.handle.clone().offset_start(start))
-                .offset_end(words.handle.size_in_used() - end);
+            let handle = (words.handle.clone().offset_start(start)).offset_end(words.handle.size_in_used() - end);
             let (client, device) = (words.client.clone(), words.device.clone());
             CubeTensor::new_contiguous(client, device, [range.len()].into(), handle, words.dtype)
         };
@@ -82,16 +72,10 @@ impl<B: FusionBackend + Splits> Operation<B::FusionRuntime> for Queued<B> {
 impl<B: FusionBackend + Splits> Splits for Fusion<B> {
     fn split(words: IntTensor<Self>, ranges: &[Range<usize>]) -> Vec<IntTensor<Self>> {
         let (client, dtype) = (words.client.clone(), words.dtype());
-        let part = |range: &Range<usize>| {
-            TensorIr::uninit(client.create_empty_handle(), [range.len()].into(), dtype)
-        };
+        let part = |range: &Range<usize>| TensorIr::uninit(client.create_empty_handle(), [range.len()].into(), dtype);
         let outputs: Vec<_> = ranges.iter().map(part).collect();
         let operation = CustomOpIr::new("burn_gnn::split_words", &[words.into_ir()], &outputs);
-        let queued = Queued::<B> {
-            ranges: ranges.into(),
-            operation: operation.clone(),
-            backend: PhantomData,
-        };
+        let queued = Queued::<B> { ranges: ranges.into(), operation: operation.clone(), backend: PhantomData };
         client.register(StreamId::current(), OperationIr::Custom(operation), queued)
     }
 }

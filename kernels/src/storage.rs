@@ -43,20 +43,10 @@ impl<I: Clone> Kernel<DType, I> {
         let operands = std::cell::RefCell::new(Vec::new());
         kernel.map(&|operand| operands.borrow_mut().push(operand), &drop);
         let operands = operands.into_inner();
-        let agree = operands
-            .iter()
-            .all(|&(dtype, role)| role != Role::Matrix || dtype == lead);
-        let stored = if agree && matches!(lead, DType::F16 | DType::BF16) {
-            lead
-        } else {
-            working
-        };
+        let agree = operands.iter().all(|&(dtype, role)| role != Role::Matrix || dtype == lead);
+        let stored = if agree && matches!(lead, DType::F16 | DType::BF16) { lead } else { working };
         let given = |(dtype, role)| {
-            if role != Role::Wide && dtype == stored {
-                stored
-            } else {
-                working
-            }
+            if role != Role::Wide && dtype == stored { stored } else { working }
         };
         (stored, operands.into_iter().map(given).collect())
     }
@@ -99,10 +89,9 @@ impl<I> Kernel<(DType, Role), I> {
                 kernel.messages.is_none() || kernel.total.0 == working_dtype(kernel.total.0),
                 "sums of messages are added to a wide total"
             ),
-            Self::Adam(kernel) => assert!(
-                kernel.parameter.0 == working_dtype(kernel.parameter.0),
-                "Adam steps a wide parameter"
-            ),
+            Self::Adam(kernel) => {
+                assert!(kernel.parameter.0 == working_dtype(kernel.parameter.0), "Adam steps a wide parameter")
+            }
             Self::Gather(_)
             | Self::Softmax(_)
             | Self::FinishBackward(_)
@@ -122,10 +111,7 @@ impl<F, I> Kernel<F, I> {
         output > 0
             && matches!(
                 self,
-                Self::Attend(_)
-                    | Self::BatchNorm(_)
-                    | Self::BatchNormBackward(_)
-                    | Self::HeadDotsBackward(_)
+                Self::Attend(_) | Self::BatchNorm(_) | Self::BatchNormBackward(_) | Self::HeadDotsBackward(_)
             )
     }
 }

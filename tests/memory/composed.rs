@@ -26,9 +26,7 @@ fn allowed(name: &str) -> f64 {
 fn at_its_largest(layer: Subject) -> Subject {
     let all = Keep::Ratio(1.0);
     match layer {
-        Subject::TopK(_) => {
-            Subject::TopK(TopKPoolConfig::new(WIDTH).with_keep(all).init(&device()))
-        }
+        Subject::TopK(_) => Subject::TopK(TopKPoolConfig::new(WIDTH).with_keep(all).init(&device())),
         Subject::Sag(_) => Subject::Sag(SagPoolConfig::new(WIDTH).with_keep(all).init(&device())),
         other => other,
     }
@@ -43,8 +41,8 @@ fn no_layer_keeps_edges_by_features() {
     for (name, layer, reads) in composed_layers(WIDTH, &device()) {
         let layer = at_its_largest(layer);
         let peak = |count| {
-            let [x, w, e] = [[NODES, WIDTH], [count, 1], [count, reads.width()]]
-                .map(|dims| random(dims).require_grad());
+            let [x, w, e] =
+                [[NODES, WIDTH], [count, 1], [count, reads.width()]].map(|dims| random(dims).require_grad());
             let edges = reads.edges(&graph(NODES, count), Some(w), e);
             let step = || drop(layer.forward(x, edges).sum().backward());
             counter.peak_of(|| one_thread.install(step)) as f64
@@ -55,13 +53,7 @@ fn no_layer_keeps_edges_by_features() {
         let few = FEW_EDGES * if name == "Gmm" { 5 } else { 1 };
         let bytes = (peak(3 * few) - peak(few)) / (2 * few) as f64;
         println!("{name}: {bytes:.1} bytes per edge");
-        if bytes
-            > if reads == Reads::Nothing {
-                1.0
-            } else {
-                allowed(name)
-            }
-        {
+        if bytes > if reads == Reads::Nothing { 1.0 } else { allowed(name) } {
             over.push((name, bytes));
         }
     }
@@ -94,11 +86,7 @@ fn a_recomputed_stack_keeps_one_tensor_for_each_layer() {
                 .with_norm(Some(Norm::Batch))
                 .with_dropout(0.5)
                 .with_residual(true);
-            let model = config
-                .with_recompute(recompute)
-                .init_gin(&device())
-                .valid()
-                .train();
+            let model = config.with_recompute(recompute).init_gin(&device()).valid().train();
             let (x, graph) = (random([ROWS, 16]), graph(ROWS, 5000));
             counter.peak_of(|| drop(model.forward(x, graph).sum().backward())) as f64
         };
@@ -113,19 +101,8 @@ fn a_recomputed_stack_keeps_one_tensor_for_each_layer() {
 fn neighbour_search_and_random_walks_build_no_matrix_of_pairs() {
     const POINTS: usize = 5000;
     let (counter, positions) = (Counter::exclusive(), random([POINTS, 3]));
-    for search in [
-        NeighborSearch::nearest(8),
-        NeighborSearch::within(0.1).with_max_neighbors(8),
-    ] {
-        let peak = counter.peak_of(|| {
-            drop(
-                search
-                    .connect(&positions)
-                    .unwrap()
-                    .graph()
-                    .random_walk_encoding(4),
-            )
-        });
+    for search in [NeighborSearch::nearest(8), NeighborSearch::within(0.1).with_max_neighbors(8)] {
+        let peak = counter.peak_of(|| drop(search.connect(&positions).unwrap().graph().random_walk_encoding(4)));
         // One byte for each pair would be 5000 for each point.
         assert!(peak < 1000 * POINTS, "{peak} bytes");
     }
@@ -139,13 +116,10 @@ fn explaining_takes_no_more_memory_for_more_epochs() {
     let peak = |epochs| {
         let explainer = GnnExplainerConfig::new().with_epochs(epochs).init();
         counter.peak_of(|| {
-            drop(explainer.explain(
-                &model,
-                x.clone(),
-                &graph,
-                Target::node(0),
-                |model, x, edges| model.forward(x, edges),
-            ))
+            drop(
+                explainer
+                    .explain(&model, x.clone(), &graph, Target::node(0), |model, x, edges| model.forward(x, edges)),
+            )
         })
     };
     let [_, few, many] = [3, 3, 40].map(peak);

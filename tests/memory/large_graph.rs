@@ -24,17 +24,12 @@ fn the_example_learns_and_leaves_two_stores() {
     let (_alone, folder) = (Counter::exclusive(), tempfile::tempdir().unwrap());
     for precision in ["f32", "bf16"] {
         let flags = "example --nodes 3000 --edges 30000 --features 64 --epochs 15 --precision";
-        let line = flags
-            .split(' ')
-            .chain([precision, "--dir", folder.path().to_str().unwrap()]);
+        let line = flags.split(' ').chain([precision, "--dir", folder.path().to_str().unwrap()]);
         let report = example::run(&example::Args::parse_from(line)).unwrap();
         assert!(report.get("test_accuracy").unwrap() > 0.5, "{report:?}");
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
-    assert_eq!(
-        read_store(folder.path().join("graph")).unwrap().num_edges(),
-        30_000
-    );
+    assert_eq!(read_store(folder.path().join("graph")).unwrap().num_edges(), 30_000);
 }
 
 #[test]
@@ -77,17 +72,11 @@ fn inference_into_a_store_holds_no_layer_and_changes_no_value() {
     let (inputs, outputs) = (folder.path().join("inputs"), folder.path().join("outputs"));
     let topology = burn_gnn::graph::Topology::from_edges(NODES, tangle(NODES, NODES, 60_000));
     let graph = GraphData::new(topology.unwrap()).unwrap();
-    let graph = graph
-        .with_node_field(Role::Features, scattered(NODES, WIDTH))
-        .unwrap();
-    StoreWriter::create(&inputs)
-        .unwrap()
-        .finish(&graph)
-        .unwrap();
+    let graph = graph.with_node_field(Role::Features, scattered(NODES, WIDTH)).unwrap();
+    StoreWriter::create(&inputs).unwrap().finish(&graph).unwrap();
 
     let layers = [0; 2].map(|_| SageConfig::new(WIDTH, WIDTH).init(&Device::flex()));
-    let forward =
-        |layer: usize, batch: &Batch| layers[layer].forward(batch.inputs(), batch.layer(0));
+    let forward = |layer: usize, batch: &Batch| layers[layer].forward(batch.inputs(), batch.layer(0));
     let layerwise = Layerwise::new(&Device::flex()).with_budget(200, 600);
     let expected = layerwise.run(&graph, 2, forward).unwrap();
     let peak = counter.peak_of(|| {

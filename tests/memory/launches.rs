@@ -19,10 +19,7 @@ const NODES: usize = 250;
 const WIDTH: usize = 16;
 const RELATIONS: usize = 3;
 /// Chunks are sized as on a card of 80 GiB.
-const LARGE_GPU: Forced = Forced {
-    planes: false,
-    memory: Some(80 << 30),
-};
+const LARGE_GPU: Forced = Forced { planes: false, memory: Some(80 << 30) };
 
 #[derive(Default)]
 struct Launches(Mutex<Vec<&'static str>>);
@@ -48,11 +45,7 @@ fn layers(device: &Device) -> Vec<(&'static str, AnyLayer, usize)> {
     let schnet = CfConvConfig::new(WIDTH, WIDTH, 5.0).with_filters(WIDTH);
     vec![
         ("Gcn", GcnConfig::new(WIDTH, WIDTH).init(device).into(), 10),
-        (
-            "Sage",
-            SageConfig::new(WIDTH, WIDTH).init(device).into(),
-            12,
-        ),
+        ("Sage", SageConfig::new(WIDTH, WIDTH).init(device).into(), 12),
         ("Gat", gat.init(device).into(), 20),
         ("GatV2", gatv2.init(device).into(), 20),
         ("GraphTransformer", transformer.init(device).into(), 24),
@@ -68,21 +61,14 @@ fn layers(device: &Device) -> Vec<(&'static str, AnyLayer, usize)> {
 }
 
 /// Forward and backward, on a graph with a hub. It gives the gradients, so that fusion runs them.
-fn step_of(
-    layer: &AnyLayer,
-    edges: usize,
-    device: &Device,
-) -> impl Fn() -> (GradientsParams, Tensor<2>) {
+fn step_of(layer: &AnyLayer, edges: usize, device: &Device) -> impl Fn() -> (GradientsParams, Tensor<2>) {
     let hub = (0..600).map(|source| (source % NODES, 0));
     let edges = tangle(NODES, NODES, edges).into_iter().chain(hub);
     let graph = Graph::from_edges(NODES, edges, device).unwrap();
     let ids = (0..graph.num_edges()).map(|edge| edge % RELATIONS);
     let relations = Index::new(RELATIONS, ids, device).unwrap();
     let random = |dims| Tensor::<2>::random(dims, Distribution::Default, device);
-    let (x, cotangent) = (
-        random([NODES, WIDTH]).require_grad(),
-        random([NODES, WIDTH]),
-    );
+    let (x, cotangent) = (random([NODES, WIDTH]).require_grad(), random([NODES, WIDTH]));
     let lengths = random([graph.num_edges(), 1]);
     move || {
         // The values are attached anew, so whatever is not built again is kept by the graph.
@@ -151,10 +137,7 @@ fn a_step_on_a_known_graph_transfers_nothing() {
         return;
     };
     // So little memory that messages and relations take several chunks.
-    let small_gpu = Forced {
-        memory: Some(64 << 20),
-        ..Forced::default()
-    };
+    let small_gpu = Forced { memory: Some(64 << 20), ..Forced::default() };
     for (name, layer, _) in layers(&device) {
         let recorded = small_gpu.during(|| record(&device, step_of(&layer, 5_000, &device)));
         assert_eq!(recorded, Ok(()), "{name}");
@@ -162,11 +145,9 @@ fn a_step_on_a_known_graph_transfers_nothing() {
 
     let relations = ["follows", "blocks"].map(|name| ("user", name, "user"));
     let users = HeteroGraph::new([("user", NODES)], &device).unwrap();
-    let typed = relations.into_iter().fold(users, |graph, relation| {
-        graph
-            .with_edges(relation, tangle(NODES, NODES, 500))
-            .unwrap()
-    });
+    let typed = relations
+        .into_iter()
+        .fold(users, |graph, relation| graph.with_edges(relation, tangle(NODES, NODES, 500)).unwrap());
     let layers = relations.map(|relation| (relation, SageConfig::new(4, 4).init(&device)));
     let hetero = HeteroConfig::new().with_reduce(Reduce::Max).init(layers);
     let x = Tensor::<2>::ones([NODES, 4], &device);
@@ -230,15 +211,9 @@ fn burns_product_runs_only_once_tf32_is_allowed() {
     let is_burns = |name: &&str| name.contains("matmul");
     assert!(!exact.0.iter().any(is_burns), "{:?}", exact.0);
     assert!(allowed.0.iter().any(is_burns), "{:?}", allowed.0);
-    let scale = exact
-        .1
-        .iter()
-        .fold(0.0, |scale, value| value.abs().max(scale));
+    let scale = exact.1.iter().fold(0.0, |scale, value| value.abs().max(scale));
     for (exact, allowed) in exact.1.iter().zip(allowed.1) {
         // TF32 keeps ten bits of the fraction.
-        assert!(
-            (exact - allowed).abs() <= scale / 512.0,
-            "{allowed}, not {exact}"
-        );
+        assert!((exact - allowed).abs() <= scale / 512.0, "{allowed}, not {exact}");
     }
 }

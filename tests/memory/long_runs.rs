@@ -49,28 +49,14 @@ impl Model {
         let graph = Graph::from_edges(
             nodes,
             (0..edges).map(|edge| {
-                (
-                    random.random_range(0..nodes),
-                    if edge % 12 == 0 {
-                        0
-                    } else {
-                        random.random_range(0..nodes)
-                    },
-                )
+                (random.random_range(0..nodes), if edge % 12 == 0 { 0 } else { random.random_range(0..nodes) })
             }),
             device,
         )
         .unwrap();
-        let relations =
-            Index::new(3, (0..edges).map(|_| random.random_range(0..3u32)), device).unwrap();
-        let x = self.gat.forward(
-            self.gcn.forward(Tensor::ones([nodes, 4], device), &graph),
-            &graph,
-        );
-        self.rgcn
-            .forward(x, graph.with_relations(&relations))
-            .square()
-            .mean()
+        let relations = Index::new(3, (0..edges).map(|_| random.random_range(0..3u32)), device).unwrap();
+        let x = self.gat.forward(self.gcn.forward(Tensor::ones([nodes, 4], device), &graph), &graph);
+        self.rgcn.forward(x, graph.with_relations(&relations)).square().mean()
     }
 }
 
@@ -87,32 +73,20 @@ struct Tenth {
 /// `BURN_GNN_STEPS=10000` gives the full length.
 #[test]
 fn bytes_and_kernels_level_off() {
-    let (counter, steps) = (
-        Counter::exclusive(),
-        env::var("BURN_GNN_STEPS").map_or(200, |steps| steps.parse().unwrap()),
-    );
+    let (counter, steps) =
+        (Counter::exclusive(), env::var("BURN_GNN_STEPS").map_or(200, |steps| steps.parse().unwrap()));
     for device in &devices() {
         release(device);
         let mut model = Model {
-            gcn: GcnConfig::new(4, WIDTH)
-                .with_activation(Activation::Relu)
-                .with_dropout(0.1)
-                .init(device),
+            gcn: GcnConfig::new(4, WIDTH).with_activation(Activation::Relu).with_dropout(0.1).init(device),
             gat: GatConfig::new(WIDTH, WIDTH / 2).with_heads(2).init(device),
             rgcn: RgcnConfig::new(WIDTH, 4, 3).init(device),
         };
-        let (mut optimizer, mut random) = (
-            SgdConfig::new().init(),
-            Xoshiro256PlusPlus::seed_from_u64(0),
-        );
+        let (mut optimizer, mut random) = (SgdConfig::new().init(), Xoshiro256PlusPlus::seed_from_u64(0));
 
         let mut run_tenth = |random: &mut Xoshiro256PlusPlus| {
             let (launched, mut times) = (LaunchedKernels::new(), Vec::with_capacity(steps / 10));
-            let mut tenth = Tenth {
-                least_live: u64::MAX,
-                least_on_host: usize::MAX,
-                ..Tenth::default()
-            };
+            let mut tenth = Tenth { least_live: u64::MAX, least_on_host: usize::MAX, ..Tenth::default() };
             for step in 0..steps / 10 {
                 if step % 10 == 0 {
                     assert!(
@@ -124,15 +98,13 @@ fn bytes_and_kernels_level_off() {
                     );
                 }
                 let start = Instant::now();
-                let grads =
-                    GradientsParams::from_grads(model.loss(random, device).backward(), &model);
+                let grads = GradientsParams::from_grads(model.loss(random, device).backward(), &model);
                 model = optimizer.step(1e-3, model.clone(), grads);
                 device.sync().unwrap();
                 times.push(start.elapsed());
                 // No tracker, whose samples would keep operations from being fused.
                 let [live, reserved] = device.memory_pool_usage().map_or(
-                    [0, TensorAllocator::new().kept_bytes()]
-                        .map(|kept| (counter.live() + kept) as u64),
+                    [0, TensorAllocator::new().kept_bytes()].map(|kept| (counter.live() + kept) as u64),
                     |pool| [pool.bytes_in_use, pool.bytes_reserved],
                 );
                 tenth = Tenth {
@@ -171,16 +143,7 @@ fn bytes_and_kernels_level_off() {
         let (middle, last) = (tenths[4], tenths[9]);
         assert!(last.least_live < middle.least_live + (1 << 18));
         assert!(last.least_on_host < middle.least_on_host + (1 << 20));
-        assert!(
-            last.reserved
-                <= tenths[..5]
-                    .iter()
-                    .map(|tenth| tenth.reserved)
-                    .max()
-                    .unwrap()
-                    * 5
-                    / 4
-        );
+        assert!(last.reserved <= tenths[..5].iter().map(|tenth| tenth.reserved).max().unwrap() * 5 / 4);
     }
 }
 
@@ -190,46 +153,27 @@ fn reserved_bytes_stay_within_half_again_the_peak_as_shapes_grow() {
     for device in &devices() {
         release(device);
         let (tracker, mut random) = (Tracker::start(device), Xoshiro256PlusPlus::seed_from_u64(0));
-        let (before, layer) = (
-            tracker.report().total().clone(),
-            RgatConfig::new(256, 1, 2).with_heads(2).init(device),
-        );
+        let (before, layer) = (tracker.report().total().clone(), RgatConfig::new(256, 1, 2).with_heads(2).init(device));
         let mut largest = 0;
         for step in 0..16 {
             // Rising, so that the pool outgrows its pages again and again.
             let nodes = random.random_range(2000..8000 + 2500 * step);
-            let graph =
-                Graph::from_edges(nodes, (0..nodes / 8).map(|edge| (edge * 8, edge)), device)
-                    .unwrap();
+            let graph = Graph::from_edges(nodes, (0..nodes / 8).map(|edge| (edge * 8, edge)), device).unwrap();
             largest = largest.max(nodes as u64 * 256 * 4);
             let relations = Index::new(2, (0..nodes / 8).map(|edge| edge % 2), device).unwrap();
             layer
-                .forward(
-                    Tensor::ones([nodes, 256], device).require_grad(),
-                    graph.with_relations(&relations),
-                )
+                .forward(Tensor::ones([nodes, 256], device).require_grad(), graph.with_relations(&relations))
                 .sum()
                 .backward();
         }
         let after = tracker.report().total().clone();
-        let [peak, reserved] = [
-            after.peak_bytes - before.live_bytes,
-            after.reserved_bytes - before.reserved_bytes,
-        ];
+        let [peak, reserved] = [after.peak_bytes - before.live_bytes, after.reserved_bytes - before.reserved_bytes];
         // The features and their gradient, whose three terms are summed in place.
-        assert!(
-            2 * peak <= 5 * largest,
-            "a peak of {peak} for features of {largest}"
-        );
+        assert!(2 * peak <= 5 * largest, "a peak of {peak} for features of {largest}");
         // A GPU has one page for small allocations, whatever the run. And when its pool outgrows its
         // pages, it takes a new one for the features before it frees the old ones.
-        let fixed = device
-            .memory_pool_usage()
-            .map_or(0, |_| (8 << 20) + largest);
-        assert!(
-            2 * reserved <= 3 * peak + 2 * fixed,
-            "{reserved} bytes reserved for a peak of {peak}"
-        );
+        let fixed = device.memory_pool_usage().map_or(0, |_| (8 << 20) + largest);
+        assert!(2 * reserved <= 3 * peak + 2 * fixed, "{reserved} bytes reserved for a peak of {peak}");
     }
 }
 
@@ -250,9 +194,5 @@ fn release_gives_a_gpus_free_pages_back() {
     assert!(reserved() >= before + (32 << 20));
     release(&gpu);
     // Small allocations have pages of their own.
-    assert!(
-        reserved() < before + (1 << 20),
-        "{before} bytes became {}",
-        reserved()
-    );
+    assert!(reserved() < before + (1 << 20), "{before} bytes became {}", reserved());
 }

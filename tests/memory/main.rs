@@ -32,12 +32,8 @@ fn device() -> Device {
 /// Unsorted, with hubs, duplicates and repeated self-loops.
 fn graph(nodes: usize, edges: usize) -> Graph {
     let node = |seed: usize| (seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) % nodes;
-    Graph::from_edges(
-        nodes,
-        (0..edges).map(|edge| (node(edge * edge), node(edge) * node(edge + 7) / nodes)),
-        &device(),
-    )
-    .unwrap()
+    Graph::from_edges(nodes, (0..edges).map(|edge| (node(edge * edge), node(edge) * node(edge + 7) / nodes)), &device())
+        .unwrap()
 }
 
 fn random<const D: usize>(dims: [usize; D]) -> Tensor<D> {
@@ -46,16 +42,10 @@ fn random<const D: usize>(dims: [usize; D]) -> Tensor<D> {
 
 /// What forward and backward add per edge, from few edges to ten times as many. The graph is new,
 /// so sorting it counts too.
-fn growth<const D: usize>(
-    counter: &Counter,
-    forward: impl Fn(Tensor<2>, &Graph, Tensor<1>) -> Tensor<D>,
-) -> f64 {
+fn growth<const D: usize>(counter: &Counter, forward: impl Fn(Tensor<2>, &Graph, Tensor<1>) -> Tensor<D>) -> f64 {
     let peak = |edges| {
-        let (graph, x, w) = (
-            graph(NODES, edges),
-            random([NODES, WIDTH]).require_grad(),
-            random([edges]).require_grad(),
-        );
+        let (graph, x, w) =
+            (graph(NODES, edges), random([NODES, WIDTH]).require_grad(), random([edges]).require_grad());
         counter.peak_of(|| drop(forward(x.clone(), &graph, w.clone()).sum().backward())) as f64
     };
     // Threads and parameters are set up on first use.
@@ -70,28 +60,15 @@ fn assert_bounded<const D: usize>(
 ) {
     let bytes = growth(counter, forward);
     println!("{what}: {bytes:.1} bytes per edge");
-    assert!(
-        bytes <= BYTES_PER_EDGE,
-        "{what} adds {bytes:.1} bytes per edge"
-    );
+    assert!(bytes <= BYTES_PER_EDGE, "{what} adds {bytes:.1} bytes per edge");
 }
 
-fn assert_bounded_with_any_weights(
-    counter: &Counter,
-    what: &str,
-    forward: impl Fn(Tensor<2>, Edges) -> Tensor<2>,
-) {
+fn assert_bounded_with_any_weights(counter: &Counter, what: &str, forward: impl Fn(Tensor<2>, Edges) -> Tensor<2>) {
     assert_bounded(counter, what, |x, graph, _| forward(x, graph.into()));
-    assert_bounded(
-        counter,
-        &format!("{what}, constant weights"),
-        |x, graph, w| forward(x, graph.weighted(w.without_autodiff())),
-    );
-    assert_bounded(
-        counter,
-        &format!("{what}, tracked weights"),
-        |x, graph, w| forward(x, graph.weighted(w)),
-    );
+    assert_bounded(counter, &format!("{what}, constant weights"), |x, graph, w| {
+        forward(x, graph.weighted(w.without_autodiff()))
+    });
+    assert_bounded(counter, &format!("{what}, tracked weights"), |x, graph, w| forward(x, graph.weighted(w)));
 }
 
 #[test]
@@ -102,19 +79,11 @@ fn operations_add_at_most_32_bytes_per_edge() {
         assert_bounded_with_any_weights(counter, &format!("aggregate {reduce:?}"), |x, edges| {
             ops::aggregate(x, edges, reduce)
         });
-        assert_bounded(counter, &format!("scatter {reduce:?}"), |_, graph, w| {
-            ops::scatter(w, graph.targets(), reduce)
-        });
+        assert_bounded(counter, &format!("scatter {reduce:?}"), |_, graph, w| ops::scatter(w, graph.targets(), reduce));
     }
-    assert_bounded(counter, "edge_dot", |x, graph, _| {
-        ops::edge_dot(x.clone(), x, graph)
-    });
-    assert_bounded(counter, "gather", |x, graph, _| {
-        ops::gather(x.sum_dim(1), graph.sources())
-    });
-    assert_bounded(counter, "softmax", |_, graph, w| {
-        ops::softmax(w, graph.targets())
-    });
+    assert_bounded(counter, "edge_dot", |x, graph, _| ops::edge_dot(x.clone(), x, graph));
+    assert_bounded(counter, "gather", |x, graph, _| ops::gather(x.sum_dim(1), graph.sources()));
+    assert_bounded(counter, "softmax", |_, graph, w| ops::softmax(w, graph.targets()));
 }
 
 #[test]
@@ -132,45 +101,23 @@ fn layers_add_at_most_32_bytes_per_edge() {
             .with_dropout(0.5)
             .init(device),
     );
-    check(
-        counter,
-        "Sgc",
-        SgcConfig::new(WIDTH, WIDTH).with_hops(3).init(device),
-    );
+    check(counter, "Sgc", SgcConfig::new(WIDTH, WIDTH).with_hops(3).init(device));
     check(counter, "Sage", SageConfig::new(WIDTH, WIDTH).init(device));
-    check(
-        counter,
-        "GraphConv",
-        GraphConvConfig::new(WIDTH, WIDTH)
-            .with_reduce(Reduce::Max)
-            .init(device),
-    );
-    check(
-        counter,
-        "Gin",
-        GinConfig::new().init(MlpConfig::new(vec![WIDTH; 3]).init(device), device),
-    );
+    check(counter, "GraphConv", GraphConvConfig::new(WIDTH, WIDTH).with_reduce(Reduce::Max).init(device));
+    check(counter, "Gin", GinConfig::new().init(MlpConfig::new(vec![WIDTH; 3]).init(device), device));
 }
 
 #[test]
 fn the_counter_sees_a_tensor_of_edges_by_features() {
-    let materialised = |x, graph: &Graph, _| {
-        ops::scatter(
-            ops::gather(x, graph.sources()),
-            graph.targets(),
-            Reduce::Sum,
-        )
-    };
+    let materialised =
+        |x, graph: &Graph, _| ops::scatter(ops::gather(x, graph.sources()), graph.targets(), Reduce::Sum);
     assert!(growth(&Counter::exclusive(), materialised) >= (4 * WIDTH) as f64);
 }
 
 #[test]
 fn nothing_outlives_a_step_on_a_new_graph() {
     let counter = Counter::exclusive();
-    let layer = GcnConfig::new(8, 8)
-        .with_activation(Activation::Relu)
-        .with_dropout(0.5)
-        .init(&device());
+    let layer = GcnConfig::new(8, 8).with_activation(Activation::Relu).with_dropout(0.5).init(&device());
     let steps = |range: std::ops::Range<usize>| {
         for step in range {
             let (nodes, edges) = (200 + step % 50, 4000 + step);
@@ -191,12 +138,7 @@ fn dropout_follows_the_seed_of_the_device() {
     for device in &devices() {
         let draw = |seed| {
             device.seed(seed);
-            values(ops::epilogue(
-                Tensor::<2>::ones([16, 16], device),
-                None,
-                Activation::Identity,
-                0.5,
-            ))
+            values(ops::epilogue(Tensor::<2>::ones([16, 16], device), None, Activation::Identity, 0.5))
         };
         assert_eq!(draw(7), draw(7));
         assert_ne!(draw(7), draw(8));
@@ -207,9 +149,7 @@ fn dropout_follows_the_seed_of_the_device() {
 fn users_own_messages_add_at_most_32_bytes_per_edge() {
     let (counter, device) = (&Counter::exclusive(), &device());
     let edge_conv = EdgeConvConfig::new().init(MlpConfig::new(vec![2 * WIDTH, 16]).init(device));
-    assert_bounded(counter, "EdgeConv", |x, graph, w| {
-        edge_conv.forward(x, graph.weighted(w))
-    });
+    assert_bounded(counter, "EdgeConv", |x, graph, w| edge_conv.forward(x, graph.weighted(w)));
 
     let nn_conv = NnConvConfig::new(8, 8).init(MlpConfig::new(vec![1, 64]).init(device), device);
     assert_bounded(counter, "NnConv", |x, graph, w| {

@@ -53,23 +53,11 @@ fn device_names() -> Vec<String> {
 fn assert_flat(outcome: &Outcome, steps: usize) {
     assert_eq!(outcome.steps.len(), steps);
     assert!(outcome.live_growth_mib().abs() < 1.0, "{}", outcome.report);
-    let reserved =
-        |steps: &[Step]| steps.iter().map(|step| step.reserved_bytes).max().unwrap() as f64 / MIB;
+    let reserved = |steps: &[Step]| steps.iter().map(|step| step.reserved_bytes).max().unwrap() as f64 / MIB;
     let (early, late) = outcome.steps.split_at(steps / 2);
-    assert!(
-        reserved(late) <= 1.25 * reserved(early),
-        "{}",
-        outcome.report
-    );
+    assert!(reserved(late) <= 1.25 * reserved(early), "{}", outcome.report);
     // Times belong to the benchmark.
-    assert!(
-        outcome
-            .warnings
-            .iter()
-            .all(|warning| warning.symptom == Symptom::StepTime),
-        "{:?}",
-        outcome.warnings
-    );
+    assert!(outcome.warnings.iter().all(|warning| warning.symptom == Symptom::StepTime), "{:?}", outcome.warnings);
 }
 
 fn assert_learns(outcome: &Outcome, share: f64) {
@@ -82,25 +70,14 @@ fn changing_batches_stay_flat() {
     let _alone = Counter::exclusive();
     for device in device_names() {
         for layer in ["sgc", "gat", "cgconv"] {
-            let outcome = run!(
-                changing_batches,
-                device,
-                "--shrink 10 --steps 50 --layer {layer}"
-            );
+            let outcome = run!(changing_batches, device, "--shrink 10 --steps 50 --layer {layer}");
             assert_flat(&outcome, 50);
             assert_learns(&outcome, 0.9);
             // One tensor of edges by features would take 1 MiB.
             assert!(outcome.peak_mib() < 1.5, "{}", outcome.report);
         }
         for (layer, mode) in [("sgc", "inference"), ("cgconv", "input-gradient")] {
-            assert_flat(
-                &run!(
-                    changing_batches,
-                    device,
-                    "--shrink 10 --steps 45 --layer {layer} --mode {mode}"
-                ),
-                45,
-            );
+            assert_flat(&run!(changing_batches, device, "--shrink 10 --steps 45 --layer {layer} --mode {mode}"), 45);
         }
     }
 }
@@ -121,11 +98,7 @@ fn the_temporal_convolution_learns_without_its_messages() {
     let _alone = Counter::exclusive();
     for device in device_names() {
         for flags in ["", "--graph-device cpu --features-per-step"] {
-            let outcome = run!(
-                temporal_convolution,
-                device,
-                "--nodes 60,9,25 --steps 20 {flags}"
-            );
+            let outcome = run!(temporal_convolution, device, "--nodes 60,9,25 --steps 20 {flags}");
             assert_flat(&outcome, 20);
             assert_learns(&outcome, 0.5);
             // They must dwarf the buffer of Burn's matrix product, which is as large as the processor's cache.
@@ -149,59 +122,29 @@ fn a_temporal_step_takes_at_most_32_mib_at_full_size() {
     ] {
         let complete = |&nodes: &usize| {
             let edge = |edge| {
-                if by_target {
-                    (edge % nodes, edge / nodes)
-                } else {
-                    (edge / nodes, edge % nodes)
-                }
+                if by_target { (edge % nodes, edge / nodes) } else { (edge / nodes, edge % nodes) }
             };
             Graph::from_edges(nodes, (0..nodes * nodes).map(edge), &device()).unwrap()
         };
         let graph = Graph::batch(&Vec::from_iter(sizes.iter().map(complete))).unwrap();
         let (nodes, edges) = (graph.num_sources(), graph.num_edges());
-        let weights = Tensor::<2>::ones(
-            if is_transposed {
-                [TIMES, edges]
-            } else {
-                [edges, TIMES]
-            },
-            &device(),
-        )
-        .set_require_grad(is_tracked);
-        let (x, cotangent) = (
-            random([nodes, own_times, 32]).require_grad(),
-            random([nodes, TIMES, 32]),
-        );
+        let weights = Tensor::<2>::ones(if is_transposed { [TIMES, edges] } else { [edges, TIMES] }, &device())
+            .set_require_grad(is_tracked);
+        let (x, cotangent) = (random([nodes, own_times, 32]).require_grad(), random([nodes, TIMES, 32]));
         let peak = counter.peak_of(|| {
-            let edges = graph.weighted(if is_transposed {
-                weights.clone().transpose()
-            } else {
-                weights.clone()
-            });
-            ops::backward_from(
-                ops::aggregate(x.clone(), edges, Reduce::Sum),
-                cotangent.clone(),
-            );
+            let edges = graph.weighted(if is_transposed { weights.clone().transpose() } else { weights.clone() });
+            ops::backward_from(ops::aggregate(x.clone(), edges, Reduce::Sum), cotangent.clone());
         });
-        let results =
-            4 * (nodes * (TIMES + own_times) * 32 + usize::from(is_tracked) * edges * TIMES);
-        assert!(
-            peak <= results + (32 << 20),
-            "{sizes:?} takes {peak} bytes, of which {results} are results"
-        );
+        let results = 4 * (nodes * (TIMES + own_times) * 32 + usize::from(is_tracked) * edges * TIMES);
+        assert!(peak <= results + (32 << 20), "{sizes:?} takes {peak} bytes, of which {results} are results");
     }
 }
 
 #[test]
 fn relational_attention_trains_alike_in_mixed_precision() {
     let _alone = Counter::exclusive();
-    let [single, half, brain] = ["f32", "f16", "bf16"].map(|precision| {
-        run!(
-            relational_attention,
-            "cpu",
-            "--shrink 1000 --steps 50 --precision {precision}"
-        )
-    });
+    let [single, half, brain] = ["f32", "f16", "bf16"]
+        .map(|precision| run!(relational_attention, "cpu", "--shrink 1000 --steps 50 --precision {precision}"));
     let last = single.first_and_last_loss()[1];
     for outcome in [&single, &half, &brain] {
         assert_flat(outcome, 50);
@@ -214,29 +157,16 @@ fn relational_attention_trains_alike_in_mixed_precision() {
 fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
     let _alone = Counter::exclusive();
     for device in device_names() {
-        let outcome = run!(
-            relational_attention,
-            device,
-            "--shrink 1000 --steps 12 --accumulate 2 --recompute --budget 1500"
-        );
+        let outcome =
+            run!(relational_attention, device, "--shrink 1000 --steps 12 --accumulate 2 --recompute --budget 1500");
         assert_flat(&outcome, 12);
         assert_eq!(outcome.losses.len(), 24);
         // Beyond what the process had, and on a GPU the page for small allocations that any run has.
-        let reserved = (outcome.report.total().reserved_bytes
-            - outcome.report.timeline[0].reserved_bytes) as f64
-            / MIB;
-        assert!(
-            reserved - if device == "cpu" { 0.0 } else { 8.0 } <= 1.5 * outcome.peak_mib(),
-            "{}",
-            outcome.report
-        );
+        let reserved = (outcome.report.total().reserved_bytes - outcome.report.timeline[0].reserved_bytes) as f64 / MIB;
+        assert!(reserved - if device == "cpu" { 0.0 } else { 8.0 } <= 1.5 * outcome.peak_mib(), "{}", outcome.report);
         // A matrix for each edge would take 187 MiB.
         assert!(outcome.peak_mib() < 40.0, "{}", outcome.report);
-        let shared = run!(
-            relational_attention,
-            "cpu",
-            "--shrink 1000 --steps 3 --also-on {device}"
-        );
+        let shared = run!(relational_attention, "cpu", "--shrink 1000 --steps 3 --also-on {device}");
         assert!(shared.losses.len() == 6 && shared.losses.iter().all(|loss| loss.is_finite()));
     }
 }
@@ -254,28 +184,17 @@ fn relational_attention_on_two_million_edges_fits_in_1_gib() {
         );
         ops::backward_from(y, Tensor::ones([nodes, 128], &device()));
     });
-    assert!(
-        peak <= 1 << 30,
-        "{peak} bytes, with the graph and the input"
-    );
+    assert!(peak <= 1 << 30, "{peak} bytes, with the graph and the input");
 }
 
 #[test]
 fn the_report_points_at_the_naive_similaritys_concatenation() {
     let _alone = Counter::exclusive();
     for device in device_names() {
-        let fused = run!(
-            pairwise_similarity,
-            device,
-            "--shrink 5 --batch-size 16 --steps 20"
-        );
+        let fused = run!(pairwise_similarity, device, "--shrink 5 --batch-size 16 --steps 20");
         assert_flat(&fused, 20);
         assert_learns(&fused, 0.5);
-        let naive = run!(
-            pairwise_similarity,
-            device,
-            "--shrink 5 --batch-size 16 --steps 2 --naive"
-        );
+        let naive = run!(pairwise_similarity, device, "--shrink 5 --batch-size 16 --steps 2 --naive");
         let culprit = naive.report.largest().unwrap();
         assert_eq!(
             (culprit.path.as_str(), culprit.largest_bytes.unwrap() >> 10),
@@ -292,14 +211,10 @@ fn the_report_points_at_the_naive_similaritys_concatenation() {
 
 #[test]
 fn the_similarity_takes_at_most_64_mib_at_batch_60() {
-    let (counter, module) = (
-        Counter::exclusive(),
-        TrilinearConfig::new(200).init(&device()),
-    );
+    let (counter, module) = (Counter::exclusive(), TrilinearConfig::new(200).init(&device()));
     let peak = counter.peak_of(|| {
-        let [h, u] = [200, 100].map(|rows| {
-            Tensor::random([60, rows, 200], Distribution::Default, &device()).require_grad()
-        });
+        let [h, u] =
+            [200, 100].map(|rows| Tensor::random([60, rows, 200], Distribution::Default, &device()).require_grad());
         module.forward(h, u).sum().backward();
     });
     assert!(peak <= 64 << 20, "{peak} bytes, with the inputs");
@@ -309,19 +224,12 @@ fn the_similarity_takes_at_most_64_mib_at_batch_60() {
 fn a_run_that_cannot_fit_or_write_says_so_before_it_starts() {
     let _alone = Counter::exclusive();
     let refusal = |flags: &[&str]| {
-        let args =
-            pairwise_similarity::Args::try_parse_from([&["example"], flags].concat()).unwrap();
+        let args = pairwise_similarity::Args::try_parse_from([&["example"], flags].concat()).unwrap();
         pairwise_similarity::run(&args).unwrap_err().to_string()
     };
+    assert!(refusal(&["--naive", "--batch-size", "4000000"]).contains("the limit for one tensor on this machine"));
     assert!(
-        refusal(&["--naive", "--batch-size", "4000000"])
-            .contains("the limit for one tensor on this machine")
-    );
-    assert!(
-        refusal(&[
-            "--report",
-            Path::new("missing").join("report").to_str().unwrap()
-        ])
-        .contains("its folder does not exist")
+        refusal(&["--report", Path::new("missing").join("report").to_str().unwrap()])
+            .contains("its folder does not exist")
     );
 }

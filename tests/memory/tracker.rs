@@ -51,18 +51,8 @@ fn nested_phases_get_their_own_bytes() {
     let report = tracker.report();
     assert_eq!(report.source, Source::Counted);
     assert_eq!(
-        Vec::from_iter(
-            report
-                .phases
-                .iter()
-                .map(|phase| (phase.path.as_str(), phase.calls))
-        ),
-        [
-            ("", 1),
-            ("outer", 2),
-            ("outer/inner", 2),
-            ("outer/other", 2)
-        ]
+        Vec::from_iter(report.phases.iter().map(|phase| (phase.path.as_str(), phase.calls))),
+        [("", 1), ("outer", 2), ("outer/inner", 2), ("outer/other", 2)]
     );
     assert_eq!(mibs(&report, "outer", before), [8, 17, 8, 8]);
     assert_eq!(mibs(&report, "outer/inner", before), [5, 17, 8, 0]);
@@ -108,10 +98,7 @@ fn a_tracker_stays_small_under_endless_names_and_steps() {
         burn_gnn::memory::end_step();
     }
     assert!(counter.live() < before + (1 << 19));
-    assert_eq!(
-        (tracker.report().phases.len(), tracker.report().steps),
-        (1000, 5000)
-    );
+    assert_eq!((tracker.report().phases.len(), tracker.report().steps), (1000, 5000));
 }
 
 #[test]
@@ -123,45 +110,23 @@ fn a_task_reports_each_part_of_a_step_and_each_layer() {
     impl GraphLayer for Model {
         fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
             let edges = edges.into();
-            self.layers
-                .iter()
-                .fold(x, |x, layer| layer.forward(x, &edges))
+            self.layers.iter().fold(x, |x, layer| layer.forward(x, &edges))
         }
     }
     let (_alone, tracker) = (Counter::exclusive(), Tracker::start(&device()));
-    let model = Model {
-        layers: vec![
-            SageConfig::new(200, 64).init(&device()),
-            SageConfig::new(64, 5).init(&device()),
-        ],
-    };
+    let model =
+        Model { layers: vec![SageConfig::new(200, 64).init(&device()), SageConfig::new(64, 5).init(&device())] };
     NodeTask::new(generate_communities(1000, 0).unwrap(), &device())
         .with_epochs(3)
         .fit(model, AdamConfig::new().init(), 0.01)
         .unwrap();
     let report = tracker.report();
-    for path in [
-        "load",
-        "forward",
-        "forward/Sage",
-        "forward/Sage 2",
-        "backward",
-        "optimiser",
-    ] {
-        assert_eq!(
-            report.phase(path).map(|phase| phase.calls),
-            Some(3),
-            "{path} in\n{report}"
-        );
+    for path in ["load", "forward", "forward/Sage", "forward/Sage 2", "backward", "optimiser"] {
+        assert_eq!(report.phase(path).map(|phase| phase.calls), Some(3), "{path} in\n{report}");
     }
     for pass in ["forward", "backward", "evaluation"] {
-        let [first, second] = ["Sage", "Sage 2"].map(|layer| {
-            report
-                .phase(&format!("{pass}/{layer}"))
-                .unwrap()
-                .largest_bytes
-                .unwrap()
-        });
+        let [first, second] =
+            ["Sage", "Sage 2"].map(|layer| report.phase(&format!("{pass}/{layer}")).unwrap().largest_bytes.unwrap());
         assert!(first.min(second) >= 1000 * 5 * 4 && first.max(second) >= 1000 * 64 * 4);
     }
     assert_eq!(report.steps, 3);
@@ -174,10 +139,7 @@ fn a_gpus_pool_is_sampled_after_each_operation() {
     };
     release(&gpu);
     let (tracker, x) = (Tracker::start(&gpu), Tensor::<2>::ones([1, 1024], &gpu));
-    let (before, index) = (
-        tracker.report().total().live_bytes,
-        Index::new(1, vec![0; 12_000], &gpu).unwrap(),
-    );
+    let (before, index) = (tracker.report().total().live_bytes, Index::new(1, vec![0; 12_000], &gpu).unwrap());
     {
         let _phase = phase("wide");
         ops::scatter(ops::gather(x, &index), &index, Reduce::Sum);
@@ -192,8 +154,5 @@ fn a_gpus_pool_is_sampled_after_each_operation() {
             && wide.live_bytes < before + MIB,
         "{report}"
     );
-    assert_eq!(
-        (wide.largest_bytes, idle.largest_bytes, wide.held_bytes),
-        (Some(bytes), None, None)
-    );
+    assert_eq!((wide.largest_bytes, idle.largest_bytes, wide.held_bytes), (Some(bytes), None, None));
 }

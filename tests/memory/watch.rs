@@ -15,13 +15,8 @@ use crate::{Counter, device};
 
 /// Times belong to the benchmark.
 fn findings(watch: &Watch) -> Vec<(Symptom, String)> {
-    let warnings = watch
-        .warnings()
-        .into_iter()
-        .filter(|warning| warning.symptom != Symptom::StepTime);
-    warnings
-        .map(|warning| (warning.symptom, warning.phase.unwrap_or_default()))
-        .collect()
+    let warnings = watch.warnings().into_iter().filter(|warning| warning.symptom != Symptom::StepTime);
+    warnings.map(|warning| (warning.symptom, warning.phase.unwrap_or_default())).collect()
 }
 
 fn ones(rows: usize, device: &Device) -> Tensor<2> {
@@ -34,10 +29,8 @@ fn a_planted_leak_is_named_with_its_phase() {
     for device in &devices() {
         for culprit in ["forward", "logging"] {
             let (watch, mut kept) = (Watch::new(&Tracker::start(device)), Vec::new());
-            let (layer, graph) = (
-                GcnConfig::new(64, 64).init(device),
-                Graph::from_edges(1000, [(0, 1)], device).unwrap(),
-            );
+            let (layer, graph) =
+                (GcnConfig::new(64, 64).init(device), Graph::from_edges(1000, [(0, 1)], device).unwrap());
             for _ in 0..45 {
                 let mut enter = |name| {
                     let phase = phase(name);
@@ -51,11 +44,7 @@ fn a_planted_leak_is_named_with_its_phase() {
                 drop(enter("logging"));
                 end_step();
             }
-            assert_eq!(
-                findings(&watch),
-                [(Symptom::LiveMemory, culprit.into())],
-                "on {device:?}"
-            );
+            assert_eq!(findings(&watch), [(Symptom::LiveMemory, culprit.into())], "on {device:?}");
             assert!(watch.warnings().iter().any(|warning| {
                 warning
                     .to_string()
@@ -67,26 +56,16 @@ fn a_planted_leak_is_named_with_its_phase() {
 
 #[test]
 fn a_leak_in_a_task_is_traced_to_what_made_the_tensor() {
-    let (_alone, watch, kept) = (
-        Counter::exclusive(),
-        Watch::new(&Tracker::start(&device())),
-        Arc::new(Mutex::new(Vec::new())),
-    );
+    let (_alone, watch, kept) =
+        (Counter::exclusive(), Watch::new(&Tracker::start(&device())), Arc::new(Mutex::new(Vec::new())));
     let task = NodeTask::new(generate_communities(300, 0).unwrap(), &device())
         .with_epochs(45)
         .with_progress(false)
         .with_transform(move |batch| {
-            kept.lock()
-                .unwrap()
-                .extend(batch.device().is_autodiff().then(|| batch.inputs() * 2.0));
+            kept.lock().unwrap().extend(batch.device().is_autodiff().then(|| batch.inputs() * 2.0));
             batch
         });
-    task.fit(
-        GcnConfig::new(200, 5).init(&device()),
-        AdamConfig::new().init(),
-        0.01,
-    )
-    .unwrap();
+    task.fit(GcnConfig::new(200, 5).init(&device()), AdamConfig::new().init(), 0.01).unwrap();
     assert_eq!(findings(&watch), [(Symptom::LiveMemory, "load".into())]);
 }
 
@@ -94,10 +73,7 @@ fn a_leak_in_a_task_is_traced_to_what_made_the_tensor() {
 fn a_peak_that_grows_is_named_too() {
     let (_alone, watch) = (Counter::exclusive(), Watch::new(&Tracker::start(&device())));
     for step in 0..170 {
-        drop((
-            phase("history"),
-            std::hint::black_box(vec![1u8; 20_000 * step]),
-        ));
+        drop((phase("history"), std::hint::black_box(vec![1u8; 20_000 * step])));
         end_step();
     }
     assert_eq!(findings(&watch), [(Symptom::PeakMemory, "history".into())]);
@@ -107,10 +83,7 @@ fn a_peak_that_grows_is_named_too() {
 fn a_tracked_forward_without_backward_is_named() {
     let _alone = Counter::exclusive();
     for device in &devices() {
-        let (layer, graph) = (
-            GcnConfig::new(64, 2).init(device),
-            Graph::from_edges(4, [(0, 1)], device).unwrap(),
-        );
+        let (layer, graph) = (GcnConfig::new(64, 2).init(device), Graph::from_edges(4, [(0, 1)], device).unwrap());
         let forward = |name| {
             let _phase = phase(name);
             layer.forward(ones(4, device), &graph).sum()
@@ -122,10 +95,7 @@ fn a_tracked_forward_without_backward_is_named() {
             forward("evaluation");
             end_step();
         }
-        assert_eq!(
-            findings(&watch),
-            [(Symptom::NoBackward, "evaluation".into())]
-        );
+        assert_eq!(findings(&watch), [(Symptom::NoBackward, "evaluation".into())]);
         assert!(watch.warnings()[0].to_string().contains("`model.valid()`"));
 
         let watch = Watch::new(&Tracker::start(device));
@@ -137,15 +107,8 @@ fn a_tracked_forward_without_backward_is_named() {
 
 #[test]
 fn an_unused_output_and_summed_losses_are_healthy() {
-    let (_alone, device, watch) = (
-        Counter::exclusive(),
-        &device(),
-        Watch::new(&Tracker::start(&device())),
-    );
-    let (layer, graph) = (
-        GcnConfig::new(64, 2).init(device),
-        Graph::from_edges(4, [(0, 1)], device).unwrap(),
-    );
+    let (_alone, device, watch) = (Counter::exclusive(), &device(), Watch::new(&Tracker::start(&device())));
+    let (layer, graph) = (GcnConfig::new(64, 2).init(device), Graph::from_edges(4, [(0, 1)], device).unwrap());
     layer.forward(ones(4, device), &graph);
     for _ in 0..5 {
         let loss = |_| {
@@ -169,8 +132,7 @@ fn no_task_leaks_or_leaves_a_tracked_pass() {
     impl GraphLayer for Pooled {
         fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
             let edges = edges.into();
-            self.pool
-                .forward(self.layer.forward(x, &edges), edges.graph())
+            self.pool.forward(self.layer.forward(x, &edges), edges.graph())
         }
     }
     let (_alone, device, adam) = (Counter::exclusive(), &device(), || AdamConfig::new().init());
@@ -180,12 +142,9 @@ fn no_task_leaks_or_leaves_a_tracked_pass() {
         generate_rings_and_trees(60, 0).unwrap(),
     );
 
-    let links = LinkTask::new(
-        EdgeSplit::new(0.05, 0.1).apply(nodes.graph()).unwrap(),
-        device,
-    )
-    .with_epochs(5)
-    .with_progress(false);
+    let links = LinkTask::new(EdgeSplit::new(0.05, 0.1).apply(nodes.graph()).unwrap(), device)
+        .with_epochs(5)
+        .with_progress(false);
     let link_model = LinkModel::new(GcnConfig::new(200, 8).init(device), DotProduct::new());
     links.fit(link_model.clone(), adam(), 0.01).unwrap();
     let by_node = NodeTask::new(nodes, device)
@@ -202,10 +161,7 @@ fn no_task_leaks_or_leaves_a_tracked_pass() {
         layer: GcnConfig::new(graphs.input_width(), graphs.labels().num_outputs()).init(device),
         pool: GlobalPoolConfig::new(Reduce::Sum).init(),
     };
-    let by_graph = GraphTask::new(graphs, device)
-        .with_batch_size(8)
-        .with_epochs(10)
-        .with_progress(false);
+    let by_graph = GraphTask::new(graphs, device).with_batch_size(8).with_epochs(10).with_progress(false);
     by_graph.fit(pooled.clone(), adam(), 0.01).unwrap();
 
     // Given models that are in training mode.
@@ -215,10 +171,7 @@ fn no_task_leaks_or_leaves_a_tracked_pass() {
         links.evaluate(&link_model, Split::Valid).unwrap();
     }
     node_model
-        .forward(
-            Tensor::ones([1, 200], device),
-            Graph::from_edges(1, [(0, 0)], device).unwrap(),
-        )
+        .forward(Tensor::ones([1, 200], device), Graph::from_edges(1, [(0, 0)], device).unwrap())
         .sum()
         .backward();
     assert_eq!(findings(&watch), []);

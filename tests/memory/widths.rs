@@ -20,10 +20,7 @@ fn growth<F: FnOnce(Tensor<2>) -> Tensor<2>>(
     prepare: impl Fn(Graph, usize) -> F,
 ) -> f64 {
     let peak = |edges| {
-        let (x, forward) = (
-            random([NODES, width]).require_grad(),
-            prepare(graph(NODES, edges), width),
-        );
+        let (x, forward) = (random([NODES, width]).require_grad(), prepare(graph(NODES, edges), width));
         counter.peak_of(|| drop(forward(x).sum().backward())) as f64
     };
     // Threads are set up on first use.
@@ -38,13 +35,9 @@ fn assert_flat_beyond<F: FnOnce(Tensor<2>) -> Tensor<2>>(
     prepare: impl Fn(Graph, usize) -> F,
 ) -> f64 {
     let counter = Counter::exclusive();
-    let [narrow, wide] =
-        WIDTHS.map(|width| growth(&counter, width, &prepare) - (4 * tensors * width) as f64);
+    let [narrow, wide] = WIDTHS.map(|width| growth(&counter, width, &prepare) - (4 * tensors * width) as f64);
     println!("{what}: {narrow:.1} and {wide:.1} bytes per edge");
-    assert!(
-        wide - narrow <= BYTES_PER_EDGE,
-        "{what} adds {narrow:.1} bytes per edge, and {wide:.1} when it is wider"
-    );
+    assert!(wide - narrow <= BYTES_PER_EDGE, "{what} adds {narrow:.1} bytes per edge, and {wide:.1} when it is wider");
     wide
 }
 
@@ -54,9 +47,9 @@ fn masked(graph: &Graph) -> Edges {
 
 fn featured(edges: Edges, width: Option<usize>) -> Edges {
     let count = edges.graph().num_edges();
-    width.into_iter().fold(edges, |edges, width| {
-        edges.with_features(random([count, width]).require_grad())
-    })
+    width
+        .into_iter()
+        .fold(edges, |edges, width| edges.with_features(random([count, width]).require_grad()))
 }
 
 fn typed(edges: Edges) -> Edges {
@@ -102,14 +95,8 @@ fn attention() {
 
 #[test]
 fn gates() {
-    check("CgConv", |width, d_edge| {
-        CgConvConfig::new(width).with_d_edge(d_edge).init(&device())
-    });
-    check("ResGated", |width, d_edge| {
-        ResGatedConfig::new(width, width)
-            .with_d_edge(d_edge)
-            .init(&device())
-    });
+    check("CgConv", |width, d_edge| CgConvConfig::new(width).with_d_edge(d_edge).init(&device()));
+    check("ResGated", |width, d_edge| ResGatedConfig::new(width, width).with_d_edge(d_edge).init(&device()));
     for (d_edge, gradients) in [(Some(D_EDGE), 0), (None, 1)] {
         assert_flat_beyond(gradients, "Gine", |graph, width| {
             let layer = GineConfig::new(width)
@@ -123,40 +110,26 @@ fn gates() {
 
 #[test]
 fn relations() {
-    for decomposition in [
-        Decomposition::Full,
-        Decomposition::Bases(3),
-        Decomposition::Blocks(2),
-    ] {
+    for decomposition in [Decomposition::Full, Decomposition::Bases(3), Decomposition::Blocks(2)] {
         assert_flat_beyond(0, &format!("Rgcn {decomposition:?}"), |graph, width| {
-            let layer = RgcnConfig::new(width, width, RELATIONS)
-                .with_decomposition(decomposition)
-                .init(&device());
+            let layer = RgcnConfig::new(width, width, RELATIONS).with_decomposition(decomposition).init(&device());
             let edges = typed(masked(&graph));
             move |x| layer.forward(x, edges)
         });
     }
     for decomposition in [Decomposition::Full, Decomposition::Bases(3)] {
-        assert_flat_beyond(
-            0,
-            &format!("featureless Rgcn {decomposition:?}"),
-            |graph, width| {
-                let layer = RgcnConfig::new(NODES, width, RELATIONS)
-                    .with_decomposition(decomposition)
-                    .init(&device());
-                let edges = typed(masked(&graph));
-                move |_| layer.forward_featureless(edges)
-            },
-        );
+        assert_flat_beyond(0, &format!("featureless Rgcn {decomposition:?}"), |graph, width| {
+            let layer = RgcnConfig::new(NODES, width, RELATIONS).with_decomposition(decomposition).init(&device());
+            let edges = typed(masked(&graph));
+            move |_| layer.forward_featureless(edges)
+        });
     }
     assert_flat_beyond(0, "Rgat", |graph, width| {
         let config = RgatConfig::new(width, width / HEADS, RELATIONS)
             .with_heads(HEADS)
             .with_d_edge(Some(D_EDGE));
         let (layer, edges) = (
-            config
-                .with_cardinality(Some(Cardinality::Additive))
-                .init(&device()),
+            config.with_cardinality(Some(Cardinality::Additive)).init(&device()),
             featured(typed(masked(&graph)), Some(D_EDGE)),
         );
         move |x| layer.forward(x, edges)
@@ -168,16 +141,13 @@ fn heterogeneous_layers() {
     let split = |graph: Graph, relations: usize| {
         let add = |all: HeteroGraph, number: usize| {
             let edges = graph.topology().edges().skip(number).step_by(relations);
-            all.with_edges(("node", number.to_string().as_str(), "node"), edges)
-                .unwrap()
+            all.with_edges(("node", number.to_string().as_str(), "node"), edges).unwrap()
         };
         (0..relations).fold(HeteroGraph::new([("node", NODES)], &device()).unwrap(), add)
     };
     assert_flat_beyond(0, "Hgt", |graph, width| {
         let graph = split(graph, RELATIONS);
-        let layer = HgtConfig::for_graph(&graph, |_| width, width)
-            .with_heads(HEADS)
-            .init(&device());
+        let layer = HgtConfig::for_graph(&graph, |_| width, width).with_heads(HEADS).init(&device());
         move |x| layer.forward([("node", x)], &graph)["node"].clone()
     });
     assert_flat_beyond(0, "Hetero", |graph, width| {
@@ -195,9 +165,7 @@ fn heterogeneous_layers() {
 fn users_own_messages() {
     assert_flat_beyond(0, "MeshBlock", |graph, width| {
         let (block, edges) = (
-            MeshBlockConfig::new(width, D_EDGE)
-                .with_hidden(Some(vec![width]))
-                .init(&device()),
+            MeshBlockConfig::new(width, D_EDGE).with_hidden(Some(vec![width])).init(&device()),
             featured(masked(&graph), Some(D_EDGE)),
         );
         move |x| block.forward(x, edges).0
@@ -206,16 +174,10 @@ fn users_own_messages() {
         let bonds = nn::EmbeddingConfig::new(4, width).init(&device());
         let codes = (random([graph.num_edges(), 1]) * 3.9).int();
         // The default budget would hold all of the fewer edges at the narrow width.
-        let inputs = move |x| {
-            MessageInputs::from(x)
-                .with_edge_codes(codes)
-                .with_budget(1 << 21)
-        };
+        let inputs = move |x| MessageInputs::from(x).with_edge_codes(codes).with_budget(1 << 21);
         move |x| {
             graph.propagate(&bonds, inputs(x), Reduce::Sum, |bonds, e| {
-                burn::tensor::activation::relu(
-                    e.source() + bonds.forward(e.edge_codes(0)).squeeze_dim(1),
-                )
+                burn::tensor::activation::relu(e.source() + bonds.forward(e.edge_codes(0)).squeeze_dim(1))
             })
         }
     });
@@ -235,27 +197,16 @@ fn sums_over_time() {
                 random([count, STEPS]).require_grad()
             };
             move |x: Tensor<2>| {
-                ops::aggregate(
-                    x.reshape([NODES, own_steps, 8]),
-                    graph.weighted(weights),
-                    Reduce::Sum,
-                )
-                .flatten(1, 2)
+                ops::aggregate(x.reshape([NODES, own_steps, 8]), graph.weighted(weights), Reduce::Sum).flatten(1, 2)
             }
         });
-        assert!(
-            bytes <= (4 * STEPS + 20) as f64,
-            "{bytes:.1} bytes per edge"
-        );
+        assert!(bytes <= (4 * STEPS + 20) as f64, "{bytes:.1} bytes per edge");
     }
 }
 
 #[test]
 fn the_similarity_of_all_pairs_stays_near_its_output() {
-    let (counter, module) = (
-        Counter::exclusive(),
-        TrilinearConfig::new(200).init(&device()),
-    );
+    let (counter, module) = (Counter::exclusive(), TrilinearConfig::new(200).init(&device()));
     let [h, u] = [200, 100].map(|rows| random([6, rows, 200]).require_grad());
     let peak = counter.peak_of(|| drop(module.forward(h.clone(), u.clone()).sum().backward()));
     // A tenth of the batch that must fit in 64 MiB. The concatenation alone would take 288 MB.
@@ -271,9 +222,8 @@ fn relations_without_edges_cost_only_their_own_parameters() {
             .init(&device())
             .valid()
             .train();
-        let edges = graph(NODES, 3000).with_relations(
-            &Index::new(relations, (0..3000).map(|edge| edge % 3), &device()).unwrap(),
-        );
+        let edges = graph(NODES, 3000)
+            .with_relations(&Index::new(relations, (0..3000).map(|edge| edge % 3), &device()).unwrap());
         let x = random([NODES, 64]).require_grad();
         counter.peak_of(|| drop(layer.forward(x, edges).sum().backward()))
     };

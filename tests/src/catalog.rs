@@ -9,11 +9,7 @@ const RELATIONS: usize = 3;
 
 /// A module that maps node features to a matrix. Saved fixtures hold these variants' names.
 #[derive(Module, Debug)]
-#[allow(
-    missing_docs,
-    clippy::large_enum_variant,
-    reason = "each variant is its layer"
-)]
+#[allow(missing_docs, clippy::large_enum_variant, reason = "each variant is its layer")]
 pub enum Subject {
     Any(AnyLayer),
     Gcn2(Gcn2),
@@ -49,9 +45,7 @@ pub enum Reads {
 impl Reads {
     /// The graph with `weights` and, from `features`, whatever else is read.
     pub fn edges(self, graph: &Graph, weights: Option<Tensor<2>>, features: Tensor<2>) -> Edges {
-        let edges = weights
-            .into_iter()
-            .fold(Edges::from(graph), Edges::weighted);
+        let edges = weights.into_iter().fold(Edges::from(graph), Edges::weighted);
         match self {
             Self::Nothing | Self::Weights => edges,
             Self::Features(_) => edges.with_features(features),
@@ -64,21 +58,14 @@ impl Reads {
 
     /// The width of the `features` to give.
     pub fn width(self) -> usize {
-        if let Self::Features(width) = self {
-            width
-        } else {
-            1
-        }
+        if let Self::Features(width) = self { width } else { 1 }
     }
 }
 
 impl GraphLayer for Subject {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let edges = edges.into();
-        let (graph, other) = (
-            edges.graph(),
-            ops::epilogue(x.clone(), None, Activation::Tanh, 0.0),
-        );
+        let (graph, other) = (edges.graph(), ops::epilogue(x.clone(), None, Activation::Tanh, 0.0));
         match self {
             Self::Any(layer) => layer.forward(x, &edges),
             Self::Gcn2(layer) => layer.forward(x, other, &edges),
@@ -110,97 +97,27 @@ pub type Entry = (&'static str, Subject, Reads);
 /// The layers whose kernels are their own, which have tests of their own. `width` is even.
 pub fn fused_layers(width: usize, device: &Device) -> Vec<Entry> {
     use Reads::{Features, Relations, Weights};
-    let (d_edge, mlp) = (Some(D_EDGE), |widths: &[usize]| {
-        MlpConfig::new(widths.into()).init(device)
-    });
+    let (d_edge, mlp) = (Some(D_EDGE), |widths: &[usize]| MlpConfig::new(widths.into()).init(device));
     let layers: [(_, AnyLayer, _); 15] = [
-        (
-            "Gcn",
-            GcnConfig::new(width, width).init(device).into(),
-            Weights,
-        ),
-        (
-            "Sgc",
-            SgcConfig::new(width, width).init(device).into(),
-            Weights,
-        ),
-        (
-            "Sage",
-            SageConfig::new(width, width)
-                .with_project(true)
-                .init(device)
-                .into(),
-            Weights,
-        ),
-        (
-            "Gin",
-            GinConfig::new()
-                .with_eps(0.25)
-                .init(mlp(&[width; 3]), device)
-                .into(),
-            Weights,
-        ),
-        (
-            "Gine",
-            GineConfig::new(width)
-                .with_d_edge(d_edge)
-                .init(mlp(&[width; 2]), device)
-                .into(),
-            Features(D_EDGE),
-        ),
-        (
-            "GraphConv",
-            GraphConvConfig::new(width, width).init(device).into(),
-            Weights,
-        ),
+        ("Gcn", GcnConfig::new(width, width).init(device).into(), Weights),
+        ("Sgc", SgcConfig::new(width, width).init(device).into(), Weights),
+        ("Sage", SageConfig::new(width, width).with_project(true).init(device).into(), Weights),
+        ("Gin", GinConfig::new().with_eps(0.25).init(mlp(&[width; 3]), device).into(), Weights),
+        ("Gine", GineConfig::new(width).with_d_edge(d_edge).init(mlp(&[width; 2]), device).into(), Features(D_EDGE)),
+        ("GraphConv", GraphConvConfig::new(width, width).init(device).into(), Weights),
         (
             "Gat",
-            GatConfig::new(width, width)
-                .with_d_edge(d_edge)
-                .with_residual(true)
-                .init(device)
-                .into(),
+            GatConfig::new(width, width).with_d_edge(d_edge).with_residual(true).init(device).into(),
             Features(D_EDGE),
         ),
-        (
-            "GatV2",
-            GatV2Config::new(width, width)
-                .with_d_edge(d_edge)
-                .init(device)
-                .into(),
-            Features(D_EDGE),
-        ),
-        (
-            "GraphTransformer",
-            GraphTransformerConfig::new(width, width)
-                .with_gate(true)
-                .init(device)
-                .into(),
-            Weights,
-        ),
-        (
-            "CgConv",
-            CgConvConfig::new(width)
-                .with_norm(Some(Norm::Layer))
-                .init(device)
-                .into(),
-            Weights,
-        ),
-        (
-            "ResGated",
-            ResGatedConfig::new(width, width).init(device).into(),
-            Weights,
-        ),
-        (
-            "EdgeConv",
-            EdgeConvConfig::new().init(mlp(&[2 * width, width])).into(),
-            Weights,
-        ),
+        ("GatV2", GatV2Config::new(width, width).with_d_edge(d_edge).init(device).into(), Features(D_EDGE)),
+        ("GraphTransformer", GraphTransformerConfig::new(width, width).with_gate(true).init(device).into(), Weights),
+        ("CgConv", CgConvConfig::new(width).with_norm(Some(Norm::Layer)).init(device).into(), Weights),
+        ("ResGated", ResGatedConfig::new(width, width).init(device).into(), Weights),
+        ("EdgeConv", EdgeConvConfig::new().init(mlp(&[2 * width, width])).into(), Weights),
         (
             "NnConv",
-            NnConvConfig::new(width, width)
-                .init(mlp(&[D_EDGE, width * width]), device)
-                .into(),
+            NnConvConfig::new(width, width).init(mlp(&[D_EDGE, width * width]), device).into(),
             Features(D_EDGE),
         ),
         (
@@ -220,9 +137,7 @@ pub fn fused_layers(width: usize, device: &Device) -> Vec<Entry> {
             Relations,
         ),
     ];
-    layers
-        .map(|(name, layer, reads)| (name, Subject::Any(layer), reads))
-        .into()
+    layers.map(|(name, layer, reads)| (name, Subject::Any(layer), reads)).into()
 }
 
 /// The layers that are composed of the operations, with smooth activations. `width` is even.
@@ -236,25 +151,12 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         layer.deviations = Param::from_tensor(Tensor::ones(layer.deviations.dims(), device));
         layer.into()
     };
-    let filter = CfConvConfig::new(width, width, 2.0)
-        .with_filters(width)
-        .with_gaussians(width);
+    let filter = CfConvConfig::new(width, width, 2.0).with_filters(width).with_gaussians(width);
     let layers: [(_, AnyLayer, _); 16] = [
         ("Appnp", AppnpConfig::new(2, 0.1).init().into(), Weights),
         ("LightGcn", LightGcnConfig::new().init().into(), Weights),
-        (
-            "Tag",
-            TagConfig::new(width, width)
-                .with_hops(2)
-                .init(device)
-                .into(),
-            Weights,
-        ),
-        (
-            "Cheb",
-            ChebConfig::new(width, width, 3).init(device).into(),
-            Weights,
-        ),
+        ("Tag", TagConfig::new(width, width).with_hops(2).init(device).into(), Weights),
+        ("Cheb", ChebConfig::new(width, width, 3).init(device).into(), Weights),
         (
             "Cheb, unnormalised",
             ChebConfig::new(width, width + 1, 3)
@@ -263,11 +165,7 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
                 .into(),
             Weights,
         ),
-        (
-            "GatedGraph",
-            GatedGraphConfig::new(width + 1, 2).init(device).into(),
-            Weights,
-        ),
+        ("GatedGraph", GatedGraphConfig::new(width + 1, 2).init(device).into(), Weights),
         (
             "Arma",
             ArmaConfig::new(width, width)
@@ -287,11 +185,7 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
                 .into(),
             Relations,
         ),
-        (
-            "Gmm",
-            wide_gmm(GmmConfig::new(width, width, D_EDGE, 2)),
-            Features(D_EDGE),
-        ),
+        ("Gmm", wide_gmm(GmmConfig::new(width, width, D_EDGE, 2)), Features(D_EDGE)),
         (
             "Gmm, separate",
             wide_gmm(GmmConfig::new(width, 1, D_EDGE, 1).with_separate_gaussians(true)),
@@ -344,100 +238,41 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         .with_residual(true)
         .with_jump(Some(Jump::Concat))
         .with_recompute(true);
-    let gps = GpsConfig::new(width)
-        .with_heads(2)
-        .with_hidden_activation(tanh);
+    let gps = GpsConfig::new(width).with_heads(2).with_hidden_activation(tanh);
     let others = [
         (
             "Gcn2",
-            Subject::Gcn2(
-                Gcn2Config::new(width, 0.1)
-                    .with_beta(0.4)
-                    .with_shared_weights(false)
-                    .init(device),
-            ),
+            Subject::Gcn2(Gcn2Config::new(width, 0.1).with_beta(0.4).with_shared_weights(false).init(device)),
             Weights,
         ),
         (
             "PointNet",
-            Subject::PointNet(PointNetConfig::new().with_reduce(Reduce::Mean).init(
-                mlp(&[2 * width, 8]).init(device),
-                Some(mlp(&[8, width]).init(device)),
-            )),
+            Subject::PointNet(
+                PointNetConfig::new()
+                    .with_reduce(Reduce::Mean)
+                    .init(mlp(&[2 * width, 8]).init(device), Some(mlp(&[8, width]).init(device))),
+            ),
             Weights,
         ),
-        (
-            "Gps",
-            Subject::Gps(gps.init(SageConfig::new(width, width).init(device), device)),
-            Weights,
-        ),
+        ("Gps", Subject::Gps(gps.init(SageConfig::new(width, width).init(device), device)), Weights),
         ("Stack", Subject::Stack(stack.init_gin(device)), Weights),
-        (
-            "Egnn",
-            Subject::Egnn(EgnnConfig::new(width, width).init(device)),
-            Weights,
-        ),
-        (
-            "GConvGru",
-            Subject::GConvGru(GConvGruConfig::new(width, width, 2).init(device)),
-            Weights,
-        ),
-        (
-            "Dcrnn",
-            Subject::Dcrnn(DcrnnConfig::new(width, width).init(device)),
-            Weights,
-        ),
-        (
-            "Tgcn",
-            Subject::Tgcn(TgcnConfig::new(width, width).init(device)),
-            Weights,
-        ),
-        (
-            "GraphNorm",
-            Subject::GraphNorm(GraphNormConfig::new(width).init(device)),
-            Nothing,
-        ),
-        (
-            "PairNorm",
-            Subject::PairNorm(PairNormConfig::new().init()),
-            Nothing,
-        ),
+        ("Egnn", Subject::Egnn(EgnnConfig::new(width, width).init(device)), Weights),
+        ("GConvGru", Subject::GConvGru(GConvGruConfig::new(width, width, 2).init(device)), Weights),
+        ("Dcrnn", Subject::Dcrnn(DcrnnConfig::new(width, width).init(device)), Weights),
+        ("Tgcn", Subject::Tgcn(TgcnConfig::new(width, width).init(device)), Weights),
+        ("GraphNorm", Subject::GraphNorm(GraphNormConfig::new(width).init(device)), Nothing),
+        ("PairNorm", Subject::PairNorm(PairNormConfig::new().init()), Nothing),
         (
             "AttentionalPool",
-            Subject::Attentional(AttentionalPoolConfig::new().init(
-                mlp(&[width, 1]).init(device),
-                Some(mlp(&[width; 2]).init(device)),
-            )),
-            Nothing,
-        ),
-        (
-            "Set2Set",
-            Subject::Set2Set(Set2SetConfig::new(width, 2).with_depth(2).init(device)),
-            Nothing,
-        ),
-        (
-            "TopKPool",
-            Subject::TopK(
-                TopKPoolConfig::new(width)
-                    .with_keep(Keep::MinScore(0.0))
-                    .init(device),
+            Subject::Attentional(
+                AttentionalPoolConfig::new().init(mlp(&[width, 1]).init(device), Some(mlp(&[width; 2]).init(device))),
             ),
-            Weights,
-        ),
-        (
-            "SagPool",
-            Subject::Sag(
-                SagPoolConfig::new(width)
-                    .with_keep(Keep::MinScore(0.0))
-                    .init(device),
-            ),
-            Weights,
-        ),
-        (
-            "JumpingKnowledge",
-            Subject::Jump(JumpingKnowledgeConfig::new(Jump::Lstm, width, 2).init(device)),
             Nothing,
         ),
+        ("Set2Set", Subject::Set2Set(Set2SetConfig::new(width, 2).with_depth(2).init(device)), Nothing),
+        ("TopKPool", Subject::TopK(TopKPoolConfig::new(width).with_keep(Keep::MinScore(0.0)).init(device)), Weights),
+        ("SagPool", Subject::Sag(SagPoolConfig::new(width).with_keep(Keep::MinScore(0.0)).init(device)), Weights),
+        ("JumpingKnowledge", Subject::Jump(JumpingKnowledgeConfig::new(Jump::Lstm, width, 2).init(device)), Nothing),
     ];
     layers
         .into_iter()

@@ -13,10 +13,7 @@ use burn_gnn_kernels::{SimdLevel, with_simd_level};
 
 /// Fails under CI. Otherwise it writes past the harness, which hides the output of passing tests.
 pub fn skip(what: &str, why: &str) {
-    assert!(
-        env::var_os("CI").is_none(),
-        "{what} cannot run, and CI is set: {why}"
-    );
+    assert!(env::var_os("CI").is_none(), "{what} cannot run, and CI is set: {why}");
     _ = writeln!(io::stderr(), "SKIPPED {what}: {why}");
 }
 
@@ -35,22 +32,13 @@ pub fn gpu() -> Option<Device> {
     if cfg!(not(feature = "gpu")) {
         return None;
     }
-    GPU.get_or_init(|| {
-        gpu_name()
-            .open()
-            .inspect_err(|why| skip("the GPU's part of each test", why))
-            .ok()
-    })
-    .clone()
+    GPU.get_or_init(|| gpu_name().open().inspect_err(|why| skip("the GPU's part of each test", why)).ok())
+        .clone()
 }
 
 /// The CPU and, if there is one, the GPU, both with autodiff.
 pub fn devices() -> Vec<Device> {
-    [Device::flex()]
-        .into_iter()
-        .chain(gpu())
-        .map(Device::autodiff)
-        .collect()
+    [Device::flex()].into_iter().chain(gpu()).map(Device::autodiff).collect()
 }
 
 /// Runs `test` on the CPU at each SIMD level, and on the GPU.
@@ -68,14 +56,9 @@ pub fn on_every_target(test: impl Fn(&Device)) {
 /// A real data set, from `BURN_GNN_DATA` or else from `../shared/data`.
 pub fn data_folder(name: &str) -> Option<PathBuf> {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let folder = env::var_os("BURN_GNN_DATA")
-        .map_or_else(beside, PathBuf::from)
-        .join(name);
+    let folder = env::var_os("BURN_GNN_DATA").map_or_else(beside, PathBuf::from).join(name);
     if !folder.is_dir() {
-        skip(
-            &format!("a test on {name}"),
-            &format!("{} is missing; set BURN_GNN_DATA", folder.display()),
-        );
+        skip(&format!("a test on {name}"), &format!("{} is missing; set BURN_GNN_DATA", folder.display()));
         return None;
     }
     Some(folder)

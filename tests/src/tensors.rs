@@ -24,29 +24,14 @@ pub fn tensor_of(matrix: &Matrix<f64>, layout: Layout, device: &Device, dtype: D
         Tensor::<2>::from_data(data, (&device, dtype))
     };
     let [rows, width] = matrix.dims();
-    match if rows * width == 0 {
-        Layout::Contiguous
-    } else {
-        layout
-    } {
+    match if rows * width == 0 { Layout::Contiguous } else { layout } {
         Layout::Contiguous => upload([rows, width], &|row, column| matrix[(row, column)]),
-        Layout::Transposed => {
-            upload([width, rows], &|column, row| matrix[(row, column)]).transpose()
-        }
-        Layout::Flipped => upload([rows, width], &|row, column| {
-            matrix[(rows - 1 - row, column)]
-        })
-        .flip([0]),
+        Layout::Transposed => upload([width, rows], &|column, row| matrix[(row, column)]).transpose(),
+        Layout::Flipped => upload([rows, width], &|row, column| matrix[(rows - 1 - row, column)]).flip([0]),
         Layout::Sliced => {
-            let inside = |row: usize, column: usize| {
-                (1..=rows).contains(&row) && (2..width + 2).contains(&column)
-            };
+            let inside = |row: usize, column: usize| (1..=rows).contains(&row) && (2..width + 2).contains(&column);
             let entry = |row, column| {
-                if inside(row, column) {
-                    matrix[(row - 1, column - 2)]
-                } else {
-                    f64::NAN
-                }
+                if inside(row, column) { matrix[(row - 1, column - 2)] } else { f64::NAN }
             };
             upload([rows + 2, width + 3], &entry).slice([1..rows + 1, 2..width + 2])
         }
@@ -73,11 +58,6 @@ pub fn column(values: &[f64], device: &Device) -> Tensor<2> {
 #[track_caller]
 pub fn assert_close<const D: usize>(actual: Tensor<D>, expected: &[f64]) {
     let actual = values(actual);
-    let agrees = |(a, e): (&f64, &f64)| {
-        a == e || (a - e).abs() <= 6e-5 + 1e-6 * e.abs() || (a.is_nan() && e.is_nan())
-    };
-    assert!(
-        actual.len() == expected.len() && actual.iter().zip(expected).all(agrees),
-        "{actual:?}, not {expected:?}"
-    );
+    let agrees = |(a, e): (&f64, &f64)| a == e || (a - e).abs() <= 6e-5 + 1e-6 * e.abs() || (a.is_nan() && e.is_nan());
+    assert!(actual.len() == expected.len() && actual.iter().zip(expected).all(agrees), "{actual:?}, not {expected:?}");
 }

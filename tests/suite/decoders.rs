@@ -13,15 +13,9 @@ fn check<D: Decoder>(
     formula: impl Fn(&D, [Tensor<2>; 2], Tensor<1, Int>) -> Tensor<2>,
     parameter: impl Fn(&D) -> Option<Tensor<2>>,
 ) {
-    let x =
-        Tensor::<2>::random([nodes, 3], Distribution::Uniform(-0.5, 0.5), device).require_grad();
+    let x = Tensor::<2>::random([nodes, 3], Distribution::Uniform(-0.5, 0.5), device).require_grad();
     let pairs = Graph::from_edges(nodes, tangle(nodes, nodes, count), device).unwrap();
-    let relations = Index::new(
-        RELATIONS,
-        (0..count).map(|pair| pair / 3 % RELATIONS),
-        device,
-    )
-    .unwrap();
+    let relations = Index::new(RELATIONS, (0..count).map(|pair| pair / 3 % RELATIONS), device).unwrap();
     let ends = [pairs.sources(), pairs.targets()].map(|end| x.clone().select(0, end.to_tensor()));
     let outcome = |scores: Tensor<2>| {
         let grads = scores.clone().square().sum().backward();
@@ -33,23 +27,18 @@ fn check<D: Decoder>(
                 .chain([scores]),
         )
     };
-    for (found, expected) in outcome(decoder.forward(x.clone(), &pairs, &relations))
-        .into_iter()
-        .zip(outcome(formula(&decoder, ends, relations.to_tensor())))
-    {
+    for (found, expected) in outcome(decoder.forward(x.clone(), &pairs, &relations)).into_iter().zip(outcome(formula(
+        &decoder,
+        ends,
+        relations.to_tensor(),
+    ))) {
         assert_close(found, &values(expected));
     }
 
     let (decoder, x) = (decoder.valid(), x.without_autodiff().narrow(0, 0, 5));
     for end in [End::Source, End::Target] {
         let listed = (0..2).flat_map(|known| {
-            (0..5).map(move |candidate| {
-                if end == End::Target {
-                    (known, candidate)
-                } else {
-                    (candidate, known)
-                }
-            })
+            (0..5).map(move |candidate| if end == End::Target { (known, candidate) } else { (candidate, known) })
         });
         let each = decoder.forward(
             x.clone(),
@@ -71,13 +60,7 @@ fn check<D: Decoder>(
 #[test]
 fn dot_product() {
     for device in &devices() {
-        check(
-            DotProduct::new(),
-            [6, 20],
-            device,
-            |_, [sources, targets], _| (sources * targets).sum_dim(1),
-            |_| None,
-        );
+        check(DotProduct::new(), [6, 20], device, |_, [sources, targets], _| (sources * targets).sum_dim(1), |_| None);
     }
 }
 
@@ -91,32 +74,23 @@ fn dist_mult_in_one_chunk_and_in_several() {
         let formula = |decoder: &DistMult, [sources, targets]: [Tensor<2>; 2], relations| {
             (sources * decoder.weight.val().select(0, relations) * targets).sum_dim(1)
         };
-        check(
-            DistMultConfig::new(3, RELATIONS).init(&device),
-            size,
-            &device,
-            formula,
-            |decoder| Some(decoder.weight.val()),
-        );
+        check(DistMultConfig::new(3, RELATIONS).init(&device), size, &device, formula, |decoder| {
+            Some(decoder.weight.val())
+        });
     }
 }
 
 #[test]
 fn mlp() {
     for device in &devices() {
-        let formula = |decoder: &MlpDecoder,
-                       [sources, targets]: [Tensor<2>; 2],
-                       relations: Tensor<1, Int>| {
+        let formula = |decoder: &MlpDecoder, [sources, targets]: [Tensor<2>; 2], relations: Tensor<1, Int>| {
             let one_hot = Tensor::<2>::eye(RELATIONS, device).select(0, relations);
-            decoder.network.forward(Tensor::cat(
-                vec![sources.clone(), targets.clone(), sources * targets, one_hot],
-                1,
-            ))
+            decoder
+                .network
+                .forward(Tensor::cat(vec![sources.clone(), targets.clone(), sources * targets, one_hot], 1))
         };
         check(
-            MlpDecoderConfig::new(3, 4)
-                .with_relations(Some(RELATIONS))
-                .init(device),
+            MlpDecoderConfig::new(3, 4).with_relations(Some(RELATIONS)).init(device),
             [6, 20],
             device,
             formula,

@@ -30,13 +30,9 @@ fn values_and_their_gradients_follow_the_edges() {
         let edges = numbered(&graph, device);
         let weights = edges.weights().unwrap();
         let features = column(&values(weights.clone() * 2.0), device);
-        let edges = edges
-            .with_features(features.clone())
-            .with_relations(&relations);
+        let edges = edges.with_features(features.clone()).with_relations(&relations);
 
-        let left = EdgeDropoutConfig::new(0.5)
-            .init()
-            .forward(&nodes_on(device), edges);
+        let left = EdgeDropoutConfig::new(0.5).init().forward(&nodes_on(device), edges);
         let kept = positions(&left);
         assert!(kept.is_sorted() && (1..200).contains(&kept.len()));
         let ends = left.graph().topology().edges();
@@ -63,14 +59,7 @@ fn the_rate_is_right_and_each_call_draws_afresh() {
         let graph = Graph::complete(200, false, device).unwrap();
         for undirected in [false, true] {
             let config = EdgeDropoutConfig::new(0.3).with_undirected(undirected);
-            let draw = || {
-                config
-                    .init()
-                    .forward(&nodes_on(device), &graph)
-                    .graph()
-                    .topology()
-                    .clone()
-            };
+            let draw = || config.init().forward(&nodes_on(device), &graph).graph().topology().clone();
             let share = draw().num_edges() as f64 / graph.num_edges() as f64;
             // More than six standard deviations.
             assert!((share - 0.7).abs() < 0.02, "{share}");
@@ -100,20 +89,11 @@ fn it_is_off_in_evaluation_when_frozen_and_at_zero() {
     for device in &devices() {
         let graph = Graph::complete(10, false, device).unwrap();
         let [dropout, never] = [0.9, 0.0].map(|chance| EdgeDropoutConfig::new(chance).init());
-        assert!(
-            dropout
-                .forward(&nodes_on(device), &graph)
-                .graph()
-                .num_edges()
-                < 90
-        );
+        assert!(dropout.forward(&nodes_on(device), &graph).graph().num_edges() < 90);
         let inference = nodes_on(&device.clone().without_autodiff());
         assert_eq!(dropout.forward(&inference, &graph).graph().num_edges(), 90);
         for off in [dropout.valid(), dropout.freeze(), never] {
-            assert_eq!(
-                off.forward(&nodes_on(device), &graph).graph().topology(),
-                graph.topology()
-            );
+            assert_eq!(off.forward(&nodes_on(device), &graph).graph().topology(), graph.topology());
         }
     }
 }
@@ -124,10 +104,7 @@ fn nodes_and_graphs_outlive_their_edges() {
         let pair = Graph::complete(2, false, device).unwrap();
         let batch = Graph::batch([&pair, &pair]).unwrap();
         let dropout = EdgeDropoutConfig::new(1.0 - 1e-9).init();
-        let left = dropout.forward(
-            &nodes_on(device),
-            dropout.forward(&nodes_on(device), numbered(&batch, device)),
-        );
+        let left = dropout.forward(&nodes_on(device), dropout.forward(&nodes_on(device), numbered(&batch, device)));
         assert_eq!(left.weights().unwrap().dims(), [0, 1]);
         assert_eq!(left.graph().membership().as_slice(), [0, 0, 1, 1]);
     }
@@ -152,10 +129,7 @@ fn recomputed_code_drops_the_same_edges() {
 #[test]
 #[should_panic(expected = "an undirected EdgeDropout needs")]
 fn a_bipartite_graph_has_no_two_directions() {
-    let nodes = Nodes::Bipartite {
-        sources: 2,
-        targets: 2,
-    };
+    let nodes = Nodes::Bipartite { sources: 2, targets: 2 };
     let graph = Graph::complete(nodes, false, &Device::flex()).unwrap();
     let dropout = EdgeDropoutConfig::new(0.5).with_undirected(true).init();
     dropout.forward(&nodes_on(&Device::flex()), &graph);

@@ -19,23 +19,14 @@ fn pairs(graph: &Graph) -> Vec<(usize, usize)> {
 }
 
 fn picked<T: Copy>(values: &[T], index: &Index) -> Vec<T> {
-    index
-        .as_slice()
-        .iter()
-        .map(|&id| values[id as usize])
-        .collect()
+    index.as_slice().iter().map(|&id| values[id as usize]).collect()
 }
 
 #[test]
 fn every_constructor_gives_the_same_graph() {
     for device in &devices() {
-        let nodes = Nodes::Bipartite {
-            sources: 3,
-            targets: 4,
-        };
-        let dense =
-            Tensor::<2>::from_floats([[0., 2., 0., -1.], [0.; 4], [5., 0., 0., 0.]], device)
-                .require_grad();
+        let nodes = Nodes::Bipartite { sources: 3, targets: 4 };
+        let dense = Tensor::<2>::from_floats([[0., 2., 0., -1.], [0.; 4], [5., 0., 0., 0.]], device).require_grad();
         let (from_dense, weights) = Graph::from_dense(nodes, dense.clone()).unwrap();
         let graphs = [
             from_dense,
@@ -44,139 +35,51 @@ fn every_constructor_gives_the_same_graph() {
             Graph::from_tensor(nodes, Tensor::from_data([[0, 0, 2], [1, 3, 0]], device)).unwrap(),
         ];
         for graph in &graphs {
-            assert_eq!(
-                (graph.nodes(), pairs(graph)),
-                (nodes, vec![(0, 1), (0, 3), (2, 0)])
-            );
+            assert_eq!((graph.nodes(), pairs(graph)), (nodes, vec![(0, 1), (0, 3), (2, 0)]));
             assert_close(graph.in_degrees().float(), &[1., 1., 0., 1.]);
             assert_close(graph.out_degrees().float(), &[2., 0., 1.]);
         }
         assert_close(weights.clone(), &[2., -1., 5.]);
-        assert_close(
-            dense.grad(&weights.sum().backward()).unwrap(),
-            &[0., 1., 0., 1., 0., 0., 0., 0., 1., 0., 0., 0.],
-        );
-        assert_eq!(
-            Graph::from_dense(2, Tensor::zeros([2, 2], device))
-                .unwrap()
-                .1
-                .dims(),
-            [0]
-        );
-        assert_eq!(
-            Graph::from_tensor(2, Tensor::zeros([2, 0], device))
-                .unwrap()
-                .num_edges(),
-            0
-        );
+        assert_close(dense.grad(&weights.sum().backward()).unwrap(), &[0., 1., 0., 1., 0., 0., 0., 0., 1., 0., 0., 0.]);
+        assert_eq!(Graph::from_dense(2, Tensor::zeros([2, 2], device)).unwrap().1.dims(), [0]);
+        assert_eq!(Graph::from_tensor(2, Tensor::zeros([2, 0], device)).unwrap().num_edges(), 0);
     }
 }
 
 #[test]
 fn complete_graphs() {
-    let complete = |nodes: Nodes, self_loops| {
-        pairs(&Graph::complete(nodes, self_loops, &Device::flex()).unwrap())
-    };
+    let complete = |nodes: Nodes, self_loops| pairs(&Graph::complete(nodes, self_loops, &Device::flex()).unwrap());
     assert_eq!(complete(2.into(), true), [(0, 0), (0, 1), (1, 0), (1, 1)]);
     assert_eq!(complete(2.into(), false), [(0, 1), (1, 0)]);
     assert_eq!(complete(0.into(), false), []);
-    assert_eq!(
-        complete(
-            Nodes::Bipartite {
-                sources: 1,
-                targets: 2
-            },
-            false
-        ),
-        [(0, 0), (0, 1)]
-    );
+    assert_eq!(complete(Nodes::Bipartite { sources: 1, targets: 2 }, false), [(0, 0), (0, 1)]);
 }
 
 #[test]
 fn malformed_arguments_are_errors() {
     let device = Device::flex();
     let square = Graph::complete(3, false, &device).unwrap();
-    let block = Graph::complete(
-        Nodes::Block {
-            sources: 3,
-            targets: 1,
-        },
-        false,
-        &device,
-    )
-    .unwrap();
+    let block = Graph::complete(Nodes::Block { sources: 3, targets: 1 }, false, &device).unwrap();
     let attempts = [
-        (
-            Graph::from_lists(3, &[0, 1], &[1], &device).err(),
-            "the list of targets has shape [1], expected [2]",
-        ),
-        (
-            Graph::from_csr(3, &[0, 1], &[1], &device).err(),
-            "the list of offsets has shape [2], expected [4]",
-        ),
-        (
-            Graph::from_csr(2, &[0, 2, 1], &[1, 0], &device).err(),
-            "CSR offset 2 is 1",
-        ),
-        (
-            Graph::from_csr(2, &[1, 1, 2], &[1, 0], &device).err(),
-            "CSR offset 0 is 1",
-        ),
-        (
-            Graph::from_csr(2, &[0, 9, 2], &[1, 0], &device).err(),
-            "CSR offset 1 is 9",
-        ),
-        (
-            Graph::from_csr(0, &[0], &[1], &device).err(),
-            "CSR offset 0 is 0",
-        ),
-        (
-            Graph::from_dense(3, Tensor::zeros([3, 2], &device)).err(),
-            "the adjacency matrix has shape [3, 2]",
-        ),
-        (
-            Graph::complete(
-                Nodes::Block {
-                    sources: 1,
-                    targets: 2,
-                },
-                true,
-                &device,
-            )
-            .err(),
-            "a block needs at least",
-        ),
+        (Graph::from_lists(3, &[0, 1], &[1], &device).err(), "the list of targets has shape [1], expected [2]"),
+        (Graph::from_csr(3, &[0, 1], &[1], &device).err(), "the list of offsets has shape [2], expected [4]"),
+        (Graph::from_csr(2, &[0, 2, 1], &[1, 0], &device).err(), "CSR offset 2 is 1"),
+        (Graph::from_csr(2, &[1, 1, 2], &[1, 0], &device).err(), "CSR offset 0 is 1"),
+        (Graph::from_csr(2, &[0, 9, 2], &[1, 0], &device).err(), "CSR offset 1 is 9"),
+        (Graph::from_csr(0, &[0], &[1], &device).err(), "CSR offset 0 is 0"),
+        (Graph::from_dense(3, Tensor::zeros([3, 2], &device)).err(), "the adjacency matrix has shape [3, 2]"),
+        (Graph::complete(Nodes::Block { sources: 1, targets: 2 }, true, &device).err(), "a block needs at least"),
         (Graph::batch([]).err(), "a batch needs at least one graph"),
-        (
-            Graph::batch([&square, &block]).err(),
-            "batch needs only square or only bipartite",
-        ),
-        (
-            square.subgraph([0, 2, 0]).err(),
-            "node 0 is listed again at position 2",
-        ),
-        (
-            square.k_hop_subgraph([3], 1).err(),
-            "the id at position 0 is 3",
-        ),
+        (Graph::batch([&square, &block]).err(), "batch needs only square or only bipartite"),
+        (square.subgraph([0, 2, 0]).err(), "node 0 is listed again at position 2"),
+        (square.k_hop_subgraph([3], 1).err(), "the id at position 0 is 3"),
         (square.edge_subgraph([6]).err(), "the id at position 0 is 6"),
-        (
-            block.subgraph([0]).err(),
-            "subgraph needs a graph on one set of nodes",
-        ),
-        (
-            block.with_parent_degrees(&[1.0]).err(),
-            "the list of degrees has shape [1], expected [3]",
-        ),
-        (
-            block.with_parent_degrees(&[1.0, f32::NAN, 0.0]).err(),
-            "the parent degree of node 1 is NaN",
-        ),
+        (block.subgraph([0]).err(), "subgraph needs a graph on one set of nodes"),
+        (block.with_parent_degrees(&[1.0]).err(), "the list of degrees has shape [1], expected [3]"),
+        (block.with_parent_degrees(&[1.0, f32::NAN, 0.0]).err(), "the parent degree of node 1 is NaN"),
     ];
     for (error, expected) in attempts {
-        let error = error
-            .unwrap_or_else(|| panic!("no error: {expected}"))
-            .to_string();
+        let error = error.unwrap_or_else(|| panic!("no error: {expected}")).to_string();
         assert!(error.starts_with(expected), "{error}");
     }
 }
@@ -184,38 +87,15 @@ fn malformed_arguments_are_errors() {
 #[test]
 fn a_block_with_its_parents_degrees_gives_the_parents_rows() {
     for device in &devices() {
-        let edges = [
-            (1, 0),
-            (2, 0),
-            (0, 0),
-            (3, 1),
-            (0, 1),
-            (3, 2),
-            (1, 3),
-            (2, 3),
-        ];
+        let edges = [(1, 0), (2, 0), (0, 0), (3, 1), (0, 1), (3, 2), (1, 3), (2, 3)];
         let parent = Graph::from_edges(4, edges, device).unwrap();
-        let block = Graph::from_edges(
-            Nodes::Block {
-                sources: 3,
-                targets: 1,
-            },
-            edges[..3].to_vec(),
-            device,
-        )
-        .unwrap();
+        let block = Graph::from_edges(Nodes::Block { sources: 3, targets: 1 }, edges[..3].to_vec(), device).unwrap();
         let block = block.with_parent_degrees(&[2., 2., 1.]).unwrap();
         let x = column(&[1., 2., 4., 8.], device);
         for loops in [Some(1.0), None] {
             let expected = values(ops::aggregate_normalized(x.clone(), &parent, loops));
-            for edges in [
-                Edges::from(&block),
-                block.weighted(column(&[1.; 3], device)),
-            ] {
-                assert_close(
-                    ops::aggregate_normalized(x.clone().slice(0..3), edges, loops),
-                    &expected[..1],
-                );
+            for edges in [Edges::from(&block), block.weighted(column(&[1.; 3], device))] {
+                assert_close(ops::aggregate_normalized(x.clone().slice(0..3), edges, loops), &expected[..1]);
             }
         }
     }
@@ -227,10 +107,7 @@ fn a_layer_on_reordered_nodes_gives_the_same_output_and_gradient() {
         let graph = Graph::from_edges(40, tangle(40, 40, 90), device).unwrap();
         let reordered = graph.reorder_nodes().unwrap();
         // An order that is its own inverse would hide a mix-up of the two indices.
-        assert_ne!(
-            reordered.old_ids().as_slice(),
-            reordered.new_ids().as_slice()
-        );
+        assert_ne!(reordered.old_ids().as_slice(), reordered.new_ids().as_slice());
 
         let gcn = GcnConfig::new(1, 3).init(device);
         let ramp = |len: u32| {
@@ -247,10 +124,7 @@ fn a_layer_on_reordered_nodes_gives_the_same_output_and_gradient() {
         let expected = with_gradient(x, y);
 
         let x = ramp(40);
-        let y = gcn.forward(
-            ops::gather(x.clone(), reordered.old_ids()),
-            reordered.graph().weighted(ramp(90)),
-        );
+        let y = gcn.forward(ops::gather(x.clone(), reordered.old_ids()), reordered.graph().weighted(ramp(90)));
         let actual = with_gradient(x, ops::gather(y, reordered.new_ids()));
         for (actual, expected) in actual.into_iter().zip(expected) {
             assert_close(actual, &values(expected));
@@ -260,25 +134,18 @@ fn a_layer_on_reordered_nodes_gives_the_same_output_and_gradient() {
 
 /// Each edge of the part is the edge of the whole that it claims to be.
 fn assert_maps_back(part: &Subgraph, whole: &GraphCase) {
-    let (sources, targets) = (
-        picked(part.nodes.as_slice(), part.graph.sources()),
-        picked(part.targets.as_slice(), part.graph.targets()),
-    );
+    let (sources, targets) =
+        (picked(part.nodes.as_slice(), part.graph.sources()), picked(part.targets.as_slice(), part.graph.targets()));
     let original = sources
         .into_iter()
         .zip(targets)
         .map(|(source, target)| (source as usize, target as usize));
-    assert_eq!(
-        original.collect::<Vec<_>>(),
-        picked(&whole.edges, &part.edges)
-    );
+    assert_eq!(original.collect::<Vec<_>>(), picked(&whole.edges, &part.edges));
 }
 
 fn multiplicities(edges: Vec<(usize, usize)>) -> HashMap<(usize, usize), usize> {
     let mut counts = HashMap::new();
-    edges
-        .into_iter()
-        .for_each(|edge| *counts.entry(edge).or_default() += 1);
+    edges.into_iter().for_each(|edge| *counts.entry(edge).or_default() += 1);
     counts
 }
 

@@ -13,11 +13,7 @@ fn contents(name: &str) -> Option<Contents> {
 
 fn class_sizes(labels: &burn_gnn::data::Labels) -> Vec<usize> {
     (0..labels.num_outputs() as u32)
-        .map(|class| {
-            (0..labels.rows())
-                .filter(|&row| labels.class(row) == Some(class))
-                .count()
-        })
+        .map(|class| (0..labels.rows()).filter(|&row| labels.class(row) == Some(class)).count())
         .collect()
 }
 
@@ -49,23 +45,10 @@ fn graphs() {
         };
         let topology = contents.graph().edges().topology();
         let [outgoing, incoming] = [End::Source, End::Target].map(|end| topology.degrees(end));
-        let isolated = outgoing
-            .iter()
-            .zip(&incoming)
-            .filter(|degrees| *degrees == (&0, &0))
-            .count();
-        let loops = topology
-            .edges()
-            .filter(|(source, target)| source == target)
-            .count();
+        let isolated = outgoing.iter().zip(&incoming).filter(|degrees| *degrees == (&0, &0)).count();
+        let loops = topology.edges().filter(|(source, target)| source == target).count();
         assert_eq!(
-            [
-                topology.num_sources(),
-                topology.num_edges(),
-                loops,
-                isolated,
-                *incoming.iter().max().unwrap() as usize
-            ],
+            [topology.num_sources(), topology.num_edges(), loops, isolated, *incoming.iter().max().unwrap() as usize],
             expected,
             "{name}"
         );
@@ -83,13 +66,8 @@ fn citation_networks() {
         let Some(contents) = contents(name) else {
             continue;
         };
-        let Contents::Nodes(dataset) = contents else {
-            panic!("{name}")
-        };
-        let (labels, [train, valid, test]) = (
-            dataset.labels(),
-            Split::ALL.map(|split| dataset.split(split).len()),
-        );
+        let Contents::Nodes(dataset) = contents else { panic!("{name}") };
+        let (labels, [train, valid, test]) = (dataset.labels(), Split::ALL.map(|split| dataset.split(split).len()));
         let non_zero = dataset
             .nodes()
             .fields()
@@ -101,15 +79,7 @@ fn citation_networks() {
             .count();
         let unlabelled = labels.rows() - class_sizes(labels).iter().sum::<usize>();
         assert_eq!(
-            [
-                dataset.input_width(),
-                non_zero,
-                labels.num_outputs(),
-                unlabelled,
-                train,
-                valid,
-                test
-            ],
+            [dataset.input_width(), non_zero, labels.num_outputs(), unlabelled, train, valid, test],
             expected,
             "{name}"
         );
@@ -126,25 +96,15 @@ fn sets_of_graphs() {
         let Some(contents) = contents(name) else {
             continue;
         };
-        let Contents::Graphs(dataset) = contents else {
-            panic!("{name}")
-        };
-        let fields = [
-            dataset.joined().nodes().fields(),
-            dataset.joined().edges().fields(),
-        ];
+        let Contents::Graphs(dataset) = contents else { panic!("{name}") };
+        let fields = [dataset.joined().nodes().fields(), dataset.joined().edges().fields()];
         assert_eq!(
-            fields.map(|fields| fields
-                .get(Role::Codes)
-                .map_or(0, |codes| codes.code_sizes().len())),
+            fields.map(|fields| fields.get(Role::Codes).map_or(0, |codes| codes.code_sizes().len())),
             columns,
             "{name}"
         );
         assert_eq!(
-            (
-                class_sizes(dataset.labels()),
-                Split::ALL.map(|split| dataset.split(split).len())
-            ),
+            (class_sizes(dataset.labels()), Split::ALL.map(|split| dataset.split(split).len())),
             (classes.into(), splits),
             "{name}"
         );
@@ -163,14 +123,9 @@ fn knowledge_graphs() {
         let Some(contents) = contents(name) else {
             continue;
         };
-        let Contents::Links(dataset) = contents else {
-            panic!("{name}")
-        };
+        let Contents::Links(dataset) = contents else { panic!("{name}") };
         assert_eq!(
-            (
-                dataset.graph(Split::Test).num_relations(),
-                Split::ALL.map(|split| dataset.links(split).len())
-            ),
+            (dataset.graph(Split::Test).num_relations(), Split::ALL.map(|split| dataset.links(split).len())),
             (relations, splits),
             "{name}"
         );
@@ -182,22 +137,12 @@ fn aifb() {
     let Some(contents) = contents("aifb") else {
         return;
     };
-    let Contents::Nodes(dataset) = contents else {
-        panic!()
-    };
-    let (graph, mut classes) = (
-        dataset.graph().clone().add_reverse_relations().unwrap(),
-        class_sizes(dataset.labels()),
-    );
+    let Contents::Nodes(dataset) = contents else { panic!() };
+    let (graph, mut classes) =
+        (dataset.graph().clone().add_reverse_relations().unwrap(), class_sizes(dataset.labels()));
     classes.sort_unstable();
-    assert_eq!(
-        [graph.num_nodes(), graph.num_edges(), graph.num_relations()],
-        [8285, 58_086, 90]
-    );
-    assert_eq!(
-        (classes, Split::ALL.map(|split| dataset.split(split).len())),
-        (vec![15, 28, 60, 73], [140, 0, 36])
-    );
+    assert_eq!([graph.num_nodes(), graph.num_edges(), graph.num_relations()], [8285, 58_086, 90]);
+    assert_eq!((classes, Split::ALL.map(|split| dataset.split(split).len())), (vec![15, 28, 60, 73], [140, 0, 36]));
 }
 
 /// Nodes, edges, edges both ways, their greatest degree and the vocabulary.
@@ -211,30 +156,14 @@ fn social_networks() {
             &[6495, 6880, 5768, 3327][..],
             ("1", "government"),
         ),
-        (
-            "twitch-engb",
-            "mature",
-            [7126, 35_324, 70_648, 720, 3170],
-            &[3238, 3888],
-            ("153", "True"),
-        ),
+        ("twitch-engb", "mature", [7126, 35_324, 70_648, 720, 3170], &[3238, 3888], ("153", "True")),
     ] {
         let Some(contents) = contents(name) else {
             continue;
         };
-        let dataset =
-            NodeDataset::from_field(contents.graph().clone(), label, LabelKind::Classes).unwrap();
-        let (both_ways, labels) = (
-            dataset.graph().clone().symmetrize().unwrap(),
-            dataset.labels(),
-        );
-        let greatest = both_ways
-            .edges()
-            .topology()
-            .degrees(End::Target)
-            .into_iter()
-            .max()
-            .unwrap() as usize;
+        let dataset = NodeDataset::from_field(contents.graph().clone(), label, LabelKind::Classes).unwrap();
+        let (both_ways, labels) = (dataset.graph().clone().symmetrize().unwrap(), dataset.labels());
+        let greatest = both_ways.edges().topology().degrees(End::Target).into_iter().max().unwrap() as usize;
         assert_eq!(
             [
                 both_ways.num_nodes(),
@@ -247,54 +176,25 @@ fn social_networks() {
             "{name}"
         );
         assert_eq!(class_sizes(labels), classes, "{name}");
-        assert_eq!(
-            labels.name(
-                labels
-                    .class(dataset.nodes().position(node).unwrap())
-                    .unwrap() as usize
-            ),
-            class
-        );
+        assert_eq!(labels.name(labels.class(dataset.nodes().position(node).unwrap()).unwrap() as usize), class);
     }
 }
 
 #[test]
 fn files_of_three_bare_integers_are_read_as_their_errors_ask() {
     use burn_gnn::data::{DataReader, EdgeFile};
-    let (Some(messages), Some(lastfm)) = (data_folder("college-messages"), data_folder("lastfm"))
-    else {
+    let (Some(messages), Some(lastfm)) = (data_folder("college-messages"), data_folder("lastfm")) else {
         return;
     };
-    assert!(
-        read(&messages)
-            .unwrap_err()
-            .to_string()
-            .contains("--time 3")
-    );
-    let found = DataReader::new(EdgeFile::new(messages).with_times("3"))
-        .read()
-        .unwrap()
-        .contents;
-    let times = found
-        .graph()
-        .edges()
-        .fields()
-        .get(Role::Times)
-        .unwrap()
-        .as_numbers()
-        .unwrap();
-    assert_eq!(
-        (found.graph().num_nodes(), times.len(), times[0]),
-        (1899, 59_835, 1_082_040_961.0)
-    );
+    assert!(read(&messages).unwrap_err().to_string().contains("--time 3"));
+    let found = DataReader::new(EdgeFile::new(messages).with_times("3")).read().unwrap().contents;
+    let times = found.graph().edges().fields().get(Role::Times).unwrap().as_numbers().unwrap();
+    assert_eq!((found.graph().num_nodes(), times.len(), times[0]), (1899, 59_835, 1_082_040_961.0));
 
     let plays = EdgeFile::new(lastfm.join("data1.txt.gz"))
         .with_weights("3")
         .of_relation(("user", "plays", "artist"));
     let found = DataReader::new(plays).read().unwrap().contents;
     let counts = Vec::from_iter(found.graph().node_sets().iter().map(|set| set.count()));
-    assert_eq!(
-        (counts, found.graph().num_edges()),
-        (vec![1878, 4476], 42_135)
-    );
+    assert_eq!((counts, found.graph().num_edges()), (vec![1878, 4476], 42_135));
 }

@@ -18,20 +18,14 @@ pub fn batch(
     seeds: &[u32],
     device: &Device,
 ) -> Batch {
-    let sampler = neighbors.iter().try_fold(
-        NodeSampler::of_type(graph, node_type).unwrap(),
-        NodeSampler::with_neighbors,
-    );
+    let sampler = neighbors
+        .iter()
+        .try_fold(NodeSampler::of_type(graph, node_type).unwrap(), NodeSampler::with_neighbors);
     Batch::new(sampler.unwrap().sample(seeds, 0).unwrap(), device)
 }
 
 pub fn of_seeds(rows: Tensor<2>, batch: &Batch) -> Tensor<2> {
-    let index = Index::new(
-        rows.dims()[0],
-        &batch.seeds().nodes.as_ref().unwrap().1,
-        batch.device(),
-    )
-    .unwrap();
+    let index = Index::new(rows.dims()[0], &batch.seeds().nodes.as_ref().unwrap().1, batch.device()).unwrap();
     ops::gather(rows, &index)
 }
 
@@ -58,10 +52,7 @@ fn a_repeated_seed_is_neither_doubled_nor_dropped() {
             device,
         );
         for edges in [batch.edges(), batch.layer(0)] {
-            assert_close(
-                of_seeds(ops::aggregate(batch.inputs(), edges, Reduce::Sum), &batch),
-                &[5.0, 5.0, 0.0],
-            );
+            assert_close(of_seeds(ops::aggregate(batch.inputs(), edges, Reduce::Sum), &batch), &[5.0, 5.0, 0.0]);
         }
     }
 }
@@ -77,13 +68,7 @@ fn plain_and_typed_graphs() {
         .clone()
         .with_edge_field(
             Role::Weights,
-            Field::floats(
-                1,
-                (0..edges.len())
-                    .map(|edge| 1.0 + (edge % 3) as f32)
-                    .collect(),
-            )
-            .unwrap(),
+            Field::floats(1, (0..edges.len()).map(|edge| 1.0 + (edge % 3) as f32).collect()).unwrap(),
         )
         .unwrap();
     let typed = plain
@@ -93,49 +78,24 @@ fn plain_and_typed_graphs() {
             Field::codes([3], (0..edges.len() as u32).map(|edge| edge % 3).collect()).unwrap(),
         )
         .unwrap();
-    let featured = plain
-        .clone()
-        .with_edge_field(Role::Features, scattered(edges.len(), 2))
-        .unwrap();
+    let featured = plain.clone().with_edge_field(Role::Features, scattered(edges.len(), 2)).unwrap();
     for device in devices().into_iter().map(Device::without_autodiff) {
         let gcn = || GcnConfig::new(4, 4).init(&device).into();
         let cases: [(&GraphData, [AnyLayer; 2]); 5] = [
             (&plain, [gcn(), gcn()]),
             (&weighted, [gcn(), gcn()]),
-            (
-                &plain,
-                [
-                    SageConfig::new(4, 4).init(&device).into(),
-                    GatConfig::new(4, 4).init(&device).into(),
-                ],
-            ),
-            (
-                &typed,
-                [(); 2].map(|()| RgcnConfig::new(4, 4, 3).init(&device).into()),
-            ),
-            (
-                &featured,
-                [(); 2].map(|()| {
-                    CgConvConfig::new(4)
-                        .with_d_edge(Some(2))
-                        .init(&device)
-                        .into()
-                }),
-            ),
+            (&plain, [SageConfig::new(4, 4).init(&device).into(), GatConfig::new(4, 4).init(&device).into()]),
+            (&typed, [(); 2].map(|()| RgcnConfig::new(4, 4, 3).init(&device).into())),
+            (&featured, [(); 2].map(|()| CgConvConfig::new(4).with_d_edge(Some(2)).init(&device).into())),
         ];
         for (graph, layers) in cases {
             let run = |neighbors| {
                 let batch = batch(graph, "node", neighbors, &SEEDS, &device);
-                let rows = (0..2).fold(batch.inputs(), |x, layer| {
-                    layers[layer].forward(x, batch.layer(layer))
-                });
+                let rows = (0..2).fold(batch.inputs(), |x, layer| layers[layer].forward(x, batch.layer(layer)));
                 (rows.dims()[0], of_seeds(rows, &batch))
             };
-            let (whole, subgraph, blocks) = (
-                values(run(None).1),
-                run(Some(Neighbors::all(2))),
-                run(Some(Neighbors::all(2).with_blocks(true))),
-            );
+            let (whole, subgraph, blocks) =
+                (values(run(None).1), run(Some(Neighbors::all(2))), run(Some(Neighbors::all(2).with_blocks(true))));
             assert!(blocks.0 == 3 && subgraph.0 > 3 && subgraph.0 < 40);
             assert_close(subgraph.1, &whole);
             assert_close(blocks.1, &whole);
@@ -145,14 +105,9 @@ fn plain_and_typed_graphs() {
             );
             let by_layer = Layerwise::new(&device)
                 .with_budget(16, 30)
-                .run(graph, 2, |layer, batch| {
-                    layers[layer].forward(batch.inputs(), batch.layer(0))
-                })
+                .run(graph, 2, |layer, batch| layers[layer].forward(batch.inputs(), batch.layer(0)))
                 .unwrap();
-            assert_close(
-                Tensor::<1>::from_floats(&features(&by_layer, 0)[..], &device),
-                &whole,
-            );
+            assert_close(Tensor::<1>::from_floats(&features(&by_layer, 0)[..], &device), &whole);
         }
     }
 }
@@ -168,48 +123,30 @@ fn heterogeneous_graphs() {
                 .map(|relation| (relation, GatConfig::new(4, 4).init(&device))),
         );
         let hgt = HgtConfig::new(
-            [("user", 4), ("item", 4)]
-                .map(|(name, width)| (name.to_string(), width))
-                .into(),
+            [("user", 4), ("item", 4)].map(|(name, width)| (name.to_string(), width)).into(),
             graph.relations(),
             4,
         )
         .init(&device);
         let layer = |layer: usize, x: ByType, edges: &HeteroGraph| {
-            if layer == 0 {
-                wrapper.forward(x, edges)
-            } else {
-                hgt.forward(x, edges)
-            }
+            if layer == 0 { wrapper.forward(x, edges) } else { hgt.forward(x, edges) }
         };
         let by_layer = Layerwise::new(&device)
             .with_budget(16, 100)
-            .run(&graph, 2, |number, batch| {
-                layer(number, batch.inputs_by_type(), &batch.hetero_layer(0))
-            })
+            .run(&graph, 2, |number, batch| layer(number, batch.inputs_by_type(), &batch.hetero_layer(0)))
             .unwrap();
         for (set, node_type) in ["user", "item"].into_iter().enumerate() {
             let run = |neighbors| {
                 let batch = batch(&graph, node_type, neighbors, &SEEDS, &device);
-                let rows = (0..2).fold(batch.inputs_by_type(), |x, number| {
-                    layer(number, x, &batch.hetero_layer(number))
-                });
-                (
-                    rows.iter().map(|(_, rows)| rows.dims()[0]).sum::<usize>(),
-                    of_seeds(rows[node_type].clone(), &batch),
-                )
+                let rows =
+                    (0..2).fold(batch.inputs_by_type(), |x, number| layer(number, x, &batch.hetero_layer(number)));
+                (rows.iter().map(|(_, rows)| rows.dims()[0]).sum::<usize>(), of_seeds(rows[node_type].clone(), &batch))
             };
-            let (whole, blocks) = (
-                values(run(None).1),
-                run(Some(Neighbors::all(2).with_blocks(true))),
-            );
+            let (whole, blocks) = (values(run(None).1), run(Some(Neighbors::all(2).with_blocks(true))));
             assert_eq!(blocks.0, 3);
             assert_close(blocks.1, &whole);
             assert_close(run(Some(Neighbors::all(2))).1, &whole);
-            assert_close(
-                Tensor::<1>::from_floats(&features(&by_layer, set)[..], &device),
-                &whole,
-            );
+            assert_close(Tensor::<1>::from_floats(&features(&by_layer, set)[..], &device), &whole);
         }
     }
 }

@@ -15,9 +15,7 @@ type Edge = (usize, usize, Vec<i32>);
 /// Multiples of `step`, a power of two, so that f32 holds them and ties are exact.
 fn points(rng: &mut StdRng, [count, dims]: [usize; 2], extent: f64, step: f64) -> Points {
     let mut coordinate = || (rng.random_range(-extent..extent) / step).round() * step;
-    (0..count)
-        .map(|_| (0..dims).map(|_| coordinate()).collect())
-        .collect()
+    (0..count).map(|_| (0..dims).map(|_| coordinate()).collect()).collect()
 }
 
 fn upload(points: &[Vec<f64>], dims: usize, device: &Device) -> Tensor<2> {
@@ -52,16 +50,8 @@ impl Settings {
     fn all(radius: f64, limit: usize) -> Vec<Self> {
         let mut all = Vec::new();
         for self_loops in [false, true] {
-            for (radius, limit) in [
-                (None, Some(limit)),
-                (Some(radius), None),
-                (Some(radius), Some(limit)),
-            ] {
-                all.push(Self {
-                    radius,
-                    limit,
-                    self_loops,
-                });
+            for (radius, limit) in [(None, Some(limit)), (Some(radius), None), (Some(radius), Some(limit))] {
+                all.push(Self { radius, limit, self_loops });
             }
         }
         all
@@ -87,10 +77,7 @@ impl Lattice {
     const REACH: i32 = 9;
 
     fn open(dims: usize) -> Self {
-        Self {
-            vectors: vec![vec![0.0; dims]; dims],
-            periodic: vec![false; dims],
-        }
+        Self { vectors: vec![vec![0.0; dims]; dims], periodic: vec![false; dims] }
     }
 
     /// Triclinic, and about 2 wide.
@@ -136,11 +123,7 @@ fn brute_force(points: &[Vec<f64>], lattice: &Lattice, settings: Settings) -> Ve
                 let parts = point.iter().zip(translation).zip(centre);
                 let squared: f64 = parts.map(|((p, t), c)| (p + t - c) * (p + t - c)).sum();
                 let is_other = source != target || shift.iter().any(|&step| step != 0);
-                if (is_other || settings.self_loops)
-                    && settings
-                        .radius
-                        .is_none_or(|radius| squared < radius * radius)
-                {
+                if (is_other || settings.self_loops) && settings.radius.is_none_or(|radius| squared < radius * radius) {
                     found.push((is_other, squared.to_bits(), source, shift));
                 }
             }
@@ -312,10 +295,7 @@ fn bad_input_is_named() {
     let positions = upload(&pair, 1, &device);
     let error = nearest.connect_batch(&positions, &edgeless(&[3], &device));
     assert!(matches!(error, Err(GraphError::Shape { .. })));
-    let nodes = Nodes::Bipartite {
-        sources: 2,
-        targets: 2,
-    };
+    let nodes = Nodes::Bipartite { sources: 2, targets: 2 };
     let bipartite = Graph::complete(nodes, false, &device).unwrap();
     let error = nearest.connect_batch(&positions, &bipartite);
     assert!(matches!(error, Err(GraphError::Unsupported { .. })));
@@ -371,10 +351,7 @@ fn a_length_of_zero_has_a_gradient_of_zero() {
     for device in &devices() {
         let positions = upload(&[vec![1.0], vec![1.0], vec![3.0]], 1, device).require_grad();
         let search = NeighborSearch::nearest(2).with_self_loops(true);
-        let distances = search
-            .connect(&positions)
-            .unwrap()
-            .distances(positions.clone());
+        let distances = search.connect(&positions).unwrap().distances(positions.clone());
         assert_close(distances.clone(), &[0., 0., 0., 0., 0., 2.]);
         let grads = distances.sum().backward();
         assert_close(positions.grad(&grads).unwrap(), &[-1., 0., 1.]);

@@ -8,14 +8,8 @@ const WHOLE: [&str; 3] = ["burn_gnn", "burn_gnn_data", "burn_gnn_check"];
 /// Users reach only the items that the crates above re-export.
 const PARTLY: [&str; 2] = ["burn_gnn_graph", "burn_gnn_kernels"];
 /// These follow from private fields, and nobody relies on them.
-const UNLISTED_TRAITS: [&str; 6] = [
-    "Freeze",
-    "RefUnwindSafe",
-    "StructuralPartialEq",
-    "Unpin",
-    "UnsafeUnpin",
-    "UnwindSafe",
-];
+const UNLISTED_TRAITS: [&str; 6] =
+    ["Freeze", "RefUnwindSafe", "StructuralPartialEq", "Unpin", "UnsafeUnpin", "UnwindSafe"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = env::args_os().nth(1).ok_or("give the folder")?;
@@ -29,9 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .collect();
     for name in PARTLY {
         let all = listed(Path::new(&folder), name)?.into_iter();
-        lines.extend(
-            all.filter(|line| subject(line, name).is_some_and(|own| exported.contains(own))),
-        );
+        lines.extend(all.filter(|line| subject(line, name).is_some_and(|own| exported.contains(own))));
     }
     let mut seen = HashSet::new();
     for line in lines.iter().filter(|line| seen.insert(*line)) {
@@ -48,12 +40,7 @@ fn listed(folder: &Path, name: &str) -> Result<Vec<String>, public_api::Error> {
         .build()?;
     let is_impl = |item: &&PublicItem| item.to_string().starts_with("impl");
     let is_of_trait = |item: &&PublicItem| item.to_string().contains(" for ");
-    let trait_impls: HashSet<_> = api
-        .items()
-        .filter(is_impl)
-        .filter(is_of_trait)
-        .map(PublicItem::id)
-        .collect();
+    let trait_impls: HashSet<_> = api.items().filter(is_impl).filter(is_of_trait).map(PublicItem::id).collect();
     let modules: HashSet<_> = api
         .items()
         .filter(|item| item.to_string().starts_with("pub mod"))
@@ -79,20 +66,12 @@ fn shortened(item: &PublicItem) -> String {
     let mut line = String::new();
     let mut path = String::new();
     for token in item.tokens().chain([&Token::Whitespace]) {
-        if matches!(
-            token,
-            Token::Identifier(_) | Token::Type(_) | Token::Function(_)
-        ) || token.text() == "::"
-        {
+        if matches!(token, Token::Identifier(_) | Token::Type(_) | Token::Function(_)) || token.text() == "::" {
             path += token.text();
             continue;
         }
         let is_whole = path.starts_with("burn_gnn") || path.starts_with("::");
-        line += if is_whole {
-            &path
-        } else {
-            path.rsplit("::").next().unwrap_or_default()
-        };
+        line += if is_whole { &path } else { path.rsplit("::").next().unwrap_or_default() };
         line += token.text();
         path.clear();
     }
@@ -107,8 +86,5 @@ fn subject<'a>(line: &'a str, name: &str) -> Option<&'a str> {
         .map_or(line, |(_, of)| of);
     let path = about.split_once(name)?.1.split(['(', '<', ' ']).next()?;
     let mut parts = path.split("::").map(|part| part.trim_end_matches(':'));
-    parts
-        .clone()
-        .find(|part| part.starts_with(char::is_uppercase))
-        .or(parts.by_ref().last())
+    parts.clone().find(|part| part.starts_with(char::is_uppercase)).or(parts.by_ref().last())
 }

@@ -32,20 +32,14 @@ impl Growth {
     }
 
     fn of(&(case, size, prepare): &Case) -> Result<Self, Failure> {
-        let mut growth = Self {
-            case,
-            size,
-            min_ms: [f64::INFINITY; 2],
-            peak_mib: [0.0; 2],
-        };
+        let mut growth = Self { case, size, min_ms: [f64::INFINITY; 2], peak_mib: [0.0; 2] };
         for (at, size) in [size, 10 * size].into_iter().enumerate() {
             let job = prepare(size)?;
             for _ in 0..REPEATS {
                 let (before, start) = (process::reset_peak_bytes()?, Instant::now());
                 job()?;
                 growth.min_ms[at] = growth.min_ms[at].min(start.elapsed().as_secs_f64() * 1e3);
-                let peak =
-                    process::peak_bytes()?.saturating_sub(before) as f64 / f64::from(1 << 20);
+                let peak = process::peak_bytes()?.saturating_sub(before) as f64 / f64::from(1 << 20);
                 growth.peak_mib[at] = growth.peak_mib[at].max(peak);
             }
         }
@@ -57,11 +51,7 @@ impl fmt::Display for Growth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:44}{:>8}", self.case, self.size)?;
         for ([small, large], unit) in [(self.min_ms, "ms"), (self.peak_mib, "MiB")] {
-            write!(
-                f,
-                " {small:8.1} -> {large:7.1} {unit} {:5.1}x",
-                large / small
-            )?;
+            write!(f, " {small:8.1} -> {large:7.1} {unit} {:5.1}x", large / small)?;
         }
         Ok(())
     }
@@ -69,12 +59,7 @@ impl fmt::Display for Growth {
 
 /// Edges between a tenth as many nodes, in no order.
 fn scattered_edges(count: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
-    (0..count).map(move |edge| {
-        (
-            edge % (count / 10),
-            crate::scoring::scattered(edge, 1, count / 10),
-        )
-    })
+    (0..count).map(move |edge| (edge % (count / 10), crate::scoring::scattered(edge, 1, count / 10)))
 }
 
 #[cfg(test)]

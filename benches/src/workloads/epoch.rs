@@ -32,9 +32,7 @@ impl Input<'_> {
             .with_batch_size(BATCH_SIZE)
             .with_shuffle(true);
         let mut layers = self.setup.ready(vec![
-            SageConfig::new(WIDTH, WIDTH)
-                .with_activation(Activation::Relu)
-                .init(device),
+            SageConfig::new(WIDTH, WIDTH).with_activation(Activation::Relu).init(device),
             SageConfig::new(WIDTH, CLASSES).init(device),
         ]);
         let mut adam = FusedAdamConfig::new().init();
@@ -54,16 +52,8 @@ impl Input<'_> {
                 };
                 let loss = loss::standard(scores, &batch);
                 let grads = loss.backward();
-                let first = layers[0]
-                    .neighbors
-                    .weight
-                    .grad(&grads)
-                    .expect("the weight has a gradient");
-                layers = adam.step(
-                    0.01,
-                    layers.clone(),
-                    GradientsParams::from_grads(grads, &layers),
-                );
+                let first = layers[0].neighbors.weight.grad(&grads).expect("the weight has a gradient");
+                layers = adam.step(0.01, layers.clone(), GradientsParams::from_grads(grads, &layers));
                 last = Some([loss.without_autodiff().unsqueeze::<2>(), first]);
             }
             last.expect("an epoch has a batch")
@@ -73,16 +63,12 @@ impl Input<'_> {
     fn training_sampler(&self) -> Result<NodeSampler, DataError> {
         let x = self.features(WIDTH).without_autodiff();
         let features = Field::floats(WIDTH, x.into_data().try_into_vec().expect("f32"))?;
-        let graph = GraphData::new(Topology::from_edges(
-            self.nodes,
-            self.edges.iter().copied(),
-        )?)?
-        .with_node_field(Role::Features, features)?;
+        let graph = GraphData::new(Topology::from_edges(self.nodes, self.edges.iter().copied())?)?
+            .with_node_field(Role::Features, features)?;
         let classes = (0..self.nodes).map(|node| (draw(6, node) * CLASSES as f64) as u32);
         let dataset = NodeDataset::new(graph, Labels::classes(CLASSES, classes)?)?
             .with_split(Split::Train, 0..training_nodes(self.nodes))?;
-        NodeSampler::new(&dataset, Split::Train)
-            .with_neighbors(&Neighbors::new(FANOUTS).with_blocks(true))
+        NodeSampler::new(&dataset, Split::Train).with_neighbors(&Neighbors::new(FANOUTS).with_blocks(true))
     }
 }
 

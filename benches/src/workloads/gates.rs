@@ -17,13 +17,8 @@ impl Input<'_> {
             || self.graph().into(),
             StockGraph::new,
             |layer, graph, x| {
-                let z = Tensor::cat(
-                    vec![graph.at_targets(x.clone()), graph.at_sources(x.clone())],
-                    1,
-                );
-                x + graph.add_up(
-                    sigmoid(layer.gate.forward(z.clone())) * softplus(layer.value.forward(z), 1.0),
-                )
+                let z = Tensor::cat(vec![graph.at_targets(x.clone()), graph.at_sources(x.clone())], 1);
+                x + graph.add_up(sigmoid(layer.gate.forward(z.clone())) * softplus(layer.value.forward(z), 1.0))
             },
         )
     }

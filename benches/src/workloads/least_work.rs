@@ -22,8 +22,8 @@ use serde::Serialize;
 use super::{Workload, epoch, molecule, sampling};
 use crate::{
     generator::{
-        self, ARXIV, CORA_SIZE, DENSE, EdgeList, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, STAR_LEAVES,
-        Skewed, TypedEdges, joined, small_graph, sweep,
+        self, ARXIV, CORA_SIZE, DENSE, EdgeList, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, STAR_LEAVES, Skewed, TypedEdges,
+        joined, small_graph, sweep,
     },
     real_graphs,
 };
@@ -98,9 +98,7 @@ impl Workload {
             Self::Temporal => stream(2 * 80 * 600 * (600 + 32)) + products(3, [80 * 600, 600, 32]),
             Self::Rgat => relational(&RGAT.listed(1), 64, RGAT_EDGES, 0),
             Self::RgatLarge => relational(&RGAT_LARGE.listed(1), 128, RGAT_EDGES, 0),
-            Self::Trilinear => {
-                stream(2 * 60 * 200 * (200 + 100 + 100)) + products(3, [60 * 200, 200, 100])
-            }
+            Self::Trilinear => stream(2 * 60 * 200 * (200 + 100 + 100)) + products(3, [60 * 200, 200, 100]),
             Self::Sample => {
                 let rows = first_blocks(sampling::SEEDS, &sampling::FANOUTS)?[0].sources[0];
                 gather(rows, [ARXIV.nodes, 128]) + stream(rows * 128)
@@ -145,10 +143,7 @@ impl Add for Work {
 }
 
 fn stream(values: usize) -> Work {
-    Work {
-        streamed_bytes: values * VALUE_BYTES,
-        ..Work::default()
-    }
+    Work { streamed_bytes: values * VALUE_BYTES, ..Work::default() }
 }
 
 fn gather(count: usize, [rows, width]: [usize; 2]) -> Work {
@@ -160,10 +155,7 @@ fn gather(count: usize, [rows, width]: [usize; 2]) -> Work {
 }
 
 fn compute(flops: usize) -> Work {
-    Work {
-        flops,
-        ..Work::default()
-    }
+    Work { flops, ..Work::default() }
 }
 
 fn products(count: usize, [rows, inner, columns]: [usize; 3]) -> Work {
@@ -178,17 +170,11 @@ struct Size {
 
 impl Size {
     fn of(graph: Skewed) -> Self {
-        Self {
-            nodes: graph.nodes,
-            edges: graph.num_edges(),
-        }
+        Self { nodes: graph.nodes, edges: graph.num_edges() }
     }
 
     fn listed((nodes, edges): (usize, EdgeList)) -> Self {
-        Self {
-            nodes,
-            edges: edges.len(),
-        }
+        Self { nodes, edges: edges.len() }
     }
 
     fn layer(self, width: usize, cost: Cost) -> Work {
@@ -231,13 +217,8 @@ fn relational(graph: &TypedEdges, width: usize, cost: Cost, bases: usize) -> Wor
         pairs.collect::<HashSet<_>>().len()
     };
     let rows = pairs(|edge| edge.0).min(pairs(|edge| edge.1));
-    let size = Size {
-        nodes: graph.nodes,
-        edges: graph.edges.len(),
-    };
-    size.layer(width, cost)
-        + products(3, [rows, width, width])
-        + products(3, [graph.relations, bases, width * width])
+    let size = Size { nodes: graph.nodes, edges: graph.edges.len() };
+    size.layer(width, cost) + products(3, [rows, width, width]) + products(3, [graph.relations, bases, width * width])
 }
 
 /// The blocks around the first nodes of arxiv, which stand for those of any batch.
@@ -276,12 +257,7 @@ mod tests {
 
     #[test]
     fn a_relational_layer_transforms_the_end_with_fewer_pairs() {
-        let graph = TypedEdges {
-            nodes: 4,
-            relations: 2,
-            edges: vec![(1, 0), (2, 0), (3, 0)],
-            types: vec![0, 0, 1],
-        };
+        let graph = TypedEdges { nodes: 4, relations: 2, edges: vec![(1, 0), (2, 0), (3, 0)], types: vec![0, 0, 1] };
         let expected = Work {
             streamed_bytes: 4 * (4 * 4 * 5 + 2 * 3),
             gathered_bytes: 2 * 3 * 64,

@@ -26,9 +26,7 @@ impl Input<'_> {
         let degrees = graph.in_degrees().clamp_min(1).float();
         let scales: Tensor<2> = degrees.sqrt().recip().unsqueeze_dim(1);
         let forward = move |x| {
-            let inputs = MessageInputs::new()
-                .with_nodes(x)
-                .with_nodes(scales.clone());
+            let inputs = MessageInputs::new().with_nodes(x).with_nodes(scales.clone());
             graph.propagate(&gate, inputs, Reduce::Sum, |gate, e| {
                 let ends = Tensor::cat(vec![e.target(), e.source()], 1);
                 e.source() * (gate.forward(ends).tanh() * e.source_at(1) * e.target_at(1))

@@ -25,9 +25,8 @@ pub use least_work::Work;
 
 use crate::{
     generator::{
-        self, ARXIV, CORA_SIZE, DENSE, EdgeList, PRODUCTS, RGAT, RGAT_LARGE, RGCN, RGCN_MANY,
-        STAR_LEAVES, Skewed, Typed, TypedEdges, band, checksum, joined, small_graph, sweep,
-        typed_checksum,
+        self, ARXIV, CORA_SIZE, DENSE, EdgeList, PRODUCTS, RGAT, RGAT_LARGE, RGCN, RGCN_MANY, STAR_LEAVES, Skewed,
+        Typed, TypedEdges, band, checksum, joined, small_graph, sweep, typed_checksum,
     },
     real_graphs,
     stock::StockGraph,
@@ -132,10 +131,7 @@ impl Workload {
     /// Whether it is also written in Burn's built-in operations.
     pub fn has_stock_variant(self) -> bool {
         use Workload::*;
-        !matches!(
-            self,
-            Edgeconv | Fagcn | Pna | Schnet | Molecules | Products | SpmmBf16 | Gatv2Edges
-        )
+        !matches!(self, Edgeconv | Fagcn | Pna | Schnet | Molecules | Products | SpmmBf16 | Gatv2Edges)
     }
 
     pub fn build(self, setup: &Setup) -> Result<Case, DataError> {
@@ -160,26 +156,20 @@ impl Workload {
                 let graphs: Vec<_> = (0..100 / setup.shrink).map(small_graph).collect();
                 setup.on_edges(joined(&graphs), |input| input.cgconv(32))
             }
-            Self::Rgcn => setup.on_typed(RGCN, |input, types| {
-                input.rgcn(types, 128, Decomposition::Full)
-            }),
-            Self::RgcnMany => setup.on_typed(RGCN_MANY, |input, types| {
-                input.rgcn(types, 100, Decomposition::Bases(30))
-            }),
+            Self::Rgcn => setup.on_typed(RGCN, |input, types| input.rgcn(types, 128, Decomposition::Full)),
+            Self::RgcnMany => {
+                setup.on_typed(RGCN_MANY, |input, types| input.rgcn(types, 100, Decomposition::Bases(30)))
+            }
             Self::Rgat => setup.on_typed(RGAT, |input, types| input.rgat(types, 64)),
             Self::RgatLarge => setup.on_typed(RGAT_LARGE, |input, types| input.rgat(types, 128)),
             Self::Temporal => {
                 let nodes = 600 / setup.shrink as u32;
                 let edges = (0..nodes * nodes).map(|edge| (edge % nodes, edge / nodes));
-                setup.on_edges((nodes as usize, edges.collect()), |input| {
-                    input.temporal(80, 32)
-                })
+                setup.on_edges((nodes as usize, edges.collect()), |input| input.temporal(80, 32))
             }
             Self::Trilinear => setup.trilinear(),
             Self::Sample => setup.on(ARXIV, |input| input.sample(128)),
-            Self::GcnNotredame => {
-                setup.on_edges(real_graphs::notre_dame(data)?, |input| input.gcn(128))
-            }
+            Self::GcnNotredame => setup.on_edges(real_graphs::notre_dame(data)?, |input| input.gcn(128)),
             Self::RgcnFb15k => setup.on_typed_edges(real_graphs::fb15k(data)?, |input, types| {
                 input.rgcn(types, 100, Decomposition::Bases(30))
             }),
@@ -189,13 +179,9 @@ impl Workload {
             Self::Spmm100 => setup.on(ARXIV, |input| input.weighted_sum(100)),
             // A quarter of the graph, so that the features take as much memory as at 128.
             Self::Spmm512 => setup.on(ARXIV.shrunk(4), |input| input.weighted_sum(512)),
-            Self::Star => setup.on_edges(generator::star(STAR_LEAVES / setup.shrink), |input| {
-                input.weighted_sum(32)
-            }),
+            Self::Star => setup.on_edges(generator::star(STAR_LEAVES / setup.shrink), |input| input.weighted_sum(32)),
             Self::SageEpoch => setup.on(ARXIV, |input| input.sage_epoch()),
-            Self::GinMolecule => {
-                setup.on_edges(generator::molecule(), |input| input.gin_inference())
-            }
+            Self::GinMolecule => setup.on_edges(generator::molecule(), |input| input.gin_inference()),
             Self::Gat1m => setup.on(sweep(1), |input| input.gat(64)),
             Self::Gat2m => setup.on(sweep(2), |input| input.gat(64)),
             Self::Gat5m => setup.on(sweep(5), |input| input.gat(64)),
@@ -203,9 +189,7 @@ impl Workload {
             Self::Edgeconv => setup.on(ARXIV, |input| input.edgeconv(64)),
             Self::Fagcn => setup.on(ARXIV, |input| input.fagcn(64)),
             Self::Pna => setup.on(ARXIV, |input| input.pna(64)),
-            Self::Schnet => {
-                setup.on_edges(band(20_000 / setup.shrink, 30), |input| input.schnet(128))
-            }
+            Self::Schnet => setup.on_edges(band(20_000 / setup.shrink, 30), |input| input.schnet(128)),
             Self::Molecules => setup.molecules(),
             Self::Products => setup.on(PRODUCTS, |input| input.products()),
             Self::Gatv2Edges => setup.on(ARXIV, |input| input.gatv2_edges(128)),
@@ -230,32 +214,14 @@ impl Setup {
     }
 
     fn on_typed_edges(&self, graph: TypedEdges, step: impl FnOnce(&Input, &Index) -> Step) -> Case {
-        let input = Input {
-            setup: self,
-            nodes: graph.nodes,
-            edges: graph.edges,
-        };
+        let input = Input { setup: self, nodes: graph.nodes, edges: graph.edges };
         let types = Index::new(graph.relations, graph.types, &self.device).expect("valid ids");
-        Case {
-            step: step(&input, &types),
-            checksum: typed_checksum(input.edges, types.as_slice().iter().copied()),
-        }
+        Case { step: step(&input, &types), checksum: typed_checksum(input.edges, types.as_slice().iter().copied()) }
     }
 
-    fn on_edges(
-        &self,
-        (nodes, edges): (usize, EdgeList),
-        step: impl FnOnce(&Input) -> Step,
-    ) -> Case {
-        let input = Input {
-            setup: self,
-            nodes,
-            edges,
-        };
-        Case {
-            step: step(&input),
-            checksum: checksum(input.edges),
-        }
+    fn on_edges(&self, (nodes, edges): (usize, EdgeList), step: impl FnOnce(&Input) -> Step) -> Case {
+        let input = Input { setup: self, nodes, edges };
+        Case { step: step(&input), checksum: checksum(input.edges) }
     }
 
     fn normal<const D: usize>(&self, dims: [usize; D]) -> Tensor<D> {
@@ -269,10 +235,7 @@ impl Setup {
 }
 
 fn outcome(output: Tensor<2>, leaf: &Tensor<2>, grads: Gradients) -> Outcome {
-    [
-        output.without_autodiff(),
-        leaf.grad(&grads).expect("the leaf has a gradient"),
-    ]
+    [output.without_autodiff(), leaf.grad(&grads).expect("the leaf has a gradient")]
 }
 
 struct Input<'a> {
@@ -283,8 +246,7 @@ struct Input<'a> {
 
 impl Input<'_> {
     fn graph(&self) -> Graph {
-        let graph = Graph::from_edges(self.nodes, self.edges.iter().copied(), &self.setup.device)
-            .expect("valid ids");
+        let graph = Graph::from_edges(self.nodes, self.edges.iter().copied(), &self.setup.device).expect("valid ids");
         graph.prepare();
         graph
     }
@@ -299,10 +261,7 @@ impl Input<'_> {
 
     /// A step from features of this width, and a fixed gradient of an output of this shape.
     fn step(&self, width: usize, output: [usize; 2], forward: Forward) -> Step {
-        let (x, cotangent) = (
-            self.features(width).require_grad(),
-            self.setup.normal(output),
-        );
+        let (x, cotangent) = (self.features(width).require_grad(), self.setup.normal(output));
         Box::new(move || {
             let y = forward(x.clone());
             outcome(y.clone(), &x, ops::backward_from(y, cotangent.clone()))
@@ -327,10 +286,7 @@ impl Input<'_> {
             width,
             self.either(
                 (edges, move |edges: &Edges, x| layer.forward(x, edges)),
-                (
-                    || self.stock(stock_graph),
-                    move |graph: &StockGraph, x| stock(&copy, graph, x),
-                ),
+                (|| self.stock(stock_graph), move |graph: &StockGraph, x| stock(&copy, graph, x)),
             ),
         )
     }
@@ -339,10 +295,7 @@ impl Input<'_> {
     fn either<G: 'static, I>(
         &self,
         (graph, fused): (impl FnOnce() -> G, impl Fn(&G, I) -> Tensor<2> + 'static),
-        (stock_graph, stock): (
-            impl FnOnce() -> StockGraph,
-            impl Fn(&StockGraph, I) -> Tensor<2> + 'static,
-        ),
+        (stock_graph, stock): (impl FnOnce() -> StockGraph, impl Fn(&StockGraph, I) -> Tensor<2> + 'static),
     ) -> Forward<I> {
         match self.setup.variant {
             Variant::BurnGnn => {
@@ -368,21 +321,13 @@ mod tests {
         let all = Workload::value_variants().iter();
         for &workload in all.filter(|w| w.has_stock_variant() && w.dataset().is_none()) {
             let [fused, stock] = [Variant::BurnGnn, Variant::BurnStock].map(|variant| {
-                let setup = Setup {
-                    variant,
-                    device: Device::flex().autodiff(),
-                    shrink: 100,
-                    data: None,
-                };
+                let setup = Setup { variant, device: Device::flex().autodiff(), shrink: 100, data: None };
                 (workload.build(&setup).unwrap().step)()
             });
             for (fused, stock) in fused.into_iter().zip(stock) {
                 let scale = stock.clone().abs().max().into_scalar::<f32>();
                 let error = (fused - stock).abs().max().into_scalar::<f32>();
-                assert!(
-                    scale > 0.0 && error < 1e-4 * scale,
-                    "{workload:?}: {error} of {scale}"
-                );
+                assert!(scale > 0.0 && error < 1e-4 * scale, "{workload:?}: {error} of {scale}");
             }
         }
     }
@@ -395,11 +340,7 @@ mod tests {
             let setup = Setup {
                 variant: Variant::BurnGnn,
                 device: Device::flex().autodiff(),
-                shrink: if workload == Workload::Products {
-                    2_000
-                } else {
-                    100
-                },
+                shrink: if workload == Workload::Products { 2_000 } else { 100 },
                 data: None,
             };
             for tensor in (workload.build(&setup).unwrap().step)() {

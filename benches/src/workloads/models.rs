@@ -25,13 +25,9 @@ struct MoleculeModel {
 impl MoleculeModel {
     fn new(device: &Device) -> Self {
         let network = MlpConfig::new(vec![WIDTH, 2 * WIDTH, WIDTH]).with_norm(Some(Norm::Batch));
-        let layer = GineConfig::new(WIDTH)
-            .with_d_edge(Some(BOND_WIDTH))
-            .with_activation(Activation::Relu);
+        let layer = GineConfig::new(WIDTH).with_d_edge(Some(BOND_WIDTH)).with_activation(Activation::Relu);
         Self {
-            layers: (0..5)
-                .map(|_| layer.init(network.init(device), device))
-                .collect(),
+            layers: (0..5).map(|_| layer.init(network.init(device), device)).collect(),
             pool: GlobalPoolConfig::new(Reduce::Mean).init(),
             output: LinearConfig::new(WIDTH, 1).init(device),
         }
@@ -40,8 +36,7 @@ impl MoleculeModel {
     fn forward(&self, atoms: Tensor<2>, bonds: &Edges) -> Tensor<2> {
         let layers = self.layers.iter();
         let hidden = layers.fold(atoms, |x, layer| layer.forward(x, bonds));
-        self.output
-            .forward(self.pool.forward(hidden, bonds.graph()))
+        self.output.forward(self.pool.forward(hidden, bonds.graph()))
     }
 }
 
@@ -70,15 +65,9 @@ impl Setup {
             let last = model.output.weight.grad(&grads);
             let grads = GradientsParams::from_grads(grads, &model);
             model = adam.step(1e-3, model.clone(), grads);
-            [
-                loss.without_autodiff().unsqueeze(),
-                last.expect("the weight has a gradient"),
-            ]
+            [loss.without_autodiff().unsqueeze(), last.expect("the weight has a gradient")]
         };
-        Case {
-            step: Box::new(step),
-            checksum,
-        }
+        Case { step: Box::new(step), checksum }
     }
 }
 
@@ -100,10 +89,7 @@ impl Input<'_> {
             let first = model.layers[0].neighbors.weight.grad(&grads);
             let grads = GradientsParams::from_grads(grads, &model);
             model = adam.step(0.01, model.clone(), grads);
-            [
-                loss.without_autodiff().unsqueeze(),
-                first.expect("the weight has a gradient"),
-            ]
+            [loss.without_autodiff().unsqueeze(), first.expect("the weight has a gradient")]
         })
     }
 }

@@ -16,9 +16,7 @@ impl Input<'_> {
         let training = &self.setup.device;
         let layer = |&[d_input, d_output]: &[usize; 2]| {
             let network = MlpConfig::new(vec![d_input, d_output, d_output]).init(training);
-            GinConfig::new()
-                .with_activation(Activation::Relu)
-                .init(network, training)
+            GinConfig::new().with_activation(Activation::Relu).init(network, training)
         };
         let layers: Vec<Gin> = WIDTHS.array_windows().map(layer).collect();
         let layers = layers.valid();
@@ -30,18 +28,13 @@ impl Input<'_> {
         Box::new(move || {
             let pooled = match variant {
                 Variant::BurnGnn => {
-                    let graph = Graph::from_edges(atoms, bonds.iter().copied(), &device)
-                        .expect("valid ids");
-                    let hidden = layers
-                        .iter()
-                        .fold(x.clone(), |x, layer| layer.forward(x, &graph));
+                    let graph = Graph::from_edges(atoms, bonds.iter().copied(), &device).expect("valid ids");
+                    let hidden = layers.iter().fold(x.clone(), |x, layer| layer.forward(x, &graph));
                     pool.forward(hidden, &graph)
                 }
                 Variant::BurnStock => {
                     let graph = StockGraph::new(atoms, &bonds, &device);
-                    let hidden = layers
-                        .iter()
-                        .fold(x.clone(), |x, layer| stock_gin(layer, &graph, x));
+                    let hidden = layers.iter().fold(x.clone(), |x, layer| stock_gin(layer, &graph, x));
                     hidden.sum_dim(0)
                 }
             };

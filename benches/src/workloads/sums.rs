@@ -22,54 +22,39 @@ impl Setup {
         let checksum = checksum(joined(&pool[..batch_size]).1);
         let mut order: Vec<usize> = (0..pool.len()).collect();
         order.sort_by(|&a, &b| draw(5, a).total_cmp(&draw(5, b)));
-        let mut batches = order
-            .chunks(batch_size)
-            .map(<[_]>::to_vec)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .cycle();
+        let mut batches = order.chunks(batch_size).map(<[_]>::to_vec).collect::<Vec<_>>().into_iter().cycle();
 
         let layer = self.ready(SgcConfig::new(1, 128).with_bias(false).init(&device));
         let weight = layer.linear.weight.val();
         let forward: Forward<Vec<usize>> = match self.variant {
             Variant::BurnGnn => {
-                let build = |(nodes, edges): (usize, EdgeList)| {
-                    Graph::from_edges(nodes, edges, &device).expect("valid ids")
-                };
+                let build =
+                    |(nodes, edges): (usize, EdgeList)| Graph::from_edges(nodes, edges, &device).expect("valid ids");
                 let pool: Vec<Graph> = pool.into_iter().map(build).collect();
                 pool.iter().for_each(|graph| graph.topology().prepare());
                 Box::new(move |ids| {
-                    let batch =
-                        Graph::batch(ids.iter().map(|&id| &pool[id])).expect("square graphs");
+                    let batch = Graph::batch(ids.iter().map(|&id| &pool[id])).expect("square graphs");
                     layer.forward(Tensor::ones([batch.num_sources(), 1], &device), batch)
                 })
             }
             Variant::BurnStock => Box::new(move |ids| {
                 let (nodes, edges) = joined(ids.iter().map(|&id| &pool[id]));
-                layer.linear.forward(
-                    StockGraph::normalized(nodes, &edges, &device)
-                        .sum(Tensor::ones([nodes, 1], &device)),
-                )
+                layer
+                    .linear
+                    .forward(StockGraph::normalized(nodes, &edges, &device).sum(Tensor::ones([nodes, 1], &device)))
             }),
         };
         let step = move || {
             let total = forward(batches.next().expect("the batches cycle")).sum();
             outcome(total.clone().unsqueeze(), &weight, total.backward())
         };
-        Case {
-            step: Box::new(step),
-            checksum,
-        }
+        Case { step: Box::new(step), checksum }
     }
 }
 
 impl Input<'_> {
     pub fn weighted_sum(&self, width: usize) -> Step {
-        let weights = Tensor::<1>::random(
-            [self.edges.len()],
-            Distribution::Default,
-            &self.setup.device,
-        );
+        let weights = Tensor::<1>::random([self.edges.len()], Distribution::Default, &self.setup.device);
         let prepared = || {
             let edges = self.graph().weighted(weights.clone());
             edges.prepare();
@@ -78,13 +63,8 @@ impl Input<'_> {
         self.node_step(
             width,
             self.either(
-                (prepared, |edges: &Edges, x| {
-                    ops::aggregate(x, edges, Reduce::Sum)
-                }),
-                (
-                    || self.stock(StockGraph::new).weighted(weights.clone()),
-                    StockGraph::sum,
-                ),
+                (prepared, |edges: &Edges, x| ops::aggregate(x, edges, Reduce::Sum)),
+                (|| self.stock(StockGraph::new).weighted(weights.clone()), StockGraph::sum),
             ),
         )
     }
@@ -104,10 +84,7 @@ impl Input<'_> {
         self.node_step(
             width,
             self.either(
-                (
-                    || self.graph(),
-                    |graph: &Graph, x| ops::aggregate(x, graph, Reduce::Max),
-                ),
+                (|| self.graph(), |graph: &Graph, x| ops::aggregate(x, graph, Reduce::Max)),
                 (|| self.stock(StockGraph::new), StockGraph::max),
             ),
         )
@@ -120,14 +97,8 @@ impl Input<'_> {
             width,
             [self.edges.len(), 1],
             self.either(
-                (
-                    || self.graph(),
-                    move |graph: &Graph, x| ops::edge_dot(x, y.clone(), graph).unsqueeze_dim(1),
-                ),
-                (
-                    || self.stock(StockGraph::new),
-                    move |graph: &StockGraph, x| graph.dot(x, stock_y.clone()),
-                ),
+                (|| self.graph(), move |graph: &Graph, x| ops::edge_dot(x, y.clone(), graph).unsqueeze_dim(1)),
+                (|| self.stock(StockGraph::new), move |graph: &StockGraph, x| graph.dot(x, stock_y.clone())),
             ),
         )
     }
@@ -159,46 +130,24 @@ impl Input<'_> {
         let (device, last) = (&self.setup.device, widths.len() - 2);
         // The variants draw different masks, so they are compared without.
         let probability = if self.setup.shrink == 1 { 0.5 } else { 0.0 };
-        let layer = |(depth, &[d_input, d_output]): (usize, &[usize; 2])| match GcnConfig::new(
-            d_input, d_output,
-        ) {
+        let layer = |(depth, &[d_input, d_output]): (usize, &[usize; 2])| match GcnConfig::new(d_input, d_output) {
             config if depth == last => config.init(device),
-            config => config
-                .with_activation(Activation::Relu)
-                .with_dropout(probability)
-                .init(device),
+            config => config.with_activation(Activation::Relu).with_dropout(probability).init(device),
         };
-        let mut layers = self.setup.ready(
-            widths
-                .array_windows()
-                .enumerate()
-                .map(layer)
-                .collect::<Vec<Gcn>>(),
-        );
+        let mut layers = self.setup.ready(widths.array_windows().enumerate().map(layer).collect::<Vec<Gcn>>());
         let (x, classes) = (self.features(widths[0]), widths[last + 1]);
-        let labels = Tensor::<1, Int>::random(
-            [self.nodes],
-            Distribution::Uniform(0.0, classes as f64),
-            device,
-        );
+        let labels = Tensor::<1, Int>::random([self.nodes], Distribution::Uniform(0.0, classes as f64), device);
         let dropout = DropoutConfig::new(probability).init();
         let forward: Forward<(Vec<Gcn>, Tensor<2>)> = self.either(
             (
                 || self.graph(),
-                |graph: &Graph, (layers, x): (Vec<Gcn>, _)| {
-                    layers.iter().fold(x, |x, layer| layer.forward(x, graph))
-                },
+                |graph: &Graph, (layers, x): (Vec<Gcn>, _)| layers.iter().fold(x, |x, layer| layer.forward(x, graph)),
             ),
             (
                 || self.stock(StockGraph::normalized),
                 move |graph: &StockGraph, (layers, x): (Vec<Gcn>, _)| {
-                    let hidden =
-                        |x, layer: &Gcn| dropout.forward(relu(stock_gcn(&layer.linear, graph, x)));
-                    stock_gcn(
-                        &layers[last].linear,
-                        graph,
-                        layers[..last].iter().fold(x, hidden),
-                    )
+                    let hidden = |x, layer: &Gcn| dropout.forward(relu(stock_gcn(&layer.linear, graph, x)));
+                    stock_gcn(&layers[last].linear, graph, layers[..last].iter().fold(x, hidden))
                 },
             ),
         );
@@ -210,16 +159,8 @@ impl Input<'_> {
         Box::new(move || {
             let loss = criterion.forward(forward((layers.clone(), x.clone())), labels.clone());
             let grads = loss.backward();
-            let first = layers[0]
-                .linear
-                .weight
-                .grad(&grads)
-                .expect("the weight has a gradient");
-            layers = adam.step(
-                0.01,
-                layers.clone(),
-                GradientsParams::from_grads(grads, &layers),
-            );
+            let first = layers[0].linear.weight.grad(&grads).expect("the weight has a gradient");
+            layers = adam.step(0.01, layers.clone(), GradientsParams::from_grads(grads, &layers));
             [loss.without_autodiff().unsqueeze(), first]
         })
     }

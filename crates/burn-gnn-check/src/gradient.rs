@@ -16,9 +16,7 @@ const ROUNDING: f64 = 8.0 * f64::EPSILON;
 #[non_exhaustive]
 pub enum GradientError {
     /// Backward disagrees with the finite difference.
-    #[error(
-        "the gradient of {tensor} at element {element} is {backward}, but finite differences give {numeric}"
-    )]
+    #[error("the gradient of {tensor} at element {element} is {backward}, but finite differences give {numeric}")]
     #[non_exhaustive]
     Mismatch {
         /// The input, or the path of the parameter.
@@ -37,9 +35,7 @@ pub enum GradientError {
     #[error("the output is not finite")]
     NotFinite,
     /// The output has fewer digits than finite differences need.
-    #[error(
-        "the output is {0:?}, not F64; create tensors inside the module with the input's dtype"
-    )]
+    #[error("the output is {0:?}, not F64; create tensors inside the module with the input's dtype")]
     NotDouble(DType),
     /// A tensor that is neither an input nor a parameter is not in `f64`.
     #[error(
@@ -76,11 +72,7 @@ pub struct GradientCheck {
 
 impl Default for GradientCheck {
     fn default() -> Self {
-        Self {
-            step: 1e-6,
-            tolerance: 1e-5,
-            samples: 24,
-        }
+        Self { step: 1e-6, tolerance: 1e-5, samples: 24 }
     }
 }
 
@@ -93,9 +85,7 @@ struct Leaf {
 
 impl Leaf {
     fn size(&self) -> f64 {
-        self.gradient
-            .iter()
-            .fold(0.0, |size, value| size.max(value.abs()))
+        self.gradient.iter().fold(0.0, |size, value| size.max(value.abs()))
     }
 }
 
@@ -145,9 +135,7 @@ impl GradientCheck {
             // `valid` first, because a mapper would change running statistics that clones share.
             let module = module.valid().map(&mut Widen(nudge)).train();
             let inputs: [_; N] = std::array::from_fn(|position| {
-                nudged(inputs[position].clone(), nudge, Place::Input(position))
-                    .autodiff()
-                    .require_grad()
+                nudged(inputs[position].clone(), nudge, Place::Input(position)).autodiff().require_grad()
             });
             let output = forward(&module, inputs.clone());
             (module, inputs, output)
@@ -160,16 +148,12 @@ impl GradientCheck {
         };
 
         // Burn panics on an operation between two dtypes.
-        let (module, inputs, output) = match panic::catch_unwind(AssertUnwindSafe(|| {
-            evaluate(None)
-        })) {
+        let (module, inputs, output) = match panic::catch_unwind(AssertUnwindSafe(|| evaluate(None))) {
             Ok(evaluated) => evaluated,
-            Err(cause) => {
-                match panic::catch_unwind(AssertUnwindSafe(|| forward(&module.valid(), given))) {
-                    Ok(_) => return Err(GradientError::ConstantNotDouble),
-                    Err(_) => panic::resume_unwind(cause),
-                }
-            }
+            Err(cause) => match panic::catch_unwind(AssertUnwindSafe(|| forward(&module.valid(), given))) {
+                Ok(_) => return Err(GradientError::ConstantNotDouble),
+                Err(_) => panic::resume_unwind(cause),
+            },
         };
         if output.dtype() != DType::F64 {
             return Err(GradientError::NotDouble(output.dtype()));
@@ -178,29 +162,18 @@ impl GradientCheck {
             return Err(GradientError::Untracked);
         }
         let centre = values(output.clone());
-        let cotangent: Vec<f64> = (0..centre.len())
-            .map(|at| (at as f64 * 12.9898 + 1.0).sin())
-            .collect();
+        let cotangent: Vec<f64> = (0..centre.len()).map(|at| (at as f64 * 12.9898 + 1.0).sin()).collect();
         let weights = TensorData::new(cotangent.clone(), output.shape());
-        let grads = (output.clone() * Tensor::from_data(weights, (&output.device(), DType::F64)))
-            .backward();
+        let grads = (output.clone() * Tensor::from_data(weights, (&output.device(), DType::F64))).backward();
         if !centre.iter().all(|value| value.is_finite()) {
             return Err(GradientError::NotFinite);
         }
         // Some GPU kernels add in an order that varies, which moves only the last digits.
-        if outputs(None)
-            .iter()
-            .zip(&centre)
-            .any(|(a, b)| (a - b).abs() > 1e-12 * (1.0 + b.abs()))
-        {
+        if outputs(None).iter().zip(&centre).any(|(a, b)| (a - b).abs() > 1e-12 * (1.0 + b.abs())) {
             return Err(GradientError::NotRepeatable);
         }
 
-        let mut leaves = Leaves {
-            grads: &grads,
-            path: Vec::new(),
-            found: Vec::new(),
-        };
+        let mut leaves = Leaves { grads: &grads, path: Vec::new(), found: Vec::new() };
         for (position, input) in inputs.into_iter().enumerate() {
             leaves.add(format!("input {position}"), Place::Input(position), input);
         }
@@ -208,15 +181,10 @@ impl GradientCheck {
         let rounding = ROUNDING * centre.iter().map(|value| value * value).sum::<f64>().sqrt();
         // Burn's backward passes keep some scalars in f32, so a gradient that should cancel is left with
         // that share of the others.
-        let floor =
-            f64::from(f32::EPSILON) * leaves.found.iter().map(Leaf::size).fold(0.0, f64::max);
+        let floor = f64::from(f32::EPSILON) * leaves.found.iter().map(Leaf::size).fold(0.0, f64::max);
         for leaf in leaves.found {
             self.compare(&leaf, rounding, floor.min(self.tolerance), |element, by| {
-                let moved = outputs(Some(Nudge {
-                    place: leaf.place,
-                    element,
-                    by,
-                }));
+                let moved = outputs(Some(Nudge { place: leaf.place, element, by }));
                 moved
                     .iter()
                     .zip(&centre)
@@ -249,27 +217,17 @@ impl GradientCheck {
                 let numeric = left.midpoint(right);
                 // Capped, so that a step which rounding swallows passes nothing.
                 let noise = floor + (rounding / step).min(self.tolerance * (1.0 + numeric.abs()));
-                let allowed =
-                    self.tolerance * size.max(numeric.abs()) + noise + (right - left).abs() / 2.0;
+                let allowed = self.tolerance * size.max(numeric.abs()) + noise + (right - left).abs() / 2.0;
                 (!(0.0..=allowed).contains(&(backward - numeric).abs())).then_some(numeric)
             };
             // Where terms cancel, the rounding is that of the terms and not of the outputs. It shrinks with
             // a longer step, and a wrong gradient does not.
             let stays = |numeric: &f64| {
-                let may_be_rounding =
-                    (backward - numeric).abs() <= self.tolerance * (1.0 + numeric.abs());
-                !may_be_rounding
-                    || [30.0, 1000.0]
-                        .iter()
-                        .all(|times| disagreement(self.step * times).is_some())
+                let may_be_rounding = (backward - numeric).abs() <= self.tolerance * (1.0 + numeric.abs());
+                !may_be_rounding || [30.0, 1000.0].iter().all(|times| disagreement(self.step * times).is_some())
             };
             if let Some(numeric) = disagreement(self.step).filter(stays) {
-                return Err(GradientError::Mismatch {
-                    tensor: leaf.name.clone(),
-                    element,
-                    backward,
-                    numeric,
-                });
+                return Err(GradientError::Mismatch { tensor: leaf.name.clone(), element, backward, numeric });
             }
         }
         Ok(())
@@ -316,11 +274,8 @@ struct Leaves<'a> {
 impl Leaves<'_> {
     fn add<const D: usize>(&mut self, name: String, place: Place, tensor: Tensor<D>) {
         let zeros = || vec![0.0; tensor.shape().num_elements()];
-        self.found.push(Leaf {
-            name,
-            place,
-            gradient: tensor.grad(self.grads).map_or_else(zeros, values),
-        });
+        self.found
+            .push(Leaf { name, place, gradient: tensor.grad(self.grads).map_or_else(zeros, values) });
     }
 }
 
@@ -335,11 +290,7 @@ impl ModuleVisitor for Leaves<'_> {
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         if param.val().is_require_grad() {
-            self.add(
-                format!("`{}`", self.path.join(".")),
-                Place::Parameter(param.id),
-                param.val(),
-            );
+            self.add(format!("`{}`", self.path.join(".")), Place::Parameter(param.id), param.val());
         }
     }
 }
@@ -365,27 +316,16 @@ mod tests {
 
     #[test]
     fn a_lost_or_partial_gradient_is_named() {
-        assert_eq!(
-            blamed(|linear, [x]| linear.forward(x.clone() * x.detach())),
-            "input 0"
-        );
-        assert_eq!(
-            blamed(|linear, [x]| x.matmul(linear.weight.val().detach())),
-            "`weight`"
-        );
+        assert_eq!(blamed(|linear, [x]| linear.forward(x.clone() * x.detach())), "input 0");
+        assert_eq!(blamed(|linear, [x]| x.matmul(linear.weight.val().detach())), "`weight`");
     }
 
     #[test]
     fn a_small_gradient_is_held_to_its_own_size() {
         let (linear, x) = linear_and_input();
         for size in [1e-5, 1e-12] {
-            assert_eq!(
-                blamed(|linear, [x]| linear.forward(x.detach()) * size),
-                "input 0"
-            );
-            let right = GradientCheck::new().run(&linear, [x.clone()], |linear, [x]| {
-                linear.forward(x).tanh() * size
-            });
+            assert_eq!(blamed(|linear, [x]| linear.forward(x.detach()) * size), "input 0");
+            let right = GradientCheck::new().run(&linear, [x.clone()], |linear, [x]| linear.forward(x).tanh() * size);
             assert_eq!(right, Ok(()));
         }
     }
@@ -393,9 +333,7 @@ mod tests {
     #[test]
     fn a_constant_in_single_precision_is_named() {
         let (linear, x) = linear_and_input();
-        let result = GradientCheck::new().run(&linear, [x.clone()], |linear, [own]| {
-            linear.forward(own * x.clone())
-        });
+        let result = GradientCheck::new().run(&linear, [x.clone()], |linear, [own]| linear.forward(own * x.clone()));
         assert_eq!(result, Err(GradientError::ConstantNotDouble));
     }
 
@@ -416,9 +354,7 @@ mod tests {
     #[test]
     fn a_kink_passes() {
         let (linear, x) = linear_and_input();
-        let result = GradientCheck::new().run(&linear, [x.zeros_like()], |_, [x]| {
-            burn::tensor::activation::relu(x)
-        });
+        let result = GradientCheck::new().run(&linear, [x.zeros_like()], |_, [x]| burn::tensor::activation::relu(x));
         assert_eq!(result, Ok(()));
     }
 
@@ -431,22 +367,13 @@ mod tests {
             check.run(&dropout, [x.clone()], |dropout, [x]| dropout.forward(x)),
             Err(GradientError::NotRepeatable)
         );
-        assert_eq!(
-            check.run(&dropout, [x], |_, [x]| x.cast(DType::F32)),
-            Err(GradientError::NotDouble(DType::F32))
-        );
+        assert_eq!(check.run(&dropout, [x], |_, [x]| x.cast(DType::F32)), Err(GradientError::NotDouble(DType::F32)));
     }
 
     #[test]
     fn running_statistics_are_left_alone() {
-        let (norm, x) = (
-            BatchNormConfig::new(3).init(&Device::flex()),
-            linear_and_input().1,
-        );
-        assert_eq!(
-            GradientCheck::new().run(&norm, [x], |norm, [x]| norm.forward(x)),
-            Ok(())
-        );
+        let (norm, x) = (BatchNormConfig::new(3).init(&Device::flex()), linear_and_input().1);
+        assert_eq!(GradientCheck::new().run(&norm, [x], |norm, [x]| norm.forward(x)), Ok(()));
         let mean = norm.running_mean.value_sync();
         assert_eq!((mean.dtype(), values(mean)), (DType::F32, vec![0.0; 3]));
     }

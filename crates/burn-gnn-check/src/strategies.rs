@@ -21,17 +21,9 @@ pub struct GraphCase {
 impl fmt::Debug for GraphCase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 60;
-        let Self {
-            sources,
-            targets,
-            is_bipartite,
-            edges,
-        } = self;
+        let Self { sources, targets, is_bipartite, edges } = self;
         let (count, first) = (edges.len(), &edges[..edges.len().min(SHOWN)]);
-        write!(
-            f,
-            "{sources} sources, {targets} targets, bipartite: {is_bipartite}, {count} edges: {first:?}"
-        )?;
+        write!(f, "{sources} sources, {targets} targets, bipartite: {is_bipartite}, {count} edges: {first:?}")?;
         f.write_str(if count > SHOWN { " .." } else { "" })
     }
 }
@@ -44,14 +36,12 @@ pub fn square_graphs() -> impl Strategy<Value = GraphCase> {
 
 /// Such graphs between two unrelated sets of nodes.
 pub fn bipartite_graphs() -> impl Strategy<Value = GraphCase> {
-    (node_counts(), node_counts())
-        .prop_flat_map(|(sources, targets)| on_nodes(sources, targets, true))
+    (node_counts(), node_counts()).prop_flat_map(|(sources, targets)| on_nodes(sources, targets, true))
 }
 
 /// Such graphs whose targets are the first of their sources, as in a sampled batch.
 pub fn block_graphs() -> impl Strategy<Value = GraphCase> {
-    (node_counts(), 1..8usize)
-        .prop_flat_map(|(targets, others)| on_nodes(targets + others, targets, false))
+    (node_counts(), 1..8usize).prop_flat_map(|(targets, others)| on_nodes(targets + others, targets, false))
 }
 
 /// Square graphs, bipartite graphs and blocks.
@@ -72,18 +62,12 @@ fn node_counts() -> impl Strategy<Value = usize> {
 }
 
 fn on_nodes(sources: usize, targets: usize, is_bipartite: bool) -> BoxedStrategy<GraphCase> {
-    let case = move |edges| GraphCase {
-        sources,
-        targets,
-        is_bipartite,
-        edges,
-    };
+    let case = move |edges| GraphCase { sources, targets, is_bipartite, edges };
     if sources == 0 || targets == 0 {
         return Just(case(Vec::new())).boxed();
     }
     let edge = || (0..sources, 0..targets);
-    let scattered =
-        prop_oneof![1 => Just(Vec::new()), 3 => vec(edge(), 1..6), 8 => vec(edge(), 6..60)];
+    let scattered = prop_oneof![1 => Just(Vec::new()), 3 => vec(edge(), 1..6), 8 => vec(edge(), 6..60)];
     let loops = prop_oneof![Just(Vec::new()), vec(0..sources.min(targets), 1..4)];
     let hub = prop::option::weighted(0.2, (edge(), 510..1100usize, any::<bool>()));
     (scattered, loops, hub, 0..5u8)

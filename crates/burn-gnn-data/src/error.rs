@@ -54,18 +54,11 @@ pub enum DataError {
 
 impl DataError {
     pub(crate) fn file(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
-        Self::File {
-            path: path.into(),
-            line: None,
-            cause: cause.to_string(),
-        }
+        Self::File { path: path.into(), line: None, cause: cause.to_string() }
     }
 
     pub(crate) fn write(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
-        |cause| Self::Write {
-            path: path.into(),
-            cause,
-        }
+        |cause| Self::Write { path: path.into(), cause }
     }
 
     /// Names the file, unless the error names one already.
@@ -77,10 +70,7 @@ impl DataError {
     }
 
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
-        |cause| Self::Io {
-            path: path.into(),
-            cause,
-        }
+        |cause| Self::Io { path: path.into(), cause }
     }
 }
 
@@ -106,19 +96,11 @@ pub(crate) fn quoted(text: &str) -> String {
 /// The first few of a list of users' names, for a message.
 pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 12;
-    let mut shown: Vec<String> = names
-        .into_iter()
-        .take(SHOWN + 1)
-        .map(|name| quoted(name.as_ref()))
-        .collect();
+    let mut shown: Vec<String> = names.into_iter().take(SHOWN + 1).map(|name| quoted(name.as_ref())).collect();
     if let Some(last) = shown.get_mut(SHOWN) {
         *last = "...".into();
     }
-    if shown.is_empty() {
-        "none".into()
-    } else {
-        shown.join(", ")
-    }
+    if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
 /// How a user states what a file leaves open: by a method of the library, or by a flag of the examples.

@@ -36,18 +36,14 @@ impl Fingerprint {
     #[must_use]
     pub fn graph_fields(self, graph: &GraphData) -> Self {
         let of_nodes = graph.nodes.iter().map(|set| &set.fields);
-        of_nodes
-            .chain(graph.edges.iter().map(|set| &set.fields))
-            .fold(self, Self::fields)
+        of_nodes.chain(graph.edges.iter().map(|set| &set.fields)).fold(self, Self::fields)
     }
 
     /// Adds labels, with the names of their classes.
     #[must_use]
     pub fn labels(self, labels: &Labels) -> Self {
         let sum = self.numbers(labels.as_floats());
-        labels
-            .all_names()
-            .fold(sum, |sum, name| sum.numbers(name.as_bytes()))
+        labels.all_names().fold(sum, |sum, name| sum.numbers(name.as_bytes()))
     }
 
     /// Adds links, with their fields.

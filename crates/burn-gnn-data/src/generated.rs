@@ -4,8 +4,7 @@ use burn_gnn_graph::Topology;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use crate::{
-    DataError, EdgeSplit, Field, GraphData, GraphDataset, Labels, LinkDataset, NodeDataset, Role,
-    Split, error::ensure,
+    DataError, EdgeSplit, Field, GraphData, GraphDataset, Labels, LinkDataset, NodeDataset, Role, Split, error::ensure,
 };
 
 const CLASSES: usize = 5;
@@ -23,11 +22,7 @@ const TOPICAL_LINKS: f64 = 0.75;
 /// the nodes are for training, a fifth for validation and the rest for testing.
 pub fn generate_communities(nodes: usize, seed: u64) -> Result<NodeDataset, DataError> {
     const SIZES: std::ops::RangeInclusive<usize> = 10..=5_000_000;
-    ensure!(
-        SIZES.contains(&nodes),
-        DataError::Invalid,
-        "a generated graph has {SIZES:?} nodes, not {nodes}"
-    );
+    ensure!(SIZES.contains(&nodes), DataError::Invalid, "a generated graph has {SIZES:?} nodes, not {nodes}");
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let width = CLASSES * WORDS_PER_CLASS;
     let (mut words, mut links) = (vec![0.0; nodes * width], Vec::new());
@@ -54,8 +49,7 @@ pub fn generate_communities(nodes: usize, seed: u64) -> Result<NodeDataset, Data
     order.shuffle(&mut random);
     let (train, rest) = order.split_at(nodes / 10);
     let (valid, test) = rest.split_at(nodes / 5);
-    let graph =
-        GraphData::new(topology)?.with_node_field(Role::Features, Field::floats(width, words)?)?;
+    let graph = GraphData::new(topology)?.with_node_field(Role::Features, Field::floats(width, words)?)?;
     NodeDataset::new(graph, labels)?
         .with_split(Split::Train, train)?
         .with_split(Split::Valid, valid)?
@@ -66,25 +60,12 @@ pub fn generate_communities(nodes: usize, seed: u64) -> Result<NodeDataset, Data
 /// random. Only the edges tell the class. A tenth each are for validation and for testing.
 pub fn generate_rings_and_trees(graphs: usize, seed: u64) -> Result<GraphDataset, DataError> {
     const COUNTS: std::ops::RangeInclusive<usize> = 20..=1_000_000;
-    ensure!(
-        COUNTS.contains(&graphs),
-        DataError::Invalid,
-        "a generated set has {COUNTS:?} graphs, not {graphs}"
-    );
+    ensure!(COUNTS.contains(&graphs), DataError::Invalid, "a generated set has {COUNTS:?} graphs, not {graphs}");
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let generate = |graph: usize| {
         let (nodes, is_ring): (usize, bool) = (random.random_range(8..20), graph % 2 == 1);
         let mut edges: Vec<_> = (1..nodes)
-            .map(|node| {
-                (
-                    node,
-                    if is_ring {
-                        node - 1
-                    } else {
-                        random.random_range(0..node)
-                    },
-                )
-            })
+            .map(|node| (node, if is_ring { node - 1 } else { random.random_range(0..node) }))
             .collect();
         edges.extend(is_ring.then(|| (0, random.random_range(nodes / 2..nodes))));
         let codes = Field::codes([3], (0..nodes).map(|_| random.random_range(0..3)).collect())?;
@@ -104,11 +85,7 @@ pub fn generate_triples(entities: usize, seed: u64) -> Result<LinkDataset, DataE
     const GROUP: usize = 10;
     const RELATIONS: usize = 4;
     const TAILS: usize = 8;
-    ensure!(
-        SIZES.contains(&entities),
-        DataError::Invalid,
-        "a generated graph has {SIZES:?} entities, not {entities}"
-    );
+    ensure!(SIZES.contains(&entities), DataError::Invalid, "a generated graph has {SIZES:?} entities, not {entities}");
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let (groups, mut pairs, mut relations) = (entities / GROUP, Vec::new(), Vec::new());
     for relation in 0..RELATIONS {
@@ -116,11 +93,7 @@ pub fn generate_triples(entities: usize, seed: u64) -> Result<LinkDataset, DataE
         leads_to.shuffle(&mut random);
         for head in 0..entities {
             let members = rand::seq::index::sample(&mut random, GROUP, TAILS);
-            pairs.extend(
-                members
-                    .iter()
-                    .map(|member| (head, leads_to[head / GROUP % groups] * GROUP + member)),
-            );
+            pairs.extend(members.iter().map(|member| (head, leads_to[head / GROUP % groups] * GROUP + member)));
         }
         relations.resize(pairs.len(), relation as u32);
     }

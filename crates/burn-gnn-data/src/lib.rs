@@ -20,9 +20,7 @@ mod sample;
 mod store;
 mod write;
 
-pub use dataset::{
-    EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
-};
+pub use dataset::{EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit};
 pub use detect::{DataReader, Format, Reading, read};
 #[cfg(feature = "download")]
 pub use download::Download;
@@ -31,19 +29,16 @@ pub use file::DecimalMark;
 #[doc(hidden)]
 pub use fingerprint::Fingerprint;
 pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
-pub use graph::{
-    EdgeSet, Field, Fields, GraphData, Input, Names, NodeSet, Precision, Relation, Role,
-};
+pub use graph::{EdgeSet, Field, Fields, GraphData, Input, Names, NodeSet, Precision, Relation, Role};
 pub use metrics::{Evaluation, Metric};
 pub use preprocess::Preprocessing;
 pub use read::{
-    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market,
-    read_npy, read_npz, read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
+    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz,
+    read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
 };
 pub use sample::{
-    Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler,
-    Pairs, RandomWalks, Row, Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler,
-    WalkWeights,
+    Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler, Pairs, RandomWalks, Row,
+    Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
 };
 #[doc(hidden)]
 pub use sample::{SavedNeighbors, ScoringGraph};

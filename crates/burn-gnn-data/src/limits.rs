@@ -18,9 +18,7 @@ pub fn unpacked_bytes(packed: u64) -> u64 {
 
 /// Checks a number of nodes that a header or an id claims, against the entries that back it.
 pub fn claimed_nodes(nodes: u64, entries: usize) -> Result<usize, String> {
-    let limit = (entries as u64)
-        .saturating_mul(16)
-        .clamp(1 << 24, burn_gnn_graph::MAX_COUNT as u64);
+    let limit = (entries as u64).saturating_mul(16).clamp(1 << 24, burn_gnn_graph::MAX_COUNT as u64);
     ensure!(
         nodes <= limit,
         String::from,
@@ -31,11 +29,11 @@ pub fn claimed_nodes(nodes: u64, entries: usize) -> Result<usize, String> {
 
 /// Checks the size of a dense table against the entries that fill it, and returns its number of values.
 pub fn dense_values(rows: usize, width: usize, entries: usize) -> Result<usize, String> {
-    let limit = entries
-        .saturating_mul(1 << 13)
-        .clamp(1 << 26, MAX_DENSE_VALUES);
+    let limit = entries.saturating_mul(1 << 13).clamp(1 << 26, MAX_DENSE_VALUES);
     let count = rows.checked_mul(width).filter(|&count| count <= limit);
     count.ok_or_else(|| {
-        format!("{rows} nodes of {width} features are over the limit of {limit} values for a file with {entries} entries")
+        format!(
+            "{rows} nodes of {width} features are over the limit of {limit} values for a file with {entries} entries"
+        )
     })
 }

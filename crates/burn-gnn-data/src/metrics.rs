@@ -45,10 +45,7 @@ pub enum Metric {
 impl Metric {
     /// Whether a larger value is better.
     pub fn higher_is_better(self) -> bool {
-        !matches!(
-            self,
-            Self::Loss | Self::Mae | Self::Rmse | Self::Minimized(_)
-        )
+        !matches!(self, Self::Loss | Self::Mae | Self::Rmse | Self::Minimized(_))
     }
 }
 
@@ -128,31 +125,17 @@ impl Evaluation {
             outputs.len(),
             labels.rows()
         );
-        ensure!(
-            outputs.iter().all(|output| !output.is_nan()),
-            DataError::Invalid,
-            "an output is NaN"
-        );
+        ensure!(outputs.iter().all(|output| !output.is_nan()), DataError::Invalid, "an output is NaN");
         let is_one_column = shape == (LabelKind::Binary, 1);
         self.positive_class = labels.positive_class().or(is_one_column.then_some(1));
-        self.counts
-            .resize(width + usize::from(is_one_column), Counts::default());
+        self.counts.resize(width + usize::from(is_one_column), Counts::default());
         self.columns.resize(labels.width(), Column::default());
         self.scored.resize(labels.width(), Vec::new());
-        for (at, &truth) in labels
-            .as_floats()
-            .iter()
-            .enumerate()
-            .filter(|(_, truth)| !truth.is_nan())
-        {
+        for (at, &truth) in labels.as_floats().iter().enumerate().filter(|(_, truth)| !truth.is_nan()) {
             self.columns[at % labels.width()].known += 1.0;
             match kind {
-                LabelKind::Classes => {
-                    self.add_class(&outputs[at * width..][..width], truth as usize)
-                }
-                LabelKind::Binary if is_one_column => {
-                    self.add_class(&[0.0, outputs[at]], truth as usize)
-                }
+                LabelKind::Classes => self.add_class(&outputs[at * width..][..width], truth as usize),
+                LabelKind::Binary if is_one_column => self.add_class(&[0.0, outputs[at]], truth as usize),
                 LabelKind::Binary => self.add_binary(at % width, outputs[at], truth == 1.0),
                 LabelKind::Values => {
                     let error = f64::from(outputs[at]) - f64::from(truth);
@@ -178,10 +161,7 @@ impl Evaluation {
 
     /// Adds a link for [`Metric::RecallAt`]. Its rivals include the split's other links from this source.
     pub fn add_recommended(&mut self, (relation, source): (u32, u32), score: f32, rivals: &[f32]) {
-        self.recommended
-            .entry((relation, source))
-            .or_default()
-            .push(rank(score, rivals));
+        self.recommended.entry((relation, source)).or_default().push(rank(score, rivals));
     }
 
     /// Records the value of a metric of your own.
@@ -193,20 +173,8 @@ impl Evaluation {
     /// Every metric that applies, with Hits and Recall at 10.
     pub fn all(&self) -> Vec<(Metric, f64)> {
         use Metric::*;
-        let of_labels = [
-            Loss,
-            Accuracy,
-            F1,
-            MicroF1,
-            MacroF1,
-            RocAuc,
-            AveragePrecision,
-            Mae,
-            Rmse,
-        ];
-        let of_ranks = [Mrr, HitsAt(10), RecallAt(10)]
-            .into_iter()
-            .filter(|_| !self.ranks.is_empty());
+        let of_labels = [Loss, Accuracy, F1, MicroF1, MacroF1, RocAuc, AveragePrecision, Mae, Rmse];
+        let of_ranks = [Mrr, HitsAt(10), RecallAt(10)].into_iter().filter(|_| !self.ranks.is_empty());
         let known = of_labels.into_iter().chain(of_ranks);
         let values = known.filter_map(|metric| Some((metric, self.get(metric).ok()?)));
         values.chain(self.own.iter().copied()).collect()
@@ -223,94 +191,61 @@ impl Evaluation {
         }
         let is_regression = matches!(self.shape, Some((LabelKind::Values, _)));
         let known = || self.columns.iter().filter(|column| column.known > 0.0);
-        let of_columns = |applies: bool, figure: fn(&Column) -> f64| {
-            mean(known().map(figure)).filter(|_| applies)
-        };
+        let of_columns = |applies: bool, figure: fn(&Column) -> f64| mean(known().map(figure)).filter(|_| applies);
         let is_multi_label = matches!(self.shape, Some((LabelKind::Binary, 2..)));
         let has_positives = is_multi_label || self.positive_class.is_some();
-        let share_within =
-            |ranks: &[f64], k: usize| mean(ranks.iter().map(|&rank| f64::from(rank <= k as f64)));
+        let share_within = |ranks: &[f64], k: usize| mean(ranks.iter().map(|&rank| f64::from(rank <= k as f64)));
         let curves = || self.scored.iter().filter_map(|column| curve_areas(column));
         let all = self
             .counts
             .iter()
-            .fold(Counts::default(), |all, own| Counts {
-                hits: all.hits + own.hits,
-                errors: all.errors + own.errors,
-            });
+            .fold(Counts::default(), |all, own| Counts { hits: all.hits + own.hits, errors: all.errors + own.errors });
         let (value, needs) = match metric {
             Metric::Loss => (ratio(self.loss[0], self.loss[1]), "known labels"),
-            Metric::Accuracy => (
-                of_columns(!is_regression, |column| column.correct / column.known),
-                "classes or binary labels",
-            ),
+            Metric::Accuracy => {
+                (of_columns(!is_regression, |column| column.correct / column.known), "classes or binary labels")
+            }
             Metric::F1 => (
-                self.positive_class.and_then(|class| {
-                    known()
-                        .next()
-                        .map(|_| self.counts[class].f1().unwrap_or(0.0))
-                }),
+                self.positive_class
+                    .and_then(|class| known().next().map(|_| self.counts[class].f1().unwrap_or(0.0))),
                 "one binary column, or two classes of which the positive one is named with `with_positive_class`",
             ),
-            Metric::MicroF1 => (
-                of_columns(!is_regression, |_| 0.0).map(|none| all.f1().unwrap_or(none)),
-                "classes or binary labels",
-            ),
+            Metric::MicroF1 => {
+                (of_columns(!is_regression, |_| 0.0).map(|none| all.f1().unwrap_or(none)), "classes or binary labels")
+            }
             Metric::MacroF1 if is_multi_label => {
                 let columns = self.counts.iter().zip(&self.columns);
                 let known = columns.filter(|(_, column)| column.known > 0.0);
-                (
-                    mean(known.map(|(counts, _)| counts.f1().unwrap_or(0.0))),
-                    "known labels",
-                )
+                (mean(known.map(|(counts, _)| counts.f1().unwrap_or(0.0))), "known labels")
             }
-            Metric::MacroF1 => (
-                mean(self.counts.iter().filter_map(|counts| counts.f1())),
-                "classes or binary labels",
-            ),
-            Metric::RocAuc => (
-                mean(curves().map(|areas| areas[0])),
-                "two classes or binary labels, with examples of both",
-            ),
+            Metric::MacroF1 => (mean(self.counts.iter().filter_map(|counts| counts.f1())), "classes or binary labels"),
+            Metric::RocAuc => {
+                (mean(curves().map(|areas| areas[0])), "two classes or binary labels, with examples of both")
+            }
             Metric::AveragePrecision => (
                 mean(curves().map(|areas| areas[1])).filter(|_| has_positives),
                 "binary labels with examples of both; of two classes, name the positive one with `with_positive_class`",
             ),
-            Metric::Mae => (
-                of_columns(is_regression, |column| column.absolute_error / column.known),
-                "labels that are values",
-            ),
+            Metric::Mae => {
+                (of_columns(is_regression, |column| column.absolute_error / column.known), "labels that are values")
+            }
             Metric::Rmse => (
-                of_columns(is_regression, |column| {
-                    (column.squared_error / column.known).sqrt()
-                }),
+                of_columns(is_regression, |column| (column.squared_error / column.known).sqrt()),
                 "labels that are values",
             ),
-            Metric::Mrr => (
-                mean(self.ranks.iter().map(|rank| rank.recip())),
-                "links without labels",
-            ),
+            Metric::Mrr => (mean(self.ranks.iter().map(|rank| rank.recip())), "links without labels"),
             Metric::HitsAt(k) if self.ranks.is_empty() => (
-                self.positive_class
-                    .and_then(|_| hits_in_pool(&self.scored[0], k)),
+                self.positive_class.and_then(|_| hits_in_pool(&self.scored[0], k)),
                 "links without labels, or one binary column with examples of both",
             ),
             Metric::HitsAt(k) => (share_within(&self.ranks, k), "links without labels"),
-            Metric::Maximized(_) | Metric::Minimized(_) => {
-                (None, "its function, from `with_metric_fn`")
-            }
+            Metric::Maximized(_) | Metric::Minimized(_) => (None, "its function, from `with_metric_fn`"),
             Metric::RecallAt(k) => (
-                mean(
-                    self.recommended
-                        .values()
-                        .filter_map(|ranks| share_within(ranks, k)),
-                ),
+                mean(self.recommended.values().filter_map(|ranks| share_within(ranks, k))),
                 "links that are ranked among all nodes",
             ),
         };
-        value.ok_or_else(|| {
-            DataError::Invalid(format!("{metric} is undefined here: it needs {needs}"))
-        })
+        value.ok_or_else(|| DataError::Invalid(format!("{metric} is undefined here: it needs {needs}")))
     }
 
     fn add_class(&mut self, logits: &[f32], truth: usize) {
@@ -343,22 +278,14 @@ impl fmt::Debug for Evaluation {
         write!(
             f,
             "Evaluation({} labels, {} ranks)",
-            self.columns
-                .iter()
-                .fold(0.0, |total, column| total + column.known),
+            self.columns.iter().fold(0.0, |total, column| total + column.known),
             self.ranks.len()
         )
     }
 }
 
 pub(crate) fn first_largest(logits: &[f32]) -> usize {
-    (0..logits.len()).fold(0, |best, class| {
-        if logits[class] > logits[best] {
-            class
-        } else {
-            best
-        }
-    })
+    (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
 }
 
 fn rank(score: f32, rivals: &[f32]) -> f64 {
@@ -366,22 +293,14 @@ fn rank(score: f32, rivals: &[f32]) -> f64 {
         return 1.0 + rivals.iter().filter(|rival| !rival.is_nan()).count() as f64;
     }
     let [above, at_least] = rivals.iter().fold([0u32; 2], |[above, at_least], &rival| {
-        [
-            above + u32::from(rival > score),
-            at_least + u32::from(rival >= score),
-        ]
+        [above + u32::from(rival > score), at_least + u32::from(rival >= score)]
     });
     1.0 + (f64::from(above) + f64::from(at_least)) / 2.0
 }
 
 /// OGB's Hits@K, in which all positives are ranked against one pool of negatives, and a tie is a miss.
 fn hits_in_pool(scored: &[(f32, bool)], k: usize) -> Option<f64> {
-    let scores = |truth: bool| {
-        scored
-            .iter()
-            .filter(move |row| row.1 == truth)
-            .map(|row| row.0)
-    };
+    let scores = |truth: bool| scored.iter().filter(move |row| row.1 == truth).map(|row| row.0);
     let mut negatives = Vec::from_iter(scores(false));
     negatives.sort_unstable_by(|a, b| b.total_cmp(a));
     negatives.first()?;
@@ -409,8 +328,6 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (total, count) = values.fold((0.0, 0.0), |(total, count), value| {
-        (total + value, count + 1.0)
-    });
+    let (total, count) = values.fold((0.0, 0.0), |(total, count), value| (total + value, count + 1.0));
     ratio(total, count)
 }

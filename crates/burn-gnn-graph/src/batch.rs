@@ -2,9 +2,7 @@
 
 use std::{iter::repeat_n, sync::Arc};
 
-use crate::{
-    Csr, End, GraphError, Ids, Nodes, SelfLoop, Topology, ids::check_count, topology::Inner,
-};
+use crate::{Csr, End, GraphError, Ids, Nodes, SelfLoop, Topology, ids::check_count, topology::Inner};
 
 impl Topology {
     /// Joins graphs, shifting each one's node ids past those before it.
@@ -12,21 +10,14 @@ impl Topology {
     /// The graphs are all square or all bipartite. A batch among them counts as one graph.
     pub fn batch<'a>(graphs: impl IntoIterator<Item = &'a Self>) -> Result<Self, GraphError> {
         let members: Vec<Self> = graphs.into_iter().cloned().collect();
-        let bipartite = members
-            .first()
-            .ok_or(GraphError::EmptyBatch)?
-            .nodes()
-            .is_bipartite();
+        let bipartite = members.first().ok_or(GraphError::EmptyBatch)?.nodes().is_bipartite();
         for nodes in members.iter().map(Self::nodes) {
             if matches!(nodes, Nodes::Block { .. }) || nodes.is_bipartite() != bipartite {
                 return Err(nodes.unsupported("batch", "only square or only bipartite graphs"));
             }
         }
         let total = |what, count: fn(&Self) -> usize| {
-            check_count(
-                what,
-                members.iter().map(|member| count(member) as u128).sum(),
-            )
+            check_count(what, members.iter().map(|member| count(member) as u128).sum())
         };
         total("graphs", |_| 1)?;
         let sources = total("nodes", Self::num_sources)?;
@@ -35,10 +26,7 @@ impl Topology {
 
         let of_targets = label_nodes(&members, End::Target);
         let (nodes, of_sources) = if bipartite {
-            (
-                Nodes::Bipartite { sources, targets },
-                label_nodes(&members, End::Source),
-            )
+            (Nodes::Bipartite { sources, targets }, label_nodes(&members, End::Source))
         } else {
             (Nodes::Square(sources), of_targets.clone())
         };
@@ -86,11 +74,7 @@ impl Topology {
                     let own = &groups.columns[groups.row(member)];
                     own.iter().map(|&node| degrees[node as usize]).collect()
                 });
-                Inner {
-                    parent_degrees,
-                    ..Inner::trusted(nodes, source_ids, target_ids)
-                }
-                .finish()
+                Inner { parent_degrees, ..Inner::trusted(nodes, source_ids, target_ids) }.finish()
             })
             .collect()
     }
@@ -128,11 +112,7 @@ fn join_parent_degrees(members: &[Topology]) -> Option<Arc<[f32]>> {
     members.iter().find_map(Topology::parent_degrees)?;
     let of_member = |member: &Topology| match member.parent_degrees() {
         Some(degrees) => degrees.to_vec(),
-        None => member
-            .degrees_without_loops()
-            .into_iter()
-            .map(|d| d as f32)
-            .collect(),
+        None => member.degrees_without_loops().into_iter().map(|d| d as f32).collect(),
     };
     Some(members.iter().flat_map(of_member).collect())
 }
@@ -157,10 +137,12 @@ pub(crate) fn join_self_loops(batch: &Topology) -> Vec<SelfLoop> {
     let mut loops = Vec::new();
     let (mut nodes, mut edges) = (0, 0);
     for member in &batch.0.members {
-        loops.extend(member.self_loops().iter().map(|own| SelfLoop {
-            node: own.node + nodes,
-            edge: own.edge + edges,
-        }));
+        loops.extend(
+            member
+                .self_loops()
+                .iter()
+                .map(|own| SelfLoop { node: own.node + nodes, edge: own.edge + edges }),
+        );
         nodes += member.num_sources() as u32;
         edges += member.num_edges() as u32;
     }

@@ -16,56 +16,33 @@ impl Topology {
     }
 
     /// A graph whose edge `i` runs from `sources[i]` to `targets[i]`.
-    pub fn from_lists<I: Id>(
-        nodes: impl Into<Nodes>,
-        sources: &[I],
-        targets: &[I],
-    ) -> Result<Self, GraphError> {
+    pub fn from_lists<I: Id>(nodes: impl Into<Nodes>, sources: &[I], targets: &[I]) -> Result<Self, GraphError> {
         if sources.len() != targets.len() {
-            return Err(GraphError::length(
-                "the list of targets",
-                targets.len(),
-                sources.len(),
-            ));
+            return Err(GraphError::length("the list of targets", targets.len(), sources.len()));
         }
         Self::from_edges(nodes, sources.iter().zip(targets))
     }
 
     /// A graph in which source `i` sends to `targets[offsets[i]..offsets[i + 1]]`.
-    pub fn from_csr(
-        nodes: impl Into<Nodes>,
-        offsets: &[impl Id],
-        targets: &[impl Id],
-    ) -> Result<Self, GraphError> {
+    pub fn from_csr(nodes: impl Into<Nodes>, offsets: &[impl Id], targets: &[impl Id]) -> Result<Self, GraphError> {
         let nodes = nodes.into().checked()?;
         let (rows, edges) = (nodes.count(End::Source), targets.len());
         if offsets.len() != rows + 1 {
-            return Err(GraphError::length(
-                "the list of offsets",
-                offsets.len(),
-                rows + 1,
-            ));
+            return Err(GraphError::length("the list of offsets", offsets.len(), rows + 1));
         }
         let mut previous = 0;
         for (position, offset) in offsets.iter().map(|offset| offset.widen()).enumerate() {
-            let least = if position == rows {
-                edges as i128
-            } else {
-                previous
-            };
+            let least = if position == rows { edges as i128 } else { previous };
             let most = if position == 0 { 0 } else { edges as i128 };
             if !(least..=most).contains(&offset) {
-                return Err(GraphError::Offsets {
-                    position,
-                    offset,
-                    edges,
-                });
+                return Err(GraphError::Offsets { position, offset, edges });
             }
             previous = offset;
         }
-        let sources = offsets.windows(2).enumerate().flat_map(|(source, row)| {
-            std::iter::repeat_n(source, (row[1].widen() - row[0].widen()) as usize)
-        });
+        let sources = offsets
+            .windows(2)
+            .enumerate()
+            .flat_map(|(source, row)| std::iter::repeat_n(source, (row[1].widen() - row[0].widen()) as usize));
         Self::from_mixed_pairs(nodes, sources.zip(targets))
     }
 
@@ -78,12 +55,8 @@ impl Topology {
         let skips_diagonal = !self_loops && !nodes.is_bipartite();
         let per_target = sources.saturating_sub(usize::from(skips_diagonal));
         check_count("edges", per_target as u128 * targets as u128)?;
-        let pairs =
-            (0..sources).flat_map(|source| (0..targets).map(move |target| (source, target)));
-        Self::from_edges(
-            nodes,
-            pairs.filter(|(source, target)| !skips_diagonal || source != target),
-        )
+        let pairs = (0..sources).flat_map(|source| (0..targets).map(move |target| (source, target)));
+        Self::from_edges(nodes, pairs.filter(|(source, target)| !skips_diagonal || source != target))
     }
 
     /// Records each source's in-degree, without self-loops, in the graph that this was sampled
@@ -92,17 +65,10 @@ impl Topology {
         self.nodes().require_shared_ids("with_parent_degrees")?;
         if degrees.len() != self.num_sources() {
             let expected = self.num_sources();
-            return Err(GraphError::length(
-                "the list of degrees",
-                degrees.len(),
-                expected,
-            ));
+            return Err(GraphError::length("the list of degrees", degrees.len(), expected));
         }
         if let Some(node) = degrees.iter().position(|d| !d.is_finite() || *d < 0.0) {
-            return Err(GraphError::ParentDegree {
-                node,
-                degree: degrees[node],
-            });
+            return Err(GraphError::ParentDegree { node, degree: degrees[node] });
         }
         let (sources, targets) = (self.ends(End::Source), self.ends(End::Target));
         Ok(Inner {
@@ -114,14 +80,10 @@ impl Topology {
         .finish())
     }
 
-    fn from_mixed_pairs(
-        nodes: Nodes,
-        edges: impl Iterator<Item = (impl Id, impl Id)>,
-    ) -> Result<Self, GraphError> {
+    fn from_mixed_pairs(nodes: Nodes, edges: impl Iterator<Item = (impl Id, impl Id)>) -> Result<Self, GraphError> {
         let nodes = nodes.checked()?;
         let expected = check_count("edges", edges.size_hint().0 as u128)?;
-        let (mut sources, mut targets) =
-            (Vec::with_capacity(expected), Vec::with_capacity(expected));
+        let (mut sources, mut targets) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
         for edge in Self::check_edges(nodes, edges)? {
             let [source, target] = edge?;
             sources.push(source);
@@ -141,20 +103,12 @@ impl Topology {
         let nodes = nodes.checked()?;
         Ok(edges.enumerate().map(move |(edge, (source, target))| {
             check_count("edges", edge as u128 + 1)?;
-            Ok([
-                check_node(nodes, edge, End::Source, source)?,
-                check_node(nodes, edge, End::Target, target)?,
-            ])
+            Ok([check_node(nodes, edge, End::Source, source)?, check_node(nodes, edge, End::Target, target)?])
         }))
     }
 }
 
 fn check_node(nodes: Nodes, edge: usize, end: End, id: impl Id) -> Result<u32, GraphError> {
     let count = nodes.count(end);
-    narrow(id, count).map_err(|id| GraphError::NodeOutOfRange {
-        edge,
-        end,
-        id,
-        count,
-    })
+    narrow(id, count).map_err(|id| GraphError::NodeOutOfRange { edge, end, id, count })
 }

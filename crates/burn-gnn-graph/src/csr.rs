@@ -35,11 +35,7 @@ pub struct CsrShape {
 impl CsrShape {
     /// The length of the packed array.
     pub fn words(self) -> usize {
-        let hubs = if self.pieces > 0 {
-            self.rows + 1 + self.pieces
-        } else {
-            0
-        };
+        let hubs = if self.pieces > 0 { self.rows + 1 + self.pieces } else { 0 };
         self.edges + self.rows + 1 + hubs
     }
 
@@ -57,9 +53,7 @@ impl CsrShape {
         let degrees: Vec<u32> = offsets.windows(2).map(|row| row[1] - row[0]).collect();
         let mut expected = Vec::with_capacity(tables.len());
         Csr::append_row_tables(&mut expected, &degrees, self);
-        Csr::shape_of(&degrees) == self
-            && expected == tables
-            && found.iter().all(|&column| (column as usize) < columns)
+        Csr::shape_of(&degrees) == self && expected == tables && found.iter().all(|&column| (column as usize) < columns)
     }
 }
 
@@ -76,10 +70,7 @@ impl Csr {
             words[*slot as usize] = column;
             *slot += 1;
         }
-        Self {
-            shape,
-            words: Arc::new(words),
-        }
+        Self { shape, words: Arc::new(words) }
     }
 
     /// The block-diagonal matrix of `parts`, each given with its number of columns.
@@ -92,20 +83,14 @@ impl Csr {
             shift += columns as u32;
         }
         Self::append_row_tables(&mut words, &degrees, shape);
-        Self {
-            shape,
-            words: Arc::new(words),
-        }
+        Self { shape, words: Arc::new(words) }
     }
 
     fn shape_of(degrees: &[u32]) -> CsrShape {
         CsrShape {
             rows: degrees.len(),
             edges: degrees.iter().map(|&degree| degree as usize).sum(),
-            pieces: degrees
-                .iter()
-                .map(|&degree| piece_count(degree) as usize)
-                .sum(),
+            pieces: degrees.iter().map(|&degree| piece_count(degree) as usize).sum(),
         }
     }
 
@@ -148,11 +133,7 @@ impl AsRef<[u32]> for Csr {
 }
 
 fn piece_count(degree: u32) -> u32 {
-    if degree as usize > PIECE_EDGES {
-        degree.div_ceil(PIECE_EDGES as u32)
-    } else {
-        0
-    }
+    if degree as usize > PIECE_EDGES { degree.div_ceil(PIECE_EDGES as u32) } else { 0 }
 }
 
 fn append_running_sum(words: &mut Vec<u32>, counts: impl Iterator<Item = u32>) {
@@ -182,31 +163,17 @@ impl<'a> CsrView<'a> {
     ///
     /// If its length does not fit `shape`.
     pub fn new(shape: CsrShape, words: &'a [u32]) -> Self {
-        assert_eq!(
-            words.len(),
-            shape.words(),
-            "the packed CSR does not fit {shape:?}"
-        );
+        assert_eq!(words.len(), shape.words(), "the packed CSR does not fit {shape:?}");
         let (columns, rest) = words.split_at(shape.edges);
         let (offsets, rest) = rest.split_at(shape.rows + 1);
         let (piece_offsets, piece_rows) = rest.split_at(rest.len() - shape.pieces);
-        Self {
-            columns,
-            offsets,
-            piece_offsets,
-            piece_rows,
-        }
+        Self { columns, offsets, piece_offsets, piece_rows }
     }
 
     /// A view with no hub split into pieces.
     #[inline]
     pub(crate) fn unsplit(offsets: &'a [u32], columns: &'a [u32]) -> Self {
-        Self {
-            columns,
-            offsets,
-            piece_offsets: &[],
-            piece_rows: &[],
-        }
+        Self { columns, offsets, piece_offsets: &[], piece_rows: &[] }
     }
 
     /// The number of rows.
@@ -239,28 +206,20 @@ impl<'a> CsrView<'a> {
     /// The number of edges in rows before `row` that are not in hubs, give or take a piece a hub.
     #[inline]
     pub fn light_edges_before(&self, row: usize) -> usize {
-        let pieces = self
-            .piece_offsets
-            .get(row)
-            .map_or(0, |&count| count as usize);
+        let pieces = self.piece_offsets.get(row).map_or(0, |&count| count as usize);
         (self.offsets[row] as usize).saturating_sub(pieces * PIECE_EDGES)
     }
 
     /// Cuts a range of positions into runs that lie in one row and are no longer than a piece.
     pub fn runs(self, mut positions: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
-        let first_after = self
-            .offsets
-            .partition_point(|&offset| offset as usize <= positions.start);
+        let first_after = self.offsets.partition_point(|&offset| offset as usize <= positions.start);
         let mut row = first_after.saturating_sub(1);
         std::iter::from_fn(move || {
             let start = (!positions.is_empty()).then_some(positions.start)?;
             while self.row(row).end <= start {
                 row += 1;
             }
-            positions.start = positions
-                .end
-                .min(self.row(row).end)
-                .min(start + PIECE_EDGES);
+            positions.start = positions.end.min(self.row(row).end).min(start + PIECE_EDGES);
             Some((row, start..positions.start))
         })
     }
@@ -323,9 +282,6 @@ mod tests {
     fn stacking_equals_sorting_the_whole() {
         let (first, second) = (with_degrees(&[2, 700]), with_degrees(&[0, 1300, 1]));
         let stacked = Csr::stack(&[(&first, 702), (&second, 1301)]);
-        assert_eq!(
-            stacked.as_ref(),
-            with_degrees(&[2, 700, 0, 1300, 1]).as_ref()
-        );
+        assert_eq!(stacked.as_ref(), with_degrees(&[2, 700, 0, 1300, 1]).as_ref());
     }
 }

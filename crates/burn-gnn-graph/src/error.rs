@@ -152,10 +152,6 @@ pub enum GraphError {
 
 impl GraphError {
     pub(crate) fn length(what: &'static str, actual: usize, expected: usize) -> Self {
-        Self::Shape {
-            what,
-            actual: vec![actual],
-            expected: format!("[{expected}]"),
-        }
+        Self::Shape { what, actual: vec![actual], expected: format!("[{expected}]") }
     }
 }

@@ -48,11 +48,7 @@ pub(crate) fn check_count(what: &'static str, count: u128) -> Result<usize, Grap
 /// Narrows an id, or gives it back whole for the error message.
 pub(crate) fn narrow(id: impl Id, count: usize) -> Result<u32, i128> {
     let id = id.widen();
-    if (0..count as i128).contains(&id) {
-        Ok(id as u32)
-    } else {
-        Err(id)
-    }
+    if (0..count as i128).contains(&id) { Ok(id as u32) } else { Err(id) }
 }
 
 /// A checked list of ids in `0..bound`. Cheap to clone.
@@ -73,11 +69,7 @@ impl Ids {
         let mut checked = Vec::with_capacity(check_count("ids", ids.size_hint().0 as u128)?);
         for (position, id) in ids.enumerate() {
             check_count("ids", position as u128 + 1)?;
-            checked.push(narrow(id, bound).map_err(|id| GraphError::IdOutOfRange {
-                position,
-                id,
-                count: bound,
-            })?);
+            checked.push(narrow(id, bound).map_err(|id| GraphError::IdOutOfRange { position, id, count: bound })?);
         }
         Ok(Self::trusted(bound, checked))
     }
@@ -89,11 +81,7 @@ impl Ids {
     /// The same for ids that stay where they are.
     pub(crate) fn sharing(bound: usize, ids: Shared<u32>) -> Self {
         debug_assert!(ids.iter().all(|&id| (id as usize) < bound));
-        Self(Arc::new(Inner {
-            ids,
-            bound,
-            groups: OnceLock::new(),
-        }))
+        Self(Arc::new(Inner { ids, bound, groups: OnceLock::new() }))
     }
 
     /// The ids.

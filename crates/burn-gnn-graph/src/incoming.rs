@@ -33,12 +33,7 @@ impl Incoming {
 }
 
 fn are_below(ids: &[u32], count: usize, bound: usize) -> bool {
-    ids.len() == count
-        && ids
-            .iter()
-            .copied()
-            .max()
-            .is_none_or(|most| (most as usize) < bound)
+    ids.len() == count && ids.iter().copied().max().is_none_or(|most| (most as usize) < bound)
 }
 
 struct Part(Csr, Range<usize>);
@@ -72,22 +67,14 @@ impl Topology {
 
     /// A graph on arrays that stay where they are. `None` if a size or an id is out of range.
     #[doc(hidden)]
-    pub fn from_stored(
-        nodes: Nodes,
-        [sources, targets]: [Shared<u32>; 2],
-        incoming: Incoming,
-    ) -> Option<Self> {
+    pub fn from_stored(nodes: Nodes, [sources, targets]: [Shared<u32>; 2], incoming: Incoming) -> Option<Self> {
         let nodes = nodes.checked().ok()?;
         let edges = check_count("edges", sources.len() as u128).ok()?;
         let ids = |ids: Shared<u32>, end| {
             let bound = nodes.count(end);
             are_below(&ids, edges, bound).then(|| Ids::sharing(bound, ids))
         };
-        let listed = Inner::listed(
-            nodes,
-            ids(sources, End::Source)?,
-            ids(targets, End::Target)?,
-        );
+        let listed = Inner::listed(nodes, ids(sources, End::Source)?, ids(targets, End::Target)?);
         let stored = Some(incoming.fits(nodes, edges).then_some(incoming)?);
         Some(Inner { stored, ..listed }.finish())
     }

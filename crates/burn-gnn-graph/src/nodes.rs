@@ -84,11 +84,7 @@ impl Nodes {
     }
 
     pub(crate) fn unsupported(self, operation: &'static str, needs: &'static str) -> GraphError {
-        GraphError::Unsupported {
-            operation,
-            needs,
-            nodes: self,
-        }
+        GraphError::Unsupported { operation, needs, nodes: self }
     }
 }
 
@@ -103,10 +99,7 @@ impl fmt::Display for Nodes {
         match self {
             Self::Square(count) => write!(f, "a graph of {count} nodes"),
             Self::Bipartite { sources, targets } => {
-                write!(
-                    f,
-                    "a bipartite graph of {sources} sources and {targets} targets"
-                )
+                write!(f, "a bipartite graph of {sources} sources and {targets} targets")
             }
             Self::Block { sources, targets } => {
                 write!(f, "a block of {sources} sources and {targets} targets")

@@ -40,10 +40,7 @@ impl Packed {
         let csr = append(&mut self.words);
         let end = self.words.len();
         self.words.resize(end.next_multiple_of(ALIGNED_WORDS), 0);
-        self.parts.push(PackedPart {
-            range: start..end,
-            csr,
-        });
+        self.parts.push(PackedPart { range: start..end, csr });
     }
 
     fn push_csr(&mut self, csr: &Csr) {

@@ -53,10 +53,7 @@ impl Link {
         for (place, &node) in (0..).zip(&distinct) {
             places[node as usize] = place;
         }
-        let rows = Ids::trusted(
-            distinct.len(),
-            nodes.iter().map(|&node| places[node as usize]).collect(),
-        );
+        let rows = Ids::trusted(distinct.len(), nodes.iter().map(|&node| places[node as usize]).collect());
         for &node in &distinct {
             places[node as usize] = u32::MAX;
         }
@@ -72,23 +69,11 @@ impl Link {
 /// The edges by relation and then by node, from two counting sorts.
 fn sorted_edges(relations: &Ids, nodes: &Ids) -> Vec<u32> {
     let by_node = nodes.groups().view().columns;
-    Csr::sort(&relations.pick(by_node), by_node.iter().copied())
-        .view()
-        .columns
-        .to_vec()
+    Csr::sort(&relations.pick(by_node), by_node.iter().copied()).view().columns.to_vec()
 }
 
-fn runs<'a>(
-    sorted: &'a [u32],
-    relations: &'a Ids,
-    nodes: &'a Ids,
-) -> impl Iterator<Item = &'a [u32]> {
-    let key = |edge: u32| {
-        (
-            relations.as_slice()[edge as usize],
-            nodes.as_slice()[edge as usize],
-        )
-    };
+fn runs<'a>(sorted: &'a [u32], relations: &'a Ids, nodes: &'a Ids) -> impl Iterator<Item = &'a [u32]> {
+    let key = |edge: u32| (relations.as_slice()[edge as usize], nodes.as_slice()[edge as usize]);
     sorted.chunk_by(move |&edge, &next| key(edge) == key(next))
 }
 
@@ -104,16 +89,9 @@ impl Pairs {
         let (mut runs, mut chunks) = (runs(&sorted, relations, nodes).peekable(), Vec::new());
         while runs.peek().is_some() {
             let pairs: Vec<_> = runs.by_ref().take(size).collect();
-            chunks.push(PairChunk::new(
-                &pairs,
-                [relations, nodes, others],
-                &mut slots,
-            ));
+            chunks.push(PairChunk::new(&pairs, [relations, nodes, others], &mut slots));
         }
-        Self {
-            chunks,
-            places: Ids::trusted(sorted.len(), places),
-        }
+        Self { chunks, places: Ids::trusted(sorted.len(), places) }
     }
 
     /// The number of each edge's pair.
@@ -121,9 +99,7 @@ impl Pairs {
         let sorted = sorted_edges(relations, nodes);
         let (mut numbers, mut count) = (vec![0; sorted.len()], 0);
         for edges in runs(&sorted, relations, nodes) {
-            edges
-                .iter()
-                .for_each(|&edge| numbers[edge as usize] = count);
+            edges.iter().for_each(|&edge| numbers[edge as usize] = count);
             count += 1;
         }
         Ids::trusted(count as usize, numbers)
@@ -147,15 +123,9 @@ impl PairChunk {
         let (own, _) = Link::new(&each_pair, nodes.pick(&firsts).as_slice(), own_slots);
 
         let edges = Ids::trusted(all_edges, pairs.concat());
-        let pair_of_edge = (0..)
-            .zip(pairs)
-            .flat_map(|(pair, edges)| edges.iter().map(move |_| pair));
+        let pair_of_edge = (0..).zip(pairs).flat_map(|(pair, edges)| edges.iter().map(move |_| pair));
         let pair_of_edge = Ids::trusted(count, pair_of_edge.collect());
-        let (other, by_node) = Link::new(
-            &pair_of_edge,
-            others.pick(edges.as_slice()).as_slice(),
-            other_slots,
-        );
+        let (other, by_node) = Link::new(&pair_of_edge, others.pick(edges.as_slice()).as_slice(), other_slots);
         Self {
             segments: Ids::trusted(distinct.len(), segments),
             relations: Ids::trusted(relations.bound(), distinct),
@@ -172,17 +142,14 @@ mod tests {
 
     #[test]
     fn chunks_hold_each_edge_once_under_its_own_pair() {
-        let ids = |bound, step: usize| {
-            Ids::new(bound, (0..200usize).map(|edge| edge * edge / step % bound)).unwrap()
-        };
+        let ids = |bound, step: usize| Ids::new(bound, (0..200usize).map(|edge| edge * edge / step % bound)).unwrap();
         let (relations, nodes, others) = (ids(5, 7), ids(9, 3), ids(11, 2));
         for size in [1, 4, 1000] {
             let pairs = Pairs::new(&relations, &nodes, &others, size);
             let mut listed = Vec::new();
             for chunk in &pairs.chunks {
                 let of_pair = |pair: usize| {
-                    let relation =
-                        chunk.relations.as_slice()[chunk.segments.as_slice()[pair] as usize];
+                    let relation = chunk.relations.as_slice()[chunk.segments.as_slice()[pair] as usize];
                     (relation, chunk.own.by_pair.view().columns[pair])
                 };
                 let (by_node, mut count) = (chunk.other.by_node.view(), 0);
@@ -200,14 +167,7 @@ mod tests {
                 assert_eq!(count, chunk.edges[0].as_slice().len());
                 listed.extend_from_slice(chunk.edges[0].as_slice());
             }
-            assert!(
-                pairs
-                    .places
-                    .as_slice()
-                    .iter()
-                    .map(|&place| listed[place as usize])
-                    .eq(0..200)
-            );
+            assert!(pairs.places.as_slice().iter().map(|&place| listed[place as usize]).eq(0..200));
         }
     }
 }

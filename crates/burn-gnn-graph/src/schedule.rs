@@ -19,9 +19,7 @@ const MAX_ROUNDS: usize = 5;
 /// its slot is the row. Otherwise it writes the piece `slot - rows`, and tasks of later rounds
 /// reduce the pieces `start..end` in the same way. Each round is one launch, and lists its tasks
 /// from the longest to the shortest, so that those which share a warp end together.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Schedule {
     /// The most edges or pieces in a task.
     pub limit: u32,
@@ -34,10 +32,7 @@ impl Schedule {
     /// Appends the tasks of the rows that start at `offsets`.
     fn append(offsets: &[u32], limit: usize, words: &mut Vec<u32>) -> Self {
         let (rows, limit) = (offsets.len() as u32 - 1, limit as u32);
-        let mut schedule = Self {
-            limit,
-            ..Self::default()
-        };
+        let mut schedule = Self { limit, ..Self::default() };
         let spans = (0..).zip(offsets.windows(2));
         let mut open: Vec<_> = spans.map(|(row, span)| [span[0], span[1], row]).collect();
         for count in &mut schedule.counts {
@@ -119,9 +114,7 @@ mod tests {
     const DEGREES: [u32; 7] = [1, 0, 128, 129, 7, 128 * 128 + 1, 128 * 128];
 
     fn offsets() -> Vec<u32> {
-        (0..=DEGREES.len())
-            .map(|row| DEGREES[..row].iter().sum())
-            .collect()
+        (0..=DEGREES.len()).map(|row| DEGREES[..row].iter().sum()).collect()
     }
 
     #[test]
@@ -137,11 +130,7 @@ mod tests {
             for &[start, end, slot, _] in tasks {
                 assert!((end - start) as usize <= TASK_EDGES);
                 let piece = |piece| before[DEGREES.len() + piece as usize].clone().unwrap();
-                let edges = if round == 0 {
-                    (start..end).collect()
-                } else {
-                    (start..end).flat_map(piece).collect()
-                };
+                let edges = if round == 0 { (start..end).collect() } else { (start..end).flat_map(piece).collect() };
                 assert!(slots[slot as usize].replace(edges).is_none());
             }
         }

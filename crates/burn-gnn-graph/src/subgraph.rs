@@ -37,10 +37,7 @@ const DROPPED: u32 = u32::MAX;
 
 impl Numbering {
     fn new(count: usize) -> Self {
-        Self {
-            new_ids: vec![DROPPED; count],
-            kept: Vec::new(),
-        }
+        Self { new_ids: vec![DROPPED; count], kept: Vec::new() }
     }
 
     fn of_distinct(count: usize, nodes: impl IntoIterator<Item: Id>) -> Result<Self, GraphError> {
@@ -99,13 +96,9 @@ impl Topology {
     }
 
     /// These edges, in this order, and the nodes that they touch. A block becomes bipartite.
-    pub fn edge_subgraph(
-        &self,
-        edges: impl IntoIterator<Item: Id>,
-    ) -> Result<Selection, GraphError> {
+    pub fn edge_subgraph(&self, edges: impl IntoIterator<Item: Id>) -> Result<Selection, GraphError> {
         let edges = Ids::new(self.num_edges(), edges)?;
-        let [sources, targets] =
-            [End::Source, End::Target].map(|end| self.ends(end).pick(edges.as_slice()));
+        let [sources, targets] = [End::Source, End::Target].map(|end| self.ends(end).pick(edges.as_slice()));
         if let Nodes::Square(count) = self.nodes() {
             let nodes = Numbering::of_used(count, &[&sources, &targets]);
             return Ok(self.renumber(Nodes::Square(nodes.kept.len()), [&nodes; 2], edges));
@@ -117,11 +110,7 @@ impl Topology {
 
     /// The seeds, then by distance every node whose messages reach one within `hops` edges, and
     /// the edges among them. Call it on the [`reverse`](Self::reverse) to follow edges forwards.
-    pub fn k_hop_subgraph(
-        &self,
-        seeds: impl IntoIterator<Item: Id>,
-        hops: usize,
-    ) -> Result<Selection, GraphError> {
+    pub fn k_hop_subgraph(&self, seeds: impl IntoIterator<Item: Id>, hops: usize) -> Result<Selection, GraphError> {
         let count = self.nodes().require_square("k_hop_subgraph")?;
         let mut nodes = Numbering::of_distinct(count, seeds)?;
         let incoming = self.adjacency(End::Target).view();
@@ -151,24 +140,14 @@ impl Topology {
         let [sources, targets] = ends.map(|end| {
             let (old_ids, new_ids) = (self.ends(end).as_slice(), &numberings[end as usize].new_ids);
             let kept = edges.as_slice().iter();
-            kept.map(|&edge| new_ids[old_ids[edge as usize] as usize])
-                .collect()
+            kept.map(|&edge| new_ids[old_ids[edge as usize] as usize]).collect()
         });
-        let kept = ends.map(|end| {
-            Ids::trusted(
-                self.nodes().count(end),
-                numberings[end as usize].kept.clone(),
-            )
-        });
+        let kept = ends.map(|end| Ids::trusted(self.nodes().count(end), numberings[end as usize].kept.clone()));
         // A bipartite part of a square batch still has each edge inside one member.
         let membership = (self.0.membership.as_ref())
             .map(|labels| ends.map(|end| labels[end as usize].pick(kept[end as usize].as_slice())));
         Selection {
-            topology: Inner {
-                membership,
-                ..Inner::trusted(nodes, sources, targets)
-            }
-            .finish(),
+            topology: Inner { membership, ..Inner::trusted(nodes, sources, targets) }.finish(),
             nodes: kept,
             edges,
         }
@@ -176,8 +155,5 @@ impl Topology {
 }
 
 fn bipartite(sources: &Numbering, targets: &Numbering) -> Nodes {
-    Nodes::Bipartite {
-        sources: sources.kept.len(),
-        targets: targets.kept.len(),
-    }
+    Nodes::Bipartite { sources: sources.kept.len(), targets: targets.kept.len() }
 }

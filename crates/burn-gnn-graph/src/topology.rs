@@ -60,10 +60,7 @@ impl Inner {
 
     pub fn listed(nodes: Nodes, sources: Ids, targets: Ids) -> Self {
         let num_edges = sources.as_slice().len();
-        Self {
-            ends: [sources.into(), targets.into()],
-            ..Self::new(nodes, num_edges)
-        }
+        Self { ends: [sources.into(), targets.into()], ..Self::new(nodes, num_edges) }
     }
 
     /// A graph on lists of ids that are known to be in range.
@@ -165,13 +162,8 @@ impl Topology {
             if !self.0.members.is_empty() {
                 return batch::join_self_loops(self);
             }
-            let loops = self
-                .edges()
-                .zip(0..)
-                .filter(|((source, target), _)| source == target);
-            loops
-                .map(|((node, _), edge)| SelfLoop { node, edge })
-                .collect()
+            let loops = self.edges().zip(0..).filter(|((source, target), _)| source == target);
+            loops.map(|((node, _), edge)| SelfLoop { node, edge }).collect()
         })
     }
 }

@@ -22,10 +22,7 @@ impl Topology {
     }
 
     /// Keeps every node and only these edges, in this order.
-    pub fn select_edges(
-        &self,
-        edges: impl IntoIterator<Item: Id>,
-    ) -> Result<(Self, Ids), GraphError> {
+    pub fn select_edges(&self, edges: impl IntoIterator<Item: Id>) -> Result<(Self, Ids), GraphError> {
         let kept = Ids::new(self.num_edges(), edges)?;
         Ok((self.pick_edges(kept.as_slice()), kept))
     }
@@ -34,19 +31,12 @@ impl Topology {
     pub fn reverse(&self) -> Self {
         let nodes = match self.nodes() {
             Nodes::Square(count) => Nodes::Square(count),
-            _ => Nodes::Bipartite {
-                sources: self.num_targets(),
-                targets: self.num_sources(),
-            },
+            _ => Nodes::Bipartite { sources: self.num_targets(), targets: self.num_sources() },
         };
         let (sources, targets) = (self.ends(End::Target), self.ends(End::Source));
         let [by_source, by_target] = self.0.adjacency.clone();
         Inner {
-            membership: self
-                .0
-                .membership
-                .clone()
-                .map(|[sources, targets]| [targets, sources]),
+            membership: self.0.membership.clone().map(|[sources, targets]| [targets, sources]),
             adjacency: [by_target, by_source],
             ..Inner::listed(nodes, sources.clone(), targets.clone())
         }
@@ -57,10 +47,7 @@ impl Topology {
     /// one way as the other. Also returns the original edge that each edge comes from.
     pub fn symmetrize(&self) -> Result<(Self, Ids), GraphError> {
         self.nodes().require_square("symmetrize")?;
-        let (sources, targets) = (
-            self.ends(End::Source).as_slice(),
-            self.ends(End::Target).as_slice(),
-        );
+        let (sources, targets) = (self.ends(End::Source).as_slice(), self.ends(End::Target).as_slice());
         let unordered = |source: u32, target: u32| (source.min(target), source.max(target));
         let mut unmatched = Vec::new();
         for pair in self.sorted_by(unordered).chunk_by(|a, b| a.0 == b.0) {
@@ -73,9 +60,7 @@ impl Topology {
             unmatched.extend(leaving(high).skip(leaving(low).count()));
         }
         unmatched.sort_unstable();
-        let reversed = unmatched
-            .iter()
-            .map(|&edge| (targets[edge as usize], sources[edge as usize]));
+        let reversed = unmatched.iter().map(|&edge| (targets[edge as usize], sources[edge as usize]));
         let symmetric = self.append(reversed.collect())?;
         let origins = (0..self.num_edges() as u32).chain(unmatched).collect();
         Ok((symmetric, Ids::trusted(self.num_edges(), origins)))
@@ -86,10 +71,7 @@ impl Topology {
     pub fn merge_duplicates(&self) -> (Self, Ids) {
         // First the earliest equal edge, then, in one pass, that edge's new position.
         let mut merged_into = vec![0; self.num_edges()];
-        for equal in self
-            .sorted_by(|source, target| (source, target))
-            .chunk_by(|a, b| a.0 == b.0)
-        {
+        for equal in self.sorted_by(|source, target| (source, target)).chunk_by(|a, b| a.0 == b.0) {
             for &(_, edge) in equal {
                 merged_into[edge as usize] = equal[0].1;
             }
@@ -104,10 +86,7 @@ impl Topology {
                 merged_into[edge] = merged_into[first];
             }
         }
-        (
-            self.pick_edges(&kept),
-            Ids::trusted(kept.len(), merged_into),
-        )
+        (self.pick_edges(&kept), Ids::trusted(kept.len(), merged_into))
     }
 
     /// For each edge, the position of the first edge between the same two nodes, either way.
@@ -124,20 +103,13 @@ impl Topology {
     }
 
     pub(crate) fn edges_where(&self, keep: impl Fn(u32, u32) -> bool) -> Ids {
-        let kept = self
-            .edges()
-            .zip(0..)
-            .filter(|&((source, target), _)| keep(source, target));
+        let kept = self.edges().zip(0..).filter(|&((source, target), _)| keep(source, target));
         Ids::trusted(self.num_edges(), kept.map(|(_, edge)| edge).collect())
     }
 
     /// Each edge's key and position, sorted by both.
     fn sorted_by(&self, key: impl Fn(u32, u32) -> (u32, u32)) -> Vec<((u32, u32), u32)> {
-        let mut keyed: Vec<_> = self
-            .edges()
-            .map(|(source, target)| key(source, target))
-            .zip(0..)
-            .collect();
+        let mut keyed: Vec<_> = self.edges().map(|(source, target)| key(source, target)).zip(0..).collect();
         keyed.sort_unstable();
         keyed
     }
@@ -154,10 +126,6 @@ impl Topology {
     }
 
     fn on_same_nodes(&self, graph: Inner) -> Self {
-        Inner {
-            membership: self.0.membership.clone(),
-            ..graph
-        }
-        .finish()
+        Inner { membership: self.0.membership.clone(), ..graph }.finish()
     }
 }

@@ -13,11 +13,7 @@ impl Topology {
     /// An edge is taken with one over its source's out-degree, or over its sum of weights if there
     /// are any, and at most 1.
     #[doc(hidden)]
-    pub fn return_chances(
-        &self,
-        steps: usize,
-        weights: Option<&[f64]>,
-    ) -> Result<Vec<f64>, GraphError> {
+    pub fn return_chances(&self, steps: usize, weights: Option<&[f64]>) -> Result<Vec<f64>, GraphError> {
         let nodes = self.nodes().require_square("random_walk_encoding")?;
         let mut degrees = vec![0.0_f64; nodes];
         for (edge, &source) in self.ends(End::Source).as_slice().iter().enumerate() {
@@ -31,14 +27,10 @@ impl Topology {
             incoming: self.adjacency(End::Target).view(),
         };
         let mut output = vec![0.0; nodes * steps];
-        output
-            .par_chunks_mut(steps.max(1))
-            .enumerate()
-            .with_min_len(TASK_NODES)
-            .for_each_init(
-                || [nodes; 3].map(SparseVector::new),
-                |vectors, (node, row)| walk.fill(node as u32, row, vectors),
-            );
+        output.par_chunks_mut(steps.max(1)).enumerate().with_min_len(TASK_NODES).for_each_init(
+            || [nodes; 3].map(SparseVector::new),
+            |vectors, (node, row)| walk.fill(node as u32, row, vectors),
+        );
         Ok(output)
     }
 }
@@ -92,10 +84,7 @@ struct SparseVector {
 
 impl SparseVector {
     fn new(nodes: usize) -> Self {
-        Self {
-            values: vec![0.0; nodes],
-            nodes: Vec::new(),
-        }
+        Self { values: vec![0.0; nodes], nodes: Vec::new() }
     }
 
     fn entries(&self) -> impl Iterator<Item = (usize, f64)> {

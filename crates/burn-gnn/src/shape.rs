@@ -7,14 +7,7 @@ use burn::{
 
 /// Panics unless an argument has the size along one axis that `meaning` calls for.
 #[track_caller]
-pub(crate) fn expect_size(
-    operation: &str,
-    argument: &str,
-    dims: &[usize],
-    axis: usize,
-    size: usize,
-    meaning: &str,
-) {
+pub(crate) fn expect_size(operation: &str, argument: &str, dims: &[usize], axis: usize, size: usize, meaning: &str) {
     if dims[axis] != size {
         let mut expected = dims.to_vec();
         expected[axis] = size;
@@ -36,17 +29,10 @@ pub(crate) fn expect_device(operation: &str, argument: &str, actual: &Device, gr
 pub(crate) fn reshape_exactly(tensor: DispatchTensor, shape: impl Into<Shape>) -> DispatchTensor {
     use burn::backend::TensorMetadata;
     let shape = shape.into();
-    if tensor.shape() == shape {
-        tensor
-    } else {
-        Dispatch::float_reshape(tensor, shape)
-    }
+    if tensor.shape() == shape { tensor } else { Dispatch::float_reshape(tensor, shape) }
 }
 
-pub(crate) fn reshaped<const D: usize, const R: usize>(
-    tensor: Tensor<D>,
-    dims: [usize; R],
-) -> Tensor<R> {
+pub(crate) fn reshaped<const D: usize, const R: usize>(tensor: Tensor<D>, dims: [usize; R]) -> Tensor<R> {
     Tensor::from_dispatch(reshape_exactly(tensor.into_dispatch(), dims))
 }
 

@@ -80,10 +80,7 @@ unsafe fn admit(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: the caller promises the room.
     unsafe { block.add(size).cast::<Tag>().write_unaligned(tag) };
     HELD[usize::from(tag)].fetch_add(size, Relaxed);
-    for (record, value) in [
-        (&PEAK, LIVE.fetch_add(size, Relaxed) + size),
-        (&LARGEST, size),
-    ] {
+    for (record, value) in [(&PEAK, LIVE.fetch_add(size, Relaxed) + size), (&LARGEST, size)] {
         if value > record.load(Relaxed) {
             record.fetch_max(value, Relaxed);
         }
@@ -125,10 +122,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
         // SAFETY: the block was admitted with this layout, for which `with_tag` then succeeded.
         unsafe {
             discharge(tag_of(block, layout.size()), layout.size());
-            self.0.dealloc(
-                block,
-                with_tag(layout.size(), layout.align()).unwrap_unchecked(),
-            );
+            self.0.dealloc(block, with_tag(layout.size(), layout.align()).unwrap_unchecked());
         }
     }
 
@@ -138,10 +132,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
         };
         // SAFETY: as in `dealloc`. The old tag is read before the block can move or shrink.
         unsafe {
-            let (tag, old) = (
-                tag_of(block, layout.size()),
-                with_tag(layout.size(), layout.align()).unwrap_unchecked(),
-            );
+            let (tag, old) = (tag_of(block, layout.size()), with_tag(layout.size(), layout.align()).unwrap_unchecked());
             let moved = self.0.realloc(block, old, whole.size());
             if !moved.is_null() {
                 discharge(tag, layout.size());

@@ -50,19 +50,13 @@ unsafe impl Send for Block {}
 #[cfg(target_os = "linux")]
 impl Block {
     fn map(size: usize) -> Option<Self> {
-        let (access, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping touches no existing memory.
         let start = unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) };
         (start != libc::MAP_FAILED).then(|| {
             // SAFETY: this is the new mapping, and the advice changes no contents.
             unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
-            Self {
-                start: start.cast(),
-                size,
-            }
+            Self { start: start.cast(), size }
         })
     }
 
@@ -82,21 +76,13 @@ impl Block {
 
     unsafe fn unmap(self) {
         // SAFETY: `map` checked this layout, and the caller has the only use of the block.
-        unsafe {
-            System.dealloc(
-                self.start,
-                Layout::from_size_align_unchecked(self.size, LINE_BYTES),
-            )
-        }
+        unsafe { System.dealloc(self.start, Layout::from_size_align_unchecked(self.size, LINE_BYTES)) }
     }
 }
 
 impl Pool {
     const EMPTY: Self = Self {
-        spare: [Block {
-            start: ptr::null_mut(),
-            size: 0,
-        }; SPARE_BLOCKS],
+        spare: [Block { start: ptr::null_mut(), size: 0 }; SPARE_BLOCKS],
         spare_count: 0,
         in_use: 0,
         most_in_use: 0,
@@ -203,12 +189,8 @@ unsafe impl GlobalAlloc for TensorAllocator {
             return unsafe { System.dealloc(pointer, layout) };
         }
         // SAFETY: `alloc` wrote the size one line before the pointer that it gave out.
-        let block = unsafe {
-            Block {
-                start: pointer.sub(LINE_BYTES),
-                size: pointer.sub(LINE_BYTES).cast::<usize>().read(),
-            }
-        };
+        let block =
+            unsafe { Block { start: pointer.sub(LINE_BYTES), size: pointer.sub(LINE_BYTES).cast::<usize>().read() } };
         self.pool().take_back(block);
     }
 }
@@ -231,10 +213,7 @@ mod tests {
         let layout = |size| Layout::from_size_align(size, 4).unwrap();
         // SAFETY: no size is zero, and each block is written within its size and freed once.
         unsafe {
-            let blocks: Vec<_> = sizes
-                .iter()
-                .map(|&size| allocator.alloc(layout(size)))
-                .collect();
+            let blocks: Vec<_> = sizes.iter().map(|&size| allocator.alloc(layout(size))).collect();
             for (number, (&block, &size)) in blocks.iter().zip(sizes).enumerate() {
                 block.write_bytes(number as u8, size);
             }
@@ -262,13 +241,7 @@ mod tests {
         let (allocator, _alone) = fresh();
         step(&allocator, &[8 * MIB, 4 * MIB]);
         for round in 0..200 {
-            step(
-                &allocator,
-                &[
-                    MIB + round * 37_001 % (5 * MIB),
-                    MIB + round * 91_003 % (5 * MIB),
-                ],
-            );
+            step(&allocator, &[MIB + round * 37_001 % (5 * MIB), MIB + round * 91_003 % (5 * MIB)]);
             assert!(allocator.kept_bytes() <= 12 * MIB + 2 * LINE_BYTES);
         }
         step(&allocator, &[MIB; 2 * SPARE_BLOCKS]);

@@ -12,10 +12,7 @@ use super::{
 };
 use crate::{spec::Adam, storage::Output};
 
-pub(super) fn run<T: Real>(
-    mut kernel: Adam<FlexTensor, FlexTensor>,
-    outputs: &[Output],
-) -> Vec<FlexTensor> {
+pub(super) fn run<T: Real>(mut kernel: Adam<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
     let step = Step {
         parameter: Matrix::<T>::of(&mut kernel.parameter),
         grad: Matrix::of(&mut kernel.grad),
@@ -53,14 +50,12 @@ impl<T: Real> BlockKernel for Step<'_, T> {
             let (new_parameter, new_moments) = out.split_at_mut(width);
             let (new_m, new_v) = new_moments.split_at_mut(width);
             let [m, v] = self.moments;
-            let [parameter, grad, m, v] =
-                [self.parameter, self.grad, m, v].map(|matrix| &matrix.row(row)[..width]);
+            let [parameter, grad, m, v] = [self.parameter, self.grad, m, v].map(|matrix| &matrix.row(row)[..width]);
             for at in 0..width {
                 let g = grad[at] + self.weight_decay * parameter[at];
                 new_m[at] = beta_1 * m[at] + share_1 * g;
                 new_v[at] = beta_2 * v[at] + share_2 * g * g;
-                new_parameter[at] =
-                    parameter[at] - self.step_size * new_m[at] / (new_v[at].sqrt() + self.epsilon);
+                new_parameter[at] = parameter[at] - self.step_size * new_m[at] / (new_v[at].sqrt() + self.epsilon);
             }
         }
     }

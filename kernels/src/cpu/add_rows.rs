@@ -24,29 +24,15 @@ use crate::spec::AddRows;
 const BATCH_ELEMENTS: usize = 1 << 8;
 const PREFETCH_ROWS: usize = 8;
 
-pub(super) fn run<T: Real, E: Stored<Real = T>>(
-    kernel: AddRows<FlexTensor, FlexTensor>,
-) -> FlexTensor {
-    let AddRows {
-        mut total,
-        mut rows,
-        ids,
-        mut messages,
-    } = kernel;
+pub(super) fn run<T: Real, E: Stored<Real = T>>(kernel: AddRows<FlexTensor, FlexTensor>) -> FlexTensor {
+    let AddRows { mut total, mut rows, ids, mut messages } = kernel;
     if !total.is_contiguous() {
         total = total.to_contiguous();
     }
     let ids = words(&ids);
-    let (start, end) = total
-        .layout()
-        .contiguous_offsets()
-        .expect("it is contiguous");
+    let (start, end) = total.layout().contiguous_offsets().expect("it is contiguous");
     if E::IS_HALF {
-        add_halves::<E>(
-            &mut total.storage_mut()[start..end],
-            Matrix::of(&mut rows),
-            ids,
-        );
+        add_halves::<E>(&mut total.storage_mut()[start..end], Matrix::of(&mut rows), ids);
         return total;
     }
     let rows = Matrix::<T>::of(&mut rows);
@@ -64,12 +50,7 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
 }
 
 fn add<T: Real>(blocks: Blocks, (sums, width): (&mut [T], usize), ids: &[u32], terms: &dyn Job<T>) {
-    let mut adding = Adding {
-        ids,
-        width,
-        terms,
-        is_split: true,
-    };
+    let mut adding = Adding { ids, width, terms, is_split: true };
     if ids.is_sorted() {
         return blocks.update_at((sums, width), ids, &adding);
     }
@@ -84,9 +65,7 @@ fn add_halves<E: Stored>(total: &mut [E], rows: Matrix<E>, ids: &[u32]) {
         let out = &mut total[id as usize * rows.width..][..rows.width];
         E::widen_all(out, &mut sum);
         E::widen_all(rows.row(row), &mut term);
-        sum.iter_mut()
-            .zip(&term)
-            .for_each(|(sum, &term)| *sum = *sum + term);
+        sum.iter_mut().zip(&term).for_each(|(sum, &term)| *sum = *sum + term);
         E::narrow_all(&sum, out);
     }
 }
@@ -127,11 +106,7 @@ impl<T: Real> Job<T> for Adding<'_, T> {
             // Neither a copy nor a sum with a head for each run of features reads what was there.
             let terms = &mut space[..batch.len() * width];
             self.terms.call(level, batch.clone(), terms, tally);
-            let scatter = Scatter {
-                ids,
-                first,
-                terms: Matrix::packed(terms, [batch.len(), width]),
-            };
+            let scatter = Scatter { ids, first, terms: Matrix::packed(terms, [batch.len(), width]) };
             scatter.run_at(level, batch, sums);
         }
     }

@@ -35,43 +35,21 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         Combine::Max => T::one(),
         Combine::Min => -T::one(),
         Combine::Sum => {
-            let [column_scales, row_scales, loops] =
-                kernel.scales.as_mut().map_or([None; 3], |scales| {
-                    let values = Matrix::<T>::of(&mut scales.values);
-                    [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
-                });
+            let [column_scales, row_scales, loops] = kernel.scales.as_mut().map_or([None; 3], |scales| {
+                let values = Matrix::<T>::of(&mut scales.values);
+                [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
+            });
             let by_edge = column_scales.and_then(|scales| scales_by_edge(&walk, x, scales));
-            let sum = Sum {
-                walk,
-                x,
-                column_scales,
-                by_edge: by_edge.as_deref(),
-                row_scales,
-                loops,
-                finisher,
-            };
+            let sum = Sum { walk, x, column_scales, by_edge: by_edge.as_deref(), row_scales, loops, finisher };
             return reduce_to::<E>(walk.csr, output, &sum);
         }
     };
-    reduce_to::<E>(
-        walk.csr,
-        output,
-        &Extreme {
-            walk,
-            x,
-            sign,
-            finisher,
-        },
-    )
+    reduce_to::<E>(walk.csr, output, &Extreme { walk, x, sign, finisher })
 }
 
 /// Rows that stream from memory push the scales out of cache, so each would cost a miss of its own.
 /// Looked up beforehand they do not. That is done only if they take a small share of the rows' bytes.
-fn scales_by_edge<T: Real, E: Stored<Real = T>>(
-    walk: &Walk<E>,
-    x: Matrix<E>,
-    scales: &[T],
-) -> Option<Vec<T>> {
+fn scales_by_edge<T: Real, E: Stored<Real = T>>(walk: &Walk<E>, x: Matrix<E>, scales: &[T]) -> Option<Vec<T>> {
     const CACHED_BYTES: usize = 16 << 20;
     let (columns, bytes) = (walk.csr.columns, x.rows * x.width * size_of::<E>());
     let pays = bytes > CACHED_BYTES.max(8 * columns.len() * size_of::<T>());
@@ -94,15 +72,7 @@ pub(super) struct Sum<'a, E: Stored> {
 
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
-        Self {
-            walk,
-            x,
-            column_scales: None,
-            by_edge: None,
-            row_scales: None,
-            loops: None,
-            finisher: Finisher::NONE,
-        }
+        Self { walk, x, column_scales: None, by_edge: None, row_scales: None, loops: None, finisher: Finisher::NONE }
     }
 
     #[inline(always)]
@@ -144,11 +114,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
                 span,
                 #[inline(always)]
                 |at, column| {
-                    let edge = Edge {
-                        position: edges.start + at,
-                        column,
-                        upcoming: column,
-                    };
+                    let edge = Edge { position: edges.start + at, column, upcoming: column };
                     self.scaled(walk.weight(edge, head), column) * value(column)
                 },
             ),
@@ -159,10 +125,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
 /// The sum of `term(at, column)` but for one column. Two sums take turns, so that no addition waits
 /// for the one before.
 #[inline(always)]
-fn interleaved_sum<T: Real>(
-    (columns, skipped): (&[u32], usize),
-    term: impl Fn(usize, usize) -> T,
-) -> T {
+fn interleaved_sum<T: Real>((columns, skipped): (&[u32], usize), term: impl Fn(usize, usize) -> T) -> T {
     let mut sums = [T::zero(); 2];
     for (at, &column) in columns.iter().enumerate() {
         if column as usize != skipped {
@@ -220,9 +183,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
             let out = &mut state[head * walk.channels..][..walk.channels];
             let (span, x) = ((walk, row, edges.clone()), walk.head(self.x, head));
             // The two common cases get loops of their own, with no choice left inside.
-            let weights = walk
-                .weights_in_order(head)
-                .filter(|_| self.column_scales.is_none());
+            let weights = walk.weights_in_order(head).filter(|_| self.column_scales.is_none());
             match (weights.or(self.by_edge), self.column_scales) {
                 (Some(weights), _) => weighted_sum(
                     simd,

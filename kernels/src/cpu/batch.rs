@@ -136,17 +136,11 @@ impl<S: Simd> Head<'_, S> {
         step: impl Fn(&mut Step<S, T, N, M>) -> [Lanes<S, T>; 2],
     ) {
         let (first, len) = (self.index * self.channels, self.batch.len());
-        let (lane, upcoming) = (
-            self.lane % Lanes::<S, T>::COUNT,
-            &self.batch.upcoming[..len],
-        );
+        let (lane, upcoming) = (self.lane % Lanes::<S, T>::COUNT, &self.batch.upcoming[..len]);
         let zero = Lanes::splat(self.simd, T::zero());
         for_tiles!(self.simd, T, self.channels, [4, 2, 1], |tile| {
             let (others, inside) = (others.tiles(tile, first).first(len), tile.inside::<T>());
-            let tile = Tile {
-                start: first + tile.start,
-                ..tile
-            };
+            let tile = Tile { start: first + tile.start, ..tile };
             let own = tile.load_each(own);
             let mut state = tile.load_each::<T, T, M>(std::array::from_fn(|part| &*sums[part]));
             let factors = factors.map(|factors| &factors[..len]);
@@ -161,12 +155,7 @@ impl<S: Simd> Head<'_, S> {
                     None => zero,
                 };
                 for k in (0..loaded.len()).rev() {
-                    let mut at = Step {
-                        own: own[k],
-                        other: loaded[k],
-                        factor,
-                        sums: state[k],
-                    };
+                    let mut at = Step { own: own[k], other: loaded[k], factor, sums: state[k] };
                     let [left, right] = step(&mut at);
                     state[k] = at.sums;
                     dot = match k + 1 == loaded.len() {

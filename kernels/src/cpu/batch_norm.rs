@@ -75,8 +75,7 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
         finisher: Finisher::NONE,
     };
     let of_x = Blocks::even(x.rows, x.width).rewrite::<E>(kernel.grad, outputs[0], &slopes);
-    let [of_gamma, of_beta] =
-        [of_gamma, of_beta].map(|sums| Buffer::from(sums).into_tensor(outputs[1].shape));
+    let [of_gamma, of_beta] = [of_gamma, of_beta].map(|sums| Buffer::from(sums).into_tensor(outputs[1].shape));
     vec![of_x, of_gamma, of_beta]
 }
 
@@ -98,12 +97,7 @@ fn moments<T: Real, E: Stored<Real = T>>(
     centres_factors: bool,
 ) -> [Vec<T>; 2] {
     let zeros = vec![T::zero(); x.width];
-    let kernel = Moments {
-        factors,
-        x,
-        means,
-        factor_means: if centres_factors { means } else { &zeros },
-    };
+    let kernel = Moments { factors, x, means, factor_means: if centres_factors { means } else { &zeros } };
     let mut products = total_of(&sum_in_parts(x.rows, 2 * x.width, &kernel), 2 * x.width);
     let sums = products.split_off(x.width);
     [products, sums]

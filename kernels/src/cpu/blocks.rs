@@ -36,11 +36,7 @@ pub(super) trait BlockKernel: Sync + Sized {
     /// different codegen units, where a free function would put all in one, for one core to compile.
     #[inline(never)]
     fn run_at(&self, level: SimdLevel, rows: Range<usize>, out: &mut [Self::Real]) {
-        level.dispatch::<Self::Levels, _>(Call {
-            kernel: self,
-            rows,
-            out,
-        });
+        level.dispatch::<Self::Levels, _>(Call { kernel: self, rows, out });
     }
 }
 
@@ -65,12 +61,7 @@ pub(super) trait Job<T: Real>: Sync {
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]);
 
     /// Writes a new block and returns it. A kernel that reads nothing of it can skip the zeros.
-    fn write_new<'o>(
-        &self,
-        level: SimdLevel,
-        rows: Range<usize>,
-        out: &'o mut [MaybeUninit<T>],
-    ) -> &'o mut [T] {
+    fn write_new<'o>(&self, level: SimdLevel, rows: Range<usize>, out: &'o mut [MaybeUninit<T>]) -> &'o mut [T] {
         let out = zeroed(out);
         self.call(level, rows, out, &mut []);
         out
@@ -84,11 +75,7 @@ impl<K: BlockKernel<Real = T>, T: Real> Job<T> for K {
 }
 
 /// The width of an output, and a block of it in half precision or in the working type.
-type Place<'a, E> = (
-    usize,
-    &'a mut [MaybeUninit<E>],
-    &'a mut [MaybeUninit<<E as Stored>::Real>],
-);
+type Place<'a, E> = (usize, &'a mut [MaybeUninit<E>], &'a mut [MaybeUninit<<E as Stored>::Real>]);
 
 /// Consecutive ranges of rows of about equal cost. They never depend on the number of threads.
 pub(super) struct Blocks(Vec<Range<usize>>);
@@ -105,11 +92,7 @@ impl Blocks {
             let (mut low, mut high) = (start + 1, rows.min(start + budget));
             while low < high {
                 let middle = low.midpoint(high);
-                if cost_before(middle) < limit {
-                    low = middle + 1
-                } else {
-                    high = middle
-                }
+                if cost_before(middle) < limit { low = middle + 1 } else { high = middle }
             }
             blocks.push(start..low);
             start = low;
@@ -122,12 +105,7 @@ impl Blocks {
     }
 
     pub fn of_size(rows: usize, size: usize) -> Self {
-        Self(
-            (0..rows)
-                .step_by(size)
-                .map(|start| start..rows.min(start + size))
-                .collect(),
-        )
+        Self((0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect())
     }
 
     /// A new matrix. Each block is zeroed just before the kernel fills it, while it is in cache.
@@ -136,10 +114,7 @@ impl Blocks {
         self.split(reserved.space(), width, |rows, out| {
             let place = (out.as_ptr().cast::<T>(), out.len());
             let written = kernel.write_new(level, rows, out);
-            assert!(
-                (written.as_ptr(), written.len()) == place,
-                "a kernel wrote elsewhere"
-            );
+            assert!((written.as_ptr(), written.len()) == place, "a kernel wrote elsewhere");
         });
         // SAFETY: `split` checks that the blocks cover the buffer, and each came back initialised.
         unsafe { reserved.written() }
@@ -150,8 +125,7 @@ impl Blocks {
         if output.is_half::<E>() {
             self.write_split::<E>(&[output], kernel, None).remove(0)
         } else {
-            self.build(output.shape[1], kernel)
-                .into_tensor(output.shape)
+            self.build(output.shape[1], kernel).into_tensor(output.shape)
         }
     }
 
@@ -166,17 +140,10 @@ impl Blocks {
         let reserve = |output: &Output| {
             let len = self.rows() * output.shape[1];
             let half = if output.is_half::<E>() { len } else { 0 };
-            (
-                Reserved::<E>::new(half),
-                Reserved::<E::Real>::new(len - half),
-            )
+            (Reserved::<E>::new(half), Reserved::<E::Real>::new(len - half))
         };
         let mut reserved: Vec<_> = outputs.iter().map(reserve).collect();
-        let mut tasks: Vec<_> = self
-            .0
-            .iter()
-            .map(|rows| (rows.clone(), Vec::new()))
-            .collect();
+        let mut tasks: Vec<_> = self.0.iter().map(|rows| (rows.clone(), Vec::new())).collect();
         for ((half, wide), output) in reserved.iter_mut().zip(outputs) {
             let width = output.shape[1];
             let half_width = if output.is_half::<E>() { width } else { 0 };
@@ -188,23 +155,14 @@ impl Blocks {
                 outs.push((width, half, wide));
             }
         }
-        let (whole, level) = (
-            outputs.iter().map(|output| output.shape[1]).sum::<usize>(),
-            SimdLevel::current(),
-        );
+        let (whole, level) = (outputs.iter().map(|output| output.shape[1]).sum::<usize>(), SimdLevel::current());
         let run = |(rows, outs): (Range<usize>, Vec<Place<E>>), tally: &mut [E::Real]| {
             let (mut joined, mut first) = (vec![E::Real::of(0.0); rows.len() * whole], 0);
             kernel.call(level, rows, &mut joined, tally);
             for (width, half, wide) in outs {
                 // A lone output is one run.
-                let [width, stride] = if width == whole {
-                    [joined.len(); 2]
-                } else {
-                    [width, whole]
-                };
-                let runs = joined
-                    .chunks_exact(stride)
-                    .map(|row| &row[first..first + width]);
+                let [width, stride] = if width == whole { [joined.len(); 2] } else { [width, whole] };
+                let runs = joined.chunks_exact(stride).map(|row| &row[first..first + width]);
                 for (out, run) in zeroed(half).chunks_exact_mut(width).zip(runs.clone()) {
                     E::narrow_all(run, out);
                 }
@@ -233,12 +191,7 @@ impl Blocks {
 
     /// Runs the kernel on the contents of `tensor`: in place if nothing else holds its buffer, and
     /// otherwise on a copy made block by block.
-    pub fn rewrite<E: Stored>(
-        self,
-        mut tensor: FlexTensor,
-        output: Output,
-        kernel: &dyn Job<E::Real>,
-    ) -> FlexTensor {
+    pub fn rewrite<E: Stored>(self, mut tensor: FlexTensor, output: Output, kernel: &dyn Job<E::Real>) -> FlexTensor {
         if tensor.dtype() == output.dtype
             && let Some((start, end)) = tensor.layout().contiguous_offsets()
             && let Some(values) = tensor.try_storage_mut::<E>()
@@ -282,20 +235,13 @@ impl Blocks {
 
     /// Runs the kernel on the stretch of `matrix` from row `ids[start]` of each block to the next
     /// block's. The ids ascend.
-    pub fn update_at<T: Real>(
-        self,
-        (matrix, width): (&mut [T], usize),
-        ids: &[u32],
-        kernel: &dyn Job<T>,
-    ) {
+    pub fn update_at<T: Real>(self, (matrix, width): (&mut [T], usize), ids: &[u32], kernel: &dyn Job<T>) {
         let (mut rest, level, mut parts) = (matrix, SimdLevel::current(), Vec::new());
         for rows in self.0.into_iter().rev() {
             let out = rest.split_off_mut(ids[rows.start] as usize * width..);
             parts.push((rows, out.expect("the ids ascend")));
         }
-        parts
-            .into_par_iter()
-            .for_each(|(rows, out)| kernel.call(level, rows, out, &mut []));
+        parts.into_par_iter().for_each(|(rows, out)| kernel.call(level, rows, out, &mut []));
     }
 
     /// Runs a kernel that has no output rows of its own.
@@ -303,27 +249,14 @@ impl Blocks {
         self.build(0, kernel);
     }
 
-    fn split<E: Send>(
-        self,
-        all: &mut [E],
-        width: usize,
-        body: impl Fn(Range<usize>, &mut [E]) + Sync,
-    ) {
-        self.parts(all, width)
-            .into_par_iter()
-            .for_each(|(rows, part)| body(rows, part));
+    fn split<E: Send>(self, all: &mut [E], width: usize, body: impl Fn(Range<usize>, &mut [E]) + Sync) {
+        self.parts(all, width).into_par_iter().for_each(|(rows, part)| body(rows, part));
     }
 
-    fn parts<'a, E>(
-        &self,
-        mut rest: &'a mut [E],
-        width: usize,
-    ) -> Vec<(Range<usize>, &'a mut [E])> {
+    fn parts<'a, E>(&self, mut rest: &'a mut [E], width: usize) -> Vec<(Range<usize>, &'a mut [E])> {
         let mut parts = Vec::with_capacity(self.0.len());
         for rows in &self.0 {
-            let part = rest
-                .split_off_mut(..rows.len() * width)
-                .expect("the blocks fit the buffer");
+            let part = rest.split_off_mut(..rows.len() * width).expect("the blocks fit the buffer");
             parts.push((rows.clone(), part));
         }
         assert!(rest.is_empty(), "the blocks cover the buffer");

@@ -32,10 +32,7 @@ impl<T: Stored> Reserved<T> {
         let mut values = Vec::<T>::with_capacity(len.saturating_add(padding));
         let start = values.as_ptr().align_offset(LINE_BYTES).min(padding);
         values.resize(start, bytemuck::Zeroable::zeroed());
-        let mut reserved = Self {
-            buffer: Buffer { values, start },
-            len,
-        };
+        let mut reserved = Self { buffer: Buffer { values, start }, len };
         advise_huge_pages(reserved.space());
         reserved
     }
@@ -56,11 +53,7 @@ impl<T: Stored> Reserved<T> {
 
 impl<T: Stored> Buffer<T> {
     pub fn into_tensor(self, shape: [usize; 2]) -> FlexTensor {
-        assert_eq!(
-            self.len(),
-            shape[0] * shape[1],
-            "a kernel made the wrong shape"
-        );
+        assert_eq!(self.len(), shape[0] * shape[1], "a kernel made the wrong shape");
         let len = size_of_val(&*self);
         // SAFETY: the controller's memory is exactly `len` initialised bytes.
         let bytes = unsafe { Bytes::from_controller(Box::new(self), len) };
@@ -97,10 +90,7 @@ impl<T: Stored> AllocationController for Buffer<T> {
         AllocationProperty::Native
     }
 
-    unsafe fn memory_mut(
-        &mut self,
-        _: AccessPolicy,
-    ) -> Result<&mut [MaybeUninit<u8>], AccessError> {
+    unsafe fn memory_mut(&mut self, _: AccessPolicy) -> Result<&mut [MaybeUninit<u8>], AccessError> {
         // SAFETY: these are the slice's own bytes, and any bytes are a valid float.
         Ok(unsafe { slice::from_raw_parts_mut(self.as_mut_ptr().cast(), size_of_val(&**self)) })
     }

@@ -37,41 +37,20 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let spare = &mut Vec::new();
-    let (x, weight) = (
-        Strided::<E>::of(&mut kernel.x),
-        Strided::<E>::of(&mut kernel.weight).widened(spare),
-    );
-    let weight = if kernel.transposed {
-        weight.transposed()
-    } else {
-        weight
-    };
+    let (x, weight) = (Strided::<E>::of(&mut kernel.x), Strided::<E>::of(&mut kernel.weight).widened(spare));
+    let weight = if kernel.transposed { weight.transposed() } else { weight };
     let (rows, turned) = (output.shape[0], &mut Vec::new());
     // Packing a transpose is slow, and each block packs.
-    let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS {
-        weight.copied(turned)
-    } else {
-        weight
-    };
+    let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS { weight.copied(turned) } else { weight };
     let finisher = Finisher::of(&mut kernel.epilogue);
-    let product = Product {
-        x,
-        weight,
-        finisher,
-    };
+    let product = Product { x, weight, finisher };
     product_blocks(rows, weight.dims).add_to::<E>(kernel.addend, output, &product)
 }
 
 /// Smaller ones for few rows, so that threads share them evenly, but each worth waking one for.
 pub(super) fn product_blocks(rows: usize, [inputs, outputs]: [usize; 2]) -> Blocks {
     let least = (BLOCK_PRODUCTS / (inputs * outputs).max(1)).clamp(BLOCK_ROWS / 4, 4 * BLOCK_ROWS);
-    Blocks::of_size(
-        rows,
-        (rows / 16)
-            .min(BLOCK_ROWS)
-            .max(least)
-            .next_multiple_of(STRIP_ROWS),
-    )
+    Blocks::of_size(rows, (rows / 16).min(BLOCK_ROWS).max(least).next_multiple_of(STRIP_ROWS))
 }
 
 struct Product<'a, E: Stored> {
@@ -85,17 +64,8 @@ impl<T: Real, E: Stored<Real = T>> Job<T> for Product<'_, E> {
         AddedProduct(self).run_at(level, rows, out);
     }
 
-    fn write_new<'o>(
-        &self,
-        level: SimdLevel,
-        rows: Range<usize>,
-        out: &'o mut [MaybeUninit<T>],
-    ) -> &'o mut [T] {
-        level.dispatch::<E, _>(NewBlock {
-            product: self,
-            rows,
-            out,
-        })
+    fn write_new<'o>(&self, level: SimdLevel, rows: Range<usize>, out: &'o mut [MaybeUninit<T>]) -> &'o mut [T] {
+        level.dispatch::<E, _>(NewBlock { product: self, rows, out })
     }
 }
 
@@ -172,11 +142,7 @@ pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>
     }
     let most = (PART_ELEMENTS / len).clamp(8, MAX_PARTS);
     let part_rows = rows.div_ceil(most).max(BLOCK_ROWS);
-    let parts = Parts {
-        kernel,
-        rows,
-        part_rows,
-    };
+    let parts = Parts { kernel, rows, part_rows };
     Blocks::of_size(rows.div_ceil(part_rows), 1).build(len, &parts)
 }
 
@@ -184,10 +150,7 @@ pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>
 pub(super) fn total_of<T: Real>(parts: &[T], len: usize) -> Vec<T> {
     let mut total = vec![T::zero(); len];
     for part in parts.chunks_exact(len) {
-        total
-            .iter_mut()
-            .zip(part)
-            .for_each(|(total, &part)| *total = *total + part);
+        total.iter_mut().zip(part).for_each(|(total, &part)| *total = *total + part);
     }
     total
 }

@@ -25,16 +25,9 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
-    let (at_rows, at_columns) = (
-        Matrix::of(&mut kernel.at_rows),
-        Matrix::of(&mut kernel.at_columns),
-    );
+    let (at_rows, at_columns) = (Matrix::of(&mut kernel.at_rows), Matrix::of(&mut kernel.at_columns));
     if walk.order.is_none() && kernel.extreme.is_none() && shared::suits(&walk, at_columns) {
-        let dots = SharedDots {
-            walk,
-            at_rows,
-            at_columns,
-        };
+        let dots = SharedDots { walk, at_rows, at_columns };
         return Blocks::of_size(walk.csr.columns.len(), PIECE_EDGES).write::<E>(output, &dots);
     }
     // The results land in the caller's edge order, so threads interleave their writes.
@@ -58,17 +51,12 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         dots.over_pieces = false;
         row_blocks(walk.csr, walk.width()).visit(&dots);
     }
-    if output.is_half::<E>() {
-        into_tensor::<E>(half_out, output)
-    } else {
-        into_tensor::<T>(out, output)
-    }
+    if output.is_half::<E>() { into_tensor::<E>(half_out, output) } else { into_tensor::<T>(out, output) }
 }
 
 /// Reuses the allocation.
 fn into_tensor<E: Stored>(slots: Vec<E::Shared>, output: Output) -> FlexTensor {
-    Buffer::from(slots.into_iter().map(E::from_shared).collect::<Vec<E>>())
-        .into_tensor(output.shape)
+    Buffer::from(slots.into_iter().map(E::from_shared).collect::<Vec<E>>()).into_tensor(output.shape)
 }
 
 /// For edges that came in order, whose results can be written where they are computed.
@@ -85,14 +73,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for SharedDots<'_, E> {
     fn run<S: Simd>(&self, simd: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
             let out = &mut out[(edges.start - positions.start) * self.walk.heads..];
-            shared::dots(
-                simd,
-                &self.walk,
-                edges,
-                self.at_rows.row(row),
-                self.at_columns,
-                out,
-            );
+            shared::dots(simd, &self.walk, edges, self.at_rows.row(row), self.at_columns, out);
         }
     }
 }
@@ -114,9 +95,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
-        let Self {
-            walk, at_columns, ..
-        } = *self;
+        let Self { walk, at_columns, .. } = *self;
         for item in items {
             let (row, edges) = match self.over_pieces {
                 true => walk.csr.piece(item),
@@ -129,11 +108,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
                 edges,
                 #[inline(always)]
                 |edge| {
-                    prefetch(
-                        at_columns.values,
-                        edge.upcoming * at_columns.stride,
-                        at_columns.width,
-                    );
+                    prefetch(at_columns.values, edge.upcoming * at_columns.stride, at_columns.width);
                     if let Some(id) = walk.upcoming_id(edge) {
                         prefetch(self.out, id * walk.heads, 1);
                     }
@@ -169,8 +144,7 @@ pub(super) fn dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, a: &[E], b: &[
     let (a_rest, b_rest) = (a.remainder(), b.remainder());
     for (a, b) in a.zip(b) {
         for (k, sum) in sums.iter_mut().enumerate() {
-            *sum = Lanes::load_whole(simd, &a[k * lanes..])
-                .mul_add(Lanes::load_whole(simd, &b[k * lanes..]), *sum);
+            *sum = Lanes::load_whole(simd, &a[k * lanes..]).mul_add(Lanes::load_whole(simd, &b[k * lanes..]), *sum);
         }
     }
     let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -182,25 +156,12 @@ pub(super) fn dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, a: &[E], b: &[
 
 /// The dot product over the channels in which `weight * x` equals `extreme`.
 #[inline(always)]
-fn winners_dot<S: Simd, T: Real, E: Stored<Real = T>>(
-    simd: S,
-    shares: &[E],
-    x: &[E],
-    weight: T,
-    extreme: &[E],
-) -> T {
+fn winners_dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, shares: &[E], x: &[E], weight: T, extreme: &[E]) -> T {
     let weight = Lanes::splat(simd, weight);
     let mut sum = Lanes::splat(simd, T::zero());
     for at in (0..x.len()).step_by(Lanes::<S, T>::COUNT) {
-        let (x, share) = (
-            Lanes::load(simd, &x[at..]),
-            Lanes::load(simd, &shares[at..]),
-        );
-        sum = (x * weight).if_equal(
-            Lanes::load(simd, &extreme[at..]),
-            x.mul_add(share, sum),
-            sum,
-        );
+        let (x, share) = (Lanes::load(simd, &x[at..]), Lanes::load(simd, &shares[at..]));
+        sum = (x * weight).if_equal(Lanes::load(simd, &extreme[at..]), x.mul_add(share, sum), sum);
     }
     sum.sum()
 }

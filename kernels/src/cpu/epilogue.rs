@@ -34,15 +34,7 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
     let [rows, width] = dims(&kernel.grad);
     let finisher = Finisher::<T>::of(&mut kernel.epilogue);
     let output = kernel.output.as_mut().map(Matrix::<E>::of);
-    Blocks::even(rows, width).rewrite::<E>(
-        kernel.grad,
-        result,
-        &Backward {
-            finisher,
-            output,
-            width,
-        },
-    )
+    Blocks::even(rows, width).rewrite::<E>(kernel.grad, result, &Backward { finisher, output, width })
 }
 
 #[derive(Clone, Copy)]
@@ -70,10 +62,7 @@ impl Mask {
     /// A plain loop, which the compiler vectorises for both element widths.
     #[inline(always)]
     pub fn apply_from<T: Real>(self, row: usize, first: u32, values: &mut [T]) {
-        let (key, scale) = (
-            dropout::row_key(self.seed, row),
-            T::of(self.kept_share.recip()),
-        );
+        let (key, scale) = (dropout::row_key(self.seed, row), T::of(self.kept_share.recip()));
         for (at, value) in values.iter_mut().enumerate() {
             let kept = dropout::bits(key, first.wrapping_add(at as u32)) >= self.threshold;
             *value = if kept { *value * scale } else { T::zero() };
@@ -89,11 +78,7 @@ pub(super) struct Finisher<'a, T> {
 }
 
 impl<'a, T: Real> Finisher<'a, T> {
-    pub const NONE: Self = Self {
-        bias: None,
-        activation: Activation::Identity,
-        mask: None,
-    };
+    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, mask: None };
 
     pub fn of(epilogue: &'a mut Epilogue<FlexTensor, FlexTensor>) -> Self {
         Self {
@@ -162,8 +147,7 @@ impl<'a, T: Real> Finisher<'a, T> {
             }
             Activation::Tanh => activate!(|x| {
                 // Past 20 the result is 1 in either precision, and the quotient would overflow.
-                let grown = (x.if_greater(x.constant(20.0), x.constant(20.0), x) * x.constant(2.0))
-                    .exp_m1();
+                let grown = (x.if_greater(x.constant(20.0), x.constant(20.0), x) * x.constant(2.0)).exp_m1();
                 grown / (grown + x.constant(2.0))
             }),
         }
@@ -202,9 +186,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let Finisher {
-            activation, mask, ..
-        } = self.finisher;
+        let Finisher { activation, mask, .. } = self.finisher;
         let kept_share = mask.map_or(1.0, |mask| mask.kept_share);
         for (row, grad) in rows.zip(out.chunks_exact_mut(self.width)) {
             if let Some(mask) = mask {

@@ -26,16 +26,7 @@ pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, grad] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.grad].map(Matrix::of);
-    reduce_to::<E>(
-        walk.csr,
-        output,
-        &Ties {
-            walk,
-            x,
-            extreme,
-            grad,
-        },
-    )
+    reduce_to::<E>(walk.csr, output, &Ties { walk, x, extreme, grad })
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
@@ -43,18 +34,8 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
-    let [x, extreme, shares] =
-        [&mut kernel.x, &mut kernel.extreme, &mut kernel.shares].map(Matrix::of);
-    reduce_to::<E>(
-        walk.csr,
-        output,
-        &Winnings {
-            walk,
-            x,
-            extreme,
-            shares,
-        },
-    )
+    let [x, extreme, shares] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.shares].map(Matrix::of);
+    reduce_to::<E>(walk.csr, output, &Winnings { walk, x, extreme, shares })
 }
 
 struct Ties<'a, E: Stored> {
@@ -140,11 +121,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
                         let extreme = tile.load(extreme.values, edge.column * extreme.stride);
                         let shares = tile.load(shares.values, edge.column * shares.stride);
                         for (k, sum) in sums.iter_mut().enumerate() {
-                            *sum = (own[k] * weight).if_equal(
-                                extreme[k],
-                                shares[k].mul_add(weight, *sum),
-                                *sum,
-                            );
+                            *sum = (own[k] * weight).if_equal(extreme[k], shares[k].mul_add(weight, *sum), *sum);
                         }
                     },
                 );

@@ -29,11 +29,7 @@ pub(super) fn sum<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let order = kernel.gated.order.take();
     let walk = Walk::unweighted(&kernel.adjacency, order.as_ref());
-    let sum = Sum {
-        terms: Terms::<E>::of(&mut kernel.gated),
-        walk,
-        by_source: kernel.by_source,
-    };
+    let sum = Sum { terms: Terms::<E>::of(&mut kernel.gated), walk, by_source: kernel.by_source };
     reduce_to::<E>(walk.csr, output, &sum)
 }
 
@@ -91,47 +87,23 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
 
     #[inline(always)]
     fn weight<S: Simd>(&self, simd: S, edge: usize, head: usize) -> Lanes<S, T> {
-        Lanes::splat(
-            simd,
-            self.weights
-                .map_or(T::one(), |weights| weights.at(edge, head)),
-        )
+        Lanes::splat(simd, self.weights.map_or(T::one(), |weights| weights.at(edge, head)))
     }
 
     /// A tile of `z`, counted from column `first`.
     #[inline(always)]
-    fn sum<S: Simd, const K: usize>(
-        &self,
-        tile: Tile<S, K>,
-        first: usize,
-        ends: Ends,
-    ) -> [Lanes<S, T>; K] {
+    fn sum<S: Simd, const K: usize>(&self, tile: Tile<S, K>, first: usize, ends: Ends) -> [Lanes<S, T>; K] {
         let mut z = tile.load(self.sources.onwards(ends.source), first);
         if let Some(targets) = self.targets {
-            add_scaled(
-                tile,
-                &mut z,
-                &targets.onwards(ends.target)[first..],
-                T::one(),
-            );
+            add_scaled(tile, &mut z, &targets.onwards(ends.target)[first..], T::one());
         }
         match (self.features, self.projection) {
             (Some(features), Some(projection)) => {
                 for (row, &feature) in features.row(ends.edge).iter().enumerate() {
-                    add_scaled(
-                        tile,
-                        &mut z,
-                        &projection.onwards(row)[first..],
-                        feature.widen(),
-                    );
+                    add_scaled(tile, &mut z, &projection.onwards(row)[first..], feature.widen());
                 }
             }
-            (Some(features), None) => add_scaled(
-                tile,
-                &mut z,
-                &features.onwards(ends.edge)[first..],
-                T::one(),
-            ),
+            (Some(features), None) => add_scaled(tile, &mut z, &features.onwards(ends.edge)[first..], T::one()),
             (None, _) => {}
         }
         z
@@ -162,8 +134,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
             _ => [right, tile.splat(T::one())],
         };
         [
-            each!(left, |k| value[k]
-                * if slopes { gate_slope[k] } else { gate[k] }),
+            each!(left, |k| value[k] * if slopes { gate_slope[k] } else { gate[k] }),
             each!(left, |k| gate[k] * value_slope[k]),
         ]
     }
@@ -177,20 +148,14 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
         ends: Ends,
         sums: &mut [[Lanes<S, T>; K]; 2],
     ) {
-        let (first, weight) = (
-            head * self.channels,
-            self.weight(tile.simd, ends.edge, head),
-        );
+        let (first, weight) = (head * self.channels, self.weight(tile.simd, ends.edge, head));
         if !IS_BACKWARD {
             let [values, _] = self.gate(tile, first, ends, false);
             sums[0] = each!(values, |k| values[k].mul_add(weight, sums[0][k]));
             return;
         }
         let grad = self.grad.expect("backward has a gradient");
-        let (grad, [left, right]) = (
-            tile.load(grad.onwards(ends.target), first),
-            self.gate(tile, first, ends, true),
-        );
+        let (grad, [left, right]) = (tile.load(grad.onwards(ends.target), first), self.gate(tile, first, ends, true));
         for k in 0..K {
             sums[0][k] = left[k].mul_add(grad[k] * weight, sums[0][k]);
             sums[1][k] = right[k].mul_add(grad[k] * weight, sums[1][k]);
@@ -265,18 +230,8 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
 
 impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
     #[inline(always)]
-    fn add_edges<S: Simd, const IS_BACKWARD: bool>(
-        &self,
-        simd: S,
-        row: usize,
-        edges: Range<usize>,
-        state: &mut [T],
-    ) {
-        let Self {
-            terms,
-            walk,
-            by_source,
-        } = self;
+    fn add_edges<S: Simd, const IS_BACKWARD: bool>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
+        let Self { terms, walk, by_source } = self;
         for head in 0..terms.heads {
             for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
                 let mut sums = [tile.splat(T::zero()); 2];
@@ -287,25 +242,15 @@ impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
                     |edge| {
                         if head + tile.start == 0 {
                             terms.prefetch(edge.upcoming, *by_source);
-                            if let (Some(features), Some(id)) =
-                                (terms.features, walk.upcoming_id(edge))
-                            {
+                            if let (Some(features), Some(id)) = (terms.features, walk.upcoming_id(edge)) {
                                 features.prefetch_row(id);
                             }
                         }
-                        let (source, target) = if *by_source {
-                            (row, edge.column)
-                        } else {
-                            (edge.column, row)
-                        };
+                        let (source, target) = if *by_source { (row, edge.column) } else { (edge.column, row) };
                         terms.add::<S, _, IS_BACKWARD>(
                             tile,
                             head,
-                            Ends {
-                                source,
-                                target,
-                                edge: walk.id(edge),
-                            },
+                            Ends { source, target, edge: walk.id(edge) },
                             &mut sums,
                         );
                     },
@@ -357,18 +302,13 @@ impl<T: Real, E: Stored<Real = T>> EachEdge<'_, E> {
                 terms.prefetch(sources[edge + AHEAD] as usize, false);
                 terms.prefetch(targets[edge + AHEAD] as usize, true);
             }
-            let ends = Ends {
-                source: sources[edge] as usize,
-                target: targets[edge] as usize,
-                edge,
-            };
+            let ends = Ends { source: sources[edge] as usize, target: targets[edge] as usize, edge };
             for head in 0..terms.heads {
                 let first = head * terms.channels;
                 for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
                     if FOR_WEIGHTS {
                         let message = terms.gate(tile, first, ends, false)[0];
-                        out[head] = out[head]
-                            + tile.dot(message, tile.load(grad.onwards(ends.target), first));
+                        out[head] = out[head] + tile.dot(message, tile.load(grad.onwards(ends.target), first));
                     } else {
                         let mut slopes = [tile.splat(T::zero()); 2];
                         terms.add::<S, _, true>(tile, head, ends, &mut slopes);

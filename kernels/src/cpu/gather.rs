@@ -22,15 +22,8 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let x = Matrix::<E>::of(&mut kernel.x);
-    let winners = kernel
-        .winners
-        .as_mut()
-        .map(|pair| pair.each_mut().map(Matrix::of));
-    let rows = Rows {
-        x,
-        ids: &words(&kernel.ids)[..kernel.count],
-        winners,
-    };
+    let winners = kernel.winners.as_mut().map(|pair| pair.each_mut().map(Matrix::of));
+    let rows = Rows { x, ids: &words(&kernel.ids)[..kernel.count], winners };
     Blocks::even(kernel.count, x.width).write::<E>(output, &rows)
 }
 

@@ -20,18 +20,12 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     #[inline(always)]
     fn with(self, native: T::Native<S>) -> Self {
-        Self {
-            simd: self.simd,
-            native,
-        }
+        Self { simd: self.simd, native }
     }
 
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
-        Self {
-            simd,
-            native: T::splat(simd, value),
-        }
+        Self { simd, native: T::splat(simd, value) }
     }
 
     /// A constant in every lane.
@@ -43,19 +37,13 @@ impl<S: Simd, T: Real> Lanes<S, T> {
     /// The first values of the slice; zeros where it is too short.
     #[inline(always)]
     pub fn load<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
-        Self {
-            simd,
-            native: E::load(simd, values),
-        }
+        Self { simd, native: E::load(simd, values) }
     }
 
     /// The first values of a slice that fills a register.
     #[inline(always)]
     pub fn load_whole<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
-        Self {
-            simd,
-            native: E::load_whole(simd, values),
-        }
+        Self { simd, native: E::load_whole(simd, values) }
     }
 
     /// Overwrites the first values of a slice that holds a register.
@@ -87,26 +75,17 @@ impl<S: Simd, T: Real> Lanes<S, T> {
     /// `self * factor + addend`.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
-        self.with(T::mul_add_lanes(
-            self.simd,
-            [self.native, factor.native, addend.native],
-        ))
+        self.with(T::mul_add_lanes(self.simd, [self.native, factor.native, addend.native]))
     }
 
     #[inline(always)]
     pub fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self {
-        self.with(T::if_equal(
-            self.simd,
-            [self.native, other.native, then.native, otherwise.native],
-        ))
+        self.with(T::if_equal(self.simd, [self.native, other.native, then.native, otherwise.native]))
     }
 
     #[inline(always)]
     pub fn if_greater(self, other: Self, then: Self, otherwise: Self) -> Self {
-        self.with(T::if_greater(
-            self.simd,
-            [self.native, other.native, then.native, otherwise.native],
-        ))
+        self.with(T::if_greater(self.simd, [self.native, other.native, then.native, otherwise.native]))
     }
 
     /// The greater of the two, or NaN if either is.
@@ -182,11 +161,7 @@ pub(super) fn update_from<S: Simd, E: Stored, const M: usize, const N: usize>(
     values: &mut [E::Real],
     rows: [&[E]; M],
     others: [&[E::Real]; N],
-    body: impl Fn(
-        Lanes<S, E::Real>,
-        [Lanes<S, E::Real>; M],
-        [Lanes<S, E::Real>; N],
-    ) -> Lanes<S, E::Real>,
+    body: impl Fn(Lanes<S, E::Real>, [Lanes<S, E::Real>; M], [Lanes<S, E::Real>; N]) -> Lanes<S, E::Real>,
 ) {
     let lanes = Lanes::<S, E::Real>::COUNT;
     let whole = values.len() / lanes * lanes;
@@ -218,11 +193,7 @@ fn load_each<S: Simd, E: Stored, const N: usize, const IS_WHOLE: bool>(
 ) -> [Lanes<S, E::Real>; N] {
     let mut registers = [Lanes::splat(simd, E::Real::of(0.0)); N];
     for (register, row) in registers.iter_mut().zip(rows) {
-        *register = if IS_WHOLE {
-            Lanes::load_whole(simd, &row[at..])
-        } else {
-            Lanes::load(simd, &row[at..])
-        };
+        *register = if IS_WHOLE { Lanes::load_whole(simd, &row[at..]) } else { Lanes::load(simd, &row[at..]) };
     }
     registers
 }

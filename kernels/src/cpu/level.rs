@@ -13,10 +13,7 @@ pub struct SimdLevel(Arch);
 /// The levels of x86 that a kernel is compiled for beside AVX2. Each is another copy of it.
 ///
 /// A stored type stands for all but two rare cases: f64 with AVX-512, and half precision without AVX2.
-#[cfg_attr(
-    not(any(target_arch = "x86", target_arch = "x86_64")),
-    allow(dead_code)
-)]
+#[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
 pub(super) trait Levels {
     const HAS_AVX512: bool;
     const HAS_SCALAR: bool;
@@ -84,8 +81,7 @@ impl SimdLevel {
 
     /// Whether its kernels read half precision as it is stored.
     pub(super) fn reads_halves(self) -> bool {
-        !matches!(self.0, Arch::Scalar)
-            || cfg!(not(any(target_arch = "x86", target_arch = "x86_64")))
+        !matches!(self.0, Arch::Scalar) || cfg!(not(any(target_arch = "x86", target_arch = "x86_64")))
     }
 
     /// To be read on the thread that starts a kernel, and passed to the workers.

@@ -29,22 +29,12 @@ impl<'a, T: Stored> Matrix<'a, T> {
             *tensor = tensor.to_contiguous();
         }
         let stride = tensor.layout().strides()[0] as usize;
-        Self {
-            values: from_first_element(tensor),
-            stride,
-            rows,
-            width,
-        }
+        Self { values: from_first_element(tensor), stride, rows, width }
     }
 
     /// Row after row.
     pub fn packed(values: &'a [T], [rows, width]: [usize; 2]) -> Self {
-        Self {
-            values,
-            stride: width,
-            rows,
-            width,
-        }
+        Self { values, stride: width, rows, width }
     }
 
     #[inline]
@@ -67,8 +57,7 @@ impl<'a, T: Stored> Matrix<'a, T> {
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize) {
         const ROWS_AHEAD: usize = 3;
-        let ahead =
-            ROWS_AHEAD.max(4 * LINE_BYTES / size_of::<T>() / self.width.next_power_of_two());
+        let ahead = ROWS_AHEAD.max(4 * LINE_BYTES / size_of::<T>() / self.width.next_power_of_two());
         self.prefetch_row(row + ahead);
     }
 
@@ -76,19 +65,11 @@ impl<'a, T: Stored> Matrix<'a, T> {
     #[inline]
     pub fn head(self, head: usize, channels: usize) -> Self {
         let values = self.values.get(head * channels..).unwrap_or_default();
-        Self {
-            values,
-            width: channels,
-            ..self
-        }
+        Self { values, width: channels, ..self }
     }
 
     pub fn strided(self) -> Strided<'a, T> {
-        Strided {
-            values: self.values,
-            strides: [self.stride, 1],
-            dims: [self.rows, self.width],
-        }
+        Strided { values: self.values, strides: [self.stride, 1], dims: [self.rows, self.width] }
     }
 }
 
@@ -106,20 +87,12 @@ impl<'a, T: Stored> Strided<'a, T> {
             *tensor = tensor.to_contiguous();
         }
         let strides = [0, 1].map(|axis| tensor.layout().strides()[axis] as usize);
-        Self {
-            dims: dims(tensor),
-            values: from_first_element(tensor),
-            strides,
-        }
+        Self { dims: dims(tensor), values: from_first_element(tensor), strides }
     }
 
     /// Row after row.
     pub fn packed(values: &'a [T], dims: [usize; 2]) -> Self {
-        Self {
-            values,
-            strides: [dims[1], 1],
-            dims,
-        }
+        Self { values, strides: [dims[1], 1], dims }
     }
 
     #[inline(always)]
@@ -137,26 +110,16 @@ impl<'a, T: Stored> Strided<'a, T> {
             if self.strides[1] == 1 {
                 T::widen_all(&self.values[row * self.strides[0]..][..width], out);
             } else {
-                out.iter_mut()
-                    .enumerate()
-                    .for_each(|(column, value)| *value = self.at(row, column));
+                out.iter_mut().enumerate().for_each(|(column, value)| *value = self.at(row, column));
             }
         }
     }
 
     /// A view, or for half precision a copy in `spare`, as a product needs it.
     pub fn widened(self, spare: &'a mut Vec<T::Real>) -> Strided<'a, T::Real> {
-        let Self {
-            values,
-            strides,
-            dims,
-        } = self;
+        let Self { values, strides, dims } = self;
         if !T::IS_HALF {
-            return Strided {
-                values: bytemuck::cast_slice(values),
-                strides,
-                dims,
-            };
+            return Strided { values: bytemuck::cast_slice(values), strides, dims };
         }
         if strides[0] == 1 && strides[1] != 1 {
             return self.transposed().widened(spare).transposed();
@@ -173,11 +136,7 @@ impl<'a, T: Stored> Strided<'a, T> {
 
     pub fn transposed(self) -> Self {
         let flip = |[a, b]: [usize; 2]| [b, a];
-        Self {
-            strides: flip(self.strides),
-            dims: flip(self.dims),
-            ..self
-        }
+        Self { strides: flip(self.strides), dims: flip(self.dims), ..self }
     }
 
     #[inline(always)]
@@ -187,15 +146,8 @@ impl<'a, T: Stored> Strided<'a, T> {
 
     /// `count` rows from `first`, of which there is at least one.
     pub fn rows(self, first: usize, count: usize) -> Self {
-        let values = self
-            .values
-            .get(first * self.strides[0]..)
-            .unwrap_or_default();
-        Self {
-            values,
-            dims: [count, self.dims[1]],
-            ..self
-        }
+        let values = self.values.get(first * self.strides[0]..).unwrap_or_default();
+        Self { values, dims: [count, self.dims[1]], ..self }
     }
 }
 
@@ -210,9 +162,7 @@ pub(super) fn words(tensor: &FlexTensor) -> &[u32] {
     if tensor.layout().num_elements() == 0 {
         return &[];
     }
-    tensor
-        .as_slice()
-        .expect("indices are uploaded as contiguous u32")
+    tensor.as_slice().expect("indices are uploaded as contiguous u32")
 }
 
 pub(super) fn csr(adjacency: &Adjacency<FlexTensor>) -> CsrView<'_> {

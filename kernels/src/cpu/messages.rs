@@ -52,14 +52,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
 
     /// The edges alone, for a kernel that brings its own weights and features.
     pub fn unweighted(adjacency: &'a Adjacency<FlexTensor>, order: Option<&'a FlexTensor>) -> Self {
-        Self {
-            csr: csr(adjacency),
-            heads: 1,
-            channels: 0,
-            weights: None,
-            order: order.map(words),
-            skip_loops: false,
-        }
+        Self { csr: csr(adjacency), heads: 1, channels: 0, weights: None, order: order.map(words), skip_loops: false }
     }
 
     pub fn width(&self) -> usize {
@@ -69,19 +62,12 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     #[inline(always)]
     pub fn for_each_edge(&self, row: usize, edges: Range<usize>, mut visit: impl FnMut(Edge)) {
         let columns = &self.csr.columns[edges.clone()];
-        let ahead = self
-            .csr
-            .columns
-            .get(edges.start + PREFETCH_EDGES..edges.end + PREFETCH_EDGES);
+        let ahead = self.csr.columns.get(edges.start + PREFETCH_EDGES..edges.end + PREFETCH_EDGES);
         let skipped = if self.skip_loops { row } else { usize::MAX };
         for ((position, &column), &upcoming) in edges.zip(columns).zip(ahead.unwrap_or(columns)) {
             prefetch(self.csr.columns, position + STREAM_EDGES, 1);
             if column as usize != skipped {
-                visit(Edge {
-                    position,
-                    column: column as usize,
-                    upcoming: upcoming as usize,
-                });
+                visit(Edge { position, column: column as usize, upcoming: upcoming as usize });
             }
         }
     }
@@ -127,13 +113,6 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     /// One head's columns of a node matrix, whose heads may all share their features.
     #[inline(always)]
     pub fn head<'m>(&self, matrix: Matrix<'m, E>, head: usize) -> Matrix<'m, E> {
-        matrix.head(
-            if matrix.width == self.channels {
-                0
-            } else {
-                head
-            },
-            self.channels,
-        )
+        matrix.head(if matrix.width == self.channels { 0 } else { head }, self.channels)
     }
 }

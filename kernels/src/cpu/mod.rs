@@ -49,9 +49,7 @@ impl Kernels for Flex {
     fn run(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
         match kernel.lead().dtype() {
             DType::F64 => run::<f64, f64>(kernel, outputs),
-            DType::F16 | DType::BF16 if !SimdLevel::current().reads_halves() => {
-                run_widened(kernel, outputs)
-            }
+            DType::F16 | DType::BF16 if !SimdLevel::current().reads_halves() => run_widened(kernel, outputs),
             DType::F16 => run::<f32, half::f16>(kernel, outputs),
             DType::BF16 => run::<f32, half::bf16>(kernel, outputs),
             _ => run::<f32, f32>(kernel, outputs),
@@ -70,10 +68,7 @@ fn run_widened(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Ve
 }
 
 /// Computes in `T`, on matrices that are stored in `E`.
-fn run<T: Real, E: Stored<Real = T>>(
-    kernel: Kernel<FlexTensor, FlexTensor>,
-    outputs: &[Output],
-) -> Vec<FlexTensor> {
+fn run<T: Real, E: Stored<Real = T>>(kernel: Kernel<FlexTensor, FlexTensor>, outputs: &[Output]) -> Vec<FlexTensor> {
     let output = outputs[0];
     vec![match kernel {
         Kernel::Attend(kernel) => return attention::forward::<T, E>(kernel, outputs),

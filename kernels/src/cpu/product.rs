@@ -25,12 +25,7 @@ const PACKED: usize = 256;
 const STREAMED: usize = 64;
 
 /// `out = left * right`, or `out += left * right`, where `out` is row-major.
-pub(super) fn multiply<S: Simd, T: Real>(
-    simd: S,
-    [left, right]: [Strided<T>; 2],
-    out: &mut [T],
-    accumulate: bool,
-) {
+pub(super) fn multiply<S: Simd, T: Real>(simd: S, [left, right]: [Strided<T>; 2], out: &mut [T], accumulate: bool) {
     multiply_spaced(simd, [left, right], (out, right.dims[1]), accumulate);
 }
 
@@ -79,32 +74,16 @@ unsafe fn start<S: Simd, T: Real>(
         "the matrices do not fit"
     );
     let spare = &mut Vec::new();
-    let left = if left.strides.contains(&1) {
-        left
-    } else {
-        left.copied(spare)
-    };
+    let left = if left.strides.contains(&1) { left } else { left.copied(spare) };
     if depth > 0 {
         // Indexing panics unless the last element, and so every one, is inside its slice.
         left.at(rows - 1, depth - 1);
     }
     let out = out.cast();
     if left.strides[1] == 1 {
-        simd.vectorize(Product::<T, false> {
-            left,
-            right,
-            out,
-            stride,
-            accumulate,
-        });
+        simd.vectorize(Product::<T, false> { left, right, out, stride, accumulate });
     } else {
-        simd.vectorize(Product::<T, true> {
-            left,
-            right,
-            out,
-            stride,
-            accumulate,
-        });
+        simd.vectorize(Product::<T, true> { left, right, out, stride, accumulate });
     }
 }
 
@@ -134,8 +113,7 @@ impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
             for column in (0..width).step_by(PACKED) {
                 let part = Self {
                     left: self.left.columns(first, count),
-                    right: (self.right.rows(first, count))
-                        .columns(column, PACKED.min(width - column)),
+                    right: (self.right.rows(first, count)).columns(column, PACKED.min(width - column)),
                     out: self.out.wrapping_add(column),
                     accumulate: self.accumulate || first > 0,
                     ..self
@@ -143,8 +121,7 @@ impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
                 let panels = pack::<S, T>(simd, part.right, space.space());
                 let visits = rows.div_ceil(STRIP_ROWS) * panel_count::<S, T>(part.right.dims[1]);
                 let mut ahead = match IS_GRAM {
-                    true => [part.left.transposed(), part.right]
-                        .map(|side| Ahead::new(side, count, visits)),
+                    true => [part.left.transposed(), part.right].map(|side| Ahead::new(side, count, visits)),
                     false => [Ahead::new(part.left, 2 * STRIP_ROWS, visits), Ahead::NONE],
                 };
                 let mut row = 0;
@@ -194,11 +171,7 @@ fn panel_count<S: Simd, T: Real>(width: usize) -> usize {
 
 /// Cuts `right` into panels of whole registers, each row after row. Spare lanes hold zeros.
 #[inline(always)]
-fn pack<'s, S: Simd, T: Real>(
-    simd: S,
-    right: Strided<T>,
-    space: &'s mut [MaybeUninit<T>],
-) -> &'s [T] {
+fn pack<'s, S: Simd, T: Real>(simd: S, right: Strided<T>, space: &'s mut [MaybeUninit<T>]) -> &'s [T] {
     let ([depth, width], lanes) = (right.dims, lanes::<S, T>());
     let space = &mut space[..depth * width.next_multiple_of(lanes)];
     let mut column = 0;
@@ -230,16 +203,8 @@ fn pack<'s, S: Simd, T: Real>(
 }
 
 #[inline(always)]
-fn copy_rows<S: Simd, T: Real, const N: usize>(
-    simd: S,
-    part: Strided<T>,
-    panel: &mut [MaybeUninit<T>],
-) {
-    let tile = Tile::<S, N> {
-        simd,
-        start: 0,
-        len: part.dims[1],
-    };
+fn copy_rows<S: Simd, T: Real, const N: usize>(simd: S, part: Strided<T>, panel: &mut [MaybeUninit<T>]) {
+    let tile = Tile::<S, N> { simd, start: 0, len: part.dims[1] };
     let (inside, zero) = (tile.inside::<T>(), Lanes::splat(simd, T::zero()));
     for (row, out) in panel.chunks_exact_mut(N * lanes::<S, T>()).enumerate() {
         let mut loaded = tile.load(part.values, row * part.strides[0]);
@@ -253,13 +218,7 @@ fn copy_rows<S: Simd, T: Real, const N: usize>(
 impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
     /// As many strips of `M` rows as fit from `row` on.
     #[inline(always)]
-    fn strips<S: Simd, const M: usize>(
-        &self,
-        simd: S,
-        row: &mut usize,
-        panels: &[T],
-        ahead: &mut [Ahead; 2],
-    ) {
+    fn strips<S: Simd, const M: usize>(&self, simd: S, row: &mut usize, panels: &[T], ahead: &mut [Ahead; 2]) {
         let ([rows, depth], width) = (self.left.dims, self.right.dims[1]);
         while rows - *row >= M {
             let mut column = 0;
@@ -281,12 +240,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
 
     /// `M` rows by `N` registers of the output, of which only the last may cross its edge.
     #[inline(always)]
-    fn tile<S: Simd, const M: usize, const N: usize>(
-        &self,
-        simd: S,
-        [row, column]: [usize; 2],
-        panel: &[T],
-    ) {
+    fn tile<S: Simd, const M: usize, const N: usize>(&self, simd: S, [row, column]: [usize; 2], panel: &[T]) {
         let lanes = lanes::<S, T>();
         let [row_stride, step] = match IS_GRAM {
             true => [1, self.left.strides[1]],
@@ -299,10 +253,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
             }
         }
         let depth = self.left.dims[1];
-        let (left, right) = (
-            self.left.values.as_ptr(),
-            panel[..depth * N * lanes].as_ptr(),
-        );
+        let (left, right) = (self.left.values.as_ptr(), panel[..depth * N * lanes].as_ptr());
         let mut sums = [[Lanes::splat(simd, T::zero()); N]; M];
         let mut starts = [left; M];
         for (i, start) in starts.iter_mut().enumerate() {
@@ -320,9 +271,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
                 for (j, register) in loaded.iter_mut().enumerate() {
                     // Not `slice::from_raw_parts`, whose checks would be most of a debug build's time.
                     // SAFETY: `k` is below the depth, so this is within the slice of the panel above.
-                    let values = unsafe {
-                        &*ptr::slice_from_raw_parts(right.add((k * N + j) * lanes), lanes)
-                    };
+                    let values = unsafe { &*ptr::slice_from_raw_parts(right.add((k * N + j) * lanes), lanes) };
                     *register = Lanes::load_whole(simd, values);
                 }
                 for i in 0..M {
@@ -374,13 +323,7 @@ struct Ahead {
 }
 
 impl Ahead {
-    const NONE: Self = Self {
-        row: ptr::null(),
-        offset: 0,
-        row_bytes: 0,
-        stride_bytes: 0,
-        lines_per_visit: 0,
-    };
+    const NONE: Self = Self { row: ptr::null(), offset: 0, row_bytes: 0, stride_bytes: 0, lines_per_visit: 0 };
 
     /// As many rows as `side` has, from `distance` rows on.
     #[inline(always)]
@@ -398,11 +341,7 @@ impl Ahead {
         Self {
             row: side.values.as_ptr().wrapping_add(distance * stride).cast(),
             offset: 0,
-            row_bytes: if stride == width {
-                usize::MAX
-            } else {
-                row_bytes
-            },
+            row_bytes: if stride == width { usize::MAX } else { row_bytes },
             stride_bytes: stride * size_of::<T>(),
             lines_per_visit: (rows * row_bytes.div_ceil(LINE_BYTES)).div_ceil(visits),
         }
@@ -433,15 +372,12 @@ mod tests {
         fn with_simd<S: Simd>(self, simd: S) {
             let Self([rows, depth, width], flipped) = self;
             // Small whole numbers, whose sums are exact in any order.
-            let numbers = |len: usize, seed: usize| {
-                Vec::from_iter((0..len).map(|at| ((at * at + seed * at) % 13) as f32 - 6.0))
-            };
+            let numbers =
+                |len: usize, seed: usize| Vec::from_iter((0..len).map(|at| ((at * at + seed * at) % 13) as f32 - 6.0));
             let values = [numbers(rows * depth, 3), numbers(depth * width, 5)];
-            let [left, right] = [(0, [rows, depth]), (1, [depth, width])].map(|(side, [a, b])| {
-                match flipped[side] {
-                    true => Strided::packed(&values[side], [b, a]).transposed(),
-                    false => Strided::packed(&values[side], [a, b]),
-                }
+            let [left, right] = [(0, [rows, depth]), (1, [depth, width])].map(|(side, [a, b])| match flipped[side] {
+                true => Strided::packed(&values[side], [b, a]).transposed(),
+                false => Strided::packed(&values[side], [a, b]),
             });
             let stride = width + 3;
             for accumulate in [false, true] {

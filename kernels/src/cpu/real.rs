@@ -29,10 +29,7 @@ pub(super) trait Real: Float + Stored<Real = Self> + Debug {
     /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
     fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
     /// `exp(-|a|)` of each.
-    fn decay_lanes<S: Simd, const K: usize>(
-        simd: S,
-        a: [Self::Native<S>; K],
-    ) -> [Self::Native<S>; K];
+    fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [Self::Native<S>; K]) -> [Self::Native<S>; K];
 }
 
 macro_rules! impl_real {
@@ -104,10 +101,7 @@ fn exp_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
     let high = simd.splat_f32s(88.0);
     let x = simd.select_f32s(simd.greater_than_f32s(x, high), high, x);
     let [[power], [p]] = exp_parts(simd, [x]);
-    [
-        simd.mul_add_e_f32s(power, p, power),
-        simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0))),
-    ]
+    [simd.mul_add_e_f32s(power, p, power), simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0)))]
 }
 
 #[inline(always)]
@@ -124,40 +118,21 @@ fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]
     const ROUND: f32 = 12_582_912.0 + 127.0;
     // The high part has few enough bits that its product with n is exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const TAYLOR: [f32; 6] = [
-        1.0 / 5040.0,
-        1.0 / 720.0,
-        1.0 / 120.0,
-        1.0 / 24.0,
-        1.0 / 6.0,
-        0.5,
-    ];
+    const TAYLOR: [f32; 6] = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
 
     // Here n is -127, whose power has the bits of zero.
     let (low, round) = (simd.splat_f32s(-88.0), simd.splat_f32s(ROUND));
-    let x = each!(x, |k| simd.select_f32s(
-        simd.less_than_f32s(x[k], low),
-        low,
-        x[k]
-    ));
+    let x = each!(x, |k| simd.select_f32s(simd.less_than_f32s(x[k], low), low, x[k]));
     let log2_e = simd.splat_f32s(std::f32::consts::LOG2_E);
     let rounded = each!(x, |k| simd.mul_add_e_f32s(x[k], log2_e, round));
     let n = each!(x, |k| simd.sub_f32s(rounded[k], round));
     let mut r = x;
     for part in LN_2 {
-        r = each!(x, |k| simd.mul_add_e_f32s(
-            n[k],
-            simd.splat_f32s(-part),
-            r[k]
-        ));
+        r = each!(x, |k| simd.mul_add_e_f32s(n[k], simd.splat_f32s(-part), r[k]));
     }
     let mut p = [simd.splat_f32s(TAYLOR[0]); K];
     for &coefficient in &TAYLOR[1..] {
-        p = each!(x, |k| simd.mul_add_e_f32s(
-            p[k],
-            r[k],
-            simd.splat_f32s(coefficient)
-        ));
+        p = each!(x, |k| simd.mul_add_e_f32s(p[k], r[k], simd.splat_f32s(coefficient)));
     }
     let shift = simd.splat_u32s(23);
     [
@@ -165,11 +140,7 @@ fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]
             let bits = simd.transmute_u32s_f32s(rounded[k]);
             simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, shift))
         }),
-        each!(x, |k| simd.mul_add_e_f32s(
-            p[k],
-            simd.mul_f32s(r[k], r[k]),
-            r[k]
-        )),
+        each!(x, |k| simd.mul_add_e_f32s(p[k], simd.mul_f32s(r[k], r[k]), r[k])),
     ]
 }
 
@@ -202,10 +173,7 @@ mod tests {
         for x in (-8700..=8800).map(|step| step as f32 / 100.0).chain(tiny) {
             let exact = [f64::from(x).exp(), f64::from(x).exp_m1()];
             for (actual, exact) in exp_f32s(pulp::Scalar, x).into_iter().zip(exact) {
-                assert!(
-                    (f64::from(actual) - exact).abs() <= 3e-7 * exact.abs(),
-                    "at {x}: {actual}, not {exact}"
-                );
+                assert!((f64::from(actual) - exact).abs() <= 3e-7 * exact.abs(), "at {x}: {actual}, not {exact}");
             }
         }
     }

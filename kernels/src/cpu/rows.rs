@@ -29,14 +29,7 @@ pub(super) trait RowKernel<T: Real>: Sync + Sized {
 
     /// The same for a kernel that also adds to a [`Tally`].
     #[inline(always)]
-    fn fold_tallying<S: Simd>(
-        &self,
-        simd: S,
-        row: usize,
-        edges: Range<usize>,
-        state: &mut [T],
-        _tally: &mut [T],
-    ) {
+    fn fold_tallying<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T], _tally: &mut [T]) {
         self.fold(simd, row, edges, state);
     }
 
@@ -71,11 +64,7 @@ pub(super) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKerne
 }
 
 /// [`reduce`] into a tensor.
-pub(super) fn reduce_to<E: Stored>(
-    csr: CsrView,
-    output: Output,
-    kernel: &impl RowKernel<E::Real>,
-) -> FlexTensor {
+pub(super) fn reduce_to<E: Stored>(csr: CsrView, output: Output, kernel: &impl RowKernel<E::Real>) -> FlexTensor {
     let width = output.shape[1];
     let pieces = reduce_pieces(csr, width, kernel);
     row_blocks(csr, width).write::<E>(output, &whole_rows(csr, width, kernel, &pieces))
@@ -106,38 +95,15 @@ pub(super) fn reduce_tallying<E: Stored>(
     let affordable = csr.columns.len() * width / (WORK_PER_VALUE * len);
     let parts = affordable.min(most_parts).clamp(8, 64).next_power_of_two();
     let mut tally = Tally::new(len, of_pieces.len().max(of_rows.len()).div_ceil(parts));
-    let states = Output {
-        shape: [csr.pieces(), width],
-        dtype: <E::Real as Element>::dtype(),
-    };
-    let stage = Stage {
-        csr,
-        width,
-        kernel,
-        pieces: None,
-    };
+    let states = Output { shape: [csr.pieces(), width], dtype: <E::Real as Element>::dtype() };
+    let stage = Stage { csr, width, kernel, pieces: None };
     let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
     let rows = whole_rows(csr, width, kernel, Matrix::of(&mut pieces[0]).values);
-    (
-        of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)),
-        tally.into_total(),
-    )
+    (of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)), tally.into_total())
 }
 
-pub(super) fn reduce_pieces<T: Real>(
-    csr: CsrView,
-    width: usize,
-    kernel: &impl RowKernel<T>,
-) -> Buffer<T> {
-    piece_blocks(csr, width).build(
-        width,
-        &Stage {
-            csr,
-            width,
-            kernel,
-            pieces: None,
-        },
-    )
+pub(super) fn reduce_pieces<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
+    piece_blocks(csr, width).build(width, &Stage { csr, width, kernel, pieces: None })
 }
 
 /// The kernel that reduces rows, given the states of their pieces.
@@ -147,12 +113,7 @@ pub(super) fn whole_rows<'a, T: Real, K: RowKernel<T>>(
     kernel: &'a K,
     pieces: &'a [T],
 ) -> impl Job<T> {
-    Stage {
-        csr,
-        width,
-        kernel,
-        pieces: Some(pieces),
-    }
+    Stage { csr, width, kernel, pieces: Some(pieces) }
 }
 
 pub(super) fn piece_blocks(csr: CsrView, width: usize) -> Blocks {
@@ -173,12 +134,7 @@ struct Stage<'a, K, T> {
 
 impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
     fn call(&self, level: SimdLevel, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
-        let block = Block {
-            stage: self,
-            items,
-            out,
-            tally,
-        };
+        let block = Block { stage: self, items, out, tally };
         K::reduce_at(level, block);
     }
 }
@@ -203,12 +159,7 @@ impl<K: RowKernel<T>, T: Real> WithSimd for Block<'_, K, T> {
 impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
-        let Self {
-            csr,
-            width,
-            kernel,
-            pieces,
-        } = *self;
+        let Self { csr, width, kernel, pieces } = *self;
         for (at, item) in items.enumerate() {
             let state = &mut out[at * width..][..width];
             let (row, edges, own) = match pieces {

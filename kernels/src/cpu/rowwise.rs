@@ -45,9 +45,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Scaled<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         for (row, out) in rows.zip(out.chunks_exact_mut(self.x.width)) {
-            let own = self.factors.map_or(T::zero(), |factors| {
-                factors.at(row.min(factors.dims[0] - 1), 0)
-            });
+            let own = self.factors.map_or(T::zero(), |factors| factors.at(row.min(factors.dims[0] - 1), 0));
             add_scaled(simd, out, self.x.onwards(row), own + self.offset);
         }
     }
@@ -101,12 +99,7 @@ pub(super) fn head_dots_backward<T: Real, E: Stored<Real = T>>(
 ) -> Vec<FlexTensor> {
     let dots = &mut kernel.dots;
     let [x, vectors, grad] = [&mut dots.x, &mut dots.vectors, &mut kernel.grad].map(Matrix::of);
-    let slopes = |of_vectors| HeadSlopes::<E> {
-        x,
-        vectors,
-        grad,
-        of_vectors,
-    };
+    let slopes = |of_vectors| HeadSlopes::<E> { x, vectors, grad, of_vectors };
     let parts = sum_in_parts(x.rows, x.width, &slopes(true));
     let of_x = Blocks::even(x.rows, x.width).add_to::<E>(kernel.addend, outputs[0], &slopes(false));
     vec![of_x, add_up::<E>(&parts, outputs[1])]

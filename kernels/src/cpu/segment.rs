@@ -47,39 +47,20 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
     type Levels = E;
 
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let (
-            BlockShape {
-                inputs, outputs, ..
-            },
-            width,
-        ) = (self.shape, out.len() / rows.len());
+        let (BlockShape { inputs, outputs, .. }, width) = (self.shape, out.len() / rows.len());
         let (mut spare_x, mut spare_matrix) = (Vec::new(), Vec::new());
         for (segment, run) in self.groups.runs(rows.clone()) {
             let done = run.start - rows.start;
-            for (block, values) in self
-                .matrices
-                .row(segment)
-                .chunks_exact(inputs * outputs)
-                .enumerate()
-            {
+            for (block, values) in self.matrices.row(segment).chunks_exact(inputs * outputs).enumerate() {
                 let stored = Strided::packed(values, [inputs, outputs]).widened(&mut spare_matrix);
-                let matrix = if self.transposed {
-                    stored.transposed()
-                } else {
-                    stored
-                };
+                let matrix = if self.transposed { stored.transposed() } else { stored };
                 let x = self
                     .x
                     .head(block, matrix.dims[0])
                     .strided()
                     .rows(run.start, run.len())
                     .widened(&mut spare_x);
-                multiply_spaced(
-                    simd,
-                    [x, matrix],
-                    (&mut out[done * width + block * matrix.dims[1]..], width),
-                    false,
-                );
+                multiply_spaced(simd, [x, matrix], (&mut out[done * width + block * matrix.dims[1]..], width), false);
             }
         }
     }
@@ -110,9 +91,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
     type Levels = E;
 
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
-        let BlockShape {
-            inputs, outputs, ..
-        } = self.shape;
+        let BlockShape { inputs, outputs, .. } = self.shape;
         let (mut spare_x, mut spare_grad) = (Vec::new(), Vec::new());
         for run in self.members[members].chunk_by(|row, next| row + 1 == *next) {
             for (block, sum) in state.chunks_exact_mut(inputs * outputs).enumerate() {
@@ -120,10 +99,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
                     .map(|matrix| matrix.strided().rows(run[0] as usize, run.len()));
                 multiply_spaced(
                     simd,
-                    [
-                        x.widened(&mut spare_x).transposed(),
-                        grad.widened(&mut spare_grad),
-                    ],
+                    [x.widened(&mut spare_x).transposed(), grad.widened(&mut spare_grad)],
                     (sum, outputs),
                     true,
                 );

@@ -30,16 +30,9 @@ pub(super) fn suits<T: Real, E: Stored<Real = T>>(walk: &Walk<E>, x: Matrix<E>) 
 }
 
 /// The features at the columns of these edges, row after row.
-fn features<T: Real, E: Stored<Real = T>>(
-    walk: &Walk<E>,
-    edges: Range<usize>,
-    x: Matrix<E>,
-) -> Vec<T> {
+fn features<T: Real, E: Stored<Real = T>>(walk: &Walk<E>, edges: Range<usize>, x: Matrix<E>) -> Vec<T> {
     let mut rows = vec![T::zero(); edges.len() * x.width];
-    for (&column, out) in walk.csr.columns[edges]
-        .iter()
-        .zip(rows.chunks_exact_mut(x.width.max(1)))
-    {
+    for (&column, out) in walk.csr.columns[edges].iter().zip(rows.chunks_exact_mut(x.width.max(1))) {
         E::widen_all(x.row(column as usize), out);
     }
     rows
@@ -72,12 +65,7 @@ pub(super) fn sum<S: Simd, T: Real, E: Stored<Real = T>>(
 ) {
     let (rows, spare) = (features(walk, edges.clone(), x), &mut Vec::new());
     let rows = Strided::packed(&rows, [edges.len(), x.width]);
-    multiply(
-        simd,
-        [weights(walk, edges, spare).transposed(), rows],
-        out,
-        false,
-    );
+    multiply(simd, [weights(walk, edges, spare).transposed(), rows], out, false);
 }
 
 /// Writes the dot products of some of a row's edges, `[edges, heads]`.
@@ -92,15 +80,7 @@ pub(super) fn dots<S: Simd, T: Real, E: Stored<Real = T>>(
     let rows = features(walk, edges.clone(), x);
     let spare = &mut Vec::new();
     let own = Strided::packed(own, [walk.heads, x.width]).widened(spare);
-    multiply(
-        simd,
-        [
-            Strided::packed(&rows, [edges.len(), x.width]),
-            own.transposed(),
-        ],
-        out,
-        false,
-    );
+    multiply(simd, [Strided::packed(&rows, [edges.len(), x.width]), own.transposed()], out, false);
 }
 
 /// Walks the edges by target, as their weights were read in forward, so each part of them needs a
@@ -109,16 +89,10 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
     mut kernel: SharedBackward<FlexTensor, FlexTensor>,
     output: Output,
 ) -> FlexTensor {
-    let (walk, len) = (
-        Walk::<E>::of(&mut kernel.by_target),
-        output.shape[0] * output.shape[1],
-    );
+    let (walk, len) = (Walk::<E>::of(&mut kernel.by_target), output.shape[0] * output.shape[1]);
     let parts = walk.heads.clamp(1, MAX_PARTS);
-    let sums = PartialSums {
-        walk,
-        grad: Matrix::of(&mut kernel.grad),
-        part_edges: walk.csr.columns.len().div_ceil(parts),
-    };
+    let sums =
+        PartialSums { walk, grad: Matrix::of(&mut kernel.grad), part_edges: walk.csr.columns.len().div_ceil(parts) };
     add_up::<E>(&Blocks::of_size(parts, 1).build(len, &sums), output)
 }
 
@@ -134,31 +108,15 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for PartialSums<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, part: Range<usize>, sums: &mut [T]) {
-        let Self {
-            walk,
-            grad,
-            part_edges,
-        } = self;
+        let Self { walk, grad, part_edges } = self;
         let positions = part.start * part_edges..walk.csr.columns.len().min(part.end * part_edges);
-        let (mut messages, mut spare, mut widened) = (
-            vec![T::zero(); PIECE_EDGES * walk.channels],
-            Vec::new(),
-            Vec::new(),
-        );
+        let (mut messages, mut spare, mut widened) =
+            (vec![T::zero(); PIECE_EDGES * walk.channels], Vec::new(), Vec::new());
         for (row, edges) in walk.csr.runs(positions) {
             let messages = &mut messages[..edges.len() * walk.channels];
-            let own =
-                Strided::packed(grad.row(row), [walk.heads, walk.channels]).widened(&mut widened);
-            multiply(
-                simd,
-                [weights(walk, edges.clone(), &mut spare), own],
-                messages,
-                false,
-            );
-            for (&column, message) in walk.csr.columns[edges]
-                .iter()
-                .zip(messages.chunks_exact(walk.channels))
-            {
+            let own = Strided::packed(grad.row(row), [walk.heads, walk.channels]).widened(&mut widened);
+            multiply(simd, [weights(walk, edges.clone(), &mut spare), own], messages, false);
+            for (&column, message) in walk.csr.columns[edges].iter().zip(messages.chunks_exact(walk.channels)) {
                 let sum = &mut sums[column as usize * walk.channels..][..walk.channels];
                 update(
                     simd,

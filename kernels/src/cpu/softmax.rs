@@ -22,31 +22,12 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let (groups, ids) = (csr(&kernel.groups), words(&kernel.ids));
-    let (x, grad) = (
-        Matrix::<E>::of(&mut kernel.x),
-        kernel.grad.as_mut().map(Matrix::of),
-    );
+    let (x, grad) = (Matrix::<E>::of(&mut kernel.x), kernel.grad.as_mut().map(Matrix::of));
     let statistics = match grad {
         None => reduce(groups, 2 * x.width, &MaxAndSum { groups, x }),
-        Some(grad) => reduce(
-            groups,
-            x.width,
-            &MeanGradient {
-                groups,
-                output: x,
-                grad,
-            },
-        ),
+        Some(grad) => reduce(groups, x.width, &MeanGradient { groups, output: x, grad }),
     };
-    Blocks::even(x.rows, x.width).write::<E>(
-        output,
-        &Normalise {
-            x,
-            grad,
-            ids,
-            statistics: &statistics,
-        },
-    )
+    Blocks::even(x.rows, x.width).write::<E>(output, &Normalise { x, grad, ids, statistics: &statistics })
 }
 
 /// The state is the greatest score of each column, then the sum of `exp(score - greatest)`.
@@ -112,19 +93,12 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MeanGradient<'_, E> {
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
-        let Self {
-            groups,
-            output,
-            grad,
-        } = *self;
+        let Self { groups, output, grad } = *self;
         for tile in registers::<S, T>(simd, output.width) {
             let [mut sum] = tile.splat(T::zero());
             for &member in &groups.columns[members.clone()] {
                 let [output] = tile.load(output.values, member as usize * output.stride);
-                sum = output.mul_add(
-                    tile.load(grad.values, member as usize * grad.stride)[0],
-                    sum,
-                );
+                sum = output.mul_add(tile.load(grad.values, member as usize * grad.stride)[0], sum);
             }
             tile.store([sum], state);
         }
@@ -144,12 +118,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Normalise<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let Self {
-            x,
-            grad,
-            ids,
-            statistics,
-        } = *self;
+        let Self { x, grad, ids, statistics } = *self;
         for (row, out) in rows.zip(out.chunks_exact_mut(x.width)) {
             let at = ids[row] as usize * x.width;
             match grad {

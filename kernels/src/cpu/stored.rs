@@ -127,11 +127,7 @@ fn narrow_bf16s(out: &mut [bf16], values: &[f32]) {
     for (out, value) in out.iter_mut().zip(values) {
         let bits = value.to_bits();
         let rounded = bits.wrapping_add(0x7FFF + ((bits >> 16) & 1));
-        let kept = if value.is_nan() {
-            bits | QUIET
-        } else {
-            rounded
-        };
+        let kept = if value.is_nan() { bits | QUIET } else { rounded };
         *out = bf16::from_bits((kept >> 16) as u16);
     }
 }
@@ -153,10 +149,7 @@ fn padded<E: Pod>(halves: &[E]) -> [E; 16] {
 #[inline]
 fn zero_extended<S: Simd>(halves: &[u16]) -> S::u32s {
     let mut words = [S::u32s::zeroed()];
-    for (word, &half) in bytemuck::cast_slice_mut::<_, u32>(&mut words)
-        .iter_mut()
-        .zip(&halves[..S::U32_LANES])
-    {
+    for (word, &half) in bytemuck::cast_slice_mut::<_, u32>(&mut words).iter_mut().zip(&halves[..S::U32_LANES]) {
         *word = u32::from(half);
     }
     words[0]
@@ -173,28 +166,15 @@ fn widen_f16s<S: Simd>(simd: S, bits: S::u32s) -> S::f32s {
     // The exponents' biases are 15 and 127.
     const REBIAS: u32 = 112 << 23;
     const LEAST_NORMAL: f32 = 1.0 / 16384.0;
-    let sign = simd.wrapping_dyn_shl_u32s(
-        simd.and_u32s(bits, simd.splat_u32s(0x8000)),
-        simd.splat_u32s(16),
-    );
-    let shifted = simd.wrapping_dyn_shl_u32s(
-        simd.and_u32s(bits, simd.splat_u32s(0x7FFF)),
-        simd.splat_u32s(13),
-    );
+    let sign = simd.wrapping_dyn_shl_u32s(simd.and_u32s(bits, simd.splat_u32s(0x8000)), simd.splat_u32s(16));
+    let shifted = simd.wrapping_dyn_shl_u32s(simd.and_u32s(bits, simd.splat_u32s(0x7FFF)), simd.splat_u32s(13));
     let rebiased = simd.add_u32s(shifted, simd.splat_u32s(REBIAS));
-    let (normal, least) = (
-        simd.transmute_f32s_u32s(rebiased),
-        simd.splat_f32s(LEAST_NORMAL),
-    );
+    let (normal, least) = (simd.transmute_f32s_u32s(rebiased), simd.splat_f32s(LEAST_NORMAL));
     // A subnormal was given a leading one that it does not have.
     let subnormal = simd.sub_f32s(simd.add_f32s(normal, normal), least);
     let not_finite = simd.transmute_f32s_u32s(simd.add_u32s(rebiased, simd.splat_u32s(REBIAS)));
     let finite = simd.select_f32s(simd.less_than_f32s(normal, least), subnormal, normal);
-    let magnitude = simd.select_f32s(
-        simd.less_than_f32s(normal, simd.splat_f32s(65536.0)),
-        finite,
-        not_finite,
-    );
+    let magnitude = simd.select_f32s(simd.less_than_f32s(normal, simd.splat_f32s(65536.0)), finite, not_finite);
     simd.or_f32s(magnitude, simd.transmute_f32s_u32s(sign))
 }
 
@@ -205,14 +185,10 @@ mod tests {
     #[test]
     fn bf16_narrows_to_the_same_bits_as_in_the_library() {
         for high in 0..=u32::from(u16::MAX) {
-            let values =
-                [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF].map(|low| f32::from_bits(high << 16 | low));
+            let values = [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF].map(|low| f32::from_bits(high << 16 | low));
             let mut actual = [bf16::ZERO; 6];
             bf16::narrow_all(&values, &mut actual);
-            assert_eq!(
-                actual.map(bf16::to_bits),
-                values.map(|value| bf16::from_f32(value).to_bits())
-            );
+            assert_eq!(actual.map(bf16::to_bits), values.map(|value| bf16::from_f32(value).to_bits()));
         }
     }
 

@@ -24,41 +24,26 @@ pub(super) struct Row<'t, E>(*const E, PhantomData<&'t [E]>);
 
 impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
     pub fn new(matrix: Matrix<'a, E>) -> Self {
-        let Matrix {
-            values,
-            stride,
-            rows,
-            width,
-        } = matrix;
-        let roomy = values.len().checked_sub(width + SLACK).map_or(0, |room| {
-            room.checked_div(stride).map_or(rows, |last| last + 1)
-        });
+        let Matrix { values, stride, rows, width } = matrix;
+        let roomy = values
+            .len()
+            .checked_sub(width + SLACK)
+            .map_or(0, |room| room.checked_div(stride).map_or(rows, |last| last + 1));
         let (roomy, mut tail) = (roomy.min(rows), Vec::new());
         if roomy < rows {
             tail.extend_from_slice(&values[roomy * stride..]);
             tail.resize(tail.len() + SLACK, bytemuck::Zeroable::zeroed());
         }
-        Self {
-            matrix,
-            roomy,
-            tail,
-        }
+        Self { matrix, roomy, tail }
     }
 
     /// The row with its slack.
     #[inline(always)]
     pub fn padded(&self, row: usize) -> &[E] {
-        let Matrix {
-            values,
-            stride,
-            width,
-            ..
-        } = self.matrix;
+        let Matrix { values, stride, width, .. } = self.matrix;
         if row < self.roomy {
             // SAFETY: `new` counted the rows for which this is inside the buffer.
-            return unsafe {
-                slice::from_raw_parts(values.as_ptr().add(row * stride), width + SLACK)
-            };
+            return unsafe { slice::from_raw_parts(values.as_ptr().add(row * stride), width + SLACK) };
         }
         std::hint::cold_path();
         &self.tail[(row - self.roomy) * stride..][..width + SLACK]
@@ -72,25 +57,14 @@ impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
             #[inline(always)]
             |at| Row(self.padded(rows[at] as usize).as_ptr(), PhantomData),
         );
-        Rows {
-            starts,
-            matrix: self.matrix,
-        }
+        Rows { starts, matrix: self.matrix }
     }
 
     /// The same for one row, `count` times.
     #[inline(always)]
-    pub fn repeat<'t>(
-        &'t self,
-        row: usize,
-        count: usize,
-        space: &'t mut Column<Row<'t, E>>,
-    ) -> Rows<'t, E> {
+    pub fn repeat<'t>(&'t self, row: usize, count: usize, space: &'t mut Column<Row<'t, E>>) -> Rows<'t, E> {
         let start = Row(self.padded(row).as_ptr(), PhantomData);
-        Rows {
-            starts: space.refill(count, |_| start),
-            matrix: self.matrix,
-        }
+        Rows { starts: space.refill(count, |_| start), matrix: self.matrix }
     }
 }
 
@@ -104,18 +78,10 @@ pub(super) struct Rows<'t, E> {
 impl<'t, T: Real, E: Stored<Real = T>> Rows<'t, E> {
     /// The same tile, counted from column `first`, of each row.
     #[inline(always)]
-    pub fn tiles<S: Simd, const K: usize>(
-        self,
-        tile: Tile<S, K>,
-        first: usize,
-    ) -> Tiles<'t, S, E, K> {
+    pub fn tiles<S: Simd, const K: usize>(self, tile: Tile<S, K>, first: usize) -> Tiles<'t, S, E, K> {
         let first = first + tile.start;
         assert!(first + K * Lanes::<S, T>::COUNT <= self.matrix.width + SLACK);
-        Tiles {
-            tile: Tile { start: 0, ..tile },
-            first,
-            rows: self,
-        }
+        Tiles { tile: Tile { start: 0, ..tile }, first, rows: self }
     }
 }
 
@@ -146,7 +112,6 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const K: usize> Tiles<'_, S, E, K> {
     #[inline(always)]
     pub fn prefetch(&self, row: u32) {
         let Matrix { values, stride, .. } = self.rows.matrix;
-        self.tile
-            .prefetch_lines(values, row as usize * stride + self.first);
+        self.tile.prefetch_lines(values, row as usize * stride + self.first);
     }
 }

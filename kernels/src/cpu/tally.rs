@@ -14,11 +14,7 @@ pub(super) struct Tally<T> {
 
 impl<T: Real> Tally<T> {
     pub fn new(len: usize, chain: usize) -> Self {
-        Self {
-            total: vec![T::zero(); len],
-            parts: Vec::new(),
-            chain: chain.max(1),
-        }
+        Self { total: vec![T::zero(); len], parts: Vec::new(), chain: chain.max(1) }
     }
 
     pub fn run<Task: Send>(&mut self, tasks: Vec<Task>, body: impl Fn(Task, &mut [T]) + Sync) {
@@ -28,9 +24,7 @@ impl<T: Real> Tally<T> {
             if self.parts.len() < count {
                 self.parts.resize_with(count, || vec![T::zero(); len]);
             }
-            let chains: Vec<Vec<Task>> = (0..count)
-                .map(|_| tasks.by_ref().take(self.chain).collect())
-                .collect();
+            let chains: Vec<Vec<Task>> = (0..count).map(|_| tasks.by_ref().take(self.chain).collect()).collect();
             (chains.into_par_iter().zip(&mut self.parts))
                 .for_each(|(chain, part)| chain.into_iter().for_each(|task| body(task, part)));
             for part in &mut self.parts[..count] {

@@ -37,18 +37,12 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     /// The tile of a slice that starts with all `K` registers of it.
     #[inline(always)]
     pub fn load_whole<T: Real, E: Stored<Real = T>>(self, values: &[E]) -> [Lanes<S, T>; K] {
-        each!(self.splat(T::zero()), |k| Lanes::load_whole(
-            self.simd,
-            &values[k * Lanes::<S, T>::COUNT..]
-        ))
+        each!(self.splat(T::zero()), |k| Lanes::load_whole(self.simd, &values[k * Lanes::<S, T>::COUNT..]))
     }
 
     /// The tiles of several rows, register by register.
     #[inline(always)]
-    pub fn load_each<T: Real, E: Stored<Real = T>, const N: usize>(
-        self,
-        rows: [&[E]; N],
-    ) -> [[Lanes<S, T>; N]; K] {
+    pub fn load_each<T: Real, E: Stored<Real = T>, const N: usize>(self, rows: [&[E]; N]) -> [[Lanes<S, T>; N]; K] {
         let mut all = [[Lanes::splat(self.simd, T::zero()); N]; K];
         for part in 0..N {
             let loaded = self.load(rows[part], 0);
@@ -63,16 +57,13 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     #[inline(always)]
     pub fn inside<T: Real>(self) -> Lanes<S, T> {
         let count = self.len - (K - 1) * Lanes::<S, T>::COUNT;
-        Lanes::splat(self.simd, T::of(count as i32 as f64))
-            - Lanes::load_whole(self.simd, &T::LANE_NUMBERS)
+        Lanes::splat(self.simd, T::of(count as i32 as f64)) - Lanes::load_whole(self.simd, &T::LANE_NUMBERS)
     }
 
     #[inline(always)]
     pub fn dot<T: Real>(self, left: [Lanes<S, T>; K], right: [Lanes<S, T>; K]) -> T {
         let zero = Lanes::splat(self.simd, T::zero());
-        let mut sum = self
-            .inside()
-            .if_greater(zero, left[K - 1] * right[K - 1], zero);
+        let mut sum = self.inside().if_greater(zero, left[K - 1] * right[K - 1], zero);
         for k in 0..K - 1 {
             sum = left[k].mul_add(right[k], sum);
         }
@@ -106,25 +97,17 @@ impl<S: Simd, const K: usize> Tile<S, K> {
 
 /// Tiles of one register each, across `width` features.
 #[inline(always)]
-pub(super) fn registers<S: Simd, T: Real>(
-    simd: S,
-    width: usize,
-) -> impl Iterator<Item = Tile<S, 1>> {
+pub(super) fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterator<Item = Tile<S, 1>> {
     let lanes = Lanes::<S, T>::COUNT;
-    (0..width).step_by(lanes).map(move |start| Tile {
-        simd,
-        start,
-        len: lanes.min(width - start),
-    })
+    (0..width)
+        .step_by(lanes)
+        .map(move |start| Tile { simd, start, len: lanes.min(width - start) })
 }
 
 /// Starts fetching `values[at..at + len]`, which need not exist.
 #[inline(always)]
 pub(super) fn prefetch<T>(values: &[T], at: usize, len: usize) {
-    let (first, bytes) = (
-        values.as_ptr().wrapping_add(at).cast::<i8>(),
-        len * size_of::<T>(),
-    );
+    let (first, bytes) = (values.as_ptr().wrapping_add(at).cast::<i8>(), len * size_of::<T>());
     for line in 0..bytes.div_ceil(LINE_BYTES) {
         prefetch_line(first.wrapping_add(line * LINE_BYTES));
     }

@@ -16,15 +16,9 @@ pub(super) struct Weights<'a, E: Stored> {
 impl<'a, E: Stored> Weights<'a, E> {
     pub fn of(tensor: &'a mut FlexTensor) -> Self {
         if E::IS_HALF && tensor.dtype() == E::dtype() {
-            Self {
-                wide: Strided::packed(&[], [0, 0]),
-                half: Some(Strided::of(tensor)),
-            }
+            Self { wide: Strided::packed(&[], [0, 0]), half: Some(Strided::of(tensor)) }
         } else {
-            Self {
-                wide: Strided::of(tensor),
-                half: None,
-            }
+            Self { wide: Strided::of(tensor), half: None }
         }
     }
 
@@ -44,23 +38,15 @@ impl<'a, E: Stored> Weights<'a, E> {
     #[inline(always)]
     pub fn prefetch(&self, edge: usize, head: usize) {
         match self.half() {
-            Some(Strided {
-                values, strides, ..
-            }) => prefetch(values, edge * strides[0] + head * strides[1], 1),
-            None => prefetch(
-                self.wide.values,
-                edge * self.wide.strides[0] + head * self.wide.strides[1],
-                1,
-            ),
+            Some(Strided { values, strides, .. }) => prefetch(values, edge * strides[0] + head * strides[1], 1),
+            None => prefetch(self.wide.values, edge * self.wide.strides[0] + head * self.wide.strides[1], 1),
         }
     }
 
     /// One head's weights, if they are wide and adjacent.
     #[inline(always)]
     pub fn column(&self, head: usize) -> Option<&'a [E::Real]> {
-        let Strided {
-            values, strides, ..
-        } = self.wide;
+        let Strided { values, strides, .. } = self.wide;
         values.get(head * strides[1]..).filter(|_| strides[0] == 1)
     }
 

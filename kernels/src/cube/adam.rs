@@ -74,14 +74,13 @@ fn adam_step<F: Float, N: Size>(
         terminate!();
     }
     let values = parameter.load::<F>(row, lane);
-    let g = grad.load::<F, F>(&*new_parameter, row, lane)
-        + values * Vector::new(factors.weight_decay.get::<F>());
+    let g = grad.load::<F, F>(&*new_parameter, row, lane) + values * Vector::new(factors.weight_decay.get::<F>());
     let first = m.load::<F, F>(&*new_m, row, lane) * Vector::new(factors.beta_1.get::<F>())
         + g * Vector::new(factors.share_1.get::<F>());
     let second = v.load::<F, F>(&*new_v, row, lane) * Vector::new(factors.beta_2.get::<F>())
         + g * Vector::new(factors.share_2.get::<F>()) * g;
-    let change = first * Vector::new(factors.step_size.get::<F>())
-        / (second.sqrt() + Vector::new(factors.epsilon.get::<F>()));
+    let change =
+        first * Vector::new(factors.step_size.get::<F>()) / (second.sqrt() + Vector::new(factors.epsilon.get::<F>()));
     new_parameter.store::<F>(row, lane, values - change);
     new_m.store::<F>(row, lane, first);
     new_v.store::<F>(row, lane, second);

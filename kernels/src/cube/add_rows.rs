@@ -14,11 +14,7 @@ use crate::{spec::AddRows, storage::Output};
 
 pub(super) fn run(kernel: AddRows<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let [total, added] = [kernel.total, kernel.rows].map(by_rows);
-    let total = if total.handle.can_mut() && total.is_nonoverlapping() {
-        total
-    } else {
-        total.copy()
-    };
+    let total = if total.handle.can_mut() && total.is_nonoverlapping() { total } else { total.copy() };
     let [count, width] = dims(&added);
     let run = (kernel.messages.as_ref()).map_or(width, |messages| messages.channels);
     let launcher = &Launcher::new(run, [&added, &total], output.dtype);
@@ -86,8 +82,7 @@ fn add_sums<F: Float, E: Float, O: Float, W: Float, N: Size>(
     }
     let (span, lane) = (rows.span(edges.lanes()), ABSOLUTE_POS % edges.lanes());
     let id = ids[span.row] as usize;
-    let mut sum = results.sum_of_pieces(&span, lane)
-        + sum_of_messages::<F, E, W, N>(rows, edges, x, &span, lane);
+    let mut sum = results.sum_of_pieces(&span, lane) + sum_of_messages::<F, E, W, N>(rows, edges, x, &span, lane);
     if span.is_whole {
         sum += results.out.load::<F>(id, lane);
     }

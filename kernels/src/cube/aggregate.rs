@@ -18,13 +18,7 @@ use crate::{
 };
 
 pub(super) fn run(kernel: Aggregate<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    let Aggregate {
-        messages,
-        x,
-        combine,
-        scales,
-        epilogue,
-    } = kernel;
+    let Aggregate { messages, x, combine, scales, epilogue } = kernel;
     let (x, epilogue) = (by_rows(x), epilogue.map(&by_rows, &|seed| seed));
     let scales = scales.map(|scales| scales.map(&by_rows));
     let launcher = &Launcher::new(messages.channels, [&x], output.dtype);
@@ -32,9 +26,8 @@ pub(super) fn run(kernel: Aggregate<CubeTensor, CubeTensor>, output: Output) -> 
     let lanes = output.shape[1] / launcher.vector;
     let types = launcher.types_with(&messages.weights);
     if combine == Combine::Sum {
-        let [columns, by_row, loops] = scales.as_ref().map_or([None; 3], |scales| {
-            [scales.columns, scales.rows, scales.loops]
-        });
+        let [columns, by_row, loops] =
+            scales.as_ref().map_or([None; 3], |scales| [scales.columns, scales.rows, scales.loops]);
         return reduction.run(lanes, |count, dim, rows, results| {
             let values = scales.as_ref().map(|scales| strided(&scales.values));
             sum::launch(
@@ -70,10 +63,7 @@ pub(super) fn run(kernel: Aggregate<CubeTensor, CubeTensor>, output: Output) -> 
 }
 
 /// Each head's gradient by itself, and then their sum.
-pub(super) fn shared_backward(
-    kernel: SharedBackward<CubeTensor, CubeTensor>,
-    output: Output,
-) -> CubeTensor {
+pub(super) fn shared_backward(kernel: SharedBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let (heads, [rows, width]) = (kernel.by_source.heads, output.shape);
     let sum = Aggregate {
         messages: kernel.by_source,
@@ -144,8 +134,7 @@ fn sum<F: Float, E: Float, O: Float, W: Float, N: Size>(
         if comptime![factors.loops.is_some()] {
             // On the transpose of a block, the later rows have no counterpart to loop from.
             if span.row < x.rows {
-                let weight =
-                    factors.get(factors.loops, span.row) * factors.get(factors.columns, span.row);
+                let weight = factors.get(factors.loops, span.row) * factors.get(factors.columns, span.row);
                 total += load_node::<F, E, N>(x, span.row, lane) * Vector::new(weight);
             }
         }

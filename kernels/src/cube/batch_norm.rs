@@ -16,10 +16,7 @@ use crate::{
     storage::Output,
 };
 
-pub(super) fn forward(
-    kernel: BatchNorm<CubeTensor, CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
+pub(super) fn forward(kernel: BatchNorm<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
     let kernel = kernel.map(&by_rows, &|seed| seed);
     let (x, Output { shape, dtype }) = (&kernel.x, outputs[0]);
     let launcher = &Launcher::new(shape[1], [x], dtype);
@@ -142,17 +139,8 @@ fn normalise_batch<F: Float, E: Float, O: Float, N: Size>(
     }
 }
 
-pub(super) fn backward(
-    kernel: BatchNormBackward<CubeTensor, CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
-    let BatchNormBackward {
-        grad,
-        x,
-        gamma,
-        statistics,
-        ..
-    } = kernel.map(&by_rows, &|ids| ids);
+pub(super) fn backward(kernel: BatchNormBackward<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
+    let BatchNormBackward { grad, x, gamma, statistics, .. } = kernel.map(&by_rows, &|ids| ids);
     let Output { shape, dtype } = outputs[0];
     let launcher = &Launcher::new(shape[1], [&grad, &x, &statistics], dtype);
     let cover = Cover::of(shape, launcher);

@@ -35,21 +35,12 @@ impl Cover {
         let lanes = width / launcher.vector;
         let (across, run_rows) = if rows <= ONE_RUN {
             let down = rows.div_ceil(2 * AHEAD).next_power_of_two();
-            (
-                (UNITS / down).max(2).min(lanes.next_power_of_two()),
-                ONE_RUN,
-            )
+            ((UNITS / down).max(2).min(lanes.next_power_of_two()), ONE_RUN)
         } else {
             let across = lanes.next_power_of_two().min(32);
             (across, rows.div_ceil(ONE_RUN).max(32 * UNITS / across))
         };
-        Self {
-            rows,
-            lanes,
-            across,
-            run_rows,
-            runs: rows.div_ceil(run_rows).max(1),
-        }
+        Self { rows, lanes, across, run_rows, runs: rows.div_ceil(run_rows).max(1) }
     }
 
     pub fn grid(self, launcher: &Launcher) -> (CubeCount, CubeDim) {
@@ -98,10 +89,7 @@ impl Columns {
         let cubes = self.lanes.div_ceil(self.across);
         let run = CUBE_POS / cubes;
         let lane = CUBE_POS % cubes * self.across + UNIT_POS as usize % self.across;
-        let (down, is_inside) = (
-            UNIT_POS as usize / self.across,
-            run < self.runs && lane < self.lanes,
-        );
+        let (down, is_inside) = (UNIT_POS as usize / self.across, run < self.runs && lane < self.lanes);
         Share {
             run,
             lane,

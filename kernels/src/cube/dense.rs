@@ -101,16 +101,7 @@ fn product<F: Float, E: Float, O: Float>(
     }
     let shape = comptime![tiles.shape];
     let (rows, columns) = (tiles.row_strip(0usize), tiles.column_strip(0usize));
-    let sums = multiply_tile::<F, E>(
-        x,
-        weight,
-        &rows,
-        &columns,
-        0usize,
-        tiles.depth,
-        shape,
-        false,
-    );
+    let sums = multiply_tile::<F, E>(x, weight, &rows, &columns, 0usize, tiles.depth, shape, false);
     let width = comptime![shape.unit_columns()];
     #[unroll]
     for at in 0..comptime![shape.unit_rows() * width] {
@@ -136,10 +127,7 @@ fn finish_parts<F: Float, E: Float, O: Float, P: Float>(
     if row >= out.rows {
         terminate!();
     }
-    let (mut sum, count) = (
-        addend.load::<F, O>(&*out, row, column),
-        parts.rows / out.rows,
-    );
+    let (mut sum, count) = (addend.load::<F, O>(&*out, row, column), parts.rows / out.rows);
     for first in range_stepped(0usize, count, AHEAD) {
         #[unroll]
         for k in 0..AHEAD {
@@ -201,10 +189,7 @@ fn partial_products(
     out
 }
 
-#[allow(
-    clippy::collapsible_if,
-    reason = "the outer condition is settled at compile time"
-)]
+#[allow(clippy::collapsible_if, reason = "the outer condition is settled at compile time")]
 #[cube(launch)]
 fn parts<F: Float, E: Float>(
     left: &Strided<E>,

@@ -26,10 +26,7 @@ pub(super) fn run(kernel: EdgeDot<CubeTensor, CubeTensor>, output: Output) -> Cu
     // A member with several vectors spends less on shuffles.
     let team = team_for(&launcher.client, head_lanes.div_ceil(AHEAD));
     let teams = (head_lanes / team / LANES_PER_UNIT).clamp(1, TASK_EDGES / AHEAD);
-    let (round, out) = (
-        first_round(&messages.adjacency),
-        launcher.output(output.shape),
-    );
+    let (round, out) = (first_round(&messages.adjacency), launcher.output(output.shape));
     let (count, dim) = launcher.grid(round.tasks() * teams * messages.heads * team);
     dots::launch(
         &launcher.client,
@@ -102,8 +99,7 @@ fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
         for k in 0..AHEAD {
             if has_work && member == 0 && first + k < span.end {
                 let counts = edges.counts(span.row, rows.column(first + k));
-                out[edges.id(first + k) * edges.heads + head] =
-                    O::cast_from(select(counts, sums[k], F::new(0.0f32)));
+                out[edges.id(first + k) * edges.heads + head] = O::cast_from(select(counts, sums[k], F::new(0.0f32)));
             }
         }
         rejoin(team);

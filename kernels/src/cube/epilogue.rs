@@ -18,10 +18,7 @@ pub(super) fn finish(kernel: Finish<CubeTensor, CubeTensor>, output: Output) -> 
     rewrite(kernel.x, None, kernel.epilogue, false, output)
 }
 
-pub(super) fn backward(
-    kernel: FinishBackward<CubeTensor, CubeTensor>,
-    output: Output,
-) -> CubeTensor {
+pub(super) fn backward(kernel: FinishBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     rewrite(kernel.grad, kernel.output, kernel.epilogue, true, output)
 }
 
@@ -112,10 +109,7 @@ pub(super) fn bind<F: Float, N: Size>(
         Activation::Sigmoid => (Kind::Sigmoid, 0.0),
         Activation::Tanh => (Kind::Tanh, 0.0),
     };
-    let probability = epilogue
-        .dropout
-        .as_ref()
-        .map_or(0.0, |dropout| dropout.probability);
+    let probability = epilogue.dropout.as_ref().map_or(0.0, |dropout| dropout.probability);
     FinisherLaunch::new(
         maybe_buffer(epilogue.bias.as_ref()),
         maybe_buffer(epilogue.dropout.as_ref().map(|dropout| &dropout.seed)),
@@ -135,20 +129,13 @@ impl<F: Float, N: Size> Finisher<F, N> {
             x += bias[lane];
         }
         let (zero, one) = (splat::<F, N>(0.0f32), splat::<F, N>(1.0f32));
-        let (positive, parameter) = (
-            x.greater_than(&zero),
-            Vector::new(self.parameter.get::<F>()),
-        );
+        let (positive, parameter) = (x.greater_than(&zero), Vector::new(self.parameter.get::<F>()));
         // Some drivers give NaN for `exp` of a large argument, so it never gets one.
         let y = match comptime![self.kind] {
             Kind::Identity => x,
             Kind::Relu => select_many(x.less_than(&zero), zero, x),
             Kind::LeakyRelu => select_many(positive, x, x * parameter),
-            Kind::Elu => select_many(
-                positive,
-                x,
-                exp_m1(select_many(positive, zero, x)) * parameter,
-            ),
+            Kind::Elu => select_many(positive, x, exp_m1(select_many(positive, zero, x)) * parameter),
             Kind::Sigmoid => sigmoid(x).0,
             Kind::Tanh => {
                 let small = exp_m1(select_many(positive, zero - x - x, x + x));
@@ -166,14 +153,7 @@ impl<F: Float, N: Size> Finisher<F, N> {
             #[unroll]
             for k in 0..N::value() {
                 let kept = bits(key, lane * N::value() + k) >= self.threshold;
-                result.insert(
-                    k,
-                    select(
-                        kept,
-                        value.extract(k) / self.kept_share.get::<F>(),
-                        F::new(0.0f32),
-                    ),
-                );
+                result.insert(k, select(kept, value.extract(k) / self.kept_share.get::<F>(), F::new(0.0f32)));
             }
         }
         result
@@ -183,10 +163,7 @@ impl<F: Float, N: Size> Finisher<F, N> {
     fn chain(&self, grad: Vector<F, N>, output: Vector<F, N>) -> Vector<F, N> {
         let y = output * Vector::new(self.kept_share.get::<F>());
         let (zero, one) = (splat::<F, N>(0.0f32), splat::<F, N>(1.0f32));
-        let (positive, parameter) = (
-            y.greater_than(&zero),
-            Vector::new(self.parameter.get::<F>()),
-        );
+        let (positive, parameter) = (y.greater_than(&zero), Vector::new(self.parameter.get::<F>()));
         match comptime![self.kind] {
             Kind::Identity => grad,
             Kind::Relu => select_many(positive, grad, zero),

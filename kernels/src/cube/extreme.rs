@@ -20,10 +20,7 @@ pub(super) fn tie_shares(kernel: TieShares<CubeTensor, CubeTensor>, output: Outp
     run(ties::launch, &kernel.messages, matrices, output)
 }
 
-pub(super) fn backward(
-    kernel: ExtremeBackward<CubeTensor, CubeTensor>,
-    output: Output,
-) -> CubeTensor {
+pub(super) fn backward(kernel: ExtremeBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let matrices = [kernel.x, kernel.extreme, kernel.shares];
     run(winnings::launch, &kernel.messages, matrices, output)
 }

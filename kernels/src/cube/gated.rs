@@ -21,11 +21,7 @@ pub(super) fn sum(kernel: GatedSum<CubeTensor, CubeTensor>, output: Output) -> C
     let plan = Plan::new(kernel.gated, output);
     let launcher = &plan.launcher;
     // An edge loads from both ends, and a projection has a loop of its own.
-    let ahead = if plan.gated.projection.is_some() {
-        1
-    } else {
-        2
-    };
+    let ahead = if plan.gated.projection.is_some() { 1 } else { 2 };
     let reduction = Reduction::new(launcher, &kernel.adjacency, output.shape[1]);
     reduction.run(plan.lanes, |count, dim, rows, results| {
         sum_rows::launch(
@@ -48,39 +44,14 @@ pub(super) fn edges(kernel: GatedEdges<CubeTensor, CubeTensor>, output: Output) 
     let plan = Plan::new(kernel.gated, output);
     let shape = output.shape;
     let (launcher, [sources, targets]) = (&plan.launcher, kernel.ends.each_ref().map(buffer));
-    let (out, run) = (
-        launcher.output(shape),
-        RunLaunch::new(sources, targets, kernel.edges.start),
-    );
-    let (client, vector, types) = (
-        &launcher.client,
-        launcher.vector,
-        launcher.types_with(&plan.gated.weights),
-    );
+    let (out, run) = (launcher.output(shape), RunLaunch::new(sources, targets, kernel.edges.start));
+    let (client, vector, types) = (&launcher.client, launcher.vector, launcher.types_with(&plan.gated.weights));
     if kernel.for_weights {
         let (count, dim) = launcher.grid(shape[0] * shape[1]);
-        edge_dots::launch(
-            client,
-            count,
-            dim,
-            vector,
-            run,
-            plan.bind(),
-            matrix(&out, 1),
-            types,
-        );
+        edge_dots::launch(client, count, dim, vector, run, plan.bind(), matrix(&out, 1), types);
     } else {
         let (count, dim) = launcher.grid(shape[0] * plan.lanes);
-        edge_slopes::launch(
-            client,
-            count,
-            dim,
-            vector,
-            run,
-            plan.bind(),
-            launcher.bind(&out),
-            types,
-        );
+        edge_slopes::launch(client, count, dim, vector, run, plan.bind(), launcher.bind(&out), types);
     }
     out
 }
@@ -95,28 +66,16 @@ struct Plan {
 impl Plan {
     fn new(mut gated: Gated<CubeTensor, CubeTensor>, output: Output) -> Self {
         let weights = gated.weights.take().map(untile);
-        let gated = Gated {
-            weights,
-            ..gated.map(&by_rows, &|ids| ids)
-        };
+        let gated = Gated { weights, ..gated.map(&by_rows, &|ids| ids) };
         let width = dims(&gated.sources)[1] / gated.gate.parts();
-        let others = [
-            gated.targets.as_ref(),
-            gated.grad.as_ref(),
-            gated.projection.as_ref().or(gated.features.as_ref()),
-        ];
+        let others =
+            [gated.targets.as_ref(), gated.grad.as_ref(), gated.projection.as_ref().or(gated.features.as_ref())];
         let launcher = Launcher::new(
             width / gated.heads,
-            [&gated.sources]
-                .into_iter()
-                .chain(others.into_iter().flatten()),
+            [&gated.sources].into_iter().chain(others.into_iter().flatten()),
             output.dtype,
         );
-        Self {
-            lanes: width / launcher.vector,
-            gated,
-            launcher,
-        }
+        Self { lanes: width / launcher.vector, gated, launcher }
     }
 
     fn bind<E: Float, W: Float, N: Size>(&self) -> TermsLaunch<E, W, N> {
@@ -132,9 +91,7 @@ impl Plan {
             launcher.maybe_bind(gated.targets.as_ref()),
             launcher.maybe_bind(gated.features.as_ref().filter(|_| projected.is_none())),
             projected
-                .map(|(features, matrix)| {
-                    ProjectedLaunch::new(strided(features), launcher.bind(matrix))
-                })
+                .map(|(features, matrix)| ProjectedLaunch::new(strided(features), launcher.bind(matrix)))
                 .into(),
             gated.weights.as_ref().map(strided).into(),
             launcher.maybe_bind(gated.grad.as_ref()),
@@ -217,27 +174,15 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
     }
 
     /// One vector of the message, and its derivatives in the two halves of `z`.
-    fn gate<F: Float>(
-        &self,
-        ends: &Ends,
-        lane: usize,
-    ) -> (Vector<F, N>, Vector<F, N>, Vector<F, N>) {
+    fn gate<F: Float>(&self, ends: &Ends, lane: usize) -> (Vector<F, N>, Vector<F, N>, Vector<F, N>) {
         let (left, one) = (self.sum::<F>(ends, lane), splat::<F, N>(1.0f32));
         if comptime![self.kind == Kind::LeakyRelu] {
-            let slope = select_many(
-                left.greater_than(&splat::<F, N>(0.0f32)),
-                one,
-                Vector::new(self.slope.get::<F>()),
-            );
+            let slope = select_many(left.greater_than(&splat::<F, N>(0.0f32)), one, Vector::new(self.slope.get::<F>()));
             (left * slope, slope, slope)
         } else {
-            let (right, (gate, gate_slope)) =
-                (self.sum::<F>(ends, self.lanes + lane), sigmoid(left));
-            let (value, value_slope) = if comptime![self.kind == Kind::SigmoidSoftplus] {
-                softplus(right)
-            } else {
-                (right, one)
-            };
+            let (right, (gate, gate_slope)) = (self.sum::<F>(ends, self.lanes + lane), sigmoid(left));
+            let (value, value_slope) =
+                if comptime![self.kind == Kind::SigmoidSoftplus] { softplus(right) } else { (right, one) };
             (gate * value, gate_slope * value, gate * value_slope)
         }
     }
@@ -287,16 +232,8 @@ fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
                 ComptimeOption::None => position,
             };
             let column = rows.column(position);
-            let (source, target) = if by_source {
-                (span.row, column)
-            } else {
-                (column, span.row)
-            };
-            let ends = Ends {
-                source,
-                target,
-                edge,
-            };
+            let (source, target) = if by_source { (span.row, column) } else { (column, span.row) };
+            let ends = Ends { source, target, edge };
             let (left, right) = terms.yielded::<F>(&ends, lane);
             first = select(start + k < span.end, first + left, first);
             second = select(start + k < span.end, second + right, second);
@@ -322,11 +259,7 @@ struct Run {
 impl Run {
     fn ends(&self, row: usize) -> Ends {
         let edge = self.first + row;
-        Ends {
-            source: self.sources[edge] as usize,
-            target: self.targets[edge] as usize,
-            edge,
-        }
+        Ends { source: self.sources[edge] as usize, target: self.targets[edge] as usize, edge }
     }
 }
 

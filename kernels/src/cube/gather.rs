@@ -11,20 +11,12 @@ use super::{
 use crate::{spec::Gather, storage::Output};
 
 pub(super) fn run(kernel: Gather<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    let (x, winners) = (
-        by_rows(kernel.x),
-        kernel.winners.map(|pair| pair.map(by_rows)),
-    );
+    let (x, winners) = (by_rows(kernel.x), kernel.winners.map(|pair| pair.map(by_rows)));
     let shape = output.shape;
-    let launcher = &Launcher::new(
-        shape[1],
-        [&x].into_iter().chain(winners.iter().flatten()),
-        output.dtype,
-    );
+    let launcher = &Launcher::new(shape[1], [&x].into_iter().chain(winners.iter().flatten()), output.dtype);
     let out = launcher.output(shape);
     let (count, dim) = launcher.grid(shape[0] * shape[1] / launcher.vector);
-    let winners = winners
-        .map(|[input, output]| WinnersLaunch::new(launcher.bind(&input), launcher.bind(&output)));
+    let winners = winners.map(|[input, output]| WinnersLaunch::new(launcher.bind(&input), launcher.bind(&output)));
     gather::launch(
         &launcher.client,
         count,

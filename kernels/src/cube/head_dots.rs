@@ -63,18 +63,12 @@ fn head_dots<F: Float, E: Float, O: Float, N: Size>(
     }
 }
 
-pub(super) fn backward(
-    kernel: HeadDotsBackward<CubeTensor, CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
+pub(super) fn backward(kernel: HeadDotsBackward<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
     let [x, vectors, grad] = [kernel.dots.x, kernel.dots.vectors, kernel.grad].map(by_rows);
     let (Output { shape, dtype }, addend) = (outputs[0], kernel.addend.map(by_rows));
     let matrices = [&x, &vectors].into_iter().chain(&addend);
     let launcher = &Launcher::new(dims(&vectors)[1], matrices, dtype);
-    let (of_x, cover) = (
-        Rewrite::of(addend, shape, launcher),
-        Cover::of(shape, launcher),
-    );
+    let (of_x, cover) = (Rewrite::of(addend, shape, launcher), Cover::of(shape, launcher));
     let of_vectors = launcher.scratch([cover.runs, shape[1]]);
     let (count, dim) = cover.grid(launcher);
     head_slopes::launch(

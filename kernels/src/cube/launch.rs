@@ -32,11 +32,7 @@ pub(super) fn strides(tensor: &CubeTensor) -> [usize; 2] {
 pub(super) fn by_rows(tensor: CubeTensor) -> CubeTensor {
     let tensor = untile(tensor);
     let [rows, width] = dims(&tensor);
-    if rows == 0 || width <= 1 || strides(&tensor)[1] == 1 {
-        tensor
-    } else {
-        into_contiguous(tensor)
-    }
+    if rows == 0 || width <= 1 || strides(&tensor)[1] == 1 { tensor } else { into_contiguous(tensor) }
 }
 
 /// What all launches of one kernel share.
@@ -53,11 +49,7 @@ pub(super) struct Launcher {
 impl Launcher {
     /// Picks the widest vector that divides `run` and every row stride. The first matrix has the
     /// dtype that is read.
-    pub fn new<'a>(
-        run: usize,
-        matrices: impl IntoIterator<Item = &'a CubeTensor>,
-        written: DType,
-    ) -> Self {
+    pub fn new<'a>(run: usize, matrices: impl IntoIterator<Item = &'a CubeTensor>, written: DType) -> Self {
         let mut matrices = matrices.into_iter().peekable();
         let lead = *matrices.peek().expect("a kernel reads a matrix");
         // Vector sizes are powers of two, so one divides all if it divides their bits together.
@@ -75,10 +67,7 @@ impl Launcher {
 
     /// A launcher that writes in the type that it computes in.
     pub fn wide(&self) -> Self {
-        Self {
-            written: working_dtype(self.written),
-            ..self.clone()
-        }
+        Self { written: working_dtype(self.written), ..self.clone() }
     }
 
     /// A kernel's `F`, `E` and `O`: what it computes in, reads and writes.
@@ -90,12 +79,7 @@ impl Launcher {
     pub fn types_with(&self, weights: &Option<CubeTensor>) -> [ElemType; 4] {
         let [working, read, written] = self.types();
         let weights = weights.as_ref().map(|weights| weights.dtype);
-        [
-            working,
-            read,
-            written,
-            weights.map_or(working, dtype_to_storage_type),
-        ]
+        [working, read, written, weights.map_or(working, dtype_to_storage_type)]
     }
 
     pub fn scalar(&self, value: f64) -> InputScalar {
@@ -155,26 +139,18 @@ const LEAST_BYTES: usize = 64;
 ///
 /// Its sizes go to the kernel as scalars. CubeCL's `Tensor` would upload them for each new shape.
 pub(super) fn buffer(tensor: &CubeTensor) -> BufferArg {
-    let handle = if tensor.handle.size_in_used() == 0 {
-        tensor.client.empty(LEAST_BYTES)
-    } else {
-        tensor.handle.clone()
-    };
+    let handle =
+        if tensor.handle.size_in_used() == 0 { tensor.client.empty(LEAST_BYTES) } else { tensor.handle.clone() };
     let len = handle.size_in_used() / tensor.dtype.size() as u64;
     expect_countable("elements in a buffer", len + 1);
     // SAFETY: the length is that of the handle's own bytes.
     unsafe { BufferArg::from_raw_parts(handle, len as usize) }
 }
 
-pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(
-    tensor: Option<&CubeTensor>,
-) -> ComptimeOptionArgs<T> {
+pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(tensor: Option<&CubeTensor>) -> ComptimeOptionArgs<T> {
     tensor.map(buffer).into()
 }
 
 fn expect_countable(what: &str, count: u64) {
-    assert!(
-        count <= COUNTABLE,
-        "a kernel needs {count} {what}, but a GPU counts them in 32 bits. Use smaller batches"
-    );
+    assert!(count <= COUNTABLE, "a kernel needs {count} {what}, but a GPU counts them in 32 bits. Use smaller batches");
 }

@@ -48,11 +48,7 @@ pub(super) fn exp_m1<F: Float, N: Size>(x: Vector<F, N>) -> Vector<F, N> {
 
 #[cube]
 pub(super) fn leaky_relu<F: Float, N: Size>(x: Vector<F, N>, slope: F) -> Vector<F, N> {
-    select_many(
-        x.greater_than(&splat::<F, N>(0.0f32)),
-        x,
-        x * Vector::new(slope),
-    )
+    select_many(x.greater_than(&splat::<F, N>(0.0f32)), x, x * Vector::new(slope))
 }
 
 /// The sigmoid and its derivative. Some drivers give NaN for `exp` of a large argument.
@@ -62,10 +58,7 @@ pub(super) fn sigmoid<F: Float, N: Size>(x: Vector<F, N>) -> (Vector<F, N>, Vect
     let decay = exp(select_many(x.greater_than(&zero), zero - x, x));
     let large = one / (one + decay);
     let small = decay * large;
-    (
-        select_many(x.greater_than(&zero), large, small),
-        small * large,
-    )
+    (select_many(x.greater_than(&zero), large, small), small * large)
 }
 
 /// `ln(1 + exp(x))` and its derivative, without `ln`, which Vulkan lacks in f64.
@@ -81,30 +74,18 @@ pub(super) fn softplus<F: Float, N: Size>(x: Vector<F, N>) -> (Vector<F, N>, Vec
     let mut series = zero;
     #[unroll]
     for term in 0..terms {
-        series = series * ratio * ratio
-            + one / splat::<F, N>(comptime![(2 * (terms - term) - 1) as f32]);
+        series = series * ratio * ratio + one / splat::<F, N>(comptime![(2 * (terms - term) - 1) as f32]);
     }
-    (
-        select_many(positive, x, zero) + series * (ratio + ratio),
-        select_many(positive, one, decay) / (one + decay),
-    )
+    (select_many(positive, x, zero) + series * (ratio + ratio), select_many(positive, one, decay) / (one + decay))
 }
 
 /// `exp(x) = power * (1 + rest)` in f64, for which Vulkan has no `exp` and drivers give garbage.
 /// Constants are sums and quotients of f32 values, as a shader's literals may have no more digits.
 #[cube]
 fn exp_parts<F: Float, N: Size>(input: Vector<F, N>) -> (Vector<F, N>, Vector<F, N>) {
-    let (zero, one, limit) = (
-        splat::<F, N>(0.0f32),
-        splat::<F, N>(1.0f32),
-        splat::<F, N>(708.0f32),
-    );
+    let (zero, one, limit) = (splat::<F, N>(0.0f32), splat::<F, N>(1.0f32), splat::<F, N>(708.0f32));
     let underflows = input.less_than(&(zero - limit));
-    let x = select_many(
-        underflows,
-        zero,
-        select_many(input.greater_than(&limit), limit, input),
-    );
+    let x = select_many(underflows, zero, select_many(input.greater_than(&limit), limit, input));
     let negative = x.less_than(&zero);
     let doublings = select_many(negative, zero - x, x) * splat::<F, N>(std::f32::consts::LOG2_E);
     let count = Vector::<u32, N>::cast_from(doublings + splat::<F, N>(0.5f32));

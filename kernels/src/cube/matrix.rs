@@ -62,10 +62,7 @@ pub(super) fn transposed<E: Float>(tensor: &CubeTensor) -> StridedLaunch<E> {
     with_strides(tensor, [column_stride, row_stride])
 }
 
-pub(super) fn with_strides<E: Float>(
-    tensor: &CubeTensor,
-    [row_stride, column_stride]: [usize; 2],
-) -> StridedLaunch<E> {
+pub(super) fn with_strides<E: Float>(tensor: &CubeTensor, [row_stride, column_stride]: [usize; 2]) -> StridedLaunch<E> {
     StridedLaunch::new(buffer(tensor), row_stride, column_stride)
 }
 
@@ -92,22 +89,10 @@ impl Rewrite {
     /// The launcher's vectors must fit the operand, whose rows are contiguous.
     pub fn of(operand: Option<CubeTensor>, shape: [usize; 2], launcher: &Launcher) -> Self {
         match operand {
-            Some(out)
-                if out.handle.can_mut()
-                    && out.is_nonoverlapping()
-                    && out.dtype == launcher.written =>
-            {
-                Self {
-                    out,
-                    apart: None,
-                    is_in_place: true,
-                }
+            Some(out) if out.handle.can_mut() && out.is_nonoverlapping() && out.dtype == launcher.written => {
+                Self { out, apart: None, is_in_place: true }
             }
-            apart => Self {
-                out: launcher.output(shape),
-                apart,
-                is_in_place: false,
-            },
+            apart => Self { out: launcher.output(shape), apart, is_in_place: false },
         }
     }
 
@@ -127,12 +112,7 @@ pub(super) struct Earlier<E: Float, N: Size> {
 #[cube]
 impl<E: Float, N: Size> Earlier<E, N> {
     /// Zeros if there is no operand.
-    pub fn load<F: Float, O: Float>(
-        &self,
-        out: &Matrix<O, N>,
-        row: usize,
-        lane: usize,
-    ) -> Vector<F, N> {
+    pub fn load<F: Float, O: Float>(&self, out: &Matrix<O, N>, row: usize, lane: usize) -> Vector<F, N> {
         if comptime![self.is_in_place] {
             out.load::<F>(row, lane)
         } else {

@@ -27,11 +27,7 @@ impl<W: Float> Edges<W> {
     }
 
     pub fn counts(&self, row: usize, column: usize) -> bool {
-        if comptime![self.skip_loops] {
-            row != column
-        } else {
-            true.runtime()
-        }
+        if comptime![self.skip_loops] { row != column } else { true.runtime() }
     }
 
     /// The edge's row in a per-edge matrix.
@@ -54,11 +50,7 @@ impl<W: Float> Edges<W> {
 
 /// A lane of the output in a node matrix, whose heads may all share their features.
 #[cube]
-pub(super) fn load_node<F: Float, E: Float, N: Size>(
-    nodes: &Matrix<E, N>,
-    node: usize,
-    lane: usize,
-) -> Vector<F, N> {
+pub(super) fn load_node<F: Float, E: Float, N: Size>(nodes: &Matrix<E, N>, node: usize, lane: usize) -> Vector<F, N> {
     nodes.load::<F>(node, lane % nodes.lanes)
 }
 
@@ -71,14 +63,10 @@ pub(super) fn message<F: Float, E: Float, W: Float, N: Size>(
     column: usize,
     lane: usize,
 ) -> Vector<F, N> {
-    load_node::<F, E, N>(x, column, lane)
-        * Vector::new(edges.weight::<F>(position, lane / edges.head_lanes))
+    load_node::<F, E, N>(x, column, lane) * Vector::new(edges.weight::<F>(position, lane / edges.head_lanes))
 }
 
-pub(super) fn bind<W: Float>(
-    messages: &Messages<CubeTensor, CubeTensor>,
-    launcher: &Launcher,
-) -> EdgesLaunch<W> {
+pub(super) fn bind<W: Float>(messages: &Messages<CubeTensor, CubeTensor>, launcher: &Launcher) -> EdgesLaunch<W> {
     let weights = messages.weights.clone().map(untile);
     EdgesLaunch::new(
         weights.as_ref().map(strided).into(),

@@ -77,11 +77,7 @@ pub(super) fn row_of(rows: &Strip, #[comptime] own: usize, #[comptime] shape: Ti
 }
 
 #[cube]
-pub(super) fn column_of(
-    columns: &Strip,
-    #[comptime] own: usize,
-    #[comptime] shape: TileShape,
-) -> usize {
+pub(super) fn column_of(columns: &Strip, #[comptime] own: usize, #[comptime] shape: TileShape) -> usize {
     let shift = comptime![own / 4 * shape.across + own % 4 * (shape.columns() / 4)];
     columns.first + UNIT_POS as usize % comptime![shape.across] + shift
 }
@@ -89,17 +85,10 @@ pub(super) fn column_of(
 /// Which of the `fours`, and which staged step, this unit fetches in a turn. Adjacent units follow
 /// whichever axis is contiguous.
 #[cube]
-fn fetched<E: Float>(
-    side: &Strided<E>,
-    #[comptime] turn: usize,
-    #[comptime] fours: usize,
-) -> (usize, usize) {
+fn fetched<E: Float>(side: &Strided<E>, #[comptime] turn: usize, #[comptime] fours: usize) -> (usize, usize) {
     let number = (UNIT_POS as usize + comptime![turn * TILE_UNITS]) % comptime![fours * STAGED];
     let is_along_depth = side.column_stride == 1;
-    (
-        select(is_along_depth, number / STAGED, number % fours),
-        select(is_along_depth, number % STAGED, number / fours),
-    )
+    (select(is_along_depth, number / STAGED, number % fours), select(is_along_depth, number % STAGED, number / fours))
 }
 
 /// Zeros past the end of the depth. Past the end of the strip it repeats the last row, whose
@@ -175,15 +164,13 @@ pub(super) fn multiply_tile<F: Float, E: Float>(
                         #[unroll]
                         for at in 0..16usize {
                             sums[comptime![(4 * tall + at / 4) * width + 4 * wide + at % 4]] +=
-                                of_rows.extract(comptime![at / 4])
-                                    * of_columns.extract(comptime![at % 4]);
+                                of_rows.extract(comptime![at / 4]) * of_columns.extract(comptime![at % 4]);
                         }
                     }
                     if sums_right {
                         #[unroll]
                         for part in 0..4usize {
-                            sums[comptime![height * width + 4 * wide + part]] +=
-                                of_columns.extract(part);
+                            sums[comptime![height * width + 4 * wide + part]] += of_columns.extract(part);
                         }
                     }
                 }
@@ -241,10 +228,7 @@ pub(super) struct Tiles {
 /// The launch argument of [`Tiles`], and how many there are.
 pub(super) fn tiles([rows, depth, columns]: [usize; 3], dtype: DType) -> (TilesLaunch, usize) {
     let shape = TileShape::for_width(columns, dtype);
-    let (down, across) = (
-        rows.div_ceil(shape.rows()),
-        columns.div_ceil(shape.columns()),
-    );
+    let (down, across) = (rows.div_ceil(shape.rows()), columns.div_ceil(shape.columns()));
     let tiles = TilesLaunch::new(rows, depth, columns, down, across, shape);
     (tiles, down * across)
 }
@@ -257,18 +241,10 @@ impl Tiles {
     }
 
     pub fn row_strip(&self, offset: usize) -> Strip {
-        Strip {
-            offset,
-            first: CUBE_POS / self.across % self.down * comptime![self.shape.rows()],
-            end: self.rows,
-        }
+        Strip { offset, first: CUBE_POS / self.across % self.down * comptime![self.shape.rows()], end: self.rows }
     }
 
     pub fn column_strip(&self, offset: usize) -> Strip {
-        Strip {
-            offset,
-            first: CUBE_POS % self.across * comptime![self.shape.columns()],
-            end: self.columns,
-        }
+        Strip { offset, first: CUBE_POS % self.across * comptime![self.shape.columns()], end: self.columns }
     }
 }

@@ -175,19 +175,10 @@ impl<'a> Reduction<'a> {
         Self::into(launcher, adjacency, out)
     }
 
-    pub fn into(
-        launcher: &'a Launcher,
-        adjacency: &'a Adjacency<CubeTensor>,
-        out: CubeTensor,
-    ) -> Self {
+    pub fn into(launcher: &'a Launcher, adjacency: &'a Adjacency<CubeTensor>, out: CubeTensor) -> Self {
         // Bound even if there are none, so that the first graph with a hub compiles nothing new.
         let pieces = launcher.scratch([adjacency.schedule.pieces as usize, dims(&out)[1]]);
-        Self {
-            launcher,
-            adjacency,
-            out,
-            pieces,
-        }
+        Self { launcher, adjacency, out, pieces }
     }
 
     pub fn bind<F: Float, O: Float, N: Size>(&self) -> ResultsLaunch<F, O, N> {

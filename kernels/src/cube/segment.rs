@@ -56,27 +56,13 @@ fn segment_product<F: Float, E: Float, O: Float>(
 ) {
     let (task, block) = (tiles.product() / blocks, tiles.product() % blocks);
     let span = groups.task(task.min(groups.tasks - 1));
-    let rows = Strip {
-        offset: block * tiles.depth,
-        first: span.start + tiles.row_strip(0usize).first,
-        end: span.end,
-    };
+    let rows = Strip { offset: block * tiles.depth, first: span.start + tiles.row_strip(0usize).first, end: span.end };
     if task >= groups.tasks || rows.first >= rows.end {
         terminate!();
     }
     let shape = comptime![tiles.shape];
-    let columns =
-        tiles.column_strip(span.row * matrix_stride + block * tiles.depth * tiles.columns);
-    let sums = multiply_tile::<F, E>(
-        x,
-        matrices,
-        &rows,
-        &columns,
-        0usize,
-        tiles.depth,
-        shape,
-        false,
-    );
+    let columns = tiles.column_strip(span.row * matrix_stride + block * tiles.depth * tiles.columns);
+    let sums = multiply_tile::<F, E>(x, matrices, &rows, &columns, 0usize, tiles.depth, shape, false);
     let (offset, stride) = (block * tiles.columns, blocks * tiles.columns);
     store_tile::<F, O>(&sums, &rows, &columns, out, offset, stride, shape);
 }
@@ -105,15 +91,7 @@ pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>, output: Output) 
     for round in rounds(&kernel.groups).skip(1) {
         let (count, dim) = launcher.grid(round.tasks() * shape.size());
         let (client, results) = (&launcher.client, reduction.bind());
-        merge::launch(
-            client,
-            count,
-            dim,
-            1,
-            round.bind(),
-            results,
-            [working, written],
-        );
+        merge::launch(client, count, dim, 1, round.bind(), results, [working, written]);
     }
     reduction.out
 }

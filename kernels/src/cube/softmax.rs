@@ -18,28 +18,23 @@ pub(super) fn run(kernel: Softmax<CubeTensor, CubeTensor>, output: Output) -> Cu
     let (client, vector, wide) = (&launcher.client, launcher.vector, &launcher.wide());
     let lanes = width / vector;
     let statistics = match &grad {
-        None => Reduction::new(wide, &kernel.groups, 2 * width).run(
-            lanes,
-            |count, dim, groups, results| {
-                let x = launcher.bind(&x);
-                max_and_sum::launch(client, count, dim, vector, groups, x, results, wide.types());
-            },
-        ),
-        Some(grad) => {
-            Reduction::new(wide, &kernel.groups, width).run(lanes, |count, dim, groups, results| {
-                mean_gradient::launch(
-                    client,
-                    count,
-                    dim,
-                    vector,
-                    groups,
-                    launcher.bind(&x),
-                    launcher.bind(grad),
-                    results,
-                    wide.types(),
-                );
-            })
-        }
+        None => Reduction::new(wide, &kernel.groups, 2 * width).run(lanes, |count, dim, groups, results| {
+            let x = launcher.bind(&x);
+            max_and_sum::launch(client, count, dim, vector, groups, x, results, wide.types());
+        }),
+        Some(grad) => Reduction::new(wide, &kernel.groups, width).run(lanes, |count, dim, groups, results| {
+            mean_gradient::launch(
+                client,
+                count,
+                dim,
+                vector,
+                groups,
+                launcher.bind(&x),
+                launcher.bind(grad),
+                results,
+                wide.types(),
+            );
+        }),
     };
     let out = launcher.output(output.shape);
     let (count, dim) = launcher.grid(rows * lanes);
@@ -60,10 +55,7 @@ pub(super) fn run(kernel: Softmax<CubeTensor, CubeTensor>, output: Output) -> Cu
 
 /// `exp(score - max)`, and zero for a score of -inf even if `max` is -inf too.
 #[cube]
-pub(super) fn shifted_exp<F: Float, N: Size>(
-    score: Vector<F, N>,
-    max: Vector<F, N>,
-) -> Vector<F, N> {
+pub(super) fn shifted_exp<F: Float, N: Size>(score: Vector<F, N>, max: Vector<F, N>) -> Vector<F, N> {
     let zero = splat::<F, N>(0.0f32);
     let masked = score.is_inf().vec_and(score.less_than(&zero));
     select_many(masked, zero, exp(select_many(masked, zero, score - max)))
@@ -102,8 +94,7 @@ fn max_and_sum<F: Float, E: Float, O: Float, N: Size>(
         sum += shifted_exp(x.load::<F>(groups.column(position), lane), max);
     }
     for piece in span.first_piece..span.end_piece {
-        sum += results.piece(&span, piece, x.lanes + lane)
-            * shifted_exp(results.piece(&span, piece, lane), max);
+        sum += results.piece(&span, piece, x.lanes + lane) * shifted_exp(results.piece(&span, piece, lane), max);
     }
     results.store(&span, lane, max);
     results.store(&span, x.lanes + lane, sum);

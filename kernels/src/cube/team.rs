@@ -29,22 +29,14 @@ pub(super) fn team_sum<F: Float>(own: F, #[comptime] team: usize) -> F {
 /// Whether a unit must run. With teams, an idle one stays while any of its plane has work.
 #[cube]
 pub(super) fn stays(has_work: bool, #[comptime] team: usize) -> bool {
-    if comptime![team > 1] {
-        plane_any(has_work)
-    } else {
-        has_work
-    }
+    if comptime![team > 1] { plane_any(has_work) } else { has_work }
 }
 
 /// The most `steps` in the plane, if there are teams. A loop with shuffles must take as many in every
 /// unit, because CUDA shuffles only among the units that arrive together.
 #[cube]
 pub(super) fn in_step(steps: usize, #[comptime] team: usize) -> usize {
-    if comptime![team > 1] {
-        plane_max(steps as u32) as usize
-    } else {
-        steps
-    }
+    if comptime![team > 1] { plane_max(steps as u32) as usize } else { steps }
 }
 
 /// Brings a plane together again after a branch and before more shuffles, where units can drift apart.

@@ -48,8 +48,7 @@ pub(super) fn received<B: Backend>(
     };
     let (stored, needed) = kernel.clone().map(&note, &drop).storage();
     let is_writable = |(position, output): (usize, &Output)| {
-        output.dtype == working_dtype(stored)
-            || (output.dtype == stored && !kernel.is_always_wide(position))
+        output.dtype == working_dtype(stored) || (output.dtype == stored && !kernel.is_always_wide(position))
     };
     assert!(
         *given.borrow() == needed && outputs.iter().enumerate().all(is_writable),
@@ -71,10 +70,7 @@ pub(super) fn received<B: Backend>(
         }
         let data = read_sync(B::int_into_data(int.clone())).expect("the indices can be read");
         let words: Vec<u32> = data.iter().collect();
-        assert!(
-            rule.holds(&words),
-            "{name} received indices that are not {rule}"
-        );
+        assert!(rule.holds(&words), "{name} received indices that are not {rule}");
         PASSED.with_borrow_mut(|passed| {
             if passed.len() == REMEMBERED {
                 passed.clear();

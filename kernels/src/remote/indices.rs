@@ -28,11 +28,7 @@ impl Rule {
     pub fn holds(self, words: &[u32]) -> bool {
         let below = |bound: usize| move |&word: &u32| (word as usize) < bound;
         match self {
-            Self::Csr {
-                shape,
-                schedule,
-                columns,
-            } => {
+            Self::Csr { shape, schedule, columns } => {
                 shape.describes(words, columns) && {
                     let (csr, tasks) = words.split_at(shape.words());
                     schedule.describes(tasks, CsrView::new(shape, csr).offsets)
@@ -51,11 +47,9 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Csr { shape, columns, .. } => write!(
-                f,
-                "{} edges from {columns} nodes to {}",
-                shape.edges, shape.rows
-            ),
+            Self::Csr { shape, columns, .. } => {
+                write!(f, "{} edges from {columns} nodes to {}", shape.edges, shape.rows)
+            }
             Self::Below { bound, .. } => write!(f, "below {bound}"),
             Self::Distinct { bound } => write!(f, "distinct and below {bound}"),
         }
@@ -66,11 +60,7 @@ struct Rules<'a, I>(Vec<(&'a I, Rule)>);
 
 impl<'a, I> Rules<'a, I> {
     fn csr(&mut self, adjacency: &'a Adjacency<I>, columns: usize) {
-        let rule = Rule::Csr {
-            shape: adjacency.shape,
-            schedule: adjacency.schedule,
-            columns,
-        };
+        let rule = Rule::Csr { shape: adjacency.shape, schedule: adjacency.schedule, columns };
         self.0.push((&adjacency.words, rule));
     }
 

@@ -26,14 +26,10 @@ use crate::{
 const OPERATION: &str = concat!("burn_gnn/", env!("CARGO_PKG_VERSION"));
 
 impl Kernels for Remote {
-    fn run(
-        kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>,
-        outputs: &[Output],
-    ) -> Vec<FloatTensor<Self>> {
+    fn run(kernel: Kernel<FloatTensor<Self>, IntTensor<Self>>, outputs: &[Output]) -> Vec<FloatTensor<Self>> {
         let client = CustomOpClient::new(&TensorMetadata::device(kernel.lead()));
         let kernel = kernel.map(&|float| float.into_ir(), &|int| int.into_ir());
-        let (plan, mut operation) =
-            describe(OPERATION, kernel, outputs, || client.create_empty_handle());
+        let (plan, mut operation) = describe(OPERATION, kernel, outputs, || client.create_empty_handle());
         operation.scalars = encode(&plan);
         client.register(operation)
     }

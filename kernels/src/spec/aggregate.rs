@@ -18,11 +18,7 @@ pub struct Adjacency<I> {
 
 impl<I> Adjacency<I> {
     pub(crate) fn map<J>(self, int: &impl Fn(I) -> J) -> Adjacency<J> {
-        Adjacency {
-            shape: self.shape,
-            schedule: self.schedule,
-            words: int(self.words),
-        }
+        Adjacency { shape: self.shape, schedule: self.schedule, words: int(self.words) }
     }
 }
 
@@ -62,21 +58,11 @@ impl Messages<Dims, usize> {
         let shape = self.adjacency.check();
         if let Some(weights) = self.weights {
             // An order may pick from the weights of a larger graph.
-            let rows = self
-                .order
-                .map_or(shape.edges, |_| weights[0].max(shape.edges));
+            let rows = self.order.map_or(shape.edges, |_| weights[0].max(shape.edges));
             expect_dims("weights", weights, [rows, self.heads]);
         }
-        assert!(
-            self.order.is_none_or(|order| order >= shape.edges),
-            "the edge order is too short"
-        );
-        [
-            shape.rows,
-            self.heads
-                .checked_mul(self.channels)
-                .expect("too many features"),
-        ]
+        assert!(self.order.is_none_or(|order| order >= shape.edges), "the edge order is too short");
+        [shape.rows, self.heads.checked_mul(self.channels).expect("too many features")]
     }
 
     fn check_nodes(&self, what: &str, [rows, width]: Dims) {
@@ -117,20 +103,11 @@ pub struct Scales<F> {
 impl<F> Scales<F> {
     /// The same factors for the transposed adjacency.
     pub fn transposed(self) -> Self {
-        Self {
-            columns: self.rows,
-            rows: self.columns,
-            ..self
-        }
+        Self { columns: self.rows, rows: self.columns, ..self }
     }
 
     pub(crate) fn map<G>(self, float: &impl Fn(F) -> G) -> Scales<G> {
-        Scales {
-            values: float(self.values),
-            columns: self.columns,
-            rows: self.rows,
-            loops: self.loops,
-        }
+        Scales { values: float(self.values), columns: self.columns, rows: self.rows, loops: self.loops }
     }
 }
 
@@ -156,22 +133,12 @@ impl Aggregate<Dims, usize> {
         self.messages.check_nodes("x", self.x);
         self.epilogue.check(width);
         let is_plain = self.scales.is_none() && !self.messages.skip_loops;
-        assert!(
-            is_plain || self.combine == Combine::Sum,
-            "only a sum is scaled or skips loops"
-        );
+        assert!(is_plain || self.combine == Combine::Sum, "only a sum is scaled or skips loops");
         if let Some(scales) = &self.scales {
             let [kinds, nodes] = scales.values;
-            let needs = [
-                (scales.columns, self.x[0]),
-                (scales.rows, rows),
-                (scales.loops, rows.min(self.x[0])),
-            ];
+            let needs = [(scales.columns, self.x[0]), (scales.rows, rows), (scales.loops, rows.min(self.x[0]))];
             for (kind, needed) in needs {
-                assert!(
-                    kind.is_none_or(|kind| kind < kinds && needed <= nodes),
-                    "a scale is missing"
-                );
+                assert!(kind.is_none_or(|kind| kind < kinds && needed <= nodes), "a scale is missing");
             }
         }
         [rows, width]
@@ -269,10 +236,7 @@ impl SharedBackward<Dims, usize> {
         let [sources, width] = self.by_source.check();
         expect_dims("grad", self.grad, self.by_target.check());
         expect_dims("grad", self.grad, [self.grad[0], width]);
-        assert!(
-            width > 0 && self.by_target.weights.is_some(),
-            "there are no heads"
-        );
+        assert!(width > 0 && self.by_target.weights.is_some(), "there are no heads");
         [sources, self.by_target.channels]
     }
 }

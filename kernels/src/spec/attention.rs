@@ -45,23 +45,14 @@ operands! {
 
 impl Attention<Dims, usize> {
     fn check(&self, rows: usize) {
-        let (shape, [sources, width], key_width) =
-            (self.adjacency.check(), self.values, self.queries[1]);
+        let (shape, [sources, width], key_width) = (self.adjacency.check(), self.values, self.queries[1]);
         assert_eq!(shape.rows, rows, "the edges are grouped by the wrong end");
+        assert!(self.order.is_none_or(|order| order >= shape.edges), "the edge order is too short");
         assert!(
-            self.order.is_none_or(|order| order >= shape.edges),
-            "the edge order is too short"
-        );
-        assert!(
-            [width, key_width]
-                .iter()
-                .all(|&width| width > 0 && width.is_multiple_of(self.heads)),
+            [width, key_width].iter().all(|&width| width > 0 && width.is_multiple_of(self.heads)),
             "the heads do not divide the features"
         );
-        assert!(
-            !self.self_loops || self.queries[0] <= sources,
-            "a target is not a source"
-        );
+        assert!(!self.self_loops || self.queries[0] <= sources, "a target is not a source");
         expect_dims("keys", self.keys, [sources, key_width]);
         match self.score {
             Score::Additive(_) => expect_dims("keys", self.keys, [sources, self.heads]),
@@ -117,14 +108,7 @@ operands! {
 
 impl AttendBackward<Dims, usize> {
     pub(super) fn output_shape(&self) -> Vec<Dims> {
-        let Attention {
-            heads,
-            queries,
-            keys,
-            values,
-            score,
-            ..
-        } = self.attention;
+        let Attention { heads, queries, keys, values, score, .. } = self.attention;
         let (output, is_gatv2) = (self.attention.output(), matches!(score, Score::Gatv2(_)));
         self.attention.check(output[0]);
         expect_dims("grad", self.grad, output);
@@ -134,12 +118,7 @@ impl AttendBackward<Dims, usize> {
         shapes.extend(is_gatv2.then_some([1, output[1]]));
         if let Some(adjacency) = self.by_source.clone() {
             let order = self.source_order;
-            Attention {
-                adjacency,
-                order,
-                ..self.attention.clone()
-            }
-            .check(values[0]);
+            Attention { adjacency, order, ..self.attention.clone() }.check(values[0]);
             shapes.push(values);
             shapes.extend((!is_gatv2).then_some(keys));
         }

@@ -26,23 +26,12 @@ operands! {
 impl<F, I> Dense<F, I> {
     /// `x * weight`.
     pub fn product(x: F, weight: F) -> Self {
-        Self {
-            x,
-            weight,
-            transposed: false,
-            addend: None,
-            epilogue: Epilogue::NONE,
-            allows_tf32: is_tf32_allowed(),
-        }
+        Self { x, weight, transposed: false, addend: None, epilogue: Epilogue::NONE, allows_tf32: is_tf32_allowed() }
     }
 
     /// `x * transpose(weight) + addend`.
     pub fn transposed(x: F, weight: F, addend: Option<F>) -> Self {
-        Self {
-            transposed: true,
-            addend,
-            ..Self::product(x, weight)
-        }
+        Self { transposed: true, addend, ..Self::product(x, weight) }
     }
 }
 
@@ -77,22 +66,12 @@ operands! {
 impl<F, I> Gram<F, I> {
     /// `transpose(x) * grad`.
     pub fn product(x: F, grad: F) -> Self {
-        Self {
-            grad,
-            x: Some(x),
-            sums_columns: false,
-            ints: PhantomData,
-        }
+        Self { grad, x: Some(x), sums_columns: false, ints: PhantomData }
     }
 
     /// The sum of the rows of `grad`, as one row.
     pub fn column_sums(grad: F) -> Self {
-        Self {
-            grad,
-            x: None,
-            sums_columns: true,
-            ints: PhantomData,
-        }
+        Self { grad, x: None, sums_columns: true, ints: PhantomData }
     }
 }
 

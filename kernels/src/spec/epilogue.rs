@@ -35,10 +35,7 @@ pub struct Dropout<I> {
 
 impl<I> Dropout<I> {
     pub(crate) fn map<J>(self, int: &impl Fn(I) -> J) -> Dropout<J> {
-        Dropout {
-            probability: self.probability,
-            seed: int(self.seed),
-        }
+        Dropout { probability: self.probability, seed: int(self.seed) }
     }
 }
 
@@ -56,11 +53,7 @@ operands! {
 
 impl<F, I> Epilogue<F, I> {
     /// The epilogue that changes nothing.
-    pub const NONE: Self = Self {
-        bias: None,
-        activation: Activation::Identity,
-        dropout: None,
-    };
+    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, dropout: None };
 
     /// Whether it changes nothing.
     pub fn is_none(&self) -> bool {
@@ -77,10 +70,7 @@ impl Epilogue<Dims, usize> {
 
 impl Dropout<usize> {
     pub(super) fn check(&self) {
-        assert!(
-            (0.0..1.0).contains(&self.probability),
-            "dropout must be in 0.0..1.0"
-        );
+        assert!((0.0..1.0).contains(&self.probability), "dropout must be in 0.0..1.0");
         assert_eq!(self.seed, 2, "a dropout seed is two words");
     }
 }
@@ -119,11 +109,7 @@ impl FinishBackward<Dims, usize> {
         self.epilogue.check(self.grad[1]);
         match self.output {
             Some(output) => expect_dims("output", output, self.grad),
-            None => assert_eq!(
-                self.epilogue.activation,
-                Activation::Identity,
-                "the output is missing"
-            ),
+            None => assert_eq!(self.epilogue.activation, Activation::Identity, "the output is missing"),
         }
         self.grad
     }

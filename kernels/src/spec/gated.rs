@@ -71,11 +71,7 @@ impl Gated<Dims, usize> {
                 expect_dims(what, actual, [rows.unwrap_or(actual[0]), width]);
             }
         }
-        if self.grad.is_some() {
-            inner
-        } else {
-            inner / parts
-        }
+        if self.grad.is_some() { inner } else { inner / parts }
     }
 }
 
@@ -94,10 +90,7 @@ operands! {
 impl GatedSum<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
         let shape = self.adjacency.check();
-        assert!(
-            self.gated.order.is_none_or(|order| order >= shape.edges),
-            "the edge order is too short"
-        );
+        assert!(self.gated.order.is_none_or(|order| order >= shape.edges), "the edge order is too short");
         [shape.rows, self.gated.check(shape.edges)]
     }
 }
@@ -119,19 +112,9 @@ operands! {
 impl GatedEdges<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
         let [all, targets] = self.ends;
-        assert!(
-            all == targets && self.edges.end <= all,
-            "an edge has no ends"
-        );
+        assert!(all == targets && self.edges.end <= all, "an edge has no ends");
         assert!(self.gated.grad.is_some(), "the gradient is missing");
         let width = self.gated.check(all);
-        [
-            self.edges.len(),
-            if self.for_weights {
-                self.gated.heads
-            } else {
-                width
-            },
-        ]
+        [self.edges.len(), if self.for_weights { self.gated.heads } else { width }]
     }
 }

@@ -19,10 +19,7 @@ operands! {
 
 impl Gather<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
-        assert!(
-            self.count <= self.ids,
-            "there are fewer ids than rows to gather"
-        );
+        assert!(self.count <= self.ids, "there are fewer ids than rows to gather");
         let shape = [self.count, self.x[1]];
         if let Some([input, output]) = self.winners {
             expect_dims("input", input, shape);

@@ -156,26 +156,19 @@ impl Kernel<Dims, usize> {
             Self::Aggregate(Aggregate { messages, .. })
             | Self::TieShares(TieShares { messages, .. })
             | Self::ExtremeBackward(ExtremeBackward { messages, .. })
-            | Self::AddRows(AddRows {
-                messages: Some(messages),
-                ..
-            }) => [pieces(&messages.adjacency), width],
-            Self::SharedBackward(SharedBackward { by_source, .. }) => [
-                outputs[0][0].max(pieces(&by_source.adjacency)),
-                by_source.heads * width,
-            ],
+            | Self::AddRows(AddRows { messages: Some(messages), .. }) => [pieces(&messages.adjacency), width],
+            Self::SharedBackward(SharedBackward { by_source, .. }) => {
+                [outputs[0][0].max(pieces(&by_source.adjacency)), by_source.heads * width]
+            }
             Self::Attend(Attend { attention }) => [pieces(&attention.adjacency), width],
             Self::AttendBackward(kernel) => {
                 let by_source = kernel.by_source.as_ref().map_or(0, pieces);
                 [pieces(&kernel.attention.adjacency).max(by_source), width]
             }
-            Self::GatedSum(GatedSum { adjacency, .. })
-            | Self::SegmentGram(SegmentGram {
-                groups: adjacency, ..
-            }) => [pieces(adjacency), width],
-            Self::Softmax(Softmax { groups, .. }) => {
-                [groups.shape.rows.max(pieces(groups)), 2 * width]
+            Self::GatedSum(GatedSum { adjacency, .. }) | Self::SegmentGram(SegmentGram { groups: adjacency, .. }) => {
+                [pieces(adjacency), width]
             }
+            Self::Softmax(Softmax { groups, .. }) => [groups.shape.rows.max(pieces(groups)), 2 * width],
             _ => [0, 0],
         }
     }
@@ -183,8 +176,5 @@ impl Kernel<Dims, usize> {
 
 #[track_caller]
 fn expect_dims(what: &str, actual: Dims, expected: Dims) {
-    assert!(
-        actual == expected,
-        "kernel operand `{what}` is {actual:?}, expected {expected:?}"
-    );
+    assert!(actual == expected, "kernel operand `{what}` is {actual:?}, expected {expected:?}");
 }

@@ -23,24 +23,12 @@ operands! {
 impl<F, I> ScaledAdd<F, I> {
     /// `x * factors`.
     pub fn product(x: F, factors: F) -> Self {
-        Self {
-            x,
-            factors: Some(factors),
-            offset: 0.0,
-            addend: None,
-            ints: PhantomData,
-        }
+        Self { x, factors: Some(factors), offset: 0.0, addend: None, ints: PhantomData }
     }
 
     /// `addend + x`.
     pub fn sum(addend: F, x: F) -> Self {
-        Self {
-            x,
-            factors: None,
-            offset: 1.0,
-            addend: Some(addend),
-            ints: PhantomData,
-        }
+        Self { x, factors: None, offset: 1.0, addend: Some(addend), ints: PhantomData }
     }
 }
 

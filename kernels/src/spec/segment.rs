@@ -23,11 +23,7 @@ impl BlockShape {
     /// The shape of the transpose.
     #[must_use]
     pub fn transposed(self) -> Self {
-        Self {
-            inputs: self.outputs,
-            outputs: self.inputs,
-            ..self
-        }
+        Self { inputs: self.outputs, outputs: self.inputs, ..self }
     }
 }
 
@@ -49,11 +45,7 @@ operands! {
 
 impl SegmentDense<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
-        let shape = if self.transposed {
-            self.shape.transposed()
-        } else {
-            self.shape
-        };
+        let shape = if self.transposed { self.shape.transposed() } else { self.shape };
         assert!(shape.size() > 0, "the matrices are empty");
         let groups = self.groups.check();
         expect_dims("x", self.x, [groups.edges, shape.blocks * shape.inputs]);
@@ -80,11 +72,7 @@ impl SegmentGram<Dims, usize> {
     pub(super) fn output_shape(&self) -> Dims {
         let (groups, shape) = (self.groups.check(), self.shape);
         expect_dims("x", self.x, [groups.edges, shape.blocks * shape.inputs]);
-        expect_dims(
-            "grad",
-            self.grad,
-            [groups.edges, shape.blocks * shape.outputs],
-        );
+        expect_dims("grad", self.grad, [groups.edges, shape.blocks * shape.outputs]);
         [groups.rows, shape.size()]
     }
 }

@@ -22,9 +22,7 @@ fn edges(case: &Case, self_loops: bool) -> Edges {
     let pairs = pairs
         .filter(|(source, target)| source != target)
         .chain((0..sources.min(targets)).map(|node| (node, node)));
-    Graph::from_edges(nodes, pairs, &case.device)
-        .unwrap()
-        .into()
+    Graph::from_edges(nodes, pairs, &case.device).unwrap().into()
 }
 
 /// Both with and without the weights, which take different kernels.
@@ -56,8 +54,7 @@ pub fn verify<L: GraphLayer<NodeFeatures>>(
 }
 
 pub fn gat(case: &Case) {
-    let ((d_input, d_target, d_output), self_loops) =
-        (widths(case), case.flag("add_self_loops", true));
+    let ((d_input, d_target, d_output), self_loops) = (widths(case), case.flag("add_self_loops", true));
     let config = GatConfig::new(d_input, d_output)
         .with_d_target(d_target)
         .with_d_edge(case.size("edge_dim"))
@@ -68,20 +65,12 @@ pub fn gat(case: &Case) {
         .with_loop_feature(case.number("fill_value"))
         .with_residual(case.flag("residual", false))
         .with_bias(case.flag("bias", true));
-    let make = || {
-        (
-            case.load(config.init(&case.device)),
-            edges(case, self_loops),
-        )
-    };
-    verify(case, make, |layer, x, edges| {
-        layer.forward_with_attention(x, edges)
-    });
+    let make = || (case.load(config.init(&case.device)), edges(case, self_loops));
+    verify(case, make, |layer, x, edges| layer.forward_with_attention(x, edges));
 }
 
 pub fn gat_v2(case: &Case) {
-    let ((d_input, d_target, d_output), self_loops) =
-        (widths(case), case.flag("add_self_loops", true));
+    let ((d_input, d_target, d_output), self_loops) = (widths(case), case.flag("add_self_loops", true));
     let config = GatV2Config::new(d_input, d_output)
         .with_d_target(d_target)
         .with_d_edge(case.size("edge_dim"))
@@ -92,15 +81,8 @@ pub fn gat_v2(case: &Case) {
         .with_shared_weights(case.flag("share_weights", false))
         .with_residual(case.flag("residual", false))
         .with_bias(case.flag("bias", true));
-    let make = || {
-        (
-            case.load(config.init(&case.device)),
-            edges(case, self_loops),
-        )
-    };
-    verify(case, make, |layer, x, edges| {
-        layer.forward_with_attention(x, edges)
-    });
+    let make = || (case.load(config.init(&case.device)), edges(case, self_loops));
+    verify(case, make, |layer, x, edges| layer.forward_with_attention(x, edges));
 }
 
 pub fn transformer(case: &Case) {
@@ -114,7 +96,5 @@ pub fn transformer(case: &Case) {
         .with_gate(case.flag("beta", false))
         .with_bias(case.flag("bias", true));
     let make = || (case.load(config.init(&case.device)), case.edges());
-    verify(case, make, |layer, x, edges| {
-        layer.forward_with_attention(x, edges)
-    });
+    verify(case, make, |layer, x, edges| layer.forward_with_attention(x, edges));
 }

@@ -20,30 +20,20 @@ fn folder_of(set: &str) -> PathBuf {
     match env::var_os("BURN_GNN_ORACLE").map(PathBuf::from) {
         Some(other) if other.join(set).is_dir() => other.join(set),
         Some(other) if set == "cases" => other,
-        _ => Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("oracle")
-            .join(set),
+        _ => Path::new(env!("CARGO_MANIFEST_DIR")).join("oracle").join(set),
     }
 }
 
 /// The layer and the file of every case.
 pub fn all() -> Vec<(String, PathBuf)> {
     let of_set = |folder: PathBuf| {
-        let index = fs::read(folder.join("index.json"))
-            .unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+        let index = fs::read(folder.join("index.json")).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
         let index: Vec<Value> = serde_json::from_slice(&index).unwrap();
-        index.into_iter().map(move |entry| {
-            (
-                entry["layer"].as_str().unwrap().into(),
-                folder.join(entry["file"].as_str().unwrap()),
-            )
-        })
+        index
+            .into_iter()
+            .map(move |entry| (entry["layer"].as_str().unwrap().into(), folder.join(entry["file"].as_str().unwrap())))
     };
-    ["cases", "more_cases"]
-        .map(folder_of)
-        .into_iter()
-        .flat_map(of_set)
-        .collect()
+    ["cases", "more_cases"].map(folder_of).into_iter().flat_map(of_set).collect()
 }
 
 type GradientOf = Box<dyn Fn(&Gradients) -> Option<Vec<f64>>>;
@@ -64,12 +54,7 @@ pub struct Case {
 impl Case {
     pub fn read(file: &Path, device: &Device) -> Self {
         let bytes = fs::read(file).unwrap();
-        let metadata = SafeTensors::read_metadata(&bytes)
-            .unwrap()
-            .1
-            .metadata()
-            .clone()
-            .unwrap();
+        let metadata = SafeTensors::read_metadata(&bytes).unwrap().1.metadata().clone().unwrap();
         Self {
             device: device.clone(),
             config: serde_json::from_str(&metadata["config"]).unwrap(),
@@ -87,9 +72,7 @@ impl Case {
     }
 
     fn data(&self, name: &str) -> &TensorData {
-        self.tensors
-            .get(name)
-            .unwrap_or_else(|| panic!("the case has no {name}"))
+        self.tensors.get(name).unwrap_or_else(|| panic!("the case has no {name}"))
     }
 
     pub fn dims(&self, name: &str) -> Vec<usize> {
@@ -101,10 +84,7 @@ impl Case {
     }
 
     pub fn ids(&self, name: &str) -> Vec<usize> {
-        self.data(name)
-            .iter::<i64>()
-            .map(|id| id as usize)
-            .collect()
+        self.data(name).iter::<i64>().map(|id| id as usize).collect()
     }
 
     pub fn flag(&self, name: &str, default: bool) -> bool {
@@ -121,60 +101,45 @@ impl Case {
 
     /// What follows the prefix in the names of tensors that have it.
     pub fn names_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
-        self.tensors
-            .keys()
-            .filter_map(move |name| name.strip_prefix(prefix))
+        self.tensors.keys().filter_map(move |name| name.strip_prefix(prefix))
     }
 
     pub fn reduce(&self, name: &str, default: Reduce) -> Reduce {
-        self.config[name]
-            .as_str()
-            .map_or(default, |name| match name {
-                "sum" | "add" => Reduce::Sum,
-                "mean" => Reduce::Mean,
-                "max" => Reduce::Max,
-                "min" => Reduce::Min,
-                other => panic!("unknown reduction {other}"),
-            })
+        self.config[name].as_str().map_or(default, |name| match name {
+            "sum" | "add" => Reduce::Sum,
+            "mean" => Reduce::Mean,
+            "max" => Reduce::Max,
+            "min" => Reduce::Min,
+            other => panic!("unknown reduction {other}"),
+        })
     }
 
     /// A tracked tensor, whose gradient is compared later.
     pub fn leaf<const D: usize>(&self, name: &str) -> Tensor<D> {
-        let tensor = Tensor::<D>::from_data(self.data(name).clone(), (&self.device, DType::F32))
-            .require_grad();
+        let tensor = Tensor::<D>::from_data(self.data(name).clone(), (&self.device, DType::F32)).require_grad();
         let kept = tensor.clone();
-        self.leaves.borrow_mut().insert(
-            name.into(),
-            Box::new(move |grads| kept.grad(grads).map(values)),
-        );
+        self.leaves
+            .borrow_mut()
+            .insert(name.into(), Box::new(move |grads| kept.grad(grads).map(values)));
         tensor
     }
 
     /// Gives a module the case's parameters through the public path, and checks the way back.
     pub fn load<M: Module + 'static>(&self, mut module: M) -> M {
         let stored = self.tensors.clone().under("param").unwrap();
-        stored
-            .load_into(&mut module)
-            .unwrap_or_else(|error| panic!("{error}"));
+        stored.load_into(&mut module).unwrap_or_else(|error| panic!("{error}"));
         let mut written = stored.clone();
         written.update_from(&module).unwrap();
         assert!(stored.keys().all(|key| stored.get(key) == written.get(key)));
-        let has_own_spelling = ["\"Linear\"", "\"MLP\""]
-            .iter()
-            .any(|kind| self.metadata["config"].contains(kind));
+        let has_own_spelling = ["\"Linear\"", "\"MLP\""].iter().any(|kind| self.metadata["config"].contains(kind));
         if !has_own_spelling {
-            assert_eq!(
-                format!("{:?}", StateDict::from_module(&module).unwrap()),
-                format!("{stored:?}")
-            );
+            assert_eq!(format!("{:?}", StateDict::from_module(&module).unwrap()), format!("{stored:?}"));
         }
         let module = module.map(&mut Mode(self.metadata.contains_key("training")));
         let kept = module.clone();
         *self.parameters.borrow_mut() = Some(Box::new(move |grads| {
             let mut gradients = stored.clone();
-            gradients
-                .update_from(&kept.clone().map(&mut GradientsInPlace(grads)))
-                .unwrap();
+            gradients.update_from(&kept.clone().map(&mut GradientsInPlace(grads))).unwrap();
             gradients
         }));
         module
@@ -182,11 +147,7 @@ impl Case {
 
     /// Loads a layer, and verifies it on the case's nodes and edges.
     pub fn verify_layer(&self, layer: impl GraphLayer<NodeFeatures> + 'static) {
-        let layer = if self.names_under("param.").next().is_some() {
-            self.load(layer)
-        } else {
-            layer
-        };
+        let layer = if self.names_under("param.").next().is_some() { self.load(layer) } else { layer };
         self.verify(layer.forward(self.nodes(), self.edges()));
     }
 
@@ -204,33 +165,20 @@ impl Case {
     pub fn pairs_in(&self, name: &str) -> Vec<(usize, usize)> {
         let ids = self.ids(name);
         let (sources, targets) = ids.split_at(ids.len() / 2);
-        sources
-            .iter()
-            .copied()
-            .zip(targets.iter().copied())
-            .collect()
+        sources.iter().copied().zip(targets.iter().copied()).collect()
     }
 
     pub fn graph(&self) -> Graph {
         let sources = self.metadata["num_nodes"].parse().unwrap();
-        let nodes = match ["in.x_dst", "in.pos_dst"]
-            .into_iter()
-            .find(|name| self.has(name))
-        {
-            Some(name) => Nodes::Bipartite {
-                sources,
-                targets: self.dims(name)[0],
-            },
+        let nodes = match ["in.x_dst", "in.pos_dst"].into_iter().find(|name| self.has(name)) {
+            Some(name) => Nodes::Bipartite { sources, targets: self.dims(name)[0] },
             None => Nodes::Square(sources),
         };
         if self.has("in.batch") {
             return self.batch();
         }
         match self.has("in.edge_index") {
-            true => Graph::from_tensor(
-                nodes,
-                Tensor::from_data(self.data("in.edge_index").clone(), &self.device),
-            ),
+            true => Graph::from_tensor(nodes, Tensor::from_data(self.data("in.edge_index").clone(), &self.device)),
             false => Graph::from_edges::<u32>(nodes, [], &self.device),
         }
         .unwrap()
@@ -238,37 +186,19 @@ impl Case {
 
     /// The graphs of `in.batch`, with the edges in the case's order.
     fn batch(&self) -> Graph {
-        let (membership, pairs) = (
-            self.ids("in.batch"),
-            if self.has("in.edge_index") {
-                self.pairs()
-            } else {
-                Vec::new()
-            },
-        );
-        let given = self
-            .size("size")
-            .or(self.call["dim_size"].as_u64().map(|size| size as usize));
+        let (membership, pairs) =
+            (self.ids("in.batch"), if self.has("in.edge_index") { self.pairs() } else { Vec::new() });
+        let given = self.size("size").or(self.call["dim_size"].as_u64().map(|size| size as usize));
         let (mut order, mut members) = (Vec::new(), Vec::new());
         for member in 0..given.unwrap_or(membership.last().unwrap() + 1) {
-            let [first, end] =
-                [member, member + 1].map(|bound| membership.partition_point(|&own| own < bound));
-            let own: Vec<_> = (0..pairs.len())
-                .filter(|&edge| membership[pairs[edge].0] == member)
-                .collect();
-            let local = own
-                .iter()
-                .map(|&edge| (pairs[edge].0 - first, pairs[edge].1 - first));
+            let [first, end] = [member, member + 1].map(|bound| membership.partition_point(|&own| own < bound));
+            let own: Vec<_> = (0..pairs.len()).filter(|&edge| membership[pairs[edge].0] == member).collect();
+            let local = own.iter().map(|&edge| (pairs[edge].0 - first, pairs[edge].1 - first));
             members.push(Graph::from_edges(end - first, local, &self.device).unwrap());
             order.extend(own);
         }
-        let places =
-            (0..pairs.len()).map(|edge| order.iter().position(|&own| own == edge).unwrap());
-        Graph::batch(&members)
-            .unwrap()
-            .select_edges(places)
-            .unwrap()
-            .0
+        let places = (0..pairs.len()).map(|edge| order.iter().position(|&own| own == edge).unwrap());
+        Graph::batch(&members).unwrap().select_edges(places).unwrap().0
     }
 
     pub fn edges(&self) -> Edges {
@@ -278,9 +208,7 @@ impl Case {
         }
         if self.has("in.edge_type") {
             let count = self.size("num_relations").unwrap();
-            edges = edges.with_relations(
-                &Index::new(count, self.ids("in.edge_type"), &self.device).unwrap(),
-            );
+            edges = edges.with_relations(&Index::new(count, self.ids("in.edge_type"), &self.device).unwrap());
         }
         if self.has("in.edge_attr") {
             edges = edges.with_features(self.leaf("in.edge_attr"));
@@ -293,61 +221,33 @@ impl Case {
     }
 
     pub fn correct(&self, name: &str, expected: Vec<f64>) {
-        assert!(
-            self.is_quirk() && self.has(name),
-            "only a quirk's values may be corrected"
-        );
+        assert!(self.is_quirk() && self.has(name), "only a quirk's values may be corrected");
         self.corrections.borrow_mut().insert(name.into(), expected);
     }
 
     /// Compares the output, and every gradient that the file has.
     pub fn verify<const D: usize>(&self, output: Tensor<D>) {
-        assert_eq!(
-            self.is_quirk(),
-            !self.corrections.borrow().is_empty(),
-            "a quirk needs corrected values"
-        );
+        assert_eq!(self.is_quirk(), !self.corrections.borrow().is_empty(), "a quirk needs corrected values");
         assert_eq!(output.dims().to_vec(), self.dims("out"));
         self.compare("out", &values(output.clone()));
-        let grads = ops::backward_from(
-            output,
-            Tensor::from_data(self.data("cotangent").clone(), &self.device),
-        );
+        let grads = ops::backward_from(output, Tensor::from_data(self.data("cotangent").clone(), &self.device));
         for input in self.names_under("grad.in.") {
             let leaves = self.leaves.borrow();
-            let of_leaf = leaves
-                .get(&format!("in.{input}"))
-                .unwrap_or_else(|| panic!("{input} was not used"));
+            let of_leaf = leaves.get(&format!("in.{input}")).unwrap_or_else(|| panic!("{input} was not used"));
             self.compare(
                 &format!("grad.in.{input}"),
                 &of_leaf(&grads).unwrap_or_else(|| panic!("{input} has no gradient")),
             );
         }
-        let gradients = self
-            .parameters
-            .borrow()
-            .as_ref()
-            .map(|of_module| of_module(&grads));
+        let gradients = self.parameters.borrow().as_ref().map(|of_module| of_module(&grads));
         for key in self.names_under("grad.param.") {
-            let gradient = gradients
-                .as_ref()
-                .expect("no module was loaded")
-                .get(key)
-                .unwrap();
-            self.compare(
-                &format!("grad.param.{key}"),
-                &gradient.iter().collect::<Vec<f64>>(),
-            );
+            let gradient = gradients.as_ref().expect("no module was loaded").get(key).unwrap();
+            self.compare(&format!("grad.param.{key}"), &gradient.iter().collect::<Vec<f64>>());
         }
     }
 
     pub fn compare(&self, name: &str, actual: &[f64]) {
-        let expected = self
-            .corrections
-            .borrow()
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| self.numbers(name));
+        let expected = self.corrections.borrow().get(name).cloned().unwrap_or_else(|| self.numbers(name));
         assert_eq!(actual.len(), expected.len(), "the length of {name}");
         for (at, (actual, expected)) in actual.iter().zip(expected).enumerate() {
             assert!(

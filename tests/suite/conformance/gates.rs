@@ -8,11 +8,7 @@ use super::{
 };
 
 pub fn cg_conv(case: &Case) {
-    let pair = |side: usize| {
-        case.config["channels"][side]
-            .as_u64()
-            .map(|width| width as usize)
-    };
+    let pair = |side: usize| case.config["channels"][side].as_u64().map(|width| width as usize);
     let layer = CgConvConfig::new(case.size("channels").or(pair(0)).unwrap())
         .with_d_target(pair(1))
         .with_d_edge(case.size("dim"))
@@ -44,18 +40,12 @@ pub fn gine(case: &Case) {
 
 pub fn trilinear(case: &Case) {
     let module = TrilinearConfig::new(case.size("channels").unwrap()).init(&case.device);
-    case.verify(
-        case.load(module)
-            .forward(case.leaf("in.h"), case.leaf("in.u")),
-    );
+    case.verify(case.load(module).forward(case.leaf("in.h"), case.leaf("in.u")));
 }
 
 pub fn gated_graph(case: &Case) {
-    let config = GatedGraphConfig::new(
-        case.size("out_channels").unwrap(),
-        case.size("num_layers").unwrap(),
-    )
-    .with_reduce(case.reduce("aggr", Reduce::Sum))
-    .with_bias(case.flag("bias", true));
+    let config = GatedGraphConfig::new(case.size("out_channels").unwrap(), case.size("num_layers").unwrap())
+        .with_reduce(case.reduce("aggr", Reduce::Sum))
+        .with_bias(case.flag("bias", true));
     case.verify_layer(config.init(&case.device));
 }

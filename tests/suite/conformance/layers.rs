@@ -7,16 +7,8 @@ use super::{Case, quirks};
 
 /// The widths of the sources, of the targets if they differ, and of the output.
 pub fn widths(case: &Case) -> (usize, Option<usize>, usize) {
-    let pair = |side: usize| {
-        case.config["in_channels"][side]
-            .as_u64()
-            .map(|width| width as usize)
-    };
-    (
-        case.size("in_channels").or(pair(0)).unwrap(),
-        pair(1),
-        case.size("out_channels").unwrap(),
-    )
+    let pair = |side: usize| case.config["in_channels"][side].as_u64().map(|width| width as usize);
+    (case.size("in_channels").or(pair(0)).unwrap(), pair(1), case.size("out_channels").unwrap())
 }
 
 pub fn gcn(case: &Case) {
@@ -24,19 +16,11 @@ pub fn gcn(case: &Case) {
     let layer = GcnConfig::new(d_input, d_output)
         .with_normalize(case.flag("normalize", true))
         .with_self_loops(case.flag("add_self_loops", true))
-        .with_self_loop_weight(if case.flag("improved", false) {
-            2.0
-        } else {
-            1.0
-        })
+        .with_self_loop_weight(if case.flag("improved", false) { 2.0 } else { 1.0 })
         .with_bias(case.flag("bias", true))
         .init(&case.device);
     if case.is_quirk() {
-        if case.has("in.edge_weight") {
-            quirks::overwritten_loops(case)
-        } else {
-            quirks::improved(case)
-        }
+        if case.has("in.edge_weight") { quirks::overwritten_loops(case) } else { quirks::improved(case) }
     }
     case.verify_layer(layer);
 }
@@ -94,13 +78,9 @@ pub fn activation(case: &Case) -> Activation {
 }
 
 pub fn norm(case: &Case, default: Option<Norm>) -> Option<Norm> {
-    case.config.get("norm").map_or(default, |name| {
-        Some(if name.as_str()?.starts_with("batch") {
-            Norm::Batch
-        } else {
-            Norm::Layer
-        })
-    })
+    case.config
+        .get("norm")
+        .map_or(default, |name| Some(if name.as_str()?.starts_with("batch") { Norm::Batch } else { Norm::Layer }))
 }
 
 pub fn gin(case: &Case) {
@@ -136,9 +116,5 @@ pub fn weighted_temporal(case: &Case) {
         2 => case.leaf::<2>("in.x").unsqueeze_dim(1),
         _ => case.leaf::<3>("in.x"),
     };
-    case.verify(ops::aggregate(
-        x,
-        case.graph().weighted(case.leaf::<2>("in.w")),
-        Reduce::Sum,
-    ));
+    case.verify(ops::aggregate(x, case.graph().weighted(case.leaf::<2>("in.w")), Reduce::Sum));
 }

@@ -19,10 +19,7 @@ use case::Case;
 
 /// Replays every case of one layer on each device.
 fn replay(layer: &str, run: fn(&Case)) {
-    let files: Vec<_> = case::all()
-        .into_iter()
-        .filter_map(|(own, file)| (own == layer).then_some(file))
-        .collect();
+    let files: Vec<_> = case::all().into_iter().filter_map(|(own, file)| (own == layer).then_some(file)).collect();
     assert!(!files.is_empty(), "the oracle has no case of {layer}");
     for device in devices() {
         for file in &files {

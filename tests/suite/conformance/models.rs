@@ -34,12 +34,8 @@ fn jump(case: &Case, key: &str) -> Option<Jump> {
 }
 
 pub fn jumping_knowledge(case: &Case) {
-    let (width, depth) = (
-        case.size("channels").unwrap(),
-        case.size("num_layers").unwrap(),
-    );
-    let mut module =
-        JumpingKnowledgeConfig::new(jump(case, "mode").unwrap(), width, depth).init(&case.device);
+    let (width, depth) = (case.size("channels").unwrap(), case.size("num_layers").unwrap());
+    let mut module = JumpingKnowledgeConfig::new(jump(case, "mode").unwrap(), width, depth).init(&case.device);
     if module.lstm.is_some() {
         module = case.load(module);
     }
@@ -48,10 +44,7 @@ pub fn jumping_knowledge(case: &Case) {
 }
 
 /// With and without recomputation.
-fn stack<L: GraphLayer + ModuleDisplay + 'static>(
-    case: &Case,
-    init: impl Fn(StackConfig) -> Stack<L>,
-) {
+fn stack<L: GraphLayer + ModuleDisplay + 'static>(case: &Case, init: impl Fn(StackConfig) -> Stack<L>) {
     let [d_input, d_hidden, depth] =
         ["in_channels", "hidden_channels", "num_layers"].map(|key| case.size(key).unwrap());
     let config = StackConfig::new(d_input, d_hidden, depth)
@@ -78,7 +71,5 @@ pub fn gin_stack(case: &Case) {
 }
 
 pub fn gat_stack(case: &Case) {
-    stack(case, |config| {
-        config.init_gat(case.size("heads").unwrap(), &case.device)
-    });
+    stack(case, |config| config.init_gat(case.size("heads").unwrap(), &case.device));
 }

@@ -6,11 +6,7 @@ use burn_gnn_tests::values;
 use super::{Case, layers::network};
 
 fn global(case: &Case, reduce: Reduce) {
-    case.verify(
-        GlobalPoolConfig::new(reduce)
-            .init()
-            .forward(case.leaf("in.x"), &case.graph()),
-    );
+    case.verify(GlobalPoolConfig::new(reduce).init().forward(case.leaf("in.x"), &case.graph()));
 }
 
 pub fn sum_pool(case: &Case) {
@@ -26,32 +22,21 @@ pub fn max_pool(case: &Case) {
 }
 
 pub fn attentional(case: &Case) {
-    let pool = AttentionalPoolConfig::new().init(
-        network(case, &case.config["gate_nn"]),
-        case.config.get("nn").map(|spec| network(case, spec)),
-    );
+    let pool = AttentionalPoolConfig::new()
+        .init(network(case, &case.config["gate_nn"]), case.config.get("nn").map(|spec| network(case, spec)));
     case.verify(case.load(pool).forward(case.leaf("in.x"), &case.graph()));
 }
 
 pub fn set2set(case: &Case) {
-    let config = Set2SetConfig::new(
-        case.size("in_channels").unwrap(),
-        case.size("processing_steps").unwrap(),
-    )
-    .with_depth(case.size("num_layers").unwrap_or(1));
-    case.verify(
-        case.load(config.init(&case.device))
-            .forward(case.leaf("in.x"), &case.graph()),
-    );
+    let config = Set2SetConfig::new(case.size("in_channels").unwrap(), case.size("processing_steps").unwrap())
+        .with_depth(case.size("num_layers").unwrap_or(1));
+    case.verify(case.load(config.init(&case.device)).forward(case.leaf("in.x"), &case.graph()));
 }
 
 pub fn graph_norm(case: &Case) {
-    let config = GraphNormConfig::new(case.size("in_channels").unwrap())
-        .with_epsilon(case.number("eps").unwrap_or(1e-5));
-    case.verify(
-        case.load(config.init(&case.device))
-            .forward(case.leaf("in.x"), &case.graph()),
-    );
+    let config =
+        GraphNormConfig::new(case.size("in_channels").unwrap()).with_epsilon(case.number("eps").unwrap_or(1e-5));
+    case.verify(case.load(config.init(&case.device)).forward(case.leaf("in.x"), &case.graph()));
 }
 
 pub fn pair_norm(case: &Case) {
@@ -63,10 +48,7 @@ pub fn pair_norm(case: &Case) {
 }
 
 fn keep(case: &Case) -> Keep {
-    match (
-        case.number("min_score"),
-        case.number("ratio").unwrap_or(0.5),
-    ) {
+    match (case.number("min_score"), case.number("ratio").unwrap_or(0.5)) {
         (Some(least), _) => Keep::MinScore(least),
         (None, ratio) if ratio < 1.0 => Keep::Ratio(ratio),
         (None, count) => Keep::Count(count as usize),
@@ -79,10 +61,7 @@ fn verify_pooled(case: &Case, pooled: Pooled) {
     });
     assert_eq!(ids(&pooled.node_ids), case.ids("out.perm"));
     assert_eq!(ids(graph.membership()), case.ids("out.batch"));
-    assert_eq!(
-        [ids(graph.sources()), ids(graph.targets())].concat(),
-        case.ids("out.edge_index")
-    );
+    assert_eq!([ids(graph.sources()), ids(graph.targets())].concat(), case.ids("out.edge_index"));
     assert_eq!(graph.num_graphs(), case.graph().num_graphs());
     case.compare("out.score", &values(pooled.scores));
     if case.has("out.edge_attr") {
@@ -95,20 +74,12 @@ pub fn top_k(case: &Case) {
     let config = TopKPoolConfig::new(case.size("in_channels").unwrap())
         .with_keep(keep(case))
         .with_multiplier(case.number("multiplier").unwrap_or(1.0));
-    verify_pooled(
-        case,
-        case.load(config.init(&case.device))
-            .forward(case.leaf("in.x"), case.edges()),
-    );
+    verify_pooled(case, case.load(config.init(&case.device)).forward(case.leaf("in.x"), case.edges()));
 }
 
 pub fn sag(case: &Case) {
     let config = SagPoolConfig::new(case.size("in_channels").unwrap())
         .with_keep(keep(case))
         .with_multiplier(case.number("multiplier").unwrap_or(1.0));
-    verify_pooled(
-        case,
-        case.load(config.init(&case.device))
-            .forward(case.leaf("in.x"), case.edges()),
-    );
+    verify_pooled(case, case.load(config.init(&case.device)).forward(case.leaf("in.x"), case.edges()));
 }

@@ -6,14 +6,7 @@ use super::Case;
 
 fn matrix(case: &Case, name: &str) -> Matrix<f64> {
     let dims = case.dims(name);
-    Matrix::new(
-        if let [rows, width] = dims[..] {
-            [rows, width]
-        } else {
-            [1, dims[0]]
-        },
-        case.numbers(name),
-    )
+    Matrix::new(if let [rows, width] = dims[..] { [rows, width] } else { [1, dims[0]] }, case.numbers(name))
 }
 
 fn correct_by_reference(case: &Case, inputs: &[&str], formula: impl FnOnce(&[Matrix]) -> Matrix) {

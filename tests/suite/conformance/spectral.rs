@@ -16,11 +16,7 @@ pub fn appnp(case: &Case) {
 }
 
 pub fn light_gcn(case: &Case) {
-    case.verify_layer(
-        LightGcnConfig::new()
-            .with_normalize(case.flag("normalize", true))
-            .init(),
-    );
+    case.verify_layer(LightGcnConfig::new().with_normalize(case.flag("normalize", true)).init());
 }
 
 pub fn tag(case: &Case) {
@@ -48,21 +44,14 @@ pub fn cheb(case: &Case) {
         return case.verify_layer(layer);
     };
     let of_graphs = Tensor::from_floats(of_graphs.as_slice(), &case.device);
-    case.verify(case.load(layer).forward_with_lambda_max(
-        case.leaf("in.x"),
-        case.edges(),
-        of_graphs,
-    ));
+    case.verify(case.load(layer).forward_with_lambda_max(case.leaf("in.x"), case.edges(), of_graphs));
 }
 
 pub fn gcn2(case: &Case) {
-    let mut config = Gcn2Config::new(
-        case.size("channels").unwrap(),
-        case.number("alpha").unwrap(),
-    )
-    .with_shared_weights(case.flag("shared_weights", true))
-    .with_normalize(case.flag("normalize", true))
-    .with_self_loops(case.flag("add_self_loops", true));
+    let mut config = Gcn2Config::new(case.size("channels").unwrap(), case.number("alpha").unwrap())
+        .with_shared_weights(case.flag("shared_weights", true))
+        .with_normalize(case.flag("normalize", true))
+        .with_self_loops(case.flag("add_self_loops", true));
     if let Some(theta) = case.number("theta") {
         config = config.with_theta(theta, case.size("layer").unwrap());
     }

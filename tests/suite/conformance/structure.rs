@@ -41,27 +41,18 @@ pub fn neighbor_list(case: &Case) {
 /// Draws until the mask is PyG's, which takes 32 tries on average, and compares what is left.
 pub fn dropout_edge(case: &Case) {
     let undirected = case.flag("force_undirected", false);
-    let mut dropout = EdgeDropoutConfig::new(case.number("p").unwrap())
-        .with_undirected(undirected)
-        .init();
+    let mut dropout = EdgeDropoutConfig::new(case.number("p").unwrap()).with_undirected(undirected).init();
     if !case.flag("training", true) {
         dropout = dropout.valid();
     }
     let (graph, pairs) = (case.graph(), case.pairs());
     // PyG draws for one direction, and appends the other.
     let mask_of = |left: &[(usize, usize)]| -> Vec<usize> {
-        let is_set =
-            |pair: &(usize, usize)| left.contains(pair) && (!undirected || pair.0 < pair.1);
+        let is_set = |pair: &(usize, usize)| left.contains(pair) && (!undirected || pair.0 < pair.1);
         pairs.iter().map(|pair| usize::from(is_set(pair))).collect()
     };
     let mut actual = (0..2000)
-        .map(|_| {
-            pairs_of(
-                dropout
-                    .forward(&Tensor::ones([1, 1], &case.device), &graph)
-                    .graph(),
-            )
-        })
+        .map(|_| pairs_of(dropout.forward(&Tensor::ones([1, 1], &case.device), &graph).graph()))
         .find(|left| mask_of(left) == case.ids("out.mask"))
         .expect("PyG's mask was never drawn");
     let mut expected = case.pairs_in("out.edge_index");
@@ -80,11 +71,8 @@ fn pairs_of(graph: &Graph) -> Vec<(usize, usize)> {
 fn compare_search(case: &Case, search: NeighborSearch) {
     let search = search.with_self_loops(case.flag("loop", false));
     let positions = case.leaf::<2>("in.pos");
-    let found = if case.has("in.batch") {
-        search.connect_batch(&positions, &case.graph())
-    } else {
-        search.connect(&positions)
-    };
+    let found =
+        if case.has("in.batch") { search.connect_batch(&positions, &case.graph()) } else { search.connect(&positions) };
     let found = found.unwrap();
 
     let (pairs, dims) = (pairs_of(found.graph()), positions.dims()[1]);
@@ -95,9 +83,7 @@ fn compare_search(case: &Case, search: NeighborSearch) {
     assert_eq!(sorted, case.pairs_in("out.edge_index"));
 
     let compare = |name: &str, rows: Vec<f64>, width: usize| {
-        let rows = order
-            .iter()
-            .flat_map(|&edge| &rows[edge * width..][..width]);
+        let rows = order.iter().flat_map(|&edge| &rows[edge * width..][..width]);
         case.compare(name, &rows.copied().collect::<Vec<_>>());
     };
     compare("out", values(found.distances(positions.clone())), 1);

@@ -27,45 +27,23 @@ fn a_drawing_shows_the_strongest_edges_and_marks_the_node() {
     let explanation = on_star(decisive(), CLASSES, Target::node(0));
     let svg = explanation.drawing().to_svg();
     assert_eq!(svg, explanation.drawing().to_svg());
-    let opacities: Vec<f64> = each(&svg, "polyline", |line| {
-        line.attribute("opacity").unwrap().parse().unwrap()
-    });
-    assert!(
-        opacities.len() == 3 && opacities.is_sorted(),
-        "{opacities:?}"
-    );
+    let opacities: Vec<f64> = each(&svg, "polyline", |line| line.attribute("opacity").unwrap().parse().unwrap());
+    assert!(opacities.len() == 3 && opacities.is_sorted(), "{opacities:?}");
     assert!(opacities[0] < 0.5 && opacities[2] > 0.5, "{opacities:?}");
-    let fills = each(&svg, "circle", |node| {
-        node.attribute("fill").unwrap().to_string()
-    });
-    assert!(
-        fills.len() == 4 && !fills[1..].contains(&fills[0]),
-        "{fills:?}"
-    );
+    let fills = each(&svg, "circle", |node| node.attribute("fill").unwrap().to_string());
+    assert!(fills.len() == 4 && !fills[1..].contains(&fills[0]), "{fills:?}");
     assert_eq!(
         texts(&explanation.drawing().with_edges(1).to_svg()),
-        [
-            "0",
-            "1",
-            "Node 0, class 0: the top 1 of 3 edges with a mask above 0"
-        ]
+        ["0", "1", "Node 0, class 0: the top 1 of 3 edges with a mask above 0"]
     );
 }
 
 #[test]
 fn labels_stay_text() {
     let long = "é".repeat(10_000);
-    let labels = [
-        "</text><script/>",
-        "\"'&amp;]]><!--",
-        "a\0b\u{1b}c\u{ffff}d",
-        long.as_str(),
-    ];
+    let labels = ["</text><script/>", "\"'&amp;]]><!--", "a\0b\u{1b}c\u{ffff}d", long.as_str()];
     let explanation = on_star(brief(), CLASSES, Target::node(0));
-    let svg = explanation
-        .drawing()
-        .with_labels(|_, node| labels[node].into())
-        .to_svg();
+    let svg = explanation.drawing().with_labels(|_, node| labels[node].into()).to_svg();
     assert!(each(&svg, "script", |_| ()).is_empty());
     let (texts, cut) = (texts(&svg), format!("{}…", "é".repeat(24)));
     for expected in [labels[0], labels[1], "a b c d", cut.as_str()] {
@@ -87,10 +65,7 @@ fn a_drawing_of_a_large_graph_is_bounded() {
     );
     let svg = explanation.drawing().with_edges(usize::MAX).to_svg();
     assert!(svg.len() < 100_000);
-    assert_eq!(
-        texts(&svg).last().unwrap(),
-        "Graph 0: the top 200 of 2500 edges with a mask above 0"
-    );
+    assert_eq!(texts(&svg).last().unwrap(), "Graph 0: the top 200 of 2500 edges with a mask above 0");
 }
 
 #[test]

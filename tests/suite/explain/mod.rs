@@ -23,18 +23,9 @@ const CLASSES: [[f32; 2]; 3] = [[4.0, 0.0], [0.0, 2.0], [0.01, 0.0]];
 type Weight = Param<Tensor<2>>;
 
 fn star(device: &Device) -> (Graph, Tensor<2>) {
-    let x: [[f32; 3]; 6] = [
-        [0.0, 0.0, 0.0],
-        [1.0, 0.0, 0.0],
-        [0.0, 1.0, 0.0],
-        [0.0, 0.0, 1.0],
-        [0.0, 0.0, 1.0],
-        [0.0, 0.0, 0.0],
-    ];
-    (
-        Graph::from_edges(6, STAR, device).unwrap(),
-        Tensor::from_floats(x, device),
-    )
+    let x: [[f32; 3]; 6] =
+        [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [0.0, 0.0, 1.0], [0.0, 0.0, 0.0]];
+    (Graph::from_edges(6, STAR, device).unwrap(), Tensor::from_floats(x, device))
 }
 
 fn weight<const WIDTH: usize>(rows: [[f32; WIDTH]; 3], device: &Device) -> Weight {
@@ -59,16 +50,10 @@ fn brief() -> GnnExplainerConfig {
     GnnExplainerConfig::new().with_epochs(3)
 }
 
-fn on_star<const WIDTH: usize>(
-    config: GnnExplainerConfig,
-    rows: [[f32; WIDTH]; 3],
-    target: Target,
-) -> Explanation {
+fn on_star<const WIDTH: usize>(config: GnnExplainerConfig, rows: [[f32; WIDTH]; 3], target: Target) -> Explanation {
     let device = &Device::flex();
     let (graph, x) = star(device);
-    config
-        .init()
-        .explain(&weight(rows, device), x, &graph, target, summed)
+    config.init().explain(&weight(rows, device), x, &graph, target, summed)
 }
 
 /// The positions of the values above a half.
@@ -81,10 +66,13 @@ fn kept<T: Copy + Into<f64>>(mask: &[T]) -> Vec<usize> {
 fn a_node_is_explained_by_the_edge_and_feature_of_its_class() {
     for device in &devices() {
         let (graph, x) = star(device);
-        let explanation = decisive()
-            .with_feature_mask(FeatureMask::PerFeature)
-            .init()
-            .explain(&weight(CLASSES, device), x, &graph, Target::node(0), summed);
+        let explanation = decisive().with_feature_mask(FeatureMask::PerFeature).init().explain(
+            &weight(CLASSES, device),
+            x,
+            &graph,
+            Target::node(0),
+            summed,
+        );
         assert_eq!(explanation.class(), Some(0));
         assert_eq!(kept(explanation.edge_mask()), [0]);
         assert_eq!(explanation.edge_mask()[3], 0.0);
@@ -184,14 +172,8 @@ fn every_layer_is_explained_with_its_edge_features_and_relations() {
         (CgConvConfig::new(3).init(device).into(), plain),
         (ResGatedConfig::new(3, 4).init(device).into(), plain),
         (EdgeConvConfig::new().init(mlp([6, 4])).into(), plain),
-        (
-            GineConfig::new(3).init(mlp([3, 4]), device).into(),
-            featured,
-        ),
-        (
-            NnConvConfig::new(3, 4).init(mlp([3, 12]), device).into(),
-            featured,
-        ),
+        (GineConfig::new(3).init(mlp([3, 4]), device).into(), featured),
+        (NnConvConfig::new(3, 4).init(mlp([3, 12]), device).into(), featured),
         (RgcnConfig::new(3, 4, 2).init(device).into(), typed),
         (RgatConfig::new(3, 4, 2).init(device).into(), typed),
     ];
@@ -229,17 +211,11 @@ fn a_model_in_training_is_evaluated_and_left_as_it_was() {
     let device = &Device::flex().autodiff();
     let (graph, x) = star(device);
     let model = Noisy {
-        layer: GatConfig::new(3, 4)
-            .with_attention_dropout(0.5)
-            .with_dropout(0.5)
-            .init(device),
+        layer: GatConfig::new(3, 4).with_attention_dropout(0.5).with_dropout(0.5).init(device),
         norm: BatchNormConfig::new(4).init(device),
         dropout: DropoutConfig::new(0.5).init(),
     };
-    _ = model
-        .apply(x.clone(), &Edges::from(&graph))
-        .sum()
-        .backward();
+    _ = model.apply(x.clone(), &Edges::from(&graph)).sum().backward();
     let statistics = || {
         let norm = model.valid().norm;
         [norm.running_mean.value(), norm.running_var.value()].map(values)
@@ -247,9 +223,7 @@ fn a_model_in_training_is_evaluated_and_left_as_it_was() {
     let before = statistics();
 
     let explainer = brief().init();
-    let explain = |model: &Noisy, x: Tensor<2>| {
-        explainer.explain(model, x, &graph, Target::node(0), Noisy::apply)
-    };
+    let explain = |model: &Noisy, x: Tensor<2>| explainer.explain(model, x, &graph, Target::node(0), Noisy::apply);
     let in_training = explain(&model, x.clone());
     let evaluated = explain(&model.valid(), x.without_autodiff());
     assert_eq!(in_training.edge_mask(), evaluated.edge_mask());
@@ -264,10 +238,7 @@ fn the_seed_alone_decides_the_masks() {
     let masks = |seed| {
         let config = brief().with_feature_mask(FeatureMask::PerNode);
         let explanation = on_star(config.with_seed(seed), CLASSES, Target::node(0));
-        (
-            explanation.edge_mask().to_vec(),
-            values(explanation.feature_mask().unwrap()),
-        )
+        (explanation.edge_mask().to_vec(), values(explanation.feature_mask().unwrap()))
     };
     assert_eq!(masks(1), masks(1));
     assert_ne!(masks(1), masks(2));
@@ -300,44 +271,27 @@ fn a_graph_without_edges_and_a_node_without_any_have_empty_explanations() {
 #[test]
 fn heterogeneous_layers_get_a_mask_for_each_relation_and_type() {
     let device = &Device::flex().autodiff();
-    let (buys, returns, follows) = (
-        ("user", "buys", "item"),
-        ("user", "returns", "item"),
-        ("user", "follows", "user"),
-    );
+    let (buys, returns, follows) = (("user", "buys", "item"), ("user", "returns", "item"), ("user", "follows", "user"));
     let graph = HeteroGraph::new([("user", 3), ("item", 2)], device)
         .and_then(|graph| graph.with_edges(buys, [(0, 0), (1, 0), (2, 1)]))
         .and_then(|graph| graph.with_edges(returns, Vec::<(usize, usize)>::new()))
         .and_then(|graph| graph.with_edges(follows, [(0, 1)]))
         .unwrap()
         .weighted(buys, Tensor::from_floats([2.0, 0.0, 1.0], device));
-    let x = ByType::from([
-        ("user", Tensor::ones([3, 3], device)),
-        ("item", Tensor::ones([2, 3], device)),
-    ]);
-    let hetero = HeteroConfig::new().init(
-        [buys, returns, follows]
-            .map(|relation| (relation, GraphConvConfig::new(3, 4).init(device))),
-    );
+    let x = ByType::from([("user", Tensor::ones([3, 3], device)), ("item", Tensor::ones([2, 3], device))]);
+    let hetero = HeteroConfig::new()
+        .init([buys, returns, follows].map(|relation| (relation, GraphConvConfig::new(3, 4).init(device))));
     let hgt = HgtConfig::for_graph(&graph, |_| 3, 4).init(device);
     let target = Target::typed_node("item", 0);
     for kind in [FeatureMask::None, FeatureMask::PerNode] {
         let explainer = brief().with_feature_mask(kind).init();
         for explanation in [
-            explainer.explain_hetero(
-                &hetero,
-                x.clone(),
-                &graph,
-                target.clone(),
-                |model, x, graph| model.forward(x, graph)["item"].clone(),
-            ),
-            explainer.explain_hetero(
-                &hgt,
-                x.clone(),
-                &graph,
-                target.clone(),
-                |model, x, graph| model.forward(x, graph)["item"].clone(),
-            ),
+            explainer.explain_hetero(&hetero, x.clone(), &graph, target.clone(), |model, x, graph| {
+                model.forward(x, graph)["item"].clone()
+            }),
+            explainer.explain_hetero(&hgt, x.clone(), &graph, target.clone(), |model, x, graph| {
+                model.forward(x, graph)["item"].clone()
+            }),
         ] {
             let top = explanation.top_edges(9);
             assert_eq!(top.len(), 1);
@@ -347,65 +301,42 @@ fn heterogeneous_layers_get_a_mask_for_each_relation_and_type() {
             let users = explanation.feature_mask("user").map(values);
             assert_eq!(users.is_some(), kind == FeatureMask::PerNode);
             assert!(users.is_none_or(|mask| mask[0] > 0.0 && mask[2] == 0.0));
-            assert_eq!(
-                drawing::texts(&explanation.drawing().to_svg())[..2],
-                ["item 0", "user 0"]
-            );
+            assert_eq!(drawing::texts(&explanation.drawing().to_svg())[..2], ["item 0", "user 0"]);
         }
     }
     refused("GnnExplainer: the graph has no node type `shop`", || {
         let target = Target::typed_node("shop", 0);
-        brief()
-            .init()
-            .explain_hetero(&hgt, x, &graph, target, |_, x, _| x["item"].clone())
+        brief().init().explain_hetero(&hgt, x, &graph, target, |_, x, _| x["item"].clone())
     });
 }
 
 #[test]
 fn mistakes_are_named() {
-    refused(
-        "GnnExplainer: cannot explain row 6 of an output of shape [6, 2]",
-        || on_star(brief(), CLASSES, Target::node(6)),
-    );
-    refused(
-        "GnnExplainer: cannot explain class 2 of an output with 2",
-        || on_star(brief(), CLASSES, Target::node(0).with_class(2)),
-    );
-    refused("GnnExplainer: this graph has no node types", || {
-        on_star(brief(), CLASSES, Target::typed_node("user", 0))
+    refused("GnnExplainer: cannot explain row 6 of an output of shape [6, 2]", || {
+        on_star(brief(), CLASSES, Target::node(6))
     });
-    refused("GnnExplainer: row 0 of the output is not finite", || {
-        on_star(brief(), [[f32::NAN]; 3], Target::node(0))
+    refused("GnnExplainer: cannot explain class 2 of an output with 2", || {
+        on_star(brief(), CLASSES, Target::node(0).with_class(2))
     });
-    refused("GnnExplainer: `epochs` is 0", || {
-        brief().with_epochs(0).init()
-    });
-    refused("GnnExplainer: `edge_size` is -1", || {
-        brief().with_edge_size(-1.0).init()
-    });
+    refused("GnnExplainer: this graph has no node types", || on_star(brief(), CLASSES, Target::typed_node("user", 0)));
+    refused("GnnExplainer: row 0 of the output is not finite", || on_star(brief(), [[f32::NAN]; 3], Target::node(0)));
+    refused("GnnExplainer: `epochs` is 0", || brief().with_epochs(0).init());
+    refused("GnnExplainer: `edge_size` is -1", || brief().with_edge_size(-1.0).init());
 
     let device = &Device::flex().autodiff();
     let ((graph, x), model) = (star(device), weight(CLASSES, device));
-    let (unmasked, explainer) = (
-        Edges::from(&graph),
-        brief().with_feature_mask(FeatureMask::PerFeature).init(),
-    );
+    let (unmasked, explainer) = (Edges::from(&graph), brief().with_feature_mask(FeatureMask::PerFeature).init());
     let attempt = |forward: &dyn Fn(&Weight, Tensor<2>, &Edges) -> Tensor<2>| {
         explainer.explain(&model, x.clone(), &graph, Target::node(0), forward)
     };
-    refused(
-        "GnnExplainer: the output does not depend on the masks",
-        || attempt(&|model, _, _| summed(model, x.clone(), &unmasked)),
-    );
-    refused(
-        "GnnExplainer: the output does not depend on the edge mask",
-        || attempt(&|model, x, _| summed(model, x, &unmasked)),
-    );
-    refused(
-        "GnnExplainer: the output does not depend on the feature mask",
-        || attempt(&|model, _, edges| summed(model, x.clone(), edges)),
-    );
-    refused("GnnExplainer: the closure captures a tracked", || {
-        attempt(&|_, x, edges| summed(&model, x, edges))
+    refused("GnnExplainer: the output does not depend on the masks", || {
+        attempt(&|model, _, _| summed(model, x.clone(), &unmasked))
     });
+    refused("GnnExplainer: the output does not depend on the edge mask", || {
+        attempt(&|model, x, _| summed(model, x, &unmasked))
+    });
+    refused("GnnExplainer: the output does not depend on the feature mask", || {
+        attempt(&|model, _, edges| summed(model, x.clone(), edges))
+    });
+    refused("GnnExplainer: the closure captures a tracked", || attempt(&|_, x, edges| summed(&model, x, edges)));
 }

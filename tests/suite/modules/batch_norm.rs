@@ -23,13 +23,7 @@ fn statistics(network: &Mlp) -> Vec<f64> {
         Normalization::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
         _ => unreachable!(),
     };
-    network
-        .valid()
-        .norms
-        .into_iter()
-        .flat_map(of_norm)
-        .flat_map(values)
-        .collect()
+    network.valid().norms.into_iter().flat_map(of_norm).flat_map(values).collect()
 }
 
 #[test]
@@ -39,19 +33,12 @@ fn recomputation_updates_running_statistics_once() {
         let before = statistics(&plain);
         for _ in 0..2 {
             let expected = step(&x, |[x]| plain.forward(x));
-            assert_alike(
-                &step(&x, |x| {
-                    recompute(&again, x, |network, [x]| network.forward(x))
-                }),
-                &expected,
-            );
+            assert_alike(&step(&x, |x| recompute(&again, x, |network, [x]| network.forward(x))), &expected);
             assert_alike(&statistics(&again), &statistics(&plain));
         }
         assert_ne!(statistics(&plain), before);
         let constant = x[0].clone().without_autodiff();
-        let evaluated = recompute(&again.valid(), [constant.clone()], |network, [x]| {
-            network.forward(x)
-        });
+        let evaluated = recompute(&again.valid(), [constant.clone()], |network, [x]| network.forward(x));
         assert_alike(&values(evaluated), &values(plain.valid().forward(constant)));
     }
 }
@@ -77,19 +64,13 @@ fn a_message_is_normalised_over_all_edges() {
     let device = &Device::flex().autodiff();
     let graph = Graph::from_edges(40, tangle(40, 40, 3000), device).unwrap();
     let [plain, chunked] = twins(&[6, 256, 8, 2], device);
-    let layer = EdgeConvConfig::new()
-        .with_reduce(Reduce::Mean)
-        .init(chunked);
+    let layer = EdgeConvConfig::new().with_reduce(Reduce::Mean).init(chunked);
     let inputs = [fixed([40, 3], device), fixed([3000, 1], device)];
     let expected = step(&inputs, |[x, w]| {
-        let [sources, targets] =
-            [graph.sources(), graph.targets()].map(|ends| ops::gather(x.clone(), ends));
+        let [sources, targets] = [graph.sources(), graph.targets()].map(|ends| ops::gather(x.clone(), ends));
         let messages = plain.forward(Tensor::cat(vec![targets.clone(), sources - targets], 1));
         ops::scatter(messages * w, graph.targets(), Reduce::Mean)
     });
-    assert_alike(
-        &step(&inputs, |[x, w]| layer.forward(x, graph.weighted(w))),
-        &expected,
-    );
+    assert_alike(&step(&inputs, |[x, w]| layer.forward(x, graph.weighted(w))), &expected);
     assert_alike(&statistics(&layer.network), &statistics(&plain));
 }

@@ -28,31 +28,20 @@ fn inputs(graph: &Graph, reads: Reads, device: &Device) -> [Tensor<2>; 3] {
         _ => random([rows, width], device),
     };
     let count = graph.num_edges();
-    [
-        fixed([graph.num_sources(), WIDTH], device),
-        positive(count, 1),
-        positive(count, reads.width()),
-    ]
+    [fixed([graph.num_sources(), WIDTH], device), positive(count, 1), positive(count, reads.width())]
 }
 
 #[track_caller]
 fn assert_mentions(message: String, one_of: &[&str]) {
-    assert!(
-        one_of.iter().any(|part| message.contains(part)),
-        "{message}"
-    );
+    assert!(one_of.iter().any(|part| message.contains(part)), "{message}");
 }
 
 fn check_gradients(graph: &Graph) -> Result<(), String> {
     for (name, layer, reads) in composed_layers(WIDTH, graph.device()) {
-        let forward = |layer: &Subject, [x, w, e]: [Tensor<2>; 3]| {
-            layer.forward(x, reads.edges(graph, Some(w), e))
-        };
-        let check = GradientCheck::new().with_samples(3).run(
-            &layer,
-            inputs(graph, reads, graph.device()),
-            forward,
-        );
+        let forward = |layer: &Subject, [x, w, e]: [Tensor<2>; 3]| layer.forward(x, reads.edges(graph, Some(w), e));
+        let check = GradientCheck::new()
+            .with_samples(3)
+            .run(&layer, inputs(graph, reads, graph.device()), forward);
         check.map_err(|error| format!("{name}: {error}"))?;
     }
     Ok(())
@@ -127,28 +116,17 @@ fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
     ];
     let device = &Device::flex();
     let pairs = [(0, 1), (4, 1), (3, 0), (1, 0), (2, 2), (3, 2)];
-    let [whole, block] = [
-        Nodes::Square(5),
-        Nodes::Block {
-            sources: 5,
-            targets: 3,
-        },
-    ]
-    .map(|nodes| Graph::from_edges(nodes, pairs, device).unwrap());
+    let [whole, block] = [Nodes::Square(5), Nodes::Block { sources: 5, targets: 3 }]
+        .map(|nodes| Graph::from_edges(nodes, pairs, device).unwrap());
     for (name, layer, reads) in composed_layers(WIDTH, device) {
         println!("{name}");
         let [x, w, e] = inputs(&whole, reads, device);
-        let on = |graph| {
-            values(layer.forward(x.clone(), reads.edges(graph, Some(w.clone()), e.clone())))
-        };
+        let on = |graph| values(layer.forward(x.clone(), reads.edges(graph, Some(w.clone()), e.clone())));
         if ONE_HOP.contains(&name) {
             let expected = on(&whole);
             assert_alike(&on(&block), &expected[..expected.len() / 5 * 3]);
         } else if reads != Reads::Nothing {
-            assert_mentions(
-                refusal(|| on(&block)),
-                &["needs one set of nodes", "Gin: `x` has shape [3, 4]"],
-            );
+            assert_mentions(refusal(|| on(&block)), &["needs one set of nodes", "Gin: `x` has shape [3, 4]"]);
         }
     }
 }
@@ -160,11 +138,7 @@ fn half_precision_stays_near_single() {
     for (name, layer, reads) in composed_layers(WIDTH, device) {
         println!("{name}");
         let layer = with_fixed_weights(layer);
-        let inputs = [
-            fixed([5, WIDTH], device),
-            positive([9, 1], device),
-            positive([9, reads.width()], device),
-        ];
+        let inputs = [fixed([5, WIDTH], device), positive([9, 1], device), positive([9, reads.width()], device)];
         let forward = |dtype| {
             // A batch's weights stay in f32.
             let [x, w, e] = [(0, dtype), (1, DType::F32), (2, dtype)]
@@ -195,10 +169,7 @@ fn values_that_a_layer_cannot_use_are_refused() {
         let [x, w, e] = inputs(&graph, reads, device);
         let edges = reads.edges(&graph, Some(w), e);
         if !matches!(layer, Subject::Jump(_)) {
-            assert_mentions(
-                refusal(|| layer.forward(fixed([6, WIDTH], device), &edges)),
-                &["one row per node"],
-            );
+            assert_mentions(refusal(|| layer.forward(fixed([6, WIDTH], device), &edges)), &["one row per node"]);
         }
         if reads != Reads::Nothing && !matches!(layer, Subject::TopK(_) | Subject::Sag(_)) {
             let features = edges.clone().with_features(fixed([9, 7], device));
@@ -220,10 +191,7 @@ fn every_layer_that_reads_edges_can_be_explained() {
     let device = &Device::flex();
     let graph = Graph::from_edges(5, EDGES, device).unwrap();
     let explainer = GnnExplainerConfig::new().with_epochs(2).init();
-    for (name, layer, reads) in composed_layers(WIDTH, device)
-        .into_iter()
-        .filter(|entry| entry.2 != Reads::Nothing)
-    {
+    for (name, layer, reads) in composed_layers(WIDTH, device).into_iter().filter(|entry| entry.2 != Reads::Nothing) {
         let [x, _, e] = inputs(&graph, reads, device);
         let explanation = explainer.explain(
             &layer,
@@ -234,10 +202,7 @@ fn every_layer_that_reads_edges_can_be_explained() {
         );
         let mask = explanation.edge_mask();
         // The second edge is 2 -> 1.
-        assert!(
-            mask[1] > 0.0 && mask.iter().all(|share| (0.0..=1.0).contains(share)),
-            "{name}: {mask:?}"
-        );
+        assert!(mask[1] > 0.0 && mask.iter().all(|share| (0.0..=1.0).contains(share)), "{name}: {mask:?}");
     }
 }
 
@@ -249,8 +214,7 @@ fn double_precision_is_the_same_on_every_device() {
     let graph = Graph::from_edges(5, EDGES, cpu).unwrap();
     for (name, layer, reads) in composed_layers(WIDTH, cpu) {
         let layer = layer.map(&mut Cast(DType::F64));
-        let inputs =
-            inputs(&graph, reads, cpu).map(|input| input.without_autodiff().cast(DType::F64));
+        let inputs = inputs(&graph, reads, cpu).map(|input| input.without_autodiff().cast(DType::F64));
         let on = |device: &Device| {
             let [x, w, e] = inputs.clone().map(|input| input.to_device(device));
             values(
@@ -262,10 +226,7 @@ fn double_precision_is_the_same_on_every_device() {
         };
         if let Some(device) = burn_gnn_tests::gpu().filter(|gpu| gpu.supports_dtype(DType::F64)) {
             let mut pairs = on(&device).into_iter().zip(on(cpu));
-            assert!(
-                pairs.all(|(gpu, cpu)| (gpu - cpu).abs() < 1e-10 * (1.0 + cpu.abs())),
-                "{name}"
-            );
+            assert!(pairs.all(|(gpu, cpu)| (gpu - cpu).abs() < 1e-10 * (1.0 + cpu.abs())), "{name}");
         }
     }
 }

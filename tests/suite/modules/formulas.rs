@@ -12,10 +12,7 @@ use burn_gnn_tests::{assert_close, column, devices, tangle, values};
 use super::{EDGES, assert_alike, fixed, step};
 
 fn edgeless(sizes: &[usize], device: &Device) -> Graph {
-    let members: Vec<_> = sizes
-        .iter()
-        .map(|&nodes| Graph::from_edges::<u32>(nodes, [], device).unwrap())
-        .collect();
+    let members: Vec<_> = sizes.iter().map(|&nodes| Graph::from_edges::<u32>(nodes, [], device).unwrap()).collect();
     Graph::batch(&members).unwrap()
 }
 
@@ -39,18 +36,9 @@ fn global_attention_in_blocks_equals_dense_attention() {
         .not_equal(members.unsqueeze_dim::<2>(1).expand([811, 811]));
     let x = [fixed([811, 4], device)];
     let expected = step(&x, |[x]| {
-        let [queries, keys, values] = layer
-            .attention_input
-            .forward(x.clone())
-            .chunk(3, 1)
-            .try_into()
-            .unwrap();
-        let scores =
-            (queries.matmul(keys.transpose()) / 2.0).mask_fill(is_apart, f32::NEG_INFINITY);
-        let h = x * 2.0
-            + layer
-                .attention_output
-                .forward(softmax(scores, 1).matmul(values));
+        let [queries, keys, values] = layer.attention_input.forward(x.clone()).chunk(3, 1).try_into().unwrap();
+        let scores = (queries.matmul(keys.transpose()) / 2.0).mask_fill(is_apart, f32::NEG_INFINITY);
+        let h = x * 2.0 + layer.attention_output.forward(softmax(scores, 1).matmul(values));
         h.clone() + layer.network.forward(h)
     });
     assert_alike(&step(&x, |[x]| layer.forward(x, &graph)), &expected);
@@ -62,24 +50,12 @@ fn a_scored_softmax_merges_the_pieces_of_hubs() {
         let graph = Graph::from_edges(6, tangle(6, 6, 40), device).unwrap();
         let x = [fixed([6, 4], device)];
         let expected = step(&x, |[x]| {
-            let [scores, values] = ops::gather(x, graph.sources())
-                .chunk(2, 1)
-                .try_into()
-                .unwrap();
-            ops::scatter(
-                ops::softmax(scores, graph.targets()) * values,
-                graph.targets(),
-                Reduce::Sum,
-            )
+            let [scores, values] = ops::gather(x, graph.sources()).chunk(2, 1).try_into().unwrap();
+            ops::scatter(ops::softmax(scores, graph.targets()) * values, graph.targets(), Reduce::Sum)
         });
         let in_threes = |[x]: [_; 1]| {
             let inputs = MessageInputs::new().with_sources(x).with_budget(200);
-            graph.propagate(
-                &None::<Mlp>,
-                inputs,
-                MessageReduce::ScoredSoftmax,
-                |_, e| e.source(),
-            )
+            graph.propagate(&None::<Mlp>, inputs, MessageReduce::ScoredSoftmax, |_, e| e.source())
         };
         assert_alike(&step(&x, in_threes), &expected);
     }
@@ -126,34 +102,22 @@ fn pooling_carries_relations_along() {
         .init(device)
         .forward(fixed([5, 3], device), edges);
     assert!(!pooled.edge_ids.is_empty());
-    assert_eq!(
-        pooled.edges.relations().unwrap().as_slice(),
-        pooled.edge_ids.as_slice()
-    );
+    assert_eq!(pooled.edges.relations().unwrap().as_slice(), pooled.edge_ids.as_slice());
 }
 
 /// Every normalised weight is a half, and doubles where it is kept.
 #[test]
 fn appnp_drops_edges_and_loops_after_normalising() {
     for device in &devices() {
-        let pairs =
-            Graph::from_edges(2000, (0..2000).map(|node| (node ^ 1, node)), device).unwrap();
+        let pairs = Graph::from_edges(2000, (0..2000).map(|node| (node ^ 1, node)), device).unwrap();
         let layer = AppnpConfig::new(1, 0.0).with_edge_dropout(0.5).init();
         let y = values(layer.forward(Tensor::<2>::ones([2000, 1], device), &pairs));
-        let share =
-            |sum: f64| y.iter().filter(|&&own| (own - sum).abs() < 1e-5).count() as f64 / 2000.0;
+        let share = |sum: f64| y.iter().filter(|&&own| (own - sum).abs() < 1e-5).count() as f64 / 2000.0;
         for (sum, chance) in [(0.0, 0.25), (1.0, 0.5), (2.0, 0.25)] {
-            assert!(
-                (share(sum) - chance).abs() < 0.07,
-                "{sum} has a share of {}",
-                share(sum)
-            );
+            assert!((share(sum) - chance).abs() < 0.07, "{sum} has a share of {}", share(sum));
         }
         assert_close(
-            layer.forward(
-                Tensor::<2>::ones([2000, 1], &device.clone().without_autodiff()),
-                &pairs,
-            ),
+            layer.forward(Tensor::<2>::ones([2000, 1], &device.clone().without_autodiff()), &pairs),
             &[1.0; 2000],
         );
     }
@@ -165,10 +129,7 @@ fn an_edge_beyond_the_cutoff_has_no_effect() {
     let graph = Graph::from_edges(2, [(0, 1)], device).unwrap();
     let layer = CfConvConfig::new(3, 2, 2.0).with_gaussians(2).init(device);
     let at = |distance: f32| {
-        layer.forward(
-            fixed([2, 3], device),
-            graph.with_features(Tensor::from_floats([[distance]], device)),
-        )
+        layer.forward(fixed([2, 3], device), graph.with_features(Tensor::from_floats([[distance]], device)))
     };
     assert_close(at(3.5), &[0.0; 4]);
     assert_ne!(values(at(1.0)), [0.0; 4]);
@@ -180,17 +141,10 @@ fn forces_are_the_gradient_of_a_schnet_energy() {
     let positions = fixed([6, 3], device);
     let near = NeighborSearch::within(1.5).connect(&positions).unwrap();
     assert!(near.graph().num_edges() > 0);
-    let block = CfConvConfig::new(4, 4, 1.5)
-        .with_filters(8)
-        .with_gaussians(5)
-        .init_block(device);
+    let block = CfConvConfig::new(4, 4, 1.5).with_filters(8).with_gaussians(5).init_block(device);
     let energy = |block: &SchNetBlock, [x, positions]: [Tensor<2>; 2]| {
         block
-            .forward(
-                x,
-                near.graph()
-                    .with_features(near.distances(positions).unsqueeze_dim(1)),
-            )
+            .forward(x, near.graph().with_features(near.distances(positions).unsqueeze_dim(1)))
             .sum()
     };
     GradientCheck::new()
@@ -200,10 +154,6 @@ fn forces_are_the_gradient_of_a_schnet_energy() {
     let forces = -tracked
         .grad(&energy(&block.valid(), [fixed([6, 4], device), tracked.clone()]).backward())
         .unwrap();
-    assert!(
-        values(forces.clone())
-            .iter()
-            .any(|force| force.abs() > 1e-4)
-    );
+    assert!(values(forces.clone()).iter().any(|force| force.abs() > 1e-4));
     assert_close(forces.sum_dim(0), &[0.0; 3]);
 }

@@ -34,31 +34,17 @@ fn outputs_and_gradients_equal_those_on_one_device() {
     };
     let inputs = [[5, 3], [9, 1], [9, 2]].map(|dims| random(dims, &cpu));
     let gcn = (GcnConfig::new(3, 4).init(&cpu).into(), None, false);
-    for (layer, d_edge, is_typed) in layers_of_edge_values(&cpu)
-        .into_iter()
-        .step_by(2)
-        .chain([gcn])
-    {
+    for (layer, d_edge, is_typed) in layers_of_edge_values(&cpu).into_iter().step_by(2).chain([gcn]) {
         let layer: AnyLayer = layer.valid().train();
         let run = |of_model: &Device, of_graph: &Device| {
             let [x, w, e] = [(0, of_model), (1, of_graph), (2, of_graph)]
                 .map(|(at, device)| inputs[at].clone().to_device(device).detach().require_grad());
-            let (layer, graph) = (
-                Offload::new(layer.clone().fork(of_model)),
-                Graph::from_edges(5, EDGES, of_graph).unwrap(),
-            );
-            let y = layer.forward(
-                x.clone(),
-                with_values(&graph, [w.clone(), e], d_edge, is_typed),
-            );
+            let (layer, graph) =
+                (Offload::new(layer.clone().fork(of_model)), Graph::from_edges(5, EDGES, of_graph).unwrap());
+            let y = layer.forward(x.clone(), with_values(&graph, [w.clone(), e], d_edge, is_typed));
             assert_eq!(&y.device(), of_model);
             let grads = y.clone().square().sum().backward();
-            let known = [
-                values(y),
-                values(x.grad(&grads).unwrap()),
-                values(w.grad(&grads).unwrap()),
-            ]
-            .concat();
+            let known = [values(y), values(x.grad(&grads).unwrap()), values(w.grad(&grads).unwrap())].concat();
             let mut all = Gradients(GradientsParams::from_grads(grads, &layer), known);
             layer.visit(&mut all);
             all.1
@@ -68,10 +54,7 @@ fn outputs_and_gradients_equal_those_on_one_device() {
         for split in [run(&gpu, &cpu), run(&cpu, &gpu)] {
             assert!(
                 split.len() == alone.len()
-                    && split
-                        .iter()
-                        .zip(&alone)
-                        .all(|(a, b)| (a - b).abs() < 1e-4 * b.abs().max(1.0)),
+                    && split.iter().zip(&alone).all(|(a, b)| (a - b).abs() < 1e-4 * b.abs().max(1.0)),
                 "{split:?}, not {alone:?}"
             );
         }
@@ -88,19 +71,14 @@ fn a_task_on_a_gpu_trains_with_its_graph_on_the_cpu() {
     impl GraphLayer for Model {
         fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
             let edges = edges.into();
-            assert_eq!(
-                (edges.graph().device(), x.device()),
-                (&Device::flex(), gpu().unwrap())
-            );
+            assert_eq!((edges.graph().device(), x.device()), (&Device::flex(), gpu().unwrap()));
             self.layer.forward(self.input.forward(x), edges)
         }
     }
     let Some(gpu) = gpu().map(Device::autodiff) else {
         return;
     };
-    let network = MlpConfig::new(vec![16, 16, 5])
-        .with_norm(Some(Norm::Batch))
-        .init(&gpu);
+    let network = MlpConfig::new(vec![16, 16, 5]).with_norm(Some(Norm::Batch)).init(&gpu);
     let model = Model {
         input: LinearConfig::new(200, 16).init(&gpu),
         layer: Offload::new(GinConfig::new().init(network, &gpu)),
@@ -111,11 +89,5 @@ fn a_task_on_a_gpu_trains_with_its_graph_on_the_cpu() {
         .with_progress(false);
     let task = task.with_transform(|batch| batch.with_graph_device(&Device::flex()));
     let model = task.fit(model, AdamConfig::new().init(), 0.01).unwrap();
-    assert!(
-        task.evaluate(&model, Split::Train)
-            .unwrap()
-            .get(Metric::Accuracy)
-            .unwrap()
-            > 0.8
-    );
+    assert!(task.evaluate(&model, Split::Train).unwrap().get(Metric::Accuracy).unwrap() > 0.8);
 }

@@ -11,11 +11,7 @@ use super::{assert_step, graph};
 
 /// Attention whose score is the key of the source, on each of its two paths.
 fn by_key(x: &Tensor<2>, keys: &Tensor<2>, graph: &Graph, is_per_edge: bool) -> Tensor<2> {
-    let attention = Attention::additive(
-        keys.clone(),
-        Tensor::zeros([graph.num_targets(), 1], &x.device()),
-        1.0,
-    );
+    let attention = Attention::additive(keys.clone(), Tensor::zeros([graph.num_targets(), 1], &x.device()), 1.0);
     let values = x.clone().unsqueeze_dim(1);
     match is_per_edge {
         true => ops::attend_with_weights(values, graph, attention).0,
@@ -25,41 +21,24 @@ fn by_key(x: &Tensor<2>, keys: &Tensor<2>, graph: &Graph, is_per_edge: bool) -> 
 }
 
 fn gat() -> GatConfig {
-    GatConfig::new(1, 1)
-        .with_bias(false)
-        .with_initializer(Initializer::Ones)
+    GatConfig::new(1, 1).with_bias(false).with_initializer(Initializer::Ones)
 }
 
 #[test]
 fn masks_and_attention_weights_keep_the_order_of_the_edges() {
     on_every_target(|device| {
-        let (x, w) = (
-            column(&[1., 2., 3.], device),
-            column(&[10., 20., 30.], device),
-        );
+        let (x, w) = (column(&[1., 2., 3.], device), column(&[10., 20., 30.], device));
         let edges = graph(3, &[(2, 1), (0, 2), (1, 0)], device).weighted(w.clone());
-        let y = gat()
-            .with_self_loops(false)
-            .init(device)
-            .forward(x.clone(), &edges);
+        let y = gat().with_self_loops(false).init(device).forward(x.clone(), &edges);
         assert_step(y, &[60., 30., 20.], &[(&w, &[3., 1., 2.])]);
 
-        let (x, w) = (
-            column(&[1., 2., 3.], device),
-            column(&[10., 20., 30.], device),
-        );
-        let y = ops::aggregate_gated(
-            GatedMessage::new(Gate::LeakyRelu(0.0), x),
-            edges.weighted(w.clone()),
-            Reduce::Sum,
-        );
+        let (x, w) = (column(&[1., 2., 3.], device), column(&[10., 20., 30.], device));
+        let y =
+            ops::aggregate_gated(GatedMessage::new(Gate::LeakyRelu(0.0), x), edges.weighted(w.clone()), Reduce::Sum);
         assert_step(y, &[60., 30., 20.], &[(&w, &[3., 1., 2.])]);
 
         let unsorted = graph(3, &[(2, 1), (1, 0), (1, 1), (0, 1)], device);
-        let weights = gat()
-            .init(device)
-            .forward_with_attention(column(&[1., 2., 3.], device), &unsorted)
-            .1;
+        let weights = gat().init(device).forward_with_attention(column(&[1., 2., 3.], device), &unsorted).1;
         assert_close(weights.edges, &[0.6652, 0.7311, 0., 0.0900]);
         assert_close(weights.self_loops.unwrap(), &[0.2689, 0.2447, 1.]);
     });
@@ -68,23 +47,12 @@ fn masks_and_attention_weights_keep_the_order_of_the_edges() {
 #[test]
 fn two_node_sets_get_no_loops_between_them() {
     on_every_target(|device| {
-        let nodes = Nodes::Bipartite {
-            sources: 2,
-            targets: 3,
-        };
+        let nodes = Nodes::Bipartite { sources: 2, targets: 3 };
         let graph = Graph::from_edges(nodes, [(0, 1), (1, 2)], device).unwrap();
         for self_loops in [false, true] {
             let x = (column(&[1., 2.], device), column(&[7., 8., 9.], device));
-            assert_close(
-                gat()
-                    .with_self_loops(self_loops)
-                    .init(device)
-                    .forward(x.clone(), &graph),
-                &[0., 1., 2.],
-            );
-            let config = GatV2Config::new(1, 1)
-                .with_self_loops(self_loops)
-                .with_initializer(Initializer::Ones);
+            assert_close(gat().with_self_loops(self_loops).init(device).forward(x.clone(), &graph), &[0., 1., 2.]);
+            let config = GatV2Config::new(1, 1).with_self_loops(self_loops).with_initializer(Initializer::Ones);
             assert_close(config.init(device).forward(x, &graph), &[0., 1., 2.]);
         }
     });
@@ -95,41 +63,18 @@ fn extreme_scores_neither_overflow_nor_poison() {
     const MASKED: f64 = f64::NEG_INFINITY;
     on_every_target(|device| {
         for is_per_edge in [false, true] {
-            let (x, keys) = (
-                column(&[0., 1., 0., 1.], device),
-                column(&[1000., 1001., -1001., -1000.], device),
-            );
-            let y = by_key(
-                &x,
-                &keys,
-                &graph(4, &[(0, 0), (1, 0), (2, 1), (3, 1)], device),
-                is_per_edge,
-            );
+            let (x, keys) = (column(&[0., 1., 0., 1.], device), column(&[1000., 1001., -1001., -1000.], device));
+            let y = by_key(&x, &keys, &graph(4, &[(0, 0), (1, 0), (2, 1), (3, 1)], device), is_per_edge);
             let shares = [0.2689, 0.7311, 0.2689, 0.7311];
-            assert_step(
-                y,
-                &[0.7311, 0.7311, 0., 0.],
-                &[(&x, &shares), (&keys, &[-0.1966, 0.1966, -0.1966, 0.1966])],
-            );
+            assert_step(y, &[0.7311, 0.7311, 0., 0.], &[(&x, &shares), (&keys, &[-0.1966, 0.1966, -0.1966, 0.1966])]);
 
             // Masked scores that fill a batch or a piece of a hub, before or after the others.
             for (before, after) in [(1, 0), (40, 0), (1100, 0), (0, 1100)] {
-                let (x, keys) = (
-                    column(&[5., 2., 4.], device),
-                    column(&[MASKED, -200., -200.], device),
-                );
-                let edges = [
-                    vec![(0, 0); before],
-                    vec![(1, 0), (2, 0)],
-                    vec![(0, 0); after],
-                    vec![(0, 1); before + after],
-                ];
+                let (x, keys) = (column(&[5., 2., 4.], device), column(&[MASKED, -200., -200.], device));
+                let edges =
+                    [vec![(0, 0); before], vec![(1, 0), (2, 0)], vec![(0, 0); after], vec![(0, 1); before + after]];
                 let y = by_key(&x, &keys, &graph(3, &edges.concat(), device), is_per_edge);
-                assert_step(
-                    y,
-                    &[3., 0., 0.],
-                    &[(&x, &[0., 0.5, 0.5]), (&keys, &[0., -0.5, 0.5])],
-                );
+                assert_step(y, &[3., 0., 0.], &[(&x, &[0., 0.5, 0.5]), (&keys, &[0., -0.5, 0.5])]);
             }
         }
     });
@@ -138,13 +83,8 @@ fn extreme_scores_neither_overflow_nor_poison() {
 #[test]
 fn backward_reuses_the_mask_and_the_scale_of_attention_dropout() {
     for device in &devices() {
-        let (graph, layer) = (
-            graph(2, &[(0, 1)], device),
-            gat()
-                .with_self_loops(false)
-                .with_attention_dropout(0.5)
-                .init(device),
-        );
+        let (graph, layer) =
+            (graph(2, &[(0, 1)], device), gat().with_self_loops(false).with_attention_dropout(0.5).init(device));
         for edges in [(&graph).into(), graph.weighted(column(&[1.], device))] {
             let draw = |_| {
                 let x = column(&[1., 2.], device);
@@ -153,31 +93,17 @@ fn backward_reuses_the_mask_and_the_scale_of_attention_dropout() {
                 assert_step(y, &[0., output], &[(&x, &[output, 0.])]);
                 output as u8
             };
-            assert_eq!(
-                (0..40).map(draw).collect::<std::collections::BTreeSet<_>>(),
-                [0, 2].into()
-            );
+            assert_eq!((0..40).map(draw).collect::<std::collections::BTreeSet<_>>(), [0, 2].into());
         }
-        assert_close(
-            layer
-                .valid()
-                .forward(column(&[1., 2.], device).without_autodiff(), &graph),
-            &[0., 1.],
-        );
+        assert_close(layer.valid().forward(column(&[1., 2.], device).without_autodiff(), &graph), &[0., 1.]);
     }
 }
 
 #[test]
 fn a_mask_that_alone_is_tracked_gets_its_gradient() {
     on_every_target(|device| {
-        let (x, w) = (
-            column(&[1., 2.], device).detach().set_require_grad(false),
-            column(&[3.], device),
-        );
-        let y = gat()
-            .init(device)
-            .no_grad()
-            .forward(x, graph(2, &[(0, 1)], device).weighted(w.clone()));
+        let (x, w) = (column(&[1., 2.], device).detach().set_require_grad(false), column(&[3.], device));
+        let y = gat().init(device).no_grad().forward(x, graph(2, &[(0, 1)], device).weighted(w.clone()));
         assert_step(y, &[1., 2.2689], &[(&w, &[0.2689])]);
     });
 }
@@ -185,14 +111,9 @@ fn a_mask_that_alone_is_tracked_gets_its_gradient() {
 #[test]
 fn gates_do_not_overflow() {
     on_every_target(|device| {
-        let z = Tensor::<2>::from_floats([[90., 100.], [-90., 100.], [200., -200.]], device)
-            .require_grad();
+        let z = Tensor::<2>::from_floats([[90., 100.], [-90., 100.], [200., -200.]], device).require_grad();
         let message = GatedMessage::new(Gate::SigmoidSoftplus, z.clone());
-        let y = ops::aggregate_gated(
-            message,
-            graph(3, &[(0, 0), (1, 1), (2, 2)], device),
-            Reduce::Sum,
-        );
+        let y = ops::aggregate_gated(message, graph(3, &[(0, 0), (1, 1), (2, 2)], device), Reduce::Sum);
         assert_step(y, &[100., 0., 0.], &[(&z, &[0., 1., 0., 0., 0., 0.])]);
     });
 }
@@ -200,16 +121,8 @@ fn gates_do_not_overflow() {
 #[test]
 fn a_hub_of_70_000_edges_is_attended_to_in_full() {
     for device in &devices() {
-        let graph = graph(
-            2,
-            &[vec![(0, 0); 66_500], vec![(1, 0); 3500]].concat(),
-            device,
-        );
+        let graph = graph(2, &[vec![(0, 0); 66_500], vec![(1, 0); 3500]].concat(), device);
         let (x, keys) = (column(&[0., 1.], device), column(&[0., 0.], device));
-        assert_step(
-            by_key(&x, &keys, &graph, false),
-            &[0.05, 0.],
-            &[(&x, &[0.95, 0.05])],
-        );
+        assert_step(by_key(&x, &keys, &graph, false), &[0.05, 0.], &[(&x, &[0.95, 0.05])]);
     }
 }

@@ -23,9 +23,7 @@ fn pairs(graph: &Graph) -> Vec<(u32, u32)> {
 
 /// A GCN whose weight is one.
 fn gcn() -> GcnConfig {
-    GcnConfig::new(1, 1)
-        .with_bias(false)
-        .with_initializer(Initializer::Ones)
+    GcnConfig::new(1, 1).with_bias(false).with_initializer(Initializer::Ones)
 }
 
 /// Compares the output, and the gradient of its sum for each leaf.
@@ -34,9 +32,6 @@ fn assert_step(output: Tensor<2>, expected: &[f64], gradients: &[(&Tensor<2>, &[
     assert_close(output.clone(), expected);
     let grads = ops::backward_from(output.clone(), output.ones_like());
     for (leaf, expected) in gradients {
-        assert_close(
-            leaf.grad(&grads).expect("the leaf has a gradient"),
-            expected,
-        );
+        assert_close(leaf.grad(&grads).expect("the leaf has a gradient"), expected);
     }
 }

@@ -30,10 +30,7 @@ fn products_keep_every_bit_of_f32() {
     for device in &devices() {
         // TF32 would round it to one.
         let fine = 1.0 + 2f64.powi(-20);
-        let map = Linear {
-            weight: Param::from_tensor(Tensor::eye(64, device)),
-            bias: None,
-        };
+        let map = Linear { weight: Param::from_tensor(Tensor::eye(64, device)), bias: None };
         let x = Tensor::<2>::full([512, 64], fine, device).require_grad();
         let y = FeedForward::forward(&map, x.clone());
         let grads = ops::backward_from(y.clone(), x.clone());

@@ -37,16 +37,7 @@ fn a_ready_made_stack_needs_only_its_file() {
         // The second time, it is the loaded stack that was saved.
         for _ in 0..2 {
             let loaded = ModelFile::read(&path).unwrap().load_stack(device).unwrap();
-            assert_eq!(
-                rows(
-                    &loaded
-                        .on(task.dataset().graph())
-                        .unwrap()
-                        .all_nodes()
-                        .unwrap()
-                ),
-                rows(&expected)
-            );
+            assert_eq!(rows(&loaded.on(task.dataset().graph()).unwrap().all_nodes().unwrap()), rows(&expected));
             loaded.save(&path).unwrap();
         }
     };
@@ -63,10 +54,7 @@ fn a_ready_made_stack_needs_only_its_file() {
             .with_norm(Some(Norm::Batch))
             .with_activation(Activation::Elu(0.5))
             .init_sage(device),
-        config()
-            .with_jump(Some(Jump::Max))
-            .with_residual(true)
-            .init_gin(device),
+        config().with_jump(Some(Jump::Max)).with_residual(true).init_gin(device),
         config().init_gat(2, device)
     );
 }
@@ -85,56 +73,24 @@ fn other_settings_are_refused_unless_they_are_of_training_alone() {
         .unwrap();
     let file = ModelFile::read(&path).unwrap();
     assert_eq!(file.settings::<[u8; 1]>().unwrap(), [7]);
-    file.load(
-        max.clone()
-            .with_dropout(0.3)
-            .init(&device.clone().autodiff()),
-        device,
-    )
-    .unwrap();
+    file.load(max.clone().with_dropout(0.3).init(&device.clone().autodiff()), device).unwrap();
     for (other, cause) in [
         (sage, "`model.reduce` is Max in the file, and Mean here"),
         (
             max.clone().with_activation(Activation::Relu),
             "`model.epilogue.activation` is Identity in the file, and Relu here",
         ),
-        (
-            max.clone().with_normalize(true),
-            "`model.normalize` is false in the file, and true here",
-        ),
-        (
-            max.with_root_weight(false),
-            "`model.root` is Linear in the file, and None here",
-        ),
+        (max.clone().with_normalize(true), "`model.normalize` is false in the file, and true here"),
+        (max.with_root_weight(false), "`model.root` is Linear in the file, and None here"),
     ] {
-        let error = file
-            .load(other.init(device), device)
-            .unwrap_err()
-            .to_string();
-        assert_eq!(
-            error,
-            format!("{} holds another model: {cause}", path.display())
-        );
+        let error = file.load(other.init(device), device).unwrap_err().to_string();
+        assert_eq!(error, format!("{} holds another model: {cause}", path.display()));
     }
-    assert!(matches!(
-        file.load_stack(device),
-        Err(ModelFileError::Mismatch { .. })
-    ));
+    assert!(matches!(file.load_stack(device), Err(ModelFileError::Mismatch { .. })));
 
-    task()
-        .predictor(&GcnConfig::new(200, 5).init(device))
-        .unwrap()
-        .save(&path)
-        .unwrap();
-    let other = ModelFile::read(&path)
-        .unwrap()
-        .load(SgcConfig::new(200, 5).init(device), device);
-    assert!(
-        other
-            .unwrap_err()
-            .to_string()
-            .contains("is Gcn in the file, and Sgc here")
-    );
+    task().predictor(&GcnConfig::new(200, 5).init(device)).unwrap().save(&path).unwrap();
+    let other = ModelFile::read(&path).unwrap().load(SgcConfig::new(200, 5).init(device), device);
+    assert!(other.unwrap_err().to_string().contains("is Gcn in the file, and Sgc here"));
 }
 
 #[test]
@@ -144,13 +100,7 @@ fn a_damaged_or_newer_file_is_refused_and_bare_weights_say_what_they_lack() {
     let (task, predictor) = (task(), task().predictor(&model).unwrap());
     predictor.save(&path).unwrap();
     let whole = fs::read(&path).unwrap();
-    let expected = rows(
-        &predictor
-            .on(task.dataset().graph())
-            .unwrap()
-            .nodes(["0"])
-            .unwrap(),
-    );
+    let expected = rows(&predictor.on(task.dataset().graph()).unwrap().nodes(["0"]).unwrap());
     let mut refused = 0;
     for at in (0..whole.len()).step_by(37) {
         fs::write(&path, &whole[..at]).unwrap();
@@ -160,55 +110,22 @@ fn a_damaged_or_newer_file_is_refused_and_bare_weights_say_what_they_lack() {
         fs::write(&path, flipped).unwrap();
         // Padding means nothing.
         match ModelFile::read(&path).and_then(|file| file.load_stack(device)) {
-            Ok(loaded) => assert_eq!(
-                rows(
-                    &loaded
-                        .on(task.dataset().graph())
-                        .unwrap()
-                        .nodes(["0"])
-                        .unwrap()
-                ),
-                expected
-            ),
+            Ok(loaded) => assert_eq!(rows(&loaded.on(task.dataset().graph()).unwrap().nodes(["0"]).unwrap()), expected),
             Err(_) => refused += 1,
         }
     }
     assert!(refused > whole.len() / 37 / 2);
 
     let (mut newer, key) = (whole.clone(), b"burn-gnn.version");
-    newer[whole
-        .windows(key.len())
-        .position(|bytes| bytes == key)
-        .unwrap()
-        + key.len()
-        + 1] = b'2';
+    newer[whole.windows(key.len()).position(|bytes| bytes == key).unwrap() + key.len() + 1] = b'2';
     fs::write(&path, newer).unwrap();
-    assert!(
-        ModelFile::read(&path)
-            .unwrap_err()
-            .to_string()
-            .contains("version 2 of the format")
-    );
+    assert!(ModelFile::read(&path).unwrap_err().to_string().contains("version 2 of the format"));
 
     model.clone().save_file(&path).unwrap();
     let bare = ModelFile::read(&path).unwrap();
-    assert!(matches!(
-        bare.load(model, device),
-        Err(ModelFileError::OnlyWeights { .. })
-    ));
-    let upgraded = task
-        .predictor(&bare.load_weights(config().init_gcn(device)).unwrap())
-        .unwrap();
-    assert_eq!(
-        rows(
-            &upgraded
-                .on(task.dataset().graph())
-                .unwrap()
-                .nodes(["0"])
-                .unwrap()
-        ),
-        expected
-    );
+    assert!(matches!(bare.load(model, device), Err(ModelFileError::OnlyWeights { .. })));
+    let upgraded = task.predictor(&bare.load_weights(config().init_gcn(device)).unwrap()).unwrap();
+    assert_eq!(rows(&upgraded.on(task.dataset().graph()).unwrap().nodes(["0"]).unwrap()), expected);
     let released = ModelFile::read(fixture("release_0_1.bpk")).unwrap();
     assert!(
         released
@@ -220,9 +137,7 @@ fn a_damaged_or_newer_file_is_refused_and_bare_weights_say_what_they_lack() {
 }
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 /// With more categories than get a column each.
@@ -230,27 +145,18 @@ fn many_categories() -> GraphData {
     let names = Vec::from_iter((0..600).map(|node| format!("c{node}")));
     let graph = GraphData::new(Topology::from_edges(600, tangle(600, 600, 900)).unwrap()).unwrap();
     graph
-        .with_node_field(
-            "name",
-            Field::categories(names.iter().map(String::as_str)).unwrap(),
-        )
+        .with_node_field("name", Field::categories(names.iter().map(String::as_str)).unwrap())
         .unwrap()
 }
 
 fn scores_of_the_fixtures(folder: &Path, device: &Device) -> [burn_gnn::data::Scores; 2] {
-    let stack = ModelFile::read(folder.join("stack.bpk"))
-        .unwrap()
-        .load_stack(device)
-        .unwrap();
+    let stack = ModelFile::read(folder.join("stack.bpk")).unwrap().load_stack(device).unwrap();
     [
         shop::load(&folder.join("shop.bpk"), device)
             .on(&shop::read(folder).unwrap())
             .unwrap()
             .all_nodes(),
-        stack
-            .on(&many_categories())
-            .unwrap()
-            .nodes((0..20).map(|node| node.to_string())),
+        stack.on(&many_categories()).unwrap().nodes((0..20).map(|node| node.to_string())),
     ]
     .map(Result::unwrap)
 }
@@ -261,10 +167,7 @@ fn files_of_version_1_still_predict_what_they_did_on_every_device() {
     let expected: [Vec<(String, Vec<f32>)>; 2] =
         serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
     for device in devices() {
-        for (found, expected) in scores_of_the_fixtures(&folder, &device)
-            .iter()
-            .zip(&expected)
-        {
+        for (found, expected) in scores_of_the_fixtures(&folder, &device).iter().zip(&expected) {
             assert_eq!(found.len(), expected.len());
             for ((key, found), expected) in rows(found).iter().zip(expected) {
                 let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * b.abs().max(1.0);
@@ -286,16 +189,8 @@ fn write_models_of_this_version() {
     let predictor = shop::predictor(&Tables::draw(0, 0, [0, 20]), samplings()[5].clone());
     predictor.save(folder.join("shop.bpk")).unwrap();
 
-    let graph = many_categories()
-        .symmetrize()
-        .unwrap()
-        .with_inputs(["name"])
-        .unwrap();
-    let dataset = NodeDataset::new(
-        graph,
-        Labels::classes(3, (0..600).map(|node| node % 3)).unwrap(),
-    )
-    .unwrap();
+    let graph = many_categories().symmetrize().unwrap().with_inputs(["name"]).unwrap();
+    let dataset = NodeDataset::new(graph, Labels::classes(3, (0..600).map(|node| node % 3)).unwrap()).unwrap();
     let dataset = dataset.with_random_split(0.1, 0.1, 0).unwrap();
     let config = StackConfig::new(dataset.input_width(), 4, 2)
         .with_d_output(Some(3))
@@ -307,17 +202,6 @@ fn write_models_of_this_version() {
         .unwrap();
 
     let scores = scores_of_the_fixtures(&folder, device);
-    assert_alike(
-        &scores[0],
-        &predictor
-            .on(&shop::read(&folder).unwrap())
-            .unwrap()
-            .all_nodes()
-            .unwrap(),
-    );
-    fs::write(
-        folder.join("expected.json"),
-        serde_json::to_vec(&scores.each_ref().map(rows)).unwrap(),
-    )
-    .unwrap();
+    assert_alike(&scores[0], &predictor.on(&shop::read(&folder).unwrap()).unwrap().all_nodes().unwrap());
+    fs::write(folder.join("expected.json"), serde_json::to_vec(&scores.each_ref().map(rows)).unwrap()).unwrap();
 }

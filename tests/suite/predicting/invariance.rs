@@ -66,45 +66,27 @@ fn the_process() {
     const FOLDER: &str = "BURN_GNN_TEST_MODELS";
     let cases = || {
         (0..3)
-            .flat_map(|seed| {
-                samplings()
-                    .into_iter()
-                    .map(move |neighbors| (seed, neighbors))
-            })
+            .flat_map(|seed| samplings().into_iter().map(move |neighbors| (seed, neighbors)))
             .enumerate()
     };
     let scored = |predictor: &burn_gnn::predict::Predictor<_>, folder: &Path| {
-        rows(
-            &predictor
-                .on(&shop::read(folder).unwrap())
-                .unwrap()
-                .all_nodes()
-                .unwrap(),
-        )
+        rows(&predictor.on(&shop::read(folder).unwrap()).unwrap().all_nodes().unwrap())
     };
     if let Some(folder) = env::var_os(FOLDER) {
         let folder = Path::new(&folder);
         let load = |case| shop::load(&folder.join(format!("{case}.bpk")), &Device::flex());
         let found = Vec::from_iter(cases().map(|(case, _)| scored(&load(case), folder)));
-        return fs::write(
-            folder.join("found.json"),
-            serde_json::to_vec(&found).unwrap(),
-        )
-        .unwrap();
+        return fs::write(folder.join("found.json"), serde_json::to_vec(&found).unwrap()).unwrap();
     }
     let (folder, mut expected) = (tempfile::tempdir().unwrap(), Vec::new());
     Tables::draw(9, 3, [3, 50]).write(folder.path(), 1, false);
     for (case, (seed, neighbors)) in cases() {
         let predictor = shop::predictor(&Tables::draw(seed, 0, [0, USERS]), neighbors);
-        predictor
-            .save(folder.path().join(format!("{case}.bpk")))
-            .unwrap();
+        predictor.save(folder.path().join(format!("{case}.bpk"))).unwrap();
         expected.push(scored(&predictor, folder.path()));
     }
     let mut child = Command::new(env::current_exe().unwrap());
-    let child = child
-        .args(["--exact", "predicting::invariance::the_process"])
-        .env(FOLDER, folder.path());
+    let child = child.args(["--exact", "predicting::invariance::the_process"]).env(FOLDER, folder.path());
     let output = child.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let found: Vec<Vec<(String, Vec<f32>)>> =
@@ -115,17 +97,10 @@ fn the_process() {
 #[test]
 fn the_thread() {
     let tables = Tables::draw(0, 0, [0, USERS]);
-    let scorer = shop::predictor(&tables, None)
-        .on(&tables.graph(0, false))
-        .unwrap();
+    let scorer = shop::predictor(&tables, None).on(&tables.graph(0, false)).unwrap();
     let score = |user: usize| {
         let rows = Tables::draw(user as u64, 0, [USERS, USERS + 1]).as_new_rows();
-        super::rows(
-            &scorer
-                .with_rows(rows)
-                .nodes(users(user..USERS + 1))
-                .unwrap(),
-        )
+        super::rows(&scorer.with_rows(rows).nodes(users(user..USERS + 1)).unwrap())
     };
     let together = std::thread::scope(|scope| {
         [0, 1, 2, 3]
@@ -138,9 +113,7 @@ fn the_thread() {
 #[test]
 fn bad_new_rows_are_errors_that_name_the_cause() {
     let tables = Tables::draw(0, 0, [0, USERS]);
-    let scorer = shop::predictor(&tables, None)
-        .on(&tables.graph(0, false))
-        .unwrap();
+    let scorer = shop::predictor(&tables, None).on(&tables.graph(0, false)).unwrap();
     let user = || {
         Row::new()
             .with_number("spent", 1.0)
@@ -149,52 +122,21 @@ fn bad_new_rows_are_errors_that_name_the_cause() {
     };
     let node = |id, row| NewRows::new().with_node("user", id, row);
     for (rows, cause) in [
-        (
-            node("new", user()),
-            "the column \"age\" of the `user` nodes is missing",
-        ),
-        (
-            node("new", user().with_text("age", "old")),
-            "the column \"age\" of the `user` nodes must hold numbers",
-        ),
+        (node("new", user()), "the column \"age\" of the `user` nodes is missing"),
+        (node("new", user().with_text("age", "old")), "the column \"age\" of the `user` nodes must hold numbers"),
         (
             node("new", user().with_number("age", f64::INFINITY)),
             "the column \"age\" of the `user` nodes must be finite",
         ),
-        (
-            node("u1", user()),
-            "there is a `user` node with the id \"u1\" already",
-        ),
-        (
-            NewRows::new(),
-            "the graph has no `user` node with the id \"new\"",
-        ),
-        (
-            NewRows::new().with_edge("buys", "new", "i1", Row::new()),
-            "give its columns with `with_node`",
-        ),
-        (
-            NewRows::new().with_edge("buys", "u1", "i1", Row::new()),
-            "`Role::Weights` of the `buys` edges is missing",
-        ),
-        (
-            NewRows::new().with_edge("sells", "u1", "i1", Row::new()),
-            "there is no relation \"sells\"",
-        ),
+        (node("u1", user()), "there is a `user` node with the id \"u1\" already"),
+        (NewRows::new(), "the graph has no `user` node with the id \"new\""),
+        (NewRows::new().with_edge("buys", "new", "i1", Row::new()), "give its columns with `with_node`"),
+        (NewRows::new().with_edge("buys", "u1", "i1", Row::new()), "`Role::Weights` of the `buys` edges is missing"),
+        (NewRows::new().with_edge("sells", "u1", "i1", Row::new()), "there is no relation \"sells\""),
     ] {
-        let error = scorer
-            .with_rows(rows)
-            .nodes(["new"])
-            .unwrap_err()
-            .to_string();
+        let error = scorer.with_rows(rows).nodes(["new"]).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-    let scores = scorer
-        .with_rows(node("new", user().with_number("age", 30.0)))
-        .nodes(["new"])
-        .unwrap();
-    assert!(
-        scores.warnings()[0].contains("1, such as \"nowhere\", with a category"),
-        "{scores:?}"
-    );
+    let scores = scorer.with_rows(node("new", user().with_number("age", 30.0))).nodes(["new"]).unwrap();
+    assert!(scores.warnings()[0].contains("1, such as \"nowhere\", with a category"), "{scores:?}");
 }

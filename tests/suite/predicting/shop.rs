@@ -7,19 +7,13 @@ use burn::{
     prelude::*,
 };
 use burn_gnn::{
-    data::{
-        DataError, EdgeFile, GraphReader, Input, LabelKind, NewRows, NodeFile, Role, Row, TimeBound,
-    },
+    data::{DataError, EdgeFile, GraphReader, Input, LabelKind, NewRows, NodeFile, Role, Row, TimeBound},
     prelude::*,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 const WIDTH: usize = 8;
-const HEADERS: [&str; 3] = [
-    "id,age,spent,town,joined,score",
-    "source,target,weight,time",
-    "source,target,weight,time",
-];
+const HEADERS: [&str; 3] = ["id,age,spent,town,joined,score", "source,target,weight,time", "source,target,weight,time"];
 
 /// The rows of users, of purchases and of follows.
 #[derive(Clone, Default)]
@@ -31,11 +25,7 @@ impl Tables {
         let (mut random, mut tables) = (Xoshiro256PlusPlus::seed_from_u64(seed), Self::default());
         let date = |day: u32| format!("2024-03-{day:02}");
         for user in first..last {
-            let age = if random.random_bool(0.1) {
-                String::new()
-            } else {
-                random.random_range(18..80).to_string()
-            };
+            let age = if random.random_bool(0.1) { String::new() } else { random.random_range(18..80).to_string() };
             let row = format!(
                 "u{user},{age},{:.2},town{},{},{}",
                 random.random_range(0.0..9f64).exp(),
@@ -45,15 +35,8 @@ impl Tables {
             );
             tables.add(0, &row);
             for _ in 0..random.random_range(1..5) {
-                let [item, other] =
-                    [reach + (last - reach) / 3, last].map(|end| random.random_range(reach..end));
-                let mut values = || {
-                    format!(
-                        "{},{}",
-                        random.random_range(1..4),
-                        date(random.random_range(1..20))
-                    )
-                };
+                let [item, other] = [reach + (last - reach) / 3, last].map(|end| random.random_range(reach..end));
+                let mut values = || format!("{},{}", random.random_range(1..4), date(random.random_range(1..20)));
                 tables.add(1, &format!("u{user},i{item},{}", values()));
                 tables.add(2, &format!("u{user},u{other},{}", values()));
             }
@@ -66,32 +49,19 @@ impl Tables {
     }
 
     pub fn joined(mut self, more: &Self) -> Self {
-        self.0
-            .iter_mut()
-            .zip(&more.0)
-            .for_each(|(own, more)| own.extend_from_slice(more));
+        self.0.iter_mut().zip(&more.0).for_each(|(own, more)| own.extend_from_slice(more));
         self
     }
 
     /// Writes the files, in an order of rows and of columns that follows the seed. Only training has labels.
     pub fn write(&self, folder: &Path, order: u64, has_labels: bool) {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(order);
-        for ((name, header), rows) in ["users", "buys", "follows"]
-            .into_iter()
-            .zip(HEADERS)
-            .zip(&self.0)
-        {
-            let (header, mut rows) = (
-                Vec::from_iter(header.split(',').map(String::from)),
-                rows.clone(),
-            );
-            let mut columns =
-                Vec::from_iter((0..header.len()).filter(|&at| has_labels || header[at] != "score"));
+        for ((name, header), rows) in ["users", "buys", "follows"].into_iter().zip(HEADERS).zip(&self.0) {
+            let (header, mut rows) = (Vec::from_iter(header.split(',').map(String::from)), rows.clone());
+            let mut columns = Vec::from_iter((0..header.len()).filter(|&at| has_labels || header[at] != "score"));
             columns.shuffle(&mut random);
             rows.shuffle(&mut random);
-            let line = |row: &Vec<String>| {
-                Vec::from_iter(columns.iter().map(|&at| &*row[at])).join(",") + "\n"
-            };
+            let line = |row: &Vec<String>| Vec::from_iter(columns.iter().map(|&at| &*row[at])).join(",") + "\n";
             fs::write(
                 folder.join(format!("{name}.csv")),
                 String::from_iter([header.clone()].iter().chain(&rows).map(line)),
@@ -109,24 +79,18 @@ impl Tables {
     pub fn as_new_rows(&self) -> NewRows {
         let [users, buys, follows] = &self.0;
         let rows = users.iter().fold(NewRows::new(), |rows, user| {
-            let columns = ["age".into(), "spent".into(), "town".into(), Role::Times]
-                .into_iter()
-                .zip(&user[1..]);
+            let columns = ["age".into(), "spent".into(), "town".into(), Role::Times].into_iter().zip(&user[1..]);
             rows.with_node(
                 "user",
                 &user[0],
-                columns.fold(Row::new(), |row, (column, text)| {
-                    row.with_text(column, text)
-                }),
+                columns.fold(Row::new(), |row, (column, text)| row.with_text(column, text)),
             )
         });
         let edges = [("buys", buys), ("follows", follows)]
             .into_iter()
             .flat_map(|(name, rows)| rows.iter().map(move |row| (name, row)));
         edges.fold(rows, |rows, (name, edge)| {
-            let row = Row::new()
-                .with_text(Role::Weights, &edge[2])
-                .with_text(Role::Times, &edge[3]);
+            let row = Row::new().with_text(Role::Weights, &edge[2]).with_text(Role::Times, &edge[3]);
             rows.with_edge(name, &edge[0], &edge[1], row)
         })
     }
@@ -134,16 +98,9 @@ impl Tables {
 
 pub fn read(folder: &Path) -> Result<GraphData, DataError> {
     GraphReader::new()
-        .with_nodes(
-            NodeFile::new(folder.join("users.csv"))
-                .of_type("user")
-                .with_id("id")
-                .with_times("joined"),
-        )
+        .with_nodes(NodeFile::new(folder.join("users.csv")).of_type("user").with_id("id").with_times("joined"))
         .with_edges(EdgeFile::new(folder.join("buys.csv")).of_relation(("user", "buys", "item")))
-        .with_edges(
-            EdgeFile::new(folder.join("follows.csv")).of_relation(("user", "follows", "user")),
-        )
+        .with_edges(EdgeFile::new(folder.join("follows.csv")).of_relation(("user", "follows", "user")))
         .read()
 }
 
@@ -196,38 +153,19 @@ impl GraphModel for Model {
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
         let layers = self.layers.iter();
-        let x = layers.fold(self.inputs.forward(batch), |x, layer| {
-            layer.forward(x, &batch.hetero())
-        });
+        let x = layers.fold(self.inputs.forward(batch), |x, layer| layer.forward(x, &batch.hetero()));
         self.output.forward(x["user"].clone())
     }
 }
 
 /// A regression on the users' scores, whose weights are as they started.
 pub fn task(tables: &Tables, neighbors: Option<Neighbors>, device: &Device) -> (NodeTask, Model) {
-    let columns = [
-        "age".into(),
-        Input::heavy_tailed("spent"),
-        "town".into(),
-        Input::date(Role::Times),
-    ];
-    let graph = tables
-        .graph(0, true)
-        .map_nodes("user", |users| users.with_inputs(columns))
-        .unwrap();
-    let dataset = NodeDataset::from_field(
-        graph.add_reverse_relations().unwrap(),
-        "score",
-        LabelKind::Values,
-    );
+    let columns = ["age".into(), Input::heavy_tailed("spent"), "town".into(), Input::date(Role::Times)];
+    let graph = tables.graph(0, true).map_nodes("user", |users| users.with_inputs(columns)).unwrap();
+    let dataset = NodeDataset::from_field(graph.add_reverse_relations().unwrap(), "score", LabelKind::Values);
     let dataset = dataset.unwrap().with_random_split(0.2, 0.2, 0).unwrap();
     let model = Model::new(dataset.graph(), device);
-    (
-        neighbors
-            .into_iter()
-            .fold(NodeTask::new(dataset, device), NodeTask::with_neighbors),
-        model,
-    )
+    (neighbors.into_iter().fold(NodeTask::new(dataset, device), NodeTask::with_neighbors), model)
 }
 
 pub fn predictor(tables: &Tables, neighbors: Option<Neighbors>) -> Predictor<Model> {

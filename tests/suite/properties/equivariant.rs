@@ -24,12 +24,7 @@ fn silu(x: &Matrix) -> Matrix {
 
 /// The inputs are the parameters, x and the positions, and then perhaps the edges' weights, offsets
 /// and features.
-fn formula(
-    config: &EgnnConfig,
-    edges: &[(usize, usize)],
-    rows: usize,
-    v: &[Matrix],
-) -> [Matrix; 2] {
+fn formula(config: &EgnnConfig, edges: &[(usize, usize)], rows: usize, v: &[Matrix]) -> [Matrix; 2] {
     let (x, positions, (sources, targets)) = (&v[1], &v[2], ends(edges));
     let (d_input, d_hidden) = (config.d_input, config.d_hidden.unwrap_or(config.d_output));
     let mut parameters = Parameters::new(&v[0]);
@@ -52,17 +47,11 @@ fn formula(
             .map(|axis| differences[(edge, axis)] * differences[(edge, axis)])
             .sum::<Number>()
     });
-    let mut parts = vec![
-        reference::gather(x, &targets),
-        reference::gather(x, &sources),
-        squares.clone(),
-    ];
+    let mut parts = vec![reference::gather(x, &targets), reference::gather(x, &sources), squares.clone()];
     parts.extend(v.get(5).cloned());
     let messages = silu(&of_messages(&beside(&parts)));
     let incoming = |values: &Matrix, reduction| {
-        let weighted = v
-            .get(3)
-            .map_or_else(|| values.clone(), |w| times(values, w));
+        let weighted = v.get(3).map_or_else(|| values.clone(), |w| times(values, w));
         reference::scatter(&weighted, &targets, rows, reduction)
     };
 
@@ -90,59 +79,43 @@ fn egnn(target: Target) {
         prop::array::uniform4(any::<bool>()),
         prop::bool::weighted(0.1),
     );
-    for_all(
-        target,
-        cases,
-        |trial, (case, widths, d_edge, flags, is_thorough)| {
-            let [d_input, d_hidden, dimensions] = widths;
-            let [reads_positions, moves, normalize, residual] = flags;
-            let config = EgnnConfig::new(d_input, if residual { d_input } else { 2 })
-                .with_d_hidden(Some(d_hidden))
-                .with_d_edge(d_edge)
-                .with_update_positions(reads_positions || moves)
-                // On a line a direction's gradient is zero, as a difference of terms of any size.
-                .with_normalize(normalize && dimensions > 1)
-                .with_residual(residual);
-            let (graph, output) = (graph_of(&case, &trial.device), usize::from(reads_positions));
-            let actual = |v: &[Tensor<2>]| {
-                let layer = filled(config.init(&trial.device), &v[0]);
-                let (x, positions) = (v[1].clone(), v[2].clone());
-                let (y, moved) = match v {
-                    [_, _, _, weights, offsets, features] => {
-                        let edges = graph
-                            .weighted(weights.clone())
-                            .with_features(features.clone());
-                        layer.forward_with_offsets(x, positions, edges, offsets.clone())
-                    }
-                    _ => layer.forward(x, positions, &graph),
-                };
-                if reads_positions { moved } else { y }
+    for_all(target, cases, |trial, (case, widths, d_edge, flags, is_thorough)| {
+        let [d_input, d_hidden, dimensions] = widths;
+        let [reads_positions, moves, normalize, residual] = flags;
+        let config = EgnnConfig::new(d_input, if residual { d_input } else { 2 })
+            .with_d_hidden(Some(d_hidden))
+            .with_d_edge(d_edge)
+            .with_update_positions(reads_positions || moves)
+            // On a line a direction's gradient is zero, as a difference of terms of any size.
+            .with_normalize(normalize && dimensions > 1)
+            .with_residual(residual);
+        let (graph, output) = (graph_of(&case, &trial.device), usize::from(reads_positions));
+        let actual = |v: &[Tensor<2>]| {
+            let layer = filled(config.init(&trial.device), &v[0]);
+            let (x, positions) = (v[1].clone(), v[2].clone());
+            let (y, moved) = match v {
+                [_, _, _, weights, offsets, features] => {
+                    let edges = graph.weighted(weights.clone()).with_features(features.clone());
+                    layer.forward_with_offsets(x, positions, edges, offsets.clone())
+                }
+                _ => layer.forward(x, positions, &graph),
             };
-            let expected =
-                |v: &[Matrix]| formula(&config, &case.edges, case.targets, v)[output].clone();
+            if reads_positions { moved } else { y }
+        };
+        let expected = |v: &[Matrix]| formula(&config, &case.edges, case.targets, v)[output].clone();
 
-            let parameters = draw(trial, &config);
-            // Coarse positions coincide.
-            let [x, positions] = [d_input, dimensions]
-                .map(|width| trial.random([case.sources, width]).map(|value| value / 2.0));
-            let Some(d_edge) = d_edge else {
-                return compare(
-                    trial,
-                    is_thorough,
-                    [parameters, x, positions],
-                    actual,
-                    expected,
-                );
-            };
-            let [weights, offsets, features] = [1, dimensions, d_edge].map(|width| {
-                trial
-                    .random([case.edges.len(), width])
-                    .map(|value| value / 2.0)
-            });
-            let inputs = [parameters, x, positions, weights, offsets, features];
-            compare(trial, is_thorough, inputs, actual, expected);
-        },
-    );
+        let parameters = draw(trial, &config);
+        // Coarse positions coincide.
+        let [x, positions] =
+            [d_input, dimensions].map(|width| trial.random([case.sources, width]).map(|value| value / 2.0));
+        let Some(d_edge) = d_edge else {
+            return compare(trial, is_thorough, [parameters, x, positions], actual, expected);
+        };
+        let [weights, offsets, features] =
+            [1, dimensions, d_edge].map(|width| trial.random([case.edges.len(), width]).map(|value| value / 2.0));
+        let inputs = [parameters, x, positions, weights, offsets, features];
+        compare(trial, is_thorough, inputs, actual, expected);
+    });
 }
 
 /// Parameters of one size throughout, so that the moves are not near zero as they start out.
@@ -173,8 +146,7 @@ impl Model {
 
     fn forward(&self, positions: Tensor<2>, offsets: &Matrix<f64>) -> (Tensor<2>, Tensor<2>) {
         let device = positions.device().without_autodiff();
-        let [parameters, x, offsets] =
-            [&self.parameters, &self.x, offsets].map(|matrix| upload(matrix, &device));
+        let [parameters, x, offsets] = [&self.parameters, &self.x, offsets].map(|matrix| upload(matrix, &device));
         let graph = Graph::from_edges(NODES, self.edges.iter().copied(), &device).unwrap();
         let layer = filled(self.config.init(&device), &parameters).valid();
         let (x, positions) = layer.forward(x, positions, &graph);
@@ -184,24 +156,15 @@ impl Model {
 
 /// In f64 on the CPU, and in f32 on a GPU.
 fn upload(matrix: &Matrix<f64>, device: &Device) -> Tensor<2> {
-    let dtype = if *device == Device::flex() {
-        DType::F64
-    } else {
-        DType::F32
-    };
+    let dtype = if *device == Device::flex() { DType::F64 } else { DType::F32 };
     tensor_of(matrix, Layout::Contiguous, device, dtype)
 }
 
 #[track_caller]
 fn assert_near(actual: &[f64], expected: &[f64], tolerance: f64) {
-    let scale = expected
-        .iter()
-        .fold(1.0, |scale, value| value.abs().max(scale));
+    let scale = expected.iter().fold(1.0, |scale, value| value.abs().max(scale));
     let agrees = |(a, e): (&f64, &f64)| (a - e).abs() <= tolerance * scale;
-    assert!(
-        actual.len() == expected.len() && actual.iter().zip(expected).all(agrees),
-        "{actual:?}, not {expected:?}"
-    );
+    assert!(actual.len() == expected.len() && actual.iter().zip(expected).all(agrees), "{actual:?}, not {expected:?}");
 }
 
 /// The rows reflected in the plane normal to each row of `mirrors`, in turn.
@@ -209,9 +172,7 @@ fn reflected(points: &Matrix<f64>, mirrors: &Matrix<f64>) -> Matrix<f64> {
     let [count, dimensions] = mirrors.dims();
     (0..count).fold(points.clone(), |points, mirror| {
         let along = |of: &Matrix<f64>, row: usize| {
-            (0..dimensions)
-                .map(|axis| of[(row, axis)] * mirrors[(mirror, axis)])
-                .sum::<f64>()
+            (0..dimensions).map(|axis| of[(row, axis)] * mirrors[(mirror, axis)]).sum::<f64>()
         };
         Matrix::from_fn(points.dims(), |row, axis| {
             let share = along(&points, row) / along(mirrors, mirror);
@@ -223,37 +184,25 @@ fn reflected(points: &Matrix<f64>, mirrors: &Matrix<f64>) -> Matrix<f64> {
 fn equivariance(target: Target) {
     let tolerance = if target.is_gpu { 2e-4 } else { 1e-10 };
     for_one(target, |trial| {
-        for (dimensions, moves, normalize) in [
-            (2, true, true),
-            (3, true, false),
-            (3, false, false),
-            (4, true, true),
-        ] {
-            let config = EgnnConfig::new(3, 3)
-                .with_update_positions(moves)
-                .with_normalize(normalize);
+        for (dimensions, moves, normalize) in [(2, true, true), (3, true, false), (3, false, false), (4, true, true)] {
+            let config = EgnnConfig::new(3, 3).with_update_positions(moves).with_normalize(normalize);
             let model = Model::new(trial, config);
             let run = |positions: &Matrix<f64>, offsets: &Matrix<f64>| {
                 let (y, moved) = model.forward(upload(positions, &trial.device), offsets);
                 (matrix_of(y), matrix_of(moved))
             };
-            let [positions, offsets] = [NODES, model.edges.len()]
-                .map(|rows| trial.smooth([rows, dimensions]).map(|value| value / 2.0));
+            let [positions, offsets] =
+                [NODES, model.edges.len()].map(|rows| trial.smooth([rows, dimensions]).map(|value| value / 2.0));
             let (y, moved) = run(&positions, &offsets);
             let distances = moved.values().iter().zip(positions.values());
-            assert_eq!(
-                distances.map(|(a, b)| (a - b).abs()).sum::<f64>() > 1e-3,
-                moves
-            );
+            assert_eq!(distances.map(|(a, b)| (a - b).abs()).sum::<f64>() > 1e-3, moves);
 
             // An even number of mirrors makes a rotation, and an odd number a reflection.
             for count in [dimensions, dimensions + 1] {
                 let [mirrors, shift] = [count, 1].map(|rows| trial.smooth([rows, dimensions]));
                 let carried = |points: &Matrix<f64>| {
                     let turned = reflected(points, &mirrors);
-                    Matrix::from_fn(points.dims(), |row, axis| {
-                        turned[(row, axis)] + shift[(0, axis)]
-                    })
+                    Matrix::from_fn(points.dims(), |row, axis| turned[(row, axis)] + shift[(0, axis)])
                 };
                 let after = run(&carried(&positions), &reflected(&offsets, &mirrors));
                 assert_near(after.0.values(), y.values(), tolerance);

@@ -61,27 +61,17 @@ struct Variation {
 
 fn variations() -> impl Strategy<Value = Variation> {
     use Layout::*;
-    let layouts = prop::collection::vec(
-        select(vec![Contiguous, Contiguous, Transposed, Sliced, Flipped]),
-        8,
-    );
-    (
-        any::<(u64, bool, bool, bool)>(),
-        layouts,
-        prop::bool::weighted(0.2),
+    let layouts = prop::collection::vec(select(vec![Contiguous, Contiguous, Transposed, Sliced, Flipped]), 8);
+    (any::<(u64, bool, bool, bool)>(), layouts, prop::bool::weighted(0.2)).prop_map(
+        |((seed, is_double, is_coarse, checkpoints), layouts, broadcasts_cotangent)| Variation {
+            seed,
+            is_double,
+            is_coarse,
+            checkpoints,
+            layouts,
+            broadcasts_cotangent,
+        },
     )
-        .prop_map(
-            |((seed, is_double, is_coarse, checkpoints), layouts, broadcasts_cotangent)| {
-                Variation {
-                    seed,
-                    is_double,
-                    is_coarse,
-                    checkpoints,
-                    layouts,
-                    broadcasts_cotangent,
-                }
-            },
-        )
 }
 
 pub struct Trial {
@@ -94,44 +84,23 @@ pub struct Trial {
 }
 
 /// Runs `test` on the CPU, or on the GPU if there is one.
-pub fn for_all<T: Debug>(
-    target: Target,
-    strategy: impl Strategy<Value = T>,
-    test: impl Fn(&Trial, T),
-) {
-    let Some(device) = (if target.is_gpu {
-        gpu()
-    } else {
-        Some(Device::flex())
-    }) else {
+pub fn for_all<T: Debug>(target: Target, strategy: impl Strategy<Value = T>, test: impl Fn(&Trial, T)) {
+    let Some(device) = (if target.is_gpu { gpu() } else { Some(Device::flex()) }) else {
         return;
     };
     if target.is_half && !device.supports_dtype(DType::F16) {
         return burn_gnn_tests::skip("the tests in half precision", "the device has no f16");
     }
-    let mut config = Config {
-        failure_persistence: None,
-        max_shrink_time: 5_000,
-        ..Config::default()
-    };
+    let mut config = Config { failure_persistence: None, max_shrink_time: 5_000, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases =
-            if target.is_gpu { GPU_CASES } else { CPU_CASES } / if target.is_half { 3 } else { 1 };
+        config.cases = if target.is_gpu { GPU_CASES } else { CPU_CASES } / if target.is_half { 3 } else { 1 };
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(0);
     }
     let result = TestRunner::new(config).run(&(strategy, variations()), |(case, variation)| {
-        let [usual, other] = if target.is_half {
-            [DType::F16, DType::BF16]
-        } else {
-            [DType::F32, DType::F64]
-        };
-        let dtype = if variation.is_double && device.supports_dtype(other) {
-            other
-        } else {
-            usual
-        };
+        let [usual, other] = if target.is_half { [DType::F16, DType::BF16] } else { [DType::F32, DType::F64] };
+        let dtype = if variation.is_double && device.supports_dtype(other) { other } else { usual };
         test(
             &Trial {
                 device: device.clone(),
@@ -185,11 +154,7 @@ pub(super) use properties;
 impl Trial {
     /// The same trial in f32 on a GPU, for a formula that uses a function which it lacks in f64.
     pub fn single_on_gpu(&self) -> Self {
-        let dtype = if self.device == Device::flex() {
-            self.dtype
-        } else {
-            DType::F32
-        };
+        let dtype = if self.device == Device::flex() { self.dtype } else { DType::F32 };
         Self {
             device: self.device.clone(),
             variation: self.variation.clone(),
@@ -236,33 +201,20 @@ impl Trial {
         formula: impl FnOnce(&[Matrix]) -> Matrix,
     ) {
         // What a formula derives from the drawn values may have more digits than half precision.
-        let stored = |input: Matrix<f64>| {
-            matrix_of(tensor_of(
-                &input,
-                Layout::Contiguous,
-                &Device::flex(),
-                self.dtype,
-            ))
-        };
-        let inputs = if self.dtype.size() == 2 {
-            inputs.map(stored)
-        } else {
-            inputs
-        };
+        let stored = |input: Matrix<f64>| matrix_of(tensor_of(&input, Layout::Contiguous, &Device::flex(), self.dtype));
+        let inputs = if self.dtype.size() == 2 { inputs.map(stored) } else { inputs };
         let expected = self.expected(&inputs, formula);
         let all: usize = (1 << N) - 1;
         // Of many inputs: none, each alone, all, and one other subset.
         let other = (self.variation.seed >> 16) as usize & all;
-        for tracked in (0..=all).filter(|&tracked| {
-            N <= 4 || tracked.count_ones() <= 1 || [all, other].contains(&tracked)
-        }) {
+        for tracked in
+            (0..=all).filter(|&tracked| N <= 4 || tracked.count_ones() <= 1 || [all, other].contains(&tracked))
+        {
             self.check_once(&inputs, tracked, &actual, |_| &expected);
         }
         if self.device == Device::flex() {
             for level in SimdLevel::available().into_iter().rev().skip(1) {
-                with_simd_level(level, || {
-                    self.check_once(&inputs, all, &actual, |_| &expected)
-                });
+                with_simd_level(level, || self.check_once(&inputs, all, &actual, |_| &expected));
             }
         }
     }
@@ -276,33 +228,20 @@ impl Trial {
     ) {
         let expected = OnceCell::new();
         self.check_once(&inputs, (1 << N) - 1, actual, |output| {
-            expected
-                .get_or_init(|| self.expected(&inputs, |v| formula(&matrix_of(output.clone()), v)))
+            expected.get_or_init(|| self.expected(&inputs, |v| formula(&matrix_of(output.clone()), v)))
         });
     }
 
-    fn expected(
-        &self,
-        inputs: &[Matrix<f64>],
-        formula: impl FnOnce(&[Matrix]) -> Matrix,
-    ) -> Expected {
+    fn expected(&self, inputs: &[Matrix<f64>], formula: impl FnOnce(&[Matrix]) -> Matrix) -> Expected {
         let mut cotangent = None;
         let (output, gradients) = differentiate(inputs, formula, |dims| {
             let drawn = self.smooth(dims);
             let first = |_| drawn.values()[0];
             cotangent
-                .insert(if self.variation.broadcasts_cotangent {
-                    drawn.map(first)
-                } else {
-                    drawn
-                })
+                .insert(if self.variation.broadcasts_cotangent { drawn.map(first) } else { drawn })
                 .clone()
         });
-        Expected {
-            output,
-            gradients,
-            cotangent: cotangent.unwrap(),
-        }
+        Expected { output, gradients, cotangent: cotangent.unwrap() }
     }
 
     fn check_once<'a, const N: usize, const D: usize>(
@@ -313,24 +252,12 @@ impl Trial {
         expected: impl FnOnce(&Tensor<D>) -> &'a Expected,
     ) {
         let training = self.device.clone().autodiff();
-        let training = if self.variation.checkpoints {
-            training.gradient_checkpointing()
-        } else {
-            training
-        };
+        let training = if self.variation.checkpoints { training.gradient_checkpointing() } else { training };
         let strategy = training.gradient_checkpointing_strategy().unwrap();
         let is_tracked = |position: usize| tracked >> position & 1 == 1;
         let leaves: [_; N] = std::array::from_fn(|position| {
-            let tensor = tensor_of(
-                &inputs[position],
-                self.variation.layouts[position],
-                &self.device,
-                self.dtype,
-            );
-            let lifted = tensor
-                .clone()
-                .autodiff()
-                .with_gradient_checkpointing_strategy(strategy);
+            let tensor = tensor_of(&inputs[position], self.variation.layouts[position], &self.device, self.dtype);
+            let lifted = tensor.clone().autodiff().with_gradient_checkpointing_strategy(strategy);
             // Untracked inputs come both with and without an autodiff device.
             match (is_tracked(position), self.variation.seed >> position & 1) {
                 (true, _) => lifted.require_grad(),
@@ -345,30 +272,14 @@ impl Trial {
         if tracked == 0 {
             return assert!(!output.is_tracked());
         }
-        let grads = ops::backward_from(
-            output.clone(),
-            self.cotangent(&expected.cotangent, output.dims()),
-        );
+        let grads = ops::backward_from(output.clone(), self.cotangent(&expected.cotangent, output.dims()));
         for (position, (leaf, input)) in leaves.iter().zip(inputs).enumerate() {
             let gradient = leaf.grad(&grads);
-            assert_eq!(
-                gradient.is_some(),
-                is_tracked(position),
-                "the gradient of input {position}"
-            );
+            assert_eq!(gradient.is_some(), is_tracked(position), "the gradient of input {position}");
             if let Some(gradient) = gradient {
-                self.compare(
-                    &format!("gradient {position}"),
-                    tracked,
-                    gradient,
-                    &expected.gradients[position],
-                );
+                self.compare(&format!("gradient {position}"), tracked, gradient, &expected.gradients[position]);
             }
-            assert_eq!(
-                &matrix_of(leaf.clone()),
-                input,
-                "input {position} was overwritten"
-            );
+            assert_eq!(&matrix_of(leaf.clone()), input, "input {position} was overwritten");
         }
     }
 
@@ -379,26 +290,15 @@ impl Trial {
             Some(&first) if self.variation.broadcasts_cotangent => {
                 Tensor::<D>::full([1; D], first, options).expand(dims)
             }
-            Some(_) => {
-                tensor_of(matrix, self.variation.layouts[7], &self.device, self.dtype).reshape(dims)
-            }
+            Some(_) => tensor_of(matrix, self.variation.layouts[7], &self.device, self.dtype).reshape(dims),
         }
     }
 
     /// Rounding in a sum grows with its largest terms, so the bound follows the tensor's scale.
-    fn compare<const D: usize>(
-        &self,
-        what: &str,
-        tracked: usize,
-        actual: Tensor<D>,
-        expected: &Matrix<f64>,
-    ) {
+    fn compare<const D: usize>(&self, what: &str, tracked: usize, actual: Tensor<D>, expected: &Matrix<f64>) {
         let actual = matrix_of(actual);
         assert_eq!(actual.dims(), expected.dims(), "the shape of {what}");
-        let scale = expected
-            .values()
-            .iter()
-            .fold(1.0, |scale, value| value.abs().max(scale));
+        let scale = expected.values().iter().fold(1.0, |scale, value| value.abs().max(scale));
         let spread = (self.cancelling_terms.get() as f64).sqrt();
         let allowed = scale
             * match self.dtype {

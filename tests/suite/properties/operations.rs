@@ -20,69 +20,42 @@ properties!(
     with planes: edge_dot);
 
 fn aggregate(target: Target) {
-    for_all(
-        target,
-        (graphs(), widths(), reductions()),
-        |trial, (case, width, (reduce, reduction))| {
-            let graph = graph_of(&case, &trial.device);
-            trial.check(
-                [trial.random([case.sources, width])],
-                |[x]| ops::aggregate(x, &graph, reduce),
-                |v| reference::aggregate(&v[0], &case.edges, None, case.targets, reduction),
-            );
-        },
-    );
+    for_all(target, (graphs(), widths(), reductions()), |trial, (case, width, (reduce, reduction))| {
+        let graph = graph_of(&case, &trial.device);
+        trial.check(
+            [trial.random([case.sources, width])],
+            |[x]| ops::aggregate(x, &graph, reduce),
+            |v| reference::aggregate(&v[0], &case.edges, None, case.targets, reduction),
+        );
+    });
 }
 
 fn aggregate_weighted(target: Target) {
-    for_all(
-        target,
-        (graphs(), widths(), reductions()),
-        |trial, (case, width, (reduce, reduction))| {
-            let (graph, edges) = (graph_of(&case, &trial.device), case.edges.len());
-            trial.check(
-                [
-                    trial.random([case.sources, width]),
-                    trial.random([edges, 1]),
-                ],
-                |[x, w]| ops::aggregate(x, graph.weighted(shaped(w, [edges])), reduce),
-                |v| reference::aggregate(&v[0], &case.edges, Some(&v[1]), case.targets, reduction),
-            );
-        },
-    );
+    for_all(target, (graphs(), widths(), reductions()), |trial, (case, width, (reduce, reduction))| {
+        let (graph, edges) = (graph_of(&case, &trial.device), case.edges.len());
+        trial.check(
+            [trial.random([case.sources, width]), trial.random([edges, 1])],
+            |[x, w]| ops::aggregate(x, graph.weighted(shaped(w, [edges])), reduce),
+            |v| reference::aggregate(&v[0], &case.edges, Some(&v[1]), case.targets, reduction),
+        );
+    });
 }
 
 fn aggregate_heads(target: Target) {
     let cases = (graphs(), 2..5usize, widths(), any::<bool>(), reductions());
-    for_all(
-        target,
-        cases,
-        |trial, (case, heads, width, is_shared, (reduce, reduction))| {
-            let (graph, own_heads) = (
-                graph_of(&case, &trial.device),
-                if is_shared { 1 } else { heads },
-            );
-            trial.check(
-                [
-                    trial.random([case.sources, own_heads * width]),
-                    trial.random([case.edges.len(), heads]),
-                ],
-                |[x, w]| {
-                    ops::aggregate(
-                        shaped(x, [case.sources, own_heads, width]),
-                        graph.weighted(w),
-                        reduce,
-                    )
-                },
-                |v| {
-                    let x = Matrix::from_fn([case.sources, heads * width], |row, column| {
-                        v[0][(row, column % (own_heads * width))]
-                    });
-                    reference::aggregate(&x, &case.edges, Some(&v[1]), case.targets, reduction)
-                },
-            );
-        },
-    );
+    for_all(target, cases, |trial, (case, heads, width, is_shared, (reduce, reduction))| {
+        let (graph, own_heads) = (graph_of(&case, &trial.device), if is_shared { 1 } else { heads });
+        trial.check(
+            [trial.random([case.sources, own_heads * width]), trial.random([case.edges.len(), heads])],
+            |[x, w]| ops::aggregate(shaped(x, [case.sources, own_heads, width]), graph.weighted(w), reduce),
+            |v| {
+                let x = Matrix::from_fn([case.sources, heads * width], |row, column| {
+                    v[0][(row, column % (own_heads * width))]
+                });
+                reference::aggregate(&x, &case.edges, Some(&v[1]), case.targets, reduction)
+            },
+        );
+    });
 }
 
 pub fn first_rows(x: &Matrix, rows: usize) -> Matrix {
@@ -91,62 +64,37 @@ pub fn first_rows(x: &Matrix, rows: usize) -> Matrix {
 
 /// Positive, since a negative degree has no root.
 pub fn positive_weights(trial: &Trial, case: &GraphCase) -> Matrix<f64> {
-    trial
-        .random([case.edges.len(), 1])
-        .map(|weight| f64::from((weight.abs() + 0.25) as f32))
+    trial.random([case.edges.len(), 1]).map(|weight| f64::from((weight.abs() + 0.25) as f32))
 }
 
 fn aggregate_normalized(target: Target) {
-    let cases = (
-        prop_oneof![square_graphs(), block_graphs()],
-        widths(),
-        option::of(select(vec![1.0, 2.0])),
-    );
+    let cases = (prop_oneof![square_graphs(), block_graphs()], widths(), option::of(select(vec![1.0, 2.0])));
     for_all(target, cases, |trial, (case, width, loops)| {
-        let (graph, x) = (
-            graph_of(&case, &trial.device),
-            trial.random([case.sources, width]),
-        );
+        let (graph, x) = (graph_of(&case, &trial.device), trial.random([case.sources, width]));
         let formula = |v: &[Matrix]| {
-            first_rows(
-                &reference::aggregate_normalized(&v[0], &case.edges, v.get(1), loops),
-                case.targets,
-            )
+            first_rows(&reference::aggregate_normalized(&v[0], &case.edges, v.get(1), loops), case.targets)
         };
-        trial.check(
-            [x.clone()],
-            |[x]| ops::aggregate_normalized(x, &graph, loops),
-            formula,
-        );
+        trial.check([x.clone()], |[x]| ops::aggregate_normalized(x, &graph, loops), formula);
         let weights = positive_weights(trial, &case);
-        trial.check(
-            [x, weights],
-            |[x, w]| ops::aggregate_normalized(x, graph.weighted(w), loops),
-            formula,
-        );
+        trial.check([x, weights], |[x, w]| ops::aggregate_normalized(x, graph.weighted(w), loops), formula);
     });
 }
 
 fn edge_dot(target: Target) {
-    for_all(
-        target,
-        (graphs(), 1..4usize, widths()),
-        |trial, (case, heads, width)| {
-            let graph = graph_of(&case, &trial.device);
-            let inputs =
-                [case.sources, case.targets].map(|rows| trial.random([rows, heads * width]));
-            let formula = |v: &[Matrix]| reference::edge_dot(&v[0], &v[1], &case.edges, heads);
-            let split = |x, rows| shaped(x, [rows, heads, width]);
-            match heads {
-                1 => trial.check(inputs, |[x, y]| ops::edge_dot(x, y, &graph), formula),
-                _ => trial.check(
-                    inputs,
-                    |[x, y]| ops::edge_dot(split(x, case.sources), split(y, case.targets), &graph),
-                    formula,
-                ),
-            }
-        },
-    );
+    for_all(target, (graphs(), 1..4usize, widths()), |trial, (case, heads, width)| {
+        let graph = graph_of(&case, &trial.device);
+        let inputs = [case.sources, case.targets].map(|rows| trial.random([rows, heads * width]));
+        let formula = |v: &[Matrix]| reference::edge_dot(&v[0], &v[1], &case.edges, heads);
+        let split = |x, rows| shaped(x, [rows, heads, width]);
+        match heads {
+            1 => trial.check(inputs, |[x, y]| ops::edge_dot(x, y, &graph), formula),
+            _ => trial.check(
+                inputs,
+                |[x, y]| ops::edge_dot(split(x, case.sources), split(y, case.targets), &graph),
+                formula,
+            ),
+        }
+    });
 }
 
 /// The targets of the edges, as ids that repeat, skip some and may have a hub.
@@ -160,67 +108,39 @@ fn gather(target: Target) {
     for_all(target, (graphs(), widths()), |trial, (case, width)| {
         let (ids, index) = ids(trial, &case);
         let x = trial.random([case.targets, width]);
-        trial.check(
-            [x],
-            |[x]| ops::gather(x, &index),
-            |v| reference::gather(&v[0], &ids),
-        );
+        trial.check([x], |[x]| ops::gather(x, &index), |v| reference::gather(&v[0], &ids));
     });
 }
 
 fn scatter(target: Target) {
-    for_all(
-        target,
-        (graphs(), widths(), reductions()),
-        |trial, (case, width, (reduce, reduction))| {
-            let (ids, index) = ids(trial, &case);
-            trial.check(
-                [trial.random([ids.len(), width])],
-                |[x]| ops::scatter(x, &index, reduce),
-                |v| reference::scatter(&v[0], &ids, case.targets, reduction),
-            );
-        },
-    );
+    for_all(target, (graphs(), widths(), reductions()), |trial, (case, width, (reduce, reduction))| {
+        let (ids, index) = ids(trial, &case);
+        trial.check(
+            [trial.random([ids.len(), width])],
+            |[x]| ops::scatter(x, &index, reduce),
+            |v| reference::scatter(&v[0], &ids, case.targets, reduction),
+        );
+    });
 }
 
 fn softmax(target: Target) {
     for_all(
         target,
-        (
-            graphs(),
-            widths(),
-            select(vec![1.0, 4.0, 64.0]),
-            any::<bool>(),
-        ),
+        (graphs(), widths(), select(vec![1.0, 4.0, 64.0]), any::<bool>()),
         |trial, (case, width, spread, masks)| {
             let (ids, index) = ids(trial, &case);
             let score = |value: f64| {
-                if masks && value < -1.0 {
-                    f64::NEG_INFINITY
-                } else {
-                    value * spread
-                }
+                if masks && value < -1.0 { f64::NEG_INFINITY } else { value * spread }
             };
             let x = trial.random([ids.len(), width]).map(score);
-            trial.check(
-                [x],
-                |[x]| ops::softmax(x, &index),
-                |v| reference::softmax(&v[0], &ids, case.targets),
-            );
+            trial.check([x], |[x]| ops::softmax(x, &index), |v| reference::softmax(&v[0], &ids, case.targets));
         },
     );
 }
 
 pub fn activations() -> impl Strategy<Value = Activation> {
     use Activation::*;
-    select(vec![
-        Identity,
-        Relu,
-        LeakyRelu(0.2),
-        Elu(1.5),
-        Sigmoid,
-        Tanh,
-    ])
+    select(vec![Identity, Relu, LeakyRelu(0.2), Elu(1.5), Sigmoid, Tanh])
 }
 
 pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
@@ -243,10 +163,7 @@ fn epilogue(target: Target) {
         (rows, widths(), activations(), select(vec![1.0, 16.0])),
         |trial, (rows, width, activation, spread)| {
             trial.check(
-                [
-                    trial.random([rows, width]).map(|value| value * spread),
-                    trial.random([1, width]),
-                ],
+                [trial.random([rows, width]).map(|value| value * spread), trial.random([1, width])],
                 |[x, bias]| ops::epilogue(x, Some(shaped(bias, [width])), activation, 0.0),
                 |v| activate(&v[0].plus(&v[1]), activation),
             );

@@ -28,10 +28,7 @@ pub fn filled<M: Module>(module: M, column: &Tensor<2>) -> M {
             let (shape, start) = (param.lazy_shape(), self.1);
             self.1 += shape.num_elements();
             let index = Index::new(self.0.dims()[0], start..self.1, &self.0.device()).unwrap();
-            parameter(shaped(
-                ops::gather(self.0.clone(), &index),
-                shape.dims::<D>(),
-            ))
+            parameter(shaped(ops::gather(self.0.clone(), &index), shape.dims::<D>()))
         }
     }
     module.map(&mut Fill(column, 0))
@@ -52,10 +49,7 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn linear(&mut self, dims: [usize; 2], bias: bool) -> Affine {
-        Affine {
-            weight: self.matrix(dims),
-            bias: bias.then(|| self.matrix([1, dims[1]])),
-        }
+        Affine { weight: self.matrix(dims), bias: bias.then(|| self.matrix([1, dims[1]])) }
     }
 }
 
@@ -66,9 +60,7 @@ pub struct Affine {
 
 impl Affine {
     pub fn apply(&self, x: &Matrix) -> Matrix {
-        self.bias
-            .iter()
-            .fold(x.matmul(&self.weight), |y, bias| y.plus(bias))
+        self.bias.iter().fold(x.matmul(&self.weight), |y, bias| y.plus(bias))
     }
 }
 
@@ -120,22 +112,17 @@ struct Case {
 
 fn cases() -> impl Strategy<Value = Case> {
     let flags = (any::<bool>(), any::<bool>(), prop::bool::weighted(0.08));
-    (
-        few_edges(square_graphs()),
-        prop::array::uniform3(1..4usize),
-        flags,
+    (few_edges(square_graphs()), prop::array::uniform3(1..4usize), flags).prop_map(
+        |(graph, [d_input, d_hidden, time], (bias, has_state_and_weights, is_thorough))| Case {
+            graph,
+            d_input,
+            d_hidden,
+            time,
+            bias,
+            has_state_and_weights,
+            is_thorough,
+        },
     )
-        .prop_map(
-            |(graph, [d_input, d_hidden, time], (bias, has_state_and_weights, is_thorough))| Case {
-                graph,
-                d_input,
-                d_hidden,
-                time,
-                bias,
-                has_state_and_weights,
-                is_thorough,
-            },
-        )
 }
 
 type Forward<M, const D: usize> = fn(&M, Tensor<D>, Edges, Option<Tensor<2>>) -> Tensor<D>;
@@ -157,9 +144,7 @@ impl Case {
         let graph = graph_of(&self.graph, &trial.device);
         let actual = |v: &[Tensor<2>]| {
             let (cell, x, state) = (filled(cell.clone(), &v[0]), v[1].clone(), v.get(2).cloned());
-            let edges = v
-                .get(3)
-                .map_or_else(|| Edges::from(&graph), |w| graph.weighted(w.clone()));
+            let edges = v.get(3).map_or_else(|| Edges::from(&graph), |w| graph.weighted(w.clone()));
             match time {
                 1 => shaped(step(&cell, x, edges, state), [nodes, 1, d_hidden]),
                 _ => sequence(&cell, shaped(x, [nodes, time, d_input]), edges, state),
@@ -170,48 +155,26 @@ impl Case {
                 let constant = || Matrix::from_fn(dims, |_, _| Number::from(otherwise));
                 v.get(position).cloned().unwrap_or_else(constant)
             };
-            let (mut states, weights) = (
-                vec![given(2, [nodes, d_hidden], 0.0)],
-                given(3, [edges, 1], 1.0),
-            );
+            let (mut states, weights) = (vec![given(2, [nodes, d_hidden], 0.0)], given(3, [edges, 1], 1.0));
             for now in 0..time {
-                let x = Matrix::from_fn([nodes, d_input], |node, column| {
-                    v[1][(node, now * d_input + column)]
-                });
+                let x = Matrix::from_fn([nodes, d_input], |node, column| v[1][(node, now * d_input + column)]);
                 states.push(formula(Parameters::new(&v[0]), &weights, &x, &states[now]));
             }
             beside(&states[1..])
         };
-        let parameters = trial
-            .smooth([cell.num_params(), 1])
-            .map(|value| value / 8.0);
+        let parameters = trial.smooth([cell.num_params(), 1]).map(|value| value / 8.0);
         let [x, state] = [time * d_input, d_hidden].map(|width| trial.smooth([nodes, width]));
         match self.has_state_and_weights {
-            true => compare(
-                trial,
-                self.is_thorough,
-                [parameters, x, state, weights],
-                actual,
-                expected,
-            ),
+            true => compare(trial, self.is_thorough, [parameters, x, state, weights], actual, expected),
             false => compare(trial, self.is_thorough, [parameters, x], actual, expected),
         }
     }
 
     /// A GRU whose two linear maps read `spread` of the input beside the state.
-    fn gru(
-        &self,
-        mut parameters: Parameters,
-        x: &Matrix,
-        h: &Matrix,
-        spread: impl Fn(Matrix) -> Matrix,
-    ) -> Matrix {
+    fn gru(&self, mut parameters: Parameters, x: &Matrix, h: &Matrix, spread: impl Fn(Matrix) -> Matrix) -> Matrix {
         let mut map = |h: Matrix, width, activation| {
             let z = spread(beside(&[x.clone(), h]));
-            activate(
-                &parameters.linear([z.dims()[1], width], self.bias).apply(&z),
-                activation,
-            )
+            activate(&parameters.linear([z.dims()[1], width], self.bias).apply(&z), activation)
         };
         let gates = map(h.clone(), 2 * self.d_hidden, Activation::Sigmoid);
         let reset = Matrix::from_fn(h.dims(), |node, k| gates[(node, k)] * h[(node, k)]);
@@ -232,62 +195,46 @@ fn inverse_degrees(weights: &Matrix, ends: &[usize], nodes: usize) -> Matrix {
 }
 
 fn gconv_gru(target: Target) {
-    for_all(
-        target,
-        (cases(), 2..4usize, any::<bool>()),
-        |trial, (case, terms, is_symmetric)| {
-            let laplacian = if is_symmetric {
-                Laplacian::Symmetric
-            } else {
-                Laplacian::RandomWalk
-            };
-            let cell = GConvGruConfig::new(case.d_input, case.d_hidden, terms)
-                .with_laplacian(laplacian)
-                .with_bias(case.bias)
-                .init(&trial.device);
-            let (nodes, edges) = (case.graph.sources, &case.graph.edges);
-            let (sources, targets) = ends(edges);
-            let kept: Vec<usize> = (0..edges.len())
-                .filter(|&edge| sources[edge] != targets[edge])
-                .collect();
-            let edges: Vec<_> = kept.iter().map(|&edge| edges[edge]).collect();
-            case.check(
-                trial,
-                &cell,
-                GConvGru::forward,
-                GConvGru::forward_sequence,
-                positive_weights(trial, &case.graph),
-                |parameters, weights, x, h| {
-                    // With a largest eigenvalue of 2, the scaled Laplacian is minus the normalised adjacency.
-                    let weights = reference::gather(weights, &kept);
-                    let inverse = inverse_degrees(&weights, &ends(&edges).0, nodes);
-                    let entries = Matrix::from_fn(weights.dims(), |edge, _| {
-                        let (from, to) = (inverse[(edges[edge].0, 0)], inverse[(edges[edge].1, 0)]);
-                        let factor = match (is_symmetric, to.value() > 0.0) {
-                            (false, _) => from,
-                            (true, true) => (from * to).sqrt(),
-                            (true, false) => Number::from(0.0),
-                        };
-                        -weights[(edge, 0)] * factor
-                    });
-                    let hop = |z: &Matrix| {
-                        reference::aggregate(z, &edges, Some(&entries), nodes, Reduction::Sum)
+    for_all(target, (cases(), 2..4usize, any::<bool>()), |trial, (case, terms, is_symmetric)| {
+        let laplacian = if is_symmetric { Laplacian::Symmetric } else { Laplacian::RandomWalk };
+        let cell = GConvGruConfig::new(case.d_input, case.d_hidden, terms)
+            .with_laplacian(laplacian)
+            .with_bias(case.bias)
+            .init(&trial.device);
+        let (nodes, edges) = (case.graph.sources, &case.graph.edges);
+        let (sources, targets) = ends(edges);
+        let kept: Vec<usize> = (0..edges.len()).filter(|&edge| sources[edge] != targets[edge]).collect();
+        let edges: Vec<_> = kept.iter().map(|&edge| edges[edge]).collect();
+        case.check(
+            trial,
+            &cell,
+            GConvGru::forward,
+            GConvGru::forward_sequence,
+            positive_weights(trial, &case.graph),
+            |parameters, weights, x, h| {
+                // With a largest eigenvalue of 2, the scaled Laplacian is minus the normalised adjacency.
+                let weights = reference::gather(weights, &kept);
+                let inverse = inverse_degrees(&weights, &ends(&edges).0, nodes);
+                let entries = Matrix::from_fn(weights.dims(), |edge, _| {
+                    let (from, to) = (inverse[(edges[edge].0, 0)], inverse[(edges[edge].1, 0)]);
+                    let factor = match (is_symmetric, to.value() > 0.0) {
+                        (false, _) => from,
+                        (true, true) => (from * to).sqrt(),
+                        (true, false) => Number::from(0.0),
                     };
-                    case.gru(parameters, x, h, |z| {
-                        let mut all = vec![z.clone(), hop(&z)];
-                        for k in 2..terms {
-                            all.push(
-                                hop(&all[k - 1])
-                                    .map(|z| z * 2.0)
-                                    .plus(&all[k - 2].map(|z| -z)),
-                            );
-                        }
-                        beside(&all)
-                    })
-                },
-            );
-        },
-    );
+                    -weights[(edge, 0)] * factor
+                });
+                let hop = |z: &Matrix| reference::aggregate(z, &edges, Some(&entries), nodes, Reduction::Sum);
+                case.gru(parameters, x, h, |z| {
+                    let mut all = vec![z.clone(), hop(&z)];
+                    for k in 2..terms {
+                        all.push(hop(&all[k - 1]).map(|z| z * 2.0).plus(&all[k - 2].map(|z| -z)));
+                    }
+                    beside(&all)
+                })
+            },
+        );
+    });
 }
 
 fn dcrnn(target: Target) {
@@ -297,51 +244,30 @@ fn dcrnn(target: Target) {
             .with_bias(case.bias)
             .init(&trial.device);
         let (nodes, along) = (case.graph.sources, &case.graph.edges);
-        let against: Vec<_> = along
-            .iter()
-            .map(|&(source, target)| (target, source))
-            .collect();
+        let against: Vec<_> = along.iter().map(|&(source, target)| (target, source)).collect();
         // Some nodes have edges and yet a degree of zero.
         let drawn = positive_weights(trial, &case.graph);
-        let weights = Matrix::from_fn(drawn.dims(), |edge, _| {
-            if edge % 4 == 1 { 0.0 } else { drawn[(edge, 0)] }
-        });
-        case.check(
-            trial,
-            &cell,
-            Dcrnn::forward,
-            Dcrnn::forward_sequence,
-            weights,
-            |parameters, weights, x, h| {
-                case.gru(parameters, x, h, |z| {
-                    let mut all = vec![z.clone()];
-                    for edges in [&against, along] {
-                        let (inverse, mut z) =
-                            (inverse_degrees(weights, &ends(edges).1, nodes), z.clone());
-                        for _ in 0..hops {
-                            let sums = reference::aggregate(
-                                &z,
-                                edges,
-                                Some(weights),
-                                nodes,
-                                Reduction::Sum,
-                            );
-                            z = times(&sums, &inverse);
-                            all.push(z.clone());
-                        }
+        let weights = Matrix::from_fn(drawn.dims(), |edge, _| if edge % 4 == 1 { 0.0 } else { drawn[(edge, 0)] });
+        case.check(trial, &cell, Dcrnn::forward, Dcrnn::forward_sequence, weights, |parameters, weights, x, h| {
+            case.gru(parameters, x, h, |z| {
+                let mut all = vec![z.clone()];
+                for edges in [&against, along] {
+                    let (inverse, mut z) = (inverse_degrees(weights, &ends(edges).1, nodes), z.clone());
+                    for _ in 0..hops {
+                        let sums = reference::aggregate(&z, edges, Some(weights), nodes, Reduction::Sum);
+                        z = times(&sums, &inverse);
+                        all.push(z.clone());
                     }
-                    beside(&all)
-                })
-            },
-        );
+                }
+                beside(&all)
+            })
+        });
     });
 }
 
 fn tgcn(target: Target) {
     for_all(target, cases(), |trial, case| {
-        let cell = TgcnConfig::new(case.d_input, case.d_hidden)
-            .with_bias(case.bias)
-            .init(&trial.device);
+        let cell = TgcnConfig::new(case.d_input, case.d_hidden).with_bias(case.bias).init(&trial.device);
         case.check(
             trial,
             &cell,
@@ -352,12 +278,7 @@ fn tgcn(target: Target) {
                 let mut x = x.clone();
                 for activation in [Activation::Relu, Activation::Sigmoid] {
                     let weight = parameters.matrix([x.dims()[1], case.d_hidden]);
-                    let sums = reference::aggregate_normalized(
-                        &x,
-                        &case.graph.edges,
-                        Some(weights),
-                        Some(1.0),
-                    );
+                    let sums = reference::aggregate_normalized(&x, &case.graph.edges, Some(weights), Some(1.0));
                     x = activate(&sums.matmul(&weight), activation);
                 }
                 case.gru(parameters, &x, h, |z| z)

@@ -30,10 +30,7 @@ fn a_missing_server_is_an_error() {
     let held = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let url = format!("ws://{}", held.local_addr().unwrap());
     let error = remote::connect(&host(&url)).unwrap_err();
-    assert!(
-        error.to_string().contains("is the server running?"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("is the server running?"), "{error}");
 }
 
 #[test]
@@ -76,11 +73,7 @@ fn a_server_refuses_wrong_indices_and_serves_on() {
     let schedule = csr.append_scheduled(burn_gnn_graph::TASK_EDGES, &mut sound);
     let sum = |packed: &[u32]| {
         let device = server.device().without_autodiff();
-        let adjacency = spec::Adjacency {
-            shape: csr.shape(),
-            schedule,
-            words: words(packed, &device),
-        };
+        let adjacency = spec::Adjacency { shape: csr.shape(), schedule, words: words(packed, &device) };
         run(spec::Aggregate {
             messages: spec::Messages {
                 adjacency,
@@ -105,15 +98,8 @@ fn a_server_refuses_wrong_indices_and_serves_on() {
     assert_eq!(values(sum(&sound)), [0.0, 3.0]);
 
     let log = server.into_log();
-    assert!(
-        log.contains("Gather received indices that are not below 2"),
-        "{log}"
-    );
-    assert_eq!(
-        log.matches("not 2 edges from 2 nodes to 2").count(),
-        5,
-        "{log}"
-    );
+    assert!(log.contains("Gather received indices that are not below 2"), "{log}");
+    assert_eq!(log.matches("not 2 edges from 2 nodes to 2").count(), 5, "{log}");
 }
 
 #[test]
@@ -129,26 +115,18 @@ fn a_server_that_dies_mid_epoch_is_an_error_and_training_resumes() {
         let servers = Arc::new(Mutex::new([Server::start("cpu"), Server::start("cpu")]));
         let devices = || servers.lock().unwrap().each_ref().map(Server::device);
 
-        let (batches, doomed, (sender, receiver)) =
-            (AtomicUsize::new(0), servers.clone(), mpsc::channel());
+        let (batches, doomed, (sender, receiver)) = (AtomicUsize::new(0), servers.clone(), mpsc::channel());
         let killed = sender.clone();
-        let dying = task
-            .clone()
-            .with_devices(devices())
-            .with_transform(move |batch| {
-                // An epoch has twelve.
-                if batches.fetch_add(1, Ordering::Relaxed) == 17 {
-                    doomed.lock().unwrap()[victim].kill();
-                    killed.send(None).unwrap();
-                }
-                batch
-            });
-        let first = model.clone();
-        thread::spawn(move || {
-            sender
-                .send(dying.fit(first, SgdConfig::new().init(), 0.2).err())
-                .is_ok()
+        let dying = task.clone().with_devices(devices()).with_transform(move |batch| {
+            // An epoch has twelve.
+            if batches.fetch_add(1, Ordering::Relaxed) == 17 {
+                doomed.lock().unwrap()[victim].kill();
+                killed.send(None).unwrap();
+            }
+            batch
         });
+        let first = model.clone();
+        thread::spawn(move || sender.send(dying.fit(first, SgdConfig::new().init(), 0.2).err()).is_ok());
         assert!(receiver.recv().unwrap().is_none());
         let error = receiver.recv_timeout(STATED_TIME).unwrap().unwrap();
         assert!(matches!(error, TaskError::Device { .. }), "{error}");
@@ -156,10 +134,7 @@ fn a_server_that_dies_mid_epoch_is_an_error_and_training_resumes() {
 
         servers.lock().unwrap()[victim] = Server::start("cpu");
         // Another model, since only the checkpoint counts.
-        let resumed = outputs_after(
-            &task.with_devices(devices()),
-            &crate::training::devices::model(),
-        );
+        let resumed = outputs_after(&task.with_devices(devices()), &crate::training::devices::model());
         assert!(distance(&resumed, &unbroken) < 1e-5);
     }
 }

@@ -23,12 +23,7 @@ const WIDTH: usize = 4;
 /// With a hub at each end.
 fn graph(device: &Device) -> Graph {
     let hubs = (0..600).flat_map(|edge| [(edge % NODES, 3), (5, edge % NODES)]);
-    Graph::from_edges(
-        NODES,
-        tangle(NODES, NODES, 100).into_iter().chain(hubs),
-        device,
-    )
-    .unwrap()
+    Graph::from_edges(NODES, tangle(NODES, NODES, 100).into_iter().chain(hubs), device).unwrap()
 }
 
 fn random(dims: [usize; 2]) -> TensorData {
@@ -43,9 +38,7 @@ fn assert_as_here<const N: usize>(
     forward: impl Fn([Tensor<2>; N], &Graph) -> Tensor<2>,
 ) {
     let [here, there] = [&Device::flex().autodiff(), remote].map(|device| {
-        let leaves = inputs
-            .clone()
-            .map(|data| Tensor::<2>::from_data(data, device).require_grad());
+        let leaves = inputs.clone().map(|data| Tensor::<2>::from_data(data, device).require_grad());
         let y = forward(leaves.clone(), &graph(device));
         let grads = ops::backward_from(y.clone(), y.clone());
         let found = leaves.iter().filter_map(|leaf| leaf.grad(&grads));
@@ -54,14 +47,8 @@ fn assert_as_here<const N: usize>(
     assert_eq!(here.len(), there.len(), "{name}");
     for (here, there) in here.iter().zip(there) {
         let scale = here.iter().fold(1.0, |most, value| value.abs().max(most));
-        let agree = here
-            .iter()
-            .zip(&there)
-            .all(|(a, b)| (a - b).abs() <= 1e-4 * scale);
-        assert!(
-            agree && here.len() == there.len(),
-            "{name}: {there:?}, not {here:?}"
-        );
+        let agree = here.iter().zip(&there).all(|(a, b)| (a - b).abs() <= 1e-4 * scale);
+        assert!(agree && here.len() == there.len(), "{name}: {there:?}, not {here:?}");
     }
 }
 
@@ -135,32 +122,16 @@ fn a_graph_is_sent_once() {
     });
     // The edges by target and by source, at 4 bytes each.
     assert!((8 * EDGES..9 * EDGES).contains(&bytes[0]), "{bytes:?}");
-    assert!(
-        bytes[1..].iter().all(|&later| later < EDGES / 2),
-        "{bytes:?}"
-    );
+    assert!(bytes[1..].iter().all(|&later| later < EDGES / 2), "{bytes:?}");
 }
 
 #[test]
 fn the_example_matches_the_local_run_over_two_servers() {
     let servers = [Server::start("cpu"), Server::start("cpu")];
     let [first, second] = servers.each_ref().map(|server| server.url.as_str());
-    let line = [
-        "example",
-        "train",
-        first,
-        second,
-        "--nodes=600",
-        "--epochs=8",
-        "--compare",
-    ];
-    let example::Args::Train(args) = example::Args::parse_from(line) else {
-        unreachable!()
-    };
+    let line = ["example", "train", first, second, "--nodes=600", "--epochs=8", "--compare"];
+    let example::Args::Train(args) = example::Args::parse_from(line) else { unreachable!() };
     let report = example::train(&args).unwrap();
-    assert!(
-        report.get("difference_from_local").unwrap() < 1e-3,
-        "{report:?}"
-    );
+    assert!(report.get("difference_from_local").unwrap() < 1e-3, "{report:?}");
     assert!(report.get("test_accuracy").unwrap() > 0.5, "{report:?}");
 }

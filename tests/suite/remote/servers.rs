@@ -38,21 +38,10 @@ fn process() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         println!("serving at ws://{}", listener.local_addr().unwrap());
         let transport = WebSocketTransport::from_listener(listener);
-        return RemoteServer::new([Device::flex()])
-            .serve(transport)
-            .unwrap();
+        return RemoteServer::new([Device::flex()]).serve(transport).unwrap();
     }
-    let line = [
-        "example",
-        "serve",
-        "--listen",
-        "127.0.0.1:0",
-        "--device",
-        &kind,
-    ];
-    let example::Args::Serve(args) = example::Args::parse_from(line) else {
-        unreachable!()
-    };
+    let line = ["example", "serve", "--listen", "127.0.0.1:0", "--device", &kind];
+    let example::Args::Serve(args) = example::Args::parse_from(line) else { unreachable!() };
     example::serve(&args).unwrap();
 }
 
@@ -66,12 +55,7 @@ impl Server {
     /// `kind` is a `--device`, or `bare` for a server without our kernels.
     pub fn start(kind: &str) -> Self {
         let mut process = Command::new(env::current_exe().unwrap())
-            .args([
-                "--ignored",
-                "--exact",
-                "--nocapture",
-                "remote::servers::process",
-            ])
+            .args(["--ignored", "--exact", "--nocapture", "remote::servers::process"])
             .env(KIND, kind)
             .env("RUST_LOG", "error")
             .stdin(Stdio::piped())
@@ -82,11 +66,7 @@ impl Server {
         let mut log = BufReader::new(process.stdout.take().unwrap());
         let mut lines = log.by_ref().lines().map(Result::unwrap);
         let url = lines.find_map(|line| Some(line.split_once("serving at ")?.1.to_string()));
-        Self {
-            process,
-            log,
-            url: url.expect("the server starts"),
-        }
+        Self { process, log, url: url.expect("the server starts") }
     }
 
     pub fn device(&self) -> Device {
@@ -123,14 +103,8 @@ pub fn connect(url: &str) -> Device {
 
 /// A device whose traffic to the server is counted.
 pub fn metered(server: &Server) -> (Device, Arc<AtomicUsize>) {
-    let (listener, sent) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        Arc::<AtomicUsize>::default(),
-    );
-    let (url, counted) = (
-        format!("ws://{}", listener.local_addr().unwrap()),
-        sent.clone(),
-    );
+    let (listener, sent) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<AtomicUsize>::default());
+    let (url, counted) = (format!("ws://{}", listener.local_addr().unwrap()), sent.clone());
     let mut to_server = TcpStream::connect(&server.url["ws://".len()..]).unwrap();
     thread::spawn(move || {
         let mut client = listener.accept().unwrap().0;

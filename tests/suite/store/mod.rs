@@ -10,27 +10,16 @@ use burn::prelude::*;
 use burn_gnn::prelude::*;
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 fn graph(device: &Device) -> Graph {
-    Graph::from_lists(
-        5,
-        &[0, 2, 0, 3, 1, 3, 2, 3, 1],
-        &[1, 1, 1, 3, 0, 2, 0, 3, 3],
-        device,
-    )
-    .unwrap()
+    Graph::from_lists(5, &[0, 2, 0, 3, 1, 3, 2, 3, 1], &[1, 1, 1, 3, 0, 2, 0, 3, 3], device).unwrap()
 }
 
 /// Every key with its bytes.
 fn contents(state: &StateDict) -> Vec<(String, Vec<u8>)> {
-    state
-        .keys()
-        .map(|key| (key.into(), state.get(key).unwrap().as_bytes().into()))
-        .collect()
+    state.keys().map(|key| (key.into(), state.get(key).unwrap().as_bytes().into())).collect()
 }
 
 fn snapshot(module: &impl Module) -> Vec<(String, Vec<u8>)> {

@@ -40,20 +40,12 @@ struct Mixed {
 impl Mixed {
     fn new(device: &Device) -> Self {
         let network = |widths| MlpConfig::new(widths).with_norm(Some(Norm::Batch));
-        let shared = GatV2Config::new(4, 2)
-            .with_heads(2)
-            .with_shared_weights(true);
+        let shared = GatV2Config::new(4, 2).with_heads(2).with_shared_weights(true);
         Self {
             embedding: EmbeddingConfig::new(5, 4).init(device),
-            convs: vec![
-                GcnConfig::new(4, 4).init(device).into(),
-                shared.init(device).into(),
-            ],
+            convs: vec![GcnConfig::new(4, 4).init(device).into(), shared.init(device).into()],
             norm: BatchNormConfig::new(4).init(device),
-            gin: GinConfig::new().init(
-                network(vec![4, 6, 4]).with_dropout(0.5).init(device),
-                device,
-            ),
+            gin: GinConfig::new().init(network(vec![4, 6, 4]).with_dropout(0.5).init(device), device),
             act: PReluConfig::new().init(device),
             gru: GruConfig::new(4, 4, true).init(device),
             lstm: BiLstmConfig::new(4, 2, true).init(device),
@@ -67,24 +59,12 @@ impl Mixed {
     fn forward(&self) -> Tensor<2> {
         let first = self.embedding.weight.val();
         let graph = graph(&first.device());
-        let x = self
-            .convs
-            .iter()
-            .fold(first.clone(), |x, conv| conv.forward(x, &graph));
-        let x = self
-            .act
-            .forward(self.gin.forward(self.norm.forward(x), &graph));
-        let x = self
-            .gru
-            .forward(x.unsqueeze_dim(1), Some(first))
-            .swap_dims(0, 1);
+        let x = self.convs.iter().fold(first.clone(), |x, conv| conv.forward(x, &graph));
+        let x = self.act.forward(self.gin.forward(self.norm.forward(x), &graph));
+        let x = self.gru.forward(x.unsqueeze_dim(1), Some(first)).swap_dims(0, 1);
         let x = x.clone() + self.lstm.forward(x, None).0;
         let x = x.clone() + self.attention.forward(MhaInput::self_attn(x)).context;
-        let x = self
-            .filter
-            .forward(x.transpose())
-            .transpose()
-            .squeeze_dim::<2>(0);
+        let x = self.filter.forward(x.transpose()).transpose().squeeze_dim::<2>(0);
         self.head.forward(self.final_norm.forward(x))
     }
 }
@@ -94,23 +74,14 @@ fn read(name: &str) -> StateDict {
 }
 
 fn expected() -> Vec<f64> {
-    read("mixed_output.safetensors")
-        .get("out")
-        .unwrap()
-        .iter()
-        .collect()
+    read("mixed_output.safetensors").get("out").unwrap().iter().collect()
 }
 
 #[test]
 fn a_mixed_model_predicts_as_in_pytorch_from_every_kind_of_file() {
     let training = read("mixed_training.pth").under("model.module").unwrap();
     for device in &devices() {
-        for state in [
-            read("mixed.pt"),
-            read("mixed.safetensors"),
-            read("whole_model.pt"),
-            training.clone(),
-        ] {
+        for state in [read("mixed.pt"), read("mixed.safetensors"), read("whole_model.pt"), training.clone()] {
             let mut model = Mixed::new(device);
             state.load_into(&mut model).unwrap();
             assert_close(model.valid().forward(), &expected());
@@ -133,9 +104,7 @@ fn a_loaded_model_keeps_its_ids_and_what_it_trains() {
     for model in [model, evaluating.train()] {
         let grads = model.forward().sum().backward();
         assert!(model.act.alpha.id == id && model.act.alpha.grad(&grads).is_some());
-        assert!(
-            model.gin.eps.grad(&grads).is_none() && model.embedding.weight.grad(&grads).is_none()
-        );
+        assert!(model.gin.eps.grad(&grads).is_none() && model.embedding.weight.grad(&grads).is_none());
     }
 }
 
@@ -151,10 +120,7 @@ fn writing_gives_pytorchs_own_file_back() {
     let path = folder.path().join("mödel 1.safetensors");
     for _ in 0..2 {
         state.write(&path).unwrap();
-        assert_eq!(
-            contents(&StateDict::read(&path).unwrap()),
-            contents(&original)
-        );
+        assert_eq!(contents(&StateDict::read(&path).unwrap()), contents(&original));
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 
@@ -171,11 +137,7 @@ fn every_difference_is_listed_and_the_model_is_untouched() {
     model.embedding = EmbeddingConfig::new(6, 4).init(device);
     model.convs[0] = GcnConfig::new(4, 3).with_bias(false).init(device).into();
     let before = snapshot(&model);
-    let mut state = read("mixed.pt")
-        .without("act")
-        .unwrap()
-        .renamed("filter.bias", "stray")
-        .unwrap();
+    let mut state = read("mixed.pt").without("act").unwrap().renamed("filter.bias", "stray").unwrap();
     let error = state.load_into(&mut model).unwrap_err();
     assert_eq!(
         error.to_string(),
@@ -189,21 +151,14 @@ fn every_difference_is_listed_and_the_model_is_untouched() {
     );
     assert_eq!(snapshot(&model), before);
     let before = contents(&state);
-    assert!(
-        matches!(state.update_from(&model), Err(StoreError::Mismatch(found)) if found.missing.len() == 2)
-    );
+    assert!(matches!(state.update_from(&model), Err(StoreError::Mismatch(found)) if found.missing.len() == 2));
     assert_eq!(contents(&state), before);
 }
 
 #[test]
 fn a_training_checkpoint_names_the_prefix_to_take() {
-    let error = read("mixed_training.pth")
-        .load_into(&mut Mixed::new(&Device::flex()))
-        .unwrap_err();
-    assert!(
-        error.to_string().contains("try `.under(\"model.module\")`"),
-        "{error}"
-    );
+    let error = read("mixed_training.pth").load_into(&mut Mixed::new(&Device::flex())).unwrap_err();
+    assert!(error.to_string().contains("try `.under(\"model.module\")`"), "{error}");
 }
 
 #[test]
@@ -221,19 +176,9 @@ fn files_that_are_no_state_dict_name_the_cause() {
     }
     let (state, path) = (read("mixed.pt"), folder.path().join("mixed.pt"));
     let before = fs::read(&path).unwrap();
-    assert!(
-        state
-            .write(&path)
-            .unwrap_err()
-            .to_string()
-            .contains("end the name with .safetensors")
-    );
+    assert!(state.write(&path).unwrap_err().to_string().contains("end the name with .safetensors"));
     assert_eq!(fs::read(&path).unwrap(), before);
-    assert!(
-        state
-            .write(folder.path().join("absent/model.safetensors"))
-            .is_err()
-    );
+    assert!(state.write(folder.path().join("absent/model.safetensors")).is_err());
 }
 
 #[test]
@@ -243,16 +188,9 @@ fn a_gat_from_pyg_predicts_the_same_class_for_every_node_of_cora() {
     };
     let folder = tempfile::tempdir().unwrap();
     let (model, classes) = (fixture("cora_gat.pt"), folder.path().join("classes.txt"));
-    let flags = [
-        ("--data", &cora),
-        ("--load", &model),
-        ("--classes", &classes),
-    ]
-    .map(|(flag, path)| [flag, path.to_str().unwrap()]);
-    let accuracy = example::run(&example::Args::parse_from(
-        [&["example"], flags.as_flattened()].concat(),
-    ))
-    .unwrap();
+    let flags = [("--data", &cora), ("--load", &model), ("--classes", &classes)]
+        .map(|(flag, path)| [flag, path.to_str().unwrap()]);
+    let accuracy = example::run(&example::Args::parse_from([&["example"], flags.as_flattened()].concat())).unwrap();
     assert!(accuracy > 0.78, "{accuracy}");
     assert!(fs::read(classes).unwrap() == fs::read(fixture("cora_gat_classes.txt")).unwrap());
 }
@@ -261,8 +199,5 @@ fn a_gat_from_pyg_predicts_the_same_class_for_every_node_of_cora() {
 fn a_file_whose_stem_has_21_bytes_loads() {
     let state = StateDict::read(fixture("checkpoint_epoch_0100.pt")).unwrap();
     let bias = Vec::from_iter(state.get("bias").unwrap().iter::<f32>());
-    assert_eq!(
-        (Vec::from_iter(state.keys()), bias),
-        (vec!["bias", "weight"], vec![-0.6750264, -0.07003938])
-    );
+    assert_eq!((Vec::from_iter(state.keys()), bias), (vec!["bias", "weight"], vec![-0.6750264, -0.07003938]));
 }

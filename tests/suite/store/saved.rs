@@ -34,10 +34,8 @@ impl Others {
     fn new(device: &Device) -> Self {
         let relation = ("a", "to", "a");
         Self {
-            hetero: HeteroConfig::new()
-                .init([(relation, SageConfig::new(WIDTH, WIDTH).init(device))]),
-            hgt: HgtConfig::new(vec![("a".into(), WIDTH)], vec![relation.into()], WIDTH)
-                .init(device),
+            hetero: HeteroConfig::new().init([(relation, SageConfig::new(WIDTH, WIDTH).init(device))]),
+            hgt: HgtConfig::new(vec![("a".into(), WIDTH)], vec![relation.into()], WIDTH).init(device),
             mesh: MeshBlockConfig::new(WIDTH, WIDTH).init(device),
             trilinear: TrilinearConfig::new(WIDTH).init(device),
             codes: CodeEncoderConfig::new(vec![2, 3], WIDTH).init(device),
@@ -73,15 +71,9 @@ fn catalog(device: &Device) -> Vec<Entry> {
 
 fn predict((_, layer, reads): &Entry, device: &Device) -> Tensor<2> {
     let fixed = |rows, width| {
-        Tensor::from_data(
-            TensorData::new(scattered(rows, width).to_floats().to_vec(), [rows, width]),
-            device,
-        )
+        Tensor::from_data(TensorData::new(scattered(rows, width).to_floats().to_vec(), [rows, width]), device)
     };
-    layer.forward(
-        fixed(5, WIDTH),
-        reads.edges(&graph(device), None, fixed(9, reads.width()).abs()),
-    )
+    layer.forward(fixed(5, WIDTH), reads.edges(&graph(device), None, fixed(9, reads.width()).abs()))
 }
 
 /// After a pass in training, so that running statistics have left their start.
@@ -96,36 +88,18 @@ fn trained(device: &Device) -> Vec<Entry> {
 #[test]
 fn every_layer_reloads_bit_for_bit_from_both_formats() {
     let folder = tempfile::tempdir().unwrap();
-    let (own, pyg) = (
-        folder.path().join("model.bpk"),
-        folder.path().join("model.safetensors"),
-    );
+    let (own, pyg) = (folder.path().join("model.bpk"), folder.path().join("model.safetensors"));
     for device in &devices() {
         let plain = &device.clone().without_autodiff();
-        for ((saved, first), mut second) in trained(device)
-            .into_iter()
-            .zip(catalog(plain))
-            .zip(catalog(plain))
-        {
+        for ((saved, first), mut second) in trained(device).into_iter().zip(catalog(plain)).zip(catalog(plain)) {
             saved.1.clone().save_file(&own).unwrap();
-            StateDict::from_module(&saved.1)
-                .unwrap()
-                .write(&pyg)
-                .unwrap();
-            StateDict::read(&pyg)
-                .unwrap()
-                .load_into(&mut second.1)
-                .unwrap();
+            StateDict::from_module(&saved.1).unwrap().write(&pyg).unwrap();
+            StateDict::read(&pyg).unwrap().load_into(&mut second.1).unwrap();
             for loaded in [(first.0, first.1.load_file(&own), first.2), second] {
                 assert_eq!(snapshot(&loaded.1), snapshot(&saved.1), "{}", saved.0);
                 assert_eq!(sums(&loaded.1), sums(&saved.1), "{}", saved.0);
                 if *plain == Device::flex() {
-                    assert_eq!(
-                        values(predict(&loaded, plain)),
-                        values(predict(&saved, plain)),
-                        "{}",
-                        saved.0
-                    );
+                    assert_eq!(values(predict(&loaded, plain)), values(predict(&saved, plain)), "{}", saved.0);
                 }
             }
         }
@@ -139,10 +113,7 @@ fn models_saved_by_release_0_1_still_open() {
     let device = &Device::flex();
     let (outputs, of_others): Expected =
         serde_json::from_slice(&fs::read(fixture("release_0_1.json")).unwrap()).unwrap();
-    let entries: Vec<_> = catalog(device)
-        .into_iter()
-        .filter(|entry| outputs.contains_key(entry.0))
-        .collect();
+    let entries: Vec<_> = catalog(device).into_iter().filter(|entry| outputs.contains_key(entry.0)).collect();
     assert_eq!(entries.len(), outputs.len());
     let layers: Vec<Subject> = entries.iter().map(|entry| entry.1.clone()).collect();
     let (layers, others) = (layers, Others::new(device)).load_file(fixture("release_0_1.bpk"));
@@ -150,10 +121,7 @@ fn models_saved_by_release_0_1_still_open() {
         println!("{name}");
         assert_close(predict(&(name, layer, reads), device), &outputs[name]);
     }
-    assert_close(
-        Tensor::<1>::from_floats(sums(&others).as_slice(), device),
-        &of_others,
-    );
+    assert_close(Tensor::<1>::from_floats(sums(&others).as_slice(), device), &of_others);
 }
 
 #[test]
@@ -161,20 +129,9 @@ fn models_saved_by_release_0_1_still_open() {
 fn write_a_fixture() {
     let (device, folder) = (&Device::flex(), std::env::temp_dir());
     let (entries, others) = (trained(&device.clone().autodiff()), Others::new(device));
-    let expected: Expected = (
-        entries
-            .iter()
-            .map(|entry| (entry.0.into(), values(predict(entry, device))))
-            .collect(),
-        sums(&others),
-    );
-    fs::write(
-        folder.join("release.json"),
-        serde_json::to_vec(&expected).unwrap(),
-    )
-    .unwrap();
+    let expected: Expected =
+        (entries.iter().map(|entry| (entry.0.into(), values(predict(entry, device)))).collect(), sums(&others));
+    fs::write(folder.join("release.json"), serde_json::to_vec(&expected).unwrap()).unwrap();
     let layers: Vec<_> = entries.into_iter().map(|entry| entry.1).collect();
-    (layers, others)
-        .save_file(folder.join("release.bpk"))
-        .unwrap();
+    (layers, others).save_file(folder.join("release.bpk")).unwrap();
 }

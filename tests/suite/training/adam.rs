@@ -36,11 +36,7 @@ fn expected(at: usize, weight_decay: f64) -> f64 {
     value
 }
 
-fn filled<const D: usize>(
-    dims: [usize; D],
-    device: &Device,
-    value: impl Fn(usize) -> f64,
-) -> Tensor<D> {
+fn filled<const D: usize>(dims: [usize; D], device: &Device, value: impl Fn(usize) -> f64) -> Tensor<D> {
     let values = Vec::from_iter((0..dims.iter().product()).map(value));
     let device = device.clone().without_autodiff();
     Tensor::from_data(TensorData::new(values, dims), (&device, DType::F32))
@@ -56,9 +52,7 @@ fn stepped<const D: usize>(
     steps: impl Iterator<Item = usize>,
 ) -> Param<Tensor<D>> {
     steps.fold(parameter, |parameter, step| {
-        let grad = filled(parameter.dims(), &parameter.device(), |at| {
-            gradient(at, step)
-        });
+        let grad = filled(parameter.dims(), &parameter.device(), |at| gradient(at, step));
         let mut grads = GradientsParams::new();
         grads.register(parameter.id, grad);
         optimizer.step(RATE, parameter, grads)
@@ -69,18 +63,13 @@ fn stepped<const D: usize>(
 fn assert_follows_pytorch<const D: usize>(trained: Param<Tensor<D>>, weight_decay: f64) {
     for (at, found) in values(trained.val()).into_iter().enumerate() {
         let expected = expected(at, weight_decay);
-        assert!(
-            (found - expected).abs() < 1e-5,
-            "{found} at {at}, not {expected}"
-        );
+        assert!((found - expected).abs() < 1e-5, "{found} at {at}, not {expected}");
     }
 }
 
 pub fn check_on(device: &Device) {
     fn check<const D: usize>(dims: [usize; D], weight_decay: f64, device: &Device) {
-        let mut optimizer = FusedAdamConfig::new()
-            .with_weight_decay(weight_decay)
-            .init();
+        let mut optimizer = FusedAdamConfig::new().with_weight_decay(weight_decay).init();
         let before = parameter(dims, device);
         let trained = stepped(&mut optimizer, before.clone(), 1..=STEPS);
         assert_follows_pytorch(trained, weight_decay);
@@ -118,29 +107,14 @@ fn a_parameter_in_half_precision_keeps_its_moments_in_f32() {
     let device = &Device::flex().autodiff();
     let parameter = Param::from_tensor(Tensor::<1>::ones([2], (device, DType::F16)));
     let mut grads = GradientsParams::new();
-    grads.register(
-        parameter.id,
-        Tensor::<1>::full([2], 1e-4, (&Device::flex(), DType::F16)),
-    );
-    let trained = FusedAdamConfig::new()
-        .init()
-        .step(0.25, parameter, grads)
-        .val();
-    assert_eq!(
-        (trained.dtype(), values(trained)),
-        (DType::F16, vec![0.75; 2])
-    );
+    grads.register(parameter.id, Tensor::<1>::full([2], 1e-4, (&Device::flex(), DType::F16)));
+    let trained = FusedAdamConfig::new().init().step(0.25, parameter, grads).val();
+    assert_eq!((trained.dtype(), values(trained)), (DType::F16, vec![0.75; 2]));
 }
 
 #[test]
 fn bad_settings_are_named() {
-    refused("FusedAdamConfig: the betas", || {
-        FusedAdamConfig::new().with_beta_2(1.0).init()
-    });
-    refused("FusedAdamConfig: `epsilon` is 0", || {
-        FusedAdamConfig::new().with_epsilon(0.0).init()
-    });
-    refused("FusedAdamConfig: `weight_decay`", || {
-        FusedAdamConfig::new().with_weight_decay(-1.0).init()
-    });
+    refused("FusedAdamConfig: the betas", || FusedAdamConfig::new().with_beta_2(1.0).init());
+    refused("FusedAdamConfig: `epsilon` is 0", || FusedAdamConfig::new().with_epsilon(0.0).init());
+    refused("FusedAdamConfig: `weight_decay`", || FusedAdamConfig::new().with_weight_decay(-1.0).init());
 }

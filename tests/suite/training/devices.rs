@@ -57,10 +57,7 @@ pub fn distance(a: &Field, b: &Field) -> f32 {
 fn pairs() -> Vec<[Device; 2]> {
     let mixed = gpu().map(|gpu| [[Device::flex(), gpu.clone()], [gpu, Device::flex()]]);
     let twice = [Device::flex(), Device::flex()];
-    [twice]
-        .into_iter()
-        .chain(mixed.into_iter().flatten())
-        .collect()
+    [twice].into_iter().chain(mixed.into_iter().flatten()).collect()
 }
 
 #[test]
@@ -80,10 +77,7 @@ fn recomputation_and_accumulation_work_on_two_devices() {
     let model = config.init_sage(&Device::flex().autodiff()).valid();
     let task = task(24).with_batch_size(6).with_epochs(2);
     let shared = task.clone().with_accumulation(2);
-    let shared = outputs_after(
-        &shared.with_devices([Device::flex(), Device::flex()]),
-        &model,
-    );
+    let shared = outputs_after(&shared.with_devices([Device::flex(), Device::flex()]), &model);
     assert!(distance(&shared, &outputs_after(&task.with_accumulation(4), &model)) < 1e-5);
 }
 
@@ -99,16 +93,10 @@ fn every_seed_comes_once_an_epoch_on_its_own_device() {
             let homes = [outputs.device(), batch.graph().device().clone()];
             assert!(homes.iter().all(|home| home == batch.device()));
             let placed = |&seed: &u32| (seed as usize, batch.device().clone());
-            notes
-                .lock()
-                .unwrap()
-                .extend(batch.seeds().ids.iter().map(placed));
+            notes.lock().unwrap().extend(batch.seeds().ids.iter().map(placed));
             burn_gnn::train::loss::standard(outputs, batch)
         });
-        let noting = noting
-            .with_devices(devices.clone())
-            .with_batch_size(4)
-            .with_epochs(2);
+        let noting = noting.with_devices(devices.clone()).with_batch_size(4).with_epochs(2);
         noting.fit(model(), SgdConfig::new().init(), 0.1).unwrap();
 
         let home = |seed: usize| devices[seed.checked_div(seeds / 3).unwrap_or(2).min(2)].clone();
@@ -124,41 +112,28 @@ fn every_seed_comes_once_an_epoch_on_its_own_device() {
 
 #[test]
 fn equal_steps_give_every_share_as_many_batches() {
-    let loader = |seeds| {
-        Loader::new(
-            NodeSampler::new(&dataset(seeds), Split::Train),
-            &Device::flex(),
-        )
-    };
+    let loader = |seeds| Loader::new(NodeSampler::new(&dataset(seeds), Split::Train), &Device::flex());
     for (seeds, devices, size) in [(17, 2, 8), (23, 3, 4), (8, 4, 1), (30, 4, 100)] {
-        let even = loader(seeds)
-            .with_batch_size(size)
-            .with_equal_steps(devices);
+        let even = loader(seeds).with_batch_size(size).with_equal_steps(devices);
         let shares = split_dataloader(Arc::new(even.unwrap()), &vec![Device::flex(); devices]);
-        let batches = Vec::from_iter(shares.iter().map(|share| {
-            Vec::from_iter(share.iter().map(|batch| batch.unwrap().seeds().ids.clone()))
-        }));
+        let batches = Vec::from_iter(
+            shares
+                .iter()
+                .map(|share| Vec::from_iter(share.iter().map(|batch| batch.unwrap().seeds().ids.clone()))),
+        );
         assert!(batches.iter().all(|own| own.len() == batches[0].len()));
         assert!(batches.iter().flatten().all(|ids| ids.len() <= size));
         assert!(batches.concat().concat().into_iter().eq(0..seeds as u32));
     }
-    let error = loader(9)
-        .with_batch_size(1)
-        .with_equal_steps(2)
-        .unwrap_err();
-    assert!(
-        error.to_string().contains("9 items cannot be cut"),
-        "{error}"
-    );
+    let error = loader(9).with_batch_size(1).with_equal_steps(2).unwrap_err();
+    assert!(error.to_string().contains("9 items cannot be cut"), "{error}");
 }
 
 #[test]
 fn data_parallel_says_what_it_cannot_do() {
     let task = task(24).with_data_parallel([Device::flex(), Device::flex()]);
     let refusal = |task: NodeTask, recomputes| {
-        let model = stack()
-            .with_recompute(recomputes)
-            .init_sage(&Device::flex());
+        let model = stack().with_recompute(recomputes).init_sage(&Device::flex());
         let fitted = task.fit(model, SgdConfig::new().init(), 0.1);
         fitted.unwrap_err().to_string()
     };
@@ -186,7 +161,5 @@ fn a_distributed_model_refuses_to_recompute() {
     let model = Supervised::new(model.map(&mut Distribute));
     let loader = Loader::new(NodeSampler::new(&dataset(8), Split::Train), &device);
     let batch = loader.batches().next().unwrap().unwrap();
-    refused("distributed data parallel cannot train", || {
-        TrainStep::step(&model, batch)
-    });
+    refused("distributed data parallel cannot train", || TrainStep::step(&model, batch));
 }

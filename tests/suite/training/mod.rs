@@ -38,7 +38,6 @@ impl GraphModel for PerRelation {
     type Output = ByType;
 
     fn forward_batch(&self, batch: &Batch) -> ByType {
-        self.layer
-            .forward(batch.inputs_by_type(), &batch.hetero_layer(0))
+        self.layer.forward(batch.inputs_by_type(), &batch.hetero_layer(0))
     }
 }

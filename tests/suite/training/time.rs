@@ -21,10 +21,7 @@ fn rows(
     times: std::ops::Range<u8>,
 ) -> impl Strategy<Value = Rows> {
     let time = || times.clone().prop_map(f64::from);
-    (
-        vec((time(), -9.0..9.0, 0..2u32), nodes),
-        vec((0..99usize, 0..99usize, time()), edges),
-    )
+    (vec((time(), -9.0..9.0, 0..2u32), nodes), vec((0..99usize, 0..99usize, time()), edges))
 }
 
 /// A later edge may join any nodes, and may even claim an early time if one of its ends is late.
@@ -36,40 +33,15 @@ fn joined(past: &Rows, future: &Rows) -> NodeDataset {
         .map(|&(source, target, time)| (source % EARLY_NODES, target % EARLY_NODES, time));
     let late = future.1.iter().map(|&(source, target, time)| {
         let (source, target) = (source % nodes.len(), target % nodes.len());
-        (
-            source,
-            target,
-            if source >= EARLY_NODES { 0.0 } else { time },
-        )
+        (source, target, if source >= EARLY_NODES { 0.0 } else { time })
     });
     let edges = Vec::from_iter(early.chain(late));
-    let graph = GraphData::new(
-        Topology::from_edges(nodes.len(), edges.iter().map(|edge| (edge.0, edge.1))).unwrap(),
-    )
-    .and_then(|graph| {
-        graph.with_edge_field(
-            Role::Times,
-            Field::numbers(edges.iter().map(|edge| edge.2).collect()),
-        )
-    })
-    .and_then(|graph| {
-        graph.with_node_field(
-            Role::Times,
-            Field::numbers(nodes.iter().map(|node| node.0).collect()),
-        )
-    })
-    .and_then(|graph| {
-        graph.with_node_field(
-            "amount",
-            Field::numbers(nodes.iter().map(|node| node.1).collect()),
-        )
-    })
-    .and_then(|graph| graph.with_inputs(["amount"]));
-    NodeDataset::new(
-        graph.unwrap(),
-        Labels::classes(2, nodes.iter().map(|node| node.2)).unwrap(),
-    )
-    .unwrap()
+    let graph = GraphData::new(Topology::from_edges(nodes.len(), edges.iter().map(|edge| (edge.0, edge.1))).unwrap())
+        .and_then(|graph| graph.with_edge_field(Role::Times, Field::numbers(edges.iter().map(|edge| edge.2).collect())))
+        .and_then(|graph| graph.with_node_field(Role::Times, Field::numbers(nodes.iter().map(|node| node.0).collect())))
+        .and_then(|graph| graph.with_node_field("amount", Field::numbers(nodes.iter().map(|node| node.1).collect())))
+        .and_then(|graph| graph.with_inputs(["amount"]));
+    NodeDataset::new(graph.unwrap(), Labels::classes(2, nodes.iter().map(|node| node.2)).unwrap()).unwrap()
 }
 
 /// It has degrees and a batch norm, through which any further node or edge would show.
@@ -81,19 +53,11 @@ fn model(device: &Device) -> Stack<Gcn> {
 }
 
 fn weights(model: &Stack<Gcn>) -> Vec<f64> {
-    model
-        .layers
-        .iter()
-        .flat_map(|layer| values(layer.linear.weight.val()))
-        .collect()
+    model.layers.iter().flat_map(|layer| values(layer.linear.weight.val())).collect()
 }
 
 fn samplings() -> [Option<Neighbors>; 3] {
-    [
-        None,
-        Some(Neighbors::new([2, 2])),
-        Some(Neighbors::new([2, 2]).with_time_bound(TimeBound::Before)),
-    ]
+    [None, Some(Neighbors::new([2, 2])), Some(Neighbors::new([2, 2]).with_time_bound(TimeBound::Before))]
 }
 
 proptest! {
@@ -141,14 +105,9 @@ proptest! {
 
 #[test]
 fn a_task_that_ignores_times_says_so() {
-    let past = (
-        vec![(1.0, 0.0, 0); EARLY_NODES],
-        vec![(0, 1, 1.0), (1, 2, 2.0), (2, 3, 3.0)],
-    );
+    let past = (vec![(1.0, 0.0, 0); EARLY_NODES], vec![(0, 1, 1.0), (1, 2, 2.0), (2, 3, 3.0)]);
     let (device, dataset) = (&Device::flex(), joined(&past, &Rows::default()));
     let links = EdgeSplit::new(0.0, 0.3).apply(dataset.graph()).unwrap();
     assert!(LinkTask::new(links, device).warnings()[0].contains("`EdgeSplit::by_time`"));
-    assert!(
-        NodeTask::new(dataset, device).warnings()[0].contains("`NodeDataset::with_time_split`")
-    );
+    assert!(NodeTask::new(dataset, device).warnings()[0].contains("`NodeDataset::with_time_split`"));
 }

@@ -50,20 +50,14 @@ impl Reduction {
             Self::Max => values.fold(f64::NEG_INFINITY, f64::max),
             Self::Min => values.fold(f64::INFINITY, f64::min),
         };
-        let tied: Vec<Number> = numbers
-            .iter()
-            .copied()
-            .filter(|number| number.value() == extreme)
-            .collect();
+        let tied: Vec<Number> = numbers.iter().copied().filter(|number| number.value() == extreme).collect();
         Self::Mean.apply(&tied).then(extreme, 1.0)
     }
 }
 
 /// Row `i` is row `index[i]` of `x`.
 pub fn gather(x: &Matrix, index: &[usize]) -> Matrix {
-    Matrix::from_fn([index.len(), x.dims()[1]], |row, column| {
-        x[(index[row], column)]
-    })
+    Matrix::from_fn([index.len(), x.dims()[1]], |row, column| x[(index[row], column)])
 }
 
 /// Row `g` reduces the rows `i` of `x` for which `index[i]` is `g`.
@@ -105,28 +99,19 @@ pub fn aggregate(
     let width = x.dims()[1];
     let messages = Matrix::from_fn([edges.len(), width], |edge, column| {
         let feature = x[(edges[edge].0, column)];
-        weights.map_or(feature, |weights| {
-            feature * weights[(edge, column * weights.dims()[1] / width)]
-        })
+        weights.map_or(feature, |weights| feature * weights[(edge, column * weights.dims()[1] / width)])
     });
     let index: Vec<usize> = edges.iter().map(|&(_, target)| target).collect();
     scatter(&messages, &index, targets, reduction)
 }
 
 /// For each edge and head, the dot product of the features at its two ends.
-pub fn edge_dot(
-    sources: &Matrix,
-    targets: &Matrix,
-    edges: &[(usize, usize)],
-    heads: usize,
-) -> Matrix {
+pub fn edge_dot(sources: &Matrix, targets: &Matrix, edges: &[(usize, usize)], heads: usize) -> Matrix {
     let channels = sources.dims()[1] / heads;
     Matrix::from_fn([edges.len(), heads], |edge, head| {
         let (source, target) = edges[edge];
         let columns = head * channels..(head + 1) * channels;
-        columns
-            .map(|column| sources[(source, column)] * targets[(target, column)])
-            .sum()
+        columns.map(|column| sources[(source, column)] * targets[(target, column)]).sum()
     })
 }
 
@@ -150,12 +135,7 @@ pub fn aggregate_normalized(
             weighted.push(((source, target), weight));
         }
     }
-    weighted.extend(
-        loops
-            .into_iter()
-            .enumerate()
-            .filter_map(|(node, weight)| Some(((node, node), weight?))),
-    );
+    weighted.extend(loops.into_iter().enumerate().filter_map(|(node, weight)| Some(((node, node), weight?))));
 
     let mut degrees = vec![Number::from(0.0); nodes];
     for &((_, target), weight) in &weighted {

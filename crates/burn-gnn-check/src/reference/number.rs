@@ -53,14 +53,7 @@ impl Number {
 
     fn of_two(value: f64, left: (Self, f64), right: (Self, f64)) -> Self {
         let step = [left, right].map(|(operand, slope)| Some((operand.step?, slope)));
-        Self {
-            value,
-            step: if step == [None, None] {
-                None
-            } else {
-                record(step)
-            },
-        }
+        Self { value, step: if step == [None, None] { None } else { record(step) } }
     }
 }
 
@@ -112,25 +105,15 @@ pub fn differentiate(
     cotangent: impl FnOnce([usize; 2]) -> Matrix<f64>,
 ) -> (Matrix<f64>, Vec<Matrix<f64>>) {
     let outer = TAPE.take();
-    let leaf = |value| Number {
-        value,
-        step: record([None, None]),
-    };
+    let leaf = |value| Number { value, step: record([None, None]) };
     let inputs: Vec<Matrix> = inputs.iter().map(|input| input.map(leaf)).collect();
     let output = formula(&inputs);
     let (tape, cotangent) = (TAPE.replace(outer), cotangent(output.dims()));
-    assert_eq!(
-        cotangent.dims(),
-        output.dims(),
-        "the cotangent must have the shape of the output"
-    );
+    assert_eq!(cotangent.dims(), output.dims(), "the cotangent must have the shape of the output");
 
     let mut gradients = vec![0.0; tape.len()];
     for (number, seed) in output.values().iter().zip(cotangent.values()) {
-        number
-            .step
-            .into_iter()
-            .for_each(|step| gradients[step] += seed);
+        number.step.into_iter().for_each(|step| gradients[step] += seed);
     }
     for (step, operands) in tape.iter().enumerate().rev() {
         for &(operand, slope) in operands.iter().flatten() {
@@ -138,8 +121,5 @@ pub fn differentiate(
         }
     }
     let gradient = |number: Number| number.step.map_or(0.0, |step| gradients[step]);
-    (
-        output.map(Number::value),
-        inputs.iter().map(|input| input.map(gradient)).collect(),
-    )
+    (output.map(Number::value), inputs.iter().map(|input| input.map(gradient)).collect())
 }

@@ -3,8 +3,7 @@ use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::split::check_shares;
 use crate::{
-    DataError, Field, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, NodeSet, Role,
-    Split, TimeSplit,
+    DataError, Field, Fields, GraphData, LabelKind, Labels, LinkDataset, Links, NodeSet, Role, Split, TimeSplit,
     error::ensure,
     graph::{ALWAYS, Triple},
 };
@@ -47,10 +46,7 @@ impl EdgeSplit {
 
     /// Cuts all relations by time, and predicts the edges of all of them.
     pub fn by_time(split: TimeSplit) -> Self {
-        Self {
-            by_time: Some(split),
-            ..Self::new(0.0, 0.0)
-        }
+        Self { by_time: Some(split), ..Self::new(0.0, 0.0) }
     }
 
     /// Sets the seed.
@@ -63,46 +59,31 @@ impl EdgeSplit {
     #[must_use]
     pub fn with_time_order(self, by_time: bool) -> Self {
         let shares = TimeSplit::shares(self.valid, self.test);
-        Self {
-            by_time: by_time.then(|| self.by_time.unwrap_or(shares)),
-            ..self
-        }
+        Self { by_time: by_time.then(|| self.by_time.unwrap_or(shares)), ..self }
     }
 
     /// Predicts only these relations. The others carry messages in every split, up to any cut by time.
     #[must_use]
     pub fn with_relations(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self {
-            relations: Some(names.into_iter().map(Into::into).collect()),
-            ..self
-        }
+        Self { relations: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Makes an edge field the links' labels.
     #[must_use]
     pub fn with_labels(self, field: impl Into<Role>, kind: LabelKind) -> Self {
-        Self {
-            labels: Some((field.into(), kind)),
-            ..self
-        }
+        Self { labels: Some((field.into(), kind)), ..self }
     }
 
     /// Makes the labels say whether a link has this class; see [`Labels::with_positive_class`].
     #[must_use]
     pub fn with_positive_class(self, class: impl Into<String>) -> Self {
-        Self {
-            positive_class: Some(class.into()),
-            ..self
-        }
+        Self { positive_class: Some(class.into()), ..self }
     }
 
     /// Sets whether validation edges carry messages in testing, as they do by default.
     #[must_use]
     pub fn with_valid_edges_in_test(self, tests_with_valid_edges: bool) -> Self {
-        Self {
-            tests_with_valid_edges,
-            ..self
-        }
+        Self { tests_with_valid_edges, ..self }
     }
 
     /// Splits a graph.
@@ -116,9 +97,7 @@ impl EdgeSplit {
 
     fn cut(&self, mut graph: GraphData, split: TimeSplit) -> Result<LinkDataset, DataError> {
         let chosen = self.chosen_relations(&graph)?;
-        let candidates = graph
-            .timed_triples()
-            .filter(|(edge, _)| chosen[edge.0 as usize]);
+        let candidates = graph.timed_triples().filter(|(edge, _)| chosen[edge.0 as usize]);
         let mut times = Vec::new();
         for ((relation, ..), time) in candidates {
             ensure!(
@@ -132,9 +111,7 @@ impl EdgeSplit {
         let cuts = split.cuts(times.clone())?;
         graph.fit_inputs_before(cuts.0[0])?;
         let splits = Vec::from_iter(times.iter().map(|&time| cuts.split_of(time)));
-        let links = self
-            .candidates(&graph)?
-            .with_field(Role::Times, Field::numbers(times))?;
+        let links = self.candidates(&graph)?.with_field(Role::Times, Field::numbers(times))?;
         let mut dataset = LinkDataset::new(graph.edges_before(cuts.0[0])?).with_cuts(cuts);
         if self.tests_with_valid_edges {
             dataset = dataset.with_graph(Split::Test, graph.edges_before(cuts.0[1])?)?;
@@ -153,31 +130,13 @@ impl EdgeSplit {
             .collect();
         sort_by_ids(graph, &mut keys);
         keys.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
-        let [valid, test] =
-            [self.valid, self.test].map(|share| (share * keys.len() as f64).round() as usize);
-        ensure!(
-            valid + test < keys.len(),
-            DataError::Invalid,
-            "{} distinct edges are too few to split",
-            keys.len()
-        );
+        let [valid, test] = [self.valid, self.test].map(|share| (share * keys.len() as f64).round() as usize);
+        ensure!(valid + test < keys.len(), DataError::Invalid, "{} distinct edges are too few to split", keys.len());
         for (from_end, key) in keys.into_iter().rev().take(valid + test).enumerate() {
-            splits.insert(
-                key,
-                if from_end < test {
-                    Split::Test
-                } else {
-                    Split::Valid
-                },
-            );
+            splits.insert(key, if from_end < test { Split::Test } else { Split::Valid });
         }
 
-        let split_of = |triple| {
-            splits
-                .get(&graph.link_key(triple))
-                .copied()
-                .unwrap_or(Split::Train)
-        };
+        let split_of = |triple| splits.get(&graph.link_key(triple)).copied().unwrap_or(Split::Train);
         let mut train = graph.keep_edges(|_, _, triple| split_of(triple) == Split::Train)?;
         train.fit_inputs(|_, _| None)?;
         let mut fitted = graph.clone();
@@ -192,11 +151,7 @@ impl EdgeSplit {
 
     /// For each relation, whether its edges are predicted.
     fn chosen_relations(&self, graph: &GraphData) -> Result<Vec<bool>, DataError> {
-        let is_original = |relation: usize| {
-            graph
-                .reverse_of(relation)
-                .is_none_or(|reverse| reverse > relation)
-        };
+        let is_original = |relation: usize| graph.reverse_of(relation).is_none_or(|reverse| reverse > relation);
         let mut chosen: Vec<bool> = (0..graph.num_relations())
             .map(|relation| self.relations.is_none() && is_original(relation))
             .collect();
@@ -211,10 +166,8 @@ impl EdgeSplit {
         let chosen = self.chosen_relations(graph)?;
         let (mut triples, mut parts) = (Vec::new(), Vec::new());
         for at in (0..graph.edges.len()).filter(|&at| graph.is_typed() || chosen[at]) {
-            let (edges, own): (Vec<u32>, Vec<_>) = (0..)
-                .zip(graph.triples(at))
-                .filter(|(_, triple)| chosen[triple.0 as usize])
-                .unzip();
+            let (edges, own): (Vec<u32>, Vec<_>) =
+                (0..).zip(graph.triples(at)).filter(|(_, triple)| chosen[triple.0 as usize]).unzip();
             triples.extend(own);
             parts.push(graph.edges[at].fields.select(&edges));
         }
@@ -224,9 +177,7 @@ impl EdgeSplit {
         };
         let field = fields.require(role.clone())?;
         let labels = match &self.positive_class {
-            Some(class) => {
-                Labels::from_field(field, LabelKind::Classes)?.with_positive_class(class)?
-            }
+            Some(class) => Labels::from_field(field, LabelKind::Classes)?.with_positive_class(class)?,
             None => Labels::from_field(field, *kind)?,
         };
         fields.remove(role.clone());
@@ -254,11 +205,7 @@ fn sort_by_ids(graph: &GraphData, links: &mut [Triple]) {
     });
 }
 
-fn deal(
-    dataset: LinkDataset,
-    links: &Links,
-    split_of: impl Fn(usize) -> Split,
-) -> Result<LinkDataset, DataError> {
+fn deal(dataset: LinkDataset, links: &Links, split_of: impl Fn(usize) -> Split) -> Result<LinkDataset, DataError> {
     Split::ALL.into_iter().try_fold(dataset, |dataset, split| {
         let own = (0..links.len() as u32).filter(|&link| split_of(link as usize) == split);
         dataset.with_links(split, links.select(&Vec::from_iter(own)))

@@ -4,8 +4,8 @@ use burn_gnn_graph::{Id, Topology};
 
 use super::split::Splits;
 use crate::{
-    DataError, EdgeSet, Field, Fields, GraphData, Labels, NodeSet, Preprocessing, Role, Split,
-    error::ensure, graph::inputs::Tally,
+    DataError, EdgeSet, Field, Fields, GraphData, Labels, NodeSet, Preprocessing, Role, Split, error::ensure,
+    graph::inputs::Tally,
 };
 
 /// Many small graphs, each with a label. Cheap to clone.
@@ -25,9 +25,7 @@ struct Members(Arc<[(Topology, [Range<u32>; 2])]>);
 impl GraphDataset {
     /// Plain or typed graphs with the same fields, and a row of labels for each.
     pub fn new(graphs: &[GraphData], labels: Labels) -> Result<Self, DataError> {
-        graphs
-            .iter()
-            .try_for_each(|graph| graph.require_one_set("a data set of graphs"))?;
+        graphs.iter().try_for_each(|graph| graph.require_one_set("a data set of graphs"))?;
         let Some(first) = graphs.first() else {
             return Err(DataError::Invalid("a data set needs a graph".into()));
         };
@@ -40,10 +38,7 @@ impl GraphDataset {
                 None => Ok(stacked),
             }
         };
-        let nodes = NodeSet {
-            fields: stack(|graph| &graph.nodes().fields)?,
-            ..NodeSet::new(first.nodes().name(), 0)
-        };
+        let nodes = NodeSet { fields: stack(|graph| &graph.nodes().fields)?, ..NodeSet::new(first.nodes().name(), 0) };
         let topology = Topology::batch(graphs.iter().map(|graph| &graph.edges().topology))?;
         let edges = EdgeSet {
             fields: stack(|graph| &graph.edges().fields)?,
@@ -63,34 +58,13 @@ impl GraphDataset {
         let mut next = [0; 2];
         let place = |member: Topology| {
             let first = next;
-            next = [
-                first[0] + member.num_sources() as u32,
-                first[1] + member.num_edges() as u32,
-            ];
+            next = [first[0] + member.num_sources() as u32, first[1] + member.num_edges() as u32];
             (member, [first[0]..next[0], first[1]..next[1]])
         };
-        let members = Members(
-            joined
-                .edges()
-                .topology
-                .unbatch()
-                .into_iter()
-                .map(place)
-                .collect(),
-        );
+        let members = Members(joined.edges().topology.unbatch().into_iter().map(place).collect());
         let (rows, graphs) = (labels.rows(), members.0.len());
-        ensure!(
-            rows == graphs,
-            DataError::Invalid,
-            "there are {rows} labels for {graphs} graphs"
-        );
-        Ok(Self {
-            joined,
-            members,
-            fields: Fields::new(graphs),
-            labels,
-            splits: Splits::default(),
-        })
+        ensure!(rows == graphs, DataError::Invalid, "there are {rows} labels for {graphs} graphs");
+        Ok(Self { joined, members, fields: Fields::new(graphs), labels, splits: Splits::default() })
     }
 
     /// Sets a field with one row per graph.
@@ -112,13 +86,8 @@ impl GraphDataset {
     }
 
     /// Sets the graphs of one split. Each is in one split, once.
-    pub fn with_split(
-        mut self,
-        split: Split,
-        graphs: impl IntoIterator<Item: Id>,
-    ) -> Result<Self, DataError> {
-        self.splits
-            .set(split, graphs, self.labels.rows(), "graph")?;
+    pub fn with_split(mut self, split: Split, graphs: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
+        self.splits.set(split, graphs, self.labels.rows(), "graph")?;
         self.fitted()
     }
 
@@ -135,16 +104,12 @@ impl GraphDataset {
     }
 
     /// Encodes new graphs as a saved model's were; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
-    pub fn with_preprocessing(
-        self,
-        preprocessing: &Preprocessing,
-    ) -> Result<(Self, Vec<String>), DataError> {
+    pub fn with_preprocessing(self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
         let graphs = self.prepared(preprocessing, &mut tally)?;
         let labels = preprocessing.relabel(&self.labels, &mut tally)?;
         let dataset = Self {
-            splits: (self.splits)
-                .renumbered(|graph| labels.is_known(graph as usize).then_some(graph)),
+            splits: (self.splits).renumbered(|graph| labels.is_known(graph as usize).then_some(graph)),
             fields: self.fields,
             ..Self::new(&graphs, labels)?
         };
@@ -153,27 +118,16 @@ impl GraphDataset {
 
     /// The graphs alone in a saved model's terms, and warnings.
     #[doc(hidden)]
-    pub fn for_prediction(
-        &self,
-        preprocessing: &Preprocessing,
-    ) -> Result<(Self, Vec<String>), DataError> {
+    pub fn for_prediction(&self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
-        let dataset = Self {
-            fields: self.fields.clone(),
-            ..Self::unlabelled(&self.prepared(preprocessing, &mut tally)?)?
-        };
+        let dataset =
+            Self { fields: self.fields.clone(), ..Self::unlabelled(&self.prepared(preprocessing, &mut tally)?)? };
         Ok((dataset, tally.into_warnings()))
     }
 
-    fn prepared(
-        &self,
-        preprocessing: &Preprocessing,
-        tally: &mut Tally,
-    ) -> Result<Vec<GraphData>, DataError> {
+    fn prepared(&self, preprocessing: &Preprocessing, tally: &mut Tally) -> Result<Vec<GraphData>, DataError> {
         let members = (0..self.num_graphs()).filter_map(|graph| self.graph(graph));
-        members
-            .map(|graph| Ok(preprocessing.prepare(&graph, tally)?.graph))
-            .collect()
+        members.map(|graph| Ok(preprocessing.prepare(&graph, tally)?.graph)).collect()
     }
 
     fn numbers(&self) -> Vec<u32> {
@@ -204,10 +158,7 @@ impl GraphDataset {
             fields: self.joined.nodes().fields.rearrange(&Vec::from_iter(nodes)),
             ..NodeSet::new(self.joined.nodes().name(), 0)
         };
-        let edges = self
-            .joined
-            .edges()
-            .rearrange(topology, &Vec::from_iter(edges));
+        let edges = self.joined.edges().rearrange(topology, &Vec::from_iter(edges));
         Some(self.joined.with_sets(vec![nodes], vec![edges]))
     }
 
@@ -241,10 +192,8 @@ impl GraphDataset {
     }
 
     pub(crate) fn part(&self, topology: Topology, nodes: &[u32], edges: &[u32]) -> GraphData {
-        self.joined.with_sets(
-            vec![self.joined.nodes().select(nodes)],
-            vec![self.joined.edges().derive(topology, edges)],
-        )
+        self.joined
+            .with_sets(vec![self.joined.nodes().select(nodes)], vec![self.joined.edges().derive(topology, edges)])
     }
 }
 

@@ -37,10 +37,7 @@ pub struct Labels {
 
 impl Labels {
     /// One class in `0..num_classes` for each row, or `None` where it is unknown.
-    pub fn classes(
-        num_classes: usize,
-        classes: impl IntoIterator<Item: Into<Option<u32>>>,
-    ) -> Result<Self, DataError> {
+    pub fn classes(num_classes: usize, classes: impl IntoIterator<Item: Into<Option<u32>>>) -> Result<Self, DataError> {
         ensure!(
             num_classes <= MAX_CODES,
             DataError::Invalid,
@@ -57,31 +54,17 @@ impl Labels {
             }
             values.push(class.map_or(f32::NAN, |class| class as f32));
         }
-        Ok(Self {
-            kind: LabelKind::Classes,
-            outputs: num_classes,
-            names: None,
-            negative: None,
-            values: values.into(),
-        })
+        Ok(Self { kind: LabelKind::Classes, outputs: num_classes, names: None, negative: None, values: values.into() })
     }
 
     /// Rows of `width` values that are 0, 1, or NaN where unknown.
     pub fn binary(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
-        Self::table(LabelKind::Binary, width, values, "0, 1 or NaN", |value| {
-            value == 0.0 || value == 1.0
-        })
+        Self::table(LabelKind::Binary, width, values, "0, 1 or NaN", |value| value == 0.0 || value == 1.0)
     }
 
     /// Rows of `width` values that are finite, or NaN where unknown.
     pub fn values(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
-        Self::table(
-            LabelKind::Values,
-            width,
-            values,
-            "finite or NaN",
-            f32::is_finite,
-        )
+        Self::table(LabelKind::Values, width, values, "finite or NaN", f32::is_finite)
     }
 
     /// Labels from a field, such as a table's column.
@@ -146,10 +129,7 @@ impl Labels {
     /// Other rows of the same kind and names.
     #[doc(hidden)]
     pub fn with_rows(&self, values: Vec<f32>) -> Self {
-        Self {
-            values: values.into(),
-            ..self.clone()
-        }
+        Self { values: values.into(), ..self.clone() }
     }
 
     /// Names the classes, or the columns.
@@ -161,10 +141,7 @@ impl Labels {
             names.len(),
             self.outputs
         );
-        Ok(Self {
-            names: Some(names),
-            ..self
-        })
+        Ok(Self { names: Some(names), ..self })
     }
 
     /// The kind.
@@ -184,11 +161,7 @@ impl Labels {
 
     /// The number of values in a row, which is one for classes.
     pub fn width(&self) -> usize {
-        if self.kind == LabelKind::Classes {
-            1
-        } else {
-            self.outputs
-        }
+        if self.kind == LabelKind::Classes { 1 } else { self.outputs }
     }
 
     /// The rows one after the other, with NaN for what is missing.
@@ -198,10 +171,7 @@ impl Labels {
 
     /// The class of a row, if it has one.
     pub fn class(&self, row: usize) -> Option<u32> {
-        let value = self
-            .values
-            .get(row)
-            .filter(|value| self.kind == LabelKind::Classes && !value.is_nan())?;
+        let value = self.values.get(row).filter(|value| self.kind == LabelKind::Classes && !value.is_nan())?;
         Some(*value as u32)
     }
 
@@ -222,13 +192,7 @@ impl Labels {
     }
 
     pub(crate) fn unknown(rows: usize) -> Self {
-        Self {
-            kind: LabelKind::Classes,
-            outputs: 0,
-            names: None,
-            negative: None,
-            values: vec![f32::NAN; rows].into(),
-        }
+        Self { kind: LabelKind::Classes, outputs: 0, names: None, negative: None, values: vec![f32::NAN; rows].into() }
     }
 
     /// The kind that a file's numbers suggest, for formats that do not say.
@@ -246,10 +210,7 @@ impl Labels {
     /// These rows, in this order.
     #[doc(hidden)]
     pub fn select(&self, rows: &[u32]) -> Self {
-        Self {
-            values: pick_rows(&self.values, self.width(), rows).into(),
-            ..self.clone()
-        }
+        Self { values: pick_rows(&self.values, self.width(), rows).into(), ..self.clone() }
     }
 
     pub(crate) fn has_names(&self) -> bool {
@@ -279,15 +240,11 @@ impl Labels {
     }
 
     fn one_column(&self, name: &str, is_yes: impl Fn(usize) -> bool) -> Result<Self, DataError> {
-        let answer = |row| {
-            self.class(row)
-                .map_or(f32::NAN, |class| is_yes(class as usize).into())
-        };
+        let answer = |row| self.class(row).map_or(f32::NAN, |class| is_yes(class as usize).into());
         let others = Vec::from_iter((0..self.outputs).filter(|&class| !is_yes(class)));
         Ok(Self {
             negative: (others.len() == 1).then(|| self.name(others[0]).into()),
-            ..Self::binary(1, (0..self.rows()).map(answer).collect())?
-                .with_names(Names::new([name])?)?
+            ..Self::binary(1, (0..self.rows()).map(answer).collect())?.with_names(Names::new([name])?)?
         })
     }
 
@@ -318,23 +275,14 @@ impl Labels {
         is_valid: fn(f32) -> bool,
     ) -> Result<Self, DataError> {
         check_whole_rows(values.len(), width)?;
-        if let Some(at) = values
-            .iter()
-            .position(|&value| !value.is_nan() && !is_valid(value))
-        {
+        if let Some(at) = values.iter().position(|&value| !value.is_nan() && !is_valid(value)) {
             return Err(DataError::Invalid(format!(
                 "row {} has the label {}, but labels must be {needed}",
                 at / width,
                 values[at]
             )));
         }
-        Ok(Self {
-            kind,
-            outputs: width,
-            names: None,
-            negative: None,
-            values: values.into(),
-        })
+        Ok(Self { kind, outputs: width, names: None, negative: None, values: values.into() })
     }
 
     fn classes_of(field: &Field) -> Result<Self, DataError> {
@@ -344,31 +292,23 @@ impl Labels {
     fn distinct_values(field: &Field) -> Result<Self, DataError> {
         if let Some(numbers) = field.scalars() {
             // Adding zero merges -0 with 0.
-            let mut distinct: Vec<f64> = numbers
-                .iter()
-                .filter(|value| !value.is_nan())
-                .map(|value| value + 0.0)
-                .collect();
+            let mut distinct: Vec<f64> =
+                numbers.iter().filter(|value| !value.is_nan()).map(|value| value + 0.0).collect();
             distinct.sort_unstable_by(f64::total_cmp);
             distinct.dedup();
-            let class = |value: &f64| {
-                (!value.is_nan()).then(|| distinct.partition_point(|known| known < value) as u32)
-            };
+            let class = |value: &f64| (!value.is_nan()).then(|| distinct.partition_point(|known| known < value) as u32);
             return Self::classes(distinct.len(), numbers.iter().map(class))?
                 .with_names(Names::new(distinct.iter().map(f64::to_string))?);
         }
         let (Some(codes), &[size]) = (field.as_codes(), field.code_sizes()) else {
-            return Err(DataError::Invalid(format!(
-                "classes need one value per row, not {field:?}"
-            )));
+            return Err(DataError::Invalid(format!("classes need one value per row, not {field:?}")));
         };
         let Some(names) = field.names() else {
             return Self::classes(size, codes.iter().copied());
         };
         let missing = names.position("").map(|code| code as u32);
         let class = |&code: &u32| {
-            (Some(code) != missing)
-                .then(|| code - u32::from(missing.is_some_and(|missing| missing < code)))
+            (Some(code) != missing).then(|| code - u32::from(missing.is_some_and(|missing| missing < code)))
         };
         let names = Names::new(names.iter().filter(|name| !name.is_empty()))?;
         Self::classes(names.len(), codes.iter().map(class))?.with_names(names)

@@ -68,10 +68,7 @@ impl Links {
             labels.rows(),
             self.len()
         );
-        Ok(Self {
-            labels: Some(labels),
-            ..self
-        })
+        Ok(Self { labels: Some(labels), ..self })
     }
 
     /// Sets a field with one row per link.
@@ -108,43 +105,26 @@ impl Links {
     /// Each link with its time.
     pub(crate) fn timed_triples(&self) -> impl Iterator<Item = (Triple, f64)> {
         let times = self.fields.times().unwrap_or_default().iter().copied();
-        self.triples
-            .iter()
-            .copied()
-            .zip(times.chain(std::iter::repeat(ALWAYS)))
+        self.triples.iter().copied().zip(times.chain(std::iter::repeat(ALWAYS)))
     }
 
     pub(crate) fn from_triples(triples: Arc<[Triple]>) -> Self {
-        Self {
-            fields: Fields::new(triples.len()),
-            triples,
-            labels: None,
-        }
+        Self { fields: Fields::new(triples.len()), triples, labels: None }
     }
 
     /// Edges as links, with their fields.
-    pub(crate) fn from_edges(
-        triples: Arc<[Triple]>,
-        mut fields: Fields,
-    ) -> Result<Self, DataError> {
+    pub(crate) fn from_edges(triples: Arc<[Triple]>, mut fields: Fields) -> Result<Self, DataError> {
         fields.remove(Role::Relations);
         // A message's weight is not how much its link should count in the loss.
         if let Some(weights) = fields.remove(Role::Weights) {
             fields.insert("weight".into(), weights)?;
         }
-        Ok(Self {
-            triples,
-            labels: None,
-            fields,
-        })
+        Ok(Self { triples, labels: None, fields })
     }
 
     pub(crate) fn select(&self, links: &[u32]) -> Self {
         Self {
-            triples: links
-                .iter()
-                .map(|&link| self.triples[link as usize])
-                .collect(),
+            triples: links.iter().map(|&link| self.triples[link as usize]).collect(),
             labels: self.labels.as_ref().map(|labels| labels.select(links)),
             fields: self.fields.select(links),
         }
@@ -158,10 +138,7 @@ impl Links {
                 DataError::Invalid,
                 "link {link} has relation {relation}, but relations must be in 0..{relations}"
             );
-            for (node, set) in [source, target]
-                .into_iter()
-                .zip(graph.relation_ends(relation as usize))
-            {
+            for (node, set) in [source, target].into_iter().zip(graph.relation_ends(relation as usize)) {
                 let set = &graph.nodes[set];
                 ensure!(
                     (node as usize) < set.count(),
@@ -208,15 +185,8 @@ impl LinkDataset {
     /// Sets the links of one split. Those of all splits have the same kind of labels, or none.
     pub fn with_links(mut self, split: Split, links: Links) -> Result<Self, DataError> {
         links.check(self.graph(split))?;
-        let kind = |links: &Links| {
-            links
-                .labels()
-                .map(|labels| (labels.kind(), labels.num_outputs()))
-        };
-        for other in Split::ALL
-            .into_iter()
-            .filter(|&other| other != split && !self.links(other).is_empty())
-        {
+        let kind = |links: &Links| links.labels().map(|labels| (labels.kind(), labels.num_outputs()));
+        for other in Split::ALL.into_iter().filter(|&other| other != split && !self.links(other).is_empty()) {
             ensure!(
                 links.is_empty() || kind(&links) == kind(self.links(other)),
                 DataError::Invalid,
@@ -233,14 +203,7 @@ impl LinkDataset {
     /// Sets the graph that carries messages in one split. It has the same nodes and relations.
     pub fn with_graph(mut self, split: Split, graph: GraphData) -> Result<Self, DataError> {
         let outline = |graph: &GraphData| {
-            (
-                graph
-                    .nodes
-                    .iter()
-                    .map(|set| (set.name.clone(), set.count()))
-                    .collect::<Vec<_>>(),
-                graph.relations(),
-            )
+            (graph.nodes.iter().map(|set| (set.name.clone(), set.count())).collect::<Vec<_>>(), graph.relations())
         };
         ensure!(
             outline(&graph) == outline(self.graph(split)),
@@ -257,10 +220,7 @@ impl LinkDataset {
         self,
         mut change: impl FnMut(GraphData) -> Result<GraphData, DataError>,
     ) -> Result<Self, DataError> {
-        let mut changed = Self {
-            cuts: self.cuts,
-            ..Self::new(change(self.graphs[0].clone())?)
-        };
+        let mut changed = Self { cuts: self.cuts, ..Self::new(change(self.graphs[0].clone())?) };
         for (split, links) in Split::ALL.into_iter().zip(self.links) {
             let graph = &self.graphs[split as usize];
             // Splits that share a graph go on sharing it.
@@ -273,24 +233,14 @@ impl LinkDataset {
     }
 
     /// Encodes new data as a saved model's was; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
-    pub fn with_preprocessing(
-        mut self,
-        preprocessing: &Preprocessing,
-    ) -> Result<(Self, Vec<String>), DataError> {
+    pub fn with_preprocessing(mut self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         // The graph of testing holds those of the other splits, so only its findings count.
         let (mut tally, mut repeated) = (Tally::default(), Tally::default());
         for (at, (graph, links)) in self.graphs.iter_mut().zip(&mut self.links).enumerate() {
-            let own = if at == Split::Test as usize {
-                &mut tally
-            } else {
-                &mut repeated
-            };
+            let own = if at == Split::Test as usize { &mut tally } else { &mut repeated };
             let prepared = preprocessing.prepare(graph, own)?;
             links.triples = prepared.triples(graph, &links.triples)?.into();
-            let labels = links
-                .labels
-                .as_ref()
-                .map(|labels| preprocessing.relabel(labels, &mut tally));
+            let labels = links.labels.as_ref().map(|labels| preprocessing.relabel(labels, &mut tally));
             links.labels = labels.transpose()?;
             *graph = prepared.graph.with_mirrors_found();
         }
@@ -307,9 +257,7 @@ impl LinkDataset {
             Some(cuts) => train.fit_inputs_before(cuts.0[0])?,
             None => train.fit_inputs(|_, _| None)?,
         }
-        others
-            .iter_mut()
-            .try_for_each(|graph| graph.fit_inputs_as(train))
+        others.iter_mut().try_for_each(|graph| graph.fit_inputs_as(train))
     }
 
     /// The graph that carries messages in one split.
@@ -336,11 +284,8 @@ impl LinkDataset {
         }
         let graph = self.graph(split);
         let held_out = self.links(split).triples().iter();
-        let mut last_shown: HashMap<Triple, Option<f64>> =
-            held_out.map(|&link| (link, None)).collect();
-        let shown = graph
-            .timed_triples()
-            .chain(self.links(Split::Train).timed_triples());
+        let mut last_shown: HashMap<Triple, Option<f64>> = held_out.map(|&link| (link, None)).collect();
+        let shown = graph.timed_triples().chain(self.links(Split::Train).timed_triples());
         for (edge @ (relation, source, target), time) in shown {
             let time = if time == ALWAYS { f64::INFINITY } else { time };
             let reverse = graph.reverse_of(relation as usize);
@@ -351,8 +296,7 @@ impl LinkDataset {
                 }
             }
         }
-        let is_leaked =
-            |(link, time): &(Triple, f64)| last_shown[link].is_some_and(|last| last >= *time);
+        let is_leaked = |(link, time): &(Triple, f64)| last_shown[link].is_some_and(|last| last >= *time);
         self.links(split).timed_triples().filter(is_leaked).count()
     }
 
@@ -360,11 +304,7 @@ impl LinkDataset {
     /// and under a split by time no split knows a later one.
     #[doc(hidden)]
     pub fn known_splits(&self, split: Split) -> &'static [Split] {
-        if split == Split::Train || self.is_split_by_time() {
-            &Split::ALL[..=split as usize]
-        } else {
-            &Split::ALL
-        }
+        if split == Split::Train || self.is_split_by_time() { &Split::ALL[..=split as usize] } else { &Split::ALL }
     }
 
     /// For each node set, the nodes that appear only after a split's time is over.
@@ -373,11 +313,7 @@ impl LinkDataset {
         let Some(end) = self.end_of(split) else {
             return vec![Vec::new(); self.graph(split).nodes.len()];
         };
-        let later = |times: Vec<f64>| {
-            (0..times.len() as u32)
-                .filter(|&node| times[node as usize] >= end)
-                .collect()
-        };
+        let later = |times: Vec<f64>| (0..times.len() as u32).filter(|&node| times[node as usize] >= end).collect();
         self.appearances(split).into_iter().map(later).collect()
     }
 
@@ -393,9 +329,6 @@ impl LinkDataset {
     }
 
     pub(super) fn with_cuts(self, cuts: Cuts) -> Self {
-        Self {
-            cuts: Some(cuts),
-            ..self
-        }
+        Self { cuts: Some(cuts), ..self }
     }
 }

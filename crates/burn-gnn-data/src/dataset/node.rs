@@ -2,8 +2,8 @@ use burn_gnn_graph::Id;
 
 use super::{Cuts, split::Splits};
 use crate::{
-    DataError, GraphData, LabelKind, Labels, NodeSet, Preprocessing, Split, TimeSplit,
-    error::ensure, graph::inputs::Tally,
+    DataError, GraphData, LabelKind, Labels, NodeSet, Preprocessing, Split, TimeSplit, error::ensure,
+    graph::inputs::Tally,
 };
 
 /// One graph with labels on the nodes of one type. Cheap to clone.
@@ -28,29 +28,14 @@ impl NodeDataset {
     pub fn of_type(graph: GraphData, node_type: &str, labels: Labels) -> Result<Self, DataError> {
         let node_type = graph.node_type(node_type)?;
         let (rows, nodes) = (labels.rows(), graph.nodes[node_type].count());
-        ensure!(
-            rows == nodes,
-            DataError::Invalid,
-            "there are {rows} labels for {nodes} nodes"
-        );
-        Ok(Self {
-            graph,
-            node_type,
-            labels,
-            splits: Splits::default(),
-            past: None,
-        })
+        ensure!(rows == nodes, DataError::Invalid, "there are {rows} labels for {nodes} nodes");
+        Ok(Self { graph, node_type, labels, splits: Splits::default(), past: None })
     }
 
     /// Takes the labels out of a named field, which exactly one node set has.
-    pub fn from_field(
-        mut graph: GraphData,
-        name: &str,
-        kind: LabelKind,
-    ) -> Result<Self, DataError> {
-        let holders: Vec<usize> = (0..graph.nodes.len())
-            .filter(|&at| graph.nodes[at].fields.get(name).is_some())
-            .collect();
+    pub fn from_field(mut graph: GraphData, name: &str, kind: LabelKind) -> Result<Self, DataError> {
+        let holders: Vec<usize> =
+            (0..graph.nodes.len()).filter(|&at| graph.nodes[at].fields.get(name).is_some()).collect();
         ensure!(
             holders.len() < 2,
             DataError::Invalid,
@@ -64,26 +49,17 @@ impl NodeDataset {
     }
 
     /// Sets the nodes of one split. Each needs a label, and is in one split, once.
-    pub fn with_split(
-        mut self,
-        split: Split,
-        nodes: impl IntoIterator<Item: Id>,
-    ) -> Result<Self, DataError> {
+    pub fn with_split(mut self, split: Split, nodes: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         ensure!(
             self.past.is_none(),
             DataError::Invalid,
             "the data set is split by time, so its {split} nodes cannot be set by hand"
         );
         self.splits.set(split, nodes, self.labels.rows(), "node")?;
-        match self
-            .split(split)
-            .iter()
-            .find(|&&node| !self.labels.is_known(node as usize))
-        {
-            Some(&node) => Err(DataError::Invalid(format!(
-                "{split} node {} has no label",
-                self.nodes().id(node as usize)
-            ))),
+        match self.split(split).iter().find(|&&node| !self.labels.is_known(node as usize)) {
+            Some(&node) => {
+                Err(DataError::Invalid(format!("{split} node {} has no label", self.nodes().id(node as usize))))
+            }
             None => self.fitted(None),
         }
     }
@@ -126,42 +102,25 @@ impl NodeDataset {
         let cuts = split.cuts(labelled.clone().map(|node| times[node]).collect())?;
         let mut rows = [const { Vec::new() }; 3];
         labelled.for_each(|node| rows[cuts.split_of(times[node]) as usize].push(node as u32));
-        Self {
-            splits: Splits::sorted(rows),
-            ..self
-        }
-        .fitted(Some(cuts))
+        Self { splits: Splits::sorted(rows), ..self }.fitted(Some(cuts))
     }
 
     /// Makes the labels say whether a node has this class; see [`Labels::with_positive_class`].
     pub fn with_positive_class(self, class: &str) -> Result<Self, DataError> {
-        Ok(Self {
-            labels: self.labels.with_positive_class(class)?,
-            ..self
-        })
+        Ok(Self { labels: self.labels.with_positive_class(class)?, ..self })
     }
 
     /// Changes the graph, for instance with [`GraphData::symmetrize`]. The labelled nodes stay.
-    pub fn map_graph(
-        self,
-        change: impl FnOnce(GraphData) -> Result<GraphData, DataError>,
-    ) -> Result<Self, DataError> {
+    pub fn map_graph(self, change: impl FnOnce(GraphData) -> Result<GraphData, DataError>) -> Result<Self, DataError> {
         let (name, cuts) = (self.nodes().name.clone(), self.cuts());
-        Self {
-            splits: self.splits,
-            ..Self::of_type(change(self.graph)?, &name, self.labels)?
-        }
-        .fitted(cuts)
+        Self { splits: self.splits, ..Self::of_type(change(self.graph)?, &name, self.labels)? }.fitted(cuts)
     }
 
     /// Encodes new data as a saved model's training data was, to evaluate that model or to train it further.
     ///
     /// Also returns warnings, which count what the model has not seen. Nodes of a class that it does not
     /// know leave the splits.
-    pub fn with_preprocessing(
-        self,
-        preprocessing: &Preprocessing,
-    ) -> Result<(Self, Vec<String>), DataError> {
+    pub fn with_preprocessing(self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
         let prepared = preprocessing.prepare(&self.graph, &mut tally)?;
         let node_type = prepared.node_type(self.nodes().name())?;
@@ -173,8 +132,7 @@ impl NodeDataset {
         }
         let dataset = Self {
             node_type,
-            splits: (self.splits)
-                .renumbered(|node| labels.is_known(node as usize).then(|| number(node))),
+            splits: (self.splits).renumbered(|node| labels.is_known(node as usize).then(|| number(node))),
             labels: labels.with_rows(values),
             graph: prepared.graph,
             past: None,
@@ -212,8 +170,7 @@ impl NodeDataset {
                 continue;
             }
             inputs.normalized.push(numeric);
-            (set.fields.set_inputs(inputs))
-                .expect("scaled features keep their shape and stay finite");
+            (set.fields.set_inputs(inputs)).expect("scaled features keep their shape and stay finite");
             set.fields.drop_unscaled_features();
         }
         for graph in self.past.iter_mut().flat_map(|(_, graphs)| graphs) {
@@ -230,10 +187,7 @@ impl NodeDataset {
     /// The graph that carries messages in one split: all of it, or under a split by time its edges up
     /// to the end of that split.
     pub fn graph_of(&self, split: Split) -> &GraphData {
-        let past = self
-            .past
-            .as_ref()
-            .and_then(|(_, graphs)| graphs.get(split as usize));
+        let past = self.past.as_ref().and_then(|(_, graphs)| graphs.get(split as usize));
         past.unwrap_or(&self.graph)
     }
 

@@ -50,15 +50,11 @@ impl Splits {
         let rows = Ids::new(count, rows)?;
         let mut owners = vec![None; count];
         for other in Split::ALL.into_iter().filter(|&other| other != split) {
-            self.get(other)
-                .iter()
-                .for_each(|&row| owners[row as usize] = Some(other));
+            self.get(other).iter().for_each(|&row| owners[row as usize] = Some(other));
         }
         for &row in rows.as_slice() {
             if let Some(owner) = owners[row as usize].replace(split) {
-                return Err(DataError::Invalid(format!(
-                    "{split} {noun} {row} is already a {owner} {noun}"
-                )));
+                return Err(DataError::Invalid(format!("{split} {noun} {row} is already a {owner} {noun}")));
             }
         }
         self.0[split as usize] = rows.as_slice().into();
@@ -66,27 +62,14 @@ impl Splits {
     }
 
     /// `order` lists all rows, and the split depends on nothing else about their numbers.
-    pub fn random(
-        labels: &Labels,
-        order: Vec<u32>,
-        valid: f64,
-        test: f64,
-        seed: u64,
-    ) -> Result<Self, DataError> {
+    pub fn random(labels: &Labels, order: Vec<u32>, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         check_shares(valid, test)?;
         let strata = strata(labels);
         // Each row goes to the split that is furthest behind its share.
         let (shares, mut rows) = ([1.0 - valid - test, valid, test], [const { Vec::new() }; 3]);
-        for (dealt, row) in by_stratum(labels, order, &strata, seed)
-            .into_iter()
-            .enumerate()
-        {
-            let lag =
-                |split: &usize| shares[*split] * (dealt + 1) as f64 - rows[*split].len() as f64;
-            let furthest = (0..3)
-                .rev()
-                .max_by(|a, b| lag(a).total_cmp(&lag(b)))
-                .unwrap_or(0);
+        for (dealt, row) in by_stratum(labels, order, &strata, seed).into_iter().enumerate() {
+            let lag = |split: &usize| shares[*split] * (dealt + 1) as f64 - rows[*split].len() as f64;
+            let furthest = (0..3).rev().max_by(|a, b| lag(a).total_cmp(&lag(b))).unwrap_or(0);
             rows[furthest].push(row);
         }
         if labels.num_outputs() <= 2 && labels.kind() != LabelKind::Values {
@@ -95,23 +78,14 @@ impl Splits {
         Ok(Self::sorted(rows))
     }
 
-    pub fn fold(
-        labels: &Labels,
-        order: Vec<u32>,
-        fold: usize,
-        folds: usize,
-        seed: u64,
-    ) -> Result<Self, DataError> {
+    pub fn fold(labels: &Labels, order: Vec<u32>, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
         ensure!(
             folds >= 2 && fold < folds,
             DataError::Invalid,
             "there is no fold {fold} of {folds}; folds count from 0, and there are at least 2"
         );
         let mut rows = [const { Vec::new() }; 3];
-        for (dealt, row) in by_stratum(labels, order, &strata(labels), seed)
-            .into_iter()
-            .enumerate()
-        {
+        for (dealt, row) in by_stratum(labels, order, &strata(labels), seed).into_iter().enumerate() {
             rows[usize::from(dealt % folds == fold)].push(row);
         }
         Ok(Self::sorted(rows))
@@ -133,19 +107,12 @@ impl Splits {
 /// Each row's class, or with binary labels the rank by rarity of the rarest column in which it is positive.
 fn strata(labels: &Labels) -> Vec<u32> {
     if labels.kind() != LabelKind::Binary {
-        return (0..labels.rows())
-            .map(|row| labels.class(row).unwrap_or(0))
-            .collect();
+        return (0..labels.rows()).map(|row| labels.class(row).unwrap_or(0)).collect();
     }
     let rows = labels.as_floats().chunks_exact(labels.width());
     let mut columns = Vec::from_iter(0..labels.width());
     columns.sort_by_cached_key(|&column| rows.clone().filter(|row| row[column] == 1.0).count());
-    let rarest = |row: &[f32]| {
-        columns
-            .iter()
-            .take_while(|&&column| row[column] != 1.0)
-            .count()
-    };
+    let rarest = |row: &[f32]| columns.iter().take_while(|&&column| row[column] != 1.0).count();
     rows.map(|row| rarest(row) as u32).collect()
 }
 
@@ -155,9 +122,7 @@ fn spread_rare_rows(rows: &mut [Vec<u32>; 3], strata: &[u32]) {
     let kinds = strata.iter().max().map_or(0, |last| last + 1);
     for (kind, split) in (0..kinds).flat_map(|kind| (0..3).map(move |split| (kind, split))) {
         let is_of_kind = |row: &u32| strata[*row as usize] == kind;
-        let counts = rows
-            .each_ref()
-            .map(|rows| rows.iter().filter(|row| is_of_kind(row)).count());
+        let counts = rows.each_ref().map(|rows| rows.iter().filter(|row| is_of_kind(row)).count());
         let donor = (0..3).find(|&donor| counts[donor] > 1);
         if let Some(donor) = donor.filter(|_| counts[split] == 0 && rows[split].len() > 1) {
             let given = rows[donor].iter().position(is_of_kind).expect("it has two");

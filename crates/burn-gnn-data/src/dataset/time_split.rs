@@ -90,9 +90,7 @@ fn cut_by_shares(sorted: &[f64], valid: f64, test: f64) -> Result<Cuts, DataErro
         .filter(|_| test > 0.0)
         .unwrap_or(sorted.len());
     let earlier = &changes[..changes.partition_point(|&at| at < test_from)];
-    let valid_from = nearest(earlier, rows(valid) + rows(test))
-        .filter(|_| valid > 0.0)
-        .unwrap_or(test_from);
+    let valid_from = nearest(earlier, rows(valid) + rows(test)).filter(|_| valid > 0.0).unwrap_or(test_from);
     let time = |at: usize| sorted.get(at).copied().unwrap_or(f64::INFINITY);
     Ok(Cuts([valid_from, test_from].map(time)))
 }

@@ -12,8 +12,8 @@ use crate::{
     error::{ensure, listed},
     file::{self, blame},
     read::{
-        Array, Folder, Memory, Notes, Signature, Sink, linqs, matrix_market, npz, ogb, pyg, rdf,
-        table_stem, triples, tu,
+        Array, Folder, Memory, Notes, Signature, Sink, linqs, matrix_market, npz, ogb, pyg, rdf, table_stem, triples,
+        tu,
     },
     read_planetoid, read_store,
     store::MANIFEST,
@@ -57,11 +57,7 @@ type Found = Result<(Format, Contents), DataError>;
 impl DataReader {
     /// A path, or an [`EdgeFile`] with that path. What it states holds for each edge list in a folder.
     pub fn new(source: impl Into<EdgeFile>) -> Self {
-        Self {
-            source: source.into(),
-            nodes: Vec::new(),
-            split_number: None,
-        }
+        Self { source: source.into(), nodes: Vec::new(), split_number: None }
     }
 
     /// Joins a file to the nodes of an edge list. If the folder has that file, it is read as stated here.
@@ -74,10 +70,7 @@ impl DataReader {
     /// Takes this split, from 0, of an archive that has several. By default it is the first.
     #[must_use]
     pub fn with_split_number(self, number: usize) -> Self {
-        Self {
-            split_number: Some(number),
-            ..self
-        }
+        Self { split_number: Some(number), ..self }
     }
 
     /// Reads into memory.
@@ -93,27 +86,21 @@ impl DataReader {
     fn reading(&self, sink: &impl Sink) -> Result<Reading, DataError> {
         let notes = Notes::default();
         let (format, contents) = self.read_into(sink, &notes)?;
-        Ok(Reading {
-            format,
-            contents,
-            notes: notes.0.take(),
-        })
+        Ok(Reading { format, contents, notes: notes.0.take() })
     }
 
     fn read_into(&self, sink: &impl Sink, notes: &Notes) -> Found {
         let path = &self.source.path;
         let found @ (format, _) = &if path.is_dir() {
             let folder = Folder::open(path, notes)?;
-            self.read_folder(&folder, sink)
-                .inspect(|_| folder.warn_of_unused())?
+            self.read_folder(&folder, sink).inspect(|_| folder.warn_of_unused())?
         } else {
             self.read_file(path, sink, notes)?
         };
         let joins_nodes = matches!(format, Format::EdgeList | Format::Tables | Format::GraphMl)
             || (*format == Format::NTriples && !path.is_dir());
-        let is_applied = joins_nodes
-            || (self.nodes.is_empty()
-                && (*format == Format::Triples || !self.source.has_statements()));
+        let is_applied =
+            joins_nodes || (self.nodes.is_empty() && (*format == Format::Triples || !self.source.has_statements()));
         ensure!(
             is_applied,
             blame(path),
@@ -153,43 +140,26 @@ impl DataReader {
             Signature::Npy => {
                 let array = Array::parse(&input.bytes()?).map_err(blame(path))?;
                 notes.add(path, "the edges");
-                (
-                    Format::Npy,
-                    npz::graph_of_array(&array).map_err(|error| error.within(path)),
-                )
+                (Format::Npy, npz::graph_of_array(&array).map_err(|error| error.within(path)))
             }
             signature if signature == Signature::MatrixMarket || name.ends_with(".mtx") => {
                 notes.add(path, "the adjacency matrix, whose row is the source");
-                (
-                    Format::MatrixMarket,
-                    matrix_market::parse(path, &input.text()?),
-                )
+                (Format::MatrixMarket, matrix_market::parse(path, &input.text()?))
             }
-            Signature::GraphMl => (
-                Format::GraphMl,
-                self.joined(reader.with_nodes(nodes)).read_into(sink, notes),
-            ),
-            _ if rdf::is_n_triples(path) => {
-                (Format::NTriples, self.joined(reader).read_into(sink, notes))
-            }
+            Signature::GraphMl => (Format::GraphMl, self.joined(reader.with_nodes(nodes)).read_into(sink, notes)),
+            _ if rdf::is_n_triples(path) => (Format::NTriples, self.joined(reader).read_into(sink, notes)),
             _ => (Format::EdgeList, self.joined(reader).read_into(sink, notes)),
         };
         Ok((format, Contents::Graph(graph?)))
     }
 
     fn joined(&self, reader: GraphReader) -> GraphReader {
-        self.nodes
-            .iter()
-            .cloned()
-            .fold(reader, GraphReader::with_nodes)
+        self.nodes.iter().cloned().fold(reader, GraphReader::with_nodes)
     }
 
     fn read_folder(&self, folder: &Folder, sink: &impl Sink) -> Found {
         let note_all = |start: &str, what: &str| {
-            let own = folder
-                .entries
-                .iter()
-                .filter(|(name, _)| name.starts_with(start));
+            let own = folder.entries.iter().filter(|(name, _)| name.starts_with(start));
             own.for_each(|(_, path)| folder.notes.add(path, what));
         };
         if folder.has(|name| name == MANIFEST) {
@@ -198,10 +168,7 @@ impl DataReader {
         }
         if folder.has(|name| name.starts_with("ind.") && name.ends_with(".graph")) {
             note_all("ind.", "a part of the Planetoid set");
-            return Ok((
-                Format::Planetoid,
-                Contents::Nodes(read_planetoid(&folder.path)?),
-            ));
+            return Ok((Format::Planetoid, Contents::Nodes(read_planetoid(&folder.path)?)));
         }
         if folder.has(|name| name.ends_with(tu::EDGES)) {
             return Ok((Format::Tu, Contents::Graphs(tu::read(folder)?)));
@@ -217,16 +184,10 @@ impl DataReader {
             return Ok((Format::Ogb, ogb::read(folder)?));
         }
         if let Some(reader) = tables::find(folder, &self.source, &self.nodes)? {
-            return Ok((
-                Format::Tables,
-                Contents::Graph(self.joined(reader).read_into(sink, folder.notes)?),
-            ));
+            return Ok((Format::Tables, Contents::Graph(self.joined(reader).read_into(sink, folder.notes)?)));
         }
         if folder.has(|name| triples::is_split(name, Split::Train)) {
-            return Ok((
-                Format::Triples,
-                Contents::Links(triples::read(folder, &self.source, false)?),
-            ));
+            return Ok((Format::Triples, Contents::Links(triples::read(folder, &self.source, false)?)));
         }
         // Where PyTorch Geometric keeps what it downloaded.
         if let Some(raw) = raw {
@@ -236,12 +197,7 @@ impl DataReader {
             [(_, only)] => self.read_file(only, sink, folder.notes),
             _ => Err(blame(&folder.path)(format!(
                 "no known data set is here; give one of its files: {}",
-                listed(
-                    folder
-                        .entries
-                        .iter()
-                        .filter_map(|(_, path)| Some(path.file_name()?.to_string_lossy()))
-                )
+                listed(folder.entries.iter().filter_map(|(_, path)| Some(path.file_name()?.to_string_lossy())))
             ))),
         }
     }

@@ -59,10 +59,9 @@ impl Download {
     /// A public data set, by its name in any letter case.
     pub fn named(name: &str) -> Result<Self, DataError> {
         let rows = catalog().filter(|[own, ..]| own.eq_ignore_ascii_case(name));
-        let download = rows.fold(
-            Self::new(name.to_lowercase()),
-            |download, [_, url, file, sha256]| download.with_file(url, file, sha256),
-        );
+        let download = rows.fold(Self::new(name.to_lowercase()), |download, [_, url, file, sha256]| {
+            download.with_file(url, file, sha256)
+        });
         ensure!(
             !download.files.is_empty(),
             DataError::Invalid,
@@ -89,45 +88,27 @@ impl Download {
     ///
     /// If the address, without any query, ends in `.zip`, `.tgz` or `.tar.gz`, the file is the member whose path ends in `file`.
     #[must_use]
-    pub fn with_file(
-        mut self,
-        url: impl Into<String>,
-        file: impl Into<String>,
-        sha256: impl Into<String>,
-    ) -> Self {
-        self.files.push(Wanted {
-            url: url.into(),
-            file: file.into(),
-            sha256: sha256.into(),
-        });
+    pub fn with_file(mut self, url: impl Into<String>, file: impl Into<String>, sha256: impl Into<String>) -> Self {
+        self.files.push(Wanted { url: url.into(), file: file.into(), sha256: sha256.into() });
         self
     }
 
     /// Sets the cache. By default it is `$BURN_GNN_CACHE`, or `burn-gnn/datasets` in the user's cache.
     #[must_use]
     pub fn with_cache(self, folder: impl Into<PathBuf>) -> Self {
-        Self {
-            cache: Some(folder.into()),
-            ..self
-        }
+        Self { cache: Some(folder.into()), ..self }
     }
 
     /// Fetches from `<base>/<name>/<last part of the address>` instead.
     #[must_use]
     pub fn with_mirror(self, base: impl Into<String>) -> Self {
-        Self {
-            mirror: Some(base.into()),
-            ..self
-        }
+        Self { mirror: Some(base.into()), ..self }
     }
 
     /// Sets whether a terminal shows progress, as it does by default.
     #[must_use]
     pub fn with_progress(self, shows_progress: bool) -> Self {
-        Self {
-            shows_progress,
-            ..self
-        }
+        Self { shows_progress, ..self }
     }
 
     /// Sets how long the server may stay silent, by default 30 seconds. A slow download may take any time.
@@ -138,39 +119,19 @@ impl Download {
 
     /// Returns the data set's folder, after downloading it if the cache lacks it.
     pub fn fetch(&self) -> Result<PathBuf, DataError> {
-        for path in self
-            .files
-            .iter()
-            .map(|wanted| &wanted.file)
-            .chain([&self.name])
-        {
-            let stays_inside = !path.is_empty()
-                && Path::new(path)
-                    .components()
-                    .all(|part| matches!(part, Component::Normal(_)));
-            ensure!(
-                stays_inside,
-                DataError::Invalid,
-                "{} is not a path within the cache",
-                quoted(path)
-            );
+        for path in self.files.iter().map(|wanted| &wanted.file).chain([&self.name]) {
+            let stays_inside =
+                !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+            ensure!(stays_inside, DataError::Invalid, "{} is not a path within the cache", quoted(path));
         }
         let cache = self
             .cache
             .clone()
             .or_else(|| Some(std::env::var_os("BURN_GNN_CACHE")?.into()))
             .or_else(|| Some(dirs::cache_dir()?.join("burn-gnn/datasets")));
-        let cache = cache.ok_or_else(|| {
-            DataError::Invalid("there is no cache folder; set BURN_GNN_CACHE".into())
-        })?;
+        let cache = cache.ok_or_else(|| DataError::Invalid("there is no cache folder; set BURN_GNN_CACHE".into()))?;
         let folder = cache.join(&self.name);
-        let is_cached = || {
-            folder.is_dir()
-                && self
-                    .files
-                    .iter()
-                    .all(|wanted| folder.join(&wanted.file).is_file())
-        };
+        let is_cached = || folder.is_dir() && self.files.iter().all(|wanted| folder.join(&wanted.file).is_file());
         if is_cached() {
             return Ok(folder);
         }
@@ -190,20 +151,14 @@ impl Download {
                     "{}/{}/{}",
                     base.trim_end_matches('/'),
                     self.name,
-                    without_query(&group[0].url)
-                        .rsplit('/')
-                        .next()
-                        .unwrap_or_default()
+                    without_query(&group[0].url).rsplit('/').next().unwrap_or_default()
                 ),
                 None => group[0].url.clone(),
             };
-            let fetched = self.get(&url, draft.path()).and_then(|file| {
-                place(file, &without_query(&url).to_lowercase(), group, &contents)
-            });
-            fetched.map_err(|cause| DataError::Download {
-                url,
-                cause: cause.to_string(),
-            })?;
+            let fetched = self
+                .get(&url, draft.path())
+                .and_then(|file| place(file, &without_query(&url).to_lowercase(), group, &contents));
+            fetched.map_err(|cause| DataError::Download { url, cause: cause.to_string() })?;
         }
         match fs::rename(&contents, &folder) {
             // Another process may have been faster.
@@ -227,14 +182,9 @@ impl Download {
             .build()
             .new_agent();
         let body = agent.get(url).call().map_err(io::Error::other)?.into_body();
-        let bar = if self.shows_progress {
-            ProgressBar::no_length()
-        } else {
-            ProgressBar::hidden()
-        };
+        let bar = if self.shows_progress { ProgressBar::no_length() } else { ProgressBar::hidden() };
         bar.set_style(
-            ProgressStyle::with_template("{bytes}/{total_bytes} {bar:16} {wide_msg}")
-                .expect("the template is valid"),
+            ProgressStyle::with_template("{bytes}/{total_bytes} {bar:16} {wide_msg}").expect("the template is valid"),
         );
         bar.set_message(url.to_string());
         if let Some(length) = body.content_length() {
@@ -253,11 +203,9 @@ fn without_query(url: &str) -> &str {
 }
 
 fn catalog() -> impl Iterator<Item = [&'static str; 4]> {
-    CATALOG.lines().map(|line| {
-        Vec::from_iter(line.split('\t'))
-            .try_into()
-            .expect("the catalogue has four columns")
-    })
+    CATALOG
+        .lines()
+        .map(|line| Vec::from_iter(line.split('\t')).try_into().expect("the catalogue has four columns"))
 }
 
 /// Writes the wanted files, under their own names and never an archive's, and checks them.
@@ -292,8 +240,7 @@ fn place(fetched: File, url: &str, group: &[Wanted], folder: &Path) -> io::Resul
     }
     for Wanted { file, sha256, .. } in group {
         let (contents, mut hash) = (
-            File::open(folder.join(file))
-                .map_err(|_| io::Error::other(format!("it has no file {file}")))?,
+            File::open(folder.join(file)).map_err(|_| io::Error::other(format!("it has no file {file}")))?,
             Sha256::new(),
         );
         copy_within_limit(unpacked(contents)?, &mut hash)?;

@@ -34,10 +34,7 @@ pub struct Input {
 
 impl Input {
     pub fn in_memory(path: &Path) -> Result<Self, DataError> {
-        Ok(Self {
-            path: path.into(),
-            held: Some(bytes(path, MAX_FILE_BYTES)?.into()),
-        })
+        Ok(Self { path: path.into(), held: Some(bytes(path, MAX_FILE_BYTES)?.into()) })
     }
 
     /// It may have any size. A pipe can be read only once, so it comes into memory after all.
@@ -45,10 +42,7 @@ impl Input {
         if !path.is_file() {
             return Self::in_memory(path);
         }
-        Ok(Self {
-            path: path.into(),
-            held: None,
-        })
+        Ok(Self { path: path.into(), held: None })
     }
 
     #[cfg(feature = "parquet")]
@@ -86,11 +80,7 @@ impl Input {
     pub fn head(&self, bytes: usize) -> Result<String, DataError> {
         let mut parts = self.text_parts()?;
         parts.read(bytes)?;
-        if let Some(end) = parts
-            .pending
-            .rfind(['\n', '\r'])
-            .filter(|_| !parts.is_whole)
-        {
+        if let Some(end) = parts.pending.rfind(['\n', '\r']).filter(|_| !parts.is_whole) {
             parts.pending.truncate(end);
         }
         Ok(parts.pending)
@@ -98,18 +88,12 @@ impl Input {
 
     /// As if the file ended after its head.
     pub fn shortened(&self, bytes: usize) -> Result<Self, DataError> {
-        Ok(Self {
-            path: self.path.clone(),
-            held: Some(self.head(bytes)?.into_bytes().into()),
-        })
+        Ok(Self { path: self.path.clone(), held: Some(self.head(bytes)?.into_bytes().into()) })
     }
 
     pub fn text_parts(&self) -> Result<TextParts<'_>, DataError> {
         let mut decoder = DecodeReaderBytesBuilder::new();
-        let decoded = decoder
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(self.open()?);
+        let decoded = decoder.utf8_passthru(true).strip_bom(true).build(self.open()?);
         Ok(TextParts {
             path: &self.path,
             reader: BufReader::new(Box::new(decoded)),
@@ -158,8 +142,7 @@ impl TextParts<'_> {
         };
         let before = self.pending.bytes().chain(bytes[..wrong].iter().copied());
         let line = self.lines_before + before.filter(|&byte| byte == b'\n').count() + 1;
-        let cause =
-            "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8";
+        let cause = "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8";
         Err(blame_line(self.path, line)(cause.into()))
     }
 }
@@ -175,9 +158,7 @@ pub fn unpacked<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, DataError> {
-    File::open(path)
-        .and_then(unpacked)
-        .map_err(DataError::io(path))
+    File::open(path).and_then(unpacked).map_err(DataError::io(path))
 }
 
 pub fn text(path: &Path) -> Result<String, DataError> {
@@ -188,11 +169,7 @@ pub fn text(path: &Path) -> Result<String, DataError> {
 pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
     let metadata = fs::metadata(path).map_err(DataError::io(path))?;
     let len = metadata.len();
-    ensure!(
-        len <= limit,
-        blame(path),
-        "its {len} bytes are over the limit of {limit}"
-    );
+    ensure!(len <= limit, blame(path), "its {len} bytes are over the limit of {limit}");
     if !metadata.is_file() {
         return read_up_to(open(path)?, limit, path);
     }
@@ -215,10 +192,7 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
 
 pub fn read_up_to(reader: impl Read, limit: u64, path: &Path) -> Result<Vec<u8>, DataError> {
     let mut bytes = Vec::new();
-    reader
-        .take(limit + 1)
-        .read_to_end(&mut bytes)
-        .map_err(unreadable(path))?;
+    reader.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable(path))?;
     ensure!(
         bytes.len() as u64 <= limit,
         blame(path),

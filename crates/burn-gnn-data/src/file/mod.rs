@@ -21,11 +21,7 @@ pub fn blame(path: &Path) -> impl Fn(String) -> DataError + Copy {
 }
 
 pub fn blame_line(path: &Path, line: usize) -> impl Fn(String) -> DataError + Copy {
-    move |cause| DataError::File {
-        path: path.into(),
-        line: Some(line),
-        cause,
-    }
+    move |cause| DataError::File { path: path.into(), line: Some(line), cause }
 }
 
 pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> DataError + Copy {

@@ -26,8 +26,7 @@ elements!(u32 => "u4", u64 => "u8", f32 => "f4", f64 => "f8", f16 => "f2", bf16 
 /// The header of a row-major array, for a type such as `<f4`.
 pub fn npy_header(dtype: &str, [rows, width]: [usize; 2]) -> Vec<u8> {
     const START: &[u8] = b"\x93NUMPY\x01\x00\x76\x00";
-    let fields =
-        format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({rows}, {width}), }}");
+    let fields = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({rows}, {width}), }}");
     let padded = NPY_HEADER_BYTES - START.len() - 1;
     [START, format!("{fields:padded$}\n").as_bytes()].concat()
 }

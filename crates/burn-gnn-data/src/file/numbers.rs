@@ -12,34 +12,22 @@ pub enum DecimalMark {
 impl DecimalMark {
     /// A finite number in this convention.
     pub(crate) fn parse(self, text: &str) -> Option<f64> {
-        let (mark, group) = if self == Self::Point {
-            ('.', ',')
-        } else {
-            (',', '.')
-        };
+        let (mark, group) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let plain = |text: &str| text.parse().ok().filter(|value: &f64| value.is_finite());
         if let Some(value) = plain(text).filter(|_| !text.contains(group)) {
             return Some(value);
         }
         let (sign, digits) = text
             .strip_prefix(['-', '\u{2212}'])
-            .map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |digits| {
-                (-1.0, digits)
-            });
-        if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark)
-            || digits.ends_with(mark)
-        {
+            .map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |digits| (-1.0, digits));
+        if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) || digits.ends_with(mark) {
             return None;
         }
         let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
-        let groups: Vec<&str> = whole
-            .split([group, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'])
-            .collect();
+        let groups: Vec<&str> = whole.split([group, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']).collect();
         if let [first, rest @ ..] = &groups[..]
             && !rest.is_empty()
-            && (first.len() > 3
-                || first.starts_with('0')
-                || rest.iter().any(|group| group.len() != 3))
+            && (first.len() > 3 || first.starts_with('0') || rest.iter().any(|group| group.len() != 3))
         {
             return None;
         }
@@ -50,26 +38,17 @@ impl DecimalMark {
 
 /// Whether it is a number in either convention.
 pub fn is_number(text: &str) -> bool {
-    DecimalMark::Point
-        .parse(text)
-        .or_else(|| DecimalMark::Comma.parse(text))
-        .is_some()
+    DecimalMark::Point.parse(text).or_else(|| DecimalMark::Comma.parse(text)).is_some()
 }
 
 /// Whether it marks an unknown value in a column of any kind.
 pub fn is_missing(text: &str) -> bool {
-    matches!(
-        text,
-        "" | "?" | "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "NULL" | "null" | "\\N"
-    )
+    matches!(text, "" | "?" | "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "NULL" | "null" | "\\N")
 }
 
 /// Among numbers, more words do, which elsewhere could name a category.
 pub fn is_missing_number(text: &str) -> bool {
-    is_missing(text)
-        || ["-", "none", "na", "nan", "nat"]
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(text))
+    is_missing(text) || ["-", "none", "na", "nan", "nat"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// A cell as spreadsheets format money and shares: `$1.50`, `-€3`, `5%`, and `(4)` for -4.
@@ -84,29 +63,14 @@ impl<'a> Amount<'a> {
     const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 
     pub fn of(cell: &'a str) -> Self {
-        let bracketed = cell
-            .strip_prefix('(')
-            .and_then(|rest| rest.strip_suffix(')'));
-        let signed = || {
-            cell.strip_prefix('-')
-                .filter(|rest| rest.starts_with(Self::CURRENCIES))
-        };
+        let bracketed = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let signed = || cell.strip_prefix('-').filter(|rest| rest.starts_with(Self::CURRENCIES));
         let negated = bracketed.or_else(signed);
         let text = negated.unwrap_or(cell);
-        let before = text
-            .chars()
-            .next()
-            .filter(|first| Self::CURRENCIES.contains(first));
-        let after = || {
-            (text.chars().next_back())
-                .filter(|last| *last == '%' || Self::CURRENCIES.contains(last))
-        };
+        let before = text.chars().next().filter(|first| Self::CURRENCIES.contains(first));
+        let after = || (text.chars().next_back()).filter(|last| *last == '%' || Self::CURRENCIES.contains(last));
         let unit = before.or_else(after);
-        Self {
-            digits: unit.map_or(text, |unit| text.trim_matches(unit).trim()),
-            unit,
-            is_negated: negated.is_some(),
-        }
+        Self { digits: unit.map_or(text, |unit| text.trim_matches(unit).trim()), unit, is_negated: negated.is_some() }
     }
 
     pub fn value(self, mark: DecimalMark) -> Option<f64> {

@@ -2,9 +2,7 @@
 
 use jiff::{civil::Time, fmt::temporal::Pieces, tz::Offset};
 
-const MONTHS: [&str; 12] = [
-    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
-];
+const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
 /// An ISO 8601 date or time in seconds since 1970, taken as UTC unless it has an offset.
 pub fn parse_time(text: &str) -> Option<f64> {
@@ -13,9 +11,7 @@ pub fn parse_time(text: &str) -> Option<f64> {
         return None;
     }
     let pieces = Pieces::parse(text).ok()?;
-    let moment = pieces
-        .date()
-        .to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    let moment = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
     Some(
         pieces
             .to_numeric_offset()
@@ -34,29 +30,22 @@ pub fn is_date(text: &str) -> bool {
         lengths.contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())
     };
     let is_month = |part: &str| {
-        MONTHS.iter().any(|month| {
-            part.get(..3)
-                .is_some_and(|own| own.eq_ignore_ascii_case(month))
-        })
+        MONTHS
+            .iter()
+            .any(|month| part.get(..3).is_some_and(|own| own.eq_ignore_ascii_case(month)))
     };
     let is_clock = |part: &str| {
         part.split_once(':').is_some_and(|(hour, rest)| {
-            is_digits(hour, [1, 2])
-                && rest
-                    .get(..2)
-                    .is_some_and(|minute| is_digits(minute, [2, 2]))
+            is_digits(hour, [1, 2]) && rest.get(..2).is_some_and(|minute| is_digits(minute, [2, 2]))
         })
     };
-    let mut parts = text
-        .split(['/', '.', '-', ',', ' '])
-        .filter(|part| !part.is_empty());
+    let mut parts = text.split(['/', '.', '-', ',', ' ']).filter(|part| !part.is_empty());
     let is_shaped = match [(); 4].map(|()| parts.next()) {
         [Some(first), ..] if is_clock(first) => true,
         [Some(first), Some(second), Some(third), clock] if clock.is_none_or(is_clock) => {
             let is_telling = |part: &str| is_digits(part, [4, 4]) || is_month(part);
             let date = [first, second, third];
-            date.iter()
-                .all(|part| is_telling(part) || is_digits(part, [1, 2]))
+            date.iter().all(|part| is_telling(part) || is_digits(part, [1, 2]))
                 && date.iter().filter(|part| is_digits(part, [4, 4])).count() < 2
                 && (text.contains('/') || date.into_iter().any(is_telling))
         }

@@ -8,11 +8,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
         Storage::Floats { width, values } => check_whole_rows(values.len(), *width),
         Storage::Stored { width, values } => check_whole_rows(values.len(), *width),
         Storage::Numbers(_) => Ok(()),
-        Storage::Codes {
-            sizes,
-            names,
-            codes,
-        } => {
+        Storage::Codes { sizes, names, codes } => {
             check_whole_rows(codes.len(), sizes.len())?;
             check_vocabulary(sizes.iter().copied().fold(0, usize::saturating_add))?;
             ensure!(
@@ -26,11 +22,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
             }
             Ok(())
         }
-        Storage::Lists {
-            size: [size],
-            offsets,
-            codes,
-        } => {
+        Storage::Lists { size: [size], offsets, codes } => {
             check_vocabulary(*size)?;
             ensure!(
                 offsets.is_sorted() && offsets.last() == Some(&(codes.len() as u64)),
@@ -49,9 +41,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
 /// Only an encoding may mark a code as unknown. From anywhere else that number is a -1 that was cast.
 pub(super) fn known(codes: &[u32]) -> Result<(), DataError> {
     match codes.iter().position(|&code| code == UNKNOWN) {
-        Some(at) => Err(DataError::Invalid(format!(
-            "code {at} is {UNKNOWN}, which is in no vocabulary"
-        ))),
+        Some(at) => Err(DataError::Invalid(format!("code {at} is {UNKNOWN}, which is in no vocabulary"))),
         None => Ok(()),
     }
 }
@@ -66,11 +56,7 @@ pub(crate) fn check_whole_rows(count: usize, width: usize) -> Result<(), DataErr
 }
 
 fn check_vocabulary(size: usize) -> Result<(), DataError> {
-    ensure!(
-        size <= MAX_CODES,
-        DataError::Invalid,
-        "{size} distinct codes are over the limit of {MAX_CODES}"
-    );
+    ensure!(size <= MAX_CODES, DataError::Invalid, "{size} distinct codes are over the limit of {MAX_CODES}");
     Ok(())
 }
 

@@ -22,35 +22,18 @@ pub struct Field(Storage);
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Storage {
-    Floats {
-        width: usize,
-        values: Shared<f32>,
-    },
-    Stored {
-        width: usize,
-        values: StoredFeatures,
-    },
+    Floats { width: usize, values: Shared<f32> },
+    Stored { width: usize, values: StoredFeatures },
     Numbers(Shared<f64>),
-    Codes {
-        sizes: Arc<[usize]>,
-        names: Option<Names>,
-        codes: Shared<u32>,
-    },
-    Lists {
-        size: [usize; 1],
-        offsets: Shared<u64>,
-        codes: Shared<u32>,
-    },
+    Codes { sizes: Arc<[usize]>, names: Option<Names>, codes: Shared<u32> },
+    Lists { size: [usize; 1], offsets: Shared<u64>, codes: Shared<u32> },
 }
 use Storage::{Codes, Floats, Lists, Numbers, Stored};
 
 impl Field {
     /// Rows of `width` values, one after the other.
     pub fn floats(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
-        Self::checked(Floats {
-            width,
-            values: values.into(),
-        })
+        Self::checked(Floats { width, values: values.into() })
     }
 
     /// One number per row. NaN stands for a missing one.
@@ -59,16 +42,9 @@ impl Field {
     }
 
     /// Rows of one code per column, one after the other. Column `i` has codes in `0..sizes[i]`.
-    pub fn codes(
-        sizes: impl IntoIterator<Item = usize>,
-        codes: Vec<u32>,
-    ) -> Result<Self, DataError> {
+    pub fn codes(sizes: impl IntoIterator<Item = usize>, codes: Vec<u32>) -> Result<Self, DataError> {
         super::check::known(&codes)?;
-        Self::checked(Codes {
-            sizes: sizes.into_iter().collect(),
-            names: None,
-            codes: codes.into(),
-        })
+        Self::checked(Codes { sizes: sizes.into_iter().collect(), names: None, codes: codes.into() })
     }
 
     /// One code per row, from text. Names are numbered in sorted order, whatever the order of rows.
@@ -80,40 +56,25 @@ impl Field {
         };
         let mut codes: Vec<u32> = values.into_iter().map(number).collect();
         let mut sorted = vec![0; seen.len()];
-        seen.values()
-            .zip(0..)
-            .for_each(|(&first, rank)| sorted[first as usize] = rank);
-        codes
-            .iter_mut()
-            .for_each(|code| *code = sorted[*code as usize]);
+        seen.values().zip(0..).for_each(|(&first, rank)| sorted[first as usize] = rank);
+        codes.iter_mut().for_each(|code| *code = sorted[*code as usize]);
         Self::named_codes(Names::new(seen.into_keys())?, codes)
     }
 
     /// One code per row, each the number of one of these names.
     pub fn named_codes(names: Names, codes: Vec<u32>) -> Result<Self, DataError> {
         super::check::known(&codes)?;
-        Self::checked(Codes {
-            sizes: [names.len()].into(),
-            names: Some(names),
-            codes: codes.into(),
-        })
+        Self::checked(Codes { sizes: [names.len()].into(), names: Some(names), codes: codes.into() })
     }
 
     /// A list of codes in `0..size` for each row. A code that repeats counts as often.
-    pub fn lists(
-        size: usize,
-        rows: impl IntoIterator<Item: IntoIterator<Item = u32>>,
-    ) -> Result<Self, DataError> {
+    pub fn lists(size: usize, rows: impl IntoIterator<Item: IntoIterator<Item = u32>>) -> Result<Self, DataError> {
         let (mut offsets, mut codes) = (vec![0], Vec::new());
         for list in rows {
             codes.extend(list);
             offsets.push(codes.len() as u64);
         }
-        Self::checked(Lists {
-            size: [size],
-            offsets: offsets.into(),
-            codes: codes.into(),
-        })
+        Self::checked(Lists { size: [size], offsets: offsets.into(), codes: codes.into() })
     }
 
     pub(crate) fn checked(storage: Storage) -> Result<Self, DataError> {
@@ -148,32 +109,20 @@ impl Field {
     /// The values, if this is a field of floats that no store keeps in half precision.
     pub fn as_floats(&self) -> Option<&[f32]> {
         match &self.0 {
-            Floats { values, .. }
-            | Stored {
-                values: StoredFeatures::F32(values),
-                ..
-            } => Some(values),
+            Floats { values, .. } | Stored { values: StoredFeatures::F32(values), .. } => Some(values),
             _ => None,
         }
     }
 
     /// The values, if this is a field of numbers.
     pub fn as_numbers(&self) -> Option<&[f64]> {
-        if let Numbers(values) = &self.0 {
-            Some(values)
-        } else {
-            None
-        }
+        if let Numbers(values) = &self.0 { Some(values) } else { None }
     }
 
     /// The rows one after the other, if this is a field of codes. Among a model's inputs, `u32::MAX` is a
     /// category that training did not see.
     pub fn as_codes(&self) -> Option<&[u32]> {
-        if let Codes { codes, .. } = &self.0 {
-            Some(codes)
-        } else {
-            None
-        }
+        if let Codes { codes, .. } = &self.0 { Some(codes) } else { None }
     }
 
     /// The size of each vocabulary. Floats and numbers have none.
@@ -187,21 +136,14 @@ impl Field {
 
     /// The names of the codes, if they have names.
     pub fn names(&self) -> Option<&Names> {
-        if let Codes { names, .. } = &self.0 {
-            names.as_ref()
-        } else {
-            None
-        }
+        if let Codes { names, .. } = &self.0 { names.as_ref() } else { None }
     }
 
     /// A row's codes, numbered through all vocabularies in turn. Floats and numbers have none.
     pub fn row_codes(&self, row: usize) -> impl Iterator<Item = u32> {
         let (codes, sizes): (&[u32], &[usize]) = match &self.0 {
             Codes { sizes, codes, .. } => (&codes[row * sizes.len()..][..sizes.len()], sizes),
-            Lists { offsets, codes, .. } => (
-                &codes[offsets[row] as usize..offsets[row + 1] as usize],
-                &[],
-            ),
+            Lists { offsets, codes, .. } => (&codes[offsets[row] as usize..offsets[row + 1] as usize], &[]),
             _ => (&[], &[]),
         };
         let mut first = 0;
@@ -223,8 +165,7 @@ impl Field {
                 let width = self.width();
                 let mut values = vec![0.0; self.rows() * width];
                 for row in 0..self.rows() {
-                    self.row_codes(row)
-                        .for_each(|code| values[row * width + code as usize] += 1.0);
+                    self.row_codes(row).for_each(|code| values[row * width + code as usize] += 1.0);
                 }
                 values.into()
             }
@@ -234,12 +175,8 @@ impl Field {
     /// The codes as a bipartite graph, with an edge from each code to each row that has it.
     #[doc(hidden)]
     pub fn code_graph(&self) -> Result<Topology, DataError> {
-        let nodes = Nodes::Bipartite {
-            sources: self.width(),
-            targets: self.rows(),
-        };
-        let pairs = (0..self.rows())
-            .flat_map(|row| self.row_codes(row).map(move |code| (code, row as u32)));
+        let nodes = Nodes::Bipartite { sources: self.width(), targets: self.rows() };
+        let pairs = (0..self.rows()).flat_map(|row| self.row_codes(row).map(move |code| (code, row as u32)));
         Ok(Topology::from_edges(nodes, pairs)?)
     }
 
@@ -251,44 +188,22 @@ impl Field {
     #[must_use]
     pub fn select(&self, rows: &[u32]) -> Self {
         Self(match &self.0 {
-            Floats { width, values } => Floats {
-                width: *width,
-                values: pick_rows(values, *width, rows).into(),
-            },
-            Stored { width, values } => Floats {
-                width: *width,
-                values: values.select(*width, rows).into(),
-            },
+            Floats { width, values } => Floats { width: *width, values: pick_rows(values, *width, rows).into() },
+            Stored { width, values } => Floats { width: *width, values: values.select(*width, rows).into() },
             Numbers(values) => Numbers(pick_rows(values, 1, rows).into()),
-            Codes {
-                sizes,
-                names,
-                codes,
-            } => Codes {
-                sizes: sizes.clone(),
-                names: names.clone(),
-                codes: pick_rows(codes, sizes.len(), rows).into(),
-            },
+            Codes { sizes, names, codes } => {
+                Codes { sizes: sizes.clone(), names: names.clone(), codes: pick_rows(codes, sizes.len(), rows).into() }
+            }
             Lists { size, .. } => {
-                return Self::lists(
-                    size[0],
-                    rows.iter().map(|&row| self.row_codes(row as usize)),
-                )
-                .expect("the codes were checked");
+                return Self::lists(size[0], rows.iter().map(|&row| self.row_codes(row as usize)))
+                    .expect("the codes were checked");
             }
         })
     }
 
     /// Rows of `width` codes, in which each column's vocabulary ends at its largest.
     pub(crate) fn codes_up_to_largest(width: usize, codes: Vec<u32>) -> Result<Self, DataError> {
-        let size = |column: usize| {
-            codes
-                .iter()
-                .skip(column)
-                .step_by(width)
-                .max()
-                .map_or(0, |&last| last as usize + 1)
-        };
+        let size = |column: usize| codes.iter().skip(column).step_by(width).max().map_or(0, |&last| last as usize + 1);
         Self::codes((0..width).map(size).collect::<Vec<_>>(), codes)
     }
 
@@ -307,22 +222,12 @@ impl Field {
                 Self::floats(*width, [&self.to_floats()[..], &vec![0.0; *width]].concat())
             }
             Numbers(values) => Ok(Self::numbers([&values[..], &[f64::NAN]].concat())),
-            Codes {
-                names: Some(names),
-                codes,
-                ..
-            } => Self::categories(
-                codes
-                    .iter()
-                    .filter_map(|&code| names.get(code as usize))
-                    .chain([""]),
-            ),
-            _ => Self::lists(
-                self.width(),
-                (0..self.rows())
-                    .map(|row| self.row_codes(row).collect())
-                    .chain([Vec::new()]),
-            ),
+            Codes { names: Some(names), codes, .. } => {
+                Self::categories(codes.iter().filter_map(|&code| names.get(code as usize)).chain([""]))
+            }
+            _ => {
+                Self::lists(self.width(), (0..self.rows()).map(|row| self.row_codes(row).collect()).chain([Vec::new()]))
+            }
         }
     }
 
@@ -330,18 +235,12 @@ impl Field {
     pub(crate) fn with_blank_row(&self) -> Self {
         match &self.0 {
             Numbers(values) => Self::numbers([&values[..], &[0.0]].concat()),
-            Codes {
-                sizes,
-                names,
-                codes,
-            } => Self(Codes {
+            Codes { sizes, names, codes } => Self(Codes {
                 sizes: sizes.clone(),
                 names: names.clone(),
                 codes: [&codes[..], &vec![UNKNOWN; sizes.len()]].concat().into(),
             }),
-            _ => self
-                .with_missing_row()
-                .expect("one more row breaks no limit"),
+            _ => self.with_missing_row().expect("one more row breaks no limit"),
         }
     }
 
@@ -354,9 +253,7 @@ impl Field {
     /// Whether the two have the same values, where NaN equals NaN.
     pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
         match self.as_numbers().zip(other.as_numbers()) {
-            Some((own, others)) => {
-                bytemuck::cast_slice::<_, u64>(own) == bytemuck::cast_slice::<_, u64>(others)
-            }
+            Some((own, others)) => bytemuck::cast_slice::<_, u64>(own) == bytemuck::cast_slice::<_, u64>(others),
             None => self == other,
         }
     }
@@ -386,23 +283,13 @@ impl Field {
         Some(Self(match empty.0 {
             Floats { width, .. } | Stored { width, .. } => {
                 let parts: Vec<_> = parts.map(|part| part.to_floats()).collect();
-                Floats {
-                    width,
-                    values: join(parts.iter().map(|part| &part[..])),
-                }
+                Floats { width, values: join(parts.iter().map(|part| &part[..])) }
             }
             Numbers(_) => Numbers(join(parts.filter_map(|part| part.as_numbers()))),
-            Codes { sizes, names, .. } => Codes {
-                sizes,
-                names,
-                codes: join(parts.filter_map(|part| part.as_codes())),
-            },
+            Codes { sizes, names, .. } => Codes { sizes, names, codes: join(parts.filter_map(|part| part.as_codes())) },
             Lists { size, .. } => {
-                return Self::lists(
-                    size[0],
-                    parts.flat_map(|part| (0..part.rows()).map(|row| part.row_codes(row))),
-                )
-                .ok();
+                return Self::lists(size[0], parts.flat_map(|part| (0..part.rows()).map(|row| part.row_codes(row))))
+                    .ok();
             }
         }))
     }

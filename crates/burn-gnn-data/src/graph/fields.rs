@@ -39,9 +39,7 @@ impl Role {
     /// Whether the two are the same, or names that differ only in letter case.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Named(own), Self::Named(other)) => {
-                own.trim().to_lowercase() == other.trim().to_lowercase()
-            }
+            (Self::Named(own), Self::Named(other)) => own.trim().to_lowercase() == other.trim().to_lowercase(),
             _ => self == other,
         }
     }
@@ -82,11 +80,7 @@ impl fmt::Debug for Fields {
 
 impl Fields {
     pub(crate) fn new(rows: usize) -> Self {
-        Self {
-            rows,
-            by_role: BTreeMap::new(),
-            inputs: Inputs::default(),
-        }
+        Self { rows, by_role: BTreeMap::new(), inputs: Inputs::default() }
     }
 
     /// The number of rows.
@@ -104,10 +98,7 @@ impl Fields {
         let role = role.into();
         self.get(role.clone()).ok_or_else(|| {
             let known = listed(self.by_role.keys().map(Role::to_string));
-            DataError::Invalid(format!(
-                "there is no field {}; the fields are: {known}",
-                quoted(&role.to_string())
-            ))
+            DataError::Invalid(format!("there is no field {}; the fields are: {known}", quoted(&role.to_string())))
         })
     }
 
@@ -134,18 +125,10 @@ impl Fields {
 
     pub(crate) fn insert(&mut self, role: Role, field: Field) -> Result<(), DataError> {
         let (rows, expected) = (field.rows(), self.rows);
-        ensure!(
-            rows == expected,
-            DataError::Invalid,
-            "the field `{role}` has {rows} rows, but {expected} are needed"
-        );
-        let wrong_kind =
-            |needed: &str| DataError::Invalid(format!("`{role}` takes {needed}, not {field:?}"));
-        let not_finite = |row: usize, value: f64| {
-            DataError::Invalid(format!(
-                "`{role}` must be finite, but row {row} has {value}"
-            ))
-        };
+        ensure!(rows == expected, DataError::Invalid, "the field `{role}` has {rows} rows, but {expected} are needed");
+        let wrong_kind = |needed: &str| DataError::Invalid(format!("`{role}` takes {needed}, not {field:?}"));
+        let not_finite =
+            |row: usize, value: f64| DataError::Invalid(format!("`{role}` must be finite, but row {row} has {value}"));
         let has_codes = !field.code_sizes().is_empty();
         let field = match role {
             Role::Features if has_codes => {
@@ -169,11 +152,7 @@ impl Fields {
             Role::Times => {
                 let field = match field.as_numbers() {
                     Some(_) => field,
-                    None => Field::numbers(
-                        field
-                            .scalars()
-                            .ok_or_else(|| wrong_kind("one number per row"))?,
-                    ),
+                    None => Field::numbers(field.scalars().ok_or_else(|| wrong_kind("one number per row"))?),
                 };
                 let times = field.as_numbers().unwrap_or_default();
                 if let Some(row) = times.iter().position(|time| !time.is_finite()) {
@@ -209,42 +188,27 @@ impl Fields {
     pub(crate) fn rearrange(&self, rows: &[u32]) -> Self {
         let has_blanks = rows.iter().any(|&row| row as usize == self.rows);
         let pick = |field: &Field| {
-            if has_blanks {
-                field.with_blank_row().select(rows)
-            } else {
-                field.select(rows)
-            }
+            if has_blanks { field.with_blank_row().select(rows) } else { field.select(rows) }
         };
         let picked = self.iter().map(|(role, field)| (role.clone(), pick(field)));
-        Self {
-            rows: rows.len(),
-            by_role: picked.collect(),
-            inputs: self.inputs.map_fields(pick),
-        }
+        Self { rows: rows.len(), by_role: picked.collect(), inputs: self.inputs.map_fields(pick) }
     }
 
     pub(crate) fn select_where(&self, rows: &[u32], keep: impl Fn(&Role) -> bool) -> Self {
         let kept = self.iter().filter(|(role, _)| keep(role));
         Self {
             rows: rows.len(),
-            by_role: kept
-                .map(|(role, field)| (role.clone(), field.select(rows)))
-                .collect(),
+            by_role: kept.map(|(role, field)| (role.clone(), field.select(rows))).collect(),
             inputs: Inputs::default(),
         }
     }
 
     /// The rows of all parts in turn, and the roles that are left out because the parts differ in them.
     pub(crate) fn stack(parts: &[&Self]) -> (Self, Vec<Role>) {
-        let (mut stacked, mut unlike) = (
-            Self::new(parts.iter().map(|part| part.rows).sum()),
-            Vec::new(),
-        );
-        let roles: std::collections::BTreeSet<&Role> =
-            parts.iter().flat_map(|part| part.by_role.keys()).collect();
+        let (mut stacked, mut unlike) = (Self::new(parts.iter().map(|part| part.rows).sum()), Vec::new());
+        let roles: std::collections::BTreeSet<&Role> = parts.iter().flat_map(|part| part.by_role.keys()).collect();
         for role in roles {
-            let fields: Option<Vec<&Field>> =
-                parts.iter().map(|part| part.by_role.get(role)).collect();
+            let fields: Option<Vec<&Field>> = parts.iter().map(|part| part.by_role.get(role)).collect();
             match fields.and_then(|fields| Field::stack(&fields)) {
                 Some(field) => _ = stacked.by_role.insert(role.clone(), field),
                 None => unlike.push(role.clone()),

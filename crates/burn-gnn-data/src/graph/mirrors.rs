@@ -71,8 +71,7 @@ impl GraphData {
             let [(first, swaps_first), (second, swaps_second)] = pair.map(|own| self.base_of(own));
             if first != second {
                 self.mirrors.resize(self.num_relations(), None);
-                self.mirrors[first.max(second) as usize] =
-                    Some((first.min(second), swaps_first == swaps_second));
+                self.mirrors[first.max(second) as usize] = Some((first.min(second), swaps_first == swaps_second));
             }
         }
         self

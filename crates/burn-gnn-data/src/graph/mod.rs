@@ -59,10 +59,7 @@ pub struct GraphData {
 impl GraphData {
     /// A plain graph without fields, on one set of nodes.
     pub fn new(topology: Topology) -> Result<Self, DataError> {
-        Self::from_sets(
-            [NodeSet::new(NODE, topology.num_sources())],
-            [EdgeSet::new((NODE, EDGE, NODE), topology)],
-        )
+        Self::from_sets([NodeSet::new(NODE, topology.num_sources())], [EdgeSet::new((NODE, EDGE, NODE), topology)])
     }
 
     /// A graph of any kind, from its sets.
@@ -77,32 +74,15 @@ impl GraphData {
             reverses: Vec::new(),
             mirrors: Vec::new(),
         };
-        ensure!(
-            !graph.nodes.is_empty(),
-            DataError::Invalid,
-            "a graph needs a node set"
-        );
+        ensure!(!graph.nodes.is_empty(), DataError::Invalid, "a graph needs a node set");
         Names::new(graph.nodes.iter().map(NodeSet::name))?;
         Names::new(graph.edges.iter().map(|set| set.relation.to_string()))?;
-        let total = graph
-            .nodes
-            .iter()
-            .fold(0, |total, set| set.count().saturating_add(total));
-        ensure!(
-            total <= MAX_COUNT,
-            DataError::Invalid,
-            "{total} nodes are over the limit of {MAX_COUNT}"
-        );
+        let total = graph.nodes.iter().fold(0, |total, set| set.count().saturating_add(total));
+        ensure!(total <= MAX_COUNT, DataError::Invalid, "{total} nodes are over the limit of {MAX_COUNT}");
         for set in &graph.edges {
             let relation = &set.relation;
-            let ends = [
-                graph.node_type(relation.source())?,
-                graph.node_type(relation.target())?,
-            ];
-            let (actual, expected) = (
-                set.topology.nodes(),
-                nodes_between(ends, |set| graph.nodes[set].count()),
-            );
+            let ends = [graph.node_type(relation.source())?, graph.node_type(relation.target())?];
+            let (actual, expected) = (set.topology.nodes(), nodes_between(ends, |set| graph.nodes[set].count()));
             ensure!(
                 actual == expected,
                 DataError::Invalid,
@@ -132,10 +112,7 @@ impl GraphData {
     }
 
     /// Turns named fields of the only node set into inputs; see [`NodeSet::with_inputs`].
-    pub fn with_inputs(
-        self,
-        columns: impl IntoIterator<Item: Into<Input>>,
-    ) -> Result<Self, DataError> {
+    pub fn with_inputs(self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let name = self.nodes[self.only_node_type()?].name.clone();
         self.map_nodes(&name, |nodes| nodes.with_inputs(columns))
     }
@@ -148,11 +125,7 @@ impl GraphData {
     ) -> Result<Self, DataError> {
         let at = self.node_type(node_type)?;
         self.nodes[at] = change(self.nodes[at].clone())?;
-        Ok(Self {
-            reverses: self.reverses,
-            mirrors: self.mirrors,
-            ..Self::from_sets(self.nodes, self.edges)?
-        })
+        Ok(Self { reverses: self.reverses, mirrors: self.mirrors, ..Self::from_sets(self.nodes, self.edges)? })
     }
 
     /// Changes one edge set. Recorded reverses are kept while the relations stay the same.
@@ -162,16 +135,9 @@ impl GraphData {
         change: impl FnOnce(EdgeSet) -> Result<EdgeSet, DataError>,
     ) -> Result<Self, DataError> {
         let (relation, before) = (relation.into(), self.relations());
-        let at = self
-            .edges
-            .iter()
-            .position(|set| set.relation == relation)
-            .ok_or_else(|| {
-                unknown_relation(
-                    &relation.to_string(),
-                    self.edges.iter().map(|set| set.relation.to_string()),
-                )
-            })?;
+        let at = self.edges.iter().position(|set| set.relation == relation).ok_or_else(|| {
+            unknown_relation(&relation.to_string(), self.edges.iter().map(|set| set.relation.to_string()))
+        })?;
         self.edges[at] = change(self.edges[at].clone())?;
         let mut changed = Self::from_sets(self.nodes, self.edges)?;
         if changed.relations() == before {
@@ -215,9 +181,7 @@ impl GraphData {
     /// If there is not exactly one.
     #[track_caller]
     pub fn edges(&self) -> &EdgeSet {
-        let [only] = self.edges.as_slice() else {
-            panic!("the graph has {} edge sets, so name one", self.edges.len())
-        };
+        let [only] = self.edges.as_slice() else { panic!("the graph has {} edge sets, so name one", self.edges.len()) };
         only
     }
 
@@ -256,9 +220,7 @@ impl GraphData {
                 .map_or_else(|| code.to_string(), String::from)
         };
         let node = &self.nodes[0].name;
-        (0..field.width())
-            .map(|code| (node.clone(), name(code), node.clone()).into())
-            .collect()
+        (0..field.width()).map(|code| (node.clone(), name(code), node.clone()).into()).collect()
     }
 
     /// The number of a relation, by its name, or by `source__name__target` if several share that.
@@ -290,11 +252,7 @@ impl GraphData {
     ///
     /// If a heterogeneous graph has no such relation.
     pub fn relation_ends(&self, relation: usize) -> [usize; 2] {
-        if self.nodes.len() == 1 {
-            [0, 0]
-        } else {
-            self.ends[relation]
-        }
+        if self.nodes.len() == 1 { [0, 0] } else { self.ends[relation] }
     }
 
     pub(crate) fn is_typed(&self) -> bool {
@@ -327,13 +285,7 @@ impl GraphData {
             .topology
             .edges()
             .enumerate()
-            .map(move |(edge, (source, target))| {
-                (
-                    codes.map_or(set as u32, |codes| codes[edge]),
-                    source,
-                    target,
-                )
-            })
+            .map(move |(edge, (source, target))| (codes.map_or(set as u32, |codes| codes[edge]), source, target))
     }
 
     /// The same for all sets in turn.
@@ -351,20 +303,9 @@ pub(crate) type Triple = (u32, u32, u32);
 
 /// What a topology between two node sets is on.
 pub(crate) fn nodes_between([from, to]: [usize; 2], count: impl Fn(usize) -> usize) -> Nodes {
-    if from == to {
-        Nodes::Square(count(from))
-    } else {
-        Nodes::Bipartite {
-            sources: count(from),
-            targets: count(to),
-        }
-    }
+    if from == to { Nodes::Square(count(from)) } else { Nodes::Bipartite { sources: count(from), targets: count(to) } }
 }
 
 fn unknown_relation(name: &str, known: impl Iterator<Item: AsRef<str>>) -> DataError {
-    DataError::Invalid(format!(
-        "there is no relation {}; the relations are: {}",
-        quoted(name),
-        listed(known)
-    ))
+    DataError::Invalid(format!("there is no relation {}; the relations are: {}", quoted(name), listed(known)))
 }

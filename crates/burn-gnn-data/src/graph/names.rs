@@ -14,14 +14,10 @@ impl Names {
     /// Numbers the names in order. None may repeat.
     pub fn new(names: impl IntoIterator<Item: Into<Box<str>>>) -> Result<Self, DataError> {
         let names = names.into_iter();
-        let mut set =
-            IndexSet::with_capacity_and_hasher(names.size_hint().0, RandomState::default());
+        let mut set = IndexSet::with_capacity_and_hasher(names.size_hint().0, RandomState::default());
         for name in names {
             if let (at, false) = set.insert_full(name.into()) {
-                return Err(DataError::Invalid(format!(
-                    "the name {} is given twice",
-                    quoted(&set[at])
-                )));
+                return Err(DataError::Invalid(format!("the name {} is given twice", quoted(&set[at]))));
             }
         }
         Ok(Self(Arc::new(set)))

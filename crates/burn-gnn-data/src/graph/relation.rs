@@ -29,11 +29,7 @@ impl Relation {
 
 impl<S: Into<String>> From<(S, S, S)> for Relation {
     fn from((source, name, target): (S, S, S)) -> Self {
-        Self {
-            source: source.into(),
-            name: name.into(),
-            target: target.into(),
-        }
+        Self { source: source.into(), name: name.into(), target: target.into() }
     }
 }
 

@@ -29,12 +29,7 @@ pub(crate) enum NodeIds {
 impl NodeSet {
     /// This many nodes of a type, without fields.
     pub fn new(name: impl Into<String>, count: usize) -> Self {
-        Self {
-            name: name.into(),
-            ids: NodeIds::From(0),
-            fields: Fields::new(count),
-            trained: None,
-        }
+        Self { name: name.into(), ids: NodeIds::From(0), fields: Fields::new(count), trained: None }
     }
 
     /// Sets a field, which has one row per node.
@@ -59,10 +54,7 @@ impl NodeSet {
             ids.len(),
             self.count()
         );
-        Ok(Self {
-            ids: NodeIds::Named(ids),
-            ..self
-        })
+        Ok(Self { ids: NodeIds::Named(ids), ..self })
     }
 
     /// Turns these named fields into a model's inputs, after any that it has.
@@ -73,10 +65,7 @@ impl NodeSet {
     ///
     /// A data set fits all of this on its training rows, whether you call this before the split or after.
     /// For new data, leave it to the saved model's [`Preprocessing`](crate::Preprocessing).
-    pub fn with_inputs(
-        mut self,
-        columns: impl IntoIterator<Item: Into<Input>>,
-    ) -> Result<Self, DataError> {
+    pub fn with_inputs(mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let inputs = self.fields.take_inputs(columns)?;
         self.fields.set_inputs(inputs)?;
         Ok(self)
@@ -84,12 +73,7 @@ impl NodeSet {
 
     /// Gives nodes that have no inputs the feature 1, so that a model tells them apart by their edges.
     pub fn with_constant_input(self) -> Result<Self, DataError> {
-        ensure!(
-            self.fields.input_width() == 0,
-            DataError::Invalid,
-            "the `{}` nodes already have inputs",
-            self.name
-        );
+        ensure!(self.fields.input_width() == 0, DataError::Invalid, "the `{}` nodes already have inputs", self.name);
         let ones = Field::floats(1, vec![1.0; self.count()])?;
         let mut nodes = self.with_field(Role::Features, ones)?;
         nodes.fields.inputs = nodes.fields.inputs();
@@ -118,11 +102,7 @@ impl NodeSet {
     ///
     /// If there is no such node.
     pub fn id(&self, node: usize) -> Cow<'_, str> {
-        assert!(
-            node < self.count(),
-            "there is no node {node} among {}",
-            self.count()
-        );
+        assert!(node < self.count(), "there is no node {node} among {}", self.count());
         match &self.ids {
             NodeIds::From(first) => (first + node).to_string().into(),
             NodeIds::Named(ids) => ids.get(node).unwrap_or_default().into(),
@@ -133,11 +113,7 @@ impl NodeSet {
     pub fn position(&self, id: &str) -> Option<usize> {
         match &self.ids {
             NodeIds::Named(ids) => ids.position(id),
-            NodeIds::From(first) => id
-                .parse::<usize>()
-                .ok()?
-                .checked_sub(*first)
-                .filter(|&node| node < self.count()),
+            NodeIds::From(first) => id.parse::<usize>().ok()?.checked_sub(*first).filter(|&node| node < self.count()),
         }
     }
 
@@ -164,10 +140,7 @@ impl NodeSet {
 
     /// Nodes of a format that counts from 1.
     pub(crate) fn from_one(name: &str, count: usize) -> Self {
-        Self {
-            ids: NodeIds::From(1),
-            ..Self::new(name, count)
-        }
+        Self { ids: NodeIds::From(1), ..Self::new(name, count) }
     }
 
     /// Without the ids, which a batch has no use for.
@@ -194,20 +167,14 @@ pub struct EdgeSet {
 /// The same edges and fields, however they came about.
 impl PartialEq for EdgeSet {
     fn eq(&self, other: &Self) -> bool {
-        (&self.relation, &self.topology, &self.fields)
-            == (&other.relation, &other.topology, &other.fields)
+        (&self.relation, &self.topology, &self.fields) == (&other.relation, &other.topology, &other.fields)
     }
 }
 
 impl EdgeSet {
     /// Edges without fields. The topology is square if both ends are of one type, else bipartite.
     pub fn new(relation: impl Into<Relation>, topology: Topology) -> Self {
-        Self {
-            relation: relation.into(),
-            fields: Fields::new(topology.num_edges()),
-            topology,
-            is_symmetrized: false,
-        }
+        Self { relation: relation.into(), fields: Fields::new(topology.num_edges()), topology, is_symmetrized: false }
     }
 
     /// Sets a field, which has one row per edge.
@@ -224,10 +191,7 @@ impl EdgeSet {
     }
 
     /// Turns these named fields into a model's inputs; see [`NodeSet::with_inputs`].
-    pub fn with_inputs(
-        mut self,
-        columns: impl IntoIterator<Item: Into<Input>>,
-    ) -> Result<Self, DataError> {
+    pub fn with_inputs(mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let inputs = self.fields.take_inputs(columns)?;
         self.fields.set_inputs(inputs)?;
         Ok(self)
@@ -251,10 +215,7 @@ impl EdgeSet {
     /// With the reverse of each edge that has none.
     pub(crate) fn symmetrized(&self) -> Result<Self, DataError> {
         let (topology, origins) = self.topology.symmetrize()?;
-        Ok(Self {
-            is_symmetrized: true,
-            ..self.rearrange(topology, origins.as_slice())
-        })
+        Ok(Self { is_symmetrized: true, ..self.rearrange(topology, origins.as_slice()) })
     }
 
     /// Each edge turned around, under another name.
@@ -284,11 +245,8 @@ impl EdgeSet {
                 codes.push(added);
             }
         }
-        self.rearrange(
-            Topology::from_edges(self.topology.nodes(), pairs)?,
-            &origins,
-        )
-        .with_field(Role::Relations, Field::named_codes(names, codes)?)
+        self.rearrange(Topology::from_edges(self.topology.nodes(), pairs)?, &origins)
+            .with_field(Role::Relations, Field::named_codes(names, codes)?)
     }
 
     /// [`derive`](Self::derive) for a graph that may still be split, rather than for a batch.

@@ -40,9 +40,7 @@ impl GraphData {
         if given.is_empty() {
             return None;
         }
-        given
-            .values_mut()
-            .for_each(|times| times.sort_by(|a, b| b.total_cmp(a)));
+        given.values_mut().for_each(|times| times.sort_by(|a, b| b.total_cmp(a)));
         // The copies of a pair take its times in turn, so that their number tells nothing of later ones.
         let time = |edge| match given.get_mut(&self.link_key(edge)) {
             Some(times) if times.len() > 1 => times.pop().unwrap_or(ALWAYS),

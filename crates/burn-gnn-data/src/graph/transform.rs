@@ -24,9 +24,8 @@ impl GraphData {
     /// The new relations follow the old, whose numbers stay. A plain graph becomes typed, with two.
     pub fn add_reverse_relations(self) -> Result<Self, DataError> {
         let relations = self.relations();
-        let unpaired: Vec<usize> = (0..relations.len())
-            .filter(|&relation| self.reverse_of(relation).is_none())
-            .collect();
+        let unpaired: Vec<usize> =
+            (0..relations.len()).filter(|&relation| self.reverse_of(relation).is_none()).collect();
         if unpaired.is_empty() {
             return Ok(self);
         }
@@ -36,8 +35,7 @@ impl GraphData {
             reverses[relation] = Some(reverses.len() as u32);
             reverses.push(Some(relation as u32));
         }
-        let reversed_name =
-            |relation: usize| format!("{REVERSE_PREFIX}{}", relations[relation].name());
+        let reversed_name = |relation: usize| format!("{REVERSE_PREFIX}{}", relations[relation].name());
         for &relation in &unpaired {
             let (own, name) = (&relations[relation], reversed_name(relation));
             ensure!(
@@ -55,16 +53,11 @@ impl GraphData {
                 .iter()
                 .map(|relation| relation.name().to_string())
                 .chain(unpaired.into_iter().map(reversed_name));
-            let added = |relation: u32| {
-                reverses[relation as usize].filter(|&reverse| reverse as usize >= relations.len())
-            };
+            let added =
+                |relation: u32| reverses[relation as usize].filter(|&reverse| reverse as usize >= relations.len());
             edges[0] = edges[0].with_reversed_edges(Names::new(names)?, added)?;
         }
-        Ok(Self {
-            reverses,
-            mirrors: self.mirrors,
-            ..Self::from_sets(self.nodes, edges)?
-        })
+        Ok(Self { reverses, mirrors: self.mirrors, ..Self::from_sets(self.nodes, edges)? })
     }
 
     /// These nodes, in this order, and the edges between them, with their fields and ids.
@@ -72,22 +65,14 @@ impl GraphData {
         self.require_one_set("`subgraph`")?;
         let selection = self.edges[0].topology.subgraph(nodes)?;
         let (all, kept) = (&self.nodes[0], selection.nodes(End::Source).as_slice());
-        let nodes = crate::NodeSet {
-            fields: all.fields.rearrange(kept),
-            trained: None,
-            ..all.clone()
-        };
+        let nodes = crate::NodeSet { fields: all.fields.rearrange(kept), trained: None, ..all.clone() };
         let nodes = nodes.with_ids(Names::new(kept.iter().map(|&node| all.id(node as usize)))?)?;
-        let edges =
-            self.edges[0].rearrange(selection.topology().clone(), selection.edges().as_slice());
+        let edges = self.edges[0].rearrange(selection.topology().clone(), selection.edges().as_slice());
         Ok(self.with_sets(vec![nodes], vec![edges]))
     }
 
     /// All nodes, and the edges that `keep` accepts, given their set, position and triple.
-    pub(crate) fn keep_edges(
-        &self,
-        keep: impl Fn(usize, usize, Triple) -> bool,
-    ) -> Result<Self, DataError> {
+    pub(crate) fn keep_edges(&self, keep: impl Fn(usize, usize, Triple) -> bool) -> Result<Self, DataError> {
         Ok(self.filter_edges(keep, EdgeSet::rearrange)?.0)
     }
 
@@ -99,10 +84,7 @@ impl GraphData {
     ) -> Result<(Self, Vec<Ids>), DataError> {
         let (mut edges, mut positions) = (Vec::new(), Vec::new());
         for (at, set) in self.edges.iter().enumerate() {
-            let kept = self
-                .triples(at)
-                .enumerate()
-                .filter(|&(edge, triple)| keep(at, edge, triple));
+            let kept = self.triples(at).enumerate().filter(|&(edge, triple)| keep(at, edge, triple));
             let (topology, kept) = set.topology.select_edges(kept.map(|(edge, _)| edge))?;
             edges.push(follow(set, topology, kept.as_slice()));
             positions.push(kept);
@@ -112,12 +94,6 @@ impl GraphData {
 
     /// A graph of the same types and relations.
     pub(crate) fn with_sets(&self, nodes: Vec<crate::NodeSet>, edges: Vec<EdgeSet>) -> Self {
-        Self {
-            nodes,
-            edges,
-            ends: self.ends.clone(),
-            reverses: self.reverses.clone(),
-            mirrors: self.mirrors.clone(),
-        }
+        Self { nodes, edges, ends: self.ends.clone(), reverses: self.reverses.clone(), mirrors: self.mirrors.clone() }
     }
 }

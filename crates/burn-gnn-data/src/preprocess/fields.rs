@@ -47,61 +47,36 @@ impl FieldsSchema {
     }
 
     pub fn named_columns(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.columns
-            .iter()
-            .filter_map(|column| match &column.source {
-                Role::Named(name) => {
-                    Some((&**name, matches!(column.encoding, Encoding::Categories(_))))
-                }
-                _ => None,
-            })
+        self.columns.iter().filter_map(|column| match &column.source {
+            Role::Named(name) => Some((&**name, matches!(column.encoding, Encoding::Categories(_)))),
+            _ => None,
+        })
     }
 
     /// Whether a row needs any values.
     pub fn needs_values(&self) -> bool {
-        self.needs_times()
-            || (self.columns.iter()).any(|column| column.encoding != Encoding::Constant)
+        self.needs_times() || (self.columns.iter()).any(|column| column.encoding != Encoding::Constant)
     }
 
     /// New rows in the model's terms. `owner` names them, as in " of the `user` nodes".
     ///
     /// Other numeric fields follow as they are. Other categorical ones do not: their codes are numbered by
     /// this file, and would mean something else to the model.
-    pub fn apply(
-        &self,
-        given: &Fields,
-        owner: &str,
-        tally: &mut Tally,
-    ) -> Result<Fields, DataError> {
-        let require = |role: &Role| {
-            given
-                .original(role)
-                .ok_or_else(|| missing(role, owner, given))
-        };
+    pub fn apply(&self, given: &Fields, owner: &str, tally: &mut Tally) -> Result<Fields, DataError> {
+        let require = |role: &Role| given.original(role).ok_or_else(|| missing(role, owner, given));
         let mut fields = Fields::new(given.rows());
         let inputs = foldhash::HashSet::from_iter(self.columns.iter().map(|column| &column.source));
         for (role, field) in given.iter() {
-            let is_input = inputs.contains(role)
-                || self
-                    .columns
-                    .iter()
-                    .any(|column| column.source.matches(role));
+            let is_input = inputs.contains(role) || self.columns.iter().any(|column| column.source.matches(role));
             if matches!(role, Role::Named(_)) && field.code_sizes().is_empty() && !is_input {
                 fields.insert(role.clone(), field.clone())?;
             }
         }
         for (role, need) in [(Role::Weights, self.weights), (Role::Times, self.times)] {
-            if need == Need::Required
-                || (need == Need::Optional && given.get(role.clone()).is_some())
-            {
-                let at_fault =
-                    |cause| DataError::Invalid(format!("{} {cause}", place(&role, owner)));
+            if need == Need::Required || (need == Need::Optional && given.get(role.clone()).is_some()) {
+                let at_fault = |cause| DataError::Invalid(format!("{} {cause}", place(&role, owner)));
                 let values = numbers(require(&role)?).map_err(at_fault)?;
-                ensure!(
-                    !values.iter().any(|value| value.is_nan()),
-                    at_fault,
-                    "has a row with no value"
-                );
+                ensure!(!values.iter().any(|value| value.is_nan()), at_fault, "has a row with no value");
                 fields.insert(role, Field::numbers(values))?;
             }
         }
@@ -109,10 +84,7 @@ impl FieldsSchema {
             Encoding::Constant => column.blank(given.rows()),
             _ => require(&column.source).cloned(),
         };
-        let inputs = Inputs {
-            is_on_disk: given.inputs.is_on_disk,
-            ..self.inputs(field)?
-        };
+        let inputs = Inputs { is_on_disk: given.inputs.is_on_disk, ..self.inputs(field)? };
         fields.encode(inputs, owner, tally)?;
         Ok(fields)
     }
@@ -129,23 +101,10 @@ impl FieldsSchema {
         Ok(fields)
     }
 
-    fn inputs(
-        &self,
-        field: impl Fn(&Column) -> Result<Field, DataError>,
-    ) -> Result<Inputs, DataError> {
-        let part = |column: &Column| {
-            Ok(Part {
-                column: column.clone(),
-                field: field(column)?,
-                fit: Fit::Fixed,
-            })
-        };
+    fn inputs(&self, field: impl Fn(&Column) -> Result<Field, DataError>) -> Result<Inputs, DataError> {
+        let part = |column: &Column| Ok(Part { column: column.clone(), field: field(column)?, fit: Fit::Fixed });
         Ok(Inputs {
-            parts: self
-                .columns
-                .iter()
-                .map(part)
-                .collect::<Result<_, DataError>>()?,
+            parts: self.columns.iter().map(part).collect::<Result<_, DataError>>()?,
             normalized: self.normalized.clone(),
             is_on_disk: false,
         })

@@ -45,10 +45,7 @@ impl TryFrom<Stored> for LabelSchema {
             LabelKind::Binary => Labels::binary(stored.outputs, Vec::new()),
             LabelKind::Values => Labels::values(stored.outputs, Vec::new()),
         };
-        let mut empty = stored
-            .names
-            .into_iter()
-            .try_fold(unnamed?, Labels::with_names)?;
+        let mut empty = stored.names.into_iter().try_fold(unnamed?, Labels::with_names)?;
         empty.negative = stored.negative.map(Into::into);
         Ok(Self { empty })
     }
@@ -66,9 +63,7 @@ fn names_of(labels: &Labels) -> Names {
 
 impl LabelSchema {
     pub fn of(labels: &Labels) -> Self {
-        Self {
-            empty: labels.with_rows(Vec::new()),
-        }
+        Self { empty: labels.with_rows(Vec::new()) }
     }
 
     /// Classes and named columns go by name. A class that training did not have becomes a missing label.
@@ -88,9 +83,7 @@ impl LabelSchema {
         };
         let values = match (trained.kind(), given.kind()) {
             _ if given.num_outputs() == 0 => vec![f32::NAN; given.rows() * trained.width()],
-            (LabelKind::Classes, LabelKind::Classes) => {
-                by_class(given, |name| Some(find(name)? as f32), tally)
-            }
+            (LabelKind::Classes, LabelKind::Classes) => by_class(given, |name| Some(find(name)? as f32), tally),
             (LabelKind::Binary, LabelKind::Classes) if trained.width() == 1 => {
                 by_class(given, |name| Some(self.is_positive(name)?.into()), tally)
             }
@@ -98,9 +91,7 @@ impl LabelSchema {
                 return Err(unlike());
             }
             _ if !trained.has_names() || !given.has_names() => given.as_floats().into(),
-            (LabelKind::Binary, _)
-                if trained.width() == 1 && self.is_positive(&given.name(0)) == Some(true) =>
-            {
+            (LabelKind::Binary, _) if trained.width() == 1 && self.is_positive(&given.name(0)) == Some(true) => {
                 given.as_floats().into()
             }
             _ => by_column(given, &names)?,
@@ -115,9 +106,7 @@ impl LabelSchema {
             (own, _) if !self.empty.has_names() => own,
             (Some(own), Some(of_positive)) if negative.is_some() => Some(own == of_positive),
             _ if class == positive => Some(true),
-            _ => negative
-                .is_none_or(|negative| negative == class)
-                .then_some(false),
+            _ => negative.is_none_or(|negative| negative == class).then_some(false),
         }
     }
 }
@@ -139,13 +128,9 @@ fn by_class(given: &Labels, value: impl Fn(&str) -> Option<f32>, tally: &mut Tal
 fn by_column(given: &Labels, trained: &Names) -> Result<Vec<f32>, DataError> {
     let own = names_of(given);
     let find = |name: &str| {
-        (own.position(name)).ok_or_else(|| {
-            DataError::Invalid(format!("the labels lack the column {}", quoted(name)))
-        })
+        (own.position(name)).ok_or_else(|| DataError::Invalid(format!("the labels lack the column {}", quoted(name))))
     };
     let columns = trained.iter().map(find).collect::<Result<Vec<_>, _>>()?;
     let rows = given.as_floats().chunks_exact(given.width());
-    Ok(rows
-        .flat_map(|row| columns.iter().map(|&column| row[column]))
-        .collect())
+    Ok(rows.flat_map(|row| columns.iter().map(|&column| row[column])).collect())
 }

@@ -51,12 +51,7 @@ impl Preprocessing {
     /// That of a training graph. `embeds` says of each node set whether the model knows its nodes by number,
     /// and `needs_times` whether times bound its sampling.
     #[doc(hidden)]
-    pub fn of(
-        graph: &GraphData,
-        labels: Option<&Labels>,
-        embeds: impl Fn(usize) -> bool,
-        needs_times: bool,
-    ) -> Self {
+    pub fn of(graph: &GraphData, labels: Option<&Labels>, embeds: impl Fn(usize) -> bool, needs_times: bool) -> Self {
         let of_nodes = |(at, set): (usize, &NodeSet)| NodeSchema {
             name: set.name.clone(),
             fields: FieldsSchema::of(&set.fields, false, needs_times),
@@ -83,19 +78,12 @@ impl Preprocessing {
         let mut nodes = Vec::new();
         for NodeSchema { name, fields, ids } in &self.nodes {
             let (ids, count) = ids.clone().unwrap_or((NodeIds::From(0), 0));
-            nodes.push(NodeSet {
-                ids,
-                fields: fields.blank(count)?,
-                ..NodeSet::new(name, count)
-            });
+            nodes.push(NodeSet { ids, fields: fields.blank(count)?, ..NodeSet::new(name, count) });
         }
         let bare = GraphData::from_sets(nodes, [])?;
         let edges = self.edges.iter().map(|schema| self.no_edges(schema, &bare));
         let edges = edges.collect::<Result<Vec<_>, _>>()?;
-        Ok(GraphData {
-            reverses: self.reverses.clone(),
-            ..GraphData::from_sets(bare.nodes, edges)?
-        })
+        Ok(GraphData { reverses: self.reverses.clone(), ..GraphData::from_sets(bare.nodes, edges)? })
     }
 
     /// Labels without rows that have the kind and the names of those of training, if it had any.
@@ -113,9 +101,7 @@ impl Preprocessing {
     pub(crate) fn relabel(&self, labels: &Labels, tally: &mut Tally) -> Result<Labels, DataError> {
         match &self.labels {
             Some(trained) => trained.apply(labels, tally),
-            None => Err(DataError::Invalid(
-                "the model was trained without labels".into(),
-            )),
+            None => Err(DataError::Invalid("the model was trained without labels".into())),
         }
     }
 
@@ -135,10 +121,7 @@ impl Preprocessing {
 
     fn no_edges(&self, schema: &EdgeSchema, graph: &GraphData) -> Result<EdgeSet, DataError> {
         let relation = &schema.relation;
-        let ends = [
-            graph.node_type(relation.source())?,
-            graph.node_type(relation.target())?,
-        ];
+        let ends = [graph.node_type(relation.source())?, graph.node_type(relation.target())?];
         let nodes = nodes_between(ends, |set| graph.nodes[set].count());
         let mut set = EdgeSet {
             fields: schema.fields.blank(0)?,

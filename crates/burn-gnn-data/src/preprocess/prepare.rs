@@ -41,29 +41,17 @@ impl Prepared {
         let relations = Vec::from_iter(theirs.iter().map(find));
         let renumbered = |&(relation, source, target): &Triple| {
             let name = || quoted(theirs[relation as usize].name());
-            let relation = relations[relation as usize].ok_or_else(|| {
-                DataError::Invalid(format!(
-                    "the model was not trained on the relation {}",
-                    name()
-                ))
-            })?;
+            let relation = relations[relation as usize]
+                .ok_or_else(|| DataError::Invalid(format!("the model was not trained on the relation {}", name())))?;
             let [from, to] = self.graph.relation_ends(relation);
-            Ok((
-                relation as u32,
-                self.number(from, source),
-                self.number(to, target),
-            ))
+            Ok((relation as u32, self.number(from, source), self.number(to, target)))
         };
         triples.iter().map(renumbered).collect()
     }
 }
 
 impl Preprocessing {
-    pub(crate) fn prepare(
-        &self,
-        given: &GraphData,
-        tally: &mut Tally,
-    ) -> Result<Prepared, DataError> {
+    pub(crate) fn prepare(&self, given: &GraphData, tally: &mut Tally) -> Result<Prepared, DataError> {
         let (mut nodes, mut numbers) = (Vec::new(), Vec::new());
         for schema in &self.nodes {
             let set = match given.node_sets() {
@@ -80,36 +68,19 @@ impl Preprocessing {
             nodes.push(set);
             numbers.push(own);
         }
-        let bare = Prepared {
-            graph: GraphData::from_sets(nodes, [])?,
-            numbers,
-        };
+        let bare = Prepared { graph: GraphData::from_sets(nodes, [])?, numbers };
         let edges = (0..self.edges.len()).map(|at| self.edge_set(at, given, &bare, tally));
         let edges = edges.collect::<Result<Vec<_>, _>>()?;
         for set in given.edges.iter().filter(|_| given.is_heterogeneous()) {
             if self.edges.iter().all(|own| own.relation != set.relation) {
-                tally.add(
-                    "the edges",
-                    NO_WEIGHTS,
-                    set.fields.rows(),
-                    Some(set.relation.name()),
-                );
+                tally.add("the edges", NO_WEIGHTS, set.fields.rows(), Some(set.relation.name()));
             }
         }
-        let graph = GraphData {
-            reverses: self.reverses.clone(),
-            ..GraphData::from_sets(bare.graph.nodes, edges)?
-        };
+        let graph = GraphData { reverses: self.reverses.clone(), ..GraphData::from_sets(bare.graph.nodes, edges)? };
         Ok(Prepared { graph, ..bare })
     }
 
-    fn edge_set(
-        &self,
-        at: usize,
-        given: &GraphData,
-        bare: &Prepared,
-        tally: &mut Tally,
-    ) -> Result<EdgeSet, DataError> {
+    fn edge_set(&self, at: usize, given: &GraphData, bare: &Prepared, tally: &mut Tally) -> Result<EdgeSet, DataError> {
         let (schema, relation) = (&self.edges[at], &self.edges[at].relation);
         let find = |at: usize| match given.is_heterogeneous() || self.is_heterogeneous() {
             true => (given.edges.iter()).find(|set| set.relation == self.edges[at].relation),
@@ -118,22 +89,16 @@ impl Preprocessing {
         let forward = (0..self.edges.len()).find(|&other| self.added_reverse(other) == Some(at));
         let owner = owner_of_edges(relation);
         let (set, fields) = match (find(at), forward.and_then(find)) {
-            (Some(set), _) => (
-                set.clone(),
-                schema.fields.apply(&set.fields, &owner, tally)?,
-            ),
+            (Some(set), _) => (set.clone(), schema.fields.apply(&set.fields, &owner, tally)?),
             (None, Some(set)) => {
-                let fields = schema
-                    .fields
-                    .apply(&set.fields, &owner, &mut Tally::default())?;
+                let fields = schema.fields.apply(&set.fields, &owner, &mut Tally::default())?;
                 (set.reversed(relation.name()), fields)
             }
             (None, None) => {
                 // A file with a column of relations may well lack one of them. No such file at all is a mistake.
                 let wanted = &self.edges[forward.unwrap_or(at)].relation;
                 let has_ends = |set: &EdgeSet| {
-                    (set.relation.source(), set.relation.target())
-                        == (wanted.source(), wanted.target())
+                    (set.relation.source(), set.relation.target()) == (wanted.source(), wanted.target())
                 };
                 ensure!(
                     given.edges.iter().any(has_ends),
@@ -168,20 +133,12 @@ impl Preprocessing {
             return Ok(prepared);
         };
         let theirs = Names::new(given.relations().iter().map(Relation::name))?;
-        let lacks = |reverse: &usize| {
-            names
-                .get(*reverse)
-                .is_some_and(|name| theirs.position(name).is_none())
-        };
-        let added = Vec::from_iter(
-            (0..names.len()).map(|relation| self.added_reverse(relation).filter(lacks)),
-        );
+        let lacks = |reverse: &usize| names.get(*reverse).is_some_and(|name| theirs.position(name).is_none());
+        let added = Vec::from_iter((0..names.len()).map(|relation| self.added_reverse(relation).filter(lacks)));
         if added.iter().all(Option::is_none) {
             return Ok(prepared);
         }
-        prepared.with_reversed_edges(names.clone(), |relation| {
-            Some(added[relation as usize]? as u32)
-        })
+        prepared.with_reversed_edges(names.clone(), |relation| Some(added[relation as usize]? as u32))
     }
 }
 
@@ -192,11 +149,7 @@ impl NodeSchema {
     }
 
     /// The set, and each given node's number if any has changed.
-    fn apply(
-        &self,
-        given: &NodeSet,
-        tally: &mut Tally,
-    ) -> Result<(NodeSet, Option<Vec<u32>>), DataError> {
+    fn apply(&self, given: &NodeSet, tally: &mut Tally) -> Result<(NodeSet, Option<Vec<u32>>), DataError> {
         let set = NodeSet {
             name: self.name.clone(),
             ids: given.ids.clone(),
@@ -207,10 +160,7 @@ impl NodeSchema {
         let Some((ids, count)) = self.ids.clone().filter(is_other) else {
             return Ok((set, None));
         };
-        let trained = NodeSet {
-            ids,
-            ..NodeSet::new("", count)
-        };
+        let trained = NodeSet { ids, ..NodeSet::new("", count) };
         let mut ids = Vec::from_iter((0..count).map(|node| trained.id(node)));
         let (mut rows, mut numbers) = (vec![given.count() as u32; count], Vec::new());
         for row in 0..given.count() {
@@ -226,11 +176,7 @@ impl NodeSchema {
             rows[number] = row as u32;
             numbers.push(number as u32);
         }
-        let renumbered = NodeSet {
-            ids: NodeIds::Named(Names::new(ids)?),
-            fields: set.fields.rearrange(&rows),
-            ..set
-        };
+        let renumbered = NodeSet { ids: NodeIds::Named(Names::new(ids)?), fields: set.fields.rearrange(&rows), ..set };
         Ok((renumbered, Some(numbers)))
     }
 
@@ -248,40 +194,20 @@ pub(crate) fn owner_of_edges(relation: &Relation) -> String {
     format!(" of the `{}` edges", relation.name())
 }
 
-fn renumbered(
-    topology: &Topology,
-    relation: &Relation,
-    nodes: &Prepared,
-) -> Result<Topology, DataError> {
+fn renumbered(topology: &Topology, relation: &Relation, nodes: &Prepared) -> Result<Topology, DataError> {
     let graph = &nodes.graph;
-    let ends @ [from, to] = [
-        graph.node_type(relation.source())?,
-        graph.node_type(relation.target())?,
-    ];
+    let ends @ [from, to] = [graph.node_type(relation.source())?, graph.node_type(relation.target())?];
     if ends.iter().all(|&set| nodes.numbers[set].is_none()) {
         return Ok(topology.clone());
     }
-    let pairs = (topology.edges())
-        .map(|(source, target)| (nodes.number(from, source), nodes.number(to, target)));
-    Ok(Topology::from_edges(
-        nodes_between(ends, |set| graph.nodes[set].count()),
-        pairs,
-    )?)
+    let pairs = (topology.edges()).map(|(source, target)| (nodes.number(from, source), nodes.number(to, target)));
+    Ok(Topology::from_edges(nodes_between(ends, |set| graph.nodes[set].count()), pairs)?)
 }
 
 /// A typed graph's edges, with the numbers that their relations had in training.
-fn with_relations(
-    set: EdgeSet,
-    given: &GraphData,
-    names: &Names,
-    tally: &mut Tally,
-) -> Result<EdgeSet, DataError> {
+fn with_relations(set: EdgeSet, given: &GraphData, names: &Names, tally: &mut Tally) -> Result<EdgeSet, DataError> {
     let theirs = given.relations();
-    let numbers = Vec::from_iter(
-        theirs
-            .iter()
-            .map(|relation| names.position(relation.name())),
-    );
+    let numbers = Vec::from_iter(theirs.iter().map(|relation| names.position(relation.name())));
     ensure!(
         numbers.iter().any(Option::is_some) || set.fields.rows() == 0,
         DataError::Invalid,
@@ -296,18 +222,10 @@ fn with_relations(
                 kept.push(edge);
                 codes.push(number as u32);
             }
-            None => tally.add(
-                "the edges",
-                NO_WEIGHTS,
-                1,
-                Some(theirs[relation as usize].name()),
-            ),
+            None => tally.add("the edges", NO_WEIGHTS, 1, Some(theirs[relation as usize].name())),
         }
     }
-    let set = if kept.len() < set.fields.rows() {
-        set.rearrange(set.topology.select_edges(&kept)?.0, &kept)
-    } else {
-        set
-    };
+    let set =
+        if kept.len() < set.fields.rows() { set.rearrange(set.topology.select_edges(&kept)?.0, &kept) } else { set };
     set.with_field(Role::Relations, Field::named_codes(names.clone(), codes)?)
 }

@@ -37,48 +37,25 @@ pub struct Archive<'a> {
 }
 
 impl<'a> Archive<'a> {
-    pub fn new(
-        path: &'a Path,
-        names: impl IntoIterator<Item = String>,
-        load: Load<'a>,
-        notes: &'a Notes,
-    ) -> Self {
-        Self {
-            path,
-            notes,
-            unused: names.into_iter().collect(),
-            prefix: String::new(),
-            split_number: None,
-            load,
-        }
+    pub fn new(path: &'a Path, names: impl IntoIterator<Item = String>, load: Load<'a>, notes: &'a Notes) -> Self {
+        Self { path, notes, unused: names.into_iter().collect(), prefix: String::new(), split_number: None, load }
     }
 
     pub fn with_split_number(self, split_number: Option<usize>) -> Self {
-        Self {
-            split_number,
-            ..self
-        }
+        Self { split_number, ..self }
     }
 
     pub fn npz(path: &'a Path, bytes: &'a [u8], notes: &'a Notes) -> Result<Self, DataError> {
         let mut zip = ZipArchive::new(Cursor::new(bytes))
             .map_err(|error| blame(path)(format!("it is not a .npz archive: {error}")))?;
-        let names = Vec::from_iter((0..zip.len()).filter_map(|at| {
-            Some(
-                zip.by_index_raw(at)
-                    .ok()?
-                    .name()
-                    .ok()?
-                    .strip_suffix(".npy")?
-                    .to_string(),
-            )
-        }));
+        let names = Vec::from_iter(
+            (0..zip.len())
+                .filter_map(|at| Some(zip.by_index_raw(at).ok()?.name().ok()?.strip_suffix(".npy")?.to_string())),
+        );
         let (limit, mut unpacked) = (unpacked_bytes(bytes.len() as u64), 0u64);
         let load = move |name: &str| {
             let damaged = |cause: String| blame(path)(format!("in `{name}`: {cause}"));
-            let member = zip
-                .by_name(&format!("{name}.npy"))
-                .map_err(|error| damaged(error.to_string()))?;
+            let member = zip.by_name(&format!("{name}.npy")).map_err(|error| damaged(error.to_string()))?;
             let size = member.size();
             unpacked = unpacked.saturating_add(size);
             ensure!(
@@ -89,14 +66,9 @@ impl<'a> Archive<'a> {
             let bytes = file::read_up_to(member, size, path)?;
             // SciPy names its layout in text. As a number, 1 stands for by column.
             if name.ends_with("format") {
-                let is_by_column =
-                    bytes.ends_with(b"csc") || bytes.ends_with(b"c\0\0\0s\0\0\0c\0\0\0");
-                return Array::decode(
-                    &"|u1".parse().expect("it is a type"),
-                    vec![1],
-                    &[is_by_column.into()],
-                )
-                .map_err(damaged);
+                let is_by_column = bytes.ends_with(b"csc") || bytes.ends_with(b"c\0\0\0s\0\0\0c\0\0\0");
+                return Array::decode(&"|u1".parse().expect("it is a type"), vec![1], &[is_by_column.into()])
+                    .map_err(damaged);
             }
             Array::parse(&bytes).map_err(damaged)
         };
@@ -108,11 +80,7 @@ impl<'a> Archive<'a> {
     }
 
     /// The first of these arrays that there is.
-    pub fn take(
-        &mut self,
-        names: &[impl AsRef<str>],
-        what: &str,
-    ) -> Result<Option<Array>, DataError> {
+    pub fn take(&mut self, names: &[impl AsRef<str>], what: &str) -> Result<Option<Array>, DataError> {
         let Some(name) = names.iter().find(|name| self.has(name.as_ref())) else {
             return Ok(None);
         };
@@ -122,11 +90,7 @@ impl<'a> Archive<'a> {
         (self.load)(&name).map(Some)
     }
 
-    pub fn indices(
-        &mut self,
-        names: &[impl AsRef<str>],
-        what: &str,
-    ) -> Result<Option<Vec<u32>>, DataError> {
+    pub fn indices(&mut self, names: &[impl AsRef<str>], what: &str) -> Result<Option<Vec<u32>>, DataError> {
         let indices = |array: Array| {
             array
                 .indices(MAX_COUNT)
@@ -137,10 +101,7 @@ impl<'a> Archive<'a> {
 
     /// Makes a named field of each other array with the prefix that has a row for each of these.
     pub fn take_the_rest(&mut self, fields: &mut Fields) -> Result<(), DataError> {
-        let own = self
-            .unused
-            .range(self.prefix.clone()..)
-            .map_while(|name| name.strip_prefix(&self.prefix));
+        let own = self.unused.range(self.prefix.clone()..).map_while(|name| name.strip_prefix(&self.prefix));
         for name in Vec::from_iter(own.map(String::from)) {
             let array = (self.load)(&format!("{}{name}", self.prefix))?;
             if array.shape().first() == Some(&fields.rows()) && array.row_width() > 0 {
@@ -158,24 +119,17 @@ impl<'a> Archive<'a> {
 
     pub fn warn_of_unused(&self) {
         if !self.unused.is_empty() {
-            self.notes.warn(
-                self.path,
-                format!("arrays that are not used: {}", listed(&self.unused)),
-            );
+            self.notes.warn(self.path, format!("arrays that are not used: {}", listed(&self.unused)));
         }
     }
 
     pub fn node_inputs(&mut self) -> Result<Option<(Role, Field)>, DataError> {
         let names = ["x", "features", "node_features", "node_feat", "feat"];
-        self.take(&names, "the nodes' inputs")?
-            .map(|array| inputs(&array))
-            .transpose()
+        self.take(&names, "the nodes' inputs")?.map(|array| inputs(&array)).transpose()
     }
 
     pub fn times(&mut self, names: &[&str], fields: &mut Fields) -> Result<(), DataError> {
-        let times = self
-            .take(names, "the times")?
-            .map(|array| Field::numbers(array.values().collect()));
+        let times = self.take(names, "the times")?.map(|array| Field::numbers(array.values().collect()));
         times.map_or(Ok(()), |times| fields.insert(Role::Times, times))
     }
 
@@ -183,10 +137,7 @@ impl<'a> Archive<'a> {
         if let Some(array) = self.take(&["edge_weight", "edge_weights"], "the weights")? {
             fields.insert(Role::Weights, array.to_floats()?)?;
         }
-        if let Some(array) = self.take(
-            &["edge_attr", "edge_features", "edge_feat"],
-            "the edges' inputs",
-        )? {
+        if let Some(array) = self.take(&["edge_attr", "edge_features", "edge_feat"], "the edges' inputs")? {
             let (role, field) = inputs(&array)?;
             fields.insert(role, field)?;
         }
@@ -195,53 +146,30 @@ impl<'a> Archive<'a> {
 
     pub fn relations(&mut self, fields: &mut Fields) -> Result<(), DataError> {
         let relations = self.take(&["edge_type"], "the relations")?;
-        relations.map_or(Ok(()), |array| {
-            fields.insert(Role::Relations, array.to_codes()?)
-        })
+        relations.map_or(Ok(()), |array| fields.insert(Role::Relations, array.to_codes()?))
     }
 
     pub fn labels(&mut self) -> Result<Option<Labels>, DataError> {
-        let names = [
-            "y",
-            "labels",
-            "label",
-            "target",
-            "node_labels",
-            "node_label",
-        ];
-        self.take(&names, "the labels")?
-            .map(|array| labels(&array))
-            .transpose()
+        let names = ["y", "labels", "label", "target", "node_labels", "node_label"];
+        self.take(&names, "the labels")?.map(|array| labels(&array)).transpose()
     }
 
     /// The rows that a mask or a list of indices gives a split, among `count`.
     pub fn split(&mut self, split: Split, count: usize) -> Result<Option<Vec<usize>>, DataError> {
         let named = |forms: &[&str]| {
             let words = SPLIT_NAMES[split as usize].iter();
-            Vec::from_iter(
-                words.flat_map(|word| forms.iter().map(move |form| form.replace('*', word))),
-            )
+            Vec::from_iter(words.flat_map(|word| forms.iter().map(move |form| form.replace('*', word))))
         };
         let number = self.split_number.unwrap_or(0);
         let within = |splits: usize, notes: &Notes, path| {
             let way = setting("with_split_number", "--split-number");
-            ensure!(
-                number < splits,
-                DataError::Invalid,
-                "there is no split {number}: it has {splits}, from 0"
-            );
+            ensure!(number < splits, DataError::Invalid, "there is no split {number}: it has {splits}, from 0");
             if splits > 1 && split == Split::Train {
-                notes.add(
-                    path,
-                    format!("split {number} of its {splits}, from 0; choose another with {way}"),
-                );
+                notes.add(path, format!("split {number} of its {splits}, from 0; choose another with {way}"));
             }
             Ok(())
         };
-        if let Some(mask) = self.take(
-            &named(&["*_mask", "*_masks"]),
-            &format!("the {split} split"),
-        )? {
+        if let Some(mask) = self.take(&named(&["*_mask", "*_masks"]), &format!("the {split} split"))? {
             let (splits, first, step) = match *mask.shape() {
                 [rows] if rows == count => (usize::MAX, 0, 1),
                 [rows, splits] if rows == count => (splits, number, splits),
@@ -255,18 +183,8 @@ impl<'a> Archive<'a> {
             if mask.shape().len() > 1 {
                 within(splits, self.notes, self.path)?;
             }
-            let marks = mask
-                .values()
-                .skip(first)
-                .step_by(step)
-                .take(count)
-                .enumerate();
-            return Ok(Some(
-                marks
-                    .filter(|(_, mark)| *mark != 0.0)
-                    .map(|(row, _)| row)
-                    .collect(),
-            ));
+            let marks = mask.values().skip(first).step_by(step).take(count).enumerate();
+            return Ok(Some(marks.filter(|(_, mark)| *mark != 0.0).map(|(row, _)| row).collect()));
         }
         let forms = ["*_idx", "idx_*", "*_index", "*_indices", "*_nodes"];
         let Some(array) = self.take(&named(&forms), &format!("the {split} split"))? else {
@@ -306,9 +224,7 @@ pub fn pairs(array: &Array, in_columns: bool) -> Result<Pairs, DataError> {
         .map_err(|cause| DataError::Invalid(format!("among the edges, {cause}")))?;
     let (count, step) = (ids.len() / 2, if in_columns { 1 } else { 2 });
     let to_target = if in_columns { count } else { 1 };
-    Ok((0..count)
-        .map(|edge| (ids[edge * step], ids[edge * step + to_target]))
-        .collect())
+    Ok((0..count).map(|edge| (ids[edge * step], ids[edge * step + to_target])).collect())
 }
 
 /// Integers are classes. Floats are values, unless they count from 0 without a gap and mostly repeat, as classes
@@ -317,8 +233,8 @@ pub fn labels(array: &Array) -> Result<Labels, DataError> {
     let values = Vec::from_iter(array.values().map(|value| value as f32));
     let known = || values.iter().filter(|value| **value >= 0.0);
     let distinct = HashSet::<u32>::from_iter(known().map(|value| value.to_bits())).len();
-    let are_counted = known().all(|&value| value < distinct as f32)
-        && values.iter().all(|value| value.is_nan() || *value >= -1.0);
+    let are_counted =
+        known().all(|&value| value < distinct as f32) && values.iter().all(|value| value.is_nan() || *value >= -1.0);
     if array.has_integers() || (are_counted && (distinct <= 2 || 2 * distinct <= known().count())) {
         return Labels::from_numbers(array.row_width(), values);
     }
@@ -328,17 +244,9 @@ pub fn labels(array: &Array) -> Result<Labels, DataError> {
 /// Integers are codes, except for zeros and ones, which are as good as features, and for those that are far
 /// larger than a vocabulary of so few rows could be.
 fn inputs(array: &Array) -> Result<(Role, Field), DataError> {
-    let most = array
-        .values()
-        .len()
-        .saturating_mul(16)
-        .clamp(FEW_CODES, MAX_CODES) as f64;
+    let most = array.values().len().saturating_mul(16).clamp(FEW_CODES, MAX_CODES) as f64;
     let has_codes = array.has_integers()
         && array.values().all(|value| (0.0..most).contains(&value))
         && array.values().any(|value| value > 1.0);
-    Ok(if has_codes {
-        (Role::Codes, array.to_codes()?)
-    } else {
-        (Role::Features, array.to_floats()?)
-    })
+    Ok(if has_codes { (Role::Codes, array.to_codes()?) } else { (Role::Features, array.to_floats()?) })
 }

@@ -15,18 +15,12 @@ use crate::{
 
 /// Names for the source and for the target that go together, the surest first.
 const ENDS: [[&[&str]; 2]; 16] = [
-    [
-        &["source", "src", "from"],
-        &["target", "tgt", "dst", "dest", "destination", "to"],
-    ],
+    [&["source", "src", "from"], &["target", "tgt", "dst", "dest", "destination", "to"]],
     [&["head"], &["tail"]],
     [&["subject"], &["object"]],
     [&["sender"], &["receiver", "recipient"]],
     [&["origin"], &["destination", "dest"]],
-    [
-        &["node1", "id1", "nodea", "entity1"],
-        &["node2", "id2", "nodeb", "entity2"],
-    ],
+    [&["node1", "id1", "nodea", "entity1"], &["node2", "id2", "nodeb", "entity2"]],
     [&["startid", "startnode"], &["endid", "endnode"]],
     [&["u"], &["v"]],
     [&["payer"], &["payee"]],
@@ -40,23 +34,8 @@ const ENDS: [[&[&str]; 2]; 16] = [
 ];
 const ROLES: [(Role, &[&str]); 3] = [
     (Role::Weights, &["weight", "weights", "edgeweight", "w"]),
-    (
-        Role::Relations,
-        &[
-            "relation",
-            "rel",
-            "relationship",
-            "predicate",
-            "relationtype",
-            "edgetype",
-            "etype",
-            "type",
-        ],
-    ),
-    (
-        Role::Times,
-        &["time", "timestamp", "datetime", "date", "ts"],
-    ),
+    (Role::Relations, &["relation", "rel", "relationship", "predicate", "relationtype", "edgetype", "etype", "type"]),
+    (Role::Times, &["time", "timestamp", "datetime", "date", "ts"]),
 ];
 const INDEX_NAMES: [&str; 4] = ["id", "index", "level0", "edgeid"];
 /// The columns that are compared when none is named as an end.
@@ -83,17 +62,14 @@ pub fn named_ends(names: &[String]) -> Option<[usize; 2]> {
             name.strip_prefix(word)
                 .is_some_and(|rest| suffixes.contains(&rest) || word.ends_with("id"))
         };
-        words
-            .iter()
-            .find_map(|word| names.iter().position(|name| is_named(name, word)))
+        words.iter().find_map(|word| names.iter().position(|name| is_named(name, word)))
     };
     let end = |words| {
         [&["id", "node", "nodeid"][..], &[""], &["name"]]
             .into_iter()
             .find_map(|suffixes| find(words, suffixes))
     };
-    ENDS.iter()
-        .find_map(|[sources, targets]| Some([end(sources)?, end(targets)?]))
+    ENDS.iter().find_map(|[sources, targets]| Some([end(sources)?, end(targets)?]))
 }
 
 /// The column that is named as each of two node types, if any is.
@@ -101,11 +77,7 @@ pub fn ends_named_as_types(names: &[String], relation: Option<&Relation>) -> [Op
     let Some(relation) = relation.filter(|own| own.source() != own.target()) else {
         return [None; 2];
     };
-    let position = |node_type: &str| {
-        names
-            .iter()
-            .position(|name| stem(name) == stem(&plain_name(node_type)))
-    };
+    let position = |node_type: &str| names.iter().position(|name| stem(name) == stem(&plain_name(node_type)));
     [relation.source(), relation.target()].map(position)
 }
 
@@ -123,18 +95,10 @@ impl EdgeColumns {
             None => None,
         };
         let mut taken: HashSet<usize> = table.columns(&table.options.left_out)?;
-        taken.extend(
-            roles
-                .iter()
-                .map(|(_, column)| *column)
-                .chain(stated.into_iter().flatten()),
-        );
-        let is_padding = |column| {
-            table.width() > 2 && !table.has_header() && table.sample(column).all(str::is_empty)
-        };
-        let mut free = Vec::from_iter(
-            (0..table.width()).filter(|column| !taken.contains(column) && !is_padding(*column)),
-        );
+        taken.extend(roles.iter().map(|(_, column)| *column).chain(stated.into_iter().flatten()));
+        let is_padding = |column| table.width() > 2 && !table.has_header() && table.sample(column).all(str::is_empty);
+        let mut free =
+            Vec::from_iter((0..table.width()).filter(|column| !taken.contains(column) && !is_padding(*column)));
         if !table.has_header() && taken.is_empty() {
             return Self::by_contents(table, &free, expects_triples);
         }
@@ -143,61 +107,31 @@ impl EdgeColumns {
         let of_types = ends_named_as_types(&names, relation).map(|at| Some(free[at?]));
         let rules = [
             (stated, "as was stated"),
-            (
-                of_types[0].zip(of_types[1]).map(Into::into),
-                "since it is named as the node type",
-            ),
-            (
-                named_ends(&names).map(|ends| ends.map(|at| free[at])),
-                BY_KNOWN_NAMES,
-            ),
+            (of_types[0].zip(of_types[1]).map(Into::into), "since it is named as the node type"),
+            (named_ends(&names).map(|ends| ends.map(|at| free[at])), BY_KNOWN_NAMES),
         ];
-        let named = rules
-            .into_iter()
-            .find_map(|(ends, reason)| Some((ends?, reason)));
+        let named = rules.into_iter().find_map(|(ends, reason)| Some((ends?, reason)));
         free.retain(|column| named.is_none_or(|(ends, _)| !ends.contains(column)));
-        let direction = free
-            .iter()
-            .position(|&column| is_direction(table, column))
-            .map(|at| free.remove(at));
+        let direction = free.iter().position(|&column| is_direction(table, column)).map(|at| free.remove(at));
         for (role, words) in ROLES {
-            let found = words.iter().find_map(|word| {
-                free.iter()
-                    .position(|&column| table.plain_name(column) == *word)
-            });
-            let is_open =
-                roles.iter().all(|(own, _)| *own != role) && (named.is_some() || free.len() > 2);
+            let found = words
+                .iter()
+                .find_map(|word| free.iter().position(|&column| table.plain_name(column) == *word));
+            let is_open = roles.iter().all(|(own, _)| *own != role) && (named.is_some() || free.len() > 2);
             roles.extend(found.filter(|_| is_open).map(|at| (role, free.remove(at))));
         }
         let (mut ends, reason) = match named {
             Some(found) => found,
-            None => (
-                first_two(table, free)?,
-                "as one of the first two columns with ids",
-            ),
+            None => (first_two(table, free)?, "as one of the first two columns with ids"),
         };
         if named.is_none() && (of_types[0] == Some(ends[1]) || of_types[1] == Some(ends[0])) {
             ends.reverse();
         }
-        Ok(Self {
-            ends,
-            roles,
-            direction,
-            reason,
-        })
+        Ok(Self { ends, roles, direction, reason })
     }
 
-    fn by_contents(
-        table: &Table,
-        columns: &[usize],
-        expects_triples: bool,
-    ) -> Result<Self, DataError> {
-        let mut found = Self {
-            ends: [0, 1],
-            roles: Vec::new(),
-            direction: None,
-            reason: "by its place",
-        };
+    fn by_contents(table: &Table, columns: &[usize], expects_triples: bool) -> Result<Self, DataError> {
+        let mut found = Self { ends: [0, 1], roles: Vec::new(), direction: None, reason: "by its place" };
         let [first, second, ref rest @ ..] = *columns else {
             return Ok(found);
         };
@@ -255,11 +189,7 @@ fn are_times(table: &Table, column: usize) -> bool {
 }
 
 fn is_direction(table: &Table, column: usize) -> bool {
-    let is_one = |cell: &str| {
-        ["directed", "undirected"]
-            .iter()
-            .any(|word| cell.eq_ignore_ascii_case(word))
-    };
+    let is_one = |cell: &str| ["directed", "undirected"].iter().any(|word| cell.eq_ignore_ascii_case(word));
     matches!(&*table.plain_name(column), "type" | "direction") && table.sample(column).all(is_one)
 }
 
@@ -272,33 +202,24 @@ fn are_triples(
 ) -> Result<bool, DataError> {
     let [heads, middle, last] = columns.map(|column| distinct(table, column));
     let is_written_as_ids = || {
-        let are_floats =
-            Spelling::of(table, first).is_of_floats() && Spelling::of(table, third).is_of_floats();
+        let are_floats = Spelling::of(table, first).is_of_floats() && Spelling::of(table, third).is_of_floats();
         are_floats || last.iter().all(|cell| cell.parse::<u128>().is_ok())
     };
     let unclear = |cause: String| Err(blame(&table.path)(cause));
     match columns.map(|column| mostly(table, column, is_number)) {
         _ if mostly(table, third, is_date) || konect_kind(table).is_some() => Ok(false),
         [true, _, true] if is_expected => Ok(true),
-        [true, false, true]
-            if middle.len() < last.len() && is_written_as_ids() && !heads.is_disjoint(&last) =>
-        {
+        [true, false, true] if middle.len() < last.len() && is_written_as_ids() && !heads.is_disjoint(&last) => {
             Ok(true)
         }
         _ if more > 1 && mostly(table, third, is_number) => unclear(cannot_tell(table)),
-        [true, true, true]
-            if is_written_as_ids() && numbers(table, third).any(|value| value != 1.0) =>
-        {
+        [true, true, true] if is_written_as_ids() && numbers(table, third).any(|value| value != 1.0) => {
             unclear(bare_numbers(more))
         }
         [_, _, true] if more == 0 && are_times(table, third) => unclear(bare_numbers(more)),
-        [true, false, true] if middle.len() < last.len() && is_written_as_ids() => {
-            unclear(cannot_tell(table))
-        }
+        [true, false, true] if middle.len() < last.len() && is_written_as_ids() => unclear(cannot_tell(table)),
         [_, _, true] | [true, true, false] => Ok(false),
-        _ if heads.is_disjoint(&middle) != heads.is_disjoint(&last) => {
-            Ok(heads.is_disjoint(&middle))
-        }
+        _ if heads.is_disjoint(&middle) != heads.is_disjoint(&last) => Ok(heads.is_disjoint(&middle)),
         _ if is_expected || 2 * middle.len() <= last.len() => Ok(true),
         _ if 2 * last.len() <= middle.len() => Ok(false),
         _ => unclear(cannot_tell(table)),
@@ -312,10 +233,7 @@ fn bare_numbers(more: usize) -> String {
          If the ends are of two types with ids of their own, such as users and items, add {}",
         setting("with_weights", &format!("--weight 3{then}")),
         setting("with_times", "--time 3"),
-        setting(
-            "with_relations",
-            &format!("--relation 3{then}`, and for triples `--relation 2{then}")
-        ),
+        setting("with_relations", &format!("--relation 3{then}`, and for triples `--relation 2{then}")),
         setting("of_relation", "--node-types user,item")
     )
 }
@@ -327,31 +245,17 @@ fn first_two(table: &Table, mut free: Vec<usize>) -> Result<[usize; 2], DataErro
         .zip(1..)
         .map(|(id, column)| column < table.width() && table.name(column) == id);
     ensure!(
-        table.width() <= 3
-            || table.sample(0).len() < 3
-            || !diagonal.all(|is_named_alike| is_named_alike),
+        table.width() <= 3 || table.sample(0).len() < 3 || !diagonal.all(|is_named_alike| is_named_alike),
         blame(&table.path),
         "its rows and its columns have the same names, so it is an adjacency matrix; save the edges instead, as `networkx.to_pandas_edgelist` gives them, or the matrix with `numpy.save`"
     );
-    while free.len() > 2
-        && (table.is_unnamed(free[0]) || INDEX_NAMES.contains(&&*table.plain_name(free[0])))
-    {
+    while free.len() > 2 && (table.is_unnamed(free[0]) || INDEX_NAMES.contains(&&*table.plain_name(free[0]))) {
         free.remove(0);
     }
-    let holds_values = |column| {
-        mostly(table, column, is_date) || numbers(table, column).any(|value| value.fract() != 0.0)
-    };
-    let of_ids = Vec::from_iter(
-        free.iter()
-            .copied()
-            .filter(|&column| !holds_values(column))
-            .take(RIVALS),
-    );
-    let rivals = if of_ids.len() < 2 || !table.has_header() {
-        &free[..free.len().min(2)]
-    } else {
-        &of_ids
-    };
+    let holds_values =
+        |column| mostly(table, column, is_date) || numbers(table, column).any(|value| value.fract() != 0.0);
+    let of_ids = Vec::from_iter(free.iter().copied().filter(|&column| !holds_values(column)).take(RIVALS));
+    let rivals = if of_ids.len() < 2 || !table.has_header() { &free[..free.len().min(2)] } else { &of_ids };
     let way = setting("with_ends", "--source COLUMN --target COLUMN");
     let is_named = |column: usize, end: usize| ENDS[0][end].contains(&&*table.plain_name(column));
     let ends = match *rivals {
@@ -388,14 +292,8 @@ fn likelier_pair(table: &Table, rivals: &[usize]) -> Option<[usize; 2]> {
         own.intersection(&other).count() as f64 / own.union(&other).count().max(1) as f64
     };
     let of_first_two = shared([first, second]);
-    let pairs = (0..rivals.len()).flat_map(|at| {
-        rivals[at + 1..]
-            .iter()
-            .map(move |&later| [rivals[at], later])
-    });
-    let mut others = pairs
-        .skip(1)
-        .filter(|pair| pair[0] != first || of_first_two == 0.0);
+    let pairs = (0..rivals.len()).flat_map(|at| rivals[at + 1..].iter().map(move |&later| [rivals[at], later]));
+    let mut others = pairs.skip(1).filter(|pair| pair[0] != first || of_first_two == 0.0);
     let likelier = others.find(|&pair| shared(pair) > 0.0 && shared(pair) >= of_first_two);
     likelier.or((is_row_key && of_first_two == 0.0).then_some([second, third]))
 }

@@ -61,13 +61,7 @@ pub(crate) enum Heading {
 impl EdgeFile {
     /// Edges of which nothing is stated yet.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            input: None,
-            relation: None,
-            ends: None,
-            options: TableOptions::default(),
-        }
+        Self { path: path.into(), input: None, relation: None, ends: None, options: TableOptions::default() }
     }
 
     /// States the types of the ends and the name of the relation. Each node type has its own ids, and columns
@@ -75,19 +69,13 @@ impl EdgeFile {
     /// relation between the same types.
     #[must_use]
     pub fn of_relation(self, relation: impl Into<Relation>) -> Self {
-        Self {
-            relation: Some(relation.into()),
-            ..self
-        }
+        Self { relation: Some(relation.into()), ..self }
     }
 
     /// States the columns of the source and of the target.
     #[must_use]
     pub fn with_ends(self, source: impl Into<String>, target: impl Into<String>) -> Self {
-        Self {
-            ends: Some([source.into(), target.into()]),
-            ..self
-        }
+        Self { ends: Some([source.into(), target.into()]), ..self }
     }
 
     /// Reads a column as [`Role::Relations`].
@@ -105,11 +93,7 @@ impl EdgeFile {
 
     /// The same statements about another file.
     pub(crate) fn at(&self, path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            input: None,
-            ..self.clone()
-        }
+        Self { path: path.into(), input: None, ..self.clone() }
     }
 
     /// A file that cannot be opened as a table has none.
@@ -120,14 +104,9 @@ impl EdgeFile {
             _ => Ok(input),
         });
         let options = self.clone().with_header(true).options;
-        let expected = Expected {
-            is_of_edges: false,
-            is_header: &|_, _| false,
-            is_id: &|_| false,
-        };
-        let Ok(table) = input.and_then(|input| {
-            Table::open(&input, Memory.part_bytes(), &options, &expected, &notes)
-        }) else {
+        let expected = Expected { is_of_edges: false, is_header: &|_, _| false, is_id: &|_| false };
+        let Ok(table) = input.and_then(|input| Table::open(&input, Memory.part_bytes(), &options, &expected, &notes))
+        else {
             return Heading::Other;
         };
         let has = |field| end_types::neo4j_column(&table, field).is_some();
@@ -152,49 +131,22 @@ impl EdgeFile {
         sink: &S,
         notes: &Notes,
     ) -> Result<EdgeRows, DataError> {
-        let input = self
-            .input
-            .clone()
-            .map_or_else(|| sink.open(&self.path), Ok)?;
+        let input = self.input.clone().map_or_else(|| sink.open(&self.path), Ok)?;
         if rdf::is_n_triples(&self.path) {
             let relation = self.relation.clone().unwrap_or((NODE, EDGE, NODE).into());
             notes.add(&self.path, "N-Triples, with each predicate as a relation");
-            return rdf::rows(
-                &input,
-                begin::<S>(types, &relation, &input.path, true),
-                types,
-                relation,
-            );
+            return rdf::rows(&input, begin::<S>(types, &relation, &input.path, true), types, relation);
         }
         let table = self.table(&input, sink, notes)?;
         let is_graphml = Signature::of(&input)? == Signature::GraphMl;
         let of_graphml = is_graphml.then(|| ["1", "2"].map(String::from));
-        let columns = EdgeColumns::find(
-            &table,
-            self.ends.as_ref().or(of_graphml.as_ref()),
-            self.relation.as_ref(),
-            false,
-        )?;
-        read_rows(
-            &table,
-            &columns,
-            self.relation_in(&table, &columns, is_alone)?,
-            types,
-            sink,
-        )
+        let columns =
+            EdgeColumns::find(&table, self.ends.as_ref().or(of_graphml.as_ref()), self.relation.as_ref(), false)?;
+        read_rows(&table, &columns, self.relation_in(&table, &columns, is_alone)?, types, sink)
     }
 
-    pub(super) fn columns_in(
-        &self,
-        table: &Table,
-        expects_triples: bool,
-    ) -> Result<EdgeColumns, DataError> {
-        EdgeColumns::find(
-            table,
-            self.ends.as_ref(),
-            self.relation.as_ref(),
-            expects_triples,
-        )
+    pub(super) fn columns_in(&self, table: &Table, expects_triples: bool) -> Result<EdgeColumns, DataError> {
+        EdgeColumns::find(table, self.ends.as_ref(), self.relation.as_ref(), expects_triples)
     }
 
     pub(super) fn relation_in(
@@ -224,28 +176,17 @@ impl EdgeFile {
                 || !ends_named_as_types(names, self.relation.as_ref()).contains(&None)
                 || names.iter().any(|name| stated.contains(name))
         };
-        let expected = Expected {
-            is_of_edges: true,
-            is_header: &is_header,
-            is_id: &|_| false,
-        };
+        let expected = Expected { is_of_edges: true, is_header: &is_header, is_id: &|_| false };
         Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
     }
 }
 
 /// The positions of the types of a file's ends.
-fn begin<S: Sink>(
-    types: &mut NodeTypes,
-    relation: &Relation,
-    path: &Path,
-    knows_missing: bool,
-) -> [usize; 2] {
+fn begin<S: Sink>(types: &mut NodeTypes, relation: &Relation, path: &Path, knows_missing: bool) -> [usize; 2] {
     [relation.source(), relation.target()].map(|name| {
         let entry = types.entry(name.into());
         let at = entry.index();
-        entry
-            .or_insert_with(|| Interner::below(S::DIRECT_IDS))
-            .begin(path, knows_missing);
+        entry.or_insert_with(|| Interner::below(S::DIRECT_IDS)).begin(path, knows_missing);
         at
     })
 }
@@ -264,60 +205,33 @@ pub(super) fn read_rows<S: Sink>(
         path,
         dialect.missing.is_some() || ends.iter().all(|&column| table.is_text(column)),
     );
-    for (column, (end, node_type)) in ends.into_iter().zip([
-        ("sources", relation.source()),
-        ("targets", relation.target()),
-    ]) {
-        table.note(
-            column,
-            format_args!("the {end}, of the type `{node_type}`, {}", columns.reason),
-        );
+    for (column, (end, node_type)) in
+        ends.into_iter().zip([("sources", relation.source()), ("targets", relation.target())])
+    {
+        table.note(column, format_args!("the {end}, of the type `{node_type}`, {}", columns.reason));
     }
-    columns
-        .direction
-        .inspect(|&column| table.note(column, "whether each edge is directed"));
+    columns.direction.inspect(|&column| table.note(column, "whether each edge is directed"));
     let taken = Vec::from_iter(ends.into_iter().chain(columns.direction));
     let mut fields = Columns::new(table, &taken, &columns.roles, sink)?;
-    let (spellings, is_undirected) = (
-        ends.map(|column| Spelling::of(table, column)),
-        end_types::is_undirected(table),
-    );
-    let (mut arrays, mut mirrored, mut skipped, mut footer) =
-        ([sink.values(1)?, sink.values(1)?], 0, 0, None);
+    let (spellings, is_undirected) = (ends.map(|column| Spelling::of(table, column)), end_types::is_undirected(table));
+    let (mut arrays, mut mirrored, mut skipped, mut footer) = ([sink.values(1)?, sink.values(1)?], 0, 0, None);
     table.scan(|line, cells| {
-        let (ids, blame) = (
-            [0, 1].map(|end| spellings[end].id(&cells[ends[end]])),
-            blame_line(path, line),
-        );
-        if dialect.missing.is_some()
-            && ids
-                .iter()
-                .any(|id| table.options.is_missing(id) == Some(true))
-        {
+        let (ids, blame) = ([0, 1].map(|end| spellings[end].id(&cells[ends[end]])), blame_line(path, line));
+        if dialect.missing.is_some() && ids.iter().any(|id| table.options.is_missing(id) == Some(true)) {
             skipped += 1;
             return Ok(());
         }
         let known = types[sets[0]].len() as u32;
         let source = types[sets[0]].number(&ids[0], line).map_err(blame)?;
         // Sorting a file moves its header.
-        let is_header =
-            source == known && dialect.has_header != Some(false) && are_usual_names(&ids);
-        ensure!(
-            !is_header,
-            blame,
-            "this looks like a header, but it is not the first row"
-        );
+        let is_header = source == known && dialect.has_header != Some(false) && are_usual_names(&ids);
+        ensure!(!is_header, blame, "this looks like a header, but it is not the first row");
         footer = (source == known && is_total(&ids[0])).then(|| (line, ids[0].to_string()));
         let target = types[sets[1]].number(&ids[1], line).map_err(blame)?;
-        let is_marked = columns
-            .direction
-            .is_some_and(|column| cells[column].eq_ignore_ascii_case("undirected"));
+        let is_marked = columns.direction.is_some_and(|column| cells[column].eq_ignore_ascii_case("undirected"));
         let has_reverse = (is_undirected || is_marked) && sets[0] == sets[1] && source != target;
         mirrored += usize::from(has_reverse);
-        for [source, target] in [[source, target], [target, source]]
-            .into_iter()
-            .take(1 + usize::from(has_reverse))
-        {
+        for [source, target] in [[source, target], [target, source]].into_iter().take(1 + usize::from(has_reverse)) {
             arrays[0].push(&[source])?;
             arrays[1].push(&[target])?;
             fields.push(line, cells)?;
@@ -328,28 +242,16 @@ pub(super) fn read_rows<S: Sink>(
         refuse_footer(table, ends[0], &id).map_err(blame_line(path, line))?;
     }
     if mirrored > 0 {
-        table.notes.add(
-            path,
-            format!("each undirected edge is followed by its reverse, which adds {mirrored}"),
-        );
+        table
+            .notes
+            .add(path, format!("each undirected edge is followed by its reverse, which adds {mirrored}"));
     }
     if skipped > 0 {
-        table.notes.warn(
-            path,
-            format!("rows with a missing end are no edges: {skipped} in all"),
-        );
+        table.notes.warn(path, format!("rows with a missing end are no edges: {skipped} in all"));
     }
     let ([sources, targets], fields) = (arrays, fields.finish()?);
-    ensure!(
-        fields.rows() > 0 || table.has_header(),
-        blame(path),
-        "it has no edges"
-    );
-    Ok(EdgeRows {
-        relation,
-        ends: [sources.finish()?, targets.finish()?],
-        fields,
-    })
+    ensure!(fields.rows() > 0 || table.has_header(), blame(path), "it has no edges");
+    Ok(EdgeRows { relation, ends: [sources.finish()?, targets.finish()?], fields })
 }
 
 fn are_usual_names([source, target]: &[Cow<str>; 2]) -> bool {

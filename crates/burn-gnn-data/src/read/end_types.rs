@@ -14,8 +14,8 @@ use crate::{
 
 /// Two of these may well be the same people.
 const PEOPLE: [&str; 16] = [
-    "user", "customer", "client", "account", "member", "person", "author", "student", "patient",
-    "actor", "reviewer", "player", "employee", "visitor", "buyer", "listener",
+    "user", "customer", "client", "account", "member", "person", "author", "student", "patient", "actor", "reviewer",
+    "player", "employee", "visitor", "buyer", "listener",
 ];
 const THINGS: [&str; 34] = [
     "item",
@@ -58,9 +58,7 @@ const SHARED_LETTERS: usize = 4;
 
 /// A plain name without the `id` at its end.
 pub fn stem(name: &str) -> &str {
-    let stem = ["id", "idx"]
-        .iter()
-        .find_map(|suffix| name.strip_suffix(suffix));
+    let stem = ["id", "idx"].iter().find_map(|suffix| name.strip_suffix(suffix));
     stem.filter(|stem| !stem.is_empty()).unwrap_or(name)
 }
 
@@ -81,42 +79,25 @@ pub fn id_space(name: &str) -> Option<&str> {
 
 /// The column that Neo4j marks with a field such as `:ID`, with or without an id space after it.
 pub fn neo4j_column(table: &Table, field: &str) -> Option<usize> {
-    let is_marked = |name: &str| {
-        name.split('(')
-            .next()
-            .is_some_and(|own| own.ends_with(field))
-    };
+    let is_marked = |name: &str| name.split('(').next().is_some_and(|own| own.ends_with(field));
     (0..table.width()).find(|&column| is_marked(&table.name(column)))
 }
 
 /// The first word of a KONECT file: `sym`, `asym` or `bip`.
 pub fn konect_kind<'a>(table: &'a Table) -> Option<&'a str> {
-    let first = table
-        .preamble()
-        .first()?
-        .strip_prefix('%')?
-        .split_whitespace()
-        .next();
+    let first = table.preamble().first()?.strip_prefix('%')?.split_whitespace().next();
     first.filter(|word| ["sym", "asym", "bip"].contains(word))
 }
 
 /// Whether the comments say so, as KONECT's and SNAP's do.
 pub fn is_undirected(table: &Table) -> bool {
-    let says_so = |comment: &String| {
-        comment
-            .trim_start_matches(['#', ' '])
-            .starts_with("Undirected graph")
-    };
+    let says_so = |comment: &String| comment.trim_start_matches(['#', ' ']).starts_with("Undirected graph");
     konect_kind(table) == Some("sym") || table.preamble().first().is_some_and(says_so)
 }
 
 /// The types of the sources and of the targets, if the file gives any. With other edge lists beside it, names
 /// alone do not tell which of their nodes are the same.
-pub fn find(
-    table: &Table,
-    columns: &EdgeColumns,
-    is_alone: bool,
-) -> Result<Option<[String; 2]>, DataError> {
+pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Option<[String; 2]>, DataError> {
     let names = columns.ends.map(|column| table.name(column));
     if let [Some(source), Some(target)] = names.each_ref().map(|name| id_space(name)) {
         return Ok(Some([source.into(), target.into()]));
@@ -126,8 +107,7 @@ pub fn find(
     }
     let plain = columns.ends.map(|column| table.plain_name(column));
     let stems @ [source, target] = plain.each_ref().map(|name| stem(name));
-    let are_two_kinds = stems.iter().all(|stem| is_known_kind(stem))
-        && stems.iter().any(|stem| THINGS.contains(stem));
+    let are_two_kinds = stems.iter().all(|stem| is_known_kind(stem)) && stems.iter().any(|stem| THINGS.contains(stem));
     let may_be_two = columns.reason != BY_KNOWN_NAMES && plain.iter().all(|name| names_nodes(name));
     // Where no id is in both columns, one type loses nothing.
     if are_alike(source, target) || !(are_two_kinds || may_be_two) {
@@ -149,17 +129,8 @@ pub fn find(
 fn are_alike(first: &str, second: &str) -> bool {
     let least = SHARED_LETTERS.min(first.len()).min(second.len());
     let is_same = |(own, other): &(u8, u8)| own == other;
-    let at_start = first
-        .bytes()
-        .zip(second.bytes())
-        .take_while(is_same)
-        .count();
-    let at_end = first
-        .bytes()
-        .rev()
-        .zip(second.bytes().rev())
-        .take_while(is_same)
-        .count();
+    let at_start = first.bytes().zip(second.bytes()).take_while(is_same).count();
+    let at_end = first.bytes().rev().zip(second.bytes().rev()).take_while(is_same).count();
     least < 2 || at_start.max(at_end) >= least
 }
 
@@ -172,9 +143,7 @@ fn shared_id(table: &Table, ends: [usize; 2]) -> Result<Option<String>, DataErro
             if seen[1 - end].find(&id).is_some() {
                 shared = Some(id.into_owned());
             } else if table.options.is_missing(&id) != Some(true) {
-                seen[end]
-                    .number(&id, line)
-                    .map_err(blame_line(&table.path, line))?;
+                seen[end].number(&id, line).map_err(blame_line(&table.path, line))?;
             }
         }
         Ok(shared.is_none())

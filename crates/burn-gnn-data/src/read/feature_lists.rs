@@ -49,15 +49,11 @@ pub(super) fn rows(
     notes: &Notes,
 ) -> Result<NodeRows, DataError> {
     let entries: Entries = serde_json::from_str(&input.text()?).map_err(|error| {
-        blame_line(&input.path, error.line())(format!(
-            "expected lists of numbers by node id: {error}"
-        ))
+        blame_line(&input.path, error.line())(format!("expected lists of numbers by node id: {error}"))
     })?;
     let mut listed = Listed::default();
     for (id, _) in &entries.0 {
-        listed
-            .add(id.trim(), 0, interner)
-            .map_err(DataError::Invalid)?;
+        listed.add(id.trim(), 0, interner).map_err(DataError::Invalid)?;
     }
     let role = stated.cloned().map_or_else(|| entries.role(), Ok)?;
     let (field, what) = match role {
@@ -67,10 +63,7 @@ pub(super) fn rows(
     notes.add(&input.path, format!("{what}, by id"));
     let mut fields = Fields::new(listed.nodes.len());
     fields.insert(role, field)?;
-    Ok(NodeRows {
-        nodes: listed.nodes,
-        fields,
-    })
+    Ok(NodeRows { nodes: listed.nodes, fields })
 }
 
 impl Entries {
@@ -86,13 +79,9 @@ impl Entries {
         let (width, lists) = (self.width(), || self.0.iter().map(|(_, list)| list));
         let has_one_length = width > 0 && lists().all(|list| list.len() == width);
         let has_repeats = lists().any(|list| HashSet::from_iter(list).len() < list.len());
-        let are_flags = self
-            .values()
-            .all(|value| value.as_u64().is_some_and(|value| value < 2));
+        let are_flags = self.values().all(|value| value.as_u64().is_some_and(|value| value < 2));
         let has_negatives = self.values().any(|value| !value.is_u64());
-        if self.values().any(Number::is_f64)
-            || (has_one_length && (are_flags || has_repeats || has_negatives))
-        {
+        if self.values().any(Number::is_f64) || (has_one_length && (are_flags || has_repeats || has_negatives)) {
             return Ok(Role::Features);
         }
         ensure!(
@@ -108,27 +97,13 @@ impl Entries {
         let width = self.width();
         for (id, list) in &self.0 {
             let (id, own) = (quoted(id), list.len());
-            ensure!(
-                own == width,
-                DataError::Invalid,
-                "node {id} has {own} features, but the first has {width}"
-            );
+            ensure!(own == width, DataError::Invalid, "node {id} has {own} features, but the first has {width}");
         }
-        Field::floats(
-            width,
-            self.values()
-                .map(|value| value.as_f64().unwrap_or(f64::NAN) as f32)
-                .collect(),
-        )
+        Field::floats(width, self.values().map(|value| value.as_f64().unwrap_or(f64::NAN) as f32).collect())
     }
 
     fn codes(&self) -> Result<Field, DataError> {
-        let code = |value: &Number| {
-            value
-                .as_u64()
-                .filter(|&code| code < MAX_CODES as u64)
-                .map(|code| code as u32)
-        };
+        let code = |value: &Number| value.as_u64().filter(|&code| code < MAX_CODES as u64).map(|code| code as u32);
         for (id, list) in &self.0 {
             if let Some(wrong) = list.iter().find(|value| code(value).is_none()) {
                 let id = quoted(id);
@@ -137,14 +112,7 @@ impl Entries {
                 )));
             }
         }
-        let size = self
-            .values()
-            .filter_map(code)
-            .max()
-            .map_or(0, |last| last as usize + 1);
-        Field::lists(
-            size,
-            self.0.iter().map(|(_, list)| list.iter().filter_map(code)),
-        )
+        let size = self.values().filter_map(code).max().map_or(0, |last| last as usize + 1);
+        Field::lists(size, self.0.iter().map(|(_, list)| list.iter().filter_map(code)))
     }
 }

@@ -23,33 +23,15 @@ impl<'a> Folder<'a> {
             let entry = entry.map_err(DataError::io(path))?.path();
             entries.push((file::name(&entry), entry));
         }
-        let starts = [
-            ".",
-            "readme",
-            "license",
-            "licence",
-            "release_",
-            "__macosx",
-            "thumbs.db",
-            "desktop.ini",
-        ];
-        entries.retain(|(name, _)| {
-            !name.ends_with(".md") && !starts.iter().any(|start| name.starts_with(start))
-        });
+        let starts = [".", "readme", "license", "licence", "release_", "__macosx", "thumbs.db", "desktop.ini"];
+        entries.retain(|(name, _)| !name.ends_with(".md") && !starts.iter().any(|start| name.starts_with(start)));
         entries.sort();
         entries.dedup_by(|later, earlier| later.0 == earlier.0);
-        Ok(Self {
-            path: path.into(),
-            entries,
-            notes,
-        })
+        Ok(Self { path: path.into(), entries, notes })
     }
 
     /// Reads a folder, and warns on standard error of what `read` leaves unused.
-    pub fn read<T>(
-        path: &Path,
-        read: impl FnOnce(&Folder) -> Result<T, DataError>,
-    ) -> Result<T, DataError> {
+    pub fn read<T>(path: &Path, read: impl FnOnce(&Folder) -> Result<T, DataError>) -> Result<T, DataError> {
         Notes::aloud(|notes| {
             let folder = Folder::open(path, notes)?;
             read(&folder).inspect(|_| folder.warn_of_unused())
@@ -72,11 +54,7 @@ impl<'a> Folder<'a> {
         }
     }
 
-    pub fn require(
-        &self,
-        example: &str,
-        matches: impl Fn(&str) -> bool,
-    ) -> Result<&Path, DataError> {
+    pub fn require(&self, example: &str, matches: impl Fn(&str) -> bool) -> Result<&Path, DataError> {
         let found = self.find(matches)?;
         found.ok_or_else(|| DataError::file(&self.path, format!("it has no file {example}")))
     }
@@ -91,29 +69,16 @@ impl<'a> Folder<'a> {
     /// A file counts as used once it has a note.
     pub fn warn_of_unused(&self) {
         let unused = self.unused();
-        let names = unused.iter().map(|path| {
-            path.strip_prefix(&self.path)
-                .unwrap_or(path)
-                .to_string_lossy()
-        });
+        let names = unused.iter().map(|path| path.strip_prefix(&self.path).unwrap_or(path).to_string_lossy());
         if !unused.is_empty() {
-            self.notes
-                .warn(&self.path, format!("not used: {}", listed(names)));
+            self.notes.warn(&self.path, format!("not used: {}", listed(names)));
         }
     }
 
     fn unused(&self) -> Vec<PathBuf> {
-        let is_used = |path: &Path| {
-            self.notes
-                .0
-                .borrow()
-                .iter()
-                .any(|note| note.path.starts_with(path))
-        };
+        let is_used = |path: &Path| self.notes.0.borrow().iter().any(|note| note.path.starts_with(path));
         let within = |(_, path): &(String, PathBuf)| match is_used(path) {
-            true => {
-                Self::open(path, self.notes).map_or_else(|_| Vec::new(), |inner| inner.unused())
-            }
+            true => Self::open(path, self.notes).map_or_else(|_| Vec::new(), |inner| inner.unused()),
             false => vec![path.clone()],
         };
         self.entries.iter().flat_map(within).collect()
@@ -123,7 +88,5 @@ impl<'a> Folder<'a> {
 /// The name without its extension, if that is one of a table's.
 pub fn table_stem(name: &str) -> Option<&str> {
     let extensions = [".csv", ".tsv", ".txt", ".parquet", ".arrow", ".feather"];
-    extensions
-        .iter()
-        .find_map(|extension| name.strip_suffix(extension))
+    extensions.iter().find_map(|extension| name.strip_suffix(extension))
 }

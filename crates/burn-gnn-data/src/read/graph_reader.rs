@@ -62,45 +62,26 @@ impl GraphReader {
         Notes::aloud(|notes| self.read_into(&Memory, notes))
     }
 
-    pub(crate) fn read_into(
-        &self,
-        sink: &impl Sink,
-        notes: &Notes,
-    ) -> Result<GraphData, DataError> {
-        ensure!(
-            !self.edges.is_empty(),
-            DataError::Invalid,
-            "a graph needs a file of edges"
-        );
-        let (mut types, mut edges, mut tables, mut of_splits) =
-            (NodeTypes::new(), Vec::new(), Vec::new(), Vec::new());
+    pub(crate) fn read_into(&self, sink: &impl Sink, notes: &Notes) -> Result<GraphData, DataError> {
+        ensure!(!self.edges.is_empty(), DataError::Invalid, "a graph needs a file of edges");
+        let (mut types, mut edges, mut tables, mut of_splits) = (NodeTypes::new(), Vec::new(), Vec::new(), Vec::new());
         for file in &self.edges {
             edges.push(file.rows(&mut types, self.edges.len() == 1, sink, notes)?);
         }
         for file in &self.nodes {
             let (set, rows) = file.rows(&mut types, sink, notes)?;
-            (if file.split.is_some() {
-                &mut of_splits
-            } else {
-                &mut tables
-            })
-            .push((file, set, rows));
+            (if file.split.is_some() { &mut of_splits } else { &mut tables }).push((file, set, rows));
         }
         if let Some(&(file, set, _)) = of_splits.first() {
             tables.push((file, set, stacked(of_splits, &types[set])?));
         }
         for (set, interner) in types.values().enumerate() {
             let own = tables.iter().filter(|(_, own, _)| *own == set);
-            check_listed(
-                interner,
-                &Vec::from_iter(own.map(|(file, _, rows)| (*file, rows))),
-            )?;
+            check_listed(interner, &Vec::from_iter(own.map(|(file, _, rows)| (*file, rows))))?;
         }
         let mut nodes = Nodes::new(types)?;
         for (file, set, rows) in tables {
-            nodes
-                .join(set, rows, sink)
-                .map_err(|error| error.within(&file.path))?;
+            nodes.join(set, rows, sink).map_err(|error| error.within(&file.path))?;
         }
         let sets = edges.into_iter().map(|rows| nodes.edge_set(rows, sink));
         nodes.graph(sets.collect::<Result<_, _>>()?)
@@ -108,10 +89,7 @@ impl GraphReader {
 }
 
 /// Each node of the edges must have a row in each complete table, and only a table makes a node of a word such as `NA`.
-pub(super) fn check_listed(
-    interner: &Interner,
-    tables: &[(&NodeFile, &NodeRows)],
-) -> Result<(), DataError> {
+pub(super) fn check_listed(interner: &Interner, tables: &[(&NodeFile, &NodeRows)]) -> Result<(), DataError> {
     let is_listed = |node: &&u32| tables.iter().any(|(_, rows)| rows.nodes.contains(node));
     if let Some(&node) = interner.doubtful.iter().find(|node| !is_listed(node)) {
         let id = interner.id(node);
@@ -124,22 +102,14 @@ pub(super) fn check_listed(
     }
     for (file, rows) in tables.iter().filter(|(file, _)| !file.is_partial) {
         let mut is_absent = vec![true; interner.len()];
-        rows.nodes
-            .iter()
-            .for_each(|&node| is_absent[node as usize] = false);
+        rows.nodes.iter().for_each(|&node| is_absent[node as usize] = false);
         if let Some(first) = is_absent.iter().position(|&is_absent| is_absent) {
             let others = match interner.len() - rows.nodes.len() - 1 {
                 0 => String::new(),
                 others => format!(", nor have {others} more"),
             };
-            let (id, way) = (
-                quoted(&interner.id(first as u32)),
-                setting("with_absent_nodes", "--absent-nodes"),
-            );
-            let cause = format!(
-                "node {id} has no row in {}{others}; allow that with {way}",
-                file.path.display()
-            );
+            let (id, way) = (quoted(&interner.id(first as u32)), setting("with_absent_nodes", "--absent-nodes"));
+            let cause = format!("node {id} has no row in {}{others}; allow that with {way}", file.path.display());
             return Err(interner.blame(first as u32, cause));
         }
     }
@@ -147,25 +117,15 @@ pub(super) fn check_listed(
 }
 
 /// The tables of the splits as one, with a column `split`. A table may lack a column, as a test set lacks the labels.
-fn stacked(
-    tables: Vec<(&NodeFile, usize, NodeRows)>,
-    interner: &Interner,
-) -> Result<NodeRows, DataError> {
+fn stacked(tables: Vec<(&NodeFile, usize, NodeRows)>, interner: &Interner) -> Result<NodeRows, DataError> {
     let folder = blame(tables[0].0.path.parent().unwrap_or(Path::new("")));
     let nodes = Vec::from_iter(tables.iter().flat_map(|(.., rows)| &rows.nodes).copied());
     let mut seen = BTreeSet::new();
     if let Some(&node) = nodes.iter().find(|&&node| !seen.insert(node)) {
-        return Err(folder(format!(
-            "node {} is in two splits",
-            quoted(&interner.id(node))
-        )));
+        return Err(folder(format!("node {} is in two splits", quoted(&interner.id(node)))));
     }
     let mut fields = Fields::new(nodes.len());
-    let has_values = |field: &&Field| {
-        field
-            .texts()
-            .is_none_or(|mut texts| texts.any(|text| !text.is_empty()))
-    };
+    let has_values = |field: &&Field| field.texts().is_none_or(|mut texts| texts.any(|text| !text.is_empty()));
     for (role, first) in tables.iter().flat_map(|(.., rows)| rows.fields.iter()) {
         if fields.contains(role) || !has_values(&first) {
             continue;
@@ -173,24 +133,15 @@ fn stacked(
         let blank = first.select(&[]).with_missing_row()?;
         let part = |(.., rows): &(_, _, NodeRows)| {
             let own = rows.fields.get(role.clone()).filter(has_values);
-            own.cloned()
-                .unwrap_or_else(|| blank.select(&vec![0; rows.nodes.len()]))
+            own.cloned().unwrap_or_else(|| blank.select(&vec![0; rows.nodes.len()]))
         };
         let parts = Vec::from_iter(tables.iter().map(part));
-        let unlike = || {
-            folder(format!(
-                "the column {} holds another type in each split",
-                quoted(&role.to_string())
-            ))
-        };
-        fields.insert(
-            role.clone(),
-            Field::stack(&Vec::from_iter(&parts)).ok_or_else(unlike)?,
-        )?;
+        let unlike = || folder(format!("the column {} holds another type in each split", quoted(&role.to_string())));
+        fields.insert(role.clone(), Field::stack(&Vec::from_iter(&parts)).ok_or_else(unlike)?)?;
     }
-    let splits = tables.iter().flat_map(|(file, _, rows)| {
-        std::iter::repeat_n(file.split.unwrap_or_default(), rows.nodes.len())
-    });
+    let splits = tables
+        .iter()
+        .flat_map(|(file, _, rows)| std::iter::repeat_n(file.split.unwrap_or_default(), rows.nodes.len()));
     fields.insert("split".into(), Field::categories(splits)?)?;
     Ok(NodeRows { nodes, fields })
 }
@@ -207,10 +158,7 @@ impl Nodes {
         let (mut sets, mut numberings) = (Vec::new(), Vec::new());
         for (name, interner) in types {
             let (ids, numbering) = interner.finish()?;
-            sets.push(NodeSet {
-                ids,
-                ..NodeSet::new(name, numbering.len())
-            });
+            sets.push(NodeSet { ids, ..NodeSet::new(name, numbering.len()) });
             numberings.push(numbering);
         }
         Ok(Self { sets, numberings })
@@ -242,23 +190,15 @@ impl Nodes {
         };
         let ends = [rows.relation.source(), rows.relation.target()].map(position);
         let ([sources, targets], [from, to]) = (&rows.ends, ends.map(|set| &self.numberings[set]));
-        let pairs = (sources.iter().zip(targets.iter()))
-            .map(|(&source, &target)| (from[source as usize], to[target as usize]));
-        let topology =
-            sink.topology(nodes_between(ends, |set| self.numberings[set].len()), pairs)?;
-        Ok(EdgeSet {
-            fields: rows.fields,
-            ..EdgeSet::new(rows.relation, topology)
-        })
+        let pairs =
+            (sources.iter().zip(targets.iter())).map(|(&source, &target)| (from[source as usize], to[target as usize]));
+        let topology = sink.topology(nodes_between(ends, |set| self.numberings[set].len()), pairs)?;
+        Ok(EdgeSet { fields: rows.fields, ..EdgeSet::new(rows.relation, topology) })
     }
 
     pub fn graph(&self, mut edges: Vec<EdgeSet>) -> Result<GraphData, DataError> {
         if self.sets.len() > 1 || edges.len() > 1 {
-            edges = edges
-                .into_iter()
-                .map(by_relation)
-                .collect::<Result<Vec<_>, _>>()?
-                .concat();
+            edges = edges.into_iter().map(by_relation).collect::<Result<Vec<_>, _>>()?.concat();
         }
         GraphData::from_sets(self.sets.clone(), edges)
     }
@@ -278,10 +218,7 @@ fn by_relation(mut set: EdgeSet) -> Result<Vec<EdgeSet>, DataError> {
         .for_each(|(&code, edge)| edges[code as usize].push(edge));
     let own_set = |(name, edges): (&str, Vec<u32>)| {
         let relation = (set.relation.source(), name, set.relation.target()).into();
-        Ok(EdgeSet {
-            relation,
-            ..set.derive(set.topology.select_edges(&edges)?.0, &edges)
-        })
+        Ok(EdgeSet { relation, ..set.derive(set.topology.select_edges(&edges)?.0, &edges) })
     };
     relations
         .names()

@@ -51,18 +51,9 @@ impl Grid {
             .find(|&delimiter| first.contains(char::from(delimiter)))
             .unwrap_or(b' ');
         let mut records = Records::new(&text, delimiter, Comments::All);
-        let mut grid = Self {
-            path: path.into(),
-            width: 1,
-            values: Vec::new(),
-            lines: Vec::new(),
-            has_integers: true,
-        };
+        let mut grid = Self { path: path.into(), width: 1, values: Vec::new(), lines: Vec::new(), has_integers: true };
         let mut has_other_numbers = false;
-        while records
-            .advance()
-            .map_err(|cause| blame_line(path, records.line)(cause))?
-        {
+        while records.advance().map_err(|cause| blame_line(path, records.line)(cause))? {
             if !keeps_empty_rows && records.cells.iter().all(|cell| cell.is_empty()) {
                 continue;
             }
@@ -71,12 +62,7 @@ impl Grid {
             if grid.lines.is_empty() {
                 grid.width = width;
             }
-            ensure!(
-                width == grid.width,
-                blame,
-                "expected {} columns, found {width}",
-                grid.width
-            );
+            ensure!(width == grid.width, blame, "expected {} columns, found {width}", grid.width);
             for cell in (0..width).map(|column| records.cells.get(column).map_or("", |cell| cell)) {
                 let integer = cell.parse::<i32>().ok().map(f64::from);
                 has_other_numbers |= integer.is_none() && !cell.is_empty();
@@ -84,25 +70,17 @@ impl Grid {
                     .or_else(|| cell.parse().ok())
                     .or_else(|| DecimalMark::Comma.parse(cell))
                     .or(cell.is_empty().then_some(f64::NAN));
-                grid.values.push(
-                    value.ok_or_else(|| {
-                        blame(format!("expected a number, found {}", quoted(cell)))
-                    })?,
-                );
+                grid.values
+                    .push(value.ok_or_else(|| blame(format!("expected a number, found {}", quoted(cell))))?);
             }
             grid.lines.push(records.line as u32);
         }
         // A delimiter may end every row.
         let rows = || grid.values.chunks_exact(grid.width);
-        let used = rows()
-            .filter_map(|row| row.iter().rposition(|value| !value.is_nan()))
-            .max();
+        let used = rows().filter_map(|row| row.iter().rposition(|value| !value.is_nan())).max();
         let width = used.map_or(grid.width, |last| last + 1);
         if width < grid.width {
-            (grid.values, grid.width) = (
-                rows().flat_map(|row| &row[..width]).copied().collect(),
-                width,
-            );
+            (grid.values, grid.width) = (rows().flat_map(|row| &row[..width]).copied().collect(), width);
         }
         grid.has_integers = !has_other_numbers && !grid.values.iter().any(|value| value.is_nan());
         Ok(grid)
@@ -123,9 +101,7 @@ impl Grid {
     pub fn transposed(self) -> Self {
         let (rows, width) = (self.rows(), self.width);
         Self {
-            values: (0..rows * width)
-                .map(|at| self.values[at % rows * width + at / rows])
-                .collect(),
+            values: (0..rows * width).map(|at| self.values[at % rows * width + at / rows]).collect(),
             lines: (1..=width as u32).collect(),
             width: rows,
             ..self
@@ -136,10 +112,7 @@ impl Grid {
     pub fn field(&self) -> Result<Field, DataError> {
         match self.width {
             1 => Ok(Field::numbers(self.values.clone())),
-            width => Field::floats(
-                width,
-                self.values.iter().map(|&value| value as f32).collect(),
-            ),
+            width => Field::floats(width, self.values.iter().map(|&value| value as f32).collect()),
         }
     }
 
@@ -152,12 +125,7 @@ impl Grid {
     }
 
     pub fn expect_rows(self, rows: usize, unit: &str) -> Result<Self, DataError> {
-        ensure!(
-            self.rows() == rows,
-            blame(&self.path),
-            "it has {} rows, but there are {rows} {unit}",
-            self.rows()
-        );
+        ensure!(self.rows() == rows, blame(&self.path), "it has {} rows, but there are {rows} {unit}", self.rows());
         Ok(self)
     }
 
@@ -170,13 +138,8 @@ impl Grid {
             self.width
         );
         let integer = |(at, &value): (usize, &f64)| {
-            let fits =
-                value.fract() == 0.0 && (range.start as f64..range.end as f64).contains(&value);
-            ensure!(
-                fits,
-                self.blame_row(at / width),
-                "expected a whole number in {range:?}, found {value}"
-            );
+            let fits = value.fract() == 0.0 && (range.start as f64..range.end as f64).contains(&value);
+            ensure!(fits, self.blame_row(at / width), "expected a whole number in {range:?}, found {value}");
             Ok(value as u32)
         };
         self.values.iter().enumerate().map(integer).collect()
@@ -185,10 +148,9 @@ impl Grid {
     pub fn floats(&self) -> Result<Field, DataError> {
         let values: Vec<f32> = self.values.iter().map(|&value| value as f32).collect();
         match values.iter().position(|value| !value.is_finite()) {
-            Some(at) => Err(self.blame_row(at / self.width)(format!(
-                "a feature must be a finite number, not {}",
-                values[at]
-            ))),
+            Some(at) => {
+                Err(self.blame_row(at / self.width)(format!("a feature must be a finite number, not {}", values[at])))
+            }
             None => Field::floats(self.width, values),
         }
     }
@@ -209,11 +171,10 @@ impl Grid {
         fields.insert(Role::Codes, codes)?;
         if firsts.iter().any(|&first| first != 0) {
             let (source, encoding) = (Role::Codes, Encoding::Codes { firsts, sizes });
-            fields.inputs.parts.push(Part {
-                column: Column { source, encoding },
-                field,
-                fit: Fit::Fixed,
-            });
+            fields
+                .inputs
+                .parts
+                .push(Part { column: Column { source, encoding }, field, fit: Fit::Fixed });
         }
         Ok(())
     }
@@ -230,10 +191,7 @@ impl Grid {
     }
 
     pub fn labels(&self) -> Result<Labels, DataError> {
-        Labels::from_numbers(
-            self.width,
-            self.values.iter().map(|&value| value as f32).collect(),
-        )
-        .map_err(|error| error.within(&self.path))
+        Labels::from_numbers(self.width, self.values.iter().map(|&value| value as f32).collect())
+            .map_err(|error| error.within(&self.path))
     }
 }

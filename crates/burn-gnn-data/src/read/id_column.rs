@@ -14,9 +14,7 @@ use crate::{
     file::blame,
 };
 
-pub(super) const ID_NAMES: [&str; 9] = [
-    "id", "node", "nodeid", "name", "nodename", "vertex", "key", "entity", "user",
-];
+pub(super) const ID_NAMES: [&str; 9] = ["id", "node", "nodeid", "name", "nodename", "vertex", "key", "entity", "user"];
 
 #[derive(Default, Clone)]
 struct Candidate {
@@ -42,36 +40,20 @@ pub(super) fn find(table: &Table, interner: &Interner) -> Result<usize, DataErro
         }
         Ok(())
     })?;
-    let count = |column: &Candidate| {
-        column
-            .nodes
-            .values()
-            .map(|word| word.count_ones() as usize)
-            .sum()
-    };
+    let count = |column: &Candidate| column.nodes.values().map(|word| word.count_ones() as usize).sum();
     let known: Vec<usize> = columns.iter().map(count).collect();
     let most = known.iter().copied().max().unwrap_or(0);
     let rank = |column: usize| {
         let name = table.plain_name(column);
-        let is_named = ID_NAMES.contains(&&*name)
-            || name.ends_with("id")
-            || (!table.has_header() && column == 0);
+        let is_named = ID_NAMES.contains(&&*name) || name.ends_with("id") || (!table.has_header() && column == 0);
         let is_index = table.is_unnamed(column) || matches!(&*name, "index" | "level0");
         let has_no_repeats = known[column] == columns[column].known_cells;
-        (
-            is_named && 2 * known[column] >= most,
-            known[column],
-            has_no_repeats,
-            !is_index,
-        )
+        (is_named && 2 * known[column] >= most, known[column], has_no_repeats, !is_index)
     };
     let best = (0..columns.len()).map(rank).max().unwrap_or_default();
     let tied = Vec::from_iter((0..columns.len()).filter(|&column| rank(column) == best));
     ensure!(
-        most == 0
-            || tied
-                .iter()
-                .all(|&other| columns[other].digest == columns[tied[0]].digest),
+        most == 0 || tied.iter().all(|&other| columns[other].digest == columns[tied[0]].digest),
         blame(&table.path),
         "any of the columns {} could hold the ids; state which does with {}",
         listed(tied.iter().map(|&column| table.name(column))),

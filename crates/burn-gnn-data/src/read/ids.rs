@@ -17,16 +17,7 @@ use crate::{
 
 const UNSEEN: u32 = u32::MAX;
 /// What spreadsheets call a row of totals, as plain names.
-const TOTALS: [&str; 8] = [
-    "total",
-    "totals",
-    "grandtotal",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtergebnis",
-];
+const TOTALS: [&str; 8] = ["total", "totals", "grandtotal", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis"];
 
 pub struct Interner {
     /// Integers below this are looked up in an array.
@@ -75,18 +66,12 @@ impl Interner {
     /// This searches, so it is for messages.
     pub fn id(&self, number: u32) -> String {
         let value = self.small.iter().position(|&own| own == number);
-        value.map_or_else(
-            || self.ids[number as usize].to_string(),
-            |value| value.to_string(),
-        )
+        value.map_or_else(|| self.ids[number as usize].to_string(), |value| value.to_string())
     }
 
     /// An error at the place where an id first came.
     pub fn blame(&self, number: u32, cause: String) -> DataError {
-        let file = self
-            .files
-            .partition_point(|(before, _)| *before <= number as usize)
-            - 1;
+        let file = self.files.partition_point(|(before, _)| *before <= number as usize) - 1;
         DataError::File {
             path: self.files[file].1.clone(),
             line: Some(self.lines[number as usize] as usize).filter(|&line| line > 0),
@@ -97,11 +82,7 @@ impl Interner {
     #[inline]
     pub fn find(&self, id: &str) -> Option<u32> {
         match small(id, self.small_bound) {
-            Some(value) => self
-                .small
-                .get(value)
-                .copied()
-                .filter(|&number| number != UNSEEN),
+            Some(value) => self.small.get(value).copied().filter(|&number| number != UNSEEN),
             None => self.others.get(id).copied(),
         }
     }
@@ -131,47 +112,25 @@ impl Interner {
 
     /// The final ids, and each number's node. Integers go in their order, and text in that of its coming.
     pub fn finish(mut self) -> Result<(NodeIds, Vec<u32>), DataError> {
-        let first = self
-            .small
-            .iter()
-            .position(|&number| number != UNSEEN)
-            .unwrap_or(0);
-        let first_of_run =
-            (self.others.is_empty() && self.small.len() - first == self.len()).then_some(first);
-        let small = || {
-            self.small
-                .iter()
-                .copied()
-                .enumerate()
-                .filter(|&(_, number)| number != UNSEEN)
-        };
+        let first = self.small.iter().position(|&number| number != UNSEEN).unwrap_or(0);
+        let first_of_run = (self.others.is_empty() && self.small.len() - first == self.len()).then_some(first);
+        let small = || self.small.iter().copied().enumerate().filter(|&(_, number)| number != UNSEEN);
         if first_of_run.is_none() {
-            small()
-                .for_each(|(value, number)| self.ids[number as usize] = value.to_string().into());
+            small().for_each(|(value, number)| self.ids[number as usize] = value.to_string().into());
         }
         let mut order: Vec<u32> = (0..self.ids.len() as u32).collect();
         if self.others.is_empty() {
             order = small().map(|(_, number)| number).collect();
-        } else if let Ok(values) = self
-            .ids
-            .iter()
-            .map(|id| id.parse())
-            .collect::<Result<Vec<i128>, _>>()
-        {
+        } else if let Ok(values) = self.ids.iter().map(|id| id.parse()).collect::<Result<Vec<i128>, _>>() {
             order.sort_by_key(|&number| values[number as usize]);
         }
         let mut nodes = vec![0; order.len()];
-        order
-            .iter()
-            .zip(0..)
-            .for_each(|(&number, node)| nodes[number as usize] = node);
+        order.iter().zip(0..).for_each(|(&number, node)| nodes[number as usize] = node);
         let ids = match first_of_run {
             Some(first) => NodeIds::From(first),
-            None => NodeIds::Named(Names::new(
-                order
-                    .iter()
-                    .map(|&number| std::mem::take(&mut self.ids[number as usize])),
-            )?),
+            None => {
+                NodeIds::Named(Names::new(order.iter().map(|&number| std::mem::take(&mut self.ids[number as usize])))?)
+            }
         };
         Ok((ids, nodes))
     }
@@ -207,11 +166,8 @@ impl Spelling {
         let known = table.sample(column).filter(|cell| !is_missing(cell));
         let mut decimals = known.map(|cell| as_integer(cell).map(|(_, decimals)| decimals));
         let first = decimals.next().flatten();
-        let is_uniform =
-            first.is_some() && decimals.all(|own| own == first) && !table.is_text(column);
-        Self {
-            decimals: first.filter(|_| is_uniform),
-        }
+        let is_uniform = first.is_some() && decimals.all(|own| own == first) && !table.is_text(column);
+        Self { decimals: first.filter(|_| is_uniform) }
     }
 
     pub fn is_of_floats(self) -> bool {
@@ -220,9 +176,7 @@ impl Spelling {
 
     #[inline]
     pub fn id(self, cell: &str) -> Cow<'_, str> {
-        let integer = self
-            .decimals
-            .and_then(|decimals| as_integer(cell).filter(|(_, own)| *own == decimals));
+        let integer = self.decimals.and_then(|decimals| as_integer(cell).filter(|(_, own)| *own == decimals));
         integer.map_or(cell.into(), |(integer, _)| integer.into())
     }
 }
@@ -235,10 +189,7 @@ fn as_integer(id: &str) -> Option<(String, usize)> {
         .ok()
         .filter(|value: &f64| value.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(value))?;
     let (integer, fraction) = ((value as u64).to_string(), rest.split(['e', 'E']).next()?);
-    let is_exact = format!("{whole}{fraction}")
-        .strip_prefix(&integer)?
-        .bytes()
-        .all(|digit| digit == b'0');
+    let is_exact = format!("{whole}{fraction}").strip_prefix(&integer)?.bytes().all(|digit| digit == b'0');
     is_exact.then_some((integer, fraction.len()))
 }
 
@@ -262,11 +213,6 @@ pub fn refuse_footer(table: &Table, column: usize, id: &str) -> Result<(), Strin
 /// Only the usual spelling counts, so that `007` and `7` stay apart.
 fn small(id: &str, bound: usize) -> Option<usize> {
     let is_plain = matches!(id.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && id.len() < 10;
-    let digit = |value: usize, byte: u8| {
-        byte.is_ascii_digit()
-            .then(|| 10 * value + usize::from(byte - b'0'))
-    };
-    is_plain
-        .then(|| id.bytes().try_fold(0, digit))?
-        .filter(|&value| value < bound)
+    let digit = |value: usize, byte: u8| byte.is_ascii_digit().then(|| 10 * value + usize::from(byte - b'0'));
+    is_plain.then(|| id.bytes().try_fold(0, digit))?.filter(|&value| value < bound)
 }

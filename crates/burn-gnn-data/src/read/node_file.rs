@@ -66,19 +66,13 @@ impl NodeFile {
     /// States the type of its nodes. By default it is the only type, or the one that the file or its ids are named after.
     #[must_use]
     pub fn of_type(self, node_type: impl Into<String>) -> Self {
-        Self {
-            node_type: Some(node_type.into()),
-            ..self
-        }
+        Self { node_type: Some(node_type.into()), ..self }
     }
 
     /// States the column of ids. By default it is the one that has the most ids of the edges.
     #[must_use]
     pub fn with_id(self, column: impl Into<String>) -> Self {
-        Self {
-            id: Some(column.into()),
-            ..self
-        }
+        Self { id: Some(column.into()), ..self }
     }
 
     /// Sets whether nodes may be absent from it, and get missing values. By default that is an error.
@@ -90,10 +84,7 @@ impl NodeFile {
     /// States what the lists of a JSON file are: [`Role::Features`] for vectors, or [`Role::Codes`] for bags of codes.
     #[must_use]
     pub fn with_lists(self, role: Role) -> Self {
-        Self {
-            lists: Some(role),
-            ..self
-        }
+        Self { lists: Some(role), ..self }
     }
 
     table_options!();
@@ -105,15 +96,10 @@ impl NodeFile {
         sink: &impl Sink,
         notes: &Notes,
     ) -> Result<(usize, NodeRows), DataError> {
-        let input = self
-            .input
-            .clone()
-            .map_or_else(|| sink.open(&self.path), Ok)?;
+        let input = self.input.clone().map_or_else(|| sink.open(&self.path), Ok)?;
         let signature = Signature::of(&input)?;
         let is_table = !matches!(signature, Signature::Npy | Signature::Json);
-        let table = is_table
-            .then(|| self.table(&input, types, sink, notes))
-            .transpose()?;
+        let table = is_table.then(|| self.table(&input, types, sink, notes)).transpose()?;
         let set = self.node_type(table.as_ref(), types)?;
         types[set].begin(&self.path, true);
         let rows = match table {
@@ -122,10 +108,7 @@ impl NodeFile {
                 feature_lists::rows(&input, self.lists.as_ref(), &mut types[set], notes)
             }
             None => {
-                notes.add(
-                    &self.path,
-                    "features, whose row i is the node with the id i",
-                );
+                notes.add(&self.path, "features, whose row i is the node with the id i");
                 NodeRows::by_number(npy::features(&input, sink)?, &mut types[set])
             }
         };
@@ -142,39 +125,29 @@ impl NodeFile {
         let stated = self.options.named_columns(&self.id);
         let is_header = |names: &[String], cells: &[String]| {
             let is_usual = |(name, cell): &(&String, &String)| {
-                ID_NAMES.contains(&name.as_str())
-                    || OTHER_NAMES.contains(&name.as_str())
-                    || ends_in_word_id(cell)
+                ID_NAMES.contains(&name.as_str()) || OTHER_NAMES.contains(&name.as_str()) || ends_in_word_id(cell)
             };
-            names
-                .iter()
-                .any(|name| stated.contains(name) || name == "id" || name == "nodeid")
+            names.iter().any(|name| stated.contains(name) || name == "id" || name == "nodeid")
                 || cells.iter().any(|cell| id_space(cell).is_some())
                 || names.iter().zip(cells).filter(is_usual).count() >= names.len().min(2)
         };
         let is_id = |text: &str| types.values().any(|ids| ids.find(text).is_some());
-        let expected = Expected {
-            is_of_edges: false,
-            is_header: &is_header,
-            is_id: &is_id,
-        };
+        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &is_id };
         Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
     }
 
     fn node_type(&self, table: Option<&Table>, types: &NodeTypes) -> Result<usize, DataError> {
         let first_column = table.map(|table| table.name(0));
-        let mut names = table
-            .into_iter()
-            .flat_map(|table| (0..table.width()).map(|column| table.name(column)));
+        let mut names = table.into_iter().flat_map(|table| (0..table.width()).map(|column| table.name(column)));
         let stated = self
             .node_type
             .clone()
             .or_else(|| names.find_map(|name| id_space(&name).map(String::from)));
         let named_as = |name: &str| {
             let name = plain_name(name);
-            types.keys().position(|own| {
-                [stem(&name), name.trim_end_matches('s')].contains(&&*plain_name(own))
-            })
+            types
+                .keys()
+                .position(|own| [stem(&name), name.trim_end_matches('s')].contains(&&*plain_name(own)))
         };
         let found = match &stated {
             Some(name) if self.node_type.is_some() || types.len() > 1 => types.get_index_of(name),
@@ -206,30 +179,18 @@ impl NodeFile {
         };
         table.note(id, "the ids");
         let (spelling, are_numbers) = (Spelling::of(table, id), interner.has_only_numbers());
-        let (mut fields, mut listed) = (
-            Columns::new(table, &[id], &table.stated_roles()?, sink)?,
-            Listed::default(),
-        );
+        let (mut fields, mut listed) = (Columns::new(table, &[id], &table.stated_roles()?, sink)?, Listed::default());
         table.scan(|line, cells| {
             let (own, blame) = (spelling.id(&cells[id]), blame_line(&self.path, line));
-            if interner.find(&own).is_none()
-                && !own.is_empty()
-                && (is_total(&own) || (are_numbers && !is_number(&own)))
+            if interner.find(&own).is_none() && !own.is_empty() && (is_total(&own) || (are_numbers && !is_number(&own)))
             {
                 refuse_footer(table, id, &own).map_err(blame)?;
             }
             listed.add(&own, line, interner).map_err(blame)?;
             fields.push(line, cells)
         })?;
-        ensure!(
-            !listed.nodes.is_empty(),
-            blame(&self.path),
-            "it has no nodes"
-        );
-        Ok(NodeRows {
-            nodes: listed.nodes,
-            fields: fields.finish()?,
-        })
+        ensure!(!listed.nodes.is_empty(), blame(&self.path), "it has no nodes");
+        Ok(NodeRows { nodes: listed.nodes, fields: fields.finish()? })
     }
 }
 
@@ -237,9 +198,7 @@ impl NodeRows {
     /// Row `i` is the node with the id `i`.
     fn by_number(features: Field, interner: &mut Interner) -> Result<Self, DataError> {
         let nodes = (0..features.rows()).map(|row| interner.number(&row.to_string(), 0));
-        let nodes = nodes
-            .collect::<Result<_, _>>()
-            .map_err(DataError::Invalid)?;
+        let nodes = nodes.collect::<Result<_, _>>().map_err(DataError::Invalid)?;
         let mut fields = Fields::new(features.rows());
         fields.insert(Role::Features, features)?;
         Ok(Self { nodes, fields })
@@ -262,10 +221,7 @@ impl Listed {
         match self.lines[node as usize].replace(line as u32) {
             None => Ok(()),
             Some(0) => Err(format!("node {} is listed twice", quoted(id))),
-            Some(first) => Err(format!(
-                "node {} is listed twice, first on line {first}",
-                quoted(id)
-            )),
+            Some(first) => Err(format!("node {} is listed twice, first on line {first}", quoted(id))),
         }
     }
 }
@@ -279,12 +235,7 @@ impl<P: Into<PathBuf>> From<P> for NodeFile {
 /// As `user_id`, `user ID` and `userId` do, and `david` and `MADRID` do not.
 fn ends_in_word_id(cell: &str) -> bool {
     ["id", "Id", "ID"].iter().any(|id| {
-        let before = cell
-            .trim()
-            .strip_suffix(id)
-            .and_then(|stem| stem.chars().last());
-        before.is_some_and(|before| {
-            !before.is_alphanumeric() || (before.is_lowercase() && *id != "id")
-        })
+        let before = cell.trim().strip_suffix(id).and_then(|stem| stem.chars().last());
+        before.is_some_and(|before| !before.is_alphanumeric() || (before.is_lowercase() && *id != "id"))
     })
 }

@@ -49,10 +49,6 @@ impl Notes {
 
     fn push(&self, path: &Path, text: String, is_warning: bool) {
         let path = path.into();
-        self.0.borrow_mut().push(Note {
-            path,
-            text,
-            is_warning,
-        });
+        self.0.borrow_mut().push(Note { path, text, is_warning });
     }
 }

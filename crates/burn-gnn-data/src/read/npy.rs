@@ -63,10 +63,7 @@ impl Array {
 
     /// A field of codes, with a row for each index of the first axis. Each column's vocabulary ends at its largest.
     pub fn to_codes(&self) -> Result<Field, DataError> {
-        let (codes, width) = (
-            self.indices(MAX_CODES).map_err(DataError::Invalid)?,
-            self.row_width(),
-        );
+        let (codes, width) = (self.indices(MAX_CODES).map_err(DataError::Invalid)?, self.row_width());
         ensure!(!codes.is_empty(), DataError::Invalid, "the array is empty");
 
         Field::codes_up_to_largest(width, codes)
@@ -84,11 +81,7 @@ impl Array {
     pub(super) fn indices(&self, bound: usize) -> Result<Vec<u32>, String> {
         let index = |(at, value): (usize, f64)| {
             let fits = value.fract() == 0.0 && (0.0..bound as f64).contains(&value);
-            ensure!(
-                fits,
-                String::from,
-                "value {at} is {value}, but must be a whole number in 0..{bound}"
-            );
+            ensure!(fits, String::from, "value {at} is {value}, but must be a whole number in 0..{bound}");
             Ok(value as u32)
         };
         self.values().enumerate().map(index).collect()
@@ -96,11 +89,7 @@ impl Array {
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let (header, data) = Header::parse(bytes)?;
-        let count = header
-            .shape
-            .iter()
-            .map(|&len| len.max(1))
-            .product::<usize>();
+        let count = header.shape.iter().map(|&len| len.max(1)).product::<usize>();
         ensure!(
             count <= MAX_DENSE_VALUES,
             String::from,
@@ -115,11 +104,7 @@ impl Array {
             data.len()
         );
         let array = Self::decode(&header.kind, header.shape, data)?;
-        Ok(if header.is_by_column {
-            array.by_rows()
-        } else {
-            array
-        })
+        Ok(if header.is_by_column { array.by_rows() } else { array })
     }
 
     /// The data must fill the shape.
@@ -139,11 +124,7 @@ impl Array {
             (TypeChar::Uint, 8) => Values::Wide(exact(convert::<u64, u64>(kind, data)?)?),
             _ => return Err(unsupported(&DType::Plain(kind.clone()))),
         };
-        Ok(Self {
-            shape,
-            values,
-            has_integers: kind.type_char() != TypeChar::Float,
-        })
+        Ok(Self { shape, values, has_integers: kind.type_char() != TypeChar::Float })
     }
 
     /// From values that are in column-major order.
@@ -182,43 +163,27 @@ struct Header {
 impl Header {
     /// Also returns the bytes after it. The library trusts a header, so its length, nesting and digits are bounded first.
     fn parse(bytes: &[u8]) -> Result<(Self, &[u8]), String> {
-        let (len, rest) = match bytes
-            .strip_prefix(MAGIC)
-            .ok_or("this is not a NumPy .npy file")?
-        {
+        let (len, rest) = match bytes.strip_prefix(MAGIC).ok_or("this is not a NumPy .npy file")? {
             [1, _, low, high, rest @ ..] => (usize::from(u16::from_le_bytes([*low, *high])), rest),
             [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
             _ => return Err("its header is cut short".into()),
         };
-        let (text, data) = (rest
-            .split_at_checked(len)
-            .filter(|_| len <= MAX_HEADER_BYTES))
-        .ok_or("its header is cut short, or too long for a plain array")?;
+        let (text, data) = (rest.split_at_checked(len).filter(|_| len <= MAX_HEADER_BYTES))
+            .ok_or("its header is cut short, or too long for a plain array")?;
         let count = |matches: fn(&u8) -> bool| text.iter().filter(|byte| matches(byte)).count();
         ensure!(
             count(|byte| b"{([".contains(byte)) == 2 && !text.contains(&b'x'),
             String::from,
             "its header is not that of a plain array"
         );
-        ensure!(
-            count(u8::is_ascii_digit) <= MAX_DIGITS,
-            String::from,
-            "its shape is damaged, or over the limit"
-        );
+        ensure!(count(u8::is_ascii_digit) <= MAX_DIGITS, String::from, "its shape is damaged, or over the limit");
         let header = NpyHeader::from_reader(bytes)
             .map_err(|error| format!("its header is damaged: {:.200}", error.to_string()))?;
         let file = NpyFile::with_header(header, data);
         match file.dtype() {
             DType::Plain(kind) if !kind.uses_pickled_array() && kind.size_field() <= 8 => {
                 let shape = file.shape().iter().map(|&len| len as usize).collect();
-                Ok((
-                    Self {
-                        kind,
-                        shape,
-                        is_by_column: file.order() == Order::Fortran,
-                    },
-                    data,
-                ))
+                Ok((Self { kind, shape, is_by_column: file.order() == Order::Fortran }, data))
             }
             other => Err(unsupported(&other)),
         }
@@ -229,52 +194,23 @@ impl Header {
 pub(super) fn features(input: &Input, sink: &impl Sink) -> Result<Field, DataError> {
     let (path, mut reader, mut start) = (&input.path, input.open()?, Vec::new());
     let read = |reader: &mut dyn Read, count: usize, bytes: &mut Vec<u8>| {
-        reader
-            .take(count as u64)
-            .read_to_end(bytes)
-            .map_err(file::unreadable(path))
+        reader.take(count as u64).read_to_end(bytes).map_err(file::unreadable(path))
     };
     read(&mut reader, 2 * MAX_HEADER_BYTES, &mut start)?;
-    let (
-        Header {
-            kind,
-            shape,
-            is_by_column,
-        },
-        data,
-    ) = Header::parse(&start).map_err(blame(path))?;
-    let (rows, width) = (
-        shape.first().copied().unwrap_or(1),
-        shape.iter().skip(1).product::<usize>(),
-    );
+    let (Header { kind, shape, is_by_column }, data) = Header::parse(&start).map_err(blame(path))?;
+    let (rows, width) = (shape.first().copied().unwrap_or(1), shape.iter().skip(1).product::<usize>());
     let (mut reader, size) = (data.chain(reader), kind.size_field() as usize);
-    let mut for_each_part =
-        |unit: usize, visit: &mut dyn FnMut(&[f32]) -> Result<(), DataError>| {
-            let run = unit * sink.part_bytes().div_ceil(unit.saturating_mul(size).max(1));
-            for first in (0..rows * width).step_by(run.max(1)) {
-                let (count, mut part) = (run.min(rows * width - first), Vec::new());
-                let is_whole = read(&mut reader, count.saturating_mul(size), &mut part)?
-                    / size.max(1)
-                    == count;
-                ensure!(
-                    is_whole,
-                    blame(path),
-                    "it is cut short: its header promises {rows} rows"
-                );
-                visit(
-                    &Array::decode(&kind, vec![count], &part)
-                        .map_err(blame(path))?
-                        .to_floats()?
-                        .to_floats(),
-                )?;
-            }
-            ensure!(
-                read(&mut reader, 1, &mut Vec::new())? == 0,
-                blame(path),
-                "it has more data than its header promises"
-            );
-            Ok(())
-        };
+    let mut for_each_part = |unit: usize, visit: &mut dyn FnMut(&[f32]) -> Result<(), DataError>| {
+        let run = unit * sink.part_bytes().div_ceil(unit.saturating_mul(size).max(1));
+        for first in (0..rows * width).step_by(run.max(1)) {
+            let (count, mut part) = (run.min(rows * width - first), Vec::new());
+            let is_whole = read(&mut reader, count.saturating_mul(size), &mut part)? / size.max(1) == count;
+            ensure!(is_whole, blame(path), "it is cut short: its header promises {rows} rows");
+            visit(&Array::decode(&kind, vec![count], &part).map_err(blame(path))?.to_floats()?.to_floats())?;
+        }
+        ensure!(read(&mut reader, 1, &mut Vec::new())? == 0, blame(path), "it has more data than its header promises");
+        Ok(())
+    };
     let mut read_all = || {
         if !is_by_column {
             let mut features = sink.feature_rows(width)?;
@@ -285,30 +221,18 @@ pub(super) fn features(input: &Input, sink: &impl Sink) -> Result<Field, DataErr
         for_each_part(1, &mut |values| columns.push(values))?;
         let columns = columns.finish()?;
         sink.computed([rows, width], |asked| {
-            let positions = asked
-                .iter()
-                .flat_map(|&row| row as usize * width..(row as usize + 1) * width);
-            positions
-                .map(|at| columns[column_major(&shape, at)])
-                .collect()
+            let positions = asked.iter().flat_map(|&row| row as usize * width..(row as usize + 1) * width);
+            positions.map(|at| columns[column_major(&shape, at)]).collect()
         })
     };
     read_all().map_err(|error| error.within(path))
 }
 
-fn convert<Stored: Deserialize + Into<Held>, Held>(
-    kind: &TypeStr,
-    data: &[u8],
-) -> Result<Vec<Held>, String> {
+fn convert<Stored: Deserialize + Into<Held>, Held>(kind: &TypeStr, data: &[u8]) -> Result<Vec<Held>, String> {
     let reader = Stored::reader(&DType::Plain(kind.clone())).map_err(|error| error.to_string())?;
     let mut values = Vec::with_capacity(data.len() / size_of::<Stored>());
     for bytes in data.chunks_exact(size_of::<Stored>()) {
-        values.push(
-            reader
-                .read_one(bytes)
-                .map_err(|error| error.to_string())?
-                .into(),
-        );
+        values.push(reader.read_one(bytes).map_err(|error| error.to_string())?.into());
     }
     Ok(values)
 }

@@ -33,11 +33,7 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     Notes::aloud(|notes| read(&Input::in_memory(path.as_ref())?, None, notes))
 }
 
-pub fn read(
-    input: &Input,
-    split_number: Option<usize>,
-    notes: &Notes,
-) -> Result<Contents, DataError> {
+pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result<Contents, DataError> {
     let bytes = input.bytes()?;
     let mut archive = Archive::npz(&input.path, &bytes, notes)?.with_split_number(split_number);
     let contents = contents(&mut archive).map_err(|error| error.within(&input.path))?;
@@ -48,26 +44,27 @@ pub fn read(
 /// A graph from `[2, E]` or `[E, 2]` integers, or from a square matrix whose row is the source.
 pub fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
     match *array.shape() {
-        [2, 2] => Err(DataError::Invalid("a 2 by 2 array may hold edges in rows or in columns; save it in a .npz as `edge_index` or `edges`".into())),
+        [2, 2] => Err(DataError::Invalid(
+            "a 2 by 2 array may hold edges in rows or in columns; save it in a .npz as `edge_index` or `edges`".into(),
+        )),
         [rows, columns] if rows == columns => {
             let entries = array.values().enumerate().filter(|(_, weight)| *weight != 0.0);
-            let (pairs, weights): (Vec<_>, _) = entries.map(|(at, weight)| ((at / rows, at % rows), weight as f32)).unzip();
-            GraphData::new(Topology::from_edges(rows, pairs)?)?.with_edge_field(Role::Weights, Field::floats(1, weights)?)
+            let (pairs, weights): (Vec<_>, _) =
+                entries.map(|(at, weight)| ((at / rows, at % rows), weight as f32)).unzip();
+            GraphData::new(Topology::from_edges(rows, pairs)?)?
+                .with_edge_field(Role::Weights, Field::floats(1, weights)?)
         }
         [rows, _] => graph(pairs(array, rows == 2)?, None, 0),
-        _ => Err(DataError::Invalid(format!("expected edges as [2, E] or [E, 2], or a square matrix, found {array:?}"))),
+        _ => {
+            Err(DataError::Invalid(format!("expected edges as [2, E] or [E, 2], or a square matrix, found {array:?}")))
+        }
     }
 }
 
 /// Without a stated count, the nodes end at the largest id.
 fn graph(pairs: Pairs, stated: Option<usize>, rows: usize) -> Result<GraphData, DataError> {
-    let nodes = stated.unwrap_or_else(|| {
-        pairs
-            .iter()
-            .map(|&(source, target)| source.max(target) as usize + 1)
-            .max()
-            .unwrap_or(0)
-    });
+    let nodes = stated
+        .unwrap_or_else(|| pairs.iter().map(|&(source, target)| source.max(target) as usize + 1).max().unwrap_or(0));
     GraphData::new(Topology::from_edges(
         claimed_nodes(nodes as u64, pairs.len() + rows).map_err(DataError::Invalid)?,
         pairs,
@@ -82,25 +79,16 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
     } else if let Some(array) = archive.take(&["edges"], "the edges")? {
         pairs(&array, matches!(array.shape(), [2, others] if *others != 2))?
     } else {
-        let prefix = ["adj_", "adj_matrix."]
-            .into_iter()
-            .find(|prefix| archive.has(&format!("{prefix}shape")));
-        let Some(Sparse {
-            shape: [rows, columns],
-            entries,
-            values,
-        }) = Sparse::take(archive, prefix.unwrap_or(""), "the adjacency matrix")?
+        let prefix = ["adj_", "adj_matrix."].into_iter().find(|prefix| archive.has(&format!("{prefix}shape")));
+        let Some(Sparse { shape: [rows, columns], entries, values }) =
+            Sparse::take(archive, prefix.unwrap_or(""), "the adjacency matrix")?
         else {
             let names = listed(&archive.unused);
             return Err(DataError::Invalid(format!(
                 "it has no array `edge_index` or `edges`, and no SciPy matrix, but only {names}"
             )));
         };
-        ensure!(
-            rows == columns,
-            DataError::Invalid,
-            "an adjacency matrix cannot be {rows} by {columns}"
-        );
+        ensure!(rows == columns, DataError::Invalid, "an adjacency matrix cannot be {rows} by {columns}");
         (stated, weights) = (Some(rows), Some(Field::floats(1, values)?));
         entries
     };
@@ -109,10 +97,7 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
         None => sparse_features(archive)?.map(|features| (Role::Features, features)),
     };
     let labels = archive.labels()?;
-    let rows = inputs
-        .as_ref()
-        .map(|(_, field)| field.rows())
-        .or(labels.as_ref().map(Labels::rows));
+    let rows = inputs.as_ref().map(|(_, field)| field.rows()).or(labels.as_ref().map(Labels::rows));
     let mut graph = graph(edges, stated.or(rows), rows.unwrap_or(0))?;
     let (of_nodes, of_edges) = (&mut graph.nodes[0].fields, &mut graph.edges[0].fields);
     weights.map_or(Ok(()), |weights| of_edges.insert(Role::Weights, weights))?;
@@ -121,29 +106,18 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
     inputs.map_or(Ok(()), |(role, field)| of_nodes.insert(role, field))?;
     archive.times(&["node_time"], of_nodes)?;
     match labels {
-        Some(labels) => archive
-            .with_splits(NodeDataset::new(graph, labels)?)
-            .map(Contents::Nodes),
+        Some(labels) => archive.with_splits(NodeDataset::new(graph, labels)?).map(Contents::Nodes),
         None => Ok(Contents::Graph(graph)),
     }
 }
 
 fn sparse_features(archive: &mut Archive) -> Result<Option<Field>, DataError> {
-    let prefix = if archive.has("attr_shape") {
-        "attr_"
-    } else {
-        "attr_matrix."
-    };
-    let Some(Sparse {
-        shape: [rows, width],
-        entries,
-        values,
-    }) = Sparse::take(archive, prefix, "the nodes' features")?
+    let prefix = if archive.has("attr_shape") { "attr_" } else { "attr_matrix." };
+    let Some(Sparse { shape: [rows, width], entries, values }) = Sparse::take(archive, prefix, "the nodes' features")?
     else {
         return Ok(None);
     };
-    let count = claimed_nodes(rows as u64, entries.len())
-        .and_then(|rows| dense_values(rows, width, entries.len()));
+    let count = claimed_nodes(rows as u64, entries.len()).and_then(|rows| dense_values(rows, width, entries.len()));
     let mut dense = vec![0.0; count.map_err(DataError::Invalid)?];
     for (&(row, column), value) in entries.iter().zip(values) {
         dense[row as usize * width + column as usize] += value;

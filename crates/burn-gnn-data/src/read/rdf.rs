@@ -17,11 +17,7 @@ use crate::{
     file::{self, Input, blame, blame_line},
 };
 
-const SPLIT_FILES: [&[&str]; 3] = [
-    &["trainingset"],
-    &["validset", "validationset"],
-    &["testset"],
-];
+const SPLIT_FILES: [&[&str]; 3] = [&["trainingset"], &["validset", "validationset"], &["testset"]];
 
 /// Reads RDF in N-Triples as a typed graph, with an edge from each subject to its object.
 ///
@@ -31,15 +27,8 @@ const SPLIT_FILES: [&[&str]; 3] = [
 pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     let path = path.as_ref();
     if !path.is_dir() {
-        ensure!(
-            is_n_triples(path),
-            blame(path),
-            "the name of an N-Triples file ends in .nt or .nt.gz"
-        );
-        return GraphReader::new()
-            .with_edges(path)
-            .read()
-            .map(Contents::Graph);
+        ensure!(is_n_triples(path), blame(path), "the name of an N-Triples file ends in .nt or .nt.gz");
+        return GraphReader::new().with_edges(path).read().map(Contents::Graph);
     }
     Folder::read(path, read)
 }
@@ -50,39 +39,19 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
         .read_into(&Memory, folder.notes)?;
     let (mut classes, mut splits) = (vec![String::new(); graph.num_nodes()], Vec::new());
     for (split, stems) in Split::ALL.into_iter().zip(SPLIT_FILES) {
-        let Some(path) =
-            folder.find(|name| table_stem(name).is_some_and(|stem| stems.contains(&stem)))?
-        else {
+        let Some(path) = folder.find(|name| table_stem(name).is_some_and(|stem| stems.contains(&stem)))? else {
             continue;
         };
         let is_label = |name: &str| name.starts_with("label");
         let options = TableOptions::default();
         let is_header = |names: &[String], _: &[String]| names.iter().any(|name| is_label(name));
-        let expected = Expected {
-            is_of_edges: false,
-            is_header: &is_header,
-            is_id: &|_| false,
-        };
-        let table = Table::open(
-            &Input::in_memory(path)?,
-            Memory.part_bytes(),
-            &options,
-            &expected,
-            folder.notes,
-        )?;
+        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &|_| false };
+        let table = Table::open(&Input::in_memory(path)?, Memory.part_bytes(), &options, &expected, folder.notes)?;
         let label = (0..table.width())
             .find(|&column| is_label(&table.plain_name(column)))
             .ok_or_else(|| blame(path)("no column's name starts with `label`".into()))?;
-        let known = |&column: &usize| {
-            table
-                .sample(column)
-                .filter(|id| graph.nodes().position(id).is_some())
-                .count()
-        };
-        let id = (0..table.width())
-            .filter(|&column| column != label)
-            .max_by_key(known)
-            .unwrap_or(0);
+        let known = |&column: &usize| table.sample(column).filter(|id| graph.nodes().position(id).is_some()).count();
+        let id = (0..table.width()).filter(|&column| column != label).max_by_key(known).unwrap_or(0);
         let mut nodes = Vec::new();
         table.note(id, format_args!("the {split} nodes"));
         table.note(label, "their classes");
@@ -92,12 +61,7 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
                 .nodes()
                 .position(&cells[id])
                 .ok_or_else(|| blame(format!("{} is not in the graph", quoted(&cells[id]))))?;
-            ensure!(
-                classes[node].is_empty(),
-                blame,
-                "{} is labelled twice",
-                quoted(&cells[id])
-            );
+            ensure!(classes[node].is_empty(), blame, "{} is labelled twice", quoted(&cells[id]));
             classes[node] = cells[label].to_string();
             nodes.push(node);
             Ok(())
@@ -107,17 +71,11 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
     if splits.is_empty() {
         return Ok(Contents::Graph(graph));
     }
-    let labels = Labels::from_field(
-        &Field::categories(classes.iter().map(String::as_str))?,
-        LabelKind::Classes,
-    )?;
-    let dataset = splits.into_iter().try_fold(
-        NodeDataset::new(graph, labels)?,
-        |dataset, (split, nodes)| dataset.with_split(split, nodes),
-    );
-    dataset
-        .map(Contents::Nodes)
-        .map_err(|error| error.within(&folder.path))
+    let labels = Labels::from_field(&Field::categories(classes.iter().map(String::as_str))?, LabelKind::Classes)?;
+    let dataset = splits
+        .into_iter()
+        .try_fold(NodeDataset::new(graph, labels)?, |dataset, (split, nodes)| dataset.with_split(split, nodes));
+    dataset.map(Contents::Nodes).map_err(|error| error.within(&folder.path))
 }
 
 pub fn is_n_triples(path: &Path) -> bool {
@@ -131,20 +89,12 @@ pub(super) fn rows(
     relation: Relation,
 ) -> Result<EdgeRows, DataError> {
     let (path, text) = (&input.path, &input.text()?);
-    let (mut ends, mut predicates, mut names) = (
-        [Vec::new(), Vec::new()],
-        Vec::new(),
-        indexmap::IndexSet::new(),
-    );
+    let (mut ends, mut predicates, mut names) = ([Vec::new(), Vec::new()], Vec::new(), indexmap::IndexSet::new());
     // Lenient about what an IRI may hold, which published graphs often break.
     for triple in NTriplesParser::new().lenient().for_slice(text) {
-        let triple = triple.map_err(|error| {
-            blame_line(path, error.location().start.line as usize + 1)(error.message().into())
-        })?;
-        for (end, term) in [triple.subject.into(), triple.object]
-            .into_iter()
-            .enumerate()
-        {
+        let triple = triple
+            .map_err(|error| blame_line(path, error.location().start.line as usize + 1)(error.message().into()))?;
+        for (end, term) in [triple.subject.into(), triple.object].into_iter().enumerate() {
             let id = match term {
                 Term::NamedNode(iri) => iri.into_string(),
                 other => other.to_string(),
@@ -155,13 +105,6 @@ pub(super) fn rows(
     }
     ensure!(!ends[0].is_empty(), blame(path), "it has no triples");
     let mut fields = Fields::new(ends[0].len());
-    fields.insert(
-        Role::Relations,
-        Field::categories(predicates.iter().map(|&at| &*names[at]))?,
-    )?;
-    Ok(EdgeRows {
-        ends: ends.map(Into::into),
-        fields,
-        relation,
-    })
+    fields.insert(Role::Relations, Field::categories(predicates.iter().map(|&at| &*names[at]))?)?;
+    Ok(EdgeRows { ends: ends.map(Into::into), fields, relation })
 }

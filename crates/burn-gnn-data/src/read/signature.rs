@@ -21,8 +21,7 @@ pub enum Signature {
 use Signature::Foreign;
 
 const UNPACK: &str = "unpack it, or pack it with gzip";
-const FROM_PYTHON: &str =
-    "load it in Python, and write it with `examples/pyg_export.py` or as Parquet";
+const FROM_PYTHON: &str = "load it in Python, and write it with `examples/pyg_export.py` or as Parquet";
 
 const BINARY: [(&[u8], Signature); 12] = [
     (b"\x93NUMPY", Signature::Npy),
@@ -31,27 +30,15 @@ const BINARY: [(&[u8], Signature); 12] = [
     (b"ARROW1\0\0", Signature::Arrow),
     (b"\xff\xff\xff\xff", Signature::Arrow),
     (b"\xfd7zXZ", Foreign("packed with xz", UNPACK)),
-    (
-        b"\x28\xb5\x2f\xfd",
-        Foreign("packed with Zstandard", UNPACK),
-    ),
+    (b"\x28\xb5\x2f\xfd", Foreign("packed with Zstandard", UNPACK)),
     (b"7z\xbc\xaf", Foreign("a 7z archive", UNPACK)),
     (b"\x89HDF", Foreign("HDF5", FROM_PYTHON)),
     (
         b"MATLAB 5.0",
-        Foreign(
-            "a MATLAB file",
-            "load it with `scipy.io.loadmat`, and write it with `scipy.sparse.save_npz`",
-        ),
+        Foreign("a MATLAB file", "load it with `scipy.io.loadmat`, and write it with `scipy.sparse.save_npz`"),
     ),
-    (
-        b"SQLite format 3",
-        Foreign("an SQLite database", "export its tables as CSV"),
-    ),
-    (
-        b"\xd0\xcf\x11\xe0",
-        Foreign("an Excel workbook", "save it as CSV"),
-    ),
+    (b"SQLite format 3", Foreign("an SQLite database", "export its tables as CSV")),
+    (b"\xd0\xcf\x11\xe0", Foreign("an Excel workbook", "save it as CSV")),
 ];
 
 impl Signature {
@@ -76,38 +63,27 @@ impl Signature {
                 .filter(|line| !line.starts_with(['%', '#']) && !line.is_empty())
         };
         let first = lines().next().unwrap_or_default();
-        let is_gml = |line: &str| {
-            line.strip_prefix("graph")
-                .is_some_and(|rest| matches!(rest.trim(), "" | "["))
-        };
-        let is_markup = ["<?", "<!", "<html", "<graphml", "<gexf"]
-            .iter()
-            .any(|opening| text.starts_with(opening));
+        let is_gml = |line: &str| line.strip_prefix("graph").is_some_and(|rest| matches!(rest.trim(), "" | "["));
+        let is_markup = ["<?", "<!", "<html", "<graphml", "<gexf"].iter().any(|opening| text.starts_with(opening));
         match text {
-            _ if text.starts_with('%')
-                && text.trim_start_matches('%').starts_with("matrixmarket") =>
-            {
+            _ if text.starts_with('%') && text.trim_start_matches('%').starts_with("matrixmarket") => {
                 Self::MatrixMarket
             }
             _ if is_markup && text.contains("<graphml") => Self::GraphMl,
-            _ if is_markup && text.contains("<gexf") => Foreign(
-                "GEXF",
-                "convert it with NetworkX: `write_graphml(read_gexf(path), out)`",
-            ),
+            _ if is_markup && text.contains("<gexf") => {
+                Foreign("GEXF", "convert it with NetworkX: `write_graphml(read_gexf(path), out)`")
+            }
             _ if is_markup => Self::Markup,
             _ if text.starts_with(['{', '[']) => Self::Json,
-            _ if first.starts_with("*vertices") || first.starts_with("*network") => Foreign(
-                "Pajek",
-                "convert it with NetworkX: `write_graphml(read_pajek(path), out)`",
-            ),
-            _ if lines().take(3).any(is_gml) && text.contains('[') => Foreign(
-                "GML",
-                "convert it with NetworkX: `write_graphml(read_gml(path, label=\"id\"), out)`",
-            ),
-            _ if first.contains("graph ") && first.ends_with('{') => Foreign(
-                "Graphviz DOT",
-                "convert it with NetworkX: `write_graphml(nx_pydot.read_dot(path), out)`",
-            ),
+            _ if first.starts_with("*vertices") || first.starts_with("*network") => {
+                Foreign("Pajek", "convert it with NetworkX: `write_graphml(read_pajek(path), out)`")
+            }
+            _ if lines().take(3).any(is_gml) && text.contains('[') => {
+                Foreign("GML", "convert it with NetworkX: `write_graphml(read_gml(path, label=\"id\"), out)`")
+            }
+            _ if first.contains("graph ") && first.ends_with('{') => {
+                Foreign("Graphviz DOT", "convert it with NetworkX: `write_graphml(nx_pydot.read_dot(path), out)`")
+            }
             _ => Self::Text,
         }
     }
@@ -123,9 +99,7 @@ impl Signature {
             }
             Self::Markup => "expected a table, but this looks like HTML or XML".into(),
             Self::Json => "expected a table, but this looks like JSON".into(),
-            other => format!(
-                "expected a table, but this is {other:?}; give it to `read` (or `--data`) by itself"
-            ),
+            other => format!("expected a table, but this is {other:?}; give it to `read` (or `--data`) by itself"),
         }
     }
 }

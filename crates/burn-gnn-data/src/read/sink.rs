@@ -30,11 +30,7 @@ pub trait Sink {
 
     fn feature_rows(&self, width: usize) -> Result<Box<dyn Append<f32, Field> + '_>, DataError>;
 
-    fn topology(
-        &self,
-        nodes: Nodes,
-        edges: impl Iterator<Item = (u32, u32)>,
-    ) -> Result<Topology, DataError>;
+    fn topology(&self, nodes: Nodes, edges: impl Iterator<Item = (u32, u32)>) -> Result<Topology, DataError>;
 
     fn copy<T: Element>(&self, values: &[T], width: usize) -> Result<Shared<T>, DataError> {
         let mut array = self.values(width)?;
@@ -43,11 +39,7 @@ pub trait Sink {
     }
 
     /// Features of this shape, from a function that gives the rows that it is asked for.
-    fn computed(
-        &self,
-        [rows, width]: [usize; 2],
-        compute: impl Fn(&[u32]) -> Vec<f32>,
-    ) -> Result<Field, DataError> {
+    fn computed(&self, [rows, width]: [usize; 2], compute: impl Fn(&[u32]) -> Vec<f32>) -> Result<Field, DataError> {
         let mut features = self.feature_rows(width)?;
         let run = self.part_bytes().div_ceil(width.max(1) * size_of::<f32>());
         for first in (0..rows).step_by(run) {
@@ -79,15 +71,9 @@ pub trait Sink {
         // One column at a time fits in memory.
         Field::checked(match field.arranged(rows)?.storage().clone() {
             Storage::Numbers(values) => Storage::Numbers(self.copy(&values, 1)?),
-            Storage::Codes {
-                sizes,
-                names,
-                codes,
-            } => Storage::Codes {
-                codes: self.copy(&codes, sizes.len())?,
-                sizes,
-                names,
-            },
+            Storage::Codes { sizes, names, codes } => {
+                Storage::Codes { codes: self.copy(&codes, sizes.len())?, sizes, names }
+            }
             other => other,
         })
     }
@@ -112,17 +98,10 @@ impl Sink for Memory {
 
     fn feature_rows(&self, width: usize) -> Result<Box<dyn Append<f32, Field> + '_>, DataError> {
         check_whole_rows(0, width)?;
-        Ok(Box::new(Floats {
-            width,
-            values: Vec::new(),
-        }))
+        Ok(Box::new(Floats { width, values: Vec::new() }))
     }
 
-    fn topology(
-        &self,
-        nodes: Nodes,
-        edges: impl Iterator<Item = (u32, u32)>,
-    ) -> Result<Topology, DataError> {
+    fn topology(&self, nodes: Nodes, edges: impl Iterator<Item = (u32, u32)>) -> Result<Topology, DataError> {
         Ok(Topology::from_edges(nodes, edges)?)
     }
 }

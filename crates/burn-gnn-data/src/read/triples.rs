@@ -15,11 +15,7 @@ use crate::{
     file::{Input, blame, is_number},
 };
 
-const STEMS: [&[&str]; 3] = [
-    &["train"],
-    &["valid", "dev", "val", "validation"],
-    &["test"],
-];
+const STEMS: [&[&str]; 3] = [&["train"], &["valid", "dev", "val", "validation"], &["test"]];
 
 pub fn is_split(name: &str, split: Split) -> bool {
     table_stem(name).is_some_and(|stem| STEMS[split as usize].contains(&stem))
@@ -30,17 +26,11 @@ pub fn is_split(name: &str, split: Split) -> bool {
 /// Rows are head, relation and tail, or with two columns the links of a plain graph. Entities and
 /// relations are numbered over all three files. The training triples carry the messages of every split.
 pub fn read_triples(path: impl AsRef<Path>) -> Result<LinkDataset, DataError> {
-    Folder::read(path.as_ref(), |folder| {
-        read(folder, &EdgeFile::new(path.as_ref()), true)
-    })
+    Folder::read(path.as_ref(), |folder| read(folder, &EdgeFile::new(path.as_ref()), true))
 }
 
 /// `stated` holds for each file. `expects_triples` is whether three bare integers are known to be triples.
-pub fn read(
-    folder: &Folder,
-    stated: &EdgeFile,
-    expects_triples: bool,
-) -> Result<LinkDataset, DataError> {
+pub fn read(folder: &Folder, stated: &EdgeFile, expects_triples: bool) -> Result<LinkDataset, DataError> {
     folder.require("train.txt", |name| is_split(name, Split::Train))?;
     let (mut types, mut parts) = (NodeTypes::new(), Vec::new());
     let mut of_training = None::<(usize, EdgeColumns, Relation)>;
@@ -55,9 +45,7 @@ pub fn read(
             continue;
         }
         // A short file says less of its layout than the training file did.
-        let lacks_header = of_training
-            .as_ref()
-            .map_or(expects_triples, |_| !training_has_header);
+        let lacks_header = of_training.as_ref().map_or(expects_triples, |_| !training_has_header);
         if lacks_header && file.table(&input, &Memory, &Default::default()).is_err() {
             file = file.with_header(false);
         }
@@ -65,38 +53,22 @@ pub fn read(
         training_has_header |= split == Split::Train && table.has_header();
         let is_all_numbers = (0..table.width()).all(|column| table.sample(column).all(is_number));
         let columns = match &of_training {
-            Some((width, columns, _)) if !table.has_header() && table.width() == *width => {
-                columns.clone()
-            }
+            Some((width, columns, _)) if !table.has_header() && table.width() == *width => columns.clone(),
             _ => file.columns_in(&table, expects_triples || !is_all_numbers)?,
         };
         let (_, first, relation) = match &of_training {
             Some(known) => known,
-            None => of_training.insert((
-                table.width(),
-                columns.clone(),
-                file.relation_in(&table, &columns, true)?,
-            )),
+            None => of_training.insert((table.width(), columns.clone(), file.relation_in(&table, &columns, true)?)),
         };
-        let is_typed = |columns: &EdgeColumns| {
-            columns
-                .roles
-                .iter()
-                .any(|(role, _)| *role == Role::Relations)
-        };
+        let is_typed = |columns: &EdgeColumns| columns.roles.iter().any(|(role, _)| *role == Role::Relations);
         ensure!(
             is_typed(first) == is_typed(&columns),
             blame(path),
             "only one of it and the training file has a column of relations"
         );
-        parts.push((
-            split,
-            read_rows(&table, &columns, relation.clone(), &mut types, &Memory)?,
-        ));
+        parts.push((split, read_rows(&table, &columns, relation.clone(), &mut types, &Memory)?));
     }
-    types
-        .values()
-        .try_for_each(|interner| check_listed(interner, &[]))?;
+    types.values().try_for_each(|interner| check_listed(interner, &[]))?;
     share_relations(&mut parts)?;
     let (nodes, mut dataset) = (Nodes::new(types)?, None);
     for (split, rows) in parts {
@@ -119,19 +91,14 @@ pub fn read(
 
 /// Numbers the relations over all files.
 fn share_relations(parts: &mut [(Split, EdgeRows)]) -> Result<(), DataError> {
-    let names = parts
-        .iter()
-        .filter_map(|(_, rows)| rows.fields.get(Role::Relations)?.names());
+    let names = parts.iter().filter_map(|(_, rows)| rows.fields.get(Role::Relations)?.names());
     let names = Names::new(names.flat_map(Names::iter).collect::<BTreeSet<_>>())?;
     for (_, rows) in parts {
         let Some(own) = rows.fields.get(Role::Relations).and_then(Field::texts) else {
             continue;
         };
-        let codes = own
-            .filter_map(|name| Some(names.position(name)? as u32))
-            .collect();
-        rows.fields
-            .insert(Role::Relations, Field::named_codes(names.clone(), codes)?)?;
+        let codes = own.filter_map(|name| Some(names.position(name)? as u32)).collect();
+        rows.fields.insert(Role::Relations, Field::named_codes(names.clone(), codes)?)?;
     }
     Ok(())
 }

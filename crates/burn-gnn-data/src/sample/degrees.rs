@@ -49,16 +49,11 @@ impl SampleDegrees {
     }
 
     fn weights(&self, weighted: bool) -> Option<&[f32]> {
-        self.index.graph.edges[self.set]
-            .fields
-            .weights()
-            .filter(|_| weighted)
+        self.index.graph.edges[self.set].fields.weights().filter(|_| weighted)
     }
 
     fn time(&self, row: usize) -> f64 {
-        self.times
-            .as_ref()
-            .map_or(f64::INFINITY, |times| times[row])
+        self.times.as_ref().map_or(f64::INFINITY, |times| times[row])
     }
 
     /// The share of so many edges that one more hop would draw.
@@ -71,19 +66,12 @@ impl SampleDegrees {
     }
 
     /// Adds what one more hop would bring into each of the last hop's nodes, if the lane's draws are settled.
-    fn add_ranked(
-        &self,
-        lane: &Lane,
-        weights: Option<&[f32]>,
-        degrees: &mut [InDegree],
-    ) -> Option<()> {
+    fn add_ranked(&self, lane: &Lane, weights: Option<&[f32]>, degrees: &mut [InDegree]) -> Option<()> {
         let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
             let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
             for position in lane.ranked(node, visible)?.take(self.last_fanout(lane)) {
-                let weight = weights.map_or(1.0, |weights| {
-                    weights[lane.incoming.edges[position] as usize]
-                });
+                let weight = weights.map_or(1.0, |weights| weights[lane.incoming.edges[position] as usize]);
                 degrees[row].add(weight, rows.columns[position] == node);
             }
         }
@@ -91,31 +79,19 @@ impl SampleDegrees {
     }
 
     /// Adds what one more hop along a lane would bring into each of the last hop's nodes, on average.
-    fn add_expected(
-        &self,
-        (number, lane): (usize, &Lane),
-        weights: Option<&[f32]>,
-        degrees: &mut [InDegree],
-    ) {
+    fn add_expected(&self, (number, lane): (usize, &Lane), weights: Option<&[f32]>, degrees: &mut [InDegree]) {
         let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         if self.add_ranked(lane, weights, degrees).is_some() {
             return;
         }
-        let loops = &self
-            .totals()
-            .loops
-            .get_or_init(|| self.lanes().map(loop_positions).collect())[number];
+        let loops = &self.totals().loops.get_or_init(|| self.lanes().map(loop_positions).collect())[number];
         let sums = weights.map(|weights| {
             let of_lane = |lane| weights_from_others(lane, weights, bound.is_some());
-            &self
-                .totals()
-                .weights
-                .get_or_init(|| self.lanes().map(of_lane).collect())[number]
+            &self.totals().weights.get_or_init(|| self.lanes().map(of_lane).collect())[number]
         });
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
             let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
-            let [first, end] =
-                [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
+            let [first, end] = [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
             let share = self.share(lane, visible.len());
             let place = match bound {
                 Some(_) => visible.clone().last(),
@@ -142,43 +118,26 @@ impl SampleDegrees {
         );
         let (graph, bound) = (&self.index.graph, self.index.config.time_bound);
         let edges = &graph.edges[self.set];
-        let (by_source, targets) = (
-            edges.topology.ends(End::Source).groups().view(),
-            edges.topology.ends(End::Target).as_slice(),
-        );
-        let times = self
-            .totals()
-            .edge_times
-            .get_or_init(|| bound.and_then(|_| edge_times(graph, self.set)));
+        let (by_source, targets) =
+            (edges.topology.ends(End::Source).groups().view(), edges.topology.ends(End::Target).as_slice());
+        let times = self.totals().edge_times.get_or_init(|| bound.and_then(|_| edge_times(graph, self.set)));
         let sent = |&edge: &u32| {
             let (edge, target) = (edge as usize, targets[edge as usize]);
-            let relation = edges
-                .fields
-                .relations()
-                .map_or(self.set as u32, |codes| codes[edge]);
+            let relation = edges.fields.relations().map_or(self.set as u32, |codes| codes[edge]);
             let is_seen = bound.zip(times.as_ref()).is_none_or(|(bound, times)| {
-                bound.admits(times[edge], time)
-                    && graph.node_time(graph.ends[self.set][1], target) <= time
+                bound.admits(times[edge], time) && graph.node_time(graph.ends[self.set][1], target) <= time
             });
             if target == node || !is_seen || excluded.contains(graph, (relation, node, target)) {
                 return 0.0;
             }
             let (mut drawn, mut all) = (0.0, 0);
             for lane in self.lanes() {
-                let count = lane
-                    .visible(lane.rows().row(target as usize), time, bound)
-                    .len();
-                (drawn, all) = (
-                    drawn + f64::from(self.share(lane, count)) * count as f64,
-                    all + count,
-                );
+                let count = lane.visible(lane.rows().row(target as usize), time, bound).len();
+                (drawn, all) = (drawn + f64::from(self.share(lane, count)) * count as f64, all + count);
             }
             f64::from(weights.map_or(1.0, |weights| weights[edge])) * drawn / all.max(1) as f64
         };
-        by_source.columns[by_source.row(node as usize)]
-            .iter()
-            .map(sent)
-            .sum()
+        by_source.columns[by_source.row(node as usize)].iter().map(sent).sum()
     }
 }
 
@@ -202,26 +161,20 @@ impl ParentDegrees for SampleDegrees {
 
     fn outgoing(&self, weighted: bool) -> Vec<f64> {
         let rows = self.nodes.as_slice().iter().enumerate();
-        rows.map(|(row, &node)| {
-            self.sent_by(node, self.time(row), self.weights(weighted), &self.excluded)
-        })
-        .collect()
+        rows.map(|(row, &node)| self.sent_by(node, self.time(row), self.weights(weighted), &self.excluded))
+            .collect()
     }
 
     fn largest_outgoing(&self, weighted: bool) -> Option<f64> {
         let (weights, none) = (self.weights(weighted), Excluded::default());
         let largest = || {
             let nodes = 0..self.nodes.bound() as u32;
-            nodes
-                .map(|node| self.sent_by(node, f64::INFINITY, weights, &none))
-                .fold(0.0, f64::max)
+            nodes.map(|node| self.sent_by(node, f64::INFINITY, weights, &none)).fold(0.0, f64::max)
         };
         match (&self.times, self.limit) {
             (Some(_), _) => None,
             (None, Some(_)) => Some(largest()),
-            (None, None) => {
-                Some(*self.totals().largest_outgoing[usize::from(weighted)].get_or_init(largest))
-            }
+            (None, None) => Some(*self.totals().largest_outgoing[usize::from(weighted)].get_or_init(largest)),
         }
     }
 }
@@ -236,17 +189,10 @@ fn loop_positions(lane: &Lane) -> Vec<usize> {
 fn weights_from_others(lane: &Lane, weights: &[f32], by_position: bool) -> Vec<f64> {
     let (sources, edges) = (&*lane.incoming.sources, &*lane.incoming.edges);
     let weight = |node: u32, at: usize| {
-        if sources[at] == node {
-            0.0
-        } else {
-            f64::from(weights[edges[at] as usize])
-        }
+        if sources[at] == node { 0.0 } else { f64::from(weights[edges[at] as usize]) }
     };
     if by_position {
         return lane.running_sums(weight);
     }
-    lane.rows()
-        .all()
-        .map(|(node, row)| row.map(|at| weight(node, at)).sum())
-        .collect()
+    lane.rows().all().map(|(node, row)| row.map(|at| weight(node, at)).sum()).collect()
 }

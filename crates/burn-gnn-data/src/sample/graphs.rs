@@ -19,14 +19,8 @@ impl GraphSampler {
     }
 
     /// Over any graphs of a data set.
-    pub fn of_graphs(
-        dataset: &GraphDataset,
-        graphs: impl IntoIterator<Item: Id>,
-    ) -> Result<Self, DataError> {
-        Ok(Self {
-            graphs: Ids::new(dataset.num_graphs(), graphs)?,
-            dataset: dataset.clone(),
-        })
+    pub fn of_graphs(dataset: &GraphDataset, graphs: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
+        Ok(Self { graphs: Ids::new(dataset.num_graphs(), graphs)?, dataset: dataset.clone() })
     }
 }
 
@@ -36,11 +30,7 @@ impl Sampler for GraphSampler {
     }
 
     fn size(&self, graph: u32) -> [usize; 2] {
-        self.dataset
-            .member(graph)
-            .1
-            .each_ref()
-            .map(ExactSizeIterator::len)
+        self.dataset.member(graph).1.each_ref().map(ExactSizeIterator::len)
     }
 
     fn sample(&self, graphs: &[u32], _: u64) -> Result<Sample, DataError> {
@@ -48,14 +38,8 @@ impl Sampler for GraphSampler {
         check_items(graphs, dataset.num_graphs())?;
         let members = || graphs.iter().map(|&graph| dataset.member(graph));
         let topology = Topology::batch(members().map(|(topology, _)| topology))?;
-        let nodes = Ids::new(
-            joined.num_nodes(),
-            members().flat_map(|(_, [nodes, _])| nodes.clone()),
-        )?;
-        let edges = Ids::new(
-            joined.num_edges(),
-            members().flat_map(|(_, [_, edges])| edges.clone()),
-        )?;
+        let nodes = Ids::new(joined.num_nodes(), members().flat_map(|(_, [nodes, _])| nodes.clone()))?;
+        let edges = Ids::new(joined.num_edges(), members().flat_map(|(_, [_, edges])| edges.clone()))?;
         let graph = dataset.part(topology, nodes.as_slice(), edges.as_slice());
         let seeds = Seeds {
             ids: graphs.into(),
@@ -64,9 +48,6 @@ impl Sampler for GraphSampler {
             labels: Some(dataset.labels().select(graphs)),
             fields: dataset.fields().select(graphs),
         };
-        Ok(Sample {
-            graph: Arc::new(SampledGraph::part(graph, vec![nodes], vec![edges])),
-            seeds,
-        })
+        Ok(Sample { graph: Arc::new(SampledGraph::part(graph, vec![nodes], vec![edges])), seeds })
     }
 }

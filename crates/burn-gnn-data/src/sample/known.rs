@@ -29,33 +29,18 @@ impl KnownLinks {
     pub fn new(dataset: &LinkDataset, splits: &[Split]) -> Self {
         let training = dataset.graph(Split::Train);
         let mut is_predicted = vec![false; training.num_relations()];
-        for link in Split::ALL
-            .iter()
-            .flat_map(|&split| dataset.links(split).triples())
-        {
+        for link in Split::ALL.iter().flat_map(|&split| dataset.links(split).triples()) {
             is_predicted[link.0 as usize] = true;
         }
         let is_symmetric = symmetric_relations(training, &is_predicted);
         let mut known = Vec::new();
         for &split in splits {
-            let all = dataset
-                .links(split)
-                .timed_triples()
-                .chain(dataset.graph(split).timed_triples());
+            let all = dataset.links(split).timed_triples().chain(dataset.graph(split).timed_triples());
             for (link @ (relation, source, target), time) in all {
-                let paired = training
-                    .reverse_of(relation as usize)
-                    .map(|reverse| reverse as u32);
-                let reverses = paired
-                    .into_iter()
-                    .chain(is_symmetric[relation as usize].then_some(relation));
-                let both = reverses
-                    .map(|reverse| (reverse, target, source))
-                    .chain([link]);
-                known.extend(
-                    both.filter(|link| is_predicted[link.0 as usize])
-                        .map(|link| (link, time)),
-                );
+                let paired = training.reverse_of(relation as usize).map(|reverse| reverse as u32);
+                let reverses = paired.into_iter().chain(is_symmetric[relation as usize].then_some(relation));
+                let both = reverses.map(|reverse| (reverse, target, source)).chain([link]);
+                known.extend(both.filter(|link| is_predicted[link.0 as usize]).map(|link| (link, time)));
             }
         }
         if !training.is_heterogeneous() && !training.is_typed() {
@@ -72,24 +57,14 @@ impl KnownLinks {
     fn from_timed(mut links: Vec<(Triple, f64)>) -> Self {
         let has_times = links.iter().any(|link| link.1 > ALWAYS);
         Self([End::Source, End::Target].map(|end| {
-            links.sort_unstable_by(|a, b| {
-                keyed(a.0, end)
-                    .cmp(&keyed(b.0, end))
-                    .then(a.1.total_cmp(&b.1))
-            });
+            links.sort_unstable_by(|a, b| keyed(a.0, end).cmp(&keyed(b.0, end)).then(a.1.total_cmp(&b.1)));
             links.dedup_by_key(|link| link.0);
             let mut found = Replacements::default();
             for row in links.chunk_by(|a, b| keyed(a.0, end).0 == keyed(b.0, end).0) {
                 let first = found.nodes.len() as u32;
-                found
-                    .nodes
-                    .extend(row.iter().map(|link| keyed(link.0, end).1));
-                found
-                    .times
-                    .extend(row.iter().filter(|_| has_times).map(|link| link.1));
-                found
-                    .rows
-                    .insert(keyed(row[0].0, end).0, first..found.nodes.len() as u32);
+                found.nodes.extend(row.iter().map(|link| keyed(link.0, end).1));
+                found.times.extend(row.iter().filter(|_| has_times).map(|link| link.1));
+                found.rows.insert(keyed(row[0].0, end).0, first..found.nodes.len() as u32);
             }
             found
         }))
@@ -125,20 +100,14 @@ fn symmetric_relations(graph: &GraphData, is_asked: &[bool]) -> Vec<bool> {
     edges.sort_unstable();
     let mut is_symmetric = vec![false; is_asked.len()];
     for own in edges.chunk_by(|a, b| a.0 == b.0) {
-        let has_reverse = |&(relation, source, target): &Triple| {
-            own.binary_search(&(relation, target, source)).is_ok()
-        };
+        let has_reverse = |&(relation, source, target): &Triple| own.binary_search(&(relation, target, source)).is_ok();
         is_symmetric[own[0].0 as usize] = own.iter().all(has_reverse);
     }
     is_symmetric
 }
 
 fn keyed((relation, source, target): Triple, replaced: End) -> ((u32, u32), u32) {
-    if replaced == End::Target {
-        ((relation, source), target)
-    } else {
-        ((relation, target), source)
-    }
+    if replaced == End::Target { ((relation, source), target) } else { ((relation, target), source) }
 }
 
 impl fmt::Debug for KnownLinks {

@@ -47,35 +47,26 @@ impl Rows<'_> {
     /// A node's place in [`all`](Self::all).
     #[inline]
     pub fn number(self, node: u32) -> Option<usize> {
-        self.targets.map_or(Some(node as usize), |targets| {
-            targets.binary_search(&node).ok()
-        })
+        self.targets.map_or(Some(node as usize), |targets| targets.binary_search(&node).ok())
     }
 
     #[inline]
     pub fn row(self, node: usize) -> Range<usize> {
-        self.number(node as u32).map_or(0..0, |row| {
-            self.offsets[row] as usize..self.offsets[row + 1] as usize
-        })
+        self.number(node as u32)
+            .map_or(0..0, |row| self.offsets[row] as usize..self.offsets[row + 1] as usize)
     }
 
     /// Each row, with its node.
     pub fn all(self) -> impl Iterator<Item = (u32, Range<usize>)> {
         let rows = self.offsets.array_windows().zip(0..);
         rows.map(move |(&[start, end], row)| {
-            (
-                self.targets.map_or(row, |targets| targets[row as usize]),
-                start as usize..end as usize,
-            )
+            (self.targets.map_or(row, |targets| targets[row as usize]), start as usize..end as usize)
         })
     }
 }
 
 /// These edges by target, each row in their order, and the targets if only those have rows.
-fn by_target(
-    topology: &Topology,
-    mut order: Vec<u32>,
-) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
+fn by_target(topology: &Topology, mut order: Vec<u32>) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
     if order.len() * NODES_PER_EDGE >= topology.num_targets() {
         let incoming = topology.select_edges(&order)?.0.incoming();
         let edges = Vec::from_iter(incoming.edges.iter().map(|&kept| order[kept as usize])).into();
@@ -89,14 +80,7 @@ fn by_target(
         offsets.push(offsets[offsets.len() - 1] + row.len() as u32);
     }
     let sources = Vec::from_iter(order.iter().map(|&edge| sources[edge as usize])).into();
-    Ok((
-        Incoming {
-            offsets: offsets.into(),
-            sources,
-            edges: order.into(),
-        },
-        Some(targets),
-    ))
+    Ok((Incoming { offsets: offsets.into(), sources, edges: order.into() }, Some(targets)))
 }
 
 impl Lane {
@@ -125,13 +109,7 @@ impl Lane {
         let (Some(codes), false) = (codes, config.by_relation.is_empty()) else {
             let lane = |set: usize| {
                 let fanouts = own.get(set).copied().flatten().unwrap_or(&config.fanouts);
-                Self::new(
-                    graph,
-                    config,
-                    (set, &EdgeValues::of(graph, config, set)?),
-                    fanouts,
-                    None,
-                )
+                Self::new(graph, config, (set, &EdgeValues::of(graph, config, set)?), fanouts, None)
             };
             return (0..graph.edges.len()).map(lane).collect();
         };
@@ -140,18 +118,9 @@ impl Lane {
         for (edge, &code) in (0..).zip(codes) {
             members[own[code as usize].map_or(0, |_| 1 + code as usize)].push(edge);
         }
-        let (values, fanouts) = (
-            EdgeValues::of(graph, config, 0)?,
-            [Some(&config.fanouts)].into_iter().chain(own),
-        );
+        let (values, fanouts) = (EdgeValues::of(graph, config, 0)?, [Some(&config.fanouts)].into_iter().chain(own));
         let lane = |(fanouts, edges): (Option<&Vec<usize>>, _)| {
-            Some(Self::new(
-                graph,
-                config,
-                (0, &values),
-                fanouts?,
-                Some(edges),
-            ))
+            Some(Self::new(graph, config, (0, &values), fanouts?, Some(edges)))
         };
         fanouts.zip(members).filter_map(lane).collect()
     }
@@ -165,15 +134,9 @@ impl Lane {
         members: Option<Vec<u32>>,
     ) -> Result<Self, DataError> {
         let (set, count) = (&graph.edges[at], graph.edges[at].topology.num_edges());
-        let is_drawn = |&edge: &u32| {
-            weights
-                .as_ref()
-                .is_none_or(|weights| weights[edge as usize] > 0.0)
-        };
-        let is_whole =
-            members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
-        let is_dense =
-            count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
+        let is_drawn = |&edge: &u32| weights.as_ref().is_none_or(|weights| weights[edge as usize] > 0.0);
+        let is_whole = members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
+        let is_dense = count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
         // The whole set needs no index of its own, so a store's stays on disk.
         let (incoming, targets) = if is_whole && is_dense {
             (set.topology.incoming(), None)
@@ -185,9 +148,7 @@ impl Lane {
             }
             by_target(&set.topology, order)?
         };
-        let sorted = |values: &Vec<f64>| {
-            Vec::from_iter(incoming.edges.iter().map(|&edge| values[edge as usize]))
-        };
+        let sorted = |values: &Vec<f64>| Vec::from_iter(incoming.edges.iter().map(|&edge| values[edge as usize]));
         let mut lane = Self {
             set: at,
             fanouts: fanouts.into(),
@@ -198,22 +159,14 @@ impl Lane {
             incoming,
             targets,
         };
-        lane.ranking =
-            priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
-        lane.cumulative = lane
-            .weights
-            .as_ref()
-            .map(|weights| lane.running_sums(|_, position| weights[position]));
+        lane.ranking = priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
+        lane.cumulative = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
         Ok(lane)
     }
 
     #[inline]
     pub fn rows(&self) -> Rows<'_> {
-        Rows {
-            offsets: &self.incoming.offsets,
-            targets: self.targets.as_deref(),
-            columns: &self.incoming.sources,
-        }
+        Rows { offsets: &self.incoming.offsets, targets: self.targets.as_deref(), columns: &self.incoming.sources }
     }
 
     /// At each position, the sum up to there of what `value` gives for its row's node and each position.
@@ -264,12 +217,7 @@ impl Lane {
     ) {
         drawn.clear();
         if config.latest && self.times.is_some() {
-            drawn.extend(
-                visible
-                    .rev()
-                    .filter(|&position| is_allowed(position))
-                    .take(fanout),
-            );
+            drawn.extend(visible.rev().filter(|&position| is_allowed(position)).take(fanout));
             return drawn.reverse();
         }
         let mut seen = HashSet::default();
@@ -289,17 +237,8 @@ impl Lane {
             }
         }
         // A few edges have most of the weight, or most are forbidden.
-        let (rest, mut more) = (
-            Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))),
-            Vec::new(),
-        );
-        self.draw(
-            config,
-            fanout - drawn.len(),
-            (rest.len(), |at| rest[at]),
-            random,
-            &mut more,
-        );
+        let (rest, mut more) = (Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))), Vec::new());
+        self.draw(config, fanout - drawn.len(), (rest.len(), |at| rest[at]), random, &mut more);
         drawn.extend(more);
     }
 
@@ -316,21 +255,16 @@ impl Lane {
         const FEW: usize = 32;
         drawn.clear();
         let replace = config.replace && fanout != Neighbors::ALL && count > 0;
-        let weight = self
-            .weights
-            .as_ref()
-            .map(|weights| |candidate: usize| weights[position(candidate)]);
+        let weight = self.weights.as_ref().map(|weights| |candidate: usize| weights[position(candidate)]);
         match weight {
             _ if !replace && count <= fanout => drawn.extend(0..count),
             _ if config.latest && self.times.is_some() => drawn.extend(count - fanout..count),
             Some(weight) if replace => {
-                let chances = WeightedIndex::new((0..count).map(weight))
-                    .expect("the weights are positive and finite");
+                let chances = WeightedIndex::new((0..count).map(weight)).expect("the weights are positive and finite");
                 drawn.extend(chances.sample_iter(random).take(fanout));
             }
             Some(weight) => drawn.extend(
-                index::sample_weighted(random, count, weight, fanout)
-                    .expect("the weights are positive and finite"),
+                index::sample_weighted(random, count, weight, fanout).expect("the weights are positive and finite"),
             ),
             None if replace => drawn.extend((0..fanout).map(|_| random.random_range(0..count))),
             None if fanout > FEW => drawn.extend(index::sample(random, count, fanout)),
@@ -338,15 +272,12 @@ impl Lane {
             None => {
                 for last in count - fanout..count {
                     // Scaling 64 bits is off by under 2^-32, and several times faster than rejection.
-                    let pick =
-                        ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;
+                    let pick = ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;
                     drawn.push(if drawn.contains(&pick) { last } else { pick });
                 }
             }
         }
-        drawn
-            .iter_mut()
-            .for_each(|candidate| *candidate = position(*candidate));
+        drawn.iter_mut().for_each(|candidate| *candidate = position(*candidate));
     }
 }
 
@@ -360,35 +291,27 @@ impl EdgeValues {
     fn of(graph: &GraphData, config: &Neighbors, at: usize) -> Result<Self, DataError> {
         let set = &graph.edges[at];
         let weights = config.weights.clone().and_then(|role| set.fields.get(role)).map(|field| {
-            let is_valid = |weights: &Vec<f64>| weights.iter().all(|weight| (0.0..=f64::from(f32::MAX)).contains(weight));
+            let is_valid =
+                |weights: &Vec<f64>| weights.iter().all(|weight| (0.0..=f64::from(f32::MAX)).contains(weight));
             field.scalars().filter(is_valid).ok_or_else(|| {
-                DataError::Invalid(format!("sampling weights must be one number per edge, finite and not negative, and those of `{}` are not", set.relation))
+                DataError::Invalid(format!(
+                    "sampling weights must be one number per edge, finite and not negative, and those of `{}` are not",
+                    set.relation
+                ))
             })
         });
-        Ok(Self {
-            times: config.time_bound.and_then(|_| edge_times(graph, at)),
-            weights: weights.transpose()?,
-        })
+        Ok(Self { times: config.time_bound.and_then(|_| edge_times(graph, at)), weights: weights.transpose()? })
     }
 }
 
 fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
+    ensure!(!config.fanouts.is_empty(), DataError::Invalid, "sampling needs a fan-out for at least one hop");
     ensure!(
-        !config.fanouts.is_empty(),
-        DataError::Invalid,
-        "sampling needs a fan-out for at least one hop"
-    );
-    ensure!(
-        !config.latest
-            || (config.time_bound.is_some() && !config.replace && config.weights.is_none()),
+        !config.latest || (config.time_bound.is_some() && !config.replace && config.weights.is_none()),
         DataError::Invalid,
         "taking the latest edges needs a time bound, and neither weights nor replacement"
     );
-    let mut fanouts = config
-        .by_relation
-        .iter()
-        .flat_map(|(_, own)| own)
-        .chain(&config.fanouts);
+    let mut fanouts = config.by_relation.iter().flat_map(|(_, own)| own).chain(&config.fanouts);
     ensure!(
         !config.replace || fanouts.all(|&fanout| fanout <= MAX_COUNT || fanout == Neighbors::ALL),
         DataError::Invalid,
@@ -396,10 +319,7 @@ fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
     );
     if let Some(role) = &config.weights {
         ensure!(
-            graph
-                .edges
-                .iter()
-                .any(|set| set.fields.get(role.clone()).is_some()),
+            graph.edges.iter().any(|set| set.fields.get(role.clone()).is_some()),
             DataError::Invalid,
             "no edges have the field `{role}` to weight the sampling by"
         );
@@ -414,10 +334,7 @@ fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
 
 /// An edge is as late as the later of itself and its source. Its target was reached, so it is known.
 pub(super) fn edge_times(graph: &GraphData, at: usize) -> Option<Vec<f64>> {
-    let (set, of_nodes) = (
-        &graph.edges[at],
-        graph.nodes[graph.ends[at][0]].fields.times(),
-    );
+    let (set, of_nodes) = (&graph.edges[at], graph.nodes[graph.ends[at][0]].fields.times());
     let own = graph.own_edge_times(at);
     let own = own.as_deref();
     own.or(of_nodes)?;

@@ -4,8 +4,7 @@ use burn_gnn_graph::Ids;
 use rand::{RngExt, SeedableRng};
 
 use super::{
-    Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds, check_items,
-    fixed_stream,
+    Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds, check_items, fixed_stream,
     negatives::NegativeSource,
     neighborhood::{Draws, Excluded, NeighborIndex, Neighborhood},
 };
@@ -51,33 +50,21 @@ impl LinkSampler {
             "a time bound needs `Role::Times` on the {} links",
             self.split
         );
-        Ok(Self {
-            neighbors: Some(Arc::new(NeighborIndex::new(
-                self.dataset.graph(self.split),
-                neighbors,
-            )?)),
-            ..self
-        })
+        Ok(Self { neighbors: Some(Arc::new(NeighborIndex::new(self.dataset.graph(self.split), neighbors)?)), ..self })
     }
 
     /// Adds negatives. In training, strict ones know only the training split, so that nothing leaks;
     /// in the other splits they know all, or under a split by time all but later ones.
     #[must_use]
     pub fn with_negatives(self, negatives: Negatives) -> Self {
-        Self {
-            negatives: Some(NegativeSource::new(negatives, &self.dataset, self.split).into()),
-            ..self
-        }
+        Self { negatives: Some(NegativeSource::new(negatives, &self.dataset, self.split).into()), ..self }
     }
 
     /// Draws each link's negatives and each node's edges from this seed alone, so that they are the same
     /// in any batch; see [`NodeSampler::with_fixed_draws`](super::NodeSampler::with_fixed_draws).
     #[must_use]
     pub fn with_fixed_draws(self, seed: u64) -> Self {
-        Self {
-            fixed_draws: Some(seed),
-            ..self
-        }
+        Self { fixed_draws: Some(seed), ..self }
     }
 
     /// Sets whether a batch's links, with their duplicates and reverses, are kept out of its graph.
@@ -88,17 +75,11 @@ impl LinkSampler {
 
     /// The links and then their negatives, by their nodes in the original.
     fn pairs(&self, items: &[u32], links: &Links, random: &mut Random) -> Pairs {
-        let mut pairs = Pairs {
-            triples: links.triples.to_vec(),
-            links: (0..items.len() as u32).collect(),
-        };
+        let mut pairs = Pairs { triples: links.triples.to_vec(), links: (0..items.len() as u32).collect() };
         let Some(negatives) = &self.negatives else {
             return pairs;
         };
-        let bound = self
-            .neighbors
-            .as_ref()
-            .and_then(|index| index.config.time_bound);
+        let bound = self.neighbors.as_ref().and_then(|index| index.config.time_bound);
         for ((number, &item), (link, time)) in (0..).zip(items).zip(links.timed_triples()) {
             if let Some(seed) = self.fixed_draws {
                 *random = fixed_stream([seed, u64::MAX, item.into()]);
@@ -110,63 +91,35 @@ impl LinkSampler {
     }
 
     /// Starts a neighbourhood from the ends of the pairs, which become its rows.
-    fn around<'a>(
-        &self,
-        index: &'a Arc<NeighborIndex>,
-        links: &Links,
-        pairs: &mut Pairs,
-    ) -> Neighborhood<'a> {
+    fn around<'a>(&self, index: &'a Arc<NeighborIndex>, links: &Links, pairs: &mut Pairs) -> Neighborhood<'a> {
         let (mut around, times) = (index.start(), links.fields.times());
         for ((relation, source, target), &link) in pairs.triples.iter_mut().zip(&pairs.links) {
             let [from, to] = index.graph.relation_ends(*relation as usize);
             let time = times.map(|times| times[link as usize]);
-            (*source, *target) = (
-                around.seed(from, *source, time),
-                around.seed(to, *target, time),
-            );
+            (*source, *target) = (around.seed(from, *source, time), around.seed(to, *target, time));
         }
         around
     }
 
     /// The whole graph, less the links if they are excluded. The ends of the pairs become its rows.
     fn whole_for(&self, links: usize, pairs: &mut Pairs) -> Result<Arc<SampledGraph>, DataError> {
-        let SampledGraph {
-            graph,
-            node_ids,
-            edge_ids,
-            ..
-        } = &*self.whole;
+        let SampledGraph { graph, node_ids, edge_ids, .. } = &*self.whole;
         for (relation, source, target) in &mut pairs.triples {
             let [from, to] = graph.relation_ends(*relation as usize);
-            (*source, *target) = (
-                self.whole.row_of(from, *source)?,
-                self.whole.row_of(to, *target)?,
-            );
+            (*source, *target) = (self.whole.row_of(from, *source)?, self.whole.row_of(to, *target)?);
         }
         if !self.excludes {
             return Ok(self.whole.clone());
         }
         let excluded = Excluded::new(graph, &pairs.triples[..links]);
-        let (kept, positions) = graph.filter_edges(
-            |_, _, edge| !excluded.contains(graph, edge),
-            EdgeSet::derive,
-        )?;
-        let edge_ids = edge_ids
-            .iter()
-            .zip(positions)
-            .map(|(ids, kept)| ids.pick(kept.as_slice()));
+        let (kept, positions) = graph.filter_edges(|_, _, edge| !excluded.contains(graph, edge), EdgeSet::derive)?;
+        let edge_ids = edge_ids.iter().zip(positions).map(|(ids, kept)| ids.pick(kept.as_slice()));
         Ok(SampledGraph::part(kept, node_ids.clone(), edge_ids.collect()).into())
     }
 }
 
 fn seeds(items: &[u32], links: Links, pairs: Pairs) -> Seeds {
-    Seeds {
-        ids: items.into(),
-        nodes: None,
-        pairs: Some(pairs),
-        labels: links.labels,
-        fields: links.fields,
-    }
+    Seeds { ids: items.into(), nodes: None, pairs: Some(pairs), labels: links.labels, fields: links.fields }
 }
 
 impl Sampler for LinkSampler {
@@ -181,43 +134,23 @@ impl Sampler for LinkSampler {
         let mut pairs = self.pairs(items, &links, &mut random);
         let graph = match &self.neighbors {
             Some(index) => {
-                let excluded = Excluded::new(
-                    &index.graph,
-                    if self.excludes { links.triples() } else { &[] },
-                );
-                let draws = self
-                    .fixed_draws
-                    .map_or(Draws::OfBatch(random.random()), Draws::Fixed);
-                self.around(index, &links, &mut pairs)
-                    .expand(&excluded.into(), draws)?
-                    .into()
+                let excluded = Excluded::new(&index.graph, if self.excludes { links.triples() } else { &[] });
+                let draws = self.fixed_draws.map_or(Draws::OfBatch(random.random()), Draws::Fixed);
+                self.around(index, &links, &mut pairs).expand(&excluded.into(), draws)?.into()
             }
             None => self.whole_for(items.len(), &mut pairs)?,
         };
-        Ok(Sample {
-            graph,
-            seeds: seeds(items, links, pairs),
-        })
+        Ok(Sample { graph, seeds: seeds(items, links, pairs) })
     }
 
     fn depth_probe(&self, items: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
-        let Some(index) = self
-            .neighbors
-            .as_ref()
-            .filter(|index| !index.config.approximates)
-        else {
+        let Some(index) = self.neighbors.as_ref().filter(|index| !index.config.approximates) else {
             return Ok(None);
         };
         let links = self.dataset.links(self.split).select(items);
-        let mut pairs = Pairs {
-            triples: links.triples.to_vec(),
-            links: (0..items.len() as u32).collect(),
-        };
+        let mut pairs = Pairs { triples: links.triples.to_vec(), links: (0..items.len() as u32).collect() };
         let graphs = self.around(index, &links, &mut pairs).probe()?;
         let seeds = seeds(items, links, pairs);
-        Ok(Some(graphs.map(|graph| Sample {
-            graph: graph.into(),
-            seeds: seeds.clone(),
-        })))
+        Ok(Some(graphs.map(|graph| Sample { graph: graph.into(), seeds: seeds.clone() })))
     }
 }

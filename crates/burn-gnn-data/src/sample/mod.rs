@@ -87,11 +87,7 @@ impl SampledGraph {
         let all = |count: usize| Ids::new(count, 0..count).expect("a graph's counts were checked");
         Self {
             node_ids: graph.nodes.iter().map(|set| all(set.count())).collect(),
-            edge_ids: graph
-                .edges
-                .iter()
-                .map(|set| all(set.topology.num_edges()))
-                .collect(),
+            edge_ids: graph.edges.iter().map(|set| all(set.topology.num_edges())).collect(),
             graph,
             blocks: Vec::new(),
             is_whole: true,
@@ -103,8 +99,7 @@ impl SampledGraph {
     /// All of a graph but for the nodes whose own time is `end` or later. They have no edges by then, but
     /// would still reach the statistics of a batch norm.
     fn until(graph: &GraphData, end: Option<f64>) -> Result<Self, DataError> {
-        let is_kept =
-            |set: usize, node: u32| end.is_none_or(|end| graph.node_time(set, node) < end);
+        let is_kept = |set: usize, node: u32| end.is_none_or(|end| graph.node_time(set, node) < end);
         let has_later = |set: &crate::NodeSet| {
             let times = set.fields.times().unwrap_or_default();
             end.is_some_and(|end| times.iter().any(|&time| time >= end))
@@ -124,18 +119,13 @@ impl SampledGraph {
         for (set, &ends @ [from, to]) in graph.edges.iter().zip(&graph.ends) {
             let (kept, pairs): (Vec<u32>, Vec<_>) = (0..)
                 .zip(set.topology.edges())
-                .filter_map(|(edge, (source, target))| {
-                    Some((edge, (row(from, source)?, row(to, target)?)))
-                })
+                .filter_map(|(edge, (source, target))| Some((edge, (row(from, source)?, row(to, target)?))))
                 .unzip();
             let between = nodes_between(ends, |set| nodes[set].count());
             edges.push(set.derive(Topology::from_edges(between, pairs)?, &kept));
             edge_ids.push(Ids::new(set.topology.num_edges(), kept)?);
         }
-        Ok(Self {
-            is_whole: true,
-            ..Self::part(graph.with_sets(nodes, edges), node_ids, edge_ids)
-        })
+        Ok(Self { is_whole: true, ..Self::part(graph.with_sets(nodes, edges), node_ids, edge_ids) })
     }
 
     /// The row of one of the original's nodes in what [`until`](Self::until) gave.
@@ -145,23 +135,11 @@ impl SampledGraph {
             return Ok(node);
         }
         let row = ids.as_slice().binary_search(&node).map(|row| row as u32);
-        row.map_err(|_| {
-            DataError::Invalid(format!(
-                "node {node} is later than this split; sample it with a later one"
-            ))
-        })
+        row.map_err(|_| DataError::Invalid(format!("node {node} is later than this split; sample it with a later one")))
     }
 
     fn part(graph: GraphData, node_ids: Vec<Ids>, edge_ids: Vec<Ids>) -> Self {
-        Self {
-            graph,
-            node_ids,
-            edge_ids,
-            blocks: Vec::new(),
-            is_whole: false,
-            fanout_limit: None,
-            seed_times: None,
-        }
+        Self { graph, node_ids, edge_ids, blocks: Vec::new(), is_whole: false, fanout_limit: None, seed_times: None }
     }
 
     /// The nodes and edges with their fields, in the same sets as the original's.
@@ -196,31 +174,15 @@ impl SampledGraph {
 
     /// How long before its seed each node of a set came to be, if they have times and those bound the sampling.
     pub fn node_ages(&self, set: usize) -> Option<Vec<f64>> {
-        let (own, seeds) = (
-            self.graph.nodes[set].fields.times()?,
-            &self.seed_times.as_ref()?[set],
-        );
-        Some(
-            seeds
-                .iter()
-                .zip(own)
-                .map(|(seed, own)| seed - own)
-                .collect(),
-        )
+        let (own, seeds) = (self.graph.nodes[set].fields.times()?, &self.seed_times.as_ref()?[set]);
+        Some(seeds.iter().zip(own).map(|(seed, own)| seed - own).collect())
     }
 
     /// The same for the edges of a set.
     pub fn edge_ages(&self, set: usize) -> Option<Vec<f64>> {
-        let (edges, seeds) = (
-            &self.graph.edges[set],
-            &self.seed_times.as_ref()?[self.graph.ends[set][1]],
-        );
+        let (edges, seeds) = (&self.graph.edges[set], &self.seed_times.as_ref()?[self.graph.ends[set][1]]);
         let timed = edges.topology.edges().zip(edges.fields.times()?);
-        Some(
-            timed
-                .map(|((_, target), own)| seeds[target as usize] - own)
-                .collect(),
-        )
+        Some(timed.map(|((_, target), own)| seeds[target as usize] - own).collect())
     }
 
     /// Sorts the edges that a model will use, so that the training thread need not.

@@ -22,20 +22,13 @@ pub struct Negatives {
 impl Negatives {
     /// This many strict ones for each link, with either end replaced.
     pub fn new(per_link: usize) -> Self {
-        Self {
-            per_link,
-            only: None,
-            strict: true,
-        }
+        Self { per_link, only: None, strict: true }
     }
 
     /// Replaces only this end, as when items are recommended to users.
     #[must_use]
     pub fn with_end(self, end: End) -> Self {
-        Self {
-            only: Some(end),
-            ..self
-        }
+        Self { only: Some(end), ..self }
     }
 
     /// Sets whether they are strict: distinct for each link, and never a [known link](KnownLinks).
@@ -81,13 +74,7 @@ pub(super) struct NegativeSource {
 impl NegativeSource {
     pub fn new(config: Negatives, dataset: &LinkDataset, split: Split) -> Self {
         let known = || KnownLinks::new(dataset, dataset.known_splits(split));
-        Self {
-            config,
-            dataset: dataset.clone(),
-            split,
-            known: config.strict.then(known),
-            appearances: OnceLock::new(),
-        }
+        Self { config, dataset: dataset.clone(), split, known: config.strict.then(known), appearances: OnceLock::new() }
     }
 
     /// Appends the negatives of one link, which has a time under a time bound.
@@ -105,36 +92,17 @@ impl NegativeSource {
             let appeared = latest.map(|latest| self.appeared_by(set, latest));
             let count = appeared.map_or(graph.nodes[set].count(), <[_]>::len);
             let known = self.known.as_ref();
-            let is_known =
-                known.map(|known| known.known_by(link, end, time.unwrap_or(f64::INFINITY)));
-            (
-                appeared,
-                is_known,
-                if self.config.ends().contains(&end) {
-                    count
-                } else {
-                    0
-                },
-            )
+            let is_known = known.map(|known| known.known_by(link, end, time.unwrap_or(f64::INFINITY)));
+            (appeared, is_known, if self.config.ends().contains(&end) { count } else { 0 })
         });
         let (targets, total) = (sides[0].2, sides[0].2 + sides[1].2);
         let pair = |rank: usize| {
             let is_target = rank < targets;
-            let ((appeared, is_known, _), rank) = if is_target {
-                (&sides[0], rank)
-            } else {
-                (&sides[1], rank - targets)
-            };
+            let ((appeared, is_known, _), rank) =
+                if is_target { (&sides[0], rank) } else { (&sides[1], rank - targets) };
             let node = appeared.map_or(rank as u32, |nodes| nodes[rank].1);
-            let pair = if is_target {
-                (relation, source, node)
-            } else {
-                (relation, node, target)
-            };
-            is_known
-                .as_ref()
-                .is_none_or(|is_known| !is_known(node))
-                .then_some(pair)
+            let pair = if is_target { (relation, source, node) } else { (relation, node, target) };
+            is_known.as_ref().is_none_or(|is_known| !is_known(node)).then_some(pair)
         };
         let (first, wanted) = (out.len(), self.config.per_link);
         if !self.config.strict {
@@ -160,13 +128,7 @@ impl NegativeSource {
             nodes.sort_by(|a, b| a.0.total_cmp(&b.0));
             nodes
         };
-        let all = || {
-            self.dataset
-                .appearances(self.split)
-                .into_iter()
-                .map(in_order)
-                .collect()
-        };
+        let all = || self.dataset.appearances(self.split).into_iter().map(in_order).collect();
         let nodes = &self.appearances.get_or_init(all)[set];
         &nodes[..nodes.partition_point(|node| node.0 <= time)]
     }

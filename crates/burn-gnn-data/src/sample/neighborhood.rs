@@ -55,10 +55,7 @@ pub(super) struct Excluded {
 impl Excluded {
     pub fn new(graph: &GraphData, links: &[Triple]) -> Self {
         let ends = |&(relation, source, target): &Triple| {
-            graph
-                .relation_ends(relation as usize)
-                .into_iter()
-                .zip([source, target])
+            graph.relation_ends(relation as usize).into_iter().zip([source, target])
         };
         Self {
             keys: links.iter().map(|&link| graph.link_key(link)).collect(),
@@ -107,12 +104,7 @@ impl NeighborIndex {
         Neighborhood {
             index: self,
             is_probe: false,
-            reached: self
-                .graph
-                .nodes
-                .iter()
-                .map(|_| Reached::default())
-                .collect(),
+            reached: self.graph.nodes.iter().map(|_| Reached::default()).collect(),
             drawn: self.graph.edges.iter().map(|_| Drawn::default()).collect(),
             times: Default::default(),
         }
@@ -120,21 +112,15 @@ impl NeighborIndex {
 
     /// The most edges that the first hop can draw into a node.
     pub fn first_hop_edges(&self, set: usize, node: u32) -> usize {
-        let into = self
-            .lanes
-            .iter()
-            .filter(|lane| self.graph.ends[lane.set][1] == set);
-        into.map(|lane| lane.rows().row(node as usize).len().min(lane.fanouts[0]))
-            .sum()
+        let into = self.lanes.iter().filter(|lane| self.graph.ends[lane.set][1] == set);
+        into.map(|lane| lane.rows().row(node as usize).len().min(lane.fanouts[0])).sum()
     }
 }
 
 impl Neighborhood<'_> {
     /// Adds a seed, and returns its row.
     pub fn seed(&mut self, set: usize, node: u32, time: Option<f64>) -> u32 {
-        let time = time
-            .filter(|_| self.index.config.time_bound.is_some())
-            .unwrap_or(f64::INFINITY);
+        let time = time.filter(|_| self.index.config.time_bound.is_some()).unwrap_or(f64::INFINITY);
         let (times, moments) = &mut self.times;
         let moment = *moments.entry(time.to_bits()).or_insert_with(|| {
             times.push(time);
@@ -143,11 +129,7 @@ impl Neighborhood<'_> {
         self.reached[set].row(node, moment)
     }
 
-    pub fn expand(
-        mut self,
-        excluded: &Arc<Excluded>,
-        draws: Draws,
-    ) -> Result<SampledGraph, DataError> {
+    pub fn expand(mut self, excluded: &Arc<Excluded>, draws: Draws) -> Result<SampledGraph, DataError> {
         let (budget, seeds) = (self.index.config.budget, self.num_nodes());
         let mut attempt = Attempt::first(budget);
         ensure!(
@@ -158,10 +140,7 @@ impl Neighborhood<'_> {
         );
         let start = budget.map(|_| self.clone());
         while self.walk(excluded, draws, &mut attempt).is_err() {
-            (self, attempt) = (
-                start.clone().expect("only a budget is overrun"),
-                attempt.next(),
-            );
+            (self, attempt) = (start.clone().expect("only a budget is overrun"), attempt.next());
         }
         self.finish(excluded, attempt.limit, self.hops())
     }
@@ -172,10 +151,7 @@ impl Neighborhood<'_> {
         let none = Arc::default();
         let walked = self.walk(&none, Draws::OfBatch(0), &mut Attempt::first(None));
         assert!(walked.is_ok(), "only a budget is overrun");
-        Ok([
-            self.finish(&none, None, self.hops() - 1)?,
-            self.finish(&none, None, self.hops())?,
-        ])
+        Ok([self.finish(&none, None, self.hops() - 1)?, self.finish(&none, None, self.hops())?])
     }
 
     fn hops(&self) -> usize {
@@ -184,10 +160,7 @@ impl Neighborhood<'_> {
 
     fn fanout(&self, lane: &Lane, hop: usize) -> usize {
         match self.is_probe {
-            true => lane
-                .fanouts
-                .get(hop)
-                .map_or(PROBE_FANOUT, |&own| own.min(PROBE_FANOUT)),
+            true => lane.fanouts.get(hop).map_or(PROBE_FANOUT, |&own| own.min(PROBE_FANOUT)),
             false => lane.fanouts[hop],
         }
     }
@@ -205,17 +178,10 @@ impl Neighborhood<'_> {
         self.reached.iter().map(|set| set.nodes.len()).sum()
     }
 
-    fn walk(
-        &mut self,
-        excluded: &Excluded,
-        draws: Draws,
-        attempt: &mut Attempt,
-    ) -> Result<(), Overrun> {
+    fn walk(&mut self, excluded: &Excluded, draws: Draws, attempt: &mut Attempt) -> Result<(), Overrun> {
         let (Draws::OfBatch(seed) | Draws::Fixed(seed)) = draws;
         let mut random = Random::seed_from_u64(seed);
-        self.reached
-            .iter_mut()
-            .for_each(|set| set.after_hop.push(set.nodes.len()));
+        self.reached.iter_mut().for_each(|set| set.after_hop.push(set.nodes.len()));
         for hop in 0..self.hops() {
             if self.copies_by_hop(draws) {
                 self.reached.iter_mut().for_each(Reached::forget);
@@ -224,12 +190,8 @@ impl Neighborhood<'_> {
                 self.follow(lane, hop, excluded, (draws, &mut random), attempt)?;
                 attempt.check_nodes(self.num_nodes())?;
             }
-            self.reached
-                .iter_mut()
-                .for_each(|set| set.after_hop.push(set.nodes.len()));
-            self.drawn
-                .iter_mut()
-                .for_each(|set| set.after_hop.push(set.edges.len()));
+            self.reached.iter_mut().for_each(|set| set.after_hop.push(set.nodes.len()));
+            self.drawn.iter_mut().for_each(|set| set.after_hop.push(set.edges.len()));
         }
         Ok(())
     }
@@ -243,20 +205,12 @@ impl Neighborhood<'_> {
         (draws, random): (Draws, &mut Random),
         attempt: &mut Attempt,
     ) -> Result<(), Overrun> {
-        let (nodes, fanout, copies) = (
-            self.num_nodes(),
-            self.fanout(lane, hop),
-            self.copies_by_hop(draws),
-        );
+        let (nodes, fanout, copies) = (self.num_nodes(), self.fanout(lane, hop), self.copies_by_hop(draws));
         if fanout == 0 {
             return Ok(());
         }
         let NeighborIndex { graph, config, .. } = &**self.index;
-        let ([from, to], rows, codes) = (
-            graph.ends[lane.set],
-            lane.rows(),
-            graph.edges[lane.set].fields.relations(),
-        );
+        let ([from, to], rows, codes) = (graph.ends[lane.set], lane.rows(), graph.edges[lane.set].fields.relations());
         let (edges, counts) = (&*lane.incoming.edges, &self.reached[to].after_hop);
         let frontier = hop.checked_sub(1).map_or(0, |before| counts[before])..counts[hop];
         let (out, mut picked) = (&mut self.drawn[lane.set], Vec::new());
@@ -266,23 +220,12 @@ impl Neighborhood<'_> {
             if let Draws::Fixed(seed) = draws {
                 *random = fixed_stream([seed, (number << 16 | hop) as u64, node.into()]);
             }
-            let visible = lane.visible(
-                rows.row(node as usize),
-                self.times.0[moment as usize],
-                config.time_bound,
-            );
-            let mut grant = |candidates| {
-                attempt.grant(
-                    fanout,
-                    candidates,
-                    config.replace,
-                    nodes + out.edges.len() - first,
-                )
-            };
+            let visible = lane.visible(rows.row(node as usize), self.times.0[moment as usize], config.time_bound);
+            let mut grant =
+                |candidates| attempt.grant(fanout, candidates, config.replace, nodes + out.edges.len() - first);
             let has_excluded = excluded.ends.contains(&(to, node));
             let is_allowed = |position: usize| {
-                let relation =
-                    codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
+                let relation = codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
                 !has_excluded || !excluded.contains(graph, (relation, rows.columns[position], node))
             };
             if let Some(ranked) = lane.ranked(node, visible.clone()) {
@@ -290,101 +233,51 @@ impl Neighborhood<'_> {
                 if config.replace {
                     let (all, id) = (Vec::from_iter(ranked), graph.nodes[to].id(node as usize));
                     *random = fixed_stream([0, (number << 16 | hop) as u64, hash_of_id(&id)]);
-                    lane.draw(
-                        config,
-                        fanout,
-                        (all.len(), |at| all[at]),
-                        random,
-                        &mut picked,
-                    );
+                    lane.draw(config, fanout, (all.len(), |at| all[at]), random, &mut picked);
                 } else {
                     picked.clear();
                     picked.extend(ranked.take(fanout));
                 }
             } else if (lane.is_weighted() || has_excluded) && Lane::is_hub(visible.len(), fanout) {
-                lane.draw_from_hub(
-                    config,
-                    grant(visible.len())?,
-                    (visible, is_allowed),
-                    random,
-                    &mut picked,
-                );
+                lane.draw_from_hub(config, grant(visible.len())?, (visible, is_allowed), random, &mut picked);
             } else if has_excluded {
                 let allowed = Vec::from_iter(visible.filter(|&position| is_allowed(position)));
-                lane.draw(
-                    config,
-                    grant(allowed.len())?,
-                    (allowed.len(), |at| allowed[at]),
-                    random,
-                    &mut picked,
-                );
+                lane.draw(config, grant(allowed.len())?, (allowed.len(), |at| allowed[at]), random, &mut picked);
             } else {
-                lane.draw(
-                    config,
-                    grant(visible.len())?,
-                    (visible.len(), |at| visible.start + at),
-                    random,
-                    &mut picked,
-                );
+                lane.draw(config, grant(visible.len())?, (visible.len(), |at| visible.start + at), random, &mut picked);
             }
-            out.edges
-                .extend(picked.iter().map(|&position| position as u32));
+            out.edges.extend(picked.iter().map(|&position| position as u32));
             out.targets.resize(out.edges.len(), row as u32);
         }
         // In passes of their own, whose reads do not wait for each other.
-        out.sources.extend(
-            out.edges[first..]
-                .iter()
-                .map(|&position| rows.columns[position as usize]),
-        );
-        out.edges[first..]
-            .iter_mut()
-            .for_each(|position| *position = edges[*position as usize]);
+        out.sources
+            .extend(out.edges[first..].iter().map(|&position| rows.columns[position as usize]));
+        out.edges[first..].iter_mut().for_each(|position| *position = edges[*position as usize]);
         let is_timeless = self.times.0.len() == 1;
         if is_timeless {
             self.reached[from].expect(out.edges.len() - first, graph.nodes[from].count());
         }
         for (source, &target) in out.sources[first..].iter_mut().zip(&out.targets[first..]) {
-            let moment = if is_timeless {
-                0
-            } else {
-                self.reached[to].moments[target as usize]
-            };
+            let moment = if is_timeless { 0 } else { self.reached[to].moments[target as usize] };
             // A self-loop stays one, where the node would get another row.
-            let is_loop =
-                copies && from == to && self.reached[to].nodes[target as usize] == *source;
-            *source = if is_loop {
-                target
-            } else {
-                self.reached[from].row(*source, moment)
-            };
+            let is_loop = copies && from == to && self.reached[to].nodes[target as usize] == *source;
+            *source = if is_loop { target } else { self.reached[from].row(*source, moment) };
         }
         Ok(())
     }
 
     /// All reached nodes, and the edges of the first `hops` hops.
-    fn finish(
-        &self,
-        excluded: &Arc<Excluded>,
-        limit: Option<usize>,
-        hops: usize,
-    ) -> Result<SampledGraph, DataError> {
+    fn finish(&self, excluded: &Arc<Excluded>, limit: Option<usize>, hops: usize) -> Result<SampledGraph, DataError> {
         let graph = &self.index.graph;
         let sets = || graph.nodes.iter().zip(&self.reached);
         let node_ids: Vec<Ids> = sets()
             .map(|(set, reached)| Ids::new(set.count(), &reached.nodes))
             .collect::<Result<_, _>>()?;
         let (nodes, edges) = rayon::join(
-            || {
-                sets()
-                    .map(|(set, reached)| set.select(&reached.nodes))
-                    .collect()
-            },
+            || sets().map(|(set, reached)| set.select(&reached.nodes)).collect(),
             || {
                 let of_set = |set| self.edges(set, &node_ids, excluded, limit, hops);
-                (0..graph.edges.len())
-                    .map(of_set)
-                    .collect::<Result<Vec<_>, _>>()
+                (0..graph.edges.len()).map(of_set).collect::<Result<Vec<_>, _>>()
             },
         );
         let edges = edges?;
@@ -392,33 +285,21 @@ impl Neighborhood<'_> {
         let block = |hops: usize| Block {
             sources: counts(hops),
             targets: counts(hops - 1),
-            edges: edges
-                .iter()
-                .map(|set| set.blocks[hops - 1].clone())
-                .collect(),
+            edges: edges.iter().map(|set| set.blocks[hops - 1].clone()).collect(),
         };
-        let blocks = (1..=hops)
-            .rev()
-            .filter(|_| self.has_blocks())
-            .map(block)
-            .collect();
+        let blocks = (1..=hops).rev().filter(|_| self.has_blocks()).map(block).collect();
         let (edges, edge_ids) = edges.into_iter().map(|set| (set.subgraph, set.ids)).unzip();
         Ok(SampledGraph {
             blocks,
             fanout_limit: limit,
-            seed_times: (0..graph.nodes.len())
-                .map(|set| self.seed_times(set))
-                .collect(),
+            seed_times: (0..graph.nodes.len()).map(|set| self.seed_times(set)).collect(),
             ..SampledGraph::part(graph.with_sets(nodes, edges), node_ids, edge_ids)
         })
     }
 
     /// Under a time bound, the time of the seed that each row of a node set was reached from.
     fn seed_times(&self, set: usize) -> Option<Arc<[f64]>> {
-        let times = self.reached[set]
-            .moments
-            .iter()
-            .map(|&at| self.times.0[at as usize]);
+        let times = self.reached[set].moments.iter().map(|&at| self.times.0[at as usize]);
         self.index.config.time_bound.map(|_| times.collect())
     }
 
@@ -441,10 +322,8 @@ impl Neighborhood<'_> {
             Topology::from_lists(nodes, &drawn.sources[..count], &drawn.targets[..count])
         };
         let nodes = nodes_between(ends, |set| self.reached[set].nodes.len());
-        let (all, ids) = (
-            first_hops(nodes, self.hops())?,
-            Ids::new(graph.edges[set].topology.num_edges(), &drawn.edges)?,
-        );
+        let (all, ids) =
+            (first_hops(nodes, self.hops())?, Ids::new(graph.edges[set].topology.num_edges(), &drawn.edges)?);
         let degrees = || -> Arc<dyn ParentDegrees> {
             Arc::new(SampleDegrees {
                 index: self.index.clone(),
@@ -467,26 +346,16 @@ impl Neighborhood<'_> {
             graph.edges[set].derive(topology.with_sampling(sampling.clone()), origins)
         };
         let block = |hops: usize| {
-            let (sources, targets) = (
-                self.reached[from].after_hop[hops],
-                self.reached[to].after_hop[hops - 1],
-            );
+            let (sources, targets) = (self.reached[from].after_hop[hops], self.reached[to].after_hop[hops - 1]);
             let nodes = match from == to {
                 true => Nodes::Block { sources, targets },
                 false => Nodes::Bipartite { sources, targets },
             };
             Ok(edge_set(&first_hops(nodes, hops)?))
         };
-        let blocks = (1..=hops)
-            .filter(|_| self.has_blocks())
-            .map(block)
-            .collect::<Result<_, DataError>>()?;
+        let blocks = (1..=hops).filter(|_| self.has_blocks()).map(block).collect::<Result<_, DataError>>()?;
         Ok(match hops == self.hops() {
-            true => SampledEdges {
-                subgraph: edge_set(&all),
-                ids,
-                blocks,
-            },
+            true => SampledEdges { subgraph: edge_set(&all), ids, blocks },
             false => SampledEdges {
                 subgraph: edge_set(&first_hops(nodes, hops)?),
                 ids: Ids::new(ids.bound(), &drawn.edges[..drawn.after_hop[hops - 1]])?,

@@ -66,13 +66,8 @@ impl Neighbors {
 
     /// Gives one relation, by [name](crate::GraphData::relation), fan-outs of its own.
     #[must_use]
-    pub fn with_relation(
-        mut self,
-        name: impl Into<String>,
-        fanouts: impl IntoIterator<Item = usize>,
-    ) -> Self {
-        self.by_relation
-            .push((name.into(), fanouts.into_iter().collect()));
+    pub fn with_relation(mut self, name: impl Into<String>, fanouts: impl IntoIterator<Item = usize>) -> Self {
+        self.by_relation.push((name.into(), fanouts.into_iter().collect()));
         self
     }
 
@@ -86,10 +81,7 @@ impl Neighbors {
     /// without the field are drawn evenly.
     #[must_use]
     pub fn with_weights(self, field: impl Into<Role>) -> Self {
-        Self {
-            weights: Some(field.into()),
-            ..self
-        }
+        Self { weights: Some(field.into()), ..self }
     }
 
     /// Bounds every hop by the seed's [`Role::Times`]. An edge is as late as the later of itself and
@@ -97,10 +89,7 @@ impl Neighbors {
     /// copies of their own of the nodes that they share.
     #[must_use]
     pub fn with_time_bound(self, bound: TimeBound) -> Self {
-        Self {
-            time_bound: Some(bound),
-            ..self
-        }
+        Self { time_bound: Some(bound), ..self }
     }
 
     /// Sets whether the latest edges within the time bound are taken, instead of random ones.
@@ -122,10 +111,7 @@ impl Neighbors {
     /// nodes get none. A batch with more seeds than `nodes` is an error.
     #[must_use]
     pub fn with_budget(self, nodes: usize, edges: usize) -> Self {
-        Self {
-            budget: Some([nodes, edges]),
-            ..self
-        }
+        Self { budget: Some([nodes, edges]), ..self }
     }
 
     /// Sets whether a model may treat each batch as a graph of its own, as ShaDow-GNN does.
@@ -134,10 +120,7 @@ impl Neighbors {
     /// one with more steps of message passing than there are hops, or that pools over all nodes.
     #[must_use]
     pub fn with_approximation(self, approximates: bool) -> Self {
-        Self {
-            approximates,
-            ..self
-        }
+        Self { approximates, ..self }
     }
 
     /// The settings that decide what is drawn, for a checkpoint to record.
@@ -194,9 +177,7 @@ impl From<&Neighbors> for SavedNeighbors {
         let limits = |counts: &[usize]| counts.iter().copied().map(limit).collect();
         Self {
             fanouts: limits(&own.fanouts),
-            by_relation: (own.by_relation.iter())
-                .map(|(name, counts)| (name.clone(), limits(counts)))
-                .collect(),
+            by_relation: (own.by_relation.iter()).map(|(name, counts)| (name.clone(), limits(counts))).collect(),
             replace: own.replace,
             weights: own.weights.clone(),
             sees_own_time: own.time_bound.map(|bound| bound == TimeBound::UpTo),
@@ -213,17 +194,11 @@ impl From<&SavedNeighbors> for Neighbors {
         let count = |limit: Option<usize>| limit.unwrap_or(Self::ALL);
         let counts = |limits: &[Option<usize>]| limits.iter().copied().map(count).collect();
         let bound = |sees_own_time| {
-            if sees_own_time {
-                TimeBound::UpTo
-            } else {
-                TimeBound::Before
-            }
+            if sees_own_time { TimeBound::UpTo } else { TimeBound::Before }
         };
         Self {
             fanouts: counts(&saved.fanouts),
-            by_relation: (saved.by_relation.iter())
-                .map(|(name, limits)| (name.clone(), counts(limits)))
-                .collect(),
+            by_relation: (saved.by_relation.iter()).map(|(name, limits)| (name.clone(), counts(limits))).collect(),
             replace: saved.replace,
             weights: saved.weights.clone(),
             time_bound: saved.sees_own_time.map(bound),

@@ -52,10 +52,7 @@ impl NodeSampler {
 
     /// The same over other seeds, which may repeat. What was indexed is shared.
     pub fn with_nodes(self, nodes: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
-        Ok(Self {
-            nodes: Ids::new(self.nodes.bound(), nodes)?,
-            ..self
-        })
+        Ok(Self { nodes: Ids::new(self.nodes.bound(), nodes)?, ..self })
     }
 
     /// Samples the seeds' neighbourhoods. This indexes the graph, in time linear in its edges.
@@ -67,10 +64,7 @@ impl NodeSampler {
             "a time bound needs `Role::Times` on the `{}` nodes",
             seeds.name
         );
-        Ok(Self {
-            neighbors: Some(Arc::new(NeighborIndex::new(&self.graph, neighbors)?)),
-            ..self
-        })
+        Ok(Self { neighbors: Some(Arc::new(NeighborIndex::new(&self.graph, neighbors)?)), ..self })
     }
 
     /// Draws each node's edges from this seed alone, so that a seed's neighbourhood, and a model's output
@@ -80,29 +74,13 @@ impl NodeSampler {
     /// [budget](Neighbors::with_budget) still has its fan-outs lowered.
     #[must_use]
     pub fn with_fixed_draws(self, seed: u64) -> Self {
-        Self {
-            fixed_draws: Some(seed),
-            ..self
-        }
+        Self { fixed_draws: Some(seed), ..self }
     }
 
     /// Starts a neighbourhood from these seeds.
-    fn around<'a>(
-        &self,
-        index: &'a Arc<NeighborIndex>,
-        nodes: &[u32],
-    ) -> (Neighborhood<'a>, Seeds) {
-        let (mut around, times) = (
-            index.start(),
-            self.graph.nodes[self.node_type].fields.times(),
-        );
-        let row = |&node: &u32| {
-            around.seed(
-                self.node_type,
-                node,
-                times.map(|times| times[node as usize]),
-            )
-        };
+    fn around<'a>(&self, index: &'a Arc<NeighborIndex>, nodes: &[u32]) -> (Neighborhood<'a>, Seeds) {
+        let (mut around, times) = (index.start(), self.graph.nodes[self.node_type].fields.times());
+        let row = |&node: &u32| around.seed(self.node_type, node, times.map(|times| times[node as usize]));
         let seeds = self.seeds(nodes, nodes.iter().map(row).collect());
         (around, seeds)
     }
@@ -115,9 +93,7 @@ impl NodeSampler {
             nodes: Some((self.node_type, rows)),
             pairs: None,
             labels: self.labels.as_ref().map(|labels| labels.select(nodes)),
-            fields: self.graph.nodes[self.node_type]
-                .fields
-                .select_where(nodes, |role| !is_input(role)),
+            fields: self.graph.nodes[self.node_type].fields.select_where(nodes, |role| !is_input(role)),
         }
     }
 }
@@ -128,12 +104,7 @@ impl Sampler for NodeSampler {
     }
 
     fn size(&self, node: u32) -> [usize; 2] {
-        [
-            1,
-            self.neighbors
-                .as_ref()
-                .map_or(0, |index| index.first_hop_edges(self.node_type, node)),
-        ]
+        [1, self.neighbors.as_ref().map_or(0, |index| index.first_hop_edges(self.node_type, node))]
     }
 
     fn sample(&self, nodes: &[u32], seed: u64) -> Result<Sample, DataError> {
@@ -147,31 +118,18 @@ impl Sampler for NodeSampler {
                 }
             };
             let rows = nodes.iter().map(|&node| whole.row_of(self.node_type, node));
-            return Ok(Sample {
-                graph: whole.clone(),
-                seeds: self.seeds(nodes, rows.collect::<Result<_, _>>()?),
-            });
+            return Ok(Sample { graph: whole.clone(), seeds: self.seeds(nodes, rows.collect::<Result<_, _>>()?) });
         };
         let (around, seeds) = self.around(index, nodes);
         let draws = self.fixed_draws.map_or(Draws::OfBatch(seed), Draws::Fixed);
-        Ok(Sample {
-            graph: Arc::new(around.expand(&Arc::default(), draws)?),
-            seeds,
-        })
+        Ok(Sample { graph: Arc::new(around.expand(&Arc::default(), draws)?), seeds })
     }
 
     fn depth_probe(&self, nodes: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
-        let Some(index) = self
-            .neighbors
-            .as_ref()
-            .filter(|index| !index.config.approximates)
-        else {
+        let Some(index) = self.neighbors.as_ref().filter(|index| !index.config.approximates) else {
             return Ok(None);
         };
         let (around, seeds) = self.around(index, nodes);
-        Ok(Some(around.probe()?.map(|graph| Sample {
-            graph: graph.into(),
-            seeds: seeds.clone(),
-        })))
+        Ok(Some(around.probe()?.map(|graph| Sample { graph: graph.into(), seeds: seeds.clone() })))
     }
 }

@@ -23,29 +23,16 @@ pub(super) fn add_priorities(
     config: &Neighbors,
 ) -> Result<(), DataError> {
     let floats = [Role::Features, Role::Weights].map(|role| fields.get(role));
-    let floats = Vec::from_iter(
-        floats
-            .into_iter()
-            .flatten()
-            .map(|field| (field.width(), field.to_floats())),
-    );
+    let floats = Vec::from_iter(floats.into_iter().flatten().map(|field| (field.width(), field.to_floats())));
     let codes = [Role::Codes, Role::Relations].map(|role| fields.get(role));
     let times = fields.times().filter(|_| config.time_bound.is_some());
     let weights = (config.weights.clone()).and_then(|role| fields.get(role)?.scalars());
     // Equal edges would otherwise be drawn all or none.
     let mut repeats = HashMap::<u64, u64>::default();
     let priority = |(edge, ends): (usize, [u64; 2])| {
-        let of_floats = floats
-            .iter()
-            .flat_map(|(width, values)| &values[edge * width..][..*width]);
-        let of_codes = codes
-            .iter()
-            .flatten()
-            .flat_map(|field| field.row_codes(edge));
-        let values = of_floats
-            .map(|value| value.to_bits())
-            .chain(of_codes)
-            .map(u64::from);
+        let of_floats = floats.iter().flat_map(|(width, values)| &values[edge * width..][..*width]);
+        let of_codes = codes.iter().flatten().flat_map(|field| field.row_codes(edge));
+        let values = of_floats.map(|value| value.to_bits()).chain(of_codes).map(u64::from);
         let hash = (ends.into_iter().chain(values))
             .chain(times.map(|times| times[edge].to_bits()))
             .fold(0, mix);
@@ -68,9 +55,7 @@ pub(super) fn ranking(set: &EdgeSet, lane: &Lane, latest: Option<&[f64]>) -> Opt
     let time = |position: u32| latest.map_or(0.0, |times| times[position as usize]);
     let priority = |position: u32| priorities[edges[position as usize] as usize];
     for (_, row) in lane.rows().all() {
-        ranking[row].sort_unstable_by(|&a, &b| {
-            (time(b).total_cmp(&time(a))).then(priority(a).total_cmp(&priority(b)))
-        });
+        ranking[row].sort_unstable_by(|&a, &b| (time(b).total_cmp(&time(a))).then(priority(a).total_cmp(&priority(b))));
     }
     Some(ranking)
 }

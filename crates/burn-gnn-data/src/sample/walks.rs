@@ -35,23 +35,13 @@ pub struct RandomWalks {
 impl RandomWalks {
     /// Each batch is induced by this many walks of this many steps, from nodes of the split.
     pub fn new(roots: usize, length: usize) -> Self {
-        Self {
-            roots,
-            length,
-            batches: None,
-            coverage: 50,
-            weights: WalkWeights::Sum,
-            seed: 0,
-        }
+        Self { roots, length, batches: None, coverage: 50, weights: WalkWeights::Sum, seed: 0 }
     }
 
     /// Sets the batches of an epoch. By default their walks take as many steps as the split has nodes.
     #[must_use]
     pub fn with_batches(self, batches: usize) -> Self {
-        Self {
-            batches: Some(batches),
-            ..self
-        }
+        Self { batches: Some(batches), ..self }
     }
 
     /// Sets how often a node is seen, on average, in the trial batches that estimate the weights: 50 by default.
@@ -107,11 +97,7 @@ type Induced = (Vec<u32>, Vec<(u32, u32, u32)>);
 
 impl WalkSampler {
     /// Over one split of a plain or typed graph. This runs the trial batches.
-    pub fn new(
-        dataset: &NodeDataset,
-        split: Split,
-        config: RandomWalks,
-    ) -> Result<Self, DataError> {
+    pub fn new(dataset: &NodeDataset, split: Split, config: RandomWalks) -> Result<Self, DataError> {
         let (graph, roots) = (dataset.graph_of(split), dataset.split(split));
         graph.require_one_set("sampling by random walks")?;
         let steps = config.roots.saturating_mul(config.length.saturating_add(1));
@@ -120,17 +106,9 @@ impl WalkSampler {
             DataError::Invalid,
             "random walks need a coverage and a root, and at most {MAX_COUNT} steps a batch"
         );
-        ensure!(
-            !roots.is_empty(),
-            DataError::Invalid,
-            "there are no {split} nodes to start walks from"
-        );
+        ensure!(!roots.is_empty(), DataError::Invalid, "there are no {split} nodes to start walks from");
         let batches = config.batches.unwrap_or(roots.len().div_ceil(steps));
-        ensure!(
-            (1..=MAX_COUNT).contains(&batches),
-            DataError::Invalid,
-            "an epoch cannot have {batches} batches"
-        );
+        ensure!((1..=MAX_COUNT).contains(&batches), DataError::Invalid, "an epoch cannot have {batches} batches");
         let (nodes, edges) = (graph.num_nodes(), graph.edges());
         let rows = edges.topology.adjacency(End::Target).view();
         let hub = |node: usize| {
@@ -139,10 +117,7 @@ impl WalkSampler {
             (node as u32, sorted)
         };
         let mut sampler = Self {
-            hubs: (0..nodes)
-                .filter(|&node| rows.row(node).len() / 8 > steps)
-                .map(hub)
-                .collect(),
+            hubs: (0..nodes).filter(|&node| rows.row(node).len() / 8 > steps).map(hub).collect(),
             graph: graph.clone(),
             config,
             roots: NodeSampler::new(dataset, split),
@@ -152,16 +127,9 @@ impl WalkSampler {
             seen: [vec![0; nodes], vec![0; graph.num_edges()]],
             degrees: vec![0.0; nodes],
         };
-        roots
-            .iter()
-            .for_each(|&node| sampler.is_scored[node as usize] = true);
+        roots.iter().for_each(|&node| sampler.is_scored[node as usize] = true);
         let weights = edges.fields.weights();
-        for (edge, (_, target)) in edges
-            .topology
-            .edges()
-            .enumerate()
-            .filter(|(_, (source, target))| source != target)
-        {
+        for (edge, (_, target)) in edges.topology.edges().enumerate().filter(|(_, (source, target))| source != target) {
             sampler.degrees[target as usize] += weights.map_or(1.0, |weights| weights[edge]);
         }
         let (mut random, mut visits) = (Random::seed_from_u64(config.seed), 0);
@@ -170,12 +138,8 @@ impl WalkSampler {
         let present = (0..nodes as u32).filter(is_present).count();
         while visits < present.saturating_mul(config.coverage) {
             let (nodes, edges) = sampler.walk(&mut random);
-            nodes
-                .iter()
-                .for_each(|&node| sampler.seen[0][node as usize] += 1);
-            edges
-                .iter()
-                .for_each(|edge| sampler.seen[1][edge.2 as usize] += 1);
+            nodes.iter().for_each(|&node| sampler.seen[0][node as usize] += 1);
+            edges.iter().for_each(|edge| sampler.seen[1][edge.2 as usize] += 1);
             (visits, sampler.trials) = (visits + nodes.len(), sampler.trials + 1);
         }
         Ok(sampler)
@@ -183,18 +147,12 @@ impl WalkSampler {
 
     fn walk(&self, random: &mut Random) -> Induced {
         let topology = &self.graph.edges().topology;
-        let (sources, positions) = (
-            topology.adjacency(End::Target).view(),
-            topology.ends(End::Target).groups().view().columns,
-        );
+        let (sources, positions) =
+            (topology.adjacency(End::Target).view(), topology.ends(End::Target).groups().view().columns);
         let mut nodes = Vec::new();
         for _ in 0..self.config.roots {
             let root = self.roots.items().choose(random).copied();
-            let step = |&node: &u32| {
-                sources.columns[sources.row(node as usize)]
-                    .choose(random)
-                    .copied()
-            };
+            let step = |&node: &u32| sources.columns[sources.row(node as usize)].choose(random).copied();
             nodes.extend(std::iter::successors(root, step).take(self.config.length + 1));
         }
         nodes.sort_unstable_by_key(|&node| (!self.is_scored[node as usize], node));
@@ -202,8 +160,7 @@ impl WalkSampler {
         let rows: HashMap<u32, u32> = nodes.iter().copied().zip(0..).collect();
         let mut edges = Vec::new();
         for (target, &node) in (0..).zip(&nodes) {
-            let induced =
-                |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
+            let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
             let Some(sorted) = self.hubs.get(&node) else {
                 edges.extend(sources.row(node as usize).filter_map(induced));
                 continue;
@@ -226,11 +183,8 @@ impl WalkSampler {
 
     fn edge_weights(&self, (nodes, edges): &Induced, topology: &Topology) -> Vec<f32> {
         let whole = self.graph.edges();
-        let (own, rows, degrees) = (
-            whole.fields.weights(),
-            whole.topology.adjacency(End::Target).view(),
-            topology.degrees(End::Target),
-        );
+        let (own, rows, degrees) =
+            (whole.fields.weights(), whole.topology.adjacency(End::Target).view(), topology.degrees(End::Target));
         let weight = |&(_, target, edge): &(u32, u32, u32)| {
             let node = nodes[target as usize];
             let share = if self.config.weights == WalkWeights::Mean {
@@ -238,8 +192,7 @@ impl WalkSampler {
             } else {
                 1.0
             };
-            own.map_or(1.0, |own| own[edge as usize]) * share * self.times_seen(0, node)
-                / self.times_seen(1, edge)
+            own.map_or(1.0, |own| own[edge as usize]) * share * self.times_seen(0, node) / self.times_seen(1, edge)
         };
         edges.iter().map(weight).collect()
     }
@@ -256,24 +209,16 @@ impl Sampler for WalkSampler {
 
     fn sample(&self, _: &[u32], seed: u64) -> Result<Sample, DataError> {
         // Apart from the trials' stream, even if the seeds are equal.
-        let induced = self.walk(&mut Random::seed_from_u64(
-            Random::seed_from_u64(seed).random(),
-        ));
+        let induced = self.walk(&mut Random::seed_from_u64(Random::seed_from_u64(seed).random()));
         let (nodes, edges) = &induced;
         let edge_ids = Ids::new(self.graph.num_edges(), edges.iter().map(|edge| edge.2))?;
-        let topology =
-            Topology::from_edges(nodes.len(), edges.iter().map(|edge| (edge.0, edge.1)))?;
+        let topology = Topology::from_edges(nodes.len(), edges.iter().map(|edge| (edge.0, edge.1)))?;
         let mut set = self.graph.edges().derive(topology, edge_ids.as_slice());
         if self.config.weights != WalkWeights::Unchanged {
-            set.fields.insert(
-                Role::Weights,
-                Field::floats(1, self.edge_weights(&induced, &set.topology))?,
-            )?;
+            set.fields
+                .insert(Role::Weights, Field::floats(1, self.edge_weights(&induced, &set.topology))?)?;
             set.topology = set.topology.with_parent_degrees(
-                &nodes
-                    .iter()
-                    .map(|&node| self.degrees[node as usize].max(0.0))
-                    .collect::<Vec<_>>(),
+                &nodes.iter().map(|&node| self.degrees[node as usize].max(0.0)).collect::<Vec<_>>(),
             )?;
         }
         let scored = &nodes[..nodes.partition_point(|&node| self.is_scored[node as usize])];
@@ -284,15 +229,9 @@ impl Sampler for WalkSampler {
         };
         let weights = Field::floats(1, scored.iter().enumerate().map(weight).collect())?;
         seeds.fields.insert(Role::Weights, weights)?;
-        let part = self
-            .graph
-            .with_sets(vec![self.graph.nodes().select(nodes)], vec![set]);
+        let part = self.graph.with_sets(vec![self.graph.nodes().select(nodes)], vec![set]);
         Ok(Sample {
-            graph: Arc::new(SampledGraph::part(
-                part,
-                vec![Ids::new(self.graph.num_nodes(), nodes)?],
-                vec![edge_ids],
-            )),
+            graph: Arc::new(SampledGraph::part(part, vec![Ids::new(self.graph.num_nodes(), nodes)?], vec![edge_ids])),
             seeds,
         })
     }

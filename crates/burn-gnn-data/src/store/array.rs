@@ -28,11 +28,7 @@ use crate::{
 const BUFFER_BYTES: usize = 1 << 14;
 
 fn header_of<T: Element>(shape: [usize; 2]) -> Vec<u8> {
-    let order = if cfg!(target_endian = "little") {
-        '<'
-    } else {
-        '>'
-    };
+    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
     npy_header(&format!("{order}{}", T::CODE), shape)
 }
 
@@ -88,17 +84,9 @@ fn map(file: &File) -> io::Result<Mmap> {
 /// Maps a file, once its size, header and checksum are those of its entry.
 pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>, DataError> {
     let path = super::folder::inside(folder, &entry.file)?;
-    let map = File::open(&path)
-        .and_then(|file| map(&file))
-        .map_err(DataError::io(&path))?;
-    let values = entry
-        .shape
-        .map(|size| size as u128)
-        .iter()
-        .product::<u128>();
-    let expected = values
-        .saturating_mul(size_of::<T>() as u128)
-        .saturating_add(NPY_HEADER_BYTES as u128);
+    let map = File::open(&path).and_then(|file| map(&file)).map_err(DataError::io(&path))?;
+    let values = entry.shape.map(|size| size as u128).iter().product::<u128>();
+    let expected = values.saturating_mul(size_of::<T>() as u128).saturating_add(NPY_HEADER_BYTES as u128);
     ensure!(
         map.len() as u128 == expected,
         blame(&path),
@@ -106,18 +94,11 @@ pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>
         map.len()
     );
     ensure!(
-        map.starts_with(&header_of::<T>(entry.shape))
-            && checksum(&map[NPY_HEADER_BYTES..]) == entry.crc32,
+        map.starts_with(&header_of::<T>(entry.shape)) && checksum(&map[NPY_HEADER_BYTES..]) == entry.crc32,
         blame(&path),
         "it is damaged: its header or checksum is not what was written"
     );
-    let mapping = Mapping {
-        map,
-        path,
-        shape: entry.shape,
-        checksum: entry.crc32,
-        is_kept: true.into(),
-    };
+    let mapping = Mapping { map, path, shape: entry.shape, checksum: entry.crc32, is_kept: true.into() };
     mapping.expect_scattered_rows();
     Ok(Arc::new(mapping).typed())
 }
@@ -142,17 +123,9 @@ pub(crate) struct ArrayWriter<'a, T> {
 impl<'a, T: Element> ArrayWriter<'a, T> {
     pub(super) fn new(draft: &'a Draft, width: usize) -> Result<Self, DataError> {
         let path = draft.new_path();
-        let created =
-            File::create_new(&path).and_then(|mut file| file.write_all(&[0; NPY_HEADER_BYTES]));
+        let created = File::create_new(&path).and_then(|mut file| file.write_all(&[0; NPY_HEADER_BYTES]));
         created.map_err(DataError::write(&path))?;
-        Ok(Self {
-            draft,
-            path,
-            waiting: Vec::new(),
-            width,
-            len: 0,
-            crc: Crc::new(),
-        })
+        Ok(Self { draft, path, waiting: Vec::new(), width, len: 0, crc: Crc::new() })
     }
 
     pub fn push(&mut self, values: &[T]) -> Result<(), DataError> {
@@ -161,8 +134,7 @@ impl<'a, T: Element> ArrayWriter<'a, T> {
             self.waiting.extend(values);
             return Ok(());
         }
-        self.write(values)
-            .map_err(|cause| DataError::write(&self.path)(cause))
+        self.write(values).map_err(|cause| DataError::write(&self.path)(cause))
     }
 
     pub fn extend(&mut self, values: impl IntoIterator<Item = T>) -> Result<(), DataError> {

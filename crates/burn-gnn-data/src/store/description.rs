@@ -57,16 +57,8 @@ pub(super) enum Field {
     F16(Entry),
     Bf16(Entry),
     Numbers(Entry),
-    Codes {
-        sizes: Vec<usize>,
-        names: Option<Vec<String>>,
-        codes: Entry,
-    },
-    Lists {
-        size: usize,
-        offsets: Entry,
-        codes: Entry,
-    },
+    Codes { sizes: Vec<usize>, names: Option<Vec<String>>, codes: Entry },
+    Lists { size: usize, offsets: Entry, codes: Entry },
 }
 
 /// The columns that a set's features and codes were made from.

@@ -29,11 +29,7 @@ impl<'a> FeatureWriter<'a> {
             Precision::F16 => Array::F16(store.array(width)?),
             Precision::Bf16 => Array::Bf16(store.array(width)?),
         };
-        Ok(Self {
-            width,
-            rows: 0,
-            array,
-        })
+        Ok(Self { width, rows: 0, array })
     }
 
     /// Appends whole rows, one after the other. If a value is refused, none is written.
@@ -41,19 +37,14 @@ impl<'a> FeatureWriter<'a> {
         check_whole_rows(rows.len(), self.width)?;
         let (largest, needed) = match self.array {
             Array::F32(_) => (f32::MAX, "finite"),
-            Array::F16(_) => (
-                f16::MAX.to_f32(),
-                "within the 65,504 of f16; store them as bf16 or f32",
-            ),
+            Array::F16(_) => (f16::MAX.to_f32(), "within the 65,504 of f16; store them as bf16 or f32"),
             Array::Bf16(_) => (bf16::MAX.to_f32(), "within the range of bf16"),
         };
         let fits = |value: &f32| value.abs() <= largest;
         if let Some(at) = rows.iter().position(|value| !fits(value)) {
             let (row, value) = (self.rows + at / self.width, rows[at]);
             let needed = if value.is_finite() { needed } else { "finite" };
-            return Err(DataError::Invalid(format!(
-                "row {row} has {value}, but features must be {needed}"
-            )));
+            return Err(DataError::Invalid(format!("row {row} has {value}, but features must be {needed}")));
         }
         self.rows += rows.len() / self.width;
         match &mut self.array {
@@ -70,10 +61,7 @@ impl<'a> FeatureWriter<'a> {
             Array::F16(array) => StoredFeatures::F16(array.finish()?),
             Array::Bf16(array) => StoredFeatures::Bf16(array.finish()?),
         };
-        Field::checked(Storage::Stored {
-            width: self.width,
-            values,
-        })
+        Field::checked(Storage::Stored { width: self.width, values })
     }
 }
 

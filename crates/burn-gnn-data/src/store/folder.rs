@@ -89,12 +89,7 @@ pub(super) fn inside(folder: &Path, name: &str) -> Result<PathBuf, DataError> {
 /// Held until the file is closed, which the system does for a process that dies.
 pub(super) fn lock(store: &Path) -> Result<File, DataError> {
     let path = store.join(LOCK);
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(&path);
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
     let file = file.map_err(DataError::write(&path))?;
     if !try_lock(&file).map_err(DataError::write(store))? {
         let cause = io::Error::other("another conversion is writing it");
@@ -108,9 +103,7 @@ fn numbered_contents(store: &Path) -> Result<Vec<u64>, DataError> {
     for entry in fs::read_dir(store).map_err(DataError::io(store))? {
         let name = entry.map_err(DataError::io(store))?.file_name();
         let name = name.to_string_lossy();
-        let number = name
-            .strip_prefix(CONTENTS)
-            .and_then(|rest| rest.parse::<u32>().ok());
+        let number = name.strip_prefix(CONTENTS).and_then(|rest| rest.parse::<u32>().ok());
         found.extend(number.map(u64::from));
     }
     Ok(found)
@@ -120,10 +113,7 @@ fn listed_contents(mut lock: &File) -> io::Result<Vec<String>> {
     let mut list = String::new();
     lock.rewind()?;
     lock.read_to_string(&mut list)?;
-    let is_contents = |name: &&str| {
-        name.strip_prefix(CONTENTS)
-            .is_some_and(|number| number.parse::<u64>().is_ok())
-    };
+    let is_contents = |name: &&str| name.strip_prefix(CONTENTS).is_some_and(|number| number.parse::<u64>().is_ok());
     Ok(list.lines().filter(is_contents).map(String::from).collect())
 }
 
@@ -134,11 +124,7 @@ fn list_contents(mut lock: &File, names: &[String]) -> io::Result<()> {
 }
 
 /// Removes those of our own subfolders that `is_unused` accepts.
-pub(super) fn remove_contents(
-    store: &Path,
-    lock: &File,
-    is_unused: impl Fn(&str) -> bool,
-) -> Result<(), DataError> {
+pub(super) fn remove_contents(store: &Path, lock: &File, is_unused: impl Fn(&str) -> bool) -> Result<(), DataError> {
     let mut names = listed_contents(lock).map_err(DataError::io(store.join(LOCK)))?;
     for name in names.iter().filter(|name| is_unused(name)) {
         // Some systems cannot delete what a reader has open. The next conversion tries again.
@@ -172,11 +158,7 @@ pub(super) fn new_contents(store: &Path, lock: &File) -> Result<String, DataErro
 
 /// Completes a subfolder, and returns the path of a manifest for it.
 pub(super) fn prepare(store: &Path, name: &str, description: &[u8]) -> Result<PathBuf, DataError> {
-    let manifest = Manifest {
-        version: VERSION,
-        contents: name.into(),
-        crc32: checksum(description),
-    };
+    let manifest = Manifest { version: VERSION, contents: name.into(), crc32: checksum(description) };
     let manifest = serde_json::to_vec_pretty(&manifest).expect("it is plain data");
     let folder = store.join(name);
     for (file, bytes) in [(DESCRIPTION, description), (MANIFEST, &manifest)] {
@@ -198,15 +180,12 @@ pub(super) fn settle(store: &Path, lock: &File, name: &str) -> Result<(), DataEr
 
 pub(super) fn sync(path: &Path) -> Result<(), DataError> {
     let file = File::options().append(true).open(path);
-    file.and_then(|file| file.sync_all())
-        .map_err(DataError::write(path))
+    file.and_then(|file| file.sync_all()).map_err(DataError::write(path))
 }
 
 fn sync_folder(path: &Path) -> Result<(), DataError> {
     if cfg!(unix) {
-        File::open(path)
-            .and_then(|folder| folder.sync_all())
-            .map_err(DataError::write(path))?;
+        File::open(path).and_then(|folder| folder.sync_all()).map_err(DataError::write(path))?;
     }
     Ok(())
 }

@@ -32,11 +32,7 @@ impl Sink for StoreWriter {
         Ok(Box::new(self.features(width)?))
     }
 
-    fn topology(
-        &self,
-        nodes: Nodes,
-        edges: impl Iterator<Item = (u32, u32)>,
-    ) -> Result<Topology, DataError> {
+    fn topology(&self, nodes: Nodes, edges: impl Iterator<Item = (u32, u32)>) -> Result<Topology, DataError> {
         self.edges(nodes, edges)
     }
 }

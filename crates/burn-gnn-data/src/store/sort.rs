@@ -39,9 +39,5 @@ pub(super) fn by_target(
         columns.extend(window.iter().map(|&[source, _]| source))?;
         positions.extend(window.iter().map(|&[_, edge]| edge))?;
     }
-    Ok(Incoming {
-        offsets: store.copy(&offsets, 1)?,
-        sources: columns.finish()?,
-        edges: positions.finish()?,
-    })
+    Ok(Incoming { offsets: store.copy(&offsets, 1)?, sources: columns.finish()?, edges: positions.finish()? })
 }

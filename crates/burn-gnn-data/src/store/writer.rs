@@ -36,11 +36,7 @@ pub struct StoreWriter {
 impl StoreWriter {
     /// Starts on a folder, which is made if need be. A folder has one writer at a time.
     pub fn create(folder: impl AsRef<Path>) -> Result<Self, DataError> {
-        Ok(Self {
-            draft: Draft::begin(folder.as_ref())?,
-            precision: Precision::default(),
-            buffer_bytes: 256 << 20,
-        })
+        Ok(Self { draft: Draft::begin(folder.as_ref())?, precision: Precision::default(), buffer_bytes: 256 << 20 })
     }
 
     /// Sets how features are kept, by default in f32.
@@ -53,10 +49,7 @@ impl StoreWriter {
     /// 8 bytes for an edge, and makes one pass over the edges for each time that they fill it.
     #[must_use]
     pub fn with_buffer(self, bytes: usize) -> Self {
-        Self {
-            buffer_bytes: bytes,
-            ..self
-        }
+        Self { buffer_bytes: bytes, ..self }
     }
 
     /// Gives what [`GraphReader::read`] does, with the edges and fields on disk.
@@ -97,10 +90,7 @@ impl StoreWriter {
         mut nodes: NodeSet,
         columns: impl IntoIterator<Item: Into<Input>>,
     ) -> Result<NodeSet, DataError> {
-        let inputs = Inputs {
-            is_on_disk: true,
-            ..nodes.fields.take_inputs(columns)?
-        };
+        let inputs = Inputs { is_on_disk: true, ..nodes.fields.take_inputs(columns)? };
         nodes.fields.set_inputs(inputs)?;
         Ok(nodes)
     }
@@ -119,18 +109,13 @@ impl StoreWriter {
     /// Features in this store's precision.
     pub(super) fn narrowed(&self, features: &Field) -> Result<Field, DataError> {
         let precision = match features.storage() {
-            Storage::Stored {
-                values: StoredFeatures::Computed(_),
-                ..
-            } => None,
+            Storage::Stored { values: StoredFeatures::Computed(_), .. } => None,
             Storage::Stored { values, .. } => Some(values.precision()),
             _ => Some(Precision::F32),
         };
         if precision == Some(self.precision) {
             return Ok(features.clone());
         }
-        self.computed([features.rows(), features.width()], |rows| {
-            features.select(rows).to_floats().to_vec()
-        })
+        self.computed([features.rows(), features.width()], |rows| features.select(rows).to_floats().to_vec())
     }
 }

@@ -26,17 +26,11 @@ pub(super) fn encode<'a>(
             Cell::Number(number) => of_numbers[column - texts].append_value(number),
         }
     }
-    let of_text = of_text
-        .iter_mut()
-        .map(|column| Arc::new(column.finish()) as ArrayRef);
-    let of_numbers = of_numbers
-        .iter_mut()
-        .map(|column| Arc::new(column.finish()) as ArrayRef);
+    let of_text = of_text.iter_mut().map(|column| Arc::new(column.finish()) as ArrayRef);
+    let of_numbers = of_numbers.iter_mut().map(|column| Arc::new(column.finish()) as ArrayRef);
     let batch = RecordBatch::try_from_iter(header.iter().zip(of_text.chain(of_numbers)))?;
     if is_parquet {
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .build();
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties))?;
         writer.write(&batch)?;
         return Ok(writer.into_inner()?);

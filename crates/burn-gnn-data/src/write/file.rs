@@ -34,10 +34,7 @@ pub fn write_file(
     };
     match plain_file(path) {
         Some(target) => replace(&target, fill),
-        None => File::options()
-            .append(true)
-            .open(path)
-            .and_then(|file| fill(&file)),
+        None => File::options().append(true).open(path).and_then(|file| fill(&file)),
     }
     .map_err(DataError::write(path))
 }

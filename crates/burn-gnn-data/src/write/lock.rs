@@ -34,8 +34,7 @@ mod tests {
 
     #[test]
     fn a_file_system_without_locks_is_written() {
-        let failing =
-            |code| may_write(Err(TryLockError::Error(io::Error::from_raw_os_error(code))));
+        let failing = |code| may_write(Err(TryLockError::Error(io::Error::from_raw_os_error(code))));
         // ENOLCK, ENOSYS and EOPNOTSUPP, and then EIO.
         assert!([37, 38, 95].into_iter().all(|code| failing(code).unwrap()));
         assert!(failing(5).is_err() && !may_write(Err(TryLockError::WouldBlock)).unwrap());

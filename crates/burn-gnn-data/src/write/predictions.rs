@@ -9,9 +9,7 @@ use std::{
 use serde::Serialize;
 
 use super::write_file;
-use crate::{
-    DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest,
-};
+use crate::{DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -43,13 +41,7 @@ pub fn write_predictions(
 ) -> Result<(), DataError> {
     let ids = Vec::from_iter(ids);
     let keys = ids.iter().map(|id| vec![id.as_ref().into()]);
-    write_table(
-        path.as_ref(),
-        &["id"],
-        keys,
-        outputs,
-        Meaning::Labels(labels),
-    )
+    write_table(path.as_ref(), &["id"], keys, outputs, Meaning::Labels(labels))
 }
 
 /// The same for links of a graph, with the columns `source`, `relation` and `target` in place of `id`.
@@ -108,12 +100,7 @@ pub(super) fn write_table<'a>(
         Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::Number)))
     });
     let has_class = meaning.class(&vec![0.0; width]).is_some();
-    write_rows(
-        path,
-        &header,
-        key_names.len() + usize::from(has_class),
-        rows,
-    )
+    write_rows(path, &header, key_names.len() + usize::from(has_class), rows)
 }
 
 /// A table of the keys alone.
@@ -123,12 +110,7 @@ pub(super) fn write_keys<'a>(
     keys: impl Iterator<Item = Vec<Cow<'a, str>>>,
 ) -> Result<(), DataError> {
     let header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
-    write_rows(
-        path,
-        &header,
-        header.len(),
-        keys.map(|keys| keys.into_iter().map(Cell::Text).collect()),
-    )
+    write_rows(path, &header, header.len(), keys.map(|keys| keys.into_iter().map(Cell::Text).collect()))
 }
 
 /// The first `texts` columns are text.
@@ -149,9 +131,7 @@ fn write_rows<'a>(
             file.write_all(&bytes.map_err(io::Error::other)?)
         }
         #[cfg(not(feature = "parquet"))]
-        Some("parquet" | "arrow" | "feather") => {
-            Err(io::Error::other("its format needs the feature `parquet`"))
-        }
+        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the feature `parquet`")),
         _ => write_csv(file, header, rows),
     })
 }
@@ -172,20 +152,13 @@ impl<'a> Meaning<'a> {
                 return (0..width).map(|at| format!("embedding_{at}")).collect();
             }
             Self::Answer(labels) => {
-                return [
-                    vec!["prediction".into()],
-                    Self::Labels(labels).column_names(),
-                ]
-                .concat();
+                return [vec!["prediction".into()], Self::Labels(labels).column_names()].concat();
             }
             Self::Labels(labels) => labels,
         };
         let probabilities = labels.all_names().map(|name| format!("probability_{name}"));
         match (labels.kind(), labels.num_outputs()) {
-            (LabelKind::Classes, _) => ["prediction".into()]
-                .into_iter()
-                .chain(probabilities)
-                .collect(),
+            (LabelKind::Classes, _) => ["prediction".into()].into_iter().chain(probabilities).collect(),
             // The name of a column without names would be 0, which reads as the chance of a no.
             (LabelKind::Binary, 1) if !labels.has_names() => vec!["probability_1".into()],
             (LabelKind::Binary, _) => probabilities.collect(),
@@ -197,12 +170,8 @@ impl<'a> Meaning<'a> {
     /// The likeliest class, if the outputs are about one.
     pub fn class(self, row: &[f32]) -> Option<Cow<'a, str>> {
         match self {
-            Self::Labels(labels) if labels.kind() == LabelKind::Classes => {
-                Some(labels.name(first_largest(row)))
-            }
-            Self::Answer(labels) if !labels.has_names() => {
-                Some(u8::from(row[0] > 0.0).to_string().into())
-            }
+            Self::Labels(labels) if labels.kind() == LabelKind::Classes => Some(labels.name(first_largest(row))),
+            Self::Answer(labels) if !labels.has_names() => Some(u8::from(row[0] > 0.0).to_string().into()),
             Self::Answer(labels) if row[0] > 0.0 => Some(labels.name(0)),
             Self::Answer(labels) => {
                 let other = || format!("not {}", labels.name(0)).into();
@@ -224,10 +193,7 @@ impl<'a> Meaning<'a> {
                 let total: f32 = odds.clone().sum();
                 odds.map(|odds| odds / total).collect()
             }
-            LabelKind::Binary => row
-                .iter()
-                .map(|logit| (1.0 + (-logit).exp()).recip())
-                .collect(),
+            LabelKind::Binary => row.iter().map(|logit| (1.0 + (-logit).exp()).recip()).collect(),
             LabelKind::Values => row.into(),
         }
     }
@@ -250,11 +216,7 @@ fn write_json<'a>(
     file.write_all(end.as_bytes())
 }
 
-fn write_csv<'a>(
-    file: &mut dyn Write,
-    header: &[String],
-    rows: impl Iterator<Item = Vec<Cell<'a>>>,
-) -> io::Result<()> {
+fn write_csv<'a>(file: &mut dyn Write, header: &[String], rows: impl Iterator<Item = Vec<Cell<'a>>>) -> io::Result<()> {
     file.write_all("\u{feff}".as_bytes())?;
     let mut writer = csv::Writer::from_writer(file);
     writer.write_record(header.iter().map(|name| as_text(name)))?;
@@ -268,14 +230,9 @@ fn write_csv<'a>(
 }
 
 fn as_text(text: &str) -> String {
-    let is_number = text.strip_prefix('-').is_some_and(|rest| {
-        rest.starts_with(|first: char| first.is_ascii_digit()) && rest.parse::<f64>().is_ok()
-    });
-    let is_formula =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !is_number {
-        format!("'{text}")
-    } else {
-        text.into()
-    }
+    let is_number = text
+        .strip_prefix('-')
+        .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()) && rest.parse::<f64>().is_ok());
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !is_number { format!("'{text}") } else { text.into() }
 }

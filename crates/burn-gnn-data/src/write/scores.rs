@@ -31,13 +31,7 @@ impl Scores {
         labels: Option<Labels>,
         warnings: Vec<String>,
     ) -> Self {
-        Self {
-            key_names: if are_pairs { PAIR_COLUMNS } else { &["id"] },
-            keys,
-            outputs,
-            labels,
-            warnings,
-        }
+        Self { key_names: if are_pairs { PAIR_COLUMNS } else { &["id"] }, keys, outputs, labels, warnings }
     }
 
     /// The number of rows.
@@ -83,10 +77,7 @@ impl Scores {
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), DataError> {
         let path = path.as_ref();
         let keys = (0..self.len()).map(|row| self.key(row).iter().map(Cow::from).collect());
-        if !path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
-        {
+        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
             return write_table(path, self.key_names, keys, &self.outputs, self.meaning());
         }
         write_file(path, |file| {
@@ -104,9 +95,7 @@ impl Scores {
 
     fn meaning(&self) -> Meaning<'_> {
         match &self.labels {
-            Some(labels) if labels.kind() == LabelKind::Binary && labels.width() == 1 => {
-                Meaning::Answer(labels)
-            }
+            Some(labels) if labels.kind() == LabelKind::Binary && labels.width() == 1 => Meaning::Answer(labels),
             Some(labels) => Meaning::Labels(labels),
             None if self.key_names == PAIR_COLUMNS && self.outputs.width() == 1 => Meaning::Score,
             None => Meaning::Embedding(self.outputs.width()),

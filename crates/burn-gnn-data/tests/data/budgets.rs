@@ -15,57 +15,28 @@ fn sample(graph: &GraphData, neighbors: Neighbors, seeds: &[u32]) -> Result<Samp
 
 #[test]
 fn a_hub_gives_up_edges_and_the_other_seeds_keep_theirs() {
-    let graph = plain(
-        100_000,
-        (2..100_000)
-            .map(|leaf| (leaf, 0))
-            .chain([(5, 1), (6, 1), (7, 1)]),
-    );
+    let graph = plain(100_000, (2..100_000).map(|leaf| (leaf, 0)).chain([(5, 1), (6, 1), (7, 1)]));
     for (nodes, edges) in [(usize::MAX, 1000), (1000, usize::MAX)] {
-        let held = sample(
-            &graph,
-            Neighbors::all(2)
-                .with_replacement(true)
-                .with_budget(nodes, edges),
-            &[0, 1],
-        )
-        .unwrap()
-        .graph;
-        let into = |row| {
-            held.graph()
-                .edges()
-                .topology()
-                .edges()
-                .filter(|&(_, target)| target == row)
-                .count()
-        };
+        let held = sample(&graph, Neighbors::all(2).with_replacement(true).with_budget(nodes, edges), &[0, 1])
+            .unwrap()
+            .graph;
+        let into = |row| held.graph().edges().topology().edges().filter(|&(_, target)| target == row).count();
         assert_eq!((held.fanout_limit(), into(0), into(1)), (Some(666), 666, 3));
     }
     let error = sample(&graph, Neighbors::all(1).with_budget(1, 10), &[0, 1]).unwrap_err();
-    assert!(
-        error.contains("2 seed nodes, which is over its budget of 1 nodes"),
-        "{error}"
-    );
+    assert!(error.contains("2 seed nodes, which is over its budget of 1 nodes"), "{error}");
 }
 
 #[test]
 fn the_last_hops_degrees_follow_the_limit() {
     let graph = plain(
         100,
-        (0..100).flat_map(|source| {
-            (0..100)
-                .filter(move |&target| target != source)
-                .map(move |target| (source, target))
-        }),
+        (0..100)
+            .flat_map(|source| (0..100).filter(move |&target| target != source).map(move |target| (source, target))),
     );
-    let held = sample(&graph, Neighbors::all(1).with_budget(usize::MAX, 10), &[0])
-        .unwrap()
-        .graph;
+    let held = sample(&graph, Neighbors::all(1).with_budget(usize::MAX, 10), &[0]).unwrap().graph;
     let degrees = held.graph().edges().topology().parent_degrees().unwrap();
-    assert!(
-        degrees.len() == 11 && degrees.iter().all(|degree| (degree - 10.0).abs() < 1e-3),
-        "{degrees:?}"
-    );
+    assert!(degrees.len() == 11 && degrees.iter().all(|degree| (degree - 10.0).abs() < 1e-3), "{degrees:?}");
 }
 
 proptest! {

@@ -13,28 +13,16 @@ use crate::{
 fn edge_lists_of_other_tools() {
     for (text, expected) in [
         ("0 1 {}\n1 2 {}\n", "0>1 1>2"),
-        (
-            "a b {'weight': 0.5, 'note': \"it's, {\"}\nb c {}\n",
-            "a>b*0.5 b>c*1",
-        ),
-        (
-            "Source,Target,Type,Weight\na,b,Undirected,3\nb,c,Directed,1\nc,c,Undirected,2\n",
-            "a>b*3 b>a*3 b>c*1 c>c*2",
-        ),
+        ("a b {'weight': 0.5, 'note': \"it's, {\"}\nb c {}\n", "a>b*0.5 b>c*1"),
+        ("Source,Target,Type,Weight\na,b,Undirected,3\nb,c,Directed,1\nc,c,Undirected,2\n", "a>b*3 b>a*3 b>c*1 c>c*2"),
         ("% sym unweighted\n% 1 2 2\n1\t2\n", "1>2 2>1"),
         ("% asym positive\n1 2 3 1700000000\n", "1>2*3@1700000000"),
-        (
-            "# Undirected graph: a.txt\n# FromNodeId\tToNodeId\n1\t2\n",
-            "1>2 2>1",
-        ),
+        ("# Undirected graph: a.txt\n# FromNodeId\tToNodeId\n1\t2\n", "1>2 2>1"),
         ("\"a\" \"b\"\n\"1\" 5 6\n\"2\" 6 7\n", "5>6 6>7"),
         (",actor,partner\n0,ann,bob\n1,bob,cy\n", "ann>bob bob>cy"),
         (",Unnamed: 0,x,y\n0,0,5,6\n1,1,6,7\n", "5>6 6>7"),
         ("tx_id,payer,payee\n100,0,1\n", "0>1"),
-        (
-            "\u{feff}source,target\n1,2\n\u{feff}source,target\n2,3\n",
-            "1>2 2>3",
-        ),
+        ("\u{feff}source,target\n1,2\n\u{feff}source,target\n2,3\n", "1>2 2>3"),
     ] {
         assert_eq!(edges(text), expected, "{text:?}");
     }
@@ -42,40 +30,18 @@ fn edge_lists_of_other_tools() {
 
 #[test]
 fn lists_of_numbers_in_a_cell_are_features() {
-    for cells in [
-        ["0,1,0", "1,1,2.5"],
-        ["[0, 1, 0]", "[1, 1, 2.5]"],
-        ["[0. 1. 0.]", "[1.  1.  2.5]"],
-    ] {
-        let graph = joined(
-            "0 1\n",
-            &format!("id\tx\n1\t{}\n0\t{}\n", cells[1], cells[0]),
-        )
-        .unwrap();
+    for cells in [["0,1,0", "1,1,2.5"], ["[0, 1, 0]", "[1, 1, 2.5]"], ["[0. 1. 0.]", "[1.  1.  2.5]"]] {
+        let graph = joined("0 1\n", &format!("id\tx\n1\t{}\n0\t{}\n", cells[1], cells[0])).unwrap();
         let graph = graph.with_inputs(["x"]).unwrap();
-        assert_eq!(
-            floats(graph.nodes().fields(), Role::Features),
-            [0.0, 1.0, 0.0, 1.0, 1.0, 2.5]
-        );
+        assert_eq!(floats(graph.nodes().fields(), Role::Features), [0.0, 1.0, 0.0, 1.0, 1.0, 2.5]);
     }
     let bags = joined("0 1\n", "id\tx\n0\t[2, 0]\n1\t[]\n").unwrap();
-    assert_eq!(
-        floats(bags.nodes().fields(), "x"),
-        [1.0, 0.0, 1.0, 0.0, 0.0, 0.0]
-    );
-    assert!(
-        joined("0 1\n", "id\tx\n0\t0,1,0,0\n1\t0,1,0\n")
-            .unwrap_err()
-            .contains("one length")
-    );
+    assert_eq!(floats(bags.nodes().fields(), "x"), [1.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
+    assert!(joined("0 1\n", "id\tx\n0\t0,1,0,0\n1\t0,1,0\n").unwrap_err().contains("one length"));
 
-    let jodie =
-        "user_id,item_id,timestamp,comma_separated_list_of_features\n0,0,1.0,0.5,2\n1,0,2.0,3,4\n";
+    let jodie = "user_id,item_id,timestamp,comma_separated_list_of_features\n0,0,1.0,0.5,2\n1,0,2.0,3,4\n";
     let graph = edges_with(jodie, |file| file).unwrap();
-    assert_eq!(
-        floats(graph.edges().fields(), "comma_separated_list_of_features"),
-        [0.5, 2.0, 3.0, 4.0]
-    );
+    assert_eq!(floats(graph.edges().fields(), "comma_separated_list_of_features"), [0.5, 2.0, 3.0, 4.0]);
 }
 
 pub const GRAPHML: &str = r#"<?xml version="1.0"?>
@@ -100,10 +66,7 @@ fn graphml_keeps_its_types_and_directions() {
         read(folder.path().join("g.xml")).map_err(|error| message(error, folder.path()))
     };
     let (_, contents) = try_read(GRAPHML).unwrap();
-    assert_eq!(
-        listing(contents.graph()),
-        "a & b>null*0.5 null>a & b*0.5 null>a & b*1"
-    );
+    assert_eq!(listing(contents.graph()), "a & b>null*0.5 null>a & b*0.5 null>a & b*1");
     let fields = contents.graph().nodes().fields();
     assert_eq!(texts(fields, "zip"), ["007", "NA", "NA"]);
     assert_eq!(format!("{:?}", floats(fields, "age")), "[30.0, NaN, NaN]");
@@ -112,11 +75,7 @@ fn graphml_keeps_its_types_and_directions() {
             .unwrap_err()
             .starts_with("g.xml, line 8: in column \"age\"")
     );
-    assert!(
-        try_read(&GRAPHML[..400])
-            .unwrap_err()
-            .contains("not valid XML")
-    );
+    assert!(try_read(&GRAPHML[..400]).unwrap_err().contains("not valid XML"));
 }
 
 #[test]

@@ -30,18 +30,11 @@ fn serve(answers: Vec<(u16, usize, Vec<u8>)>) -> (String, thread::JoinHandle<Vec
             .map(Result::unwrap)
             .take_while(|line| !line.is_empty())
             .collect();
-        write!(
-            stream,
-            "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n"
-        )
-        .unwrap();
+        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n").unwrap();
         _ = stream.write_all(&body);
         request[0].split(' ').nth(1).unwrap().into()
     };
-    (
-        base,
-        thread::spawn(move || answers.into_iter().map(answer).collect()),
-    )
+    (base, thread::spawn(move || answers.into_iter().map(answer).collect()))
 }
 
 fn whole(body: Vec<u8>) -> (u16, usize, Vec<u8>) {
@@ -62,32 +55,21 @@ fn files_and_archives_arrive_once() {
     let mut tar = tar::Builder::new(Vec::new());
     let mut header = tar::Header::new_gnu();
     header.set_size(EDGES.len() as u64);
-    tar.append_data(&mut header, "top/raw/c.txt", EDGES)
-        .unwrap();
+    tar.append_data(&mut header, "top/raw/c.txt", EDGES).unwrap();
     let zip = npz(&[("top/b", EDGES.into()), ("../../outside", EDGES.into())]);
-    let (base, server) = serve(
-        [gzip(EDGES), zip, gzip(&tar.into_inner().unwrap())]
-            .map(whole)
-            .into(),
-    );
+    let (base, server) = serve([gzip(EDGES), zip, gzip(&tar.into_inner().unwrap())].map(whole).into());
     let cache = tempfile::tempdir().unwrap();
-    let files = [
-        ("a.txt.gz", "a.txt.gz"),
-        ("b.zip", "b.npy"),
-        ("c.tgz", "raw/c.txt"),
-    ];
-    let download = files.iter().fold(
-        Download::new("tiny").with_cache(cache.path()),
-        |download, (url, file)| download.with_file(format!("{base}/{url}"), *file, checksum()),
-    );
+    let files = [("a.txt.gz", "a.txt.gz"), ("b.zip", "b.npy"), ("c.tgz", "raw/c.txt")];
+    let download = files
+        .iter()
+        .fold(Download::new("tiny").with_cache(cache.path()), |download, (url, file)| {
+            download.with_file(format!("{base}/{url}"), *file, checksum())
+        });
     let folder = download.fetch().unwrap();
     assert_eq!(server.join().unwrap(), ["/a.txt.gz", "/b.zip", "/c.tgz"]);
     assert_eq!(
         (entries(cache.path()), entries(&folder)),
-        (
-            vec!["tiny".into()],
-            ["a.txt.gz", "b.npy", "raw"].map(String::from).into()
-        )
+        (vec!["tiny".into()], ["a.txt.gz", "b.npy", "raw"].map(String::from).into())
     );
     assert_eq!(fs::read(folder.join("raw/c.txt")).unwrap(), EDGES);
     // The server is gone.
@@ -96,31 +78,19 @@ fn files_and_archives_arrive_once() {
 
 #[test]
 fn a_failed_download_leaves_nothing() {
-    let (base, server) = serve(vec![
-        whole(b"1 3\n".into()),
-        (200, 100, EDGES.into()),
-        (404, 0, Vec::new()),
-        whole(EDGES.into()),
-    ]);
+    let (base, server) =
+        serve(vec![whole(b"1 3\n".into()), (200, 100, EDGES.into()), (404, 0, Vec::new()), whole(EDGES.into())]);
     let cache = tempfile::tempdir().unwrap();
-    let download = Download::new("tiny").with_cache(cache.path()).with_file(
-        format!("{base}/a.txt"),
-        "a.txt",
-        checksum(),
-    );
+    let download =
+        Download::new("tiny")
+            .with_cache(cache.path())
+            .with_file(format!("{base}/a.txt"), "a.txt", checksum());
     for expected in ["the checksum of a.txt is", "", "404"] {
         let error = download.fetch().unwrap_err().to_string();
-        assert!(
-            error.starts_with(&format!("cannot download {base}/a.txt: "))
-                && error.contains(expected),
-            "{error}"
-        );
+        assert!(error.starts_with(&format!("cannot download {base}/a.txt: ")) && error.contains(expected), "{error}");
         assert!(entries(cache.path()).is_empty());
     }
-    assert_eq!(
-        fs::read(download.fetch().unwrap().join("a.txt")).unwrap(),
-        EDGES
-    );
+    assert_eq!(fs::read(download.fetch().unwrap().join("a.txt")).unwrap(), EDGES);
     server.join().unwrap();
 }
 
@@ -136,12 +106,7 @@ fn named_sets_are_checked_on_a_mirror_too() {
         .unwrap_err();
     assert!(error.to_string().contains("not d2afbedf2621"), "{error}");
     assert_eq!(server.join().unwrap(), ["/wiki-vote/wiki-Vote.txt.gz"]);
-    assert!(
-        Download::named("coar")
-            .unwrap_err()
-            .to_string()
-            .contains("\"cora\"")
-    );
+    assert!(Download::named("coar").unwrap_err().to_string().contains("\"cora\""));
     assert!(
         Download::new("../up")
             .with_cache(cache.path())
@@ -161,10 +126,7 @@ fn an_archive_is_unpacked_whatever_query_its_address_has() {
         "b.npy",
         checksum(),
     );
-    assert_eq!(
-        fs::read(download.fetch().unwrap().join("b.npy")).unwrap(),
-        EDGES
-    );
+    assert_eq!(fs::read(download.fetch().unwrap().join("b.npy")).unwrap(), EDGES);
     assert_eq!(server.join().unwrap(), ["/a.ZIP?download=1"]);
 }
 
@@ -174,22 +136,14 @@ fn a_body_that_stalls_is_given_up() {
     let url = format!("http://{}/a.txt", listener.local_addr().unwrap());
     let server = thread::spawn(move || {
         let (mut stream, _) = listener.accept().unwrap();
-        BufReader::new(&stream)
-            .lines()
-            .find(|line| line.as_ref().unwrap().is_empty());
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
         write!(stream, "HTTP/1.1 200 X\r\nContent-Length: 100\r\n\r\n1 2").unwrap();
         // The connection stays open until the thread is joined.
         stream
     });
     let cache = tempfile::tempdir().unwrap();
-    let download =
-        Download::new("tiny")
-            .with_cache(cache.path())
-            .with_file(url, "a.txt", checksum());
-    let error = download
-        .with_timeout(std::time::Duration::from_secs(1))
-        .fetch()
-        .unwrap_err();
+    let download = Download::new("tiny").with_cache(cache.path()).with_file(url, "a.txt", checksum());
+    let error = download.with_timeout(std::time::Duration::from_secs(1)).fetch().unwrap_err();
     assert!(error.to_string().contains("timeout"), "{error}");
     server.join().unwrap();
 }

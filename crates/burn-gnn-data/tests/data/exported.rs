@@ -7,103 +7,57 @@ use burn_gnn_data::{Contents, DataReader, LabelKind, Role, Split};
 use crate::{floats, listing, node_types, pairs, texts, warnings};
 
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/fixtures/exported")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/exported").join(name)
 }
 
 fn whole(name: &str) -> Contents {
-    let reading = DataReader::new(fixture(&format!("{name}.safetensors")))
-        .read()
-        .unwrap();
+    let reading = DataReader::new(fixture(&format!("{name}.safetensors"))).read().unwrap();
     assert_eq!(warnings(&reading), [""; 0]);
     reading.contents
 }
 
 #[test]
 fn pyg_data_keeps_its_fields_and_masks() {
-    let Contents::Nodes(dataset) = whole("nodes") else {
-        panic!()
-    };
+    let Contents::Nodes(dataset) = whole("nodes") else { panic!() };
     let fields = dataset.nodes().fields();
     assert_eq!(listing(dataset.graph()), "0>1*2 1>2*3");
-    assert_eq!(
-        (floats(fields, Role::Features), floats(fields, "pos")[4]),
-        (vec![0.5, 1.0, 2.0], 1.0)
-    );
+    assert_eq!((floats(fields, Role::Features), floats(fields, "pos")[4]), (vec![0.5, 1.0, 2.0], 1.0));
     assert_eq!(texts(fields, "name"), ["a", "b", "c"]);
-    assert_eq!(
-        Split::ALL.map(|split| dataset.split(split)),
-        [&[0][..], &[], &[2]]
-    );
+    assert_eq!(Split::ALL.map(|split| dataset.split(split)), [&[0][..], &[], &[2]]);
     assert_eq!(dataset.labels().as_floats(), [1.0, 0.0, 1.0]);
 }
 
 #[test]
 fn a_pyg_data_set_keeps_its_graphs() {
-    let Contents::Graphs(dataset) = whole("graphs") else {
-        panic!()
-    };
+    let Contents::Graphs(dataset) = whole("graphs") else { panic!() };
     let each = [0, 1, 2].map(|graph| dataset.graph(graph).unwrap());
-    assert_eq!(
-        each.each_ref().map(pairs),
-        [vec![(0, 1)], vec![], vec![(0, 1), (1, 2)]]
-    );
-    assert_eq!(
-        each[2]
-            .nodes()
-            .fields()
-            .get(Role::Codes)
-            .unwrap()
-            .as_codes()
-            .unwrap(),
-        [6, 6, 7]
-    );
-    assert_eq!(
-        (dataset.labels().kind(), dataset.labels().as_floats()),
-        (LabelKind::Values, &[0.5, 1.5, -1.0][..])
-    );
+    assert_eq!(each.each_ref().map(pairs), [vec![(0, 1)], vec![], vec![(0, 1), (1, 2)]]);
+    assert_eq!(each[2].nodes().fields().get(Role::Codes).unwrap().as_codes().unwrap(), [6, 6, 7]);
+    assert_eq!((dataset.labels().kind(), dataset.labels().as_floats()), (LabelKind::Values, &[0.5, 1.5, -1.0][..]));
     assert_eq!(texts(dataset.fields(), "smiles"), ["CO", "C", "CCN"]);
 }
 
 #[test]
 fn pyg_types_times_and_links() {
-    let Contents::Nodes(shop) = whole("hetero") else {
-        panic!()
-    };
+    let Contents::Nodes(shop) = whole("hetero") else { panic!() };
     assert_eq!(
-        (
-            node_types(shop.graph()),
-            shop.nodes().name(),
-            shop.split(Split::Train)
-        ),
+        (node_types(shop.graph()), shop.nodes().name(), shop.split(Split::Train)),
         ("user:2 item:3".into(), "item", &[0, 1][..])
     );
     assert_eq!(
-        (
-            pairs(shop.graph()),
-            floats(shop.graph().edges().fields(), Role::Times)
-        ),
+        (pairs(shop.graph()), floats(shop.graph().edges().fields(), Role::Times)),
         (vec![(0, 1), (1, 2)], vec![10.0, 20.0])
     );
 
-    let Contents::Links(links) = whole("links") else {
-        panic!()
-    };
+    let Contents::Links(links) = whole("links") else { panic!() };
     assert_eq!(
-        (
-            listing(links.graph(Split::Test)),
-            links.links(Split::Test).triples()
-        ),
+        (listing(links.graph(Split::Test)), links.links(Split::Test).triples()),
         ("0>1:1".into(), &[(0, 1, 2)][..])
     );
 
     let temporal = whole("temporal");
     assert_eq!(
-        (
-            listing(temporal.graph()),
-            floats(temporal.graph().edges().fields(), Role::Features)
-        ),
+        (listing(temporal.graph()), floats(temporal.graph().edges().fields(), Role::Features)),
         ("0>1@10 1>2@20".into(), vec![0.5, 1.0])
     );
 }
@@ -112,31 +66,17 @@ fn pyg_types_times_and_links() {
 #[cfg(feature = "parquet")]
 fn parquet_and_arrow_keep_their_types_in_memory_and_in_a_store() {
     for edges in ["edges.parquet", "edges.feather"] {
-        let (reader, folder) = (
-            DataReader::new(fixture(edges)).with_nodes(fixture("nodes.parquet")),
-            tempfile::tempdir().unwrap(),
-        );
+        let (reader, folder) =
+            (DataReader::new(fixture(edges)).with_nodes(fixture("nodes.parquet")), tempfile::tempdir().unwrap());
         let store = burn_gnn_data::StoreWriter::create(folder.path()).unwrap();
         for reading in [reader.read().unwrap(), reader.read_for(&store).unwrap()] {
-            let (graph, fields) = (
-                reading.contents.graph(),
-                reading.contents.graph().nodes().fields(),
-            );
+            let (graph, fields) = (reading.contents.graph(), reading.contents.graph().nodes().fields());
+            assert_eq!(listing(graph), "9007199254740993>5*0.1@1706702400.5 5>7*2@1706745600");
             assert_eq!(
-                listing(graph),
-                "9007199254740993>5*0.1@1706702400.5 5>7*2@1706745600"
-            );
-            assert_eq!(
-                (
-                    texts(fields, "zip").join(","),
-                    texts(fields, "town").join(",")
-                ),
+                (texts(fields, "zip").join(","), texts(fields, "town").join(",")),
                 ("NA,007,".into(), "bonn,oslo,oslo".into())
             );
-            assert_eq!(
-                format!("{:?}", floats(fields, "size")),
-                "[NaN, 1.25, 950.0]"
-            );
+            assert_eq!(format!("{:?}", floats(fields, "size")), "[NaN, 1.25, 950.0]");
             assert_eq!(floats(fields, "embedding"), [2.0, 3.0, 0.5, 1.0, 4.0, 5.0]);
             assert!(
                 matches!(warnings(&reading)[..], [only] if only.contains("photo"))
@@ -157,14 +97,8 @@ fn predictions_come_back_from_parquet_and_arrow() {
     for name in ["p.parquet", "p.arrow"] {
         let path = folder.path().join(name);
         burn_gnn_data::write_predictions(&path, ["007", "=a"], &outputs, &labels).unwrap();
-        let reading = DataReader::new(folder.path().join("e.csv"))
-            .with_nodes(path)
-            .read()
-            .unwrap();
-        assert_eq!(
-            floats(reading.contents.graph().nodes().fields(), "prediction"),
-            [-2.0, 0.1]
-        );
+        let reading = DataReader::new(folder.path().join("e.csv")).with_nodes(path).read().unwrap();
+        assert_eq!(floats(reading.contents.graph().nodes().fields(), "prediction"), [-2.0, 0.1]);
     }
 }
 

@@ -10,29 +10,15 @@ fn words(values: &[&str], kind: LabelKind) -> Result<Labels, burn_gnn_data::Data
 
 #[test]
 fn words_for_yes_and_no_are_known_in_any_case_and_others_are_refused() {
-    for column in [
-        ["Yes", "no", "yes"],
-        ["TRUE", "false", "True"],
-        ["1", "0", "1.0"],
-        ["1", "-1", "1"],
-    ] {
-        assert_eq!(
-            words(&column, LabelKind::Binary).unwrap().as_floats(),
-            [1.0, 0.0, 1.0]
-        );
+    for column in [["Yes", "no", "yes"], ["TRUE", "false", "True"], ["1", "0", "1.0"], ["1", "-1", "1"]] {
+        assert_eq!(words(&column, LabelKind::Binary).unwrap().as_floats(), [1.0, 0.0, 1.0]);
     }
     for column in [["fraud", "legit"], ["churned", "retained"]] {
         let error = words(&column, LabelKind::Binary).unwrap_err().to_string();
-        assert!(
-            error.contains("`with_positive_class` (`--positive`"),
-            "{error}"
-        );
+        assert!(error.contains("`with_positive_class` (`--positive`"), "{error}");
         let classes = words(&column, LabelKind::Classes).unwrap();
         assert!(classes.clone().with_positive_class("other").is_err());
-        assert_eq!(
-            classes.with_positive_class(column[0]).unwrap().as_floats(),
-            [1.0, 0.0]
-        );
+        assert_eq!(classes.with_positive_class(column[0]).unwrap().as_floats(), [1.0, 0.0]);
     }
 }
 
@@ -41,10 +27,7 @@ fn precision_is_of_the_class_that_means_yes_or_is_refused() {
     let precision = |column: &[&str]| {
         let mut evaluation = Evaluation::default();
         evaluation
-            .add(
-                &[1.0, 0.0, 2.0, 0.0, 0.0, 0.0],
-                &words(column, LabelKind::Classes).unwrap(),
-            )
+            .add(&[1.0, 0.0, 2.0, 0.0, 0.0, 0.0], &words(column, LabelKind::Classes).unwrap())
             .unwrap();
         assert_eq!(evaluation.get(Metric::RocAuc).unwrap(), 0.5);
         evaluation.get(Metric::AveragePrecision).ok()
@@ -68,14 +51,8 @@ fn minus_one_is_unlabelled_only_beside_classes_from_zero() {
             Field::categories(text.iter().map(String::as_str)).unwrap(),
         ] {
             let labels = Labels::from_field(&field, LabelKind::Classes).unwrap();
-            assert_eq!(
-                Vec::from_iter((0..column.len()).map(|row| labels.class(row))),
-                expected
-            );
-            assert_eq!(
-                labels.num_outputs(),
-                expected.iter().flatten().max().unwrap().to_owned() as usize + 1
-            );
+            assert_eq!(Vec::from_iter((0..column.len()).map(|row| labels.class(row))), expected);
+            assert_eq!(labels.num_outputs(), expected.iter().flatten().max().unwrap().to_owned() as usize + 1);
         }
     }
 }
@@ -93,13 +70,8 @@ fn every_split_and_fold_gets_its_share_of_a_rare_class() {
                 assert_eq!(Split::ALL.map(|own| count(split.split(own))), expected);
                 assert_eq!(Split::ALL.map(|own| split.split(own).len()), [60, 20, 20]);
             }
-            let folds = (0..positives as usize)
-                .map(|fold| dataset.clone().with_fold(fold, positives as usize, 7));
-            assert!(
-                folds
-                    .map(Result::unwrap)
-                    .all(|fold| count(fold.split(Split::Valid)) == 1)
-            );
+            let folds = (0..positives as usize).map(|fold| dataset.clone().with_fold(fold, positives as usize, 7));
+            assert!(folds.map(Result::unwrap).all(|fold| count(fold.split(Split::Valid)) == 1));
         }
     }
 }

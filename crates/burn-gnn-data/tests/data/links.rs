@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use burn_gnn_data::{
-    EdgeSet, EdgeSplit, Field, GraphData, LabelKind, Labels, LinkDataset, LinkSampler, Links,
-    Negatives, Neighbors, NodeSet, Role, Sample, Sampler, Split, TimeBound,
+    EdgeSet, EdgeSplit, Field, GraphData, LabelKind, Labels, LinkDataset, LinkSampler, Links, Negatives, Neighbors,
+    NodeSet, Role, Sample, Sampler, Split, TimeBound,
 };
 use burn_gnn_graph::{End, Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
@@ -12,12 +12,7 @@ use proptest::{collection::vec, prelude::*};
 use crate::{column, floats, pairs, plain, seeded};
 
 fn training(graph: GraphData, links: Links) -> LinkSampler {
-    LinkSampler::new(
-        &LinkDataset::new(graph)
-            .with_links(Split::Train, links)
-            .unwrap(),
-        Split::Train,
-    )
+    LinkSampler::new(&LinkDataset::new(graph).with_links(Split::Train, links).unwrap(), Split::Train)
 }
 
 /// The batch's links and then its negatives, by their nodes in the original.
@@ -30,49 +25,24 @@ fn original(sample: &Sample) -> Vec<(u32, u32, u32)> {
             .map(|set| sample.graph.node_ids()[set].as_slice());
         (relation, from[source as usize], to[target as usize])
     };
-    sample
-        .seeds
-        .pairs
-        .as_ref()
-        .unwrap()
-        .triples
-        .iter()
-        .map(restore)
-        .collect()
+    sample.seeds.pairs.as_ref().unwrap().triples.iter().map(restore).collect()
 }
 
 fn edge_ids(sample: &Sample, set: usize) -> BTreeSet<u32> {
-    sample.graph.edge_ids()[set]
-        .as_slice()
-        .iter()
-        .copied()
-        .collect()
+    sample.graph.edge_ids()[set].as_slice().iter().copied().collect()
 }
 
 /// Two users and four items. Relation 0 is `buys`, 1 `follows`, and 2 and 3 their reverses.
 fn shop() -> GraphData {
     let buys = EdgeSet::new(
         ("user", "buys", "item"),
-        Topology::from_edges(
-            Nodes::Bipartite {
-                sources: 2,
-                targets: 4,
-            },
-            [(0, 1), (1, 0), (0, 3)],
-        )
-        .unwrap(),
+        Topology::from_edges(Nodes::Bipartite { sources: 2, targets: 4 }, [(0, 1), (1, 0), (0, 3)]).unwrap(),
     );
-    let follows = EdgeSet::new(
-        ("user", "follows", "user"),
-        Topology::from_edges(2, [(0, 1)]).unwrap(),
-    );
-    GraphData::from_sets(
-        [NodeSet::new("user", 2), NodeSet::new("item", 4)],
-        [buys, follows],
-    )
-    .unwrap()
-    .add_reverse_relations()
-    .unwrap()
+    let follows = EdgeSet::new(("user", "follows", "user"), Topology::from_edges(2, [(0, 1)]).unwrap());
+    GraphData::from_sets([NodeSet::new("user", 2), NodeSet::new("item", 4)], [buys, follows])
+        .unwrap()
+        .add_reverse_relations()
+        .unwrap()
 }
 
 #[test]
@@ -83,40 +53,24 @@ fn a_links_duplicates_and_reverses_carry_no_messages() {
         .unwrap()
         .add_reverse_relations()
         .unwrap();
-    for (graph, expected) in [
-        (path, vec![vec![2, 3]]),
-        (typed, vec![vec![1, 3]]),
-        (shop(), vec![vec![1, 2], vec![0], vec![1, 2], vec![0]]),
-    ] {
+    for (graph, expected) in
+        [(path, vec![vec![2, 3]]), (typed, vec![vec![1, 3]]), (shop(), vec![vec![1, 2], vec![0], vec![1, 2], vec![0]])]
+    {
         let whole = training(graph.clone(), Links::new([(0, 1)]).unwrap());
-        for sampler in [
-            whole.clone(),
-            whole.with_neighbors(&Neighbors::all(4)).unwrap(),
-        ] {
-            assert_eq!(
-                sampler.sample(&[0], 0).unwrap().graph.graph().num_edges(),
-                graph.num_edges()
-            );
+        for sampler in [whole.clone(), whole.with_neighbors(&Neighbors::all(4)).unwrap()] {
+            assert_eq!(sampler.sample(&[0], 0).unwrap().graph.graph().num_edges(), graph.num_edges());
             let sample = sampler.with_exclusion(true).sample(&[0], 0).unwrap();
-            assert_eq!(
-                Vec::from_iter(
-                    (0..expected.len()).map(|set| Vec::from_iter(edge_ids(&sample, set)))
-                ),
-                expected
-            );
+            assert_eq!(Vec::from_iter((0..expected.len()).map(|set| Vec::from_iter(edge_ids(&sample, set)))), expected);
         }
     }
 }
 
 #[test]
 fn an_excluded_edge_uses_up_no_fanout() {
-    let sampler = training(
-        plain(3, [(0, 1), (0, 1), (2, 1)]),
-        Links::new([(0, 1)]).unwrap(),
-    )
-    .with_neighbors(&Neighbors::new([1]))
-    .unwrap()
-    .with_exclusion(true);
+    let sampler = training(plain(3, [(0, 1), (0, 1), (2, 1)]), Links::new([(0, 1)]).unwrap())
+        .with_neighbors(&Neighbors::new([1]))
+        .unwrap()
+        .with_exclusion(true);
     assert!((0..20).all(|seed| edge_ids(&sampler.sample(&[0], seed).unwrap(), 0) == [2].into()));
 }
 
@@ -124,28 +78,13 @@ fn an_excluded_edge_uses_up_no_fanout() {
 fn strict_negatives_are_fewer_when_few_exist() {
     let edges = [(0, 1), (0, 2), (1, 0), (1, 2), (2, 1), (2, 0)];
     for (count, expected) in [(5, vec![(0, 2, 0)]), (6, vec![])] {
-        let sampler = training(
-            plain(3, edges[..count].to_vec()),
-            Links::new([(2, 1), (0, 1)]).unwrap(),
-        );
+        let sampler = training(plain(3, edges[..count].to_vec()), Links::new([(2, 1), (0, 1)]).unwrap());
         assert_eq!(
-            original(
-                &sampler
-                    .clone()
-                    .with_negatives(Negatives::new(5))
-                    .sample(&[0, 1], 0)
-                    .unwrap()
-            )[2..],
+            original(&sampler.clone().with_negatives(Negatives::new(5)).sample(&[0, 1], 0).unwrap())[2..],
             expected
         );
         assert_eq!(
-            original(
-                &sampler
-                    .with_negatives(Negatives::new(5).with_strict(false))
-                    .sample(&[0, 1], 0)
-                    .unwrap()
-            )
-            .len(),
+            original(&sampler.with_negatives(Negatives::new(5).with_strict(false)).sample(&[0, 1], 0).unwrap()).len(),
             12
         );
     }
@@ -169,10 +108,7 @@ fn training_negatives_know_nothing_of_the_other_splits() {
             .split_off(1),
         )
     };
-    assert_eq!(
-        (negatives(Split::Train), negatives(Split::Test)),
-        ([(0, 0, 2), (0, 0, 3)].into(), [(0, 0, 3)].into())
-    );
+    assert_eq!((negatives(Split::Train), negatives(Split::Test)), ([(0, 0, 2), (0, 0, 3)].into(), [(0, 0, 3)].into()));
 }
 
 #[test]
@@ -195,10 +131,7 @@ fn links_of_several_relations_keep_their_types_labels_and_fields() {
     let sample = sampler.sample(&[1, 0], 0).unwrap();
     let (triples, seeds) = (original(&sample), &sample.seeds);
     assert_eq!(triples[..3], [(1, 1, 0), (0, 1, 2), (1, 1, 1)]);
-    assert_eq!(
-        BTreeSet::from_iter(&triples[3..]),
-        [&(0, 1, 1), &(0, 1, 3)].into()
-    );
+    assert_eq!(BTreeSet::from_iter(&triples[3..]), [&(0, 1, 1), &(0, 1, 3)].into());
     assert_eq!(seeds.pairs.as_ref().unwrap().links, [0, 1, 0, 1, 1]);
     assert_eq!(
         (
@@ -211,10 +144,7 @@ fn links_of_several_relations_keep_their_types_labels_and_fields() {
     let error = LinkDataset::new(shop())
         .with_links(Split::Test, Links::new([(2, 0)]).unwrap())
         .unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "link 0 has node 2, but `user` nodes must be in 0..2"
-    );
+    assert_eq!(error.to_string(), "link 0 has node 2, but `user` nodes must be in 0..2");
 }
 
 #[test]
@@ -233,17 +163,11 @@ fn a_split_by_time_tests_on_the_latest_and_bounds_each_link() {
         Split::ALL.map(|split| dataset.links(split).labels().unwrap().as_floats()),
         [&[2.0, 4.0][..], &[3.0], &[1.0]]
     );
-    assert_eq!(
-        Split::ALL.map(|split| dataset.graph(split).num_edges()),
-        [2, 2, 3]
-    );
+    assert_eq!(Split::ALL.map(|split| dataset.graph(split).num_edges()), [2, 2, 3]);
     let sampler = LinkSampler::new(&dataset, Split::Train)
         .with_neighbors(&Neighbors::all(2).with_time_bound(TimeBound::Before))
         .unwrap();
-    assert_eq!(
-        [0, 1].map(|link| edge_ids(&sampler.sample(&[link], 0).unwrap(), 0)),
-        [[].into(), [0].into()]
-    );
+    assert_eq!([0, 1].map(|link| edge_ids(&sampler.sample(&[link], 0).unwrap(), 0)), [[].into(), [0].into()]);
 }
 
 #[test]
@@ -254,10 +178,7 @@ fn only_the_named_relation_and_its_reverse_are_split() {
         .apply(&shop())
         .unwrap();
     let sets = dataset.graph(Split::Test).edge_sets();
-    assert_eq!(
-        Vec::from_iter(sets.iter().map(|set| set.topology().num_edges())),
-        [1; 4]
-    );
+    assert_eq!(Vec::from_iter(sets.iter().map(|set| set.topology().num_edges())), [1; 4]);
     assert_eq!(sets[0].topology().reverse(), *sets[2].topology());
     assert_eq!(Split::ALL.map(|split| dataset.links(split).len()), [1; 3]);
 }

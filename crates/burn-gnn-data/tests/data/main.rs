@@ -36,12 +36,7 @@ use tempfile::TempDir;
 
 /// `PROPTEST_RNG_SEED` picks another seed, and `PROPTEST_CASES` runs more cases.
 fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        failure_persistence: None,
-        rng_seed: RngSeed::Fixed(0),
-        ..Config::default()
-    }
+    Config { cases, failure_persistence: None, rng_seed: RngSeed::Fixed(0), ..Config::default() }
 }
 
 fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
@@ -56,9 +51,7 @@ fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
 
 /// An error's text without the temporary folder.
 fn message(error: impl ToString, folder: &Path) -> String {
-    error
-        .to_string()
-        .replace(&format!("{}/", folder.display()), "")
+    error.to_string().replace(&format!("{}/", folder.display()), "")
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -77,10 +70,7 @@ fn between(
     [sources, targets]: [usize; 2],
     edges: impl IntoIterator<Item = (u32, u32)>,
 ) -> EdgeSet {
-    EdgeSet::new(
-        relation,
-        Topology::from_edges(Nodes::Bipartite { sources, targets }, edges).unwrap(),
-    )
+    EdgeSet::new(relation, Topology::from_edges(Nodes::Bipartite { sources, targets }, edges).unwrap())
 }
 
 fn column(values: &[f32]) -> Field {
@@ -99,18 +89,11 @@ fn pairs(graph: &GraphData) -> Vec<(u32, u32)> {
 fn listing(graph: &GraphData) -> String {
     let (nodes, fields, relations) = (graph.nodes(), graph.edges().fields(), graph.relations());
     let line = |(edge, (source, target)): (usize, (u32, u32))| {
-        let relation = fields.get(Role::Relations).map(|field| {
-            format!(
-                ":{}",
-                relations[field.as_codes().unwrap()[edge] as usize].name()
-            )
-        });
-        let weight = fields
-            .get(Role::Weights)
-            .map(|field| format!("*{}", field.as_floats().unwrap()[edge]));
-        let time = fields
-            .get(Role::Times)
-            .map(|field| format!("@{}", field.as_numbers().unwrap()[edge]));
+        let relation = fields
+            .get(Role::Relations)
+            .map(|field| format!(":{}", relations[field.as_codes().unwrap()[edge] as usize].name()));
+        let weight = fields.get(Role::Weights).map(|field| format!("*{}", field.as_floats().unwrap()[edge]));
+        let time = fields.get(Role::Times).map(|field| format!("@{}", field.as_numbers().unwrap()[edge]));
         format!(
             "{}>{}{}",
             nodes.id(source as usize),
@@ -123,10 +106,7 @@ fn listing(graph: &GraphData) -> String {
 
 /// Each node type with its number of nodes.
 fn node_types(graph: &GraphData) -> String {
-    let types = graph
-        .node_sets()
-        .iter()
-        .map(|set| format!("{}:{}", set.name(), set.count()));
+    let types = graph.node_sets().iter().map(|set| format!("{}:{}", set.name(), set.count()));
     Vec::from_iter(types).join(" ")
 }
 

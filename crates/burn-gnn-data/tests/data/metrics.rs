@@ -25,35 +25,18 @@ fn assert_values(evaluation: &Evaluation, expected: &[(Metric, f64)]) {
 
 #[test]
 fn classes() {
-    let outputs = [
-        [1., 0., 0., 0.],
-        [1., 0., 0., 0.],
-        [0., 1., 0., 0.],
-        [0., 1., 0., 0.],
-        [0., 0., 0., 1.],
-    ]
-    .concat();
-    let evaluation = of(
-        &outputs,
-        Labels::classes(4, [Some(0), Some(1), Some(1), Some(2), None]).unwrap(),
-    );
+    let outputs = [[1., 0., 0., 0.], [1., 0., 0., 0.], [0., 1., 0., 0.], [0., 1., 0., 0.], [0., 0., 0., 1.]].concat();
+    let evaluation = of(&outputs, Labels::classes(4, [Some(0), Some(1), Some(1), Some(2), None]).unwrap());
     assert_values(
         &evaluation,
-        &[
-            (Metric::Accuracy, 0.5),
-            (Metric::MicroF1, 0.5),
-            (Metric::MacroF1, (2.0 / 3.0 + 0.5) / 3.0),
-        ],
+        &[(Metric::Accuracy, 0.5), (Metric::MicroF1, 0.5), (Metric::MacroF1, (2.0 / 3.0 + 0.5) / 3.0)],
     );
     assert_eq!(
         evaluation.get(Metric::Mae).unwrap_err().to_string(),
         "mae is undefined here: it needs labels that are values"
     );
     assert!(evaluation.get(Metric::RocAuc).is_err());
-    assert_values(
-        &of(&[5., 6., 0., 2.], Labels::classes(2, [0, 1]).unwrap()),
-        &[(Metric::RocAuc, 1.0)],
-    );
+    assert_values(&of(&[5., 6., 0., 2.], Labels::classes(2, [0, 1]).unwrap()), &[(Metric::RocAuc, 1.0)]);
 }
 
 #[test]
@@ -75,25 +58,15 @@ fn binary_columns_skip_what_is_missing_and_columns_of_one_class() {
 
 #[test]
 fn values() {
-    let evaluation = of(
-        &[1., 5., 0., 7.],
-        Labels::values(2, vec![4., NAN, -4., NAN]).unwrap(),
-    );
-    assert_values(
-        &evaluation,
-        &[(Metric::Mae, 3.5), (Metric::Rmse, 12.5f64.sqrt())],
-    );
+    let evaluation = of(&[1., 5., 0., 7.], Labels::values(2, vec![4., NAN, -4., NAN]).unwrap());
+    assert_values(&evaluation, &[(Metric::Mae, 3.5), (Metric::Rmse, 12.5f64.sqrt())]);
     assert!(evaluation.get(Metric::Accuracy).is_err());
 }
 
 #[test]
 fn ranks_share_ties_and_recall_is_by_source() {
     let mut evaluation = Evaluation::default();
-    for (source, score, rivals) in [
-        (0, 1.0, [0.0, NAN, 0.5]),
-        (0, 1.0, [1.0, 1.0, 1.0]),
-        (1, 1.0, [2.0, 0.0, 0.0]),
-    ] {
+    for (source, score, rivals) in [(0, 1.0, [0.0, NAN, 0.5]), (0, 1.0, [1.0, 1.0, 1.0]), (1, 1.0, [2.0, 0.0, 0.0])] {
         evaluation.add_ranked(score, &rivals);
         evaluation.add_recommended((0, source), score, &rivals);
     }
@@ -123,21 +96,11 @@ fn known_names_give_the_known_numbers() {
         Vec::from_iter((0..45 * width).map(|at| cell(at / width, at % width)))
     };
     let noise = |row: usize, column: usize| (((row * 7 + column * 11) % 13) as f32 - 7.5) / 4.0;
-    let truth =
-        |row: usize, column: usize| f32::from(column < 2 && row.is_multiple_of([5, 3][column]));
+    let truth = |row: usize, column: usize| f32::from(column < 2 && row.is_multiple_of([5, 3][column]));
     let score = |row, column| {
-        if column < 2 {
-            noise(row, column) + truth(row, column)
-        } else {
-            -1.0
-        }
+        if column < 2 { noise(row, column) + truth(row, column) } else { -1.0 }
     };
-    let binary = |width| {
-        of(
-            &table(width, &score),
-            Labels::binary(width, table(width, &truth)).unwrap(),
-        )
-    };
+    let binary = |width| of(&table(width, &score), Labels::binary(width, table(width, &truth)).unwrap());
     assert_values(
         &binary(1),
         &[
@@ -164,24 +127,11 @@ fn known_names_give_the_known_numbers() {
         ],
     );
     assert_values(
-        &of(
-            &table(4, &noise),
-            Labels::classes(4, (0..45).map(|row| row % 3)).unwrap(),
-        ),
-        &[
-            (Accuracy, 0.26666666666666666),
-            (MicroF1, 0.26666666666666666),
-            (MacroF1, 0.19149690888821325),
-        ],
+        &of(&table(4, &noise), Labels::classes(4, (0..45).map(|row| row % 3)).unwrap()),
+        &[(Accuracy, 0.26666666666666666), (MicroF1, 0.26666666666666666), (MacroF1, 0.19149690888821325)],
     );
-    let amounts = Labels::values(
-        2,
-        table(2, &|row, column| [row % 5, 10 * row][column] as f32),
-    );
-    assert_values(
-        &of(&table(2, &noise), amounts.unwrap()),
-        &[(Mae, 111.45), (Rmse, 129.36592665363005)],
-    );
+    let amounts = Labels::values(2, table(2, &|row, column| [row % 5, 10 * row][column] as f32));
+    assert_values(&of(&table(2, &noise), amounts.unwrap()), &[(Mae, 111.45), (Rmse, 129.36592665363005)]);
 }
 
 proptest! {

@@ -50,10 +50,7 @@ pub fn edited(mut bytes: Vec<u8>, edits: Vec<(Index, usize, Vec<u8>)>) -> Vec<u8
 
 fn samples() -> Vec<Vec<(&'static str, Vec<u8>)>> {
     let tables = [
-        (
-            "edges.csv",
-            "Title\n\nsource;target;weight;time;note\n1;2;0,5;2024-01-31;\"a;b\"\n2;3;1;2024-02-01;c\n",
-        ),
+        ("edges.csv", "Title\n\nsource;target;weight;time;note\n1;2;0,5;2024-01-31;\"a;b\"\n2;3;1;2024-02-01;c\n"),
         ("nodes.csv", "id,x,label\n1,0.5,a\n2,,b\n3,2,a\n"),
         ("words.json", "{\"1\": [0, 2], \"2\": [], \"3\": [1]}"),
     ];
@@ -69,15 +66,8 @@ fn samples() -> Vec<Vec<(&'static str, Vec<u8>)>> {
         &[("e.txt", "1 2\n")],
         &[("e.txt", "1 2 {'weight': 4, 'a': [1]}\n2 3 {}\n")],
         &[("e.txt", "\"from\" \"to\"\n\"1\" 0 1\n\"2\" 1 2\n")],
-        &[(
-            "e.txt",
-            "user_id,item_id,price,features\n0,0,$1.50,1,2\n1,0,($2),3,4\n",
-        )],
-        &[
-            ("edges.txt", "% sym\n1 2\n"),
-            ("train.csv", "id\tx\n1\t[1, 2]\n"),
-            ("test.csv", "id\tx\n2\t[3]\n"),
-        ],
+        &[("e.txt", "user_id,item_id,price,features\n0,0,$1.50,1,2\n1,0,($2),3,4\n")],
+        &[("edges.txt", "% sym\n1 2\n"), ("train.csv", "id\tx\n1\t[1, 2]\n"), ("test.csv", "id\tx\n2\t[3]\n")],
         &[("g.graphml", crate::dialects::GRAPHML)],
     ];
     let exported = |name| vec![(name, std::fs::read(crate::exported::fixture(name)).unwrap())];
@@ -92,12 +82,7 @@ fn samples() -> Vec<Vec<(&'static str, Vec<u8>)>> {
     ];
     texts
         .iter()
-        .map(|files| {
-            files
-                .iter()
-                .map(|(name, text)| (*name, Vec::from(*text)))
-                .collect()
-        })
+        .map(|files| files.iter().map(|(name, text)| (*name, Vec::from(*text))).collect())
         .chain(arrays)
         .collect()
 }

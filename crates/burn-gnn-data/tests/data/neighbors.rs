@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use burn_gnn_data::{
-    EdgeSet, Field, GraphData, Neighbors, NodeSampler, NodeSet, Role, Sample, Sampler, TimeBound,
-};
+use burn_gnn_data::{EdgeSet, Field, GraphData, Neighbors, NodeSampler, NodeSet, Role, Sample, Sampler, TimeBound};
 use burn_gnn_graph::{Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
 
@@ -41,32 +39,14 @@ fn frequencies(graph: &GraphData, neighbors: Neighbors) -> Vec<f64> {
 
 #[test]
 fn edges_are_drawn_evenly_or_by_weight() {
-    let weighted = star(4)
-        .with_edge_field("w", column(&[1.0, 0.0, 1.0, 2.0]))
-        .unwrap();
+    let weighted = star(4).with_edge_field("w", column(&[1.0, 0.0, 1.0, 2.0])).unwrap();
     for (graph, neighbors, expected) in [
         (&star(5), Neighbors::new([2]), vec![0.4; 5]),
         (&star(50), Neighbors::new([40]), vec![0.8; 50]),
-        (
-            &star(2),
-            Neighbors::new([3]).with_replacement(true),
-            vec![1.5; 2],
-        ),
-        (
-            &weighted,
-            Neighbors::new([2]).with_weights("w").with_replacement(true),
-            vec![0.5, 0.0, 0.5, 1.0],
-        ),
-        (
-            &weighted,
-            Neighbors::new([2]).with_weights("w"),
-            vec![7.0 / 12.0, 0.0, 7.0 / 12.0, 5.0 / 6.0],
-        ),
-        (
-            &weighted,
-            Neighbors::all(1).with_weights("w").with_replacement(true),
-            vec![1.0, 0.0, 1.0, 1.0],
-        ),
+        (&star(2), Neighbors::new([3]).with_replacement(true), vec![1.5; 2]),
+        (&weighted, Neighbors::new([2]).with_weights("w").with_replacement(true), vec![0.5, 0.0, 0.5, 1.0]),
+        (&weighted, Neighbors::new([2]).with_weights("w"), vec![7.0 / 12.0, 0.0, 7.0 / 12.0, 5.0 / 6.0]),
+        (&weighted, Neighbors::all(1).with_weights("w").with_replacement(true), vec![1.0, 0.0, 1.0, 1.0]),
     ] {
         // Over four standard deviations.
         let found = frequencies(graph, neighbors.clone());
@@ -74,8 +54,7 @@ fn edges_are_drawn_evenly_or_by_weight() {
             found
                 .iter()
                 .zip(&expected)
-                .all(|(found, expected)| (found - expected).abs() < 0.04
-                    && (*expected > 0.0 || *found == 0.0)),
+                .all(|(found, expected)| (found - expected).abs() < 0.04 && (*expected > 0.0 || *found == 0.0)),
             "{found:?} for {neighbors:?}"
         );
     }
@@ -83,14 +62,9 @@ fn edges_are_drawn_evenly_or_by_weight() {
 
 #[test]
 fn a_relation_can_have_none_or_all() {
-    let neighbors = Neighbors::new([1])
-        .with_relation("a", [0])
-        .with_relation("b", [Neighbors::ALL]);
+    let neighbors = Neighbors::new([1]).with_relation("a", [0]).with_relation("b", [Neighbors::ALL]);
     let typed = star(8)
-        .with_edge_field(
-            Role::Relations,
-            Field::categories(["a", "b", "c", "d"].repeat(2)).unwrap(),
-        )
+        .with_edge_field(Role::Relations, Field::categories(["a", "b", "c", "d"].repeat(2)).unwrap())
         .unwrap();
     let sample = sampler(&typed, neighbors.clone()).sample(&[0], 0).unwrap();
     let mut relations = sample
@@ -109,31 +83,16 @@ fn a_relation_can_have_none_or_all() {
     let from_items = |name| {
         EdgeSet::new(
             ("item", name, "user"),
-            Topology::from_edges(
-                Nodes::Bipartite {
-                    sources: 3,
-                    targets: 2,
-                },
-                [(0, 1), (1, 1), (2, 1)],
-            )
-            .unwrap(),
+            Topology::from_edges(Nodes::Bipartite { sources: 3, targets: 2 }, [(0, 1), (1, 1), (2, 1)]).unwrap(),
         )
     };
-    let hetero = GraphData::from_sets(
-        [NodeSet::new("user", 2), NodeSet::new("item", 3)],
-        ["a", "b", "c", "d"].map(from_items),
-    )
-    .unwrap();
+    let hetero =
+        GraphData::from_sets([NodeSet::new("user", 2), NodeSet::new("item", 3)], ["a", "b", "c", "d"].map(from_items))
+            .unwrap();
     let sample = sampler(&hetero, neighbors).sample(&[1], 0).unwrap();
+    assert_eq!([0, 1, 2, 3].map(|set| drawn(&sample, set).len()), [0, 3, 1, 1]);
     assert_eq!(
-        [0, 1, 2, 3].map(|set| drawn(&sample, set).len()),
-        [0, 3, 1, 1]
-    );
-    assert_eq!(
-        (
-            sample.graph.node_ids()[0].as_slice(),
-            sample.graph.node_ids()[1].as_slice()
-        ),
+        (sample.graph.node_ids()[0].as_slice(), sample.graph.node_ids()[1].as_slice()),
         (&[1][..], &[0, 1, 2][..])
     );
 }
@@ -143,23 +102,11 @@ fn settings_that_do_not_fit_are_errors() {
     let graph = star(2).with_edge_field("w", column(&[1.0, -1.0])).unwrap();
     for (neighbors, expected) in [
         (Neighbors::new([]), "at least one hop"),
-        (
-            Neighbors::new([1]).with_relation("buys", [1]),
-            "there is no relation \"buys\"",
-        ),
-        (
-            Neighbors::new([1]).with_relation("edge", [1, 1]),
-            "has 2 fan-outs",
-        ),
-        (
-            Neighbors::new([1]).with_weights("v"),
-            "no edges have the field `v`",
-        ),
+        (Neighbors::new([1]).with_relation("buys", [1]), "there is no relation \"buys\""),
+        (Neighbors::new([1]).with_relation("edge", [1, 1]), "has 2 fan-outs"),
+        (Neighbors::new([1]).with_weights("v"), "no edges have the field `v`"),
         (Neighbors::new([1]).with_weights("w"), "not negative"),
-        (
-            Neighbors::new([1]).with_time_bound(TimeBound::Before),
-            "needs `Role::Times`",
-        ),
+        (Neighbors::new([1]).with_time_bound(TimeBound::Before), "needs `Role::Times`"),
         (Neighbors::new([1]).with_latest(true), "needs a time bound"),
     ] {
         let error = NodeSampler::of_type(&graph, "node")
@@ -176,89 +123,36 @@ fn settings_that_do_not_fit_are_errors() {
 fn nothing_comes_from_the_future_at_any_hop_or_for_any_seed() {
     let graph = |seed_times: [f64; 2]| {
         let edges = plain(6, [(1, 0), (2, 0), (3, 0), (4, 2), (4, 2), (2, 5)])
-            .with_edge_field(
-                Role::Times,
-                Field::numbers(vec![9.0, 1.0, 5.0, 3.0, 7.0, 1.0]),
-            )
+            .with_edge_field(Role::Times, Field::numbers(vec![9.0, 1.0, 5.0, 3.0, 7.0, 1.0]))
             .unwrap();
         edges
-            .with_node_field(
-                Role::Times,
-                Field::numbers(vec![seed_times[0], 0.0, 0.0, 0.0, 0.0, seed_times[1]]),
-            )
+            .with_node_field(Role::Times, Field::numbers(vec![seed_times[0], 0.0, 0.0, 0.0, 0.0, seed_times[1]]))
             .unwrap()
     };
-    let edges = |time, neighbors| {
-        drawn(
-            &sampler(&graph([time, 0.0]), neighbors)
-                .sample(&[0], 0)
-                .unwrap(),
-            0,
-        )
-    };
-    assert_eq!(
-        edges(5.0, Neighbors::all(1).with_time_bound(TimeBound::Before)),
-        [1]
-    );
-    assert_eq!(
-        edges(5.0, Neighbors::all(1).with_time_bound(TimeBound::UpTo)),
-        [1, 2]
-    );
-    assert_eq!(
-        edges(
-            6.0,
-            Neighbors::new([1])
-                .with_time_bound(TimeBound::Before)
-                .with_latest(true)
-        ),
-        [2]
-    );
-    assert_eq!(
-        edges(5.0, Neighbors::all(2).with_time_bound(TimeBound::Before)),
-        [1, 3]
-    );
+    let edges = |time, neighbors| drawn(&sampler(&graph([time, 0.0]), neighbors).sample(&[0], 0).unwrap(), 0);
+    assert_eq!(edges(5.0, Neighbors::all(1).with_time_bound(TimeBound::Before)), [1]);
+    assert_eq!(edges(5.0, Neighbors::all(1).with_time_bound(TimeBound::UpTo)), [1, 2]);
+    assert_eq!(edges(6.0, Neighbors::new([1]).with_time_bound(TimeBound::Before).with_latest(true)), [2]);
+    assert_eq!(edges(5.0, Neighbors::all(2).with_time_bound(TimeBound::Before)), [1, 3]);
 
     // Both seeds reach node 2, and only the later one's copy of it has the edge of time 7.
-    let sample = sampler(
-        &graph([5.0, 8.0]),
-        Neighbors::all(2).with_time_bound(TimeBound::Before),
-    )
-    .sample(&[0, 5], 0)
-    .unwrap();
-    assert_eq!(sample.graph.node_ids()[0].as_slice(), [0, 5, 2, 2, 4, 4]);
-    assert_eq!(
-        pairs(sample.graph.graph()),
-        [(2, 0), (3, 1), (4, 2), (5, 3), (5, 3)]
-    );
-    // Nor does the future show in degrees.
-    let first_hop = sampler(
-        &graph([5.0, 8.0]),
-        Neighbors::all(1).with_time_bound(TimeBound::Before),
-    )
-    .sample(&[0, 5], 0)
-    .unwrap();
-    assert_eq!(
-        first_hop
-            .graph
-            .graph()
-            .edges()
-            .topology()
-            .parent_degrees()
-            .unwrap(),
-        [1.0, 1.0, 1.0, 2.0]
-    );
-
-    let late_source = star(2)
-        .with_node_field(Role::Times, Field::numbers(vec![5.0, 4.0, 6.0]))
+    let sample = sampler(&graph([5.0, 8.0]), Neighbors::all(2).with_time_bound(TimeBound::Before))
+        .sample(&[0, 5], 0)
         .unwrap();
+    assert_eq!(sample.graph.node_ids()[0].as_slice(), [0, 5, 2, 2, 4, 4]);
+    assert_eq!(pairs(sample.graph.graph()), [(2, 0), (3, 1), (4, 2), (5, 3), (5, 3)]);
+    // Nor does the future show in degrees.
+    let first_hop = sampler(&graph([5.0, 8.0]), Neighbors::all(1).with_time_bound(TimeBound::Before))
+        .sample(&[0, 5], 0)
+        .unwrap();
+    assert_eq!(first_hop.graph.graph().edges().topology().parent_degrees().unwrap(), [1.0, 1.0, 1.0, 2.0]);
+
+    let late_source = star(2).with_node_field(Role::Times, Field::numbers(vec![5.0, 4.0, 6.0])).unwrap();
     assert_eq!(
         drawn(
-            &sampler(
-                &late_source,
-                Neighbors::all(1).with_time_bound(TimeBound::Before)
-            )
-            .sample(&[0], 0)
-            .unwrap(),
+            &sampler(&late_source, Neighbors::all(1).with_time_bound(TimeBound::Before))
+                .sample(&[0], 0)
+                .unwrap(),
             0
         ),
         [0]
@@ -269,14 +163,8 @@ fn nothing_comes_from_the_future_at_any_hop_or_for_any_seed() {
 #[test]
 fn a_seed_gives_one_sample() {
     let sampler = sampler(&star(100), Neighbors::new([5]));
-    assert_eq!(
-        drawn(&sampler.sample(&[0], 7).unwrap(), 0),
-        [5, 16, 42, 70, 96]
-    );
-    assert_ne!(
-        drawn(&sampler.sample(&[0], 8).unwrap(), 0),
-        drawn(&sampler.sample(&[0], 7).unwrap(), 0)
-    );
+    assert_eq!(drawn(&sampler.sample(&[0], 7).unwrap(), 0), [5, 16, 42, 70, 96]);
+    assert_ne!(drawn(&sampler.sample(&[0], 8).unwrap(), 0), drawn(&sampler.sample(&[0], 7).unwrap(), 0));
 }
 
 proptest! {

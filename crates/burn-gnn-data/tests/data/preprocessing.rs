@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use burn_gnn_data::{
-    EdgeSplit, Field, GraphData, GraphDataset, GraphReader, Input, LabelKind, Labels, NodeDataset,
-    Preprocessing, Role, Split, StoreWriter, read_store, read_tu,
+    EdgeSplit, Field, GraphData, GraphDataset, GraphReader, Input, LabelKind, Labels, NodeDataset, Preprocessing, Role,
+    Split, StoreWriter, read_store, read_tu,
 };
 use proptest::prelude::*;
 
@@ -15,10 +15,7 @@ const UNKNOWN: u32 = u32::MAX;
 fn read(edges: &str, nodes: &str) -> GraphData {
     let folder = folder(&[("e.csv", edges), ("n.csv", nodes)]);
     let reader = GraphReader::new().with_edges(folder.path().join("e.csv"));
-    reader
-        .with_nodes(folder.path().join("n.csv"))
-        .read()
-        .unwrap()
+    reader.with_nodes(folder.path().join("n.csv")).read().unwrap()
 }
 
 fn table(nodes: &str) -> GraphData {
@@ -53,45 +50,27 @@ fn trained(nodes: &str, columns: impl IntoIterator<Item: Into<Input>>) -> Prepro
     saved(dataset.graph(), Some(dataset.labels()))
 }
 
-fn applied(
-    preprocessing: &Preprocessing,
-    graph: GraphData,
-) -> Result<(NodeDataset, Vec<String>), String> {
+fn applied(preprocessing: &Preprocessing, graph: GraphData) -> Result<(NodeDataset, Vec<String>), String> {
     let applied = dataset(graph).with_preprocessing(preprocessing);
     applied.map_err(|error| error.to_string())
 }
 
-const PETS: &str =
-    "id,age,town,pet\n0,10,oslo,cat\n1,30,bergen,dog\n2,1e30,rome,cat\n3,,oslo,dog\n";
+const PETS: &str = "id,age,town,pet\n0,10,oslo,cat\n1,30,bergen,dog\n2,1e30,rome,cat\n3,,oslo,dog\n";
 
 #[test]
 fn only_training_rows_are_fitted_on_whenever_the_inputs_are_named() {
-    let encode = |dataset: NodeDataset| {
-        dataset
-            .map_graph(|graph| graph.with_inputs(["age", "town"]))
-            .unwrap()
-    };
+    let encode = |dataset: NodeDataset| dataset.map_graph(|graph| graph.with_inputs(["age", "town"])).unwrap();
     let split = |dataset: NodeDataset| dataset.with_split(Split::Train, [0, 1]).unwrap();
     let raw = dataset(table(PETS));
     for dataset in [split(encode(raw.clone())), encode(split(raw.clone()))] {
         assert_eq!(features(dataset.graph()), [-1.0, 1.0, 100.0, 0.0]);
         assert_eq!(codes(dataset.graph()), [1, 0, UNKNOWN, 1]);
-        assert_eq!(
-            (dataset.input_width(), dataset.graph().unfitted_input()),
-            (3, None)
-        );
+        assert_eq!((dataset.input_width(), dataset.graph().unfitted_input()), (3, None));
     }
     let unsplit = encode(raw);
     assert_eq!(unsplit.graph().unfitted_input(), Some(&"age".into()));
-    let as_of_old = split(
-        unsplit
-            .map_graph(GraphData::with_inputs_fitted_on_all_rows)
-            .unwrap(),
-    );
-    assert_eq!(
-        (as_of_old.input_width(), codes(as_of_old.graph())),
-        (5, vec![1, 0, 2, 1])
-    );
+    let as_of_old = split(unsplit.map_graph(GraphData::with_inputs_fitted_on_all_rows).unwrap());
+    assert_eq!((as_of_old.input_width(), codes(as_of_old.graph())), (5, vec![1, 0, 2, 1]));
 }
 
 #[test]
@@ -103,10 +82,7 @@ fn new_data_is_encoded_by_name_and_what_is_unseen_is_counted() {
         let (dataset, warnings) = applied(&preprocessing, graph).unwrap();
         assert_eq!(features(dataset.graph()), [2.0, 0.0, -100.0]);
         assert_eq!(codes(dataset.graph()), [UNKNOWN, 1, UNKNOWN]);
-        assert_eq!(
-            [0, 1, 2].map(|row| dataset.labels().class(row)),
-            [None, Some(1), Some(0)]
-        );
+        assert_eq!([0, 1, 2].map(|row| dataset.labels().class(row)), [None, Some(1), Some(0)]);
         assert_eq!(
             warnings,
             [
@@ -123,42 +99,23 @@ fn new_data_is_encoded_by_name_and_what_is_unseen_is_counted() {
 
 #[test]
 fn a_column_that_is_read_as_another_kind_keeps_its_meaning_or_is_refused() {
-    let preprocessing = trained(
-        "id,size,zip,ok,pet\n0,1,007,TRUE,a\n1,3,A1,FALSE,b\n",
-        ["size", "zip", "ok"],
-    );
-    let (dataset, _) = applied(
-        &preprocessing,
-        table("id,size,zip,ok,pet\n0,,007,false,a\n1,,8,True,a\n"),
-    )
-    .unwrap();
+    let preprocessing = trained("id,size,zip,ok,pet\n0,1,007,TRUE,a\n1,3,A1,FALSE,b\n", ["size", "zip", "ok"]);
+    let (dataset, _) = applied(&preprocessing, table("id,size,zip,ok,pet\n0,,007,false,a\n1,,8,True,a\n")).unwrap();
     assert_eq!(features(dataset.graph()), [0.0, 0.0]);
     assert_eq!(codes(dataset.graph()), [0, 0, UNKNOWN, 1]);
 
     let refusal = |preprocessing, nodes| applied(preprocessing, table(nodes)).unwrap_err();
     assert_eq!(
-        refusal(
-            &preprocessing,
-            "id,size,zip,ok,pet\n0,big,A1,true,a\n1,small,A1,true,a\n"
-        ),
+        refusal(&preprocessing, "id,size,zip,ok,pet\n0,big,A1,true,a\n1,small,A1,true,a\n"),
         "the column \"size\" of the `node` nodes must hold numbers or ISO dates, but has \"big\""
     );
     assert_eq!(
-        refusal(
-            &preprocessing,
-            "id,length,zip,ok,pet\n0,1,A1,true,a\n1,2,A1,true,a\n"
-        ),
+        refusal(&preprocessing, "id,length,zip,ok,pet\n0,1,A1,true,a\n1,2,A1,true,a\n"),
         "the column \"size\" of the `node` nodes is missing, and the model was trained with it; the data has: \"length\", \"ok\", \"zip\""
     );
     let graph = plain(2, [(0, 1)]).with_node_field("zip", Field::categories(["007", "7"]).unwrap());
-    let both = saved(
-        &graph.unwrap().with_inputs(["zip"]).unwrap(),
-        preprocessing.labels().as_ref(),
-    );
-    assert!(
-        refusal(&both, "id,zip,pet\n0,007,a\n1,7,a\n")
-            .contains("7 may be the category \"007\" or \"7\"")
-    );
+    let both = saved(&graph.unwrap().with_inputs(["zip"]).unwrap(), preprocessing.labels().as_ref());
+    assert!(refusal(&both, "id,zip,pet\n0,007,a\n1,7,a\n").contains("7 may be the category \"007\" or \"7\""));
 }
 
 #[test]
@@ -169,12 +126,7 @@ fn heavy_tails_are_logarithmic_and_dates_have_a_calendar() {
     let found = features(applied(&preprocessing, new).unwrap().0.graph());
     let [low, high] = [1f32.asinh(), 1000f32.asinh()];
     let score = |amount: f32| (2.0 * amount.asinh() - low - high) / (high - low);
-    let wave = |turns: f32| {
-        [
-            (turns * std::f32::consts::TAU).sin(),
-            (turns * std::f32::consts::TAU).cos(),
-        ]
-    };
+    let wave = |turns: f32| [(turns * std::f32::consts::TAU).sin(), (turns * std::f32::consts::TAU).cos()];
     // Both days are Thursdays, and the first is 19,740 days after the second.
     let year = (19_740.5f64 / 365.2425).fract() as f32;
     let expected = [
@@ -202,34 +154,20 @@ fn relations_go_by_name_and_get_their_reverses() {
             .unwrap(),
     );
     let preprocessing = saved(train.graph(), Some(train.labels()));
-    let new = read(
-        "source,target,relation,weight\n0,2,pays,5\n1,2,hates,5\n",
-        nodes,
-    );
+    let new = read("source,target,relation,weight\n0,2,pays,5\n1,2,hates,5\n", nodes);
     for graph in [new.clone(), new.add_reverse_relations().unwrap()] {
         let (dataset, warnings) = applied(&preprocessing, graph).unwrap();
         assert_eq!(listing(dataset.graph()), "0>2:pays 2>0:rev_pays");
         assert_eq!(dataset.graph().relations(), train.graph().relations());
-        assert!(
-            warnings[0].contains("\"hates\", of a relation that training did not have"),
-            "{warnings:?}"
-        );
+        assert!(warnings[0].contains("\"hates\", of a relation that training did not have"), "{warnings:?}");
     }
 
-    let train = dataset(
-        read("source,target,weight\n0,1,2\n", nodes)
-            .symmetrize()
-            .unwrap(),
-    );
+    let train = dataset(read("source,target,weight\n0,1,2\n", nodes).symmetrize().unwrap());
     let preprocessing = saved(train.graph(), Some(train.labels()));
-    let (dataset, _) =
-        applied(&preprocessing, read("source,target,weight\n1,2,3\n", nodes)).unwrap();
+    let (dataset, _) = applied(&preprocessing, read("source,target,weight\n1,2,3\n", nodes)).unwrap();
     assert_eq!(listing(dataset.graph()), "1>2*3 2>1*3");
     let error = applied(&preprocessing, read("source,target\n1,2\n", nodes)).unwrap_err();
-    assert!(
-        error.starts_with("`Role::Weights` of the `edge` edges is missing"),
-        "{error}"
-    );
+    assert!(error.starts_with("`Role::Weights` of the `edge` edges is missing"), "{error}");
 }
 
 #[test]
@@ -238,39 +176,24 @@ fn the_edges_of_a_link_split_and_the_graphs_of_a_set_are_fitted_on_those_that_tr
     let graph = plain(11, (0..10).map(|edge| (edge, edge + 1)))
         .with_edge_field("amount", amounts)
         .unwrap();
-    let encode = |graph: GraphData| {
-        graph.map_edges(("node", "edge", "node"), |edges| {
-            edges.with_inputs(["amount"])
-        })
-    };
+    let encode = |graph: GraphData| graph.map_edges(("node", "edge", "node"), |edges| edges.with_inputs(["amount"]));
     let split = EdgeSplit::new(0.2, 0.2);
-    for dataset in [
-        split.apply(&encode(graph.clone()).unwrap()),
-        split.apply(&graph).unwrap().map_graphs(encode),
-    ] {
+    for dataset in [split.apply(&encode(graph.clone()).unwrap()), split.apply(&graph).unwrap().map_graphs(encode)] {
         let dataset = dataset.unwrap();
-        let [train, test] = [Split::Train, Split::Test]
-            .map(|split| floats(dataset.graph(split).edges().fields(), Role::Features));
+        let [train, test] =
+            [Split::Train, Split::Test].map(|split| floats(dataset.graph(split).edges().fields(), Role::Features));
         assert!(train.iter().sum::<f32>().abs() < 1e-5, "{train:?}");
-        assert!(
-            test.len() == 8 && train.iter().all(|value| test.contains(value)),
-            "{test:?}"
-        );
+        assert!(test.len() == 8 && train.iter().all(|value| test.contains(value)), "{test:?}");
     }
 
     let member = |(size, kind)| {
         let graph = plain(1, []).with_node_field("size", Field::numbers(vec![size]))?;
-        graph
-            .with_node_field("kind", Field::categories([kind])?)?
-            .with_inputs(["size", "kind"])
+        graph.with_node_field("kind", Field::categories([kind])?)?.with_inputs(["size", "kind"])
     };
     let graphs = [(1.0, "o"), (3.0, "c"), (5.0, "n")].map(|own| member(own).unwrap());
     let dataset = GraphDataset::new(&graphs, Labels::classes(2, [0, 1, 0]).unwrap()).unwrap();
     let dataset = dataset.with_split(Split::Train, [0, 1]).unwrap();
-    assert_eq!(
-        (features(dataset.joined()), codes(dataset.joined())),
-        (vec![-1.0, 1.0, 3.0], vec![1, 0, UNKNOWN])
-    );
+    assert_eq!((features(dataset.joined()), codes(dataset.joined())), (vec![-1.0, 1.0, 3.0], vec![1, 0, UNKNOWN]));
 }
 
 #[test]
@@ -284,15 +207,9 @@ fn a_tu_folder_that_lacks_the_least_label_keeps_the_others_meanings() {
         ];
         read_tu(folder(&files).path()).unwrap()
     };
-    for (train, new) in [
-        ("1\n3\n", "3\n4\n"),
-        ("0\n2\n", "2\n3\n"),
-        ("-2\n0\n", "0\n5\n"),
-    ] {
+    for (train, new) in [("1\n3\n", "3\n4\n"), ("0\n2\n", "2\n3\n"), ("-2\n0\n", "0\n5\n")] {
         let train = read(train);
-        let (dataset, _) = read(new)
-            .with_preprocessing(&saved(train.joined(), Some(train.labels())))
-            .unwrap();
+        let (dataset, _) = read(new).with_preprocessing(&saved(train.joined(), Some(train.labels()))).unwrap();
         assert_eq!(codes(dataset.joined()), [2, UNKNOWN]);
     }
 }
@@ -301,18 +218,11 @@ fn a_tu_folder_that_lacks_the_least_label_keeps_the_others_meanings() {
 fn a_store_keeps_the_columns_of_its_inputs_for_a_split_to_fit() {
     let folder = tempfile::tempdir().unwrap();
     let store = StoreWriter::create(folder.path()).unwrap();
-    let graph = table(PETS)
-        .map_nodes("node", |nodes| store.inputs(nodes, ["age", "town"]))
-        .unwrap();
+    let graph = table(PETS).map_nodes("node", |nodes| store.inputs(nodes, ["age", "town"])).unwrap();
     store.finish(&graph).unwrap();
     let stored = read_store(folder.path()).unwrap();
-    let split = dataset(stored.clone())
-        .with_split(Split::Train, [0, 1])
-        .unwrap();
-    for dataset in [
-        split,
-        applied(&trained(PETS, ["age", "town"]), stored).unwrap().0,
-    ] {
+    let split = dataset(stored.clone()).with_split(Split::Train, [0, 1]).unwrap();
+    for dataset in [split, applied(&trained(PETS, ["age", "town"]), stored).unwrap().0] {
         assert_eq!(features(dataset.graph()), [-1.0, 1.0, 100.0, 0.0]);
         assert_eq!(codes(dataset.graph()), [1, 0, UNKNOWN, 1]);
         let field = dataset.nodes().fields().require(Role::Features).unwrap();

@@ -32,8 +32,7 @@ impl Topology {
         }
 
         let new_ids = Ids::trusted(count, new_ids);
-        let [sources, targets] =
-            [End::Source, End::Target].map(|end| new_ids.pick(self.ends(end).as_slice()));
+        let [sources, targets] = [End::Source, End::Target].map(|end| new_ids.pick(self.ends(end).as_slice()));
         let parent_degrees = self
             .parent_degrees()
             .map(|degrees| old_ids.iter().map(|&old| degrees[old as usize]).collect());

@@ -7,10 +7,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new(bound: usize) -> Self {
-        Self {
-            counts: vec![0; bound],
-            ids: Vec::new(),
-        }
+        Self { counts: vec![0; bound], ids: Vec::new() }
     }
 
     /// `count` must be above 0.

@@ -6,9 +6,7 @@ use crate::{End, Nodes, Topology};
 fn draws() -> impl FnMut(usize) -> usize {
     let mut state = 1_u64;
     move |bound| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % bound
     }
 }
@@ -40,14 +38,7 @@ fn reordered(original: &Topology) -> Topology {
     let (graph, old_ids, new_ids) = original.reorder_nodes().unwrap();
     let (old_ids, count) = (old_ids.as_slice(), original.num_targets() as u32);
     assert_eq!(graph.nodes(), original.nodes());
-    assert!(
-        new_ids
-            .pick(old_ids)
-            .as_slice()
-            .iter()
-            .copied()
-            .eq(0..count)
-    );
+    assert!(new_ids.pick(old_ids).as_slice().iter().copied().eq(0..count));
     let restore = |(source, target)| (old_ids[source as usize], old_ids[target as usize]);
     assert!(graph.edges().map(restore).eq(original.edges()));
     assert_eq!(graph.num_graphs(), original.num_graphs());
@@ -121,12 +112,7 @@ fn shuffled_communities_come_together() {
 
 #[test]
 fn nodes_stay_within_their_graph_of_a_batch() {
-    let members = [
-        graph(3, &[(2, 1)]),
-        graph(0, &[]),
-        shuffled_grid(6),
-        graph(2, &[]),
-    ];
+    let members = [graph(3, &[(2, 1)]), graph(0, &[]), shuffled_grid(6), graph(2, &[])];
     let batch = Topology::batch(&members).unwrap();
     let sizes = |graph: &Topology| (graph.nodes(), graph.num_edges());
     let parts = reordered(&batch).unbatch();
@@ -150,10 +136,7 @@ fn parent_degrees_follow_their_nodes() {
 #[test]
 fn two_node_sets_are_refused() {
     let (sources, targets) = (3, 2);
-    for nodes in [
-        Nodes::Bipartite { sources, targets },
-        Nodes::Block { sources, targets },
-    ] {
+    for nodes in [Nodes::Bipartite { sources, targets }, Nodes::Block { sources, targets }] {
         let graph = Topology::from_edges(nodes, [(2, 1)]).unwrap();
         assert_eq!(
             graph.reorder_nodes().unwrap_err().to_string(),

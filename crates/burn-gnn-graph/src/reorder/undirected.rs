@@ -53,11 +53,7 @@ impl Undirected {
             offsets.push(links.len());
             tally.clear();
         }
-        Self {
-            offsets,
-            links,
-            degrees,
-        }
+        Self { offsets, links, degrees }
     }
 
     pub fn num_nodes(&self) -> usize {

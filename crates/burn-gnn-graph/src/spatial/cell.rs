@@ -67,11 +67,7 @@ impl PeriodicCell {
 
     /// Space that does not repeat.
     pub(super) fn open(dims: usize) -> Self {
-        Self {
-            dims,
-            axes: Vec::new(),
-            volume: 1.0,
-        }
+        Self { dims, axes: Vec::new(), volume: 1.0 }
     }
 
     /// One step of Gram-Schmidt, which keeps each dual orthogonal to all the other vectors.
@@ -90,11 +86,7 @@ impl PeriodicCell {
             add_scaled(&mut axis.dual, -overlap, &dual);
         }
         self.volume *= squared.sqrt();
-        self.axes.push(Axis {
-            index,
-            vector: vector.to_vec(),
-            dual,
-        });
+        self.axes.push(Axis { index, vector: vector.to_vec(), dual });
         Ok(())
     }
 
@@ -150,11 +142,7 @@ impl PeriodicCell {
             let first = (fraction - 1.0 - reach).ceil().min(0.0);
             let len = (fraction + reach).floor().max(0.0) - first + 1.0;
             count *= len;
-            spans.push(Span {
-                axis: axis.index,
-                first: first as i32,
-                len: len as u32,
-            });
+            spans.push(Span { axis: axis.index, first: first as i32, len: len as u32 });
         }
         (count <= MAX_IMAGES as f64).then_some(Images { spans })
     }

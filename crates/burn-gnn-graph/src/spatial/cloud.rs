@@ -36,10 +36,7 @@ impl<'a> Cloud<'a> {
         cells: Vec<&'a PeriodicCell>,
     ) -> Result<Self, GraphError> {
         if let Some(at) = positions.iter().position(|value| !value.is_finite()) {
-            return Err(GraphError::Position {
-                node: at / dims,
-                value: positions[at],
-            });
+            return Err(GraphError::Position { node: at / dims, value: positions[at] });
         }
         let mut offsets = Vec::new();
         if cells.iter().any(|cell| cell.repeats()) {
@@ -47,8 +44,7 @@ impl<'a> Cloud<'a> {
             let rows = positions.chunks_mut(dims).zip(offsets.chunks_mut(dims));
             for (node, (position, offset)) in rows.enumerate() {
                 let cell = cells[membership.as_slice()[node] as usize];
-                cell.wrap(position, offset)
-                    .ok_or(GraphError::FarFromCell { node })?;
+                cell.wrap(position, offset).ok_or(GraphError::FarFromCell { node })?;
             }
         }
         let groups = membership.groups().view();
@@ -56,14 +52,7 @@ impl<'a> Cloud<'a> {
             .into_par_iter()
             .map(|graph| Tree::new(&groups.columns[groups.row(graph)], &positions, dims))
             .collect();
-        Ok(Self {
-            dims,
-            positions,
-            offsets,
-            membership: membership.as_slice(),
-            cells,
-            trees,
-        })
+        Ok(Self { dims, positions, offsets, membership: membership.as_slice(), cells, trees })
     }
 
     pub fn num_nodes(&self) -> usize {
@@ -109,13 +98,7 @@ impl<'a> Cloud<'a> {
     }
 
     /// Adds the edges from the nearest `limit` others within a radius.
-    pub fn add_nearest(
-        &self,
-        node: usize,
-        radius: f64,
-        limit: usize,
-        found: &mut Found,
-    ) -> Result<(), GraphError> {
+    pub fn add_nearest(&self, node: usize, radius: f64, limit: usize, found: &mut Found) -> Result<(), GraphError> {
         // Images never run out, so the search starts small and widens until it has enough.
         let nodes = self.trees[self.membership[node] as usize].num_nodes();
         let mut tried = self.cell_of(node).likely_radius(limit, nodes).min(radius);
@@ -136,8 +119,7 @@ impl<'a> Cloud<'a> {
                 let shift = &mut found.shifts[start..];
                 images.shift(hit.image, shift);
                 // The caller's positions are not wrapped.
-                let [to, from] = [node, hit.node as usize]
-                    .map(|end| &self.offsets[end * self.dims..][..self.dims]);
+                let [to, from] = [node, hit.node as usize].map(|end| &self.offsets[end * self.dims..][..self.dims]);
                 for ((shift, to), from) in shift.iter_mut().zip(to).zip(from) {
                     *shift += to - from;
                 }
@@ -147,28 +129,17 @@ impl<'a> Cloud<'a> {
     }
 
     /// Shows `body` each image of the node's graph that may come within a radius of it.
-    fn visit(
-        &self,
-        node: usize,
-        radius: f64,
-        mut body: impl FnMut(&Tree, &Probe<'_>),
-    ) -> Result<Images, GraphError> {
+    fn visit(&self, node: usize, radius: f64, mut body: impl FnMut(&Tree, &Probe<'_>)) -> Result<Images, GraphError> {
         let (graph, cell) = (self.membership[node] as usize, self.cell_of(node));
         let centre = &self.positions[node * self.dims..][..self.dims];
-        let images = cell
-            .images(centre, radius)
-            .ok_or(GraphError::TooManyImages)?;
+        let images = cell.images(centre, radius).ok_or(GraphError::TooManyImages)?;
         let (mut shift, mut translation) = (vec![0; self.dims], vec![0.0; self.dims]);
         let home = images.home();
         for image in images.home_first() {
             images.shift(image, &mut shift);
             cell.translate(&shift, &mut translation);
-            let probe = Probe {
-                centre,
-                translation: &translation,
-                image,
-                skipped: (image == home).then_some(node as u32),
-            };
+            let probe =
+                Probe { centre, translation: &translation, image, skipped: (image == home).then_some(node as u32) };
             body(&self.trees[graph], &probe);
         }
         Ok(images)

@@ -74,21 +74,14 @@ impl NeighborQuery {
             membership: batch.and_then(|batch| batch.0.membership.clone()),
             ..Inner::trusted(node_set, found.sources, found.targets)
         };
-        Ok(Neighborhoods {
-            topology: graph.finish(),
-            shifts: found.shifts,
-            translations,
-        })
+        Ok(Neighborhoods { topology: graph.finish(), shifts: found.shifts, translations })
     }
 
     /// Checks the settings and the shapes, and returns the graph of each node.
     fn check(&self, shape: [usize; 2], batch: Option<&Topology>) -> Result<Ids, GraphError> {
         let [nodes, dims] = shape;
-        let wrong_shape = |expected: String| GraphError::Shape {
-            what: "the tensor of positions",
-            actual: shape.to_vec(),
-            expected,
-        };
+        let wrong_shape =
+            |expected: String| GraphError::Shape { what: "the tensor of positions", actual: shape.to_vec(), expected };
         if let Some(radius) = self.radius
             && (!radius.is_finite() || radius <= 0.0)
         {
@@ -125,10 +118,7 @@ impl NeighborQuery {
     }
 
     fn bounds(&self) -> (f64, usize) {
-        (
-            self.radius.unwrap_or(f64::INFINITY),
-            self.limit.unwrap_or(usize::MAX),
-        )
+        (self.radius.unwrap_or(f64::INFINITY), self.limit.unwrap_or(usize::MAX))
     }
 
     /// Refuses too many edges before any is stored. Counts them only if a bound cannot tell.

@@ -53,11 +53,7 @@ pub(super) struct Nearest {
 
 impl Nearest {
     pub fn new(limit: usize, radius: f64) -> Self {
-        Self {
-            hits: BinaryHeap::with_capacity(limit.min(64)),
-            limit,
-            reach: reach(radius),
-        }
+        Self { hits: BinaryHeap::with_capacity(limit.min(64)), limit, reach: reach(radius) }
     }
 
     pub fn is_full(&self) -> bool {
@@ -90,11 +86,7 @@ impl Nearest {
 
 /// The largest squared distance that is strictly within a radius.
 fn reach(radius: f64) -> f64 {
-    if radius.is_finite() {
-        (radius * radius).next_down().max(0.0)
-    } else {
-        radius
-    }
+    if radius.is_finite() { (radius * radius).next_down().max(0.0) } else { radius }
 }
 
 impl Tree {
@@ -106,11 +98,7 @@ impl Tree {
         for &node in &nodes {
             points.extend_from_slice(&positions[node as usize * dims..][..dims]);
         }
-        Self {
-            nodes,
-            points,
-            root,
-        }
+        Self { nodes, points, root }
     }
 
     pub fn num_nodes(&self) -> usize {
@@ -157,12 +145,8 @@ impl Tree {
             return branch.slots.len();
         }
         match branch.children.as_deref() {
-            Some([left, right]) => {
-                self.count_in(left, probe, reach) + self.count_in(right, probe, reach)
-            }
-            None => (branch.slots.clone())
-                .filter(|&slot| self.distance(slot, probe) <= reach)
-                .count(),
+            Some([left, right]) => self.count_in(left, probe, reach) + self.count_in(right, probe, reach),
+            None => (branch.slots.clone()).filter(|&slot| self.distance(slot, probe) <= reach).count(),
         }
     }
 
@@ -189,9 +173,7 @@ impl Branch {
             let width = |axis: usize| high[axis] - low[axis];
             let widest = (0..dims).max_by(|&a, &b| width(a).total_cmp(&width(b)));
             let (axis, half) = (widest.unwrap_or(0), count / 2);
-            nodes.select_nth_unstable_by(half, |&a, &b| {
-                point(a)[axis].total_cmp(&point(b)[axis]).then(a.cmp(&b))
-            });
+            nodes.select_nth_unstable_by(half, |&a, &b| point(a)[axis].total_cmp(&point(b)[axis]).then(a.cmp(&b)));
             let (left, right) = nodes.split_at_mut(half);
             let build = |nodes: &mut [u32], start: usize| Self::new(nodes, start, positions, dims);
             let (left, right) = if count > PARALLEL_POINTS {
@@ -201,13 +183,7 @@ impl Branch {
             };
             children = Some(Box::new([left, right]));
         }
-        Self {
-            slots: start..start + count,
-            low,
-            high,
-            least_node,
-            children,
-        }
+        Self { slots: start..start + count, low, high, least_node, children }
     }
 }
 
@@ -219,11 +195,7 @@ impl Probe<'_> {
     }
 
     fn hit(&self, squared: f64, node: u32) -> Hit {
-        Hit {
-            squared: squared.to_bits(),
-            node,
-            image: self.image,
-        }
+        Hit { squared: squared.to_bits(), node, image: self.image }
     }
 
     /// No hit in the branch is better than this.

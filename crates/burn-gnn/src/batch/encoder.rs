@@ -7,9 +7,7 @@ use super::{Batch, Rows};
 use crate::{
     data::{Field, Fields, GraphData, NodeSet, Role},
     graph::ByType,
-    nn::{
-        CodeEncoder, CodeEncoderConfig, EmbeddingTable, EmbeddingTableConfig, FeedForward, Named,
-    },
+    nn::{CodeEncoder, CodeEncoderConfig, EmbeddingTable, EmbeddingTableConfig, FeedForward, Named},
     ops::plus,
 };
 
@@ -31,32 +29,18 @@ impl InputEncoderConfig {
     /// For the features and the codes of some nodes or edges.
     pub fn for_fields(fields: &Fields, d_output: usize) -> Self {
         let sizes = fields.get(Role::Codes).map_or(&[][..], Field::code_sizes);
-        Self::new(
-            fields.get(Role::Features).map_or(0, Field::width),
-            sizes.into(),
-            d_output,
-        )
+        Self::new(fields.get(Role::Features).map_or(0, Field::width), sizes.into(), d_output)
     }
 
     /// For whatever these nodes have. If they have no inputs, each gets an embedding.
     pub fn for_nodes(nodes: &NodeSet, d_output: usize) -> Self {
-        let ids = (nodes.fields().input_width() == 0)
-            .then(|| nodes.trained_count().unwrap_or(nodes.count()));
+        let ids = (nodes.fields().input_width() == 0).then(|| nodes.trained_count().unwrap_or(nodes.count()));
         Self::for_fields(nodes.fields(), d_output).with_ids(ids)
     }
 
     /// Makes an encoder [for each type of node](Self::for_nodes), whose `forward` takes a whole batch.
-    pub fn init_by_type(
-        graph: &GraphData,
-        d_output: usize,
-        device: &Device,
-    ) -> Named<InputEncoder> {
-        let encoder = |set: &NodeSet| {
-            (
-                set.name().into(),
-                Self::for_nodes(set, d_output).init(device),
-            )
-        };
+    pub fn init_by_type(graph: &GraphData, d_output: usize, device: &Device) -> Named<InputEncoder> {
+        let encoder = |set: &NodeSet| (set.name().into(), Self::for_nodes(set, d_output).init(device));
         Named::new("InputEncoder", graph.node_sets().iter().map(encoder))
     }
 
@@ -73,10 +57,8 @@ impl InputEncoderConfig {
             "InputEncoder: there are no features, codes or ids to encode; make some with `with_inputs`"
         );
         InputEncoder {
-            features: (self.d_features > 0)
-                .then(|| LinearConfig::new(self.d_features, width).init(device)),
-            codes: has_codes
-                .then(|| CodeEncoderConfig::new(self.code_sizes.clone(), width).init(device)),
+            features: (self.d_features > 0).then(|| LinearConfig::new(self.d_features, width).init(device)),
+            codes: has_codes.then(|| CodeEncoderConfig::new(self.code_sizes.clone(), width).init(device)),
             ids: (self.ids).map(|rows| EmbeddingTableConfig::new(rows, width).init(device)),
         }
     }
@@ -122,11 +104,7 @@ impl InputEncoder {
             (self.codes.as_ref()).map(|encoder| encoder.forward(&rows.codes())),
             (self.ids.as_ref()).map(|table| table.forward(&rows.ids())),
         ];
-        parts
-            .into_iter()
-            .flatten()
-            .reduce(plus)
-            .expect("an encoder has a part")
+        parts.into_iter().flatten().reduce(plus).expect("an encoder has a part")
     }
 }
 
@@ -134,9 +112,7 @@ impl Named<InputEncoder> {
     /// The encoded nodes of each type.
     #[track_caller]
     pub fn forward(&self, batch: &Batch) -> ByType {
-        let encoded = self
-            .iter()
-            .map(|(name, encoder)| (name, encoder.forward(batch.nodes_of(name))));
+        let encoded = self.iter().map(|(name, encoder)| (name, encoder.forward(batch.nodes_of(name))));
         encoded.collect()
     }
 }

@@ -40,12 +40,7 @@ impl PredictError {
         Self::Device {
             device: format!("{:?}", device.clone().without_autodiff().as_dispatch()),
             // The rest is a backtrace.
-            cause: cause
-                .lines()
-                .take(3)
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join(" "),
+            cause: cause.lines().take(3).map(str::trim).collect::<Vec<_>>().join(" "),
         }
     }
 }
@@ -55,8 +50,6 @@ pub(crate) fn guarded<R>(run: impl FnOnce() -> Result<R, PredictError>) -> Resul
     panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<&str>().map(|text| text.to_string());
         let text = text.or_else(|| panic.downcast_ref::<String>().cloned());
-        Err(PredictError::Model(
-            text.unwrap_or_else(|| "it panicked".into()),
-        ))
+        Err(PredictError::Model(text.unwrap_or_else(|| "it panicked".into())))
     })
 }

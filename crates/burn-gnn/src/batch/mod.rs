@@ -47,19 +47,11 @@ pub struct Batch {
 impl Batch {
     /// A sampler's batch on a device. On an autodiff device, a model's dropout acts on its inputs.
     pub fn new(sample: Sample, device: &Device) -> Self {
-        Self::sharing(
-            Resident::new(sample.graph, device, None),
-            sample.seeds,
-            device,
-        )
+        Self::sharing(Resident::new(sample.graph, device, None), sample.seeds, device)
     }
 
     pub(crate) fn sharing(resident: Arc<Resident>, seeds: Seeds, device: &Device) -> Self {
-        let nodes = resident
-            .nodes
-            .iter()
-            .map(|uploads| Rows::new(uploads.clone(), device))
-            .collect();
+        let nodes = resident.nodes.iter().map(|uploads| Rows::new(uploads.clone(), device)).collect();
         Self {
             of_graph: resident.clone(),
             resident,
@@ -131,12 +123,7 @@ impl Batch {
     #[track_caller]
     pub fn edge_rows_of(&self, relation: impl Into<Relation>) -> Rows {
         let relation = relation.into();
-        let Some(at) = self
-            .host()
-            .edge_sets()
-            .iter()
-            .position(|set| *set.relation() == relation)
-        else {
+        let Some(at) = self.host().edge_sets().iter().position(|set| *set.relation() == relation) else {
             panic!("the batch has no relation `{relation}`")
         };
         Rows::new(self.resident.edges[at].clone(), &self.device)
@@ -180,9 +167,7 @@ impl Batch {
     /// The seeds' labels, a row for each, with NaN for what is missing.
     #[track_caller]
     pub fn labels(&self) -> Tensor<2> {
-        let Some(labels) = &self.seeds.labels else {
-            panic!("the batch has no labels")
-        };
+        let Some(labels) = &self.seeds.labels else { panic!("the batch has no labels") };
         in_context(
             upload::rows(
                 labels.as_floats().to_vec().into(),
@@ -232,10 +217,7 @@ impl Batch {
             "Batch::with_edges: the edges are on {}, but the batch has {expected}",
             edges.graph().nodes()
         );
-        Self {
-            replaced_edges: Some(edges),
-            ..self
-        }
+        Self { replaced_edges: Some(edges), ..self }
     }
 
     /// The same with its graph, and the values on the edges, on another device. They are uploaded only
@@ -252,13 +234,11 @@ impl Batch {
     /// The same with its fields in a dtype, for a model in half precision. Labels and edge weights stay as they are.
     #[must_use]
     pub fn with_dtype(self, dtype: DType) -> Self {
-        let [resident, of_graph] = [self.resident, self.of_graph]
-            .map(|resident| resident.variant(&resident.device, Some(dtype)));
+        let [resident, of_graph] =
+            [self.resident, self.of_graph].map(|resident| resident.variant(&resident.device, Some(dtype)));
         let rows = |(uploads, before): (&Arc<Uploads>, Rows)| {
             let mut rows = Rows::new(uploads.clone(), &self.device);
-            rows.replaced_features = before
-                .replaced_features
-                .map(|features| features.cast(dtype));
+            rows.replaced_features = before.replaced_features.map(|features| features.cast(dtype));
             rows
         };
         let cast = |edges: Edges| match edges.features() {
@@ -283,12 +263,7 @@ impl Batch {
     /// Whether it has blocks, and no model has asked for more than those.
     #[cfg(feature = "train")]
     pub(crate) fn has_used_only_blocks(&self) -> bool {
-        let Resident {
-            host,
-            plain,
-            hetero,
-            ..
-        } = &*self.of_graph;
+        let Resident { host, plain, hetero, .. } = &*self.of_graph;
         !host.blocks().is_empty() && plain[0].get().is_none() && hetero[0].get().is_none()
     }
 
@@ -305,50 +280,34 @@ impl Batch {
             blocks.len()
         );
         for set in self.host().edge_sets() {
-            expect_hops(
-                set.topology(),
-                format_args!("a model with a layer {layer}"),
-                layer + 1,
-            );
+            expect_hops(set.topology(), format_args!("a model with a layer {layer}"), layer + 1);
         }
         Some((1 + layer, blocks.get(layer)?))
     }
 
     #[track_caller]
     fn plain(&self, block: Option<(usize, &Block)>) -> Edges {
-        assert!(
-            !self.host().is_heterogeneous(),
-            "the batch is heterogeneous, so its graph is `hetero()`"
-        );
-        let (part, sets) = block.map_or((0, self.host().edge_sets()), |(part, block)| {
-            (part, &block.edges)
-        });
+        assert!(!self.host().is_heterogeneous(), "the batch is heterogeneous, so its graph is `hetero()`");
+        let (part, sets) = block.map_or((0, self.host().edge_sets()), |(part, block)| (part, &block.edges));
         self.replaced_edges
             .as_ref()
-            .unwrap_or_else(|| {
-                self.of_graph.plain[part].get_or_init(|| self.of_graph.upload(&sets[0]))
-            })
+            .unwrap_or_else(|| self.of_graph.plain[part].get_or_init(|| self.of_graph.upload(&sets[0])))
             .clone()
     }
 
     fn by_relation(&self, block: Option<(usize, &Block)>) -> HeteroGraph {
-        let (part, sets) = block.map_or((0, self.host().edge_sets()), |(part, block)| {
-            (part, &block.edges)
-        });
+        let (part, sets) = block.map_or((0, self.host().edge_sets()), |(part, block)| (part, &block.edges));
         let upload = || {
             let (nodes, device) = (self.host().node_sets().iter(), &self.of_graph.device);
             let empty = match block {
                 Some((_, block)) => HeteroGraph::block(
-                    nodes
-                        .enumerate()
-                        .map(|(at, set)| (set.name(), block.sources[at], block.targets[at])),
+                    nodes.enumerate().map(|(at, set)| (set.name(), block.sources[at], block.targets[at])),
                     device,
                 ),
                 None => HeteroGraph::new(nodes.map(|set| (set.name(), set.count())), device),
             };
-            sets.iter().try_fold(empty?, |graph, set| {
-                graph.with_relation(set.relation(), self.of_graph.upload(set))
-            })
+            sets.iter()
+                .try_fold(empty?, |graph, set| graph.with_relation(set.relation(), self.of_graph.upload(set)))
         };
         self.of_graph.hetero[part]
             .get_or_init(|| upload().expect("the sets were checked"))

@@ -61,32 +61,19 @@ impl Outputs {
     pub(crate) fn of_set(&self, batch: &Batch, set: usize) -> Option<Tensor<2>> {
         match &self.0 {
             Parts::Single(rows) => Some(rows.clone()),
-            Parts::ByType(by_type) => by_type
-                .get(batch.sampled().graph().node_sets()[set].name())
-                .cloned(),
+            Parts::ByType(by_type) => by_type.get(batch.sampled().graph().node_sets()[set].name()).cloned(),
         }
     }
 
     /// The rows of a node set, which are those of the batch or of its last block.
     pub(crate) fn of_nodes(&self, batch: &Batch, set: usize) -> Result<Tensor<2>, PredictError> {
         let nodes = &batch.sampled().graph().node_sets()[set];
-        let rows = self.of_set(batch, set).ok_or_else(|| {
-            PredictError::Output(format!("it has no rows for the `{}` nodes", nodes.name()))
-        })?;
-        let (given, in_block) = (
-            rows.dims()[0],
-            batch
-                .sampled()
-                .blocks()
-                .last()
-                .map(|block| block.targets[set]),
-        );
+        let rows = self
+            .of_set(batch, set)
+            .ok_or_else(|| PredictError::Output(format!("it has no rows for the `{}` nodes", nodes.name())))?;
+        let (given, in_block) = (rows.dims()[0], batch.sampled().blocks().last().map(|block| block.targets[set]));
         if given != nodes.count() && Some(given) != in_block {
-            let hint = if in_block.is_some() {
-                "; with blocks, give a fan-out for each layer"
-            } else {
-                ""
-            };
+            let hint = if in_block.is_some() { "; with blocks, give a fan-out for each layer" } else { "" };
             return Err(PredictError::Output(format!(
                 "it has {given} rows for {} `{}` nodes{hint}",
                 nodes.count(),
@@ -101,27 +88,21 @@ impl Outputs {
         let seeds = batch.seeds();
         if let Some((set, rows)) = &seeds.nodes {
             let all = self.of_nodes(batch, *set)?;
-            let index = Index::new(all.dims()[0], rows, batch.device())
-                .expect("seeds are among a batch's first nodes");
+            let index = Index::new(all.dims()[0], rows, batch.device()).expect("seeds are among a batch's first nodes");
             return Ok(gather(all, &index));
         }
-        let (count, unit, hint) = seeds.pairs.as_ref().map_or(
-            (
-                seeds.ids.len(),
-                "graphs",
-                "; pool the nodes with `GlobalPool`",
-            ),
-            |pairs| (pairs.triples.len(), "pairs", ""),
-        );
+        let (count, unit, hint) = seeds
+            .pairs
+            .as_ref()
+            .map_or((seeds.ids.len(), "graphs", "; pool the nodes with `GlobalPool`"), |pairs| {
+                (pairs.triples.len(), "pairs", "")
+            });
         match self.0 {
             Parts::Single(rows) if rows.dims()[0] == count => Ok(rows),
-            Parts::Single(rows) => Err(PredictError::Output(format!(
-                "it has {} rows for {count} {unit}{hint}",
-                rows.dims()[0]
-            ))),
-            Parts::ByType(_) => Err(PredictError::Output(format!(
-                "it is by node type, but {unit} need one tensor"
-            ))),
+            Parts::Single(rows) => {
+                Err(PredictError::Output(format!("it has {} rows for {count} {unit}{hint}", rows.dims()[0])))
+            }
+            Parts::ByType(_) => Err(PredictError::Output(format!("it is by node type, but {unit} need one tensor"))),
         }
     }
 }
@@ -142,10 +123,7 @@ pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
         .try_into_vec()
         .expect("it was converted");
     // Without an early exit, this runs in vectors.
-    if values
-        .iter()
-        .fold(true, |are_finite, value| are_finite & value.is_finite())
-    {
+    if values.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
         Ok(values)
     } else {
         Err(PredictError::NotFinite)
@@ -178,20 +156,14 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
             .triples;
         let outputs: Outputs = self.encoder.forward_batch(batch).into();
         // The embeddings of each node type in use, stacked, and where each type starts.
-        let (mut parts, mut firsts, mut total) = (
-            Vec::<Tensor<2>>::new(),
-            vec![None; graph.node_sets().len()],
-            0,
-        );
-        for set in triples
-            .iter()
-            .flat_map(|triple| graph.relation_ends(triple.0 as usize))
-        {
+        let (mut parts, mut firsts, mut total) = (Vec::<Tensor<2>>::new(), vec![None; graph.node_sets().len()], 0);
+        for set in triples.iter().flat_map(|triple| graph.relation_ends(triple.0 as usize)) {
             if firsts[set].is_none() {
                 let rows = outputs.of_nodes(batch, set)?;
-                if parts.first().is_some_and(|first| {
-                    matches!(outputs.0, Parts::Single(_)) || first.dims()[1] != rows.dims()[1]
-                }) {
+                if parts
+                    .first()
+                    .is_some_and(|first| matches!(outputs.0, Parts::Single(_)) || first.dims()[1] != rows.dims()[1])
+                {
                     return Err(PredictError::Output(
                         "links between node types need a `ByType` with one width for all".into(),
                     ));
@@ -205,19 +177,13 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
             return Err(PredictError::Output("the batch has no links".into()));
         }
         let pair = |&(relation, source, target): &(u32, u32, u32)| {
-            let [from, to] = graph
-                .relation_ends(relation as usize)
-                .map(|set| firsts[set].unwrap_or(0));
+            let [from, to] = graph.relation_ends(relation as usize).map(|set| firsts[set].unwrap_or(0));
             (from + source, to + target)
         };
         let pairs = Graph::from_edges(total as usize, triples.iter().map(pair), device)
             .expect("the ends are among a batch's first nodes");
-        let relations = Index::new(
-            graph.num_relations(),
-            triples.iter().map(|triple| triple.0),
-            device,
-        )
-        .expect("the links were checked");
+        let relations = Index::new(graph.num_relations(), triples.iter().map(|triple| triple.0), device)
+            .expect("the links were checked");
         Ok(self.decoder.forward(stack_rows(parts), &pairs, &relations))
     }
 }

@@ -25,11 +25,7 @@ pub(crate) struct Resident {
 
 impl Resident {
     pub fn new(host: Arc<SampledGraph>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
-        let (graph, device, parts) = (
-            host.graph(),
-            device.clone().without_autodiff(),
-            1 + host.blocks().len(),
-        );
+        let (graph, device, parts) = (host.graph(), device.clone().without_autodiff(), 1 + host.blocks().len());
         let uploads = |set| Uploads::new(&host, set, &device, dtype);
         let nodes = (0..graph.node_sets().len()).map(Set::Nodes).map(uploads);
         let edges = (0..graph.edge_sets().len()).map(Set::Edges).map(uploads);
@@ -55,11 +51,7 @@ impl Resident {
         if !variants.iter().any(|variant| fits(variant)) {
             variants.push(Self::new(self.host.clone(), device, dtype));
         }
-        variants
-            .iter()
-            .find(|variant| fits(variant))
-            .expect("it was just added")
-            .clone()
+        variants.iter().find(|variant| fits(variant)).expect("it was just added").clone()
     }
 
     /// Weights keep the device's dtype, as their sums are degrees.
@@ -67,21 +59,15 @@ impl Resident {
         let (fields, device) = (set.fields(), &self.device);
         let mut edges = Edges::from(Graph::new(set.topology().clone(), device));
         if let Some(weights) = fields.get(Role::Weights) {
-            edges = edges
-                .weighted(upload_field(weights, device, None))
-                .with_weights_of_data(true);
+            edges = edges.weighted(upload_field(weights, device, None)).with_weights_of_data(true);
         }
         if let Some(features) = fields.get(Role::Features) {
             edges = edges.with_features(upload_field(features, device, self.dtype));
         }
         if let Some(relations) = fields.get(Role::Relations) {
             edges = edges.with_relations(
-                &Index::new(
-                    relations.width(),
-                    relations.as_codes().unwrap_or_default(),
-                    device,
-                )
-                .expect("the codes were checked"),
+                &Index::new(relations.width(), relations.as_codes().unwrap_or_default(), device)
+                    .expect("the codes were checked"),
             );
         }
         edges

@@ -47,28 +47,15 @@ pub(crate) enum Set {
 }
 
 impl Uploads {
-    pub fn new(
-        sample: &Arc<SampledGraph>,
-        set: Set,
-        device: &Device,
-        dtype: Option<DType>,
-    ) -> Arc<Self> {
+    pub fn new(sample: &Arc<SampledGraph>, set: Set, device: &Device, dtype: Option<DType>) -> Arc<Self> {
         let (noun, fields, ids) = match set {
             Set::Nodes(at) => {
                 let nodes = &sample.graph().node_sets()[at];
-                (
-                    format!("`{}` nodes", nodes.name()),
-                    nodes.fields(),
-                    &sample.node_ids()[at],
-                )
+                (format!("`{}` nodes", nodes.name()), nodes.fields(), &sample.node_ids()[at])
             }
             Set::Edges(at) => {
                 let edges = &sample.graph().edge_sets()[at];
-                (
-                    format!("`{}` edges", edges.relation().name()),
-                    edges.fields(),
-                    &sample.edge_ids()[at],
-                )
+                (format!("`{}` edges", edges.relation().name()), edges.fields(), &sample.edge_ids()[at])
             }
         };
         let trained = match set {
@@ -100,11 +87,7 @@ impl Uploads {
 
 impl Rows {
     pub(crate) fn new(uploads: Arc<Uploads>, device: &Device) -> Self {
-        Self {
-            uploads,
-            device: device.clone(),
-            replaced_features: None,
-        }
+        Self { uploads, device: device.clone(), replaced_features: None }
     }
 
     /// Their numbers in the graph that the batch was drawn from. Under a predictor, a node has the number
@@ -138,10 +121,7 @@ impl Rows {
         }
         let host = uploads.host(role.clone());
         expect_exact_times(&role, host, uploads.ids.device(), uploads.dtype);
-        let mut floats = uploads
-            .floats
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut floats = uploads.floats.lock().unwrap_or_else(PoisonError::into_inner);
         in_context(
             floats
                 .entry(role)
@@ -157,27 +137,16 @@ impl Rows {
     /// 18 hours' seconds. Scale them before you cast them.
     #[track_caller]
     pub fn ages(&self) -> Tensor<2> {
-        let Uploads {
-            sample,
-            set,
-            ids,
-            noun,
-            ..
-        } = &*self.uploads;
+        let Uploads { sample, set, ids, noun, .. } = &*self.uploads;
         let ages = match *set {
             Set::Nodes(at) => sample.node_ages(at),
             Set::Edges(at) => sample.edge_ages(at),
         };
         let Some(ages) = ages else {
-            panic!(
-                "the ages of the batch's {noun} need `Role::Times` on them, and `Neighbors::with_time_bound`"
-            )
+            panic!("the ages of the batch's {noun} need `Role::Times` on them, and `Neighbors::with_time_bound`")
         };
         let rows = ages.len();
-        in_context(
-            upload::floats(ages, [rows, 1], ids.device(), DType::F32),
-            &self.device,
-        )
+        in_context(upload::floats(ages, [rows, 1], ids.device(), DType::F32), &self.device)
     }
 
     /// The numeric inputs.
@@ -192,9 +161,7 @@ impl Rows {
         let (uploads, host) = (&self.uploads, self.uploads.host(Role::Codes));
         uploads
             .codes
-            .get_or_init(|| {
-                Codes::new(host, uploads.ids.device()).expect("a batch's codes fit 31 bits")
-            })
+            .get_or_init(|| Codes::new(host, uploads.ids.device()).expect("a batch's codes fit 31 bits"))
             .clone()
     }
 
@@ -204,8 +171,7 @@ impl Rows {
     /// [`InputEncoder`](super::InputEncoder) learns an embedding for each instead.
     #[track_caller]
     pub fn inputs(&self) -> Tensor<2> {
-        let has_features =
-            self.replaced_features.is_some() || self.fields().get(Role::Features).is_some();
+        let has_features = self.replaced_features.is_some() || self.fields().get(Role::Features).is_some();
         match (has_features, self.fields().get(Role::Codes)) {
             (true, Some(_)) if self.fields().rows() == 0 => in_context(
                 upload::rows(
@@ -227,31 +193,15 @@ impl Rows {
     }
 
     fn dense_codes(&self) -> Tensor<2> {
-        let Uploads {
-            ids,
-            dtype,
-            dense_codes,
-            ..
-        } = &*self.uploads;
-        let upload = || {
-            upload_field(
-                &self.uploads.host(Role::Codes).to_inputs(),
-                ids.device(),
-                *dtype,
-            )
-        };
+        let Uploads { ids, dtype, dense_codes, .. } = &*self.uploads;
+        let upload = || upload_field(&self.uploads.host(Role::Codes).to_inputs(), ids.device(), *dtype);
         in_context(dense_codes.get_or_init(upload).clone(), &self.device)
     }
 }
 
 /// Panics on times that would lose their order or their differences on the device.
 #[track_caller]
-pub(crate) fn expect_exact_times(
-    role: &Role,
-    field: &Field,
-    device: &Device,
-    dtype: Option<DType>,
-) {
+pub(crate) fn expect_exact_times(role: &Role, field: &Field, device: &Device, dtype: Option<DType>) {
     let Some(times) = field.as_numbers().filter(|_| *role == Role::Times) else {
         return;
     };
@@ -262,10 +212,7 @@ pub(crate) fn expect_exact_times(
         DType::BF16 => half::bf16::from_f64(time).to_f64(),
         _ => f64::from(time as f32),
     };
-    if let Some(&time) = times
-        .iter()
-        .find(|&&time| (rounded(time) - time).abs() >= 0.5)
-    {
+    if let Some(&time) = times.iter().find(|&&time| (rounded(time) - time).abs() >= 0.5) {
         panic!(
             "the time {time} would become {} on the device; use `ages()`, or read the times in f64 from `fields()`",
             rounded(time)
@@ -274,20 +221,13 @@ pub(crate) fn expect_exact_times(
 }
 
 pub(crate) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>) -> Tensor<2> {
-    upload::rows(
-        field.to_floats(),
-        [field.rows(), field.width()],
-        device,
-        dtype,
-    )
+    upload::rows(field.to_floats(), [field.rows(), field.width()], device, dtype)
 }
 
 /// Gives a constant the device's autodiff context, in which a model's dropout acts on it.
 pub(crate) fn in_context(tensor: Tensor<2>, device: &Device) -> Tensor<2> {
     match device.gradient_checkpointing_strategy() {
-        Some(strategy) => tensor
-            .autodiff()
-            .with_gradient_checkpointing_strategy(strategy),
+        Some(strategy) => tensor.autodiff().with_gradient_checkpointing_strategy(strategy),
         None => tensor,
     }
 }

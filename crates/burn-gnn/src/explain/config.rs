@@ -89,8 +89,6 @@ impl GnnExplainerConfig {
                 "GnnExplainer: `{name}` is {value}, but must be finite and at least 0"
             );
         }
-        GnnExplainer {
-            config: self.clone(),
-        }
+        GnnExplainer { config: self.clone() }
     }
 }

@@ -71,12 +71,7 @@ impl HeteroExplanation {
 }
 
 impl<'a> Drawing<'a> {
-    fn new(
-        masks: Vec<&'a EdgeMask>,
-        types: Vec<[&'a str; 2]>,
-        target: &'a Target,
-        class: Option<usize>,
-    ) -> Self {
+    fn new(masks: Vec<&'a EdgeMask>, types: Vec<[&'a str; 2]>, target: &'a Target, class: Option<usize>) -> Self {
         Self {
             masks,
             types,
@@ -92,10 +87,7 @@ impl<'a> Drawing<'a> {
 
     /// Shows up to this many edges instead of 24, and never more than 200.
     pub fn with_edges(self, count: usize) -> Self {
-        Self {
-            edges: count.min(MAX_EDGES),
-            ..self
-        }
+        Self { edges: count.min(MAX_EDGES), ..self }
     }
 
     /// Labels each node that is shown by a function of its type and its number. Outside a
@@ -104,10 +96,7 @@ impl<'a> Drawing<'a> {
     /// A label is only ever text: markup is escaped, control characters become spaces, and a long
     /// one is cut.
     pub fn with_labels(self, labels: impl Fn(&str, usize) -> String + Send + Sync + 'a) -> Self {
-        Self {
-            labels: Box::new(labels),
-            ..self
-        }
+        Self { labels: Box::new(labels), ..self }
     }
 
     /// The picture as an SVG image.
@@ -130,16 +119,10 @@ impl<'a> Drawing<'a> {
                     nodes.len() - 1
                 })
             });
-            arrows.push(Arrow {
-                ends,
-                mask: f64::from(mask.values[edge]),
-            });
+            arrows.push(Arrow { ends, mask: f64::from(mask.values[edge]) });
         }
         Picture {
-            labels: nodes
-                .iter()
-                .map(|&(name, node)| (self.labels)(name, node))
-                .collect(),
+            labels: nodes.iter().map(|&(name, node)| (self.labels)(name, node)).collect(),
             marked: explained.map(|_| 0),
             caption: self.caption(arrows.len()),
             arrows,
@@ -152,15 +135,10 @@ impl<'a> Drawing<'a> {
             Subject::Graph => "Graph",
             Subject::Node | Subject::TypedNode(_) => "Node",
         };
-        let class = self
-            .class
-            .map_or(String::new(), |class| format!(", class {class}"));
+        let class = self.class.map_or(String::new(), |class| format!(", class {class}"));
         let values = self.masks.iter().flat_map(|mask| &mask.values);
         let reached = values.filter(|&&value| value > 0.0).count();
-        format!(
-            "{subject} {}{class}: the top {shown} of {reached} edges with a mask above 0",
-            self.target.row
-        )
+        format!("{subject} {}{class}: the top {shown} of {reached} edges with a mask above 0", self.target.row)
     }
 }
 

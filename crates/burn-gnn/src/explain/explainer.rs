@@ -107,12 +107,7 @@ impl GnnExplainer {
             let edges = masked(&edges, masks.next().flatten());
             forward(&model, masks.flatten().fold(x.clone(), times), &edges)
         });
-        Explanation {
-            edges: EdgeMask::new(graph, &masks[0]),
-            features: masks.get(1).cloned(),
-            target,
-            class,
-        }
+        Explanation { edges: EdgeMask::new(graph, &masks[0]), features: masks.get(1).cloned(), target, class }
     }
 
     /// [`explain`](Self::explain) for a heterogeneous graph, with a mask for each relation and for
@@ -148,15 +143,12 @@ impl GnnExplainer {
         mut forward: impl FnMut(&M, ByType, &HeteroGraph) -> Tensor<2>,
     ) -> HeteroExplanation {
         expect_known_type(&target, graph);
-        let (model, graph) = (
-            model.valid(),
-            graph.map_values(|edges| constant(edges.clone())),
-        );
+        let (model, graph) = (model.valid(), graph.map_values(|edges| constant(edges.clone())));
         let x = x.into().map(|_, x| x.without_autodiff());
-        let dtype = x.iter().next().map_or_else(
-            || graph.device().settings().float_dtype.into(),
-            |(_, x)| x.dtype(),
-        );
+        let dtype = x
+            .iter()
+            .next()
+            .map_or_else(|| graph.device().settings().float_dtype.into(), |(_, x)| x.dtype());
         let nodes = graph.node_types().map(|(_, count)| count).max();
         let plans: Vec<_> = graph
             .relations()
@@ -166,9 +158,7 @@ impl GnnExplainer {
         let (class, masks) = learn(&self.config, &target, &plans, &mut |masks| {
             let mut masks = masks.into_iter();
             let graph = graph.map_values(|edges| masked(edges, masks.next().flatten()));
-            let x = x
-                .clone()
-                .map(|_, x| masks.next().flatten().into_iter().fold(x, times));
+            let x = x.clone().map(|_, x| masks.next().flatten().into_iter().fold(x, times));
             forward(&model, x, &graph)
         });
         let (of_edges, of_features) = masks.split_at(graph.relations().len());
@@ -176,15 +166,9 @@ impl GnnExplainer {
             edges: graph
                 .relations()
                 .zip(of_edges)
-                .map(|((relation, edges), mask)| {
-                    (relation.clone(), EdgeMask::new(edges.graph(), mask))
-                })
+                .map(|((relation, edges), mask)| (relation.clone(), EdgeMask::new(edges.graph(), mask)))
                 .collect(),
-            features: x
-                .iter()
-                .zip(of_features)
-                .map(|((name, _), mask)| (name, mask.clone()))
-                .collect(),
+            features: x.iter().zip(of_features).map(|((name, _), mask)| (name, mask.clone())).collect(),
             target,
             class,
         }
@@ -237,9 +221,8 @@ fn expect_known_type(target: &Target, graph: &HeteroGraph) {
         Subject::Node => {
             panic!("GnnExplainer: this graph has node types; use `Target::typed_node`")
         }
-        Subject::TypedNode(name) => assert!(
-            graph.num_nodes(name).is_some(),
-            "GnnExplainer: the graph has no node type `{name}`"
-        ),
+        Subject::TypedNode(name) => {
+            assert!(graph.num_nodes(name).is_some(), "GnnExplainer: the graph has no node type `{name}`")
+        }
     }
 }

@@ -84,10 +84,7 @@ impl Explanation {
     /// The positions of the `k` edges with the largest masks, largest first. Edges with a mask of 0
     /// are left out, and ties keep the graph's order.
     pub fn top_edges(&self, k: usize) -> Vec<usize> {
-        strongest(&[&self.edges], k)
-            .into_iter()
-            .map(|(_, edge)| edge)
-            .collect()
+        strongest(&[&self.edges], k).into_iter().map(|(_, edge)| edge).collect()
     }
 
     /// The explained class, or `None` for regression.
@@ -127,10 +124,7 @@ impl HeteroExplanation {
     /// relation and its position there.
     pub fn top_edges(&self, k: usize) -> Vec<(&Relation, usize)> {
         let (relations, masks): (Vec<&Relation>, Vec<&EdgeMask>) = self.edges.iter().unzip();
-        strongest(&masks, k)
-            .into_iter()
-            .map(|(mask, edge)| (relations[mask], edge))
-            .collect()
+        strongest(&masks, k).into_iter().map(|(mask, edge)| (relations[mask], edge)).collect()
     }
 
     /// The explained class, or `None` for regression.

@@ -12,15 +12,9 @@ const LAST_STEP: f64 = 0.05;
 /// A point in the unit square for each node. Time and memory are quadratic in their number.
 pub(super) fn layout(nodes: usize, edges: &[[usize; 2]]) -> Vec<[f64; 2]> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
-    let mut points: Vec<[f64; 2]> = (0..nodes)
-        .map(|_| [random.random(), random.random()])
-        .collect();
+    let mut points: Vec<[f64; 2]> = (0..nodes).map(|_| [random.random(), random.random()]).collect();
     let mut pairs = distances(nodes, edges);
-    let mut step = pairs
-        .iter()
-        .map(|pair| pair.2)
-        .fold(1.0_f64, f64::max)
-        .powi(2);
+    let mut step = pairs.iter().map(|pair| pair.2).fold(1.0_f64, f64::max).powi(2);
     let decay = (LAST_STEP / step).powf(f64::from(ROUNDS).recip());
     for _ in 0..ROUNDS {
         pairs.shuffle(&mut random);
@@ -67,16 +61,10 @@ fn distances(nodes: usize, edges: &[[usize; 2]]) -> Vec<(usize, usize, f64)> {
 fn fit(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
     let [(left, right), (top, bottom)] = [0, 1].map(|axis| {
         let values = || points.iter().map(move |point| point[axis]);
-        (
-            values().fold(f64::INFINITY, f64::min),
-            values().fold(f64::NEG_INFINITY, f64::max),
-        )
+        (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max))
     });
     // A few nodes do not fill the page.
     let extent = (right - left).max(bottom - top).max(3.0);
     let place = |value: f64, low: f64, high: f64| 0.5 + (value - low.midpoint(high)) / extent;
-    points
-        .iter()
-        .map(|&[x, y]| [place(x, left, right), place(y, top, bottom)])
-        .collect()
+    points.iter().map(|&[x, y]| [place(x, left, right), place(y, top, bottom)]).collect()
 }

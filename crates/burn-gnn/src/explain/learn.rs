@@ -51,22 +51,17 @@ pub(super) fn learn(
             "GnnExplainer: the output does not depend on the masks; the closure must use the \
              features and the edges that it is given, and not detach its result"
         );
-        let loss = masks
-            .iter()
-            .flatten()
-            .filter_map(|mask| mask.penalty(config))
-            .fold(objective.loss(target.row_of(output)), |loss, penalty| {
+        let loss = masks.iter().flatten().filter_map(|mask| mask.penalty(config)).fold(
+            objective.loss(target.row_of(output)),
+            |loss, penalty| {
                 // A mask on offloaded edges is not on the output's device.
                 let (device, dtype) = (loss.device(), loss.dtype());
                 loss + penalty.to_device(&device).cast(dtype)
-            });
+            },
+        );
         let mut grads = loss.backward();
         if epoch == 0 {
-            let used: Vec<_> = masks
-                .iter_mut()
-                .flatten()
-                .map(|mask| (mask.kind, mask.find_reach(&grads)))
-                .collect();
+            let used: Vec<_> = masks.iter_mut().flatten().map(|mask| (mask.kind, mask.find_reach(&grads))).collect();
             expect_used(&used);
         }
         for mask in masks.iter_mut().flatten() {
@@ -79,9 +74,7 @@ pub(super) fn learn(
     for (mask, plan) in masks.into_iter().zip(plans) {
         let values = mask.and_then(Mask::finish);
         assert!(
-            values
-                .iter()
-                .all(|values| values.clone().sum().into_scalar::<f32>().is_finite()),
+            values.iter().all(|values| values.clone().sum().into_scalar::<f32>().is_finite()),
             "GnnExplainer: the model's gradient was not finite under the masks"
         );
         finished.push(values.unwrap_or_else(|| zeros(plan)));

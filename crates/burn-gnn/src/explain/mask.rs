@@ -60,12 +60,7 @@ impl Mask {
             &plan.device.clone().without_autodiff(),
             working_dtype(plan.dtype),
         );
-        Self {
-            kind: plan.kind,
-            logits: Param::from_tensor(logits.autodiff()),
-            dtype: plan.dtype,
-            reach: None,
-        }
+        Self { kind: plan.kind, logits: Param::from_tensor(logits.autodiff()), dtype: plan.dtype, reach: None }
     }
 
     /// The tracked values, for the model.
@@ -81,10 +76,7 @@ impl Mask {
         let dtype = grad.dtype();
         let is_reached = grad.not_equal_scalar(0.0f32);
         let count = is_reached.clone().int().sum().into_scalar::<i64>() as usize;
-        self.reach = (count > 0).then(|| Reach {
-            indicator: is_reached.float().cast(dtype),
-            count,
-        });
+        self.reach = (count > 0).then(|| Reach { indicator: is_reached.float().cast(dtype), count });
         true
     }
 

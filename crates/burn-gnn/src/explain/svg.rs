@@ -55,8 +55,7 @@ impl Picture {
         for arrow in self.arrows.iter().rev() {
             arrow.draw(&area, &points)?;
         }
-        let centred =
-            TextStyle::from((FONT, 15).into_font()).pos(Pos::new(HPos::Center, VPos::Top));
+        let centred = TextStyle::from((FONT, 15).into_font()).pos(Pos::new(HPos::Center, VPos::Top));
         for (node, (&[x, y], label)) in points.iter().zip(&self.labels).enumerate() {
             let (radius, colour) = match self.marked == Some(node) {
                 true => (RADIUS + 3.0, MARKED),

@@ -60,37 +60,24 @@ impl Target {
     /// Explains this class, whether or not it is the predicted one.
     #[must_use]
     pub fn with_class(self, class: usize) -> Self {
-        Self {
-            goal: Goal::Class(class),
-            ..self
-        }
+        Self { goal: Goal::Class(class), ..self }
     }
 
     /// Explains the row's values instead of a class, by the mean squared error from them.
     #[must_use]
     pub fn regression(self) -> Self {
-        Self {
-            goal: Goal::Values,
-            ..self
-        }
+        Self { goal: Goal::Values, ..self }
     }
 
     fn new(row: usize, subject: Subject) -> Self {
-        Self {
-            row,
-            subject,
-            goal: Goal::Predicted,
-        }
+        Self { row, subject, goal: Goal::Predicted }
     }
 
     /// The row, `[1, width]`, in at least `f32`.
     #[track_caller]
     pub(super) fn row_of(&self, output: Tensor<2>) -> Tensor<2> {
         let (row, dims @ [rows, width]) = (self.row, output.dims());
-        assert!(
-            row < rows && width > 0,
-            "GnnExplainer: cannot explain row {row} of an output of shape {dims:?}"
-        );
+        assert!(row < rows && width > 0, "GnnExplainer: cannot explain row {row} of an output of shape {dims:?}");
         let dtype = working_dtype(output.dtype());
         output.narrow(0, row, 1).cast(dtype)
     }
@@ -101,14 +88,9 @@ impl Target {
         let row = self.row_of(output).without_autodiff();
         let values: Vec<f64> = row.clone().into_data().iter().collect();
         // Minus infinity is how a model rules a class out.
-        let is_usable = |&value: &f64| {
-            value.is_finite() || (value < 0.0 && values.len() > 1 && self.goal != Goal::Values)
-        };
-        assert!(
-            values.iter().all(is_usable),
-            "GnnExplainer: row {} of the output is not finite",
-            self.row
-        );
+        let is_usable =
+            |&value: &f64| value.is_finite() || (value < 0.0 && values.len() > 1 && self.goal != Goal::Values);
+        assert!(values.iter().all(is_usable), "GnnExplainer: row {} of the output is not finite", self.row);
         match self.goal {
             Goal::Values => Objective::Values(Box::new(row)),
             Goal::Class(class) => {
@@ -120,13 +102,9 @@ impl Target {
                 Objective::Class(class)
             }
             Goal::Predicted if values.len() == 1 => Objective::Class(usize::from(values[0] > 0.0)),
-            Goal::Predicted => Objective::Class((1..values.len()).fold(0, |best, class| {
-                if values[class] > values[best] {
-                    class
-                } else {
-                    best
-                }
-            })),
+            Goal::Predicted => Objective::Class(
+                (1..values.len()).fold(0, |best, class| if values[class] > values[best] { class } else { best }),
+            ),
         }
     }
 }
@@ -149,9 +127,7 @@ impl Objective {
             (Self::Values(values), _) => (row - Tensor::clone(values)).square().mean(),
             (Self::Class(0), 1) => -transcendental(-row, log_sigmoid).sum(),
             (Self::Class(_), 1) => -transcendental(row, log_sigmoid).sum(),
-            (Self::Class(class), _) => -transcendental(row, |row| log_softmax(row, 1))
-                .narrow(1, *class, 1)
-                .sum(),
+            (Self::Class(class), _) => -transcendental(row, |row| log_softmax(row, 1)).narrow(1, *class, 1).sum(),
         }
     }
 }

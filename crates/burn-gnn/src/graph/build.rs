@@ -7,8 +7,7 @@ use super::{Graph, GraphError, Id, Nodes, Topology};
 /// Reads an integer tensor as `u64` or `i64`, whichever holds all its values, for `$body`.
 macro_rules! with_ids {
     ($tensor:expr, |$ids:ident| $body:expr) => {{
-        let unreadable =
-            |error: burn::tensor::TensorReadError| GraphError::Unreadable(error.to_string());
+        let unreadable = |error: burn::tensor::TensorReadError| GraphError::Unreadable(error.to_string());
         if $tensor.dtype().is_uint() {
             let $ids = $tensor.try_into_vec_as::<u64>().map_err(unreadable)?;
             $body
@@ -53,10 +52,7 @@ impl Graph {
         targets: &[I],
         device: &Device,
     ) -> Result<Self, GraphError> {
-        Ok(Self::new(
-            Topology::from_lists(nodes, sources, targets)?,
-            device,
-        ))
+        Ok(Self::new(Topology::from_lists(nodes, sources, targets)?, device))
     }
 
     /// A graph in which source `i` sends to `targets[offsets[i]..offsets[i + 1]]`.
@@ -66,43 +62,23 @@ impl Graph {
         targets: &[impl Id],
         device: &Device,
     ) -> Result<Self, GraphError> {
-        Ok(Self::new(
-            Topology::from_csr(nodes, offsets, targets)?,
-            device,
-        ))
+        Ok(Self::new(Topology::from_csr(nodes, offsets, targets)?, device))
     }
 
     /// A graph from a `[2, edges]` tensor, on its device. Row 0 holds the sources.
-    pub fn from_tensor(
-        nodes: impl Into<Nodes>,
-        edge_index: Tensor<2, Int>,
-    ) -> Result<Self, GraphError> {
+    pub fn from_tensor(nodes: impl Into<Nodes>, edge_index: Tensor<2, Int>) -> Result<Self, GraphError> {
         let ([rows, edges], device) = (edge_index.dims(), edge_index.device());
         if rows != 2 {
-            let expected =
-                "[2, edges], with the sources in row 0; transpose a list of pairs".into();
-            return Err(GraphError::Shape {
-                what: "the edge index",
-                actual: vec![rows, edges],
-                expected,
-            });
+            let expected = "[2, edges], with the sources in row 0; transpose a list of pairs".into();
+            return Err(GraphError::Shape { what: "the edge index", actual: vec![rows, edges], expected });
         }
-        with_ids!(edge_index, |ids| Self::from_lists(
-            nodes,
-            &ids[..edges],
-            &ids[edges..],
-            &device
-        ))
+        with_ids!(edge_index, |ids| Self::from_lists(nodes, &ids[..edges], &ids[edges..], &device))
     }
 
     /// Every edge from a source to a target, ordered by source.
     ///
     /// `self_loops` says whether a node sends to itself. A bipartite graph has none either way.
-    pub fn complete(
-        nodes: impl Into<Nodes>,
-        self_loops: bool,
-        device: &Device,
-    ) -> Result<Self, GraphError> {
+    pub fn complete(nodes: impl Into<Nodes>, self_loops: bool, device: &Device) -> Result<Self, GraphError> {
         Ok(Self::new(Topology::complete(nodes, self_loops)?, device))
     }
 
@@ -112,14 +88,7 @@ impl Graph {
     /// The graphs are all square or all bipartite. Each keeps its sorted edges for the next batch.
     pub fn batch<'a>(graphs: impl IntoIterator<Item = &'a Self>) -> Result<Self, GraphError> {
         let mut graphs = graphs.into_iter().peekable();
-        let device = graphs
-            .peek()
-            .ok_or(GraphError::EmptyBatch)?
-            .device()
-            .clone();
-        Ok(Self::new(
-            Topology::batch(graphs.map(Self::topology))?,
-            &device,
-        ))
+        let device = graphs.peek().ok_or(GraphError::EmptyBatch)?.device().clone();
+        Ok(Self::new(Topology::batch(graphs.map(Self::topology))?, &device))
     }
 }

@@ -11,10 +11,7 @@ use super::{
 };
 
 /// A [`host::Bundle`], which is uploaded when any of its arrays is first used.
-#[cfg_attr(
-    not(feature = "cube"),
-    expect(dead_code, reason = "only a GPU uploads")
-)]
+#[cfg_attr(not(feature = "cube"), expect(dead_code, reason = "only a GPU uploads"))]
 pub(super) struct Bundle {
     topology: Topology,
     kind: host::Bundle,
@@ -25,12 +22,7 @@ pub(super) struct Bundle {
 
 impl Bundle {
     pub fn new(topology: &Topology, kind: host::Bundle, device: &Device) -> Arc<Self> {
-        Arc::new(Self {
-            topology: topology.clone(),
-            kind,
-            device: device.clone(),
-            parts: OnceLock::new(),
-        })
+        Arc::new(Self { topology: topology.clone(), kind, device: device.clone(), parts: OnceLock::new() })
     }
 
     pub fn words(&self, part: usize) -> Option<Words> {
@@ -40,11 +32,7 @@ impl Bundle {
     pub fn adjacency(&self, part: usize) -> Option<Adjacency> {
         let (words, part) = self.part(part)?;
         let (shape, schedule) = part.csr.expect("this part is a CSR");
-        Some(Adjacency {
-            shape,
-            schedule,
-            words: words.clone(),
-        })
+        Some(Adjacency { shape, schedule, words: words.clone() })
     }
 
     fn part(&self, part: usize) -> Option<&(Words, PackedPart)> {

@@ -47,10 +47,7 @@ impl Index<&str> for ByType {
     #[track_caller]
     fn index(&self, node_type: &str) -> &Tensor<2> {
         let Some(x) = self.get(node_type) else {
-            panic!(
-                "there are no features for the node type `{node_type}`, only for {:?}",
-                self.0.keys()
-            )
+            panic!("there are no features for the node type `{node_type}`, only for {:?}", self.0.keys())
         };
         x
     }
@@ -58,12 +55,7 @@ impl Index<&str> for ByType {
 
 impl<S: Into<String>> FromIterator<(S, Tensor<2>)> for ByType {
     fn from_iter<I: IntoIterator<Item = (S, Tensor<2>)>>(features: I) -> Self {
-        Self(
-            features
-                .into_iter()
-                .map(|(name, x)| (name.into(), x))
-                .collect(),
-        )
+        Self(features.into_iter().map(|(name, x)| (name.into(), x)).collect())
     }
 }
 

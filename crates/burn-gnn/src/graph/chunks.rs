@@ -67,11 +67,7 @@ impl Graph {
         // Sizes are rounded down to three times a power of two, so that layers of similar widths
         // share a plan.
         let size = (most / 3).checked_ilog2().map_or(most, |power| 3 << power);
-        let size = if most >= self.num_edges() {
-            self.num_edges()
-        } else {
-            size
-        };
+        let size = if most >= self.num_edges() { self.num_edges() } else { size };
         let size = size.max(1);
         self.0.plans.get_or((order, size), || {
             Arc::new(match order {
@@ -86,11 +82,7 @@ impl Plan {
     fn as_given(topology: &Topology, size: usize, device: &Device) -> Self {
         let rows = topology.num_edges();
         let chunk = |positions| Chunk::new(topology, Order::AsGiven, positions, device);
-        Self {
-            chunks: pieces(0..rows, size).map(chunk).collect(),
-            rows,
-            hubs: None,
-        }
+        Self { chunks: pieces(0..rows, size).map(chunk).collect(), rows, hubs: None }
     }
 
     fn by_target(topology: &Topology, size: usize, device: &Device) -> Self {
@@ -129,10 +121,7 @@ impl Plan {
 }
 
 fn pieces(whole: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    whole
-        .clone()
-        .step_by(size)
-        .map(move |start| start..whole.end.min(start + size))
+    whole.clone().step_by(size).map(move |start| start..whole.end.min(start + size))
 }
 
 impl Chunk {
@@ -197,10 +186,7 @@ impl Chunk {
                 let [distinct, places] = self.pick_ends(end).compacted();
                 (distinct, places.groups().clone())
             });
-            (
-                upload::words(distinct.clone(), &self.device),
-                upload::adjacency(edges, &self.device),
-            )
+            (upload::words(distinct.clone(), &self.device), upload::adjacency(edges, &self.device))
         };
         self.upload_once(|kept| &kept.sources, upload)
     }
@@ -213,11 +199,7 @@ impl Chunk {
         self.upload_once(|kept| &kept.targets, upload)
     }
 
-    fn upload_once<T: Clone>(
-        &self,
-        part: impl FnOnce(&Uploaded) -> &OnceLock<T>,
-        upload: impl FnOnce() -> T,
-    ) -> T {
+    fn upload_once<T: Clone>(&self, part: impl FnOnce(&Uploaded) -> &OnceLock<T>, upload: impl FnOnce() -> T) -> T {
         match &self.uploaded {
             Some(kept) => part(kept).get_or_init(upload).clone(),
             None => upload(),

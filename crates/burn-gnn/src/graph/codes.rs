@@ -17,14 +17,9 @@ impl Codes {
     /// From a field of codes or of lists.
     pub fn new(field: &Field, device: &Device) -> Result<Self, DataError> {
         if field.code_sizes().is_empty() {
-            return Err(DataError::Invalid(format!(
-                "expected codes or lists, found {field:?}"
-            )));
+            return Err(DataError::Invalid(format!("expected codes or lists, found {field:?}")));
         }
-        Ok(Self {
-            graph: Graph::new(field.code_graph()?, device),
-            sizes: field.code_sizes().into(),
-        })
+        Ok(Self { graph: Graph::new(field.code_graph()?, device), sizes: field.code_sizes().into() })
     }
 
     /// The number of rows.

@@ -20,16 +20,11 @@ impl Graph {
     pub(crate) fn added_loops(&self) -> &AddedLoops {
         self.0.added_loops.get_or_init(|| {
             let (targets, device) = (self.num_targets() as u32, self.device());
-            let groups = (self.topology().edges())
-                .map(|(source, target)| if source == target { targets } else { target });
+            let groups =
+                (self.topology().edges()).map(|(source, target)| if source == target { targets } else { target });
             let bound = self.num_targets() + 1;
             AddedLoops {
-                graph: Self::from_edges(
-                    self.nodes(),
-                    (0..targets).map(|node| (node, node)),
-                    device,
-                )
-                .expect(IN_RANGE),
+                graph: Self::from_edges(self.nodes(), (0..targets).map(|node| (node, node)), device).expect(IN_RANGE),
                 edge_groups: Index::new(bound, groups.clone(), device).expect(IN_RANGE),
                 groups: Index::new(bound, groups.chain(0..targets), device)
                     .expect("edges and nodes together fit 31 bits"),
@@ -41,9 +36,7 @@ impl Graph {
     pub(crate) fn is_no_loop(&self, dtype: DType) -> Tensor<2> {
         self.constant(("is no loop", 0), ([self.num_edges(), 1], dtype), || {
             let edges = self.topology().edges();
-            edges
-                .map(|(source, target)| f64::from(source != target))
-                .collect()
+            edges.map(|(source, target)| f64::from(source != target)).collect()
         })
     }
 
@@ -66,8 +59,7 @@ impl Graph {
     pub(crate) fn repeated_targets(&self, count: usize) -> Index {
         self.0.repeated_targets.get_or(count, || {
             let targets = (0..count).flat_map(|_| 0..self.num_targets());
-            Index::new(self.num_targets(), targets, self.device())
-                .expect("relations times nodes fit 31 bits")
+            Index::new(self.num_targets(), targets, self.device()).expect("relations times nodes fit 31 bits")
         })
     }
 
@@ -79,10 +71,7 @@ impl Graph {
     /// The graph from each edge to its target, which sums values that lie on the edges.
     pub(crate) fn incidence(&self) -> &Self {
         self.0.incidence.get_or_init(|| {
-            let nodes = Nodes::Bipartite {
-                sources: self.num_edges(),
-                targets: self.num_targets(),
-            };
+            let nodes = Nodes::Bipartite { sources: self.num_edges(), targets: self.num_targets() };
             let edges = (0..).zip(self.targets().as_slice().iter().copied());
             Self::from_edges(nodes, edges, self.device()).expect(IN_RANGE)
         })

@@ -44,10 +44,7 @@ impl HeteroGraph {
         for (name, count) in node_counts {
             let name: String = name.into();
             if counts.insert(name.clone(), count).is_some() {
-                return Err(GraphError::RepeatedName {
-                    what: "node type",
-                    name,
-                });
+                return Err(GraphError::RepeatedName { what: "node type", name });
             }
         }
         check_total("nodes", counts.values().copied())?;
@@ -73,19 +70,8 @@ impl HeteroGraph {
         for &(_, sources, targets) in &counts {
             Topology::from_edges::<u32>(Nodes::Block { sources, targets }, [])?;
         }
-        let graph = Self::new(
-            counts.iter().map(|(name, sources, _)| (name, *sources)),
-            device,
-        )?;
-        Ok(Self {
-            targets: Some(
-                counts
-                    .into_iter()
-                    .map(|(name, _, targets)| (name, targets))
-                    .collect(),
-            ),
-            ..graph
-        })
+        let graph = Self::new(counts.iter().map(|(name, sources, _)| (name, *sources)), device)?;
+        Ok(Self { targets: Some(counts.into_iter().map(|(name, _, targets)| (name, targets)).collect()), ..graph })
     }
 
     /// Adds a relation from `(source, target)` pairs, of which there may be none.
@@ -95,9 +81,7 @@ impl HeteroGraph {
         edges: impl IntoIterator<Item = (I, I)>,
     ) -> Result<Self, GraphError> {
         let relation = relation.into();
-        let graph = self
-            .nodes_of(&relation)
-            .and_then(|nodes| Graph::from_edges(nodes, edges, &self.device));
+        let graph = self.nodes_of(&relation).and_then(|nodes| Graph::from_edges(nodes, edges, &self.device));
         let graph = graph.map_err(|cause| within(&relation, cause))?;
         self.with_relation(relation, graph)
     }
@@ -105,38 +89,18 @@ impl HeteroGraph {
     /// Adds a relation from a graph, with any values on its edges, and moves it to this device.
     ///
     /// The graph is square if both ends are of one type, and otherwise bipartite.
-    pub fn with_relation(
-        mut self,
-        relation: impl Into<Relation>,
-        edges: impl Into<Edges>,
-    ) -> Result<Self, GraphError> {
+    pub fn with_relation(mut self, relation: impl Into<Relation>, edges: impl Into<Edges>) -> Result<Self, GraphError> {
         let (relation, edges) = (relation.into(), edges.into().to_device(&self.device));
-        let expected = self
-            .nodes_of(&relation)
-            .map_err(|cause| within(&relation, cause))?;
+        let expected = self.nodes_of(&relation).map_err(|cause| within(&relation, cause))?;
         let actual = edges.graph().nodes();
         if actual != expected {
-            return Err(within(
-                &relation,
-                GraphError::WrongNodes { actual, expected },
-            ));
+            return Err(within(&relation, GraphError::WrongNodes { actual, expected }));
         }
         if self.relations.insert(relation.clone(), edges).is_some() {
-            return Err(GraphError::RepeatedName {
-                what: "relation",
-                name: relation.to_string(),
-            });
+            return Err(GraphError::RepeatedName { what: "relation", name: relation.to_string() });
         }
-        check_total(
-            "edges",
-            self.relations
-                .values()
-                .map(|edges| edges.graph().num_edges()),
-        )?;
-        Ok(Self {
-            joined: Arc::default(),
-            ..self
-        })
+        check_total("edges", self.relations.values().map(|edges| edges.graph().num_edges()))?;
+        Ok(Self { joined: Arc::default(), ..self })
     }
 
     /// The same graph with weights on one relation's edges; see [`Edges::weighted`].
@@ -148,12 +112,7 @@ impl HeteroGraph {
     #[track_caller]
     pub fn weighted(&self, relation: impl Into<Relation>, weights: Tensor<1>) -> Self {
         let relation = relation.into();
-        self.replacing(
-            self.expect_edges("weighted", &relation)
-                .clone()
-                .weighted(weights),
-            relation,
-        )
+        self.replacing(self.expect_edges("weighted", &relation).clone().weighted(weights), relation)
     }
 
     /// The same graph with features on one relation's edges; see [`Edges::with_features`].
@@ -165,12 +124,7 @@ impl HeteroGraph {
     #[track_caller]
     pub fn with_features(&self, relation: impl Into<Relation>, features: Tensor<2>) -> Self {
         let relation = relation.into();
-        self.replacing(
-            self.expect_edges("with_features", &relation)
-                .clone()
-                .with_features(features),
-            relation,
-        )
+        self.replacing(self.expect_edges("with_features", &relation).clone().with_features(features), relation)
     }
 
     /// The same graph and values on another device.
@@ -179,9 +133,7 @@ impl HeteroGraph {
         if self.device() == device {
             return self.clone();
         }
-        let moved = self
-            .relations()
-            .map(|(relation, edges)| (relation.clone(), edges.to_device(device)));
+        let moved = self.relations().map(|(relation, edges)| (relation.clone(), edges.to_device(device)));
         Self {
             counts: self.counts.clone(),
             targets: self.targets.clone(),
@@ -198,9 +150,7 @@ impl HeteroGraph {
 
     /// Each type of node, and its number of nodes.
     pub fn node_types(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
-        self.counts
-            .iter()
-            .map(|(name, &count)| (name.as_str(), count))
+        self.counts.iter().map(|(name, &count)| (name.as_str(), count))
     }
 
     /// The number of nodes of a type, if the graph has that type.
@@ -210,11 +160,7 @@ impl HeteroGraph {
 
     /// The number of a type's nodes that layers give rows for: all of them, except in a block.
     pub fn num_targets(&self, node_type: &str) -> Option<usize> {
-        self.targets
-            .as_ref()
-            .unwrap_or(&self.counts)
-            .get(node_type)
-            .copied()
+        self.targets.as_ref().unwrap_or(&self.counts).get(node_type).copied()
     }
 
     /// Each relation, and its edges.
@@ -248,11 +194,9 @@ impl HeteroGraph {
                 );
                 numbers.resize(pairs.len(), number);
             }
-            let graph =
-                Graph::from_edges(total, pairs, &self.device).expect("the totals were checked");
+            let graph = Graph::from_edges(total, pairs, &self.device).expect("the totals were checked");
             graph.with_relations(
-                &Index::new(self.relations.len(), numbers, &self.device)
-                    .expect("the totals were checked"),
+                &Index::new(self.relations.len(), numbers, &self.device).expect("the totals were checked"),
             )
         })
     }
@@ -275,10 +219,7 @@ impl HeteroGraph {
     }
 
     fn nodes_of(&self, relation: &Relation) -> Result<Nodes, GraphError> {
-        let count = |name: &str| {
-            self.num_nodes(name)
-                .ok_or_else(|| GraphError::UnknownNodeType(name.into()))
-        };
+        let count = |name: &str| self.num_nodes(name).ok_or_else(|| GraphError::UnknownNodeType(name.into()));
         let (sources, targets) = (count(relation.source())?, count(relation.target())?);
         let targets = self.num_targets(relation.target()).unwrap_or(targets);
         Ok(match relation.source() == relation.target() {
@@ -300,10 +241,7 @@ impl HeteroGraph {
 }
 
 fn within(relation: &Relation, cause: GraphError) -> GraphError {
-    GraphError::InRelation {
-        relation: relation.to_string(),
-        cause: Box::new(cause),
-    }
+    GraphError::InRelation { relation: relation.to_string(), cause: Box::new(cause) }
 }
 
 fn check_total(what: &'static str, counts: impl Iterator<Item = usize>) -> Result<(), GraphError> {

@@ -63,11 +63,7 @@ pub(crate) struct Sorting {
 
 impl Index {
     /// Checks that every id is in `0..bound`.
-    pub fn new(
-        bound: usize,
-        ids: impl IntoIterator<Item: Id>,
-        device: &Device,
-    ) -> Result<Self, GraphError> {
+    pub fn new(bound: usize, ids: impl IntoIterator<Item: Id>, device: &Device) -> Result<Self, GraphError> {
         Ok(Self::from_ids(Ids::new(bound, ids)?, device))
     }
 
@@ -84,17 +80,10 @@ impl Index {
 
     /// The ids of a batch's nodes, of which a model may know only those below `trained`.
     pub(crate) fn of_nodes(ids: Ids, trained: Option<usize>, device: &Device) -> Self {
-        Self(Arc::new(Inner {
-            trained,
-            ..Inner::new(None, ids, device)
-        }))
+        Self(Arc::new(Inner { trained, ..Inner::new(None, ids, device) }))
     }
 
-    pub(super) fn packed_in(
-        packed: Option<(Arc<Bundle>, usize)>,
-        ids: Ids,
-        device: &Device,
-    ) -> Self {
+    pub(super) fn packed_in(packed: Option<(Arc<Bundle>, usize)>, ids: Ids, device: &Device) -> Self {
         Self(Arc::new(Inner::new(packed, ids, device)))
     }
 
@@ -106,11 +95,7 @@ impl Index {
     /// The same ids on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
-        if self.device() == device {
-            self.clone()
-        } else {
-            Self::of_nodes(self.0.ids.clone(), self.0.trained, device)
-        }
+        if self.device() == device { self.clone() } else { Self::of_nodes(self.0.ids.clone(), self.0.trained, device) }
     }
 
     /// The device, without autodiff.
@@ -160,26 +145,14 @@ impl Index {
     /// `None` if the ids are in order already.
     pub(crate) fn sorting(&self) -> Option<&Sorting> {
         let sort = || {
-            let index = |bound, ids: &[u32]| {
-                Self::new(bound, ids, self.device()).expect("the ids are the index's own")
-            };
+            let index = |bound, ids: &[u32]| Self::new(bound, ids, self.device()).expect("the ids are the index's own");
             let order = self.0.ids.groups().view().columns;
-            let ids: Vec<u32> = order
-                .iter()
-                .map(|&position| self.as_slice()[position as usize])
-                .collect();
+            let ids: Vec<u32> = order.iter().map(|&position| self.as_slice()[position as usize]).collect();
             let order = index(self.len(), order);
             let places = index(self.len(), order.ids().groups().view().columns);
-            Sorting {
-                ids: index(self.bound(), &ids),
-                order,
-                places,
-            }
+            Sorting { ids: index(self.bound(), &ids), order, places }
         };
-        self.0
-            .sorting
-            .get_or_init(|| (!self.as_slice().is_sorted()).then(sort))
-            .as_ref()
+        self.0.sorting.get_or_init(|| (!self.as_slice().is_sorted()).then(sort)).as_ref()
     }
 
     /// Whether the two are clones of one index.
@@ -225,9 +198,6 @@ impl Index {
 
 impl fmt::Debug for Index {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Index")
-            .field(&self.0.ids)
-            .field(self.device())
-            .finish()
+        f.debug_tuple("Index").field(&self.0.ids).field(self.device()).finish()
     }
 }

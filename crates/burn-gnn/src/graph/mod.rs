@@ -110,11 +110,7 @@ impl Graph {
     /// The same graph on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
-        if self.device() == device {
-            self.clone()
-        } else {
-            Self::new(self.topology().clone(), device)
-        }
+        if self.device() == device { self.clone() } else { Self::new(self.topology().clone(), device) }
     }
 
     /// The device, without autodiff.
@@ -219,9 +215,8 @@ impl Graph {
     /// The edges grouped by the node at `rows`.
     pub(crate) fn adjacency(&self, rows: End) -> Adjacency {
         let upload = || {
-            (self.0.structure.adjacency(rows as usize)).unwrap_or_else(|| {
-                upload::adjacency(self.topology().adjacency(rows), self.device())
-            })
+            (self.0.structure.adjacency(rows as usize))
+                .unwrap_or_else(|| upload::adjacency(self.topology().adjacency(rows), self.device()))
         };
         self.0.adjacency[rows as usize].get_or_init(upload).clone()
     }
@@ -238,14 +233,10 @@ impl Graph {
             let mut loops: Vec<_> = self.topology().self_loops().iter().rev().collect();
             loops.sort_by_key(|own| own.node);
             loops.dedup_by_key(|own| own.node);
-            let index = |bound, ids: Vec<u32>| {
-                Index::new(bound, ids, self.device()).expect("the ids are the graph's own")
-            };
+            let index =
+                |bound, ids: Vec<u32>| Index::new(bound, ids, self.device()).expect("the ids are the graph's own");
             KeptLoops {
-                nodes: index(
-                    self.num_sources(),
-                    loops.iter().map(|own| own.node).collect(),
-                ),
+                nodes: index(self.num_sources(), loops.iter().map(|own| own.node).collect()),
                 edges: index(self.num_edges(), loops.iter().map(|own| own.edge).collect()),
             }
         })
@@ -263,12 +254,7 @@ impl Graph {
     }
 
     /// `[targets, 1]`: a function of each target's in-degree, which `name` stands for.
-    pub(crate) fn of_degrees(
-        &self,
-        name: Constant,
-        dtype: DType,
-        of_degree: fn(f64) -> f64,
-    ) -> Tensor<2> {
+    pub(crate) fn of_degrees(&self, name: Constant, dtype: DType, of_degree: fn(f64) -> f64) -> Tensor<2> {
         self.constant(name, ([self.num_targets(), 1], dtype), || {
             let degrees = self.topology().degrees(End::Target).into_iter();
             degrees.map(|degree| of_degree(degree.into())).collect()
@@ -277,9 +263,7 @@ impl Graph {
 
     /// `[targets, 1]`: what turns a sum over incoming edges into a mean.
     pub(crate) fn inverse_degrees(&self, dtype: DType) -> Tensor<2> {
-        self.of_degrees(("inverse degrees", 0), dtype, |degree| {
-            degree.max(1.0).recip()
-        })
+        self.of_degrees(("inverse degrees", 0), dtype, |degree| degree.max(1.0).recip())
     }
 
     pub(crate) fn scales(&self) -> &ScaleCache {
@@ -289,9 +273,6 @@ impl Graph {
 
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Graph")
-            .field(self.topology())
-            .field(self.device())
-            .finish()
+        f.debug_tuple("Graph").field(self.topology()).field(self.device()).finish()
     }
 }

@@ -90,9 +90,7 @@ fn own_index(bound: usize, ids: impl IntoIterator<Item = usize>, device: &Device
 impl Derived {
     fn new(ids: &Index) -> Self {
         let (counts, device) = (ids.ids().counts(), ids.device());
-        let mut present: Vec<usize> = (0..counts.len())
-            .filter(|&relation| counts[relation] > 0)
-            .collect();
+        let mut present: Vec<usize> = (0..counts.len()).filter(|&relation| counts[relation] > 0).collect();
         if present.is_empty() {
             present.extend(0..counts.len().min(1));
         }
@@ -100,10 +98,7 @@ impl Derived {
         for (place, &relation) in present.iter().enumerate() {
             places[relation] = place;
         }
-        let compact = ids
-            .as_slice()
-            .iter()
-            .map(|&relation| places[relation as usize]);
+        let compact = ids.as_slice().iter().map(|&relation| places[relation as usize]);
         Self {
             ids: ids.clone(),
             compact: own_index(present.len(), compact, device).ids().clone(),
@@ -120,10 +115,7 @@ impl Derived {
 impl Relations {
     pub fn new(graph: &Graph, ids: &Index) -> Self {
         let derive = || Arc::new(Derived::new(ids));
-        Self {
-            graph: graph.clone(),
-            derived: graph.0.relations.get_or(Key(ids.clone()), derive),
-        }
+        Self { graph: graph.clone(), derived: graph.0.relations.get_or(Key(ids.clone()), derive) }
     }
 
     /// From sources to targets, through the pairs that suit this many weights per edge, in chunks
@@ -131,11 +123,7 @@ impl Relations {
     pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
         // Heads divide the transformed features, so those must exist before the edges are crossed.
         let is_by_target = heads == 1 && self.graph.num_targets() < self.graph.num_sources();
-        let end = if is_by_target {
-            End::Target
-        } else {
-            End::Source
-        };
+        let end = if is_by_target { End::Target } else { End::Source };
         let ends = |end| self.graph.topology().ends(end);
         let size = self.chunk_size(width);
         let upload = || self.upload(end, [ends(end), ends(end.other())], size);
@@ -147,11 +135,7 @@ impl Relations {
         let size = self.chunk_size(width);
         self.plans.get_or((end, true, size), || {
             let edges = own_index(self.ids.len(), 0..self.ids.len(), self.graph.device());
-            self.upload(
-                End::Source,
-                [self.graph.topology().ends(end), edges.ids()],
-                size,
-            )
+            self.upload(End::Source, [self.graph.topology().ends(end), edges.ids()], size)
         })
     }
 
@@ -174,18 +158,9 @@ impl Relations {
             edges: edges.map(|edges| edges.map(|ids| upload::words(ids, device))),
         };
         let chunk = |chunk: host::PairChunk| {
-            let [sources, targets] = sources_first(
-                end,
-                [link(chunk.own, None), link(chunk.other, Some(chunk.edges))],
-            );
-            let [relations, segments] =
-                [chunk.relations, chunk.segments].map(|ids| Index::from_ids(ids, device));
-            Chunk {
-                relations,
-                segments,
-                sources,
-                targets,
-            }
+            let [sources, targets] = sources_first(end, [link(chunk.own, None), link(chunk.other, Some(chunk.edges))]);
+            let [relations, segments] = [chunk.relations, chunk.segments].map(|ids| Index::from_ids(ids, device));
+            Chunk { relations, segments, sources, targets }
         };
         Arc::new(Plan {
             chunks: chunks.into_iter().map(chunk).collect(),
@@ -218,10 +193,7 @@ impl Relations {
         self.shares.get_or(dtype, || {
             let (pairs, device) = (self.target_pairs(), self.graph.device());
             let counts = pairs.ids().counts();
-            let shares = pairs
-                .as_slice()
-                .iter()
-                .map(|&pair| f64::from(counts[pair as usize]).recip());
+            let shares = pairs.as_slice().iter().map(|&pair| f64::from(counts[pair as usize]).recip());
             upload::floats(shares.collect(), [self.ids.len(), 1], device, dtype)
         })
     }
@@ -230,14 +202,10 @@ impl Relations {
     pub fn lookup(&self) -> &Graph {
         self.lookup.get_or_init(|| {
             let (graph, count) = (&self.graph, self.graph.num_sources());
-            let nodes = Nodes::Bipartite {
-                sources: self.ids.bound() * count,
-                targets: graph.num_targets(),
-            };
+            let nodes = Nodes::Bipartite { sources: self.ids.bound() * count, targets: graph.num_targets() };
             let edges = graph.topology().edges().zip(self.ids.as_slice());
-            let edges = edges.map(|((source, target), &relation)| {
-                (relation as usize * count + source as usize, target as usize)
-            });
+            let edges = edges
+                .map(|((source, target), &relation)| (relation as usize * count + source as usize, target as usize));
             Graph::from_edges(nodes, edges, graph.device())
                 .unwrap_or_else(|error| panic!("relations times nodes: {error}"))
         })
@@ -246,9 +214,5 @@ impl Relations {
 
 /// Orders what belongs to the pairs' own end and to the other as sources and targets.
 fn sources_first<T>(end: End, [own, other]: [T; 2]) -> [T; 2] {
-    if end == End::Source {
-        [own, other]
-    } else {
-        [other, own]
-    }
+    if end == End::Source { [own, other] } else { [other, own] }
 }

@@ -41,10 +41,7 @@ pub(crate) fn expect_hops(topology: &Topology, reader: impl Display, needed: usi
 pub(crate) fn refuse_sample(graph: &Graph, layer: &str, reason: &str) {
     NEEDED_HOPS.set(usize::MAX);
     assert!(
-        graph
-            .topology()
-            .sampling()
-            .is_none_or(|sampling| sampling.hops.is_none()),
+        graph.topology().sampling().is_none_or(|sampling| sampling.hops.is_none()),
         "{layer} {reason}, which a sampled neighbourhood lacks; run it on the whole graph, or {WAY_OUT}"
     );
 }
@@ -66,16 +63,9 @@ impl Graph {
             return self;
         };
         let thinned = |parent| -> Arc<dyn ParentDegrees> {
-            Arc::new(Thinned {
-                parent,
-                kept_share,
-                incoming: Default::default(),
-            })
+            Arc::new(Thinned { parent, kept_share, incoming: Default::default() })
         };
-        let sampling = Sampling {
-            hops,
-            parent: parent.map(thinned),
-        };
+        let sampling = Sampling { hops, parent: parent.map(thinned) };
         Self::new(self.topology().with_sampling(sampling), self.device())
     }
 }
@@ -89,19 +79,13 @@ struct Thinned {
 
 impl ParentDegrees for Thinned {
     fn incoming(&self, weighted: bool) -> &[InDegree] {
-        let thin = |degree: &InDegree| InDegree {
-            others: degree.others * self.kept_share,
-            ..*degree
-        };
-        self.incoming[usize::from(weighted)]
-            .get_or_init(|| self.parent.incoming(weighted).iter().map(thin).collect())
+        let thin = |degree: &InDegree| InDegree { others: degree.others * self.kept_share, ..*degree };
+        self.incoming[usize::from(weighted)].get_or_init(|| self.parent.incoming(weighted).iter().map(thin).collect())
     }
 
     fn outgoing(&self, weighted: bool) -> Vec<f64> {
         let degrees = self.parent.outgoing(weighted).into_iter();
-        degrees
-            .map(|degree| degree * f64::from(self.kept_share))
-            .collect()
+        degrees.map(|degree| degree * f64::from(self.kept_share)).collect()
     }
 
     fn largest_outgoing(&self, weighted: bool) -> Option<f64> {

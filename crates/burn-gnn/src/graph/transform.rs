@@ -32,10 +32,7 @@ impl Graph {
     }
 
     /// Keeps every node and only these edges, in this order. Gather edge tensors by the index.
-    pub fn select_edges(
-        &self,
-        edges: impl IntoIterator<Item: Id>,
-    ) -> Result<(Self, Index), GraphError> {
+    pub fn select_edges(&self, edges: impl IntoIterator<Item: Id>) -> Result<(Self, Index), GraphError> {
         Ok(self.with_index(self.topology().select_edges(edges)?))
     }
 
@@ -89,31 +86,20 @@ impl Graph {
     }
 
     /// These edges, in this order, and the nodes that they touch. A block becomes bipartite.
-    pub fn edge_subgraph(
-        &self,
-        edges: impl IntoIterator<Item: Id>,
-    ) -> Result<Subgraph, GraphError> {
+    pub fn edge_subgraph(&self, edges: impl IntoIterator<Item: Id>) -> Result<Subgraph, GraphError> {
         Ok(self.part(self.topology().edge_subgraph(edges)?))
     }
 
     /// The seeds, then by distance every node whose messages reach one within `hops` edges, and
     /// the edges among them. Call it on the [`reverse`](Self::reverse) to follow edges forwards.
-    pub fn k_hop_subgraph(
-        &self,
-        seeds: impl IntoIterator<Item: Id>,
-        hops: usize,
-    ) -> Result<Subgraph, GraphError> {
+    pub fn k_hop_subgraph(&self, seeds: impl IntoIterator<Item: Id>, hops: usize) -> Result<Subgraph, GraphError> {
         Ok(self.part(self.topology().k_hop_subgraph(seeds, hops)?))
     }
 
     /// The graphs of a batch, which may have been transformed since. Nodes and edges keep their
     /// order within each.
     pub fn unbatch(&self) -> Vec<Self> {
-        self.topology()
-            .unbatch()
-            .into_iter()
-            .map(|member| self.sibling(member))
-            .collect()
+        self.topology().unbatch().into_iter().map(|member| self.sibling(member)).collect()
     }
 
     fn sibling(&self, topology: Topology) -> Self {

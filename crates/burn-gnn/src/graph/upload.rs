@@ -29,10 +29,7 @@ fn shared<T: Pod + Send + 'static, const D: usize>(
             bytemuck::cast_slice(self.0.as_ref())
         }
     }
-    let bytes = Bytes::from_shared(
-        bytes::Bytes::from_owner(AsBytes(host, PhantomData)),
-        AllocationProperty::Native,
-    );
+    let bytes = Bytes::from_shared(bytes::Bytes::from_owner(AsBytes(host, PhantomData)), AllocationProperty::Native);
     TensorData::from_bytes(bytes, dims, dtype)
 }
 
@@ -87,11 +84,7 @@ pub(super) fn scheduled(csr: &Csr, limit: usize, device: &Device) -> Adjacency {
             (csr.append_scheduled(limit, &mut all), words(all, device))
         }
     };
-    Adjacency {
-        shape: csr.shape(),
-        schedule,
-        words,
-    }
+    Adjacency { shape: csr.shape(), schedule, words }
 }
 
 /// A tensor for users, in the device's own integer type.
@@ -99,28 +92,15 @@ pub(crate) fn ints(host: &[u32], device: &Device) -> Tensor<1, Int> {
     Tensor::from_data(TensorData::new(host.to_vec(), [host.len()]), device)
 }
 
-pub(crate) fn floats<const D: usize>(
-    host: Vec<f64>,
-    dims: [usize; D],
-    device: &Device,
-    dtype: DType,
-) -> Tensor<D> {
+pub(crate) fn floats<const D: usize>(host: Vec<f64>, dims: [usize; D], device: &Device, dtype: DType) -> Tensor<D> {
     Tensor::from_data(TensorData::new(host, dims), (device, dtype))
 }
 
 /// The factors that turn a sum over each row into a mean.
 pub(crate) fn mean_scales(csr: &Csr, device: &Device, dtype: DType) -> Scales {
-    let factors = csr
-        .degrees()
-        .map(|degree| f64::from(degree.max(1)).recip())
-        .collect();
+    let factors = csr.degrees().map(|degree| f64::from(degree.max(1)).recip()).collect();
     let values = floats(factors, [1, csr.shape().rows], device, dtype);
-    Scales {
-        values,
-        columns: None,
-        rows: Some(0),
-        loops: None,
-    }
+    Scales { values, columns: None, rows: Some(0), loops: None }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -35,13 +35,9 @@ pub enum Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Pool => {
-                "Burn's pool on the GPU, sampled at phase ends and after burn-gnn's operations"
-            }
+            Self::Pool => "Burn's pool on the GPU, sampled at phase ends and after burn-gnn's operations",
             Self::Counted => "CountingAllocator, which counts every allocation of the process",
-            Self::Resident => {
-                "the process's resident size, sampled at phase ends and after burn-gnn's operations"
-            }
+            Self::Resident => "the process's resident size, sampled at phase ends and after burn-gnn's operations",
         })
     }
 }
@@ -98,11 +94,8 @@ impl Gauge {
                 let usage = device.memory_pool_usage().unwrap_or_default();
                 let pools = device.memory_pool_report().unwrap_or_default();
                 let now = Vec::from_iter(pools.iter().map(|pool| pool.largest_alloc));
-                let largest = now
-                    .iter()
-                    .copied()
-                    .filter(|bytes| *bytes > SMALL_BYTES && !records.contains(bytes))
-                    .max();
+                let largest =
+                    now.iter().copied().filter(|bytes| *bytes > SMALL_BYTES && !records.contains(bytes)).max();
                 *records = now;
                 Reading {
                     live: usage.bytes_in_use,
@@ -112,35 +105,18 @@ impl Gauge {
                 }
             }
             Self::Counted(share) => {
-                let ([peak, largest], live) = (
-                    share.take().map(|bytes| bytes as u64),
-                    counting::live() as u64,
-                );
+                let ([peak, largest], live) = (share.take().map(|bytes| bytes as u64), counting::live() as u64);
                 let (peak, kept) = (peak.max(live), TensorAllocator::new().kept_bytes() as u64);
-                Reading {
-                    live,
-                    peak,
-                    reserved: peak.max(live + kept),
-                    largest: Some(largest),
-                }
+                Reading { live, peak, reserved: peak.max(live + kept), largest: Some(largest) }
             }
             Self::Resident(system) => {
                 let resident = sysinfo::get_current_pid().ok().and_then(|own| {
                     let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
-                    system.refresh_processes_specifics(
-                        ProcessesToUpdate::Some(&[own]),
-                        false,
-                        memory,
-                    );
+                    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, memory);
                     Some(system.process(own)?.memory())
                 });
                 let live = resident.unwrap_or(0);
-                Reading {
-                    live,
-                    peak: live,
-                    reserved: live,
-                    largest: None,
-                }
+                Reading { live, peak: live, reserved: live, largest: None }
             }
         }
     }
@@ -169,10 +145,7 @@ struct Counters {
 }
 
 fn counters() -> MutexGuard<'static, Counters> {
-    static COUNTERS: Mutex<Counters> = Mutex::new(Counters {
-        readers: Vec::new(),
-        claimed: BTreeSet::new(),
-    });
+    static COUNTERS: Mutex<Counters> = Mutex::new(Counters { readers: Vec::new(), claimed: BTreeSet::new() });
     COUNTERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -180,10 +153,7 @@ impl Share {
     fn new() -> Self {
         let extremes = Arc::default();
         counters().readers.push(Arc::downgrade(&extremes));
-        Self {
-            extremes,
-            tags: Vec::new(),
-        }
+        Self { extremes, tags: Vec::new() }
     }
 
     /// Taking the extremes resets them, so every reader is given them.

@@ -87,8 +87,7 @@ impl Origin {
 
 /// Samples memory after a kernel, unless every byte is counted anyway.
 fn sampled<T>(outputs: T) -> T {
-    if let Some(tracker) = Tracker::current().filter(|tracker| tracker.source() != Source::Counted)
-    {
+    if let Some(tracker) = Tracker::current().filter(|tracker| tracker.source() != Source::Counted) {
         tracker.state().ledger.sample();
     }
     outputs

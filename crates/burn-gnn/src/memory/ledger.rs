@@ -73,10 +73,7 @@ impl Ledger {
         let (latest, since) = (gauge.read(), Instant::now());
         Self {
             gauge,
-            entries: vec![Entry {
-                name: "total".into(),
-                ..Entry::default()
-            }],
+            entries: vec![Entry { name: "total".into(), ..Entry::default() }],
             open: vec![Open {
                 entry: 0,
                 number: 0,
@@ -136,9 +133,8 @@ impl Ledger {
     pub fn open(&mut self, name: &str, layer: Option<Layer>) -> Option<u64> {
         self.settle();
         let parent = self.innermost();
-        let known = (1..self.entries.len()).find(|&entry| {
-            self.entries[entry].parent == parent && self.entries[entry].name == name
-        });
+        let known = (1..self.entries.len())
+            .find(|&entry| self.entries[entry].parent == parent && self.entries[entry].name == name);
         let entry = match known {
             Some(entry) => entry,
             None if self.entries.len() == MOST_PHASES => return None,
@@ -177,12 +173,7 @@ impl Ledger {
             Some((_, name)) => name.clone(),
             None if self.layers.len() == MOST_LAYERS => layer.0.into(),
             None => {
-                let name = match self
-                    .layers
-                    .iter()
-                    .filter(|(known, _)| known.0 == layer.0)
-                    .count()
-                {
+                let name = match self.layers.iter().filter(|(known, _)| known.0 == layer.0).count() {
                     0 => layer.0.into(),
                     earlier => format!("{} {}", layer.0, earlier + 1),
                 };
@@ -213,21 +204,11 @@ impl Ledger {
     /// The innermost layer, and the pass that a tracked operation belongs to: that of the innermost
     /// phase which is no layer's, or else of the outermost layer, or else of the step.
     pub fn origin(&mut self) -> (Option<Layer>, Arc<Pass>) {
-        let named = self
-            .open
-            .iter()
-            .rposition(|open| open.layer.is_none())
-            .unwrap_or(0);
-        let (layer, position) = (
-            self.open.iter().rev().find_map(|open| open.layer),
-            named.max(1).min(self.open.len() - 1),
-        );
+        let named = self.open.iter().rposition(|open| open.layer.is_none()).unwrap_or(0);
+        let (layer, position) =
+            (self.open.iter().rev().find_map(|open| open.layer), named.max(1).min(self.open.len() - 1));
         let Open { entry, pass, .. } = &mut self.open[position];
-        (
-            layer,
-            pass.get_or_insert_with(|| Pass::new(&self.entries[*entry].passes))
-                .clone(),
-        )
+        (layer, pass.get_or_insert_with(|| Pass::new(&self.entries[*entry].passes)).clone())
     }
 
     /// The phases whose tracked passes get no backward pass, with the number of those.
@@ -235,9 +216,7 @@ impl Ledger {
         self.entries
             .iter()
             .enumerate()
-            .filter_map(move |(position, entry)| {
-                Some((position, entry.passes.unanswered(most_waiting)?))
-            })
+            .filter_map(move |(position, entry)| Some((position, entry.passes.unanswered(most_waiting)?)))
     }
 
     /// Also gives the bytes that are reserved.
@@ -264,10 +243,7 @@ impl Ledger {
     /// Such as `forward/Gcn`. The whole run has none.
     pub fn path(&self, entry: usize) -> Option<String> {
         let Entry { name, parent, .. } = self.entries.get(entry).filter(|_| entry > 0)?;
-        Some(
-            self.path(*parent)
-                .map_or_else(|| name.clone(), |outer| format!("{outer}/{name}")),
-        )
+        Some(self.path(*parent).map_or_else(|| name.clone(), |outer| format!("{outer}/{name}")))
     }
 
     pub fn report(&mut self) -> Report {
@@ -275,34 +251,21 @@ impl Ledger {
         let (mut order, mut pending) = (Vec::new(), vec![0]);
         while let Some(parent) = pending.pop() {
             order.push(parent);
-            pending.extend(
-                (1..self.entries.len())
-                    .rev()
-                    .filter(|&entry| self.entries[entry].parent == parent),
-            );
+            pending.extend((1..self.entries.len()).rev().filter(|&entry| self.entries[entry].parent == parent));
         }
-        let mut held: Vec<_> = self
-            .entries
-            .iter()
-            .map(|entry| entry.tag.map(|tag| counting::held(tag) as u64))
-            .collect();
+        let mut held: Vec<_> =
+            self.entries.iter().map(|entry| entry.tag.map(|tag| counting::held(tag) as u64)).collect();
         for (position, entry) in self.entries.iter().enumerate().skip(1).rev() {
-            held[entry.parent] = held[entry.parent]
-                .zip(held[position])
-                .map(|(outer, inner)| outer + inner);
+            held[entry.parent] = held[entry.parent].zip(held[position]).map(|(outer, inner)| outer + inner);
         }
         let phase = |&position: &usize| {
-            let (entry, open) = (
-                &self.entries[position],
-                self.open.iter().find(|open| open.entry == position),
-            );
+            let (entry, open) = (&self.entries[position], self.open.iter().find(|open| open.entry == position));
             PhaseReport {
                 name: entry.name.clone(),
                 path: self.path(position).unwrap_or_default(),
                 depth: entry.depth,
                 calls: entry.calls + u64::from(open.is_some()),
-                seconds: (entry.time + open.map_or(Duration::ZERO, |open| open.since.elapsed()))
-                    .as_secs_f64(),
+                seconds: (entry.time + open.map_or(Duration::ZERO, |open| open.since.elapsed())).as_secs_f64(),
                 live_bytes: entry.bytes.live,
                 peak_bytes: entry.bytes.peak,
                 reserved_bytes: entry.bytes.reserved,
@@ -311,10 +274,7 @@ impl Ledger {
             }
         };
         let moment = |moment: &Moment| Moment {
-            phase: order
-                .iter()
-                .position(|&entry| entry == moment.phase)
-                .unwrap_or(0),
+            phase: order.iter().position(|&entry| entry == moment.phase).unwrap_or(0),
             ..*moment
         };
         Report {

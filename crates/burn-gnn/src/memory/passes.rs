@@ -39,10 +39,7 @@ pub(super) struct Pass {
 impl Pass {
     pub fn new(passes: &Arc<Passes>) -> Arc<Self> {
         passes.waiting.fetch_add(1, Relaxed);
-        Arc::new(Self {
-            passes: passes.clone(),
-            is_answered: false.into(),
-        })
+        Arc::new(Self { passes: passes.clone(), is_answered: false.into() })
     }
 
     pub fn answer(&self) {

@@ -59,14 +59,8 @@ impl Report {
 
     /// The innermost phase that made the largest allocation of any phase, or the first of several.
     pub fn largest(&self) -> Option<&PhaseReport> {
-        let most = self.phases[1..]
-            .iter()
-            .filter_map(|phase| phase.largest_bytes)
-            .max()?;
-        let mut holders = self.phases[1..]
-            .iter()
-            .filter(|phase| phase.largest_bytes == Some(most))
-            .peekable();
+        let most = self.phases[1..].iter().filter_map(|phase| phase.largest_bytes).max()?;
+        let mut holders = self.phases[1..].iter().filter(|phase| phase.largest_bytes == Some(most)).peekable();
         std::iter::from_fn(|| Some((holders.next()?, holders.peek().map(|next| next.depth))))
             .find(|(phase, next)| next.is_none_or(|next| next <= phase.depth))
             .map(|(phase, _)| phase)
@@ -80,36 +74,22 @@ impl Report {
 
 /// A name on one line, and with nothing that XML forbids.
 pub(crate) fn printable(name: &str) -> String {
-    name.replace(
-        |letter: char| letter.is_control() || matches!(letter, '\u{FFFE}' | '\u{FFFF}'),
-        " ",
-    )
+    name.replace(|letter: char| letter.is_control() || matches!(letter, '\u{FFFE}' | '\u{FFFF}'), " ")
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let label = |phase: &PhaseReport| "  ".repeat(phase.depth) + &printable(&phase.name);
-        let width = self
-            .phases
-            .iter()
-            .map(|phase| label(phase).chars().count())
-            .max()
-            .unwrap_or(0);
+        let width = self.phases.iter().map(|phase| label(phase).chars().count()).max().unwrap_or(0);
         let mut row = |name: &str, cells: [String; 7]| {
             write!(f, "{name:width$}")?;
             cells.iter().try_for_each(|cell| write!(f, " {cell:>9}"))?;
             writeln!(f)
         };
-        row(
-            "phase",
-            ["calls", "ms", "live", "peak", "reserved", "largest", "held"].map(String::from),
-        )?;
+        row("phase", ["calls", "ms", "live", "peak", "reserved", "largest", "held"].map(String::from))?;
         for phase in &self.phases {
-            let cell =
-                |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| format!("{:.1}", mib(bytes)));
-            let [live, peak, reserved] = [phase.live_bytes, phase.peak_bytes, phase.reserved_bytes]
-                .map(Some)
-                .map(cell);
+            let cell = |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| format!("{:.1}", mib(bytes)));
+            let [live, peak, reserved] = [phase.live_bytes, phase.peak_bytes, phase.reserved_bytes].map(Some).map(cell);
             row(
                 &label(phase),
                 [

@@ -33,22 +33,14 @@ impl Report {
                 .map(|moment| moment.peak_bytes)
                 .max()
         };
-        let mut coloured: Vec<usize> = (1..self.phases.len())
-            .filter(|&phase| peak(phase).is_some())
-            .collect();
+        let mut coloured: Vec<usize> = (1..self.phases.len()).filter(|&phase| peak(phase).is_some()).collect();
         coloured.sort_by_cached_key(|&phase| {
-            Reverse((
-                self.phases[phase].largest_bytes,
-                self.phases[phase].depth,
-                peak(phase),
-            ))
+            Reverse((self.phases[phase].largest_bytes, self.phases[phase].depth, peak(phase)))
         });
         coloured.truncate(COLOURS.len());
         let (mut svg, lines) = (String::new(), coloured.len() as u32 + 4);
-        let area = SVGBackend::with_string(&mut svg, (640, CHART_HEIGHT + lines * LINE_HEIGHT + 8))
-            .into_drawing_area();
-        self.draw(area, &coloured)
-            .expect("writing to a string cannot fail");
+        let area = SVGBackend::with_string(&mut svg, (640, CHART_HEIGHT + lines * LINE_HEIGHT + 8)).into_drawing_area();
+        self.draw(area, &coloured).expect("writing to a string cannot fail");
         svg
     }
 
@@ -59,11 +51,7 @@ impl Report {
     ) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
         area.fill(&WHITE)?;
         let (plot, legend) = area.split_vertically(CHART_HEIGHT);
-        let end = self
-            .timeline
-            .last()
-            .map_or(0.0, |moment| moment.seconds)
-            .max(1e-3);
+        let end = self.timeline.last().map_or(0.0, |moment| moment.seconds).max(1e-3);
         let top = mib(self.total().reserved_bytes.max(self.total().peak_bytes)).max(1.0);
         let mut chart = ChartBuilder::on(&plot)
             .margin(12)
@@ -84,43 +72,24 @@ impl Report {
 
         let starts = std::iter::once(0.0).chain(self.timeline.iter().map(|moment| moment.seconds));
         let stretches = starts.zip(&self.timeline);
-        let colour = |phase| {
-            coloured
-                .iter()
-                .position(|&known| known == phase)
-                .map_or(OTHERS, |rank| COLOURS[rank])
-        };
+        let colour = |phase| coloured.iter().position(|&known| known == phase).map_or(OTHERS, |rank| COLOURS[rank]);
         chart.draw_series(stretches.clone().map(|(start, moment)| {
-            Rectangle::new(
-                [(start, 0.0), (moment.seconds, mib(moment.peak_bytes))],
-                colour(moment.phase).filled(),
-            )
+            Rectangle::new([(start, 0.0), (moment.seconds, mib(moment.peak_bytes))], colour(moment.phase).filled())
         }))?;
-        let reserved = stretches.flat_map(|(start, moment)| {
-            [start, moment.seconds].map(|at| (at, mib(moment.reserved_bytes)))
-        });
+        let reserved =
+            stretches.flat_map(|(start, moment)| [start, moment.seconds].map(|at| (at, mib(moment.reserved_bytes))));
         chart.draw_series(LineSeries::new(reserved, RESERVED))?;
         chart.draw_series(LineSeries::new(
-            self.timeline
-                .iter()
-                .map(|moment| (moment.seconds, mib(moment.live_bytes))),
+            self.timeline.iter().map(|moment| (moment.seconds, mib(moment.live_bytes))),
             BLACK,
         ))?;
 
         let phases = coloured.iter().map(|&position| {
             let phase = &self.phases[position];
-            let largest = phase.largest_bytes.map_or(String::new(), |bytes| {
-                format!(", largest allocation {:.1} MiB", mib(bytes))
-            });
-            (
-                colour(position),
-                5,
-                format!(
-                    "{}: peak {:.1} MiB{largest}",
-                    printable(&phase.path),
-                    mib(phase.peak_bytes)
-                ),
-            )
+            let largest = phase
+                .largest_bytes
+                .map_or(String::new(), |bytes| format!(", largest allocation {:.1} MiB", mib(bytes)));
+            (colour(position), 5, format!("{}: peak {:.1} MiB{largest}", printable(&phase.path), mib(phase.peak_bytes)))
         });
         let others = [
             (OTHERS, 5, "other phases".into()),
@@ -130,10 +99,7 @@ impl Report {
         ];
         for (row, (colour, thickness, text)) in (0..).zip(phases.chain(others)) {
             let top = row * LINE_HEIGHT as i32;
-            legend.draw(&Rectangle::new(
-                [(20, top + 6 - thickness), (34, top + 6 + thickness)],
-                colour.filled(),
-            ))?;
+            legend.draw(&Rectangle::new([(20, top + 6 - thickness), (34, top + 6 + thickness)], colour.filled()))?;
             legend.draw(&Text::new(text, (42, top), (FONT, 14)))?;
         }
         area.present()

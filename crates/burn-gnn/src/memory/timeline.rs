@@ -22,11 +22,7 @@ pub struct Moment {
 
 impl Moment {
     fn then(self, next: Self) -> Self {
-        let highest = if next.peak_bytes > self.peak_bytes {
-            next
-        } else {
-            self
-        };
+        let highest = if next.peak_bytes > self.peak_bytes { next } else { self };
         Self {
             seconds: next.seconds,
             live_bytes: next.live_bytes,
@@ -45,10 +41,7 @@ pub(super) struct Timeline {
 impl Timeline {
     /// It has all its room from the start, or it would look like a leak.
     pub fn new() -> Self {
-        Self {
-            moments: Vec::with_capacity(POINTS),
-            span: 0.0,
-        }
+        Self { moments: Vec::with_capacity(POINTS), span: 0.0 }
     }
 
     pub fn add(&mut self, moment: Moment) {
@@ -60,9 +53,7 @@ impl Timeline {
             self.span = moment.seconds / (POINTS / 2) as f64;
         }
         match &mut self.moments[..] {
-            [.., before, last] if last.seconds - before.seconds < self.span => {
-                *last = last.then(moment)
-            }
+            [.., before, last] if last.seconds - before.seconds < self.span => *last = last.then(moment),
             _ => self.moments.push(moment),
         }
     }
@@ -77,22 +68,13 @@ mod tests {
         let mut timeline = Timeline::new();
         for at in 0..100_000 {
             let (peak_bytes, phase) = if at == 777 { (900, 3) } else { (10, 1) };
-            timeline.add(Moment {
-                seconds: f64::from(at),
-                live_bytes: 5,
-                peak_bytes,
-                reserved_bytes: 0,
-                phase,
-            });
+            timeline.add(Moment { seconds: f64::from(at), live_bytes: 5, peak_bytes, reserved_bytes: 0, phase });
         }
         let moments = timeline.moments;
         assert!(moments.len() >= POINTS / 2 && moments.capacity() == POINTS);
         assert!(moments.is_sorted_by(|a, b| a.seconds < b.seconds));
         assert_eq!(moments.last().unwrap().seconds, 99_999.0);
-        let highest = moments
-            .iter()
-            .max_by_key(|moment| moment.peak_bytes)
-            .unwrap();
+        let highest = moments.iter().max_by_key(|moment| moment.peak_bytes).unwrap();
         assert_eq!((highest.peak_bytes, highest.phase), (900, 3));
         assert!((777.0..1000.0).contains(&highest.seconds));
     }

@@ -60,15 +60,8 @@ pub struct Step {
 impl Tracker {
     /// Starts tracking a device's memory, and this thread's phases.
     pub fn start(device: &Device) -> Self {
-        let state = State {
-            recent: VecDeque::with_capacity(RECENT_STEPS),
-            ledger: Ledger::new(device),
-            watcher: None,
-        };
-        let shared = Arc::new(Shared {
-            state: state.into(),
-            observers: Mutex::default(),
-        });
+        let state = State { recent: VecDeque::with_capacity(RECENT_STEPS), ledger: Ledger::new(device), watcher: None };
+        let shared = Arc::new(Shared { state: state.into(), observers: Mutex::default() });
         STARTED.with_borrow_mut(|started| {
             started.retain(|earlier| earlier.strong_count() > 0);
             started.push(Arc::downgrade(&shared));
@@ -92,29 +85,18 @@ impl Tracker {
     }
 
     pub(crate) fn current() -> Option<Self> {
-        STARTED
-            .with_borrow(|started| started.iter().rev().find_map(Weak::upgrade))
-            .map(Self)
+        STARTED.with_borrow(|started| started.iter().rev().find_map(Weak::upgrade)).map(Self)
     }
 
     /// The latest steps with a number above this one.
     #[cfg(feature = "train")]
     pub(crate) fn steps_after(&self, number: u64) -> Vec<Step> {
-        self.state()
-            .recent
-            .iter()
-            .filter(|step| step.number > number)
-            .copied()
-            .collect()
+        self.state().recent.iter().filter(|step| step.number > number).copied().collect()
     }
 
     pub(super) fn end_step(&self) {
         let mut state = self.state();
-        let State {
-            ledger,
-            watcher,
-            recent,
-        } = &mut *state;
+        let State { ledger, watcher, recent } = &mut *state;
         let (figures, reserved_bytes) = ledger.end_step();
         let step = Step {
             number: ledger.steps,
@@ -132,9 +114,7 @@ impl Tracker {
         }
         drop(state);
         let mut observers = std::mem::take(&mut *self.observers());
-        observers
-            .iter_mut()
-            .for_each(|observer| observer(step, self));
+        observers.iter_mut().for_each(|observer| observer(step, self));
         self.observers().splice(..0, observers);
     }
 
@@ -143,10 +123,7 @@ impl Tracker {
     }
 
     fn observers(&self) -> MutexGuard<'_, Vec<Observer>> {
-        self.0
-            .observers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.0.observers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

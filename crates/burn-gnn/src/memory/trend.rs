@@ -39,11 +39,8 @@ pub(super) struct PhaseFigures {
 impl Figures {
     fn then(self, mut next: Self) -> Self {
         for (next, own) in next.phases.iter_mut().zip(self.phases) {
-            (next.held, next.rise, next.nanos) = (
-                next.held.min(own.held),
-                next.rise.min(own.rise),
-                next.nanos.min(own.nanos),
-            );
+            (next.held, next.rise, next.nanos) =
+                (next.held.min(own.held), next.rise.min(own.rise), next.nanos.min(own.nanos));
         }
         Self {
             live: self.live.min(next.live),
@@ -81,11 +78,7 @@ pub(super) struct Trend {
 
 impl Trend {
     pub fn new(least_bytes: i64, knows_owners: bool) -> Self {
-        Self {
-            scales: Vec::new(),
-            least_bytes,
-            knows_owners,
-        }
+        Self { scales: Vec::new(), least_bytes, knows_owners }
     }
 
     pub fn add(&mut self, mut window: Figures) -> Vec<Growth> {
@@ -117,16 +110,11 @@ impl Trend {
             return Vec::new();
         }
         let (first, last) = (&windows[0], &windows[WINDOWS - 1]);
-        let steady = |symptom,
-                      figure: fn(&Figures) -> i64,
-                      least: i64,
-                      phase: &dyn Fn(i64) -> Option<usize>| {
+        let steady = |symptom, figure: fn(&Figures) -> i64, least: i64, phase: &dyn Fn(i64) -> Option<usize>| {
             let (from, to) = (figure(first), figure(last));
             // Each rise is at least a third of the mean one, unlike a jump or a cache that fills up.
-            let rises = |at: usize| {
-                3 * (WINDOWS as i64 - 1) * (figure(&windows[at]) - figure(&windows[at - 1]))
-                    >= to - from
-            };
+            let rises =
+                |at: usize| 3 * (WINDOWS as i64 - 1) * (figure(&windows[at]) - figure(&windows[at - 1])) >= to - from;
             (to - from >= least && (1..WINDOWS).all(rises)).then(|| Growth {
                 symptom,
                 phase: phase(to - from).unwrap_or(0),
@@ -137,11 +125,7 @@ impl Trend {
         };
         let gains = |figure: fn(&PhaseFigures) -> i64| {
             let gain = move |(at, phase): (usize, &PhaseFigures)| {
-                (
-                    at,
-                    phase.depth,
-                    figure(phase) - first.phases.get(at).map_or(0, figure),
-                )
+                (at, phase.depth, figure(phase) - first.phases.get(at).map_or(0, figure))
             };
             last.phases.iter().enumerate().skip(1).map(gain)
         };
@@ -161,19 +145,12 @@ impl Trend {
             // A forward pass leaves more than it leaks, for backward to free. So a phase that leaves
             // just the growth is named first, and otherwise the outermost that leaves the least more.
             let leaving = || gains(|phase| phase.net).filter(|&(.., gain)| 4 * gain >= 3 * growth);
-            let exact = leaving()
-                .filter(|&(.., gain)| 4 * gain <= 5 * growth)
-                .max_by_key(|&(_, depth, _)| depth);
+            let exact = leaving().filter(|&(.., gain)| 4 * gain <= 5 * growth).max_by_key(|&(_, depth, _)| depth);
             exact
                 .or_else(|| leaving().min_by_key(|&(_, depth, gain)| (depth, gain)))
                 .map(|(at, ..)| at)
         };
-        let mut found = Vec::from_iter(steady(
-            Symptom::LiveMemory,
-            |window| window.live,
-            self.least_bytes,
-            &leaker,
-        ));
+        let mut found = Vec::from_iter(steady(Symptom::LiveMemory, |window| window.live, self.least_bytes, &leaker));
         if width >= LEAST_STEPS_IF_NOISY {
             // Above the live bytes, whose growth has its own warning.
             let peak = steady(
@@ -182,11 +159,7 @@ impl Trend {
                 self.least_bytes.max((first.peak - first.live) / 2),
                 &|growth| deepest_with_half(|phase| phase.rise, growth),
             );
-            found.extend(peak.map(|growth| Growth {
-                from: first.peak,
-                to: last.peak,
-                ..growth
-            }));
+            found.extend(peak.map(|growth| Growth { from: first.peak, to: last.peak, ..growth }));
             found.extend(steady(
                 Symptom::StepTime,
                 |window| window.nanos,
@@ -212,15 +185,8 @@ mod tests {
     const LOGGING: usize = 4;
 
     /// Batches of sizes within a factor of two, with an evaluation every 50 steps, after `change`.
-    fn first_growth(
-        steps: i64,
-        knows_owners: bool,
-        change: impl Fn(i64, &mut Figures),
-    ) -> Option<(Symptom, usize)> {
-        let (mut trend, mut random) = (
-            Trend::new(MIB, knows_owners),
-            Xoshiro256PlusPlus::seed_from_u64(1),
-        );
+    fn first_growth(steps: i64, knows_owners: bool, change: impl Fn(i64, &mut Figures)) -> Option<(Symptom, usize)> {
+        let (mut trend, mut random) = (Trend::new(MIB, knows_owners), Xoshiro256PlusPlus::seed_from_u64(1));
         (0..steps).find_map(|step| {
             let size = random.random_range(100..200) * if step % 50 == 0 { 10 } else { 1 };
             let phase = |depth, net| PhaseFigures {
@@ -230,24 +196,11 @@ mod tests {
                 rise: size * MIB / 10,
                 nanos: size * MILLI / 30,
             };
-            let phases = vec![
-                phase(0, 0),
-                phase(1, 20 * MIB),
-                phase(2, 9 * MIB),
-                phase(1, -20 * MIB),
-                phase(1, 0),
-            ];
-            let mut figures = Figures {
-                live: 50 * MIB,
-                peak: 50 * MIB + size * MIB / 5,
-                nanos: size * MILLI / 10,
-                phases,
-            };
+            let phases = vec![phase(0, 0), phase(1, 20 * MIB), phase(2, 9 * MIB), phase(1, -20 * MIB), phase(1, 0)];
+            let mut figures =
+                Figures { live: 50 * MIB, peak: 50 * MIB + size * MIB / 5, nanos: size * MILLI / 10, phases };
             change(step, &mut figures);
-            trend
-                .add(figures)
-                .first()
-                .map(|growth| (growth.symptom, growth.phase))
+            trend.add(figures).first().map(|growth| (growth.symptom, growth.phase))
         })
     }
 
@@ -271,13 +224,7 @@ mod tests {
             figures.nanos *= 1 + 4 * i64::from(step > 500);
         };
         assert_eq!(first_growth(5000, true, jump), None);
-        assert_eq!(
-            first_growth(5000, true, |step, figures| leak(
-                figures,
-                step.min(20) * MIB
-            )),
-            None
-        );
+        assert_eq!(first_growth(5000, true, |step, figures| leak(figures, step.min(20) * MIB)), None);
     }
 
     #[test]
@@ -294,11 +241,7 @@ mod tests {
                 leak(figures, bytes(step));
                 figures.phases[LAYER].held = bytes(step);
             });
-            assert_eq!(
-                found,
-                Some((Symptom::LiveMemory, LAYER)),
-                "within {steps} steps"
-            );
+            assert_eq!(found, Some((Symptom::LiveMemory, LAYER)), "within {steps} steps");
         }
     }
 
@@ -307,9 +250,7 @@ mod tests {
         for (planted, named) in [(&[LOGGING][..], LOGGING), (&[FORWARD, LAYER], FORWARD)] {
             let found = first_growth(40, false, |step, figures| {
                 leak(figures, step * MIB);
-                planted
-                    .iter()
-                    .for_each(|&phase| figures.phases[phase].net += step * MIB);
+                planted.iter().for_each(|&phase| figures.phases[phase].net += step * MIB);
             });
             assert_eq!(found, Some((Symptom::LiveMemory, named)));
         }

@@ -95,15 +95,8 @@ pub(super) struct Watcher {
 impl Watcher {
     fn new(source: Source) -> Self {
         // The resident size also moves with the system allocator's own reserves.
-        let least_bytes = if source == Source::Resident {
-            16 << 20
-        } else {
-            1 << 20
-        };
-        Self {
-            trend: Trend::new(least_bytes, source == Source::Counted),
-            warnings: Vec::new(),
-        }
+        let least_bytes = if source == Source::Resident { 16 << 20 } else { 1 << 20 };
+        Self { trend: Trend::new(least_bytes, source == Source::Counted), warnings: Vec::new() }
     }
 
     pub fn check_passes(&mut self, ledger: &Ledger, most_waiting: u64) {
@@ -116,14 +109,7 @@ impl Watcher {
 
     pub fn add(&mut self, ledger: &Ledger, step: Figures) {
         self.check_passes(ledger, WAITING_AFTER_STEP);
-        for Growth {
-            symptom,
-            phase,
-            from,
-            to,
-            steps,
-        } in self.trend.add(step)
-        {
+        for Growth { symptom, phase, from, to, steps } in self.trend.add(step) {
             self.warn(ledger, symptom, phase, |place| {
                 let [first, last] = [from, to].map(|bytes| mib(bytes as u64));
                 match symptom {
@@ -135,34 +121,17 @@ impl Watcher {
         }
     }
 
-    fn warn(
-        &mut self,
-        ledger: &Ledger,
-        symptom: Symptom,
-        phase: usize,
-        message: impl FnOnce(String) -> String,
-    ) {
+    fn warn(&mut self, ledger: &Ledger, symptom: Symptom, phase: usize, message: impl FnOnce(String) -> String) {
         let phase = ledger.path(phase);
-        if self
-            .warnings
-            .iter()
-            .any(|known| known.symptom == symptom && known.phase == phase)
-        {
+        if self.warnings.iter().any(|known| known.symptom == symptom && known.phase == phase) {
             return;
         }
         let message = message(
             phase
                 .as_ref()
-                .map_or("outside the phases of this thread".into(), |phase| {
-                    format!("in `{phase}`")
-                }),
+                .map_or("outside the phases of this thread".into(), |phase| format!("in `{phase}`")),
         );
         super::warn(&message);
-        self.warnings.push(Warning {
-            symptom,
-            phase,
-            step: ledger.steps,
-            message,
-        });
+        self.warnings.push(Warning { symptom, phase, step: ledger.steps, message });
     }
 }

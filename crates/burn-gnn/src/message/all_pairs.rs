@@ -29,10 +29,7 @@ impl Block {
                 match blocks.last_mut() {
                     Some(open) if pairs + nodes.len() <= PAIRS_PER_BLOCK => open.end += 1,
                     _ => {
-                        blocks.push(Self {
-                            start: position,
-                            end: position + 1,
-                        });
+                        blocks.push(Self { start: position, end: position + 1 });
                         pairs = 0;
                     }
                 }
@@ -47,26 +44,13 @@ impl Block {
         const IN_RANGE: &str = "the ids are the batch's own";
         let (members, device) = (membership.ids().groups().view(), membership.device());
         let fellows = |position: usize| members.row(membership.as_slice()[position] as usize);
-        let (sources, targets) = (
-            fellows(self.start).start..fellows(self.end - 1).end,
-            self.start..self.end,
-        );
-        let (first, nodes) = (
-            sources.start,
-            Nodes::Bipartite {
-                sources: sources.len(),
-                targets: targets.len(),
-            },
-        );
-        let pairs = targets.clone().flat_map(|target| {
-            fellows(target).map(move |source| (source - first, target - self.start))
-        });
-        let ends = [sources, targets]
-            .map(|positions| Index::new(membership.len(), positions, device).expect(IN_RANGE));
-        (
-            ends,
-            Graph::from_edges(nodes, pairs, device).expect(IN_RANGE),
-        )
+        let (sources, targets) = (fellows(self.start).start..fellows(self.end - 1).end, self.start..self.end);
+        let (first, nodes) = (sources.start, Nodes::Bipartite { sources: sources.len(), targets: targets.len() });
+        let pairs = targets
+            .clone()
+            .flat_map(|target| fellows(target).map(move |source| (source - first, target - self.start)));
+        let ends = [sources, targets].map(|positions| Index::new(membership.len(), positions, device).expect(IN_RANGE));
+        (ends, Graph::from_edges(nodes, pairs, device).expect(IN_RANGE))
     }
 }
 
@@ -106,13 +90,8 @@ fn in_order(
         all_seeds.push(seeds);
     }
     op.finish(output, dims, move |grad, grads| {
-        let start = |(input, _): &(Tensor<2>, _)| {
-            zeros_in(
-                input.dims(),
-                working_dtype(input.dtype()),
-                membership.device(),
-            )
-        };
+        let start =
+            |(input, _): &(Tensor<2>, _)| zeros_in(input.dims(), working_dtype(input.dtype()), membership.device());
         let (mut totals, tracker) = (Vec::from(inputs.each_ref().map(start)), replica.tracker());
         for (block, seeds) in blocks.iter().zip(all_seeds) {
             let (ends, pairs) = block.pairs(&membership);
@@ -122,10 +101,7 @@ fn in_order(
                 .backward(seeds, cotangent, |_| layer(leaves.clone(), &pairs))
                 .expect("the leaves are tracked");
             let add = |((total, leaf), rows): ((Tensor<2>, Tensor<2>), &Index)| {
-                let part = leaf
-                    .grad_remove(&mut inner)
-                    .expect("the layer reads both ends")
-                    .cast(total.dtype());
+                let part = leaf.grad_remove(&mut inner).expect("the layer reads both ends").cast(total.dtype());
                 add_rows(total, part, rows)
             };
             totals = totals.into_iter().zip(leaves).zip(&ends).map(add).collect();

@@ -29,17 +29,8 @@ pub struct EdgeChunk<'a> {
 }
 
 impl<'a> EdgeChunk<'a> {
-    pub(super) fn new(
-        tables: &'a Tables,
-        edges: Option<&'a Chunk>,
-        tracker: Option<Tracker>,
-    ) -> Self {
-        Self {
-            tables,
-            edges,
-            tracker,
-            rows: vec![OnceCell::new(); tables.floats.len()],
-        }
+    pub(super) fn new(tables: &'a Tables, edges: Option<&'a Chunk>, tracker: Option<Tracker>) -> Self {
+        Self { tables, edges, tracker, rows: vec![OnceCell::new(); tables.floats.len()] }
     }
 
     /// The number of edges, which is at least one.
@@ -87,31 +78,19 @@ impl<'a> EdgeChunk<'a> {
     /// Integers of the sources, by their number.
     #[track_caller]
     pub fn source_codes(&self, number: usize) -> Tensor<2, Int> {
-        given(
-            self.find_codes(Place::Source, number),
-            "with_source_codes",
-            number,
-        )
+        given(self.find_codes(Place::Source, number), "with_source_codes", number)
     }
 
     /// Integers of the targets, by their number.
     #[track_caller]
     pub fn target_codes(&self, number: usize) -> Tensor<2, Int> {
-        given(
-            self.find_codes(Place::Target, number),
-            "with_target_codes",
-            number,
-        )
+        given(self.find_codes(Place::Target, number), "with_target_codes", number)
     }
 
     /// Integers of the edges, by their number.
     #[track_caller]
     pub fn edge_codes(&self, number: usize) -> Tensor<2, Int> {
-        given(
-            self.find_codes(Place::Edge, number),
-            "with_edge_codes",
-            number,
-        )
+        given(self.find_codes(Place::Edge, number), "with_edge_codes", number)
     }
 
     /// The rows of each float input, if they were asked for.
@@ -120,9 +99,7 @@ impl<'a> EdgeChunk<'a> {
     }
 
     pub(super) fn find(&self, place: Place, number: usize) -> Option<Tensor<2>> {
-        let Tables {
-            floats, numbers, ..
-        } = self.tables;
+        let Tables { floats, numbers, .. } = self.tables;
         let at = (0..floats.len()).find(|&at| (floats[at].0, numbers[at]) == (place, number))?;
         let ((_, table, slot), rows) = (&floats[at], &self.rows[at]);
         let gather_rows = || {
@@ -139,12 +116,7 @@ impl<'a> EdgeChunk<'a> {
     }
 
     fn find_codes(&self, place: Place, number: usize) -> Option<Tensor<2, Int>> {
-        let (_, table) = self
-            .tables
-            .codes
-            .iter()
-            .filter(|(own, _)| *own == place)
-            .nth(number)?;
+        let (_, table) = self.tables.codes.iter().filter(|(own, _)| *own == place).nth(number)?;
         Some(match self.edges {
             None => Tensor::zeros([1, table.dims()[1]], (&table.device(), table.dtype())),
             Some(chunk) => table.clone().select(0, rows_at(place, chunk).kept_tensor()),
@@ -154,9 +126,7 @@ impl<'a> EdgeChunk<'a> {
 
 /// The row that each edge reads in tensors of this kind.
 fn rows_at(place: Place, chunk: &Chunk) -> Index {
-    place
-        .end()
-        .map_or_else(|| chunk.edges(), |end| chunk.ends(end))
+    place.end().map_or_else(|| chunk.edges(), |end| chunk.ends(end))
 }
 
 #[track_caller]

@@ -49,9 +49,7 @@ impl MessageInputs {
     /// The graph is square or a block.
     #[must_use]
     pub fn with_nodes(self, x: Tensor<2>) -> Self {
-        let number = self
-            .next_number(Place::Source)
-            .max(self.next_number(Place::Target));
+        let number = self.next_number(Place::Source).max(self.next_number(Place::Target));
         self.with_numbered(Place::Source, number, x.clone())
             .with_numbered(Place::Target, number, x)
     }
@@ -103,10 +101,7 @@ impl MessageInputs {
     /// estimated from the widths of the inputs and of the module's weights.
     #[must_use]
     pub fn with_budget(self, bytes: usize) -> Self {
-        Self {
-            budget: Some(bytes),
-            ..self
-        }
+        Self { budget: Some(bytes), ..self }
     }
 
     fn next_number(&self, place: Place) -> usize {

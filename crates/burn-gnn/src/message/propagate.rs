@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{EdgeChunk, MessageInputs, sweep::Sweep};
 use crate::{
     graph::{Edges, Graph, Index, chunks::Order},
-    ops::{
-        Op, Reduce, gather, scatter, side_by_side, softmax, split_columns, times, transcendental,
-    },
+    ops::{Op, Reduce, gather, scatter, side_by_side, softmax, split_columns, times, transcendental},
 };
 
 /// How the messages into a node are combined. A [`Reduce`] converts to this.
@@ -84,11 +82,7 @@ impl MessageReduce {
         };
         // An edge's weight scales what it sends, and never its share of a softmax.
         let values = edge_weights.into_iter().fold(values, times);
-        let scores = if let Self::Plain(_) = self {
-            values.clone()
-        } else {
-            scores
-        };
+        let scores = if let Self::Plain(_) = self { values.clone() } else { scores };
         let result = match self {
             Self::Plain(reduce) if reduce.is_linear() => return vec![sum(values)],
             Self::Plain(reduce) => scatter(values, groups, reduce),
@@ -99,16 +93,10 @@ impl MessageReduce {
         }
         let constant = scores.clone().without_autodiff();
         let weight = if let Self::Plain(_) = self {
-            sum(indicator(
-                constant,
-                gather(result.clone().without_autodiff(), groups),
-            ))
+            sum(indicator(constant, gather(result.clone().without_autodiff(), groups)))
         } else {
             let greatest = scatter(constant, groups, Reduce::Max);
-            let total = sum(transcendental(
-                scores - gather(greatest.clone(), groups),
-                Tensor::exp,
-            ));
+            let total = sum(transcendental(scores - gather(greatest.clone(), groups), Tensor::exp));
             transcendental(total, Tensor::log) + greatest
         };
         vec![result, weight]
@@ -156,11 +144,7 @@ impl Edges {
         let sweep = Sweep::new("propagate", self, module, inputs.into());
         let plan = sweep.plan(Order::ByTarget);
         let hubs = plan.hubs.clone();
-        let (splits_hubs, each, dtype) = (
-            hubs.is_some(),
-            reductions.clone(),
-            Arc::new(OnceLock::new()),
-        );
+        let (splits_hubs, each, dtype) = (hubs.is_some(), reductions.clone(), Arc::new(OnceLock::new()));
         let of_messages = dtype.clone();
         let partials = sweep.run(plan, message, move |messages, weights, chunk| {
             let groups = &match chunk {
@@ -172,9 +156,7 @@ impl Edges {
             let messages = messages.cast(wide);
             side_by_side(
                 each.iter()
-                    .flat_map(|reduce| {
-                        reduce.partial(messages.clone(), weights.clone(), groups, splits_hubs)
-                    })
+                    .flat_map(|reduce| reduce.partial(messages.clone(), weights.clone(), groups, splits_hubs))
                     .collect(),
             )
         });
@@ -183,17 +165,8 @@ impl Edges {
             return partials.cast(dtype);
         }
 
-        let count = reductions.len()
-            + reductions
-                .iter()
-                .filter(|reduce| splits_hubs && reduce.has_weight())
-                .count();
-        let mut blocks = if count == 1 {
-            vec![partials]
-        } else {
-            partials.chunk(count, 1)
-        }
-        .into_iter();
+        let count = reductions.len() + reductions.iter().filter(|reduce| splits_hubs && reduce.has_weight()).count();
+        let mut blocks = if count == 1 { vec![partials] } else { partials.chunk(count, 1) }.into_iter();
         let mut next = || blocks.next().expect("each reduction has its blocks");
         let finish = |reduce: MessageReduce| {
             let mut result = next();
@@ -219,9 +192,7 @@ impl Edges {
     ) -> Tensor<2> {
         let sweep = Sweep::new("map_edges", self, module, inputs.into());
         let plan = sweep.plan(Order::AsGiven);
-        sweep.run(plan, message, |messages, weights, _| {
-            weights.into_iter().fold(messages, times)
-        })
+        sweep.run(plan, message, |messages, weights, _| weights.into_iter().fold(messages, times))
     }
 }
 

@@ -33,29 +33,21 @@ pub fn recompute<M: Module + 'static, const N: usize>(
     let inputs = inputs.map(|input| op.input(input));
     let mut replica = Replica::of_all_rows("recompute", &mut op, module);
     replica.check_repetition_of(block.type_id());
-    let (output, seeds) = replica.forward(|module| {
-        block(
-            module,
-            inputs.clone().map(|(value, _)| replica.constant(value)),
-        )
-    });
+    let (output, seeds) =
+        replica.forward(|module| block(module, inputs.clone().map(|(value, _)| replica.constant(value))));
     replica.update_statistics(module);
     let dims = output.dims();
     op.finish(output, dims, move |grad, grads| {
         let tracker = replica.tracker();
-        let leaves = inputs.clone().map(|(value, slot)| {
-            if slot.is_tracked() {
-                tracker.track(value)
-            } else {
-                replica.constant(value)
-            }
-        });
+        let leaves = inputs.clone().map(
+            |(value, slot)| {
+                if slot.is_tracked() { tracker.track(value) } else { replica.constant(value) }
+            },
+        );
         let mut inner = replica.backward(seeds, grad, |module| block(module, leaves.clone()));
         for ((value, slot), leaf) in inputs.into_iter().zip(leaves) {
             let found = inner.as_mut().and_then(|inner| leaf.grad_remove(inner));
-            grads.set(slot, || {
-                found.unwrap_or_else(|| zeros(value.dims(), &value))
-            });
+            grads.set(slot, || found.unwrap_or_else(|| zeros(value.dims(), &value)));
         }
         replica.finish(grads);
     })

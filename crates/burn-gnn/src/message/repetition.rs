@@ -26,10 +26,7 @@ pub(super) struct Repetition {
 
 impl Repetition {
     pub fn of(closure: TypeId) -> Self {
-        Self {
-            closure,
-            first: OnceCell::new(),
-        }
+        Self { closure, first: OnceCell::new() }
     }
 
     pub fn note(&self, output: &Tensor<2>) {
@@ -45,11 +42,7 @@ impl Repetition {
             return;
         };
         // The two runs may fuse their operations differently, and so round differently.
-        let rounding = if matches!(output.dtype(), DType::F16 | DType::BF16) {
-            5e-2
-        } else {
-            1e-3
-        };
+        let rounding = if matches!(output.dtype(), DType::F16 | DType::BF16) { 5e-2 } else { 1e-3 };
         let finite = first.iter().filter(|value| value.is_finite());
         let allowed = rounding * finite.fold(0.0, |size: f64, value| size.max(value.abs()));
         assert!(
@@ -68,20 +61,12 @@ impl Repetition {
 }
 
 fn passed() -> MutexGuard<'static, BTreeSet<TypeId>> {
-    PASSED_ON_A_GPU
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
+    PASSED_ON_A_GPU.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Whole rows from all over the output, on the host.
 fn some_values(output: &Tensor<2>) -> Vec<f64> {
     let [rows, width] = output.dims();
     let step = rows.div_ceil(VALUES.div_ceil(width)) as isize;
-    output
-        .clone()
-        .without_autodiff()
-        .slice(s![..;step])
-        .into_data()
-        .iter()
-        .collect()
+    output.clone().without_autodiff().slice(s![..;step]).into_data().iter().collect()
 }

@@ -82,13 +82,7 @@ impl<M: Module> Replica<M> {
             has_batch_norm: false,
         };
         module.visit(&mut survey);
-        let Survey {
-            parameters,
-            flags,
-            unreplayable,
-            has_batch_norm,
-            ..
-        } = survey;
+        let Survey { parameters, flags, unreplayable, has_batch_norm, .. } = survey;
         if let Some(name) = unreplayable.filter(|_| op.is_training()) {
             panic!(
                 "{operation}: the module holds Burn's {name}, which would act differently when it is \
@@ -126,20 +120,13 @@ impl<M: Module> Replica<M> {
 
     /// About how many values a row has in the module's hidden layers.
     pub fn hidden_width(&self) -> usize {
-        self.parameters
-            .iter()
-            .map(|parameter| parameter.value.dims()[1])
-            .sum()
+        self.parameters.iter().map(|parameter| parameter.value.dims()[1]).sum()
     }
 
     #[track_caller]
     pub fn forward(&self, body: impl FnOnce(&M) -> Tensor<2>) -> (Tensor<2>, Seeds) {
         let run = || body(&self.module);
-        let (output, seeds) = if self.is_training {
-            seeds::record(run)
-        } else {
-            (run(), Seeds::new())
-        };
+        let (output, seeds) = if self.is_training { seeds::record(run) } else { (run(), Seeds::new()) };
         assert!(
             !output.is_tracked(),
             "{}: the closure captures a tracked tensor, which would get no gradient. Pass it as an \
@@ -165,24 +152,14 @@ impl<M: Module> Replica<M> {
         body: impl FnOnce(&M) -> Tensor<2>,
     ) -> Option<Gradients> {
         let tracker = self.tracker();
-        let leaf = |parameter: &Parameter| {
-            parameter
-                .slot
-                .is_tracked()
-                .then(|| tracker.track(parameter.value.clone()))
-        };
+        let leaf = |parameter: &Parameter| parameter.slot.is_tracked().then(|| tracker.track(parameter.value.clone()));
         let leaves: Vec<_> = self.parameters.iter().map(leaf).collect();
-        let module = self
-            .module
-            .clone()
-            .map(&mut Substitute(leaves.clone().into_iter()));
+        let module = self.module.clone().map(&mut Substitute(leaves.clone().into_iter()));
         let output = seeds::replay(seeds, || body(&module));
         if let Some(repetition) = self.repetition.take() {
             repetition.check(self.operation, &output);
         }
-        let mut grads = output
-            .is_tracked()
-            .then(|| backward_from(output, cotangent))?;
+        let mut grads = output.is_tracked().then(|| backward_from(output, cotangent))?;
         for (parameter, leaf) in self.parameters.iter_mut().zip(leaves) {
             if let Some(part) = leaf.and_then(|leaf| leaf.grad_remove(&mut grads)) {
                 let wide = working_dtype(part.dtype());
@@ -193,15 +170,8 @@ impl<M: Module> Replica<M> {
     }
 
     pub fn finish(self, grads: &mut Grads) {
-        for Parameter {
-            slot,
-            gradient,
-            value,
-        } in self.parameters
-        {
-            grads.set(slot, || {
-                gradient.unwrap_or_else(|| zeros(value.dims(), &value))
-            });
+        for Parameter { slot, gradient, value } in self.parameters {
+            grads.set(slot, || gradient.unwrap_or_else(|| zeros(value.dims(), &value)));
         }
     }
 }
@@ -231,11 +201,7 @@ impl ModuleVisitor for Survey<'_> {
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         let (value, slot) = self.op.input(param.val());
-        self.parameters.push(Parameter {
-            slot,
-            gradient: None,
-            value,
-        });
+        self.parameters.push(Parameter { slot, gradient: None, value });
     }
 
     fn visit_flag(&mut self, flag: &Param<Flag>) {
@@ -253,11 +219,7 @@ struct RestoreFlags(std::vec::IntoIter<bool>);
 
 impl ModuleMapper for RestoreFlags {
     fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
-        flag.with_value(
-            self.0
-                .next()
-                .expect("mapping follows the order of visiting"),
-        )
+        flag.with_value(self.0.next().expect("mapping follows the order of visiting"))
     }
 }
 
@@ -265,11 +227,7 @@ struct Substitute(std::vec::IntoIter<Option<Tensor<2>>>);
 
 impl ModuleMapper for Substitute {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        match self
-            .0
-            .next()
-            .expect("mapping follows the order of visiting")
-        {
+        match self.0.next().expect("mapping follows the order of visiting") {
             Some(leaf) => Param::initialized(param.id, reshaped(leaf, param.dims())),
             None => param,
         }

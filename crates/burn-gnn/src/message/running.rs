@@ -38,8 +38,7 @@ impl ModuleVisitor for Statistics {
     }
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        self.values
-            .extend(self.is_at_one.then(|| as_matrix(param.val())));
+        self.values.extend(self.is_at_one.then(|| as_matrix(param.val())));
     }
 }
 
@@ -52,15 +51,7 @@ impl ModuleMapper for Statistics {
         if !self.is_at_one {
             return param;
         }
-        let value = self
-            .values
-            .pop()
-            .expect("mapping follows the order of visiting");
-        param.map(|old| {
-            lifted(
-                reshaped(value, old.dims()),
-                old.gradient_checkpointing_strategy(),
-            )
-        })
+        let value = self.values.pop().expect("mapping follows the order of visiting");
+        param.map(|old| lifted(reshaped(value, old.dims()), old.gradient_checkpointing_strategy()))
     }
 }

@@ -36,31 +36,20 @@ impl<M: Module + 'static> Sweep<M> {
     #[track_caller]
     pub fn new(operation: &'static str, edges: &Edges, module: &M, inputs: MessageInputs) -> Self {
         let (graph, mut op) = (edges.graph().clone(), Op::default());
-        let MessageInputs {
-            mut floats,
-            mut numbers,
-            codes,
-            budget,
-        } = inputs;
+        let MessageInputs { mut floats, mut numbers, codes, budget } = inputs;
         edges.refuse_relations(operation);
         edges.expect_one_weight(operation);
         floats.extend(edges.weights().map(|weights| (Place::Weights, weights)));
         floats.extend(edges.features().map(|features| (Place::Features, features)));
         numbers.resize(floats.len(), 0);
-        let shapes = floats
-            .iter()
-            .map(|(place, table)| (*place, table.dims(), table.device()));
-        for (place, dims, device) in shapes.chain(
-            codes
-                .iter()
-                .map(|(place, table)| (*place, table.dims(), table.device())),
-        ) {
+        let shapes = floats.iter().map(|(place, table)| (*place, table.dims(), table.device()));
+        for (place, dims, device) in
+            shapes.chain(codes.iter().map(|(place, table)| (*place, table.dims(), table.device())))
+        {
             let (name, rows) = match place {
                 Place::Source => ("sources", graph.num_sources()),
                 // A block's targets are the first of its sources.
-                Place::Target
-                    if !graph.nodes().is_bipartite() && dims[0] == graph.num_sources() =>
-                {
+                Place::Target if !graph.nodes().is_bipartite() && dims[0] == graph.num_sources() => {
                     ("targets", dims[0])
                 }
                 Place::Target => ("targets", graph.num_targets()),
@@ -74,34 +63,15 @@ impl<M: Module + 'static> Sweep<M> {
             (place, table, slot)
         };
         let floats = floats.into_iter().map(register).collect();
-        let codes = codes
-            .into_iter()
-            .map(|(place, table)| (place, table.without_autodiff()))
-            .collect();
+        let codes = codes.into_iter().map(|(place, table)| (place, table.without_autodiff())).collect();
         let replica = Replica::new(operation, &mut op, module);
-        Self {
-            operation,
-            op,
-            graph,
-            tables: Tables {
-                floats,
-                numbers,
-                codes,
-            },
-            replica,
-            budget,
-        }
+        Self { operation, op, graph, tables: Tables { floats, numbers, codes }, replica, budget }
     }
 
     pub fn plan(&self, order: Order) -> Arc<Plan> {
         let tables = self.tables.floats.iter().map(|(_, table, _)| table);
-        let element = tables
-            .clone()
-            .map(|table| table.dtype().size())
-            .max()
-            .unwrap_or(4);
-        let width =
-            tables.map(|table| table.dims()[1]).sum::<usize>() + self.replica.hidden_width();
+        let element = tables.clone().map(|table| table.dtype().size()).max().unwrap_or(4);
+        let width = tables.map(|table| table.dims()[1]).sum::<usize>() + self.replica.hidden_width();
         let (per_edge, device) = (COPIES * element * width.max(4), self.graph.device());
         let most = match self.budget {
             Some(budget) => budget / per_edge,
@@ -120,14 +90,7 @@ impl<M: Module + 'static> Sweep<M> {
         message: F,
         reduce: impl Fn(Tensor<2>, Option<Tensor<2>>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
-        let Self {
-            operation,
-            op,
-            graph,
-            tables,
-            mut replica,
-            ..
-        } = self;
+        let Self { operation, op, graph, tables, mut replica, .. } = self;
         replica.check_repetition_of(TypeId::of::<F>());
         let evaluate = move |module: &M, chunk: &EdgeChunk, edges: Option<&Chunk>| {
             let messages = message(module, chunk);
@@ -149,21 +112,14 @@ impl<M: Module + 'static> Sweep<M> {
                 .iter()
                 .zip(chunk.gathered())
                 .any(|(table, rows)| table.0 == Place::Features && rows.is_none());
-            assert!(
-                !ignored,
-                "{operation}: the message does not read the edge features; pass the graph without them"
-            );
+            assert!(!ignored, "{operation}: the message does not read the edge features; pass the graph without them");
             result
         };
         let blank = |like: &Tensor<2>| zeros([plan.rows, like.dims()[1]], like);
         let (mut output, mut all_seeds) = (None, Vec::new());
         for chunk in &plan.chunks {
             let (part, seeds) = forward(Some(chunk));
-            output = Some(add_rows(
-                output.unwrap_or_else(|| blank(&part)),
-                part,
-                &chunk.result_rows(),
-            ));
+            output = Some(add_rows(output.unwrap_or_else(|| blank(&part)), part, &chunk.result_rows()));
             all_seeds.push(seeds);
         }
         let output = output.unwrap_or_else(|| blank(&forward(None).0));
@@ -172,26 +128,19 @@ impl<M: Module + 'static> Sweep<M> {
         op.finish(output, dims, move |grad, grads| {
             // A node's gradient is a sum over many chunks, and an edge's comes from one.
             let start = |(place, table, slot): &(Place, Tensor<2>, Slot)| {
-                let dtype = if place.end().is_some() {
-                    working_dtype(table.dtype())
-                } else {
-                    table.dtype()
-                };
-                slot.is_tracked()
-                    .then(|| zeros_in(table.dims(), dtype, graph.device()))
+                let dtype = if place.end().is_some() { working_dtype(table.dtype()) } else { table.dtype() };
+                slot.is_tracked().then(|| zeros_in(table.dims(), dtype, graph.device()))
             };
             let mut totals: Vec<_> = tables.floats.iter().map(start).collect();
             for (edges, seeds) in plan.chunks.iter().zip(all_seeds) {
                 let chunk = EdgeChunk::new(&tables, Some(edges), Some(replica.tracker()));
                 let cotangent = pick(grad.clone(), &edges.result_rows(), None);
-                let Some(mut inner) = replica.backward(seeds, cotangent, |module| {
-                    evaluate(module, &chunk, Some(edges))
-                }) else {
+                let Some(mut inner) =
+                    replica.backward(seeds, cotangent, |module| evaluate(module, &chunk, Some(edges)))
+                else {
                     continue;
                 };
-                for ((total, (place, ..)), rows) in
-                    totals.iter_mut().zip(&tables.floats).zip(chunk.gathered())
-                {
+                for ((total, (place, ..)), rows) in totals.iter_mut().zip(&tables.floats).zip(chunk.gathered()) {
                     let Some(part) = rows.and_then(|rows| rows.grad_remove(&mut inner)) else {
                         continue;
                     };
@@ -212,19 +161,9 @@ fn add_at(place: Place, chunk: &Chunk, total: Tensor<2>, rows: Tensor<2>) -> Ten
         return add_rows(total, rows, &chunk.edges());
     };
     let (ids, groups) = chunk.rows_by_node(end);
-    run(AddRows {
-        messages: Some(messages_along(groups, rows.dims()[1])),
-        total,
-        rows,
-        ids,
-    })
+    run(AddRows { messages: Some(messages_along(groups, rows.dims()[1])), total, rows, ids })
 }
 
 pub(super) fn add_rows(total: Tensor<2>, rows: Tensor<2>, distinct: &Index) -> Tensor<2> {
-    run(AddRows {
-        total,
-        rows,
-        ids: distinct.words(),
-        messages: None,
-    })
+    run(AddRows { total, rows, ids: distinct.words(), messages: None })
 }

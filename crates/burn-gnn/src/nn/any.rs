@@ -1,9 +1,9 @@
 use burn::prelude::*;
 
 use super::{
-    Appnp, Arma, CfConv, CgConv, Cheb, EdgeConv, Film, Gat, GatV2, GatedGraph, Gcn, GenConv, Gin,
-    Gine, Gmm, GraphConv, GraphLayer, GraphTransformer, LightGcn, NnConv, NodeFeatures, Pna,
-    ResGated, Rgat, Rgcn, Sage, SchNetBlock, Sgc, Tag,
+    Appnp, Arma, CfConv, CgConv, Cheb, EdgeConv, Film, Gat, GatV2, GatedGraph, Gcn, GenConv, Gin, Gine, Gmm, GraphConv,
+    GraphLayer, GraphTransformer, LightGcn, NnConv, NodeFeatures, Pna, ResGated, Rgat, Rgcn, Sage, SchNetBlock, Sgc,
+    Tag,
 };
 use crate::graph::Edges;
 

@@ -32,11 +32,7 @@ impl AppnpConfig {
     pub fn init(&self) -> Appnp {
         Appnp {
             edge_dropout: Epilogue::new(Activation::Identity, self.edge_dropout),
-            smoothing: Smoothing {
-                layer: "Appnp",
-                normalize: self.normalize,
-                self_loops: self.self_loops,
-            },
+            smoothing: Smoothing { layer: "Appnp", normalize: self.normalize, self_loops: self.self_loops },
             hops: self.hops,
             alpha: self.alpha,
         }
@@ -88,9 +84,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Appnp {
         let x = square_input("Appnp", x, &edges, self.hops);
         let restart = scaled(x.clone(), self.alpha);
         (0..self.hops).fold(x, |y, _| {
-            let y = self
-                .smoothing
-                .thinned_hop(y, &edges, self.edge_dropout.tail());
+            let y = self.smoothing.thinned_hop(y, &edges, self.edge_dropout.tail());
             plus(scaled(y, 1.0 - self.alpha), restart.clone())
         })
     }

@@ -47,39 +47,15 @@ impl ArmaConfig {
     /// If there are no stacks or no steps.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Arma {
-        let Self {
-            d_input,
-            d_output,
-            stacks,
-            steps,
-            ..
-        } = *self;
-        assert!(
-            stacks * steps > 0,
-            "Arma: `stacks` and `steps` must be at least 1"
-        );
-        let [all, later] = if self.shared_weights {
-            [1, 1]
-        } else {
-            [steps, steps - 1]
-        };
+        let Self { d_input, d_output, stacks, steps, .. } = *self;
+        assert!(stacks * steps > 0, "Arma: `stacks` and `steps` must be at least 1");
+        let [all, later] = if self.shared_weights { [1, 1] } else { [steps, steps - 1] };
         Arma {
             first_weight: linear::parameter([stacks, d_input, d_output], &self.initializer, device),
-            weight: (steps > 1).then(|| {
-                linear::parameter(
-                    [later, stacks, d_output, d_output],
-                    &self.initializer,
-                    device,
-                )
-            }),
-            skip_weight: linear::parameter(
-                [all, stacks, d_input, d_output],
-                &self.initializer,
-                device,
-            ),
-            bias: self
-                .bias
-                .then(|| Initializer::Zeros.init([all, stacks, 1, d_output], device)),
+            weight: (steps > 1)
+                .then(|| linear::parameter([later, stacks, d_output, d_output], &self.initializer, device)),
+            skip_weight: linear::parameter([all, stacks, d_input, d_output], &self.initializer, device),
+            bias: self.bias.then(|| Initializer::Zeros.init([all, stacks, 1, d_output], device)),
             activation: Epilogue::on(device, self.activation, 0.0),
             skip_dropout: Epilogue::on(device, Activation::Identity, self.skip_dropout),
             steps,
@@ -144,34 +120,24 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
         for step in 0..self.steps {
             let skip = self.skip_dropout.forward(x.clone());
             let advance = |(stack, state)| {
-                let of_step = |all: &Param<Tensor<4>>, step: usize| {
-                    matrix_at(all.val(), step % all.dims()[0] * stacks + stack)
-                };
+                let of_step =
+                    |all: &Param<Tensor<4>>, step: usize| matrix_at(all.val(), step % all.dims()[0] * stacks + stack);
                 let weight = match &self.weight {
                     Some(later) if step > 0 => of_step(later, step - 1),
                     _ => matrix_at(first_weight.clone(), stack),
                 };
                 let mapped = dense(state, weight, None, Tail::NONE);
                 let smooth = aggregate_normalized_then("Arma", mapped, &edges, None, Tail::NONE);
-                let bias = self
-                    .bias
-                    .as_ref()
-                    .map(|bias| reshaped(of_step(bias, step), [d_output]));
+                let bias = self.bias.as_ref().map(|bias| reshaped(of_step(bias, step), [d_output]));
                 dense(
                     skip.clone(),
                     of_step(&self.skip_weight, step),
                     Some(smooth),
-                    Tail {
-                        bias,
-                        ..self.activation.tail()
-                    },
+                    Tail { bias, ..self.activation.tail() },
                 )
             };
             states = states.into_iter().enumerate().map(advance).collect();
         }
-        scaled(
-            states.into_iter().reduce(plus).expect("there is a stack"),
-            1.0 / stacks as f64,
-        )
+        scaled(states.into_iter().reduce(plus).expect("there is a stack"), 1.0 / stacks as f64)
     }
 }

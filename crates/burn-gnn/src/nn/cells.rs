@@ -34,18 +34,9 @@ impl CellWeights {
 
     fn new([d_input, d_hidden]: [usize; 2], gates: usize, bias: bool, device: &Device) -> Self {
         let max = (d_hidden as f64).sqrt().recip();
-        let map = |width| {
-            linear::new(
-                [width, gates * d_hidden],
-                bias,
-                &Initializer::Uniform { min: -max, max },
-                device,
-            )
-        };
-        Self {
-            input: map(d_input),
-            hidden: map(d_hidden),
-        }
+        let map =
+            |width| linear::new([width, gates * d_hidden], bias, &Initializer::Uniform { min: -max, max }, device);
+        Self { input: map(d_input), hidden: map(d_hidden) }
     }
 
     fn d_hidden(&self) -> usize {
@@ -55,8 +46,7 @@ impl CellWeights {
     pub(super) fn gru_step(&self, x: Tensor<2>, state: Tensor<2>) -> Tensor<2> {
         nodewise([x, state], self.d_hidden(), |[x, state]| {
             let [reset, update, new] = split_columns(FeedForward::forward(&self.input, x));
-            let [own_reset, own_update, own_new] =
-                split_columns(FeedForward::forward(&self.hidden, state.clone()));
+            let [own_reset, own_update, own_new] = split_columns(FeedForward::forward(&self.hidden, state.clone()));
             let new = tanh(new + sigmoid(reset + own_reset) * own_new);
             new.clone() + sigmoid(update + own_update) * (state - new)
         })
@@ -64,10 +54,8 @@ impl CellWeights {
 
     /// `x` has rows. Without a state, it starts at zero.
     pub(super) fn lstm_step(&self, x: Tensor<2>, state: Option<LstmState>) -> LstmState {
-        let [hidden, cell] =
-            state.unwrap_or_else(|| [(); 2].map(|()| zeros([x.dims()[0], self.d_hidden()], &x)));
-        let gates =
-            FeedForward::forward(&self.input, x) + FeedForward::forward(&self.hidden, hidden);
+        let [hidden, cell] = state.unwrap_or_else(|| [(); 2].map(|()| zeros([x.dims()[0], self.d_hidden()], &x)));
+        let gates = FeedForward::forward(&self.input, x) + FeedForward::forward(&self.hidden, hidden);
         let [input, forget, new, output] = split_columns(gates);
         let cell = sigmoid(forget) * cell + sigmoid(input) * tanh(new);
         [sigmoid(output) * tanh(cell.clone()), cell]

@@ -51,12 +51,8 @@ impl CgConvConfig {
     pub fn init(&self, device: &Device) -> CgConv {
         self.reduce.expect_linear("CgConv");
         let d_target = self.d_target.unwrap_or(self.d_input);
-        let dims = [
-            d_target + self.d_input + self.d_edge.unwrap_or(0),
-            self.d_output.unwrap_or(d_target),
-        ];
-        let [gate, value] =
-            [(); 2].map(|()| linear::new(dims, self.bias, &self.initializer, device));
+        let dims = [d_target + self.d_input + self.d_edge.unwrap_or(0), self.d_output.unwrap_or(d_target)];
+        let [gate, value] = [(); 2].map(|()| linear::new(dims, self.bias, &self.initializer, device));
         CgConv {
             gate,
             value,
@@ -130,20 +126,10 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
         let (weight, bias) = linear::side_by_side([&self.gate, &self.value]);
         linear::expect_input("CgConv", "x", self.d_input, &weight.device(), &sources);
         linear::expect_input("CgConv", "x.1", self.d_target, &weight.device(), &targets);
-        let [of_targets, of_sources, of_edges] = linear::split_rows(
-            weight,
-            [self.d_target, self.d_input, self.d_edge.unwrap_or(0)],
-        );
-        let message = GatedMessage::new(
-            Gate::SigmoidSoftplus,
-            dense(sources, of_sources, None, Tail::NONE),
-        )
-        .with_targets(dense(
-            targets.clone(),
-            of_targets,
-            None,
-            Tail { bias, ..Tail::NONE },
-        ));
+        let [of_targets, of_sources, of_edges] =
+            linear::split_rows(weight, [self.d_target, self.d_input, self.d_edge.unwrap_or(0)]);
+        let message = GatedMessage::new(Gate::SigmoidSoftplus, dense(sources, of_sources, None, Tail::NONE))
+            .with_targets(dense(targets.clone(), of_targets, None, Tail { bias, ..Tail::NONE }));
         let message = self
             .d_edge
             .map(|_| of_edges)
@@ -151,11 +137,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
             .fold(message, GatedMessage::with_edge_projection);
         let mut y = aggregate_gated(message, edges, self.reduce);
         if let Some(norm) = &self.norm {
-            y = map_rows(y, self.gate.weight.dims()[1], |y| {
-                normalize(norm, y, Tail::NONE)
-            });
+            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y, Tail::NONE));
         }
-        self.epilogue
-            .forward(if self.residual { plus(y, targets) } else { y })
+        self.epilogue.forward(if self.residual { plus(y, targets) } else { y })
     }
 }

@@ -4,9 +4,7 @@ use burn::{
     prelude::*,
 };
 
-use super::{
-    Epilogue, GraphLayer, Laplacian, NodeFeatures, laplacian::Rescaled, layer::square_input, linear,
-};
+use super::{Epilogue, GraphLayer, Laplacian, NodeFeatures, laplacian::Rescaled, layer::square_input, linear};
 use crate::{
     graph::Edges,
     memory,
@@ -53,18 +51,8 @@ impl ChebConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Cheb {
         assert!(self.terms > 0, "Cheb: `terms` must be at least 1");
-        assert!(
-            self.lambda_max.is_none_or(|value| value > 0.0),
-            "Cheb: `lambda_max` must be positive"
-        );
-        let term = |_| {
-            linear::new(
-                [self.d_input, self.d_output],
-                false,
-                &self.initializer,
-                device,
-            )
-        };
+        assert!(self.lambda_max.is_none_or(|value| value > 0.0), "Cheb: `lambda_max` must be positive");
+        let term = |_| linear::new([self.d_input, self.d_output], false, &self.initializer, device);
         Cheb {
             terms: (0..self.terms).map(term).collect(),
             bias: linear::zero_bias(self.bias, self.d_output, device),
@@ -132,22 +120,10 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
 impl Cheb {
     /// [`forward`](GraphLayer::forward) with a `lambda_max` for each graph of a batch, `[graphs]`.
     #[track_caller]
-    pub fn forward_with_lambda_max(
-        &self,
-        x: Tensor<2>,
-        edges: impl Into<Edges>,
-        lambda_max: Tensor<1>,
-    ) -> Tensor<2> {
+    pub fn forward_with_lambda_max(&self, x: Tensor<2>, edges: impl Into<Edges>, lambda_max: Tensor<1>) -> Tensor<2> {
         let edges = edges.into();
         let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
-        expect_size(
-            "Cheb",
-            "lambda_max",
-            &lambda_max.dims(),
-            0,
-            graph.num_graphs(),
-            "one value per graph",
-        );
+        expect_size("Cheb", "lambda_max", &lambda_max.dims(), 0, graph.num_graphs(), "one value per graph");
         expect_device("Cheb", "lambda_max", &lambda_max.device(), graph.device());
         self.filter(x, &edges, Some(as_matrix(lambda_max)))
     }
@@ -162,10 +138,7 @@ impl Cheb {
         let [d_input, d_output] = linear::weight_for("Cheb", "x", &self.terms[0], &x).dims();
         let sum = if x.dims()[0] == 0 {
             let terms = self.terms.iter().map(|term| term.weight.val());
-            zeros_from(
-                [0, d_output],
-                [x].into_iter().chain(terms).chain(edges.weights()),
-            )
+            zeros_from([0, d_output], [x].into_iter().chain(terms).chain(edges.weights()))
         } else {
             let matrix = Rescaled::new(self.laplacian, edges, lambda_max, &x);
             match d_output <= d_input {
@@ -186,10 +159,7 @@ impl Cheb {
                 Some(before) => product * 2.0 - before,
                 None => product,
             };
-            (sum, z) = (
-                linear::add_term("Cheb", Some(sum), term, next.clone()),
-                next,
-            );
+            (sum, z) = (linear::add_term("Cheb", Some(sum), term, next.clone()), next);
         }
         sum
     }

@@ -27,19 +27,8 @@ pub struct CodeEncoderConfig {
 impl CodeEncoderConfig {
     /// Makes the encoder.
     pub fn init(&self, device: &Device) -> CodeEncoder {
-        let weight = linear::new(
-            [self.sizes.iter().sum(), self.d_output],
-            false,
-            &self.initializer,
-            device,
-        )
-        .weight;
-        CodeEncoder {
-            weight,
-            sizes: self.sizes.clone(),
-            vocabularies: Hint::of(&self.sizes),
-            reduce: self.reduce,
-        }
+        let weight = linear::new([self.sizes.iter().sum(), self.d_output], false, &self.initializer, device).weight;
+        CodeEncoder { weight, sizes: self.sizes.clone(), vocabularies: Hint::of(&self.sizes), reduce: self.reduce }
     }
 }
 
@@ -71,12 +60,7 @@ impl CodeEncoder {
             "CodeEncoder was made for vocabularies of sizes {:?}, but the codes have {given:?}",
             self.sizes
         );
-        expect_device(
-            "CodeEncoder",
-            "the layer",
-            &weight.device(),
-            codes.graph.device(),
-        );
+        expect_device("CodeEncoder", "the layer", &weight.device(), codes.graph.device());
         aggregate(weight, &codes.graph, self.reduce)
     }
 }

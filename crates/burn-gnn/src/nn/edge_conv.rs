@@ -21,10 +21,7 @@ pub struct EdgeConvConfig {
 impl EdgeConvConfig {
     /// Makes the layer around a network whose input is twice as wide as the features.
     pub fn init<N: FeedForward>(&self, network: N) -> EdgeConv<N> {
-        EdgeConv {
-            network,
-            reduce: self.reduce,
-        }
+        EdgeConv { network, reduce: self.reduce }
     }
 }
 
@@ -66,27 +63,16 @@ pub struct EdgeConv<N = Mlp> {
     reduce: Reduce,
 }
 
-impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer<X>
-    for EdgeConv<N>
-{
+impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer<X> for EdgeConv<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("EdgeConv", self);
         let edges = edges.into();
         edges.expect_plain_weights("EdgeConv");
         let x = x.into().into_pair("EdgeConv", edges.graph());
-        expect_size(
-            "EdgeConv",
-            "x.1",
-            &x.1.dims(),
-            1,
-            x.0.dims()[1],
-            "as many features as the sources",
-        );
+        expect_size("EdgeConv", "x.1", &x.1.dims(), 1, x.0.dims()[1], "as many features as the sources");
         let inputs = MessageInputs::from(x);
         let input_of = |e: &EdgeChunk| Tensor::cat(vec![e.target(), e.source() - e.target()], 1);
         let network = for_chunks(&self.network, &edges, &inputs, input_of);
-        edges.propagate(&network, inputs, self.reduce, move |network, e| {
-            network.forward(input_of(e))
-        })
+        edges.propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)))
     }
 }

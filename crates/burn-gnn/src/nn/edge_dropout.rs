@@ -25,10 +25,7 @@ impl EdgeDropoutConfig {
     /// If `probability` is not in `0.0..1.0`.
     #[track_caller]
     pub fn init(&self) -> EdgeDropout {
-        EdgeDropout {
-            mask: Epilogue::new(Activation::Identity, self.probability),
-            undirected: self.undirected,
-        }
+        EdgeDropout { mask: Epilogue::new(Activation::Identity, self.probability), undirected: self.undirected }
     }
 }
 
@@ -83,9 +80,7 @@ impl EdgeDropout {
         if !is_training || self.mask.tail().dropout == 0.0 || graph.num_edges() == 0 {
             return edges;
         }
-        let (graph, kept) = graph
-            .select_edges(self.draw(graph))
-            .expect("the edges are the graph's own");
+        let (graph, kept) = graph.select_edges(self.draw(graph)).expect("the edges are the graph's own");
         let kept_share = 1.0 - self.mask.tail().dropout as f32;
         edges.carried_to(&graph.thinned_from(edges.graph(), kept_share), &kept)
     }

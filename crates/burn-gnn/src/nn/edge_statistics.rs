@@ -32,9 +32,7 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
         return network;
     };
     let training = |norm: &Normalization| match norm {
-        Normalization::Batch(norm)
-            if norm.training.is_enabled() && norm.gamma.device().is_autodiff() =>
-        {
+        Normalization::Batch(norm) if norm.training.is_enabled() && norm.gamma.device().is_autodiff() => {
             Some(norm.clone())
         }
         _ => None,
@@ -49,13 +47,8 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
         // One edge has no variance.
         if count == 1 {
             let device = norm.gamma.device();
-            let [mean, variance] = [&norm.running_mean, &norm.running_var].map(|running| {
-                running
-                    .value_sync()
-                    .to_device(&device)
-                    .cast(wide)
-                    .unsqueeze()
-            });
+            let [mean, variance] = [&norm.running_mean, &norm.running_var]
+                .map(|running| running.value_sync().to_device(&device).cast(wide).unsqueeze());
             mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
             continue;
         }
@@ -63,18 +56,13 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
         start.linears.truncate(depth + 1);
         start.plain_last = true;
         let mean_of = |module: &(Mlp, Option<Param<Tensor<2>>>)| {
-            let sums = edges.propagate(
-                module,
-                inputs.clone(),
-                Reduce::Sum,
-                move |(start, mean), e| {
-                    let hidden = start.forward(input_of(e)).cast(wide);
-                    mean.iter().fold(hidden, |hidden, mean| {
-                        let offset = hidden - mean.val();
-                        offset.clone() * offset
-                    })
-                },
-            );
+            let sums = edges.propagate(module, inputs.clone(), Reduce::Sum, move |(start, mean), e| {
+                let hidden = start.forward(input_of(e)).cast(wide);
+                mean.iter().fold(hidden, |hidden, mean| {
+                    let offset = hidden - mean.val();
+                    offset.clone() * offset
+                })
+            });
             sums.sum_dim(0) / count as f64
         };
         let mean = mean_of(&(start.clone(), None));
@@ -88,10 +76,7 @@ pub(super) fn for_chunks<N: FeedForward + 'static>(
 
 /// Moves the norm's running statistics toward a mean and a variance of shape `[1, width]`.
 fn record(norm: &BatchNorm, values: [&Tensor<2>; 2]) {
-    for (running, value) in [&norm.running_mean, &norm.running_var]
-        .into_iter()
-        .zip(values)
-    {
+    for (running, value) in [&norm.running_mean, &norm.running_var].into_iter().zip(values) {
         let value = value.clone().detach().squeeze_dim::<1>(0);
         // All devices' copies of a norm share these, so another device may have left them.
         let before = running.value_sync().to_device(&value.device());
@@ -105,9 +90,7 @@ fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor
     let (dtype, wide) = (map.weight.dtype(), mean.dtype());
     let row = |values: Tensor<1>| values.cast(wide).unsqueeze::<2>();
     let factor = row(norm.gamma.val()) * inverse_sqrt(variance + norm.epsilon);
-    let offset = bias_of(map)
-        .into_iter()
-        .fold(-mean, |offset, bias| offset + row(bias));
+    let offset = bias_of(map).into_iter().fold(-mean, |offset, bias| offset + row(bias));
     let bias = offset * factor.clone() + row(norm.beta.val());
     Linear {
         weight: unnamed((map.weight.val().cast(wide) * factor).cast(dtype)),

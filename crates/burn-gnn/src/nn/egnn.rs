@@ -10,8 +10,8 @@ use crate::{
     memory,
     message::{EdgeChunk, MessageInputs},
     ops::{
-        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus,
-        side_by_side, take_rows, times,
+        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus, side_by_side, take_rows,
+        times,
     },
     shape::{expect_device, expect_size},
 };
@@ -61,12 +61,9 @@ impl EgnnConfig {
         let small = Initializer::XavierUniform { gain: 0.001 };
         Egnn {
             messages: [[2 * d_input + 1 + d_edge, d_hidden], [d_hidden, d_hidden]].map(new),
-            moves: self.update_positions.then(|| {
-                [
-                    new([d_hidden, d_hidden]),
-                    linear::new([d_hidden, 1], false, &small, device),
-                ]
-            }),
+            moves: self
+                .update_positions
+                .then(|| [new([d_hidden, d_hidden]), linear::new([d_hidden, 1], false, &small, device)]),
             nodes: [[d_input + d_hidden, d_hidden], [d_hidden, d_output]].map(new),
             d_input,
             d_edge: self.d_edge,
@@ -138,12 +135,7 @@ pub struct Egnn {
 impl Egnn {
     /// The new features and the new positions.
     #[track_caller]
-    pub fn forward(
-        &self,
-        x: Tensor<2>,
-        positions: Tensor<2>,
-        edges: impl Into<Edges>,
-    ) -> (Tensor<2>, Tensor<2>) {
+    pub fn forward(&self, x: Tensor<2>, positions: Tensor<2>, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
         self.apply(x, positions, &edges.into(), None)
     }
 
@@ -175,8 +167,7 @@ impl Egnn {
         self.check(&x, &positions, edges, offsets.as_ref());
         let (graph, weight) = (edges.graph(), self.messages[0].weight.val());
         let (d_input, d_hidden, dimensions) = (self.d_input, weight.dims()[1], positions.dims()[1]);
-        let [own, own_positions] =
-            [&x, &positions].map(|all| take_rows(all.clone(), 0..graph.num_targets()));
+        let [own, own_positions] = [&x, &positions].map(|all| take_rows(all.clone(), 0..graph.num_targets()));
 
         // The nodes' part of the first map runs once per node instead of once per edge.
         let [of_targets, of_sources] = linear::split_rows(weight, [d_input; 2]);
@@ -186,13 +177,9 @@ impl Egnn {
             .with_nodes(positions);
         let has_offsets = offsets.is_some();
         let inputs = offsets.into_iter().fold(inputs, MessageInputs::with_edges);
-        let sums = edges.propagate(self, inputs, Reduce::Sum, move |layer, e| {
-            layer.message(e, has_offsets)
-        });
+        let sums = edges.propagate(self, inputs, Reduce::Sum, move |layer, e| layer.message(e, has_offsets));
 
-        let incoming = map_rows(sums.clone(), d_hidden, |sums| {
-            sums.narrow(1, 0, d_hidden).cast(own.dtype())
-        });
+        let incoming = map_rows(sums.clone(), d_hidden, |sums| sums.narrow(1, 0, d_hidden).cast(own.dtype()));
         let joined = side_by_side(vec![own.clone(), incoming]);
         let y = network(&self.nodes, joined);
         let y = if self.residual { plus(y, own) } else { y };
@@ -223,10 +210,7 @@ impl Egnn {
             invariants = Tensor::cat(vec![invariants, e.features().cast(dtype)], 1);
         }
         let weight = take_rows(first.weight.val(), 2 * self.d_input..linear::d_input(first));
-        let tail = Tail {
-            bias: linear::bias_of(first),
-            ..Tail::NONE
-        };
+        let tail = Tail { bias: linear::bias_of(first), ..Tail::NONE };
         let hidden = silu(dense(invariants, weight, Some(ends), tail));
         let message = silu(linear::apply("Egnn", second, hidden, Tail::NONE));
 
@@ -241,19 +225,10 @@ impl Egnn {
     }
 
     #[track_caller]
-    fn check(
-        &self,
-        x: &Tensor<2>,
-        positions: &Tensor<2>,
-        edges: &Edges,
-        offsets: Option<&Tensor<2>>,
-    ) {
+    fn check(&self, x: &Tensor<2>, positions: &Tensor<2>, edges: &Edges, offsets: Option<&Tensor<2>>) {
         let (graph, dimensions) = (edges.graph(), positions.dims()[1]);
         let nodes = graph.nodes();
-        assert!(
-            !nodes.is_bipartite(),
-            "Egnn needs one set of nodes, not {nodes}"
-        );
+        assert!(!nodes.is_bipartite(), "Egnn needs one set of nodes, not {nodes}");
         assert!(dimensions > 0, "Egnn: `positions` has no columns");
         edges.expect_untyped("Egnn", self.d_edge);
         edges.expect_one_weight("Egnn");
@@ -264,14 +239,7 @@ impl Egnn {
         if let Some(offsets) = offsets {
             let (dims, rows) = (offsets.dims(), graph.num_edges());
             expect_size("Egnn", "offsets", &dims, 0, rows, "one row per edge");
-            expect_size(
-                "Egnn",
-                "offsets",
-                &dims,
-                1,
-                dimensions,
-                "the dimensions of the positions",
-            );
+            expect_size("Egnn", "offsets", &dims, 1, dimensions, "the dimensions of the positions");
             expect_device("Egnn", "offsets", &offsets.device(), graph.device());
         }
     }

@@ -47,12 +47,7 @@ impl Epilogue {
     #[track_caller]
     pub(super) fn new(activation: Activation, dropout: f64) -> Self {
         Tail::check_settings(activation, dropout);
-        Self {
-            activation,
-            dropout,
-            training: Param::from_bool(true),
-            shown_dropout: Hint::of([dropout]),
-        }
+        Self { activation, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
     }
 
     /// The same for a layer whose parameters are on this device.
@@ -67,23 +62,12 @@ impl Epilogue {
     }
 
     pub(super) fn tail_with(&self, bias: &Option<Param<Tensor<1>>>) -> Tail {
-        Tail {
-            bias: bias.as_ref().map(Param::val),
-            ..self.tail()
-        }
+        Tail { bias: bias.as_ref().map(Param::val), ..self.tail() }
     }
 
     pub(super) fn tail(&self) -> Tail {
-        let dropout = if self.training.is_enabled() {
-            self.dropout
-        } else {
-            0.0
-        };
-        Tail {
-            bias: None,
-            activation: self.activation,
-            dropout,
-        }
+        let dropout = if self.training.is_enabled() { self.dropout } else { 0.0 };
+        Tail { bias: None, activation: self.activation, dropout }
     }
 }
 
@@ -92,9 +76,5 @@ impl Epilogue {
 /// Burn looks only at the input's device, so a gradient with respect to the input, as in an explanation,
 /// would otherwise turn on dropout and move a batch norm's statistics.
 pub(super) fn in_mode_of<M: Module>(device: &Device, module: M) -> M {
-    if device.is_autodiff() {
-        module
-    } else {
-        module.valid()
-    }
+    if device.is_autodiff() { module } else { module.valid() }
 }

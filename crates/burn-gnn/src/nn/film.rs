@@ -135,16 +135,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Film {
             .zip(&self.modulations)
             .zip(by_relation(&edges, self.neighbors.len()));
         relations.fold(own, |sum, ((map, modulation), edges)| {
-            let ends = (
-                linear::apply("Film", map, sources.clone(), Tail::NONE),
-                modulation.forward(targets.clone()),
-            );
-            plus(
-                sum,
-                edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| {
-                    modulate(e.source(), e.target())
-                }),
-            )
+            let ends = (linear::apply("Film", map, sources.clone(), Tail::NONE), modulation.forward(targets.clone()));
+            plus(sum, edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| modulate(e.source(), e.target())))
         })
     }
 }
@@ -155,12 +147,7 @@ fn by_relation(edges: &Edges, count: usize) -> Vec<Edges> {
         return vec![edges.clone()];
     }
     edges.expect_relations("Film", count);
-    let groups = edges
-        .relations()
-        .expect("it was just checked")
-        .ids()
-        .groups()
-        .view();
+    let groups = edges.relations().expect("it was just checked").ids().groups().view();
     let of_relation = |relation| {
         let (graph, kept) = edges
             .graph()

@@ -76,9 +76,7 @@ impl GatConfig {
             source_vector: vector(),
             target_vector: vector(),
             edge_vector: self.d_edge.map(|_| vector()),
-            residual: self
-                .residual
-                .then(|| new([self.d_target.unwrap_or(self.d_input), heads.outer()])),
+            residual: self.residual.then(|| new([self.d_target.unwrap_or(self.d_input), heads.outer()])),
             bias: linear::zero_bias(self.bias, heads.outer(), device),
             heads,
             epilogue: Epilogue::on(device, self.activation, self.dropout),
@@ -170,12 +168,7 @@ impl Gat {
         let shares_map = !x.is_pair() && self.targets.is_none();
         let (sources, targets) = x.into_pair("Gat", edges.graph());
         let of_sources = linear::weight_for("Gat", "x", &self.sources, &sources);
-        let of_targets = linear::weight_for(
-            "Gat",
-            "x.1",
-            self.targets.as_ref().unwrap_or(&self.sources),
-            &targets,
-        );
+        let of_targets = linear::weight_for("Gat", "x.1", self.targets.as_ref().unwrap_or(&self.sources), &targets);
         let values = fork(dense(sources, of_sources, None, Tail::NONE));
         let keys = head_dots(values.clone(), self.source_vector.val());
         let queries = if shares_map {

@@ -72,20 +72,15 @@ impl GatV2Config {
     /// If weights are to be shared between two widths.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatV2 {
-        let (dims, d_target) = (
-            [self.heads, self.d_output],
-            self.d_target.unwrap_or(self.d_input),
-        );
+        let (dims, d_target) = ([self.heads, self.d_output], self.d_target.unwrap_or(self.d_input));
         assert!(
             !self.shared_weights || d_target == self.d_input,
             "GatV2: `shared_weights` needs `d_target` to equal `d_input`"
         );
         let heads = Heads::new("GatV2", dims, self.concat, self.attention_dropout, device);
         let new = |dims| linear::new(dims, false, &self.initializer, device);
-        let of_nodes = |width| Linear {
-            bias: linear::zero_bias(self.bias, heads.inner(), device),
-            ..new([width, heads.inner()])
-        };
+        let of_nodes =
+            |width| Linear { bias: linear::zero_bias(self.bias, heads.inner(), device), ..new([width, heads.inner()]) };
         GatV2 {
             sources: of_nodes(self.d_input),
             targets: (!self.shared_weights).then(|| of_nodes(d_target)),
@@ -183,17 +178,9 @@ impl GatV2 {
         let values = linear::apply("GatV2", &self.sources, sources, Tail::NONE);
         let queries = match &self.targets {
             None if !is_pair => take_rows(values.clone(), 0..edges.graph().num_targets()),
-            map => linear::apply_to_targets(
-                "GatV2",
-                map.as_ref().unwrap_or(&self.sources),
-                targets.clone(),
-            ),
+            map => linear::apply_to_targets("GatV2", map.as_ref().unwrap_or(&self.sources), targets.clone()),
         };
-        let attention = Attention::gatv2_of(
-            self.heads.view(queries),
-            self.vector.val(),
-            self.negative_slope,
-        );
+        let attention = Attention::gatv2_of(self.heads.view(queries), self.vector.val(), self.negative_slope);
         let projection = self.edges.as_ref().map(|map| map.weight.val());
         let attention = with_edge_terms(attention, self.self_loops, self.loop_feature, projection);
         let incoming = self.heads.attend(values, edges, attention, weights);

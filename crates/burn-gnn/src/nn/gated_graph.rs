@@ -43,11 +43,7 @@ impl GatedGraphConfig {
     pub fn init(&self, device: &Device) -> GatedGraph {
         assert!(self.steps > 0, "GatedGraph: `steps` must be at least 1");
         GatedGraph {
-            weight: linear::parameter(
-                [self.steps, self.d_output, self.d_output],
-                &self.initializer,
-                device,
-            ),
+            weight: linear::parameter([self.steps, self.d_output, self.d_output], &self.initializer, device),
             gru: CellWeights::gru(self.d_output, self.bias, device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
@@ -105,14 +101,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GatedGraph {
         }
         linear::expect_input("GatedGraph", "x", width, &weight.device(), &x);
         self.epilogue.forward((0..steps).fold(x, |state, step| {
-            let messages = dense(
-                state.clone(),
-                matrix_at(weight.clone(), step),
-                None,
-                Tail::NONE,
-            );
-            self.gru
-                .gru_step(aggregate(messages, &edges, self.reduce), state)
+            let messages = dense(state.clone(), matrix_at(weight.clone(), step), None, Tail::NONE);
+            self.gru.gru_step(aggregate(messages, &edges, self.reduce), state)
         }))
     }
 }

@@ -46,15 +46,8 @@ impl GcnConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gcn {
-        let mut linear = linear::new(
-            [self.d_input, self.d_output],
-            false,
-            &self.initializer,
-            device,
-        );
-        linear.bias = self
-            .bias
-            .then(|| Initializer::Zeros.init([self.d_output], device));
+        let mut linear = linear::new([self.d_input, self.d_output], false, &self.initializer, device);
+        linear.bias = self.bias.then(|| Initializer::Zeros.init([self.d_output], device));
         Gcn {
             linear,
             epilogue: Epilogue::on(device, self.activation, self.dropout),
@@ -110,16 +103,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Gcn {
         let graph = edges.graph();
         edges.expect_plain_weights("Gcn");
         let x = x.into().into_sources("Gcn", graph);
-        linear::around(
-            "Gcn",
-            &self.linear,
-            x,
-            graph,
-            self.epilogue.tail(),
-            |x, tail| match self.normalize {
-                true => aggregate_normalized_then("Gcn", x, &edges, self.self_loops, tail),
-                false => aggregate_then(x, &edges, Reduce::Sum, tail),
-            },
-        )
+        linear::around("Gcn", &self.linear, x, graph, self.epilogue.tail(), |x, tail| match self.normalize {
+            true => aggregate_normalized_then("Gcn", x, &edges, self.self_loops, tail),
+            false => aggregate_then(x, &edges, Reduce::Sum, tail),
+        })
     }
 }

@@ -59,11 +59,7 @@ impl Gcn2Config {
             weight: matrix(),
             first_weight: (!self.shared_weights).then(matrix),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
-            smoothing: Smoothing {
-                layer: "Gcn2",
-                normalize: self.normalize,
-                self_loops: self.self_loops,
-            },
+            smoothing: Smoothing { layer: "Gcn2", normalize: self.normalize, self_loops: self.self_loops },
             alpha: self.alpha,
             beta: self.beta,
         }
@@ -125,11 +121,7 @@ impl Gcn2 {
         let (edges, weight) = (edges.into(), self.weight.val());
         let (graph, targets) = (edges.graph(), edges.graph().num_targets());
         edges.expect_plain_weights("Gcn2");
-        let least = if matches!(graph.nodes(), Nodes::Block { .. }) {
-            first.dims()[0].max(targets)
-        } else {
-            targets
-        };
+        let least = if matches!(graph.nodes(), Nodes::Block { .. }) { first.dims()[0].max(targets) } else { targets };
         for (argument, rows, count) in [("x", &x, graph.num_sources()), ("first", &first, least)] {
             expect_nodes("Gcn2", argument, rows, count, graph);
             linear::expect_input("Gcn2", argument, weight.dims()[0], &weight.device(), rows);
@@ -137,12 +129,7 @@ impl Gcn2 {
         let smooth = scaled(self.smoothing.hop(x, &edges), 1.0 - self.alpha);
         let first = scaled(take_rows(first, 0..targets), self.alpha);
         let map = |x: Tensor<2>, weight: Tensor<2>| {
-            dense(
-                x.clone(),
-                weight * self.beta,
-                Some(scaled(x, 1.0 - self.beta)),
-                Tail::NONE,
-            )
+            dense(x.clone(), weight * self.beta, Some(scaled(x, 1.0 - self.beta)), Tail::NONE)
         };
         self.epilogue.forward(match &self.first_weight {
             Some(first_weight) => plus(map(smooth, weight), map(first, first_weight.val())),

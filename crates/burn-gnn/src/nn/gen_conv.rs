@@ -10,10 +10,7 @@ use crate::{
     graph::Edges,
     memory,
     message::{MessageInputs, MessageReduce},
-    ops::{
-        Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, transcendental,
-        unit_rows, widened,
-    },
+    ops::{Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows, widened},
 };
 
 /// How a [`GenConv`] combines messages.
@@ -88,39 +85,20 @@ impl GenConvConfig {
     pub fn init(&self, device: &Device) -> GenConv {
         let (width, d_target) = (self.d_output, self.d_target.unwrap_or(self.d_input));
         assert!(self.depth > 0, "GenConv: `depth` must be at least 1");
-        assert!(
-            self.reduce != GenReduce::PowerMean(0.0),
-            "GenConv: the power must not be zero"
-        );
-        assert!(
-            self.message_norm || !self.train_message_scale,
-            "GenConv: `train_message_scale` needs `message_norm`"
-        );
-        let learned = |value| {
-            self.train_reduce
-                .then(|| linear::scalar(value, true, device))
-        };
+        assert!(self.reduce != GenReduce::PowerMean(0.0), "GenConv: the power must not be zero");
+        assert!(self.message_norm || !self.train_message_scale, "GenConv: `train_message_scale` needs `message_norm`");
+        let learned = |value| self.train_reduce.then(|| linear::scalar(value, true, device));
         let (temperature, power) = match self.reduce {
             GenReduce::Softmax(value) => (learned(value), None),
             GenReduce::PowerMean(value) => (None, learned(value)),
             GenReduce::Plain(reduce) => {
-                assert!(
-                    !self.train_reduce,
-                    "GenConv: {reduce:?} has nothing for `train_reduce` to learn"
-                );
+                assert!(!self.train_reduce, "GenConv: {reduce:?} has nothing for `train_reduce` to learn");
                 (None, None)
             }
         };
-        let to_width = |given| {
-            (given != width)
-                .then(|| linear::new([given, width], self.bias, &self.initializer, device))
-        };
-        let widths = [
-            vec![width],
-            vec![width * self.expansion; self.depth - 1],
-            vec![width],
-        ]
-        .concat();
+        let to_width =
+            |given| (given != width).then(|| linear::new([given, width], self.bias, &self.initializer, device));
+        let widths = [vec![width], vec![width * self.expansion; self.depth - 1], vec![width]].concat();
         GenConv {
             sources: to_width(self.d_input),
             targets: to_width(d_target),
@@ -132,9 +110,7 @@ impl GenConvConfig {
                 .init(device),
             temperature,
             power,
-            message_scale: self
-                .message_norm
-                .then(|| linear::scalar(1.0, self.train_message_scale, device)),
+            message_scale: self.message_norm.then(|| linear::scalar(1.0, self.train_message_scale, device)),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
@@ -209,31 +185,22 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GenConv {
         let mut incoming = self.incoming(self.mapped("x", &self.sources, sources), &edges);
         if let Some(scale) = &self.message_scale {
             incoming = nodewise([incoming, targets], own.dims()[1], |[incoming, targets]| {
-                unit_rows(incoming)
-                    * widened(targets, |x| root(squared_lengths(x)))
-                    * scale.val().unsqueeze()
+                unit_rows(incoming) * widened(targets, |x| root(squared_lengths(x))) * scale.val().unsqueeze()
             });
         }
-        self.epilogue
-            .forward(self.network.forward(plus(incoming, own)))
+        self.epilogue.forward(self.network.forward(plus(incoming, own)))
     }
 }
 
 impl GenConv {
     #[track_caller]
     fn mapped(&self, argument: &str, map: &Option<Linear>, x: Tensor<2>) -> Tensor<2> {
-        linear::weight_for(
-            "GenConv",
-            argument,
-            map.as_ref().unwrap_or(&self.network.linears[0]),
-            &x,
-        );
+        linear::weight_for("GenConv", argument, map.as_ref().unwrap_or(&self.network.linears[0]), &x);
         map.iter().fold(x, |x, map| FeedForward::forward(map, x))
     }
 
     fn incoming(&self, sources: Tensor<2>, edges: &Edges) -> Tensor<2> {
-        let (has_features, epsilon, width) =
-            (self.d_edge.is_some(), self.epsilon, sources.dims()[1]);
+        let (has_features, epsilon, width) = (self.d_edge.is_some(), self.epsilon, sources.dims()[1]);
         let learned = self.temperature.clone().or(self.power.clone());
         let (kind, reduce, setting) = match self.reduce {
             GenReduce::Softmax(value) => (self.reduce, MessageReduce::ScoredSoftmax, value),
@@ -244,47 +211,31 @@ impl GenConv {
             GenReduce::PowerMean(value) => (self.reduce, Reduce::Mean.into(), value),
             GenReduce::Plain(reduce) => (self.reduce, reduce.into(), 1.0),
         };
-        let setting_for = move |learned: &Option<Param<Tensor<1>>>, like: &Tensor<2>| match learned
-        {
+        let setting_for = move |learned: &Option<Param<Tensor<1>>>, like: &Tensor<2>| match learned {
             Some(learned) => learned.val().unsqueeze::<2>().cast(like.dtype()),
             None => Tensor::full([1, 1], setting, (&like.device(), like.dtype())),
         };
-        let (module, inputs) = (
-            (self.edges.clone(), learned.clone()),
-            MessageInputs::new().with_sources(sources),
-        );
+        let (module, inputs) = ((self.edges.clone(), learned.clone()), MessageInputs::new().with_sources(sources));
         let reduced = edges.propagate(&module, inputs, reduce, move |(map, learned), e| {
-            let features = has_features.then(|| {
-                map.iter()
-                    .fold(e.features(), |x, map| FeedForward::forward(map, x))
-            });
-            let message = Tail::of(Activation::Relu)
-                .apply(features.into_iter().fold(e.source(), plus))
-                + epsilon;
+            let features = has_features.then(|| map.iter().fold(e.features(), |x, map| FeedForward::forward(map, x)));
+            let message = Tail::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + epsilon;
             match kind {
-                GenReduce::Softmax(_) => Tensor::cat(
-                    vec![
-                        times(message.clone(), setting_for(learned, &message)),
-                        message,
-                    ],
-                    1,
-                ),
+                GenReduce::Softmax(_) => {
+                    Tensor::cat(vec![times(message.clone(), setting_for(learned, &message)), message], 1)
+                }
                 GenReduce::PowerMean(_) => clamped_power(setting_for(learned, &message), message),
                 GenReduce::Plain(_) => message,
             }
         });
         match kind {
-            GenReduce::PowerMean(_) => nodewise([reduced], width, |[mean]| {
-                clamped_power(setting_for(&learned, &mean).recip(), mean)
-            }),
+            GenReduce::PowerMean(_) => {
+                nodewise([reduced], width, |[mean]| clamped_power(setting_for(&learned, &mean).recip(), mean))
+            }
             _ => reduced,
         }
     }
 }
 
 fn clamped_power(power: Tensor<2>, x: Tensor<2>) -> Tensor<2> {
-    transcendental(
-        transcendental(x.clamp(1e-4, 100.0), Tensor::log) * power,
-        Tensor::exp,
-    )
+    transcendental(transcendental(x.clamp(1e-4, 100.0), Tensor::log) * power, Tensor::exp)
 }

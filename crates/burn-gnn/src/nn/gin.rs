@@ -90,19 +90,8 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
         let edges = edges.into();
         edges.expect_plain_weights("Gin");
         let (sources, targets) = x.into().into_pair("Gin", edges.graph());
-        expect_size(
-            "Gin",
-            "x.1",
-            &targets.dims(),
-            1,
-            sources.dims()[1],
-            "as many features as the sources",
-        );
-        let combined = plus_own(
-            aggregate(sources, edges, self.reduce),
-            targets,
-            self.eps.val(),
-        );
+        expect_size("Gin", "x.1", &targets.dims(), 1, sources.dims()[1], "as many features as the sources");
+        let combined = plus_own(aggregate(sources, edges, self.reduce), targets, self.eps.val());
         self.epilogue.forward(self.network.forward(combined))
     }
 }

@@ -109,30 +109,20 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Gine", self);
         let edges = edges.into();
-        edges.expect_untyped(
-            "Gine",
-            Some(self.edges.as_ref().map_or(self.d_input, linear::d_input)),
-        );
+        edges.expect_untyped("Gine", Some(self.edges.as_ref().map_or(self.d_input, linear::d_input)));
         edges.expect_one_weight("Gine");
         let (sources, targets) = x.into().into_pair("Gine", edges.graph());
         for (argument, x) in [("x", &sources), ("x.1", &targets)] {
             linear::expect_input("Gine", argument, self.d_input, &self.eps.device(), x);
         }
         let bias = self.edges.as_ref().and_then(linear::bias_of);
-        let message = GatedMessage::new(
-            Gate::LeakyRelu(0.0),
-            Tail { bias, ..Tail::NONE }.apply(sources),
-        );
+        let message = GatedMessage::new(Gate::LeakyRelu(0.0), Tail { bias, ..Tail::NONE }.apply(sources));
         let message = self
             .edges
             .iter()
             .map(|map| map.weight.val())
             .fold(message, GatedMessage::with_edge_projection);
-        let combined = plus_own(
-            aggregate_gated(message, edges, self.reduce),
-            targets,
-            self.eps.val(),
-        );
+        let combined = plus_own(aggregate_gated(message, edges, self.reduce), targets, self.eps.val());
         self.epilogue.forward(self.network.forward(combined))
     }
 }

@@ -59,37 +59,16 @@ impl GmmConfig {
     /// If there are no kernels or no pseudo-coordinates.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gmm {
-        let Self {
-            d_input,
-            d_output,
-            d_edge,
-            kernels,
-            ..
-        } = *self;
-        assert!(
-            kernels * d_edge > 0,
-            "Gmm: `kernels` and `d_edge` must be at least 1"
-        );
-        let [inputs, outputs] = if self.separate_gaussians {
-            [d_input, d_output]
-        } else {
-            [1, 1]
-        };
-        let per_gaussian = || {
-            linear::parameter(
-                [inputs, outputs, kernels, d_edge],
-                &self.initializer,
-                device,
-            )
-        };
+        let Self { d_input, d_output, d_edge, kernels, .. } = *self;
+        assert!(kernels * d_edge > 0, "Gmm: `kernels` and `d_edge` must be at least 1");
+        let [inputs, outputs] = if self.separate_gaussians { [d_input, d_output] } else { [1, 1] };
+        let per_gaussian = || linear::parameter([inputs, outputs, kernels, d_edge], &self.initializer, device);
         let root_dims = [self.d_target.unwrap_or(d_input), d_output];
         Gmm {
             weight: linear::parameter([d_input, kernels * d_output], &self.initializer, device),
             means: per_gaussian(),
             deviations: per_gaussian(),
-            root: self
-                .root_weight
-                .then(|| linear::new(root_dims, false, &self.initializer, device)),
+            root: self.root_weight.then(|| linear::new(root_dims, false, &self.initializer, device)),
             bias: linear::zero_bias(self.bias, d_output, device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
@@ -153,53 +132,30 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Gmm {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Gmm", self);
         let (edges, weight) = (edges.into(), self.weight.val());
-        let ([inputs, outputs, kernels, d_edge], [d_input, columns]) =
-            (self.means.dims(), weight.dims());
+        let ([inputs, outputs, kernels, d_edge], [d_input, columns]) = (self.means.dims(), weight.dims());
         edges.expect_untyped("Gmm", Some(d_edge));
         edges.expect_one_weight("Gmm");
         let (sources, root) = x.into().with_root("Gmm", edges.graph(), self.root.as_ref());
         linear::expect_input("Gmm", "x", d_input, &weight.device(), &sources);
-        let (d_output, shape) = (
-            columns / kernels,
-            [self.means.val(), self.deviations.val()].map(as_row),
-        );
+        let (d_output, shape) = (columns / kernels, [self.means.val(), self.deviations.val()].map(as_row));
         let of_sources = |x| MessageInputs::new().with_sources(x);
         let incoming = if inputs * outputs > 1 {
-            edges.propagate(
-                &(shape, as_row(weight)),
-                of_sources(sources),
-                self.reduce,
-                move |(shape, weight), e| {
-                    let mixed = (gaussians(shape, e.features()) * weight.val()).reshape([
-                        e.num_edges(),
-                        d_input,
-                        d_output,
-                        kernels,
-                    ]);
-                    as_matrix(
-                        (mixed.sum_dim(3).squeeze_dim::<3>(3) * e.source().unsqueeze_dim(2))
-                            .sum_dim(1),
-                    )
-                },
-            )
+            edges.propagate(&(shape, as_row(weight)), of_sources(sources), self.reduce, move |(shape, weight), e| {
+                let mixed = (gaussians(shape, e.features()) * weight.val()).reshape([
+                    e.num_edges(),
+                    d_input,
+                    d_output,
+                    kernels,
+                ]);
+                as_matrix((mixed.sum_dim(3).squeeze_dim::<3>(3) * e.source().unsqueeze_dim(2)).sum_dim(1))
+            })
         } else if self.reduce.is_linear() {
-            let shares = edges.map_edges(&shape, MessageInputs::new(), |shape, e| {
-                gaussians(shape, e.features())
-            });
-            let mapped = reshaped(
-                dense(sources, weight, None, Tail::NONE),
-                [edges.graph().num_sources(), kernels, d_output],
-            );
-            let by_kernel = as_matrix(aggregate(
-                mapped,
-                edges.graph().weighted(shares),
-                self.reduce,
-            ));
+            let shares = edges.map_edges(&shape, MessageInputs::new(), |shape, e| gaussians(shape, e.features()));
+            let mapped =
+                reshaped(dense(sources, weight, None, Tail::NONE), [edges.graph().num_sources(), kernels, d_output]);
+            let by_kernel = as_matrix(aggregate(mapped, edges.graph().weighted(shares), self.reduce));
             map_rows(by_kernel, d_output, |all| {
-                as_matrix(
-                    all.reshape([-1, kernels as isize, d_output as isize])
-                        .sum_dim(1),
-                )
+                as_matrix(all.reshape([-1, kernels as isize, d_output as isize]).sum_dim(1))
             })
         } else {
             edges.propagate(
@@ -225,11 +181,8 @@ fn as_row<const D: usize>(values: Tensor<D>) -> Param<Tensor<2>> {
 fn gaussians([means, deviations]: &Rows<2>, coordinates: Tensor<2>) -> Tensor<2> {
     let (d_edge, dtype) = (coordinates.dims()[1], means.dtype());
     let wide = working_dtype(dtype);
-    let [means, deviations] = [means, deviations].map(|row| {
-        row.val()
-            .cast(wide)
-            .reshape([1, row.dims()[1] / d_edge, d_edge])
-    });
+    let [means, deviations] =
+        [means, deviations].map(|row| row.val().cast(wide).reshape([1, row.dims()[1] / d_edge, d_edge]));
     let offsets = coordinates.cast(wide).unsqueeze_dim(1) - means;
     let spread = deviations.clone() * deviations + 1e-15;
     let exponents = as_matrix((offsets.clone() * offsets / spread).sum_dim(2) * -0.5);

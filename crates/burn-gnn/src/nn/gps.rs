@@ -5,8 +5,8 @@ use burn::{
 };
 
 use super::{
-    Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm, heads::Heads,
-    layer::expect_nodes, linear, mlp::normalize,
+    Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm, heads::Heads, layer::expect_nodes, linear,
+    mlp::normalize,
 };
 use crate::{
     graph::{Edges, Graph, refuse_sample},
@@ -48,10 +48,7 @@ impl GpsConfig {
     #[track_caller]
     pub fn init<L: GraphLayer>(&self, local: L, device: &Device) -> Gps<L> {
         let Self { width, heads, .. } = *self;
-        assert!(
-            heads > 0 && width.is_multiple_of(heads),
-            "Gps: {heads} heads do not divide `width`, which is {width}"
-        );
+        assert!(heads > 0 && width.is_multiple_of(heads), "Gps: {heads} heads do not divide `width`, which is {width}");
         let map = |d_output, initializer| Linear {
             bias: linear::zero_bias(true, d_output, device),
             ..linear::new([width, d_output], false, &initializer, device)
@@ -68,13 +65,7 @@ impl GpsConfig {
             local_norm: norm(),
             attention_norm: norm(),
             output_norm: norm(),
-            heads: Heads::new(
-                "Gps",
-                [heads, width / heads],
-                true,
-                self.attention_dropout,
-                device,
-            ),
+            heads: Heads::new("Gps", [heads, width / heads], true, self.attention_dropout, device),
             dropout: Epilogue::on(device, Activation::Identity, self.dropout),
         }
     }
@@ -139,61 +130,27 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
         let x = x.into().into_sources("Gps", edges.graph());
         linear::weight_for("Gps", "x", &self.attention_input, &x);
         let local = self.local.forward(x.clone(), &edges);
-        expect_nodes(
-            "Gps",
-            "the local layer's output",
-            &local,
-            x.dims()[0],
-            edges.graph(),
-        );
-        expect_size(
-            "Gps",
-            "the local layer's output",
-            &local.dims(),
-            1,
-            width,
-            "the layer's width",
-        );
+        expect_nodes("Gps", "the local layer's output", &local, x.dims()[0], edges.graph());
+        expect_size("Gps", "the local layer's output", &local.dims(), 1, width, "the layer's width");
         let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<Normalization>| {
             let sum = plus(self.dropout.forward(branch), x.clone());
-            map_rows(sum, width, |sum| {
-                norm.iter()
-                    .fold(sum, |sum, norm| normalize(norm, sum, Tail::NONE))
-            })
+            map_rows(sum, width, |sum| norm.iter().fold(sum, |sum, norm| normalize(norm, sum, Tail::NONE)))
         };
         let attention = map_rows(x.clone(), width, |x| self.attend(x, edges.graph()));
-        let h = plus(
-            add_and_norm(&x, local, &self.local_norm),
-            add_and_norm(&x, attention, &self.attention_norm),
-        );
+        let h = plus(add_and_norm(&x, local, &self.local_norm), add_and_norm(&x, attention, &self.attention_norm));
         add_and_norm(&h, self.network.forward(h.clone()), &self.output_norm)
     }
 }
 
 impl<L> Gps<L> {
     fn attend(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let (all, heads, width) = (
-            FeedForward::forward(&self.attention_input, x),
-            self.heads.clone(),
-            self.heads.inner(),
-        );
-        let ends = [
-            all.clone().narrow(1, width, 2 * width),
-            all.narrow(1, 0, width),
-        ];
-        let attended = over_all_pairs(
-            ends,
-            graph.membership(),
-            move |[sources, queries], pairs| {
-                let [keys, values] = split_columns(sources);
-                heads.attend(
-                    values,
-                    &pairs.into(),
-                    Attention::dot_of(heads.view(keys), heads.view(queries)),
-                    None,
-                )
-            },
-        );
+        let (all, heads, width) =
+            (FeedForward::forward(&self.attention_input, x), self.heads.clone(), self.heads.inner());
+        let ends = [all.clone().narrow(1, width, 2 * width), all.narrow(1, 0, width)];
+        let attended = over_all_pairs(ends, graph.membership(), move |[sources, queries], pairs| {
+            let [keys, values] = split_columns(sources);
+            heads.attend(values, &pairs.into(), Attention::dot_of(heads.view(keys), heads.view(queries)), None)
+        });
         FeedForward::forward(&self.attention_output, attended)
     }
 }

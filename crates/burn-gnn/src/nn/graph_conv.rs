@@ -41,8 +41,7 @@ impl GraphConvConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphConv {
-        let new =
-            |d_input, bias| linear::new([d_input, self.d_output], bias, &self.initializer, device);
+        let new = |d_input, bias| linear::new([d_input, self.d_output], bias, &self.initializer, device);
         GraphConv {
             neighbors: new(self.d_input, self.bias),
             root: new(self.d_target.unwrap_or(self.d_input), false),
@@ -96,9 +95,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("GraphConv", self);
         let edges = edges.into();
-        let (sources, root) = x
-            .into()
-            .with_root("GraphConv", edges.graph(), Some(&self.root));
+        let (sources, root) = x.into().with_root("GraphConv", edges.graph(), Some(&self.root));
         linear::neighbors_and_root(
             "GraphConv",
             (&self.neighbors, sources),

@@ -76,19 +76,12 @@ impl GraphNorm {
         let _phase = memory::layer("GraphNorm", self);
         refuse_sample(graph, "GraphNorm", "takes its statistics over all nodes");
         expect_nodes("GraphNorm", "x", &x, graph.num_targets(), graph);
-        linear::expect_input(
-            "GraphNorm",
-            "x",
-            self.weight.dims()[0],
-            &self.weight.device(),
-            &x,
-        );
+        linear::expect_input("GraphNorm", "x", self.weight.dims()[0], &self.weight.device(), &x);
         let members = graph.membership();
         widened(x, |x| {
             let [weight, bias, mean_scale] = [&self.weight, &self.bias, &self.mean_scale]
                 .map(|values| values.val().cast(x.dtype()).unsqueeze::<2>());
-            let centered =
-                x.clone() - gather(scatter(x, members, Reduce::Mean) * mean_scale, members);
+            let centered = x.clone() - gather(scatter(x, members, Reduce::Mean) * mean_scale, members);
             let variance = scatter(centered.clone() * centered.clone(), members, Reduce::Mean);
             centered * gather(inverse_sqrt(variance + self.epsilon) * weight, members) + bias
         })

@@ -12,14 +12,9 @@ use crate::{
 /// Where to leave the attention weights, if they are asked for.
 pub(super) type Wanted<'a> = Option<&'a mut Option<AttentionWeights>>;
 
-pub(super) fn with_weights(
-    forward: impl FnOnce(Wanted) -> Tensor<2>,
-) -> (Tensor<2>, AttentionWeights) {
+pub(super) fn with_weights(forward: impl FnOnce(Wanted) -> Tensor<2>) -> (Tensor<2>, AttentionWeights) {
     let mut weights = None;
-    (
-        forward(Some(&mut weights)),
-        weights.expect("the layer leaves its weights"),
-    )
+    (forward(Some(&mut weights)), weights.expect("the layer leaves its weights"))
 }
 
 /// The heads of a layer, and the dropout of their weights.
@@ -35,13 +30,7 @@ pub(super) struct Heads {
 
 impl Heads {
     #[track_caller]
-    pub fn new(
-        layer: &str,
-        [count, width]: [usize; 2],
-        concat: bool,
-        dropout: f64,
-        device: &Device,
-    ) -> Self {
+    pub fn new(layer: &str, [count, width]: [usize; 2], concat: bool, dropout: f64, device: &Device) -> Self {
         assert!(
             count * width > 0,
             "{layer}: `heads` is {count} and `d_output` is {width}, but both must be at least 1"
@@ -62,11 +51,7 @@ impl Heads {
 
     /// The width of the layer's output.
     pub fn outer(&self) -> usize {
-        if self.concat {
-            self.inner()
-        } else {
-            self.width
-        }
+        if self.concat { self.inner() } else { self.width }
     }
 
     pub fn dropout(&self) -> Tail {
@@ -91,20 +76,9 @@ impl Heads {
     }
 
     #[track_caller]
-    pub fn attend(
-        &self,
-        values: Tensor<2>,
-        edges: &Edges,
-        attention: Attention,
-        wanted: Wanted,
-    ) -> Tensor<2> {
+    pub fn attend(&self, values: Tensor<2>, edges: &Edges, attention: Attention, wanted: Wanted) -> Tensor<2> {
         let attention = attention.with_dropout(self.dropout().dropout);
-        self.join(attend_side_by_side(
-            self.view(values),
-            edges,
-            attention,
-            wanted,
-        ))
+        self.join(attend_side_by_side(self.view(values), edges, attention, wanted))
     }
 }
 
@@ -115,11 +89,8 @@ pub(super) fn with_edge_terms(
     loop_feature: Option<f64>,
     projection: Option<Tensor<2>>,
 ) -> Attention {
-    let attention = loop_feature.into_iter().fold(
-        attention.with_self_loops(self_loops),
-        Attention::with_loop_feature,
-    );
-    projection
+    let attention = loop_feature
         .into_iter()
-        .fold(attention, Attention::with_edge_projection)
+        .fold(attention.with_self_loops(self_loops), Attention::with_loop_feature);
+    projection.into_iter().fold(attention, Attention::with_edge_projection)
 }

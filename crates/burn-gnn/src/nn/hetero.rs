@@ -38,26 +38,15 @@ impl HeteroConfig {
     /// If a relation is given twice.
     #[track_caller]
     pub fn init<L>(&self, layers: impl IntoIterator<Item = (impl Into<Relation>, L)>) -> Hetero<L> {
-        let mut layers: Vec<(Relation, L)> = layers
-            .into_iter()
-            .map(|(relation, layer)| (relation.into(), layer))
-            .collect();
+        let mut layers: Vec<(Relation, L)> =
+            layers.into_iter().map(|(relation, layer)| (relation.into(), layer)).collect();
         layers.sort_by(|(relation, _), (other, _)| relation.cmp(other));
-        let triple = |(relation, _): &(Relation, L)| {
-            [relation.source(), relation.name(), relation.target()].join("___")
-        };
+        let triple =
+            |(relation, _): &(Relation, L)| [relation.source(), relation.name(), relation.target()].join("___");
         Hetero {
             triples: Hint::of(layers.iter().map(triple)),
-            relations: layers
-                .iter()
-                .map(|(relation, _)| relation.clone())
-                .collect(),
-            layers: Named::new(
-                "Hetero",
-                layers
-                    .into_iter()
-                    .map(|(relation, layer)| (relation.to_string(), layer)),
-            ),
+            relations: layers.iter().map(|(relation, _)| relation.clone()).collect(),
+            layers: Named::new("Hetero", layers.into_iter().map(|(relation, layer)| (relation.to_string(), layer))),
             epilogue: Epilogue::new(self.activation, self.dropout),
             reduce: self.reduce,
         }
@@ -121,24 +110,10 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
         let mut x = target_rows(sources.clone(), graph);
         let mut incoming = BTreeMap::<&str, (&Graph, usize, Vec<Tensor<2>>)>::new();
         for ((relation, edges), (name, layer)) in graph.relations().zip(self.layers.iter()) {
-            let y = layer.forward(
-                (
-                    sources[relation.source()].clone(),
-                    x[relation.target()].clone(),
-                ),
-                edges,
-            );
-            let (_, count, parts) =
-                (incoming.entry(relation.target())).or_insert((edges.graph(), 0, Vec::new()));
+            let y = layer.forward((sources[relation.source()].clone(), x[relation.target()].clone()), edges);
+            let (_, count, parts) = (incoming.entry(relation.target())).or_insert((edges.graph(), 0, Vec::new()));
             let width = parts.first().unwrap_or(&y).dims()[1];
-            expect_size(
-                "Hetero",
-                name,
-                &y.dims(),
-                1,
-                width,
-                "the output width of the other layers into its type",
-            );
+            expect_size("Hetero", name, &y.dims(), 1, width, "the output width of the other layers into its type");
             *count += 1;
             let earlier = parts.pop_if(|_| self.reduce.is_linear());
             parts.push(earlier.into_iter().fold(y, plus));

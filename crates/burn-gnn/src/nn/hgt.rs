@@ -17,8 +17,8 @@ use crate::{
     graph::{ByType, HeteroGraph, Relation},
     memory,
     ops::{
-        Activation, RelationMatrices, Tail, combine, dense, epilogue, filled, gelu, map_rows,
-        relational_dot, relational_sum, softmax, stack_rows, take_rows, times,
+        Activation, RelationMatrices, Tail, combine, dense, epilogue, filled, gelu, map_rows, relational_dot,
+        relational_sum, softmax, stack_rows, take_rows, times,
     },
 };
 
@@ -54,23 +54,9 @@ pub struct HgtConfig {
 
 impl HgtConfig {
     /// The settings for a graph's types and relations, given each type's input width.
-    pub fn for_graph(
-        graph: &HeteroGraph,
-        d_input: impl Fn(&str) -> usize,
-        d_output: usize,
-    ) -> Self {
-        let node_types = graph
-            .node_types()
-            .map(|(name, _)| (name.into(), d_input(name)))
-            .collect();
-        Self::new(
-            node_types,
-            graph
-                .relations()
-                .map(|(relation, _)| relation.clone())
-                .collect(),
-            d_output,
-        )
+    pub fn for_graph(graph: &HeteroGraph, d_input: impl Fn(&str) -> usize, d_output: usize) -> Self {
+        let node_types = graph.node_types().map(|(name, _)| (name.into(), d_input(name))).collect();
+        Self::new(node_types, graph.relations().map(|(relation, _)| relation.clone()).collect(), d_output)
     }
 
     /// The settings for the first layer on a data set's graph, which takes a batch's `inputs_by_type()`.
@@ -130,42 +116,20 @@ impl HgtConfig {
                 "Hgt: the relation `{relation}` names the unknown node type `{end}`"
             );
         }
-        let (new, width) = (
-            |dims| linear::new(dims, true, &self.initializer, device),
-            d_output / heads,
-        );
+        let (new, width) = (|dims| linear::new(dims, true, &self.initializer, device), d_output / heads);
         let of_type = |(name, d_input)| {
             let (input, output) = (new([d_input, 3 * d_output]), new([d_output; 2]));
-            (
-                name,
-                HgtNodeType {
-                    input,
-                    output,
-                    skip: Initializer::Ones.init([1], device),
-                },
-            )
+            (name, HgtNodeType { input, output, skip: Initializer::Ones.init([1], device) })
         };
         let of_relation = |relation: &Relation| {
-            let [key, value] = [(); 2].map(|()| {
-                self.initializer
-                    .init_with([heads, width, width], Some(width), Some(width), device)
-            });
-            (
-                relation.to_string(),
-                HgtRelation {
-                    key,
-                    value,
-                    prior: Initializer::Ones.init([heads], device),
-                },
-            )
+            let [key, value] =
+                [(); 2].map(|()| self.initializer.init_with([heads, width, width], Some(width), Some(width), device));
+            (relation.to_string(), HgtRelation { key, value, prior: Initializer::Ones.init([heads], device) })
         };
         let pyg_order = self.pyg_order.as_ref();
         if let Some(mut listed) = pyg_order.cloned() {
             listed.sort();
-            assert!(
-                listed == relations,
-                "Hgt: `pyg_order` must list each of the layer's relations once"
-            );
+            assert!(listed == relations, "Hgt: `pyg_order` must list each of the layer's relations once");
         }
         Hgt {
             pyg_order: Hint::of(pyg_order.into_iter().flatten()),
@@ -258,19 +222,13 @@ impl Hgt {
         expect_relations_and_types("Hgt", &self.order, &x, graph);
         let own: Vec<_> = self.node_types.iter().map(|(name, _)| name).collect();
         let given: Vec<_> = graph.node_types().map(|(name, _)| name).collect();
-        assert!(
-            own == given,
-            "Hgt was made for the node types {own:?}, but the graph has {given:?}"
-        );
+        assert!(own == given, "Hgt was made for the node types {own:?}, but the graph has {given:?}");
         let [keys, queries, values] = [0, 1, 2].map(|part| {
-            let project =
-                |(name, node_type): (&str, &HgtNodeType)| {
-                    let weight = linear::weight_for("Hgt", name, &node_type.input, &x[name])
-                        .narrow(1, part * width, width);
-                    let bias = linear::bias_of(&node_type.input)
-                        .map(|bias| bias.narrow(0, part * width, width));
-                    dense(x[name].clone(), weight, None, Tail { bias, ..Tail::NONE })
-                };
+            let project = |(name, node_type): (&str, &HgtNodeType)| {
+                let weight = linear::weight_for("Hgt", name, &node_type.input, &x[name]).narrow(1, part * width, width);
+                let bias = linear::bias_of(&node_type.input).map(|bias| bias.narrow(0, part * width, width));
+                dense(x[name].clone(), weight, None, Tail { bias, ..Tail::NONE })
+            };
             stack_rows(self.node_types.iter().map(project).collect())
         });
         let (incoming, mut first) = (self.attend([keys, queries, values], graph), 0);
@@ -279,10 +237,7 @@ impl Hgt {
             first += count;
             if self.order.iter().any(|relation| relation.target() == name) {
                 let sums = map_rows(
-                    take_rows(
-                        incoming.clone(),
-                        first - count..first - count + x[name].dims()[0],
-                    ),
+                    take_rows(incoming.clone(), first - count..first - count + x[name].dims()[0]),
                     width,
                     gelu,
                 );
@@ -303,52 +258,22 @@ impl Hgt {
     /// The sum of the messages into every node, type after type.
     #[track_caller]
     fn attend(&self, [keys, queries, values]: [Tensor<2>; 3], graph: &HeteroGraph) -> Tensor<2> {
-        let (
-            typed,
-            Heads {
-                count: heads,
-                width,
-                ..
-            },
-        ) = (graph.to_typed(), &self.heads);
+        let (typed, Heads { count: heads, width, .. }) = (graph.to_typed(), &self.heads);
         let (relations, shape) = (
             typed.expect_relations("Hgt", self.order.len()),
-            BlockShape {
-                blocks: *heads,
-                inputs: *width,
-                outputs: *width,
-            },
+            BlockShape { blocks: *heads, inputs: *width, outputs: *width },
         );
         let stacked = |part: &dyn Fn(&HgtRelation) -> Tensor<2>| {
-            stack_rows(
-                self.relations
-                    .iter()
-                    .map(|(_, relation)| part(relation))
-                    .collect(),
-            )
+            stack_rows(self.relations.iter().map(|(_, relation)| part(relation)).collect())
         };
-        let priors = stacked(&|relation| relation.prior.val().unsqueeze_dim(1))
-            * (*width as f64).sqrt().recip();
+        let priors = stacked(&|relation| relation.prior.val().unsqueeze_dim(1)) * (*width as f64).sqrt().recip();
         let of_keys = stacked(&|relation| relation.key.val().flatten(1, 2)) * priors;
-        let [of_keys, of_values] = [
-            of_keys,
-            stacked(&|relation| relation.value.val().flatten(1, 2)),
-        ]
-        .map(|rows| RelationMatrices {
-            rows: relations.of_present(rows.reshape([self.order.len(), shape.size()])),
-            shape,
+        let [of_keys, of_values] = [of_keys, stacked(&|relation| relation.value.val().flatten(1, 2))].map(|rows| {
+            RelationMatrices { rows: relations.of_present(rows.reshape([self.order.len(), shape.size()])), shape }
         });
         let scores = relational_dot(keys, of_keys, queries, *heads, relations);
-        let shares = self
-            .heads
-            .dropout()
-            .apply(softmax(scores, typed.graph().targets()));
-        relational_sum(
-            values,
-            of_values,
-            Some(all_weights(graph).into_iter().fold(shares, times)),
-            relations,
-        )
+        let shares = self.heads.dropout().apply(softmax(scores, typed.graph().targets()));
+        relational_sum(values, of_values, Some(all_weights(graph).into_iter().fold(shares, times)), relations)
     }
 }
 
@@ -358,15 +283,10 @@ fn all_weights(graph: &HeteroGraph) -> Option<Tensor<2>> {
     for (_, edges) in graph.relations() {
         edges.expect_plain_weights("Hgt");
     }
-    let dtype = graph
-        .relations()
-        .find_map(|(_, edges)| edges.weights())?
-        .dtype();
+    let dtype = graph.relations().find_map(|(_, edges)| edges.weights())?.dtype();
     let ones = |count| filled(1.0, [count, 1], dtype, graph.device());
-    let parts = graph.relations().map(|(_, edges)| {
-        edges
-            .weights()
-            .unwrap_or_else(|| ones(edges.graph().num_edges()))
-    });
+    let parts = graph
+        .relations()
+        .map(|(_, edges)| edges.weights().unwrap_or_else(|| ones(edges.graph().num_edges())));
     Some(stack_rows(parts.collect()))
 }

@@ -37,12 +37,7 @@ pub struct JumpingKnowledgeConfig {
 impl JumpingKnowledgeConfig {
     /// The width of the result.
     pub fn d_output(&self) -> usize {
-        self.width
-            * if self.jump == Jump::Concat {
-                self.depth
-            } else {
-                1
-            }
+        self.width * if self.jump == Jump::Concat { self.depth } else { 1 }
     }
 
     /// Makes the module.
@@ -52,19 +47,11 @@ impl JumpingKnowledgeConfig {
     /// If `depth` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> JumpingKnowledge {
-        assert!(
-            self.depth > 0,
-            "JumpingKnowledge: `depth` must be at least 1"
-        );
-        let (is_lstm, hidden) = (
-            self.jump == Jump::Lstm,
-            (self.depth * self.width / 2).max(1),
-        );
+        assert!(self.depth > 0, "JumpingKnowledge: `depth` must be at least 1");
+        let (is_lstm, hidden) = (self.jump == Jump::Lstm, (self.depth * self.width / 2).max(1));
         JumpingKnowledge {
-            lstm: is_lstm
-                .then(|| [(); 2].map(|()| CellWeights::lstm([self.width, hidden], device))),
-            attention: is_lstm
-                .then(|| linear::new([2 * hidden, 1], true, &linear::DEFAULT_INITIALIZER, device)),
+            lstm: is_lstm.then(|| [(); 2].map(|()| CellWeights::lstm([self.width, hidden], device))),
+            attention: is_lstm.then(|| linear::new([2 * hidden, 1], true, &linear::DEFAULT_INITIALIZER, device)),
             jump: self.jump,
             width: self.width,
             depth: self.depth,
@@ -115,30 +102,11 @@ impl JumpingKnowledge {
     pub fn forward(&self, mut layers: Vec<Tensor<2>>) -> Tensor<2> {
         const NAME: &str = "JumpingKnowledge";
         let _phase = memory::layer(NAME, self);
-        assert!(
-            layers.len() == self.depth,
-            "{NAME} was made for {} layers, but got {}",
-            self.depth,
-            layers.len()
-        );
+        assert!(layers.len() == self.depth, "{NAME} was made for {} layers, but got {}", self.depth, layers.len());
         let nodes = layers[0].dims()[0];
         for x in &layers {
-            expect_size(
-                NAME,
-                "layers",
-                &x.dims(),
-                0,
-                nodes,
-                "as many rows as the first",
-            );
-            expect_size(
-                NAME,
-                "layers",
-                &x.dims(),
-                1,
-                self.width,
-                "the width that it was set up for",
-            );
+            expect_size(NAME, "layers", &x.dims(), 0, nodes, "as many rows as the first");
+            expect_size(NAME, "layers", &x.dims(), 1, self.width, "the width that it was set up for");
         }
         let result = match (self.jump, self.lstm.as_ref().zip(self.attention.as_ref())) {
             (Jump::Concat, _) => return side_by_side(layers),
@@ -148,13 +116,8 @@ impl JumpingKnowledge {
                 best.mask_where(wins, x)
             }),
             (_, Some((lstm, attention))) => {
-                let shares = transcendental(scores(lstm, attention, &layers), |scores| {
-                    softmax(scores, 1)
-                });
-                let weighted = layers
-                    .into_iter()
-                    .enumerate()
-                    .map(|(depth, x)| x * shares.clone().narrow(1, depth, 1));
+                let shares = transcendental(scores(lstm, attention, &layers), |scores| softmax(scores, 1));
+                let weighted = layers.into_iter().enumerate().map(|(depth, x)| x * shares.clone().narrow(1, depth, 1));
                 weighted.reduce(Tensor::add)
             }
             _ => layers.pop(),
@@ -164,11 +127,7 @@ impl JumpingKnowledge {
 }
 
 /// `[nodes, depth]`.
-fn scores(
-    [forwards, backwards]: &[CellWeights; 2],
-    attention: &Linear,
-    layers: &[Tensor<2>],
-) -> Tensor<2> {
+fn scores([forwards, backwards]: &[CellWeights; 2], attention: &Linear, layers: &[Tensor<2>]) -> Tensor<2> {
     let states = |cell: &CellWeights, layers: &mut dyn Iterator<Item = &Tensor<2>>| -> Vec<_> {
         let step = |state: &mut Option<_>, x: &Tensor<2>| {
             let next = cell.lstm_step(x.clone(), state.take());
@@ -176,17 +135,7 @@ fn scores(
         };
         layers.scan(None, step).collect()
     };
-    let (earlier, later) = (
-        states(forwards, &mut layers.iter()),
-        states(backwards, &mut layers.iter().rev()),
-    );
-    let score =
-        |(earlier, later)| FeedForward::forward(attention, side_by_side(vec![earlier, later]));
-    side_by_side(
-        earlier
-            .into_iter()
-            .zip(later.into_iter().rev())
-            .map(score)
-            .collect(),
-    )
+    let (earlier, later) = (states(forwards, &mut layers.iter()), states(backwards, &mut layers.iter().rev()));
+    let score = |(earlier, later)| FeedForward::forward(attention, side_by_side(vec![earlier, later]));
+    side_by_side(earlier.into_iter().zip(later.into_iter().rev()).map(score).collect())
 }

@@ -32,12 +32,7 @@ pub(super) struct Rescaled {
 impl Rescaled {
     /// `lambda_max` is `[graphs, 1]`. The graph has nodes.
     #[track_caller]
-    pub fn new(
-        kind: Laplacian,
-        edges: &Edges,
-        lambda_max: Option<Tensor<2>>,
-        like: &Tensor<2>,
-    ) -> Self {
+    pub fn new(kind: Laplacian, edges: &Edges, lambda_max: Option<Tensor<2>>, like: &Tensor<2>) -> Self {
         let (graph, mut weights) = (edges.graph(), edges.weights_or_ones(like));
         let (nodes, device) = (graph.num_targets(), graph.device());
         let dtype = burn_gnn_kernels::working_dtype(like.dtype());
@@ -65,13 +60,10 @@ impl Rescaled {
         let scale = match (lambda_max, kind) {
             (Some(values), _) => gather(reciprocal(values.cast(dtype)) * 2.0, graph.membership()),
             (None, Laplacian::Unnormalized) => {
-                match parent.and_then(|(parent, is_weighted)| parent.largest_outgoing(is_weighted))
-                {
+                match parent.and_then(|(parent, is_weighted)| parent.largest_outgoing(is_weighted)) {
                     Some(largest) => reciprocal(filled(largest, [nodes, 1], dtype, device)),
                     None => {
-                        refuse(
-                            "without a `lambda_max` needs the largest degree at each seed's time",
-                        );
+                        refuse("without a `lambda_max` needs the largest degree at each seed's time");
                         let all = graph.whole();
                         gather(reciprocal(scatter(degree.clone(), all, Reduce::Max)), all)
                     }
@@ -87,21 +79,12 @@ impl Rescaled {
             Laplacian::RandomWalk => (scale.clone(), Some(reciprocal(degree)), scale),
             Laplacian::Unnormalized => (scale.clone() * degree, None, scale),
         };
-        Self {
-            edges,
-            diagonal: diagonal - 1.0,
-            of_sources,
-            of_targets,
-        }
+        Self { edges, diagonal: diagonal - 1.0, of_sources, of_targets }
     }
 
     pub fn times(&self, x: Tensor<2>) -> Tensor<2> {
         let (dtype, x) = (x.dtype(), x.cast(self.diagonal.dtype()));
-        let sent = self
-            .of_sources
-            .clone()
-            .into_iter()
-            .fold(x.clone(), Tensor::mul);
+        let sent = self.of_sources.clone().into_iter().fold(x.clone(), Tensor::mul);
         let received = aggregate(sent, &self.edges, Reduce::Sum) * self.of_targets.clone();
         (x * self.diagonal.clone() - received).cast(dtype)
     }

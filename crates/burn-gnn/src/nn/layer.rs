@@ -44,9 +44,7 @@ pub trait GraphLayer<Input = Tensor<2>, Output = Tensor<2>>: Module {
 /// A module that maps each row by itself, for layers that wrap a network, such as [`Gin`](super::Gin).
 ///
 /// Burn's `Linear` and [`Mlp`](super::Mlp) implement it, and so can a module of your own.
-#[diagnostic::on_unimplemented(
-    note = "use an `Mlp` or a `Linear`, or write `impl FeedForward for {Self}`"
-)]
+#[diagnostic::on_unimplemented(note = "use an `Mlp` or a `Linear`, or write `impl FeedForward for {Self}`")]
 pub trait FeedForward: Module {
     /// Maps `[rows, d_input]` to `[rows, d_output]`.
     #[track_caller]
@@ -62,12 +60,7 @@ pub(super) fn expect_nodes(layer: &str, argument: &str, x: &Tensor<2>, rows: usi
 
 /// The features of a layer that takes one weight per edge and one set of nodes, at each of its hops.
 #[track_caller]
-pub(super) fn square_input(
-    layer: &str,
-    x: impl Into<NodeFeatures>,
-    edges: &Edges,
-    hops: usize,
-) -> Tensor<2> {
+pub(super) fn square_input(layer: &str, x: impl Into<NodeFeatures>, edges: &Edges, hops: usize) -> Tensor<2> {
     edges.expect_square(layer);
     expect_hops(edges.graph().topology(), layer, hops);
     edges.expect_plain_weights(layer);
@@ -84,19 +77,13 @@ pub struct NodeFeatures {
 
 impl From<Tensor<2>> for NodeFeatures {
     fn from(sources: Tensor<2>) -> Self {
-        Self {
-            sources,
-            targets: None,
-        }
+        Self { sources, targets: None }
     }
 }
 
 impl From<(Tensor<2>, Tensor<2>)> for NodeFeatures {
     fn from((sources, targets): (Tensor<2>, Tensor<2>)) -> Self {
-        Self {
-            sources,
-            targets: Some(targets),
-        }
+        Self { sources, targets: Some(targets) }
     }
 }
 
@@ -125,8 +112,7 @@ impl NodeFeatures {
             "{layer}: on {nodes}, pass the features of both as `(sources, targets)`"
         );
         let sources = fork(self.into_sources(layer, graph));
-        let targets =
-            targets.map_or_else(|| take_rows(sources.clone(), 0..graph.num_targets()), fork);
+        let targets = targets.map_or_else(|| take_rows(sources.clone(), 0..graph.num_targets()), fork);
         (sources, targets)
     }
 
@@ -148,12 +134,7 @@ impl NodeFeatures {
 
 /// Panics unless the graph has exactly these relations, and `x` has rows for types of the graph.
 #[track_caller]
-pub(super) fn expect_relations_and_types(
-    layer: &str,
-    relations: &[Relation],
-    x: &ByType,
-    graph: &HeteroGraph,
-) {
+pub(super) fn expect_relations_and_types(layer: &str, relations: &[Relation], x: &ByType, graph: &HeteroGraph) {
     for relation in relations {
         graph.expect_edges(layer, relation);
     }
@@ -167,14 +148,7 @@ pub(super) fn expect_relations_and_types(
         let Some(count) = graph.num_nodes(name) else {
             panic!("{layer}: there are features for `{name}`, but the graph has no such node type")
         };
-        expect_size(
-            layer,
-            name,
-            &x.dims(),
-            0,
-            count,
-            "one row per node of that type",
-        );
+        expect_size(layer, name, &x.dims(), 0, count, "one row per node of that type");
         expect_device(layer, name, &x.device(), graph.device());
     }
 }

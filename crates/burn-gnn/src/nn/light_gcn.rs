@@ -15,13 +15,7 @@ pub struct LightGcnConfig {
 impl LightGcnConfig {
     /// Makes the layer.
     pub fn init(&self) -> LightGcn {
-        LightGcn {
-            smoothing: Smoothing {
-                layer: "LightGcn",
-                normalize: self.normalize,
-                self_loops: false,
-            },
-        }
+        LightGcn { smoothing: Smoothing { layer: "LightGcn", normalize: self.normalize, self_loops: false } }
     }
 }
 
@@ -66,7 +60,6 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for LightGcn {
         let _phase = memory::layer("LightGcn", self);
         let edges = edges.into();
         edges.expect_plain_weights("LightGcn");
-        self.smoothing
-            .hop(x.into().into_sources("LightGcn", edges.graph()), &edges)
+        self.smoothing.hop(x.into().into_sources("LightGcn", edges.graph()), &edges)
     }
 }

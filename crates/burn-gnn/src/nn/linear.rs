@@ -32,13 +32,7 @@ pub(super) fn weight_for(layer: &str, argument: &str, linear: &Linear, x: &Tenso
 }
 
 #[track_caller]
-pub(super) fn expect_input(
-    layer: &str,
-    argument: &str,
-    width: usize,
-    device: &Device,
-    x: &Tensor<2>,
-) {
+pub(super) fn expect_input(layer: &str, argument: &str, width: usize, device: &Device, x: &Tensor<2>) {
     expect_size(
         layer,
         argument,
@@ -60,12 +54,7 @@ pub(super) fn d_output(linear: &Linear) -> usize {
 
 /// A linear map without a bias of its own, added to what came before.
 #[track_caller]
-pub(super) fn add_term(
-    layer: &str,
-    sum: Option<Tensor<2>>,
-    linear: &Linear,
-    x: Tensor<2>,
-) -> Tensor<2> {
+pub(super) fn add_term(layer: &str, sum: Option<Tensor<2>>, linear: &Linear, x: Tensor<2>) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
     dense(x, weight, sum, Tail::NONE)
 }
@@ -77,10 +66,7 @@ pub(super) fn d_input(linear: &Linear) -> usize {
 /// The weight and the bias of one map that has the outputs of both.
 pub(super) fn side_by_side(maps: [&Linear; 2]) -> (Tensor<2>, Option<Tensor<1>>) {
     let biases: Option<Vec<_>> = maps.into_iter().map(bias_of).collect();
-    (
-        Tensor::cat(maps.map(|map| map.weight.val()).into(), 1),
-        biases.map(|biases| Tensor::cat(biases, 0)),
-    )
+    (Tensor::cat(maps.map(|map| map.weight.val()).into(), 1), biases.map(|biases| Tensor::cat(biases, 0)))
 }
 
 /// The weight of a map of a concatenation, as one weight for each of its parts.
@@ -95,25 +81,12 @@ pub(super) fn split_rows<const N: usize>(weight: Tensor<2>, widths: [usize; N]) 
 #[track_caller]
 pub(super) fn apply_to_targets(layer: &str, linear: &Linear, targets: Tensor<2>) -> Tensor<2> {
     let weight = weight_for(layer, "x.1", linear, &targets);
-    dense(
-        targets,
-        weight,
-        None,
-        Tail {
-            bias: bias_of(linear),
-            ..Tail::NONE
-        },
-    )
+    dense(targets, weight, None, Tail { bias: bias_of(linear), ..Tail::NONE })
 }
 
 /// `tail(incoming + root(targets))`, without the root's bias.
 #[track_caller]
-pub(super) fn plus_root(
-    layer: &str,
-    incoming: Tensor<2>,
-    root: Option<(&Linear, Tensor<2>)>,
-    tail: Tail,
-) -> Tensor<2> {
+pub(super) fn plus_root(layer: &str, incoming: Tensor<2>, root: Option<(&Linear, Tensor<2>)>, tail: Tail) -> Tensor<2> {
     let Some((root, targets)) = root else {
         return tail.apply(incoming);
     };
@@ -125,15 +98,7 @@ pub(super) fn plus_root(
 #[track_caller]
 pub(super) fn apply(layer: &str, linear: &Linear, x: Tensor<2>, tail: Tail) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
-    dense(
-        x,
-        weight,
-        None,
-        Tail {
-            bias: bias_of(linear),
-            ..tail
-        },
-    )
+    dense(x, weight, None, Tail { bias: bias_of(linear), ..tail })
 }
 
 /// Whether a linear map is cheaper before a sum over edges than after it.
@@ -141,9 +106,7 @@ pub(super) fn transforms_first(graph: &Graph, weight: &Tensor<2>) -> bool {
     // Multiply-adds of a dense product in the time that one feature crosses an edge.
     const DENSE_SPEED: f64 = 16.0;
     let [d_input, d_output] = weight.dims().map(|width| width as f64);
-    let cost = |nodes: usize, width| {
-        nodes as f64 * d_input * d_output / DENSE_SPEED + graph.num_edges() as f64 * width
-    };
+    let cost = |nodes: usize, width| nodes as f64 * d_input * d_output / DENSE_SPEED + graph.num_edges() as f64 * width;
     cost(graph.num_sources(), d_output) <= cost(graph.num_targets(), d_input)
 }
 
@@ -158,10 +121,7 @@ pub(super) fn around(
     propagate: impl FnOnce(Tensor<2>, Tail) -> Tensor<2>,
 ) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
-    let tail = Tail {
-        bias: bias_of(linear),
-        ..tail
-    };
+    let tail = Tail { bias: bias_of(linear), ..tail };
     if transforms_first(graph, &weight) {
         propagate(dense(x, weight, None, Tail::NONE), tail)
     } else {
@@ -181,17 +141,9 @@ pub(super) fn neighbors_and_root(
 ) -> Tensor<2> {
     edges.expect_plain_weights(layer);
     let weight = weight_for(layer, "x", neighbors, &sources);
-    let tail = Tail {
-        bias: bias_of(neighbors),
-        ..tail
-    };
+    let tail = Tail { bias: bias_of(neighbors), ..tail };
     let incoming = |tail| match reduce.is_linear() && transforms_first(edges.graph(), &weight) {
-        true => aggregate_then(
-            dense(sources, weight, None, Tail::NONE),
-            edges,
-            reduce,
-            tail,
-        ),
+        true => aggregate_then(dense(sources, weight, None, Tail::NONE), edges, reduce, tail),
         false => dense(aggregate(sources, edges, reduce), weight, None, tail),
     };
     match root {
@@ -203,17 +155,10 @@ pub(super) fn neighbors_and_root(
 pub(super) const GLOROT: Initializer = Initializer::XavierUniform { gain: 1.0 };
 
 /// The default of both Burn's and PyTorch's linear layers.
-pub(super) const DEFAULT_INITIALIZER: Initializer = Initializer::KaimingUniform {
-    gain: 0.577_350_269_189_625_8,
-    fan_out_only: false,
-};
+pub(super) const DEFAULT_INITIALIZER: Initializer =
+    Initializer::KaimingUniform { gain: 0.577_350_269_189_625_8, fan_out_only: false };
 
-pub(super) fn new(
-    [d_input, d_output]: [usize; 2],
-    bias: bool,
-    initializer: &Initializer,
-    device: &Device,
-) -> Linear {
+pub(super) fn new([d_input, d_output]: [usize; 2], bias: bool, initializer: &Initializer, device: &Device) -> Linear {
     LinearConfig::new(d_input, d_output)
         .with_bias(bias)
         .with_initializer(initializer.clone())
@@ -234,10 +179,6 @@ pub(super) fn scalar(value: f64, is_learned: bool, device: &Device) -> Param<Ten
     Param::from_tensor(Tensor::full([1], value, device)).set_require_grad(is_learned)
 }
 
-pub(super) fn zero_bias(
-    is_wanted: bool,
-    width: usize,
-    device: &Device,
-) -> Option<Param<Tensor<1>>> {
+pub(super) fn zero_bias(is_wanted: bool, width: usize, device: &Device) -> Option<Param<Tensor<1>>> {
     is_wanted.then(|| Initializer::Zeros.init([width], device))
 }

@@ -38,13 +38,8 @@ impl MeshBlockConfig {
         let hidden = self.hidden.clone().unwrap_or_else(|| vec![self.d_node; 2]);
         let update = |d_input, d_output| {
             let network = MlpConfig::new([&[d_input], hidden.as_slice(), &[d_output]].concat());
-            let network = network
-                .with_activation(self.activation)
-                .with_initializer(self.initializer.clone());
-            (
-                network.init(device),
-                LayerNormConfig::new(d_output).init(device),
-            )
+            let network = network.with_activation(self.activation).with_initializer(self.initializer.clone());
+            (network.init(device), LayerNormConfig::new(d_output).init(device))
         };
         MeshBlock {
             edges: update(self.d_edge + 2 * self.d_node, self.d_edge),
@@ -101,45 +96,20 @@ pub struct MeshBlock {
 impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
         let _phase = memory::layer("MeshBlock", self);
-        let (edges, [d_node], [d_edge]) = (
-            edges.into(),
-            self.nodes.1.gamma.dims(),
-            self.edges.1.gamma.dims(),
-        );
+        let (edges, [d_node], [d_edge]) = (edges.into(), self.nodes.1.gamma.dims(), self.edges.1.gamma.dims());
         edges.expect_untyped("MeshBlock", Some(d_edge));
         edges.expect_one_weight("MeshBlock");
-        let (graph, (sources, targets)) = (
-            edges.graph(),
-            x.into().into_pair("MeshBlock", edges.graph()),
-        );
+        let (graph, (sources, targets)) = (edges.graph(), x.into().into_pair("MeshBlock", edges.graph()));
         for (argument, x) in [("x", &sources), ("x.1", &targets)] {
-            linear::expect_input(
-                "MeshBlock",
-                argument,
-                d_node,
-                &self.nodes.1.gamma.device(),
-                x,
-            );
+            linear::expect_input("MeshBlock", argument, d_node, &self.nodes.1.gamma.device(), x);
         }
-        let unweighted = edges
-            .features()
-            .into_iter()
-            .fold(graph.into(), Edges::with_features);
-        let updated =
-            unweighted.map_edges(&self.edges, (sources, targets.clone()), |network, e| {
-                update(network, vec![e.features(), e.source(), e.target()])
-            });
-        let incidence = edges
-            .weights()
-            .into_iter()
-            .fold(graph.incidence().into(), Edges::weighted);
+        let unweighted = edges.features().into_iter().fold(graph.into(), Edges::with_features);
+        let updated = unweighted.map_edges(&self.edges, (sources, targets.clone()), |network, e| {
+            update(network, vec![e.features(), e.source(), e.target()])
+        });
+        let incidence = edges.weights().into_iter().fold(graph.incidence().into(), Edges::weighted);
         let incoming = aggregate(updated.clone(), incidence, self.reduce);
-        (
-            combine(targets, incoming, |own, incoming| {
-                update(&self.nodes, vec![own, incoming])
-            }),
-            updated,
-        )
+        (combine(targets, incoming, |own, incoming| update(&self.nodes, vec![own, incoming])), updated)
     }
 }
 

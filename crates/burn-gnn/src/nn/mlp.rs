@@ -76,14 +76,12 @@ impl MlpConfig {
         let linear = |&dims: &[usize; 2]| linear::new(dims, self.bias, &self.initializer, device);
         Mlp {
             linears: self.widths.array_windows().map(linear).collect(),
-            norms: hidden
-                .iter()
-                .filter_map(|&width| Some(self.norm?.init(width, device)))
-                .collect(),
+            norms: hidden.iter().filter_map(|&width| Some(self.norm?.init(width, device))).collect(),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             plain_last: self.plain_last,
-            steps_between: Hint::of([usize::from(self.activation != Activation::Identity)
-                + usize::from(self.dropout > 0.0)]),
+            steps_between: Hint::of([
+                usize::from(self.activation != Activation::Identity) + usize::from(self.dropout > 0.0)
+            ]),
         }
     }
 }
@@ -129,11 +127,8 @@ pub struct Mlp {
 impl FeedForward for Mlp {
     fn forward(&self, mut x: Tensor<2>) -> Tensor<2> {
         for (depth, map) in self.linears.iter().enumerate() {
-            let tail = if depth + 1 < self.linears.len() || !self.plain_last {
-                self.epilogue.tail()
-            } else {
-                Tail::NONE
-            };
+            let tail =
+                if depth + 1 < self.linears.len() || !self.plain_last { self.epilogue.tail() } else { Tail::NONE };
             // No rows have no statistics, which would turn a batch norm's running mean into NaN.
             x = match self.norms.get(depth).filter(|_| x.dims()[0] > 0) {
                 Some(norm) => normalize(norm, linear::apply("Mlp", map, x, Tail::NONE), tail),

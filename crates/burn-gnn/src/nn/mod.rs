@@ -124,8 +124,8 @@ pub use pair_norm::{PairNorm, PairNormConfig};
 pub use pna::{Aggregator, Pna, PnaConfig, Scaler};
 pub use point_net::{PointNet, PointNetConfig};
 pub use pool::{
-    AttentionalPool, AttentionalPoolConfig, GlobalPool, GlobalPoolConfig, Keep, Pooled, SagPool,
-    SagPoolConfig, Set2Set, Set2SetConfig, TopKPool, TopKPoolConfig,
+    AttentionalPool, AttentionalPoolConfig, GlobalPool, GlobalPoolConfig, Keep, Pooled, SagPool, SagPoolConfig,
+    Set2Set, Set2SetConfig, TopKPool, TopKPoolConfig,
 };
 pub use recurrent::{Dcrnn, DcrnnConfig, GConvGru, GConvGruConfig, Tgcn, TgcnConfig};
 pub use relation_weights::{Decomposition, RelationWeights};

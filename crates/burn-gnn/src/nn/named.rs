@@ -24,8 +24,7 @@ impl<M> Named<M> {
 
     /// The module of this name. That of a relation is `source__name__target`.
     pub fn get(&self, name: &str) -> Option<&M> {
-        self.iter()
-            .find_map(|(own, module)| (own == name).then_some(module))
+        self.iter().find_map(|(own, module)| (own == name).then_some(module))
     }
 
     /// Each name and its module.
@@ -35,9 +34,7 @@ impl<M> Named<M> {
 
     /// Each name and its module, to change.
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (&str, &mut M)> {
-        self.0
-            .iter_mut()
-            .map(|(name, module)| (name.as_str(), module))
+        self.0.iter_mut().map(|(name, module)| (name.as_str(), module))
     }
 
     fn each(self, mut change: impl FnMut(&str, M) -> M) -> Self {
@@ -51,9 +48,7 @@ impl<M> Named<M> {
 
 impl<M: Module> Module for Named<M> {
     fn collect_devices(&self, devices: Vec<Device>) -> Vec<Device> {
-        self.iter().fold(devices, |devices, (_, module)| {
-            module.collect_devices(devices)
-        })
+        self.iter().fold(devices, |devices, (_, module)| module.collect_devices(devices))
     }
 
     fn fork(self, device: &Device) -> Self {
@@ -69,11 +64,7 @@ impl<M: Module> Module for Named<M> {
     }
 
     fn valid(&self) -> Self {
-        Self(
-            self.iter()
-                .map(|(name, module)| (name.into(), module.valid()))
-                .collect(),
-        )
+        Self(self.iter().map(|(name, module)| (name.into(), module.valid())).collect())
     }
 
     fn materialize(self) -> Self {
@@ -100,9 +91,7 @@ impl<M: Module> Module for Named<M> {
 
 impl<M: ModuleDisplay> ModuleDisplayDefault for Named<M> {
     fn content(&self, content: Content) -> Option<Content> {
-        let content = self
-            .iter()
-            .fold(content, |content, (name, module)| content.add(name, module));
+        let content = self.iter().fold(content, |content, (name, module)| content.add(name, module));
         content.set_top_level_type(CONTAINER).optional()
     }
 }

@@ -4,9 +4,7 @@ use burn::{
     prelude::*,
 };
 
-use super::{
-    Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, edge_statistics::for_chunks, linear,
-};
+use super::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, edge_statistics::for_chunks, linear};
 use crate::{
     graph::Edges,
     memory,
@@ -52,9 +50,7 @@ impl NnConvConfig {
         let root_dims = [self.d_target.unwrap_or(self.d_input), self.d_output];
         NnConv {
             network,
-            root: self
-                .root_weight
-                .then(|| linear::new(root_dims, false, &self.initializer, device)),
+            root: self.root_weight.then(|| linear::new(root_dims, false, &self.initializer, device)),
             bias: linear::zero_bias(self.bias, self.d_output, device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
@@ -116,21 +112,9 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("NnConv", self);
         let (edges, d_input, d_output) = (edges.into(), self.d_input, self.d_output);
-        assert!(
-            edges.features().is_some(),
-            "NnConv needs edge features; pass `graph.with_features(..)`"
-        );
-        let (sources, root) = x
-            .into()
-            .with_root("NnConv", edges.graph(), self.root.as_ref());
-        expect_size(
-            "NnConv",
-            "x",
-            &sources.dims(),
-            1,
-            d_input,
-            "the layer's input width",
-        );
+        assert!(edges.features().is_some(), "NnConv needs edge features; pass `graph.with_features(..)`");
+        let (sources, root) = x.into().with_root("NnConv", edges.graph(), self.root.as_ref());
+        expect_size("NnConv", "x", &sources.dims(), 1, d_input, "the layer's input width");
         let sources = MessageInputs::new().with_sources(sources);
         let network = for_chunks(&self.network, &edges, &sources, |e| e.features());
         let incoming = edges.propagate(&network, sources, self.reduce, move |network, e| {
@@ -144,15 +128,8 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
                 "d_input * d_output",
             );
             let matrices = matrices.reshape([e.num_edges(), d_input, d_output]);
-            (e.source().unsqueeze_dim(2) * matrices)
-                .sum_dim(1)
-                .squeeze_dim(1)
+            (e.source().unsqueeze_dim(2) * matrices).sum_dim(1).squeeze_dim(1)
         });
-        linear::plus_root(
-            "NnConv",
-            incoming,
-            root,
-            self.epilogue.tail_with(&self.bias),
-        )
+        linear::plus_root("NnConv", incoming, root, self.epilogue.tail_with(&self.bias))
     }
 }

@@ -47,20 +47,12 @@ impl<L: GraphLayer + ModuleDisplay> GraphLayer for Offload<L> {
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let (home, edges) = (x.device(), edges.into());
         let there = edges.graph().device();
-        self.on(there)
-            .forward(x.to_device(there), &edges)
-            .to_device(&home)
+        self.on(there).forward(x.to_device(there), &edges).to_device(&home)
     }
 }
 
-impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> GraphLayer<(Tensor<2>, Tensor<2>)>
-    for Offload<L>
-{
-    fn forward(
-        &self,
-        (sources, targets): (Tensor<2>, Tensor<2>),
-        edges: impl Into<Edges>,
-    ) -> Tensor<2> {
+impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> GraphLayer<(Tensor<2>, Tensor<2>)> for Offload<L> {
+    fn forward(&self, (sources, targets): (Tensor<2>, Tensor<2>), edges: impl Into<Edges>) -> Tensor<2> {
         let (home, edges) = (sources.device(), edges.into());
         let there = edges.graph().device();
         self.on(there)

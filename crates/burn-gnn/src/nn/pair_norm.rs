@@ -25,11 +25,7 @@ pub struct PairNormConfig {
 impl PairNormConfig {
     /// Makes the module.
     pub fn init(&self) -> PairNorm {
-        PairNorm {
-            scale: self.scale,
-            scale_individually: self.scale_individually,
-            epsilon: self.epsilon,
-        }
+        PairNorm { scale: self.scale, scale_individually: self.scale_individually, epsilon: self.epsilon }
     }
 }
 
@@ -75,12 +71,7 @@ impl PairNorm {
         let _phase = memory::layer("PairNorm", self);
         refuse_sample(graph, "PairNorm", "takes its statistics over all nodes");
         expect_nodes("PairNorm", "x", &x, graph.num_targets(), graph);
-        let mean = |x| {
-            gather(
-                scatter(x, graph.membership(), Reduce::Mean),
-                graph.membership(),
-            )
-        };
+        let mean = |x| gather(scatter(x, graph.membership(), Reduce::Mean), graph.membership());
         widened(x, |x| {
             let centered = x.clone() - mean(x);
             let squares = squared_lengths(centered.clone());

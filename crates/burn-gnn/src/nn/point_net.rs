@@ -25,12 +25,7 @@ pub struct PointNetConfig {
 impl PointNetConfig {
     /// Makes the layer around a network of each neighbour and, if any, one of their reduction.
     pub fn init<N: FeedForward>(&self, local: N, global: Option<N>) -> PointNet<N> {
-        PointNet {
-            local,
-            global,
-            reduce: self.reduce,
-            self_loops: self.self_loops,
-        }
+        PointNet { local, global, reduce: self.reduce, self_loops: self.self_loops }
     }
 }
 
@@ -96,28 +91,17 @@ impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
             sources.dims()[1],
             "as many dimensions as the sources",
         );
-        x.iter()
-            .for_each(|x| expect_nodes("PointNet", "x", x, graph.num_sources(), &graph));
+        x.iter().for_each(|x| expect_nodes("PointNet", "x", x, graph.num_sources(), &graph));
         if self.self_loops && !graph.nodes().is_bipartite() {
             edges = with_one_loop_each(&edges);
         }
-        let inputs = x.into_iter().fold(
-            MessageInputs::from((sources, targets)),
-            MessageInputs::with_sources,
-        );
+        let inputs = x.into_iter().fold(MessageInputs::from((sources, targets)), MessageInputs::with_sources);
         let input_of = move |e: &EdgeChunk| {
             let features = has_features.then(|| e.source_at(1));
-            side_by_side(
-                features
-                    .into_iter()
-                    .chain([e.source() - e.target()])
-                    .collect(),
-            )
+            side_by_side(features.into_iter().chain([e.source() - e.target()]).collect())
         };
         let local = for_chunks(&self.local, &edges, &inputs, input_of);
-        let y = edges.propagate(&local, inputs, self.reduce, move |local, e| {
-            local.forward(input_of(e))
-        });
+        let y = edges.propagate(&local, inputs, self.reduce, move |local, e| local.forward(input_of(e)));
         self.global.iter().fold(y, |y, global| global.forward(y))
     }
 }
@@ -127,11 +111,6 @@ fn with_one_loop_each(edges: &Edges) -> Edges {
     let Some(weights) = edges.weights() else {
         return graph.into();
     };
-    let ones = filled(
-        1.0,
-        [graph.num_targets(), 1],
-        weights.dtype(),
-        graph.device(),
-    );
+    let ones = filled(1.0, [graph.num_targets(), 1], weights.dtype(), graph.device());
     graph.weighted(stack_rows(vec![gather(weights, kept), ones]))
 }

@@ -49,9 +49,7 @@ impl RelationWeights {
             Decomposition::Blocks(blocks) => (None, blocks),
         };
         assert!(
-            [relations, inputs, outputs, blocks, bases.unwrap_or(1)]
-                .iter()
-                .all(|&size| size > 0),
+            [relations, inputs, outputs, blocks, bases.unwrap_or(1)].iter().all(|&size| size > 0),
             "{layer}: the widths and the numbers of relations, bases and blocks must be at least 1"
         );
         assert!(
@@ -60,46 +58,26 @@ impl RelationWeights {
         );
         let dims = [bases.unwrap_or(relations), inputs, outputs / blocks];
         Self {
-            matrices: initializer.init_with(
-                dims,
-                Some(inputs / blocks),
-                Some(outputs / blocks),
-                device,
-            ),
-            coefficients: bases
-                .map(|bases| linear::parameter([relations, bases], initializer, device)),
+            matrices: initializer.init_with(dims, Some(inputs / blocks), Some(outputs / blocks), device),
+            coefficients: bases.map(|bases| linear::parameter([relations, bases], initializer, device)),
             blocks,
-            block_count: Hint::of(
-                matches!(decomposition, Decomposition::Blocks(_)).then_some(blocks),
-            ),
+            block_count: Hint::of(matches!(decomposition, Decomposition::Blocks(_)).then_some(blocks)),
         }
     }
 
     pub(super) fn num_relations(&self) -> usize {
-        self.coefficients
-            .as_ref()
-            .map_or_else(|| self.matrices.dims()[0], |mix| mix.dims()[0])
+        self.coefficients.as_ref().map_or_else(|| self.matrices.dims()[0], |mix| mix.dims()[0])
     }
 
     pub(super) fn shape(&self) -> BlockShape {
         let [_, inputs, outputs] = self.matrices.dims();
-        BlockShape {
-            blocks: self.blocks,
-            inputs: inputs / self.blocks,
-            outputs,
-        }
+        BlockShape { blocks: self.blocks, inputs: inputs / self.blocks, outputs }
     }
 
     /// Panics unless `x` fits the matrices.
     #[track_caller]
     pub(super) fn expect_input(&self, layer: &str, x: &Tensor<2>) {
-        linear::expect_input(
-            layer,
-            "x",
-            self.matrices.dims()[1],
-            &self.matrices.device(),
-            x,
-        );
+        linear::expect_input(layer, "x", self.matrices.dims()[1], &self.matrices.device(), x);
     }
 
     /// The matrices of the relations that have edges. The others cost nothing.
@@ -109,20 +87,13 @@ impl RelationWeights {
             Some(mix) => dense(relations.of_present(mix.val()), stored, None, Tail::NONE),
             None => relations.of_present(stored),
         };
-        RelationMatrices {
-            rows,
-            shape: self.shape(),
-        }
+        RelationMatrices { rows, shape: self.shape() }
     }
 }
 
 impl Relations {
     /// The rows of the relations that have edges, from a row for each relation.
     pub(super) fn of_present(&self, rows: Tensor<2>) -> Tensor<2> {
-        if self.present.len() == self.present.bound() {
-            rows
-        } else {
-            gather(rows, &self.present)
-        }
+        if self.present.len() == self.present.bound() { rows } else { gather(rows, &self.present) }
     }
 }

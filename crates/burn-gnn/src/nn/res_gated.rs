@@ -52,12 +52,8 @@ impl ResGatedConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> ResGated {
         self.reduce.expect_linear("ResGated");
-        let (d_target, d_edge) = (
-            self.d_target.unwrap_or(self.d_input),
-            self.d_edge.unwrap_or(0),
-        );
-        let new =
-            |width, bias| linear::new([width, self.d_output], bias, &self.initializer, device);
+        let (d_target, d_edge) = (self.d_target.unwrap_or(self.d_input), self.d_edge.unwrap_or(0));
+        let new = |width, bias| linear::new([width, self.d_output], bias, &self.initializer, device);
         ResGated {
             target_gate: new(d_target + d_edge, true),
             source_gate: new(self.d_input + d_edge, true),
@@ -131,32 +127,20 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for ResGated {
             let width = weight.dims()[0] - d_edge;
             linear::expect_input("ResGated", argument, width, &weight.device(), x);
             let [of_nodes, of_edges] = linear::split_rows(weight, [width, d_edge]);
-            (
-                dense(x.clone(), of_nodes, None, Tail { bias, ..Tail::NONE }),
-                of_edges,
-            )
+            (dense(x.clone(), of_nodes, None, Tail { bias, ..Tail::NONE }), of_edges)
         };
         // The targets add nothing to the value.
-        let (weight, bias) = (
-            self.target_gate.weight.val(),
-            linear::bias_of(&self.target_gate),
-        );
+        let (weight, bias) = (self.target_gate.weight.val(), linear::bias_of(&self.target_gate));
         let padded = (
             Tensor::cat(vec![weight.clone(), weight.zeros_like()], 1),
             bias.map(|bias| Tensor::cat(vec![bias.clone(), bias.zeros_like()], 0)),
         );
-        let (of_sources, first) = term(
-            "x",
-            &sources,
-            linear::side_by_side([&self.source_gate, &self.value]),
-        );
+        let (of_sources, first) = term("x", &sources, linear::side_by_side([&self.source_gate, &self.value]));
         let (of_targets, second) = term("x.1", &targets, padded);
         let message = GatedMessage::new(Gate::SigmoidLinear, of_sources).with_targets(of_targets);
         let projection = self.d_edge.map(|_| plus(first, second));
         let incoming = aggregate_gated(
-            projection
-                .into_iter()
-                .fold(message, GatedMessage::with_edge_projection),
+            projection.into_iter().fold(message, GatedMessage::with_edge_projection),
             edges,
             self.reduce,
         );

@@ -10,8 +10,7 @@ use burn_gnn_kernels::spec::BlockShape;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Decomposition, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
-    RelationWeights,
+    Decomposition, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, RelationWeights,
     heads::{Heads, Wanted, with_weights},
     linear,
 };
@@ -19,8 +18,8 @@ use crate::{
     graph::{Edges, End, Graph, relations::Relations},
     memory,
     ops::{
-        Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus,
-        relational_ends, relational_sum, softmax, times, widened,
+        Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus, relational_ends, relational_sum,
+        softmax, times, widened,
     },
     shape::{as_matrix, reshaped},
 };
@@ -106,16 +105,9 @@ impl RgatConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgat {
         let (per_head, width) = (self.score.per_head(), self.d_output);
-        let heads = Heads::new(
-            "Rgat",
-            [self.heads, per_head * width],
-            self.concat,
-            self.attention_dropout,
-            device,
-        );
+        let heads = Heads::new("Rgat", [self.heads, per_head * width], self.concat, self.attention_dropout, device);
         let inner = self.heads * width;
-        let to_scores =
-            || linear::parameter([inner, self.heads * per_head], &self.initializer, device);
+        let to_scores = || linear::parameter([inner, self.heads * per_head], &self.initializer, device);
         let uses = |kind| self.cardinality == Some(kind);
         Rgat {
             weights: RelationWeights::new(
@@ -127,12 +119,9 @@ impl RgatConfig {
             ),
             query: to_scores(),
             key: to_scores(),
-            edges: self
-                .d_edge
-                .map(|d_edge| linear::new([d_edge, inner], false, &self.initializer, device)),
+            edges: self.d_edge.map(|d_edge| linear::new([d_edge, inner], false, &self.initializer, device)),
             edge_score: self.d_edge.map(|_| to_scores()),
-            sum_weight: uses(Cardinality::Additive)
-                .then(|| Initializer::Ones.init([width], device)),
+            sum_weight: uses(Cardinality::Additive).then(|| Initializer::Ones.init([width], device)),
             degree_network: uses(Cardinality::Scaled).then(|| identity_network(width, device)),
             bias: linear::zero_bias(self.bias, heads.outer(), device),
             heads,
@@ -155,14 +144,9 @@ impl RgatScore {
 
 /// Starts out as the in-degree itself, in every output.
 fn identity_network(width: usize, device: &Device) -> Mlp {
-    let mut network = MlpConfig::new(vec![1, width, width])
-        .with_initializer(Initializer::Zeros)
-        .init(device);
+    let mut network = MlpConfig::new(vec![1, width, width]).with_initializer(Initializer::Zeros).init(device);
     for (map, inputs) in network.linears.iter_mut().zip([1, width]) {
-        map.weight = Initializer::Constant {
-            value: (inputs as f64).recip(),
-        }
-        .init([inputs, width], device);
+        map.weight = Initializer::Constant { value: (inputs as f64).recip() }.init([inputs, width], device);
     }
     network
 }
@@ -247,10 +231,7 @@ impl Rgat {
 
     #[track_caller]
     fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
-        let (graph, relations) = (
-            edges.graph(),
-            edges.expect_relations("Rgat", self.weights.num_relations()),
-        );
+        let (graph, relations) = (edges.graph(), edges.expect_relations("Rgat", self.weights.num_relations()));
         edges.expect_features("Rgat", self.edges.as_ref().map(linear::d_input));
         edges.expect_one_weight("Rgat");
         let (sources, targets) = x.into_pair("Rgat", graph);
@@ -259,54 +240,31 @@ impl Rgat {
         let matrices = self.weights.present(relations);
 
         let scores = self.scores([&sources, &targets], &matrices, edges.features(), relations);
-        let mut shares = softmax(
-            scores,
-            if self.within_relation {
-                relations.target_pairs()
-            } else {
-                graph.targets()
-            },
-        );
+        let mut shares = softmax(scores, if self.within_relation { relations.target_pairs() } else { graph.targets() });
         if let Some(weights) = weights {
-            *weights = Some(AttentionWeights {
-                edges: shares.clone(),
-                self_loops: None,
-            });
+            *weights = Some(AttentionWeights { edges: shares.clone(), self_loops: None });
         }
         shares = self.heads.dropout().apply(shares);
         let count = shares.dims()[1];
         if self.cardinality == Some(Cardinality::FixedAdditive) {
             shares = map_rows(shares, count, |shares| {
-                shares
-                    .clone()
-                    .mask_where(shares.clone().greater_scalar(0.0), shares + 1.0)
+                shares.clone().mask_where(shares.clone().greater_scalar(0.0), shares + 1.0)
             });
         }
 
         let matrices = self.repeated(matrices, graph);
         let sum = |factors| relational_sum(sources.clone(), matrices.clone(), factors, relations);
         let incoming = sum(Some(edges.weights().into_iter().fold(shares, times)));
-        let for_each_score = |values: Tensor<2>| {
-            map_rows(values, self.heads.inner(), |values| {
-                values.repeat_dim(1, count)
-            })
-        };
+        let for_each_score =
+            |values: Tensor<2>| map_rows(values, self.heads.inner(), |values| values.repeat_dim(1, count));
         let degrees = || graph.of_degrees(("degrees", 0), sources.dtype(), |degree| degree);
         let incoming = match (&self.sum_weight, &self.degree_network, self.cardinality) {
-            (Some(vector), ..) => plus(
-                incoming,
-                times(
-                    sum(edges.weights()),
-                    for_each_score(vector.val().unsqueeze()),
-                ),
-            ),
+            (Some(vector), ..) => plus(incoming, times(sum(edges.weights()), for_each_score(vector.val().unsqueeze()))),
             (_, Some(network), _) => times(incoming, for_each_score(network.forward(degrees()))),
             (.., Some(Cardinality::FixedScaled)) => times(incoming, degrees()),
             _ => incoming,
         };
-        self.epilogue
-            .tail_with(&self.bias)
-            .apply(self.heads.join(incoming))
+        self.epilogue.tail_with(&self.bias).apply(self.heads.join(incoming))
     }
 
     /// `[edges, scores]`. Each relation's matrix is first merged with the narrow maps after it.
@@ -317,15 +275,8 @@ impl Rgat {
         features: Option<Tensor<2>>,
         relations: &Arc<Relations>,
     ) -> Tensor<2> {
-        let (
-            BlockShape {
-                blocks,
-                inputs,
-                outputs,
-            },
-            present,
-            count,
-        ) = (matrices.shape, matrices.rows.dims()[0], self.key.dims()[1]);
+        let (BlockShape { blocks, inputs, outputs }, present, count) =
+            (matrices.shape, matrices.rows.dims()[0], self.key.dims()[1]);
         let at = |end, x: &Tensor<2>, to_scores: &Param<Tensor<2>>| {
             let (stored, to_scores) = (matrices.rows.clone(), to_scores.val());
             // Not Burn's batched product, which rounds to TF32 on a GPU.
@@ -341,76 +292,39 @@ impl Rgat {
                 })
             };
             let rows = rows.reshape([present, blocks * inputs * count]);
-            let shape = BlockShape {
-                blocks: 1,
-                inputs: blocks * inputs,
-                outputs: count,
-            };
+            let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: count };
             relational_ends(x.clone(), RelationMatrices { rows, shape }, end, relations)
         };
-        let of_edges = features
-            .zip(self.edges.as_ref().zip(self.edge_score.as_ref()))
-            .map(|(features, (map, to_scores))| {
-                dense(
-                    features,
-                    dense(map.weight.val(), to_scores.val(), None, Tail::NONE),
-                    None,
-                    Tail::NONE,
-                )
-            });
-        let (keys, others) = (
-            at(End::Source, sources, &self.key),
-            [at(End::Target, targets, &self.query)]
-                .into_iter()
-                .chain(of_edges),
-        );
+        let of_edges =
+            features
+                .zip(self.edges.as_ref().zip(self.edge_score.as_ref()))
+                .map(|(features, (map, to_scores))| {
+                    dense(features, dense(map.weight.val(), to_scores.val(), None, Tail::NONE), None, Tail::NONE)
+                });
+        let (keys, others) =
+            (at(End::Source, sources, &self.key), [at(End::Target, targets, &self.query)].into_iter().chain(of_edges));
         match self.score {
-            RgatScore::Additive(slope) => Tail {
-                activation: Activation::LeakyRelu(slope),
-                ..Tail::NONE
+            RgatScore::Additive(slope) => {
+                Tail { activation: Activation::LeakyRelu(slope), ..Tail::NONE }.apply(others.fold(keys, plus))
             }
-            .apply(others.fold(keys, plus)),
             RgatScore::Multiplicative(_) => others.fold(keys, times),
         }
     }
 
     /// The matrices with each head's columns once for each of its scores.
     fn repeated(&self, matrices: RelationMatrices, graph: &Graph) -> RelationMatrices {
-        let (
-            BlockShape {
-                blocks,
-                inputs,
-                outputs,
-            },
-            per_head,
-        ) = (matrices.shape, self.score.per_head());
+        let (BlockShape { blocks, inputs, outputs }, per_head) = (matrices.shape, self.score.per_head());
         if per_head == 1 {
             return matrices;
         }
         // Blocks and heads need not line up, so the blocks go into a full matrix.
         let (present, dtype) = (matrices.rows.dims()[0], matrices.rows.dtype());
-        let identity =
-            || Vec::from_iter((0..blocks * blocks).map(|at| f64::from(at % (blocks + 1) == 0)));
+        let identity = || Vec::from_iter((0..blocks * blocks).map(|at| f64::from(at % (blocks + 1) == 0)));
         let diagonal = graph.constant(("identity", blocks as u64), ([blocks; 2], dtype), identity);
         let diagonal = diagonal.reshape([1, blocks, 1, blocks, 1]);
         let full = matrices.rows.reshape([present, blocks, inputs, 1, outputs]) * diagonal;
-        let by_head = reshaped(
-            full,
-            [
-                present,
-                blocks * inputs,
-                self.heads.count,
-                self.heads.width / per_head,
-            ],
-        );
-        let shape = BlockShape {
-            blocks: 1,
-            inputs: blocks * inputs,
-            outputs: self.heads.inner(),
-        };
-        RelationMatrices {
-            rows: as_matrix(by_head.repeat_dim(3, per_head)),
-            shape,
-        }
+        let by_head = reshaped(full, [present, blocks * inputs, self.heads.count, self.heads.width / per_head]);
+        let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: self.heads.inner() };
+        RelationMatrices { rows: as_matrix(by_head.repeat_dim(3, per_head)), shape }
     }
 }

@@ -11,9 +11,7 @@ use crate::{
     graph::refuse_sample,
     graph::{Edges, relations::Relations},
     memory,
-    ops::{
-        Activation, Reduce, aggregate, gather, map_rows, plus, relational_sum, take_rows, times,
-    },
+    ops::{Activation, Reduce, aggregate, gather, map_rows, plus, relational_sum, take_rows, times},
     shape::{as_matrix, expect_device, reshaped},
 };
 
@@ -61,18 +59,9 @@ impl RgcnConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgcn {
         self.reduce.expect_linear("Rgcn");
-        let (dims, d_target) = (
-            [self.relations, self.d_input, self.d_output],
-            self.d_target.unwrap_or(self.d_input),
-        );
+        let (dims, d_target) = ([self.relations, self.d_input, self.d_output], self.d_target.unwrap_or(self.d_input));
         Rgcn {
-            weights: RelationWeights::new(
-                "Rgcn",
-                dims,
-                self.decomposition,
-                &self.initializer,
-                device,
-            ),
+            weights: RelationWeights::new("Rgcn", dims, self.decomposition, &self.initializer, device),
             root: self
                 .root_weight
                 .then(|| linear::new([d_target, self.d_output], false, &self.initializer, device)),
@@ -133,9 +122,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgcn {
         let _phase = memory::layer("Rgcn", self);
         let edges = edges.into();
         let relations = edges.expect_relations("Rgcn", self.weights.num_relations());
-        let (sources, root) = x
-            .into()
-            .with_root("Rgcn", edges.graph(), self.root.as_ref());
+        let (sources, root) = x.into().with_root("Rgcn", edges.graph(), self.root.as_ref());
         self.weights.expect_input("Rgcn", &sources);
         let factors = self.factors(&edges, relations);
         let incoming = relational_sum(sources, self.weights.present(relations), factors, relations);
@@ -154,21 +141,10 @@ impl Rgcn {
     pub fn forward_featureless(&self, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Rgcn", self);
         let edges = edges.into();
-        let (graph, relations) = (
-            edges.graph(),
-            edges.expect_relations("Rgcn", self.weights.num_relations()),
-        );
-        let (tables, [count, nodes, width]) =
-            (self.weights.matrices.val(), self.weights.matrices.dims());
-        assert!(
-            self.weights.shape().blocks == 1,
-            "Rgcn: nodes without features cannot use Decomposition::Blocks"
-        );
-        refuse_sample(
-            graph,
-            "Rgcn without features",
-            "knows each node by its number in the whole graph",
-        );
+        let (graph, relations) = (edges.graph(), edges.expect_relations("Rgcn", self.weights.num_relations()));
+        let (tables, [count, nodes, width]) = (self.weights.matrices.val(), self.weights.matrices.dims());
+        assert!(self.weights.shape().blocks == 1, "Rgcn: nodes without features cannot use Decomposition::Blocks");
+        refuse_sample(graph, "Rgcn without features", "knows each node by its number in the whole graph");
         assert!(
             nodes == graph.num_sources(),
             "Rgcn: without features, `d_input` is the number of sources, but it is {nodes} and the graph has {}",
@@ -178,24 +154,14 @@ impl Rgcn {
         let factors = self.factors(&edges, relations);
         let incoming = match &self.weights.coefficients {
             None => {
-                let lookup = factors
-                    .into_iter()
-                    .fold(relations.lookup().into(), Edges::weighted);
+                let lookup = factors.into_iter().fold(relations.lookup().into(), Edges::weighted);
                 aggregate(tables.reshape([count * nodes, width]), lookup, Reduce::Sum)
             }
             // Each basis is summed by itself, which spares a table for every relation.
             Some(mix) => {
-                let weights = factors
-                    .into_iter()
-                    .fold(gather(mix.val(), &relations.ids), times);
-                let sums = as_matrix(aggregate(
-                    tables.swap_dims(0, 1),
-                    graph.weighted(weights),
-                    Reduce::Sum,
-                ));
-                map_rows(sums, width, |sums| {
-                    as_matrix(reshaped(sums, [graph.num_targets(), count, width]).sum_dim(1))
-                })
+                let weights = factors.into_iter().fold(gather(mix.val(), &relations.ids), times);
+                let sums = as_matrix(aggregate(tables.swap_dims(0, 1), graph.weighted(weights), Reduce::Sum));
+                map_rows(sums, width, |sums| as_matrix(reshaped(sums, [graph.num_targets(), count, width]).sum_dim(1)))
             }
         };
         let own = self.root.as_ref().map(|root| {
@@ -203,9 +169,7 @@ impl Rgcn {
             assert!(rows == needed, "Rgcn: without features, `d_target` is the number of nodes that can receive, but it is {rows} and the graph has {needed}");
             take_rows(root.weight.val(), 0..graph.num_targets())
         });
-        self.epilogue
-            .tail_with(&self.bias)
-            .apply(own.into_iter().fold(incoming, plus))
+        self.epilogue.tail_with(&self.bias).apply(own.into_iter().fold(incoming, plus))
     }
 
     /// What multiplies each message: its share of a mean, and its weight.
@@ -213,8 +177,8 @@ impl Rgcn {
     fn factors(&self, edges: &Edges, relations: &Relations) -> Option<Tensor<2>> {
         edges.expect_features("Rgcn", None);
         edges.expect_one_weight("Rgcn");
-        let shares = (self.reduce == Reduce::Mean)
-            .then(|| relations.shares(working_dtype(self.weights.matrices.dtype())));
+        let shares =
+            (self.reduce == Reduce::Mean).then(|| relations.shares(working_dtype(self.weights.matrices.dtype())));
         shares.into_iter().chain(edges.weights()).reduce(times)
     }
 }

@@ -54,12 +54,9 @@ impl SageConfig {
         Sage {
             projection: self.project.then(|| new([self.d_input; 2], true)),
             neighbors: new([self.d_input, self.d_output], self.bias),
-            root: self.root_weight.then(|| {
-                new(
-                    [self.d_target.unwrap_or(self.d_input), self.d_output],
-                    false,
-                )
-            }),
+            root: self
+                .root_weight
+                .then(|| new([self.d_target.unwrap_or(self.d_input), self.d_output], false)),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             reduce: self.reduce,
             normalize: self.normalize,
@@ -113,30 +110,13 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("Sage", self);
         let edges = &edges.into();
-        let (mut sources, root) = x
-            .into()
-            .with_root("Sage", edges.graph(), self.root.as_ref());
+        let (mut sources, root) = x.into().with_root("Sage", edges.graph(), self.root.as_ref());
         if let Some(projection) = &self.projection {
-            sources = linear::apply(
-                "Sage",
-                projection,
-                sources,
-                Tail {
-                    activation: Activation::Relu,
-                    ..Tail::NONE
-                },
-            );
+            sources = linear::apply("Sage", projection, sources, Tail { activation: Activation::Relu, ..Tail::NONE });
         }
         let neighbors = (&self.neighbors, sources);
         if !self.normalize {
-            return linear::neighbors_and_root(
-                "Sage",
-                neighbors,
-                root,
-                edges,
-                self.reduce,
-                self.epilogue.tail(),
-            );
+            return linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, self.epilogue.tail());
         }
         let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, Tail::NONE);
         self.epilogue.forward(unit_rows(y))

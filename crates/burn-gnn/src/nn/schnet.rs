@@ -56,14 +56,8 @@ impl CfConvConfig {
         );
         assert!(self.gaussians > 1, "CfConv: `gaussians` must be at least 2");
         CfConv {
-            input: linear::new(
-                [self.d_input, self.filters],
-                false,
-                &self.initializer,
-                device,
-            ),
-            filter: [self.gaussians, self.filters]
-                .map(|width| self.biased([width, self.filters], device)),
+            input: linear::new([self.d_input, self.filters], false, &self.initializer, device),
+            filter: [self.gaussians, self.filters].map(|width| self.biased([width, self.filters], device)),
             output: self.biased([self.filters, self.d_output], device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             cutoff: self.cutoff,
@@ -74,21 +68,14 @@ impl CfConvConfig {
     #[track_caller]
     pub fn init_block(&self, device: &Device) -> SchNetBlock {
         SchNetBlock {
-            convolution: self
-                .clone()
-                .with_activation(Activation::Identity)
-                .with_dropout(0.0)
-                .init(device),
+            convolution: self.clone().with_activation(Activation::Identity).with_dropout(0.0).init(device),
             output: self.biased([self.d_output; 2], device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
         }
     }
 
     fn biased(&self, dims: [usize; 2], device: &Device) -> Linear {
-        Linear {
-            bias: linear::zero_bias(true, dims[1], device),
-            ..linear::new(dims, false, &self.initializer, device)
-        }
+        Linear { bias: linear::zero_bias(true, dims[1], device), ..linear::new(dims, false, &self.initializer, device) }
     }
 }
 
@@ -144,20 +131,10 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
         let (edges, cutoff) = (edges.into(), self.cutoff);
         edges.expect_untyped("CfConv", Some(1));
         edges.expect_one_weight("CfConv");
-        let x = linear::apply(
-            "CfConv",
-            &self.input,
-            x.into().into_sources("CfConv", edges.graph()),
-            Tail::NONE,
-        );
-        let (count, dtype, wide) = (
-            linear::d_input(&self.filter[0]),
-            x.dtype(),
-            working_dtype(x.dtype()),
-        );
+        let x = linear::apply("CfConv", &self.input, x.into().into_sources("CfConv", edges.graph()), Tail::NONE);
+        let (count, dtype, wide) = (linear::d_input(&self.filter[0]), x.dtype(), working_dtype(x.dtype()));
         let places = || (0..count).map(|place| place as f64).collect();
-        let centers =
-            (edges.graph()).constant(("places", count as u64), ([1, count], wide), places);
+        let centers = (edges.graph()).constant(("places", count as u64), ([1, count], wide), places);
         let sums = edges.propagate(
             &self.filter,
             MessageInputs::new().with_sources(x),
@@ -165,16 +142,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
             move |[first, second], e| {
                 let share = e.features().cast(wide) / cutoff;
                 let offsets = share.clone() * (count - 1) as f64 - centers.clone();
-                let gaussians =
-                    transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
-                let filter = FeedForward::forward(
-                    second,
-                    shifted_softplus(FeedForward::forward(first, gaussians)),
-                );
-                times(
-                    e.source() * filter,
-                    (transcendental(share.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5,
-                )
+                let gaussians = transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
+                let filter = FeedForward::forward(second, shifted_softplus(FeedForward::forward(first, gaussians)));
+                times(e.source() * filter, (transcendental(share.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)
             },
         );
         linear::apply("CfConv", &self.output, sums, self.epilogue.tail())

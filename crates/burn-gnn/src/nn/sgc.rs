@@ -43,12 +43,7 @@ impl SgcConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Sgc {
         Sgc {
-            linear: linear::new(
-                [self.d_input, self.d_output],
-                self.bias,
-                &self.initializer,
-                device,
-            ),
+            linear: linear::new([self.d_input, self.d_output], self.bias, &self.initializer, device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             hops: self.hops,
             self_loops: self.self_loops,
@@ -102,26 +97,14 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
         let edges = edges.into();
         let (graph, hops) = (edges.graph(), self.hops);
         let nodes = graph.nodes();
-        assert!(
-            hops == 1 || matches!(nodes, Nodes::Square(_)),
-            "Sgc: {hops} hops need one set of nodes, not {nodes}"
-        );
+        assert!(hops == 1 || matches!(nodes, Nodes::Square(_)), "Sgc: {hops} hops need one set of nodes, not {nodes}");
         expect_hops(graph.topology(), "Sgc", hops);
         edges.expect_plain_weights("Sgc");
         let x = x.into().into_sources("Sgc", graph);
-        let hop = |x, tail| {
-            aggregate_normalized_then("Sgc", x, &edges, self.self_loops.then_some(1.0), tail)
-        };
-        linear::around(
-            "Sgc",
-            &self.linear,
-            x,
-            graph,
-            self.epilogue.tail(),
-            |x, tail| match hops {
-                0 => tail.apply(x),
-                _ => hop((1..hops).fold(x, |x, _| hop(x, Tail::NONE)), tail),
-            },
-        )
+        let hop = |x, tail| aggregate_normalized_then("Sgc", x, &edges, self.self_loops.then_some(1.0), tail);
+        linear::around("Sgc", &self.linear, x, graph, self.epilogue.tail(), |x, tail| match hops {
+            0 => tail.apply(x),
+            _ => hop((1..hops).fold(x, |x, _| hop(x, Tail::NONE)), tail),
+        })
     }
 }

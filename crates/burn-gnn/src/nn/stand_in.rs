@@ -17,10 +17,7 @@ pub(crate) enum Change<'a> {
 
 /// Burn's mappers change running statistics in place, in every clone of the module.
 pub(crate) fn stand_in<M: Module>(module: &M, change: Change) -> M {
-    module.clone().map(&mut Mapper {
-        change,
-        is_in_table: false,
-    })
+    module.clone().map(&mut Mapper { change, is_in_table: false })
 }
 
 struct Mapper<'a> {

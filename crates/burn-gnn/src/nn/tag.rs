@@ -4,9 +4,7 @@ use burn::{
     prelude::*,
 };
 
-use super::{
-    Epilogue, GraphLayer, NodeFeatures, layer::square_input, linear, smoothing::Smoothing,
-};
+use super::{Epilogue, GraphLayer, NodeFeatures, layer::square_input, linear, smoothing::Smoothing};
 use crate::{graph::Edges, memory, ops::Activation};
 
 /// The settings of a [`Tag`].
@@ -41,23 +39,12 @@ impl TagConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Tag {
-        let term = |_| {
-            linear::new(
-                [self.d_input, self.d_output],
-                false,
-                &self.initializer,
-                device,
-            )
-        };
+        let term = |_| linear::new([self.d_input, self.d_output], false, &self.initializer, device);
         Tag {
             terms: (0..=self.hops).map(term).collect(),
             bias: linear::zero_bias(self.bias, self.d_output, device),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
-            smoothing: Smoothing {
-                layer: "Tag",
-                normalize: self.normalize,
-                self_loops: false,
-            },
+            smoothing: Smoothing { layer: "Tag", normalize: self.normalize, self_loops: false },
         }
     }
 }
@@ -121,8 +108,6 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Tag {
                 sum = Some(linear::add_term("Tag", sum, term, x.clone()));
             }
         }
-        self.epilogue
-            .tail_with(&self.bias)
-            .apply(sum.expect("there is a zeroth power"))
+        self.epilogue.tail_with(&self.bias).apply(sum.expect("there is a zeroth power"))
     }
 }

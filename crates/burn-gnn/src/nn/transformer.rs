@@ -63,29 +63,16 @@ impl GraphTransformerConfig {
     /// With `gate` but no `root_weight`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphTransformer {
-        assert!(
-            self.root_weight || !self.gate,
-            "{LAYER}: `gate` needs `root_weight`"
-        );
-        let heads = Heads::new(
-            LAYER,
-            [self.heads, self.d_output],
-            self.concat,
-            self.attention_dropout,
-            device,
-        );
-        let (new, d_target) = (
-            |dims, bias| linear::new(dims, bias, &self.initializer, device),
-            self.d_target.unwrap_or(self.d_input),
-        );
+        assert!(self.root_weight || !self.gate, "{LAYER}: `gate` needs `root_weight`");
+        let heads = Heads::new(LAYER, [self.heads, self.d_output], self.concat, self.attention_dropout, device);
+        let (new, d_target) =
+            (|dims, bias| linear::new(dims, bias, &self.initializer, device), self.d_target.unwrap_or(self.d_input));
         GraphTransformer {
             query: new([d_target, heads.inner()], self.bias),
             key: new([self.d_input, heads.inner()], self.bias),
             value: new([self.d_input, heads.inner()], self.bias),
             edges: self.d_edge.map(|width| new([width, heads.inner()], false)),
-            root: self
-                .root_weight
-                .then(|| new([d_target, heads.outer()], self.bias)),
+            root: self.root_weight.then(|| new([d_target, heads.outer()], self.bias)),
             gate: self.gate.then(|| new([3 * heads.outer(), 1], false)),
             heads,
             epilogue: Epilogue::on(device, self.activation, self.dropout),
@@ -169,16 +156,10 @@ impl GraphTransformer {
     fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
         edges.expect_untyped(LAYER, self.edges.as_ref().map(linear::d_input));
         let (sources, targets) = x.into_pair(LAYER, edges.graph());
-        let [keys, values] = [&self.key, &self.value]
-            .map(|map| linear::apply(LAYER, map, sources.clone(), Tail::NONE));
+        let [keys, values] = [&self.key, &self.value].map(|map| linear::apply(LAYER, map, sources.clone(), Tail::NONE));
         let queries = linear::apply_to_targets(LAYER, &self.query, targets.clone());
         let attention = Attention::dot_of(self.heads.view(keys), self.heads.view(queries));
-        let attention = with_edge_terms(
-            attention,
-            false,
-            None,
-            self.edges.as_ref().map(|map| map.weight.val()),
-        );
+        let attention = with_edge_terms(attention, false, None, self.edges.as_ref().map(|map| map.weight.val()));
         let incoming = self.heads.attend(values, edges, attention, weights);
         let Some(root) = &self.root else {
             return self.epilogue.forward(incoming);
@@ -188,28 +169,15 @@ impl GraphTransformer {
         let Some(gate) = &self.gate else {
             return self.epilogue.forward(plus(own, incoming));
         };
-        let [of_incoming, of_own, of_difference] =
-            linear::split_rows(gate.weight.val(), [self.heads.outer(); 3]);
-        let first = dense(
-            incoming.clone(),
-            of_incoming + of_difference.clone(),
-            None,
-            Tail::NONE,
-        );
+        let [of_incoming, of_own, of_difference] = linear::split_rows(gate.weight.val(), [self.heads.outer(); 3]);
+        let first = dense(incoming.clone(), of_incoming + of_difference.clone(), None, Tail::NONE);
         let share = dense(
             own.clone(),
             of_own - of_difference,
             Some(first),
-            Tail {
-                activation: Activation::Sigmoid,
-                ..Tail::NONE
-            },
+            Tail { activation: Activation::Sigmoid, ..Tail::NONE },
         );
-        let step = combine(
-            combine(own, incoming.clone(), Tensor::sub),
-            share,
-            Tensor::mul,
-        );
+        let step = combine(combine(own, incoming.clone(), Tensor::sub), share, Tensor::mul);
         self.epilogue.forward(plus(incoming, step))
     }
 }

@@ -22,13 +22,8 @@ impl TrilinearConfig {
     pub fn init(&self, device: &Device) -> Trilinear {
         let width = 3 * self.d_input;
         Trilinear {
-            weight: self
-                .initializer
-                .init_with([width], Some(width), Some(1), device),
-            bias: self.bias.then(|| {
-                self.initializer
-                    .init_with([1], Some(width), Some(1), device)
-            }),
+            weight: self.initializer.init_with([width], Some(width), Some(1), device),
+            bias: self.bias.then(|| self.initializer.init_with([1], Some(width), Some(1), device)),
         }
     }
 }
@@ -70,22 +65,8 @@ impl Trilinear {
         let _phase = memory::layer("Trilinear", self);
         let (batch, width) = (h.dims()[0], self.weight.dims()[0] / 3);
         expect_size("Trilinear", "u", &u.dims(), 0, batch, "the batch of `h`");
-        expect_size(
-            "Trilinear",
-            "h",
-            &h.dims(),
-            2,
-            width,
-            "the module's input width",
-        );
-        expect_size(
-            "Trilinear",
-            "u",
-            &u.dims(),
-            2,
-            width,
-            "the module's input width",
-        );
+        expect_size("Trilinear", "h", &h.dims(), 2, width, "the module's input width");
+        expect_size("Trilinear", "u", &u.dims(), 2, width, "the module's input width");
         trilinear(h, u, self.weight.val(), self.bias.as_ref().map(Param::val))
     }
 }

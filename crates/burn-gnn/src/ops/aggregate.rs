@@ -2,10 +2,7 @@
 
 use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::{
-    spec::{
-        Aggregate, Combine, EdgeDot, Epilogue, ExtremeBackward, Messages, ScaledAdd,
-        SharedBackward, TieShares,
-    },
+    spec::{Aggregate, Combine, EdgeDot, Epilogue, ExtremeBackward, Messages, ScaledAdd, SharedBackward, TieShares},
     working_dtype,
 };
 use serde::{Deserialize, Serialize};
@@ -80,37 +77,20 @@ impl Reduce {
 /// # Ok::<(), GraphError>(())
 /// ```
 #[track_caller]
-pub fn aggregate<const D: usize>(
-    x: Tensor<D>,
-    edges: impl Into<Edges>,
-    reduce: Reduce,
-) -> Tensor<D> {
+pub fn aggregate<const D: usize>(x: Tensor<D>, edges: impl Into<Edges>, reduce: Reduce) -> Tensor<D> {
     aggregate_then(x, &edges.into(), reduce, Tail::NONE)
 }
 
 /// [`aggregate`] and an epilogue, which needs `x` to be a matrix.
 #[track_caller]
-pub(crate) fn aggregate_then<const D: usize>(
-    x: Tensor<D>,
-    edges: &Edges,
-    reduce: Reduce,
-    tail: Tail,
-) -> Tensor<D> {
+pub(crate) fn aggregate_then<const D: usize>(x: Tensor<D>, edges: &Edges, reduce: Reduce, tail: Tail) -> Tensor<D> {
     let graph = edges.graph();
     let dtype = working_dtype(x.dtype());
     match reduce {
         Reduce::Sum => scaled_sum(x, edges, Summing::default(), tail),
         Reduce::Mean => {
             let scales = Some(mean_scales(graph, dtype));
-            scaled_sum(
-                x,
-                edges,
-                Summing {
-                    scales,
-                    skip_loops: false,
-                },
-                tail,
-            )
+            scaled_sum(x, edges, Summing { scales, skip_loops: false }, tail)
         }
         // Backward needs the extreme itself, so the epilogue cannot overwrite it.
         Reduce::Max | Reduce::Min if edges.weights().is_none() || x.dtype() == dtype => {
@@ -125,13 +105,7 @@ pub(crate) fn aggregate_then<const D: usize>(
 }
 
 pub(super) fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
-    let make = || {
-        upload::mean_scales(
-            graph.topology().adjacency(End::Target),
-            graph.device(),
-            dtype,
-        )
-    };
+    let make = || upload::mean_scales(graph.topology().adjacency(End::Target), graph.device(), dtype);
     graph.scales().get_or((Scaling::Mean, dtype), make)
 }
 
@@ -143,12 +117,7 @@ pub(super) struct Summing {
 }
 
 #[track_caller]
-pub(super) fn scaled_sum<const D: usize>(
-    x: Tensor<D>,
-    edges: &Edges,
-    summing: Summing,
-    tail: Tail,
-) -> Tensor<D> {
+pub(super) fn scaled_sum<const D: usize>(x: Tensor<D>, edges: &Edges, summing: Summing, tail: Tail) -> Tensor<D> {
     let Summing { scales, skip_loops } = summing;
     let (dims, layout) = Layout::of(&x, edges);
     let mut op = Op::default();
@@ -156,54 +125,22 @@ pub(super) fn scaled_sum<const D: usize>(
     let has_wider_weights = weights.is_some_and(|weights| weights.dtype() != x.dtype());
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
     let edges = edges.detached();
-    let messages = move |rows| Messages {
-        skip_loops,
-        ..edges.messages(rows, layout.channels)
-    };
-    let (output, tail) = tail.fuse(
-        &mut op,
-        layout.heads * layout.channels,
-        &x.device(),
-        |epilogue| {
-            run(Aggregate {
-                messages: messages(End::Target),
-                x,
-                combine: Combine::Sum,
-                scales: scales.clone(),
-                epilogue,
-            })
-        },
-    );
+    let messages = move |rows| Messages { skip_loops, ..edges.messages(rows, layout.channels) };
+    let (output, tail) = tail.fuse(&mut op, layout.heads * layout.channels, &x.device(), |epilogue| {
+        run(Aggregate { messages: messages(End::Target), x, combine: Combine::Sum, scales: scales.clone(), epilogue })
+    });
     op.finish(output, dims, move |grad, grads| {
         let grad = tail.pull_back(grad, grads);
         if let Some(x) = saved_x {
             let at_rows = scale_rows(grad.clone(), scales.as_ref());
-            let messages = Messages {
-                weights: None,
-                ..messages(End::Target)
-            };
-            let dots = EdgeDot {
-                messages,
-                at_rows,
-                at_columns: x,
-                extreme: None,
-            };
-            grads.set(weight_slot, || {
-                if has_wider_weights {
-                    run_wide(dots)
-                } else {
-                    run(dots)
-                }
-            });
+            let messages = Messages { weights: None, ..messages(End::Target) };
+            let dots = EdgeDot { messages, at_rows, at_columns: x, extreme: None };
+            grads.set(weight_slot, || if has_wider_weights { run_wide(dots) } else { run(dots) });
         }
         grads.set(x_slot, || {
             if layout.is_shared && !grad.dims().contains(&0) {
                 let [by_target, by_source] = [End::Target, End::Source].map(messages);
-                return run(SharedBackward {
-                    by_target,
-                    by_source,
-                    grad: scale_rows(grad, scales.as_ref()),
-                });
+                return run(SharedBackward { by_target, by_source, grad: scale_rows(grad, scales.as_ref()) });
             }
             let (messages, scales) = (messages(End::Source), scales.map(Scales::transposed));
             layout.join_heads(run(Aggregate {
@@ -232,28 +169,13 @@ fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Ten
         epilogue: Epilogue::NONE,
     });
     op.finish(extreme.clone(), dims, move |grad, grads| {
-        let shares = run(TieShares {
-            messages: messages(End::Target),
-            x: x.clone(),
-            extreme: extreme.clone(),
-            grad,
-        });
+        let shares = run(TieShares { messages: messages(End::Target), x: x.clone(), extreme: extreme.clone(), grad });
         grads.set(weight_slot, || {
             let (at_rows, at_columns, extreme) = (shares.clone(), x.clone(), Some(extreme.clone()));
-            run(EdgeDot {
-                messages: messages(End::Target),
-                at_rows,
-                at_columns,
-                extreme,
-            })
+            run(EdgeDot { messages: messages(End::Target), at_rows, at_columns, extreme })
         });
         grads.set(x_slot, || {
-            layout.join_heads(run(ExtremeBackward {
-                messages: messages(End::Source),
-                x,
-                extreme,
-                shares,
-            }))
+            layout.join_heads(run(ExtremeBackward { messages: messages(End::Source), x, extreme, shares }))
         });
     })
 }
@@ -263,17 +185,8 @@ pub(super) fn plain_sum(messages: Messages<Tensor<2>, Words>, x: Tensor<2>) -> T
     run(summing(messages, x))
 }
 
-pub(super) fn summing(
-    messages: Messages<Tensor<2>, Words>,
-    x: Tensor<2>,
-) -> Aggregate<Tensor<2>, Words> {
-    Aggregate {
-        messages,
-        x,
-        combine: Combine::Sum,
-        scales: None,
-        epilogue: Epilogue::NONE,
-    }
+pub(super) fn summing(messages: Messages<Tensor<2>, Words>, x: Tensor<2>) -> Aggregate<Tensor<2>, Words> {
+    Aggregate { messages, x, combine: Combine::Sum, scales: None, epilogue: Epilogue::NONE }
 }
 
 /// Applies the factors of a mean to a gradient.
@@ -281,10 +194,7 @@ pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> 
     let Some(scales) = scales.filter(|_| !grad.dims().contains(&0)) else {
         return grad;
     };
-    assert!(
-        scales.columns.is_none() && scales.loops.is_none(),
-        "only a mean scales by row alone"
-    );
+    assert!(scales.columns.is_none() && scales.loops.is_none(), "only a mean scales by row alone");
     let factors = reshaped(scales.values.clone(), [grad.dims()[0], 1]);
     run(ScaledAdd::product(grad, factors))
 }
@@ -304,20 +214,9 @@ impl Layout {
         let (mut dims, heads, graph) = (x.dims(), edges.heads(), edges.graph());
         edges.expect_features("aggregate", None);
         edges.refuse_relations("aggregate");
-        expect_size(
-            "aggregate",
-            "x",
-            &dims,
-            0,
-            graph.num_sources(),
-            "one row per source node",
-        );
+        expect_size("aggregate", "x", &dims, 0, graph.num_sources(), "one row per source node");
         expect_device("aggregate", "x", &x.device(), graph.device());
-        let mut layout = Self {
-            heads,
-            channels: dims[1..].iter().product(),
-            is_shared: false,
-        };
+        let mut layout = Self { heads, channels: dims[1..].iter().product(), is_shared: false };
         if heads != 1 {
             let rest = &dims[1..];
             assert!(
@@ -341,9 +240,6 @@ impl Layout {
         if grad.dims().contains(&0) {
             return zeros([rows, self.channels], &grad);
         }
-        reshaped(
-            reshaped(grad, [rows, self.heads, self.channels]).sum_dim(1),
-            [rows, self.channels],
-        )
+        reshaped(reshaped(grad, [rows, self.heads, self.channels]).sum_dim(1), [rows, self.channels])
     }
 }

@@ -12,10 +12,7 @@ use super::{autodiff::Op, zeros};
 use crate::memory::run;
 
 /// Zeros that depend on `inputs`, so that each still gets a gradient.
-pub(crate) fn zeros_from(
-    dims: [usize; 2],
-    inputs: impl IntoIterator<Item = Tensor<2>>,
-) -> Tensor<2> {
+pub(crate) fn zeros_from(dims: [usize; 2], inputs: impl IntoIterator<Item = Tensor<2>>) -> Tensor<2> {
     let mut op = Op::default();
     let inputs: Vec<_> = inputs.into_iter().map(|input| op.input(input)).collect();
     op.finish(zeros(dims, &inputs[0].0), dims, move |_, grads| {
@@ -58,11 +55,7 @@ pub(crate) fn times(x: Tensor<2>, factor: Tensor<2>) -> Tensor<2> {
 }
 
 /// `body(x)`, which has the rows of `x` and this width.
-pub(crate) fn map_rows(
-    x: Tensor<2>,
-    width: usize,
-    body: impl FnOnce(Tensor<2>) -> Tensor<2>,
-) -> Tensor<2> {
+pub(crate) fn map_rows(x: Tensor<2>, width: usize, body: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
     nodewise([x], width, |[x]| body(x))
 }
 
@@ -116,18 +109,11 @@ pub(crate) fn take_rows(x: Tensor<2>, rows: Range<usize>) -> Tensor<2> {
 pub(crate) fn stack_rows(parts: Vec<Tensor<2>>) -> Tensor<2> {
     let mut op = Op::default();
     let parts: Vec<_> = parts.into_iter().map(|part| op.input(part)).collect();
-    let slots: Vec<_> = parts
-        .iter()
-        .map(|(part, slot)| (part.dims()[0], *slot))
-        .collect();
+    let slots: Vec<_> = parts.iter().map(|(part, slot)| (part.dims()[0], *slot)).collect();
     let (first, dtype) = (parts[0].0.clone(), parts[0].0.dtype());
     let filled = parts.into_iter().filter(|(part, _)| part.dims()[0] > 0);
     let mut filled: Vec<_> = filled.map(|(part, _)| part.cast(dtype)).collect();
-    let whole = if filled.len() > 1 {
-        Tensor::cat(filled, 0)
-    } else {
-        filled.pop().unwrap_or(first)
-    };
+    let whole = if filled.len() > 1 { Tensor::cat(filled, 0) } else { filled.pop().unwrap_or(first) };
     let dims = whole.dims();
     op.finish(whole, dims, move |grad, grads| {
         let mut start = 0;

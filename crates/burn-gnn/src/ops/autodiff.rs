@@ -36,14 +36,7 @@ use crate::{
 #[track_caller]
 pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) -> Gradients {
     for (axis, size) in output.dims().into_iter().enumerate() {
-        expect_size(
-            "backward_from",
-            "cotangent",
-            &cotangent.dims(),
-            axis,
-            size,
-            "the shape of the output",
-        );
+        expect_size("backward_from", "cotangent", &cotangent.dims(), axis, size, "the shape of the output");
     }
     let mut op = Op::default();
     let (output, slot) = op.input(output);
@@ -76,14 +69,11 @@ pub(crate) fn fork(x: Tensor<2>) -> Tensor<2> {
 }
 
 /// An untracked tensor on the autodiff device of this strategy, if there is one.
-pub(crate) fn lifted<const D: usize>(
-    value: Tensor<D>,
-    strategy: Option<GradientCheckpointingStrategy>,
-) -> Tensor<D> {
+pub(crate) fn lifted<const D: usize>(value: Tensor<D>, strategy: Option<GradientCheckpointingStrategy>) -> Tensor<D> {
     match strategy {
-        Some(strategy) if value.gradient_checkpointing_strategy().is_none() => value
-            .autodiff()
-            .with_gradient_checkpointing_strategy(strategy),
+        Some(strategy) if value.gradient_checkpointing_strategy().is_none() => {
+            value.autodiff().with_gradient_checkpointing_strategy(strategy)
+        }
         _ => value,
     }
 }
@@ -197,10 +187,7 @@ impl Op {
         (tensor.without_autodiff(), slot)
     }
 
-    pub fn optional<const D: usize>(
-        &mut self,
-        tensor: Option<Tensor<D>>,
-    ) -> (Option<Tensor<2>>, Slot) {
+    pub fn optional<const D: usize>(&mut self, tensor: Option<Tensor<D>>) -> (Option<Tensor<2>>, Slot) {
         let (value, slot) = tensor.map(|tensor| self.input(tensor)).unzip();
         (value, slot.unwrap_or_default())
     }
@@ -231,30 +218,17 @@ impl Op {
         let origin = Origin::here();
         let pullback = move |grad, grads: &mut Grads| {
             let _phase = origin.backward();
-            pullback(
-                Tensor::from_dispatch(reshape_exactly(grad, matrix_dims)),
-                grads,
-            );
+            pullback(Tensor::from_dispatch(reshape_exactly(grad, matrix_dims)), grads);
         };
         self.attach(output, Box::new(pullback), false)
     }
 
-    fn attach<const D: usize>(
-        self,
-        value: Tensor<D>,
-        pullback: Pullback,
-        is_fork: bool,
-    ) -> Tensor<D> {
+    fn attach<const D: usize>(self, value: Tensor<D>, pullback: Pullback, is_fork: bool) -> Tensor<D> {
         let Some(strategy) = self.strategy else {
             return value;
         };
         let fork = is_fork.then(|| (value.shape().dims(), value.dtype()));
-        let output = chain(
-            value.autodiff().into_dispatch(),
-            self.parents,
-            pullback,
-            fork,
-        );
+        let output = chain(value.autodiff().into_dispatch(), self.parents, pullback, fork);
         Tensor::from_dispatch(output).with_gradient_checkpointing_strategy(strategy)
     }
 }
@@ -269,34 +243,19 @@ fn chain(
         values: parents.iter().map(|_| None).collect(),
         sums: parents.iter().map(|parent| parent.sum.clone()).collect(),
     };
-    let shared = Arc::new(Mutex::new(Shared {
-        pullback: Some(pullback),
-        own_sum: None,
-        grads,
-    }));
-    let DispatchTensorKind::Autodiff(kind) = &mut output.kind else {
-        unreachable!("it was just lifted")
-    };
+    let shared = Arc::new(Mutex::new(Shared { pullback: Some(pullback), own_sum: None, grads }));
+    let DispatchTensorKind::Autodiff(kind) = &mut output.kind else { unreachable!("it was just lifted") };
     on_backend!(&mut **kind, |B, tensor| {
         let mut value = tensor.as_autodiff().clone();
         for (position, parent) in parents.into_iter().enumerate() {
             let (primitive, previous) = value.into_parts();
-            let state = LinkState {
-                shared: shared.clone(),
-                position,
-                shape: parent.shape,
-                dtype: parent.dtype,
-            };
+            let state = LinkState { shared: shared.clone(), position, shape: parent.shape, dtype: parent.dtype };
             // A node that saves its own state behaves the same under every checkpointing strategy.
-            let link =
-                <Link as Backward<B, 2>>::prepare::<NoCheckpointing>(Link, [previous, parent.node]);
-            let OpsKind::Tracked(link) = link.compute_bound().stateful() else {
-                unreachable!("the input is tracked")
-            };
+            let link = <Link as Backward<B, 2>>::prepare::<NoCheckpointing>(Link, [previous, parent.node]);
+            let OpsKind::Tracked(link) = link.compute_bound().stateful() else { unreachable!("the input is tracked") };
             value = link.finish(state, primitive);
         }
-        lock(&shared).own_sum =
-            fork.map(|(dims, dtype)| GradientSum::open(value.id(), dims, dtype));
+        lock(&shared).own_sum = fork.map(|(dims, dtype)| GradientSum::open(value.id(), dims, dtype));
         *tensor = BackendTensor::Autodiff(value);
     });
     output
@@ -332,12 +291,7 @@ where
 {
     type State = LinkState;
 
-    fn backward(
-        self,
-        ops: Ops<LinkState, 2>,
-        all: &mut burn_autodiff::grads::Gradients,
-        _: &mut Checkpointer,
-    ) {
+    fn backward(self, ops: Ops<LinkState, 2>, all: &mut burn_autodiff::grads::Gradients, _: &mut Checkpointer) {
         let (state, [_, input]) = (ops.state, ops.parents);
         let mut shared = lock(&state.shared);
         // Burn runs the deepest node first, which is the outermost link.
@@ -352,24 +306,15 @@ where
         if shared.grads.sums[state.position].is_some() {
             return;
         }
-        let grad = shared.grads.values[state.position]
-            .take()
-            .expect("the pullback sets every tracked slot");
-        let grad = if grad.dtype() == state.dtype {
-            grad
-        } else {
-            grad.cast(state.dtype)
-        };
+        let grad = shared.grads.values[state.position].take().expect("the pullback sets every tracked slot");
+        let grad = if grad.dtype() == state.dtype { grad } else { grad.cast(state.dtype) };
         // Registering adds to an earlier gradient. Fusion would merge a sum of empty tensors with
         // its neighbours and launch none of them. A failure shows at the next read.
         let device = (state.shape.num_elements() == 0).then(|| grad.device());
         let keep_apart = || device.iter().for_each(|device| _ = device.flush());
         let grad = reshape_exactly(grad.into_dispatch(), state.shape.clone());
         keep_apart();
-        all.register::<B>(
-            input.expect("the input is tracked").id,
-            primitive::<B>(grad),
-        );
+        all.register::<B>(input.expect("the input is tracked").id, primitive::<B>(grad));
         keep_apart();
     }
 }
@@ -378,7 +323,7 @@ fn primitive<B: Backend>(grad: DispatchTensor) -> FloatTensor<B>
 where
     DispatchTensor: DispatchKindConversion<B>,
 {
-    let grad: BackendTensor<B> = DispatchTensor::try_into_backend(grad)
-        .expect("a gradient is on its input's backend, without autodiff");
+    let grad: BackendTensor<B> =
+        DispatchTensor::try_into_backend(grad).expect("a gradient is on its input's backend, without autodiff");
     grad.float()
 }

@@ -25,10 +25,7 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, tail: Tail) -> Tens
     let (device, states) = (x.device(), [&norm.running_mean, &norm.running_var]);
     let before = states.map(|state| state.value_sync());
     let as_row = |values: Tensor<1>| reshaped(values.without_autodiff(), [1, width]);
-    let tail = Tail {
-        bias: Some(norm.beta.val()),
-        ..tail
-    };
+    let tail = Tail { bias: Some(norm.beta.val()), ..tail };
     let mut others = Vec::new();
     let (output, tail) = tail.fuse(&mut op, width, &device, |epilogue| {
         others = run_all(BatchNorm {
@@ -49,13 +46,7 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, tail: Tail) -> Tens
     }
     op.finish(output, dims, move |grad, grads| {
         let (grad, beta_slot) = tail.undo(grad);
-        let found = run_all(BatchNormBackward {
-            grad,
-            x,
-            gamma,
-            statistics,
-            ints: PhantomData,
-        });
+        let found = run_all(BatchNormBackward { grad, x, gamma, statistics, ints: PhantomData });
         for (slot, gradient) in [x_slot, gamma_slot, beta_slot].into_iter().zip(found) {
             grads.set(slot, || gradient);
         }

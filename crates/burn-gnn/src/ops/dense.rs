@@ -7,33 +7,21 @@ use super::{Tail, autodiff::Op};
 use crate::memory::{run, run_all};
 
 /// `tail(x * weight + addend)`.
-pub(crate) fn dense(
-    x: Tensor<2>,
-    weight: Tensor<2>,
-    addend: Option<Tensor<2>>,
-    tail: Tail,
-) -> Tensor<2> {
+pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, tail: Tail) -> Tensor<2> {
     let mut op = Op::default();
     let ((x, x_slot), (weight, weight_slot)) = (op.input(x), op.input(weight));
     let (addend, addend_slot) = op.optional(addend);
     let dims = [x.dims()[0], weight.dims()[1]];
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
     let (output, tail) = tail.fuse(&mut op, dims[1], &x.device(), |epilogue| {
-        run(Dense {
-            addend,
-            epilogue,
-            ..Dense::product(x, weight.clone())
-        })
+        run(Dense { addend, epilogue, ..Dense::product(x, weight.clone()) })
     });
     op.finish(output, dims, move |grad, grads| {
         let (grad, bias_slot) = tail.undo(grad);
         // First, so that the input is freed before its gradient is allocated.
         match saved_x {
             Some(x) if x.dims()[1] > 0 => {
-                let sums = run_all(Gram {
-                    sums_columns: bias_slot.is_tracked(),
-                    ..Gram::product(x, grad.clone())
-                });
+                let sums = run_all(Gram { sums_columns: bias_slot.is_tracked(), ..Gram::product(x, grad.clone()) });
                 for (slot, sum) in [weight_slot, bias_slot].into_iter().zip(sums) {
                     grads.set(slot, || sum);
                 }
@@ -45,9 +33,7 @@ pub(crate) fn dense(
             }
         }
         let earlier = grads.take_earlier(x_slot);
-        grads.set(x_slot, || {
-            run(Dense::transposed(grad.clone(), weight, earlier))
-        });
+        grads.set(x_slot, || run(Dense::transposed(grad.clone(), weight, earlier)));
         grads.set(addend_slot, || grad);
     })
 }

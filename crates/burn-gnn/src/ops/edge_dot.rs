@@ -59,13 +59,7 @@ pub fn edge_dot<X: NodeRows>(sources: X, targets: X, graph: &Graph) -> X::PerEdg
 /// [`edge_dot`] in the working dtype.
 pub(super) fn wide_dots(sources: Tensor<3>, targets: Tensor<3>, graph: &Graph) -> Tensor<2> {
     let heads = sources.dims()[1];
-    dots(
-        sources,
-        targets,
-        graph,
-        [graph.num_edges(), heads],
-        run_wide,
-    )
+    dots(sources, targets, graph, [graph.num_edges(), heads], run_wide)
 }
 
 #[track_caller]
@@ -77,56 +71,25 @@ fn dots<const D: usize, const R: usize>(
     run: fn(EdgeDot<Tensor<2>, Words>) -> Tensor<2>,
 ) -> Tensor<R> {
     let source_dims = sources.dims();
-    for (name, x, end) in [
-        ("sources", &sources, End::Source),
-        ("targets", &targets, End::Target),
-    ] {
-        expect_size(
-            "edge_dot",
-            name,
-            &x.dims(),
-            0,
-            graph.nodes().count(end),
-            "one row per node at that end",
-        );
+    for (name, x, end) in [("sources", &sources, End::Source), ("targets", &targets, End::Target)] {
+        expect_size("edge_dot", name, &x.dims(), 0, graph.nodes().count(end), "one row per node at that end");
         expect_device("edge_dot", name, &x.device(), graph.device());
     }
     for (axis, &size) in source_dims.iter().enumerate().skip(1) {
-        expect_size(
-            "edge_dot",
-            "targets",
-            &targets.dims(),
-            axis,
-            size,
-            "as many features as `sources`",
-        );
+        expect_size("edge_dot", "targets", &targets.dims(), axis, size, "as many features as `sources`");
     }
     let (heads, channels) = (dims[1..].iter().product(), source_dims[D - 1]);
     let mut op = Op::default();
     let ((sources, source_slot), (targets, target_slot)) = (op.input(sources), op.input(targets));
-    let messages = Messages {
-        heads,
-        order: graph.order(End::Target),
-        ..graph.messages(End::Target, channels, None)
-    };
-    let output = run(EdgeDot {
-        messages,
-        at_rows: targets.clone(),
-        at_columns: sources.clone(),
-        extreme: None,
-    });
+    let messages = Messages { heads, order: graph.order(End::Target), ..graph.messages(End::Target, channels, None) };
+    let output = run(EdgeDot { messages, at_rows: targets.clone(), at_columns: sources.clone(), extreme: None });
     let graph = graph.clone();
     // Each end's gradient is a sum of the other end's features.
-    let sides = [
-        (source_slot, End::Source, targets),
-        (target_slot, End::Target, sources),
-    ];
+    let sides = [(source_slot, End::Source, targets), (target_slot, End::Target, sources)];
     let sides = sides.map(|side| side.0.is_tracked().then_some(side));
     op.finish(output, dims, move |grad, grads| {
         for (slot, end, other) in sides.into_iter().flatten() {
-            grads.set(slot, || {
-                plain_sum(graph.messages(end, channels, Some(grad.clone())), other)
-            });
+            grads.set(slot, || plain_sum(graph.messages(end, channels, Some(grad.clone())), other));
         }
     })
 }

@@ -11,28 +11,18 @@ use crate::{
 impl Graph {
     /// A graph with an edge for each non-zero entry of a `[sources, targets]` matrix, row by row,
     /// and those entries as weights. Their gradient flows back to the matrix.
-    pub fn from_dense(
-        nodes: impl Into<Nodes>,
-        adjacency: Tensor<2>,
-    ) -> Result<(Self, Tensor<1>), GraphError> {
+    pub fn from_dense(nodes: impl Into<Nodes>, adjacency: Tensor<2>) -> Result<(Self, Tensor<1>), GraphError> {
         let (nodes, device) = (nodes.into(), adjacency.device());
         let [sources, targets] = [End::Source, End::Target].map(|end| nodes.count(end));
         if adjacency.dims() != [sources, targets] {
             let (actual, expected) = (adjacency.dims().to_vec(), format!("[{sources}, {targets}]"));
-            return Err(GraphError::Shape {
-                what: "the adjacency matrix",
-                actual,
-                expected,
-            });
+            return Err(GraphError::Shape { what: "the adjacency matrix", actual, expected });
         }
         let data = adjacency
             .clone()
             .try_into_data()
             .map_err(|error| GraphError::Unreadable(error.to_string()))?;
-        let nonzero = data
-            .iter::<f64>()
-            .enumerate()
-            .filter(|&(_, weight)| weight != 0.0);
+        let nonzero = data.iter::<f64>().enumerate().filter(|&(_, weight)| weight != 0.0);
         let entries = Index::new(sources * targets, nonzero.map(|(entry, _)| entry), &device)?;
         let edges = entries
             .as_slice()
@@ -48,9 +38,7 @@ impl Edges {
     pub(crate) fn carried_to(&self, graph: &Graph, kept: &Index) -> Self {
         let mut edges = Self::from(graph);
         if let Some(weights) = self.weights() {
-            edges = edges
-                .weighted(gather(weights, kept))
-                .with_weights_of_data(self.has_weights_of_data());
+            edges = edges.weighted(gather(weights, kept)).with_weights_of_data(self.has_weights_of_data());
         }
         if let Some(relations) = self.relations() {
             let ids = relations.ids().pick(kept.as_slice());

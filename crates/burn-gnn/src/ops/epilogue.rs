@@ -33,12 +33,7 @@ pub fn epilogue<const D: usize>(
     activation: Activation,
     dropout: f64,
 ) -> Tensor<D> {
-    Tail {
-        bias,
-        activation,
-        dropout,
-    }
-    .apply(x)
+    Tail { bias, activation, dropout }.apply(x)
 }
 
 /// An epilogue that is yet to be applied.
@@ -57,31 +52,17 @@ pub(crate) struct TailBackward {
 }
 
 impl Tail {
-    pub const NONE: Self = Self {
-        bias: None,
-        activation: Activation::Identity,
-        dropout: 0.0,
-    };
+    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, dropout: 0.0 };
 
     pub const fn of(activation: Activation) -> Self {
-        Self {
-            bias: None,
-            activation,
-            dropout: 0.0,
-        }
+        Self { bias: None, activation, dropout: 0.0 }
     }
 
     #[track_caller]
     pub fn check_settings(activation: Activation, dropout: f64) {
-        assert!(
-            (0.0..1.0).contains(&dropout),
-            "dropout must be at least 0 and below 1, not {dropout}"
-        );
+        assert!((0.0..1.0).contains(&dropout), "dropout must be at least 0 and below 1, not {dropout}");
         if let Activation::LeakyRelu(parameter) | Activation::Elu(parameter) = activation {
-            assert!(
-                (0.0..f64::INFINITY).contains(&parameter),
-                "{activation:?} needs a finite parameter of at least 0"
-            );
+            assert!((0.0..f64::INFINITY).contains(&parameter), "{activation:?} needs a finite parameter of at least 0");
         }
     }
 
@@ -94,11 +75,7 @@ impl Tail {
         let (x, x_slot) = op.input(x);
         let x = reshaped(x, [dims[..D - 1].iter().product(), dims[D - 1]]);
         let (output, tail) = self.fuse(&mut op, dims[D - 1], &x.device(), |epilogue| {
-            if epilogue.is_none() {
-                x
-            } else {
-                run(Finish { x, epilogue })
-            }
+            if epilogue.is_none() { x } else { run(Finish { x, epilogue }) }
         });
         op.finish(output, dims, move |grad, grads| {
             let grad = tail.pull_back(grad, grads);
@@ -120,59 +97,25 @@ impl Tail {
         device: &Device,
         kernel: impl FnOnce(Epilogue<Tensor<2>, Words>) -> Tensor<2>,
     ) -> (Tensor<2>, TailBackward) {
-        let Self {
-            bias,
-            activation,
-            dropout,
-        } = self;
+        let Self { bias, activation, dropout } = self;
         Self::check_settings(activation, dropout);
         if let Some(bias) = &bias {
-            expect_size(
-                "epilogue",
-                "bias",
-                &bias.dims(),
-                0,
-                width,
-                "one value per feature",
-            );
+            expect_size("epilogue", "bias", &bias.dims(), 0, width, "one value per feature");
         }
         let (bias, slot) = bias.map(|bias| op.row(bias)).unzip();
         let dropout = (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, device));
-        let epilogue = Epilogue {
-            bias: None,
-            activation,
-            dropout,
-        };
-        let output = kernel(Epilogue {
-            bias,
-            ..epilogue.clone()
-        });
+        let epilogue = Epilogue { bias: None, activation, dropout };
+        let output = kernel(Epilogue { bias, ..epilogue.clone() });
         let saved = (activation != Activation::Identity).then(|| output.clone());
-        (
-            output,
-            TailBackward {
-                epilogue,
-                output: saved,
-                bias: slot.unwrap_or_default(),
-            },
-        )
+        (output, TailBackward { epilogue, output: saved, bias: slot.unwrap_or_default() })
     }
 }
 
 /// The seed comes from the device's generator and stays there, so a step reads nothing back.
 pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> {
     // Some backends draw integers through f32, which has 24 bits. A server cannot cast them.
-    let fresh = || {
-        Words::random(
-            [2],
-            Distribution::Uniform(0.0, f64::from(1 << 24)),
-            (device, DType::U32),
-        )
-    };
-    Dropout {
-        probability,
-        seed: super::seeds::next(fresh),
-    }
+    let fresh = || Words::random([2], Distribution::Uniform(0.0, f64::from(1 << 24)), (device, DType::U32));
+    Dropout { probability, seed: super::seeds::next(fresh) }
 }
 
 impl TailBackward {
@@ -185,20 +128,8 @@ impl TailBackward {
 
     /// The gradient of the epilogue's input, and the bias, whose gradient is left to the caller.
     pub fn undo(self, grad: Tensor<2>) -> (Tensor<2>, Slot) {
-        let Self {
-            epilogue,
-            output,
-            bias,
-        } = self;
-        let grad = if epilogue.is_none() {
-            grad
-        } else {
-            run(FinishBackward {
-                grad,
-                output,
-                epilogue,
-            })
-        };
+        let Self { epilogue, output, bias } = self;
+        let grad = if epilogue.is_none() { grad } else { run(FinishBackward { grad, output, epilogue }) };
         (grad, bias)
     }
 }

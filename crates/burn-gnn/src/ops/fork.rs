@@ -33,12 +33,7 @@ impl GradientSum {
     /// Makes `node` a fork for as long as the result is held.
     pub fn open(node: NodeId, dims: [usize; 2], dtype: DType) -> Arc<Self> {
         let total = Mutex::new(None);
-        let sum = Arc::new(Self {
-            node,
-            dims,
-            dtype,
-            total,
-        });
+        let sum = Arc::new(Self { node, dims, dtype, total });
         lock(&SUMS).insert(node, Arc::downgrade(&sum));
         sum
     }

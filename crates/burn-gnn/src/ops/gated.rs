@@ -38,30 +38,19 @@ pub struct GatedMessage {
 impl GatedMessage {
     /// A message from the term of the sources, `[sources, width of z]`.
     pub fn new(gate: Gate, sources: Tensor<2>) -> Self {
-        Self {
-            gate,
-            sources,
-            targets: None,
-            projection: None,
-        }
+        Self { gate, sources, targets: None, projection: None }
     }
 
     /// Adds the term of the targets, `[targets, width of z]`.
     #[must_use]
     pub fn with_targets(self, targets: Tensor<2>) -> Self {
-        Self {
-            targets: Some(targets),
-            ..self
-        }
+        Self { targets: Some(targets), ..self }
     }
 
     /// Maps the edge features by `[their width, width of z]`. Otherwise they are added as they are.
     #[must_use]
     pub fn with_edge_projection(self, projection: Tensor<2>) -> Self {
-        Self {
-            projection: Some(projection),
-            ..self
-        }
+        Self { projection: Some(projection), ..self }
     }
 
     /// Checks the terms, and gives the width of the message.
@@ -80,38 +69,17 @@ impl GatedMessage {
             features.is_some() || self.projection.is_none(),
             "{OPERATION}: a projection needs edge features; pass `graph.with_features(..)`"
         );
-        let depth = self
-            .projection
-            .as_ref()
-            .map_or(inner, |projection| projection.dims()[0]);
+        let depth = self.projection.as_ref().map_or(inner, |projection| projection.dims()[0]);
         let terms = [
             ("sources", Some(&self.sources), [graph.num_sources(), inner]),
-            (
-                "targets",
-                self.targets.as_ref(),
-                [graph.num_targets(), inner],
-            ),
+            ("targets", self.targets.as_ref(), [graph.num_targets(), inner]),
             ("projection", self.projection.as_ref(), [depth, inner]),
             ("features", features.as_ref(), [graph.num_edges(), depth]),
         ];
         for (name, term, [rows, width]) in terms {
             if let Some(term) = term {
-                expect_size(
-                    OPERATION,
-                    name,
-                    &term.dims(),
-                    0,
-                    rows,
-                    "one row for each of them",
-                );
-                expect_size(
-                    OPERATION,
-                    name,
-                    &term.dims(),
-                    1,
-                    width,
-                    "a width that fits the other terms",
-                );
+                expect_size(OPERATION, name, &term.dims(), 0, rows, "one row for each of them");
+                expect_size(OPERATION, name, &term.dims(), 1, width, "a width that fits the other terms");
                 expect_device(OPERATION, name, &term.device(), graph.device());
             }
         }
@@ -119,15 +87,9 @@ impl GatedMessage {
     }
 
     fn tensors(self, edges: &Edges) -> impl Iterator<Item = Tensor<2>> + use<> {
-        [
-            Some(self.sources),
-            self.targets,
-            self.projection,
-            edges.features(),
-            edges.weights(),
-        ]
-        .into_iter()
-        .flatten()
+        [Some(self.sources), self.targets, self.projection, edges.features(), edges.weights()]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -157,11 +119,7 @@ impl GatedMessage {
 /// # Ok::<(), GraphError>(())
 /// ```
 #[track_caller]
-pub fn aggregate_gated(
-    message: GatedMessage,
-    edges: impl Into<Edges>,
-    reduce: Reduce,
-) -> Tensor<2> {
+pub fn aggregate_gated(message: GatedMessage, edges: impl Into<Edges>, reduce: Reduce) -> Tensor<2> {
     reduce.expect_linear("aggregate_gated");
     let edges = edges.into();
     let (graph, heads) = (edges.graph(), edges.heads());
@@ -190,12 +148,7 @@ pub fn aggregate_gated(
 /// For each edge and head, the dot product of the message with the target's row of `probes`, or
 /// with its only row. This is the gradient of [`aggregate_gated`] for its weights.
 #[track_caller]
-pub(super) fn gated_dot(
-    message: GatedMessage,
-    edges: &Edges,
-    probes: Tensor<2>,
-    heads: usize,
-) -> Tensor<2> {
+pub(super) fn gated_dot(message: GatedMessage, edges: &Edges, probes: Tensor<2>, heads: usize) -> Tensor<2> {
     let (graph, width) = (edges.graph(), message.check(edges, heads));
     let dims = [graph.num_edges(), heads];
     if graph.num_edges() == 0 {
@@ -205,11 +158,7 @@ pub(super) fn gated_dot(
     let mut terms = Terms::record(&mut op, message, edges, heads);
     let (probes, probe_slot) = op.input(probes);
     let is_shared = probes.dims()[0] != graph.num_targets();
-    terms.gated.grad = Some(if is_shared {
-        probes.expand([graph.num_targets(), width])
-    } else {
-        probes
-    });
+    terms.gated.grad = Some(if is_shared { probes.expand([graph.num_targets(), width]) } else { probes });
     op.finish(terms.dots(), dims, move |grad, grads| {
         terms.gated.weights = Some(grad);
         terms.pull_back(grads);
@@ -233,10 +182,7 @@ struct Terms {
 impl Terms {
     fn record(op: &mut Op, message: GatedMessage, edges: &Edges, heads: usize) -> Self {
         let (sources, targets) = (op.input(message.sources), op.optional(message.targets));
-        let (features, projection) = (
-            op.optional(edges.features()),
-            op.optional(message.projection),
-        );
+        let (features, projection) = (op.optional(edges.features()), op.optional(message.projection));
         let gated = Gated {
             gate: message.gate,
             heads,
@@ -264,33 +210,17 @@ impl Terms {
 
     fn summing(&self, rows: End) -> GatedSum<Tensor<2>, Words> {
         let has_values = self.gated.features.is_some() || self.gated.weights.is_some();
-        let order = if has_values {
-            self.graph.order(rows)
-        } else {
-            None
-        };
+        let order = if has_values { self.graph.order(rows) } else { None };
         GatedSum {
-            gated: Gated {
-                order,
-                ..self.gated.clone()
-            },
+            gated: Gated { order, ..self.gated.clone() },
             adjacency: self.graph.adjacency(rows),
             by_source: rows == End::Source,
         }
     }
 
-    fn each_edge(
-        &self,
-        edges: std::ops::Range<usize>,
-        for_weights: bool,
-    ) -> GatedEdges<Tensor<2>, Words> {
+    fn each_edge(&self, edges: std::ops::Range<usize>, for_weights: bool) -> GatedEdges<Tensor<2>, Words> {
         let ends = [self.graph.sources().words(), self.graph.targets().words()];
-        GatedEdges {
-            gated: self.gated.clone(),
-            ends,
-            edges,
-            for_weights,
-        }
+        GatedEdges { gated: self.gated.clone(), ends, edges, for_weights }
     }
 
     fn dots(&self) -> Tensor<2> {
@@ -301,8 +231,7 @@ impl Terms {
         grads.set(self.sources, || self.sum(End::Source));
         grads.set(self.targets, || self.sum(End::Target));
         let count = self.graph.num_edges();
-        let (Some(features), Some(projection)) = (&self.gated.features, &self.gated.projection)
-        else {
+        let (Some(features), Some(projection)) = (&self.gated.features, &self.gated.projection) else {
             return grads.set(self.features, || run(self.each_edge(0..count, false)));
         };
         let [depth, inner] = projection.dims();
@@ -326,15 +255,13 @@ impl Terms {
                 let part = part.cast(features.dtype());
                 of_features = Some(match of_features {
                     _ if rows.len() == count => part,
-                    total => (total.unwrap_or_else(|| zeros(features.dims(), features)))
-                        .slice_assign(rows, part),
+                    total => (total.unwrap_or_else(|| zeros(features.dims(), features))).slice_assign(rows, part),
                 });
             }
         }
-        for (slot, total, like) in [
-            (self.features, of_features, features),
-            (self.projection, of_projection, projection),
-        ] {
+        for (slot, total, like) in
+            [(self.features, of_features, features), (self.projection, of_projection, projection)]
+        {
             grads.set(slot, || total.unwrap_or_else(|| zeros(like.dims(), like)));
         }
     }

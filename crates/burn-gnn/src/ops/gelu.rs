@@ -12,12 +12,8 @@ pub(crate) fn gelu(x: Tensor<2>) -> Tensor<2> {
     let inner = working_dtype(dtype);
     let x = x.cast(inner);
     let below = |x: Tensor<2>| (transcendental(x * FRAC_1_SQRT_2, Tensor::erf) + 1.0) * 0.5;
-    op.finish(
-        (below(x.clone()) * x.clone()).cast(dtype),
-        dims,
-        move |grad, grads| {
-            let density = transcendental(x.clone() * x.clone() * -0.5, Tensor::exp) / TAU.sqrt();
-            grads.set(slot, || grad.cast(inner) * (below(x.clone()) + x * density));
-        },
-    )
+    op.finish((below(x.clone()) * x.clone()).cast(dtype), dims, move |grad, grads| {
+        let density = transcendental(x.clone() * x.clone() * -0.5, Tensor::exp) / TAU.sqrt();
+        grads.set(slot, || grad.cast(inner) * (below(x.clone()) + x * density));
+    })
 }

@@ -31,13 +31,7 @@ use crate::{
 /// - output: `[index.len(), ...]`
 #[track_caller]
 pub fn gather<const D: usize>(x: Tensor<D>, index: &Index) -> Tensor<D> {
-    let dims = check(
-        "gather",
-        &x,
-        index,
-        [index.bound(), index.len()],
-        "as many rows as the index's bound",
-    );
+    let dims = check("gather", &x, index, [index.bound(), index.len()], "as many rows as the index's bound");
     let (mut op, index) = (Op::default(), index.clone());
     let (x, slot) = op.input(x);
     op.finish(pick(x, &index, None), dims, move |grad, grads| {
@@ -53,33 +47,16 @@ pub fn gather<const D: usize>(x: Tensor<D>, index: &Index) -> Tensor<D> {
 /// - output: `[index.bound(), ...]`
 #[track_caller]
 pub fn scatter<const D: usize>(x: Tensor<D>, index: &Index, reduce: Reduce) -> Tensor<D> {
-    let dims = check(
-        "scatter",
-        &x,
-        index,
-        [index.len(), index.bound()],
-        "one row per id",
-    );
+    let dims = check("scatter", &x, index, [index.len(), index.bound()], "one row per id");
     let (mut op, index) = (Op::default(), index.clone());
     let (x, slot) = op.input(x);
     let scales = (reduce == Reduce::Mean).then(|| index.mean_scales(working_dtype(x.dtype())));
     let (messages, combine) = (by_group(&index, &x), reduce.combine());
-    let output = run(Aggregate {
-        messages,
-        x: x.clone(),
-        combine,
-        scales: scales.clone(),
-        epilogue: Epilogue::NONE,
-    });
+    let output = run(Aggregate { messages, x: x.clone(), combine, scales: scales.clone(), epilogue: Epilogue::NONE });
     let winners = (!reduce.is_linear()).then(|| [x, output.clone()]);
     op.finish(output, dims, move |grad, grads| {
         let shares = match winners.clone() {
-            Some([x, extreme]) => run(TieShares {
-                messages: by_group(&index, &x),
-                x,
-                extreme,
-                grad,
-            }),
+            Some([x, extreme]) => run(TieShares { messages: by_group(&index, &x), x, extreme, grad }),
             None => scale_rows(grad, scales.as_ref()),
         };
         grads.set(slot, || pick(shares, &index, winners));
@@ -99,21 +76,9 @@ pub fn softmax<const D: usize>(x: Tensor<D>, index: &Index) -> Tensor<D> {
     let mut op = Op::default();
     let (x, slot) = op.input(x);
     let (ids, groups) = (index.words(), index.groups());
-    let output = run(Softmax {
-        x,
-        ids: ids.clone(),
-        groups: groups.clone(),
-        grad: None,
-    });
+    let output = run(Softmax { x, ids: ids.clone(), groups: groups.clone(), grad: None });
     op.finish(output.clone(), dims, move |grad, grads| {
-        grads.set(slot, || {
-            run(Softmax {
-                x: output,
-                ids,
-                groups,
-                grad: Some(grad),
-            })
-        });
+        grads.set(slot, || run(Softmax { x: output, ids, groups, grad: Some(grad) }));
     })
 }
 
@@ -135,12 +100,7 @@ fn check<const D: usize>(
 
 /// Rows of a tensor without autodiff, which may have more of them than the index's bound.
 pub(crate) fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>) -> Tensor<2> {
-    run(Gather {
-        x,
-        ids: index.words(),
-        count: index.len(),
-        winners,
-    })
+    run(Gather { x, ids: index.words(), count: index.len(), winners })
 }
 
 /// The rows of `x` as messages to their groups.
@@ -150,12 +110,5 @@ fn by_group(index: &Index, x: &Tensor<2>) -> Messages<Tensor<2>, Words> {
 
 /// Rows of this width, sent as they are along some edges.
 pub(crate) fn messages_along(adjacency: Adjacency, channels: usize) -> Messages<Tensor<2>, Words> {
-    Messages {
-        adjacency,
-        heads: 1,
-        channels,
-        weights: None,
-        order: None,
-        skip_loops: false,
-    }
+    Messages { adjacency, heads: 1, channels, weights: None, order: None, skip_loops: false }
 }

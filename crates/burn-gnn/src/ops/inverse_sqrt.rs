@@ -11,11 +11,7 @@ pub(crate) fn inverse_sqrt(x: Tensor<2>) -> Tensor<2> {
     let mut op = Op::default();
     let (x, slot) = op.input(x);
     let (dims, is_zero) = (x.dims(), x.clone().equal_scalar(0.0));
-    let y = x
-        .mask_fill(is_zero.clone(), 1.0)
-        .sqrt()
-        .recip()
-        .mask_fill(is_zero, 0.0);
+    let y = x.mask_fill(is_zero.clone(), 1.0).sqrt().recip().mask_fill(is_zero, 0.0);
     op.finish(y.clone(), dims, move |grad, grads| {
         grads.set(slot, || grad * y.clone() * y.clone() * y * -0.5);
     })

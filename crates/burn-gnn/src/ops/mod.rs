@@ -28,8 +28,8 @@ mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
 pub(crate) use arithmetic::{
-    accumulate, combine, map_rows, nodewise, plus, scaled, side_by_side, split_columns, stack_rows,
-    take_rows, times, widened, zeros_from,
+    accumulate, combine, map_rows, nodewise, plus, scaled, side_by_side, split_columns, stack_rows, take_rows, times,
+    widened, zeros_from,
 };
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
 pub(crate) use attention::{ByHead, attend_side_by_side};

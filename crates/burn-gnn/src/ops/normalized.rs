@@ -34,18 +34,8 @@ use crate::{
 ///
 /// On a bipartite graph, whose sources have no in-degree.
 #[track_caller]
-pub fn aggregate_normalized(
-    x: Tensor<2>,
-    edges: impl Into<Edges>,
-    self_loops: Option<f64>,
-) -> Tensor<2> {
-    aggregate_normalized_then(
-        "aggregate_normalized",
-        x,
-        &edges.into(),
-        self_loops,
-        Tail::NONE,
-    )
+pub fn aggregate_normalized(x: Tensor<2>, edges: impl Into<Edges>, self_loops: Option<f64>) -> Tensor<2> {
+    aggregate_normalized_then("aggregate_normalized", x, &edges.into(), self_loops, Tail::NONE)
 }
 
 #[track_caller]
@@ -58,19 +48,9 @@ pub(crate) fn aggregate_normalized_then(
 ) -> Tensor<2> {
     let (graph, dtype) = (edges.graph(), working_dtype(x.dtype()));
     let nodes = graph.nodes();
-    assert!(
-        !nodes.is_bipartite(),
-        "{operation} normalises by the degrees of one set of nodes, but got {nodes}"
-    );
+    assert!(!nodes.is_bipartite(), "{operation} normalises by the degrees of one set of nodes, but got {nodes}");
     edges.expect_plain_weights(operation);
-    expect_size(
-        operation,
-        "x",
-        &x.dims(),
-        0,
-        graph.num_sources(),
-        "one row per node",
-    );
+    expect_size(operation, "x", &x.dims(), 0, graph.num_sources(), "one row per node");
     let skip_loops = self_loops.is_some();
     if graph.num_targets() == 0 || x.dims()[1] == 0 {
         return scaled_sum(x, edges, Summing::default(), tail);
@@ -80,29 +60,14 @@ pub(crate) fn aggregate_normalized_then(
         let factors = Factors::of_weights(edges, edges, self_loops, dtype);
         return tail.apply(factors.around_sum(x, edges));
     }
-    let scales = edges
-        .scales()
-        .get_or((Scaling::Symmetric(self_loops), dtype), || {
-            let values = match edges.weights() {
-                Some(_) => Factors::of_weights(edges, edges, self_loops, dtype).stacked(),
-                None => unweighted_factors(edges, self_loops, dtype),
-            };
-            Scales {
-                values,
-                columns: Some(0),
-                rows: Some(0),
-                loops: skip_loops.then_some(1),
-            }
-        });
-    scaled_sum(
-        x,
-        edges,
-        Summing {
-            scales: Some(scales),
-            skip_loops,
-        },
-        tail,
-    )
+    let scales = edges.scales().get_or((Scaling::Symmetric(self_loops), dtype), || {
+        let values = match edges.weights() {
+            Some(_) => Factors::of_weights(edges, edges, self_loops, dtype).stacked(),
+            None => unweighted_factors(edges, self_loops, dtype),
+        };
+        Scales { values, columns: Some(0), rows: Some(0), loops: skip_loops.then_some(1) }
+    });
+    scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops }, tail)
 }
 
 /// [`aggregate_normalized`] with dropout of each edge and loop, after the degrees are taken.
@@ -133,10 +98,7 @@ impl Factors {
     /// `given` are the edges as the layer got them, which may have no weights.
     #[track_caller]
     fn of_weights(edges: &Edges, given: &Edges, self_loops: Option<f64>, dtype: DType) -> Self {
-        let (graph, weights) = (
-            edges.graph(),
-            edges.weights().expect("the edges are weighted"),
-        );
+        let (graph, weights) = (edges.graph(), edges.weights().expect("the edges are weighted"));
         let (sources, device) = (graph.num_sources(), graph.device());
         let column = ([sources, 1], dtype);
         let of_parent = |parent: &[f32]| {
@@ -145,15 +107,7 @@ impl Factors {
         };
         let incoming = |skip_loops| {
             let ones = Tensor::ones([sources, 1], (device, dtype));
-            let sums = scaled_sum(
-                ones,
-                edges,
-                Summing {
-                    scales: None,
-                    skip_loops,
-                },
-                Tail::NONE,
-            );
+            let sums = scaled_sum(ones, edges, Summing { scales: None, skip_loops }, Tail::NONE);
             match sources - graph.num_targets() {
                 0 => sums,
                 senders => Tensor::cat(vec![sums, Tensor::zeros([senders, 1], (device, dtype))], 0),
@@ -161,64 +115,35 @@ impl Factors {
         };
         let loops = self_loops.map(|fill| {
             let kept = graph.kept_loops();
-            let added = graph.constant(("added loops", fill.to_bits()), column, || {
-                loop_weights(graph, fill, 0.0)
-            });
+            let added = graph.constant(("added loops", fill.to_bits()), column, || loop_weights(graph, fill, 0.0));
             match kept.edges.is_empty() {
                 true => added,
-                false => {
-                    added
-                        + scatter(gather(weights, &kept.edges), &kept.nodes, Reduce::Sum)
-                            .cast(dtype)
-                }
+                false => added + scatter(gather(weights, &kept.edges), &kept.nodes, Reduce::Sum).cast(dtype),
             }
         });
         if let Some((parent, is_weighted)) = given.parent() {
-            let name = if is_weighted {
-                "sample's weighted degrees"
-            } else {
-                "sample's degrees"
-            };
+            let name = if is_weighted { "sample's weighted degrees" } else { "sample's degrees" };
             let degrees = || {
                 let own = &parent.incoming(is_weighted)[..sources];
                 own.iter().map(|degree| degree.total(self_loops)).collect()
             };
-            let degree = graph.constant(
-                (name, self_loops.map_or(u64::MAX, f64::to_bits)),
-                column,
-                degrees,
-            );
-            return Self {
-                scale: inverse_sqrt(degree),
-                loops,
-            };
+            let degree = graph.constant((name, self_loops.map_or(u64::MAX, f64::to_bits)), column, degrees);
+            return Self { scale: inverse_sqrt(degree), loops };
         }
         // Weights of the user's own are known only on the sample's edges, so those of the sources must be there.
-        let (topology, reader) = (
-            graph.topology(),
-            "normalising by weights other than the data's own",
-        );
+        let (topology, reader) = (graph.topology(), "normalising by weights other than the data's own");
         expect_hops(topology, reader, 2);
         if sources > graph.num_targets() {
             refuse_sample(graph, reader, "needs the edges into a block's sources");
         }
-        let mut degree = match topology
-            .parent_degrees()
-            .filter(|_| topology.sampling().is_none())
-        {
+        let mut degree = match topology.parent_degrees().filter(|_| topology.sampling().is_none()) {
             None => incoming(self_loops.is_some()),
             Some(parent) if self_loops.is_some() => of_parent(parent),
             // The parent's degrees leave loops out, and here they count as ordinary edges.
             Some(parent) => of_parent(parent) + (incoming(false) - incoming(true)),
         };
-        degree = loops
-            .clone()
-            .into_iter()
-            .fold(degree, |degree, loops| degree + loops);
-        Self {
-            scale: inverse_sqrt(degree),
-            loops,
-        }
+        degree = loops.clone().into_iter().fold(degree, |degree, loops| degree + loops);
+        Self { scale: inverse_sqrt(degree), loops }
     }
 
     /// The sum with these factors applied outside the kernel, narrowed only at the end.
@@ -226,25 +151,16 @@ impl Factors {
         let (Self { scale, loops }, original) = (self, x.dtype());
         let targets = 0..edges.graph().num_targets();
         let x = x.cast(scale.dtype()) * scale.clone();
-        let summing = Summing {
-            scales: None,
-            skip_loops: loops.is_some(),
-        };
+        let summing = Summing { scales: None, skip_loops: loops.is_some() };
         let sum = scaled_sum(x.clone(), edges, summing, Tail::NONE);
-        let sum = loops.into_iter().fold(sum, |sum, loops| {
-            sum + (x.clone() * loops).slice(targets.clone())
-        });
+        let sum = loops.into_iter().fold(sum, |sum, loops| sum + (x.clone() * loops).slice(targets.clone()));
         (sum * scale.slice(targets)).cast(original)
     }
 
     fn stacked(self) -> Tensor<2> {
         let nodes = self.scale.dims()[0];
         let rows = [self.scale].into_iter().chain(self.loops);
-        Tensor::cat(
-            rows.map(|factors| reshaped(factors.without_autodiff(), [1, nodes]))
-                .collect(),
-            0,
-        )
+        Tensor::cat(rows.map(|factors| reshaped(factors.without_autodiff(), [1, nodes])).collect(), 0)
     }
 }
 
@@ -259,20 +175,9 @@ fn unweighted_factors(edges: &Edges, self_loops: Option<f64>, dtype: DType) -> T
         }
         None => unweighted_degrees(graph, self_loops.map(|_| &loops[..])),
     };
-    let scales = degrees.into_iter().map(|degree| {
-        if degree == 0.0 {
-            0.0
-        } else {
-            degree.sqrt().recip()
-        }
-    });
+    let scales = degrees.into_iter().map(|degree| if degree == 0.0 { 0.0 } else { degree.sqrt().recip() });
     let kinds = 1 + usize::from(self_loops.is_some());
-    upload::floats(
-        scales.chain(loops).collect(),
-        [kinds, nodes],
-        graph.device(),
-        dtype,
-    )
+    upload::floats(scales.chain(loops).collect(), [kinds, nodes], graph.device(), dtype)
 }
 
 /// Each node's edges from others, plus its one loop of this weight, or else all the loops that it has.
@@ -280,22 +185,12 @@ fn unweighted_degrees(graph: &Graph, loops: Option<&[f64]>) -> Vec<f64> {
     let topology = graph.topology();
     let mut degrees: Vec<f64> = match topology.parent_degrees() {
         Some(parent) => parent.iter().map(|&degree| f64::from(degree)).collect(),
-        None => topology
-            .degrees_without_loops()
-            .into_iter()
-            .map(f64::from)
-            .collect(),
+        None => topology.degrees_without_loops().into_iter().map(f64::from).collect(),
     };
     degrees.resize(graph.num_sources(), 0.0);
     match loops {
-        Some(loops) => degrees
-            .iter_mut()
-            .zip(loops)
-            .for_each(|(degree, own)| *degree += own),
-        None => topology
-            .self_loops()
-            .iter()
-            .for_each(|own| degrees[own.node as usize] += 1.0),
+        Some(loops) => degrees.iter_mut().zip(loops).for_each(|(degree, own)| *degree += own),
+        None => topology.self_loops().iter().for_each(|own| degrees[own.node as usize] += 1.0),
     }
     degrees
 }

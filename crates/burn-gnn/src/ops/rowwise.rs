@@ -19,11 +19,7 @@ pub(crate) fn head_dots(x: Tensor<2>, vectors: Tensor<2>) -> Tensor<2> {
     }
     let mut op = Op::default();
     let ((x, x_slot), (vectors, vector_slot)) = (op.input(x), op.input(vectors));
-    let dots = HeadDots {
-        x,
-        vectors,
-        ints: PhantomData,
-    };
+    let dots = HeadDots { x, vectors, ints: PhantomData };
     op.finish(run(dots.clone()), dims, move |grad, grads| {
         let addend = grads.take_earlier(x_slot);
         let found = run_all(HeadDotsBackward { dots, grad, addend });
@@ -42,13 +38,7 @@ pub(crate) fn plus_own(incoming: Tensor<2>, own: Tensor<2>, eps: Tensor<1>) -> T
     let mut op = Op::default();
     let ((incoming, incoming_slot), (own, own_slot)) = (op.input(incoming), op.input(own));
     let (eps, eps_slot) = op.row(eps);
-    let scaled = move |x, addend| {
-        run(ScaledAdd {
-            offset: 1.0,
-            addend,
-            ..ScaledAdd::product(x, eps.clone())
-        })
-    };
+    let scaled = move |x, addend| run(ScaledAdd { offset: 1.0, addend, ..ScaledAdd::product(x, eps.clone()) });
     let saved = eps_slot.is_tracked().then(|| own.clone());
     let own = own.cast(incoming.dtype());
     op.finish(scaled(own, Some(incoming)), dims, move |grad, grads| {

@@ -26,13 +26,9 @@ pub(crate) fn is_recomputed() -> bool {
 /// The next recorded seed if one is being replayed, and otherwise a fresh one.
 pub(super) fn next(fresh: impl FnOnce() -> Words) -> Words {
     FRAMES.with_borrow_mut(|frames| {
-        let replaying = frames
-            .iter()
-            .rposition(|frame| matches!(frame, Frame::Replaying(_)));
+        let replaying = frames.iter().rposition(|frame| matches!(frame, Frame::Replaying(_)));
         let seed = match replaying.map(|position| &mut frames[position]) {
-            Some(Frame::Replaying(seeds)) => seeds
-                .pop_front()
-                .expect("recomputed code must do the same each time"),
+            Some(Frame::Replaying(seeds)) => seeds.pop_front().expect("recomputed code must do the same each time"),
             _ => fresh(),
         };
         for frame in &mut frames[replaying.map_or(0, |position| position + 1)..] {

@@ -25,22 +25,8 @@ pub fn segment_matmul(x: Tensor<2>, weights: Tensor<3>, index: &Index) -> Tensor
     const OPERATION: &str = "segment_matmul";
     let [_, inputs, outputs] = weights.dims();
     expect_size(OPERATION, "x", &x.dims(), 0, index.len(), "one row per id");
-    expect_size(
-        OPERATION,
-        "weights",
-        &weights.dims(),
-        0,
-        index.bound(),
-        "as many matrices as the index's bound",
-    );
-    expect_size(
-        OPERATION,
-        "x",
-        &x.dims(),
-        1,
-        inputs,
-        "as many features as a matrix has rows",
-    );
+    expect_size(OPERATION, "weights", &weights.dims(), 0, index.bound(), "as many matrices as the index's bound");
+    expect_size(OPERATION, "x", &x.dims(), 1, inputs, "as many features as a matrix has rows");
     expect_device(OPERATION, "x", &x.device(), index.device());
     expect_device(OPERATION, "weights", &weights.device(), index.device());
     if index.len() * inputs * outputs == 0 {
@@ -52,23 +38,11 @@ pub fn segment_matmul(x: Tensor<2>, weights: Tensor<3>, index: &Index) -> Tensor
     }
     let (mut op, index) = (Op::default(), index.clone());
     let ((x, x_slot), (weights, weight_slot)) = (op.input(x), op.input(weights));
-    let segments = Segments {
-        matrices: weights,
-        shape: BlockShape {
-            blocks: 1,
-            inputs,
-            outputs,
-        },
-        index,
-    };
-    op.finish(
-        segments.multiply(x.clone(), false),
-        [x.dims()[0], outputs],
-        move |grad, grads| {
-            grads.set(weight_slot, || segments.gram(x, grad.clone()));
-            grads.set(x_slot, || segments.multiply(grad, true));
-        },
-    )
+    let segments = Segments { matrices: weights, shape: BlockShape { blocks: 1, inputs, outputs }, index };
+    op.finish(segments.multiply(x.clone(), false), [x.dims()[0], outputs], move |grad, grads| {
+        grads.set(weight_slot, || segments.gram(x, grad.clone()));
+        grads.set(x_slot, || segments.multiply(grad, true));
+    })
 }
 
 /// Matrices, one in each row, and which of them each row of features takes.
@@ -91,11 +65,6 @@ impl Segments {
 
     /// The gradient of the matrices.
     pub fn gram(&self, x: Tensor<2>, grad: Tensor<2>) -> Tensor<2> {
-        run(SegmentGram {
-            x,
-            grad,
-            groups: self.index.segments(),
-            shape: self.shape,
-        })
+        run(SegmentGram { x, grad, groups: self.index.segments(), shape: self.shape })
     }
 }

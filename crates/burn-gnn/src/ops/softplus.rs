@@ -15,9 +15,7 @@ pub(crate) fn shifted_softplus(x: Tensor<2>) -> Tensor<2> {
         let y = transcendental(x.clone().cast(wide), |x| softplus(x, 1.0)) - LN_2;
         op.finish(y.cast(dtype), dims, move |grad, grads| {
             // Not Burn's sigmoid, which has only the digits of f32 on a GPU.
-            grads.set(slot, || {
-                grad.cast(wide) / (transcendental(-x.cast(wide), Tensor::exp) + 1.0)
-            });
+            grads.set(slot, || grad.cast(wide) / (transcendental(-x.cast(wide), Tensor::exp) + 1.0));
         })
     })
 }

@@ -16,13 +16,7 @@ const CONTENTS: &str = "burn-gnn.model";
 pub(super) fn pack(weights: ModuleRecord, contents: Vec<u8>) -> Result<Bytes, Box<dyn Error>> {
     let mut tensors = Reader::from_bytes(weights.into_bytes()?)?.into_tensors()?;
     let shape = vec![contents.len()];
-    tensors.push(Tensor::new(
-        CONTENTS.into(),
-        DType::U8,
-        shape,
-        None,
-        Bytes::from_bytes_vec(contents),
-    ));
+    tensors.push(Tensor::new(CONTENTS.into(), DType::U8, shape, None, Bytes::from_bytes_vec(contents)));
     let checksum = checksum(&tensors)?;
     Ok(Writer::new(tensors)
         .with_metadata(VERSION_KEY, &VERSION.to_string())
@@ -33,13 +27,12 @@ pub(super) fn pack(weights: ModuleRecord, contents: Vec<u8>) -> Result<Bytes, Bo
 /// The weights, and the JSON unless the file is a plain record. All of it is read, so the file may then change.
 pub(super) fn unpack(path: &Path) -> Result<(ModuleRecord, Option<Bytes>), Box<dyn Error>> {
     let reader = Reader::from_file(path)?;
-    let [version, expected] =
-        [VERSION_KEY, CHECKSUM_KEY].map(|key| reader.metadata().get(key).cloned());
-    if let Some(version) = version
-        .as_ref()
-        .filter(|version| **version != VERSION.to_string())
-    {
-        return Err(format!("it has version {version} of the format, and this release reads version {VERSION}; upgrade burn-gnn").into());
+    let [version, expected] = [VERSION_KEY, CHECKSUM_KEY].map(|key| reader.metadata().get(key).cloned());
+    if let Some(version) = version.as_ref().filter(|version| **version != VERSION.to_string()) {
+        return Err(format!(
+            "it has version {version} of the format, and this release reads version {VERSION}; upgrade burn-gnn"
+        )
+        .into());
     }
     let mut tensors = reader.into_tensors()?;
     let contents = tensors.iter().position(|tensor| tensor.name == CONTENTS);
@@ -47,13 +40,8 @@ pub(super) fn unpack(path: &Path) -> Result<(ModuleRecord, Option<Bytes>), Box<d
     if !is_plain && (version.is_none() || expected != Some(checksum(&tensors)?)) {
         return Err("it is damaged: its checksum does not match".into());
     }
-    let contents = contents
-        .map(|at| tensors.remove(at).into_bytes())
-        .transpose()?;
-    Ok((
-        ModuleRecord::from_bytes(Writer::new(tensors).into_bytes()?)?,
-        contents,
-    ))
+    let contents = contents.map(|at| tensors.remove(at).into_bytes()).transpose()?;
+    Ok((ModuleRecord::from_bytes(Writer::new(tensors).into_bytes()?)?, contents))
 }
 
 fn checksum(tensors: &[Tensor]) -> Result<String, burn_pack::Error> {
@@ -62,9 +50,7 @@ fn checksum(tensors: &[Tensor]) -> Result<String, burn_pack::Error> {
     let mut sum = Fingerprint::default();
     for tensor in sorted {
         let shape = Vec::from_iter(tensor.shape.iter().map(|&size| (size as u64).to_le_bytes()));
-        sum = sum
-            .numbers(tensor.name.as_bytes())
-            .numbers(tensor.dtype.name().as_bytes());
+        sum = sum.numbers(tensor.name.as_bytes()).numbers(tensor.dtype.name().as_bytes());
         sum = sum.numbers(&shape).numbers(&tensor.to_bytes()?);
     }
     Ok(sum.to_string())

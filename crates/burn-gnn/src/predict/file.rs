@@ -75,15 +75,10 @@ impl ModelFile {
             Ok(Self {
                 path: path.into(),
                 weights,
-                contents: contents
-                    .map(|json| serde_json::from_slice(&json))
-                    .transpose()?,
+                contents: contents.map(|json| serde_json::from_slice(&json)).transpose()?,
             })
         };
-        read().map_err(|cause| ModelFileError::Read {
-            path: path.into(),
-            cause: cause.to_string(),
-        })
+        read().map_err(|cause| ModelFileError::Read { path: path.into(), cause: cause.to_string() })
     }
 
     /// What was fitted on the training data, or [`ModelFileError::OnlyWeights`]. Its
@@ -96,8 +91,7 @@ impl ModelFile {
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, ModelFileError> {
         let saved = self.contents()?.model.settings.as_ref();
         let saved = saved.ok_or_else(|| self.mismatch("it was saved without settings"))?;
-        T::deserialize(saved)
-            .map_err(|cause| self.mismatch(format!("its settings are of another type: {cause}")))
+        T::deserialize(saved).map_err(|cause| self.mismatch(format!("its settings are of another type: {cause}")))
     }
 
     /// Gives a model its weights and its preprocessing. It must have the layers and the settings of the one that
@@ -114,14 +108,10 @@ impl ModelFile {
     /// Rebuilds a model that is a [`Stack`] from `init_gcn`, `init_sage`, `init_gin` or `init_gat`.
     pub fn load_stack(&self, device: &Device) -> Result<Predictor<Stack>, ModelFileError> {
         let Contents { model, stack, .. } = self.contents()?;
-        let recipe = stack.as_ref().ok_or_else(|| {
-            self.mismatch("it is no ready-made `Stack`, so make its layers and give them to `load`")
-        })?;
-        Ok(Predictor::new(
-            &recipe.init(self, device)?,
-            model.clone(),
-            device,
-        ))
+        let recipe = stack
+            .as_ref()
+            .ok_or_else(|| self.mismatch("it is no ready-made `Stack`, so make its layers and give them to `load`"))?;
+        Ok(Predictor::new(&recipe.init(self, device)?, model.clone(), device))
     }
 
     /// Gives a model the weights alone, and checks the layers' settings if the file has them.
@@ -139,16 +129,11 @@ impl ModelFile {
 
     fn contents(&self) -> Result<&Contents, ModelFileError> {
         let path = self.path.clone();
-        self.contents
-            .as_ref()
-            .ok_or(ModelFileError::OnlyWeights { path })
+        self.contents.as_ref().ok_or(ModelFileError::OnlyWeights { path })
     }
 
     fn mismatch(&self, cause: impl Display) -> ModelFileError {
-        ModelFileError::Mismatch {
-            path: self.path.clone(),
-            cause: cause.to_string(),
-        }
+        ModelFileError::Mismatch { path: self.path.clone(), cause: cause.to_string() }
     }
 }
 
@@ -179,18 +164,12 @@ impl<M: GraphModel + ModuleDisplay> Predictor<M> {
             stack: Recipe::of(self.model()),
         };
         let save = || -> Result<(), Box<dyn Error>> {
-            let bytes = container::pack(
-                self.model().clone().into_record(),
-                serde_json::to_vec(&contents)?,
-            )?;
+            let bytes = container::pack(self.model().clone().into_record(), serde_json::to_vec(&contents)?)?;
             write_file(&path, |file| file.write_all(&bytes)).map_err(|error| match error {
                 DataError::Write { cause, .. } => cause.into(),
                 other => other.into(),
             })
         };
-        save().map_err(|cause| ModelFileError::Write {
-            path: path.as_ref().into(),
-            cause: cause.to_string(),
-        })
+        save().map_err(|cause| ModelFileError::Write { path: path.as_ref().into(), cause: cause.to_string() })
     }
 }

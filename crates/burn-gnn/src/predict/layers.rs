@@ -9,15 +9,7 @@ use burn::module::{DisplaySettings, ModuleDisplay};
 use serde::{Deserialize, Serialize};
 
 /// Fields that change no prediction. So does any whose name ends in `dropout`.
-const OF_TRAINING: [&str; 7] = [
-    "training",
-    "recompute",
-    "momentum",
-    "prob",
-    "rate",
-    "rows",
-    "recipe",
-];
+const OF_TRAINING: [&str; 7] = ["training", "recompute", "momentum", "prob", "rate", "rows", "recipe"];
 
 /// By the path of each field, its value or the name of its type.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -38,8 +30,7 @@ impl Layers {
             };
             let kind = value.strip_suffix(" {");
             open.push(name);
-            let is_of_training =
-                |name: &&str| OF_TRAINING.contains(name) || name.ends_with("dropout");
+            let is_of_training = |name: &&str| OF_TRAINING.contains(name) || name.ends_with("dropout");
             // A model runs on any device.
             if !open.iter().any(is_of_training) && !value.contains("Device") {
                 fields.insert(open.join("."), kind.unwrap_or(value).to_string());
@@ -56,8 +47,7 @@ impl Layers {
         let differing = self.0.iter().filter_map(|(path, saved)| {
             let given = other.0.get(path)?;
             // A struct with the same fields under another name is the same struct, renamed.
-            let is_renamed =
-                || self.below(path).next().is_some() && self.below(path).eq(other.below(path));
+            let is_renamed = || self.below(path).next().is_some() && self.below(path).eq(other.below(path));
             (!are_same(saved, given) && !is_renamed())
                 .then(|| format!("`{path}` is {saved} in the file, and {given} here"))
         });

@@ -9,10 +9,7 @@ use super::{
 };
 use crate::{
     batch::{Batch, GraphModel, Outputs, PredictError, download, guarded},
-    data::{
-        DataError, Field, GraphDataset, GraphSampler, Labels, Preprocessing, Sample, Sampler,
-        Scores,
-    },
+    data::{DataError, Field, GraphDataset, GraphSampler, Labels, Preprocessing, Sample, Sampler, Scores},
     memory::warn,
 };
 
@@ -33,19 +30,14 @@ pub(super) type Forward<'a, M> = &'a dyn Fn(&M, &Batch) -> Outputs;
 impl<M: GraphModel> Predictor<M> {
     pub(crate) fn new(model: &M, description: Description, device: &Device) -> Self {
         let device = device.clone().without_autodiff();
-        Self {
-            model: model.valid().to_device(&device),
-            description: description.into(),
-            device,
-        }
+        Self { model: model.valid().to_device(&device), description: description.into(), device }
     }
 
     /// Keeps settings of your own with the model, such as those that make its layers.
     /// [`ModelFile::settings`](super::ModelFile::settings) gives them back.
     pub fn with_settings(mut self, settings: &impl Serialize) -> Result<Self, PredictError> {
-        let settings = serde_json::to_value(settings).map_err(|cause| {
-            DataError::Invalid(format!("the settings cannot be saved: {cause}"))
-        })?;
+        let settings = serde_json::to_value(settings)
+            .map_err(|cause| DataError::Invalid(format!("the settings cannot be saved: {cause}")))?;
         Arc::make_mut(&mut self.description).settings = Some(settings);
         Ok(self)
     }
@@ -78,26 +70,18 @@ impl<M: GraphModel> Predictor<M> {
         graphs: &GraphDataset,
         embed: impl Fn(&M, &Batch) -> Tensor<2>,
     ) -> Result<Scores, PredictError> {
-        let (outputs, warnings) =
-            self.run_graphs(graphs, &|model, batch| embed(model, batch).into())?;
+        let (outputs, warnings) = self.run_graphs(graphs, &|model, batch| embed(model, batch).into())?;
         Ok(Scores::new(numbers(graphs), false, outputs, None, warnings))
     }
 
-    fn run_graphs(
-        &self,
-        graphs: &GraphDataset,
-        forward: Forward<M>,
-    ) -> Result<(Field, Vec<String>), PredictError> {
+    fn run_graphs(&self, graphs: &GraphDataset, forward: Forward<M>) -> Result<(Field, Vec<String>), PredictError> {
         if self.description.target != Target::Graphs {
             return Err(self.not_trained_for("graphs"));
         }
         let (graphs, warnings) = graphs.for_prediction(self.preprocessing())?;
         warnings.iter().for_each(warn);
         let sampler = GraphSampler::of_graphs(&graphs, 0..graphs.num_graphs())?;
-        Ok((
-            self.run(sampler.items(), &|items| sampler.sample(items, 0), forward)?,
-            warnings,
-        ))
+        Ok((self.run(sampler.items(), &|items| sampler.sample(items, 0), forward)?, warnings))
     }
 
     pub(super) fn description(&self) -> &Description {
@@ -114,10 +98,7 @@ impl<M: GraphModel> Predictor<M> {
             Target::Links => ("links", "on(&graph)?.pairs"),
             Target::Graphs => ("graphs", "graphs"),
         };
-        DataError::Invalid(format!(
-            "the model predicts {trained}, and not {asked}; call `{method}`"
-        ))
-        .into()
+        DataError::Invalid(format!("the model predicts {trained}, and not {asked}; call `{method}`")).into()
     }
 
     /// A row for each item, from batches of them.
@@ -129,10 +110,7 @@ impl<M: GraphModel> Predictor<M> {
     ) -> Result<Field, PredictError> {
         let size = self.description.batch_size.unwrap_or(usize::MAX).max(1);
         let mut waiting = Vec::from_iter(items.chunks(size).rev());
-        let (mut values, mut width) = (
-            Vec::new(),
-            self.labels().map_or(1, |labels| labels.num_outputs()),
-        );
+        let (mut values, mut width) = (Vec::new(), self.labels().map_or(1, |labels| labels.num_outputs()));
         while let Some(items) = waiting.pop() {
             let sample = sample(items)?;
             // Over its budget a batch draws fewer edges, which would make a prediction depend on its company.
@@ -151,26 +129,13 @@ impl<M: GraphModel> Predictor<M> {
     }
 
     /// The model's own outputs, in the labels' terms.
-    pub(super) fn scores(
-        &self,
-        keys: Vec<String>,
-        outputs: Field,
-        warnings: Vec<String>,
-    ) -> Scores {
+    pub(super) fn scores(&self, keys: Vec<String>, outputs: Field, warnings: Vec<String>) -> Scores {
         let mut values = outputs.to_floats().to_vec();
         self.description.target_scale.restore_values(&mut values);
         let outputs = Field::floats(outputs.width(), values).expect("the rows are as they were");
         // Under a loss of the user's own, outputs of another width have a meaning of their own.
-        let labels = self
-            .labels()
-            .filter(|labels| labels.num_outputs() == outputs.width());
-        Scores::new(
-            keys,
-            self.description.target == Target::Links,
-            outputs,
-            labels,
-            warnings,
-        )
+        let labels = self.labels().filter(|labels| labels.num_outputs() == outputs.width());
+        Scores::new(keys, self.description.target == Target::Links, outputs, labels, warnings)
     }
 
     fn labels(&self) -> Option<Labels> {
@@ -179,7 +144,5 @@ impl<M: GraphModel> Predictor<M> {
 }
 
 fn numbers(graphs: &GraphDataset) -> Vec<String> {
-    (0..graphs.num_graphs())
-        .map(|graph| graph.to_string())
-        .collect()
+    (0..graphs.num_graphs()).map(|graph| graph.to_string()).collect()
 }

@@ -27,17 +27,9 @@ impl<M: GraphModel> Predictor<M> {
             return Err(self.not_trained_for("the nodes or links of one graph"));
         }
         let neighbors = self.description().neighbors.as_ref().map(Neighbors::from);
-        let graph = ScoringGraph::new(
-            self.preprocessing().clone().into(),
-            graph,
-            neighbors.as_ref(),
-        )?;
+        let graph = ScoringGraph::new(self.preprocessing().clone().into(), graph, neighbors.as_ref())?;
         graph.warnings().iter().for_each(warn);
-        Ok(Scorer {
-            predictor: self.clone().into(),
-            graph: graph.into(),
-            rows: None,
-        })
+        Ok(Scorer { predictor: self.clone().into(), graph: graph.into(), rows: None })
     }
 }
 
@@ -48,11 +40,7 @@ impl<M: GraphModel> Scorer<M> {
     /// and not the graph.
     #[must_use]
     pub fn with_rows(&self, rows: NewRows) -> Self {
-        Self {
-            predictor: self.predictor.clone(),
-            graph: self.graph.clone(),
-            rows: Some(rows.into()),
-        }
+        Self { predictor: self.predictor.clone(), graph: self.graph.clone(), rows: Some(rows.into()) }
     }
 
     /// What the model has not seen in the loaded graph.
@@ -63,14 +51,8 @@ impl<M: GraphModel> Scorer<M> {
     /// The ids of the loaded graph's nodes of one type, in its order. The only type of a plain graph is `node`.
     pub fn ids(&self, node_type: &str) -> Result<Vec<String>, PredictError> {
         let set = self.graph.graph().node_type(node_type)?;
-        let (nodes, given) = (
-            &self.graph.graph().node_sets()[set],
-            self.graph.given_nodes(set),
-        );
-        Ok(given
-            .into_iter()
-            .map(|node| nodes.id(node as usize).into())
-            .collect())
+        let (nodes, given) = (&self.graph.graph().node_sets()[set], self.graph.given_nodes(set));
+        Ok(given.into_iter().map(|node| nodes.id(node as usize).into()).collect())
     }
 
     /// Predicts every node of the loaded graph that has the type that the model was trained on.
@@ -79,13 +61,9 @@ impl<M: GraphModel> Scorer<M> {
     }
 
     /// Predicts the nodes with these ids.
-    pub fn nodes(
-        &self,
-        ids: impl IntoIterator<Item: Into<String>>,
-    ) -> Result<Scores, PredictError> {
+    pub fn nodes(&self, ids: impl IntoIterator<Item: Into<String>>) -> Result<Scores, PredictError> {
         let ids = Vec::from_iter(ids.into_iter().map(Into::into));
-        let (outputs, warnings) =
-            self.run_nodes(self.labelled_type()?, &ids, &Predictor::forward)?;
+        let (outputs, warnings) = self.run_nodes(self.labelled_type()?, &ids, &Predictor::forward)?;
         Ok(self.predictor.scores(ids, outputs, warnings))
     }
 
@@ -98,57 +76,32 @@ impl<M: GraphModel> Scorer<M> {
         embed: impl Fn(&M, &Batch) -> O,
     ) -> Result<Scores, PredictError> {
         let ids = Vec::from_iter(ids.into_iter().map(Into::into));
-        let (outputs, warnings) =
-            self.run_nodes(node_type, &ids, &|model, batch| embed(model, batch).into())?;
+        let (outputs, warnings) = self.run_nodes(node_type, &ids, &|model, batch| embed(model, batch).into())?;
         Ok(Scores::new(ids, false, outputs, None, warnings))
     }
 
     /// Predicts links, each a source's id, a relation and a target's id. The only relation of a plain graph is `edge`.
-    pub fn pairs<S: Into<String>>(
-        &self,
-        pairs: impl IntoIterator<Item = (S, S, S)>,
-    ) -> Result<Scores, PredictError> {
+    pub fn pairs<S: Into<String>>(&self, pairs: impl IntoIterator<Item = (S, S, S)>) -> Result<Scores, PredictError> {
         if self.predictor.description().target != Target::Links {
             return Err(self.predictor.not_trained_for("links"));
         }
-        let keys = pairs
-            .into_iter()
-            .flat_map(|(source, relation, target)| [source, relation, target]);
+        let keys = pairs.into_iter().flat_map(|(source, relation, target)| [source, relation, target]);
         let keys: Vec<String> = keys.map(Into::into).collect();
-        let (mut numbers, mut relations, mut seeds) =
-            (foldhash::HashMap::default(), Vec::new(), Vec::new());
+        let (mut numbers, mut relations, mut seeds) = (foldhash::HashMap::default(), Vec::new(), Vec::new());
         for [source, name, target] in keys.as_chunks().0 {
             let relation = match numbers.get(name) {
                 Some(&known) => known,
-                None => *numbers
-                    .entry(name)
-                    .or_insert(self.graph.graph().relation(name)?),
+                None => *numbers.entry(name).or_insert(self.graph.graph().relation(name)?),
             };
             relations.push(relation as u32);
-            seeds.extend(
-                self.graph
-                    .graph()
-                    .relation_ends(relation)
-                    .into_iter()
-                    .zip([&**source, &**target]),
-            );
+            seeds.extend(self.graph.graph().relation_ends(relation).into_iter().zip([&**source, &**target]));
         }
         let graph = self.graph_around(&seeds, false)?;
-        let nodes = seeds
-            .iter()
-            .map(|&(set, id)| graph.node(set, id))
-            .collect::<Result<Vec<_>, _>>()?;
+        let nodes = seeds.iter().map(|&(set, id)| graph.node(set, id)).collect::<Result<Vec<_>, _>>()?;
         let triples = relations.into_iter().zip(nodes.as_chunks().0);
-        let triples =
-            Vec::from_iter(triples.map(|(relation, &[source, target])| (relation, source, target)));
-        let outputs = (self.predictor).run(
-            &triples,
-            &|pairs| graph.sample_pairs(pairs),
-            &Predictor::forward,
-        )?;
-        Ok(self
-            .predictor
-            .scores(keys, outputs, self.warnings_of(&graph)))
+        let triples = Vec::from_iter(triples.map(|(relation, &[source, target])| (relation, source, target)));
+        let outputs = (self.predictor).run(&triples, &|pairs| graph.sample_pairs(pairs), &Predictor::forward)?;
+        Ok(self.predictor.scores(keys, outputs, self.warnings_of(&graph)))
     }
 
     fn labelled_type(&self) -> Result<&str, PredictError> {
@@ -166,35 +119,21 @@ impl<M: GraphModel> Scorer<M> {
     ) -> Result<(Field, Vec<String>), PredictError> {
         let set = self.graph.graph().node_type(node_type)?;
         let graph = self.graph_around(&Vec::from_iter(ids.iter().map(|id| (set, &**id))), true)?;
-        let nodes = ids
-            .iter()
-            .map(|id| graph.node(set, id))
-            .collect::<Result<Vec<_>, _>>()?;
-        let outputs =
-            self.predictor
-                .run(&nodes, &|nodes| graph.sample_nodes(set, nodes), forward)?;
+        let nodes = ids.iter().map(|id| graph.node(set, id)).collect::<Result<Vec<_>, _>>()?;
+        let outputs = self.predictor.run(&nodes, &|nodes| graph.sample_nodes(set, nodes), forward)?;
         Ok((outputs, self.warnings_of(&graph)))
     }
 
     /// The loaded graph, or with new rows the part of both that the seeds can reach.
-    fn graph_around(
-        &self,
-        seeds: &[(usize, &str)],
-        are_timed: bool,
-    ) -> Result<Arc<ScoringGraph>, PredictError> {
+    fn graph_around(&self, seeds: &[(usize, &str)], are_timed: bool) -> Result<Arc<ScoringGraph>, PredictError> {
         Ok(match &self.rows {
-            Some(rows) => self
-                .graph
-                .excerpt(rows, seeds.iter().copied(), are_timed)?
-                .into(),
+            Some(rows) => self.graph.excerpt(rows, seeds.iter().copied(), are_timed)?.into(),
             None => self.graph.clone(),
         })
     }
 
     /// Those of the new rows alone.
     fn warnings_of(&self, graph: &ScoringGraph) -> Vec<String> {
-        self.rows
-            .as_ref()
-            .map_or_else(Vec::new, |_| graph.warnings().into())
+        self.rows.as_ref().map_or_else(Vec::new, |_| graph.warnings().into())
     }
 }

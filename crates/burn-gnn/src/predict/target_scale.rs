@@ -39,20 +39,12 @@ impl TargetScale {
             return Self::none();
         }
         let of_column = |column: usize| {
-            let all = labels
-                .as_floats()
-                .iter()
-                .skip(column)
-                .step_by(labels.width());
-            let known = all
-                .filter(|value| !value.is_nan())
-                .map(|&value| f64::from(value));
+            let all = labels.as_floats().iter().skip(column).step_by(labels.width());
+            let known = all.filter(|value| !value.is_nan()).map(|&value| f64::from(value));
             let count = known.clone().count().max(1) as f64;
             let mean = known.clone().sum::<f64>() / count;
             let variance = known.map(|value| (value - mean).powi(2)).sum::<f64>() / count;
-            let deviation = Some(variance.sqrt())
-                .filter(|&own| (own as f32).is_normal())
-                .unwrap_or(1.0);
+            let deviation = Some(variance.sqrt()).filter(|&own| (own as f32).is_normal()).unwrap_or(1.0);
             match WORKABLE_DEVIATION.contains(&deviation) && mean.abs() <= WORKABLE_MEAN {
                 true => (0.0, 1.0),
                 false => (mean as f32, deviation as f32),
@@ -104,18 +96,12 @@ impl TargetScale {
     #[cfg(feature = "train")]
     pub(crate) fn is_built_into(&self, outputs: &[f32], labels: &[f32]) -> bool {
         let error = |outputs: &[f32]| -> f64 {
-            let known = outputs
-                .iter()
-                .zip(labels)
-                .filter(|(_, label)| !label.is_nan());
-            known
-                .map(|(output, label)| f64::from(output - label).powi(2))
-                .sum()
+            let known = outputs.iter().zip(labels).filter(|(_, label)| !label.is_nan());
+            known.map(|(output, label)| f64::from(output - label).powi(2)).sum()
         };
         let mut restored = outputs.to_vec();
         self.restore_values(&mut restored);
-        error(outputs) < 0.9 * error(&vec![0.0; labels.len()])
-            && 4.0 * error(outputs) < error(&restored)
+        error(outputs) < 0.9 * error(&vec![0.0; labels.len()]) && 4.0 * error(outputs) < error(&restored)
     }
 
     fn columns(&self) -> impl Iterator<Item = (&f32, &f32)> {

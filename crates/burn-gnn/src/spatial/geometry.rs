@@ -45,14 +45,9 @@ impl SpatialGraph {
         let graph = Graph::new(found.topology, &positions.device());
         let (dims, dtype) = (positions.dims()[1], working_dtype(positions.dtype()));
         let shape = [graph.num_edges(), dims];
-        let translations = (!found.shifts.is_empty())
-            .then(|| upload::floats(found.translations, shape, graph.device(), dtype));
-        Self {
-            graph,
-            dims,
-            shifts: Arc::new(found.shifts),
-            translations,
-        }
+        let translations =
+            (!found.shifts.is_empty()).then(|| upload::floats(found.translations, shape, graph.device(), dtype));
+        Self { graph, dims, shifts: Arc::new(found.shifts), translations }
     }
 
     /// The graph, whose sources are the neighbours and whose targets are the centres.
@@ -99,10 +94,7 @@ impl SpatialGraph {
     #[track_caller]
     fn measure(&self, operation: &str, positions: Tensor<2>) -> Tensor<2> {
         let (graph, dims) = (&self.graph, positions.dims());
-        let sizes = [
-            (graph.num_targets(), "one row per node"),
-            (self.dims, "as wide as those that were connected"),
-        ];
+        let sizes = [(graph.num_targets(), "one row per node"), (self.dims, "as wide as those that were connected")];
         for (axis, (size, meaning)) in sizes.into_iter().enumerate() {
             expect_size(operation, "positions", &dims, axis, size, meaning);
         }

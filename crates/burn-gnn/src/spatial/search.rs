@@ -38,10 +38,7 @@ impl NeighborSearch {
 
     /// Joins each node to all that are closer than `radius`, however many they are.
     pub fn within(radius: f64) -> Self {
-        Self(NeighborQuery {
-            radius: Some(radius),
-            ..NeighborQuery::default()
-        })
+        Self(NeighborQuery { radius: Some(radius), ..NeighborQuery::default() })
     }
 
     /// Keeps only the nearest `count` neighbours of each node, so that an edge may lack its
@@ -95,19 +92,11 @@ impl NeighborSearch {
     /// # Errors
     ///
     /// As [`connect`](Self::connect), and if the batch is not square with a node for each position.
-    pub fn connect_batch(
-        &self,
-        positions: &Tensor<2>,
-        batch: &Graph,
-    ) -> Result<SpatialGraph, GraphError> {
+    pub fn connect_batch(&self, positions: &Tensor<2>, batch: &Graph) -> Result<SpatialGraph, GraphError> {
         self.run(positions, Some(batch.topology()))
     }
 
-    fn run(
-        &self,
-        positions: &Tensor<2>,
-        batch: Option<&Topology>,
-    ) -> Result<SpatialGraph, GraphError> {
+    fn run(&self, positions: &Tensor<2>, batch: Option<&Topology>) -> Result<SpatialGraph, GraphError> {
         let dims = positions.dims();
         let host = if dims.contains(&0) {
             Vec::new()

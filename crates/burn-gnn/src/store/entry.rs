@@ -37,8 +37,7 @@ impl Entry {
         let (rows, share) = (if self.is_transposed { dims[0] } else { 1 }, count / turns);
         (0..turns).flat_map(move |turn| {
             (0..parts).flat_map(move |part| {
-                (turn * share..(turn + 1) * share)
-                    .map(move |at| (part, at % rows * (count / rows) + at / rows))
+                (turn * share..(turn + 1) * share).map(move |at| (part, at % rows * (count / rows) + at / rows))
             })
         })
     }
@@ -52,16 +51,9 @@ impl Entry {
         if let Role::Unused(dtype) = self.role {
             return TensorData::full_dtype(self.dims.clone(), 0, dtype);
         }
-        let parts: Vec<_> = self
-            .parts
-            .iter()
-            .map(|&part| (leaves[part].read)())
-            .collect();
+        let parts: Vec<_> = self.parts.iter().map(|&part| (leaves[part].read)()).collect();
         let (dtype, size) = (parts[0].dtype(), parts[0].dtype().size());
-        let mut parts: Vec<_> = parts
-            .into_iter()
-            .map(|part| part.convert_dtype(dtype))
-            .collect();
+        let mut parts: Vec<_> = parts.into_iter().map(|part| part.convert_dtype(dtype)).collect();
         if let Some(first) = self.first_row {
             let row = self.dims[1] * size;
             let bytes = &parts[0].as_bytes()[first * row..][..self.dims[0] * row];
@@ -71,9 +63,7 @@ impl Entry {
             return TensorData::from_bytes(parts.remove(0).into_bytes(), self.dims.clone(), dtype);
         }
         let parts: Vec<_> = parts.iter().map(TensorData::as_bytes).collect();
-        let bytes = self
-            .places(leaves)
-            .flat_map(|(part, at)| &parts[part][at * size..][..size]);
+        let bytes = self.places(leaves).flat_map(|(part, at)| &parts[part][at * size..][..size]);
         TensorData::from_bytes_vec(bytes.copied().collect(), self.dims.clone(), dtype)
     }
 
@@ -86,29 +76,16 @@ impl Entry {
             return;
         };
         let Leaf { dims, dtype, .. } = &leaves[self.parts[0]];
-        let whole = values[self.parts[0]]
-            .get_or_insert_with(|| TensorData::full_dtype(dims.clone(), 0, *dtype));
-        let (rows, mut bytes) = (
-            data.clone().convert_dtype(*dtype),
-            whole.as_bytes().to_vec(),
-        );
-        bytes[first * dims[1] * dtype.size()..][..rows.as_bytes().len()]
-            .copy_from_slice(rows.as_bytes());
+        let whole = values[self.parts[0]].get_or_insert_with(|| TensorData::full_dtype(dims.clone(), 0, *dtype));
+        let (rows, mut bytes) = (data.clone().convert_dtype(*dtype), whole.as_bytes().to_vec());
+        bytes[first * dims[1] * dtype.size()..][..rows.as_bytes().len()].copy_from_slice(rows.as_bytes());
         *whole = TensorData::from_bytes_vec(bytes, dims.clone(), *dtype);
     }
 
     fn split(&self, data: &TensorData, leaves: &[Leaf]) -> Vec<TensorData> {
-        let (dtype, size, dims) = (
-            data.dtype(),
-            data.dtype().size(),
-            &leaves[self.parts[0]].dims,
-        );
+        let (dtype, size, dims) = (data.dtype(), data.dtype().size(), &leaves[self.parts[0]].dims);
         if !self.is_reordered() {
-            return vec![TensorData::from_bytes(
-                data.bytes().clone(),
-                dims.clone(),
-                dtype,
-            )];
+            return vec![TensorData::from_bytes(data.bytes().clone(), dims.clone(), dtype)];
         }
         let mut parts = vec![vec![0; data.as_bytes().len() / self.parts.len()]; self.parts.len()];
         for ((part, at), value) in self.places(leaves).zip(data.as_bytes().chunks(size)) {

@@ -82,10 +82,7 @@ impl Mismatch {
         let missing: HashSet<_> = self.missing.iter().map(String::as_str).collect();
         let mut counts = BTreeMap::new();
         for key in &self.extra {
-            for (dot, _) in key
-                .match_indices('.')
-                .filter(|(dot, _)| missing.contains(&key[dot + 1..]))
-            {
+            for (dot, _) in key.match_indices('.').filter(|(dot, _)| missing.contains(&key[dot + 1..])) {
                 *counts.entry(&key[..dot]).or_insert(0) += 1;
             }
         }
@@ -98,10 +95,7 @@ impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the state dict does not fit the module")?;
         if let Some(prefix) = self.hiding_prefix() {
-            write!(
-                f,
-                "; its keys are there with a prefix, so try `.under({prefix:?})`"
-            )?;
+            write!(f, "; its keys are there with a prefix, so try `.under({prefix:?})`")?;
         }
         for key in &self.missing {
             write!(f, "\n  missing: {}", key.escape_debug())?;
@@ -109,17 +103,8 @@ impl fmt::Display for Mismatch {
         for key in &self.extra {
             write!(f, "\n  extra: {}", key.escape_debug())?;
         }
-        for Misshapen {
-            key,
-            found,
-            expected,
-        } in &self.misshapen
-        {
-            write!(
-                f,
-                "\n  misshapen: {} is {found:?}, but the module needs {expected:?}",
-                key.escape_debug()
-            )?;
+        for Misshapen { key, found, expected } in &self.misshapen {
+            write!(f, "\n  misshapen: {} is {found:?}, but the module needs {expected:?}", key.escape_debug())?;
         }
         Ok(())
     }

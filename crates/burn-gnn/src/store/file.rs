@@ -20,8 +20,7 @@ const PICKLE_ADVICE: &str =
     "a file that is not named .safetensors must come from `torch.save(model.state_dict(), path)`";
 
 fn is_safetensors(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
 }
 
 pub(super) fn read(path: &Path) -> Result<Tensors, Box<dyn Error>> {
@@ -53,16 +52,12 @@ fn with_zip64_in_use(path: &Path) -> io::Result<Option<NamedTempFile>> {
     let mut file = File::open(path)?;
     let mut four_bytes_at = |place: SeekFrom| {
         let mut bytes = [0; 4];
-        file.seek(place)
-            .and_then(|_| file.read_exact(&mut bytes))
-            .ok()
-            .map(|()| bytes)
+        file.seek(place).and_then(|_| file.read_exact(&mut bytes)).ok().map(|()| bytes)
     };
-    let has_zip64 =
-        four_bytes_at(SeekFrom::End(-END_RECORD - ZIP64_RECORDS)) == Some(*b"PK\x06\x06");
+    let has_zip64 = four_bytes_at(SeekFrom::End(-END_RECORD - ZIP64_RECORDS)) == Some(*b"PK\x06\x06");
     let directory = four_bytes_at(SeekFrom::End(-OFFSET_FROM_END)).map(u32::from_le_bytes);
-    let second_entry = directory
-        .and_then(|start| four_bytes_at(SeekFrom::Start(u64::from(start) + ZIP64_RECORDS as u64)));
+    let second_entry =
+        directory.and_then(|start| four_bytes_at(SeekFrom::Start(u64::from(start) + ZIP64_RECORDS as u64)));
     if !has_zip64 || second_entry != Some(*b"PK\x01\x02") {
         return Ok(None);
     }
@@ -79,11 +74,7 @@ fn drain(mut store: impl ModuleStore) -> Result<Tensors, String> {
     let tensors = store.get_all_tensors().map_err(|error| error.to_string())?;
     let copy = |(key, tensor): (&String, _)| {
         let data = bridge::to_data(tensor).map_err(|error| format!("`{key}`: {error}"))?;
-        let owned = TensorData::from_bytes_vec(
-            data.as_bytes().to_vec(),
-            data.shape().clone(),
-            data.dtype(),
-        );
+        let owned = TensorData::from_bytes_vec(data.as_bytes().to_vec(), data.shape().clone(), data.dtype());
         Ok((key.clone(), owned))
     };
     tensors.iter().map(copy).collect()
@@ -97,14 +88,10 @@ pub(super) fn write(tensors: &Tensors, path: &Path) -> Result<(), Box<dyn Error>
     for (key, data) in tensors {
         let dtype = stored_dtype(data.dtype())
             .ok_or_else(|| format!("`{key}` is {:?}, which PyTorch does not have", data.dtype()))?;
-        views.push((
-            key,
-            TensorView::new(dtype, data.shape().to_vec(), data.as_bytes())?,
-        ));
+        views.push((key, TensorView::new(dtype, data.shape().to_vec(), data.as_bytes())?));
     }
     // Not `serialize_to_file`, whose file only its owner can read.
-    let bytes =
-        safetensors::serialize(views, Some(HashMap::from([("format".into(), "pt".into())])))?;
+    let bytes = safetensors::serialize(views, Some(HashMap::from([("format".into(), "pt".into())])))?;
     write_file(path, |file| file.write_all(&bytes)).map_err(|error| match error {
         DataError::Write { cause, .. } => cause.into(),
         other => other.into(),

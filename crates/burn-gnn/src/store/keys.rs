@@ -29,12 +29,7 @@ pub(super) fn join(key: &str, name: &str) -> String {
 
 impl<'a> Keys<'a> {
     pub fn of(tree: &'a Tree, known: &'a Tensors) -> Result<Vec<Entry>, StoreError> {
-        let mut keys = Self {
-            tree,
-            known,
-            entries: Vec::new(),
-            error: None,
-        };
+        let mut keys = Self { tree, known, entries: Vec::new(), error: None };
         keys.module(tree.root(), "", Spelling::Torch);
         let mut seen = HashSet::new();
         let repeated = keys.entries.iter().find(|entry| !seen.insert(&entry.key));
@@ -48,11 +43,7 @@ impl<'a> Keys<'a> {
         }
         let Some(rule) = rules::matching(node) else {
             // Lists hand their spelling on, and other modules start afresh.
-            let spelling = if node.kind == "Vec" {
-                spelling
-            } else {
-                Spelling::Torch
-            };
+            let spelling = if node.kind == "Vec" { spelling } else { Spelling::Torch };
             return node
                 .children
                 .iter()
@@ -62,9 +53,7 @@ impl<'a> Keys<'a> {
             match (node.filled(field), form) {
                 (None, _) | (_, Form::Special) => {}
                 (Some(child), Form::Plain) => self.module(child, &join(key, name), Spelling::Torch),
-                (Some(child), Form::Spelled(spelling)) => {
-                    self.module(child, &join(key, name), spelling)
-                }
+                (Some(child), Form::Spelled(spelling)) => self.module(child, &join(key, name), spelling),
                 (Some(child), form) => self.add(&[child], &join(key, name), form),
             }
         }
@@ -103,9 +92,7 @@ impl<'a> Keys<'a> {
     pub fn repeat(&mut self, node: &Node, key: &str, add: impl FnOnce(&mut Self, &Node, &str)) {
         let first = self.entries.len();
         add(self, node, key);
-        self.entries[first..]
-            .iter_mut()
-            .for_each(|entry| entry.role = Role::Repeat);
+        self.entries[first..].iter_mut().for_each(|entry| entry.role = Role::Repeat);
     }
 
     pub fn unused(&mut self, key: &str, dims: &[usize], dtype: DType) {
@@ -121,10 +108,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn fail(&mut self, key: &str, reason: &str) {
-        self.error.get_or_insert(StoreError::Layer {
-            key: key.into(),
-            reason: reason.into(),
-        });
+        self.error.get_or_insert(StoreError::Layer { key: key.into(), reason: reason.into() });
     }
 
     pub fn dims(&self, tensor: &Node) -> &'a [usize] {
@@ -132,9 +116,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn dtype(&self, tensor: &Node) -> DType {
-        tensor
-            .leaf
-            .map_or(DType::F32, |leaf| self.tree.leaves[leaf].dtype)
+        tensor.leaf.map_or(DType::F32, |leaf| self.tree.leaves[leaf].dtype)
     }
 
     pub fn knows(&self, key: &str, name: &str) -> bool {
@@ -143,11 +125,7 @@ impl<'a> Keys<'a> {
 
     /// The next part of each known key under this one, once or more.
     pub fn known_under(&self, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-        let prefix = if key.is_empty() {
-            String::new()
-        } else {
-            format!("{key}.")
-        };
+        let prefix = if key.is_empty() { String::new() } else { format!("{key}.") };
         let later = self.known.range(prefix.clone()..);
         later.map_while(move |(known, _)| known.strip_prefix(&prefix)?.split('.').next())
     }

@@ -45,38 +45,24 @@ pub(super) struct Rule {
 }
 
 const fn rule(kind: &'static str, fields: &'static [Field]) -> Rule {
-    Rule {
-        kind,
-        fields,
-        special: None,
-    }
+    Rule { kind, fields, special: None }
 }
 
 impl Rule {
     const fn and(self, special: fn(&mut Keys, &Node, &str, Spelling)) -> Self {
-        Self {
-            special: Some(special),
-            ..self
-        }
+        Self { special: Some(special), ..self }
     }
 
     /// Users call their own structs `Gcn` and `Mlp` too, so the fields must agree as well.
     fn fits(&self, node: &Node) -> bool {
-        let is_listed = |name: &str| {
-            self.fields
-                .iter()
-                .any(|(path, ..)| path.split('.').next() == Some(name))
-        };
+        let is_listed = |name: &str| self.fields.iter().any(|(path, ..)| path.split('.').next() == Some(name));
         let is_there = |&(path, _, form): &Field| {
             node.at(path)
                 .is_some_and(|field| !matches!(form, Transposed | Row) || field.children.is_empty())
         };
         self.kind == node.kind
             && self.fields.iter().all(is_there)
-            && node
-                .children
-                .iter()
-                .all(|(name, child)| is_listed(name) || !child.is_filled())
+            && node.children.iter().all(|(name, child)| is_listed(name) || !child.is_filled())
     }
 }
 

@@ -32,20 +32,14 @@ impl StateDict {
         let path = path.as_ref();
         file::read(path)
             .map(Self)
-            .map_err(|reason| StoreError::Read {
-                path: path.into(),
-                reason: reason.to_string(),
-            })
+            .map_err(|reason| StoreError::Read { path: path.into(), reason: reason.to_string() })
     }
 
     /// Writes a `.safetensors` file, for `model.load_state_dict(safetensors.torch.load_file(path))`.
     /// A file that is there is replaced only by a whole one.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), StoreError> {
         let path = path.as_ref();
-        file::write(&self.0, path).map_err(|reason| StoreError::Write {
-            path: path.into(),
-            reason: reason.to_string(),
-        })
+        file::write(&self.0, path).map_err(|reason| StoreError::Write { path: path.into(), reason: reason.to_string() })
     }
 
     /// A module's parameters and running statistics, with zeros for what PyG stores and never reads.
@@ -56,12 +50,7 @@ impl StateDict {
     pub fn from_module(module: &impl Module) -> Result<Self, StoreError> {
         let tree = Tree::of(module);
         let entries = Keys::of(&tree, &Tensors::new())?;
-        Ok(Self(
-            entries
-                .iter()
-                .map(|entry| (entry.key.clone(), entry.gather(&tree.leaves)))
-                .collect(),
-        ))
+        Ok(Self(entries.iter().map(|entry| (entry.key.clone(), entry.gather(&tree.leaves))).collect()))
     }
 
     /// Replaces the values by a module's and keeps the keys, so the Python model that they came from
@@ -69,9 +58,7 @@ impl StateDict {
     pub fn update_from(&mut self, module: &impl Module) -> Result<(), StoreError> {
         let tree = Tree::of(module);
         for entry in self.entries_for(&tree)? {
-            if let (Some(data), Role::Needed | Role::Repeat) =
-                (self.0.get_mut(&entry.key), entry.role)
-            {
+            if let (Some(data), Role::Needed | Role::Repeat) = (self.0.get_mut(&entry.key), entry.role) {
                 *data = entry.gather(&tree.leaves);
             }
         }
@@ -91,11 +78,7 @@ impl StateDict {
     pub fn load_into<M: Module>(&self, module: &mut M) -> Result<(), StoreError> {
         let tree = Tree::of(module);
         let mut values = vec![None; tree.leaves.len()];
-        for entry in self
-            .entries_for(&tree)?
-            .iter()
-            .filter(|entry| entry.role == Role::Needed)
-        {
+        for entry in self.entries_for(&tree)?.iter().filter(|entry| entry.role == Role::Needed) {
             entry.scatter(&self.0[&entry.key], &tree.leaves, &mut values);
         }
         *module = module.clone().map(&mut Replace(values.into_iter()));
@@ -138,15 +121,10 @@ impl StateDict {
 
     /// What follows the prefix in the keys that have it, and the other keys.
     fn split(self, prefix: &str) -> Result<(Tensors, Tensors), StoreError> {
-        let (prefix, mut inside, mut outside) =
-            (prefix.trim_end_matches('.'), Tensors::new(), Tensors::new());
+        let (prefix, mut inside, mut outside) = (prefix.trim_end_matches('.'), Tensors::new(), Tensors::new());
         for (key, data) in self.0 {
             let rest = key.strip_prefix(prefix).and_then(|rest| {
-                if rest.is_empty() || prefix.is_empty() {
-                    Some(rest)
-                } else {
-                    rest.strip_prefix('.')
-                }
+                if rest.is_empty() || prefix.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
             });
             match rest {
                 Some(rest) => inside.insert(rest.into(), data),
@@ -154,10 +132,7 @@ impl StateDict {
             };
         }
         if inside.is_empty() && !prefix.is_empty() {
-            let starts: BTreeSet<_> = outside
-                .keys()
-                .filter_map(|key| key.split('.').next())
-                .collect();
+            let starts: BTreeSet<_> = outside.keys().filter_map(|key| key.split('.').next()).collect();
             return Err(StoreError::NoSuchPrefix {
                 prefix: prefix.into(),
                 starts: starts.into_iter().map(String::from).collect(),
@@ -190,22 +165,12 @@ impl StateDict {
             }
             placed.insert(entry.key.as_str());
         }
-        mismatch.extra = self
-            .keys()
-            .filter(|key| !placed.contains(key))
-            .map(String::from)
-            .collect();
-        if mismatch == Mismatch::default() {
-            Ok(entries)
-        } else {
-            Err(StoreError::Mismatch(mismatch))
-        }
+        mismatch.extra = self.keys().filter(|key| !placed.contains(key)).map(String::from).collect();
+        if mismatch == Mismatch::default() { Ok(entries) } else { Err(StoreError::Mismatch(mismatch)) }
     }
 
     fn differs_from_original(&self, data: &TensorData, repeat: &Entry, entries: &[Entry]) -> bool {
-        let original = entries
-            .iter()
-            .find(|entry| entry.role == Role::Needed && entry.parts == repeat.parts);
+        let original = entries.iter().find(|entry| entry.role == Role::Needed && entry.parts == repeat.parts);
         original
             .and_then(|entry| self.get(&entry.key))
             .is_some_and(|own| own.as_bytes() != data.as_bytes())
@@ -215,11 +180,7 @@ impl StateDict {
 impl fmt::Debug for StateDict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map()
-            .entries(
-                self.0
-                    .iter()
-                    .map(|(key, data)| (key, data.shape().to_vec())),
-            )
+            .entries(self.0.iter().map(|(key, data)| (key, data.shape().to_vec())))
             .finish()
     }
 }

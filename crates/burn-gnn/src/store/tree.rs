@@ -29,9 +29,8 @@ pub(super) struct Node {
 impl Node {
     /// A descendant, by field names with dots between them.
     pub fn at(&self, path: &str) -> Option<&Self> {
-        path.split('.').try_fold(self, |node, name| {
-            Some(&node.children.iter().find(|(own, _)| own == name)?.1)
-        })
+        path.split('.')
+            .try_fold(self, |node, name| Some(&node.children.iter().find(|(own, _)| own == name)?.1))
     }
 
     /// The same, if it holds any tensor.
@@ -66,10 +65,7 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn of(module: &impl Module) -> Self {
-        let mut tree = Self {
-            open: vec![Node::default()],
-            leaves: Vec::new(),
-        };
+        let mut tree = Self { open: vec![Node::default()], leaves: Vec::new() };
         // A batch norm shows its last update only after `valid`.
         module.valid().visit(&mut tree);
         tree
@@ -85,11 +81,7 @@ impl Tree {
 
     fn add(&mut self, dims: &[usize], dtype: DType, read: impl Fn() -> TensorData + 'static) {
         self.current().leaf = Some(self.leaves.len());
-        self.leaves.push(Leaf {
-            dims: dims.into(),
-            dtype,
-            read: Box::new(read),
-        });
+        self.leaves.push(Leaf { dims: dims.into(), dtype, read: Box::new(read) });
     }
 }
 
@@ -123,9 +115,7 @@ impl ModuleVisitor for Tree {
 
     fn visit_bool<const D: usize>(&mut self, param: &Param<Tensor<D, Bool>>) {
         let tensor = param.val();
-        self.add(&tensor.dims(), tensor.dtype(), move || {
-            tensor.to_data().convert::<bool>()
-        });
+        self.add(&tensor.dims(), tensor.dtype(), move || tensor.to_data().convert::<bool>());
     }
 }
 
@@ -134,9 +124,7 @@ pub(super) struct Replace(pub std::vec::IntoIter<Option<TensorData>>);
 
 impl Replace {
     fn next(&mut self) -> Option<TensorData> {
-        self.0
-            .next()
-            .expect("mapping follows the order of visiting")
+        self.0.next().expect("mapping follows the order of visiting")
     }
 }
 
@@ -144,24 +132,20 @@ impl ModuleMapper for Replace {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
         self.next().into_iter().fold(param, |param, data| {
             param.map(|old| {
-                Tensor::from_data(data, (&old.device(), old.dtype()))
-                    .set_require_grad(old.is_require_grad())
+                Tensor::from_data(data, (&old.device(), old.dtype())).set_require_grad(old.is_require_grad())
             })
         })
     }
 
     fn map_int<const D: usize>(&mut self, param: Param<Tensor<D, Int>>) -> Param<Tensor<D, Int>> {
-        self.next().into_iter().fold(param, |param, data| {
-            param.map(|old| Tensor::from_data(data, (&old.device(), old.dtype())))
-        })
+        self.next()
+            .into_iter()
+            .fold(param, |param, data| param.map(|old| Tensor::from_data(data, (&old.device(), old.dtype()))))
     }
 
-    fn map_bool<const D: usize>(
-        &mut self,
-        param: Param<Tensor<D, Bool>>,
-    ) -> Param<Tensor<D, Bool>> {
-        self.next().into_iter().fold(param, |param, data| {
-            param.map(|old| Tensor::from_data(data, &old.device()))
-        })
+    fn map_bool<const D: usize>(&mut self, param: Param<Tensor<D, Bool>>) -> Param<Tensor<D, Bool>> {
+        self.next()
+            .into_iter()
+            .fold(param, |param, data| param.map(|old| Tensor::from_data(data, &old.device())))
     }
 }

@@ -58,25 +58,14 @@ impl FusedAdamConfig {
     /// If a beta is outside `[0, 1)`, epsilon is not positive, or the weight decay is negative.
     #[track_caller]
     pub fn build(&self) -> FusedAdam {
-        let (betas, epsilon, weight_decay) =
-            ([self.beta_1, self.beta_2], self.epsilon, self.weight_decay);
+        let (betas, epsilon, weight_decay) = ([self.beta_1, self.beta_2], self.epsilon, self.weight_decay);
         assert!(
             betas.iter().all(|beta| (0.0..1.0).contains(beta)),
             "FusedAdamConfig: the betas are {betas:?}, expected at least 0 and below 1"
         );
-        assert!(
-            epsilon > 0.0,
-            "FusedAdamConfig: `epsilon` is {epsilon}, expected more than 0"
-        );
-        assert!(
-            weight_decay >= 0.0,
-            "FusedAdamConfig: `weight_decay` is {weight_decay}, expected at least 0"
-        );
-        FusedAdam {
-            betas,
-            epsilon,
-            weight_decay,
-        }
+        assert!(epsilon > 0.0, "FusedAdamConfig: `epsilon` is {epsilon}, expected more than 0");
+        assert!(weight_decay >= 0.0, "FusedAdamConfig: `weight_decay` is {weight_decay}, expected at least 0");
+        FusedAdam { betas, epsilon, weight_decay }
     }
 }
 
@@ -107,9 +96,7 @@ impl Optimizer for FusedAdam {
         }
         let (dtype, wide) = (parameter.dtype(), working_dtype(parameter.dtype()));
         let (steps, moments) = match state {
-            Some(AdamState { momentum }) => {
-                (momentum.time + 1, [momentum.moment_1, momentum.moment_2])
-            }
+            Some(AdamState { momentum }) => (momentum.time + 1, [momentum.moment_1, momentum.moment_2]),
             None => {
                 let zeros = Tensor::zeros(parameter.shape(), (&parameter.device(), wide));
                 (1, [zeros.clone(), zeros])

@@ -28,9 +28,7 @@ pub enum TaskError {
     #[error("the model cannot run on this data: {0}")]
     Model(String),
     /// The model's outputs, its weights or the loss are not finite.
-    #[error(
-        "the model's outputs or its loss are not finite; if it diverged, lower the learning rate"
-    )]
+    #[error("the model's outputs or its loss are not finite; if it diverged, lower the learning rate")]
     NotFinite,
     /// Training diverged after some epochs had validated. [`best_model`](Self::best_model) gives the best of those.
     #[error("training diverged in epoch {}: {}. The best model so far is that of epoch {}", .0.epoch, .0.cause, .0.best_epoch)]
@@ -96,10 +94,7 @@ impl TaskError {
         let Self::Diverged(divergence) = self else {
             return None;
         };
-        let model = divergence
-            .best_model
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let model = divergence.best_model.lock().unwrap_or_else(PoisonError::into_inner);
         model.downcast_ref().cloned()
     }
 

@@ -24,8 +24,7 @@ impl<V: FnMut(Tensor<1>) -> Tensor<1>> ModuleVisitor for Each<'_, V> {
             && let Some(grad) = self.grads.remove::<D>(param.id)
         {
             let shape = grad.shape();
-            self.grads
-                .register::<D>(param.id, (self.visit)(grad.reshape([-1])).reshape(shape));
+            self.grads.register::<D>(param.id, (self.visit)(grad.reshape([-1])).reshape(shape));
         }
     }
 }
@@ -33,15 +32,9 @@ impl<V: FnMut(Tensor<1>) -> Tensor<1>> ModuleVisitor for Each<'_, V> {
 /// Multiplies the gradients from each device.
 pub(super) fn scale(module: &impl Module, parts: &mut [&mut GradientsParams], factor: f32) {
     for grads in parts {
-        module.visit(&mut Each {
-            grads,
-            seen: HashSet::new(),
-            visit: |grad: Tensor<1>| grad * factor,
-        });
+        module.visit(&mut Each { grads, seen: HashSet::new(), visit: |grad: Tensor<1>| grad * factor });
     }
-    embedding_tables(module)
-        .iter()
-        .for_each(|table| table.scale_queued(factor));
+    embedding_tables(module).iter().for_each(|table| table.scale_queued(factor));
 }
 
 /// Whether all are finite, which reads one number back from each device. If not, the queued ones are dropped.
@@ -58,11 +51,7 @@ pub(super) fn keep_if_finite(module: &impl Module, parts: &mut [&mut GradientsPa
                 });
                 grad
             };
-            module.visit(&mut Each {
-                grads,
-                seen: HashSet::new(),
-                visit,
-            });
+            module.visit(&mut Each { grads, seen: HashSet::new(), visit });
             total.is_none_or(|total| total.into_scalar::<f32>().is_finite())
         });
     if !are_finite {

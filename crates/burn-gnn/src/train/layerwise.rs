@@ -30,20 +30,14 @@ pub struct Layerwise {
 impl Layerwise {
     /// With batches of at most 8,192 nodes and 262,144 edges into them.
     pub fn new(device: &Device) -> Self {
-        Self {
-            device: device.clone().without_autodiff(),
-            budget: [1 << 13, 1 << 18],
-        }
+        Self { device: device.clone().without_autodiff(), budget: [1 << 13, 1 << 18] }
     }
 
     /// Sets the most nodes that a batch computes, and the most edges into them. A node with more
     /// edges is a batch of its own.
     #[must_use]
     pub fn with_budget(self, nodes: usize, edges: usize) -> Self {
-        Self {
-            budget: [nodes, edges],
-            ..self
-        }
+        Self { budget: [nodes, edges], ..self }
     }
 
     /// Returns the graph with the last layer's outputs as its nodes' [`Role::Features`].
@@ -56,9 +50,7 @@ impl Layerwise {
         layers: usize,
         mut forward: impl FnMut(usize, &Batch) -> O,
     ) -> Result<GraphData, TaskError> {
-        self.all_layers(graph, layers, None, &mut |layer, batch| {
-            forward(layer, batch).into()
-        })
+        self.all_layers(graph, layers, None, &mut |layer, batch| forward(layer, batch).into())
     }
 
     /// The same with every layer's outputs on disk, in the store's precision.
@@ -71,9 +63,7 @@ impl Layerwise {
         layers: usize,
         mut forward: impl FnMut(usize, &Batch) -> O,
     ) -> Result<GraphData, TaskError> {
-        self.all_layers(graph, layers, Some(store), &mut |layer, batch| {
-            forward(layer, batch).into()
-        })
+        self.all_layers(graph, layers, Some(store), &mut |layer, batch| forward(layer, batch).into())
     }
 
     fn all_layers(
@@ -92,12 +82,11 @@ impl Layerwise {
             }
             for (name, field) in outputs {
                 graph = graph.map_nodes(&name, |nodes| {
-                    field.into_iter().try_fold(
-                        nodes
-                            .without_field(Role::Features)
-                            .without_field(Role::Codes),
-                        |nodes, field| nodes.with_field(Role::Features, field),
-                    )
+                    field
+                        .into_iter()
+                        .try_fold(nodes.without_field(Role::Features).without_field(Role::Codes), |nodes, field| {
+                            nodes.with_field(Role::Features, field)
+                        })
                 })?;
             }
         }
@@ -125,8 +114,7 @@ impl Layerwise {
             let rows = given.of_seeds(&batch)?;
             if rows.is_tracked() {
                 return Err(TaskError::Output(
-                    "it is tracked for a backward pass that never comes; run `model.valid()`"
-                        .into(),
+                    "it is tracked for a backward pass that never comes; run `model.valid()`".into(),
                 ));
             }
             if width == 0 {

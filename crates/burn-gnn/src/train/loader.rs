@@ -83,10 +83,7 @@ impl Loader {
             transform: None,
             whole: Arc::default(),
         };
-        Self {
-            settings,
-            epoch: AtomicU64::new(0),
-        }
+        Self { settings, epoch: AtomicU64::new(0) }
     }
 
     /// Sets the most items in a batch.
@@ -116,10 +113,7 @@ impl Loader {
     pub fn with_equal_steps(mut self, devices: usize) -> Result<Self, DataError> {
         let (settings, devices) = (&mut self.settings, devices.max(1));
         // The last device takes the remainder.
-        let (least, remainder) = (
-            settings.share.len() / devices,
-            settings.share.len() % devices,
-        );
+        let (least, remainder) = (settings.share.len() / devices, settings.share.len() % devices);
         let steps = (least + remainder).div_ceil(settings.most_items());
         if steps > least || settings.budget != [usize::MAX; 2] {
             return Err(DataError::Invalid(format!(
@@ -162,10 +156,7 @@ impl Loader {
 
     /// Changes each batch, on the thread that takes it.
     #[must_use]
-    pub fn with_transform(
-        mut self,
-        transform: impl Fn(Batch) -> Batch + Send + Sync + 'static,
-    ) -> Self {
+    pub fn with_transform(mut self, transform: impl Fn(Batch) -> Batch + Send + Sync + 'static) -> Self {
         self.settings.transform = Some(Arc::new(transform));
         self
     }
@@ -173,10 +164,7 @@ impl Loader {
     /// Sets the epoch that comes next, from 0, as when training is resumed.
     #[must_use]
     pub fn with_epoch(self, epoch: u64) -> Self {
-        Self {
-            epoch: epoch.into(),
-            ..self
-        }
+        Self { epoch: epoch.into(), ..self }
     }
 
     /// The batches of the next epoch.
@@ -193,11 +181,7 @@ impl Loader {
     pub(super) fn depth_probe(&self) -> Result<Option<[Batch; 2]>, DataError> {
         const ITEMS: usize = 64;
         let all = &self.settings.sampler.items()[self.settings.share.clone()];
-        let items = Vec::from_iter(
-            all.iter()
-                .copied()
-                .step_by(all.len().div_ceil(ITEMS).max(1)),
-        );
+        let items = Vec::from_iter(all.iter().copied().step_by(all.len().div_ceil(ITEMS).max(1)));
         let samples = self.settings.sampler.depth_probe(&items)?;
         Ok(samples.map(|samples| samples.map(|sample| self.settings.upload(sample))))
     }
@@ -215,26 +199,18 @@ impl Loader {
 
     fn start(&self) -> Epoch<'_> {
         let Settings { sampler, share, .. } = &self.settings;
-        let mix =
-            |seed: u64, salt: u64| Xoshiro256PlusPlus::seed_from_u64(seed).random::<u64>() ^ salt;
+        let mix = |seed: u64, salt: u64| Xoshiro256PlusPlus::seed_from_u64(seed).random::<u64>() ^ salt;
         let mut random = Xoshiro256PlusPlus::seed_from_u64(
-            [
-                self.epoch.fetch_add(1, Ordering::Relaxed),
-                share.start as u64,
-            ]
-            .into_iter()
-            .fold(self.settings.seed, mix),
+            [self.epoch.fetch_add(1, Ordering::Relaxed), share.start as u64]
+                .into_iter()
+                .fold(self.settings.seed, mix),
         );
         let mut items = sampler.items()[share.clone()].to_vec();
         if self.settings.shuffles {
             items.shuffle(&mut random);
         }
-        let plan: Vec<(Range<usize>, u64)> = self
-            .settings
-            .cut(&items)
-            .into_iter()
-            .map(|range| (range, random.random()))
-            .collect();
+        let plan: Vec<(Range<usize>, u64)> =
+            self.settings.cut(&items).into_iter().map(|range| (range, random.random())).collect();
         let (sampler, jobs) = (sampler.clone(), plan.len());
         let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
         let job = move |number: usize| {
@@ -271,18 +247,10 @@ impl Settings {
         let (most, has_budget) = (self.most_items(), self.budget != [usize::MAX; 2]);
         let (mut batches, mut used) = (Vec::<Range<usize>>::new(), [0; 2]);
         for (at, &item) in items.iter().enumerate() {
-            let size = if has_budget {
-                self.sampler.size(item)
-            } else {
-                [0; 2]
-            };
+            let size = if has_budget { self.sampler.size(item) } else { [0; 2] };
             used = [used[0] + size[0], used[1] + size[1]];
             match batches.last_mut() {
-                Some(last)
-                    if last.len() < most
-                        && used[0] <= self.budget[0]
-                        && used[1] <= self.budget[1] =>
-                {
+                Some(last) if last.len() < most && used[0] <= self.budget[0] && used[1] <= self.budget[1] => {
                     last.end += 1
                 }
                 _ => {
@@ -298,26 +266,20 @@ impl Settings {
         let resident = if sample.graph.is_whole() {
             let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
             whole.take_if(|kept| !Arc::ptr_eq(&kept.host, &sample.graph));
-            whole
-                .get_or_insert_with(|| Resident::new(sample.graph, &self.device, None))
-                .clone()
+            whole.get_or_insert_with(|| Resident::new(sample.graph, &self.device, None)).clone()
         } else {
             Resident::new(sample.graph, &self.device, None)
         };
-        self.transform.iter().fold(
-            Batch::sharing(resident, sample.seeds, &self.device),
-            |batch, transform| transform(batch),
-        )
+        self.transform
+            .iter()
+            .fold(Batch::sharing(resident, sample.seeds, &self.device), |batch, transform| transform(batch))
     }
 }
 
 /// The clone goes on from the same epoch by itself.
 impl Clone for Loader {
     fn clone(&self) -> Self {
-        Self {
-            settings: self.settings.clone(),
-            epoch: self.epoch.load(Ordering::Relaxed).into(),
-        }
+        Self { settings: self.settings.clone(), epoch: self.epoch.load(Ordering::Relaxed).into() }
     }
 }
 
@@ -341,11 +303,7 @@ impl DataLoader<Batch> for Loader {
 
     fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<Batch>> {
         let (mut part, share) = (self.clone(), &self.settings.share);
-        assert!(
-            start <= end && end <= share.len(),
-            "a loader of {} items has no slice {start}..{end}",
-            share.len()
-        );
+        assert!(start <= end && end <= share.len(), "a loader of {} items has no slice {start}..{end}", share.len());
         part.settings.share = share.start + start..share.start + end;
         Arc::new(part)
     }
@@ -353,12 +311,7 @@ impl DataLoader<Batch> for Loader {
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Loader({} items on {:?})",
-            self.num_items(),
-            self.settings.device
-        )
+        write!(f, "Loader({} items on {:?})", self.num_items(), self.settings.device)
     }
 }
 

@@ -35,42 +35,23 @@ pub fn standard(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
 
 /// [`standard`] with a weight for each class, if any are given, and on standardised values.
 #[track_caller]
-pub(super) fn adjusted(
-    outputs: Tensor<2>,
-    batch: &Batch,
-    class_weights: &[f32],
-    scale: &TargetScale,
-) -> Tensor<1> {
+pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32], scale: &TargetScale) -> Tensor<1> {
     let labels = match labels_for(&outputs, batch) {
         Ok(labels) => labels,
         Err(error) => panic!("{error}"),
     };
-    let (dims, device) = (
-        [labels.rows(), labels.width()],
-        batch.device().clone().without_autodiff(),
-    );
-    let constant =
-        |values: Vec<f32>| upload::rows(values.into(), dims, &device, Some(outputs.dtype()));
+    let (dims, device) = ([labels.rows(), labels.width()], batch.device().clone().without_autodiff());
+    let constant = |values: Vec<f32>| upload::rows(values.into(), dims, &device, Some(outputs.dtype()));
     let mut truths = labels.as_floats().to_vec();
     scale.standardize(&mut truths);
-    let truths = truths
-        .into_iter()
-        .map(|truth| if truth.is_nan() { 0.0 } else { truth });
+    let truths = truths.into_iter().map(|truth| if truth.is_nan() { 0.0 } else { truth });
     let shares = normalized(weights(&labels, batch, class_weights));
     let losses = match labels.kind() {
         LabelKind::Classes => -transcendental(outputs.clone(), |logits| log_softmax(logits, 1))
-            .gather(
-                1,
-                upload::ints(
-                    &truths.map(|class| class as u32).collect::<Vec<_>>(),
-                    &device,
-                )
-                .unsqueeze_dim(1),
-            ),
-        LabelKind::Binary => -transcendental(
-            outputs.clone() * constant(truths.map(|truth| 2.0 * truth - 1.0).collect()),
-            log_sigmoid,
-        ),
+            .gather(1, upload::ints(&truths.map(|class| class as u32).collect::<Vec<_>>(), &device).unsqueeze_dim(1)),
+        LabelKind::Binary => {
+            -transcendental(outputs.clone() * constant(truths.map(|truth| 2.0 * truth - 1.0).collect()), log_sigmoid)
+        }
         _ => (outputs.clone() - constant(truths.collect())).square(),
     };
     (losses * constant(shares)).sum()
@@ -85,71 +66,40 @@ pub(super) fn adjusted(
 #[track_caller]
 pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let (seeds, device) = (batch.seeds(), batch.device().clone().without_autodiff());
-    let Some(pairs) = seeds
-        .pairs
-        .as_ref()
-        .filter(|pairs| outputs.dims() == [pairs.links.len(), 1])
-    else {
-        panic!(
-            "the ranking loss needs a batch of links and one output for each pair, not {:?}",
-            outputs.dims()
-        )
+    let Some(pairs) = seeds.pairs.as_ref().filter(|pairs| outputs.dims() == [pairs.links.len(), 1]) else {
+        panic!("the ranking loss needs a batch of links and one output for each pair, not {:?}", outputs.dims())
     };
     let count = seeds.ids.len();
     let links = Index::new(count, &pairs.links, &device).expect("each pair has a link");
-    let shifted = outputs.clone()
-        - gather(
-            scatter(outputs.without_autodiff(), &links, Reduce::Max),
-            &links,
-        );
-    let totals = scatter(
-        transcendental(shifted.clone(), Tensor::exp),
-        &links,
-        Reduce::Sum,
-    );
+    let shifted = outputs.clone() - gather(scatter(outputs.without_autodiff(), &links, Reduce::Max), &links);
+    let totals = scatter(transcendental(shifted.clone(), Tensor::exp), &links, Reduce::Sum);
     let losses = transcendental(totals, Tensor::log) - take_rows(shifted, 0..count);
     let shares = normalized((0..count).map(|link| seed_weight(batch, link)).collect());
     (upload::rows(shares.into(), [count, 1], &device, Some(losses.dtype())) * losses).sum()
 }
 
 /// A row of labels for each row of outputs. Links without labels are ones, and negatives zeros.
-pub(super) fn labels_for<'a>(
-    outputs: &Tensor<2>,
-    batch: &'a Batch,
-) -> Result<Cow<'a, Labels>, TaskError> {
+pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Cow<'a, Labels>, TaskError> {
     let (seeds, [rows, width]) = (batch.seeds(), outputs.dims());
-    let negatives = seeds
-        .pairs
-        .as_ref()
-        .map(|pairs| pairs.links.len() - seeds.ids.len());
+    let negatives = seeds.pairs.as_ref().map(|pairs| pairs.links.len() - seeds.ids.len());
     let labels = match (&seeds.labels, negatives) {
         (Some(labels), None | Some(0)) => Cow::Borrowed(labels),
-        (Some(labels), Some(negatives)) if labels.kind() == LabelKind::Binary => {
-            Cow::Owned(Labels::binary(
-                labels.width(),
-                [labels.as_floats(), &vec![0.0; negatives * labels.width()]].concat(),
-            )?)
-        }
-        (None, Some(negatives)) => Cow::Owned(Labels::binary(
-            1,
-            [vec![1.0; seeds.ids.len()], vec![0.0; negatives]].concat(),
+        (Some(labels), Some(negatives)) if labels.kind() == LabelKind::Binary => Cow::Owned(Labels::binary(
+            labels.width(),
+            [labels.as_floats(), &vec![0.0; negatives * labels.width()]].concat(),
         )?),
+        (None, Some(negatives)) => {
+            Cow::Owned(Labels::binary(1, [vec![1.0; seeds.ids.len()], vec![0.0; negatives]].concat())?)
+        }
         (Some(_), Some(_)) => {
             return Err(TaskError::Output(
-                "negatives have no class or value, so they go only with binary labels or none"
-                    .into(),
+                "negatives have no class or value, so they go only with binary labels or none".into(),
             ));
         }
         (None, None) => return Err(TaskError::Output("the batch has no labels".into())),
     };
-    let (needed, unit) = (
-        labels.num_outputs(),
-        if labels.kind() == LabelKind::Classes {
-            "classes"
-        } else {
-            "columns"
-        },
-    );
+    let (needed, unit) =
+        (labels.num_outputs(), if labels.kind() == LabelKind::Classes { "classes" } else { "columns" });
     if [rows, width] != [labels.rows(), needed] {
         return Err(TaskError::Output(format!(
             "it is [{rows}, {width}], but the labels have {} rows and {needed} {unit}",
@@ -162,30 +112,21 @@ pub(super) fn labels_for<'a>(
 /// How much each label counts.
 pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> Vec<f32> {
     let (seeds, width) = (batch.seeds(), labels.width());
-    let mut of_rows: Vec<f32> = (0..seeds.ids.len())
-        .map(|seed| seed_weight(batch, seed))
-        .collect();
+    let mut of_rows: Vec<f32> = (0..seeds.ids.len()).map(|seed| seed_weight(batch, seed)).collect();
     // A link's negatives are next to each other.
     for negatives in seeds
         .pairs
         .iter()
         .flat_map(|pairs| pairs.links[seeds.ids.len()..].chunk_by(|a, b| a == b))
     {
-        of_rows.extend(std::iter::repeat_n(
-            of_rows[negatives[0] as usize] / negatives.len() as f32,
-            negatives.len(),
-        ));
+        of_rows.extend(std::iter::repeat_n(of_rows[negatives[0] as usize] / negatives.len() as f32, negatives.len()));
     }
     labels
         .as_floats()
         .iter()
         .enumerate()
         .map(|(at, truth)| {
-            if truth.is_nan() {
-                0.0
-            } else {
-                of_rows[at / width] * class_weights.get(*truth as usize).unwrap_or(&1.0)
-            }
+            if truth.is_nan() { 0.0 } else { of_rows[at / width] * class_weights.get(*truth as usize).unwrap_or(&1.0) }
         })
         .collect()
 }
@@ -202,9 +143,7 @@ fn seed_weight(batch: &Batch, seed: usize) -> f32 {
 fn normalized(mut weights: Vec<f32>) -> Vec<f32> {
     let total: f64 = weights.iter().copied().map(f64::from).sum();
     if total != 0.0 {
-        weights
-            .iter_mut()
-            .for_each(|weight| *weight = (f64::from(*weight) / total) as f32);
+        weights.iter_mut().for_each(|weight| *weight = (f64::from(*weight) / total) as f32);
     }
     weights
 }

@@ -2,8 +2,7 @@
 
 use burn::tensor::TensorReadError;
 use burn_train::metric::{
-    Metric, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes, NumericEntry,
-    SerializedEntry,
+    Metric, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes, NumericEntry, SerializedEntry,
 };
 
 use crate::memory::{Step, Tracker, mib};
@@ -22,31 +21,20 @@ struct Series {
 impl Series {
     fn new(tracker: &Tracker) -> Self {
         let done = tracker.steps_after(0).last().map_or(0, |step| step.number);
-        Self {
-            tracker: tracker.clone(),
-            latest: (done, None),
-            count: 0,
-            sum: 0.0,
-            most: 0.0,
-        }
+        Self { tracker: tracker.clone(), latest: (done, None), count: 0, sum: 0.0, most: 0.0 }
     }
 
     fn read(&mut self, figure: fn(Step) -> f64) {
         for step in self.tracker.steps_after(self.latest.0) {
             let value = figure(step);
             self.latest = (step.number, Some(value));
-            (self.count, self.sum, self.most) =
-                (self.count + 1, self.sum + value, self.most.max(value));
+            (self.count, self.sum, self.most) = (self.count + 1, self.sum + value, self.most.max(value));
         }
     }
 
     /// Metrics run behind the training, so an epoch's steps may all have been read with the one before.
     fn over_epoch(&self, total: fn(&Self) -> f64) -> Option<f64> {
-        if self.count > 0 {
-            Some(total(self))
-        } else {
-            self.latest.1
-        }
+        if self.count > 0 { Some(total(self)) } else { self.latest.1 }
     }
 }
 

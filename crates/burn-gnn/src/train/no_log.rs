@@ -18,12 +18,7 @@ impl MetricLogger for NoLog {
     fn log_metric_definition(&mut self, _: MetricDefinition) {}
     fn log_epoch_summary(&mut self, _: EpochSummary) {}
 
-    fn read_numeric(
-        &mut self,
-        _: &str,
-        _: usize,
-        _: &store::Split,
-    ) -> Result<Vec<NumericEntry>, String> {
+    fn read_numeric(&mut self, _: &str, _: usize, _: &store::Split) -> Result<Vec<NumericEntry>, String> {
         Ok(Vec::new())
     }
 }

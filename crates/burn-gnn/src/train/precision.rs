@@ -89,10 +89,7 @@ impl MixedPrecision {
             dtype,
             first_scale: scale,
             growth_interval: 2000,
-            state: Arc::new(Mutex::new(State {
-                scale,
-                ..State::default()
-            })),
+            state: Arc::new(Mutex::new(State { scale, ..State::default() })),
         }
     }
 
@@ -104,23 +101,14 @@ impl MixedPrecision {
     #[must_use]
     #[track_caller]
     pub fn with_loss_scale(self, scale: f32) -> Self {
-        assert!(
-            scale.is_normal() && scale > 0.0,
-            "the loss scale must be finite and above zero, not {scale}"
-        );
-        Self {
-            growth_interval: self.growth_interval,
-            ..Self::of(self.dtype, scale)
-        }
+        assert!(scale.is_normal() && scale > 0.0, "the loss scale must be finite and above zero, not {scale}");
+        Self { growth_interval: self.growth_interval, ..Self::of(self.dtype, scale) }
     }
 
     /// Sets the number of good steps in a row that doubles the scale, 2,000 by default.
     #[must_use]
     pub fn with_growth_interval(self, steps: u64) -> Self {
-        Self {
-            growth_interval: steps.max(1),
-            ..self
-        }
+        Self { growth_interval: steps.max(1), ..self }
     }
 
     /// The dtype that the model computes in.
@@ -140,11 +128,7 @@ impl MixedPrecision {
 
     /// Checks that a device can compute in this dtype.
     pub fn check(&self, device: &Device) -> Result<(), TaskError> {
-        if device.supports_dtype(self.dtype) {
-            Ok(())
-        } else {
-            Err(TaskError::UnsupportedDtype(self.dtype))
-        }
+        if device.supports_dtype(self.dtype) { Ok(()) } else { Err(TaskError::UnsupportedDtype(self.dtype)) }
     }
 
     /// Runs `loss` on a half-precision copy of the model, and backward from the scaled result. Returns
@@ -154,16 +138,8 @@ impl MixedPrecision {
     ///
     /// If the model's device lacks the dtype.
     #[track_caller]
-    pub fn backward<M: Module>(
-        &self,
-        model: &M,
-        loss: impl FnOnce(&M) -> Tensor<1>,
-    ) -> (Tensor<1>, GradientsParams) {
-        if let Err(error) = model
-            .devices()
-            .iter()
-            .try_for_each(|device| self.check(device))
-        {
+    pub fn backward<M: Module>(&self, model: &M, loss: impl FnOnce(&M) -> Tensor<1>) -> (Tensor<1>, GradientsParams) {
+        if let Err(error) = model.devices().iter().try_for_each(|device| self.check(device)) {
             panic!("{error}");
         }
         let forward = phase("forward");
@@ -174,8 +150,7 @@ impl MixedPrecision {
         keep_statistics(model, half);
         drop(forward);
         let _phase = phase("backward");
-        let grads =
-            GradientsParams::from_grads((loss.clone() * self.loss_scale()).backward(), &copy);
+        let grads = GradientsParams::from_grads((loss.clone() * self.loss_scale()).backward(), &copy);
         let (loss, losses) = (loss.without_autodiff(), &mut self.state().losses);
         losses.truncate(MOST_LOSSES - 1);
         losses.push(loss.clone());
@@ -184,29 +159,17 @@ impl MixedPrecision {
 
     /// The gradients for the optimiser, or `None` if the step must be skipped. Call it once a step,
     /// since it also adjusts the scale. On a GPU it reads one number back.
-    pub fn unscale(
-        &self,
-        model: &impl Module,
-        mut grads: GradientsParams,
-    ) -> Option<GradientsParams> {
-        self.unscale_parts(model, &mut [&mut grads])
-            .then_some(grads)
+    pub fn unscale(&self, model: &impl Module, mut grads: GradientsParams) -> Option<GradientsParams> {
+        self.unscale_parts(model, &mut [&mut grads]).then_some(grads)
     }
 
-    pub(super) fn unscale_parts(
-        &self,
-        model: &impl Module,
-        parts: &mut [&mut GradientsParams],
-    ) -> bool {
+    pub(super) fn unscale_parts(&self, model: &impl Module, parts: &mut [&mut GradientsParams]) -> bool {
         gradients::scale(model, parts, self.loss_scale().recip());
         let (are_finite, mut state) = (gradients::keep_if_finite(model, parts), self.state());
         let losses = std::mem::take(&mut state.losses);
         if are_finite {
-            (state.taken, state.good_in_a_row, state.skipped_in_a_row) =
-                (state.taken + 1, state.good_in_a_row + 1, 0);
-            if state.good_in_a_row.is_multiple_of(self.growth_interval)
-                && (state.scale * 2.0).is_finite()
-            {
+            (state.taken, state.good_in_a_row, state.skipped_in_a_row) = (state.taken + 1, state.good_in_a_row + 1, 0);
+            if state.good_in_a_row.is_multiple_of(self.growth_interval) && (state.scale * 2.0).is_finite() {
                 state.scale *= 2.0;
             }
             return true;
@@ -217,10 +180,7 @@ impl MixedPrecision {
             warn(TaskError::Overflow(self.dtype));
         }
         // No scale mends a forward pass, and halving it for each such batch would leave no gradient.
-        if losses
-            .into_iter()
-            .all(|loss| loss.sum().into_scalar::<f32>().is_finite())
-        {
+        if losses.into_iter().all(|loss| loss.sum().into_scalar::<f32>().is_finite()) {
             state.scale = (state.scale / 2.0).max(f32::MIN_POSITIVE);
         } else if !std::mem::replace(&mut state.has_warned_of_forward, true) {
             warn(format_args!(
@@ -232,10 +192,7 @@ impl MixedPrecision {
     }
 
     pub(super) fn restart(&self, saved: Option<State>) {
-        *self.state() = saved.unwrap_or(State {
-            scale: self.first_scale,
-            ..State::default()
-        });
+        *self.state() = saved.unwrap_or(State { scale: self.first_scale, ..State::default() });
     }
 
     pub(super) fn saved(&self) -> State {
@@ -295,10 +252,7 @@ impl ModuleMapper for Statistics {
             // One that did not change keeps all its digits, and one that overflowed its value.
             Some(new) => param.map(|old| {
                 let new = new.reshape(old.shape()).to_device(&old.device());
-                let is_changed = new
-                    .clone()
-                    .not_equal(old.clone().cast(new.dtype()))
-                    .bool_and(new.clone().is_finite());
+                let is_changed = new.clone().not_equal(old.clone().cast(new.dtype())).bool_and(new.clone().is_finite());
                 old.clone().mask_where(is_changed, new.cast(old.dtype()))
             }),
             None => param,

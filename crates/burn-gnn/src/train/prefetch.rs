@@ -16,31 +16,19 @@ pub(super) struct Prefetch<T> {
 
 impl<T: Send + 'static> Prefetch<T> {
     /// Each worker is at most `ahead` jobs ahead. With no workers, the caller does the jobs.
-    pub fn new(
-        jobs: usize,
-        workers: usize,
-        ahead: usize,
-        job: impl Fn(usize) -> T + Send + Sync + 'static,
-    ) -> Self {
+    pub fn new(jobs: usize, workers: usize, ahead: usize, job: impl Fn(usize) -> T + Send + Sync + 'static) -> Self {
         let job = Arc::new(job);
         let workers = if jobs > 1 { workers.min(jobs) } else { 0 };
         let spawn = |worker: usize| {
-            let ((sender, receiver), job) =
-                (mpsc::sync_channel(ahead.saturating_sub(1)), job.clone());
+            let ((sender, receiver), job) = (mpsc::sync_channel(ahead.saturating_sub(1)), job.clone());
             (
                 receiver,
                 thread::spawn(move || {
-                    _ = (worker..jobs)
-                        .step_by(workers)
-                        .try_for_each(|number| sender.send(job(number)))
+                    _ = (worker..jobs).step_by(workers).try_for_each(|number| sender.send(job(number)))
                 }),
             )
         };
-        Self {
-            workers: (0..workers).map(spawn).collect(),
-            job,
-            pending: 0..jobs,
-        }
+        Self { workers: (0..workers).map(spawn).collect(), job, pending: 0..jobs }
     }
 }
 

@@ -8,10 +8,7 @@ use std::{
 use burn_train::{
     logger::{EvaluationProgressLogger, TrainingProgressLogger},
     metric::{MetricDefinition, MetricId},
-    renderer::{
-        EvaluationName, MetricState, MetricsRenderer, MetricsRendererEvaluation,
-        MetricsRendererTraining,
-    },
+    renderer::{EvaluationName, MetricState, MetricsRenderer, MetricsRendererEvaluation, MetricsRendererTraining},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -44,9 +41,7 @@ impl ProgressRenderer {
             return Self::on(Display::Lines);
         }
         let style = ProgressStyle::with_template("epoch {pos}/{len} {bar:16} {wide_msg}");
-        Self::on(Display::Bar(
-            ProgressBar::no_length().with_style(style.expect("the template is valid")),
-        ))
+        Self::on(Display::Bar(ProgressBar::no_length().with_style(style.expect("the template is valid"))))
     }
 
     /// A renderer that writes nothing.
@@ -55,20 +50,11 @@ impl ProgressRenderer {
     }
 
     fn on(display: Display) -> Self {
-        Self {
-            display,
-            names: HashMap::new(),
-            values: BTreeMap::new(),
-            epochs: 0,
-            done_before: 0,
-        }
+        Self { display, names: HashMap::new(), values: BTreeMap::new(), epochs: 0, done_before: 0 }
     }
 
     pub(super) fn after(self, done_before: usize) -> Self {
-        Self {
-            done_before,
-            ..self
-        }
+        Self { done_before, ..self }
     }
 
     fn record(&mut self, split: &'static str, state: MetricState) {
@@ -83,15 +69,8 @@ impl ProgressRenderer {
     fn summary(&self) -> String {
         let (mut parts, mut previous) = (Vec::new(), None);
         for ((split, name), value) in &self.values {
-            let heading = if previous.replace(split) == Some(split) {
-                String::new()
-            } else {
-                format!("{split}: ")
-            };
-            parts.push(format!(
-                "{heading}{name} {value:.*}",
-                if value.abs() < 10.0 { 3 } else { 1 }
-            ));
+            let heading = if previous.replace(split) == Some(split) { String::new() } else { format!("{split}: ") };
+            parts.push(format!("{heading}{name} {value:.*}", if value.abs() < 10.0 { 3 } else { 1 }));
         }
         parts.join("  ")
     }
@@ -107,8 +86,7 @@ impl MetricsRenderer for ProgressRenderer {
     fn manual_close(&mut self) {}
 
     fn register_metric(&mut self, definition: MetricDefinition) {
-        self.names
-            .insert(definition.metric_id, definition.name.to_lowercase());
+        self.names.insert(definition.metric_id, definition.name.to_lowercase());
     }
 }
 
@@ -137,16 +115,9 @@ impl TrainingProgressLogger for ProgressRenderer {
                 bar.set_message(self.summary());
                 bar.set_position(epoch as u64);
             }
-            Display::Lines
-                if epoch == self.epochs || epoch.is_multiple_of(self.epochs.div_ceil(LINES)) =>
-            {
+            Display::Lines if epoch == self.epochs || epoch.is_multiple_of(self.epochs.div_ceil(LINES)) => {
                 // A closed pipe is no reason to end a run.
-                _ = writeln!(
-                    io::stderr(),
-                    "epoch {epoch}/{}  {}",
-                    self.epochs,
-                    self.summary()
-                );
+                _ = writeln!(io::stderr(), "epoch {epoch}/{}  {}", self.epochs, self.summary());
             }
             _ => {}
         }

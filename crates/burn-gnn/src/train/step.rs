@@ -11,8 +11,7 @@ use std::{
 use burn::{
     module::{ModuleMapper, ModuleVisitor, Param},
     optim::{
-        GradientsParams, ModuleOptimizer, MultiGradientsParams,
-        lr_scheduler::module_lr_scheduler::ModuleLearningRate,
+        GradientsParams, ModuleOptimizer, MultiGradientsParams, lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
     prelude::*,
     tensor::{DType, ExecutionError, StreamId},
@@ -85,9 +84,7 @@ pub struct StepOutput {
 impl StepOutput {
     /// The output of a step of your own.
     pub fn new(loss: Tensor<1>) -> Self {
-        Self {
-            loss: loss.without_autodiff(),
-        }
+        Self { loss: loss.without_autodiff() }
     }
 }
 
@@ -109,10 +106,7 @@ impl<M: GraphModel> Supervised<M> {
 
     /// Sets the loss, which takes a row of outputs for each seed.
     #[must_use]
-    pub fn with_loss(
-        mut self,
-        loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn with_loss(mut self, loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static) -> Self {
         self.recipe.loss = Arc::new(loss);
         self
     }
@@ -127,11 +121,7 @@ impl<M: GraphModel> Supervised<M> {
 
 impl<M: GraphModel, V> Supervised<M, V> {
     pub(super) fn validated(model: M, recipe: Recipe, validation: V) -> Self {
-        Self {
-            model,
-            recipe,
-            validation,
-        }
+        Self { model, recipe, validation }
     }
 
     /// The model.
@@ -144,20 +134,13 @@ impl<M: GraphModel, V> Supervised<M, V> {
         self.model
     }
 
-    fn gradients(
-        &self,
-        batch: &Batch,
-        forward: impl Fn(&M, &Batch) -> Tensor<2>,
-    ) -> TrainOutput<StepOutput> {
+    fn gradients(&self, batch: &Batch, forward: impl Fn(&M, &Batch) -> Tensor<2>) -> TrainOutput<StepOutput> {
         if let Some(precision) = &self.recipe.precision {
             let (loss, grads) = precision.backward(&self.model, |half| {
                 let outputs = forward(half, &batch.clone().with_dtype(precision.dtype()));
                 (self.recipe.loss)(outputs.cast(DType::F32), batch)
             });
-            return TrainOutput {
-                grads,
-                item: StepOutput::new(loss),
-            };
+            return TrainOutput { grads, item: StepOutput::new(loss) };
         }
         let loss = {
             let _phase = phase("forward");
@@ -172,28 +155,17 @@ impl<M: GraphModel, V> Supervised<M, V> {
         if let Some(steps) = &self.recipe.steps {
             steps.adjust(rate, &self.model);
         }
-        let Recipe {
-            precision, batches, ..
-        } = &self.recipe;
+        let Recipe { precision, batches, .. } = &self.recipe;
         if let Some(batches) = batches {
-            gradients::scale(
-                &self.model,
-                parts,
-                (batches.swap(0, Ordering::Relaxed).max(1) as f32).recip(),
-            );
+            gradients::scale(&self.model, parts, (batches.swap(0, Ordering::Relaxed).max(1) as f32).recip());
         }
-        let is_taken = precision
-            .as_ref()
-            .is_none_or(|precision| precision.unscale_parts(&self.model, parts));
+        let is_taken = precision.as_ref().is_none_or(|precision| precision.unscale_parts(&self.model, parts));
         step_embedding_tables(&self.model, rate.base());
         is_taken
     }
 
     fn changed(self, change: impl FnOnce(M) -> M) -> Self {
-        Self {
-            model: change(self.model),
-            ..self
-        }
+        Self { model: change(self.model), ..self }
     }
 }
 
@@ -210,10 +182,7 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
             batches.fetch_add(1, Ordering::Relaxed);
         }
         if !is_distributed(&self.model) {
-            return self
-                .recipe
-                .stream
-                .executes(|| self.gradients(&batch, outputs));
+            return self.recipe.stream.executes(|| self.gradients(&batch, outputs));
         }
         // An inner backward pass would upset Burn's count of the gradients, and the devices would hang.
         self.gradients(&batch, |model, batch| {
@@ -245,10 +214,7 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
         mut grads: MultiGradientsParams,
     ) -> Self {
         let optimising = phase("optimiser");
-        if self.prepare(
-            &mut Vec::from_iter(grads.grads.iter_mut().map(|(grads, _)| grads)),
-            &mut rate,
-        ) {
+        if self.prepare(&mut Vec::from_iter(grads.grads.iter_mut().map(|(grads, _)| grads)), &mut rate) {
             self.model = optimizer.step_multi(rate, self.model, grads);
         }
         drop(optimising);
@@ -269,9 +235,7 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
 
 impl ItemLazy for StepOutput {
     fn sync(self) -> Result<Self, ExecutionError> {
-        Ok(Self {
-            loss: Tensor::from_data(self.loss.try_into_data()?, &Device::flex()),
-        })
+        Ok(Self { loss: Tensor::from_data(self.loss.try_into_data()?, &Device::flex()) })
     }
 }
 
@@ -308,11 +272,7 @@ impl<M: GraphModel, V: Clone + Send> Module for Supervised<M, V> {
     }
 
     fn valid(&self) -> Self {
-        Self::validated(
-            self.model.valid(),
-            self.recipe.clone(),
-            self.validation.clone(),
-        )
+        Self::validated(self.model.valid(), self.recipe.clone(), self.validation.clone())
     }
 
     fn materialize(self) -> Self {

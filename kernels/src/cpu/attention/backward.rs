@@ -51,10 +51,10 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
         grad: &grad,
         summaries: &Table::new(Matrix::packed(&summaries, [targets, width])),
     };
-    let by_source = kernel.by_source.as_ref().map(|adjacency| Side {
-        csr: csr(adjacency),
-        order: kernel.source_order.as_ref().map(words),
-    });
+    let by_source = kernel
+        .by_source
+        .as_ref()
+        .map(|adjacency| Side { csr: csr(adjacency), order: kernel.source_order.as_ref().map(words) });
     let mut found = match (scorer.score, by_source) {
         // A query's gradient is one number a head, so the walk by source can tally it on the side.
         (Score::Additive(_), Some(side)) => {
@@ -74,11 +74,7 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
     };
     if let Some(side) = by_source {
         (backward.side, backward.is_by_source) = (side, true);
-        found.extend(reduce_split::<E>(
-            side.csr,
-            &outputs[found.len()..],
-            &backward,
-        ));
+        found.extend(reduce_split::<E>(side.csr, &outputs[found.len()..], &backward));
     }
     found
 }
@@ -133,11 +129,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
     fn tables(&self) -> ([&Table<'_, E>; 2], [&Table<'_, E>; 2]) {
         let scorer = self.scorer;
         let (sources, targets) = ([&scorer.keys, &scorer.values], [&scorer.queries, self.grad]);
-        if self.is_by_source {
-            (sources, targets)
-        } else {
-            (targets, sources)
-        }
+        if self.is_by_source { (sources, targets) } else { (targets, sources) }
     }
 
     /// Turns the scores into their weights. Gives the mean gradient at each edge's target, and the
@@ -174,10 +166,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 let score = scores[edge];
                 let weight = (score - shifts.load(edge)[0]).exp() * shares.load(edge)[0];
                 scores[edge] = weight;
-                [
-                    means.load(edge)[0],
-                    weight * score.if_greater(zero, positive, negative),
-                ]
+                [means.load(edge)[0], weight * score.if_greater(zero, positive, negative)]
             },
         )
     }
@@ -236,8 +225,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 );
             }
             Score::Gatv2(slope) => {
-                let (slope, (of_query, of_vector)) =
-                    (zero.constant(slope), state.split_at_mut(keys));
+                let (slope, (of_query, of_vector)) = (zero.constant(slope), state.split_at_mut(keys));
                 group.for_each_head(
                     scorer.channels,
                     #[inline(always)]
@@ -267,20 +255,12 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         let scorer = self.scorer;
         let ([scored, carried], [scoring, carrying]) = self.tables();
         let (mut scoring_starts, mut carrying_starts) = (Column::new(), Column::new());
-        let ends = (
-            scored.padded(batch.row),
-            scoring.locate(batch.columns, &mut scoring_starts),
-        );
-        let (carried, carrying) = (
-            carried.padded(batch.row),
-            carrying.locate(batch.columns, &mut carrying_starts),
-        );
+        let ends = (scored.padded(batch.row), scoring.locate(batch.columns, &mut scoring_starts));
+        let (carried, carrying) = (carried.padded(batch.row), carrying.locate(batch.columns, &mut carrying_starts));
         let mut summary_starts = Column::new();
         let summaries = match self.is_by_source {
             true => self.summaries.locate(batch.columns, &mut summary_starts),
-            false => self
-                .summaries
-                .repeat(batch.row, batch.len(), &mut summary_starts),
+            false => self.summaries.repeat(batch.row, batch.len(), &mut summary_starts),
         };
         let (mut weights, mut terms, mut slopes) = (Column::new(), Column::new(), Column::new());
         for tile in registers::<S, T>(simd, scorer.heads) {
@@ -292,10 +272,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 }
                 _ => scorer.scores(group, ends, &mut weights),
             };
-            let (terms, slopes) = (
-                self.weigh(group, summaries, weights, &mut terms),
-                group.zeros(&mut slopes),
-            );
+            let (terms, slopes) = (self.weigh(group, summaries, weights, &mut terms), group.zeros(&mut slopes));
             if self.is_by_source {
                 scorer.drop_out(self.side, group, weights);
                 group.for_each_head(
@@ -337,8 +314,7 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                     tile.prefetch_lines(tally, upcoming as usize * scorer.heads);
                     let at = target as usize * scorer.heads + tile.start;
                     let sums = &mut tally[at..at + Lanes::<S, T>::COUNT];
-                    (Lanes::load_whole(simd, sums) + inside.if_greater(zero, slope, zero))
-                        .store_whole(sums);
+                    (Lanes::load_whole(simd, sums) + inside.if_greater(zero, slope, zero)).store_whole(sums);
                 }
             }
         }
@@ -354,14 +330,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
     }
 
     #[inline(always)]
-    fn fold_tallying<S: Simd>(
-        &self,
-        simd: S,
-        row: usize,
-        edges: Range<usize>,
-        state: &mut [T],
-        tally: &mut [T],
-    ) {
+    fn fold_tallying<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T], tally: &mut [T]) {
         let (own, others) = self.tables();
         self.scorer.prefetch_after(row, own, others);
         self.summaries.matrix.prefetch_after(row);

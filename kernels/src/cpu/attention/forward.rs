@@ -87,8 +87,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
                     let (mut key_starts, mut value_starts) = (Column::new(), Column::new());
                     let keys = scorer.keys.locate(batch.columns, &mut key_starts);
                     let values = scorer.values.locate(batch.columns, &mut value_starts);
-                    let weights =
-                        scorer.scores(group, (scorer.queries.padded(row), keys), &mut space);
+                    let weights = scorer.scores(group, (scorer.queries.padded(row), keys), &mut space);
                     let before = best;
                     for &score in weights.iter() {
                         best = score.if_greater(best, score, best);
@@ -98,8 +97,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
                     if batch.edges.start > edges.start {
                         let factors = (before - shift).exp();
                         total = total * factors;
-                        let heads =
-                            sums[tile.start * scorer.channels..].chunks_mut(scorer.channels);
+                        let heads = sums[tile.start * scorer.channels..].chunks_mut(scorer.channels);
                         for (sum, &factor) in heads.zip(&factors.as_slice()[..tile.len]) {
                             scale(simd, sum, factor);
                         }
@@ -128,16 +126,12 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
 
     #[inline(always)]
     fn merge<S: Simd>(&self, simd: S, state: &mut [T], piece: &[T]) {
-        let Scorer {
-            heads, channels, ..
-        } = self.0;
-        let ([sums, greatest, totals], statistics) =
-            (self.parts(state), &piece[heads * channels..]);
+        let Scorer { heads, channels, .. } = self.0;
+        let ([sums, greatest, totals], statistics) = (self.parts(state), &piece[heads * channels..]);
         for (head, sum) in sums.chunks_exact_mut(channels).enumerate() {
             let (score, total) = (statistics[head], statistics[heads + head]);
             if total != T::zero() {
-                let factor =
-                    (score - raise(simd, score, sum, &mut greatest[head], &mut totals[head])).exp();
+                let factor = (score - raise(simd, score, sum, &mut greatest[head], &mut totals[head])).exp();
                 totals[head] = totals[head] + total * factor;
                 let factor = Lanes::splat(simd, factor);
                 update(

@@ -86,17 +86,9 @@ impl<'b, S: Simd> Group<'b, S> {
 impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
     fn of(attention: &'a mut Attention<FlexTensor, FlexTensor>) -> Self {
         let table = |tensor| Table::new(Matrix::of(tensor));
-        let [queries, keys, values] = [
-            &mut attention.queries,
-            &mut attention.keys,
-            &mut attention.values,
-        ]
-        .map(table);
+        let [queries, keys, values] = [&mut attention.queries, &mut attention.keys, &mut attention.values].map(table);
         Self {
-            by_target: Side {
-                csr: csr(&attention.adjacency),
-                order: attention.order.as_ref().map(words),
-            },
+            by_target: Side { csr: csr(&attention.adjacency), order: attention.order.as_ref().map(words) },
             heads: attention.heads,
             score: attention.score,
             loops: attention.self_loops.then_some(queries.matrix.rows),
@@ -117,12 +109,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
 
     /// Fetches what later rows read of their own, and of their added self-loops.
     #[inline(always)]
-    fn prefetch_after<const N: usize>(
-        &self,
-        row: usize,
-        own: [&Table<E>; N],
-        looped: [&Table<E>; 2],
-    ) {
+    fn prefetch_after<const N: usize>(&self, row: usize, own: [&Table<E>; N], looped: [&Table<E>; 2]) {
         for table in own {
             table.matrix.prefetch_after(row);
         }
@@ -145,9 +132,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
             Score::Additive(slope) => {
                 return additive_scores(group, (own, others.tiles(group.tile, 0)), slope, space);
             }
-            Score::Gatv2(parameter) | Score::Dot(parameter) => {
-                group.tile.splat(T::of(parameter))[0]
-            }
+            Score::Gatv2(parameter) | Score::Dot(parameter) => group.tile.splat(T::of(parameter))[0],
         };
         let scores = group.zeros(space);
         if let Score::Dot(_) = self.score {

@@ -65,27 +65,11 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     let turns = comptime![scorer.key_turns];
     // Every member has all of an additive key.
     if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
-        merge_and_store::<F, O, M>(
-            &mut query_sums,
-            &span,
-            head,
-            of_queries,
-            pieces,
-            0usize,
-            turns,
-        );
+        merge_and_store::<F, O, M>(&mut query_sums, &span, head, of_queries, pieces, 0usize, turns);
     }
     if comptime![scorer.kind == Kind::Gatv2] {
         let first = scorer.keys.lanes * M::value();
-        merge_and_store::<F, F, M>(
-            &mut vector_sums,
-            &span,
-            head,
-            of_vector,
-            pieces,
-            first,
-            turns,
-        );
+        merge_and_store::<F, F, M>(&mut vector_sums, &span, head, of_vector, pieces, first, turns);
     }
     if span.is_whole && scorer.leads() {
         let of_share = scorer.heads + head;
@@ -96,10 +80,7 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
 }
 
 /// With GATv2 the keys are the values, so both gradients go to `of_values`.
-#[allow(
-    clippy::collapsible_if,
-    reason = "the outer condition is settled at compile time"
-)]
+#[allow(clippy::collapsible_if, reason = "the outer condition is settled at compile time")]
 #[cube(launch)]
 pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
     rows: &Rows,
@@ -125,12 +106,10 @@ pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
         for k in 0..scorer.ahead {
             let edge = scorer.edge(rows, &span, first + k, true);
             let mean = summaries.load::<F>(edge.target, 2 * scorer.heads + head);
-            let (weight, slope) =
-                scorer.weight_and_slope(rows, &edge, grad, summaries, mean.extract(0usize));
+            let (weight, slope) = scorer.weight_and_slope(rows, &edge, grad, summaries, mean.extract(0usize));
             #[unroll]
             for turn in 0..turns {
-                let term = load_turn::<F, E, N>(grad, edge.target, head, turn, scorer.turns)
-                    * Vector::new(weight);
+                let term = load_turn::<F, E, N>(grad, edge.target, head, turn, scorer.turns) * Vector::new(weight);
                 value_sums[turn] += select(edge.counts, term, splat::<F, N>(0.0f32));
             }
             #[unroll]
@@ -149,15 +128,7 @@ pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
         terminate!();
     }
     let turns = comptime![scorer.turns];
-    merge_and_store::<F, O, N>(
-        &mut value_sums,
-        &span,
-        head,
-        of_values,
-        pieces,
-        0usize,
-        turns,
-    );
+    merge_and_store::<F, O, N>(&mut value_sums, &span, head, of_values, pieces, 0usize, turns);
     if comptime![scorer.kind != Kind::Gatv2] {
         if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
             let first = scorer.values.lanes * N::value();

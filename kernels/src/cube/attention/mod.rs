@@ -30,10 +30,7 @@ use crate::{
     storage::Output,
 };
 
-pub(super) fn forward(
-    kernel: Attend<CubeTensor, CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
+pub(super) fn forward(kernel: Attend<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
     let plan = Plan::new(kernel.attention, &[], outputs[0].dtype);
     let (values, keys) = (&plan.values, &plan.keys);
     let out = values.output(outputs[0].shape);
@@ -56,10 +53,7 @@ pub(super) fn forward(
     vec![out, statistics]
 }
 
-pub(super) fn backward(
-    kernel: AttendBackward<CubeTensor, CubeTensor>,
-    outputs: &[Output],
-) -> Vec<CubeTensor> {
+pub(super) fn backward(kernel: AttendBackward<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {
     let [grad, statistics, output] = [kernel.grad, kernel.statistics, kernel.output].map(by_rows);
     let mut plan = Plan::new(kernel.attention, &[&grad, &output], outputs[0].dtype);
     let (mut found, summaries) = plan.to_targets(&grad, &statistics, &output);
@@ -79,11 +73,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(
-        attention: Attention<CubeTensor, CubeTensor>,
-        like_values: &[&CubeTensor],
-        written: DType,
-    ) -> Self {
+    fn new(attention: Attention<CubeTensor, CubeTensor>, like_values: &[&CubeTensor], written: DType) -> Self {
         let attention = attention.map(&by_rows, &|ids| ids);
         let channels = dims(&attention.values)[1] / attention.heads;
         let key_channels = dims(&attention.keys)[1] / attention.heads;
@@ -99,14 +89,8 @@ impl Plan {
         let team = team_for(&values.client, lanes.max(key_lanes));
         let is_additive = matches!(attention.score, Score::Additive(_));
         Self {
-            turns: Turns {
-                head_lanes: lanes,
-                team,
-            },
-            key_turns: Turns {
-                head_lanes: key_lanes,
-                team: if is_additive { 1 } else { team },
-            },
+            turns: Turns { head_lanes: lanes, team },
+            key_turns: Turns { head_lanes: key_lanes, team: if is_additive { 1 } else { team } },
             attention,
             values,
             keys,

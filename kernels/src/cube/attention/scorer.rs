@@ -50,8 +50,7 @@ pub(super) fn lane_of(head: usize, #[comptime] turn: usize, #[comptime] turns: T
 
 #[cube]
 pub(super) fn has_turn(#[comptime] turn: usize, #[comptime] turns: Turns) -> bool {
-    comptime![turn * turns.team] + ABSOLUTE_POS % comptime![turns.team]
-        < comptime![turns.head_lanes]
+    comptime![turn * turns.team] + ABSOLUTE_POS % comptime![turns.team] < comptime![turns.head_lanes]
 }
 
 /// This unit's vector of a turn, or zeros if it has none.
@@ -64,11 +63,7 @@ pub(super) fn load_turn<F: Float, E: Float, N: Size>(
     #[comptime] turns: Turns,
 ) -> Vector<F, N> {
     let value = matrix.load::<F>(row, lane_of(head, turn, turns));
-    if comptime![turns.is_full(turn)] {
-        value
-    } else {
-        select(has_turn(turn, turns), value, splat::<F, N>(0.0f32))
-    }
+    if comptime![turns.is_full(turn)] { value } else { select(has_turn(turn, turns), value, splat::<F, N>(0.0f32)) }
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -140,32 +135,15 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     }
 
     /// A position past the end gives an edge that does not count.
-    pub fn edge(
-        &self,
-        rows: &Rows,
-        span: &Span,
-        position: usize,
-        #[comptime] by_source: bool,
-    ) -> Edge {
+    pub fn edge(&self, rows: &Rows, span: &Span, position: usize, #[comptime] by_source: bool) -> Edge {
         let is_added = position >= span.end;
         let column = select(is_added, span.row, rows.column(position));
         let mut counts = position < self.own_end(span);
         if comptime![self.self_loops] {
             counts = counts && (is_added || column != span.row);
         }
-        let (source, target) = if by_source {
-            (span.row, column)
-        } else {
-            (column, span.row)
-        };
-        Edge {
-            source,
-            target,
-            head: self.head(),
-            position,
-            is_added,
-            counts,
-        }
+        let (source, target) = if by_source { (span.row, column) } else { (column, span.row) };
+        Edge { source, target, head: self.head(), position, is_added, counts }
     }
 
     fn query(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
@@ -184,18 +162,13 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     fn outer(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
         #[comptime]
         match &self.vector {
-            ComptimeOption::Some(vector) => {
-                load_turn::<F, E, M>(vector, 0usize, edge.head, turn, self.key_turns)
-            }
+            ComptimeOption::Some(vector) => load_turn::<F, E, M>(vector, 0usize, edge.head, turn, self.key_turns),
             ComptimeOption::None => splat::<F, M>(1.0f32),
         }
     }
 
     pub fn activated(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
-        leaky_relu(
-            self.query(edge, turn) + self.key(edge, turn),
-            self.parameter.get::<F>(),
-        )
+        leaky_relu(self.query(edge, turn) + self.key(edge, turn), self.parameter.get::<F>())
     }
 
     pub fn score(&self, edge: &Edge) -> One<F> {
@@ -216,12 +189,7 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     }
 
     /// The derivative of the score in the key, or else in the query.
-    pub fn score_slope(
-        &self,
-        edge: &Edge,
-        #[comptime] turn: usize,
-        #[comptime] in_key: bool,
-    ) -> Vector<F, M> {
+    pub fn score_slope(&self, edge: &Edge, #[comptime] turn: usize, #[comptime] in_key: bool) -> Vector<F, M> {
         let (query, key) = (self.query(edge, turn), self.key(edge, turn));
         let parameter = Vector::new(self.parameter.get::<F>());
         if comptime![self.kind != Kind::Dot] {
@@ -266,8 +234,7 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         let mut product = splat::<F, N>(0.0f32);
         #[unroll]
         for turn in 0..comptime![self.turns.count()] {
-            product += load_turn::<F, E, N>(grad, edge.target, edge.head, turn, self.turns)
-                * self.value(edge, turn);
+            product += load_turn::<F, E, N>(grad, edge.target, edge.head, turn, self.turns) * self.value(edge, turn);
         }
         let kept = self.kept(rows, edge);
         let dot = team_sum::<F>(product.vector_sum(), comptime![self.turns.team]);

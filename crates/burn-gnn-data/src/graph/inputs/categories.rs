@@ -19,10 +19,7 @@ pub(crate) struct Vocabulary<'a> {
 
 impl<'a> Vocabulary<'a> {
     pub fn new(names: &'a Names) -> Self {
-        Self {
-            names,
-            by_value: OnceCell::new(),
-        }
+        Self { names, by_value: OnceCell::new() }
     }
 
     /// Text is compared exactly, but for true and false, whose spelling a reader takes from a file's first row.
@@ -51,8 +48,7 @@ impl<'a> Vocabulary<'a> {
         });
         match by_value.get(&bits(value)) {
             Some(&[first, last]) if first != last => {
-                let [first, last] =
-                    [first, last].map(|at| quoted(self.names.get(at).unwrap_or("")));
+                let [first, last] = [first, last].map(|at| quoted(self.names.get(at).unwrap_or("")));
                 Err(format!(
                     "was read as numbers, and {value} may be the category {first} or {last}; read it with `with_categories` (`--categories` in the examples)"
                 ))

@@ -16,8 +16,7 @@ use crate::{
     graph::{Storage, UNKNOWN},
 };
 
-const UNKNOWN_CATEGORY: &str =
-    "with a category that training did not see, which gets the slot for unknown ones";
+const UNKNOWN_CATEGORY: &str = "with a category that training did not see, which gets the slot for unknown ones";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Column {
@@ -51,14 +50,9 @@ impl Column {
     pub fn given(source: Role, field: &Field) -> Self {
         let encoding = match (field.names(), field.as_codes(), field.code_sizes()) {
             (Some(names), ..) => Encoding::Categories(names.clone()),
-            (None, Some(_), sizes) => Encoding::Codes {
-                firsts: vec![0; sizes.len()],
-                sizes: sizes.into(),
-            },
+            (None, Some(_), sizes) => Encoding::Codes { firsts: vec![0; sizes.len()], sizes: sizes.into() },
             (None, None, &[size]) => Encoding::Lists { size },
-            _ => Encoding::Floats {
-                width: field.width(),
-            },
+            _ => Encoding::Floats { width: field.width() },
         };
         Self { source, encoding }
     }
@@ -86,9 +80,7 @@ impl Column {
                 let values = numbers(&own()).expect("they were numbers when they were declared");
                 Encoding::Numbers(Scaling::fit(before.transform, &values))
             }
-            (Encoding::Categories(_), Some(all)) if rows.is_none() => {
-                Encoding::Categories(all.clone())
-            }
+            (Encoding::Categories(_), Some(all)) if rows.is_none() => Encoding::Categories(all.clone()),
             (Encoding::Categories(_), Some(all)) => {
                 let mut seen = own().as_codes().unwrap_or_default().to_vec();
                 seen.sort_unstable();
@@ -98,10 +90,7 @@ impl Column {
             }
             (unfitted, _) => unfitted.clone(),
         };
-        Self {
-            source: self.source.clone(),
-            encoding,
-        }
+        Self { source: self.source.clone(), encoding }
     }
 
     /// The width of the features that it gives, or `None` if it gives codes.
@@ -117,9 +106,7 @@ impl Column {
     /// What it takes from rows of which nothing is known.
     pub fn blank(&self, rows: usize) -> Result<Field, DataError> {
         match &self.encoding {
-            Encoding::Numbers(_) | Encoding::Categories(_) => {
-                Ok(Field::numbers(vec![f64::NAN; rows]))
-            }
+            Encoding::Numbers(_) | Encoding::Categories(_) => Ok(Field::numbers(vec![f64::NAN; rows])),
             Encoding::Floats { width } => Field::floats(*width, vec![0.0; rows * width]),
             Encoding::Constant => Field::floats(1, vec![1.0; rows]),
             Encoding::Codes { sizes, .. } => codes(sizes, vec![UNKNOWN; rows * sizes.len()]),
@@ -128,21 +115,11 @@ impl Column {
     }
 
     /// The features or the codes of a field. `owner` names its nodes or edges, as in " of the `user` nodes".
-    pub fn encode(
-        &self,
-        field: &Field,
-        owner: &str,
-        tally: &mut Tally,
-    ) -> Result<Field, DataError> {
+    pub fn encode(&self, field: &Field, owner: &str, tally: &mut Tally) -> Result<Field, DataError> {
         let fault = |cause| fault(&self.source, owner, cause);
         let mut count = |finding, rows: usize, example: Option<String>| {
             if rows > 0 {
-                tally.add(
-                    &place(&self.source, owner),
-                    finding,
-                    rows,
-                    example.as_deref(),
-                );
+                tally.add(&place(&self.source, owner), finding, rows, example.as_deref());
             }
         };
         let unlike = |trained: String| fault(format!("is {field:?}, but training had {trained}"));
@@ -153,23 +130,14 @@ impl Column {
                 let is_capped = |value: &&f64| scaling.encode(**value, &mut features);
                 let capped = Vec::from_iter(values.iter().filter(is_capped));
                 let far = "with a value far beyond those of training, which is capped";
-                count(
-                    far,
-                    capped.len(),
-                    capped.first().map(|value| format!("{value:e}")),
-                );
+                count(far, capped.len(), capped.first().map(|value| format!("{value:e}")));
                 let is_unmarked = |value: &&f64| value.is_nan() && !scaling.marks_missing;
-                let empty =
-                    "with no value, which counts as the mean, since training had none missing";
+                let empty = "with no value, which counts as the mean, since training had none missing";
                 count(empty, values.iter().filter(is_unmarked).count(), None);
                 Field::floats(scaling.width(), features)
             }
             Encoding::Constant => self.blank(field.rows()),
-            Encoding::Floats { width }
-                if field.code_sizes().is_empty() && field.width() == *width =>
-            {
-                Ok(field.clone())
-            }
+            Encoding::Floats { width } if field.code_sizes().is_empty() && field.width() == *width => Ok(field.clone()),
             Encoding::Floats { width } => Err(unlike(format!("{width} numbers in a row"))),
             Encoding::Categories(names) => {
                 let (found, example) = categories(names, field).map_err(fault)?;
@@ -178,8 +146,8 @@ impl Column {
                 codes(&[names.len().max(1)], found)
             }
             Encoding::Codes { firsts, sizes } => {
-                let found = integers(firsts, sizes, field)
-                    .ok_or_else(|| unlike(format!("{} codes in a row", sizes.len())))?;
+                let found =
+                    integers(firsts, sizes, field).ok_or_else(|| unlike(format!("{} codes in a row", sizes.len())))?;
                 count(UNKNOWN_CATEGORY, unknown_rows(&found, sizes.len()), None);
                 codes(sizes, found)
             }
@@ -191,11 +159,7 @@ impl Column {
                 let is_known = |code: &u32| (*code as usize) < *size;
                 let rows = 0..field.rows();
                 let is_whole = |row: &usize| field.row_codes(*row).all(|code| is_known(&code));
-                count(
-                    UNKNOWN_CATEGORY,
-                    rows.len() - rows.clone().filter(is_whole).count(),
-                    None,
-                );
+                count(UNKNOWN_CATEGORY, rows.len() - rows.clone().filter(is_whole).count(), None);
                 Field::lists(*size, rows.map(|row| field.row_codes(row).filter(is_known)))
             }
         }
@@ -215,11 +179,7 @@ fn fault(source: &Role, owner: &str, cause: String) -> DataError {
 }
 
 fn codes(sizes: &[usize], codes: Vec<u32>) -> Result<Field, DataError> {
-    Field::checked(Storage::Codes {
-        sizes: sizes.into(),
-        names: None,
-        codes: codes.into(),
-    })
+    Field::checked(Storage::Codes { sizes: sizes.into(), names: None, codes: codes.into() })
 }
 
 fn unknown_rows(codes: &[u32], width: usize) -> usize {
@@ -236,8 +196,7 @@ pub(crate) fn numbers(field: &Field) -> Result<Vec<f64>, String> {
     };
     let values = match field.texts() {
         Some(texts) => texts.map(parse).collect::<Result<_, _>>()?,
-        None => (field.scalars())
-            .ok_or_else(|| format!("must hold one number in a row, but is {field:?}"))?,
+        None => (field.scalars()).ok_or_else(|| format!("must hold one number in a row, but is {field:?}"))?,
     };
     match values.iter().find(|value| value.is_infinite()) {
         Some(value) => Err(format!("must be finite, but has {value}")),
@@ -264,13 +223,9 @@ fn categories(names: &Names, field: &Field) -> Result<(Vec<u32>, Option<String>)
         };
         codes.iter().map(of_row).collect()
     } else {
-        let values = (field.scalars())
-            .ok_or_else(|| format!("must hold named categories, but is {field:?}"))?;
+        let values = (field.scalars()).ok_or_else(|| format!("must hold named categories, but is {field:?}"))?;
         let of_row = |value: f64| Ok(code(vocabulary.find_number(value)?, &value));
-        values
-            .into_iter()
-            .map(of_row)
-            .collect::<Result<_, String>>()?
+        values.into_iter().map(of_row).collect::<Result<_, String>>()?
     };
     Ok((found, example))
 }
@@ -281,11 +236,7 @@ fn integers(firsts: &[i64], sizes: &[usize], field: &Field) -> Option<Vec<u32>> 
         (Some(codes), own) if own.len() == sizes.len() && field.names().is_none() => {
             codes.iter().map(|&code| code.into()).collect()
         }
-        (None, []) if field.width() == sizes.len() => field
-            .to_floats()
-            .iter()
-            .map(|&value| value.into())
-            .collect(),
+        (None, []) if field.width() == sizes.len() => field.to_floats().iter().map(|&value| value.into()).collect(),
         _ => return None,
     };
     let code = |(value, (&first, &size)): (f64, (&i64, &usize))| {

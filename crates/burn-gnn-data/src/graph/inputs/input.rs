@@ -24,28 +24,19 @@ pub(super) enum Kind {
 impl Input {
     /// Numbers that span orders of magnitude, such as amounts of money. Zero and negative ones are fine.
     pub fn heavy_tailed(column: impl Into<Role>) -> Self {
-        Self {
-            field: column.into(),
-            kind: Kind::HeavyTailed,
-        }
+        Self { field: column.into(), kind: Kind::HeavyTailed }
     }
 
     /// Dates, or seconds since 1970, from a column or from [`Role::Times`]. The calendar is that of UTC.
     ///
     /// The standardised time stays within the range of the training rows, since all later data lies beyond it.
     pub fn date(column: impl Into<Role>) -> Self {
-        Self {
-            field: column.into(),
-            kind: Kind::Date,
-        }
+        Self { field: column.into(), kind: Kind::Date }
     }
 }
 
 impl<S: AsRef<str>> From<S> for Input {
     fn from(column: S) -> Self {
-        Self {
-            field: column.as_ref().into(),
-            kind: Kind::AsRead,
-        }
+        Self { field: column.as_ref().into(), kind: Kind::AsRead }
     }
 }

@@ -26,11 +26,9 @@ impl Fields {
         for role in [Role::Features, Role::Codes] {
             let is_made = inputs.columns().any(|column| role_of(column) == role);
             if let Some(field) = self.get(role.clone()).filter(|_| !is_made) {
-                inputs.parts.push(Part {
-                    column: Column::given(role, field),
-                    field: field.clone(),
-                    fit: Fit::Fixed,
-                });
+                inputs
+                    .parts
+                    .push(Part { column: Column::given(role, field), field: field.clone(), fit: Fit::Fixed });
             }
         }
         inputs
@@ -49,10 +47,7 @@ impl Fields {
     }
 
     /// The inputs with these columns after them, which leave the named fields.
-    pub(crate) fn take_inputs(
-        &mut self,
-        columns: impl IntoIterator<Item: Into<Input>>,
-    ) -> Result<Inputs, DataError> {
+    pub(crate) fn take_inputs(&mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Inputs, DataError> {
         let mut inputs = self.inputs();
         for Input { field: role, kind } in columns.into_iter().map(Into::into) {
             let (field, source) = (self.require(role.clone())?.clone(), self.resolve(role));
@@ -70,12 +65,7 @@ impl Fields {
     }
 
     /// Makes the features and the codes from these. `owner` names the rows, for messages.
-    pub(crate) fn encode(
-        &mut self,
-        inputs: Inputs,
-        owner: &str,
-        tally: &mut Tally,
-    ) -> Result<(), DataError> {
+    pub(crate) fn encode(&mut self, inputs: Inputs, owner: &str, tally: &mut Tally) -> Result<(), DataError> {
         let features = inputs.features(owner, tally)?;
         let codes = inputs.codes(owner, tally)?;
         for (role, field) in [(Role::Features, features), (Role::Codes, codes)] {
@@ -126,10 +116,7 @@ impl Fields {
             let fitted = part.column.fitted_on(&part.field, Some(training));
             match &fitted.encoding {
                 Encoding::Numbers(scaling) if !scaling.is_constant() => (fitted, Fit::Training),
-                _ => (
-                    part.column.fitted_on(&part.field, Some(&around)),
-                    Fit::Training,
-                ),
+                _ => (part.column.fitted_on(&part.field, Some(&around)), Fit::Training),
             }
         })
     }
@@ -184,15 +171,11 @@ impl Fields {
         }
         let all = Vec::from_iter(all.iter().map(|fields| fields.inputs()));
         let mut stacked = all[0].clone();
-        let is_alike = |own: &Inputs| {
-            own.parts.len() == stacked.parts.len() && own.normalized == stacked.normalized
-        };
+        let is_alike = |own: &Inputs| own.parts.len() == stacked.parts.len() && own.normalized == stacked.normalized;
         all.iter().all(is_alike).then_some(())?;
         for (at, part) in stacked.parts.iter_mut().enumerate() {
             let own = || all.iter().map(|inputs| &inputs.parts[at]);
-            own()
-                .all(|own| own.column.source == part.column.source)
-                .then_some(())?;
+            own().all(|own| own.column.source == part.column.source).then_some(())?;
             part.field = Field::stack(&Vec::from_iter(own().map(|own| &own.field)))?;
             if own().any(|own| own.column != part.column) {
                 part.column = part.column.fitted_on(&part.field, None);
@@ -228,12 +211,7 @@ impl GraphData {
         let of_nodes = self.nodes.iter().map(|set| &set.fields);
         let all = of_nodes.chain(self.edges.iter().map(|set| &set.fields));
         let mut parts = all.flat_map(|fields| &fields.inputs.parts);
-        Some(
-            &parts
-                .find(|part| part.fit == Fit::Provisional)?
-                .column
-                .source,
-        )
+        Some(&parts.find(|part| part.fit == Fit::Provisional)?.column.source)
     }
 
     /// Fits one node set's inputs on its training nodes, and every other set's on all its rows, since none is held out.
@@ -246,18 +224,10 @@ impl GraphData {
         let before = self.clone();
         let around = || {
             let mut is_near = before.near(set, training);
-            held_out
-                .iter()
-                .copied()
-                .flatten()
-                .for_each(|&node| is_near[node as usize] = false);
+            held_out.iter().copied().flatten().for_each(|&node| is_near[node as usize] = false);
             Vec::from_iter((0..is_near.len() as u32).filter(|&node| is_near[node as usize]))
         };
-        for (own, fields) in self
-            .fields_mut()
-            .enumerate()
-            .filter(|(_, fields)| fields.has_inputs_to_fit())
-        {
+        for (own, fields) in self.fields_mut().enumerate().filter(|(_, fields)| fields.has_inputs_to_fit()) {
             if own == set {
                 fields.fit_inputs_around(training, around)?;
             } else {
@@ -270,9 +240,7 @@ impl GraphData {
     /// For each node of a set, whether it is within `NEAR_HOPS` of these, along edges in either direction.
     fn near(&self, set: usize, nodes: &[u32]) -> Vec<bool> {
         let mut reached = Vec::from_iter(self.nodes.iter().map(|own| vec![false; own.count()]));
-        nodes
-            .iter()
-            .for_each(|&node| reached[set][node as usize] = true);
+        nodes.iter().for_each(|&node| reached[set][node as usize] = true);
         for _ in 0..NEAR_HOPS {
             let before = reached.clone();
             for (edges, &[from, to]) in self.edges.iter().zip(&self.ends) {
@@ -286,10 +254,7 @@ impl GraphData {
     }
 
     /// Fits each set's inputs on the rows that `rows` gives, or on all. The node sets count first.
-    pub(crate) fn fit_inputs(
-        &mut self,
-        rows: impl Fn(&Self, usize) -> Option<Vec<u32>>,
-    ) -> Result<(), DataError> {
+    pub(crate) fn fit_inputs(&mut self, rows: impl Fn(&Self, usize) -> Option<Vec<u32>>) -> Result<(), DataError> {
         let before = self.clone();
         let sets = self.fields_mut().enumerate();
         for (set, fields) in sets.filter(|(_, fields)| fields.has_inputs_to_fit()) {

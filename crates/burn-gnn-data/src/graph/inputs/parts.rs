@@ -56,12 +56,7 @@ impl Inputs {
     }
 
     /// The features of these rows, one after the other.
-    pub fn rows(
-        &self,
-        rows: &[u32],
-        owner: &str,
-        tally: &mut Tally,
-    ) -> Result<Vec<f32>, DataError> {
+    pub fn rows(&self, rows: &[u32], owner: &str, tally: &mut Tally) -> Result<Vec<f32>, DataError> {
         let (total, mut first) = (self.feature_width(), 0);
         let mut out = vec![0.0; rows.len() * total];
         for Part { column, field, .. } in self.numeric() {
@@ -73,11 +68,7 @@ impl Inputs {
             first += width;
         }
         for &columns in &self.normalized {
-            let width: usize = self
-                .columns()
-                .filter_map(Column::feature_width)
-                .take(columns)
-                .sum();
+            let width: usize = self.columns().filter_map(Column::feature_width).take(columns).sum();
             (out.chunks_exact_mut(total)).for_each(|row| normalize(&mut row[..width]));
         }
         Ok(out)
@@ -88,10 +79,7 @@ impl Inputs {
         let (numeric, width) = (Vec::from_iter(self.numeric()), self.feature_width());
         let rows = match numeric[..] {
             [] => return Ok(None),
-            [only]
-                if self.normalized.is_empty()
-                    && matches!(only.column.encoding, Encoding::Floats { .. }) =>
-            {
+            [only] if self.normalized.is_empty() && matches!(only.column.encoding, Encoding::Floats { .. }) => {
                 return only.column.encode(&only.field, owner, tally).map(Some);
             }
             [first, ..] => first.field.rows(),
@@ -126,15 +114,8 @@ impl Inputs {
 
     /// The same with each column's field changed, as when rows are picked.
     pub fn map_fields(&self, change: impl Fn(&Field) -> Field) -> Self {
-        let part = |part: &Part| Part {
-            field: change(&part.field),
-            ..part.clone()
-        };
-        Self {
-            parts: self.parts.iter().map(part).collect(),
-            normalized: self.normalized.clone(),
-            is_on_disk: false,
-        }
+        let part = |part: &Part| Part { field: change(&part.field), ..part.clone() };
+        Self { parts: self.parts.iter().map(part).collect(), normalized: self.normalized.clone(), is_on_disk: false }
     }
 }
 
@@ -147,16 +128,10 @@ fn normalize(row: &mut [f32]) {
 }
 
 fn side_by_side(rows: usize, parts: &[Field]) -> Result<Field, DataError> {
-    let columns: Option<Vec<_>> = parts
-        .iter()
-        .map(|part| Some((part.code_sizes().len(), part.as_codes()?)))
-        .collect();
+    let columns: Option<Vec<_>> = parts.iter().map(|part| Some((part.code_sizes().len(), part.as_codes()?))).collect();
     if let Some(columns) = columns {
-        let codes = (0..rows).flat_map(|row| {
-            columns
-                .iter()
-                .flat_map(move |(width, codes)| &codes[row * width..][..*width])
-        });
+        let codes =
+            (0..rows).flat_map(|row| columns.iter().flat_map(move |(width, codes)| &codes[row * width..][..*width]));
         return Field::checked(Storage::Codes {
             sizes: parts.iter().flat_map(Field::code_sizes).copied().collect(),
             names: None,

@@ -59,10 +59,7 @@ impl TryFrom<String> for Exact {
 
 impl Transform {
     pub const ASINH: Self = Self::Asinh { unit: Exact(1.0) };
-    pub const CALENDAR: Self = Self::Calendar {
-        first: Exact(0.0),
-        last: Exact(0.0),
-    };
+    pub const CALENDAR: Self = Self::Calendar { first: Exact(0.0), last: Exact(0.0) };
 
     fn fitted_on(self, known: &[f64]) -> Self {
         match self {
@@ -77,10 +74,7 @@ impl Transform {
             }
             Self::Calendar { .. } => {
                 let extreme = |pick| Exact(known.iter().copied().reduce(pick).unwrap_or(0.0));
-                Self::Calendar {
-                    first: extreme(f64::min as fn(f64, f64) -> f64),
-                    last: extreme(f64::max),
-                }
+                Self::Calendar { first: extreme(f64::min as fn(f64, f64) -> f64), last: extreme(f64::max) }
             }
         }
     }
@@ -106,19 +100,13 @@ impl Scaling {
     pub fn fit(transform: Transform, values: &[f64]) -> Self {
         let mut known = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
         let transform = transform.fitted_on(&known);
-        known
-            .iter_mut()
-            .for_each(|value| *value = transform.apply(*value));
+        known.iter_mut().for_each(|value| *value = transform.apply(*value));
         let count = known.len().max(1) as f64;
         let largest = (known.iter()).fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
         let shares = || known.iter().map(|value| value / largest);
         let mean = shares().sum::<f64>() / count;
         let variance = shares().map(|share| (share - mean).powi(2)).sum::<f64>() / count;
-        let scale = if variance > 0.0 {
-            variance.sqrt().recip()
-        } else {
-            0.0
-        };
+        let scale = if variance > 0.0 { variance.sqrt().recip() } else { 0.0 };
         Self {
             transform,
             largest: Exact(largest),

@@ -18,11 +18,7 @@ pub const NODE_COUNTS: &str = "num-node-dict.csv";
 
 fn rows(path: &Path) -> Result<Vec<Vec<String>>, DataError> {
     let cells = |line| Vec::from_iter(Records::split(line, b',').into_iter().map(Cow::into_owned));
-    Ok(file::text(path)?
-        .lines()
-        .map(cells)
-        .filter(|cells| !cells.is_empty())
-        .collect())
+    Ok(file::text(path)?.lines().map(cells).filter(|cells| !cells.is_empty()).collect())
 }
 
 pub fn read(raw: &Folder, split: Option<&Folder>) -> Result<Contents, DataError> {
@@ -34,16 +30,9 @@ pub fn read(raw: &Folder, split: Option<&Folder>) -> Result<Contents, DataError>
     let mut relations = Vec::new();
     let (triplets, blame_triplets) = listing("triplet-type-list.csv", "the relations")?;
     for triplet in triplets {
-        let folder = raw
-            .inner("relations")?
-            .map(|all| all.inner(&triplet.join("___")))
-            .transpose()?
-            .flatten();
+        let folder = raw.inner("relations")?.map(|all| all.inner(&triplet.join("___"))).transpose()?.flatten();
         let (Some(folder), Ok(names)) = (folder, <[String; 3]>::try_from(triplet.clone())) else {
-            return Err(blame_triplets(format!(
-                "the relation {} has no folder",
-                quoted(&triplet.join(","))
-            )));
+            return Err(blame_triplets(format!("the relation {} has no folder", quoted(&triplet.join(",")))));
         };
         let mut parts = Raw::new(&folder, None);
         let listed = parts.required("edge", "the edges")?;
@@ -62,20 +51,10 @@ pub fn read(raw: &Folder, split: Option<&Folder>) -> Result<Contents, DataError>
     let (mut nodes, mut labelled) = (Vec::new(), None);
     let entries = relations.iter().map(|(_, listed, _)| listed.rows()).sum();
     for (name, count) in counts[0].iter().zip(&counts[1]) {
-        let count = count
-            .parse()
-            .map_err(|_| format!("expected a count, found {}", quoted(count)));
-        let count = count
-            .and_then(|count| claimed_nodes(count, entries))
-            .map_err(blame_counts)?;
-        let of_type = |part: &str| {
-            Ok::<_, DataError>(
-                raw.inner(part)?
-                    .map(|all| all.inner(name))
-                    .transpose()?
-                    .flatten(),
-            )
-        };
+        let count = count.parse().map_err(|_| format!("expected a count, found {}", quoted(count)));
+        let count = count.and_then(|count| claimed_nodes(count, entries)).map_err(blame_counts)?;
+        let of_type =
+            |part: &str| Ok::<_, DataError>(raw.inner(part)?.map(|all| all.inner(name)).transpose()?.flatten());
         let mut set = NodeSet::new(name, count);
         if let Some(folder) = of_type("node-feat")? {
             set.fields = Raw::new(&folder, None).fields("node", count)?;
@@ -92,13 +71,9 @@ pub fn read(raw: &Folder, split: Option<&Folder>) -> Result<Contents, DataError>
         let ends = [bare.node_type(&source)?, bare.node_type(&target)?];
         let pairs = listed.integers(2, 0..MAX_COUNT)?;
         let pairs = pairs.as_chunks::<2>().0.iter().map(|&pair| pair.into());
-        let topology =
-            Topology::from_edges(nodes_between(ends, |set| bare.nodes[set].count()), pairs);
+        let topology = Topology::from_edges(nodes_between(ends, |set| bare.nodes[set].count()), pairs);
         let topology = topology.map_err(|error| DataError::file(&listed.path, error))?;
-        edges.push(EdgeSet {
-            fields,
-            ..EdgeSet::new((source, name, target), topology)
-        });
+        edges.push(EdgeSet { fields, ..EdgeSet::new((source, name, target), topology) });
     }
     let graph = GraphData::from_sets(bare.nodes, edges)?;
     let Some((name, labels)) = labelled else {
@@ -109,8 +84,6 @@ pub fn read(raw: &Folder, split: Option<&Folder>) -> Result<Contents, DataError>
     let dataset = NodeDataset::of_type(graph, name, labels)?;
     splits
         .into_iter()
-        .try_fold(dataset, |dataset, (split, rows)| {
-            dataset.with_split(split, rows)
-        })
+        .try_fold(dataset, |dataset, (split, rows)| dataset.with_split(split, rows))
         .map(Contents::Nodes)
 }

@@ -17,17 +17,8 @@ use crate::{
 };
 
 /// The single graphs whose edges OGB's loader doubles, by the names of their folders and of their splits' folders.
-const UNDIRECTED: [&str; 9] = [
-    "products",
-    "proteins",
-    "ppa",
-    "collab",
-    "ddi",
-    "sales_ranking",
-    "species",
-    "throughput",
-    "target",
-];
+const UNDIRECTED: [&str; 9] =
+    ["products", "proteins", "ppa", "collab", "ddi", "sales_ranking", "species", "throughput", "target"];
 /// The set of graphs whose edges it does not.
 const DIRECTED: [&str; 2] = ["code2", "project"];
 
@@ -63,10 +54,7 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
     if folder.has(|name| name == hetero::NODE_COUNTS) {
         return hetero::read(folder, split.as_ref()).map_err(|error| error.within(&top.path));
     }
-    let input = folder
-        .find(|name| name == "data.npz")?
-        .map(Input::in_memory)
-        .transpose()?;
+    let input = folder.find(|name| name == "data.npz")?.map(Input::in_memory).transpose()?;
     let bytes = input.as_ref().map(Input::bytes).transpose()?;
     let binary = (input.iter().zip(&bytes))
         .map(|(input, bytes)| Archive::npz(&input.path, bytes, top.notes))
@@ -75,11 +63,7 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
 
     let node_counts = raw.required("num-node-list", "the nodes of each graph")?;
     let sizes = node_counts.integers(1, 0..MAX_COUNT)?;
-    ensure!(
-        !sizes.is_empty(),
-        blame(&node_counts.path),
-        "there are no graphs"
-    );
+    ensure!(!sizes.is_empty(), blame(&node_counts.path), "there are no graphs");
     let counts = raw
         .required("num-edge-list", "the edges of each graph")?
         .expect_rows(sizes.len(), "graphs")?;
@@ -89,14 +73,10 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
         .required("edge", "the edges")?
         .expect_rows(total(&counts) as usize, "edges in num-edge-list.csv")?;
     let graph_labels = raw.optional("graph-label", "the labels")?;
-    let nodes = claimed_nodes(total(&sizes), listed.rows() + sizes.len())
-        .map_err(blame(&node_counts.path))?;
+    let nodes = claimed_nodes(total(&sizes), listed.rows() + sizes.len()).map_err(blame(&node_counts.path))?;
     let is_set = graph_labels.is_some() || sizes.len() > 1;
 
-    let names = [
-        top.path.canonicalize().ok(),
-        split.as_ref().map(|split| split.path.clone()),
-    ];
+    let names = [top.path.canonicalize().ok(), split.as_ref().map(|split| split.path.clone())];
     let is_among = |known: &[&str]| {
         let mut names = names.iter().flatten().map(|path| file::name(path));
         names.any(|name| {
@@ -111,41 +91,21 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
         _ => Reverses::None,
     };
     if reverses != Reverses::None {
-        top.notes.add(
-            &listed.path,
-            "each edge gets its reverse, as OGB's loader gives it",
-        );
+        top.notes.add(&listed.path, "each edge gets its reverse, as OGB's loader gives it");
     }
     let (mut members, origins) = members(&listed, &sizes, &counts, reverses)?;
-    let mut graph = GraphData::new(if is_set {
-        Topology::batch(&members)?
-    } else {
-        members.remove(0)
-    })?;
+    let mut graph = GraphData::new(if is_set { Topology::batch(&members)? } else { members.remove(0) })?;
     graph.nodes[0].fields = raw.fields("node", nodes)?;
     let of_edges = raw.fields("edge", listed.rows())?;
-    graph.edges[0].fields = if reverses == Reverses::None {
-        of_edges
-    } else {
-        of_edges.select(&origins)
-    };
-    let node_labels = if is_set {
-        None
-    } else {
-        raw.optional("node-label", "the labels")?
-    };
+    graph.edges[0].fields = if reverses == Reverses::None { of_edges } else { of_edges.select(&origins) };
+    let node_labels = if is_set { None } else { raw.optional("node-label", "the labels")? };
     raw.finish();
 
     if is_set {
-        let labels = graph_labels
-            .map(|grid| grid.expect_rows(sizes.len(), "graphs")?.labels())
-            .transpose()?;
-        let dataset =
-            GraphDataset::from_joined(graph, labels.unwrap_or(Labels::unknown(sizes.len())))?;
+        let labels = graph_labels.map(|grid| grid.expect_rows(sizes.len(), "graphs")?.labels()).transpose()?;
+        let dataset = GraphDataset::from_joined(graph, labels.unwrap_or(Labels::unknown(sizes.len())))?;
         let mut splits = raw::splits(split.as_ref(), sizes.len())?.into_iter();
-        let dataset = splits.try_fold(dataset, |dataset, (split, rows)| {
-            dataset.with_split(split, rows)
-        });
+        let dataset = splits.try_fold(dataset, |dataset, (split, rows)| dataset.with_split(split, rows));
         return dataset.map(Contents::Graphs).map_err(within_split);
     }
     let Some(grid) = node_labels else {
@@ -153,9 +113,7 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
     };
     let dataset = NodeDataset::new(graph, grid.expect_rows(nodes, "nodes")?.labels()?)?;
     let mut splits = raw::splits(split.as_ref(), nodes)?.into_iter();
-    let dataset = splits.try_fold(dataset, |dataset, (split, rows)| {
-        dataset.with_split(split, rows)
-    });
+    let dataset = splits.try_fold(dataset, |dataset, (split, rows)| dataset.with_split(split, rows));
     dataset.map(Contents::Nodes).map_err(within_split)
 }
 
@@ -179,19 +137,14 @@ fn members(
     let (mut members, mut origins, mut first) = (Vec::new(), Vec::new(), 0);
     for (graph, (&size, &count)) in sizes.iter().zip(counts).enumerate() {
         let pairs = &ends.as_chunks::<2>().0[first as usize..][..count as usize];
-        if let Some(at) = pairs
-            .iter()
-            .position(|pair| pair.iter().any(|&node| node >= size))
-        {
+        if let Some(at) = pairs.iter().position(|pair| pair.iter().any(|&node| node >= size)) {
             let cause = format!("the edge is outside graph {graph}, whose nodes are 0..{size}");
             return Err(listed.blame_row(first as usize + at)(cause));
         }
         let copies = 1 + usize::from(reverses == Reverses::All);
-        let edges = pairs.iter().flat_map(|&[source, target]| {
-            [(source, target), (target, source)]
-                .into_iter()
-                .take(copies)
-        });
+        let edges = pairs
+            .iter()
+            .flat_map(|&[source, target]| [(source, target), (target, source)].into_iter().take(copies));
         let mut member = Topology::from_edges(size as usize, edges)?;
         match reverses {
             Reverses::None => {}

@@ -22,25 +22,14 @@ impl<'a> Raw<'a> {
             .replace("num-node-", "num-nodes-")
             .replace("num-edge-", "num-edges-")
             .replace('-', "_");
-        if let Some(path) = self
-            .folder
-            .find(|own| own.strip_suffix(".csv") == Some(name))?
-        {
+        if let Some(path) = self.folder.find(|own| own.strip_suffix(".csv") == Some(name))? {
             self.folder.notes.add(path, what);
-            let read = if name.ends_with("label") {
-                Grid::read_with_empty_rows
-            } else {
-                Grid::read
-            };
+            let read = if name.ends_with("label") { Grid::read_with_empty_rows } else { Grid::read };
             return read(path).map(Some);
         }
-        if let Some(path) = self
-            .folder
-            .find(|own| own.strip_suffix(".npz") == Some(name))?
-        {
+        if let Some(path) = self.folder.find(|own| own.strip_suffix(".npz") == Some(name))? {
             let input = Input::in_memory(path)?;
-            let array =
-                Archive::npz(path, &input.bytes()?, self.folder.notes)?.take(&[key], what)?;
+            let array = Archive::npz(path, &input.bytes()?, self.folder.notes)?.take(&[key], what)?;
             return Ok(array.map(|array| Grid::of_array(path, &array)));
         }
         let Some(archive) = &mut self.binary else {
@@ -48,11 +37,7 @@ impl<'a> Raw<'a> {
         };
         let array = archive.take(&[if name == "edge" { "edge_index" } else { &key }], what)?;
         let grid = array.map(|array| Grid::of_array(archive.path, &array));
-        Ok(if name == "edge" {
-            grid.map(Grid::transposed)
-        } else {
-            grid
-        })
+        Ok(if name == "edge" { grid.map(Grid::transposed) } else { grid })
     }
 
     pub fn required(&mut self, name: &str, what: &str) -> Result<Grid, DataError> {
@@ -63,9 +48,7 @@ impl<'a> Raw<'a> {
     /// The features of the nodes or of the edges, and each further part whose name starts with `node_` or `edge_`.
     pub fn fields(&mut self, unit: &str, rows: usize) -> Result<Fields, DataError> {
         let (mut fields, units) = (Fields::new(rows), format!("{unit}s"));
-        if let Some(grid) =
-            self.optional(&format!("{unit}-feat"), &format!("the {units}' inputs"))?
-        {
+        if let Some(grid) = self.optional(&format!("{unit}-feat"), &format!("the {units}' inputs"))? {
             insert_inputs(&mut fields, grid.expect_rows(rows, &units)?)?;
         }
         let files = self
@@ -73,15 +56,8 @@ impl<'a> Raw<'a> {
             .entries
             .iter()
             .filter_map(|(_, path)| Some(file::name(path).strip_suffix(".csv")?.to_string()));
-        let arrays = self
-            .binary
-            .iter()
-            .flat_map(|archive| archive.unused.iter().cloned());
-        for name in Vec::from_iter(
-            files
-                .chain(arrays)
-                .filter(|name| name.starts_with(&format!("{unit}_"))),
-        ) {
+        let arrays = self.binary.iter().flat_map(|archive| archive.unused.iter().cloned());
+        for name in Vec::from_iter(files.chain(arrays).filter(|name| name.starts_with(&format!("{unit}_")))) {
             let role = role_of(&name);
             if let Some(grid) = self.optional(&name, &format!("the field `{role}`"))? {
                 insert(&mut fields, role, grid.expect_rows(rows, &units)?)?;
@@ -106,14 +82,8 @@ fn role_of(name: &str) -> Role {
 
 fn insert(fields: &mut Fields, role: Role, grid: Grid) -> Result<(), DataError> {
     let path = grid.path.clone();
-    let field = if role == Role::Relations {
-        grid.codes()
-    } else {
-        grid.field()
-    };
-    field
-        .and_then(|field| fields.insert(role, field))
-        .map_err(|error| error.within(path))
+    let field = if role == Role::Relations { grid.codes() } else { grid.field() };
+    field.and_then(|field| fields.insert(role, field)).map_err(|error| error.within(path))
 }
 
 fn insert_inputs(fields: &mut Fields, grid: Grid) -> Result<(), DataError> {
@@ -132,9 +102,5 @@ pub fn splits(folder: Option<&Folder>, count: usize) -> Result<Vec<(Split, Vec<u
         let grid = Raw::new(folder, None).required(name, &format!("the {split} split"))?;
         Ok((split, grid.integers(1, 0..count)?))
     };
-    Split::ALL
-        .into_iter()
-        .zip(["train", "valid", "test"])
-        .map(read)
-        .collect()
+    Split::ALL.into_iter().zip(["train", "valid", "test"]).map(read).collect()
 }

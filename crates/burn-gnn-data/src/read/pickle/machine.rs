@@ -20,21 +20,14 @@ pub(super) fn run(bytes: &[u8]) -> Parsed<Pickle<'_>> {
     let [0x80, 2..=5, rest @ ..] = bytes else {
         return Err("this is not a Python pickle of protocol 2 to 5".into());
     };
-    let mut machine = Machine {
-        rest,
-        ..Machine::default()
-    };
+    let mut machine = Machine { rest, ..Machine::default() };
     loop {
         let at = bytes.len() - machine.rest.len();
         let locate = |cause| format!("{cause} at byte {at}");
         match machine.take(1).map_err(locate)?[0] {
             b'.' => {
                 let root = machine.pop().map_err(locate)?;
-                return Ok(Pickle {
-                    values: machine.values,
-                    root,
-                    file_len: bytes.len(),
-                });
+                return Ok(Pickle { values: machine.values, root, file_len: bytes.len() });
             }
             opcode => machine.step(opcode).map_err(locate)?,
         }
@@ -57,15 +50,8 @@ impl<'a> Machine<'a> {
             b')' | b']' => Value::Sequence(Vec::new()),
             0x85..=0x87 => Value::Sequence(self.pop_last(usize::from(opcode - 0x84))?),
             b't' => Value::Sequence(self.pop_to_mark()?),
-            b'}' => Value::Object {
-                call: None,
-                state: None,
-                items: Vec::new(),
-            },
-            b'c' => self
-                .line()
-                .and_then(|_module| self.line())
-                .map(Value::Global)?,
+            b'}' => Value::Object { call: None, state: None, items: Vec::new() },
+            b'c' => self.line().and_then(|_module| self.line()).map(Value::Global)?,
             0x93 => {
                 let name = self.pop_last(2)?[1];
                 let Value::Bytes(name) = self.values[name] else {
@@ -75,11 +61,7 @@ impl<'a> Machine<'a> {
             }
             b'R' | 0x81 => {
                 let (arguments, callee) = (self.pop()?, self.pop()?);
-                Value::Object {
-                    call: Some([callee, arguments]),
-                    state: None,
-                    items: Vec::new(),
-                }
+                Value::Object { call: Some([callee, arguments]), state: None, items: Vec::new() }
             }
             _ => return self.step_without_value(opcode),
         };
@@ -114,18 +96,14 @@ impl<'a> Machine<'a> {
                 match (opcode, &mut self.values[*self.stack.last().ok_or(DAMAGED)?]) {
                     (b'a' | b'e', Value::Sequence(entries)) => entries.extend(operands),
                     (b'b', Value::Object { state, .. }) => *state = Some(operands[0]),
-                    (b's' | b'u', Value::Object { items, .. })
-                        if operands.len().is_multiple_of(2) =>
-                    {
+                    (b's' | b'u', Value::Object { items, .. }) if operands.len().is_multiple_of(2) => {
                         items.extend(operands.as_chunks().0);
                     }
                     _ => return Err(DAMAGED.into()),
                 }
             }
             _ => {
-                return Err(format!(
-                    "{DAMAGED}, or holds more than plain data: opcode {opcode:#04x}"
-                ));
+                return Err(format!("{DAMAGED}, or holds more than plain data: opcode {opcode:#04x}"));
             }
         }
         Ok(())
@@ -136,11 +114,7 @@ impl<'a> Machine<'a> {
     }
 
     fn unsigned(&mut self, width: usize) -> Parsed<u64> {
-        Ok(self
-            .take(width)?
-            .iter()
-            .rev()
-            .fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        Ok(self.take(width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
     fn long(&mut self) -> Parsed<Value<'a>> {
@@ -148,9 +122,7 @@ impl<'a> Machine<'a> {
             0 => Ok(Value::Int(0)),
             width @ 1..=8 => {
                 let unused_bits = 64 - 8 * width;
-                Ok(Value::Int(
-                    (self.unsigned(width)? as i64) << unused_bits >> unused_bits,
-                ))
+                Ok(Value::Int((self.unsigned(width)? as i64) << unused_bits >> unused_bits))
             }
             _ => Err("an integer has more than 64 bits".into()),
         }
@@ -162,16 +134,10 @@ impl<'a> Machine<'a> {
     }
 
     fn line(&mut self) -> Parsed<&'a [u8]> {
-        let len = self
-            .rest
-            .iter()
-            .position(|&byte| byte == b'\n')
-            .ok_or(CUT_SHORT)?;
+        let len = self.rest.iter().position(|&byte| byte == b'\n').ok_or(CUT_SHORT)?;
         let line = &self.take(len + 1)?[..len];
         if line.ends_with(b"\r") {
-            return Err(
-                "the pickle was damaged by converting its line endings; copy it as binary".into(),
-            );
+            return Err("the pickle was damaged by converting its line endings; copy it as binary".into());
         }
         Ok(line)
     }
@@ -181,9 +147,7 @@ impl<'a> Machine<'a> {
     }
 
     fn pop_last(&mut self, count: usize) -> Parsed<Vec<usize>> {
-        Ok(self
-            .stack
-            .split_off(self.stack.len().checked_sub(count).ok_or(DAMAGED)?))
+        Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or(DAMAGED)?))
     }
 
     fn pop_to_mark(&mut self) -> Parsed<Vec<usize>> {

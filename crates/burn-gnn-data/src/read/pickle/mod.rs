@@ -52,10 +52,7 @@ impl<'a> Pickle<'a> {
     }
 
     pub fn root(&self) -> Node<'_, 'a> {
-        Node {
-            pickle: self,
-            id: self.root,
-        }
+        Node { pickle: self, id: self.root }
     }
 
     /// A dictionary from ids to lists of ids, as (key, entry) pairs, and its greatest key.
@@ -138,11 +135,7 @@ impl<'p, 'a> Node<'p, 'a> {
 
     /// The name of what would be called to make this object, and the arguments.
     fn call(self) -> Option<(&'a [u8], Self)> {
-        let Value::Object {
-            call: Some([callee, arguments]),
-            ..
-        } = self.value()
-        else {
+        let Value::Object { call: Some([callee, arguments]), .. } = self.value() else {
             return None;
         };
         let Value::Global(name) = self.at(*callee).value() else {
@@ -153,9 +146,7 @@ impl<'p, 'a> Node<'p, 'a> {
 
     fn state(self) -> Parsed<Self> {
         match self.value() {
-            Value::Object {
-                state: Some(state), ..
-            } => Ok(self.at(*state)),
+            Value::Object { state: Some(state), .. } => Ok(self.at(*state)),
             _ => Err("an object has no contents".into()),
         }
     }

@@ -19,24 +19,15 @@ pub(crate) struct SparseMatrix {
 
 impl DenseMatrix {
     pub fn from_node(node: Node) -> Parsed<Self> {
-        let Array {
-            shape,
-            by_columns,
-            mut values,
-        } = Array::from_node(node)?;
+        let Array { shape, by_columns, mut values } = Array::from_node(node)?;
         let [rows, width] = shape[..] else {
             return Err(format!("expected a matrix, found shape {shape:?}"));
         };
         ensure!(width > 0, identity, "the matrix has no columns");
         if by_columns {
-            values = (0..values.len())
-                .map(|at| values[at % width * rows + at / width])
-                .collect();
+            values = (0..values.len()).map(|at| values[at % width * rows + at / width]).collect();
         }
-        Ok(Self {
-            dims: [rows, width],
-            values,
-        })
+        Ok(Self { dims: [rows, width], values })
     }
 }
 
@@ -46,13 +37,8 @@ impl SparseMatrix {
             Some((b"csr_matrix" | b"csr_array", _)) => Self::from_csr(node.state()?),
             Some((b"_reconstruct" | b"_frombuffer", _)) => {
                 let DenseMatrix { dims, values } = DenseMatrix::from_node(node)?;
-                let nonzero = values
-                    .into_iter()
-                    .enumerate()
-                    .filter(|&(_, value)| value != 0.0);
-                let entries = nonzero
-                    .map(|(at, value)| (at / dims[1], at % dims[1], value))
-                    .collect();
+                let nonzero = values.into_iter().enumerate().filter(|&(_, value)| value != 0.0);
+                let entries = nonzero.map(|(at, value)| (at / dims[1], at % dims[1], value)).collect();
                 Ok(Self { dims, entries })
             }
             _ => node.unexpected("a SciPy CSR matrix or a NumPy array"),
@@ -61,9 +47,7 @@ impl SparseMatrix {
 
     fn from_csr(state: Node) -> Parsed<Self> {
         let field = |name: &str| -> Parsed<Node> {
-            let found = state
-                .items()?
-                .find(|[key, _]| key.bytes() == Ok(name.as_bytes()));
+            let found = state.items()?.find(|[key, _]| key.bytes() == Ok(name.as_bytes()));
             Ok(found.ok_or(format!("the CSR matrix has no `{name}`"))?[1])
         };
         let array = |name| Array::from_node(field(name)?).map(|array| array.values);
@@ -84,18 +68,11 @@ impl SparseMatrix {
         for (row, span) in offsets.windows(2).enumerate() {
             for at in span[0] as usize..span[1] as usize {
                 let column = columns[at];
-                ensure!(
-                    (0.0..width as f64).contains(&column),
-                    identity,
-                    "row {row} has column {column} of {width}"
-                );
+                ensure!((0.0..width as f64).contains(&column), identity, "row {row} has column {column} of {width}");
                 entries.push((row, column as usize, values[at]));
             }
         }
-        Ok(Self {
-            dims: [rows, width],
-            entries,
-        })
+        Ok(Self { dims: [rows, width], entries })
     }
 }
 
@@ -119,20 +96,9 @@ impl Array {
             _ => return node.unexpected("a NumPy array"),
         };
         let (shape, values) = (sizes(shape)?, numbers(dtype, data)?);
-        let claimed = shape
-            .iter()
-            .try_fold(1usize, |count, &size| count.checked_mul(size));
-        ensure!(
-            claimed == Some(values.len()),
-            identity,
-            "an array of shape {shape:?} has {} values",
-            values.len()
-        );
-        Ok(Self {
-            shape,
-            by_columns,
-            values,
-        })
+        let claimed = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size));
+        ensure!(claimed == Some(values.len()), identity, "an array of shape {shape:?} has {} values", values.len());
+        Ok(Self { shape, by_columns, values })
     }
 }
 
@@ -149,8 +115,7 @@ pub(super) fn scalar(node: Node) -> Parsed<i64> {
 }
 
 fn sizes(shape: Node) -> Parsed<Vec<usize>> {
-    let size =
-        |node: Node| usize::try_from(node.int()?).map_err(|_| "a size is negative".to_string());
+    let size = |node: Node| usize::try_from(node.int()?).map_err(|_| "a size is negative".to_string());
     shape.sequence()?.map(size).collect()
 }
 
@@ -164,15 +129,8 @@ fn numbers(dtype: Node, data: Node) -> Parsed<Vec<f64>> {
         ($type:ty) => {{
             let (elements, rest) = bytes.as_chunks();
             ensure!(rest.is_empty(), identity, "an array ends within an element");
-            let read = if big_endian {
-                <$type>::from_be_bytes
-            } else {
-                <$type>::from_le_bytes
-            };
-            elements
-                .iter()
-                .map(|&element| read(element) as f64)
-                .collect()
+            let read = if big_endian { <$type>::from_be_bytes } else { <$type>::from_le_bytes };
+            elements.iter().map(|&element| read(element) as f64).collect()
         }};
     }
     Ok(match code.bytes()? {
@@ -187,10 +145,7 @@ fn numbers(dtype: Node, data: Node) -> Parsed<Vec<f64>> {
         b"f4" => decode!(f32),
         b"f8" => decode!(f64),
         other => {
-            return Err(format!(
-                "arrays of NumPy type `{}` are not supported",
-                other.escape_ascii()
-            ));
+            return Err(format!("arrays of NumPy type `{}` are not supported", other.escape_ascii()));
         }
     })
 }
@@ -200,13 +155,9 @@ fn buffer<'a>(data: Node<'_, 'a>) -> Parsed<Cow<'a, [u8]>> {
     match data.call() {
         Some((b"encode", arguments)) => {
             let text = arguments.fields::<1>()?[0].bytes()?;
-            let letters = str::from_utf8(text)
-                .map_err(|error| error.to_string())?
-                .chars();
+            let letters = str::from_utf8(text).map_err(|error| error.to_string())?.chars();
             let bytes: Result<Vec<u8>, _> = letters.map(u8::try_from).collect();
-            bytes
-                .map(Cow::Owned)
-                .map_err(|_| "an array's bytes are damaged".into())
+            bytes.map(Cow::Owned).map_err(|_| "an array's bytes are damaged".into())
         }
         Some((b"bytes", _)) => Ok(Cow::Borrowed(&[])),
         _ => data.bytes().map(Cow::Borrowed),

@@ -49,12 +49,7 @@ enum Values<'a> {
 
 impl<'a, S: Sink> Columns<'a, S> {
     /// All columns but those that are `taken` or left out. Those without a role go by their names.
-    pub fn new(
-        table: &'a Table<'a>,
-        taken: &[usize],
-        roles: &[(Role, usize)],
-        sink: &'a S,
-    ) -> Result<Self, DataError> {
+    pub fn new(table: &'a Table<'a>, taken: &[usize], roles: &[(Role, usize)], sink: &'a S) -> Result<Self, DataError> {
         let mut parsers = Parser::all(table, taken, roles)?;
         if !parsers.is_empty() {
             table.scan(|_, cells| {
@@ -66,20 +61,11 @@ impl<'a, S: Sink> Columns<'a, S> {
             })?;
         }
         // Empty columns without a header are padding.
-        parsers.retain(|parser| {
-            table.has_header() || parser.survey.has_text || !matches!(parser.role, Role::Named(_))
-        });
+        parsers.retain(|parser| table.has_header() || parser.survey.has_text || !matches!(parser.role, Role::Named(_)));
         let has_semicolons = table.source.has_semicolons;
-        let marks = HashSet::from_iter(
-            parsers
-                .iter()
-                .filter_map(|parser| parser.survey.telling_mark(has_semicolons)),
-        );
+        let marks = HashSet::from_iter(parsers.iter().filter_map(|parser| parser.survey.telling_mark(has_semicolons)));
         let of_file = marks.iter().next().copied().filter(|_| marks.len() == 1);
-        let (categories, mut columns) = (
-            table.columns::<HashSet<_>>(&table.options.categories)?,
-            Vec::new(),
-        );
+        let (categories, mut columns) = (table.columns::<HashSet<_>>(&table.options.categories)?, Vec::new());
         for mut parser in parsers {
             let declared = table.declared(parser.column);
             let detected = || parser.survey.decimal_mark(has_semicolons, of_file);
@@ -90,9 +76,7 @@ impl<'a, S: Sink> Columns<'a, S> {
             let kind = match parser.role {
                 Role::Times if !parser.survey.has_more_numbers_than_dates() => Kind::Dates,
                 Role::Weights | Role::Times => Kind::Numbers,
-                Role::Named(_) if !categories.contains(&parser.column) => {
-                    parser.survey.kind(declared)
-                }
+                Role::Named(_) if !categories.contains(&parser.column) => parser.survey.kind(declared),
                 _ => Kind::Categories,
             };
             let values = match kind {
@@ -106,12 +90,7 @@ impl<'a, S: Sink> Columns<'a, S> {
             table.note(parser.column, parser.describe(kind));
             columns.push((parser, values));
         }
-        Ok(Self {
-            table,
-            sink,
-            columns,
-            rows: 0,
-        })
+        Ok(Self { table, sink, columns, rows: 0 })
     }
 
     pub fn push(&mut self, line: usize, cells: &[Cow<str>]) -> Result<(), DataError> {
@@ -130,9 +109,7 @@ impl<'a, S: Sink> Columns<'a, S> {
                 }
                 Values::Categories(seen, array) => {
                     let name = parser.category(cell).map_err(fault)?;
-                    let code = seen
-                        .get_index_of(name)
-                        .unwrap_or_else(|| seen.insert_full(name.into()).0);
+                    let code = seen.get_index_of(name).unwrap_or_else(|| seen.insert_full(name.into()).0);
                     array.push(&[code as u32])
                 }
             }?;
@@ -143,9 +120,7 @@ impl<'a, S: Sink> Columns<'a, S> {
     pub fn finish(self) -> Result<Fields, DataError> {
         let mut fields = Fields::new(self.rows);
         for (parser, values) in self.columns {
-            let inserted = values
-                .finish(self.sink)
-                .and_then(|field| fields.insert(parser.role, field));
+            let inserted = values.finish(self.sink).and_then(|field| fields.insert(parser.role, field));
             inserted.map_err(|error| error.within(&self.table.path))?;
         }
         Ok(fields)
@@ -155,31 +130,18 @@ impl<'a, S: Sink> Columns<'a, S> {
 impl Values<'_> {
     fn finish(self, sink: &impl Sink) -> Result<Field, DataError> {
         Field::checked(match self {
-            Self::Weights(array) => Storage::Floats {
-                width: 1,
-                values: array.finish()?,
-            },
+            Self::Weights(array) => Storage::Floats { width: 1, values: array.finish()? },
             Self::Numbers(array) | Self::Dates(array) => Storage::Numbers(array.finish()?),
-            Self::Vectors(width, array) => Storage::Floats {
-                width,
-                values: array.finish()?,
-            },
+            Self::Vectors(width, array) => Storage::Floats { width, values: array.finish()? },
             Self::Lists(offsets, array) => {
                 let codes = array.finish()?;
                 let size = [codes.iter().max().map_or(0, |&last| last as usize + 1)];
-                Storage::Lists {
-                    size,
-                    offsets: offsets.into(),
-                    codes,
-                }
+                Storage::Lists { size, offsets: offsets.into(), codes }
             }
             Self::Categories(seen, array) => {
                 let distinct = Field::categories(seen.iter().map(String::as_str))?;
                 let (ranks, mut codes) = (distinct.as_codes().unwrap_or_default(), sink.values(1)?);
-                array
-                    .finish()?
-                    .iter()
-                    .try_for_each(|&code| codes.push(&[ranks[code as usize]]))?;
+                array.finish()?.iter().try_for_each(|&code| codes.push(&[ranks[code as usize]]))?;
                 Storage::Codes {
                     sizes: distinct.code_sizes().into(),
                     names: distinct.names().cloned(),
@@ -191,25 +153,15 @@ impl Values<'_> {
 }
 
 impl<'a> Parser<'a> {
-    fn all(
-        table: &'a Table,
-        taken: &[usize],
-        roles: &[(Role, usize)],
-    ) -> Result<Vec<Self>, DataError> {
+    fn all(table: &'a Table, taken: &[usize], roles: &[(Role, usize)]) -> Result<Vec<Self>, DataError> {
         let left_out: HashSet<usize> = table.columns(&table.options.left_out)?;
         let (mut parsers, mut names) = (Vec::new(), HashSet::default());
         for column in (0..table.width()).filter(|column| !taken.contains(column)) {
-            let (name, role) = (
-                table.name(column),
-                roles.iter().find(|(_, own)| *own == column),
-            );
+            let (name, role) = (table.name(column), roles.iter().find(|(_, own)| *own == column));
             if left_out.contains(&column) {
                 table.note(column, "left out, as was stated");
             } else if role.is_none() && table.is_unnamed(column) {
-                table.note(
-                    column,
-                    "not used, since a column without a name is an index or padding",
-                );
+                table.note(column, "not used, since a column without a name is an index or padding");
             } else if table.declared(column) == Some(Declared::Unreadable) {
                 let text = format!(
                     "column {} is not used: it holds neither numbers, times, text nor lists of numbers",
@@ -217,20 +169,9 @@ impl<'a> Parser<'a> {
                 );
                 table.notes.warn(&table.path, text);
             } else {
-                ensure!(
-                    names.insert(name.clone()),
-                    blame(&table.path),
-                    "several columns are named {}",
-                    quoted(&name)
-                );
+                ensure!(names.insert(name.clone()), blame(&table.path), "several columns are named {}", quoted(&name));
                 let role = role.map_or_else(|| Role::Named(name.into()), |(role, _)| role.clone());
-                parsers.push(Self {
-                    table,
-                    column,
-                    role,
-                    survey: Survey::default(),
-                    mark: None,
-                });
+                parsers.push(Self { table, column, role, survey: Survey::default(), mark: None });
             }
         }
         Ok(parsers)
@@ -250,50 +191,29 @@ impl<'a> Parser<'a> {
             _ => "categories, where NA is missing",
         };
         let has_commas = kind == Kind::Numbers && self.mark == Some(DecimalMark::Comma);
-        format!(
-            "{what}{}",
-            if has_commas {
-                ", with a decimal comma"
-            } else {
-                ""
-            }
-        )
+        format!("{what}{}", if has_commas { ", with a decimal comma" } else { "" })
     }
 
     fn fault(&self, line: usize, cause: String) -> DataError {
-        let mut cause = format!(
-            "in column {}, {cause}",
-            quoted(&self.table.name(self.column))
-        );
+        let mut cause = format!("in column {}, {cause}", quoted(&self.table.name(self.column)));
         if matches!(self.role, Role::Named(_)) && cause.contains("expected") {
             let categories = self.table.setting("with_categories", "--categories");
             let left_out = self.table.setting("without", "--ignore");
-            cause += &format!(
-                "; if the column holds categories, say so with {categories}, or leave it out with {left_out}"
-            );
+            cause +=
+                &format!("; if the column holds categories, say so with {categories}, or leave it out with {left_out}");
         }
         blame_line(&self.table.path, line)(cause)
     }
 
     fn is_missing_number(&self, cell: &str) -> bool {
         let is_nan = cell.eq_ignore_ascii_case("nan");
-        is_nan
-            || self
-                .table
-                .options
-                .is_missing(cell)
-                .unwrap_or_else(|| is_missing_number(cell))
+        is_nan || self.table.options.is_missing(cell).unwrap_or_else(|| is_missing_number(cell))
     }
 
     /// NaN if it is missing.
     fn number(&self, cell: &str) -> Result<f64, String> {
         if self.is_missing_number(cell) {
-            ensure!(
-                self.role != Role::Times,
-                String::from,
-                "expected {A_TIME}, or a number, found {}",
-                quoted(cell)
-            );
+            ensure!(self.role != Role::Times, String::from, "expected {A_TIME}, or a number, found {}", quoted(cell));
             return Ok(f64::NAN);
         }
         let (amount, shown) = (Amount::of(cell), || quoted(cell));
@@ -308,26 +228,15 @@ impl<'a> Parser<'a> {
         }
         match amount.value(self.mark.unwrap_or(DecimalMark::Point)) {
             Some(value) if amount.unit == self.survey.unit => Ok(value),
-            Some(_) => Err(format!(
-                "expected one unit throughout, but {} has another than the first row",
-                shown()
-            )),
-            None if is_number(amount.digits) => Err(format!(
-                "{} has another decimal mark than the rest",
-                shown()
-            )),
+            Some(_) => Err(format!("expected one unit throughout, but {} has another than the first row", shown())),
+            None if is_number(amount.digits) => Err(format!("{} has another decimal mark than the rest", shown())),
             None => Err(format!("expected a number, found {}", shown())),
         }
     }
 
     fn weight(&self, cell: &str) -> Result<f32, String> {
         let weight = self.number(cell)? as f32;
-        ensure!(
-            weight.is_finite(),
-            String::from,
-            "expected a weight, found {}",
-            quoted(cell)
-        );
+        ensure!(weight.is_finite(), String::from, "expected a weight, found {}", quoted(cell));
         Ok(weight)
     }
 
@@ -349,62 +258,28 @@ impl<'a> Parser<'a> {
         }
         let is_typed = self.table.declared(self.column).is_some();
         let detected = || {
-            if is_typed {
-                Some(false)
-            } else {
-                self.survey.is_missing_category(cell)
-            }
+            if is_typed { Some(false) } else { self.survey.is_missing_category(cell) }
         };
-        let is_missing = self
-            .table
-            .options
-            .is_missing(cell)
-            .or_else(detected)
-            .ok_or_else(|| {
-                let way = setting("with_missing", "--missing NA`, or `--missing ''");
-                format!(
-                    "{} may be a category, or missing; state what is missing with {way}",
-                    quoted(cell)
-                )
-            })?;
-        let truth = self
-            .survey
-            .truths
-            .iter()
-            .flatten()
-            .find(|truth| truth.eq_ignore_ascii_case(cell));
-        Ok(if is_missing {
-            ""
-        } else {
-            truth.map_or(cell, |truth| truth)
-        })
+        let is_missing = self.table.options.is_missing(cell).or_else(detected).ok_or_else(|| {
+            let way = setting("with_missing", "--missing NA`, or `--missing ''");
+            format!("{} may be a category, or missing; state what is missing with {way}", quoted(cell))
+        })?;
+        let truth = self.survey.truths.iter().flatten().find(|truth| truth.eq_ignore_ascii_case(cell));
+        Ok(if is_missing { "" } else { truth.map_or(cell, |truth| truth) })
     }
 
     /// A repeat shows that the lists are vectors, of which one has the wrong length.
     fn codes(&self, cell: &str) -> Result<Vec<u32>, String> {
         let code = |item: &str| item.parse().ok().filter(|&code| code < MAX_CODES as u32);
-        let codes: Option<Vec<u32>> = items(if self.is_missing_number(cell) {
-            "[]"
-        } else {
-            cell
-        })
-        .map(code)
-        .collect();
+        let codes: Option<Vec<u32>> = items(if self.is_missing_number(cell) { "[]" } else { cell }).map(code).collect();
         let distinct = codes.filter(|codes| HashSet::from_iter(codes).len() == codes.len());
-        distinct.ok_or_else(|| {
-            format!(
-                "expected lists of one length, or lists of distinct codes, found {}",
-                quoted(cell)
-            )
-        })
+        distinct
+            .ok_or_else(|| format!("expected lists of one length, or lists of distinct codes, found {}", quoted(cell)))
     }
 }
 
 fn vector(cell: &str, width: usize) -> Result<Vec<f32>, String> {
     let value = |item: &str| item.parse().ok().filter(|value: &f32| value.is_finite());
-    let values = items(cell)
-        .map(value)
-        .collect::<Option<Vec<_>>>()
-        .filter(|values| values.len() == width);
+    let values = items(cell).map(value).collect::<Option<Vec<_>>>().filter(|values| values.len() == width);
     values.ok_or_else(|| format!("expected {width} finite numbers, found {}", quoted(cell)))
 }

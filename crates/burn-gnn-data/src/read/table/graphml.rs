@@ -23,8 +23,7 @@ impl Rows for Elements {
     fn scan(&self, visit: Visit) -> Result<(), DataError> {
         for (line, own) in &self.rows {
             let mut cells = Vec::from_iter(self.defaults.iter().map(Cow::from));
-            own.iter()
-                .for_each(|(column, cell)| cells[*column] = cell.into());
+            own.iter().for_each(|(column, cell)| cells[*column] = cell.into());
             if !visit(*line, &cells)? {
                 break;
             }
@@ -35,20 +34,13 @@ impl Rows for Elements {
 
 pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataError> {
     let (path, text) = (&input.path, input.text()?);
-    let document = Document::parse(&text).map_err(|error| {
-        blame_line(path, error.pos().row as usize)(format!("it is not valid XML: {error}"))
-    })?;
+    let document = Document::parse(&text)
+        .map_err(|error| blame_line(path, error.pos().row as usize)(format!("it is not valid XML: {error}")))?;
     let root = document.root_element();
     let graphs = children(root, "graph").count();
+    ensure!(graphs == 1, blame(path), "it has {graphs} graphs; keep one to a file");
     ensure!(
-        graphs == 1,
-        blame(path),
-        "it has {graphs} graphs; keep one to a file"
-    );
-    ensure!(
-        !root
-            .descendants()
-            .any(|node| node.has_tag_name("hyperedge")),
+        !root.descendants().any(|node| node.has_tag_name("hyperedge")),
         blame(path),
         "it has hyperedges, which are not read"
     );
@@ -58,16 +50,10 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
         false => ("node", &["id"][..]),
     };
     let mut header = Vec::from_iter(fixed.iter().map(|name| name.to_string()));
-    let (mut types, mut defaults) = (
-        vec![Declared::Text; fixed.len()],
-        vec![String::new(); fixed.len()],
-    );
+    let (mut types, mut defaults) = (vec![Declared::Text; fixed.len()], vec![String::new(); fixed.len()]);
     // A key without a name holds drawings, and has no column.
     let mut columns = HashMap::<&str, Option<usize>>::default();
-    for key in children(root, "key").filter(|key| {
-        key.attribute("for")
-            .is_none_or(|own| own == tag || own == "all")
-    }) {
+    for key in children(root, "key").filter(|key| key.attribute("for").is_none_or(|own| own == tag || own == "all")) {
         let name = key.attribute("attr.name");
         // NetworkX writes two keys for an attribute that has both integers and floats.
         let earlier = header
@@ -75,34 +61,15 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
             .skip(fixed.len())
             .position(|own| Some(&**own) == name)
             .map(|at| at + fixed.len());
-        columns.insert(
-            key.attribute("id").unwrap_or_default(),
-            name.map(|_| earlier.unwrap_or(header.len())),
-        );
+        columns.insert(key.attribute("id").unwrap_or_default(), name.map(|_| earlier.unwrap_or(header.len())));
         let Some(name) = name.filter(|_| earlier.is_none()) else {
             continue;
         };
-        let is_number = matches!(
-            key.attribute("attr.type"),
-            Some("int" | "long" | "float" | "double")
-        );
+        let is_number = matches!(key.attribute("attr.type"), Some("int" | "long" | "float" | "double"));
         let default = children(key, "default").find_map(|default| default.text());
         header.push(name.into());
-        types.push(if is_number {
-            Declared::Numbers
-        } else {
-            Declared::Text
-        });
-        defaults.push(
-            default
-                .unwrap_or(if name == "weight" && tag == "edge" {
-                    "1"
-                } else {
-                    ""
-                })
-                .trim()
-                .into(),
-        );
+        types.push(if is_number { Declared::Numbers } else { Declared::Text });
+        defaults.push(default.unwrap_or(if name == "weight" && tag == "edge" { "1" } else { "" }).trim().into());
     }
 
     let (mut rows, mut line, mut counted) = (Vec::new(), 1, 0);
@@ -113,20 +80,12 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
             "direction" => direction(element),
             _ => element.attribute(name).unwrap_or_default(),
         };
-        let mut cells =
-            Vec::from_iter(fixed.iter().map(of_attribute).map(String::from).enumerate());
+        let mut cells = Vec::from_iter(fixed.iter().map(of_attribute).map(String::from).enumerate());
         for data in children(element, "data") {
             let key = data.attribute("key").unwrap_or_default();
-            let undeclared = || {
-                blame_line(path, line)(format!(
-                    "the key {} is not declared for {tag}s",
-                    quoted(key)
-                ))
-            };
+            let undeclared = || blame_line(path, line)(format!("the key {} is not declared for {tag}s", quoted(key)));
             let column = columns.get(key).ok_or_else(undeclared)?;
-            cells.extend(
-                column.map(|column| (column, data.text().unwrap_or_default().trim().into())),
-            );
+            cells.extend(column.map(|column| (column, data.text().unwrap_or_default().trim().into())));
         }
         rows.push((line, cells));
     }
@@ -144,24 +103,12 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
 }
 
 fn children<'a>(parent: Node<'a, 'a>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
-    parent
-        .children()
-        .filter(move |child| child.has_tag_name(tag))
+    parent.children().filter(move |child| child.has_tag_name(tag))
 }
 
 /// As Gephi's tables spell it.
 fn direction(edge: Node) -> &'static str {
-    let by_default = || {
-        edge.parent()
-            .and_then(|graph| graph.attribute("edgedefault"))
-            != Some("undirected")
-    };
-    let is_directed = edge
-        .attribute("directed")
-        .map_or_else(by_default, |own| matches!(own, "true" | "1"));
-    if is_directed {
-        "directed"
-    } else {
-        "undirected"
-    }
+    let by_default = || edge.parent().and_then(|graph| graph.attribute("edgedefault")) != Some("undirected");
+    let is_directed = edge.attribute("directed").map_or_else(by_default, |own| matches!(own, "true" | "1"));
+    if is_directed { "directed" } else { "undirected" }
 }

@@ -34,10 +34,7 @@ impl Expected<'_> {
     }
 
     pub fn is_named_by(&self, cells: &[String]) -> bool {
-        (self.is_header)(
-            &Vec::from_iter(cells.iter().map(|cell| plain_name(cell))),
-            cells,
-        )
+        (self.is_header)(&Vec::from_iter(cells.iter().map(|cell| plain_name(cell))), cells)
     }
 }
 
@@ -70,46 +67,17 @@ struct Candidate<'a> {
 type Rule = (&'static str, fn(&Candidate) -> bool, bool);
 
 const RULES: [Rule; 7] = [
-    (
-        "it stands above an index",
-        |first| first.heads_an_index(),
-        true,
-    ),
-    (
-        "it names a node that occurs elsewhere",
-        |first| first.recurs(),
-        false,
-    ),
-    (
-        "it has words above numbers",
-        |first| first.top.is_wordy(first.row),
-        true,
-    ),
-    (
-        "it has no digit, above ids with digits",
-        |first| first.lacks_digits(),
-        true,
-    ),
-    (
-        "it has a pair of names such as gene1 and gene2",
-        |first| first.has_twin_names(),
-        true,
-    ),
-    (
-        "it has digits where the other rows do",
-        |first| first.has_digits_like_the_rest(),
-        false,
-    ),
+    ("it stands above an index", |first| first.heads_an_index(), true),
+    ("it names a node that occurs elsewhere", |first| first.recurs(), false),
+    ("it has words above numbers", |first| first.top.is_wordy(first.row), true),
+    ("it has no digit, above ids with digits", |first| first.lacks_digits(), true),
+    ("it has a pair of names such as gene1 and gene2", |first| first.has_twin_names(), true),
+    ("it has digits where the other rows do", |first| first.has_digits_like_the_rest(), false),
     ("it is the only row", |first| first.below.is_empty(), false),
 ];
 
 impl Top {
-    pub fn find_header(
-        &self,
-        text: &str,
-        stated: Option<bool>,
-        expected: &Expected,
-    ) -> Result<Header, AtLine> {
+    pub fn find_header(&self, text: &str, stated: Option<bool>, expected: &Expected) -> Result<Header, AtLine> {
         let found = |row: &Row, is_header: bool, reason| Header {
             names: is_header.then(|| row.cells.clone()),
             first_line: row.line + usize::from(is_header),
@@ -120,36 +88,21 @@ impl Top {
         {
             return Ok(found(row, true, "it has known names"));
         }
-        let at = (0..self.rows.len().min(TITLE_ROWS))
-            .take_while(|&at| self.is_title(at))
-            .count();
+        let at = (0..self.rows.len().min(TITLE_ROWS)).take_while(|&at| self.is_title(at)).count();
         let Some((row, below)) = self.rows[at..].split_first() else {
             let first_line = self.rows.last().map_or(1, |last| last.line + 1);
-            return Ok(Header {
-                names: None,
-                first_line,
-                reason: "there are no rows",
-            });
+            return Ok(Header { names: None, first_line, reason: "there are no rows" });
         };
         if stated != Some(false)
             && let names @ Some(_) = self.names_in_comment(row, expected)
         {
-            return Ok(Header {
-                names,
-                ..found(row, false, "a comment has known names")
-            });
+            return Ok(Header { names, ..found(row, false, "a comment has known names") });
         }
         if stated.is_some() || !self.fits(row) {
             // Reading a row that does not fit as data gives the error that names it.
             return Ok(found(row, stated == Some(true), "that was stated"));
         }
-        let candidate = Candidate {
-            top: self,
-            row,
-            below,
-            text,
-            expected,
-        };
+        let candidate = Candidate { top: self, row, below, text, expected };
         let rule = RULES.iter().find(|(_, test, _)| test(&candidate));
         rule.map(|&(reason, _, is_header)| found(row, is_header, reason)).ok_or_else(|| {
             let cause = format!(
@@ -165,21 +118,15 @@ impl Top {
     fn named_row(&self, expected: &Expected) -> Result<Option<&Row>, AtLine> {
         let is_named = |&at: &usize| {
             let row = &self.rows[at];
-            row.filled().count() >= self.width.min(2).max(expected.least_columns())
-                && expected.is_named_by(&row.cells)
+            row.filled().count() >= self.width.min(2).max(expected.least_columns()) && expected.is_named_by(&row.cells)
         };
         let mut named = (0..self.rows.len().min(self.rows_above_numbers() + 1)).filter(is_named);
-        let Some(at) = named
-            .clone()
-            .find(|&at| self.fits(&self.rows[at]))
-            .or(named.next())
-        else {
+        let Some(at) = named.clone().find(|&at| self.fits(&self.rows[at])).or(named.next()) else {
             return Ok(None);
         };
         let may_be_data = |&above: &usize| {
             let row = &self.rows[above];
-            let is_set_apart =
-                self.has_blank_after(above, at - above) || row.cells[0].starts_with(COMMENT_MARKS);
+            let is_set_apart = self.has_blank_after(above, at - above) || row.cells[0].starts_with(COMMENT_MARKS);
             self.fits(row) && !self.numeric.contains(&true) && !is_set_apart
         };
         match (0..at).find(may_be_data) {
@@ -199,31 +146,22 @@ impl Top {
         let (row, first) = (&self.rows[at], &self.rows[at].cells[0]);
         if self.fits(row) {
             let mut before_numbers = self.rows[..self.rows_above_numbers()].iter().skip(at + 1);
-            return self.is_wordy(row)
-                && before_numbers.any(|row| self.is_wordy(row))
-                && !self.recurs(at);
+            return self.is_wordy(row) && before_numbers.any(|row| self.is_wordy(row)) && !self.recurs(at);
         }
-        let is_prose = row.filled().count() == 1
-            && (first.starts_with("sep=") || row.filled().all(|cell| cell.contains(' ')));
+        let is_prose =
+            row.filled().count() == 1 && (first.starts_with("sep=") || row.filled().all(|cell| cell.contains(' ')));
         let is_word_above_numbers = self.numeric[0] && !is_number(first) && !first.is_empty();
-        let is_unlike_data =
-            is_prose || is_word_above_numbers || self.has_blank_after(at, TITLE_BLOCK);
+        let is_unlike_data = is_prose || is_word_above_numbers || self.has_blank_after(at, TITLE_BLOCK);
         first.starts_with(COMMENT_MARKS)
-            || (is_unlike_data
-                && !row.filled().all(|cell| is_number(cell))
-                && (self.numeric[0] || !self.recurs(at)))
+            || (is_unlike_data && !row.filled().all(|cell| is_number(cell)) && (self.numeric[0] || !self.recurs(at)))
     }
 
     /// As SNAP and NumPy write them: `# source target`.
     fn names_in_comment(&self, first: &Row, expected: &Expected) -> Option<Vec<String>> {
         let comment = first.comments.last()?.trim_start_matches(COMMENT_MARKS);
-        let splits = [
-            (comment.into(), self.delimiter),
-            (comment.replace('\t', " "), b' '),
-        ];
-        let mut names = (splits.iter()).map(|(line, by)| {
-            Vec::from_iter(Records::split(line, *by).into_iter().map(String::from))
-        });
+        let splits = [(comment.into(), self.delimiter), (comment.replace('\t', " "), b' ')];
+        let mut names =
+            (splits.iter()).map(|(line, by)| Vec::from_iter(Records::split(line, *by).into_iter().map(String::from)));
         names.find(|names| names.len() == self.width && expected.is_named_by(names))
     }
 
@@ -241,25 +179,16 @@ impl Top {
 
     fn rows_above_numbers(&self) -> usize {
         let is_numbers = |row: &&Row| self.numbers_of(row).min() == Some(true);
-        self.rows
-            .iter()
-            .take(TITLE_ROWS)
-            .take_while(|row| !is_numbers(row))
-            .count()
+        self.rows.iter().take(TITLE_ROWS).take_while(|row| !is_numbers(row)).count()
     }
 
     fn has_blank_after(&self, at: usize, within: usize) -> bool {
-        self.rows[at + 1..]
-            .iter()
-            .take(within)
-            .any(|row| row.follows_blank)
+        self.rows[at + 1..].iter().take(within).any(|row| row.follows_blank)
     }
 
     fn recurs(&self, at: usize) -> bool {
         let words = Words::of(&self.rows[at]);
-        self.rows[at + 1..]
-            .iter()
-            .any(|row| words.recur_in(&row.cells))
+        self.rows[at + 1..].iter().any(|row| words.recur_in(&row.cells))
     }
 }
 
@@ -268,13 +197,7 @@ struct Words<'a>(&'a Row, HashSet<&'a str>);
 
 impl<'a> Words<'a> {
     fn of(row: &'a Row) -> Self {
-        Self(
-            row,
-            row.filled()
-                .map(String::as_str)
-                .filter(|cell| !is_number(cell))
-                .collect(),
-        )
+        Self(row, row.filled().map(String::as_str).filter(|cell| !is_number(cell)).collect())
     }
 
     /// Files that were joined repeat their header, which does not count.
@@ -288,16 +211,11 @@ impl Candidate<'_> {
     /// As pandas and R write it: the first column has no name, or the columns are numbered from 0.
     fn heads_an_index(&self) -> bool {
         let (cells, is_unnamed) = (&self.row.cells, self.row.cells[0].is_empty());
-        let is_numbered = self
-            .row
-            .filled()
-            .zip(0..)
-            .all(|(cell, number)| *cell == number.to_string());
+        let is_numbered = self.row.filled().zip(0..).all(|(cell, number)| *cell == number.to_string());
         let mut index = HashSet::default();
         let is_key = |row: &Row| !row.cells[0].is_empty() && index.insert(row.cells[0].clone());
-        let has_names = is_unnamed
-            && !self.below.is_empty()
-            && self.top.numbers_of(self.row).all(|is_number| !is_number);
+        let has_names =
+            is_unnamed && !self.below.is_empty() && self.top.numbers_of(self.row).all(|is_number| !is_number);
         (is_numbered && cells.len() > 1 && (is_unnamed || !self.top.numeric[0]))
             || (has_names && self.below.iter().all(is_key))
     }
@@ -323,8 +241,7 @@ impl Candidate<'_> {
     fn lacks_digits(&self) -> bool {
         let has_digits = |column: usize| {
             let mut cells = self.below.iter().map(|row| row.cells.get(column));
-            cells.all(|cell| cell.is_some_and(|cell| has_digit(cell)))
-                && !is_missing_number(&self.row.cells[column])
+            cells.all(|cell| cell.is_some_and(|cell| has_digit(cell))) && !is_missing_number(&self.row.cells[column])
         };
         self.below.len() > 1
             && !self.row.cells.iter().any(|cell| has_digit(cell))
@@ -337,11 +254,7 @@ impl Candidate<'_> {
             return false;
         };
         let (first, second) = (plain_name(first), plain_name(second));
-        let stem_of = |(one, two)| {
-            first
-                .strip_suffix(one)
-                .filter(|stem| second.strip_suffix(two) == Some(stem))
-        };
+        let stem_of = |(one, two)| first.strip_suffix(one).filter(|stem| second.strip_suffix(two) == Some(stem));
         let Some(stem) = [('1', '2'), ('a', 'b')].into_iter().find_map(stem_of) else {
             return false;
         };
@@ -358,8 +271,7 @@ impl Candidate<'_> {
             return !self.top.numeric[0] || is_value(&self.row.cells[0]) || self.below.len() <= 2;
         }
         let usual = self.top.columns_mostly(has_digit);
-        let is_alike =
-            |(cell, usual): (&String, &bool)| is_missing_number(cell) || has_digit(cell) == *usual;
+        let is_alike = |(cell, usual): (&String, &bool)| is_missing_number(cell) || has_digit(cell) == *usual;
         usual.contains(&true) && self.row.cells.iter().zip(&usual).all(is_alike)
     }
 }

@@ -25,19 +25,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn detect(text: &str, dialect: &Dialect, expected: &Expected) -> Result<Self, AtLine> {
-        let read = |comments| {
-            Top::best(
-                text,
-                dialect.delimiter.map(|own| own as u8),
-                comments,
-                expected,
-            )
-        };
-        let mut top = read(if dialect.has_comments == Some(false) {
-            Comments::None
-        } else {
-            Comments::All
-        })?;
+        let read = |comments| Top::best(text, dialect.delimiter.map(|own| own as u8), comments, expected);
+        let mut top = read(if dialect.has_comments == Some(false) { Comments::None } else { Comments::All })?;
         if dialect.has_comments.is_none() && !top.numeric[0] {
             top = read(Comments::Spaced)?;
         }
@@ -47,16 +36,10 @@ impl Layout {
         let header = top.find_header(text, dialect.has_header, expected)?;
         let (mut width, mut has_tail) = (top.width, false);
         if let Some(names) = &header.names {
-            let named = names
-                .iter()
-                .rposition(|name| !name.is_empty())
-                .map_or(0, |last| last + 1);
+            let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
             width = named.max(top.width.min(names.len()));
             // JODIE's files end in `comma_separated_list_of_features`.
-            has_tail = width < top.width
-                && names
-                    .last()
-                    .is_some_and(|last| plain_name(last).ends_with("features"));
+            has_tail = width < top.width && names.last().is_some_and(|last| plain_name(last).ends_with("features"));
         }
         Ok(Self {
             delimiter: top.delimiter,
@@ -64,10 +47,7 @@ impl Layout {
             width: width.max(expected.least_columns()),
             header,
             has_tail,
-            preamble: top
-                .rows
-                .first()
-                .map_or_else(Vec::new, |row| row.comments.clone()),
+            preamble: top.rows.first().map_or_else(Vec::new, |row| row.comments.clone()),
         })
     }
 }
@@ -78,9 +58,7 @@ fn lacks_name_of_row_names(top: &Top, expected: &Expected) -> bool {
         return false;
     };
     let names = || below.iter().map(|row| &row.cells[0]);
-    let is_counted = names()
-        .zip(1..)
-        .all(|(name, number)| *name == number.to_string());
+    let is_counted = names().zip(1..).all(|(name, number)| *name == number.to_string());
     let is_quoted = top.rows.iter().all(|row| row.is_quoted);
     first.cells.len() > 1
         && first.cells.len() + 1 == top.width

@@ -91,27 +91,18 @@ impl<'a> Table<'a> {
             by_plain_name: HashMap::default(),
         };
         for column in 0..table.width() {
-            table
-                .by_plain_name
-                .entry(table.plain_name(column))
-                .or_default()
-                .push(column);
+            table.by_plain_name.entry(table.plain_name(column)).or_default().push(column);
         }
         let most = (SAMPLE_CELLS / table.width().max(1)).clamp(10, SAMPLE_ROWS);
         table.source.rows.scan(&mut |_, cells| {
-            table
-                .sample
-                .push(cells.iter().map(|cell| cell.to_string()).collect());
+            table.sample.push(cells.iter().map(|cell| cell.to_string()).collect());
             Ok(table.sample.len() < most)
         })?;
         Ok(table)
     }
 
     /// Visits each row of data, with its line.
-    pub fn scan(
-        &self,
-        mut visit: impl FnMut(usize, &[Cow<str>]) -> Result<(), DataError>,
-    ) -> Result<(), DataError> {
+    pub fn scan(&self, mut visit: impl FnMut(usize, &[Cow<str>]) -> Result<(), DataError>) -> Result<(), DataError> {
         self.scan_while(&mut |line, cells| visit(line, cells).map(|()| true))
     }
 
@@ -135,8 +126,7 @@ impl<'a> Table<'a> {
     /// Whether the format, or the user, says that a column holds text.
     pub fn is_text(&self, column: usize) -> bool {
         let is_stated = |name: &String| self.column(name).is_ok_and(|own| own == column);
-        self.declared(column) == Some(Declared::Text)
-            || self.options.categories.iter().any(is_stated)
+        self.declared(column) == Some(Declared::Text) || self.options.categories.iter().any(is_stated)
     }
 
     fn declared(&self, column: usize) -> Option<Declared> {
@@ -169,16 +159,8 @@ impl<'a> Table<'a> {
     /// The column with this name in any letter case, or with this number from 1.
     pub fn column(&self, name: &str) -> Result<usize, DataError> {
         let plain = plain_name(name);
-        let alike = self
-            .by_plain_name
-            .get(&plain)
-            .map_or(&[][..], |columns| columns);
-        let mut found = Vec::from_iter(
-            alike
-                .iter()
-                .copied()
-                .filter(|&column| self.name(column) == name),
-        );
+        let alike = self.by_plain_name.get(&plain).map_or(&[][..], |columns| columns);
+        let mut found = Vec::from_iter(alike.iter().copied().filter(|&column| self.name(column) == name));
         if found.is_empty() && !plain.is_empty() {
             found = alike.into();
         }
@@ -188,11 +170,7 @@ impl<'a> Table<'a> {
             ([], _) => format!(
                 "there is no column {}; {}the columns are {}",
                 quoted(name),
-                if self.has_header() {
-                    ""
-                } else {
-                    "no header was found, so "
-                },
+                if self.has_header() { "" } else { "no header was found, so " },
                 listed((0..self.width()).map(|column| self.name(column)))
             ),
             _ => format!("several columns are named {}", quoted(name)),
@@ -207,23 +185,15 @@ impl<'a> Table<'a> {
     /// The columns that the user gave a role.
     pub fn stated_roles(&self) -> Result<Vec<(Role, usize)>, DataError> {
         let roles = self.options.roles.iter();
-        roles
-            .map(|(role, name)| Ok((role.clone(), self.column(name)?)))
-            .collect()
+        roles.map(|(role, name)| Ok((role.clone(), self.column(name)?))).collect()
     }
 
     /// How a user states something about a column, by a flag that edge lists have apart from node tables.
     pub fn setting(&self, method: &str, flag: &str) -> String {
-        setting(
-            method,
-            &format!("{flag}{}", if self.is_of_edges { "-on-edges" } else { "" }),
-        )
+        setting(method, &format!("{flag}{}", if self.is_of_edges { "-on-edges" } else { "" }))
     }
 
     pub fn note(&self, column: usize, text: impl std::fmt::Display) {
-        self.notes.add(
-            &self.path,
-            format!("column {}: {text}", quoted(&self.name(column))),
-        );
+        self.notes.add(&self.path, format!("column {}: {text}", quoted(&self.name(column))));
     }
 }

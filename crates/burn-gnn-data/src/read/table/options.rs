@@ -25,32 +25,15 @@ pub struct Dialect {
 
 impl TableOptions {
     /// The plain names of the columns that these options and `others` mention, by which a header is recognised.
-    pub fn named_columns<'a>(
-        &'a self,
-        others: impl IntoIterator<Item = &'a String>,
-    ) -> foldhash::HashSet<String> {
+    pub fn named_columns<'a>(&'a self, others: impl IntoIterator<Item = &'a String>) -> foldhash::HashSet<String> {
         let roles = self.roles.iter().map(|(_, name)| name);
-        let names = roles
-            .chain(&self.categories)
-            .chain(&self.left_out)
-            .chain(others);
-        names
-            .filter(|name| name.parse::<usize>().is_err())
-            .map(|name| plain_name(name))
-            .collect()
+        let names = roles.chain(&self.categories).chain(&self.left_out).chain(others);
+        names.filter(|name| name.parse::<usize>().is_err()).map(|name| plain_name(name)).collect()
     }
 
     /// Whether a cell is missing, if it is empty or the user has said what is.
     pub fn is_missing(&self, cell: &str) -> Option<bool> {
-        let stated = || {
-            Some(
-                self.dialect
-                    .missing
-                    .as_ref()?
-                    .iter()
-                    .any(|word| word == cell),
-            )
-        };
+        let stated = || Some(self.dialect.missing.as_ref()?.iter().any(|word| word == cell));
         cell.is_empty().then_some(true).or_else(stated)
     }
 }
@@ -97,18 +80,14 @@ macro_rules! table_options {
         /// Reads a column as [`Role::Weights`](crate::Role::Weights).
         #[must_use]
         pub fn with_weights(mut self, column: impl Into<String>) -> Self {
-            self.options
-                .roles
-                .push(($crate::Role::Weights, column.into()));
+            self.options.roles.push(($crate::Role::Weights, column.into()));
             self
         }
 
         /// Reads a column as [`Role::Times`](crate::Role::Times): numbers, or ISO 8601 times as seconds since 1970.
         #[must_use]
         pub fn with_times(mut self, column: impl Into<String>) -> Self {
-            self.options
-                .roles
-                .push(($crate::Role::Times, column.into()));
+            self.options.roles.push(($crate::Role::Times, column.into()));
             self
         }
 
@@ -116,18 +95,14 @@ macro_rules! table_options {
         /// then taken exactly as it is written.
         #[must_use]
         pub fn with_categories(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
-            self.options
-                .categories
-                .extend(columns.into_iter().map(Into::into));
+            self.options.categories.extend(columns.into_iter().map(Into::into));
             self
         }
 
         /// Leaves these columns unread.
         #[must_use]
         pub fn without(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
-            self.options
-                .left_out
-                .extend(columns.into_iter().map(Into::into));
+            self.options.left_out.extend(columns.into_iter().map(Into::into));
             self
         }
     };

@@ -10,11 +10,9 @@ pub const COMMENT_MARKS: [char; 2] = ['#', '%'];
 
 /// Whether text starts with what a spreadsheet writes for a formula that failed.
 pub fn is_spreadsheet_error(text: &str) -> bool {
-    [
-        "#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!",
-    ]
-    .iter()
-    .any(|error| text.starts_with(error))
+    ["#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"]
+        .iter()
+        .any(|error| text.starts_with(error))
 }
 
 /// Which lines that start with a comment's mark are skipped.
@@ -64,9 +62,7 @@ impl<'a> Records<'a> {
     /// The cells of one line.
     pub fn split(line: &'a str, delimiter: u8) -> Vec<Cow<'a, str>> {
         let mut records = Self::new(line, delimiter, Comments::None);
-        records
-            .advance()
-            .map_or_else(|_| Vec::new(), |_| records.cells)
+        records.advance().map_or_else(|_| Vec::new(), |_| records.cells)
     }
 
     /// For text that follows some lines of its file.
@@ -88,11 +84,7 @@ impl<'a> Records<'a> {
         }
         (self.line, self.start) = (self.next_line, self.rest);
         while !self.read_cell()? {
-            ensure!(
-                self.cells.len() < MAX_COLUMNS,
-                String::from,
-                "the row is over the limit of {MAX_COLUMNS} columns"
-            );
+            ensure!(self.cells.len() < MAX_COLUMNS, String::from, "the row is over the limit of {MAX_COLUMNS} columns");
             self.skip_padding();
         }
         if self.delimiter == b' ' {
@@ -135,11 +127,7 @@ impl<'a> Records<'a> {
     }
 
     fn end_line(&mut self) {
-        let len = if self.rest.starts_with("\r\n") {
-            2
-        } else {
-            self.rest.len().min(1)
-        };
+        let len = if self.rest.starts_with("\r\n") { 2 } else { self.rest.len().min(1) };
         (self.rest, self.next_line) = (&self.rest[len..], self.next_line + 1);
     }
 
@@ -168,8 +156,7 @@ impl<'a> Records<'a> {
         if raw.starts_with('"') {
             // The library lets an open quote swallow the rows after it.
             let breaks = raw.matches('\n').count();
-            let is_closed =
-                raw.matches('"').count().is_multiple_of(2) && (breaks == 0 || raw.ends_with('"'));
+            let is_closed = raw.matches('"').count().is_multiple_of(2) && (breaks == 0 || raw.ends_with('"'));
             ensure!(is_closed, String::from, "a quote is opened and not closed");
             self.next_line += breaks;
             if raw.ends_with('"') {

@@ -71,10 +71,8 @@ impl Survey {
                 self.unit = amount.unit;
             }
             self.numbers += 1;
-            self.has_long_integer |= cell.len() > 15
-                && cell
-                    .parse::<i128>()
-                    .is_ok_and(|value| value.unsigned_abs() > 1 << 53);
+            self.has_long_integer |=
+                cell.len() > 15 && cell.parse::<i128>().is_ok_and(|value| value.unsigned_abs() > 1 << 53);
             self.marks.add(amount.digits);
             self.add_length(items(cell).count());
         } else if is_list(cell) {
@@ -98,8 +96,7 @@ impl Survey {
             }
         }
         let is_answer = ["YES", "NO", "TRUE", "FALSE"].contains(&cell);
-        let is_capitals =
-            cell.len() > 1 && !is_answer && cell.bytes().all(|byte| byte.is_ascii_uppercase());
+        let is_capitals = cell.len() > 1 && !is_answer && cell.bytes().all(|byte| byte.is_ascii_uppercase());
         self.has_two_capitals |= is_capitals && cell.len() == 2;
         self.has_other_than_capitals |= !is_capitals;
     }
@@ -107,8 +104,7 @@ impl Survey {
     /// What the format says, or what most cells are, and otherwise categories.
     pub fn kind(&self, declared: Option<Declared>) -> Kind {
         let is_most = |count: usize| declared.is_none() && 2 * count > self.known;
-        if (is_most(self.numbers) || declared == Some(Declared::Numbers)) && !self.has_long_integer
-        {
+        if (is_most(self.numbers) || declared == Some(Declared::Numbers)) && !self.has_long_integer {
             Kind::Numbers
         } else if is_most(self.dates) {
             Kind::Dates
@@ -139,29 +135,16 @@ impl Survey {
     /// A mark that no number of the column contradicts. Without semicolons, points alone tell only for the point,
     /// since `10.200.300.400` is an address.
     pub fn telling_mark(&self, has_semicolons: bool) -> Option<DecimalMark> {
-        let is_credible = |mark: &DecimalMark| {
-            *mark == DecimalMark::Point || self.marks.has_comma || has_semicolons
-        };
+        let is_credible = |mark: &DecimalMark| *mark == DecimalMark::Point || self.marks.has_comma || has_semicolons;
         self.marks.telling.filter(is_credible)
     }
 
     /// `None` if a mark could stand for decimals or for thousands. `of_others` is what the other columns agree on.
-    pub fn decimal_mark(
-        &self,
-        has_semicolons: bool,
-        of_others: Option<DecimalMark>,
-    ) -> Option<DecimalMark> {
-        let Marks {
-            telling,
-            has_comma,
-            has_point,
-            has_neither,
-            has_zero_after_point,
-        } = self.marks;
+    pub fn decimal_mark(&self, has_semicolons: bool, of_others: Option<DecimalMark>) -> Option<DecimalMark> {
+        let Marks { telling, has_comma, has_point, has_neither, has_zero_after_point } = self.marks;
         // No program writes both `950` and `1.250` with a decimal point.
-        let may_be_grouped = has_point
-            && telling.is_none()
-            && (has_semicolons || (has_neither && has_zero_after_point));
+        let may_be_grouped =
+            has_point && telling.is_none() && (has_semicolons || (has_neither && has_zero_after_point));
         match self.telling_mark(has_semicolons) {
             Some(mark) => Some(mark),
             None if has_comma => has_semicolons.then_some(DecimalMark::Comma).or(of_others),
@@ -179,10 +162,7 @@ impl Marks {
         self.has_neither |= !has_comma && !has_point && number != "0";
         self.has_zero_after_point |= has_point && number.ends_with('0');
         if self.telling.is_none() && (has_comma || has_point) {
-            self.telling = match (
-                DecimalMark::Point.parse(number),
-                DecimalMark::Comma.parse(number),
-            ) {
+            self.telling = match (DecimalMark::Point.parse(number), DecimalMark::Comma.parse(number)) {
                 (Some(_), None) => Some(DecimalMark::Point),
                 (None, Some(_)) => Some(DecimalMark::Comma),
                 _ => None,
@@ -193,12 +173,9 @@ impl Marks {
 
 /// The items of `1,0,2`, `[1, 0, 2]` or `[1. 0. 2.]`.
 pub fn items(cell: &str) -> impl Iterator<Item = &str> {
-    let inner = cell
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'));
+    let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let has_spaces_between = inner.is_some() && !cell.contains(',');
-    let is_between =
-        move |letter: char| letter == ',' || (has_spaces_between && letter.is_whitespace());
+    let is_between = move |letter: char| letter == ',' || (has_spaces_between && letter.is_whitespace());
     inner
         .unwrap_or(cell)
         .split(is_between)

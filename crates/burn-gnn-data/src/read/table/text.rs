@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Comments, Expected, Records, Rows, Source, TableOptions, Visit, layout::Layout, networkx,
-    records::COMMENT_MARKS,
+    Comments, Expected, Records, Rows, Source, TableOptions, Visit, layout::Layout, networkx, records::COMMENT_MARKS,
 };
 use crate::{
     DataError,
@@ -22,45 +21,29 @@ pub(super) fn open(
     options: &TableOptions,
     expected: &Expected,
 ) -> Result<Source, DataError> {
-    let is_usable =
-        |own: char| own == '\t' || own == ' ' || (own.is_ascii_punctuation() && own != '"');
+    let is_usable = |own: char| own == '\t' || own == ' ' || (own.is_ascii_punctuation() && own != '"');
     ensure!(
         options.dialect.delimiter.is_none_or(is_usable),
         blame(&input.path),
         "the delimiter must be a tab, a space or ASCII punctuation other than a quote"
     );
     let head = input.head(HEAD_BYTES)?;
-    let lines = |delimiter, comments| Lines {
-        input: input.clone(),
-        part_bytes,
-        delimiter,
-        comments,
-    };
+    let lines = |delimiter, comments| Lines { input: input.clone(), part_bytes, delimiter, comments };
     if let Some(delimiter) = networkx::delimiter(&head).filter(|_| expected.is_of_edges) {
         return networkx::open(lines(delimiter, Comments::All));
     }
     let detected = Layout::detect(&head, &options.dialect, expected);
     let layout = detected.map_err(|(line, cause)| blame_line(&input.path, line)(cause))?;
     let (delimiter, header) = (char::from(layout.delimiter), &layout.header);
-    let first_row = if header.names.is_some() {
-        "a header"
-    } else {
-        "no header"
-    };
+    let first_row = if header.names.is_some() { "a header" } else { "no header" };
     Ok(Source {
-        description: format!(
-            "a table split at {delimiter:?}, with {first_row}, since {}",
-            header.reason
-        ),
+        description: format!("a table split at {delimiter:?}, with {first_row}, since {}", header.reason),
         header: header.names.clone(),
         width: layout.width,
         types: None,
         has_semicolons: delimiter == ';',
         preamble: layout.preamble.clone(),
-        rows: Box::new(TextRows {
-            lines: lines(layout.delimiter, layout.comments),
-            layout,
-        }),
+        rows: Box::new(TextRows { lines: lines(layout.delimiter, layout.comments), layout }),
     })
 }
 
@@ -74,10 +57,7 @@ pub(super) struct Lines {
 
 impl Lines {
     /// Visits each row while `visit` wants more. The last visit has no cells, but may have skipped comments.
-    pub fn scan(
-        &self,
-        mut visit: impl FnMut(&mut Records) -> Result<bool, DataError>,
-    ) -> Result<(), DataError> {
+    pub fn scan(&self, mut visit: impl FnMut(&mut Records) -> Result<bool, DataError>) -> Result<(), DataError> {
         let (path, mut text) = (&self.input.path, self.input.text_parts()?);
         while !text.is_whole {
             // Doubling keeps a row that is longer than a part from being parsed over and over.
@@ -85,8 +65,7 @@ impl Lines {
             if self.delimiter == b' ' && text.pending.contains('\t') {
                 text.pending = text.pending.replace('\t', " ");
             }
-            let mut records =
-                Records::new(&text.pending, self.delimiter, self.comments).after(text.lines_before);
+            let mut records = Records::new(&text.pending, self.delimiter, self.comments).after(text.lines_before);
             let mut rest = records.rest();
             loop {
                 let advanced = records.advance();
@@ -120,16 +99,8 @@ struct TextRows {
 impl TextRows {
     /// Among text ids, a comment within the table that has a row's cells may well be one.
     fn check_comment(&self, (line, comment): (usize, &str)) -> Result<(), DataError> {
-        let Layout {
-            delimiter,
-            width,
-            comments,
-            ref header,
-            ..
-        } = self.layout;
-        let is_row = |cells: &[Cow<str>]| {
-            cells.len() == width && !cells[0].trim_matches(['#', '%', '/']).is_empty()
-        };
+        let Layout { delimiter, width, comments, ref header, .. } = self.layout;
+        let is_row = |cells: &[Cow<str>]| cells.len() == width && !cells[0].trim_matches(['#', '%', '/']).is_empty();
         ensure!(
             comments != Comments::Spaced
                 || line < header.first_line
@@ -146,19 +117,9 @@ impl TextRows {
 
 impl Rows for TextRows {
     fn scan(&self, visit: Visit) -> Result<(), DataError> {
-        let Layout {
-            delimiter,
-            width,
-            has_tail,
-            comments,
-            ref header,
-            ..
-        } = self.layout;
+        let Layout { delimiter, width, has_tail, comments, ref header, .. } = self.layout;
         self.lines.scan(|records| {
-            records
-                .skipped
-                .iter()
-                .try_for_each(|&comment| self.check_comment(comment))?;
+            records.skipped.iter().try_for_each(|&comment| self.check_comment(comment))?;
             let (line, cells) = (records.line, &mut records.cells);
             // Files that were joined repeat their header.
             let is_header = header.names.as_ref().is_some_and(|names| names == cells);
@@ -169,10 +130,7 @@ impl Rows for TextRows {
                 let list = format!("[{}]", cells.split_off(width - 1).join(","));
                 cells.push(list.into());
             }
-            if cells
-                .get(width..)
-                .is_some_and(|extra| extra.iter().all(|cell| cell.is_empty()))
-            {
+            if cells.get(width..).is_some_and(|extra| extra.iter().all(|cell| cell.is_empty())) {
                 return visit(line, &cells[..width]);
             }
             ensure!(

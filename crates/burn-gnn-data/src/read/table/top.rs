@@ -30,10 +30,7 @@ impl Row {
     }
 
     pub fn used_width(&self) -> usize {
-        self.cells
-            .iter()
-            .rposition(|cell| !cell.is_empty())
-            .map_or(0, |last| last + 1)
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 }
 
@@ -54,39 +51,27 @@ pub struct Top {
 
 impl Top {
     /// Under the delimiter that gives known column names, or else the most rows of one width.
-    pub fn best(
-        text: &str,
-        stated: Option<u8>,
-        comments: Comments,
-        expected: &Expected,
-    ) -> Result<Self, AtLine> {
+    pub fn best(text: &str, stated: Option<u8>, comments: Comments, expected: &Expected) -> Result<Self, AtLine> {
         let mut best = Self::read(text, stated.unwrap_or(DELIMITERS[0]), comments);
         let mut fault = None;
         for delimiter in DELIMITERS.into_iter().skip(1).filter(|_| stated.is_none()) {
             let mut other = Self::read(text, delimiter, comments);
             fault = fault.or(other.fault.take());
             let agrees_more = match delimiter {
-                b' ' if best.delimiter == b',' && other.has_only_decimal_commas() => {
-                    other.agreement >= best.agreement
-                }
+                b' ' if best.delimiter == b',' && other.has_only_decimal_commas() => other.agreement >= best.agreement,
                 b' ' if best.agreement > 0.0 => other.agreement > best.agreement + MARGIN_OF_SPACES,
                 _ => other.agreement > best.agreement,
             };
-            if other.agreement > 0.0
-                && (other.is_named(expected), agrees_more) > (best.is_named(expected), false)
-            {
+            if other.agreement > 0.0 && (other.is_named(expected), agrees_more) > (best.is_named(expected), false) {
                 best = other;
             }
         }
         // With no table under any delimiter, what stopped one of them is the likely cause.
-        fault
-            .filter(|_| best.agreement == 0.0)
-            .map_or(Ok(best), Err)
+        fault.filter(|_| best.agreement == 0.0).map_or(Ok(best), Err)
     }
 
     fn read(text: &str, delimiter: u8, comments: Comments) -> Self {
-        let spaced = (delimiter == b' ')
-            .then(|| text[..text.floor_char_boundary(SPACED_BYTES)].replace('\t', " "));
+        let spaced = (delimiter == b' ').then(|| text[..text.floor_char_boundary(SPACED_BYTES)].replace('\t', " "));
         let mut records = Records::new(spaced.as_deref().unwrap_or(text), delimiter, comments);
         let (mut rows, mut cells, mut follows_blank, mut fault) = (Vec::new(), 0, false, None);
         while rows.len() < SAMPLE_ROWS && (cells < SAMPLE_CELLS || rows.len() < TITLE_ROWS) {
@@ -100,11 +85,7 @@ impl Top {
                 cells: records.cells.iter().map(|cell| cell.to_string()).collect(),
                 is_quoted: records.start.starts_with('"'),
                 follows_blank: follows_blank || records.follows_blank,
-                comments: records
-                    .skipped
-                    .iter()
-                    .map(|(_, comment)| comment.to_string())
-                    .collect(),
+                comments: records.skipped.iter().map(|(_, comment)| comment.to_string()).collect(),
             };
             follows_blank = row.used_width() == 0;
             if !follows_blank {
@@ -118,19 +99,11 @@ impl Top {
             let seen = widths.entry(row.cells.len()).or_insert((0, 0, row.line));
             *seen = (seen.0 + 1, seen.1.max(row.used_width()), seen.2);
         }
-        let commonest = (widths.into_values())
-            .max_by_key(|&(count, _, first_line)| (count, std::cmp::Reverse(first_line)));
+        let commonest =
+            (widths.into_values()).max_by_key(|&(count, _, first_line)| (count, std::cmp::Reverse(first_line)));
         let (count, width, _) = commonest.unwrap_or((0, 1, 0));
         let agreement = count as f64 / rows.len().max(1) as f64;
-        let mut top = Self {
-            delimiter,
-            comments,
-            width,
-            numeric: Vec::new(),
-            agreement,
-            rows,
-            fault,
-        };
+        let mut top = Self { delimiter, comments, width, numeric: Vec::new(), agreement, rows, fault };
         top.numeric = top.columns_mostly(is_value);
         top
     }
@@ -139,9 +112,7 @@ impl Top {
     pub fn columns_mostly(&self, test: fn(&str) -> bool) -> Vec<bool> {
         let fitting = Vec::from_iter(self.rows.iter().filter(|row| self.fits(row)));
         let passes = |column: usize| {
-            let cells = fitting[fitting.len() / 2..]
-                .iter()
-                .map(|row| &row.cells[column]);
+            let cells = fitting[fitting.len() / 2..].iter().map(|row| &row.cells[column]);
             let known = cells.filter(|cell| !is_missing_number(cell));
             2 * known.clone().filter(|cell| test(cell)).count() > known.count()
         };
@@ -150,26 +121,19 @@ impl Top {
 
     /// As in `1 2 0,5`.
     fn has_only_decimal_commas(&self) -> bool {
-        let mut cells = self
-            .rows
-            .iter()
-            .filter(|row| self.fits(row))
-            .flat_map(|row| &row.cells);
+        let mut cells = self.rows.iter().filter(|row| self.fits(row)).flat_map(|row| &row.cells);
         cells.all(|cell| !cell.contains(',') || is_number(cell))
     }
 
     fn is_named(&self, expected: &Expected) -> bool {
         let is_split = |cell: &String| self.delimiter != b' ' || !cell.contains([',', ';', '|']);
-        let is_header = |row: &Row| {
-            self.fits(row) && expected.is_named_by(&row.cells) && row.cells.iter().all(is_split)
-        };
+        let is_header =
+            |row: &Row| self.fits(row) && expected.is_named_by(&row.cells) && row.cells.iter().all(is_split);
         self.agreement > 0.0 && self.rows.iter().take(TITLE_ROWS).any(is_header)
     }
 
     pub fn fits(&self, row: &Row) -> bool {
-        row.cells.len() >= self.width
-            && row.used_width() <= self.width
-            && row.filled().count() >= self.width.min(2)
+        row.cells.len() >= self.width && row.used_width() <= self.width && row.filled().count() >= self.width.min(2)
     }
 }
 

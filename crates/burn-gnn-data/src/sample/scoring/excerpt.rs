@@ -31,16 +31,9 @@ impl ScoringGraph {
         let mut reach = Reach::new(index, &overlay);
         let mut by_time = HashMap::<u64, HashSet<(usize, Node)>>::default();
         for (set, id) in seeds {
-            let node = overlay
-                .find(set, id)
-                .map_or_else(|| self.node(set, id).map(Node::Old), Ok)?;
-            let time = overlay
-                .time(set, node)
-                .filter(|_| are_timed && index.config.time_bound.is_some());
-            by_time
-                .entry(time.unwrap_or(f64::INFINITY).to_bits())
-                .or_default()
-                .insert((set, node));
+            let node = overlay.find(set, id).map_or_else(|| self.node(set, id).map(Node::Old), Ok)?;
+            let time = overlay.time(set, node).filter(|_| are_timed && index.config.time_bound.is_some());
+            by_time.entry(time.unwrap_or(f64::INFINITY).to_bits()).or_default().insert((set, node));
             reach.nodes[set].insert(node);
         }
         for (time, seeds) in by_time {
@@ -50,22 +43,13 @@ impl ScoringGraph {
         let nodes = (0..members.len()).map(|set| self.node_set(set, &members[set], &overlay));
         let (nodes, origins) = nodes.collect::<Result<(Vec<_>, Vec<_>), _>>()?;
         let edges = reach.edges.into_iter().enumerate();
-        let edges =
-            edges.map(|(set, old)| self.edge_set(set, Vec::from_iter(old), &members, &overlay));
-        let graph = self
-            .graph()
-            .with_sets(nodes, edges.collect::<Result<_, _>>()?);
-        let index = NeighborIndex {
-            is_excerpt: true,
-            ..NeighborIndex::new(&graph, &index.config)?
-        };
+        let edges = edges.map(|(set, old)| self.edge_set(set, Vec::from_iter(old), &members, &overlay));
+        let graph = self.graph().with_sets(nodes, edges.collect::<Result<_, _>>()?);
+        let index = NeighborIndex { is_excerpt: true, ..NeighborIndex::new(&graph, &index.config)? };
         Ok(Self {
             preprocessing: self.preprocessing.clone(),
             given: vec![None; members.len()],
-            prepared: Prepared {
-                graph,
-                numbers: vec![None; members.len()],
-            },
+            prepared: Prepared { graph, numbers: vec![None; members.len()] },
             index: Some(Arc::new(index)),
             origins: Some(origins),
             borrows_times: false,
@@ -74,19 +58,10 @@ impl ScoringGraph {
     }
 
     /// The members are sorted, so the old come first. Also returns their numbers in the joined graph.
-    fn node_set(
-        &self,
-        set: usize,
-        members: &[Node],
-        overlay: &Overlay,
-    ) -> Result<(NodeSet, Ids), DataError> {
+    fn node_set(&self, set: usize, members: &[Node], overlay: &Overlay) -> Result<(NodeSet, Ids), DataError> {
         let (all, new) = (&self.graph().nodes[set], &overlay.nodes[set]);
         let old = |node: &Node| {
-            if let Node::Old(node) = node {
-                Some(*node)
-            } else {
-                None
-            }
+            if let Node::Old(node) = node { Some(*node) } else { None }
         };
         let mut numbers = Vec::from_iter(members.iter().filter_map(old));
         let (of_old, mut bound) = (all.fields.select(&numbers), all.count());
@@ -99,9 +74,7 @@ impl ScoringGraph {
         }
         let nodes = NodeSet {
             name: all.name.clone(),
-            ids: NodeIds::Named(Names::new(
-                members.iter().map(|&node| overlay.id(set, node)),
-            )?),
+            ids: NodeIds::Named(Names::new(members.iter().map(|&node| overlay.id(set, node)))?),
             fields: Fields::stack(&Vec::from_iter([&of_old].into_iter().chain(new.values()))).0,
             trained: all.trained,
         };
@@ -116,16 +89,9 @@ impl ScoringGraph {
         overlay: &Overlay,
     ) -> Result<EdgeSet, DataError> {
         let (all, ends @ [from, to]) = (&self.graph().edges[set], self.graph().ends[set]);
-        let [sources, targets] =
-            [End::Source, End::Target].map(|end| all.topology.ends(end).as_slice());
-        let of_old = old
-            .iter()
-            .map(|&edge| [sources, targets].map(|nodes| Node::Old(nodes[edge as usize])));
-        let row = |set: usize, node| {
-            members[set]
-                .binary_search(&node)
-                .expect("an edge's ends were reached")
-        };
+        let [sources, targets] = [End::Source, End::Target].map(|end| all.topology.ends(end).as_slice());
+        let of_old = old.iter().map(|&edge| [sources, targets].map(|nodes| Node::Old(nodes[edge as usize])));
+        let row = |set: usize, node| members[set].binary_search(&node).expect("an edge's ends were reached");
         let pairs = of_old.chain(overlay.edges[set].iter().map(|edge| edge.0));
         let pairs = pairs.map(|[source, target]| (row(from, source), row(to, target)));
         let topology = Topology::from_edges(nodes_between(ends, |set| members[set].len()), pairs)?;
@@ -134,10 +100,7 @@ impl ScoringGraph {
             let config = &self.index_for_new_rows()?.config;
             fields = Fields::stack(&[&fields, &overlay.edge_fields(set, config)?]).0;
         }
-        Ok(EdgeSet {
-            fields,
-            ..EdgeSet::new(&all.relation, topology)
-        })
+        Ok(EdgeSet { fields, ..EdgeSet::new(&all.relation, topology) })
     }
 }
 
@@ -171,12 +134,7 @@ impl<'a> Reach<'a> {
     }
 
     fn walk(&mut self, mut frontier: HashSet<(usize, Node)>, time: f64) {
-        let NeighborIndex {
-            graph,
-            config,
-            lanes,
-            ..
-        } = self.index;
+        let NeighborIndex { graph, config, lanes, .. } = self.index;
         let (hops, mut expanded) = (config.fanouts.len(), HashSet::default());
         for hop in 0..=hops {
             // With other fan-outs at other hops, a node that is reached again may need more edges.
@@ -189,18 +147,9 @@ impl<'a> Reach<'a> {
                     continue;
                 }
                 for &(_, node) in frontier.iter().filter(|(set, _)| *set == to) {
-                    let mut sources = self
-                        .senders
-                        .get(&(lane.set, node))
-                        .cloned()
-                        .unwrap_or_default();
+                    let mut sources = self.senders.get(&(lane.set, node)).cloned().unwrap_or_default();
                     if let Node::Old(node) = node {
-                        sources.extend(self.take(
-                            lane,
-                            node,
-                            time,
-                            lane.fanouts[hop.min(hops - 1)],
-                        ));
+                        sources.extend(self.take(lane, node, time, lane.fanouts[hop.min(hops - 1)]));
                     }
                     self.nodes[from].extend(&sources);
                     next.extend(sources.into_iter().map(|source| (from, source)));
@@ -214,19 +163,12 @@ impl<'a> Reach<'a> {
     fn take(&mut self, lane: &Lane, node: u32, time: f64, fanout: usize) -> Vec<Node> {
         let (config, rows) = (&self.index.config, lane.rows());
         let visible = lane.visible(rows.row(node as usize), time, config.time_bound);
-        let most = if config.replace && fanout > 0 {
-            Neighbors::ALL
-        } else {
-            fanout
-        };
+        let most = if config.replace && fanout > 0 { Neighbors::ALL } else { fanout };
         let positions: Vec<usize> = match lane.ranked(node, visible.clone()) {
             Some(ranked) => ranked.take(most).collect(),
             None => visible.collect(),
         };
         self.edges[lane.set].extend(positions.iter().map(|&at| lane.incoming.edges[at]));
-        positions
-            .iter()
-            .map(|&at| Node::Old(rows.columns[at]))
-            .collect()
+        positions.iter().map(|&at| Node::Old(rows.columns[at])).collect()
     }
 }

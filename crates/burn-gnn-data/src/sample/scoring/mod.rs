@@ -49,37 +49,23 @@ impl ScoringGraph {
         let mut prepared = preprocessing.prepare(graph, &mut tally)?;
         let graph = &mut prepared.graph;
         if let Some(config) = neighbors.filter(|config| config.is_limited()) {
-            let hashes = |set: &NodeSet| {
-                Vec::from_iter((0..set.count()).map(|node| hash_of_id(&set.id(node))))
-            };
+            let hashes = |set: &NodeSet| Vec::from_iter((0..set.count()).map(|node| hash_of_id(&set.id(node))));
             let hashes = Vec::from_iter(graph.nodes.iter().map(hashes));
             for (set, &[from, to]) in graph.edges.iter_mut().zip(&graph.ends) {
-                let ends = |(source, target): (u32, u32)| {
-                    [hashes[from][source as usize], hashes[to][target as usize]]
-                };
+                let ends = |(source, target): (u32, u32)| [hashes[from][source as usize], hashes[to][target as usize]];
                 add_priorities(&mut set.fields, set.topology.edges().map(ends), config)?;
             }
         }
-        let borrows = |set: usize| {
-            graph.edges[set].fields.times().is_none() && graph.own_edge_times(set).is_some()
-        };
-        let borrows_times = neighbors.and_then(Neighbors::time_bound).is_some()
-            && (0..graph.edges.len()).any(borrows);
-        let index = neighbors
-            .map(|config| NeighborIndex::new(graph, config))
-            .transpose()?;
+        let borrows = |set: usize| graph.edges[set].fields.times().is_none() && graph.own_edge_times(set).is_some();
+        let borrows_times = neighbors.and_then(Neighbors::time_bound).is_some() && (0..graph.edges.len()).any(borrows);
+        let index = neighbors.map(|config| NeighborIndex::new(graph, config)).transpose()?;
         let given = |(set, numbers): (&NodeSet, &Option<Vec<u32>>)| {
             let (numbers, mut given) = (numbers.as_ref()?, vec![false; set.count()]);
             numbers.iter().for_each(|&node| given[node as usize] = true);
             Some(given)
         };
         Ok(Self {
-            given: graph
-                .nodes
-                .iter()
-                .zip(&prepared.numbers)
-                .map(given)
-                .collect(),
+            given: graph.nodes.iter().zip(&prepared.numbers).map(given).collect(),
             preprocessing,
             prepared,
             index: index.map(Arc::new),
@@ -107,15 +93,10 @@ impl ScoringGraph {
 
     /// The node with an id.
     pub fn node(&self, set: usize, id: &str) -> Result<u32, DataError> {
-        let found = self
-            .position(set, id)
-            .filter(|&node| self.is_known(set, node));
+        let found = self.position(set, id).filter(|&node| self.is_known(set, node));
         found.ok_or_else(|| {
             let name = self.graph().nodes[set].name();
-            DataError::Invalid(format!(
-                "the graph has no `{name}` node with the id {}",
-                quoted(id)
-            ))
+            DataError::Invalid(format!("the graph has no `{name}` node with the id {}", quoted(id)))
         })
     }
 
@@ -129,8 +110,7 @@ impl ScoringGraph {
             nodes: Some((set, rows)),
             pairs: None,
             labels: None,
-            fields: fields
-                .select_where(nodes, |role| !matches!(role, Role::Features | Role::Codes)),
+            fields: fields.select_where(nodes, |role| !matches!(role, Role::Features | Role::Codes)),
         };
         Ok(Sample { graph, seeds })
     }
@@ -146,9 +126,7 @@ impl ScoringGraph {
         let ids = Vec::from_iter(0..pairs.len() as u32);
         let seeds = Seeds {
             pairs: Some(Pairs {
-                triples: triples
-                    .map(|(pair, &[source, target])| (pair.0, source, target))
-                    .collect(),
+                triples: triples.map(|(pair, &[source, target])| (pair.0, source, target)).collect(),
                 links: ids.clone(),
             }),
             ids,
@@ -169,9 +147,7 @@ impl ScoringGraph {
             return Ok((whole.into(), seeds.map(|(_, node, _)| node).collect()));
         };
         let mut around = index.start();
-        let rows = seeds
-            .map(|(set, node, time)| around.seed(set, node, time))
-            .collect();
+        let rows = seeds.map(|(set, node, time)| around.seed(set, node, time)).collect();
         let mut graph = around.expand(&Arc::default(), Draws::Fixed(0))?;
         for (ids, origins) in graph.node_ids.iter_mut().zip(self.origins.iter().flatten()) {
             *ids = origins.pick(ids.as_slice());
@@ -187,9 +163,7 @@ impl ScoringGraph {
 
     /// A node of training that was not given has no values, but may need none.
     fn is_known(&self, set: usize, node: u32) -> bool {
-        let is_given = self.given[set]
-            .as_ref()
-            .is_none_or(|given| given[node as usize]);
+        let is_given = self.given[set].as_ref().is_none_or(|given| given[node as usize]);
         is_given || !self.preprocessing.nodes[set].fields.needs_values()
     }
 
@@ -200,8 +174,8 @@ impl ScoringGraph {
             DataError::Invalid,
             "a relation takes its times from its reverse, so it cannot be sampled around new rows; {WAY_OUT}"
         );
-        self.index.as_deref().ok_or_else(|| {
-            DataError::Invalid(format!("the model reads the whole graph, so {WAY_OUT}"))
-        })
+        self.index
+            .as_deref()
+            .ok_or_else(|| DataError::Invalid(format!("the model reads the whole graph, so {WAY_OUT}")))
     }
 }

@@ -40,17 +40,8 @@ impl NewRows {
 
     /// Adds a node, whose id the graph must not have. The only type of a plain graph is `node`.
     #[must_use]
-    pub fn with_node(
-        mut self,
-        node_type: impl Into<String>,
-        id: impl Into<String>,
-        row: Row,
-    ) -> Self {
-        self.nodes.push(NewNode {
-            node_type: node_type.into(),
-            id: id.into(),
-            row,
-        });
+    pub fn with_node(mut self, node_type: impl Into<String>, id: impl Into<String>, row: Row) -> Self {
+        self.nodes.push(NewNode { node_type: node_type.into(), id: id.into(), row });
         self
     }
 
@@ -64,11 +55,8 @@ impl NewRows {
         target: impl Into<String>,
         row: Row,
     ) -> Self {
-        self.edges.push(NewEdge {
-            relation: relation.into(),
-            ends: [source.into(), target.into()],
-            row,
-        });
+        self.edges
+            .push(NewEdge { relation: relation.into(), ends: [source.into(), target.into()], row });
         self
     }
 }
@@ -107,14 +95,9 @@ impl Row {
         let mut fields = Fields::new(1);
         for (role, field) in &self.0 {
             let is_number = matches!(role, Role::Times | Role::Weights);
-            let parsed = is_number
-                .then(|| crate::graph::inputs::numbers(field))
-                .transpose();
+            let parsed = is_number.then(|| crate::graph::inputs::numbers(field)).transpose();
             let parsed = parsed.map_err(|cause| DataError::Invalid(format!("`{role}` {cause}")))?;
-            fields.insert(
-                role.clone(),
-                parsed.map_or_else(|| field.clone(), Field::numbers),
-            )?;
+            fields.insert(role.clone(), parsed.map_or_else(|| field.clone(), Field::numbers))?;
         }
         Ok(fields)
     }

@@ -50,9 +50,7 @@ impl<'a> Overlay<'a> {
             );
             overlay.add_node(set, &node.id, &node.row)?;
         }
-        rows.edges
-            .iter()
-            .try_for_each(|edge| overlay.add_edge(edge))?;
+        rows.edges.iter().try_for_each(|edge| overlay.add_edge(edge))?;
         Ok(overlay)
     }
 
@@ -64,11 +62,7 @@ impl<'a> Overlay<'a> {
     pub fn id(&self, set: usize, node: Node) -> String {
         match node {
             Node::Old(node) => self.base.graph().nodes[set].id(node as usize).into(),
-            Node::New(at) => self.nodes[set]
-                .get_index(at)
-                .expect("it was added")
-                .0
-                .clone(),
+            Node::New(at) => self.nodes[set].get_index(at).expect("it was added").0.clone(),
         }
     }
 
@@ -85,9 +79,7 @@ impl<'a> Overlay<'a> {
         let mut fields = Fields::stack(&Vec::from_iter(edges.iter().map(|edge| &edge.1))).0;
         if config.is_limited() {
             let hash = |set, node| hash_of_id(&self.id(set, node));
-            let ends = edges
-                .iter()
-                .map(|&([source, target], _)| [hash(from, source), hash(to, target)]);
+            let ends = edges.iter().map(|&([source, target], _)| [hash(from, source), hash(to, target)]);
             add_priorities(&mut fields, ends, config)?;
         }
         Ok(fields)
@@ -95,36 +87,24 @@ impl<'a> Overlay<'a> {
 
     fn add_node(&mut self, set: usize, id: &str, row: &Row) -> Result<Node, DataError> {
         let schema = &self.base.preprocessing.nodes[set];
-        let fields = schema
-            .fields
-            .apply(&row.fields()?, &schema.owner(), &mut self.tally)?;
+        let fields = schema.fields.apply(&row.fields()?, &schema.owner(), &mut self.tally)?;
         if self.base.position(set, id).is_none() {
             schema.count_new(id, &mut self.tally);
         }
         // A selection no longer holds the columns, and so stacks with the loaded graph's rows.
-        Ok(Node::New(
-            self.nodes[set]
-                .insert_full(id.into(), fields.select(&[0]))
-                .0,
-        ))
+        Ok(Node::New(self.nodes[set].insert_full(id.into(), fields.select(&[0])).0))
     }
 
     fn add_edge(&mut self, edge: &NewEdge) -> Result<(), DataError> {
         let (graph, preprocessing) = (self.base.graph(), &*self.base.preprocessing);
         let relation = graph.relation(&edge.relation)?;
         let mut ends = [Node::Old(0); 2];
-        for ((end, id), set) in ends
-            .iter_mut()
-            .zip(&edge.ends)
-            .zip(graph.relation_ends(relation))
-        {
+        for ((end, id), set) in ends.iter_mut().zip(&edge.ends).zip(graph.relation_ends(relation)) {
             *end = match self.find(set, id) {
                 Some(node) => node,
                 None if preprocessing.nodes[set].fields.needs_values() => {
                     let unknown = self.base.node(set, id).expect_err("it was not found");
-                    return Err(DataError::Invalid(format!(
-                        "{unknown}; give its columns with `with_node`"
-                    )));
+                    return Err(DataError::Invalid(format!("{unknown}; give its columns with `with_node`")));
                 }
                 None => self.add_node(set, id, &Row::new())?,
             };
@@ -135,30 +115,15 @@ impl<'a> Overlay<'a> {
             copies.push((relation, [ends[1], ends[0]]));
         }
         if let Some(reverse) = preprocessing.added_reverse(relation) {
-            copies.extend(
-                copies
-                    .clone()
-                    .iter()
-                    .map(|&(_, [source, target])| (reverse, [target, source])),
-            );
+            copies.extend(copies.clone().iter().map(|&(_, [source, target])| (reverse, [target, source])));
         }
         let (given, mut repeated) = (edge.row.fields()?, Tally::default());
         for (copy, (relation, ends)) in copies.into_iter().enumerate() {
             let schema = &preprocessing.edges[set_of(relation)];
-            let tally = if copy == 0 {
-                &mut self.tally
-            } else {
-                &mut repeated
-            };
-            let mut fields =
-                schema
-                    .fields
-                    .apply(&given, &owner_of_edges(&schema.relation), tally)?;
+            let tally = if copy == 0 { &mut self.tally } else { &mut repeated };
+            let mut fields = schema.fields.apply(&given, &owner_of_edges(&schema.relation), tally)?;
             if let Some(names) = preprocessing.relations.clone() {
-                fields.insert(
-                    Role::Relations,
-                    Field::named_codes(names, vec![relation as u32])?,
-                )?;
+                fields.insert(Role::Relations, Field::named_codes(names, vec![relation as u32])?)?;
             }
             self.edges[set_of(relation)].push((ends, fields.select(&[0])));
         }

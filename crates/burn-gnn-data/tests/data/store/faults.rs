@@ -17,11 +17,7 @@ use crate::plain;
 const MANIFEST: &str = "graph-store.json";
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::from_iter(
-        fs::read_dir(folder)
-            .unwrap()
-            .map(|entry| entry.unwrap().path()),
-    );
+    let mut paths = Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
     paths.sort();
     paths
 }
@@ -44,10 +40,7 @@ fn any_cut_or_changed_byte_or_lost_file_is_told() {
             fs::write(&file, bytes).unwrap();
             let error = read_store(folder.path()).unwrap_err();
             let name = file.file_name().unwrap().to_str().unwrap();
-            assert!(
-                name == MANIFEST || error.to_string().contains(name),
-                "{error}"
-            );
+            assert!(name == MANIFEST || error.to_string().contains(name), "{error}");
         }
         fs::remove_file(&file).unwrap();
         assert!(read_store(folder.path()).is_err());
@@ -60,16 +53,9 @@ fn any_cut_or_changed_byte_or_lost_file_is_told() {
 fn a_newer_store_is_named_and_left_whole() {
     let folder = tempfile::tempdir().unwrap();
     drop(stored(&shop(), folder.path()));
-    fs::write(
-        folder.path().join(MANIFEST),
-        r#"{"version": 2, "shards": []}"#,
-    )
-    .unwrap();
+    fs::write(folder.path().join(MANIFEST), r#"{"version": 2, "shards": []}"#).unwrap();
     let error = read_store(folder.path()).unwrap_err().to_string();
-    assert!(
-        error.contains("version 2") && error.contains("newer burn-gnn"),
-        "{error}"
-    );
+    assert!(error.contains("version 2") && error.contains("newer burn-gnn"), "{error}");
     let before = entries(folder.path());
     drop(StoreWriter::create(folder.path()).unwrap());
     assert_eq!(entries(folder.path()), before);
@@ -92,14 +78,8 @@ fn describe(store: &Path, description: &Value) {
 /// The JSON pointers of all numbers and strings.
 fn leaves(value: &Value, at: String) -> Vec<String> {
     match value {
-        Value::Array(items) => (0..)
-            .zip(items)
-            .flat_map(|(key, item)| leaves(item, format!("{at}/{key}")))
-            .collect(),
-        Value::Object(items) => items
-            .iter()
-            .flat_map(|(key, item)| leaves(item, format!("{at}/{key}")))
-            .collect(),
+        Value::Array(items) => (0..).zip(items).flat_map(|(key, item)| leaves(item, format!("{at}/{key}"))).collect(),
+        Value::Object(items) => items.iter().flat_map(|(key, item)| leaves(item, format!("{at}/{key}"))).collect(),
         _ => vec![at],
     }
 }
@@ -109,18 +89,11 @@ fn is_refused(store: &Path) -> bool {
     match read_store(store) {
         Ok(graph) => {
             let seeds = NodeSampler::of_type(&graph, graph.node_sets()[0].name()).unwrap();
-            seeds
-                .with_neighbors(&Neighbors::all(3))
-                .unwrap()
-                .sample(&[0, 1, 2], 0)
-                .unwrap();
+            seeds.with_neighbors(&Neighbors::all(3)).unwrap().sample(&[0, 1, 2], 0).unwrap();
             false
         }
         Err(error) => {
-            assert!(
-                matches!(error, DataError::File { .. } | DataError::Io { .. }),
-                "{error}"
-            );
+            assert!(matches!(error, DataError::File { .. } | DataError::Io { .. }), "{error}");
             true
         }
     }
@@ -131,16 +104,9 @@ fn wrong_contents_under_right_checksums_are_never_followed() {
     let folder = tempfile::tempdir().unwrap();
     let (store, contents) = (folder.path(), folder.path().join("graph-store-1"));
     drop(stored(&shop(), store));
-    let whole: Value =
-        serde_json::from_slice(&fs::read(contents.join("graph.json")).unwrap()).unwrap();
+    let whole: Value = serde_json::from_slice(&fs::read(contents.join("graph.json")).unwrap()).unwrap();
     for leaf in leaves(&whole, String::new()) {
-        for value in [
-            Value::from(0),
-            1.into(),
-            9.into(),
-            u64::MAX.into(),
-            "../graph-store.json".into(),
-        ] {
+        for value in [Value::from(0), 1.into(), 9.into(), u64::MAX.into(), "../graph-store.json".into()] {
             let mut changed = whole.clone();
             *changed.pointer_mut(&leaf).unwrap() = value;
             describe(store, &changed);
@@ -179,9 +145,7 @@ fn conversion_process() {
         return;
     };
     let store = StoreWriter::create(folder).unwrap();
-    let _edges = store
-        .edges(9, (0..100_000).map(|edge| (edge % 9, 0)))
-        .unwrap();
+    let _edges = store.edges(9, (0..100_000).map(|edge| (edge % 9, 0))).unwrap();
     let mut features = store.features(1).unwrap();
     features.push(&vec![1.0; 100_000]).unwrap();
     println!("halfway");
@@ -199,12 +163,7 @@ fn a_conversion_that_is_killed_or_fails_leaves_the_old_store_whole() {
     let before = entries(path);
 
     let mut process = Command::new(env::current_exe().unwrap())
-        .args([
-            "--ignored",
-            "--exact",
-            "--nocapture",
-            "store::faults::conversion_process",
-        ])
+        .args(["--ignored", "--exact", "--nocapture", "store::faults::conversion_process"])
         .env(FOLDER, path)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

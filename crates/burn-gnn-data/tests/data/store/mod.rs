@@ -6,8 +6,8 @@ mod faults;
 use std::{fs, path::Path};
 
 use burn_gnn_data::{
-    Contents, EdgeSet, Field, Format, GraphData, Names, Neighbors, NodeSampler, NodeSet, Precision,
-    Role, Sampler, StoreWriter, TimeBound, read, read_npy, read_store,
+    Contents, EdgeSet, Field, Format, GraphData, Names, Neighbors, NodeSampler, NodeSet, Precision, Role, Sampler,
+    StoreWriter, TimeBound, read, read_npy, read_store,
 };
 use burn_gnn_graph::{Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
@@ -32,16 +32,10 @@ fn shop() -> GraphData {
         .and_then(|set| set.with_field(Role::Times, Field::numbers(vec![1.5, 2e9, -3.0])))
         .and_then(|set| set.with_field("../town", Field::categories(["oslo", "", "bonn"])?));
     let items = NodeSet::new("item", 2)
-        .with_field(
-            Role::Codes,
-            Field::lists(5, [vec![], vec![4, 4, 0]]).unwrap(),
-        )
+        .with_field(Role::Codes, Field::lists(5, [vec![], vec![4, 4, 0]]).unwrap())
         .and_then(|set| set.with_field("shelf", Field::codes([2, 7], vec![1, 6, 0, 0])?))
         .and_then(|set| set.with_field("size", ramp(2, 3)));
-    let between = Nodes::Bipartite {
-        sources: 3,
-        targets: 2,
-    };
+    let between = Nodes::Bipartite { sources: 3, targets: 2 };
     let buys = Topology::from_edges(between, [(2, 1), (0, 0), (2, 1), (1, 0)]).unwrap();
     let buys = EdgeSet::new(("user", "buys", "item"), buys)
         .with_field(Role::Weights, ramp(4, 1))
@@ -64,40 +58,28 @@ fn a_store_gives_back_every_kind_of_graph() {
         assert_eq!(stored(&found, folder.path()), graph);
         assert_eq!(found, graph);
     }
-    assert!(matches!(
-        read(folder.path()),
-        Ok((Format::Store, Contents::Graph(_)))
-    ));
+    assert!(matches!(read(folder.path()), Ok((Format::Store, Contents::Graph(_)))));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store_1");
 
 /// The features of `shop` are exact in each.
-const PRECISIONS: [(Precision, &str); 3] = [
-    (Precision::F32, "f32"),
-    (Precision::F16, "f16"),
-    (Precision::Bf16, "bf16"),
-];
+const PRECISIONS: [(Precision, &str); 3] =
+    [(Precision::F32, "f32"), (Precision::F16, "f16"), (Precision::Bf16, "bf16")];
 
 #[test]
 fn stores_of_format_1_open_whole() {
     let widened = |graph: GraphData| {
         let all = |field: &Field| field.select(&Vec::from_iter(0..field.rows() as u32));
-        let nodes = graph
-            .node_sets()
-            .iter()
-            .map(|set| match set.fields().get(Role::Features) {
-                Some(field) => set.clone().with_field(Role::Features, all(field)).unwrap(),
-                None => set.clone(),
-            });
-        let edges = graph
-            .edge_sets()
-            .iter()
-            .map(|set| match set.fields().get(Role::Features) {
-                Some(field) => set.clone().with_field(Role::Features, all(field)).unwrap(),
-                None => set.clone(),
-            });
+        let nodes = graph.node_sets().iter().map(|set| match set.fields().get(Role::Features) {
+            Some(field) => set.clone().with_field(Role::Features, all(field)).unwrap(),
+            None => set.clone(),
+        });
+        let edges = graph.edge_sets().iter().map(|set| match set.fields().get(Role::Features) {
+            Some(field) => set.clone().with_field(Role::Features, all(field)).unwrap(),
+            None => set.clone(),
+        });
         let reverses = Vec::from_iter((0..4).map(|relation| graph.reverse_of(relation)));
         (GraphData::from_sets(nodes, edges).unwrap(), reverses)
     };
@@ -110,10 +92,7 @@ fn stores_of_format_1_open_whole() {
 #[test]
 #[ignore = "writes the fixture of a new format"]
 fn write_a_fixture() {
-    assert!(
-        !Path::new(FIXTURE).exists(),
-        "a format's fixture is never written again"
-    );
+    assert!(!Path::new(FIXTURE).exists(), "a format's fixture is never written again");
     for (precision, name) in PRECISIONS {
         let folder = Path::new(FIXTURE).join(name);
         let store = StoreWriter::create(&folder).unwrap();
@@ -127,19 +106,11 @@ fn the_arrays_are_plain_npy_files() {
     let folder = tempfile::tempdir().unwrap();
     stored(&shop(), folder.path());
     let array = |name: &str| read_npy(folder.path().join("graph-store-1").join(name)).unwrap();
-    assert_eq!(
-        array("nodes-0-features.npy").to_floats().unwrap(),
-        ramp(3, 2)
-    );
-    for (name, expected) in [
-        ("offsets", &[0.0, 2.0, 4.0][..]),
-        ("columns", &[0.0, 1.0, 2.0, 2.0]),
-        ("positions", &[1.0, 3.0, 0.0, 2.0]),
-    ] {
-        assert_eq!(
-            Vec::from_iter(array(&format!("edges-0-{name}.npy")).values()),
-            expected
-        );
+    assert_eq!(array("nodes-0-features.npy").to_floats().unwrap(), ramp(3, 2));
+    for (name, expected) in
+        [("offsets", &[0.0, 2.0, 4.0][..]), ("columns", &[0.0, 1.0, 2.0, 2.0]), ("positions", &[1.0, 3.0, 0.0, 2.0])]
+    {
+        assert_eq!(Vec::from_iter(array(&format!("edges-0-{name}.npy")).values()), expected);
     }
 }
 
@@ -148,28 +119,15 @@ fn half_precision_rounds_and_refuses_what_it_cannot_hold() {
     let folder = tempfile::tempdir().unwrap();
     let write = |precision, values: [f32; 2]| {
         let features = Field::floats(1, values.into()).unwrap();
-        let graph = plain(2, [(0, 1)])
-            .with_node_field(Role::Features, features)
-            .unwrap();
+        let graph = plain(2, [(0, 1)]).with_node_field(Role::Features, features).unwrap();
         let store = StoreWriter::create(folder.path()).unwrap();
         store.with_precision(precision).finish(&graph)?;
         read_store(folder.path()).map(|graph| floats(graph.nodes().fields(), Role::Features))
     };
-    assert_eq!(
-        write(Precision::F16, [2049.0, -0.5]).unwrap(),
-        [2048.0, -0.5]
-    );
-    assert_eq!(
-        write(Precision::Bf16, [257.0, 131_072.0]).unwrap(),
-        [256.0, 131_072.0]
-    );
-    let error = write(Precision::F16, [1.0, 70_000.0])
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.contains("row 1 has 70000") && error.contains("bf16"),
-        "{error}"
-    );
+    assert_eq!(write(Precision::F16, [2049.0, -0.5]).unwrap(), [2048.0, -0.5]);
+    assert_eq!(write(Precision::Bf16, [257.0, 131_072.0]).unwrap(), [256.0, 131_072.0]);
+    let error = write(Precision::F16, [1.0, 70_000.0]).unwrap_err().to_string();
+    assert!(error.contains("row 1 has 70000") && error.contains("bf16"), "{error}");
 }
 
 #[test]
@@ -177,18 +135,12 @@ fn parts_that_are_made_on_disk_are_checked() {
     let folder = tempfile::tempdir().unwrap();
     let store = StoreWriter::create(folder.path()).unwrap();
     let edges = [(0, 1), (2, -1)];
-    assert_eq!(
-        store.edges(3, edges).unwrap_err().to_string(),
-        Topology::from_edges(3, edges).unwrap_err().to_string()
-    );
+    assert_eq!(store.edges(3, edges).unwrap_err().to_string(), Topology::from_edges(3, edges).unwrap_err().to_string());
     assert!(store.features(0).is_err());
     let mut features = store.features(2).unwrap();
     assert!(features.push(&[1.0]).is_err() && features.push(&[1.0, f32::NAN]).is_err());
     features.push(&[1.0, 2.0]).unwrap();
-    assert_eq!(
-        features.finish().unwrap(),
-        Field::floats(2, vec![1.0, 2.0]).unwrap()
-    );
+    assert_eq!(features.finish().unwrap(), Field::floats(2, vec![1.0, 2.0]).unwrap());
 }
 
 proptest! {

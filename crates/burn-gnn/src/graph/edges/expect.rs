@@ -12,20 +12,8 @@ use crate::{
 
 impl Edges {
     #[track_caller]
-    pub(super) fn expect_rows<const D: usize>(
-        &self,
-        operation: &str,
-        argument: &str,
-        values: &Tensor<D>,
-    ) {
-        expect_size(
-            operation,
-            argument,
-            &values.dims(),
-            0,
-            self.graph.num_edges(),
-            "one row per edge",
-        );
+    pub(super) fn expect_rows<const D: usize>(&self, operation: &str, argument: &str, values: &Tensor<D>) {
+        expect_size(operation, argument, &values.dims(), 0, self.graph.num_edges(), "one row per edge");
         expect_device(operation, argument, &values.device(), self.graph.device());
     }
 
@@ -33,14 +21,9 @@ impl Edges {
     #[track_caller]
     pub(crate) fn expect_features(&self, operation: &str, width: Option<usize>) {
         match (&self.features, width) {
-            (Some(features), Some(width)) => expect_size(
-                operation,
-                "features",
-                &features.dims(),
-                1,
-                width,
-                "the width that it was set up for",
-            ),
+            (Some(features), Some(width)) => {
+                expect_size(operation, "features", &features.dims(), 1, width, "the width that it was set up for")
+            }
             (None, Some(_)) => {
                 panic!(
                     "{operation} needs edge features; pass `graph.with_features(..)`. A data set's edges bring \
@@ -93,14 +76,7 @@ impl Edges {
     #[track_caller]
     pub(crate) fn expect_one_weight(&self, operation: &str) {
         if let Some(weights) = &self.weights {
-            expect_size(
-                operation,
-                "weights",
-                &weights.values.dims(),
-                1,
-                1,
-                "one weight per edge",
-            );
+            expect_size(operation, "weights", &weights.values.dims(), 1, 1, "one weight per edge");
         }
     }
 
@@ -108,9 +84,6 @@ impl Edges {
     #[track_caller]
     pub(crate) fn expect_square(&self, operation: &str) {
         let nodes = self.graph.nodes();
-        assert!(
-            matches!(nodes, Nodes::Square(_)),
-            "{operation} needs one set of nodes, not {nodes}"
-        );
+        assert!(matches!(nodes, Nodes::Square(_)), "{operation} needs one set of nodes, not {nodes}");
     }
 }

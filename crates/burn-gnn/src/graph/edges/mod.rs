@@ -51,16 +51,8 @@ impl Edges {
     pub fn weighted<const D: usize>(self, weights: Tensor<D>) -> Self {
         const { assert!(D == 1 || D == 2, "weights are [edges] or [edges, heads]") };
         self.expect_rows("weighted", "weights", &weights);
-        let weights = Weights {
-            values: as_matrix(weights),
-            sorted: Default::default(),
-            scales: ScaleCache::default(),
-        };
-        Self {
-            weights: Some(Arc::new(weights)),
-            has_weights_of_data: false,
-            ..self
-        }
+        let weights = Weights { values: as_matrix(weights), sorted: Default::default(), scales: ScaleCache::default() };
+        Self { weights: Some(Arc::new(weights)), has_weights_of_data: false, ..self }
     }
 
     /// Sets the features, `[edges, width]`, for layers that read them.
@@ -68,10 +60,7 @@ impl Edges {
     #[track_caller]
     pub fn with_features(self, features: Tensor<2>) -> Self {
         self.expect_rows("with_features", "features", &features);
-        Self {
-            features: Some(features),
-            ..self
-        }
+        Self { features: Some(features), ..self }
     }
 
     /// Sets the relation of each edge, for relational layers. The index's bound is the number of
@@ -82,24 +71,9 @@ impl Edges {
     #[must_use]
     #[track_caller]
     pub fn with_relations(self, relations: &Index) -> Self {
-        expect_size(
-            "with_relations",
-            "relations",
-            &[relations.len()],
-            0,
-            self.graph.num_edges(),
-            "one id per edge",
-        );
-        expect_device(
-            "with_relations",
-            "relations",
-            relations.device(),
-            self.graph.device(),
-        );
-        Self {
-            relations: Some(Arc::new(Relations::new(&self.graph, relations))),
-            ..self
-        }
+        expect_size("with_relations", "relations", &[relations.len()], 0, self.graph.num_edges(), "one id per edge");
+        expect_device("with_relations", "relations", relations.device(), self.graph.device());
+        Self { relations: Some(Arc::new(Relations::new(&self.graph, relations))), ..self }
     }
 
     /// The relations.
@@ -132,12 +106,11 @@ impl Edges {
         let edges = self
             .relations()
             .into_iter()
-            .fold(edges, |edges, relations| {
-                edges.with_relations(&relations.to_device(device))
-            });
-        let edges = self.weights().into_iter().fold(edges, |edges, weights| {
-            edges.weighted(weights.to_device(device))
-        });
+            .fold(edges, |edges, relations| edges.with_relations(&relations.to_device(device)));
+        let edges = self
+            .weights()
+            .into_iter()
+            .fold(edges, |edges, weights| edges.weighted(weights.to_device(device)));
         Self {
             features: self.features().map(|features| features.to_device(device)),
             has_weights_of_data: self.has_weights_of_data,
@@ -170,59 +143,37 @@ impl Edges {
     }
 
     pub(crate) fn with_weights_of_data(self, has_weights_of_data: bool) -> Self {
-        Self {
-            has_weights_of_data,
-            ..self
-        }
+        Self { has_weights_of_data, ..self }
     }
 
     pub(crate) fn without_weights(&self) -> Self {
-        Self {
-            weights: None,
-            ..self.clone()
-        }
+        Self { weights: None, ..self.clone() }
     }
 
     pub(crate) fn without_features(&self) -> Self {
-        Self {
-            features: None,
-            ..self.clone()
-        }
+        Self { features: None, ..self.clone() }
     }
 
     pub(crate) fn without_relations(&self) -> Self {
-        Self {
-            relations: None,
-            ..self.clone()
-        }
+        Self { relations: None, ..self.clone() }
     }
 
     pub(crate) fn heads(&self) -> usize {
-        self.weights
-            .as_ref()
-            .map_or(1, |weights| weights.values.dims()[1])
+        self.weights.as_ref().map_or(1, |weights| weights.values.dims()[1])
     }
 
     /// Where factors that follow from these weights are kept.
     pub(crate) fn scales(&self) -> &ScaleCache {
-        self.weights
-            .as_ref()
-            .map_or(self.graph.scales(), |weights| &weights.scales)
+        self.weights.as_ref().map_or(self.graph.scales(), |weights| &weights.scales)
     }
 
     /// A copy that backward can hold without keeping the autodiff graph alive.
     pub(crate) fn detached(&self) -> DetachedEdges {
-        let weights = self
-            .weights
-            .as_ref()
-            .map(|weights| match weights.values.is_tracked() {
-                true => DetachedWeights::Changing(weights.values.clone().without_autodiff().into()),
-                false => DetachedWeights::Constant(weights.clone()),
-            });
-        DetachedEdges {
-            graph: self.graph.clone(),
-            weights,
-        }
+        let weights = self.weights.as_ref().map(|weights| match weights.values.is_tracked() {
+            true => DetachedWeights::Changing(weights.values.clone().without_autodiff().into()),
+            false => DetachedWeights::Constant(weights.clone()),
+        });
+        DetachedEdges { graph: self.graph.clone(), weights }
     }
 
     /// The edges by the node at `rows`, for a kernel.
@@ -260,12 +211,7 @@ impl DetachedEdges {
             // Outside `get_or_init`, because a kernel may wait for other threads.
             if sorted.get().is_none() {
                 let (x, count) = (weights.values.clone(), self.graph.num_edges());
-                _ = sorted.set(crate::memory::run(Gather {
-                    x,
-                    ids,
-                    count,
-                    winners: None,
-                }));
+                _ = sorted.set(crate::memory::run(Gather { x, ids, count, winners: None }));
             }
             messages.weights = sorted.get().cloned();
         }
@@ -294,13 +240,7 @@ impl Graph {
 
 impl From<Graph> for Edges {
     fn from(graph: Graph) -> Self {
-        Self {
-            graph,
-            weights: None,
-            has_weights_of_data: false,
-            features: None,
-            relations: None,
-        }
+        Self { graph, weights: None, has_weights_of_data: false, features: None, relations: None }
     }
 }
 

@@ -30,15 +30,7 @@ pub struct DistMultConfig {
 impl DistMultConfig {
     /// Makes the decoder.
     pub fn init(&self, device: &Device) -> DistMult {
-        DistMult {
-            weight: linear::new(
-                [self.relations, self.d_input],
-                false,
-                &self.initializer,
-                device,
-            )
-            .weight,
-        }
+        DistMult { weight: linear::new([self.relations, self.d_input], false, &self.initializer, device).weight }
     }
 }
 
@@ -73,52 +65,30 @@ impl Decoder for DistMult {
         let score = |chunk: Chunk| {
             let [at_nodes, at_relations] = [(nodes, chunk.nodes), (count, chunk.relations)]
                 .map(|(bound, ids)| Index::new(bound, ids, device).expect("the ids were checked"));
-            let graph = Graph::from_edges(
-                Nodes::Bipartite {
-                    sources: nodes,
-                    targets: at_nodes.len(),
-                },
-                chunk.pairs,
-                device,
-            )
-            .expect("the ids were checked");
+            let graph =
+                Graph::from_edges(Nodes::Bipartite { sources: nodes, targets: at_nodes.len() }, chunk.pairs, device)
+                    .expect("the ids were checked");
             let dots = move |_: &Option<Mlp>, [x, weight]: [Tensor<2>; 2]| {
                 let queries = times(gather(x.clone(), &at_nodes), gather(weight, &at_relations));
                 reshaped(edge_dot(x, queries, &graph), [graph.num_edges(), 1])
             };
             let inputs = [x.clone(), weight.clone()];
-            if is_alone {
-                dots(&None, inputs)
-            } else {
-                recompute(&None, inputs, dots)
-            }
+            if is_alone { dots(&None, inputs) } else { recompute(&None, inputs, dots) }
         };
         stack_rows(chunks.into_iter().map(score).collect())
     }
 
-    fn score_all(
-        &self,
-        known: Tensor<2>,
-        relations: &Index,
-        candidates: Tensor<2>,
-        _: End,
-    ) -> Tensor<2> {
+    fn score_all(&self, known: Tensor<2>, relations: &Index, candidates: Tensor<2>, _: End) -> Tensor<2> {
         let weight = self.weight.val();
         expect_relations("DistMult", weight.dims()[0], relations, known.dims()[0]);
-        let relations = Index::new(weight.dims()[0], relations.as_slice(), relations.device())
-            .expect("the relations were checked");
+        let relations =
+            Index::new(weight.dims()[0], relations.as_slice(), relations.device()).expect("the relations were checked");
         all_dots(times(known, gather(weight, &relations)), candidates)
     }
 }
 
 fn chunks(pairs: &Graph, relations: &Index, limit: usize) -> Vec<Chunk> {
-    let triples = || {
-        relations
-            .as_slice()
-            .iter()
-            .copied()
-            .zip(pairs.topology().edges())
-    };
+    let triples = || relations.as_slice().iter().copied().zip(pairs.topology().edges());
     let mut uses = HashMap::<(u32, u32), u32>::default();
     for (relation, (source, target)) in triples() {
         *uses.entry((relation, source)).or_default() += 1;
@@ -127,17 +97,11 @@ fn chunks(pairs: &Graph, relations: &Index, limit: usize) -> Vec<Chunk> {
     let (mut chunks, mut chunk) = (Vec::new(), Chunk::default());
     for (relation, (source, target)) in triples() {
         if chunk.nodes.len() == limit {
-            chunks.push(Chunk {
-                queries: HashMap::default(),
-                ..std::mem::take(&mut chunk)
-            });
+            chunks.push(Chunk { queries: HashMap::default(), ..std::mem::take(&mut chunk) });
         }
         // The score is symmetric, so the end that more pairs share makes the query.
-        let (shared, other) = if uses[&(relation, source)] >= uses[&(relation, target)] {
-            (source, target)
-        } else {
-            (target, source)
-        };
+        let (shared, other) =
+            if uses[&(relation, source)] >= uses[&(relation, target)] { (source, target) } else { (target, source) };
         let query = *chunk.queries.entry((relation, shared)).or_insert_with(|| {
             chunk.nodes.push(shared);
             chunk.relations.push(relation);

@@ -29,15 +29,9 @@ pub struct MlpDecoderConfig {
 impl MlpDecoderConfig {
     /// Makes the decoder.
     pub fn init(&self, device: &Device) -> MlpDecoder {
-        let widths = vec![
-            3 * self.d_input + self.relations.unwrap_or(0),
-            self.d_hidden,
-            self.d_output,
-        ];
+        let widths = vec![3 * self.d_input + self.relations.unwrap_or(0), self.d_hidden, self.d_output];
         MlpDecoder {
-            network: MlpConfig::new(widths)
-                .with_dropout(self.dropout)
-                .init(device),
+            network: MlpConfig::new(widths).with_dropout(self.dropout).init(device),
             relations: self.relations,
         }
     }
@@ -63,15 +57,11 @@ impl Decoder for MlpDecoder {
             let (source, target) = (chunk.source(), chunk.target());
             let one_hot = known.map(|known| {
                 let codes = chunk.edge_codes(0);
-                let all = Tensor::arange(0..known as i64, (&codes.device(), codes.dtype()))
-                    .unsqueeze::<2>();
+                let all = Tensor::arange(0..known as i64, (&codes.device(), codes.dtype())).unsqueeze::<2>();
                 codes.equal(all).float().cast(source.dtype())
             });
             network.forward(Tensor::cat(
-                [source.clone(), target.clone(), source * target]
-                    .into_iter()
-                    .chain(one_hot)
-                    .collect(),
+                [source.clone(), target.clone(), source * target].into_iter().chain(one_hot).collect(),
                 1,
             ))
         })

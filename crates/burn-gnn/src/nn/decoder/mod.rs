@@ -32,35 +32,18 @@ pub trait Decoder: Module {
     /// - known: `[queries, width]`, with a relation for each
     /// - candidates: `[candidates, width]`
     /// - output: `[queries, candidates]`
-    fn score_all(
-        &self,
-        known: Tensor<2>,
-        relations: &Index,
-        candidates: Tensor<2>,
-        end: End,
-    ) -> Tensor<2> {
+    fn score_all(&self, known: Tensor<2>, relations: &Index, candidates: Tensor<2>, end: End) -> Tensor<2> {
         let (queries, count, device) = (known.dims()[0], candidates.dims()[0], relations.device());
         let pair = |query, candidate| {
-            if end == End::Target {
-                (query, candidate)
-            } else {
-                (candidate, query)
-            }
+            if end == End::Target { (query, candidate) } else { (candidate, query) }
         };
-        let pairs = (0..queries).flat_map(|query| {
-            (queries..queries + count).map(move |candidate| pair(query, candidate))
-        });
-        let pairs = Graph::from_edges(queries + count, pairs, device)
-            .expect("queries times candidates fit 31 bits");
-        let repeated = relations
-            .as_slice()
-            .iter()
-            .flat_map(|relation| std::iter::repeat_n(relation, count));
-        let relations =
-            Index::new(relations.bound(), repeated, device).expect("the relations were checked");
+        let pairs =
+            (0..queries).flat_map(|query| (queries..queries + count).map(move |candidate| pair(query, candidate)));
+        let pairs = Graph::from_edges(queries + count, pairs, device).expect("queries times candidates fit 31 bits");
+        let repeated = relations.as_slice().iter().flat_map(|relation| std::iter::repeat_n(relation, count));
+        let relations = Index::new(relations.bound(), repeated, device).expect("the relations were checked");
         reshaped(
-            self.forward(stack_rows(vec![known, candidates]), &pairs, &relations)
-                .narrow(1, 0, 1),
+            self.forward(stack_rows(vec![known, candidates]), &pairs, &relations).narrow(1, 0, 1),
             [queries, count],
         )
     }
@@ -94,16 +77,8 @@ fn all_dots(queries: Tensor<2>, candidates: Tensor<2>) -> Tensor<2> {
 
 #[track_caller]
 fn expect_relations(decoder: &str, known: usize, relations: &Index, pairs: usize) {
-    assert!(
-        relations.len() == pairs,
-        "{decoder}: there are {} relations for {pairs} pairs",
-        relations.len()
-    );
-    if let Some(unknown) = relations
-        .as_slice()
-        .iter()
-        .find(|&&relation| relation as usize >= known)
-    {
+    assert!(relations.len() == pairs, "{decoder}: there are {} relations for {pairs} pairs", relations.len());
+    if let Some(unknown) = relations.as_slice().iter().find(|&&relation| relation as usize >= known) {
         panic!("{decoder} was made for {known} relations, but a pair has relation {unknown}");
     }
 }

@@ -45,19 +45,10 @@ impl EmbeddingTableConfig {
         assert!(self.d_output > 0, "EmbeddingTable: `d_output` is 0");
         let weight = self
             .initializer
-            .init_with(
-                [self.rows, self.d_output],
-                Some(self.rows),
-                Some(self.d_output),
-                &Device::flex(),
-            )
+            .init_with([self.rows, self.d_output], Some(self.rows), Some(self.d_output), &Device::flex())
             .val();
         EmbeddingTable {
-            rows: SharedRows::new(
-                weight.cast(DType::F32),
-                self.optimizer,
-                self.learning_rate_factor,
-            ),
+            rows: SharedRows::new(weight.cast(DType::F32), self.optimizer, self.learning_rate_factor),
             anchor: Initializer::Zeros.init([1, 1], device),
         }
     }
@@ -95,10 +86,7 @@ impl EmbeddingTable {
         let _phase = memory::layer("EmbeddingTable", self);
         let (weight, mut op) = (self.weight(), Op::default());
         let ([rows, width], bound) = (weight.dims(), ids.trained_bound());
-        assert!(
-            bound == rows,
-            "EmbeddingTable has {rows} rows, but the ids are in 0..{bound}"
-        );
+        assert!(bound == rows, "EmbeddingTable has {rows} rows, but the ids are in 0..{bound}");
         let (anchor, slot) = op.input(self.anchor.val());
         if slot.is_tracked() {
             assert!(
@@ -110,17 +98,10 @@ impl EmbeddingTable {
                 "EmbeddingTable: its rows get no gradient inside `recompute` or a message; look them up outside, and pass them in"
             );
         }
-        expect_device(
-            "EmbeddingTable",
-            "the layer",
-            &anchor.device(),
-            ids.device(),
-        );
+        expect_device("EmbeddingTable", "the layer", &anchor.device(), ids.device());
         let found = match ids.is_empty() {
             true => zeros([0, width], &anchor),
-            false => look_up(weight, ids)
-                .to_device(&anchor.device())
-                .cast(anchor.dtype()),
+            false => look_up(weight, ids).to_device(&anchor.device()).cast(anchor.dtype()),
         };
         let (queue, ids) = (self.rows.queuer(), ids.clone());
         op.finish(found, [ids.len(), width], move |grad, grads| {
@@ -143,16 +124,8 @@ fn look_up(weight: Tensor<2>, ids: &Index) -> Tensor<2> {
     if ids.bound() == rows {
         return gather(weight, &ids.to_device(device));
     }
-    let nodes = Nodes::Bipartite {
-        sources: rows,
-        targets: ids.len(),
-    };
-    let known = ids
-        .as_slice()
-        .iter()
-        .copied()
-        .zip(0..)
-        .filter(|&(id, _)| (id as usize) < rows);
+    let nodes = Nodes::Bipartite { sources: rows, targets: ids.len() };
+    let known = ids.as_slice().iter().copied().zip(0..).filter(|&(id, _)| (id as usize) < rows);
     let lookup = Graph::from_edges(nodes, known, device).expect("the ids were checked");
     aggregate(weight, &lookup, Reduce::Sum)
 }

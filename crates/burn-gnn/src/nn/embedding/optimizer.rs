@@ -23,39 +23,20 @@ pub enum SparseOptimizer {
 
 impl SparseOptimizer {
     /// Adam with the usual settings.
-    pub const ADAM: Self = Self::Adam {
-        beta_1: 0.9,
-        beta_2: 0.999,
-        epsilon: 1e-8,
-    };
+    pub const ADAM: Self = Self::Adam { beta_1: 0.9, beta_2: 0.999, epsilon: 1e-8 };
     /// Adagrad with the usual settings.
     pub const ADAGRAD: Self = Self::Adagrad { epsilon: 1e-10 };
 
     pub(super) fn moments(self) -> usize {
-        if matches!(self, Self::Adam { .. }) {
-            2
-        } else {
-            1
-        }
+        if matches!(self, Self::Adam { .. }) { 2 } else { 1 }
     }
 
     /// Updates one row, whose moments lie one after the other. `step` counts from 1.
-    pub(super) fn update(
-        self,
-        row: &mut [f32],
-        moments: &mut [f32],
-        grad: &[f32],
-        rate: f32,
-        step: f32,
-    ) {
+    pub(super) fn update(self, row: &mut [f32], moments: &mut [f32], grad: &[f32], rate: f32, step: f32) {
         let (squares, means) = moments.split_at_mut(row.len());
         let values = row.iter_mut().zip(squares).zip(grad);
         match self {
-            Self::Adam {
-                beta_1,
-                beta_2,
-                epsilon,
-            } => {
+            Self::Adam { beta_1, beta_2, epsilon } => {
                 let [of_mean, of_square] = [beta_1, beta_2].map(|beta| 1.0 - beta.powf(step));
                 for (((value, square), grad), mean) in values.zip(means) {
                     *mean = beta_1 * *mean + (1.0 - beta_1) * grad;

@@ -7,9 +7,7 @@ use std::{
 };
 
 use burn::{
-    module::{
-        Content, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param, ParamId,
-    },
+    module::{Content, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param, ParamId},
     prelude::*,
     tensor::DType,
 };
@@ -97,10 +95,7 @@ impl Queued {
         for (&row, grad) in all.filter(|(row, _)| (**row as usize) < count) {
             let first = *firsts.entry(row).or_insert(grads.len());
             grads.resize(grads.len().max(first + width), 0.0);
-            grads[first..]
-                .iter_mut()
-                .zip(grad)
-                .for_each(|(sum, grad)| *sum += grad);
+            grads[first..].iter_mut().zip(grad).for_each(|(sum, grad)| *sum += grad);
         }
     }
 }
@@ -109,11 +104,7 @@ impl SharedRows {
     pub fn new(weight: Tensor<2>, optimizer: SparseOptimizer, rate_factor: f64) -> Self {
         let [rows, width] = weight.dims();
         let zeros = |dims| Tensor::zeros(dims, (&Device::flex(), DType::F32));
-        let tensors = [
-            weight,
-            zeros([rows, optimizer.moments() * width]),
-            zeros([1, 1]),
-        ];
+        let tensors = [weight, zeros([rows, optimizer.moments() * width]), zeros([1, 1])];
         Self {
             version: Mutex::new(Version::new(tensors)).into(),
             queue: Queue::default(),
@@ -156,19 +147,11 @@ impl SharedRows {
 
     fn step(&self, learning_rate: f64, tied: &[Self]) {
         let mut queue = locked(&self.queue.0);
-        let Queued {
-            firsts,
-            grads,
-            readers,
-            ..
-        } = std::mem::take(&mut *queue);
+        let Queued { firsts, grads, readers, .. } = std::mem::take(&mut *queue);
         if firsts.is_empty() {
             return;
         }
-        let (rate, width) = (
-            (learning_rate * self.rate_factor) as f32,
-            grads.len() / firsts.len(),
-        );
+        let (rate, width) = ((learning_rate * self.rate_factor) as f32, grads.len() / firsts.len());
         let per_row = self.optimizer.moments() * width;
         let rows = firsts.keys().map(|&row| row as usize).collect();
         let before = locked(&self.version).clone();
@@ -193,28 +176,18 @@ impl SharedRows {
     }
 
     fn with(&self, version: Arc<Mutex<Arc<Version>>>, queue: Queue) -> Self {
-        Self {
-            version,
-            queue,
-            ..*self
-        }
+        Self { version, queue, ..*self }
     }
 }
 
 #[cfg(feature = "train")]
 impl SharedRows {
     pub fn scale_queued(&self, factor: f32) {
-        locked(&self.queue.0)
-            .grads
-            .iter_mut()
-            .for_each(|grad| *grad *= factor);
+        locked(&self.queue.0).grads.iter_mut().for_each(|grad| *grad *= factor);
     }
 
     pub fn queued_are_finite(&self) -> bool {
-        locked(&self.queue.0)
-            .grads
-            .iter()
-            .all(|grad| grad.is_finite())
+        locked(&self.queue.0).grads.iter().all(|grad| grad.is_finite())
     }
 
     pub fn drop_queued(&self) {
@@ -249,10 +222,7 @@ impl Module for SharedRows {
     }
 
     fn valid(&self) -> Self {
-        self.with(
-            Mutex::new(Version::new(self.tensors())).into(),
-            Queue::default(),
-        )
+        self.with(Mutex::new(Version::new(self.tensors())).into(), Queue::default())
     }
 
     fn materialize(self) -> Self {
@@ -284,14 +254,9 @@ impl Module for SharedRows {
         let mut tensors = self.tensors();
         for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(&mut tensors) {
             mapper.enter_module(name, CONTAINER);
-            let mapped = mapper
-                .map_float(Param::initialized(id, tensor.clone()))
-                .val();
+            let mapped = mapper.map_float(Param::initialized(id, tensor.clone())).val();
             mapper.exit_module(name, CONTAINER);
-            *tensor = mapped
-                .without_autodiff()
-                .to_device(&Device::flex())
-                .cast(DType::F32);
+            *tensor = mapped.without_autodiff().to_device(&Device::flex()).cast(DType::F32);
         }
         self.with(Mutex::new(Version::new(tensors)).into(), self.queue.clone())
     }

@@ -33,10 +33,7 @@ impl Version {
     }
 
     fn after(tensors: Tensors, older: Weak<Self>) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Contents::Own {
-            tensors: tensors.into(),
-            older,
-        })))
+        Arc::new(Self(Mutex::new(Contents::Own { tensors: tensors.into(), older })))
     }
 
     pub fn tensors(&self) -> Tensors {
@@ -52,19 +49,12 @@ impl Version {
                 }
             }),
         };
-        *contents = Contents::Own {
-            tensors: tensors.clone().into(),
-            older: Weak::new(),
-        };
+        *contents = Contents::Own { tensors: tensors.clone().into(), older: Weak::new() };
         tensors
     }
 
     /// The version after a step that changes these rows, of which there is one at least, and the count.
-    pub fn stepped(
-        self: &Arc<Self>,
-        rows: Vec<usize>,
-        step: impl FnOnce([&mut [f32]; 3]),
-    ) -> Arc<Self> {
+    pub fn stepped(self: &Arc<Self>, rows: Vec<usize>, step: impl FnOnce([&mut [f32]; 3])) -> Arc<Self> {
         let tensors = self.tensors();
         let older = match &*self.lock() {
             Contents::Own { older, .. } => older.upgrade(),
@@ -73,26 +63,17 @@ impl Version {
         older.inspect(|older| drop(older.tensors()));
         // A tensor gives up its buffer without a copy only when nothing else holds it.
         let empty = || [(); 3].map(|()| Tensor::empty([0, 0], &Device::flex()));
-        *self.lock() = Contents::Own {
-            tensors: empty().into(),
-            older: Weak::new(),
-        };
+        *self.lock() = Contents::Own { tensors: empty().into(), older: Weak::new() };
         let widths = tensors.each_ref().map(|tensor| tensor.dims()[1]);
         let mut overwritten = [rows.clone(), rows, vec![0]].map(|rows| (rows, Vec::new()));
         let tensors = changed(tensors, |parts| {
             for (at, (rows, values)) in overwritten.iter_mut().enumerate() {
-                values.extend(
-                    rows.iter()
-                        .flat_map(|row| &parts[at][row * widths[at]..][..widths[at]]),
-                );
+                values.extend(rows.iter().flat_map(|row| &parts[at][row * widths[at]..][..widths[at]]));
             }
             step(parts);
         });
         let newer = Self::after(tensors, Arc::downgrade(self));
-        *self.lock() = Contents::Before {
-            newer: newer.clone(),
-            overwritten,
-        };
+        *self.lock() = Contents::Before { newer: newer.clone(), overwritten };
         newer
     }
 
@@ -103,10 +84,6 @@ impl Version {
 
 fn changed(tensors: Tensors, change: impl FnOnce([&mut [f32]; 3])) -> Tensors {
     let mut parts = tensors.map(Tensor::into_data);
-    change(
-        parts
-            .each_mut()
-            .map(|part| part.as_mut_slice::<f32>().expect("the table is f32")),
-    );
+    change(parts.each_mut().map(|part| part.as_mut_slice::<f32>().expect("the table is f32")));
     parts.map(|part| Tensor::from_data(part, (&Device::flex(), DType::F32)))
 }

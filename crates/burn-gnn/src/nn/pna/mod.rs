@@ -30,9 +30,7 @@ pub struct PnaConfig {
     /// [`degree_histogram`](Self::degree_histogram). A loaded state dict replaces its effect.
     pub degrees: Vec<usize>,
     /// The statistics of the messages.
-    #[config(
-        default = "vec![Aggregator::Mean, Aggregator::Min, Aggregator::Max, Aggregator::Deviation]"
-    )]
+    #[config(default = "vec![Aggregator::Mean, Aggregator::Min, Aggregator::Max, Aggregator::Deviation]")]
     pub aggregators: Vec<Aggregator>,
     /// The factors, each of which multiplies every statistic.
     #[config(default = "vec![Scaler::Identity, Scaler::Amplification, Scaler::Attenuation]")]
@@ -72,10 +70,7 @@ impl PnaConfig {
     /// Counts the nodes of each in-degree, for [`degrees`](Self::degrees).
     pub fn degree_histogram<'a>(graphs: impl IntoIterator<Item = &'a Graph>) -> Vec<usize> {
         let mut counts = Vec::new();
-        for degree in graphs
-            .into_iter()
-            .flat_map(|graph| graph.topology().degrees(End::Target))
-        {
+        for degree in graphs.into_iter().flat_map(|graph| graph.topology().degrees(End::Target)) {
             counts.resize(counts.len().max(degree as usize + 1), 0);
             counts[degree as usize] += 1;
         }
@@ -112,11 +107,7 @@ impl PnaConfig {
                 .zip(0..)
                 .map(|(&count, degree)| count as f64 * of_degree(f64::from(degree)))
                 .sum();
-            linear::scalar(
-                sum / self.degrees.iter().sum::<usize>() as f64,
-                self.train_degrees,
-                device,
-            )
+            linear::scalar(sum / self.degrees.iter().sum::<usize>() as f64, self.train_degrees, device)
         };
         let networks = |d_input, d_output, depth| {
             let config = MlpConfig::new([vec![d_input], vec![d_output; depth]].concat())
@@ -124,21 +115,11 @@ impl PnaConfig {
                 .with_initializer(self.initializer.clone());
             (0..towers).map(|_| config.init(device)).collect()
         };
-        let (width, new) = (self.d_input / shares, |dims| {
-            linear::new(dims, true, &self.initializer, device)
-        });
+        let (width, new) = (self.d_input / shares, |dims| linear::new(dims, true, &self.initializer, device));
         Pna {
             edges: self.d_edge.map(|d_edge| new([d_edge, width])),
-            messages: networks(
-                (2 + usize::from(self.d_edge.is_some())) * width,
-                width,
-                self.pre_layers,
-            ),
-            updates: networks(
-                (statistics + 1) * width,
-                self.d_output / towers,
-                self.post_layers,
-            ),
+            messages: networks((2 + usize::from(self.d_edge.is_some())) * width, width, self.pre_layers),
+            updates: networks((statistics + 1) * width, self.d_output / towers, self.post_layers),
             output: new([self.d_output; 2]),
             mean_degree: mean(|degree| degree),
             mean_log_degree: mean(f64::ln_1p),
@@ -218,37 +199,19 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
         for (argument, x) in [("x", &sources), ("x.1", &targets)] {
             linear::expect_input("Pna", argument, self.d_input, &self.mean_degree.device(), x);
         }
-        let towers = nodewise(
-            [targets, sources],
-            linear::d_input(&self.output),
-            |[targets, sources]| {
-                let statistics = self.statistics((sources, targets.clone()).into(), &edges);
-                let means = [self.mean_degree.val(), self.mean_log_degree.val()];
-                let factors: Vec<_> = self
-                    .scalers
-                    .iter()
-                    .map(|scaler| scaler.factors(edges.graph(), means.clone()))
-                    .collect();
-                let update = |(tower, network): (usize, &Mlp)| {
-                    let own = side_by_side(
-                        statistics
-                            .iter()
-                            .map(|all| share(all.clone(), tower, width))
-                            .collect(),
-                    );
-                    let scaled = factors
-                        .iter()
-                        .map(|factors| factors.clone().into_iter().fold(own.clone(), times));
-                    network.forward(side_by_side(
-                        [share(targets.clone(), tower, width)]
-                            .into_iter()
-                            .chain(scaled)
-                            .collect(),
-                    ))
-                };
-                side_by_side(self.updates.iter().enumerate().map(update).collect())
-            },
-        );
+        let towers = nodewise([targets, sources], linear::d_input(&self.output), |[targets, sources]| {
+            let statistics = self.statistics((sources, targets.clone()).into(), &edges);
+            let means = [self.mean_degree.val(), self.mean_log_degree.val()];
+            let factors: Vec<_> =
+                self.scalers.iter().map(|scaler| scaler.factors(edges.graph(), means.clone())).collect();
+            let update = |(tower, network): (usize, &Mlp)| {
+                let own = side_by_side(statistics.iter().map(|all| share(all.clone(), tower, width)).collect());
+                let scaled = factors.iter().map(|factors| factors.clone().into_iter().fold(own.clone(), times));
+                network
+                    .forward(side_by_side([share(targets.clone(), tower, width)].into_iter().chain(scaled).collect()))
+            };
+            side_by_side(self.updates.iter().enumerate().map(update).collect())
+        });
         linear::apply("Pna", &self.output, towers, self.epilogue.tail())
     }
 }
@@ -261,45 +224,25 @@ impl Pna {
         let (networks, width) = ((self.edges.clone(), self.messages.clone()), self.width);
         // The variance is that of the weighted messages, so they are weighted here.
         let is_weighted = edges.weights().is_some();
-        let inputs = edges
-            .weights()
-            .into_iter()
-            .fold(inputs, MessageInputs::with_edges);
+        let inputs = edges.weights().into_iter().fold(inputs, MessageInputs::with_edges);
         let edges = edges.without_weights();
         let message = move |(map, towers): &MessageNetworks, e: &EdgeChunk| {
-            let features = map
-                .as_ref()
-                .map(|map| FeedForward::forward(map, e.features()));
+            let features = map.as_ref().map(|map| FeedForward::forward(map, e.features()));
             let of_tower = |(tower, network): (usize, &Mlp)| {
                 let ends = [e.target(), e.source()].map(|x| share(x, tower, width));
-                network.forward(side_by_side(
-                    ends.into_iter().chain(features.clone()).collect(),
-                ))
+                network.forward(side_by_side(ends.into_iter().chain(features.clone()).collect()))
             };
             let messages = side_by_side(towers.iter().enumerate().map(of_tower).collect());
-            if is_weighted {
-                times(messages, e.edge_at(0))
-            } else {
-                messages
-            }
+            if is_weighted { times(messages, e.edge_at(0)) } else { messages }
         };
-        let is_needed =
-            |reduce: &Reduce| self.aggregators.iter().any(|own| own.reduce() == *reduce);
+        let is_needed = |reduce: &Reduce| self.aggregators.iter().any(|own| own.reduce() == *reduce);
         let needed: Vec<_> = [Reduce::Sum, Reduce::Mean, Reduce::Min, Reduce::Max]
             .into_iter()
             .filter(is_needed)
             .collect();
-        let all = edges.propagate(
-            &networks,
-            inputs.clone(),
-            Reductions::of(needed.clone()),
-            message,
-        );
+        let all = edges.propagate(&networks, inputs.clone(), Reductions::of(needed.clone()), message);
         let first_pass = |reduce| {
-            let place = needed
-                .iter()
-                .position(|&own| own == reduce)
-                .expect("it is needed");
+            let place = needed.iter().position(|&own| own == reduce).expect("it is needed");
             share(all.clone(), place, width * self.messages.len())
         };
         let variance = LazyCell::new(|| {
@@ -313,9 +256,7 @@ impl Pna {
         });
         let result = |aggregator: &Aggregator| match aggregator {
             Aggregator::Variance => Tensor::clone(&variance).cast(all.dtype()),
-            Aggregator::Deviation => {
-                statistics::deviation(Tensor::clone(&variance)).cast(all.dtype())
-            }
+            Aggregator::Deviation => statistics::deviation(Tensor::clone(&variance)).cast(all.dtype()),
             other => first_pass(other.reduce()),
         };
         self.aggregators.iter().map(result).collect()
@@ -324,9 +265,5 @@ impl Pna {
 
 /// One of the equal parts of the columns, or all of them if there is only one.
 fn share(x: Tensor<2>, part: usize, width: usize) -> Tensor<2> {
-    if x.dims()[1] == width {
-        x
-    } else {
-        x.narrow(1, part * width, width)
-    }
+    if x.dims()[1] == width { x } else { x.narrow(1, part * width, width) }
 }

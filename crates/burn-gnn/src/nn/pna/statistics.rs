@@ -39,11 +39,7 @@ impl Aggregator {
 }
 
 pub(super) fn deviation(variance: Tensor<2>) -> Tensor<2> {
-    root(
-        variance
-            .clone()
-            .mask_fill(variance.lower_equal_elem(1e-5), 0.0),
-    )
+    root(variance.clone().mask_fill(variance.lower_equal_elem(1e-5), 0.0))
 }
 
 /// A factor that follows a node's in-degree `d`. Means are over the training set, and a divisor
@@ -65,11 +61,7 @@ pub enum Scaler {
 
 impl Scaler {
     /// `[targets, 1]`, from the means of `d` and of `ln(d + 1)`.
-    pub(super) fn factors(
-        self,
-        graph: &Graph,
-        [mean, log_mean]: [Tensor<1>; 2],
-    ) -> Option<Tensor<2>> {
+    pub(super) fn factors(self, graph: &Graph, [mean, log_mean]: [Tensor<1>; 2]) -> Option<Tensor<2>> {
         let (of_degree, of_means): (fn(f64) -> f64, _) = match self {
             Self::Identity => return None,
             Self::Amplification => (f64::ln_1p, log_mean.recip()),

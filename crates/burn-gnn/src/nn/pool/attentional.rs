@@ -75,10 +75,6 @@ impl<N: FeedForward + ModuleDisplay> AttentionalPool<N> {
                 "one score, or one per feature",
             );
         }
-        scatter(
-            times(values, softmax(scores, graph.membership())),
-            graph.membership(),
-            Reduce::Sum,
-        )
+        scatter(times(values, softmax(scores, graph.membership())), graph.membership(), Reduce::Sum)
     }
 }

@@ -18,9 +18,7 @@ pub struct GlobalPoolConfig {
 impl GlobalPoolConfig {
     /// Makes the module.
     pub fn init(&self) -> GlobalPool {
-        GlobalPool {
-            reduce: self.reduce,
-        }
+        GlobalPool { reduce: self.reduce }
     }
 }
 

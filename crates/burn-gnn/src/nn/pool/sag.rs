@@ -30,27 +30,17 @@ impl SagPoolConfig {
     /// Makes the module, with a [`GraphConv`] to score nodes.
     #[track_caller]
     pub fn init(&self, device: &Device) -> SagPool {
-        self.init_with(
-            |d_input, d_output| GraphConvConfig::new(d_input, d_output).init(device),
-            device,
-        )
+        self.init_with(|d_input, d_output| GraphConvConfig::new(d_input, d_output).init(device), device)
     }
 
     /// Makes the module, with the layer that `scorer` makes from `d_input` features to one.
     #[track_caller]
-    pub fn init_with<L: GraphLayer>(
-        &self,
-        scorer: impl FnOnce(usize, usize) -> L,
-        device: &Device,
-    ) -> SagPool<L> {
+    pub fn init_with<L: GraphLayer>(&self, scorer: impl FnOnce(usize, usize) -> L, device: &Device) -> SagPool<L> {
         let top_k = TopKPoolConfig::new(1)
             .with_keep(self.keep)
             .with_score_activation(self.score_activation)
             .with_multiplier(self.multiplier);
-        SagPool {
-            scorer: scorer(self.d_input, 1),
-            top_k: top_k.init(device),
-        }
+        SagPool { scorer: scorer(self.d_input, 1), top_k: top_k.init(device) }
     }
 }
 
@@ -99,17 +89,8 @@ impl<L: GraphLayer + ModuleDisplay> SagPool<L> {
         let edges = edges.into();
         edges.expect_square("SagPool");
         refuse_sample(edges.graph(), "SagPool", "ranks all nodes");
-        let scores = self
-            .scorer
-            .forward(x.clone(), edges.without_features().without_relations());
-        expect_size(
-            "SagPool",
-            "the scorer's output",
-            &scores.dims(),
-            1,
-            1,
-            "one score per node",
-        );
+        let scores = self.scorer.forward(x.clone(), edges.without_features().without_relations());
+        expect_size("SagPool", "the scorer's output", &scores.dims(), 1, 1, "one score per node");
         self.top_k.forward_scoring(x, scores, edges)
     }
 }

@@ -28,20 +28,9 @@ impl Set2SetConfig {
     /// If `steps` or `depth` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Set2Set {
-        assert!(
-            self.steps * self.depth > 0,
-            "Set2Set: `steps` and `depth` must be at least 1"
-        );
-        let cell = |depth| {
-            CellWeights::lstm(
-                [if depth == 0 { 2 } else { 1 } * self.d_input, self.d_input],
-                device,
-            )
-        };
-        Set2Set {
-            lstm: (0..self.depth).map(cell).collect(),
-            steps: self.steps,
-        }
+        assert!(self.steps * self.depth > 0, "Set2Set: `steps` and `depth` must be at least 1");
+        let cell = |depth| CellWeights::lstm([if depth == 0 { 2 } else { 1 } * self.d_input, self.d_input], device);
+        Set2Set { lstm: (0..self.depth).map(cell).collect(), steps: self.steps }
     }
 }
 
@@ -92,28 +81,14 @@ impl Set2Set {
         let (members, width) = (graph.membership(), 2 * x.dims()[1]);
         let mut states = vec![None; self.lstm.len()];
         let mut read = |y| {
-            let query = self
-                .lstm
-                .iter()
-                .zip(&mut states)
-                .fold(y, |input, (cell, state)| {
-                    let next = cell.lstm_step(input, state.take());
-                    state.insert(next)[0].clone()
-                });
-            let scores = map_rows(
-                times(x.clone(), gather(query.clone(), members)),
-                1,
-                |products| products.sum_dim(1),
-            );
-            let sums = scatter(
-                times(x.clone(), softmax(scores, members)),
-                members,
-                Reduce::Sum,
-            );
+            let query = self.lstm.iter().zip(&mut states).fold(y, |input, (cell, state)| {
+                let next = cell.lstm_step(input, state.take());
+                state.insert(next)[0].clone()
+            });
+            let scores = map_rows(times(x.clone(), gather(query.clone(), members)), 1, |products| products.sum_dim(1));
+            let sums = scatter(times(x.clone(), softmax(scores, members)), members, Reduce::Sum);
             Tensor::cat(vec![query, sums], 1)
         };
-        (0..self.steps).fold(zeros([members.bound(), width], &x), |y, _| {
-            map_rows(y, width, &mut read)
-        })
+        (0..self.steps).fold(zeros([members.bound(), width], &x), |y, _| map_rows(y, width, &mut read))
     }
 }

@@ -24,35 +24,23 @@ pub enum Keep {
 impl Keep {
     /// `scores` are one per node. A share is rounded in f32 unless they came in f64, as in PyG.
     fn choose(self, scores: &[f64], dtype: DType, membership: &Index) -> Vec<u32> {
-        let (members, score) = (membership.ids().groups().view(), |node: &u32| {
-            scores[*node as usize]
-        });
+        let (members, score) = (membership.ids().groups().view(), |node: &u32| scores[*node as usize]);
         let mut kept = Vec::new();
         for member in 0..members.rows() {
             let mut nodes = members.columns[members.row(member)].to_vec();
             let count = match self {
-                Self::Ratio(ratio) if dtype == DType::F64 => {
-                    (ratio * nodes.len() as f64).ceil() as usize
-                }
+                Self::Ratio(ratio) if dtype == DType::F64 => (ratio * nodes.len() as f64).ceil() as usize,
                 Self::Ratio(ratio) => (ratio as f32 * nodes.len() as f32).ceil() as usize,
                 Self::Count(count) => count,
                 Self::MinScore(least) => {
                     let least = least.min(nodes.iter().map(score).fold(0.0, f64::max) - 1e-7);
                     // NaN stays, so that it shows in the output.
-                    kept.extend(
-                        nodes
-                            .into_iter()
-                            .filter(|node| score(node) > least || score(node).is_nan()),
-                    );
+                    kept.extend(nodes.into_iter().filter(|node| score(node) > least || score(node).is_nan()));
                     continue;
                 }
             };
             let rank = |node| {
-                if score(&node).is_nan() {
-                    f64::INFINITY
-                } else {
-                    score(&node) + 0.0
-                }
+                if score(&node).is_nan() { f64::INFINITY } else { score(&node) + 0.0 }
             };
             nodes.sort_by(|&node, &other| rank(other).total_cmp(&rank(node)));
             kept.extend(nodes.into_iter().take(count));
@@ -171,12 +159,7 @@ impl TopKPool {
 
     /// Pools `x`, of any width, by the scores of other features, `[nodes, d_input]`.
     #[track_caller]
-    pub fn forward_scoring(
-        &self,
-        x: Tensor<2>,
-        scored: Tensor<2>,
-        edges: impl Into<Edges>,
-    ) -> Pooled {
+    pub fn forward_scoring(&self, x: Tensor<2>, scored: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
         let _phase = memory::layer("TopKPool", self);
         let (edges, weight) = (edges.into(), self.weight.val());
         let (graph, d_input) = (edges.graph(), weight.dims()[0]);
@@ -187,31 +170,20 @@ impl TopKPool {
         linear::expect_input("TopKPool", "x", d_input, &weight.device(), &scored);
         // Ranks come from before the activation, which rounds large scores to the same value.
         let (ranked, activation) = match self.keep {
-            Keep::MinScore(_) => (
-                softmax(dense(scored, weight, None, Tail::NONE), graph.membership()),
-                Activation::Identity,
-            ),
+            Keep::MinScore(_) => {
+                (softmax(dense(scored, weight, None, Tail::NONE), graph.membership()), Activation::Identity)
+            }
             _ => {
                 let direction = unit_rows(weight.reshape([1, d_input])).reshape([d_input, 1]);
-                (
-                    dense(scored, direction, None, Tail::NONE),
-                    self.score_activation,
-                )
+                (dense(scored, direction, None, Tail::NONE), self.score_activation)
             }
         };
         let on_host: Vec<f64> = ranked.to_data().iter().collect();
-        let kept = self
-            .keep
-            .choose(&on_host, ranked.dtype(), graph.membership());
-        let part = graph
-            .subgraph(kept)
-            .expect("each node is kept at most once");
+        let kept = self.keep.choose(&on_host, ranked.dtype(), graph.membership());
+        let part = graph.subgraph(kept).expect("each node is kept at most once");
         let scores = Tail::of(activation).apply(gather(ranked, &part.nodes));
         Pooled {
-            x: times(
-                gather(x, &part.nodes),
-                scaled(scores.clone(), self.multiplier),
-            ),
+            x: times(gather(x, &part.nodes), scaled(scores.clone(), self.multiplier)),
             edges: edges.carried_to(&part.graph, &part.edges),
             scores: reshaped(scores, [part.nodes.len()]),
             node_ids: part.nodes,

@@ -100,23 +100,13 @@ pub struct Dcrnn {
 impl Dcrnn {
     /// The state after one step. Without a `state`, it starts from zeros.
     #[track_caller]
-    pub fn forward(
-        &self,
-        x: Tensor<2>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<2> {
+    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
         self.step(x, &edges.into(), state)
     }
 
     /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
     #[track_caller]
-    pub fn forward_sequence(
-        &self,
-        x: Tensor<3>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<3> {
+    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
         self.sequence(x, &edges.into(), state)
     }
 }
@@ -146,14 +136,7 @@ impl Cell for Dcrnn {
             }
             linear::apply(Self::NAME, map, side_by_side(diffused), Tail::NONE)
         };
-        move |x, state| {
-            gru(
-                x,
-                state,
-                |z| convolve(&self.gates, z),
-                |z| convolve(&self.candidate, z),
-            )
-        }
+        move |x, state| gru(x, state, |z| convolve(&self.gates, z), |z| convolve(&self.candidate, z))
     }
 }
 

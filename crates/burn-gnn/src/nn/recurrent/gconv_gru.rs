@@ -90,23 +90,13 @@ pub struct GConvGru {
 impl GConvGru {
     /// The state after one step. Without a `state`, it starts from zeros.
     #[track_caller]
-    pub fn forward(
-        &self,
-        x: Tensor<2>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<2> {
+    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
         self.step(x, &edges.into(), state)
     }
 
     /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
     #[track_caller]
-    pub fn forward_sequence(
-        &self,
-        x: Tensor<3>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<3> {
+    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
         self.sequence(x, &edges.into(), state)
     }
 }
@@ -124,13 +114,6 @@ impl Cell for GConvGru {
     }
 
     fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
-        move |x, state| {
-            gru(
-                x,
-                state,
-                |z| self.gates.forward(z, edges),
-                |z| self.candidate.forward(z, edges),
-            )
-        }
+        move |x, state| gru(x, state, |z| self.gates.forward(z, edges), |z| self.candidate.forward(z, edges))
     }
 }

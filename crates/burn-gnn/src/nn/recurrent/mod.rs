@@ -12,10 +12,7 @@ pub use tgcn::{Tgcn, TgcnConfig};
 use crate::{
     graph::{Edges, Graph},
     memory,
-    ops::{
-        Activation, epilogue, map_rows, nodewise, side_by_side, split_columns, times, zeros_from,
-        zeros_in,
-    },
+    ops::{Activation, epilogue, map_rows, nodewise, side_by_side, split_columns, times, zeros_from, zeros_in},
     shape::{as_matrix, expect_device, expect_size, reshaped},
 };
 
@@ -60,12 +57,7 @@ trait Cell: Module {
 
     /// Checks the arguments, and gives the state or else zeros.
     #[track_caller]
-    fn first_state<const D: usize>(
-        &self,
-        x: &Tensor<D>,
-        edges: &Edges,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<2> {
+    fn first_state<const D: usize>(&self, x: &Tensor<D>, edges: &Edges, state: Option<Tensor<2>>) -> Tensor<2> {
         let (name, graph, [d_input, d_hidden]) = (Self::NAME, edges.graph(), self.widths());
         let nodes = graph.num_targets();
         edges.expect_square(name);
@@ -98,11 +90,9 @@ fn gru(
     let [reset, update] = split_columns(gates);
     let candidate = candidate(side_by_side(vec![x, times(state.clone(), reset)]));
     let candidate = epilogue(candidate, None, Activation::Tanh, 0.0);
-    nodewise(
-        [state, update, candidate],
-        width,
-        |[state, update, candidate]| candidate.clone() + update * (state - candidate),
-    )
+    nodewise([state, update, candidate], width, |[state, update, candidate]| {
+        candidate.clone() + update * (state - candidate)
+    })
 }
 
 fn columns(x: &Tensor<2>, start: usize, width: usize) -> Tensor<2> {

@@ -40,10 +40,7 @@ impl TgcnConfig {
         };
         let new = |width| linear::new([2 * d_hidden, width], self.bias, &self.initializer, device);
         Tgcn {
-            convolutions: [
-                convolution(d_input, Activation::Relu),
-                convolution(d_hidden, Activation::Sigmoid),
-            ],
+            convolutions: [convolution(d_input, Activation::Relu), convolution(d_hidden, Activation::Sigmoid)],
             gates: new(2 * d_hidden),
             candidate: new(d_hidden),
             d_input,
@@ -103,23 +100,13 @@ pub struct Tgcn {
 impl Tgcn {
     /// The state after one step. Without a `state`, it starts from zeros.
     #[track_caller]
-    pub fn forward(
-        &self,
-        x: Tensor<2>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<2> {
+    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
         self.step(x, &edges.into(), state)
     }
 
     /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
     #[track_caller]
-    pub fn forward_sequence(
-        &self,
-        x: Tensor<3>,
-        edges: impl Into<Edges>,
-        state: Option<Tensor<2>>,
-    ) -> Tensor<3> {
+    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
         self.sequence(x, &edges.into(), state)
     }
 }

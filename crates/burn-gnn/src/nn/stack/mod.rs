@@ -10,9 +10,8 @@ use recipe::Kind;
 pub(crate) use recipe::{Fill, Recipe};
 
 use super::{
-    AnyLayer, Epilogue, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
-    JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, hint::Hint,
-    linear, mlp::normalize,
+    AnyLayer, Epilogue, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump, JumpingKnowledge,
+    JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, hint::Hint, linear, mlp::normalize,
 };
 use crate::{
     graph::{Edges, expect_hops},
@@ -54,21 +53,15 @@ impl StackConfig {
     /// A stack of [`Gcn`] layers.
     #[track_caller]
     pub fn init_gcn(&self, device: &Device) -> Stack<Gcn> {
-        self.init_with(
-            |d_input, d_output| GcnConfig::new(d_input, d_output).init(device),
-            device,
-        )
-        .made_by(self, Kind::Gcn)
+        self.init_with(|d_input, d_output| GcnConfig::new(d_input, d_output).init(device), device)
+            .made_by(self, Kind::Gcn)
     }
 
     /// A stack of [`Sage`] layers.
     #[track_caller]
     pub fn init_sage(&self, device: &Device) -> Stack<Sage> {
-        self.init_with(
-            |d_input, d_output| SageConfig::new(d_input, d_output).init(device),
-            device,
-        )
-        .made_by(self, Kind::Sage)
+        self.init_with(|d_input, d_output| SageConfig::new(d_input, d_output).init(device), device)
+            .made_by(self, Kind::Sage)
     }
 
     /// A stack of [`Gin`] layers, each around two linear maps with the stack's norm and activation.
@@ -105,8 +98,7 @@ impl StackConfig {
                 .with_attention_dropout(self.dropout)
                 .init(device)
         };
-        self.init_with(layer, device)
-            .made_by(self, Kind::Gat { heads })
+        self.init_with(layer, device).made_by(self, Kind::Gat { heads })
     }
 
     /// A stack of the layers that `layer` makes, in order, from their input and output widths.
@@ -115,44 +107,18 @@ impl StackConfig {
     ///
     /// If `depth` is zero.
     #[track_caller]
-    pub fn init_with<L: GraphLayer>(
-        &self,
-        mut layer: impl FnMut(usize, usize) -> L,
-        device: &Device,
-    ) -> Stack<L> {
-        let Self {
-            d_hidden, depth, ..
-        } = *self;
+    pub fn init_with<L: GraphLayer>(&self, mut layer: impl FnMut(usize, usize) -> L, device: &Device) -> Stack<L> {
+        let Self { d_hidden, depth, .. } = *self;
         assert!(depth > 0, "Stack: `depth` must be at least 1");
-        let (d_output, hidden) = (
-            self.d_output.unwrap_or(d_hidden),
-            depth - usize::from(self.jump.is_none()),
-        );
-        let widths = [
-            vec![self.d_input],
-            vec![d_hidden; hidden],
-            vec![d_output; depth - hidden],
-        ]
-        .concat();
-        let jump = self
-            .jump
-            .map(|jump| JumpingKnowledgeConfig::new(jump, d_hidden, depth));
+        let (d_output, hidden) = (self.d_output.unwrap_or(d_hidden), depth - usize::from(self.jump.is_none()));
+        let widths = [vec![self.d_input], vec![d_hidden; hidden], vec![d_output; depth - hidden]].concat();
+        let jump = self.jump.map(|jump| JumpingKnowledgeConfig::new(jump, d_hidden, depth));
         Stack {
-            layers: widths
-                .array_windows()
-                .map(|&[d_input, d_output]| layer(d_input, d_output))
-                .collect(),
-            norms: (0..hidden)
-                .filter_map(|_| Some(self.norm?.init(d_hidden, device)))
-                .collect(),
-            output: jump.as_ref().map(|jump| {
-                linear::new(
-                    [jump.d_output(), d_output],
-                    true,
-                    &linear::DEFAULT_INITIALIZER,
-                    device,
-                )
-            }),
+            layers: widths.array_windows().map(|&[d_input, d_output]| layer(d_input, d_output)).collect(),
+            norms: (0..hidden).filter_map(|_| Some(self.norm?.init(d_hidden, device))).collect(),
+            output: jump
+                .as_ref()
+                .map(|jump| linear::new([jump.d_output(), d_output], true, &linear::DEFAULT_INITIALIZER, device)),
             jump: jump.map(|jump| jump.init(device)),
             epilogue: Epilogue::on(device, self.activation, self.dropout),
             residual: self.residual,
@@ -236,30 +202,18 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     /// The nodes' embeddings: what the last layer, or with jumping knowledge the output's map, takes.
     #[track_caller]
     pub fn embed(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
-        let (edges, hidden) = (
-            edges.into(),
-            self.layers.len() - usize::from(self.jump.is_none()),
-        );
+        let (edges, hidden) = (edges.into(), self.layers.len() - usize::from(self.jump.is_none()));
         expect_hops(edges.graph().topology(), "Stack", hidden);
         self.first_layers(hidden, x, |_| edges.clone())
     }
 
     /// The output of so many layers, combined if there is jumping knowledge.
     #[track_caller]
-    fn first_layers(
-        &self,
-        count: usize,
-        mut x: Tensor<2>,
-        mut edges_of: impl FnMut(usize) -> Edges,
-    ) -> Tensor<2> {
+    fn first_layers(&self, count: usize, mut x: Tensor<2>, mut edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let mut earlier = Vec::new();
         for (depth, layer) in self.layers.iter().enumerate().take(count) {
             let is_hidden = depth + 1 < self.layers.len() || self.jump.is_some();
-            let step = (
-                layer.clone(),
-                self.norms.get(depth).cloned(),
-                is_hidden.then(|| self.epilogue.clone()),
-            );
+            let step = (layer.clone(), self.norms.get(depth).cloned(), is_hidden.then(|| self.epilogue.clone()));
             let skip = (self.residual && is_hidden).then(|| x.clone());
             x = match self.recompute {
                 true => recomputed(&step, x, &edges_of(depth)),
@@ -274,9 +228,7 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
         let Some(jump) = &self.jump else {
             return x;
         };
-        let of_targets = earlier
-            .into_iter()
-            .map(|all| take_rows(all, 0..x.dims()[0]));
+        let of_targets = earlier.into_iter().map(|all| take_rows(all, 0..x.dims()[0]));
         jump.forward(of_targets.collect())
     }
 }
@@ -285,52 +237,20 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
     let y = layer.forward(x, edges);
     let width = y.dims()[1];
-    let y = norm.iter().fold(y, |y, norm| {
-        map_rows(y, width, |y| normalize(norm, y, Tail::NONE))
-    });
+    let y = norm.iter().fold(y, |y, norm| map_rows(y, width, |y| normalize(norm, y, Tail::NONE)));
     epilogue.iter().fold(y, |y, epilogue| epilogue.forward(y))
 }
 
 /// Tracked values on the edges go in as inputs. Constant ones stay, with what is cached for them.
 #[track_caller]
-fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(
-    step: &Step<L>,
-    x: Tensor<2>,
-    edges: &Edges,
-) -> Tensor<2> {
-    let tracked =
-        [edges.weights(), edges.features()].map(|values| values.filter(Tensor::is_tracked));
+fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(step: &Step<L>, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
+    let tracked = [edges.weights(), edges.features()].map(|values| values.filter(Tensor::is_tracked));
     let [has_weights, has_features] = tracked.each_ref().map(Option::is_some);
-    let rest = if has_weights {
-        edges.without_weights()
-    } else {
-        edges.clone()
-    };
-    let rest = if has_features {
-        rest.without_features()
-    } else {
-        rest
-    };
-    let [weights, features] =
-        tracked.map(|values| values.unwrap_or_else(|| x.clone().without_autodiff()));
-    recompute(
-        step,
-        [x, weights, features],
-        move |step, [x, weights, features]| {
-            let edges = if has_weights {
-                rest.clone().weighted(weights)
-            } else {
-                rest.clone()
-            };
-            run(
-                step,
-                x,
-                if has_features {
-                    edges.with_features(features)
-                } else {
-                    edges
-                },
-            )
-        },
-    )
+    let rest = if has_weights { edges.without_weights() } else { edges.clone() };
+    let rest = if has_features { rest.without_features() } else { rest };
+    let [weights, features] = tracked.map(|values| values.unwrap_or_else(|| x.clone().without_autodiff()));
+    recompute(step, [x, weights, features], move |step, [x, weights, features]| {
+        let edges = if has_weights { rest.clone().weighted(weights) } else { rest.clone() };
+        run(step, x, if has_features { edges.with_features(features) } else { edges })
+    })
 }

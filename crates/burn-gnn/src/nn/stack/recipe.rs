@@ -80,17 +80,9 @@ impl Recipe {
             epilogue: stack.epilogue,
             residual: stack.residual,
             recompute: stack.recompute,
-            recipe: Self {
-                is_wrapped: true,
-                ..self.clone()
-            }
-            .hint(),
+            recipe: Self { is_wrapped: true, ..self.clone() }.hint(),
         };
-        if self.is_wrapped {
-            fill.fill(wrapped(stack))
-        } else {
-            fill.fill(stack).map(wrapped)
-        }
+        if self.is_wrapped { fill.fill(wrapped(stack)) } else { fill.fill(stack).map(wrapped) }
     }
 
     fn hint(&self) -> Hint {
@@ -107,14 +99,7 @@ pub(crate) trait Fill {
 
 impl<L> Stack<L> {
     pub(super) fn made_by(self, config: &StackConfig, kind: Kind) -> Self {
-        let recipe = Recipe {
-            config: config.clone(),
-            kind,
-            is_wrapped: false,
-        };
-        Self {
-            recipe: recipe.hint(),
-            ..self
-        }
+        let recipe = Recipe { config: config.clone(), kind, is_wrapped: false };
+        Self { recipe: recipe.hint(), ..self }
     }
 }

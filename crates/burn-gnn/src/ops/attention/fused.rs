@@ -11,29 +11,15 @@ use crate::{
 };
 
 pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
-    let Inputs {
-        score,
-        heads,
-        values,
-        keys,
-        queries,
-        vector,
-        self_loops,
-        dropout,
-        ..
-    } = inputs;
+    let Inputs { score, heads, values, keys, queries, vector, self_loops, dropout, .. } = inputs;
     let dims = [graph.num_targets(), values.dims()[1]];
     if dims[0] == 0 || (graph.num_edges() == 0 && !self_loops) {
-        return zeros_from(
-            dims,
-            [values, queries].into_iter().chain(keys).chain(vector),
-        );
+        return zeros_from(dims, [values, queries].into_iter().chain(keys).chain(vector));
     }
     let mut op = Op::default();
     let ((values, value_slot), (queries, query_slot)) = (op.input(values), op.input(queries));
     let ((keys, key_slot), (vector, vector_slot)) = (op.optional(keys), op.optional(vector));
-    let dropout =
-        (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, graph.device()));
+    let dropout = (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, graph.device()));
     let graph = graph.clone();
     let has_dropout = dropout.is_some();
     let attention = Attention {
@@ -48,22 +34,16 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
         vector,
         dropout,
     };
-    let [output, statistics] = run_all(Attend {
-        attention: attention.clone(),
-    })
-    .try_into()
-    .expect("the kernel has two outputs");
+    let [output, statistics] = run_all(Attend { attention: attention.clone() })
+        .try_into()
+        .expect("the kernel has two outputs");
     op.finish(output.clone(), dims, move |grad, grads| {
         let wants_sources = value_slot.is_tracked() || key_slot.is_tracked();
-        let slots = [query_slot]
-            .into_iter()
-            .chain(attention.vector.as_ref().map(|_| vector_slot));
+        let slots = [query_slot].into_iter().chain(attention.vector.as_ref().map(|_| vector_slot));
         let found = run_all(AttendBackward {
             attention,
             by_source: wants_sources.then(|| graph.adjacency(End::Source)),
-            source_order: (wants_sources && has_dropout)
-                .then(|| graph.order(End::Source))
-                .flatten(),
+            source_order: (wants_sources && has_dropout).then(|| graph.order(End::Source)).flatten(),
             grad,
             statistics,
             output,

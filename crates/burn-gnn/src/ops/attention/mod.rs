@@ -104,10 +104,7 @@ impl Attention {
     #[track_caller]
     pub(crate) fn gatv2_of(queries: ByHead, vector: Tensor<2>, negative_slope: f64) -> Self {
         Tail::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
-        Self {
-            vector: Some(vector),
-            ..Self::new(Score::Gatv2(negative_slope), None, queries)
-        }
+        Self { vector: Some(vector), ..Self::new(Score::Gatv2(negative_slope), None, queries) }
     }
 
     /// `keys[j] . queries[i] / sqrt(width)`, from `[sources, heads, width]` and
@@ -117,20 +114,13 @@ impl Attention {
     }
 
     pub(crate) fn dot_of(keys: ByHead, queries: ByHead) -> Self {
-        Self::new(
-            Score::Dot((queries.dims()[2] as f64).sqrt().recip()),
-            Some(keys),
-            queries,
-        )
+        Self::new(Score::Dot((queries.dims()[2] as f64).sqrt().recip()), Some(keys), queries)
     }
 
     /// Maps the edge features to keys, by `[their width, heads * width of a key]`.
     #[must_use]
     pub fn with_edge_projection(self, projection: Tensor<2>) -> Self {
-        Self {
-            projection: Some(projection),
-            ..self
-        }
+        Self { projection: Some(projection), ..self }
     }
 
     /// Sets whether each target attends to itself exactly once, whatever self-loops the graph has.
@@ -144,10 +134,7 @@ impl Attention {
     /// target's other edges.
     #[must_use]
     pub fn with_loop_feature(self, value: f64) -> Self {
-        Self {
-            loop_feature: Some(value),
-            ..self
-        }
+        Self { loop_feature: Some(value), ..self }
     }
 
     /// Sets the chance of zeroing each attention weight, on an autodiff device.
@@ -176,22 +163,10 @@ struct Inputs {
 impl Inputs {
     #[track_caller]
     fn new(values: ByHead, edges: &Edges, attention: Attention) -> Self {
-        let Attention {
-            score,
-            keys,
-            queries,
-            vector,
-            projection,
-            self_loops,
-            loop_feature,
-            dropout,
-        } = attention;
+        let Attention { score, keys, queries, vector, projection, self_loops, loop_feature, dropout } = attention;
         let (graph, [_, heads, width]) = (edges.graph(), values.dims());
         let key_width = keys.as_ref().map_or(width, |keys| keys.dims()[2]);
-        assert!(
-            heads * width * key_width > 0,
-            "attend: there must be at least one head and one feature"
-        );
+        assert!(heads * width * key_width > 0, "attend: there must be at least one head and one feature");
         let tables = [
             ("values", Some(&values), graph.num_sources(), width),
             ("keys", keys.as_ref(), graph.num_sources(), key_width),
@@ -199,49 +174,18 @@ impl Inputs {
         ];
         for (name, table, rows, width) in tables {
             let Some(table) = table else { continue };
-            expect_size(
-                "attend",
-                name,
-                &table.dims(),
-                0,
-                rows,
-                "one row per node at that end",
-            );
-            expect_size(
-                "attend",
-                name,
-                &table.dims(),
-                1,
-                heads,
-                "as many heads as the values",
-            );
-            expect_size(
-                "attend",
-                name,
-                &table.dims(),
-                2,
-                width,
-                "as many features as the keys",
-            );
+            expect_size("attend", name, &table.dims(), 0, rows, "one row per node at that end");
+            expect_size("attend", name, &table.dims(), 1, heads, "as many heads as the values");
+            expect_size("attend", name, &table.dims(), 2, width, "as many features as the keys");
             expect_device("attend", name, &table.rows.device(), graph.device());
         }
         if let Some(vector) = &vector {
             for (axis, size) in [heads, width].into_iter().enumerate() {
-                expect_size(
-                    "attend",
-                    "vector",
-                    &vector.dims(),
-                    axis,
-                    size,
-                    "the heads and width of the values",
-                );
+                expect_size("attend", "vector", &vector.dims(), axis, size, "the heads and width of the values");
             }
         }
         edges.refuse_relations("attend");
-        edges.expect_features(
-            "attend",
-            projection.as_ref().map(|projection| projection.dims()[0]),
-        );
+        edges.expect_features("attend", projection.as_ref().map(|projection| projection.dims()[0]));
         if let Some(projection) = &projection {
             expect_size(
                 "attend",
@@ -263,14 +207,7 @@ impl Inputs {
             }
         }
         if let Some(weights) = edges.weights().filter(|_| edges.heads() != 1) {
-            expect_size(
-                "attend",
-                "weights",
-                &weights.dims(),
-                1,
-                heads,
-                "one weight per edge, or per edge and head",
-            );
+            expect_size("attend", "weights", &weights.dims(), 1, heads, "one weight per edge, or per edge and head");
         }
         Self {
             score,
@@ -326,10 +263,7 @@ pub fn attend_with_weights(
 ) -> (Tensor<3>, AttentionWeights) {
     let (edges, [_, heads, width]) = (edges.into(), values.dims());
     let (output, weights) = per_edge::attend(Inputs::new(values.into(), &edges, attention), &edges);
-    (
-        reshaped(output, [edges.graph().num_targets(), heads, width]),
-        weights,
-    )
+    (reshaped(output, [edges.graph().num_targets(), heads, width]), weights)
 }
 
 /// [`attend`] with the output as a matrix. It leaves the weights in `wanted`, if there is one.

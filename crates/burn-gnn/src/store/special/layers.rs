@@ -35,11 +35,7 @@ pub fn transformer(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let (None, Some(width)) = (node.filled("root"), node.number("heads.sizes", 1)) else {
         return;
     };
-    keys.unused(
-        &join(key, "lin_skip.weight"),
-        &[width, keys.dims(query)[0]],
-        keys.dtype(query),
-    );
+    keys.unused(&join(key, "lin_skip.weight"), &[width, keys.dims(query)[0]], keys.dtype(query));
     if node.filled("query.bias").is_some() {
         keys.unused(&join(key, "lin_skip.bias"), &[width], keys.dtype(query));
     }
@@ -48,11 +44,7 @@ pub fn transformer(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
 pub fn arma(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let first = field(node, "first_weight");
     if let (None, &[stacks, _, width]) = (node.filled("weight"), keys.dims(first)) {
-        keys.unused(
-            &join(key, "weight"),
-            &[1, stacks, width, width],
-            keys.dtype(first),
-        );
+        keys.unused(&join(key, "weight"), &[1, stacks, width, width], keys.dtype(first));
     }
 }
 
@@ -66,11 +58,7 @@ pub fn gmm(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
 }
 
 pub fn schnet_block(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
-    for (map, name) in node
-        .list("convolution.filter")
-        .into_iter()
-        .zip(["mlp.0", "mlp.2"])
-    {
+    for (map, name) in node.list("convolution.filter").into_iter().zip(["mlp.0", "mlp.2"]) {
         keys.repeat(map, &join(key, name), plain);
     }
 }
@@ -79,22 +67,12 @@ pub fn schnet_block(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
 pub fn code_encoder(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let weight = field(node, "weight");
     let is_known = |list: &&str| keys.known_under(key).any(|known| known == *list);
-    let Some(list) = ["atom_embedding_list", "bond_embedding_list"]
-        .into_iter()
-        .find(is_known)
-    else {
+    let Some(list) = ["atom_embedding_list", "bond_embedding_list"].into_iter().find(is_known) else {
         return keys.add(&[weight], &join(key, "weight"), Form::Plain);
     };
     let mut first = 0;
-    for (column, size) in (0..)
-        .map_while(|column| node.number("vocabularies", column))
-        .enumerate()
-    {
-        keys.add(
-            &[weight],
-            &join(key, &format!("{list}.{column}.weight")),
-            Form::Plain,
-        );
+    for (column, size) in (0..).map_while(|column| node.number("vocabularies", column)).enumerate() {
+        keys.add(&[weight], &join(key, &format!("{list}.{column}.weight")), Form::Plain);
         let entry = keys.last();
         (entry.first_row, entry.dims[0]) = (Some(first), size);
         first += size;

@@ -14,6 +14,5 @@ use super::tree::Node;
 
 /// A field that the module's rule lists, or that is always inside one.
 fn field<'a>(node: &'a Node, path: &str) -> &'a Node {
-    node.at(path)
-        .unwrap_or_else(|| panic!("a {} has `{path}`", node.kind))
+    node.at(path).unwrap_or_else(|| panic!("a {} has `{path}`", node.kind))
 }

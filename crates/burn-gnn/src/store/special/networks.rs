@@ -10,15 +10,12 @@ use crate::store::{
 };
 
 pub fn batch_norm(keys: &mut Keys, node: &Node, key: &str, spelling: Spelling) {
-    let is_wrapped = keys.knows(key, "module.running_mean")
-        || spelling == Spelling::Pyg && !keys.knows(key, "running_mean");
+    let is_wrapped =
+        keys.knows(key, "module.running_mean") || spelling == Spelling::Pyg && !keys.knows(key, "running_mean");
     let key = join(key, if is_wrapped { "module" } else { "" });
-    for (own, name) in [
-        ("gamma", "weight"),
-        ("beta", "bias"),
-        ("running_mean", "running_mean"),
-        ("running_var", "running_var"),
-    ] {
+    for (own, name) in
+        [("gamma", "weight"), ("beta", "bias"), ("running_mean", "running_mean"), ("running_var", "running_var")]
+    {
         keys.add(&[field(node, own)], &join(&key, name), Form::Plain);
     }
     keys.unused(&join(&key, "num_batches_tracked"), &[], DType::I64);
@@ -26,10 +23,7 @@ pub fn batch_norm(keys: &mut Keys, node: &Node, key: &str, spelling: Spelling) {
 
 pub fn mlp(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
     let (linears, norms) = (node.list("linears"), node.list("norms"));
-    let mut numbers: Vec<usize> = keys
-        .known_under(key)
-        .filter_map(|name| name.parse().ok())
-        .collect();
+    let mut numbers: Vec<usize> = keys.known_under(key).filter_map(|name| name.parse().ok()).collect();
     numbers.sort_unstable();
     numbers.dedup();
     let spelling = match usual {
@@ -45,10 +39,7 @@ pub fn mlp(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
     if let (Spelling::Bare, [only], []) = (spelling, &linears[..], &norms[..]) {
         return keys.module(only, key, spelling);
     }
-    let (group, between) = (
-        1 + usize::from(!norms.is_empty()),
-        node.number("steps_between", 0).unwrap_or(1),
-    );
+    let (group, between) = (1 + usize::from(!norms.is_empty()), node.number("steps_between", 0).unwrap_or(1));
     // Other numbers stand for another order of operations, which must not load as this one.
     let is_in_order = |(place, &[number, next]): (usize, &[usize; 2])| match (place + 1) % group {
         0 => next > number + between.min(1),
@@ -56,15 +47,8 @@ pub fn mlp(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
     };
     let count = linears.len() + norms.len();
     if numbers.len() != count || !numbers.array_windows().enumerate().all(is_in_order) {
-        let stride = group
-            + if spelling == Spelling::WithDropout {
-                2
-            } else {
-                between
-            };
-        numbers = (0..count)
-            .map(|place| place / group * stride + place % group)
-            .collect();
+        let stride = group + if spelling == Spelling::WithDropout { 2 } else { between };
+        numbers = (0..count).map(|place| place / group * stride + place % group).collect();
     }
     let modules = linears
         .iter()
@@ -78,17 +62,11 @@ pub fn mlp(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
 
 pub fn multi_head(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     for (part, form) in [("weight", Form::Transposed), ("bias", Form::Plain)] {
-        let parts: Vec<_> = ["query", "key", "value"]
-            .iter()
-            .filter_map(|map| node.filled(&join(map, part)))
-            .collect();
+        let parts: Vec<_> = ["query", "key", "value"].iter().filter_map(|map| node.filled(&join(map, part))).collect();
         match parts.len() {
             0 => {}
             3 => keys.add(&parts, &join(key, &format!("in_proj_{part}")), form),
-            _ => keys.fail(
-                key,
-                "PyTorch has biases for all of the query, the key and the value, or for none",
-            ),
+            _ => keys.fail(key, "PyTorch has biases for all of the query, the key and the value, or for none"),
         }
     }
 }
@@ -97,10 +75,7 @@ pub fn multi_head(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
 pub fn stack(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     for (depth, layer) in node.list("layers").into_iter().enumerate() {
         let key = join(key, &format!("convs.{depth}"));
-        match (
-            layer.kind.as_str(),
-            layer.at("network").zip(layer.at("eps")),
-        ) {
+        match (layer.kind.as_str(), layer.at("network").zip(layer.at("eps"))) {
             ("Gin", Some((network, eps))) if matching(layer).is_some() => {
                 keys.module(network, &join(&key, "nn"), Spelling::Pyg);
                 keys.module(eps, &join(&key, "eps"), Spelling::Torch);
@@ -114,10 +89,6 @@ pub fn stack(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
 pub fn attentional_pool(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     for (own, name, of_mlp) in [("gate", "gate_nn", "gate_mlp"), ("network", "nn", "mlp")] {
         let is_mlp = keys.known_under(key).any(|known| known == of_mlp);
-        keys.module(
-            field(node, own),
-            &join(key, if is_mlp { of_mlp } else { name }),
-            Spelling::Torch,
-        );
+        keys.module(field(node, own), &join(key, if is_mlp { of_mlp } else { name }), Spelling::Torch);
     }
 }

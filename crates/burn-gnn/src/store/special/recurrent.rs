@@ -12,11 +12,7 @@ const PARTS: [(&str, Form); 2] = [("weight", Form::Transposed), ("bias", Form::P
 
 /// Burn's `Gru` or `Lstm`, as a PyTorch cell or as the only layer of its module for sequences.
 pub fn recurrent(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
-    let suffix = if keys.knows(key, "weight_ih") {
-        ""
-    } else {
-        "_l0"
-    };
+    let suffix = if keys.knows(key, "weight_ih") { "" } else { "_l0" };
     gates(keys, node, key, suffix);
 }
 
@@ -30,16 +26,10 @@ fn gates(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
         "Gru" => &["reset", "update", "new"],
         _ => &["input", "forget", "cell", "output"],
     };
-    if order
-        .iter()
-        .any(|gate| node.filled(&format!("{gate}_gate")).is_none())
-    {
+    if order.iter().any(|gate| node.filled(&format!("{gate}_gate")).is_none()) {
         return keys.fail(key, "PyTorch has no recurrent layer that lacks a gate");
     }
-    for ((side, short), (part, form)) in SIDES
-        .into_iter()
-        .flat_map(|side| PARTS.map(|part| (side, part)))
-    {
+    for ((side, short), (part, form)) in SIDES.into_iter().flat_map(|side| PARTS.map(|part| (side, part))) {
         let of_gate = |gate| node.filled(&format!("{gate}_gate.{side}_transform.{part}"));
         if let Some(parts) = order.iter().map(of_gate).collect::<Option<Vec<_>>>() {
             keys.add(&parts, &join(key, &format!("{part}_{short}{suffix}")), form);
@@ -49,15 +39,8 @@ fn gates(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
 
 /// This crate's `CellWeights`, whose gates are side by side already.
 fn cell(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
-    for ((side, short), (part, form)) in SIDES
-        .into_iter()
-        .flat_map(|side| PARTS.map(|part| (side, part)))
-    {
-        keys.add(
-            &[field(node, &join(side, part))],
-            &join(key, &format!("lstm.{part}_{short}{suffix}")),
-            form,
-        );
+    for ((side, short), (part, form)) in SIDES.into_iter().flat_map(|side| PARTS.map(|part| (side, part))) {
+        keys.add(&[field(node, &join(side, part))], &join(key, &format!("lstm.{part}_{short}{suffix}")), form);
     }
 }
 

@@ -18,11 +18,7 @@ use crate::{
 };
 
 pub(super) fn with_autodiff(device: Device) -> Device {
-    if device.is_autodiff() {
-        device
-    } else {
-        device.autodiff()
-    }
+    if device.is_autodiff() { device } else { device.autodiff() }
 }
 
 impl<G> Task<G> {
@@ -81,11 +77,7 @@ impl Settings {
         ExecutionStrategy::multi(self.devices(), MultiDeviceOptim::OptimMainDevice)
     }
 
-    pub(super) fn check_data_parallel(
-        &self,
-        model: &impl Module,
-        recomputes: bool,
-    ) -> Result<(), TaskError> {
+    pub(super) fn check_data_parallel(&self, model: &impl Module, recomputes: bool) -> Result<(), TaskError> {
         // Each device takes optimiser steps of its own, so it can share no state with the others.
         let cause = if recomputes {
             NO_RECOMPUTATION
@@ -104,16 +96,11 @@ impl Settings {
     }
 
     /// Burn reports a lost server as any error or panic, so after one of those the servers are asked.
-    pub(super) fn blaming_servers<R>(
-        &self,
-        body: impl FnOnce() -> Result<R, TaskError>,
-    ) -> Result<R, TaskError> {
+    pub(super) fn blaming_servers<R>(&self, body: impl FnOnce() -> Result<R, TaskError>) -> Result<R, TaskError> {
         match panic::catch_unwind(AssertUnwindSafe(body)) {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(error)) => Err(lost_server(self.devices()).unwrap_or(error)),
-            Err(panic) => {
-                Err(lost_server(self.devices()).unwrap_or_else(|| panic::resume_unwind(panic)))
-            }
+            Err(panic) => Err(lost_server(self.devices()).unwrap_or_else(|| panic::resume_unwind(panic))),
         }
     }
 }

@@ -36,10 +36,7 @@ pub(super) fn check_depth<M>(
     loader: &Loader,
     neighbors: Option<&Neighbors>,
 ) -> Result<(), TaskError> {
-    let Some([sampled, deeper]) = loader
-        .depth_probe()?
-        .filter(|[batch, _]| !batch.seeds().ids.is_empty())
-    else {
+    let Some([sampled, deeper]) = loader.depth_probe()?.filter(|[batch, _]| !batch.seeds().ids.is_empty()) else {
         return Ok(());
     };
     // Blocks check the depth themselves, and a model that is written for them may not run without.
@@ -71,14 +68,8 @@ pub(super) fn reads_further<M>(
 
 /// Whether two lists of outputs differ by more than rounding.
 pub(super) fn differ(first: &[f32], second: &[f32]) -> bool {
-    let size = first
-        .iter()
-        .fold(0.0, |size: f32, value| size.max(value.abs()));
-    first.len() != second.len()
-        || first
-            .iter()
-            .zip(second)
-            .any(|(a, b)| (a - b).abs() > ROUNDING * size)
+    let size = first.iter().fold(0.0, |size: f32, value| size.max(value.abs()));
+    first.len() != second.len() || first.iter().zip(second).any(|(a, b)| (a - b).abs() > ROUNDING * size)
 }
 
 /// Refuses inputs that are scaled by whatever rows the data has, which are not those that the model learnt from.
@@ -93,9 +84,7 @@ pub(super) fn check_fitted(graph: &GraphData) -> Result<(), TaskError> {
 }
 
 /// Runs `body`, which runs a model on data that it may not have been made for.
-pub(super) fn without_panics<R>(
-    body: impl FnOnce() -> Result<R, TaskError>,
-) -> Result<R, TaskError> {
+pub(super) fn without_panics<R>(body: impl FnOnce() -> Result<R, TaskError>) -> Result<R, TaskError> {
     guarded(|| Ok(body()))?
 }
 
@@ -136,10 +125,7 @@ pub(super) fn evaluate<M>(
                 if !settings.own_metrics.is_empty() {
                     collected.add(&batch, &values, &labels);
                 }
-                loss::weights(&labels, &batch, &objective.class_weights)
-                    .into_iter()
-                    .map(f64::from)
-                    .sum()
+                loss::weights(&labels, &batch, &objective.class_weights).into_iter().map(f64::from).sum()
             }
             // A loss of the user's own may give the outputs another meaning, which leaves it the only metric.
             Err(_) if settings.loss.is_some() => batch.seeds().ids.len() as f64,
@@ -152,10 +138,7 @@ pub(super) fn evaluate<M>(
         if let Some(pairs) = batch.seeds().pairs.as_ref().filter(|_| ranks && is_score) {
             let mut first = batch.seeds().ids.len();
             for (link, &score) in (0..).zip(&values[..first]) {
-                let negatives = pairs.links[first..]
-                    .iter()
-                    .take_while(|&&own| own == link)
-                    .count();
+                let negatives = pairs.links[first..].iter().take_while(|&&own| own == link).count();
                 evaluation.add_ranked(score, &values[first..first + negatives]);
                 first += negatives;
             }
@@ -183,9 +166,7 @@ impl Collected {
     fn add(&mut self, batch: &Batch, outputs: &[f32], labels: &Labels) {
         let seeds = batch.seeds();
         match &seeds.pairs {
-            Some(pairs) => self
-                .ids
-                .extend(pairs.links.iter().map(|&link| seeds.ids[link as usize])),
+            Some(pairs) => self.ids.extend(pairs.links.iter().map(|&link| seeds.ids[link as usize])),
             None => self.ids.extend(&seeds.ids),
         }
         self.outputs.extend(outputs);

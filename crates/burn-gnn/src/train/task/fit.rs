@@ -31,8 +31,8 @@ use crate::{
     memory::{Tracker, phase},
     message::noting_recomputation,
     train::{
-        Batch, GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, Run, StepTimeMetric,
-        Stop, Supervised, TaskError, loss, step::Recipe,
+        Batch, GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, Run, StepTimeMetric, Stop, Supervised,
+        TaskError, loss, step::Recipe,
     },
 };
 
@@ -49,15 +49,10 @@ pub(super) struct Plan<'a, M> {
 }
 
 /// Validation of a model that predicts the labels of a batch's seeds, if there are any.
-pub(super) fn of_labels<M: GraphModel + 'static>(
-    settings: &Settings,
-    valid: Loader,
-) -> Option<Evaluate<M>> {
+pub(super) fn of_labels<M: GraphModel + 'static>(settings: &Settings, valid: Loader) -> Option<Evaluate<M>> {
     let settings = settings.clone();
     (valid.num_items() > 0).then(|| -> Evaluate<M> {
-        Box::new(move |model, objective| {
-            evaluate((&settings, objective), model, of_seeds, &valid, false)
-        })
+        Box::new(move |model, objective| evaluate((&settings, objective), model, of_seeds, &valid, false))
     })
 }
 
@@ -77,30 +72,24 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
         rates: ModuleLrScheduler,
     ) -> Result<Run<M>, TaskError> {
         if let Some(precision) = &settings.precision {
-            settings
-                .devices()
-                .iter()
-                .try_for_each(|device| precision.check(device))?;
+            settings.devices().iter().try_for_each(|device| precision.check(device))?;
         }
         if settings.plateau.is_some() && self.evaluate.is_none() {
             return Err(TaskError::EmptySplit(Split::Valid));
         }
         let (batch, recomputes) = noting_recomputation(|| self.try_out(settings, &model));
         let batch = batch?;
-        let objective = Objective::for_model(
-            settings,
-            (Split::Train, self.labels.as_ref()),
-            (&model, self.forward),
-            || Ok(self.train.clone()),
-        )?;
+        let objective =
+            Objective::for_model(settings, (Split::Train, self.labels.as_ref()), (&model, self.forward), || {
+                Ok(self.train.clone())
+            })?;
         let course = Course {
             dropout_seed: draw_seed(&settings.device)?,
             target_scale: objective.scale.clone(),
             plateaus: Vec::new(),
         };
         let open = |folder: &std::path::PathBuf| {
-            let identity =
-                identity::of_run(settings, &self, (&model, &batch), (&optimizer, &rates))?;
+            let identity = identity::of_run(settings, &self, (&model, &batch), (&optimizer, &rates))?;
             Checkpoints::open(folder, identity).map(|opened| Unlocking(opened.into()))
         };
         let folder = settings.checkpoints.as_ref().map(open).transpose()?;
@@ -109,41 +98,19 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             settings.check_data_parallel(&model, recomputes)?;
             self.train = self.train.with_equal_steps(settings.devices().len())?;
         }
-        let standing = Standing {
-            epoch: 0,
-            metric: self.metric,
-            best: None,
-            history: Vec::new(),
-            course,
-            error: None,
-        };
-        let mut start = Start {
-            model,
-            optimizer,
-            rates,
-            standing,
-            loss_scale: None,
-        };
+        let standing = Standing { epoch: 0, metric: self.metric, best: None, history: Vec::new(), course, error: None };
+        let mut start = Start { model, optimizer, rates, standing, loss_scale: None };
         if let Some(Unlocking(folder)) = &folder {
             start = folder.resume(settings, start)?;
         }
-        let Start {
-            model,
-            optimizer,
-            rates,
-            standing,
-            loss_scale,
-        } = start;
+        let Start { model, optimizer, rates, standing, loss_scale } = start;
         if let Some(precision) = &settings.precision {
             precision.restart(loss_scale);
         }
         let done = standing.epoch;
         let validation = Arc::new(Validation {
             settings: settings.clone(),
-            objective: Objective {
-                scale: standing.course.target_scale.clone(),
-                ..objective
-            },
+            objective: Objective { scale: standing.course.target_scale.clone(), ..objective },
             evaluate: self.evaluate.take(),
             standing: Mutex::new(standing),
             steps: Arc::default(),
@@ -169,11 +136,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             model,
             history: std::mem::take(&mut standing.history),
             best_epoch,
-            stop: if has_lost_patience && standing.epoch < settings.epochs {
-                Stop::Patience
-            } else {
-                Stop::LastEpoch
-            },
+            stop: if has_lost_patience && standing.epoch < settings.epochs { Stop::Patience } else { Stop::LastEpoch },
             resumed_from: Some(done).filter(|&done| done > 0),
         })
     }
@@ -195,21 +158,16 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             true => ProgressRenderer::new(),
             false => ProgressRenderer::hidden(),
         };
-        let train = self
-            .train
-            .clone()
-            .with_shuffle(true)
-            .with_epoch(done as u64);
-        let mut training =
-            SupervisedTraining::new("", Arc::new(train), Arc::new(OncePerEpoch::default()))
-                .with_training_strategy(settings.strategy().into())
-                .metric_train_numeric(LossMetric::new())
-                .metric_train(LossTally(validation.steps.clone()))
-                .with_metric_logger(NoLog)
-                .with_application_logger(None)
-                .renderer(Box::new(renderer.after(done)))
-                .early_stopping(EndOfEpoch(validation.clone()))
-                .num_epochs(settings.epochs - done);
+        let train = self.train.clone().with_shuffle(true).with_epoch(done as u64);
+        let mut training = SupervisedTraining::new("", Arc::new(train), Arc::new(OncePerEpoch::default()))
+            .with_training_strategy(settings.strategy().into())
+            .metric_train_numeric(LossMetric::new())
+            .metric_train(LossTally(validation.steps.clone()))
+            .with_metric_logger(NoLog)
+            .with_application_logger(None)
+            .renderer(Box::new(renderer.after(done)))
+            .early_stopping(EndOfEpoch(validation.clone()))
+            .num_epochs(settings.epochs - done);
         if let Some(tracker) = Tracker::current() {
             training = training
                 .metric_train_numeric(PeakMemoryMetric::new(&tracker))
@@ -219,17 +177,11 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             training = training.grads_accumulation(settings.accumulation);
         }
         if validation.evaluate.is_some() {
-            training = training.metric_valid_numeric(ScoreMetric {
-                metric,
-                latest: None,
-            });
+            training = training.metric_valid_numeric(ScoreMetric { metric, latest: None });
         }
         if let Some(checkpoints) = &validation.checkpoints {
-            let [model, optimizer, scheduler] = PARTS.map(|name| Part {
-                checkpoints: checkpoints.clone(),
-                name,
-                done_before: done,
-            });
+            let [model, optimizer, scheduler] =
+                PARTS.map(|name| Part { checkpoints: checkpoints.clone(), name, done_before: done });
             training = training
                 .with_custom_checkpointers(model, optimizer, scheduler)
                 .with_checkpointing_strategy(EveryEpoch);
@@ -241,11 +193,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             stream: StreamId::current(),
             steps: Some(validation.steps.clone()),
         };
-        let model = Supervised::validated(
-            model.train().fork(&settings.device),
-            recipe,
-            validation.clone(),
-        );
+        let model = Supervised::validated(model.train().fork(&settings.device), recipe, validation.clone());
         validation.start_epoch();
         let result = training.launch(Learner::new(model, optimizer, rates));
         match result.error {
@@ -257,10 +205,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
     /// Runs one batch without autodiff, so that a model that does not fit is an error and no panic.
     fn try_out(&self, settings: &Settings, model: &M) -> Result<Batch, TaskError> {
         let _phase = phase("evaluation");
-        let batch = self
-            .train
-            .first_batch()
-            .ok_or(TaskError::EmptySplit(Split::Train))??;
+        let batch = self.train.first_batch().ok_or(TaskError::EmptySplit(Split::Train))??;
         let outputs = (self.forward)(model, &batch)?;
         if settings.loss.is_none() {
             loss::labels_for(&outputs, &batch)?;
@@ -281,30 +226,14 @@ impl Drop for Unlocking {
 /// From the device's generator, so that dropout follows `device.seed`.
 fn draw_seed(device: &Device) -> Result<u64, TaskError> {
     let device = device.clone().without_autodiff();
-    let parts = download(Tensor::random(
-        [1, 2],
-        Distribution::Default,
-        (&device, DType::F32),
-    ))?;
+    let parts = download(Tensor::random([1, 2], Distribution::Default, (&device, DType::F32)))?;
     Ok(u64::from(parts[0].to_bits()) << 32 | u64::from(parts[1].to_bits()))
 }
 
 fn announce_resumption(settings: &Settings, done: usize, is_finished: bool) {
-    if let Some(folder) = settings
-        .checkpoints
-        .as_ref()
-        .filter(|_| done > 0 && settings.shows_progress)
-    {
-        let next = if is_finished {
-            "there is nothing left to train"
-        } else {
-            "resuming from there"
-        };
+    if let Some(folder) = settings.checkpoints.as_ref().filter(|_| done > 0 && settings.shows_progress) {
+        let next = if is_finished { "there is nothing left to train" } else { "resuming from there" };
         // A closed pipe is no reason to end a run.
-        _ = writeln!(
-            io::stderr(),
-            "{} holds this run up to epoch {done}; {next}",
-            folder.display()
-        );
+        _ = writeln!(io::stderr(), "{} holds this run up to epoch {done}; {next}", folder.display());
     }
 }

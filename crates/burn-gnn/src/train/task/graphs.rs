@@ -34,14 +34,7 @@ pub struct GraphGoal {
 impl GraphTask {
     /// A task of 100 epochs, in batches of 32 graphs.
     pub fn new(dataset: GraphDataset, device: &Device) -> Self {
-        Self::of(
-            GraphGoal {
-                dataset,
-                budget: None,
-            },
-            device,
-            100,
-        )
+        Self::of(GraphGoal { dataset, budget: None }, device, 100)
     }
 
     /// Fills each batch up to this many nodes or edges, and to the batch size only if one is set.
@@ -74,14 +67,11 @@ impl GraphTask {
         learning_rate: impl Into<ModuleLrScheduler>,
     ) -> Result<Run<M>, TaskError> {
         let (GraphGoal { dataset, budget }, settings) = (&self.goal, &self.settings);
-        let [train, valid] = [Split::Train, Split::Valid]
-            .map(|split| self.loader(GraphSampler::new(dataset, split)));
+        let [train, valid] = [Split::Train, Split::Valid].map(|split| self.loader(GraphSampler::new(dataset, split)));
         let identity = || {
             let splits = Split::ALL
                 .iter()
-                .fold(Fingerprint::default(), |sum, &split| {
-                    sum.numbers(dataset.split(split))
-                });
+                .fold(Fingerprint::default(), |sum, &split| sum.numbers(dataset.split(split)));
             json!({
                 "graph": identity::of_graphs([dataset.joined()]),
                 "graph's own fields": Fingerprint::default().fields(dataset.fields()).to_string(),
@@ -98,22 +88,12 @@ impl GraphTask {
             evaluate: of_labels(settings, valid),
             identity: &identity,
         };
-        settings.blaming_servers(|| {
-            plan.run(
-                settings,
-                settings.for_evaluation(&model),
-                optimizer,
-                learning_rate.into(),
-            )
-        })
+        settings
+            .blaming_servers(|| plan.run(settings, settings.for_evaluation(&model), optimizer, learning_rate.into()))
     }
 
     /// A model's results on one split.
-    pub fn evaluate<M: GraphModel>(
-        &self,
-        model: &M,
-        split: Split,
-    ) -> Result<Evaluation, TaskError> {
+    pub fn evaluate<M: GraphModel>(&self, model: &M, split: Split) -> Result<Evaluation, TaskError> {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
@@ -132,10 +112,7 @@ impl GraphTask {
     /// [`predictor`](Self::predictor).
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
         check_fitted(self.goal.dataset.joined())?;
-        let (model, all) = (
-            self.settings.for_evaluation(model),
-            self.loader(self.all_graphs()?),
-        );
+        let (model, all) = (self.settings.for_evaluation(model), self.loader(self.all_graphs()?));
         without_panics(|| predict(&model, of_seeds, &all, &self.objective(&model)?.scale))
     }
 
@@ -160,33 +137,20 @@ impl GraphTask {
     fn objective<M: GraphModel>(&self, model: &M) -> Result<Objective, TaskError> {
         let split = Objective::split_to_fit(|split| self.goal.dataset.split(split).len());
         let loader = || Ok(self.loader(GraphSampler::new(&self.goal.dataset, split)));
-        Objective::for_model(
-            &self.settings,
-            (split, Some(&self.labels(split))),
-            (model, of_seeds),
-            loader,
-        )
+        Objective::for_model(&self.settings, (split, Some(&self.labels(split))), (model, of_seeds), loader)
     }
 
     fn labels(&self, split: Split) -> Labels {
-        self.goal
-            .dataset
-            .labels()
-            .select(self.goal.dataset.split(split))
+        self.goal.dataset.labels().select(self.goal.dataset.split(split))
     }
 
     fn all_graphs(&self) -> Result<GraphSampler, TaskError> {
-        Ok(GraphSampler::of_graphs(
-            &self.goal.dataset,
-            0..self.goal.dataset.num_graphs(),
-        )?)
+        Ok(GraphSampler::of_graphs(&self.goal.dataset, 0..self.goal.dataset.num_graphs())?)
     }
 
     fn loader(&self, sampler: GraphSampler) -> Loader {
-        let ([nodes, edges], batch_size) = self
-            .goal
-            .budget
-            .map_or(([usize::MAX; 2], BATCH_SIZE), |budget| (budget, usize::MAX));
+        let ([nodes, edges], batch_size) =
+            self.goal.budget.map_or(([usize::MAX; 2], BATCH_SIZE), |budget| (budget, usize::MAX));
         self.settings
             .loader(sampler, self.settings.batch_size.unwrap_or(batch_size))
             .with_budget(nodes, edges)

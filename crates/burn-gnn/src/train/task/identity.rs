@@ -6,9 +6,7 @@
 
 use burn::{
     module::{ModuleMapper, ModuleVisitor, Param},
-    optim::{
-        GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler,
-    },
+    optim::{GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
 use serde_json::{Value, json};
@@ -29,11 +27,7 @@ const SCHEDULE_POINTS: usize = 16;
 /// The entries for a task's graphs.
 pub(super) fn of_graphs<'a>(graphs: impl IntoIterator<Item = &'a GraphData> + Clone) -> Value {
     let sum = |add: fn(Fingerprint, &GraphData) -> Fingerprint| {
-        graphs
-            .clone()
-            .into_iter()
-            .fold(Fingerprint::default(), add)
-            .to_string()
+        graphs.clone().into_iter().fold(Fingerprint::default(), add).to_string()
     };
     json!({ "edges": sum(Fingerprint::edges), "features": sum(Fingerprint::graph_fields) })
 }
@@ -45,41 +39,16 @@ pub(super) fn of_run<M: Module>(
     (optimizer, rates): (&ModuleOptimizer, &ModuleLrScheduler),
 ) -> Result<Value, TaskError> {
     let outputs = (plan.forward)(&model.valid().map(&mut FixedWeights::default()), batch)?;
-    let fixed = Tensor::from_data(
-        pattern(outputs.dims(), 1.0),
-        (&outputs.device(), outputs.dtype()),
-    );
+    let fixed = Tensor::from_data(pattern(outputs.dims(), 1.0), (&outputs.device(), outputs.dtype()));
     let objective = Objective::new(settings, plan.labels.as_ref())?;
     let loss = objective.loss()(fixed, batch).mean().unsqueeze_dim(1);
     // These two are measured on a batch, and can be compared only on the same one and the same kind of device.
-    let ids = batch
-        .sampled()
-        .node_ids()
-        .iter()
-        .chain(batch.sampled().edge_ids());
-    let ids = ids.fold(Fingerprint::default(), |sum, ids| {
-        sum.numbers(ids.as_slice())
-    });
-    let ends = batch
-        .seeds()
-        .pairs
-        .iter()
-        .flat_map(|pairs| &pairs.triples)
-        .map(|pair| [pair.1, pair.2]);
-    let ids = ids
-        .numbers(&batch.seeds().ids)
-        .numbers(&Vec::from_iter(ends));
-    let place = format!(
-        "@{ids} {}",
-        if burn_gnn_kernels::is_gpu(batch.device()) {
-            "gpu"
-        } else {
-            "cpu"
-        }
-    );
-    let steps_per_epoch = plan
-        .train_items()
-        .div_ceil(plan.train.batch_size() * settings.accumulation);
+    let ids = batch.sampled().node_ids().iter().chain(batch.sampled().edge_ids());
+    let ids = ids.fold(Fingerprint::default(), |sum, ids| sum.numbers(ids.as_slice()));
+    let ends = batch.seeds().pairs.iter().flat_map(|pairs| &pairs.triples).map(|pair| [pair.1, pair.2]);
+    let ids = ids.numbers(&batch.seeds().ids).numbers(&Vec::from_iter(ends));
+    let place = format!("@{ids} {}", if burn_gnn_kernels::is_gpu(batch.device()) { "gpu" } else { "cpu" });
+    let steps_per_epoch = plan.train_items().div_ceil(plan.train.batch_size() * settings.accumulation);
     let mut identity = json!({
         "seed": settings.seed.to_string(),
         "batch size": plan.train.batch_size(),
@@ -121,10 +90,7 @@ pub(super) fn differences(stored: &Value, now: &Value) -> Vec<String> {
         }
     }
     // Other data gives other outputs too, which would blame a model that has not changed.
-    if found
-        .iter()
-        .any(|name| name.starts_with("graph") || name == "labels")
-    {
+    if found.iter().any(|name| name.starts_with("graph") || name == "labels") {
         found.retain(|name| !name.starts_with("model") && !name.starts_with("loss"));
     }
     found
@@ -132,32 +98,21 @@ pub(super) fn differences(stored: &Value, now: &Value) -> Vec<String> {
 
 fn are_same(stored: &Value, now: &Value) -> bool {
     let measured = |value: &Value| -> Option<Vec<f64>> {
-        let all = value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice);
-        all.iter()
-            .map(|one| one.as_f64().filter(|_| one.is_f64()))
-            .collect()
+        let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        all.iter().map(|one| one.as_f64().filter(|_| one.is_f64())).collect()
     };
     let Some((stored, now)) = measured(stored).zip(measured(now)) else {
         return stored == now;
     };
-    let size = stored
-        .iter()
-        .fold(0.0, |size: f64, value| size.max(value.abs()));
-    stored.len() == now.len()
-        && stored
-            .iter()
-            .zip(now)
-            .all(|(a, b)| (a - b).abs() <= ROUNDING * size)
+    let size = stored.iter().fold(0.0, |size: f64, value| size.max(value.abs()));
+    stored.len() == now.len() && stored.iter().zip(now).all(|(a, b)| (a - b).abs() <= ROUNDING * size)
 }
 
 fn schedule(rates: &ModuleLrScheduler, steps: usize) -> Vec<f64> {
     // Enough for any schedule to show, and quick to step through for a run of endless epochs.
     let (mut rates, steps) = (rates.clone(), steps.min(1 << 16));
     let all = (0..steps).map(|_| rates.step().base());
-    all.step_by(steps.div_ceil(SCHEDULE_POINTS).max(1))
-        .collect()
+    all.step_by(steps.div_ceil(SCHEDULE_POINTS).max(1)).collect()
 }
 
 /// Where a few steps take some weights. The gradients range from where epsilon and a small decay matter
@@ -165,8 +120,7 @@ fn schedule(rates: &ModuleLrScheduler, steps: usize) -> Vec<f64> {
 fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
     let (device, mut optimizer) = (Device::flex(), optimizer.clone());
     let start = [[1.0, 0.0, 1.0], [0.0, -1.0, 0.0]];
-    let mut weights =
-        Param::from_tensor(Tensor::<2>::from_floats(start, &device.clone().autodiff()));
+    let mut weights = Param::from_tensor(Tensor::<2>::from_floats(start, &device.clone().autodiff()));
     for (size, largest) in [(1.0, 1.0), (-0.3, 100.0), (0.1, 1e-2)] {
         let grad = Tensor::<2>::from_floats([[1e-6, 1e-8, 1e-3], [1e-5, 0.1, largest]], &device);
         let mut grads = GradientsParams::new();
@@ -176,11 +130,7 @@ fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
     let moved = weights.val().without_autodiff() - Tensor::from_floats(start, &device);
     // In logarithms, so that the smallest move counts as much as the largest.
     let logarithm = |step: f32| f64::from(step).signum() * (f64::from(step).abs() * 1e6).ln_1p();
-    download(moved)
-        .unwrap_or_default()
-        .into_iter()
-        .map(logarithm)
-        .collect()
+    download(moved).unwrap_or_default().into_iter().map(logarithm).collect()
 }
 
 fn dropout_rates(model: &impl Module) -> String {
@@ -206,14 +156,7 @@ fn dropout_rates(model: &impl Module) -> String {
 fn digest(values: Tensor<2>) -> Vec<f64> {
     const SUMS: usize = 7;
     let values = download(values).unwrap_or_default();
-    let sum = |first: usize| {
-        values
-            .iter()
-            .skip(first)
-            .step_by(SUMS)
-            .map(|&value| f64::from(value).abs())
-            .sum()
-    };
+    let sum = |first: usize| values.iter().skip(first).step_by(SUMS).map(|&value| f64::from(value).abs()).sum();
     (0..SUMS.min(values.len())).map(sum).collect()
 }
 

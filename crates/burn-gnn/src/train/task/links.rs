@@ -18,8 +18,8 @@ use super::{
 use crate::{
     batch::of_seeds,
     data::{
-        DataError, Evaluation, Field, Fingerprint, LinkDataset, LinkSampler, Links, Negatives,
-        Neighbors, NodeSampler, Split, TimeBound,
+        DataError, Evaluation, Field, Fingerprint, LinkDataset, LinkSampler, Links, Negatives, Neighbors, NodeSampler,
+        Split, TimeBound,
     },
     memory::warn,
     nn::Decoder,
@@ -65,9 +65,7 @@ pub struct LinkGoal {
 impl LinkTask {
     /// A task of 100 epochs, each of ten batches on the whole graph. Links without labels get 8 negatives each.
     pub fn new(dataset: LinkDataset, device: &Device) -> Self {
-        let is_labelled = Split::ALL
-            .iter()
-            .any(|&split| dataset.links(split).labels().is_some());
+        let is_labelled = Split::ALL.iter().any(|&split| dataset.links(split).labels().is_some());
         Self::of(
             LinkGoal {
                 dataset,
@@ -145,23 +143,12 @@ impl LinkTask {
         D: Decoder + ModuleDisplay + 'static,
     {
         self.warnings().into_iter().for_each(warn);
-        let LinkGoal {
-            dataset,
-            neighbors,
-            negatives,
-            excludes,
-            ..
-        } = &self.goal;
+        let LinkGoal { dataset, neighbors, negatives, excludes, .. } = &self.goal;
         let links = dataset.links(Split::Train);
         let excludes = excludes.unwrap_or(self.time_bound() != Some(TimeBound::Before));
-        let batch_size = if neighbors.is_some() {
-            SAMPLED_BATCH_SIZE
-        } else {
-            links.len().div_ceil(BATCHES_PER_EPOCH)
-        };
+        let batch_size = if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { links.len().div_ceil(BATCHES_PER_EPOCH) };
         let train = self.settings.loader(
-            self.sampler(dataset, Split::Train, *negatives)?
-                .with_exclusion(excludes),
+            self.sampler(dataset, Split::Train, *negatives)?.with_exclusion(excludes),
             self.settings.batch_size.unwrap_or(batch_size),
         );
         let evaluate = (!dataset.links(Split::Valid).is_empty())
@@ -215,11 +202,7 @@ impl LinkTask {
     }
 
     /// A model's results on one split. ROC-AUC and the like compare links with their negatives.
-    pub fn evaluate<E, D>(
-        &self,
-        model: &LinkModel<E, D>,
-        split: Split,
-    ) -> Result<Evaluation, TaskError>
+    pub fn evaluate<E, D>(&self, model: &LinkModel<E, D>, split: Split) -> Result<Evaluation, TaskError>
     where
         E: GraphModel + ModuleDisplay + 'static,
         D: Decoder + ModuleDisplay + 'static,
@@ -231,12 +214,7 @@ impl LinkTask {
         let model = self.settings.for_evaluation(model);
         if self.goal.neighbors.is_some() {
             let loader = self.pairs(&self.goal.dataset, split, None)?;
-            check_depth(
-                &model,
-                LinkModel::score,
-                &loader,
-                self.goal.neighbors.as_ref(),
-            )?;
+            check_depth(&model, LinkModel::score, &loader, self.goal.neighbors.as_ref())?;
         }
         self.evaluator(split, usize::MAX)?(&model, &self.objective(&model)?)
     }
@@ -249,61 +227,34 @@ impl LinkTask {
         D: Decoder + ModuleDisplay,
     {
         check_fitted(self.goal.dataset.graph(Split::Test))?;
-        let asked = LinkDataset::new(self.goal.dataset.graph(Split::Test).clone())
-            .with_links(Split::Test, links)?;
-        let (model, loader) = (
-            self.settings.for_evaluation(model),
-            self.pairs(&asked, Split::Test, None)?,
-        );
+        let asked = LinkDataset::new(self.goal.dataset.graph(Split::Test).clone()).with_links(Split::Test, links)?;
+        let (model, loader) = (self.settings.for_evaluation(model), self.pairs(&asked, Split::Test, None)?);
         without_panics(|| {
-            check_depth(
-                &model,
-                LinkModel::score,
-                &loader,
-                self.goal.neighbors.as_ref(),
-            )?;
-            predict(
-                &model,
-                LinkModel::score,
-                &loader,
-                &self.objective(&model)?.scale,
-            )
+            check_depth(&model, LinkModel::score, &loader, self.goal.neighbors.as_ref())?;
+            predict(&model, LinkModel::score, &loader, &self.objective(&model)?.scale)
         })
     }
 
     /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new data.
-    pub fn predictor<E, D>(
-        &self,
-        model: &LinkModel<E, D>,
-    ) -> Result<Predictor<LinkModel<E, D>>, TaskError>
+    pub fn predictor<E, D>(&self, model: &LinkModel<E, D>) -> Result<Predictor<LinkModel<E, D>>, TaskError>
     where
         E: GraphModel + ModuleDisplay,
         D: Decoder + ModuleDisplay,
     {
-        let LinkGoal {
-            dataset, neighbors, ..
-        } = &self.goal;
+        let LinkGoal { dataset, neighbors, .. } = &self.goal;
         let split = Objective::split_to_fit(|split| dataset.links(split).len());
         let trained = Trained {
             target: Target::Links,
             graph: dataset.graph(Split::Train),
             labels: dataset.links(split).labels(),
             neighbors: neighbors.as_ref(),
-            batch_size: neighbors
-                .as_ref()
-                .map(|_| self.settings.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)),
+            batch_size: neighbors.as_ref().map(|_| self.settings.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)),
             sampler: &|neighbors| {
                 let sampler = LinkSampler::new(dataset, split);
-                Ok(Box::new(
-                    neighbors
-                        .into_iter()
-                        .try_fold(sampler, LinkSampler::with_neighbors)?,
-                ))
+                Ok(Box::new(neighbors.into_iter().try_fold(sampler, LinkSampler::with_neighbors)?))
             },
         };
-        trained.predictor(&self.settings, model, LinkModel::score, || {
-            self.target_scale(model)
-        })
+        trained.predictor(&self.settings, model, LinkModel::score, || self.target_scale(model))
     }
 
     /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
@@ -323,28 +274,16 @@ impl LinkTask {
         let dataset = &self.goal.dataset;
         let split = Objective::split_to_fit(|split| dataset.links(split).len());
         let labels = (split, dataset.links(split).labels());
-        Objective::for_model(&self.settings, labels, (model, LinkModel::score), || {
-            self.pairs(dataset, split, None)
-        })
+        Objective::for_model(&self.settings, labels, (model, LinkModel::score), || self.pairs(dataset, split, None))
     }
 
     fn ranks_among_all(&self) -> bool {
-        self.goal
-            .ranks_among_all
-            .unwrap_or(self.time_bound().is_none())
+        self.goal.ranks_among_all.unwrap_or(self.time_bound().is_none())
     }
 
     /// A split's links in batches for evaluation.
-    fn pairs(
-        &self,
-        dataset: &LinkDataset,
-        split: Split,
-        negatives: Option<Negatives>,
-    ) -> Result<Loader, TaskError> {
-        Ok(self.for_evaluation(
-            self.sampler(dataset, split, negatives)?
-                .with_fixed_draws(self.settings.seed),
-        ))
+    fn pairs(&self, dataset: &LinkDataset, split: Split, negatives: Option<Negatives>) -> Result<Loader, TaskError> {
+        Ok(self.for_evaluation(self.sampler(dataset, split, negatives)?.with_fixed_draws(self.settings.seed)))
     }
 
     fn time_bound(&self) -> Option<TimeBound> {
@@ -357,108 +296,57 @@ impl LinkTask {
         split: Split,
         negatives: Option<Negatives>,
     ) -> Result<LinkSampler, TaskError> {
-        let sampler = negatives.into_iter().fold(
-            LinkSampler::new(dataset, split),
-            LinkSampler::with_negatives,
-        );
-        Ok(self
-            .goal
-            .neighbors
-            .iter()
-            .try_fold(sampler, LinkSampler::with_neighbors)?)
+        let sampler = negatives.into_iter().fold(LinkSampler::new(dataset, split), LinkSampler::with_negatives);
+        Ok(self.goal.neighbors.iter().try_fold(sampler, LinkSampler::with_neighbors)?)
     }
 
     fn for_evaluation(&self, sampler: impl crate::data::Sampler + 'static) -> Loader {
-        self.settings
-            .evaluation_loader(sampler, self.goal.neighbors.as_ref())
+        self.settings.evaluation_loader(sampler, self.goal.neighbors.as_ref())
     }
 
     /// Ranking all links among all nodes takes their product, which on a large graph is many epochs.
     fn most_ranked_in_validation(&self) -> usize {
-        let LinkGoal {
-            dataset,
-            negatives,
-            ranks_among_all,
-            ..
-        } = &self.goal;
+        let LinkGoal { dataset, negatives, ranks_among_all, .. } = &self.goal;
         if ranks_among_all.is_some() {
             return usize::MAX;
         }
         let negatives = negatives.unwrap_or(Negatives::new(0));
-        let trained = dataset
-            .links(Split::Train)
-            .len()
-            .saturating_mul(1 + negatives.count());
+        let trained = dataset.links(Split::Train).len().saturating_mul(1 + negatives.count());
         let scores_per_link = dataset.graph(Split::Valid).num_nodes() * negatives.ends().len();
         (trained.saturating_mul(RANKED_PER_TRAINED) / scores_per_link.max(1)).max(LEAST_RANKED)
     }
 
-    fn evaluator<E, D>(
-        &self,
-        split: Split,
-        most_ranked: usize,
-    ) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
+    fn evaluator<E, D>(&self, split: Split, most_ranked: usize) -> Result<Evaluate<LinkModel<E, D>>, TaskError>
     where
         E: GraphModel + ModuleDisplay + 'static,
         D: Decoder + ModuleDisplay + 'static,
     {
-        let (
-            LinkGoal {
-                dataset,
-                neighbors,
-                negatives,
-                ..
-            },
-            settings,
-        ) = (&self.goal, self.settings.clone());
-        let (graph, is_ranked) = (
-            dataset.graph(split),
-            dataset.links(split).labels().is_none(),
-        );
+        let (LinkGoal { dataset, neighbors, negatives, .. }, settings) = (&self.goal, self.settings.clone());
+        let (graph, is_ranked) = (dataset.graph(split), dataset.links(split).labels().is_none());
         let among_all = is_ranked && self.ranks_among_all();
         if among_all && self.time_bound().is_some() {
-            return Err(DataError::Invalid("under a time bound a node has no one embedding, so links cannot be ranked among all nodes".into()).into());
-        }
-        let ranking = among_all.then(|| {
-            Ranking::new(
-                dataset,
-                split,
-                negatives.unwrap_or(Negatives::new(0)).ends(),
-                most_ranked,
+            return Err(DataError::Invalid(
+                "under a time bound a node has no one embedding, so links cannot be ranked among all nodes".into(),
             )
-        });
+            .into());
+        }
+        let ranking =
+            among_all.then(|| Ranking::new(dataset, split, negatives.unwrap_or(Negatives::new(0)).ends(), most_ranked));
         let mut nodes = Vec::new();
         for set in ranking.iter().flat_map(Ranking::node_sets) {
-            let sampler = neighbors.iter().try_fold(
-                NodeSampler::of_type(graph, graph.node_sets()[set].name())?,
-                NodeSampler::with_neighbors,
-            )?;
-            nodes.push((
-                set,
-                self.for_evaluation(sampler.with_fixed_draws(settings.seed)),
-            ));
+            let sampler = neighbors
+                .iter()
+                .try_fold(NodeSampler::of_type(graph, graph.node_sets()[set].name())?, NodeSampler::with_neighbors)?;
+            nodes.push((set, self.for_evaluation(sampler.with_fixed_draws(settings.seed))));
         }
-        let (pairs, among_negatives) = (
-            self.pairs(dataset, split, *negatives)?,
-            is_ranked && !among_all && negatives.is_some(),
-        );
+        let (pairs, among_negatives) =
+            (self.pairs(dataset, split, *negatives)?, is_ranked && !among_all && negatives.is_some());
         Ok(Box::new(move |model, objective| {
-            let mut evaluation = evaluate(
-                (&settings, objective),
-                model,
-                LinkModel::score,
-                &pairs,
-                among_negatives,
-            )?;
+            let mut evaluation = evaluate((&settings, objective), model, LinkModel::score, &pairs, among_negatives)?;
             if let Some(ranking) = &ranking {
                 let embeddings = nodes
                     .iter()
-                    .map(|(set, loader)| {
-                        Ok((
-                            *set,
-                            predict(&model.encoder, of_seeds, loader, &TargetScale::none())?,
-                        ))
-                    })
+                    .map(|(set, loader)| Ok((*set, predict(&model.encoder, of_seeds, loader, &TargetScale::none())?)))
                     .collect::<Result<_, TaskError>>()?;
                 ranking.rank(
                     &model.decoder,

@@ -207,10 +207,7 @@ impl<G> Task<G> {
     #[must_use]
     #[track_caller]
     pub fn with_plateau(mut self, factor: f64, patience: usize) -> Self {
-        assert!(
-            factor > 0.0 && factor < 1.0,
-            "the factor of a plateau is {factor}, expected between 0 and 1"
-        );
+        assert!(factor > 0.0 && factor < 1.0, "the factor of a plateau is {factor}, expected between 0 and 1");
         self.settings.plateau = Some((factor, patience));
         self
     }
@@ -242,10 +239,7 @@ impl<G> Task<G> {
 
     /// Sets the loss, which takes a row of outputs for each seed; see [`loss`](super::loss).
     #[must_use]
-    pub fn with_loss(
-        mut self,
-        loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn with_loss(mut self, loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static) -> Self {
         self.settings.loss = Some(Arc::new(loss));
         self
     }
@@ -266,20 +260,14 @@ impl<G> Task<G> {
 
     /// Changes every batch before the model sees it. In training, `batch.device().is_autodiff()`.
     #[must_use]
-    pub fn with_transform(
-        mut self,
-        transform: impl Fn(Batch) -> Batch + Send + Sync + 'static,
-    ) -> Self {
+    pub fn with_transform(mut self, transform: impl Fn(Batch) -> Batch + Send + Sync + 'static) -> Self {
         self.settings.transform = Some(Arc::new(transform));
         self
     }
 
     /// Calls this after each validation, with the epoch from 1.
     #[must_use]
-    pub fn with_observer(
-        mut self,
-        observer: impl Fn(usize, &Evaluation) + Send + Sync + 'static,
-    ) -> Self {
+    pub fn with_observer(mut self, observer: impl Fn(usize, &Evaluation) + Send + Sync + 'static) -> Self {
         self.settings.observer = Some(Arc::new(observer));
         self
     }
@@ -299,42 +287,27 @@ impl Settings {
     }
 
     /// On the whole graph one pass gives every seed, whatever the batch size.
-    fn evaluation_loader(
-        &self,
-        sampler: impl Sampler + 'static,
-        neighbors: Option<&Neighbors>,
-    ) -> Loader {
-        self.loader(
-            sampler,
-            neighbors.map_or(usize::MAX, |_| {
-                self.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)
-            }),
-        )
+    fn evaluation_loader(&self, sampler: impl Sampler + 'static, neighbors: Option<&Neighbors>) -> Loader {
+        self.loader(sampler, neighbors.map_or(usize::MAX, |_| self.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)))
     }
 
     /// What chooses the best epoch, given the validation labels.
     fn metric(&self, labels: Option<&Labels>) -> Metric {
         // Where one of two classes is rare, never predicting it is accurate.
         let has_two_classes = |labels: &Labels| {
-            labels.num_outputs() == 2
-                && [0.0, 1.0]
-                    .iter()
-                    .all(|class| labels.as_floats().contains(class))
+            labels.num_outputs() == 2 && [0.0, 1.0].iter().all(|class| labels.as_floats().contains(class))
         };
-        self.metric
-            .unwrap_or(match labels.map(|labels| (labels.kind(), labels)) {
-                None => Metric::Mrr,
-                Some((LabelKind::Classes, labels)) if !has_two_classes(labels) => Metric::Accuracy,
-                Some((LabelKind::Classes | LabelKind::Binary, _)) => Metric::RocAuc,
-                Some(_) => Metric::Rmse,
-            })
+        self.metric.unwrap_or(match labels.map(|labels| (labels.kind(), labels)) {
+            None => Metric::Mrr,
+            Some((LabelKind::Classes, labels)) if !has_two_classes(labels) => Metric::Accuracy,
+            Some((LabelKind::Classes | LabelKind::Binary, _)) => Metric::RocAuc,
+            Some(_) => Metric::Rmse,
+        })
     }
 
     /// The model in evaluation mode on this device, whatever it came as.
     fn for_evaluation<M: Module>(&self, model: &M) -> M {
-        model
-            .valid()
-            .to_device(&self.device.clone().without_autodiff())
+        model.valid().to_device(&self.device.clone().without_autodiff())
     }
 }
 

@@ -15,8 +15,7 @@ use super::{
 use crate::{
     batch::of_seeds,
     data::{
-        Evaluation, Field, Fingerprint, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks,
-        Split, WalkSampler,
+        Evaluation, Field, Fingerprint, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks, Split, WalkSampler,
     },
     memory::warn,
     predict::{Predictor, Target},
@@ -54,16 +53,7 @@ pub struct NodeGoal {
 impl NodeTask {
     /// A task of 200 epochs, each one step on the whole graph.
     pub fn new(dataset: NodeDataset, device: &Device) -> Self {
-        Self::of(
-            NodeGoal {
-                dataset,
-                neighbors: None,
-                walks: None,
-                in_evaluation: None,
-            },
-            device,
-            200,
-        )
+        Self::of(NodeGoal { dataset, neighbors: None, walks: None, in_evaluation: None }, device, 200)
     }
 
     /// Trains and evaluates on sampled neighbourhoods, by default of 1,024 seeds at a time.
@@ -109,28 +99,18 @@ impl NodeTask {
         optimizer: ModuleOptimizer,
         learning_rate: impl Into<ModuleLrScheduler>,
     ) -> Result<Run<M>, TaskError> {
-        let (
-            NodeGoal {
-                dataset,
-                neighbors,
-                walks,
-                ..
-            },
-            settings,
-        ) = (&self.goal, &self.settings);
+        let (NodeGoal { dataset, neighbors, walks, .. }, settings) = (&self.goal, &self.settings);
         if dataset.split(Split::Train).is_empty() {
             return Err(TaskError::EmptySplit(Split::Train));
         }
         self.warnings().into_iter().for_each(warn);
         let sampler = self.sampler(Split::Valid, self.evaluation_neighbors())?;
         let valid = self.for_evaluation(sampler.clone());
-        let batch_size = settings.batch_size.unwrap_or(if neighbors.is_some() {
-            SAMPLED_BATCH_SIZE
-        } else {
-            usize::MAX
-        });
-        let is_alike =
-            neighbors.as_ref() == self.evaluation_neighbors() && !dataset.is_split_by_time();
+        let batch_size =
+            settings
+                .batch_size
+                .unwrap_or(if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { usize::MAX });
+        let is_alike = neighbors.as_ref() == self.evaluation_neighbors() && !dataset.is_split_by_time();
         let train = match walks {
             Some(walks) => settings.loader(WalkSampler::new(dataset, Split::Train, *walks)?, 1),
             None if is_alike => settings
@@ -141,9 +121,7 @@ impl NodeTask {
         let identity = || {
             let splits = Split::ALL
                 .iter()
-                .fold(Fingerprint::default(), |sum, &split| {
-                    sum.numbers(dataset.split(split))
-                });
+                .fold(Fingerprint::default(), |sum, &split| sum.numbers(dataset.split(split)));
             json!({
                 "graph": identity::of_graphs([dataset.graph()]),
                 "labels": Fingerprint::default().labels(dataset.labels()).to_string(),
@@ -173,9 +151,7 @@ impl NodeTask {
 
     /// What may make the results mean less than they seem to. `fit` prints these.
     pub fn warnings(&self) -> Vec<String> {
-        let NodeGoal {
-            dataset, neighbors, ..
-        } = &self.goal;
+        let NodeGoal { dataset, neighbors, .. } = &self.goal;
         let is_bound = [neighbors.as_ref(), self.evaluation_neighbors()]
             .iter()
             .all(|neighbors| neighbors.and_then(Neighbors::time_bound).is_some());
@@ -186,11 +162,7 @@ impl NodeTask {
     }
 
     /// A model's results on one split.
-    pub fn evaluate<M: GraphModel>(
-        &self,
-        model: &M,
-        split: Split,
-    ) -> Result<Evaluation, TaskError> {
+    pub fn evaluate<M: GraphModel>(&self, model: &M, split: Split) -> Result<Evaluation, TaskError> {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
         }
@@ -198,13 +170,7 @@ impl NodeTask {
         let loader = self.for_evaluation(self.sampler(split, self.evaluation_neighbors())?);
         let model = self.settings.for_evaluation(model);
         check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
-        evaluate(
-            (&self.settings, &self.objective(&model)?),
-            &model,
-            of_seeds,
-            &loader,
-            false,
-        )
+        evaluate((&self.settings, &self.objective(&model)?), &model, of_seeds, &loader, false)
     }
 
     /// A model's outputs for every node of the labelled type, with a label or without. For other data than this
@@ -212,10 +178,7 @@ impl NodeTask {
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
         check_fitted(self.goal.dataset.graph())?;
         let all = self.all_nodes(self.evaluation_neighbors())?;
-        let (model, loader) = (
-            self.settings.for_evaluation(model),
-            self.for_evaluation(all),
-        );
+        let (model, loader) = (self.settings.for_evaluation(model), self.for_evaluation(all));
         without_panics(|| {
             check_depth(&model, of_seeds, &loader, self.evaluation_neighbors())?;
             predict(&model, of_seeds, &loader, &self.objective(&model)?.scale)
@@ -246,38 +209,21 @@ impl NodeTask {
     fn objective<M: GraphModel>(&self, model: &M) -> Result<Objective, TaskError> {
         let split = Objective::split_to_fit(|split| self.goal.dataset.split(split).len());
         let loader = || Ok(self.for_evaluation(self.sampler(split, self.evaluation_neighbors())?));
-        Objective::for_model(
-            &self.settings,
-            (split, Some(&self.labels(split))),
-            (model, of_seeds),
-            loader,
-        )
+        Objective::for_model(&self.settings, (split, Some(&self.labels(split))), (model, of_seeds), loader)
     }
 
     fn labels(&self, split: Split) -> Labels {
-        self.goal
-            .dataset
-            .labels()
-            .select(self.goal.dataset.split(split))
+        self.goal.dataset.labels().select(self.goal.dataset.split(split))
     }
 
     fn evaluation_neighbors(&self) -> Option<&Neighbors> {
-        self.goal
-            .in_evaluation
-            .as_ref()
-            .unwrap_or(&self.goal.neighbors)
-            .as_ref()
+        self.goal.in_evaluation.as_ref().unwrap_or(&self.goal.neighbors).as_ref()
     }
 
-    fn sampler(
-        &self,
-        split: Split,
-        neighbors: Option<&Neighbors>,
-    ) -> Result<NodeSampler, TaskError> {
-        Ok(neighbors.into_iter().try_fold(
-            NodeSampler::new(&self.goal.dataset, split),
-            NodeSampler::with_neighbors,
-        )?)
+    fn sampler(&self, split: Split, neighbors: Option<&Neighbors>) -> Result<NodeSampler, TaskError> {
+        Ok(neighbors
+            .into_iter()
+            .try_fold(NodeSampler::new(&self.goal.dataset, split), NodeSampler::with_neighbors)?)
     }
 
     fn all_nodes(&self, neighbors: Option<&Neighbors>) -> Result<NodeSampler, TaskError> {
@@ -286,9 +232,7 @@ impl NodeTask {
     }
 
     fn for_evaluation(&self, sampler: NodeSampler) -> Loader {
-        self.settings.evaluation_loader(
-            sampler.with_fixed_draws(self.settings.seed),
-            self.evaluation_neighbors(),
-        )
+        self.settings
+            .evaluation_loader(sampler.with_fixed_draws(self.settings.seed), self.evaluation_neighbors())
     }
 }

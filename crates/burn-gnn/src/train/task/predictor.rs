@@ -67,23 +67,13 @@ impl Trained<'_> {
             forward,
             device: settings.device.clone().without_autodiff(),
             sampler: self.sampler,
-            seeds: items
-                .iter()
-                .copied()
-                .step_by(items.len().div_ceil(count))
-                .collect(),
+            seeds: items.iter().copied().step_by(items.len().div_ceil(count)).collect(),
         };
         let batch = Batch::new(sampler.sample(&trial.seeds, 0)?, &trial.device);
-        let transformed = settings
-            .transform
-            .as_ref()
-            .map(|transform| trial.outputs(&transform(batch.clone())));
+        let transformed = settings.transform.as_ref().map(|transform| trial.outputs(&transform(batch.clone())));
         let (outputs, least_hops) = noting_hops(|| trial.outputs(&batch));
         if let Some(transformed) = transformed.transpose()?
-            && outputs
-                .as_ref()
-                .ok()
-                .is_none_or(|outputs| differ(outputs, &transformed))
+            && outputs.as_ref().ok().is_none_or(|outputs| differ(outputs, &transformed))
         {
             return Err(DataError::Invalid("the task's transform changes the batches of evaluation, and a saved model cannot hold a closure; do it in the model's `forward_batch`, or only where `batch.device().is_autodiff()`".into()).into());
         }
@@ -95,9 +85,7 @@ impl Trained<'_> {
         let (used_ids, sizes) = (batch.used_ids(), parameter_sizes(&trial.model));
         // On the whole graph a model may also know nodes by their rows, as R-GCN without features does.
         let has_row_each = |set: &NodeSet| neighbors.is_none() && sizes.contains(&set.count());
-        let embeds = |set: usize| {
-            !is_of_graphs && (used_ids[set] || has_row_each(&self.graph.node_sets()[set]))
-        };
+        let embeds = |set: usize| !is_of_graphs && (used_ids[set] || has_row_each(&self.graph.node_sets()[set]));
         let needs_times = neighbors.as_ref().and_then(Neighbors::time_bound).is_some();
         let description = Description {
             target: self.target,
@@ -124,23 +112,14 @@ impl<M> Trial<'_, M> {
         let mut seeds = self.seeds.clone();
         for hops in (1..=MOST_HOPS).filter(|_| least_hops <= MOST_HOPS) {
             let probe = (self.sampler)(Some(&Neighbors::all(hops)))?.depth_probe(&seeds)?;
-            let Some([sampled, deeper]) =
-                probe.map(|samples| samples.map(|sample| Batch::new(sample, &self.device)))
+            let Some([sampled, deeper]) = probe.map(|samples| samples.map(|sample| Batch::new(sample, &self.device)))
             else {
                 break;
             };
             let [before, after] = [&sampled, &deeper].map(|batch| batch.sampled().graph());
             let is_exhausted = before.num_edges() == after.num_edges();
-            let reads_further = || {
-                Ok(reads_further(
-                    &self.model,
-                    self.forward,
-                    [&sampled, &deeper],
-                )?)
-            };
-            if is_exhausted
-                || (hops >= least_hops && !without_panics(reads_further).unwrap_or(false))
-            {
+            let reads_further = || Ok(reads_further(&self.model, self.forward, [&sampled, &deeper])?);
+            if is_exhausted || (hops >= least_hops && !without_panics(reads_further).unwrap_or(false)) {
                 let neighbors = Neighbors::all(if is_exhausted { TO_THE_END } else { hops });
                 let sample = (self.sampler)(Some(&neighbors))?.sample(&self.seeds, 0)?;
                 match self.outputs(&Batch::new(sample, &self.device)) {

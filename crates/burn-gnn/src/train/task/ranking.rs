@@ -36,9 +36,7 @@ pub(super) struct Ranking {
 fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>> {
     (triples.len() > most).then(|| {
         let mut counts = BTreeMap::<_, usize>::new();
-        triples
-            .iter()
-            .for_each(|link| *counts.entry((link.0, link.1)).or_default() += 1);
+        triples.iter().for_each(|link| *counts.entry((link.0, link.1)).or_default() += 1);
         let mut sources = Vec::from_iter(counts);
         sources.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
         let mut taken = 0;
@@ -53,18 +51,11 @@ fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>>
 impl Ranking {
     /// Of at most about `most` links. Those of one source stay together, since recall is over a source's set.
     pub fn new(dataset: &LinkDataset, split: Split, ends: &'static [End], most: usize) -> Self {
-        let (graph, triples, mut links) = (
-            dataset.graph(split),
-            dataset.links(split).triples(),
-            BTreeMap::<_, Vec<_>>::new(),
-        );
+        let (graph, triples, mut links) =
+            (dataset.graph(split), dataset.links(split).triples(), BTreeMap::<_, Vec<_>>::new());
         let mut seen = foldhash::HashSet::default();
         let ranked = sources_with(triples, most);
-        let is_ranked = |link: &&Triple| {
-            ranked
-                .as_ref()
-                .is_none_or(|ranked| ranked.contains(&(link.0, link.1)))
-        };
+        let is_ranked = |link: &&Triple| ranked.as_ref().is_none_or(|ranked| ranked.contains(&(link.0, link.1)));
         triples.iter().filter(is_ranked).for_each(|&link| {
             links
                 .entry(graph.relation_ends(link.0 as usize))
@@ -93,30 +84,16 @@ impl Ranking {
         device: &Device,
         evaluation: &mut Evaluation,
     ) -> Result<(), TaskError> {
-        for ((sets, links), &end) in self
-            .links
-            .iter()
-            .flat_map(|group| self.ends.iter().map(move |end| (group, end)))
-        {
+        for ((sets, links), &end) in self.links.iter().flat_map(|group| self.ends.iter().map(move |end| (group, end))) {
             let node_at = |&(_, source, target): &Triple, end: End| [source, target][end as usize];
             let candidates = upload_field(&embeddings[&sets[end as usize]], device, None);
             let count = candidates.dims()[0];
             for chunk in links.chunks((CHUNK_SCORES / count).max(1)) {
-                let known = embeddings[&sets[end.other() as usize]].select(
-                    &chunk
-                        .iter()
-                        .map(|(link, _)| node_at(link, end.other()))
-                        .collect::<Vec<_>>(),
-                );
-                let relations =
-                    Index::new(self.relations, chunk.iter().map(|(link, _)| link.0), device)
-                        .expect("the links were checked");
-                let scores = decoder.score_all(
-                    upload_field(&known, device, None),
-                    &relations,
-                    candidates.clone(),
-                    end,
-                );
+                let known = embeddings[&sets[end.other() as usize]]
+                    .select(&chunk.iter().map(|(link, _)| node_at(link, end.other())).collect::<Vec<_>>());
+                let relations = Index::new(self.relations, chunk.iter().map(|(link, _)| link.0), device)
+                    .expect("the links were checked");
+                let scores = decoder.score_all(upload_field(&known, device, None), &relations, candidates.clone(), end);
                 if scores.dims() != [chunk.len(), count] {
                     return Err(TaskError::Output(format!(
                         "`score_all` gives {:?} for {} queries and {count} candidates",
@@ -145,10 +122,7 @@ impl Ranking {
         evaluation: &mut Evaluation,
     ) {
         let score = std::mem::replace(&mut scores[truth as usize], f32::NAN);
-        let (known, in_split) = (
-            self.known.replacements(link, end),
-            self.in_split.replacements(link, end),
-        );
+        let (known, in_split) = (self.known.replacements(link, end), self.in_split.replacements(link, end));
         known
             .iter()
             .filter(|node| in_split.binary_search(node).is_err())
@@ -156,9 +130,7 @@ impl Ranking {
         if end == End::Target && is_first {
             evaluation.add_recommended((link.0, link.1), score, scores);
         }
-        in_split
-            .iter()
-            .for_each(|&node| scores[node as usize] = f32::NAN);
+        in_split.iter().for_each(|&node| scores[node as usize] = f32::NAN);
         evaluation.add_ranked(score, scores);
     }
 }

@@ -13,8 +13,8 @@ use burn::{
 use burn_train::{
     ItemLazy,
     metric::{
-        self, Adaptor, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes,
-        NumericEntry, SerializedEntry,
+        self, Adaptor, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes, NumericEntry,
+        SerializedEntry,
     },
 };
 
@@ -50,31 +50,18 @@ impl metric::Metric for ScoreMetric {
     }
 
     fn attributes(&self) -> MetricAttributes {
-        NumericAttributes {
-            unit: None,
-            higher_is_better: self.metric.higher_is_better(),
-        }
-        .into()
+        NumericAttributes { unit: None, higher_is_better: self.metric.higher_is_better() }.into()
     }
 
-    fn update(
-        &mut self,
-        score: &Score,
-        _: &MetricMetadata,
-    ) -> Result<SerializedEntry, TensorReadError> {
+    fn update(&mut self, score: &Score, _: &MetricMetadata) -> Result<SerializedEntry, TensorReadError> {
         self.latest = score.0.or(self.latest);
         self.compute()
     }
 
     fn compute(&mut self) -> Result<SerializedEntry, TensorReadError> {
-        Ok(self
-            .latest
-            .map_or(SerializedEntry::not_available(None), |score| {
-                SerializedEntry::new(
-                    format!("{score:.4}"),
-                    NumericEntry::Final(score).serialize(),
-                )
-            }))
+        Ok(self.latest.map_or(SerializedEntry::not_available(None), |score| {
+            SerializedEntry::new(format!("{score:.4}"), NumericEntry::Final(score).serialize())
+        }))
     }
 
     fn clear(&mut self) {}
@@ -114,9 +101,7 @@ impl DataLoader<()> for OncePerEpoch {
     }
 
     fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<()>> {
-        Arc::new(Self {
-            is_done: start == end,
-        })
+        Arc::new(Self { is_done: start == end })
     }
 }
 

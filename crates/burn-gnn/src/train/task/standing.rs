@@ -38,11 +38,7 @@ pub(super) struct Course {
 impl<M> Standing<M> {
     /// Whether the latest epoch of the history is the best so far.
     pub fn has_improved(&self) -> bool {
-        let Some((last, score)) = self
-            .history
-            .last()
-            .and_then(|last| Some((last, last.valid(self.metric)?)))
-        else {
+        let Some((last, score)) = self.history.last().and_then(|last| Some((last, last.valid(self.metric)?))) else {
             return false;
         };
         let Some(best) = &self.best else {
@@ -50,17 +46,10 @@ impl<M> Standing<M> {
         };
         // A ranking is often perfect long before the logits are on the right side of zero.
         if score == best.score && matches!(self.metric, Metric::RocAuc | Metric::AveragePrecision) {
-            let of_best = self
-                .history
-                .iter()
-                .rfind(|epoch| epoch.number == best.epoch);
+            let of_best = self.history.iter().rfind(|epoch| epoch.number == best.epoch);
             return last.valid(Metric::Loss) < of_best.and_then(|epoch| epoch.valid(Metric::Loss));
         }
-        if self.metric.higher_is_better() {
-            score > best.score
-        } else {
-            score < best.score
-        }
+        if self.metric.higher_is_better() { score > best.score } else { score < best.score }
     }
 
     /// The epochs since the best.

@@ -48,10 +48,7 @@ impl Steps {
 
     /// Starts an epoch with this factor on the rates.
     pub(super) fn start_epoch(&self, rate_factor: f64) {
-        *self.tally() = Tally {
-            rate_factor: Some(rate_factor).filter(|&factor| factor != 1.0),
-            ..Tally::default()
-        };
+        *self.tally() = Tally { rate_factor: Some(rate_factor).filter(|&factor| factor != 1.0), ..Tally::default() };
     }
 
     pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -76,26 +73,16 @@ fn scaled(rates: &ModuleLearningRate, factor: f64, model: &impl Module) -> Modul
         }
 
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let rate = self
-                .rates
-                .lr_from_param(param.id, Some(&self.path.join(".")));
-            self.groups
-                .entry(rate.to_bits())
-                .or_default()
-                .push(param.id);
+            let rate = self.rates.lr_from_param(param.id, Some(&self.path.join(".")));
+            self.groups.entry(rate.to_bits()).or_default().push(param.id);
         }
     }
-    let mut found = ByRate {
-        rates,
-        path: Vec::new(),
-        groups: BTreeMap::new(),
-    };
+    let mut found = ByRate { rates, path: Vec::new(), groups: BTreeMap::new() };
     model.visit(&mut found);
     found.groups.remove(&rates.base().to_bits());
     let base = ModuleLrScheduler::new(rates.base() * factor);
-    let with_group = |all: ModuleLrScheduler, (rate, ids)| {
-        all.with_group(ParamGroup::from_ids(ids), f64::from_bits(rate) * factor)
-    };
+    let with_group =
+        |all: ModuleLrScheduler, (rate, ids)| all.with_group(ParamGroup::from_ids(ids), f64::from_bits(rate) * factor);
     found.groups.into_iter().fold(base, with_group).step()
 }
 
@@ -110,11 +97,7 @@ impl Metric for LossTally {
         "Loss tally".to_string().into()
     }
 
-    fn update(
-        &mut self,
-        step: &StepOutput,
-        _: &MetricMetadata,
-    ) -> Result<SerializedEntry, TensorReadError> {
+    fn update(&mut self, step: &StepOutput, _: &MetricMetadata) -> Result<SerializedEntry, TensorReadError> {
         let loss: f64 = step.loss.clone().mean().try_into_scalar()?;
         let mut tally = self.0.tally();
         match loss.is_finite() {

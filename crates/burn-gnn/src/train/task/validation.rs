@@ -26,8 +26,7 @@ use crate::{
     train::{Epoch, GraphModel, Supervised, TaskError},
 };
 
-pub(super) type Evaluate<M> =
-    Box<dyn Fn(&M, &Objective) -> Result<Evaluation, TaskError> + Send + Sync>;
+pub(super) type Evaluate<M> = Box<dyn Fn(&M, &Objective) -> Result<Evaluation, TaskError> + Send + Sync>;
 
 pub struct Validation<M> {
     pub(super) settings: Settings,
@@ -49,18 +48,15 @@ impl<M: Module> Validation<M> {
     pub(super) fn has_lost_patience(&self) -> bool {
         let standing = self.standing();
         let waited = standing.waited().zip(self.settings.patience);
-        waited.is_some_and(|(waited, patience)| waited >= patience.max(1))
-            && self.is_due(standing.epoch)
+        waited.is_some_and(|(waited, patience)| waited >= patience.max(1)) && self.is_due(standing.epoch)
     }
 
     /// Sets the next epoch's learning rate and dropout.
     pub(super) fn start_epoch(&self) {
         let standing = self.standing();
         let factor = self.settings.plateau.map_or(1.0, |(factor, _)| factor);
-        self.steps
-            .start_epoch(factor.powi(standing.course.plateaus.len() as i32));
-        let mut seeds =
-            Xoshiro256PlusPlus::seed_from_u64(standing.course.dropout_seed ^ standing.epoch as u64);
+        self.steps.start_epoch(factor.powi(standing.course.plateaus.len() as i32));
+        let mut seeds = Xoshiro256PlusPlus::seed_from_u64(standing.course.dropout_seed ^ standing.epoch as u64);
         for device in self.settings.devices() {
             device.seed(seeds.random());
         }
@@ -80,40 +76,22 @@ impl<M: Module> Validation<M> {
             Vec::new()
         });
         // The steps' figures are still on their way, and `close_epoch` adds them.
-        standing.history.push(Epoch {
-            number: epoch,
-            loss: f64::NAN,
-            learning_rate: f64::NAN,
-            metrics,
-        });
+        standing
+            .history
+            .push(Epoch { number: epoch, loss: f64::NAN, learning_rate: f64::NAN, metrics });
         let score = standing.history.last()?.valid(metric)?;
         if standing.has_improved() {
-            standing.best = Some(Best {
-                epoch,
-                score,
-                model: model.clone(),
-            });
+            standing.best = Some(Best { epoch, score, model: model.clone() });
         }
-        let since = standing
-            .waited()?
-            .min(epoch - standing.course.plateaus.last().unwrap_or(&0));
-        if self
-            .settings
-            .plateau
-            .is_some_and(|(_, patience)| since > patience)
-        {
+        let since = standing.waited()?.min(epoch - standing.course.plateaus.last().unwrap_or(&0));
+        if self.settings.plateau.is_some_and(|(_, patience)| since > patience) {
             standing.course.plateaus.push(epoch);
         }
         Some(score)
     }
 
     /// None if the epoch is not validated.
-    fn metrics(
-        &self,
-        model: &M,
-        epoch: usize,
-        chosen: Metric,
-    ) -> Result<Vec<(String, f64)>, TaskError> {
+    fn metrics(&self, model: &M, epoch: usize, chosen: Metric) -> Result<Vec<(String, f64)>, TaskError> {
         if let Some(precision) = &self.settings.precision {
             let is_untrained = precision.has_only_skipped();
             if precision.is_stuck() || (is_untrained && epoch == self.settings.epochs) {
@@ -140,18 +118,12 @@ impl<M: Module> Validation<M> {
         if score.is_nan() {
             return Err(match chosen {
                 Metric::Loss => TaskError::NotFinite,
-                _ => DataError::Invalid(format!("the metric {chosen} is NaN in epoch {epoch}"))
-                    .into(),
+                _ => DataError::Invalid(format!("the metric {chosen} is NaN in epoch {epoch}")).into(),
             });
         }
-        let others = evaluation
-            .all()
-            .into_iter()
-            .filter(|&(metric, _)| metric != chosen);
+        let others = evaluation.all().into_iter().filter(|&(metric, _)| metric != chosen);
         let all = [(chosen, score)].into_iter().chain(others);
-        Ok(all
-            .map(|(metric, value)| (metric.to_string(), value))
-            .collect())
+        Ok(all.map(|(metric, value)| (metric.to_string(), value)).collect())
     }
 
     fn close_epoch(&self) {
@@ -163,26 +135,14 @@ impl<M: Module> Validation<M> {
         // Mixed precision skips a step whose loss overflows, and goes on.
         let has_diverged = tally.has_diverged && self.settings.precision.is_none();
         if let Some(last) = standing.history.last_mut() {
-            last.loss = if has_diverged {
-                f64::NAN
-            } else {
-                tally.mean_loss()
-            };
+            last.loss = if has_diverged { f64::NAN } else { tally.mean_loss() };
             last.learning_rate = tally.learning_rate;
         }
         if has_diverged {
             standing.error.get_or_insert(TaskError::NotFinite);
         }
-        let loss_scale = self
-            .settings
-            .precision
-            .as_ref()
-            .map(|precision| precision.saved());
-        if let Some(Err(error)) = self
-            .checkpoints
-            .as_ref()
-            .map(|folder| folder.commit(&standing, loss_scale))
-        {
+        let loss_scale = self.settings.precision.as_ref().map(|precision| precision.saved());
+        if let Some(Err(error)) = self.checkpoints.as_ref().map(|folder| folder.commit(&standing, loss_scale)) {
             standing.error.get_or_insert(error);
         }
         drop(standing);

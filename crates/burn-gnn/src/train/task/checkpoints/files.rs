@@ -23,12 +23,9 @@ pub(super) struct OwnFiles {
 }
 
 pub(super) fn is_checkpoint_name(name: &str) -> bool {
-    let parts = name
-        .strip_suffix(".bpk")
-        .and_then(|stem| stem.split_once('-'));
+    let parts = name.strip_suffix(".bpk").and_then(|stem| stem.split_once('-'));
     parts.is_some_and(|(part, number)| {
-        (PARTS.contains(&part) || part == BEST)
-            && number.chars().all(|own| own.is_ascii_digit() || own == '.')
+        (PARTS.contains(&part) || part == BEST) && number.chars().all(|own| own.is_ascii_digit() || own == '.')
     })
 }
 
@@ -36,33 +33,18 @@ impl OwnFiles {
     pub fn lock(folder: &Path) -> Result<Self, TaskError> {
         fs::create_dir_all(folder).map_err(blame(folder))?;
         let path = folder.join(LOCK);
-        let opened = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path);
+        let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let mut lock = opened.map_err(blame(&path))?;
         if !crate::data::try_lock(&lock).map_err(blame(&path))? {
-            return Err(blame(folder)(
-                "another run is using it; give each run a folder of its own",
-            ));
+            return Err(blame(folder)("another run is using it; give each run a folder of its own"));
         }
         let mut list = String::new();
         lock.read_to_string(&mut list).map_err(blame(&path))?;
-        let names: BTreeSet<String> = list
-            .lines()
-            .filter(|name| is_checkpoint_name(name))
-            .map(String::from)
-            .collect();
+        let names: BTreeSet<String> = list.lines().filter(|name| is_checkpoint_name(name)).map(String::from).collect();
         for name in names.iter().map(String::as_str).chain([STATE]) {
             remove_drafts_of(&folder.join(name)).map_err(blame(folder))?;
         }
-        Ok(Self {
-            folder: folder.into(),
-            lock,
-            names,
-        })
+        Ok(Self { folder: folder.into(), lock, names })
     }
 
     /// At once, whichever thread is the last to let go of the folder.
@@ -82,16 +64,9 @@ impl OwnFiles {
     }
 
     /// Removes all of our files but these, which are ours from now on if they were not yet.
-    pub fn keep_only<'a>(
-        &mut self,
-        kept: impl IntoIterator<Item = &'a String>,
-    ) -> Result<(), TaskError> {
+    pub fn keep_only<'a>(&mut self, kept: impl IntoIterator<Item = &'a String>) -> Result<(), TaskError> {
         let kept = BTreeSet::from_iter(kept.into_iter().cloned());
-        for path in self
-            .names
-            .difference(&kept)
-            .map(|name| self.folder.join(name))
-        {
+        for path in self.names.difference(&kept).map(|name| self.folder.join(name)) {
             match fs::remove_file(&path) {
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                     return Err(blame(&path)(cause));

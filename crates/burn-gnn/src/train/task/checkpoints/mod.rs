@@ -23,9 +23,7 @@ use burn::{
 };
 use burn_gnn_kernels::with_cpu_as_default_device;
 use burn_train::{
-    checkpoint::{
-        Checkpoint, Checkpointer, CheckpointerError, CheckpointingAction, CheckpointingStrategy,
-    },
+    checkpoint::{Checkpoint, Checkpointer, CheckpointerError, CheckpointingAction, CheckpointingStrategy},
     metric::store::EventStoreClient,
 };
 use files::OwnFiles;
@@ -70,10 +68,7 @@ pub(super) struct Start<M> {
 
 fn blame<E: Display>(path: &Path) -> impl Fn(E) -> TaskError + use<E> {
     let path = path.to_path_buf();
-    move |cause| TaskError::Checkpoint {
-        path: path.clone(),
-        cause: cause.to_string(),
-    }
+    move |cause| TaskError::Checkpoint { path: path.clone(), cause: cause.to_string() }
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -97,24 +92,14 @@ impl Checkpoints {
     }
 
     /// Where an earlier run stood, or the fresh start if there was none.
-    pub fn resume<M: Module>(
-        &self,
-        settings: &Settings,
-        fresh: Start<M>,
-    ) -> Result<Start<M>, TaskError> {
+    pub fn resume<M: Module>(&self, settings: &Settings, fresh: Start<M>) -> Result<Start<M>, TaskError> {
         let Some(state) = State::load(&self.folder)? else {
             locked(&self.own).keep_only([])?;
             return Ok(fresh);
         };
         let metric = self.metric_of(&state, settings, fresh.standing.metric)?;
         let path = |part: &str| self.folder.join(&state.files[part]);
-        let load = |part: &str| {
-            fresh
-                .model
-                .valid()
-                .try_load_file(path(part))
-                .map_err(blame(&path(part)))
-        };
+        let load = |part: &str| fresh.model.valid().try_load_file(path(part)).map_err(blame(&path(part)));
         let differences = differences(&state.identity, &self.identity);
         if !differences.is_empty() {
             return Err(blame(&self.folder)(format!(
@@ -122,20 +107,15 @@ impl Checkpoints {
                 differences.join(", ")
             )));
         }
-        let best = state.best.map(|(epoch, score)| {
-            load(BEST).map(|model| Best {
-                epoch,
-                score: f64::from_bits(score),
-                model,
-            })
-        });
+        let best = state
+            .best
+            .map(|(epoch, score)| load(BEST).map(|model| Best { epoch, score: f64::from_bits(score), model }));
         let (best, model) = (best.transpose()?, load(PARTS[0])?);
         let [_, optimizer, rates] = PARTS.map(path);
         let record = OptimizerRecord::load(&optimizer).map_err(blame(&optimizer))?;
         let rates = LrSchedulerRecord::load(&rates).map_err(blame(&rates))?;
         // The state moves to each parameter's device in the first step.
-        let optimizer = match [Device::flex(), settings.device.clone()].contains(&Device::default())
-        {
+        let optimizer = match [Device::flex(), settings.device.clone()].contains(&Device::default()) {
             true => fresh.optimizer.load_record(record),
             false => with_cpu_as_default_device(|| fresh.optimizer.load_record(record)),
         };
@@ -160,15 +140,9 @@ impl Checkpoints {
         })
     }
 
-    fn metric_of(
-        &self,
-        state: &State,
-        settings: &Settings,
-        chosen: Metric,
-    ) -> Result<Metric, TaskError> {
+    fn metric_of(&self, state: &State, settings: &Settings, chosen: Metric) -> Result<Metric, TaskError> {
         // Accuracy was the default for two classes when version 1 was written.
-        let earlier_default =
-            (settings.metric.is_none() && chosen == Metric::RocAuc).then_some(Metric::Accuracy);
+        let earlier_default = (settings.metric.is_none() && chosen == Metric::RocAuc).then_some(Metric::Accuracy);
         let found = [chosen]
             .into_iter()
             .chain(earlier_default)
@@ -233,20 +207,10 @@ pub(super) struct Part {
 
 impl<R: Checkpoint> Checkpointer<R> for Part {
     fn save(&self, epoch: usize, record: R) -> Result<(), CheckpointerError> {
-        let Self {
-            checkpoints,
-            name,
-            done_before,
-        } = self;
+        let Self { checkpoints, name, done_before } = self;
         // A report must come even of a panic, or `commit` would wait for ever.
-        let saved = catch_unwind(AssertUnwindSafe(|| {
-            checkpoints.save(name, done_before + epoch, record)
-        }));
-        let failed = |_| {
-            Err(blame(&checkpoints.folder)(format!(
-                "reading the tensors of `{name}` failed"
-            )))
-        };
+        let saved = catch_unwind(AssertUnwindSafe(|| checkpoints.save(name, done_before + epoch, record)));
+        let failed = |_| Err(blame(&checkpoints.folder)(format!("reading the tensors of `{name}` failed")));
         _ = checkpoints.saved.0.send(saved.unwrap_or_else(failed));
         Ok(())
     }

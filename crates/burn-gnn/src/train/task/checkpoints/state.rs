@@ -58,8 +58,7 @@ impl State {
             return Ok(None);
         }
         let text = fs::read_to_string(&path).map_err(blame(&path))?;
-        let damaged =
-            |cause| blame(&path)(format!("it is damaged, or not the state of a run: {cause}"));
+        let damaged = |cause| blame(&path)(format!("it is damaged, or not the state of a run: {cause}"));
         let Versioned { version } = serde_json::from_str(&text).map_err(damaged)?;
         if !(1..=VERSION).contains(&version) {
             return Err(blame(&path)(format!(
@@ -68,36 +67,24 @@ impl State {
         }
         let mut state: Self = serde_json::from_str(&text).map_err(damaged)?;
         let last = PARTS.map(|part| (part, state.epoch));
-        let parts = Vec::from_iter(
-            last.into_iter()
-                .chain(state.best.map(|(epoch, _)| (BEST, epoch))),
-        );
+        let parts = Vec::from_iter(last.into_iter().chain(state.best.map(|(epoch, _)| (BEST, epoch))));
         if version == 1 {
-            let named = parts
-                .iter()
-                .map(|(part, epoch)| (part.to_string(), format!("{part}-{epoch}.bpk")));
+            let named = parts.iter().map(|(part, epoch)| (part.to_string(), format!("{part}-{epoch}.bpk")));
             state.files = named.collect();
         }
         let is_whole = |&(part, epoch): &(&str, usize)| {
-            epoch <= state.epoch
-                && state
-                    .files
-                    .get(part)
-                    .is_some_and(|name| super::files::is_checkpoint_name(name))
+            epoch <= state.epoch && state.files.get(part).is_some_and(|name| super::files::is_checkpoint_name(name))
         };
         let mut plateaus = state.course.iter().flat_map(|course| &course.plateaus);
         if !parts.iter().all(is_whole) || plateaus.any(|&epoch| epoch > state.epoch) {
-            return Err(blame(&path)(
-                "it is damaged: its epochs and its files do not fit",
-            ));
+            return Err(blame(&path)("it is damaged: its epochs and its files do not fit"));
         }
         Ok(Some(state))
     }
 
     pub fn save(&self, folder: &Path) -> Result<(), TaskError> {
         let path = folder.join(STATE);
-        write_file(&path, |file| Ok(serde_json::to_writer_pretty(file, self)?))
-            .map_err(blame(&path))
+        write_file(&path, |file| Ok(serde_json::to_writer_pretty(file, self)?)).map_err(blame(&path))
     }
 }
 
@@ -107,11 +94,7 @@ impl From<&Epoch> for SavedEpoch {
             number: epoch.number,
             loss: Exact(epoch.loss),
             learning_rate: Exact(epoch.learning_rate),
-            metrics: epoch
-                .metrics
-                .iter()
-                .map(|(name, value)| (name.clone(), Exact(*value)))
-                .collect(),
+            metrics: epoch.metrics.iter().map(|(name, value)| (name.clone(), Exact(*value))).collect(),
         }
     }
 }
@@ -122,11 +105,7 @@ impl From<SavedEpoch> for Epoch {
             number: saved.number,
             loss: saved.loss.0,
             learning_rate: saved.learning_rate.0,
-            metrics: saved
-                .metrics
-                .into_iter()
-                .map(|(name, value)| (name, value.0))
-                .collect(),
+            metrics: saved.metrics.into_iter().map(|(name, value)| (name, value.0)).collect(),
         }
     }
 }
