@@ -2,7 +2,7 @@
 
 use std::{iter::repeat_n, sync::Arc};
 
-use crate::{Csr, End, GraphError, Ids, Nodes, SelfLoop, Topology, ids::check_count, topology::Inner};
+use crate::{End, GraphError, Ids, Nodes, Topology, ids::check_count, topology::Inner};
 
 impl Topology {
     /// Joins graphs, shifting each one's node ids past those before it.
@@ -115,36 +115,4 @@ fn join_parent_degrees(members: &[Topology]) -> Option<Arc<[f32]>> {
         None => member.degrees_without_loops().into_iter().map(|d| d as f32).collect(),
     };
     Some(members.iter().flat_map(of_member).collect())
-}
-
-pub(crate) fn join_ends(batch: &Topology, end: End) -> Ids {
-    let mut ids = Vec::with_capacity(batch.num_edges());
-    let mut shift = 0;
-    for member in &batch.0.members {
-        ids.extend(member.ends(end).as_slice().iter().map(|id| id + shift));
-        shift += member.nodes().count(end) as u32;
-    }
-    Ids::trusted(shift as usize, ids)
-}
-
-pub(crate) fn join_adjacency(batch: &Topology, rows: End) -> Csr {
-    let members = batch.0.members.iter();
-    let parts = members.map(|member| (member.adjacency(rows), member.nodes().count(rows.other())));
-    Csr::stack(&parts.collect::<Vec<_>>())
-}
-
-pub(crate) fn join_self_loops(batch: &Topology) -> Vec<SelfLoop> {
-    let mut loops = Vec::new();
-    let (mut nodes, mut edges) = (0, 0);
-    for member in &batch.0.members {
-        loops.extend(
-            member
-                .self_loops()
-                .iter()
-                .map(|own| SelfLoop { node: own.node + nodes, edge: own.edge + edges }),
-        );
-        nodes += member.num_sources() as u32;
-        edges += member.num_edges() as u32;
-    }
-    loops
 }

@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::{Csr, End, Ids, Incoming, Nodes, Packed, Sampling, batch};
+use crate::{Csr, End, Ids, Incoming, Nodes, Packed, Sampling};
 
 /// The nodes and edges of a graph, on the host. Immutable and cheap to clone.
 ///
@@ -137,7 +137,7 @@ impl Topology {
     /// One end of every edge.
     #[doc(hidden)]
     pub fn ends(&self, end: End) -> &Ids {
-        self.0.ends[end as usize].get_or_init(|| batch::join_ends(self, end))
+        self.0.ends[end as usize].get_or_init(|| join_ends(self, end))
     }
 
     /// The edges grouped by the node at `rows`, with their other ends as columns.
@@ -145,7 +145,7 @@ impl Topology {
     pub fn adjacency(&self, rows: End) -> &Csr {
         self.0.adjacency[rows as usize].get_or_init(|| {
             if !self.0.members.is_empty() {
-                return batch::join_adjacency(self, rows);
+                return join_adjacency(self, rows);
             }
             let columns = self.ends(rows.other()).as_slice();
             Csr::sort(self.ends(rows), columns.iter().copied())
@@ -160,12 +160,44 @@ impl Topology {
                 return Vec::new();
             }
             if !self.0.members.is_empty() {
-                return batch::join_self_loops(self);
+                return join_self_loops(self);
             }
             let loops = self.edges().zip(0..).filter(|((source, target), _)| source == target);
             loops.map(|((node, _), edge)| SelfLoop { node, edge }).collect()
         })
     }
+}
+
+fn join_ends(batch: &Topology, end: End) -> Ids {
+    let mut ids = Vec::with_capacity(batch.num_edges());
+    let mut shift = 0;
+    for member in &batch.0.members {
+        ids.extend(member.ends(end).as_slice().iter().map(|id| id + shift));
+        shift += member.nodes().count(end) as u32;
+    }
+    Ids::trusted(shift as usize, ids)
+}
+
+fn join_adjacency(batch: &Topology, rows: End) -> Csr {
+    let members = batch.0.members.iter();
+    let parts = members.map(|member| (member.adjacency(rows), member.nodes().count(rows.other())));
+    Csr::stack(&parts.collect::<Vec<_>>())
+}
+
+fn join_self_loops(batch: &Topology) -> Vec<SelfLoop> {
+    let mut loops = Vec::new();
+    let (mut nodes, mut edges) = (0, 0);
+    for member in &batch.0.members {
+        loops.extend(
+            member
+                .self_loops()
+                .iter()
+                .map(|own| SelfLoop { node: own.node + nodes, edge: own.edge + edges }),
+        );
+        nodes += member.num_sources() as u32;
+        edges += member.num_edges() as u32;
+    }
+    loops
 }
 
 /// Equal node sets and equal edges in the same order.

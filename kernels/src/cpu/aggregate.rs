@@ -8,7 +8,6 @@ use rayon::prelude::*;
 
 use super::{
     epilogue::Finisher,
-    gates::each,
     lanes::{Lanes, update, update_from},
     level::FewLevels,
     matrix::Matrix,
@@ -18,6 +17,7 @@ use super::{
     shared,
     stored::Stored,
     tile::{for_tiles, prefetch},
+    unroll::each,
 };
 use crate::{
     spec::{Aggregate, Combine},

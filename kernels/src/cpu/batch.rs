@@ -1,11 +1,12 @@
 //! A few edges of one row, for kernels that go over them several times while they are in cache.
 
-use std::{mem::MaybeUninit, ops::Range};
+use std::ops::Range;
 
 use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
 use super::{
+    column::BATCH,
     lanes::Lanes,
     messages::STREAM_EDGES,
     real::Real,
@@ -13,29 +14,6 @@ use super::{
     table::Rows,
     tile::{Tile, for_tiles, prefetch},
 };
-
-/// The most edges of a batch. Rows are prefetched as many edges ahead.
-const BATCH: usize = 32;
-
-/// Space for one value for each edge of a batch. It is not cleared, because most rows are short.
-pub(super) struct Column<X>([MaybeUninit<X>; BATCH]);
-
-impl<X: Copy> Column<X> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self([const { MaybeUninit::uninit() }; BATCH])
-    }
-
-    #[inline(always)]
-    pub fn refill(&mut self, len: usize, mut value: impl FnMut(usize) -> X) -> &mut [X] {
-        let used = &mut self.0[..len];
-        for (at, place) in used.iter_mut().enumerate() {
-            place.write(value(at));
-        }
-        // SAFETY: the loop wrote each of them.
-        unsafe { used.assume_init_mut() }
-    }
-}
 
 pub(super) struct Batch<'b> {
     pub row: usize,

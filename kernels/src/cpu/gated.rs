@@ -7,7 +7,7 @@ use pulp::Simd;
 
 use super::{
     blocks::{BlockKernel, Blocks},
-    gates::{each, sigmoid, softplus},
+    gates::{sigmoid, softplus},
     lanes::Lanes,
     level::{FewLevels, staged},
     matrix::{Matrix, words},
@@ -16,6 +16,7 @@ use super::{
     rows::{RowKernel, reduce_to},
     stored::Stored,
     tile::{Tile, for_tiles},
+    unroll::each,
     weights::Weights,
 };
 use crate::{

@@ -5,22 +5,7 @@
 
 use pulp::Simd;
 
-use super::{lanes::Lanes, real::Real};
-
-/// An array of `K` values, without a closure that might not be inlined, or an iterator for the
-/// compiler to take apart at each use.
-macro_rules! each {
-    ($like:expr, |$k:ident| $value:expr) => {{
-        let mut all = $like;
-        let mut $k = 0;
-        while $k < all.len() {
-            all[$k] = $value;
-            $k += 1;
-        }
-        all
-    }};
-}
-pub(super) use each;
+use super::{lanes::Lanes, real::Real, unroll::each};
 
 /// The sigmoid and its derivative.
 #[inline(always)]

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
-use super::{gates::each, real::Real, stored::Stored};
+use super::{real::Real, stored::Stored, unroll::each};
 
 #[derive(Clone, Copy)]
 pub(super) struct Lanes<S: Simd, T: Real> {

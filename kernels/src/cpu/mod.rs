@@ -8,6 +8,7 @@ mod batch;
 mod batch_norm;
 mod blocks;
 mod buffer;
+mod column;
 mod dense;
 mod edge_dot;
 mod epilogue;
@@ -30,6 +31,7 @@ mod stored;
 mod table;
 mod tally;
 mod tile;
+mod unroll;
 mod weights;
 
 use burn::{

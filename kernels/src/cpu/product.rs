@@ -10,11 +10,11 @@ use pulp::{Simd, WithSimd};
 
 use super::{
     buffer::{LINE_BYTES, Reserved},
-    gates::each,
     lanes::Lanes,
     matrix::Strided,
     real::Real,
     tile::{Tile, prefetch_far},
+    unroll::each,
 };
 
 /// The rows of the output that are in registers together.

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use num_traits::Float;
 use pulp::Simd;
 
-use super::{gates::each, stored::Stored};
+use super::{stored::Stored, unroll::each};
 
 pub(super) trait Real: Float + Stored<Real = Self> + Debug {
     type Native<S: Simd>: Pod;

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, slice};
 
 use pulp::Simd;
 
-use super::{batch::Column, lanes::Lanes, matrix::Matrix, real::Real, stored::Stored, tile::Tile};
+use super::{column::Column, lanes::Lanes, matrix::Matrix, real::Real, stored::Stored, tile::Tile};
 
 /// The most lanes in a register.
 pub(super) const SLACK: usize = 16;

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{buffer::LINE_BYTES, gates::each, lanes::Lanes, real::Real, stored::Stored};
+use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real, stored::Stored, unroll::each};
 
 /// `K` registers that cover `len` features from `start`.
 #[derive(Clone, Copy)]

@@ -6,7 +6,8 @@ use cubecl::prelude::*;
 
 use super::{
     launch::{Launcher, by_rows},
-    matrix::{Earlier, Matrix, Rewrite},
+    matrix::Matrix,
+    rewrite::{Earlier, Rewrite},
 };
 use crate::{spec::Adam, storage::Output};
 

@@ -5,9 +5,11 @@ use cubecl::prelude::*;
 
 use super::{
     aggregate::sum_of_messages,
-    launch::{Launcher, buffer, by_rows, dims},
+    buffer::{buffer, dims},
+    launch::{Launcher, by_rows},
     matrix::Matrix,
-    messages::{self, Edges},
+    messages,
+    messages::Edges,
     rows::{Reduction, Results, Rows},
 };
 use crate::{spec::AddRows, storage::Output};

@@ -5,10 +5,12 @@ use cubecl::prelude::*;
 
 use super::{
     columns::{Columns, Cover, column_sums},
-    epilogue::{self, Finisher},
+    epilogue,
+    epilogue::Finisher,
     launch::{Launcher, by_rows},
     math::splat,
-    matrix::{Earlier, Matrix, Rewrite},
+    matrix::Matrix,
+    rewrite::{Earlier, Rewrite},
     rows::AHEAD,
 };
 use crate::{

@@ -8,7 +8,8 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, by_rows, dims},
+    buffer::{buffer, dims},
+    launch::{Launcher, by_rows},
     math::splat,
     matrix::Matrix,
     rows::AHEAD,

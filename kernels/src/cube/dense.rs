@@ -12,11 +12,14 @@ use burn_cubecl::{
 use cubecl::prelude::*;
 
 use super::{
+    buffer::{buffer, dims},
     columns::{column_sums, split_column_sums},
-    epilogue::{self, Finisher},
-    launch::{Launcher, buffer, by_rows, dims},
-    matrix::{Earlier, Matrix, Rewrite, Single, Strided, StridedLaunch, strided, transposed},
+    epilogue,
+    epilogue::Finisher,
+    launch::{Launcher, by_rows},
+    matrix::{Matrix, Single, Strided, StridedLaunch, strided, transposed},
     product::{STAGED, TILE_UNITS, Tiles, column_of, multiply_tile, row_of, store_tile, tiles},
+    rewrite::{Earlier, Rewrite},
     rows::AHEAD,
 };
 use crate::{

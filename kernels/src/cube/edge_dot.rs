@@ -5,10 +5,12 @@ use burn_gnn_graph::TASK_EDGES;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, by_rows},
+    buffer::buffer,
+    launch::{Launcher, by_rows},
     math::{splat, zeros},
     matrix::Matrix,
-    messages::{self, Edges, load_node},
+    messages,
+    messages::{Edges, load_node},
     rows::{AHEAD, Rows, first_round},
     team::{in_step, rejoin, stays, team_for, team_sum},
 };

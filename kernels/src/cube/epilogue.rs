@@ -4,12 +4,15 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, by_rows, maybe_buffer},
+    buffer::maybe_buffer,
+    launch::{Launcher, by_rows},
     math::{exp_m1, sigmoid, splat},
-    matrix::{Earlier, Matrix, Rewrite},
+    matrix::Matrix,
+    rewrite::{Earlier, Rewrite},
 };
 use crate::{
-    dropout::{self, COLUMN_STEP, MIX},
+    dropout,
+    dropout::{COLUMN_STEP, MIX},
     spec::{Activation, Epilogue, Finish, FinishBackward},
     storage::Output,
 };

@@ -4,7 +4,8 @@ use burn_cubecl::{kernel::untile, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, by_rows, dims, maybe_buffer},
+    buffer::{buffer, dims, maybe_buffer},
+    launch::{Launcher, by_rows},
     math::{sigmoid, softplus, splat},
     matrix::{Matrix, Single, Strided, matrix, strided},
     rows::{Reduction, Results, Rows},

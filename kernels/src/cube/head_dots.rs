@@ -4,10 +4,12 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
+    buffer::{buffer, dims},
     columns::{Columns, Cover},
-    launch::{Launcher, buffer, by_rows, dims},
+    launch::{Launcher, by_rows},
     math::splat,
-    matrix::{Earlier, Matrix, Rewrite, Strided, strided},
+    matrix::{Matrix, Strided, strided},
+    rewrite::{Earlier, Rewrite},
     rows::AHEAD,
     team::{stays, team_for, team_sum},
 };

@@ -8,7 +8,10 @@ use burn_cubecl::{
 };
 use cubecl::{calculate_cube_count_elemwise, prelude::*};
 
-use super::matrix::{MatrixLaunch, matrix};
+use super::{
+    buffer::{expect_countable, strides},
+    matrix::{MatrixLaunch, matrix},
+};
 use crate::working_dtype;
 
 /// The size of a cube whose units do not cooperate. One size, because each is another compilation.
@@ -17,16 +20,6 @@ use crate::working_dtype;
 const UNITS: usize = 192;
 /// The largest team, which must divide a cube.
 pub(super) const MOST_TEAM: usize = 64;
-/// Kernels count units and elements in 32 bits.
-const COUNTABLE: u64 = 1 << 32;
-
-pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
-    tensor.meta.shape().dims()
-}
-
-pub(super) fn strides(tensor: &CubeTensor) -> [usize; 2] {
-    [0, 1].map(|axis| tensor.meta.strides()[axis])
-}
 
 /// The tensor with each row contiguous. Rows may be spaced out, as CUDA pads them.
 pub(super) fn by_rows(tensor: CubeTensor) -> CubeTensor {
@@ -130,27 +123,4 @@ impl Launcher {
     ) -> ComptimeOptionArgs<super::matrix::Matrix<E, N>> {
         tensor.map(|tensor| self.bind(tensor)).into()
     }
-}
-
-/// wgpu refuses to bind a buffer of no bytes, and a checked read needs one whole vector.
-const LEAST_BYTES: usize = 64;
-
-/// Binds a tensor's buffer. Every operand and output goes through here.
-///
-/// Its sizes go to the kernel as scalars. CubeCL's `Tensor` would upload them for each new shape.
-pub(super) fn buffer(tensor: &CubeTensor) -> BufferArg {
-    let handle =
-        if tensor.handle.size_in_used() == 0 { tensor.client.empty(LEAST_BYTES) } else { tensor.handle.clone() };
-    let len = handle.size_in_used() / tensor.dtype.size() as u64;
-    expect_countable("elements in a buffer", len + 1);
-    // SAFETY: the length is that of the handle's own bytes.
-    unsafe { BufferArg::from_raw_parts(handle, len as usize) }
-}
-
-pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(tensor: Option<&CubeTensor>) -> ComptimeOptionArgs<T> {
-    tensor.map(buffer).into()
-}
-
-fn expect_countable(what: &str, count: u64) {
-    assert!(count <= COUNTABLE, "a kernel needs {count} {what}, but a GPU counts them in 32 bits. Use smaller batches");
 }

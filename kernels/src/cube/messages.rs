@@ -4,7 +4,8 @@ use burn_cubecl::{kernel::untile, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, maybe_buffer},
+    buffer::maybe_buffer,
+    launch::Launcher,
     matrix::{Matrix, Strided, strided},
 };
 use crate::spec::Messages;

@@ -10,7 +10,8 @@ use burn_gnn_graph::TASK_WORDS;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, dims},
+    buffer::{buffer, dims},
+    launch::Launcher,
     math::splat,
     matrix::Matrix,
 };

@@ -4,8 +4,10 @@ use burn_cubecl::{kernel::untile, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, by_rows, dims, strides},
-    matrix::{Earlier, Matrix, Rewrite, Strided, with_strides},
+    buffer::{dims, strides},
+    launch::{Launcher, by_rows},
+    matrix::{Matrix, Strided, with_strides},
+    rewrite::{Earlier, Rewrite},
 };
 use crate::{spec::ScaledAdd, storage::Output};
 

@@ -4,7 +4,8 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, by_rows, strides},
+    buffer::{buffer, strides},
+    launch::{Launcher, by_rows},
     matrix::{Strided, strided, transposed, with_strides},
     product::{Strip, TILE_UNITS, Tiles, multiply_tile, store_tile, tiles},
     rows::{Reduction, Results, Rows, first_round, rounds},

@@ -4,7 +4,8 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
-    launch::{Launcher, buffer, by_rows},
+    buffer::buffer,
+    launch::{Launcher, by_rows},
     math::{exp, greatest, splat},
     matrix::Matrix,
     rows::{AHEAD, Reduction, Results, Rows},

@@ -5,19 +5,20 @@ mod tables;
 
 use std::path::Path;
 
-pub use format::Format;
-
 use crate::{
     Contents, DataError, EdgeFile, GraphReader, NodeFile, Note, Split, StoreWriter,
     error::{ensure, listed},
-    file::{self, blame},
+    file,
+    file::blame,
     read::{
-        Array, Folder, Memory, Notes, Signature, Sink, linqs, matrix_market, npz, ogb, pyg, rdf, table_stem, triples,
-        tu,
+        Array, Folder, Memory, Notes, Signature, Sink, linqs, matrix_market, n_triples, npz, ogb, pyg, rdf, table_stem,
+        triples, tu,
     },
     read_planetoid, read_store,
     store::MANIFEST,
 };
+
+pub use format::Format;
 
 /// Reads a file or a folder in any [`Format`]. What is left unused is named on standard error.
 pub fn read(path: impl AsRef<Path>) -> Result<(Format, Contents), DataError> {
@@ -147,7 +148,7 @@ impl DataReader {
                 (Format::MatrixMarket, matrix_market::parse(path, &input.text()?))
             }
             Signature::GraphMl => (Format::GraphMl, self.joined(reader.with_nodes(nodes)).read_into(sink, notes)),
-            _ if rdf::is_n_triples(path) => (Format::NTriples, self.joined(reader).read_into(sink, notes)),
+            _ if n_triples::is_n_triples(path) => (Format::NTriples, self.joined(reader).read_into(sink, notes)),
             _ => (Format::EdgeList, self.joined(reader).read_into(sink, notes)),
         };
         Ok((format, Contents::Graph(graph?)))

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::{
-    end_types::{konect_kind, stem},
+    conventions::{konect_kind, names_nodes, stem},
     ids::Spelling,
     table::{Table, plain_name},
 };
@@ -49,10 +49,30 @@ pub struct EdgeColumns {
     pub roles: Vec<(Role, usize)>,
     /// Gephi's, which says of each edge whether it is directed.
     pub direction: Option<usize>,
-    pub reason: &'static str,
+    pub rule: EndsRule,
 }
 
-pub const BY_KNOWN_NAMES: &str = "by its name";
+/// The rule that found the columns of the source and of the target.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum EndsRule {
+    Stated,
+    NodeTypes,
+    KnownNames,
+    FirstIds,
+    Position,
+}
+
+impl EndsRule {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Stated => "as was stated",
+            Self::NodeTypes => "since it is named as the node type",
+            Self::KnownNames => "by its name",
+            Self::FirstIds => "as one of the first two columns with ids",
+            Self::Position => "by its place",
+        }
+    }
+}
 
 /// The columns of the source and of the target, among plain names.
 pub fn named_ends(names: &[String]) -> Option<[usize; 2]> {
@@ -92,7 +112,7 @@ impl EdgeColumns {
         let mut roles = table.stated_roles()?;
         let stated = match stated_ends {
             Some([source, target]) => Some([table.column(source)?, table.column(target)?]),
-            None => None,
+            None => table.has_ids_first().then_some([0, 1]),
         };
         let mut taken: HashSet<usize> = table.columns(&table.options.left_out)?;
         taken.extend(roles.iter().map(|(_, column)| *column).chain(stated.into_iter().flatten()));
@@ -106,11 +126,11 @@ impl EdgeColumns {
         let names = Vec::from_iter(free.iter().map(|&column| table.plain_name(column)));
         let of_types = ends_named_as_types(&names, relation).map(|at| Some(free[at?]));
         let rules = [
-            (stated, "as was stated"),
-            (of_types[0].zip(of_types[1]).map(Into::into), "since it is named as the node type"),
-            (named_ends(&names).map(|ends| ends.map(|at| free[at])), BY_KNOWN_NAMES),
+            (stated, EndsRule::Stated),
+            (of_types[0].zip(of_types[1]).map(Into::into), EndsRule::NodeTypes),
+            (named_ends(&names).map(|ends| ends.map(|at| free[at])), EndsRule::KnownNames),
         ];
-        let named = rules.into_iter().find_map(|(ends, reason)| Some((ends?, reason)));
+        let named = rules.into_iter().find_map(|(ends, rule)| Some((ends?, rule)));
         free.retain(|column| named.is_none_or(|(ends, _)| !ends.contains(column)));
         let direction = free.iter().position(|&column| is_direction(table, column)).map(|at| free.remove(at));
         for (role, words) in ROLES {
@@ -120,18 +140,18 @@ impl EdgeColumns {
             let is_open = roles.iter().all(|(own, _)| *own != role) && (named.is_some() || free.len() > 2);
             roles.extend(found.filter(|_| is_open).map(|at| (role, free.remove(at))));
         }
-        let (mut ends, reason) = match named {
+        let (mut ends, rule) = match named {
             Some(found) => found,
-            None => (first_two(table, free)?, "as one of the first two columns with ids"),
+            None => (first_two(table, free)?, EndsRule::FirstIds),
         };
         if named.is_none() && (of_types[0] == Some(ends[1]) || of_types[1] == Some(ends[0])) {
             ends.reverse();
         }
-        Ok(Self { ends, roles, direction, reason })
+        Ok(Self { ends, roles, direction, rule })
     }
 
     fn by_contents(table: &Table, columns: &[usize], expects_triples: bool) -> Result<Self, DataError> {
-        let mut found = Self { ends: [0, 1], roles: Vec::new(), direction: None, reason: "by its place" };
+        let mut found = Self { ends: [0, 1], roles: Vec::new(), direction: None, rule: EndsRule::Position };
         let [first, second, ref rest @ ..] = *columns else {
             return Ok(found);
         };
@@ -282,7 +302,7 @@ fn likelier_pair(table: &Table, rivals: &[usize]) -> Option<[usize; 2]> {
     let &[first, second, third, ..] = rivals else {
         return None;
     };
-    let is_of_nodes = |column: usize| super::end_types::names_nodes(&table.plain_name(column));
+    let is_of_nodes = |column: usize| names_nodes(&table.plain_name(column));
     let is_row_key = distinct(table, first).len() == table.sample(first).len();
     if is_of_nodes(first) && is_of_nodes(second) && !(is_row_key && is_of_nodes(third)) {
         return None;

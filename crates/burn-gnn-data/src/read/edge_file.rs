@@ -3,19 +3,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use burn_gnn_graph::Shared;
-use indexmap::IndexMap;
-
 use super::{
-    Memory, Notes, Signature, Sink,
+    Memory, Notes, Signature, Sink, conventions,
     edge_columns::{EdgeColumns, ends_named_as_types, named_ends},
     end_types,
     ids::{Interner, Spelling, is_total, refuse_footer},
-    rdf,
+    n_triples,
+    rows::{EdgeRows, NodeTypes},
     table::{Columns, Expected, Table, TableOptions, table_options},
 };
 use crate::{
-    DataError, Fields, Relation, Role,
+    DataError, Relation, Role,
     error::ensure,
     file::{Input, blame, blame_line},
     graph::{EDGE, NODE},
@@ -37,16 +35,6 @@ pub struct EdgeFile {
     relation: Option<Relation>,
     ends: Option<[String; 2]>,
     pub(crate) options: TableOptions,
-}
-
-/// The ids of each node type.
-pub(super) type NodeTypes = IndexMap<String, Interner>;
-
-/// A file's edges, with their ends as the numbers of their types' interners.
-pub(super) struct EdgeRows {
-    pub relation: Relation,
-    pub ends: [Shared<u32>; 2],
-    pub fields: Fields,
 }
 
 /// What a table's header says that it lists.
@@ -109,7 +97,7 @@ impl EdgeFile {
         else {
             return Heading::Other;
         };
-        let has = |field| end_types::neo4j_column(&table, field).is_some();
+        let has = |field| conventions::neo4j_column(&table, field).is_some();
         let names = Vec::from_iter((0..table.width()).map(|column| table.plain_name(column)));
         let is_id = |name: &String| matches!(&**name, "id" | "node" | "nodeid");
         if has(":START_ID") && has(":END_ID") {
@@ -132,16 +120,13 @@ impl EdgeFile {
         notes: &Notes,
     ) -> Result<EdgeRows, DataError> {
         let input = self.input.clone().map_or_else(|| sink.open(&self.path), Ok)?;
-        if rdf::is_n_triples(&self.path) {
+        if n_triples::is_n_triples(&self.path) {
             let relation = self.relation.clone().unwrap_or((NODE, EDGE, NODE).into());
             notes.add(&self.path, "N-Triples, with each predicate as a relation");
-            return rdf::rows(&input, begin::<S>(types, &relation, &input.path, true), types, relation);
+            return n_triples::rows(&input, begin::<S>(types, &relation, &input.path, true), types, relation);
         }
         let table = self.table(&input, sink, notes)?;
-        let is_graphml = Signature::of(&input)? == Signature::GraphMl;
-        let of_graphml = is_graphml.then(|| ["1", "2"].map(String::from));
-        let columns =
-            EdgeColumns::find(&table, self.ends.as_ref().or(of_graphml.as_ref()), self.relation.as_ref(), false)?;
+        let columns = self.columns_in(&table, false)?;
         read_rows(&table, &columns, self.relation_in(&table, &columns, is_alone)?, types, sink)
     }
 
@@ -208,12 +193,13 @@ pub(super) fn read_rows<S: Sink>(
     for (column, (end, node_type)) in
         ends.into_iter().zip([("sources", relation.source()), ("targets", relation.target())])
     {
-        table.note(column, format_args!("the {end}, of the type `{node_type}`, {}", columns.reason));
+        table.note(column, format_args!("the {end}, of the type `{node_type}`, {}", columns.rule.reason()));
     }
     columns.direction.inspect(|&column| table.note(column, "whether each edge is directed"));
     let taken = Vec::from_iter(ends.into_iter().chain(columns.direction));
     let mut fields = Columns::new(table, &taken, &columns.roles, sink)?;
-    let (spellings, is_undirected) = (ends.map(|column| Spelling::of(table, column)), end_types::is_undirected(table));
+    let (spellings, is_undirected) =
+        (ends.map(|column| Spelling::of(table, column)), conventions::is_undirected(table));
     let (mut arrays, mut mirrored, mut skipped, mut footer) = ([sink.values(1)?, sink.values(1)?], 0, 0, None);
     table.scan(|line, cells| {
         let (ids, blame) = ([0, 1].map(|end| spellings[end].id(&cells[ends[end]])), blame_line(path, line));

@@ -9,7 +9,7 @@ use serde_json::Number;
 use super::{
     Notes,
     ids::Interner,
-    node_file::{Listed, NodeRows},
+    rows::{Listed, NodeRows},
 };
 use crate::{
     DataError, Field, Fields, Role,

@@ -4,9 +4,8 @@ use std::{collections::BTreeSet, path::Path};
 
 use super::{
     EdgeFile, Memory, NodeFile, Notes, Sink,
-    edge_file::{EdgeRows, NodeTypes},
     ids::Interner,
-    node_file::NodeRows,
+    rows::{EdgeRows, NodeRows, NodeTypes},
 };
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, NodeSet, Role,

@@ -2,6 +2,7 @@
 
 mod archive;
 mod contents;
+mod conventions;
 mod edge_columns;
 mod edge_file;
 mod end_types;
@@ -13,6 +14,7 @@ mod id_column;
 mod ids;
 pub(crate) mod linqs;
 pub(crate) mod matrix_market;
+pub(crate) mod n_triples;
 mod node_file;
 mod notes;
 mod npy;
@@ -22,6 +24,7 @@ mod pickle;
 mod planetoid;
 pub(crate) mod pyg;
 pub(crate) mod rdf;
+mod rows;
 mod scipy;
 mod signature;
 mod sink;

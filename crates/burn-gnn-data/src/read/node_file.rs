@@ -2,18 +2,19 @@ use std::path::PathBuf;
 
 use super::{
     Notes, Signature, Sink,
-    edge_file::NodeTypes,
-    end_types::{id_space, neo4j_column, stem},
-    feature_lists,
-    id_column::{self, ID_NAMES},
+    conventions::{id_space, neo4j_column, stem},
+    feature_lists, id_column,
+    id_column::ID_NAMES,
     ids::{Interner, Spelling, is_total, refuse_footer},
     npy,
+    rows::{Listed, NodeRows, NodeTypes},
     table::{Columns, Expected, Table, TableOptions, plain_name, table_options},
 };
 use crate::{
-    DataError, Field, Fields, Role,
-    error::{ensure, listed, quoted, setting},
-    file::{self, Input, blame, blame_line, is_number},
+    DataError, Role,
+    error::{ensure, listed, setting},
+    file,
+    file::{Input, blame, blame_line, is_number},
 };
 
 const OTHER_NAMES: [&str; 4] = ["label", "class", "target", "category"];
@@ -40,12 +41,6 @@ pub struct NodeFile {
     id: Option<String>,
     lists: Option<Role>,
     pub(crate) options: TableOptions,
-}
-
-/// A file's rows, each with its node as the number of an [`Interner`].
-pub(super) struct NodeRows {
-    pub nodes: Vec<u32>,
-    pub fields: Fields,
 }
 
 impl NodeFile {
@@ -103,7 +98,7 @@ impl NodeFile {
         let set = self.node_type(table.as_ref(), types)?;
         types[set].begin(&self.path, true);
         let rows = match table {
-            Some(table) => self.table_rows(&table, signature, &mut types[set], sink),
+            Some(table) => self.table_rows(&table, &mut types[set], sink),
             None if signature == Signature::Json => {
                 feature_lists::rows(&input, self.lists.as_ref(), &mut types[set], notes)
             }
@@ -164,17 +159,11 @@ impl NodeFile {
         })
     }
 
-    fn table_rows(
-        &self,
-        table: &Table,
-        signature: Signature,
-        interner: &mut Interner,
-        sink: &impl Sink,
-    ) -> Result<NodeRows, DataError> {
+    fn table_rows(&self, table: &Table, interner: &mut Interner, sink: &impl Sink) -> Result<NodeRows, DataError> {
         let id = match (&self.id, neo4j_column(table, ":ID")) {
             (Some(name), _) => table.column(name)?,
             (None, Some(column)) => column,
-            _ if signature == Signature::GraphMl => 0,
+            _ if table.has_ids_first() => 0,
             _ => id_column::find(table, interner)?,
         };
         table.note(id, "the ids");
@@ -191,38 +180,6 @@ impl NodeFile {
         })?;
         ensure!(!listed.nodes.is_empty(), blame(&self.path), "it has no nodes");
         Ok(NodeRows { nodes: listed.nodes, fields: fields.finish()? })
-    }
-}
-
-impl NodeRows {
-    /// Row `i` is the node with the id `i`.
-    fn by_number(features: Field, interner: &mut Interner) -> Result<Self, DataError> {
-        let nodes = (0..features.rows()).map(|row| interner.number(&row.to_string(), 0));
-        let nodes = nodes.collect::<Result<_, _>>().map_err(DataError::Invalid)?;
-        let mut fields = Fields::new(features.rows());
-        fields.insert(Role::Features, features)?;
-        Ok(Self { nodes, fields })
-    }
-}
-
-/// The nodes of a file, in which none may repeat.
-#[derive(Default)]
-pub(super) struct Listed {
-    pub nodes: Vec<u32>,
-    /// By node, or 0 if that is unknown.
-    lines: Vec<Option<u32>>,
-}
-
-impl Listed {
-    pub fn add(&mut self, id: &str, line: usize, interner: &mut Interner) -> Result<(), String> {
-        let node = interner.number(id, line)?;
-        self.nodes.push(node);
-        self.lines.resize(interner.len(), None);
-        match self.lines[node as usize].replace(line as u32) {
-            None => Ok(()),
-            Some(0) => Err(format!("node {} is listed twice", quoted(id))),
-            Some(first) => Err(format!("node {} is listed twice, first on line {first}", quoted(id))),
-        }
     }
 }
 

@@ -1,20 +1,17 @@
-//! N-Triples, and the folders of labelled entities that come with them.
+//! RDF graphs, and the folders of labelled entities that come with them.
 
 use std::path::Path;
 
-use oxrdf::Term;
-use oxttl::NTriplesParser;
-
 use super::{
     Contents, Folder, GraphReader, Memory, Sink,
-    edge_file::{EdgeRows, NodeTypes},
+    n_triples::is_n_triples,
     table::{Expected, Table, TableOptions},
     table_stem,
 };
 use crate::{
-    DataError, Field, Fields, LabelKind, Labels, NodeDataset, Relation, Role, Split,
+    DataError, Field, LabelKind, Labels, NodeDataset, Split,
     error::{ensure, quoted},
-    file::{self, Input, blame, blame_line},
+    file::{Input, blame, blame_line},
 };
 
 const SPLIT_FILES: [&[&str]; 3] = [&["trainingset"], &["validset", "validationset"], &["testset"]];
@@ -76,35 +73,4 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
         .into_iter()
         .try_fold(NodeDataset::new(graph, labels)?, |dataset, (split, nodes)| dataset.with_split(split, nodes));
     dataset.map(Contents::Nodes).map_err(|error| error.within(&folder.path))
-}
-
-pub fn is_n_triples(path: &Path) -> bool {
-    file::name(path).ends_with(".nt")
-}
-
-pub(super) fn rows(
-    input: &Input,
-    sets: [usize; 2],
-    types: &mut NodeTypes,
-    relation: Relation,
-) -> Result<EdgeRows, DataError> {
-    let (path, text) = (&input.path, &input.text()?);
-    let (mut ends, mut predicates, mut names) = ([Vec::new(), Vec::new()], Vec::new(), indexmap::IndexSet::new());
-    // Lenient about what an IRI may hold, which published graphs often break.
-    for triple in NTriplesParser::new().lenient().for_slice(text) {
-        let triple = triple
-            .map_err(|error| blame_line(path, error.location().start.line as usize + 1)(error.message().into()))?;
-        for (end, term) in [triple.subject.into(), triple.object].into_iter().enumerate() {
-            let id = match term {
-                Term::NamedNode(iri) => iri.into_string(),
-                other => other.to_string(),
-            };
-            ends[end].push(types[sets[end]].number(&id, 0).map_err(blame(path))?);
-        }
-        predicates.push(names.insert_full(triple.predicate.into_string()).0);
-    }
-    ensure!(!ends[0].is_empty(), blame(path), "it has no triples");
-    let mut fields = Fields::new(ends[0].len());
-    fields.insert(Role::Relations, Field::categories(predicates.iter().map(|&at| &*names[at]))?)?;
-    Ok(EdgeRows { ends: ends.map(Into::into), fields, relation })
 }

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, path::Path};
 use super::{
     EdgeFile, Folder, Memory,
     edge_columns::EdgeColumns,
-    edge_file::{EdgeRows, NodeTypes, read_rows},
+    edge_file::read_rows,
     graph_reader::{Nodes, check_listed},
+    rows::{EdgeRows, NodeTypes},
     table_stem,
 };
 use crate::{

@@ -6,21 +6,9 @@ use burn_gnn_graph::{End, Ids, InDegree, ParentDegrees};
 
 use super::{
     Neighbors,
+    index::{Excluded, NeighborIndex, Totals},
     lanes::{Lane, edge_times},
-    neighborhood::{Excluded, NeighborIndex},
 };
-
-/// What all batches share of one edge set's degrees. Each list is built for the first layer that asks.
-#[derive(Default)]
-pub(super) struct Totals {
-    /// For each lane of the set, the positions of its self-loops, in order.
-    loops: OnceLock<Vec<Vec<usize>>>,
-    /// For each lane of the set, the weight into each row from other nodes. Under a time bound, up to each position.
-    weights: OnceLock<Vec<Vec<f64>>>,
-    edge_times: OnceLock<Option<Vec<f64>>>,
-    /// Unweighted and weighted.
-    largest_outgoing: [OnceLock<f64>; 2],
-}
 
 /// One batch of one edge set within a node type.
 pub(super) struct SampleDegrees {

@@ -11,7 +11,7 @@ use rand::{
 };
 
 use super::{Neighbors, Random, TimeBound, priority};
-use crate::{DataError, GraphData, error::ensure, graph::ALWAYS};
+use crate::{DataError, Field, GraphData, error::ensure, graph::ALWAYS};
 
 /// With more nodes than this for each edge, a lane has rows only for the nodes that its edges reach.
 const NODES_PER_EDGE: usize = 8;
@@ -159,9 +159,23 @@ impl Lane {
             incoming,
             targets,
         };
-        lane.ranking = priority::ranking(set, &lane, lane.times.as_deref().filter(|_| config.latest));
+        let priorities = set.fields.get(priority::PRIORITY).and_then(Field::as_numbers);
+        lane.ranking = priorities.map(|priorities| lane.ranked_by(priorities, config.latest));
         lane.cumulative = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
         Ok(lane)
+    }
+
+    /// For each target in turn, the positions of its edges from the first that a fan-out takes to the last.
+    fn ranked_by(&self, priorities: &[f64], takes_latest: bool) -> Vec<u32> {
+        let (edges, times) = (&*self.incoming.edges, self.times.as_ref().filter(|_| takes_latest));
+        let time = |position: u32| times.map_or(0.0, |times| times[position as usize]);
+        let priority = |position: u32| priorities[edges[position as usize] as usize];
+        let mut ranking = Vec::from_iter(0..edges.len() as u32);
+        for (_, row) in self.rows().all() {
+            ranking[row]
+                .sort_unstable_by(|&a, &b| time(b).total_cmp(&time(a)).then(priority(a).total_cmp(&priority(b))));
+        }
+        ranking
     }
 
     #[inline]

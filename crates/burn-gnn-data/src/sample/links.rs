@@ -5,8 +5,9 @@ use rand::{RngExt, SeedableRng};
 
 use super::{
     Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds, check_items, fixed_stream,
+    index::{Excluded, NeighborIndex},
     negatives::NegativeSource,
-    neighborhood::{Draws, Excluded, NeighborIndex, Neighborhood},
+    neighborhood::{Draws, Neighborhood},
 };
 use crate::{DataError, EdgeSet, LinkDataset, Links, Split, error::ensure};
 

@@ -3,6 +3,7 @@
 mod budget;
 mod degrees;
 mod graphs;
+mod index;
 mod known;
 mod lanes;
 mod links;

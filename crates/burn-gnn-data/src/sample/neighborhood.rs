@@ -1,39 +1,25 @@
 //! The walk outward from seeds, and the subgraph and blocks that it gives.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use burn_gnn_graph::{End, Ids, Nodes, ParentDegrees, Sampling, Topology};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rand::SeedableRng;
 
 use super::{
     Block, Neighbors, Random, SampledGraph,
     budget::{Attempt, Overrun},
-    degrees::{SampleDegrees, Totals},
+    degrees::SampleDegrees,
     fixed_stream,
+    index::{Excluded, NeighborIndex},
     lanes::Lane,
     priority::hash_of_id,
     reached::Reached,
 };
-use crate::{
-    DataError, EdgeSet, GraphData,
-    error::ensure,
-    graph::{Triple, nodes_between},
-};
+use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between};
 
 /// The most edges into a node in a probe of a model's depth.
 const PROBE_FANOUT: usize = 2;
-
-/// A graph, indexed for one way of sampling.
-pub(super) struct NeighborIndex {
-    pub graph: GraphData,
-    pub config: Neighbors,
-    pub lanes: Vec<Lane>,
-    /// For each edge set.
-    pub totals: Vec<Totals>,
-    /// Whether the graph has only the edges into some nodes of a larger one.
-    pub is_excerpt: bool,
-}
 
 /// Where a batch's random draws come from.
 #[derive(Clone, Copy)]
@@ -42,30 +28,6 @@ pub(super) enum Draws {
     OfBatch(u64),
     /// A stream for each node and hop, so that a seed's neighbourhood is the same in any batch.
     Fixed(u64),
-}
-
-/// Edges that must not carry messages in one batch.
-#[derive(Default)]
-pub(super) struct Excluded {
-    keys: HashSet<Triple>,
-    /// By node set and number. Only edges into these need a look.
-    ends: HashSet<(usize, u32)>,
-}
-
-impl Excluded {
-    pub fn new(graph: &GraphData, links: &[Triple]) -> Self {
-        let ends = |&(relation, source, target): &Triple| {
-            graph.relation_ends(relation as usize).into_iter().zip([source, target])
-        };
-        Self {
-            keys: links.iter().map(|&link| graph.link_key(link)).collect(),
-            ends: links.iter().flat_map(ends).collect(),
-        }
-    }
-
-    pub fn contains(&self, graph: &GraphData, edge: Triple) -> bool {
-        !self.keys.is_empty() && self.keys.contains(&graph.link_key(edge))
-    }
 }
 
 /// The edges of one set that were drawn, hop after hop.
@@ -90,16 +52,6 @@ pub(super) struct Neighborhood<'a> {
 }
 
 impl NeighborIndex {
-    pub fn new(graph: &GraphData, config: &Neighbors) -> Result<Self, DataError> {
-        Ok(Self {
-            lanes: Lane::all(graph, config)?,
-            totals: graph.edges.iter().map(|_| Totals::default()).collect(),
-            graph: graph.clone(),
-            config: config.clone(),
-            is_excerpt: false,
-        })
-    }
-
     pub fn start(self: &Arc<Self>) -> Neighborhood<'_> {
         Neighborhood {
             index: self,
@@ -108,12 +60,6 @@ impl NeighborIndex {
             drawn: self.graph.edges.iter().map(|_| Drawn::default()).collect(),
             times: Default::default(),
         }
-    }
-
-    /// The most edges that the first hop can draw into a node.
-    pub fn first_hop_edges(&self, set: usize, node: u32) -> usize {
-        let into = self.lanes.iter().filter(|lane| self.graph.ends[lane.set][1] == set);
-        into.map(|lane| lane.rows().row(node as usize).len().min(lane.fanouts[0])).sum()
     }
 }
 
@@ -223,7 +169,7 @@ impl Neighborhood<'_> {
             let visible = lane.visible(rows.row(node as usize), self.times.0[moment as usize], config.time_bound);
             let mut grant =
                 |candidates| attempt.grant(fanout, candidates, config.replace, nodes + out.edges.len() - first);
-            let has_excluded = excluded.ends.contains(&(to, node));
+            let has_excluded = excluded.touches(to, node);
             let is_allowed = |position: usize| {
                 let relation = codes.map_or(lane.set as u32, |codes| codes[edges[position] as usize]);
                 !has_excluded || !excluded.contains(graph, (relation, rows.columns[position], node))
@@ -371,10 +317,4 @@ struct SampledEdges {
     ids: Ids,
     /// Of one hop, of two, and so on.
     blocks: Vec<EdgeSet>,
-}
-
-impl fmt::Debug for NeighborIndex {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.config.fmt(f)
-    }
 }

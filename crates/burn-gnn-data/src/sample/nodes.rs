@@ -4,7 +4,8 @@ use burn_gnn_graph::{Id, Ids};
 
 use super::{
     Neighbors, Sample, SampledGraph, Sampler, Seeds, check_items,
-    neighborhood::{Draws, NeighborIndex, Neighborhood},
+    index::NeighborIndex,
+    neighborhood::{Draws, Neighborhood},
 };
 use crate::{DataError, GraphData, Labels, NodeDataset, Role, Split, error::ensure};
 

@@ -6,8 +6,8 @@
 
 use foldhash::HashMap;
 
-use super::{Neighbors, lanes::Lane};
-use crate::{DataError, EdgeSet, Field, Fields, Role, hash::mix};
+use super::Neighbors;
+use crate::{DataError, Field, Fields, Role, hash::mix};
 
 /// The field that holds them. No table has a column of this name.
 pub(super) const PRIORITY: &str = "\0priority";
@@ -44,18 +44,4 @@ pub(super) fn add_priorities(
     };
     let priorities = ends.enumerate().map(priority).collect();
     fields.insert(PRIORITY.into(), Field::numbers(priorities))
-}
-
-/// For each target in turn, the positions of its edges from the first that a fan-out takes to the last.
-/// `latest` has the time at each position, if later edges go first.
-pub(super) fn ranking(set: &EdgeSet, lane: &Lane, latest: Option<&[f64]>) -> Option<Vec<u32>> {
-    let priorities = set.fields.get(PRIORITY)?.as_numbers()?;
-    let edges = &*lane.incoming.edges;
-    let mut ranking = Vec::from_iter(0..edges.len() as u32);
-    let time = |position: u32| latest.map_or(0.0, |times| times[position as usize]);
-    let priority = |position: u32| priorities[edges[position as usize] as usize];
-    for (_, row) in lane.rows().all() {
-        ranking[row].sort_unstable_by(|&a, &b| (time(b).total_cmp(&time(a))).then(priority(a).total_cmp(&priority(b))));
-    }
-    Some(ranking)
 }

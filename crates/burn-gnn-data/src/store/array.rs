@@ -1,22 +1,21 @@
 //! One array of a store, as a NumPy `.npy` file.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
-    marker::PhantomData,
+    fs::File,
+    io,
+    io::Write,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
 };
 
 use burn_gnn_graph::Shared;
-use bytemuck::Pod;
 use flate2::Crc;
-use memmap2::Mmap;
 
-use super::{description::Entry, draft::Draft};
+use super::{
+    description::Entry,
+    draft::Draft,
+    mapping::{Mapping, checksum, map},
+};
 use crate::{
     DataError,
     error::ensure,
@@ -30,55 +29,6 @@ const BUFFER_BYTES: usize = 1 << 14;
 fn header_of<T: Element>(shape: [usize; 2]) -> Vec<u8> {
     let order = if cfg!(target_endian = "little") { '<' } else { '>' };
     npy_header(&format!("{order}{}", T::CODE), shape)
-}
-
-/// A mapped file. A draft's is deleted with its last user, unless the store keeps it.
-#[derive(Debug)]
-pub(super) struct Mapping {
-    map: Mmap,
-    pub path: PathBuf,
-    pub shape: [usize; 2],
-    pub checksum: u32,
-    pub is_kept: AtomicBool,
-}
-
-impl Mapping {
-    pub fn values(&self) -> &[u8] {
-        &self.map[NPY_HEADER_BYTES..]
-    }
-
-    fn typed<T: Element>(self: Arc<Self>) -> Shared<T> {
-        struct Typed<T>(Arc<Mapping>, PhantomData<T>);
-        impl<T: Pod> AsRef<[T]> for Typed<T> {
-            fn as_ref(&self) -> &[T] {
-                bytemuck::cast_slice(self.0.values())
-            }
-        }
-        Shared::Foreign(Arc::new(Typed(self, PhantomData)))
-    }
-
-    /// Batches read a few rows here and there, so reading ahead would only push others out of memory.
-    fn expect_scattered_rows(&self) {
-        #[cfg(unix)]
-        if self.shape[1] > 1 {
-            _ = self.map.advise(memmap2::Advice::Random);
-        }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        if !self.is_kept.load(Ordering::Relaxed) {
-            // What stays behind goes with the next conversion.
-            _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-fn map(file: &File) -> io::Result<Mmap> {
-    // SAFETY: a store's files are written once and then only replaced whole, and its manual
-    // says that nothing else may change them while it is open.
-    unsafe { Mmap::map(file) }
 }
 
 /// Maps a file, once its size, header and checksum are those of its entry.
@@ -101,12 +51,6 @@ pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>
     let mapping = Mapping { map, path, shape: entry.shape, checksum: entry.crc32, is_kept: true.into() };
     mapping.expect_scattered_rows();
     Ok(Arc::new(mapping).typed())
-}
-
-pub(super) fn checksum(bytes: &[u8]) -> u32 {
-    let mut crc = Crc::new();
-    crc.update(bytes);
-    crc.sum()
 }
 
 /// Appends to a new array of a draft. It never writes through a map, where a full disk would be a crash.

@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs,
+    fs::File,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, PoisonError, Weak,
@@ -10,7 +11,7 @@ use std::{
     },
 };
 
-use super::{array::Mapping, folder};
+use super::{folder, mapping::Mapping};
 use crate::DataError;
 
 #[derive(Debug)]

@@ -7,18 +7,21 @@
 //! removed, whatever else in the folder has a name like theirs.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Seek, Write},
+    fs,
+    fs::File,
+    io,
+    io::{Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::array::checksum;
+use super::mapping::checksum;
 use crate::{
     DataError,
     error::{ensure, quoted},
-    file::{self, blame},
+    file,
+    file::blame,
     write::try_lock,
     write_file,
 };

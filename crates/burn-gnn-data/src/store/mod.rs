@@ -5,6 +5,7 @@ mod description;
 mod draft;
 mod features;
 mod folder;
+mod mapping;
 mod open;
 mod save;
 mod sink;

@@ -10,10 +10,11 @@ use std::{
 use burn_gnn_graph::{End, Incoming};
 
 use super::{
-    StoreWriter,
-    array::Mapping,
-    description::{self, Description, Entry},
-    folder, sort,
+    StoreWriter, description,
+    description::{Description, Entry},
+    folder,
+    mapping::Mapping,
+    sort,
 };
 use crate::{
     DataError, EdgeSet, Field, Fields, GraphData, Names, NodeSet, Role,

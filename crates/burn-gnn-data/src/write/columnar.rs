@@ -9,7 +9,7 @@ use arrow::{
 };
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 
-use super::predictions::Cell;
+use super::cell::Cell;
 
 /// The first `texts` columns are text, and the others f32.
 pub(super) fn encode<'a>(

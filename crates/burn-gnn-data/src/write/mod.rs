@@ -1,5 +1,6 @@
 //! Writing files.
 
+mod cell;
 #[cfg(feature = "parquet")]
 mod columnar;
 mod file;

@@ -1,22 +1,9 @@
 //! Predictions as a table: CSV for spreadsheets, and JSON for programs.
 
-use std::{
-    borrow::Cow,
-    io::{self, Write},
-    path::Path,
-};
+use std::{borrow::Cow, io, io::Write, path::Path};
 
-use serde::Serialize;
-
-use super::write_file;
+use super::{cell::Cell, write_file};
 use crate::{DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest};
-
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(super) enum Cell<'a> {
-    Text(Cow<'a, str>),
-    Number(f32),
-}
 
 /// Writes a model's outputs as a table with one row per id, replacing the file whole or not at all.
 ///

@@ -15,7 +15,7 @@ pub use error::PredictError;
 pub(crate) use error::guarded;
 pub(crate) use model::download;
 #[cfg(feature = "train")]
-pub(crate) use model::of_seeds;
+pub(crate) use model::{Forward, of_seeds};
 pub use model::{GraphModel, LinkModel, Outputs};
 pub(crate) use resident::Resident;
 pub use rows::Rows;

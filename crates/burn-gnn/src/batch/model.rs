@@ -113,6 +113,10 @@ pub(crate) fn of_seeds<M: GraphModel>(model: &M, batch: &Batch) -> Result<Tensor
     Into::<Outputs>::into(model.forward_batch(batch)).of_seeds(batch)
 }
 
+/// A way to run a model, such as [`of_seeds`].
+#[cfg(feature = "train")]
+pub(crate) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, PredictError>;
+
 /// The values on the host, all of them finite.
 pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
     let device = outputs.device();

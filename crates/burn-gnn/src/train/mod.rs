@@ -13,6 +13,8 @@ mod precision;
 mod prefetch;
 mod renderer;
 mod step;
+mod step_output;
+mod tally;
 mod task;
 
 pub use adam::{FusedAdam, FusedAdamConfig};
@@ -27,7 +29,8 @@ pub use metrics::{PeakMemoryMetric, StepTimeMetric};
 pub use no_log::NoLog;
 pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
-pub use step::{StepOutput, Supervised};
+pub use step::Supervised;
+pub use step_output::StepOutput;
 pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Predictions, Task};
 
 #[doc(no_inline)]

@@ -14,16 +14,13 @@ use burn::{
         GradientsParams, ModuleOptimizer, MultiGradientsParams, lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
     prelude::*,
-    tensor::{DType, ExecutionError, StreamId},
+    tensor::{DType, StreamId},
 };
-use burn_train::{
-    InferenceStep, ItemLazy, TrainOutput, TrainStep,
-    metric::{Adaptor, LossInput},
-};
+use burn_train::{InferenceStep, TrainOutput, TrainStep, metric::Adaptor};
 
-use super::{Batch, GraphModel, MixedPrecision, gradients, loss, loss::Loss, task::Steps};
-use crate::batch::of_seeds;
+use super::{Batch, GraphModel, MixedPrecision, StepOutput, gradients, loss, loss::Loss, tally::Steps};
 use crate::{
+    batch::of_seeds,
     memory::{end_step, phase},
     message::noting_recomputation,
     nn::step_embedding_tables,
@@ -71,21 +68,6 @@ fn is_distributed(model: &impl Module) -> bool {
     let mut search = Search(false);
     model.visit(&mut search);
     search.0
-}
-
-/// What a step reports to burn-train's `LossMetric`.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct StepOutput {
-    /// The batch's loss, without autodiff.
-    pub loss: Tensor<1>,
-}
-
-impl StepOutput {
-    /// The output of a step of your own.
-    pub fn new(loss: Tensor<1>) -> Self {
-        Self { loss: loss.without_autodiff() }
-    }
 }
 
 impl<M: GraphModel> Supervised<M> {
@@ -233,22 +215,10 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
     }
 }
 
-impl ItemLazy for StepOutput {
-    fn sync(self) -> Result<Self, ExecutionError> {
-        Ok(Self { loss: Tensor::from_data(self.loss.try_into_data()?, &Device::flex()) })
-    }
-}
-
 /// For a metric of your own.
 impl Adaptor<StepOutput> for StepOutput {
     fn adapt(&self) -> Self {
         self.clone()
-    }
-}
-
-impl Adaptor<LossInput> for StepOutput {
-    fn adapt(&self) -> LossInput {
-        LossInput::new(self.loss.clone())
     }
 }
 

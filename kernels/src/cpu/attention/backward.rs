@@ -8,8 +8,9 @@ use pulp::Simd;
 use super::{Group, Scorer, Side, additive_scores};
 use crate::{
     cpu::{
-        batch::{Batch, Column},
+        batch::Batch,
         blocks::{BlockKernel, Blocks},
+        column::Column,
         dense,
         edge_dot::dot,
         lanes::Lanes,

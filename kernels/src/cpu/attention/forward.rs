@@ -8,7 +8,8 @@ use pulp::Simd;
 use super::{Group, Scorer};
 use crate::{
     cpu::{
-        batch::{Batch, Column},
+        batch::Batch,
+        column::Column,
         lanes::{Lanes, update},
         level::FewLevels,
         real::Real,

@@ -9,11 +9,11 @@ mod forward;
 pub(super) use backward::backward;
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
-pub(super) use forward::forward;
 use pulp::Simd;
 
 use super::{
-    batch::{Batch, Column, Head},
+    batch::{Batch, Head},
+    column::Column,
     epilogue::Mask,
     lanes::Lanes,
     level::staged,
@@ -24,6 +24,7 @@ use super::{
     tile::Tile,
 };
 use crate::spec::{Attention, Score};
+pub(super) use forward::forward;
 
 /// The edges, by the end that the rows stand for.
 #[derive(Clone, Copy)]

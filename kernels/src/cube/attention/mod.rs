@@ -12,14 +12,15 @@ mod scorer;
 
 use std::marker::PhantomData;
 
+use self::scorer::{Kind, ScorerLaunch, Turns};
 use burn::tensor::DType;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use self::scorer::{Kind, ScorerLaunch, Turns};
 use super::{
+    buffer::{dims, maybe_buffer},
     columns::column_sums,
-    launch::{Launcher, by_rows, dims, maybe_buffer},
+    launch::{Launcher, by_rows},
     matrix::{MatrixLaunch, Single, matrix},
     rows::{AHEAD, RowsLaunch, rounds},
     team::team_for,

@@ -41,15 +41,9 @@ pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError
     let batches = Batches { input: input.clone(), format };
     let schema = guarded(|| batches.reader()).map_err(|error| batches.blame(error))?.schema();
     let columns = schema.fields().iter();
-    Ok(Source {
-        header: Some(columns.clone().map(|column| column.name().clone()).collect()),
-        width: columns.len(),
-        types: Some(columns.map(|column| declared(column.data_type())).collect()),
-        has_semicolons: false,
-        preamble: Vec::new(),
-        description: format!("a table in {format:?}, with the file's own types"),
-        rows: Box::new(batches),
-    })
+    let (header, types) = columns.map(|column| (column.name().clone(), declared(column.data_type()))).unzip();
+    let description = format!("a table in {format:?}, with the file's own types");
+    Ok(Source { types: Some(types), ..Source::named(batches, header, description) })
 }
 
 /// The library panics on some damaged files.

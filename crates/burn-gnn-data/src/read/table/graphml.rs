@@ -91,15 +91,8 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
     }
     let entries = rows.iter().map(|(_, cells)| cells.len()).sum();
     dense_values(rows.len(), header.len(), entries).map_err(blame(path))?;
-    Ok(Source {
-        rows: Box::new(Elements { defaults, rows }),
-        width: header.len(),
-        header: Some(header),
-        types: Some(types),
-        has_semicolons: false,
-        preamble: Vec::new(),
-        description: format!("the {tag}s of a GraphML file"),
-    })
+    let source = Source::named(Elements { defaults, rows }, header, format!("the {tag}s of a GraphML file"));
+    Ok(Source { types: Some(types), has_ids_first: true, ..source })
 }
 
 fn children<'a>(parent: Node<'a, 'a>, tag: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {

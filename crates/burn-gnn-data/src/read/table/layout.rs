@@ -4,11 +4,11 @@ use foldhash::HashSet;
 
 use super::{
     Expected,
-    header::{AtLine, Header},
+    header::Header,
     options::Dialect,
     plain_name,
     records::Comments,
-    top::Top,
+    top::{AtLine, Top},
 };
 use crate::file::is_number;
 

@@ -3,9 +3,11 @@
 #[cfg(feature = "parquet")]
 mod columnar;
 mod columns;
+mod expected;
 mod graphml;
 mod header;
 mod layout;
+mod lines;
 mod networkx;
 mod options;
 mod records;
@@ -16,8 +18,8 @@ mod top;
 use std::{borrow::Cow, path::PathBuf};
 
 pub use columns::Columns;
+pub use expected::{Expected, plain_name};
 use foldhash::HashMap;
-pub use header::{Expected, plain_name};
 pub use options::TableOptions;
 pub(super) use options::table_options;
 pub use records::{Comments, Records, is_spreadsheet_error};
@@ -49,10 +51,28 @@ struct Source {
     width: usize,
     /// For each column, if the format has types.
     types: Option<Vec<Declared>>,
+    /// Whether the format says that the first columns hold the ids: of an edge's ends, or of a node.
+    has_ids_first: bool,
     has_semicolons: bool,
     preamble: Vec<String>,
     /// How it was read, for the notes.
     description: String,
+}
+
+impl Source {
+    /// A table whose format names its columns.
+    fn named(rows: impl Rows + 'static, header: Vec<String>, description: String) -> Self {
+        Self {
+            rows: Box::new(rows),
+            width: header.len(),
+            header: Some(header),
+            types: None,
+            has_ids_first: false,
+            has_semicolons: false,
+            preamble: Vec::new(),
+            description,
+        }
+    }
 }
 
 pub struct Table<'a> {
@@ -116,6 +136,10 @@ impl<'a> Table<'a> {
 
     pub fn has_header(&self) -> bool {
         self.source.header.is_some()
+    }
+
+    pub fn has_ids_first(&self) -> bool {
+        self.source.has_ids_first
     }
 
     /// The comments above the table.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexSet;
 use py_literal::Value;
 
-use super::{Records, Rows, Source, Visit, text::Lines};
+use super::{Records, Rows, Source, Visit, lines::Lines};
 use crate::{
     DataError,
     error::{ensure, quoted},
@@ -28,15 +28,8 @@ pub(super) fn open(lines: Lines) -> Result<Source, DataError> {
         Ok(true)
     })?;
     let header = Vec::from_iter(["source", "target"].map(String::from).into_iter().chain(keys.clone()));
-    Ok(Source {
-        width: header.len(),
-        header: Some(header),
-        types: None,
-        has_semicolons: false,
-        preamble: Vec::new(),
-        description: "a NetworkX edge list, with a column for each attribute".into(),
-        rows: Box::new(Dictionaries { lines, keys }),
-    })
+    let description = "a NetworkX edge list, with a column for each attribute".into();
+    Ok(Source::named(Dictionaries { lines, keys }, header, description))
 }
 
 struct Dictionaries {

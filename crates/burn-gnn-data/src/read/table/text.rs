@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::{
-    Comments, Expected, Records, Rows, Source, TableOptions, Visit, layout::Layout, networkx, records::COMMENT_MARKS,
+    Comments, Expected, Records, Rows, Source, TableOptions, Visit, layout::Layout, lines::Lines, networkx,
+    records::COMMENT_MARKS,
 };
 use crate::{
     DataError,
@@ -13,7 +14,6 @@ use crate::{
 
 /// The layout is told from this much of a file.
 const HEAD_BYTES: usize = 4 << 20;
-const MAX_ROW_BYTES: usize = 64 << 20;
 
 pub(super) fn open(
     input: &Input,
@@ -41,54 +41,11 @@ pub(super) fn open(
         header: header.names.clone(),
         width: layout.width,
         types: None,
+        has_ids_first: false,
         has_semicolons: delimiter == ';',
         preamble: layout.preamble.clone(),
         rows: Box::new(TextRows { lines: lines(layout.delimiter, layout.comments), layout }),
     })
-}
-
-/// A text file, a part at a time.
-pub(super) struct Lines {
-    pub input: Input,
-    part_bytes: usize,
-    delimiter: u8,
-    comments: Comments,
-}
-
-impl Lines {
-    /// Visits each row while `visit` wants more. The last visit has no cells, but may have skipped comments.
-    pub fn scan(&self, mut visit: impl FnMut(&mut Records) -> Result<bool, DataError>) -> Result<(), DataError> {
-        let (path, mut text) = (&self.input.path, self.input.text_parts()?);
-        while !text.is_whole {
-            // Doubling keeps a row that is longer than a part from being parsed over and over.
-            text.read(self.part_bytes.max(text.pending.len()))?;
-            if self.delimiter == b' ' && text.pending.contains('\t') {
-                text.pending = text.pending.replace('\t', " ");
-            }
-            let mut records = Records::new(&text.pending, self.delimiter, self.comments).after(text.lines_before);
-            let mut rest = records.rest();
-            loop {
-                let advanced = records.advance();
-                // More text could change a row that reaches the end of the part.
-                if !text.is_whole && records.rest().0 == 0 {
-                    break;
-                }
-                let has_row = advanced.map_err(|cause| blame_line(path, records.line)(cause))?;
-                if !visit(&mut records)? || !has_row {
-                    return Ok(());
-                }
-                rest = records.rest();
-            }
-            text.pending.drain(..text.pending.len() - rest.0);
-            text.lines_before = rest.1;
-            ensure!(
-                text.pending.len() <= MAX_ROW_BYTES,
-                blame_line(path, text.lines_before + 1),
-                "a quote is opened and not closed, or a row is over {MAX_ROW_BYTES} bytes"
-            );
-        }
-        Ok(())
-    }
 }
 
 struct TextRows {

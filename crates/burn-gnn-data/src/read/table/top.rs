@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{
     Expected, SAMPLE_CELLS, SAMPLE_ROWS,
-    header::{AtLine, TITLE_ROWS},
     records::{Comments, Records},
 };
 use crate::file::{Amount, is_missing_number, is_number, parse_time};
@@ -15,6 +14,12 @@ const DELIMITERS: [u8; 5] = *b"\t;,| ";
 const MARGIN_OF_SPACES: f64 = 0.25;
 /// Only so much text is copied to turn its tabs into spaces.
 const SPACED_BYTES: usize = 1 << 20;
+
+/// How far down a header is looked for.
+pub const TITLE_ROWS: usize = 30;
+
+/// What is wrong, and on which line.
+pub type AtLine = (usize, String);
 
 pub struct Row {
     pub line: usize,

@@ -16,7 +16,7 @@ use crate::{
     DataError, EdgeSet, Fields, Names, NodeSet,
     graph::{NodeIds, nodes_between},
     preprocess::Prepared,
-    sample::{Neighbors, lanes::Lane, neighborhood::NeighborIndex},
+    sample::{Neighbors, index::NeighborIndex, lanes::Lane},
 };
 
 impl ScoringGraph {

@@ -7,11 +7,11 @@ mod overlay;
 use std::sync::Arc;
 
 use burn_gnn_graph::Ids;
-pub use new_rows::{NewRows, Row};
 
 use super::{
     Neighbors, Pairs, Sample, SampledGraph, Seeds,
-    neighborhood::{Draws, NeighborIndex},
+    index::NeighborIndex,
+    neighborhood::Draws,
     priority::{add_priorities, hash_of_id},
 };
 use crate::{
@@ -20,6 +20,8 @@ use crate::{
     graph::{Triple, inputs::Tally},
     preprocess::Prepared,
 };
+
+pub use new_rows::{NewRows, Row};
 
 /// A graph in a saved model's terms, indexed once for the neighbourhoods that the model reads.
 #[derive(Debug)]

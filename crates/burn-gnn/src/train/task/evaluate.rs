@@ -1,10 +1,8 @@
 //! A model's outputs over a loader's batches.
 
-use burn::prelude::*;
-
 use super::{Settings, objective::Objective};
 use crate::{
-    batch::{PredictError, download, guarded},
+    batch::{Forward, PredictError, download, guarded},
     data::{DataError, Evaluation, Field, GraphData, Labels, Neighbors},
     train::{Batch, Loader, TargetScale, TaskError, loss},
 };
@@ -24,9 +22,6 @@ pub struct Predictions {
     /// Links without labels are ones, and negatives zeros.
     pub labels: Labels,
 }
-
-/// A row of outputs for each of a batch's seeds or pairs.
-pub(super) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, PredictError>;
 
 /// Refuses a model whose outputs change when the neighbourhoods get one more hop. That finds the depth of
 /// any model, whatever its layers are and however it calls them.

@@ -1,66 +1,38 @@
 //! Setting up burn-train's learner, and taking the best model from it.
 
 use std::{
-    io::{self, Write},
+    io,
+    io::Write,
     sync::{Arc, Mutex},
 };
 
 use burn::{
-    data::dataloader::DataLoader,
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
     tensor::{DType, Distribution, StreamId},
 };
 use burn_train::{Learner, SupervisedTraining, metric::LossMetric};
-use serde_json::Value;
 
 use super::{
     Settings,
     checkpoints::{Checkpoints, EveryEpoch, PARTS, Part, Start},
-    evaluate::{Forward, evaluate},
     identity,
     objective::Objective,
+    plan::Plan,
     score::{OncePerEpoch, ScoreMetric},
     standing::{Course, Standing},
-    steps::LossTally,
-    validation::{EndOfEpoch, Evaluate, Validation},
+    validation::{EndOfEpoch, Validation},
 };
 use crate::{
-    batch::{download, of_seeds},
-    data::{Labels, Metric, Split},
+    batch::download,
+    data::Split,
     memory::{Tracker, phase},
     message::noting_recomputation,
     train::{
-        Batch, GraphModel, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, Run, StepTimeMetric, Stop, Supervised,
-        TaskError, loss, step::Recipe,
+        Batch, GraphModel, NoLog, PeakMemoryMetric, ProgressRenderer, Run, StepTimeMetric, Stop, Supervised, TaskError,
+        loss, step::Recipe, tally::LossTally,
     },
 };
-
-/// What a kind of task brings to a run.
-pub(super) struct Plan<'a, M> {
-    pub train: Loader,
-    /// Those of the training split.
-    pub labels: Option<Labels>,
-    pub forward: Forward<M>,
-    pub metric: Metric,
-    pub evaluate: Option<Evaluate<M>>,
-    /// The data and the sampling, for a checkpoint folder to record.
-    pub identity: &'a dyn Fn() -> Value,
-}
-
-/// Validation of a model that predicts the labels of a batch's seeds, if there are any.
-pub(super) fn of_labels<M: GraphModel + 'static>(settings: &Settings, valid: Loader) -> Option<Evaluate<M>> {
-    let settings = settings.clone();
-    (valid.num_items() > 0).then(|| -> Evaluate<M> {
-        Box::new(move |model, objective| evaluate((&settings, objective), model, of_seeds, &valid, false))
-    })
-}
-
-impl<M> Plan<'_, M> {
-    pub fn train_items(&self) -> usize {
-        self.train.num_items()
-    }
-}
 
 impl<M: GraphModel + 'static> Plan<'_, M> {
     /// The model is in evaluation mode.

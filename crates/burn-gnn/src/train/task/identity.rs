@@ -11,7 +11,7 @@ use burn::{
 };
 use serde_json::{Value, json};
 
-use super::{Settings, fit::Plan, objective::Objective};
+use super::{Settings, objective::Objective, plan::Plan};
 use crate::{
     batch::download,
     data::{Fingerprint, GraphData},

@@ -8,12 +8,11 @@ use serde_json::json;
 use super::{
     SAMPLED_BATCH_SIZE, Task,
     evaluate::{check_depth, check_fitted, evaluate, predict, without_panics},
-    fit::Plan,
     identity,
     objective::Objective,
+    plan::{Evaluate, Plan},
     predictor::Trained,
     ranking::Ranking,
-    validation::Evaluate,
 };
 use crate::{
     batch::of_seeds,

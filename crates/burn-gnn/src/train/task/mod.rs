@@ -9,11 +9,11 @@ mod identity;
 mod links;
 mod nodes;
 mod objective;
+mod plan;
 mod predictor;
 mod ranking;
 mod score;
 mod standing;
-mod steps;
 mod validation;
 
 use std::{fmt, path::PathBuf, sync::Arc};
@@ -24,7 +24,6 @@ pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
 use objective::ClassWeights;
-pub(super) use steps::Steps;
 
 use super::{Batch, Loader, MixedPrecision, TargetScale, loader::Transform, loss::Loss};
 use crate::data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler};

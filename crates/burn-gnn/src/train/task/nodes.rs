@@ -7,9 +7,9 @@ use serde_json::json;
 use super::{
     SAMPLED_BATCH_SIZE, Task,
     evaluate::{check_depth, check_fitted, evaluate, predict, without_panics},
-    fit::{Plan, of_labels},
     identity,
     objective::Objective,
+    plan::{Plan, of_labels},
     predictor::Trained,
 };
 use crate::{

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-use super::{Settings, evaluate::Forward};
+use super::Settings;
 use crate::{
-    batch::download,
+    batch::{Forward, download},
     data::{DataError, LabelKind, Labels, Metric, Split},
     train::{Batch, Loader, TargetScale, TaskError, loss, loss::Loss},
 };

@@ -7,10 +7,10 @@ use burn::{
 
 use super::{
     Settings,
-    evaluate::{Forward, check_fitted, differ, reads_further, without_panics},
+    evaluate::{check_fitted, differ, reads_further, without_panics},
 };
 use crate::{
-    batch::{Batch, GraphModel, download},
+    batch::{Batch, Forward, GraphModel, download},
     data::{DataError, GraphData, Labels, Neighbors, NodeSet, Preprocessing, Sampler, Split},
     graph::noting_hops,
     predict::{Description, Predictor, Target, TargetScale},

@@ -14,19 +14,18 @@ use burn_train::{EarlyStoppingStrategy, InferenceStep, metric::store::EventStore
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{
-    Settings, Steps,
+    Settings,
     checkpoints::Checkpoints,
     objective::Objective,
+    plan::Evaluate,
     score::Score,
     standing::{Best, Standing},
 };
 use crate::{
-    data::{DataError, Evaluation, Metric},
+    data::{DataError, Metric},
     memory::phase,
-    train::{Epoch, GraphModel, Supervised, TaskError},
+    train::{Epoch, GraphModel, Supervised, TaskError, tally::Steps},
 };
-
-pub(super) type Evaluate<M> = Box<dyn Fn(&M, &Objective) -> Result<Evaluation, TaskError> + Send + Sync>;
 
 pub struct Validation<M> {
     pub(super) settings: Settings,

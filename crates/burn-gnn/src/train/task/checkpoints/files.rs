@@ -5,12 +5,17 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
-    io::{self, Read, Seek, Write},
+    fs,
+    fs::File,
+    io,
+    io::{Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
-use super::{BEST, PARTS, blame, state::STATE};
+use super::{
+    blame,
+    state::{STATE, is_checkpoint_name},
+};
 use crate::{data::remove_drafts_of, train::TaskError};
 
 const LOCK: &str = "state.lock";
@@ -20,13 +25,6 @@ pub(super) struct OwnFiles {
     /// Held until it is closed, which the system does for a process that dies.
     lock: File,
     names: BTreeSet<String>,
-}
-
-pub(super) fn is_checkpoint_name(name: &str) -> bool {
-    let parts = name.strip_suffix(".bpk").and_then(|stem| stem.split_once('-'));
-    parts.is_some_and(|(part, number)| {
-        (PARTS.contains(&part) || part == BEST) && number.chars().all(|own| own.is_ascii_digit() || own == '.')
-    })
 }
 
 impl OwnFiles {

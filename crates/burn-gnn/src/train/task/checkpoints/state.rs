@@ -14,6 +14,13 @@ use crate::{
 pub(super) const VERSION: u32 = 2;
 pub(super) const STATE: &str = "state.json";
 
+pub(super) fn is_checkpoint_name(name: &str) -> bool {
+    let parts = name.strip_suffix(".bpk").and_then(|stem| stem.split_once('-'));
+    parts.is_some_and(|(part, number)| {
+        (PARTS.contains(&part) || part == BEST) && number.chars().all(|own| own.is_ascii_digit() || own == '.')
+    })
+}
+
 /// Version 1 has only the first four.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
@@ -73,7 +80,7 @@ impl State {
             state.files = named.collect();
         }
         let is_whole = |&(part, epoch): &(&str, usize)| {
-            epoch <= state.epoch && state.files.get(part).is_some_and(|name| super::files::is_checkpoint_name(name))
+            epoch <= state.epoch && state.files.get(part).is_some_and(|name| is_checkpoint_name(name))
         };
         let mut plateaus = state.course.iter().flat_map(|course| &course.plateaus);
         if !parts.iter().all(is_whole) || plateaus.any(|&epoch| epoch > state.epoch) {

@@ -13,10 +13,10 @@ use burn::{
 };
 use burn_train::metric::{Metric, MetricMetadata, MetricName, SerializedEntry};
 
-use crate::train::StepOutput;
+use super::StepOutput;
 
 #[derive(Default)]
-pub(in crate::train) struct Steps(Mutex<Tally>);
+pub(super) struct Steps(Mutex<Tally>);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {

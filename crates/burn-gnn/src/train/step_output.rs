@@ -1,0 +1,34 @@
+//! What a step reports to burn-train's metrics.
+
+use burn::{prelude::*, tensor::ExecutionError};
+use burn_train::{
+    ItemLazy,
+    metric::{Adaptor, LossInput},
+};
+
+/// What a step reports to burn-train's `LossMetric`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StepOutput {
+    /// The batch's loss, without autodiff.
+    pub loss: Tensor<1>,
+}
+
+impl StepOutput {
+    /// The output of a step of your own.
+    pub fn new(loss: Tensor<1>) -> Self {
+        Self { loss: loss.without_autodiff() }
+    }
+}
+
+impl ItemLazy for StepOutput {
+    fn sync(self) -> Result<Self, ExecutionError> {
+        Ok(Self { loss: Tensor::from_data(self.loss.try_into_data()?, &Device::flex()) })
+    }
+}
+
+impl Adaptor<LossInput> for StepOutput {
+    fn adapt(&self) -> LossInput {
+        LossInput::new(self.loss.clone())
+    }
+}
