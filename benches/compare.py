@@ -1,4 +1,4 @@
-"""Builds burn-gnn's benchmark, runs it and its peers in turn on each workload, and prints a report in Markdown."""
+"""Builds burn-gnn's benchmark, runs it and the baselines in turn on each workload, and prints a Markdown report."""
 
 import argparse
 import importlib.util
@@ -24,7 +24,7 @@ def parse_args() -> argparse.Namespace:
     system.add_argument("--system-binary", help="the same, from a build with the feature system-allocator")
     parser.add_argument("--other-binary", help="any second build of ours to time in the same run")
     parser.add_argument("--pyg-python", default=sys.executable, help="a Python with PyTorch Geometric")
-    parser.add_argument("--dgl-python", help="a Python with DGL; without it the peer is `best` alone")
+    parser.add_argument("--dgl-python", help="a Python with DGL; without it the only baseline is hand-tuned PyTorch")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=1, help="runs of each variant, of which the least counts")
@@ -95,7 +95,7 @@ def write(results: Results, folder: Path) -> None:
     from comparison import chart
 
     results.save(folder / "results.json")
-    picture = "\n![Speed against the peer](speed.svg)\n" if chart.draw(results, folder / "speed.svg") else ""
+    picture = "\n![Speed against the baseline](speed.svg)\n" if chart.draw(results, folder / "speed.svg") else ""
     (folder / "results.md").write_text(report.markdown(results) + picture)
 
 
@@ -109,7 +109,7 @@ def main() -> None:
     if args.out:
         write(results, args.out)
     if incomplete := [name for name, outcome in results.outcomes.items() if is_incomplete(name, outcome)]:
-        sys.exit(f"no result for burn-gnn or for the peer: {', '.join(incomplete)}")
+        sys.exit(f"no result for burn-gnn or for the baseline: {', '.join(incomplete)}")
 
 
 if __name__ == "__main__":

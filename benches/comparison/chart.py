@@ -1,4 +1,4 @@
-"""Speed against the peer, as horizontal bars."""
+"""Speed relative to the baseline, as horizontal bars."""
 
 from pathlib import Path
 from statistics import geometric_mean
@@ -22,6 +22,11 @@ STYLE = {
 }
 
 
+def rounded(speed: float) -> str:
+    """Timings are too noisy for more than two significant digits."""
+    return f"{speed:.2f}" if speed < 1 else f"{speed:.1f}"
+
+
 def draw(results: Results, path: Path) -> bool:
     """Returns whether there was a speed to draw."""
     ours, system = speeds(results.outcomes), speeds(results.outcomes, SYSTEM)
@@ -33,17 +38,18 @@ def draw(results: Results, path: Path) -> bool:
         for title, group, colour in GROUPS:
             if names := sorted((name for name in group if name in ours), key=ours.__getitem__, reverse=True):
                 values = [ours[name] for name in names]
-                axes.barh(names, values, color=colour, label=f"{title}: geometric mean {geometric_mean(values):.2f}")
+                label = f"{title}: geometric mean {rounded(geometric_mean(values))}"
+                axes.barh(names, values, color=colour, label=label)
         if names := [name for name in ours if name in system]:
             axes.plot([system[name] for name in names], names, "|", color="#d1600a", mew=2, label="System allocator")
         for name, speed in ours.items():
-            # Clear of the line and of the mark.
+            # Keeps the label clear of the line at 1 and of the system allocator's mark.
             end = (max(speed, system.get(name, 0), 1), name)
-            axes.annotate(f"{speed:.2f}", end, xytext=(4, 0), textcoords="offset points", va="center")
+            axes.annotate(rounded(speed), end, xytext=(4, 0), textcoords="offset points", va="center")
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xlim(0, 1.1 * max(1, *ours.values(), *system.values()))
         axes.set_ylim(len(ours) - 0.4, -0.6)
-        axes.set_xlabel("Speed: the peer's time over burn-gnn's")
+        axes.set_xlabel("Speed: time of the faster of hand-tuned PyTorch and DGL, divided by burn-gnn's")
         axes.tick_params(axis="y", length=0)
         figure.legend(loc="outside upper center", ncols=3, frameon=False)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -77,7 +77,7 @@ def against_peer(title: str, outcomes: dict[str, Outcome]) -> Iterator[str]:
             )
     if summary:
         above = ", ".join(f"`{name}`" for name, outcome in outcomes.items() if takes_more_memory(outcome))
-        yield "\n".join([*summary, f"- Above the peer's peak + 5% + 4 MiB: {above or 'none'}."])
+        yield "\n".join([*summary, f"- Above the baseline's peak + 5% + 4 MiB: {above or 'none'}."])
 
 
 def sweep(results: Results) -> Iterator[str]:
@@ -124,7 +124,7 @@ def distance_from_limits(results: Results) -> Iterator[str]:
         [[str(limits.threads), *(number(rate, 1) for rate in rates)]],
     )
     if rows:
-        yield "*Share* is the bound over our time. The bound ignores reuse in cache, so a share can pass 100%."
+        yield "*Share* is the bound divided by burn-gnn's time. It can exceed 100%, as the bound ignores caching."
         yield table(["Workload", "Limit", "Bound ms", "burn-gnn ms", "Share"], rows)
 
 
@@ -143,7 +143,8 @@ def markdown(results: Results) -> str:
     paragraphs = [
         "# Benchmark results",
         f"{results.hardware}.",
-        "*Speed* is the peer's time over ours, and *Peak* is our memory over the peer's.",
+        "The baseline is the better of hand-tuned PyTorch (`best`) and DGL, where DGL was run.",
+        "*Speed* is the baseline's time divided by burn-gnn's. *Peak* is burn-gnn's memory divided by the baseline's.",
         *against_peer("Headline workloads", results.among(workloads.HEADLINE)),
         *against_peer("Further workloads", results.among(workloads.FURTHER)),
         *against_peer("Closures, batches, a large model and bf16", results.among(workloads.STEPS)),

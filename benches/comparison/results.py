@@ -45,7 +45,7 @@ class Limits:
 
 @dataclass
 class Outcome:
-    """Of one workload."""
+    """The measurements of one workload."""
 
     variants: dict[str, Figures] = field(default_factory=dict)
     work: Work | None = None
@@ -58,7 +58,7 @@ class Outcome:
 
     @property
     def peer(self) -> Figures | None:
-        """The least time and the least peak of the peers."""
+        """The baseline: the least time and the least peak of hand-tuned PyTorch and DGL."""
         peers = [self.variants[name] for name in PEERS if name in self.variants]
         return reduce(Figures.best_of, peers) if peers else None
 

@@ -1,4 +1,4 @@
-"""Builds our side, and runs both sides in turn."""
+"""Builds burn-gnn's benchmark, and runs it and the baselines in turn."""
 
 import argparse
 import json
@@ -62,7 +62,7 @@ def measure_limits(args: argparse.Namespace) -> Limits:
 
 
 def commands(args: argparse.Namespace, workload: str) -> dict[str, list[str]]:
-    """By variant, with ours first."""
+    """The command of each variant, with burn-gnn's first."""
     data = ["--data", str(args.data)] if args.data else []
     threads, device = ["--threads", str(args.threads)], ["--device", args.device]
 
