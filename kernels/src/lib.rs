@@ -4,7 +4,6 @@
 //! about gradients: a backward pass is just more kernels. This crate is part of `burn-gnn`, and
 //! its interface may change with any release.
 
-pub mod allocator;
 mod cpu;
 #[cfg(feature = "cube")]
 mod cube;

@@ -43,11 +43,13 @@ pub mod batch;
 #[cfg(feature = "train")]
 pub mod explain;
 pub mod graph;
+mod launch;
 pub mod memory;
 pub mod message;
 pub mod nn;
 pub mod ops;
 pub mod predict;
+mod reflect;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod shape;

@@ -7,15 +7,17 @@ use pulp::Simd;
 
 use super::{
     aggregate::Sum,
-    blocks::{BlockKernel, Blocks, Job},
-    lanes::update,
-    level::SimdLevel,
-    matrix::{Matrix, words},
-    messages::Walk,
-    real::Real,
-    rows::{reduce_pieces, row_blocks, whole_rows},
-    stored::Stored,
-    tile::prefetch,
+    runtime::{
+        blocks::{BlockKernel, Blocks, Job},
+        lanes::update,
+        level::SimdLevel,
+        matrix::{Matrix, words},
+        messages::Walk,
+        real::Real,
+        rows::{reduce_pieces, row_blocks, whole_rows},
+        stored::Stored,
+        tile::prefetch,
+    },
 };
 use crate::spec::AddRows;
 

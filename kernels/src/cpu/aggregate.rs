@@ -8,16 +8,18 @@ use rayon::prelude::*;
 
 use super::{
     epilogue::Finisher,
-    lanes::{Lanes, update, update_from},
-    level::FewLevels,
-    matrix::Matrix,
-    messages::{Edge, STREAM_EDGES, Walk},
-    real::Real,
-    rows::{RowKernel, reduce_to},
+    runtime::{
+        lanes::{Lanes, update, update_from},
+        level::FewLevels,
+        matrix::Matrix,
+        messages::{Edge, STREAM_EDGES, Walk},
+        real::Real,
+        rows::{RowKernel, reduce_to},
+        stored::Stored,
+        tile::{for_tiles, prefetch},
+        unroll::each,
+    },
     shared,
-    stored::Stored,
-    tile::{for_tiles, prefetch},
-    unroll::each,
 };
 use crate::{
     spec::{Aggregate, Combine},

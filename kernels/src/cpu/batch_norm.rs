@@ -6,14 +6,16 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
     dense::{sum_in_parts, total_of},
     epilogue::Finisher,
-    lanes::update_from,
-    matrix::Matrix,
-    real::Real,
-    stored::Stored,
+    runtime::{
+        blocks::{BlockKernel, Blocks},
+        buffer::Buffer,
+        lanes::update_from,
+        matrix::Matrix,
+        real::Real,
+        stored::Stored,
+    },
 };
 use crate::{
     spec::{BatchNorm, BatchNormBackward},

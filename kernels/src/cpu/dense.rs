@@ -9,15 +9,17 @@ use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
 use super::{
-    blocks::{BlockKernel, Blocks, Job},
-    buffer::Buffer,
     epilogue::Finisher,
-    lanes::update_from,
-    level::SimdLevel,
-    matrix::{Matrix, Strided},
     product::{STRIP_ROWS, multiply, multiply_into},
-    real::Real,
-    stored::Stored,
+    runtime::{
+        blocks::{BlockKernel, Blocks, Job},
+        buffer::Buffer,
+        lanes::update_from,
+        level::SimdLevel,
+        matrix::{Matrix, Strided},
+        real::Real,
+        stored::Stored,
+    },
 };
 use crate::{
     spec::{Dense, Gram},

@@ -7,16 +7,18 @@ use burn_gnn_graph::PIECE_EDGES;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
-    buffer::Buffer,
-    lanes::Lanes,
-    matrix::Matrix,
-    messages::Walk,
-    real::Real,
-    rows::{piece_blocks, row_blocks},
+    runtime::{
+        blocks::{BlockKernel, Blocks},
+        buffer::Buffer,
+        lanes::Lanes,
+        matrix::Matrix,
+        messages::Walk,
+        real::Real,
+        rows::{piece_blocks, row_blocks},
+        stored::Stored,
+        tile::prefetch,
+    },
     shared,
-    stored::Stored,
-    tile::prefetch,
 };
 use crate::{spec::EdgeDot, storage::Output};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
-use super::{
+use super::runtime::{
     blocks::{BlockKernel, Blocks},
     lanes::{update, update_from},
     matrix::{Matrix, dims, words},

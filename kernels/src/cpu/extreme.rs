@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{
+use super::runtime::{
     lanes::{Lanes, update_from},
     level::FewLevels,
     matrix::Matrix,

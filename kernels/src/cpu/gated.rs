@@ -6,18 +6,20 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
     gates::{sigmoid, softplus},
-    lanes::Lanes,
-    level::{FewLevels, staged},
-    matrix::{Matrix, words},
-    messages::Walk,
-    real::Real,
-    rows::{RowKernel, reduce_to},
-    stored::Stored,
-    tile::{Tile, for_tiles},
-    unroll::each,
-    weights::Weights,
+    runtime::{
+        blocks::{BlockKernel, Blocks},
+        lanes::Lanes,
+        level::{FewLevels, staged},
+        matrix::{Matrix, words},
+        messages::Walk,
+        real::Real,
+        rows::{RowKernel, reduce_to},
+        stored::Stored,
+        tile::{Tile, for_tiles},
+        unroll::each,
+        weights::Weights,
+    },
 };
 use crate::{
     spec::{Gate, Gated, GatedEdges, GatedSum},

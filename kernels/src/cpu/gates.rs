@@ -5,7 +5,7 @@
 
 use pulp::Simd;
 
-use super::{lanes::Lanes, real::Real, unroll::each};
+use super::runtime::{lanes::Lanes, real::Real, unroll::each};
 
 /// The sigmoid and its derivative.
 #[inline(always)]

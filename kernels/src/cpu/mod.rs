@@ -4,11 +4,7 @@ mod adam;
 mod add_rows;
 mod aggregate;
 mod attention;
-mod batch;
 mod batch_norm;
-mod blocks;
-mod buffer;
-mod column;
 mod dense;
 mod edge_dot;
 mod epilogue;
@@ -16,23 +12,12 @@ mod extreme;
 mod gated;
 mod gates;
 mod gather;
-mod lanes;
-mod level;
-mod matrix;
-mod messages;
 mod product;
-mod real;
-mod rows;
 mod rowwise;
+mod runtime;
 mod segment;
 mod shared;
 mod softmax;
-mod stored;
-mod table;
-mod tally;
-mod tile;
-mod unroll;
-mod weights;
 
 use burn::{
     backend::{Flex, ops::FloatTensorOps},
@@ -40,10 +25,8 @@ use burn::{
 };
 use burn_flex::FlexTensor;
 
-pub(crate) use buffer::LINE_BYTES;
-pub use level::{SimdLevel, with_simd_level};
-use real::Real;
-use stored::Stored;
+pub use runtime::level::{SimdLevel, with_simd_level};
+use runtime::{real::Real, stored::Stored};
 
 use crate::{dispatch::Kernels, spec::Kernel, storage::Output};
 

@@ -8,7 +8,7 @@ use std::{mem::MaybeUninit, ptr, slice};
 
 use pulp::{Simd, WithSimd};
 
-use super::{
+use super::runtime::{
     buffer::{LINE_BYTES, Reserved},
     lanes::Lanes,
     matrix::Strided,

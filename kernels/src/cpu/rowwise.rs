@@ -6,13 +6,15 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
     dense::{add_up, sum_in_parts},
     edge_dot::dot,
-    lanes::{Lanes, update_from},
-    matrix::{Matrix, Strided},
-    real::Real,
-    stored::Stored,
+    runtime::{
+        blocks::{BlockKernel, Blocks},
+        lanes::{Lanes, update_from},
+        matrix::{Matrix, Strided},
+        real::Real,
+        stored::Stored,
+    },
 };
 use crate::{
     spec::{HeadDots, HeadDotsBackward, ScaledAdd},

@@ -7,13 +7,15 @@ use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
 use super::{
-    blocks::BlockKernel,
     dense::product_blocks,
-    matrix::{Matrix, Strided, csr},
     product::multiply_spaced,
-    real::Real,
-    rows::{RowKernel, reduce_to},
-    stored::Stored,
+    runtime::{
+        blocks::BlockKernel,
+        matrix::{Matrix, Strided, csr},
+        real::Real,
+        rows::{RowKernel, reduce_to},
+        stored::Stored,
+    },
 };
 use crate::{
     spec::{BlockShape, SegmentDense, SegmentGram},

@@ -9,14 +9,16 @@ use burn_gnn_graph::PIECE_EDGES;
 use pulp::Simd;
 
 use super::{
-    blocks::{BlockKernel, Blocks},
     dense::add_up,
-    lanes::update,
-    matrix::{Matrix, Strided},
-    messages::Walk,
     product::multiply,
-    real::Real,
-    stored::Stored,
+    runtime::{
+        blocks::{BlockKernel, Blocks},
+        lanes::update,
+        matrix::{Matrix, Strided},
+        messages::Walk,
+        real::Real,
+        stored::Stored,
+    },
 };
 use crate::{spec::SharedBackward, storage::Output};
 

@@ -6,7 +6,7 @@ use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
-use super::{
+use super::runtime::{
     blocks::{BlockKernel, Blocks},
     lanes::{update, update_from},
     matrix::{Matrix, csr, words},

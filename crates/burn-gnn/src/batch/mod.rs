@@ -2,7 +2,9 @@
 
 mod encoder;
 mod error;
+pub(crate) mod loader;
 mod model;
+mod prefetch;
 mod resident;
 mod rows;
 
@@ -13,6 +15,7 @@ pub use encoder::{InputEncoder, InputEncoderConfig};
 #[doc(hidden)]
 pub use error::PredictError;
 pub(crate) use error::guarded;
+pub use loader::Loader;
 pub(crate) use model::download;
 #[cfg(feature = "train")]
 pub(crate) use model::{Forward, of_seeds};

@@ -7,12 +7,13 @@ use std::{
 };
 
 use burn::tensor::Device;
-use burn_gnn_kernels::allocator::{
-    TensorAllocator,
-    counting::{self, TAGS, Tag},
-};
 use serde::Serialize;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::allocator::{
+    TensorAllocator, counting,
+    counting::{TAGS, Tag},
+};
 
 /// Up to this size, a GPU's allocations have a pool and so a record of their own.
 const SMALL_BYTES: u64 = 64 << 10;

@@ -6,7 +6,6 @@ use burn::{
     module::{ModuleVisitor, Param},
     prelude::*,
 };
-use burn_gnn_kernels::spec::Kernel;
 
 use super::{
     Source, Tracker,
@@ -86,23 +85,9 @@ impl Origin {
 }
 
 /// Samples memory after a kernel, unless every byte is counted anyway.
-fn sampled<T>(outputs: T) -> T {
+pub(crate) fn sampled<T>(outputs: T) -> T {
     if let Some(tracker) = Tracker::current().filter(|tracker| tracker.source() != Source::Counted) {
         tracker.state().ledger.sample();
     }
     outputs
-}
-
-type Operands = Kernel<Tensor<2>, Tensor<1, Int>>;
-
-pub(crate) fn run(kernel: impl Into<Operands>) -> Tensor<2> {
-    sampled(burn_gnn_kernels::run(kernel))
-}
-
-pub(crate) fn run_wide(kernel: impl Into<Operands>) -> Tensor<2> {
-    sampled(burn_gnn_kernels::run_wide(kernel))
-}
-
-pub(crate) fn run_all(kernel: impl Into<Operands>) -> Vec<Tensor<2>> {
-    sampled(burn_gnn_kernels::run_all(kernel))
 }

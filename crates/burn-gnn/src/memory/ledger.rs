@@ -6,10 +6,10 @@ use std::{
 };
 
 use burn::tensor::Device;
-use burn_gnn_kernels::allocator::counting::{self, Tag};
 
 use super::{
     Moment, PhaseReport, Report, Source,
+    allocator::{counting, counting::Tag},
     gauge::{Gauge, Reading},
     passes::{Pass, Passes},
     timeline::Timeline,

@@ -20,6 +20,7 @@
 //!
 //! Loaders, layers and tasks open phases of their own, so tracking a task takes only the tracker.
 
+mod allocator;
 mod gauge;
 mod hooks;
 mod ledger;
@@ -37,14 +38,11 @@ use std::{
     io::{self, Write},
 };
 
+pub use allocator::{CountingAllocator, TensorAllocator};
 use burn::tensor::Device;
-pub use burn_gnn_kernels::{
-    TooLarge,
-    allocator::{CountingAllocator, TensorAllocator},
-    check_fits,
-};
+pub use burn_gnn_kernels::{TooLarge, check_fits};
 pub use gauge::Source;
-pub(crate) use hooks::{Origin, layer, run, run_all, run_wide};
+pub(crate) use hooks::{Origin, layer, sampled};
 pub use hooks::{Phase, end_step, phase};
 #[cfg(all(feature = "plot", feature = "train"))]
 pub(crate) use report::printable;

@@ -11,7 +11,7 @@ use crate::{
         Edges, Graph, Index,
         chunks::{Chunk, Order, Plan},
     },
-    memory::run,
+    launch::run,
     ops::{Op, Slot, messages_along, pick, zeros, zeros_in},
     shape::{expect_device, expect_size},
 };

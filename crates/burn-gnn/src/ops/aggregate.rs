@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::{Tail, autodiff::Op, zeros};
 use crate::{
     graph::{
-        Edges, End, Graph,
-        upload::{self, Scales, Scaling, Words},
+        Edges, End, Graph, upload,
+        upload::{Scales, Scaling, Words},
     },
-    memory::{run, run_wide},
+    launch::{run, run_wide},
     shape::{expect_device, expect_size, reshaped},
 };
 

@@ -9,7 +9,7 @@ use burn::tensor::Tensor;
 use burn_gnn_kernels::{spec::ScaledAdd, working_dtype};
 
 use super::{autodiff::Op, zeros};
-use crate::memory::run;
+use crate::launch::run;
 
 /// Zeros that depend on `inputs`, so that each still gets a gradient.
 pub(crate) fn zeros_from(dims: [usize; 2], inputs: impl IntoIterator<Item = Tensor<2>>) -> Tensor<2> {

@@ -10,7 +10,7 @@ use super::{
     autodiff::{Op, lifted},
 };
 use crate::{
-    memory::run_all,
+    launch::run_all,
     shape::{expect_size, reshaped},
 };
 

@@ -4,7 +4,7 @@ use burn::tensor::{DType, Device, Tensor};
 use burn_gnn_kernels::spec::{Dense, Gram};
 
 use super::{Tail, autodiff::Op};
-use crate::memory::{run, run_all};
+use crate::launch::{run, run_all};
 
 /// `tail(x * weight + addend)`.
 pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, tail: Tail) -> Tensor<2> {

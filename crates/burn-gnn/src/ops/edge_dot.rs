@@ -6,7 +6,7 @@ use burn_gnn_kernels::spec::{EdgeDot, Messages};
 use super::{aggregate::plain_sum, autodiff::Op};
 use crate::{
     graph::{End, Graph, upload::Words},
-    memory::{run, run_wide},
+    launch::{run, run_wide},
     shape::{expect_device, expect_size},
 };
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     graph::upload::Words,
-    memory::run,
+    launch::run,
     shape::{expect_size, reshaped},
 };
 

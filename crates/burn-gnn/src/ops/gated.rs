@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     graph::{Edges, End, Graph, upload::Words},
-    memory::{run, run_wide},
+    launch::{run, run_wide},
     shape::{expect_device, expect_size},
 };
 

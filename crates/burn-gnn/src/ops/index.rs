@@ -16,7 +16,7 @@ use crate::{
         Index,
         upload::{Adjacency, Words},
     },
-    memory::run,
+    launch::run,
     shape::{expect_device, expect_size},
 };
 

@@ -27,7 +27,7 @@ use crate::{
         relations::{Chunk, Link, Plan, Relations},
         upload::{Adjacency, Words},
     },
-    memory::{run, run_wide},
+    launch::{run, run_wide},
     shape::reshaped,
 };
 

@@ -9,7 +9,7 @@ use burn_gnn_kernels::{
 };
 
 use super::{autodiff::Op, zeros_from};
-use crate::memory::{run, run_all};
+use crate::launch::{run, run_all};
 
 /// `[rows, heads]`: the dot product of each head's features with its row of `vectors`.
 pub(crate) fn head_dots(x: Tensor<2>, vectors: Tensor<2>) -> Tensor<2> {

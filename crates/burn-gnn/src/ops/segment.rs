@@ -6,7 +6,7 @@ use burn_gnn_kernels::spec::{BlockShape, SegmentDense, SegmentGram};
 use super::{autodiff::Op, gather, zeros_from};
 use crate::{
     graph::Index,
-    memory::run,
+    launch::run,
     shape::{as_matrix, expect_device, expect_size},
 };
 

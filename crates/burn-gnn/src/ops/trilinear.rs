@@ -6,7 +6,7 @@ use burn_gnn_kernels::spec::{BlockShape, Dense, Epilogue, Gram};
 use super::{autodiff::Op, segment::Segments, zeros_from};
 use crate::{
     graph::Index,
-    memory::run,
+    launch::run,
     shape::{as_matrix, reshaped},
 };
 

@@ -6,7 +6,7 @@ use burn::{
     tensor::DType,
 };
 
-use crate::nn::hint::HINT;
+use crate::reflect::hint::HINT;
 
 /// One of a module's tensors, which stays on its device until it is read.
 pub(super) struct Leaf {

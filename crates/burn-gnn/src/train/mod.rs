@@ -5,12 +5,10 @@ mod error;
 mod gradients;
 mod history;
 mod layerwise;
-mod loader;
 pub mod loss;
 mod metrics;
 mod no_log;
 mod precision;
-mod prefetch;
 mod renderer;
 mod step;
 mod step_output;
@@ -24,7 +22,6 @@ pub use burn_train;
 pub use error::{Divergence, TaskError};
 pub use history::{Epoch, Run, Stop};
 pub use layerwise::Layerwise;
-pub use loader::Loader;
 pub use metrics::{PeakMemoryMetric, StepTimeMetric};
 pub use no_log::NoLog;
 pub use precision::MixedPrecision;
@@ -35,6 +32,6 @@ pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Pre
 
 #[doc(no_inline)]
 pub use crate::{
-    batch::{Batch, GraphModel, LinkModel, Outputs, Rows},
+    batch::{Batch, GraphModel, LinkModel, Loader, Outputs, Rows},
     predict::TargetScale,
 };

@@ -16,10 +16,8 @@ use serde::{Deserialize, Serialize};
 use super::{TaskError, gradients};
 use crate::{
     memory::{phase, warn},
-    nn::{
-        is_table_state,
-        stand_in::{Change, stand_in},
-    },
+    nn::is_table_state,
+    reflect::stand_in::{Change, stand_in},
 };
 
 /// After this many overflows in a row the scale is no longer the cause.

@@ -7,7 +7,7 @@ use pulp::Simd;
 
 use super::{Group, Scorer};
 use crate::{
-    cpu::{
+    cpu::runtime::{
         batch::Batch,
         column::Column,
         lanes::{Lanes, update},

@@ -12,18 +12,21 @@ use burn_gnn_graph::CsrView;
 use pulp::Simd;
 
 use super::{
-    batch::{Batch, Head},
-    column::Column,
     epilogue::Mask,
-    lanes::Lanes,
-    level::staged,
-    matrix::{Matrix, csr, words},
-    real::Real,
-    stored::Stored,
-    table::{Rows, Table, Tiles},
-    tile::Tile,
+    runtime::{
+        batch::{Batch, Head},
+        column::Column,
+        lanes::Lanes,
+        level::staged,
+        matrix::{Matrix, csr, words},
+        real::Real,
+        stored::Stored,
+        table::{Rows, Table, Tiles},
+        tile::Tile,
+    },
 };
 use crate::spec::{Attention, Score};
+
 pub(super) use forward::forward;
 
 /// The edges, by the end that the rows stand for.

@@ -211,7 +211,7 @@ impl DetachedEdges {
             // Outside `get_or_init`, because a kernel may wait for other threads.
             if sorted.get().is_none() {
                 let (x, count) = (weights.values.clone(), self.graph.num_edges());
-                _ = sorted.set(crate::memory::run(Gather { x, ids, count, winners: None }));
+                _ = sorted.set(crate::launch::run(Gather { x, ids, count, winners: None }));
             }
             messages.weights = sorted.get().cloned();
         }

@@ -6,7 +6,10 @@ use crate::{
     graph::{End, Graph, Index, Nodes},
     memory,
     message::recompute,
-    nn::{Mlp, layer::expect_nodes, linear},
+    nn::{
+        Mlp,
+        base::{layer::expect_nodes, linear},
+    },
     ops::{edge_dot, gather, stack_rows, times},
     shape::{expect_size, reshaped},
 };

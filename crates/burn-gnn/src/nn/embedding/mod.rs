@@ -1,5 +1,6 @@
 //! An embedding table whose optimiser touches only the rows that a step used.
 
+pub(super) mod code_encoder;
 mod optimizer;
 mod shared;
 mod versions;

@@ -3,7 +3,7 @@ use burn::{module::ModuleDisplay, prelude::*};
 use crate::{
     graph::Graph,
     memory,
-    nn::{FeedForward, Mlp, layer::expect_nodes},
+    nn::{FeedForward, Mlp, base::layer::expect_nodes},
     ops::{Reduce, scatter, softmax, times},
     shape::expect_size,
 };

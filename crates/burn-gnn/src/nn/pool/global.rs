@@ -3,7 +3,7 @@ use burn::prelude::*;
 use crate::{
     graph::Graph,
     memory,
-    nn::layer::expect_nodes,
+    nn::base::layer::expect_nodes,
     ops::{Reduce, scatter},
 };
 

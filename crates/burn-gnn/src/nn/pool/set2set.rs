@@ -3,7 +3,10 @@ use burn::prelude::*;
 use crate::{
     graph::Graph,
     memory,
-    nn::{CellWeights, layer::expect_nodes, linear},
+    nn::{
+        CellWeights,
+        base::{layer::expect_nodes, linear},
+    },
     ops::{Reduce, gather, map_rows, scatter, softmax, times, zeros},
 };
 

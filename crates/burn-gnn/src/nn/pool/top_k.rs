@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     graph::{Edges, Index, refuse_sample},
     memory,
-    nn::{layer::expect_nodes, linear},
+    nn::base::{layer::expect_nodes, linear},
     ops::{Activation, Tail, dense, gather, scaled, softmax, times, unit_rows},
     shape::reshaped,
 };

@@ -7,7 +7,7 @@ use burn_gnn_kernels::working_dtype;
 use super::{Cell, gru};
 use crate::{
     graph::{Edges, Graph, refuse_sample},
-    nn::linear,
+    nn::base::linear,
     ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter, side_by_side},
 };
 

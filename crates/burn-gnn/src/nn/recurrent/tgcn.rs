@@ -6,7 +6,7 @@ use burn::{
 use super::{Cell, gru};
 use crate::{
     graph::{Edges, Graph, expect_hops},
-    nn::{Gcn, GcnConfig, GraphLayer, linear},
+    nn::{Gcn, GcnConfig, GraphLayer, base::linear},
     ops::{Activation, Tail},
 };
 

@@ -6,7 +6,7 @@ use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention};
 use super::Inputs;
 use crate::{
     graph::{End, Graph},
-    memory::run_all,
+    launch::run_all,
     ops::{Op, epilogue::draw_dropout, zeros_from},
 };
 

@@ -15,7 +15,8 @@ use super::{Settings, objective::Objective, plan::Plan};
 use crate::{
     batch::download,
     data::{Fingerprint, GraphData},
-    nn::{hint::HINT, is_table_state},
+    nn::is_table_state,
+    reflect::hint::HINT,
     train::{Batch, TaskError},
 };
 

@@ -19,14 +19,18 @@ mod validation;
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use burn::prelude::*;
+use objective::ClassWeights;
+
+use super::{Batch, Loader, MixedPrecision, TargetScale, loss::Loss};
+use crate::{
+    batch::loader::Transform,
+    data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler},
+};
+
 pub use evaluate::Predictions;
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
-use objective::ClassWeights;
-
-use super::{Batch, Loader, MixedPrecision, TargetScale, loader::Transform, loss::Loss};
-use crate::data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler};
 
 const SAMPLED_BATCH_SIZE: usize = 1024;
 

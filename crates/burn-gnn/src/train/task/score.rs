@@ -11,14 +11,14 @@ use burn::{
     tensor::{ExecutionError, TensorReadError},
 };
 use burn_train::{
-    ItemLazy,
+    ItemLazy, metric,
     metric::{
-        self, Adaptor, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes, NumericEntry,
+        Adaptor, MetricAttributes, MetricMetadata, MetricName, Numeric, NumericAttributes, NumericEntry,
         SerializedEntry,
     },
 };
 
-use crate::{data::Metric, train::loader::progress};
+use crate::{batch::loader::training::progress, data::Metric};
 
 #[derive(Clone, Copy)]
 pub struct Score(pub(super) Option<f64>);

@@ -1,0 +1,284 @@
+//! Mini-batches from a sampler, prepared on threads.
+
+#[cfg(feature = "train")]
+pub(crate) mod training;
+
+use std::{
+    fmt,
+    ops::Range,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use burn::prelude::*;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
+
+use super::{Batch, Resident, prefetch::Prefetch};
+use crate::{
+    data::{DataError, Sample, Sampler},
+    memory::phase,
+};
+
+pub(crate) type Transform = Arc<dyn Fn(Batch) -> Batch + Send + Sync>;
+
+/// A Burn `DataLoader` over any [`Sampler`].
+///
+/// Its threads work on the host alone. Batches depend on the seed and the epoch, and not on the
+/// number of threads. Each `iter` or [`batches`](Self::batches) starts the next epoch.
+///
+/// ```
+/// use burn::prelude::*;
+/// use burn_gnn::{data::{NodeSampler, generate_communities}, prelude::*, batch::Loader};
+///
+/// let dataset = generate_communities(1000, 0)?;
+/// let sampler = NodeSampler::new(&dataset, Split::Train).with_neighbors(&Neighbors::new([5, 5]))?;
+/// let loader = Loader::new(sampler, &Device::flex()).with_batch_size(64).with_shuffle(true);
+/// for batch in loader.batches() {
+///     assert!(batch?.seeds().ids.len() <= 64);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Loader {
+    settings: Settings,
+    epoch: AtomicU64,
+}
+
+#[derive(Clone)]
+struct Settings {
+    sampler: Arc<dyn Sampler>,
+    /// This loader's share of the sampler's items.
+    share: Range<usize>,
+    device: Device,
+    batch_size: usize,
+    budget: [usize; 2],
+    /// The number of batches, if it is not up to their size.
+    steps: Option<usize>,
+    shuffles: bool,
+    seed: u64,
+    workers: usize,
+    prefetch: usize,
+    transform: Option<Transform>,
+    /// The device's copy of a whole graph, which outlives batches and epochs.
+    whole: Arc<Mutex<Option<Arc<Resident>>>>,
+}
+
+impl Loader {
+    /// A loader with all items in one batch, in order. On an autodiff device, a model's dropout acts on its batches.
+    pub fn new(sampler: impl Sampler + 'static, device: &Device) -> Self {
+        let settings = Settings {
+            share: 0..sampler.items().len(),
+            sampler: Arc::new(sampler),
+            device: device.clone(),
+            batch_size: usize::MAX,
+            budget: [usize::MAX; 2],
+            steps: None,
+            shuffles: false,
+            seed: 0,
+            workers: 1,
+            prefetch: 2,
+            transform: None,
+            whole: Arc::default(),
+        };
+        Self { settings, epoch: AtomicU64::new(0) }
+    }
+
+    /// Sets the most items in a batch.
+    ///
+    /// # Panics
+    ///
+    /// If it is zero.
+    #[must_use]
+    #[track_caller]
+    pub fn with_batch_size(mut self, items: usize) -> Self {
+        assert!(items > 0, "the batch size is 0");
+        self.settings.batch_size = items;
+        self
+    }
+
+    /// Ends a batch before it passes this many nodes or edges. An item that does so alone is a batch
+    /// of its own. A graph counts as its size, and a seed node as one node and its first hop's edges.
+    /// For a hard limit on a sampled batch, see [`Neighbors::with_budget`](crate::data::Neighbors::with_budget).
+    #[must_use]
+    pub fn with_budget(mut self, nodes: usize, edges: usize) -> Self {
+        self.settings.budget = [nodes, edges];
+        self
+    }
+
+    /// Gives every share the same number of batches when Burn splits this between so many devices.
+    /// Distributed data parallel hangs without that. Call it after setting the batch size.
+    pub fn with_equal_steps(mut self, devices: usize) -> Result<Self, DataError> {
+        let (settings, devices) = (&mut self.settings, devices.max(1));
+        // The last device takes the remainder.
+        let (least, remainder) = (settings.share.len() / devices, settings.share.len() % devices);
+        let steps = (least + remainder).div_ceil(settings.most_items());
+        if steps > least || settings.budget != [usize::MAX; 2] {
+            return Err(DataError::Invalid(format!(
+                "{} items cannot be cut into as many batches on each of {devices} devices; that needs \
+                 batches of several items, and no budget",
+                settings.share.len()
+            )));
+        }
+        settings.steps = Some(steps);
+        Ok(self)
+    }
+
+    /// Sets whether each epoch has the items in a new order.
+    #[must_use]
+    pub fn with_shuffle(mut self, shuffles: bool) -> Self {
+        self.settings.shuffles = shuffles;
+        self
+    }
+
+    /// Sets the seed of the order and of the sampling.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// Sets the number of threads that sample, 1 by default. With 0, the caller's thread does.
+    #[must_use]
+    pub fn with_workers(mut self, workers: usize) -> Self {
+        self.settings.workers = workers;
+        self
+    }
+
+    /// Sets how many batches each thread may be ahead: 2 by default, and at least 1.
+    #[must_use]
+    pub fn with_prefetch(mut self, batches: usize) -> Self {
+        self.settings.prefetch = batches;
+        self
+    }
+
+    /// Changes each batch, on the thread that takes it.
+    #[must_use]
+    pub fn with_transform(mut self, transform: impl Fn(Batch) -> Batch + Send + Sync + 'static) -> Self {
+        self.settings.transform = Some(Arc::new(transform));
+        self
+    }
+
+    /// Sets the epoch that comes next, from 0, as when training is resumed.
+    #[must_use]
+    pub fn with_epoch(self, epoch: u64) -> Self {
+        Self { epoch: epoch.into(), ..self }
+    }
+
+    /// The batches of the next epoch.
+    pub fn batches(&self) -> impl Iterator<Item = Result<Batch, DataError>> {
+        self.start()
+    }
+
+    fn start(&self) -> Epoch<'_> {
+        let Settings { sampler, share, .. } = &self.settings;
+        let mix = |seed: u64, salt: u64| Xoshiro256PlusPlus::seed_from_u64(seed).random::<u64>() ^ salt;
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(
+            [self.epoch.fetch_add(1, Ordering::Relaxed), share.start as u64]
+                .into_iter()
+                .fold(self.settings.seed, mix),
+        );
+        let mut items = sampler.items()[share.clone()].to_vec();
+        if self.settings.shuffles {
+            items.shuffle(&mut random);
+        }
+        let plan: Vec<(Range<usize>, u64)> =
+            self.settings.cut(&items).into_iter().map(|range| (range, random.random())).collect();
+        let (sampler, jobs) = (sampler.clone(), plan.len());
+        let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
+        let job = move |number: usize| {
+            let (range, seed) = plan[number].clone();
+            (
+                range.end,
+                sampler.sample(&items[range], seed).inspect(|sample| {
+                    sample.graph.prepare();
+                    if is_for_gpu {
+                        sample.graph.pack();
+                    }
+                }),
+            )
+        };
+        Epoch {
+            settings: &self.settings,
+            samples: Prefetch::new(jobs, self.settings.workers, self.settings.prefetch, job),
+            done: 0,
+        }
+    }
+}
+
+impl Settings {
+    fn most_items(&self) -> usize {
+        self.batch_size.min(self.sampler.max_batch_size())
+    }
+
+    fn cut(&self, items: &[u32]) -> Vec<Range<usize>> {
+        if let Some(steps) = self.steps {
+            let start = |step: usize| step * items.len() / steps;
+            let batches = (0..steps).map(|step| start(step)..start(step + 1));
+            return batches.filter(|batch| !batch.is_empty()).collect();
+        }
+        let (most, has_budget) = (self.most_items(), self.budget != [usize::MAX; 2]);
+        let (mut batches, mut used) = (Vec::<Range<usize>>::new(), [0; 2]);
+        for (at, &item) in items.iter().enumerate() {
+            let size = if has_budget { self.sampler.size(item) } else { [0; 2] };
+            used = [used[0] + size[0], used[1] + size[1]];
+            match batches.last_mut() {
+                Some(last) if last.len() < most && used[0] <= self.budget[0] && used[1] <= self.budget[1] => {
+                    last.end += 1
+                }
+                _ => {
+                    batches.push(at..at + 1);
+                    used = size;
+                }
+            }
+        }
+        batches
+    }
+
+    fn upload(&self, sample: Sample) -> Batch {
+        let resident = if sample.graph.is_whole() {
+            let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
+            whole.take_if(|kept| !Arc::ptr_eq(&kept.host, &sample.graph));
+            whole.get_or_insert_with(|| Resident::new(sample.graph, &self.device, None)).clone()
+        } else {
+            Resident::new(sample.graph, &self.device, None)
+        };
+        self.transform
+            .iter()
+            .fold(Batch::sharing(resident, sample.seeds, &self.device), |batch, transform| transform(batch))
+    }
+}
+
+/// The clone goes on from the same epoch by itself.
+impl Clone for Loader {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), epoch: self.epoch.load(Ordering::Relaxed).into() }
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Loader({} items on {:?})", self.settings.share.len(), self.settings.device)
+    }
+}
+
+struct Epoch<'a> {
+    settings: &'a Settings,
+    /// Each with the number of items up to its end.
+    samples: Prefetch<(usize, Result<Sample, DataError>)>,
+    done: usize,
+}
+
+impl Iterator for Epoch<'_> {
+    type Item = Result<Batch, DataError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.done == self.settings.share.len() {
+            return None;
+        }
+        let _phase = phase("load");
+        let (done, sample) = self.samples.next()?;
+        self.done = done;
+        Some(sample.map(|sample| self.settings.upload(sample)))
+    }
+}

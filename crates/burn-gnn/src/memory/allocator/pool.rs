@@ -1,0 +1,250 @@
+//! A global allocator for programs that train on the CPU.
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    ptr,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// A cache line, on which the CPU kernels want rows to start.
+const LINE_BYTES: usize = 64;
+/// Smaller blocks go straight to the system, which reuses them well.
+const LARGE_BYTES: usize = 1 << 20;
+const SPARE_BLOCKS: usize = 32;
+
+/// An opt-in global allocator that makes training on the CPU faster.
+///
+/// The system's allocator maps and unmaps each large tensor, so every step faults its pages in
+/// again, and it starts them off a cache line. This one aligns blocks of 1 MiB or more, asks for
+/// huge pages, and keeps freed ones for reuse.
+///
+/// Blocks in use and kept blocks together never exceed the most that were in use at once. A block
+/// may be an eighth larger than was asked, so that batches of similar size share blocks.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TensorAllocator;
+
+/// The process's, so that a tracker can read it and `release` can empty it.
+static POOL: Mutex<Pool> = Mutex::new(Pool::EMPTY);
+
+#[derive(Debug)]
+struct Pool {
+    /// The oldest first. A fixed array, because an allocator cannot allocate.
+    spare: [Block; SPARE_BLOCKS],
+    spare_count: usize,
+    in_use: usize,
+    most_in_use: usize,
+}
+
+/// Pages of the system's. The first cache line holds the size, and the rest is handed out.
+#[derive(Debug, Clone, Copy)]
+struct Block {
+    start: *mut u8,
+    size: usize,
+}
+
+// SAFETY: a spare block belongs to the pool alone, and the system frees it from any thread.
+unsafe impl Send for Block {}
+
+/// Straight from the kernel, because glibc would keep freed blocks as holes beside ours.
+#[cfg(target_os = "linux")]
+impl Block {
+    fn map(size: usize) -> Option<Self> {
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping touches no existing memory.
+        let start = unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| {
+            // SAFETY: this is the new mapping, and the advice changes no contents.
+            unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
+            Self { start: start.cast(), size }
+        })
+    }
+
+    unsafe fn unmap(self) {
+        // SAFETY: the caller has the only use of this mapping.
+        unsafe { libc::munmap(self.start.cast(), self.size) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Block {
+    fn map(size: usize) -> Option<Self> {
+        // SAFETY: the size is not zero.
+        let start = unsafe { System.alloc(Layout::from_size_align(size, LINE_BYTES).ok()?) };
+        (!start.is_null()).then_some(Self { start, size })
+    }
+
+    unsafe fn unmap(self) {
+        // SAFETY: `map` checked this layout, and the caller has the only use of the block.
+        unsafe { System.dealloc(self.start, Layout::from_size_align_unchecked(self.size, LINE_BYTES)) }
+    }
+}
+
+impl Pool {
+    const EMPTY: Self = Self {
+        spare: [Block { start: ptr::null_mut(), size: 0 }; SPARE_BLOCKS],
+        spare_count: 0,
+        in_use: 0,
+        most_in_use: 0,
+    };
+
+    fn spare(&self) -> &[Block] {
+        &self.spare[..self.spare_count]
+    }
+
+    fn take(&mut self, position: usize) -> Block {
+        let block = self.spare[position];
+        self.spare.copy_within(position + 1.., position);
+        self.spare_count -= 1;
+        block
+    }
+
+    fn free_oldest(&mut self) {
+        // SAFETY: a spare block has no user, and `take` removes it from the pool.
+        unsafe { self.take(0).unmap() }
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.spare().iter().map(|block| block.size).sum()
+    }
+
+    fn keep_at_most(&mut self, bytes: usize) {
+        while self.kept_bytes() > bytes {
+            self.free_oldest();
+        }
+    }
+
+    fn lend(&mut self, size: usize) -> Option<Block> {
+        let fits = |block: &Block| (size..=size + size / 8).contains(&block.size);
+        let block = match self.spare().iter().rposition(fits) {
+            Some(position) => self.take(position),
+            None => {
+                self.keep_at_most(self.most_in_use.saturating_sub(self.in_use + size));
+                Block::map(size)?
+            }
+        };
+        self.in_use += block.size;
+        self.most_in_use = self.most_in_use.max(self.in_use);
+        Some(block)
+    }
+
+    fn take_back(&mut self, block: Block) {
+        if self.spare_count == SPARE_BLOCKS {
+            self.free_oldest();
+        }
+        self.spare[self.spare_count] = block;
+        self.spare_count += 1;
+        self.in_use -= block.size;
+    }
+}
+
+fn is_pooled(layout: Layout) -> bool {
+    layout.size() >= LARGE_BYTES && layout.align() <= LINE_BYTES
+}
+
+impl TensorAllocator {
+    /// The allocator.
+    pub const fn new() -> Self {
+        Self
+    }
+
+    /// The bytes that are kept for reuse.
+    pub fn kept_bytes(&self) -> usize {
+        self.pool().kept_bytes()
+    }
+
+    /// Gives the kept blocks back to the system, and forgets the peak so far.
+    pub fn release(&self) {
+        let mut pool = self.pool();
+        pool.keep_at_most(0);
+        pool.most_in_use = pool.in_use;
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+// SAFETY: `is_pooled` depends on the layout alone, so a block is freed the way it was allocated.
+// A pooled block is at least as large and as aligned as was asked, and has one owner at a time.
+unsafe impl GlobalAlloc for TensorAllocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if !is_pooled(layout) {
+            // SAFETY: the caller keeps the same contract.
+            return unsafe { System.alloc(layout) };
+        }
+        let Some(block) = self.pool().lend(layout.size() + LINE_BYTES) else {
+            return ptr::null_mut();
+        };
+        // SAFETY: the block starts on a cache line and is longer than one.
+        unsafe {
+            block.start.cast::<usize>().write(block.size);
+            block.start.add(LINE_BYTES)
+        }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if !is_pooled(layout) {
+            // SAFETY: the caller keeps the same contract.
+            return unsafe { System.dealloc(pointer, layout) };
+        }
+        // SAFETY: `alloc` wrote the size one line before the pointer that it gave out.
+        let block =
+            unsafe { Block { start: pointer.sub(LINE_BYTES), size: pointer.sub(LINE_BYTES).cast::<usize>().read() } };
+        self.pool().take_back(block);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn fresh() -> (TensorAllocator, MutexGuard<'static, ()>) {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        TensorAllocator.release();
+        (TensorAllocator, turn)
+    }
+
+    /// Allocates the sizes together, fills each, and frees them. Returns their addresses.
+    fn step(allocator: &TensorAllocator, sizes: &[usize]) -> Vec<*mut u8> {
+        let layout = |size| Layout::from_size_align(size, 4).unwrap();
+        // SAFETY: no size is zero, and each block is written within its size and freed once.
+        unsafe {
+            let blocks: Vec<_> = sizes.iter().map(|&size| allocator.alloc(layout(size))).collect();
+            for (number, (&block, &size)) in blocks.iter().zip(sizes).enumerate() {
+                block.write_bytes(number as u8, size);
+            }
+            for (number, (&block, &size)) in blocks.iter().zip(sizes).enumerate() {
+                assert_eq!((*block, *block.add(size - 1)), (number as u8, number as u8));
+                allocator.dealloc(block, layout(size));
+            }
+            blocks
+        }
+    }
+
+    #[test]
+    fn large_blocks_are_aligned_and_reused_for_similar_sizes() {
+        let (allocator, _alone) = fresh();
+        let first = step(&allocator, &[4 * MIB, 100]);
+        assert!(first[0].addr().is_multiple_of(LINE_BYTES));
+        assert_eq!(allocator.kept_bytes(), 4 * MIB + LINE_BYTES);
+        assert_eq!(step(&allocator, &[4 * MIB - 1000])[0], first[0]);
+        allocator.release();
+        assert_eq!(allocator.kept_bytes(), 0);
+    }
+
+    #[test]
+    fn changing_sizes_never_keep_more_than_the_peak() {
+        let (allocator, _alone) = fresh();
+        step(&allocator, &[8 * MIB, 4 * MIB]);
+        for round in 0..200 {
+            step(&allocator, &[MIB + round * 37_001 % (5 * MIB), MIB + round * 91_003 % (5 * MIB)]);
+            assert!(allocator.kept_bytes() <= 12 * MIB + 2 * LINE_BYTES);
+        }
+        step(&allocator, &[MIB; 2 * SPARE_BLOCKS]);
+        assert_eq!(allocator.kept_bytes(), SPARE_BLOCKS * (MIB + LINE_BYTES));
+    }
+}

@@ -1,0 +1,104 @@
+//! Batch normalisation inside a message, whose statistics span every chunk of edges.
+
+use std::any::Any;
+
+use burn::{
+    module::{Param, ParamId},
+    nn::{BatchNorm, Linear, norm::Normalization},
+    prelude::*,
+};
+use burn_gnn_kernels::working_dtype;
+
+use super::linear::bias_of;
+use crate::{
+    graph::Edges,
+    message::{EdgeChunk, MessageInputs},
+    nn::{FeedForward, Mlp},
+    ops::{Reduce, inverse_sqrt},
+};
+
+/// The network to run on chunks of edges, whose input is `input_of` each.
+///
+/// In an [`Mlp`] that trains with batch norms, two passes for each find the mean and the variance
+/// over all edges. Those become part of the linear map before, so gradients flow through them.
+#[track_caller]
+pub(crate) fn for_chunks<N: FeedForward + 'static>(
+    network: &N,
+    edges: &Edges,
+    inputs: &MessageInputs,
+    input_of: impl Fn(&EdgeChunk) -> Tensor<2> + Copy + Send + 'static,
+) -> N {
+    let mut network = network.clone();
+    let Some(mlp) = (&mut network as &mut dyn Any).downcast_mut::<Mlp>() else {
+        return network;
+    };
+    let training = |norm: &Normalization| match norm {
+        Normalization::Batch(norm) if norm.training.is_enabled() && norm.gamma.device().is_autodiff() => {
+            Some(norm.clone())
+        }
+        _ => None,
+    };
+    let Some(norms) = mlp.norms.iter().map(training).collect::<Option<Vec<_>>>() else {
+        return network;
+    };
+    mlp.norms.clear();
+    let (edges, count) = (edges.without_weights(), edges.graph().num_edges());
+    for (depth, norm) in norms.iter().enumerate().filter(|_| count > 0) {
+        let wide = working_dtype(norm.gamma.dtype());
+        // One edge has no variance.
+        if count == 1 {
+            let device = norm.gamma.device();
+            let [mean, variance] = [&norm.running_mean, &norm.running_var]
+                .map(|running| running.value_sync().to_device(&device).cast(wide).unsqueeze());
+            mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
+            continue;
+        }
+        let mut start = mlp.clone();
+        start.linears.truncate(depth + 1);
+        start.plain_last = true;
+        let mean_of = |module: &(Mlp, Option<Param<Tensor<2>>>)| {
+            let sums = edges.propagate(module, inputs.clone(), Reduce::Sum, move |(start, mean), e| {
+                let hidden = start.forward(input_of(e)).cast(wide);
+                mean.iter().fold(hidden, |hidden, mean| {
+                    let offset = hidden - mean.val();
+                    offset.clone() * offset
+                })
+            });
+            sums.sum_dim(0) / count as f64
+        };
+        let mean = mean_of(&(start.clone(), None));
+        // The mean's own gradient through the variance is zero.
+        let variance = mean_of(&(start, Some(unnamed(mean.clone().without_autodiff()))));
+        record(norm, [&mean, &variance]);
+        mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
+    }
+    network
+}
+
+/// Moves the norm's running statistics toward a mean and a variance of shape `[1, width]`.
+fn record(norm: &BatchNorm, values: [&Tensor<2>; 2]) {
+    for (running, value) in [&norm.running_mean, &norm.running_var].into_iter().zip(values) {
+        let value = value.clone().detach().squeeze_dim::<1>(0);
+        // All devices' copies of a norm share these, so another device may have left them.
+        let before = running.value_sync().to_device(&value.device());
+        let value = value.cast(before.dtype());
+        running.update((before * (1.0 - norm.momentum) + value * norm.momentum).detach());
+    }
+}
+
+/// The map and the norm as one, from statistics of shape `[1, width]`.
+fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor<2>) -> Linear {
+    let (dtype, wide) = (map.weight.dtype(), mean.dtype());
+    let row = |values: Tensor<1>| values.cast(wide).unsqueeze::<2>();
+    let factor = row(norm.gamma.val()) * inverse_sqrt(variance + norm.epsilon);
+    let offset = bias_of(map).into_iter().fold(-mean, |offset, bias| offset + row(bias));
+    let bias = offset * factor.clone() + row(norm.beta.val());
+    Linear {
+        weight: unnamed((map.weight.val().cast(wide) * factor).cast(dtype)),
+        bias: Some(unnamed(bias.squeeze_dim(0).cast(dtype))),
+    }
+}
+
+fn unnamed<const D: usize>(values: Tensor<D>) -> Param<Tensor<D>> {
+    Param::initialized(ParamId::new(), values)
+}

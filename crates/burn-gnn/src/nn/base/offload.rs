@@ -1,0 +1,62 @@
+use burn::{module::ModuleDisplay, prelude::*};
+
+use crate::{
+    graph::Edges,
+    nn::GraphLayer,
+    reflect::stand_in::{Change, stand_in},
+};
+
+/// Runs a layer on its graph's device, inside a model on another.
+///
+/// The graph and the values on its edges stay where they are, such as on the CPU under a model on a
+/// GPU. The layer's input and parameters go there in each call, its output comes back, and gradients
+/// take the same way. Under a task, move the edges with `Batch::with_graph_device`.
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let gpu = Device::flex().autodiff();
+/// let graph = Graph::complete(100, false, &Device::flex())?;
+/// let layer = Offload::new(GatConfig::new(8, 4).init(&gpu));
+/// let y = layer.forward(Tensor::ones([100, 8], &gpu), &graph);
+/// assert_eq!(y.device(), gpu);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+#[non_exhaustive]
+pub struct Offload<L> {
+    /// The layer, on the model's device.
+    pub layer: L,
+}
+
+impl<L: Module + ModuleDisplay> Offload<L> {
+    /// Wraps a layer.
+    pub fn new(layer: L) -> Self {
+        Self { layer }
+    }
+
+    /// The layer on a device for one call, with gradients to this one. That serves layers with a
+    /// signature of their own, such as [`Hetero`](crate::nn::Hetero): move their input with `to_device`.
+    pub fn on(&self, device: &Device) -> L {
+        // A mapper sees no constant tensors, and `to_device` alone would draw lazy parameters anew.
+        stand_in(&self.layer, Change::Device(device)).to_device(device)
+    }
+}
+
+impl<L: GraphLayer + ModuleDisplay> GraphLayer for Offload<L> {
+    fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
+        let (home, edges) = (x.device(), edges.into());
+        let there = edges.graph().device();
+        self.on(there).forward(x.to_device(there), &edges).to_device(&home)
+    }
+}
+
+impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> GraphLayer<(Tensor<2>, Tensor<2>)> for Offload<L> {
+    fn forward(&self, (sources, targets): (Tensor<2>, Tensor<2>), edges: impl Into<Edges>) -> Tensor<2> {
+        let (home, edges) = (sources.device(), edges.into());
+        let there = edges.graph().device();
+        self.on(there)
+            .forward((sources.to_device(there), targets.to_device(there)), &edges)
+            .to_device(&home)
+    }
+}

@@ -1,0 +1,92 @@
+use burn::prelude::*;
+
+use super::smoothing::Smoothing;
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{Epilogue, GraphLayer, NodeFeatures, base::layer::square_input},
+    ops::{Activation, plus, scaled},
+};
+
+/// The settings of an [`Appnp`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct AppnpConfig {
+    /// How many times features are propagated: the paper's K.
+    pub hops: usize,
+    /// The share of the input in each hop's result.
+    pub alpha: f64,
+    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    #[config(default = true)]
+    pub normalize: bool,
+    /// Whether normalising gives a self-loop to each node that has none.
+    #[config(default = true)]
+    pub self_loops: bool,
+    /// The chance of zeroing each edge in each hop during training. Degrees still count it.
+    #[config(default = 0.0)]
+    pub edge_dropout: f64,
+}
+
+impl AppnpConfig {
+    /// Makes the layer.
+    #[track_caller]
+    pub fn init(&self) -> Appnp {
+        Appnp {
+            edge_dropout: Epilogue::new(Activation::Identity, self.edge_dropout),
+            smoothing: Smoothing { layer: "Appnp", normalize: self.normalize, self_loops: self.self_loops },
+            hops: self.hops,
+            alpha: self.alpha,
+        }
+    }
+}
+
+/// The propagation of Gasteiger et al., [Predict then Propagate](https://arxiv.org/abs/1810.05997).
+///
+/// ```text
+/// y = x, and then `hops` times: y = (1 - alpha) * S y + alpha * x
+/// ```
+///
+/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized). There are no parameters.
+///
+/// # Shapes
+///
+/// - x and output: `[nodes, width]`
+/// - weights, if any: `[edges]`
+///
+/// # Memory
+///
+/// A few `[nodes, width]` at any number of hops. Tracked weights and edge dropout keep a few more
+/// for each hop, and a number per edge.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let y = AppnpConfig::new(10, 0.1).init().forward(Tensor::ones([4, 8], &device), &graph);
+/// assert_eq!(y.dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Appnp {
+    edge_dropout: Epilogue,
+    #[module(skip)]
+    smoothing: Smoothing,
+    hops: usize,
+    alpha: f64,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Appnp {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Appnp", self);
+        let edges = edges.into();
+        let x = square_input("Appnp", x, &edges, self.hops);
+        let restart = scaled(x.clone(), self.alpha);
+        (0..self.hops).fold(x, |y, _| {
+            let y = self.smoothing.thinned_hop(y, &edges, self.edge_dropout.tail());
+            plus(scaled(y, 1.0 - self.alpha), restart.clone())
+        })
+    }
+}

@@ -1,0 +1,146 @@
+use burn::{module::Param, nn::Initializer, prelude::*};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        base::{layer::square_input, linear},
+    },
+    ops::{Activation, Tail, aggregate_normalized_then, dense, plus, scaled},
+    shape::{matrix_at, reshaped},
+};
+
+/// The settings of an [`Arma`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct ArmaConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// The number of parallel filters: the paper's K.
+    #[config(default = 1)]
+    pub stacks: usize,
+    /// The number of steps in each: the paper's T.
+    #[config(default = 1)]
+    pub steps: usize,
+    /// Whether the steps of a stack share their parameters.
+    #[config(default = false)]
+    pub shared_weights: bool,
+    /// The activation of every step.
+    #[config(default = "Activation::Relu")]
+    pub activation: Activation,
+    /// The chance of zeroing each input of a step's skip term during training.
+    #[config(default = 0.0)]
+    pub skip_dropout: f64,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// How the weights start out.
+    #[config(default = "linear::GLOROT")]
+    pub initializer: Initializer,
+}
+
+impl ArmaConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If there are no stacks or no steps.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Arma {
+        let Self { d_input, d_output, stacks, steps, .. } = *self;
+        assert!(stacks * steps > 0, "Arma: `stacks` and `steps` must be at least 1");
+        let [all, later] = if self.shared_weights { [1, 1] } else { [steps, steps - 1] };
+        Arma {
+            first_weight: linear::parameter([stacks, d_input, d_output], &self.initializer, device),
+            weight: (steps > 1)
+                .then(|| linear::parameter([later, stacks, d_output, d_output], &self.initializer, device)),
+            skip_weight: linear::parameter([all, stacks, d_input, d_output], &self.initializer, device),
+            bias: self.bias.then(|| Initializer::Zeros.init([all, stacks, 1, d_output], device)),
+            activation: Epilogue::on(device, self.activation, 0.0),
+            skip_dropout: Epilogue::on(device, Activation::Identity, self.skip_dropout),
+            steps,
+        }
+    }
+}
+
+/// The layer of Bianchi et al., [Graph Neural Networks with Convolutional ARMA
+/// Filters](https://arxiv.org/abs/1901.01343).
+///
+/// ```text
+/// h = x, and then for each step: h = activation(S h W + x V + bias)
+/// y = the mean of h over the stacks
+/// ```
+///
+/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized) without added self-loops.
+///
+/// # Shapes
+///
+/// - x: `[nodes, d_input]`
+/// - weights, if any: `[edges]`
+/// - output: `[nodes, d_output]`
+///
+/// # Memory
+///
+/// One `[nodes, d_output]` for each step of each stack, and three with tracked weights.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = ArmaConfig::new(8, 2).with_stacks(3).with_steps(2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Arma {
+    /// `W` of the first step: `[stacks, d_input, d_output]`.
+    pub first_weight: Param<Tensor<3>>,
+    /// `W` of the later steps: `[steps - 1, stacks, d_output, d_output]`. Shared, it has one step.
+    pub weight: Option<Param<Tensor<4>>>,
+    /// `V`: `[steps, stacks, d_input, d_output]`. Shared, it has one step.
+    pub skip_weight: Param<Tensor<4>>,
+    /// `[steps, stacks, 1, d_output]`. Shared, it has one step.
+    pub bias: Option<Param<Tensor<4>>>,
+    activation: Epilogue,
+    skip_dropout: Epilogue,
+    steps: usize,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Arma", self);
+        let (edges, first_weight) = (edges.into(), self.first_weight.val());
+        let x = square_input("Arma", x, &edges, self.steps);
+        let [stacks, d_input, d_output] = first_weight.dims();
+        linear::expect_input("Arma", "x", d_input, &first_weight.device(), &x);
+        let mut states = vec![x.clone(); stacks];
+        for step in 0..self.steps {
+            let skip = self.skip_dropout.forward(x.clone());
+            let advance = |(stack, state)| {
+                let of_step =
+                    |all: &Param<Tensor<4>>, step: usize| matrix_at(all.val(), step % all.dims()[0] * stacks + stack);
+                let weight = match &self.weight {
+                    Some(later) if step > 0 => of_step(later, step - 1),
+                    _ => matrix_at(first_weight.clone(), stack),
+                };
+                let mapped = dense(state, weight, None, Tail::NONE);
+                let smooth = aggregate_normalized_then("Arma", mapped, &edges, None, Tail::NONE);
+                let bias = self.bias.as_ref().map(|bias| reshaped(of_step(bias, step), [d_output]));
+                dense(
+                    skip.clone(),
+                    of_step(&self.skip_weight, step),
+                    Some(smooth),
+                    Tail { bias, ..self.activation.tail() },
+                )
+            };
+            states = states.into_iter().enumerate().map(advance).collect();
+        }
+        scaled(states.into_iter().reduce(plus).expect("there is a stack"), 1.0 / stacks as f64)
+    }
+}

@@ -1,0 +1,147 @@
+use burn::{
+    nn::{Initializer, Linear, norm::Normalization},
+    prelude::*,
+};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures, Norm,
+        base::{linear, mlp::normalize},
+    },
+    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, dense, map_rows, plus},
+};
+
+/// The settings of a [`CgConv`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct CgConvConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// A width of the output's own. With one, the node's features are not added to the output.
+    pub d_output: Option<usize>,
+    /// The width of the targets' features, if they are a second node set of another width.
+    pub d_target: Option<usize>,
+    /// The width of the edge features, which the layer then needs.
+    pub d_edge: Option<usize>,
+    /// How the messages are combined: by their sum or their mean.
+    #[config(default = "Reduce::Sum")]
+    pub reduce: Reduce,
+    /// The normalisation of the combined messages.
+    pub norm: Option<Norm>,
+    /// Whether the two maps have learned biases.
+    #[config(default = true)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl CgConvConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// For a max or a min.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> CgConv {
+        self.reduce.expect_linear("CgConv");
+        let d_target = self.d_target.unwrap_or(self.d_input);
+        let dims = [d_target + self.d_input + self.d_edge.unwrap_or(0), self.d_output.unwrap_or(d_target)];
+        let [gate, value] = [(); 2].map(|()| linear::new(dims, self.bias, &self.initializer, device));
+        CgConv {
+            gate,
+            value,
+            norm: self.norm.map(|norm| norm.init(dims[1], device)),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            reduce: self.reduce,
+            d_input: self.d_input,
+            d_target,
+            d_edge: self.d_edge,
+            residual: self.d_output.is_none(),
+        }
+    }
+}
+
+/// The layer of Xie and Grossman, [Crystal Graph Convolutional Neural
+/// Networks](https://arxiv.org/abs/1710.10324).
+///
+/// ```text
+/// z    = [x[i], x[j], features]
+/// y[i] = x[i] + norm(reduce over edges j -> i of weight * sigmoid(gate(z)) * softplus(value(z)))
+/// ```
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
+/// - features, with `d_edge`: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]` without the term `x[i]`, or else as wide as the targets' features
+///
+/// # Memory
+///
+/// Four tensors of nodes by the output's width. Gates are computed again in backward.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = CgConvConfig::new(8).with_d_edge(Some(5)).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct CgConv {
+    /// The map into the sigmoid.
+    pub gate: Linear,
+    /// The map into the softplus.
+    pub value: Linear,
+    /// The normalisation.
+    pub norm: Option<Normalization>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    reduce: Reduce,
+    d_input: usize,
+    d_target: usize,
+    #[module(skip)]
+    d_edge: Option<usize>,
+    residual: bool,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("CgConv", self);
+        let edges = edges.into();
+        edges.expect_untyped("CgConv", self.d_edge);
+        edges.expect_one_weight("CgConv");
+        let (sources, targets) = x.into().into_pair("CgConv", edges.graph());
+        let (weight, bias) = linear::side_by_side([&self.gate, &self.value]);
+        linear::expect_input("CgConv", "x", self.d_input, &weight.device(), &sources);
+        linear::expect_input("CgConv", "x.1", self.d_target, &weight.device(), &targets);
+        let [of_targets, of_sources, of_edges] =
+            linear::split_rows(weight, [self.d_target, self.d_input, self.d_edge.unwrap_or(0)]);
+        let message = GatedMessage::new(Gate::SigmoidSoftplus, dense(sources, of_sources, None, Tail::NONE))
+            .with_targets(dense(targets.clone(), of_targets, None, Tail { bias, ..Tail::NONE }));
+        let message = self
+            .d_edge
+            .map(|_| of_edges)
+            .into_iter()
+            .fold(message, GatedMessage::with_edge_projection);
+        let mut y = aggregate_gated(message, edges, self.reduce);
+        if let Some(norm) = &self.norm {
+            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y, Tail::NONE));
+        }
+        self.epilogue.forward(if self.residual { plus(y, targets) } else { y })
+    }
+}

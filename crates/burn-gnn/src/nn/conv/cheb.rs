@@ -1,0 +1,183 @@
+use burn::{
+    module::Param,
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+
+use super::laplacian::Rescaled;
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{
+        Epilogue, GraphLayer, Laplacian, NodeFeatures,
+        base::{layer::square_input, linear},
+    },
+    ops::{Activation, filled, zeros_from},
+    shape::{as_matrix, expect_device, expect_size},
+};
+
+/// The settings of a [`Cheb`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct ChebConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// The number of polynomials, from the zeroth: the paper's K.
+    pub terms: usize,
+    /// The Laplacian.
+    #[config(default = "Laplacian::Symmetric")]
+    pub laplacian: Laplacian,
+    /// Its largest eigenvalue. By default that is taken as 2, or for the unnormalised Laplacian as
+    /// twice the largest degree in the whole batch.
+    pub lambda_max: Option<f64>,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the weights start out.
+    #[config(default = "linear::GLOROT")]
+    pub initializer: Initializer,
+}
+
+impl ChebConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If there are no terms, or `lambda_max` is not positive.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Cheb {
+        assert!(self.terms > 0, "Cheb: `terms` must be at least 1");
+        assert!(self.lambda_max.is_none_or(|value| value > 0.0), "Cheb: `lambda_max` must be positive");
+        let term = |_| linear::new([self.d_input, self.d_output], false, &self.initializer, device);
+        Cheb {
+            terms: (0..self.terms).map(term).collect(),
+            bias: linear::zero_bias(self.bias, self.d_output, device),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            laplacian: self.laplacian,
+            lambda_max: self.lambda_max,
+        }
+    }
+}
+
+/// The Chebyshev filter of Defferrard et al., [Convolutional Neural Networks on Graphs with Fast
+/// Localized Spectral Filtering](https://arxiv.org/abs/1606.09375).
+///
+/// ```text
+/// M = 2 L / lambda_max - I
+/// z[0] = x, z[1] = M x, z[k] = 2 M z[k - 1] - z[k - 2]
+/// y = bias + sum over k of terms[k](z[k])
+/// ```
+///
+/// `L` is a [`Laplacian`], which leaves self-loops out.
+///
+/// # Shapes
+///
+/// - x: `[nodes, d_input]`
+/// - weights, if any: `[edges]`
+/// - output: `[nodes, d_output]`
+///
+/// # Memory
+///
+/// A few `[nodes, the smaller width]` for each term, and a few numbers per edge.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = ChebConfig::new(8, 2, 3).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Cheb {
+    /// The map of each polynomial, from the zeroth.
+    pub terms: Vec<Linear>,
+    /// `[d_output]`.
+    pub bias: Option<Param<Tensor<1>>>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    laplacian: Laplacian,
+    lambda_max: Option<f64>,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let edges = edges.into();
+        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
+        let (graphs, dtype) = (graph.num_graphs(), x.dtype());
+        let for_each_graph = |value| filled(value, [graphs, 1], dtype, graph.device());
+        self.filter(x, &edges, self.lambda_max.map(for_each_graph))
+    }
+}
+
+impl Cheb {
+    /// [`forward`](GraphLayer::forward) with a `lambda_max` for each graph of a batch, `[graphs]`.
+    #[track_caller]
+    pub fn forward_with_lambda_max(&self, x: Tensor<2>, edges: impl Into<Edges>, lambda_max: Tensor<1>) -> Tensor<2> {
+        let edges = edges.into();
+        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
+        expect_size("Cheb", "lambda_max", &lambda_max.dims(), 0, graph.num_graphs(), "one value per graph");
+        expect_device("Cheb", "lambda_max", &lambda_max.device(), graph.device());
+        self.filter(x, &edges, Some(as_matrix(lambda_max)))
+    }
+
+    pub(crate) fn hops(&self) -> usize {
+        self.terms.len() - 1
+    }
+
+    #[track_caller]
+    fn filter(&self, x: Tensor<2>, edges: &Edges, lambda_max: Option<Tensor<2>>) -> Tensor<2> {
+        let _phase = memory::layer("Cheb", self);
+        let [d_input, d_output] = linear::weight_for("Cheb", "x", &self.terms[0], &x).dims();
+        let sum = if x.dims()[0] == 0 {
+            let terms = self.terms.iter().map(|term| term.weight.val());
+            zeros_from([0, d_output], [x].into_iter().chain(terms).chain(edges.weights()))
+        } else {
+            let matrix = Rescaled::new(self.laplacian, edges, lambda_max, &x);
+            match d_output <= d_input {
+                true => self.clenshaw(&matrix, &x),
+                false => self.recurrence(&matrix, x),
+            }
+        };
+        self.epilogue.tail_with(&self.bias).apply(sum)
+    }
+
+    /// The formula as it stands, which sends inputs over the edges.
+    fn recurrence(&self, matrix: &Rescaled, x: Tensor<2>) -> Tensor<2> {
+        let mut sum = linear::add_term("Cheb", None, &self.terms[0], x.clone());
+        let (mut z, mut before) = (x, None);
+        for term in &self.terms[1..] {
+            let product = matrix.times(z.clone());
+            let next = match before.replace(z) {
+                Some(before) => product * 2.0 - before,
+                None => product,
+            };
+            (sum, z) = (linear::add_term("Cheb", Some(sum), term, next.clone()), next);
+        }
+        sum
+    }
+
+    /// The same sum from the last term down, which sends outputs over the edges.
+    fn clenshaw(&self, matrix: &Rescaled, x: &Tensor<2>) -> Tensor<2> {
+        let (mut sum, mut later) = (None::<Tensor<2>>, None::<Tensor<2>>);
+        for (k, term) in self.terms.iter().enumerate().rev() {
+            let carried = sum.clone().map(|sum| {
+                let product = matrix.times(sum) * if k == 0 { 1.0 } else { 2.0 };
+                later.take().into_iter().fold(product, Tensor::sub)
+            });
+            later = sum.replace(linear::add_term("Cheb", carried, term, x.clone()));
+        }
+        sum.expect("there is a zeroth term")
+    }
+}

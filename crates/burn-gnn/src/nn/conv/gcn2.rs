@@ -1,0 +1,143 @@
+use burn::{module::Param, nn::Initializer, prelude::*};
+
+use super::smoothing::Smoothing;
+use crate::{
+    graph::{Edges, Nodes},
+    memory,
+    nn::{
+        Epilogue,
+        base::{layer::expect_nodes, linear},
+    },
+    ops::{Activation, Tail, dense, plus, scaled, take_rows},
+};
+
+/// The settings of a [`Gcn2`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct Gcn2Config {
+    /// The width of the input and of the output.
+    pub width: usize,
+    /// The share of the first features.
+    pub alpha: f64,
+    /// The share of the linear map; see [`with_theta`](Self::with_theta).
+    #[config(default = 1.0)]
+    pub beta: f64,
+    /// Whether one matrix maps both the neighbours and the first features.
+    #[config(default = true)]
+    pub shared_weights: bool,
+    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    #[config(default = true)]
+    pub normalize: bool,
+    /// Whether normalising gives a self-loop to each node that has none.
+    #[config(default = true)]
+    pub self_loops: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the weights start out.
+    #[config(default = "linear::GLOROT")]
+    pub initializer: Initializer,
+}
+
+impl Gcn2Config {
+    /// Sets `beta` to the paper's `ln(theta / layer + 1)`.
+    ///
+    /// # Panics
+    ///
+    /// If `layer` is zero: layers count from 1.
+    #[must_use]
+    #[track_caller]
+    pub fn with_theta(self, theta: f64, layer: usize) -> Self {
+        assert!(layer > 0, "Gcn2: `layer` counts from 1");
+        self.with_beta((theta / layer as f64).ln_1p())
+    }
+
+    /// Makes the layer.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Gcn2 {
+        let matrix = || linear::parameter([self.width; 2], &self.initializer, device);
+        Gcn2 {
+            weight: matrix(),
+            first_weight: (!self.shared_weights).then(matrix),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            smoothing: Smoothing { layer: "Gcn2", normalize: self.normalize, self_loops: self.self_loops },
+            alpha: self.alpha,
+            beta: self.beta,
+        }
+    }
+}
+
+/// The GCNII layer of Chen et al., [Simple and Deep Graph Convolutional
+/// Networks](https://arxiv.org/abs/2007.02133).
+///
+/// ```text
+/// y = ((1 - alpha) * S x + alpha * first) ((1 - beta) * I + beta * weight)
+/// ```
+///
+/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized), and `first` is the input of
+/// the model's first such layer.
+///
+/// # Shapes
+///
+/// - x: `[sources, width]`
+/// - first: `[nodes, width]`; on a block, the targets are its first rows
+/// - weights, if any: `[edges]`
+/// - output: `[targets, width]`
+///
+/// # Memory
+///
+/// One `[targets, width]`, or two without `shared_weights`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = |number| Gcn2Config::new(8, 0.1).with_theta(0.5, number).init(&device);
+/// let first = Tensor::ones([4, 8], &device);
+/// let y = (1..=3).map(layer).fold(first.clone(), |x, layer| layer.forward(x, first.clone(), &graph));
+/// assert_eq!(y.dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Gcn2 {
+    /// `[width, width]`.
+    pub weight: Param<Tensor<2>>,
+    /// The matrix of the first features, if they have their own.
+    pub first_weight: Option<Param<Tensor<2>>>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    smoothing: Smoothing,
+    alpha: f64,
+    beta: f64,
+}
+
+impl Gcn2 {
+    /// Applies the layer.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, first: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gcn2", self);
+        let (edges, weight) = (edges.into(), self.weight.val());
+        let (graph, targets) = (edges.graph(), edges.graph().num_targets());
+        edges.expect_plain_weights("Gcn2");
+        let least = if matches!(graph.nodes(), Nodes::Block { .. }) { first.dims()[0].max(targets) } else { targets };
+        for (argument, rows, count) in [("x", &x, graph.num_sources()), ("first", &first, least)] {
+            expect_nodes("Gcn2", argument, rows, count, graph);
+            linear::expect_input("Gcn2", argument, weight.dims()[0], &weight.device(), rows);
+        }
+        let smooth = scaled(self.smoothing.hop(x, &edges), 1.0 - self.alpha);
+        let first = scaled(take_rows(first, 0..targets), self.alpha);
+        let map = |x: Tensor<2>, weight: Tensor<2>| {
+            dense(x.clone(), weight * self.beta, Some(scaled(x, 1.0 - self.beta)), Tail::NONE)
+        };
+        self.epilogue.forward(match &self.first_weight {
+            Some(first_weight) => plus(map(smooth, weight), map(first, first_weight.val())),
+            None => map(plus(smooth, first), weight),
+        })
+    }
+}

@@ -1,0 +1,241 @@
+use burn::{
+    module::Param,
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    graph::Edges,
+    memory,
+    message::{MessageInputs, MessageReduce},
+    nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm, base::linear},
+    ops::{Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows, widened},
+};
+
+/// How a [`GenConv`] combines messages.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum GenReduce {
+    /// Their sum, weighted by the softmax of this inverse temperature times each.
+    Softmax(f64),
+    /// The mean of this power of each, and then its root. Both clamp to `1e-4..=100` first.
+    PowerMean(f64),
+    /// A sum, mean, max or min.
+    Plain(Reduce),
+}
+
+/// The settings of a [`GenConv`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct GenConvConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// The width of the targets' features, if they are a second node set of another width.
+    pub d_target: Option<usize>,
+    /// The width of the edge features, which the layer then needs.
+    pub d_edge: Option<usize>,
+    /// How the messages are combined.
+    #[config(default = "GenReduce::Softmax(1.0)")]
+    pub reduce: GenReduce,
+    /// Whether the inverse temperature or the power is learned.
+    #[config(default = false)]
+    pub train_reduce: bool,
+    /// Whether the combined message is rescaled to the length of the node's own features.
+    #[config(default = false)]
+    pub message_norm: bool,
+    /// Whether a factor on that length is learned. It is saved either way.
+    #[config(default = false)]
+    pub train_message_scale: bool,
+    /// The number of linear maps in the network.
+    #[config(default = 2)]
+    pub depth: usize,
+    /// The network's hidden width, in multiples of `d_output`.
+    #[config(default = 2)]
+    pub expansion: usize,
+    /// The normalisation of the network's hidden layers.
+    #[config(default = "Some(Norm::Batch)")]
+    pub norm: Option<Norm>,
+    /// What is added to each message to keep it positive.
+    #[config(default = 1e-7)]
+    pub epsilon: f64,
+    /// Whether the linear maps have learned biases.
+    #[config(default = false)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl GenConvConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If `depth` or a power is zero, or a setting to be learned is not in use.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> GenConv {
+        let (width, d_target) = (self.d_output, self.d_target.unwrap_or(self.d_input));
+        assert!(self.depth > 0, "GenConv: `depth` must be at least 1");
+        assert!(self.reduce != GenReduce::PowerMean(0.0), "GenConv: the power must not be zero");
+        assert!(self.message_norm || !self.train_message_scale, "GenConv: `train_message_scale` needs `message_norm`");
+        let learned = |value| self.train_reduce.then(|| linear::scalar(value, true, device));
+        let (temperature, power) = match self.reduce {
+            GenReduce::Softmax(value) => (learned(value), None),
+            GenReduce::PowerMean(value) => (None, learned(value)),
+            GenReduce::Plain(reduce) => {
+                assert!(!self.train_reduce, "GenConv: {reduce:?} has nothing for `train_reduce` to learn");
+                (None, None)
+            }
+        };
+        let to_width =
+            |given| (given != width).then(|| linear::new([given, width], self.bias, &self.initializer, device));
+        let widths = [vec![width], vec![width * self.expansion; self.depth - 1], vec![width]].concat();
+        GenConv {
+            sources: to_width(self.d_input),
+            targets: to_width(d_target),
+            edges: self.d_edge.and_then(to_width),
+            network: MlpConfig::new(widths)
+                .with_norm(self.norm)
+                .with_bias(self.bias)
+                .with_initializer(self.initializer.clone())
+                .init(device),
+            temperature,
+            power,
+            message_scale: self.message_norm.then(|| linear::scalar(1.0, self.train_message_scale, device)),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            reduce: self.reduce,
+            d_edge: self.d_edge,
+            epsilon: self.epsilon,
+        }
+    }
+}
+
+/// The generalised convolution of Li et al., [DeeperGCN](https://arxiv.org/abs/2006.07739).
+///
+/// ```text
+/// m[i] = reduce over edges j -> i of weight * (relu(sources(x[j]) + edges(features)) + epsilon)
+/// y[i] = network(targets(x[i]) + m[i])
+/// ```
+///
+/// An input that is `d_output` wide already has no map. Under a power mean, weights multiply the
+/// powers.
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
+/// - features, with `d_edge`: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// The network's hidden layers for each node, and one chunk of [`message`](crate::message)s.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = GenConvConfig::new(8, 2).with_train_reduce(true).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct GenConv {
+    /// The map of the sources.
+    pub sources: Option<Linear>,
+    /// The map of the targets.
+    pub targets: Option<Linear>,
+    /// The map of the edge features.
+    pub edges: Option<Linear>,
+    /// The network.
+    pub network: Mlp,
+    /// `[1]`: the softmax's inverse temperature, if it is learned.
+    pub temperature: Option<Param<Tensor<1>>>,
+    /// `[1]`: the mean's power, if it is learned.
+    pub power: Option<Param<Tensor<1>>>,
+    /// `[1]`, with `message_norm`.
+    pub message_scale: Option<Param<Tensor<1>>>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    reduce: GenReduce,
+    d_edge: Option<usize>,
+    epsilon: f64,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for GenConv {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("GenConv", self);
+        let edges = edges.into();
+        edges.expect_untyped("GenConv", self.d_edge);
+        edges.expect_one_weight("GenConv");
+        let (sources, targets) = x.into().into_pair("GenConv", edges.graph());
+        let own = self.mapped("x.1", &self.targets, targets.clone());
+        let mut incoming = self.incoming(self.mapped("x", &self.sources, sources), &edges);
+        if let Some(scale) = &self.message_scale {
+            incoming = nodewise([incoming, targets], own.dims()[1], |[incoming, targets]| {
+                unit_rows(incoming) * widened(targets, |x| root(squared_lengths(x))) * scale.val().unsqueeze()
+            });
+        }
+        self.epilogue.forward(self.network.forward(plus(incoming, own)))
+    }
+}
+
+impl GenConv {
+    #[track_caller]
+    fn mapped(&self, argument: &str, map: &Option<Linear>, x: Tensor<2>) -> Tensor<2> {
+        linear::weight_for("GenConv", argument, map.as_ref().unwrap_or(&self.network.linears[0]), &x);
+        map.iter().fold(x, |x, map| FeedForward::forward(map, x))
+    }
+
+    fn incoming(&self, sources: Tensor<2>, edges: &Edges) -> Tensor<2> {
+        let (has_features, epsilon, width) = (self.d_edge.is_some(), self.epsilon, sources.dims()[1]);
+        let learned = self.temperature.clone().or(self.power.clone());
+        let (kind, reduce, setting) = match self.reduce {
+            GenReduce::Softmax(value) => (self.reduce, MessageReduce::ScoredSoftmax, value),
+            // As in PyG, which then does not clamp.
+            GenReduce::PowerMean(1.0) if learned.is_none() => {
+                (GenReduce::Plain(Reduce::Mean), Reduce::Mean.into(), 1.0)
+            }
+            GenReduce::PowerMean(value) => (self.reduce, Reduce::Mean.into(), value),
+            GenReduce::Plain(reduce) => (self.reduce, reduce.into(), 1.0),
+        };
+        let setting_for = move |learned: &Option<Param<Tensor<1>>>, like: &Tensor<2>| match learned {
+            Some(learned) => learned.val().unsqueeze::<2>().cast(like.dtype()),
+            None => Tensor::full([1, 1], setting, (&like.device(), like.dtype())),
+        };
+        let (module, inputs) = ((self.edges.clone(), learned.clone()), MessageInputs::new().with_sources(sources));
+        let reduced = edges.propagate(&module, inputs, reduce, move |(map, learned), e| {
+            let features = has_features.then(|| map.iter().fold(e.features(), |x, map| FeedForward::forward(map, x)));
+            let message = Tail::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + epsilon;
+            match kind {
+                GenReduce::Softmax(_) => {
+                    Tensor::cat(vec![times(message.clone(), setting_for(learned, &message)), message], 1)
+                }
+                GenReduce::PowerMean(_) => clamped_power(setting_for(learned, &message), message),
+                GenReduce::Plain(_) => message,
+            }
+        });
+        match kind {
+            GenReduce::PowerMean(_) => {
+                nodewise([reduced], width, |[mean]| clamped_power(setting_for(&learned, &mean).recip(), mean))
+            }
+            _ => reduced,
+        }
+    }
+}
+
+fn clamped_power(power: Tensor<2>, x: Tensor<2>) -> Tensor<2> {
+    transcendental(transcendental(x.clamp(1e-4, 100.0), Tensor::log) * power, Tensor::exp)
+}

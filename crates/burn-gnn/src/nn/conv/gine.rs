@@ -1,0 +1,128 @@
+use burn::{
+    module::{ModuleDisplay, Param},
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, base::linear},
+    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, plus_own},
+};
+
+/// The settings of a [`Gine`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct GineConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the edge features, if a linear map is to take them to that of the input.
+    pub d_edge: Option<usize>,
+    /// The extra weight of a node's own features, or where it starts.
+    #[config(default = 0.0)]
+    pub eps: f64,
+    /// Whether `eps` is learned. It is saved either way.
+    #[config(default = false)]
+    pub train_eps: bool,
+    /// How the messages are combined: by their sum or their mean.
+    #[config(default = "Reduce::Sum")]
+    pub reduce: Reduce,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the map of the edge features starts out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl GineConfig {
+    /// Makes the layer around a network, usually an [`Mlp`].
+    ///
+    /// # Panics
+    ///
+    /// For a max or a min.
+    #[track_caller]
+    pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gine<N> {
+        self.reduce.expect_linear("Gine");
+        Gine {
+            network,
+            edges: self
+                .d_edge
+                .map(|width| linear::new([width, self.d_input], true, &self.initializer, device)),
+            eps: linear::scalar(self.eps, self.train_eps, device),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            reduce: self.reduce,
+            d_input: self.d_input,
+        }
+    }
+}
+
+/// The isomorphism layer with edge features of Hu et al., [Strategies for Pre-training Graph Neural
+/// Networks](https://arxiv.org/abs/1905.12265).
+///
+/// ```text
+/// y[i] = network((1 + eps) * x[i] + reduce over edges j -> i of weight * relu(x[j] + edges(features)))
+/// ```
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
+/// - features: `[edges, d_edge]`, or without that setting `[edges, d_input]`
+/// - weights, if any: `[edges]`
+/// - output: what the network makes of `[targets, d_input]`
+///
+/// # Memory
+///
+/// One `[targets, d_input]`, and what the network keeps for each node. Edge features are mapped on the fly.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let layer = GineConfig::new(8).with_d_edge(Some(5)).init(MlpConfig::new(vec![8, 2]).init(&device), &device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Gine<N = Mlp> {
+    /// The network.
+    pub network: N,
+    /// The map of the edge features.
+    pub edges: Option<Linear>,
+    /// `[1]`.
+    pub eps: Param<Tensor<1>>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    reduce: Reduce,
+    d_input: usize,
+}
+
+impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gine<N> {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Gine", self);
+        let edges = edges.into();
+        edges.expect_untyped("Gine", Some(self.edges.as_ref().map_or(self.d_input, linear::d_input)));
+        edges.expect_one_weight("Gine");
+        let (sources, targets) = x.into().into_pair("Gine", edges.graph());
+        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
+            linear::expect_input("Gine", argument, self.d_input, &self.eps.device(), x);
+        }
+        let bias = self.edges.as_ref().and_then(linear::bias_of);
+        let message = GatedMessage::new(Gate::LeakyRelu(0.0), Tail { bias, ..Tail::NONE }.apply(sources));
+        let message = self
+            .edges
+            .iter()
+            .map(|map| map.weight.val())
+            .fold(message, GatedMessage::with_edge_projection);
+        let combined = plus_own(aggregate_gated(message, edges, self.reduce), targets, self.eps.val());
+        self.epilogue.forward(self.network.forward(combined))
+    }
+}

@@ -1,0 +1,69 @@
+use burn::prelude::*;
+
+use super::smoothing::Smoothing;
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{GraphLayer, NodeFeatures},
+};
+
+/// The settings of a [`LightGcn`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct LightGcnConfig {
+    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    #[config(default = true)]
+    pub normalize: bool,
+}
+
+impl LightGcnConfig {
+    /// Makes the layer.
+    pub fn init(&self) -> LightGcn {
+        LightGcn { smoothing: Smoothing { layer: "LightGcn", normalize: self.normalize, self_loops: false } }
+    }
+}
+
+/// One hop of He et al., [LightGCN](https://arxiv.org/abs/2002.02126).
+///
+/// ```text
+/// y[i] = sum over edges j -> i of weight * x[j] / sqrt(degree[i] * degree[j])
+/// ```
+///
+/// There are no parameters and no added self-loops. Users and items are one set of nodes, with
+/// edges both ways.
+///
+/// # Shapes
+///
+/// - x: `[sources, width]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, width]`
+///
+/// # Memory
+///
+/// Keeps nothing for backward, unless the weights are tracked.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let y = LightGcnConfig::new().init().forward(Tensor::ones([4, 8], &device), &graph);
+/// assert_eq!(y.dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct LightGcn {
+    #[module(skip)]
+    smoothing: Smoothing,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for LightGcn {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("LightGcn", self);
+        let edges = edges.into();
+        edges.expect_plain_weights("LightGcn");
+        self.smoothing.hop(x.into().into_sources("LightGcn", edges.graph()), &edges)
+    }
+}

@@ -1,0 +1,270 @@
+mod statistics;
+
+use std::cell::LazyCell;
+
+use burn::{
+    module::Param,
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+use burn_gnn_kernels::working_dtype;
+
+use crate::{
+    graph::{Edges, End, Graph},
+    memory,
+    message::{EdgeChunk, MessageInputs, Reductions},
+    nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
+    ops::{Activation, Reduce, nodewise, side_by_side, times},
+};
+
+pub use statistics::{Aggregator, Scaler};
+
+/// The settings of a [`Pna`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct PnaConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// How many nodes of the training set have each in-degree, from 0; see
+    /// [`degree_histogram`](Self::degree_histogram). A loaded state dict replaces its effect.
+    pub degrees: Vec<usize>,
+    /// The statistics of the messages.
+    #[config(default = "vec![Aggregator::Mean, Aggregator::Min, Aggregator::Max, Aggregator::Deviation]")]
+    pub aggregators: Vec<Aggregator>,
+    /// The factors, each of which multiplies every statistic.
+    #[config(default = "vec![Scaler::Identity, Scaler::Amplification, Scaler::Attenuation]")]
+    pub scalers: Vec<Scaler>,
+    /// The width of the edge features, which the layer then needs.
+    pub d_edge: Option<usize>,
+    /// The number of parallel copies, which share the output's width.
+    #[config(default = 1)]
+    pub towers: usize,
+    /// Whether each tower reads only its share of the input.
+    #[config(default = false)]
+    pub divide_input: bool,
+    /// The number of linear maps in each tower's message.
+    #[config(default = 1)]
+    pub pre_layers: usize,
+    /// The number of linear maps in each tower's update.
+    #[config(default = 1)]
+    pub post_layers: usize,
+    /// The activation between those maps.
+    #[config(default = "Activation::Relu")]
+    pub hidden_activation: Activation,
+    /// Whether the two means of the degrees are learned. They are saved either way.
+    #[config(default = false)]
+    pub train_degrees: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl PnaConfig {
+    /// Counts the nodes of each in-degree, for [`degrees`](Self::degrees).
+    pub fn degree_histogram<'a>(graphs: impl IntoIterator<Item = &'a Graph>) -> Vec<usize> {
+        let mut counts = Vec::new();
+        for degree in graphs.into_iter().flat_map(|graph| graph.topology().degrees(End::Target)) {
+            counts.resize(counts.len().max(degree as usize + 1), 0);
+            counts[degree as usize] += 1;
+        }
+        counts
+    }
+
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If a list or a count is empty, the towers do not divide a width, or `degrees` has no edge.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Pna {
+        let (towers, statistics) = (self.towers, self.aggregators.len() * self.scalers.len());
+        assert!(
+            towers * statistics * self.pre_layers * self.post_layers > 0,
+            "Pna needs at least one aggregator, scaler, tower, pre-layer and post-layer"
+        );
+        let shares = if self.divide_input { towers } else { 1 };
+        assert!(
+            self.d_input.is_multiple_of(shares) && self.d_output.is_multiple_of(towers),
+            "Pna: {towers} towers must divide `d_output`, which is {}, and with `divide_input` also `d_input`, which is {}",
+            self.d_output,
+            self.d_input
+        );
+        assert!(
+            self.degrees.iter().skip(1).any(|&count| count > 0),
+            "Pna: `degrees` counts no node with an edge, so its means are zero"
+        );
+        let mean = |of_degree: fn(f64) -> f64| {
+            let sum: f64 = self
+                .degrees
+                .iter()
+                .zip(0..)
+                .map(|(&count, degree)| count as f64 * of_degree(f64::from(degree)))
+                .sum();
+            linear::scalar(sum / self.degrees.iter().sum::<usize>() as f64, self.train_degrees, device)
+        };
+        let networks = |d_input, d_output, depth| {
+            let config = MlpConfig::new([vec![d_input], vec![d_output; depth]].concat())
+                .with_activation(self.hidden_activation)
+                .with_initializer(self.initializer.clone());
+            (0..towers).map(|_| config.init(device)).collect()
+        };
+        let (width, new) = (self.d_input / shares, |dims| linear::new(dims, true, &self.initializer, device));
+        Pna {
+            edges: self.d_edge.map(|d_edge| new([d_edge, width])),
+            messages: networks((2 + usize::from(self.d_edge.is_some())) * width, width, self.pre_layers),
+            updates: networks((statistics + 1) * width, self.d_output / towers, self.post_layers),
+            output: new([self.d_output; 2]),
+            mean_degree: mean(|degree| degree),
+            mean_log_degree: mean(f64::ln_1p),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            aggregators: self.aggregators.clone(),
+            scalers: self.scalers.clone(),
+            d_input: self.d_input,
+            width,
+        }
+    }
+}
+
+/// The layer of Corso et al., [Principal Neighbourhood Aggregation for Graph
+/// Nets](https://arxiv.org/abs/2004.05718).
+///
+/// ```text
+/// m[j -> i] = weight * message([x[i], x[j], edges(features)])
+/// s[i]      = each scaler times each aggregator of m[j -> i]
+/// y[i]      = output(update([x[i], s[i]]) of each tower)
+/// ```
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
+/// - features, with `d_edge`: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// `[targets, d_input]` for each pair of an aggregator and a scaler, times the towers unless they
+/// divide the input, and one chunk of [`message`](crate::message)s. A variance or a deviation takes
+/// a second pass over the edges, which keeps its digits where the mean is large.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = PnaConfig::new(8, 6, PnaConfig::degree_histogram([&graph])).with_towers(2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 6]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Pna {
+    /// The map of the edge features.
+    pub edges: Option<Linear>,
+    /// Each tower's message.
+    pub messages: Vec<Mlp>,
+    /// Each tower's update.
+    pub updates: Vec<Mlp>,
+    /// The map that mixes the towers.
+    pub output: Linear,
+    /// `[1]`: the mean of the degree `d`.
+    pub mean_degree: Param<Tensor<1>>,
+    /// `[1]`: the mean of `ln(d + 1)`.
+    pub mean_log_degree: Param<Tensor<1>>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    aggregators: Vec<Aggregator>,
+    #[module(skip)]
+    scalers: Vec<Scaler>,
+    d_input: usize,
+    /// Of one tower's input.
+    width: usize,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Pna", self);
+        let (edges, width) = (edges.into(), self.width);
+        edges.expect_untyped("Pna", self.edges.as_ref().map(linear::d_input));
+        edges.expect_one_weight("Pna");
+        let (sources, targets) = x.into().into_pair("Pna", edges.graph());
+        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
+            linear::expect_input("Pna", argument, self.d_input, &self.mean_degree.device(), x);
+        }
+        let towers = nodewise([targets, sources], linear::d_input(&self.output), |[targets, sources]| {
+            let statistics = self.statistics((sources, targets.clone()).into(), &edges);
+            let means = [self.mean_degree.val(), self.mean_log_degree.val()];
+            let factors: Vec<_> =
+                self.scalers.iter().map(|scaler| scaler.factors(edges.graph(), means.clone())).collect();
+            let update = |(tower, network): (usize, &Mlp)| {
+                let own = side_by_side(statistics.iter().map(|all| share(all.clone(), tower, width)).collect());
+                let scaled = factors.iter().map(|factors| factors.clone().into_iter().fold(own.clone(), times));
+                network
+                    .forward(side_by_side([share(targets.clone(), tower, width)].into_iter().chain(scaled).collect()))
+            };
+            side_by_side(self.updates.iter().enumerate().map(update).collect())
+        });
+        linear::apply("Pna", &self.output, towers, self.epilogue.tail())
+    }
+}
+
+type MessageNetworks = (Option<Linear>, Vec<Mlp>);
+
+impl Pna {
+    /// Each aggregator's result, with the towers side by side.
+    fn statistics(&self, inputs: MessageInputs, edges: &Edges) -> Vec<Tensor<2>> {
+        let (networks, width) = ((self.edges.clone(), self.messages.clone()), self.width);
+        // The variance is that of the weighted messages, so they are weighted here.
+        let is_weighted = edges.weights().is_some();
+        let inputs = edges.weights().into_iter().fold(inputs, MessageInputs::with_edges);
+        let edges = edges.without_weights();
+        let message = move |(map, towers): &MessageNetworks, e: &EdgeChunk| {
+            let features = map.as_ref().map(|map| FeedForward::forward(map, e.features()));
+            let of_tower = |(tower, network): (usize, &Mlp)| {
+                let ends = [e.target(), e.source()].map(|x| share(x, tower, width));
+                network.forward(side_by_side(ends.into_iter().chain(features.clone()).collect()))
+            };
+            let messages = side_by_side(towers.iter().enumerate().map(of_tower).collect());
+            if is_weighted { times(messages, e.edge_at(0)) } else { messages }
+        };
+        let is_needed = |reduce: &Reduce| self.aggregators.iter().any(|own| own.reduce() == *reduce);
+        let needed: Vec<_> = [Reduce::Sum, Reduce::Mean, Reduce::Min, Reduce::Max]
+            .into_iter()
+            .filter(is_needed)
+            .collect();
+        let all = edges.propagate(&networks, inputs.clone(), Reductions::of(needed.clone()), message);
+        let first_pass = |reduce| {
+            let place = needed.iter().position(|&own| own == reduce).expect("it is needed");
+            share(all.clone(), place, width * self.messages.len())
+        };
+        let variance = LazyCell::new(|| {
+            let wide = working_dtype(all.dtype());
+            // The mean's own gradient through this pass is zero.
+            let inputs = inputs.with_targets(first_pass(Reduce::Mean).without_autodiff());
+            edges.propagate(&networks, inputs, Reduce::Mean, move |networks, e| {
+                let offset = (message(networks, e) - e.target_at(1)).cast(wide);
+                offset.clone() * offset
+            })
+        });
+        let result = |aggregator: &Aggregator| match aggregator {
+            Aggregator::Variance => Tensor::clone(&variance).cast(all.dtype()),
+            Aggregator::Deviation => statistics::deviation(Tensor::clone(&variance)).cast(all.dtype()),
+            other => first_pass(other.reduce()),
+        };
+        self.aggregators.iter().map(result).collect()
+    }
+}
+
+/// One of the equal parts of the columns, or all of them if there is only one.
+fn share(x: Tensor<2>, part: usize, width: usize) -> Tensor<2> {
+    if x.dims()[1] == width { x } else { x.narrow(1, part * width, width) }
+}

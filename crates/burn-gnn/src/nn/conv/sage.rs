@@ -1,0 +1,124 @@
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
+    ops::{Activation, Reduce, Tail, unit_rows},
+};
+
+/// The settings of a [`Sage`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct SageConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// The width of the targets' features, if they are a second node set of another width.
+    pub d_target: Option<usize>,
+    /// How the neighbours are combined.
+    #[config(default = "Reduce::Mean")]
+    pub reduce: Reduce,
+    /// Whether to add a linear map of the node's own features.
+    #[config(default = true)]
+    pub root_weight: bool,
+    /// Whether neighbours first pass through a linear map and a ReLU.
+    #[config(default = false)]
+    pub project: bool,
+    /// Whether each row is scaled to unit length, before the activation.
+    #[config(default = false)]
+    pub normalize: bool,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl SageConfig {
+    /// Makes the layer.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Sage {
+        let new = |dims, bias| linear::new(dims, bias, &self.initializer, device);
+        Sage {
+            projection: self.project.then(|| new([self.d_input; 2], true)),
+            neighbors: new([self.d_input, self.d_output], self.bias),
+            root: self
+                .root_weight
+                .then(|| new([self.d_target.unwrap_or(self.d_input), self.d_output], false)),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            reduce: self.reduce,
+            normalize: self.normalize,
+        }
+    }
+}
+
+/// The GraphSAGE layer of Hamilton et al., [Inductive Representation Learning on Large
+/// Graphs](https://arxiv.org/abs/1706.02216).
+///
+/// ```text
+/// y[i] = neighbors(reduce over edges j -> i of weight * x[j]) + root(x[i])
+/// ```
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input, its output and at most one `[targets, d_input]`; one more with `project`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = SageConfig::new(8, 2).with_reduce(Reduce::Max).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Sage {
+    /// The map of each neighbour before the reduction.
+    pub projection: Option<Linear>,
+    /// The map of the reduced neighbours, with the bias.
+    pub neighbors: Linear,
+    /// The map of the node's own features.
+    pub root: Option<Linear>,
+    epilogue: Epilogue,
+    #[module(skip)]
+    reduce: Reduce,
+    normalize: bool,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Sage", self);
+        let edges = &edges.into();
+        let (mut sources, root) = x.into().with_root("Sage", edges.graph(), self.root.as_ref());
+        if let Some(projection) = &self.projection {
+            sources = linear::apply("Sage", projection, sources, Tail { activation: Activation::Relu, ..Tail::NONE });
+        }
+        let neighbors = (&self.neighbors, sources);
+        if !self.normalize {
+            return linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, self.epilogue.tail());
+        }
+        let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, Tail::NONE);
+        self.epilogue.forward(unit_rows(y))
+    }
+}

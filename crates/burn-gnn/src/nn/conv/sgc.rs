@@ -1,0 +1,110 @@
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+
+use crate::{
+    graph::{Edges, Nodes, expect_hops},
+    memory,
+    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
+    ops::{Activation, Tail, aggregate_normalized_then},
+};
+
+/// The settings of an [`Sgc`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct SgcConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// How many times features are propagated: the paper's K.
+    #[config(default = 1)]
+    pub hops: usize,
+    /// Whether to give a self-loop to each node that has none.
+    #[config(default = true)]
+    pub self_loops: bool,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl SgcConfig {
+    /// Makes the layer.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Sgc {
+        Sgc {
+            linear: linear::new([self.d_input, self.d_output], self.bias, &self.initializer, device),
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            hops: self.hops,
+            self_loops: self.self_loops,
+        }
+    }
+}
+
+/// The simple graph convolution of Wu et al., [Simplifying Graph Convolutional
+/// Networks](https://arxiv.org/abs/1902.07153).
+///
+/// ```text
+/// y = S^hops x W + bias
+/// ```
+///
+/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized). To propagate fixed features
+/// only once, call that yourself and train a `Linear` on the result.
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Its input and its output, at any number of hops. Tracked weights add two `[nodes, width]` for each.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let layer = SgcConfig::new(8, 2).with_hops(3).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Sgc {
+    /// `W` and the bias.
+    pub linear: Linear,
+    epilogue: Epilogue,
+    hops: usize,
+    self_loops: bool,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Sgc", self);
+        let edges = edges.into();
+        let (graph, hops) = (edges.graph(), self.hops);
+        let nodes = graph.nodes();
+        assert!(hops == 1 || matches!(nodes, Nodes::Square(_)), "Sgc: {hops} hops need one set of nodes, not {nodes}");
+        expect_hops(graph.topology(), "Sgc", hops);
+        edges.expect_plain_weights("Sgc");
+        let x = x.into().into_sources("Sgc", graph);
+        let hop = |x, tail| aggregate_normalized_then("Sgc", x, &edges, self.self_loops.then_some(1.0), tail);
+        linear::around("Sgc", &self.linear, x, graph, self.epilogue.tail(), |x, tail| match hops {
+            0 => tail.apply(x),
+            _ => hop((1..hops).fold(x, |x, _| hop(x, Tail::NONE)), tail),
+        })
+    }
+}

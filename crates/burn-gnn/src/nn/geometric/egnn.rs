@@ -1,0 +1,256 @@
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+use burn_gnn_kernels::working_dtype;
+
+use crate::{
+    graph::Edges,
+    memory,
+    message::{EdgeChunk, MessageInputs},
+    nn::base::{layer::expect_nodes, linear},
+    ops::{
+        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus, side_by_side, take_rows,
+        times,
+    },
+    shape::{expect_device, expect_size},
+};
+
+/// The settings of an [`Egnn`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct EgnnConfig {
+    /// The width of the input features.
+    pub d_input: usize,
+    /// The width of the output features.
+    pub d_output: usize,
+    /// The width of the messages and of the hidden layers; by default `d_output`.
+    pub d_hidden: Option<usize>,
+    /// The width of the edge features, which the layer then needs.
+    pub d_edge: Option<usize>,
+    /// Whether to move the nodes. Without that, the positions come back as they went in.
+    #[config(default = true)]
+    pub update_positions: bool,
+    /// Whether nodes move along differences of length one. A difference of zero stays zero.
+    #[config(default = false)]
+    pub normalize: bool,
+    /// Whether to add the input features to the output, which must be as wide.
+    #[config(default = true)]
+    pub residual: bool,
+    /// How the parameters start out, but for the last map of `moves`, which starts near zero.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl EgnnConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If `residual` is set and the input and output widths differ.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Egnn {
+        let (d_input, d_output) = (self.d_input, self.d_output);
+        assert!(
+            !self.residual || d_input == d_output,
+            "Egnn: a residual cannot add {d_input} inputs to {d_output} outputs; set `with_residual(false)`"
+        );
+        let (d_hidden, d_edge) = (self.d_hidden.unwrap_or(d_output), self.d_edge.unwrap_or(0));
+        let new = |dims| linear::new(dims, true, &self.initializer, device);
+        // Distances feed back into the moves, so a deep stack diverges unless those start small.
+        let small = Initializer::XavierUniform { gain: 0.001 };
+        Egnn {
+            messages: [[2 * d_input + 1 + d_edge, d_hidden], [d_hidden, d_hidden]].map(new),
+            moves: self
+                .update_positions
+                .then(|| [new([d_hidden, d_hidden]), linear::new([d_hidden, 1], false, &small, device)]),
+            nodes: [[d_input + d_hidden, d_hidden], [d_hidden, d_output]].map(new),
+            d_input,
+            d_edge: self.d_edge,
+            normalize: self.normalize,
+            residual: self.residual,
+        }
+    }
+}
+
+/// The layer of Satorras et al., [E(n) Equivariant Graph Neural
+/// Networks](https://arxiv.org/abs/2102.09844), in any number of dimensions.
+///
+/// ```text
+/// d     = p[i] - p[j] + offset
+/// m     = silu(messages([x[i], x[j], |d|^2, features]))
+/// y[i]  = x[i] + nodes([x[i], sum over edges j -> i of weight * m])
+/// p'[i] = p[i] + mean over edges j -> i of weight * d * moves(m)
+/// ```
+///
+/// Each network is two linear maps with a SiLU between them. Rotating, reflecting or translating
+/// the positions `p` does the same to `p'` and leaves `y` as it was.
+///
+/// Forces are minus the gradient of an energy in the positions. Burn has no second derivatives, so
+/// a loss on such forces cannot be trained.
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, on one node set or a block
+/// - positions: `[sources, dimensions]`
+/// - features, with `d_edge`: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `([targets, d_output], [targets, dimensions])`
+///
+/// # Memory
+///
+/// A few tensors of nodes by `d_hidden`. Messages exist for one chunk of edges at a time, and are
+/// computed again in backward.
+///
+/// # Example
+///
+/// ```
+/// # use burn::{prelude::*, tensor::Distribution};
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex().autodiff();
+/// let graph = Graph::complete(5, false, &device)?;
+/// let layer = EgnnConfig::new(8, 8).init(&device).valid();
+/// let positions = Tensor::<2>::random([5, 3], Distribution::Default, &device).require_grad();
+///
+/// let (y, moved) = layer.forward(Tensor::ones([5, 8], &device), positions.clone(), &graph);
+/// let forces = -positions.grad(&y.sum().backward()).unwrap();
+/// assert_eq!((moved.dims(), forces.dims()), ([5, 3], [5, 3]));
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Egnn {
+    /// The network of the messages.
+    pub messages: [Linear; 2],
+    /// The network that gives each edge's move, with `update_positions`. Its last map has no bias.
+    pub moves: Option<[Linear; 2]>,
+    /// The network of the nodes.
+    pub nodes: [Linear; 2],
+    d_input: usize,
+    #[module(skip)]
+    d_edge: Option<usize>,
+    normalize: bool,
+    residual: bool,
+}
+
+impl Egnn {
+    /// The new features and the new positions.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, positions: Tensor<2>, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
+        self.apply(x, positions, &edges.into(), None)
+    }
+
+    /// [`forward`](Self::forward) with `[edges, dimensions]` offsets, which are added to the
+    /// differences and get a gradient.
+    ///
+    /// In a periodic cell, an edge from the image of `j` at `p[j] + shift` has the offset `-shift`.
+    /// Offsets turn with the positions.
+    #[track_caller]
+    pub fn forward_with_offsets(
+        &self,
+        x: Tensor<2>,
+        positions: Tensor<2>,
+        edges: impl Into<Edges>,
+        offsets: Tensor<2>,
+    ) -> (Tensor<2>, Tensor<2>) {
+        self.apply(x, positions, &edges.into(), Some(offsets))
+    }
+
+    #[track_caller]
+    fn apply(
+        &self,
+        x: Tensor<2>,
+        positions: Tensor<2>,
+        edges: &Edges,
+        offsets: Option<Tensor<2>>,
+    ) -> (Tensor<2>, Tensor<2>) {
+        let _phase = memory::layer("Egnn", self);
+        self.check(&x, &positions, edges, offsets.as_ref());
+        let (graph, weight) = (edges.graph(), self.messages[0].weight.val());
+        let (d_input, d_hidden, dimensions) = (self.d_input, weight.dims()[1], positions.dims()[1]);
+        let [own, own_positions] = [&x, &positions].map(|all| take_rows(all.clone(), 0..graph.num_targets()));
+
+        // The nodes' part of the first map runs once per node instead of once per edge.
+        let [of_targets, of_sources] = linear::split_rows(weight, [d_input; 2]);
+        let inputs = MessageInputs::new()
+            .with_targets(dense(own.clone(), of_targets, None, Tail::NONE))
+            .with_sources(dense(x, of_sources, None, Tail::NONE))
+            .with_nodes(positions);
+        let has_offsets = offsets.is_some();
+        let inputs = offsets.into_iter().fold(inputs, MessageInputs::with_edges);
+        let sums = edges.propagate(self, inputs, Reduce::Sum, move |layer, e| layer.message(e, has_offsets));
+
+        let incoming = map_rows(sums.clone(), d_hidden, |sums| sums.narrow(1, 0, d_hidden).cast(own.dtype()));
+        let joined = side_by_side(vec![own.clone(), incoming]);
+        let y = network(&self.nodes, joined);
+        let y = if self.residual { plus(y, own) } else { y };
+        if self.moves.is_none() {
+            return (y, own_positions);
+        }
+        let moved = nodewise([own_positions, sums], dimensions, |[positions, sums]| {
+            let shares = graph.inverse_degrees(sums.dtype());
+            let moves = sums.narrow(1, d_hidden, dimensions);
+            plus(positions, moves * shares)
+        });
+        (y, moved)
+    }
+
+    /// `m` and, beside it, the move. Positions may have more digits than features, so both are wide.
+    fn message(&self, e: &EdgeChunk, has_offsets: bool) -> Tensor<2> {
+        let (ends, [first, second]) = (e.target() + e.source(), &self.messages);
+        let (dtype, wide) = (ends.dtype(), working_dtype(ends.dtype()));
+        let mut difference = e.target_at(1) - e.source_at(1);
+        if has_offsets {
+            difference = plus(difference, e.edge_at(0));
+        }
+        let difference = difference.cast(wide);
+        let squared = (difference.clone() * difference.clone()).sum_dim(1);
+
+        let mut invariants = squared.clone().cast(dtype);
+        if self.d_edge.is_some() {
+            invariants = Tensor::cat(vec![invariants, e.features().cast(dtype)], 1);
+        }
+        let weight = take_rows(first.weight.val(), 2 * self.d_input..linear::d_input(first));
+        let tail = Tail { bias: linear::bias_of(first), ..Tail::NONE };
+        let hidden = silu(dense(invariants, weight, Some(ends), tail));
+        let message = silu(linear::apply("Egnn", second, hidden, Tail::NONE));
+
+        let Some(moves) = &self.moves else {
+            return message.cast(wide);
+        };
+        let mut factor = network(moves, message.clone()).cast(wide);
+        if self.normalize {
+            factor = times(factor, inverse_sqrt(squared));
+        }
+        Tensor::cat(vec![message.cast(wide), difference * factor], 1)
+    }
+
+    #[track_caller]
+    fn check(&self, x: &Tensor<2>, positions: &Tensor<2>, edges: &Edges, offsets: Option<&Tensor<2>>) {
+        let (graph, dimensions) = (edges.graph(), positions.dims()[1]);
+        let nodes = graph.nodes();
+        assert!(!nodes.is_bipartite(), "Egnn needs one set of nodes, not {nodes}");
+        assert!(dimensions > 0, "Egnn: `positions` has no columns");
+        edges.expect_untyped("Egnn", self.d_edge);
+        edges.expect_one_weight("Egnn");
+        expect_nodes("Egnn", "x", x, graph.num_sources(), graph);
+        expect_nodes("Egnn", "positions", positions, graph.num_sources(), graph);
+        let device = self.messages[0].weight.device();
+        linear::expect_input("Egnn", "x", self.d_input, &device, x);
+        if let Some(offsets) = offsets {
+            let (dims, rows) = (offsets.dims(), graph.num_edges());
+            expect_size("Egnn", "offsets", &dims, 0, rows, "one row per edge");
+            expect_size("Egnn", "offsets", &dims, 1, dimensions, "the dimensions of the positions");
+            expect_device("Egnn", "offsets", &offsets.device(), graph.device());
+        }
+    }
+}
+
+fn network([first, second]: &[Linear; 2], x: Tensor<2>) -> Tensor<2> {
+    let hidden = silu(linear::apply("Egnn", first, x, Tail::NONE));
+    linear::apply("Egnn", second, hidden, Tail::NONE)
+}
+
+/// With our sigmoid, as Burn's has only the digits of f32 on a GPU.
+fn silu(x: Tensor<2>) -> Tensor<2> {
+    times(x.clone(), epilogue(x, None, Activation::Sigmoid, 0.0))
+}

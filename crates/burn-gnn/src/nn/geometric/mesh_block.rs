@@ -1,0 +1,119 @@
+use burn::{
+    nn::{Initializer, LayerNorm, LayerNormConfig},
+    prelude::*,
+};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
+    ops::{Activation, Reduce, aggregate, combine},
+};
+
+/// The settings of a [`MeshBlock`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct MeshBlockConfig {
+    /// The width of the nodes' features, in and out.
+    pub d_node: usize,
+    /// The width of the edges' features, in and out.
+    pub d_edge: usize,
+    /// The widths of the hidden layers of both networks; by default two of `d_node`.
+    pub hidden: Option<Vec<usize>>,
+    /// How the updated edges are combined.
+    #[config(default = "Reduce::Sum")]
+    pub reduce: Reduce,
+    /// The activation of each hidden layer.
+    #[config(default = "Activation::Relu")]
+    pub activation: Activation,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl MeshBlockConfig {
+    /// Makes the block.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> MeshBlock {
+        let hidden = self.hidden.clone().unwrap_or_else(|| vec![self.d_node; 2]);
+        let update = |d_input, d_output| {
+            let network = MlpConfig::new([&[d_input], hidden.as_slice(), &[d_output]].concat());
+            let network = network.with_activation(self.activation).with_initializer(self.initializer.clone());
+            (network.init(device), LayerNormConfig::new(d_output).init(device))
+        };
+        MeshBlock {
+            edges: update(self.d_edge + 2 * self.d_node, self.d_edge),
+            nodes: update(self.d_node + self.d_edge, self.d_node),
+            reduce: self.reduce,
+        }
+    }
+}
+
+/// A processor block of Pfaff et al., [Learning Mesh-Based Simulation with Graph
+/// Networks](https://arxiv.org/abs/2010.03409). It returns the new nodes and the new edges.
+///
+/// ```text
+/// e'   = e + edges([e, x[j], x[i]])
+/// y[i] = x[i] + nodes([x[i], reduce over edges j -> i of weight * e'])
+/// ```
+///
+/// The edges' network runs on chunks, under the rules of [`message`](crate::message), so its hidden
+/// layers never exist for all edges.
+///
+/// # Shapes
+///
+/// - x: `[sources, d_node]`, or a pair with `[targets, d_node]`
+/// - features: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `([targets, d_node], [edges, d_edge])`
+///
+/// # Memory
+///
+/// The new edge features and their gradient, one chunk of edges, and the nodes' hidden layers.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_features(Tensor::ones([3, 5], &device));
+/// let (x, e) = MeshBlockConfig::new(8, 5).init(&device).forward(Tensor::ones([4, 8], &device), edges);
+/// assert_eq!((x.dims(), e.dims()), ([4, 8], [3, 5]));
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct MeshBlock {
+    /// The update of the edges.
+    pub edges: (Mlp, LayerNorm),
+    /// The update of the nodes.
+    pub nodes: (Mlp, LayerNorm),
+    #[module(skip)]
+    reduce: Reduce,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
+        let _phase = memory::layer("MeshBlock", self);
+        let (edges, [d_node], [d_edge]) = (edges.into(), self.nodes.1.gamma.dims(), self.edges.1.gamma.dims());
+        edges.expect_untyped("MeshBlock", Some(d_edge));
+        edges.expect_one_weight("MeshBlock");
+        let (graph, (sources, targets)) = (edges.graph(), x.into().into_pair("MeshBlock", edges.graph()));
+        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
+            linear::expect_input("MeshBlock", argument, d_node, &self.nodes.1.gamma.device(), x);
+        }
+        let unweighted = edges.features().into_iter().fold(graph.into(), Edges::with_features);
+        let updated = unweighted.map_edges(&self.edges, (sources, targets.clone()), |network, e| {
+            update(network, vec![e.features(), e.source(), e.target()])
+        });
+        let incidence = edges.weights().into_iter().fold(graph.incidence().into(), Edges::weighted);
+        let incoming = aggregate(updated.clone(), incidence, self.reduce);
+        (combine(targets, incoming, |own, incoming| update(&self.nodes, vec![own, incoming])), updated)
+    }
+}
+
+/// The first of the inputs, plus a function of them all.
+fn update((network, norm): &(Mlp, LayerNorm), inputs: Vec<Tensor<2>>) -> Tensor<2> {
+    inputs[0].clone() + norm.forward(network.forward(Tensor::cat(inputs, 1)))
+}

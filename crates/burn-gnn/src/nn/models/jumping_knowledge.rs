@@ -1,0 +1,141 @@
+use burn::{nn::Linear, prelude::*, tensor::activation::softmax};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    memory,
+    nn::{CellWeights, FeedForward, base::linear},
+    ops::{side_by_side, transcendental, zeros_from},
+    shape::expect_size,
+};
+
+/// How [`JumpingKnowledge`] combines the outputs of a model's layers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Jump {
+    /// The last alone.
+    Last,
+    /// All side by side.
+    Concat,
+    /// The greatest of each feature. Of equal values, the earliest gets the gradient.
+    Max,
+    /// Their sum, weighted by attention from a bidirectional LSTM over the layers.
+    Lstm,
+}
+
+/// The settings of a [`JumpingKnowledge`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct JumpingKnowledgeConfig {
+    /// How the layers' outputs are combined.
+    pub jump: Jump,
+    /// The width of each.
+    pub width: usize,
+    /// Their number.
+    pub depth: usize,
+}
+
+impl JumpingKnowledgeConfig {
+    /// The width of the result.
+    pub fn d_output(&self) -> usize {
+        self.width * if self.jump == Jump::Concat { self.depth } else { 1 }
+    }
+
+    /// Makes the module.
+    ///
+    /// # Panics
+    ///
+    /// If `depth` is zero.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> JumpingKnowledge {
+        assert!(self.depth > 0, "JumpingKnowledge: `depth` must be at least 1");
+        let (is_lstm, hidden) = (self.jump == Jump::Lstm, (self.depth * self.width / 2).max(1));
+        JumpingKnowledge {
+            lstm: is_lstm.then(|| [(); 2].map(|()| CellWeights::lstm([self.width, hidden], device))),
+            attention: is_lstm.then(|| linear::new([2 * hidden, 1], true, &linear::DEFAULT_INITIALIZER, device)),
+            jump: self.jump,
+            width: self.width,
+            depth: self.depth,
+        }
+    }
+}
+
+/// The combination of layers of Xu et al., [Representation Learning on Graphs with Jumping Knowledge
+/// Networks](https://arxiv.org/abs/1806.03536).
+///
+/// ```text
+/// y = [x[1], ..., x[depth]], or max(x[1], ..., x[depth]), or the sum over l of softmax(attention(lstm(x)))[l] * x[l]
+/// ```
+///
+/// # Shapes
+///
+/// - each of the layers: `[nodes, width]`
+/// - output: `[nodes, width]`, or `[nodes, depth * width]` side by side
+///
+/// # Memory
+///
+/// Little beyond the output. The LSTM keeps about ten `[nodes, depth * width]` for each layer.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let jump = JumpingKnowledgeConfig::new(Jump::Concat, 8, 3).init(&device);
+/// assert_eq!(jump.forward(vec![Tensor::ones([4, 8], &device); 3]).dims(), [4, 24]);
+/// ```
+#[derive(Module, Debug)]
+pub struct JumpingKnowledge {
+    /// The cells that read the layers forwards and backwards.
+    pub lstm: Option<[CellWeights; 2]>,
+    /// The map from both of their states to a score.
+    pub attention: Option<Linear>,
+    #[module(skip)]
+    jump: Jump,
+    width: usize,
+    depth: usize,
+}
+
+impl JumpingKnowledge {
+    /// Combines the layers' outputs.
+    #[track_caller]
+    pub fn forward(&self, mut layers: Vec<Tensor<2>>) -> Tensor<2> {
+        const NAME: &str = "JumpingKnowledge";
+        let _phase = memory::layer(NAME, self);
+        assert!(layers.len() == self.depth, "{NAME} was made for {} layers, but got {}", self.depth, layers.len());
+        let nodes = layers[0].dims()[0];
+        for x in &layers {
+            expect_size(NAME, "layers", &x.dims(), 0, nodes, "as many rows as the first");
+            expect_size(NAME, "layers", &x.dims(), 1, self.width, "the width that it was set up for");
+        }
+        let result = match (self.jump, self.lstm.as_ref().zip(self.attention.as_ref())) {
+            (Jump::Concat, _) => return side_by_side(layers),
+            _ if nodes == 0 => return zeros_from([0, self.width], layers),
+            (Jump::Max, _) => layers.into_iter().reduce(|best, x| {
+                let wins = x.clone().greater(best.clone()).bool_or(x.clone().is_nan());
+                best.mask_where(wins, x)
+            }),
+            (_, Some((lstm, attention))) => {
+                let shares = transcendental(scores(lstm, attention, &layers), |scores| softmax(scores, 1));
+                let weighted = layers.into_iter().enumerate().map(|(depth, x)| x * shares.clone().narrow(1, depth, 1));
+                weighted.reduce(Tensor::add)
+            }
+            _ => layers.pop(),
+        };
+        result.expect("there is a layer")
+    }
+}
+
+/// `[nodes, depth]`.
+fn scores([forwards, backwards]: &[CellWeights; 2], attention: &Linear, layers: &[Tensor<2>]) -> Tensor<2> {
+    let states = |cell: &CellWeights, layers: &mut dyn Iterator<Item = &Tensor<2>>| -> Vec<_> {
+        let step = |state: &mut Option<_>, x: &Tensor<2>| {
+            let next = cell.lstm_step(x.clone(), state.take());
+            Some(state.insert(next)[0].clone())
+        };
+        layers.scan(None, step).collect()
+    };
+    let (earlier, later) = (states(forwards, &mut layers.iter()), states(backwards, &mut layers.iter().rev()));
+    let score = |(earlier, later)| FeedForward::forward(attention, side_by_side(vec![earlier, later]));
+    side_by_side(earlier.into_iter().zip(later.into_iter().rev()).map(score).collect())
+}

@@ -1,0 +1,4 @@
+//! Whole models.
+
+pub(super) mod jumping_knowledge;
+pub(super) mod stack;

@@ -1,0 +1,89 @@
+use burn::{module::Param, nn::Initializer, prelude::*};
+
+use crate::{
+    graph::{Graph, refuse_sample},
+    memory,
+    nn::base::{layer::expect_nodes, linear},
+    ops::{Reduce, gather, inverse_sqrt, scatter, widened},
+};
+
+/// The settings of a [`GraphNorm`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct GraphNormConfig {
+    /// The width of the features.
+    pub width: usize,
+    /// What is added to the variance.
+    #[config(default = 1e-5)]
+    pub epsilon: f64,
+}
+
+impl GraphNormConfig {
+    /// Makes the module.
+    pub fn init(&self, device: &Device) -> GraphNorm {
+        GraphNorm {
+            weight: Initializer::Ones.init([self.width], device),
+            bias: Initializer::Zeros.init([self.width], device),
+            mean_scale: Initializer::Ones.init([self.width], device),
+            epsilon: self.epsilon,
+        }
+    }
+}
+
+/// The normalisation of Cai et al., [GraphNorm](https://arxiv.org/abs/2009.03294).
+///
+/// ```text
+/// c = x - mean_scale * mean(x)
+/// y = weight * c / sqrt(mean(c^2) + epsilon) + bias
+/// ```
+///
+/// Means are over the nodes of each graph, feature by feature, in training and in evaluation alike.
+///
+/// # Shapes
+///
+/// - x and output: `[targets, width]`
+///
+/// # Memory
+///
+/// Two `[targets, width]`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let norm = GraphNormConfig::new(8).init(&device);
+/// assert_eq!(norm.forward(Tensor::ones([4, 8], &device), &graph).dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct GraphNorm {
+    /// `[width]`.
+    pub weight: Param<Tensor<1>>,
+    /// `[width]`.
+    pub bias: Param<Tensor<1>>,
+    /// `[width]`.
+    pub mean_scale: Param<Tensor<1>>,
+    epsilon: f64,
+}
+
+impl GraphNorm {
+    /// Normalises each graph of a batch.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
+        let _phase = memory::layer("GraphNorm", self);
+        refuse_sample(graph, "GraphNorm", "takes its statistics over all nodes");
+        expect_nodes("GraphNorm", "x", &x, graph.num_targets(), graph);
+        linear::expect_input("GraphNorm", "x", self.weight.dims()[0], &self.weight.device(), &x);
+        let members = graph.membership();
+        widened(x, |x| {
+            let [weight, bias, mean_scale] = [&self.weight, &self.bias, &self.mean_scale]
+                .map(|values| values.val().cast(x.dtype()).unsqueeze::<2>());
+            let centered = x.clone() - gather(scatter(x, members, Reduce::Mean) * mean_scale, members);
+            let variance = scatter(centered.clone() * centered.clone(), members, Reduce::Mean);
+            centered * gather(inverse_sqrt(variance + self.epsilon) * weight, members) + bias
+        })
+    }
+}

@@ -1,0 +1,85 @@
+use burn::prelude::*;
+
+use crate::{
+    graph::{Graph, refuse_sample},
+    memory,
+    nn::base::layer::expect_nodes,
+    ops::{Reduce, gather, inverse_sqrt, root, scatter, squared_lengths, widened},
+};
+
+/// The settings of a [`PairNorm`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct PairNormConfig {
+    /// The length that rows get.
+    #[config(default = 1.0)]
+    pub scale: f64,
+    /// Whether each row gets that length, and not only their root mean square.
+    #[config(default = false)]
+    pub scale_individually: bool,
+    /// What keeps the divisor above zero.
+    #[config(default = 1e-5)]
+    pub epsilon: f64,
+}
+
+impl PairNormConfig {
+    /// Makes the module.
+    pub fn init(&self) -> PairNorm {
+        PairNorm { scale: self.scale, scale_individually: self.scale_individually, epsilon: self.epsilon }
+    }
+}
+
+/// The normalisation of Zhao and Akoglu, [PairNorm](https://arxiv.org/abs/1909.12223).
+///
+/// ```text
+/// c    = x - mean(x)
+/// y[i] = scale * c[i] / sqrt(epsilon + mean(|c|^2)), or individually: scale * c[i] / (epsilon + |c[i]|)
+/// ```
+///
+/// Means are over the nodes of each graph. There are no parameters.
+///
+/// # Shapes
+///
+/// - x and output: `[targets, width]`
+///
+/// # Memory
+///
+/// One `[targets, width]`.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let y = PairNormConfig::new().init().forward(Tensor::ones([4, 8], &device), &graph);
+/// assert_eq!(y.dims(), [4, 8]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct PairNorm {
+    scale: f64,
+    scale_individually: bool,
+    epsilon: f64,
+}
+
+impl PairNorm {
+    /// Normalises each graph of a batch.
+    #[track_caller]
+    pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
+        let _phase = memory::layer("PairNorm", self);
+        refuse_sample(graph, "PairNorm", "takes its statistics over all nodes");
+        expect_nodes("PairNorm", "x", &x, graph.num_targets(), graph);
+        let mean = |x| gather(scatter(x, graph.membership(), Reduce::Mean), graph.membership());
+        widened(x, |x| {
+            let centered = x.clone() - mean(x);
+            let squares = squared_lengths(centered.clone());
+            let factors = match self.scale_individually {
+                true => (root(squares) + self.epsilon).recip(),
+                false => inverse_sqrt(mean(squares) + self.epsilon),
+            };
+            centered * (factors * self.scale)
+        })
+    }
+}

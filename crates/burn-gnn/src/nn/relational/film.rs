@@ -1,0 +1,159 @@
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+
+use crate::{
+    graph::Edges,
+    memory,
+    nn::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
+    ops::{Activation, Reduce, Tail, plus, split_columns, times},
+};
+
+/// The settings of a [`Film`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct FilmConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of the output.
+    pub d_output: usize,
+    /// The width of the targets' features, if they are a second node set of another width.
+    pub d_target: Option<usize>,
+    /// The number of relations. With more than one, the layer needs the relation of each edge.
+    #[config(default = 1)]
+    pub relations: usize,
+    /// The hidden widths of each network that gives a shift and a scale. With none it is linear.
+    #[config(default = "Vec::new()")]
+    pub hidden: Vec<usize>,
+    /// How the messages of one relation are combined.
+    #[config(default = "Reduce::Mean")]
+    pub reduce: Reduce,
+    /// The activation of each message, and of the node's own term.
+    #[config(default = "Activation::Relu")]
+    pub activation: Activation,
+    /// How the parameters start out.
+    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    pub initializer: Initializer,
+}
+
+impl FilmConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If there are no relations.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Film {
+        assert!(self.relations > 0, "Film: `relations` must be at least 1");
+        Tail::check_settings(self.activation, 0.0);
+        let d_target = self.d_target.unwrap_or(self.d_input);
+        let map = |d_input| linear::new([d_input, self.d_output], false, &self.initializer, device);
+        let modulation = |bias| {
+            MlpConfig::new([&[d_target], self.hidden.as_slice(), &[2 * self.d_output]].concat())
+                .with_bias(bias)
+                .with_initializer(self.initializer.clone())
+                .init(device)
+        };
+        Film {
+            neighbors: (0..self.relations).map(|_| map(self.d_input)).collect(),
+            modulations: (0..self.relations).map(|_| modulation(true)).collect(),
+            root: map(d_target),
+            root_modulation: modulation(!self.hidden.is_empty()),
+            reduce: self.reduce,
+            activation: self.activation,
+        }
+    }
+}
+
+/// The layer of Brockschmidt, [GNN-FiLM: Graph Neural Networks with Feature-wise Linear
+/// Modulation](https://arxiv.org/abs/1906.12192).
+///
+/// ```text
+/// [shift, scale] = modulations[r](x[i])
+/// y[i] = sum over relations r of reduce over its edges j -> i of
+///        weight * activation(scale * neighbors[r](x[j]) + shift)
+/// ```
+///
+/// The node itself adds one more such message, through `root` and `root_modulation`.
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, d_output]`
+///
+/// # Memory
+///
+/// Three `[nodes, d_output]` for each relation, and one chunk of [`message`](crate::message)s. For
+/// hundreds of relations, use [`Rgcn`](crate::nn::Rgcn).
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_relations(&Index::new(2, [0, 1, 1], &device)?);
+/// let layer = FilmConfig::new(8, 2).with_relations(2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 2]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Film {
+    /// Each relation's map of the sources.
+    pub neighbors: Vec<Linear>,
+    /// Each relation's network from a target to its shift and its scale.
+    pub modulations: Vec<Mlp>,
+    /// The map of the node's own features.
+    pub root: Linear,
+    /// The network that modulates those.
+    pub root_modulation: Mlp,
+    #[module(skip)]
+    reduce: Reduce,
+    #[module(skip)]
+    activation: Activation,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Film {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Film", self);
+        let (edges, activation) = (edges.into(), self.activation);
+        edges.expect_features("Film", None);
+        edges.expect_one_weight("Film");
+        let (sources, targets) = x.into().into_pair("Film", edges.graph());
+        let modulate = move |x, modulation| {
+            let [shift, scale] = split_columns(modulation);
+            Tail::of(activation).apply(plus(times(x, scale), shift))
+        };
+        let own = linear::apply_to_targets("Film", &self.root, targets.clone());
+        let own = modulate(own, self.root_modulation.forward(targets.clone()));
+        let relations = self
+            .neighbors
+            .iter()
+            .zip(&self.modulations)
+            .zip(by_relation(&edges, self.neighbors.len()));
+        relations.fold(own, |sum, ((map, modulation), edges)| {
+            let ends = (linear::apply("Film", map, sources.clone(), Tail::NONE), modulation.forward(targets.clone()));
+            plus(sum, edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| modulate(e.source(), e.target())))
+        })
+    }
+}
+
+#[track_caller]
+fn by_relation(edges: &Edges, count: usize) -> Vec<Edges> {
+    if count == 1 && edges.relations().is_none() {
+        return vec![edges.clone()];
+    }
+    edges.expect_relations("Film", count);
+    let groups = edges.relations().expect("it was just checked").ids().groups().view();
+    let of_relation = |relation| {
+        let (graph, kept) = edges
+            .graph()
+            .select_edges(&groups.columns[groups.row(relation)])
+            .expect("the ids are the graph's own");
+        edges.without_relations().carried_to(&graph, &kept)
+    };
+    (0..count).map(of_relation).collect()
+}

@@ -1,0 +1,132 @@
+use std::collections::BTreeMap;
+
+use burn::{module::ModuleDisplay, prelude::*};
+
+use crate::{
+    graph::{ByType, Graph, HeteroGraph, Relation},
+    memory,
+    nn::{
+        Epilogue, GraphLayer, Named,
+        base::layer::{expect_relations_and_types, target_rows},
+    },
+    ops::{Activation, Reduce, map_rows, plus, scatter, stack_rows},
+    reflect::hint::Hint,
+    shape::expect_size,
+};
+
+/// The settings of a [`Hetero`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct HeteroConfig {
+    /// How the results of the relations into one type are combined.
+    #[config(default = "Reduce::Sum")]
+    pub reduce: Reduce,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+}
+
+impl HeteroConfig {
+    /// Makes the wrapper from a layer for each relation. To mix kinds of layer, convert each into an
+    /// [`AnyLayer`](crate::nn::AnyLayer).
+    ///
+    /// # Panics
+    ///
+    /// If a relation is given twice.
+    #[track_caller]
+    pub fn init<L>(&self, layers: impl IntoIterator<Item = (impl Into<Relation>, L)>) -> Hetero<L> {
+        let mut layers: Vec<(Relation, L)> =
+            layers.into_iter().map(|(relation, layer)| (relation.into(), layer)).collect();
+        layers.sort_by(|(relation, _), (other, _)| relation.cmp(other));
+        let triple =
+            |(relation, _): &(Relation, L)| [relation.source(), relation.name(), relation.target()].join("___");
+        Hetero {
+            triples: Hint::of(layers.iter().map(triple)),
+            relations: layers.iter().map(|(relation, _)| relation.clone()).collect(),
+            layers: Named::new("Hetero", layers.into_iter().map(|(relation, layer)| (relation.to_string(), layer))),
+            epilogue: Epilogue::new(self.activation, self.dropout),
+            reduce: self.reduce,
+        }
+    }
+}
+
+/// Runs a layer on each relation of a [`HeteroGraph`], and combines the results for each type.
+///
+/// ```text
+/// y[t] = reduce over relations r from s to t of layers[r]((x[s], x[t]), edges[r])
+/// ```
+///
+/// A relation without edges still runs its layer. A type that is no relation's target keeps its
+/// features, so the next layer can read them. Each relation costs a pass over its nodes: for
+/// hundreds of them, use [`Hgt`](crate::nn::Hgt), or [`Rgcn`](crate::nn::Rgcn) on [`HeteroGraph::to_typed`].
+///
+/// # Shapes
+///
+/// - x: `[nodes, the type's width]` for each type
+/// - output: `[nodes, its layers' output width]` for each type that is a target
+///
+/// # Memory
+///
+/// What each relation's layer keeps.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let buys = ("user", "buys", "item");
+/// let graph = HeteroGraph::new([("user", 2), ("item", 3)], &device)?.with_edges(buys, [(0, 1), (1, 2)])?;
+/// let layer = HeteroConfig::new().init([(buys, SageConfig::new(8, 4).with_d_target(Some(5)).init(&device))]);
+///
+/// let x = [("user", Tensor::ones([2, 8], &device)), ("item", Tensor::ones([3, 5], &device))];
+/// let y = layer.forward(x, &graph);
+/// assert_eq!((y["user"].dims(), y["item"].dims()), ([2, 8], [3, 4]));
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Hetero<L> {
+    /// The layer of each relation.
+    pub layers: Named<L>,
+    #[module(skip)]
+    relations: Vec<Relation>,
+    /// Each relation as PyG spells it.
+    triples: Hint,
+    epilogue: Epilogue,
+    #[module(skip)]
+    reduce: Reduce,
+}
+
+impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
+    /// Applies the layers. The graph must have exactly their relations.
+    #[track_caller]
+    pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
+        let _phase = memory::layer("Hetero", self);
+        let sources = x.into();
+        expect_relations_and_types("Hetero", &self.relations, &sources, graph);
+        let mut x = target_rows(sources.clone(), graph);
+        let mut incoming = BTreeMap::<&str, (&Graph, usize, Vec<Tensor<2>>)>::new();
+        for ((relation, edges), (name, layer)) in graph.relations().zip(self.layers.iter()) {
+            let y = layer.forward((sources[relation.source()].clone(), x[relation.target()].clone()), edges);
+            let (_, count, parts) = (incoming.entry(relation.target())).or_insert((edges.graph(), 0, Vec::new()));
+            let width = parts.first().unwrap_or(&y).dims()[1];
+            expect_size("Hetero", name, &y.dims(), 1, width, "the output width of the other layers into its type");
+            *count += 1;
+            let earlier = parts.pop_if(|_| self.reduce.is_linear());
+            parts.push(earlier.into_iter().fold(y, plus));
+        }
+        for (name, (first, count, parts)) in incoming {
+            let width = parts[0].dims()[1];
+            let y = match (self.reduce, stack_rows(parts)) {
+                (Reduce::Sum, sum) => sum,
+                (Reduce::Mean, sum) => map_rows(sum, width, |sum| sum * (count as f64).recip()),
+                (reduce, all) => scatter(all, &first.repeated_targets(count), reduce),
+            };
+            x.insert(name, self.epilogue.forward(y));
+        }
+        x
+    }
+}

@@ -1,0 +1,100 @@
+use burn::{module::Param, nn::Initializer, prelude::*};
+use burn_gnn_kernels::spec::BlockShape;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    graph::relations::Relations,
+    nn::base::linear,
+    ops::{RelationMatrices, Tail, dense, gather},
+    reflect::hint::Hint,
+    shape::as_matrix,
+};
+
+/// How the matrices of many relations are made from fewer parameters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Decomposition {
+    /// Each relation has a full matrix of its own.
+    Full,
+    /// Each relation mixes this many shared matrices.
+    Bases(usize),
+    /// Each relation's matrix is block-diagonal, with this many blocks.
+    Blocks(usize),
+}
+
+/// A matrix for each relation, as a [`Decomposition`] stores them.
+#[derive(Module, Debug)]
+pub struct RelationWeights {
+    /// `[relations, inputs, outputs]`. With bases it is `[bases, inputs, outputs]`, and with blocks
+    /// `[relations, inputs, outputs / blocks]`: one block below the other.
+    pub matrices: Param<Tensor<3>>,
+    /// With bases, `[relations, bases]`.
+    pub coefficients: Option<Param<Tensor<2>>>,
+    blocks: usize,
+    /// The number of blocks, if the matrices are stored as blocks.
+    block_count: Hint,
+}
+
+impl RelationWeights {
+    #[track_caller]
+    pub(crate) fn new(
+        layer: &str,
+        [relations, inputs, outputs]: [usize; 3],
+        decomposition: Decomposition,
+        initializer: &Initializer,
+        device: &Device,
+    ) -> Self {
+        let (bases, blocks) = match decomposition {
+            Decomposition::Full => (None, 1),
+            Decomposition::Bases(bases) => (Some(bases), 1),
+            Decomposition::Blocks(blocks) => (None, blocks),
+        };
+        assert!(
+            [relations, inputs, outputs, blocks, bases.unwrap_or(1)].iter().all(|&size| size > 0),
+            "{layer}: the widths and the numbers of relations, bases and blocks must be at least 1"
+        );
+        assert!(
+            inputs.is_multiple_of(blocks) && outputs.is_multiple_of(blocks),
+            "{layer}: {blocks} blocks do not divide the widths {inputs} and {outputs}"
+        );
+        let dims = [bases.unwrap_or(relations), inputs, outputs / blocks];
+        Self {
+            matrices: initializer.init_with(dims, Some(inputs / blocks), Some(outputs / blocks), device),
+            coefficients: bases.map(|bases| linear::parameter([relations, bases], initializer, device)),
+            blocks,
+            block_count: Hint::of(matches!(decomposition, Decomposition::Blocks(_)).then_some(blocks)),
+        }
+    }
+
+    pub(crate) fn num_relations(&self) -> usize {
+        self.coefficients.as_ref().map_or_else(|| self.matrices.dims()[0], |mix| mix.dims()[0])
+    }
+
+    pub(crate) fn shape(&self) -> BlockShape {
+        let [_, inputs, outputs] = self.matrices.dims();
+        BlockShape { blocks: self.blocks, inputs: inputs / self.blocks, outputs }
+    }
+
+    /// Panics unless `x` fits the matrices.
+    #[track_caller]
+    pub(crate) fn expect_input(&self, layer: &str, x: &Tensor<2>) {
+        linear::expect_input(layer, "x", self.matrices.dims()[1], &self.matrices.device(), x);
+    }
+
+    /// The matrices of the relations that have edges. The others cost nothing.
+    pub(crate) fn present(&self, relations: &Relations) -> RelationMatrices {
+        let stored = as_matrix(self.matrices.val());
+        let rows = match &self.coefficients {
+            Some(mix) => dense(relations.of_present(mix.val()), stored, None, Tail::NONE),
+            None => relations.of_present(stored),
+        };
+        RelationMatrices { rows, shape: self.shape() }
+    }
+}
+
+impl Relations {
+    /// The rows of the relations that have edges, from a row for each relation.
+    pub(crate) fn of_present(&self, rows: Tensor<2>) -> Tensor<2> {
+        if self.present.len() == self.present.bound() { rows } else { gather(rows, &self.present) }
+    }
+}

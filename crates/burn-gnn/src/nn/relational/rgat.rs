@@ -1,0 +1,331 @@
+use std::sync::Arc;
+
+use burn::{
+    module::Param,
+    nn::{Initializer, Linear},
+    prelude::*,
+};
+use burn_gnn_kernels::spec::BlockShape;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    graph::{Edges, End, Graph, relations::Relations},
+    memory,
+    nn::{
+        Decomposition, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, RelationWeights,
+        base::{
+            heads::{Heads, Wanted, with_weights},
+            linear,
+        },
+    },
+    ops::{
+        Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus, relational_ends, relational_sum,
+        softmax, times, widened,
+    },
+    shape::{as_matrix, reshaped},
+};
+
+/// How an [`Rgat`] scores an edge from its query, its key and any term of its features.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum RgatScore {
+    /// The leaky ReLU, with this slope, of their sum.
+    Additive(f64),
+    /// Their product. Each head has this many scores, and an output for each of them.
+    Multiplicative(usize),
+}
+
+/// How an [`Rgat`] keeps the number of a node's edges, which a softmax hides. These are the
+/// variants of Zhang and Xie, [Improving Attention Mechanism in Graph Neural Networks via
+/// Cardinality Preservation](https://arxiv.org/abs/1907.02204).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Cardinality {
+    /// Adds the plain sum of the messages, times a learned vector.
+    Additive,
+    /// Multiplies the output by a learned function of the in-degree.
+    Scaled,
+    /// Adds one to each attention weight that is above zero.
+    FixedAdditive,
+    /// Multiplies the output by the in-degree.
+    FixedScaled,
+}
+
+/// The settings of an [`Rgat`].
+#[derive(Config, Debug)]
+#[non_exhaustive]
+pub struct RgatConfig {
+    /// The width of the input.
+    pub d_input: usize,
+    /// The width of each head's output.
+    pub d_output: usize,
+    /// The number of relations.
+    pub relations: usize,
+    /// The width of the edge features, which the layer then needs.
+    pub d_edge: Option<usize>,
+    /// How the relations' matrices are stored.
+    #[config(default = "Decomposition::Full")]
+    pub decomposition: Decomposition,
+    /// The number of heads.
+    #[config(default = 1)]
+    pub heads: usize,
+    /// Whether the heads' outputs lie side by side. Otherwise they are averaged.
+    #[config(default = true)]
+    pub concat: bool,
+    /// How edges are scored.
+    #[config(default = "RgatScore::Additive(0.2)")]
+    pub score: RgatScore,
+    /// Whether each relation has a softmax of its own, in place of one over all of a node's edges.
+    #[config(default = false)]
+    pub within_relation: bool,
+    /// How the number of a node's edges is kept.
+    pub cardinality: Option<Cardinality>,
+    /// The chance of zeroing each attention weight during training.
+    #[config(default = 0.0)]
+    pub attention_dropout: f64,
+    /// Whether to add a learned bias.
+    #[config(default = true)]
+    pub bias: bool,
+    /// The activation of the output.
+    #[config(default = "Activation::Identity")]
+    pub activation: Activation,
+    /// The chance of zeroing each output during training.
+    #[config(default = 0.0)]
+    pub dropout: f64,
+    /// How the weights start out. Biases start at zero.
+    #[config(default = "linear::GLOROT")]
+    pub initializer: Initializer,
+}
+
+impl RgatConfig {
+    /// Makes the layer.
+    ///
+    /// # Panics
+    ///
+    /// If the blocks do not divide both `d_input` and `heads * d_output`.
+    #[track_caller]
+    pub fn init(&self, device: &Device) -> Rgat {
+        let (per_head, width) = (self.score.per_head(), self.d_output);
+        let heads = Heads::new("Rgat", [self.heads, per_head * width], self.concat, self.attention_dropout, device);
+        let inner = self.heads * width;
+        let to_scores = || linear::parameter([inner, self.heads * per_head], &self.initializer, device);
+        let uses = |kind| self.cardinality == Some(kind);
+        Rgat {
+            weights: RelationWeights::new(
+                "Rgat",
+                [self.relations, self.d_input, inner],
+                self.decomposition,
+                &self.initializer,
+                device,
+            ),
+            query: to_scores(),
+            key: to_scores(),
+            edges: self.d_edge.map(|d_edge| linear::new([d_edge, inner], false, &self.initializer, device)),
+            edge_score: self.d_edge.map(|_| to_scores()),
+            sum_weight: uses(Cardinality::Additive).then(|| Initializer::Ones.init([width], device)),
+            degree_network: uses(Cardinality::Scaled).then(|| identity_network(width, device)),
+            bias: linear::zero_bias(self.bias, heads.outer(), device),
+            heads,
+            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            score: self.score,
+            within_relation: self.within_relation,
+            cardinality: self.cardinality,
+        }
+    }
+}
+
+impl RgatScore {
+    fn per_head(self) -> usize {
+        match self {
+            Self::Additive(_) => 1,
+            Self::Multiplicative(count) => count,
+        }
+    }
+}
+
+/// Starts out as the in-degree itself, in every output.
+fn identity_network(width: usize, device: &Device) -> Mlp {
+    let mut network = MlpConfig::new(vec![1, width, width]).with_initializer(Initializer::Zeros).init(device);
+    for (map, inputs) in network.linears.iter_mut().zip([1, width]) {
+        map.weight = Initializer::Constant { value: (inputs as f64).recip() }.init([inputs, width], device);
+    }
+    network
+}
+
+/// The layer of Busbridge et al., [Relational Graph Attention
+/// Networks](https://arxiv.org/abs/1904.05811).
+///
+/// ```text
+/// score = leaky_relu(x[i] W[r] query + x[j] W[r] key + edges(features) edge_score)
+/// y[i]  = bias + sum over edges j -> i, of any relation r, of softmax(score) * weight * x[j] W[r]
+/// ```
+///
+/// # Shapes
+///
+/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
+/// - relations: an id below `relations` for each edge
+/// - features, with `d_edge`: `[edges, d_edge]`
+/// - weights, if any: `[edges]`
+/// - output: `[targets, heads * scores per head * d_output]`, without `heads` if not `concat`
+///
+/// # Memory
+///
+/// Its input, its output, one chunk of pairs and a few numbers per edge and head.
+///
+/// # Example
+///
+/// ```
+/// # use burn::prelude::*;
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+/// let edges = graph.with_relations(&Index::new(3, [0, 2, 2], &device)?);
+/// let layer = RgatConfig::new(8, 2, 3).with_heads(2).init(&device);
+/// assert_eq!(layer.forward(Tensor::ones([4, 8], &device), edges).dims(), [4, 4]);
+/// # Ok::<(), GraphError>(())
+/// ```
+#[derive(Module, Debug)]
+pub struct Rgat {
+    /// `W`.
+    pub weights: RelationWeights,
+    /// `[heads * d_output, scores]`.
+    pub query: Param<Tensor<2>>,
+    /// `[heads * d_output, scores]`.
+    pub key: Param<Tensor<2>>,
+    /// The map of the edge features.
+    pub edges: Option<Linear>,
+    /// `[heads * d_output, scores]`.
+    pub edge_score: Option<Param<Tensor<2>>>,
+    /// The vector of [`Cardinality::Additive`], `[d_output]`.
+    pub sum_weight: Option<Param<Tensor<1>>>,
+    /// The function of [`Cardinality::Scaled`].
+    pub degree_network: Option<Mlp>,
+    /// As wide as the output.
+    pub bias: Option<Param<Tensor<1>>>,
+    heads: Heads,
+    epilogue: Epilogue,
+    #[module(skip)]
+    score: RgatScore,
+    within_relation: bool,
+    #[module(skip)]
+    cardinality: Option<Cardinality>,
+}
+
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgat {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        let _phase = memory::layer("Rgat", self);
+        self.convolve(x.into(), &edges.into(), None)
+    }
+}
+
+impl Rgat {
+    /// [`forward`](GraphLayer::forward), and the attention weights that it used.
+    #[track_caller]
+    pub fn forward_with_attention(
+        &self,
+        x: impl Into<NodeFeatures>,
+        edges: impl Into<Edges>,
+    ) -> (Tensor<2>, AttentionWeights) {
+        let _phase = memory::layer("Rgat", self);
+        with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
+    }
+
+    #[track_caller]
+    fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
+        let (graph, relations) = (edges.graph(), edges.expect_relations("Rgat", self.weights.num_relations()));
+        edges.expect_features("Rgat", self.edges.as_ref().map(linear::d_input));
+        edges.expect_one_weight("Rgat");
+        let (sources, targets) = x.into_pair("Rgat", graph);
+        self.weights.expect_input("Rgat", &sources);
+        self.weights.expect_input("Rgat", &targets);
+        let matrices = self.weights.present(relations);
+
+        let scores = self.scores([&sources, &targets], &matrices, edges.features(), relations);
+        let mut shares = softmax(scores, if self.within_relation { relations.target_pairs() } else { graph.targets() });
+        if let Some(weights) = weights {
+            *weights = Some(AttentionWeights { edges: shares.clone(), self_loops: None });
+        }
+        shares = self.heads.dropout().apply(shares);
+        let count = shares.dims()[1];
+        if self.cardinality == Some(Cardinality::FixedAdditive) {
+            shares = map_rows(shares, count, |shares| {
+                shares.clone().mask_where(shares.clone().greater_scalar(0.0), shares + 1.0)
+            });
+        }
+
+        let matrices = self.repeated(matrices, graph);
+        let sum = |factors| relational_sum(sources.clone(), matrices.clone(), factors, relations);
+        let incoming = sum(Some(edges.weights().into_iter().fold(shares, times)));
+        let for_each_score =
+            |values: Tensor<2>| map_rows(values, self.heads.inner(), |values| values.repeat_dim(1, count));
+        let degrees = || graph.of_degrees(("degrees", 0), sources.dtype(), |degree| degree);
+        let incoming = match (&self.sum_weight, &self.degree_network, self.cardinality) {
+            (Some(vector), ..) => plus(incoming, times(sum(edges.weights()), for_each_score(vector.val().unsqueeze()))),
+            (_, Some(network), _) => times(incoming, for_each_score(network.forward(degrees()))),
+            (.., Some(Cardinality::FixedScaled)) => times(incoming, degrees()),
+            _ => incoming,
+        };
+        self.epilogue.tail_with(&self.bias).apply(self.heads.join(incoming))
+    }
+
+    /// `[edges, scores]`. Each relation's matrix is first merged with the narrow maps after it.
+    fn scores(
+        &self,
+        [sources, targets]: [&Tensor<2>; 2],
+        matrices: &RelationMatrices,
+        features: Option<Tensor<2>>,
+        relations: &Arc<Relations>,
+    ) -> Tensor<2> {
+        let (BlockShape { blocks, inputs, outputs }, present, count) =
+            (matrices.shape, matrices.rows.dims()[0], self.key.dims()[1]);
+        let at = |end, x: &Tensor<2>, to_scores: &Param<Tensor<2>>| {
+            let (stored, to_scores) = (matrices.rows.clone(), to_scores.val());
+            // Not Burn's batched product, which rounds to TF32 on a GPU.
+            let rows = if blocks == 1 {
+                let stacked = stored.reshape([present * inputs, outputs]);
+                dense(stacked, to_scores, None, Tail::NONE)
+            } else {
+                widened(stored, |stored| {
+                    let to_scores = to_scores.cast(stored.dtype());
+                    let products = stored.reshape([present, blocks, inputs, outputs, 1])
+                        * to_scores.reshape([1, blocks, 1, outputs, count]);
+                    as_matrix(products.sum_dim(3))
+                })
+            };
+            let rows = rows.reshape([present, blocks * inputs * count]);
+            let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: count };
+            relational_ends(x.clone(), RelationMatrices { rows, shape }, end, relations)
+        };
+        let of_edges =
+            features
+                .zip(self.edges.as_ref().zip(self.edge_score.as_ref()))
+                .map(|(features, (map, to_scores))| {
+                    dense(features, dense(map.weight.val(), to_scores.val(), None, Tail::NONE), None, Tail::NONE)
+                });
+        let (keys, others) =
+            (at(End::Source, sources, &self.key), [at(End::Target, targets, &self.query)].into_iter().chain(of_edges));
+        match self.score {
+            RgatScore::Additive(slope) => {
+                Tail { activation: Activation::LeakyRelu(slope), ..Tail::NONE }.apply(others.fold(keys, plus))
+            }
+            RgatScore::Multiplicative(_) => others.fold(keys, times),
+        }
+    }
+
+    /// The matrices with each head's columns once for each of its scores.
+    fn repeated(&self, matrices: RelationMatrices, graph: &Graph) -> RelationMatrices {
+        let (BlockShape { blocks, inputs, outputs }, per_head) = (matrices.shape, self.score.per_head());
+        if per_head == 1 {
+            return matrices;
+        }
+        // Blocks and heads need not line up, so the blocks go into a full matrix.
+        let (present, dtype) = (matrices.rows.dims()[0], matrices.rows.dtype());
+        let identity = || Vec::from_iter((0..blocks * blocks).map(|at| f64::from(at % (blocks + 1) == 0)));
+        let diagonal = graph.constant(("identity", blocks as u64), ([blocks; 2], dtype), identity);
+        let diagonal = diagonal.reshape([1, blocks, 1, blocks, 1]);
+        let full = matrices.rows.reshape([present, blocks, inputs, 1, outputs]) * diagonal;
+        let by_head = reshaped(full, [present, blocks * inputs, self.heads.count, self.heads.width / per_head]);
+        let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: self.heads.inner() };
+        RelationMatrices { rows: as_matrix(by_head.repeat_dim(3, per_head)), shape }
+    }
+}

@@ -1,0 +1,199 @@
+//! One SIMD register of `T`, with operators.
+//!
+//! Everything that touches one is `#[inline(always)]`, closures too: code that is not inlined into
+//! the dispatched function is compiled without its instruction set.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use pulp::Simd;
+
+use super::{real::Real, stored::Stored, unroll::each};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes<S: Simd, T: Real> {
+    simd: S,
+    native: T::Native<S>,
+}
+
+impl<S: Simd, T: Real> Lanes<S, T> {
+    pub const COUNT: usize = size_of::<T::Native<S>>() / size_of::<T>();
+
+    #[inline(always)]
+    fn with(self, native: T::Native<S>) -> Self {
+        Self { simd: self.simd, native }
+    }
+
+    #[inline(always)]
+    pub fn splat(simd: S, value: T) -> Self {
+        Self { simd, native: T::splat(simd, value) }
+    }
+
+    /// A constant in every lane.
+    #[inline(always)]
+    pub fn constant(self, value: f64) -> Self {
+        Self::splat(self.simd, T::of(value))
+    }
+
+    /// The first values of the slice; zeros where it is too short.
+    #[inline(always)]
+    pub fn load<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
+        Self { simd, native: E::load(simd, values) }
+    }
+
+    /// The first values of a slice that fills a register.
+    #[inline(always)]
+    pub fn load_whole<E: Stored<Real = T>>(simd: S, values: &[E]) -> Self {
+        Self { simd, native: E::load_whole(simd, values) }
+    }
+
+    /// Overwrites the first values of a slice that holds a register.
+    #[inline(always)]
+    pub fn store_whole(self, values: &mut [T]) {
+        values[..Self::COUNT].copy_from_slice(self.as_slice());
+    }
+
+    /// Overwrites the first values of the slice, as many as fit.
+    #[inline(always)]
+    pub fn store(self, values: &mut [T]) {
+        if values.len() >= Self::COUNT {
+            self.store_whole(values);
+        } else {
+            T::store_partial(self.simd, values, self.native);
+        }
+    }
+
+    #[inline(always)]
+    pub fn as_slice(&self) -> &[T] {
+        bytemuck::cast_slice(std::slice::from_ref(&self.native))
+    }
+
+    #[inline(always)]
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.native))
+    }
+
+    /// `self * factor + addend`.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        self.with(T::mul_add_lanes(self.simd, [self.native, factor.native, addend.native]))
+    }
+
+    #[inline(always)]
+    pub fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self {
+        self.with(T::if_equal(self.simd, [self.native, other.native, then.native, otherwise.native]))
+    }
+
+    #[inline(always)]
+    pub fn if_greater(self, other: Self, then: Self, otherwise: Self) -> Self {
+        self.with(T::if_greater(self.simd, [self.native, other.native, then.native, otherwise.native]))
+    }
+
+    /// The greater of the two, or NaN if either is.
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        other.if_greater(self, other, other.if_equal(other, self, other))
+    }
+
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        self.with(T::exp_lanes(self.simd, self.native)[0])
+    }
+
+    #[inline(always)]
+    pub fn exp_m1(self) -> Self {
+        self.with(T::exp_lanes(self.simd, self.native)[1])
+    }
+
+    #[inline(always)]
+    pub fn leaky_relu(self, slope: Self) -> Self {
+        self.if_greater(self.constant(0.0), self, self * slope)
+    }
+
+    /// `exp(-|x|)`, which cannot overflow.
+    #[inline(always)]
+    pub fn decay<const K: usize>(x: [Self; K]) -> [Self; K] {
+        let natives = T::decay_lanes(x[0].simd, each!([x[0].native; K], |k| x[k].native));
+        each!(x, |k| x[k].with(natives[k]))
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> T {
+        T::sum_lanes(self.simd, self.native)
+    }
+}
+
+macro_rules! impl_operators {
+    ($($trait:ident $method:ident $instruction:ident),*) => {$(
+        impl<S: Simd, T: Real> $trait for Lanes<S, T> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.with(T::$instruction(self.simd, [self.native, other.native]))
+            }
+        }
+    )*};
+}
+impl_operators!(Add add add_lanes, Sub sub sub_lanes, Mul mul mul_lanes, Div div div_lanes);
+
+/// Replaces each register of `values` by `body` of it and of the same lanes of `others`.
+#[inline(always)]
+pub(crate) fn update<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    values: &mut [T],
+    others: [&[T]; N],
+    body: impl Fn(Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
+) {
+    update_from::<S, T, 0, N>(
+        simd,
+        values,
+        [],
+        others,
+        #[inline(always)]
+        |value, [], others| body(value, others),
+    );
+}
+
+/// [`update`] with the rows of tensors too, as they are stored.
+#[inline(always)]
+pub(crate) fn update_from<S: Simd, E: Stored, const M: usize, const N: usize>(
+    simd: S,
+    values: &mut [E::Real],
+    rows: [&[E]; M],
+    others: [&[E::Real]; N],
+    body: impl Fn(Lanes<S, E::Real>, [Lanes<S, E::Real>; M], [Lanes<S, E::Real>; N]) -> Lanes<S, E::Real>,
+) {
+    let lanes = Lanes::<S, E::Real>::COUNT;
+    let whole = values.len() / lanes * lanes;
+    let (head, tail) = values.split_at_mut(whole);
+    for (index, chunk) in head.chunks_exact_mut(lanes).enumerate() {
+        let at = index * lanes;
+        body(
+            Lanes::load_whole(simd, chunk),
+            load_each::<S, E, M, true>(simd, rows, at),
+            load_each::<S, E::Real, N, true>(simd, others, at),
+        )
+        .store_whole(chunk);
+    }
+    if !tail.is_empty() {
+        body(
+            Lanes::load(simd, tail),
+            load_each::<S, E, M, false>(simd, rows, whole),
+            load_each::<S, E::Real, N, false>(simd, others, whole),
+        )
+        .store(tail);
+    }
+}
+
+#[inline(always)]
+fn load_each<S: Simd, E: Stored, const N: usize, const IS_WHOLE: bool>(
+    simd: S,
+    rows: [&[E]; N],
+    at: usize,
+) -> [Lanes<S, E::Real>; N] {
+    let mut registers = [Lanes::splat(simd, E::Real::of(0.0)); N];
+    for (register, row) in registers.iter_mut().zip(rows) {
+        *register = if IS_WHOLE { Lanes::load_whole(simd, &row[at..]) } else { Lanes::load(simd, &row[at..]) };
+    }
+    registers
+}

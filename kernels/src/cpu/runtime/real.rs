@@ -1,0 +1,187 @@
+//! The types to compute in, and their vector instructions under one set of names.
+
+use std::fmt::Debug;
+
+use bytemuck::Pod;
+use num_traits::Float;
+use pulp::Simd;
+
+use super::{stored::Stored, unroll::each};
+
+pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
+    type Native<S: Simd>: Pod;
+
+    const LANE_NUMBERS: [Self; 16];
+
+    fn of(value: f64) -> Self;
+
+    fn splat<S: Simd>(simd: S, value: Self) -> Self::Native<S>;
+    fn store_partial<S: Simd>(simd: S, values: &mut [Self], a: Self::Native<S>);
+    fn add_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
+    fn sub_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
+    fn mul_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
+    fn div_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
+    fn mul_add_lanes<S: Simd>(simd: S, operands: [Self::Native<S>; 3]) -> Self::Native<S>;
+    /// `[a, b, then, otherwise]`.
+    fn if_equal<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
+    fn if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
+    fn sum_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> Self;
+    /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
+    fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
+    /// `exp(-|a|)` of each.
+    fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [Self::Native<S>; K]) -> [Self::Native<S>; K];
+}
+
+macro_rules! impl_real {
+    ($real:ty, $native:ident, $exp:ident, $decay:ident, $splat:ident, $store:ident,
+     [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
+     $mul_add:ident, $select:ident, $sum:ident) => {
+        impl Real for $real {
+            type Native<S: Simd> = S::$native;
+
+            const LANE_NUMBERS: [Self; 16] =
+                [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn splat<S: Simd>(simd: S, value: Self) -> S::$native {
+                simd.$splat(value)
+            }
+            #[inline(always)]
+            fn store_partial<S: Simd>(simd: S, values: &mut [Self], a: S::$native) {
+                simd.$store(values, a)
+            }
+            $(#[inline(always)]
+            fn $binary<S: Simd>(simd: S, [a, b]: [S::$native; 2]) -> S::$native {
+                simd.$instruction(a, b)
+            })*
+            $(#[inline(always)]
+            fn $choice<S: Simd>(simd: S, [a, b, then, otherwise]: [S::$native; 4]) -> S::$native {
+                simd.$select(simd.$compare(a, b), then, otherwise)
+            })*
+            #[inline(always)]
+            fn mul_add_lanes<S: Simd>(simd: S, [a, b, c]: [S::$native; 3]) -> S::$native {
+                simd.$mul_add(a, b, c)
+            }
+            #[inline(always)]
+            fn sum_lanes<S: Simd>(simd: S, a: S::$native) -> Self {
+                simd.$sum(a)
+            }
+            #[inline(always)]
+            fn exp_lanes<S: Simd>(simd: S, a: S::$native) -> [S::$native; 2] {
+                $exp(simd, a)
+            }
+            #[inline(always)]
+            fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [S::$native; K]) -> [S::$native; K] {
+                $decay(simd, a)
+            }
+        }
+    };
+}
+
+impl_real!(
+    f32, f32s, exp_f32s, decay_f32s, splat_f32s, partial_store_f32s,
+    [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
+    [if_equal => equal_f32s, if_greater => greater_than_f32s],
+    mul_add_e_f32s, select_f32s, reduce_sum_f32s
+);
+impl_real!(
+    f64, f64s, exp_f64s, decay_f64s, splat_f64s, partial_store_f64s,
+    [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
+    [if_equal => equal_f64s, if_greater => greater_than_f64s],
+    mul_add_e_f64s, select_f64s, reduce_sum_f64s
+);
+
+/// Zero below -87.7, and constant above 88.
+#[inline(always)]
+fn exp_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
+    let high = simd.splat_f32s(88.0);
+    let x = simd.select_f32s(simd.greater_than_f32s(x, high), high, x);
+    let [[power], [p]] = exp_parts(simd, [x]);
+    [simd.mul_add_e_f32s(power, p, power), simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0)))]
+}
+
+#[inline(always)]
+fn decay_f32s<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [S::f32s; K] {
+    let sign = simd.splat_f32s(-0.0);
+    let [power, p] = exp_parts(simd, each!(x, |k| simd.or_f32s(x[k], sign)));
+    each!(x, |k| simd.mul_add_e_f32s(power[k], p[k], power[k]))
+}
+
+/// `[2^n, p]` such that `exp(x) = 2^n * (1 + p)`, for `x` up to 88.
+#[inline(always)]
+fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]; 2] {
+    // Adding this rounds to an integer, which is then in the low bits with the exponent's bias.
+    const ROUND: f32 = 12_582_912.0 + 127.0;
+    // The high part has few enough bits that its product with n is exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    const TAYLOR: [f32; 6] = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
+
+    // Here n is -127, whose power has the bits of zero.
+    let (low, round) = (simd.splat_f32s(-88.0), simd.splat_f32s(ROUND));
+    let x = each!(x, |k| simd.select_f32s(simd.less_than_f32s(x[k], low), low, x[k]));
+    let log2_e = simd.splat_f32s(std::f32::consts::LOG2_E);
+    let rounded = each!(x, |k| simd.mul_add_e_f32s(x[k], log2_e, round));
+    let n = each!(x, |k| simd.sub_f32s(rounded[k], round));
+    let mut r = x;
+    for part in LN_2 {
+        r = each!(x, |k| simd.mul_add_e_f32s(n[k], simd.splat_f32s(-part), r[k]));
+    }
+    let mut p = [simd.splat_f32s(TAYLOR[0]); K];
+    for &coefficient in &TAYLOR[1..] {
+        p = each!(x, |k| simd.mul_add_e_f32s(p[k], r[k], simd.splat_f32s(coefficient)));
+    }
+    let shift = simd.splat_u32s(23);
+    [
+        each!(x, |k| {
+            let bits = simd.transmute_u32s_f32s(rounded[k]);
+            simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, shift))
+        }),
+        each!(x, |k| simd.mul_add_e_f32s(p[k], simd.mul_f32s(r[k], r[k]), r[k])),
+    ]
+}
+
+#[inline(always)]
+fn decay_f64s<S: Simd, const K: usize>(_: S, mut x: [S::f64s; K]) -> [S::f64s; K] {
+    for value in bytemuck::cast_slice_mut::<_, f64>(&mut x) {
+        *value = (-value.abs()).exp();
+    }
+    x
+}
+
+/// People choose f64 for its digits, so these come from the standard library.
+#[inline(always)]
+fn exp_f64s<S: Simd>(_: S, x: S::f64s) -> [S::f64s; 2] {
+    let mut results = [x; 2];
+    let (exp, exp_m1) = bytemuck::cast_slice_mut::<_, f64>(&mut results).split_at_mut(S::F64_LANES);
+    for (exp, exp_m1) in exp.iter_mut().zip(exp_m1) {
+        (*exp, *exp_m1) = (exp.exp(), exp_m1.exp_m1());
+    }
+    results
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_is_within_a_few_units_in_the_last_place() {
+        let tiny = (1..40).flat_map(|k| [0.5f32.powi(k), -(0.5f32.powi(k))]);
+        for x in (-8700..=8800).map(|step| step as f32 / 100.0).chain(tiny) {
+            let exact = [f64::from(x).exp(), f64::from(x).exp_m1()];
+            for (actual, exact) in exp_f32s(pulp::Scalar, x).into_iter().zip(exact) {
+                assert!((f64::from(actual) - exact).abs() <= 3e-7 * exact.abs(), "at {x}: {actual}, not {exact}");
+            }
+        }
+    }
+
+    #[test]
+    fn exp_handles_the_ends_of_the_range() {
+        assert_eq!(exp_f32s(pulp::Scalar, f32::NEG_INFINITY), [0.0, -1.0]);
+        assert!(exp_f32s(pulp::Scalar, f32::NAN)[0].is_nan());
+        assert!(exp_f32s(pulp::Scalar, f32::INFINITY)[0] > 1e38);
+    }
+}

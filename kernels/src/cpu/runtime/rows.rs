@@ -1,0 +1,187 @@
+//! Reductions over the rows of a CSR, with hubs split into pieces.
+
+use std::ops::Range;
+
+use burn::tensor::Element;
+use burn_flex::FlexTensor;
+use burn_gnn_graph::{CsrView, PIECE_EDGES};
+use pulp::{Simd, WithSimd};
+
+use super::{
+    blocks::{Blocks, Job},
+    buffer::Buffer,
+    lanes::update,
+    level::{Levels, SimdLevel},
+    matrix::Matrix,
+    real::Real,
+    stored::Stored,
+    tally::Tally,
+};
+use crate::storage::Output;
+
+/// A reduction whose state is one output row.
+pub(crate) trait RowKernel<T: Real>: Sync + Sized {
+    /// The levels that it is compiled for: usually the type that its matrices are stored in.
+    type Levels: Levels;
+
+    /// Writes over zeros the state after these edges: all of the row's, or a piece of them.
+    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]);
+
+    /// The same for a kernel that also adds to a [`Tally`].
+    #[inline(always)]
+    fn fold_tallying<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T], _tally: &mut [T]) {
+        self.fold(simd, row, edges, state);
+    }
+
+    /// Adds the state of a later piece.
+    #[inline(always)]
+    fn merge<S: Simd>(&self, simd: S, state: &mut [T], piece: &[T]) {
+        update(
+            simd,
+            state,
+            [piece],
+            #[inline(always)]
+            |sum, [piece]| sum + piece,
+        );
+    }
+
+    /// Turns the state of a whole row into its result.
+    #[inline(always)]
+    fn finish<S: Simd>(&self, _simd: S, _row: usize, _state: &mut [T]) {}
+
+    /// Compiles the reduction for each level, in the codegen unit of the kernel's own module. See
+    /// [`BlockKernel::run_at`](super::blocks::BlockKernel::run_at).
+    #[inline(never)]
+    fn reduce_at(level: SimdLevel, block: Block<Self, T>) {
+        level.dispatch::<Self::Levels, _>(block);
+    }
+}
+
+/// Reduces every row to `width` values. Each row has one owner, and pieces merge in order.
+pub(crate) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
+    let pieces = reduce_pieces(csr, width, kernel);
+    row_blocks(csr, width).build(width, &whole_rows(csr, width, kernel, &pieces))
+}
+
+/// [`reduce`] into a tensor.
+pub(crate) fn reduce_to<E: Stored>(csr: CsrView, output: Output, kernel: &impl RowKernel<E::Real>) -> FlexTensor {
+    let width = output.shape[1];
+    let pieces = reduce_pieces(csr, width, kernel);
+    row_blocks(csr, width).write::<E>(output, &whole_rows(csr, width, kernel, &pieces))
+}
+
+/// [`reduce`] into several tensors, whose rows lie side by side in the state.
+pub(crate) fn reduce_split<E: Stored>(
+    csr: CsrView,
+    outputs: &[Output],
+    kernel: &impl RowKernel<E::Real>,
+) -> Vec<FlexTensor> {
+    let width = outputs.iter().map(|output| output.shape[1]).sum();
+    let pieces = reduce_pieces(csr, width, kernel);
+    row_blocks(csr, width).write_split::<E>(outputs, &whole_rows(csr, width, kernel, &pieces), None)
+}
+
+/// [`reduce_split`], and the kernel's tally of `len` values, in no more than about `most_parts` parts.
+pub(crate) fn reduce_tallying<E: Stored>(
+    csr: CsrView,
+    outputs: &[Output],
+    (len, most_parts): (usize, usize),
+    kernel: &impl RowKernel<E::Real>,
+) -> (Vec<FlexTensor>, Vec<E::Real>) {
+    /// The features that cross an edge for each value of a part, so that adding those up costs little.
+    const WORK_PER_VALUE: usize = 32;
+    let width = outputs.iter().map(|output| output.shape[1]).sum();
+    let (of_pieces, of_rows) = (piece_blocks(csr, width), row_blocks(csr, width));
+    let affordable = csr.columns.len() * width / (WORK_PER_VALUE * len);
+    let parts = affordable.min(most_parts).clamp(8, 64).next_power_of_two();
+    let mut tally = Tally::new(len, of_pieces.len().max(of_rows.len()).div_ceil(parts));
+    let states = Output { shape: [csr.pieces(), width], dtype: <E::Real as Element>::dtype() };
+    let stage = Stage { csr, width, kernel, pieces: None };
+    let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
+    let rows = whole_rows(csr, width, kernel, Matrix::of(&mut pieces[0]).values);
+    (of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)), tally.into_total())
+}
+
+pub(crate) fn reduce_pieces<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
+    piece_blocks(csr, width).build(width, &Stage { csr, width, kernel, pieces: None })
+}
+
+/// The kernel that reduces rows, given the states of their pieces.
+pub(crate) fn whole_rows<'a, T: Real, K: RowKernel<T>>(
+    csr: CsrView<'a>,
+    width: usize,
+    kernel: &'a K,
+    pieces: &'a [T],
+) -> impl Job<T> {
+    Stage { csr, width, kernel, pieces: Some(pieces) }
+}
+
+pub(crate) fn piece_blocks(csr: CsrView, width: usize) -> Blocks {
+    Blocks::by_cost(csr.pieces(), width, |piece| piece * PIECE_EDGES)
+}
+
+pub(crate) fn row_blocks(csr: CsrView, width: usize) -> Blocks {
+    Blocks::by_cost(csr.rows(), width, |row| row + csr.light_edges_before(row))
+}
+
+/// Folds the pieces, or, once they are known, the rows. One type, so that `fold` is compiled once.
+struct Stage<'a, K, T> {
+    csr: CsrView<'a>,
+    width: usize,
+    kernel: &'a K,
+    pieces: Option<&'a [T]>,
+}
+
+impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
+    fn call(&self, level: SimdLevel, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
+        let block = Block { stage: self, items, out, tally };
+        K::reduce_at(level, block);
+    }
+}
+
+/// Some of a stage's pieces or rows.
+pub(crate) struct Block<'a, K, T> {
+    stage: &'a Stage<'a, K, T>,
+    items: Range<usize>,
+    out: &'a mut [T],
+    tally: &'a mut [T],
+}
+
+impl<K: RowKernel<T>, T: Real> WithSimd for Block<'_, K, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.stage.run(simd, self.items, self.out, self.tally);
+    }
+}
+
+impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
+        let Self { csr, width, kernel, pieces } = *self;
+        for (at, item) in items.enumerate() {
+            let state = &mut out[at * width..][..width];
+            let (row, edges, own) = match pieces {
+                Some(_) => (item, csr.row(item), csr.pieces_of(item)),
+                None => {
+                    let (row, edges) = csr.piece(item);
+                    (row, edges, 0..0)
+                }
+            };
+            match pieces {
+                Some(pieces) if !own.is_empty() => {
+                    let (first, rest) = pieces[own.start * width..own.end * width].split_at(width);
+                    state.copy_from_slice(first);
+                    for piece in rest.chunks_exact(width) {
+                        kernel.merge(simd, state, piece);
+                    }
+                }
+                _ => kernel.fold_tallying(simd, row, edges, state, tally),
+            }
+            if pieces.is_some() {
+                kernel.finish(simd, row, state);
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A run of features that stays in registers while a kernel walks a row's edges.
+
+use pulp::Simd;
+
+use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real, stored::Stored, unroll::each};
+
+/// `K` registers that cover `len` features from `start`.
+#[derive(Clone, Copy)]
+pub(crate) struct Tile<S, const K: usize> {
+    pub simd: S,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl<S: Simd, const K: usize> Tile<S, K> {
+    #[inline(always)]
+    pub fn splat<T: Real>(self, value: T) -> [Lanes<S, T>; K] {
+        [Lanes::splat(self.simd, value); K]
+    }
+
+    /// Loads the tile of the features that begin at `values[at]`.
+    ///
+    /// Lanes past `len` hold whatever follows in `values`, and are never stored. That keeps masks
+    /// out of the loop over edges, so odd widths run as fast as the next whole one.
+    #[inline(always)]
+    pub fn load<T: Real, E: Stored<Real = T>>(self, values: &[E], at: usize) -> [Lanes<S, T>; K] {
+        let lanes = Lanes::<S, T>::COUNT;
+        // Only the last register can run off the end, so the others fold into what uses them.
+        let (whole, last) = values[at + self.start..].split_at((K - 1) * lanes);
+        let mut tile = [Lanes::load(self.simd, last); K];
+        for k in 0..K - 1 {
+            tile[k] = Lanes::load_whole(self.simd, &whole[k * lanes..]);
+        }
+        tile
+    }
+
+    /// The tile of a slice that starts with all `K` registers of it.
+    #[inline(always)]
+    pub fn load_whole<T: Real, E: Stored<Real = T>>(self, values: &[E]) -> [Lanes<S, T>; K] {
+        each!(self.splat(T::zero()), |k| Lanes::load_whole(self.simd, &values[k * Lanes::<S, T>::COUNT..]))
+    }
+
+    /// The tiles of several rows, register by register.
+    #[inline(always)]
+    pub fn load_each<T: Real, E: Stored<Real = T>, const N: usize>(self, rows: [&[E]; N]) -> [[Lanes<S, T>; N]; K] {
+        let mut all = [[Lanes::splat(self.simd, T::zero()); N]; K];
+        for part in 0..N {
+            let loaded = self.load(rows[part], 0);
+            for k in 0..K {
+                all[k][part] = loaded[k];
+            }
+        }
+        all
+    }
+
+    /// Above zero in the lanes of the last register that are inside the tile.
+    #[inline(always)]
+    pub fn inside<T: Real>(self) -> Lanes<S, T> {
+        let count = self.len - (K - 1) * Lanes::<S, T>::COUNT;
+        Lanes::splat(self.simd, T::of(count as i32 as f64)) - Lanes::load_whole(self.simd, &T::LANE_NUMBERS)
+    }
+
+    #[inline(always)]
+    pub fn dot<T: Real>(self, left: [Lanes<S, T>; K], right: [Lanes<S, T>; K]) -> T {
+        let zero = Lanes::splat(self.simd, T::zero());
+        let mut sum = self.inside().if_greater(zero, left[K - 1] * right[K - 1], zero);
+        for k in 0..K - 1 {
+            sum = left[k].mul_add(right[k], sum);
+        }
+        sum.sum()
+    }
+
+    #[inline(always)]
+    pub fn store<T: Real>(self, tile: [Lanes<S, T>; K], features: &mut [T]) {
+        let lanes = Lanes::<S, T>::COUNT;
+        let (whole, last) = features[self.start..][..self.len].split_at_mut((K - 1) * lanes);
+        for k in 0..K - 1 {
+            tile[k].store_whole(&mut whole[k * lanes..]);
+        }
+        tile[K - 1].store(last);
+    }
+
+    /// Starts fetching what [`load`](Self::load) would read.
+    #[inline]
+    pub fn prefetch<E: Stored>(self, values: &[E], at: usize) {
+        prefetch(values, at + self.start, K * Lanes::<S, E::Real>::COUNT);
+    }
+
+    /// The same without a line that the tile only ends in, for when the next tile is fetched too.
+    #[inline]
+    pub fn prefetch_lines<E: Stored>(self, values: &[E], at: usize) {
+        for offset in (0..K * Lanes::<S, E::Real>::COUNT).step_by(LINE_BYTES / size_of::<E>()) {
+            prefetch(values, at + self.start + offset, 1);
+        }
+    }
+}
+
+/// Tiles of one register each, across `width` features.
+#[inline(always)]
+pub(crate) fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterator<Item = Tile<S, 1>> {
+    let lanes = Lanes::<S, T>::COUNT;
+    (0..width)
+        .step_by(lanes)
+        .map(move |start| Tile { simd, start, len: lanes.min(width - start) })
+}
+
+/// Starts fetching `values[at..at + len]`, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], at: usize, len: usize) {
+    let (first, bytes) = (values.as_ptr().wrapping_add(at).cast::<i8>(), len * size_of::<T>());
+    for line in 0..bytes.div_ceil(LINE_BYTES) {
+        prefetch_line(first.wrapping_add(line * LINE_BYTES));
+    }
+    // Rows need not start on a line.
+    if bytes >= LINE_BYTES {
+        prefetch_line(first.wrapping_add(bytes - 1));
+    }
+}
+
+#[inline(always)]
+fn prefetch_line(_address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+    }
+}
+
+/// Starts fetching a line into the second-level cache, for a use that is some way off.
+#[inline(always)]
+pub(crate) fn prefetch_far<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
+/// Runs `$body` for each tile of `$width` features, taking the largest of the given sizes that the
+/// rest fills. The last size must be 1. A macro, because a closure cannot be generic in `K`.
+///
+/// Each size is another copy of the body to compile, so f64 and processors without SIMD get only two.
+macro_rules! for_tiles {
+    ($simd:expr, $real:ty, $width:expr, [$($size:literal),+], |$tile:ident| $body:expr) => {{
+        let (lanes, width) = ($crate::cpu::runtime::lanes::Lanes::<S, $real>::COUNT, $width);
+        let mut start = 0;
+        while start < width {
+            let registers = (width - start).div_ceil(lanes);
+            $(if const { matches!($size, 1 | 4) || !(S::IS_SCALAR || size_of::<$real>() == 8) } && registers >= $size {
+                let len = (width - start).min($size * lanes);
+                let $tile = $crate::cpu::runtime::tile::Tile::<S, $size> { simd: $simd, start, len };
+                $body;
+                start += len;
+                continue;
+            })+
+        }
+    }};
+}
+pub(crate) use for_tiles;
