@@ -13,7 +13,7 @@ use burn::{
 
 use crate::{
     limits::{expect_fits, expect_indexable},
-    spec::{Dims, Kernel},
+    spec::{Dims, Kernel, Written},
     storage::{Output, working_dtype},
 };
 
@@ -96,13 +96,13 @@ fn launch(
     let lead = &floats[*plan.lead()];
     let (device, lead_shape, lead) = (Device::new(lead.device()), lead.shape(), lead.dtype());
     let shapes = (plan.clone()).map(&|at| matrix_dims(&floats[at].shape()), &|at| ints[at].dims()[0]);
-    let (output_shapes, working) = (shapes.output_shapes(), working_dtype(lead));
+    let (outputs, working) = (shapes.outputs(), working_dtype(lead));
     let outputs_in = |narrow: DType| {
-        let output = |(position, &shape)| Output {
-            shape,
-            dtype: if is_wide || plan.is_always_wide(position) { working } else { narrow },
+        let output = |output: &Written| Output {
+            shape: output.shape,
+            dtype: if is_wide || output.is_wide { working } else { narrow },
         };
-        Vec::from_iter(output_shapes.iter().enumerate().map(output))
+        Vec::from_iter(outputs.iter().map(output))
     };
     let wanted = outputs_in(lead);
     if wanted[0].shape.contains(&0) {
@@ -112,12 +112,12 @@ fn launch(
             .map(|output| Tensor::<2>::empty(output.shape, (&device, output.dtype)).into_dispatch())
             .collect();
     }
-    let (stored, dtypes) = plan.clone().map(&|at| floats[at].dtype(), &drop).storage();
+    let (stored, dtypes) = plan.clone().map(&|at| floats[at].dtype(), &drop).storage(&outputs);
     let written = outputs_in(stored);
     for output in &written {
         expect_fits(&output.shape, output.dtype, &device);
     }
-    expect_fits(&shapes.scratch(&output_shapes), working, &device);
+    expect_fits(&shapes.scratch(&outputs), working, &device);
     let admit = |dims: &[usize], other: Device| {
         assert!(other == device, "kernel operands are on both {device:?} and {other:?}");
         expect_indexable(plan.name(), dims, &device);

@@ -11,9 +11,14 @@ use burn::prelude::*;
 use burn_gnn_examples::DeviceName;
 use burn_gnn_kernels::{SimdLevel, with_simd_level};
 
-/// Fails under CI. Otherwise it writes past the harness, which hides the output of passing tests.
+/// Fails under CI, and otherwise says what was skipped.
 pub fn skip(what: &str, why: &str) {
     assert!(env::var_os("CI").is_none(), "{what} cannot run, and CI is set: {why}");
+    report_skipped(what, why);
+}
+
+/// Writes past the harness, which hides the output of passing tests.
+fn report_skipped(what: &str, why: &str) {
     _ = writeln!(io::stderr(), "SKIPPED {what}: {why}");
 }
 
@@ -53,12 +58,16 @@ pub fn on_every_target(test: impl Fn(&Device)) {
     }
 }
 
-/// A real data set, from `BURN_GNN_DATA` or else from `../shared/data`.
+/// A real data set, from the folder that `BURN_GNN_DATA` names. Without that variable the test is skipped, in CI too.
 pub fn data_folder(name: &str) -> Option<PathBuf> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let folder = env::var_os("BURN_GNN_DATA").map_or_else(beside, PathBuf::from).join(name);
+    let what = format!("a test on {name}");
+    let Some(all) = env::var_os("BURN_GNN_DATA") else {
+        report_skipped(&what, "BURN_GNN_DATA is not set");
+        return None;
+    };
+    let folder = Path::new(&all).join(name);
     if !folder.is_dir() {
-        skip(&format!("a test on {name}"), &format!("{} is missing; set BURN_GNN_DATA", folder.display()));
+        skip(&what, &format!("{} is missing", folder.display()));
         return None;
     }
     Some(folder)

@@ -25,7 +25,7 @@ pub fn batch(
 }
 
 pub fn of_seeds(rows: Tensor<2>, batch: &Batch) -> Tensor<2> {
-    let index = Index::new(rows.dims()[0], &batch.seeds().nodes.as_ref().unwrap().1, batch.device()).unwrap();
+    let index = Index::new(rows.dims()[0], batch.seeds().node_rows(), batch.device()).unwrap();
     ops::gather(rows, &index)
 }
 

@@ -78,7 +78,7 @@ fn epoch<S: Sampler>(make: impl Fn() -> Result<S, DataError> + 'static) -> Resul
         let sampler = make()?;
         for (items, seed) in sampler.items().chunks(BATCH_SIZE.min(sampler.max_batch_size())).zip(0..) {
             let sample = sampler.sample(items, seed)?;
-            let sampling = sample.graph.graph().edges().topology().sampling();
+            let sampling = sample.graph().edges().topology().sampling();
             std::hint::black_box(sampling.and_then(|sampling| Some(sampling.parent.as_ref()?.incoming(true))));
         }
         Ok(())

@@ -228,7 +228,7 @@ fn first_blocks(seeds: u32, fanouts: &[usize]) -> Result<Vec<Block>, DataError> 
     let sampler = NodeSampler::of_type(&graph, graph.nodes().name())?.with_neighbors(&neighbors)?;
     let seeds: Vec<u32> = (0..seeds).collect();
     let sample = sampler.sample(&seeds, 0)?;
-    Ok(sample.graph.blocks().to_vec())
+    Ok(sample.blocks().to_vec())
 }
 
 /// Each batch gathers its features, and has two maps in each layer. The rest is within a cache.

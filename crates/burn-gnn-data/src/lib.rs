@@ -20,29 +20,40 @@ mod sample;
 mod store;
 mod write;
 
-pub use dataset::{EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit};
-pub use detect::{DataReader, Format, Reading, read};
-#[cfg(feature = "download")]
-pub use download::Download;
-pub use error::DataError;
-pub use file::DecimalMark;
+pub use api::*;
+
+/// What `burn-gnn` re-exports as `burn_gnn::data`.
+pub mod api {
+    pub use crate::dataset::{
+        EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
+    };
+    pub use crate::detect::{DataReader, Format, Reading, read};
+    #[cfg(feature = "download")]
+    pub use crate::download::Download;
+    pub use crate::error::DataError;
+    pub use crate::file::DecimalMark;
+    pub use crate::generated::{generate_communities, generate_rings_and_trees, generate_triples};
+    pub use crate::graph::{EdgeSet, Field, Fields, GraphData, Input, Names, NodeSet, Precision, Relation, Role};
+    pub use crate::metrics::{Evaluation, Metric};
+    pub use crate::preprocess::Preprocessing;
+    pub use crate::read::{
+        Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz,
+        read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
+    };
+    pub use crate::sample::{
+        Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler, Pair, RandomWalks,
+        Row, Sample, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
+    };
+    pub use crate::store::{FeatureWriter, StoreWriter, read_store};
+    pub use crate::write::{Scores, write_file, write_link_predictions, write_predictions};
+}
+
+/// What `burn-gnn` needs beside that, and keeps from its users. It may change with any release.
 #[doc(hidden)]
-pub use fingerprint::Fingerprint;
-pub use generated::{generate_communities, generate_rings_and_trees, generate_triples};
-pub use graph::{EdgeSet, Field, Fields, GraphData, Input, Names, NodeSet, Precision, Relation, Role};
-pub use metrics::{Evaluation, Metric};
-pub use preprocess::Preprocessing;
-pub use read::{
-    Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz,
-    read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
-};
-pub use sample::{
-    Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler, Pairs, RandomWalks, Row,
-    Sample, SampledGraph, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
-};
-#[doc(hidden)]
-pub use sample::{SavedNeighbors, ScoringGraph};
-pub use store::{FeatureWriter, StoreWriter, read_store};
-pub use write::{Scores, write_file, write_link_predictions, write_predictions};
-#[doc(hidden)]
-pub use write::{remove_drafts_of, try_lock};
+pub mod internal {
+    pub use crate::{
+        fingerprint::Fingerprint,
+        sample::{SavedNeighbors, ScoringGraph},
+        write::{remove_drafts_of, try_lock},
+    };
+}

@@ -66,7 +66,7 @@ pub mod cuda {
 
 /// Graph data on the host: readers, data sets, samplers and metrics.
 pub mod data {
-    pub use burn_gnn_data::*;
+    pub use burn_gnn_data::api::*;
 }
 
 /// What most programs use, next to `burn::prelude::*`.

@@ -14,12 +14,12 @@ use super::runtime::{
 };
 use crate::{
     dropout,
-    spec::{Activation, Dropout, Epilogue, Finish, FinishBackward},
+    spec::{Activation, ApplyEpilogue, Dropout, Epilogue, EpilogueBackward},
     storage::Output,
 };
 
-pub(super) fn finish<T: Real, E: Stored<Real = T>>(
-    mut kernel: Finish<FlexTensor, FlexTensor>,
+pub(super) fn forward<T: Real, E: Stored<Real = T>>(
+    mut kernel: ApplyEpilogue<FlexTensor, FlexTensor>,
     output: Output,
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.x);
@@ -28,7 +28,7 @@ pub(super) fn finish<T: Real, E: Stored<Real = T>>(
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
-    mut kernel: FinishBackward<FlexTensor, FlexTensor>,
+    mut kernel: EpilogueBackward<FlexTensor, FlexTensor>,
     result: Output,
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.grad);

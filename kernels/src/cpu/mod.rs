@@ -78,8 +78,8 @@ fn run<T: Real, E: Stored<Real = T>>(kernel: Kernel<FlexTensor, FlexTensor>, out
         Kernel::GatedEdges(kernel) => gated::edges::<T, E>(kernel, output),
         Kernel::SegmentDense(kernel) => segment::dense::<T, E>(kernel, output),
         Kernel::SegmentGram(kernel) => segment::gram::<T, E>(kernel, output),
-        Kernel::Finish(kernel) => epilogue::finish::<T, E>(kernel, output),
-        Kernel::FinishBackward(kernel) => epilogue::backward::<T, E>(kernel, output),
+        Kernel::ApplyEpilogue(kernel) => epilogue::forward::<T, E>(kernel, output),
+        Kernel::EpilogueBackward(kernel) => epilogue::backward::<T, E>(kernel, output),
         Kernel::Dense(kernel) => dense::run::<T, E>(kernel, output),
         Kernel::AddRows(kernel) => add_rows::run::<T, E>(kernel),
     }]

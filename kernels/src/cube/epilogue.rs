@@ -13,15 +13,15 @@ use super::{
 use crate::{
     dropout,
     dropout::{COLUMN_STEP, MIX},
-    spec::{Activation, Epilogue, Finish, FinishBackward},
+    spec::{Activation, ApplyEpilogue, Epilogue, EpilogueBackward},
     storage::Output,
 };
 
-pub(super) fn finish(kernel: Finish<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
+pub(super) fn forward(kernel: ApplyEpilogue<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     rewrite(kernel.x, None, kernel.epilogue, false, output)
 }
 
-pub(super) fn backward(kernel: FinishBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
+pub(super) fn backward(kernel: EpilogueBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     rewrite(kernel.grad, kernel.output, kernel.epilogue, true, output)
 }
 

@@ -9,10 +9,9 @@ use burn::{
 use burn_ir::{CustomOpIr, TensorId};
 use burn_std::reader::read_sync;
 
-use super::indices::Rule;
 use crate::{
     description::{Plan, outputs_of},
-    spec::Kernel,
+    spec::{IndexRule, Kernel, Written},
     storage::{Output, working_dtype},
 };
 
@@ -22,7 +21,7 @@ const REMEMBERED: usize = 1 << 12;
 thread_local! {
     /// Spares a graph that is used again its check, which on a GPU is a read-back. Ids are a
     /// session's own, and so is its thread.
-    static PASSED: RefCell<HashSet<(TensorId, Rule)>> = RefCell::default();
+    static PASSED: RefCell<HashSet<(TensorId, IndexRule)>> = RefCell::default();
 }
 
 pub(super) fn received<B: Backend>(
@@ -36,8 +35,9 @@ pub(super) fn received<B: Backend>(
         int.shape().dims::<1>()[0]
     });
     let declared: Vec<_> = outputs.iter().map(|output| output.shape).collect();
+    let written = shapes.outputs();
     assert!(
-        declared == shapes.output_shapes() && !declared[0].contains(&0),
+        written.iter().map(|output| &output.shape).eq(&declared) && !declared[0].contains(&0),
         "{name} cannot write the shapes {declared:?}"
     );
 
@@ -46,26 +46,26 @@ pub(super) fn received<B: Backend>(
         given.borrow_mut().push(float.dtype());
         float.dtype()
     };
-    let (stored, needed) = kernel.clone().map(&note, &drop).storage();
-    let is_writable = |(position, output): (usize, &Output)| {
-        output.dtype == working_dtype(stored) || (output.dtype == stored && !kernel.is_always_wide(position))
+    let (stored, needed) = kernel.clone().map(&note, &drop).storage(&written);
+    let is_writable = |(output, written): (&Output, &Written)| {
+        output.dtype == working_dtype(stored) || (output.dtype == stored && !written.is_wide)
     };
     assert!(
-        *given.borrow() == needed && outputs.iter().enumerate().all(is_writable),
+        *given.borrow() == needed && outputs.iter().zip(&written).all(is_writable),
         "{name} cannot run on the dtypes {:?}",
         given.borrow()
     );
 
-    let positions = RefCell::new(Vec::new());
+    let (positions, ints) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
     plan.map(&drop, &|at| positions.borrow_mut().push(at));
-    let positions = RefCell::new(positions.into_inner().into_iter());
-    let with_id = |int| {
-        let at = positions.borrow_mut().next();
-        (operation.inputs[at.expect("one for each index")].id, int)
-    };
-    let indexed = kernel.clone().map(&|float| float.shape().dims(), &with_id);
-    for ((id, int), rule) in indexed.index_rules() {
-        if PASSED.with_borrow(|passed| passed.contains(&(*id, rule))) {
+    let numbered = kernel.clone().map(&|float| float.shape().dims(), &|int| {
+        ints.borrow_mut().push(int);
+        ints.borrow().len() - 1
+    });
+    let (positions, ints) = (positions.into_inner(), ints.into_inner());
+    for (number, rule) in numbered.index_rules() {
+        let (id, int) = (operation.inputs[positions[number]].id, &ints[number]);
+        if PASSED.with_borrow(|passed| passed.contains(&(id, rule))) {
             continue;
         }
         let data = read_sync(B::int_into_data(int.clone())).expect("the indices can be read");
@@ -75,7 +75,7 @@ pub(super) fn received<B: Backend>(
             if passed.len() == REMEMBERED {
                 passed.clear();
             }
-            passed.insert((*id, rule));
+            passed.insert((id, rule));
         });
     }
 }

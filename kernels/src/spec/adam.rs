@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Dims, expect_dims, operands};
+use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
     /// The new parameter and its new moments. With `g = grad + weight_decay * parameter`, these are
@@ -10,11 +10,11 @@ operands! {
     /// `parameter - step_size * m / (sqrt(v) + epsilon)`. All have one shape and the working dtype.
     Adam {
         /// The values before the step.
-        float parameter: F,
+        float(Matrix) parameter: F,
         /// Their gradient.
-        float grad: F,
+        float(Matrix) grad: F,
         /// `m` and `v` before the step.
-        floats moments: [F; 2],
+        floats(Matrix) moments: [F; 2],
         /// How much of each moment remains.
         plain betas: [f64; 2],
         /// The learning rate, with the bias correction of both moments.
@@ -28,12 +28,18 @@ operands! {
     }
 }
 
-impl Adam<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for Adam<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         expect_dims("grad", self.grad, self.parameter);
         for moment in self.moments {
             expect_dims("moment", moment, self.parameter);
         }
-        vec![self.parameter; 3]
+        vec![Written::wide(self.parameter); 3]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }

@@ -2,7 +2,7 @@
 
 use burn_gnn_graph::{CsrShape, Schedule, TASK_WORDS};
 
-use super::{Dims, Epilogue, expect_dims, operands};
+use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 /// A packed [`Csr`](burn_gnn_graph::Csr).
 #[derive(Debug, Clone)]
@@ -23,6 +23,11 @@ impl<I> Adjacency<I> {
 }
 
 impl Adjacency<usize> {
+    /// The partial results that a GPU keeps for rows with many edges.
+    pub(super) fn pieces(&self) -> usize {
+        self.schedule.pieces as usize
+    }
+
     pub(super) fn check(&self) -> CsrShape {
         assert!(
             self.words == self.shape.words() + TASK_WORDS * self.schedule.tasks(),
@@ -44,7 +49,7 @@ operands! {
         /// The number of features per head.
         plain channels: usize,
         /// `[edges, heads]` with any strides; ones if absent.
-        maybe_float weights: Option<F>,
+        maybe_float(Weights) weights: Option<F>,
         /// For each CSR position, the row of a per-edge matrix. If absent, the position itself.
         maybe_int order: Option<I>,
         /// Whether to leave out the edges whose column equals their row.
@@ -106,7 +111,7 @@ impl<F> Scales<F> {
         Self { columns: self.rows, rows: self.columns, ..self }
     }
 
-    pub(crate) fn map<G>(self, float: &impl Fn(F) -> G) -> Scales<G> {
+    pub(crate) fn map<G>(self, float: impl Fn(F) -> G) -> Scales<G> {
         Scales { values: float(self.values), columns: self.columns, rows: self.rows, loops: self.loops }
     }
 }
@@ -117,18 +122,18 @@ operands! {
         /// The edges and their weights.
         both messages: Messages<F, I>,
         /// The features of the columns.
-        float x: F,
+        float(Matrix) x: F,
         /// The reduction.
         plain combine: Combine,
         /// Factors per node; for sums only.
-        maybe_floats scales: Option<Scales<F>>,
+        maybe_floats(Wide) scales: Option<Scales<F>>,
         /// What is applied to each finished row.
         both epilogue: Epilogue<F, I>,
     }
 }
 
-impl Aggregate<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for Aggregate<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [rows, width] = self.messages.check();
         self.messages.check_nodes("x", self.x);
         self.epilogue.check(width);
@@ -141,7 +146,15 @@ impl Aggregate<Dims, usize> {
                 assert!(kind.is_none_or(|kind| kind < kinds && needed <= nodes), "a scale is missing");
             }
         }
-        [rows, width]
+        vec![Written::stored([rows, width])]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.messages.adjacency.pieces(), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.messages(&self.messages, self.x[0]);
     }
 }
 
@@ -151,21 +164,29 @@ operands! {
         /// The edges of the forward pass.
         both messages: Messages<F, I>,
         /// The input of the forward pass.
-        float x: F,
+        float(Matrix) x: F,
         /// Its output.
-        float extreme: F,
+        float(Matrix) extreme: F,
         /// The gradient of its output.
-        float grad: F,
+        float(Matrix) grad: F,
     }
 }
 
-impl TieShares<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for TieShares<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let shape = self.messages.check();
         self.messages.check_nodes("x", self.x);
         expect_dims("extreme", self.extreme, shape);
         expect_dims("grad", self.grad, shape);
-        shape
+        vec![Written::stored(shape)]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.messages.adjacency.pieces(), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.messages(&self.messages, self.x[0]);
     }
 }
 
@@ -176,22 +197,30 @@ operands! {
         /// The transposed edges.
         both messages: Messages<F, I>,
         /// The input of the forward pass, here by row.
-        float x: F,
+        float(Matrix) x: F,
         /// Its output, here by column.
-        float extreme: F,
+        float(Matrix) extreme: F,
         /// The result of [`TieShares`].
-        float shares: F,
+        float(Matrix) shares: F,
     }
 }
 
-impl ExtremeBackward<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for ExtremeBackward<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [rows, width] = self.messages.check();
         self.messages.check_nodes("x", self.x);
         expect_dims("x", self.x, [rows, self.x[1]]);
         expect_dims("extreme", self.extreme, [self.shares[0], width]);
         expect_dims("shares", self.shares, self.extreme);
-        [rows, width]
+        vec![Written::stored([rows, width])]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.messages.adjacency.pieces(), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.messages(&self.messages, self.shares[0]);
     }
 }
 
@@ -201,21 +230,31 @@ operands! {
         /// The edges. `order` places the results; `weights` matter only with `extreme`.
         both messages: Messages<F, I>,
         /// The features of the rows.
-        float at_rows: F,
+        float(Matrix) at_rows: F,
         /// The features of the columns.
-        float at_columns: F,
+        float(Matrix) at_columns: F,
         /// If given, only channels in which the edge's message equals this count.
-        maybe_float extreme: Option<F>,
+        maybe_float(Matrix) extreme: Option<F>,
     }
 }
 
-impl EdgeDot<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for EdgeDot<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let shape = self.messages.check();
         expect_dims("at_rows", self.at_rows, shape);
         self.messages.check_nodes("at_columns", self.at_columns);
         expect_dims("extreme", self.extreme.unwrap_or(shape), shape);
-        [self.messages.adjacency.shape.edges, self.messages.heads]
+        vec![Written::stored([self.messages.adjacency.shape.edges, self.messages.heads])]
+    }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        let edges = self.messages.adjacency.shape.edges;
+        rules.csr(&self.messages.adjacency, self.at_columns[0]);
+        rules.below(self.messages.order, edges, edges);
     }
 }
 
@@ -227,16 +266,26 @@ operands! {
         /// The transposed edges, which a GPU walks.
         both by_source: Messages<F, I>,
         /// The gradient of the output.
-        float grad: F,
+        float(Matrix) grad: F,
     }
 }
 
-impl SharedBackward<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for SharedBackward<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [sources, width] = self.by_source.check();
         expect_dims("grad", self.grad, self.by_target.check());
         expect_dims("grad", self.grad, [self.grad[0], width]);
         assert!(width > 0 && self.by_target.weights.is_some(), "there are no heads");
-        [sources, self.by_target.channels]
+        vec![Written::stored([sources, self.by_target.channels])]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        let Messages { adjacency, heads, .. } = &self.by_source;
+        [adjacency.shape.rows.max(adjacency.pieces()), heads * width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.messages(&self.by_target, self.by_source.adjacency.shape.rows);
+        rules.messages(&self.by_source, self.grad[0]);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nothing is kept per edge. Backward computes the scores again.
 
-use super::{Adjacency, Dims, Dropout, expect_dims, operands};
+use super::{Adjacency, Dims, Dropout, IndexRules, Role, Spec, Written, expect_dims, operands};
 
 /// How an edge's query and key become one number per head.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,13 +31,13 @@ operands! {
         /// Whether each target has exactly one self-loop, in place of any among the edges.
         plain self_loops: bool,
         /// One row per target.
-        float queries: F,
+        float(Matrix) queries: F,
         /// One row per source, as wide as the queries.
-        float keys: F,
+        float(Matrix) keys: F,
         /// One row per source.
-        float values: F,
+        float(Matrix) values: F,
         /// The one row of [`Score::Gatv2`].
-        maybe_float vector: Option<F>,
+        maybe_float(Matrix) vector: Option<F>,
         /// The dropout of the attention weights.
         maybe_ints dropout: Option<Dropout<I>>,
     }
@@ -79,11 +79,19 @@ operands! {
     }
 }
 
-impl Attend<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for Attend<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [targets, width] = self.attention.output();
         self.attention.check(targets);
-        vec![[targets, width], [targets, 2 * self.attention.heads]]
+        vec![Written::stored([targets, width]), Written::wide([targets, 2 * self.attention.heads])]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.attention.adjacency.pieces(), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.csr(&self.attention.adjacency, self.attention.values[0]);
     }
 }
 
@@ -98,16 +106,16 @@ operands! {
         /// The [`Attention::order`] of those.
         maybe_int source_order: Option<I>,
         /// The gradient of the output.
-        float grad: F,
+        float(Matrix) grad: F,
         /// Those of [`Attend`].
-        float statistics: F,
+        float(Wide) statistics: F,
         /// The output of the forward pass.
-        float output: F,
+        float(Matrix) output: F,
     }
 }
 
-impl AttendBackward<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for AttendBackward<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let Attention { heads, queries, keys, values, score, .. } = self.attention;
         let (output, is_gatv2) = (self.attention.output(), matches!(score, Score::Gatv2(_)));
         self.attention.check(output[0]);
@@ -122,6 +130,18 @@ impl AttendBackward<Dims, usize> {
             shapes.push(values);
             shapes.extend((!is_gatv2).then_some(keys));
         }
-        shapes
+        shapes.into_iter().map(Written::stored).collect()
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        let by_source = self.by_source.as_ref().map_or(0, Adjacency::pieces);
+        [self.attention.adjacency.pieces().max(by_source), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.csr(&self.attention.adjacency, self.attention.values[0]);
+        if let Some(by_source) = &self.by_source {
+            rules.csr(by_source, self.attention.queries[0]);
+        }
     }
 }

@@ -2,20 +2,20 @@
 
 use std::marker::PhantomData;
 
-use super::{Dims, Epilogue, expect_dims, operands};
+use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 use crate::precision::is_tf32_allowed;
 
 operands! {
     /// `epilogue(x * weight + addend)`, written over `addend` if nothing else holds it.
     Dense {
         /// `[rows, inputs]`.
-        float x: F,
+        float(Matrix) x: F,
         /// `[inputs, outputs]` with any strides.
-        float weight: F,
+        float(Matrix) weight: F,
         /// Whether `weight` is `[outputs, inputs]` instead.
         plain transposed: bool,
         /// `[rows, outputs]`.
-        maybe_float addend: Option<F>,
+        maybe_float(Matrix) addend: Option<F>,
         /// What is applied to each finished row.
         both epilogue: Epilogue<F, I>,
         /// Whether a GPU may use its tensor cores.
@@ -35,8 +35,8 @@ impl<F, I> Dense<F, I> {
     }
 }
 
-impl Dense<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for Dense<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let mut weight = self.weight;
         if self.transposed {
             weight.reverse();
@@ -45,17 +45,23 @@ impl Dense<Dims, usize> {
         expect_dims("weight", weight, [self.x[1], shape[1]]);
         expect_dims("addend", self.addend.unwrap_or(shape), shape);
         self.epilogue.check(shape[1]);
-        shape
+        vec![Written::stored(shape)]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }
 
 operands! {
     /// Sums over the rows: the gradient of a weight, that of a bias, or both in that order.
     Gram {
         /// `[rows, outputs]`.
-        float grad: F,
+        float(Matrix) grad: F,
         /// If given, the first output is `transpose(x) * grad`.
-        maybe_float x: Option<F>,
+        maybe_float(Matrix) x: Option<F>,
         /// Whether the last output is the sum of the rows of `grad`, as one row.
         plain sums_columns: bool,
         /// There are no indices.
@@ -75,8 +81,8 @@ impl<F, I> Gram<F, I> {
     }
 }
 
-impl Gram<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for Gram<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [rows, width] = self.grad;
         assert!(self.x.is_some() || self.sums_columns, "nothing is summed");
         let product = self.x.map(|x| {
@@ -84,6 +90,12 @@ impl Gram<Dims, usize> {
             [x[1], width]
         });
         let sums = self.sums_columns.then_some([1, width]);
-        product.into_iter().chain(sums).collect()
+        product.into_iter().chain(sums).map(Written::stored).collect()
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }

@@ -1,6 +1,6 @@
 //! Bias, activation and dropout, alone or as the last step of another kernel.
 
-use super::{Dims, expect_dims, operands};
+use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 /// An activation that kernels apply as they write a row.
 ///
@@ -43,7 +43,7 @@ operands! {
     /// `dropout(activation(row + bias))`.
     Epilogue {
         /// `[1, width]`.
-        maybe_float bias: Option<F>,
+        maybe_float(Wide) bias: Option<F>,
         /// The activation.
         plain activation: Activation,
         /// The dropout.
@@ -77,40 +77,52 @@ impl Dropout<usize> {
 
 operands! {
     /// `epilogue(x)`, in place if nothing else holds `x`.
-    Finish {
+    ApplyEpilogue {
         /// The input.
-        float x: F,
+        float(Matrix) x: F,
         /// What to apply.
         both epilogue: Epilogue<F, I>,
     }
 }
 
-impl Finish<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for ApplyEpilogue<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         self.epilogue.check(self.x[1]);
-        self.x
+        vec![Written::stored(self.x)]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }
 
 operands! {
     /// The gradient of an epilogue's input, in place if nothing else holds `grad`.
-    FinishBackward {
+    EpilogueBackward {
         /// The gradient of its output.
-        float grad: F,
+        float(Matrix) grad: F,
         /// Its output, unless the activation is the identity.
-        maybe_float output: Option<F>,
+        maybe_float(Matrix) output: Option<F>,
         /// The epilogue, whose bias is not used.
         both epilogue: Epilogue<F, I>,
     }
 }
 
-impl FinishBackward<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for EpilogueBackward<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         self.epilogue.check(self.grad[1]);
         match self.output {
             Some(output) => expect_dims("output", output, self.grad),
             None => assert_eq!(self.epilogue.activation, Activation::Identity, "the output is missing"),
         }
-        self.grad
+        vec![Written::stored(self.grad)]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }

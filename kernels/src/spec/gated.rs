@@ -1,6 +1,8 @@
 //! Messages that are a non-linear function of a sum of terms from both ends and from the edge.
 
-use super::{Adjacency, Dims, expect_dims, operands};
+use burn_gnn_graph::MAX_COUNT;
+
+use super::{Adjacency, Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 /// What turns the sum `z` of an edge's terms into its message.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,24 +35,30 @@ operands! {
         /// The number of weights per edge, each for an equal share of the message.
         plain heads: usize,
         /// One row per source.
-        float sources: F,
+        float(Matrix) sources: F,
         /// One row per target.
-        maybe_float targets: Option<F>,
+        maybe_float(Matrix) targets: Option<F>,
         /// One row per edge.
-        maybe_float features: Option<F>,
+        maybe_float(Matrix) features: Option<F>,
         /// Without it, the features are added as they are.
-        maybe_float projection: Option<F>,
+        maybe_float(Matrix) projection: Option<F>,
         /// `[edges, heads]` with any strides; ones if absent.
-        maybe_float weights: Option<F>,
+        maybe_float(Weights) weights: Option<F>,
         /// One row per target: the gradient of the sum of its messages. If given, an edge yields
         /// the gradient of its `z` in place of its message.
-        maybe_float grad: Option<F>,
+        maybe_float(Matrix) grad: Option<F>,
         /// For a sum, the edge at each position of its adjacency. If absent, the position itself.
         maybe_int order: Option<I>,
     }
 }
 
 impl Gated<Dims, usize> {
+    /// The number of sources and of targets that have a row in each operand.
+    fn node_counts(&self) -> [usize; 2] {
+        let targets = [self.targets, self.grad].into_iter().flatten().map(|[rows, _]| rows).min();
+        [self.sources[0], targets.unwrap_or(MAX_COUNT)]
+    }
+
     /// The width of what an edge yields.
     fn check(&self, edges: usize) -> usize {
         let (inner, parts) = (self.sources[1], self.gate.parts());
@@ -87,11 +95,21 @@ operands! {
     }
 }
 
-impl GatedSum<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for GatedSum<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let shape = self.adjacency.check();
         assert!(self.gated.order.is_none_or(|order| order >= shape.edges), "the edge order is too short");
-        [shape.rows, self.gated.check(shape.edges)]
+        vec![Written::stored([shape.rows, self.gated.check(shape.edges)])]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.adjacency.pieces(), width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        let edges = self.adjacency.shape.edges;
+        rules.csr(&self.adjacency, self.gated.node_counts()[usize::from(self.by_source)]);
+        rules.below(self.gated.order, edges, edges);
     }
 }
 
@@ -109,12 +127,22 @@ operands! {
     }
 }
 
-impl GatedEdges<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for GatedEdges<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let [all, targets] = self.ends;
         assert!(all == targets && self.edges.end <= all, "an edge has no ends");
         assert!(self.gated.grad.is_some(), "the gradient is missing");
         let width = self.gated.check(all);
-        [self.edges.len(), if self.for_weights { self.gated.heads } else { width }]
+        vec![Written::stored([self.edges.len(), if self.for_weights { self.gated.heads } else { width }])]
+    }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        for (ids, bound) in self.ends.into_iter().zip(self.gated.node_counts()) {
+            rules.all_below(ids, bound);
+        }
     }
 }

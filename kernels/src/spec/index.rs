@@ -1,31 +1,39 @@
 //! Kernels over a plain list of ids.
 
-use super::{Adjacency, Dims, Messages, expect_dims, operands};
+use super::{Adjacency, Dims, IndexRules, Messages, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
     /// Row `i` is row `ids[i]` of `x`.
     Gather {
         /// The rows to pick from.
-        float x: F,
+        float(Matrix) x: F,
         /// The ids, and perhaps more after them.
         int ids: I,
         /// The number of ids.
         plain count: usize,
         /// `[input, output]` of a scatter by max or min. If given, an element is zero unless
         /// `input[i]` equals `output[ids[i]]` there.
-        maybe_floats winners: Option<[F; 2]>,
+        maybe_floats(Matrix) winners: Option<[F; 2]>,
     }
 }
 
-impl Gather<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for Gather<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         assert!(self.count <= self.ids, "there are fewer ids than rows to gather");
         let shape = [self.count, self.x[1]];
         if let Some([input, output]) = self.winners {
             expect_dims("input", input, shape);
             expect_dims("output", output, self.x);
         }
-        shape
+        vec![Written::stored(shape)]
+    }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.below(self.ids, self.x[0], self.count);
     }
 }
 
@@ -33,22 +41,31 @@ operands! {
     /// The softmax of each column within each group of rows, or its backward pass.
     Softmax {
         /// The scores; with `grad`, the output of the forward pass.
-        float x: F,
+        float(Matrix) x: F,
         /// The group of each row.
         int ids: I,
         /// The rows of each group.
         ints groups: Adjacency<I>,
         /// If given, the result is `x * (grad - sum over the group of x * grad)`.
-        maybe_float grad: Option<F>,
+        maybe_float(Matrix) grad: Option<F>,
     }
 }
 
-impl Softmax<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for Softmax<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         expect_dims("x", self.x, [self.ids, self.x[1]]);
         expect_dims("x", self.x, [self.groups.check().edges, self.x[1]]);
         expect_dims("grad", self.grad.unwrap_or(self.x), self.x);
-        self.x
+        vec![Written::stored(self.x)]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        [self.groups.shape.rows.max(self.groups.pieces()), 2 * width]
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.all_below(self.ids, self.groups.shape.rows);
+        rules.csr(&self.groups, self.x[0]);
     }
 }
 
@@ -56,9 +73,9 @@ operands! {
     /// Adds row `i` of `rows` to row `ids[i]` of `total`, in place if nothing else holds that.
     AddRows {
         /// The matrix to add to.
-        float total: F,
+        float(Matrix) total: F,
         /// What to add.
-        float rows: F,
+        float(Matrix) rows: F,
         /// Distinct ids, so that each row has one owner. The CPU is fastest if they ascend.
         int ids: I,
         /// If given, what is added for id `i` is the sum of row `i` of these messages from `rows`.
@@ -66,11 +83,23 @@ operands! {
     }
 }
 
-impl AddRows<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Dims {
+impl Spec for AddRows<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let added = self.messages.as_ref().map_or(self.rows, Messages::check);
         expect_dims("rows", added, [self.ids, self.total[1]]);
         expect_dims("rows", self.rows, [self.rows[0], self.total[1]]);
-        self.total
+        // A running sum of messages would lose digits in half precision.
+        vec![Written { shape: self.total, is_wide: self.messages.is_some() }]
+    }
+
+    fn scratch(&self, width: usize) -> Dims {
+        self.messages.as_ref().map_or(NO_SCRATCH, |messages| [messages.adjacency.pieces(), width])
+    }
+
+    fn index_rules(&self, rules: &mut IndexRules) {
+        rules.distinct(self.ids, self.total[0]);
+        if let Some(messages) = &self.messages {
+            rules.messages(messages, self.rows[0]);
+        }
     }
 }

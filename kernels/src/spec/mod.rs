@@ -10,6 +10,7 @@ mod dense;
 mod epilogue;
 mod gated;
 mod index;
+mod index_rules;
 mod normalize;
 mod rowwise;
 mod segment;
@@ -21,6 +22,9 @@ pub use dense::*;
 pub use epilogue::*;
 pub use gated::*;
 pub use index::*;
+#[cfg(feature = "remote")]
+pub(crate) use index_rules::IndexRule;
+use index_rules::IndexRules;
 pub use normalize::*;
 pub use rowwise::*;
 pub use segment::*;
@@ -28,11 +32,60 @@ pub use segment::*;
 /// The rows and columns of a float operand.
 pub type Dims = [usize; 2];
 
-/// Defines a struct of operands together with its `map`. Each field is tagged with how it maps.
+/// What every kernel states about itself, beside the [`Role`] of each float operand. Nothing has a default, so a
+/// kernel that leaves something out does not compile.
+trait Spec {
+    /// What it writes. Panics unless the operands fit each other; an index operand is given as its length.
+    fn outputs(&self) -> Vec<Written>;
+
+    /// The largest buffer that a GPU allocates beside outputs that are `width` wide together, in the working dtype.
+    /// The partial sums of a dense product do not count, as they are smaller than its input.
+    fn scratch(&self, width: usize) -> Dims;
+
+    /// States what the values of its index operands must be. Each operand is given as a number that identifies it.
+    #[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "only a server checks indices"))]
+    fn index_rules(&self, rules: &mut IndexRules);
+}
+
+const NO_SCRATCH: Dims = [0, 0];
+
+/// The dtypes that a float operand may have.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// That of the kernel's main input.
+    Matrix,
+    /// That of the main input, or the working dtype.
+    Weights,
+    /// The working dtype.
+    Wide,
+}
+
+/// One output of a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Written {
+    pub shape: Dims,
+    /// Whether it always has the working dtype, as statistics and sums over all rows do. If the first output
+    /// does, the kernel reads no half precision either.
+    pub is_wide: bool,
+}
+
+impl Written {
+    /// In the dtype of the main input.
+    fn stored(shape: Dims) -> Self {
+        Self { shape, is_wide: false }
+    }
+
+    fn wide(shape: Dims) -> Self {
+        Self { shape, is_wide: true }
+    }
+}
+
+/// Defines a struct of operands together with its `map`. Each field is tagged with how it maps, and each field of
+/// floats with its [`Role`].
 macro_rules! operands {
     (
         $(#[$doc:meta])*
-        $name:ident { $($(#[$field_doc:meta])* $how:ident $field:ident: $type:ty,)* }
+        $name:ident { $($(#[$field_doc:meta])* $how:ident $(($role:ident))? $field:ident: $type:ty,)* }
     ) => {
         $(#[$doc])*
         #[derive(Debug, Clone)]
@@ -41,20 +94,22 @@ macro_rules! operands {
 
         impl<F, I> $name<F, I> {
             #[allow(unused_variables, reason = "some kernels have no indices")]
-            pub(crate) fn map<G, J>(self, float: &impl Fn(F) -> G, int: &impl Fn(I) -> J) -> $name<G, J> {
-                $name { $($field: operands!(@$how self.$field, float, int),)* }
+            pub(crate) fn map<G, J>(self, float: &impl Fn(F, Role) -> G, int: &impl Fn(I) -> J) -> $name<G, J> {
+                $name { $($field: operands!(@$how $($role)? self.$field, float, int),)* }
             }
         }
     };
     (@plain $value:expr, $float:ident, $int:ident) => { $value };
     (@marker $value:expr, $float:ident, $int:ident) => { std::marker::PhantomData };
-    (@float $value:expr, $float:ident, $int:ident) => { $float($value) };
+    (@float $role:ident $value:expr, $float:ident, $int:ident) => { $float($value, Role::$role) };
     (@int $value:expr, $float:ident, $int:ident) => { $int($value) };
-    (@maybe_float $value:expr, $float:ident, $int:ident) => { $value.map($float) };
+    (@maybe_float $role:ident $value:expr, $float:ident, $int:ident) => { $value.map(|one| $float(one, Role::$role)) };
     (@maybe_int $value:expr, $float:ident, $int:ident) => { $value.map($int) };
-    (@floats $value:expr, $float:ident, $int:ident) => { $value.map($float) };
+    (@floats $role:ident $value:expr, $float:ident, $int:ident) => { $value.map(|one| $float(one, Role::$role)) };
     (@ints $value:expr, $float:ident, $int:ident) => { $value.map($int) };
-    (@maybe_floats $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map($float)) };
+    (@maybe_floats $role:ident $value:expr, $float:ident, $int:ident) => {
+        $value.map(|part| part.map(|one| $float(one, Role::$role)))
+    };
     (@maybe_ints $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map($int)) };
     (@both $value:expr, $float:ident, $int:ident) => { $value.map($float, $int) };
     (@maybe_both $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map($float, $int)) };
@@ -74,6 +129,14 @@ macro_rules! kernels {
         impl<F, I> Kernel<F, I> {
             /// Converts every operand, always in the same order.
             pub fn map<G, J>(self, float: &impl Fn(F) -> G, int: &impl Fn(I) -> J) -> Kernel<G, J> {
+                self.map_with_roles(&|operand, _| float(operand), int)
+            }
+
+            pub(crate) fn map_with_roles<G, J>(
+                self,
+                float: &impl Fn(F, Role) -> G,
+                int: &impl Fn(I) -> J,
+            ) -> Kernel<G, J> {
                 match self { $(Self::$name(kernel) => Kernel::$name(kernel.map(float, int)),)* }
             }
 
@@ -88,9 +151,8 @@ macro_rules! kernels {
         }
 
         impl Kernel<Dims, usize> {
-            /// Checks that the operands fit each other.
-            pub(crate) fn output_shapes(&self) -> Vec<Dims> {
-                match self { $(Self::$name(kernel) => kernel.output_shape().listed(),)* }
+            fn spec(&self) -> &dyn Spec {
+                match self { $(Self::$name(kernel) => kernel,)* }
             }
         }
 
@@ -110,8 +172,8 @@ kernels! {
     Gather => x,
     AddRows => total,
     Softmax => x,
-    Finish => x,
-    FinishBackward => grad,
+    ApplyEpilogue => x,
+    EpilogueBackward => grad,
     Dense => x,
     Gram => grad,
     SharedBackward => grad,
@@ -129,48 +191,23 @@ kernels! {
     Adam => parameter,
 }
 
-/// The shape of a kernel's output, or those of several.
-trait Shapes {
-    fn listed(self) -> Vec<Dims>;
-}
-
-impl Shapes for Dims {
-    fn listed(self) -> Vec<Dims> {
-        vec![self]
-    }
-}
-
-impl Shapes for Vec<Dims> {
-    fn listed(self) -> Vec<Dims> {
-        self
-    }
-}
-
 impl Kernel<Dims, usize> {
-    /// The largest buffer that a GPU allocates beside `outputs`, in the working dtype: mostly the
-    /// pieces of hubs. The partial sums of a dense product are smaller than its input.
-    pub(crate) fn scratch(&self, outputs: &[Dims]) -> Dims {
-        let width = outputs.iter().map(|[_, width]| width).sum();
-        let pieces = |adjacency: &Adjacency<usize>| adjacency.schedule.pieces as usize;
-        match self {
-            Self::Aggregate(Aggregate { messages, .. })
-            | Self::TieShares(TieShares { messages, .. })
-            | Self::ExtremeBackward(ExtremeBackward { messages, .. })
-            | Self::AddRows(AddRows { messages: Some(messages), .. }) => [pieces(&messages.adjacency), width],
-            Self::SharedBackward(SharedBackward { by_source, .. }) => {
-                [outputs[0][0].max(pieces(&by_source.adjacency)), by_source.heads * width]
-            }
-            Self::Attend(Attend { attention }) => [pieces(&attention.adjacency), width],
-            Self::AttendBackward(kernel) => {
-                let by_source = kernel.by_source.as_ref().map_or(0, pieces);
-                [pieces(&kernel.attention.adjacency).max(by_source), width]
-            }
-            Self::GatedSum(GatedSum { adjacency, .. }) | Self::SegmentGram(SegmentGram { groups: adjacency, .. }) => {
-                [pieces(adjacency), width]
-            }
-            Self::Softmax(Softmax { groups, .. }) => [groups.shape.rows.max(pieces(groups)), 2 * width],
-            _ => [0, 0],
-        }
+    /// See [`Spec::outputs`].
+    pub(crate) fn outputs(&self) -> Vec<Written> {
+        self.spec().outputs()
+    }
+
+    /// See [`Spec::scratch`].
+    pub(crate) fn scratch(&self, outputs: &[Written]) -> Dims {
+        self.spec().scratch(outputs.iter().map(|output| output.shape[1]).sum())
+    }
+
+    /// See [`Spec::index_rules`].
+    #[cfg(feature = "remote")]
+    pub(crate) fn index_rules(&self) -> Vec<(usize, IndexRule)> {
+        let mut rules = IndexRules::default();
+        self.spec().index_rules(&mut rules);
+        rules.0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Dims, Epilogue, expect_dims, operands};
+use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
     /// `epilogue(gamma * (x - mean) / sqrt(variance + epsilon))`, where the bias is beta.
@@ -11,11 +11,11 @@ operands! {
     /// and then the new running mean and variance. As in Burn, the variance is biased.
     BatchNorm {
         /// `[rows, width]`.
-        float x: F,
+        float(Matrix) x: F,
         /// `[1, width]`.
-        float gamma: F,
+        float(Wide) gamma: F,
         /// The running mean and variance, each `[1, width]`.
-        floats running: [F; 2],
+        floats(Wide) running: [F; 2],
         /// The share of this batch in the new running statistics.
         plain momentum: f64,
         /// What is added to the variance.
@@ -25,40 +25,52 @@ operands! {
     }
 }
 
-impl BatchNorm<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for BatchNorm<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let row = [1, self.x[1]];
         expect_dims("gamma", self.gamma, row);
         for running in self.running {
             expect_dims("running", running, row);
         }
         self.epilogue.check(row[1]);
-        vec![self.x, [2, row[1]], row, row]
+        vec![Written::stored(self.x), Written::wide([2, row[1]]), Written::wide(row), Written::wide(row)]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }
 
 operands! {
     /// The gradients of a [`BatchNorm`] for `x`, for gamma and for beta.
     BatchNormBackward {
         /// The gradient of the epilogue's input.
-        float grad: F,
+        float(Matrix) grad: F,
         /// The input of the forward pass.
-        float x: F,
+        float(Matrix) x: F,
         /// `[1, width]`.
-        float gamma: F,
+        float(Wide) gamma: F,
         /// Those of the forward pass.
-        float statistics: F,
+        float(Wide) statistics: F,
         /// There are no indices.
         marker ints: PhantomData<I>,
     }
 }
 
-impl BatchNormBackward<Dims, usize> {
-    pub(super) fn output_shape(&self) -> Vec<Dims> {
+impl Spec for BatchNormBackward<Dims, usize> {
+    fn outputs(&self) -> Vec<Written> {
         let row = [1, self.x[1]];
         expect_dims("grad", self.grad, self.x);
         expect_dims("gamma", self.gamma, row);
         expect_dims("statistics", self.statistics, [2, row[1]]);
-        vec![self.x, row, row]
+        vec![Written::stored(self.x), Written::wide(row), Written::wide(row)]
     }
+
+    fn scratch(&self, _: usize) -> Dims {
+        NO_SCRATCH
+    }
+
+    fn index_rules(&self, _: &mut IndexRules) {}
 }

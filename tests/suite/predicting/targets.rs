@@ -73,7 +73,7 @@ fn every_layer_that_was_tried_on_a_tiny_graph_is_exact_on_a_large_one() {
         assert_same_outputs(scorer.nodes(["17", "3"]).unwrap().outputs(), &expected, name);
         let read = Cell::new(0);
         let count = |_: &Wrapped, batch: &Batch| {
-            read.set(batch.sampled().graph().num_nodes());
+            read.set(batch.sample().graph().num_nodes());
             batch.inputs()
         };
         scorer.embeddings("node", ["17"], count).unwrap();

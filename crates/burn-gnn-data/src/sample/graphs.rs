@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use burn_gnn_graph::{Id, Ids, Topology};
 
-use super::{Sample, SampledGraph, Sampler, Seeds, check_items};
+use super::{Sample, Sampler, Seeds, check_items, sampled_graph::SampledGraph, seeds::SeedKind};
 use crate::{DataError, GraphDataset, Split};
 
 /// Joins small graphs into batches.
@@ -43,8 +43,7 @@ impl Sampler for GraphSampler {
         let graph = dataset.part(topology, nodes.as_slice(), edges.as_slice());
         let seeds = Seeds {
             ids: graphs.into(),
-            nodes: None,
-            pairs: None,
+            kind: SeedKind::Graphs,
             labels: Some(dataset.labels().select(graphs)),
             fields: dataset.fields().select(graphs),
         };

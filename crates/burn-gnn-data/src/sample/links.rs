@@ -4,10 +4,12 @@ use burn_gnn_graph::Ids;
 use rand::{RngExt, SeedableRng};
 
 use super::{
-    Negatives, Neighbors, Pairs, Random, Sample, SampledGraph, Sampler, Seeds, check_items, fixed_stream,
+    Negatives, Neighbors, Pair, Random, Sample, Sampler, Seeds, check_items, fixed_stream,
     index::{Excluded, NeighborIndex},
     negatives::NegativeSource,
     neighborhood::{Draws, Neighborhood},
+    sampled_graph::SampledGraph,
+    seeds::SeedKind,
 };
 use crate::{DataError, EdgeSet, LinkDataset, Links, Split, error::ensure};
 
@@ -75,8 +77,8 @@ impl LinkSampler {
     }
 
     /// The links and then their negatives, by their nodes in the original.
-    fn pairs(&self, items: &[u32], links: &Links, random: &mut Random) -> Pairs {
-        let mut pairs = Pairs { triples: links.triples.to_vec(), links: (0..items.len() as u32).collect() };
+    fn pairs(&self, items: &[u32], links: &Links, random: &mut Random) -> Vec<Pair> {
+        let (mut pairs, mut drawn) = (positives(links), Vec::new());
         let Some(negatives) = &self.negatives else {
             return pairs;
         };
@@ -85,42 +87,46 @@ impl LinkSampler {
             if let Some(seed) = self.fixed_draws {
                 *random = fixed_stream([seed, u64::MAX, item.into()]);
             }
-            negatives.draw(link, bound.map(|_| time), random, &mut pairs.triples);
-            pairs.links.resize(pairs.triples.len(), number);
+            negatives.draw(link, bound.map(|_| time), random, &mut drawn);
+            pairs.extend(drawn.drain(..).map(|negative| Pair::new(negative, number)));
         }
         pairs
     }
 
     /// Starts a neighbourhood from the ends of the pairs, which become its rows.
-    fn around<'a>(&self, index: &'a Arc<NeighborIndex>, links: &Links, pairs: &mut Pairs) -> Neighborhood<'a> {
+    fn around<'a>(&self, index: &'a Arc<NeighborIndex>, links: &Links, pairs: &mut [Pair]) -> Neighborhood<'a> {
         let (mut around, times) = (index.start(), links.fields.times());
-        for ((relation, source, target), &link) in pairs.triples.iter_mut().zip(&pairs.links) {
+        for Pair { relation, source, target, link } in pairs {
             let [from, to] = index.graph.relation_ends(*relation as usize);
-            let time = times.map(|times| times[link as usize]);
+            let time = times.map(|times| times[*link as usize]);
             (*source, *target) = (around.seed(from, *source, time), around.seed(to, *target, time));
         }
         around
     }
 
     /// The whole graph, less the links if they are excluded. The ends of the pairs become its rows.
-    fn whole_for(&self, links: usize, pairs: &mut Pairs) -> Result<Arc<SampledGraph>, DataError> {
+    fn whole_for(&self, links: usize, pairs: &mut [Pair]) -> Result<Arc<SampledGraph>, DataError> {
         let SampledGraph { graph, node_ids, edge_ids, .. } = &*self.whole;
-        for (relation, source, target) in &mut pairs.triples {
+        for Pair { relation, source, target, .. } in &mut *pairs {
             let [from, to] = graph.relation_ends(*relation as usize);
             (*source, *target) = (self.whole.row_of(from, *source)?, self.whole.row_of(to, *target)?);
         }
         if !self.excludes {
             return Ok(self.whole.clone());
         }
-        let excluded = Excluded::new(graph, &pairs.triples[..links]);
+        let excluded = Excluded::new(graph, &Vec::from_iter(pairs[..links].iter().map(Pair::triple)));
         let (kept, positions) = graph.filter_edges(|_, _, edge| !excluded.contains(graph, edge), EdgeSet::derive)?;
         let edge_ids = edge_ids.iter().zip(positions).map(|(ids, kept)| ids.pick(kept.as_slice()));
         Ok(SampledGraph::part(kept, node_ids.clone(), edge_ids.collect()).into())
     }
 }
 
-fn seeds(items: &[u32], links: Links, pairs: Pairs) -> Seeds {
-    Seeds { ids: items.into(), nodes: None, pairs: Some(pairs), labels: links.labels, fields: links.fields }
+fn positives(links: &Links) -> Vec<Pair> {
+    links.triples().iter().zip(0..).map(|(&triple, link)| Pair::new(triple, link)).collect()
+}
+
+fn seeds(items: &[u32], links: Links, pairs: Vec<Pair>) -> Seeds {
+    Seeds { ids: items.into(), kind: SeedKind::Links(pairs), labels: links.labels, fields: links.fields }
 }
 
 impl Sampler for LinkSampler {
@@ -149,7 +155,7 @@ impl Sampler for LinkSampler {
             return Ok(None);
         };
         let links = self.dataset.links(self.split).select(items);
-        let mut pairs = Pairs { triples: links.triples.to_vec(), links: (0..items.len() as u32).collect() };
+        let mut pairs = positives(&links);
         let graphs = self.around(index, &links, &mut pairs).probe()?;
         let seeds = seeds(items, links, pairs);
         Ok(Some(graphs.map(|graph| Sample { graph: graph.into(), seeds: seeds.clone() })))

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rand::SeedableRng;
 
 use super::{
-    Block, Neighbors, Random, SampledGraph,
+    Block, Neighbors, Random,
     budget::{Attempt, Overrun},
     degrees::SampleDegrees,
     fixed_stream,
@@ -15,6 +15,7 @@ use super::{
     lanes::Lane,
     priority::hash_of_id,
     reached::Reached,
+    sampled_graph::SampledGraph,
 };
 use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between};
 

@@ -156,7 +156,6 @@ impl Neighbors {
 
 /// [`Neighbors`] as a saved model holds them. This type is part of that format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
 pub struct SavedNeighbors {
     /// `None` takes every edge, whatever the width of `usize`.
     fanouts: Vec<Option<usize>>,

@@ -3,9 +3,11 @@ use std::sync::{Arc, OnceLock};
 use burn_gnn_graph::{Id, Ids};
 
 use super::{
-    Neighbors, Sample, SampledGraph, Sampler, Seeds, check_items,
+    Neighbors, Sample, Sampler, Seeds, check_items,
     index::NeighborIndex,
     neighborhood::{Draws, Neighborhood},
+    sampled_graph::SampledGraph,
+    seeds::SeedKind,
 };
 use crate::{DataError, GraphData, Labels, NodeDataset, Role, Split, error::ensure};
 
@@ -91,8 +93,7 @@ impl NodeSampler {
         let is_input = |role: &Role| matches!(role, Role::Features | Role::Codes);
         Seeds {
             ids: nodes.into(),
-            nodes: Some((self.node_type, rows)),
-            pairs: None,
+            kind: SeedKind::Nodes { node_set: self.node_type, rows },
             labels: self.labels.as_ref().map(|labels| labels.select(nodes)),
             fields: self.graph.nodes[self.node_type].fields.select_where(nodes, |role| !is_input(role)),
         }

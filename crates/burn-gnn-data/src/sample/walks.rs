@@ -2,11 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
-use burn_gnn_graph::{End, Ids, MAX_COUNT, Topology};
-use foldhash::HashMap;
+use burn_gnn_graph::{CsrView, End, Ids, MAX_COUNT, Topology};
+use foldhash::{HashMap, HashMapExt};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 
-use super::{NodeSampler, Random, Sample, SampledGraph, Sampler};
+use super::{NodeSampler, Random, Sample, Sampler, sampled_graph::SampledGraph};
 use crate::{DataError, Field, GraphData, NodeDataset, Role, Split, error::ensure};
 
 /// The edge weights of a random-walk batch, which undo the bias of its sampling.
@@ -88,8 +88,29 @@ pub struct WalkSampler {
     trials: u32,
     seen: [Vec<u32>; 2],
     degrees: Vec<f32>,
-    /// For each node with far more edges than a batch has nodes, their sources and positions, in order.
-    hubs: HashMap<u32, Vec<(u32, usize)>>,
+    /// The nodes with far more edges than a batch has nodes.
+    hubs: HashMap<u32, Hub>,
+}
+
+/// The edges into one node, looked up by their source in a time that does not grow with their number.
+struct Hub {
+    /// The CSR position of the last edge from each source.
+    last: HashMap<u32, u32>,
+    /// For a repeated edge, the position of the one before it.
+    earlier: HashMap<u32, u32>,
+}
+
+impl Hub {
+    fn new(rows: CsrView, node: usize) -> Self {
+        let mut last = HashMap::with_capacity(rows.row(node).len());
+        let repeated = |at: usize| Some((at as u32, last.insert(rows.columns[at], at as u32)?));
+        let earlier = rows.row(node).filter_map(repeated).collect();
+        Self { last, earlier }
+    }
+
+    fn positions_from(&self, source: u32) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.last.get(&source), |at| self.earlier.get(at)).map(|&at| at as usize)
+    }
 }
 
 /// The nodes that walks visited, and the edges between them as `(source, target, edge)`.
@@ -111,11 +132,7 @@ impl WalkSampler {
         ensure!((1..=MAX_COUNT).contains(&batches), DataError::Invalid, "an epoch cannot have {batches} batches");
         let (nodes, edges) = (graph.num_nodes(), graph.edges());
         let rows = edges.topology.adjacency(End::Target).view();
-        let hub = |node: usize| {
-            let mut sorted = Vec::from_iter(rows.row(node).map(|at| (rows.columns[at], at)));
-            sorted.sort_unstable();
-            (node as u32, sorted)
-        };
+        let hub = |node: usize| (node as u32, Hub::new(rows, node));
         let mut sampler = Self {
             hubs: (0..nodes).filter(|&node| rows.row(node).len() / 8 > steps).map(hub).collect(),
             graph: graph.clone(),
@@ -161,15 +178,11 @@ impl WalkSampler {
         let mut edges = Vec::new();
         for (target, &node) in (0..).zip(&nodes) {
             let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
-            let Some(sorted) = self.hubs.get(&node) else {
+            let Some(hub) = self.hubs.get(&node) else {
                 edges.extend(sources.row(node as usize).filter_map(induced));
                 continue;
             };
-            let from = |&source: &u32| {
-                let own = sorted[sorted.partition_point(|&(own, _)| own < source)..].iter();
-                own.map_while(move |&(own, at)| (own == source).then_some(at))
-            };
-            let mut found = Vec::from_iter(nodes.iter().flat_map(from));
+            let mut found = Vec::from_iter(nodes.iter().flat_map(|&source| hub.positions_from(source)));
             found.sort_unstable();
             edges.extend(found.into_iter().filter_map(induced));
         }

@@ -40,7 +40,6 @@ pub fn write_file(
 }
 
 /// Removes what killed processes left while they wrote this file. Nothing else may be writing it.
-#[doc(hidden)]
 pub fn remove_drafts_of(path: &Path) -> io::Result<()> {
     let prefix = draft_prefix(path);
     for entry in fs::read_dir(folder_of(path))? {

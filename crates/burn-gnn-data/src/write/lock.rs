@@ -11,7 +11,6 @@ const NO_LOCKS_AVAILABLE: i32 = 37;
 /// Locks a file until it is closed, and tells whether to go on: not if another process has the lock.
 ///
 /// Lustre, NFS and FUSE mounts may have no locks, and writing there unlocked is better than not at all.
-#[doc(hidden)]
 pub fn try_lock(file: &File) -> io::Result<bool> {
     may_write(file.try_lock())
 }

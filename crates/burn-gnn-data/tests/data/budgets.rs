@@ -17,9 +17,7 @@ fn sample(graph: &GraphData, neighbors: Neighbors, seeds: &[u32]) -> Result<Samp
 fn a_hub_gives_up_edges_and_the_other_seeds_keep_theirs() {
     let graph = plain(100_000, (2..100_000).map(|leaf| (leaf, 0)).chain([(5, 1), (6, 1), (7, 1)]));
     for (nodes, edges) in [(usize::MAX, 1000), (1000, usize::MAX)] {
-        let held = sample(&graph, Neighbors::all(2).with_replacement(true).with_budget(nodes, edges), &[0, 1])
-            .unwrap()
-            .graph;
+        let held = sample(&graph, Neighbors::all(2).with_replacement(true).with_budget(nodes, edges), &[0, 1]).unwrap();
         let into = |row| held.graph().edges().topology().edges().filter(|&(_, target)| target == row).count();
         assert_eq!((held.fanout_limit(), into(0), into(1)), (Some(666), 666, 3));
     }
@@ -34,7 +32,7 @@ fn the_last_hops_degrees_follow_the_limit() {
         (0..100)
             .flat_map(|source| (0..100).filter(move |&target| target != source).map(move |target| (source, target))),
     );
-    let held = sample(&graph, Neighbors::all(1).with_budget(usize::MAX, 10), &[0]).unwrap().graph;
+    let held = sample(&graph, Neighbors::all(1).with_budget(usize::MAX, 10), &[0]).unwrap();
     let degrees = held.graph().edges().topology().parent_degrees().unwrap();
     assert!(degrees.len() == 11 && degrees.iter().all(|degree| (degree - 10.0).abs() < 1e-3), "{degrees:?}");
 }
@@ -52,12 +50,12 @@ proptest! {
     ) {
         let (graph, neighbors) = (plain(30, edges), Neighbors::new(fanouts).with_replacement(replace).with_blocks(blocks));
         let [free, held] = [neighbors.clone(), neighbors.with_budget(budget.0, budget.1)].map(|neighbors| sample(&graph, neighbors, &seeds).unwrap());
-        let fits = |sample: &Sample| sample.graph.graph().num_nodes() <= budget.0 && sample.graph.graph().num_edges() <= budget.1;
+        let fits = |sample: &Sample| sample.graph().num_nodes() <= budget.0 && sample.graph().num_edges() <= budget.1;
         prop_assert!(fits(&held));
-        prop_assert_eq!(&held.seeds.nodes, &free.seeds.nodes);
-        prop_assert_eq!(held.graph.fanout_limit().is_none(), fits(&free));
+        prop_assert_eq!(held.seeds.node_rows(), free.seeds.node_rows());
+        prop_assert_eq!(held.fanout_limit().is_none(), fits(&free));
         if fits(&free) {
-            prop_assert_eq!(held.graph.edge_ids()[0].as_slice(), free.graph.edge_ids()[0].as_slice());
+            prop_assert_eq!(held.edge_ids()[0].as_slice(), free.edge_ids()[0].as_slice());
         }
     }
 }

@@ -99,16 +99,16 @@ fn only_node_ids_shift_in_a_batch() {
         .with_field("index", column(&[4.0, 5.0, 6.0]))
         .unwrap();
     let sample = GraphSampler::new(&dataset, Split::Train).sample(&[1, 0, 2], 0).unwrap();
-    let batch = sample.graph.graph();
+    let batch = sample.graph();
     assert_eq!(pairs(batch), [(0, 1), (2, 3), (5, 6)]);
-    assert_eq!(sample.seeds.labels.unwrap().as_floats(), [7.0; 3]);
+    assert_eq!(sample.seeds.labels.as_ref().unwrap().as_floats(), [7.0; 3]);
     assert_eq!(
         (floats(batch.nodes().fields(), "node_index"), floats(batch.edges().fields(), "edge_index")),
         (vec![1.0; 7], vec![2.0, 3.0, 2.0])
     );
     assert_eq!(floats(&sample.seeds.fields, "index"), [5.0, 4.0, 6.0]);
     assert_eq!(
-        (sample.graph.node_ids()[0].as_slice(), sample.graph.edge_ids()[0].as_slice()),
+        (sample.node_ids()[0].as_slice(), sample.edge_ids()[0].as_slice()),
         (&[3, 4, 0, 1, 2, 5, 6][..], &[1, 0, 2][..])
     );
     assert!(

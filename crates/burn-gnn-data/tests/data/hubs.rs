@@ -15,7 +15,7 @@ fn star() -> GraphData {
 }
 
 fn edges_of(sample: &Sample) -> Vec<u32> {
-    let mut edges = sample.graph.edge_ids()[0].as_slice().to_vec();
+    let mut edges = sample.edge_ids()[0].as_slice().to_vec();
     edges.sort_unstable();
     edges
 }
@@ -72,7 +72,7 @@ fn a_walk_through_a_hub_has_all_edges_between_its_nodes() {
     let sampler = WalkSampler::new(&dataset, Split::Train, RandomWalks::new(4, 2).with_coverage(1)).unwrap();
     for seed in 0..20 {
         let sample = sampler.sample(&[0], seed).unwrap();
-        let graph = sample.graph.graph();
+        let graph = sample.graph();
         assert_eq!(graph.num_edges(), 2 * (graph.num_nodes() - 1));
     }
 }

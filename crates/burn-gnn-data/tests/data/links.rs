@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use burn_gnn_data::{
     EdgeSet, EdgeSplit, Field, GraphData, LabelKind, Labels, LinkDataset, LinkSampler, Links, Negatives, Neighbors,
-    NodeSet, Role, Sample, Sampler, Split, TimeBound,
+    NodeSet, Pair, Role, Sample, Sampler, Split, TimeBound,
 };
 use burn_gnn_graph::{End, Nodes, Topology};
 use proptest::{collection::vec, prelude::*};
@@ -17,19 +17,18 @@ fn training(graph: GraphData, links: Links) -> LinkSampler {
 
 /// The batch's links and then its negatives, by their nodes in the original.
 fn original(sample: &Sample) -> Vec<(u32, u32, u32)> {
-    let restore = |&(relation, source, target): &(u32, u32, u32)| {
+    let restore = |&Pair { relation, source, target, .. }| {
         let [from, to] = sample
-            .graph
             .graph()
             .relation_ends(relation as usize)
-            .map(|set| sample.graph.node_ids()[set].as_slice());
+            .map(|set| sample.node_ids()[set].as_slice());
         (relation, from[source as usize], to[target as usize])
     };
-    sample.seeds.pairs.as_ref().unwrap().triples.iter().map(restore).collect()
+    sample.seeds.pairs().unwrap().iter().map(restore).collect()
 }
 
 fn edge_ids(sample: &Sample, set: usize) -> BTreeSet<u32> {
-    sample.graph.edge_ids()[set].as_slice().iter().copied().collect()
+    sample.edge_ids()[set].as_slice().iter().copied().collect()
 }
 
 /// Two users and four items. Relation 0 is `buys`, 1 `follows`, and 2 and 3 their reverses.
@@ -58,7 +57,7 @@ fn a_links_duplicates_and_reverses_carry_no_messages() {
     {
         let whole = training(graph.clone(), Links::new([(0, 1)]).unwrap());
         for sampler in [whole.clone(), whole.with_neighbors(&Neighbors::all(4)).unwrap()] {
-            assert_eq!(sampler.sample(&[0], 0).unwrap().graph.graph().num_edges(), graph.num_edges());
+            assert_eq!(sampler.sample(&[0], 0).unwrap().graph().num_edges(), graph.num_edges());
             let sample = sampler.with_exclusion(true).sample(&[0], 0).unwrap();
             assert_eq!(Vec::from_iter((0..expected.len()).map(|set| Vec::from_iter(edge_ids(&sample, set)))), expected);
         }
@@ -132,7 +131,7 @@ fn links_of_several_relations_keep_their_types_labels_and_fields() {
     let (triples, seeds) = (original(&sample), &sample.seeds);
     assert_eq!(triples[..3], [(1, 1, 0), (0, 1, 2), (1, 1, 1)]);
     assert_eq!(BTreeSet::from_iter(&triples[3..]), [&(0, 1, 1), &(0, 1, 3)].into());
-    assert_eq!(seeds.pairs.as_ref().unwrap().links, [0, 1, 0, 1, 1]);
+    assert_eq!(Vec::from_iter(seeds.pairs().unwrap().iter().map(|pair| pair.link)), [0, 1, 0, 1, 1]);
     assert_eq!(
         (
             seeds.labels.as_ref().unwrap().as_floats(),

@@ -17,7 +17,7 @@ fn sampler(graph: &GraphData, neighbors: Neighbors) -> NodeSampler {
 
 /// The sampled edges of one set, by their positions in the original, sorted.
 fn drawn(sample: &Sample, set: usize) -> Vec<u32> {
-    let mut edges = sample.graph.edge_ids()[set].as_slice().to_vec();
+    let mut edges = sample.edge_ids()[set].as_slice().to_vec();
     edges.sort_unstable();
     edges
 }
@@ -67,16 +67,7 @@ fn a_relation_can_have_none_or_all() {
         .with_edge_field(Role::Relations, Field::categories(["a", "b", "c", "d"].repeat(2)).unwrap())
         .unwrap();
     let sample = sampler(&typed, neighbors.clone()).sample(&[0], 0).unwrap();
-    let mut relations = sample
-        .graph
-        .graph()
-        .edges()
-        .fields()
-        .get(Role::Relations)
-        .unwrap()
-        .as_codes()
-        .unwrap()
-        .to_vec();
+    let mut relations = sample.graph().edges().fields().get(Role::Relations).unwrap().as_codes().unwrap().to_vec();
     relations.sort_unstable();
     assert!(matches!(relations[..], [1, 1, 2 | 3]), "{relations:?}");
 
@@ -91,10 +82,7 @@ fn a_relation_can_have_none_or_all() {
             .unwrap();
     let sample = sampler(&hetero, neighbors).sample(&[1], 0).unwrap();
     assert_eq!([0, 1, 2, 3].map(|set| drawn(&sample, set).len()), [0, 3, 1, 1]);
-    assert_eq!(
-        (sample.graph.node_ids()[0].as_slice(), sample.graph.node_ids()[1].as_slice()),
-        (&[1][..], &[0, 1, 2][..])
-    );
+    assert_eq!((sample.node_ids()[0].as_slice(), sample.node_ids()[1].as_slice()), (&[1][..], &[0, 1, 2][..]));
 }
 
 #[test]
@@ -139,13 +127,13 @@ fn nothing_comes_from_the_future_at_any_hop_or_for_any_seed() {
     let sample = sampler(&graph([5.0, 8.0]), Neighbors::all(2).with_time_bound(TimeBound::Before))
         .sample(&[0, 5], 0)
         .unwrap();
-    assert_eq!(sample.graph.node_ids()[0].as_slice(), [0, 5, 2, 2, 4, 4]);
-    assert_eq!(pairs(sample.graph.graph()), [(2, 0), (3, 1), (4, 2), (5, 3), (5, 3)]);
+    assert_eq!(sample.node_ids()[0].as_slice(), [0, 5, 2, 2, 4, 4]);
+    assert_eq!(pairs(sample.graph()), [(2, 0), (3, 1), (4, 2), (5, 3), (5, 3)]);
     // Nor does the future show in degrees.
     let first_hop = sampler(&graph([5.0, 8.0]), Neighbors::all(1).with_time_bound(TimeBound::Before))
         .sample(&[0, 5], 0)
         .unwrap();
-    assert_eq!(first_hop.graph.graph().edges().topology().parent_degrees().unwrap(), [1.0, 1.0, 1.0, 2.0]);
+    assert_eq!(first_hop.graph().edges().topology().parent_degrees().unwrap(), [1.0, 1.0, 1.0, 2.0]);
 
     let late_source = star(2).with_node_field(Role::Times, Field::numbers(vec![5.0, 4.0, 6.0])).unwrap();
     assert_eq!(
@@ -182,7 +170,7 @@ proptest! {
         let numbered = |count: usize| column(&Vec::from_iter((0..count).map(|id| id as f32)));
         let graph = plain(nodes, edges.clone()).with_node_field("id", numbered(nodes)).unwrap().with_edge_field("id", numbered(edges.len())).unwrap();
         let sample = sampler(&graph, Neighbors::new(fanouts.clone()).with_blocks(true)).sample(&seeds, seed).unwrap();
-        let (part, node_ids, edge_ids) = (sample.graph.graph(), sample.graph.node_ids()[0].as_slice(), sample.graph.edge_ids()[0].as_slice());
+        let (part, node_ids, edge_ids) = (sample.graph(), sample.node_ids()[0].as_slice(), sample.edge_ids()[0].as_slice());
         for (fields, ids) in [(part.nodes().fields(), node_ids), (part.edges().fields(), edge_ids)] {
             prop_assert_eq!(floats(fields, "id"), Vec::from_iter(ids.iter().map(|&id| id as f32)));
             prop_assert_eq!(BTreeSet::from_iter(ids).len(), ids.len());
@@ -190,11 +178,11 @@ proptest! {
         for ((source, target), &edge) in pairs(part).into_iter().zip(edge_ids) {
             prop_assert_eq!((node_ids[source as usize], node_ids[target as usize]), edges[edge as usize]);
         }
-        let rows = sample.seeds.nodes.unwrap().1;
+        let rows = sample.seeds.node_rows();
         prop_assert_eq!(&Vec::from_iter(rows.iter().map(|&row| node_ids[row as usize])), &seeds);
 
         let (mut reached, mut frontier, mut count) = (BTreeSet::from_iter(seeds.clone()), BTreeSet::from_iter(seeds), 0);
-        for (fanout, block) in fanouts.into_iter().zip(sample.graph.blocks().iter().rev()) {
+        for (fanout, block) in fanouts.into_iter().zip(sample.blocks().iter().rev()) {
             prop_assert_eq!(&BTreeSet::from_iter(node_ids[..block.targets[0]].iter().copied()), &reached);
             let mut next = BTreeSet::new();
             for node in frontier {

@@ -93,9 +93,9 @@ fn negatives_are_nodes_that_have_appeared() {
             .with_negatives(Negatives::new(9).with_end(End::Target))
             .with_neighbors(&Neighbors::all(1).with_time_bound(TimeBound::Before));
         let sample = sampler.unwrap().sample(&[0], 0).unwrap();
-        let items = sample.graph.node_ids()[1].as_slice();
-        let negatives = sample.seeds.pairs.unwrap().triples.split_off(1);
-        assert_eq!(BTreeSet::from_iter(negatives.iter().map(|pair| items[pair.2 as usize])), [2].into());
+        let items = sample.node_ids()[1].as_slice();
+        let negatives = &sample.seeds.pairs().unwrap()[1..];
+        assert_eq!(BTreeSet::from_iter(negatives.iter().map(|pair| items[pair.target as usize])), [2].into());
     }
 }
 
@@ -112,8 +112,8 @@ fn nodes_are_split_with_their_edges_and_their_statistics() {
         assert_eq!(Split::ALL.map(|split| dataset.split(split)), [&[1, 2][..], &[0], &[3]]);
         assert_eq!(Split::ALL.map(|split| dataset.graph_of(split).num_edges()), [1, 3, 4]);
         let sample = NodeSampler::new(&dataset, Split::Train).sample(&[2], 0).unwrap();
-        assert_eq!((sample.graph.node_ids()[0].as_slice(), sample.seeds.nodes.unwrap().1), (&[1, 2][..], vec![1]));
-        assert_eq!(pairs(sample.graph.graph()), [(0, 1)]);
-        assert_eq!(floats(sample.graph.graph().nodes().fields(), Role::Features), [-1.0, 1.0]);
+        assert_eq!((sample.node_ids()[0].as_slice(), sample.seeds.node_rows()), (&[1, 2][..], &[1][..]));
+        assert_eq!(pairs(sample.graph()), [(0, 1)]);
+        assert_eq!(floats(sample.graph().nodes().fields(), Role::Features), [-1.0, 1.0]);
     }
 }

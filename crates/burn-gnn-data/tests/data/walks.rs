@@ -23,7 +23,7 @@ fn weights_undo_the_bias_of_the_walks() {
         let [mut seen, mut messages, mut losses] = [[0.0; 7]; 3];
         for seed in 0..BATCHES {
             let sample = sampler.sample(&[0], seed).unwrap();
-            let (part, ids) = (sample.graph.graph(), sample.graph.node_ids()[0].as_slice());
+            let (part, ids) = (sample.graph(), sample.node_ids()[0].as_slice());
             assert!(ids.len() <= 3 && ids.starts_with(&sample.seeds.ids) && !sample.seeds.ids.contains(&0));
             assert_eq!(part.num_edges(), graph.subgraph(ids).unwrap().num_edges());
             ids.iter().for_each(|&node| seen[node as usize] += 1.0);

@@ -1,7 +1,7 @@
 //! A batch on a device, and what a model is to it. Training and prediction both run on these.
 
 mod encoder;
-mod error;
+pub(crate) mod error;
 pub(crate) mod loader;
 mod model;
 mod prefetch;
@@ -11,10 +11,16 @@ mod rows;
 use std::sync::Arc;
 
 use burn::{prelude::*, tensor::DType};
+use rows::{Uploads, expect_exact_times, in_context};
+
+use crate::{
+    data::{Block, GraphData, Role, Sample, Seeds},
+    graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, expect_hops, upload},
+    shape::expect_size,
+};
+
 pub use encoder::{InputEncoder, InputEncoderConfig};
-#[doc(hidden)]
-pub use error::PredictError;
-pub(crate) use error::guarded;
+pub(crate) use error::{PredictError, guarded};
 pub use loader::Loader;
 pub(crate) use model::download;
 #[cfg(feature = "train")]
@@ -23,13 +29,6 @@ pub use model::{GraphModel, LinkModel, Outputs};
 pub(crate) use resident::Resident;
 pub use rows::Rows;
 pub(crate) use rows::upload_field;
-use rows::{Uploads, expect_exact_times, in_context};
-
-use crate::{
-    data::{Block, GraphData, Role, Sample, SampledGraph, Seeds},
-    graph::{ByType, Codes, Edges, Graph, HeteroGraph, Index, Relation, expect_hops, upload},
-    shape::expect_size,
-};
 
 /// One batch on a device: a graph to run a model on, and the seeds that are scored. Cheap to clone.
 ///
@@ -40,7 +39,7 @@ pub struct Batch {
     resident: Arc<Resident>,
     /// The same, unless the graph was sent to another device.
     of_graph: Arc<Resident>,
-    seeds: Arc<Seeds>,
+    sample: Arc<Sample>,
     /// With the autodiff context that tensors are given.
     device: Device,
     nodes: Vec<Rows>,
@@ -50,19 +49,13 @@ pub struct Batch {
 impl Batch {
     /// A sampler's batch on a device. On an autodiff device, a model's dropout acts on its inputs.
     pub fn new(sample: Sample, device: &Device) -> Self {
-        Self::sharing(Resident::new(sample.graph, device, None), sample.seeds, device)
+        let sample = Arc::new(sample);
+        Self::sharing(Resident::new(sample.clone(), device, None), sample, device)
     }
 
-    pub(crate) fn sharing(resident: Arc<Resident>, seeds: Seeds, device: &Device) -> Self {
+    pub(crate) fn sharing(resident: Arc<Resident>, sample: Arc<Sample>, device: &Device) -> Self {
         let nodes = resident.nodes.iter().map(|uploads| Rows::new(uploads.clone(), device)).collect();
-        Self {
-            of_graph: resident.clone(),
-            resident,
-            seeds: seeds.into(),
-            device: device.clone(),
-            nodes,
-            replaced_edges: None,
-        }
+        Self { of_graph: resident.clone(), resident, sample, device: device.clone(), nodes, replaced_edges: None }
     }
 
     /// The device, which has autodiff in training.
@@ -70,9 +63,9 @@ impl Batch {
         &self.device
     }
 
-    /// The graph on the host, with its fields, its blocks and the original ids.
-    pub fn sampled(&self) -> &SampledGraph {
-        &self.resident.host
+    /// The mini-batch on the host, with its fields, its blocks and the original ids.
+    pub fn sample(&self) -> &Sample {
+        &self.sample
     }
 
     /// The only type of node.
@@ -164,13 +157,27 @@ impl Batch {
 
     /// The seed nodes, the links or the graphs, with their labels and fields, on the host.
     pub fn seeds(&self) -> &Seeds {
-        &self.seeds
+        &self.sample.seeds
+    }
+
+    /// The rows of a model's output that are scored: one for each seed node, pair of nodes or graph. For nodes and
+    /// graphs they are in the order of [`labels`](Self::labels).
+    ///
+    /// # Panics
+    ///
+    /// If the output does not have a row for each node, pair or graph of the mini-batch.
+    #[track_caller]
+    pub fn seed_outputs(&self, outputs: impl Into<Outputs>) -> Tensor<2> {
+        match outputs.into().of_seeds(self) {
+            Ok(rows) => rows,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// The seeds' labels, a row for each, with NaN for what is missing.
     #[track_caller]
     pub fn labels(&self) -> Tensor<2> {
-        let Some(labels) = &self.seeds.labels else { panic!("the batch has no labels") };
+        let Some(labels) = &self.sample.seeds.labels else { panic!("the batch has no labels") };
         in_context(
             upload::rows(
                 labels.as_floats().to_vec().into(),
@@ -186,7 +193,7 @@ impl Batch {
     #[track_caller]
     pub fn seed_field(&self, role: impl Into<Role>) -> Tensor<2> {
         let (role, Resident { device, dtype, .. }) = (role.into(), &*self.resident);
-        let field = match self.seeds.fields.require(role.clone()) {
+        let field = match self.sample.seeds.fields.require(role.clone()) {
             Ok(field) => field,
             Err(error) => panic!("for the batch's seeds, {error}"),
         };

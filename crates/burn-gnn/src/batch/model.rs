@@ -4,9 +4,10 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use super::{Batch, PredictError};
 use crate::{
+    data::Pair,
     graph::{ByType, Graph, Index},
     nn::{Decoder, GraphLayer},
-    ops::{gather, stack_rows},
+    ops::{concat_rows, gather},
 };
 
 /// A model that takes what it needs from a [`Batch`].
@@ -61,17 +62,17 @@ impl Outputs {
     pub(crate) fn of_set(&self, batch: &Batch, set: usize) -> Option<Tensor<2>> {
         match &self.0 {
             Parts::Single(rows) => Some(rows.clone()),
-            Parts::ByType(by_type) => by_type.get(batch.sampled().graph().node_sets()[set].name()).cloned(),
+            Parts::ByType(by_type) => by_type.get(batch.sample().graph().node_sets()[set].name()).cloned(),
         }
     }
 
     /// The rows of a node set, which are those of the batch or of its last block.
     pub(crate) fn of_nodes(&self, batch: &Batch, set: usize) -> Result<Tensor<2>, PredictError> {
-        let nodes = &batch.sampled().graph().node_sets()[set];
+        let nodes = &batch.sample().graph().node_sets()[set];
         let rows = self
             .of_set(batch, set)
             .ok_or_else(|| PredictError::Output(format!("it has no rows for the `{}` nodes", nodes.name())))?;
-        let (given, in_block) = (rows.dims()[0], batch.sampled().blocks().last().map(|block| block.targets[set]));
+        let (given, in_block) = (rows.dims()[0], batch.sample().blocks().last().map(|block| block.targets[set]));
         if given != nodes.count() && Some(given) != in_block {
             let hint = if in_block.is_some() { "; with blocks, give a fan-out for each layer" } else { "" };
             return Err(PredictError::Output(format!(
@@ -86,17 +87,16 @@ impl Outputs {
     /// A row for each seed node, pair or graph.
     pub(crate) fn of_seeds(self, batch: &Batch) -> Result<Tensor<2>, PredictError> {
         let seeds = batch.seeds();
-        if let Some((set, rows)) = &seeds.nodes {
-            let all = self.of_nodes(batch, *set)?;
-            let index = Index::new(all.dims()[0], rows, batch.device()).expect("seeds are among a batch's first nodes");
+        if let Some(set) = seeds.node_set() {
+            let all = self.of_nodes(batch, set)?;
+            let index = Index::new(all.dims()[0], seeds.node_rows(), batch.device())
+                .expect("seeds are among a batch's first nodes");
             return Ok(gather(all, &index));
         }
-        let (count, unit, hint) = seeds
-            .pairs
-            .as_ref()
-            .map_or((seeds.ids.len(), "graphs", "; pool the nodes with `GlobalPool`"), |pairs| {
-                (pairs.triples.len(), "pairs", "")
-            });
+        let (count, unit, hint) = match seeds.pairs() {
+            Some(pairs) => (pairs.len(), "pairs", ""),
+            None => (seeds.ids.len(), "graphs", "; pool the nodes with `GlobalPool`"),
+        };
         match self.0 {
             Parts::Single(rows) if rows.dims()[0] == count => Ok(rows),
             Parts::Single(rows) => {
@@ -151,17 +151,15 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
     }
 
     pub(crate) fn score(&self, batch: &Batch) -> Result<Tensor<2>, PredictError> {
-        let (graph, device) = (batch.sampled().graph(), batch.device());
-        let triples = &batch
+        let (graph, device) = (batch.sample().graph(), batch.device());
+        let seeds = batch
             .seeds()
-            .pairs
-            .as_ref()
-            .ok_or_else(|| PredictError::Output("a `LinkModel` needs a batch of links".into()))?
-            .triples;
+            .pairs()
+            .ok_or_else(|| PredictError::Output("a `LinkModel` needs a batch of links".into()))?;
         let outputs: Outputs = self.encoder.forward_batch(batch).into();
         // The embeddings of each node type in use, stacked, and where each type starts.
         let (mut parts, mut firsts, mut total) = (Vec::<Tensor<2>>::new(), vec![None; graph.node_sets().len()], 0);
-        for set in triples.iter().flat_map(|triple| graph.relation_ends(triple.0 as usize)) {
+        for set in seeds.iter().flat_map(|pair| graph.relation_ends(pair.relation as usize)) {
             if firsts[set].is_none() {
                 let rows = outputs.of_nodes(batch, set)?;
                 if parts
@@ -180,15 +178,15 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
         if parts.is_empty() {
             return Err(PredictError::Output("the batch has no links".into()));
         }
-        let pair = |&(relation, source, target): &(u32, u32, u32)| {
+        let pair = |&Pair { relation, source, target, .. }| {
             let [from, to] = graph.relation_ends(relation as usize).map(|set| firsts[set].unwrap_or(0));
             (from + source, to + target)
         };
-        let pairs = Graph::from_edges(total as usize, triples.iter().map(pair), device)
+        let pairs = Graph::from_edges(total as usize, seeds.iter().map(pair), device)
             .expect("the ends are among a batch's first nodes");
-        let relations = Index::new(graph.num_relations(), triples.iter().map(|triple| triple.0), device)
+        let relations = Index::new(graph.num_relations(), seeds.iter().map(|pair| pair.relation), device)
             .expect("the links were checked");
-        Ok(self.decoder.forward(stack_rows(parts), &pairs, &relations))
+        Ok(self.decoder.forward(concat_rows(parts), &pairs, &relations))
     }
 }
 

@@ -4,14 +4,15 @@ use burn::{prelude::*, tensor::DType};
 
 use super::rows::{Set, Uploads, upload_field};
 use crate::{
-    data::{EdgeSet, Role, SampledGraph},
+    data::{EdgeSet, Role, Sample},
     graph::{Edges, Graph, HeteroGraph, Index},
 };
 
 /// A sampled graph's copies on a device.
 #[derive(Debug)]
 pub(crate) struct Resident {
-    pub host: Arc<SampledGraph>,
+    /// Only its graph counts. Later mini-batches of a whole graph have other seeds.
+    pub host: Arc<Sample>,
     pub device: Device,
     /// That of the floats, if it is not the device's.
     pub dtype: Option<DType>,
@@ -24,7 +25,7 @@ pub(crate) struct Resident {
 }
 
 impl Resident {
-    pub fn new(host: Arc<SampledGraph>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
+    pub fn new(host: Arc<Sample>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
         let (graph, device, parts) = (host.graph(), device.clone().without_autodiff(), 1 + host.blocks().len());
         let uploads = |set| Uploads::new(&host, set, &device, dtype);
         let nodes = (0..graph.node_sets().len()).map(Set::Nodes).map(uploads);

@@ -9,7 +9,7 @@ use std::{
 use burn::{prelude::*, tensor::DType};
 
 use crate::{
-    data::{Field, Fields, Role, SampledGraph},
+    data::{Field, Fields, Role, Sample},
     graph::{Codes, Index, upload},
 };
 
@@ -28,7 +28,7 @@ pub(crate) struct Uploads {
     /// For messages.
     noun: String,
     fields: Fields,
-    sample: Arc<SampledGraph>,
+    sample: Arc<Sample>,
     set: Set,
     ids: Index,
     dtype: Option<DType>,
@@ -47,7 +47,7 @@ pub(crate) enum Set {
 }
 
 impl Uploads {
-    pub fn new(sample: &Arc<SampledGraph>, set: Set, device: &Device, dtype: Option<DType>) -> Arc<Self> {
+    pub fn new(sample: &Arc<Sample>, set: Set, device: &Device, dtype: Option<DType>) -> Arc<Self> {
         let (noun, fields, ids) = match set {
             Set::Nodes(at) => {
                 let nodes = &sample.graph().node_sets()[at];

@@ -2,16 +2,14 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use burn::{
-    module::{ModuleVisitor, Param},
-    prelude::*,
-};
+use burn::prelude::*;
 
 use super::{
     Source, Tracker,
     ledger::{Layer, Ledger},
     passes::{Pass, WAITING_IN_STEP},
 };
+use crate::reflect::parameters::first_id;
 
 /// An open phase, which ends when this is dropped. It stays on its thread.
 #[derive(Debug)]
@@ -55,17 +53,7 @@ pub fn end_step() {
 
 /// Opens a layer's phase. Its first parameter tells it from others of its kind, in any copy of the model.
 pub(crate) fn layer(kind: &'static str, module: &impl Module) -> Phase {
-    struct FirstId(Option<u64>);
-    impl ModuleVisitor for FirstId {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            self.0.get_or_insert(param.id.val());
-        }
-    }
-    Phase::open(|ledger| {
-        let mut first = FirstId(None);
-        module.visit(&mut first);
-        ledger.open_layer((kind, first.0.unwrap_or(0)))
-    })
+    Phase::open(|ledger| ledger.open_layer((kind, first_id(module).map_or(0, |id| id.val()))))
 }
 
 /// Where a tracked operation ran, for its backward pass.

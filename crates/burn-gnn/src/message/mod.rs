@@ -22,7 +22,6 @@ mod propagate;
 mod recompute;
 mod repetition;
 mod replica;
-mod running;
 mod sweep;
 
 pub(crate) use all_pairs::over_all_pairs;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{EdgeChunk, MessageInputs, sweep::Sweep};
 use crate::{
     graph::{Edges, Graph, Index, chunks::Order},
-    ops::{Op, Reduce, gather, scatter, side_by_side, softmax, split_columns, times, transcendental},
+    ops::{Op, Reduce, concat_columns, gather, scatter, softmax, split_columns, times, transcendental},
 };
 
 /// How the messages into a node are combined. A [`Reduce`] converts to this.
@@ -154,7 +154,7 @@ impl Edges {
             // A sum on the way to a mean, or a piece of a hub, may be past the range of half precision.
             let wide = working_dtype(*of_messages.get_or_init(|| messages.dtype()));
             let messages = messages.cast(wide);
-            side_by_side(
+            concat_columns(
                 each.iter()
                     .flat_map(|reduce| reduce.partial(messages.clone(), weights.clone(), groups, splits_hubs))
                     .collect(),
@@ -179,7 +179,7 @@ impl Edges {
             }
             result
         };
-        side_by_side(reductions.into_iter().map(finish).collect()).cast(dtype)
+        concat_columns(reductions.into_iter().map(finish).collect()).cast(dtype)
     }
 
     /// [`Graph::map_edges`], where weights multiply the messages and the closure reads the features.

@@ -6,27 +6,21 @@
 use std::{any::TypeId, cell::Cell};
 
 use burn::{
-    module::{Flag, ModuleMapper, ModuleVisitor, Param},
+    module::{Flag, ModuleVisitor, Param},
     prelude::*,
     tensor::{GradientCheckpointingStrategy, Gradients},
 };
 use burn_gnn_kernels::working_dtype;
 
-use super::{
-    repetition::Repetition,
-    running::{BATCH_NORM, copy_statistics},
-};
+use super::repetition::Repetition;
 use crate::{
-    ops::{
-        Grads, Op, Slot, accumulate, backward_from, lifted,
-        seeds::{self, Seeds},
-        zeros,
+    ops::{Grads, Op, Slot, accumulate, backward_from, lifted, seeds, seeds::Seeds, zeros},
+    reflect::{
+        names::{BATCH_NORM, EPILOGUE, type_name},
+        running::copy_statistics,
+        substitute::{RestoreFlags, Substitute},
     },
-    shape::reshaped,
 };
-
-/// How Burn's visitor names the one module whose randomness can be replayed.
-const REPLAYABLE: &str = "Struct:Epilogue";
 
 thread_local! {
     static MADE: Cell<u64> = const { Cell::new(0) };
@@ -208,28 +202,9 @@ impl ModuleVisitor for Survey<'_> {
         self.flags.push(flag.is_enabled());
         if flag.is_enabled() && self.container == BATCH_NORM {
             self.has_batch_norm = true;
-        } else if flag.is_enabled() && self.container != REPLAYABLE {
-            self.unreplayable = self.container.rsplit(':').next().map(String::from);
-        }
-    }
-}
-
-/// `valid` turns every flag off.
-struct RestoreFlags(std::vec::IntoIter<bool>);
-
-impl ModuleMapper for RestoreFlags {
-    fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
-        flag.with_value(self.0.next().expect("mapping follows the order of visiting"))
-    }
-}
-
-struct Substitute(std::vec::IntoIter<Option<Tensor<2>>>);
-
-impl ModuleMapper for Substitute {
-    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        match self.0.next().expect("mapping follows the order of visiting") {
-            Some(leaf) => Param::initialized(param.id, reshaped(leaf, param.dims())),
-            None => param,
+        } else if flag.is_enabled() && self.container != EPILOGUE {
+            // Only an epilogue draws its random numbers in a way that can be replayed.
+            self.unreplayable = Some(type_name(&self.container).into());
         }
     }
 }

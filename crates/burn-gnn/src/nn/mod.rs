@@ -67,9 +67,9 @@ pub use conv::sgc::{Sgc, SgcConfig};
 pub use conv::tag::{Tag, TagConfig};
 pub use decoder::{Decoder, DistMult, DistMultConfig, DotProduct, MlpDecoder, MlpDecoderConfig};
 pub use embedding::code_encoder::{CodeEncoder, CodeEncoderConfig};
-pub use embedding::{EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables};
 #[cfg(feature = "train")]
-pub(crate) use embedding::{embedding_tables, is_table_state};
+pub(crate) use embedding::embedding_tables;
+pub use embedding::{EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables};
 pub use geometric::edge_conv::{EdgeConv, EdgeConvConfig};
 pub use geometric::egnn::{Egnn, EgnnConfig};
 pub use geometric::gmm::{Gmm, GmmConfig};

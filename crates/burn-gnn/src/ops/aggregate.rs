@@ -7,7 +7,7 @@ use burn_gnn_kernels::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Tail, autodiff::Op, zeros};
+use super::{EpilogueOp, autodiff::Op, zeros};
 use crate::{
     graph::{
         Edges, End, Graph, upload,
@@ -78,28 +78,33 @@ impl Reduce {
 /// ```
 #[track_caller]
 pub fn aggregate<const D: usize>(x: Tensor<D>, edges: impl Into<Edges>, reduce: Reduce) -> Tensor<D> {
-    aggregate_then(x, &edges.into(), reduce, Tail::NONE)
+    aggregate_with_epilogue(x, &edges.into(), reduce, EpilogueOp::NONE)
 }
 
 /// [`aggregate`] and an epilogue, which needs `x` to be a matrix.
 #[track_caller]
-pub(crate) fn aggregate_then<const D: usize>(x: Tensor<D>, edges: &Edges, reduce: Reduce, tail: Tail) -> Tensor<D> {
+pub(crate) fn aggregate_with_epilogue<const D: usize>(
+    x: Tensor<D>,
+    edges: &Edges,
+    reduce: Reduce,
+    epilogue: EpilogueOp,
+) -> Tensor<D> {
     let graph = edges.graph();
     let dtype = working_dtype(x.dtype());
     match reduce {
-        Reduce::Sum => scaled_sum(x, edges, Summing::default(), tail),
+        Reduce::Sum => scaled_sum(x, edges, Summing::default(), epilogue),
         Reduce::Mean => {
             let scales = Some(mean_scales(graph, dtype));
-            scaled_sum(x, edges, Summing { scales, skip_loops: false }, tail)
+            scaled_sum(x, edges, Summing { scales, skip_loops: false }, epilogue)
         }
         // Backward needs the extreme itself, so the epilogue cannot overwrite it.
         Reduce::Max | Reduce::Min if edges.weights().is_none() || x.dtype() == dtype => {
-            tail.apply(extreme(x, edges, reduce.combine()))
+            epilogue.apply(extreme(x, edges, reduce.combine()))
         }
         // It finds the winners by comparing products with that extreme, which must not be rounded.
         Reduce::Max | Reduce::Min => {
             let half = x.dtype();
-            tail.apply(extreme(x.cast(dtype), edges, reduce.combine()).cast(half))
+            epilogue.apply(extreme(x.cast(dtype), edges, reduce.combine()).cast(half))
         }
     }
 }
@@ -117,7 +122,12 @@ pub(super) struct Summing {
 }
 
 #[track_caller]
-pub(super) fn scaled_sum<const D: usize>(x: Tensor<D>, edges: &Edges, summing: Summing, tail: Tail) -> Tensor<D> {
+pub(super) fn scaled_sum<const D: usize>(
+    x: Tensor<D>,
+    edges: &Edges,
+    summing: Summing,
+    epilogue: EpilogueOp,
+) -> Tensor<D> {
     let Summing { scales, skip_loops } = summing;
     let (dims, layout) = Layout::of(&x, edges);
     let mut op = Op::default();
@@ -126,11 +136,11 @@ pub(super) fn scaled_sum<const D: usize>(x: Tensor<D>, edges: &Edges, summing: S
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
     let edges = edges.detached();
     let messages = move |rows| Messages { skip_loops, ..edges.messages(rows, layout.channels) };
-    let (output, tail) = tail.fuse(&mut op, layout.heads * layout.channels, &x.device(), |epilogue| {
+    let (output, saved) = epilogue.fuse(&mut op, layout.heads * layout.channels, &x.device(), |epilogue| {
         run(Aggregate { messages: messages(End::Target), x, combine: Combine::Sum, scales: scales.clone(), epilogue })
     });
     op.finish(output, dims, move |grad, grads| {
-        let grad = tail.pull_back(grad, grads);
+        let grad = saved.pull_back(grad, grads);
         if let Some(x) = saved_x {
             let at_rows = scale_rows(grad.clone(), scales.as_ref());
             let messages = Messages { weights: None, ..messages(End::Target) };

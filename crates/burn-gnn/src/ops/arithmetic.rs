@@ -89,7 +89,7 @@ pub(crate) fn split_columns<const N: usize>(x: Tensor<2>) -> [Tensor<2>; N] {
 }
 
 /// The columns of each, of which there is at least one, after those before.
-pub(crate) fn side_by_side(parts: Vec<Tensor<2>>) -> Tensor<2> {
+pub(crate) fn concat_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
     match (parts.len(), parts[0].dims()) {
         (1, _) => parts.into_iter().next().expect("there is one"),
         (_, [0, _]) => zeros_from([0, parts.iter().map(|part| part.dims()[1]).sum()], parts),
@@ -106,7 +106,7 @@ pub(crate) fn take_rows(x: Tensor<2>, rows: Range<usize>) -> Tensor<2> {
 }
 
 /// The rows of each, of which there is at least one, below those before.
-pub(crate) fn stack_rows(parts: Vec<Tensor<2>>) -> Tensor<2> {
+pub(crate) fn concat_rows(parts: Vec<Tensor<2>>) -> Tensor<2> {
     let mut op = Op::default();
     let parts: Vec<_> = parts.into_iter().map(|part| op.input(part)).collect();
     let slots: Vec<_> = parts.iter().map(|(part, slot)| (part.dims()[0], *slot)).collect();

@@ -6,7 +6,7 @@ use burn::{nn, tensor::Tensor};
 use burn_gnn_kernels::spec::{BatchNorm, BatchNormBackward};
 
 use super::{
-    Tail,
+    EpilogueOp,
     autodiff::{Op, lifted},
 };
 use crate::{
@@ -14,10 +14,10 @@ use crate::{
     shape::{expect_size, reshaped},
 };
 
-/// `tail(norm(x))` by the statistics of the rows, which also move the running ones. The tail's bias
+/// `epilogue(norm(x))` by the statistics of the rows, which also move the running ones. The epilogue's bias
 /// is replaced by beta, and `x` is not empty.
 #[track_caller]
-pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, tail: Tail) -> Tensor<2> {
+pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
     let (dims, [width]) = (x.dims(), norm.gamma.dims());
     expect_size("BatchNorm", "x", &dims, 1, width, "the norm's features");
     let mut op = Op::default();
@@ -25,9 +25,9 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, tail: Tail) -> Tens
     let (device, states) = (x.device(), [&norm.running_mean, &norm.running_var]);
     let before = states.map(|state| state.value_sync());
     let as_row = |values: Tensor<1>| reshaped(values.without_autodiff(), [1, width]);
-    let tail = Tail { bias: Some(norm.beta.val()), ..tail };
+    let epilogue = EpilogueOp { bias: Some(norm.beta.val()), ..epilogue };
     let mut others = Vec::new();
-    let (output, tail) = tail.fuse(&mut op, width, &device, |epilogue| {
+    let (output, saved) = epilogue.fuse(&mut op, width, &device, |epilogue| {
         others = run_all(BatchNorm {
             x: x.clone(),
             gamma: gamma.clone(),
@@ -45,7 +45,7 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, tail: Tail) -> Tens
         state.update(lifted(after, before.gradient_checkpointing_strategy()));
     }
     op.finish(output, dims, move |grad, grads| {
-        let (grad, beta_slot) = tail.undo(grad);
+        let (grad, beta_slot) = saved.undo(grad);
         let found = run_all(BatchNormBackward { grad, x, gamma, statistics, ints: PhantomData });
         for (slot, gradient) in [x_slot, gamma_slot, beta_slot].into_iter().zip(found) {
             grads.set(slot, || gradient);

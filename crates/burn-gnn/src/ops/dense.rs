@@ -3,21 +3,21 @@
 use burn::tensor::{DType, Device, Tensor};
 use burn_gnn_kernels::spec::{Dense, Gram};
 
-use super::{Tail, autodiff::Op};
+use super::{EpilogueOp, autodiff::Op};
 use crate::launch::{run, run_all};
 
-/// `tail(x * weight + addend)`.
-pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, tail: Tail) -> Tensor<2> {
+/// `epilogue(x * weight + addend)`.
+pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, epilogue: EpilogueOp) -> Tensor<2> {
     let mut op = Op::default();
     let ((x, x_slot), (weight, weight_slot)) = (op.input(x), op.input(weight));
     let (addend, addend_slot) = op.optional(addend);
     let dims = [x.dims()[0], weight.dims()[1]];
     let saved_x = weight_slot.is_tracked().then(|| x.clone());
-    let (output, tail) = tail.fuse(&mut op, dims[1], &x.device(), |epilogue| {
+    let (output, saved) = epilogue.fuse(&mut op, dims[1], &x.device(), |epilogue| {
         run(Dense { addend, epilogue, ..Dense::product(x, weight.clone()) })
     });
     op.finish(output, dims, move |grad, grads| {
-        let (grad, bias_slot) = tail.undo(grad);
+        let (grad, bias_slot) = saved.undo(grad);
         // First, so that the input is freed before its gradient is allocated.
         match saved_x {
             Some(x) if x.dims()[1] > 0 => {

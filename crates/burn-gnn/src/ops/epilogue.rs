@@ -1,7 +1,7 @@
 //! Bias, activation and dropout, alone or as the end of another operation.
 
 use burn::tensor::{DType, Device, Distribution, Tensor};
-use burn_gnn_kernels::spec::{Dropout, Epilogue, Finish, FinishBackward, Gram};
+use burn_gnn_kernels::spec::{ApplyEpilogue, Dropout, Epilogue, EpilogueBackward, Gram};
 
 use super::{
     Activation,
@@ -33,25 +33,25 @@ pub fn epilogue<const D: usize>(
     activation: Activation,
     dropout: f64,
 ) -> Tensor<D> {
-    Tail { bias, activation, dropout }.apply(x)
+    EpilogueOp { bias, activation, dropout }.apply(x)
 }
 
 /// An epilogue that is yet to be applied.
 #[derive(Debug, Clone)]
-pub(crate) struct Tail {
+pub(crate) struct EpilogueOp {
     pub bias: Option<Tensor<1>>,
     pub activation: Activation,
     pub dropout: f64,
 }
 
-/// What the backward pass of a [`Tail`] needs.
-pub(crate) struct TailBackward {
+/// What the backward pass of a [`EpilogueOp`] needs.
+pub(crate) struct SavedEpilogue {
     epilogue: Epilogue<Tensor<2>, Words>,
     output: Option<Tensor<2>>,
     bias: Slot,
 }
 
-impl Tail {
+impl EpilogueOp {
     pub const NONE: Self = Self { bias: None, activation: Activation::Identity, dropout: 0.0 };
 
     pub const fn of(activation: Activation) -> Self {
@@ -74,11 +74,11 @@ impl Tail {
         let (dims, mut op) = (x.dims(), Op::default());
         let (x, x_slot) = op.input(x);
         let x = reshaped(x, [dims[..D - 1].iter().product(), dims[D - 1]]);
-        let (output, tail) = self.fuse(&mut op, dims[D - 1], &x.device(), |epilogue| {
-            if epilogue.is_none() { x } else { run(Finish { x, epilogue }) }
+        let (output, saved) = self.fuse(&mut op, dims[D - 1], &x.device(), |epilogue| {
+            if epilogue.is_none() { x } else { run(ApplyEpilogue { x, epilogue }) }
         });
         op.finish(output, dims, move |grad, grads| {
-            let grad = tail.pull_back(grad, grads);
+            let grad = saved.pull_back(grad, grads);
             grads.set(x_slot, || grad);
         })
     }
@@ -96,7 +96,7 @@ impl Tail {
         width: usize,
         device: &Device,
         kernel: impl FnOnce(Epilogue<Tensor<2>, Words>) -> Tensor<2>,
-    ) -> (Tensor<2>, TailBackward) {
+    ) -> (Tensor<2>, SavedEpilogue) {
         let Self { bias, activation, dropout } = self;
         Self::check_settings(activation, dropout);
         if let Some(bias) = &bias {
@@ -107,7 +107,7 @@ impl Tail {
         let epilogue = Epilogue { bias: None, activation, dropout };
         let output = kernel(Epilogue { bias, ..epilogue.clone() });
         let saved = (activation != Activation::Identity).then(|| output.clone());
-        (output, TailBackward { epilogue, output: saved, bias: slot.unwrap_or_default() })
+        (output, SavedEpilogue { epilogue, output: saved, bias: slot.unwrap_or_default() })
     }
 }
 
@@ -118,7 +118,7 @@ pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> 
     Dropout { probability, seed: super::seeds::next(fresh) }
 }
 
-impl TailBackward {
+impl SavedEpilogue {
     /// Sets the gradient of the bias, and returns that of the epilogue's input.
     pub fn pull_back(self, grad: Tensor<2>, grads: &mut Grads) -> Tensor<2> {
         let (grad, bias) = self.undo(grad);
@@ -129,7 +129,7 @@ impl TailBackward {
     /// The gradient of the epilogue's input, and the bias, whose gradient is left to the caller.
     pub fn undo(self, grad: Tensor<2>) -> (Tensor<2>, Slot) {
         let Self { epilogue, output, bias } = self;
-        let grad = if epilogue.is_none() { grad } else { run(FinishBackward { grad, output, epilogue }) };
+        let grad = if epilogue.is_none() { grad } else { run(EpilogueBackward { grad, output, epilogue }) };
         (grad, bias)
     }
 }

@@ -28,8 +28,8 @@ mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
 pub(crate) use arithmetic::{
-    accumulate, combine, map_rows, nodewise, plus, scaled, side_by_side, split_columns, stack_rows, take_rows, times,
-    widened, zeros_from,
+    accumulate, combine, concat_columns, concat_rows, map_rows, nodewise, plus, scaled, split_columns, take_rows,
+    times, widened, zeros_from,
 };
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
 pub(crate) use attention::{ByHead, attend_side_by_side};
@@ -40,7 +40,7 @@ pub use burn_gnn_kernels::allow_tf32;
 pub use burn_gnn_kernels::spec::{Activation, Gate};
 pub(crate) use dense::{dense, filled, zeros, zeros_in};
 pub use edge_dot::{NodeRows, edge_dot};
-pub(crate) use epilogue::Tail;
+pub(crate) use epilogue::EpilogueOp;
 pub use epilogue::epilogue;
 pub use gated::{GatedMessage, aggregate_gated};
 pub(crate) use gelu::gelu;
@@ -55,6 +55,6 @@ pub(crate) use softplus::shifted_softplus;
 pub(crate) use transcendental::transcendental;
 pub(crate) use trilinear::trilinear;
 pub(crate) use {
-    aggregate::aggregate_then,
-    normalized::{aggregate_normalized_then, aggregate_normalized_thinned},
+    aggregate::aggregate_with_epilogue,
+    normalized::{aggregate_normalized_with_dropout, aggregate_normalized_with_epilogue},
 };

@@ -4,7 +4,7 @@ use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::working_dtype;
 
 use super::{
-    Reduce, Tail,
+    EpilogueOp, Reduce,
     aggregate::{Summing, scaled_sum},
     gather, inverse_sqrt, scatter,
 };
@@ -35,16 +35,16 @@ use crate::{
 /// On a bipartite graph, whose sources have no in-degree.
 #[track_caller]
 pub fn aggregate_normalized(x: Tensor<2>, edges: impl Into<Edges>, self_loops: Option<f64>) -> Tensor<2> {
-    aggregate_normalized_then("aggregate_normalized", x, &edges.into(), self_loops, Tail::NONE)
+    aggregate_normalized_with_epilogue("aggregate_normalized", x, &edges.into(), self_loops, EpilogueOp::NONE)
 }
 
 #[track_caller]
-pub(crate) fn aggregate_normalized_then(
+pub(crate) fn aggregate_normalized_with_epilogue(
     operation: &str,
     x: Tensor<2>,
     edges: &Edges,
     self_loops: Option<f64>,
-    tail: Tail,
+    epilogue: EpilogueOp,
 ) -> Tensor<2> {
     let (graph, dtype) = (edges.graph(), working_dtype(x.dtype()));
     let nodes = graph.nodes();
@@ -53,12 +53,12 @@ pub(crate) fn aggregate_normalized_then(
     expect_size(operation, "x", &x.dims(), 0, graph.num_sources(), "one row per node");
     let skip_loops = self_loops.is_some();
     if graph.num_targets() == 0 || x.dims()[1] == 0 {
-        return scaled_sum(x, edges, Summing::default(), tail);
+        return scaled_sum(x, edges, Summing::default(), epilogue);
     }
     if edges.weights().is_some_and(|weights| weights.is_tracked()) {
         // The factors need gradients too, so they stay outside the kernel.
         let factors = Factors::of_weights(edges, edges, self_loops, dtype);
-        return tail.apply(factors.around_sum(x, edges));
+        return epilogue.apply(factors.around_sum(x, edges));
     }
     let scales = edges.scales().get_or((Scaling::Symmetric(self_loops), dtype), || {
         let values = match edges.weights() {
@@ -67,16 +67,16 @@ pub(crate) fn aggregate_normalized_then(
         };
         Scales { values, columns: Some(0), rows: Some(0), loops: skip_loops.then_some(1) }
     });
-    scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops }, tail)
+    scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops }, epilogue)
 }
 
 /// [`aggregate_normalized`] with dropout of each edge and loop, after the degrees are taken.
 #[track_caller]
-pub(crate) fn aggregate_normalized_thinned(
+pub(crate) fn aggregate_normalized_with_dropout(
     x: Tensor<2>,
     edges: &Edges,
     self_loops: Option<f64>,
-    dropout: &Tail,
+    dropout: &EpilogueOp,
 ) -> Tensor<2> {
     let weighted = edges.graph().weighted(edges.weights_or_ones(&x));
     let mut factors = Factors::of_weights(&weighted, edges, self_loops, working_dtype(x.dtype()));
@@ -107,7 +107,7 @@ impl Factors {
         };
         let incoming = |skip_loops| {
             let ones = Tensor::ones([sources, 1], (device, dtype));
-            let sums = scaled_sum(ones, edges, Summing { scales: None, skip_loops }, Tail::NONE);
+            let sums = scaled_sum(ones, edges, Summing { scales: None, skip_loops }, EpilogueOp::NONE);
             match sources - graph.num_targets() {
                 0 => sums,
                 senders => Tensor::cat(vec![sums, Tensor::zeros([senders, 1], (device, dtype))], 0),
@@ -152,7 +152,7 @@ impl Factors {
         let targets = 0..edges.graph().num_targets();
         let x = x.cast(scale.dtype()) * scale.clone();
         let summing = Summing { scales: None, skip_loops: loops.is_some() };
-        let sum = scaled_sum(x.clone(), edges, summing, Tail::NONE);
+        let sum = scaled_sum(x.clone(), edges, summing, EpilogueOp::NONE);
         let sum = loops.into_iter().fold(sum, |sum, loops| sum + (x.clone() * loops).slice(targets.clone()));
         (sum * scale.slice(targets)).cast(original)
     }

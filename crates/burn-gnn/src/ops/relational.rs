@@ -14,12 +14,12 @@ use burn_gnn_kernels::{
 };
 
 use super::{
-    Tail,
+    EpilogueOp,
     aggregate::summing,
     autodiff::{Grads, Op, Slot},
-    dense, gather,
+    concat_rows, dense, gather,
     segment::Segments,
-    stack_rows, zeros, zeros_from,
+    zeros, zeros_from,
 };
 use crate::{
     graph::{
@@ -77,7 +77,7 @@ pub(crate) fn relational_ends(
         .reshape([count, inputs, outputs])
         .swap_dims(0, 1)
         .reshape([inputs, count * outputs]);
-    let table = reshaped(dense(x, side_by_side, None, Tail::NONE), [nodes * count, outputs]);
+    let table = reshaped(dense(x, side_by_side, None, EpilogueOp::NONE), [nodes * count, outputs]);
     gather(table, relations.cells(end))
 }
 
@@ -238,6 +238,6 @@ impl Sweep {
                 grads.set(slot, || total.expect("a tracked input has a total"));
             }
         }
-        wants_dots.then(|| gather(stack_rows(dots), &plan.places))
+        wants_dots.then(|| gather(concat_rows(dots), &plan.places))
     }
 }

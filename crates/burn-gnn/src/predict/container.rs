@@ -3,9 +3,8 @@
 use std::{error::Error, path::Path};
 
 use burn::{store::ModuleRecord, tensor::DType};
+use burn_gnn_data::internal::Fingerprint;
 use burn_pack::{Bytes, Reader, Tensor, Writer};
-
-use crate::data::Fingerprint;
 
 const VERSION: u32 = 1;
 const VERSION_KEY: &str = "burn-gnn.version";

@@ -1,12 +1,10 @@
 //! All of a saved model but its weights. These types are version 1 of the format.
 
+use burn_gnn_data::internal::SavedNeighbors;
 use serde::{Deserialize, Serialize};
 
 use super::{TargetScale, layers::Layers};
-use crate::{
-    data::{Preprocessing, SavedNeighbors},
-    nn::Recipe,
-};
+use crate::{data::Preprocessing, nn::Recipe};
 
 /// How a trained model is run on new data.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -28,4 +28,4 @@ pub use predictor::Predictor;
 pub use scorer::Scorer;
 pub use target_scale::TargetScale;
 
-pub use crate::batch::PredictError;
+pub use crate::batch::error::PredictError;

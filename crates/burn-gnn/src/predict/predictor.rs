@@ -114,7 +114,7 @@ impl<M: GraphModel> Predictor<M> {
         while let Some(items) = waiting.pop() {
             let sample = sample(items)?;
             // Over its budget a batch draws fewer edges, which would make a prediction depend on its company.
-            if sample.graph.fanout_limit().is_some() && items.len() > 1 {
+            if sample.fanout_limit().is_some() && items.len() > 1 {
                 waiting.extend(items.chunks(items.len().div_ceil(2)).rev());
                 continue;
             }

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
+use burn_gnn_data::internal::ScoringGraph;
+
 use super::{Predictor, description::Target, predictor::Forward};
 use crate::{
     batch::{Batch, GraphModel, Outputs, PredictError},
-    data::{Field, GraphData, Neighbors, NewRows, Scores, ScoringGraph},
+    data::{Field, GraphData, Neighbors, NewRows, Scores},
     memory::warn,
 };
 

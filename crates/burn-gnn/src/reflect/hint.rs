@@ -7,8 +7,7 @@ use burn::{
     prelude::*,
 };
 
-/// How a visitor's `enter_module` names the container of a hint's values.
-pub(crate) const HINT: &str = "Hint";
+use super::names::HINT;
 
 /// Burn's visitors see tensors only, but PyG's keys and shapes also depend on settings. This holds
 /// no tensor, so it is in no saved file.
@@ -65,3 +64,36 @@ impl ModuleDisplayDefault for Hint {
 }
 
 impl ModuleDisplay for Hint {}
+
+/// One value of a [`Hint`] somewhere in a module.
+pub(crate) struct Hinted {
+    /// The container that has the hint as a field.
+    pub owner: String,
+    /// How many containers are around that one.
+    pub depth: usize,
+    pub value: String,
+}
+
+/// The values of all hints, in visiting order.
+pub(crate) fn hints(module: &impl Module) -> Vec<Hinted> {
+    #[derive(Default)]
+    struct Search {
+        open: Vec<String>,
+        found: Vec<Hinted>,
+    }
+    impl ModuleVisitor for Search {
+        fn enter_module(&mut self, field: &str, container: &str) {
+            if let (HINT, Some((owner, around))) = (container, self.open.split_last()) {
+                self.found.push(Hinted { owner: owner.clone(), depth: around.len(), value: field.into() });
+            }
+            self.open.push(container.into());
+        }
+
+        fn exit_module(&mut self, _: &str, _: &str) {
+            self.open.pop();
+        }
+    }
+    let mut search = Search::default();
+    module.visit(&mut search);
+    search.found
+}

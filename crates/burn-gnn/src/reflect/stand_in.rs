@@ -6,7 +6,7 @@ use burn::{
     tensor::DType,
 };
 
-use crate::nn::is_table_state;
+use super::names::EMBEDDING_ROWS;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
@@ -28,7 +28,7 @@ struct Mapper<'a> {
 
 impl ModuleMapper for Mapper<'_> {
     fn enter_module(&mut self, _: &str, container: &str) {
-        self.is_in_table = is_table_state(container);
+        self.is_in_table = container == EMBEDDING_ROWS;
     }
 
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {

@@ -2,7 +2,7 @@
 
 use burn::tensor::{DType, TensorData};
 
-use super::tree::Leaf;
+use crate::reflect::tree::Leaf;
 
 #[derive(Clone)]
 pub(super) struct Entry {

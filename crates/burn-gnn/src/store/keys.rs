@@ -7,8 +7,12 @@ use burn::tensor::DType;
 use super::{
     StoreError,
     entry::{Entry, Role},
-    rules::{self, Form, Spelling},
+    rules,
+    rules::{Form, Spelling},
     state_dict::Tensors,
+};
+use crate::reflect::{
+    names::LIST,
     tree::{Node, Tree},
 };
 
@@ -43,7 +47,7 @@ impl<'a> Keys<'a> {
         }
         let Some(rule) = rules::matching(node) else {
             // Lists hand their spelling on, and other modules start afresh.
-            let spelling = if node.kind == "Vec" { spelling } else { Spelling::Torch };
+            let spelling = if node.kind == LIST { spelling } else { Spelling::Torch };
             return node
                 .children
                 .iter()

@@ -32,7 +32,6 @@ mod keys;
 mod rules;
 mod special;
 mod state_dict;
-mod tree;
 
 pub use error::{Mismatch, Misshapen, StoreError};
 pub use state_dict::StateDict;

@@ -3,7 +3,8 @@
 use Form::{Plain, Row, Special, Spelled, Transposed};
 use Spelling::{Bare, Pyg, WithDropout};
 
-use super::{keys::Keys, special, tree::Node};
+use super::{keys::Keys, special};
+use crate::reflect::tree::Node;
 
 /// How a field is stored.
 #[derive(Clone, Copy, PartialEq)]

@@ -11,8 +11,8 @@ use super::{
     entry::{Entry, Role},
     file,
     keys::{Keys, join},
-    tree::{Replace, Tree},
 };
+use crate::reflect::tree::{Replace, Tree};
 
 pub(super) type Tensors = BTreeMap<String, TensorData>;
 

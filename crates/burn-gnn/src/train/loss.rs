@@ -66,11 +66,11 @@ pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32],
 #[track_caller]
 pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let (seeds, device) = (batch.seeds(), batch.device().clone().without_autodiff());
-    let Some(pairs) = seeds.pairs.as_ref().filter(|pairs| outputs.dims() == [pairs.links.len(), 1]) else {
+    let Some(pairs) = seeds.pairs().filter(|pairs| outputs.dims() == [pairs.len(), 1]) else {
         panic!("the ranking loss needs a batch of links and one output for each pair, not {:?}", outputs.dims())
     };
     let count = seeds.ids.len();
-    let links = Index::new(count, &pairs.links, &device).expect("each pair has a link");
+    let links = Index::new(count, pairs.iter().map(|pair| pair.link), &device).expect("each pair has a link");
     let shifted = outputs.clone() - gather(scatter(outputs.without_autodiff(), &links, Reduce::Max), &links);
     let totals = scatter(transcendental(shifted.clone(), Tensor::exp), &links, Reduce::Sum);
     let losses = transcendental(totals, Tensor::log) - take_rows(shifted, 0..count);
@@ -81,7 +81,7 @@ pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
 /// A row of labels for each row of outputs. Links without labels are ones, and negatives zeros.
 pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Cow<'a, Labels>, TaskError> {
     let (seeds, [rows, width]) = (batch.seeds(), outputs.dims());
-    let negatives = seeds.pairs.as_ref().map(|pairs| pairs.links.len() - seeds.ids.len());
+    let negatives = seeds.pairs().map(|pairs| pairs.len() - seeds.ids.len());
     let labels = match (&seeds.labels, negatives) {
         (Some(labels), None | Some(0)) => Cow::Borrowed(labels),
         (Some(labels), Some(negatives)) if labels.kind() == LabelKind::Binary => Cow::Owned(Labels::binary(
@@ -115,11 +115,12 @@ pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> 
     let mut of_rows: Vec<f32> = (0..seeds.ids.len()).map(|seed| seed_weight(batch, seed)).collect();
     // A link's negatives are next to each other.
     for negatives in seeds
-        .pairs
-        .iter()
-        .flat_map(|pairs| pairs.links[seeds.ids.len()..].chunk_by(|a, b| a == b))
+        .pairs()
+        .into_iter()
+        .flat_map(|pairs| pairs[seeds.ids.len()..].chunk_by(|a, b| a.link == b.link))
     {
-        of_rows.extend(std::iter::repeat_n(of_rows[negatives[0] as usize] / negatives.len() as f32, negatives.len()));
+        let share = of_rows[negatives[0].link as usize] / negatives.len() as f32;
+        of_rows.extend(std::iter::repeat_n(share, negatives.len()));
     }
     labels
         .as_floats()

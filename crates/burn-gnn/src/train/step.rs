@@ -9,7 +9,7 @@ use std::{
 };
 
 use burn::{
-    module::{ModuleMapper, ModuleVisitor, Param},
+    module::{ModuleMapper, ModuleVisitor},
     optim::{
         GradientsParams, ModuleOptimizer, MultiGradientsParams, lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
@@ -24,6 +24,7 @@ use crate::{
     memory::{end_step, phase},
     message::noting_recomputation,
     nn::step_embedding_tables,
+    reflect::parameters::is_distributed,
 };
 
 /// Gives a model the steps that burn-train calls, on batches of any [`Loader`](super::Loader).
@@ -55,20 +56,6 @@ pub(super) struct Recipe {
 
 pub(super) const NO_RECOMPUTATION: &str = "cannot train a model that runs code again in backward, as \
     `recompute`, `propagate` and the layers built on them do";
-
-/// Whether Burn's distributed data parallel has marked the parameters.
-fn is_distributed(model: &impl Module) -> bool {
-    struct Search(bool);
-    impl ModuleVisitor for Search {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let value = param.val();
-            self.0 |= value.is_tracked() && value.is_distributed();
-        }
-    }
-    let mut search = Search(false);
-    model.visit(&mut search);
-    search.0
-}
 
 impl<M: GraphModel> Supervised<M> {
     /// Wraps a model, with the [standard loss](loss::standard).

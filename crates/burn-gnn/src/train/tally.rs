@@ -6,7 +6,7 @@ use std::{
 };
 
 use burn::{
-    module::{ModuleVisitor, Param, ParamGroup, ParamId},
+    module::{ParamGroup, ParamId},
     optim::lr_scheduler::module_lr_scheduler::{ModuleLearningRate, ModuleLrScheduler},
     prelude::*,
     tensor::TensorReadError,
@@ -14,6 +14,7 @@ use burn::{
 use burn_train::metric::{Metric, MetricMetadata, MetricName, SerializedEntry};
 
 use super::StepOutput;
+use crate::reflect::parameters::paths;
 
 #[derive(Default)]
 pub(super) struct Steps(Mutex<Tally>);
@@ -58,32 +59,15 @@ impl Steps {
 
 /// Burn's rates cannot be changed, or their groups read, so they are made again from each parameter's.
 fn scaled(rates: &ModuleLearningRate, factor: f64, model: &impl Module) -> ModuleLearningRate {
-    struct ByRate<'a> {
-        rates: &'a ModuleLearningRate,
-        path: Vec<String>,
-        groups: BTreeMap<u64, Vec<ParamId>>,
+    let mut groups = BTreeMap::<u64, Vec<ParamId>>::new();
+    for (id, path) in paths(model) {
+        groups.entry(rates.lr_from_param(id, Some(&path)).to_bits()).or_default().push(id);
     }
-    impl ModuleVisitor for ByRate<'_> {
-        fn enter_module(&mut self, name: &str, _: &str) {
-            self.path.push(name.into());
-        }
-
-        fn exit_module(&mut self, _: &str, _: &str) {
-            self.path.pop();
-        }
-
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let rate = self.rates.lr_from_param(param.id, Some(&self.path.join(".")));
-            self.groups.entry(rate.to_bits()).or_default().push(param.id);
-        }
-    }
-    let mut found = ByRate { rates, path: Vec::new(), groups: BTreeMap::new() };
-    model.visit(&mut found);
-    found.groups.remove(&rates.base().to_bits());
+    groups.remove(&rates.base().to_bits());
     let base = ModuleLrScheduler::new(rates.base() * factor);
     let with_group =
         |all: ModuleLrScheduler, (rate, ids)| all.with_group(ParamGroup::from_ids(ids), f64::from_bits(rate) * factor);
-    found.groups.into_iter().fold(base, with_group).step()
+    groups.into_iter().fold(base, with_group).step()
 }
 
 /// Adds each batch's loss to the tally. As a metric it gets them on burn-train's thread, so no step waits for a GPU.

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use burn_gnn_graph::Ids;
 
 use super::{
-    Neighbors, Pairs, Sample, SampledGraph, Seeds,
+    Neighbors, Pair, Sample, Seeds,
     index::NeighborIndex,
     neighborhood::Draws,
     priority::{add_priorities, hash_of_id},
+    sampled_graph::SampledGraph,
+    seeds::SeedKind,
 };
 use crate::{
     DataError, Fields, GraphData, NodeSet, Preprocessing, Role,
@@ -25,7 +27,6 @@ pub use new_rows::{NewRows, Row};
 
 /// A graph in a saved model's terms, indexed once for the neighbourhoods that the model reads.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct ScoringGraph {
     preprocessing: Arc<Preprocessing>,
     prepared: Prepared,
@@ -109,8 +110,7 @@ impl ScoringGraph {
         let (graph, rows) = self.sample(nodes.iter().map(seed))?;
         let seeds = Seeds {
             ids: nodes.into(),
-            nodes: Some((set, rows)),
-            pairs: None,
+            kind: SeedKind::Nodes { node_set: set, rows },
             labels: None,
             fields: fields.select_where(nodes, |role| !matches!(role, Role::Features | Role::Codes)),
         };
@@ -124,15 +124,13 @@ impl ScoringGraph {
             [(from, source, None), (to, target, None)]
         };
         let (graph, rows) = self.sample(pairs.iter().flat_map(ends))?;
-        let triples = pairs.iter().zip(rows.as_chunks().0);
         let ids = Vec::from_iter(0..pairs.len() as u32);
+        let pair = |((triple, &[source, target]), &link): ((&Triple, &[u32; 2]), &u32)| {
+            Pair::new((triple.0, source, target), link)
+        };
         let seeds = Seeds {
-            pairs: Some(Pairs {
-                triples: triples.map(|(pair, &[source, target])| (pair.0, source, target)).collect(),
-                links: ids.clone(),
-            }),
+            kind: SeedKind::Links(pairs.iter().zip(rows.as_chunks().0).zip(&ids).map(pair).collect()),
             ids,
-            nodes: None,
             labels: None,
             fields: Fields::new(pairs.len()),
         };

@@ -173,7 +173,7 @@ proptest! {
         ] {
             let [expected, found] = graphs.each_ref().map(|graph| {
                 let sampler = NodeSampler::of_type(graph, "node").unwrap().with_neighbors(&neighbors).unwrap();
-                let batch = sampler.sample(&[7, 0, 29], seed).unwrap().graph;
+                let batch = sampler.sample(&[7, 0, 29], seed).unwrap();
                 let ids = [&batch.node_ids()[0], &batch.edge_ids()[0]].map(|ids| ids.as_slice().to_vec());
                 let degrees = batch.graph().edges().topology().parent_degrees().map(<[f32]>::to_vec);
                 let blocks = Vec::from_iter(batch.blocks().iter().map(|block| block.edges.clone()));

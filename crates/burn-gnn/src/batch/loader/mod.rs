@@ -188,15 +188,7 @@ impl Loader {
         let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
         let job = move |number: usize| {
             let (range, seed) = plan[number].clone();
-            (
-                range.end,
-                sampler.sample(&items[range], seed).inspect(|sample| {
-                    sample.graph.prepare();
-                    if is_for_gpu {
-                        sample.graph.pack();
-                    }
-                }),
-            )
+            (range.end, sampler.sample(&items[range], seed).inspect(|sample| sample.prepare(is_for_gpu)))
         };
         Epoch {
             settings: &self.settings,
@@ -236,16 +228,19 @@ impl Settings {
     }
 
     fn upload(&self, sample: Sample) -> Batch {
-        let resident = if sample.graph.is_whole() {
+        let sample = Arc::new(sample);
+        let resident = if sample.is_whole() {
             let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
-            whole.take_if(|kept| !Arc::ptr_eq(&kept.host, &sample.graph));
-            whole.get_or_insert_with(|| Resident::new(sample.graph, &self.device, None)).clone()
+            whole.take_if(|kept| !kept.host.shares_graph_with(&sample));
+            whole.get_or_insert_with(|| Resident::new(sample.clone(), &self.device, None)).clone()
         } else {
-            Resident::new(sample.graph, &self.device, None)
+            Resident::new(sample.clone(), &self.device, None)
         };
-        self.transform
-            .iter()
-            .fold(Batch::sharing(resident, sample.seeds, &self.device), |batch, transform| transform(batch))
+        let batch = Batch::sharing(resident, sample, &self.device);
+        match &self.transform {
+            Some(transform) => transform(batch),
+            None => batch,
+        }
     }
 }
 

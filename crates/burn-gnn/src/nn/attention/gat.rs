@@ -14,7 +14,7 @@ use crate::{
             linear,
         },
     },
-    ops::{Activation, Attention, AttentionWeights, Tail, dense, fork, head_dots, take_rows},
+    ops::{Activation, Attention, AttentionWeights, EpilogueOp, dense, fork, head_dots, take_rows},
 };
 
 /// The settings of a [`Gat`].
@@ -171,7 +171,7 @@ impl Gat {
         let (sources, targets) = x.into_pair("Gat", edges.graph());
         let of_sources = linear::weight_for("Gat", "x", &self.sources, &sources);
         let of_targets = linear::weight_for("Gat", "x.1", self.targets.as_ref().unwrap_or(&self.sources), &targets);
-        let values = fork(dense(sources, of_sources, None, Tail::NONE));
+        let values = fork(dense(sources, of_sources, None, EpilogueOp::NONE));
         let keys = head_dots(values.clone(), self.source_vector.val());
         let queries = if shares_map {
             let of_all = head_dots(values.clone(), self.target_vector.val());
@@ -179,7 +179,7 @@ impl Gat {
         } else {
             // A map and a vector are one narrow map, to a number per head.
             let to_queries = head_dots(of_targets, self.target_vector.val());
-            dense(targets.clone(), to_queries, None, Tail::NONE)
+            dense(targets.clone(), to_queries, None, EpilogueOp::NONE)
         };
         let projection = self.edges.as_ref().zip(self.edge_vector.as_ref());
         let projection = projection.map(|(map, vector)| head_dots(map.weight.val(), vector.val()));

@@ -14,7 +14,7 @@ use crate::{
             linear,
         },
     },
-    ops::{Activation, Attention, AttentionWeights, Tail, take_rows},
+    ops::{Activation, Attention, AttentionWeights, EpilogueOp, take_rows},
 };
 
 /// The settings of a [`GatV2`].
@@ -177,7 +177,7 @@ impl GatV2 {
         edges.expect_untyped("GatV2", self.edges.as_ref().map(linear::d_input));
         let is_pair = x.is_pair();
         let (sources, targets) = x.into_pair("GatV2", edges.graph());
-        let values = linear::apply("GatV2", &self.sources, sources, Tail::NONE);
+        let values = linear::apply("GatV2", &self.sources, sources, EpilogueOp::NONE);
         let queries = match &self.targets {
             None if !is_pair => take_rows(values.clone(), 0..edges.graph().num_targets()),
             map => linear::apply_to_targets("GatV2", map.as_ref().unwrap_or(&self.sources), targets.clone()),

@@ -12,7 +12,7 @@ use crate::{
         Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm,
         base::{heads::Heads, layer::expect_nodes, linear, mlp::normalize},
     },
-    ops::{Activation, Attention, Tail, map_rows, plus, split_columns},
+    ops::{Activation, Attention, EpilogueOp, map_rows, plus, split_columns},
     shape::expect_size,
 };
 
@@ -134,7 +134,7 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
         expect_size("Gps", "the local layer's output", &local.dims(), 1, width, "the layer's width");
         let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<Normalization>| {
             let sum = plus(self.dropout.forward(branch), x.clone());
-            map_rows(sum, width, |sum| norm.iter().fold(sum, |sum, norm| normalize(norm, sum, Tail::NONE)))
+            map_rows(sum, width, |sum| norm.iter().fold(sum, |sum, norm| normalize(norm, sum, EpilogueOp::NONE)))
         };
         let attention = map_rows(x.clone(), width, |x| self.attend(x, edges.graph()));
         let h = plus(add_and_norm(&x, local, &self.local_norm), add_and_norm(&x, attention, &self.attention_norm));

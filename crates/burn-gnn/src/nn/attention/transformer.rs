@@ -13,7 +13,7 @@ use crate::{
             linear,
         },
     },
-    ops::{Activation, Attention, AttentionWeights, Tail, combine, dense, plus},
+    ops::{Activation, Attention, AttentionWeights, EpilogueOp, combine, dense, plus},
 };
 
 /// The settings of a [`GraphTransformer`].
@@ -158,7 +158,8 @@ impl GraphTransformer {
     fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
         edges.expect_untyped(LAYER, self.edges.as_ref().map(linear::d_input));
         let (sources, targets) = x.into_pair(LAYER, edges.graph());
-        let [keys, values] = [&self.key, &self.value].map(|map| linear::apply(LAYER, map, sources.clone(), Tail::NONE));
+        let [keys, values] =
+            [&self.key, &self.value].map(|map| linear::apply(LAYER, map, sources.clone(), EpilogueOp::NONE));
         let queries = linear::apply_to_targets(LAYER, &self.query, targets.clone());
         let attention = Attention::dot_of(self.heads.view(keys), self.heads.view(queries));
         let attention = with_edge_terms(attention, false, None, self.edges.as_ref().map(|map| map.weight.val()));
@@ -172,12 +173,12 @@ impl GraphTransformer {
             return self.epilogue.forward(plus(own, incoming));
         };
         let [of_incoming, of_own, of_difference] = linear::split_rows(gate.weight.val(), [self.heads.outer(); 3]);
-        let first = dense(incoming.clone(), of_incoming + of_difference.clone(), None, Tail::NONE);
+        let first = dense(incoming.clone(), of_incoming + of_difference.clone(), None, EpilogueOp::NONE);
         let share = dense(
             own.clone(),
             of_own - of_difference,
             Some(first),
-            Tail { activation: Activation::Sigmoid, ..Tail::NONE },
+            EpilogueOp { activation: Activation::Sigmoid, ..EpilogueOp::NONE },
         );
         let step = combine(combine(own, incoming.clone(), Tensor::sub), share, Tensor::mul);
         self.epilogue.forward(plus(incoming, step))

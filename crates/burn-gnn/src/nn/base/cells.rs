@@ -8,7 +8,7 @@ use burn::{
 use super::linear;
 use crate::{
     nn::FeedForward,
-    ops::{Activation, Tail, nodewise, split_columns, zeros},
+    ops::{Activation, EpilogueOp, nodewise, split_columns, zeros},
 };
 
 /// The two maps of a GRU or an LSTM cell, each to all of its gates side by side.
@@ -66,9 +66,9 @@ impl CellWeights {
 }
 
 fn sigmoid(x: Tensor<2>) -> Tensor<2> {
-    Tail::of(Activation::Sigmoid).apply(x)
+    EpilogueOp::of(Activation::Sigmoid).apply(x)
 }
 
 fn tanh(x: Tensor<2>) -> Tensor<2> {
-    Tail::of(Activation::Tanh).apply(x)
+    EpilogueOp::of(Activation::Tanh).apply(x)
 }

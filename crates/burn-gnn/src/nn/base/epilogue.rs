@@ -4,7 +4,7 @@ use burn::{
 };
 
 use crate::{
-    ops::{Activation, Tail},
+    ops::{Activation, EpilogueOp},
     reflect::hint::Hint,
 };
 
@@ -48,7 +48,7 @@ pub struct Epilogue {
 impl Epilogue {
     #[track_caller]
     pub(crate) fn new(activation: Activation, dropout: f64) -> Self {
-        Tail::check_settings(activation, dropout);
+        EpilogueOp::check_settings(activation, dropout);
         Self { activation, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
     }
 
@@ -60,16 +60,16 @@ impl Epilogue {
 
     /// Applies it to a tensor of any shape.
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
-        self.tail().apply(x)
+        self.op().apply(x)
     }
 
-    pub(crate) fn tail_with(&self, bias: &Option<Param<Tensor<1>>>) -> Tail {
-        Tail { bias: bias.as_ref().map(Param::val), ..self.tail() }
+    pub(crate) fn tail_with(&self, bias: &Option<Param<Tensor<1>>>) -> EpilogueOp {
+        EpilogueOp { bias: bias.as_ref().map(Param::val), ..self.op() }
     }
 
-    pub(crate) fn tail(&self) -> Tail {
+    pub(crate) fn op(&self) -> EpilogueOp {
         let dropout = if self.training.is_enabled() { self.dropout } else { 0.0 };
-        Tail { bias: None, activation: self.activation, dropout }
+        EpilogueOp { bias: None, activation: self.activation, dropout }
     }
 }
 

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use crate::{
     graph::Edges,
     nn::Epilogue,
-    ops::{Activation, Attention, AttentionWeights, ByHead, Tail, attend_side_by_side, map_rows},
+    ops::{Activation, Attention, AttentionWeights, ByHead, EpilogueOp, attend_side_by_side, map_rows},
     reflect::hint::Hint,
     shape::{as_matrix, reshaped},
 };
@@ -55,8 +55,8 @@ impl Heads {
         if self.concat { self.inner() } else { self.width }
     }
 
-    pub fn dropout(&self) -> Tail {
-        self.dropout.tail()
+    pub fn dropout(&self) -> EpilogueOp {
+        self.dropout.op()
     }
 
     pub fn split(&self, x: Tensor<2>) -> Tensor<3> {

@@ -9,13 +9,13 @@ use burn::{
 use crate::{
     graph::{Edges, Graph},
     nn::FeedForward,
-    ops::{Reduce, Tail, aggregate, aggregate_then, dense, take_rows},
+    ops::{EpilogueOp, Reduce, aggregate, aggregate_with_epilogue, dense, take_rows},
     shape::expect_size,
 };
 
 impl FeedForward for Linear {
     fn forward(&self, x: Tensor<2>) -> Tensor<2> {
-        apply("Linear", self, x, Tail::NONE)
+        apply("Linear", self, x, EpilogueOp::NONE)
     }
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn d_output(linear: &Linear) -> usize {
 #[track_caller]
 pub(crate) fn add_term(layer: &str, sum: Option<Tensor<2>>, linear: &Linear, x: Tensor<2>) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
-    dense(x, weight, sum, Tail::NONE)
+    dense(x, weight, sum, EpilogueOp::NONE)
 }
 
 pub(crate) fn d_input(linear: &Linear) -> usize {
@@ -81,12 +81,17 @@ pub(crate) fn split_rows<const N: usize>(weight: Tensor<2>, widths: [usize; N]) 
 #[track_caller]
 pub(crate) fn apply_to_targets(layer: &str, linear: &Linear, targets: Tensor<2>) -> Tensor<2> {
     let weight = weight_for(layer, "x.1", linear, &targets);
-    dense(targets, weight, None, Tail { bias: bias_of(linear), ..Tail::NONE })
+    dense(targets, weight, None, EpilogueOp { bias: bias_of(linear), ..EpilogueOp::NONE })
 }
 
 /// `tail(incoming + root(targets))`, without the root's bias.
 #[track_caller]
-pub(crate) fn plus_root(layer: &str, incoming: Tensor<2>, root: Option<(&Linear, Tensor<2>)>, tail: Tail) -> Tensor<2> {
+pub(crate) fn plus_root(
+    layer: &str,
+    incoming: Tensor<2>,
+    root: Option<(&Linear, Tensor<2>)>,
+    tail: EpilogueOp,
+) -> Tensor<2> {
     let Some((root, targets)) = root else {
         return tail.apply(incoming);
     };
@@ -96,9 +101,9 @@ pub(crate) fn plus_root(layer: &str, incoming: Tensor<2>, root: Option<(&Linear,
 
 /// `tail(linear(x))`. The tail's bias is replaced by the linear map's.
 #[track_caller]
-pub(crate) fn apply(layer: &str, linear: &Linear, x: Tensor<2>, tail: Tail) -> Tensor<2> {
+pub(crate) fn apply(layer: &str, linear: &Linear, x: Tensor<2>, tail: EpilogueOp) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
-    dense(x, weight, None, Tail { bias: bias_of(linear), ..tail })
+    dense(x, weight, None, EpilogueOp { bias: bias_of(linear), ..tail })
 }
 
 /// Whether a linear map is cheaper before a sum over edges than after it.
@@ -117,15 +122,15 @@ pub(crate) fn around(
     linear: &Linear,
     x: Tensor<2>,
     graph: &Graph,
-    tail: Tail,
-    propagate: impl FnOnce(Tensor<2>, Tail) -> Tensor<2>,
+    tail: EpilogueOp,
+    propagate: impl FnOnce(Tensor<2>, EpilogueOp) -> Tensor<2>,
 ) -> Tensor<2> {
     let weight = weight_for(layer, "x", linear, &x);
-    let tail = Tail { bias: bias_of(linear), ..tail };
+    let tail = EpilogueOp { bias: bias_of(linear), ..tail };
     if transforms_first(graph, &weight) {
-        propagate(dense(x, weight, None, Tail::NONE), tail)
+        propagate(dense(x, weight, None, EpilogueOp::NONE), tail)
     } else {
-        dense(propagate(x, Tail::NONE), weight, None, tail)
+        dense(propagate(x, EpilogueOp::NONE), weight, None, tail)
     }
 }
 
@@ -137,18 +142,18 @@ pub(crate) fn neighbors_and_root(
     root: Option<(&Linear, Tensor<2>)>,
     edges: &Edges,
     reduce: Reduce,
-    tail: Tail,
+    tail: EpilogueOp,
 ) -> Tensor<2> {
     edges.expect_plain_weights(layer);
     let weight = weight_for(layer, "x", neighbors, &sources);
-    let tail = Tail { bias: bias_of(neighbors), ..tail };
+    let tail = EpilogueOp { bias: bias_of(neighbors), ..tail };
     let incoming = |tail| match reduce.is_linear() && transforms_first(edges.graph(), &weight) {
-        true => aggregate_then(dense(sources, weight, None, Tail::NONE), edges, reduce, tail),
+        true => aggregate_with_epilogue(dense(sources, weight, None, EpilogueOp::NONE), edges, reduce, tail),
         false => dense(aggregate(sources, edges, reduce), weight, None, tail),
     };
     match root {
         None => incoming(tail),
-        root => plus_root(layer, incoming(Tail::NONE), root, tail),
+        root => plus_root(layer, incoming(EpilogueOp::NONE), root, tail),
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{epilogue::in_mode_of, linear};
 use crate::{
     nn::{Epilogue, FeedForward},
-    ops::{Activation, Tail, batch_norm},
+    ops::{Activation, EpilogueOp, batch_norm},
     reflect::{
         hint::Hint,
         stand_in::{Change, stand_in},
@@ -129,10 +129,10 @@ impl FeedForward for Mlp {
     fn forward(&self, mut x: Tensor<2>) -> Tensor<2> {
         for (depth, map) in self.linears.iter().enumerate() {
             let tail =
-                if depth + 1 < self.linears.len() || !self.plain_last { self.epilogue.tail() } else { Tail::NONE };
+                if depth + 1 < self.linears.len() || !self.plain_last { self.epilogue.op() } else { EpilogueOp::NONE };
             // No rows have no statistics, which would turn a batch norm's running mean into NaN.
             x = match self.norms.get(depth).filter(|_| x.dims()[0] > 0) {
-                Some(norm) => normalize(norm, linear::apply("Mlp", map, x, Tail::NONE), tail),
+                Some(norm) => normalize(norm, linear::apply("Mlp", map, x, EpilogueOp::NONE), tail),
                 None => linear::apply("Mlp", map, x, tail),
             };
         }
@@ -141,7 +141,7 @@ impl FeedForward for Mlp {
 }
 
 /// `tail(norm(x))`, for a tail without a bias and an `x` with rows.
-pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>, tail: Tail) -> Tensor<2> {
+pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>, tail: EpilogueOp) -> Tensor<2> {
     let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
     match norm {
         // One row has no variance: it would come out as beta, and pull the running variance to zero.

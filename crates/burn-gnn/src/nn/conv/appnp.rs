@@ -85,7 +85,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Appnp {
         let x = square_input("Appnp", x, &edges, self.hops);
         let restart = scaled(x.clone(), self.alpha);
         (0..self.hops).fold(x, |y, _| {
-            let y = self.smoothing.thinned_hop(y, &edges, self.edge_dropout.tail());
+            let y = self.smoothing.thinned_hop(y, &edges, self.edge_dropout.op());
             plus(scaled(y, 1.0 - self.alpha), restart.clone())
         })
     }

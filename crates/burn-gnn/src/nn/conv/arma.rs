@@ -7,7 +7,7 @@ use crate::{
         Epilogue, GraphLayer, NodeFeatures,
         base::{layer::square_input, linear},
     },
-    ops::{Activation, Tail, aggregate_normalized_then, dense, plus, scaled},
+    ops::{Activation, EpilogueOp, aggregate_normalized_with_epilogue, dense, plus, scaled},
     shape::{matrix_at, reshaped},
 };
 
@@ -129,14 +129,14 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
                     Some(later) if step > 0 => of_step(later, step - 1),
                     _ => matrix_at(first_weight.clone(), stack),
                 };
-                let mapped = dense(state, weight, None, Tail::NONE);
-                let smooth = aggregate_normalized_then("Arma", mapped, &edges, None, Tail::NONE);
+                let mapped = dense(state, weight, None, EpilogueOp::NONE);
+                let smooth = aggregate_normalized_with_epilogue("Arma", mapped, &edges, None, EpilogueOp::NONE);
                 let bias = self.bias.as_ref().map(|bias| reshaped(of_step(bias, step), [d_output]));
                 dense(
                     skip.clone(),
                     of_step(&self.skip_weight, step),
                     Some(smooth),
-                    Tail { bias, ..self.activation.tail() },
+                    EpilogueOp { bias, ..self.activation.op() },
                 )
             };
             states = states.into_iter().enumerate().map(advance).collect();

@@ -10,7 +10,7 @@ use crate::{
         Epilogue, GraphLayer, NodeFeatures, Norm,
         base::{linear, mlp::normalize},
     },
-    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, dense, map_rows, plus},
+    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, dense, map_rows, plus},
 };
 
 /// The settings of a [`CgConv`].
@@ -131,8 +131,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
         linear::expect_input("CgConv", "x.1", self.d_target, &weight.device(), &targets);
         let [of_targets, of_sources, of_edges] =
             linear::split_rows(weight, [self.d_target, self.d_input, self.d_edge.unwrap_or(0)]);
-        let message = GatedMessage::new(Gate::SigmoidSoftplus, dense(sources, of_sources, None, Tail::NONE))
-            .with_targets(dense(targets.clone(), of_targets, None, Tail { bias, ..Tail::NONE }));
+        let message = GatedMessage::new(Gate::SigmoidSoftplus, dense(sources, of_sources, None, EpilogueOp::NONE))
+            .with_targets(dense(targets.clone(), of_targets, None, EpilogueOp { bias, ..EpilogueOp::NONE }));
         let message = self
             .d_edge
             .map(|_| of_edges)
@@ -140,7 +140,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
             .fold(message, GatedMessage::with_edge_projection);
         let mut y = aggregate_gated(message, edges, self.reduce);
         if let Some(norm) = &self.norm {
-            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y, Tail::NONE));
+            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y, EpilogueOp::NONE));
         }
         self.epilogue.forward(if self.residual { plus(y, targets) } else { y })
     }

@@ -7,7 +7,7 @@ use crate::{
         CellWeights, Epilogue, GraphLayer, NodeFeatures,
         base::{layer::square_input, linear},
     },
-    ops::{Activation, Reduce, Tail, aggregate, dense, side_by_side, zeros},
+    ops::{Activation, EpilogueOp, Reduce, aggregate, concat_columns, dense, zeros},
     shape::matrix_at,
 };
 
@@ -100,11 +100,11 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GatedGraph {
         let mut x = square_input("GatedGraph", x, &edges, weight.dims()[0]);
         let ([nodes, d_input], [steps, width, _]) = (x.dims(), weight.dims());
         if d_input < width {
-            x = side_by_side(vec![x.clone(), zeros([nodes, width - d_input], &x)]);
+            x = concat_columns(vec![x.clone(), zeros([nodes, width - d_input], &x)]);
         }
         linear::expect_input("GatedGraph", "x", width, &weight.device(), &x);
         self.epilogue.forward((0..steps).fold(x, |state, step| {
-            let messages = dense(state.clone(), matrix_at(weight.clone(), step), None, Tail::NONE);
+            let messages = dense(state.clone(), matrix_at(weight.clone(), step), None, EpilogueOp::NONE);
             self.gru.gru_step(aggregate(messages, &edges, self.reduce), state)
         }))
     }

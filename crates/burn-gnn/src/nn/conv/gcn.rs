@@ -7,7 +7,7 @@ use crate::{
     graph::Edges,
     memory,
     nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, aggregate_normalized_then, aggregate_then},
+    ops::{Activation, Reduce, aggregate_normalized_with_epilogue, aggregate_with_epilogue},
 };
 
 /// The settings of a [`Gcn`].
@@ -103,9 +103,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Gcn {
         let graph = edges.graph();
         edges.expect_plain_weights("Gcn");
         let x = x.into().into_sources("Gcn", graph);
-        linear::around("Gcn", &self.linear, x, graph, self.epilogue.tail(), |x, tail| match self.normalize {
-            true => aggregate_normalized_then("Gcn", x, &edges, self.self_loops, tail),
-            false => aggregate_then(x, &edges, Reduce::Sum, tail),
+        linear::around("Gcn", &self.linear, x, graph, self.epilogue.op(), |x, tail| match self.normalize {
+            true => aggregate_normalized_with_epilogue("Gcn", x, &edges, self.self_loops, tail),
+            false => aggregate_with_epilogue(x, &edges, Reduce::Sum, tail),
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::{
         Epilogue,
         base::{layer::expect_nodes, linear},
     },
-    ops::{Activation, Tail, dense, plus, scaled, take_rows},
+    ops::{Activation, EpilogueOp, dense, plus, scaled, take_rows},
 };
 
 /// The settings of a [`Gcn2`].
@@ -133,7 +133,7 @@ impl Gcn2 {
         let smooth = scaled(self.smoothing.hop(x, &edges), 1.0 - self.alpha);
         let first = scaled(take_rows(first, 0..targets), self.alpha);
         let map = |x: Tensor<2>, weight: Tensor<2>| {
-            dense(x.clone(), weight * self.beta, Some(scaled(x, 1.0 - self.beta)), Tail::NONE)
+            dense(x.clone(), weight * self.beta, Some(scaled(x, 1.0 - self.beta)), EpilogueOp::NONE)
         };
         self.epilogue.forward(match &self.first_weight {
             Some(first_weight) => plus(map(smooth, weight), map(first, first_weight.val())),

@@ -10,7 +10,10 @@ use crate::{
     memory,
     message::{MessageInputs, MessageReduce},
     nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm, base::linear},
-    ops::{Activation, Reduce, Tail, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows, widened},
+    ops::{
+        Activation, EpilogueOp, Reduce, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows,
+        widened,
+    },
 };
 
 /// How a [`GenConv`] combines messages.
@@ -218,7 +221,7 @@ impl GenConv {
         let (module, inputs) = ((self.edges.clone(), learned.clone()), MessageInputs::new().with_sources(sources));
         let reduced = edges.propagate(&module, inputs, reduce, move |(map, learned), e| {
             let features = has_features.then(|| map.iter().fold(e.features(), |x, map| FeedForward::forward(map, x)));
-            let message = Tail::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + epsilon;
+            let message = EpilogueOp::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + epsilon;
             match kind {
                 GenReduce::Softmax(_) => {
                     Tensor::cat(vec![times(message.clone(), setting_for(learned, &message)), message], 1)

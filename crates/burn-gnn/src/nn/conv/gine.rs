@@ -8,7 +8,7 @@ use crate::{
     graph::Edges,
     memory,
     nn::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, base::linear},
-    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, plus_own},
+    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, plus_own},
 };
 
 /// The settings of a [`Gine`].
@@ -116,7 +116,7 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
             linear::expect_input("Gine", argument, self.d_input, &self.eps.device(), x);
         }
         let bias = self.edges.as_ref().and_then(linear::bias_of);
-        let message = GatedMessage::new(Gate::LeakyRelu(0.0), Tail { bias, ..Tail::NONE }.apply(sources));
+        let message = GatedMessage::new(Gate::LeakyRelu(0.0), EpilogueOp { bias, ..EpilogueOp::NONE }.apply(sources));
         let message = self
             .edges
             .iter()

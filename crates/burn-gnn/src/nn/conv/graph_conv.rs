@@ -102,7 +102,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphConv {
             root,
             &edges,
             self.reduce,
-            self.epilogue.tail(),
+            self.epilogue.op(),
         )
     }
 }

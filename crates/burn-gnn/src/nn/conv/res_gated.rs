@@ -8,7 +8,7 @@ use crate::{
     graph::Edges,
     memory,
     nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Gate, GatedMessage, Reduce, Tail, aggregate_gated, dense, plus},
+    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, dense, plus},
 };
 
 /// The settings of a [`ResGated`].
@@ -127,7 +127,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for ResGated {
             let width = weight.dims()[0] - d_edge;
             linear::expect_input("ResGated", argument, width, &weight.device(), x);
             let [of_nodes, of_edges] = linear::split_rows(weight, [width, d_edge]);
-            (dense(x.clone(), of_nodes, None, Tail { bias, ..Tail::NONE }), of_edges)
+            (dense(x.clone(), of_nodes, None, EpilogueOp { bias, ..EpilogueOp::NONE }), of_edges)
         };
         // The targets add nothing to the value.
         let (weight, bias) = (self.target_gate.weight.val(), linear::bias_of(&self.target_gate));

@@ -7,7 +7,7 @@ use crate::{
     graph::Edges,
     memory,
     nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, Tail, unit_rows},
+    ops::{Activation, EpilogueOp, Reduce, unit_rows},
 };
 
 /// The settings of a [`Sage`].
@@ -112,13 +112,18 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
         let edges = &edges.into();
         let (mut sources, root) = x.into().with_root("Sage", edges.graph(), self.root.as_ref());
         if let Some(projection) = &self.projection {
-            sources = linear::apply("Sage", projection, sources, Tail { activation: Activation::Relu, ..Tail::NONE });
+            sources = linear::apply(
+                "Sage",
+                projection,
+                sources,
+                EpilogueOp { activation: Activation::Relu, ..EpilogueOp::NONE },
+            );
         }
         let neighbors = (&self.neighbors, sources);
         if !self.normalize {
-            return linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, self.epilogue.tail());
+            return linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, self.epilogue.op());
         }
-        let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, Tail::NONE);
+        let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, EpilogueOp::NONE);
         self.epilogue.forward(unit_rows(y))
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     graph::{Edges, Nodes, expect_hops},
     memory,
     nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Tail, aggregate_normalized_then},
+    ops::{Activation, EpilogueOp, aggregate_normalized_with_epilogue},
 };
 
 /// The settings of an [`Sgc`].
@@ -101,10 +101,10 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
         expect_hops(graph.topology(), "Sgc", hops);
         edges.expect_plain_weights("Sgc");
         let x = x.into().into_sources("Sgc", graph);
-        let hop = |x, tail| aggregate_normalized_then("Sgc", x, &edges, self.self_loops.then_some(1.0), tail);
-        linear::around("Sgc", &self.linear, x, graph, self.epilogue.tail(), |x, tail| match hops {
+        let hop = |x, tail| aggregate_normalized_with_epilogue("Sgc", x, &edges, self.self_loops.then_some(1.0), tail);
+        linear::around("Sgc", &self.linear, x, graph, self.epilogue.op(), |x, tail| match hops {
             0 => tail.apply(x),
-            _ => hop((1..hops).fold(x, |x, _| hop(x, Tail::NONE)), tail),
+            _ => hop((1..hops).fold(x, |x, _| hop(x, EpilogueOp::NONE)), tail),
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         Mlp,
         base::{layer::expect_nodes, linear},
     },
-    ops::{edge_dot, gather, stack_rows, times},
+    ops::{concat_rows, edge_dot, gather, times},
     shape::{expect_size, reshaped},
 };
 
@@ -78,7 +78,7 @@ impl Decoder for DistMult {
             let inputs = [x.clone(), weight.clone()];
             if is_alone { dots(&None, inputs) } else { recompute(&None, inputs, dots) }
         };
-        stack_rows(chunks.into_iter().map(score).collect())
+        concat_rows(chunks.into_iter().map(score).collect())
     }
 
     fn score_all(&self, known: Tensor<2>, relations: &Index, candidates: Tensor<2>, _: End) -> Tensor<2> {

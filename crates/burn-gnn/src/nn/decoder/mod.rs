@@ -9,7 +9,7 @@ pub use mlp::{MlpDecoder, MlpDecoderConfig};
 
 use crate::{
     graph::{End, Graph, Index},
-    ops::{Tail, dense, edge_dot, stack_rows},
+    ops::{EpilogueOp, concat_rows, dense, edge_dot},
     shape::reshaped,
 };
 
@@ -43,7 +43,7 @@ pub trait Decoder: Module {
         let repeated = relations.as_slice().iter().flat_map(|relation| std::iter::repeat_n(relation, count));
         let relations = Index::new(relations.bound(), repeated, device).expect("the relations were checked");
         reshaped(
-            self.forward(stack_rows(vec![known, candidates]), &pairs, &relations).narrow(1, 0, 1),
+            self.forward(concat_rows(vec![known, candidates]), &pairs, &relations).narrow(1, 0, 1),
             [queries, count],
         )
     }
@@ -72,7 +72,7 @@ impl Decoder for DotProduct {
 }
 
 fn all_dots(queries: Tensor<2>, candidates: Tensor<2>) -> Tensor<2> {
-    dense(queries, candidates.transpose(), None, Tail::NONE)
+    dense(queries, candidates.transpose(), None, EpilogueOp::NONE)
 }
 
 #[track_caller]

@@ -10,7 +10,6 @@ pub use optimizer::SparseOptimizer;
 use shared::SharedRows;
 #[cfg(feature = "train")]
 pub(crate) use shared::embedding_tables;
-pub(crate) use shared::is_table_state;
 pub use shared::step_embedding_tables;
 
 use crate::{

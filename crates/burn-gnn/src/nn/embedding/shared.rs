@@ -17,8 +17,8 @@ use super::{
     SparseOptimizer,
     versions::{Tensors, Version},
 };
+use crate::reflect::names::EMBEDDING_ROWS;
 
-const CONTAINER: &str = "SharedRows";
 const PARTS: [&str; 3] = ["weight", "moments", "steps"];
 
 thread_local! {
@@ -31,11 +31,6 @@ pub fn step_embedding_tables(module: &impl Module, learning_rate: f64) {
     for tied in all_tables(module).chunk_by(SharedRows::is_tied_to) {
         tied[0].step(learning_rate, &tied[1..]);
     }
-}
-
-/// Whether a visitor or a mapper has entered a table's state.
-pub(crate) fn is_table_state(container: &str) -> bool {
-    container == CONTAINER
 }
 
 /// Each one once, even if the module holds it twice.
@@ -237,9 +232,9 @@ impl Module for SharedRows {
         });
         let tensors = self.tensors();
         for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(tensors) {
-            visitor.enter_module(name, CONTAINER);
+            visitor.enter_module(name, EMBEDDING_ROWS);
             visitor.visit_float(&Param::initialized(id, tensor));
-            visitor.exit_module(name, CONTAINER);
+            visitor.exit_module(name, EMBEDDING_ROWS);
         }
     }
 
@@ -253,9 +248,9 @@ impl Module for SharedRows {
         }
         let mut tensors = self.tensors();
         for ((name, id), tensor) in PARTS.into_iter().zip(self.ids).zip(&mut tensors) {
-            mapper.enter_module(name, CONTAINER);
+            mapper.enter_module(name, EMBEDDING_ROWS);
             let mapped = mapper.map_float(Param::initialized(id, tensor.clone())).val();
-            mapper.exit_module(name, CONTAINER);
+            mapper.exit_module(name, EMBEDDING_ROWS);
             *tensor = mapped.without_autodiff().to_device(&Device::flex()).cast(DType::F32);
         }
         self.with(Mutex::new(Version::new(tensors)).into(), self.queue.clone())

@@ -10,8 +10,8 @@ use crate::{
     message::{EdgeChunk, MessageInputs},
     nn::base::{layer::expect_nodes, linear},
     ops::{
-        Activation, Reduce, Tail, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus, side_by_side, take_rows,
-        times,
+        Activation, EpilogueOp, Reduce, concat_columns, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus,
+        take_rows, times,
     },
     shape::{expect_device, expect_size},
 };
@@ -172,15 +172,15 @@ impl Egnn {
         // The nodes' part of the first map runs once per node instead of once per edge.
         let [of_targets, of_sources] = linear::split_rows(weight, [d_input; 2]);
         let inputs = MessageInputs::new()
-            .with_targets(dense(own.clone(), of_targets, None, Tail::NONE))
-            .with_sources(dense(x, of_sources, None, Tail::NONE))
+            .with_targets(dense(own.clone(), of_targets, None, EpilogueOp::NONE))
+            .with_sources(dense(x, of_sources, None, EpilogueOp::NONE))
             .with_nodes(positions);
         let has_offsets = offsets.is_some();
         let inputs = offsets.into_iter().fold(inputs, MessageInputs::with_edges);
         let sums = edges.propagate(self, inputs, Reduce::Sum, move |layer, e| layer.message(e, has_offsets));
 
         let incoming = map_rows(sums.clone(), d_hidden, |sums| sums.narrow(1, 0, d_hidden).cast(own.dtype()));
-        let joined = side_by_side(vec![own.clone(), incoming]);
+        let joined = concat_columns(vec![own.clone(), incoming]);
         let y = network(&self.nodes, joined);
         let y = if self.residual { plus(y, own) } else { y };
         if self.moves.is_none() {
@@ -210,9 +210,9 @@ impl Egnn {
             invariants = Tensor::cat(vec![invariants, e.features().cast(dtype)], 1);
         }
         let weight = take_rows(first.weight.val(), 2 * self.d_input..linear::d_input(first));
-        let tail = Tail { bias: linear::bias_of(first), ..Tail::NONE };
+        let tail = EpilogueOp { bias: linear::bias_of(first), ..EpilogueOp::NONE };
         let hidden = silu(dense(invariants, weight, Some(ends), tail));
-        let message = silu(linear::apply("Egnn", second, hidden, Tail::NONE));
+        let message = silu(linear::apply("Egnn", second, hidden, EpilogueOp::NONE));
 
         let Some(moves) = &self.moves else {
             return message.cast(wide);
@@ -246,8 +246,8 @@ impl Egnn {
 }
 
 fn network([first, second]: &[Linear; 2], x: Tensor<2>) -> Tensor<2> {
-    let hidden = silu(linear::apply("Egnn", first, x, Tail::NONE));
-    linear::apply("Egnn", second, hidden, Tail::NONE)
+    let hidden = silu(linear::apply("Egnn", first, x, EpilogueOp::NONE));
+    linear::apply("Egnn", second, hidden, EpilogueOp::NONE)
 }
 
 /// With our sigmoid, as Burn's has only the digits of f32 on a GPU.

@@ -10,7 +10,7 @@ use crate::{
     memory,
     message::MessageInputs,
     nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, Tail, aggregate, dense, map_rows, transcendental},
+    ops::{Activation, EpilogueOp, Reduce, aggregate, dense, map_rows, transcendental},
     shape::{as_matrix, reshaped},
 };
 
@@ -151,8 +151,10 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Gmm {
             })
         } else if self.reduce.is_linear() {
             let shares = edges.map_edges(&shape, MessageInputs::new(), |shape, e| gaussians(shape, e.features()));
-            let mapped =
-                reshaped(dense(sources, weight, None, Tail::NONE), [edges.graph().num_sources(), kernels, d_output]);
+            let mapped = reshaped(
+                dense(sources, weight, None, EpilogueOp::NONE),
+                [edges.graph().num_sources(), kernels, d_output],
+            );
             let by_kernel = as_matrix(aggregate(mapped, edges.graph().weighted(shares), self.reduce));
             map_rows(by_kernel, d_output, |all| {
                 as_matrix(all.reshape([-1, kernels as isize, d_output as isize]).sum_dim(1))
@@ -160,7 +162,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Gmm {
         } else {
             edges.propagate(
                 &shape,
-                of_sources(dense(sources, weight, None, Tail::NONE)),
+                of_sources(dense(sources, weight, None, EpilogueOp::NONE)),
                 self.reduce,
                 move |shape, e| {
                     let mapped = e.source().reshape([e.num_edges(), kernels, d_output]);

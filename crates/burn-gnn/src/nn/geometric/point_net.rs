@@ -8,7 +8,7 @@ use crate::{
         FeedForward, Mlp, NodeFeatures,
         base::{edge_statistics::for_chunks, layer::expect_nodes},
     },
-    ops::{Reduce, filled, gather, side_by_side, stack_rows},
+    ops::{Reduce, concat_columns, concat_rows, filled, gather},
     shape::expect_size,
 };
 
@@ -101,7 +101,7 @@ impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
         let inputs = x.into_iter().fold(MessageInputs::from((sources, targets)), MessageInputs::with_sources);
         let input_of = move |e: &EdgeChunk| {
             let features = has_features.then(|| e.source_at(1));
-            side_by_side(features.into_iter().chain([e.source() - e.target()]).collect())
+            concat_columns(features.into_iter().chain([e.source() - e.target()]).collect())
         };
         let local = for_chunks(&self.local, &edges, &inputs, input_of);
         let y = edges.propagate(&local, inputs, self.reduce, move |local, e| local.forward(input_of(e)));
@@ -115,5 +115,5 @@ fn with_one_loop_each(edges: &Edges) -> Edges {
         return graph.into();
     };
     let ones = filled(1.0, [graph.num_targets(), 1], weights.dtype(), graph.device());
-    graph.weighted(stack_rows(vec![gather(weights, kept), ones]))
+    graph.weighted(concat_rows(vec![gather(weights, kept), ones]))
 }

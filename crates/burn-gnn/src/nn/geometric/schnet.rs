@@ -11,7 +11,7 @@ use crate::{
     memory,
     message::MessageInputs,
     nn::{Epilogue, FeedForward, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, Tail, shifted_softplus, times, transcendental},
+    ops::{Activation, EpilogueOp, Reduce, shifted_softplus, times, transcendental},
 };
 
 /// The settings of a [`CfConv`] or a [`SchNetBlock`].
@@ -131,7 +131,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
         let (edges, cutoff) = (edges.into(), self.cutoff);
         edges.expect_untyped("CfConv", Some(1));
         edges.expect_one_weight("CfConv");
-        let x = linear::apply("CfConv", &self.input, x.into().into_sources("CfConv", edges.graph()), Tail::NONE);
+        let x = linear::apply("CfConv", &self.input, x.into().into_sources("CfConv", edges.graph()), EpilogueOp::NONE);
         let (count, dtype, wide) = (linear::d_input(&self.filter[0]), x.dtype(), working_dtype(x.dtype()));
         let places = || (0..count).map(|place| place as f64).collect();
         let centers = (edges.graph()).constant(("places", count as u64), ([1, count], wide), places);
@@ -147,7 +147,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
                 times(e.source() * filter, (transcendental(share.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)
             },
         );
-        linear::apply("CfConv", &self.output, sums, self.epilogue.tail())
+        linear::apply("CfConv", &self.output, sums, self.epilogue.op())
     }
 }
 
@@ -191,6 +191,6 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for SchNetBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let _phase = memory::layer("SchNetBlock", self);
         let hidden = shifted_softplus(self.convolution.forward(x, edges));
-        linear::apply("SchNetBlock", &self.output, hidden, self.epilogue.tail())
+        linear::apply("SchNetBlock", &self.output, hidden, self.epilogue.op())
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     memory,
     nn::{CellWeights, FeedForward, base::linear},
-    ops::{side_by_side, transcendental, zeros_from},
+    ops::{concat_columns, transcendental, zeros_from},
     shape::expect_size,
 };
 
@@ -109,7 +109,7 @@ impl JumpingKnowledge {
             expect_size(NAME, "layers", &x.dims(), 1, self.width, "the width that it was set up for");
         }
         let result = match (self.jump, self.lstm.as_ref().zip(self.attention.as_ref())) {
-            (Jump::Concat, _) => return side_by_side(layers),
+            (Jump::Concat, _) => return concat_columns(layers),
             _ if nodes == 0 => return zeros_from([0, self.width], layers),
             (Jump::Max, _) => layers.into_iter().reduce(|best, x| {
                 let wins = x.clone().greater(best.clone()).bool_or(x.clone().is_nan());
@@ -136,6 +136,6 @@ fn scores([forwards, backwards]: &[CellWeights; 2], attention: &Linear, layers: 
         layers.scan(None, step).collect()
     };
     let (earlier, later) = (states(forwards, &mut layers.iter()), states(backwards, &mut layers.iter().rev()));
-    let score = |(earlier, later)| FeedForward::forward(attention, side_by_side(vec![earlier, later]));
-    side_by_side(earlier.into_iter().zip(later.into_iter().rev()).map(score).collect())
+    let score = |(earlier, later)| FeedForward::forward(attention, concat_columns(vec![earlier, later]));
+    concat_columns(earlier.into_iter().zip(later.into_iter().rev()).map(score).collect())
 }

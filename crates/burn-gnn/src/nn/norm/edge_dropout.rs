@@ -77,11 +77,11 @@ impl EdgeDropout {
             graph.nodes()
         );
         let is_training = x.device().is_autodiff() || is_recomputed();
-        if !is_training || self.mask.tail().dropout == 0.0 || graph.num_edges() == 0 {
+        if !is_training || self.mask.op().dropout == 0.0 || graph.num_edges() == 0 {
             return edges;
         }
         let (graph, kept) = graph.select_edges(self.draw(graph)).expect("the edges are the graph's own");
-        let kept_share = 1.0 - self.mask.tail().dropout as f32;
+        let kept_share = 1.0 - self.mask.op().dropout as f32;
         edges.carried_to(&graph.thinned_from(edges.graph(), kept_share), &kept)
     }
 

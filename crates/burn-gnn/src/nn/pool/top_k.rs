@@ -5,7 +5,7 @@ use crate::{
     graph::{Edges, Index, refuse_sample},
     memory,
     nn::base::{layer::expect_nodes, linear},
-    ops::{Activation, Tail, dense, gather, scaled, softmax, times, unit_rows},
+    ops::{Activation, EpilogueOp, dense, gather, scaled, softmax, times, unit_rows},
     shape::reshaped,
 };
 
@@ -100,7 +100,7 @@ impl TopKPoolConfig {
             "pooling cannot keep {:?}: a ratio is above 0 and at most 1, a count at least 1, and a score a number",
             self.keep
         );
-        Tail::check_settings(self.score_activation, 0.0);
+        EpilogueOp::check_settings(self.score_activation, 0.0);
         TopKPool {
             weight: linear::parameter([self.d_input, 1], &linear::DEFAULT_INITIALIZER, device),
             keep: self.keep,
@@ -171,17 +171,17 @@ impl TopKPool {
         // Ranks come from before the activation, which rounds large scores to the same value.
         let (ranked, activation) = match self.keep {
             Keep::MinScore(_) => {
-                (softmax(dense(scored, weight, None, Tail::NONE), graph.membership()), Activation::Identity)
+                (softmax(dense(scored, weight, None, EpilogueOp::NONE), graph.membership()), Activation::Identity)
             }
             _ => {
                 let direction = unit_rows(weight.reshape([1, d_input])).reshape([d_input, 1]);
-                (dense(scored, direction, None, Tail::NONE), self.score_activation)
+                (dense(scored, direction, None, EpilogueOp::NONE), self.score_activation)
             }
         };
         let on_host: Vec<f64> = ranked.to_data().iter().collect();
         let kept = self.keep.choose(&on_host, ranked.dtype(), graph.membership());
         let part = graph.subgraph(kept).expect("each node is kept at most once");
-        let scores = Tail::of(activation).apply(gather(ranked, &part.nodes));
+        let scores = EpilogueOp::of(activation).apply(gather(ranked, &part.nodes));
         Pooled {
             x: times(gather(x, &part.nodes), scaled(scores.clone(), self.multiplier)),
             edges: edges.carried_to(&part.graph, &part.edges),

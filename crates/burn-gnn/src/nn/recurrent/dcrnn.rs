@@ -8,7 +8,7 @@ use super::{Cell, gru};
 use crate::{
     graph::{Edges, Graph, refuse_sample},
     nn::base::linear,
-    ops::{Reduce, Tail, aggregate, gather, inverse_sqrt, map_rows, scatter, side_by_side},
+    ops::{EpilogueOp, Reduce, aggregate, concat_columns, gather, inverse_sqrt, map_rows, scatter},
 };
 
 /// The settings of a [`Dcrnn`].
@@ -134,7 +134,7 @@ impl Cell for Dcrnn {
                     diffused.push(z.clone());
                 }
             }
-            linear::apply(Self::NAME, map, side_by_side(diffused), Tail::NONE)
+            linear::apply(Self::NAME, map, concat_columns(diffused), EpilogueOp::NONE)
         };
         move |x, state| gru(x, state, |z| convolve(&self.gates, z), |z| convolve(&self.candidate, z))
     }

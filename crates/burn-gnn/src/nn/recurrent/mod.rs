@@ -12,7 +12,7 @@ pub use tgcn::{Tgcn, TgcnConfig};
 use crate::{
     graph::{Edges, Graph},
     memory,
-    ops::{Activation, epilogue, map_rows, nodewise, side_by_side, split_columns, times, zeros_from, zeros_in},
+    ops::{Activation, concat_columns, epilogue, map_rows, nodewise, split_columns, times, zeros_from, zeros_in},
     shape::{as_matrix, expect_device, expect_size, reshaped},
 };
 
@@ -52,7 +52,7 @@ trait Cell: Module {
             state = step(x, state);
             states.push(state.clone());
         }
-        reshaped(side_by_side(states), dims)
+        reshaped(concat_columns(states), dims)
     }
 
     /// Checks the arguments, and gives the state or else zeros.
@@ -85,10 +85,10 @@ fn gru(
     candidate: impl FnOnce(Tensor<2>) -> Tensor<2>,
 ) -> Tensor<2> {
     let width = state.dims()[1];
-    let gates = gates(side_by_side(vec![x.clone(), state.clone()]));
+    let gates = gates(concat_columns(vec![x.clone(), state.clone()]));
     let gates = epilogue(gates, None, Activation::Sigmoid, 0.0);
     let [reset, update] = split_columns(gates);
-    let candidate = candidate(side_by_side(vec![x, times(state.clone(), reset)]));
+    let candidate = candidate(concat_columns(vec![x, times(state.clone(), reset)]));
     let candidate = epilogue(candidate, None, Activation::Tanh, 0.0);
     nodewise([state, update, candidate], width, |[state, update, candidate]| {
         candidate.clone() + update * (state - candidate)

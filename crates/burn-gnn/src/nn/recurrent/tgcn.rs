@@ -7,7 +7,7 @@ use super::{Cell, gru};
 use crate::{
     graph::{Edges, Graph, expect_hops},
     nn::{Gcn, GcnConfig, GraphLayer, base::linear},
-    ops::{Activation, Tail},
+    ops::{Activation, EpilogueOp},
 };
 
 /// The settings of a [`Tgcn`].
@@ -129,8 +129,8 @@ impl Cell for Tgcn {
             gru(
                 second.forward(hidden, edges),
                 state,
-                |z| linear::apply(Self::NAME, &self.gates, z, Tail::NONE),
-                |z| linear::apply(Self::NAME, &self.candidate, z, Tail::NONE),
+                |z| linear::apply(Self::NAME, &self.gates, z, EpilogueOp::NONE),
+                |z| linear::apply(Self::NAME, &self.candidate, z, EpilogueOp::NONE),
             )
         }
     }

@@ -7,7 +7,7 @@ use crate::{
     graph::Edges,
     memory,
     nn::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, Tail, plus, split_columns, times},
+    ops::{Activation, EpilogueOp, Reduce, plus, split_columns, times},
 };
 
 /// The settings of a [`Film`].
@@ -46,7 +46,7 @@ impl FilmConfig {
     #[track_caller]
     pub fn init(&self, device: &Device) -> Film {
         assert!(self.relations > 0, "Film: `relations` must be at least 1");
-        Tail::check_settings(self.activation, 0.0);
+        EpilogueOp::check_settings(self.activation, 0.0);
         let d_target = self.d_target.unwrap_or(self.d_input);
         let map = |d_input| linear::new([d_input, self.d_output], false, &self.initializer, device);
         let modulation = |bias| {
@@ -125,7 +125,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Film {
         let (sources, targets) = x.into().into_pair("Film", edges.graph());
         let modulate = move |x, modulation| {
             let [shift, scale] = split_columns(modulation);
-            Tail::of(activation).apply(plus(times(x, scale), shift))
+            EpilogueOp::of(activation).apply(plus(times(x, scale), shift))
         };
         let own = linear::apply_to_targets("Film", &self.root, targets.clone());
         let own = modulate(own, self.root_modulation.forward(targets.clone()));
@@ -135,7 +135,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Film {
             .zip(&self.modulations)
             .zip(by_relation(&edges, self.neighbors.len()));
         relations.fold(own, |sum, ((map, modulation), edges)| {
-            let ends = (linear::apply("Film", map, sources.clone(), Tail::NONE), modulation.forward(targets.clone()));
+            let ends =
+                (linear::apply("Film", map, sources.clone(), EpilogueOp::NONE), modulation.forward(targets.clone()));
             plus(sum, edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| modulate(e.source(), e.target())))
         })
     }

@@ -9,7 +9,7 @@ use crate::{
         Epilogue, GraphLayer, Named,
         base::layer::{expect_relations_and_types, target_rows},
     },
-    ops::{Activation, Reduce, map_rows, plus, scatter, stack_rows},
+    ops::{Activation, Reduce, concat_rows, map_rows, plus, scatter},
     reflect::hint::Hint,
     shape::expect_size,
 };
@@ -120,7 +120,7 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
         }
         for (name, (first, count, parts)) in incoming {
             let width = parts[0].dims()[1];
-            let y = match (self.reduce, stack_rows(parts)) {
+            let y = match (self.reduce, concat_rows(parts)) {
                 (Reduce::Sum, sum) => sum,
                 (Reduce::Mean, sum) => map_rows(sum, width, |sum| sum * (count as f64).recip()),
                 (reduce, all) => scatter(all, &first.repeated_targets(count), reduce),

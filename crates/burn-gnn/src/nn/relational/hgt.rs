@@ -18,8 +18,8 @@ use crate::{
         },
     },
     ops::{
-        Activation, RelationMatrices, Tail, combine, dense, epilogue, filled, gelu, map_rows, relational_dot,
-        relational_sum, softmax, stack_rows, take_rows, times,
+        Activation, EpilogueOp, RelationMatrices, combine, concat_rows, dense, epilogue, filled, gelu, map_rows,
+        relational_dot, relational_sum, softmax, take_rows, times,
     },
     reflect::hint::Hint,
 };
@@ -229,9 +229,9 @@ impl Hgt {
             let project = |(name, node_type): (&str, &HgtNodeType)| {
                 let weight = linear::weight_for("Hgt", name, &node_type.input, &x[name]).narrow(1, part * width, width);
                 let bias = linear::bias_of(&node_type.input).map(|bias| bias.narrow(0, part * width, width));
-                dense(x[name].clone(), weight, None, Tail { bias, ..Tail::NONE })
+                dense(x[name].clone(), weight, None, EpilogueOp { bias, ..EpilogueOp::NONE })
             };
-            stack_rows(self.node_types.iter().map(project).collect())
+            concat_rows(self.node_types.iter().map(project).collect())
         });
         let (incoming, mut first) = (self.attend([keys, queries, values], graph), 0);
         let mut x = target_rows(x, graph);
@@ -243,7 +243,7 @@ impl Hgt {
                     width,
                     gelu,
                 );
-                let mut y = linear::apply("Hgt", &node_type.output, sums, Tail::NONE);
+                let mut y = linear::apply("Hgt", &node_type.output, sums, EpilogueOp::NONE);
                 if x[name].dims()[1] == width {
                     let step = times(
                         combine(y, x[name].clone(), Tensor::sub),
@@ -266,7 +266,7 @@ impl Hgt {
             BlockShape { blocks: *heads, inputs: *width, outputs: *width },
         );
         let stacked = |part: &dyn Fn(&HgtRelation) -> Tensor<2>| {
-            stack_rows(self.relations.iter().map(|(_, relation)| part(relation)).collect())
+            concat_rows(self.relations.iter().map(|(_, relation)| part(relation)).collect())
         };
         let priors = stacked(&|relation| relation.prior.val().unsqueeze_dim(1)) * (*width as f64).sqrt().recip();
         let of_keys = stacked(&|relation| relation.key.val().flatten(1, 2)) * priors;
@@ -290,5 +290,5 @@ fn all_weights(graph: &HeteroGraph) -> Option<Tensor<2>> {
     let parts = graph
         .relations()
         .map(|(_, edges)| edges.weights().unwrap_or_else(|| ones(edges.graph().num_edges())));
-    Some(stack_rows(parts.collect()))
+    Some(concat_rows(parts.collect()))
 }

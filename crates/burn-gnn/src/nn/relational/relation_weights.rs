@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     graph::relations::Relations,
     nn::base::linear,
-    ops::{RelationMatrices, Tail, dense, gather},
+    ops::{EpilogueOp, RelationMatrices, dense, gather},
     reflect::hint::Hint,
     shape::as_matrix,
 };
@@ -85,7 +85,7 @@ impl RelationWeights {
     pub(crate) fn present(&self, relations: &Relations) -> RelationMatrices {
         let stored = as_matrix(self.matrices.val());
         let rows = match &self.coefficients {
-            Some(mix) => dense(relations.of_present(mix.val()), stored, None, Tail::NONE),
+            Some(mix) => dense(relations.of_present(mix.val()), stored, None, EpilogueOp::NONE),
             None => relations.of_present(stored),
         };
         RelationMatrices { rows, shape: self.shape() }

@@ -19,8 +19,8 @@ use crate::{
         },
     },
     ops::{
-        Activation, AttentionWeights, RelationMatrices, Tail, dense, map_rows, plus, relational_ends, relational_sum,
-        softmax, times, widened,
+        Activation, AttentionWeights, EpilogueOp, RelationMatrices, dense, map_rows, plus, relational_ends,
+        relational_sum, softmax, times, widened,
     },
     shape::{as_matrix, reshaped},
 };
@@ -283,7 +283,7 @@ impl Rgat {
             // Not Burn's batched product, which rounds to TF32 on a GPU.
             let rows = if blocks == 1 {
                 let stacked = stored.reshape([present * inputs, outputs]);
-                dense(stacked, to_scores, None, Tail::NONE)
+                dense(stacked, to_scores, None, EpilogueOp::NONE)
             } else {
                 widened(stored, |stored| {
                     let to_scores = to_scores.cast(stored.dtype());
@@ -300,14 +300,18 @@ impl Rgat {
             features
                 .zip(self.edges.as_ref().zip(self.edge_score.as_ref()))
                 .map(|(features, (map, to_scores))| {
-                    dense(features, dense(map.weight.val(), to_scores.val(), None, Tail::NONE), None, Tail::NONE)
+                    dense(
+                        features,
+                        dense(map.weight.val(), to_scores.val(), None, EpilogueOp::NONE),
+                        None,
+                        EpilogueOp::NONE,
+                    )
                 });
         let (keys, others) =
             (at(End::Source, sources, &self.key), [at(End::Target, targets, &self.query)].into_iter().chain(of_edges));
         match self.score {
-            RgatScore::Additive(slope) => {
-                Tail { activation: Activation::LeakyRelu(slope), ..Tail::NONE }.apply(others.fold(keys, plus))
-            }
+            RgatScore::Additive(slope) => EpilogueOp { activation: Activation::LeakyRelu(slope), ..EpilogueOp::NONE }
+                .apply(others.fold(keys, plus)),
             RgatScore::Multiplicative(_) => others.fold(keys, times),
         }
     }

@@ -9,7 +9,7 @@ mod per_edge;
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::Score;
 
-use super::{Activation, Tail};
+use super::{Activation, EpilogueOp};
 use crate::{
     graph::Edges,
     shape::{as_matrix, expect_device, expect_size, reshaped},
@@ -86,7 +86,7 @@ impl Attention {
     /// `leaky_relu(keys[j] + queries[i])`, from `[sources, heads]` and `[targets, heads]`, as in GAT.
     #[track_caller]
     pub fn additive(keys: Tensor<2>, queries: Tensor<2>, negative_slope: f64) -> Self {
-        Tail::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
+        EpilogueOp::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
         let [keys, queries] = [keys, queries].map(|scores| {
             let heads = scores.dims()[1];
             ByHead::new(scores, [heads, 1])
@@ -103,7 +103,7 @@ impl Attention {
 
     #[track_caller]
     pub(crate) fn gatv2_of(queries: ByHead, vector: Tensor<2>, negative_slope: f64) -> Self {
-        Tail::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
+        EpilogueOp::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
         Self { vector: Some(vector), ..Self::new(Score::Gatv2(negative_slope), None, queries) }
     }
 
@@ -141,7 +141,7 @@ impl Attention {
     #[must_use]
     #[track_caller]
     pub fn with_dropout(self, dropout: f64) -> Self {
-        Tail::check_settings(Activation::Identity, dropout);
+        EpilogueOp::check_settings(Activation::Identity, dropout);
         Self { dropout, ..self }
     }
 }

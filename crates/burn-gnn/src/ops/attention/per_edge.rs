@@ -7,8 +7,9 @@ use super::{AttentionWeights, Inputs};
 use crate::{
     graph::{Edges, Graph},
     ops::{
-        Activation, Gate, GatedMessage, Reduce, Tail, aggregate, aggregate_gated, dense, edge_dot::wide_dots, epilogue,
-        filled, gated::gated_dot, gather, map_rows, plus, scatter, softmax, stack_rows, take_rows, times,
+        Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate, aggregate_gated, concat_rows, dense,
+        edge_dot::wide_dots, epilogue, filled, gated::gated_dot, gather, map_rows, plus, scatter, softmax, take_rows,
+        times,
     },
     shape::{as_matrix, reshaped},
 };
@@ -28,7 +29,7 @@ pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeig
 
     let added = graph.added_loops();
     let loops = with_features(&added.graph, edges.features().map(|features| inputs.loop_features(features, graph)));
-    let all = softmax(stack_rows(vec![scores, inputs.scores(&loops)]), &added.groups);
+    let all = softmax(concat_rows(vec![scores, inputs.scores(&loops)]), &added.groups);
     let is_kept = graph.is_no_loop(all.dtype());
     let split = |all: Tensor<2>| {
         let of_edges = times(take_rows(all.clone(), 0..count), is_kept.clone());
@@ -64,10 +65,12 @@ impl Inputs {
                 let wide = working_dtype(keys.dtype());
                 let sums =
                     plus(gather(keys.clone().cast(wide), graph.sources()), gather(queries.cast(wide), graph.targets()));
-                let tail = Tail { activation: Activation::LeakyRelu(slope), ..Tail::NONE };
+                let epilogue = EpilogueOp { activation: Activation::LeakyRelu(slope), ..EpilogueOp::NONE };
                 match edges.features().zip(self.projection.clone()) {
-                    Some((features, projection)) => dense(features.cast(sums.dtype()), projection, Some(sums), tail),
-                    None => tail.apply(sums),
+                    Some((features, projection)) => {
+                        dense(features.cast(sums.dtype()), projection, Some(sums), epilogue)
+                    }
+                    None => epilogue.apply(sums),
                 }
             }
             Score::Gatv2(slope) => {

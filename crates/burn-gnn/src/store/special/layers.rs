@@ -1,10 +1,12 @@
 //! Layers of which PyG stores a parameter twice, in another shape, or without using it.
 
 use super::field;
-use crate::store::{
-    keys::{Keys, join},
-    rules::{Form, Spelling},
-    tree::Node,
+use crate::{
+    reflect::tree::Node,
+    store::{
+        keys::{Keys, join},
+        rules::{Form, Spelling},
+    },
 };
 
 fn plain(keys: &mut Keys, node: &Node, key: &str) {

@@ -10,7 +10,7 @@ pub(super) use networks::*;
 pub(super) use recurrent::*;
 pub(super) use relations::*;
 
-use super::tree::Node;
+use crate::reflect::tree::Node;
 
 /// A field that the module's rule lists, or that is always inside one.
 fn field<'a>(node: &'a Node, path: &str) -> &'a Node {

@@ -3,10 +3,12 @@
 use burn::tensor::DType;
 
 use super::field;
-use crate::store::{
-    keys::{Keys, join},
-    rules::{Form, Spelling, matching},
-    tree::Node,
+use crate::{
+    reflect::tree::Node,
+    store::{
+        keys::{Keys, join},
+        rules::{Form, Spelling, matching},
+    },
 };
 
 pub fn batch_norm(keys: &mut Keys, node: &Node, key: &str, spelling: Spelling) {

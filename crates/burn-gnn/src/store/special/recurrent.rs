@@ -1,10 +1,12 @@
 //! GRUs and LSTMs. Burn has a pair of maps for each gate, and PyTorch one pair for all.
 
 use super::field;
-use crate::store::{
-    keys::{Keys, join},
-    rules::{Form, Spelling},
-    tree::Node,
+use crate::{
+    reflect::tree::Node,
+    store::{
+        keys::{Keys, join},
+        rules::{Form, Spelling},
+    },
 };
 
 const SIDES: [(&str, &str); 2] = [("input", "ih"), ("hidden", "hh")];

@@ -1,10 +1,12 @@
 //! Relational and heterogeneous layers.
 
 use super::field;
-use crate::store::{
-    keys::{Keys, join},
-    rules::{Form, Spelling},
-    tree::Node,
+use crate::{
+    reflect::tree::Node,
+    store::{
+        keys::{Keys, join},
+        rules::{Form, Spelling},
+    },
 };
 
 /// With bases, each layer has its own names for them and for their coefficients.

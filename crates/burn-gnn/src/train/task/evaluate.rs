@@ -130,10 +130,10 @@ pub(super) fn evaluate<M>(
         let mean = loss(outputs, &batch).mean().try_into_scalar();
         let failed = |cause| TaskError::device(batch.device(), cause);
         evaluation.add_loss(mean.map_err(failed)?, weight);
-        if let Some(pairs) = batch.seeds().pairs.as_ref().filter(|_| ranks && is_score) {
+        if let Some(pairs) = batch.seeds().pairs().filter(|_| ranks && is_score) {
             let mut first = batch.seeds().ids.len();
             for (link, &score) in (0..).zip(&values[..first]) {
-                let negatives = pairs.links[first..].iter().take_while(|&&own| own == link).count();
+                let negatives = pairs[first..].iter().take_while(|pair| pair.link == link).count();
                 evaluation.add_ranked(score, &values[first..first + negatives]);
                 first += negatives;
             }
@@ -160,8 +160,8 @@ struct Collected {
 impl Collected {
     fn add(&mut self, batch: &Batch, outputs: &[f32], labels: &Labels) {
         let seeds = batch.seeds();
-        match &seeds.pairs {
-            Some(pairs) => self.ids.extend(pairs.links.iter().map(|&link| seeds.ids[link as usize])),
+        match seeds.pairs() {
+            Some(pairs) => self.ids.extend(pairs.iter().map(|pair| seeds.ids[pair.link as usize])),
             None => self.ids.extend(&seeds.ids),
         }
         self.outputs.extend(outputs);

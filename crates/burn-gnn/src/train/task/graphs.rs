@@ -2,6 +2,7 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use burn_gnn_data::internal::Fingerprint;
 use serde_json::json;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     batch::of_seeds,
-    data::{Evaluation, Field, Fingerprint, GraphDataset, GraphSampler, Labels, Split},
+    data::{Evaluation, Field, GraphDataset, GraphSampler, Labels, Split},
     predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };

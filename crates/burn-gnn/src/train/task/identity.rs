@@ -5,18 +5,22 @@
 //! release can record more or less and still resume.
 
 use burn::{
-    module::{ModuleMapper, ModuleVisitor, Param},
+    module::Param,
     optim::{GradientsParams, ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use burn_gnn_data::internal::Fingerprint;
 use serde_json::{Value, json};
 
 use super::{Settings, objective::Objective, plan::Plan};
 use crate::{
     batch::download,
-    data::{Fingerprint, GraphData},
-    nn::is_table_state,
-    reflect::hint::HINT,
+    data::GraphData,
+    reflect::{
+        fixed_weights::{FixedWeights, pattern},
+        hint::hints,
+        names::EPILOGUE,
+    },
     train::{Batch, TaskError},
 };
 
@@ -44,9 +48,9 @@ pub(super) fn of_run<M: Module>(
     let objective = Objective::new(settings, plan.labels.as_ref())?;
     let loss = objective.loss()(fixed, batch).mean().unsqueeze_dim(1);
     // These two are measured on a batch, and can be compared only on the same one and the same kind of device.
-    let ids = batch.sampled().node_ids().iter().chain(batch.sampled().edge_ids());
+    let ids = batch.sample().node_ids().iter().chain(batch.sample().edge_ids());
     let ids = ids.fold(Fingerprint::default(), |sum, ids| sum.numbers(ids.as_slice()));
-    let ends = batch.seeds().pairs.iter().flat_map(|pairs| &pairs.triples).map(|pair| [pair.1, pair.2]);
+    let ends = batch.seeds().pairs().into_iter().flatten().map(|pair| [pair.source, pair.target]);
     let ids = ids.numbers(&batch.seeds().ids).numbers(&Vec::from_iter(ends));
     let place = format!("@{ids} {}", if burn_gnn_kernels::is_gpu(batch.device()) { "gpu" } else { "cpu" });
     let steps_per_epoch = plan.train_items().div_ceil(plan.train.batch_size() * settings.accumulation);
@@ -135,22 +139,8 @@ fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
 }
 
 fn dropout_rates(model: &impl Module) -> String {
-    #[derive(Default)]
-    struct Search {
-        is_in_epilogue: bool,
-        rates: Vec<String>,
-    }
-    impl ModuleVisitor for Search {
-        fn enter_module(&mut self, name: &str, container: &str) {
-            if container == HINT && self.is_in_epilogue && name != "0" {
-                self.rates.push(name.into());
-            }
-            self.is_in_epilogue = container == "Struct:Epilogue";
-        }
-    }
-    let mut search = Search::default();
-    model.visit(&mut search);
-    search.rates.join(" ")
+    let rates = hints(model).into_iter().filter(|hint| hint.owner == EPILOGUE && hint.value != "0");
+    Vec::from_iter(rates.map(|hint| hint.value)).join(" ")
 }
 
 /// A few sums that all values add to. Empty if any is not finite.
@@ -159,35 +149,4 @@ fn digest(values: Tensor<2>) -> Vec<f64> {
     let values = download(values).unwrap_or_default();
     let sum = |first: usize| values.iter().skip(first).step_by(SUMS).map(|&value| f64::from(value).abs()).sum();
     (0..SUMS.min(values.len())).map(sum).collect()
-}
-
-/// Values up to `size` that follow no order, but are the same each time.
-fn pattern<const D: usize>(dims: [usize; D], size: f32) -> TensorData {
-    let value = |at: usize| size * ((at as u64 * 7919 % 1009) as f32 / 504.0 - 1.0);
-    TensorData::new(Vec::from_iter((0..dims.iter().product()).map(value)), dims)
-}
-
-/// Replaces a model's random weights, so that its outputs depend on its layers and their settings alone.
-#[derive(Default)]
-struct FixedWeights {
-    is_optimizer_state: bool,
-}
-
-impl ModuleMapper for FixedWeights {
-    fn enter_module(&mut self, name: &str, container: &str) {
-        self.is_optimizer_state = is_table_state(container) && name != "weight";
-    }
-
-    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        if self.is_optimizer_state || param.val().dims().contains(&0) {
-            return param;
-        }
-        param.map(|tensor| {
-            let (dims, dtype) = (tensor.dims(), tensor.dtype());
-            let size = (dims[D - 1].max(dims[0].min(256)) as f32).sqrt().recip();
-            let fixed = Tensor::from_data(pattern(dims, size), (&tensor.device(), dtype));
-            // A vector may be a variance.
-            if D == 1 { fixed.abs() + 0.5 } else { fixed }
-        })
-    }
 }

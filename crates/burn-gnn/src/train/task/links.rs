@@ -3,6 +3,7 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use burn_gnn_data::internal::Fingerprint;
 use serde_json::json;
 
 use super::{
@@ -17,8 +18,8 @@ use super::{
 use crate::{
     batch::of_seeds,
     data::{
-        DataError, Evaluation, Field, Fingerprint, LinkDataset, LinkSampler, Links, Negatives, Neighbors, NodeSampler,
-        Split, TimeBound,
+        DataError, Evaluation, Field, LinkDataset, LinkSampler, Links, Negatives, Neighbors, NodeSampler, Split,
+        TimeBound,
     },
     memory::warn,
     nn::Decoder,

@@ -2,6 +2,7 @@ use burn::{
     optim::{ModuleOptimizer, lr_scheduler::module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
+use burn_gnn_data::internal::Fingerprint;
 use serde_json::json;
 
 use super::{
@@ -14,9 +15,7 @@ use super::{
 };
 use crate::{
     batch::of_seeds,
-    data::{
-        Evaluation, Field, Fingerprint, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks, Split, WalkSampler,
-    },
+    data::{Evaluation, Field, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks, Split, WalkSampler},
     memory::warn,
     predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},

@@ -1,9 +1,6 @@
 //! What a task finds out about a trained model, so that it predicts on new data as it was evaluated.
 
-use burn::{
-    module::{ModuleVisitor, Param},
-    prelude::*,
-};
+use burn::prelude::*;
 
 use super::{
     Settings,
@@ -14,6 +11,7 @@ use crate::{
     data::{DataError, GraphData, Labels, Neighbors, NodeSet, Preprocessing, Sampler, Split},
     graph::noting_hops,
     predict::{Description, Predictor, Target, TargetScale},
+    reflect::parameters::parameter_sizes,
     train::TaskError,
 };
 
@@ -116,7 +114,7 @@ impl<M> Trial<'_, M> {
             else {
                 break;
             };
-            let [before, after] = [&sampled, &deeper].map(|batch| batch.sampled().graph());
+            let [before, after] = [&sampled, &deeper].map(|batch| batch.sample().graph());
             let is_exhausted = before.num_edges() == after.num_edges();
             let reads_further = || Ok(reads_further(&self.model, self.forward, [&sampled, &deeper])?);
             if is_exhausted || (hops >= least_hops && !without_panics(reads_further).unwrap_or(false)) {
@@ -137,17 +135,4 @@ impl<M> Trial<'_, M> {
         }
         Ok(None)
     }
-}
-
-/// The length of every axis of every parameter.
-fn parameter_sizes(model: &impl Module) -> Vec<usize> {
-    struct Sizes(Vec<usize>);
-    impl ModuleVisitor for Sizes {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            self.0.extend(param.val().dims());
-        }
-    }
-    let mut sizes = Sizes(Vec::new());
-    model.visit(&mut sizes);
-    sizes.0
 }

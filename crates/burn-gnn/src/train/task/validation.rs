@@ -6,10 +6,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use burn::{
-    module::{ModuleVisitor, Param},
-    prelude::*,
-};
+use burn::prelude::*;
 use burn_train::{EarlyStoppingStrategy, InferenceStep, metric::store::EventStoreClient};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -24,6 +21,7 @@ use super::{
 use crate::{
     data::{DataError, Metric},
     memory::phase,
+    reflect::parameters::is_finite,
     train::{Epoch, GraphModel, Supervised, TaskError, tally::Steps},
 };
 
@@ -147,19 +145,6 @@ impl<M: Module> Validation<M> {
         drop(standing);
         self.start_epoch();
     }
-}
-
-fn is_finite(model: &impl Module) -> bool {
-    struct Search(bool);
-    impl ModuleVisitor for Search {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let value = param.val();
-            self.0 &= value.dims().contains(&0) || value.is_finite().all().into_scalar::<bool>();
-        }
-    }
-    let mut search = Search(true);
-    model.visit(&mut search);
-    search.0
 }
 
 impl<M: GraphModel> InferenceStep for Supervised<M, Arc<Validation<M>>> {

@@ -14,7 +14,7 @@ use crate::{
     memory,
     message::{EdgeChunk, MessageInputs, Reductions},
     nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, nodewise, side_by_side, times},
+    ops::{Activation, Reduce, concat_columns, nodewise, times},
 };
 
 pub use statistics::{Aggregator, Scaler};
@@ -206,14 +206,14 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
             let factors: Vec<_> =
                 self.scalers.iter().map(|scaler| scaler.factors(edges.graph(), means.clone())).collect();
             let update = |(tower, network): (usize, &Mlp)| {
-                let own = side_by_side(statistics.iter().map(|all| share(all.clone(), tower, width)).collect());
+                let own = concat_columns(statistics.iter().map(|all| share(all.clone(), tower, width)).collect());
                 let scaled = factors.iter().map(|factors| factors.clone().into_iter().fold(own.clone(), times));
                 network
-                    .forward(side_by_side([share(targets.clone(), tower, width)].into_iter().chain(scaled).collect()))
+                    .forward(concat_columns([share(targets.clone(), tower, width)].into_iter().chain(scaled).collect()))
             };
-            side_by_side(self.updates.iter().enumerate().map(update).collect())
+            concat_columns(self.updates.iter().enumerate().map(update).collect())
         });
-        linear::apply("Pna", &self.output, towers, self.epilogue.tail())
+        linear::apply("Pna", &self.output, towers, self.epilogue.op())
     }
 }
 
@@ -231,9 +231,9 @@ impl Pna {
             let features = map.as_ref().map(|map| FeedForward::forward(map, e.features()));
             let of_tower = |(tower, network): (usize, &Mlp)| {
                 let ends = [e.target(), e.source()].map(|x| share(x, tower, width));
-                network.forward(side_by_side(ends.into_iter().chain(features.clone()).collect()))
+                network.forward(concat_columns(ends.into_iter().chain(features.clone()).collect()))
             };
-            let messages = side_by_side(towers.iter().enumerate().map(of_tower).collect());
+            let messages = concat_columns(towers.iter().enumerate().map(of_tower).collect());
             if is_weighted { times(messages, e.edge_at(0)) } else { messages }
         };
         let is_needed = |reduce: &Reduce| self.aggregators.iter().any(|own| own.reduce() == *reduce);

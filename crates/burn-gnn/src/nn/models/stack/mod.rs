@@ -15,7 +15,7 @@ use crate::{
         JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig,
         base::{linear, mlp::normalize},
     },
-    ops::{Activation, Tail, map_rows, plus, take_rows},
+    ops::{Activation, EpilogueOp, map_rows, plus, take_rows},
     reflect::hint::Hint,
 };
 
@@ -196,7 +196,7 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     pub fn forward_blocks(&self, x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let x = self.first_layers(self.layers.len(), x, edges_of);
         match &self.output {
-            Some(output) => linear::apply("Stack", output, x, Tail::NONE),
+            Some(output) => linear::apply("Stack", output, x, EpilogueOp::NONE),
             None => x,
         }
     }
@@ -239,7 +239,9 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
     let y = layer.forward(x, edges);
     let width = y.dims()[1];
-    let y = norm.iter().fold(y, |y, norm| map_rows(y, width, |y| normalize(norm, y, Tail::NONE)));
+    let y = norm
+        .iter()
+        .fold(y, |y, norm| map_rows(y, width, |y| normalize(norm, y, EpilogueOp::NONE)));
     epilogue.iter().fold(y, |y, epilogue| epilogue.forward(y))
 }
 

@@ -1,15 +1,15 @@
 //! How a saved model rebuilds a ready-made stack.
 
-use burn::{
-    module::{ModuleDisplay, ModuleVisitor},
-    prelude::*,
-};
+use burn::{module::ModuleDisplay, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::{Stack, StackConfig};
 use crate::{
     nn::AnyLayer,
-    reflect::hint::{HINT, Hint},
+    reflect::{
+        hint::{Hint, hints},
+        names::STACK,
+    },
 };
 
 /// All that makes a ready-made stack again. This type is part of a saved model's format.
@@ -33,28 +33,8 @@ pub(super) enum Kind {
 impl Recipe {
     /// That of a model which is a ready-made stack.
     pub fn of<M: Module>(model: &M) -> Option<Self> {
-        #[derive(Default)]
-        struct Search {
-            depth: usize,
-            is_in_recipe: bool,
-            found: Option<Recipe>,
-        }
-        impl ModuleVisitor for Search {
-            fn enter_module(&mut self, name: &str, container: &str) {
-                if self.is_in_recipe && container == HINT {
-                    self.found = serde_json::from_str(name).ok();
-                }
-                self.is_in_recipe = (self.depth, name, container) == (0, "recipe", "Struct:Stack");
-                self.depth += 1;
-            }
-
-            fn exit_module(&mut self, _: &str, _: &str) {
-                self.depth -= 1;
-            }
-        }
-        let mut search = Search::default();
-        model.visit(&mut search);
-        search.found
+        let of_stack = hints(model).into_iter().find(|hint| hint.depth == 0 && hint.owner == STACK)?;
+        serde_json::from_str(&of_stack.value).ok()
     }
 
     /// Makes the stack, and has `fill` give it its weights.

@@ -12,11 +12,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use burn_gnn_data::internal::{remove_drafts_of, try_lock};
+
 use super::{
     blame,
     state::{STATE, is_checkpoint_name},
 };
-use crate::{data::remove_drafts_of, train::TaskError};
+use crate::train::TaskError;
 
 const LOCK: &str = "state.lock";
 
@@ -33,7 +35,7 @@ impl OwnFiles {
         let path = folder.join(LOCK);
         let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let mut lock = opened.map_err(blame(&path))?;
-        if !crate::data::try_lock(&lock).map_err(blame(&path))? {
+        if !try_lock(&lock).map_err(blame(&path))? {
             return Err(blame(folder)("another run is using it; give each run a folder of its own"));
         }
         let mut list = String::new();

@@ -5,16 +5,14 @@ use burn::{
     prelude::*,
 };
 
+use super::names::is_running_statistic;
 use crate::{
     ops::lifted,
     shape::{as_matrix, reshaped},
 };
 
-/// How Burn's visitor names it.
-pub(super) const BATCH_NORM: &str = "Struct:BatchNorm";
-
 /// Clones of a module share their running statistics, so `to` changes in place.
-pub(super) fn copy_statistics<M: Module>(from: &M, to: &M) {
+pub(crate) fn copy_statistics<M: Module>(from: &M, to: &M) {
     let mut statistics = Statistics::default();
     // An update stays with its thread until `valid` gathers it.
     from.valid().visit(&mut statistics);
@@ -28,13 +26,9 @@ struct Statistics {
     is_at_one: bool,
 }
 
-fn is_statistic(name: &str, container: &str) -> bool {
-    container == BATCH_NORM && name.starts_with("running_")
-}
-
 impl ModuleVisitor for Statistics {
     fn enter_module(&mut self, name: &str, container: &str) {
-        self.is_at_one = is_statistic(name, container);
+        self.is_at_one = is_running_statistic(name, container);
     }
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
@@ -44,7 +38,7 @@ impl ModuleVisitor for Statistics {
 
 impl ModuleMapper for Statistics {
     fn enter_module(&mut self, name: &str, container: &str) {
-        self.is_at_one = is_statistic(name, container);
+        self.is_at_one = is_running_statistic(name, container);
     }
 
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {

@@ -6,10 +6,10 @@ use burn::{
     tensor::DType,
 };
 
-use crate::reflect::hint::HINT;
+use super::names::{HINT, is_enum, type_name};
 
 /// One of a module's tensors, which stays on its device until it is read.
-pub(super) struct Leaf {
+pub(crate) struct Leaf {
     pub dims: Vec<usize>,
     pub dtype: DType,
     pub read: Box<dyn Fn() -> TensorData>,
@@ -17,7 +17,7 @@ pub(super) struct Leaf {
 
 /// A module, a list or a field. An enum is its variant, and an absent field is empty.
 #[derive(Default)]
-pub(super) struct Node {
+pub(crate) struct Node {
     /// The name of a struct's type.
     pub kind: String,
     pub children: Vec<(String, Node)>,
@@ -57,7 +57,7 @@ impl Node {
     }
 }
 
-pub(super) struct Tree {
+pub(crate) struct Tree {
     /// From the root to the node being visited, which ends as the root alone.
     open: Vec<Node>,
     pub leaves: Vec<Leaf>,
@@ -95,10 +95,10 @@ impl ModuleVisitor for Tree {
         let parent = self.current();
         if container == HINT {
             parent.hints.push(name.into());
-        } else if container.starts_with("Enum:") {
+        } else if is_enum(container) {
             *parent = child;
         } else {
-            parent.kind = container.trim_start_matches("Struct:").into();
+            parent.kind = type_name(container).into();
             parent.children.push((name.into(), child));
         }
     }
@@ -120,7 +120,7 @@ impl ModuleVisitor for Tree {
 }
 
 /// Gives tensors new values, in visiting order. Each keeps its id, device, dtype and trainability.
-pub(super) struct Replace(pub std::vec::IntoIter<Option<TensorData>>);
+pub(crate) struct Replace(pub std::vec::IntoIter<Option<TensorData>>);
 
 impl Replace {
     fn next(&mut self) -> Option<TensorData> {

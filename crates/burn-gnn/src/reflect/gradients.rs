@@ -1,0 +1,36 @@
+//! The gradients of a module's parameters.
+
+use std::collections::HashSet;
+
+use burn::{
+    module::{ModuleVisitor, Param, ParamId},
+    optim::GradientsParams,
+    prelude::*,
+};
+
+/// Replaces each gradient, flattened, once, even that of a parameter that the module holds twice.
+pub(crate) fn map_gradients(
+    module: &impl Module,
+    grads: &mut GradientsParams,
+    visit: impl FnMut(Tensor<1>) -> Tensor<1>,
+) {
+    module.visit(&mut Each { grads, seen: HashSet::new(), visit });
+}
+
+struct Each<'a, V> {
+    grads: &'a mut GradientsParams,
+    seen: HashSet<ParamId>,
+    visit: V,
+}
+
+impl<V: FnMut(Tensor<1>) -> Tensor<1>> ModuleVisitor for Each<'_, V> {
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        if self.seen.insert(param.id)
+            && param.val().shape().num_elements() > 0
+            && let Some(grad) = self.grads.remove::<D>(param.id)
+        {
+            let shape = grad.shape();
+            self.grads.register::<D>(param.id, (self.visit)(grad.reshape([-1])).reshape(shape));
+        }
+    }
+}

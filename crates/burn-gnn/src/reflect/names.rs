@@ -1,0 +1,65 @@
+//! Every string of Burn's visitors that this crate matches.
+//!
+//! A visitor is told each field's name and the "container" that it is in. Burn does not document how containers are
+//! spelt, so the test below pins each spelling.
+
+/// The fields of Burn's `BatchNorm`.
+pub(crate) const BATCH_NORM: &str = "Struct:BatchNorm";
+/// The fields of our [`Epilogue`](crate::nn::Epilogue).
+pub(crate) const EPILOGUE: &str = "Struct:Epilogue";
+/// The fields of our [`Stack`](crate::nn::Stack).
+pub(crate) const STACK: &str = "Struct:Stack";
+/// The entries of a `Vec`.
+pub(crate) const LIST: &str = "Vec";
+/// The values of a [`Hint`](super::hint::Hint).
+pub(crate) const HINT: &str = "Hint";
+/// The rows and the optimiser's state of an [`EmbeddingTable`](crate::nn::EmbeddingTable).
+pub(crate) const EMBEDDING_ROWS: &str = "SharedRows";
+
+/// Whether the container is an enum, whose one "field" is its variant.
+pub(crate) fn is_enum(container: &str) -> bool {
+    container.starts_with("Enum:")
+}
+
+/// The name of a container's type.
+pub(crate) fn type_name(container: &str) -> &str {
+    container.rsplit(':').next().unwrap_or(container)
+}
+
+pub(crate) fn is_running_statistic(field: &str, container: &str) -> bool {
+    container == BATCH_NORM && field.starts_with("running_")
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::{module::ModuleVisitor, prelude::*};
+
+    use super::*;
+    use crate::nn::{EmbeddingTableConfig, Norm, StackConfig};
+
+    struct Fields(Vec<(String, String)>);
+
+    impl ModuleVisitor for Fields {
+        fn enter_module(&mut self, field: &str, container: &str) {
+            self.0.push((field.into(), container.into()));
+        }
+    }
+
+    #[test]
+    fn burn_spells_containers_as_they_are_matched() {
+        let device = &Device::flex();
+        let stack = StackConfig::new(2, 2, 2).with_norm(Some(Norm::Batch)).init_gcn(device);
+        let mut fields = Fields(Vec::new());
+        (stack, EmbeddingTableConfig::new(2, 2).init(device)).visit(&mut fields);
+        let has = |field: &str, container: &str| fields.0.contains(&(field.into(), container.into()));
+        assert!(has("gamma", BATCH_NORM) && has("training", EPILOGUE) && has("recipe", STACK));
+        assert!(has("1", LIST) && has("0", HINT) && has("moments", EMBEDDING_ROWS));
+
+        let such_that = |test: fn(&str, &str) -> bool| {
+            let found = fields.0.iter().filter(|(field, container)| test(field, container));
+            Vec::from_iter(found.map(|(field, container)| (field.as_str(), type_name(container))))
+        };
+        assert_eq!(such_that(|_, container| is_enum(container)), [("Batch", "Normalization")]);
+        assert_eq!(such_that(is_running_statistic), [("running_mean", "BatchNorm"), ("running_var", "BatchNorm")]);
+    }
+}
