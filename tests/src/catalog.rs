@@ -91,6 +91,21 @@ fn summed(pooled: Pooled) -> Tensor<2> {
     ops::aggregate(pooled.x, pooled.edges, Reduce::Sum)
 }
 
+/// The layers that do not map one matrix on one graph to another, or that only wrap or reduce. Each has tests of its
+/// own. A test fails for a layer that is neither here nor in one of the lists below.
+pub const TESTED_APART: [&str; 10] = [
+    "CodeEncoder",
+    "EdgeDropout",
+    "EmbeddingTable",
+    "GlobalPool",
+    "Hetero",
+    "Hgt",
+    "MeshBlock",
+    "Mlp",
+    "Offload",
+    "Trilinear",
+];
+
 /// A name, the layer, and what it reads.
 pub type Entry = (&'static str, Subject, Reads);
 

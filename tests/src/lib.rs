@@ -20,6 +20,8 @@ mod manual {
     struct Graphs;
     #[doc = include_str!("../../docs/layers.md")]
     struct Layers;
+    #[doc = include_str!("../../docs/custom-layers.md")]
+    struct CustomLayers;
     #[doc = include_str!("../../docs/attention.md")]
     struct Attention;
     #[doc = include_str!("../../docs/relations.md")]

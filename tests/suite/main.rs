@@ -7,6 +7,7 @@ mod edge_dropout;
 mod explain;
 mod graph;
 mod inputs;
+mod kit;
 mod loaders;
 mod misuse;
 mod modules;

@@ -49,6 +49,7 @@ pub mod message;
 pub mod nn;
 pub mod ops;
 pub mod predict;
+mod pyg_keys;
 mod reflect;
 #[cfg(feature = "remote")]
 pub mod remote;

@@ -25,6 +25,16 @@ pub(crate) fn expect_device(operation: &str, argument: &str, actual: &Device, gr
     );
 }
 
+/// Panics unless an argument is on the device of the layer's parameters.
+#[track_caller]
+pub(crate) fn expect_layer_device(layer: &str, argument: &str, of_layer: &Device, actual: &Device) {
+    let [of_layer, actual] = [of_layer, actual].map(|device| device.clone().without_autodiff());
+    assert!(
+        of_layer == actual,
+        "{layer}: the layer is on {of_layer:?}, but `{argument}` is on {actual:?}; move one with `to_device`"
+    );
+}
+
 /// Burn's `reshape` takes a size of 0 to mean "as before", so it cannot make an empty tensor.
 pub(crate) fn reshape_exactly(tensor: DispatchTensor, shape: impl Into<Shape>) -> DispatchTensor {
     use burn::backend::TensorMetadata;

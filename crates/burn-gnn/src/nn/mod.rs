@@ -20,76 +20,177 @@
 //! [`Trilinear`] compares two sequences. [`CodeEncoder`] and [`EmbeddingTable`] make inputs from integer
 //! codes and from ids, and a [`Decoder`] scores pairs of nodes. [`Offload`] runs a layer on another
 //! device than its model's.
+//!
+//! The layers are written with the [`kit`], and so can yours be.
 
-mod any;
-mod attention;
-mod base;
-mod conv;
+/// Attention over neighbours, and over all nodes.
+mod attention {
+    pub mod gat;
+    pub mod gat_v2;
+    pub mod gps;
+    pub mod transformer;
+    pub mod trilinear;
+}
+/// What layers are made of.
+mod base {
+    pub mod accepts;
+    pub mod call;
+    pub mod cells;
+    pub mod edge_statistics;
+    pub mod epilogue;
+    pub mod heads;
+    pub mod init;
+    pub mod layer;
+    pub mod linear;
+    pub mod mlp;
+    pub mod named;
+    pub mod offload;
+    pub mod term;
+}
+/// Graph convolutions: sums of neighbours over one hop or several, and gated or learned messages.
+mod conv {
+    pub mod appnp;
+    pub mod arma;
+    pub mod cg_conv;
+    pub mod cheb;
+    pub mod gated_graph;
+    pub mod gcn;
+    pub mod gcn2;
+    pub mod gen_conv;
+    pub mod gin;
+    pub mod gine;
+    pub mod graph_conv;
+    pub mod laplacian;
+    pub mod light_gcn;
+    pub mod nn_conv;
+    pub mod pna;
+    pub mod res_gated;
+    pub mod sage;
+    pub mod sgc;
+    pub mod smoothing;
+    pub mod tag;
+}
+/// Layers for point clouds, molecules and meshes.
+mod geometric {
+    pub mod edge_conv;
+    pub mod egnn;
+    pub mod gmm;
+    pub mod mesh_block;
+    pub mod point_net;
+    pub mod schnet;
+}
+/// Whole models.
+mod models {
+    pub mod jumping_knowledge;
+    pub mod stack;
+}
+/// Normalisation and regularisation between layers.
+mod norm {
+    pub mod edge_dropout;
+    pub mod graph_norm;
+    pub mod pair_norm;
+}
+/// Readouts of whole graphs, and pooling to smaller ones.
+mod pool {
+    pub mod attentional;
+    pub mod global;
+    pub mod sag;
+    pub mod set2set;
+    pub mod top_k;
+}
+/// Gated recurrent units on graphs.
+mod recurrent {
+    pub mod cell;
+    pub mod dcrnn;
+    pub mod gconv_gru;
+    pub mod tgcn;
+}
+/// Layers for graphs with several relations or node types.
+mod relational {
+    pub mod by_type;
+    pub mod film;
+    pub mod hetero;
+    pub mod hgt;
+    pub mod relation_weights;
+    pub mod rgat;
+    pub mod rgcn;
+}
 mod decoder;
 mod embedding;
-mod geometric;
-mod models;
-mod norm;
-mod pool;
-mod recurrent;
-mod relational;
+pub mod kit;
+mod list;
 
-pub use any::AnyLayer;
-pub use attention::gat::{Gat, GatConfig};
-pub use attention::gat_v2::{GatV2, GatV2Config};
-pub use attention::gps::{Gps, GpsConfig};
-pub use attention::transformer::{GraphTransformer, GraphTransformerConfig};
-pub use attention::trilinear::{Trilinear, TrilinearConfig};
-pub use base::cells::CellWeights;
-pub use base::epilogue::{Epilogue, EpilogueConfig};
-pub use base::layer::{FeedForward, GraphLayer, NodeFeatures};
-pub use base::mlp::{Mlp, MlpConfig, Norm};
-pub use base::named::Named;
-pub use base::offload::Offload;
-pub use conv::appnp::{Appnp, AppnpConfig};
-pub use conv::arma::{Arma, ArmaConfig};
-pub use conv::cg_conv::{CgConv, CgConvConfig};
-pub use conv::cheb::{Cheb, ChebConfig};
-pub use conv::gated_graph::{GatedGraph, GatedGraphConfig};
-pub use conv::gcn::{Gcn, GcnConfig};
-pub use conv::gcn2::{Gcn2, Gcn2Config};
-pub use conv::gen_conv::{GenConv, GenConvConfig, GenReduce};
-pub use conv::gin::{Gin, GinConfig};
-pub use conv::gine::{Gine, GineConfig};
-pub use conv::graph_conv::{GraphConv, GraphConvConfig};
+pub use base::{
+    cells::CellWeights,
+    epilogue::{Epilogue, EpilogueConfig},
+    heads::AttentionLayer,
+    layer::{FeedForward, GraphLayer, NodeFeatures},
+    named::Named,
+};
 pub use conv::laplacian::Laplacian;
-pub use conv::light_gcn::{LightGcn, LightGcnConfig};
-pub use conv::nn_conv::{NnConv, NnConvConfig};
-pub use conv::pna::{Aggregator, Pna, PnaConfig, Scaler};
-pub use conv::res_gated::{ResGated, ResGatedConfig};
-pub use conv::sage::{Sage, SageConfig};
-pub use conv::sgc::{Sgc, SgcConfig};
-pub use conv::tag::{Tag, TagConfig};
 pub use decoder::{Decoder, DistMult, DistMultConfig, DotProduct, MlpDecoder, MlpDecoderConfig};
-pub use embedding::code_encoder::{CodeEncoder, CodeEncoderConfig};
 #[cfg(feature = "train")]
 pub(crate) use embedding::embedding_tables;
-pub use embedding::{EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables};
-pub use geometric::edge_conv::{EdgeConv, EdgeConvConfig};
-pub use geometric::egnn::{Egnn, EgnnConfig};
-pub use geometric::gmm::{Gmm, GmmConfig};
-pub use geometric::mesh_block::{MeshBlock, MeshBlockConfig};
-pub use geometric::point_net::{PointNet, PointNetConfig};
-pub use geometric::schnet::{CfConv, CfConvConfig, SchNetBlock};
-pub use models::jumping_knowledge::{Jump, JumpingKnowledge, JumpingKnowledgeConfig};
 pub(crate) use models::stack::{Fill, Recipe};
-pub use models::stack::{Stack, StackConfig};
-pub use norm::edge_dropout::{EdgeDropout, EdgeDropoutConfig};
-pub use norm::graph_norm::{GraphNorm, GraphNormConfig};
-pub use norm::pair_norm::{PairNorm, PairNormConfig};
-pub use pool::{
-    AttentionalPool, AttentionalPoolConfig, GlobalPool, GlobalPoolConfig, Keep, Pooled, SagPool, SagPoolConfig,
-    Set2Set, Set2SetConfig, TopKPool, TopKPoolConfig,
-};
-pub use recurrent::{Dcrnn, DcrnnConfig, GConvGru, GConvGruConfig, Tgcn, TgcnConfig};
-pub use relational::film::{Film, FilmConfig};
-pub use relational::hetero::{Hetero, HeteroConfig};
-pub use relational::hgt::{Hgt, HgtConfig, HgtNodeType, HgtRelation};
+pub use recurrent::cell::RecurrentCell;
 pub use relational::relation_weights::{Decomposition, RelationWeights};
-pub use relational::rgat::{Cardinality, Rgat, RgatConfig, RgatScore};
-pub use relational::rgcn::{Rgcn, RgcnConfig};
+
+// Each line is a layer's file, the layer, and what else the file exports.
+list::layers! {
+    features_to_features {
+        attention::gat => Gat, GatConfig;
+        attention::gat_v2 => GatV2, GatV2Config;
+        attention::transformer => GraphTransformer, GraphTransformerConfig;
+        conv::appnp => Appnp, AppnpConfig;
+        conv::arma => Arma, ArmaConfig;
+        conv::cg_conv => CgConv, CgConvConfig;
+        conv::cheb => Cheb, ChebConfig;
+        conv::gated_graph => GatedGraph, GatedGraphConfig;
+        conv::gcn => Gcn, GcnConfig;
+        conv::gen_conv => GenConv, GenConvConfig, GenReduce;
+        conv::gin => Gin, GinConfig;
+        conv::gine => Gine, GineConfig;
+        conv::graph_conv => GraphConv, GraphConvConfig;
+        conv::light_gcn => LightGcn, LightGcnConfig;
+        conv::nn_conv => NnConv, NnConvConfig;
+        conv::pna => Pna, PnaConfig, Aggregator, Scaler;
+        conv::res_gated => ResGated, ResGatedConfig;
+        conv::sage => Sage, SageConfig;
+        conv::sgc => Sgc, SgcConfig;
+        conv::tag => Tag, TagConfig;
+        geometric::edge_conv => EdgeConv, EdgeConvConfig;
+        geometric::gmm => Gmm, GmmConfig;
+        geometric::schnet => CfConv, CfConvConfig;
+        geometric::schnet => SchNetBlock;
+        relational::film => Film, FilmConfig;
+        relational::rgat => Rgat, RgatConfig, Cardinality, RgatScore;
+        relational::rgcn => Rgcn, RgcnConfig;
+    }
+    others {
+        attention::gps => Gps<()>, GpsConfig;
+        attention::trilinear => Trilinear, TrilinearConfig;
+        base::mlp => Mlp, MlpConfig, Norm;
+        base::offload => Offload<()>;
+        conv::gcn2 => Gcn2, Gcn2Config;
+        embedding => EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables;
+        embedding::code_encoder => CodeEncoder, CodeEncoderConfig;
+        geometric::egnn => Egnn, EgnnConfig;
+        geometric::mesh_block => MeshBlock, MeshBlockConfig;
+        geometric::point_net => PointNet, PointNetConfig;
+        models::jumping_knowledge => JumpingKnowledge, JumpingKnowledgeConfig, Jump;
+        models::stack => Stack, StackConfig;
+        norm::edge_dropout => EdgeDropout, EdgeDropoutConfig;
+        norm::graph_norm => GraphNorm, GraphNormConfig;
+        norm::pair_norm => PairNorm, PairNormConfig;
+        pool::attentional => AttentionalPool, AttentionalPoolConfig;
+        pool::global => GlobalPool, GlobalPoolConfig;
+        pool::sag => SagPool, SagPoolConfig;
+        pool::set2set => Set2Set, Set2SetConfig;
+        pool::top_k => TopKPool, TopKPoolConfig, Keep, Pooled;
+        recurrent::dcrnn => Dcrnn, DcrnnConfig;
+        recurrent::gconv_gru => GConvGru, GConvGruConfig;
+        recurrent::tgcn => Tgcn, TgcnConfig;
+        relational::hetero => Hetero<()>, HeteroConfig;
+        relational::hgt => Hgt, HgtConfig, HgtNodeType, HgtRelation;
+    }
+}

@@ -50,8 +50,20 @@ pub(crate) fn plus(x: Tensor<2>, term: Tensor<2>) -> Tensor<2> {
     combine(x, term, Tensor::add)
 }
 
+pub(crate) fn minus(x: Tensor<2>, term: Tensor<2>) -> Tensor<2> {
+    combine(x, term, Tensor::sub)
+}
+
 pub(crate) fn times(x: Tensor<2>, factor: Tensor<2>) -> Tensor<2> {
     combine(x, factor, Tensor::mul)
+}
+
+/// For edge weights, which are optional.
+pub(crate) fn maybe_times(x: Tensor<2>, factor: Option<Tensor<2>>) -> Tensor<2> {
+    match factor {
+        Some(factor) => times(x, factor),
+        None => x,
+    }
 }
 
 /// `body(x)`, which has the rows of `x` and this width.

@@ -38,6 +38,11 @@ pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, 
     })
 }
 
+/// `x * weight`, in true f32 where Burn's product would round to TF32.
+pub(crate) fn matmul(x: Tensor<2>, weight: Tensor<2>) -> Tensor<2> {
+    dense(x, weight, None, EpilogueOp::NONE)
+}
+
 /// Zeros on the device and in the dtype of `like`, as a product over no features.
 ///
 /// Burn's fusion may merge its own `zeros` with an operation on an empty tensor, and then launch

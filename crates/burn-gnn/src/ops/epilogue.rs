@@ -36,6 +36,11 @@ pub fn epilogue<const D: usize>(
     EpilogueOp { bias, activation, dropout }.apply(x)
 }
 
+/// An activation by itself, with our kernel's accuracy in f64 on every device.
+pub(crate) fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> Tensor<D> {
+    EpilogueOp::of(activation).apply(x)
+}
+
 /// An epilogue that is yet to be applied.
 #[derive(Debug, Clone)]
 pub(crate) struct EpilogueOp {

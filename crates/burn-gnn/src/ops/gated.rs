@@ -49,8 +49,8 @@ impl GatedMessage {
 
     /// Maps the edge features by `[their width, width of z]`. Otherwise they are added as they are.
     #[must_use]
-    pub fn with_edge_projection(self, projection: Tensor<2>) -> Self {
-        Self { projection: Some(projection), ..self }
+    pub fn with_edge_projection(self, projection: impl Into<Option<Tensor<2>>>) -> Self {
+        Self { projection: projection.into(), ..self }
     }
 
     /// Checks the terms, and gives the width of the message.

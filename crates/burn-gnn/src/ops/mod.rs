@@ -28,20 +28,20 @@ mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
 pub(crate) use arithmetic::{
-    accumulate, combine, concat_columns, concat_rows, map_rows, nodewise, plus, scaled, split_columns, take_rows,
-    times, widened, zeros_from,
+    accumulate, combine, concat_columns, concat_rows, map_rows, maybe_times, minus, nodewise, plus, scaled,
+    split_columns, take_rows, times, widened, zeros_from,
 };
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
-pub(crate) use attention::{ByHead, attend_side_by_side};
+pub(crate) use attention::{ByHead, attend_by_head};
 pub use autodiff::backward_from;
 pub(crate) use autodiff::{Grads, Op, Slot, fork, lifted};
 pub(crate) use batch_norm::batch_norm;
 pub use burn_gnn_kernels::allow_tf32;
 pub use burn_gnn_kernels::spec::{Activation, Gate};
-pub(crate) use dense::{dense, filled, zeros, zeros_in};
+pub(crate) use dense::{dense, filled, matmul, zeros, zeros_in};
 pub use edge_dot::{NodeRows, edge_dot};
-pub(crate) use epilogue::EpilogueOp;
 pub use epilogue::epilogue;
+pub(crate) use epilogue::{EpilogueOp, activate};
 pub use gated::{GatedMessage, aggregate_gated};
 pub(crate) use gelu::gelu;
 pub use index::{gather, scatter, softmax};

@@ -33,7 +33,12 @@ impl Node {
             .try_fold(self, |node, name| Some(&node.children.iter().find(|(own, _)| own == name)?.1))
     }
 
-    /// The same, if it holds any tensor.
+    /// A descendant that this type of module always has.
+    pub fn field(&self, path: &str) -> &Self {
+        self.at(path).unwrap_or_else(|| panic!("a {} has `{path}`", self.kind))
+    }
+
+    /// A descendant, if it holds any tensor.
     pub fn filled(&self, path: &str) -> Option<&Self> {
         self.at(path).filter(|node| node.is_filled())
     }

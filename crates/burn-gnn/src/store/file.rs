@@ -1,20 +1,28 @@
 //! State dicts on disk.
 
-use std::{
-    collections::HashMap,
-    error::Error,
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    path::Path,
-};
+use std::collections::HashMap;
+use std::error::Error;
+use std::fs::File;
+use std::io;
+use std::io::Read;
+use std::io::Seek;
+use std::io::SeekFrom;
+use std::io::Write;
+use std::path::Path;
 
-use burn::tensor::{DType, TensorData};
-use burn_store::{ModuleStore, PytorchStore, SafetensorsStore, bridge};
-use safetensors::{Dtype, tensor::TensorView};
+use burn::tensor::DType;
+use burn::tensor::TensorData;
+use burn_store::ModuleStore;
+use burn_store::PytorchStore;
+use burn_store::SafetensorsStore;
+use burn_store::bridge;
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 use tempfile::NamedTempFile;
 
-use super::state_dict::Tensors;
-use crate::data::{DataError, write_file};
+use crate::data::DataError;
+use crate::data::write_file;
+use crate::pyg_keys::Tensors;
 
 const PICKLE_ADVICE: &str =
     "a file that is not named .safetensors must come from `torch.save(model.state_dict(), path)`";

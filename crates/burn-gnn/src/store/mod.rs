@@ -25,12 +25,8 @@
 //!
 //! To save a model for this library, with its preprocessing, use a [`Predictor`](crate::predict::Predictor).
 
-mod entry;
 mod error;
 mod file;
-mod keys;
-mod rules;
-mod special;
 mod state_dict;
 
 pub use error::{Mismatch, Misshapen, StoreError};

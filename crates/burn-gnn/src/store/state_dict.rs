@@ -1,20 +1,17 @@
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
     fmt,
     path::Path,
 };
 
 use burn::prelude::*;
 
-use super::{
-    Mismatch, Misshapen, StoreError,
-    entry::{Entry, Role},
-    file,
-    keys::{Keys, join},
+use super::{Mismatch, Misshapen, StoreError, file};
+use crate::{
+    nn::PYG_KEYS,
+    pyg_keys::{BURN_MODULES, Entry, KeyError, Keys, Role, Tensors, join},
+    reflect::tree::{Replace, Tree},
 };
-use crate::reflect::tree::{Replace, Tree};
-
-pub(super) type Tensors = BTreeMap<String, TensorData>;
 
 /// Tensors on the host, under PyTorch's keys and in its layouts. See the [module's page](super).
 ///
@@ -49,7 +46,7 @@ impl StateDict {
     /// [`update_from`](Self::update_from).
     pub fn from_module(module: &impl Module) -> Result<Self, StoreError> {
         let tree = Tree::of(module);
-        let entries = Keys::of(&tree, &Tensors::new())?;
+        let entries = entries_of(&tree, &Tensors::new())?;
         Ok(Self(entries.iter().map(|entry| (entry.key.clone(), entry.gather(&tree.leaves))).collect()))
     }
 
@@ -143,7 +140,7 @@ impl StateDict {
 
     /// The module's entries, if they are exactly these keys.
     fn entries_for(&self, tree: &Tree) -> Result<Vec<Entry>, StoreError> {
-        let (mut entries, mut mismatch) = (Keys::of(tree, &self.0)?, Mismatch::default());
+        let (mut entries, mut mismatch) = (entries_of(tree, &self.0)?, Mismatch::default());
         entries.sort_by(|entry, other| entry.key.cmp(&other.key));
         let mut placed = HashSet::new();
         for entry in &entries {
@@ -183,4 +180,12 @@ impl fmt::Debug for StateDict {
             .entries(self.0.iter().map(|(key, data)| (key, data.shape().to_vec())))
             .finish()
     }
+}
+
+/// The entries of a module's state dict. Where PyTorch has several spellings, the `known` keys decide.
+fn entries_of(tree: &Tree, known: &Tensors) -> Result<Vec<Entry>, StoreError> {
+    Keys::of(tree, &[BURN_MODULES, PYG_KEYS], known).map_err(|error| match error {
+        KeyError::Repeated(key) => StoreError::RepeatedKey(key),
+        KeyError::Layer { key, reason } => StoreError::Layer { key, reason },
+    })
 }

@@ -31,7 +31,7 @@ impl Edges {
                 )
             }
             (Some(_), None) => panic!(
-                "{operation} cannot use edge features; pass the graph without them, or give a layer that has the setting its `d_edge`"
+                "{operation} cannot use edge features; pass the graph without them, or use a layer that takes edge features and set its `d_edge`"
             ),
             (None, None) => {}
         }
@@ -43,13 +43,6 @@ impl Edges {
             self.relations.is_none(),
             "{operation} cannot use relations; pass the graph without them, or use Rgcn or Rgat"
         );
-    }
-
-    /// [`expect_features`](Self::expect_features), and no relations.
-    #[track_caller]
-    pub(crate) fn expect_untyped(&self, operation: &str, width: Option<usize>) {
-        self.expect_features(operation, width);
-        self.refuse_relations(operation);
     }
 
     /// The edges grouped by relation, of which there must be `count`.
@@ -69,7 +62,8 @@ impl Edges {
     /// For operations that take at most one weight per edge, and no other values.
     #[track_caller]
     pub(crate) fn expect_plain_weights(&self, operation: &str) {
-        self.expect_untyped(operation, None);
+        self.expect_features(operation, None);
+        self.refuse_relations(operation);
         self.expect_one_weight(operation);
     }
 

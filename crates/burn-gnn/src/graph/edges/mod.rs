@@ -138,12 +138,23 @@ impl Edges {
         self.weights().unwrap_or_else(ones)
     }
 
+    pub(crate) fn grouped_relations(&self) -> Option<&Arc<Relations>> {
+        self.relations.as_ref()
+    }
+
     pub(crate) fn has_weights_of_data(&self) -> bool {
         self.has_weights_of_data
     }
 
     pub(crate) fn with_weights_of_data(self, has_weights_of_data: bool) -> Self {
         Self { has_weights_of_data, ..self }
+    }
+
+    pub(crate) fn maybe_weighted(self, weights: Option<Tensor<2>>) -> Self {
+        match weights {
+            Some(weights) => self.weighted(weights),
+            None => self,
+        }
     }
 
     pub(crate) fn without_weights(&self) -> Self {

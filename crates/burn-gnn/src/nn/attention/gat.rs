@@ -6,15 +6,13 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
-        Epilogue, GraphLayer, NodeFeatures,
-        base::{
-            heads::{Heads, Wanted, with_edge_terms, with_weights},
-            linear,
-        },
+        AttentionLayer, Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Call, Heads, Init, Layer, LinearExt},
     },
-    ops::{Activation, Attention, AttentionWeights, EpilogueOp, dense, fork, head_dots, take_rows},
+    ops::{Activation, Attention},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, as_row, join, renamed, same, special},
+    reflect::tree::Node,
 };
 
 /// The settings of a [`Gat`].
@@ -59,7 +57,7 @@ pub struct GatConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out. Biases start at zero.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -67,21 +65,22 @@ impl GatConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gat {
+        let init = Init::new(&self.initializer, device);
         let dims = [self.heads, self.d_output];
         let heads = Heads::new("Gat", dims, self.concat, self.attention_dropout, device);
-        let new = |dims| linear::new(dims, false, &self.initializer, device);
-        let vector = || linear::parameter(dims, &self.initializer, device);
+        let new = |dims| init.linear(dims, false);
+        let vector = || init.parameter(dims);
         Gat {
-            sources: new([self.d_input, heads.inner()]),
-            targets: self.d_target.map(|width| new([width, heads.inner()])),
-            edges: self.d_edge.map(|width| new([width, heads.inner()])),
+            sources: new([self.d_input, heads.d_inner()]),
+            targets: self.d_target.map(|width| new([width, heads.d_inner()])),
+            edges: self.d_edge.map(|width| new([width, heads.d_inner()])),
             source_vector: vector(),
             target_vector: vector(),
             edge_vector: self.d_edge.map(|_| vector()),
-            residual: self.residual.then(|| new([self.d_target.unwrap_or(self.d_input), heads.outer()])),
-            bias: linear::zero_bias(self.bias, heads.outer(), device),
+            residual: self.residual.then(|| new([self.d_target.unwrap_or(self.d_input), heads.d_output()])),
+            bias: init.bias(self.bias, heads.d_output()),
             heads,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             negative_slope: self.negative_slope,
             self_loops: self.self_loops,
             loop_feature: self.loop_feature,
@@ -145,52 +144,71 @@ pub struct Gat {
     loop_feature: Option<f64>,
 }
 
-impl<X: Into<NodeFeatures>> GraphLayer<X> for Gat {
-    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gat", self);
-        self.convolve(x.into(), &edges.into(), None)
+impl Layer for Gat {
+    const NAME: &'static str = "Gat";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+            .with_weights_per_head(self.heads.count())
+            .with_edge_features(self.edges.as_ref().map(Linear::d_input))
     }
 }
 
-impl Gat {
-    /// [`forward`](GraphLayer::forward), and the attention weights that it used.
-    #[track_caller]
-    pub fn forward_with_attention(
-        &self,
-        x: impl Into<NodeFeatures>,
-        edges: impl Into<Edges>,
-    ) -> (Tensor<2>, AttentionWeights) {
-        let _phase = memory::layer("Gat", self);
-        with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
+impl<X: Into<NodeFeatures>> GraphLayer<X> for Gat {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        self.attend(&self.begin(edges), x.into())
     }
+}
 
-    #[track_caller]
-    fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
-        edges.expect_untyped("Gat", self.edges.as_ref().map(linear::d_input));
-        let shares_map = !x.is_pair() && self.targets.is_none();
-        let (sources, targets) = x.into_pair("Gat", edges.graph());
-        let of_sources = linear::weight_for("Gat", "x", &self.sources, &sources);
-        let of_targets = linear::weight_for("Gat", "x.1", self.targets.as_ref().unwrap_or(&self.sources), &targets);
-        let values = fork(dense(sources, of_sources, None, EpilogueOp::NONE));
-        let keys = head_dots(values.clone(), self.source_vector.val());
-        let queries = if shares_map {
-            let of_all = head_dots(values.clone(), self.target_vector.val());
-            take_rows(of_all, 0..edges.graph().num_targets())
+impl AttentionLayer for Gat {
+    fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2> {
+        let shares_values = call.has_one_input(&x) && self.targets.is_none();
+        let (sources, targets) = call.endpoints(x);
+        let values = sources.linear(&self.sources).eval_shared();
+        let target_weight = self.targets.as_ref().unwrap_or(&self.sources).weight_value();
+
+        // The score's dot product splits into a number per head for each source, each target and each edge.
+        let of_sources = self.heads.dot(values.clone(), &self.source_vector);
+        let of_targets = if shares_values {
+            call.target_rows(self.heads.dot(values.clone(), &self.target_vector))
         } else {
-            // A map and a vector are one narrow map, to a number per head.
-            let to_queries = head_dots(of_targets, self.target_vector.val());
-            dense(targets.clone(), to_queries, None, EpilogueOp::NONE)
+            targets.clone().matmul(self.heads.dot(target_weight, &self.target_vector)).eval()
         };
-        let projection = self.edges.as_ref().zip(self.edge_vector.as_ref());
-        let projection = projection.map(|(map, vector)| head_dots(map.weight.val(), vector.val()));
-        let attention = Attention::additive(keys, queries, self.negative_slope);
-        let attention = with_edge_terms(attention, self.self_loops, self.loop_feature, projection);
-        let incoming = self.heads.attend(values, edges, attention, weights);
-        linear::plus_root(
-            "Gat",
-            incoming,
-            self.residual.as_ref().map(|map| (map, targets)),
-            self.epilogue.tail_with(&self.bias),
-        )
+        let of_edges = self.edges.as_ref().zip(self.edge_vector.as_ref());
+        let scores = Attention::additive(of_sources, of_targets, self.negative_slope)
+            .with_edge_projection(of_edges.map(|(linear, vector)| self.heads.dot(linear.weight_value(), vector)))
+            .with_self_loops(self.self_loops)
+            .with_loop_feature(self.loop_feature);
+
+        let incoming = self.heads.attend(call, scores, values);
+        let residual = self.residual.as_ref().map(|residual| targets.linear(residual));
+        (incoming + residual).plus_bias(&self.bias).finish(&self.epilogue)
+    }
+}
+
+impl PygKeys for Gat {
+    const KEYS: Naming = Naming::of(&[
+        special("sources"),
+        special("targets"),
+        renamed("edges", "lin_edge"),
+        as_row("source_vector", "att_src"),
+        as_row("target_vector", "att_dst"),
+        as_row("edge_vector", "att_edge"),
+        renamed("residual", "res"),
+        same("bias"),
+    ])
+    .and(special_keys);
+}
+
+/// Before version 2.5, PyG stored a shared map under both names.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let (sources, targets) = (node.field("sources"), node.filled("targets"));
+    if targets.is_none() && !keys.knows(key, "lin_src.weight") {
+        return keys.plain(sources, &join(key, "lin"));
+    }
+    keys.plain(sources, &join(key, "lin_src"));
+    match targets {
+        Some(targets) => keys.plain(targets, &join(key, "lin_dst")),
+        None => keys.repeat(sources, &join(key, "lin_dst"), Keys::plain),
     }
 }

@@ -6,15 +6,13 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
-        Epilogue, GraphLayer, NodeFeatures,
-        base::{
-            heads::{Heads, Wanted, with_edge_terms, with_weights},
-            linear,
-        },
+        AttentionLayer, Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Call, Heads, Init, Layer, LinearExt},
     },
-    ops::{Activation, Attention, AttentionWeights, EpilogueOp, take_rows},
+    ops::Activation,
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, as_row, join, renamed, same},
+    reflect::tree::Node,
 };
 
 /// The settings of a [`GatV2`].
@@ -62,7 +60,7 @@ pub struct GatV2Config {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out. Biases start at zero.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -74,24 +72,24 @@ impl GatV2Config {
     /// If weights are to be shared between two widths.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatV2 {
+        let init = Init::new(&self.initializer, device);
         let (dims, d_target) = ([self.heads, self.d_output], self.d_target.unwrap_or(self.d_input));
         assert!(
             !self.shared_weights || d_target == self.d_input,
             "GatV2: `shared_weights` needs `d_target` to equal `d_input`"
         );
         let heads = Heads::new("GatV2", dims, self.concat, self.attention_dropout, device);
-        let new = |dims| linear::new(dims, false, &self.initializer, device);
-        let of_nodes =
-            |width| Linear { bias: linear::zero_bias(self.bias, heads.inner(), device), ..new([width, heads.inner()]) };
+        let new = |dims| init.linear(dims, false);
+        let of_nodes = |width| init.linear_with_zero_bias([width, heads.d_inner()], self.bias);
         GatV2 {
             sources: of_nodes(self.d_input),
             targets: (!self.shared_weights).then(|| of_nodes(d_target)),
-            edges: self.d_edge.map(|width| new([width, heads.inner()])),
-            vector: linear::parameter(dims, &self.initializer, device),
-            residual: self.residual.then(|| new([d_target, heads.outer()])),
-            bias: linear::zero_bias(self.bias, heads.outer(), device),
+            edges: self.d_edge.map(|width| new([width, heads.d_inner()])),
+            vector: init.parameter(dims),
+            residual: self.residual.then(|| new([d_target, heads.d_output()])),
+            bias: init.bias(self.bias, heads.d_output()),
             heads,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             negative_slope: self.negative_slope,
             self_loops: self.self_loops,
             loop_feature: self.loop_feature,
@@ -153,44 +151,59 @@ pub struct GatV2 {
     loop_feature: Option<f64>,
 }
 
-impl<X: Into<NodeFeatures>> GraphLayer<X> for GatV2 {
-    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("GatV2", self);
-        self.convolve(x.into(), &edges.into(), None)
+impl Layer for GatV2 {
+    const NAME: &'static str = "GatV2";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+            .with_weights_per_head(self.heads.count())
+            .with_edge_features(self.edges.as_ref().map(Linear::d_input))
     }
 }
 
-impl GatV2 {
-    /// [`forward`](GraphLayer::forward), and the attention weights that it used.
-    #[track_caller]
-    pub fn forward_with_attention(
-        &self,
-        x: impl Into<NodeFeatures>,
-        edges: impl Into<Edges>,
-    ) -> (Tensor<2>, AttentionWeights) {
-        let _phase = memory::layer("GatV2", self);
-        with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
+impl<X: Into<NodeFeatures>> GraphLayer<X> for GatV2 {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        self.attend(&self.begin(edges), x.into())
     }
+}
 
-    #[track_caller]
-    fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
-        edges.expect_untyped("GatV2", self.edges.as_ref().map(linear::d_input));
-        let is_pair = x.is_pair();
-        let (sources, targets) = x.into_pair("GatV2", edges.graph());
-        let values = linear::apply("GatV2", &self.sources, sources, EpilogueOp::NONE);
-        let queries = match &self.targets {
-            None if !is_pair => take_rows(values.clone(), 0..edges.graph().num_targets()),
-            map => linear::apply_to_targets("GatV2", map.as_ref().unwrap_or(&self.sources), targets.clone()),
+impl AttentionLayer for GatV2 {
+    fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2> {
+        let shares_values = call.has_one_input(&x) && self.targets.is_none();
+        let (sources, targets) = call.endpoints(x);
+        let values = sources.linear(&self.sources).eval();
+        let queries = if shares_values {
+            call.target_rows(values.clone())
+        } else {
+            targets.clone().linear(self.targets.as_ref().unwrap_or(&self.sources)).eval()
         };
-        let attention = Attention::gatv2_of(self.heads.view(queries), self.vector.val(), self.negative_slope);
-        let projection = self.edges.as_ref().map(|map| map.weight.val());
-        let attention = with_edge_terms(attention, self.self_loops, self.loop_feature, projection);
-        let incoming = self.heads.attend(values, edges, attention, weights);
-        linear::plus_root(
-            "GatV2",
-            incoming,
-            self.residual.as_ref().map(|map| (map, targets)),
-            self.epilogue.tail_with(&self.bias),
-        )
+        let scores = self
+            .heads
+            .gatv2_scores(queries, &self.vector, self.negative_slope)
+            .with_edge_projection(self.edges.as_ref().map(Linear::weight_value))
+            .with_self_loops(self.self_loops)
+            .with_loop_feature(self.loop_feature);
+
+        let incoming = self.heads.attend(call, scores, values);
+        let residual = self.residual.as_ref().map(|residual| targets.linear(residual));
+        (incoming + residual).plus_bias(&self.bias).finish(&self.epilogue)
+    }
+}
+
+impl PygKeys for GatV2 {
+    const KEYS: Naming = Naming::of(&[
+        renamed("sources", "lin_l"),
+        renamed("targets", "lin_r"),
+        renamed("edges", "lin_edge"),
+        as_row("vector", "att"),
+        renamed("residual", "res"),
+        same("bias"),
+    ])
+    .and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    if node.filled("targets").is_none() {
+        keys.repeat(node.field("sources"), &join(key, "lin_r"), Keys::plain);
     }
 }

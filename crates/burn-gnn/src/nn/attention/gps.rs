@@ -5,15 +5,15 @@ use burn::{
 };
 
 use crate::{
-    graph::{Edges, Graph, refuse_sample},
-    memory,
+    graph::{Edges, Graph},
     message::over_all_pairs,
     nn::{
         Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm,
-        base::{heads::Heads, layer::expect_nodes, linear, mlp::normalize},
+        base::mlp::normalize,
+        kit::{Accepts, Heads, Init, Layer},
     },
-    ops::{Activation, Attention, EpilogueOp, map_rows, plus, split_columns},
-    shape::expect_size,
+    ops::{Activation, map_rows, plus, split_columns},
+    pyg_keys::{Naming, PygKeys, Spelling, renamed, spelled, transposed},
 };
 
 /// The settings of a [`Gps`].
@@ -47,17 +47,14 @@ impl GpsConfig {
     /// If the heads do not divide the width.
     #[track_caller]
     pub fn init<L: GraphLayer>(&self, local: L, device: &Device) -> Gps<L> {
+        let init = Init::on(device);
         let Self { width, heads, .. } = *self;
         assert!(heads > 0 && width.is_multiple_of(heads), "Gps: {heads} heads do not divide `width`, which is {width}");
-        let map = |d_output, initializer| Linear {
-            bias: linear::zero_bias(true, d_output, device),
-            ..linear::new([width, d_output], false, &initializer, device)
-        };
         let norm = || self.norm.map(|norm| norm.init(width, device));
         Gps {
             local,
-            attention_input: map(3 * width, linear::GLOROT),
-            attention_output: map(width, linear::DEFAULT_INITIALIZER),
+            attention_input: Init::new(&Init::GLOROT, device).linear_with_zero_bias([width, 3 * width], true),
+            attention_output: init.linear_with_zero_bias([width; 2], true),
             network: MlpConfig::new(vec![width, 2 * width, width])
                 .with_activation(self.hidden_activation)
                 .with_dropout(self.dropout)
@@ -66,7 +63,7 @@ impl GpsConfig {
             attention_norm: norm(),
             output_norm: norm(),
             heads: Heads::new("Gps", [heads, width / heads], true, self.attention_dropout, device),
-            dropout: Epilogue::on(device, Activation::Identity, self.dropout),
+            dropout: init.dropout(self.dropout),
         }
     }
 }
@@ -121,22 +118,29 @@ pub struct Gps<L> {
     dropout: Epilogue,
 }
 
+impl<L: Module + ModuleDisplay> Layer for Gps<L> {
+    const NAME: &'static str = "Gps";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::any_edge_values().on_one_node_set().on_whole_graph("attends to all nodes")
+    }
+}
+
 impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps<L> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gps", self);
-        let (edges, width) = (edges.into(), self.heads.inner());
-        edges.expect_square("Gps");
-        refuse_sample(edges.graph(), "Gps", "attends to all nodes");
-        let x = x.into().into_sources("Gps", edges.graph());
-        linear::weight_for("Gps", "x", &self.attention_input, &x);
-        let local = self.local.forward(x.clone(), &edges);
-        expect_nodes("Gps", "the local layer's output", &local, x.dims()[0], edges.graph());
-        expect_size("Gps", "the local layer's output", &local.dims(), 1, width, "the layer's width");
+        let call = self.begin(edges);
+        let width = self.heads.d_inner();
+        let x = call.sources(x).expect_input_of(&self.attention_input).eval();
+        let local = self.local.forward(x.clone(), call.edges());
+        let local = call.per_target("the local layer's output", local).expect_width(width).eval();
+        let attention = map_rows(x.clone(), width, |x| self.attend(x, call.graph()));
         let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<Normalization>| {
             let sum = plus(self.dropout.forward(branch), x.clone());
-            map_rows(sum, width, |sum| norm.iter().fold(sum, |sum, norm| normalize(norm, sum, EpilogueOp::NONE)))
+            match norm {
+                Some(norm) => normalize(norm, sum),
+                None => sum,
+            }
         };
-        let attention = map_rows(x.clone(), width, |x| self.attend(x, edges.graph()));
         let h = plus(add_and_norm(&x, local, &self.local_norm), add_and_norm(&x, attention, &self.attention_norm));
         add_and_norm(&h, self.network.forward(h.clone()), &self.output_norm)
     }
@@ -144,13 +148,26 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
 
 impl<L> Gps<L> {
     fn attend(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let (all, heads, width) =
-            (FeedForward::forward(&self.attention_input, x), self.heads.clone(), self.heads.inner());
+        let all = FeedForward::forward(&self.attention_input, x);
+        let (heads, width) = (self.heads.clone(), self.heads.d_inner());
         let ends = [all.clone().narrow(1, width, 2 * width), all.narrow(1, 0, width)];
         let attended = over_all_pairs(ends, graph.membership(), move |[sources, queries], pairs| {
             let [keys, values] = split_columns(sources);
-            heads.attend(values, &pairs.into(), Attention::dot_of(heads.view(keys), heads.view(queries)), None)
+            heads.attend_over(&pairs.into(), heads.dot_product_scores(keys, queries), values, None)
         });
         FeedForward::forward(&self.attention_output, attended)
     }
+}
+
+impl<L> PygKeys for Gps<L> {
+    const KEYS: Naming = Naming::of(&[
+        renamed("local", "conv"),
+        transposed("attention_input.weight", "attn.in_proj_weight"),
+        renamed("attention_input.bias", "attn.in_proj_bias"),
+        renamed("attention_output", "attn.out_proj"),
+        spelled("network", "mlp", Spelling::WithDropout),
+        spelled("local_norm", "norm1", Spelling::Pyg),
+        spelled("attention_norm", "norm2", Spelling::Pyg),
+        spelled("output_norm", "norm3", Spelling::Pyg),
+    ]);
 }

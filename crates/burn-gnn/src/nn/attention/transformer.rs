@@ -5,15 +5,14 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
-        Epilogue, GraphLayer, NodeFeatures,
-        base::{
-            heads::{Heads, Wanted, with_edge_terms, with_weights},
-            linear,
-        },
+        AttentionLayer, Epilogue, GraphLayer, NodeFeatures,
+        base::linear::split_inputs,
+        kit::{Accepts, Call, Heads, Init, Layer, LinearExt},
     },
-    ops::{Activation, Attention, AttentionWeights, EpilogueOp, combine, dense, plus},
+    ops::{Activation, minus, plus, times},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed},
+    reflect::tree::Node,
 };
 
 /// The settings of a [`GraphTransformer`].
@@ -53,7 +52,7 @@ pub struct GraphTransformerConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -65,24 +64,28 @@ impl GraphTransformerConfig {
     /// With `gate` but no `root_weight`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphTransformer {
-        assert!(self.root_weight || !self.gate, "{LAYER}: `gate` needs `root_weight`");
-        let heads = Heads::new(LAYER, [self.heads, self.d_output], self.concat, self.attention_dropout, device);
-        let (new, d_target) =
-            (|dims, bias| linear::new(dims, bias, &self.initializer, device), self.d_target.unwrap_or(self.d_input));
+        let init = Init::new(&self.initializer, device);
+        assert!(self.root_weight || !self.gate, "GraphTransformer: `gate` needs `root_weight`");
+        let heads = Heads::new(
+            GraphTransformer::NAME,
+            [self.heads, self.d_output],
+            self.concat,
+            self.attention_dropout,
+            device,
+        );
+        let d_target = self.d_target.unwrap_or(self.d_input);
         GraphTransformer {
-            query: new([d_target, heads.inner()], self.bias),
-            key: new([self.d_input, heads.inner()], self.bias),
-            value: new([self.d_input, heads.inner()], self.bias),
-            edges: self.d_edge.map(|width| new([width, heads.inner()], false)),
-            root: self.root_weight.then(|| new([d_target, heads.outer()], self.bias)),
-            gate: self.gate.then(|| new([3 * heads.outer(), 1], false)),
+            query: init.linear([d_target, heads.d_inner()], self.bias),
+            key: init.linear([self.d_input, heads.d_inner()], self.bias),
+            value: init.linear([self.d_input, heads.d_inner()], self.bias),
+            edges: self.d_edge.map(|width| init.linear([width, heads.d_inner()], false)),
+            root: self.root_weight.then(|| init.linear([d_target, heads.d_output()], self.bias)),
+            gate: self.gate.then(|| init.linear([3 * heads.d_output(), 1], false)),
             heads,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
         }
     }
 }
-
-const LAYER: &str = "GraphTransformer";
 
 /// The attention layer of Shi et al., [Masked Label Prediction](https://arxiv.org/abs/2009.03509).
 ///
@@ -135,52 +138,72 @@ pub struct GraphTransformer {
     epilogue: Epilogue,
 }
 
-impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphTransformer {
-    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("GraphTransformer", self);
-        self.convolve(x.into(), &edges.into(), None)
+impl Layer for GraphTransformer {
+    const NAME: &'static str = "GraphTransformer";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+            .with_weights_per_head(self.heads.count())
+            .with_edge_features(self.edges.as_ref().map(Linear::d_input))
     }
 }
 
-impl GraphTransformer {
-    /// [`forward`](GraphLayer::forward), and the attention weights that it used.
-    #[track_caller]
-    pub fn forward_with_attention(
-        &self,
-        x: impl Into<NodeFeatures>,
-        edges: impl Into<Edges>,
-    ) -> (Tensor<2>, AttentionWeights) {
-        let _phase = memory::layer("GraphTransformer", self);
-        with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
+impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphTransformer {
+    fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
+        self.attend(&self.begin(edges), x.into())
     }
+}
 
-    #[track_caller]
-    fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
-        edges.expect_untyped(LAYER, self.edges.as_ref().map(linear::d_input));
-        let (sources, targets) = x.into_pair(LAYER, edges.graph());
-        let [keys, values] =
-            [&self.key, &self.value].map(|map| linear::apply(LAYER, map, sources.clone(), EpilogueOp::NONE));
-        let queries = linear::apply_to_targets(LAYER, &self.query, targets.clone());
-        let attention = Attention::dot_of(self.heads.view(keys), self.heads.view(queries));
-        let attention = with_edge_terms(attention, false, None, self.edges.as_ref().map(|map| map.weight.val()));
-        let incoming = self.heads.attend(values, edges, attention, weights);
-        let Some(root) = &self.root else {
-            return self.epilogue.forward(incoming);
-        };
+impl AttentionLayer for GraphTransformer {
+    fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2> {
+        let (sources, targets) = call.endpoints(x);
+        let keys = sources.clone().linear(&self.key).eval();
+        let values = sources.linear(&self.value).eval();
+        let queries = targets.clone().linear(&self.query).eval();
+        let scores = self
+            .heads
+            .dot_product_scores(keys, queries)
+            .with_edge_projection(self.edges.as_ref().map(Linear::weight_value));
+        let incoming = self.heads.attend(call, scores, values);
+
         // A step of its own, so that its gradient is not held while those of attention are made.
-        let own = linear::apply_to_targets(LAYER, root, targets);
-        let Some(gate) = &self.gate else {
-            return self.epilogue.forward(plus(own, incoming));
-        };
-        let [of_incoming, of_own, of_difference] = linear::split_rows(gate.weight.val(), [self.heads.outer(); 3]);
-        let first = dense(incoming.clone(), of_incoming + of_difference.clone(), None, EpilogueOp::NONE);
-        let share = dense(
-            own.clone(),
-            of_own - of_difference,
-            Some(first),
-            EpilogueOp { activation: Activation::Sigmoid, ..EpilogueOp::NONE },
-        );
-        let step = combine(combine(own, incoming.clone(), Tensor::sub), share, Tensor::mul);
-        self.epilogue.forward(plus(incoming, step))
+        let own = self.root.as_ref().map(|root| targets.linear(root).eval());
+        match (own, &self.gate) {
+            (Some(own), Some(gate)) => self.epilogue.forward(gated_sum(call, gate, incoming.eval(), own)),
+            (Some(own), None) => (call.term(own) + incoming).finish(&self.epilogue),
+            (None, _) => incoming.finish(&self.epilogue),
+        }
+    }
+}
+
+/// `b * own + (1 - b) * incoming`, where `b = sigmoid(gate([incoming, own, incoming - own]))`.
+fn gated_sum(call: &Call, gate: &Linear, incoming: Tensor<2>, own: Tensor<2>) -> Tensor<2> {
+    let [of_incoming, of_own, of_difference] = split_inputs(gate.weight_value(), [own.dims()[1]; 3]);
+    let logits = call.term(incoming.clone()).matmul(of_incoming + of_difference.clone())
+        + call.term(own.clone()).matmul(of_own - of_difference);
+    let share = logits.activate(Activation::Sigmoid);
+    plus(incoming.clone(), times(minus(own, incoming), share))
+}
+
+impl PygKeys for GraphTransformer {
+    const KEYS: Naming = Naming::of(&[
+        renamed("query", "lin_query"),
+        renamed("key", "lin_key"),
+        renamed("value", "lin_value"),
+        renamed("edges", "lin_edge"),
+        renamed("root", "lin_skip"),
+        renamed("gate", "lin_beta"),
+    ])
+    .and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let query = node.field("query.weight");
+    let (None, Some(width)) = (node.filled("root"), node.number("heads.sizes", 1)) else {
+        return;
+    };
+    keys.unused(&join(key, "lin_skip.weight"), &[width, keys.dims(query)[0]], keys.dtype(query));
+    if node.filled("query.bias").is_some() {
+        keys.unused(&join(key, "lin_skip.bias"), &[width], keys.dtype(query));
     }
 }

@@ -1,6 +1,12 @@
 use burn::{module::Param, nn::Initializer, prelude::*};
 
-use crate::{memory, nn::base::linear, ops::trilinear, shape::expect_size};
+use crate::{
+    memory,
+    nn::kit::Init,
+    ops::trilinear,
+    pyg_keys::{Naming, PygKeys},
+    shape::expect_size,
+};
 
 /// The settings of a [`Trilinear`].
 #[derive(Config, Debug)]
@@ -12,7 +18,7 @@ pub struct TrilinearConfig {
     #[config(default = true)]
     pub bias: bool,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -68,4 +74,8 @@ impl Trilinear {
         expect_size("Trilinear", "u", &u.dims(), 2, width, "the module's input width");
         trilinear(h, u, self.weight.val(), self.bias.as_ref().map(Param::val))
     }
+}
+
+impl PygKeys for Trilinear {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -5,10 +5,12 @@ use burn::{
     prelude::*,
 };
 
-use super::linear;
 use crate::{
-    nn::FeedForward,
-    ops::{Activation, EpilogueOp, nodewise, split_columns, zeros},
+    nn::{
+        FeedForward,
+        kit::{Init, LinearExt},
+    },
+    ops::{Activation, activate, nodewise, split_columns, zeros},
 };
 
 /// The two maps of a GRU or an LSTM cell, each to all of its gates side by side.
@@ -37,13 +39,13 @@ impl CellWeights {
 
     fn new([d_input, d_hidden]: [usize; 2], gates: usize, bias: bool, device: &Device) -> Self {
         let max = (d_hidden as f64).sqrt().recip();
-        let map =
-            |width| linear::new([width, gates * d_hidden], bias, &Initializer::Uniform { min: -max, max }, device);
+        let initializer = Initializer::Uniform { min: -max, max };
+        let map = |width| Init::new(&initializer, device).linear([width, gates * d_hidden], bias);
         Self { input: map(d_input), hidden: map(d_hidden) }
     }
 
     fn d_hidden(&self) -> usize {
-        linear::d_input(&self.hidden)
+        self.hidden.d_input()
     }
 
     pub(crate) fn gru_step(&self, x: Tensor<2>, state: Tensor<2>) -> Tensor<2> {
@@ -66,9 +68,9 @@ impl CellWeights {
 }
 
 fn sigmoid(x: Tensor<2>) -> Tensor<2> {
-    EpilogueOp::of(Activation::Sigmoid).apply(x)
+    activate(x, Activation::Sigmoid)
 }
 
 fn tanh(x: Tensor<2>) -> Tensor<2> {
-    EpilogueOp::of(Activation::Tanh).apply(x)
+    activate(x, Activation::Tanh)
 }

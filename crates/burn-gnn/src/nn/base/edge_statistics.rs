@@ -2,20 +2,22 @@
 
 use std::any::Any;
 
-use burn::{
-    module::{Param, ParamId},
-    nn::{BatchNorm, Linear, norm::Normalization},
-    prelude::*,
-};
+use burn::module::Param;
+use burn::module::ParamId;
+use burn::nn::BatchNorm;
+use burn::nn::Linear;
+use burn::nn::norm::Normalization;
+use burn::prelude::*;
 use burn_gnn_kernels::working_dtype;
 
-use super::linear::bias_of;
-use crate::{
-    graph::Edges,
-    message::{EdgeChunk, MessageInputs},
-    nn::{FeedForward, Mlp},
-    ops::{Reduce, inverse_sqrt},
-};
+use crate::graph::Edges;
+use crate::message::EdgeChunk;
+use crate::message::MessageInputs;
+use crate::nn::FeedForward;
+use crate::nn::Mlp;
+use crate::nn::kit::LinearExt;
+use crate::ops::Reduce;
+use crate::ops::inverse_sqrt;
 
 /// The network to run on chunks of edges, whose input is `input_of` each.
 ///
@@ -91,7 +93,10 @@ fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor
     let (dtype, wide) = (map.weight.dtype(), mean.dtype());
     let row = |values: Tensor<1>| values.cast(wide).unsqueeze::<2>();
     let factor = row(norm.gamma.val()) * inverse_sqrt(variance + norm.epsilon);
-    let offset = bias_of(map).into_iter().fold(-mean, |offset, bias| offset + row(bias));
+    let offset = match map.bias_value() {
+        Some(bias) => -mean + row(bias),
+        None => -mean,
+    };
     let bias = offset * factor.clone() + row(norm.beta.val());
     Linear {
         weight: unnamed((map.weight.val().cast(wide) * factor).cast(dtype)),

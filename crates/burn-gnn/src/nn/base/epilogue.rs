@@ -34,7 +34,8 @@ impl EpilogueConfig {
 
 /// An activation and then dropout, in one pass and with no stored mask.
 ///
-/// Every layer ends in one. By itself it is a fast dropout, for instance on input features.
+/// A layer whose config has `activation` and `dropout` ends in one, and fuses it into its last kernel if that is a
+/// matrix product or an aggregation. By itself it is a fast dropout, for instance on input features.
 #[derive(Module, Debug)]
 pub struct Epilogue {
     #[module(skip)]
@@ -52,24 +53,18 @@ impl Epilogue {
         Self { activation, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
     }
 
-    /// The same for a layer whose parameters are on this device.
-    #[track_caller]
-    pub(crate) fn on(device: &Device, activation: Activation, dropout: f64) -> Self {
-        in_mode_of(device, Self::new(activation, dropout))
-    }
-
     /// Applies it to a tensor of any shape.
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         self.op().apply(x)
     }
 
-    pub(crate) fn tail_with(&self, bias: &Option<Param<Tensor<1>>>) -> EpilogueOp {
-        EpilogueOp { bias: bias.as_ref().map(Param::val), ..self.op() }
+    /// The probability of dropout, which is zero in evaluation mode.
+    pub(crate) fn dropout(&self) -> f64 {
+        if self.training.is_enabled() { self.dropout } else { 0.0 }
     }
 
     pub(crate) fn op(&self) -> EpilogueOp {
-        let dropout = if self.training.is_enabled() { self.dropout } else { 0.0 };
-        EpilogueOp { bias: None, activation: self.activation, dropout }
+        EpilogueOp { bias: None, activation: self.activation, dropout: self.dropout() }
     }
 }
 

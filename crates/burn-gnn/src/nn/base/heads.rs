@@ -1,35 +1,65 @@
 //! What the attention layers share.
 
-use burn::prelude::*;
+use std::cell::OnceCell;
 
+use burn::{module::Param, prelude::*};
+
+use super::{
+    call::{Call, Layer},
+    epilogue::Epilogue,
+    init::Init,
+    layer::NodeFeatures,
+    term::Term,
+};
 use crate::{
     graph::Edges,
-    nn::Epilogue,
-    ops::{Activation, Attention, AttentionWeights, ByHead, EpilogueOp, attend_side_by_side, map_rows},
+    ops::{Attention, AttentionWeights, ByHead, attend_by_head, head_dots, map_rows},
     reflect::hint::Hint,
     shape::{as_matrix, reshaped},
 };
 
-/// Where to leave the attention weights, if they are asked for.
-pub(crate) type Wanted<'a> = Option<&'a mut Option<AttentionWeights>>;
+/// A layer that can also return its attention weights.
+pub trait AttentionLayer: Layer {
+    /// The layer's formula, which calls [`Heads::attend`] once. Its `forward` is `self.attend(&self.begin(edges), x.into())`.
+    #[track_caller]
+    fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2>;
 
-pub(crate) fn with_weights(forward: impl FnOnce(Wanted) -> Tensor<2>) -> (Tensor<2>, AttentionWeights) {
-    let mut weights = None;
-    (forward(Some(&mut weights)), weights.expect("the layer leaves its weights"))
+    /// The output of `forward`, and the attention weights that gave it.
+    #[track_caller]
+    fn forward_with_attention(
+        &self,
+        x: impl Into<NodeFeatures>,
+        edges: impl Into<Edges>,
+    ) -> (Tensor<2>, AttentionWeights) {
+        let mut call = self.begin(edges);
+        call.attention = Some(OnceCell::new());
+        let output = self.attend(&call, x.into());
+        let Some(weights) = call.attention.take().and_then(OnceCell::into_inner) else {
+            panic!("{} has no attention weights to return, since it did not call `Heads::attend`", Self::NAME)
+        };
+        (output, weights)
+    }
 }
 
-/// The heads of a layer, and the dropout of their weights.
+/// The heads of an attention layer, and the dropout of their attention weights.
+///
+/// Its methods take matrices in which the features of all heads are concatenated: `[nodes, heads * width]`.
 #[derive(Module, Debug)]
-pub(crate) struct Heads {
-    pub count: usize,
-    pub width: usize,
+pub struct Heads {
+    pub(crate) count: usize,
+    pub(crate) width: usize,
     concat: bool,
-    dropout: Epilogue,
+    pub(crate) dropout: Epilogue,
     /// The count, and the width of the output.
     sizes: Hint,
 }
 
 impl Heads {
+    /// `count` heads of `width` features each. With `concat` their outputs are concatenated, and otherwise averaged.
+    ///
+    /// # Panics
+    ///
+    /// With the name of the layer, if either size is zero.
     #[track_caller]
     pub fn new(layer: &str, [count, width]: [usize; 2], concat: bool, dropout: f64, device: &Device) -> Self {
         assert!(
@@ -41,57 +71,69 @@ impl Heads {
             width,
             concat,
             sizes: Hint::of([count, if concat { count * width } else { width }]),
-            dropout: Epilogue::on(device, Activation::Identity, dropout),
+            dropout: Init::on(device).dropout(dropout),
         }
     }
 
-    /// The width of all heads side by side.
-    pub fn inner(&self) -> usize {
+    /// The number of heads.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The width of all heads together.
+    pub fn d_inner(&self) -> usize {
         self.count * self.width
     }
 
-    /// The width of the layer's output.
-    pub fn outer(&self) -> usize {
-        if self.concat { self.inner() } else { self.width }
+    /// The width of the output of [`attend`](Self::attend).
+    pub fn d_output(&self) -> usize {
+        if self.concat { self.d_inner() } else { self.width }
     }
 
-    pub fn dropout(&self) -> EpilogueOp {
-        self.dropout.op()
+    /// `[rows, heads]`: the dot product of each head's features with its row of `vectors`, `[heads, width]`.
+    pub fn dot(&self, x: Tensor<2>, vectors: &Param<Tensor<2>>) -> Tensor<2> {
+        head_dots(x, vectors.val())
     }
 
-    pub fn split(&self, x: Tensor<2>) -> Tensor<3> {
-        let rows = x.dims()[0];
-        reshaped(x, [rows, self.count, self.width])
+    /// GATv2's scores, `vectors . leaky_relu(values[j] + queries[i])`.
+    #[track_caller]
+    pub fn gatv2_scores(&self, queries: Tensor<2>, vectors: &Param<Tensor<2>>, negative_slope: f64) -> Attention {
+        Attention::gatv2_of(self.by_head(queries), vectors.val(), negative_slope)
     }
 
-    pub fn view(&self, x: Tensor<2>) -> ByHead {
-        ByHead::new(x, [self.count, self.width])
+    /// The Transformer's scores, `keys[j] . queries[i] / sqrt(width)`.
+    pub fn dot_product_scores(&self, keys: Tensor<2>, queries: Tensor<2>) -> Attention {
+        Attention::dot_of(self.by_head(keys), self.by_head(queries))
     }
 
-    /// Heads that lie side by side, as the layer outputs them.
-    pub fn join(&self, x: Tensor<2>) -> Tensor<2> {
-        if self.concat || self.count == 1 {
-            return x;
-        }
-        map_rows(x, self.width, |x| as_matrix(self.split(x).mean_dim(1)))
+    /// The softmax of the scores over each target's incoming edges, dropout on the result, and the sum of the
+    /// sources' `values` under those weights. See [`attend`](crate::ops::attend).
+    #[track_caller]
+    pub fn attend<'a>(&self, call: &'a Call, scores: Attention, values: Tensor<2>) -> Term<'a> {
+        call.term(self.attend_over(call.edges(), scores, values, call.attention.as_ref()))
     }
 
     #[track_caller]
-    pub fn attend(&self, values: Tensor<2>, edges: &Edges, attention: Attention, wanted: Wanted) -> Tensor<2> {
-        let attention = attention.with_dropout(self.dropout().dropout);
-        self.join(attend_side_by_side(self.view(values), edges, attention, wanted))
+    pub(crate) fn attend_over(
+        &self,
+        edges: &Edges,
+        scores: Attention,
+        values: Tensor<2>,
+        weights: Option<&OnceCell<AttentionWeights>>,
+    ) -> Tensor<2> {
+        self.combine(attend_by_head(self.by_head(values), edges, scores.with_dropout(self.dropout.dropout()), weights))
     }
-}
 
-/// The settings of a layer's self-loops and edge features.
-pub(crate) fn with_edge_terms(
-    attention: Attention,
-    self_loops: bool,
-    loop_feature: Option<f64>,
-    projection: Option<Tensor<2>>,
-) -> Attention {
-    let attention = loop_feature
-        .into_iter()
-        .fold(attention.with_self_loops(self_loops), Attention::with_loop_feature);
-    projection.into_iter().fold(attention, Attention::with_edge_projection)
+    /// The heads' results as the layer outputs them: concatenated, or averaged.
+    pub(crate) fn combine(&self, x: Tensor<2>) -> Tensor<2> {
+        if self.concat || self.count == 1 {
+            return x;
+        }
+        let by_head = [x.dims()[0], self.count, self.width];
+        map_rows(x, self.width, |x| as_matrix(reshaped(x, by_head).mean_dim(1)))
+    }
+
+    fn by_head(&self, x: Tensor<2>) -> ByHead {
+        ByHead::new(x, [self.count, self.width])
+    }
 }

@@ -6,13 +6,18 @@ use burn::{
 use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{epilogue::in_mode_of, linear};
+use super::epilogue::in_mode_of;
 use crate::{
-    nn::{Epilogue, FeedForward},
+    nn::{
+        Epilogue, FeedForward,
+        kit::{Init, LinearExt, Term},
+    },
     ops::{Activation, EpilogueOp, batch_norm},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, special},
     reflect::{
         hint::Hint,
         stand_in::{Change, stand_in},
+        tree::Node,
     },
 };
 
@@ -56,7 +61,7 @@ pub struct MlpConfig {
     #[config(default = true)]
     pub bias: bool,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -68,17 +73,18 @@ impl MlpConfig {
     /// If there are fewer than two widths.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Mlp {
+        let init = Init::new(&self.initializer, device);
         assert!(
             self.widths.len() > 1,
             "Mlp: `widths` is {:?}, but needs at least the input and the output",
             self.widths
         );
         let hidden = &self.widths[1..self.widths.len() - usize::from(self.plain_last)];
-        let linear = |&dims: &[usize; 2]| linear::new(dims, self.bias, &self.initializer, device);
+        let linear = |&dims: &[usize; 2]| init.linear(dims, self.bias);
         Mlp {
             linears: self.widths.array_windows().map(linear).collect(),
             norms: hidden.iter().filter_map(|&width| Some(self.norm?.init(width, device))).collect(),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             plain_last: self.plain_last,
             steps_between: Hint::of([
                 usize::from(self.activation != Activation::Identity) + usize::from(self.dropout > 0.0)
@@ -127,37 +133,93 @@ pub struct Mlp {
 
 impl FeedForward for Mlp {
     fn forward(&self, mut x: Tensor<2>) -> Tensor<2> {
-        for (depth, map) in self.linears.iter().enumerate() {
-            let tail =
-                if depth + 1 < self.linears.len() || !self.plain_last { self.epilogue.op() } else { EpilogueOp::NONE };
-            // No rows have no statistics, which would turn a batch norm's running mean into NaN.
-            x = match self.norms.get(depth).filter(|_| x.dims()[0] > 0) {
-                Some(norm) => normalize(norm, linear::apply("Mlp", map, x, EpilogueOp::NONE), tail),
-                None => linear::apply("Mlp", map, x, tail),
+        for (depth, linear) in self.linears.iter().enumerate() {
+            let y = Term::new("Mlp", "x", x).linear(linear);
+            let is_plain = self.plain_last && depth + 1 == self.linears.len();
+            x = match self.norms.get(depth) {
+                _ if is_plain => y.eval(),
+                Some(norm) => normalize_with_epilogue(norm, y.eval(), self.epilogue.op()),
+                None => y.finish(&self.epilogue),
             };
         }
         x
     }
+
+    fn input_width(&self) -> Option<usize> {
+        self.linears.first().map(Linear::d_input)
+    }
 }
 
-/// `tail(norm(x))`, for a tail without a bias and an `x` with rows.
-pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>, tail: EpilogueOp) -> Tensor<2> {
+pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>) -> Tensor<2> {
+    normalize_with_epilogue(norm, x, EpilogueOp::NONE)
+}
+
+/// `epilogue(norm(x))`, for an epilogue without a bias.
+fn normalize_with_epilogue(norm: &Normalization, x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
+    // No rows have no statistics, which would turn a batch norm's running mean into NaN.
+    if x.dims()[0] == 0 {
+        return x;
+    }
     let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
     match norm {
         // One row has no variance: it would come out as beta, and pull the running variance to zero.
         Normalization::Batch(norm) if norm.training.is_enabled() && x.dims()[0] == 1 => {
             let mut by_running_statistics = norm.clone();
             by_running_statistics.training = Param::from_bool(false);
-            normalize(&by_running_statistics.into(), x, tail)
+            normalize_with_epilogue(&by_running_statistics.into(), x, epilogue)
         }
         Normalization::Batch(norm) if norm.training.is_enabled() && x.device().is_autodiff() => {
-            batch_norm(norm, x, tail)
+            batch_norm(norm, x, epilogue)
         }
         // A variance is past the range of f16 once values reach 256.
         Normalization::Batch(_) if dtype != wide => {
             let norm = stand_in(norm, Change::Dtype(wide));
-            tail.apply(norm.forward(x.cast(wide)).cast(dtype))
+            epilogue.apply(norm.forward(x.cast(wide)).cast(dtype))
         }
-        _ => tail.apply(norm.forward(x)),
+        _ => epilogue.apply(norm.forward(x)),
+    }
+}
+
+impl PygKeys for Mlp {
+    const KEYS: Naming =
+        Naming::of(&[special("linears"), special("norms"), special("steps_between")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
+    let (linears, norms) = (node.list("linears"), node.list("norms"));
+    let mut numbers: Vec<usize> = keys.known_under(key).filter_map(|name| name.parse().ok()).collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    let spelling = match usual {
+        _ if keys.knows(key, "lins.0.weight") => Spelling::Pyg,
+        _ if keys.knows(key, "weight") => Spelling::Bare,
+        Spelling::Pyg | Spelling::Bare if !numbers.is_empty() => Spelling::Torch,
+        _ => usual,
+    };
+    if spelling == Spelling::Pyg {
+        keys.module(node.field("linears"), &join(key, "lins"), spelling);
+        return keys.module(node.field("norms"), &join(key, "norms"), spelling);
+    }
+    if let (Spelling::Bare, [only], []) = (spelling, &linears[..], &norms[..]) {
+        return keys.module(only, key, spelling);
+    }
+    let (group, between) = (1 + usize::from(!norms.is_empty()), node.number("steps_between", 0).unwrap_or(1));
+    // Other numbers stand for another order of operations, which must not load as this one.
+    let is_in_order = |(place, &[number, next]): (usize, &[usize; 2])| match (place + 1) % group {
+        0 => next > number + between.min(1),
+        _ => next == number + 1,
+    };
+    let count = linears.len() + norms.len();
+    if numbers.len() != count || !numbers.array_windows().enumerate().all(is_in_order) {
+        let stride = group + if spelling == Spelling::WithDropout { 2 } else { between };
+        numbers = (0..count).map(|place| place / group * stride + place % group).collect();
+    }
+    let modules = linears
+        .iter()
+        .enumerate()
+        .flat_map(|(depth, linear)| [Some(linear), norms.get(depth)])
+        .flatten();
+    for (module, number) in modules.zip(numbers) {
+        keys.plain(module, &join(key, &number.to_string()));
     }
 }

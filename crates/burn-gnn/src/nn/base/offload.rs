@@ -3,6 +3,7 @@ use burn::{module::ModuleDisplay, prelude::*};
 use crate::{
     graph::Edges,
     nn::GraphLayer,
+    pyg_keys::{Naming, PygKeys, renamed},
     reflect::stand_in::{Change, stand_in},
 };
 
@@ -59,4 +60,8 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> GraphLayer<(Tensor<2
             .forward((sources.to_device(there), targets.to_device(there)), &edges)
             .to_device(&home)
     }
+}
+
+impl<L> PygKeys for Offload<L> {
+    const KEYS: Naming = Naming::of(&[renamed("layer", "")]);
 }

@@ -3,9 +3,12 @@ use burn::prelude::*;
 use super::smoothing::Smoothing;
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::layer::square_input},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Layer},
+    },
     ops::{Activation, plus, scaled},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of an [`Appnp`].
@@ -33,7 +36,7 @@ impl AppnpConfig {
     pub fn init(&self) -> Appnp {
         Appnp {
             edge_dropout: Epilogue::new(Activation::Identity, self.edge_dropout),
-            smoothing: Smoothing { layer: "Appnp", normalize: self.normalize, self_loops: self.self_loops },
+            propagation: Smoothing { normalize: self.normalize, self_loops: self.self_loops },
             hops: self.hops,
             alpha: self.alpha,
         }
@@ -73,20 +76,32 @@ impl AppnpConfig {
 pub struct Appnp {
     edge_dropout: Epilogue,
     #[module(skip)]
-    smoothing: Smoothing,
+    propagation: Smoothing,
     hops: usize,
     alpha: f64,
 }
 
+impl Layer for Appnp {
+    const NAME: &'static str = "Appnp";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set().with_hops(self.hops)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Appnp {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Appnp", self);
-        let edges = edges.into();
-        let x = square_input("Appnp", x, &edges, self.hops);
-        let restart = scaled(x.clone(), self.alpha);
-        (0..self.hops).fold(x, |y, _| {
-            let y = self.smoothing.thinned_hop(y, &edges, self.edge_dropout.op());
-            plus(scaled(y, 1.0 - self.alpha), restart.clone())
-        })
+        let call = self.begin(edges);
+        let mut y = call.sources(x).eval();
+        let restart = scaled(y.clone(), self.alpha);
+        for _ in 0..self.hops {
+            let neighbors = self.propagation.hop_with_dropout(&call, y, &self.edge_dropout);
+            y = plus(scaled(neighbors, 1.0 - self.alpha), restart.clone());
+        }
+        y
     }
+}
+
+impl PygKeys for Appnp {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

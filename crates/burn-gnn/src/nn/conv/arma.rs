@@ -2,12 +2,13 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
         Epilogue, GraphLayer, NodeFeatures,
-        base::{layer::square_input, linear},
+        kit::{Accepts, Init, Layer},
     },
-    ops::{Activation, EpilogueOp, aggregate_normalized_with_epilogue, dense, plus, scaled},
+    ops::{Activation, plus, scaled},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed, same},
+    reflect::tree::Node,
     shape::{matrix_at, reshaped},
 };
 
@@ -38,7 +39,7 @@ pub struct ArmaConfig {
     #[config(default = true)]
     pub bias: bool,
     /// How the weights start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -50,17 +51,17 @@ impl ArmaConfig {
     /// If there are no stacks or no steps.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Arma {
+        let init = Init::new(&self.initializer, device);
         let Self { d_input, d_output, stacks, steps, .. } = *self;
         assert!(stacks * steps > 0, "Arma: `stacks` and `steps` must be at least 1");
         let [all, later] = if self.shared_weights { [1, 1] } else { [steps, steps - 1] };
         Arma {
-            first_weight: linear::parameter([stacks, d_input, d_output], &self.initializer, device),
-            weight: (steps > 1)
-                .then(|| linear::parameter([later, stacks, d_output, d_output], &self.initializer, device)),
-            skip_weight: linear::parameter([all, stacks, d_input, d_output], &self.initializer, device),
+            first_weight: init.parameter([stacks, d_input, d_output]),
+            weight: (steps > 1).then(|| init.parameter([later, stacks, d_output, d_output])),
+            skip_weight: init.parameter([all, stacks, d_input, d_output]),
             bias: self.bias.then(|| Initializer::Zeros.init([all, stacks, 1, d_output], device)),
-            activation: Epilogue::on(device, self.activation, 0.0),
-            skip_dropout: Epilogue::on(device, Activation::Identity, self.skip_dropout),
+            activation: init.epilogue(self.activation, 0.0),
+            skip_dropout: init.dropout(self.skip_dropout),
             steps,
         }
     }
@@ -112,13 +113,20 @@ pub struct Arma {
     steps: usize,
 }
 
+impl Layer for Arma {
+    const NAME: &'static str = "Arma";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set().with_hops(self.steps)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Arma", self);
-        let (edges, first_weight) = (edges.into(), self.first_weight.val());
-        let x = square_input("Arma", x, &edges, self.steps);
+        let call = self.begin(edges);
+        let first_weight = self.first_weight.val();
         let [stacks, d_input, d_output] = first_weight.dims();
-        linear::expect_input("Arma", "x", d_input, &first_weight.device(), &x);
+        let x = call.sources(x).expect_width(d_input).expect_on(&first_weight.device()).eval();
         let mut states = vec![x.clone(); stacks];
         for step in 0..self.steps {
             let skip = self.skip_dropout.forward(x.clone());
@@ -129,18 +137,30 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Arma {
                     Some(later) if step > 0 => of_step(later, step - 1),
                     _ => matrix_at(first_weight.clone(), stack),
                 };
-                let mapped = dense(state, weight, None, EpilogueOp::NONE);
-                let smooth = aggregate_normalized_with_epilogue("Arma", mapped, &edges, None, EpilogueOp::NONE);
+                let neighbors = call.term(state).matmul(weight).aggregate_normalized(None).eval();
                 let bias = self.bias.as_ref().map(|bias| reshaped(of_step(bias, step), [d_output]));
-                dense(
-                    skip.clone(),
-                    of_step(&self.skip_weight, step),
-                    Some(smooth),
-                    EpilogueOp { bias, ..self.activation.op() },
-                )
+                (call.term(skip.clone()).affine(of_step(&self.skip_weight, step), bias) + neighbors)
+                    .finish(&self.activation)
             };
             states = states.into_iter().enumerate().map(advance).collect();
         }
         scaled(states.into_iter().reduce(plus).expect("there is a stack"), 1.0 / stacks as f64)
+    }
+}
+
+impl PygKeys for Arma {
+    const KEYS: Naming = Naming::of(&[
+        renamed("first_weight", "init_weight"),
+        same("weight"),
+        renamed("skip_weight", "root_weight"),
+        same("bias"),
+    ])
+    .and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let first = node.field("first_weight");
+    if let (None, &[stacks, _, width]) = (node.filled("weight"), keys.dims(first)) {
+        keys.unused(&join(key, "weight"), &[1, stacks, width, width], keys.dtype(first));
     }
 }

@@ -5,12 +5,16 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
         Epilogue, GraphLayer, NodeFeatures, Norm,
-        base::{linear, mlp::normalize},
+        base::{
+            linear::{concat_outputs, split_inputs},
+            mlp::normalize,
+        },
+        kit::{Accepts, Init, Layer},
     },
-    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, dense, map_rows, plus},
+    ops::{Activation, Gate, GatedMessage, Reduce, aggregate_gated, plus},
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of a [`CgConv`].
@@ -40,7 +44,7 @@ pub struct CgConvConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -52,15 +56,16 @@ impl CgConvConfig {
     /// For a max or a min.
     #[track_caller]
     pub fn init(&self, device: &Device) -> CgConv {
+        let init = Init::new(&self.initializer, device);
         self.reduce.expect_linear("CgConv");
         let d_target = self.d_target.unwrap_or(self.d_input);
         let dims = [d_target + self.d_input + self.d_edge.unwrap_or(0), self.d_output.unwrap_or(d_target)];
-        let [gate, value] = [(); 2].map(|()| linear::new(dims, self.bias, &self.initializer, device));
+        let [gate, value] = [(); 2].map(|()| init.linear(dims, self.bias));
         CgConv {
             gate,
             value,
             norm: self.norm.map(|norm| norm.init(dims[1], device)),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
             d_target,
@@ -119,29 +124,33 @@ pub struct CgConv {
     residual: bool,
 }
 
+impl Layer for CgConv {
+    const NAME: &'static str = "CgConv";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.d_edge)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("CgConv", self);
-        let edges = edges.into();
-        edges.expect_untyped("CgConv", self.d_edge);
-        edges.expect_one_weight("CgConv");
-        let (sources, targets) = x.into().into_pair("CgConv", edges.graph());
-        let (weight, bias) = linear::side_by_side([&self.gate, &self.value]);
-        linear::expect_input("CgConv", "x", self.d_input, &weight.device(), &sources);
-        linear::expect_input("CgConv", "x.1", self.d_target, &weight.device(), &targets);
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let targets = targets.expect_width(self.d_target).eval();
+        let (weight, bias) = concat_outputs([&self.gate, &self.value]);
         let [of_targets, of_sources, of_edges] =
-            linear::split_rows(weight, [self.d_target, self.d_input, self.d_edge.unwrap_or(0)]);
-        let message = GatedMessage::new(Gate::SigmoidSoftplus, dense(sources, of_sources, None, EpilogueOp::NONE))
-            .with_targets(dense(targets.clone(), of_targets, None, EpilogueOp { bias, ..EpilogueOp::NONE }));
-        let message = self
-            .d_edge
-            .map(|_| of_edges)
-            .into_iter()
-            .fold(message, GatedMessage::with_edge_projection);
-        let mut y = aggregate_gated(message, edges, self.reduce);
+            split_inputs(weight, [self.d_target, self.d_input, self.d_edge.unwrap_or(0)]);
+        let messages = GatedMessage::new(Gate::SigmoidSoftplus, sources.matmul(of_sources).eval())
+            .with_targets(call.term(targets.clone()).affine(of_targets, bias).eval())
+            .with_edge_projection(self.d_edge.map(|_| of_edges));
+        let mut y = aggregate_gated(messages, call.edges(), self.reduce);
         if let Some(norm) = &self.norm {
-            y = map_rows(y, self.gate.weight.dims()[1], |y| normalize(norm, y, EpilogueOp::NONE));
+            y = normalize(norm, y);
         }
         self.epilogue.forward(if self.residual { plus(y, targets) } else { y })
     }
+}
+
+impl PygKeys for CgConv {
+    const KEYS: Naming = Naming::of(&[renamed("gate", "lin_f"), renamed("value", "lin_s"), renamed("norm", "bn")]);
 }

@@ -7,12 +7,12 @@ use burn::{
 use super::laplacian::Rescaled;
 use crate::{
     graph::Edges,
-    memory,
     nn::{
         Epilogue, GraphLayer, Laplacian, NodeFeatures,
-        base::{layer::square_input, linear},
+        kit::{Accepts, Call, Init, Layer, LinearExt},
     },
     ops::{Activation, filled, zeros_from},
+    pyg_keys::{Naming, PygKeys, renamed, same},
     shape::{as_matrix, expect_device, expect_size},
 };
 
@@ -42,7 +42,7 @@ pub struct ChebConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -54,13 +54,14 @@ impl ChebConfig {
     /// If there are no terms, or `lambda_max` is not positive.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Cheb {
+        let init = Init::new(&self.initializer, device);
         assert!(self.terms > 0, "Cheb: `terms` must be at least 1");
         assert!(self.lambda_max.is_none_or(|value| value > 0.0), "Cheb: `lambda_max` must be positive");
-        let term = |_| linear::new([self.d_input, self.d_output], false, &self.initializer, device);
+        let term = |_| init.linear([self.d_input, self.d_output], false);
         Cheb {
             terms: (0..self.terms).map(term).collect(),
-            bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            bias: init.bias(self.bias, self.d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
             laplacian: self.laplacian,
             lambda_max: self.lambda_max,
         }
@@ -111,13 +112,21 @@ pub struct Cheb {
     lambda_max: Option<f64>,
 }
 
+impl Layer for Cheb {
+    const NAME: &'static str = "Cheb";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set().with_hops(self.hops())
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let edges = edges.into();
-        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
-        let (graphs, dtype) = (graph.num_graphs(), x.dtype());
-        let for_each_graph = |value| filled(value, [graphs, 1], dtype, graph.device());
-        self.filter(x, &edges, self.lambda_max.map(for_each_graph))
+        let call = self.begin(edges);
+        let x = call.sources(x).expect_input_of(&self.terms[0]).eval();
+        let for_each_graph = |value| filled(value, [call.graph().num_graphs(), 1], x.dtype(), call.graph().device());
+        let lambda_max = self.lambda_max.map(for_each_graph);
+        self.filter(&call, x, lambda_max)
     }
 }
 
@@ -125,11 +134,11 @@ impl Cheb {
     /// [`forward`](GraphLayer::forward) with a `lambda_max` for each graph of a batch, `[graphs]`.
     #[track_caller]
     pub fn forward_with_lambda_max(&self, x: Tensor<2>, edges: impl Into<Edges>, lambda_max: Tensor<1>) -> Tensor<2> {
-        let edges = edges.into();
-        let (x, graph) = (square_input("Cheb", x, &edges, self.hops()), edges.graph());
-        expect_size("Cheb", "lambda_max", &lambda_max.dims(), 0, graph.num_graphs(), "one value per graph");
-        expect_device("Cheb", "lambda_max", &lambda_max.device(), graph.device());
-        self.filter(x, &edges, Some(as_matrix(lambda_max)))
+        let call = self.begin(edges);
+        let x = call.sources(x).expect_input_of(&self.terms[0]).eval();
+        expect_size(Self::NAME, "lambda_max", &lambda_max.dims(), 0, call.graph().num_graphs(), "one value per graph");
+        expect_device(Self::NAME, "lambda_max", &lambda_max.device(), call.graph().device());
+        self.filter(&call, x, Some(as_matrix(lambda_max)))
     }
 
     pub(crate) fn hops(&self) -> usize {
@@ -137,25 +146,21 @@ impl Cheb {
     }
 
     #[track_caller]
-    fn filter(&self, x: Tensor<2>, edges: &Edges, lambda_max: Option<Tensor<2>>) -> Tensor<2> {
-        let _phase = memory::layer("Cheb", self);
-        let [d_input, d_output] = linear::weight_for("Cheb", "x", &self.terms[0], &x).dims();
+    fn filter(&self, call: &Call, x: Tensor<2>, lambda_max: Option<Tensor<2>>) -> Tensor<2> {
+        let [d_input, d_output] = self.terms[0].weight.dims();
         let sum = if x.dims()[0] == 0 {
-            let terms = self.terms.iter().map(|term| term.weight.val());
-            zeros_from([0, d_output], [x].into_iter().chain(terms).chain(edges.weights()))
+            let terms = self.terms.iter().map(Linear::weight_value);
+            zeros_from([0, d_output], [x].into_iter().chain(terms).chain(call.edges().weights()))
         } else {
-            let matrix = Rescaled::new(self.laplacian, edges, lambda_max, &x);
-            match d_output <= d_input {
-                true => self.clenshaw(&matrix, &x),
-                false => self.recurrence(&matrix, x),
-            }
+            let matrix = Rescaled::new(self.laplacian, call.edges(), lambda_max, &x);
+            if d_output <= d_input { self.clenshaw(call, &matrix, &x) } else { self.recurrence(call, &matrix, x) }
         };
-        self.epilogue.tail_with(&self.bias).apply(sum)
+        call.term(sum).plus_bias(&self.bias).finish(&self.epilogue)
     }
 
     /// The formula as it stands, which sends inputs over the edges.
-    fn recurrence(&self, matrix: &Rescaled, x: Tensor<2>) -> Tensor<2> {
-        let mut sum = linear::add_term("Cheb", None, &self.terms[0], x.clone());
+    fn recurrence(&self, call: &Call, matrix: &Rescaled, x: Tensor<2>) -> Tensor<2> {
+        let mut sum = call.term(x.clone()).linear(&self.terms[0]).eval();
         let (mut z, mut before) = (x, None);
         for term in &self.terms[1..] {
             let product = matrix.times(z.clone());
@@ -163,21 +168,29 @@ impl Cheb {
                 Some(before) => product * 2.0 - before,
                 None => product,
             };
-            (sum, z) = (linear::add_term("Cheb", Some(sum), term, next.clone()), next);
+            sum = (call.term(next.clone()).linear(term) + sum).eval();
+            z = next;
         }
         sum
     }
 
     /// The same sum from the last term down, which sends outputs over the edges.
-    fn clenshaw(&self, matrix: &Rescaled, x: &Tensor<2>) -> Tensor<2> {
+    fn clenshaw(&self, call: &Call, matrix: &Rescaled, x: &Tensor<2>) -> Tensor<2> {
         let (mut sum, mut later) = (None::<Tensor<2>>, None::<Tensor<2>>);
         for (k, term) in self.terms.iter().enumerate().rev() {
             let carried = sum.clone().map(|sum| {
                 let product = matrix.times(sum) * if k == 0 { 1.0 } else { 2.0 };
-                later.take().into_iter().fold(product, Tensor::sub)
+                match later.take() {
+                    Some(later) => product - later,
+                    None => product,
+                }
             });
-            later = sum.replace(linear::add_term("Cheb", carried, term, x.clone()));
+            later = sum.replace((call.term(x.clone()).linear(term) + carried).eval());
         }
         sum.expect("there is a zeroth term")
     }
+}
+
+impl PygKeys for Cheb {
+    const KEYS: Naming = Naming::of(&[renamed("terms", "lins"), same("bias")]);
 }

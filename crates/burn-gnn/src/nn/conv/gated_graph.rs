@@ -2,12 +2,12 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 
 use crate::{
     graph::Edges,
-    memory,
     nn::{
         CellWeights, Epilogue, GraphLayer, NodeFeatures,
-        base::{layer::square_input, linear},
+        kit::{Accepts, Init, Layer},
     },
-    ops::{Activation, EpilogueOp, Reduce, aggregate, concat_columns, dense, zeros},
+    ops::{Activation, Reduce, concat_columns, zeros},
+    pyg_keys::{Naming, PygKeys, renamed, same, transposed},
     shape::matrix_at,
 };
 
@@ -32,7 +32,7 @@ pub struct GatedGraphConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the matrices of the steps start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -44,11 +44,12 @@ impl GatedGraphConfig {
     /// If there are no steps.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatedGraph {
+        let init = Init::new(&self.initializer, device);
         assert!(self.steps > 0, "GatedGraph: `steps` must be at least 1");
         GatedGraph {
-            weight: linear::parameter([self.steps, self.d_output, self.d_output], &self.initializer, device),
+            weight: init.parameter([self.steps, self.d_output, self.d_output]),
             gru: CellWeights::gru(self.d_output, self.bias, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -93,19 +94,40 @@ pub struct GatedGraph {
     reduce: Reduce,
 }
 
+impl Layer for GatedGraph {
+    const NAME: &'static str = "GatedGraph";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set().with_hops(self.weight.dims()[0])
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GatedGraph {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("GatedGraph", self);
-        let (edges, weight) = (edges.into(), self.weight.val());
-        let mut x = square_input("GatedGraph", x, &edges, weight.dims()[0]);
-        let ([nodes, d_input], [steps, width, _]) = (x.dims(), weight.dims());
+        let call = self.begin(edges);
+        let weight = self.weight.val();
+        let [steps, width, _] = weight.dims();
+        let x = call.sources(x).expect_on(&weight.device());
+        let d_input = x.width().min(width);
+        let mut state = x.expect_width(d_input).eval();
         if d_input < width {
-            x = concat_columns(vec![x.clone(), zeros([nodes, width - d_input], &x)]);
+            let padding = zeros([state.dims()[0], width - d_input], &state);
+            state = concat_columns(vec![state, padding]);
         }
-        linear::expect_input("GatedGraph", "x", width, &weight.device(), &x);
-        self.epilogue.forward((0..steps).fold(x, |state, step| {
-            let messages = dense(state.clone(), matrix_at(weight.clone(), step), None, EpilogueOp::NONE);
-            self.gru.gru_step(aggregate(messages, &edges, self.reduce), state)
-        }))
+        for step in 0..steps {
+            let incoming = call.term(state.clone()).matmul(matrix_at(weight.clone(), step)).aggregate(self.reduce);
+            state = self.gru.gru_step(incoming.eval(), state);
+        }
+        self.epilogue.forward(state)
     }
+}
+
+impl PygKeys for GatedGraph {
+    const KEYS: Naming = Naming::of(&[
+        same("weight"),
+        transposed("gru.input.weight", "rnn.weight_ih"),
+        renamed("gru.input.bias", "rnn.bias_ih"),
+        transposed("gru.hidden.weight", "rnn.weight_hh"),
+        renamed("gru.hidden.bias", "rnn.bias_hh"),
+    ]);
 }

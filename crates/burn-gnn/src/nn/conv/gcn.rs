@@ -5,9 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, aggregate_normalized_with_epilogue, aggregate_with_epilogue},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::{Activation, Reduce},
+    pyg_keys::{EPILOGUE, Naming, PygKeys, renamed, transposed},
 };
 
 /// The settings of a [`Gcn`].
@@ -38,7 +41,7 @@ pub struct GcnConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weight starts out. The bias starts at zero.
-    #[config(default = "Initializer::XavierUniform { gain: 1.0 }")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -46,11 +49,10 @@ impl GcnConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gcn {
-        let mut linear = linear::new([self.d_input, self.d_output], false, &self.initializer, device);
-        linear.bias = self.bias.then(|| Initializer::Zeros.init([self.d_output], device));
+        let init = Init::new(&self.initializer, device);
         Gcn {
-            linear,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            linear: init.linear_with_zero_bias([self.d_input, self.d_output], self.bias),
+            epilogue: init.epilogue(self.activation, self.dropout),
             normalize: self.normalize,
             self_loops: self.self_loops.then_some(self.self_loop_weight),
         }
@@ -96,16 +98,24 @@ pub struct Gcn {
     self_loops: Option<f64>,
 }
 
+impl Layer for Gcn {
+    const NAME: &'static str = "Gcn";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Gcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gcn", self);
-        let edges = edges.into();
-        let graph = edges.graph();
-        edges.expect_plain_weights("Gcn");
-        let x = x.into().into_sources("Gcn", graph);
-        linear::around("Gcn", &self.linear, x, graph, self.epilogue.op(), |x, tail| match self.normalize {
-            true => aggregate_normalized_with_epilogue("Gcn", x, &edges, self.self_loops, tail),
-            false => aggregate_with_epilogue(x, &edges, Reduce::Sum, tail),
-        })
+        let call = self.begin(edges);
+        let x = call.sources(x);
+        let neighbors = if self.normalize { x.aggregate_normalized(self.self_loops) } else { x.aggregate(Reduce::Sum) };
+        neighbors.linear(&self.linear).finish(&self.epilogue)
     }
+}
+
+impl PygKeys for Gcn {
+    const KEYS: Naming =
+        Naming::of(&[transposed("linear.weight", "lin.weight"), renamed("linear.bias", "bias"), EPILOGUE]);
 }

@@ -3,12 +3,12 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 use super::smoothing::Smoothing;
 use crate::{
     graph::{Edges, Nodes},
-    memory,
     nn::{
         Epilogue,
-        base::{layer::expect_nodes, linear},
+        kit::{Accepts, Init, Layer},
     },
-    ops::{Activation, EpilogueOp, dense, plus, scaled, take_rows},
+    ops::{Activation, plus, scaled},
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of a [`Gcn2`].
@@ -38,7 +38,7 @@ pub struct Gcn2Config {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -58,12 +58,13 @@ impl Gcn2Config {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gcn2 {
-        let matrix = || linear::parameter([self.width; 2], &self.initializer, device);
+        let init = Init::new(&self.initializer, device);
+        let matrix = || init.parameter([self.width; 2]);
         Gcn2 {
             weight: matrix(),
             first_weight: (!self.shared_weights).then(matrix),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
-            smoothing: Smoothing { layer: "Gcn2", normalize: self.normalize, self_loops: self.self_loops },
+            epilogue: init.epilogue(self.activation, self.dropout),
+            propagation: Smoothing { normalize: self.normalize, self_loops: self.self_loops },
             alpha: self.alpha,
             beta: self.beta,
         }
@@ -112,32 +113,44 @@ pub struct Gcn2 {
     pub first_weight: Option<Param<Tensor<2>>>,
     epilogue: Epilogue,
     #[module(skip)]
-    smoothing: Smoothing,
+    propagation: Smoothing,
     alpha: f64,
     beta: f64,
+}
+
+impl Layer for Gcn2 {
+    const NAME: &'static str = "Gcn2";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
 }
 
 impl Gcn2 {
     /// Applies the layer.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, first: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gcn2", self);
-        let (edges, weight) = (edges.into(), self.weight.val());
-        let (graph, targets) = (edges.graph(), edges.graph().num_targets());
-        edges.expect_plain_weights("Gcn2");
-        let least = if matches!(graph.nodes(), Nodes::Block { .. }) { first.dims()[0].max(targets) } else { targets };
-        for (argument, rows, count) in [("x", &x, graph.num_sources()), ("first", &first, least)] {
-            expect_nodes("Gcn2", argument, rows, count, graph);
-            linear::expect_input("Gcn2", argument, weight.dims()[0], &weight.device(), rows);
-        }
-        let smooth = scaled(self.smoothing.hop(x, &edges), 1.0 - self.alpha);
-        let first = scaled(take_rows(first, 0..targets), self.alpha);
-        let map = |x: Tensor<2>, weight: Tensor<2>| {
-            dense(x.clone(), weight * self.beta, Some(scaled(x, 1.0 - self.beta)), EpilogueOp::NONE)
+        let call = self.begin(edges);
+        let (weight, targets) = (self.weight.val(), call.graph().num_targets());
+        let [width, _] = weight.dims();
+        // On a block, the first layer's input still has the rows of nodes that later layers leave behind.
+        let is_block = matches!(call.graph().nodes(), Nodes::Block { .. });
+        let first = if is_block && first.dims()[0] > targets { call.target_rows(first) } else { first };
+        let x = call.sources(x).expect_width(width).expect_on(&weight.device());
+        let first = call.per_target("first", first).expect_width(width).eval();
+
+        let neighbors = scaled(self.propagation.hop(x), 1.0 - self.alpha);
+        let first = scaled(first, self.alpha);
+        let transform = |x: Tensor<2>, weight: Tensor<2>| {
+            (call.term(x.clone()).matmul(weight * self.beta) + scaled(x, 1.0 - self.beta)).eval()
         };
         self.epilogue.forward(match &self.first_weight {
-            Some(first_weight) => plus(map(smooth, weight), map(first, first_weight.val())),
-            None => map(plus(smooth, first), weight),
+            Some(first_weight) => plus(transform(neighbors, weight), transform(first, first_weight.val())),
+            None => transform(plus(neighbors, first), weight),
         })
     }
+}
+
+impl PygKeys for Gcn2 {
+    const KEYS: Naming = Naming::of(&[renamed("weight", "weight1"), renamed("first_weight", "weight2")]);
 }

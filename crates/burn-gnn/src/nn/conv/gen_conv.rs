@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     graph::Edges,
-    memory,
     message::{MessageInputs, MessageReduce},
-    nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm, base::linear},
-    ops::{
-        Activation, EpilogueOp, Reduce, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows,
-        widened,
+    nn::{
+        Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm,
+        kit::{Accepts, Init, Layer, Term},
     },
+    ops::{
+        Activation, Reduce, activate, nodewise, plus, root, squared_lengths, times, transcendental, unit_rows, widened,
+    },
+    pyg_keys::{Naming, PygKeys, Spelling, renamed, spelled},
 };
 
 /// How a [`GenConv`] combines messages.
@@ -74,7 +76,7 @@ pub struct GenConvConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -86,11 +88,12 @@ impl GenConvConfig {
     /// If `depth` or a power is zero, or a setting to be learned is not in use.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GenConv {
+        let init = Init::new(&self.initializer, device);
         let (width, d_target) = (self.d_output, self.d_target.unwrap_or(self.d_input));
         assert!(self.depth > 0, "GenConv: `depth` must be at least 1");
         assert!(self.reduce != GenReduce::PowerMean(0.0), "GenConv: the power must not be zero");
         assert!(self.message_norm || !self.train_message_scale, "GenConv: `train_message_scale` needs `message_norm`");
-        let learned = |value| self.train_reduce.then(|| linear::scalar(value, true, device));
+        let learned = |value| self.train_reduce.then(|| init.scalar(value, true));
         let (temperature, power) = match self.reduce {
             GenReduce::Softmax(value) => (learned(value), None),
             GenReduce::PowerMean(value) => (None, learned(value)),
@@ -99,8 +102,7 @@ impl GenConvConfig {
                 (None, None)
             }
         };
-        let to_width =
-            |given| (given != width).then(|| linear::new([given, width], self.bias, &self.initializer, device));
+        let to_width = |given| (given != width).then(|| init.linear([given, width], self.bias));
         let widths = [vec![width], vec![width * self.expansion; self.depth - 1], vec![width]].concat();
         GenConv {
             sources: to_width(self.d_input),
@@ -113,8 +115,8 @@ impl GenConvConfig {
                 .init(device),
             temperature,
             power,
-            message_scale: self.message_norm.then(|| linear::scalar(1.0, self.train_message_scale, device)),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            message_scale: self.message_norm.then(|| init.scalar(1.0, self.train_message_scale)),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
             epsilon: self.epsilon,
@@ -177,16 +179,22 @@ pub struct GenConv {
     epsilon: f64,
 }
 
+impl Layer for GenConv {
+    const NAME: &'static str = "GenConv";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.d_edge)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GenConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("GenConv", self);
-        let edges = edges.into();
-        edges.expect_untyped("GenConv", self.d_edge);
-        edges.expect_one_weight("GenConv");
-        let (sources, targets) = x.into().into_pair("GenConv", edges.graph());
-        let own = self.mapped("x.1", &self.targets, targets.clone());
-        let mut incoming = self.incoming(self.mapped("x", &self.sources, sources), &edges);
-        if let Some(scale) = &self.message_scale {
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let unchanged = self.message_scale.as_ref().map(|scale| (scale, targets.clone().eval()));
+        let own = self.to_output_width(targets, &self.targets);
+        let mut incoming = self.incoming(self.to_output_width(sources, &self.sources), call.edges());
+        if let Some((scale, targets)) = unchanged {
             incoming = nodewise([incoming, targets], own.dims()[1], |[incoming, targets]| {
                 unit_rows(incoming) * widened(targets, |x| root(squared_lengths(x))) * scale.val().unsqueeze()
             });
@@ -197,9 +205,11 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for GenConv {
 
 impl GenConv {
     #[track_caller]
-    fn mapped(&self, argument: &str, map: &Option<Linear>, x: Tensor<2>) -> Tensor<2> {
-        linear::weight_for("GenConv", argument, map.as_ref().unwrap_or(&self.network.linears[0]), &x);
-        map.iter().fold(x, |x, map| FeedForward::forward(map, x))
+    fn to_output_width(&self, x: Term, linear: &Option<Linear>) -> Tensor<2> {
+        match linear {
+            Some(linear) => x.linear(linear).eval(),
+            None => x.expect_input_of(&self.network.linears[0]).eval(),
+        }
     }
 
     fn incoming(&self, sources: Tensor<2>, edges: &Edges) -> Tensor<2> {
@@ -220,8 +230,17 @@ impl GenConv {
         };
         let (module, inputs) = ((self.edges.clone(), learned.clone()), MessageInputs::new().with_sources(sources));
         let reduced = edges.propagate(&module, inputs, reduce, move |(map, learned), e| {
-            let features = has_features.then(|| map.iter().fold(e.features(), |x, map| FeedForward::forward(map, x)));
-            let message = EpilogueOp::of(Activation::Relu).apply(features.into_iter().fold(e.source(), plus)) + epsilon;
+            let mut sum = e.source();
+            if has_features {
+                sum = plus(
+                    sum,
+                    match map {
+                        Some(map) => FeedForward::forward(map, e.features()),
+                        None => e.features(),
+                    },
+                );
+            }
+            let message = activate(sum, Activation::Relu) + epsilon;
             match kind {
                 GenReduce::Softmax(_) => {
                     Tensor::cat(vec![times(message.clone(), setting_for(learned, &message)), message], 1)
@@ -241,4 +260,16 @@ impl GenConv {
 
 fn clamped_power(power: Tensor<2>, x: Tensor<2>) -> Tensor<2> {
     transcendental(transcendental(x.clamp(1e-4, 100.0), Tensor::log) * power, Tensor::exp)
+}
+
+impl PygKeys for GenConv {
+    const KEYS: Naming = Naming::of(&[
+        renamed("sources", "lin_src"),
+        renamed("targets", "lin_dst"),
+        renamed("edges", "lin_edge"),
+        spelled("network", "mlp", Spelling::WithDropout),
+        renamed("temperature", "aggr_module.t"),
+        renamed("power", "aggr_module.p"),
+        renamed("message_scale", "msg_norm.scale"),
+    ]);
 }

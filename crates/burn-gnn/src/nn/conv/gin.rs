@@ -5,10 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, aggregate, plus_own},
-    shape::expect_size,
+    nn::{
+        Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::{Activation, Reduce, plus_own},
+    pyg_keys::{EPILOGUE, Naming, PygKeys, renamed, same},
 };
 
 /// The settings of a [`Gin`].
@@ -36,10 +38,11 @@ impl GinConfig {
     /// Makes the layer around a network, usually an [`Mlp`].
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gin<N> {
+        let init = Init::on(device);
         Gin {
             network,
-            eps: linear::scalar(self.eps, self.train_eps, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            eps: init.scalar(self.eps, self.train_eps),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -84,14 +87,25 @@ pub struct Gin<N = Mlp> {
     reduce: Reduce,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for Gin<N> {
+    const NAME: &'static str = "Gin";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gin<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gin", self);
-        let edges = edges.into();
-        edges.expect_plain_weights("Gin");
-        let (sources, targets) = x.into().into_pair("Gin", edges.graph());
-        expect_size("Gin", "x.1", &targets.dims(), 1, sources.dims()[1], "as many features as the sources");
-        let combined = plus_own(aggregate(sources, edges, self.reduce), targets, self.eps.val());
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let sources = sources.expect_width(self.network.input_width()).expect_on(&self.eps.device());
+        let own = targets.expect_width(sources.width()).eval();
+        let combined = plus_own(sources.aggregate(self.reduce).eval(), own, self.eps.val());
         self.epilogue.forward(self.network.forward(combined))
     }
+}
+
+impl<N> PygKeys for Gin<N> {
+    const KEYS: Naming = Naming::of(&[renamed("network", "nn"), same("eps"), EPILOGUE]);
 }

@@ -6,9 +6,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, plus_own},
+    nn::{
+        Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures,
+        kit::{Accepts, Init, Layer, LinearExt},
+    },
+    ops::{Activation, Gate, GatedMessage, Reduce, aggregate_gated, plus_own},
+    pyg_keys::{Naming, PygKeys, renamed, same},
 };
 
 /// The settings of a [`Gine`].
@@ -35,7 +38,7 @@ pub struct GineConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the map of the edge features starts out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -47,14 +50,13 @@ impl GineConfig {
     /// For a max or a min.
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gine<N> {
+        let init = Init::new(&self.initializer, device);
         self.reduce.expect_linear("Gine");
         Gine {
             network,
-            edges: self
-                .d_edge
-                .map(|width| linear::new([width, self.d_input], true, &self.initializer, device)),
-            eps: linear::scalar(self.eps, self.train_eps, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            edges: self.d_edge.map(|width| init.linear([width, self.d_input], true)),
+            eps: init.scalar(self.eps, self.train_eps),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
         }
@@ -105,24 +107,31 @@ pub struct Gine<N = Mlp> {
     d_input: usize,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for Gine<N> {
+    const NAME: &'static str = "Gine";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.edges.as_ref().map_or(self.d_input, Linear::d_input))
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gine<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gine", self);
-        let edges = edges.into();
-        edges.expect_untyped("Gine", Some(self.edges.as_ref().map_or(self.d_input, linear::d_input)));
-        edges.expect_one_weight("Gine");
-        let (sources, targets) = x.into().into_pair("Gine", edges.graph());
-        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
-            linear::expect_input("Gine", argument, self.d_input, &self.eps.device(), x);
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let mut sources = sources.expect_width(self.d_input).expect_on(&self.eps.device());
+        let targets = targets.expect_width(self.d_input);
+        if let Some(edges) = &self.edges {
+            // It is the same for every edge, so it is added once per node.
+            sources = sources.plus_bias(&edges.bias);
         }
-        let bias = self.edges.as_ref().and_then(linear::bias_of);
-        let message = GatedMessage::new(Gate::LeakyRelu(0.0), EpilogueOp { bias, ..EpilogueOp::NONE }.apply(sources));
-        let message = self
-            .edges
-            .iter()
-            .map(|map| map.weight.val())
-            .fold(message, GatedMessage::with_edge_projection);
-        let combined = plus_own(aggregate_gated(message, edges, self.reduce), targets, self.eps.val());
+        let messages = GatedMessage::new(Gate::LeakyRelu(0.0), sources.eval())
+            .with_edge_projection(self.edges.as_ref().map(Linear::weight_value));
+        let combined = plus_own(aggregate_gated(messages, call.edges(), self.reduce), targets.eval(), self.eps.val());
         self.epilogue.forward(self.network.forward(combined))
     }
+}
+
+impl<N> PygKeys for Gine<N> {
+    const KEYS: Naming = Naming::of(&[renamed("network", "nn"), renamed("edges", "lin"), same("eps")]);
 }

@@ -5,9 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
     ops::{Activation, Reduce},
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of a [`GraphConv`].
@@ -33,7 +36,7 @@ pub struct GraphConvConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -41,11 +44,11 @@ impl GraphConvConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphConv {
-        let new = |d_input, bias| linear::new([d_input, self.d_output], bias, &self.initializer, device);
+        let init = Init::new(&self.initializer, device);
         GraphConv {
-            neighbors: new(self.d_input, self.bias),
-            root: new(self.d_target.unwrap_or(self.d_input), false),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            neighbors: init.linear([self.d_input, self.d_output], self.bias),
+            root: init.linear([self.d_target.unwrap_or(self.d_input), self.d_output], false),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -91,18 +94,23 @@ pub struct GraphConv {
     reduce: Reduce,
 }
 
+impl Layer for GraphConv {
+    const NAME: &'static str = "GraphConv";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for GraphConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("GraphConv", self);
-        let edges = edges.into();
-        let (sources, root) = x.into().with_root("GraphConv", edges.graph(), Some(&self.root));
-        linear::neighbors_and_root(
-            "GraphConv",
-            (&self.neighbors, sources),
-            root,
-            &edges,
-            self.reduce,
-            self.epilogue.op(),
-        )
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let neighbors = sources.aggregate(self.reduce).linear(&self.neighbors);
+        (neighbors + targets.linear(&self.root)).finish(&self.epilogue)
     }
+}
+
+impl PygKeys for GraphConv {
+    const KEYS: Naming = Naming::of(&[renamed("neighbors", "lin_rel"), renamed("root", "lin_root")]);
 }

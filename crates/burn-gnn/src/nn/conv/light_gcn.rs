@@ -3,8 +3,11 @@ use burn::prelude::*;
 use super::smoothing::Smoothing;
 use crate::{
     graph::Edges,
-    memory,
-    nn::{GraphLayer, NodeFeatures},
+    nn::{
+        GraphLayer, NodeFeatures,
+        kit::{Accepts, Layer},
+    },
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`LightGcn`].
@@ -19,7 +22,7 @@ pub struct LightGcnConfig {
 impl LightGcnConfig {
     /// Makes the layer.
     pub fn init(&self) -> LightGcn {
-        LightGcn { smoothing: Smoothing { layer: "LightGcn", normalize: self.normalize, self_loops: false } }
+        LightGcn { propagation: Smoothing { normalize: self.normalize, self_loops: false } }
     }
 }
 
@@ -56,14 +59,23 @@ impl LightGcnConfig {
 #[derive(Module, Debug)]
 pub struct LightGcn {
     #[module(skip)]
-    smoothing: Smoothing,
+    propagation: Smoothing,
+}
+
+impl Layer for LightGcn {
+    const NAME: &'static str = "LightGcn";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
 }
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for LightGcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("LightGcn", self);
-        let edges = edges.into();
-        edges.expect_plain_weights("LightGcn");
-        self.smoothing.hop(x.into().into_sources("LightGcn", edges.graph()), &edges)
+        self.propagation.hop(self.begin(edges).sources(x))
     }
+}
+
+impl PygKeys for LightGcn {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -6,13 +6,14 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
     message::MessageInputs,
     nn::{
         Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures,
-        base::{edge_statistics::for_chunks, linear},
+        base::edge_statistics::for_chunks,
+        kit::{Accepts, Init, Layer},
     },
     ops::{Activation, Reduce},
+    pyg_keys::{Naming, PygKeys, renamed, same},
     shape::expect_size,
 };
 
@@ -42,7 +43,7 @@ pub struct NnConvConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the root weight starts out. The bias starts at zero.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -50,12 +51,13 @@ impl NnConvConfig {
     /// Makes the layer around a network from edge features to `d_input * d_output` values.
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> NnConv<N> {
+        let init = Init::new(&self.initializer, device);
         let root_dims = [self.d_target.unwrap_or(self.d_input), self.d_output];
         NnConv {
             network,
-            root: self.root_weight.then(|| linear::new(root_dims, false, &self.initializer, device)),
-            bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            root: self.root_weight.then(|| init.linear(root_dims, false)),
+            bias: init.bias(self.bias, self.d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             d_input: self.d_input,
             d_output: self.d_output,
@@ -111,28 +113,36 @@ pub struct NnConv<N = Mlp> {
     d_output: usize,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for NnConv<N> {
+    const NAME: &'static str = "NnConv";
+
+    fn accepts(&self) -> Accepts {
+        match self.network.input_width() {
+            Some(width) => Accepts::edge_weights().with_edge_features(width),
+            None => Accepts::edge_weights().with_any_edge_features(),
+        }
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer<X> for NnConv<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("NnConv", self);
-        let (edges, d_input, d_output) = (edges.into(), self.d_input, self.d_output);
-        assert!(edges.features().is_some(), "NnConv needs edge features; pass `graph.with_features(..)`");
-        let (sources, root) = x.into().with_root("NnConv", edges.graph(), self.root.as_ref());
-        expect_size("NnConv", "x", &sources.dims(), 1, d_input, "the layer's input width");
-        let sources = MessageInputs::new().with_sources(sources);
-        let network = for_chunks(&self.network, &edges, &sources, |e| e.features());
-        let incoming = edges.propagate(&network, sources, self.reduce, move |network, e| {
+        let call = self.begin(edges);
+        let (d_input, d_output) = (self.d_input, self.d_output);
+        let (sources, targets) = call.endpoints(x);
+        let sources = MessageInputs::new().with_sources(sources.expect_width(d_input).eval());
+        let network = for_chunks(&self.network, call.edges(), &sources, |e| e.features());
+        let incoming = call.edges().propagate(&network, sources, self.reduce, move |network, e| {
             let matrices = network.forward(e.features());
-            expect_size(
-                "NnConv",
-                "the network's output",
-                &matrices.dims(),
-                1,
-                d_input * d_output,
-                "d_input * d_output",
-            );
+            let meaning = "d_input * d_output";
+            expect_size(Self::NAME, "the network's output", &matrices.dims(), 1, d_input * d_output, meaning);
             let matrices = matrices.reshape([e.num_edges(), d_input, d_output]);
             (e.source().unsqueeze_dim(2) * matrices).sum_dim(1).squeeze_dim(1)
         });
-        linear::plus_root("NnConv", incoming, root, self.epilogue.tail_with(&self.bias))
+        let own = self.root.as_ref().map(|root| targets.linear(root));
+        (call.term(incoming) + own).plus_bias(&self.bias).finish(&self.epilogue)
     }
+}
+
+impl<N> PygKeys for NnConv<N> {
+    const KEYS: Naming = Naming::of(&[renamed("network", "nn"), renamed("root", "lin"), same("bias")]);
 }

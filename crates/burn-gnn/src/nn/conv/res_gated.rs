@@ -6,9 +6,13 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Gate, GatedMessage, Reduce, aggregate_gated, dense, plus},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        base::linear::{concat_outputs, split_inputs},
+        kit::{Accepts, Init, Layer, LinearExt},
+    },
+    ops::{Activation, Gate, GatedMessage, Reduce, aggregate_gated, plus},
+    pyg_keys::{Naming, PygKeys, renamed, same},
 };
 
 /// The settings of a [`ResGated`].
@@ -39,7 +43,7 @@ pub struct ResGatedConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -51,16 +55,17 @@ impl ResGatedConfig {
     /// For a max or a min.
     #[track_caller]
     pub fn init(&self, device: &Device) -> ResGated {
+        let init = Init::new(&self.initializer, device);
         self.reduce.expect_linear("ResGated");
         let (d_target, d_edge) = (self.d_target.unwrap_or(self.d_input), self.d_edge.unwrap_or(0));
-        let new = |width, bias| linear::new([width, self.d_output], bias, &self.initializer, device);
+        let new = |width, bias| init.linear([width, self.d_output], bias);
         ResGated {
             target_gate: new(d_target + d_edge, true),
             source_gate: new(self.d_input + d_edge, true),
             value: new(self.d_input + d_edge, true),
             root: self.root_weight.then(|| new(d_target, false)),
-            bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            bias: init.bias(self.bias, self.d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             d_edge: self.d_edge,
         }
@@ -116,39 +121,46 @@ pub struct ResGated {
     d_edge: Option<usize>,
 }
 
+impl Layer for ResGated {
+    const NAME: &'static str = "ResGated";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.d_edge)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for ResGated {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("ResGated", self);
-        let (edges, d_edge) = (edges.into(), self.d_edge.unwrap_or(0));
-        edges.expect_untyped("ResGated", self.d_edge);
-        edges.expect_one_weight("ResGated");
-        let (sources, targets) = x.into().into_pair("ResGated", edges.graph());
-        let term = |argument, x: &Tensor<2>, (weight, bias): (Tensor<2>, _)| {
-            let width = weight.dims()[0] - d_edge;
-            linear::expect_input("ResGated", argument, width, &weight.device(), x);
-            let [of_nodes, of_edges] = linear::split_rows(weight, [width, d_edge]);
-            (dense(x.clone(), of_nodes, None, EpilogueOp { bias, ..EpilogueOp::NONE }), of_edges)
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let d_edge = self.d_edge.unwrap_or(0);
+        let nodes_and_edges = |weight: Tensor<2>| {
+            let d_node = weight.dims()[0] - d_edge;
+            split_inputs(weight, [d_node, d_edge])
         };
-        // The targets add nothing to the value.
-        let (weight, bias) = (self.target_gate.weight.val(), linear::bias_of(&self.target_gate));
-        let padded = (
-            Tensor::cat(vec![weight.clone(), weight.zeros_like()], 1),
-            bias.map(|bias| Tensor::cat(vec![bias.clone(), bias.zeros_like()], 0)),
-        );
-        let (of_sources, first) = term("x", &sources, linear::side_by_side([&self.source_gate, &self.value]));
-        let (of_targets, second) = term("x.1", &targets, padded);
-        let message = GatedMessage::new(Gate::SigmoidLinear, of_sources).with_targets(of_targets);
-        let projection = self.d_edge.map(|_| plus(first, second));
-        let incoming = aggregate_gated(
-            projection.into_iter().fold(message, GatedMessage::with_edge_projection),
-            edges,
-            self.reduce,
-        );
-        linear::plus_root(
-            "ResGated",
-            incoming,
-            self.root.as_ref().map(|root| (root, targets)),
-            self.epilogue.tail_with(&self.bias),
-        )
+        // Each term of a message is the gate's input and then the value. The targets add nothing to the value.
+        let (weight, bias) = (self.target_gate.weight_value(), self.target_gate.bias_value());
+        let target_weight = Tensor::cat(vec![weight.clone(), weight.zeros_like()], 1);
+        let target_bias = bias.map(|bias| Tensor::cat(vec![bias.clone(), bias.zeros_like()], 0));
+        let (source_weight, source_bias) = concat_outputs([&self.source_gate, &self.value]);
+        let [of_sources, edges_with_sources] = nodes_and_edges(source_weight);
+        let [of_targets, edges_with_targets] = nodes_and_edges(target_weight);
+
+        let messages = GatedMessage::new(Gate::SigmoidLinear, sources.affine(of_sources, source_bias).eval())
+            .with_targets(targets.clone().affine(of_targets, target_bias).eval())
+            .with_edge_projection(self.d_edge.map(|_| plus(edges_with_sources, edges_with_targets)));
+        let incoming = call.term(aggregate_gated(messages, call.edges(), self.reduce));
+        let own = self.root.as_ref().map(|root| targets.linear(root));
+        (incoming + own).plus_bias(&self.bias).finish(&self.epilogue)
     }
+}
+
+impl PygKeys for ResGated {
+    const KEYS: Naming = Naming::of(&[
+        renamed("target_gate", "lin_key"),
+        renamed("source_gate", "lin_query"),
+        renamed("value", "lin_value"),
+        renamed("root", "lin_skip"),
+        same("bias"),
+    ]);
 }

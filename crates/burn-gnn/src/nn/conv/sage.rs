@@ -5,9 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Reduce, unit_rows},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::{Activation, Reduce, unit_rows},
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of a [`Sage`].
@@ -42,7 +45,7 @@ pub struct SageConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -50,14 +53,13 @@ impl SageConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Sage {
-        let new = |dims, bias| linear::new(dims, bias, &self.initializer, device);
+        let init = Init::new(&self.initializer, device);
+        let d_target = self.d_target.unwrap_or(self.d_input);
         Sage {
-            projection: self.project.then(|| new([self.d_input; 2], true)),
-            neighbors: new([self.d_input, self.d_output], self.bias),
-            root: self
-                .root_weight
-                .then(|| new([self.d_target.unwrap_or(self.d_input), self.d_output], false)),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            projection: self.project.then(|| init.linear([self.d_input; 2], true)),
+            neighbors: init.linear([self.d_input, self.d_output], self.bias),
+            root: self.root_weight.then(|| init.linear([d_target, self.d_output], false)),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
             normalize: self.normalize,
         }
@@ -106,24 +108,31 @@ pub struct Sage {
     normalize: bool,
 }
 
+impl Layer for Sage {
+    const NAME: &'static str = "Sage";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Sage", self);
-        let edges = &edges.into();
-        let (mut sources, root) = x.into().with_root("Sage", edges.graph(), self.root.as_ref());
+        let call = self.begin(edges);
+        let (mut sources, targets) = call.endpoints(x);
         if let Some(projection) = &self.projection {
-            sources = linear::apply(
-                "Sage",
-                projection,
-                sources,
-                EpilogueOp { activation: Activation::Relu, ..EpilogueOp::NONE },
-            );
+            sources = call.term(sources.linear(projection).activate(Activation::Relu));
         }
-        let neighbors = (&self.neighbors, sources);
-        if !self.normalize {
-            return linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, self.epilogue.op());
+        let neighbors = sources.aggregate(self.reduce).linear(&self.neighbors);
+        let mut y = neighbors + self.root.as_ref().map(|root| targets.linear(root));
+        if self.normalize {
+            y = call.term(unit_rows(y.eval()));
         }
-        let y = linear::neighbors_and_root("Sage", neighbors, root, edges, self.reduce, EpilogueOp::NONE);
-        self.epilogue.forward(unit_rows(y))
+        y.finish(&self.epilogue)
     }
+}
+
+impl PygKeys for Sage {
+    const KEYS: Naming =
+        Naming::of(&[renamed("projection", "lin"), renamed("neighbors", "lin_l"), renamed("root", "lin_r")]);
 }

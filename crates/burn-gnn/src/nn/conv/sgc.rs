@@ -4,10 +4,13 @@ use burn::{
 };
 
 use crate::{
-    graph::{Edges, Nodes, expect_hops},
-    memory,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, aggregate_normalized_with_epilogue},
+    graph::Edges,
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::Activation,
+    pyg_keys::{EPILOGUE, Naming, PygKeys, renamed},
 };
 
 /// The settings of an [`Sgc`].
@@ -34,7 +37,7 @@ pub struct SgcConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -42,9 +45,10 @@ impl SgcConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Sgc {
+        let init = Init::new(&self.initializer, device);
         Sgc {
-            linear: linear::new([self.d_input, self.d_output], self.bias, &self.initializer, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            linear: init.linear([self.d_input, self.d_output], self.bias),
+            epilogue: init.epilogue(self.activation, self.dropout),
             hops: self.hops,
             self_loops: self.self_loops,
         }
@@ -91,20 +95,26 @@ pub struct Sgc {
     self_loops: bool,
 }
 
+impl Layer for Sgc {
+    const NAME: &'static str = "Sgc";
+
+    fn accepts(&self) -> Accepts {
+        let accepts = Accepts::edge_weights().with_hops(self.hops);
+        if self.hops == 1 { accepts } else { accepts.on_one_node_set() }
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Sgc {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Sgc", self);
-        let edges = edges.into();
-        let (graph, hops) = (edges.graph(), self.hops);
-        let nodes = graph.nodes();
-        assert!(hops == 1 || matches!(nodes, Nodes::Square(_)), "Sgc: {hops} hops need one set of nodes, not {nodes}");
-        expect_hops(graph.topology(), "Sgc", hops);
-        edges.expect_plain_weights("Sgc");
-        let x = x.into().into_sources("Sgc", graph);
-        let hop = |x, tail| aggregate_normalized_with_epilogue("Sgc", x, &edges, self.self_loops.then_some(1.0), tail);
-        linear::around("Sgc", &self.linear, x, graph, self.epilogue.op(), |x, tail| match hops {
-            0 => tail.apply(x),
-            _ => hop((1..hops).fold(x, |x, _| hop(x, EpilogueOp::NONE)), tail),
-        })
+        let call = self.begin(edges);
+        let mut x = call.sources(x);
+        for _ in 0..self.hops {
+            x = x.aggregate_normalized(self.self_loops.then_some(1.0));
+        }
+        x.linear(&self.linear).finish(&self.epilogue)
     }
+}
+
+impl PygKeys for Sgc {
+    const KEYS: Naming = Naming::of(&[renamed("linear", "lin"), EPILOGUE]);
 }

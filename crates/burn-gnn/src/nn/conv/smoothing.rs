@@ -1,38 +1,38 @@
-//! One hop of the layers that spread features without mapping them.
+//! One hop of the layers that spread features without transforming them.
 
 use burn::prelude::*;
 
 use crate::{
-    graph::Edges,
-    ops::{EpilogueOp, Reduce, aggregate, aggregate_normalized_with_dropout, aggregate_normalized_with_epilogue},
+    nn::{
+        Epilogue,
+        kit::{Call, Term},
+    },
+    ops::{Reduce, aggregate, aggregate_normalized_with_dropout},
 };
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Smoothing {
-    pub layer: &'static str,
     pub normalize: bool,
     pub self_loops: bool,
 }
 
 impl Smoothing {
     #[track_caller]
-    pub fn hop(self, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
-        match self.normalize {
-            true => aggregate_normalized_with_epilogue(self.layer, x, edges, self.loop_weight(), EpilogueOp::NONE),
-            false => aggregate(x, edges, Reduce::Sum),
-        }
+    pub fn hop(self, x: Term) -> Tensor<2> {
+        let sum = if self.normalize { x.aggregate_normalized(self.loop_weight()) } else { x.aggregate(Reduce::Sum) };
+        sum.eval()
     }
 
     /// A hop in which dropout acts on each edge's final weight.
     #[track_caller]
-    pub fn thinned_hop(self, x: Tensor<2>, edges: &Edges, dropout: EpilogueOp) -> Tensor<2> {
-        if dropout.dropout == 0.0 || x.dims().contains(&0) {
-            self.hop(x, edges)
+    pub fn hop_with_dropout(self, call: &Call, x: Tensor<2>, dropout: &Epilogue) -> Tensor<2> {
+        if dropout.dropout() == 0.0 || x.dims().contains(&0) {
+            self.hop(call.term(x))
         } else if self.normalize {
-            aggregate_normalized_with_dropout(x, edges, self.loop_weight(), &dropout)
+            aggregate_normalized_with_dropout(x, call.edges(), self.loop_weight(), &dropout.op())
         } else {
-            let weights = dropout.apply_beside(edges.weights_or_ones(&x), &x);
-            aggregate(x, edges.graph().weighted(weights), Reduce::Sum)
+            let weights = dropout.op().apply_beside(call.edges().weights_or_ones(&x), &x);
+            aggregate(x, call.graph().weighted(weights), Reduce::Sum)
         }
     }
 

@@ -7,12 +7,12 @@ use burn::{
 use super::smoothing::Smoothing;
 use crate::{
     graph::Edges,
-    memory,
     nn::{
         Epilogue, GraphLayer, NodeFeatures,
-        base::{layer::square_input, linear},
+        kit::{Accepts, Init, Layer, LinearExt},
     },
     ops::Activation,
+    pyg_keys::{Naming, PygKeys, renamed, same},
 };
 
 /// The settings of a [`Tag`].
@@ -39,7 +39,7 @@ pub struct TagConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -47,12 +47,13 @@ impl TagConfig {
     /// Makes the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Tag {
-        let term = |_| linear::new([self.d_input, self.d_output], false, &self.initializer, device);
+        let init = Init::new(&self.initializer, device);
+        let term = |_| init.linear([self.d_input, self.d_output], false);
         Tag {
             terms: (0..=self.hops).map(term).collect(),
-            bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
-            smoothing: Smoothing { layer: "Tag", normalize: self.normalize, self_loops: false },
+            bias: init.bias(self.bias, self.d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
+            propagation: Smoothing { normalize: self.normalize, self_loops: false },
         }
     }
 }
@@ -95,27 +96,41 @@ pub struct Tag {
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
-    smoothing: Smoothing,
+    propagation: Smoothing,
+}
+
+impl Layer for Tag {
+    const NAME: &'static str = "Tag";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set().with_hops(self.terms.len() - 1)
+    }
 }
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Tag {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Tag", self);
-        let edges = edges.into();
-        let mut x = square_input("Tag", x, &edges, self.terms.len() - 1);
-        let hop = |x| self.smoothing.hop(x, &edges);
-        let mut sum = None;
-        if linear::d_output(&self.terms[0]) <= linear::d_input(&self.terms[0]) {
-            // Horner's rule sends the narrower side over the edges.
+        let call = self.begin(edges);
+        let (mut x, mut sum) = (call.sources(x), None::<Tensor<2>>);
+        if self.terms[0].d_output() <= self.terms[0].d_input() {
+            // Horner's rule aggregates the outputs, which are the narrower side.
             for term in self.terms.iter().rev() {
-                sum = Some(linear::add_term("Tag", sum.map(hop), term, x.clone()));
+                let higher_powers = sum.map(|sum| self.propagation.hop(call.term(sum)));
+                sum = Some((x.clone().linear(term) + higher_powers).eval());
             }
         } else {
-            for term in &self.terms {
-                x = if sum.is_some() { hop(x) } else { x };
-                sum = Some(linear::add_term("Tag", sum, term, x.clone()));
+            for (power, term) in self.terms.iter().enumerate() {
+                if power > 0 {
+                    x = call.term(self.propagation.hop(x));
+                }
+                sum = Some((x.clone().linear(term) + sum).eval());
             }
         }
-        self.epilogue.tail_with(&self.bias).apply(sum.expect("there is a zeroth power"))
+        call.term(sum.expect("there is a zeroth power"))
+            .plus_bias(&self.bias)
+            .finish(&self.epilogue)
     }
+}
+
+impl PygKeys for Tag {
+    const KEYS: Naming = Naming::of(&[renamed("terms", "lins"), same("bias")]);
 }

@@ -6,12 +6,9 @@ use crate::{
     graph::{End, Graph, Index, Nodes},
     memory,
     message::recompute,
-    nn::{
-        Mlp,
-        base::{layer::expect_nodes, linear},
-    },
+    nn::{Mlp, kit::Init},
     ops::{concat_rows, edge_dot, gather, times},
-    shape::{expect_size, reshaped},
+    shape::{expect_device, expect_size, reshaped},
 };
 
 /// With fewer nodes than this, a chunk still has this many queries.
@@ -26,14 +23,15 @@ pub struct DistMultConfig {
     /// The number of relations.
     pub relations: usize,
     /// How the relations' vectors start.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl DistMultConfig {
     /// Makes the decoder.
     pub fn init(&self, device: &Device) -> DistMult {
-        DistMult { weight: linear::new([self.relations, self.d_input], false, &self.initializer, device).weight }
+        let init = Init::new(&self.initializer, device);
+        DistMult { weight: init.linear([self.relations, self.d_input], false).weight }
     }
 }
 
@@ -60,7 +58,8 @@ impl Decoder for DistMult {
         let _phase = memory::layer("DistMult", self);
         let (weight, nodes, device) = (self.weight.val(), pairs.num_sources(), pairs.device());
         let [count, width] = weight.dims();
-        expect_nodes("DistMult", "x", &x, nodes, pairs);
+        expect_size("DistMult", "x", &x.dims(), 0, nodes, "one row per node");
+        expect_device("DistMult", "x", &x.device(), device);
         expect_size("DistMult", "x", &x.dims(), 1, width, "`d_input` features");
         expect_relations("DistMult", count, relations, pairs.num_edges());
         let chunks = chunks(pairs, relations, nodes.max(LEAST_CHUNK));

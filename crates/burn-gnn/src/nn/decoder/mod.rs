@@ -4,14 +4,15 @@ mod dist_mult;
 mod mlp;
 
 use burn::prelude::*;
-pub use dist_mult::{DistMult, DistMultConfig};
-pub use mlp::{MlpDecoder, MlpDecoderConfig};
 
 use crate::{
     graph::{End, Graph, Index},
-    ops::{EpilogueOp, concat_rows, dense, edge_dot},
+    ops::{concat_rows, edge_dot, matmul},
     shape::reshaped,
 };
+
+pub use dist_mult::{DistMult, DistMultConfig};
+pub use mlp::{MlpDecoder, MlpDecoderConfig};
 
 /// Scores pairs of nodes from their embeddings. None of this crate's keeps a tensor of pairs by features.
 pub trait Decoder: Module {
@@ -72,7 +73,7 @@ impl Decoder for DotProduct {
 }
 
 fn all_dots(queries: Tensor<2>, candidates: Tensor<2>) -> Tensor<2> {
-    dense(queries, candidates.transpose(), None, EpilogueOp::NONE)
+    matmul(queries, candidates.transpose())
 }
 
 #[track_caller]

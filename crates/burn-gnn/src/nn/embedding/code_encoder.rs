@@ -3,9 +3,10 @@ use burn::{module::Param, nn::Initializer, prelude::*};
 use crate::{
     graph::Codes,
     memory,
-    nn::base::linear,
+    nn::kit::Init,
     ops::{Reduce, aggregate},
-    reflect::hint::Hint,
+    pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, special},
+    reflect::{hint::Hint, tree::Node},
     shape::expect_device,
 };
 
@@ -21,14 +22,15 @@ pub struct CodeEncoderConfig {
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
     /// How the embeddings start.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl CodeEncoderConfig {
     /// Makes the encoder.
     pub fn init(&self, device: &Device) -> CodeEncoder {
-        let weight = linear::new([self.sizes.iter().sum(), self.d_output], false, &self.initializer, device).weight;
+        let init = Init::new(&self.initializer, device);
+        let weight = init.linear([self.sizes.iter().sum(), self.d_output], false).weight;
         CodeEncoder { weight, sizes: self.sizes.clone(), vocabularies: Hint::of(&self.sizes), reduce: self.reduce }
     }
 }
@@ -63,5 +65,25 @@ impl CodeEncoder {
         );
         expect_device("CodeEncoder", "the layer", &weight.device(), codes.graph.device());
         aggregate(weight, &codes.graph, self.reduce)
+    }
+}
+
+impl PygKeys for CodeEncoder {
+    const KEYS: Naming = Naming::of(&[special("weight"), special("vocabularies")]).and(special_keys);
+}
+
+/// OGB's `AtomEncoder` and `BondEncoder` have an embedding for each vocabulary.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let weight = node.field("weight");
+    let is_known = |list: &&str| keys.known_under(key).any(|known| known == *list);
+    let Some(list) = ["atom_embedding_list", "bond_embedding_list"].into_iter().find(is_known) else {
+        return keys.add(&[weight], &join(key, "weight"), Form::Plain);
+    };
+    let mut first = 0;
+    for (column, size) in (0..).map_while(|column| node.number("vocabularies", column)).enumerate() {
+        keys.add(&[weight], &join(key, &format!("{list}.{column}.weight")), Form::Plain);
+        let entry = keys.last();
+        (entry.first_row, entry.dims[0]) = (Some(first), size);
+        first += size;
     }
 }

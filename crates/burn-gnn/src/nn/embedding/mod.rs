@@ -6,18 +6,19 @@ mod shared;
 mod versions;
 
 use burn::{module::Param, nn::Initializer, prelude::*, tensor::DType};
-pub use optimizer::SparseOptimizer;
 use shared::SharedRows;
-#[cfg(feature = "train")]
-pub(crate) use shared::embedding_tables;
-pub use shared::step_embedding_tables;
 
 use crate::{
     graph::{Graph, Index, Nodes},
     memory,
     ops::{Op, Reduce, aggregate, gather, seeds::is_recomputed, zeros},
+    pyg_keys::{Naming, PygKeys, renamed, special},
     shape::expect_device,
 };
+pub use optimizer::SparseOptimizer;
+#[cfg(feature = "train")]
+pub(crate) use shared::embedding_tables;
+pub use shared::step_embedding_tables;
 
 /// Settings of an [`EmbeddingTable`].
 #[derive(Config, Debug)]
@@ -128,4 +129,8 @@ fn look_up(weight: Tensor<2>, ids: &Index) -> Tensor<2> {
     let known = ids.as_slice().iter().copied().zip(0..).filter(|&(id, _)| (id as usize) < rows);
     let lookup = Graph::from_edges(nodes, known, device).expect("the ids were checked");
     aggregate(weight, &lookup, Reduce::Sum)
+}
+
+impl PygKeys for EmbeddingTable {
+    const KEYS: Naming = Naming::of(&[renamed("rows.weight", "weight"), special("anchor")]);
 }

@@ -2,11 +2,14 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
     graph::Edges,
-    memory,
     message::{EdgeChunk, MessageInputs},
-    nn::{FeedForward, GraphLayer, Mlp, NodeFeatures, base::edge_statistics::for_chunks},
+    nn::{
+        FeedForward, GraphLayer, Mlp, NodeFeatures,
+        base::edge_statistics::for_chunks,
+        kit::{Accepts, Layer},
+    },
     ops::Reduce,
-    shape::expect_size,
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of an [`EdgeConv`].
@@ -63,16 +66,28 @@ pub struct EdgeConv<N = Mlp> {
     reduce: Reduce,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for EdgeConv<N> {
+    const NAME: &'static str = "EdgeConv";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer<X> for EdgeConv<N> {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("EdgeConv", self);
-        let edges = edges.into();
-        edges.expect_plain_weights("EdgeConv");
-        let x = x.into().into_pair("EdgeConv", edges.graph());
-        expect_size("EdgeConv", "x.1", &x.1.dims(), 1, x.0.dims()[1], "as many features as the sources");
-        let inputs = MessageInputs::from(x);
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let sources = sources.expect_width(self.network.input_width().map(|both| both / 2));
+        let targets = targets.expect_width(sources.width());
+        let inputs = MessageInputs::from((sources.eval(), targets.eval()));
         let input_of = |e: &EdgeChunk| Tensor::cat(vec![e.target(), e.source() - e.target()], 1);
-        let network = for_chunks(&self.network, &edges, &inputs, input_of);
-        edges.propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)))
+        let network = for_chunks(&self.network, call.edges(), &inputs, input_of);
+        call.edges()
+            .propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)))
     }
+}
+
+impl<N> PygKeys for EdgeConv<N> {
+    const KEYS: Naming = Naming::of(&[renamed("network", "nn")]);
 }

@@ -5,14 +5,17 @@ use burn::{
 use burn_gnn_kernels::working_dtype;
 
 use crate::{
-    graph::Edges,
-    memory,
+    graph::{Edges, Graph},
     message::{EdgeChunk, MessageInputs},
-    nn::base::{layer::expect_nodes, linear},
-    ops::{
-        Activation, EpilogueOp, Reduce, concat_columns, dense, epilogue, inverse_sqrt, map_rows, nodewise, plus,
-        take_rows, times,
+    nn::{
+        FeedForward,
+        base::linear::split_inputs,
+        kit::{Accepts, Call, Init, Layer, LinearExt, Term},
     },
+    ops::{
+        Activation, Reduce, activate, concat_columns, inverse_sqrt, map_rows, matmul, nodewise, plus, take_rows, times,
+    },
+    pyg_keys::{Naming, PygKeys},
     shape::{expect_device, expect_size},
 };
 
@@ -38,7 +41,7 @@ pub struct EgnnConfig {
     #[config(default = true)]
     pub residual: bool,
     /// How the parameters start out, but for the last map of `moves`, which starts near zero.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -50,20 +53,21 @@ impl EgnnConfig {
     /// If `residual` is set and the input and output widths differ.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Egnn {
+        let init = Init::new(&self.initializer, device);
         let (d_input, d_output) = (self.d_input, self.d_output);
         assert!(
             !self.residual || d_input == d_output,
             "Egnn: a residual cannot add {d_input} inputs to {d_output} outputs; set `with_residual(false)`"
         );
         let (d_hidden, d_edge) = (self.d_hidden.unwrap_or(d_output), self.d_edge.unwrap_or(0));
-        let new = |dims| linear::new(dims, true, &self.initializer, device);
+        let new = |dims| init.linear(dims, true);
         // Distances feed back into the moves, so a deep stack diverges unless those start small.
         let small = Initializer::XavierUniform { gain: 0.001 };
         Egnn {
             messages: [[2 * d_input + 1 + d_edge, d_hidden], [d_hidden, d_hidden]].map(new),
             moves: self
                 .update_positions
-                .then(|| [new([d_hidden, d_hidden]), linear::new([d_hidden, 1], false, &small, device)]),
+                .then(|| [new([d_hidden, d_hidden]), Init::new(&small, device).linear([d_hidden, 1], false)]),
             nodes: [[d_input + d_hidden, d_hidden], [d_hidden, d_output]].map(new),
             d_input,
             d_edge: self.d_edge,
@@ -132,11 +136,19 @@ pub struct Egnn {
     residual: bool,
 }
 
+impl Layer for Egnn {
+    const NAME: &'static str = "Egnn";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.d_edge)
+    }
+}
+
 impl Egnn {
     /// The new features and the new positions.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, positions: Tensor<2>, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
-        self.apply(x, positions, &edges.into(), None)
+        self.apply(&self.begin(edges), x, positions, None)
     }
 
     /// [`forward`](Self::forward) with `[edges, dimensions]` offsets, which are added to the
@@ -152,32 +164,37 @@ impl Egnn {
         edges: impl Into<Edges>,
         offsets: Tensor<2>,
     ) -> (Tensor<2>, Tensor<2>) {
-        self.apply(x, positions, &edges.into(), Some(offsets))
+        self.apply(&self.begin(edges), x, positions, Some(offsets))
     }
 
     #[track_caller]
     fn apply(
         &self,
+        call: &Call,
         x: Tensor<2>,
         positions: Tensor<2>,
-        edges: &Edges,
         offsets: Option<Tensor<2>>,
     ) -> (Tensor<2>, Tensor<2>) {
-        let _phase = memory::layer("Egnn", self);
-        self.check(&x, &positions, edges, offsets.as_ref());
-        let (graph, weight) = (edges.graph(), self.messages[0].weight.val());
-        let (d_input, d_hidden, dimensions) = (self.d_input, weight.dims()[1], positions.dims()[1]);
-        let [own, own_positions] = [&x, &positions].map(|all| take_rows(all.clone(), 0..graph.num_targets()));
+        let (graph, weight) = (call.graph(), self.messages[0].weight_value());
+        let (d_hidden, dimensions) = (weight.dims()[1], positions.dims()[1]);
+        check_geometry(graph, dimensions, offsets.as_ref());
+        let x = call.per_source("x", x).expect_width(self.d_input).expect_on(&weight.device()).eval();
+        let positions = call.per_source("positions", positions).eval();
+        let [own, own_positions] = [&x, &positions].map(|all| call.target_rows(all.clone()));
 
-        // The nodes' part of the first map runs once per node instead of once per edge.
-        let [of_targets, of_sources] = linear::split_rows(weight, [d_input; 2]);
-        let inputs = MessageInputs::new()
-            .with_targets(dense(own.clone(), of_targets, None, EpilogueOp::NONE))
-            .with_sources(dense(x, of_sources, None, EpilogueOp::NONE))
+        // The nodes' part of the first linear layer runs once per node instead of once per edge.
+        let [of_targets, of_sources] = split_inputs(weight, [self.d_input; 2]);
+        let mut inputs = MessageInputs::new()
+            .with_targets(matmul(own.clone(), of_targets))
+            .with_sources(matmul(x, of_sources))
             .with_nodes(positions);
         let has_offsets = offsets.is_some();
-        let inputs = offsets.into_iter().fold(inputs, MessageInputs::with_edges);
-        let sums = edges.propagate(self, inputs, Reduce::Sum, move |layer, e| layer.message(e, has_offsets));
+        if let Some(offsets) = offsets {
+            inputs = inputs.with_edges(offsets);
+        }
+        let sums = call
+            .edges()
+            .propagate(self, inputs, Reduce::Sum, move |layer, e| layer.message(e, has_offsets));
 
         let incoming = map_rows(sums.clone(), d_hidden, |sums| sums.narrow(1, 0, d_hidden).cast(own.dtype()));
         let joined = concat_columns(vec![own.clone(), incoming]);
@@ -209,10 +226,9 @@ impl Egnn {
         if self.d_edge.is_some() {
             invariants = Tensor::cat(vec![invariants, e.features().cast(dtype)], 1);
         }
-        let weight = take_rows(first.weight.val(), 2 * self.d_input..linear::d_input(first));
-        let tail = EpilogueOp { bias: linear::bias_of(first), ..EpilogueOp::NONE };
-        let hidden = silu(dense(invariants, weight, Some(ends), tail));
-        let message = silu(linear::apply("Egnn", second, hidden, EpilogueOp::NONE));
+        let weight = take_rows(first.weight_value(), 2 * self.d_input..first.d_input());
+        let of_edge = Term::new(Self::NAME, "features", invariants).affine(weight, first.bias_value());
+        let message = silu(FeedForward::forward(second, silu((of_edge + ends).eval())));
 
         let Some(moves) = &self.moves else {
             return message.cast(wide);
@@ -223,34 +239,29 @@ impl Egnn {
         }
         Tensor::cat(vec![message.cast(wide), difference * factor], 1)
     }
+}
 
-    #[track_caller]
-    fn check(&self, x: &Tensor<2>, positions: &Tensor<2>, edges: &Edges, offsets: Option<&Tensor<2>>) {
-        let (graph, dimensions) = (edges.graph(), positions.dims()[1]);
-        let nodes = graph.nodes();
-        assert!(!nodes.is_bipartite(), "Egnn needs one set of nodes, not {nodes}");
-        assert!(dimensions > 0, "Egnn: `positions` has no columns");
-        edges.expect_untyped("Egnn", self.d_edge);
-        edges.expect_one_weight("Egnn");
-        expect_nodes("Egnn", "x", x, graph.num_sources(), graph);
-        expect_nodes("Egnn", "positions", positions, graph.num_sources(), graph);
-        let device = self.messages[0].weight.device();
-        linear::expect_input("Egnn", "x", self.d_input, &device, x);
-        if let Some(offsets) = offsets {
-            let (dims, rows) = (offsets.dims(), graph.num_edges());
-            expect_size("Egnn", "offsets", &dims, 0, rows, "one row per edge");
-            expect_size("Egnn", "offsets", &dims, 1, dimensions, "the dimensions of the positions");
-            expect_device("Egnn", "offsets", &offsets.device(), graph.device());
-        }
+#[track_caller]
+fn check_geometry(graph: &Graph, dimensions: usize, offsets: Option<&Tensor<2>>) {
+    let nodes = graph.nodes();
+    assert!(!nodes.is_bipartite(), "Egnn needs one set of nodes, not {nodes}");
+    assert!(dimensions > 0, "Egnn: `positions` has no columns");
+    if let Some(offsets) = offsets {
+        expect_size(Egnn::NAME, "offsets", &offsets.dims(), 0, graph.num_edges(), "one row per edge");
+        expect_size(Egnn::NAME, "offsets", &offsets.dims(), 1, dimensions, "the dimensions of the positions");
+        expect_device(Egnn::NAME, "offsets", &offsets.device(), graph.device());
     }
 }
 
 fn network([first, second]: &[Linear; 2], x: Tensor<2>) -> Tensor<2> {
-    let hidden = silu(linear::apply("Egnn", first, x, EpilogueOp::NONE));
-    linear::apply("Egnn", second, hidden, EpilogueOp::NONE)
+    FeedForward::forward(second, silu(FeedForward::forward(first, x)))
 }
 
 /// With our sigmoid, as Burn's has only the digits of f32 on a GPU.
 fn silu(x: Tensor<2>) -> Tensor<2> {
-    times(x.clone(), epilogue(x, None, Activation::Sigmoid, 0.0))
+    times(x.clone(), activate(x, Activation::Sigmoid))
+}
+
+impl PygKeys for Egnn {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

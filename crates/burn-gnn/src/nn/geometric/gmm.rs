@@ -7,10 +7,14 @@ use burn_gnn_kernels::working_dtype;
 
 use crate::{
     graph::Edges,
-    memory,
     message::MessageInputs,
-    nn::{Epilogue, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Reduce, aggregate, dense, map_rows, transcendental},
+    nn::{
+        Epilogue, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::{Activation, Reduce, aggregate, map_rows, matmul, transcendental},
+    pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, renamed, same, special},
+    reflect::tree::Node,
     shape::{as_matrix, reshaped},
 };
 
@@ -47,7 +51,7 @@ pub struct GmmConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -59,18 +63,19 @@ impl GmmConfig {
     /// If there are no kernels or no pseudo-coordinates.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gmm {
+        let init = Init::new(&self.initializer, device);
         let Self { d_input, d_output, d_edge, kernels, .. } = *self;
         assert!(kernels * d_edge > 0, "Gmm: `kernels` and `d_edge` must be at least 1");
         let [inputs, outputs] = if self.separate_gaussians { [d_input, d_output] } else { [1, 1] };
-        let per_gaussian = || linear::parameter([inputs, outputs, kernels, d_edge], &self.initializer, device);
+        let per_gaussian = || init.parameter([inputs, outputs, kernels, d_edge]);
         let root_dims = [self.d_target.unwrap_or(d_input), d_output];
         Gmm {
-            weight: linear::parameter([d_input, kernels * d_output], &self.initializer, device),
+            weight: init.parameter([d_input, kernels * d_output]),
             means: per_gaussian(),
             deviations: per_gaussian(),
-            root: self.root_weight.then(|| linear::new(root_dims, false, &self.initializer, device)),
-            bias: linear::zero_bias(self.bias, d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            root: self.root_weight.then(|| init.linear(root_dims, false)),
+            bias: init.bias(self.bias, d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -128,49 +133,71 @@ pub struct Gmm {
 /// Parameters as one row each, from whose width a chunk's size is estimated.
 type Rows<const N: usize> = [Param<Tensor<2>>; N];
 
+impl Layer for Gmm {
+    const NAME: &'static str = "Gmm";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.means.lazy_shape()[3])
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Gmm {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Gmm", self);
-        let (edges, weight) = (edges.into(), self.weight.val());
-        let ([inputs, outputs, kernels, d_edge], [d_input, columns]) = (self.means.dims(), weight.dims());
-        edges.expect_untyped("Gmm", Some(d_edge));
-        edges.expect_one_weight("Gmm");
-        let (sources, root) = x.into().with_root("Gmm", edges.graph(), self.root.as_ref());
-        linear::expect_input("Gmm", "x", d_input, &weight.device(), &sources);
-        let (d_output, shape) = (columns / kernels, [self.means.val(), self.deviations.val()].map(as_row));
-        let of_sources = |x| MessageInputs::new().with_sources(x);
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let sources = sources.expect_width(self.weight.dims()[0]).expect_on(&self.weight.device()).eval();
+        let [inputs, outputs, ..] = self.means.dims();
         let incoming = if inputs * outputs > 1 {
-            edges.propagate(&(shape, as_row(weight)), of_sources(sources), self.reduce, move |(shape, weight), e| {
-                let mixed = (gaussians(shape, e.features()) * weight.val()).reshape([
-                    e.num_edges(),
-                    d_input,
-                    d_output,
-                    kernels,
-                ]);
-                as_matrix((mixed.sum_dim(3).squeeze_dim::<3>(3) * e.source().unsqueeze_dim(2)).sum_dim(1))
-            })
-        } else if self.reduce.is_linear() {
-            let shares = edges.map_edges(&shape, MessageInputs::new(), |shape, e| gaussians(shape, e.features()));
-            let mapped = reshaped(
-                dense(sources, weight, None, EpilogueOp::NONE),
-                [edges.graph().num_sources(), kernels, d_output],
-            );
-            let by_kernel = as_matrix(aggregate(mapped, edges.graph().weighted(shares), self.reduce));
-            map_rows(by_kernel, d_output, |all| {
-                as_matrix(all.reshape([-1, kernels as isize, d_output as isize]).sum_dim(1))
-            })
+            self.with_separate_gaussians(call.edges(), sources)
         } else {
-            edges.propagate(
-                &shape,
-                of_sources(dense(sources, weight, None, EpilogueOp::NONE)),
-                self.reduce,
-                move |shape, e| {
-                    let mapped = e.source().reshape([e.num_edges(), kernels, d_output]);
-                    as_matrix((mapped * gaussians(shape, e.features()).unsqueeze_dim(2)).sum_dim(1))
-                },
-            )
+            self.with_shared_gaussians(call.edges(), sources)
         };
-        linear::plus_root("Gmm", incoming, root, self.epilogue.tail_with(&self.bias))
+        let own = self.root.as_ref().map(|root| targets.linear(root));
+        (call.term(incoming) + own).plus_bias(&self.bias).finish(&self.epilogue)
+    }
+}
+
+impl Gmm {
+    /// `[d_input, d_output, kernels]`.
+    fn sizes(&self) -> [usize; 3] {
+        let ([d_input, columns], kernels) = (self.weight.dims(), self.means.dims()[2]);
+        [d_input, columns / kernels, kernels]
+    }
+
+    fn shape(&self) -> Rows<2> {
+        [self.means.val(), self.deviations.val()].map(as_row)
+    }
+
+    fn with_separate_gaussians(&self, edges: &Edges, sources: Tensor<2>) -> Tensor<2> {
+        let [d_input, d_output, kernels] = self.sizes();
+        let parameters = (self.shape(), as_row(self.weight.val()));
+        edges.propagate(
+            &parameters,
+            MessageInputs::new().with_sources(sources),
+            self.reduce,
+            move |(shape, weight), e| {
+                let mixed = gaussians(shape, e.features()) * weight.val();
+                let matrices =
+                    mixed.reshape([e.num_edges(), d_input, d_output, kernels]).sum_dim(3).squeeze_dim::<3>(3);
+                as_matrix((matrices * e.source().unsqueeze_dim(2)).sum_dim(1))
+            },
+        )
+    }
+
+    fn with_shared_gaussians(&self, edges: &Edges, sources: Tensor<2>) -> Tensor<2> {
+        let ([_, d_output, kernels], shape) = (self.sizes(), self.shape());
+        if !self.reduce.is_linear() {
+            let inputs = MessageInputs::new().with_sources(matmul(sources, self.weight.val()));
+            return edges.propagate(&shape, inputs, self.reduce, move |shape, e| {
+                let by_kernel = e.source().reshape([e.num_edges(), kernels, d_output]);
+                as_matrix((by_kernel * gaussians(shape, e.features()).unsqueeze_dim(2)).sum_dim(1))
+            });
+        }
+        // A sum or a mean takes each kernel as a head, with the Gaussians as its edge weights.
+        let weights = edges.map_edges(&shape, MessageInputs::new(), |shape, e| gaussians(shape, e.features()));
+        let by_kernel = reshaped(matmul(sources, self.weight.val()), [edges.graph().num_sources(), kernels, d_output]);
+        let sums = as_matrix(aggregate(by_kernel, edges.graph().weighted(weights), self.reduce));
+        map_rows(sums, d_output, |sums| as_matrix(sums.reshape([-1, kernels as isize, d_output as isize]).sum_dim(1)))
     }
 }
 
@@ -189,4 +216,19 @@ fn gaussians([means, deviations]: &Rows<2>, coordinates: Tensor<2>) -> Tensor<2>
     let spread = deviations.clone() * deviations + 1e-15;
     let exponents = as_matrix((offsets.clone() * offsets / spread).sum_dim(2) * -0.5);
     transcendental(exponents, Tensor::exp).cast(dtype)
+}
+
+impl PygKeys for Gmm {
+    const KEYS: Naming =
+        Naming::of(&[renamed("weight", "g"), special("means"), special("deviations"), same("root"), same("bias")])
+            .and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (own, name) in [("means", "mu"), ("deviations", "sigma")] {
+        keys.add(&[node.field(own)], &join(key, name), Form::Plain);
+        if let [1, 1, kernels, width] = keys.last().dims[..] {
+            keys.last().dims = vec![kernels, width];
+        }
+    }
 }

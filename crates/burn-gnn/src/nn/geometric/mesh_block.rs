@@ -5,9 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
+    nn::{
+        FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
     ops::{Activation, Reduce, aggregate, combine},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`MeshBlock`].
@@ -27,7 +30,7 @@ pub struct MeshBlockConfig {
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -93,21 +96,28 @@ pub struct MeshBlock {
     reduce: Reduce,
 }
 
+impl Layer for MeshBlock {
+    const NAME: &'static str = "MeshBlock";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.edges.1.gamma.dims()[0])
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
-        let _phase = memory::layer("MeshBlock", self);
-        let (edges, [d_node], [d_edge]) = (edges.into(), self.nodes.1.gamma.dims(), self.edges.1.gamma.dims());
-        edges.expect_untyped("MeshBlock", Some(d_edge));
-        edges.expect_one_weight("MeshBlock");
-        let (graph, (sources, targets)) = (edges.graph(), x.into().into_pair("MeshBlock", edges.graph()));
-        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
-            linear::expect_input("MeshBlock", argument, d_node, &self.nodes.1.gamma.device(), x);
-        }
-        let unweighted = edges.features().into_iter().fold(graph.into(), Edges::with_features);
-        let updated = unweighted.map_edges(&self.edges, (sources, targets.clone()), |network, e| {
-            update(network, vec![e.features(), e.source(), e.target()])
-        });
-        let incidence = edges.weights().into_iter().fold(graph.incidence().into(), Edges::weighted);
+        let call = self.begin(edges);
+        let ([d_node], device) = (self.nodes.1.gamma.dims(), self.nodes.1.gamma.device());
+        let (sources, targets) = call.endpoints(x);
+        let sources = sources.expect_width(d_node).expect_on(&device).eval();
+        let targets = targets.expect_width(d_node).eval();
+        let updated =
+            call.edges()
+                .without_weights()
+                .map_edges(&self.edges, (sources, targets.clone()), |network, e| {
+                    update(network, vec![e.features(), e.source(), e.target()])
+                });
+        let incidence = Edges::from(call.graph().incidence()).maybe_weighted(call.edges().weights());
         let incoming = aggregate(updated.clone(), incidence, self.reduce);
         (combine(targets, incoming, |own, incoming| update(&self.nodes, vec![own, incoming])), updated)
     }
@@ -116,4 +126,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock 
 /// The first of the inputs, plus a function of them all.
 fn update((network, norm): &(Mlp, LayerNorm), inputs: Vec<Tensor<2>>) -> Tensor<2> {
     inputs[0].clone() + norm.forward(network.forward(Tensor::cat(inputs, 1)))
+}
+
+impl PygKeys for MeshBlock {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

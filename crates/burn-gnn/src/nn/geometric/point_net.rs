@@ -2,14 +2,14 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
     graph::Edges,
-    memory,
     message::{EdgeChunk, MessageInputs},
     nn::{
         FeedForward, Mlp, NodeFeatures,
-        base::{edge_statistics::for_chunks, layer::expect_nodes},
+        base::edge_statistics::for_chunks,
+        kit::{Accepts, Layer},
     },
     ops::{Reduce, concat_columns, concat_rows, filled, gather},
-    shape::expect_size,
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 /// The settings of a [`PointNet`].
@@ -72,6 +72,14 @@ pub struct PointNet<N = Mlp> {
     self_loops: bool,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for PointNet<N> {
+    const NAME: &'static str = "PointNet";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
     /// Applies the layer.
     #[track_caller]
@@ -81,31 +89,26 @@ impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
         positions: impl Into<NodeFeatures>,
         edges: impl Into<Edges>,
     ) -> Tensor<2> {
-        let _phase = memory::layer("PointNet", self);
-        let mut edges = edges.into();
-        edges.expect_plain_weights("PointNet");
-        let (graph, has_features) = (edges.graph().clone(), x.is_some());
-        let (sources, targets) = positions.into().into_pair("PointNet's positions", &graph);
-        expect_size(
-            "PointNet",
-            "positions.1",
-            &targets.dims(),
-            1,
-            sources.dims()[1],
-            "as many dimensions as the sources",
-        );
-        x.iter().for_each(|x| expect_nodes("PointNet", "x", x, graph.num_sources(), &graph));
-        if self.self_loops && !graph.nodes().is_bipartite() {
-            edges = with_one_loop_each(&edges);
+        let call = self.begin(edges);
+        let (sources, targets) = call.named_endpoints(["positions", "positions.0", "positions.1"], positions.into());
+        let (dimensions, has_features) = (sources.width(), x.is_some());
+        let mut inputs = MessageInputs::from((sources.eval(), targets.expect_width(dimensions).eval()));
+        if let Some(x) = x {
+            let width = self.local.input_width().map(|both| both.saturating_sub(dimensions));
+            inputs = inputs.with_sources(call.per_source("x", x).expect_width(width).eval());
         }
-        let inputs = x.into_iter().fold(MessageInputs::from((sources, targets)), MessageInputs::with_sources);
+        let has_loops = self.self_loops && !call.graph().nodes().is_bipartite();
+        let edges = if has_loops { with_one_loop_each(call.edges()) } else { call.edges().clone() };
         let input_of = move |e: &EdgeChunk| {
             let features = has_features.then(|| e.source_at(1));
             concat_columns(features.into_iter().chain([e.source() - e.target()]).collect())
         };
         let local = for_chunks(&self.local, &edges, &inputs, input_of);
         let y = edges.propagate(&local, inputs, self.reduce, move |local, e| local.forward(input_of(e)));
-        self.global.iter().fold(y, |y, global| global.forward(y))
+        match &self.global {
+            Some(global) => global.forward(y),
+            None => y,
+        }
     }
 }
 
@@ -116,4 +119,8 @@ fn with_one_loop_each(edges: &Edges) -> Edges {
     };
     let ones = filled(1.0, [graph.num_targets(), 1], weights.dtype(), graph.device());
     graph.weighted(concat_rows(vec![gather(weights, kept), ones]))
+}
+
+impl<N> PygKeys for PointNet<N> {
+    const KEYS: Naming = Naming::of(&[renamed("local", "local_nn"), renamed("global", "global_nn")]);
 }

@@ -8,10 +8,14 @@ use burn_gnn_kernels::working_dtype;
 
 use crate::{
     graph::Edges,
-    memory,
     message::MessageInputs,
-    nn::{Epilogue, FeedForward, GraphLayer, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Reduce, shifted_softplus, times, transcendental},
+    nn::{
+        Epilogue, FeedForward, GraphLayer, NodeFeatures,
+        kit::{Accepts, Init, Layer, LinearExt},
+    },
+    ops::{Activation, Reduce, shifted_softplus, times, transcendental},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed},
+    reflect::tree::Node,
 };
 
 /// The settings of a [`CfConv`] or a [`SchNetBlock`].
@@ -37,7 +41,7 @@ pub struct CfConvConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -49,6 +53,7 @@ impl CfConvConfig {
     /// If the cutoff is not positive and finite, or there are fewer than two Gaussians.
     #[track_caller]
     pub fn init(&self, device: &Device) -> CfConv {
+        let init = Init::new(&self.initializer, device);
         assert!(
             self.cutoff > 0.0 && self.cutoff.is_finite(),
             "CfConv: `cutoff` must be positive and finite, not {}",
@@ -56,10 +61,10 @@ impl CfConvConfig {
         );
         assert!(self.gaussians > 1, "CfConv: `gaussians` must be at least 2");
         CfConv {
-            input: linear::new([self.d_input, self.filters], false, &self.initializer, device),
-            filter: [self.gaussians, self.filters].map(|width| self.biased([width, self.filters], device)),
-            output: self.biased([self.filters, self.d_output], device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            input: init.linear([self.d_input, self.filters], false),
+            filter: [self.gaussians, self.filters].map(|width| init.linear_with_zero_bias([width, self.filters], true)),
+            output: init.linear_with_zero_bias([self.filters, self.d_output], true),
+            epilogue: init.epilogue(self.activation, self.dropout),
             cutoff: self.cutoff,
         }
     }
@@ -67,15 +72,12 @@ impl CfConvConfig {
     /// Makes a whole interaction block, at whose end the activation and the dropout then act.
     #[track_caller]
     pub fn init_block(&self, device: &Device) -> SchNetBlock {
+        let init = Init::new(&self.initializer, device);
         SchNetBlock {
             convolution: self.clone().with_activation(Activation::Identity).with_dropout(0.0).init(device),
-            output: self.biased([self.d_output; 2], device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            output: init.linear_with_zero_bias([self.d_output; 2], true),
+            epilogue: init.epilogue(self.activation, self.dropout),
         }
-    }
-
-    fn biased(&self, dims: [usize; 2], device: &Device) -> Linear {
-        Linear { bias: linear::zero_bias(true, dims[1], device), ..linear::new(dims, false, &self.initializer, device) }
     }
 }
 
@@ -125,29 +127,32 @@ pub struct CfConv {
     cutoff: f64,
 }
 
+impl Layer for CfConv {
+    const NAME: &'static str = "CfConv";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(1)
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("CfConv", self);
-        let (edges, cutoff) = (edges.into(), self.cutoff);
-        edges.expect_untyped("CfConv", Some(1));
-        edges.expect_one_weight("CfConv");
-        let x = linear::apply("CfConv", &self.input, x.into().into_sources("CfConv", edges.graph()), EpilogueOp::NONE);
-        let (count, dtype, wide) = (linear::d_input(&self.filter[0]), x.dtype(), working_dtype(x.dtype()));
+        let call = self.begin(edges);
+        let x = call.sources(x).linear(&self.input).eval();
+        let (cutoff, count) = (self.cutoff, self.filter[0].d_input());
+        let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
         let places = || (0..count).map(|place| place as f64).collect();
-        let centers = (edges.graph()).constant(("places", count as u64), ([1, count], wide), places);
-        let sums = edges.propagate(
-            &self.filter,
-            MessageInputs::new().with_sources(x),
-            Reduce::Sum,
-            move |[first, second], e| {
-                let share = e.features().cast(wide) / cutoff;
-                let offsets = share.clone() * (count - 1) as f64 - centers.clone();
-                let gaussians = transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
-                let filter = FeedForward::forward(second, shifted_softplus(FeedForward::forward(first, gaussians)));
-                times(e.source() * filter, (transcendental(share.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)
-            },
-        );
-        linear::apply("CfConv", &self.output, sums, self.epilogue.op())
+        let centers = call.graph().constant(("places", count as u64), ([1, count], wide), places);
+        let inputs = MessageInputs::new().with_sources(x);
+        let sums = call.edges().propagate(&self.filter, inputs, Reduce::Sum, move |[first, second], e| {
+            let distance = e.features().cast(wide) / cutoff;
+            let offsets = distance.clone() * (count - 1) as f64 - centers.clone();
+            let gaussians = transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
+            let filter = FeedForward::forward(second, shifted_softplus(FeedForward::forward(first, gaussians)));
+            let filtered = e.source() * filter;
+            times(filtered, (transcendental(distance.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)
+        });
+        call.term(sums).linear(&self.output).finish(&self.epilogue)
     }
 }
 
@@ -187,10 +192,38 @@ pub struct SchNetBlock {
     epilogue: Epilogue,
 }
 
+impl Layer for SchNetBlock {
+    const NAME: &'static str = "SchNetBlock";
+
+    fn accepts(&self) -> Accepts {
+        self.convolution.accepts()
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for SchNetBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("SchNetBlock", self);
-        let hidden = shifted_softplus(self.convolution.forward(x, edges));
-        linear::apply("SchNetBlock", &self.output, hidden, self.epilogue.op())
+        let call = self.begin(edges);
+        let x = call.sources(x).expect_input_of(&self.convolution.input).eval();
+        let hidden = shifted_softplus(self.convolution.forward(x, call.edges()));
+        call.term(hidden).linear(&self.output).finish(&self.epilogue)
+    }
+}
+
+impl PygKeys for CfConv {
+    const KEYS: Naming = Naming::of(&[
+        renamed("input", "lin1"),
+        renamed("filter.0", "nn.0"),
+        renamed("filter.1", "nn.2"),
+        renamed("output", "lin2"),
+    ]);
+}
+
+impl PygKeys for SchNetBlock {
+    const KEYS: Naming = Naming::of(&[renamed("convolution", "conv"), renamed("output", "lin")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (map, name) in node.list("convolution.filter").into_iter().zip(["mlp.0", "mlp.2"]) {
+        keys.repeat(map, &join(key, name), Keys::plain);
     }
 }

@@ -3,8 +3,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     memory,
-    nn::{CellWeights, FeedForward, base::linear},
+    nn::{CellWeights, FeedForward, kit::Init},
     ops::{concat_columns, transcendental, zeros_from},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, lstm_cell, renamed, special},
+    reflect::tree::Node,
     shape::expect_size,
 };
 
@@ -47,11 +49,12 @@ impl JumpingKnowledgeConfig {
     /// If `depth` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> JumpingKnowledge {
+        let init = Init::on(device);
         assert!(self.depth > 0, "JumpingKnowledge: `depth` must be at least 1");
         let (is_lstm, hidden) = (self.jump == Jump::Lstm, (self.depth * self.width / 2).max(1));
         JumpingKnowledge {
             lstm: is_lstm.then(|| [(); 2].map(|()| CellWeights::lstm([self.width, hidden], device))),
-            attention: is_lstm.then(|| linear::new([2 * hidden, 1], true, &linear::DEFAULT_INITIALIZER, device)),
+            attention: is_lstm.then(|| init.linear([2 * hidden, 1], true)),
             jump: self.jump,
             width: self.width,
             depth: self.depth,
@@ -138,4 +141,14 @@ fn scores([forwards, backwards]: &[CellWeights; 2], attention: &Linear, layers: 
     let (earlier, later) = (states(forwards, &mut layers.iter()), states(backwards, &mut layers.iter().rev()));
     let score = |(earlier, later)| FeedForward::forward(attention, concat_columns(vec![earlier, later]));
     concat_columns(earlier.into_iter().zip(later.into_iter().rev()).map(score).collect())
+}
+
+impl PygKeys for JumpingKnowledge {
+    const KEYS: Naming = Naming::of(&[special("lstm"), renamed("attention", "att")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (weights, suffix) in node.list("lstm").into_iter().zip(["_l0", "_l0_reverse"]) {
+        lstm_cell(keys, weights, key, suffix);
+    }
 }

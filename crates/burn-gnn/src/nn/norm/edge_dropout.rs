@@ -4,6 +4,7 @@ use crate::{
     graph::{Edges, Graph},
     nn::Epilogue,
     ops::{Activation, seeds::is_recomputed},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of an [`EdgeDropout`].
@@ -77,11 +78,11 @@ impl EdgeDropout {
             graph.nodes()
         );
         let is_training = x.device().is_autodiff() || is_recomputed();
-        if !is_training || self.mask.op().dropout == 0.0 || graph.num_edges() == 0 {
+        if !is_training || self.mask.dropout() == 0.0 || graph.num_edges() == 0 {
             return edges;
         }
         let (graph, kept) = graph.select_edges(self.draw(graph)).expect("the edges are the graph's own");
-        let kept_share = 1.0 - self.mask.op().dropout as f32;
+        let kept_share = 1.0 - self.mask.dropout() as f32;
         edges.carried_to(&graph.thinned_from(edges.graph(), kept_share), &kept)
     }
 
@@ -95,4 +96,8 @@ impl EdgeDropout {
         let decider = |edge: usize| leaders.as_ref().map_or(edge, |first| first[edge] as usize);
         (0..count).filter(|&edge| stays[decider(edge)]).collect()
     }
+}
+
+impl PygKeys for EdgeDropout {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -1,10 +1,10 @@
 use burn::{module::Param, nn::Initializer, prelude::*};
 
 use crate::{
-    graph::{Graph, refuse_sample},
-    memory,
-    nn::base::{layer::expect_nodes, linear},
+    graph::Graph,
+    nn::kit::{Accepts, Layer},
     ops::{Reduce, gather, inverse_sqrt, scatter, widened},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`GraphNorm`].
@@ -69,14 +69,24 @@ pub struct GraphNorm {
     epsilon: f64,
 }
 
+impl Layer for GraphNorm {
+    const NAME: &'static str = "GraphNorm";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_whole_graph("takes its statistics over all nodes")
+    }
+}
+
 impl GraphNorm {
     /// Normalises each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let _phase = memory::layer("GraphNorm", self);
-        refuse_sample(graph, "GraphNorm", "takes its statistics over all nodes");
-        expect_nodes("GraphNorm", "x", &x, graph.num_targets(), graph);
-        linear::expect_input("GraphNorm", "x", self.weight.dims()[0], &self.weight.device(), &x);
+        let call = self.begin(graph);
+        let x = call
+            .per_target("x", x)
+            .expect_width(self.weight.dims()[0])
+            .expect_on(&self.weight.device())
+            .eval();
         let members = graph.membership();
         widened(x, |x| {
             let [weight, bias, mean_scale] = [&self.weight, &self.bias, &self.mean_scale]
@@ -86,4 +96,8 @@ impl GraphNorm {
             centered * gather(inverse_sqrt(variance + self.epsilon) * weight, members) + bias
         })
     }
+}
+
+impl PygKeys for GraphNorm {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -1,10 +1,10 @@
 use burn::prelude::*;
 
 use crate::{
-    graph::{Graph, refuse_sample},
-    memory,
-    nn::base::layer::expect_nodes,
+    graph::Graph,
+    nn::kit::{Accepts, Layer},
     ops::{Reduce, gather, inverse_sqrt, root, scatter, squared_lengths, widened},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`PairNorm`].
@@ -64,22 +64,34 @@ pub struct PairNorm {
     epsilon: f64,
 }
 
+impl Layer for PairNorm {
+    const NAME: &'static str = "PairNorm";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_whole_graph("takes its statistics over all nodes")
+    }
+}
+
 impl PairNorm {
     /// Normalises each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let _phase = memory::layer("PairNorm", self);
-        refuse_sample(graph, "PairNorm", "takes its statistics over all nodes");
-        expect_nodes("PairNorm", "x", &x, graph.num_targets(), graph);
+        let call = self.begin(graph);
+        let x = call.per_target("x", x).eval();
         let mean = |x| gather(scatter(x, graph.membership(), Reduce::Mean), graph.membership());
         widened(x, |x| {
             let centered = x.clone() - mean(x);
             let squares = squared_lengths(centered.clone());
-            let factors = match self.scale_individually {
-                true => (root(squares) + self.epsilon).recip(),
-                false => inverse_sqrt(mean(squares) + self.epsilon),
+            let factors = if self.scale_individually {
+                (root(squares) + self.epsilon).recip()
+            } else {
+                inverse_sqrt(mean(squares) + self.epsilon)
             };
             centered * (factors * self.scale)
         })
     }
+}
+
+impl PygKeys for PairNorm {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -2,9 +2,13 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
     graph::Graph,
-    memory,
-    nn::{FeedForward, Mlp, base::layer::expect_nodes},
+    nn::{
+        FeedForward, Mlp,
+        kit::{Accepts, Layer},
+    },
     ops::{Reduce, scatter, softmax, times},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, special},
+    reflect::tree::Node,
     shape::expect_size,
 };
 
@@ -57,24 +61,41 @@ pub struct AttentionalPool<N = Mlp> {
     pub network: Option<N>,
 }
 
+impl<N: FeedForward + ModuleDisplay> Layer for AttentionalPool<N> {
+    const NAME: &'static str = "AttentionalPool";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl<N: FeedForward + ModuleDisplay> AttentionalPool<N> {
     /// Pools each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let _phase = memory::layer("AttentionalPool", self);
-        expect_nodes("AttentionalPool", "x", &x, graph.num_targets(), graph);
+        let call = self.begin(graph);
+        let x = call.per_target("x", x).expect_width(self.gate.input_width()).eval();
         let scores = self.gate.forward(x.clone());
-        let values = self.network.iter().fold(x, |x, network| network.forward(x));
+        let values = match &self.network {
+            Some(network) => network.forward(x),
+            None => x,
+        };
         if scores.dims()[1] != 1 {
-            expect_size(
-                "AttentionalPool",
-                "the gate's output",
-                &scores.dims(),
-                1,
-                values.dims()[1],
-                "one score, or one per feature",
-            );
+            let meaning = "one score, or one per feature";
+            expect_size(Self::NAME, "the gate's output", &scores.dims(), 1, values.dims()[1], meaning);
         }
         scatter(times(values, softmax(scores, graph.membership())), graph.membership(), Reduce::Sum)
+    }
+}
+
+impl<N> PygKeys for AttentionalPool<N> {
+    const KEYS: Naming = Naming::of(&[special("gate"), special("network")]).and(special_keys);
+}
+
+/// PyG keeps an `MLP` under another name than any other network.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (own, name, of_mlp) in [("gate", "gate_nn", "gate_mlp"), ("network", "nn", "mlp")] {
+        let is_mlp = keys.known_under(key).any(|known| known == of_mlp);
+        keys.plain(node.field(own), &join(key, if is_mlp { of_mlp } else { name }));
     }
 }

@@ -2,9 +2,9 @@ use burn::prelude::*;
 
 use crate::{
     graph::Graph,
-    memory,
-    nn::base::layer::expect_nodes,
+    nn::kit::{Accepts, Layer},
     ops::{Reduce, scatter},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`GlobalPool`].
@@ -51,6 +51,14 @@ pub struct GlobalPool {
     reduce: Reduce,
 }
 
+impl Layer for GlobalPool {
+    const NAME: &'static str = "GlobalPool";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl GlobalPool {
     /// Pools the features.
     ///
@@ -60,8 +68,11 @@ impl GlobalPool {
     /// - output: `[graphs, width]`
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let _phase = memory::layer("GlobalPool", self);
-        expect_nodes("GlobalPool", "x", &x, graph.num_targets(), graph);
-        scatter(x, graph.membership(), self.reduce)
+        let call = self.begin(graph);
+        scatter(call.per_target("x", x).eval(), graph.membership(), self.reduce)
     }
+}
+
+impl PygKeys for GlobalPool {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -1,11 +1,13 @@
 use burn::{module::ModuleDisplay, prelude::*};
 
-use super::{Keep, Pooled, TopKPool, TopKPoolConfig};
 use crate::{
-    graph::{Edges, refuse_sample},
-    memory,
-    nn::{GraphConv, GraphConvConfig, GraphLayer},
+    graph::Edges,
+    nn::{
+        GraphConv, GraphConvConfig, GraphLayer, Keep, Pooled, TopKPool, TopKPoolConfig,
+        kit::{Accepts, Layer},
+    },
     ops::Activation,
+    pyg_keys::{Naming, PygKeys, renamed},
     shape::expect_size,
 };
 
@@ -81,16 +83,26 @@ pub struct SagPool<L = GraphConv> {
     pub top_k: TopKPool,
 }
 
+impl<L: Module + ModuleDisplay> Layer for SagPool<L> {
+    const NAME: &'static str = "SagPool";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::any_edge_values().on_one_node_set().on_whole_graph("ranks all nodes")
+    }
+}
+
 impl<L: GraphLayer + ModuleDisplay> SagPool<L> {
     /// Pools each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
-        let _phase = memory::layer("SagPool", self);
-        let edges = edges.into();
-        edges.expect_square("SagPool");
-        refuse_sample(edges.graph(), "SagPool", "ranks all nodes");
-        let scores = self.scorer.forward(x.clone(), edges.without_features().without_relations());
-        expect_size("SagPool", "the scorer's output", &scores.dims(), 1, 1, "one score per node");
-        self.top_k.forward_scoring(x, scores, edges)
+        let call = self.begin(edges);
+        let x = call.per_target("x", x).eval();
+        let scores = self.scorer.forward(x.clone(), call.edges().without_features().without_relations());
+        expect_size(Self::NAME, "the scorer's output", &scores.dims(), 1, 1, "one score per node");
+        self.top_k.forward_scoring(x, scores, call.edges())
     }
+}
+
+impl<L> PygKeys for SagPool<L> {
+    const KEYS: Naming = Naming::of(&[renamed("scorer", "gnn"), renamed("top_k", "")]);
 }

@@ -2,12 +2,13 @@ use burn::prelude::*;
 
 use crate::{
     graph::Graph,
-    memory,
     nn::{
         CellWeights,
-        base::{layer::expect_nodes, linear},
+        kit::{Accepts, Layer},
     },
     ops::{Reduce, gather, map_rows, scatter, softmax, times, zeros},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, lstm_cell, special},
+    reflect::tree::Node,
 };
 
 /// The settings of a [`Set2Set`].
@@ -74,13 +75,20 @@ pub struct Set2Set {
     steps: usize,
 }
 
+impl Layer for Set2Set {
+    const NAME: &'static str = "Set2Set";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+    }
+}
+
 impl Set2Set {
     /// Pools each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-        let _phase = memory::layer("Set2Set", self);
-        expect_nodes("Set2Set", "x", &x, graph.num_targets(), graph);
-        linear::weight_for("Set2Set", "x", &self.lstm[0].hidden, &x);
+        let call = self.begin(graph);
+        let x = call.per_target("x", x).expect_input_of(&self.lstm[0].hidden).eval();
         let (members, width) = (graph.membership(), 2 * x.dims()[1]);
         let mut states = vec![None; self.lstm.len()];
         let mut read = |y| {
@@ -93,5 +101,15 @@ impl Set2Set {
             Tensor::cat(vec![query, sums], 1)
         };
         (0..self.steps).fold(zeros([members.bound(), width], &x), |y, _| map_rows(y, width, &mut read))
+    }
+}
+
+impl PygKeys for Set2Set {
+    const KEYS: Naming = Naming::of(&[special("lstm")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (depth, weights) in node.list("lstm").into_iter().enumerate() {
+        lstm_cell(keys, weights, key, &format!("_l{depth}"));
     }
 }

@@ -2,10 +2,10 @@ use burn::{module::Param, prelude::*, tensor::DType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    graph::{Edges, Index, refuse_sample},
-    memory,
-    nn::base::{layer::expect_nodes, linear},
-    ops::{Activation, EpilogueOp, dense, gather, scaled, softmax, times, unit_rows},
+    graph::{Edges, Index},
+    nn::kit::{Accepts, Call, Init, Layer},
+    ops::{Activation, EpilogueOp, activate, gather, scaled, softmax, times, unit_rows},
+    pyg_keys::{Naming, PygKeys, transposed},
     shape::reshaped,
 };
 
@@ -90,6 +90,7 @@ impl TopKPoolConfig {
     /// If `keep` would keep nothing, or is a ratio above 1.
     #[track_caller]
     pub fn init(&self, device: &Device) -> TopKPool {
+        let init = Init::on(device);
         let is_valid = match self.keep {
             Keep::Ratio(ratio) => ratio > 0.0 && ratio <= 1.0,
             Keep::Count(count) => count > 0,
@@ -102,7 +103,7 @@ impl TopKPoolConfig {
         );
         EpilogueOp::check_settings(self.score_activation, 0.0);
         TopKPool {
-            weight: linear::parameter([self.d_input, 1], &linear::DEFAULT_INITIALIZER, device),
+            weight: init.parameter([self.d_input, 1]),
             keep: self.keep,
             score_activation: self.score_activation,
             multiplier: self.multiplier,
@@ -150,38 +151,45 @@ pub struct TopKPool {
     multiplier: f64,
 }
 
+impl Layer for TopKPool {
+    const NAME: &'static str = "TopKPool";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::any_edge_values().on_one_node_set().on_whole_graph("ranks all nodes")
+    }
+}
+
 impl TopKPool {
     /// Pools each graph of a batch.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
-        self.forward_scoring(x.clone(), x, edges)
+        self.pool(&self.begin(edges), x.clone(), ("x", x))
     }
 
     /// Pools `x`, of any width, by the scores of other features, `[nodes, d_input]`.
     #[track_caller]
     pub fn forward_scoring(&self, x: Tensor<2>, scored: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
-        let _phase = memory::layer("TopKPool", self);
-        let (edges, weight) = (edges.into(), self.weight.val());
-        let (graph, d_input) = (edges.graph(), weight.dims()[0]);
-        edges.expect_square("TopKPool");
-        refuse_sample(edges.graph(), "TopKPool", "ranks all nodes");
-        expect_nodes("TopKPool", "x", &x, graph.num_targets(), graph);
-        expect_nodes("TopKPool", "scored", &scored, graph.num_targets(), graph);
-        linear::expect_input("TopKPool", "x", d_input, &weight.device(), &scored);
+        self.pool(&self.begin(edges), x, ("scored", scored))
+    }
+
+    /// The scored features come with their name in messages.
+    #[track_caller]
+    fn pool(&self, call: &Call, x: Tensor<2>, (argument, scored): (&'static str, Tensor<2>)) -> Pooled {
+        let (edges, graph, weight) = (call.edges(), call.graph(), self.weight.val());
+        let (x, scored) = (call.per_target("x", x).eval(), call.per_target(argument, scored));
         // Ranks come from before the activation, which rounds large scores to the same value.
         let (ranked, activation) = match self.keep {
-            Keep::MinScore(_) => {
-                (softmax(dense(scored, weight, None, EpilogueOp::NONE), graph.membership()), Activation::Identity)
-            }
-            _ => {
+            Keep::MinScore(_) => (softmax(scored.matmul(weight).eval(), graph.membership()), Activation::Identity),
+            Keep::Ratio(_) | Keep::Count(_) => {
+                let [d_input, _] = weight.dims();
                 let direction = unit_rows(weight.reshape([1, d_input])).reshape([d_input, 1]);
-                (dense(scored, direction, None, EpilogueOp::NONE), self.score_activation)
+                (scored.matmul(direction).eval(), self.score_activation)
             }
         };
         let on_host: Vec<f64> = ranked.to_data().iter().collect();
         let kept = self.keep.choose(&on_host, ranked.dtype(), graph.membership());
         let part = graph.subgraph(kept).expect("each node is kept at most once");
-        let scores = EpilogueOp::of(activation).apply(gather(ranked, &part.nodes));
+        let scores = activate(gather(ranked, &part.nodes), activation);
         Pooled {
             x: times(gather(x, &part.nodes), scaled(scores.clone(), self.multiplier)),
             edges: edges.carried_to(&part.graph, &part.edges),
@@ -190,4 +198,8 @@ impl TopKPool {
             edge_ids: part.edges,
         }
     }
+}
+
+impl PygKeys for TopKPool {
+    const KEYS: Naming = Naming::of(&[transposed("weight", "select.weight")]);
 }

@@ -4,11 +4,15 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
-use super::{Cell, gru};
+use super::cell::gru;
 use crate::{
-    graph::{Edges, Graph, refuse_sample},
-    nn::base::linear,
-    ops::{EpilogueOp, Reduce, aggregate, concat_columns, gather, inverse_sqrt, map_rows, scatter},
+    graph::{Edges, Graph},
+    nn::{
+        RecurrentCell,
+        kit::{Accepts, Call, Init, Layer},
+    },
+    ops::{Reduce, aggregate, concat_columns, gather, inverse_sqrt, map_rows, scatter},
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`Dcrnn`].
@@ -26,7 +30,7 @@ pub struct DcrnnConfig {
     #[config(default = true)]
     pub bias: bool,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -34,8 +38,9 @@ impl DcrnnConfig {
     /// Makes the cell.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Dcrnn {
+        let init = Init::new(&self.initializer, device);
         let d_diffused = (1 + 2 * self.hops) * (self.d_input + self.d_hidden);
-        let new = |width| linear::new([d_diffused, width], self.bias, &self.initializer, device);
+        let new = |width| init.linear([d_diffused, width], self.bias);
         Dcrnn {
             gates: new(2 * self.d_hidden),
             candidate: new(self.d_hidden),
@@ -97,34 +102,28 @@ pub struct Dcrnn {
     hops: usize,
 }
 
-impl Dcrnn {
-    /// The state after one step. Without a `state`, it starts from zeros.
-    #[track_caller]
-    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
-        self.step(x, &edges.into(), state)
-    }
+impl Layer for Dcrnn {
+    const NAME: &'static str = "Dcrnn";
 
-    /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
-    #[track_caller]
-    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
-        self.sequence(x, &edges.into(), state)
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+            .on_one_node_set()
+            .on_whole_graph("also diffuses along outgoing edges")
     }
 }
 
-impl Cell for Dcrnn {
-    const NAME: &'static str = "Dcrnn";
-
+impl RecurrentCell for Dcrnn {
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
     }
 
-    fn expect_reach(&self, graph: &Graph, _: usize) {
-        refuse_sample(graph, Self::NAME, "also diffuses along outgoing edges");
+    fn hops_after(&self, steps: usize) -> usize {
+        2 * self.hops * steps
     }
 
-    fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
-        let graph = edges.graph();
-        let walks = [graph.reversed(), graph].map(|graph| random_walk(graph, edges.weights()));
+    fn step_on(&self, call: &Call) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
+        let graph = call.graph();
+        let walks = [graph.reversed(), graph].map(|graph| random_walk(graph, call.edges().weights()));
         let convolve = move |map: &Linear, z: Tensor<2>| {
             let mut diffused = vec![z.clone()];
             for (walk, reduce) in &walks {
@@ -134,7 +133,7 @@ impl Cell for Dcrnn {
                     diffused.push(z.clone());
                 }
             }
-            linear::apply(Self::NAME, map, concat_columns(diffused), EpilogueOp::NONE)
+            call.term(concat_columns(diffused)).linear(map).eval()
         };
         move |x, state| gru(x, state, |z| convolve(&self.gates, z), |z| convolve(&self.candidate, z))
     }
@@ -153,4 +152,8 @@ fn random_walk(graph: &Graph, weights: Option<Tensor<2>>) -> (Edges, Reduce) {
         weights * gather(root.clone() * root, graph.targets())
     });
     (graph.weighted(shares), Reduce::Sum)
+}
+
+impl PygKeys for Dcrnn {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

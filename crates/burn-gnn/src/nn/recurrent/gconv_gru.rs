@@ -1,9 +1,12 @@
 use burn::prelude::*;
 
-use super::{Cell, gru};
+use super::cell::gru;
 use crate::{
-    graph::{Edges, Graph, expect_hops},
-    nn::{Cheb, ChebConfig, GraphLayer, Laplacian},
+    nn::{
+        Cheb, ChebConfig, GraphLayer, Laplacian, RecurrentCell,
+        kit::{Accepts, Call, Layer},
+    },
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`GConvGru`].
@@ -87,33 +90,31 @@ pub struct GConvGru {
     d_hidden: usize,
 }
 
-impl GConvGru {
-    /// The state after one step. Without a `state`, it starts from zeros.
-    #[track_caller]
-    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
-        self.step(x, &edges.into(), state)
-    }
+impl Layer for GConvGru {
+    const NAME: &'static str = "GConvGru";
 
-    /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
-    #[track_caller]
-    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
-        self.sequence(x, &edges.into(), state)
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set()
     }
 }
 
-impl Cell for GConvGru {
-    const NAME: &'static str = "GConvGru";
-
+impl RecurrentCell for GConvGru {
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
     }
 
-    fn expect_reach(&self, graph: &Graph, steps: usize) {
+    fn hops_after(&self, steps: usize) -> usize {
         // The state passes through the gates and then the candidate, in every step.
-        expect_hops(graph.topology(), Self::NAME, 2 * self.gates.hops() * steps);
+        2 * self.gates.hops() * steps
     }
 
-    fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
-        move |x, state| gru(x, state, |z| self.gates.forward(z, edges), |z| self.candidate.forward(z, edges))
+    fn step_on(&self, call: &Call) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
+        move |x, state| {
+            gru(x, state, |z| self.gates.forward(z, call.edges()), |z| self.candidate.forward(z, call.edges()))
+        }
     }
+}
+
+impl PygKeys for GConvGru {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

@@ -3,11 +3,14 @@ use burn::{
     prelude::*,
 };
 
-use super::{Cell, gru};
+use super::cell::gru;
 use crate::{
-    graph::{Edges, Graph, expect_hops},
-    nn::{Gcn, GcnConfig, GraphLayer, base::linear},
-    ops::{Activation, EpilogueOp},
+    nn::{
+        Gcn, GcnConfig, GraphLayer, RecurrentCell,
+        kit::{Accepts, Call, Init, Layer},
+    },
+    ops::Activation,
+    pyg_keys::{Naming, PygKeys},
 };
 
 /// The settings of a [`Tgcn`].
@@ -22,7 +25,7 @@ pub struct TgcnConfig {
     #[config(default = true)]
     pub bias: bool,
     /// How the parameters start out.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -30,6 +33,7 @@ impl TgcnConfig {
     /// Makes the cell.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Tgcn {
+        let init = Init::new(&self.initializer, device);
         let (d_input, d_hidden) = (self.d_input, self.d_hidden);
         let convolution = |width, activation| {
             GcnConfig::new(width, d_hidden)
@@ -38,7 +42,7 @@ impl TgcnConfig {
                 .with_initializer(self.initializer.clone())
                 .init(device)
         };
-        let new = |width| linear::new([2 * d_hidden, width], self.bias, &self.initializer, device);
+        let new = |width| init.linear([2 * d_hidden, width], self.bias);
         Tgcn {
             convolutions: [convolution(d_input, Activation::Relu), convolution(d_hidden, Activation::Sigmoid)],
             gates: new(2 * d_hidden),
@@ -97,41 +101,38 @@ pub struct Tgcn {
     d_hidden: usize,
 }
 
-impl Tgcn {
-    /// The state after one step. Without a `state`, it starts from zeros.
-    #[track_caller]
-    pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
-        self.step(x, &edges.into(), state)
-    }
+impl Layer for Tgcn {
+    const NAME: &'static str = "Tgcn";
 
-    /// The state after each step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
-    #[track_caller]
-    pub fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
-        self.sequence(x, &edges.into(), state)
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().on_one_node_set()
     }
 }
 
-impl Cell for Tgcn {
-    const NAME: &'static str = "Tgcn";
-
+impl RecurrentCell for Tgcn {
     fn widths(&self) -> [usize; 2] {
         [self.d_input, self.d_hidden]
     }
 
-    fn expect_reach(&self, graph: &Graph, _: usize) {
-        expect_hops(graph.topology(), Self::NAME, self.convolutions.len());
+    fn hops_after(&self, _: usize) -> usize {
+        // Only the input crosses edges.
+        self.convolutions.len()
     }
 
-    fn on(&self, edges: &Edges) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
+    fn step_on(&self, call: &Call) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2> {
         let [first, second] = &self.convolutions;
         move |x, state| {
-            let hidden: Tensor<2> = first.forward(x, edges);
+            let hidden: Tensor<2> = first.forward(x, call.edges());
             gru(
-                second.forward(hidden, edges),
+                second.forward(hidden, call.edges()),
                 state,
-                |z| linear::apply(Self::NAME, &self.gates, z, EpilogueOp::NONE),
-                |z| linear::apply(Self::NAME, &self.candidate, z, EpilogueOp::NONE),
+                |z| call.term(z).linear(&self.gates).eval(),
+                |z| call.term(z).linear(&self.candidate).eval(),
             )
         }
     }
+}
+
+impl PygKeys for Tgcn {
+    const KEYS: Naming = Naming::UNCHANGED;
 }

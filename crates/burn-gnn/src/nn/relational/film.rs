@@ -5,9 +5,12 @@ use burn::{
 
 use crate::{
     graph::Edges,
-    memory,
-    nn::{FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
-    ops::{Activation, EpilogueOp, Reduce, plus, split_columns, times},
+    nn::{
+        FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        kit::{Accepts, Init, Layer},
+    },
+    ops::{Activation, EpilogueOp, Reduce, activate, plus, split_columns, times},
+    pyg_keys::{Naming, PygKeys, Spelling, renamed, spelled},
 };
 
 /// The settings of a [`Film`].
@@ -33,7 +36,7 @@ pub struct FilmConfig {
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -45,10 +48,11 @@ impl FilmConfig {
     /// If there are no relations.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Film {
+        let init = Init::new(&self.initializer, device);
         assert!(self.relations > 0, "Film: `relations` must be at least 1");
         EpilogueOp::check_settings(self.activation, 0.0);
         let d_target = self.d_target.unwrap_or(self.d_input);
-        let map = |d_input| linear::new([d_input, self.d_output], false, &self.initializer, device);
+        let map = |d_input| init.linear([d_input, self.d_output], false);
         let modulation = |bias| {
             MlpConfig::new([&[d_target], self.hidden.as_slice(), &[2 * self.d_output]].concat())
                 .with_bias(bias)
@@ -116,29 +120,32 @@ pub struct Film {
     activation: Activation,
 }
 
+impl Layer for Film {
+    const NAME: &'static str = "Film";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_optional_relations()
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Film {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Film", self);
-        let (edges, activation) = (edges.into(), self.activation);
-        edges.expect_features("Film", None);
-        edges.expect_one_weight("Film");
-        let (sources, targets) = x.into().into_pair("Film", edges.graph());
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let targets = targets.expect_input_of(&self.root).eval();
+        let activation = self.activation;
         let modulate = move |x, modulation| {
             let [shift, scale] = split_columns(modulation);
-            EpilogueOp::of(activation).apply(plus(times(x, scale), shift))
+            activate(plus(times(x, scale), shift), activation)
         };
-        let own = linear::apply_to_targets("Film", &self.root, targets.clone());
-        let own = modulate(own, self.root_modulation.forward(targets.clone()));
-        let relations = self
-            .neighbors
-            .iter()
-            .zip(&self.modulations)
-            .zip(by_relation(&edges, self.neighbors.len()));
-        relations.fold(own, |sum, ((map, modulation), edges)| {
-            let ends =
-                (linear::apply("Film", map, sources.clone(), EpilogueOp::NONE), modulation.forward(targets.clone()));
-            plus(sum, edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| modulate(e.source(), e.target())))
-        })
+        let own = call.term(targets.clone()).linear(&self.root).eval();
+        let mut y = modulate(own, self.root_modulation.forward(targets.clone()));
+        for (relation, edges) in by_relation(call.edges(), self.neighbors.len()).into_iter().enumerate() {
+            let values = sources.clone().linear(&self.neighbors[relation]).eval();
+            let ends = (values, self.modulations[relation].forward(targets.clone()));
+            y = plus(y, edges.propagate(&None::<Mlp>, ends, self.reduce, move |_, e| modulate(e.source(), e.target())));
+        }
+        y
     }
 }
 
@@ -147,7 +154,7 @@ fn by_relation(edges: &Edges, count: usize) -> Vec<Edges> {
     if count == 1 && edges.relations().is_none() {
         return vec![edges.clone()];
     }
-    edges.expect_relations("Film", count);
+    edges.expect_relations(Film::NAME, count);
     let groups = edges.relations().expect("it was just checked").ids().groups().view();
     let of_relation = |relation| {
         let (graph, kept) = edges
@@ -157,4 +164,13 @@ fn by_relation(edges: &Edges, count: usize) -> Vec<Edges> {
         edges.without_relations().carried_to(&graph, &kept)
     };
     (0..count).map(of_relation).collect()
+}
+
+impl PygKeys for Film {
+    const KEYS: Naming = Naming::of(&[
+        renamed("neighbors", "lins"),
+        spelled("modulations", "films", Spelling::Bare),
+        renamed("root", "lin_skip"),
+        spelled("root_modulation", "film_skip", Spelling::Bare),
+    ]);
 }

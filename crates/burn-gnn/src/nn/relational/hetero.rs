@@ -2,15 +2,14 @@ use std::collections::BTreeMap;
 
 use burn::{module::ModuleDisplay, prelude::*};
 
+use super::by_type::{expect_relations_and_types, target_rows};
 use crate::{
     graph::{ByType, Graph, HeteroGraph, Relation},
     memory,
-    nn::{
-        Epilogue, GraphLayer, Named,
-        base::layer::{expect_relations_and_types, target_rows},
-    },
+    nn::{Epilogue, GraphLayer, Named},
     ops::{Activation, Reduce, concat_rows, map_rows, plus, scatter},
-    reflect::hint::Hint,
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, special},
+    reflect::{hint::Hint, tree::Node},
     shape::expect_size,
 };
 
@@ -116,7 +115,10 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
             expect_size("Hetero", name, &y.dims(), 1, width, "the output width of the other layers into its type");
             *count += 1;
             let earlier = parts.pop_if(|_| self.reduce.is_linear());
-            parts.push(earlier.into_iter().fold(y, plus));
+            parts.push(match earlier {
+                Some(earlier) => plus(y, earlier),
+                None => y,
+            });
         }
         for (name, (first, count, parts)) in incoming {
             let width = parts[0].dims()[1];
@@ -128,5 +130,24 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
             x.insert(name, self.epilogue.forward(y));
         }
         x
+    }
+}
+
+impl<L> PygKeys for Hetero<L> {
+    const KEYS: Naming = Naming::of(&[special("layers"), special("triples")]).and(special_keys);
+}
+
+/// `HeteroConv` has had two spellings, and `to_hetero` makes a third.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    let convs = join(key, "convs");
+    for ((name, layer), triple) in node.field("layers").children.iter().zip(&node.field("triples").hints) {
+        // `to_hetero` makes a Python name of each relation.
+        let names = [name.clone(), name.replace([' ', '-', ':'], "_")];
+        let older = [convs.as_str(), key].into_iter().find_map(|parent| {
+            let name = names.iter().find(|&name| keys.known_under(parent).any(|known| known == name))?;
+            Some(join(parent, name))
+        });
+        let usual = || join(&convs, &format!("<{}>", triple.replace('.', "#")));
+        keys.plain(layer, &older.unwrap_or_else(usual));
     }
 }

@@ -5,23 +5,22 @@ use burn::{
 };
 use burn_gnn_kernels::spec::BlockShape;
 
+use super::by_type::{expect_relations_and_types, target_rows};
 use crate::{
     data::GraphData,
     graph::{ByType, HeteroGraph, Relation},
     memory,
     nn::{
-        Epilogue, Named,
-        base::{
-            heads::Heads,
-            layer::{expect_relations_and_types, target_rows},
-            linear,
-        },
+        Epilogue, FeedForward, Named,
+        kit::{Heads, Init, LinearExt, Term},
     },
     ops::{
-        Activation, EpilogueOp, RelationMatrices, combine, concat_rows, dense, epilogue, filled, gelu, map_rows,
+        Activation, RelationMatrices, activate, concat_rows, filled, gelu, map_rows, maybe_times, minus, plus,
         relational_dot, relational_sum, softmax, take_rows, times,
     },
-    reflect::hint::Hint,
+    pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, special},
+    reflect::{hint::Hint, tree::Node},
+    shape::{expect_layer_device, expect_size},
 };
 
 /// The settings of an [`Hgt`].
@@ -50,7 +49,7 @@ pub struct HgtConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -100,6 +99,7 @@ impl HgtConfig {
     /// If the heads do not divide `d_output`, there is no relation, or one names an unknown type.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Hgt {
+        let init = Init::new(&self.initializer, device);
         let (heads, d_output) = (self.heads, self.d_output);
         assert!(
             heads > 0 && d_output.is_multiple_of(heads),
@@ -118,7 +118,7 @@ impl HgtConfig {
                 "Hgt: the relation `{relation}` names the unknown node type `{end}`"
             );
         }
-        let (new, width) = (|dims| linear::new(dims, true, &self.initializer, device), d_output / heads);
+        let (new, width) = (|dims| init.linear(dims, true), d_output / heads);
         let of_type = |(name, d_input)| {
             let (input, output) = (new([d_input, 3 * d_output]), new([d_output; 2]));
             (name, HgtNodeType { input, output, skip: Initializer::Ones.init([1], device) })
@@ -139,7 +139,7 @@ impl HgtConfig {
             node_types: Named::new("Hgt", node_types.into_iter().map(of_type)),
             relations: Named::new("Hgt", relations.iter().map(of_relation)),
             order: relations,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
         }
     }
 }
@@ -220,16 +220,20 @@ impl Hgt {
     #[track_caller]
     pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
         let _phase = memory::layer("Hgt", self);
-        let (x, width) = (x.into(), self.heads.inner());
+        let (x, width) = (x.into(), self.heads.d_inner());
         expect_relations_and_types("Hgt", &self.order, &x, graph);
         let own: Vec<_> = self.node_types.iter().map(|(name, _)| name).collect();
         let given: Vec<_> = graph.node_types().map(|(name, _)| name).collect();
         assert!(own == given, "Hgt was made for the node types {own:?}, but the graph has {given:?}");
         let [keys, queries, values] = [0, 1, 2].map(|part| {
             let project = |(name, node_type): (&str, &HgtNodeType)| {
-                let weight = linear::weight_for("Hgt", name, &node_type.input, &x[name]).narrow(1, part * width, width);
-                let bias = linear::bias_of(&node_type.input).map(|bias| bias.narrow(0, part * width, width));
-                dense(x[name].clone(), weight, None, EpilogueOp { bias, ..EpilogueOp::NONE })
+                let (input, weight) = (&x[name], node_type.input.weight_value());
+                expect_size("Hgt", name, &input.dims(), 1, weight.dims()[0], "the input width of that node type");
+                expect_layer_device("Hgt", name, &weight.device(), &input.device());
+                let bias = node_type.input.bias_value().map(|bias| bias.narrow(0, part * width, width));
+                Term::new("Hgt", "x", input.clone())
+                    .affine(weight.narrow(1, part * width, width), bias)
+                    .eval()
             };
             concat_rows(self.node_types.iter().map(project).collect())
         });
@@ -243,13 +247,10 @@ impl Hgt {
                     width,
                     gelu,
                 );
-                let mut y = linear::apply("Hgt", &node_type.output, sums, EpilogueOp::NONE);
+                let mut y = FeedForward::forward(&node_type.output, sums);
                 if x[name].dims()[1] == width {
-                    let step = times(
-                        combine(y, x[name].clone(), Tensor::sub),
-                        epilogue(node_type.skip.val(), None, Activation::Sigmoid, 0.0).unsqueeze(),
-                    );
-                    y = combine(step, x[name].clone(), Tensor::add);
+                    let share = activate(node_type.skip.val(), Activation::Sigmoid).unsqueeze();
+                    y = plus(times(minus(y, x[name].clone()), share), x[name].clone());
                 }
                 x.insert(name, self.epilogue.forward(y));
             }
@@ -274,8 +275,8 @@ impl Hgt {
             RelationMatrices { rows: relations.of_present(rows.reshape([self.order.len(), shape.size()])), shape }
         });
         let scores = relational_dot(keys, of_keys, queries, *heads, relations);
-        let shares = self.heads.dropout().apply(softmax(scores, typed.graph().targets()));
-        relational_sum(values, of_values, Some(all_weights(graph).into_iter().fold(shares, times)), relations)
+        let shares = self.heads.dropout.forward(softmax(scores, typed.graph().targets()));
+        relational_sum(values, of_values, Some(maybe_times(shares, all_weights(graph))), relations)
     }
 }
 
@@ -291,4 +292,31 @@ fn all_weights(graph: &HeteroGraph) -> Option<Tensor<2>> {
         .relations()
         .map(|(_, edges)| edges.weights().unwrap_or_else(|| ones(edges.graph().num_edges())));
     Some(concat_rows(parts.collect()))
+}
+
+impl PygKeys for Hgt {
+    const KEYS: Naming =
+        Naming::of(&[special("node_types"), special("relations"), special("pyg_order")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (name, node_type) in &node.field("node_types").children {
+        for (own, parent) in [("input", "kqv_lin.lins"), ("output", "out_lin.lins"), ("skip", "skip")] {
+            keys.plain(node_type.field(own), &join(key, &join(parent, name)));
+        }
+    }
+    let (mut relations, order): (Vec<_>, _) =
+        (node.field("relations").children.iter().collect(), &node.field("pyg_order").hints);
+    if order.is_empty() && relations.len() > 1 {
+        return keys.fail(key, "PyG stacks the relations in the order of its `metadata` and does not record it; give that order to `HgtConfig::with_pyg_order`");
+    }
+    relations.sort_by_key(|(name, _)| order.iter().position(|listed| listed == name));
+    for (name, relation) in &relations {
+        keys.add(&[relation.field("prior")], &join(key, &join("p_rel", name)), Form::Row);
+    }
+    for (own, name) in [("key", "k_rel.weight"), ("value", "v_rel.weight")] {
+        let parts: Vec<_> = relations.iter().map(|(_, relation)| relation.field(own)).collect();
+        keys.add(&parts, &join(key, name), Form::Plain);
+        keys.last().turns = keys.dims(parts[0])[0];
+    }
 }

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     graph::relations::Relations,
-    nn::base::linear,
-    ops::{EpilogueOp, RelationMatrices, dense, gather},
-    reflect::hint::Hint,
+    nn::kit::{Init, Term},
+    ops::{RelationMatrices, gather, matmul},
+    pyg_keys::{Form, Keys, join},
+    reflect::{hint::Hint, tree::Node},
     shape::as_matrix,
 };
 
@@ -60,7 +61,7 @@ impl RelationWeights {
         let dims = [bases.unwrap_or(relations), inputs, outputs / blocks];
         Self {
             matrices: initializer.init_with(dims, Some(inputs / blocks), Some(outputs / blocks), device),
-            coefficients: bases.map(|bases| linear::parameter([relations, bases], initializer, device)),
+            coefficients: bases.map(|bases| Init::new(initializer, device).parameter([relations, bases])),
             blocks,
             block_count: Hint::of(matches!(decomposition, Decomposition::Blocks(_)).then_some(blocks)),
         }
@@ -75,17 +76,17 @@ impl RelationWeights {
         BlockShape { blocks: self.blocks, inputs: inputs / self.blocks, outputs }
     }
 
-    /// Panics unless `x` fits the matrices.
+    /// Evaluates an input, once it is known to fit the matrices.
     #[track_caller]
-    pub(crate) fn expect_input(&self, layer: &str, x: &Tensor<2>) {
-        linear::expect_input(layer, "x", self.matrices.dims()[1], &self.matrices.device(), x);
+    pub(crate) fn checked(&self, x: Term) -> Tensor<2> {
+        x.expect_width(self.matrices.dims()[1]).expect_on(&self.matrices.device()).eval()
     }
 
     /// The matrices of the relations that have edges. The others cost nothing.
     pub(crate) fn present(&self, relations: &Relations) -> RelationMatrices {
         let stored = as_matrix(self.matrices.val());
         let rows = match &self.coefficients {
-            Some(mix) => dense(relations.of_present(mix.val()), stored, None, EpilogueOp::NONE),
+            Some(mix) => matmul(relations.of_present(mix.val()), stored),
             None => relations.of_present(stored),
         };
         RelationMatrices { rows, shape: self.shape() }
@@ -96,5 +97,17 @@ impl Relations {
     /// The rows of the relations that have edges, from a row for each relation.
     pub(crate) fn of_present(&self, rows: Tensor<2>) -> Tensor<2> {
         if self.present.len() == self.present.bound() { rows } else { gather(rows, &self.present) }
+    }
+}
+
+/// With bases, each layer has its own names for them and for their coefficients.
+pub(crate) fn matrix_keys(keys: &mut Keys, weights: &Node, key: &str, [bases, coefficients]: [&str; 2]) {
+    let mix = weights.filled("coefficients");
+    if let Some(mix) = mix {
+        keys.add(&[mix], &join(key, coefficients), Form::Plain);
+    }
+    keys.add(&[weights.field("matrices")], &join(key, if mix.is_some() { bases } else { "weight" }), Form::Plain);
+    if let (Some(blocks), &[relations, inputs, outputs]) = (weights.number("block_count", 0), &keys.last().dims[..]) {
+        keys.last().dims = vec![relations, blocks, inputs / blocks, outputs];
     }
 }

@@ -8,20 +8,20 @@ use burn::{
 use burn_gnn_kernels::spec::BlockShape;
 use serde::{Deserialize, Serialize};
 
+use super::relation_weights::matrix_keys;
 use crate::{
     graph::{Edges, End, Graph, relations::Relations},
-    memory,
     nn::{
-        Decomposition, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, RelationWeights,
-        base::{
-            heads::{Heads, Wanted, with_weights},
-            linear,
-        },
+        AttentionLayer, Decomposition, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        RelationWeights,
+        kit::{Accepts, Call, Heads, Init, Layer, LinearExt},
     },
     ops::{
-        Activation, AttentionWeights, EpilogueOp, RelationMatrices, dense, map_rows, plus, relational_ends,
-        relational_sum, softmax, times, widened,
+        Activation, AttentionWeights, EpilogueOp, RelationMatrices, dense, map_rows, matmul, maybe_times, plus,
+        relational_ends, relational_sum, softmax, times, widened,
     },
+    pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, renamed, same, special},
+    reflect::tree::Node,
     shape::{as_matrix, reshaped},
 };
 
@@ -93,7 +93,7 @@ pub struct RgatConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out. Biases start at zero.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -105,10 +105,11 @@ impl RgatConfig {
     /// If the blocks do not divide both `d_input` and `heads * d_output`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgat {
+        let init = Init::new(&self.initializer, device);
         let (per_head, width) = (self.score.per_head(), self.d_output);
         let heads = Heads::new("Rgat", [self.heads, per_head * width], self.concat, self.attention_dropout, device);
         let inner = self.heads * width;
-        let to_scores = || linear::parameter([inner, self.heads * per_head], &self.initializer, device);
+        let to_scores = || init.parameter([inner, self.heads * per_head]);
         let uses = |kind| self.cardinality == Some(kind);
         Rgat {
             weights: RelationWeights::new(
@@ -120,13 +121,13 @@ impl RgatConfig {
             ),
             query: to_scores(),
             key: to_scores(),
-            edges: self.d_edge.map(|d_edge| linear::new([d_edge, inner], false, &self.initializer, device)),
+            edges: self.d_edge.map(|d_edge| init.linear([d_edge, inner], false)),
             edge_score: self.d_edge.map(|_| to_scores()),
             sum_weight: uses(Cardinality::Additive).then(|| Initializer::Ones.init([width], device)),
             degree_network: uses(Cardinality::Scaled).then(|| identity_network(width, device)),
-            bias: linear::zero_bias(self.bias, heads.outer(), device),
+            bias: init.bias(self.bias, heads.d_output()),
             heads,
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             score: self.score,
             within_relation: self.within_relation,
             cardinality: self.cardinality,
@@ -211,61 +212,60 @@ pub struct Rgat {
     cardinality: Option<Cardinality>,
 }
 
+impl Layer for Rgat {
+    const NAME: &'static str = "Rgat";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights()
+            .with_edge_features(self.edges.as_ref().map(Linear::d_input))
+            .with_relations(self.weights.num_relations())
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgat {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Rgat", self);
-        self.convolve(x.into(), &edges.into(), None)
+        self.attend(&self.begin(edges), x.into())
+    }
+}
+
+impl AttentionLayer for Rgat {
+    fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2> {
+        let (sources, targets) = call.endpoints(x);
+        let (sources, targets) = (self.weights.checked(sources), self.weights.checked(targets));
+        let relations = call.relations();
+        let matrices = self.weights.present(relations);
+
+        let scores = self.scores([&sources, &targets], &matrices, call.edges().features(), relations);
+        let groups = if self.within_relation { relations.target_pairs() } else { call.graph().targets() };
+        let attention = softmax(scores, groups);
+        if let Some(wanted) = &call.attention {
+            wanted.get_or_init(|| AttentionWeights { edges: attention.clone(), self_loops: None });
+        }
+        let incoming = self.sum(call, sources, matrices, self.heads.dropout.forward(attention));
+        call.term(self.heads.combine(incoming)).plus_bias(&self.bias).finish(&self.epilogue)
     }
 }
 
 impl Rgat {
-    /// [`forward`](GraphLayer::forward), and the attention weights that it used.
-    #[track_caller]
-    pub fn forward_with_attention(
-        &self,
-        x: impl Into<NodeFeatures>,
-        edges: impl Into<Edges>,
-    ) -> (Tensor<2>, AttentionWeights) {
-        let _phase = memory::layer("Rgat", self);
-        with_weights(|weights| self.convolve(x.into(), &edges.into(), weights))
-    }
-
-    #[track_caller]
-    fn convolve(&self, x: NodeFeatures, edges: &Edges, weights: Wanted) -> Tensor<2> {
-        let (graph, relations) = (edges.graph(), edges.expect_relations("Rgat", self.weights.num_relations()));
-        edges.expect_features("Rgat", self.edges.as_ref().map(linear::d_input));
-        edges.expect_one_weight("Rgat");
-        let (sources, targets) = x.into_pair("Rgat", graph);
-        self.weights.expect_input("Rgat", &sources);
-        self.weights.expect_input("Rgat", &targets);
-        let matrices = self.weights.present(relations);
-
-        let scores = self.scores([&sources, &targets], &matrices, edges.features(), relations);
-        let mut shares = softmax(scores, if self.within_relation { relations.target_pairs() } else { graph.targets() });
-        if let Some(weights) = weights {
-            *weights = Some(AttentionWeights { edges: shares.clone(), self_loops: None });
-        }
-        shares = self.heads.dropout().apply(shares);
-        let count = shares.dims()[1];
+    /// The weighted sum of the messages, with what a [`Cardinality`] adds to keep the number of edges.
+    fn sum(&self, call: &Call, sources: Tensor<2>, matrices: RelationMatrices, mut attention: Tensor<2>) -> Tensor<2> {
+        let (graph, weights, count) = (call.graph(), call.edges().weights(), attention.dims()[1]);
         if self.cardinality == Some(Cardinality::FixedAdditive) {
-            shares = map_rows(shares, count, |shares| {
-                shares.clone().mask_where(shares.clone().greater_scalar(0.0), shares + 1.0)
-            });
+            attention =
+                map_rows(attention, count, |all| all.clone().mask_where(all.clone().greater_scalar(0.0), all + 1.0));
         }
-
         let matrices = self.repeated(matrices, graph);
-        let sum = |factors| relational_sum(sources.clone(), matrices.clone(), factors, relations);
-        let incoming = sum(Some(edges.weights().into_iter().fold(shares, times)));
+        let sum = |factors| relational_sum(sources.clone(), matrices.clone(), factors, call.relations());
+        let incoming = sum(Some(maybe_times(attention, weights.clone())));
         let for_each_score =
-            |values: Tensor<2>| map_rows(values, self.heads.inner(), |values| values.repeat_dim(1, count));
+            |values: Tensor<2>| map_rows(values, self.heads.d_inner(), |values| values.repeat_dim(1, count));
         let degrees = || graph.of_degrees(("degrees", 0), sources.dtype(), |degree| degree);
-        let incoming = match (&self.sum_weight, &self.degree_network, self.cardinality) {
-            (Some(vector), ..) => plus(incoming, times(sum(edges.weights()), for_each_score(vector.val().unsqueeze()))),
+        match (&self.sum_weight, &self.degree_network, self.cardinality) {
+            (Some(vector), ..) => plus(incoming, times(sum(weights), for_each_score(vector.val().unsqueeze()))),
             (_, Some(network), _) => times(incoming, for_each_score(network.forward(degrees()))),
             (.., Some(Cardinality::FixedScaled)) => times(incoming, degrees()),
             _ => incoming,
-        };
-        self.epilogue.tail_with(&self.bias).apply(self.heads.join(incoming))
+        }
     }
 
     /// `[edges, scores]`. Each relation's matrix is first merged with the narrow maps after it.
@@ -283,7 +283,7 @@ impl Rgat {
             // Not Burn's batched product, which rounds to TF32 on a GPU.
             let rows = if blocks == 1 {
                 let stacked = stored.reshape([present * inputs, outputs]);
-                dense(stacked, to_scores, None, EpilogueOp::NONE)
+                matmul(stacked, to_scores)
             } else {
                 widened(stored, |stored| {
                     let to_scores = to_scores.cast(stored.dtype());
@@ -329,7 +329,41 @@ impl Rgat {
         let diagonal = diagonal.reshape([1, blocks, 1, blocks, 1]);
         let full = matrices.rows.reshape([present, blocks, inputs, 1, outputs]) * diagonal;
         let by_head = reshaped(full, [present, blocks * inputs, self.heads.count, self.heads.width / per_head]);
-        let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: self.heads.inner() };
+        let shape = BlockShape { blocks: 1, inputs: blocks * inputs, outputs: self.heads.d_inner() };
         RelationMatrices { rows: as_matrix(by_head.repeat_dim(3, per_head)), shape }
+    }
+}
+
+impl PygKeys for Rgat {
+    const KEYS: Naming = Naming::of(&[
+        special("weights"),
+        renamed("query", "q"),
+        renamed("key", "k"),
+        renamed("edges", "lin_edge"),
+        renamed("edge_score", "e"),
+        renamed("sum_weight", "w"),
+        special("degree_network"),
+        same("bias"),
+    ])
+    .and(special_keys);
+}
+
+/// PyG stores the parameters of every `mod`, whichever is in use.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    matrix_keys(keys, node.field("weights"), key, ["basis", "att"]);
+    let query = node.field("query");
+    let (width, dtype) = (keys.dims(query)[0] / node.number("heads.sizes", 0).unwrap_or(1), keys.dtype(query));
+    if node.filled("sum_weight").is_none() {
+        keys.unused(&join(key, "w"), &[width], dtype);
+    }
+    for (depth, rows) in [1, width].into_iter().enumerate() {
+        let [weight, bias] = ["l", "b"].map(|name| join(key, &format!("{name}{}", depth + 1)));
+        if let Some(map) = node.list("degree_network.linears").get(depth) {
+            keys.add(&[map.field("weight")], &weight, Form::Plain);
+            keys.add(&[map.field("bias")], &bias, Form::Row);
+        } else {
+            keys.unused(&weight, &[rows, width], dtype);
+            keys.unused(&bias, &[1, width], dtype);
+        }
     }
 }

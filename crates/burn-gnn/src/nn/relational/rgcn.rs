@@ -5,11 +5,16 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
+use super::relation_weights::matrix_keys;
 use crate::{
-    graph::{Edges, refuse_sample, relations::Relations},
-    memory,
-    nn::{Decomposition, Epilogue, GraphLayer, NodeFeatures, RelationWeights, base::linear},
-    ops::{Activation, Reduce, aggregate, gather, map_rows, plus, relational_sum, take_rows, times},
+    graph::{Edges, refuse_sample},
+    nn::{
+        Decomposition, Epilogue, GraphLayer, NodeFeatures, RelationWeights,
+        kit::{Accepts, Call, Init, Layer, LinearExt},
+    },
+    ops::{Activation, Reduce, aggregate, gather, map_rows, maybe_times, relational_sum, times},
+    pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, same, special},
+    reflect::tree::Node,
     shape::{as_matrix, expect_device, reshaped},
 };
 
@@ -44,7 +49,7 @@ pub struct RgcnConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the weights start out. Biases start at zero.
-    #[config(default = "linear::GLOROT")]
+    #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
@@ -56,15 +61,14 @@ impl RgcnConfig {
     /// For a max or a min, or if the blocks do not divide both widths.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgcn {
+        let init = Init::new(&self.initializer, device);
         self.reduce.expect_linear("Rgcn");
         let (dims, d_target) = ([self.relations, self.d_input, self.d_output], self.d_target.unwrap_or(self.d_input));
         Rgcn {
             weights: RelationWeights::new("Rgcn", dims, self.decomposition, &self.initializer, device),
-            root: self
-                .root_weight
-                .then(|| linear::new([d_target, self.d_output], false, &self.initializer, device)),
-            bias: linear::zero_bias(self.bias, self.d_output, device),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            root: self.root_weight.then(|| init.linear([d_target, self.d_output], false)),
+            bias: init.bias(self.bias, self.d_output),
+            epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
         }
     }
@@ -115,16 +119,22 @@ pub struct Rgcn {
     reduce: Reduce,
 }
 
+impl Layer for Rgcn {
+    const NAME: &'static str = "Rgcn";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_relations(self.weights.num_relations())
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Rgcn", self);
-        let edges = edges.into();
-        let relations = edges.expect_relations("Rgcn", self.weights.num_relations());
-        let (sources, root) = x.into().with_root("Rgcn", edges.graph(), self.root.as_ref());
-        self.weights.expect_input("Rgcn", &sources);
-        let factors = self.factors(&edges, relations);
-        let incoming = relational_sum(sources, self.weights.present(relations), factors, relations);
-        linear::plus_root("Rgcn", incoming, root, self.epilogue.tail_with(&self.bias))
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let (sources, factors) = (self.weights.checked(sources), self.factors(&call));
+        let incoming = relational_sum(sources, self.weights.present(call.relations()), factors, call.relations());
+        let own = self.root.as_ref().map(|root| targets.linear(root));
+        (call.term(incoming) + own).plus_bias(&self.bias).finish(&self.epilogue)
     }
 }
 
@@ -137,9 +147,8 @@ impl Rgcn {
     /// With blocks, or if the tables do not fit the graph.
     #[track_caller]
     pub fn forward_featureless(&self, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Rgcn", self);
-        let edges = edges.into();
-        let (graph, relations) = (edges.graph(), edges.expect_relations("Rgcn", self.weights.num_relations()));
+        let call = self.begin(edges);
+        let (graph, relations) = (call.graph(), call.relations());
         let (tables, [count, nodes, width]) = (self.weights.matrices.val(), self.weights.matrices.dims());
         assert!(self.weights.shape().blocks == 1, "Rgcn: nodes without features cannot use Decomposition::Blocks");
         refuse_sample(graph, "Rgcn without features", "knows each node by its number in the whole graph");
@@ -148,35 +157,48 @@ impl Rgcn {
             "Rgcn: without features, `d_input` is the number of sources, but it is {nodes} and the graph has {}",
             graph.num_sources()
         );
-        expect_device("Rgcn", "the layer", &tables.device(), graph.device());
-        let factors = self.factors(&edges, relations);
+        expect_device(Self::NAME, "the layer", &tables.device(), graph.device());
+        let factors = self.factors(&call);
         let incoming = match &self.weights.coefficients {
             None => {
-                let lookup = factors.into_iter().fold(relations.lookup().into(), Edges::weighted);
+                let lookup = Edges::from(relations.lookup()).maybe_weighted(factors);
                 aggregate(tables.reshape([count * nodes, width]), lookup, Reduce::Sum)
             }
             // Each basis is summed by itself, which spares a table for every relation.
             Some(mix) => {
-                let weights = factors.into_iter().fold(gather(mix.val(), &relations.ids), times);
+                let weights = maybe_times(gather(mix.val(), &relations.ids), factors);
                 let sums = as_matrix(aggregate(tables.swap_dims(0, 1), graph.weighted(weights), Reduce::Sum));
                 map_rows(sums, width, |sums| as_matrix(reshaped(sums, [graph.num_targets(), count, width]).sum_dim(1)))
             }
         };
         let own = self.root.as_ref().map(|root| {
-            let (rows, needed) = (linear::d_input(root), if graph.nodes().is_bipartite() { graph.num_targets() } else { nodes });
-            assert!(rows == needed, "Rgcn: without features, `d_target` is the number of nodes that can receive, but it is {rows} and the graph has {needed}");
-            take_rows(root.weight.val(), 0..graph.num_targets())
+            let rows = root.d_input();
+            let needed = if graph.nodes().is_bipartite() { graph.num_targets() } else { nodes };
+            assert!(
+                rows == needed,
+                "Rgcn: without features, `d_target` is the number of nodes that can receive, but it is {rows} and the \
+                 graph has {needed}"
+            );
+            call.target_rows(root.weight_value())
         });
-        self.epilogue.tail_with(&self.bias).apply(own.into_iter().fold(incoming, plus))
+        (call.term(incoming) + own).plus_bias(&self.bias).finish(&self.epilogue)
     }
 
     /// What multiplies each message: its share of a mean, and its weight.
-    #[track_caller]
-    fn factors(&self, edges: &Edges, relations: &Relations) -> Option<Tensor<2>> {
-        edges.expect_features("Rgcn", None);
-        edges.expect_one_weight("Rgcn");
-        let shares =
-            (self.reduce == Reduce::Mean).then(|| relations.shares(working_dtype(self.weights.matrices.dtype())));
-        shares.into_iter().chain(edges.weights()).reduce(times)
+    fn factors(&self, call: &Call) -> Option<Tensor<2>> {
+        let dtype = working_dtype(self.weights.matrices.dtype());
+        let shares = (self.reduce == Reduce::Mean).then(|| call.relations().shares(dtype));
+        shares.into_iter().chain(call.edges().weights()).reduce(times)
+    }
+}
+
+impl PygKeys for Rgcn {
+    const KEYS: Naming = Naming::of(&[special("weights"), special("root"), same("bias")]).and(special_keys);
+}
+
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    matrix_keys(keys, node.field("weights"), key, ["weight", "comp"]);
+    if let Some(root) = node.filled("root.weight") {
+        keys.add(&[root], &join(key, "root"), Form::Plain);
     }
 }

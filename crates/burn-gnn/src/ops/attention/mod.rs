@@ -6,14 +6,18 @@
 mod fused;
 mod per_edge;
 
+use std::cell::OnceCell;
+
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::Score;
 
-use super::{Activation, EpilogueOp};
-use crate::{
-    graph::Edges,
-    shape::{as_matrix, expect_device, expect_size, reshaped},
-};
+use super::Activation;
+use super::EpilogueOp;
+use crate::graph::Edges;
+use crate::shape::as_matrix;
+use crate::shape::expect_device;
+use crate::shape::expect_size;
+use crate::shape::reshaped;
 
 /// How [`attend`] scores an edge from `j` to `i`, for each head.
 ///
@@ -119,8 +123,8 @@ impl Attention {
 
     /// Maps the edge features to keys, by `[their width, heads * width of a key]`.
     #[must_use]
-    pub fn with_edge_projection(self, projection: Tensor<2>) -> Self {
-        Self { projection: Some(projection), ..self }
+    pub fn with_edge_projection(self, projection: impl Into<Option<Tensor<2>>>) -> Self {
+        Self { projection: projection.into(), ..self }
     }
 
     /// Sets whether each target attends to itself exactly once, whatever self-loops the graph has.
@@ -133,8 +137,8 @@ impl Attention {
     /// Sets every feature of an added self-loop. By default they are the mean of those of the
     /// target's other edges.
     #[must_use]
-    pub fn with_loop_feature(self, value: f64) -> Self {
-        Self { loop_feature: Some(value), ..self }
+    pub fn with_loop_feature(self, value: impl Into<Option<f64>>) -> Self {
+        Self { loop_feature: value.into(), ..self }
     }
 
     /// Sets the chance of zeroing each attention weight, on an autodiff device.
@@ -250,7 +254,7 @@ impl Inputs {
 #[track_caller]
 pub fn attend(values: Tensor<3>, edges: impl Into<Edges>, attention: Attention) -> Tensor<3> {
     let (edges, [_, heads, width]) = (edges.into(), values.dims());
-    let output = attend_side_by_side(values.into(), &edges, attention, None);
+    let output = attend_by_head(values.into(), &edges, attention, None);
     reshaped(output, [edges.graph().num_targets(), heads, width])
 }
 
@@ -268,11 +272,11 @@ pub fn attend_with_weights(
 
 /// [`attend`] with the output as a matrix. It leaves the weights in `wanted`, if there is one.
 #[track_caller]
-pub(crate) fn attend_side_by_side(
+pub(crate) fn attend_by_head(
     values: ByHead,
     edges: &Edges,
     attention: Attention,
-    wanted: Option<&mut Option<AttentionWeights>>,
+    wanted: Option<&OnceCell<AttentionWeights>>,
 ) -> Tensor<2> {
     let inputs = Inputs::new(values, edges, attention);
     if wanted.is_none() && edges.weights().is_none() && edges.features().is_none() {
@@ -280,7 +284,7 @@ pub(crate) fn attend_side_by_side(
     }
     let (output, weights) = per_edge::attend(inputs, edges);
     if let Some(wanted) = wanted {
-        *wanted = Some(weights);
+        wanted.get_or_init(|| weights);
     }
     output
 }

@@ -54,7 +54,7 @@ impl Inputs {
     /// `leaky_relu(sources[source] + the projected features)`.
     fn message(&self, sources: &Tensor<2>, slope: f64) -> GatedMessage {
         let message = GatedMessage::new(Gate::LeakyRelu(slope), sources.clone());
-        self.projection.clone().into_iter().fold(message, GatedMessage::with_edge_projection)
+        message.with_edge_projection(self.projection.clone())
     }
 
     /// In the working dtype, as half precision is too coarse for them.

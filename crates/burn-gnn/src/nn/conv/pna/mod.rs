@@ -11,10 +11,13 @@ use burn_gnn_kernels::working_dtype;
 
 use crate::{
     graph::{Edges, End, Graph},
-    memory,
     message::{EdgeChunk, MessageInputs, Reductions},
-    nn::{Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, base::linear},
-    ops::{Activation, Reduce, concat_columns, nodewise, times},
+    nn::{
+        Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        kit::{Accepts, Init, Layer, LinearExt},
+    },
+    ops::{Activation, Reduce, concat_columns, maybe_times, nodewise, times},
+    pyg_keys::{Naming, PygKeys, renamed},
 };
 
 pub use statistics::{Aggregator, Scaler};
@@ -63,7 +66,7 @@ pub struct PnaConfig {
     #[config(default = 0.0)]
     pub dropout: f64,
     /// How the parameters start out.
-    #[config(default = "linear::DEFAULT_INITIALIZER")]
+    #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
@@ -85,6 +88,7 @@ impl PnaConfig {
     /// If a list or a count is empty, the towers do not divide a width, or `degrees` has no edge.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Pna {
+        let init = Init::new(&self.initializer, device);
         let (towers, statistics) = (self.towers, self.aggregators.len() * self.scalers.len());
         assert!(
             towers * statistics * self.pre_layers * self.post_layers > 0,
@@ -108,7 +112,7 @@ impl PnaConfig {
                 .zip(0..)
                 .map(|(&count, degree)| count as f64 * of_degree(f64::from(degree)))
                 .sum();
-            linear::scalar(sum / self.degrees.iter().sum::<usize>() as f64, self.train_degrees, device)
+            init.scalar(sum / self.degrees.iter().sum::<usize>() as f64, self.train_degrees)
         };
         let networks = |d_input, d_output, depth| {
             let config = MlpConfig::new([vec![d_input], vec![d_output; depth]].concat())
@@ -116,7 +120,7 @@ impl PnaConfig {
                 .with_initializer(self.initializer.clone());
             (0..towers).map(|_| config.init(device)).collect()
         };
-        let (width, new) = (self.d_input / shares, |dims| linear::new(dims, true, &self.initializer, device));
+        let (width, new) = (self.d_input / shares, |dims| init.linear(dims, true));
         Pna {
             edges: self.d_edge.map(|d_edge| new([d_edge, width])),
             messages: networks((2 + usize::from(self.d_edge.is_some())) * width, width, self.pre_layers),
@@ -124,7 +128,7 @@ impl PnaConfig {
             output: new([self.d_output; 2]),
             mean_degree: mean(|degree| degree),
             mean_log_degree: mean(f64::ln_1p),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             aggregators: self.aggregators.clone(),
             scalers: self.scalers.clone(),
             d_input: self.d_input,
@@ -190,30 +194,34 @@ pub struct Pna {
     width: usize,
 }
 
+impl Layer for Pna {
+    const NAME: &'static str = "Pna";
+
+    fn accepts(&self) -> Accepts {
+        Accepts::edge_weights().with_edge_features(self.edges.as_ref().map(Linear::d_input))
+    }
+}
+
 impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        let _phase = memory::layer("Pna", self);
-        let (edges, width) = (edges.into(), self.width);
-        edges.expect_untyped("Pna", self.edges.as_ref().map(linear::d_input));
-        edges.expect_one_weight("Pna");
-        let (sources, targets) = x.into().into_pair("Pna", edges.graph());
-        for (argument, x) in [("x", &sources), ("x.1", &targets)] {
-            linear::expect_input("Pna", argument, self.d_input, &self.mean_degree.device(), x);
-        }
-        let towers = nodewise([targets, sources], linear::d_input(&self.output), |[targets, sources]| {
-            let statistics = self.statistics((sources, targets.clone()).into(), &edges);
+        let call = self.begin(edges);
+        let (sources, targets) = call.endpoints(x);
+        let sources = sources.expect_width(self.d_input).expect_on(&self.mean_degree.device()).eval();
+        let targets = targets.expect_width(self.d_input).eval();
+        let towers = nodewise([targets, sources], self.output.d_input(), |[targets, sources]| {
+            let statistics = self.statistics((sources, targets.clone()).into(), call.edges());
             let means = [self.mean_degree.val(), self.mean_log_degree.val()];
             let factors: Vec<_> =
-                self.scalers.iter().map(|scaler| scaler.factors(edges.graph(), means.clone())).collect();
+                self.scalers.iter().map(|scaler| scaler.factors(call.graph(), means.clone())).collect();
             let update = |(tower, network): (usize, &Mlp)| {
-                let own = concat_columns(statistics.iter().map(|all| share(all.clone(), tower, width)).collect());
-                let scaled = factors.iter().map(|factors| factors.clone().into_iter().fold(own.clone(), times));
-                network
-                    .forward(concat_columns([share(targets.clone(), tower, width)].into_iter().chain(scaled).collect()))
+                let of_tower = |all: &Tensor<2>| share(all.clone(), tower, self.width);
+                let aggregated = concat_columns(statistics.iter().map(of_tower).collect());
+                let scaled = factors.iter().map(|factors| maybe_times(aggregated.clone(), factors.clone()));
+                network.forward(concat_columns([of_tower(&targets)].into_iter().chain(scaled).collect()))
             };
             concat_columns(self.updates.iter().enumerate().map(update).collect())
         });
-        linear::apply("Pna", &self.output, towers, self.epilogue.op())
+        call.term(towers).linear(&self.output).finish(&self.epilogue)
     }
 }
 
@@ -225,7 +233,10 @@ impl Pna {
         let (networks, width) = ((self.edges.clone(), self.messages.clone()), self.width);
         // The variance is that of the weighted messages, so they are weighted here.
         let is_weighted = edges.weights().is_some();
-        let inputs = edges.weights().into_iter().fold(inputs, MessageInputs::with_edges);
+        let inputs = match edges.weights() {
+            Some(weights) => inputs.with_edges(weights),
+            None => inputs,
+        };
         let edges = edges.without_weights();
         let message = move |(map, towers): &MessageNetworks, e: &EdgeChunk| {
             let features = map.as_ref().map(|map| FeedForward::forward(map, e.features()));
@@ -267,4 +278,15 @@ impl Pna {
 /// One of the equal parts of the columns, or all of them if there is only one.
 fn share(x: Tensor<2>, part: usize, width: usize) -> Tensor<2> {
     if x.dims()[1] == width { x } else { x.narrow(1, part * width, width) }
+}
+
+impl PygKeys for Pna {
+    const KEYS: Naming = Naming::of(&[
+        renamed("edges", "edge_encoder"),
+        renamed("messages", "pre_nns"),
+        renamed("updates", "post_nns"),
+        renamed("output", "lin"),
+        renamed("mean_degree", "aggr_module.avg_deg_lin"),
+        renamed("mean_log_degree", "aggr_module.avg_deg_log"),
+    ]);
 }

@@ -11,12 +11,12 @@ use crate::{
     graph::{Edges, expect_hops},
     message::recompute,
     nn::{
-        AnyLayer, Epilogue, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump, JumpingKnowledge,
-        JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig,
-        base::{linear, mlp::normalize},
+        AnyLayer, Epilogue, FeedForward, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
+        JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, base::mlp::normalize, kit::Init,
     },
-    ops::{Activation, EpilogueOp, map_rows, plus, take_rows},
-    reflect::hint::Hint,
+    ops::{Activation, plus, take_rows},
+    pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed, special, spelled},
+    reflect::{hint::Hint, tree::Node},
 };
 
 pub(crate) use recipe::{Fill, Recipe};
@@ -110,6 +110,7 @@ impl StackConfig {
     /// If `depth` is zero.
     #[track_caller]
     pub fn init_with<L: GraphLayer>(&self, mut layer: impl FnMut(usize, usize) -> L, device: &Device) -> Stack<L> {
+        let init = Init::on(device);
         let Self { d_hidden, depth, .. } = *self;
         assert!(depth > 0, "Stack: `depth` must be at least 1");
         let (d_output, hidden) = (self.d_output.unwrap_or(d_hidden), depth - usize::from(self.jump.is_none()));
@@ -118,11 +119,9 @@ impl StackConfig {
         Stack {
             layers: widths.array_windows().map(|&[d_input, d_output]| layer(d_input, d_output)).collect(),
             norms: (0..hidden).filter_map(|_| Some(self.norm?.init(d_hidden, device))).collect(),
-            output: jump
-                .as_ref()
-                .map(|jump| linear::new([jump.d_output(), d_output], true, &linear::DEFAULT_INITIALIZER, device)),
+            output: jump.as_ref().map(|jump| init.linear([jump.d_output(), d_output], true)),
             jump: jump.map(|jump| jump.init(device)),
-            epilogue: Epilogue::on(device, self.activation, self.dropout),
+            epilogue: init.epilogue(self.activation, self.dropout),
             residual: self.residual,
             recompute: self.recompute,
             recipe: Hint::of(None::<String>),
@@ -196,7 +195,7 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     pub fn forward_blocks(&self, x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let x = self.first_layers(self.layers.len(), x, edges_of);
         match &self.output {
-            Some(output) => linear::apply("Stack", output, x, EpilogueOp::NONE),
+            Some(output) => FeedForward::forward(output, x),
             None => x,
         }
     }
@@ -217,10 +216,7 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
             let is_hidden = depth + 1 < self.layers.len() || self.jump.is_some();
             let step = (layer.clone(), self.norms.get(depth).cloned(), is_hidden.then(|| self.epilogue.clone()));
             let skip = (self.residual && is_hidden).then(|| x.clone());
-            x = match self.recompute {
-                true => recomputed(&step, x, &edges_of(depth)),
-                false => run(&step, x, edges_of(depth)),
-            };
+            x = if self.recompute { recomputed(&step, x, &edges_of(depth)) } else { run(&step, x, edges_of(depth)) };
             let [rows, width] = x.dims();
             if let Some(skip) = skip.filter(|skip| skip.dims()[1] == width) {
                 x = plus(x, take_rows(skip, 0..rows));
@@ -237,12 +233,14 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 
 #[track_caller]
 fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
-    let y = layer.forward(x, edges);
-    let width = y.dims()[1];
-    let y = norm
-        .iter()
-        .fold(y, |y, norm| map_rows(y, width, |y| normalize(norm, y, EpilogueOp::NONE)));
-    epilogue.iter().fold(y, |y, epilogue| epilogue.forward(y))
+    let mut y = layer.forward(x, edges);
+    if let Some(norm) = norm {
+        y = normalize(norm, y);
+    }
+    match epilogue {
+        Some(epilogue) => epilogue.forward(y),
+        None => y,
+    }
 }
 
 /// Tracked values on the edges go in as inputs. Constant ones stay, with what is cached for them.
@@ -257,4 +255,28 @@ fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(step: &Step<L>, x: Tensor
         let edges = if has_weights { rest.clone().weighted(weights) } else { rest.clone() };
         run(step, x, if has_features { edges.with_features(features) } else { edges })
     })
+}
+
+impl<L> PygKeys for Stack<L> {
+    const KEYS: Naming = Naming::of(&[
+        special("layers"),
+        spelled("norms", "norms", Spelling::Pyg),
+        renamed("jump", "jk"),
+        renamed("output", "lin"),
+    ])
+    .and(special_keys);
+}
+
+/// PyG's `GIN` builds its networks as `MLP`s.
+fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (depth, layer) in node.list("layers").into_iter().enumerate() {
+        let key = join(key, &format!("convs.{depth}"));
+        match (layer.kind.as_str(), layer.at("network").zip(layer.at("eps"))) {
+            ("Gin", Some((network, eps))) if keys.naming_of(layer).is_some() => {
+                keys.module(network, &join(&key, "nn"), Spelling::Pyg);
+                keys.plain(eps, &join(&key, "eps"));
+            }
+            _ => keys.plain(layer, &key),
+        }
+    }
 }

@@ -1,11 +1,17 @@
 //! One tensor of a state dict, and how its values lie in the module's tensors.
 
-use burn::tensor::{DType, TensorData};
+use std::collections::BTreeMap;
+
+use burn::tensor::DType;
+use burn::tensor::TensorData;
 
 use crate::reflect::tree::Leaf;
 
+/// The tensors of a state dict, by key.
+pub(crate) type Tensors = BTreeMap<String, TensorData>;
+
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub key: String,
     /// In PyTorch's layout.
     pub dims: Vec<usize>,
@@ -21,7 +27,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Needed,
     /// A second name of a tensor that PyTorch shares.
     Repeat,

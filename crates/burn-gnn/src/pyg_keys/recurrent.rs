@@ -1,26 +1,23 @@
 //! GRUs and LSTMs. Burn has a pair of maps for each gate, and PyTorch one pair for all.
 
-use super::field;
-use crate::{
-    reflect::tree::Node,
-    store::{
-        keys::{Keys, join},
-        rules::{Form, Spelling},
-    },
-};
+use super::field::Form;
+use super::field::Spelling;
+use super::keys::Keys;
+use super::keys::join;
+use crate::reflect::tree::Node;
 
 const SIDES: [(&str, &str); 2] = [("input", "ih"), ("hidden", "hh")];
 const PARTS: [(&str, Form); 2] = [("weight", Form::Transposed), ("bias", Form::Plain)];
 
 /// Burn's `Gru` or `Lstm`, as a PyTorch cell or as the only layer of its module for sequences.
-pub fn recurrent(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+pub(crate) fn recurrent(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let suffix = if keys.knows(key, "weight_ih") { "" } else { "_l0" };
     gates(keys, node, key, suffix);
 }
 
-pub fn bidirectional(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
-    gates(keys, field(node, "forward"), key, "_l0");
-    gates(keys, field(node, "reverse"), key, "_l0_reverse");
+pub(crate) fn bidirectional(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    gates(keys, node.field("forward"), key, "_l0");
+    gates(keys, node.field("reverse"), key, "_l0_reverse");
 }
 
 fn gates(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
@@ -40,20 +37,8 @@ fn gates(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
 }
 
 /// This crate's `CellWeights`, whose gates are side by side already.
-fn cell(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
+pub(crate) fn lstm_cell(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
     for ((side, short), (part, form)) in SIDES.into_iter().flat_map(|side| PARTS.map(|part| (side, part))) {
-        keys.add(&[field(node, &join(side, part))], &join(key, &format!("lstm.{part}_{short}{suffix}")), form);
-    }
-}
-
-pub fn set2set(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
-    for (depth, weights) in node.list("lstm").into_iter().enumerate() {
-        cell(keys, weights, key, &format!("_l{depth}"));
-    }
-}
-
-pub fn jumping_knowledge(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
-    for (weights, suffix) in node.list("lstm").into_iter().zip(["_l0", "_l0_reverse"]) {
-        cell(keys, weights, key, suffix);
+        keys.add(&[node.field(&join(side, part))], &join(key, &format!("lstm.{part}_{short}{suffix}")), form);
     }
 }

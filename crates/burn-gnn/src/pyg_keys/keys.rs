@@ -4,27 +4,76 @@ use std::collections::HashSet;
 
 use burn::tensor::DType;
 
-use super::{
-    StoreError,
-    entry::{Entry, Role},
-    rules,
-    rules::{Form, Spelling},
-    state_dict::Tensors,
-};
-use crate::reflect::{
-    names::LIST,
-    tree::{Node, Tree},
-};
+use super::entry::Entry;
+use super::entry::Role;
+use super::entry::Tensors;
+use super::field::Field;
+use super::field::Form;
+use super::field::Spelling;
+use crate::reflect::names::LIST;
+use crate::reflect::tree::Node;
+use crate::reflect::tree::Tree;
 
-pub(super) struct Keys<'a> {
+/// A layer whose state dict is PyG's. The list of layers requires it.
+pub(crate) trait PygKeys {
+    const KEYS: Naming;
+}
+
+/// Adds the entries of a module, given its node, its key and its usual spelling.
+type AddKeys = fn(&mut Keys, &Node, &str, Spelling);
+
+/// What PyTorch or PyG calls the fields of one type of module.
+#[derive(Clone, Copy)]
+pub(crate) struct Naming {
+    /// Every field that can hold a tensor.
+    fields: &'static [Field],
+    special: Option<AddKeys>,
+}
+
+/// The naming of each type, by the type's name.
+pub(crate) type Namings = &'static [(&'static str, Naming)];
+
+impl Naming {
+    /// For a module without parameters, or one whose fields already have their keys' names.
+    pub const UNCHANGED: Self = Self::of(&[]);
+
+    pub const fn of(fields: &'static [Field]) -> Self {
+        Self { fields, special: None }
+    }
+
+    /// For keys that depend on the module's settings, or that join several of its tensors.
+    pub const fn and(self, special: AddKeys) -> Self {
+        Self { special: Some(special), ..self }
+    }
+
+    /// Users call their own structs `Gcn` and `Mlp` too, so the fields must agree as well as the type's name.
+    fn fits(&self, node: &Node) -> bool {
+        let is_listed = |name: &str| self.fields.iter().any(|field| field.path.split('.').next() == Some(name));
+        let is_there = |field: &Field| {
+            let is_tensor = matches!(field.form, Form::Transposed | Form::Row);
+            node.at(field.path).is_some_and(|child| !is_tensor || child.children.is_empty())
+        };
+        self.fields.iter().all(is_there)
+            && node.children.iter().all(|(name, child)| is_listed(name) || !child.is_filled())
+    }
+}
+
+/// Why a module has no state dict.
+pub(crate) enum KeyError {
+    Repeated(String),
+    Layer { key: String, reason: String },
+}
+
+pub(crate) struct Keys<'a> {
     tree: &'a Tree,
+    namings: &'a [Namings],
     /// Where PyTorch has several spellings, these keys decide.
     known: &'a Tensors,
     entries: Vec<Entry>,
-    error: Option<StoreError>,
+    error: Option<KeyError>,
 }
 
-pub(super) fn join(key: &str, name: &str) -> String {
+pub(crate) fn join(key: &str, name: &str) -> String {
     match (key, name) {
         ("", only) | (only, "") => only.into(),
         _ => format!("{key}.{name}"),
@@ -32,20 +81,31 @@ pub(super) fn join(key: &str, name: &str) -> String {
 }
 
 impl<'a> Keys<'a> {
-    pub fn of(tree: &'a Tree, known: &'a Tensors) -> Result<Vec<Entry>, StoreError> {
-        let mut keys = Self { tree, known, entries: Vec::new(), error: None };
+    pub fn of(tree: &'a Tree, namings: &'a [Namings], known: &'a Tensors) -> Result<Vec<Entry>, KeyError> {
+        let mut keys = Self { tree, namings, known, entries: Vec::new(), error: None };
         keys.module(tree.root(), "", Spelling::Torch);
         let mut seen = HashSet::new();
         let repeated = keys.entries.iter().find(|entry| !seen.insert(&entry.key));
-        let repeated = repeated.map(|entry| StoreError::RepeatedKey(entry.key.clone()));
+        let repeated = repeated.map(|entry| KeyError::Repeated(entry.key.clone()));
         keys.error.or(repeated).map_or(Ok(keys.entries), Err)
+    }
+
+    pub fn naming_of(&self, node: &Node) -> Option<Naming> {
+        let mut all = self.namings.iter().copied().flatten();
+        all.find(|(kind, naming)| *kind == node.kind && naming.fits(node))
+            .map(|&(_, naming)| naming)
+    }
+
+    /// Adds the entries of a tensor or a module, in PyTorch's own spelling.
+    pub fn plain(&mut self, node: &Node, key: &str) {
+        self.module(node, key, Spelling::Torch);
     }
 
     pub fn module(&mut self, node: &Node, key: &str, spelling: Spelling) {
         if node.leaf.is_some() {
             return self.add(&[node], key, Form::Plain);
         }
-        let Some(rule) = rules::matching(node) else {
+        let Some(naming) = self.naming_of(node) else {
             // Lists hand their spelling on, and other modules start afresh.
             let spelling = if node.kind == LIST { spelling } else { Spelling::Torch };
             return node
@@ -53,15 +113,15 @@ impl<'a> Keys<'a> {
                 .iter()
                 .for_each(|(name, child)| self.module(child, &join(key, name), spelling));
         };
-        for &(field, name, form) in rule.fields {
-            match (node.filled(field), form) {
+        for &Field { path, key: name, form } in naming.fields {
+            match (node.filled(path), form) {
                 (None, _) | (_, Form::Special) => {}
                 (Some(child), Form::Plain) => self.module(child, &join(key, name), Spelling::Torch),
                 (Some(child), Form::Spelled(spelling)) => self.module(child, &join(key, name), spelling),
                 (Some(child), form) => self.add(&[child], &join(key, name), form),
             }
         }
-        if let Some(special) = rule.special {
+        if let Some(special) = naming.special {
             special(self, node, key, spelling);
         }
     }
@@ -112,7 +172,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn fail(&mut self, key: &str, reason: &str) {
-        self.error.get_or_insert(StoreError::Layer { key: key.into(), reason: reason.into() });
+        self.error.get_or_insert(KeyError::Layer { key: key.into(), reason: reason.into() });
     }
 
     pub fn dims(&self, tensor: &Node) -> &'a [usize] {

@@ -1,4 +1,0 @@
-//! Whole models.
-
-pub(super) mod jumping_knowledge;
-pub(super) mod stack;
