@@ -2,7 +2,7 @@ use std::{io, path::PathBuf};
 
 use burn_gnn_graph::GraphError;
 
-/// Why a data set could not be read or built.
+/// An error from reading, building, downloading or writing graph data.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DataError {
@@ -12,16 +12,16 @@ pub enum DataError {
     Io {
         /// The file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// The underlying I/O error.
         cause: io::Error,
     },
-    /// A file's contents are wrong.
+    /// A file's contents are invalid or ambiguous.
     #[error("{}{}: {cause}", path.display(), line.map_or(String::new(), |line| format!(", line {line}")))]
     #[non_exhaustive]
     File {
         /// The file or folder.
         path: PathBuf,
-        /// The line, from 1, if it is a text file.
+        /// The line number, counted from 1, if the error is on one line. For Parquet and Arrow it is the row number.
         line: Option<usize>,
         /// What is wrong.
         cause: String,
@@ -32,19 +32,19 @@ pub enum DataError {
     Write {
         /// The file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// The underlying I/O error.
         cause: io::Error,
     },
-    /// A download failed, or gave other bytes than were expected.
-    #[error("cannot download {url}: {cause}; a folder with your own copy works instead")]
+    /// A download failed, or its contents were not the expected ones.
+    #[error("cannot download {url}: {cause}; you can download the files yourself and pass their folder instead")]
     #[non_exhaustive]
     Download {
-        /// The address.
+        /// The URL.
         url: String,
         /// What went wrong.
         cause: String,
     },
-    /// The parts of a data set do not fit each other.
+    /// An argument is invalid, or the parts of a data set are inconsistent with each other.
     #[error("{0}")]
     Invalid(String),
     /// The graph could not be built.
@@ -61,7 +61,7 @@ impl DataError {
         |cause| Self::Write { path: path.into(), cause }
     }
 
-    /// Names the file, unless the error names one already.
+    /// Adds the file's path to the error, unless the error already has a path.
     pub(crate) fn within(self, path: impl Into<PathBuf>) -> Self {
         match self {
             Self::Invalid(_) | Self::Graph(_) => Self::file(path, self),
@@ -84,7 +84,7 @@ macro_rules! ensure {
 }
 pub(crate) use ensure;
 
-/// A user's text for a message: quoted, escaped and cut short.
+/// Formats a user's text for a message: quoted, escaped and truncated.
 pub(crate) fn quoted(text: &str) -> String {
     const SHOWN: usize = 80;
     match text.char_indices().nth(SHOWN) {
@@ -93,7 +93,7 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
-/// The first few of a list of users' names, for a message.
+/// Formats the first few names of a list for a message.
 pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 12;
     let mut shown: Vec<String> = names.into_iter().take(SHOWN + 1).map(|name| quoted(name.as_ref())).collect();
@@ -103,7 +103,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
-/// How a user states what a file leaves open: by a method of the library, or by a flag of the examples.
+/// Names a setting in a message, both as a method of the library and as a command-line flag of the examples.
 pub(crate) fn setting(method: &str, flag: &str) -> String {
     format!("`{method}` (or `{flag}`)")
 }

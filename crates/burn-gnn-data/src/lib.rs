@@ -22,7 +22,7 @@ mod write;
 
 pub use api::*;
 
-/// What `burn-gnn` re-exports as `burn_gnn::data`.
+/// The public API, which `burn-gnn` re-exports as `burn_gnn::data`.
 pub mod api {
     pub use crate::dataset::{
         EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
@@ -48,7 +48,7 @@ pub mod api {
     pub use crate::write::{Scores, write_file, write_link_predictions, write_predictions};
 }
 
-/// What `burn-gnn` needs beside that, and keeps from its users. It may change with any release.
+/// Items that `burn-gnn` needs but does not expose to its users. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{

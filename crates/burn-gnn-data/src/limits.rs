@@ -1,22 +1,23 @@
-//! How much a file may make us allocate. `docs/data.md` states these.
+//! Limits on the memory that reading a file may allocate. `docs/data.md` lists them.
 
 use crate::error::ensure;
 
-/// Of one file, after unpacking.
+/// The maximum size of one file, after decompression.
 pub const MAX_FILE_BYTES: u64 = 1 << 31;
-/// Of one table.
+/// The maximum number of columns in one table.
 pub const MAX_COLUMNS: usize = 1 << 20;
-/// The codes of one field, and the classes of one set of labels.
+/// The maximum number of categories in one field, and of classes in one set of labels.
 pub const MAX_CODES: usize = 1 << 24;
-/// Of a table that is stored sparsely and held densely.
+/// The maximum number of values in a dense array, including a matrix that is sparse in its file and dense once read.
 pub const MAX_DENSE_VALUES: usize = 1 << 30;
 
-/// What a compressed file of this size may unpack to. Real data shrinks far less than a file can be made to.
+/// The maximum decompressed size of a compressed file of this size. Real data compresses far less than a crafted file
+/// can.
 pub fn unpacked_bytes(packed: u64) -> u64 {
     packed.saturating_mul(256).clamp(1 << 28, MAX_FILE_BYTES)
 }
 
-/// Checks a number of nodes that a header or an id claims, against the entries that back it.
+/// Checks that a node count, which a header declares or an id implies, is plausible for a file with this many entries.
 pub fn claimed_nodes(nodes: u64, entries: usize) -> Result<usize, String> {
     let limit = (entries as u64).saturating_mul(16).clamp(1 << 24, burn_gnn_graph::MAX_COUNT as u64);
     ensure!(
@@ -27,7 +28,8 @@ pub fn claimed_nodes(nodes: u64, entries: usize) -> Result<usize, String> {
     Ok(nodes as usize)
 }
 
-/// Checks the size of a dense table against the entries that fill it, and returns its number of values.
+/// Checks that the size of a dense matrix is plausible for a file with this many entries, and returns its number of
+/// values.
 pub fn dense_values(rows: usize, width: usize, entries: usize) -> Result<usize, String> {
     let limit = entries.saturating_mul(1 << 13).clamp(1 << 26, MAX_DENSE_VALUES);
     let count = rows.checked_mul(width).filter(|&count| count <= limit);

@@ -1,36 +1,38 @@
 use std::fmt;
 
-/// A format that [`read`](crate::read) tells by itself.
+/// A data format that [`read`](crate::read) detects automatically.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
-    /// A table of edges, in text, Parquet or Arrow; see [`GraphReader`](crate::GraphReader).
+    /// An edge list in delimited text, Parquet or Arrow. See [`GraphReader`](crate::GraphReader).
     EdgeList,
-    /// A folder with `*edges.csv`, and any of `*nodes.csv`, `*target.csv`, `*labels.csv`, `*features.csv` and `*.json`.
+    /// A folder of tables: an edge list such as `*edges.csv`, and optionally node files such as `*nodes.csv`,
+    /// `*target.csv`, `*labels.csv`, `*features.csv` and `*.json`.
     Tables,
-    /// See [`read_matrix_market`](crate::read_matrix_market).
+    /// An adjacency matrix in a Matrix Market file. See [`read_matrix_market`](crate::read_matrix_market).
     MatrixMarket,
-    /// Edges as `[2, E]` or `[E, 2]`, or a square adjacency matrix whose row is the source.
+    /// A NumPy `.npy` array that holds edges in the shape `[2, E]` or `[E, 2]`, or a square adjacency matrix whose rows
+    /// are the source nodes.
     Npy,
-    /// See [`read_npz`](crate::read_npz).
+    /// A NumPy `.npz` archive or a SciPy sparse matrix. See [`read_npz`](crate::read_npz).
     Npz,
-    /// See [`read_tu`](crate::read_tu).
+    /// A data set from the TUDataset collection. See [`read_tu`](crate::read_tu).
     Tu,
-    /// See [`read_planetoid`](crate::read_planetoid).
+    /// A data set in Planetoid's format. See [`read_planetoid`](crate::read_planetoid).
     Planetoid,
-    /// See [`read_linqs`](crate::read_linqs).
+    /// A citation network in the LINQS format. See [`read_linqs`](crate::read_linqs).
     Linqs,
-    /// See [`read_ogb`](crate::read_ogb).
+    /// A data set from the Open Graph Benchmark. See [`read_ogb`](crate::read_ogb).
     Ogb,
-    /// See [`read_triples`](crate::read_triples).
+    /// A knowledge graph with one file of triples for each split. See [`read_triples`](crate::read_triples).
     Triples,
-    /// See [`read_rdf`](crate::read_rdf).
+    /// An RDF graph in N-Triples. See [`read_rdf`](crate::read_rdf).
     NTriples,
-    /// See [`read_store`](crate::read_store).
+    /// A memory-mapped graph store. See [`read_store`](crate::read_store).
     Store,
-    /// GraphML. An undirected edge is followed by its reverse.
+    /// A GraphML file. The reverse of each undirected edge is added directly after it.
     GraphMl,
-    /// PyTorch Geometric's data, as `examples/pyg_export.py` writes it to safetensors.
+    /// PyTorch Geometric data that `examples/pyg_export.py` exported to a safetensors file.
     Pyg,
 }
 

@@ -1,4 +1,4 @@
-//! Reading a file or a folder of any format. `docs/data.md` lists the rules in the same order.
+//! Detects the format of a file or folder, and reads it. `docs/data.md` lists the rules in the same order.
 
 mod format;
 mod tables;
@@ -20,12 +20,16 @@ use crate::{
 
 pub use format::Format;
 
-/// Reads a file or a folder in any [`Format`]. What is left unused is named on standard error.
+/// Detects the [`Format`] of a file or folder, and reads it.
+///
+/// Data that is left unused is reported on standard error. To override the detection of columns, or to see how each
+/// part was interpreted, use a [`DataReader`].
 pub fn read(path: impl AsRef<Path>) -> Result<(Format, Contents), DataError> {
     Notes::aloud(|notes| DataReader::new(path.as_ref()).read_into(&Memory, notes))
 }
 
-/// Reads a file or a folder in any [`Format`], with whatever you state, and tells what it took each part for.
+/// Reads a file or folder in any [`Format`], like [`read`], but accepts explicit settings and reports how it
+/// interpreted each file, column and array.
 ///
 /// ```no_run
 /// use burn_gnn_data::{DataReader, EdgeFile};
@@ -41,45 +45,48 @@ pub struct DataReader {
     split_number: Option<usize>,
 }
 
-/// What a [`DataReader`] found.
+/// The result of a [`DataReader`]: the data, its format, and notes on how it was interpreted.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Reading {
-    /// The format.
+    /// The detected format.
     pub format: Format,
-    /// The data.
+    /// The graph or data set.
     pub contents: Contents,
-    /// What each file, column and array was taken for, and what was left unused.
+    /// How each file, column and array was interpreted, and what was left unused.
     pub notes: Vec<Note>,
 }
 
 type Found = Result<(Format, Contents), DataError>;
 
 impl DataReader {
-    /// A path, or an [`EdgeFile`] with that path. What it states holds for each edge list in a folder.
+    /// Creates a reader for a file or folder. To give settings, pass an [`EdgeFile`] with that path. For a folder, its
+    /// settings apply to every edge list in the folder.
     pub fn new(source: impl Into<EdgeFile>) -> Self {
         Self { source: source.into(), nodes: Vec::new(), split_number: None }
     }
 
-    /// Joins a file to the nodes of an edge list. If the folder has that file, it is read as stated here.
+    /// Adds a file of node attributes, which is joined to the edge list by node id. If the file is inside the folder
+    /// that is being read, it is read once, with the settings given here.
     #[must_use]
     pub fn with_nodes(mut self, file: impl Into<NodeFile>) -> Self {
         self.nodes.push(file.into());
         self
     }
 
-    /// Takes this split, from 0, of an archive that has several. By default it is the first.
+    /// Selects one split, counted from 0, of a `.npz` archive or PyG export that has several. The default is the first.
     #[must_use]
     pub fn with_split_number(self, number: usize) -> Self {
         Self { split_number: Some(number), ..self }
     }
 
-    /// Reads into memory.
+    /// Reads the data into memory.
     pub fn read(&self) -> Result<Reading, DataError> {
         self.reading(&Memory)
     }
 
-    /// Reads tables [a part at a time](StoreWriter::read), with the edges and fields on disk. Other formats pass through memory.
+    /// Reads the data for conversion to a graph store. Tables are streamed to disk, as by [`StoreWriter::read`], while
+    /// other formats are read into memory.
     pub fn read_for(&self, store: &StoreWriter) -> Result<Reading, DataError> {
         self.reading(store)
     }
@@ -197,7 +204,7 @@ impl DataReader {
         match Vec::from_iter(folder.entries.iter().filter(|(_, path)| path.is_file()))[..] {
             [(_, only)] => self.read_file(only, sink, folder.notes),
             _ => Err(blame(&folder.path)(format!(
-                "no known data set is here; give one of its files: {}",
+                "the folder is in no known format; pass one of its files instead: {}",
                 listed(folder.entries.iter().filter_map(|(_, path)| Some(path.file_name()?.to_string_lossy())))
             ))),
         }

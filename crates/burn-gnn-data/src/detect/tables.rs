@@ -1,4 +1,4 @@
-//! Which tables of a folder hold edges, and which hold nodes.
+//! Detects which tables in a folder are edge lists, and which are node tables.
 
 use std::path::Path;
 
@@ -43,7 +43,8 @@ pub(super) fn find(folder: &Folder, stated: &EdgeFile, given: &[NodeFile]) -> Re
             ensure!(
                 with_heading(Heading::Nodes).any(|own| own == path),
                 blame(&folder.path),
-                "{name} may hold labelled nodes of {}, or links; name its column of nodes `id`, or keep only one of the two files here",
+                "{name} may hold labelled nodes of {}, or links; \
+                 name its column of node ids `id`, or keep only one of the two files here",
                 file::name(first)
             );
             file.split = Some(["train", "valid", "test"][split as usize]);

@@ -19,12 +19,13 @@ use crate::{
     limits::MAX_FILE_BYTES,
 };
 
-/// Rows of name, address, file and checksum.
+/// The known data sets. Each row has a name, a URL, a file name and a checksum.
 const CATALOG: &str = include_str!("catalog.tsv");
 
-/// A data set to fetch, once, into a folder of a cache. Needs the feature `download`.
+/// Downloads a data set into a cache folder, unless it is already there. Requires the Cargo feature `download`.
 ///
-/// The folder appears whole, with every checksum met, or not at all. Certificates are checked against the system's roots.
+/// The data set's folder appears only once all its files are complete and their checksums match. TLS certificates are
+/// checked against the system's root certificates.
 ///
 /// ```no_run
 /// let folder = burn_gnn_data::Download::named("cora")?.fetch()?;
@@ -49,14 +50,15 @@ struct Wanted {
 }
 
 impl Download {
-    /// The names that [`named`](Self::named) knows.
+    /// Returns the names of the data sets that [`named`](Self::named) accepts.
     pub fn names() -> Vec<&'static str> {
         let mut names: Vec<_> = catalog().map(|[name, ..]| name).collect();
         names.dedup();
         names
     }
 
-    /// A public data set, by its name in any letter case.
+    /// Selects a public data set by its name, in any letter case. Returns an error if the name is not one of
+    /// [`names`](Self::names).
     pub fn named(name: &str) -> Result<Self, DataError> {
         let rows = catalog().filter(|[own, ..]| own.eq_ignore_ascii_case(name));
         let download = rows.fold(Self::new(name.to_lowercase()), |download, [_, url, file, sha256]| {
@@ -72,7 +74,8 @@ impl Download {
         Ok(download)
     }
 
-    /// A data set of your own, with no files yet. The name is that of its folder.
+    /// Creates a download for your own data set, whose files you add with [`with_file`](Self::with_file). `name` is the
+    /// name of its folder in the cache.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -84,40 +87,44 @@ impl Download {
         }
     }
 
-    /// Adds a file, with the SHA-256 of its contents after any gzip is undone.
+    /// Adds a file to download from `url` and save as `file`. `sha256` is the checksum of its contents, after
+    /// decompression if the file is compressed with gzip.
     ///
-    /// If the address, without any query, ends in `.zip`, `.tgz` or `.tar.gz`, the file is the member whose path ends in `file`.
+    /// If the URL ends in `.zip`, `.tgz` or `.tar.gz`, ignoring any query string, it is read as an archive, and the
+    /// member whose path ends in `file` is extracted.
     #[must_use]
     pub fn with_file(mut self, url: impl Into<String>, file: impl Into<String>, sha256: impl Into<String>) -> Self {
         self.files.push(Wanted { url: url.into(), file: file.into(), sha256: sha256.into() });
         self
     }
 
-    /// Sets the cache. By default it is `$BURN_GNN_CACHE`, or `burn-gnn/datasets` in the user's cache.
+    /// Sets the cache folder. The default is `$BURN_GNN_CACHE`, or else `burn-gnn/datasets` in the user's cache folder.
     #[must_use]
     pub fn with_cache(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
     }
 
-    /// Fetches from `<base>/<name>/<last part of the address>` instead.
+    /// Downloads from a mirror instead of the original URLs. Each file is fetched from
+    /// `<base>/<data set name>/<last segment of the original URL>`.
     #[must_use]
     pub fn with_mirror(self, base: impl Into<String>) -> Self {
         Self { mirror: Some(base.into()), ..self }
     }
 
-    /// Sets whether a terminal shows progress, as it does by default.
+    /// Sets whether a progress bar is shown on a terminal. The default is true.
     #[must_use]
     pub fn with_progress(self, shows_progress: bool) -> Self {
         Self { shows_progress, ..self }
     }
 
-    /// Sets how long the server may stay silent, by default 30 seconds. A slow download may take any time.
+    /// Sets how long the server may stay silent before the download fails. The default is 30 seconds. The total time of
+    /// a download is not limited.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// Returns the data set's folder, after downloading it if the cache lacks it.
+    /// Downloads the data set if it is not in the cache, and returns its folder.
     pub fn fetch(&self) -> Result<PathBuf, DataError> {
         for path in self.files.iter().map(|wanted| &wanted.file).chain([&self.name]) {
             let stays_inside =
@@ -208,7 +215,7 @@ fn catalog() -> impl Iterator<Item = [&'static str; 4]> {
         .map(|line| Vec::from_iter(line.split('\t')).try_into().expect("the catalogue has four columns"))
 }
 
-/// Writes the wanted files, under their own names and never an archive's, and checks them.
+/// Writes the wanted files and verifies their checksums. The paths come from `group`, and never from an archive.
 fn place(fetched: File, url: &str, group: &[Wanted], folder: &Path) -> io::Result<()> {
     let keep = |member: &Path, contents: &mut dyn Read| -> io::Result<()> {
         let Some(wanted) = group

@@ -1,4 +1,4 @@
-//! The one way in which a file is opened, unpacked and decoded.
+//! Opens, decompresses and decodes files. All readers go through this module.
 
 use std::{
     borrow::Cow,
@@ -19,16 +19,16 @@ use crate::{
     limits::{MAX_FILE_BYTES, unpacked_bytes},
 };
 
-/// A packed file that is larger than this is measured before any more of it is kept.
+/// If a compressed file expands beyond this size, its full size is measured before it is held in memory.
 const UNMEASURED_BYTES: u64 = 64 << 20;
-/// Enough to tell any format by.
+/// Enough bytes to detect any format.
 const START_BYTES: u64 = 1024;
 
 /// A file that can be read several times.
 #[derive(Clone)]
 pub struct Input {
     pub path: PathBuf,
-    /// `None` if it stays on disk.
+    /// The file's contents, or `None` if it stays on disk.
     held: Option<Arc<Vec<u8>>>,
 }
 
@@ -37,7 +37,8 @@ impl Input {
         Ok(Self { path: path.into(), held: Some(bytes(path, MAX_FILE_BYTES)?.into()) })
     }
 
-    /// It may have any size. A pipe can be read only once, so it comes into memory after all.
+    /// Leaves the file on disk, so it may have any size. A pipe can be read only once, so it is read into memory
+    /// instead.
     pub fn on_disk(path: &Path) -> Result<Self, DataError> {
         if !path.is_file() {
             return Self::in_memory(path);
@@ -86,7 +87,7 @@ impl Input {
         Ok(parts.pending)
     }
 
-    /// As if the file ended after its head.
+    /// Returns an input that holds only the first `bytes` or so of the text.
     pub fn shortened(&self, bytes: usize) -> Result<Self, DataError> {
         Ok(Self { path: self.path.clone(), held: Some(self.head(bytes)?.into_bytes().into()) })
     }
@@ -110,18 +111,18 @@ impl fmt::Debug for Input {
     }
 }
 
-/// Text that is read at the back, and that its user takes from the front.
+/// A buffer of decoded text. `read` appends to `pending`, and the caller removes text from its front.
 pub struct TextParts<'a> {
     path: &'a Path,
     reader: BufReader<Box<dyn Read + 'a>>,
     pub pending: String,
-    /// The lines that were taken.
+    /// The number of lines that the caller has removed from `pending`.
     pub lines_before: usize,
     pub is_whole: bool,
 }
 
 impl TextParts<'_> {
-    /// Appends `count` bytes, and the rest of the last one's character.
+    /// Appends `count` bytes, plus any that are needed to complete the last character.
     pub fn read(&mut self, count: usize) -> Result<(), DataError> {
         let (mut bytes, damaged) = (Vec::new(), unreadable(self.path));
         let mut limited = self.reader.by_ref().take(count as u64);
@@ -147,7 +148,7 @@ impl TextParts<'_> {
     }
 }
 
-/// A reader of the contents, which are unpacked if they are gzip.
+/// Wraps a reader so that gzip data is decompressed. Other data passes through unchanged.
 pub fn unpacked<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut reader = BufReader::with_capacity(1 << 16, reader);
     Ok(if reader.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
@@ -165,7 +166,7 @@ pub fn text(path: &Path) -> Result<String, DataError> {
     Input::in_memory(path)?.text()
 }
 
-/// A file that is over the limit is refused without being held.
+/// Reads and decompresses a whole file. A file that exceeds the limit gives an error without being held in memory.
 pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
     let metadata = fs::metadata(path).map_err(DataError::io(path))?;
     let len = metadata.len();
@@ -185,7 +186,8 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>, DataError> {
     ensure!(
         unmeasured + rest < limit,
         blame(path),
-        "it is too large: unpacked, its {len} bytes are over the limit of {limit}; unpack it first, or convert it to a store (`--store`)"
+        "it is too large: its {len} bytes decompress to a size over the limit of {limit}; \
+         decompress it first, or convert it to a store (`--store`)"
     );
     read_up_to(open(path)?, limit, path)
 }
@@ -196,7 +198,7 @@ pub fn read_up_to(reader: impl Read, limit: u64, path: &Path) -> Result<Vec<u8>,
     ensure!(
         bytes.len() as u64 <= limit,
         blame(path),
-        "it is too large: unpacked, it is over the limit of {limit} bytes"
+        "it is too large: its decompressed size is over the limit of {limit} bytes"
     );
     Ok(bytes)
 }

@@ -5,11 +5,12 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-/// Fixed, so that it can be written once the rows are counted. It also aligns the values.
+/// The header has a fixed size, so that it can be written last, once the rows are counted. This size also aligns the
+/// values.
 pub const NPY_HEADER_BYTES: usize = 128;
 
 pub trait Element: Pod + Send + Sync + UnwindSafe + RefUnwindSafe {
-    /// NumPy's name for it, without the byte order.
+    /// NumPy's code for this type, without the byte order.
     const CODE: &str;
 }
 
@@ -20,7 +21,7 @@ macro_rules! elements {
         }
     )*};
 }
-// NumPy has no bf16, so its bits pass as integers.
+// NumPy has no bf16, so its bits are stored as 16-bit integers.
 elements!(u32 => "u4", u64 => "u8", f32 => "f4", f64 => "f8", f16 => "f2", bf16 => "u2");
 
 /// The header of a row-major array, for a type such as `<f4`.

@@ -1,16 +1,16 @@
 //! Numbers, as they are written in tables.
 
-/// What stands before a number's fraction. The other mark may group its thousands.
+/// The character that separates a number's integer part from its fraction. The other mark may separate thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DecimalMark {
-    /// `1,234.5`
+    /// A decimal point, as in `1,234.5`.
     Point,
-    /// `1.234,5`
+    /// A decimal comma, as in `1.234,5`.
     Comma,
 }
 
 impl DecimalMark {
-    /// A finite number in this convention.
+    /// Parses a finite number that uses this decimal mark.
     pub(crate) fn parse(self, text: &str) -> Option<f64> {
         let (mark, group) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let plain = |text: &str| text.parse().ok().filter(|value: &f64| value.is_finite());
@@ -36,22 +36,23 @@ impl DecimalMark {
     }
 }
 
-/// Whether it is a number in either convention.
+/// Whether the text is a number with either decimal mark.
 pub fn is_number(text: &str) -> bool {
     DecimalMark::Point.parse(text).or_else(|| DecimalMark::Comma.parse(text)).is_some()
 }
 
-/// Whether it marks an unknown value in a column of any kind.
+/// Whether the text means a missing value in a column of any type.
 pub fn is_missing(text: &str) -> bool {
     matches!(text, "" | "?" | "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "NULL" | "null" | "\\N")
 }
 
-/// Among numbers, more words do, which elsewhere could name a category.
+/// Whether the text means a missing value in a numeric column. This includes words that could be categories in other
+/// columns.
 pub fn is_missing_number(text: &str) -> bool {
     is_missing(text) || ["-", "none", "na", "nan", "nat"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-/// A cell as spreadsheets format money and shares: `$1.50`, `-€3`, `5%`, and `(4)` for -4.
+/// A number in a spreadsheet's format for money or percentages: `$1.50`, `-€3`, `5%`, or `(4)` for -4.
 #[derive(Clone, Copy)]
 pub struct Amount<'a> {
     pub digits: &'a str,

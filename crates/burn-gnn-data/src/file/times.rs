@@ -23,8 +23,8 @@ pub fn parse_time(text: &str) -> Option<f64> {
     )
 }
 
-/// Whether it has the shape of a date or a time of day, even in a form that [`parse_time`] refuses, such as
-/// `01/02/24`, `1 Feb 2024` or `9:05`. Only slashes or a month's name allow a short year, which keeps out versions.
+/// Whether the text looks like a date or a time of day, even in a form that [`parse_time`] rejects, such as `01/02/24`,
+/// `1 Feb 2024` or `9:05`. A two-digit year needs slashes or a month's name, so that version numbers do not match.
 pub fn is_date(text: &str) -> bool {
     let is_digits = |part: &str, lengths: [usize; 2]| {
         lengths.contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())

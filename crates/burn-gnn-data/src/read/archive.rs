@@ -1,4 +1,4 @@
-//! Arrays by name, as PyTorch Geometric and NumPy archives have them, and what the usual names mean.
+//! Named arrays, from a PyTorch Geometric export or a NumPy archive, and the meanings of the usual names.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -20,18 +20,18 @@ use crate::{
 pub type Pairs = Vec<(u32, u32)>;
 type Load<'a> = Box<dyn FnMut(&str) -> Result<Array, DataError> + 'a>;
 
-/// Integers up to here may be codes however few rows there are.
+/// Integers below this bound may be category indices, however few rows the array has.
 const FEW_CODES: usize = 1 << 16;
 pub const SPLIT_NAMES: [&[&str]; 3] = [&["train"], &["val", "valid"], &["test"]];
 
-/// Each array is opened only when it is taken.
+/// A set of named arrays. Each array is loaded only when it is taken.
 pub struct Archive<'a> {
     pub path: &'a Path,
     pub notes: &'a Notes,
     pub unused: BTreeSet<String>,
-    /// What stands before the names that are asked for.
+    /// The prefix that is added to each name that is looked up.
     pub prefix: String,
-    /// Which of several splits to take, if that was stated.
+    /// Which of several splits to take, if the user chose one.
     split_number: Option<usize>,
     load: Load<'a>,
 }
@@ -61,10 +61,11 @@ impl<'a> Archive<'a> {
             ensure!(
                 unpacked <= limit,
                 damaged,
-                "it is too large: unpacked, the archive is over the limit of {limit} bytes; save it with `numpy.savez`, which does not compress"
+                "it is too large: decompressed, the archive is over the limit of {limit} bytes; \
+                 save it with `numpy.savez`, which does not compress"
             );
             let bytes = file::read_up_to(member, size, path)?;
-            // SciPy names its layout in text. As a number, 1 stands for by column.
+            // SciPy stores its sparse format as text. It is converted to a number here: 1 for CSC, and otherwise 0.
             if name.ends_with("format") {
                 let is_by_column = bytes.ends_with(b"csc") || bytes.ends_with(b"c\0\0\0s\0\0\0c\0\0\0");
                 return Array::decode(&"|u1".parse().expect("it is a type"), vec![1], &[is_by_column.into()])
@@ -79,7 +80,7 @@ impl<'a> Archive<'a> {
         self.unused.contains(&format!("{}{name}", self.prefix))
     }
 
-    /// The first of these arrays that there is.
+    /// Loads the first of these arrays that exists, marks it as used, and notes it as `what`.
     pub fn take(&mut self, names: &[impl AsRef<str>], what: &str) -> Result<Option<Array>, DataError> {
         let Some(name) = names.iter().find(|name| self.has(name.as_ref())) else {
             return Ok(None);
@@ -99,7 +100,7 @@ impl<'a> Archive<'a> {
         self.take(names, what)?.map(indices).transpose()
     }
 
-    /// Makes a named field of each other array with the prefix that has a row for each of these.
+    /// Adds each unused array with the current prefix as a named field, if it has as many rows as `fields`.
     pub fn take_the_rest(&mut self, fields: &mut Fields) -> Result<(), DataError> {
         let own = self.unused.range(self.prefix.clone()..).map_while(|name| name.strip_prefix(&self.prefix));
         for name in Vec::from_iter(own.map(String::from)) {
@@ -154,7 +155,7 @@ impl<'a> Archive<'a> {
         self.take(&names, "the labels")?.map(|array| labels(&array)).transpose()
     }
 
-    /// The rows that a mask or a list of indices gives a split, among `count`.
+    /// Returns the rows of a split, out of `count` rows, from a mask or a list of indices.
     pub fn split(&mut self, split: Split, count: usize) -> Result<Option<Vec<usize>>, DataError> {
         let named = |forms: &[&str]| {
             let words = SPLIT_NAMES[split as usize].iter();
@@ -163,9 +164,13 @@ impl<'a> Archive<'a> {
         let number = self.split_number.unwrap_or(0);
         let within = |splits: usize, notes: &Notes, path| {
             let way = setting("with_split_number", "--split-number");
-            ensure!(number < splits, DataError::Invalid, "there is no split {number}: it has {splits}, from 0");
+            ensure!(
+                number < splits,
+                DataError::Invalid,
+                "there is no split {number}: it has {splits}, numbered from 0"
+            );
             if splits > 1 && split == Split::Train {
-                notes.add(path, format!("split {number} of its {splits}, from 0; choose another with {way}"));
+                notes.add(path, format!("split {number} of its {splits}, numbered from 0; choose another with {way}"));
             }
             Ok(())
         };
@@ -227,8 +232,8 @@ pub fn pairs(array: &Array, in_columns: bool) -> Result<Pairs, DataError> {
     Ok((0..count).map(|edge| (ids[edge * step], ids[edge * step + to_target])).collect())
 }
 
-/// Integers are classes. Floats are values, unless they count from 0 without a gap and mostly repeat, as classes
-/// do that NaN forced into floats.
+/// Reads integers as classes. Floats are regression targets, unless they count up from 0 without a gap and mostly
+/// repeat. Such floats are classes that were stored as floats so that NaN could mark missing labels.
 pub fn labels(array: &Array) -> Result<Labels, DataError> {
     let values = Vec::from_iter(array.values().map(|value| value as f32));
     let known = || values.iter().filter(|value| **value >= 0.0);
@@ -241,8 +246,8 @@ pub fn labels(array: &Array) -> Result<Labels, DataError> {
     Labels::values(array.row_width(), values)
 }
 
-/// Integers are codes, except for zeros and ones, which are as good as features, and for those that are far
-/// larger than a vocabulary of so few rows could be.
+/// Reads integers as categorical features, and floats as numeric features. Integers are numeric too if they are all 0
+/// or 1, if any is negative, or if any is far too large to be a category index for an array of this size.
 fn inputs(array: &Array) -> Result<(Role, Field), DataError> {
     let most = array.values().len().saturating_mul(16).clamp(FEW_CODES, MAX_CODES) as f64;
     let has_codes = array.has_integers()

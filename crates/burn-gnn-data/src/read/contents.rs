@@ -1,22 +1,23 @@
 use crate::{GraphData, GraphDataset, LinkDataset, NodeDataset, Split};
 
-/// What a file or folder turned out to hold.
+/// The graph or data set that a reader found in a file or folder.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 #[expect(clippy::large_enum_variant, reason = "one is made per read")]
 pub enum Contents {
-    /// A graph with nothing marked to be predicted.
+    /// A graph without labels or links to predict.
     Graph(GraphData),
-    /// A graph with labelled nodes.
+    /// A data set for node classification or regression: a graph with labelled nodes.
     Nodes(NodeDataset),
-    /// A graph with links to predict.
+    /// A data set for link prediction: a graph with links to predict.
     Links(LinkDataset),
-    /// Many graphs.
+    /// A data set of many graphs, for graph classification or regression.
     Graphs(GraphDataset),
 }
 
 impl Contents {
-    /// The graph: that of the training split for links, and all joined into one for many.
+    /// Returns the graph. For link prediction this is the training graph, and for a data set of many graphs it is their
+    /// disjoint union.
     pub fn graph(&self) -> &GraphData {
         match self {
             Self::Graph(graph) => graph,

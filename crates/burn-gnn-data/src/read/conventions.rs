@@ -1,8 +1,8 @@
-//! What column names and comments mean by convention: kinds of node, and the marks of Neo4j, KONECT and SNAP.
+//! Conventions for column names and comments: common kinds of node, and the markers of Neo4j, KONECT and SNAP.
 
 use super::table::Table;
 
-/// Two of these may well be the same people.
+/// Kinds of node that are people. Two columns with such names may well refer to the same nodes.
 const PEOPLE: [&str; 16] = [
     "user", "customer", "client", "account", "member", "person", "author", "student", "patient", "actor", "reviewer",
     "player", "employee", "visitor", "buyer", "listener",
@@ -30,7 +30,7 @@ fn is_known_kind(stem: &str) -> bool {
     PEOPLE.contains(&stem) || THINGS.contains(&stem)
 }
 
-/// The `Shop` of Neo4j's `:START_ID(Shop)` or `shop_id:ID(Shop)`.
+/// Returns the id space of a Neo4j column name: `Shop` for `:START_ID(Shop)` or `shop_id:ID(Shop)`.
 pub fn id_space(name: &str) -> Option<&str> {
     let (field, space) = name.strip_suffix(')')?.split_once('(')?;
     (field.contains(':') && field.ends_with("ID")).then_some(space)
@@ -48,7 +48,7 @@ pub fn konect_kind<'a>(table: &'a Table) -> Option<&'a str> {
     first.filter(|word| ["sym", "asym", "bip"].contains(word))
 }
 
-/// Whether the comments say so, as KONECT's and SNAP's do.
+/// Whether the file's first comment declares the graph undirected, as in KONECT and SNAP files.
 pub fn is_undirected(table: &Table) -> bool {
     let says_so = |comment: &String| comment.trim_start_matches(['#', ' ']).starts_with("Undirected graph");
     konect_kind(table) == Some("sym") || table.preamble().first().is_some_and(says_so)

@@ -1,4 +1,4 @@
-//! Which column of an edge list is which. `docs/data.md` lists the rules in the same order.
+//! Detects what each column of an edge list holds. `docs/data.md` lists the rules in the same order.
 
 use foldhash::HashSet;
 
@@ -13,7 +13,7 @@ use crate::{
     file::{blame, is_date, is_missing, is_number},
 };
 
-/// Names for the source and for the target that go together, the surest first.
+/// Known pairs of names for the source and target columns, with the most reliable first.
 const ENDS: [[&[&str]; 2]; 16] = [
     [&["source", "src", "from"], &["target", "tgt", "dst", "dest", "destination", "to"]],
     [&["head"], &["tail"]],
@@ -38,7 +38,7 @@ const ROLES: [(Role, &[&str]); 3] = [
     (Role::Times, &["time", "timestamp", "datetime", "date", "ts"]),
 ];
 const INDEX_NAMES: [&str; 4] = ["id", "index", "level0", "edgeid"];
-/// The columns that are compared when none is named as an end.
+/// How many candidate columns are compared when no column is named as an endpoint.
 const RIVALS: usize = 8;
 /// 1973 in Unix seconds. No weight is this large in every row.
 const LEAST_UNIX_TIME: f64 = 1e8;
@@ -47,7 +47,7 @@ const LEAST_UNIX_TIME: f64 = 1e8;
 pub struct EdgeColumns {
     pub ends: [usize; 2],
     pub roles: Vec<(Role, usize)>,
-    /// Gephi's, which says of each edge whether it is directed.
+    /// Gephi's column that marks each edge as directed or undirected.
     pub direction: Option<usize>,
     pub rule: EndsRule,
 }
@@ -69,12 +69,12 @@ impl EndsRule {
             Self::NodeTypes => "since it is named as the node type",
             Self::KnownNames => "by its name",
             Self::FirstIds => "as one of the first two columns with ids",
-            Self::Position => "by its place",
+            Self::Position => "by its position",
         }
     }
 }
 
-/// The columns of the source and of the target, among plain names.
+/// Finds the source and target columns by a known pair of names. `names` are [`plain_name`]s.
 pub fn named_ends(names: &[String]) -> Option<[usize; 2]> {
     let find = |words: &[&str], suffixes: &[&str]| {
         // Neo4j adds the type: `:START_ID(Shop)`.
@@ -92,7 +92,7 @@ pub fn named_ends(names: &[String]) -> Option<[usize; 2]> {
     ENDS.iter().find_map(|[sources, targets]| Some([end(sources)?, end(targets)?]))
 }
 
-/// The column that is named as each of two node types, if any is.
+/// Finds the columns that are named after the source and target node types, if these types differ.
 pub fn ends_named_as_types(names: &[String], relation: Option<&Relation>) -> [Option<usize>; 2] {
     let Some(relation) = relation.filter(|own| own.source() != own.target()) else {
         return [None; 2];
@@ -102,7 +102,7 @@ pub fn ends_named_as_types(names: &[String], relation: Option<&Relation>) -> [Op
 }
 
 impl EdgeColumns {
-    /// `expects_triples` settles three columns that tell nothing, in favour of head, relation and tail.
+    /// If `expects_triples` is set, three ambiguous columns are read as head, relation and tail.
     pub fn find(
         table: &Table,
         stated_ends: Option<&[String; 2]>,
@@ -181,7 +181,8 @@ impl EdgeColumns {
 
 fn cannot_tell(table: &Table) -> String {
     format!(
-        "cannot tell what its {} columns are; add a header with names such as source, target, weight, relation and time, or state them with {} and {}",
+        "cannot tell what its {} columns are; add a header with names such as source, target, weight, relation and \
+         time, or state them with {} and {}",
         table.width(),
         setting("with_ends", "--source N --target N"),
         setting("with_relations", "--relation N")
@@ -213,7 +214,7 @@ fn is_direction(table: &Table, column: usize) -> bool {
     matches!(&*table.plain_name(column), "type" | "direction") && table.sample(column).all(is_one)
 }
 
-/// Whether three columns without names are head, relation and tail, and not two ends and a value.
+/// Whether three unnamed columns are (head, relation, tail) rather than (source, target, value).
 fn are_triples(
     table: &Table,
     columns @ [first, _, third]: [usize; 3],
@@ -249,8 +250,9 @@ fn are_triples(
 fn bare_numbers(more: usize) -> String {
     let then = if more > 0 { " --time 4" } else { "" };
     format!(
-        "it has no header, and column 3 may hold weights, times, relations, or the tails of triples; say which with {}, {} or {}. \
-         If the ends are of two types with ids of their own, such as users and items, add {}",
+        "it has no header, and column 3 may hold weights, times, relations, or the tails of triples; \
+         say which with {}, {} or {}. \
+         If the sources and targets are two node types with separate ids, such as users and items, add {}",
         setting("with_weights", &format!("--weight 3{then}")),
         setting("with_times", "--time 3"),
         setting("with_relations", &format!("--relation 3{then}`, and for triples `--relation 2{then}")),
@@ -258,7 +260,7 @@ fn bare_numbers(more: usize) -> String {
     )
 }
 
-/// The first two columns that can hold ids, unless another pair is as likely.
+/// Returns the first two columns that can hold ids, or an error if another pair is as likely to be the endpoints.
 fn first_two(table: &Table, mut free: Vec<usize>) -> Result<[usize; 2], DataError> {
     let mut diagonal = table
         .sample(0)
@@ -267,7 +269,8 @@ fn first_two(table: &Table, mut free: Vec<usize>) -> Result<[usize; 2], DataErro
     ensure!(
         table.width() <= 3 || table.sample(0).len() < 3 || !diagonal.all(|is_named_alike| is_named_alike),
         blame(&table.path),
-        "its rows and its columns have the same names, so it is an adjacency matrix; save the edges instead, as `networkx.to_pandas_edgelist` gives them, or the matrix with `numpy.save`"
+        "its rows and its columns have the same names, so it is an adjacency matrix; \
+         save the edges instead, as `networkx.to_pandas_edgelist` gives them, or the matrix with `numpy.save`"
     );
     while free.len() > 2 && (table.is_unnamed(free[0]) || INDEX_NAMES.contains(&&*table.plain_name(free[0]))) {
         free.remove(0);
@@ -282,14 +285,15 @@ fn first_two(table: &Table, mut free: Vec<usize>) -> Result<[usize; 2], DataErro
         [source, target, ..] if !is_named(source, 1) && !is_named(target, 0) => [source, target],
         _ => {
             return Err(blame(&table.path)(format!(
-                "cannot tell the columns of the source and the target; name them `source` and `target`, or state them with {way}"
+                "cannot tell the columns of the source and the target; \
+                 name them `source` and `target`, or state them with {way}"
             )));
         }
     };
     let names = |pair: [usize; 2]| listed(pair.map(|column| table.name(column)));
     match likelier_pair(table, rivals) {
         Some(pair) => Err(blame(&table.path)(format!(
-            "the ends may be the columns {}, or {}; state them with {way}",
+            "the source and target may be the columns {}, or {}; state them with {way}",
             names(ends),
             names(pair)
         ))),
@@ -297,7 +301,8 @@ fn first_two(table: &Table, mut free: Vec<usize>) -> Result<[usize; 2], DataErro
     }
 }
 
-/// Two ends share ids, and a transaction's number or a year shares few with either.
+/// Finds a pair of candidate columns that is at least as likely to be the endpoints as the first two. Source and target
+/// columns share ids, whereas a transaction number or a year shares few with either.
 fn likelier_pair(table: &Table, rivals: &[usize]) -> Option<[usize; 2]> {
     let &[first, second, third, ..] = rivals else {
         return None;

@@ -19,25 +19,27 @@ use crate::{
     graph::{EDGE, NODE},
 };
 
-/// A folder's tables are told apart by this much of each.
+/// How many bytes of each table in a folder are read to detect whether it lists edges or nodes.
 const HEADING_BYTES: usize = 1 << 20;
 
-/// A file with an edge to a row, for a [`GraphReader`](crate::GraphReader): a table in text, Parquet or Arrow,
-/// GraphML, or N-Triples (`.nt`).
+/// An edge list for a [`GraphReader`](crate::GraphReader), with the settings for reading it.
 ///
-/// A column is given by its name, in any letter case, or by its number from 1. Columns that have no
-/// role become named fields. A path converts to an `EdgeFile` with nothing stated.
+/// The file is a table with one edge per row (delimited text, Parquet or Arrow), a GraphML file, or an N-Triples file
+/// (`.nt`). Any setting that you do not give is detected from the file, so a path converts to an `EdgeFile`.
+///
+/// You specify a column by its name, in any letter case, or by its number, counted from 1. Columns that have no
+/// [`Role`] become named fields.
 #[derive(Debug, Clone)]
 pub struct EdgeFile {
     pub(crate) path: PathBuf,
-    /// If it is open already, since a pipe can be opened only once.
+    /// The file, if it is already open. A pipe can be opened only once.
     pub(crate) input: Option<Input>,
     relation: Option<Relation>,
     ends: Option<[String; 2]>,
     pub(crate) options: TableOptions,
 }
 
-/// What a table's header says that it lists.
+/// What a table lists, according to its header.
 #[derive(PartialEq)]
 pub(crate) enum Heading {
     Neo4jEdges,
@@ -47,26 +49,27 @@ pub(crate) enum Heading {
 }
 
 impl EdgeFile {
-    /// Edges of which nothing is stated yet.
+    /// Creates an edge list whose settings are all detected from the file.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), input: None, relation: None, ends: None, options: TableOptions::default() }
     }
 
-    /// States the types of the ends and the name of the relation. Each node type has its own ids, and columns
-    /// that are named as the types are the ends. With a column of relations, each of its values names a
-    /// relation between the same types.
+    /// Sets the relation of the edges, as (source node type, relation name, target node type).
+    ///
+    /// Each node type has its own ids. Columns that are named after the two node types are read as the endpoints. If
+    /// the file has a relation column, each of its values names a separate relation between these node types.
     #[must_use]
     pub fn of_relation(self, relation: impl Into<Relation>) -> Self {
         Self { relation: Some(relation.into()), ..self }
     }
 
-    /// States the columns of the source and of the target.
+    /// Sets the columns that hold each edge's endpoints: the ids of its source and target nodes.
     #[must_use]
     pub fn with_ends(self, source: impl Into<String>, target: impl Into<String>) -> Self {
         Self { ends: Some([source.into(), target.into()]), ..self }
     }
 
-    /// Reads a column as [`Role::Relations`].
+    /// Reads a column as each edge's relation (its edge type), with the role [`Role::Relations`].
     #[must_use]
     pub fn with_relations(mut self, column: impl Into<String>) -> Self {
         self.options.roles.push((Role::Relations, column.into()));
@@ -79,12 +82,12 @@ impl EdgeFile {
         self.relation.is_some() || self.ends.is_some() || self.options != TableOptions::default()
     }
 
-    /// The same statements about another file.
+    /// Returns an `EdgeFile` with the same settings for another path.
     pub(crate) fn at(&self, path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), input: None, ..self.clone() }
     }
 
-    /// A file that cannot be opened as a table has none.
+    /// Classifies the file by its header. A file that cannot be opened as a table gives `Heading::Other`.
     pub(crate) fn heading(&self) -> Heading {
         let (notes, input) = (Notes::default(), Input::on_disk(&self.path));
         let input = input.and_then(|input| match Signature::of(&input)? {
@@ -166,7 +169,8 @@ impl EdgeFile {
     }
 }
 
-/// The positions of the types of a file's ends.
+/// Tells the interners of the source and target node types that a new file begins, and returns their positions in
+/// `types`.
 fn begin<S: Sink>(types: &mut NodeTypes, relation: &Relation, path: &Path, knows_missing: bool) -> [usize; 2] {
     [relation.source(), relation.target()].map(|name| {
         let entry = types.entry(name.into());
@@ -209,7 +213,7 @@ pub(super) fn read_rows<S: Sink>(
         }
         let known = types[sets[0]].len() as u32;
         let source = types[sets[0]].number(&ids[0], line).map_err(blame)?;
-        // Sorting a file moves its header.
+        // A header ends up among the data if the file's lines were sorted.
         let is_header = source == known && dialect.has_header != Some(false) && are_usual_names(&ids);
         ensure!(!is_header, blame, "this looks like a header, but it is not the first row");
         footer = (source == known && is_total(&ids[0])).then(|| (line, ids[0].to_string()));
@@ -230,10 +234,12 @@ pub(super) fn read_rows<S: Sink>(
     if mirrored > 0 {
         table
             .notes
-            .add(path, format!("each undirected edge is followed by its reverse, which adds {mirrored}"));
+            .add(path, format!("each undirected edge is followed by its reverse, which adds {mirrored} edges"));
     }
     if skipped > 0 {
-        table.notes.warn(path, format!("rows with a missing end are no edges: {skipped} in all"));
+        table
+            .notes
+            .warn(path, format!("rows with a missing endpoint are skipped: {skipped} in all"));
     }
     let ([sources, targets], fields) = (arrays, fields.finish()?);
     ensure!(fields.rows() > 0 || table.has_header(), blame(path), "it has no edges");

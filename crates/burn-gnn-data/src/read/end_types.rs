@@ -1,4 +1,4 @@
-//! Whether an edge list joins nodes of one type or of two.
+//! Detects whether an edge list connects nodes of one type, or is a bipartite graph of two types.
 
 use super::{
     Memory, Sink,
@@ -13,11 +13,11 @@ use crate::{
     file::{blame, blame_line},
 };
 
-/// Names that share so many letters at one end, as `from_user` and `to_user` do, are of one type.
+/// Column names with a common prefix or suffix of this length, such as `from_user` and `to_user`, denote one node type.
 const SHARED_LETTERS: usize = 4;
 
-/// The types of the sources and of the targets, if the file gives any. With other edge lists beside it, names
-/// alone do not tell which of their nodes are the same.
+/// Returns the source and target node types, if the file implies any. If the graph has other edge lists, column names
+/// alone are not enough, because they do not show which node types the lists have in common.
 pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Option<[String; 2]>, DataError> {
     let names = columns.ends.map(|column| table.name(column));
     if let [Some(source), Some(target)] = names.each_ref().map(|name| id_space(name)) {
@@ -30,7 +30,7 @@ pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Opti
     let stems @ [source, target] = plain.each_ref().map(|name| stem(name));
     let are_two_kinds = are_two_kinds(stems);
     let may_be_two = columns.rule != EndsRule::KnownNames && plain.iter().all(|name| names_nodes(name));
-    // Where no id is in both columns, one type loses nothing.
+    // If no id occurs in both columns, a single node type merges no nodes, so it is safe.
     if are_alike(source, target) || !(are_two_kinds || may_be_two) {
         return Ok(None);
     }
@@ -38,7 +38,8 @@ pub fn find(table: &Table, columns: &EdgeColumns, is_alone: bool) -> Result<Opti
         None => Ok(None),
         Some(_) if are_two_kinds && is_alone => Ok(Some(stems.map(String::from))),
         Some(id) => Err(blame(&table.path)(format!(
-            "the id {} is in both {} and {}, and may be one node or two; state two types with {}, or one with `--node-types node`",
+            "the id {} is in both {} and {}, and may be one node or two; \
+             state two node types with {}, or one with `--node-types node`",
             quoted(&id),
             quoted(&names[0]),
             quoted(&names[1]),

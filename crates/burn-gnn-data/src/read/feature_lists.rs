@@ -18,7 +18,7 @@ use crate::{
     limits::MAX_CODES,
 };
 
-/// Not a map, which would drop all but one of a repeated key.
+/// The entries of the JSON object. A map would hide a repeated key by keeping only one of its entries.
 struct Entries(Vec<(String, Vec<Number>)>);
 
 impl<'de> Deserialize<'de> for Entries {
@@ -57,7 +57,7 @@ pub(super) fn rows(
     }
     let role = stated.cloned().map_or_else(|| entries.role(), Ok)?;
     let (field, what) = match role {
-        Role::Codes => (entries.codes()?, "bags of codes"),
+        Role::Codes => (entries.codes()?, "bags of category indices"),
         _ => (entries.vectors()?, "vectors of features"),
     };
     notes.add(&input.path, format!("{what}, by id"));
@@ -87,7 +87,8 @@ impl Entries {
         ensure!(
             !has_one_length || width == 1,
             DataError::Invalid,
-            "each node has {width} integers, which may be a vector of features, or a bag of codes in any order; say which with {}",
+            "each node has {width} integers, which may be a vector of features, or a bag of category indices \
+             (codes); say which with {}",
             setting("with_lists", "--lists features|codes")
         );
         Ok(Role::Codes)

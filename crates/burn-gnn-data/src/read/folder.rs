@@ -11,7 +11,8 @@ use crate::{DataError, error::listed, file};
 /// What a folder holds, apart from hidden files and documents.
 pub struct Folder<'a> {
     pub path: PathBuf,
-    /// By [`file::name`], with a plain file in place of its packed twin.
+    /// The entries, sorted by [`file::name`]. If a file exists both plain and compressed with gzip, only the plain one
+    /// is listed.
     pub entries: Vec<(String, PathBuf)>,
     pub notes: &'a Notes,
 }
@@ -42,13 +43,13 @@ impl<'a> Folder<'a> {
         self.entries.iter().any(|(name, _)| matches(name))
     }
 
-    /// The one entry whose name matches, if there is any.
+    /// Returns the entry whose name matches, if there is one. Several matches are an error.
     pub fn find(&self, matches: impl Fn(&str) -> bool) -> Result<Option<&Path>, DataError> {
         let mut found = self.entries.iter().filter(|(name, _)| matches(name));
         match (found.next(), found.next()) {
             (Some((first, _)), Some((second, _))) => Err(DataError::file(
                 &self.path,
-                format!("it has both {first} and {second}; keep one data set to a folder"),
+                format!("it has both {first} and {second}; keep each data set in its own folder"),
             )),
             (only, _) => Ok(only.map(|(_, path)| path.as_path())),
         }
@@ -59,14 +60,14 @@ impl<'a> Folder<'a> {
         found.ok_or_else(|| DataError::file(&self.path, format!("it has no file {example}")))
     }
 
-    /// The folder of this name within it, if there is one.
+    /// Opens the subfolder with this name, if there is one.
     pub fn inner(&self, name: &str) -> Result<Option<Self>, DataError> {
         let name = name.to_lowercase();
         let found = self.find(|own| own == name)?.filter(|path| path.is_dir());
         found.map(|path| Self::open(path, self.notes)).transpose()
     }
 
-    /// A file counts as used once it has a note.
+    /// Warns about the files that were not used. A file counts as used once it has a note.
     pub fn warn_of_unused(&self) {
         let unused = self.unused();
         let names = unused.iter().map(|path| path.strip_prefix(&self.path).unwrap_or(path).to_string_lossy());
@@ -85,7 +86,7 @@ impl<'a> Folder<'a> {
     }
 }
 
-/// The name without its extension, if that is one of a table's.
+/// Returns the file name without its extension, if the extension is that of a table format.
 pub fn table_stem(name: &str) -> Option<&str> {
     let extensions = [".csv", ".tsv", ".txt", ".parquet", ".arrow", ".feather"];
     extensions.iter().find_map(|extension| name.strip_suffix(extension))

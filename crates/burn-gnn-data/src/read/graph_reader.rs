@@ -14,11 +14,11 @@ use crate::{
     graph::nodes_between,
 };
 
-/// Reads a graph from files of edges and files of values for nodes.
+/// Reads a graph from edge lists and node tables, which it joins by node id.
 ///
-/// Ids are text, and are [kept](NodeSet::id). If all of a type are integers, its nodes are numbered
-/// in their order, and otherwise as they first appear. Edges keep the order of their rows,
-/// duplicates and self-loops included.
+/// Node ids are compared as text, and [`NodeSet::id`] returns a node's original id. If all ids of a node type are
+/// integers, its nodes are numbered in ascending order of id, and otherwise in order of first appearance. Edges keep
+/// the order of their rows, and duplicate edges and self-loops are kept.
 ///
 /// ```no_run
 /// use burn_gnn_data::{EdgeFile, GraphReader, NodeFile};
@@ -37,32 +37,33 @@ pub struct GraphReader {
 }
 
 impl GraphReader {
-    /// A reader with no files yet.
+    /// Creates a reader with no files.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds the edges of a relation.
+    /// Adds an edge list, given as a path or an [`EdgeFile`]. For a heterogeneous graph, add one for each relation.
     #[must_use]
     pub fn with_edges(mut self, file: impl Into<EdgeFile>) -> Self {
         self.edges.push(file.into());
         self
     }
 
-    /// Adds values for nodes. Several files may describe the same ones.
+    /// Adds a file of node attributes, given as a path or a [`NodeFile`]. Several files may describe the same nodes.
     #[must_use]
     pub fn with_nodes(mut self, file: impl Into<NodeFile>) -> Self {
         self.nodes.push(file.into());
         self
     }
 
-    /// Reads the files, each of which may be gzip. What is left unused is named on standard error.
+    /// Reads the files into memory. Any file may be compressed with gzip. Data that is left unused is reported on
+    /// standard error.
     pub fn read(&self) -> Result<GraphData, DataError> {
         Notes::aloud(|notes| self.read_into(&Memory, notes))
     }
 
     pub(crate) fn read_into(&self, sink: &impl Sink, notes: &Notes) -> Result<GraphData, DataError> {
-        ensure!(!self.edges.is_empty(), DataError::Invalid, "a graph needs a file of edges");
+        ensure!(!self.edges.is_empty(), DataError::Invalid, "a graph needs an edge list; add one with `with_edges`");
         let (mut types, mut edges, mut tables, mut of_splits) = (NodeTypes::new(), Vec::new(), Vec::new(), Vec::new());
         for file in &self.edges {
             edges.push(file.rows(&mut types, self.edges.len() == 1, sink, notes)?);
@@ -87,14 +88,15 @@ impl GraphReader {
     }
 }
 
-/// Each node of the edges must have a row in each complete table, and only a table makes a node of a word such as `NA`.
+/// Checks that every node has a row in each table that may not omit nodes. Also checks that an id which usually means a
+/// missing value, such as `NA`, is listed in a node table.
 pub(super) fn check_listed(interner: &Interner, tables: &[(&NodeFile, &NodeRows)]) -> Result<(), DataError> {
     let is_listed = |node: &&u32| tables.iter().any(|(_, rows)| rows.nodes.contains(node));
     if let Some(&node) = interner.doubtful.iter().find(|node| !is_listed(node)) {
         let id = interner.id(node);
         let way = setting("with_missing", &format!("--missing '{id}'"));
         let cause = format!(
-            "{} may be a node, or a missing end; skip such rows with {way}, or make it a node with `--missing ''`",
+            "{} may be a node, or a missing endpoint; skip such rows with {way}, or make it a node with `--missing ''`",
             quoted(&id)
         );
         return Err(interner.blame(node, cause));
@@ -105,7 +107,7 @@ pub(super) fn check_listed(interner: &Interner, tables: &[(&NodeFile, &NodeRows)
         if let Some(first) = is_absent.iter().position(|&is_absent| is_absent) {
             let others = match interner.len() - rows.nodes.len() - 1 {
                 0 => String::new(),
-                others => format!(", nor have {others} more"),
+                others => format!(" (nor do {others} more)"),
             };
             let (id, way) = (quoted(&interner.id(first as u32)), setting("with_absent_nodes", "--absent-nodes"));
             let cause = format!("node {id} has no row in {}{others}; allow that with {way}", file.path.display());
@@ -115,7 +117,8 @@ pub(super) fn check_listed(interner: &Interner, tables: &[(&NodeFile, &NodeRows)
     Ok(())
 }
 
-/// The tables of the splits as one, with a column `split`. A table may lack a column, as a test set lacks the labels.
+/// Concatenates the node tables of the splits, and adds a column `split`. A table may lack a column: a test set often
+/// has no labels.
 fn stacked(tables: Vec<(&NodeFile, usize, NodeRows)>, interner: &Interner) -> Result<NodeRows, DataError> {
     let folder = blame(tables[0].0.path.parent().unwrap_or(Path::new("")));
     let nodes = Vec::from_iter(tables.iter().flat_map(|(.., rows)| &rows.nodes).copied());
@@ -135,7 +138,7 @@ fn stacked(tables: Vec<(&NodeFile, usize, NodeRows)>, interner: &Interner) -> Re
             own.cloned().unwrap_or_else(|| blank.select(&vec![0; rows.nodes.len()]))
         };
         let parts = Vec::from_iter(tables.iter().map(part));
-        let unlike = || folder(format!("the column {} holds another type in each split", quoted(&role.to_string())));
+        let unlike = || folder(format!("the column {} has different types in the splits", quoted(&role.to_string())));
         fields.insert(role.clone(), Field::stack(&Vec::from_iter(&parts)).ok_or_else(unlike)?)?;
     }
     let splits = tables
@@ -148,7 +151,7 @@ fn stacked(tables: Vec<(&NodeFile, usize, NodeRows)>, interner: &Interner) -> Re
 /// The nodes of all types, once all ids are known.
 pub(super) struct Nodes {
     sets: Vec<NodeSet>,
-    /// For each set, the node of each of its interner's numbers.
+    /// For each node set, maps the numbers that its interner assigned to the final node indices.
     numberings: Vec<Vec<u32>>,
 }
 
@@ -203,7 +206,7 @@ impl Nodes {
     }
 }
 
-/// One set for each value of a column of relations, if there is such a column.
+/// If the edges have a relation column, splits them into one edge set for each relation.
 fn by_relation(mut set: EdgeSet) -> Result<Vec<EdgeSet>, DataError> {
     let Some(relations) = set.fields.remove(Role::Relations) else {
         return Ok(vec![set]);

@@ -28,12 +28,12 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Without the empty rows that spreadsheets add.
+    /// Reads a file, and skips the empty rows that spreadsheets add.
     pub fn read(path: &Path) -> Result<Self, DataError> {
         Self::parse(path, false)
     }
 
-    /// For labels, of which a whole row may be missing.
+    /// Reads a file of labels, in which a row of empty cells means missing labels and is kept.
     pub fn read_with_empty_rows(path: &Path) -> Result<Self, DataError> {
         Self::parse(path, true)
     }
@@ -86,7 +86,7 @@ impl Grid {
         Ok(grid)
     }
 
-    /// An array's rows count as lines.
+    /// Converts an array. Errors report its row numbers as line numbers.
     pub fn of_array(path: &Path, array: &Array) -> Self {
         Self {
             path: path.into(),
@@ -97,7 +97,7 @@ impl Grid {
         }
     }
 
-    /// With a row for each column.
+    /// Swaps the rows and the columns.
     pub fn transposed(self) -> Self {
         let (rows, width) = (self.rows(), self.width);
         Self {
@@ -108,7 +108,7 @@ impl Grid {
         }
     }
 
-    /// Numbers if it has one column, and otherwise floats that may be missing.
+    /// Converts to a field: `f64` numbers if there is one column, and otherwise `f32` rows. Values may be missing.
     pub fn field(&self) -> Result<Field, DataError> {
         match self.width {
             1 => Ok(Field::numbers(self.values.clone())),
@@ -129,7 +129,8 @@ impl Grid {
         Ok(self)
     }
 
-    /// The values, which are integers in a range, in rows of this width.
+    /// Returns the values, after checking that each row has `width` columns and that each value is an integer in
+    /// `range`.
     pub fn integers(&self, width: usize, range: Range<usize>) -> Result<Vec<u32>, DataError> {
         ensure!(
             self.width == width || self.lines.is_empty(),
@@ -155,8 +156,8 @@ impl Grid {
         }
     }
 
-    /// Sets each column as codes, counted from its least. The file's own integers are kept beside them,
-    /// because the least of another file may differ.
+    /// Inserts the columns as categorical features, each shifted so that its smallest value is 0. The original integers
+    /// are kept too, because another file's smallest value may differ.
     pub fn into_codes_from_least(mut self, fields: &mut Fields) -> Result<(), DataError> {
         let least = |column: usize| {
             let values = self.values.iter().skip(column).step_by(self.width);
@@ -179,7 +180,7 @@ impl Grid {
         Ok(())
     }
 
-    /// Each column's integers as codes.
+    /// Converts the integers to categorical features, one for each column.
     pub fn codes(self) -> Result<Field, DataError> {
         let codes = self.integers(self.width, 0..MAX_CODES)?;
 

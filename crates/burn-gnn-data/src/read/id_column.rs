@@ -1,4 +1,5 @@
-//! Which column of a node table holds the ids. Every row counts, since a file may begin with nodes that have no edges.
+//! Detects which column of a node table holds the ids. All rows are scanned, because a file may begin with nodes that
+//! have no edges.
 
 use std::hash::BuildHasher;
 
@@ -18,14 +19,15 @@ pub(super) const ID_NAMES: [&str; 9] = ["id", "node", "nodeid", "name", "nodenam
 
 #[derive(Default, Clone)]
 struct Candidate {
-    /// A bit for each node that it names, in words of 64. Most columns name few.
+    /// A sparse bit set of the nodes that occur in this column, in 64-bit words. Most columns contain few node ids.
     nodes: HashMap<u32, u64>,
     known_cells: usize,
-    /// Tells columns that are copies of each other.
+    /// A hash of the cells, which detects columns that are copies of each other.
     digest: u64,
 }
 
-/// The column with the most ids of the edges. One that is named like an id goes first, and an index last.
+/// Returns the column that contains the most ids from the edge lists. A column with a name like `id` is preferred, and
+/// an index column is the last choice.
 pub(super) fn find(table: &Table, interner: &Interner) -> Result<usize, DataError> {
     let spellings = Vec::from_iter((0..table.width()).map(|column| Spelling::of(table, column)));
     let mut columns = vec![Candidate::default(); table.width()];

@@ -1,4 +1,4 @@
-//! The user's ids of one type of node, numbered as they come.
+//! Interns the ids of one node type, numbering them in order of first appearance.
 
 use std::{
     borrow::Cow,
@@ -16,21 +16,21 @@ use crate::{
 };
 
 const UNSEEN: u32 = u32::MAX;
-/// What spreadsheets call a row of totals, as plain names.
+/// The labels that spreadsheets give a row of totals, as plain names.
 const TOTALS: [&str; 8] = ["total", "totals", "grandtotal", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis"];
 
 pub struct Interner {
     /// Integers below this are looked up in an array.
     small_bound: usize,
-    /// Empty for small integers, which would each cost an allocation.
+    /// The text of each id. It is left empty for small integers, to save an allocation for each.
     ids: Vec<Box<str>>,
     small: Vec<u32>,
     others: HashMap<Box<str>, u32>,
-    /// The line on which each id first came, or 0 if that is unknown.
+    /// The line on which each id first appeared, or 0 if that is unknown.
     lines: Vec<u32>,
-    /// Each file, with the number of the ids before it.
+    /// Each file, with the number of ids that were interned before it.
     files: Vec<(usize, PathBuf)>,
-    /// The ids that usually mean missing, from files of which the user has not said what does.
+    /// Ids that usually mean a missing value, such as `NA`, from files whose missing values the user has not set.
     pub doubtful: Vec<u32>,
     knows_missing: bool,
 }
@@ -49,7 +49,7 @@ impl Interner {
         }
     }
 
-    /// The next ids are from this file. `knows_missing` is whether a word such as `NA` is surely an id there.
+    /// Starts a new file. `knows_missing` is whether a word such as `NA` is certain to be an id in that file.
     pub fn begin(&mut self, path: &Path, knows_missing: bool) {
         self.files.push((self.len(), path.into()));
         self.knows_missing = knows_missing;
@@ -63,13 +63,13 @@ impl Interner {
         self.len() > 0 && self.others.keys().all(|id| is_number(id))
     }
 
-    /// This searches, so it is for messages.
+    /// Returns the id with this number. It takes a linear search, so use it only for messages.
     pub fn id(&self, number: u32) -> String {
         let value = self.small.iter().position(|&own| own == number);
         value.map_or_else(|| self.ids[number as usize].to_string(), |value| value.to_string())
     }
 
-    /// An error at the place where an id first came.
+    /// Creates an error at the file and line where an id first appeared.
     pub fn blame(&self, number: u32, cause: String) -> DataError {
         let file = self.files.partition_point(|(before, _)| *before <= number as usize) - 1;
         DataError::File {
@@ -110,7 +110,8 @@ impl Interner {
         Ok(number)
     }
 
-    /// The final ids, and each number's node. Integers go in their order, and text in that of its coming.
+    /// Returns the final ids, and the node index of each interned number. If all ids are integers they are sorted, and
+    /// otherwise they stay in order of first appearance.
     pub fn finish(mut self) -> Result<(NodeIds, Vec<u32>), DataError> {
         let first = self.small.iter().position(|&number| number != UNSEEN).unwrap_or(0);
         let first_of_run = (self.others.is_empty() && self.small.len() - first == self.len()).then_some(first);
@@ -140,7 +141,7 @@ fn check(id: &str) -> Result<(), String> {
     let cause = match id {
         "" => {
             return Err(format!(
-                "a node's id is empty; to skip edges with a missing end, use {}",
+                "a node's id is empty; to skip edges with a missing endpoint, use {}",
                 setting("with_missing", "--missing ''")
             ));
         }
@@ -154,8 +155,9 @@ fn check(id: &str) -> Result<(), String> {
     Err(format!("the id {} {cause}", quoted(id)))
 }
 
-/// How a column writes its ids. pandas and NumPy write a whole column of integers as floats, all alike: `12.0`, or
-/// `1.200e+01`. In any other column `12`, `12.0` and `12.00` are three ids.
+/// How a column formats its ids. pandas and NumPy may write a whole column of integers as floats in one format, such as
+/// `12.0` or `1.200e+01`, and these are read as integers. In any other column, `12`, `12.0` and `12.00` are three
+/// different ids.
 #[derive(Clone, Copy)]
 pub struct Spelling {
     decimals: Option<usize>,
@@ -181,7 +183,7 @@ impl Spelling {
     }
 }
 
-/// An integer that was written as a float with no digit lost, and the number of its decimals.
+/// Parses an integer that was written as a float without losing a digit. Returns it with its number of decimal places.
 fn as_integer(id: &str) -> Option<(String, usize)> {
     let (whole, rest) = id.split_once('.')?;
     let value = id
@@ -197,12 +199,12 @@ pub fn is_total(id: &str) -> bool {
     id.starts_with(char::is_alphabetic) && TOTALS.contains(&&*plain_name(id))
 }
 
-/// Refuses a row that may be no data, unless its column of ids is known to hold text.
+/// Returns an error for a row that looks like a footer, unless its id column is known to hold text.
 pub fn refuse_footer(table: &Table, column: usize, id: &str) -> Result<(), String> {
     ensure!(
         table.is_text(column),
         String::from,
-        "{} may be a total or a note, and no node; remove the row, or say that the column {} holds any text with {}",
+        "{} may be a total or a note rather than a node; remove the row, or mark the column {} as text with {}",
         quoted(id),
         quoted(&table.name(column)),
         table.setting("with_categories", "--categories")
@@ -210,7 +212,7 @@ pub fn refuse_footer(table: &Table, column: usize, id: &str) -> Result<(), Strin
     Ok(())
 }
 
-/// Only the usual spelling counts, so that `007` and `7` stay apart.
+/// Parses an id as an integer below `bound`. Only the canonical form is accepted, so that `007` and `7` stay distinct.
 fn small(id: &str, bound: usize) -> Option<usize> {
     let is_plain = matches!(id.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && id.len() < 10;
     let digit = |value: usize, byte: u8| byte.is_ascii_digit().then(|| 10 * value + usize::from(byte - b'0'));

@@ -5,10 +5,11 @@ use std::path::Path;
 use super::{EdgeFile, Folder, GraphReader, Memory, NodeFile, Notes};
 use crate::{DataError, Field, LabelKind, NodeDataset, Role, error::ensure, limits::dense_values};
 
-/// Reads a folder with `<name>.content` and `<name>.cites`. There is no split.
+/// Reads a citation network in the LINQS format, from a folder with `<name>.content` and `<name>.cites`. The data set
+/// has no split.
 ///
-/// A line of `.cites` has the cited paper first; its edge runs from the citing paper to that one.
-/// A paper that `.content` lacks, as some of Citeseer's do, gets zero features and no label.
+/// Each line of `.cites` lists the cited paper first, and gives an edge from the citing paper to the cited one. A paper
+/// that is missing from `.content`, as some are in Citeseer, gets all-zero features and no label.
 pub fn read_linqs(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> {
     Folder::read(path.as_ref(), read)
 }

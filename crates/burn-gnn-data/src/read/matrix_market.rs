@@ -13,11 +13,12 @@ use crate::{
     limits::claimed_nodes,
 };
 
-/// Reads a matrix as a graph with an edge from each entry's row to its column, weighted by its value.
+/// Reads a Matrix Market file as an adjacency matrix. Each entry gives an edge from its row to its column, and its
+/// value is the edge's weight.
 ///
-/// Ids count from 1, as in the file. Each entry of a symmetric matrix that is off the diagonal is
-/// followed by its mirror image, negated if the matrix is skew-symmetric. A matrix that is not
-/// square gives the node types `row` and `column`. In the dense `array` format, zeros are no edges.
+/// Node ids count from 1, as in the file. In a symmetric matrix, each off-diagonal entry is followed by its reverse
+/// edge, whose weight is negated if the matrix is skew-symmetric. A matrix that is not square gives a bipartite graph
+/// with the node types `row` and `column`. In the dense `array` format, zeros give no edges.
 pub fn read_matrix_market(path: impl AsRef<Path>) -> Result<GraphData, DataError> {
     parse(path.as_ref(), &file::text(path.as_ref())?)
 }

@@ -1,4 +1,4 @@
-//! Readers, one format to a file. They write to a [`Sink`], and know no store.
+//! The readers, with one module for each format. They write to a [`Sink`], so they do not depend on the graph store.
 
 mod archive;
 mod contents;

@@ -25,7 +25,7 @@ pub(super) fn rows(
 ) -> Result<EdgeRows, DataError> {
     let (path, text) = (&input.path, &input.text()?);
     let (mut ends, mut predicates, mut names) = ([Vec::new(), Vec::new()], Vec::new(), indexmap::IndexSet::new());
-    // Lenient about what an IRI may hold, which published graphs often break.
+    // The parser is lenient because published graphs often have invalid IRIs.
     for triple in NTriplesParser::new().lenient().for_slice(text) {
         let triple = triple
             .map_err(|error| blame_line(path, error.location().start.line as usize + 1)(error.message().into()))?;

@@ -19,22 +19,25 @@ use crate::{
 
 const OTHER_NAMES: [&str; 4] = ["label", "class", "target", "category"];
 
-/// A file with values for nodes, which a [`GraphReader`](crate::GraphReader) joins to the edges by id.
+/// A file of node attributes, which a [`GraphReader`](crate::GraphReader) joins to the edges by node id.
 ///
-/// | File | Gives |
+/// | File | Fields that it gives |
 /// |---|---|
-/// | a table in text, Parquet or Arrow, or GraphML | a named field for each column: numbers, times as numbers, lists of numbers, or categories |
-/// | a JSON object from ids to lists of integers, of several lengths | [`Role::Codes`] |
-/// | a JSON object from ids to lists of decimals, counts or flags, all as long | [`Role::Features`] |
-/// | a NumPy `.npy` whose row `i` is the node with id `i` | [`Role::Features`] |
+/// | A table (delimited text, Parquet or Arrow), or GraphML | A named field for each column: numbers, times converted to numbers, lists of numbers, or categories |
+/// | A JSON object that maps ids to integer lists of different lengths | Categorical features, as [`Role::Codes`] |
+/// | A JSON object that maps ids to equally long lists of decimals, counts or 0/1 flags | Numeric features, as [`Role::Features`] |
+/// | A NumPy `.npy` array whose row `i` belongs to the node with id `i` | Numeric features, as [`Role::Features`] |
 ///
-/// Its nodes without edges are kept. A path converts to a `NodeFile` with nothing stated.
+/// Nodes that are in this file but have no edges are kept. Any setting that you do not give is detected from the file,
+/// so a path converts to a `NodeFile`. You specify a column by its name, in any letter case, or by its number, counted
+/// from 1.
 #[derive(Debug, Clone)]
 pub struct NodeFile {
     pub(crate) path: PathBuf,
-    /// If it is open already.
+    /// The file, if it is already open.
     pub(crate) input: Option<Input>,
-    /// If it has the nodes of one split, and other files with the same columns have the rest.
+    /// The name of the split, if this file has the nodes of one split and other files with the same columns have the
+    /// rest.
     pub(crate) split: Option<&'static str>,
     node_type: Option<String>,
     pub(super) is_partial: bool,
@@ -44,7 +47,7 @@ pub struct NodeFile {
 }
 
 impl NodeFile {
-    /// Values for nodes, of which nothing is stated yet.
+    /// Creates a node file whose settings are all detected from the file.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -58,25 +61,29 @@ impl NodeFile {
         }
     }
 
-    /// States the type of its nodes. By default it is the only type, or the one that the file or its ids are named after.
+    /// Sets the node type that the file describes. The default is the graph's only node type, or else the type that the
+    /// file or its id column is named after.
     #[must_use]
     pub fn of_type(self, node_type: impl Into<String>) -> Self {
         Self { node_type: Some(node_type.into()), ..self }
     }
 
-    /// States the column of ids. By default it is the one that has the most ids of the edges.
+    /// Sets the column that holds the node ids. The default is a column with a name like `id`, or else the column that
+    /// contains the most ids from the edge lists.
     #[must_use]
     pub fn with_id(self, column: impl Into<String>) -> Self {
         Self { id: Some(column.into()), ..self }
     }
 
-    /// Sets whether nodes may be absent from it, and get missing values. By default that is an error.
+    /// Sets whether the file may omit nodes of the graph, which then get missing values. By default, a node without a
+    /// row is an error.
     #[must_use]
     pub fn with_absent_nodes(self, is_partial: bool) -> Self {
         Self { is_partial, ..self }
     }
 
-    /// States what the lists of a JSON file are: [`Role::Features`] for vectors, or [`Role::Codes`] for bags of codes.
+    /// Sets how the lists in a JSON file are read: [`Role::Features`] for feature vectors, or [`Role::Codes`] for bags
+    /// of category indices.
     #[must_use]
     pub fn with_lists(self, role: Role) -> Self {
         Self { lists: Some(role), ..self }
@@ -84,7 +91,7 @@ impl NodeFile {
 
     table_options!();
 
-    /// Also returns the position of the nodes' type.
+    /// Returns the position of the file's node type in `types`, and the file's rows.
     pub(super) fn rows(
         &self,
         types: &mut NodeTypes,
@@ -153,7 +160,7 @@ impl NodeFile {
         found.ok_or_else(|| {
             let way = setting("of_type", "--nodes TYPE=FILE");
             let cause = stated.map_or(format!("state the type of its nodes with {way}"), |name| {
-                format!("no edges have nodes of its type `{name}`")
+                format!("its node type `{name}` is in no edge list")
             });
             blame(&self.path)(format!("{cause}; the types are {}", listed(types.keys())))
         })
@@ -189,7 +196,8 @@ impl<P: Into<PathBuf>> From<P> for NodeFile {
     }
 }
 
-/// As `user_id`, `user ID` and `userId` do, and `david` and `MADRID` do not.
+/// Whether a name ends in the word "id". This holds for `user_id`, `user ID` and `userId`, but not for `david` or
+/// `MADRID`.
 fn ends_in_word_id(cell: &str) -> bool {
     ["id", "Id", "ID"].iter().any(|id| {
         let before = cell.trim().strip_suffix(id).and_then(|stem| stem.chars().last());

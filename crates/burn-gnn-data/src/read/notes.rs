@@ -1,4 +1,4 @@
-//! What a reader took each file, column and array for.
+//! Notes on how a reader interpreted each file, column and array.
 
 use std::{
     cell::RefCell,
@@ -8,15 +8,15 @@ use std::{
 
 use crate::DataError;
 
-/// One thing that a reader decided about a file.
+/// A note on how a reader interpreted a file, or one of its columns or arrays.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Note {
     /// The file or folder.
     pub path: PathBuf,
-    /// What was decided, such as `column "w": the weights`.
+    /// The interpretation, such as `column "w": the weights`.
     pub text: String,
-    /// Whether data was left unused, without the user having asked for that.
+    /// Whether the note is a warning that data was left unused although you did not ask to skip it.
     pub is_warning: bool,
 }
 
@@ -30,7 +30,7 @@ impl fmt::Display for Note {
 pub struct Notes(pub RefCell<Vec<Note>>);
 
 impl Notes {
-    /// For readers that return no notes: their warnings go to standard error.
+    /// Runs a reader whose API returns no notes, and prints its warnings to standard error.
     pub fn aloud<T>(read: impl FnOnce(&Self) -> Result<T, DataError>) -> Result<T, DataError> {
         let notes = Self::default();
         let found = read(&notes)?;

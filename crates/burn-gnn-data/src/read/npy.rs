@@ -13,12 +13,12 @@ use crate::{
 };
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// That of a plain array has 118.
+/// The maximum size of a header. A plain array's header has 118 bytes.
 const MAX_HEADER_BYTES: usize = 4096;
-/// In a header, so that the product of its lengths fits 64 bits.
+/// The maximum number of digits in a header, so that the product of its dimensions fits in 64 bits.
 const MAX_DIGITS: usize = 19;
 
-/// A NumPy array of numbers or booleans, in row-major order whatever its file had.
+/// A NumPy array of numbers or booleans. Its values are in row-major order, even if the file was column-major.
 #[derive(Clone, PartialEq)]
 pub struct Array {
     shape: Vec<usize>,
@@ -33,7 +33,7 @@ enum Values {
     Wide(Vec<f64>),
 }
 
-/// Reads a `.npy` file. An array of Python objects is refused, so no code runs.
+/// Reads a NumPy `.npy` file. An array of Python objects is an error, so the file cannot run code.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Array, DataError> {
     Array::parse(&file::bytes(path.as_ref(), MAX_FILE_BYTES)?).map_err(blame(path.as_ref()))
 }
@@ -44,7 +44,8 @@ impl Array {
         &self.shape
     }
 
-    /// The values. Integers are exact: a file with one beyond 2^53 is refused.
+    /// Returns the values in row-major order. Integers are exact, because reading a file with an integer beyond 2^53 is
+    /// an error.
     pub fn values(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
         (0..self.shape.iter().product()).map(|at: usize| match &self.values {
             Values::Narrow(values) => values[at].into(),
@@ -52,7 +53,7 @@ impl Array {
         })
     }
 
-    /// A field of floats, with a row for each index of the first axis.
+    /// Converts the array to a field of floats, with a row for each index of the first axis.
     pub fn to_floats(&self) -> Result<Field, DataError> {
         let values = match &self.values {
             Values::Narrow(values) => values.clone(),
@@ -61,7 +62,8 @@ impl Array {
         Field::floats(self.row_width(), values)
     }
 
-    /// A field of codes, with a row for each index of the first axis. Each column's vocabulary ends at its largest.
+    /// Converts the array to a field of categorical features (integer category indices), with a row for each index of
+    /// the first axis. The number of categories in each column is its largest value plus one.
     pub fn to_codes(&self) -> Result<Field, DataError> {
         let (codes, width) = (self.indices(MAX_CODES).map_err(DataError::Invalid)?, self.row_width());
         ensure!(!codes.is_empty(), DataError::Invalid, "the array is empty");
@@ -77,7 +79,7 @@ impl Array {
         self.shape.iter().skip(1).product()
     }
 
-    /// The values, which are whole numbers below a bound.
+    /// Returns the values, after checking that they are whole numbers below `bound`.
     pub(super) fn indices(&self, bound: usize) -> Result<Vec<u32>, String> {
         let index = |(at, value): (usize, f64)| {
             let fits = value.fract() == 0.0 && (0.0..bound as f64).contains(&value);
@@ -127,7 +129,7 @@ impl Array {
         Ok(Self { shape, values, has_integers: kind.type_char() != TypeChar::Float })
     }
 
-    /// From values that are in column-major order.
+    /// Reorders the values from column-major to row-major order.
     fn by_rows(self) -> Self {
         let order = (0..self.values().len()).map(|at| column_major(&self.shape, at));
         let values = match &self.values {
@@ -161,7 +163,8 @@ struct Header {
 }
 
 impl Header {
-    /// Also returns the bytes after it. The library trusts a header, so its length, nesting and digits are bounded first.
+    /// Returns the header and the bytes after it. `npyz` trusts a header, so its length, nesting and number of digits
+    /// are checked first.
     fn parse(bytes: &[u8]) -> Result<(Self, &[u8]), String> {
         let (len, rest) = match bytes.strip_prefix(MAGIC).ok_or("this is not a NumPy .npy file")? {
             [1, _, low, high, rest @ ..] => (usize::from(u16::from_le_bytes([*low, *high])), rest),
@@ -190,7 +193,7 @@ impl Header {
     }
 }
 
-/// Reads a `.npy` file of any size as features, a part at a time.
+/// Reads a `.npy` file of any size as features, in chunks.
 pub(super) fn features(input: &Input, sink: &impl Sink) -> Result<Field, DataError> {
     let (path, mut reader, mut start) = (&input.path, input.open()?, Vec::new());
     let read = |reader: &mut dyn Read, count: usize, bytes: &mut Vec<u8>| {

@@ -16,19 +16,25 @@ use crate::{
     limits::{claimed_nodes, dense_values},
 };
 
-/// Reads a graph from a `.npz` archive. With labels it gives [`Contents::Nodes`].
+/// Reads a graph from a NumPy `.npz` archive.
 ///
-/// | What | Arrays |
+/// Returns [`Contents::Nodes`] if the archive has labels, and [`Contents::Graph`] otherwise. Arrays are recognised by
+/// their names:
+///
+/// | Data | Arrays |
 /// |---|---|
-/// | edges | `edge_index` as `[2, E]`; `edges` as `[E, 2]`; or a SciPy matrix in CSR, CSC, COO or DIA, alone or as `adj_*` |
-/// | on edges | `edge_weight`, `edge_attr`, `edge_type`, `edge_time` |
-/// | nodes | `num_nodes`, `node_time`; `x`, `features`, `node_features`, or a SciPy matrix as `attr_*` |
-/// | labels | `y`, `labels`, `node_labels` or `target` |
-/// | splits | `train_mask`, `train_masks`, `train_idx` or `idx_train`, and the same for `val` and `test` |
+/// | Edges | `edge_index` as `[2, E]`; `edges` as `[E, 2]`; or a SciPy matrix in CSR, CSC, COO or DIA, alone or as `adj_*` |
+/// | Edge attributes | `edge_weight`, `edge_attr`, `edge_type`, `edge_time` |
+/// | Node count and times | `num_nodes`, `node_time` |
+/// | Node features | `x`, `features`, `node_features`, or a SciPy matrix as `attr_*` |
+/// | Labels | `y`, `labels`, `node_labels` or `target` |
+/// | Splits | `train_mask`, `train_masks`, `train_idx` or `idx_train`, and likewise for `val` and `test` |
 ///
-/// Of several splits it takes the first, and a [`DataReader`](crate::DataReader) any. Integer arrays of features
-/// become [`Role::Codes`]. Labels that are floats are values, unless they count classes from 0. Other arrays are
-/// named on standard error, and not opened.
+/// If the archive has several splits, the first is used. A [`DataReader`](crate::DataReader) can select another.
+///
+/// Integer feature arrays become categorical features ([`Role::Codes`]), unless they hold only 0 and 1, or values that
+/// are negative or too large to be category indices. Float labels are regression targets, unless they look like class
+/// numbers counted from 0. Other arrays are not loaded, and are listed on standard error.
 pub fn read_npz(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     Notes::aloud(|notes| read(&Input::in_memory(path.as_ref())?, None, notes))
 }
@@ -41,7 +47,7 @@ pub fn read(input: &Input, split_number: Option<usize>, notes: &Notes) -> Result
     Ok(contents)
 }
 
-/// A graph from `[2, E]` or `[E, 2]` integers, or from a square matrix whose row is the source.
+/// Builds a graph from `[2, E]` or `[E, 2]` integers, or from a square adjacency matrix whose rows are the sources.
 pub fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
     match *array.shape() {
         [2, 2] => Err(DataError::Invalid(
@@ -61,7 +67,7 @@ pub fn graph_of_array(array: &Array) -> Result<GraphData, DataError> {
     }
 }
 
-/// Without a stated count, the nodes end at the largest id.
+/// If the number of nodes is not given, it is the largest id plus one.
 fn graph(pairs: Pairs, stated: Option<usize>, rows: usize) -> Result<GraphData, DataError> {
     let nodes = stated
         .unwrap_or_else(|| pairs.iter().map(|&(source, target)| source.max(target) as usize + 1).max().unwrap_or(0));
@@ -85,7 +91,7 @@ fn contents(archive: &mut Archive) -> Result<Contents, DataError> {
         else {
             let names = listed(&archive.unused);
             return Err(DataError::Invalid(format!(
-                "it has no array `edge_index` or `edges`, and no SciPy matrix, but only {names}"
+                "it has no array `edge_index` or `edges`, and no SciPy matrix; its arrays are {names}"
             )));
         };
         ensure!(rows == columns, DataError::Invalid, "an adjacency matrix cannot be {rows} by {columns}");

@@ -23,15 +23,15 @@ const MAX_FILE_BYTES: u64 = 1 << 28;
 
 /// Reads a data set in Planetoid's format, with its standard split.
 ///
-/// `path` is a folder of `ind.<name>.*` files or, if that holds several data sets, any one of the
-/// files. The pickles are parsed as data, and no code in them runs. As in PyTorch Geometric,
-/// self-loops and repeated edges are dropped. A node with no row, of which Citeseer has 15, gets
-/// zero features and no label.
+/// `path` is a folder of `ind.<name>.*` files. If the folder holds several data sets, pass any one file of the data set
+/// that you want. The pickles are parsed as plain data, so no code in them runs. As in PyTorch Geometric, self-loops
+/// and duplicate edges are dropped. A node without a feature row, of which Citeseer has 15, gets all-zero features and
+/// no label.
 ///
 /// # Errors
 ///
-/// If a file is missing or damaged, or disagrees with the others. A file may have up to 256 MiB,
-/// and the features, which are held densely, up to 2^30 values.
+/// Returns an error if a file is missing, damaged or inconsistent with the others. The size of a pickle is limited to
+/// 256 MiB, and the features, which are stored densely once read, are limited to 2^30 values.
 pub fn read_planetoid(path: impl AsRef<Path>) -> Result<NodeDataset, DataError> {
     let files = Files::find(path.as_ref())?;
     let (known, tested) = (Table::read(&files, "allx", "ally")?, Table::read(&files, "tx", "ty")?);

@@ -27,7 +27,7 @@ struct Description {
     version: u32,
     node_types: Vec<String>,
     edge_types: Vec<(String, String, String)>,
-    /// Attributes that are text, by the names that they would have as tensors.
+    /// The text attributes, keyed by the names that they would have as tensors.
     texts: BTreeMap<String, Vec<String>>,
 }
 
@@ -103,7 +103,7 @@ impl Reader<'_> {
         if let Some(members) = members {
             return self.graphs(graph, members.len());
         }
-        // Heterogeneous graphs stay joined, as in a PyG batch.
+        // Several heterogeneous graphs stay one disjoint union with a field `batch`, as in a PyG batch.
         for (set, counts) in graph.nodes.iter_mut().zip(&sizes).filter(|(_, counts)| counts.len() > 1) {
             let batch = counts
                 .iter()
@@ -207,7 +207,7 @@ impl Reader<'_> {
         dataset.map_graph(|graph| self.with_the_rest(graph)).map(Contents::Nodes)
     }
 
-    /// As `Entities` has them: `train_idx` beside `train_y`.
+    /// Reads labels that are given for each split, as in PyG's `Entities`: `train_idx` with `train_y`.
     fn labelled_by_split(&mut self, graph: GraphData, set: &NodeSet) -> Result<NodeDataset, DataError> {
         let (mut classes, mut splits) = (vec![f32::NAN; set.count()], Vec::new());
         for split in Split::ALL {
@@ -230,7 +230,8 @@ impl Reader<'_> {
             .try_fold(dataset, |dataset, (split, nodes)| dataset.with_split(split, nodes))
     }
 
-    /// The links of each split are listed apart, or are marked among the edges. Only training edges then carry messages.
+    /// Reads each split's links, which are either listed separately or selected from the edges by a mask. With masks,
+    /// only the training edges are kept for message passing.
     fn links(&mut self, mut graph: GraphData) -> Result<Contents, DataError> {
         let has_links = |set: &EdgeSet| {
             let mut names = ["train_mask", "train_edge_index", "edge_label_index"].into_iter();
@@ -279,10 +280,14 @@ impl Reader<'_> {
     }
 }
 
-/// From edges that are numbered through all graphs.
+/// Builds a batch of graphs from edges whose node indices run through all the graphs.
 fn batch(edges: &Pairs, sizes: &[u32], counts: &[u32]) -> Result<Topology, DataError> {
     let total: usize = counts.iter().map(|&count| count as usize).sum();
-    ensure!(counts.len() == sizes.len() && total == edges.len(), DataError::Invalid, "its counts do not fit its edges");
+    ensure!(
+        counts.len() == sizes.len() && total == edges.len(),
+        DataError::Invalid,
+        "its `num_edges` does not match its edges or its number of graphs"
+    );
     let (mut members, mut rest, mut first) = (Vec::new(), &edges[..], 0u32);
     for (&size, &count) in sizes.iter().zip(counts) {
         let own = rest.split_off(..count as usize).unwrap_or_default().iter();

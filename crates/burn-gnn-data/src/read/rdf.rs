@@ -16,11 +16,14 @@ use crate::{
 
 const SPLIT_FILES: [&[&str]; 3] = [&["trainingset"], &["validset", "validationset"], &["testset"]];
 
-/// Reads RDF in N-Triples as a typed graph, with an edge from each subject to its object.
+/// Reads RDF in N-Triples as a typed graph. Each triple gives an edge from its subject to its object, with the
+/// predicate as the relation.
 ///
-/// A node's id is its IRI without the angle brackets. Literals and blank nodes are nodes too, with
-/// ids as N-Triples writes them. `path` is the file, or a folder that holds it. With
-/// `trainingSet.tsv` and `testSet.tsv` beside it, as for AIFB, a folder gives [`Contents::Nodes`].
+/// A node's id is its IRI without the angle brackets. Literals and blank nodes are nodes too, and their ids are their
+/// N-Triples text.
+///
+/// `path` is the file, or a folder that holds it. If the folder also has labels in `trainingSet.tsv` and `testSet.tsv`,
+/// as AIFB does, the result is [`Contents::Nodes`]. Otherwise it is [`Contents::Graph`].
 pub fn read_rdf(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     let path = path.as_ref();
     if !path.is_dir() {

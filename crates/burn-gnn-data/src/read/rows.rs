@@ -9,14 +9,14 @@ use crate::{DataError, Field, Fields, Relation, Role, error::quoted};
 /// The ids of each node type.
 pub(super) type NodeTypes = IndexMap<String, Interner>;
 
-/// A file's edges, with their ends as the numbers of their types' interners.
+/// A file's edges. Each endpoint is the number that its node type's interner assigned.
 pub(super) struct EdgeRows {
     pub relation: Relation,
     pub ends: [Shared<u32>; 2],
     pub fields: Fields,
 }
 
-/// A file's rows, each with its node as the number of an [`Interner`].
+/// A node file's rows. Each row's node is the number that an [`Interner`] assigned.
 pub(super) struct NodeRows {
     pub nodes: Vec<u32>,
     pub fields: Fields,
@@ -37,7 +37,7 @@ impl NodeRows {
 #[derive(Default)]
 pub(super) struct Listed {
     pub nodes: Vec<u32>,
-    /// By node, or 0 if that is unknown.
+    /// The line on which each node was listed, or 0 if the line is unknown.
     lines: Vec<Option<u32>>,
 }
 

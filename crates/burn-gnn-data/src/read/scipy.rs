@@ -10,7 +10,7 @@ pub struct Sparse {
 }
 
 impl Sparse {
-    /// In CSR, CSC, COO or DIA, from the arrays whose names start with `prefix`.
+    /// Reads a matrix in CSR, CSC, COO or DIA format from the arrays whose names start with `prefix`.
     pub fn take(archive: &mut Archive, prefix: &str, what: &str) -> Result<Option<Self>, DataError> {
         let named = |part: &str| [format!("{prefix}{part}")];
         let Some(shape) = archive.indices(&named("shape"), what)? else {
@@ -44,7 +44,7 @@ impl Sparse {
             (data.shape().first() == Some(&offsets.values().len()))
                 .then_some(())
                 .ok_or_else(damaged)?;
-            // Each diagonal is padded to all columns, and its zeros are no entries.
+            // Each diagonal is padded to the number of columns, and its zeros do not count as entries.
             let places = offsets
                 .values()
                 .flat_map(|offset| (0..data.row_width()).map(move |column| (column as f64 - offset, column)));

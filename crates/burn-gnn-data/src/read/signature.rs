@@ -1,4 +1,4 @@
-//! What kind of file it is, by its first bytes.
+//! Detects a file's format from its first bytes.
 
 use crate::{DataError, file::Input};
 
@@ -15,12 +15,12 @@ pub enum Signature {
     Safetensors,
     Parquet,
     Arrow,
-    /// Not read: what it is, and how to convert it.
+    /// An unsupported format: its name, and advice on how to convert it.
     Foreign(&'static str, &'static str),
 }
 use Signature::Foreign;
 
-const UNPACK: &str = "unpack it, or pack it with gzip";
+const UNPACK: &str = "unpack it, or compress it with gzip instead";
 const FROM_PYTHON: &str = "load it in Python, and write it with `examples/pyg_export.py` or as Parquet";
 
 const BINARY: [(&[u8], Signature); 12] = [
@@ -29,8 +29,8 @@ const BINARY: [(&[u8], Signature); 12] = [
     (b"PAR1\x15", Signature::Parquet),
     (b"ARROW1\0\0", Signature::Arrow),
     (b"\xff\xff\xff\xff", Signature::Arrow),
-    (b"\xfd7zXZ", Foreign("packed with xz", UNPACK)),
-    (b"\x28\xb5\x2f\xfd", Foreign("packed with Zstandard", UNPACK)),
+    (b"\xfd7zXZ", Foreign("compressed with xz", UNPACK)),
+    (b"\x28\xb5\x2f\xfd", Foreign("compressed with Zstandard", UNPACK)),
     (b"7z\xbc\xaf", Foreign("a 7z archive", UNPACK)),
     (b"\x89HDF", Foreign("HDF5", FROM_PYTHON)),
     (
@@ -48,8 +48,9 @@ impl Signature {
             return Ok(*signature);
         }
         Ok(match start[..] {
-            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..] => Foreign("packed with bzip2", UNPACK),
-            // Its length may start as a pickle does.
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..] => Foreign("compressed with bzip2", UNPACK),
+            // This comes before pickles, because the header length of a safetensors file may start with the same bytes
+            // as a pickle.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
             [0x80, 2..=5, ..] => Foreign("a Python pickle, which is never loaded", FROM_PYTHON),
             _ => Self::of_text(&input.head(1 << 12)?.trim_start().to_lowercase()),
@@ -95,7 +96,7 @@ impl Signature {
                 "this is a zip archive, a workbook or a PyTorch file; unpack it, save it as CSV, or {FROM_PYTHON}"
             ),
             Self::Parquet | Self::Arrow => {
-                format!("this is {self:?}, which needs the feature `parquet`")
+                format!("this is {self:?}, which needs the Cargo feature `parquet`")
             }
             Self::Markup => "expected a table, but this looks like HTML or XML".into(),
             Self::Json => "expected a table, but this looks like JSON".into(),

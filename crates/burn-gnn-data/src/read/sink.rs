@@ -1,4 +1,4 @@
-//! Where readers put whatever grows with a file: in memory, or in a store.
+//! Where readers put the arrays that grow with the size of a file: in memory, or in a graph store.
 
 use std::path::Path;
 
@@ -38,7 +38,7 @@ pub trait Sink {
         array.finish()
     }
 
-    /// Features of this shape, from a function that gives the rows that it is asked for.
+    /// Builds features of this shape in chunks. `compute` takes row indices and returns the values of those rows.
     fn computed(&self, [rows, width]: [usize; 2], compute: impl Fn(&[u32]) -> Vec<f32>) -> Result<Field, DataError> {
         let mut features = self.feature_rows(width)?;
         let run = self.part_bytes().div_ceil(width.max(1) * size_of::<f32>());
@@ -49,7 +49,7 @@ pub trait Sink {
         features.finish()
     }
 
-    /// These rows of a field, in this order. One past the last is a missing row.
+    /// Gathers these rows of a field, in this order. The index one past the last row gives a row of missing values.
     fn arranged(&self, field: &Field, rows: &[u32]) -> Result<Field, DataError> {
         let (count, width) = (field.rows(), field.width());
         if rows.iter().copied().eq(0..count as u32) {

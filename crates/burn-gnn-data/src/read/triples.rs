@@ -22,15 +22,17 @@ pub fn is_split(name: &str, split: Split) -> bool {
     table_stem(name).is_some_and(|stem| STEMS[split as usize].contains(&stem))
 }
 
-/// Reads a knowledge graph from a folder with `train.txt` and, if it has them, `valid.txt` and `test.txt`.
+/// Reads a knowledge graph from a folder with `train.txt`, and optionally `valid.txt` and `test.txt`.
 ///
-/// Rows are head, relation and tail, or with two columns the links of a plain graph. Entities and
-/// relations are numbered over all three files. The training triples carry the messages of every split.
+/// Each row is a (head, relation, tail) triple. Files with two columns hold the links of a graph without relations.
+/// Entities and relations are numbered consistently across the three files. In every split, message passing uses the
+/// training triples only.
 pub fn read_triples(path: impl AsRef<Path>) -> Result<LinkDataset, DataError> {
     Folder::read(path.as_ref(), |folder| read(folder, &EdgeFile::new(path.as_ref()), true))
 }
 
-/// `stated` holds for each file. `expects_triples` is whether three bare integers are known to be triples.
+/// The settings in `stated` apply to each file. `expects_triples` is whether three integer columns without a header are
+/// known to be triples.
 pub fn read(folder: &Folder, stated: &EdgeFile, expects_triples: bool) -> Result<LinkDataset, DataError> {
     folder.require("train.txt", |name| is_split(name, Split::Train))?;
     let (mut types, mut parts) = (NodeTypes::new(), Vec::new());
@@ -45,7 +47,7 @@ pub fn read(folder: &Folder, stated: &EdgeFile, expects_triples: bool) -> Result
         if split != Split::Train && input.start()?.trim_ascii().is_empty() {
             continue;
         }
-        // A short file says less of its layout than the training file did.
+        // The layout of a short file is harder to detect, so fall back on that of the training file.
         let lacks_header = of_training.as_ref().map_or(expects_triples, |_| !training_has_header);
         if lacks_header && file.table(&input, &Memory, &Default::default()).is_err() {
             file = file.with_header(false);
@@ -65,7 +67,7 @@ pub fn read(folder: &Folder, stated: &EdgeFile, expects_triples: bool) -> Result
         ensure!(
             is_typed(first) == is_typed(&columns),
             blame(path),
-            "only one of it and the training file has a column of relations"
+            "this file and the training file must both have a relation column, or neither"
         );
         parts.push((split, read_rows(&table, &columns, relation.clone(), &mut types, &Memory)?));
     }

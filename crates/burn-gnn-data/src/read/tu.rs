@@ -13,11 +13,13 @@ use crate::{
 
 pub const EDGES: &str = "_a.txt";
 
-/// Reads a folder with `<name>_A.txt` and the files that go with it. There is no split.
+/// Reads a data set in the TUDataset format, from a folder with `<name>_A.txt` and its companion files. The data set
+/// has no split.
 ///
-/// Labels of nodes and edges become [`Role::Codes`], counted from the least, and attributes
-/// [`Role::Features`]. Graph labels become classes in sorted order; without them, graph attributes
-/// become values to regress on. As in PyTorch Geometric, self-loops and repeated edges are dropped.
+/// Node and edge labels become categorical features ([`Role::Codes`]), shifted so that the smallest is 0. Node and edge
+/// attributes become numeric features ([`Role::Features`]). Graph labels become classes, in sorted order. If there are
+/// no graph labels, the graph attributes become regression targets. As in PyTorch Geometric, self-loops and duplicate
+/// edges are dropped.
 pub fn read_tu(path: impl AsRef<Path>) -> Result<GraphDataset, DataError> {
     Folder::read(path.as_ref(), read)
 }

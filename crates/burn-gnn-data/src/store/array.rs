@@ -31,7 +31,7 @@ fn header_of<T: Element>(shape: [usize; 2]) -> Vec<u8> {
     npy_header(&format!("{order}{}", T::CODE), shape)
 }
 
-/// Maps a file, once its size, header and checksum are those of its entry.
+/// Memory-maps a file, and checks that its size, header and checksum match its entry.
 pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>, DataError> {
     let path = super::folder::inside(folder, &entry.file)?;
     let map = File::open(&path).and_then(|file| map(&file)).map_err(DataError::io(&path))?;
@@ -53,8 +53,9 @@ pub(super) fn open<T: Element>(folder: &Path, entry: &Entry) -> Result<Shared<T>
     Ok(Arc::new(mapping).typed())
 }
 
-/// Appends to a new array of a draft. It never writes through a map, where a full disk would be a crash.
-/// Its file is open only during a write, since a table may have more columns than a process may have open files.
+/// Appends to a new array of a draft. It never writes through a memory map, because a full disk would then crash the
+/// process. The file is open only during a write, because a table may have more columns than a process may have open
+/// files.
 pub(crate) struct ArrayWriter<'a, T> {
     draft: &'a Draft,
     path: PathBuf,
@@ -85,7 +86,7 @@ impl<'a, T: Element> ArrayWriter<'a, T> {
         values.into_iter().try_for_each(|value| self.push(&[value]))
     }
 
-    /// Writes what is waiting, and then these.
+    /// Writes the buffered values, followed by `values`.
     fn write(&mut self, values: &[T]) -> io::Result<()> {
         let mut file = File::options().append(true).open(&self.path)?;
         for bytes in [&self.waiting[..], values].map(bytemuck::cast_slice) {

@@ -61,7 +61,7 @@ pub(super) enum Field {
     Lists { size: usize, offsets: Entry, codes: Entry },
 }
 
-/// The columns that a set's features and codes were made from.
+/// The columns from which a set's numeric and categorical features were encoded.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Inputs {
     pub columns: Vec<(Column, Fit, Field)>,
@@ -72,6 +72,6 @@ pub(super) struct Inputs {
 pub(super) struct Entry {
     pub file: String,
     pub shape: [usize; 2],
-    /// Of the values, without the header.
+    /// The checksum of the values, without the header.
     pub crc32: u32,
 }

@@ -1,4 +1,4 @@
-//! The folder in which a store's next contents are gathered.
+//! A draft: the subfolder in which a store's next contents are written before they replace the current ones.
 
 use std::{
     collections::HashMap,
@@ -18,7 +18,7 @@ use crate::DataError;
 pub(super) struct Draft {
     store: PathBuf,
     name: String,
-    /// By the address of their values.
+    /// The draft's arrays, keyed by the memory address of their values.
     arrays: Mutex<HashMap<usize, Weak<Mapping>>>,
     is_published: bool,
     lock: File,
@@ -42,7 +42,7 @@ impl Draft {
     }
 
     pub fn new_path(&self) -> PathBuf {
-        // Never used twice: an array of an abandoned draft removes its file whenever it is dropped.
+        // A name is never reused, because an array of an abandoned draft removes its file whenever it is dropped.
         static FILES: AtomicUsize = AtomicUsize::new(0);
         let number = FILES.fetch_add(1, Ordering::Relaxed);
         self.path().join(format!("draft-{number}.npy"))
@@ -53,14 +53,14 @@ impl Draft {
         arrays.insert(array.values().as_ptr().addr(), Arc::downgrade(array));
     }
 
-    /// The file of this draft that holds exactly these bytes, and not a copy of them.
+    /// Returns the draft's file whose memory map is this very slice. A copy of the same bytes does not match.
     pub fn holder(&self, values: &[u8]) -> Option<Arc<Mapping>> {
         let arrays = self.arrays.lock().unwrap_or_else(PoisonError::into_inner);
         let alive = arrays.get(&values.as_ptr().addr())?.upgrade();
         alive.filter(|array| std::ptr::eq(array.values(), values))
     }
 
-    /// Makes it the store's contents. Its arrays must be on disk.
+    /// Makes the draft the store's contents. Its arrays must already be synced to disk.
     pub fn publish(mut self, description: &[u8]) -> Result<(), DataError> {
         let manifest = folder::prepare(&self.store, &self.name, description)?;
         folder::switch(&self.store, &manifest)?;
@@ -72,7 +72,7 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_published {
-            // What stays behind goes with the next conversion.
+            // If this fails, the next conversion removes what is left.
             _ = folder::remove_contents(&self.store, &self.lock, |name| name == self.name);
         }
     }

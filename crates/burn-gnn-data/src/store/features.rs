@@ -8,7 +8,7 @@ use crate::{
     graph::{Storage, StoredFeatures, check_whole_rows},
 };
 
-/// Writes features to a store some rows at a time; see [`StoreWriter::features`].
+/// Writes a feature matrix to a graph store in chunks of rows. [`StoreWriter::features`] creates one.
 pub struct FeatureWriter<'a> {
     width: usize,
     rows: usize,
@@ -32,12 +32,15 @@ impl<'a> FeatureWriter<'a> {
         Ok(Self { width, rows: 0, array })
     }
 
-    /// Appends whole rows, one after the other. If a value is refused, none is written.
+    /// Appends whole rows, given in row-major order.
+    ///
+    /// Returns an error if any value is not finite or is out of range for the store's precision. None of the rows are
+    /// written in that case.
     pub fn push(&mut self, rows: &[f32]) -> Result<(), DataError> {
         check_whole_rows(rows.len(), self.width)?;
         let (largest, needed) = match self.array {
             Array::F32(_) => (f32::MAX, "finite"),
-            Array::F16(_) => (f16::MAX.to_f32(), "within the 65,504 of f16; store them as bf16 or f32"),
+            Array::F16(_) => (f16::MAX.to_f32(), "within f16's limit of 65,504; store them as bf16 or f32"),
             Array::Bf16(_) => (bf16::MAX.to_f32(), "within the range of bf16"),
         };
         let fits = |value: &f32| value.abs() <= largest;
@@ -54,7 +57,7 @@ impl<'a> FeatureWriter<'a> {
         }
     }
 
-    /// The rows as a field, which stays on disk.
+    /// Completes the matrix, and returns it as a field that stays on disk.
     pub fn finish(self) -> Result<Field, DataError> {
         let values = match self.array {
             Array::F32(array) => StoredFeatures::F32(array.finish()?),

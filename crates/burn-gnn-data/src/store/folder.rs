@@ -37,12 +37,12 @@ const VERSION: u64 = 1;
 struct Manifest {
     version: u64,
     contents: String,
-    /// Of the description, which holds those of the arrays.
+    /// The checksum of the description, which in turn holds the checksums of the arrays.
     crc32: u32,
 }
 
 fn manifest(store: &Path) -> Result<Manifest, DataError> {
-    /// All that a later format must keep.
+    /// The only part of the manifest that future format versions must keep.
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -78,7 +78,7 @@ pub(super) fn contents(store: &Path) -> Result<(PathBuf, Vec<u8>), DataError> {
     Ok((folder, description))
 }
 
-/// A store names nothing outside itself.
+/// Joins a name from the store's metadata to its folder. A name that points outside the folder is an error.
 pub(super) fn inside(folder: &Path, name: &str) -> Result<PathBuf, DataError> {
     ensure!(
         Path::new(name).file_name().is_some_and(|own| own == name),
@@ -89,7 +89,7 @@ pub(super) fn inside(folder: &Path, name: &str) -> Result<PathBuf, DataError> {
     Ok(folder.join(name))
 }
 
-/// Held until the file is closed, which the system does for a process that dies.
+/// Locks the store until the returned file is closed. The operating system closes it if the process dies.
 pub(super) fn lock(store: &Path) -> Result<File, DataError> {
     let path = store.join(LOCK);
     let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
@@ -175,7 +175,8 @@ pub(super) fn switch(store: &Path, manifest: &Path) -> Result<(), DataError> {
     fs::rename(manifest, store.join(MANIFEST)).map_err(DataError::write(store))
 }
 
-/// Removes older contents, once a power cut could no longer bring their manifest back.
+/// Syncs the folder and then removes the older contents, so that a power cut cannot restore a manifest whose contents
+/// are gone.
 pub(super) fn settle(store: &Path, lock: &File, name: &str) -> Result<(), DataError> {
     sync_folder(store)?;
     remove_contents(store, lock, |other| other != name)

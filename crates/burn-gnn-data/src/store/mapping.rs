@@ -19,7 +19,7 @@ use memmap2::Mmap;
 
 use crate::file::{Element, NPY_HEADER_BYTES};
 
-/// A mapped file. A draft's is deleted with its last user, unless the store keeps it.
+/// A memory-mapped file. A draft's file is deleted when this is dropped, unless the store keeps it.
 #[derive(Debug)]
 pub(super) struct Mapping {
     pub map: Mmap,
@@ -44,7 +44,8 @@ impl Mapping {
         Shared::Foreign(Arc::new(Typed(self, PhantomData)))
     }
 
-    /// Batches read a few rows here and there, so reading ahead would only push others out of memory.
+    /// Turns off read-ahead. Mini-batches read scattered rows, so reading ahead would only evict other rows from
+    /// memory.
     pub fn expect_scattered_rows(&self) {
         #[cfg(unix)]
         if self.shape[1] > 1 {
@@ -56,7 +57,7 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         if !self.is_kept.load(Ordering::Relaxed) {
-            // What stays behind goes with the next conversion.
+            // If this fails, the next conversion removes the file.
             _ = fs::remove_file(&self.path);
         }
     }

@@ -1,4 +1,4 @@
-//! Graphs on disk, which are mapped and not read. `docs/scale.md` has the format.
+//! Graph stores: graphs on disk that are memory-mapped instead of loaded. `docs/scale.md` describes the format.
 
 mod array;
 mod description;

@@ -19,11 +19,11 @@ use crate::{
     },
 };
 
-/// Opens what a [`StoreWriter`](crate::StoreWriter) wrote. Edges and fields stay on disk, and the system
-/// keeps in memory what there is room for.
+/// Opens a graph store that a [`StoreWriter`](crate::StoreWriter) wrote. The edges and fields are memory-mapped instead
+/// of loaded, so the operating system caches as much of them as fits in memory.
 ///
-/// Every file is read once here, to check it. Nothing but a `StoreWriter` may change the folder while
-/// the graph is in use.
+/// This function reads every file once to verify it. Nothing but a `StoreWriter` may change the folder while the graph
+/// is in use.
 pub fn read_store(folder: impl AsRef<Path>) -> Result<GraphData, DataError> {
     let (folder, description) = folder::contents(folder.as_ref())?;
     let damaged = |cause: String| DataError::file(&folder, format!("it is damaged: {cause}"));
@@ -104,7 +104,7 @@ fn fields(
         let mut parts = Vec::new();
         for (column, fit, field) in columns {
             let field = Field::checked(storage(folder, field, column.source == Role::Features)?)?;
-            ensure!(field.rows() == rows, DataError::Invalid, "an input's column has other rows than its set");
+            ensure!(field.rows() == rows, DataError::Invalid, "an input column has the wrong number of rows");
             parts.push(Part { column, field, fit });
         }
         fields.inputs = Inputs { parts, normalized, is_on_disk: true };

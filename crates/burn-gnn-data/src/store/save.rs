@@ -1,4 +1,4 @@
-//! From a graph to a store's files. What is in the draft already is only renamed.
+//! Writes a graph's arrays to a store's files. Arrays that are already in the draft are only renamed.
 
 use std::{
     collections::HashMap,
@@ -25,7 +25,7 @@ use crate::{
 
 struct Saver<'a> {
     store: &'a StoreWriter,
-    /// So that an array with two uses is saved once.
+    /// The arrays that were saved so far, so that an array with two uses is saved once.
     saved: HashMap<PathBuf, (Arc<Mapping>, Entry)>,
 }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Sink for StoreWriter {
-    /// At the risk of 512 MiB for one large id, since the ids may be too many to hash.
+    /// The ids may be too many to hash, so the bound is high. In the worst case, one large id allocates 512 MiB.
     const DIRECT_IDS: usize = 1 << 27;
 
     fn open(&self, path: &Path) -> Result<Input, DataError> {
@@ -20,7 +20,7 @@ impl Sink for StoreWriter {
     }
 
     fn part_bytes(&self) -> usize {
-        // Parsed, they take several times as many.
+        // A chunk takes several times its size in memory once it is parsed.
         (self.buffer_bytes / 16).max(1)
     }
 

@@ -10,10 +10,10 @@ use crate::{
     read::{Notes, Sink},
 };
 
-/// Writes a graph to a folder, from which [`read_store`](crate::read_store) maps it.
+/// Writes a graph store: a folder of arrays that [`read_store`](crate::read_store) memory-maps instead of loading.
 ///
-/// [`finish`](Self::finish) takes any graph. For one that does not fit in memory, the other methods
-/// make its parts on disk. Until `finish` returns, a store that is in the folder stays as it was.
+/// [`finish`](Self::finish) stores any graph. If the graph does not fit in memory, first build its parts on disk with
+/// the other methods. An existing store in the folder stays intact until `finish` replaces it.
 ///
 /// ```no_run
 /// use burn_gnn_data::{GraphReader, Precision, StoreWriter, read_store};
@@ -34,32 +34,34 @@ pub struct StoreWriter {
 }
 
 impl StoreWriter {
-    /// Starts on a folder, which is made if need be. A folder has one writer at a time.
+    /// Creates a writer for a folder, and creates the folder if it does not exist. Returns an error if another writer
+    /// holds the folder's lock.
     pub fn create(folder: impl AsRef<Path>) -> Result<Self, DataError> {
         Ok(Self { draft: Draft::begin(folder.as_ref())?, precision: Precision::default(), buffer_bytes: 256 << 20 })
     }
 
-    /// Sets how features are kept, by default in f32.
+    /// Sets the precision in which numeric features are stored. The default is `f32`.
     #[must_use]
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
 
-    /// Sets the memory to work in, by default 256 MiB. It changes no result. Sorting takes
-    /// 8 bytes for an edge, and makes one pass over the edges for each time that they fill it.
+    /// Sets the size of the working buffer in bytes. The default is 256 MiB, and the size does not affect the result.
+    ///
+    /// Sorting the edges takes 8 bytes per edge, and makes one pass over all edges for each buffer that they fill.
     #[must_use]
     pub fn with_buffer(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes, ..self }
     }
 
-    /// Gives what [`GraphReader::read`] does, with the edges and fields on disk.
+    /// Reads files like [`GraphReader::read`], but keeps the edges and fields on disk.
     ///
-    /// Tables, in text, Parquet or Arrow, and `.npy` files are read a part at a time, and may have any size.
+    /// Tables (delimited text, Parquet or Arrow) and `.npy` files are streamed, so they can be of any size.
     pub fn read(&self, files: &GraphReader) -> Result<GraphData, DataError> {
         Notes::aloud(|notes| files.read_into(self, notes))
     }
 
-    /// Gives what [`Topology::from_edges`] does, on disk.
+    /// Builds a topology like [`Topology::from_edges`], but keeps the edges on disk.
     pub fn edges<I: Id>(
         &self,
         nodes: impl Into<Nodes>,
@@ -78,13 +80,15 @@ impl StoreWriter {
         Ok(Topology::from_stored(nodes, ends, incoming).expect("each edge was checked"))
     }
 
-    /// Starts a field of features with this many in a row.
+    /// Starts a feature matrix on disk, with `width` features per row.
     pub fn features(&self, width: usize) -> Result<FeatureWriter<'_>, DataError> {
         FeatureWriter::new(self, width)
     }
 
-    /// Gives what [`NodeSet::with_inputs`] does, without the features in memory. The store keeps the columns
-    /// too, so that a split or a saved model can encode them again, which then happens batch by batch.
+    /// Encodes columns as model inputs like [`NodeSet::with_inputs`], but without holding the features in memory.
+    ///
+    /// The store also keeps the original columns, so that a split or a saved model can encode them again. That encoding
+    /// then happens for each mini-batch.
     pub fn inputs(
         &self,
         mut nodes: NodeSet,
@@ -95,7 +99,8 @@ impl StoreWriter {
         Ok(nodes)
     }
 
-    /// Makes the graph the folder's store, in place of any other, in one step.
+    /// Completes the store with this graph, and atomically replaces any existing store in the folder. Arrays of the
+    /// graph that are not in the folder yet are copied there.
     pub fn finish(self, graph: &GraphData) -> Result<(), DataError> {
         let description = save::graph(&self, graph)?;
         let description = serde_json::to_vec(&description).expect("it is plain data");
@@ -106,7 +111,7 @@ impl StoreWriter {
         ArrayWriter::new(&self.draft, width)
     }
 
-    /// Features in this store's precision.
+    /// Converts features to this store's precision.
     pub(super) fn narrowed(&self, features: &Field) -> Result<Field, DataError> {
         let precision = match features.storage() {
             Storage::Stored { values: StoredFeatures::Computed(_), .. } => None,

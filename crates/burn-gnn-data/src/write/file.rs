@@ -1,4 +1,4 @@
-//! The one way in which a file is written or replaced.
+//! Writes and replaces files atomically.
 
 use std::{
     fs::{self, File},
@@ -8,15 +8,15 @@ use std::{
 
 use crate::DataError;
 
-/// As many symbolic links in a row as Linux follows.
+/// The longest chain of symbolic links that is followed, as in Linux.
 const MOST_LINKS: usize = 40;
 const DRAFT_SUFFIX: &str = ".burn-gnn-draft";
 
-/// Writes a file whole or not at all: if `write` fails, the disk is full or the process is killed, any
-/// earlier file of that name stays as it was.
+/// Writes a file atomically. If `write` fails, the disk is full or the process is killed, any existing file at that
+/// path is left unchanged.
 ///
-/// A file that is replaced keeps its mode, and a symbolic link keeps pointing at it. What is not a plain
-/// file, such as a pipe or `/dev/stdout`, is written directly.
+/// A replaced file keeps its permissions, and a symbolic link to it keeps pointing at it. Anything that is not a
+/// regular file, such as a pipe or `/dev/stdout`, is written directly.
 ///
 /// ```no_run
 /// burn_gnn_data::write_file("report.txt", |file| file.write_all(b"done"))?;
@@ -39,7 +39,8 @@ pub fn write_file(
     .map_err(DataError::write(path))
 }
 
-/// Removes what killed processes left while they wrote this file. Nothing else may be writing it.
+/// Removes the temporary files that killed processes left behind while writing this file. No other process may be
+/// writing the file.
 pub fn remove_drafts_of(path: &Path) -> io::Result<()> {
     let prefix = draft_prefix(path);
     for entry in fs::read_dir(folder_of(path))? {
@@ -52,7 +53,8 @@ pub fn remove_drafts_of(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Hidden, and short enough to leave room in a name of the greatest length.
+/// The prefix of a temporary file's name. It hides the file, and is short enough that the whole name stays within the
+/// file system's limit.
 fn draft_prefix(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     format!(".{}.", String::from_iter(name.chars().take(48)))
@@ -63,7 +65,7 @@ fn folder_of(path: &Path) -> &Path {
     folder.unwrap_or(Path::new("."))
 }
 
-/// Where the path leads, if that is a plain file or nothing yet.
+/// Follows symbolic links, and returns the final path if it is a regular file or does not exist yet.
 fn plain_file(path: &Path) -> Option<PathBuf> {
     let mut path = path.to_path_buf();
     for _ in 0..MOST_LINKS {
@@ -71,7 +73,7 @@ fn plain_file(path: &Path) -> Option<PathBuf> {
             let is_plain = fs::metadata(&path).map_or(true, |found| found.is_file());
             return is_plain.then_some(path);
         };
-        // These stand for a stream that is open, which a new file of the same name would not feed.
+        // These links stand for open streams, which would not receive what is written to a new file of the same name.
         if path.starts_with("/proc") || path.starts_with("/dev/fd") {
             return None;
         }
@@ -81,7 +83,7 @@ fn plain_file(path: &Path) -> Option<PathBuf> {
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    // Opening it for writing refuses a file that is protected, which a rename would not.
+    // Opening the file for writing fails if it is write-protected, whereas a rename would succeed.
     let old = match File::options().append(true).open(path) {
         Ok(old) => Some(old.metadata()?),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -93,7 +95,7 @@ fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Resul
     let draft = match &old {
         // Private until it has the old file's mode.
         Some(_) => builder.tempfile_in(folder)?,
-        // Made by hand, so that it gets the mode of any new file.
+        // Created directly, so that it gets the default permissions of a new file.
         None => builder.make_in(folder, |name| File::create_new(name))?,
     };
     fill(draft.as_file())?;

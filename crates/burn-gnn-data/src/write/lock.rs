@@ -8,9 +8,10 @@ use std::{
 /// Linux's `ENOLCK`, which NFS gives without its lock service, and which has no `ErrorKind`.
 const NO_LOCKS_AVAILABLE: i32 = 37;
 
-/// Locks a file until it is closed, and tells whether to go on: not if another process has the lock.
+/// Locks a file until it is closed. Returns false if another process holds the lock.
 ///
-/// Lustre, NFS and FUSE mounts may have no locks, and writing there unlocked is better than not at all.
+/// Returns true on a file system without locks, as some Lustre, NFS and FUSE mounts are, because writing without a lock
+/// is better than not writing at all.
 pub fn try_lock(file: &File) -> io::Result<bool> {
     may_write(file.try_lock())
 }

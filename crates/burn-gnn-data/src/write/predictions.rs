@@ -5,21 +5,24 @@ use std::{borrow::Cow, io, io::Write, path::Path};
 use super::{cell::Cell, write_file};
 use crate::{DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest};
 
-/// Writes a model's outputs as a table with one row per id, replacing the file whole or not at all.
+/// Writes a model's outputs as a table with one row per id. An existing file is replaced atomically.
 ///
-/// `labels` gives the kind and the names. After the column `id` come:
+/// `labels` supplies the kind of labels and the names of the classes or label columns. For classification, `outputs`
+/// holds logits, which are written as probabilities. The first column is `id`, and the others depend on the labels:
 ///
 /// | Labels | Columns |
 /// |---|---|
-/// | classes | `prediction`, and `probability_<class>` for each class |
-/// | binary | `probability_<name>` for each column |
-/// | values | `prediction`, or the names of several columns |
+/// | Classes | `prediction`, and `probability_<class>` for each class |
+/// | Binary labels | `probability_<name>` for each label column |
+/// | Regression targets | `prediction` for a single target, or else a column named after each target |
 ///
-/// A path that ends in `.jsonl` gets a JSON object on each line, and `.json` one list of them. There
-/// all text is exact, so these are the forms for programs. So are `.parquet`, `.arrow` and `.feather`, with the feature `parquet`.
+/// The path's extension selects the format. `.jsonl` gives one JSON object per line, and `.json` gives an array of
+/// these objects. `.parquet`, `.arrow` and `.feather` need the Cargo feature `parquet`. All these formats keep ids and
+/// other text unchanged, so use them if a program reads the file.
 ///
-/// Any other gets CSV, in UTF-8 with a byte-order mark. Text that a spreadsheet would run as a formula,
-/// because it starts with `=`, `+`, `-` or `@`, gets an apostrophe in front; negative numbers stay as they are.
+/// Any other extension gives CSV, in UTF-8 with a byte-order mark. Text that starts with `=`, `+`, `-` or `@` is
+/// prefixed with an apostrophe, so that a spreadsheet does not run it as a formula. Negative numbers are left
+/// unchanged.
 pub fn write_predictions(
     path: impl AsRef<Path>,
     ids: impl IntoIterator<Item: AsRef<str>>,
@@ -31,8 +34,11 @@ pub fn write_predictions(
     write_table(path.as_ref(), &["id"], keys, outputs, Meaning::Labels(labels))
 }
 
-/// The same for links of a graph, with the columns `source`, `relation` and `target` in place of `id`.
-/// Links without labels get a `score`.
+/// Writes a model's outputs for links as a table with one row per link.
+///
+/// The first columns are `source`, `relation` and `target`, with the node ids and relation names of `graph`. Links
+/// without labels get one more column, `score`. For labelled links, the other columns are those of
+/// [`write_predictions`], which also describes the file formats.
 pub fn write_link_predictions(
     path: impl AsRef<Path>,
     graph: &GraphData,
@@ -55,13 +61,13 @@ pub fn write_link_predictions(
 
 pub(super) const PAIR_COLUMNS: &[&str] = &["source", "relation", "target"];
 
-/// What a row of outputs is.
+/// How a row of outputs is interpreted.
 #[derive(Clone, Copy)]
 pub(super) enum Meaning<'a> {
     Score,
     Embedding(usize),
     Labels(&'a Labels),
-    /// One binary column, with the predicted class before its probability.
+    /// A single binary label, written as the predicted class followed by the probability.
     Answer(&'a Labels),
 }
 
@@ -76,7 +82,7 @@ pub(super) fn write_table<'a>(
     ensure!(
         (outputs.rows(), outputs.width()) == (keys.len(), width) && width > 0,
         DataError::Invalid,
-        "the outputs are {outputs:?}, but there are {} ids and {width} outputs for each",
+        "the outputs are {outputs:?}, but there are {} ids, and each needs {width} outputs",
         keys.len()
     );
     let mut header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
@@ -118,7 +124,7 @@ fn write_rows<'a>(
             file.write_all(&bytes.map_err(io::Error::other)?)
         }
         #[cfg(not(feature = "parquet"))]
-        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the feature `parquet`")),
+        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the Cargo feature `parquet`")),
         _ => write_csv(file, header, rows),
     })
 }
@@ -146,7 +152,7 @@ impl<'a> Meaning<'a> {
         let probabilities = labels.all_names().map(|name| format!("probability_{name}"));
         match (labels.kind(), labels.num_outputs()) {
             (LabelKind::Classes, _) => ["prediction".into()].into_iter().chain(probabilities).collect(),
-            // The name of a column without names would be 0, which reads as the chance of a no.
+            // An unnamed label column would give `probability_0`, which reads as the probability of the negative class.
             (LabelKind::Binary, 1) if !labels.has_names() => vec!["probability_1".into()],
             (LabelKind::Binary, _) => probabilities.collect(),
             (LabelKind::Values, 1) => vec!["prediction".into()],
@@ -154,7 +160,7 @@ impl<'a> Meaning<'a> {
         }
     }
 
-    /// The likeliest class, if the outputs are about one.
+    /// The most probable class, if the outputs are for classes or for a single binary label.
     pub fn class(self, row: &[f32]) -> Option<Cow<'a, str>> {
         match self {
             Self::Labels(labels) if labels.kind() == LabelKind::Classes => Some(labels.name(first_largest(row))),
@@ -168,7 +174,7 @@ impl<'a> Meaning<'a> {
         }
     }
 
-    /// Probabilities in place of the logits of classes and of binary labels.
+    /// Converts the logits of classes and binary labels to probabilities, and leaves other outputs unchanged.
     pub fn numbers(self, row: &[f32]) -> Vec<f32> {
         let (Self::Labels(labels) | Self::Answer(labels)) = self else {
             return row.into();

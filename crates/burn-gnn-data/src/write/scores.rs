@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{DataError, Field, LabelKind, Labels, file::npy_header};
 
-/// What a predictor gives: a row for each node, graph or pair that was asked for, in that order.
+/// A predictor's outputs, with one row for each requested node, graph or link, in the order of the request.
 ///
-/// Methods that take a row panic if there is no such row.
+/// Methods that take a row index panic if it is out of range.
 #[derive(Debug, Clone)]
 pub struct Scores {
     key_names: &'static [&'static str],
@@ -21,8 +21,8 @@ pub struct Scores {
 }
 
 impl Scores {
-    /// `keys` has an id for each row, or for pairs a source, a relation and a target. Outputs without labels
-    /// are the scores of pairs, or embeddings.
+    /// `keys` holds an id for each row or, if `are_pairs` is set, a source, a relation and a target for each row.
+    /// Outputs without labels are link scores or embeddings.
     #[doc(hidden)]
     pub fn new(
         keys: Vec<String>,
@@ -39,41 +39,43 @@ impl Scores {
         self.outputs.rows()
     }
 
-    /// Whether there are none.
+    /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// A node's id, a graph's number, or a pair's source, relation and target.
+    /// Returns what identifies a row: a node's id, a graph's index, or a link's source, relation and target.
     pub fn key(&self, row: usize) -> &[String] {
         &self.keys[row * self.key_names.len()..][..self.key_names.len()]
     }
 
-    /// The name of the likeliest class, if the model predicts classes or one binary label.
+    /// Returns the name of a row's most probable class, if the model predicts classes or a single binary label.
     pub fn class(&self, row: usize) -> Option<Cow<'_, str>> {
         self.meaning().class(self.row(row))
     }
 
-    /// The probability of each class or binary label, the values in the labels' units, a pair's score, or an embedding.
+    /// Returns a row's values. Depending on the model, these are the probabilities of the classes or binary labels,
+    /// regression outputs in the labels' units, a link's score, or an embedding.
     pub fn values(&self, row: usize) -> Vec<f32> {
         self.meaning().numbers(self.row(row))
     }
 
-    /// All rows before any softmax or sigmoid.
+    /// Returns the outputs of all rows, before any softmax or sigmoid.
     pub fn outputs(&self) -> &Field {
         &self.outputs
     }
 
-    /// What the model has not seen in the new rows or the graphs that were scored, such as unknown categories.
+    /// Returns warnings about data that the model did not see in training, such as unknown categories, in the new rows
+    /// or graphs that were scored.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// Writes the rows as [`write_predictions`](crate::write_predictions) does, with the predicted class
-    /// also for one binary label.
+    /// Writes the rows as a table, in the formats of [`write_predictions`](crate::write_predictions). Unlike that
+    /// function, it also writes the predicted class for a single binary label.
     ///
-    /// A path that ends in `.npy` gets the [`values`](Self::values) as a matrix of f32, and the keys of its rows go
-    /// into a second file, whose name adds `.ids.csv`.
+    /// If the path ends in `.npy`, the [`values`](Self::values) are written as an `f32` matrix instead, and the keys of
+    /// the rows go into a second file, `<path>.ids.csv`.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), DataError> {
         let path = path.as_ref();
         let keys = (0..self.len()).map(|row| self.key(row).iter().map(Cow::from).collect());

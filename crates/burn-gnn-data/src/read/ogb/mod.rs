@@ -16,25 +16,31 @@ use crate::{
     limits::claimed_nodes,
 };
 
-/// The single graphs whose edges OGB's loader doubles, by the names of their folders and of their splits' folders.
+/// The single-graph data sets to which OGB's loader adds reverse edges. They are recognised by the name of their
+/// folder, or of their split's folder.
 const UNDIRECTED: [&str; 9] =
     ["products", "proteins", "ppa", "collab", "ddi", "sales_ranking", "species", "throughput", "target"];
-/// The set of graphs whose edges it does not.
+/// The multi-graph data set to which OGB's loader adds no reverse edges, by the same two names.
 const DIRECTED: [&str; 2] = ["code2", "project"];
 
-/// Reads an OGB data set, in CSV or in the binary layout, from the folder that holds `raw/` and `split/`.
+/// Reads an Open Graph Benchmark (OGB) data set, in CSV or in the binary layout, from the folder that holds `raw/` and
+/// `split/`.
 ///
-/// Integer features become [`Role::Codes`](crate::Role::Codes), and others features. `edge_reltype` gives the
-/// relations, `edge_weight` the weights, `edge_year` and `node_year` the times, and any other part a named field.
-/// A set of graphs gives [`Contents::Graphs`], and one graph with node labels [`Contents::Nodes`].
+/// A data set of many graphs gives [`Contents::Graphs`], a single graph with node labels gives [`Contents::Nodes`], and
+/// any other gives [`Contents::Graph`].
 ///
-/// Edges get their reverses where OGB's loader adds them: in sets of graphs other than `code2`, and in `products`,
-/// `proteins`, `ppa`, `collab` and `ddi`. The splits of link sets are pickles, and are not read.
+/// Non-negative integer features become categorical features ([`Role::Codes`](crate::Role::Codes)), and other features
+/// are numeric. `edge_reltype` gives the relations, `edge_weight` the weights, and `edge_year` and `node_year` the
+/// times. Any other node or edge attribute becomes a named field.
+///
+/// Reverse edges are added where OGB's loader adds them: in data sets of many graphs other than `code2`, and in
+/// `products`, `proteins`, `ppa`, `collab` and `ddi`. The splits of link prediction data sets are pickles, and are not
+/// read.
 pub fn read_ogb(path: impl AsRef<Path>) -> Result<Contents, DataError> {
     Folder::read(path.as_ref(), read)
 }
 
-/// Whether it is the folder `raw` of a data set.
+/// Whether this is the `raw` folder of an OGB data set.
 pub fn is_raw(folder: &Folder) -> bool {
     folder.has(|name| name == "num-node-list.csv" || name == hetero::NODE_COUNTS)
         || (file::name(&folder.path) == "raw" && folder.has(|name| name == "data.npz"))
@@ -120,13 +126,14 @@ pub fn read(top: &Folder) -> Result<Contents, DataError> {
 #[derive(Clone, Copy, PartialEq)]
 enum Reverses {
     None,
-    /// Of the edges that have none, after all others.
+    /// Adds a reverse for each edge that lacks one, after all the graph's other edges.
     Missing,
-    /// Each right after its edge.
+    /// Adds a reverse directly after every edge.
     All,
 }
 
-/// Each graph, and if there are reverses the listed edge that each edge comes from.
+/// Returns each graph's topology. If reverse edges are added, also returns the row of `listed` that each edge comes
+/// from.
 fn members(
     listed: &Grid,
     sizes: &[u32],

@@ -16,7 +16,7 @@ impl<'a> Raw<'a> {
         Self { folder, binary }
     }
 
-    /// `name` is a CSV file's without its extension.
+    /// Reads a part if it exists. `name` is the name of its CSV file, without the extension.
     pub fn optional(&mut self, name: &str, what: &str) -> Result<Option<Grid>, DataError> {
         let key = name
             .replace("num-node-", "num-nodes-")
@@ -93,7 +93,7 @@ fn insert_inputs(fields: &mut Fields, grid: Grid) -> Result<(), DataError> {
     }
 }
 
-/// The rows of each split. The splits of links are pickles, which stay unused.
+/// Reads the rows of each split. Link prediction splits are pickles, which are left unused.
 pub fn splits(folder: Option<&Folder>, count: usize) -> Result<Vec<(Split, Vec<u32>)>, DataError> {
     let Some(folder) = folder.filter(|folder| folder.has(|name| name.ends_with(".csv"))) else {
         return Ok(Vec::new());

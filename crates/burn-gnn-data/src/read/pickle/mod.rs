@@ -64,7 +64,7 @@ impl<'a> Pickle<'a> {
             for entry in list.sequence()? {
                 pairs.push((key, entry.int()?));
             }
-            // Only keys that share one list can get here.
+            // This can only happen if several keys share one list.
             if pairs.len() > self.file_len {
                 return Err("the lists have more entries than the file has bytes".into());
             }

@@ -1,4 +1,4 @@
-//! Parquet and Arrow files, a batch of rows at a time. Their types settle what each column holds.
+//! Reads Parquet and Arrow files one record batch at a time. The column types come from the file's schema.
 
 use std::{
     borrow::Cow,
@@ -46,7 +46,7 @@ pub(super) fn open(input: &Input, format: Signature) -> Result<Source, DataError
     Ok(Source { types: Some(types), ..Source::named(batches, header, description) })
 }
 
-/// The library panics on some damaged files.
+/// Turns a panic into an error, because the Arrow and Parquet crates panic on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> Result<T, ArrowError>) -> Result<T, ArrowError> {
     let panicked = |_| Err(ArrowError::ParseError("it is damaged".into()));
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(panicked)
@@ -64,7 +64,7 @@ fn declared(kind: &DataType) -> Declared {
     }
 }
 
-/// Times become seconds, since 1970 in UTC.
+/// Converts timestamps to seconds since 1970 in UTC, and durations to seconds.
 fn in_seconds(column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let ticks_per_second = match column.data_type() {
         DataType::Date32 => return in_seconds(&cast(column, &DataType::Date64)?),
@@ -112,7 +112,8 @@ impl Batches {
     }
 }
 
-/// Runs of equal values take almost no room in a file, so its size does not bound its rows.
+/// Opens a Parquet file after checking its number of values. Runs of equal values take almost no space, so the file's
+/// size does not bound its number of rows.
 fn parquet(most_bytes: u64, file: impl ChunkReader + 'static) -> Result<Box<dyn RecordBatchReader>, ArrowError> {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
     let chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
@@ -124,13 +125,15 @@ fn parquet(most_bytes: u64, file: impl ChunkReader + 'static) -> Result<Box<dyn 
 fn check_size(bytes: u64, limit: u64) -> Result<(), ArrowError> {
     let cause = || {
         format!(
-            "it is too large: unpacked, its {bytes} bytes are over the limit of {limit}; convert it to a store (`--store`)"
+            "it is too large: its {bytes} bytes after decompression are over the limit of {limit}; \
+             convert it to a store (`--store`)"
         )
     };
     if bytes > limit { Err(ArrowError::MemoryError(cause())) } else { Ok(()) }
 }
 
-/// What the compressed buffers of an Arrow file say that they hold, which the library allocates on trust.
+/// The total decompressed size that an Arrow file's buffers declare. The Arrow crate allocates this much without
+/// checking it.
 fn unpacked_ipc_bytes(file: &[u8]) -> u64 {
     let start = file.windows(4).position(|bytes| bytes == [0xff; 4]).unwrap_or(0);
     let mut rest = &file[start..];

@@ -1,4 +1,4 @@
-//! A table's columns on their way to fields: a first pass settles their types, and a second parses each cell.
+//! Converts a table's columns to fields. A first pass detects their types, and a second pass parses each cell.
 
 use std::borrow::Cow;
 
@@ -33,7 +33,7 @@ struct Parser<'a> {
     column: usize,
     role: Role,
     survey: Survey,
-    /// `None` if the file leaves it open.
+    /// The decimal mark, or `None` if it is ambiguous.
     mark: Option<DecimalMark>,
 }
 
@@ -43,12 +43,13 @@ enum Values<'a> {
     Dates(Box<dyn Append<f64> + 'a>),
     Vectors(usize, Box<dyn Append<f32> + 'a>),
     Lists(Vec<u64>, Box<dyn Append<u32> + 'a>),
-    /// Numbered as they come.
+    /// The categories, numbered in order of first appearance, and each row's category.
     Categories(IndexSet<String, RandomState>, Box<dyn Append<u32> + 'a>),
 }
 
 impl<'a, S: Sink> Columns<'a, S> {
-    /// All columns but those that are `taken` or left out. Those without a role go by their names.
+    /// Prepares to read all columns except those that are `taken` or that the user skips. Columns without a role become
+    /// named fields.
     pub fn new(table: &'a Table<'a>, taken: &[usize], roles: &[(Role, usize)], sink: &'a S) -> Result<Self, DataError> {
         let mut parsers = Parser::all(table, taken, roles)?;
         if !parsers.is_empty() {
@@ -185,7 +186,7 @@ impl<'a> Parser<'a> {
             (_, Kind::Numbers) => "numbers",
             (_, Kind::Dates) => "dates, as seconds since 1970",
             (_, Kind::Vectors(width)) => return format!("vectors of {width} features"),
-            (_, Kind::Lists) => "lists of codes",
+            (_, Kind::Lists) => "lists of category indices",
             (_, Kind::Categories) if !self.survey.has_na => "categories",
             _ if self.category("NA") == Ok("NA") => "categories, of which NA is one",
             _ => "categories, where NA is missing",
@@ -194,6 +195,7 @@ impl<'a> Parser<'a> {
         format!("{what}{}", if has_commas { ", with a decimal comma" } else { "" })
     }
 
+    /// Adds the column and line to `cause`. For a named column, a cause with the word "expected" also gets a hint.
     fn fault(&self, line: usize, cause: String) -> DataError {
         let mut cause = format!("in column {}, {cause}", quoted(&self.table.name(self.column)));
         if matches!(self.role, Role::Named(_)) && cause.contains("expected") {
@@ -210,7 +212,7 @@ impl<'a> Parser<'a> {
         is_nan || self.table.options.is_missing(cell).unwrap_or_else(|| is_missing_number(cell))
     }
 
-    /// NaN if it is missing.
+    /// Parses a number. A missing value gives NaN.
     fn number(&self, cell: &str) -> Result<f64, String> {
         if self.is_missing_number(cell) {
             ensure!(self.role != Role::Times, String::from, "expected {A_TIME}, or a number, found {}", quoted(cell));
@@ -228,7 +230,9 @@ impl<'a> Parser<'a> {
         }
         match amount.value(self.mark.unwrap_or(DecimalMark::Point)) {
             Some(value) if amount.unit == self.survey.unit => Ok(value),
-            Some(_) => Err(format!("expected one unit throughout, but {} has another than the first row", shown())),
+            Some(_) => {
+                Err(format!("expected one unit throughout, but that of {} differs from the first row's", shown()))
+            }
             None if is_number(amount.digits) => Err(format!("{} has another decimal mark than the rest", shown())),
             None => Err(format!("expected a number, found {}", shown())),
         }
@@ -240,7 +244,7 @@ impl<'a> Parser<'a> {
         Ok(weight)
     }
 
-    /// Seconds since 1970, or NaN if it is missing.
+    /// Parses a date as seconds since 1970. A missing value gives NaN.
     fn date(&self, cell: &str) -> Result<f64, String> {
         match parse_time(cell) {
             Some(seconds) => Ok(seconds),
@@ -250,7 +254,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What is missing is the empty category, and true and false are one each in any letter case.
+    /// Returns a cell's category. A missing value gives the empty category. All spellings of `true` that differ in
+    /// letter case are one category, and likewise for `false`.
     fn category<'c>(&'c self, cell: &'c str) -> Result<&'c str, String> {
         if self.role == Role::Relations {
             ensure!(!cell.is_empty(), String::from, "the relation is empty");
@@ -268,13 +273,15 @@ impl<'a> Parser<'a> {
         Ok(if is_missing { "" } else { truth.map_or(cell, |truth| truth) })
     }
 
-    /// A repeat shows that the lists are vectors, of which one has the wrong length.
+    /// Parses a list of category indices. A repeated index is an error, because it suggests that the lists are feature
+    /// vectors and that one of them has the wrong length.
     fn codes(&self, cell: &str) -> Result<Vec<u32>, String> {
         let code = |item: &str| item.parse().ok().filter(|&code| code < MAX_CODES as u32);
         let codes: Option<Vec<u32>> = items(if self.is_missing_number(cell) { "[]" } else { cell }).map(code).collect();
         let distinct = codes.filter(|codes| HashSet::from_iter(codes).len() == codes.len());
-        distinct
-            .ok_or_else(|| format!("expected lists of one length, or lists of distinct codes, found {}", quoted(cell)))
+        distinct.ok_or_else(|| {
+            format!("expected lists of one length, or lists of distinct category indices, found {}", quoted(cell))
+        })
     }
 }
 

@@ -1,9 +1,10 @@
-//! What a reader knows of its table before it is opened.
+//! What a reader expects of a table, which helps to detect the table's layout.
 
-/// What a reader knows of its table beforehand.
+/// What a reader expects of a table before opening it.
 pub struct Expected<'a> {
     pub is_of_edges: bool,
-    /// Whether these cells, as [`plain_name`]s and as they stand, name the columns that it looks for.
+    /// Whether a row names the columns that the reader looks for. It takes the row's cells twice: as [`plain_name`]s,
+    /// and unchanged.
     pub is_header: &'a dyn Fn(&[String], &[String]) -> bool,
     /// Whether text is known to be a node's id.
     pub is_id: &'a dyn Fn(&str) -> bool,
@@ -19,7 +20,7 @@ impl Expected<'_> {
     }
 }
 
-/// A column's name in lower case, with only its letters and digits.
+/// Returns a column's "plain name": its name in lower case, with only the letters and digits.
 pub fn plain_name(name: &str) -> String {
     name.chars()
         .filter(|letter| letter.is_alphanumeric())

@@ -38,7 +38,7 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
         .map_err(|error| blame_line(path, error.pos().row as usize)(format!("it is not valid XML: {error}")))?;
     let root = document.root_element();
     let graphs = children(root, "graph").count();
-    ensure!(graphs == 1, blame(path), "it has {graphs} graphs; keep one to a file");
+    ensure!(graphs == 1, blame(path), "it has {graphs} graphs; save each graph in its own file");
     ensure!(
         !root.descendants().any(|node| node.has_tag_name("hyperedge")),
         blame(path),
@@ -51,7 +51,7 @@ pub(super) fn open(input: &Input, expected: &Expected) -> Result<Source, DataErr
     };
     let mut header = Vec::from_iter(fixed.iter().map(|name| name.to_string()));
     let (mut types, mut defaults) = (vec![Declared::Text; fixed.len()], vec![String::new(); fixed.len()]);
-    // A key without a name holds drawings, and has no column.
+    // A key without a name holds drawing data, and gets no column.
     let mut columns = HashMap::<&str, Option<usize>>::default();
     for key in children(root, "key").filter(|key| key.attribute("for").is_none_or(|own| own == tag || own == "all")) {
         let name = key.attribute("attr.name");
@@ -99,7 +99,7 @@ fn children<'a>(parent: Node<'a, 'a>, tag: &'a str) -> impl Iterator<Item = Node
     parent.children().filter(move |child| child.has_tag_name(tag))
 }
 
-/// As Gephi's tables spell it.
+/// Returns an edge's direction, spelled as in Gephi's tables.
 fn direction(edge: Node) -> &'static str {
     let by_default = || edge.parent().and_then(|graph| graph.attribute("edgedefault")) != Some("undirected");
     let is_directed = edge.attribute("directed").map_or_else(by_default, |own| matches!(own, "true" | "1"));

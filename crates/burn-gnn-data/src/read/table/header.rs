@@ -1,4 +1,4 @@
-//! Telling a title and a header from data. `docs/data.md` lists the rules in the same order.
+//! Detects the title and the header of a text table. `docs/data.md` lists the rules in the same order.
 
 use foldhash::HashSet;
 
@@ -12,7 +12,7 @@ use crate::{
     file::{is_missing_number, is_number},
 };
 
-/// A title's lines end in an empty one within so many.
+/// A row may be part of a title if a blank line follows it within this many rows.
 const TITLE_BLOCK: usize = 3;
 
 pub struct Header {
@@ -22,17 +22,17 @@ pub struct Header {
     pub reason: &'static str,
 }
 
-/// The first row below any title.
+/// The first row below any title, which may be a header or data.
 struct Candidate<'a> {
     top: &'a Top,
     row: &'a Row,
     below: &'a [Row],
-    /// More of the file than `top` has.
+    /// The start of the file, which extends beyond the rows in `top`.
     text: &'a str,
     expected: &'a Expected<'a>,
 }
 
-/// A reason, its test, and whether it makes the row a header.
+/// A detection rule: the reason for the notes, the test, and whether a row that passes the test is a header.
 type Rule = (&'static str, fn(&Candidate) -> bool, bool);
 
 const RULES: [Rule; 7] = [
@@ -68,7 +68,7 @@ impl Top {
             return Ok(Header { names, ..found(row, false, "a comment has known names") });
         }
         if stated.is_some() || !self.fits(row) {
-            // Reading a row that does not fit as data gives the error that names it.
+            // A row of the wrong width is read as data, which then gives an error that names the row.
             return Ok(found(row, stated == Some(true), "that was stated"));
         }
         let candidate = Candidate { top: self, row, below, text, expected };
@@ -83,7 +83,7 @@ impl Top {
         })
     }
 
-    /// The row above the data that has the names that the reader looks for.
+    /// Finds a row above the data that has the column names that the reader looks for.
     fn named_row(&self, expected: &Expected) -> Result<Option<&Row>, AtLine> {
         let is_named = |&at: &usize| {
             let row = &self.rows[at];
@@ -125,7 +125,7 @@ impl Top {
             || (is_unlike_data && !row.filled().all(|cell| is_number(cell)) && (self.numeric[0] || !self.recurs(at)))
     }
 
-    /// As SNAP and NumPy write them: `# source target`.
+    /// Finds column names in the comment above the first row, as SNAP and NumPy write them: `# source target`.
     fn names_in_comment(&self, first: &Row, expected: &Expected) -> Option<Vec<String>> {
         let comment = first.comments.last()?.trim_start_matches(COMMENT_MARKS);
         let splits = [(comment.into(), self.delimiter), (comment.replace('\t', " "), b' ')];
@@ -134,7 +134,7 @@ impl Top {
         names.find(|names| names.len() == self.width && expected.is_named_by(names))
     }
 
-    /// For each known cell of a row in a numeric column, whether it is a number.
+    /// For each of a row's cells that is in a numeric column and is not missing, whether it is a number or a time.
     fn numbers_of(&self, row: &Row) -> impl Iterator<Item = bool> + Clone {
         let cells = row.cells.iter().zip(&self.numeric);
         cells
@@ -161,7 +161,7 @@ impl Top {
     }
 }
 
-/// The cells of a row that are not numbers. Ids come again in later rows, and the names of columns do not.
+/// The cells of a row that are not numbers. Ids recur in later rows, whereas column names do not.
 struct Words<'a>(&'a Row, HashSet<&'a str>);
 
 impl<'a> Words<'a> {
@@ -169,7 +169,8 @@ impl<'a> Words<'a> {
         Self(row, row.filled().map(String::as_str).filter(|cell| !is_number(cell)).collect())
     }
 
-    /// Files that were joined repeat their header, which does not count.
+    /// Whether any of the words occurs in `cells`. Concatenated files repeat their header, so a copy of the whole row
+    /// does not count.
     fn recur_in(&self, cells: &[impl AsRef<str>]) -> bool {
         let mut cells = cells.iter().map(AsRef::as_ref);
         !cells.clone().eq(&self.0.cells) && cells.any(|cell| self.1.contains(cell))
@@ -177,7 +178,8 @@ impl<'a> Words<'a> {
 }
 
 impl Candidate<'_> {
-    /// As pandas and R write it: the first column has no name, or the columns are numbered from 0.
+    /// Whether the row is a header above an index, as pandas and R write it: the first column has no name, or the
+    /// columns are numbered from 0.
     fn heads_an_index(&self) -> bool {
         let (cells, is_unnamed) = (&self.row.cells, self.row.cells[0].is_empty());
         let is_numbered = self.row.filled().zip(0..).all(|(cell, number)| *cell == number.to_string());
@@ -196,7 +198,7 @@ impl Candidate<'_> {
         {
             return true;
         }
-        // Numbers settle it without a longer search.
+        // If there is a numeric column, other rules can decide, so the longer search is skipped.
         let mut records = Records::new(self.text, self.top.delimiter, self.top.comments);
         while !self.top.numeric.contains(&true) && records.advance() == Ok(true) {
             if records.line > self.row.line && words.recur_in(&records.cells) {
@@ -206,7 +208,7 @@ impl Candidate<'_> {
         false
     }
 
-    /// As `user` above `u17`.
+    /// Whether the row has no digits while every cell below it in some column does, like `user` above `u17`.
     fn lacks_digits(&self) -> bool {
         let has_digits = |column: usize| {
             let mut cells = self.below.iter().map(|row| row.cells.get(column));
@@ -217,7 +219,8 @@ impl Candidate<'_> {
             && (0..self.top.width).any(has_digits)
     }
 
-    /// As `protein1,protein2` or `user_a,user_b`, where no later cell has that stem.
+    /// Whether the row starts with names such as `protein1,protein2` or `user_a,user_b`, and no later cell starts with
+    /// their common stem.
     fn has_twin_names(&self) -> bool {
         let [first, second, ..] = &self.row.cells[..] else {
             return false;
@@ -234,7 +237,8 @@ impl Candidate<'_> {
             && later.all(|cell| !plain_name(cell).starts_with(stem))
     }
 
-    /// A number in a numeric column is enough, unless a word stands above numeric ids.
+    /// Whether the row has digits in the same columns as the other rows. One number in a numeric column is enough,
+    /// unless the row has a word above numeric ids.
     fn has_digits_like_the_rest(&self) -> bool {
         if self.top.numbers_of(self.row).any(|is_number| is_number) {
             return !self.top.numeric[0] || is_value(&self.row.cells[0]) || self.below.len() <= 2;

@@ -1,4 +1,5 @@
-//! What the top of a text file says of its table: the delimiter, the width, the header and any title.
+//! Detects a text table's layout from the top of its file: the delimiter, the number of columns, the header and any
+//! title.
 
 use foldhash::HashSet;
 
@@ -52,7 +53,8 @@ impl Layout {
     }
 }
 
-/// R's `write.table` starts each row with a name, by default its number in quotes, and the header with nothing.
+/// Whether the header lacks a cell for the row names. R's `write.table` starts each row with a name, by default the
+/// row's number in quotes, but writes no header cell above these names.
 fn lacks_name_of_row_names(top: &Top, expected: &Expected) -> bool {
     let Some((first, below)) = top.rows.split_first() else {
         return false;

@@ -9,7 +9,7 @@ use crate::{
 
 const MAX_ROW_BYTES: usize = 64 << 20;
 
-/// A text file, a part at a time.
+/// A text file that is read in chunks of `part_bytes`.
 pub(super) struct Lines {
     pub input: Input,
     pub part_bytes: usize,
@@ -18,11 +18,12 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// Visits each row while `visit` wants more. The last visit has no cells, but may have skipped comments.
+    /// Calls `visit` on each row until it returns false. The call at the end of the file has no cells, but may have
+    /// skipped comments.
     pub fn scan(&self, mut visit: impl FnMut(&mut Records) -> Result<bool, DataError>) -> Result<(), DataError> {
         let (path, mut text) = (&self.input.path, self.input.text_parts()?);
         while !text.is_whole {
-            // Doubling keeps a row that is longer than a part from being parsed over and over.
+            // Doubling the buffer keeps a row that is longer than a chunk from being parsed over and over.
             text.read(self.part_bytes.max(text.pending.len()))?;
             if self.delimiter == b' ' && text.pending.contains('\t') {
                 text.pending = text.pending.replace('\t', " ");
@@ -31,7 +32,7 @@ impl Lines {
             let mut rest = records.rest();
             loop {
                 let advanced = records.advance();
-                // More text could change a row that reaches the end of the part.
+                // A row that reaches the end of the chunk may continue in the next one.
                 if !text.is_whole && records.rest().0 == 0 {
                     break;
                 }

@@ -1,4 +1,4 @@
-//! Tables with named columns and rows of cells, whether they are text as people save it, or have types of their own.
+//! Tables with named columns and rows of cells, from delimited text or from formats that declare their column types.
 
 #[cfg(feature = "parquet")]
 mod columnar;
@@ -36,7 +36,7 @@ use crate::{
 const SAMPLE_ROWS: usize = 2000;
 const SAMPLE_CELLS: usize = 100_000;
 
-/// Takes a row's line and its cells, and tells whether it wants more.
+/// A callback that takes a row's line number and cells, and returns whether to continue.
 pub type Visit<'a> = &'a mut dyn FnMut(usize, &[Cow<str>]) -> Result<bool, DataError>;
 
 /// Rows of data that can be gone through several times.
@@ -44,18 +44,18 @@ trait Rows {
     fn scan(&self, visit: Visit) -> Result<(), DataError>;
 }
 
-/// What a format knows of its table.
+/// A table as the reader of one format provides it.
 struct Source {
     rows: Box<dyn Rows>,
     header: Option<Vec<String>>,
     width: usize,
-    /// For each column, if the format has types.
+    /// The type of each column, if the format declares types.
     types: Option<Vec<Declared>>,
-    /// Whether the format says that the first columns hold the ids: of an edge's ends, or of a node.
+    /// Whether the format guarantees that the first columns hold the ids of an edge's endpoints, or of a node.
     has_ids_first: bool,
     has_semicolons: bool,
     preamble: Vec<String>,
-    /// How it was read, for the notes.
+    /// A description of how the table was read, for the notes.
     description: String,
 }
 
@@ -157,7 +157,7 @@ impl<'a> Table<'a> {
         Some(self.source.types.as_ref()?[column])
     }
 
-    /// A column's name, or without a header its number from 1.
+    /// A column's name. If there is no header, this is its number, counted from 1.
     pub fn name(&self, column: usize) -> Cow<'_, str> {
         match &self.source.header {
             Some(header) => header.get(column).map_or("", |name| name).into(),
@@ -212,7 +212,7 @@ impl<'a> Table<'a> {
         roles.map(|(role, name)| Ok((role.clone(), self.column(name)?))).collect()
     }
 
-    /// How a user states something about a column, by a flag that edge lists have apart from node tables.
+    /// Names a column setting in a message. For an edge list, the flag gets the suffix `-on-edges`.
     pub fn setting(&self, method: &str, flag: &str) -> String {
         setting(method, &format!("{flag}{}", if self.is_of_edges { "-on-edges" } else { "" }))
     }

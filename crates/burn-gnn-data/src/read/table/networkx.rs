@@ -1,4 +1,4 @@
-//! NetworkX's edge lists, in which a Python dictionary follows the ends: `0 1 {'weight': 4}`.
+//! NetworkX's edge lists, in which a Python dictionary follows the endpoints: `0 1 {'weight': 4}`.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::{
     file::blame_line,
 };
 
-/// What stands before the dictionary, if the first row ends in one.
+/// Returns the delimiter before the dictionary, if the first row ends in a dictionary.
 pub(super) fn delimiter(head: &str) -> Option<u8> {
     let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
     let (ends, dictionary) = first.strip_suffix('}')?.split_once('{')?;

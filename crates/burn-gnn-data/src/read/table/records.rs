@@ -1,4 +1,4 @@
-//! Text as rows of cells, each with its line.
+//! Splits text into rows of cells, and tracks each row's line number.
 
 use std::borrow::Cow;
 
@@ -19,7 +19,7 @@ pub fn is_spreadsheet_error(text: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Comments {
     All,
-    /// Where no id follows the mark at once, as it does in `#rust`.
+    /// Skips a line unless a word follows the mark directly, as in the id `#rust`.
     Spaced,
     None,
 }
@@ -32,13 +32,13 @@ pub struct Records<'a> {
     delimiter: u8,
     comments: Comments,
     next_line: usize,
-    /// Where the present row starts, from 1.
+    /// The line on which the current row starts, counted from 1.
     pub line: usize,
-    /// The text from there on.
+    /// The text from the start of the current row onwards.
     pub start: &'a str,
     pub cells: Vec<Cow<'a, str>>,
     pub follows_blank: bool,
-    /// The comments just before the present row, each with its line.
+    /// The comments just before the current row, each with its line number.
     pub skipped: Vec<(usize, &'a str)>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Records<'a> {
         records.advance().map_or_else(|_| Vec::new(), |_| records.cells)
     }
 
-    /// For text that follows some lines of its file.
+    /// Offsets the line numbers, for text that starts after this many lines of its file.
     pub fn after(mut self, lines: usize) -> Self {
         self.next_line += lines;
         self
@@ -103,7 +103,7 @@ impl<'a> Records<'a> {
         self.follows_blank = false;
         self.skipped.clear();
         loop {
-            // Files that were joined keep their byte-order marks.
+            // Concatenated files keep their byte-order marks.
             self.rest = self.rest.trim_start_matches('\u{feff}');
             self.skip_padding();
             let is_word = |next: &u8| !next.is_ascii_whitespace() && !b"#%".contains(next);
@@ -154,7 +154,7 @@ impl<'a> Records<'a> {
             self.end_line();
         }
         if raw.starts_with('"') {
-            // The library lets an open quote swallow the rows after it.
+            // `csv_core` lets an unclosed quote swallow the rows after it.
             let breaks = raw.matches('\n').count();
             let is_closed = raw.matches('"').count().is_multiple_of(2) && (breaks == 0 || raw.ends_with('"'));
             ensure!(is_closed, String::from, "a quote is opened and not closed");

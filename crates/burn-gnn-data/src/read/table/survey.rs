@@ -1,4 +1,4 @@
-//! What type a column turns out to have, from all of its cells.
+//! Detects a column's type from all of its cells.
 
 use crate::file::{Amount, DecimalMark, is_date, is_missing, is_number};
 
@@ -17,7 +17,7 @@ pub enum Kind {
     Dates,
     /// Lists of numbers, all of this length.
     Vectors(usize),
-    /// Lists of codes, of any length.
+    /// Lists of category indices, of any length.
     Lists,
     Categories,
 }
@@ -30,17 +30,17 @@ pub struct Survey {
     numbers: usize,
     dates: usize,
     lists: usize,
-    /// Of the shortest and the longest list.
+    /// The lengths of the shortest and the longest list.
     lengths: Option<[usize; 2]>,
-    /// Such integers are ids, which `f64` would merge.
+    /// Whether an integer exceeds 2^53. Such integers are ids, and converting them to `f64` would merge some.
     has_long_integer: bool,
-    /// That of the first number.
+    /// The currency or percent sign of the first number.
     pub unit: Option<char>,
     marks: Marks,
     /// The first spellings of true and of false.
     pub truths: [Option<String>; 2],
     pub has_na: bool,
-    /// Among the other categories.
+    /// Whether a category other than a missing value consists of two capital letters, such as `EU`.
     has_two_capitals: bool,
     has_other_than_capitals: bool,
 }
@@ -48,7 +48,7 @@ pub struct Survey {
 /// What the numbers of a column say about its decimal mark.
 #[derive(Default, Clone)]
 struct Marks {
-    /// That of the first number which only one mark can read.
+    /// The decimal mark of the first number that can be parsed with only one of the two marks.
     telling: Option<DecimalMark>,
     has_comma: bool,
     has_point: bool,
@@ -101,7 +101,7 @@ impl Survey {
         self.has_other_than_capitals |= !is_capitals;
     }
 
-    /// What the format says, or what most cells are, and otherwise categories.
+    /// Returns the type that the format declares, or else the type of most cells. The fallback is categories.
     pub fn kind(&self, declared: Option<Declared>) -> Kind {
         let is_most = |count: usize| declared.is_none() && 2 * count > self.known;
         if (is_most(self.numbers) || declared == Some(Declared::Numbers)) && !self.has_long_integer {
@@ -122,8 +122,8 @@ impl Survey {
         self.numbers > self.dates
     }
 
-    /// Whether a word such as `NA` is missing among these categories. Beside `EU` and `AS` it is a code as they
-    /// are, and beside longer words in capitals it could be either.
+    /// Whether a word such as `NA` is a missing value in this categorical column. Next to `EU` and `AS`, `NA` is an
+    /// abbreviation like them. Next to longer words in capitals it is ambiguous, which gives `None`.
     pub fn is_missing_category(&self, cell: &str) -> Option<bool> {
         let is_among_capitals = self.known > self.numbers && !self.has_other_than_capitals;
         if cell == "NA" && is_among_capitals {
@@ -132,14 +132,15 @@ impl Survey {
         Some(is_missing(cell))
     }
 
-    /// A mark that no number of the column contradicts. Without semicolons, points alone tell only for the point,
-    /// since `10.200.300.400` is an address.
+    /// The decimal mark that the column's numbers imply, if any. Numbers that have only points imply a decimal comma
+    /// only in a file delimited by semicolons, because `10.200.300.400` may be an IP address.
     pub fn telling_mark(&self, has_semicolons: bool) -> Option<DecimalMark> {
         let is_credible = |mark: &DecimalMark| *mark == DecimalMark::Point || self.marks.has_comma || has_semicolons;
         self.marks.telling.filter(is_credible)
     }
 
-    /// `None` if a mark could stand for decimals or for thousands. `of_others` is what the other columns agree on.
+    /// Returns the column's decimal mark, or `None` if a mark could separate either decimals or thousands. `of_others`
+    /// is the mark that the other columns agree on.
     pub fn decimal_mark(&self, has_semicolons: bool, of_others: Option<DecimalMark>) -> Option<DecimalMark> {
         let Marks { telling, has_comma, has_point, has_neither, has_zero_after_point } = self.marks;
         // No program writes both `950` and `1.250` with a decimal point.

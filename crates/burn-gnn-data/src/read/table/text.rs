@@ -1,4 +1,4 @@
-//! A table in text, of any size, with each row held to its layout.
+//! Reads a delimited text table of any size, and checks each row against the detected layout.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::{
     file::{Input, blame, blame_line},
 };
 
-/// The layout is told from this much of a file.
+/// How many bytes at the start of a file are used to detect its layout.
 const HEAD_BYTES: usize = 4 << 20;
 
 pub(super) fn open(
@@ -54,7 +54,8 @@ struct TextRows {
 }
 
 impl TextRows {
-    /// Among text ids, a comment within the table that has a row's cells may well be one.
+    /// If the ids are text, a comment inside the table that has as many cells as a row may well be a row, so it is an
+    /// error.
     fn check_comment(&self, (line, comment): (usize, &str)) -> Result<(), DataError> {
         let Layout { delimiter, width, comments, ref header, .. } = self.layout;
         let is_row = |cells: &[Cow<str>]| cells.len() == width && !cells[0].trim_matches(['#', '%', '/']).is_empty();
@@ -78,7 +79,7 @@ impl Rows for TextRows {
         self.lines.scan(|records| {
             records.skipped.iter().try_for_each(|&comment| self.check_comment(comment))?;
             let (line, cells) = (records.line, &mut records.cells);
-            // Files that were joined repeat their header.
+            // Concatenated files repeat their header.
             let is_header = header.names.as_ref().is_some_and(|names| names == cells);
             if line < header.first_line || is_header || cells.iter().all(|cell| cell.is_empty()) {
                 return Ok(true);

@@ -1,4 +1,4 @@
-//! The first rows of a text file, and the delimiter under which they make a table.
+//! Detects the delimiter of a text table from its first rows.
 
 use std::collections::BTreeMap;
 
@@ -8,17 +8,18 @@ use super::{
 };
 use crate::file::{Amount, is_missing_number, is_number, parse_time};
 
-/// In the order in which they win a tie.
+/// The candidate delimiters. In a tie, the earlier one wins.
 const DELIMITERS: [u8; 5] = *b"\t;,| ";
-/// Names and titles have spaces too, so spaces win only if this share of the rows more agree on a width.
+/// Names and titles contain spaces too, so the space wins as the delimiter only if its `agreement` is higher by this
+/// margin.
 const MARGIN_OF_SPACES: f64 = 0.25;
-/// Only so much text is copied to turn its tabs into spaces.
+/// The maximum number of bytes that are copied to replace tabs with spaces.
 const SPACED_BYTES: usize = 1 << 20;
 
-/// How far down a header is looked for.
+/// How many rows are searched for a header.
 pub const TITLE_ROWS: usize = 30;
 
-/// What is wrong, and on which line.
+/// An error's line number and cause.
 pub type AtLine = (usize, String);
 
 pub struct Row {
@@ -39,7 +40,7 @@ impl Row {
     }
 }
 
-/// The first rows of a file, under one delimiter.
+/// The first rows of a file, split at one delimiter.
 pub struct Top {
     pub delimiter: u8,
     pub comments: Comments,
@@ -50,12 +51,12 @@ pub struct Top {
     pub numeric: Vec<bool>,
     /// The share of rows that have the commonest number of cells.
     agreement: f64,
-    /// What ended the rows early.
+    /// The error that stopped the parsing, if any.
     fault: Option<AtLine>,
 }
 
 impl Top {
-    /// Under the delimiter that gives known column names, or else the most rows of one width.
+    /// Splits the text at the delimiter that gives known column names, or else the most rows of equal width.
     pub fn best(text: &str, stated: Option<u8>, comments: Comments, expected: &Expected) -> Result<Self, AtLine> {
         let mut best = Self::read(text, stated.unwrap_or(DELIMITERS[0]), comments);
         let mut fault = None;
@@ -71,7 +72,7 @@ impl Top {
                 best = other;
             }
         }
-        // With no table under any delimiter, what stopped one of them is the likely cause.
+        // If no delimiter gives a table, the likely cause is the error that stopped one of the attempts.
         fault.filter(|_| best.agreement == 0.0).map_or(Ok(best), Err)
     }
 
@@ -113,7 +114,7 @@ impl Top {
         top
     }
 
-    /// For each column, whether most known cells in the later half of the rows pass a test.
+    /// For each column, whether most non-missing cells in the later half of the rows pass a test.
     pub fn columns_mostly(&self, test: fn(&str) -> bool) -> Vec<bool> {
         let fitting = Vec::from_iter(self.rows.iter().filter(|row| self.fits(row)));
         let passes = |column: usize| {
@@ -124,7 +125,7 @@ impl Top {
         (0..self.width).map(passes).collect()
     }
 
-    /// As in `1 2 0,5`.
+    /// Whether every comma is inside a number, as in `1 2 0,5`.
     fn has_only_decimal_commas(&self) -> bool {
         let mut cells = self.rows.iter().filter(|row| self.fits(row)).flat_map(|row| &row.cells);
         cells.all(|cell| !cell.contains(',') || is_number(cell))
