@@ -1,4 +1,4 @@
-//! Checksums that tell one data set from another, so that a run is not resumed on the wrong one.
+//! Checksums that identify a data set, so that a training run is not resumed on different data.
 
 use std::fmt;
 
@@ -9,8 +9,7 @@ use crate::{Field, Fields, GraphData, Labels, Links, graph::Storage};
 /// A store's features may be far larger than memory, so only about this many of their values are read.
 const STORED_VALUES: usize = 1 << 22;
 
-/// A checksum of all that is added to it. It is stored in checkpoints, so it must stay the same
-/// between releases.
+/// A checksum of everything that is added to it. It is stored in checkpoints, so it must not change between releases.
 #[derive(Debug, Default)]
 pub struct Fingerprint(Crc);
 

@@ -1,4 +1,4 @@
-//! Made-up data sets, for trying things out without a download.
+//! Synthetic data sets, for trying things out without a download.
 
 use burn_gnn_graph::Topology;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
@@ -11,12 +11,14 @@ const CLASSES: usize = 5;
 const WORDS_PER_CLASS: usize = 40;
 const WORDS_PER_NODE: usize = 12;
 const LINKS_PER_NODE: usize = 3;
-/// The chance that a word, or a link, is drawn from the node's own class and not from all.
+/// The probability that a word, or a link, is drawn from the node's own class rather than from all classes.
 const TOPICAL_WORDS: f64 = 0.25;
 const TOPICAL_LINKS: f64 = 0.75;
 
-/// An undirected graph like a citation network: five classes whose nodes mostly link to each other,
-/// with 200 word counts as features.
+/// Generates a node classification data set that resembles a citation network.
+///
+/// The graph is undirected and has five classes. Nodes mostly link to nodes of their own class, and have 200 word
+/// counts as features.
 ///
 /// The features alone predict the class poorly, so a model gains from using the edges. A tenth of
 /// the nodes are for training, a fifth for validation and the rest for testing.
@@ -27,7 +29,7 @@ pub fn generate_communities(nodes: usize, seed: u64) -> Result<NodeDataset, Data
     let width = CLASSES * WORDS_PER_CLASS;
     let (mut words, mut links) = (vec![0.0; nodes * width], Vec::new());
     for node in 0..nodes {
-        // Nodes and words both belong to the class that is their number modulo CLASSES.
+        // The class of a node or a word is its index modulo CLASSES.
         let mut draw = |count: usize, topical: f64| match random.random_bool(topical) {
             true => random.random_range(0..count / CLASSES) * CLASSES + node % CLASSES,
             false => random.random_range(0..count),
@@ -56,8 +58,10 @@ pub fn generate_communities(nodes: usize, seed: u64) -> Result<NodeDataset, Data
         .with_split(Split::Test, test)
 }
 
-/// Small graphs of two classes, rings with a tail and trees, whose nodes have one of three codes at
-/// random. Only the edges tell the class. A tenth each are for validation and for testing.
+/// Generates a graph classification data set of small graphs in two classes: rings with a tail, and trees.
+///
+/// Each node has one categorical feature, drawn at random from three categories, so only the edges reveal the class. A
+/// tenth of the graphs are for validation, and another tenth for testing.
 pub fn generate_rings_and_trees(graphs: usize, seed: u64) -> Result<GraphDataset, DataError> {
     const COUNTS: std::ops::RangeInclusive<usize> = 20..=1_000_000;
     ensure!(COUNTS.contains(&graphs), DataError::Invalid, "a generated set has {COUNTS:?} graphs, not {graphs}");
@@ -78,8 +82,10 @@ pub fn generate_rings_and_trees(graphs: usize, seed: u64) -> Result<GraphDataset
     GraphDataset::new(&members, labels)?.with_random_split(0.1, 0.1, seed)
 }
 
-/// A knowledge graph without features: entities in groups of ten, and four relations that each lead
-/// from a group into one other. A tenth each of the triples are for validation and for testing.
+/// Generates a link prediction data set: a knowledge graph without features.
+///
+/// The entities form groups of ten. Each of the four relations links the entities of a group to entities of a single
+/// target group. A tenth of the triples are for validation, and another tenth for testing.
 pub fn generate_triples(entities: usize, seed: u64) -> Result<LinkDataset, DataError> {
     const SIZES: std::ops::RangeInclusive<usize> = 20..=5_000_000;
     const GROUP: usize = 10;

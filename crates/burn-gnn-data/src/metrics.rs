@@ -1,44 +1,55 @@
-//! Metrics over a whole split, gathered in chunks.
+//! Evaluation metrics over a whole split, accumulated one chunk at a time.
 //!
-//! Burn's own average over batches or cannot skip missing targets, and none of them ranks.
+//! Burn's own metrics either average over mini-batches or cannot skip missing labels, and none is a ranking metric.
 
 use std::{collections::BTreeMap, fmt};
 
 use crate::{DataError, LabelKind, Labels, error::ensure};
 
-/// A figure of merit, as scikit-learn or OGB defines it. Shares are from 0 to 1. Over several columns it
-/// is their mean, unless stated.
+/// An evaluation metric, as scikit-learn or OGB defines it.
+///
+/// Fractions range from 0 to 1. When the labels have several columns, a metric is the mean over the columns, unless its
+/// description says otherwise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Metric {
-    /// The mean of the loss.
+    /// The mean loss.
     Loss,
-    /// The share of known labels that are predicted. A binary label is predicted by a positive logit.
+    /// The fraction of known labels that are predicted correctly. A binary label is predicted as 1 if its logit is
+    /// positive.
     Accuracy,
-    /// The F1 of the [positive class](Labels::positive_class) of two, or of one binary column.
+    /// The F1 score of the [positive class](Labels::positive_class), for labels with two classes or one binary column.
     F1,
-    /// F1 from the counts of all classes or columns together. One binary column counts as two classes.
+    /// The micro-averaged F1 score, computed from the counts of all classes or columns together. A single binary column
+    /// counts as two classes.
     MicroF1,
-    /// The mean F1 of the classes that occur or are predicted, or of several binary columns.
+    /// The macro-averaged F1 score: the mean over the classes that occur or are predicted, or over the columns of
+    /// multi-label targets.
     MacroF1,
-    /// The area under the ROC curve, for two classes or binary labels. Columns with one class are skipped.
+    /// The area under the ROC curve, for two classes or binary labels. A column in which only one class occurs is
+    /// skipped.
     RocAuc,
-    /// Average precision, on the same terms. Of two classes the [positive one](Labels::positive_class) must be known.
+    /// Average precision, for two classes or binary labels. A column in which only one class occurs is skipped. With
+    /// two classes, the [positive class](Labels::positive_class) must be known.
     AveragePrecision,
     /// The mean absolute error.
     Mae,
-    /// The root of the mean squared error.
+    /// The root mean squared error.
     Rmse,
-    /// The mean reciprocal rank of links, among candidates that are not known links. A tie takes its mean rank.
+    /// The filtered mean reciprocal rank: each link is ranked among the candidates that are not known links. Tied
+    /// scores get their mean rank.
     Mrr,
-    /// The share of links with such a rank of at most this. For links with binary labels it is OGB's:
-    /// the share of the positives that score above the negative of this rank among all negatives.
+    /// Hits@K: the fraction of links whose filtered rank, as in [`Mrr`](Self::Mrr), is at most K.
+    ///
+    /// For links with binary labels, this is OGB's Hits@K instead: the fraction of positive links that score above the
+    /// K-th highest of all negative links.
     HitsAt(usize),
-    /// For each source and relation, the share of its links among its top targets; then their mean.
+    /// Recall@K: the fraction of a source node's links that are among its K highest-scoring targets, averaged over all
+    /// pairs of a source node and a relation.
     RecallAt(usize),
-    /// One of your own, by its name, of which more is better.
+    /// A custom metric with this name, for which higher values are better.
     Maximized(&'static str),
-    /// One of your own, by its name, of which less is better.
+    /// A custom metric with this name, for which lower values are better.
     Minimized(&'static str),
 }
 
@@ -72,7 +83,7 @@ impl fmt::Display for Metric {
 #[derive(Clone, Copy, Default)]
 struct Counts {
     hits: u64,
-    /// Predicted wrongly, or missed.
+    /// False positives plus false negatives.
     errors: u64,
 }
 
@@ -91,18 +102,20 @@ struct Column {
     squared_error: f64,
 }
 
-/// A model's results on a split. Chunks of any size, in any order, give the same metrics.
+/// Accumulates a model's results on a split, and computes [`Metric`]s from them.
+///
+/// The metrics do not depend on the size or the order of the chunks that are added.
 #[derive(Clone, Default)]
 pub struct Evaluation {
     shape: Option<(LabelKind, usize)>,
-    /// Of two classes, or of the two that one binary column counts as.
+    /// The positive one of two classes. A single binary column counts as two classes.
     positive_class: Option<usize>,
     columns: Vec<Column>,
     /// For each class, or for each of several binary columns.
     counts: Vec<Counts>,
-    /// For each column, the score and the truth of each known label.
+    /// For each column, the predicted score and the true value of each known label.
     scored: Vec<Vec<(f32, bool)>>,
-    /// The weighted sum, and the sum of the weights.
+    /// The weighted sum of the losses, and the sum of their weights.
     loss: [f64; 2],
     ranks: Vec<f64>,
     recommended: BTreeMap<(u32, u32), Vec<f64>>,
@@ -110,7 +123,7 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    /// Adds a chunk of a model's outputs, row after row, with their labels.
+    /// Adds a chunk of a model's outputs, in row-major order, with their labels.
     pub fn add(&mut self, outputs: &[f32], labels: &Labels) -> Result<(), DataError> {
         let shape @ (kind, width) = (labels.kind(), labels.num_outputs());
         ensure!(
@@ -121,7 +134,7 @@ impl Evaluation {
         ensure!(
             outputs.len() == labels.rows() * width,
             DataError::Invalid,
-            "there are {} outputs for {} rows of width {width}",
+            "there are {} outputs for {} rows of labels, but each row needs {width}",
             outputs.len(),
             labels.rows()
         );
@@ -148,29 +161,33 @@ impl Evaluation {
         Ok(())
     }
 
-    /// Adds a chunk's mean loss, which counts by `weight`.
+    /// Adds the mean loss of a chunk. `weight` is the chunk's weight in the overall mean.
     pub fn add_loss(&mut self, mean: f64, weight: f64) {
         self.loss = [self.loss[0] + mean * weight, self.loss[1] + weight];
     }
 
-    /// Adds a link, by its score and those of the candidates that are not known links.
-    /// A rival of NaN is left out, and a link of NaN ranks last.
+    /// Ranks one link, for [`Metric::Mrr`] and [`Metric::HitsAt`].
+    ///
+    /// `score` is the link's score, and `rivals` holds the scores of the candidates that are not known links. A
+    /// candidate whose score is NaN is ignored, and a link whose score is NaN ranks last.
     pub fn add_ranked(&mut self, score: f32, rivals: &[f32]) {
         self.ranks.push(rank(score, rivals));
     }
 
-    /// Adds a link for [`Metric::RecallAt`]. Its rivals include the split's other links from this source.
+    /// Ranks one link among the candidate targets of its source node, for [`Metric::RecallAt`].
+    ///
+    /// `rivals` holds the scores of the candidates, which include the split's other links from the same source.
     pub fn add_recommended(&mut self, (relation, source): (u32, u32), score: f32, rivals: &[f32]) {
         self.recommended.entry((relation, source)).or_default().push(rank(score, rivals));
     }
 
-    /// Records the value of a metric of your own.
+    /// Records the value of a custom metric.
     pub fn set(&mut self, metric: Metric, value: f64) {
         self.own.retain(|(own, _)| *own != metric);
         self.own.push((metric, value));
     }
 
-    /// Every metric that applies, with Hits and Recall at 10.
+    /// The values of all metrics that apply, with K = 10 for Hits@K and Recall@K.
     pub fn all(&self) -> Vec<(Metric, f64)> {
         use Metric::*;
         let of_labels = [Loss, Accuracy, F1, MicroF1, MacroF1, RocAuc, AveragePrecision, Mae, Rmse];
@@ -184,7 +201,7 @@ impl Evaluation {
     ///
     /// # Errors
     ///
-    /// If it does not apply to these labels, or there is nothing to compute it from.
+    /// If the metric does not apply to these labels, or there is no data to compute it from.
     pub fn get(&self, metric: Metric) -> Result<f64, DataError> {
         if let Some(&(_, value)) = self.own.iter().find(|(own, _)| *own == metric) {
             return Ok(value);
@@ -227,19 +244,20 @@ impl Evaluation {
                 "binary labels with examples of both; of two classes, name the positive one with `with_positive_class`",
             ),
             Metric::Mae => {
-                (of_columns(is_regression, |column| column.absolute_error / column.known), "labels that are values")
+                (of_columns(is_regression, |column| column.absolute_error / column.known), "regression labels")
             }
-            Metric::Rmse => (
-                of_columns(is_regression, |column| (column.squared_error / column.known).sqrt()),
-                "labels that are values",
-            ),
+            Metric::Rmse => {
+                (of_columns(is_regression, |column| (column.squared_error / column.known).sqrt()), "regression labels")
+            }
             Metric::Mrr => (mean(self.ranks.iter().map(|rank| rank.recip())), "links without labels"),
             Metric::HitsAt(k) if self.ranks.is_empty() => (
                 self.positive_class.and_then(|_| hits_in_pool(&self.scored[0], k)),
                 "links without labels, or one binary column with examples of both",
             ),
             Metric::HitsAt(k) => (share_within(&self.ranks, k), "links without labels"),
-            Metric::Maximized(_) | Metric::Minimized(_) => (None, "its function, from `with_metric_fn`"),
+            Metric::Maximized(_) | Metric::Minimized(_) => {
+                (None, "a function, which you set with a task's `with_metric_fn`")
+            }
             Metric::RecallAt(k) => (
                 mean(self.recommended.values().filter_map(|ranks| share_within(ranks, k))),
                 "links that are ranked among all nodes",
@@ -308,7 +326,7 @@ fn hits_in_pool(scored: &[(f32, bool)], k: usize) -> Option<f64> {
     mean(scores(true).map(|score| f64::from(is_hit(score))))
 }
 
-/// ROC-AUC and average precision. Equal scores pass the threshold together.
+/// ROC-AUC and average precision. Examples with equal scores cross the threshold together.
 fn curve_areas(scored: &[(f32, bool)]) -> Option<[f64; 2]> {
     let mut sorted = scored.to_vec();
     sorted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));

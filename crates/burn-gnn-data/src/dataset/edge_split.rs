@@ -8,15 +8,16 @@ use crate::{
     graph::{ALWAYS, Triple},
 };
 
-/// Holds some of a graph's edges out as links to predict.
+/// Builds a [`LinkDataset`] by holding out some of a graph's edges as links to predict.
 ///
-/// A random split follows the nodes' ids, and not the order of a file's rows. An edge, its duplicates and its reverses share a split. That includes a relation of your
-/// own that mirrors a split one, whether or not it was [paired](GraphData::with_reverse).
-/// [By time](Self::by_time), each edge goes where its time says, so a pair can recur in later splits.
+/// A random split depends on the node ids, and not on the order of a file's rows. It puts an edge, its duplicates and
+/// its reverses in the same split. This includes the edges of any relation that is detected to be the reverse of a
+/// split relation, whether or not you [paired](GraphData::with_reverse) the two. In a split [by time](Self::by_time),
+/// each edge's time decides its split, so a node pair can recur in later splits.
 ///
-/// Training edges carry the messages in training and validation; in testing the validation edges join
-/// them. Edge fields that the split relations share follow the links, with [`Role::Weights`] as the
-/// field `weight`.
+/// Training and validation pass messages over the training edges. By default, testing uses the validation edges too.
+/// Edge fields that all predicted relations have are copied to the links, where [`Role::Weights`] becomes a field named
+/// `weight`.
 #[derive(Debug, Clone)]
 pub struct EdgeSplit {
     valid: f64,
@@ -30,7 +31,7 @@ pub struct EdgeSplit {
 }
 
 impl EdgeSplit {
-    /// These shares of the edges of all relations, at random, for validation and testing.
+    /// A random split that holds out these fractions of the edges of all relations for validation and testing.
     pub fn new(valid: f64, test: f64) -> Self {
         Self {
             valid,
@@ -44,49 +45,51 @@ impl EdgeSplit {
         }
     }
 
-    /// Cuts all relations by time, and predicts the edges of all of them.
+    /// A temporal split. The cut-offs apply to all relations, and by default the edges of all relations are predicted.
     pub fn by_time(split: TimeSplit) -> Self {
         Self { by_time: Some(split), ..Self::new(0.0, 0.0) }
     }
 
-    /// Sets the seed.
+    /// Sets the random seed, which is 0 by default.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
-    /// Sets whether the shares are taken [by time](TimeSplit::shares) instead of at random.
+    /// Sets whether the held-out fractions are the [latest edges](TimeSplit::shares) instead of random ones.
     #[must_use]
     pub fn with_time_order(self, by_time: bool) -> Self {
         let shares = TimeSplit::shares(self.valid, self.test);
         Self { by_time: by_time.then(|| self.by_time.unwrap_or(shares)), ..self }
     }
 
-    /// Predicts only these relations. The others carry messages in every split, up to any cut by time.
+    /// Predicts only the relations with these names. The other relations are used for message passing in every split,
+    /// subject to the cut-offs of a split by time.
     #[must_use]
     pub fn with_relations(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { relations: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Makes an edge field the links' labels.
+    /// Uses an edge field as the labels of the links.
     #[must_use]
     pub fn with_labels(self, field: impl Into<Role>, kind: LabelKind) -> Self {
         Self { labels: Some((field.into(), kind)), ..self }
     }
 
-    /// Makes the labels say whether a link has this class; see [`Labels::with_positive_class`].
+    /// Turns the class labels into a binary label that says whether a link has this class. See
+    /// [`Labels::with_positive_class`].
     #[must_use]
     pub fn with_positive_class(self, class: impl Into<String>) -> Self {
         Self { positive_class: Some(class.into()), ..self }
     }
 
-    /// Sets whether validation edges carry messages in testing, as they do by default.
+    /// Sets whether the validation edges are used for message passing during testing. The default is true.
     #[must_use]
     pub fn with_valid_edges_in_test(self, tests_with_valid_edges: bool) -> Self {
         Self { tests_with_valid_edges, ..self }
     }
 
-    /// Splits a graph.
+    /// Splits the edges of a graph, and returns the link prediction data set.
     pub fn apply(&self, graph: &GraphData) -> Result<LinkDataset, DataError> {
         let graph = graph.clone().with_mirrors_found();
         match self.by_time {
@@ -103,7 +106,8 @@ impl EdgeSplit {
             ensure!(
                 time != ALWAYS,
                 DataError::Invalid,
-                "a split by time needs `Role::Times` on the `{}` edges or on their nodes; to predict other relations, name them in `with_relations`",
+                "a split by time needs `Role::Times` on the `{}` edges or on their nodes; to predict other \
+                 relations, name them in `with_relations`",
                 graph.relations()[relation as usize].name()
             );
             times.push(time);
@@ -161,7 +165,7 @@ impl EdgeSplit {
         Ok(chosen)
     }
 
-    /// Every edge of those relations, as a link.
+    /// Every edge of the predicted relations, as a link.
     fn candidates(&self, graph: &GraphData) -> Result<Links, DataError> {
         let chosen = self.chosen_relations(graph)?;
         let (mut triples, mut parts) = (Vec::new(), Vec::new());
@@ -185,7 +189,7 @@ impl EdgeSplit {
     }
 }
 
-/// Puts links in an order that follows from their ids, which no order of a file's rows changes.
+/// Sorts links by the ids of their endpoints, so that their order does not depend on the order of a file's rows.
 fn sort_by_ids(graph: &GraphData, links: &mut [Triple]) {
     let ranks = |set: &NodeSet| {
         let mut ranks = vec![0; set.count()];

@@ -8,7 +8,7 @@ use crate::{
     graph::inputs::Tally,
 };
 
-/// Many small graphs, each with a label. Cheap to clone.
+/// A data set for graph classification or regression: many small graphs, each with a label. It is cheap to clone.
 #[derive(Debug, Clone)]
 pub struct GraphDataset {
     joined: GraphData,
@@ -18,12 +18,13 @@ pub struct GraphDataset {
     splits: Splits,
 }
 
-/// Each graph, with its nodes and edges in the joined one.
+/// Each graph's topology, with the ranges of its nodes and edges in the disjoint union.
 #[derive(Clone)]
 struct Members(Arc<[(Topology, [Range<u32>; 2])]>);
 
 impl GraphDataset {
-    /// Plain or typed graphs with the same fields, and a row of labels for each.
+    /// Creates a data set from graphs and a row of labels for each. The graphs must all have the same fields, and must
+    /// not be heterogeneous.
     pub fn new(graphs: &[GraphData], labels: Labels) -> Result<Self, DataError> {
         graphs.iter().try_for_each(|graph| graph.require_one_set("a data set of graphs"))?;
         let Some(first) = graphs.first() else {
@@ -48,12 +49,12 @@ impl GraphDataset {
         Self::from_joined(first.with_sets(vec![nodes], vec![edges]), labels)
     }
 
-    /// Graphs without labels, for a saved model to predict.
+    /// Creates a data set without labels, for prediction with a saved model.
     pub fn unlabelled(graphs: &[GraphData]) -> Result<Self, DataError> {
         Self::new(graphs, Labels::unknown(graphs.len()))
     }
 
-    /// From one graph whose topology came straight from `Topology::batch`.
+    /// Creates a data set from a disjoint union, whose topology must come directly from `Topology::batch`.
     pub(crate) fn from_joined(joined: GraphData, labels: Labels) -> Result<Self, DataError> {
         let mut next = [0; 2];
         let place = |member: Topology| {
@@ -85,25 +86,28 @@ impl GraphDataset {
         Ok(Self { labels, ..self })
     }
 
-    /// Sets the graphs of one split. Each is in one split, once.
+    /// Sets the graphs of one split. Returns an error if a graph is listed twice or is already in another split.
     pub fn with_split(mut self, split: Split, graphs: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         self.splits.set(split, graphs, self.labels.rows(), "graph")?;
         self.fitted()
     }
 
-    /// Splits the labelled graphs anew, with these shares of each class for validation and testing.
+    /// Replaces the splits with a random split of the labelled graphs, stratified by class. `valid` and `test` are the
+    /// fractions for validation and testing.
     pub fn with_random_split(self, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         let splits = Splits::random(&self.labels, self.numbers(), valid, test, seed)?;
         Self { splits, ..self }.fitted()
     }
 
-    /// Splits for stratified cross-validation: this fold, from 0, validates and the others train.
+    /// Replaces the splits with one fold of stratified cross-validation. The fold with the index `fold`, counted from
+    /// 0, is the validation split, and the other folds are the training split.
     pub fn with_fold(self, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
         let splits = Splits::fold(&self.labels, self.numbers(), fold, folds, seed)?;
         Self { splits, ..self }.fitted()
     }
 
-    /// Encodes new graphs as a saved model's were; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
+    /// Encodes new graphs with a saved model's preprocessing, and also returns warnings. See
+    /// [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
     pub fn with_preprocessing(self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
         let graphs = self.prepared(preprocessing, &mut tally)?;
@@ -116,7 +120,7 @@ impl GraphDataset {
         Ok((dataset, tally.into_warnings()))
     }
 
-    /// The graphs alone in a saved model's terms, and warnings.
+    /// Encodes the graphs with a saved model's preprocessing, dropping the labels and splits. Also returns warnings.
     #[doc(hidden)]
     pub fn for_prediction(&self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
@@ -151,7 +155,7 @@ impl GraphDataset {
         self.members.0.len()
     }
 
-    /// One of the graphs.
+    /// The graph with this index, or `None` if the index is out of range.
     pub fn graph(&self, graph: usize) -> Option<GraphData> {
         let (topology, [nodes, edges]) = self.members.0.get(graph)?.clone();
         let nodes = NodeSet {
@@ -162,7 +166,8 @@ impl GraphDataset {
         Some(self.joined.with_sets(vec![nodes], vec![edges]))
     }
 
-    /// All graphs as one, whose nodes and edges are theirs in turn. A batch's ids refer to it.
+    /// The disjoint union of all graphs, with their nodes and edges concatenated in order. The node and edge ids of a
+    /// mini-batch are indices into this graph.
     pub fn joined(&self) -> &GraphData {
         &self.joined
     }
@@ -172,17 +177,17 @@ impl GraphDataset {
         &self.fields
     }
 
-    /// The width of the nodes' [inputs](Fields::input_width).
+    /// The number of [input features](Fields::input_width) of each node.
     pub fn input_width(&self) -> usize {
         self.joined.nodes().fields.input_width()
     }
 
-    /// The labels.
+    /// The labels, with one row for each graph.
     pub fn labels(&self) -> &Labels {
         &self.labels
     }
 
-    /// The graphs of one split.
+    /// The indices of the graphs in one split.
     pub fn split(&self, split: Split) -> &[u32] {
         self.splits.get(split)
     }

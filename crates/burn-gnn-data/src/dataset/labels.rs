@@ -9,34 +9,35 @@ use crate::{
     limits::MAX_CODES,
 };
 
-/// What sort of thing is predicted, which decides the loss and the metrics.
+/// The kind of prediction target, which determines the loss and the metrics.
 // The names of the variants are part of a saved model's format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LabelKind {
-    /// One of several classes. A model gives one logit per class.
+    /// Classification into one of several classes. The model outputs one logit per class.
     Classes,
-    /// Yes or no in each column: multi-label, or several binary tasks. A model gives one logit per column.
+    /// A binary label in each column, for multi-label classification or several binary tasks. The model outputs one
+    /// logit per column.
     Binary,
-    /// A number in each column: regression.
+    /// Regression, with a numeric target in each column.
     Values,
 }
 
-/// What is to be predicted for each node, link or graph. Loss and metrics skip what is missing.
+/// The prediction targets, with one row for each node, link or graph. The loss and the metrics skip missing labels.
 #[derive(Clone)]
 pub struct Labels {
     kind: LabelKind,
     outputs: usize,
     names: Option<Names>,
-    /// For one binary column that was made from two classes, the name of the one that means no.
+    /// For a single binary column that was made from two classes, the name of the negative class.
     pub(crate) negative: Option<Arc<str>>,
-    /// NaN where missing. `MAX_CODES` keeps classes exact.
+    /// NaN marks a missing label. Class indices are exact as `f32`, because they are below `MAX_CODES`.
     values: Arc<Vec<f32>>,
 }
 
 impl Labels {
-    /// One class in `0..num_classes` for each row, or `None` where it is unknown.
+    /// Creates class labels from a class in `0..num_classes` for each row, or `None` for a missing label.
     pub fn classes(num_classes: usize, classes: impl IntoIterator<Item: Into<Option<u32>>>) -> Result<Self, DataError> {
         ensure!(
             num_classes <= MAX_CODES,
@@ -57,23 +58,24 @@ impl Labels {
         Ok(Self { kind: LabelKind::Classes, outputs: num_classes, names: None, negative: None, values: values.into() })
     }
 
-    /// Rows of `width` values that are 0, 1, or NaN where unknown.
+    /// Creates binary labels with `width` columns, in row-major order. Each value is 0, 1, or NaN for a missing label.
     pub fn binary(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
         Self::table(LabelKind::Binary, width, values, "0, 1 or NaN", |value| value == 0.0 || value == 1.0)
     }
 
-    /// Rows of `width` values that are finite, or NaN where unknown.
+    /// Creates regression targets with `width` columns, in row-major order. Each value is finite, or NaN for a missing
+    /// label.
     pub fn values(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
         Self::table(LabelKind::Values, width, values, "finite or NaN", f32::is_finite)
     }
 
-    /// Labels from a field, such as a table's column.
+    /// Creates labels from a field, such as a column of a table.
     ///
-    /// Classes are its distinct values in sorted order, and keep their names. NaN and the empty
-    /// category are missing, and so is -1 beside two or more classes that are numbered from 0.
+    /// The classes are the field's distinct values in sorted order, and keep their names. NaN and the empty category
+    /// are missing labels. So is -1, if there are two or more other classes and they are numbered from 0.
     ///
-    /// Binary labels also come from yes and no, true and false, or 1 and 0, in any letter case. For other
-    /// words, read classes and name the [positive one](Self::with_positive_class).
+    /// Binary labels can also be read from yes and no, true and false, or 1 and 0, in any letter case. For any other
+    /// words, read the field as classes and name the [positive class](Self::with_positive_class).
     pub fn from_field(field: &Field, kind: LabelKind) -> Result<Self, DataError> {
         let is_category = field.as_codes().is_some() && field.code_sizes().len() == 1;
         match kind {
@@ -105,7 +107,7 @@ impl Labels {
         ensure!(
             self.kind == LabelKind::Classes,
             DataError::Invalid,
-            "only labels that are classes take a positive class, and these are {self:?}"
+            "`with_positive_class` needs labels of `LabelKind::Classes`, but these are {self:?}"
         );
         let Some(positive) = self.all_names().position(|own| own == name) else {
             return Err(DataError::Invalid(format!(
@@ -117,7 +119,8 @@ impl Labels {
         self.one_column(name, |class| class == positive)
     }
 
-    /// Of two classes, the one that means yes, if their names tell: `yes`, `true` or `1`.
+    /// The index of the positive class, if there are two classes and their names identify it. The positive class is
+    /// named `yes`, `true` or `1`, and the other `no`, `false`, `0` or `-1`.
     pub fn positive_class(&self) -> Option<usize> {
         match self.answers()?[..] {
             [false, true] => Some(1),
@@ -126,13 +129,13 @@ impl Labels {
         }
     }
 
-    /// Other rows of the same kind and names.
+    /// Labels with the same kind and names, but with these values.
     #[doc(hidden)]
     pub fn with_rows(&self, values: Vec<f32>) -> Self {
         Self { values: values.into(), ..self.clone() }
     }
 
-    /// Names the classes, or the columns.
+    /// Sets the names of the classes, or of the columns for binary labels and regression targets.
     pub fn with_names(self, names: Names) -> Result<Self, DataError> {
         ensure!(
             names.len() == self.outputs,
@@ -144,12 +147,12 @@ impl Labels {
         Ok(Self { names: Some(names), ..self })
     }
 
-    /// The kind.
+    /// Whether these are class labels, binary labels or regression targets.
     pub fn kind(&self) -> LabelKind {
         self.kind
     }
 
-    /// The width of a model's output: the number of classes, or of columns.
+    /// The number of outputs that a model needs: the number of classes, or of columns.
     pub fn num_outputs(&self) -> usize {
         self.outputs
     }
@@ -164,18 +167,18 @@ impl Labels {
         if self.kind == LabelKind::Classes { 1 } else { self.outputs }
     }
 
-    /// The rows one after the other, with NaN for what is missing.
+    /// The labels in row-major order, with NaN for missing ones.
     pub fn as_floats(&self) -> &[f32] {
         &self.values
     }
 
-    /// The class of a row, if it has one.
+    /// The class of a row, or `None` if its label is missing or the labels are not classes.
     pub fn class(&self, row: usize) -> Option<u32> {
         let value = self.values.get(row).filter(|value| self.kind == LabelKind::Classes && !value.is_nan())?;
         Some(*value as u32)
     }
 
-    /// The name of a class or a column, or its number if they have no names.
+    /// The name of a class or a column, or its index as text if there are no names.
     pub fn name(&self, output: usize) -> Cow<'_, str> {
         self.names
             .as_ref()
@@ -183,7 +186,7 @@ impl Labels {
             .map_or_else(|| output.to_string().into(), Cow::Borrowed)
     }
 
-    /// Whether anything is known of a row.
+    /// Whether a row has at least one label that is not missing.
     pub fn is_known(&self, row: usize) -> bool {
         self.values
             .chunks_exact(self.width())
@@ -195,7 +198,7 @@ impl Labels {
         Self { kind: LabelKind::Classes, outputs: 0, names: None, negative: None, values: vec![f32::NAN; rows].into() }
     }
 
-    /// The kind that a file's numbers suggest, for formats that do not say.
+    /// Detects the kind of labels from their values, for file formats that do not state it.
     pub(crate) fn from_numbers(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
         let known = || values.iter().filter(|value| !value.is_nan());
         if width > 1 && known().all(|&value| value == 0.0 || value == 1.0) {
@@ -207,7 +210,7 @@ impl Labels {
         }
     }
 
-    /// These rows, in this order.
+    /// Gathers these rows, in the given order.
     #[doc(hidden)]
     pub fn select(&self, rows: &[u32]) -> Self {
         Self { values: pick_rows(&self.values, self.width(), rows).into(), ..self.clone() }
@@ -221,7 +224,7 @@ impl Labels {
         (0..self.outputs).map(|output| self.name(output))
     }
 
-    /// For each class, whether it means yes, if all their names tell.
+    /// For each class, whether its name means yes. Returns `None` unless every name means either yes or no.
     fn answers(&self) -> Option<Vec<bool>> {
         let is_classes = self.kind == LabelKind::Classes;
         is_classes.then(|| self.all_names().map(|name| answer(&name)).collect())?
@@ -230,7 +233,8 @@ impl Labels {
     fn yes_or_no(self) -> Result<Self, DataError> {
         let Some(answers) = self.answers() else {
             return Err(DataError::Invalid(format!(
-                "the labels {} do not say which of them means yes; read them as `LabelKind::Classes` and name it with `with_positive_class` (`--positive` in the examples)",
+                "the positive class cannot be detected among the labels {}; read them as `LabelKind::Classes` and \
+                 name it with `with_positive_class` (`--positive` in the examples)",
                 listed(self.all_names())
             )));
         };
@@ -248,7 +252,7 @@ impl Labels {
         })
     }
 
-    /// Without the class -1 where it marks unlabelled rows, as in PyG and scikit-learn.
+    /// Removes the class -1 if it marks unlabelled rows, as it does in PyG and scikit-learn.
     fn without_unlabelled(self) -> Result<Self, DataError> {
         let numbers: Option<Vec<f64>> = self.all_names().map(|name| name.parse().ok()).collect();
         let marker = numbers.filter(|numbers| {
@@ -315,7 +319,7 @@ impl Labels {
     }
 }
 
-/// Whether the name of a class means yes, if it tells.
+/// Whether the name of a class means yes or no, or `None` if it means neither.
 pub(crate) fn answer(name: &str) -> Option<bool> {
     match name.trim().to_lowercase().as_str() {
         "yes" | "true" => Some(true),

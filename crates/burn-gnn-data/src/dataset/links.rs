@@ -11,10 +11,11 @@ use crate::{
     graph::{ALWAYS, Triple, inputs::Tally},
 };
 
-/// Pairs of nodes to be predicted, whether or not they are edges of the graph. Cheap to clone.
+/// The node pairs to predict, like PyG's `edge_label_index`. They need not be edges of the graph. They are cheap to
+/// clone.
 ///
-/// Without labels each is an example of a link that exists. [`Role::Weights`] scale the loss, and
-/// [`Role::Times`] bound sampling.
+/// If the links have no labels, each one is a positive example. A [`Role::Weights`] field scales each link's loss, and
+/// a [`Role::Times`] field gives each link's time for temporal sampling.
 #[derive(Clone)]
 pub struct Links {
     pub(crate) triples: Arc<[Triple]>,
@@ -23,7 +24,7 @@ pub struct Links {
 }
 
 impl Links {
-    /// `(source, target)` pairs of relation 0.
+    /// Creates links from `(source, target)` pairs of node indices. They all belong to relation 0.
     pub fn new<I: Id>(pairs: impl IntoIterator<Item = (I, I)>) -> Result<Self, DataError> {
         let (sources, targets): (Vec<I>, Vec<I>) = pairs.into_iter().unzip();
         let (sources, targets) = (Ids::new(MAX_COUNT, sources)?, Ids::new(MAX_COUNT, targets)?);
@@ -37,7 +38,7 @@ impl Links {
         ))
     }
 
-    /// Sets the [number](GraphData::relation) of each link's relation, which gives its ends their types.
+    /// Sets the [index](GraphData::relation) of each link's relation, which determines the node types of its endpoints.
     pub fn with_relations(self, relations: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         let relations = Ids::new(MAX_COUNT, relations)?;
         let relations = relations.as_slice();
@@ -82,7 +83,7 @@ impl Links {
         self.triples.len()
     }
 
-    /// Whether there are none.
+    /// Whether there are no links.
     pub fn is_empty(&self) -> bool {
         self.triples.is_empty()
     }
@@ -97,7 +98,7 @@ impl Links {
         self.labels.as_ref()
     }
 
-    /// The fields.
+    /// The fields that have one row per link.
     pub fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -112,10 +113,10 @@ impl Links {
         Self { fields: Fields::new(triples.len()), triples, labels: None }
     }
 
-    /// Edges as links, with their fields.
+    /// Turns edges into links, with their fields.
     pub(crate) fn from_edges(triples: Arc<[Triple]>, mut fields: Fields) -> Result<Self, DataError> {
         fields.remove(Role::Relations);
-        // A message's weight is not how much its link should count in the loss.
+        // An edge weight scales a message, so it must not become the link's weight in the loss.
         if let Some(weights) = fields.remove(Role::Weights) {
             fields.insert("weight".into(), weights)?;
         }
@@ -162,9 +163,10 @@ impl fmt::Debug for Links {
     }
 }
 
-/// For each split, links to predict and the graph whose edges carry messages meanwhile. Cheap to clone.
+/// A data set for link prediction. For each split, it holds the links to predict and the graph that is used for message
+/// passing. It is cheap to clone.
 ///
-/// [`EdgeSplit`](crate::EdgeSplit) makes one from a graph's own edges.
+/// [`EdgeSplit`](crate::EdgeSplit) builds one by holding out some of a graph's own edges.
 #[derive(Debug, Clone)]
 pub struct LinkDataset {
     graphs: [GraphData; 3],
@@ -173,7 +175,7 @@ pub struct LinkDataset {
 }
 
 impl LinkDataset {
-    /// A data set without links yet, in which this graph carries the messages of every split.
+    /// Creates a data set that has no links yet, and uses this graph for message passing in every split.
     pub fn new(graph: GraphData) -> Self {
         Self {
             graphs: Split::ALL.map(|_| graph.clone()),
@@ -182,7 +184,8 @@ impl LinkDataset {
         }
     }
 
-    /// Sets the links of one split. Those of all splits have the same kind of labels, or none.
+    /// Sets the links to predict in one split. The links of all splits must have the same kind of labels, or all have
+    /// no labels.
     pub fn with_links(mut self, split: Split, links: Links) -> Result<Self, DataError> {
         links.check(self.graph(split))?;
         let kind = |links: &Links| links.labels().map(|labels| (labels.kind(), labels.num_outputs()));
@@ -200,7 +203,8 @@ impl LinkDataset {
         Ok(self)
     }
 
-    /// Sets the graph that carries messages in one split. It has the same nodes and relations.
+    /// Sets the graph that is used for message passing in one split. It must have the same nodes and relations as the
+    /// graphs of the other splits.
     pub fn with_graph(mut self, split: Split, graph: GraphData) -> Result<Self, DataError> {
         let outline = |graph: &GraphData| {
             (graph.nodes.iter().map(|set| (set.name.clone(), set.count())).collect::<Vec<_>>(), graph.relations())
@@ -215,7 +219,7 @@ impl LinkDataset {
         Ok(self)
     }
 
-    /// Changes the graph of every split, for instance with [`GraphData::add_reverse_relations`].
+    /// Transforms the graph of every split, for example with [`GraphData::add_reverse_relations`].
     pub fn map_graphs(
         self,
         mut change: impl FnMut(GraphData) -> Result<GraphData, DataError>,
@@ -232,9 +236,10 @@ impl LinkDataset {
         Ok(changed)
     }
 
-    /// Encodes new data as a saved model's was; see [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
+    /// Encodes new data with a saved model's preprocessing, and also returns warnings. See
+    /// [`NodeDataset::with_preprocessing`](crate::NodeDataset::with_preprocessing).
     pub fn with_preprocessing(mut self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
-        // The graph of testing holds those of the other splits, so only its findings count.
+        // The test graph contains the graphs of the other splits, so only its warnings are kept.
         let (mut tally, mut repeated) = (Tally::default(), Tally::default());
         for (at, (graph, links)) in self.graphs.iter_mut().zip(&mut self.links).enumerate() {
             let own = if at == Split::Test as usize { &mut tally } else { &mut repeated };
@@ -260,24 +265,26 @@ impl LinkDataset {
         others.iter_mut().try_for_each(|graph| graph.fit_inputs_as(train))
     }
 
-    /// The graph that carries messages in one split.
+    /// The graph that is used for message passing in one split.
     pub fn graph(&self, split: Split) -> &GraphData {
         &self.graphs[split as usize]
     }
 
-    /// The links of one split.
+    /// The links to predict in one split.
     pub fn links(&self, split: Split) -> &Links {
         &self.links[split as usize]
     }
 
-    /// Whether it was [split by time](crate::EdgeSplit::by_time).
+    /// Whether the data set was [split by time](crate::EdgeSplit::by_time).
     pub fn is_split_by_time(&self) -> bool {
         self.cuts.is_some()
     }
 
-    /// How many links of a held-out split the model is shown: they are training links, or edges of the
-    /// split's own graph, directly or in a paired reverse relation. A link that recurs later in time
-    /// is a new one, and does not count.
+    /// The number of links in a held-out split that leak to the model.
+    ///
+    /// A link leaks if it is also a training link or an edge of the split's own graph, either directly or in a paired
+    /// reverse relation. A link that recurs at a later time is a new link, and is not counted. The result is 0 for the
+    /// training split, and for a data set that is split by time.
     pub fn leaked_links(&self, split: Split) -> usize {
         if split == Split::Train || self.is_split_by_time() {
             return 0;
@@ -300,14 +307,14 @@ impl LinkDataset {
         self.links(split).timed_triples().filter(is_leaked).count()
     }
 
-    /// The splits whose links are no negatives and no rivals in this one. Training knows only itself,
-    /// and under a split by time no split knows a later one.
+    /// The splits whose links count as known in this split, and so are neither negative samples nor ranking candidates.
+    /// During training only the training split is known. Under a split by time, later splits are never known.
     #[doc(hidden)]
     pub fn known_splits(&self, split: Split) -> &'static [Split] {
         if split == Split::Train || self.is_split_by_time() { &Split::ALL[..=split as usize] } else { &Split::ALL }
     }
 
-    /// For each node set, the nodes that appear only after a split's time is over.
+    /// For each node set, the nodes that appear only after the end of a split's period.
     #[doc(hidden)]
     pub fn later_nodes(&self, split: Split) -> Vec<Vec<u32>> {
         let Some(end) = self.end_of(split) else {
@@ -317,7 +324,7 @@ impl LinkDataset {
         self.appearances(split).into_iter().map(later).collect()
     }
 
-    /// When each node appears, as far as a split knows.
+    /// The time at which each node appears, judged from the edges and links that are known in this split.
     pub(crate) fn appearances(&self, split: Split) -> Vec<Vec<f64>> {
         let known = self.known_splits(split).iter();
         let links = known.flat_map(|&known| self.links(known).timed_triples());

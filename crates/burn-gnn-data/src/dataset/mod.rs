@@ -1,4 +1,4 @@
-//! Graphs with something to predict, split for training and testing.
+//! Data sets: graphs with labels or links to predict, split for training, validation and testing.
 
 mod edge_split;
 mod graphs;

@@ -6,25 +6,28 @@ use crate::{
     graph::inputs::Tally,
 };
 
-/// One graph with labels on the nodes of one type. Cheap to clone.
+/// A data set for node classification or regression: one graph, with labels on the nodes of one type. It is cheap to
+/// clone.
 #[derive(Debug, Clone)]
 pub struct NodeDataset {
     graph: GraphData,
     node_type: usize,
     labels: Labels,
     splits: Splits,
-    /// Under a split by time, its cuts and the graphs of training and of validation.
+    /// Under a split by time, the cut-off times and the graphs for training and for validation.
     past: Option<(Cuts, [GraphData; 2])>,
 }
 
 impl NodeDataset {
-    /// Labels on a graph's only node set. The splits are still empty.
+    /// Creates a data set from a graph with one node type, and a row of labels for each node. The splits are empty
+    /// until you set them.
     pub fn new(graph: GraphData, labels: Labels) -> Result<Self, DataError> {
         let name = graph.nodes[graph.only_node_type()?].name.clone();
         Self::of_type(graph, &name, labels)
     }
 
-    /// Labels on one of a graph's node sets.
+    /// Creates a data set with a row of labels for each node of the type `node_type`. The splits are empty until you
+    /// set them.
     pub fn of_type(graph: GraphData, node_type: &str, labels: Labels) -> Result<Self, DataError> {
         let node_type = graph.node_type(node_type)?;
         let (rows, nodes) = (labels.rows(), graph.nodes[node_type].count());
@@ -32,7 +35,8 @@ impl NodeDataset {
         Ok(Self { graph, node_type, labels, splits: Splits::default(), past: None })
     }
 
-    /// Takes the labels out of a named field, which exactly one node set has.
+    /// Creates a data set whose labels come from a named node field, and removes that field from the graph. Exactly one
+    /// node type must have the field.
     pub fn from_field(mut graph: GraphData, name: &str, kind: LabelKind) -> Result<Self, DataError> {
         let holders: Vec<usize> =
             (0..graph.nodes.len()).filter(|&at| graph.nodes[at].fields.get(name).is_some()).collect();
@@ -48,7 +52,10 @@ impl NodeDataset {
         Self::of_type(graph, &node_type, labels)
     }
 
-    /// Sets the nodes of one split. Each needs a label, and is in one split, once.
+    /// Sets the nodes of one split.
+    ///
+    /// Returns an error if a node has no label, is listed twice or is already in another split, or if the data set is
+    /// split by time.
     pub fn with_split(mut self, split: Split, nodes: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         ensure!(
             self.past.is_none(),
@@ -64,7 +71,7 @@ impl NodeDataset {
         }
     }
 
-    /// The same from a mask, which may also mark nodes that have no label.
+    /// Like `with_split`, but skips unlabelled nodes, which a mask may include.
     pub(crate) fn with_labelled_among(
         self,
         split: Split,
@@ -74,23 +81,27 @@ impl NodeDataset {
         self.with_split(split, labelled)
     }
 
-    /// Splits the labelled nodes anew, with these shares of each class for validation and testing.
-    /// The split follows the nodes' ids, and not the order of a file's rows.
+    /// Replaces the splits with a random split of the labelled nodes, stratified by class.
+    ///
+    /// `valid` and `test` are the fractions for validation and testing. The split depends on the node ids, and not on
+    /// the order of a file's rows.
     pub fn with_random_split(self, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         let order = self.nodes().in_order_of_ids();
         let splits = Splits::random(&self.labels, order, valid, test, seed)?;
         Self { splits, ..self }.fitted(None)
     }
 
-    /// Splits for stratified cross-validation: this fold, from 0, validates and the others train.
+    /// Replaces the splits with one fold of stratified cross-validation. The fold with the index `fold`, counted from
+    /// 0, is the validation split, and the other folds are the training split.
     pub fn with_fold(self, fold: usize, folds: usize, seed: u64) -> Result<Self, DataError> {
         let order = self.nodes().in_order_of_ids();
         let splits = Splits::fold(&self.labels, order, fold, folds, seed)?;
         Self { splits, ..self }.fitted(None)
     }
 
-    /// Splits the labelled nodes anew by their [`Role::Times`](crate::Role::Times). Training and validation each get
-    /// [the graph as it stood](Self::graph_of) when their time ended.
+    /// Replaces the splits with a temporal split of the labelled nodes, by their [`Role::Times`](crate::Role::Times).
+    ///
+    /// Training and validation each pass messages on [the graph as it was](Self::graph_of) at the end of their period.
     pub fn with_time_split(self, split: TimeSplit) -> Result<Self, DataError> {
         let Some(times) = self.nodes().fields.times() else {
             return Err(DataError::Invalid(format!(
@@ -105,21 +116,23 @@ impl NodeDataset {
         Self { splits: Splits::sorted(rows), ..self }.fitted(Some(cuts))
     }
 
-    /// Makes the labels say whether a node has this class; see [`Labels::with_positive_class`].
+    /// Turns the class labels into a binary label that says whether a node has this class. See
+    /// [`Labels::with_positive_class`].
     pub fn with_positive_class(self, class: &str) -> Result<Self, DataError> {
         Ok(Self { labels: self.labels.with_positive_class(class)?, ..self })
     }
 
-    /// Changes the graph, for instance with [`GraphData::symmetrize`]. The labelled nodes stay.
+    /// Transforms the graph, for example with [`GraphData::symmetrize`]. The labels and splits are kept, so `change`
+    /// must keep the labelled nodes.
     pub fn map_graph(self, change: impl FnOnce(GraphData) -> Result<GraphData, DataError>) -> Result<Self, DataError> {
         let (name, cuts) = (self.nodes().name.clone(), self.cuts());
         Self { splits: self.splits, ..Self::of_type(change(self.graph)?, &name, self.labels)? }.fitted(cuts)
     }
 
-    /// Encodes new data as a saved model's training data was, to evaluate that model or to train it further.
+    /// Encodes new data with a saved model's preprocessing, so that you can evaluate or fine-tune that model on it.
     ///
-    /// Also returns warnings, which count what the model has not seen. Nodes of a class that it does not
-    /// know leave the splits.
+    /// Also returns warnings that count what the model did not see in training, such as unknown categories. Nodes of a
+    /// class that the model does not know are removed from the splits.
     pub fn with_preprocessing(self, preprocessing: &Preprocessing) -> Result<(Self, Vec<String>), DataError> {
         let mut tally = Tally::default();
         let prepared = preprocessing.prepare(&self.graph, &mut tally)?;
@@ -140,7 +153,7 @@ impl NodeDataset {
         Ok((dataset.fitted(self.cuts())?, tally.into_warnings()))
     }
 
-    /// Fits the inputs on the training rows, and under a split by time makes the graphs of the past.
+    /// Fits the inputs on the training rows. Under a split by time, also builds the graphs for training and validation.
     fn fitted(mut self, cuts: Option<Cuts>) -> Result<Self, DataError> {
         let (training, labelled) = (self.splits.get(Split::Train), self.node_type);
         self.past = None;
@@ -160,7 +173,7 @@ impl NodeDataset {
         Some(self.past.as_ref()?.0)
     }
 
-    /// Scales each row of features so that its absolute values sum to one. Rows of zeros stay.
+    /// Normalises each node's numeric features so that their absolute values sum to one. Rows of zeros are unchanged.
     #[must_use]
     pub fn normalize_rows(mut self) -> Self {
         for set in &mut self.graph.nodes {
@@ -179,19 +192,19 @@ impl NodeDataset {
         self
     }
 
-    /// The graph.
+    /// The whole graph.
     pub fn graph(&self) -> &GraphData {
         &self.graph
     }
 
-    /// The graph that carries messages in one split: all of it, or under a split by time its edges up
-    /// to the end of that split.
+    /// The graph that is used for message passing in one split. This is the whole graph, except that under a split by
+    /// time it has only the edges up to the end of that split.
     pub fn graph_of(&self, split: Split) -> &GraphData {
         let past = self.past.as_ref().and_then(|(_, graphs)| graphs.get(split as usize));
         past.unwrap_or(&self.graph)
     }
 
-    /// Whether it was [split by time](Self::with_time_split).
+    /// Whether the data set was [split by time](Self::with_time_split).
     pub fn is_split_by_time(&self) -> bool {
         self.past.is_some()
     }
@@ -201,17 +214,17 @@ impl NodeDataset {
         &self.graph.nodes[self.node_type]
     }
 
-    /// The width of those nodes' [inputs](crate::Fields::input_width).
+    /// The number of [input features](crate::Fields::input_width) of the labelled node type.
     pub fn input_width(&self) -> usize {
         self.nodes().fields.input_width()
     }
 
-    /// The labels.
+    /// The labels, with one row for each node of the labelled type.
     pub fn labels(&self) -> &Labels {
         &self.labels
     }
 
-    /// The nodes of one split.
+    /// The indices of the nodes in one split.
     pub fn split(&self, split: Split) -> &[u32] {
         self.splits.get(split)
     }

@@ -5,19 +5,19 @@ use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use crate::{DataError, LabelKind, Labels, error::ensure};
 
-/// A part of a data set.
+/// The training, validation or test part of a data set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Split {
-    /// What the model learns from.
+    /// The training split, which the model learns from.
     Train,
-    /// What settings and the best epoch are chosen on.
+    /// The validation split, on which hyperparameters and the best epoch are chosen.
     Valid,
-    /// What the result is reported on.
+    /// The test split, on which results are reported.
     Test,
 }
 
 impl Split {
-    /// All three, in order.
+    /// All three splits, in the order training, validation, test.
     pub const ALL: [Self; 3] = [Self::Train, Self::Valid, Self::Test];
 }
 
@@ -31,7 +31,7 @@ impl fmt::Display for Split {
     }
 }
 
-/// The rows of each split. None is in two.
+/// The rows of each split. No row is in two splits.
 #[derive(Clone, Default)]
 pub(super) struct Splits([Arc<[u32]>; 3]);
 
@@ -61,11 +61,12 @@ impl Splits {
         Ok(())
     }
 
-    /// `order` lists all rows, and the split depends on nothing else about their numbers.
+    /// A stratified random split. `order` lists all rows, and the split depends on that order rather than on the rows'
+    /// indices.
     pub fn random(labels: &Labels, order: Vec<u32>, valid: f64, test: f64, seed: u64) -> Result<Self, DataError> {
         check_shares(valid, test)?;
         let strata = strata(labels);
-        // Each row goes to the split that is furthest behind its share.
+        // Each row goes to the split that is furthest below its target fraction.
         let (shares, mut rows) = ([1.0 - valid - test, valid, test], [const { Vec::new() }; 3]);
         for (dealt, row) in by_stratum(labels, order, &strata, seed).into_iter().enumerate() {
             let lag = |split: &usize| shares[*split] * (dealt + 1) as f64 - rows[*split].len() as f64;
@@ -91,7 +92,7 @@ impl Splits {
         Ok(Self::sorted(rows))
     }
 
-    /// With each row under another number, or left out.
+    /// Maps each row to a new index, and drops the rows for which `number` returns `None`.
     pub fn renumbered(&self, number: impl Fn(u32) -> Option<u32>) -> Self {
         Self((self.0.each_ref()).map(|rows| rows.iter().filter_map(|&row| number(row)).collect()))
     }
@@ -104,7 +105,8 @@ impl Splits {
     }
 }
 
-/// Each row's class, or with binary labels the rank by rarity of the rarest column in which it is positive.
+/// The stratum of each row, which is its class. With binary labels, the columns are ranked from the rarest, and the
+/// stratum is the rank of the first column in which the row is positive.
 fn strata(labels: &Labels) -> Vec<u32> {
     if labels.kind() != LabelKind::Binary {
         return (0..labels.rows()).map(|row| labels.class(row).unwrap_or(0)).collect();
@@ -116,8 +118,8 @@ fn strata(labels: &Labels) -> Vec<u32> {
     rows.map(|row| rarest(row) as u32).collect()
 }
 
-/// Gives every split a row of each stratum where another split can spare one. By its share alone a
-/// split may get none of three positives, and then has no ROC-AUC.
+/// Gives every split at least one row of each stratum, if another split can spare one. By its fraction alone, a split
+/// might get none of three positives, and its ROC-AUC would then be undefined.
 fn spread_rare_rows(rows: &mut [Vec<u32>; 3], strata: &[u32]) {
     let kinds = strata.iter().max().map_or(0, |last| last + 1);
     for (kind, split) in (0..kinds).flat_map(|kind| (0..3).map(move |split| (kind, split))) {
@@ -131,7 +133,7 @@ fn spread_rare_rows(rows: &mut [Vec<u32>; 3], strata: &[u32]) {
     }
 }
 
-/// The labelled rows, stratum after stratum and shuffled within each, so that dealing them stratifies.
+/// The labelled rows, grouped by stratum and shuffled within each. Dealing them out in this order stratifies a split.
 fn by_stratum(labels: &Labels, mut rows: Vec<u32>, strata: &[u32], seed: u64) -> Vec<u32> {
     rows.retain(|&row| labels.is_known(row as usize));
     rows.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
@@ -144,7 +146,7 @@ pub(super) fn check_shares(valid: f64, test: f64) -> Result<(), DataError> {
     ensure!(
         fit,
         DataError::Invalid,
-        "the shares of validation and test are {valid} and {test}, but must be from 0, and under 1 together"
+        "the validation and test fractions are {valid} and {test}, but must be at least 0 and sum to less than 1"
     );
     Ok(())
 }

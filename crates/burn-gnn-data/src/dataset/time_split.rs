@@ -5,11 +5,13 @@ use crate::{
     file::parse_time,
 };
 
-/// Where a split by time cuts: the earliest rows train, later ones validate, and the latest test.
+/// The two cut-off times of a temporal split. The earliest rows are for training, later ones for validation, and the
+/// latest for testing.
 ///
-/// Rows of equal times share a split. Every relation and node type is cut, and an edge is as late as the
-/// latest of itself and its ends. Nothing from the first cut on reaches training: no message, no negative,
-/// and no statistic of [`with_inputs`](crate::NodeSet::with_inputs).
+/// Rows with equal times go into the same split. The cut-offs apply to every relation and node type. The time of an
+/// edge is the latest of its own time and the times of its endpoints. Nothing at or after the first cut-off affects
+/// training, whether as a message, as a negative sample or through the statistics of
+/// [`with_inputs`](crate::NodeSet::with_inputs).
 ///
 /// Give it to [`EdgeSplit::by_time`](crate::EdgeSplit::by_time) or to
 /// [`NodeDataset::with_time_split`](crate::NodeDataset::with_time_split).
@@ -22,22 +24,24 @@ enum Rule {
     At(Cuts),
 }
 
-/// The first time of validation, and the first of testing.
+/// The cut-off times at which validation and testing start.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Cuts(pub [f64; 2]);
 
 impl TimeSplit {
-    /// These shares of the rows for validation and testing, as nearly as equal times allow.
+    /// Holds out these fractions of the rows for validation and testing. The fractions are approximate, because rows
+    /// with equal times stay together.
     pub fn shares(valid: f64, test: f64) -> Self {
         Self(Rule::Shares { valid, test })
     }
 
-    /// Validation from one time on, and testing from another, in the unit of the data's times.
+    /// Starts validation at the time `valid_from` and testing at `test_from`, in the same unit as the data's times.
     pub fn at(valid_from: f64, test_from: f64) -> Self {
         Self(Rule::At(Cuts([valid_from, test_from])))
     }
 
-    /// The same by ISO 8601 dates such as `2024-03-01`, for times that were read from dates.
+    /// Starts validation and testing at ISO 8601 dates, such as `2024-03-01`. Use this if the data's times were read
+    /// from dates.
     pub fn dates(valid_from: &str, test_from: &str) -> Result<Self, DataError> {
         let time = |text: &str| {
             parse_time(text.trim()).ok_or_else(|| {
@@ -50,7 +54,7 @@ impl TimeSplit {
         Ok(Self::at(time(valid_from)?, time(test_from)?))
     }
 
-    /// The cuts for rows of these times. Some row trains.
+    /// The cut-offs for rows with these times. At least one row is left for training.
     pub(crate) fn cuts(self, mut times: Vec<f64>) -> Result<Cuts, DataError> {
         times.sort_unstable_by(f64::total_cmp);
         let Some(&first) = times.first() else {
@@ -62,7 +66,8 @@ impl TimeSplit {
                 ensure!(
                     first < valid_from && valid_from <= test_from,
                     DataError::Invalid,
-                    "validation starts at {valid_from} and testing at {test_from}, but both must come after the first time, {first}, and in that order"
+                    "validation starts at {valid_from} and testing at {test_from}, but both must come after the \
+                     first time, {first}, and in that order"
                 );
                 Ok(cuts)
             }
@@ -72,13 +77,13 @@ impl TimeSplit {
 
 fn cut_by_shares(sorted: &[f64], valid: f64, test: f64) -> Result<Cuts, DataError> {
     check_shares(valid, test)?;
-    // Each is the number of rows before a change of time.
+    // The positions at which the sorted times change, which are the only places where a split can start.
     let changes = Vec::from_iter((1..sorted.len()).filter(|&at| sorted[at - 1] < sorted[at]));
     let needed = usize::from(valid > 0.0) + usize::from(test > 0.0);
     ensure!(
         changes.len() >= needed,
         DataError::Invalid,
-        "{} distinct times are too few to split, since equal times share a split",
+        "{} distinct times are too few to split, since rows with equal times go into the same split",
         changes.len() + 1
     );
     let rows = |share: f64| (share * sorted.len() as f64).round() as usize;
@@ -100,7 +105,7 @@ impl Cuts {
         Split::ALL[self.0.partition_point(|&cut| cut <= time)]
     }
 
-    /// The time from which nothing is known to a split. Testing has none.
+    /// The time at which a split's period ends. The test split has no end.
     pub fn end_of(self, split: Split) -> Option<f64> {
         self.0.get(split as usize).copied()
     }

@@ -1,4 +1,4 @@
-//! What makes a field whole, whether it comes from a caller or from a store.
+//! Validation of a field's contents, whether they come from a caller or from a store.
 
 use super::{Storage, UNKNOWN};
 use crate::{DataError, error::ensure, limits::MAX_CODES};
@@ -14,7 +14,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
             ensure!(
                 names.as_ref().is_none_or(|names| **sizes == [names.len()]),
                 DataError::Invalid,
-                "the names do not fit the codes"
+                "the number of category names does not match the size of the vocabulary"
             );
             for (row, codes) in codes.chunks_exact(sizes.len()).enumerate() {
                 let mut codes = (codes.iter().zip(&**sizes)).filter(|(code, _)| **code != UNKNOWN);
@@ -27,7 +27,7 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
             ensure!(
                 offsets.is_sorted() && offsets.last() == Some(&(codes.len() as u64)),
                 DataError::Invalid,
-                "the offsets do not fit the lists"
+                "the list offsets must be sorted, and end at the total length of the lists"
             );
             for (row, ends) in offsets.windows(2).enumerate() {
                 let mut codes = codes[ends[0] as usize..ends[1] as usize].iter();
@@ -38,10 +38,13 @@ pub(super) fn storage(storage: &Storage) -> Result<(), DataError> {
     }
 }
 
-/// Only an encoding may mark a code as unknown. From anywhere else that number is a -1 that was cast.
+/// Rejects `UNKNOWN`, which only a fitted encoding may produce. From any other source, that value is a -1 that was cast
+/// to `u32`.
 pub(super) fn known(codes: &[u32]) -> Result<(), DataError> {
     match codes.iter().position(|&code| code == UNKNOWN) {
-        Some(at) => Err(DataError::Invalid(format!("code {at} is {UNKNOWN}, which is in no vocabulary"))),
+        Some(at) => Err(DataError::Invalid(format!(
+            "the category index at position {at} is {UNKNOWN}, which is out of range; it may be a -1 cast to u32"
+        ))),
         None => Ok(()),
     }
 }
@@ -56,7 +59,7 @@ pub(crate) fn check_whole_rows(count: usize, width: usize) -> Result<(), DataErr
 }
 
 fn check_vocabulary(size: usize) -> Result<(), DataError> {
-    ensure!(size <= MAX_CODES, DataError::Invalid, "{size} distinct codes are over the limit of {MAX_CODES}");
+    ensure!(size <= MAX_CODES, DataError::Invalid, "{size} categories are over the limit of {MAX_CODES}");
     Ok(())
 }
 
@@ -64,7 +67,7 @@ fn check_code(row: usize, code: u32, size: usize) -> Result<(), DataError> {
     ensure!(
         (code as usize) < size,
         DataError::Invalid,
-        "row {row} has the code {code}, but codes must be in 0..{size}"
+        "row {row} has the category index {code}, but indices must be in 0..{size}"
     );
     Ok(())
 }

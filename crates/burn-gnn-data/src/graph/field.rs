@@ -6,17 +6,20 @@ use rayon::prelude::*;
 use super::StoredFeatures;
 use crate::{DataError, Names};
 
-/// The code of a category that training did not see. It is in no vocabulary, so its embedding is zero.
+/// The index of a category that training did not see. It is outside every vocabulary, so its embedding is zero.
 pub(crate) const UNKNOWN: u32 = u32::MAX;
 
-/// A row of values for each node, edge, link or graph. Cheap to clone.
+/// An array with one row for each node, edge, link or graph, like an attribute of PyG's `Data`. It is cheap to clone.
 ///
-/// | Kind | A row is | For |
+/// There are four kinds of field. Categorical features are stored as integer category indices, which the API calls
+/// codes. A vocabulary is the set of categories that a column can hold.
+///
+/// | Kind | Each row holds | Typical use |
 /// |---|---|---|
-/// | [`floats`](Self::floats) | `width` values of `f32` | features and weights |
-/// | [`numbers`](Self::numbers) | one `f64` | times, and a table's numeric columns |
-/// | [`codes`](Self::codes) | one integer from each of several vocabularies | atom types, categories |
-/// | [`lists`](Self::lists) | any number of integers from one vocabulary | words, tags |
+/// | [`floats`](Self::floats) | `width` values of `f32` | Features and weights |
+/// | [`numbers`](Self::numbers) | One `f64` | Times, and a table's numeric columns |
+/// | [`codes`](Self::codes) | One category index per column, each with its own vocabulary | Atom types, categories |
+/// | [`lists`](Self::lists) | Any number of category indices from one vocabulary | Words, tags |
 #[derive(Clone)]
 pub struct Field(Storage);
 
@@ -31,23 +34,24 @@ pub(crate) enum Storage {
 use Storage::{Codes, Floats, Lists, Numbers, Stored};
 
 impl Field {
-    /// Rows of `width` values, one after the other.
+    /// Creates a field with `width` floats per row, from values in row-major order.
     pub fn floats(width: usize, values: Vec<f32>) -> Result<Self, DataError> {
         Self::checked(Floats { width, values: values.into() })
     }
 
-    /// One number per row. NaN stands for a missing one.
+    /// Creates a field with one `f64` per row. NaN marks a missing value.
     pub fn numbers(values: Vec<f64>) -> Self {
         Self(Numbers(values.into()))
     }
 
-    /// Rows of one code per column, one after the other. Column `i` has codes in `0..sizes[i]`.
+    /// Creates categorical features from category indices in row-major order. Column `i` has indices in `0..sizes[i]`.
     pub fn codes(sizes: impl IntoIterator<Item = usize>, codes: Vec<u32>) -> Result<Self, DataError> {
         super::check::known(&codes)?;
         Self::checked(Codes { sizes: sizes.into_iter().collect(), names: None, codes: codes.into() })
     }
 
-    /// One code per row, from text. Names are numbered in sorted order, whatever the order of rows.
+    /// Creates one categorical column from text. The categories are indexed in sorted order, so their indices do not
+    /// depend on the order of the rows.
     pub fn categories<'a>(values: impl IntoIterator<Item = &'a str>) -> Result<Self, DataError> {
         let mut seen = BTreeMap::new();
         let number = |value| {
@@ -61,13 +65,14 @@ impl Field {
         Self::named_codes(Names::new(seen.into_keys())?, codes)
     }
 
-    /// One code per row, each the number of one of these names.
+    /// Creates one categorical column with named categories. Each value of `codes` is an index into `names`.
     pub fn named_codes(names: Names, codes: Vec<u32>) -> Result<Self, DataError> {
         super::check::known(&codes)?;
         Self::checked(Codes { sizes: [names.len()].into(), names: Some(names), codes: codes.into() })
     }
 
-    /// A list of codes in `0..size` for each row. A code that repeats counts as often.
+    /// Creates a field with a list of category indices in `0..size` for each row, such as a bag of words. An index that
+    /// is repeated in a list counts once for each occurrence.
     pub fn lists(size: usize, rows: impl IntoIterator<Item: IntoIterator<Item = u32>>) -> Result<Self, DataError> {
         let (mut offsets, mut codes) = (vec![0], Vec::new());
         for list in rows {
@@ -97,7 +102,8 @@ impl Field {
         }
     }
 
-    /// The width of a row [as floats](Self::to_floats). For codes it is the size of all vocabularies.
+    /// The number of columns that [`to_floats`](Self::to_floats) returns. For categorical features, this is the total
+    /// size of the vocabularies.
     pub fn width(&self) -> usize {
         match &self.0 {
             Floats { width, .. } | Stored { width, .. } => *width,
@@ -106,7 +112,10 @@ impl Field {
         }
     }
 
-    /// The values, if this is a field of floats that no store keeps in half precision.
+    /// The values in row-major order, if this is a field of [`floats`](Self::floats).
+    ///
+    /// Returns `None` for features that a store keeps in half precision, or that are computed from a store's columns on
+    /// demand.
     pub fn as_floats(&self) -> Option<&[f32]> {
         match &self.0 {
             Floats { values, .. } | Stored { values: StoredFeatures::F32(values), .. } => Some(values),
@@ -114,18 +123,19 @@ impl Field {
         }
     }
 
-    /// The values, if this is a field of numbers.
+    /// The values, if this is a field of [`numbers`](Self::numbers).
     pub fn as_numbers(&self) -> Option<&[f64]> {
         if let Numbers(values) = &self.0 { Some(values) } else { None }
     }
 
-    /// The rows one after the other, if this is a field of codes. Among a model's inputs, `u32::MAX` is a
-    /// category that training did not see.
+    /// The category indices in row-major order, if this is a field of [`codes`](Self::codes).
+    ///
+    /// In a model's inputs, `u32::MAX` marks a category that training did not see.
     pub fn as_codes(&self) -> Option<&[u32]> {
         if let Codes { codes, .. } = &self.0 { Some(codes) } else { None }
     }
 
-    /// The size of each vocabulary. Floats and numbers have none.
+    /// The number of categories in each vocabulary. The slice is empty for a field of floats or numbers.
     pub fn code_sizes(&self) -> &[usize] {
         match &self.0 {
             Codes { sizes, .. } => sizes,
@@ -134,12 +144,14 @@ impl Field {
         }
     }
 
-    /// The names of the codes, if they have names.
+    /// The names of the categories, if this is a categorical column with named categories.
     pub fn names(&self) -> Option<&Names> {
         if let Codes { names, .. } = &self.0 { names.as_ref() } else { None }
     }
 
-    /// A row's codes, numbered through all vocabularies in turn. Floats and numbers have none.
+    /// The category indices of one row, as indices into the concatenation of all vocabularies.
+    ///
+    /// Unknown categories are skipped. A field of floats or numbers yields nothing.
     pub fn row_codes(&self, row: usize) -> impl Iterator<Item = u32> {
         let (codes, sizes): (&[u32], &[usize]) = match &self.0 {
             Codes { sizes, codes, .. } => (&codes[row * sizes.len()..][..sizes.len()], sizes),
@@ -154,8 +166,9 @@ impl Field {
         })
     }
 
-    /// The rows as floats, one after the other. Codes become counts: one-hot, or multi-hot.
-    /// This reads all of a store's field into memory.
+    /// The rows as floats, in row-major order. Categorical features become one-hot or multi-hot counts.
+    ///
+    /// For a field in a store, this reads the whole field into memory.
     pub fn to_floats(&self) -> Arc<Vec<f32>> {
         match &self.0 {
             Floats { values, .. } => values.to_heap(),
@@ -172,7 +185,7 @@ impl Field {
         }
     }
 
-    /// The codes as a bipartite graph, with an edge from each code to each row that has it.
+    /// The categorical features as a bipartite graph, with an edge from each category to each row that has it.
     #[doc(hidden)]
     pub fn code_graph(&self) -> Result<Topology, DataError> {
         let nodes = Nodes::Bipartite { sources: self.width(), targets: self.rows() };
@@ -180,11 +193,11 @@ impl Field {
         Ok(Topology::from_edges(nodes, pairs)?)
     }
 
-    /// These rows, in this order.
+    /// Gathers these rows, in the given order, into a new field.
     ///
     /// # Panics
     ///
-    /// If there is no such row.
+    /// If a row index is out of range.
     #[must_use]
     pub fn select(&self, rows: &[u32]) -> Self {
         Self(match &self.0 {
@@ -201,13 +214,13 @@ impl Field {
         })
     }
 
-    /// Rows of `width` codes, in which each column's vocabulary ends at its largest.
+    /// Categorical features with `width` columns, where each column's vocabulary ends at its largest index.
     pub(crate) fn codes_up_to_largest(width: usize, codes: Vec<u32>) -> Result<Self, DataError> {
         let size = |column: usize| codes.iter().skip(column).step_by(width).max().map_or(0, |&last| last as usize + 1);
         Self::codes((0..width).map(size).collect::<Vec<_>>(), codes)
     }
 
-    /// These rows, of which each comes at most once. One past the last stands for a missing row.
+    /// Gathers rows, each at most once. The index one past the last row stands for a missing row.
     pub(crate) fn arranged(&self, rows: &[u32]) -> Result<Self, DataError> {
         Ok(match self.rows() < rows.len() {
             true => self.with_missing_row()?.select(rows),
@@ -215,7 +228,7 @@ impl Field {
         })
     }
 
-    /// With one more row, for what is not known: zeros, NaN, the empty category or an empty list.
+    /// Appends a row of missing values: zeros, NaN, the empty category or an empty list.
     pub(crate) fn with_missing_row(&self) -> Result<Self, DataError> {
         match &self.0 {
             Floats { width, .. } | Stored { width, .. } => {
@@ -231,7 +244,7 @@ impl Field {
         }
     }
 
-    /// With one more row that adds nothing to a model: zeros, an unknown code or an empty list.
+    /// Appends a row that contributes nothing to a model: zeros, unknown categories or an empty list.
     pub(crate) fn with_blank_row(&self) -> Self {
         match &self.0 {
             Numbers(values) => Self::numbers([&values[..], &[0.0]].concat()),
@@ -244,7 +257,7 @@ impl Field {
         }
     }
 
-    /// Each row's text, if the field has named codes.
+    /// The category name of each row, if the field has named categories.
     pub(crate) fn texts(&self) -> Option<impl Iterator<Item = &str>> {
         let (names, codes) = self.names().zip(self.as_codes())?;
         Some((codes.iter()).map(|&code| names.get(code as usize).unwrap_or("")))
@@ -269,7 +282,7 @@ impl Field {
         }
     }
 
-    /// The rows of all parts in turn, if they are of one kind and width. Named codes are joined by name.
+    /// Concatenates the rows of all parts, if they have the same kind and width. Named categories are merged by name.
     pub(crate) fn stack(parts: &[&Self]) -> Option<Self> {
         let empty = parts.first()?.select(&[]);
         if parts.iter().any(|part| part.select(&[]) != empty) {
@@ -319,7 +332,7 @@ pub(crate) fn pick_rows<T: Copy + Send + Sync>(values: &[T], width: usize, rows:
     picked
 }
 
-/// Equal values, wherever they are kept.
+/// Two fields are equal if their values are, whether they are in memory or in a store.
 impl PartialEq for Field {
     fn eq(&self, other: &Self) -> bool {
         match self.as_floats().zip(other.as_floats()) {

@@ -8,24 +8,27 @@ use crate::{
     error::{ensure, listed, quoted},
 };
 
-/// What a field is for. It is always stated, and never guessed from a length or a name.
-/// A string converts to [`Role::Named`].
+/// How a field is used.
+///
+/// A role is always stated explicitly, and is never guessed from a field's length or name. A string converts to
+/// [`Role::Named`].
 // The names of the variants are part of the formats of a store and of a saved model.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// A model's numeric inputs. They are finite.
+    /// The numeric input features of a model. All values must be finite.
     Features,
-    /// A model's categorical inputs: codes, or lists of them.
+    /// The categorical input features of a model, stored as integer category indices or as lists of them.
     Codes,
-    /// One finite number per row. On edges it scales the message, and on seeds the loss.
+    /// One finite weight per row. An edge's weight scales its message, and the weight of a seed node, link or graph
+    /// scales its loss.
     Weights,
-    /// One finite number per row, which bounds sampling in time.
+    /// One finite timestamp per row, for temporal sampling and for splits by time.
     Times,
-    /// One code per edge, which makes a graph typed.
+    /// The index of each edge's relation, like PyG's `edge_type`. This field makes a graph typed.
     Relations,
-    /// Anything else. It follows its rows into batches.
+    /// Any other field, identified by its name. Its rows are carried into mini-batches.
     Named(String),
 }
 
@@ -54,12 +57,12 @@ impl fmt::Display for Role {
     }
 }
 
-/// The fields of some nodes, edges, links or graphs, by role. All have the same number of rows.
+/// The fields of a set of nodes, edges, links or graphs, keyed by [`Role`]. All have the same number of rows.
 #[derive(Clone)]
 pub struct Fields {
     rows: usize,
     by_role: BTreeMap<Role, Field>,
-    /// What the features and the codes were made from. A batch has none of it.
+    /// The raw columns that the numeric and categorical features were encoded from. Empty in a mini-batch.
     pub(crate) inputs: Inputs,
 }
 
@@ -88,12 +91,13 @@ impl Fields {
         self.rows
     }
 
-    /// The field with this role. A name matches in any letter case, unless that is ambiguous.
+    /// The field with this role, if there is one. A name is matched in any letter case, unless that is ambiguous.
     pub fn get(&self, role: impl Into<Role>) -> Option<&Field> {
         self.by_role.get(&self.resolve(role.into()))
     }
 
-    /// Like [`get`](Self::get), with an error that lists the fields that there are.
+    /// The field with this role, matched as in [`get`](Self::get). If there is none, returns an error that lists the
+    /// available fields.
     pub fn require(&self, role: impl Into<Role>) -> Result<&Field, DataError> {
         let role = role.into();
         self.get(role.clone()).ok_or_else(|| {
@@ -102,15 +106,16 @@ impl Fields {
         })
     }
 
-    /// All fields.
+    /// Iterates over all fields with their roles.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Role, &Field)> {
         self.by_role.iter()
     }
 
-    /// The width of a batch's `inputs()`: the features, and the codes as floats.
+    /// The number of input features, which is the width of a mini-batch's `inputs()`. It counts the numeric features,
+    /// and the categorical features once they are encoded as floats.
     ///
-    /// A vocabulary of up to 256 categories is one-hot, and a larger one is hashed into 256 columns. For lists
-    /// the limit is 8,192.
+    /// A column with up to 256 categories is one-hot encoded, and a column with more is hashed into 256 features. For
+    /// lists of categories, the limit is 8,192 instead of 256.
     pub fn input_width(&self) -> usize {
         [Role::Features, Role::Codes]
             .into_iter()
@@ -132,7 +137,7 @@ impl Fields {
         let has_codes = !field.code_sizes().is_empty();
         let field = match role {
             Role::Features if has_codes => {
-                return Err(wrong_kind("numbers (codes go under `Role::Codes`)"));
+                return Err(wrong_kind("numbers (categorical features go under `Role::Codes`)"));
             }
             Role::Weights if has_codes || field.width() != 1 => {
                 return Err(wrong_kind("one number per row"));
@@ -160,9 +165,9 @@ impl Fields {
                 }
                 field
             }
-            Role::Codes if !has_codes => return Err(wrong_kind("codes or lists")),
+            Role::Codes if !has_codes => return Err(wrong_kind("category indices or lists of them")),
             Role::Relations if field.as_codes().is_none() || field.code_sizes().len() != 1 => {
-                return Err(wrong_kind("one code per row"));
+                return Err(wrong_kind("one category index per row"));
             }
             Role::Relations => {
                 super::check::known(field.as_codes().unwrap_or_default())?;
@@ -184,7 +189,8 @@ impl Fields {
         self.select_where(rows, |_| true)
     }
 
-    /// These rows, whose inputs can still be fitted again. One past the last stands for a blank row.
+    /// Gathers rows together with their raw input columns, so that the encodings can be refitted. The index one past
+    /// the last row stands for a blank row.
     pub(crate) fn rearrange(&self, rows: &[u32]) -> Self {
         let has_blanks = rows.iter().any(|&row| row as usize == self.rows);
         let pick = |field: &Field| {
@@ -203,7 +209,8 @@ impl Fields {
         }
     }
 
-    /// The rows of all parts in turn, and the roles that are left out because the parts differ in them.
+    /// Concatenates the rows of all parts. Also returns the roles that were left out because the parts disagree on
+    /// them.
     pub(crate) fn stack(parts: &[&Self]) -> (Self, Vec<Role>) {
         let (mut stacked, mut unlike) = (Self::new(parts.iter().map(|part| part.rows).sum()), Vec::new());
         let roles: std::collections::BTreeSet<&Role> = parts.iter().flat_map(|part| part.by_role.keys()).collect();
@@ -217,7 +224,7 @@ impl Fields {
         if Self::stack_inputs(parts).is_some_and(|inputs| stacked.set_inputs(inputs).is_ok()) {
             unlike.retain(|role| !matches!(role, Role::Features | Role::Codes));
         } else {
-            // Inputs that were made from other columns do not mean the same.
+            // Inputs that were encoded from different columns are not comparable.
             let made = parts.iter().flat_map(|part| part.inputs.columns());
             unlike.extend(made.take(1).map(|column| column.source.clone()));
         }
@@ -236,7 +243,7 @@ impl Fields {
         self.get(Role::Relations)?.as_codes()
     }
 
-    /// The role under which a name is kept.
+    /// The key under which a field is stored, which may differ from `role` in letter case.
     pub(super) fn resolve(&self, role: Role) -> Role {
         if self.by_role.contains_key(&role) {
             return role;

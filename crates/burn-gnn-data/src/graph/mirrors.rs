@@ -1,26 +1,27 @@
-//! Relations that hold the same links in opposite directions, and so must be held out together.
+//! Mirrors: relations that hold the same links in opposite directions, and so must be held out together.
 
 use std::collections::BTreeMap;
 
 use super::Triple;
 use crate::{DataError, GraphData, error::ensure};
 
-/// A relation mirrors another if that one holds this share of its pairs, reversed. It is below one
-/// because exports lose a few rows, and far above what two unrelated relations share.
+/// A relation mirrors another if at least this fraction of its node pairs occur reversed in the other. The threshold is
+/// below one because exports lose a few rows, and far above what two unrelated relations share.
 const MIRRORED_SHARE: f64 = 0.9;
 
 impl GraphData {
     /// Records that two relations, by [name](Self::relation), are each other's reverse.
     ///
-    /// A link and its reverse then share a split and leave a training batch together, and
-    /// [`add_reverse_relations`](Self::add_reverse_relations) adds none for them.
+    /// A link and its reverse are then put in the same split, and are excluded from a training mini-batch's graph
+    /// together. [`add_reverse_relations`](Self::add_reverse_relations) adds no reverse for either relation.
     pub fn with_reverse(mut self, relation: &str, reverse: &str) -> Result<Self, DataError> {
         let pair = [self.relation(relation)?, self.relation(reverse)?];
         let [from, to] = self.relation_ends(pair[0]);
         ensure!(
             pair[0] != pair[1] && self.relation_ends(pair[1]) == [to, from],
             DataError::Invalid,
-            "`{reverse}` cannot be the reverse of `{relation}`: it must be another relation, between the same node types in the other direction"
+            "`{reverse}` cannot be the reverse of `{relation}`: it must be another relation, between the same node \
+             types in the other direction"
         );
         self.reverses.resize(self.num_relations(), None);
         for ([own, other], name) in [(pair, relation), ([pair[1], pair[0]], reverse)] {
@@ -34,7 +35,7 @@ impl GraphData {
         Ok(self)
     }
 
-    /// What an edge shares with its duplicates and its reverses, and with no other edge.
+    /// A key that an edge shares with its duplicates and its reverses, and with no other edge.
     pub(crate) fn link_key(&self, (relation, source, target): Triple) -> Triple {
         let (base, is_swapped) = self.base_of(relation);
         let [from, to] = self.relation_ends(base as usize);
@@ -45,7 +46,7 @@ impl GraphData {
         }
     }
 
-    /// The first of the relations that hold the same links, and whether it has their ends swapped.
+    /// The first of the relations that hold the same links as this one, and whether its endpoints are swapped.
     pub(crate) fn base_of(&self, relation: u32) -> (u32, bool) {
         let reverse = self.reverse_of(relation as usize);
         let earlier = reverse
@@ -58,13 +59,13 @@ impl GraphData {
         })
     }
 
-    /// Notes the relations that mirror each other although nobody paired them, as a user's own
-    /// `rev_buys` does. The relations and their numbers stay as they are.
+    /// Detects and records relations that mirror each other without having been paired, such as `buys` and a user's own
+    /// `rev_buys`. The relations and their indices do not change.
     pub(crate) fn with_mirrors_found(mut self) -> Self {
         let found = self.mirrored_pairs();
         let is_mutual = |&[part, whole]: &[u32; 2]| found.binary_search(&[whole, part]).is_ok();
         let (mutual, partial): (Vec<_>, Vec<_>) = found.iter().copied().partition(is_mutual);
-        // All that is bought was viewed, which does not make `rev_views` a mirror of `buys`.
+        // Every purchase may also be a view, but that does not make `rev_views` a mirror of `buys`.
         let has_own_mirror = |relation: u32| mutual.iter().any(|pair| pair[0] == relation);
         let partial = partial.iter().filter(|pair| !has_own_mirror(pair[1]));
         for pair in mutual.iter().chain(partial) {
@@ -77,14 +78,14 @@ impl GraphData {
         self
     }
 
-    /// Each `[part, whole]` in which `whole` holds nearly all of the pairs of `part`, reversed. Sorted.
+    /// The sorted pairs of relations `[part, whole]` where nearly all edges of `part` occur reversed in `whole`.
     fn mirrored_pairs(&self) -> Vec<[u32; 2]> {
         let is_base = |relation: u32| self.base_of(relation).0 == relation;
         let relations = 0..self.num_relations() as u32;
         if relations.filter(|&relation| is_base(relation)).count() < 2 {
             return Vec::new();
         }
-        // Each edge's ends as `(node set, node)`, and its relation.
+        // Each edge's endpoints as `(node set, node)`, and its relation.
         let mut edges: Vec<([(u32, u32); 2], u32)> = self
             .all_triples()
             .filter(|triple| is_base(triple.0))

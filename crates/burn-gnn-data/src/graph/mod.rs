@@ -1,4 +1,4 @@
-//! A graph with values on its nodes and edges.
+//! `GraphData`: a graph on the host, with fields on its nodes and edges.
 
 mod check;
 mod field;
@@ -32,37 +32,40 @@ use crate::{
     error::{ensure, listed, quoted},
 };
 
-/// The names in a graph that was given none.
+/// The default names of the node type and the relation.
 pub(crate) const NODE: &str = "node";
 pub(crate) const EDGE: &str = "edge";
 
-/// A graph on the host, with fields on its nodes and edges and the user's ids. Cheap to clone.
+/// A graph on the host, with its node and edge fields and your node ids, like PyG's `Data` or `HeteroData`.
 ///
-/// | Kind | Node sets | Edge sets | Its relations are |
+/// It consists of a [`NodeSet`] for each node type, and of [`EdgeSet`]s. It is cheap to clone. There are three kinds of
+/// graph, of which the first two are homogeneous:
+///
+/// | Kind | Node sets | Edge sets | Relations (edge types) |
 /// |---|---|---|---|
-/// | plain | one | one | the one edge set |
-/// | typed | one | one, with [`Role::Relations`] | the codes of that field |
-/// | heterogeneous | any | any | the edge sets, in order |
+/// | Plain | One | One | One |
+/// | Typed | One | One, with a [`Role::Relations`] field | The categories of that field |
+/// | Heterogeneous | Any number | Any number | One for each edge set, in the same order |
 #[derive(Debug, Clone, PartialEq)]
 pub struct GraphData {
     pub(crate) nodes: Vec<NodeSet>,
     pub(crate) edges: Vec<EdgeSet>,
     /// For each edge set, the node sets of its sources and of its targets.
     pub(crate) ends: Vec<[usize; 2]>,
-    /// For each relation, its reverse. Empty until one has any.
+    /// The reverse of each relation. Empty if no relation has one.
     pub(crate) reverses: Vec<Option<u32>>,
-    /// For each relation that was found to repeat the pairs of an earlier one, that one, and whether
-    /// the ends are swapped. Empty until one has any.
+    /// For each relation that was detected to hold the same node pairs as an earlier one: that earlier relation, and
+    /// whether the endpoints are swapped. Empty if none was detected.
     pub(crate) mirrors: Vec<Option<(u32, bool)>>,
 }
 
 impl GraphData {
-    /// A plain graph without fields, on one set of nodes.
+    /// Creates a plain graph without fields. Its node type is named `node`, and its relation `edge`.
     pub fn new(topology: Topology) -> Result<Self, DataError> {
         Self::from_sets([NodeSet::new(NODE, topology.num_sources())], [EdgeSet::new((NODE, EDGE, NODE), topology)])
     }
 
-    /// A graph of any kind, from its sets.
+    /// Creates a plain, typed or heterogeneous graph from its node sets and edge sets.
     pub fn from_sets(
         nodes: impl IntoIterator<Item = NodeSet>,
         edges: impl IntoIterator<Item = EdgeSet>,
@@ -86,7 +89,7 @@ impl GraphData {
             ensure!(
                 actual == expected,
                 DataError::Invalid,
-                "the relation `{relation}` is on {actual}, but needs {expected}"
+                "the topology of the relation `{relation}` is {actual}, but its node sets need {expected}"
             );
             ensure!(
                 set.fields.relations().is_none() || !graph.is_heterogeneous(),
@@ -98,26 +101,27 @@ impl GraphData {
         Ok(graph)
     }
 
-    /// Sets a field of the only node set.
+    /// Sets a node field. Returns an error if the graph has several node types.
     pub fn with_node_field(self, role: impl Into<Role>, field: Field) -> Result<Self, DataError> {
         let name = self.nodes[self.only_node_type()?].name.clone();
         self.map_nodes(&name, |nodes| nodes.with_field(role, field))
     }
 
-    /// Sets a field of the only edge set.
+    /// Sets an edge field. Returns an error if the graph is heterogeneous.
     pub fn with_edge_field(self, role: impl Into<Role>, field: Field) -> Result<Self, DataError> {
         self.require_one_set("with_edge_field")?;
         let relation = self.edges[0].relation.clone();
         self.map_edges(relation, |edges| edges.with_field(role, field))
     }
 
-    /// Turns named fields of the only node set into inputs; see [`NodeSet::with_inputs`].
+    /// Encodes named node fields as model inputs, as [`NodeSet::with_inputs`] describes. Returns an error if the graph
+    /// has several node types.
     pub fn with_inputs(self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let name = self.nodes[self.only_node_type()?].name.clone();
         self.map_nodes(&name, |nodes| nodes.with_inputs(columns))
     }
 
-    /// Changes one node set.
+    /// Replaces the node set of one node type with the result of `change`.
     pub fn map_nodes(
         mut self,
         node_type: &str,
@@ -128,7 +132,9 @@ impl GraphData {
         Ok(Self { reverses: self.reverses, mirrors: self.mirrors, ..Self::from_sets(self.nodes, self.edges)? })
     }
 
-    /// Changes one edge set. Recorded reverses are kept while the relations stay the same.
+    /// Replaces the edge set of one relation with the result of `change`.
+    ///
+    /// The pairings of reverse relations are kept, unless `change` alters the graph's relations.
     pub fn map_edges(
         mut self,
         relation: impl Into<Relation>,
@@ -146,7 +152,7 @@ impl GraphData {
         Ok(changed)
     }
 
-    /// Whether it has other than one node set and one edge set.
+    /// Whether the graph is heterogeneous, that is, does not consist of exactly one node set and one edge set.
     pub fn is_heterogeneous(&self) -> bool {
         self.nodes.len() != 1 || self.edges.len() != 1
     }
@@ -161,11 +167,11 @@ impl GraphData {
         &self.edges
     }
 
-    /// The only node set.
+    /// The node set of a graph with one node type.
     ///
     /// # Panics
     ///
-    /// If there are several.
+    /// If the graph has several node types.
     #[track_caller]
     pub fn nodes(&self) -> &NodeSet {
         match self.only_node_type() {
@@ -174,18 +180,20 @@ impl GraphData {
         }
     }
 
-    /// The only edge set.
+    /// The edge set of a graph that has exactly one.
     ///
     /// # Panics
     ///
-    /// If there is not exactly one.
+    /// If the graph has no edge set, or several.
     #[track_caller]
     pub fn edges(&self) -> &EdgeSet {
-        let [only] = self.edges.as_slice() else { panic!("the graph has {} edge sets, so name one", self.edges.len()) };
+        let [only] = self.edges.as_slice() else {
+            panic!("the graph has {} edge sets, not one; use `edge_sets`", self.edges.len())
+        };
         only
     }
 
-    /// The position of a node set, by its name.
+    /// The index of the node type with this name in [`node_sets`](Self::node_sets).
     pub fn node_type(&self, name: &str) -> Result<usize, DataError> {
         self.nodes
             .iter()
@@ -208,7 +216,7 @@ impl GraphData {
         self.relation_field().map_or(self.edges.len(), Field::width)
     }
 
-    /// The relations, by number. Codes without names are named by their numbers.
+    /// The relations, in index order. In a typed graph whose relations have no names, each is named after its index.
     pub fn relations(&self) -> Vec<Relation> {
         let Some(field) = self.relation_field() else {
             return self.edges.iter().map(|set| set.relation.clone()).collect();
@@ -223,7 +231,7 @@ impl GraphData {
         (0..field.width()).map(|code| (node.clone(), name(code), node.clone()).into()).collect()
     }
 
-    /// The number of a relation, by its name, or by `source__name__target` if several share that.
+    /// The index of the relation with this name. If several relations share a name, pass `source__name__target`.
     pub fn relation(&self, name: &str) -> Result<usize, DataError> {
         let relations = self.relations();
         let found: Vec<usize> = (0..relations.len())
@@ -240,13 +248,13 @@ impl GraphData {
         }
     }
 
-    /// The relation that [`add_reverse_relations`](Self::add_reverse_relations) or
-    /// [`with_reverse`](Self::with_reverse) paired with this one.
+    /// The index of the relation that [`add_reverse_relations`](Self::add_reverse_relations) or
+    /// [`with_reverse`](Self::with_reverse) recorded as the reverse of this one, if any.
     pub fn reverse_of(&self, relation: usize) -> Option<usize> {
         Some((*self.reverses.get(relation)?)? as usize)
     }
 
-    /// The positions of the node sets of a relation's sources and targets.
+    /// The indices of a relation's source and target node types in [`node_sets`](Self::node_sets).
     ///
     /// # Panics
     ///
@@ -263,7 +271,7 @@ impl GraphData {
         ensure!(
             self.nodes.len() == 1,
             DataError::Invalid,
-            "the graph has the node types {}, so name one",
+            "the graph has several node types ({}); use a method that takes the name of one",
             listed(self.nodes.iter().map(NodeSet::name))
         );
         Ok(0)
@@ -273,7 +281,7 @@ impl GraphData {
         ensure!(
             !self.is_heterogeneous(),
             DataError::Invalid,
-            "{operation} needs a graph with one node set and one edge set"
+            "{operation} needs a graph with one node set and one edge set, but this graph is heterogeneous"
         );
         Ok(())
     }
@@ -288,7 +296,7 @@ impl GraphData {
             .map(move |(edge, (source, target))| (codes.map_or(set as u32, |codes| codes[edge]), source, target))
     }
 
-    /// The same for all sets in turn.
+    /// The `(relation, source, target)` of every edge, one edge set after another.
     pub(crate) fn all_triples(&self) -> impl Iterator<Item = Triple> {
         (0..self.edges.len()).flat_map(|set| self.triples(set))
     }
@@ -301,7 +309,7 @@ impl GraphData {
 /// `(relation, source, target)`.
 pub(crate) type Triple = (u32, u32, u32);
 
-/// What a topology between two node sets is on.
+/// The nodes of a topology between two node sets: square if they are the same set, and bipartite otherwise.
 pub(crate) fn nodes_between([from, to]: [usize; 2], count: impl Fn(usize) -> usize) -> Nodes {
     if from == to { Nodes::Square(count(from)) } else { Nodes::Bipartite { sources: count(from), targets: count(to) } }
 }

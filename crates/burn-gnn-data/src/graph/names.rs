@@ -6,12 +6,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::{DataError, error::quoted};
 
-/// Distinct names, numbered from 0: the user's ids of nodes, or the names of classes. Cheap to clone.
+/// An ordered set of distinct names, indexed from 0, such as node ids or class names. It is cheap to clone.
 #[derive(Clone)]
 pub struct Names(Arc<IndexSet<Box<str>, RandomState>>);
 
 impl Names {
-    /// Numbers the names in order. None may repeat.
+    /// Indexes the names in the given order. Returns an error if a name occurs twice.
     pub fn new(names: impl IntoIterator<Item: Into<Box<str>>>) -> Result<Self, DataError> {
         let names = names.into_iter();
         let mut set = IndexSet::with_capacity_and_hasher(names.size_hint().0, RandomState::default());
@@ -28,17 +28,17 @@ impl Names {
         self.0.len()
     }
 
-    /// Whether there are none.
+    /// Whether there are no names.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The name with this number.
+    /// The name at this index.
     pub fn get(&self, number: usize) -> Option<&str> {
         self.0.get_index(number).map(|name| &**name)
     }
 
-    /// The number of this name.
+    /// The index of this name.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.0.get_index_of(name)
     }
@@ -49,7 +49,7 @@ impl Names {
     }
 }
 
-/// The same names in the same order.
+/// Two sets of names are equal if they have the same names in the same order.
 impl PartialEq for Names {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.iter().eq(other.iter())

@@ -2,7 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A type of edge, by its name and the types of its ends: `("user", "buys", "item").into()`.
+/// An edge type, identified by its source node type, its name and its target node type, as in PyG.
+///
+/// Create one from a tuple: `("user", "buys", "item").into()`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Relation {
     source: String,
@@ -11,17 +13,17 @@ pub struct Relation {
 }
 
 impl Relation {
-    /// The type of the nodes that send.
+    /// The type of the source nodes, which send the messages.
     pub fn source(&self) -> &str {
         &self.source
     }
 
-    /// The name of the edges.
+    /// The name of the relation, such as `buys`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The type of the nodes that receive.
+    /// The type of the target nodes, which receive the messages.
     pub fn target(&self) -> &str {
         &self.target
     }
@@ -39,7 +41,7 @@ impl From<&Relation> for Relation {
     }
 }
 
-/// `source__name__target`, which is also the key of its parameters in a saved model.
+/// Formats the relation as `source__name__target`, which is also the key of its parameters in a saved model.
 impl fmt::Display for Relation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}__{}__{}", self.source, self.name, self.target)

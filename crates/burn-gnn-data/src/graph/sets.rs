@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::inputs::Encoding;
 use crate::{DataError, Field, Fields, Input, Names, Relation, Role, error::ensure};
 
-/// The nodes of one type, numbered from 0, with their fields and the user's ids.
+/// The nodes of one node type, indexed from 0, with their fields and your ids for them.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeSet {
     pub(crate) name: String,
     pub(crate) ids: NodeIds,
     pub(crate) fields: Fields,
-    /// Under a saved model's preprocessing, how many of the first nodes it has embeddings for.
+    /// Set by a saved model's preprocessing: the number of leading nodes that the model has embeddings for.
     pub(crate) trained: Option<usize>,
 }
 
@@ -21,13 +21,13 @@ pub struct NodeSet {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NodeIds {
-    /// Consecutive numbers from this one.
+    /// The ids are consecutive integers that start at this one.
     From(usize),
     Named(Names),
 }
 
 impl NodeSet {
-    /// This many nodes of a type, without fields.
+    /// Creates `count` nodes of the type `name`, without fields.
     pub fn new(name: impl Into<String>, count: usize) -> Self {
         Self { name: name.into(), ids: NodeIds::From(0), fields: Fields::new(count), trained: None }
     }
@@ -38,14 +38,14 @@ impl NodeSet {
         Ok(self)
     }
 
-    /// Drops a field, if there is one.
+    /// Removes the field with this role, if there is one.
     #[must_use]
     pub fn without_field(mut self, role: impl Into<Role>) -> Self {
         self.fields.remove(role.into());
         self
     }
 
-    /// Sets the user's id of each node.
+    /// Sets your id for each node, in node order.
     pub fn with_ids(self, ids: Names) -> Result<Self, DataError> {
         ensure!(
             ids.len() == self.count(),
@@ -57,21 +57,22 @@ impl NodeSet {
         Ok(Self { ids: NodeIds::Named(ids), ..self })
     }
 
-    /// Turns these named fields into a model's inputs, after any that it has.
+    /// Encodes these named fields as model inputs, and appends them to any inputs that the nodes already have.
     ///
-    /// Numbers are standardised and become [`Role::Features`], and categories become [`Role::Codes`].
-    /// [`Input`] has the encodings for heavy tails and for dates. A missing number becomes the mean, and
-    /// if training has any, a further column marks them.
+    /// Numeric columns are standardised and moved into [`Role::Features`]. Categorical columns are moved into
+    /// [`Role::Codes`] as category indices. [`Input`] has further encodings for heavy-tailed numbers and for dates. A
+    /// missing number is replaced by the mean. If the training rows have missing values, an indicator column is added.
     ///
-    /// A data set fits all of this on its training rows, whether you call this before the split or after.
-    /// For new data, leave it to the saved model's [`Preprocessing`](crate::Preprocessing).
+    /// A data set fits these encodings on its training rows, whether you call this method before or after the split.
+    /// New data does not need it: a saved model's [`Preprocessing`](crate::Preprocessing) applies the same encodings.
     pub fn with_inputs(mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let inputs = self.fields.take_inputs(columns)?;
         self.fields.set_inputs(inputs)?;
         Ok(self)
     }
 
-    /// Gives nodes that have no inputs the feature 1, so that a model tells them apart by their edges.
+    /// Gives featureless nodes the constant feature 1, so that a model distinguishes them by the graph's structure
+    /// alone. Returns an error if the nodes already have inputs.
     pub fn with_constant_input(self) -> Result<Self, DataError> {
         ensure!(self.fields.input_width() == 0, DataError::Invalid, "the `{}` nodes already have inputs", self.name);
         let ones = Field::floats(1, vec![1.0; self.count()])?;
@@ -81,7 +82,7 @@ impl NodeSet {
         Ok(nodes)
     }
 
-    /// The name of the type.
+    /// The name of the node type.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -91,12 +92,12 @@ impl NodeSet {
         self.fields.rows()
     }
 
-    /// The fields.
+    /// The node fields.
     pub fn fields(&self) -> &Fields {
         &self.fields
     }
 
-    /// The user's id of a node, or its number if the nodes have no ids.
+    /// Your id for the node with this index, or the node's number as text if the nodes have no ids.
     ///
     /// # Panics
     ///
@@ -109,7 +110,7 @@ impl NodeSet {
         }
     }
 
-    /// The node with this id; the inverse of [`id`](Self::id).
+    /// The index of the node with this id. This is the inverse of [`id`](Self::id).
     pub fn position(&self, id: &str) -> Option<usize> {
         match &self.ids {
             NodeIds::Named(ids) => ids.position(id),
@@ -117,14 +118,14 @@ impl NodeSet {
         }
     }
 
-    /// If these nodes are numbered for a saved model, how many of the first it has embeddings for.
+    /// If the nodes were renumbered for a saved model, the number of leading nodes that it has embeddings for.
     #[doc(hidden)]
     pub fn trained_count(&self) -> Option<usize> {
         self.trained
     }
 
-    /// The nodes in the order of their ids, which no order of a file's rows changes. Integers go by value,
-    /// and so does a number at an id's end, so that `a9` is before `a10`, as it is in most files.
+    /// The nodes sorted by id, an order that does not depend on the order of a file's rows. Integer ids and numeric
+    /// suffixes are compared by value, so that `a9` comes before `a10`, as it does in most files.
     pub(crate) fn in_order_of_ids(&self) -> Vec<u32> {
         let mut nodes = Vec::from_iter(0..self.count() as u32);
         if let NodeIds::Named(ids) = &self.ids {
@@ -138,12 +139,12 @@ impl NodeSet {
         nodes
     }
 
-    /// Nodes of a format that counts from 1.
+    /// Nodes whose ids start at 1, as in some file formats.
     pub(crate) fn from_one(name: &str, count: usize) -> Self {
         Self { ids: NodeIds::From(1), ..Self::new(name, count) }
     }
 
-    /// Without the ids, which a batch has no use for.
+    /// Selects these nodes and their fields. The ids are dropped, because a mini-batch does not use them.
     pub(crate) fn select(&self, nodes: &[u32]) -> Self {
         Self {
             name: self.name.clone(),
@@ -154,17 +155,17 @@ impl NodeSet {
     }
 }
 
-/// The edges of one relation, with their fields. A typed graph has all its edges in one set.
+/// The edges of one relation, with their fields. A typed graph keeps the edges of all its relations in one set.
 #[derive(Debug, Clone)]
 pub struct EdgeSet {
     pub(crate) relation: Relation,
     pub(crate) topology: Topology,
     pub(crate) fields: Fields,
-    /// Whether `symmetrize` made it, which a saved model then does to new data.
+    /// Whether `symmetrize` produced these edges. If so, a saved model also symmetrises new data.
     pub(crate) is_symmetrized: bool,
 }
 
-/// The same edges and fields, however they came about.
+/// Two edge sets are equal if their relations, edges and fields are, however they were built.
 impl PartialEq for EdgeSet {
     fn eq(&self, other: &Self) -> bool {
         (&self.relation, &self.topology, &self.fields) == (&other.relation, &other.topology, &other.fields)
@@ -172,7 +173,9 @@ impl PartialEq for EdgeSet {
 }
 
 impl EdgeSet {
-    /// Edges without fields. The topology is square if both ends are of one type, else bipartite.
+    /// Creates an edge set without fields.
+    ///
+    /// The topology must be square if the relation's source and target are the same node type, and bipartite otherwise.
     pub fn new(relation: impl Into<Relation>, topology: Topology) -> Self {
         Self { relation: relation.into(), fields: Fields::new(topology.num_edges()), topology, is_symmetrized: false }
     }
@@ -183,42 +186,42 @@ impl EdgeSet {
         Ok(self)
     }
 
-    /// Drops a field, if there is one.
+    /// Removes the field with this role, if there is one.
     #[must_use]
     pub fn without_field(mut self, role: impl Into<Role>) -> Self {
         self.fields.remove(role.into());
         self
     }
 
-    /// Turns these named fields into a model's inputs; see [`NodeSet::with_inputs`].
+    /// Encodes these named fields as model inputs, as [`NodeSet::with_inputs`] describes.
     pub fn with_inputs(mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Self, DataError> {
         let inputs = self.fields.take_inputs(columns)?;
         self.fields.set_inputs(inputs)?;
         Ok(self)
     }
 
-    /// The relation.
+    /// The relation (edge type) of these edges.
     pub fn relation(&self) -> &Relation {
         &self.relation
     }
 
-    /// The edges.
+    /// The connectivity: the source and target of each edge.
     pub fn topology(&self) -> &Topology {
         &self.topology
     }
 
-    /// The fields.
+    /// The edge fields.
     pub fn fields(&self) -> &Fields {
         &self.fields
     }
 
-    /// With the reverse of each edge that has none.
+    /// Adds the reverse of each edge that lacks one.
     pub(crate) fn symmetrized(&self) -> Result<Self, DataError> {
         let (topology, origins) = self.topology.symmetrize()?;
         Ok(Self { is_symmetrized: true, ..self.rearrange(topology, origins.as_slice()) })
     }
 
-    /// Each edge turned around, under another name.
+    /// Reverses every edge, and gives the relation a new name.
     pub(crate) fn reversed(&self, name: &str) -> Self {
         Self {
             relation: (self.relation.target(), name, self.relation.source()).into(),
@@ -227,8 +230,8 @@ impl EdgeSet {
         }
     }
 
-    /// With a copy of each edge whose relation `reverse` gives a number, turned around and of that relation.
-    /// `names` are those of all relations.
+    /// Appends a reversed copy of each edge whose relation `reverse` maps to an index. The copy belongs to the relation
+    /// with that index. `names` holds the names of all relations.
     pub(crate) fn with_reversed_edges(
         &self,
         names: Names,
@@ -249,7 +252,7 @@ impl EdgeSet {
             .with_field(Role::Relations, Field::named_codes(names, codes)?)
     }
 
-    /// [`derive`](Self::derive) for a graph that may still be split, rather than for a batch.
+    /// Like [`derive`](Self::derive), but keeps the raw input columns, so that a later split can refit their encodings.
     pub(crate) fn rearrange(&self, topology: Topology, origins: &[u32]) -> Self {
         Self {
             relation: self.relation.clone(),
@@ -259,7 +262,7 @@ impl EdgeSet {
         }
     }
 
-    /// A set on another topology, whose edges take the fields of these.
+    /// An edge set on another topology, for a mini-batch. Its edge `i` takes the fields of edge `origins[i]`.
     pub(crate) fn derive(&self, topology: Topology, origins: &[u32]) -> Self {
         Self {
             relation: self.relation.clone(),

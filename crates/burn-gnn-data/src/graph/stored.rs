@@ -10,26 +10,28 @@ use super::{
     inputs::{Inputs, Tally},
 };
 
-/// How a store keeps [features](crate::Role::Features). A batch has them in f32 again.
+/// The floating-point format in which a store keeps its [features](crate::Role::Features). Mini-batches always hold
+/// them as `f32`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Precision {
-    /// Exactly.
+    /// Single precision, which stores the features exactly.
     #[default]
     F32,
-    /// In half the bytes, with three decimal digits and no value past 65,504.
+    /// Half precision: half the bytes, about three significant digits, and no magnitude above 65,504.
     F16,
-    /// In half the bytes, with two decimal digits and the range of f32.
+    /// bfloat16: half the bytes, about two significant digits, and the range of `f32`.
     Bf16,
 }
 
-/// They were finite when they were written, so nothing has to read them all again.
+/// The features of a store. They were checked to be finite when they were written, so opening a store need not read
+/// them all.
 #[derive(Clone, PartialEq)]
 pub(crate) enum StoredFeatures {
     F32(Shared<f32>),
     F16(Shared<f16>),
     Bf16(Shared<bf16>),
-    /// From a store's columns, for the rows that are asked for.
+    /// Encoded on demand from a store's raw columns, for the requested rows only.
     Computed(Arc<Inputs>),
 }
 

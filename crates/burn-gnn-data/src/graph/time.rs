@@ -1,4 +1,4 @@
-//! When each edge and node of a graph came to be. Splits, samplers and negatives all ask here.
+//! The time at which each edge and node appears. Splits, samplers and negative sampling all use these rules.
 
 use std::cell::OnceCell;
 
@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Triple;
 use crate::{DataError, GraphData};
 
-/// The time of what has none, and so is known from the start.
+/// The time of a node or edge that has no timestamp, and so exists from the start.
 pub(crate) const ALWAYS: f64 = f64::NEG_INFINITY;
 
 impl GraphData {
@@ -23,8 +23,8 @@ impl GraphData {
         times.map_or(ALWAYS, |times| times[node as usize])
     }
 
-    /// The times that a set's edges were given. The reverse of a relation with times takes them from
-    /// there, since it would otherwise show every link from the start.
+    /// The timestamps of a set's edges. A reverse relation without timestamps takes those of the relation that it
+    /// reverses, because it would otherwise reveal every link from the start.
     pub(crate) fn own_edge_times(&self, set: usize) -> Option<Vec<f64>> {
         if let Some(times) = self.edges[set].fields.times() {
             return Some(times.into());
@@ -41,7 +41,7 @@ impl GraphData {
             return None;
         }
         given.values_mut().for_each(|times| times.sort_by(|a, b| b.total_cmp(a)));
-        // The copies of a pair take its times in turn, so that their number tells nothing of later ones.
+        // Parallel edges take the pair's timestamps one by one, so that their count does not reveal later edges.
         let time = |edge| match given.get_mut(&self.link_key(edge)) {
             Some(times) if times.len() > 1 => times.pop().unwrap_or(ALWAYS),
             Some(times) => times[0],
@@ -50,7 +50,7 @@ impl GraphData {
         Some(self.triples(set).map(time).collect())
     }
 
-    /// An edge is as late as the latest of itself and its two ends.
+    /// The time of each edge: the latest of its own time and the times of its two endpoints.
     pub(crate) fn edge_times(&self, set: usize) -> Vec<f64> {
         let (own, [from, to]) = (self.own_edge_times(set), self.ends[set]);
         let [sources, targets] = [from, to].map(|set| self.nodes[set].fields.times());
@@ -69,8 +69,8 @@ impl GraphData {
         (0..self.edges.len()).flat_map(|set| self.triples(set).zip(self.edge_times(set)))
     }
 
-    /// For each node set, when each node appears: at its own time, or else with its first edge or
-    /// link that has one. Where a type has such edges, a node without any has not appeared yet.
+    /// For each node set, the time at which each node appears: its own time, or else that of its earliest edge or link
+    /// with a time. If a node type has such edges, a node without any counts as not having appeared yet.
     pub(crate) fn appearances(&self, links: impl Iterator<Item = (Triple, f64)>) -> Vec<Vec<f64>> {
         let mut first: Vec<Option<Vec<f64>>> = vec![None; self.nodes.len()];
         let all = self.timed_triples().chain(links);
@@ -90,13 +90,13 @@ impl GraphData {
         .collect()
     }
 
-    /// All nodes, and the edges from before a time.
+    /// Keeps all nodes, and the edges whose time is before `cut`.
     pub(crate) fn edges_before(&self, cut: f64) -> Result<Self, DataError> {
         let times = Vec::from_iter((0..self.edges.len()).map(|set| self.edge_times(set)));
         self.keep_edges(|set, edge, _| times[set][edge] < cut)
     }
 
-    /// Fits the columns of `with_inputs` on the rows from before a time.
+    /// Fits the encodings of `with_inputs` on the rows whose time is before `cut`.
     pub(crate) fn fit_inputs_before(&mut self, cut: f64) -> Result<(), DataError> {
         let appearances = OnceCell::new();
         self.fit_inputs(|graph, set| {

@@ -1,4 +1,4 @@
-//! Changes to a graph's edges, which their fields follow.
+//! Transformations of a graph's edges, which keep the edge fields aligned with them.
 
 use burn_gnn_graph::{End, Id, Ids, Topology};
 
@@ -8,20 +8,26 @@ use crate::{DataError, EdgeSet, GraphData, Names, error::ensure};
 pub(crate) const REVERSE_PREFIX: &str = "rev_";
 
 impl GraphData {
-    /// Appends the reverse of each edge that has none, with the same fields. For plain graphs.
+    /// Makes a plain graph undirected, by appending the reverse of each edge that lacks one. A reverse edge gets the
+    /// same field values as its original.
+    ///
+    /// Returns an error for a typed or heterogeneous graph. Use [`add_reverse_relations`](Self::add_reverse_relations)
+    /// for those.
     pub fn symmetrize(mut self) -> Result<Self, DataError> {
         ensure!(
             !self.is_heterogeneous() && !self.is_typed(),
             DataError::Invalid,
-            "`symmetrize` needs a plain graph; one with relations takes `add_reverse_relations`"
+            "`symmetrize` needs a plain graph; use `add_reverse_relations` for a typed or heterogeneous one"
         );
         self.edges[0] = self.edges[0].symmetrized()?;
         Ok(self)
     }
 
-    /// Gives each relation without a reverse one, named `rev_<name>`, and records the pairing.
+    /// Adds a reverse relation named `rev_<name>` for each relation that has no reverse yet, and records that the two
+    /// are each other's reverse.
     ///
-    /// The new relations follow the old, whose numbers stay. A plain graph becomes typed, with two.
+    /// The new relations come after the existing ones, whose indices do not change. A plain graph becomes a typed graph
+    /// with two relations.
     pub fn add_reverse_relations(self) -> Result<Self, DataError> {
         let relations = self.relations();
         let unpaired: Vec<usize> =
@@ -41,7 +47,7 @@ impl GraphData {
             ensure!(
                 !relations.contains(&(own.target(), &*name, own.source()).into()),
                 DataError::Invalid,
-                "the graph already has a relation `{name}`; pair it with `{}` by `with_reverse`",
+                "the graph already has a relation `{name}`; use `with_reverse` to pair it with `{}`",
                 own.name()
             );
         }
@@ -60,7 +66,8 @@ impl GraphData {
         Ok(Self { reverses, mirrors: self.mirrors, ..Self::from_sets(self.nodes, edges)? })
     }
 
-    /// These nodes, in this order, and the edges between them, with their fields and ids.
+    /// The subgraph induced by these nodes, in the given order, with its fields and node ids. Returns an error if the
+    /// graph is heterogeneous.
     pub fn subgraph(&self, nodes: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         self.require_one_set("`subgraph`")?;
         let selection = self.edges[0].topology.subgraph(nodes)?;
@@ -71,12 +78,13 @@ impl GraphData {
         Ok(self.with_sets(vec![nodes], vec![edges]))
     }
 
-    /// All nodes, and the edges that `keep` accepts, given their set, position and triple.
+    /// Keeps all nodes, and the edges that `keep` accepts. It receives an edge's set, its index and its triple.
     pub(crate) fn keep_edges(&self, keep: impl Fn(usize, usize, Triple) -> bool) -> Result<Self, DataError> {
         Ok(self.filter_edges(keep, EdgeSet::rearrange)?.0)
     }
 
-    /// Like `keep_edges`, with a choice of how the fields follow. Also returns the positions for each set.
+    /// Like `keep_edges`, but `follow` decides how the fields are gathered. Also returns the indices of the kept edges
+    /// of each set.
     pub(crate) fn filter_edges(
         &self,
         keep: impl Fn(usize, usize, Triple) -> bool,
@@ -92,7 +100,7 @@ impl GraphData {
         Ok((self.with_sets(self.nodes.clone(), edges), positions))
     }
 
-    /// A graph of the same types and relations.
+    /// A graph with the same node types and relations, built from other sets.
     pub(crate) fn with_sets(&self, nodes: Vec<crate::NodeSet>, edges: Vec<EdgeSet>) -> Self {
         Self { nodes, edges, ends: self.ends.clone(), reverses: self.reverses.clone(), mirrors: self.mirrors.clone() }
     }

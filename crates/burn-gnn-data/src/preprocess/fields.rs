@@ -20,7 +20,7 @@ pub(crate) struct FieldsSchema {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Need {
-    /// Training had none, so the model would take them for something that it has not learnt.
+    /// Training did not have this field, so it is dropped: the model has not learnt to use it.
     Dropped,
     Optional,
     Required,
@@ -53,15 +53,15 @@ impl FieldsSchema {
         })
     }
 
-    /// Whether a row needs any values.
+    /// Whether the model needs any column or a time for each row.
     pub fn needs_values(&self) -> bool {
         self.needs_times() || (self.columns.iter()).any(|column| column.encoding != Encoding::Constant)
     }
 
-    /// New rows in the model's terms. `owner` names them, as in " of the `user` nodes".
+    /// Encodes new rows as in training. `owner` names them in messages, as in " of the `user` nodes".
     ///
-    /// Other numeric fields follow as they are. Other categorical ones do not: their codes are numbered by
-    /// this file, and would mean something else to the model.
+    /// Numeric fields that are not inputs are passed through unchanged. Categorical ones are dropped, because their
+    /// indices are specific to the new file and would mean other categories to the model.
     pub fn apply(&self, given: &Fields, owner: &str, tally: &mut Tally) -> Result<Fields, DataError> {
         let require = |role: &Role| given.original(role).ok_or_else(|| missing(role, owner, given));
         let mut fields = Fields::new(given.rows());
@@ -89,7 +89,7 @@ impl FieldsSchema {
         Ok(fields)
     }
 
-    /// Rows of which nothing is known.
+    /// Placeholder fields for rows that have no data.
     pub fn blank(&self, rows: usize) -> Result<Fields, DataError> {
         let mut fields = Fields::new(rows);
         for (role, need) in [(Role::Weights, self.weights), (Role::Times, self.times)] {

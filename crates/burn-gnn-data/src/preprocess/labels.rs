@@ -1,4 +1,4 @@
-//! The classes or columns that a model predicts, and new labels in their terms.
+//! The classes or columns that a model predicts, and the conversion of new labels to them.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub(super) struct LabelSchema {
-    /// Without rows.
+    /// Labels with the kind and names of the training labels, but no rows.
     pub empty: Labels,
 }
 
@@ -66,7 +66,8 @@ impl LabelSchema {
         Self { empty: labels.with_rows(Vec::new()) }
     }
 
-    /// Classes and named columns go by name. A class that training did not have becomes a missing label.
+    /// Converts new labels to the model's classes or columns, which are matched by name. A class that training did not
+    /// have becomes a missing label.
     pub fn apply(&self, given: &Labels, tally: &mut Tally) -> Result<Labels, DataError> {
         let (trained, names) = (&self.empty, names_of(&self.empty));
         let vocabulary = Vocabulary::new(&names);
@@ -99,7 +100,7 @@ impl LabelSchema {
         Ok(trained.with_rows(values))
     }
 
-    /// For one binary column, whether a class is the one that it predicts, if that is known.
+    /// For a model with one binary output, whether `class` is its positive class, or `None` if the class is unknown.
     fn is_positive(&self, class: &str) -> Option<bool> {
         let (positive, negative) = (self.empty.name(0), self.empty.negative.as_deref());
         match (answer(class), answer(&positive)) {

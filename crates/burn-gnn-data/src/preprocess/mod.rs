@@ -1,4 +1,4 @@
-//! What training learnt from its data, and how new data is put in the same terms.
+//! The preprocessing that was fitted on a model's training data, and its application to new data.
 
 mod fields;
 mod labels;
@@ -15,17 +15,17 @@ use crate::{
     graph::{NodeIds, REVERSE_PREFIX, inputs::Tally, nodes_between},
 };
 
-/// All that was fitted on a model's training data, and that new data needs to mean the same.
+/// The preprocessing that was fitted on a model's training data, which new data must go through too.
 ///
-/// It has each input's scaling or categories, the names of the classes and of the relations, the ids of
-/// the rows of embeddings, and whether edges were given reverses. Everything is applied by name, so the
-/// order of rows and of columns never matters. A task's `predictor` makes one, and a saved model holds it.
+/// It holds each input's scaling or categories, the names of the classes and relations, the node ids of the embedding
+/// rows, and whether reverse edges were added. Everything is matched by name, so the order of rows and columns does not
+/// matter. A task's `predictor` method creates it, and it is saved with the model.
 // These fields are part of a saved model's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
     pub(crate) nodes: Vec<NodeSchema>,
     pub(crate) edges: Vec<EdgeSchema>,
-    /// Of a typed graph.
+    /// The names of the relations, if the graph is typed.
     pub(crate) relations: Option<Names>,
     /// For each relation, its reverse. Empty if none has one.
     pub(crate) reverses: Vec<Option<u32>>,
@@ -36,7 +36,7 @@ pub struct Preprocessing {
 pub(crate) struct NodeSchema {
     pub name: String,
     pub fields: FieldsSchema,
-    /// The ids and their count, if the model has an embedding for each.
+    /// The node ids and their count, if the model has an embedding for each node.
     pub ids: Option<(NodeIds, usize)>,
 }
 
@@ -48,8 +48,8 @@ pub(crate) struct EdgeSchema {
 }
 
 impl Preprocessing {
-    /// That of a training graph. `embeds` says of each node set whether the model knows its nodes by number,
-    /// and `needs_times` whether times bound its sampling.
+    /// Records the preprocessing of a training graph. `embeds` says for each node set whether the model looks up its
+    /// nodes by index, and `needs_times` says whether its sampling has a time bound.
     #[doc(hidden)]
     pub fn of(graph: &GraphData, labels: Option<&Labels>, embeds: impl Fn(usize) -> bool, needs_times: bool) -> Self {
         let of_nodes = |(at, set): (usize, &NodeSet)| NodeSchema {
@@ -72,8 +72,10 @@ impl Preprocessing {
         }
     }
 
-    /// A graph without edges that has the node types, relations and widths of the training graph. Give it to
-    /// the code that made the model, to make it again. It has only the nodes that the model has embeddings for.
+    /// A graph without edges that has the node types, relations and feature dimensions of the training graph.
+    ///
+    /// To rebuild a model before loading its weights, pass this graph to the code that built the model. The graph has
+    /// only the nodes that the model has embeddings for.
     pub fn outline(&self) -> Result<GraphData, DataError> {
         let mut nodes = Vec::new();
         for NodeSchema { name, fields, ids } in &self.nodes {
@@ -86,13 +88,15 @@ impl Preprocessing {
         Ok(GraphData { reverses: self.reverses.clone(), ..GraphData::from_sets(bare.nodes, edges)? })
     }
 
-    /// Labels without rows that have the kind and the names of those of training, if it had any.
+    /// Empty labels with the kind and the names of the training labels, or `None` if training had no labels.
     pub fn labels(&self) -> Option<Labels> {
         self.labels.as_ref().map(|labels| labels.empty.clone())
     }
 
-    /// The columns that one type of node needs, each with whether it holds categories. Name those in
-    /// [`with_categories`](crate::NodeFile::with_categories) if a file's values could be taken for numbers.
+    /// The names of the columns that a node type needs, each with whether it is categorical.
+    ///
+    /// If a file's categories could be mistaken for numbers, pass the categorical columns to
+    /// [`with_categories`](crate::NodeFile::with_categories).
     pub fn columns(&self, node_type: &str) -> impl Iterator<Item = (&str, bool)> {
         let own = self.nodes.iter().filter(move |set| set.name == node_type);
         own.flat_map(|set| set.fields.named_columns())

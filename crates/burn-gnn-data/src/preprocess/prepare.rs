@@ -1,4 +1,4 @@
-//! A new graph in a saved model's terms.
+//! Applies a saved model's preprocessing to a new graph.
 
 use burn_gnn_graph::Topology;
 
@@ -9,19 +9,19 @@ use crate::{
     graph::{NodeIds, Triple, inputs::Tally, nodes_between},
 };
 
-const NO_WEIGHTS: &str = "of a relation that training did not have, which carries no messages";
+const NO_WEIGHTS: &str = "of a relation that training did not have, which is left out of message passing";
 
-/// A graph with the sets, the relations and the inputs of training.
+/// A new graph that was converted to the node types, relations and input encodings of training.
 #[derive(Debug, Clone)]
 pub(crate) struct Prepared {
     pub graph: GraphData,
-    /// For each node set whose nodes were renumbered, the number of each given one. The nodes of training
-    /// then come first, so that a number is a row of an embedding. Those that were not given have no edges.
+    /// For each node set that was renumbered, the new index of each node of the given graph. The training graph's nodes
+    /// then come first, so that a node's index is its embedding row. Those that the given graph lacks have no edges.
     pub numbers: Vec<Option<Vec<u32>>>,
 }
 
 impl Prepared {
-    /// The only type goes by any name.
+    /// The index of a node type. If the graph has only one, any name matches it.
     pub fn node_type(&self, name: &str) -> Result<usize, DataError> {
         (self.graph.only_node_type()).or_else(|_| self.graph.node_type(name))
     }
@@ -30,7 +30,7 @@ impl Prepared {
         (self.numbers[set].as_ref()).map_or(node, |numbers| numbers[node as usize])
     }
 
-    /// Links of the graph that was given.
+    /// Converts links of the given graph to the node and relation indices of the prepared graph.
     pub fn triples(&self, given: &GraphData, triples: &[Triple]) -> Result<Vec<Triple>, DataError> {
         let (theirs, ours) = (given.relations(), self.graph.relations());
         let find = |relation: &Relation| match self.graph.is_heterogeneous() {
@@ -95,7 +95,8 @@ impl Preprocessing {
                 (set.reversed(relation.name()), fields)
             }
             (None, None) => {
-                // A file with a column of relations may well lack one of them. No such file at all is a mistake.
+                // A file with a column of relations may well lack one relation. It is an error only if no edge set
+                // connects these node types.
                 let wanted = &self.edges[forward.unwrap_or(at)].relation;
                 let has_ends = |set: &EdgeSet| {
                     (set.relation.source(), set.relation.target()) == (wanted.source(), wanted.target())
@@ -109,7 +110,7 @@ impl Preprocessing {
                 if forward.is_none() {
                     tally.add(
                         "the relations",
-                        "that training had, and this data has no edges of",
+                        "with no edges in this data, although training had some",
                         1,
                         Some(wanted.name()),
                     );
@@ -148,7 +149,7 @@ impl NodeSchema {
         format!(" of the `{}` nodes", self.name)
     }
 
-    /// The set, and each given node's number if any has changed.
+    /// The preprocessed node set, and the new index of each given node if the nodes were renumbered.
     fn apply(&self, given: &NodeSet, tally: &mut Tally) -> Result<(NodeSet, Option<Vec<u32>>), DataError> {
         let set = NodeSet {
             name: self.name.clone(),
@@ -165,7 +166,7 @@ impl NodeSchema {
         let (mut rows, mut numbers) = (vec![given.count() as u32; count], Vec::new());
         for row in 0..given.count() {
             let id = given.id(row);
-            // A range of ids would also take `007` for `7`.
+            // Numeric ids are parsed, so `007` would match `7` without this comparison of the text.
             let number = trained.position(&id).filter(|&number| ids[number] == id);
             let number = number.unwrap_or_else(|| {
                 self.count_new(&id, tally);
@@ -180,7 +181,7 @@ impl NodeSchema {
         Ok((renumbered, Some(numbers)))
     }
 
-    /// Counts a node that training did not have, if the model knows nodes by their ids.
+    /// Counts a node that training did not have, if the model has an embedding for each node id.
     pub fn count_new(&self, id: &str, tally: &mut Tally) {
         if self.ids.is_some() {
             let finding = "with an id that training did not have, whose embedding is zero";
@@ -204,7 +205,7 @@ fn renumbered(topology: &Topology, relation: &Relation, nodes: &Prepared) -> Res
     Ok(Topology::from_edges(nodes_between(ends, |set| graph.nodes[set].count()), pairs)?)
 }
 
-/// A typed graph's edges, with the numbers that their relations had in training.
+/// Renumbers a typed graph's relations as in training, and drops the edges of relations that training did not have.
 fn with_relations(set: EdgeSet, given: &GraphData, names: &Names, tally: &mut Tally) -> Result<EdgeSet, DataError> {
     let theirs = given.relations();
     let numbers = Vec::from_iter(theirs.iter().map(|relation| names.position(relation.name())));

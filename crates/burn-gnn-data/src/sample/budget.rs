@@ -1,16 +1,16 @@
-//! The search for fan-outs that hold a batch to its budget.
+//! The search for a cap on the fan-outs that keeps a mini-batch within its budget.
 
 use super::Neighbors;
 
-/// One attempt at a batch.
+/// One attempt to sample a mini-batch within its budget.
 pub(super) struct Attempt {
-    /// Of nodes and of edges.
+    /// The maximum numbers of nodes and of edges.
     budget: [usize; 2],
-    /// On every fan-out.
+    /// The cap on every fan-out.
     pub limit: Option<usize>,
-    /// Whether it stops at the budget, where an earlier one would give up.
+    /// Whether this is the last attempt, which stops adding edges at the budget instead of failing.
     is_last: bool,
-    /// The most edges that any node has asked for.
+    /// The largest number of edges that any node has requested.
     widest: usize,
     edges: usize,
 }
@@ -28,12 +28,12 @@ impl Attempt {
         Self { limit: Some(limit.max(1)), is_last: limit == 0, ..Self::first(Some(self.budget)) }
     }
 
-    /// The fan-out for a node with `candidates` edges, asked for before they are drawn. The batch has
-    /// at most `nodes` nodes so far.
+    /// Grants a fan-out to a node with `candidates` incoming edges, before they are sampled. `nodes` is an upper bound
+    /// on the number of nodes in the mini-batch so far.
     #[inline]
     pub fn grant(&mut self, fanout: usize, candidates: usize, replace: bool, nodes: usize) -> Result<usize, Overrun> {
         let limit = self.limit.unwrap_or(Neighbors::ALL);
-        // With replacement, a limit must not raise "all" above the edges that there are.
+        // With replacement, capping `ALL` must not sample more edges than the node has.
         let fanout = if fanout == Neighbors::ALL && candidates <= limit { fanout } else { fanout.min(limit) };
         let edges = if replace && fanout != Neighbors::ALL && candidates > 0 { fanout } else { fanout.min(candidates) };
         let fits = edges <= self.budget[1] - self.edges;

@@ -1,4 +1,4 @@
-//! The degrees that a sample's nodes have beyond its own edges, for layers that normalise by degree.
+//! The degrees of a mini-batch's nodes, including edges outside the mini-batch, for layers that normalise by degree.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,19 +10,19 @@ use super::{
     lanes::{Lane, edge_times},
 };
 
-/// One batch of one edge set within a node type.
+/// The degrees in one mini-batch, for one edge set whose sources and targets have the same node type.
 pub(super) struct SampleDegrees {
     pub index: Arc<NeighborIndex>,
     pub excluded: Arc<Excluded>,
     pub set: usize,
     pub nodes: Ids,
-    /// Of each row's seed, under a time bound.
+    /// Under a time bound, the time of the seed that each row was reached from.
     pub times: Option<Arc<[f64]>>,
-    /// The rows before this one had edges drawn into them.
+    /// The number of leading rows that were expanded, that is, whose incoming edges were sampled.
     pub expanded: usize,
-    /// The source's row, the target's row, and the original of each drawn edge.
+    /// For each sampled edge: its source's row, its target's row, and its index in the original graph.
     pub drawn: [Ids; 3],
-    /// On fan-outs, from a budget.
+    /// The cap on fan-outs that a budget imposed.
     pub limit: Option<usize>,
     pub incoming: [OnceLock<Vec<InDegree>>; 2],
 }
@@ -44,7 +44,7 @@ impl SampleDegrees {
         self.times.as_ref().map_or(f64::INFINITY, |times| times[row])
     }
 
-    /// The share of so many edges that one more hop would draw.
+    /// The fraction of a node's `edges` incoming edges that one more hop would sample.
     fn share(&self, lane: &Lane, edges: usize) -> f32 {
         (self.last_fanout(lane) as f32 / edges.max(1) as f32).min(1.0)
     }
@@ -53,7 +53,8 @@ impl SampleDegrees {
         lane.fanouts[lane.fanouts.len() - 1].min(self.limit.unwrap_or(Neighbors::ALL))
     }
 
-    /// Adds what one more hop would bring into each of the last hop's nodes, if the lane's draws are settled.
+    /// Adds the edges that one more hop would sample to the degrees of the last hop's nodes. Returns `None` if the lane
+    /// has no ranking, so that those edges are not determined in advance.
     fn add_ranked(&self, lane: &Lane, weights: Option<&[f32]>, degrees: &mut [InDegree]) -> Option<()> {
         let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
@@ -66,7 +67,7 @@ impl SampleDegrees {
         Some(())
     }
 
-    /// Adds what one more hop along a lane would bring into each of the last hop's nodes, on average.
+    /// Adds the expected contribution of one more hop along a lane to the degrees of the last hop's nodes.
     fn add_expected(&self, (number, lane): (usize, &Lane), weights: Option<&[f32]>, degrees: &mut [InDegree]) {
         let (rows, bound) = (lane.rows(), self.index.config.time_bound);
         if self.add_ranked(lane, weights, degrees).is_some() {
@@ -97,12 +98,13 @@ impl SampleDegrees {
         }
     }
 
-    /// The weight that a node sends to others, as a seed of this time sees it. Each edge counts by its
-    /// chance to be drawn, so that the sums over a sample keep the scale of those over the whole graph.
+    /// The weighted out-degree of a node without self-loops, as seen by a seed with this time. Each edge is scaled by
+    /// its probability of being sampled, so that sums over a sample keep the scale of those over the whole graph.
     fn sent_by(&self, node: u32, time: f64, weights: Option<&[f32]>, excluded: &Excluded) -> f64 {
         assert!(
             !self.index.is_excerpt,
-            "a layer that reads outgoing degrees cannot score new rows; add them to the graph, and give that to the predictor"
+            "a layer that reads outgoing degrees cannot score new rows; add them to the graph, and pass that graph \
+             to `Predictor::on`"
         );
         let (graph, bound) = (&self.index.graph, self.index.config.time_bound);
         let edges = &graph.edges[self.set];
@@ -130,7 +132,8 @@ impl SampleDegrees {
 }
 
 impl ParentDegrees for SampleDegrees {
-    /// What was drawn into each node, or for the last hop's what would have been.
+    /// The in-degree of each node from its sampled edges. The last hop's nodes get the in-degree that one more hop
+    /// would give them.
     fn incoming(&self, weighted: bool) -> &[InDegree] {
         let weights = self.weights(weighted);
         self.incoming[usize::from(weights.is_some())].get_or_init(|| {

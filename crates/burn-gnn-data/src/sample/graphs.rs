@@ -5,7 +5,7 @@ use burn_gnn_graph::{Id, Ids, Topology};
 use super::{Sample, Sampler, Seeds, check_items, sampled_graph::SampledGraph, seeds::SeedKind};
 use crate::{DataError, GraphDataset, Split};
 
-/// Joins small graphs into batches.
+/// Builds mini-batches of small graphs as their disjoint union, like PyG's `DataLoader`.
 #[derive(Debug, Clone)]
 pub struct GraphSampler {
     dataset: GraphDataset,
@@ -13,12 +13,12 @@ pub struct GraphSampler {
 }
 
 impl GraphSampler {
-    /// Over the graphs of one split.
+    /// Creates a sampler over the graphs of one split.
     pub fn new(dataset: &GraphDataset, split: Split) -> Self {
         Self::of_graphs(dataset, dataset.split(split)).expect("a split's graphs exist")
     }
 
-    /// Over any graphs of a data set.
+    /// Creates a sampler over the graphs with these indices, whatever their split.
     pub fn of_graphs(dataset: &GraphDataset, graphs: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         Ok(Self { graphs: Ids::new(dataset.num_graphs(), graphs)?, dataset: dataset.clone() })
     }

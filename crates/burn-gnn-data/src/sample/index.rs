@@ -7,26 +7,27 @@ use foldhash::HashSet;
 use super::{Neighbors, lanes::Lane};
 use crate::{DataError, GraphData, graph::Triple};
 
-/// A graph, indexed for one way of sampling.
+/// A graph, indexed for one `Neighbors` configuration.
 pub(super) struct NeighborIndex {
     pub graph: GraphData,
     pub config: Neighbors,
     pub lanes: Vec<Lane>,
-    /// For each edge set.
+    /// The cached degree data of each edge set.
     pub totals: Vec<Totals>,
-    /// Whether the graph has only the edges into some nodes of a larger one.
+    /// Whether the graph is an excerpt of a larger one, with only the edges into some of its nodes.
     pub is_excerpt: bool,
 }
 
-/// What all batches share of one edge set's degrees. Each list is built for the first layer that asks.
+/// The degree data of one edge set that all mini-batches share. Each list is built when a layer first needs it.
 #[derive(Default)]
 pub(super) struct Totals {
     /// For each lane of the set, the positions of its self-loops, in order.
     pub loops: OnceLock<Vec<Vec<usize>>>,
-    /// For each lane of the set, the weight into each row from other nodes. Under a time bound, up to each position.
+    /// For each lane of the set, the total weight of each row's edges, excluding self-loops. Under a time bound, it
+    /// holds the running sum at each position instead.
     pub weights: OnceLock<Vec<Vec<f64>>>,
     pub edge_times: OnceLock<Option<Vec<f64>>>,
-    /// Unweighted and weighted.
+    /// The largest out-degree, unweighted and weighted.
     pub largest_outgoing: [OnceLock<f64>; 2],
 }
 
@@ -41,7 +42,7 @@ impl NeighborIndex {
         })
     }
 
-    /// The most edges that the first hop can draw into a node.
+    /// The maximum number of edges that the first hop can sample for a node.
     pub fn first_hop_edges(&self, set: usize, node: u32) -> usize {
         let into = self.lanes.iter().filter(|lane| self.graph.ends[lane.set][1] == set);
         into.map(|lane| lane.rows().row(node as usize).len().min(lane.fanouts[0])).sum()
@@ -54,11 +55,11 @@ impl fmt::Debug for NeighborIndex {
     }
 }
 
-/// Edges that must not carry messages in one batch.
+/// Edges that are excluded from message passing in one mini-batch.
 #[derive(Default)]
 pub(super) struct Excluded {
     keys: HashSet<Triple>,
-    /// By node set and number. Only edges into these need a look.
+    /// The endpoints of the excluded edges, as `(node set, node)`. Only edges into these nodes need to be checked.
     ends: HashSet<(usize, u32)>,
 }
 
@@ -73,7 +74,7 @@ impl Excluded {
         }
     }
 
-    /// Whether any of them leads into this node.
+    /// Whether an excluded edge may lead into this node.
     pub fn touches(&self, node_set: usize, node: u32) -> bool {
         self.ends.contains(&(node_set, node))
     }

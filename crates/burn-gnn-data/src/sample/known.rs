@@ -1,4 +1,4 @@
-//! Pairs that are links, and so are no negatives.
+//! Known links, which are filtered out of negative samples and ranking candidates.
 
 use std::{fmt, ops::Range};
 
@@ -9,23 +9,26 @@ use crate::{
     graph::{ALWAYS, Triple},
 };
 
-/// Pairs that are no negatives and no rivals in a ranking: the edges and the links of some splits.
+/// The known links, which are filtered out of negative samples and of the candidates in a ranking.
 ///
-/// So are their reverses, in a relation that is paired with theirs, and in their own if the training
-/// graph has all its edges in both directions. On a plain graph a node is never paired with itself.
+/// They are the message-passing edges and the links of some splits.
+///
+/// The reverse of a known link is also known in the paired reverse relation, if there is one. It is known in the link's
+/// own relation too, if that relation is symmetric in the training graph. In a plain graph, every self-loop counts as
+/// known, so a node is never paired with itself.
 pub struct KnownLinks([Replacements; 2]);
 
-/// For each relation and node at one end, the known nodes at the other, sorted.
+/// For each relation and node at one endpoint, the sorted nodes at the other endpoint of its known links.
 #[derive(Default)]
 struct Replacements {
     rows: foldhash::HashMap<(u32, u32), Range<u32>>,
     nodes: Vec<u32>,
-    /// When each first was a link. Empty if none has a time.
+    /// The earliest time of each known link. Empty if no link has a time.
     times: Vec<f64>,
 }
 
 impl KnownLinks {
-    /// What these splits' graphs and links hold.
+    /// Collects the edges and the links of these splits.
     pub fn new(dataset: &LinkDataset, splits: &[Split]) -> Self {
         let training = dataset.graph(Split::Train);
         let mut is_predicted = vec![false; training.num_relations()];
@@ -49,7 +52,7 @@ impl KnownLinks {
         Self::from_timed(known)
     }
 
-    /// Exactly these `(relation, source, target)`.
+    /// Treats exactly these `(relation, source, target)` triples as known, without adding reverses or self-loops.
     pub fn from_triples(triples: &[(u32, u32, u32)]) -> Self {
         Self::from_timed(triples.iter().map(|&triple| (triple, ALWAYS)).collect())
     }
@@ -70,12 +73,13 @@ impl KnownLinks {
         }))
     }
 
-    /// The nodes that, at this end of a `(relation, source, target)`, give a known link. Sorted.
+    /// The nodes that give a known link when they replace the endpoint `end` of a `(relation, source, target)` triple,
+    /// in ascending order.
     pub fn replacements(&self, link: (u32, u32, u32), end: End) -> &[u32] {
         &self.0[end as usize].nodes[self.row(link, end)]
     }
 
-    /// Tells whether a node at this end of the link gives one that was known by this time.
+    /// Returns a predicate for whether replacing this endpoint with a node gives a link that was known by `time`.
     pub(super) fn known_by(&self, link: Triple, end: End, time: f64) -> impl Fn(u32) -> bool {
         let (Replacements { nodes, times, .. }, row) = (&self.0[end as usize], self.row(link, end));
         move |node| {
@@ -90,7 +94,8 @@ impl KnownLinks {
     }
 }
 
-/// For each of the asked relations, whether it joins distinct nodes, and always in both directions.
+/// For each relation in `is_asked`, whether it is symmetric: it has edges other than self-loops, and each has a
+/// reverse.
 fn symmetric_relations(graph: &GraphData, is_asked: &[bool]) -> Vec<bool> {
     let is_candidate = |&(relation, source, target): &Triple| {
         let [from, to] = graph.relation_ends(relation as usize);

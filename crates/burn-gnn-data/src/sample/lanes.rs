@@ -1,4 +1,4 @@
-//! Edges that share a fan-out, grouped by target, and the draw among them.
+//! Lanes, and sampling from them. A lane is a group of edges that share a fan-out, indexed by target in CSR form.
 
 use std::ops::Range;
 
@@ -13,12 +13,13 @@ use rand::{
 use super::{Neighbors, Random, TimeBound, priority};
 use crate::{DataError, Field, GraphData, error::ensure, graph::ALWAYS};
 
-/// With more nodes than this for each edge, a lane has rows only for the nodes that its edges reach.
+/// If there are more nodes per edge than this, a lane stores rows only for the nodes that have incoming edges in it.
 const NODES_PER_EDGE: usize = 8;
-/// Up to here, going through all of a node's edges is as quick as drawing some by rejection.
+/// Up to this degree, scanning all of a node's edges is as fast as rejection sampling.
 const HUB_EDGES: usize = 256;
 
-/// An edge set, or on a typed graph one relation with fan-outs of its own, or all the others.
+/// The edges that share a fan-out. This is a whole edge set or, in a typed graph, either one relation with its own
+/// fan-outs or all the other relations together.
 pub(super) struct Lane {
     pub set: usize,
     pub fanouts: Vec<usize>,
@@ -30,7 +31,7 @@ pub(super) struct Lane {
     weights: Option<Vec<f64>>,
     /// The sum of the weights up to each position, within its row.
     cumulative: Option<Vec<f64>>,
-    /// In a graph for prediction, the order in which each target's positions are taken.
+    /// In a graph for prediction, the positions of each target's edges in the order in which a fan-out takes them.
     ranking: Option<Vec<u32>>,
 }
 
@@ -44,7 +45,7 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// A node's place in [`all`](Self::all).
+    /// The index of a node's row in [`all`](Self::all), if it has one.
     #[inline]
     pub fn number(self, node: u32) -> Option<usize> {
         self.targets.map_or(Some(node as usize), |targets| targets.binary_search(&node).ok())
@@ -65,7 +66,8 @@ impl Rows<'_> {
     }
 }
 
-/// These edges by target, each row in their order, and the targets if only those have rows.
+/// Groups the edges in `order` by target, keeping their order within each row. If only nodes with edges get a row, also
+/// returns those nodes.
 fn by_target(topology: &Topology, mut order: Vec<u32>) -> Result<(Incoming, Option<Vec<u32>>), DataError> {
     if order.len() * NODES_PER_EDGE >= topology.num_targets() {
         let incoming = topology.select_edges(&order)?.0.incoming();
@@ -125,7 +127,7 @@ impl Lane {
         fanouts.zip(members).filter_map(lane).collect()
     }
 
-    /// Of some of a set's edges, or of all.
+    /// Builds the lane of the edges in `members`, or of the whole edge set if that is `None`.
     fn new(
         graph: &GraphData,
         config: &Neighbors,
@@ -137,7 +139,7 @@ impl Lane {
         let is_drawn = |&edge: &u32| weights.as_ref().is_none_or(|weights| weights[edge as usize] > 0.0);
         let is_whole = members.is_none() && times.is_none() && (0..count as u32).all(|edge| is_drawn(&edge));
         let is_dense = count * NODES_PER_EDGE >= set.topology.num_targets() || set.topology.stored().is_some();
-        // The whole set needs no index of its own, so a store's stays on disk.
+        // A lane of the whole set reuses the topology's index, so a store's index stays on disk.
         let (incoming, targets) = if is_whole && is_dense {
             (set.topology.incoming(), None)
         } else {
@@ -165,7 +167,7 @@ impl Lane {
         Ok(lane)
     }
 
-    /// For each target in turn, the positions of its edges from the first that a fan-out takes to the last.
+    /// For each target in turn, the positions of its edges in the order in which a fan-out takes them.
     fn ranked_by(&self, priorities: &[f64], takes_latest: bool) -> Vec<u32> {
         let (edges, times) = (&*self.incoming.edges, self.times.as_ref().filter(|_| takes_latest));
         let time = |position: u32| times.map_or(0.0, |times| times[position as usize]);
@@ -183,7 +185,7 @@ impl Lane {
         Rows { offsets: &self.incoming.offsets, targets: self.targets.as_deref(), columns: &self.incoming.sources }
     }
 
-    /// At each position, the sum up to there of what `value` gives for its row's node and each position.
+    /// The running sums of `value(node, position)` within each row.
     pub fn running_sums(&self, value: impl Fn(u32, usize) -> f64) -> Vec<f64> {
         let mut sums = Vec::with_capacity(self.incoming.edges.len());
         for (node, row) in self.rows().all() {
@@ -196,14 +198,15 @@ impl Lane {
         sums
     }
 
-    /// The positions of the edges into a node that a seed of this time may see.
+    /// The positions of a node's incoming edges that the time bound allows for a seed with this time.
     pub fn visible(&self, row: Range<usize>, time: f64, bound: Option<TimeBound>) -> Range<usize> {
         let Some(times) = &self.times else { return row };
         let is_seen = |&own: &f64| bound.is_none_or(|bound| bound.admits(own, time));
         row.start..row.start + times[row.clone()].partition_point(is_seen)
     }
 
-    /// The positions of a node's visible edges, in the order in which they are taken, if there is one.
+    /// The positions of a node's visible edges in the order in which they are taken, or `None` if the lane has no
+    /// ranking.
     pub fn ranked(&self, node: u32, visible: Range<usize>) -> Option<impl Iterator<Item = usize>> {
         let row = &self.ranking.as_ref()?[self.rows().row(node as usize)];
         let positions = row.iter().map(|&position| position as usize);
@@ -218,9 +221,10 @@ impl Lane {
         edges > HUB_EDGES && edges / 8 > fanout
     }
 
-    /// Draws among the visible positions that are allowed, in a time that does not grow with their number.
+    /// Rejection sampling for a high-degree node: samples among the visible positions that are allowed, in a time that
+    /// does not grow with their number.
     ///
-    /// Drawing again after a position that is forbidden or was drawn has the same odds as [`draw`](Self::draw).
+    /// Redrawing after a forbidden or repeated position gives the same distribution as [`draw`](Self::draw).
     pub fn draw_from_hub(
         &self,
         config: &Neighbors,
@@ -250,13 +254,14 @@ impl Lane {
                 drawn.push(position);
             }
         }
-        // A few edges have most of the weight, or most are forbidden.
+        // Rejection failed too often: a few edges have most of the weight, or most edges are forbidden.
         let (rest, mut more) = (Vec::from_iter(visible.filter(|at| is_allowed(*at) && !seen.contains(at))), Vec::new());
         self.draw(config, fanout - drawn.len(), (rest.len(), |at| rest[at]), random, &mut more);
         drawn.extend(more);
     }
 
-    /// Draws among `count` candidates, whose positions `position` gives, into `drawn`.
+    /// Samples from `count` candidates, and writes their positions to `drawn`. `position` maps a candidate to its
+    /// position.
     pub fn draw(
         &self,
         config: &Neighbors,
@@ -265,7 +270,7 @@ impl Lane {
         random: &mut Random,
         drawn: &mut Vec<usize>,
     ) {
-        /// Up to here, looking through what was drawn beats a set.
+        /// Up to this fan-out, a linear search of the sampled edges is faster than a hash set.
         const FEW: usize = 32;
         drawn.clear();
         let replace = config.replace && fanout != Neighbors::ALL && count > 0;
@@ -285,7 +290,8 @@ impl Lane {
             // Floyd's algorithm, without the allocation of `index::sample`.
             None => {
                 for last in count - fanout..count {
-                    // Scaling 64 bits is off by under 2^-32, and several times faster than rejection.
+                    // Scaling 64 random bits has a bias below 2^-32, and is several times faster than rejection
+                    // sampling.
                     let pick = ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;
                     drawn.push(if drawn.contains(&pick) { last } else { pick });
                 }
@@ -295,7 +301,7 @@ impl Lane {
     }
 }
 
-/// What a way of sampling takes from each edge of a set.
+/// The times and sampling weights of a set's edges, if the configuration uses them.
 struct EdgeValues {
     times: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
@@ -309,7 +315,8 @@ impl EdgeValues {
                 |weights: &Vec<f64>| weights.iter().all(|weight| (0.0..=f64::from(f32::MAX)).contains(weight));
             field.scalars().filter(is_valid).ok_or_else(|| {
                 DataError::Invalid(format!(
-                    "sampling weights must be one number per edge, finite and not negative, and those of `{}` are not",
+                    "sampling weights must be one number per edge, finite and not negative, and those of `{}` \
+                     are not",
                     set.relation
                 ))
             })
@@ -323,7 +330,7 @@ fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
     ensure!(
         !config.latest || (config.time_bound.is_some() && !config.replace && config.weights.is_none()),
         DataError::Invalid,
-        "taking the latest edges needs a time bound, and neither weights nor replacement"
+        "`with_latest` needs a time bound, and cannot be combined with weights or replacement"
     );
     let mut fanouts = config.by_relation.iter().flat_map(|(_, own)| own).chain(&config.fanouts);
     ensure!(
@@ -346,7 +353,8 @@ fn check(graph: &GraphData, config: &Neighbors) -> Result<(), DataError> {
     Ok(())
 }
 
-/// An edge is as late as the later of itself and its source. Its target was reached, so it is known.
+/// The time of each edge for sampling: the later of its own time and its source's. The target's time is not needed,
+/// because sampling has already reached the target.
 pub(super) fn edge_times(graph: &GraphData, at: usize) -> Option<Vec<f64>> {
     let (set, of_nodes) = (&graph.edges[at], graph.nodes[graph.ends[at][0]].fields.times());
     let own = graph.own_edge_times(at);

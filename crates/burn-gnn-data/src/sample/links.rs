@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{DataError, EdgeSet, LinkDataset, Links, Split, error::ensure};
 
-/// Makes batches of links, on the whole graph or [on their ends' neighbourhoods](Self::with_neighbors).
+/// Builds mini-batches of seed links, on the whole graph or on the [sampled neighbourhoods](Self::with_neighbors) of
+/// their endpoints.
 #[derive(Debug, Clone)]
 pub struct LinkSampler {
     dataset: LinkDataset,
@@ -27,7 +28,8 @@ pub struct LinkSampler {
 }
 
 impl LinkSampler {
-    /// Over the links of one split, on its graph, with no negatives and nothing excluded.
+    /// Creates a sampler over the links of one split, on that split's message-passing graph. By default it draws no
+    /// negative samples and excludes no edges.
     pub fn new(dataset: &LinkDataset, split: Split) -> Self {
         let count = dataset.links(split).len();
         Self {
@@ -44,7 +46,7 @@ impl LinkSampler {
         }
     }
 
-    /// Samples the neighbourhoods of both ends of the links and of the negatives.
+    /// Turns on neighbour sampling around both endpoints of the seed links and of their negative samples.
     pub fn with_neighbors(self, neighbors: &Neighbors) -> Result<Self, DataError> {
         let links = self.dataset.links(self.split);
         ensure!(
@@ -56,27 +58,31 @@ impl LinkSampler {
         Ok(Self { neighbors: Some(Arc::new(NeighborIndex::new(self.dataset.graph(self.split), neighbors)?)), ..self })
     }
 
-    /// Adds negatives. In training, strict ones know only the training split, so that nothing leaks;
-    /// in the other splits they know all, or under a split by time all but later ones.
+    /// Adds negative samples to each mini-batch.
+    ///
+    /// In the training split, strict negatives avoid only the training split's edges and links, so that nothing leaks
+    /// from held-out data. In the other splits, they avoid those of all splits, except later splits under a split by
+    /// time.
     #[must_use]
     pub fn with_negatives(self, negatives: Negatives) -> Self {
         Self { negatives: Some(NegativeSource::new(negatives, &self.dataset, self.split).into()), ..self }
     }
 
-    /// Draws each link's negatives and each node's edges from this seed alone, so that they are the same
-    /// in any batch; see [`NodeSampler::with_fixed_draws`](super::NodeSampler::with_fixed_draws).
+    /// Makes each link's negative samples and each node's sampled edges depend only on this random seed, so that they
+    /// are the same in any mini-batch. See [`NodeSampler::with_fixed_draws`](super::NodeSampler::with_fixed_draws).
     #[must_use]
     pub fn with_fixed_draws(self, seed: u64) -> Self {
         Self { fixed_draws: Some(seed), ..self }
     }
 
-    /// Sets whether a batch's links, with their duplicates and reverses, are kept out of its graph.
+    /// Sets whether a mini-batch's seed links, with their duplicates and reverses, are removed from its message-passing
+    /// graph.
     #[must_use]
     pub fn with_exclusion(self, excludes: bool) -> Self {
         Self { excludes, ..self }
     }
 
-    /// The links and then their negatives, by their nodes in the original.
+    /// The seed links followed by their negative samples, with the node indices of the original graph.
     fn pairs(&self, items: &[u32], links: &Links, random: &mut Random) -> Vec<Pair> {
         let (mut pairs, mut drawn) = (positives(links), Vec::new());
         let Some(negatives) = &self.negatives else {
@@ -93,7 +99,7 @@ impl LinkSampler {
         pairs
     }
 
-    /// Starts a neighbourhood from the ends of the pairs, which become its rows.
+    /// Starts a neighbourhood from the endpoints of `pairs`, and rewrites them as rows of the mini-batch.
     fn around<'a>(&self, index: &'a Arc<NeighborIndex>, links: &Links, pairs: &mut [Pair]) -> Neighborhood<'a> {
         let (mut around, times) = (index.start(), links.fields.times());
         for Pair { relation, source, target, link } in pairs {
@@ -104,7 +110,7 @@ impl LinkSampler {
         around
     }
 
-    /// The whole graph, less the links if they are excluded. The ends of the pairs become its rows.
+    /// The whole graph, without the seed links if they are excluded. Rewrites the endpoints of `pairs` as its rows.
     fn whole_for(&self, links: usize, pairs: &mut [Pair]) -> Result<Arc<SampledGraph>, DataError> {
         let SampledGraph { graph, node_ids, edge_ids, .. } = &*self.whole;
         for Pair { relation, source, target, .. } in &mut *pairs {

@@ -1,4 +1,4 @@
-//! Batches on the host. A loader calls a [`Sampler`] from its threads and uploads the result.
+//! Builds mini-batches on the host. A loader calls a [`Sampler`] from its worker threads and uploads the result.
 
 mod budget;
 mod degrees;
@@ -40,39 +40,40 @@ pub use walks::{RandomWalks, WalkSampler, WalkWeights};
 
 type Random = rand::rngs::Xoshiro256PlusPlus;
 
-/// Makes a batch from some items: seed nodes, links or graphs.
+/// Builds a mini-batch from a list of items, which are the indices of seed nodes, seed links or graphs.
 pub trait Sampler: Debug + Send + Sync {
-    /// The items of one epoch.
+    /// The items that one epoch iterates over.
     fn items(&self) -> &[u32];
 
-    /// The nodes and the edges that an item counts as, against a loader's budget.
+    /// The numbers of nodes and edges that an item counts towards a loader's budget.
     fn size(&self, _item: u32) -> [usize; 2] {
         [1, 0]
     }
 
-    /// The most items that one batch can take.
+    /// The maximum number of items in one mini-batch.
     fn max_batch_size(&self) -> usize {
         usize::MAX
     }
 
-    /// One batch. The same items and seed give the same batch.
+    /// Builds the mini-batch for these items. The same items and random seed always give the same mini-batch.
     fn sample(&self, items: &[u32], seed: u64) -> Result<Sample, DataError>;
 
-    /// A small batch with the sampled hops, and the same with one hop more. A model that gives the seeds
-    /// other outputs on the second is deeper than the sampling. `None` if the batches have no such limit.
+    /// Two small mini-batches for checking a model's depth: one with the sampled number of hops, and one with an extra
+    /// hop. If a model's outputs for the seeds differ between them, the model is deeper than the sampling. Returns
+    /// `None` if the sampler does not limit a model's depth.
     #[doc(hidden)]
     fn depth_probe(&self, _items: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {
         Ok(None)
     }
 }
 
-/// Checks the items that a caller asks for.
+/// Checks that the requested items are in range.
 fn check_items(items: &[u32], count: usize) -> Result<(), DataError> {
     Ids::new(count, items)?;
     Ok(())
 }
 
-/// A stream of draws that depends on these numbers alone, and not on the batch.
+/// A random number generator that depends only on these keys, and not on the rest of the mini-batch.
 fn fixed_stream(keys: [u64; 3]) -> Random {
     let mix = |seed: u64, key: u64| Random::seed_from_u64(seed).random::<u64>() ^ key;
     Random::seed_from_u64(keys.into_iter().fold(0, mix))

@@ -1,4 +1,4 @@
-//! Pairs that are not links.
+//! Negative sampling for link prediction.
 
 use std::{fmt, sync::OnceLock};
 
@@ -8,10 +8,10 @@ use rand::{RngExt, seq::index};
 use super::{KnownLinks, Random};
 use crate::{LinkDataset, Split, graph::Triple};
 
-/// How negatives are made: from each link, by replacing one end with another node of the same type.
+/// The settings of negative sampling, which replaces one endpoint of a link with another node of the same type.
 ///
-/// Under a split by time that node has appeared before the split ends. Under a time bound it has appeared
-/// by the time of the link, and only what was a link by then is known.
+/// Under a split by time, the replacement is a node that exists before the split ends. Under a time bound, it is a node
+/// that exists at the link's time, and only the links up to that time count as known links.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Negatives {
     per_link: usize,
@@ -20,25 +20,27 @@ pub struct Negatives {
 }
 
 impl Negatives {
-    /// This many strict ones for each link, with either end replaced.
+    /// Draws `per_link` [strict](Self::with_strict) negative samples for each link, by replacing either endpoint.
     pub fn new(per_link: usize) -> Self {
         Self { per_link, only: None, strict: true }
     }
 
-    /// Replaces only this end, as when items are recommended to users.
+    /// Replaces only this endpoint, for example the item when recommending items to users.
     #[must_use]
     pub fn with_end(self, end: End) -> Self {
         Self { only: Some(end), ..self }
     }
 
-    /// Sets whether they are strict: distinct for each link, and never a [known link](KnownLinks).
-    /// A link for which too few such pairs exist gets fewer.
+    /// Sets whether the negative samples are strict, which is the default.
+    ///
+    /// The strict negatives of a link are distinct, and are never a [known link](KnownLinks). A link gets fewer of them
+    /// if too few such pairs exist.
     #[must_use]
     pub fn with_strict(self, strict: bool) -> Self {
         Self { strict, ..self }
     }
 
-    /// How many each link gets.
+    /// The number of negative samples per link.
     #[doc(hidden)]
     pub fn count(&self) -> usize {
         self.per_link
@@ -51,7 +53,7 @@ impl Negatives {
         serde_json::json!({ "number": self.per_link, "end": end, "strict": self.strict })
     }
 
-    /// The ends that are replaced.
+    /// The endpoints that may be replaced.
     pub fn ends(&self) -> &'static [End] {
         match self.only {
             None => &[End::Target, End::Source],
@@ -77,7 +79,7 @@ impl NegativeSource {
         Self { config, dataset: dataset.clone(), split, known: config.strict.then(known), appearances: OnceLock::new() }
     }
 
-    /// Appends the negatives of one link, which has a time under a time bound.
+    /// Appends the negative samples of one link to `out`. `time` is the link's time if sampling has a time bound.
     pub fn draw(
         &self,
         link @ (relation, source, target): Triple,
@@ -109,7 +111,8 @@ impl NegativeSource {
             let draws = (0..wanted).filter(|_| total > 0);
             return out.extend(draws.filter_map(|_| pair(random.random_range(0..total))));
         }
-        // Few pairs are known, so a few spare draws nearly always do. Doubling ends at all candidates.
+        // Few pairs are known links, so a few spare draws nearly always suffice. Otherwise the number of draws doubles
+        // until it covers all candidates.
         let mut draws = wanted.saturating_add(wanted / 4 + 2);
         loop {
             let ranks = index::sample(random, total, draws.min(total));

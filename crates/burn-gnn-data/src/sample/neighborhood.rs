@@ -1,4 +1,4 @@
-//! The walk outward from seeds, and the subgraph and blocks that it gives.
+//! Neighbour sampling: expands the seed nodes hop by hop, and builds the subgraph and its blocks.
 
 use std::sync::Arc;
 
@@ -19,19 +19,19 @@ use super::{
 };
 use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between};
 
-/// The most edges into a node in a probe of a model's depth.
+/// The maximum fan-out in the mini-batches that probe a model's depth.
 const PROBE_FANOUT: usize = 2;
 
-/// Where a batch's random draws come from.
+/// The source of a mini-batch's random numbers.
 #[derive(Clone, Copy)]
 pub(super) enum Draws {
-    /// One stream with this seed.
+    /// One generator for the whole mini-batch, with this random seed.
     OfBatch(u64),
-    /// A stream for each node and hop, so that a seed's neighbourhood is the same in any batch.
+    /// A generator for each node and hop, so that a seed node's neighbourhood is the same in any mini-batch.
     Fixed(u64),
 }
 
-/// The edges of one set that were drawn, hop after hop.
+/// The sampled edges of one edge set, in hop order.
 #[derive(Clone, Default)]
 struct Drawn {
     sources: Vec<u32>,
@@ -40,15 +40,15 @@ struct Drawn {
     after_hop: Vec<usize>,
 }
 
-/// One batch while it is sampled: seeds go in, and then it is expanded.
+/// A mini-batch under construction. The seed nodes are added first, and then expanded.
 #[derive(Clone)]
 pub(super) struct Neighborhood<'a> {
     index: &'a Arc<NeighborIndex>,
-    /// Whether this is a probe of a model's depth: few edges a node, and one hop more.
+    /// Whether this is a probe of a model's depth, which has a small fan-out and one extra hop.
     is_probe: bool,
     reached: Vec<Reached>,
     drawn: Vec<Drawn>,
-    /// The distinct times of the seeds, and the position of each by its bits.
+    /// The distinct times of the seeds, and a map from each time's bits to its index, which is called a moment.
     times: (Vec<f64>, HashMap<u64, u32>),
 }
 
@@ -65,7 +65,7 @@ impl NeighborIndex {
 }
 
 impl Neighborhood<'_> {
-    /// Adds a seed, and returns its row.
+    /// Adds a seed node, and returns its row in the mini-batch.
     pub fn seed(&mut self, set: usize, node: u32, time: Option<f64>) -> u32 {
         let time = time.filter(|_| self.index.config.time_bound.is_some()).unwrap_or(f64::INFINITY);
         let (times, moments) = &mut self.times;
@@ -82,7 +82,8 @@ impl Neighborhood<'_> {
         ensure!(
             attempt.check_nodes(seeds).is_ok(),
             DataError::Invalid,
-            "a batch has {seeds} seed nodes, which is over its budget of {} nodes; raise that, or lower the batch size",
+            "a mini-batch has {seeds} seed nodes, which is over its budget of {} nodes; raise the limit in \
+             `with_budget`, or lower the batch size",
             budget.unwrap_or_default()[0]
         );
         let start = budget.map(|_| self.clone());
@@ -92,7 +93,7 @@ impl Neighborhood<'_> {
         self.finish(excluded, attempt.limit, self.hops())
     }
 
-    /// Two graphs on the same nodes with the same degrees, of which the second has the edges of one hop more.
+    /// Two graphs with the same nodes and degrees. The second also has the edges of one extra hop.
     pub fn probe(mut self) -> Result<[SampledGraph; 2], DataError> {
         self.is_probe = true;
         let none = Arc::default();
@@ -112,9 +113,9 @@ impl Neighborhood<'_> {
         }
     }
 
-    /// Whether a node gets a row at each hop that reaches it. A seed's fan-out is not a neighbour's, so one
-    /// row for both would make the neighbour's edges depend on which seeds share the batch. In a probe,
-    /// seeds that are each other's neighbours would hide the missing hop.
+    /// Whether a node gets a separate row for each hop that reaches it. Fan-outs differ between hops, so if a node
+    /// shared one row as a seed and as a neighbour, its edges would depend on which seeds share the mini-batch. In a
+    /// probe, seed nodes that are each other's neighbours would hide the missing hop.
     fn copies_by_hop(&self, draws: Draws) -> bool {
         let mut fanouts = self.index.lanes.iter().flat_map(|lane| &lane.fanouts);
         let is_limited = fanouts.any(|&fanout| fanout != Neighbors::ALL);
@@ -143,7 +144,7 @@ impl Neighborhood<'_> {
         Ok(())
     }
 
-    /// Draws one lane's edges into the nodes that the hop before reached.
+    /// Samples one lane's edges into the nodes that the previous hop reached.
     fn follow(
         &mut self,
         (number, lane): (usize, &Lane),
@@ -196,7 +197,7 @@ impl Neighborhood<'_> {
             out.edges.extend(picked.iter().map(|&position| position as u32));
             out.targets.resize(out.edges.len(), row as u32);
         }
-        // In passes of their own, whose reads do not wait for each other.
+        // These lookups run in separate passes, so that their memory reads do not wait for each other.
         out.sources
             .extend(out.edges[first..].iter().map(|&position| rows.columns[position as usize]));
         out.edges[first..].iter_mut().for_each(|position| *position = edges[*position as usize]);
@@ -206,14 +207,14 @@ impl Neighborhood<'_> {
         }
         for (source, &target) in out.sources[first..].iter_mut().zip(&out.targets[first..]) {
             let moment = if is_timeless { 0 } else { self.reached[to].moments[target as usize] };
-            // A self-loop stays one, where the node would get another row.
+            // Keep a self-loop as a self-loop, even where its source would otherwise get a new row.
             let is_loop = copies && from == to && self.reached[to].nodes[target as usize] == *source;
             *source = if is_loop { target } else { self.reached[from].row(*source, moment) };
         }
         Ok(())
     }
 
-    /// All reached nodes, and the edges of the first `hops` hops.
+    /// Builds the graph of all reached nodes and the edges of the first `hops` hops.
     fn finish(&self, excluded: &Arc<Excluded>, limit: Option<usize>, hops: usize) -> Result<SampledGraph, DataError> {
         let graph = &self.index.graph;
         let sets = || graph.nodes.iter().zip(&self.reached);
@@ -312,10 +313,10 @@ impl Neighborhood<'_> {
     }
 }
 
-/// What a batch has of one edge set.
+/// The part of one edge set that is in a mini-batch.
 struct SampledEdges {
     subgraph: EdgeSet,
     ids: Ids,
-    /// Of one hop, of two, and so on.
+    /// The blocks with the edges of the first hop, of the first two hops, and so on.
     blocks: Vec<EdgeSet>,
 }

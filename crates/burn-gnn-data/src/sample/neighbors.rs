@@ -2,13 +2,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Role;
 
-/// Which edges a seed with a time may see.
+/// Which edges temporal sampling may use, relative to the time of the seed node or link.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TimeBound {
-    /// Those from strictly before its time.
+    /// Only edges from strictly before the seed's time.
     Before,
-    /// Those at its time too.
+    /// Edges up to and including the seed's time.
     UpTo,
 }
 
@@ -18,12 +18,15 @@ impl TimeBound {
     }
 }
 
-/// How the neighbourhood of seeds is sampled: along incoming edges, hop by hop.
+/// The settings of neighbour sampling, which expands the seed nodes along incoming edges, one hop at a time.
 ///
-/// A batch is one subgraph with the seeds first, in which each node appears and is expanded once.
-/// Layers that normalise by degree see a node of the last hop as if it had been expanded too, so
-/// with [`all`](Self::all) neighbours the seeds' outputs equal those on the whole graph. A model that
-/// reads further than the hops reach is refused, unless you [accept that](Self::with_approximation).
+/// A mini-batch is a single subgraph with the seed nodes first, in which each node appears once and is expanded once.
+/// Layers that normalise by degree see the nodes of the last hop with the degrees that they would have if they were
+/// expanded too. With [`all`](Self::all) neighbours, the outputs for the seed nodes therefore equal those on the whole
+/// graph.
+///
+/// A model with more message-passing steps than there are hops causes an error or a panic, unless you allow it with
+/// [`with_approximation`](Self::with_approximation).
 #[derive(Debug, Clone, PartialEq)]
 pub struct Neighbors {
     pub(super) fanouts: Vec<usize>,
@@ -34,17 +37,18 @@ pub struct Neighbors {
     pub(super) latest: bool,
     pub(super) blocks: bool,
     pub(super) approximates: bool,
-    /// Of nodes and of edges.
+    /// The maximum numbers of nodes and of edges in a mini-batch.
     pub(super) budget: Option<[usize; 2]>,
 }
 
 impl Neighbors {
-    /// The fan-out that takes every edge, once.
+    /// The fan-out that takes every incoming edge exactly once, like -1 in PyG's `num_neighbors`.
     pub const ALL: usize = usize::MAX;
 
-    /// At most this many edges into each node at each hop, listed from the seeds outward.
+    /// Samples at most `fanouts[i]` incoming edges of each node at hop `i`, counted outwards from the seed nodes.
     ///
-    /// On a heterogeneous graph it counts for each relation, and on a typed one for all together.
+    /// In a heterogeneous graph, a fan-out applies to each relation separately. In a typed graph, it applies to all
+    /// relations together.
     pub fn new(fanouts: impl IntoIterator<Item = usize>) -> Self {
         Self {
             fanouts: fanouts.into_iter().collect(),
@@ -59,71 +63,75 @@ impl Neighbors {
         }
     }
 
-    /// Every edge, for this many hops.
+    /// Takes all neighbours, for this many hops.
     pub fn all(hops: usize) -> Self {
         Self::new(vec![Self::ALL; hops])
     }
 
-    /// Gives one relation, by [name](crate::GraphData::relation), fan-outs of its own.
+    /// Sets separate fan-outs, one for each hop, for the relation with this [name](crate::GraphData::relation).
     #[must_use]
     pub fn with_relation(mut self, name: impl Into<String>, fanouts: impl IntoIterator<Item = usize>) -> Self {
         self.by_relation.push((name.into(), fanouts.into_iter().collect()));
         self
     }
 
-    /// Sets whether an edge can be drawn again, so that a node with any edges gets the full fan-out.
+    /// Sets whether edges are sampled with replacement, so that every node with incoming edges gets the full fan-out.
     #[must_use]
     pub fn with_replacement(self, replace: bool) -> Self {
         Self { replace, ..self }
     }
 
-    /// Draws edges in proportion to this field. Those of weight zero are never drawn, and edge sets
-    /// without the field are drawn evenly.
+    /// Samples edges with probability proportional to this edge field. Edges of weight zero are never sampled. Edge
+    /// sets without the field are sampled uniformly.
     #[must_use]
     pub fn with_weights(self, field: impl Into<Role>) -> Self {
         Self { weights: Some(field.into()), ..self }
     }
 
-    /// Bounds every hop by the seed's [`Role::Times`]. An edge is as late as the later of itself and
-    /// its source node, and one with neither time is always seen. Seeds with different times get
-    /// copies of their own of the nodes that they share.
+    /// Turns on temporal sampling: every hop uses only edges that are within `bound` of the seed's [`Role::Times`].
+    ///
+    /// The time of an edge is the later of its own time and that of its source node. An edge with neither time can
+    /// always be sampled. Seeds with different times get separate copies of the nodes that they share.
     #[must_use]
     pub fn with_time_bound(self, bound: TimeBound) -> Self {
         Self { time_bound: Some(bound), ..self }
     }
 
-    /// Sets whether the latest edges within the time bound are taken, instead of random ones.
+    /// Sets whether the most recent edges within the time bound are taken, instead of random ones.
     #[must_use]
     pub fn with_latest(self, latest: bool) -> Self {
         Self { latest, ..self }
     }
 
-    /// Sets whether a batch also has one block per layer, each with only the rows that the next needs.
+    /// Sets whether a mini-batch also has a block for each layer, as in DGL. A block computes only the nodes that the
+    /// next layer needs.
     #[must_use]
     pub fn with_blocks(self, blocks: bool) -> Self {
         Self { blocks, ..self }
     }
 
-    /// Holds every batch to this many nodes and edges, over all types, so that no hub can end a run.
+    /// Limits every mini-batch to this many nodes and edges, summed over all types, so that a high-degree node cannot
+    /// exhaust the memory.
     ///
-    /// A batch that fits is left as it is. Any other is drawn again with a limit on all fan-outs, lower
-    /// by a third each time, so hubs give up edges first. If even one edge each is too many, the last
-    /// nodes get none. A batch with more seeds than `nodes` is an error.
+    /// A mini-batch within the budget is unchanged. A larger one is sampled again with a cap on all fan-outs, which is
+    /// lowered by a third on each attempt, so high-degree nodes lose edges first. If even one edge per node is too
+    /// many, the last nodes get none. Sampling returns an error if a mini-batch has more than `nodes` seed nodes.
     #[must_use]
     pub fn with_budget(self, nodes: usize, edges: usize) -> Self {
         Self { budget: Some([nodes, edges]), ..self }
     }
 
-    /// Sets whether a model may treat each batch as a graph of its own, as ShaDow-GNN does.
+    /// Sets whether a model may treat each mini-batch as a graph of its own, as ShaDow-GNN does.
     ///
-    /// By default one is refused that could not give the whole graph's outputs even with all neighbours:
-    /// one with more steps of message passing than there are hops, or that pools over all nodes.
+    /// By default, a model causes an error or a panic if it could not reproduce its outputs on the whole graph even
+    /// with all neighbours sampled. That applies to a model with more message-passing steps than there are hops, and to
+    /// one that pools over all nodes.
     #[must_use]
     pub fn with_approximation(self, approximates: bool) -> Self {
         Self { approximates, ..self }
     }
 
-    /// The settings that decide what is drawn, for a checkpoint to record.
+    /// The settings that determine which edges are sampled, for a checkpoint to record.
     #[doc(hidden)]
     pub fn identity(&self) -> serde_json::Value {
         serde_json::json!({
@@ -143,7 +151,7 @@ impl Neighbors {
         self.budget.is_some() || own.chain(&self.fanouts).any(|&fanout| fanout != Self::ALL)
     }
 
-    /// Whether batches have blocks.
+    /// Whether mini-batches have a [block](Self::with_blocks) for each layer.
     pub fn has_blocks(&self) -> bool {
         self.blocks
     }
@@ -154,15 +162,15 @@ impl Neighbors {
     }
 }
 
-/// [`Neighbors`] as a saved model holds them. This type is part of that format.
+/// The serialised form of [`Neighbors`]. This type is part of a saved model's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SavedNeighbors {
-    /// `None` takes every edge, whatever the width of `usize`.
+    /// `None` stands for `Neighbors::ALL`, whose value depends on the width of `usize`.
     fanouts: Vec<Option<usize>>,
     by_relation: Vec<(String, Vec<Option<usize>>)>,
     replace: bool,
     weights: Option<Role>,
-    /// Under a time bound, whether edges at the seed's own time are seen.
+    /// Under a time bound, whether edges at exactly the seed's time can be sampled.
     sees_own_time: Option<bool>,
     latest: bool,
     blocks: bool,

@@ -11,14 +11,14 @@ use super::{
 };
 use crate::{DataError, GraphData, Labels, NodeDataset, Role, Split, error::ensure};
 
-/// Makes batches of seed nodes, on the whole graph or [on their neighbourhoods](Self::with_neighbors).
+/// Builds mini-batches of seed nodes, on the whole graph or on their [sampled neighbourhoods](Self::with_neighbors).
 #[derive(Debug, Clone)]
 pub struct NodeSampler {
     graph: GraphData,
     node_type: usize,
     labels: Option<Labels>,
     nodes: Ids,
-    /// Under a split by time, when the split ends.
+    /// Under a split by time, the time at which the split ends.
     end: Option<f64>,
     fixed_draws: Option<u64>,
     whole: Arc<OnceLock<Arc<SampledGraph>>>,
@@ -26,7 +26,7 @@ pub struct NodeSampler {
 }
 
 impl NodeSampler {
-    /// Over the nodes of one split, with their labels.
+    /// Creates a sampler whose seed nodes are the nodes of one split, with their labels.
     pub fn new(dataset: &NodeDataset, split: Split) -> Self {
         let all = Self::of_type(dataset.graph_of(split), dataset.nodes().name())
             .and_then(|all| all.with_nodes(dataset.split(split)));
@@ -37,7 +37,7 @@ impl NodeSampler {
         }
     }
 
-    /// Over all nodes of one type, without labels.
+    /// Creates a sampler whose seed nodes are all nodes of one type, without labels.
     pub fn of_type(graph: &GraphData, node_type: &str) -> Result<Self, DataError> {
         let node_type = graph.node_type(node_type)?;
         let count = graph.nodes[node_type].count();
@@ -53,12 +53,12 @@ impl NodeSampler {
         })
     }
 
-    /// The same over other seeds, which may repeat. What was indexed is shared.
+    /// Replaces the seed nodes, which may contain repeats. The graph is not indexed again.
     pub fn with_nodes(self, nodes: impl IntoIterator<Item: Id>) -> Result<Self, DataError> {
         Ok(Self { nodes: Ids::new(self.nodes.bound(), nodes)?, ..self })
     }
 
-    /// Samples the seeds' neighbourhoods. This indexes the graph, in time linear in its edges.
+    /// Turns on neighbour sampling around the seed nodes. This indexes the graph, in time linear in its edges.
     pub fn with_neighbors(self, neighbors: &Neighbors) -> Result<Self, DataError> {
         let seeds = &self.graph.nodes[self.node_type];
         ensure!(
@@ -70,17 +70,17 @@ impl NodeSampler {
         Ok(Self { neighbors: Some(Arc::new(NeighborIndex::new(&self.graph, neighbors)?)), ..self })
     }
 
-    /// Draws each node's edges from this seed alone, so that a seed's neighbourhood, and a model's output
-    /// for it, are the same in any batch. Tasks evaluate and predict this way.
+    /// Makes the edges that are sampled for a node depend only on this random seed. A seed node's neighbourhood, and a
+    /// model's output for it, are then the same in any mini-batch. Tasks evaluate and predict in this mode.
     ///
-    /// A node then has a row for each hop that reaches it. A batch that is over its
+    /// A node then has a separate row for each hop that reaches it. A mini-batch that exceeds its
     /// [budget](Neighbors::with_budget) still has its fan-outs lowered.
     #[must_use]
     pub fn with_fixed_draws(self, seed: u64) -> Self {
         Self { fixed_draws: Some(seed), ..self }
     }
 
-    /// Starts a neighbourhood from these seeds.
+    /// Starts a neighbourhood from these seed nodes.
     fn around<'a>(&self, index: &'a Arc<NeighborIndex>, nodes: &[u32]) -> (Neighborhood<'a>, Seeds) {
         let (mut around, times) = (index.start(), self.graph.nodes[self.node_type].fields.times());
         let row = |&node: &u32| around.seed(self.node_type, node, times.map(|times| times[node as usize]));
@@ -88,7 +88,7 @@ impl NodeSampler {
         (around, seeds)
     }
 
-    /// The seeds with these rows in a batch.
+    /// The `Seeds` for these nodes, which are at `rows` in the mini-batch.
     pub(super) fn seeds(&self, nodes: &[u32], rows: Vec<u32>) -> Seeds {
         let is_input = |role: &Role| matches!(role, Role::Features | Role::Codes);
         Seeds {

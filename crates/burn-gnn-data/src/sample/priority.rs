@@ -1,15 +1,15 @@
-//! Draws that follow from ids and values alone, so that no numbering of a graph changes a prediction.
+//! Sampling that depends only on ids and values, so that renumbering a graph does not change a prediction.
 //!
-//! Each edge gets a random priority from a hash of its ends' ids and its own values, and a fan-out takes the
-//! edges of the lowest. The lowest of a graph with a few more edges are among its own lowest and those few,
-//! which is how new rows are sampled without indexing the graph again.
+//! Each edge gets a pseudo-random priority from a hash of its endpoints' ids and its own values, and a fan-out takes
+//! the edges with the lowest priorities. When a few edges are added, the new sample is a subset of the old sample and
+//! the added edges. New rows can therefore be sampled without indexing the graph again.
 
 use foldhash::HashMap;
 
 use super::Neighbors;
 use crate::{DataError, Field, Fields, Role, hash::mix};
 
-/// The field that holds them. No table has a column of this name.
+/// The name of the field that holds the priorities. No table has a column of this name.
 pub(super) const PRIORITY: &str = "\0priority";
 
 pub(super) fn hash_of_id(id: &str) -> u64 {
@@ -27,7 +27,8 @@ pub(super) fn add_priorities(
     let codes = [Role::Codes, Role::Relations].map(|role| fields.get(role));
     let times = fields.times().filter(|_| config.time_bound.is_some());
     let weights = (config.weights.clone()).and_then(|role| fields.get(role)?.scalars());
-    // Equal edges would otherwise be drawn all or none.
+    // Count repeats, because identical edges would otherwise get one priority and be sampled all together or not at
+    // all.
     let mut repeats = HashMap::<u64, u64>::default();
     let priority = |(edge, ends): (usize, [u64; 2])| {
         let of_floats = floats.iter().flat_map(|(width, values)| &values[edge * width..][..*width]);
@@ -39,7 +40,8 @@ pub(super) fn add_priorities(
         let repeat = repeats.entry(hash).or_default();
         *repeat += 1;
         let uniform = ((mix(hash, *repeat) >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        // The lowest of exponential draws are a sample in proportion to the weights (Efraimidis and Spirakis, 2006).
+        // Taking the lowest of these exponential variates samples in proportion to the weights (Efraimidis and
+        // Spirakis, 2006).
         -uniform.ln() / weights.as_ref().map_or(1.0, |weights| weights[edge])
     };
     let priorities = ends.enumerate().map(priority).collect();

@@ -1,24 +1,24 @@
 use foldhash::HashMap;
 
-/// The nodes of one set that a batch reached, in order. Each is reached once per moment, which is a
-/// distinct time among the seeds.
+/// The nodes of one set that a mini-batch has reached, in order. A node gets one row for each moment, which is the
+/// index of a distinct time among the seeds.
 #[derive(Clone, Default)]
 pub(super) struct Reached {
-    /// Each row plus one, by node and moment.
+    /// Maps `(node, moment)` to its row plus one.
     rows: HashMap<(u32, u32), u32>,
-    /// The same by node, with zero for none, in place of the map once a batch is large.
+    /// A dense table that replaces `rows` once a mini-batch is large: each node's row plus one, or zero if it has none.
     table: Vec<u32>,
-    /// The first row that is still looked up.
+    /// The first row that lookups can still find. Earlier rows were dropped by `forget`.
     first: usize,
     pub nodes: Vec<u32>,
     pub moments: Vec<u32>,
-    /// The count of seeds, then the count after each hop.
+    /// The number of seed nodes, followed by the number of rows after each hop.
     pub after_hop: Vec<usize>,
 }
 
 impl Reached {
-    /// Prepares for this many lookups, in a batch with one moment. A table is faster than hashing,
-    /// and is used only where it keeps the cost in proportion to the batch.
+    /// Prepares for this many lookups, in a mini-batch with one moment. The dense table is faster than hashing, but is
+    /// used only if its size is proportional to the mini-batch.
     pub fn expect(&mut self, lookups: usize, all_nodes: usize) {
         const NODES_PER_LOOKUP: usize = 32;
         if self.table.is_empty() && all_nodes <= lookups * NODES_PER_LOOKUP {
@@ -31,7 +31,7 @@ impl Reached {
         }
     }
 
-    /// From here on, a node that was reached before gets another row.
+    /// Clears the lookups, so that a node that is reached again gets a new row.
     pub fn forget(&mut self) {
         (self.rows, self.table, self.first) = (HashMap::default(), Vec::new(), self.nodes.len());
     }

@@ -1,4 +1,4 @@
-//! The graph of a mini-batch, and its place in the original.
+//! The graph of a mini-batch, and its mapping to the original graph.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use burn_gnn_graph::{Ids, Topology};
 
 use crate::{DataError, EdgeSet, GraphData, graph::nodes_between};
 
-/// A part of a graph, or all of it, and where it came from.
+/// A subgraph or a whole graph, with the original indices of its nodes and edges.
 #[derive(Debug, Clone)]
 pub(super) struct SampledGraph {
     pub graph: GraphData,
@@ -20,7 +20,7 @@ pub(super) struct SampledGraph {
 }
 
 impl SampledGraph {
-    /// All of a graph.
+    /// The whole graph.
     pub fn whole(graph: GraphData) -> Self {
         let all = |count: usize| Ids::new(count, 0..count).expect("a graph's counts were checked");
         Self {
@@ -34,8 +34,8 @@ impl SampledGraph {
         }
     }
 
-    /// All of a graph but for the nodes whose own time is `end` or later. They have no edges by then, but
-    /// would still reach the statistics of a batch norm.
+    /// The whole graph without the nodes whose own time is `end` or later. Those nodes have no edges before `end`, but
+    /// would still affect the statistics of batch normalisation.
     pub fn until(graph: &GraphData, end: Option<f64>) -> Result<Self, DataError> {
         let is_kept = |set: usize, node: u32| end.is_none_or(|end| graph.node_time(set, node) < end);
         let has_later = |set: &crate::NodeSet| {
@@ -66,14 +66,18 @@ impl SampledGraph {
         Ok(Self { is_whole: true, ..Self::part(graph.with_sets(nodes, edges), node_ids, edge_ids) })
     }
 
-    /// The row of one of the original's nodes in what [`until`](Self::until) gave.
+    /// The row of an original node in a graph that [`until`](Self::until) returned.
     pub fn row_of(&self, set: usize, node: u32) -> Result<u32, DataError> {
         let ids = &self.node_ids[set];
         if ids.as_slice().len() == ids.bound() {
             return Ok(node);
         }
         let row = ids.as_slice().binary_search(&node).map(|row| row as u32);
-        row.map_err(|_| DataError::Invalid(format!("node {node} is later than this split; sample it with a later one")))
+        row.map_err(|_| {
+            DataError::Invalid(format!(
+                "node {node} appears after the end of this split; use the sampler of a later split"
+            ))
+        })
     }
 
     pub fn part(graph: GraphData, node_ids: Vec<Ids>, edge_ids: Vec<Ids>) -> Self {
@@ -81,14 +85,15 @@ impl SampledGraph {
     }
 }
 
-/// What one layer needs of a sampled graph: its first nodes and its first edges.
+/// The part of a sampled subgraph that one layer needs, like a block in DGL. Its nodes and edges are prefixes of the
+/// subgraph's nodes and edges.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Block {
-    /// For each node set, the rows that the layer takes.
+    /// For each node set, the number of source nodes, which are the layer's input rows.
     pub sources: Vec<usize>,
-    /// For each node set, the rows that it gives.
+    /// For each node set, the number of target nodes, which are the layer's output rows.
     pub targets: Vec<usize>,
-    /// For each edge set, the edges into those rows.
+    /// For each edge set, the edges into the target nodes.
     pub edges: Vec<EdgeSet>,
 }

@@ -5,11 +5,11 @@ use crate::{Fields, Labels, graph::Triple};
 /// The seed nodes, links or graphs of a mini-batch.
 #[derive(Debug, Clone)]
 pub struct Seeds {
-    /// Their numbers in the data set: of nodes, of a split's links, or of graphs.
+    /// The index of each seed in the data set: among the nodes of its type, the links of its split, or the graphs.
     pub ids: Vec<u32>,
-    /// A row for each seed.
+    /// The labels, with one row for each seed.
     pub labels: Option<Labels>,
-    /// A row for each seed.
+    /// The seeds' fields, such as their loss weights, with one row for each seed.
     pub fields: Fields,
     pub(super) kind: SeedKind,
 }
@@ -22,7 +22,7 @@ pub(super) enum SeedKind {
 }
 
 impl Seeds {
-    /// The position of the seed nodes' type among the graph's node sets, or `None` for links and graphs.
+    /// The index of the seed nodes' type among the graph's node sets, or `None` if the seeds are links or graphs.
     pub fn node_set(&self) -> Option<usize> {
         match self.kind {
             SeedKind::Nodes { node_set, .. } => Some(node_set),
@@ -30,7 +30,8 @@ impl Seeds {
         }
     }
 
-    /// Each seed node's row in the mini-batch. A repeated seed repeats its row. Links and graphs have none.
+    /// The row of each seed node in the mini-batch. A seed node that is listed twice has the same row both times. The
+    /// slice is empty if the seeds are links or graphs.
     pub fn node_rows(&self) -> &[u32] {
         match &self.kind {
             SeedKind::Nodes { rows, .. } => rows,
@@ -38,7 +39,8 @@ impl Seeds {
         }
     }
 
-    /// The seed links and then their negatives, link by link, or `None` for nodes and graphs.
+    /// The node pairs to score: first all seed links, and then their negative samples, grouped by link. Returns `None`
+    /// if the seeds are nodes or graphs.
     pub fn pairs(&self) -> Option<&[Pair]> {
         match &self.kind {
             SeedKind::Links(pairs) => Some(pairs),
@@ -47,17 +49,17 @@ impl Seeds {
     }
 }
 
-/// A pair of nodes to score: a seed link, or one of its negatives.
+/// A pair of nodes to score: a seed link, or one of its negative samples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pair {
-    /// The number of its relation.
+    /// The index of the pair's relation.
     pub relation: u32,
     /// The source's row in the mini-batch, within its node set.
     pub source: u32,
     /// The target's row in the mini-batch, within its node set.
     pub target: u32,
-    /// The position among the seeds of the link that it is, or that it is a negative of.
+    /// The position among the seeds of this link or, for a negative sample, of the link that it was sampled for.
     pub link: u32,
 }
 

@@ -9,19 +9,23 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use super::{NodeSampler, Random, Sample, Sampler, sampled_graph::SampledGraph};
 use crate::{DataError, Field, GraphData, NodeDataset, Role, Split, error::ensure};
 
-/// The edge weights of a random-walk batch, which undo the bias of its sampling.
+/// The edge weights of a random-walk mini-batch, which correct the bias of its sampling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WalkWeights {
-    /// For layers that sum, GCN among them: a node's weighted sum is on average the whole graph's.
+    /// For layers with sum aggregation, including GCN. In expectation, a node's weighted sum equals its sum on the
+    /// whole graph.
     Sum,
-    /// For layers that take the mean, such as GraphSAGE: likewise for its weighted mean.
+    /// For layers with mean aggregation, such as GraphSAGE. In expectation, a node's weighted mean equals its mean on
+    /// the whole graph.
     Mean,
-    /// The graph's own, if any. For attention and for maxima.
+    /// No correction: the edges keep the graph's own weights, if it has any. Use this for attention and max
+    /// aggregation.
     Unchanged,
 }
 
-/// How subgraphs are sampled by random walks. Their size does not grow with a model's depth.
+/// The settings of GraphSAINT's random-walk sampler (Zeng et al., 2020). The size of its subgraphs does not grow with a
+/// model's depth.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RandomWalks {
     roots: usize,
@@ -33,30 +37,33 @@ pub struct RandomWalks {
 }
 
 impl RandomWalks {
-    /// Each batch is induced by this many walks of this many steps, from nodes of the split.
+    /// Each mini-batch is the subgraph induced by `roots` random walks of `length` steps, which start from nodes of the
+    /// split.
     pub fn new(roots: usize, length: usize) -> Self {
         Self { roots, length, batches: None, coverage: 50, weights: WalkWeights::Sum, seed: 0 }
     }
 
-    /// Sets the batches of an epoch. By default their walks take as many steps as the split has nodes.
+    /// Sets the number of mini-batches per epoch. By default there are enough for the walks to make as many visits as
+    /// the split has nodes.
     #[must_use]
     pub fn with_batches(self, batches: usize) -> Self {
         Self { batches: Some(batches), ..self }
     }
 
-    /// Sets how often a node is seen, on average, in the trial batches that estimate the weights: 50 by default.
+    /// Sets how often each node is sampled, on average, in the trial mini-batches that estimate the weights. The
+    /// default is 50.
     #[must_use]
     pub fn with_coverage(self, coverage: usize) -> Self {
         Self { coverage, ..self }
     }
 
-    /// Sets the edge weights, which are [`WalkWeights::Sum`] by default.
+    /// Sets how the edge weights correct the sampling bias. The default is [`WalkWeights::Sum`].
     #[must_use]
     pub fn with_weights(self, weights: WalkWeights) -> Self {
         Self { weights, ..self }
     }
 
-    /// Sets the seed of the trial batches.
+    /// Sets the random seed of the trial mini-batches.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -76,19 +83,21 @@ impl RandomWalks {
     }
 }
 
-/// Makes batches by [`RandomWalks`]. The seeds are the split's nodes in the subgraph, each with the
-/// inverse of its chance to be there as its [`Role::Weights`].
+/// Builds mini-batches from [`RandomWalks`], as in GraphSAINT.
+///
+/// The seed nodes are the nodes of the split that are in the subgraph. Each one's loss weight, in [`Role::Weights`], is
+/// divided by its probability of being sampled.
 pub struct WalkSampler {
     graph: GraphData,
     config: RandomWalks,
     roots: NodeSampler,
     is_scored: Vec<bool>,
     batches: Vec<u32>,
-    /// The number of trials, and how many of them had each node and each edge.
+    /// The number of trial mini-batches. `seen` counts how many of them contained each node and each edge.
     trials: u32,
     seen: [Vec<u32>; 2],
     degrees: Vec<f32>,
-    /// The nodes with far more edges than a batch has nodes.
+    /// The nodes with far more incoming edges than a mini-batch has nodes.
     hubs: HashMap<u32, Hub>,
 }
 
@@ -117,7 +126,8 @@ impl Hub {
 type Induced = (Vec<u32>, Vec<(u32, u32, u32)>);
 
 impl WalkSampler {
-    /// Over one split of a plain or typed graph. This runs the trial batches.
+    /// Creates a sampler over one split, and samples the trial mini-batches that estimate the weights. Returns an error
+    /// if the graph is heterogeneous.
     pub fn new(dataset: &NodeDataset, split: Split, config: RandomWalks) -> Result<Self, DataError> {
         let (graph, roots) = (dataset.graph_of(split), dataset.split(split));
         graph.require_one_set("sampling by random walks")?;
@@ -125,11 +135,12 @@ impl WalkSampler {
         ensure!(
             (1..=MAX_COUNT).contains(&steps) && config.coverage > 0,
             DataError::Invalid,
-            "random walks need a coverage and a root, and at most {MAX_COUNT} steps a batch"
+            "random walks need at least one root, a coverage of at least 1, and at most {MAX_COUNT} steps per \
+             mini-batch"
         );
         ensure!(!roots.is_empty(), DataError::Invalid, "there are no {split} nodes to start walks from");
         let batches = config.batches.unwrap_or(roots.len().div_ceil(steps));
-        ensure!((1..=MAX_COUNT).contains(&batches), DataError::Invalid, "an epoch cannot have {batches} batches");
+        ensure!((1..=MAX_COUNT).contains(&batches), DataError::Invalid, "an epoch cannot have {batches} mini-batches");
         let (nodes, edges) = (graph.num_nodes(), graph.edges());
         let rows = edges.topology.adjacency(End::Target).view();
         let hub = |node: usize| (node as u32, Hub::new(rows, node));
@@ -189,7 +200,7 @@ impl WalkSampler {
         (nodes, edges)
     }
 
-    /// How many trials had a node or an edge. One that none had counts as if one had.
+    /// The number of trials that contained a node (`kind` 0) or an edge (`kind` 1), but at least one.
     fn times_seen(&self, kind: usize, id: u32) -> f32 {
         self.seen[kind][id as usize].max(1) as f32
     }
@@ -221,7 +232,7 @@ impl Sampler for WalkSampler {
     }
 
     fn sample(&self, _: &[u32], seed: u64) -> Result<Sample, DataError> {
-        // Apart from the trials' stream, even if the seeds are equal.
+        // Use a different random stream from that of the trials, even if the two random seeds are equal.
         let induced = self.walk(&mut Random::seed_from_u64(Random::seed_from_u64(seed).random()));
         let (nodes, edges) = &induced;
         let edge_ids = Ids::new(self.graph.num_edges(), edges.iter().map(|edge| edge.2))?;

@@ -1,4 +1,4 @@
-//! Finding a file's categories among those of training.
+//! Matches the categories in new data to those seen in training.
 
 use std::cell::OnceCell;
 
@@ -10,10 +10,10 @@ use crate::{
     file::{is_missing, parse_time},
 };
 
-/// The names that training saw.
+/// The category names seen in training.
 pub(crate) struct Vocabulary<'a> {
     names: &'a Names,
-    /// The first and the last name that spell each number or date.
+    /// For each number or date, the indices of the first and the last name that parse to it.
     by_value: OnceCell<HashMap<u64, [usize; 2]>>,
 }
 
@@ -22,8 +22,9 @@ impl<'a> Vocabulary<'a> {
         Self { names, by_value: OnceCell::new() }
     }
 
-    /// Text is compared exactly, but for true and false, whose spelling a reader takes from a file's first row.
-    /// A word such as `NA` is a category if training had it, and is missing otherwise.
+    /// The index of a category. Names are compared exactly, except that true and false match in any letter case,
+    /// because a reader takes their spelling from a file's first row. A word such as `NA` is a category if training had
+    /// it, and a missing value otherwise.
     pub fn find(&self, name: &str) -> Option<usize> {
         let is_truth = ["true", "false"].map(|word| name.eq_ignore_ascii_case(word));
         let respelled = || (self.names.iter()).position(|own| own.eq_ignore_ascii_case(name));
@@ -32,7 +33,8 @@ impl<'a> Vocabulary<'a> {
             .or_else(|| self.names.position("").filter(|_| is_missing(name)))
     }
 
-    /// For a column that was text in training, and that this file has only numbers or dates in.
+    /// Looks up a category by numeric value, for a column that was text in training but holds only numbers or dates in
+    /// the new data.
     pub fn find_number(&self, value: f64) -> Result<Option<usize>, String> {
         if value.is_nan() {
             return Ok(self.find(""));
@@ -50,7 +52,8 @@ impl<'a> Vocabulary<'a> {
             Some(&[first, last]) if first != last => {
                 let [first, last] = [first, last].map(|at| quoted(self.names.get(at).unwrap_or("")));
                 Err(format!(
-                    "was read as numbers, and {value} may be the category {first} or {last}; read it with `with_categories` (`--categories` in the examples)"
+                    "was read as numbers, and {value} may be the category {first} or {last}; read it with \
+                     `with_categories` (`--categories` in the examples)"
                 ))
             }
             found => Ok(found.map(|&[first, _]| first)),

@@ -28,14 +28,14 @@ pub(crate) struct Column {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Encoding {
     Numbers(Scaling),
-    /// Rows that are features as they are.
+    /// Float vectors that are used as features unchanged.
     Floats {
         width: usize,
     },
-    /// The feature 1, from no column.
+    /// The constant feature 1, which needs no column.
     Constant,
     Categories(Names),
-    /// Integers, each counted from the first of its vocabulary.
+    /// Integer categories. The index of a value is its offset from the first value of its column's vocabulary.
     Codes {
         firsts: Vec<i64>,
         sizes: Vec<usize>,
@@ -46,7 +46,7 @@ pub(crate) enum Encoding {
 }
 
 impl Column {
-    /// A field that is an input already.
+    /// A column for a field that is already a model input.
     pub fn given(source: Role, field: &Field) -> Self {
         let encoding = match (field.names(), field.as_codes(), field.code_sizes()) {
             (Some(names), ..) => Encoding::Categories(names.clone()),
@@ -72,7 +72,7 @@ impl Column {
         Ok(Self { source, encoding })
     }
 
-    /// Fitted anew on some rows of the field that it was declared on, or on all.
+    /// Refits the encoding on `rows` of the field that it was declared on, or on all rows if that is `None`.
     pub fn fitted_on(&self, field: &Field, rows: Option<&[u32]>) -> Self {
         let own = || rows.map_or_else(|| field.clone(), |rows| field.select(rows));
         let encoding = match (&self.encoding, field.names()) {
@@ -93,7 +93,7 @@ impl Column {
         Self { source: self.source.clone(), encoding }
     }
 
-    /// The width of the features that it gives, or `None` if it gives codes.
+    /// The number of numeric features that the column produces, or `None` if it is categorical.
     pub fn feature_width(&self) -> Option<usize> {
         match &self.encoding {
             Encoding::Numbers(scaling) => Some(scaling.width()),
@@ -103,7 +103,7 @@ impl Column {
         }
     }
 
-    /// What it takes from rows of which nothing is known.
+    /// Placeholder raw values for rows that have no data.
     pub fn blank(&self, rows: usize) -> Result<Field, DataError> {
         match &self.encoding {
             Encoding::Numbers(_) | Encoding::Categories(_) => Ok(Field::numbers(vec![f64::NAN; rows])),
@@ -114,7 +114,8 @@ impl Column {
         }
     }
 
-    /// The features or the codes of a field. `owner` names its nodes or edges, as in " of the `user` nodes".
+    /// Encodes a field as numeric or categorical features. `owner` names its nodes or edges in messages, as in " of the
+    /// `user` nodes".
     pub fn encode(&self, field: &Field, owner: &str, tally: &mut Tally) -> Result<Field, DataError> {
         let fault = |cause| fault(&self.source, owner, cause);
         let mut count = |finding, rows: usize, example: Option<String>| {
@@ -146,13 +147,13 @@ impl Column {
                 codes(&[names.len().max(1)], found)
             }
             Encoding::Codes { firsts, sizes } => {
-                let found =
-                    integers(firsts, sizes, field).ok_or_else(|| unlike(format!("{} codes in a row", sizes.len())))?;
+                let found = integers(firsts, sizes, field)
+                    .ok_or_else(|| unlike(format!("{} category indices per row", sizes.len())))?;
                 count(UNKNOWN_CATEGORY, unknown_rows(&found, sizes.len()), None);
                 codes(sizes, found)
             }
             Encoding::Lists { .. } if !matches!(field.storage(), Storage::Lists { .. }) => {
-                Err(unlike("lists of codes".into()))
+                Err(unlike("lists of category indices".into()))
             }
             Encoding::Lists { size } if field.width() == *size => Ok(field.clone()),
             Encoding::Lists { size } => {
@@ -187,7 +188,7 @@ fn unknown_rows(codes: &[u32], width: usize) -> usize {
     rows.filter(|row| row.contains(&UNKNOWN)).count()
 }
 
-/// One finite number or NaN for each row. Text counts, since a column of empty cells is read as that.
+/// One finite number or NaN for each row. Text is parsed too, because a column of empty cells is read as text.
 pub(crate) fn numbers(field: &Field) -> Result<Vec<f64>, String> {
     let parse = |text: &str| {
         let missing = is_missing_number(text.trim()).then_some(f64::NAN);
@@ -196,7 +197,7 @@ pub(crate) fn numbers(field: &Field) -> Result<Vec<f64>, String> {
     };
     let values = match field.texts() {
         Some(texts) => texts.map(parse).collect::<Result<_, _>>()?,
-        None => (field.scalars()).ok_or_else(|| format!("must hold one number in a row, but is {field:?}"))?,
+        None => (field.scalars()).ok_or_else(|| format!("must hold one number per row, but is {field:?}"))?,
     };
     match values.iter().find(|value| value.is_infinite()) {
         Some(value) => Err(format!("must be finite, but has {value}")),
@@ -204,7 +205,7 @@ pub(crate) fn numbers(field: &Field) -> Result<Vec<f64>, String> {
     }
 }
 
-/// Each row's code among the names, and the first value that has none.
+/// Each row's index among `names`, and the first value that is not among them.
 fn categories(names: &Names, field: &Field) -> Result<(Vec<u32>, Option<String>), String> {
     let (vocabulary, mut example) = (Vocabulary::new(names), None);
     let mut code = |found: Option<usize>, value: &dyn ToString| {
@@ -230,7 +231,7 @@ fn categories(names: &Names, field: &Field) -> Result<(Vec<u32>, Option<String>)
     Ok((found, example))
 }
 
-/// `None` unless the field has a number for each vocabulary.
+/// Converts integers to category indices. Returns `None` unless the field has one number for each vocabulary.
 fn integers(firsts: &[i64], sizes: &[usize], field: &Field) -> Option<Vec<u32>> {
     let values: Vec<f64> = match (field.as_codes(), field.code_sizes()) {
         (Some(codes), own) if own.len() == sizes.len() && field.names().is_none() => {

@@ -1,15 +1,15 @@
-//! Codes as rows of floats, for a model that takes all its inputs in one tensor.
+//! Encodes categorical features as floats, for a model that takes all its inputs in one tensor.
 //!
-//! A small vocabulary is one-hot. A large one would take rows times values, so it is a Bloom embedding
-//! (Serrà and Karatzoglou, 2017): each code marks a few of a fixed number of columns.
+//! A small vocabulary is one-hot encoded. For a large one that would take rows × categories floats, so it gets a Bloom
+//! embedding (Serrà and Karatzoglou, 2017): each category is hashed to a few of a fixed number of columns.
 
 use crate::{Field, graph::UNKNOWN, hash::mix};
 
-/// The most columns for the values of one categorical column.
+/// The maximum number of features for one categorical column.
 const MOST_FOR_CATEGORIES: usize = 256;
-/// The most for lists. A bag of words fills far more of its columns than a category does.
+/// The maximum number of features for lists. A bag of words fills far more columns than a single category does.
 const MOST_FOR_LISTS: usize = 8192;
-/// Saved weights depend on these and on `mix`.
+/// The number of hashes per category, and the magnitude that each adds. Saved weights depend on both, and on `mix`.
 const MARKS: u64 = 4;
 const MARK: f32 = 0.5;
 
@@ -22,7 +22,7 @@ impl Field {
         }
     }
 
-    /// The rows as floats, in which no vocabulary takes more than a fixed number of columns.
+    /// Encodes the rows as floats, with a bounded number of columns for each vocabulary.
     #[doc(hidden)]
     pub fn to_inputs(&self) -> Self {
         let (width, most) = (self.input_width(), self.most());

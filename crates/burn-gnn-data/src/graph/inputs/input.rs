@@ -1,13 +1,13 @@
 use crate::Role;
 
-/// A column for [`with_inputs`](crate::NodeSet::with_inputs), and how it becomes a model's input.
+/// A column for [`with_inputs`](crate::NodeSet::with_inputs), with the encoding that turns it into a model input.
 ///
-/// | Made by | The model gets |
+/// | Created from | The model receives |
 /// |---|---|
-/// | the name of a column of numbers | The number, standardised |
-/// | the name of a column of categories | A code, for an embedding |
+/// | The name of a numeric column | The standardised number |
+/// | The name of a categorical column | A category index, for an embedding |
 /// | [`Input::heavy_tailed`] | The number on a logarithmic scale, standardised |
-/// | [`Input::date`] | The time, standardised, and its place in the day, the week and the year |
+/// | [`Input::date`] | The standardised time, and the sine and cosine of its position in the day, week and year |
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Input {
     pub(super) field: Role,
@@ -22,14 +22,16 @@ pub(super) enum Kind {
 }
 
 impl Input {
-    /// Numbers that span orders of magnitude, such as amounts of money. Zero and negative ones are fine.
+    /// Encodes a column whose values span orders of magnitude, such as amounts of money, on a logarithmic scale. Zero
+    /// and negative values are allowed.
     pub fn heavy_tailed(column: impl Into<Role>) -> Self {
         Self { field: column.into(), kind: Kind::HeavyTailed }
     }
 
-    /// Dates, or seconds since 1970, from a column or from [`Role::Times`]. The calendar is that of UTC.
+    /// Encodes dates, or seconds since 1970, from a column or from [`Role::Times`]. Days, weeks and years are in UTC.
     ///
-    /// The standardised time stays within the range of the training rows, since all later data lies beyond it.
+    /// The time is clamped to the range of the training rows before it is standardised, because all later data lies
+    /// beyond that range.
     pub fn date(column: impl Into<Role>) -> Self {
         Self { field: column.into(), kind: Kind::Date }
     }

@@ -1,4 +1,5 @@
-//! A table's columns as a model's inputs: declared by `with_inputs`, and fitted when a split is known.
+//! Encodes a table's columns as model inputs. `with_inputs` declares the encodings, and they are fitted once the split
+//! is known.
 
 mod categories;
 mod column;
@@ -16,11 +17,12 @@ pub(crate) use tally::Tally;
 
 use crate::{DataError, Field, Fields, GraphData, Role};
 
-/// As far as most models read.
+/// The number of hops that covers the receptive field of most models.
 const NEAR_HOPS: usize = 3;
 
 impl Fields {
-    /// The columns behind the features and the codes. A field that was set directly is its own.
+    /// The raw columns that the numeric and categorical features are encoded from. A field that was set directly counts
+    /// as its own raw column.
     pub(crate) fn inputs(&self) -> Inputs {
         let mut inputs = self.inputs.clone();
         for role in [Role::Features, Role::Codes] {
@@ -34,7 +36,7 @@ impl Fields {
         inputs
     }
 
-    /// A field as it was before it became an input.
+    /// The raw values of a field, before it was encoded as an input.
     pub(crate) fn original(&self, role: &Role) -> Option<&Field> {
         let part = |is_it: &dyn Fn(&Role) -> bool| {
             let mut parts = self.inputs.parts.iter();
@@ -46,7 +48,7 @@ impl Fields {
             .or_else(|| part(&|own| own.matches(role)))
     }
 
-    /// The inputs with these columns after them, which leave the named fields.
+    /// Removes these columns from the named fields, and returns the existing inputs with the columns appended.
     pub(crate) fn take_inputs(&mut self, columns: impl IntoIterator<Item: Into<Input>>) -> Result<Inputs, DataError> {
         let mut inputs = self.inputs();
         for Input { field: role, kind } in columns.into_iter().map(Into::into) {
@@ -64,7 +66,7 @@ impl Fields {
         Ok(inputs)
     }
 
-    /// Makes the features and the codes from these. `owner` names the rows, for messages.
+    /// Encodes `inputs` into the numeric and categorical features. `owner` names the rows in messages.
     pub(crate) fn encode(&mut self, inputs: Inputs, owner: &str, tally: &mut Tally) -> Result<(), DataError> {
         let features = inputs.features(owner, tally)?;
         let codes = inputs.codes(owner, tally)?;
@@ -82,7 +84,8 @@ impl Fields {
         self.encode(inputs, "", &mut Tally::default())
     }
 
-    /// Scaling rows twice changes nothing, so features that are only scaled need no copy from before that.
+    /// Frees the unnormalised copy of features that were only row-normalised. It is not needed, because normalising a
+    /// row twice changes nothing.
     pub(crate) fn drop_unscaled_features(&mut self) {
         let scaled = self.get(Role::Features).cloned();
         if self.inputs.numeric().count() == 1 && !self.inputs.is_on_disk {
@@ -99,13 +102,15 @@ impl Fields {
         self.inputs.parts.iter().any(|part| part.fit != Fit::Fixed)
     }
 
-    /// Encodes all rows by what these have, or by what all have.
+    /// Fits the encodings on `rows`, or on all rows if that is `None`, and then encodes all rows.
     pub(crate) fn fit_inputs(&mut self, rows: Option<&[u32]>, fit: Fit) -> Result<(), DataError> {
         self.refit(|part| (part.column.fitted_on(&part.field, rows), fit))
     }
 
-    /// Encodes all rows by what the training rows have. Nodes around them send messages in training too, so their
-    /// categories count, and so do their numbers where those of the training rows are all the same.
+    /// Fits the encodings on the training rows, and then encodes all rows.
+    ///
+    /// The nodes `around` the training nodes also send messages during training, so their categories are included in
+    /// the fit. Their numeric values are included only for a column that is constant over the training rows.
     pub(crate) fn fit_inputs_around(
         &mut self,
         training: &[u32],
@@ -121,7 +126,7 @@ impl Fields {
         })
     }
 
-    /// Encodes the columns as the same set of another graph does.
+    /// Encodes the columns with the encodings of `fitted`, the corresponding set of another graph.
     pub(crate) fn fit_inputs_as(&mut self, fitted: &Self) -> Result<(), DataError> {
         let pairs = || self.inputs.parts.iter().zip(&fitted.inputs.parts);
         let shares_rows = self.inputs.parts.len() == fitted.inputs.parts.len()
@@ -155,7 +160,7 @@ impl Fields {
         self.set_inputs(inputs)
     }
 
-    /// Forgets the columns behind a role whose field is replaced or removed.
+    /// Drops the raw columns of a role whose field is being replaced or removed.
     pub(super) fn forget_inputs_of(&mut self, role: &Role) {
         (self.inputs.parts).retain(|part| role_of(&part.column) != *role);
         if *role == Role::Features {
@@ -163,8 +168,8 @@ impl Fields {
         }
     }
 
-    /// The inputs of all parts in turn, if all were made from the same columns. Where each was fitted by
-    /// itself, the whole is fitted anew.
+    /// Concatenates the inputs of all parts, if all were encoded from the same columns. A column whose encoding differs
+    /// between the parts is refitted on the concatenated rows.
     pub(super) fn stack_inputs(all: &[&Self]) -> Option<Inputs> {
         if all.iter().all(|fields| fields.inputs.parts.is_empty()) {
             return None;
@@ -185,7 +190,7 @@ impl Fields {
     }
 }
 
-/// The field that a column goes into.
+/// The role of the field that a column is encoded into.
 fn role_of(column: &Column) -> Role {
     match column.feature_width() {
         Some(_) => Role::Features,
@@ -194,10 +199,10 @@ fn role_of(column: &Column) -> Role {
 }
 
 impl GraphData {
-    /// Fits the columns of `with_inputs` on all rows, and keeps a split from fitting them again.
+    /// Fits the encodings of `with_inputs` on all rows, and prevents a split from refitting them.
     ///
-    /// This is for weights from version 0.1.0, which were trained that way. Such weights carry no
-    /// preprocessing, so they are right only on the files that they were trained on.
+    /// Use this with weights from version 0.1.0, which were trained on inputs that were fitted this way. Such weights
+    /// are saved without their preprocessing, so they give correct results only on the files that they were trained on.
     pub fn with_inputs_fitted_on_all_rows(mut self) -> Result<Self, DataError> {
         for fields in self.fields_mut() {
             fields.fit_inputs(None, Fit::Fixed)?;
@@ -214,7 +219,8 @@ impl GraphData {
         Some(&parts.find(|part| part.fit == Fit::Provisional)?.column.source)
     }
 
-    /// Fits one node set's inputs on its training nodes, and every other set's on all its rows, since none is held out.
+    /// Fits the inputs of one node set on its training nodes. Every other set is fitted on all its rows, because none
+    /// of them is held out.
     pub(crate) fn fit_inputs_on_nodes(
         &mut self,
         set: usize,
@@ -237,7 +243,7 @@ impl GraphData {
         Ok(())
     }
 
-    /// For each node of a set, whether it is within `NEAR_HOPS` of these, along edges in either direction.
+    /// For each node of a set, whether it is within `NEAR_HOPS` hops of `nodes`, along edges in either direction.
     fn near(&self, set: usize, nodes: &[u32]) -> Vec<bool> {
         let mut reached = Vec::from_iter(self.nodes.iter().map(|own| vec![false; own.count()]));
         nodes.iter().for_each(|&node| reached[set][node as usize] = true);
@@ -253,7 +259,8 @@ impl GraphData {
         reached.swap_remove(set)
     }
 
-    /// Fits each set's inputs on the rows that `rows` gives, or on all. The node sets count first.
+    /// Fits each set's inputs on the rows that `rows` returns, or on all rows for `None`. The index passed to `rows`
+    /// counts the node sets first, and then the edge sets.
     pub(crate) fn fit_inputs(&mut self, rows: impl Fn(&Self, usize) -> Option<Vec<u32>>) -> Result<(), DataError> {
         let before = self.clone();
         let sets = self.fields_mut().enumerate();
@@ -263,7 +270,7 @@ impl GraphData {
         Ok(())
     }
 
-    /// Encodes each set's inputs as a graph with the same sets does.
+    /// Encodes each set's inputs with the encodings of `fitted`, a graph with the same sets.
     pub(crate) fn fit_inputs_as(&mut self, fitted: &Self) -> Result<(), DataError> {
         let mut fitted = fitted.clone();
         let mut pairs = self.fields_mut().zip(fitted.fields_mut());

@@ -1,4 +1,4 @@
-//! The columns behind a set's features and codes, side by side.
+//! The raw columns of a node or edge set, which are encoded and concatenated into its input features.
 
 use std::sync::Arc;
 
@@ -13,13 +13,14 @@ use crate::{
 /// About this many features are computed at a time.
 const VALUES_PER_RUN: usize = 1 << 20;
 
-/// What a set's inputs are made from. The columns stay, for a split or a saved model to encode them again.
+/// The raw columns that a set's inputs are encoded from. They are kept so that a split or a saved model can encode them
+/// again.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Inputs {
     pub parts: Vec<Part>,
-    /// Each is a number of leading numeric columns, whose absolute values in a row are scaled to sum to one.
+    /// One entry for each row normalisation: the number of leading numeric columns that it scales to unit L1 norm.
     pub normalized: Vec<usize>,
-    /// Whether the columns are a store's, whose features must not come into memory all at once.
+    /// Whether the columns are in a store, in which case the features must not be held in memory all at once.
     pub is_on_disk: bool,
 }
 
@@ -30,15 +31,15 @@ pub(crate) struct Part {
     pub fit: Fit,
 }
 
-/// The rows that a column's encoding comes from.
+/// The rows that a column's encoding was fitted on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Fit {
-    /// All rows, until a split says which of them train.
+    /// All rows, until a split defines the training rows.
     Provisional,
     /// The training rows, until there is another split.
     Training,
-    /// No split changes it: it is a saved model's, or there is nothing to fit.
+    /// No split refits the encoding, because it comes from a saved model or there is nothing to fit.
     Fixed,
 }
 
@@ -55,7 +56,7 @@ impl Inputs {
         (self.parts.iter()).filter(|part| part.column.feature_width().is_some())
     }
 
-    /// The features of these rows, one after the other.
+    /// The numeric features of these rows, in row-major order.
     pub fn rows(&self, rows: &[u32], owner: &str, tally: &mut Tally) -> Result<Vec<f32>, DataError> {
         let (total, mut first) = (self.feature_width(), 0);
         let mut out = vec![0.0; rows.len() * total];
@@ -74,7 +75,7 @@ impl Inputs {
         Ok(out)
     }
 
-    /// The features of all rows, if there are any.
+    /// The numeric features of all rows, if there are numeric columns.
     pub fn features(&self, owner: &str, tally: &mut Tally) -> Result<Option<Field>, DataError> {
         let (numeric, width) = (Vec::from_iter(self.numeric()), self.feature_width());
         let rows = match numeric[..] {
@@ -103,7 +104,7 @@ impl Inputs {
         Field::checked(storage).map(Some)
     }
 
-    /// The codes of all rows, if there are any.
+    /// The categorical features of all rows, if there are categorical columns.
     pub fn codes(&self, owner: &str, tally: &mut Tally) -> Result<Option<Field>, DataError> {
         let coded = (self.parts.iter()).filter(|part| part.column.feature_width().is_none());
         let encoded = coded.map(|part| part.column.encode(&part.field, owner, tally));
@@ -112,14 +113,14 @@ impl Inputs {
         parts.first().map(joined).transpose()
     }
 
-    /// The same with each column's field changed, as when rows are picked.
+    /// Applies `change` to each column's raw values, for example to gather rows.
     pub fn map_fields(&self, change: impl Fn(&Field) -> Field) -> Self {
         let part = |part: &Part| Part { field: change(&part.field), ..part.clone() };
         Self { parts: self.parts.iter().map(part).collect(), normalized: self.normalized.clone(), is_on_disk: false }
     }
 }
 
-/// A row of zeros stays.
+/// Scales a row to unit L1 norm. A row of zeros is left unchanged.
 fn normalize(row: &mut [f32]) {
     let total: f64 = row.iter().map(|value| f64::from(value.abs())).sum();
     if total > 0.0 {

@@ -1,25 +1,26 @@
-//! What is learnt from a column of numbers. These types are part of a saved model's format.
+//! The fitted scaling of a numeric column. These types are part of a saved model's format.
 
 use std::f64::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
-/// However few the training rows are, a later value may be this many standard deviations from their mean.
+/// The smallest clamping limit, in standard deviations from the mean. It applies however few training rows there are.
 const LEAST_LIMIT: f64 = 100.0;
 /// A day, a week and a mean Gregorian year, in seconds.
 const PERIODS: [f64; 3] = [86_400.0, 604_800.0, 31_556_952.0];
 
-/// To mean 0 and variance 1, after a transform.
+/// Applies a transform, and then standardises to mean 0 and variance 1.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scaling {
     pub transform: Transform,
-    /// Values are divided by it first, so that no square overflows.
+    /// The largest magnitude in training. Values are divided by it first, so that their squares cannot overflow.
     largest: Exact,
     mean: Exact,
     scale: Exact,
-    /// In standard deviations. No training row is past it, and no later outlier overflows a layer.
+    /// The clamping limit, in standard deviations. No training row exceeds it, and it keeps later outliers from
+    /// overflowing a layer.
     limit: Exact,
-    /// Whether training rows had missing values, which a further column then marks.
+    /// Whether the training rows had missing values, in which case an indicator column is added.
     pub marks_missing: bool,
 }
 
@@ -31,7 +32,7 @@ pub(crate) enum Transform {
     Asinh {
         unit: Exact,
     },
-    /// The time within this range, beside the sine and cosine of each period.
+    /// The time clamped to this range, followed by the sine and cosine of its position in each period.
     Calendar {
         first: Exact,
         last: Exact,
@@ -125,7 +126,7 @@ impl Scaling {
         1 + 2 * self.transform.periods().len() + usize::from(self.marks_missing)
     }
 
-    /// Appends a value's row, and tells whether the value had to be capped.
+    /// Appends the features of one value to `out`, and returns whether the value had to be clamped.
     pub fn encode(&self, value: f64, out: &mut Vec<f32>) -> bool {
         let is_missing = value.is_nan();
         let score = if is_missing || self.scale.0 == 0.0 {

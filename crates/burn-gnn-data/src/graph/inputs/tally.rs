@@ -1,15 +1,15 @@
-//! Counts of what a model meets in new data and never met in training.
+//! Counts the values in new data that a model did not see in training, for warnings.
 
 use std::collections::BTreeMap;
 
 use crate::error::quoted;
 
-/// For each place and finding, how many rows have it, and the first one's value.
+/// For each place (such as a column) and finding, the number of affected rows and the first affected value.
 #[derive(Debug, Default)]
 pub(crate) struct Tally(BTreeMap<(String, &'static str), (usize, Option<String>)>);
 
 impl Tally {
-    /// `finding` goes on from a count, as in "3 with no value".
+    /// Counts `rows` more rows. In the warning, `finding` follows the count, as in "3 with no value".
     pub fn add(&mut self, place: &str, finding: &'static str, rows: usize, example: Option<&str>) {
         if rows > 0 {
             let entry = self.0.entry((place.into(), finding));

@@ -1,7 +1,7 @@
-//! The part of a loaded graph and some new rows that a few seeds can reach.
+//! Excerpts: the part of a loaded graph, extended with new rows, that sampling can reach from a few seed nodes.
 //!
-//! The excerpt holds every edge that the sampler would draw from the joined graph, so sampling the excerpt
-//! gives the same batch, in a time that does not grow with the loaded graph.
+//! An excerpt holds every edge that the sampler would draw from the extended graph. Sampling the excerpt therefore
+//! gives the same mini-batch, in a time that does not grow with the loaded graph.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl ScoringGraph {
-    /// The excerpt for these seeds, each a node set and an id. `are_timed` says whether each is bound by its own time.
+    /// Builds the excerpt for these seed nodes, each given as a node set and an id. `are_timed` says whether a time
+    /// bound applies each seed node's own time.
     pub fn excerpt<'a>(
         &self,
         rows: &NewRows,
@@ -57,7 +58,8 @@ impl ScoringGraph {
         })
     }
 
-    /// The members are sorted, so the old come first. Also returns their numbers in the joined graph.
+    /// Builds one node set of the excerpt. `members` is sorted, so the loaded graph's nodes come first. Also returns
+    /// each member's index in the extended graph.
     fn node_set(&self, set: usize, members: &[Node], overlay: &Overlay) -> Result<(NodeSet, Ids), DataError> {
         let (all, new) = (&self.graph().nodes[set], &overlay.nodes[set]);
         let old = |node: &Node| {
@@ -66,7 +68,7 @@ impl ScoringGraph {
         let mut numbers = Vec::from_iter(members.iter().filter_map(old));
         let (of_old, mut bound) = (all.fields.select(&numbers), all.count());
         for id in new.keys() {
-            // A node of training that the loaded graph lacks still has its embedding.
+            // A node of the training graph keeps its embedding row, even if the loaded graph lacks it.
             numbers.push(self.position(set, id).unwrap_or_else(|| {
                 bound += 1;
                 bound as u32 - 1
@@ -114,7 +116,7 @@ struct Reach<'a> {
 }
 
 impl<'a> Reach<'a> {
-    /// With all that is new.
+    /// Starts with all new nodes and the endpoints of all new edges.
     fn new(index: &'a NeighborIndex, overlay: &Overlay) -> Self {
         let new = |count: usize| (0..count).map(Node::New).collect();
         let mut reach = Self {
@@ -137,12 +139,12 @@ impl<'a> Reach<'a> {
         let NeighborIndex { graph, config, lanes, .. } = self.index;
         let (hops, mut expanded) = (config.fanouts.len(), HashSet::default());
         for hop in 0..=hops {
-            // With other fan-outs at other hops, a node that is reached again may need more edges.
+            // Fan-outs may differ between hops, so a node that is reached again may need more edges.
             frontier.retain(|&node| config.is_limited() || expanded.insert(node));
             let mut next = HashSet::default();
             for lane in lanes {
                 let [from, to] = graph.ends[lane.set];
-                // The hop after the last gives only degrees, which no layer uses between two node types.
+                // The extra hop only provides degrees, which no layer uses on edges between two node types.
                 if hop == hops && from != to {
                     continue;
                 }
@@ -159,7 +161,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// Adds the edges that a fan-out may take into a node, and returns their sources.
+    /// Adds the incoming edges of a node that this fan-out could sample, and returns their sources.
     fn take(&mut self, lane: &Lane, node: u32, time: f64, fanout: usize) -> Vec<Node> {
         let (config, rows) = (&self.index.config, lane.rows());
         let visible = lane.visible(rows.row(node as usize), time, config.time_bound);

@@ -25,16 +25,16 @@ use crate::{
 
 pub use new_rows::{NewRows, Row};
 
-/// A graph in a saved model's terms, indexed once for the neighbourhoods that the model reads.
+/// A graph that has been through a saved model's preprocessing, and is indexed once for neighbour sampling.
 #[derive(Debug)]
 pub struct ScoringGraph {
     preprocessing: Arc<Preprocessing>,
     prepared: Prepared,
-    /// For each node set, whether each node was given, unless all were.
+    /// For each node set, whether each node is in the graph that the user gave. `None` if the set was not renumbered.
     given: Vec<Option<Vec<bool>>>,
     /// `None` for a model that reads the whole graph.
     index: Option<Arc<NeighborIndex>>,
-    /// In an excerpt, each node's number in the whole, by which embeddings are found.
+    /// In an excerpt, each node's index in the whole graph, which is used to look up its embedding.
     origins: Option<Vec<Ids>>,
     /// Whether some edges take their times from their reverses, which an excerpt may lack.
     borrows_times: bool,
@@ -42,7 +42,8 @@ pub struct ScoringGraph {
 }
 
 impl ScoringGraph {
-    /// This takes time linear in the graph, and sorts each node's edges if a fan-out is limited.
+    /// Preprocesses and indexes a graph. This takes time linear in the size of the graph, and also sorts each node's
+    /// edges if a fan-out is limited.
     pub fn new(
         preprocessing: Arc<Preprocessing>,
         graph: &GraphData,
@@ -78,23 +79,23 @@ impl ScoringGraph {
         })
     }
 
-    /// The graph.
+    /// The preprocessed graph.
     pub fn graph(&self) -> &GraphData {
         &self.prepared.graph
     }
 
-    /// What the model has not seen.
+    /// Warnings that count what the model did not see in training, such as unknown categories.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// The nodes of a set that were given, in their order.
+    /// The indices of the nodes of a set that are in the graph that the user gave, in their original order.
     pub fn given_nodes(&self, set: usize) -> Vec<u32> {
         let all = || (0..self.graph().nodes[set].count() as u32).collect();
         self.prepared.numbers[set].clone().unwrap_or_else(all)
     }
 
-    /// The node with an id.
+    /// The index of the node with this id.
     pub fn node(&self, set: usize, id: &str) -> Result<u32, DataError> {
         let found = self.position(set, id).filter(|&node| self.is_known(set, node));
         found.ok_or_else(|| {
@@ -103,7 +104,7 @@ impl ScoringGraph {
         })
     }
 
-    /// A batch of nodes of one set.
+    /// Builds a mini-batch for seed nodes of one node set.
     pub fn sample_nodes(&self, set: usize, nodes: &[u32]) -> Result<Sample, DataError> {
         let fields = &self.graph().nodes[set].fields;
         let seed = |&node: &u32| (set, node, fields.times().map(|times| times[node as usize]));
@@ -117,7 +118,7 @@ impl ScoringGraph {
         Ok(Sample { graph, seeds })
     }
 
-    /// A batch of pairs. They are yet to happen, so under a time bound they see every edge.
+    /// Builds a mini-batch for node pairs. The pairs are future links, so a time bound hides no edges from them.
     pub fn sample_pairs(&self, pairs: &[Triple]) -> Result<Sample, DataError> {
         let ends = |&(relation, source, target): &Triple| {
             let [from, to] = self.graph().relation_ends(relation as usize);
@@ -137,7 +138,7 @@ impl ScoringGraph {
         Ok(Sample { graph, seeds })
     }
 
-    /// The neighbourhood of seeds, each a node set, a node and a time, and each one's row in it.
+    /// Samples the neighbourhood of seed nodes, each given as `(node set, node, time)`. Also returns their rows in it.
     fn sample(
         &self,
         seeds: impl Iterator<Item = (usize, u32, Option<f64>)>,
@@ -157,25 +158,26 @@ impl ScoringGraph {
 
     fn position(&self, set: usize, id: &str) -> Option<u32> {
         let nodes = &self.graph().nodes[set];
-        // A range of ids would also take `007` for `7`.
+        // Numeric ids are parsed, so `007` would match `7` without this comparison of the text.
         Some(nodes.position(id).filter(|&node| nodes.id(node) == id)? as u32)
     }
 
-    /// A node of training that was not given has no values, but may need none.
+    /// Whether a node can be scored. A node that only the training graph had has no field values, so it can be scored
+    /// only if the model needs none.
     fn is_known(&self, set: usize, node: u32) -> bool {
         let is_given = self.given[set].as_ref().is_none_or(|given| given[node as usize]);
         is_given || !self.preprocessing.nodes[set].fields.needs_values()
     }
 
     fn index_for_new_rows(&self) -> Result<&NeighborIndex, DataError> {
-        const WAY_OUT: &str = "add the new rows to the graph, and give that to the predictor";
+        const WAY_OUT: &str = "add the new rows to the graph, and pass that graph to `Predictor::on`";
         ensure!(
             !self.borrows_times,
             DataError::Invalid,
             "a relation takes its times from its reverse, so it cannot be sampled around new rows; {WAY_OUT}"
         );
-        self.index
-            .as_deref()
-            .ok_or_else(|| DataError::Invalid(format!("the model reads the whole graph, so {WAY_OUT}")))
+        self.index.as_deref().ok_or_else(|| {
+            DataError::Invalid(format!("the model reads the whole graph, so it cannot score new rows; {WAY_OUT}"))
+        })
     }
 }

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use crate::{DataError, Field, Fields, Role};
 
-/// Nodes and edges that a loaded graph does not have, such as a payment with its account and its merchant.
+/// New nodes and edges to score together with a loaded graph, such as a new payment with edges to its account and its
+/// merchant.
 ///
 /// ```
 /// use burn_gnn_data::{NewRows, Row};
@@ -33,20 +34,23 @@ pub(super) struct NewEdge {
 }
 
 impl NewRows {
-    /// None yet.
+    /// Creates an empty set of new nodes and edges.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a node, whose id the graph must not have. The only type of a plain graph is `node`.
+    /// Adds a node, whose id must not be in the graph already. In a graph without types, the node type is `node`.
     #[must_use]
     pub fn with_node(mut self, node_type: impl Into<String>, id: impl Into<String>, row: Row) -> Self {
         self.nodes.push(NewNode { node_type: node_type.into(), id: id.into(), row });
         self
     }
 
-    /// Adds an edge between any nodes, old or new, and its reverse if the edges of training were given theirs.
-    /// The only relation of a plain graph is `edge`. A new node of a type without columns needs no row.
+    /// Adds an edge between two nodes, given by their ids. Each endpoint can be in the loaded graph or be new.
+    ///
+    /// The reverse edge is added too if reverse edges were added to the training graph. In a graph without types, the
+    /// relation is `edge`. If a node type needs no columns, a new endpoint of that type is created automatically,
+    /// without [`with_node`](Self::with_node).
     #[must_use]
     pub fn with_edge(
         mut self,
@@ -61,30 +65,31 @@ impl NewRows {
     }
 }
 
-/// The values of one of the [`NewRows`], by column or by [`Role`], as a table would have them.
+/// The raw values of one node or edge in [`NewRows`], as a row of a table would hold them, keyed by column name or by
+/// [`Role`].
 #[derive(Debug, Clone, Default)]
 pub struct Row(BTreeMap<Role, Field>);
 
 impl Row {
-    /// No values yet.
+    /// Creates a row without values.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets a number. NaN stands for a missing one.
+    /// Sets the value of a numeric column. NaN marks a missing value.
     #[must_use]
     pub fn with_number(self, column: impl Into<Role>, value: f64) -> Self {
         self.with_field(column, Field::numbers(vec![value]))
     }
 
-    /// Sets a category, or a number or an ISO 8601 date as text. An empty one is missing.
+    /// Sets a column from text, which can be a category, a number or an ISO 8601 date. Empty text is a missing value.
     #[must_use]
     pub fn with_text(self, column: impl Into<Role>, text: &str) -> Self {
         let field = Field::categories([text.trim()]);
         self.with_field(column, field.expect("one name breaks no limit"))
     }
 
-    /// Sets a field of one row, such as a vector of [`Role::Features`].
+    /// Sets a column from a field with one row, such as a vector of [`Role::Features`].
     #[must_use]
     pub fn with_field(mut self, column: impl Into<Role>, field: Field) -> Self {
         self.0.insert(column.into(), field);

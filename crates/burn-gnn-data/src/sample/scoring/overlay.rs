@@ -1,4 +1,4 @@
-//! New rows in a model's terms, joined by id to the nodes of a loaded graph.
+//! New nodes and edges, preprocessed for a saved model and joined by id to the nodes of a loaded graph.
 
 use indexmap::IndexMap;
 
@@ -73,7 +73,7 @@ impl<'a> Overlay<'a> {
         }
     }
 
-    /// The rows of a set's new edges together, as the loaded graph's are kept.
+    /// The fields of a set's new edges, concatenated and in the same form as those of the loaded graph.
     pub fn edge_fields(&self, set: usize, config: &Neighbors) -> Result<Fields, DataError> {
         let (edges, [from, to]) = (&self.edges[set], self.base.graph().ends[set]);
         let mut fields = Fields::stack(&Vec::from_iter(edges.iter().map(|edge| &edge.1))).0;
@@ -91,7 +91,7 @@ impl<'a> Overlay<'a> {
         if self.base.position(set, id).is_none() {
             schema.count_new(id, &mut self.tally);
         }
-        // A selection no longer holds the columns, and so stacks with the loaded graph's rows.
+        // `select` drops the raw input columns, so that the row can be concatenated with the loaded graph's rows.
         Ok(Node::New(self.nodes[set].insert_full(id.into(), fields.select(&[0])).0))
     }
 
