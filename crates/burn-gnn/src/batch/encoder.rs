@@ -11,50 +11,55 @@ use crate::{
     ops::plus,
 };
 
-/// The settings of an [`InputEncoder`].
+/// The configuration of an [`InputEncoder`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct InputEncoderConfig {
-    /// The width of the features, or 0.
+    /// The number of numeric input features, or 0 if there are none.
     pub d_features: usize,
-    /// The size of each vocabulary of codes.
+    /// The number of categories of each categorical feature.
     pub code_sizes: Vec<usize>,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The number of nodes, if each gets an embedding of its own.
+    /// The number of nodes, if each node gets a learned embedding of its own.
     pub ids: Option<usize>,
 }
 
 impl InputEncoderConfig {
-    /// For the features and the codes of some nodes or edges.
+    /// Creates a configuration that encodes the numeric and categorical features in the fields of some nodes or edges.
     pub fn for_fields(fields: &Fields, d_output: usize) -> Self {
         let sizes = fields.get(Role::Codes).map_or(&[][..], Field::code_sizes);
         Self::new(fields.get(Role::Features).map_or(0, Field::width), sizes.into(), d_output)
     }
 
-    /// For whatever these nodes have. If they have no inputs, each gets an embedding.
+    /// Creates a configuration that encodes the numeric and categorical features of a node set.
+    ///
+    /// If the nodes have neither, each node gets a learned embedding instead.
     pub fn for_nodes(nodes: &NodeSet, d_output: usize) -> Self {
         let ids = (nodes.fields().input_width() == 0).then(|| nodes.trained_count().unwrap_or(nodes.count()));
         Self::for_fields(nodes.fields(), d_output).with_ids(ids)
     }
 
-    /// Makes an encoder [for each type of node](Self::for_nodes), whose `forward` takes a whole batch.
+    /// Initialises one encoder per node type, each configured by [`for_nodes`](Self::for_nodes).
+    ///
+    /// The `forward` method of the result takes a whole [`Batch`].
     pub fn init_by_type(graph: &GraphData, d_output: usize, device: &Device) -> Named<InputEncoder> {
         let encoder = |set: &NodeSet| (set.name().into(), Self::for_nodes(set, d_output).init(device));
         Named::new("InputEncoder", graph.node_sets().iter().map(encoder))
     }
 
-    /// Makes the encoder.
+    /// Initialises the encoder.
     ///
     /// # Panics
     ///
-    /// If there are no features, codes or ids.
+    /// If the configuration has no numeric features, no categorical features and no node ids.
     #[track_caller]
     pub fn init(&self, device: &Device) -> InputEncoder {
         let (width, has_codes) = (self.d_output, !self.code_sizes.is_empty());
         assert!(
             self.d_features > 0 || has_codes || self.ids.is_some(),
-            "InputEncoder: there are no features, codes or ids to encode; make some with `with_inputs`"
+            "InputEncoder: there are no numeric features, categorical features or node ids to encode; choose input \
+             columns with `with_inputs`"
         );
         InputEncoder {
             features: (self.d_features > 0).then(|| LinearConfig::new(self.d_features, width).init(device)),
@@ -64,13 +69,14 @@ impl InputEncoderConfig {
     }
 }
 
-/// A model's first layer, for the columns of a table.
+/// An input layer for tabular data, which encodes numeric features, categorical features and node ids as one vector.
 ///
 /// ```text
 /// y[i] = linear(features[i]) + sum of the embeddings of codes[i] + embedding of id[i]
 /// ```
 ///
-/// No one-hot rows are built. A category or an id that training did not see adds nothing.
+/// Here `codes` are the categorical features, as integer category indices. They are never expanded to one-hot vectors.
+/// A category or a node id that was not seen in training contributes zero.
 ///
 /// # Example
 ///
@@ -85,15 +91,17 @@ impl InputEncoderConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct InputEncoder {
-    /// The map of the features.
+    /// The linear layer for the numeric features.
     pub features: Option<Linear>,
-    /// The embeddings of the codes.
+    /// The embeddings of the categorical features.
     pub codes: Option<CodeEncoder>,
-    /// The embeddings of the nodes.
+    /// The table with one learned embedding per node.
     pub ids: Option<EmbeddingTable>,
 }
 
 impl InputEncoder {
+    /// Encodes a batch's nodes or edges.
+    ///
     /// # Shapes
     ///
     /// - output: `[rows, d_output]`
@@ -109,7 +117,7 @@ impl InputEncoder {
 }
 
 impl Named<InputEncoder> {
-    /// The encoded nodes of each type.
+    /// Encodes the batch's nodes of each type, each with the encoder of that type.
     #[track_caller]
     pub fn forward(&self, batch: &Batch) -> ByType {
         let encoded = self.iter().map(|(name, encoder)| (name, encoder.forward(batch.nodes_of(name))));

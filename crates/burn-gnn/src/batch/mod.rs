@@ -1,4 +1,6 @@
-//! A batch on a device, and what a model is to it. Training and prediction both run on these.
+//! Mini-batches on a device, the loader that yields them, and the trait of models that read them.
+//!
+//! Training and prediction both use these types.
 
 mod encoder;
 pub(crate) mod error;
@@ -30,24 +32,30 @@ pub(crate) use resident::Resident;
 pub use rows::Rows;
 pub(crate) use rows::upload_field;
 
-/// One batch on a device: a graph to run a model on, and the seeds that are scored. Cheap to clone.
+/// A mini-batch on a device: the graph to run a model on, and the seeds whose outputs are scored.
 ///
-/// Its parts are uploaded on first use, by the thread that uses them. A method panics if the batch
-/// lacks the part, or if it has several node types or relations and none was named.
+/// The seeds are nodes, links or graphs. The graph is a sampled subgraph, a union of small graphs, or the whole graph.
+/// A `Batch` is cheap to clone.
+///
+/// Each part of the batch, such as its features or its edges, is copied to the device on first use, by the thread that
+/// uses it. A method panics if the batch lacks the part that it returns. A method that takes no node type or relation
+/// also panics if it would have to choose among several.
 #[derive(Debug, Clone)]
 pub struct Batch {
     resident: Arc<Resident>,
-    /// The same, unless the graph was sent to another device.
+    /// Holds the edges. It is the same as `resident`, unless `with_graph_device` moved the graph to another device.
     of_graph: Arc<Resident>,
     sample: Arc<Sample>,
-    /// With the autodiff context that tensors are given.
+    /// The device, including the autodiff context that the returned tensors get.
     device: Device,
     nodes: Vec<Rows>,
     replaced_edges: Option<Edges>,
 }
 
 impl Batch {
-    /// A sampler's batch on a device. On an autodiff device, a model's dropout acts on its inputs.
+    /// Creates a batch on `device` from a sampler's output.
+    ///
+    /// If the device has autodiff, so do the batch's tensors, and a model's dropout is applied to them.
     pub fn new(sample: Sample, device: &Device) -> Self {
         let sample = Arc::new(sample);
         Self::sharing(Resident::new(sample.clone(), device, None), sample, device)
@@ -58,23 +66,23 @@ impl Batch {
         Self { of_graph: resident.clone(), resident, sample, device: device.clone(), nodes, replaced_edges: None }
     }
 
-    /// The device, which has autodiff in training.
+    /// Returns the batch's device. During training it is an autodiff device.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// The mini-batch on the host, with its fields, its blocks and the original ids.
+    /// Returns the mini-batch on the host, with its fields, its blocks and the original ids of its nodes and edges.
     pub fn sample(&self) -> &Sample {
         &self.sample
     }
 
-    /// The only type of node.
+    /// Returns the fields and ids of the nodes, in a graph that has a single node type.
     #[track_caller]
     pub fn nodes(&self) -> &Rows {
         self.nodes_of(self.host().nodes().name())
     }
 
-    /// The nodes of one type.
+    /// Returns the fields and ids of the nodes of one type.
     #[track_caller]
     pub fn nodes_of(&self, node_type: &str) -> &Rows {
         match self.host().node_type(node_type) {
@@ -83,25 +91,28 @@ impl Batch {
         }
     }
 
-    /// Short for `nodes().inputs()`: the features, and the codes as floats.
+    /// Returns the node features, concatenated with the categorical features encoded as floats.
+    ///
+    /// This is short for `nodes().inputs()`; see [`Rows::inputs`].
     #[track_caller]
     pub fn inputs(&self) -> Tensor<2> {
         self.nodes().inputs()
     }
 
-    /// Short for `nodes().codes()`.
+    /// Returns the nodes' categorical features, as integer category indices. This is short for `nodes().codes()`.
     #[track_caller]
     pub fn codes(&self) -> Codes {
         self.nodes().codes()
     }
 
-    /// Short for `nodes().ids()`.
+    /// Returns each node's index in the graph that the batch was sampled from. This is short for `nodes().ids()`.
     #[track_caller]
     pub fn node_ids(&self) -> Index {
         self.nodes().ids()
     }
 
-    /// The inputs of each node type that has any.
+    /// Returns the [inputs](Rows::inputs) of each node type, like PyG's `x_dict`. Types without numeric or categorical
+    /// features are left out.
     pub fn inputs_by_type(&self) -> ByType {
         let sets = self.host().node_sets().iter().zip(&self.nodes);
         sets.filter(|(set, _)| set.fields().input_width() > 0)
@@ -109,13 +120,13 @@ impl Batch {
             .collect()
     }
 
-    /// The fields and ids of the only edge set.
+    /// Returns the fields and ids of the edges, in a graph that has a single edge set.
     #[track_caller]
     pub fn edge_rows(&self) -> Rows {
         self.edge_rows_of(self.host().edges().relation())
     }
 
-    /// The fields and ids of one relation's edges in a heterogeneous graph.
+    /// Returns the fields and ids of one relation's edges in a heterogeneous graph.
     #[track_caller]
     pub fn edge_rows_of(&self, relation: impl Into<Relation>) -> Rows {
         let relation = relation.into();
@@ -125,43 +136,51 @@ impl Batch {
         Rows::new(self.resident.edges[at].clone(), &self.device)
     }
 
-    /// The edges, with whichever of weights, features and relations the data has.
+    /// Returns the edges, together with any edge weights, edge features and relations (edge types) that the data has.
+    ///
+    /// For a heterogeneous graph, use [`hetero`](Self::hetero) instead.
     #[track_caller]
     pub fn edges(&self) -> Edges {
         self.plain(None)
     }
 
-    /// The edges, with no values on them.
+    /// Returns the connectivity alone, without edge weights, edge features or relations.
     #[track_caller]
     pub fn graph(&self) -> Graph {
         self.edges().graph().clone()
     }
 
-    /// The edges for a layer, from 0: its block if there are blocks, and otherwise all. So a model
-    /// that asks for these runs on any batch. A block's edges are the first of the batch's.
+    /// Returns the edges for the model's layer with this index, counted from 0.
+    ///
+    /// If the sampler built blocks, the result is that layer's block. Otherwise it is all the edges of the batch, so a
+    /// model that calls this method runs on any batch. A block's edges are a prefix of the batch's edges.
     #[track_caller]
     pub fn layer(&self, layer: usize) -> Edges {
         self.plain(self.block(layer))
     }
 
-    /// The graph by node type and relation, with whichever of weights and features the data has.
+    /// Returns the graph by node type and relation, with any edge weights and edge features that the data has.
     pub fn hetero(&self) -> HeteroGraph {
         self.by_relation(None)
     }
 
-    /// The same for a layer; see [`layer`](Self::layer).
+    /// Returns the heterogeneous graph for the model's layer with this index, counted from 0.
+    ///
+    /// As with [`layer`](Self::layer), the result is that layer's block if the sampler built blocks, and otherwise the
+    /// whole graph of the batch.
     #[track_caller]
     pub fn hetero_layer(&self, layer: usize) -> HeteroGraph {
         self.by_relation(self.block(layer))
     }
 
-    /// The seed nodes, the links or the graphs, with their labels and fields, on the host.
+    /// Returns the seed nodes, seed links or graphs of the batch, with their labels and fields, on the host.
     pub fn seeds(&self) -> &Seeds {
         &self.sample.seeds
     }
 
-    /// The rows of a model's output that are scored: one for each seed node, pair of nodes or graph. For nodes and
-    /// graphs they are in the order of [`labels`](Self::labels).
+    /// Selects the rows of a model's output that are scored: one for each seed node, pair of nodes or graph.
+    ///
+    /// For nodes and graphs, the rows are in the same order as [`labels`](Self::labels).
     ///
     /// # Panics
     ///
@@ -174,7 +193,7 @@ impl Batch {
         }
     }
 
-    /// The seeds' labels, a row for each, with NaN for what is missing.
+    /// Returns the labels, with one row per seed node, link or graph. A missing label is NaN.
     #[track_caller]
     pub fn labels(&self) -> Tensor<2> {
         let Some(labels) = &self.sample.seeds.labels else { panic!("the batch has no labels") };
@@ -189,7 +208,7 @@ impl Batch {
         )
     }
 
-    /// One of the seeds' fields, a row for each.
+    /// Returns one of the seeds' fields, with one row per seed node, link or graph.
     #[track_caller]
     pub fn seed_field(&self, role: impl Into<Role>) -> Tensor<2> {
         let (role, Resident { device, dtype, .. }) = (role.into(), &*self.resident);
@@ -201,7 +220,7 @@ impl Batch {
         in_context(upload_field(field, device, *dtype), &self.device)
     }
 
-    /// The same with other features on the only type of node, for a transform.
+    /// Replaces the node features, in a graph that has a single node type. This is meant for use in a transform.
     #[must_use]
     #[track_caller]
     pub fn with_features(mut self, features: Tensor<2>) -> Self {
@@ -217,7 +236,8 @@ impl Batch {
         self
     }
 
-    /// The same with other edges between the same nodes, in every layer, for a transform.
+    /// Replaces the edges with other edges between the same nodes, for every layer. This is meant for use in a
+    /// transform.
     #[must_use]
     #[track_caller]
     pub fn with_edges(self, edges: impl Into<Edges>) -> Self {
@@ -230,8 +250,10 @@ impl Batch {
         Self { replaced_edges: Some(edges), ..self }
     }
 
-    /// The same with its graph, and the values on the edges, on another device. They are uploaded only
-    /// there, for layers in an [`Offload`](crate::nn::Offload).
+    /// Moves the graph, with its edge weights and edge features, to another device, for layers that are wrapped in an
+    /// [`Offload`](crate::nn::Offload).
+    ///
+    /// The graph is then copied only to that device. The node features stay on the batch's own device.
     #[must_use]
     pub fn with_graph_device(self, device: &Device) -> Self {
         Self {
@@ -241,7 +263,7 @@ impl Batch {
         }
     }
 
-    /// The same with its fields in a dtype, for a model in half precision. Labels and edge weights stay as they are.
+    /// Converts the batch's fields to `dtype`, for a model in half precision. Labels and edge weights keep their dtype.
     #[must_use]
     pub fn with_dtype(self, dtype: DType) -> Self {
         let [resident, of_graph] =
@@ -270,7 +292,7 @@ impl Batch {
         self.nodes.iter().map(Rows::has_given_ids).collect()
     }
 
-    /// Whether it has blocks, and no model has asked for more than those.
+    /// Whether the batch has blocks, and no model has asked for its whole graph.
     #[cfg(feature = "train")]
     pub(crate) fn has_used_only_blocks(&self) -> bool {
         let Resident { host, plain, hetero, .. } = &*self.of_graph;
@@ -297,7 +319,7 @@ impl Batch {
 
     #[track_caller]
     fn plain(&self, block: Option<(usize, &Block)>) -> Edges {
-        assert!(!self.host().is_heterogeneous(), "the batch is heterogeneous, so its graph is `hetero()`");
+        assert!(!self.host().is_heterogeneous(), "the batch is heterogeneous; use `hetero()` or `hetero_layer(i)`");
         let (part, sets) = block.map_or((0, self.host().edge_sets()), |(part, block)| (part, &block.edges));
         self.replaced_edges
             .as_ref()

@@ -1,4 +1,4 @@
-//! What a task or a predictor asks of a model.
+//! The interface through which tasks and predictors run a model.
 
 use burn::{module::ModuleDisplay, prelude::*};
 
@@ -10,19 +10,21 @@ use crate::{
     ops::{concat_rows, gather},
 };
 
-/// A model that takes what it needs from a [`Batch`].
+/// A model that reads its inputs from a [`Batch`].
 ///
-/// Every [`GraphLayer`] is one, and is given the batch's `inputs()` and `edges()`. Implement this
-/// for a model that wants codes, ids, blocks, fields or a heterogeneous graph.
+/// Every [`GraphLayer`] implements this trait, and is called with the batch's `inputs()` and `edges()`. Implement it
+/// yourself for a model that needs categorical features, node ids, per-layer blocks, other fields or a heterogeneous
+/// graph.
 #[diagnostic::on_unimplemented(
     note = "write `impl GraphLayer for {Self}` if it takes features and edges, or else `impl GraphModel for {Self}`"
 )]
 pub trait GraphModel: Module {
-    /// `Tensor<2>`, or [`ByType`] on a heterogeneous graph.
+    /// The type of the output: `Tensor<2>`, or [`ByType`] on a heterogeneous graph.
     type Output: Into<Outputs>;
 
-    /// A row for each node, or for each graph if graphs are predicted. A model that runs on blocks
-    /// gives the rows of the last.
+    /// Runs the model on a mini-batch, and returns one row per node, or one row per graph for graph-level prediction.
+    ///
+    /// A model that runs on blocks returns one row per target node of the last block.
     fn forward_batch(&self, batch: &Batch) -> Self::Output;
 }
 
@@ -58,7 +60,7 @@ impl From<ByType> for Outputs {
 }
 
 impl Outputs {
-    /// The rows of a node set, if the model gives any.
+    /// The output rows of a node set, if the model returned any.
     pub(crate) fn of_set(&self, batch: &Batch, set: usize) -> Option<Tensor<2>> {
         match &self.0 {
             Parts::Single(rows) => Some(rows.clone()),
@@ -66,7 +68,7 @@ impl Outputs {
         }
     }
 
-    /// The rows of a node set, which are those of the batch or of its last block.
+    /// The output rows of a node set, checked to be one per node of the batch or one per target of its last block.
     pub(crate) fn of_nodes(&self, batch: &Batch, set: usize) -> Result<Tensor<2>, PredictError> {
         let nodes = &batch.sample().graph().node_sets()[set];
         let rows = self
@@ -84,7 +86,7 @@ impl Outputs {
         Ok(rows)
     }
 
-    /// A row for each seed node, pair or graph.
+    /// Selects one output row per seed node, pair or graph.
     pub(crate) fn of_seeds(self, batch: &Batch) -> Result<Tensor<2>, PredictError> {
         let seeds = batch.seeds();
         if let Some(set) = seeds.node_set() {
@@ -102,22 +104,22 @@ impl Outputs {
             Parts::Single(rows) => {
                 Err(PredictError::Output(format!("it has {} rows for {count} {unit}{hint}", rows.dims()[0])))
             }
-            Parts::ByType(_) => Err(PredictError::Output(format!("it is by node type, but {unit} need one tensor"))),
+            Parts::ByType(_) => Err(PredictError::Output(format!("it is a `ByType`, but {unit} need a single tensor"))),
         }
     }
 }
 
-/// A row of outputs for each of a batch's seeds or pairs.
+/// Runs the model, and returns one output row for each of the batch's seeds or pairs.
 #[cfg(feature = "train")]
 pub(crate) fn of_seeds<M: GraphModel>(model: &M, batch: &Batch) -> Result<Tensor<2>, PredictError> {
     Into::<Outputs>::into(model.forward_batch(batch)).of_seeds(batch)
 }
 
-/// A way to run a model, such as [`of_seeds`].
+/// A function that runs a model on a batch and returns the scored rows, such as [`of_seeds`].
 #[cfg(feature = "train")]
 pub(crate) type Forward<M> = fn(&M, &Batch) -> Result<Tensor<2>, PredictError>;
 
-/// The values on the host, all of them finite.
+/// Copies the outputs to the host. Returns an error if any value is not finite.
 pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
     let device = outputs.device();
     let values: Vec<f32> = outputs
@@ -126,7 +128,7 @@ pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
         .convert::<f32>()
         .try_into_vec()
         .expect("it was converted");
-    // Without an early exit, this runs in vectors.
+    // Unlike `all`, this fold has no early exit, so the compiler can vectorise it.
     if values.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
         Ok(values)
     } else {
@@ -134,18 +136,20 @@ pub(crate) fn download(outputs: Tensor<2>) -> Result<Vec<f32>, PredictError> {
     }
 }
 
-/// Embeds nodes with an encoder, and scores a batch's links and negatives with a [`Decoder`].
+/// A link prediction model: an encoder that embeds the nodes, and a [`Decoder`] that scores pairs of them.
+///
+/// The pairs are a batch's seed links and their negative samples.
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct LinkModel<E, D> {
-    /// Gives a row for each node.
+    /// The encoder, which returns one embedding per node.
     pub encoder: E,
-    /// Scores pairs of them.
+    /// The decoder, which scores pairs of node embeddings.
     pub decoder: D,
 }
 
 impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> {
-    /// Joins the two.
+    /// Creates a link prediction model from an encoder and a decoder.
     pub fn new(encoder: E, decoder: D) -> Self {
         Self { encoder, decoder }
     }
@@ -157,7 +161,7 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
             .pairs()
             .ok_or_else(|| PredictError::Output("a `LinkModel` needs a batch of links".into()))?;
         let outputs: Outputs = self.encoder.forward_batch(batch).into();
-        // The embeddings of each node type in use, stacked, and where each type starts.
+        // Stack the embeddings of the node types in use, and note the first row of each type.
         let (mut parts, mut firsts, mut total) = (Vec::<Tensor<2>>::new(), vec![None; graph.node_sets().len()], 0);
         for set in seeds.iter().flat_map(|pair| graph.relation_ends(pair.relation as usize)) {
             if firsts[set].is_none() {
@@ -167,7 +171,8 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
                     .is_some_and(|first| matches!(outputs.0, Parts::Single(_)) || first.dims()[1] != rows.dims()[1])
                 {
                     return Err(PredictError::Output(
-                        "links between node types need a `ByType` with one width for all".into(),
+                        "links between node types need a `ByType` with the same number of features for each type"
+                            .into(),
                     ));
                 }
                 firsts[set] = Some(total);
@@ -190,7 +195,7 @@ impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> LinkModel<E, D> 
     }
 }
 
-/// A row for each link of the batch, then for each negative.
+/// The output has one row per seed link of the batch, followed by one row per negative sample.
 impl<E: GraphModel + ModuleDisplay, D: Decoder + ModuleDisplay> GraphModel for LinkModel<E, D> {
     type Output = Tensor<2>;
 

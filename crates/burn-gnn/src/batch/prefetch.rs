@@ -1,4 +1,4 @@
-//! Numbered jobs on threads, with their results in order.
+//! Runs numbered jobs on worker threads, and yields their results in order.
 
 use std::{
     ops::Range,
@@ -16,7 +16,7 @@ pub(super) struct Prefetch<T> {
 }
 
 impl<T: Send + 'static> Prefetch<T> {
-    /// Each worker is at most `ahead` jobs ahead. With no workers, the caller does the jobs.
+    /// Each worker runs at most `ahead` jobs ahead of the consumer. With no workers, the calling thread does the jobs.
     pub fn new(jobs: usize, workers: usize, ahead: usize, job: impl Fn(usize) -> T + Send + Sync + 'static) -> Self {
         let job = Arc::new(job);
         let workers = if jobs > 1 { workers.min(jobs) } else { 0 };
@@ -56,7 +56,7 @@ impl<T> Iterator for Prefetch<T> {
 
 impl<T> Drop for Prefetch<T> {
     fn drop(&mut self) {
-        // Without its receiver, a worker ends after its present job.
+        // Dropping a worker's receiver makes it stop after its current job.
         let handles: Vec<_> = self.workers.drain(..).map(|(_, handle)| handle).collect();
         handles.into_iter().for_each(|handle| _ = handle.join());
     }

@@ -8,18 +8,19 @@ use crate::{
     graph::{Edges, Graph, HeteroGraph, Index},
 };
 
-/// A sampled graph's copies on a device.
+/// The parts of a sampled graph that have been copied to a device. Each part is filled in on first use.
 #[derive(Debug)]
 pub(crate) struct Resident {
-    /// Only its graph counts. Later mini-batches of a whole graph have other seeds.
+    /// Only the graph of this sample is used. Mini-batches on the whole graph share one `Resident`, but differ in their
+    /// seeds.
     pub host: Arc<Sample>,
     pub device: Device,
-    /// That of the floats, if it is not the device's.
+    /// The dtype of the float fields, if it is not the device's default.
     pub dtype: Option<DType>,
     variants: Mutex<Vec<Arc<Self>>>,
     pub nodes: Vec<Arc<Uploads>>,
     pub edges: Vec<Arc<Uploads>>,
-    /// For the whole and then for each block.
+    /// Entry 0 holds all the edges of the sample, and entry `1 + i` those of block `i`. `hetero` has the same layout.
     pub plain: Vec<OnceLock<Edges>>,
     pub hetero: Vec<OnceLock<HeteroGraph>>,
 }
@@ -42,7 +43,8 @@ impl Resident {
         })
     }
 
-    /// The same graph on another device or in another dtype. A whole graph's is kept between steps.
+    /// Returns this graph on another device or in another dtype. Variants are cached, so in full-graph training they
+    /// are uploaded only once.
     pub fn variant(self: &Arc<Self>, device: &Device, dtype: Option<DType>) -> Arc<Self> {
         let fits = |resident: &Self| resident.device == *device && resident.dtype == dtype;
         if fits(self) {
@@ -55,7 +57,7 @@ impl Resident {
         variants.iter().find(|variant| fits(variant)).expect("it was just added").clone()
     }
 
-    /// Weights keep the device's dtype, as their sums are degrees.
+    /// Uploads an edge set. Edge weights keep the device's default dtype, because they are summed into degrees.
     pub fn upload(&self, set: &EdgeSet) -> Edges {
         let (fields, device) = (set.fields(), &self.device);
         let mut edges = Edges::from(Graph::new(set.topology().clone(), device));

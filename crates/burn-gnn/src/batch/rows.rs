@@ -13,19 +13,21 @@ use crate::{
     graph::{Codes, Index, upload},
 };
 
-/// A batch's nodes of one type, or its edges of one relation. Each field is uploaded on first use.
+/// The fields and ids of a batch's nodes of one type, or of its edges of one relation.
+///
+/// Each field is copied to the device on first use.
 #[derive(Debug, Clone)]
 pub struct Rows {
     uploads: Arc<Uploads>,
-    /// With the autodiff context that tensors are given.
+    /// The device, including the autodiff context that the returned tensors get.
     device: Device,
     pub(crate) replaced_features: Option<Tensor<2>>,
 }
 
-/// What is on the device, without autodiff, so that training and evaluation share it.
+/// The fields that have been uploaded so far. They have no autodiff, so that training and evaluation can share them.
 #[derive(Debug)]
 pub(crate) struct Uploads {
-    /// For messages.
+    /// How error messages refer to these rows.
     noun: String,
     fields: Fields,
     sample: Arc<Sample>,
@@ -35,7 +37,8 @@ pub(crate) struct Uploads {
     floats: Mutex<BTreeMap<Role, Tensor<2>>>,
     codes: OnceLock<Codes>,
     dense_codes: OnceLock<Tensor<2>>,
-    /// A model that asks for ids knows nodes by number, so their ids must be saved with it.
+    /// Whether `ids` was called. A model that calls it identifies nodes by index, so the node ids must be saved with
+    /// it.
     has_given_ids: AtomicBool,
 }
 
@@ -90,8 +93,9 @@ impl Rows {
         Self { uploads, device: device.clone(), replaced_features: None }
     }
 
-    /// Their numbers in the graph that the batch was drawn from. Under a predictor, a node has the number
-    /// that its id had in training.
+    /// Returns the index of each node or edge in the graph that the batch was sampled from.
+    ///
+    /// When a predictor runs the model, each node gets the index that the node with the same id had in training.
     pub fn ids(&self) -> Index {
         self.uploads.has_given_ids.store(true, Ordering::Relaxed);
         self.uploads.ids.clone()
@@ -102,17 +106,19 @@ impl Rows {
         self.uploads.has_given_ids.load(Ordering::Relaxed)
     }
 
-    /// Their fields, on the host.
+    /// Returns the fields of these nodes or edges, on the host.
     pub fn fields(&self) -> &Fields {
         &self.uploads.fields
     }
 
-    /// A field as `[rows, width]`, with codes one-hot.
+    /// Returns a field as a tensor of shape `[rows, width]`. Categorical features are one-hot encoded.
     ///
     /// # Panics
     ///
-    /// If there is no such field, as do the methods below. Also for [`Role::Times`] that the batch's
-    /// dtype would round by half a unit, as f32 does to Unix times: use [`ages`](Self::ages) for those.
+    /// If there is no such field. The other methods that return tensors also panic if their field is missing.
+    ///
+    /// Also if the field is [`Role::Times`], and the batch's dtype would round a time by half a unit or more, as f32
+    /// does to Unix timestamps. Use [`ages`](Self::ages) for such times.
     #[track_caller]
     pub fn field(&self, role: impl Into<Role>) -> Tensor<2> {
         let (role, uploads) = (role.into(), &self.uploads);
@@ -131,10 +137,10 @@ impl Rows {
         )
     }
 
-    /// How long before its seed's time each row's own [`Role::Times`] is, as `[rows, 1]`.
+    /// Returns the age of each node or edge, as `[rows, 1]`: its seed's time minus its own [`Role::Times`].
     ///
-    /// They are subtracted in f64, and are in f32 even in a batch of half precision, whose range ends at
-    /// 18 hours' seconds. Scale them before you cast them.
+    /// The subtraction is done in f64. The result is f32 even in a half-precision batch, because f16 overflows at about
+    /// 18 hours' worth of seconds. Scale the ages before you cast them.
     #[track_caller]
     pub fn ages(&self) -> Tensor<2> {
         let Uploads { sample, set, ids, noun, .. } = &*self.uploads;
@@ -143,19 +149,22 @@ impl Rows {
             Set::Edges(at) => sample.edge_ages(at),
         };
         let Some(ages) = ages else {
-            panic!("the ages of the batch's {noun} need `Role::Times` on them, and `Neighbors::with_time_bound`")
+            panic!(
+                "`ages()` needs a `Role::Times` field on the batch's {noun}, and sampling with \
+                 `Neighbors::with_time_bound`"
+            )
         };
         let rows = ages.len();
         in_context(upload::floats(ages, [rows, 1], ids.device(), DType::F32), &self.device)
     }
 
-    /// The numeric inputs.
+    /// Returns the numeric features, as `[rows, features]`.
     #[track_caller]
     pub fn features(&self) -> Tensor<2> {
         self.field(Role::Features)
     }
 
-    /// The categorical inputs, for a [`CodeEncoder`](crate::nn::CodeEncoder).
+    /// Returns the categorical features as integer category indices, for a [`CodeEncoder`](crate::nn::CodeEncoder).
     #[track_caller]
     pub fn codes(&self) -> Codes {
         let (uploads, host) = (&self.uploads, self.uploads.host(Role::Codes));
@@ -165,10 +174,10 @@ impl Rows {
             .clone()
     }
 
-    /// The features and the codes, whichever there are, side by side.
+    /// Returns the numeric features concatenated with the categorical features, or whichever of the two exists.
     ///
-    /// Codes are one-hot, or [hashed](Fields::input_width) where a vocabulary is large. An
-    /// [`InputEncoder`](super::InputEncoder) learns an embedding for each instead.
+    /// Categorical features are one-hot encoded, or [hashed](Fields::input_width) if their vocabulary is large. To
+    /// learn an embedding for each category instead, use an [`InputEncoder`](super::InputEncoder).
     #[track_caller]
     pub fn inputs(&self) -> Tensor<2> {
         let has_features = self.replaced_features.is_some() || self.fields().get(Role::Features).is_some();
@@ -186,7 +195,8 @@ impl Rows {
             (true, None) => self.features(),
             (false, Some(_)) => self.dense_codes(),
             (false, None) => panic!(
-                "the batch's {} have no features or codes; make some with `with_inputs` or `with_constant_input`, or learn an `EmbeddingTable`",
+                "the batch's {} have no numeric or categorical features; add some with `with_inputs` or \
+                 `with_constant_input`, or learn an `EmbeddingTable`",
                 self.uploads.noun
             ),
         }
@@ -199,14 +209,14 @@ impl Rows {
     }
 }
 
-/// Panics on times that would lose their order or their differences on the device.
+/// Panics if rounding to the device's dtype would change the order of the times or the differences between them.
 #[track_caller]
 pub(crate) fn expect_exact_times(role: &Role, field: &Field, device: &Device, dtype: Option<DType>) {
     let Some(times) = field.as_numbers().filter(|_| *role == Role::Times) else {
         return;
     };
     let dtype = dtype.unwrap_or_else(|| device.settings().float_dtype.into());
-    // Fields go up through f32.
+    // Fields are converted to f32 for the upload, so a wider dtype is no more exact.
     let rounded = |time: f64| match dtype {
         DType::F16 => half::f16::from_f64(time).to_f64(),
         DType::BF16 => half::bf16::from_f64(time).to_f64(),
@@ -224,7 +234,7 @@ pub(crate) fn upload_field(field: &Field, device: &Device, dtype: Option<DType>)
     upload::rows(field.to_floats(), [field.rows(), field.width()], device, dtype)
 }
 
-/// Gives a constant the device's autodiff context, in which a model's dropout acts on it.
+/// Gives a constant tensor the device's autodiff context, so that a model's dropout is applied to it.
 pub(crate) fn in_context(tensor: Tensor<2>, device: &Device) -> Tensor<2> {
     match device.gradient_checkpointing_strategy() {
         Some(strategy) => tensor.autodiff().with_gradient_checkpointing_strategy(strategy),

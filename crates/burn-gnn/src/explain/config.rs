@@ -5,17 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use super::GnnExplainer;
 
-/// The shape of the mask that multiplies the node features, `[nodes, width]`.
+/// The shape of the mask that multiplies the node features, which have the shape `[nodes, width]`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum FeatureMask {
-    /// The features stay as they are.
+    /// The node features are not masked.
     None,
-    /// `[1, width]`, as in the paper. PyTorch Geometric's `common_attributes`.
+    /// One value per feature, `[1, width]`, as in the paper. PyTorch Geometric calls it `common_attributes`.
     PerFeature,
-    /// `[nodes, 1]`. PyTorch Geometric's `object`.
+    /// One value per node, `[nodes, 1]`. PyTorch Geometric calls it `object`.
     PerNode,
-    /// `[nodes, width]`. PyTorch Geometric's `attributes`.
+    /// One value per node and feature, `[nodes, width]`. PyTorch Geometric calls it `attributes`.
     PerNodeAndFeature,
 }
 
@@ -30,8 +30,8 @@ impl FeatureMask {
     }
 }
 
-/// The settings of a [`GnnExplainer`], whose page has the loss. The numbers default to PyTorch
-/// Geometric's.
+/// The configuration of a [`GnnExplainer`], whose documentation gives the loss. The default values are those of PyTorch
+/// Geometric.
 ///
 /// ```
 /// use burn_gnn::explain::{FeatureMask, GnnExplainerConfig};
@@ -42,38 +42,38 @@ impl FeatureMask {
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GnnExplainerConfig {
-    /// The number of steps, each a forward and a backward pass of the model.
+    /// The number of optimisation steps. Each is one forward and one backward pass of the model.
     #[config(default = 100)]
     pub epochs: usize,
     /// Adam's learning rate. A mask's logit moves by about this much in a step.
     #[config(default = 0.01)]
     pub learning_rate: f64,
-    /// The mask on the node features.
+    /// The shape of the node feature mask. By default, the features are not masked.
     #[config(default = "FeatureMask::None")]
     pub feature_mask: FeatureMask,
-    /// The weight of the edge mask's sum. More keeps fewer edges.
+    /// The loss coefficient of the edge mask's sum. A larger value keeps fewer edges.
     #[config(default = 0.005)]
     pub edge_size: f64,
-    /// The weight of the edge mask's mean entropy. More drives its values to 0 or 1.
+    /// The loss coefficient of the edge mask's mean entropy. A larger value pushes the mask towards 0 or 1.
     #[config(default = 1.0)]
     pub edge_entropy: f64,
-    /// The weight of the feature mask's mean.
+    /// The loss coefficient of the feature mask's mean.
     #[config(default = 1.0)]
     pub feature_size: f64,
-    /// The weight of the feature mask's mean entropy.
+    /// The loss coefficient of the feature mask's mean entropy.
     #[config(default = 0.1)]
     pub feature_entropy: f64,
-    /// The seed of the masks' first values. The device's generator is not used.
+    /// The random seed that initialises the masks. The device's random generator is not used.
     #[config(default = 0)]
     pub seed: u64,
 }
 
 impl GnnExplainerConfig {
-    /// Makes the explainer.
+    /// Initialises the explainer.
     ///
     /// # Panics
     ///
-    /// If `epochs` is 0, or the learning rate or a weight is negative or not finite.
+    /// If `epochs` is 0, or if the learning rate or a loss coefficient is negative or not finite.
     #[track_caller]
     pub fn init(&self) -> GnnExplainer {
         assert!(self.epochs > 0, "GnnExplainer: `epochs` is 0");

@@ -1,4 +1,4 @@
-//! Choosing the part of a graph that a picture shows.
+//! Selects the part of a graph that a drawing shows.
 
 use std::fmt;
 
@@ -13,15 +13,15 @@ use crate::graph::End;
 const DEFAULT_EDGES: usize = 24;
 /// Beyond this a picture is unreadable, and its layout slow.
 const MAX_EDGES: usize = 200;
-/// The type of the nodes of a graph that has one set of them.
+/// The name of the node type in a homogeneous graph.
 const UNTYPED: &str = "node";
 
 type Labels<'a> = Box<dyn Fn(&str, usize) -> String + Send + Sync + 'a>;
 
-/// A picture of the edges with the largest masks. Needs the feature `plot`, which is on by default.
+/// A drawing of the edges with the largest mask values. It needs the Cargo feature `plot`, which is on by default.
 ///
-/// An arrow is wider and darker the larger its mask is, and the explained node is orange. The
-/// same explanation always gives the same picture, whose size does not depend on the graph's.
+/// A larger mask value gives a wider and darker arrow, and the explained node is orange. The same explanation always
+/// gives the same drawing, and the size of the drawing does not depend on the size of the graph.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -48,7 +48,7 @@ pub struct Drawing<'a> {
 }
 
 impl Explanation {
-    /// Starts a picture of the explanation.
+    /// Returns a [`Drawing`] of the explanation, which you can configure and render as SVG.
     pub fn drawing(&self) -> Drawing<'_> {
         let types = match self.edges.topology.nodes().is_bipartite() {
             true => ["source", "target"],
@@ -59,7 +59,8 @@ impl Explanation {
 }
 
 impl HeteroExplanation {
-    /// Starts a picture of the explanation, with the edges of all relations.
+    /// Returns a [`Drawing`] of the explanation with the edges of all relations, which you can configure and render as
+    /// SVG.
     pub fn drawing(&self) -> Drawing<'_> {
         let (masks, types) = self
             .edges
@@ -85,21 +86,22 @@ impl<'a> Drawing<'a> {
         }
     }
 
-    /// Shows up to this many edges instead of 24, and never more than 200.
+    /// Sets the maximum number of edges to show. The default is 24, and larger values are capped at 200.
     pub fn with_edges(self, count: usize) -> Self {
         Self { edges: count.min(MAX_EDGES), ..self }
     }
 
-    /// Labels each node that is shown by a function of its type and its number. Outside a
-    /// heterogeneous graph the type is `node`, or in a bipartite one `source` or `target`.
+    /// Sets the function that labels each node in the drawing, given its node type and its index.
     ///
-    /// A label is only ever text: markup is escaped, control characters become spaces, and a long
-    /// one is cut.
+    /// In a homogeneous graph the type is `node`, and in a bipartite graph it is `source` or `target`.
+    ///
+    /// A label is always plain text: markup is escaped, control characters become spaces, and a label is truncated to
+    /// 24 characters.
     pub fn with_labels(self, labels: impl Fn(&str, usize) -> String + Send + Sync + 'a) -> Self {
         Self { labels: Box::new(labels), ..self }
     }
 
-    /// The picture as an SVG image.
+    /// Renders the drawing as an SVG image.
     pub fn to_svg(&self) -> String {
         let row = self.target.row;
         let explained = match &self.target.subject {

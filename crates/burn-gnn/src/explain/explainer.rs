@@ -1,4 +1,4 @@
-//! Applying masks to a model's inputs, on plain and on heterogeneous graphs.
+//! Applies masks to a model's inputs, on homogeneous and heterogeneous graphs.
 
 use burn::{
     module::Module,
@@ -17,14 +17,14 @@ use crate::{
     ops::times,
 };
 
-/// The standard deviation of a feature mask's first logits.
+/// The standard deviation of a feature mask's initial logits.
 const FEATURE_SPREAD: f64 = 0.1;
 
 /// The method of Ying et al., [GNNExplainer: Generating Explanations for Graph Neural
 /// Networks](https://arxiv.org/abs/1903.03894), with PyTorch Geometric's loss.
 ///
-/// It learns masks from 0 to 1, `m` on the edges and `f` on the node features, that keep one
-/// prediction and as little else as possible:
+/// The explainer learns soft masks with values from 0 to 1: `m` on the edges and `f` on the node features. The masks
+/// are trained to preserve one prediction while keeping as few edges and features as possible:
 ///
 /// ```text
 /// loss = error(model(x * f, weights * m)[row])
@@ -32,18 +32,18 @@ const FEATURE_SPREAD: f64 = 0.1;
 ///      + feature_size * mean(f) + feature_entropy * mean(entropy(f))
 /// ```
 ///
-/// The error is the cross-entropy of the explained class, or the mean squared error from the output
-/// without masks. An element with no gradient in the first step, such as an edge out of the
-/// model's reach, is left out of the sums and gets a mask of 0.
+/// The error is the cross-entropy of the explained class or, for regression, the mean squared error from the unmasked
+/// output. A mask element that gets no gradient in the first step, such as an edge outside the model's receptive field,
+/// is set to 0 and excluded from the loss.
 ///
-/// The edge mask acts as any edge weight does: in [`Gcn`](crate::nn::Gcn) it counts in the degrees,
-/// and in attention it multiplies the shares after the softmax.
+/// The edge mask is applied as an edge weight. In [`Gcn`](crate::nn::Gcn) it therefore enters the degree normalisation,
+/// and in attention layers it multiplies the attention coefficients after the softmax.
 ///
 /// # Memory
 ///
-/// That of a training step without gradients for the parameters, plus about ten values for each
-/// element of a mask. Every epoch runs the model on the whole graph, so cut a large one down with
-/// [`k_hop_subgraph`](crate::graph::Graph::k_hop_subgraph) first.
+/// An explanation needs the memory of a training step without parameter gradients, plus about ten values per mask
+/// element. Every epoch runs the model on the whole graph, so first reduce a large graph with
+/// [`k_hop_subgraph`](crate::graph::Graph::k_hop_subgraph).
 ///
 /// The [module's page](super) has an example.
 #[derive(Debug, Clone)]
@@ -54,9 +54,9 @@ pub struct GnnExplainer {
 impl GnnExplainer {
     /// Explains one row of `forward(model, x, edges)`.
     ///
-    /// The closure gets a copy of the model in evaluation mode, the masked features, and the edges
-    /// with their weights times the mask. Edge features and relations are passed on as they are.
-    /// The arguments need not be on an autodiff device, and none of them changes or gets a gradient.
+    /// The closure receives a copy of the model in evaluation mode, the masked node features, and the edges with their
+    /// weights multiplied by the edge mask. Edge features and relations are passed through unchanged. The arguments do
+    /// not need to be on an autodiff device, and none of them is modified or receives a gradient.
     ///
     /// # Shapes
     ///
@@ -65,8 +65,8 @@ impl GnnExplainer {
     ///
     /// # Panics
     ///
-    /// If the target's row or class is not in the output, the output ignores a mask or is not
-    /// finite, or the closure captures a tracked tensor.
+    /// If the target's row or class is not in the output, if the output does not depend on a mask or is not finite, or
+    /// if the closure captures a tensor that requires a gradient.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -110,12 +110,14 @@ impl GnnExplainer {
         Explanation { edges: EdgeMask::new(graph, &masks[0]), features: masks.get(1).cloned(), target, class }
     }
 
-    /// [`explain`](Self::explain) for a heterogeneous graph, with a mask for each relation and for
-    /// each type that has features. Each mask has its own terms in the loss.
+    /// Explains one row of `forward(model, x, graph)` on a heterogeneous graph.
+    ///
+    /// This works like [`explain`](Self::explain), but learns an edge mask for each relation, and a feature mask for
+    /// each node type that has features. Each mask has its own terms in the loss.
     ///
     /// # Panics
     ///
-    /// As `explain` does, and if the target is a node without one of the graph's types.
+    /// In the same cases as `explain`, and if the target is a node whose type is not given or is not in the graph.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -203,7 +205,7 @@ fn masked(edges: &Edges, mask: Option<Tensor<2>>) -> Edges {
     }
 }
 
-/// The same values outside autodiff, so that no epoch's backward pass reaches the caller's graph.
+/// Detaches the edge weights and features, so that no backward pass reaches the caller's autodiff graph.
 fn constant(mut edges: Edges) -> Edges {
     if let Some(weights) = edges.weights() {
         edges = edges.weighted(weights.without_autodiff());

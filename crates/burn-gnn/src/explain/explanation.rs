@@ -27,7 +27,7 @@ impl EdgeMask {
     }
 }
 
-/// Up to `k` edges with the largest values above 0, as the mask's position and the edge's.
+/// Up to `k` edges with the largest mask values above 0, each as (index of the mask, index of the edge).
 pub(super) fn strongest(masks: &[&EdgeMask], k: usize) -> Vec<(usize, usize)> {
     let value = |&(mask, edge): &(usize, usize)| masks[mask].values[edge];
     let mut edges: Vec<_> = (0..masks.len())
@@ -39,11 +39,11 @@ pub(super) fn strongest(masks: &[&EdgeMask], k: usize) -> Vec<(usize, usize)> {
     edges
 }
 
-/// What [`GnnExplainer::explain`](super::GnnExplainer::explain) found: how much a prediction needs
-/// each edge and feature, from 0 to 1.
+/// The result of [`GnnExplainer::explain`](super::GnnExplainer::explain): how important each edge and node feature is
+/// to a prediction, from 0 to 1.
 ///
-/// The values rank the elements of one explanation, and are no probabilities. It holds the masks
-/// and shares the graph's topology, but nothing of the model or of autodiff.
+/// The mask values rank the elements within one explanation, and are not probabilities. An explanation holds the masks
+/// and shares the graph's topology. It keeps neither the model nor an autodiff graph alive.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -70,36 +70,40 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// One value for each edge, in the graph's order.
+    /// Returns the edge mask, with one value per edge, in the graph's edge order.
     pub fn edge_mask(&self) -> &[f32] {
         &self.edges.values
     }
 
-    /// The mask on the features, if one was asked for, in the shape that its
-    /// [`FeatureMask`](super::FeatureMask) gives. It is on their device, without autodiff.
+    /// Returns the node feature mask, or `None` if the explainer was configured without one.
+    ///
+    /// The mask has the shape that its [`FeatureMask`](super::FeatureMask) specifies. It is on the same device as the
+    /// features, without autodiff.
     pub fn feature_mask(&self) -> Option<Tensor<2>> {
         self.features.clone()
     }
 
-    /// The positions of the `k` edges with the largest masks, largest first. Edges with a mask of 0
-    /// are left out, and ties keep the graph's order.
+    /// Returns the indices of the `k` edges with the largest mask values, largest first.
+    ///
+    /// Edges with a mask value of 0 are left out, and tied edges keep the graph's order.
     pub fn top_edges(&self, k: usize) -> Vec<usize> {
         strongest(&[&self.edges], k).into_iter().map(|(_, edge)| edge).collect()
     }
 
-    /// The explained class, or `None` for regression.
+    /// Returns the explained class, or `None` for regression.
     pub fn class(&self) -> Option<usize> {
         self.class
     }
 
-    /// What was explained.
+    /// Returns the target that was explained.
     pub fn target(&self) -> &Target {
         &self.target
     }
 }
 
-/// An [`Explanation`] with a mask for each relation and type. See
-/// [`GnnExplainer::explain_hetero`](super::GnnExplainer::explain_hetero) for an example.
+/// An [`Explanation`] for a heterogeneous graph, with an edge mask per relation and a feature mask per node type.
+///
+/// See [`GnnExplainer::explain_hetero`](super::GnnExplainer::explain_hetero) for an example.
 #[derive(Debug, Clone)]
 pub struct HeteroExplanation {
     pub(super) edges: BTreeMap<Relation, EdgeMask>,
@@ -109,30 +113,33 @@ pub struct HeteroExplanation {
 }
 
 impl HeteroExplanation {
-    /// One value for each of a relation's edges, in their order, if the graph has that relation.
+    /// Returns a relation's edge mask, with one value per edge in the relation's edge order, or `None` if the graph has
+    /// no such relation.
     pub fn edge_mask(&self, relation: impl Into<Relation>) -> Option<&[f32]> {
         let relation: Relation = relation.into();
         Some(self.edges.get(&relation)?.values.as_slice())
     }
 
-    /// The mask on a type's features, if it had features and a mask was asked for.
+    /// Returns a node type's feature mask, or `None` if the type has no features or the explainer was configured
+    /// without a feature mask.
     pub fn feature_mask(&self, node_type: &str) -> Option<Tensor<2>> {
         self.features.get(node_type).cloned()
     }
 
-    /// The `k` edges of any relation with the largest masks above 0, largest first, each as its
-    /// relation and its position there.
+    /// Returns the `k` edges with the largest mask values over all relations, largest first.
+    ///
+    /// Each edge is given as its relation and its index in that relation. Edges with a mask value of 0 are left out.
     pub fn top_edges(&self, k: usize) -> Vec<(&Relation, usize)> {
         let (relations, masks): (Vec<&Relation>, Vec<&EdgeMask>) = self.edges.iter().unzip();
         strongest(&masks, k).into_iter().map(|(mask, edge)| (relations[mask], edge)).collect()
     }
 
-    /// The explained class, or `None` for regression.
+    /// Returns the explained class, or `None` for regression.
     pub fn class(&self) -> Option<usize> {
         self.class
     }
 
-    /// What was explained.
+    /// Returns the target that was explained.
     pub fn target(&self) -> &Target {
         &self.target
     }

@@ -1,4 +1,4 @@
-//! Places for the nodes of a small graph, so that distances on the page follow those along edges.
+//! Lays out the nodes of a small graph, so that distances on the page approximate shortest-path distances.
 //!
 //! This is the method of Zheng et al., Graph Drawing by Stochastic Gradient Descent, from a fixed seed.
 
@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 const ROUNDS: i32 = 40;
 const LAST_STEP: f64 = 0.05;
 
-/// A point in the unit square for each node. Time and memory are quadratic in their number.
+/// Returns a point in the unit square for each node. Time and memory are quadratic in the number of nodes.
 pub(super) fn layout(nodes: usize, edges: &[[usize; 2]]) -> Vec<[f64; 2]> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let mut points: Vec<[f64; 2]> = (0..nodes).map(|_| [random.random(), random.random()]).collect();
@@ -31,8 +31,8 @@ pub(super) fn layout(nodes: usize, edges: &[[usize; 2]]) -> Vec<[f64; 2]> {
     fit(&points)
 }
 
-/// Each pair of nodes with its number of hops in either direction, or one more than the longest
-/// path's if they are not connected.
+/// The distance in hops between each pair of nodes, ignoring edge directions. A disconnected pair gets one more than
+/// the largest distance.
 fn distances(nodes: usize, edges: &[[usize; 2]]) -> Vec<(usize, usize, f64)> {
     let mut neighbors = vec![Vec::new(); nodes];
     for &[source, target] in edges {
@@ -63,7 +63,7 @@ fn fit(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
         let values = || points.iter().map(move |point| point[axis]);
         (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max))
     });
-    // A few nodes do not fill the page.
+    // The lower bound keeps a graph of a few nodes from being stretched over the whole page.
     let extent = (right - left).max(bottom - top).max(3.0);
     let place = |value: f64, low: f64, high: f64| 0.5 + (value - low.midpoint(high)) / extent;
     points.iter().map(|&[x, y]| [place(x, left, right), place(y, top, bottom)]).collect()

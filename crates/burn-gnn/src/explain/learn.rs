@@ -1,4 +1,4 @@
-//! The optimisation of a list of masks, whatever they are applied to.
+//! The loop that optimises a list of masks. It does not know what the masks are applied to.
 
 use burn::{
     optim::{AdamConfig, GradientsParams},
@@ -13,10 +13,10 @@ use super::{
 };
 use crate::{graph::upload, memory};
 
-/// Runs the model with one mask for each plan, where `None` leaves the values as they are.
+/// Runs the model with one mask for each plan. `None` leaves the corresponding input unmasked.
 pub(super) type Forward<'a> = &'a mut dyn FnMut(Vec<Option<Tensor<2>>>) -> Tensor<2>;
 
-/// The explained class, and a mask without autodiff for each plan.
+/// Learns the masks. Returns the explained class, and one mask per plan, without autodiff.
 #[track_caller]
 pub(super) fn learn(
     config: &GnnExplainerConfig,
@@ -28,8 +28,8 @@ pub(super) fn learn(
     let unmasked = forward(vec![None; plans.len()]);
     assert!(
         !unmasked.is_tracked(),
-        "GnnExplainer: the closure captures a tracked tensor or module. Use the model that it is \
-         given, and call `without_autodiff` on other tensors"
+        "GnnExplainer: the closure captures a tensor or module that requires a gradient. Use the model that is \
+         passed to the closure, and call `without_autodiff` on other tensors"
     );
     let objective = target.objective(unmasked);
 
@@ -82,7 +82,8 @@ pub(super) fn learn(
     (objective.class(), finished)
 }
 
-/// One relation or type may well have no way to the output, but not all of them.
+/// Panics if the output depends on none of the edge masks, or on none of the feature masks. A single relation or node
+/// type may legitimately have no path to the output.
 #[track_caller]
 fn expect_used(masks: &[(Kind, bool)]) {
     let is_ignored = |kind| masks.contains(&(kind, false)) && !masks.contains(&(kind, true));

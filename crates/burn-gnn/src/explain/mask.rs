@@ -21,14 +21,14 @@ pub(super) enum Kind {
     Features,
 }
 
-/// A mask that is yet to be drawn.
+/// The description of a mask that has not been initialised yet.
 pub(super) struct Plan {
     pub kind: Kind,
     pub dims: [usize; 2],
-    /// The standard deviation of the first logits.
+    /// The standard deviation of the initial logits.
     pub spread: f64,
     pub device: Device,
-    /// That of the values that it multiplies.
+    /// The dtype of the values that the mask multiplies.
     pub dtype: DType,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Mask {
 
 /// The elements that had a gradient in the first step, of which there is at least one.
 struct Reach {
-    /// 1 for those, and 0 for the others.
+    /// 1 for the elements that had a gradient, and 0 for the others.
     indicator: Tensor<2>,
     count: usize,
 }
@@ -49,7 +49,7 @@ struct Reach {
 impl Mask {
     /// The plan must have elements, as Burn is unreliable on empty tensors.
     pub fn new(plan: &Plan, random: &mut Xoshiro256PlusPlus) -> Self {
-        // Box and Muller's transform, on the host so that every device starts alike.
+        // The Box-Muller transform, on the host so that the initial values are the same on every device.
         let normal = |_| {
             let (radius, angle): (f64, f64) = (random.random(), random.random());
             plan.spread * (-2.0 * (1.0 - radius).ln()).sqrt() * (TAU * angle).cos()
@@ -63,12 +63,12 @@ impl Mask {
         Self { kind: plan.kind, logits: Param::from_tensor(logits.autodiff()), dtype: plan.dtype, reach: None }
     }
 
-    /// The tracked values, for the model.
+    /// The mask's values for the model, which require a gradient.
     pub fn values(&self) -> Tensor<2> {
         sigmoid(self.logits.val()).cast(self.dtype)
     }
 
-    /// Notes which elements have a gradient. False if the mask took no part in the output at all.
+    /// Records which elements have a non-zero gradient. Returns false if the output does not depend on the mask at all.
     pub fn find_reach(&mut self, grads: &Gradients) -> bool {
         let Some(grad) = self.logits.val().grad(grads) else {
             return false;
@@ -80,7 +80,7 @@ impl Mask {
         true
     }
 
-    /// The size and the entropy of the elements in reach. `None` until those are known.
+    /// The size and entropy terms of the loss, over the elements that `find_reach` found. `None` if it has found none.
     pub fn penalty(&self, config: &GnnExplainerConfig) -> Option<Tensor<1>> {
         let Reach { indicator, count } = self.reach.as_ref()?;
         let share = (*count as f64).recip();
@@ -88,14 +88,14 @@ impl Mask {
             Kind::Edges => (config.edge_size, config.edge_entropy * share),
             Kind::Features => (config.feature_size * share, config.feature_entropy * share),
         };
-        // From the logits, so that a value that rounds to 0 or 1 never meets a logarithm.
+        // The entropy is computed from the logits, to avoid the logarithm of a value that has rounded to 0 or 1.
         let logits = self.logits.val();
         let entropies = sigmoid(-logits.clone()) * logits.clone() - log_sigmoid(logits.clone());
         let each = sigmoid(logits) * size + entropies * entropy;
         Some((each * indicator.clone()).sum())
     }
 
-    /// The final values without autodiff, or `None` if no element is in reach.
+    /// The final values without autodiff, or `None` if no element had a gradient.
     pub fn finish(self) -> Option<Tensor<2>> {
         let indicator = self.reach?.indicator;
         Some(sigmoid(self.logits.val().without_autodiff()) * indicator)

@@ -1,7 +1,7 @@
-//! Which edges and features a prediction rests on.
+//! Explaining predictions: which edges and node features a prediction depends on.
 //!
-//! A [`GnnExplainer`] learns an [`Explanation`] of one [`Target`]: a row of a model's output. With
-//! the feature `plot`, an explanation can be drawn as SVG.
+//! A [`GnnExplainer`] learns an [`Explanation`] for one [`Target`], which is a row of a model's output. With the Cargo
+//! feature `plot`, an explanation can be drawn as SVG.
 //!
 //! ```
 //! use burn::prelude::*;

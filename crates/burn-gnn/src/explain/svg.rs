@@ -9,7 +9,7 @@ use plotters::{
 use super::layout::layout;
 use crate::memory::printable;
 
-// Okabe and Ito's, which colour-blind readers can tell apart.
+// Colours from the Okabe-Ito palette, which colour-blind readers can distinguish.
 const MARKED: RGBColor = RGBColor(213, 94, 0);
 const NODE: RGBColor = RGBColor(86, 180, 233);
 const ARROW: RGBColor = RGBColor(0, 114, 178);
@@ -82,7 +82,7 @@ impl Arrow {
         }
         let length = (end_x - x).hypot(end_y - y).max(1.0);
         let (dx, dy) = ((end_x - x) / length, (end_y - y) / length);
-        // Each keeps to its right, so that opposite edges lie side by side.
+        // Each arrow is offset to its right, so that an edge and its reverse do not overlap.
         let at = |along: f64, across: f64| {
             let across = across + 4.0;
             pixel(x + along * dx - across * dy, y + along * dy + across * dx)

@@ -1,4 +1,4 @@
-//! What is explained, and the loss that keeps it.
+//! The target of an explanation, and the loss that preserves its prediction.
 
 use crate::ops::transcendental;
 use burn::tensor::{
@@ -7,10 +7,10 @@ use burn::tensor::{
 };
 use burn_gnn_kernels::working_dtype;
 
-/// The row of a model's output to explain, and what about it.
+/// Selects the row of a model's output to explain, and whether a class or the row's values are explained.
 ///
-/// By default the row holds logits, and the predicted class is explained. A row of one value is a
-/// binary logit, which predicts class 1 if it is positive and otherwise class 0.
+/// By default, the row holds logits and the predicted class is explained. A row with a single value is a binary logit,
+/// which predicts class 1 if it is positive and class 0 otherwise.
 ///
 /// ```
 /// use burn_gnn::explain::Target;
@@ -41,18 +41,19 @@ enum Goal {
 }
 
 impl Target {
-    /// A node, for an output with a row for each.
+    /// Targets a node, in an output that has one row per node.
     pub fn node(node: usize) -> Self {
         Self::new(node, Subject::Node)
     }
 
-    /// A node of a heterogeneous graph, for an output with a row for each node of that type.
+    /// Targets a node of a heterogeneous graph, in an output that has one row per node of that type.
     pub fn typed_node(node_type: impl Into<String>, node: usize) -> Self {
         Self::new(node, Subject::TypedNode(node_type.into()))
     }
 
-    /// A graph of a batch, for an output with a row for each. It also serves any other row that is
-    /// no node, such as a link's score.
+    /// Targets one graph of a batch, in an output that has one row per graph.
+    ///
+    /// Use it also for any other row that is not a node, such as a link's score.
     pub fn graph(graph: usize) -> Self {
         Self::new(graph, Subject::Graph)
     }
@@ -63,7 +64,7 @@ impl Target {
         Self { goal: Goal::Class(class), ..self }
     }
 
-    /// Explains the row's values instead of a class, by the mean squared error from them.
+    /// Explains the row's values instead of a class. The loss is then the mean squared error from the unmasked values.
     #[must_use]
     pub fn regression(self) -> Self {
         Self { goal: Goal::Values, ..self }
@@ -82,7 +83,7 @@ impl Target {
         output.narrow(0, row, 1).cast(dtype)
     }
 
-    /// What the masks must keep of the output without masks.
+    /// The class or the values that the masks must preserve, given the unmasked output.
     #[track_caller]
     pub(super) fn objective(&self, output: Tensor<2>) -> Objective {
         let row = self.row_of(output).without_autodiff();

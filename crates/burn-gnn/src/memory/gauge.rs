@@ -1,4 +1,4 @@
-//! The three ways to read memory.
+//! The three ways to measure memory.
 
 use std::{
     collections::BTreeSet,
@@ -15,21 +15,23 @@ use super::allocator::{
     counting::{TAGS, Tag},
 };
 
-/// Up to this size, a GPU's allocations have a pool and so a record of their own.
+/// GPU allocations up to this size have a pool of their own, and so a separate maximum, which is ignored.
 const SMALL_BYTES: u64 = 64 << 10;
 
-/// Where a tracker's bytes come from.
+/// The source of a tracker's memory measurements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
-    /// Burn's pool on a GPU. It is sampled, so a peak inside one of Burn's own operations is missed.
-    /// Of a phase's allocations it knows only those that set a record for the pool.
+    /// Burn's memory pool on a GPU.
+    ///
+    /// The pool is sampled, so a peak inside one of Burn's own operations is missed. A phase's largest allocation is
+    /// known only if it is the largest that the pool has served so far.
     Pool,
-    /// [`CountingAllocator`](super::CountingAllocator), which sees every byte on the process's
-    /// heap. Reserved bytes add those that [`TensorAllocator`] keeps.
+    /// [`CountingAllocator`](super::CountingAllocator), which counts every byte on the process's heap. The reserved
+    /// bytes also include those that [`TensorAllocator`] caches for reuse.
     Counted,
-    /// The process's resident size, sampled. It stands for live and reserved bytes alike.
+    /// Samples of the process's resident set size, which is reported as both the live and the reserved bytes.
     Resident,
 }
 
@@ -43,7 +45,7 @@ impl fmt::Display for Source {
     }
 }
 
-/// The bytes now, and the extremes since the reading before.
+/// The bytes in use now, and the maxima since the previous reading.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Reading {
     pub live: u64,
@@ -53,7 +55,7 @@ pub(super) struct Reading {
 }
 
 pub(super) enum Gauge {
-    /// With the largest allocation that each of its pools had served at the last reading.
+    /// A GPU, and the largest allocation that each of its pools had served at the last reading.
     Pool(Device, Vec<u64>),
     Counted(Share),
     Resident(Box<System>),
@@ -81,10 +83,10 @@ impl Gauge {
         }
     }
 
-    /// Waits for queued work, so that its time goes to the phase that queued it.
+    /// Waits for queued work, so that its time is attributed to the phase that queued it.
     pub fn settle(&self) {
         if let Self::Pool(device, _) = self {
-            // A failure shows at the next read of a tensor.
+            // Any error is reported by the next read of a tensor.
             _ = device.sync();
         }
     }
@@ -122,7 +124,7 @@ impl Gauge {
         }
     }
 
-    /// A tag for a phase's allocations, if they are counted and one is free.
+    /// Claims a tag for a phase's allocations. `None` if allocations are not counted, or no tag is free.
     pub fn claim_tag(&mut self) -> Option<Tag> {
         let Self::Counted(share) = self else {
             return None;
@@ -134,7 +136,7 @@ impl Gauge {
     }
 }
 
-/// One tracker's share of the allocator's counters, of which the process has one set.
+/// One tracker's view of the allocator's counters, which are global to the process.
 pub(super) struct Share {
     extremes: Arc<Mutex<[usize; 2]>>,
     tags: Vec<Tag>,
@@ -157,7 +159,8 @@ impl Share {
         Self { extremes, tags: Vec::new() }
     }
 
-    /// Taking the extremes resets them, so every reader is given them.
+    /// Returns the peak and the largest allocation since the last call. Reading the global counters resets them, so
+    /// their values are passed on to every other tracker too.
     fn take(&self) -> [usize; 2] {
         let (mut counters, [peak, largest]) = (counters(), counting::take_extremes());
         counters.readers.retain(|reader| {

@@ -1,4 +1,4 @@
-//! What code tells the tracker of its thread. Without one, none of this does anything.
+//! The hooks through which code reports to its thread's tracker. They do nothing if the thread has no tracker.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -11,7 +11,9 @@ use super::{
 };
 use crate::reflect::parameters::first_id;
 
-/// An open phase, which ends when this is dropped. It stays on its thread.
+/// A guard for an open phase, returned by [`phase`]. The phase ends when the guard is dropped.
+///
+/// The guard cannot be sent to another thread.
 #[derive(Debug)]
 #[must_use = "the phase ends when this is dropped; bind it to a name such as `_phase`"]
 pub struct Phase(Option<(Tracker, u64)>, PhantomData<*const ()>);
@@ -39,24 +41,30 @@ impl Drop for Phase {
     }
 }
 
-/// Opens a phase inside the present one, if this thread has a [`Tracker`].
+/// Opens a phase, which is a named scope whose memory and time are recorded. It is nested in the current phase.
 ///
-/// Calls with one name in one place add up. A tracker keeps 1,000 such, so leave step numbers out of names.
+/// This does nothing if the thread has no [`Tracker`].
+///
+/// Calls with the same name and the same parent phase are added together. A tracker records at most 1,000 distinct
+/// phases, so do not put step numbers in names.
 pub fn phase(name: &str) -> Phase {
     Phase::open(|ledger| ledger.open(name, None))
 }
 
-/// Ends a step, if this thread has a [`Tracker`]. Tasks and `Supervised` call it after the optimiser.
+/// Marks the end of a training step, if this thread has a [`Tracker`].
+///
+/// Tasks and `Supervised` call this after each optimiser step. In your own training loop, call it yourself.
 pub fn end_step() {
     Tracker::current().iter().for_each(Tracker::end_step);
 }
 
-/// Opens a layer's phase. Its first parameter tells it from others of its kind, in any copy of the model.
+/// Opens a layer's phase. The id of its first parameter distinguishes it from other layers of the same kind, and is the
+/// same in every copy of the model.
 pub(crate) fn layer(kind: &'static str, module: &impl Module) -> Phase {
     Phase::open(|ledger| ledger.open_layer((kind, first_id(module).map_or(0, |id| id.val()))))
 }
 
-/// Where a tracked operation ran, for its backward pass.
+/// The layer and the forward pass in which an operation that requires a gradient ran, kept for its backward step.
 pub(crate) struct Origin(Option<(Option<Layer>, Arc<Pass>)>);
 
 impl Origin {
@@ -64,7 +72,7 @@ impl Origin {
         Self(Tracker::current().map(|tracker| tracker.state().ledger.origin()))
     }
 
-    /// Opens the layer's phase again.
+    /// Records that the forward pass got its backward pass, and opens the layer's phase again.
     pub fn backward(self) -> Option<Phase> {
         let (layer, pass) = self.0?;
         pass.answer();

@@ -1,4 +1,4 @@
-//! The tree of phases, and what each has used.
+//! The tree of phases, with the memory and time that each has used.
 
 use std::{
     sync::Arc,
@@ -16,7 +16,7 @@ use super::{
     trend::{Figures, PhaseFigures},
 };
 
-/// Past this many, a new name counts toward the phase around it, so that a tracker stays bounded.
+/// Beyond this many phases, a new phase counts towards its parent, so that a tracker's own memory stays bounded.
 const MOST_PHASES: usize = 1000;
 const MOST_LAYERS: usize = 250;
 
@@ -25,9 +25,9 @@ pub(super) type Layer = (&'static str, u64);
 
 pub(super) struct Ledger {
     gauge: Gauge,
-    /// The first is the whole run, and a parent comes before its children.
+    /// One entry per phase. The first is the whole run, and a parent comes before its children.
     entries: Vec<Entry>,
-    /// The innermost last. The whole run never closes.
+    /// The stack of open phases, with the innermost last. The first is the whole run, which never closes.
     open: Vec<Open>,
     opened: u64,
     layers: Vec<(Layer, String)>,
@@ -47,9 +47,9 @@ struct Entry {
     passes: Arc<Passes>,
     calls: u64,
     time: Duration,
-    /// The live bytes at its last end, and the extremes over all calls.
+    /// The live bytes when the phase last ended, and the maxima over all its calls.
     bytes: Reading,
-    /// Over all calls, the live bytes at the end less those at the start.
+    /// The live bytes at the end of a call minus those at its start, summed over all calls.
     net: i64,
     time_in_step: Duration,
     rise_in_step: u64,
@@ -63,7 +63,7 @@ struct Open {
     peak: u64,
     layer: Option<Layer>,
     pass: Option<Arc<Pass>>,
-    /// The thread's tag before.
+    /// The thread's allocation tag before this phase opened, which is restored when it closes.
     outer_tag: Option<Tag>,
 }
 
@@ -129,7 +129,7 @@ impl Ledger {
         self.open.last().map_or(0, |open| open.entry)
     }
 
-    /// Returns the number to close it by.
+    /// Opens a phase, and returns the number to pass to `close`.
     pub fn open(&mut self, name: &str, layer: Option<Layer>) -> Option<u64> {
         self.settle();
         let parent = self.innermost();
@@ -165,7 +165,7 @@ impl Ledger {
 
     /// Layers of one kind are numbered as they are first seen: `Gcn`, `Gcn 2` and so on.
     pub fn open_layer(&mut self, layer: Layer) -> Option<u64> {
-        // Recomputation runs backward inside its own backward.
+        // Recomputation runs a nested backward pass inside the layer's own, which must not open the phase again.
         if self.open.last()?.layer == Some(layer) {
             return None;
         }
@@ -184,7 +184,7 @@ impl Ledger {
         self.open(&name, Some(layer))
     }
 
-    /// Also closes the phases inside it that are still open.
+    /// Closes a phase, and any phases inside it that are still open.
     pub fn close(&mut self, number: u64) {
         let Some(position) = self.open.iter().position(|open| open.number == number) else {
             return;
@@ -201,8 +201,9 @@ impl Ledger {
         }
     }
 
-    /// The innermost layer, and the pass that a tracked operation belongs to: that of the innermost
-    /// phase which is no layer's, or else of the outermost layer, or else of the step.
+    /// Returns the innermost open layer, and the forward pass that an operation which requires a gradient belongs to.
+    /// That is the pass of the innermost phase that is not a layer, or else of the outermost layer, or else of the
+    /// step.
     pub fn origin(&mut self) -> (Option<Layer>, Arc<Pass>) {
         let named = self.open.iter().rposition(|open| open.layer.is_none()).unwrap_or(0);
         let (layer, position) =
@@ -211,7 +212,7 @@ impl Ledger {
         (layer, pass.get_or_insert_with(|| Pass::new(&self.entries[*entry].passes)).clone())
     }
 
-    /// The phases whose tracked passes get no backward pass, with the number of those.
+    /// The phases whose forward passes require gradients but get no backward pass, each with the number of such passes.
     pub fn unanswered(&self, most_waiting: u64) -> impl Iterator<Item = (usize, u64)> {
         self.entries
             .iter()
@@ -219,7 +220,7 @@ impl Ledger {
             .filter_map(move |(position, entry)| Some((position, entry.passes.unanswered(most_waiting)?)))
     }
 
-    /// Also gives the bytes that are reserved.
+    /// Ends a step, and returns its measurements and the number of reserved bytes.
     pub fn end_step(&mut self) -> (Figures, u64) {
         self.settle();
         let (since, peak) = std::mem::replace(&mut self.step, (Instant::now(), 0));
@@ -240,7 +241,7 @@ impl Ledger {
         (figures, self.latest.reserved)
     }
 
-    /// Such as `forward/Gcn`. The whole run has none.
+    /// The path of a phase, such as `forward/Gcn`. `None` for the whole run.
     pub fn path(&self, entry: usize) -> Option<String> {
         let Entry { name, parent, .. } = self.entries.get(entry).filter(|_| entry > 0)?;
         Some(self.path(*parent).map_or_else(|| name.clone(), |outer| format!("{outer}/{name}")))

@@ -1,4 +1,6 @@
-//! Seeing where memory and time go, and giving cached memory back.
+//! Profiling of memory and time, leak detection, and releasing cached memory.
+//!
+//! A [`Tracker`] records memory and time for each phase of a run. A phase is a named scope, which [`phase`] opens.
 //!
 //! ```
 //! use burn::prelude::*;
@@ -18,7 +20,7 @@
 //! println!("{report}");
 //! ```
 //!
-//! Loaders, layers and tasks open phases of their own, so tracking a task takes only the tracker.
+//! Loaders, layers and tasks open their own phases, so to profile a task you only need to start a tracker.
 
 mod allocator;
 mod gauge;
@@ -51,13 +53,15 @@ pub use timeline::Moment;
 pub use tracker::{Step, Tracker};
 pub use watch::{Symptom, Warning, Watch};
 
-/// Gives back the memory that is kept for reuse: a GPU's free pages and cached launch data, or on
-/// the CPU what [`TensorAllocator`] keeps. The next step allocates it again.
+/// Releases the memory that is cached for reuse. The next step allocates it again.
+///
+/// On a GPU, this frees the memory pool's unused pages and the cached kernel launch data. On the CPU, it frees the
+/// blocks that [`TensorAllocator`] has cached.
 pub fn release(device: &Device) {
     if *device == Device::flex() {
         return TensorAllocator::new().release();
     }
-    // Queued work holds on to its buffers. A failure shows at the next read.
+    // Queued work keeps its buffers alive, so wait for it. Any error is reported by the next read of a tensor.
     _ = device.sync();
     device.memory_cleanup();
 }

@@ -1,18 +1,20 @@
-//! Which tracked forward passes got their backward pass.
+//! Detects forward passes that require gradients but never get a backward pass.
 
 use std::sync::{
     Arc,
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
-/// A stray pass or two, as to check a shape, is no leak.
+/// The number of abandoned passes that causes a warning. One or two, such as to check a shape, are not a leak.
 const ABANDONED: u64 = 3;
-/// Losses of several batches may be summed before one backward pass.
+/// The limit on waiting passes at the end of a step. The losses of several batches may be summed before one backward
+/// pass.
 pub(super) const WAITING_AFTER_STEP: u64 = 32;
-/// A layer may be unrolled over a long sequence.
+/// The limit on waiting passes within a step. A layer may be unrolled over a long sequence.
 pub(super) const WAITING_IN_STEP: u64 = 2000;
 
-/// The passes of one phase.
+/// Counts the forward passes of one phase that are waiting for a backward pass, and those that were dropped without
+/// one.
 #[derive(Debug, Default)]
 pub(super) struct Passes {
     waiting: AtomicU64,
@@ -20,16 +22,17 @@ pub(super) struct Passes {
 }
 
 impl Passes {
-    /// How many got no backward pass, if that is more than a healthy run has.
+    /// The number of passes that got no backward pass, if that is more than a healthy run has.
     pub fn unanswered(&self, most_waiting: u64) -> Option<u64> {
         let (waiting, abandoned) = (self.waiting.load(Relaxed), self.abandoned.load(Relaxed));
         (waiting >= most_waiting || abandoned >= ABANDONED).then_some(waiting + abandoned)
     }
 }
 
-/// One call of a phase. Its tracked operations hold it until Burn runs or drops their backward passes.
+/// The forward pass of one call of a phase. Each of its operations that requires a gradient holds it, until Burn runs
+/// or drops that operation's backward step.
 ///
-/// It is answered once any of them runs, since a model may well leave one of its outputs unused.
+/// The pass counts as answered once any of those backward steps runs, since a model may leave an output unused.
 #[derive(Debug)]
 pub(super) struct Pass {
     passes: Arc<Passes>,

@@ -1,4 +1,4 @@
-//! A tracker's figures, as a table and as JSON.
+//! A tracker's measurements, as a table and as JSON.
 
 use std::fmt;
 
@@ -6,58 +6,61 @@ use serde::Serialize;
 
 use super::{Moment, Source, mib};
 
-/// What a [`Tracker`](super::Tracker) has seen. It displays as a table.
+/// The memory and time that a [`Tracker`](super::Tracker) has recorded. Its `Display` output is a table.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// Where the bytes come from.
+    /// The source of the memory measurements.
     pub source: Source,
-    /// The number of steps that were ended.
+    /// The number of completed steps.
     pub steps: u64,
-    /// The whole run, and then each phase, followed by those inside it.
+    /// The phases in depth-first order: first the whole run, then each phase followed by the phases nested in it.
     pub phases: Vec<PhaseReport>,
-    /// Memory over time, in at most 2,048 stretches.
+    /// Memory use over time, in at most 2,048 intervals.
     pub timeline: Vec<Moment>,
 }
 
-/// All calls of one phase, with the phases inside it. Bytes include those that were in use before.
+/// The measurements of one phase over all its calls, including the phases nested in it.
+///
+/// The live, peak and reserved bytes include memory that was already in use when the phase began.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PhaseReport {
-    /// Its own name.
+    /// The name of the phase.
     pub name: String,
-    /// The names from the outermost phase on, such as `forward/Gcn`. The whole run's is empty.
+    /// The names from the outermost phase to this one, such as `forward/Gcn`. The path of the whole run is empty.
     pub path: String,
     /// The number of names in the path.
     pub depth: usize,
-    /// How often it was opened.
+    /// The number of times that the phase was opened.
     pub calls: u64,
-    /// The time of all calls together.
+    /// The total time of all calls, in seconds.
     pub seconds: f64,
-    /// The bytes in use when it last ended.
+    /// The bytes in use when the phase last ended.
     pub live_bytes: u64,
-    /// The most bytes in use within it.
+    /// The peak number of bytes in use during the phase.
     pub peak_bytes: u64,
-    /// The most bytes that were in use or kept for reuse.
+    /// The peak number of bytes that were either in use or cached for reuse.
     pub reserved_bytes: u64,
-    /// Its largest allocation, where the [`Source`] can tell.
+    /// The size of the phase's largest single allocation, if the [`Source`] can measure it.
     pub largest_bytes: Option<u64>,
-    /// The bytes that it allocated and that are still in use, if they are [counted](Source::Counted).
+    /// The bytes that the phase allocated and that are still in use. It is known only with [`Source::Counted`].
     pub held_bytes: Option<u64>,
 }
 
 impl Report {
-    /// The whole run.
+    /// Returns the measurements of the whole run.
     pub fn total(&self) -> &PhaseReport {
         &self.phases[0]
     }
 
-    /// The phase with this path.
+    /// Returns the phase with this path, such as `forward/Gcn`.
     pub fn phase(&self, path: &str) -> Option<&PhaseReport> {
         self.phases.iter().find(|phase| phase.path == path)
     }
 
-    /// The innermost phase that made the largest allocation of any phase, or the first of several.
+    /// Returns the innermost phase that made the largest single allocation. If several phases tie, it returns the
+    /// first.
     pub fn largest(&self) -> Option<&PhaseReport> {
         let most = self.phases[1..].iter().filter_map(|phase| phase.largest_bytes).max()?;
         let mut holders = self.phases[1..].iter().filter(|phase| phase.largest_bytes == Some(most)).peekable();
@@ -66,13 +69,13 @@ impl Report {
             .map(|(phase, _)| phase)
     }
 
-    /// All fields as JSON, under their own names.
+    /// Serialises the report as JSON, with the field names as keys.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("the fields are plain")
     }
 }
 
-/// A name on one line, and with nothing that XML forbids.
+/// Replaces control characters and other characters that XML forbids with spaces, so that a name stays on one line.
 pub(crate) fn printable(name: &str) -> String {
     name.replace(|letter: char| letter.is_control() || matches!(letter, '\u{FFFE}' | '\u{FFFF}'), " ")
 }

@@ -6,7 +6,7 @@ use plotters::{coord::Shift, prelude::*};
 
 use super::{Report, mib, report::printable};
 
-/// Okabe and Ito's, which colour-blind readers can tell apart.
+/// The Okabe-Ito palette, whose colours colour-blind readers can distinguish.
 const COLOURS: [RGBColor; 7] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 114, 178),
@@ -23,8 +23,10 @@ const CHART_HEIGHT: u32 = 300;
 const LINE_HEIGHT: u32 = 18;
 
 impl Report {
-    /// The timeline as an SVG image: each stretch's peak in the colour of its phase, with lines for
-    /// the live and the reserved bytes. Needs the feature `plot`, which is on by default.
+    /// Draws the timeline as an SVG image. This needs the Cargo feature `plot`, which is on by default.
+    ///
+    /// The peak memory of each interval is drawn in the colour of its phase, and lines show the live and the reserved
+    /// bytes.
     pub fn to_svg(&self) -> String {
         let peak = |phase: usize| {
             self.timeline

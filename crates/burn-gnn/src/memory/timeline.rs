@@ -4,19 +4,21 @@ use serde::Serialize;
 
 const POINTS: usize = 2048;
 
-/// A stretch of a timeline, from the end of the one before. In a long run each covers many phases.
+/// One interval of a report's timeline, which starts where the previous interval ends.
+///
+/// In a long run, each interval covers many phases.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Moment {
-    /// Its end, since the tracker started.
+    /// The end of the interval, in seconds since the tracker started.
     pub seconds: f64,
-    /// The bytes in use at its end.
+    /// The bytes in use at the end of the interval.
     pub live_bytes: u64,
-    /// The most in use within it.
+    /// The peak number of bytes in use during the interval.
     pub peak_bytes: u64,
-    /// The most that were reserved within it.
+    /// The peak number of reserved bytes (in use, or cached for reuse) during the interval.
     pub reserved_bytes: u64,
-    /// The position among the report's phases of the one that had the peak.
+    /// The phase in which the peak occurred, as an index into the report's phases.
     pub phase: usize,
 }
 
@@ -34,12 +36,12 @@ impl Moment {
 
 pub(super) struct Timeline {
     pub moments: Vec<Moment>,
-    /// The least time that a moment covers.
+    /// The minimum duration of an interval, in seconds.
     span: f64,
 }
 
 impl Timeline {
-    /// It has all its room from the start, or it would look like a leak.
+    /// Allocates the full capacity at once, because a growing timeline would look like a leak.
     pub fn new() -> Self {
         Self { moments: Vec::with_capacity(POINTS), span: 0.0 }
     }

@@ -10,19 +10,20 @@ use burn::tensor::Device;
 
 use super::{Report, Source, ledger::Ledger, watch::Watcher};
 
-/// burn-train's metrics read the steps a little later, on a thread of their own.
+/// The number of steps that are kept for burn-train's metrics, which read them a little later on another thread.
 const RECENT_STEPS: usize = 256;
 
 thread_local! {
-    /// The latest last.
+    /// The trackers that this thread has started, with the most recent last.
     static STARTED: RefCell<Vec<Weak<Shared>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Records time and memory by [`phase`](super::phase). Clones share one record.
+/// Records the time and memory of each [`phase`](super::phase) of a run. Clones share the same record.
 ///
-/// It follows the phases of the thread that started it, until its last clone is dropped or a later
-/// tracker takes over. Its bytes are those of the whole device or process; see [`Source`]. Its own
-/// memory is bounded. On a GPU it waits for the device at each end of a phase, which slows a run.
+/// A tracker records the phases of the thread that started it, until its last clone is dropped or a newer tracker on
+/// that thread takes over. The memory that it measures is that of the whole device or process; see [`Source`]. The
+/// tracker's own memory use is bounded. On a GPU, it synchronises the device at the start and end of each phase, which
+/// slows the run down.
 #[derive(Clone)]
 #[must_use = "tracking stops when this is dropped"]
 pub struct Tracker(Arc<Shared>);
@@ -31,7 +32,7 @@ type Observer = Box<dyn FnMut(Step, &Tracker) + Send>;
 
 struct Shared {
     state: Mutex<State>,
-    /// Apart, so that an observer may use the tracker.
+    /// These have a separate lock, so that an observer may use the tracker.
     observers: Mutex<Vec<Observer>>,
 }
 
@@ -41,19 +42,19 @@ pub(super) struct State {
     recent: VecDeque<Step>,
 }
 
-/// What happened from one [`end_step`](super::end_step) to the next.
+/// The time and memory of one step, from one call of [`end_step`](super::end_step) to the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Step {
-    /// From 1.
+    /// The step number, counted from 1.
     pub number: u64,
-    /// With any evaluation in between.
+    /// The duration of the step, including any evaluation since the previous step.
     pub time: Duration,
-    /// The bytes in use at its end.
+    /// The bytes in use at the end of the step.
     pub live_bytes: u64,
-    /// The most in use within it.
+    /// The peak number of bytes in use during the step.
     pub peak_bytes: u64,
-    /// Those that were reserved at its end.
+    /// The reserved bytes (in use, or cached for reuse) at the end of the step.
     pub reserved_bytes: u64,
 }
 
@@ -69,17 +70,20 @@ impl Tracker {
         Self(shared)
     }
 
-    /// Where its bytes come from.
+    /// Returns the source of the tracker's memory measurements.
     pub fn source(&self) -> Source {
         self.state().ledger.source()
     }
 
-    /// The figures so far.
+    /// Returns a report of the measurements so far.
     pub fn report(&self) -> Report {
         self.state().ledger.report()
     }
 
-    /// Calls this at the end of each step. It is lent the tracker, which a clone in it would keep running.
+    /// Registers a callback that runs at the end of each step.
+    ///
+    /// The callback receives the tracker as an argument. Do not capture a clone of the tracker in it, because that
+    /// clone would keep the tracker running for ever.
     pub fn on_step(&self, observer: impl FnMut(Step, &Tracker) + Send + 'static) {
         self.observers().push(Box::new(observer));
     }
@@ -88,7 +92,7 @@ impl Tracker {
         STARTED.with_borrow(|started| started.iter().rev().find_map(Weak::upgrade)).map(Self)
     }
 
-    /// The latest steps with a number above this one.
+    /// The recent steps whose number is greater than `number`.
     #[cfg(feature = "train")]
     pub(crate) fn steps_after(&self, number: u64) -> Vec<Step> {
         self.state().recent.iter().filter(|step| step.number > number).copied().collect()

@@ -1,20 +1,20 @@
-//! Whether a figure keeps growing, at any time scale, and in which phase.
+//! Detects whether memory or step time keeps growing, at any time scale, and in which phase.
 //!
-//! Steps are merged into windows of 4, 8, 16 steps and so on. A window keeps the least of each
-//! figure, which neither an evaluation, nor a large batch, nor a busy machine moves.
+//! Steps are merged into windows of 4, 8, 16 steps and so on. A window keeps the minimum of each measurement, which is
+//! not affected by an occasional evaluation, a large batch or a busy machine.
 
 use std::collections::VecDeque;
 
 use super::Symptom;
 
-/// Noise rises through this many windows in a row once in millions of times.
+/// The number of consecutive windows that must rise. Noise alone does that about once in millions of times.
 const WINDOWS: usize = 10;
 const LEAST_STEPS: u64 = 4;
-/// Times and peaks follow the size of each batch, so their floors take longer to show.
+/// Times and peaks vary with the size of each batch, so their minima need longer windows.
 const LEAST_STEPS_IF_NOISY: u64 = 16;
 const LEAST_NANOS: i64 = 1_000_000;
 
-/// One step, or the least over several.
+/// The measurements of one step, or their minima over several steps.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Figures {
     pub live: i64,
@@ -27,11 +27,11 @@ pub(super) struct Figures {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct PhaseFigures {
     pub depth: usize,
-    /// The live bytes that it allocated itself, if those are known.
+    /// The live bytes that the phase itself allocated, if those are known.
     pub held: i64,
-    /// The bytes that it has added since the run began, less those that it has freed.
+    /// The bytes that the phase has allocated since the run began, minus those that it has freed.
     pub net: i64,
-    /// Its peak above the bytes that it started with.
+    /// The phase's peak, relative to the bytes in use when it began.
     pub rise: i64,
     pub nanos: i64,
 }
@@ -54,7 +54,7 @@ impl Figures {
 #[derive(Debug, PartialEq)]
 pub(super) struct Growth {
     pub symptom: Symptom,
-    /// The ledger's entry, which is 0 if no phase explains it.
+    /// The index of the phase in the ledger, or 0 if no phase explains the growth.
     pub phase: usize,
     /// In bytes or nanoseconds.
     pub from: i64,
@@ -112,7 +112,8 @@ impl Trend {
         let (first, last) = (&windows[0], &windows[WINDOWS - 1]);
         let steady = |symptom, figure: fn(&Figures) -> i64, least: i64, phase: &dyn Fn(i64) -> Option<usize>| {
             let (from, to) = (figure(first), figure(last));
-            // Each rise is at least a third of the mean one, unlike a jump or a cache that fills up.
+            // Each increase must be at least a third of the mean increase, which rules out a single jump or a cache
+            // that fills up.
             let rises =
                 |at: usize| 3 * (WINDOWS as i64 - 1) * (figure(&windows[at]) - figure(&windows[at - 1])) >= to - from;
             (to - from >= least && (1..WINDOWS).all(rises)).then(|| Growth {
@@ -142,8 +143,9 @@ impl Trend {
                     .max_by_key(|&(.., gain)| gain)
                     .map(|(at, ..)| at);
             }
-            // A forward pass leaves more than it leaks, for backward to free. So a phase that leaves
-            // just the growth is named first, and otherwise the outermost that leaves the least more.
+            // A forward pass leaves more memory allocated than it leaks, since the backward pass frees most of it. So
+            // prefer a phase whose net allocation matches the growth. Otherwise take the outermost phase that exceeds
+            // the growth, and of those the one that exceeds it least.
             let leaving = || gains(|phase| phase.net).filter(|&(.., gain)| 4 * gain >= 3 * growth);
             let exact = leaving().filter(|&(.., gain)| 4 * gain <= 5 * growth).max_by_key(|&(_, depth, _)| depth);
             exact
@@ -152,7 +154,7 @@ impl Trend {
         };
         let mut found = Vec::from_iter(steady(Symptom::LiveMemory, |window| window.live, self.least_bytes, &leaker));
         if width >= LEAST_STEPS_IF_NOISY {
-            // Above the live bytes, whose growth has its own warning.
+            // The peak is measured relative to the live bytes, whose growth has its own warning.
             let peak = steady(
                 Symptom::PeakMemory,
                 |window| window.peak - window.live,

@@ -10,29 +10,29 @@ use super::{
     trend::{Figures, Growth, Trend},
 };
 
-/// What a [`Warning`] is about.
+/// The kind of problem that a [`Warning`] reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Symptom {
-    /// The bytes that outlive a step keep growing.
+    /// The memory that is still in use after each step keeps growing.
     LiveMemory,
-    /// The bytes that a step adds at its peak keep growing.
+    /// The extra memory that a step needs at its peak keeps growing.
     PeakMemory,
     /// Steps keep getting slower.
     StepTime,
-    /// Forward passes are tracked but get no backward pass, so Burn keeps their tensors.
+    /// Forward passes require gradients but get no backward pass, so Burn keeps their tensors.
     NoBackward,
 }
 
-/// Something that a [`Watch`] found. It displays as a message with what to do.
+/// A problem that a [`Watch`] detected. Its `Display` output describes the problem and suggests a remedy.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Warning {
-    /// What it found.
+    /// The kind of problem.
     pub symptom: Symptom,
-    /// The path of the phase that is the cause, if one is.
+    /// The path of the phase that causes the problem, if one was identified.
     pub phase: Option<String>,
-    /// The number of steps by then.
+    /// The number of steps that had been completed when the problem was detected.
     pub step: u64,
     message: String,
 }
@@ -43,10 +43,11 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Warns on standard error, once for each symptom and phase, of memory or step time that keeps growing.
+/// Detects memory or step time that keeps growing, and warns on standard error, once for each symptom and phase.
 ///
-/// It takes steady growth over ten stretches of the run: of live bytes by 1 MiB, or of a step's peak
-/// or time by half. So a leak shows after 40 steps at the earliest, and a slowdown after 160.
+/// A warning needs steady growth over ten consecutive windows of steps. Live memory must grow by 1 MiB (16 MiB with
+/// [`Source::Resident`]), or a step's peak memory or time must grow by half. A leak is therefore detected after 40
+/// steps at the earliest, and a slowdown after 160.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -70,7 +71,7 @@ impl fmt::Display for Warning {
 pub struct Watch(Tracker);
 
 impl Watch {
-    /// Watches a tracker's steps from now on.
+    /// Starts watching the steps that `tracker` records from now on.
     pub fn new(tracker: &Tracker) -> Self {
         let mut state = tracker.state();
         let source = state.ledger.source();
@@ -78,7 +79,7 @@ impl Watch {
         Self(tracker.clone())
     }
 
-    /// The warnings so far. Ask between steps.
+    /// Returns the warnings so far. Call this between steps, when no forward pass is waiting for its backward pass.
     pub fn warnings(&self) -> Vec<Warning> {
         let state = &mut *self.0.state();
         let watcher = state.watcher.as_mut().expect("`new` made one");
@@ -102,7 +103,10 @@ impl Watcher {
     pub fn check_passes(&mut self, ledger: &Ledger, most_waiting: u64) {
         for (phase, passes) in ledger.unanswered(most_waiting) {
             self.warn(ledger, Symptom::NoBackward, phase, |place| {
-                format!("{passes} tracked forward passes {place} got no backward pass. Burn keeps their tensors until the next one. Evaluate with `model.valid()`, on inputs without autodiff")
+                format!(
+                    "{passes} forward passes {place} required gradients but got no backward pass. Burn keeps their \
+                     tensors until the next backward pass. Evaluate with `model.valid()`, on inputs without autodiff"
+                )
             });
         }
     }
@@ -113,9 +117,21 @@ impl Watcher {
             self.warn(ledger, symptom, phase, |place| {
                 let [first, last] = [from, to].map(|bytes| mib(bytes as u64));
                 match symptom {
-                    Symptom::StepTime => format!("steps keep getting slower {place}: from {:.1} to {:.1} ms over {steps} steps. Look for work on something that grows with the run", from as f64 / 1e6, to as f64 / 1e6),
-                    Symptom::PeakMemory => format!("the peak of a step keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} steps. Look for an input or a state that grows with the run"),
-                    _ => format!("live memory keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} steps. Look for tensors or batches that are kept from step to step, and keep plain numbers instead"),
+                    Symptom::StepTime => format!(
+                        "steps keep getting slower {place}: from {:.1} to {:.1} ms over {steps} \
+                         steps. Look for work on something that grows with the run",
+                        from as f64 / 1e6,
+                        to as f64 / 1e6
+                    ),
+                    Symptom::PeakMemory => format!(
+                        "the peak of a step keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} \
+                         steps. Look for an input or a state that grows with the run"
+                    ),
+                    _ => format!(
+                        "live memory keeps growing {place}: from {first:.1} to {last:.1} MiB over {steps} \
+                         steps. Look for tensors or batches that are kept from step to step, and keep plain numbers \
+                         instead"
+                    ),
                 }
             });
         }

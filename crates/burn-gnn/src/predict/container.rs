@@ -1,4 +1,5 @@
-//! A model's file, which is a burnpack: the tensors of Burn's own record, and one more that holds JSON.
+//! The container of a saved model: a burnpack file with the tensors of Burn's own record, plus one tensor that holds
+//! JSON.
 
 use std::{error::Error, path::Path};
 
@@ -9,7 +10,8 @@ use burn_pack::{Bytes, Reader, Tensor, Writer};
 const VERSION: u32 = 1;
 const VERSION_KEY: &str = "burn-gnn.version";
 const CHECKSUM_KEY: &str = "burn-gnn.checksum";
-/// A tensor, because the ids of a large graph would not fit in the metadata.
+/// The name of the tensor that holds the JSON. It is not metadata, because the node ids of a large graph would not fit
+/// there.
 const CONTENTS: &str = "burn-gnn.model";
 
 pub(super) fn pack(weights: ModuleRecord, contents: Vec<u8>) -> Result<Bytes, Box<dyn Error>> {
@@ -23,7 +25,8 @@ pub(super) fn pack(weights: ModuleRecord, contents: Vec<u8>) -> Result<Bytes, Bo
         .into_bytes()?)
 }
 
-/// The weights, and the JSON unless the file is a plain record. All of it is read, so the file may then change.
+/// Reads the weights, and the JSON unless the file is a plain Burn record. Everything is read eagerly, so the file may
+/// change afterwards.
 pub(super) fn unpack(path: &Path) -> Result<(ModuleRecord, Option<Bytes>), Box<dyn Error>> {
     let reader = Reader::from_file(path)?;
     let [version, expected] = [VERSION_KEY, CHECKSUM_KEY].map(|key| reader.metadata().get(key).cloned());

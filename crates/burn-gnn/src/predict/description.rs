@@ -1,4 +1,4 @@
-//! All of a saved model but its weights. These types are version 1 of the format.
+//! Everything in a saved model except its weights. These types define version 1 of the file format.
 
 use burn_gnn_data::internal::SavedNeighbors;
 use serde::{Deserialize, Serialize};
@@ -12,11 +12,11 @@ pub(crate) struct Description {
     pub target: Target,
     pub preprocessing: Preprocessing,
     pub target_scale: TargetScale,
-    /// What the model reads around a seed. `None` if it reads the whole graph.
+    /// The neighbourhood to sample around each seed. `None` if the model runs on the whole graph.
     pub neighbors: Option<SavedNeighbors>,
-    /// The most seeds in a batch, if they are limited.
+    /// The maximum number of seeds in a batch, if there is one.
     pub batch_size: Option<usize>,
-    /// The user's own.
+    /// The custom settings from `Predictor::with_settings`.
     pub settings: Option<serde_json::Value>,
 }
 
@@ -24,13 +24,13 @@ pub(crate) struct Description {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
-    /// Of this type.
+    /// The nodes of the named type.
     Nodes(String),
     Links,
     Graphs,
 }
 
-/// What a file holds beside the weights.
+/// What a file holds in addition to the weights.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Contents {
     pub model: Description,

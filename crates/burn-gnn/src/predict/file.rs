@@ -15,10 +15,10 @@ use crate::{
     nn::{Fill, Recipe, Stack},
 };
 
-/// More differences than these only repeat the first few, layer after layer.
+/// The number of differences that an error lists. Further ones tend to repeat the first few for each layer.
 const SHOWN_DIFFERENCES: usize = 4;
 
-/// Why a model could not be saved or loaded.
+/// An error from saving or loading a model.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelFileError {
@@ -31,7 +31,7 @@ pub enum ModelFileError {
         /// What is wrong.
         cause: String,
     },
-    /// The file could not be written. Any earlier file of its name is as it was.
+    /// The file could not be written. Any existing file at that path is unchanged.
     #[error("cannot save the model {}: {cause}", path.display())]
     #[non_exhaustive]
     Write {
@@ -40,7 +40,7 @@ pub enum ModelFileError {
         /// What went wrong.
         cause: String,
     },
-    /// The file is of another model than the one that was given.
+    /// The saved model does not match the model that it was to be loaded into.
     #[error("{} holds another model: {cause}", path.display())]
     #[non_exhaustive]
     Mismatch {
@@ -49,8 +49,12 @@ pub enum ModelFileError {
         /// The settings or the weights that differ.
         cause: String,
     },
-    /// The file is from Burn's `save_file`, or from version 0.1.0.
-    #[error("{} holds only weights, and no preprocessing; load it with `load_weights`, and give the model and its training data to a task, whose `predictor` saves it whole", path.display())]
+    /// The file holds weights but no preprocessing, because it was written by Burn's `save_file` or by version 0.1.0.
+    #[error(
+        "{} holds only weights, and no preprocessing; load it with `load_weights`. To save it with its preprocessing, \
+         create a task on its training data and save the task's `predictor`",
+        path.display()
+    )]
     #[non_exhaustive]
     OnlyWeights {
         /// The file.
@@ -58,7 +62,9 @@ pub enum ModelFileError {
     },
 }
 
-/// A saved model, read and checked, that has yet to be given its layers.
+/// A model file that has been read and verified, but not yet loaded into a model.
+///
+/// Call [`load`](Self::load) or [`load_stack`](Self::load_stack) to get a [`Predictor`].
 #[derive(Debug, Clone)]
 pub struct ModelFile {
     path: PathBuf,
@@ -67,7 +73,7 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
-    /// Reads what [`Predictor::save`] wrote, or weights alone from Burn's `save_file`.
+    /// Reads a file that [`Predictor::save`] wrote, or a file of weights alone from Burn's `save_file`.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ModelFileError> {
         let path = path.as_ref();
         let read = || -> Result<_, Box<dyn Error>> {
@@ -81,21 +87,25 @@ impl ModelFile {
         read().map_err(|cause| ModelFileError::Read { path: path.into(), cause: cause.to_string() })
     }
 
-    /// What was fitted on the training data, or [`ModelFileError::OnlyWeights`]. Its
-    /// [`outline`](Preprocessing::outline) has the widths that the model was made with.
+    /// Returns the preprocessing that was fitted on the training data, or [`ModelFileError::OnlyWeights`] if the file
+    /// has none.
+    ///
+    /// Its [`outline`](Preprocessing::outline) gives the feature dimensions that the model was built with.
     pub fn preprocessing(&self) -> Result<&Preprocessing, ModelFileError> {
         Ok(&self.contents()?.model.preprocessing)
     }
 
-    /// What was given to [`Predictor::with_settings`].
+    /// Returns the custom settings that were saved with [`Predictor::with_settings`].
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, ModelFileError> {
         let saved = self.contents()?.model.settings.as_ref();
         let saved = saved.ok_or_else(|| self.mismatch("it was saved without settings"))?;
         T::deserialize(saved).map_err(|cause| self.mismatch(format!("its settings are of another type: {cause}")))
     }
 
-    /// Gives a model its weights and its preprocessing. It must have the layers and the settings of the one that
-    /// was saved, but for those of training alone, such as dropout.
+    /// Loads the saved weights into `model`, and returns it as a [`Predictor`] with the saved preprocessing.
+    ///
+    /// The model must have the same layers and settings as the saved one. Settings that only affect training, such as
+    /// dropout, may differ.
     pub fn load<M: GraphModel + ModuleDisplay>(
         &self,
         model: M,
@@ -105,22 +115,26 @@ impl ModelFile {
         Ok(Predictor::new(&self.fill(model)?, description, device))
     }
 
-    /// Rebuilds a model that is a [`Stack`] from `init_gcn`, `init_sage`, `init_gin` or `init_gat`.
+    /// Rebuilds and loads a saved [`Stack`] that was created by `init_gcn`, `init_sage`, `init_gin` or `init_gat`.
+    ///
+    /// For any other model, use [`load`](Self::load).
     pub fn load_stack(&self, device: &Device) -> Result<Predictor<Stack>, ModelFileError> {
         let Contents { model, stack, .. } = self.contents()?;
         let recipe = stack
             .as_ref()
-            .ok_or_else(|| self.mismatch("it is no ready-made `Stack`, so make its layers and give them to `load`"))?;
+            .ok_or_else(|| self.mismatch("it is not a built-in `Stack`; build the model and pass it to `load`"))?;
         Ok(Predictor::new(&recipe.init(self, device)?, model.clone(), device))
     }
 
-    /// Gives a model the weights alone, and checks the layers' settings if the file has them.
-    /// A file without preprocessing is loaded with a warning that says so.
+    /// Loads only the weights into `model`. If the file records the layers' settings, they must match the model's.
+    ///
+    /// If the file has no preprocessing, this method prints a warning.
     pub fn load_weights<M: Module + ModuleDisplay>(&self, model: M) -> Result<M, ModelFileError> {
         let loaded = self.fill(model)?;
         if self.contents.is_none() {
             warn(format_args!(
-                "{} holds only weights, and carries no preprocessing: they are right only with the settings, the rows and the columns that they were trained with",
+                "{} holds only weights, and carries no preprocessing: the weights are valid only with the settings, \
+                 the rows and the columns that they were trained with",
                 self.path.display()
             ));
         }
@@ -153,10 +167,10 @@ impl Fill for ModelFile {
 }
 
 impl<M: GraphModel + ModuleDisplay> Predictor<M> {
-    /// Writes the weights, the preprocessing and the layers' settings into one file, whole or not at all.
+    /// Saves the weights, the preprocessing and the layers' settings in one file. The file is replaced atomically.
     ///
-    /// The file has the names of the training data's categories and classes. If the model has an embedding
-    /// for each node, it has their ids too.
+    /// Before you share the file, note that it contains the names of the training data's categories and classes. If the
+    /// model has an embedding for each node, it also contains the node ids.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), ModelFileError> {
         let contents = Contents {
             model: self.description().clone(),

@@ -1,17 +1,17 @@
-//! The settings of a model's layers, to tell it from another whose weights have the same shapes.
+//! The settings of a model's layers, which distinguish it from another model whose weights have the same shapes.
 //!
-//! A module shows its settings only through `ModuleDisplay`, so they are read from that text. Only those
-//! that both sides have are compared, so that a later release can add to a layer and still load its files.
+//! A module exposes its settings only through `ModuleDisplay`, so they are parsed from that text. Only settings that
+//! both models have are compared, so that a later release can add a setting to a layer and still load older files.
 
 use std::collections::BTreeMap;
 
 use burn::module::{DisplaySettings, ModuleDisplay};
 use serde::{Deserialize, Serialize};
 
-/// Fields that change no prediction. So does any whose name ends in `dropout`.
+/// Fields that only affect training, and are ignored. Any field whose name ends in `dropout` is ignored too.
 const OF_TRAINING: [&str; 7] = ["training", "recompute", "momentum", "prob", "rate", "rows", "recipe"];
 
-/// By the path of each field, its value or the name of its type.
+/// Maps the path of each field to its value, or to the name of its type if it is a struct.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Layers(BTreeMap<String, String>);
 
@@ -31,7 +31,7 @@ impl Layers {
             let kind = value.strip_suffix(" {");
             open.push(name);
             let is_of_training = |name: &&str| OF_TRAINING.contains(name) || name.ends_with("dropout");
-            // A model runs on any device.
+            // Devices are ignored, since a saved model may be loaded on any device.
             if !open.iter().any(is_of_training) && !value.contains("Device") {
                 fields.insert(open.join("."), kind.unwrap_or(value).to_string());
             }
@@ -42,7 +42,7 @@ impl Layers {
         Self(fields)
     }
 
-    /// Each setting that is different in the other model, in words.
+    /// Describes each setting that differs in the other model.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let differing = self.0.iter().filter_map(|(path, saved)| {
             let given = other.0.get(path)?;
@@ -65,7 +65,7 @@ impl Layers {
     }
 }
 
-/// The entries of a hash map come in any order.
+/// Compares two displayed values. The entries of a hash map may be displayed in any order.
 fn are_same(saved: &str, given: &str) -> bool {
     fn entries(text: &str) -> Option<Vec<&str>> {
         let mut entries = Vec::from_iter(text.strip_prefix('{')?.strip_suffix('}')?.split(", "));

@@ -1,7 +1,8 @@
-//! A trained model with its preprocessing, in one file, and predictions on new data.
+//! Saving a trained model with its preprocessing in one file, and predicting on new data.
 //!
-//! A task's `predictor` gives a [`Predictor`], which saves itself. In any process, with or without the feature
-//! `train`, a [`ModelFile`] gives it back, and [`Predictor::on`] gives a [`Scorer`] for a graph.
+//! A task's `predictor` method returns a [`Predictor`], which you can save. [`ModelFile`] loads it again in any
+//! process, with or without the Cargo feature `train`. [`Predictor::on`] then returns a [`Scorer`], which predicts the
+//! nodes or links of one graph.
 //!
 //! ```no_run
 //! use burn::prelude::*;

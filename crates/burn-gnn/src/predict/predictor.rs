@@ -13,10 +13,11 @@ use crate::{
     memory::warn,
 };
 
-/// A trained model with all that it needs to predict on new data. Cheap to clone, and threads can share it.
+/// A trained model together with the preprocessing that it needs to predict on new data.
 ///
-/// A task's `predictor` makes one, and a [`ModelFile`](super::ModelFile) loads one. Give it data as it was read:
-/// it scales the columns, numbers the categories and adds reverse edges as training did.
+/// A task's `predictor` method creates a predictor, and [`ModelFile`](super::ModelFile) loads a saved one. Give it the
+/// data as it was read, without preprocessing: the predictor scales numeric columns, encodes categories and adds
+/// reverse edges in the same way as in training. A predictor is cheap to clone, and threads can share it.
 #[derive(Debug, Clone)]
 pub struct Predictor<M> {
     model: M,
@@ -24,7 +25,7 @@ pub struct Predictor<M> {
     device: Device,
 }
 
-/// A model's rows for a batch's nodes, pairs or graphs.
+/// A function that runs a model on a batch, and returns the rows for its nodes, pairs or graphs.
 pub(super) type Forward<'a, M> = &'a dyn Fn(&M, &Batch) -> Outputs;
 
 impl<M: GraphModel> Predictor<M> {
@@ -33,8 +34,9 @@ impl<M: GraphModel> Predictor<M> {
         Self { model: model.valid().to_device(&device), description: description.into(), device }
     }
 
-    /// Keeps settings of your own with the model, such as those that make its layers.
-    /// [`ModelFile::settings`](super::ModelFile::settings) gives them back.
+    /// Stores custom settings with the model, such as the hyperparameters that you need to rebuild its layers.
+    ///
+    /// After saving, you can read them with [`ModelFile::settings`](super::ModelFile::settings).
     pub fn with_settings(mut self, settings: &impl Serialize) -> Result<Self, PredictError> {
         let settings = serde_json::to_value(settings)
             .map_err(|cause| DataError::Invalid(format!("the settings cannot be saved: {cause}")))?;
@@ -42,29 +44,32 @@ impl<M: GraphModel> Predictor<M> {
         Ok(self)
     }
 
-    /// The model, in evaluation mode.
+    /// Returns the model, in evaluation mode.
     pub fn model(&self) -> &M {
         &self.model
     }
 
-    /// What was fitted on the training data.
+    /// Returns the preprocessing that was fitted on the training data.
     pub fn preprocessing(&self) -> &Preprocessing {
         &self.description.preprocessing
     }
 
-    /// What turns the model's own outputs into the labels' units. Give it to a task that trains the model further.
+    /// Returns the scale that converts the model's raw outputs to the labels' units.
+    ///
+    /// To fine-tune the model, pass this scale to the task's `with_target_scale`.
     pub fn target_scale(&self) -> &TargetScale {
         &self.description.target_scale
     }
 
-    /// Predicts each of some graphs, by its number. Any labels are ignored, and
-    /// [`GraphDataset::unlabelled`] needs none.
+    /// Predicts every graph of a data set. Each row of the result has the graph's index as its key.
+    ///
+    /// Any labels are ignored. [`GraphDataset::unlabelled`] builds a data set without labels.
     pub fn graphs(&self, graphs: &GraphDataset) -> Result<Scores, PredictError> {
         let (outputs, warnings) = self.run_graphs(graphs, &Self::forward)?;
         Ok(self.scores(numbers(graphs), outputs, warnings))
     }
 
-    /// The row that `embed` gives for each graph, such as a model's pooled nodes.
+    /// Returns the embedding that `embed` computes for each graph, such as a model's pooled node features.
     pub fn graph_embeddings(
         &self,
         graphs: &GraphDataset,
@@ -101,7 +106,7 @@ impl<M: GraphModel> Predictor<M> {
         DataError::Invalid(format!("the model predicts {trained}, and not {asked}; call `{method}`")).into()
     }
 
-    /// A row for each item, from batches of them.
+    /// Runs the model on the items in mini-batches, and returns one row per item.
     pub(super) fn run<T>(
         &self,
         items: &[T],
@@ -113,7 +118,8 @@ impl<M: GraphModel> Predictor<M> {
         let (mut values, mut width) = (Vec::new(), self.labels().map_or(1, |labels| labels.num_outputs()));
         while let Some(items) = waiting.pop() {
             let sample = sample(items)?;
-            // Over its budget a batch draws fewer edges, which would make a prediction depend on its company.
+            // A batch that exceeds its budget samples fewer edges, which would make a prediction depend on the rest of
+            // the batch. Split such a batch in two instead.
             if sample.fanout_limit().is_some() && items.len() > 1 {
                 waiting.extend(items.chunks(items.len().div_ceil(2)).rev());
                 continue;
@@ -128,12 +134,13 @@ impl<M: GraphModel> Predictor<M> {
         Ok(Field::floats(width, values)?)
     }
 
-    /// The model's own outputs, in the labels' terms.
+    /// Converts the model's raw outputs into scores, in the labels' units and with their class names.
     pub(super) fn scores(&self, keys: Vec<String>, outputs: Field, warnings: Vec<String>) -> Scores {
         let mut values = outputs.to_floats().to_vec();
         self.description.target_scale.restore_values(&mut values);
         let outputs = Field::floats(outputs.width(), values).expect("the rows are as they were");
-        // Under a loss of the user's own, outputs of another width have a meaning of their own.
+        // With a custom loss, the outputs may have another width than the labels, and then do not predict them
+        // directly.
         let labels = self.labels().filter(|labels| labels.num_outputs() == outputs.width());
         Scores::new(keys, self.description.target == Target::Links, outputs, labels, warnings)
     }

@@ -9,11 +9,14 @@ use crate::{
     memory::warn,
 };
 
-/// A model on one graph, which was encoded and indexed once. Cheap to clone, and threads can share it.
+/// Predicts the nodes or links of one graph with a trained model.
 ///
-/// Each call reads only the neighbourhoods of what it is asked for, unless the model pools over all nodes or
-/// reads more than eight hops. Where training sampled neighbours, the same fan-outs apply, and the draws follow
-/// from ids: no order of rows and no other request changes them.
+/// [`Predictor::on`] creates a scorer, and encodes and indexes the graph once. A scorer is cheap to clone, and threads
+/// can share it.
+///
+/// Each call reads only the neighbourhoods of the requested nodes or links, unless the model pools over all nodes or is
+/// deeper than eight hops. If the task evaluated with neighbour sampling, the same fan-outs apply. The sample is then
+/// determined by the node ids, so it depends neither on the order of rows nor on what else is requested.
 #[derive(Debug, Clone)]
 pub struct Scorer<M> {
     predictor: Arc<Predictor<M>>,
@@ -22,8 +25,10 @@ pub struct Scorer<M> {
 }
 
 impl<M: GraphModel> Predictor<M> {
-    /// Encodes and indexes a graph, which needs no labels. What the model has not seen in it, such as unknown
-    /// categories, is counted on standard error and in [`Scorer::warnings`].
+    /// Encodes and indexes a graph, and returns a [`Scorer`] for its nodes or links. The graph needs no labels.
+    ///
+    /// Data that the model did not see in training, such as unknown categories, is counted and reported on standard
+    /// error and in [`Scorer::warnings`].
     pub fn on(&self, graph: &GraphData) -> Result<Scorer<M>, PredictError> {
         if self.description().target == Target::Graphs {
             return Err(self.not_trained_for("the nodes or links of one graph"));
@@ -36,28 +41,32 @@ impl<M: GraphModel> Predictor<M> {
 }
 
 impl<M: GraphModel> Scorer<M> {
-    /// A scorer that sees these rows beside the loaded graph, in place of any earlier ones.
+    /// Returns a scorer that sees these new nodes and edges in addition to the loaded graph. They replace any rows from
+    /// an earlier `with_rows`.
     ///
-    /// The graph is neither changed nor indexed again, so a call takes a time that follows the neighbourhoods
-    /// and not the graph.
+    /// The loaded graph is neither modified nor indexed again, so the time of a prediction depends on the size of the
+    /// neighbourhoods and not on the size of the graph.
     #[must_use]
     pub fn with_rows(&self, rows: NewRows) -> Self {
         Self { predictor: self.predictor.clone(), graph: self.graph.clone(), rows: Some(rows.into()) }
     }
 
-    /// What the model has not seen in the loaded graph.
+    /// Returns warnings about data in the loaded graph that the model did not see in training, such as unknown
+    /// categories.
     pub fn warnings(&self) -> &[String] {
         self.graph.warnings()
     }
 
-    /// The ids of the loaded graph's nodes of one type, in its order. The only type of a plain graph is `node`.
+    /// Returns the ids of the loaded graph's nodes of one type, in the graph's order.
+    ///
+    /// In a graph without types, the node type is called `node`.
     pub fn ids(&self, node_type: &str) -> Result<Vec<String>, PredictError> {
         let set = self.graph.graph().node_type(node_type)?;
         let (nodes, given) = (&self.graph.graph().node_sets()[set], self.graph.given_nodes(set));
         Ok(given.into_iter().map(|node| nodes.id(node as usize).into()).collect())
     }
 
-    /// Predicts every node of the loaded graph that has the type that the model was trained on.
+    /// Predicts every node of the loaded graph that has the node type whose labels the model was trained on.
     pub fn all_nodes(&self) -> Result<Scores, PredictError> {
         self.nodes(self.ids(self.labelled_type()?)?)
     }
@@ -69,7 +78,9 @@ impl<M: GraphModel> Scorer<M> {
         Ok(self.predictor.scores(ids, outputs, warnings))
     }
 
-    /// The row that `embed` gives for each of these nodes, such as the output of a link model's encoder, or
+    /// Returns the embeddings that `embed` computes for the nodes with these ids.
+    ///
+    /// For example, the closure can return the output of a link model's encoder, or of
     /// [`Stack::embed`](crate::nn::Stack::embed).
     pub fn embeddings<O: Into<Outputs>>(
         &self,
@@ -82,7 +93,9 @@ impl<M: GraphModel> Scorer<M> {
         Ok(Scores::new(ids, false, outputs, None, warnings))
     }
 
-    /// Predicts links, each a source's id, a relation and a target's id. The only relation of a plain graph is `edge`.
+    /// Predicts links, each given as `(source id, relation, target id)`.
+    ///
+    /// In a graph without types, the relation is called `edge`.
     pub fn pairs<S: Into<String>>(&self, pairs: impl IntoIterator<Item = (S, S, S)>) -> Result<Scores, PredictError> {
         if self.predictor.description().target != Target::Links {
             return Err(self.predictor.not_trained_for("links"));
@@ -126,7 +139,7 @@ impl<M: GraphModel> Scorer<M> {
         Ok((outputs, self.warnings_of(&graph)))
     }
 
-    /// The loaded graph, or with new rows the part of both that the seeds can reach.
+    /// The graph to sample from. With new rows, this is the part of the combined graph that is within the seeds' reach.
     fn graph_around(&self, seeds: &[(usize, &str)], are_timed: bool) -> Result<Arc<ScoringGraph>, PredictError> {
         Ok(match &self.rows {
             Some(rows) => self.graph.excerpt(rows, seeds.iter().copied(), are_timed)?.into(),
@@ -134,7 +147,7 @@ impl<M: GraphModel> Scorer<M> {
         })
     }
 
-    /// Those of the new rows alone.
+    /// The warnings about the new rows only. Empty if there are no new rows.
     fn warnings_of(&self, graph: &ScoringGraph) -> Vec<String> {
         self.rows.as_ref().map_or_else(Vec::new, |_| graph.warnings().into())
     }

@@ -1,4 +1,4 @@
-//! The units in which a model learns the targets of a regression.
+//! The scaling of regression targets.
 
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -8,32 +8,35 @@ use crate::{
     graph::upload,
 };
 
-/// A freshly initialised model reaches targets of such a spread and mean as they are.
+/// Targets with a standard deviation in this range, and a mean within `WORKABLE_MEAN` of zero, can be learnt unscaled.
 const WORKABLE_DEVIATION: std::ops::RangeInclusive<f64> = 0.25..=4.0;
 const WORKABLE_MEAN: f64 = 5.0;
 
-/// Maps a model's outputs to the labels' units: `output * deviation + mean`, for each column.
+/// Converts a regression model's outputs to the labels' units: `output * deviation + mean`, for each column.
 ///
-/// A network that starts near zero cannot reach amounts of money in any usual number of steps, so a task
-/// trains it on standardised targets. The task's `evaluate` and `predict` give the labels' units, while the
-/// model's own `forward` gives standardised ones. Columns that are near unit scale stay as they are.
+/// A newly initialised network has outputs near zero, and cannot reach large targets such as amounts of money in a
+/// usual number of steps. A task therefore trains it on standardised targets. The task's `evaluate` and `predict` work
+/// in the labels' units, while the model's own `forward` returns standardised values. A column is left unscaled if its
+/// standard deviation is between 0.25 and 4 and its mean is within 5 of zero.
 ///
-/// A [`Predictor`](super::Predictor) holds it, and so does a saved model.
+/// A [`Predictor`](super::Predictor) holds the model's target scale, and saves it with the model.
 // These fields are part of the formats of a checkpoint folder and of a saved model.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct TargetScale {
-    /// Both are empty if nothing is scaled.
+    /// `means` and `deviations` are both empty if no column is scaled.
     means: Vec<f32>,
     deviations: Vec<f32>,
 }
 
 impl TargetScale {
-    /// No scaling: the model's outputs are in the labels' units.
+    /// Returns the identity scale, for a model whose outputs are already in the labels' units.
     pub fn none() -> Self {
         Self::default()
     }
 
-    /// By the known values of each column. Labels that are not values get none.
+    /// Fits the scale to the mean and standard deviation of each label column, ignoring missing values.
+    ///
+    /// Labels that are not regression targets get no scaling.
     pub fn of(labels: &Labels) -> Self {
         if labels.kind() != LabelKind::Values {
             return Self::none();
@@ -58,7 +61,7 @@ impl TargetScale {
         Self { means, deviations }
     }
 
-    /// A model's outputs, `[rows, columns]`, in the labels' units.
+    /// Converts a model's outputs, of shape `[rows, columns]`, to the labels' units.
     pub fn restore(&self, outputs: Tensor<2>) -> Tensor<2> {
         if self.is_none() {
             return outputs;
@@ -91,8 +94,8 @@ impl TargetScale {
         }
     }
 
-    /// Whether outputs are clearly in the labels' units already, as those of a model that was trained
-    /// without scaling are. Scaling them again would ruin it.
+    /// Whether the outputs are clearly in the labels' units already, like those of a model that was trained without
+    /// scaling. Scaling such outputs would ruin the predictions.
     #[cfg(feature = "train")]
     pub(crate) fn is_built_into(&self, outputs: &[f32], labels: &[f32]) -> bool {
         let error = |outputs: &[f32]| -> f64 {

@@ -9,10 +9,10 @@ use burn::{
 };
 use burn_gnn_kernels::{run_elementwise, spec::Adam, working_dtype};
 
-/// Settings of [`FusedAdam`]. The defaults are those of `torch.optim.Adam`.
+/// The configuration of [`FusedAdam`]. The defaults are those of `torch.optim.Adam`.
 ///
-/// Burn's `AdamConfig` has an epsilon of 1e-5, which is above most gradients of a loss that is a mean
-/// over many nodes or links, and so slows training down.
+/// Burn's `AdamConfig` has an epsilon of 1e-5. That is larger than most gradients of a loss that is averaged over many
+/// nodes or links, so it slows training down.
 ///
 /// ```
 /// # use burn_gnn::prelude::*;
@@ -20,28 +20,28 @@ use burn_gnn_kernels::{run_elementwise, spec::Adam, working_dtype};
 /// ```
 #[derive(Config, Debug)]
 pub struct FusedAdamConfig {
-    /// The decay of the mean of the gradients.
+    /// The decay rate of the first moment estimate, which is the running mean of the gradients.
     #[config(default = 0.9)]
     pub beta_1: f64,
-    /// The decay of the mean of their squares.
+    /// The decay rate of the second moment estimate, which is the running mean of the squared gradients.
     #[config(default = 0.999)]
     pub beta_2: f64,
-    /// What is added to the root of that mean.
+    /// The term that is added to the square root of the second moment, for numerical stability.
     #[config(default = 1e-8)]
     pub epsilon: f64,
-    /// The L2 penalty: this times a parameter is added to its gradient.
+    /// The L2 penalty. Each parameter, multiplied by this value, is added to its gradient.
     #[config(default = 0.0)]
     pub weight_decay: f64,
-    /// Applied to each parameter's gradient before the step.
+    /// The gradient clipping, which is applied to each parameter's gradient before the step.
     pub grad_clipping: Option<GradientClippingConfig>,
 }
 
 impl FusedAdamConfig {
-    /// The optimiser of a whole model.
+    /// Initialises an optimiser for a whole model.
     ///
     /// # Panics
     ///
-    /// As [`build`](Self::build) does.
+    /// If a beta, epsilon or the weight decay is out of range; see [`build`](Self::build).
     #[track_caller]
     pub fn init(&self) -> ModuleOptimizer {
         let optimizer = ModuleOptimizer::from(self.build());
@@ -51,7 +51,9 @@ impl FusedAdamConfig {
         }
     }
 
-    /// The optimiser of one group of parameters, for `ModuleOptimizer::with_group`. It does not clip.
+    /// Builds an optimiser for one parameter group, to pass to `ModuleOptimizer::with_group`.
+    ///
+    /// Unlike [`init`](Self::init), this method ignores `grad_clipping`.
     ///
     /// # Panics
     ///
@@ -69,11 +71,11 @@ impl FusedAdamConfig {
     }
 }
 
-/// [Adam](https://arxiv.org/abs/1412.6980), in one pass over each parameter where Burn's takes fourteen
-/// operations.
+/// The [Adam](https://arxiv.org/abs/1412.6980) optimiser, fused into one pass over each parameter. Burn's Adam takes
+/// fourteen operations.
 ///
-/// Its state is that of Burn's Adam, so either resumes from the other's checkpoint. The moments of a
-/// parameter in half precision are kept in f32.
+/// The optimiser state is the same as that of Burn's Adam, so either can resume from the other's checkpoint. The
+/// moments of a half-precision parameter are kept in f32.
 #[derive(Debug, Clone)]
 pub struct FusedAdam {
     betas: [f64; 2],

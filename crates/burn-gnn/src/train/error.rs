@@ -14,40 +14,50 @@ use crate::{
     data::{DataError, Split},
 };
 
-/// Why a task could not train or evaluate.
+/// An error from training, evaluating or predicting with a task.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TaskError {
-    /// A split that is needed is empty.
+    /// A split that the task needs is empty.
     #[error("the data set's {0} split is empty")]
     EmptySplit(Split),
-    /// The model's output does not fit the batch or its labels.
+    /// The model's output does not have the shape that the batch or its labels need.
     #[error("the model's output does not fit: {0}")]
     Output(String),
-    /// In `predict` or `predictor`, the model panicked, as a layer does on inputs of another width.
+    /// The model panicked in `predict` or `predictor`, as a layer does when its input has the wrong number of features.
     #[error("the model cannot run on this data: {0}")]
     Model(String),
-    /// The model's outputs, its weights or the loss are not finite.
+    /// The model's outputs, its weights or the loss contain NaN or infinity.
     #[error("the model's outputs or its loss are not finite; if it diverged, lower the learning rate")]
     NotFinite,
-    /// Training diverged after some epochs had validated. [`best_model`](Self::best_model) gives the best of those.
-    #[error("training diverged in epoch {}: {}. The best model so far is that of epoch {}", .0.epoch, .0.cause, .0.best_epoch)]
-    Diverged(Box<Divergence>),
-    /// The model reads further from the seeds than their neighbourhoods were sampled.
+    /// Training diverged after at least one epoch had been validated. [`best_model`](Self::best_model) returns the best
+    /// model up to then.
     #[error(
-        "the model reads further from the seeds than the sampled hops reach, so its outputs would not be those on the whole graph; give a fan-out for each step of message passing, or accept the difference with `Neighbors::with_approximation`"
+        "training diverged in epoch {}: {}. The best model so far is that of epoch {}",
+        .0.epoch, .0.cause, .0.best_epoch
+    )]
+    Diverged(Box<Divergence>),
+    /// The model has more message-passing steps than there are sampled hops.
+    #[error(
+        "the model has more message-passing steps than there are sampled hops, so its outputs would differ from those \
+         on the whole graph; give a fan-out for each step of message passing, or accept the difference with \
+         `Neighbors::with_approximation`"
     )]
     TooFewHops,
-    /// The device cannot compute in the dtype of mixed precision.
-    #[error("the device cannot compute in {}; train in f32, or try the other half precision", .0.name())]
+    /// The device does not support the dtype that was chosen for mixed precision.
+    #[error("the device cannot compute in {}; train in f32, or try the other of f16 and bf16", .0.name())]
     UnsupportedDtype(DType),
-    /// Mixed precision skips every step.
-    #[error("every step overflows in {} and is skipped; scale the inputs down, lower the learning rate or the first loss scale, or train in bf16 or f32", .0.name())]
+    /// Under mixed precision, every step overflows and is skipped.
+    #[error(
+        "every step overflows in {} and is skipped; scale the inputs down, lower the learning rate or the initial \
+         loss scale, or train in bf16 or f32",
+        .0.name()
+    )]
     Overflow(DType),
-    /// The data does not fit the task's settings.
+    /// The data is not compatible with the task's settings.
     #[error(transparent)]
     Data(#[from] DataError),
-    /// A checkpoint could not be written, or resumed from.
+    /// A checkpoint could not be written, or the run could not be resumed from it.
     #[error("checkpoint {}: {cause}", path.display())]
     #[non_exhaustive]
     Checkpoint {
@@ -56,16 +66,16 @@ pub enum TaskError {
         /// What is wrong.
         cause: String,
     },
-    /// The task cannot use its devices in the way that was asked.
+    /// Distributed data parallel training does not support this model, these settings or these devices.
     #[error("distributed data parallel {0}; `with_devices` has no such limit")]
     DataParallel(String),
-    /// A device failed, as a server's does when the server ends.
+    /// A device failed, as a remote device does when its server exits.
     #[error("the device {device} failed: {cause}")]
     #[non_exhaustive]
     Device {
-        /// The device, with its server's address.
+        /// The device. For a remote device, this includes the server's address.
         device: String,
-        /// What Burn said.
+        /// The error that Burn reported.
         cause: String,
     },
     /// burn-train stopped on an error.
@@ -73,23 +83,25 @@ pub enum TaskError {
     Training(Arc<TrainingError>),
 }
 
-/// What is left of a run that diverged.
+/// The details of a training run that diverged.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Divergence {
-    /// The epoch in which it diverged, from 1.
+    /// The epoch in which training diverged, counted from 1.
     pub epoch: usize,
-    /// [`TaskError::NotFinite`] or [`TaskError::Overflow`].
+    /// The cause, which is [`TaskError::NotFinite`] or [`TaskError::Overflow`].
     pub cause: TaskError,
-    /// The epoch that validated best before that.
+    /// The epoch with the best validation score before training diverged.
     pub best_epoch: usize,
-    /// The epochs up to the one that diverged.
+    /// The history of the epochs up to the one that diverged.
     pub history: Vec<Epoch>,
     pub(super) best_model: Mutex<Box<dyn Any + Send>>,
 }
 
 impl TaskError {
-    /// The best model of a run that [diverged](Self::Diverged), given the type that was trained.
+    /// Returns the best model of a run that [diverged](Self::Diverged).
+    ///
+    /// `M` must be the type of the model that was trained. The result is `None` for any other type or any other error.
     pub fn best_model<M: Clone + 'static>(&self) -> Option<M> {
         let Self::Diverged(divergence) = self else {
             return None;

@@ -1,10 +1,10 @@
-//! Changes to all of a step's gradients, those that embedding tables have queued included.
+//! Operations on all of a step's gradients, including those that embedding tables have queued.
 
 use burn::{optim::GradientsParams, prelude::*};
 
 use crate::{nn::embedding_tables, reflect::gradients::map_gradients};
 
-/// Multiplies the gradients from each device.
+/// Multiplies all gradients by `factor`. `parts` has one entry per device.
 pub(super) fn scale(module: &impl Module, parts: &mut [&mut GradientsParams], factor: f32) {
     for grads in parts {
         map_gradients(module, grads, |grad| grad * factor);
@@ -12,7 +12,8 @@ pub(super) fn scale(module: &impl Module, parts: &mut [&mut GradientsParams], fa
     embedding_tables(module).iter().for_each(|table| table.scale_queued(factor));
 }
 
-/// Whether all are finite, which reads one number back from each device. If not, the queued ones are dropped.
+/// Returns whether all gradients are finite, which copies one number from each device to the host. If they are not, the
+/// embedding tables' queued gradients are dropped.
 pub(super) fn keep_if_finite(module: &impl Module, parts: &mut [&mut GradientsParams]) -> bool {
     let tables = embedding_tables(module);
     let are_finite = tables.iter().all(|table| table.queued_are_finite())

@@ -1,8 +1,8 @@
-//! What a run leaves beside its model.
+//! The result of a training run, and its history.
 
 use crate::data::Metric;
 
-/// A finished run, from a task's `run`.
+/// A finished training run, as returned by a task's `run` method.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -20,44 +20,46 @@ use crate::data::Metric;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Run<M> {
-    /// The model of the best epoch, or with no validation split that of the last, in evaluation mode.
+    /// The model from the best epoch, in evaluation mode. Without a validation split, it is from the last epoch.
     pub model: M,
-    /// Each epoch, with those from before a restart. A checkpoint folder of version 1 kept none.
+    /// One entry per epoch, including the epochs before the run was resumed. A checkpoint folder in format version 1
+    /// did not store those earlier epochs.
     pub history: Vec<Epoch>,
-    /// The epoch that validated best, from 1.
+    /// The epoch with the best validation score, counted from 1, or `None` if no epoch was validated.
     pub best_epoch: Option<usize>,
-    /// Why it ended. A run that diverges is [an error](super::TaskError::Diverged).
+    /// Why training stopped. A run that diverges returns [an error](super::TaskError::Diverged) instead.
     pub stop: Stop,
-    /// The number of epochs that its checkpoint folder already held.
+    /// The number of epochs that the checkpoint folder already held, or `None` if the run was not resumed.
     pub resumed_from: Option<usize>,
 }
 
-/// Why a run ended.
+/// The reason why a training run stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stop {
-    /// It trained all its epochs.
+    /// The run completed all its epochs.
     LastEpoch,
-    /// Validation had not improved for as long as its [patience](super::Task::with_patience).
+    /// The run stopped early, because the validation score had not improved for as many epochs as the task's
+    /// [patience](super::Task::with_patience).
     Patience,
 }
 
-/// One epoch of a run.
+/// The training loss, learning rate and validation metrics of one epoch.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Epoch {
-    /// From 1.
+    /// The epoch number, counted from 1.
     pub number: usize,
-    /// The mean of its training batches' losses.
+    /// The mean loss over the epoch's training mini-batches.
     pub loss: f64,
-    /// The learning rate of its last step.
+    /// The learning rate of the epoch's last step.
     pub learning_rate: f64,
-    /// Each validation metric by its name, such as `accuracy`. Empty if it was not validated.
+    /// The name and value of each validation metric, such as `accuracy`. It is empty if the epoch was not validated.
     pub metrics: Vec<(String, f64)>,
 }
 
 impl Epoch {
-    /// One of the validation metrics.
+    /// Returns the value of a validation metric, or `None` if it was not computed in this epoch.
     pub fn valid(&self, metric: Metric) -> Option<f64> {
         let name = metric.to_string();
         let found = self.metrics.iter().find(|(own, _)| *own == name);

@@ -4,10 +4,10 @@ use super::{Batch, Loader, Outputs, TaskError};
 use crate::batch::download;
 use crate::data::{FeatureWriter, Field, GraphData, Neighbors, NodeSampler, Role, StoreWriter};
 
-/// Exact inference on a graph that is too large for one pass: every node through one layer, and
-/// then through the next.
+/// Layer-wise inference, which gives exact outputs on a graph that is too large for one forward pass.
 ///
-/// The device holds one batch of nodes and their neighbours, and the host or a store two layers' outputs.
+/// One layer is computed for every node, using all neighbours, before the next layer starts. The device holds only one
+/// mini-batch of nodes and their neighbours. The outputs of two layers are held in host memory, or in a store on disk.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -28,22 +28,24 @@ pub struct Layerwise {
 }
 
 impl Layerwise {
-    /// With batches of at most 8,192 nodes and 262,144 edges into them.
+    /// Creates a `Layerwise` whose mini-batches have at most 8,192 target nodes and 262,144 incoming edges.
     pub fn new(device: &Device) -> Self {
         Self { device: device.clone().without_autodiff(), budget: [1 << 13, 1 << 18] }
     }
 
-    /// Sets the most nodes that a batch computes, and the most edges into them. A node with more
-    /// edges is a batch of its own.
+    /// Sets the maximum numbers of target nodes and of incoming edges in a mini-batch.
+    ///
+    /// A node with more incoming edges than the limit gets a mini-batch of its own.
     #[must_use]
     pub fn with_budget(self, nodes: usize, edges: usize) -> Self {
         Self { budget: [nodes, edges], ..self }
     }
 
-    /// Returns the graph with the last layer's outputs as its nodes' [`Role::Features`].
+    /// Runs all layers, and returns the graph with the last layer's outputs as its nodes' [`Role::Features`].
     ///
-    /// `forward` runs one layer, from 0, on a batch with one block. The batch's inputs are the graph's
-    /// own for layer 0, and after that the outputs of the layer before. Use a `valid()` model.
+    /// `forward` receives the index of a layer, counted from 0, and must run that layer on a batch that has a single
+    /// block. For layer 0 the batch's inputs are the graph's own, and for later layers they are the previous layer's
+    /// outputs. Use a model in evaluation mode, from `model.valid()`.
     pub fn run<O: Into<Outputs>>(
         &self,
         graph: &GraphData,
@@ -53,9 +55,11 @@ impl Layerwise {
         self.all_layers(graph, layers, None, &mut |layer, batch| forward(layer, batch).into())
     }
 
-    /// The same with every layer's outputs on disk, in the store's precision.
+    /// Runs all layers as [`run`](Self::run) does, but writes each layer's outputs to a store on disk, in the store's
+    /// precision.
     ///
-    /// To keep them, [`finish`](StoreWriter::finish) the store with the graph or with its node sets.
+    /// To keep the outputs, call [`finish`](StoreWriter::finish) on the store with the returned graph or with its node
+    /// sets.
     pub fn run_into<O: Into<Outputs>>(
         &self,
         store: &StoreWriter,
@@ -93,7 +97,7 @@ impl Layerwise {
         Ok(graph)
     }
 
-    /// One layer's outputs for a node set, if it gives any.
+    /// One layer's outputs for a node set, or `None` if the layer returns none for that set.
     fn one_set(
         &self,
         graph: &GraphData,
@@ -114,7 +118,7 @@ impl Layerwise {
             let rows = given.of_seeds(&batch)?;
             if rows.is_tracked() {
                 return Err(TaskError::Output(
-                    "it is tracked for a backward pass that never comes; run `model.valid()`".into(),
+                    "it requires a gradient, but layer-wise inference has no backward pass; use `model.valid()`".into(),
                 ));
             }
             if width == 0 {

@@ -1,4 +1,6 @@
-//! The losses of the tasks. Each takes a row of outputs for each seed, or for each link and negative.
+//! The loss functions of the tasks.
+//!
+//! Each takes the batch, and one row of outputs per seed node or graph, or per seed link and negative sample.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -16,7 +18,9 @@ use crate::{
 
 pub(super) type Loss = Arc<dyn Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync>;
 
-/// The default: a mean over the labels that are known, weighted by the seeds' [`Role::Weights`].
+/// The default loss, which depends on the kind of labels.
+///
+/// The loss is a mean over the labels that are not missing, weighted by the seeds' [`Role::Weights`] if they have any.
 ///
 /// | Labels | Loss |
 /// |---|---|
@@ -27,13 +31,13 @@ pub(super) type Loss = Arc<dyn Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync>
 ///
 /// # Panics
 ///
-/// If the outputs do not fit the labels.
+/// If the shape of the outputs does not match the labels.
 #[track_caller]
 pub fn standard(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     adjusted(outputs, batch, &[], &TargetScale::none())
 }
 
-/// [`standard`] with a weight for each class, if any are given, and on standardised values.
+/// [`standard`] with optional class weights, and with regression targets standardised by `scale`.
 #[track_caller]
 pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32], scale: &TargetScale) -> Tensor<1> {
     let labels = match labels_for(&outputs, batch) {
@@ -57,12 +61,14 @@ pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32],
     (losses * constant(shares)).sum()
 }
 
-/// For links: the cross-entropy of picking each link from among itself and its negatives. It suits
-/// ranking better than [`standard`].
+/// A loss for link prediction: the softmax cross-entropy of picking each link from among itself and its negative
+/// samples.
+///
+/// It suits ranking metrics better than [`standard`] does.
 ///
 /// # Panics
 ///
-/// If the batch is not of links, or there is more than one output for each pair.
+/// If the batch's seeds are not links, or the outputs are not exactly one score per pair of nodes.
 #[track_caller]
 pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let (seeds, device) = (batch.seeds(), batch.device().clone().without_autodiff());
@@ -78,7 +84,7 @@ pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     (upload::rows(shares.into(), [count, 1], &device, Some(losses.dtype())) * losses).sum()
 }
 
-/// A row of labels for each row of outputs. Links without labels are ones, and negatives zeros.
+/// The labels for each row of outputs. Links without labels are labelled 1, and negative samples 0.
 pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Cow<'a, Labels>, TaskError> {
     let (seeds, [rows, width]) = (batch.seeds(), outputs.dims());
     let negatives = seeds.pairs().map(|pairs| pairs.len() - seeds.ids.len());
@@ -93,7 +99,9 @@ pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Co
         }
         (Some(_), Some(_)) => {
             return Err(TaskError::Output(
-                "negatives have no class or value, so they go only with binary labels or none".into(),
+                "negatives have no class or value, so negative sampling needs binary labels or no labels; turn it off \
+                 with `with_negatives(None)`"
+                    .into(),
             ));
         }
         (None, None) => return Err(TaskError::Output("the batch has no labels".into())),
@@ -109,11 +117,11 @@ pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Co
     Ok(labels)
 }
 
-/// How much each label counts.
+/// The weight of each label in the loss. Missing labels get 0.
 pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> Vec<f32> {
     let (seeds, width) = (batch.seeds(), labels.width());
     let mut of_rows: Vec<f32> = (0..seeds.ids.len()).map(|seed| seed_weight(batch, seed)).collect();
-    // A link's negatives are next to each other.
+    // A link's negative samples are contiguous, and share the link's weight equally.
     for negatives in seeds
         .pairs()
         .into_iter()

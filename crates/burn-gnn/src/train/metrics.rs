@@ -1,4 +1,4 @@
-//! A tracker's steps as burn-train metrics.
+//! burn-train metrics that report a tracker's measurements of each step.
 
 use burn::tensor::TensorReadError;
 use burn_train::metric::{
@@ -7,11 +7,11 @@ use burn_train::metric::{
 
 use crate::memory::{Step, Tracker, mib};
 
-/// A figure of each step, and its total over the epoch.
+/// One measurement per step, and its aggregates over the epoch.
 #[derive(Debug, Clone)]
 struct Series {
     tracker: Tracker,
-    /// The number of the last step that was read, and its figure.
+    /// The number of the last step that was read, and its value.
     latest: (u64, Option<f64>),
     count: u64,
     sum: f64,
@@ -32,7 +32,8 @@ impl Series {
         }
     }
 
-    /// Metrics run behind the training, so an epoch's steps may all have been read with the one before.
+    /// Metrics lag behind training, so all of an epoch's steps may have been read during the previous epoch. The latest
+    /// value is used then.
     fn over_epoch(&self, total: fn(&Self) -> f64) -> Option<f64> {
         if self.count > 0 { Some(total(self)) } else { self.latest.1 }
     }
@@ -48,13 +49,14 @@ macro_rules! step_metric {
     ($(#[$doc:meta])* $type:ident, $name:literal, $unit:literal, $figure:expr, $total:expr) => {
         $(#[$doc])*
         ///
-        /// Register it with `metric_train_numeric`. It takes any step's output, and reads the steps
-        /// that [`end_step`](crate::memory::end_step) ends. A task shows it if a tracker is running.
+        /// Register this metric with `metric_train_numeric`. It works with any type of step output, because it reads
+        /// the tracker, which records a step at each call of [`end_step`](crate::memory::end_step). A task shows this
+        /// metric automatically while a tracker is running.
         #[derive(Debug, Clone)]
         pub struct $type(Series);
 
         impl $type {
-            /// The metric of a tracker's steps from now on.
+            /// Creates the metric for the steps that `tracker` records from now on.
             pub fn new(tracker: &Tracker) -> Self {
                 Self(Series::new(tracker))
             }
@@ -102,10 +104,10 @@ macro_rules! step_metric {
 }
 
 step_metric!(
-    /// The peak of each step in MiB, and for an epoch the highest.
+    /// A burn-train metric for the peak memory of each step, in MiB. An epoch's value is the maximum over its steps.
     PeakMemoryMetric, "Peak MiB", "MiB", |step| mib(step.peak_bytes), |series| series.most
 );
 step_metric!(
-    /// The time of each step in milliseconds, and for an epoch the mean.
+    /// A burn-train metric for the duration of each step, in milliseconds. An epoch's value is the mean over its steps.
     StepTimeMetric, "Step ms", "ms", |step| step.time.as_secs_f64() * 1e3, |series| series.sum / series.count as f64
 );

@@ -1,4 +1,4 @@
-//! Loaders and tasks for burn-train, whose own learner runs the loop.
+//! Training and evaluation: tasks, losses and an optimiser, built on burn-train, whose learner runs the loop.
 
 mod adam;
 mod error;
@@ -16,8 +16,10 @@ mod tally;
 mod task;
 
 pub use adam::{FusedAdam, FusedAdamConfig};
-/// The burn-train that these tasks are built on. Burn's `train` feature brings in system metrics
-/// that do not compile against every version of their dependencies; this needs none.
+/// The version of burn-train that the tasks are built on.
+///
+/// Use this re-export instead of Burn's `train` feature. That feature turns on system metrics, which do not compile
+/// against every version of their dependencies, and which burn-gnn does not need.
 pub use burn_train;
 pub use error::{Divergence, TaskError};
 pub use history::{Epoch, Run, Stop};

@@ -6,10 +6,10 @@ use burn_train::{
     },
 };
 
-/// A metric logger that keeps nothing.
+/// A burn-train metric logger that discards all metrics.
 ///
-/// burn-train's own write files, or keep every step's metrics in memory. With this one its summary
-/// is empty, and it cannot stop early or pick checkpoints by a metric.
+/// burn-train's own loggers either write files or keep every step's metrics in memory. With this logger, the learner's
+/// summary is empty, and the learner cannot use a metric for early stopping or to choose checkpoints.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct NoLog;
 

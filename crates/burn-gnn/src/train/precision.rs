@@ -1,4 +1,4 @@
-//! Steps in half precision on a model that stays in f32.
+//! Mixed-precision training: half-precision steps on a model whose master weights stay in f32.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -14,18 +14,18 @@ use crate::{
     },
 };
 
-/// After this many overflows in a row the scale is no longer the cause.
+/// After this many overflows in a row, the loss scale cannot be the cause.
 const HOPELESS: u64 = 32;
-/// A bound for a caller who never unscales.
+/// Limits the number of stored losses, in case the caller never calls `unscale`.
 const MOST_LOSSES: usize = 1024;
 
-/// Mixed precision: forward and backward run in f16 or bf16, on a copy of master weights in f32.
+/// Mixed-precision training: the forward and backward passes run in f16 or bf16, on a copy of the f32 master weights.
 ///
-/// The loss is multiplied by a scale, so that small gradients do not vanish. A step whose gradients
-/// overflow is skipped and halves the scale, and a run of good steps doubles it. Clones share the scale,
-/// and a task starts it afresh in each `fit`, or from where its checkpoint left it.
+/// The loss is scaled dynamically, so that small gradients do not underflow. A step whose gradients overflow is skipped
+/// and halves the loss scale, and a long enough run of steps without overflow doubles it. Clones share one loss scale.
+/// A task resets the scale in each `fit`, or restores it from the checkpoint.
 ///
-/// Give it to a task or to [`Supervised`](super::Supervised). In a step of your own:
+/// Pass a `MixedPrecision` to a task or to [`Supervised`](super::Supervised), or use it in your own training step:
 ///
 /// ```
 /// # use burn::{prelude::*, tensor::DType};
@@ -50,7 +50,7 @@ pub struct MixedPrecision {
     state: Arc<Mutex<State>>,
 }
 
-/// What a checkpoint keeps, so that a resumed run skips the same steps.
+/// The loss scaler's state. Checkpoints store it, so that a resumed run skips the same steps.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct State {
     scale: f32,
@@ -58,7 +58,7 @@ pub(super) struct State {
     skipped: u64,
     good_in_a_row: u64,
     skipped_in_a_row: u64,
-    /// Since the last step. They are read only after an overflow.
+    /// The losses since the last optimiser step. They are copied to the host only after an overflow.
     #[serde(skip)]
     losses: Vec<Tensor<1>>,
     #[serde(skip)]
@@ -66,12 +66,12 @@ pub(super) struct State {
 }
 
 impl MixedPrecision {
-    /// In f16, from a scale of 65,536.
+    /// Computes in f16, with an initial loss scale of 65,536.
     pub fn f16() -> Self {
         Self::of(DType::F16, 65536.0)
     }
 
-    /// In bf16, which has the range of f32 and fewer digits than f16. The scale starts at 1.
+    /// Computes in bf16, with an initial loss scale of 1. bf16 has the range of f32, but less precision than f16.
     pub fn bf16() -> Self {
         Self::of(DType::BF16, 1.0)
     }
@@ -85,11 +85,11 @@ impl MixedPrecision {
         }
     }
 
-    /// Sets the scale to start from.
+    /// Sets the initial loss scale.
     ///
     /// # Panics
     ///
-    /// Unless it is finite and above zero.
+    /// If `scale` is not a finite, positive number.
     #[must_use]
     #[track_caller]
     pub fn with_loss_scale(self, scale: f32) -> Self {
@@ -97,38 +97,40 @@ impl MixedPrecision {
         Self { growth_interval: self.growth_interval, ..Self::of(self.dtype, scale) }
     }
 
-    /// Sets the number of good steps in a row that doubles the scale, 2,000 by default.
+    /// Sets the number of consecutive steps without overflow after which the loss scale doubles. The default is 2,000.
     #[must_use]
     pub fn with_growth_interval(self, steps: u64) -> Self {
         Self { growth_interval: steps.max(1), ..self }
     }
 
-    /// The dtype that the model computes in.
+    /// Returns the dtype that the model computes in.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
-    /// The present scale.
+    /// Returns the current loss scale.
     pub fn loss_scale(&self) -> f32 {
         self.state().scale
     }
 
-    /// The number of steps that were skipped.
+    /// Returns the number of steps that were skipped because of an overflow.
     pub fn skipped_steps(&self) -> u64 {
         self.state().skipped
     }
 
-    /// Checks that a device can compute in this dtype.
+    /// Returns an error if the device does not support the half-precision dtype.
     pub fn check(&self, device: &Device) -> Result<(), TaskError> {
         if device.supports_dtype(self.dtype) { Ok(()) } else { Err(TaskError::UnsupportedDtype(self.dtype)) }
     }
 
-    /// Runs `loss` on a half-precision copy of the model, and backward from the scaled result. Returns
-    /// the loss without autodiff, and the model's gradients in f32, still scaled, which may be accumulated.
+    /// Runs `loss` on a half-precision copy of the model, and then the backward pass on the scaled loss.
+    ///
+    /// Returns the unscaled loss without autodiff, and the model's gradients in f32. The gradients are still scaled.
+    /// You may accumulate them over several mini-batches before you pass them to [`unscale`](Self::unscale).
     ///
     /// # Panics
     ///
-    /// If the model's device lacks the dtype.
+    /// If the model's device does not support the dtype.
     #[track_caller]
     pub fn backward<M: Module>(&self, model: &M, loss: impl FnOnce(&M) -> Tensor<1>) -> (Tensor<1>, GradientsParams) {
         if let Err(error) = model.devices().iter().try_for_each(|device| self.check(device)) {
@@ -149,8 +151,10 @@ impl MixedPrecision {
         (loss, grads)
     }
 
-    /// The gradients for the optimiser, or `None` if the step must be skipped. Call it once a step,
-    /// since it also adjusts the scale. On a GPU it reads one number back.
+    /// Divides the gradients by the loss scale, or returns `None` if they overflowed and the step must be skipped.
+    ///
+    /// Call this once per optimiser step, because it also updates the loss scale. On a GPU, it copies one number to the
+    /// host.
     pub fn unscale(&self, model: &impl Module, mut grads: GradientsParams) -> Option<GradientsParams> {
         self.unscale_parts(model, &mut [&mut grads]).then_some(grads)
     }
@@ -171,12 +175,14 @@ impl MixedPrecision {
         if state.skipped_in_a_row == HOPELESS {
             warn(TaskError::Overflow(self.dtype));
         }
-        // No scale mends a forward pass, and halving it for each such batch would leave no gradient.
+        // A lower scale cannot fix an overflow in the forward pass. Halving the scale for each such batch would
+        // eventually make all gradients underflow.
         if losses.into_iter().all(|loss| loss.sum().into_scalar::<f32>().is_finite()) {
             state.scale = (state.scale / 2.0).max(f32::MIN_POSITIVE);
         } else if !std::mem::replace(&mut state.has_warned_of_forward, true) {
             warn(format_args!(
-                "a batch's loss is not finite in {}, so its step is skipped, as those of later ones will be",
+                "a batch's loss is not finite in {}, so its step is skipped; later batches with such a loss are \
+                 skipped without a warning",
                 self.dtype.name()
             ));
         }

@@ -15,7 +15,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 /// The number of lines that a run writes when there is no terminal.
 const LINES: usize = 10;
 
-/// A burn-train renderer: a progress bar in a terminal, and otherwise a line every tenth of the run.
+/// A burn-train renderer that shows training progress on standard error.
+///
+/// In a terminal it draws a progress bar. Otherwise it writes one line after each tenth of the run.
 #[derive(Debug)]
 pub struct ProgressRenderer {
     display: Display,
@@ -23,7 +25,7 @@ pub struct ProgressRenderer {
     /// The latest value by split and metric.
     values: BTreeMap<(&'static str, String), f64>,
     epochs: usize,
-    /// The epochs of an earlier run that this one goes on from.
+    /// The number of epochs that were done before this run was resumed.
     done_before: usize,
 }
 
@@ -35,7 +37,7 @@ enum Display {
 }
 
 impl ProgressRenderer {
-    /// A renderer that writes to standard error.
+    /// Creates a renderer that writes to standard error.
     pub fn new() -> Self {
         if !io::stderr().is_terminal() {
             return Self::on(Display::Lines);
@@ -44,7 +46,7 @@ impl ProgressRenderer {
         Self::on(Display::Bar(ProgressBar::no_length().with_style(style.expect("the template is valid"))))
     }
 
-    /// A renderer that writes nothing.
+    /// Creates a renderer that writes nothing.
     pub fn hidden() -> Self {
         Self::on(Display::Hidden)
     }

@@ -1,4 +1,4 @@
-//! The steps that burn-train calls.
+//! The training and inference steps that burn-train calls.
 
 use std::{
     fmt,
@@ -27,30 +27,32 @@ use crate::{
     reflect::parameters::is_distributed,
 };
 
-/// Gives a model the steps that burn-train calls, on batches of any [`Loader`](super::Loader).
+/// Wraps a model, and implements burn-train's `TrainStep` and `InferenceStep` for the batches of any
+/// [`Loader`](super::Loader).
 ///
-/// The tasks do this for you. Wrap a model yourself to set up `SupervisedTraining` in your own way.
-/// Its checkpoints are those of the model alone. Over several batches or devices, burn-train sums the
-/// gradients, where a task takes their mean.
+/// The tasks wrap the model for you. Wrap it yourself if you want to configure `SupervisedTraining` in your own way.
+/// The wrapper's checkpoints are the same as those of the bare model. With gradient accumulation or several devices,
+/// burn-train sums the gradients, whereas a task averages them.
 #[derive(Clone)]
 pub struct Supervised<M, V = ()> {
     model: M,
     recipe: Recipe,
-    /// What a task validates with, in place of the loss of each batch.
+    /// A task's whole-split validation, which replaces the default of reporting each batch's loss.
     pub(super) validation: V,
 }
 
-/// How a step is taken.
+/// The settings and shared state of a training step.
 #[derive(Clone)]
 pub(super) struct Recipe {
     pub loss: Loss,
     pub precision: Option<MixedPrecision>,
-    /// The batches since the last optimiser step, if their gradients are averaged. burn-train sums them.
+    /// The number of batches since the last optimiser step, if their gradients are to be averaged. burn-train only sums
+    /// them.
     pub batches: Option<Arc<AtomicUsize>>,
-    /// Where steps are queued. For several devices burn-train starts new threads each epoch, and a GPU
-    /// would keep a memory pool for each.
+    /// The stream on which steps are queued. With several devices, burn-train starts new threads in each epoch, and a
+    /// GPU would otherwise keep a memory pool for each thread's stream.
     pub stream: StreamId,
-    /// Where a task lowers the learning rate, and reads it.
+    /// The state through which a task lowers the learning rate and reads it.
     pub steps: Option<Arc<Steps>>,
 }
 
@@ -73,14 +75,16 @@ impl<M: GraphModel> Supervised<M> {
         )
     }
 
-    /// Sets the loss, which takes a row of outputs for each seed.
+    /// Sets a custom loss function. It receives the batch, and one row of outputs per seed node, pair of nodes or
+    /// graph.
     #[must_use]
     pub fn with_loss(mut self, loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static) -> Self {
         self.recipe.loss = Arc::new(loss);
         self
     }
 
-    /// Trains in half precision. The model, the loss and validation stay in f32.
+    /// Trains with mixed precision: the forward and backward passes run in half precision. The master weights, the loss
+    /// and validation stay in f32.
     #[must_use]
     pub fn with_mixed_precision(mut self, precision: MixedPrecision) -> Self {
         self.recipe.precision = Some(precision);
@@ -93,12 +97,12 @@ impl<M: GraphModel, V> Supervised<M, V> {
         Self { model, recipe, validation }
     }
 
-    /// The model.
+    /// Returns a reference to the wrapped model.
     pub fn model(&self) -> &M {
         &self.model
     }
 
-    /// The model.
+    /// Returns the wrapped model, and consumes the wrapper.
     pub fn into_model(self) -> M {
         self.model
     }
@@ -119,7 +123,8 @@ impl<M: GraphModel, V> Supervised<M, V> {
         TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
     }
 
-    /// Makes the gradients ready for the optimiser, and says whether the step is to be taken.
+    /// Averages and unscales the gradients, and updates the embedding tables. Returns whether the optimiser should take
+    /// this step.
     fn prepare(&self, parts: &mut [&mut GradientsParams], rate: &mut ModuleLearningRate) -> bool {
         if let Some(steps) = &self.recipe.steps {
             steps.adjust(rate, &self.model);
@@ -153,7 +158,8 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
         if !is_distributed(&self.model) {
             return self.recipe.stream.executes(|| self.gradients(&batch, outputs));
         }
-        // An inner backward pass would upset Burn's count of the gradients, and the devices would hang.
+        // Recomputation runs a nested backward pass, which would upset Burn's count of the gradients and hang the
+        // devices.
         self.gradients(&batch, |model, batch| {
             let (outputs, recomputes) = noting_recomputation(|| outputs(model, batch));
             assert!(!recomputes, "distributed data parallel {NO_RECOMPUTATION}");
@@ -202,14 +208,14 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
     }
 }
 
-/// For a metric of your own.
+/// Lets a custom metric take the `StepOutput` as its input.
 impl Adaptor<StepOutput> for StepOutput {
     fn adapt(&self) -> Self {
         self.clone()
     }
 }
 
-/// By hand, so that the model's parameters keep their own paths.
+/// Implemented by hand instead of derived, so that the model's parameters keep their own paths.
 impl<M: GraphModel, V: Clone + Send> Module for Supervised<M, V> {
     fn collect_devices(&self, devices: Vec<Device>) -> Vec<Device> {
         self.model.collect_devices(devices)

@@ -1,4 +1,4 @@
-//! What a step reports to burn-train's metrics.
+//! The output of a step, as burn-train's metrics receive it.
 
 use burn::{prelude::*, tensor::ExecutionError};
 use burn_train::{
@@ -6,7 +6,7 @@ use burn_train::{
     metric::{Adaptor, LossInput},
 };
 
-/// What a step reports to burn-train's `LossMetric`.
+/// The output of a training or validation step, which reports the loss to burn-train's `LossMetric`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct StepOutput {
@@ -15,7 +15,7 @@ pub struct StepOutput {
 }
 
 impl StepOutput {
-    /// The output of a step of your own.
+    /// Creates the output of a custom step from its loss.
     pub fn new(loss: Tensor<1>) -> Self {
         Self { loss: loss.without_autodiff() }
     }

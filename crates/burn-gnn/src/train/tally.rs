@@ -1,4 +1,5 @@
-//! What a task learns from the steps of an epoch, and the one thing that it tells them.
+//! State that a task shares with its training steps: the steps report their losses and learning rate, and the task sets
+//! the factor by which plateaus have lowered that rate.
 
 use std::{
     collections::BTreeMap,
@@ -21,13 +22,13 @@ pub(super) struct Steps(Mutex<Tally>);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
-    /// Over the batches whose loss is finite.
+    /// The sum of the losses, over the batches whose loss is finite.
     loss: f64,
     batches: usize,
     pub has_diverged: bool,
-    /// Of the latest step.
+    /// The learning rate of the latest step.
     pub learning_rate: f64,
-    /// What plateaus have lowered the rate by, if anything.
+    /// The factor by which plateaus have lowered the learning rate, if they have.
     rate_factor: Option<f64>,
 }
 
@@ -38,7 +39,7 @@ impl Tally {
 }
 
 impl Steps {
-    /// Lowers the scheduler's rates for a step, and notes the result.
+    /// Applies the plateau factor to the scheduler's learning rates for one step, and records the result.
     pub fn adjust(&self, rates: &mut ModuleLearningRate, model: &impl Module) {
         let mut tally = self.tally();
         if let Some(factor) = tally.rate_factor {
@@ -47,7 +48,7 @@ impl Steps {
         tally.learning_rate = rates.base();
     }
 
-    /// Starts an epoch with this factor on the rates.
+    /// Resets the tally for a new epoch, whose learning rates are multiplied by `rate_factor`.
     pub(super) fn start_epoch(&self, rate_factor: f64) {
         *self.tally() = Tally { rate_factor: Some(rate_factor).filter(|&factor| factor != 1.0), ..Tally::default() };
     }
@@ -57,7 +58,8 @@ impl Steps {
     }
 }
 
-/// Burn's rates cannot be changed, or their groups read, so they are made again from each parameter's.
+/// Burn's `ModuleLearningRate` cannot be modified and does not expose its groups, so this rebuilds it from the rate of
+/// each parameter.
 fn scaled(rates: &ModuleLearningRate, factor: f64, model: &impl Module) -> ModuleLearningRate {
     let mut groups = BTreeMap::<u64, Vec<ParamId>>::new();
     for (id, path) in paths(model) {
@@ -70,7 +72,8 @@ fn scaled(rates: &ModuleLearningRate, factor: f64, model: &impl Module) -> Modul
     groups.into_iter().fold(base, with_group).step()
 }
 
-/// Adds each batch's loss to the tally. As a metric it gets them on burn-train's thread, so no step waits for a GPU.
+/// Adds each batch's loss to the tally. It is a metric so that it reads the losses on burn-train's metrics thread, and
+/// no training step has to wait for the GPU.
 #[derive(Clone)]
 pub(super) struct LossTally(pub Arc<Steps>);
 

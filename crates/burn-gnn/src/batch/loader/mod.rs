@@ -1,4 +1,4 @@
-//! Mini-batches from a sampler, prepared on threads.
+//! The loader, which runs a sampler on worker threads and yields mini-batches.
 
 #[cfg(feature = "train")]
 pub(crate) mod training;
@@ -23,10 +23,11 @@ use crate::{
 
 pub(crate) type Transform = Arc<dyn Fn(Batch) -> Batch + Send + Sync>;
 
-/// A Burn `DataLoader` over any [`Sampler`].
+/// A Burn `DataLoader` that yields mini-batches from any [`Sampler`].
 ///
-/// Its threads work on the host alone. Batches depend on the seed and the epoch, and not on the
-/// number of threads. Each `iter` or [`batches`](Self::batches) starts the next epoch.
+/// The loader iterates over the sampler's items, which are seed nodes, seed links or graphs. Its worker threads sample
+/// on the host, and never use the device. The mini-batches are determined by the random seed and the epoch, whatever
+/// the number of threads. Each call of `iter` or [`batches`](Self::batches) starts the next epoch.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -48,24 +49,26 @@ pub struct Loader {
 #[derive(Clone)]
 struct Settings {
     sampler: Arc<dyn Sampler>,
-    /// This loader's share of the sampler's items.
+    /// The range of the sampler's items that this loader covers.
     share: Range<usize>,
     device: Device,
     batch_size: usize,
     budget: [usize; 2],
-    /// The number of batches, if it is not up to their size.
+    /// The number of batches per epoch, if `with_equal_steps` fixed it. Otherwise the batch size and budget decide.
     steps: Option<usize>,
     shuffles: bool,
     seed: u64,
     workers: usize,
     prefetch: usize,
     transform: Option<Transform>,
-    /// The device's copy of a whole graph, which outlives batches and epochs.
+    /// In full-graph training, the device's copy of the graph, which is reused across batches and epochs.
     whole: Arc<Mutex<Option<Arc<Resident>>>>,
 }
 
 impl Loader {
-    /// A loader with all items in one batch, in order. On an autodiff device, a model's dropout acts on its batches.
+    /// Creates a loader that puts all the sampler's items into one mini-batch, without shuffling.
+    ///
+    /// If the device has autodiff, so do the tensors of each batch, and a model's dropout is applied to them.
     pub fn new(sampler: impl Sampler + 'static, device: &Device) -> Self {
         let settings = Settings {
             share: 0..sampler.items().len(),
@@ -84,11 +87,11 @@ impl Loader {
         Self { settings, epoch: AtomicU64::new(0) }
     }
 
-    /// Sets the most items in a batch.
+    /// Sets the maximum number of items (seed nodes, seed links or graphs) in a mini-batch.
     ///
     /// # Panics
     ///
-    /// If it is zero.
+    /// If `items` is zero.
     #[must_use]
     #[track_caller]
     pub fn with_batch_size(mut self, items: usize) -> Self {
@@ -97,17 +100,22 @@ impl Loader {
         self
     }
 
-    /// Ends a batch before it passes this many nodes or edges. An item that does so alone is a batch
-    /// of its own. A graph counts as its size, and a seed node as one node and its first hop's edges.
-    /// For a hard limit on a sampled batch, see [`Neighbors::with_budget`](crate::data::Neighbors::with_budget).
+    /// Limits each mini-batch to this many nodes and edges, by ending it before the item that would exceed either
+    /// limit.
+    ///
+    /// An item that exceeds a limit by itself gets a mini-batch of its own. A graph counts with all its nodes and
+    /// edges. A seed node counts only as one node plus the edges of its first hop, so for a hard limit on a sampled
+    /// mini-batch, use [`Neighbors::with_budget`](crate::data::Neighbors::with_budget).
     #[must_use]
     pub fn with_budget(mut self, nodes: usize, edges: usize) -> Self {
         self.settings.budget = [nodes, edges];
         self
     }
 
-    /// Gives every share the same number of batches when Burn splits this between so many devices.
-    /// Distributed data parallel hangs without that. Call it after setting the batch size.
+    /// Gives every device the same number of mini-batches when Burn splits this loader among `devices` devices.
+    ///
+    /// Distributed data parallel training hangs if the numbers differ. Call this method after setting the batch size.
+    /// It returns an error if the loader has a budget, or if a device would have fewer items than mini-batches.
     pub fn with_equal_steps(mut self, devices: usize) -> Result<Self, DataError> {
         let (settings, devices) = (&mut self.settings, devices.max(1));
         // The last device takes the remainder.
@@ -115,8 +123,8 @@ impl Loader {
         let steps = (least + remainder).div_ceil(settings.most_items());
         if steps > least || settings.budget != [usize::MAX; 2] {
             return Err(DataError::Invalid(format!(
-                "{} items cannot be cut into as many batches on each of {devices} devices; that needs \
-                 batches of several items, and no budget",
+                "{} items cannot be cut into the same number of mini-batches on each of {devices} devices; that needs \
+                 a batch size of several items, at least one item per device, and no `with_budget`",
                 settings.share.len()
             )));
         }
@@ -124,48 +132,48 @@ impl Loader {
         Ok(self)
     }
 
-    /// Sets whether each epoch has the items in a new order.
+    /// Sets whether the items are shuffled in each epoch. By default they are not.
     #[must_use]
     pub fn with_shuffle(mut self, shuffles: bool) -> Self {
         self.settings.shuffles = shuffles;
         self
     }
 
-    /// Sets the seed of the order and of the sampling.
+    /// Sets the random seed for shuffling and sampling.
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.settings.seed = seed;
         self
     }
 
-    /// Sets the number of threads that sample, 1 by default. With 0, the caller's thread does.
+    /// Sets the number of worker threads that sample, which is 1 by default. With 0, the calling thread samples.
     #[must_use]
     pub fn with_workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;
         self
     }
 
-    /// Sets how many batches each thread may be ahead: 2 by default, and at least 1.
+    /// Sets how many mini-batches each worker thread may prepare in advance. The default is 2, and the minimum is 1.
     #[must_use]
     pub fn with_prefetch(mut self, batches: usize) -> Self {
         self.settings.prefetch = batches;
         self
     }
 
-    /// Changes each batch, on the thread that takes it.
+    /// Sets a transform that is applied to each batch. It runs on the thread that consumes the batch, not on a worker.
     #[must_use]
     pub fn with_transform(mut self, transform: impl Fn(Batch) -> Batch + Send + Sync + 'static) -> Self {
         self.settings.transform = Some(Arc::new(transform));
         self
     }
 
-    /// Sets the epoch that comes next, from 0, as when training is resumed.
+    /// Sets the number of the next epoch, counted from 0. Use it when you resume training.
     #[must_use]
     pub fn with_epoch(self, epoch: u64) -> Self {
         Self { epoch: epoch.into(), ..self }
     }
 
-    /// The batches of the next epoch.
+    /// Starts the next epoch, and returns an iterator over its mini-batches.
     pub fn batches(&self) -> impl Iterator<Item = Result<Batch, DataError>> {
         self.start()
     }
@@ -244,7 +252,7 @@ impl Settings {
     }
 }
 
-/// The clone goes on from the same epoch by itself.
+/// A clone starts at the same epoch as the original, and then counts its epochs independently.
 impl Clone for Loader {
     fn clone(&self) -> Self {
         Self { settings: self.settings.clone(), epoch: self.epoch.load(Ordering::Relaxed).into() }
@@ -259,7 +267,7 @@ impl fmt::Debug for Loader {
 
 struct Epoch<'a> {
     settings: &'a Settings,
-    /// Each with the number of items up to its end.
+    /// Each sample comes with the number of items that are done once it has been consumed.
     samples: Prefetch<(usize, Result<Sample, DataError>)>,
     done: usize,
 }

@@ -1,4 +1,4 @@
-//! What burn-train and the tasks ask of a loader.
+//! Burn's `DataLoader` interface for `Loader`, and the methods that only the tasks need.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use super::{Epoch, Loader};
 use crate::{batch::Batch, data::DataError};
 
 impl Loader {
-    /// The first batch of the next epoch, without starting it.
+    /// The first batch of the next epoch. The loader's epoch counter does not advance.
     pub(crate) fn first_batch(&self) -> Option<Result<Batch, DataError>> {
         self.clone().with_workers(0).batches().next()
     }
 
-    /// [`Sampler::depth_probe`] on items from all over the loader's share.
+    /// Calls `Sampler::depth_probe` on items that are evenly spaced over the loader's range.
     pub(crate) fn depth_probe(&self) -> Result<Option<[Batch; 2]>, DataError> {
         const ITEMS: usize = 64;
         let all = &self.settings.sampler.items()[self.settings.share.clone()];
@@ -28,12 +28,12 @@ impl Loader {
         Ok(samples.map(|samples| samples.map(|sample| self.settings.upload(sample))))
     }
 
-    /// The most items in a batch.
+    /// The maximum number of items in a batch.
     pub(crate) fn batch_size(&self) -> usize {
         self.settings.most_items().min(self.settings.share.len())
     }
 
-    /// Makes the two use one copy on the device of a whole graph that both sample.
+    /// If both loaders yield the same whole graph, makes them share one copy of it on the device.
     pub(crate) fn sharing_graph_with(mut self, other: &Self) -> Self {
         self.settings.whole = other.settings.whole.clone();
         self

@@ -1,4 +1,4 @@
-//! A global allocator that counts, and knows who made each allocation.
+//! A global allocator that counts bytes, and records which phase made each allocation.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-/// Names the owner of an allocation. Zero is no one.
+/// Identifies the phase that owns an allocation. Zero means no phase.
 pub type Tag = u16;
 /// The number of tags.
 pub const TAGS: usize = 4096;
@@ -21,22 +21,21 @@ thread_local! {
     static OWNER: Cell<Tag> = const { Cell::new(0) };
 }
 
-/// An opt-in global allocator that lets a tracker count every byte on the heap.
+/// An opt-in global allocator that lets a [`Tracker`](crate::memory::Tracker) count every byte on the heap.
 ///
-/// It passes each call on to another allocator, with two more bytes that name the phase which
-/// made the allocation.
+/// It forwards each call to another allocator, and adds two bytes to each allocation to record the phase that made it.
 #[derive(Debug, Default)]
 pub struct CountingAllocator<A = System>(A);
 
 impl CountingAllocator {
-    /// Counts on top of the system's allocator.
+    /// Creates a counting allocator that wraps the system allocator.
     pub const fn new() -> Self {
         Self(System)
     }
 }
 
 impl<A> CountingAllocator<A> {
-    /// Counts on top of another allocator, such as [`TensorAllocator`](super::TensorAllocator).
+    /// Creates a counting allocator that wraps another allocator, such as [`TensorAllocator`](super::TensorAllocator).
     pub const fn wrapping(inner: A) -> Self {
         Self(inner)
     }
@@ -52,13 +51,13 @@ pub fn held(tag: Tag) -> usize {
     HELD[usize::from(tag)].load(Relaxed)
 }
 
-/// The most bytes in use, and the largest allocation, since the last call.
+/// The peak number of bytes in use, and the largest allocation, since the last call.
 pub fn take_extremes() -> [usize; 2] {
     let now = live();
     [PEAK.swap(now, Relaxed).max(now), LARGEST.swap(0, Relaxed)]
 }
 
-/// Tags this thread's allocations from now on, and returns the tag before.
+/// Sets the tag of this thread's allocations from now on, and returns the previous tag.
 pub fn set_owner(tag: Tag) -> Tag {
     OWNER.replace(tag % TAGS as Tag)
 }

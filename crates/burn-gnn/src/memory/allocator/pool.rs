@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-/// A cache line, on which the CPU kernels want rows to start.
+/// The size of a cache line. The CPU kernels are fastest when rows are aligned to it.
 const LINE_BYTES: usize = 64;
 /// Smaller blocks go straight to the system, which reuses them well.
 const LARGE_BYTES: usize = 1 << 20;
@@ -14,29 +14,29 @@ const SPARE_BLOCKS: usize = 32;
 
 /// An opt-in global allocator that makes training on the CPU faster.
 ///
-/// The system's allocator maps and unmaps each large tensor, so every step faults its pages in
-/// again, and it starts them off a cache line. This one aligns blocks of 1 MiB or more, asks for
-/// huge pages, and keeps freed ones for reuse.
+/// The system allocator maps and unmaps the memory of each large tensor, so every step incurs the page faults again. It
+/// also does not align tensors to cache lines. For blocks of 1 MiB or more, this allocator aligns them, requests huge
+/// pages, and caches freed blocks for reuse.
 ///
-/// Blocks in use and kept blocks together never exceed the most that were in use at once. A block
-/// may be an eighth larger than was asked, so that batches of similar size share blocks.
+/// The blocks in use and the cached blocks together never exceed the peak that was in use at once. A reused block may
+/// be up to an eighth larger than requested, so that mini-batches of similar size can reuse the same blocks.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct TensorAllocator;
 
-/// The process's, so that a tracker can read it and `release` can empty it.
+/// The pool is global, so that a tracker can read it and `release` can empty it.
 static POOL: Mutex<Pool> = Mutex::new(Pool::EMPTY);
 
 #[derive(Debug)]
 struct Pool {
-    /// The oldest first. A fixed array, because an allocator cannot allocate.
+    /// The cached blocks, oldest first. This is a fixed array, because an allocator cannot itself allocate.
     spare: [Block; SPARE_BLOCKS],
     spare_count: usize,
     in_use: usize,
     most_in_use: usize,
 }
 
-/// Pages of the system's. The first cache line holds the size, and the rest is handed out.
+/// A run of pages from the operating system. The first cache line holds the size, and the rest is handed out.
 #[derive(Debug, Clone, Copy)]
 struct Block {
     start: *mut u8,
@@ -46,7 +46,8 @@ struct Block {
 // SAFETY: a spare block belongs to the pool alone, and the system frees it from any thread.
 unsafe impl Send for Block {}
 
-/// Straight from the kernel, because glibc would keep freed blocks as holes beside ours.
+/// Blocks are mapped directly from the kernel, because glibc would keep freed blocks as holes in addition to the cached
+/// ones.
 #[cfg(target_os = "linux")]
 impl Block {
     fn map(size: usize) -> Option<Self> {
@@ -143,17 +144,17 @@ fn is_pooled(layout: Layout) -> bool {
 }
 
 impl TensorAllocator {
-    /// The allocator.
+    /// Creates the allocator.
     pub const fn new() -> Self {
         Self
     }
 
-    /// The bytes that are kept for reuse.
+    /// Returns the number of bytes that are cached for reuse.
     pub fn kept_bytes(&self) -> usize {
         self.pool().kept_bytes()
     }
 
-    /// Gives the kept blocks back to the system, and forgets the peak so far.
+    /// Returns the cached blocks to the operating system, and resets the recorded peak that limits the cache.
     pub fn release(&self) {
         let mut pool = self.pool();
         pool.keep_at_most(0);

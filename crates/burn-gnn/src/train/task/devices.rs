@@ -1,4 +1,4 @@
-//! Training on several devices, and telling which of them has failed.
+//! Training on several devices, and detecting which of them has failed.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -22,14 +22,15 @@ pub(super) fn with_autodiff(device: Device) -> Device {
 }
 
 impl<G> Task<G> {
-    /// Trains on all these devices, in place of the task's own. They may be of different kinds, or on servers.
+    /// Trains on all these devices, instead of the one that the task was created with. The devices may be of different
+    /// kinds, and may be remote.
     ///
-    /// Each gets a fixed share of the seeds and one batch a step. The first takes the optimiser's step on
-    /// the mean of their gradients, keeps the model and evaluates it.
+    /// Each device gets a fixed share of the training seeds, and processes one mini-batch per step. The first device
+    /// holds the model, takes the optimiser step on the mean gradient of all devices, and runs evaluation.
     ///
     /// # Panics
     ///
-    /// If there is none.
+    /// If `devices` is empty.
     #[must_use]
     #[track_caller]
     pub fn with_devices(mut self, devices: impl IntoIterator<Item = Device>) -> Self {
@@ -40,14 +41,15 @@ impl<G> Task<G> {
         self
     }
 
-    /// The same through Burn's distributed data parallel, in which each of several CUDA devices keeps a
-    /// model and an optimiser. **This has not yet run on such devices.**
+    /// Trains on several CUDA devices with Burn's distributed data parallel (DDP), in which each device has its own
+    /// copy of the model and the optimiser. **This has not been run on multiple CUDA devices.**
     ///
-    /// `fit` refuses it together with recomputation, accumulation, mixed precision or an embedding table.
+    /// `fit` returns an error if DDP is combined with recomputation, gradient accumulation, mixed precision or an
+    /// embedding table. [`with_devices`](Self::with_devices) has none of these limits.
     ///
     /// # Panics
     ///
-    /// If there is no device.
+    /// If `devices` is empty.
     #[must_use]
     #[track_caller]
     pub fn with_data_parallel(self, devices: impl IntoIterator<Item = Device>) -> Self {
@@ -78,11 +80,11 @@ impl Settings {
     }
 
     pub(super) fn check_data_parallel(&self, model: &impl Module, recomputes: bool) -> Result<(), TaskError> {
-        // Each device takes optimiser steps of its own, so it can share no state with the others.
+        // Each device takes its own optimiser steps, so features that keep shared state between steps cannot work.
         let cause = if recomputes {
             NO_RECOMPUTATION
         } else if self.accumulation > 1 || self.precision.is_some() {
-            "takes neither accumulation nor mixed precision"
+            "supports neither gradient accumulation nor mixed precision"
         } else if !embedding_tables(model).is_empty() {
             "cannot train an `EmbeddingTable`"
         } else if !are_distinct_cuda_devices(&self.devices()) {
@@ -95,7 +97,8 @@ impl Settings {
         Err(TaskError::DataParallel(cause.into()))
     }
 
-    /// Burn reports a lost server as any error or panic, so after one of those the servers are asked.
+    /// Runs `body`. Burn reports a lost server as an arbitrary error or panic, so after any failure this checks the
+    /// remote devices, and reports a lost one as the cause.
     pub(super) fn blaming_servers<R>(&self, body: impl FnOnce() -> Result<R, TaskError>) -> Result<R, TaskError> {
         match panic::catch_unwind(AssertUnwindSafe(body)) {
             Ok(Ok(done)) => Ok(done),
@@ -123,7 +126,8 @@ fn lost_server(_: Vec<Device>) -> Option<TaskError> {
     None
 }
 
-/// All are asked at once, because one that waits for another's tensor may never answer.
+/// Finds a remote device that has failed. All are queried concurrently, because a server that is waiting for another's
+/// tensor may never answer.
 #[cfg(feature = "remote")]
 fn lost_server(mut devices: Vec<Device>) -> Option<TaskError> {
     use std::{sync::mpsc, thread, time::Duration};
@@ -140,7 +144,7 @@ fn lost_server(mut devices: Vec<Device>) -> Option<TaskError> {
         thread::spawn(move || {
             if !panic::catch_unwind(AssertUnwindSafe(|| device.sync().is_ok())).unwrap_or(false) {
                 let cause = "its session has ended, because its server or another has died or refused an \
-                    operation; their logs tell. Restart them and this process";
+                    operation. See the servers' logs for the cause, then restart the servers and this process";
                 _ = sender.send(TaskError::device(&device, cause));
             }
         });

@@ -1,4 +1,4 @@
-//! A model's outputs over a loader's batches.
+//! Evaluation and prediction over a loader's batches.
 
 use super::{Settings, objective::Objective};
 use crate::{
@@ -7,24 +7,24 @@ use crate::{
     train::{Batch, Loader, TargetScale, TaskError, loss},
 };
 
-/// The share of the outputs' size by which rounding alone cannot move them.
+/// Outputs that differ by more than this fraction of the largest output differ by more than rounding error.
 const ROUNDING: f32 = 1e-4;
 
-/// A model's results on a whole split, for a [metric of your own](super::Task::with_metric_fn).
+/// A model's outputs and the labels for a whole split, as passed to a [custom metric](super::Task::with_metric_fn).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Predictions {
-    /// For each row, its number in the data set: of a node, of a graph, or of the split's link. A negative
-    /// has that of the link that it was made from.
+    /// For each row, the index of its node or graph in the data set, or of its link in the split. A negative sample has
+    /// the index of the link that it was made from.
     pub ids: Vec<u32>,
-    /// Logits, or values in the labels' units.
+    /// The model's outputs: logits for classification, or values in the labels' units for regression.
     pub outputs: Field,
-    /// Links without labels are ones, and negatives zeros.
+    /// The labels of the rows. If links have no labels, each link is labelled 1 and each negative sample 0.
     pub labels: Labels,
 }
 
-/// Refuses a model whose outputs change when the neighbourhoods get one more hop. That finds the depth of
-/// any model, whatever its layers are and however it calls them.
+/// Returns an error if the model's outputs change when one more hop is sampled. This detects too deep a model whatever
+/// its layers are and however it calls them.
 pub(super) fn check_depth<M>(
     model: &M,
     forward: Forward<M>,
@@ -34,7 +34,7 @@ pub(super) fn check_depth<M>(
     let Some([sampled, deeper]) = loader.depth_probe()?.filter(|[batch, _]| !batch.seeds().ids.is_empty()) else {
         return Ok(());
     };
-    // Blocks check the depth themselves, and a model that is written for them may not run without.
+    // Blocks check the depth themselves, and a model that is written for blocks may not run without them.
     if neighbors.is_some_and(Neighbors::has_blocks)
         && let Some(batch) = loader.first_batch().transpose()?
     {
@@ -49,7 +49,7 @@ pub(super) fn check_depth<M>(
     }
 }
 
-/// Whether a model's outputs on a sampler's depth probe change with the further hop.
+/// Whether a model's outputs differ between the two batches of a depth probe, the second of which has one more hop.
 pub(super) fn reads_further<M>(
     model: &M,
     forward: Forward<M>,
@@ -57,7 +57,7 @@ pub(super) fn reads_further<M>(
 ) -> Result<bool, PredictError> {
     let outputs = |batch: &Batch| download(forward(model, batch)?);
     let first = outputs(sampled)?;
-    // A model that draws random numbers in evaluation differs from itself, and tells nothing.
+    // If a model is random even in evaluation, its outputs differ on the same batch too, so the probe proves nothing.
     Ok(differ(&first, &outputs(deeper)?) && !differ(&first, &outputs(sampled)?))
 }
 
@@ -67,18 +67,21 @@ pub(super) fn differ(first: &[f32], second: &[f32]) -> bool {
     first.len() != second.len() || first.iter().zip(second).any(|(a, b)| (a - b).abs() > ROUNDING * size)
 }
 
-/// Refuses inputs that are scaled by whatever rows the data has, which are not those that the model learnt from.
+/// Returns an error if an input column has not been fitted on a training split. Its scaling would then come from this
+/// data, and not from the data that the model was trained on.
 pub(super) fn check_fitted(graph: &GraphData) -> Result<(), TaskError> {
     match graph.unfitted_input() {
         Some(column) => Err(DataError::Invalid(format!(
-            "the data set has no training split, so `with_inputs` would fit `{column}` on data that the model was not trained on. To score new data, use the `predictor` of the task that trained the model, or the data set's `with_preprocessing`; for weights from version 0.1.0, call `with_inputs_fitted_on_all_rows`"
+            "the data set has no training split, so `with_inputs` would fit `{column}` on data that the model was not \
+             trained on. To score new data, use the `predictor` of the task that trained the model, or the data set's \
+             `with_preprocessing`; for weights from version 0.1.0, call `with_inputs_fitted_on_all_rows`"
         ))
         .into()),
         None => Ok(()),
     }
 }
 
-/// Runs `body`, which runs a model on data that it may not have been made for.
+/// Runs `body` and turns a panic into an error, since `body` runs a model on data that it may not fit.
 pub(super) fn without_panics<R>(body: impl FnOnce() -> Result<R, TaskError>) -> Result<R, TaskError> {
     guarded(|| Ok(body()))?
 }
@@ -99,7 +102,8 @@ pub(super) fn predict<M>(
     Ok(Field::floats(width, values)?)
 }
 
-/// `ranks` says whether each link is ranked among its own negatives.
+/// Computes the loss and the metrics over a loader. If `ranks` is set, each link is also ranked against its own
+/// negative samples.
 pub(super) fn evaluate<M>(
     (settings, objective): (&Settings, &Objective),
     model: &M,
@@ -122,7 +126,7 @@ pub(super) fn evaluate<M>(
                 }
                 loss::weights(&labels, &batch, &objective.class_weights).into_iter().map(f64::from).sum()
             }
-            // A loss of the user's own may give the outputs another meaning, which leaves it the only metric.
+            // With a custom loss the outputs need not match the labels. The loss is then the only metric.
             Err(_) if settings.loss.is_some() => batch.seeds().ids.len() as f64,
             Err(error) => return Err(error),
         };
@@ -147,13 +151,13 @@ pub(super) fn evaluate<M>(
     Ok(evaluation)
 }
 
-/// [`Predictions`] while they are gathered.
+/// Accumulates [`Predictions`] batch by batch.
 #[derive(Default)]
 struct Collected {
     ids: Vec<u32>,
     outputs: Vec<f32>,
     truths: Vec<f32>,
-    /// Those of any batch, for their kind and names.
+    /// The labels of any one batch, kept only for their kind and their names.
     labels: Option<Labels>,
 }
 

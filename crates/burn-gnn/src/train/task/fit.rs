@@ -1,4 +1,4 @@
-//! Setting up burn-train's learner, and taking the best model from it.
+//! Sets up and runs burn-train's learner, and returns the best model.
 
 use std::{
     io,
@@ -35,7 +35,7 @@ use crate::{
 };
 
 impl<M: GraphModel + 'static> Plan<'_, M> {
-    /// The model is in evaluation mode.
+    /// Trains `model`, which must be given in evaluation mode.
     pub fn run(
         mut self,
         settings: &Settings,
@@ -174,7 +174,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
         }
     }
 
-    /// Runs one batch without autodiff, so that a model that does not fit is an error and no panic.
+    /// Runs one batch without autodiff, so that a model that does not fit the data gives an error instead of a panic.
     fn try_out(&self, settings: &Settings, model: &M) -> Result<Batch, TaskError> {
         let _phase = phase("evaluation");
         let batch = self.train.first_batch().ok_or(TaskError::EmptySplit(Split::Train))??;
@@ -195,7 +195,7 @@ impl Drop for Unlocking {
     }
 }
 
-/// From the device's generator, so that dropout follows `device.seed`.
+/// Draws a seed from the device's random generator, so that `device.seed` determines the dropout masks.
 fn draw_seed(device: &Device) -> Result<u64, TaskError> {
     let device = device.clone().without_autodiff();
     let parts = download(Tensor::random([1, 2], Distribution::Default, (&device, DType::F32)))?;

@@ -22,10 +22,12 @@ use crate::{
 
 const BATCH_SIZE: usize = 32;
 
-/// Predicts the labels of whole graphs: classes, binary labels or values. See [`Task`] for more settings.
+/// A task for graph classification or graph regression. The labels are classes, binary labels or regression targets.
+///
+/// See [`Task`] for the settings that all tasks share.
 pub type GraphTask = Task<GraphGoal>;
 
-/// What is particular to a [`GraphTask`].
+/// The data set and the settings that are specific to a [`GraphTask`].
 #[derive(Debug, Clone)]
 pub struct GraphGoal {
     dataset: GraphDataset,
@@ -33,24 +35,29 @@ pub struct GraphGoal {
 }
 
 impl GraphTask {
-    /// A task of 100 epochs, in batches of 32 graphs.
+    /// Creates a task that by default trains for 100 epochs, on mini-batches of 32 graphs.
     pub fn new(dataset: GraphDataset, device: &Device) -> Self {
         Self::of(GraphGoal { dataset, budget: None }, device, 100)
     }
 
-    /// Fills each batch up to this many nodes or edges, and to the batch size only if one is set.
+    /// Fills each mini-batch with graphs up to this total number of nodes or edges.
+    ///
+    /// The number of graphs in a mini-batch is then limited only if you also set a batch size.
     #[must_use]
     pub fn with_budget(mut self, nodes: usize, edges: usize) -> Self {
         self.goal.budget = Some([nodes, edges]);
         self
     }
 
-    /// The data set.
+    /// Returns the task's data set.
     pub fn dataset(&self) -> &GraphDataset {
         &self.goal.dataset
     }
 
-    /// Trains a model that gives [`num_outputs`](crate::data::Labels::num_outputs) values for each graph.
+    /// Trains a model, and returns it in evaluation mode as it was in the epoch with the best validation score.
+    ///
+    /// The model must output [`num_outputs`](crate::data::Labels::num_outputs) values per graph. Without a validation
+    /// split, the result is the model from the last epoch.
     pub fn fit<M: GraphModel + 'static>(
         &self,
         model: M,
@@ -60,7 +67,7 @@ impl GraphTask {
         Ok(self.run(model, optimizer, learning_rate)?.model)
     }
 
-    /// The same, with the run's history and outcome.
+    /// Trains a model as [`fit`](Self::fit) does, and returns it in a [`Run`] with the training history and outcome.
     pub fn run<M: GraphModel + 'static>(
         &self,
         model: M,
@@ -93,7 +100,7 @@ impl GraphTask {
             .blaming_servers(|| plan.run(settings, settings.for_evaluation(&model), optimizer, learning_rate.into()))
     }
 
-    /// A model's results on one split.
+    /// Evaluates a model on one split, and returns its loss and metrics.
     pub fn evaluate<M: GraphModel>(&self, model: &M, split: Split) -> Result<Evaluation, TaskError> {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
@@ -109,15 +116,17 @@ impl GraphTask {
         )
     }
 
-    /// A model's outputs for every graph, with a label or without. For other graphs than this task's, use the
-    /// [`predictor`](Self::predictor).
+    /// Returns a model's outputs for every graph of the data set, including graphs without a label.
+    ///
+    /// To predict on graphs other than this task's, use a [`predictor`](Self::predictor).
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
         check_fitted(self.goal.dataset.joined())?;
         let (model, all) = (self.settings.for_evaluation(model), self.loader(self.all_graphs()?));
         without_panics(|| predict(&model, of_seeds, &all, &self.objective(&model)?.scale))
     }
 
-    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new graphs.
+    /// Bundles a model that this task trained with the preprocessing of its data, to save it or to predict on new
+    /// graphs.
     pub fn predictor<M: GraphModel>(&self, model: &M) -> Result<Predictor<M>, TaskError> {
         let trained = Trained {
             target: Target::Graphs,
@@ -130,7 +139,8 @@ impl GraphTask {
         trained.predictor(&self.settings, model, of_seeds, || self.target_scale(model))
     }
 
-    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    /// Returns the scale that converts the model's raw outputs to the labels' units, which `evaluate` and `predict`
+    /// apply.
     pub fn target_scale<M: GraphModel>(&self, model: &M) -> Result<TargetScale, TaskError> {
         Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
     }

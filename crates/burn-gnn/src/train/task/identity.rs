@@ -1,8 +1,9 @@
-//! What a checkpoint folder records of its run, to tell it from any other.
+//! The identity of a run: a description of its data and settings, which a checkpoint folder stores so that a different
+//! run is detected.
 //!
-//! Burn's optimisers and schedulers, a model and a closure cannot be compared or stored, so each is
-//! known by what it gives for a fixed input. Only what both sides record is compared, so that a later
-//! release can record more or less and still resume.
+//! Burn's optimisers and schedulers, models and closures cannot be compared or stored, so each is identified by its
+//! results on a fixed input. Only entries that both identities have are compared, so that a later release can add or
+//! remove entries and still resume.
 
 use burn::{
     module::Param,
@@ -24,12 +25,12 @@ use crate::{
     train::{Batch, TaskError},
 };
 
-/// Lists of measured numbers are the same within this share of their largest.
+/// Two lists of measured numbers count as equal if they differ by at most this fraction of the largest stored value.
 const ROUNDING: f64 = 1e-4;
-/// The steps of a schedule that are recorded, as far as the run goes.
+/// The number of points at which a learning rate schedule is recorded, spread over the run.
 const SCHEDULE_POINTS: usize = 16;
 
-/// The entries for a task's graphs.
+/// The identity entries for a task's graphs.
 pub(super) fn of_graphs<'a>(graphs: impl IntoIterator<Item = &'a GraphData> + Clone) -> Value {
     let sum = |add: fn(Fingerprint, &GraphData) -> Fingerprint| {
         graphs.clone().into_iter().fold(Fingerprint::default(), add).to_string()
@@ -47,7 +48,8 @@ pub(super) fn of_run<M: Module>(
     let fixed = Tensor::from_data(pattern(outputs.dims(), 1.0), (&outputs.device(), outputs.dtype()));
     let objective = Objective::new(settings, plan.labels.as_ref())?;
     let loss = objective.loss()(fixed, batch).mean().unsqueeze_dim(1);
-    // These two are measured on a batch, and can be compared only on the same one and the same kind of device.
+    // The loss and the outputs are measured on a batch, so they are comparable only on the same batch and the same kind
+    // of device. Their entries are therefore keyed by both.
     let ids = batch.sample().node_ids().iter().chain(batch.sample().edge_ids());
     let ids = ids.fold(Fingerprint::default(), |sum, ids| sum.numbers(ids.as_slice()));
     let ends = batch.seeds().pairs().into_iter().flatten().map(|pair| [pair.source, pair.target]);
@@ -75,7 +77,7 @@ pub(super) fn of_run<M: Module>(
     Ok(identity)
 }
 
-/// The names of the entries that both have and that differ, with their values where those say anything.
+/// The names of the entries that both identities have and that differ. Plain numbers are listed with both values.
 pub(super) fn differences(stored: &Value, now: &Value) -> Vec<String> {
     let mut found = Vec::new();
     for (name, stored) in stored.as_object().into_iter().flatten() {
@@ -94,7 +96,7 @@ pub(super) fn differences(stored: &Value, now: &Value) -> Vec<String> {
             _ => {}
         }
     }
-    // Other data gives other outputs too, which would blame a model that has not changed.
+    // Different data also changes the outputs and the loss, so do not report a model that may not have changed.
     if found.iter().any(|name| name.starts_with("graph") || name == "labels") {
         found.retain(|name| !name.starts_with("model") && !name.starts_with("loss"));
     }
@@ -114,14 +116,14 @@ fn are_same(stored: &Value, now: &Value) -> bool {
 }
 
 fn schedule(rates: &ModuleLrScheduler, steps: usize) -> Vec<f64> {
-    // Enough for any schedule to show, and quick to step through for a run of endless epochs.
+    // The cap is long enough to distinguish schedules, and keeps this fast when the number of epochs is huge.
     let (mut rates, steps) = (rates.clone(), steps.min(1 << 16));
     let all = (0..steps).map(|_| rates.step().base());
     all.step_by(steps.div_ceil(SCHEDULE_POINTS).max(1)).collect()
 }
 
-/// Where a few steps take some weights. The gradients range from where epsilon and a small decay matter
-/// to where clipping does.
+/// Identifies an optimiser by how far three steps move some fixed weights. The gradients range from tiny values, where
+/// epsilon and a small weight decay matter, to large ones, where clipping does.
 fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
     let (device, mut optimizer) = (Device::flex(), optimizer.clone());
     let start = [[1.0, 0.0, 1.0], [0.0, -1.0, 0.0]];
@@ -133,7 +135,7 @@ fn optimizer_steps(optimizer: &ModuleOptimizer) -> Vec<f64> {
         weights = optimizer.step(0.5, weights, grads);
     }
     let moved = weights.val().without_autodiff() - Tensor::from_floats(start, &device);
-    // In logarithms, so that the smallest move counts as much as the largest.
+    // Take logarithms, so that the smallest update counts as much as the largest.
     let logarithm = |step: f32| f64::from(step).signum() * (f64::from(step).abs() * 1e6).ln_1p();
     download(moved).unwrap_or_default().into_iter().map(logarithm).collect()
 }
@@ -143,7 +145,7 @@ fn dropout_rates(model: &impl Module) -> String {
     Vec::from_iter(rates.map(|hint| hint.value)).join(" ")
 }
 
-/// A few sums that all values add to. Empty if any is not finite.
+/// Summarises a tensor as a few sums, which together cover all its values. Empty if any value is not finite.
 fn digest(values: Tensor<2>) -> Vec<f64> {
     const SUMS: usize = 7;
     let values = download(values).unwrap_or_default();

@@ -28,14 +28,17 @@ use crate::{
 };
 
 const NEGATIVES: usize = 8;
-/// On the whole graph, so that excluding a batch leaves most edges in place.
+/// The default on the whole graph. A batch's own links are excluded from message passing, so each batch must be small
+/// enough to leave most edges in place.
 const BATCHES_PER_EPOCH: usize = 10;
-/// Ranking scores a pair in a matrix product, which is at least so many times cheaper than training on one.
+/// Ranking scores pairs with a matrix product, which is at least this many times cheaper per pair than training.
 const RANKED_PER_TRAINED: usize = 32;
-/// However large the graph, validation ranks this many links.
+/// The minimum number of links that validation ranks, however large the graph is.
 const LEAST_RANKED: usize = 512;
 
-/// Predicts links: whether they exist, or their labels. See [`Task`] for more settings.
+/// A task for link prediction: it predicts whether links exist, or predicts their labels.
+///
+/// See [`Task`] for the settings that all tasks share.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -52,7 +55,7 @@ const LEAST_RANKED: usize = 512;
 /// ```
 pub type LinkTask = Task<LinkGoal>;
 
-/// What is particular to a [`LinkTask`].
+/// The data set and the settings that are specific to a [`LinkTask`].
 #[derive(Debug, Clone)]
 pub struct LinkGoal {
     dataset: LinkDataset,
@@ -63,7 +66,10 @@ pub struct LinkGoal {
 }
 
 impl LinkTask {
-    /// A task of 100 epochs, each of ten batches on the whole graph. Links without labels get 8 negatives each.
+    /// Creates a task that trains for 100 epochs by default. Each epoch splits the training links into ten
+    /// mini-batches, and each mini-batch runs on the whole graph.
+    ///
+    /// If the links have no labels, each link gets 8 negative samples by default.
     pub fn new(dataset: LinkDataset, device: &Device) -> Self {
         let is_labelled = Split::ALL.iter().any(|&split| dataset.links(split).labels().is_some());
         Self::of(
@@ -79,45 +85,55 @@ impl LinkTask {
         )
     }
 
-    /// Trains and evaluates on sampled neighbourhoods, by default of 1,024 links at a time.
+    /// Trains and evaluates on mini-batches from neighbour sampling. The default batch size is 1,024 seed links.
     #[must_use]
     pub fn with_neighbors(mut self, neighbors: Neighbors) -> Self {
         self.goal.neighbors = Some(neighbors);
         self
     }
 
-    /// Sets the negatives, or with `None` turns them off. Ranking replaces the same ends as they do.
+    /// Configures negative sampling, or turns it off with `None`.
+    ///
+    /// This also decides which endpoints of a link are replaced by candidates when ranking metrics are computed.
     #[must_use]
     pub fn with_negatives(mut self, negatives: impl Into<Option<Negatives>>) -> Self {
         self.goal.negatives = negatives.into();
         self
     }
 
-    /// Sets whether a training batch's links, their duplicates and their reverses carry no messages in it.
-    /// By default they carry none, unless [`TimeBound::Before`] already hides each from itself.
+    /// Sets whether the seed links of a training mini-batch are excluded from message passing in that mini-batch,
+    /// together with their duplicates and reverses.
+    ///
+    /// By default they are excluded, unless sampling uses [`TimeBound::Before`], which already keeps each link out of
+    /// its own neighbourhood.
     #[must_use]
     pub fn with_exclusion(mut self, excludes: bool) -> Self {
         self.goal.excludes = Some(excludes);
         self
     }
 
-    /// Sets whether links without labels are ranked among all nodes, as by default, or among their own
-    /// negatives. That takes less time, and is the only way under a time bound.
+    /// Sets whether a link without labels is ranked against all nodes, or only against its own negative samples.
     ///
-    /// Unless this is set, validation during training ranks a fixed share of the links of a large graph, so that it
-    /// takes no longer than an epoch. [`evaluate`](Self::evaluate) always ranks all.
+    /// The default is all nodes. Ranking against the negative samples is faster. Under a time bound it is the only
+    /// option, and therefore the default.
+    ///
+    /// If you do not call this method, validation during training ranks only a fixed subset of the links of a large
+    /// graph, so that it takes no longer than a training epoch. [`evaluate`](Self::evaluate) always ranks all links.
     #[must_use]
     pub fn with_ranking_among_all(mut self, ranks_among_all: bool) -> Self {
         self.goal.ranks_among_all = Some(ranks_among_all);
         self
     }
 
-    /// The data set.
+    /// Returns the task's data set.
     pub fn dataset(&self) -> &LinkDataset {
         &self.goal.dataset
     }
 
-    /// Trains an encoder and a decoder.
+    /// Trains an encoder and a decoder, and returns them in evaluation mode as they were in the epoch with the best
+    /// validation score.
+    ///
+    /// Without a validation split, the result is the model from the last epoch.
     pub fn fit<E, D>(
         &self,
         model: LinkModel<E, D>,
@@ -131,7 +147,7 @@ impl LinkTask {
         Ok(self.run(model, optimizer, learning_rate)?.model)
     }
 
-    /// The same, with the run's history and outcome.
+    /// Trains a model as [`fit`](Self::fit) does, and returns it in a [`Run`] with the training history and outcome.
     pub fn run<E, D>(
         &self,
         model: LinkModel<E, D>,
@@ -183,25 +199,33 @@ impl LinkTask {
         })
     }
 
-    /// What may make the results mean less than they seem to. `fit` prints these.
+    /// Returns warnings of possible data leakage: timestamps that the task ignores, and held-out links that the model
+    /// can see. `fit` and `run` print them.
     pub fn warnings(&self) -> Vec<String> {
         let (dataset, mut warnings) = (&self.goal.dataset, Vec::new());
         let has_times = dataset.graph(Split::Train).has_times();
         if has_times && !dataset.is_split_by_time() && self.time_bound().is_none() {
-            warnings.push("the graph has times, but this task ignores them, so training may see the future. To respect them, split with `EdgeSplit::by_time`, or sample with `Neighbors::with_time_bound`".into());
+            warnings.push(
+                "the graph has times, but this task ignores them, so training may see future data. To prevent that \
+                 leakage, split with `EdgeSplit::by_time`, or sample with `Neighbors::with_time_bound`"
+                    .into(),
+            );
         }
         for split in [Split::Valid, Split::Test] {
             let (leaked, all) = (dataset.leaked_links(split), dataset.links(split).len());
             if leaked > 0 {
                 warnings.push(format!(
-                    "{leaked} of the {all} {split} links are also training links or edges of the graph, so the {split} figures are too good"
+                    "{leaked} of the {all} {split} links are also training links or edges of the graph, so the \
+                     {split} metrics are too optimistic"
                 ));
             }
         }
         warnings
     }
 
-    /// A model's results on one split. ROC-AUC and the like compare links with their negatives.
+    /// Evaluates a model on one split, and returns its loss and metrics.
+    ///
+    /// Classification metrics such as ROC-AUC compare the links with their negative samples.
     pub fn evaluate<E, D>(&self, model: &LinkModel<E, D>, split: Split) -> Result<Evaluation, TaskError>
     where
         E: GraphModel + ModuleDisplay + 'static,
@@ -219,8 +243,9 @@ impl LinkTask {
         self.evaluator(split, usize::MAX)?(&model, &self.objective(&model)?)
     }
 
-    /// A model's outputs for any links, on the graph of the test split. For another graph, use the
-    /// [`predictor`](Self::predictor).
+    /// Returns a model's outputs for the given links, with message passing on the graph of the test split.
+    ///
+    /// To predict on another graph, use a [`predictor`](Self::predictor).
     pub fn predict<E, D>(&self, model: &LinkModel<E, D>, links: Links) -> Result<Field, TaskError>
     where
         E: GraphModel + ModuleDisplay,
@@ -235,7 +260,7 @@ impl LinkTask {
         })
     }
 
-    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new data.
+    /// Bundles a model that this task trained with the preprocessing of its data, to save it or to predict on new data.
     pub fn predictor<E, D>(&self, model: &LinkModel<E, D>) -> Result<Predictor<LinkModel<E, D>>, TaskError>
     where
         E: GraphModel + ModuleDisplay,
@@ -257,7 +282,8 @@ impl LinkTask {
         trained.predictor(&self.settings, model, LinkModel::score, || self.target_scale(model))
     }
 
-    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    /// Returns the scale that converts the model's raw outputs to the labels' units, which `evaluate` and `predict`
+    /// apply.
     pub fn target_scale<E, D>(&self, model: &LinkModel<E, D>) -> Result<TargetScale, TaskError>
     where
         E: GraphModel + ModuleDisplay,
@@ -281,7 +307,7 @@ impl LinkTask {
         self.goal.ranks_among_all.unwrap_or(self.time_bound().is_none())
     }
 
-    /// A split's links in batches for evaluation.
+    /// An evaluation loader over a split's links.
     fn pairs(&self, dataset: &LinkDataset, split: Split, negatives: Option<Negatives>) -> Result<Loader, TaskError> {
         Ok(self.for_evaluation(self.sampler(dataset, split, negatives)?.with_fixed_draws(self.settings.seed)))
     }
@@ -304,7 +330,8 @@ impl LinkTask {
         self.settings.evaluation_loader(sampler, self.goal.neighbors.as_ref())
     }
 
-    /// Ranking all links among all nodes takes their product, which on a large graph is many epochs.
+    /// The number of links that validation may rank. Ranking every link against every node takes links × nodes scores,
+    /// which on a large graph costs as much as many training epochs.
     fn most_ranked_in_validation(&self) -> usize {
         let LinkGoal { dataset, negatives, ranks_among_all, .. } = &self.goal;
         if ranks_among_all.is_some() {
@@ -326,7 +353,8 @@ impl LinkTask {
         let among_all = is_ranked && self.ranks_among_all();
         if among_all && self.time_bound().is_some() {
             return Err(DataError::Invalid(
-                "under a time bound a node has no one embedding, so links cannot be ranked among all nodes".into(),
+                "links cannot be ranked among all nodes under a time bound, because a node's embedding then depends on \
+                 the link's time; use `with_ranking_among_all(false)`".into(),
             )
             .into());
         }

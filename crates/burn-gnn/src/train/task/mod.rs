@@ -1,4 +1,4 @@
-//! Training and evaluation with no batcher and no step to write.
+//! Tasks, which train and evaluate a model without a hand-written batcher or training step.
 
 mod checkpoints;
 mod devices;
@@ -37,12 +37,15 @@ const SAMPLED_BATCH_SIZE: usize = 1024;
 type Observer = Arc<dyn Fn(usize, &Evaluation) + Send + Sync>;
 type MetricFn = Arc<dyn Fn(&Predictions) -> f64 + Send + Sync>;
 
-/// Trains a model on a data set through burn-train's learner, and evaluates it.
+/// Trains a model on a data set with burn-train's learner, and evaluates it.
 ///
-/// The settings here are shared by [`NodeTask`], [`LinkTask`] and [`GraphTask`]. Their `fit` returns
-/// the model of the epoch that validated best, or with no validation split that of the last, in
-/// evaluation mode. Its learning rate is a number or one of Burn's schedulers, which step with the optimiser.
-/// Their `run` does the same, and also gives the [history and the outcome](super::Run).
+/// You create a task as a [`NodeTask`], a [`LinkTask`] or a [`GraphTask`], and all three share the settings on this
+/// page.
+///
+/// A task's `fit` method returns the model from the epoch with the best validation score, in evaluation mode. Without a
+/// validation split, it returns the model from the last epoch. Its learning rate argument is either a number or one of
+/// Burn's schedulers, which advances once per optimiser step. The `run` method trains in the same way, but also returns
+/// the [history and the outcome](super::Run).
 #[derive(Clone)]
 pub struct Task<G> {
     goal: G,
@@ -51,9 +54,9 @@ pub struct Task<G> {
 
 #[derive(Clone)]
 struct Settings {
-    /// With autodiff, and the caller's choice of gradient checkpointing.
+    /// The main device. It always has autodiff, and keeps the caller's choice of gradient checkpointing.
     device: Device,
-    /// Those that train beside it.
+    /// Further devices that train together with the main one.
     other_devices: Vec<Device>,
     is_data_parallel: bool,
     epochs: usize,
@@ -73,7 +76,7 @@ struct Settings {
     own_metrics: Vec<(Metric, MetricFn)>,
     class_weights: Option<ClassWeights>,
     target_scale: Option<TargetScale>,
-    /// The factor, and the patience.
+    /// The factor and the patience of `with_plateau`.
     plateau: Option<(f64, usize)>,
 }
 
@@ -105,18 +108,18 @@ impl<G> Task<G> {
         Self { goal, settings }
     }
 
-    /// Sets the number of passes over the training split.
+    /// Sets the number of epochs, which are passes over the training split.
     #[must_use]
     pub fn with_epochs(mut self, epochs: usize) -> Self {
         self.settings.epochs = epochs;
         self
     }
 
-    /// Sets the most seed nodes, links or graphs in a batch.
+    /// Sets the maximum number of seed nodes, seed links or graphs in a mini-batch.
     ///
     /// # Panics
     ///
-    /// If it is zero.
+    /// If `items` is zero.
     #[must_use]
     #[track_caller]
     pub fn with_batch_size(mut self, items: usize) -> Self {
@@ -125,38 +128,46 @@ impl<G> Task<G> {
         self
     }
 
-    /// Sets the seed of the order and of the sampling. Weights and dropout follow `device.seed`.
+    /// Sets the random seed for shuffling and sampling.
+    ///
+    /// Weight initialisation and dropout are controlled by `device.seed` instead.
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.settings.seed = seed;
         self
     }
 
-    /// Sets the number of threads that make batches, 1 by default. It changes no result.
+    /// Sets the number of worker threads that build mini-batches, which is 1 by default. It does not affect the
+    /// results.
     #[must_use]
     pub fn with_workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;
         self
     }
 
-    /// Sets whether progress is shown on standard error, as it is by default.
+    /// Sets whether training progress is shown on standard error. By default it is.
     #[must_use]
     pub fn with_progress(mut self, shows_progress: bool) -> Self {
         self.settings.shows_progress = shows_progress;
         self
     }
 
-    /// Sets what the best epoch is chosen by. By default that is ROC-AUC for two classes and for binary
-    /// labels, accuracy for more classes, RMSE for values, and MRR for links without labels. Of epochs
-    /// with the same ROC-AUC or average precision, the one with the lower loss is better.
+    /// Sets the validation metric that selects the best epoch.
+    ///
+    /// The default is ROC-AUC for two classes and for binary labels, accuracy for more classes, RMSE for regression,
+    /// and MRR for links without labels. If the validation split contains only one of two classes, the default is
+    /// accuracy. If two epochs have the same ROC-AUC or average precision, the one with the lower validation loss is
+    /// better.
     #[must_use]
     pub fn with_metric(mut self, metric: Metric) -> Self {
         self.settings.metric = Some(metric);
         self
     }
 
-    /// Adds a metric of your own to every evaluation, as a [`Metric::Maximized`] or [`Metric::Minimized`].
-    /// The first one chooses the best epoch, unless [`with_metric`](Self::with_metric) names another.
+    /// Adds a custom metric to every evaluation. It is computed from the [`Predictions`] on the whole split.
+    ///
+    /// Name the metric with [`Metric::Maximized`] or [`Metric::Minimized`]. The first custom metric selects the best
+    /// epoch, unless [`with_metric`](Self::with_metric) names another metric.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -178,97 +189,115 @@ impl<G> Task<G> {
         self
     }
 
-    /// Weights each label in the standard loss by its class, as PyTorch's `weight` does. Binary labels take
-    /// two weights, for no and for yes.
+    /// Weights each label in the standard loss by its class, like the `weight` argument of PyTorch's losses.
+    ///
+    /// Binary labels take two weights: first that of the negative class, then that of the positive class.
     #[must_use]
     pub fn with_class_weights(mut self, weights: impl IntoIterator<Item = f32>) -> Self {
         self.settings.class_weights = Some(ClassWeights::Given(weights.into_iter().collect()));
         self
     }
 
-    /// Weights each class by the inverse of its share of the training labels, as scikit-learn's `balanced` does.
+    /// Weights each class in the standard loss by the inverse of its frequency in the training labels, like
+    /// scikit-learn's `balanced` class weights.
     #[must_use]
     pub fn with_balanced_classes(mut self) -> Self {
         self.settings.class_weights = Some(ClassWeights::Balanced);
         self
     }
 
-    /// Sets how a regression's targets are scaled. By default they are standardised by the training labels.
-    /// To evaluate a saved model or to train it further, give the one that its predictor has.
+    /// Sets how regression targets are scaled. By default, the scale is fitted on the training labels.
+    ///
+    /// To evaluate or fine-tune a saved model, pass its predictor's
+    /// [`target_scale`](crate::predict::Predictor::target_scale).
     #[must_use]
     pub fn with_target_scale(mut self, scale: TargetScale) -> Self {
         self.settings.target_scale = Some(scale);
         self
     }
 
-    /// Multiplies the learning rate by `factor` whenever validation has not improved for more than
-    /// `patience` epochs, as PyTorch's `ReduceLROnPlateau` does. It acts on top of any scheduler.
+    /// Multiplies the learning rate by `factor` whenever the validation score has not improved for more than `patience`
+    /// epochs, like PyTorch's `ReduceLROnPlateau`.
+    ///
+    /// The factor is applied on top of any learning rate scheduler.
     ///
     /// # Panics
     ///
-    /// Unless the factor is between 0 and 1.
+    /// If `factor` is not strictly between 0 and 1.
     #[must_use]
     #[track_caller]
     pub fn with_plateau(mut self, factor: f64, patience: usize) -> Self {
-        assert!(factor > 0.0 && factor < 1.0, "the factor of a plateau is {factor}, expected between 0 and 1");
+        assert!(factor > 0.0 && factor < 1.0, "`with_plateau`: the factor is {factor}, expected between 0 and 1");
         self.settings.plateau = Some((factor, patience));
         self
     }
 
-    /// Validates only once in this many epochs, and after the last.
+    /// Validates only once every `epochs` epochs, and after the last epoch. By default, every epoch is validated.
     #[must_use]
     pub fn with_validation_interval(mut self, epochs: usize) -> Self {
         self.settings.validation_interval = epochs.max(1);
         self
     }
 
-    /// Stops early, at a validation that comes this many epochs after the best.
+    /// Turns on early stopping: training stops at the first validation that is at least `epochs` epochs after the best
+    /// one.
     #[must_use]
     pub fn with_patience(mut self, epochs: usize) -> Self {
         self.settings.patience = Some(epochs);
         self
     }
 
-    /// Saves the run in this folder after each epoch, and resumes from what it holds, as if it had not stopped.
-    /// Without this, a task writes no files.
+    /// Saves a checkpoint in this folder after each epoch, and resumes from the folder if it already holds one.
     ///
-    /// A folder belongs to one run. Only the number of epochs, the patience, the validation interval and the
-    /// devices may change; other data or settings are refused, and so is a second run at the same time.
+    /// A resumed run gives the same results as an uninterrupted one. Without this setting, a task writes no files.
+    ///
+    /// A folder belongs to one run. When you resume, only the number of epochs, the patience, the validation interval
+    /// and the devices may change. Training returns an error if the data or any other setting differs, or if another
+    /// run is using the folder.
     #[must_use]
     pub fn with_checkpoints(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.checkpoints = Some(folder.into());
         self
     }
 
-    /// Sets the loss, which takes a row of outputs for each seed; see [`loss`](super::loss).
+    /// Sets a custom loss function. It receives the batch, and one row of outputs per seed node, pair of nodes or
+    /// graph.
+    ///
+    /// The [`loss`](super::loss) module has the built-in losses.
     #[must_use]
     pub fn with_loss(mut self, loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static) -> Self {
         self.settings.loss = Some(Arc::new(loss));
         self
     }
 
-    /// Trains in half precision, with about half the memory. The model, the loss and evaluation stay in f32.
+    /// Trains with mixed precision: the forward and backward passes run in half precision, with about half the memory.
+    ///
+    /// The master weights, the loss and evaluation stay in f32.
     #[must_use]
     pub fn with_mixed_precision(mut self, precision: MixedPrecision) -> Self {
         self.settings.precision = Some(precision);
         self
     }
 
-    /// Takes one optimiser step on the mean gradient of this many batches, or of an epoch's last few.
+    /// Turns on gradient accumulation: each optimiser step uses the mean gradient of this many mini-batches.
+    ///
+    /// The last step of an epoch uses the mini-batches that remain, which may be fewer.
     #[must_use]
     pub fn with_accumulation(mut self, batches: usize) -> Self {
         self.settings.accumulation = batches.max(1);
         self
     }
 
-    /// Changes every batch before the model sees it. In training, `batch.device().is_autodiff()`.
+    /// Sets a transform that is applied to every batch before the model sees it, in both training and evaluation.
+    ///
+    /// To transform only training batches, check `batch.device().is_autodiff()`, which is true only for those.
     #[must_use]
     pub fn with_transform(mut self, transform: impl Fn(Batch) -> Batch + Send + Sync + 'static) -> Self {
         self.settings.transform = Some(Arc::new(transform));
         self
     }
 
-    /// Calls this after each validation, with the epoch from 1.
+    /// Calls `observer` after each validation, with the epoch number (counted from 1) and the validation results.
     #[must_use]
     pub fn with_observer(mut self, observer: impl Fn(usize, &Evaluation) + Send + Sync + 'static) -> Self {
         self.settings.observer = Some(Arc::new(observer));
@@ -277,7 +306,7 @@ impl<G> Task<G> {
 }
 
 impl Settings {
-    /// A loader for evaluation, which makes the same batches whenever a clone of it starts.
+    /// Creates a loader without autodiff or shuffling. Every clone of it yields the same batches, as evaluation needs.
     fn loader(&self, sampler: impl Sampler + 'static, batch_size: usize) -> Loader {
         let loader = Loader::new(sampler, &self.device.clone().without_autodiff())
             .with_batch_size(batch_size.max(1))
@@ -289,14 +318,14 @@ impl Settings {
         }
     }
 
-    /// On the whole graph one pass gives every seed, whatever the batch size.
+    /// Without neighbour sampling the batch size is ignored, because one forward pass gives the outputs of all seeds.
     fn evaluation_loader(&self, sampler: impl Sampler + 'static, neighbors: Option<&Neighbors>) -> Loader {
         self.loader(sampler, neighbors.map_or(usize::MAX, |_| self.batch_size.unwrap_or(SAMPLED_BATCH_SIZE)))
     }
 
-    /// What chooses the best epoch, given the validation labels.
+    /// The metric that selects the best epoch, given the validation labels.
     fn metric(&self, labels: Option<&Labels>) -> Metric {
-        // Where one of two classes is rare, never predicting it is accurate.
+        // If one of two classes is rare, a model that never predicts it has a high accuracy, so ROC-AUC is used.
         let has_two_classes = |labels: &Labels| {
             labels.num_outputs() == 2 && [0.0, 1.0].iter().all(|class| labels.as_floats().contains(class))
         };
@@ -308,7 +337,7 @@ impl Settings {
         })
     }
 
-    /// The model in evaluation mode on this device, whatever it came as.
+    /// A copy of the model in evaluation mode on the task's device, whatever its mode and device were.
     fn for_evaluation<M: Module>(&self, model: &M) -> M {
         model.valid().to_device(&self.device.clone().without_autodiff())
     }

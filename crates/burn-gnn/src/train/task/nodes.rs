@@ -21,7 +21,9 @@ use crate::{
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
 
-/// Predicts the labels of nodes: classes, binary labels or values. See [`Task`] for more settings.
+/// A task for node classification or node regression. The labels are classes, binary labels or regression targets.
+///
+/// See [`Task`] for the settings that all tasks share.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -39,49 +41,55 @@ use crate::{
 /// ```
 pub type NodeTask = Task<NodeGoal>;
 
-/// What is particular to a [`NodeTask`].
+/// The data set and the settings that are specific to a [`NodeTask`].
 #[derive(Debug, Clone)]
 pub struct NodeGoal {
     dataset: NodeDataset,
     neighbors: Option<Neighbors>,
     walks: Option<RandomWalks>,
-    /// If it was set apart from that of training.
+    /// The sampling for evaluation, if it was set separately from training. `Some(None)` means the whole graph.
     in_evaluation: Option<Option<Neighbors>>,
 }
 
 impl NodeTask {
-    /// A task of 200 epochs, each one step on the whole graph.
+    /// Creates a task that trains for 200 epochs by default. Each epoch is one step on the whole graph.
     pub fn new(dataset: NodeDataset, device: &Device) -> Self {
         Self::of(NodeGoal { dataset, neighbors: None, walks: None, in_evaluation: None }, device, 200)
     }
 
-    /// Trains and evaluates on sampled neighbourhoods, by default of 1,024 seeds at a time.
+    /// Trains and evaluates on mini-batches from neighbour sampling. The default batch size is 1,024 seed nodes.
     #[must_use]
     pub fn with_neighbors(mut self, neighbors: Neighbors) -> Self {
         (self.goal.neighbors, self.goal.walks) = (Some(neighbors), None);
         self
     }
 
-    /// Trains on the subgraphs of random walks, whose size they set, and evaluates on the whole graph.
+    /// Trains on subgraphs that are induced by random walks, as in GraphSAINT, and evaluates on the whole graph.
+    ///
+    /// The size of a mini-batch is set by `walks`, and not by the task's batch size.
     #[must_use]
     pub fn with_random_walks(mut self, walks: RandomWalks) -> Self {
         (self.goal.neighbors, self.goal.walks) = (None, Some(walks));
         self
     }
 
-    /// Evaluates and predicts on these neighbourhoods, or with `None` on the whole graph.
+    /// Sets the neighbour sampling for evaluation and prediction, separately from training. `None` uses the whole
+    /// graph.
     #[must_use]
     pub fn with_evaluation_neighbors(mut self, neighbors: Option<Neighbors>) -> Self {
         self.goal.in_evaluation = Some(neighbors);
         self
     }
 
-    /// The data set.
+    /// Returns the task's data set.
     pub fn dataset(&self) -> &NodeDataset {
         &self.goal.dataset
     }
 
-    /// Trains a model that gives [`num_outputs`](crate::data::Labels::num_outputs) values for each node.
+    /// Trains a model, and returns it in evaluation mode as it was in the epoch with the best validation score.
+    ///
+    /// The model must output [`num_outputs`](crate::data::Labels::num_outputs) values per node. Without a validation
+    /// split, the result is the model from the last epoch.
     pub fn fit<M: GraphModel + 'static>(
         &self,
         model: M,
@@ -91,7 +99,7 @@ impl NodeTask {
         Ok(self.run(model, optimizer, learning_rate)?.model)
     }
 
-    /// The same, with the run's history and outcome.
+    /// Trains a model as [`fit`](Self::fit) does, and returns it in a [`Run`] with the training history and outcome.
     pub fn run<M: GraphModel + 'static>(
         &self,
         model: M,
@@ -148,7 +156,7 @@ impl NodeTask {
         })
     }
 
-    /// What may make the results mean less than they seem to. `fit` prints these.
+    /// Returns warnings of possible data leakage, such as timestamps that the task ignores. `fit` and `run` print them.
     pub fn warnings(&self) -> Vec<String> {
         let NodeGoal { dataset, neighbors, .. } = &self.goal;
         let is_bound = [neighbors.as_ref(), self.evaluation_neighbors()]
@@ -156,11 +164,14 @@ impl NodeTask {
             .all(|neighbors| neighbors.and_then(Neighbors::time_bound).is_some());
         let ignores_times = dataset.graph().has_times() && !dataset.is_split_by_time() && !is_bound;
         Vec::from_iter(ignores_times.then(|| {
-            "the graph has times, but this task ignores them, so a model sees the future. To respect them, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with `Neighbors::with_time_bound`".into()
+            "the graph has times, but this task ignores them, so the model can see future data. To prevent that \
+             leakage, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with \
+             `Neighbors::with_time_bound`"
+                .into()
         }))
     }
 
-    /// A model's results on one split.
+    /// Evaluates a model on one split, and returns its loss and metrics.
     pub fn evaluate<M: GraphModel>(&self, model: &M, split: Split) -> Result<Evaluation, TaskError> {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));
@@ -172,8 +183,9 @@ impl NodeTask {
         evaluate((&self.settings, &self.objective(&model)?), &model, of_seeds, &loader, false)
     }
 
-    /// A model's outputs for every node of the labelled type, with a label or without. For other data than this
-    /// task's, use the [`predictor`](Self::predictor).
+    /// Returns a model's outputs for every node of the labelled node type, including nodes without a label.
+    ///
+    /// To predict on data other than this task's, use a [`predictor`](Self::predictor).
     pub fn predict<M: GraphModel>(&self, model: &M) -> Result<Field, TaskError> {
         check_fitted(self.goal.dataset.graph())?;
         let all = self.all_nodes(self.evaluation_neighbors())?;
@@ -184,7 +196,7 @@ impl NodeTask {
         })
     }
 
-    /// A model that this task trained, with the preprocessing of its data: to save, and to predict on new data.
+    /// Bundles a model that this task trained with the preprocessing of its data, to save it or to predict on new data.
     pub fn predictor<M: GraphModel>(&self, model: &M) -> Result<Predictor<M>, TaskError> {
         let dataset = &self.goal.dataset;
         let trained = Trained {
@@ -200,7 +212,8 @@ impl NodeTask {
         trained.predictor(&self.settings, model, of_seeds, || self.target_scale(model))
     }
 
-    /// What turns this model's own outputs into the labels' units, as `evaluate` and `predict` do.
+    /// Returns the scale that converts the model's raw outputs to the labels' units, which `evaluate` and `predict`
+    /// apply.
     pub fn target_scale<M: GraphModel>(&self, model: &M) -> Result<TargetScale, TaskError> {
         Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
     }

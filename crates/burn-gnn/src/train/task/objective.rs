@@ -1,4 +1,4 @@
-//! What a model is trained towards: the loss, the weights of the classes and the scale of the targets.
+//! The training objective: the loss, the class weights and the scale of the regression targets.
 
 use std::sync::Arc;
 
@@ -20,25 +20,28 @@ pub(super) enum ClassWeights {
 #[derive(Clone)]
 pub(super) struct Objective {
     pub own_loss: Option<Loss>,
-    /// Empty if all classes count the same.
+    /// Empty if the classes are not weighted.
     pub class_weights: Vec<f32>,
     pub scale: TargetScale,
 }
 
 impl Objective {
-    /// For training labels, or with `None` for links that have none. The targets are not scaled yet.
+    /// The objective without target scaling. `labels` are the training labels, or `None` for links without labels.
     pub fn new(settings: &Settings, labels: Option<&Labels>) -> Result<Self, TaskError> {
         let class_weights = match &settings.class_weights {
             None => Vec::new(),
             Some(_) if settings.loss.is_some() => {
-                return Err(invalid("class weights belong to the standard loss; weight the classes in your own"));
+                return Err(invalid(
+                    "class weights apply only to the standard loss; with `with_loss`, weight the classes in your loss",
+                ));
             }
             Some(weights) => weights.for_labels(labels)?,
         };
         Ok(Self { own_loss: settings.loss.clone(), class_weights, scale: TargetScale::none() })
     }
 
-    /// The same with the scale that suits a model. The split is asked for its batches only if the targets need one.
+    /// The objective with the target scale that suits `model`. A model whose outputs are already in the labels' units
+    /// gets no scaling. `batches` is called only if that has to be checked.
     pub fn for_model<M>(
         settings: &Settings,
         (split, labels): (Split, Option<&Labels>),
@@ -52,11 +55,11 @@ impl Objective {
         if let Some(scale) = settings.target_scale.clone() {
             return match scale.fits(labels.width()) {
                 true => Ok(Self { scale, ..unscaled }),
-                false => Err(invalid("the target scale was made for another number of columns")),
+                false => Err(invalid("the target scale and the labels have different numbers of columns")),
             };
         }
         let scale = TargetScale::of(labels);
-        // A loss of the user's own that is also the judge may give the outputs another meaning.
+        // If a custom loss is also the validation metric, the outputs need not be predictions of the labels.
         if scale.is_none() || (settings.loss.is_some() && settings.metric == Some(Metric::Loss)) {
             return Ok(unscaled);
         }
@@ -72,18 +75,19 @@ impl Objective {
             false if split == Split::Train => Self { scale, ..unscaled },
             false => {
                 return Err(invalid(
-                    "the data set has no training labels to tell how the model's targets were scaled; pass the `target_scale` of the task that trained it to `with_target_scale`",
+                    "the data set has no training labels, so the scale of the model's regression targets is unknown; \
+                     pass the `target_scale` of the task that trained the model to `with_target_scale`",
                 ));
             }
         })
     }
 
-    /// The split whose labels tell the targets' scale, given the splits' sizes: training, unless that is empty.
+    /// The split to fit the target scale on: the training split, or if that is empty the first one that is not.
     pub fn split_to_fit(size: impl Fn(Split) -> usize) -> Split {
         Split::ALL.into_iter().find(|&split| size(split) > 0).unwrap_or(Split::Train)
     }
 
-    /// Of the model's own outputs. A loss of the user's own gets them in the labels' units.
+    /// The loss as a function of the model's raw outputs. A custom loss receives them converted to the labels' units.
     pub fn loss(&self) -> Loss {
         let Self { own_loss, class_weights, scale } = self.clone();
         Arc::new(move |outputs: Tensor<2>, batch: &Batch| match &own_loss {
@@ -99,7 +103,7 @@ impl ClassWeights {
             Some((LabelKind::Classes, classes)) => classes,
             Some((LabelKind::Binary, _)) => 2,
             _ => {
-                return Err(invalid("class weights need labels that are classes, or binary"));
+                return Err(invalid("class weights need class labels or binary labels"));
             }
         };
         let Self::Given(weights) = self else {
@@ -112,7 +116,8 @@ impl ClassWeights {
         let are_valid = weights.iter().all(|weight| (0.0..=f32::MAX).contains(weight));
         if weights.len() != classes || !are_valid || weights.iter().all(|&weight| weight == 0.0) {
             return Err(invalid(&format!(
-                "the class weights are {weights:?}, but {classes} are needed, finite, not negative and not all zero"
+                "the class weights are {weights:?}, but there must be {classes} of them, and they must be finite, \
+                 non-negative and not all zero"
             )));
         }
         Ok(weights.clone())

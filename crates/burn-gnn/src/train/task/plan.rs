@@ -1,4 +1,4 @@
-//! What a kind of task brings to a run.
+//! The parts of a training run that differ between node, link and graph tasks.
 
 use burn::data::dataloader::DataLoader;
 use serde_json::Value;
@@ -10,19 +10,19 @@ use crate::{
     train::{GraphModel, Loader, TaskError},
 };
 
-/// What a kind of task brings to a run.
+/// What a node, link or graph task supplies to the shared training code.
 pub(super) struct Plan<'a, M> {
     pub train: Loader,
-    /// Those of the training split.
+    /// The labels of the training split.
     pub labels: Option<Labels>,
     pub forward: Forward<M>,
     pub metric: Metric,
     pub evaluate: Option<Evaluate<M>>,
-    /// The data and the sampling, for a checkpoint folder to record.
+    /// Describes the data and the sampling, for a checkpoint folder to record.
     pub identity: &'a dyn Fn() -> Value,
 }
 
-/// Validation of a model that predicts the labels of a batch's seeds, if there are any.
+/// The validation function for a model that predicts the labels of a batch's seeds. `None` if `valid` is empty.
 pub(super) fn of_labels<M: GraphModel + 'static>(settings: &Settings, valid: Loader) -> Option<Evaluate<M>> {
     let settings = settings.clone();
     (valid.num_items() > 0).then(|| -> Evaluate<M> {

@@ -1,4 +1,4 @@
-//! What a task finds out about a trained model, so that it predicts on new data as it was evaluated.
+//! Builds a `Predictor` by probing a trained model, so that it runs on new data the way that it was evaluated.
 
 use burn::prelude::*;
 
@@ -15,29 +15,30 @@ use crate::{
     train::TaskError,
 };
 
-/// The seeds on which a model is tried.
+/// The number of seeds on which a model is probed.
 const SEEDS: usize = 64;
-/// A deeper neighbourhood is most of a graph, so a model that reads one gets the whole.
+/// A neighbourhood of more hops covers most of a graph, so a deeper model runs on the whole graph.
 const MOST_HOPS: usize = 8;
-/// Where the training graph has no paths that are long enough to tell a model's depth, all paths are followed.
+/// The number of hops to use if the training graph's paths are too short to reveal the model's depth. In effect, all
+/// paths are followed.
 const TO_THE_END: usize = 64;
-/// Above this many nodes, the next probe has fewer seeds.
+/// If a probe has more nodes than this, the next probe uses fewer seeds.
 const PROBE_NODES: usize = 1 << 15;
 
 type MakeSampler<'a> = &'a dyn Fn(Option<&Neighbors>) -> Result<Box<dyn Sampler>, TaskError>;
 
-/// What a kind of task knows of the data that it trained a model on.
+/// What a node, link or graph task knows about the data that it trained a model on.
 pub(super) struct Trained<'a> {
     pub target: Target,
     pub graph: &'a GraphData,
     pub labels: Option<&'a Labels>,
-    /// Those of evaluation.
+    /// The neighbour sampling that evaluation uses.
     pub neighbors: Option<&'a Neighbors>,
     pub batch_size: Option<usize>,
     pub sampler: MakeSampler<'a>,
 }
 
-/// A model in evaluation mode, and a few seeds from all over its data.
+/// A model in evaluation mode, and a few evenly spaced seeds to probe it on.
 struct Trial<'a, M> {
     model: M,
     forward: Forward<M>,
@@ -73,7 +74,13 @@ impl Trained<'_> {
         if let Some(transformed) = transformed.transpose()?
             && outputs.as_ref().ok().is_none_or(|outputs| differ(outputs, &transformed))
         {
-            return Err(DataError::Invalid("the task's transform changes the batches of evaluation, and a saved model cannot hold a closure; do it in the model's `forward_batch`, or only where `batch.device().is_autodiff()`".into()).into());
+            return Err(DataError::Invalid(
+                "the task's `with_transform` changes evaluation batches, but a saved model cannot hold a closure; move \
+                 the transform into the model's `forward_batch`, or apply it only in training, when \
+                 `batch.device().is_autodiff()` is true"
+                    .into(),
+            )
+            .into());
         }
         let (outputs, is_of_graphs) = (outputs?, self.target == Target::Graphs);
         let neighbors = match self.neighbors {
@@ -81,7 +88,7 @@ impl Trained<'_> {
             given => given.cloned(),
         };
         let (used_ids, sizes) = (batch.used_ids(), parameter_sizes(&trial.model));
-        // On the whole graph a model may also know nodes by their rows, as R-GCN without features does.
+        // On the whole graph, a model may also identify nodes by their row index, as R-GCN without features does.
         let has_row_each = |set: &NodeSet| neighbors.is_none() && sizes.contains(&set.count());
         let embeds = |set: usize| !is_of_graphs && (used_ids[set] || has_row_each(&self.graph.node_sets()[set]));
         let needs_times = neighbors.as_ref().and_then(Neighbors::time_bound).is_some();
@@ -102,10 +109,11 @@ impl<M> Trial<'_, M> {
         without_panics(|| Ok(download((self.forward)(&self.model, batch)?)?))
     }
 
-    /// The fewest hops of all neighbours that give the outputs of the whole graph, if a few do.
+    /// Finds the model's receptive field: the fewest hops that, with all neighbours, reproduce its outputs on the whole
+    /// graph. Returns `None` if a few hops are not enough.
     ///
-    /// Equal outputs alone do not show that, since a few hops cover all of a small graph. In a depth probe every
-    /// hop adds nodes of its own.
+    /// Equal outputs alone do not prove the depth, since a few hops cover all of a small graph. This therefore also
+    /// uses a depth probe, in which every hop adds its own copies of the nodes.
     fn reach(&self, on_whole: &[f32], least_hops: usize) -> Result<Option<Neighbors>, TaskError> {
         let mut seeds = self.seeds.clone();
         for hops in (1..=MOST_HOPS).filter(|_| least_hops <= MOST_HOPS) {

@@ -1,4 +1,4 @@
-//! Filtered ranks of links among all nodes, a chunk of links at a time.
+//! Filtered ranking of links against all candidate nodes, one chunk of links at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,25 +14,26 @@ use crate::{
     train::TaskError,
 };
 
-/// The scores in one chunk, unless one link alone has more.
+/// The maximum number of scores in one chunk. A chunk always has at least one link, even if that exceeds it.
 const CHUNK_SCORES: usize = 1 << 21;
 
 type Triple = (u32, u32, u32);
-/// Whether a link is not a repeat of an earlier one. Recall is over sets, so it counts only those.
+/// Whether a link is the first of its duplicates. Recall is defined over sets, so it counts only those links.
 type IsFirst = bool;
 
 pub(super) struct Ranking {
-    /// By the node sets of their ends.
+    /// The links, grouped by the node sets of their source and target.
     links: BTreeMap<[usize; 2], Vec<(Triple, IsFirst)>>,
     ends: &'static [End],
     relations: usize,
     known: KnownLinks,
     in_split: KnownLinks,
-    /// For each node set, those that are no candidates because they appear after the split.
+    /// For each node set, the nodes that are not candidates, because they first appear after the split's period.
     later: Vec<Vec<u32>>,
 }
 
-/// Relations and sources, in a fixed random order, until they have `most` links. `None` if all have no more.
+/// Picks (relation, source) pairs in a fixed random order, until they cover `most` links. Returns `None` if there are
+/// no more than `most` links in all.
 fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>> {
     (triples.len() > most).then(|| {
         let mut counts = BTreeMap::<_, usize>::new();
@@ -49,7 +50,8 @@ fn sources_with(triples: &[Triple], most: usize) -> Option<BTreeSet<(u32, u32)>>
 }
 
 impl Ranking {
-    /// Of at most about `most` links. Those of one source stay together, since recall is over a source's set.
+    /// Prepares to rank up to about `most` links. A source's links are kept or dropped together, because recall is
+    /// computed per source.
     pub fn new(dataset: &LinkDataset, split: Split, ends: &'static [End], most: usize) -> Self {
         let (graph, triples, mut links) =
             (dataset.graph(split), dataset.links(split).triples(), BTreeMap::<_, Vec<_>>::new());

@@ -1,4 +1,4 @@
-//! The one item of an epoch's validation, and its score, in the forms that burn-train needs.
+//! Adapters that present an epoch's validation to burn-train as a single item with a single score.
 
 use std::sync::Arc;
 
@@ -81,7 +81,7 @@ impl Numeric for ScoreMetric {
     }
 }
 
-/// The loader of that one item, and its iterator.
+/// A loader that yields the single validation item of each epoch. It is also its own iterator.
 #[derive(Clone, Copy, Default)]
 pub(super) struct OncePerEpoch {
     is_done: bool,

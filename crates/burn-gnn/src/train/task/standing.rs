@@ -1,4 +1,4 @@
-//! Where a run stands between two epochs.
+//! The state of a run between two epochs.
 
 use std::sync::Mutex;
 
@@ -25,10 +25,10 @@ pub(super) struct Best<M> {
     pub model: M,
 }
 
-/// What decides the coming epochs, beside the model and its optimiser.
+/// The state that affects the remaining epochs, apart from the model and its optimiser.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Course {
-    /// Each epoch's dropout follows from it, since a device's generator cannot be saved.
+    /// Each epoch's dropout masks are derived from this seed, because a device's random generator cannot be saved.
     pub dropout_seed: u64,
     pub target_scale: TargetScale,
     /// The epochs after which a plateau lowered the learning rate.
@@ -44,7 +44,8 @@ impl<M> Standing<M> {
         let Some(best) = &self.best else {
             return true;
         };
-        // A ranking is often perfect long before the logits are on the right side of zero.
+        // These ranking metrics often become perfect long before the logits have the right sign, so the loss breaks
+        // ties.
         if score == best.score && matches!(self.metric, Metric::RocAuc | Metric::AveragePrecision) {
             let of_best = self.history.iter().rfind(|epoch| epoch.number == best.epoch);
             return last.valid(Metric::Loss) < of_best.and_then(|epoch| epoch.valid(Metric::Loss));
@@ -52,7 +53,7 @@ impl<M> Standing<M> {
         if self.metric.higher_is_better() { score > best.score } else { score < best.score }
     }
 
-    /// The epochs since the best.
+    /// The number of epochs since the best one.
     pub fn waited(&self) -> Option<usize> {
         self.best.as_ref().map(|best| self.epoch - best.epoch)
     }

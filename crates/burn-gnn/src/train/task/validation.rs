@@ -1,8 +1,8 @@
-//! Validation as burn-train sees it: one item an epoch, whose step evaluates the whole split.
+//! Validation, presented to burn-train as a single item per epoch, whose step evaluates the whole split.
 //!
-//! That gives metrics that are no mean over batches, and a moment at which to keep the best model,
-//! where burn-train would return the last. A checkpointer could not keep it: on a GPU a record reads
-//! its buffers only when it is used, after the optimiser has written over them. A clone holds on to them.
+//! This allows metrics that are not a mean over batches. It also provides a place to keep the best model, whereas
+//! burn-train returns the last. A checkpointer could not keep the best model: on a GPU, a record reads its buffers only
+//! when it is used, by which time the optimiser has overwritten them. A clone of the model keeps them intact.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -28,12 +28,13 @@ use crate::{
 pub struct Validation<M> {
     pub(super) settings: Settings,
     pub(super) objective: Objective,
-    /// None without a validation split.
+    /// `None` if there is no validation split.
     pub(super) evaluate: Option<Evaluate<M>>,
     pub(super) standing: Mutex<Standing<M>>,
     pub(super) steps: Arc<Steps>,
     pub(super) checkpoints: Option<Arc<Checkpoints>>,
-    /// Whether an epoch is validated but not yet closed. In distributed data parallel every device asks to close it.
+    /// Whether an epoch has been validated but not yet closed. Under distributed data parallel every device tries to
+    /// close the epoch, and only the first may do so.
     pub(super) is_open: Mutex<bool>,
 }
 
@@ -48,7 +49,7 @@ impl<M: Module> Validation<M> {
         waited.is_some_and(|(waited, patience)| waited >= patience.max(1)) && self.is_due(standing.epoch)
     }
 
-    /// Sets the next epoch's learning rate and dropout.
+    /// Sets the next epoch's learning rate factor, and seeds its dropout.
     pub(super) fn start_epoch(&self) {
         let standing = self.standing();
         let factor = self.settings.plateau.map_or(1.0, |(factor, _)| factor);
@@ -72,7 +73,8 @@ impl<M: Module> Validation<M> {
             standing.error = Some(error);
             Vec::new()
         });
-        // The steps' figures are still on their way, and `close_epoch` adds them.
+        // The training loss may not have arrived from burn-train yet. `close_epoch` fills it in, with the learning
+        // rate.
         standing
             .history
             .push(Epoch { number: epoch, loss: f64::NAN, learning_rate: f64::NAN, metrics });
@@ -87,20 +89,21 @@ impl<M: Module> Validation<M> {
         Some(score)
     }
 
-    /// None if the epoch is not validated.
+    /// The validation metrics by name. Empty if this epoch is not validated.
     fn metrics(&self, model: &M, epoch: usize, chosen: Metric) -> Result<Vec<(String, f64)>, TaskError> {
         if let Some(precision) = &self.settings.precision {
             let is_untrained = precision.has_only_skipped();
             if precision.is_stuck() || (is_untrained && epoch == self.settings.epochs) {
                 return Err(TaskError::Overflow(precision.dtype()));
             }
-            // While the scale comes down there is nothing new to score, or to lose patience with.
+            // Every step so far was skipped to lower the loss scale. The model is unchanged, so this epoch is neither
+            // scored nor counted for early stopping.
             if is_untrained {
                 return Ok(Vec::new());
             }
         }
         let _phase = phase("evaluation");
-        // The epoch's last step may have ruined the weights after every loss was taken.
+        // The epoch's last step may have made the weights non-finite, which none of its losses would show.
         if self.checkpoints.is_some() && !is_finite(model) {
             return Err(TaskError::NotFinite);
         }
@@ -129,7 +132,7 @@ impl<M: Module> Validation<M> {
             return;
         }
         let (tally, mut standing) = (*self.steps.tally(), self.standing());
-        // Mixed precision skips a step whose loss overflows, and goes on.
+        // Mixed precision skips a step whose loss overflows, and training continues.
         let has_diverged = tally.has_diverged && self.settings.precision.is_none();
         if let Some(last) = standing.history.last_mut() {
             last.loss = if has_diverged { f64::NAN } else { tally.mean_loss() };
@@ -156,7 +159,8 @@ impl<M: GraphModel> InferenceStep for Supervised<M, Arc<Validation<M>>> {
     }
 }
 
-/// burn-train asks this after it has validated, reported every step, and started to save.
+/// Closes each epoch. burn-train calls its early stopping strategy after it has validated, reported every step and
+/// started to save.
 #[derive(Clone)]
 pub(super) struct EndOfEpoch<M>(pub Arc<Validation<M>>);
 

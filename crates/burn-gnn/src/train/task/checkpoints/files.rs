@@ -1,7 +1,7 @@
-//! The lock on a checkpoint folder, and the files in it that are ours.
+//! The lock on a checkpoint folder, and the list of the files in it that runs have written.
 //!
-//! The lock file lists each file before it is written. Only those are ever removed, and a name that the
-//! user's own file has is left to it.
+//! Each file is listed in the lock file before it is written. Only listed files are ever removed, and a name that one
+//! of the user's files already has is never used.
 
 use std::{
     collections::BTreeSet,
@@ -24,7 +24,7 @@ const LOCK: &str = "state.lock";
 
 pub(super) struct OwnFiles {
     folder: PathBuf,
-    /// Held until it is closed, which the system does for a process that dies.
+    /// The lock is held until this file is closed, which the operating system does if the process dies.
     lock: File,
     names: BTreeSet<String>,
 }
@@ -47,12 +47,12 @@ impl OwnFiles {
         Ok(Self { folder: folder.into(), lock, names })
     }
 
-    /// At once, whichever thread is the last to let go of the folder.
+    /// Releases the lock immediately, without waiting for the last thread to drop its handle to the folder.
     pub fn unlock(&self) {
         _ = self.lock.unlock();
     }
 
-    /// A name for a new file: `model-3.bpk`, or if that is taken `model-3.1.bpk`.
+    /// Reserves a name for a new file: `model-3.bpk`, or `model-3.1.bpk` if that is taken.
     pub fn reserve(&mut self, part: &str, epoch: usize) -> Result<String, TaskError> {
         let others = (1..).map(|copy: usize| format!("{part}-{epoch}.{copy}.bpk"));
         let mut names = [format!("{part}-{epoch}.bpk")].into_iter().chain(others);
@@ -63,7 +63,7 @@ impl OwnFiles {
         Ok(name)
     }
 
-    /// Removes all of our files but these, which are ours from now on if they were not yet.
+    /// Removes all listed files except `kept`. The kept files are added to the list if they were not on it.
     pub fn keep_only<'a>(&mut self, kept: impl IntoIterator<Item = &'a String>) -> Result<(), TaskError> {
         let kept = BTreeSet::from_iter(kept.into_iter().cloned());
         for path in self.names.difference(&kept).map(|name| self.folder.join(name)) {

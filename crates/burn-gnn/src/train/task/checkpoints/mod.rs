@@ -1,7 +1,7 @@
 //! A task's folder of checkpoints.
 //!
-//! `state.json` names the files of the last whole epoch. It is replaced only after they are on disk,
-//! and older files go only after that, so a run that is killed at any moment can be resumed.
+//! `state.json` names the files of the last completed epoch. It is replaced only after those files are on disk, and
+//! older files are removed only after that, so a run that is killed at any moment can be resumed.
 
 mod files;
 mod state;
@@ -40,11 +40,11 @@ use crate::{
     train::{TargetScale, TaskError, precision},
 };
 
-/// What burn-train saves each epoch.
+/// The parts of a checkpoint that burn-train saves after each epoch.
 pub(super) const PARTS: [&str; 3] = ["model", "optim", "scheduler"];
 const BEST: &str = "best";
 
-/// A part, and the name of its new file.
+/// The result of saving one part: the name of the part, and the name of its new file.
 type Saved = Result<(String, String), TaskError>;
 
 pub(super) struct Checkpoints {
@@ -53,11 +53,11 @@ pub(super) struct Checkpoints {
     own: Mutex<OwnFiles>,
     /// The files that `state.json` names, by part.
     committed: Mutex<BTreeMap<String, String>>,
-    /// burn-train saves on threads of its own, which report here.
+    /// burn-train saves the parts on threads of its own, which send their results through this channel.
     saved: (mpsc::Sender<Saved>, Mutex<mpsc::Receiver<Saved>>),
 }
 
-/// All that a run goes on from.
+/// The state that a run starts or resumes from.
 pub(super) struct Start<M> {
     pub model: M,
     pub optimizer: ModuleOptimizer,
@@ -91,7 +91,7 @@ impl Checkpoints {
         locked(&self.own).unlock();
     }
 
-    /// Where an earlier run stood, or the fresh start if there was none.
+    /// Loads the state of the earlier run in the folder, or returns `fresh` if there was none.
     pub fn resume<M: Module>(&self, settings: &Settings, fresh: Start<M>) -> Result<Start<M>, TaskError> {
         let Some(state) = State::load(&self.folder)? else {
             locked(&self.own).keep_only([])?;
@@ -114,14 +114,14 @@ impl Checkpoints {
         let [_, optimizer, rates] = PARTS.map(path);
         let record = OptimizerRecord::load(&optimizer).map_err(blame(&optimizer))?;
         let rates = LrSchedulerRecord::load(&rates).map_err(blame(&rates))?;
-        // The state moves to each parameter's device in the first step.
+        // The optimiser's state moves to each parameter's device in the first step.
         let optimizer = match [Device::flex(), settings.device.clone()].contains(&Device::default()) {
             true => fresh.optimizer.load_record(record),
             false => with_cpu_as_default_device(|| fresh.optimizer.load_record(record)),
         };
         locked(&self.own).keep_only(state.files.values())?;
         *locked(&self.committed) = state.files;
-        // Version 1 learnt targets as they were.
+        // Runs in format version 1 were trained on unscaled targets.
         let mut of_version_1 = fresh.standing.course;
         of_version_1.target_scale = TargetScale::none();
         Ok(Start {
@@ -141,7 +141,7 @@ impl Checkpoints {
     }
 
     fn metric_of(&self, state: &State, settings: &Settings, chosen: Metric) -> Result<Metric, TaskError> {
-        // Accuracy was the default for two classes when version 1 was written.
+        // In format version 1, the default metric for two classes was accuracy.
         let earlier_default = (settings.metric.is_none() && chosen == Metric::RocAuc).then_some(Metric::Accuracy);
         let found = [chosen]
             .into_iter()
@@ -155,8 +155,8 @@ impl Checkpoints {
         })
     }
 
-    /// Waits for the epoch's files, which also keeps the next step from writing over buffers that
-    /// they are still read from. They become the ones to resume from, unless the epoch failed.
+    /// Waits until the epoch's files are written, and then makes them the checkpoint to resume from, unless the epoch
+    /// failed. Waiting also keeps the next step from overwriting buffers that are still being saved.
     pub fn commit<M: Module>(
         &self,
         standing: &Standing<M>,
@@ -198,7 +198,8 @@ impl Checkpoints {
     }
 }
 
-/// One of the `PARTS`, for burn-train, which counts the epochs of a resumed run from 1 again.
+/// burn-train's checkpointer for one of the `PARTS`. burn-train counts the epochs of a resumed run from 1 again, so
+/// `done_before` is added to its epoch numbers.
 pub(super) struct Part {
     pub checkpoints: Arc<Checkpoints>,
     pub name: &'static str,
@@ -208,7 +209,7 @@ pub(super) struct Part {
 impl<R: Checkpoint> Checkpointer<R> for Part {
     fn save(&self, epoch: usize, record: R) -> Result<(), CheckpointerError> {
         let Self { checkpoints, name, done_before } = self;
-        // A report must come even of a panic, or `commit` would wait for ever.
+        // A result must be sent even after a panic, or `commit` would wait for ever.
         let saved = catch_unwind(AssertUnwindSafe(|| checkpoints.save(name, done_before + epoch, record)));
         let failed = |_| Err(blame(&checkpoints.folder)(format!("reading the tensors of `{name}` failed")));
         _ = checkpoints.saved.0.send(saved.unwrap_or_else(failed));

@@ -1,4 +1,5 @@
-//! `state.json`: which files make a whole checkpoint, and what else a run needs to go on.
+//! `state.json`, which names the files of a complete checkpoint and holds the rest of the state that a run resumes
+//! from.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -21,13 +22,13 @@ pub(super) fn is_checkpoint_name(name: &str) -> bool {
     })
 }
 
-/// Version 1 has only the first four.
+/// The contents of `state.json`. Format version 1 has only the first four fields.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     pub version: u32,
     pub epoch: usize,
     pub metric: String,
-    /// Its epoch, and the bits of its score.
+    /// The best epoch, and the bits of its f64 score.
     pub best: Option<(usize, u64)>,
     /// The name of each part's file.
     #[serde(default)]
@@ -55,7 +56,7 @@ struct Exact(f64);
 
 impl State {
     pub fn load(folder: &Path) -> Result<Option<Self>, TaskError> {
-        /// All that a later format must keep.
+        /// The only field that every later format must keep.
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -84,7 +85,7 @@ impl State {
         };
         let mut plateaus = state.course.iter().flat_map(|course| &course.plateaus);
         if !parts.iter().all(is_whole) || plateaus.any(|&epoch| epoch > state.epoch) {
-            return Err(blame(&path)("it is damaged: its epochs and its files do not fit"));
+            return Err(blame(&path)("it is damaged: its epoch numbers and its list of files are inconsistent"));
         }
         Ok(Some(state))
     }
