@@ -1,4 +1,5 @@
-//! A thousand steps, each on a new batch of 100 random graphs. Step time and memory stay flat.
+//! Trains for a thousand steps, each on a new mini-batch of 100 random graphs, to show that step time and memory stay
+//! flat.
 //!
 //! ```sh
 //! cargo run --release --example changing_batches -- --layer cgconv
@@ -21,22 +22,24 @@ use burn_gnn_examples::{Failure, Outcome, Random, ScenarioFlags, Training, exit_
 use clap::{Parser, ValueEnum};
 use rand::{RngExt, SeedableRng};
 
-// The tests, which include this file, count with an allocator of their own.
+// The tests include this file, and install a counting allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
 static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const WIDTH: usize = 128;
 const BATCHES_PER_EPOCH: usize = 100;
 
-/// Classifies random graphs by the mean of their one noisy feature, with a new batch in each step.
+/// Classifies random graphs by the mean of their one noisy node feature, with a new mini-batch in each step, and
+/// reports memory use and step time.
 #[derive(Parser)]
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
-    /// The layer, from 1 feature to 128
+    /// The message passing layer, which has 1 input feature and 128 output features
     #[arg(long, value_enum, default_value_t = Layer::Sgc)]
     layer: Layer,
-    /// What a step does. Only training changes the model
+    /// What each step does: train the model, run the forward pass only, or also compute the gradient of the input. Only
+    /// training changes the model
     #[arg(long, value_enum, default_value_t = Mode::Training)]
     mode: Mode,
 }
@@ -55,17 +58,17 @@ enum Mode {
     InputGradient,
 }
 
-/// Each item is a whole batch, drawn from the loader's seed.
+/// A sampler whose every item is a whole mini-batch of random graphs, generated from the loader's seed.
 #[derive(Debug)]
 struct RandomGraphs {
     batches: Vec<u32>,
     graphs: usize,
-    /// A graph has from three quarters to five quarters of this.
+    /// The mean number of nodes. Each graph has between 75% and 125% of this.
     nodes: usize,
 }
 
 impl RandomGraphs {
-    /// Each pair of nodes is linked, both ways, with a chance of one half.
+    /// An undirected Erdős–Rényi graph, in which each pair of nodes is connected with probability 0.5.
     fn graph(&self, class: f32, random: &mut Random) -> Result<GraphData, DataError> {
         let nodes = random.random_range(self.nodes * 3 / 4..=self.nodes * 5 / 4) as u32;
         let features = (0..nodes).map(|_| class - 0.5 + random.random_range(-3.0..3.0)).collect();
@@ -132,7 +135,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
             graphs: args.flags.shrunk(100, 8),
             nodes: args.flags.shrunk(100, 20),
         };
-        // Without threads that work ahead, a step ends with no batch in memory.
+        // Without prefetching threads, no mini-batch is in memory at the end of a step.
         Loader::new(sampler, device).with_seed(seed).with_workers(0)
     };
     let seed = args.flags.seed;
@@ -142,7 +145,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
         return scenario.train(Supervised::new(model), Training::new(train, BATCHES_PER_EPOCH, valid, 0.003));
     }
 
-    // With no backward pass to come, nothing may be tracked.
+    // Burn frees an autodiff graph only in a backward pass, so without one nothing may require a gradient.
     let wants_gradient = args.mode == Mode::InputGradient;
     let (model, device) = if wants_gradient {
         (model.no_grad(), device.clone())

@@ -1,4 +1,4 @@
-//! Writes a layer of one's own with `propagate`, and property-tests its gradients.
+//! Defines a custom message passing layer with `propagate`, and property-tests its gradients.
 //!
 //! ```sh
 //! cargo run --release --example custom_layer
@@ -11,7 +11,8 @@ use burn_gnn::prelude::*;
 use burn_gnn_check::{GradientCheck, strategies::square_graphs};
 use proptest::test_runner::{Config, TestRunner};
 
-/// Each neighbour passes on a learned function of how it differs, in bounded memory.
+/// A layer whose message is an MLP of the difference between the source's and the target's features. `propagate`
+/// computes the messages one chunk of edges at a time, so their memory is bounded.
 #[derive(Module, Debug)]
 struct Contrast {
     message: Mlp,

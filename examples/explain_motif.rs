@@ -1,13 +1,13 @@
-//! Trains a network to find the houses planted in a random graph, and asks it which links it looked at.
+//! Trains a GNN to find house motifs planted in a random graph, and uses GNNExplainer to see which links it relies on.
 //!
 //! ```sh
 //! cargo run --release --example explain_motif -- --svg house.svg
 //! ```
 //!
-//! The graph is like BA-Shapes, from the GNNExplainer paper. There the nodes have no features, and
-//! a model can tell the classes by degrees alone, so a faithful explanation need not be the house.
-//! Here a node knows its part (wall, floor or roof), and its class is whether its house has all six
-//! links. That makes those links the one right answer.
+//! The graph resembles BA-Shapes, from the GNNExplainer paper. In BA-Shapes the nodes have no features, and a model can
+//! separate the classes by degrees alone, so a faithful explanation need not be the house. Here a node's features say
+//! which part it is (wall, floor or roof), and its class is whether its house has all six links. Those six links are
+//! therefore the only correct explanation.
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -36,40 +36,40 @@ const NODES: usize = BASE_NODES + HOUSES * HOUSE_PARTS.len();
 const PART_NAMES: [&str; 4] = ["base", "wall", "floor", "roof"];
 const HOUSE_PARTS: [usize; 5] = [1, 1, 2, 2, 3];
 const HOUSE_LINKS: [(usize, usize); 6] = [(0, 1), (1, 2), (2, 3), (3, 0), (4, 0), (4, 1)];
-/// The class of the nodes of a house that lacks no link.
+/// The class of the nodes of a house that has all its links.
 const WHOLE: usize = 1;
 const WIDTH: usize = 16;
 
-/// Trains a network to find planted houses, and measures how well explanations recover their links.
+/// Trains a GNN to find planted house motifs, and measures how well GNNExplainer recovers their links.
 #[derive(Parser)]
 pub struct Args {
-    /// The seed of the graph, the weights and the masks
+    /// The random seed for the graph, weight initialisation and the explainer's masks
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// The number of training steps
+    /// The number of training epochs, each of which is one step on the whole graph
     #[arg(long, default_value_t = 300)]
     epochs: usize,
-    /// The number of nodes to explain, each in another house
+    /// The number of nodes to explain, each in a different house
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=HOUSES as i64))]
     nodes: u8,
-    /// Where to train and explain
+    /// The device to train and explain on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// Draw the first explanation in this file
+    /// Draw the first explanation in this SVG file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// Print the result as one JSON object
+    /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
 }
 
 /// How well the model classifies, and how well its explanations match the houses.
 pub struct Scores {
-    /// Of the model, on the whole graph.
+    /// The model's accuracy on the whole graph.
     pub accuracy: f64,
-    /// Of a house's links against the others in the model's reach.
+    /// The ROC AUC of the edge masks, for a house's links against the other links in the model's receptive field.
     pub auc: f64,
-    /// The share of an explanation's six strongest links that are its house's.
+    /// The fraction of an explanation's six strongest links that belong to the explained node's house.
     pub precision: f64,
 }
 
@@ -80,7 +80,7 @@ struct Model {
 }
 
 impl Model {
-    /// Three layers, as the farthest link of a house is the third from a node.
+    /// The model has three layers, because the farthest link of a house is three hops from a node.
     fn new(device: &Device) -> Self {
         let layer = |d_input| GraphConvConfig::new(d_input, WIDTH).with_activation(Activation::Relu).init(device);
         Self {
@@ -110,8 +110,8 @@ fn part_of(node: usize) -> usize {
     house_of(node).map_or(0, |house| HOUSE_PARTS[node - first_node_of(house)])
 }
 
-/// Undirected links: those of each house in turn, two from each house to the base, and a base that
-/// grows by preferential attachment.
+/// Generates the undirected links: first those of each house, then two from each house to the base graph, and then the
+/// base graph, which grows by preferential attachment.
 fn generate(random: &mut Random) -> Vec<(usize, usize)> {
     let mut links = Vec::new();
     for first in (0..HOUSES).map(first_node_of) {
@@ -135,8 +135,8 @@ fn generate(random: &mut Random) -> Vec<(usize, usize)> {
     links
 }
 
-/// Each step breaks a tenth of the links, so the model sees broken houses. The others get random
-/// strengths, as they will under a mask: a model that only ever saw weights of 1 is explained poorly.
+/// Each step removes a tenth of the links, so that the model sees incomplete houses. The other links get random
+/// weights, as they will under an edge mask, because a model that has only seen weights of 1 is explained poorly.
 fn train(x: &Tensor<2>, graph: &Graph, epochs: usize, random: &mut Random) -> Model {
     let device = &x.device();
     let (mut model, mut adam) = (Model::new(device), FusedAdamConfig::new().init());
@@ -182,7 +182,8 @@ pub fn run(args: &Args) -> Result<Scores, Failure> {
     let x = Tensor::<2>::from_data(TensorData::new(parts, [NODES, PART_NAMES.len()]), device);
     let model = train(&x, &graph, args.epochs, &mut random);
 
-    // At the default rate a mask's logit moves by only about 1, and entropy outweighs the model.
+    // At the default learning rate a mask's logit moves by only about 1, and the entropy penalty outweighs the model's
+    // prediction.
     let explainer = GnnExplainerConfig::new()
         .with_learning_rate(0.05)
         .with_edge_size(0.05)
@@ -196,7 +197,8 @@ pub fn run(args: &Args) -> Result<Scores, Failure> {
         let explanation =
             explainer.explain(&model, x.clone(), &graph, target, |model, x, edges| model.forward(x, edges));
 
-        // A link counts as much as its stronger direction. Those out of reach would flatter the AUC.
+        // A link's score is the larger mask of its two directions. Links outside the receptive field are left out,
+        // because they would inflate the AUC.
         let (forth, back) = explanation.edge_mask().split_at(links.len());
         let mut ranked: Vec<(f32, bool)> = (0..links.len())
             .map(|link| (forth[link].max(back[link]), link / HOUSE_LINKS.len() == house))

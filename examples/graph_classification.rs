@@ -1,4 +1,4 @@
-//! Trains a network to classify whole graphs, such as molecules.
+//! Trains a graph neural network to classify whole graphs, such as molecules.
 //!
 //! ```sh
 //! cargo run --release --example graph_classification -- --data path/to/MUTAG
@@ -28,33 +28,35 @@ static ALLOCATOR: TensorAllocator = TensorAllocator::new();
 
 const LAYERS: usize = 4;
 const HIDDEN: u16 = 32;
-/// The share of the graphs for validation and for testing, in a set that comes without a split.
+/// The fraction of the graphs for validation, and again for testing, in a data set that comes without a split.
 const HELD_OUT: f64 = 0.1;
 const SPLIT_SEED: u64 = 0;
 
-/// Trains a network to classify whole graphs, such as molecules.
+/// Trains a graph neural network to classify whole graphs, such as molecules.
 #[derive(Parser)]
 struct Args {
-    /// The kind of layer. By default gine if the edges have features or codes, and otherwise gin
+    /// The message passing layer. The default is gine if the edges have numeric or categorical features, and otherwise
+    /// gin
     #[arg(long, value_enum)]
     model: Option<Layer>,
-    /// The width of the layers, by default 32
+    /// The number of hidden features in each layer. The default is 32
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     hidden: Option<u16>,
-    /// The first learning rate, which then falls along a cosine
+    /// The initial learning rate, which then decays with cosine annealing
     #[arg(long, default_value_t = 0.005)]
     learning_rate: f64,
-    /// Use the nodes' codes, and not their attributes
+    /// Use only the nodes' categorical features, and ignore their numeric attributes
     #[arg(long)]
     codes_only: bool,
-    /// Cross-validate, and report the last epoch. `best_epoch_accuracy` is the GIN paper's figure, which picks the epoch on the held-out folds
+    /// Run K-fold cross-validation, and report the accuracy at the last epoch. Also reports `best_epoch_accuracy`,
+    /// which follows the GIN paper in picking the best epoch on the held-out folds
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(2..))]
     folds: Option<u16>,
     #[command(flatten)]
     run: Run,
 }
 
-/// What a saved model keeps of the flags.
+/// The flags that are saved with a model.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Settings {
     layer: Option<Layer>,
@@ -81,10 +83,11 @@ enum Layer {
     Gat,
 }
 
-/// The network of the GIN paper: the input and every layer are summed over each graph, and each sum votes.
+/// The architecture of the GIN paper. The input and the output of every layer are sum-pooled over each graph. Each
+/// pooled vector has its own linear classifier (a vote), and their logits are added.
 #[derive(Module, Debug)]
 struct Model {
-    /// For attributes, which come in any unit.
+    /// Normalises the numeric attributes, which may have any scale.
     scale: Option<BatchNorm>,
     input: Linear,
     layers: Vec<AnyLayer>,
@@ -101,7 +104,7 @@ struct Model {
 enum NodeInputs {
     All,
     Codes,
-    /// For graphs whose nodes have nothing.
+    /// The log of the in-degree, for graphs whose nodes have no features.
     Degrees,
 }
 
@@ -110,7 +113,7 @@ impl Model {
         let (width, d_edge) = (usize::from(settings.hidden.unwrap_or(HIDDEN)), graph.edges().fields().input_width());
         let kind = settings.layer.unwrap_or(if d_edge > 0 { Layer::Gine } else { Layer::Gin });
         if kind == Layer::Gine && d_edge == 0 {
-            return Err("gine needs edges with features or codes".into());
+            return Err("--model gine needs edges with numeric or categorical features".into());
         }
         let (node_inputs, d_input) = match graph.nodes().fields().input_width() {
             _ if settings.codes_only => (NodeInputs::Codes, graph.nodes().fields().require(Role::Codes)?.width()),
@@ -181,7 +184,11 @@ fn cross_validate(
     device: &Device,
 ) -> Result<Report, Failure> {
     if args.run.names_one_model() || dataset.labels().kind() == LabelKind::Values {
-        return Err("--folds trains a classifier for each fold, and keeps none".into());
+        return Err(
+            "--folds trains a classifier for each fold and keeps none, so it cannot be used for regression, or with \
+            --save, --load, --predictions or --checkpoints"
+                .into(),
+        );
     }
     let by_epoch = Arc::new(Mutex::new(vec![Vec::new(); args.run.epochs(epochs)]));
     for fold in 0..folds {

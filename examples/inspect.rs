@@ -1,4 +1,4 @@
-//! Tells a file's or a folder's format, and prints what it holds.
+//! Detects the format of a data set's file or folder, and prints a summary of its contents.
 //!
 //! ```sh
 //! cargo run --release --example inspect -- path/to/edges.csv
@@ -15,27 +15,30 @@ use burn_gnn_examples::{Failure, NodeFlags, TableFlags, exit_code};
 use clap::Parser;
 use serde_json::{Value, json};
 
-/// Tells a file's or a folder's format, and prints what it holds.
+/// Detects the format of a data set's file or folder, and prints a summary of its contents.
 #[derive(Parser)]
 struct Args {
-    /// A data set's folder or file. Without it, a graph is generated
+    /// The data set's file or folder. By default a synthetic graph is generated
     path: Option<PathBuf>,
-    /// Print one JSON object
+    /// Print the summary as one JSON object
     #[arg(long)]
     json: bool,
-    /// Print the edges as read, one to a line: the ids of source and target, then any relation, weight and time
+    /// Print the edges as they were read, one per line: the source and target ids, followed by any relation, weight and
+    /// time
     #[arg(long, conflicts_with = "json")]
     edges_out: bool,
-    /// A table of nodes to join to an edge list, with their type if there are several
+    /// A node table to join to the edge list. If there are several node types, put the table's type before the file
+    /// name
     #[arg(long, value_name = "[TYPE=]FILE", requires = "path")]
     nodes: Vec<PathBuf>,
-    /// The column of ids in each table of --nodes
+    /// The column with the node ids in each table of --nodes
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     id: Option<String>,
-    /// Columns of --nodes that are categories, or ids exactly as they are written
+    /// Columns of --nodes to read as categorical, even if they look like numbers or dates. A column of ids is then
+    /// taken exactly as it is written
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     categories: Vec<String>,
-    /// Convert the graph to a graph store in this folder, and print what that holds
+    /// Convert the graph to an on-disk graph store in this folder, and print a summary of the store
     #[arg(long, value_name = "FOLDER", requires = "path")]
     store: Option<PathBuf>,
     #[command(flatten)]
@@ -44,13 +47,13 @@ struct Args {
     node_tables: NodeFlags,
 }
 
-/// As text, a file with more notes than these, such as a wide table, shows only its warnings beyond them.
+/// The text output shows this many notes for each file. Beyond that, as for a wide table, it shows only warnings.
 const SHOWN_NOTES: usize = 40;
 
-/// Some edges as `(relation, source, target)`, and their fields.
+/// A list of edges as `(relation, source, target)`, and their fields.
 type Listed<'a> = (Vec<(u32, u32, u32)>, &'a Fields);
 
-/// Every edge that was read, which for links is those of all splits.
+/// Every edge that was read. For a link prediction data set, these are the links of all splits.
 fn edges(contents: &Contents) -> Vec<Listed<'_>> {
     if let Contents::Links(dataset) = contents {
         return Split::ALL
@@ -98,7 +101,7 @@ fn summary(contents: &Contents, edges: Vec<Listed>) -> Vec<(&'static str, Value)
         .map(|(triples, _)| triples)
         .reduce(|all, more| [all, more].concat())
         .unwrap_or_default();
-    // Out and in, for each node of each set.
+    // The out-degree and the in-degree of each node of each type.
     let mut degrees: Vec<_> = graph.node_sets().iter().map(|set| vec![[0u32; 2]; set.count()]).collect();
     let (count, mut self_loops) = (triples.len(), 0);
     for &(relation, source, target) in &triples {
@@ -169,7 +172,7 @@ fn read(args: &Args, path: &Path) -> Result<(Format, Contents, Vec<Note>), Failu
     let store = StoreWriter::create(folder)?;
     let reading = reader.read_for(&store)?;
     let Contents::Graph(graph) = &reading.contents else {
-        return Err("a store holds one graph, and would lose this data set's labels or splits".into());
+        return Err("--store saves only a single graph, and would lose this data set's labels or splits".into());
     };
     store.finish(graph)?;
     Ok((Format::Store, Contents::Graph(data::read_store(folder)?), reading.notes))
@@ -210,7 +213,7 @@ fn run(args: &Args) -> Result<(), Failure> {
         write_text(&lines(edges), &notes, &mut out)
     };
     match written.and_then(|()| out.flush()) {
-        // As when the output goes to `head`.
+        // The reader closed the pipe, as `head` does.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         done => Ok(done?),
     }

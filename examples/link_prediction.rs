@@ -1,4 +1,4 @@
-//! Trains an encoder and a decoder to rank the missing links of a graph or a knowledge graph.
+//! Trains a GNN encoder and a link decoder to rank the missing links of a graph or a knowledge graph.
 //!
 //! ```sh
 //! cargo run --release --example link_prediction -- --data path/to/FB15k-237
@@ -27,29 +27,31 @@ const BLOCKS: usize = 20;
 const NEGATIVES: usize = 32;
 const BATCHES_PER_EPOCH: usize = 16;
 
-/// Trains an encoder and a decoder to rank the missing links of a graph or a knowledge graph.
+/// Trains a GNN encoder and a link decoder to rank the missing links of a graph or a knowledge graph.
 #[derive(Parser)]
 struct Args {
-    /// The encoder's layer. By default rgcn if the edges have relations, and otherwise gcn
+    /// The encoder's message passing layer. The default is rgcn if the edges have relations, and otherwise gcn. A graph
+    /// with several node types always uses sage
     #[arg(long, value_enum)]
     model: Option<Layer>,
-    /// The first learning rate, which then falls along a cosine
+    /// The initial learning rate, which then decays with cosine annealing
     #[arg(long, default_value_t = 0.02)]
     learning_rate: f64,
-    /// Train on sampled neighbourhoods, with this many edges per node
+    /// Train with neighbour sampling, and sample this many neighbours per node. Give a number, or `all`, for each hop
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
-    /// Hold edges out at random even if they have times. By default the latest are held out
+    /// Hold out random edges for validation and testing, even if the edges have times. By default the latest edges are
+    /// then held out
     #[arg(long)]
     random_split: bool,
-    /// An edge list of pairs for --predictions to score, in place of the test links
+    /// An edge list of node pairs for --predictions to score, instead of the test links
     #[arg(long, value_name = "FILE", requires = "predictions")]
     pairs: Option<PathBuf>,
     #[command(flatten)]
     run: Run,
 }
 
-/// What a saved model keeps of the flags and of the data.
+/// The flags, and the facts about the data, that are saved with a model.
 #[derive(Serialize, Deserialize)]
 struct Settings {
     layer: Layer,
@@ -60,13 +62,13 @@ struct Settings {
     random_split: bool,
 }
 
-/// What a run starts from.
+/// The settings, the model file and the data that a run starts from.
 struct Start {
     settings: Settings,
     file: Option<ModelFile>,
-    /// In the model's terms. A saved model can score pairs without one.
+    /// The data set, encoded with the model's preprocessing. A saved model can score pairs without one.
     dataset: Option<LinkDataset>,
-    /// The graph that carries messages for `--predictions`, and the pairs that it scores.
+    /// The message passing graph for `--predictions`, which scores `pairs`.
     graph: GraphData,
     pairs: Vec<(String, String, String)>,
 }
@@ -79,7 +81,7 @@ enum Layer {
     Gat,
 }
 
-/// One layer, added to its input.
+/// An encoder of one message passing layer with a residual connection.
 #[derive(Module, Debug)]
 struct Embedder {
     input: InputEncoder,
@@ -120,7 +122,8 @@ impl Embedder {
     }
 }
 
-/// For several node types, such as users and items: a GraphSAGE layer for each relation, added to its input.
+/// An encoder for several node types, such as users and items. It has a GraphSAGE layer for each relation, and a
+/// residual connection.
 #[derive(Module, Debug)]
 struct TypedEmbedder {
     inputs: Named<InputEncoder>,
@@ -155,7 +158,7 @@ impl TypedEmbedder {
     }
 }
 
-/// Holds some edges out, unless the data comes with a split.
+/// Holds out edges for validation and testing, unless the data comes with a split.
 fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
     let is_held_out =
         |dataset: &LinkDataset| [Split::Valid, Split::Test].iter().any(|&split| !dataset.links(split).is_empty());
@@ -174,7 +177,7 @@ fn split(contents: &Contents, at_random: bool) -> Result<LinkDataset, Failure> {
     Ok(dataset)
 }
 
-/// Links as a source's id, a relation and a target's id.
+/// Converts links to `(source id, relation name, target id)`, with the ids that the user's files have.
 fn by_id(graph: &GraphData, triples: impl IntoIterator<Item = (u32, u32, u32)>) -> Vec<(String, String, String)> {
     let relations = graph.relations();
     let named = |(relation, source, target): (u32, u32, u32)| {
@@ -193,13 +196,13 @@ fn read_pairs(path: &PathBuf) -> Result<Vec<(String, String, String)>, Failure> 
     Ok(by_id(&graph, graph.edges().topology().edges().enumerate().map(triple)))
 }
 
-/// Settings for a new model, and the data set with each edge's reverse.
+/// Chooses the settings for a new model, and adds the reverse of each edge to the data set's graphs.
 fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDataset), Failure> {
     let graph = dataset.graph(Split::Train);
     let (relations, is_typed) = (graph.num_relations(), graph.edge_sets()[0].fields().get(Role::Relations).is_some());
     let has_node_types = graph.is_heterogeneous();
     if has_node_types && args.model.is_some_and(|layer| layer != Layer::Sage) {
-        return Err("several node types need --model sage".into());
+        return Err("a graph with several node types needs --model sage".into());
     }
     eprintln!(
         "{} nodes, {relations} relations, {} links to train on",
@@ -208,7 +211,7 @@ fn start_anew(args: &Args, dataset: LinkDataset) -> Result<(Settings, LinkDatase
     );
     let layer = args.model.unwrap_or(if is_typed { Layer::Rgcn } else { Layer::Gcn });
     if layer == Layer::Rgcn && !is_typed {
-        return Err("rgcn needs edges with relations".into());
+        return Err("--model rgcn needs edges with relations".into());
     }
     let both_ways = |graph: GraphData| -> Result<_, DataError> {
         if has_node_types {
@@ -253,7 +256,9 @@ fn start(args: &Args) -> Result<Start, Failure> {
         (None, Err(cause)) => return Err(cause.to_string().into()),
     };
     if args.run.predictions.is_some() && pairs.is_empty() {
-        return Err("--predictions scores the test links, and there are none; give some with --pairs".into());
+        return Err(
+            "--predictions scores the test links, and there are none; give the pairs to score with --pairs".into()
+        );
     }
     let (settings, dataset) = match saved {
         Some((mut settings, preprocessing)) => {
@@ -269,7 +274,7 @@ fn start(args: &Args) -> Result<Start, Failure> {
     Ok(Start { settings, file, dataset, graph, pairs })
 }
 
-/// The task, and its number of steps.
+/// Builds the task, and also returns its total number of training steps.
 fn task(args: &Args, settings: &Settings, dataset: LinkDataset, device: &Device) -> (LinkTask, usize) {
     let links = dataset.links(Split::Train).len();
     let epochs = if links > 50_000 { 10 } else { 20 };

@@ -1,4 +1,5 @@
-//! BiDAF's similarity of all pairs from two sequences: fused, or naive with a report that shows why not.
+//! Computes BiDAF's similarity matrix, which scores all pairs from two sequences. It uses the fused `Trilinear` layer,
+//! or a naive implementation whose memory report shows what that costs.
 //!
 //! ```sh
 //! cargo run --release --example pairwise_similarity
@@ -21,22 +22,24 @@ use burn_gnn_examples::{
 use clap::Parser;
 use rand::RngExt;
 
-// The tests, which include this file, count with an allocator of their own.
+// The tests include this file, and install a counting allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
 static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const WIDTH: usize = 200;
 const BATCHES_PER_EPOCH: usize = 50;
 
-/// Learns which of 200 context positions each of 100 query positions is a noisy copy of.
+/// Trains BiDAF's similarity function to find which of 200 context positions each of 100 query positions is a noisy
+/// copy of, and reports memory use and step time.
 #[derive(Parser)]
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
-    /// The pairs of sequences in a batch. By default 60, or 8 with --naive
+    /// The number of pairs of sequences in a batch. The default is 60, or 8 with --naive
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
-    /// Apply a linear layer to the concatenation of each pair, as BiDAF is usually written
+    /// Use the naive implementation, which applies a linear layer to the concatenated features of every pair, as BiDAF
+    /// is usually written
     #[arg(long)]
     naive: bool,
 }
@@ -58,7 +61,7 @@ struct Model {
 }
 
 impl Model {
-    /// The same function of the same weights, through a tensor of pairs by features.
+    /// Computes the same scores as `Trilinear` from the same weights, but builds a `[batch, n, m, 3 * width]` tensor.
     fn naive(&self, h: Tensor<3>, u: Tensor<3>) -> Tensor<3> {
         let ([batch, n, _], m) = (h.dims(), u.dims()[1]);
         let [h, u] = [h.unsqueeze_dim::<4>(2), u.unsqueeze_dim(1)].map(|x| x.expand([batch, n, m, WIDTH]));
@@ -96,7 +99,7 @@ fn generate([batch, n, m]: [usize; 3], random: &mut Random, device: &Device) -> 
             + random.random_range(-2.0..2.0)
     };
     let query = Vec::from_iter((0..batch * m * WIDTH).map(copy));
-    // In training they get gradients, as an encoder's outputs would.
+    // In training the sequences require gradients, as an encoder's outputs would.
     let upload = |values, rows| {
         Tensor::from_data(TensorData::new(values, [batch, rows, WIDTH]), device).set_require_grad(device.is_autodiff())
     };

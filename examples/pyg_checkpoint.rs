@@ -1,4 +1,4 @@
-//! Runs a GAT that PyTorch Geometric trained on Cora, or trains one for it to run.
+//! Loads a GAT that PyTorch Geometric (PyG) trained on Cora, or trains a GAT for PyG to load.
 //!
 //! ```sh
 //! python examples/pyg_checkpoint.py --data cora --save gat.pt --classes pyg.txt
@@ -6,7 +6,7 @@
 //! cmp pyg.txt burn.txt
 //! ```
 //!
-//! For the other way, `--save gat.safetensors` here and `--load` it there.
+//! For the other direction, pass `--save gat.safetensors` to this example, and `--load` that file in the Python script.
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -22,19 +22,19 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(group = clap::ArgGroup::new("model").required(true))]
 pub struct Args {
-    /// A data set with a class on each node, such as a folder with the files ind.cora.*
+    /// A node classification data set, such as a folder with the files ind.cora.*
     #[arg(long, value_name = "PATH")]
     data: PathBuf,
-    /// Predict with this state dict, a .pt or .safetensors file
+    /// Load this PyTorch state dict, a .pt or .safetensors file, and predict with it
     #[arg(long, value_name = "FILE", group = "model")]
     load: Option<PathBuf>,
-    /// Train, and write this .safetensors file
+    /// Train the model, and write its state dict to this .safetensors file
     #[arg(long, value_name = "FILE", group = "model")]
     save: Option<PathBuf>,
-    /// Write each node's class to this file
+    /// Write each node's predicted class to this file, one per line
     #[arg(long, value_name = "FILE")]
     classes: PathBuf,
-    /// Where to run
+    /// The device to run on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
 }
@@ -65,12 +65,12 @@ impl GraphLayer for Net {
     }
 }
 
-/// Gives the test accuracy.
+/// Runs the example, and returns the test accuracy.
 pub fn run(args: &Args) -> Result<f64, Failure> {
     let device = args.device.open()?.autodiff();
     device.seed(0);
     let (_, Contents::Nodes(dataset)) = read(&args.data)? else {
-        return Err("this data has no labels on nodes".into());
+        return Err("this data has no node labels".into());
     };
     let classes = dataset.labels().num_outputs();
     let mut model = Net::new(dataset.input_width(), classes, &device);

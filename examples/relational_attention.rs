@@ -1,4 +1,5 @@
-//! Two layers of relational attention on sampled links, at a fan-out of [1024, 512], in mixed precision.
+//! Trains two layers of relational graph attention (RGAT) for link prediction, in mixed precision, with neighbour
+//! sampling at fan-outs of 1024 and 512.
 //!
 //! ```sh
 //! cargo run --release --example relational_attention -- --precision bf16 --recompute
@@ -23,7 +24,7 @@ use burn_gnn_examples::{DeviceName, Failure, Outcome, Random, ScenarioFlags, Tra
 use clap::{Parser, ValueEnum};
 use rand::{RngExt, SeedableRng};
 
-// The tests, which include this file, count with an allocator of their own.
+// The tests include this file, and install a counting allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
 static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
@@ -32,30 +33,32 @@ const HEADS: usize = 4;
 const RELATIONS: usize = 16;
 const BATCH_SIZE: usize = 4;
 const BATCHES_PER_EPOCH: usize = 100;
-/// What each class of pair weighs in the loss.
+/// The weight in the loss of each class of node pair.
 const CLASS_WEIGHTS: [f32; 3] = [0.5, 1.0, 1.5];
 
-/// Predicts whether either node of a pair is of a hidden kind, which its neighbours mostly share.
+/// Trains relational graph attention to predict whether either node of a pair belongs to a hidden class, which a node's
+/// neighbours mostly share. Reports memory use and step time.
 #[derive(Parser)]
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
-    /// The edges into each node at each of the two hops
+    /// The number of incoming edges to sample per node, at each of the two hops
     #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1024,512", value_parser = parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
-    /// What to compute in. By default f16, if the device has it
+    /// The precision to compute in. The default is f16 if the device supports it, and otherwise f32
     #[arg(long, value_enum)]
     precision: Option<Precision>,
-    /// The batches whose gradients are added up for one step
+    /// The number of mini-batches whose gradients are accumulated for one optimiser step
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     accumulate: u16,
-    /// Run each layer again in backward, and keep none of its tensors
+    /// Use gradient checkpointing: recompute each layer in the backward pass instead of keeping its intermediate
+    /// tensors
     #[arg(long)]
     recompute: bool,
-    /// Hold each batch to this many edges
+    /// Limit each sampled mini-batch to this many edges
     #[arg(long, value_name = "EDGES")]
     budget: Option<usize>,
-    /// Share the batches with this device too
+    /// Also train on this device, with data parallelism. The flag may be repeated
     #[arg(long, value_enum, value_name = "DEVICE")]
     also_on: Vec<DeviceName>,
 }
@@ -67,7 +70,8 @@ enum Precision {
     Bf16,
 }
 
-/// 100,000 nodes and 2 million edges. Low numbers are hubs, and odd ones are of the hidden kind.
+/// Generates a graph of 100,000 nodes and 2 million edges. Nodes with low ids are hubs, and nodes with odd ids belong
+/// to the hidden class.
 fn generate(flags: &ScenarioFlags) -> Result<LinkDataset, DataError> {
     let (mut random, nodes) = (Random::seed_from_u64(flags.seed), flags.shrunk(100_000, 100));
     let skewed = |random: &mut Random| (random.random::<f64>().powi(4) * nodes as f64) as usize;
@@ -77,7 +81,7 @@ fn generate(flags: &ScenarioFlags) -> Result<LinkDataset, DataError> {
     };
     let topology = Topology::from_edges(nodes, (0..20 * nodes).map(edge))?;
     let relations = (0..20 * nodes).map(|_| random.random_range(0..RELATIONS as u32)).collect();
-    // Each feature is a faint hint of the kind, for or against.
+    // Each feature is weakly correlated with the hidden class, positively or negatively.
     let hints = (0..nodes * FEATURES)
         .map(|at| if (at / FEATURES + at).is_multiple_of(2) { 0.06 } else { -0.06 } + random.random_range(-1.0..1.0));
     let graph = GraphData::new(topology)?
@@ -121,7 +125,7 @@ impl GraphModel for Encoder {
     }
 }
 
-/// Cuts the batch down to each class in turn, and weights that class's binary loss.
+/// A weighted binary cross-entropy, which selects the mini-batch's links of each class in turn and weights their loss.
 fn loss_by_class(logits: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let classes = batch.seeds().fields.get("class").and_then(Field::as_codes).unwrap_or_default();
     let margins = logits * (batch.labels() * 2.0 - 1.0);
@@ -178,7 +182,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
         .fold(neighbors, |neighbors, edges| neighbors.with_budget(usize::MAX, edges));
     let loader = |split| -> Result<_, DataError> {
         let loader = Loader::new(LinkSampler::new(&dataset, split).with_neighbors(&neighbors)?, device);
-        // Without threads that work ahead, a step ends with no batch in memory.
+        // Without prefetching threads, no mini-batch is in memory at the end of a step.
         Ok(Arc::new(
             loader
                 .with_batch_size(BATCH_SIZE)

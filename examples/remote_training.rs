@@ -21,17 +21,17 @@ use clap::Parser;
 /// Trains GraphSAGE on the devices of several servers.
 #[derive(Parser)]
 pub enum Args {
-    /// Serve one device until interrupted
+    /// Run a server for one device, until it is interrupted
     Serve(Serve),
-    /// Train on servers that are running
+    /// Train on servers that are already running
     Train(Train),
 }
 
 /// The flags of a server.
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The address to listen on; port 0 takes a free one. Traffic is not encrypted and any client is let
-    /// in, so leave the loopback only on a network that you trust
+    /// The address to listen on. Port 0 picks a free port. Traffic is not encrypted and clients are not authenticated,
+    /// so use an address other than loopback only on a network that you trust
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
     /// The device to serve
@@ -42,30 +42,32 @@ pub struct Serve {
 /// The flags of a client.
 #[derive(clap::Args)]
 pub struct Train {
-    /// The servers, such as ws://127.0.0.1:3000. They must also reach each other at these addresses
+    /// The URLs of the servers, such as ws://127.0.0.1:3000. The servers must also be able to reach each other at these
+    /// addresses
     #[arg(required = true, value_name = "URL")]
     servers: Vec<String>,
     /// The number of nodes of the generated graph
     #[arg(long, default_value_t = 2000)]
     nodes: usize,
-    /// The number of passes over the training split
+    /// The number of training epochs
     #[arg(long, default_value_t = 10)]
     epochs: usize,
-    /// The seed of the graph, of the weights and of sampling
+    /// The random seed for the graph, weight initialisation and sampling
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Save each epoch in this folder, and resume from it
+    /// Save a checkpoint in this folder after each epoch, and resume from it if there is one
     #[arg(long, value_name = "FOLDER")]
     checkpoints: Option<PathBuf>,
-    /// Also train here on as many devices, and report the largest difference in an output
+    /// Also train locally on the same number of CPU devices, and report the largest difference between the two models'
+    /// outputs
     #[arg(long)]
     compare: bool,
-    /// Print the result as one JSON object
+    /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
 }
 
-/// Prints its address, and then serves.
+/// Prints the server's address, and then serves until it is interrupted.
 pub fn serve(args: &Serve) -> Result<(), Failure> {
     let listener =
         TcpListener::bind(args.listen).map_err(|error| format!("cannot listen on {}: {error}", args.listen))?;
@@ -74,7 +76,7 @@ pub fn serve(args: &Serve) -> Result<(), Failure> {
     Ok(server.serve(WebSocketTransport::from_listener(listener))?)
 }
 
-/// Trains, and reports on the best model.
+/// Trains on the servers, and reports the accuracy of the best model.
 pub fn train(args: &Train) -> Result<Report, Failure> {
     let mut devices = Vec::new();
     for url in &args.servers {

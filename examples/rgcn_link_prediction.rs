@@ -1,4 +1,5 @@
-//! Link prediction with an R-GCN on sampled batches of a graph with four types of node. Nothing leaks.
+//! Link prediction with an R-GCN, on sampled mini-batches of a graph with four node types. It shows that a long run
+//! leaks no memory.
 //!
 //! ```sh
 //! cargo run --release --example rgcn_link_prediction -- --layers 3
@@ -21,12 +22,12 @@ use burn_gnn_examples::{Failure, Outcome, Random, ScenarioFlags, Training, exit_
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 
-// The tests, which include this file, count with an allocator of their own.
+// The tests include this file, and install a counting allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
 static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
 const NODES: [(&str, usize); 4] = [("user", 10_000), ("item", 8_000), ("tag", 5_000), ("shop", 2_000)];
-/// The types at both ends, as positions in `NODES`, and the number of edges.
+/// Each relation's source type, name, target type and number of edges. The types are positions in `NODES`.
 const RELATIONS: [(usize, &str, usize, usize); 8] = [
     (0, "buys", 1, 14_000),
     (1, "is shown to", 0, 12_000),
@@ -37,16 +38,17 @@ const RELATIONS: [(usize, &str, usize, usize); 8] = [
     (0, "visits", 3, 3_000),
     (2, "interests", 0, 3_000),
 ];
-/// A node's group is its number modulo this. Most edges stay within a group.
+/// A node's group is its id modulo this. Most edges stay within a group.
 const GROUPS: usize = 16;
 const WIDTH: usize = 64;
 
-/// Predicts the links of eight relations, with new negatives in each step and evaluation in between.
+/// Trains an R-GCN to predict the links of eight relations, with new negative samples in each step and validation after
+/// each epoch. Reports memory use and step time.
 #[derive(Parser)]
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
-    /// The depth of the model
+    /// The number of message passing layers
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     layers: u8,
 }
@@ -76,7 +78,7 @@ fn generate(flags: &ScenarioFlags) -> Result<GraphData, DataError> {
     GraphData::from_sets(nodes, edges)
 }
 
-/// A convolution for each relation, and one self-loop weight and bias for all types.
+/// An R-GCN layer: a convolution for each relation, and one self-loop weight and bias that all node types share.
 #[derive(Module, Debug)]
 struct Layer {
     relations: Hetero<Sage>,
@@ -116,7 +118,7 @@ impl GraphModel for Encoder {
     fn forward_batch(&self, batch: &Batch) -> ByType {
         self.layers.iter().fold(batch.inputs_by_type(), |x, layer| {
             let incoming = layer.relations.forward(x.clone(), &batch.hetero());
-            // Unlike `Linear`'s own `forward`, this one takes a type that has no nodes in a batch.
+            // Unlike `Linear::forward`, `FeedForward::forward` accepts a node type that has no nodes in the mini-batch.
             incoming.map(|name, incoming| {
                 layer.epilogue.forward(incoming + FeedForward::forward(&layer.self_loop, x[name].clone()))
             })
@@ -140,7 +142,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
             .with_negatives(Negatives::new(1))
             .with_exclusion(split == Split::Train);
         let loader = Loader::new(sampler.with_neighbors(&Neighbors::new(vec![10; depth]))?, device);
-        // Without threads that work ahead, a step ends with no batch in memory.
+        // Without prefetching threads, no mini-batch is in memory at the end of a step.
         Ok(Arc::new(
             loader
                 .with_batch_size(batch_size)

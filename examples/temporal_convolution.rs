@@ -1,5 +1,5 @@
-//! A weighted convolution over 80 time steps on a complete graph of 600 nodes, as in DNNTSP.
-//! Its messages, edges by steps by features, would take 3.7 GB, and are never built.
+//! A weighted graph convolution over 80 time steps on a complete graph of 600 nodes, as in DNNTSP. Its
+//! `[edges, steps, features]` messages would take 3.7 GB, but are never materialised.
 //!
 //! ```sh
 //! cargo run --release --example temporal_convolution -- --nodes 100,250,400
@@ -23,7 +23,7 @@ use burn_gnn_examples::{
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 
-// The tests, which include this file, count with an allocator of their own.
+// The tests include this file, and install a counting allocator of their own.
 #[cfg_attr(not(test), global_allocator)]
 static ALLOCATOR: CountingAllocator<TensorAllocator> = CountingAllocator::wrapping(TensorAllocator::new());
 
@@ -31,18 +31,20 @@ const TIMES: usize = 80;
 const WIDTH: usize = 32;
 const BATCHES_PER_EPOCH: usize = 50;
 
-/// Learns, for each node and time step, the weighted sum of a hidden score over its neighbours.
+/// Trains a temporal graph convolution to predict, for each node and time step, the weighted sum of a hidden score over
+/// its neighbours. Reports memory use and step time.
 #[derive(Parser)]
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
-    /// The nodes of each complete graph in the batch
+    /// The number of nodes of each complete graph in the batch, separated by commas
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "600", value_parser = clap::value_parser!(u32).range(1..))]
     nodes: Vec<u32>,
-    /// Give each time step features of its own
+    /// Give each time step its own node features. By default all time steps share them
     #[arg(long)]
     features_per_step: bool,
-    /// Keep the graph and its weights on this device, and pass messages there
+    /// Keep the graph and its edge weights on this device, and run message passing there. The default is the device of
+    /// --device
     #[arg(long, value_enum)]
     graph_device: Option<DeviceName>,
 }
@@ -51,13 +53,14 @@ pub struct Args {
 struct Series {
     /// `[nodes, 1 or times, width]`.
     features: Tensor<3>,
-    /// With `[edges, times]` weights.
+    /// The graph, with `[edges, times]` edge weights.
     edges: Edges,
     /// `[nodes, times, 1]`.
     targets: Tensor<3>,
 }
 
-/// On the graph's device. Burn's `to_device` carries gradients back, and does nothing on one device.
+/// Aggregates on the graph's device. Burn's `to_device` is differentiable, and does nothing if the tensor is already
+/// there.
 fn convolve(x: Tensor<3>, edges: &Edges) -> Tensor<3> {
     let (_phase, home) = (phase("convolution"), x.device());
     ops::aggregate(x.to_device(edges.graph().device()), edges, Reduce::Sum).to_device(&home)
@@ -78,7 +81,7 @@ impl Objective for Model {
     }
 }
 
-/// Complete graphs with a weight for each time step, of which 60% are zero.
+/// Generates a batch of complete graphs. Each edge has a weight for each time step, and 60% of the weights are zero.
 fn generate(sizes: &[usize], random: &mut Random, device: &Device) -> Result<Edges, Failure> {
     let dims = [sizes.iter().map(|nodes| nodes * nodes).sum(), TIMES];
     check_fits(&dims, DType::F32, device)?;
@@ -88,7 +91,7 @@ fn generate(sizes: &[usize], random: &mut Random, device: &Device) -> Result<Edg
         .collect::<Result<_, _>>()?;
     let mut weights = Vec::with_capacity(dims[0] * TIMES);
     for &nodes in sizes {
-        // So that a sum has about the size of its terms.
+        // This scale gives a weighted sum about the same magnitude as the values that are summed.
         let most = (7.5 / nodes as f32).sqrt();
         weights.extend((0..nodes * nodes * TIMES).map(|_| (random.random::<f32>() - 0.6).max(0.0) / 0.4 * most));
     }

@@ -1,4 +1,4 @@
-//! The memory that the system cannot take back, as it can a mapped file's.
+//! Measures anonymous memory, which the operating system cannot reclaim as it can the pages of a mapped file.
 
 use std::{
     fs,
@@ -13,10 +13,10 @@ fn anonymous_mib() -> Option<f64> {
     Some(line.trim().strip_suffix(" kB")?.parse::<f64>().ok()? / 1024.0)
 }
 
-/// What a stage took.
+/// The time and memory that a stage took.
 pub struct Cost {
     pub seconds: f64,
-    /// Sampled every 5 ms. Only Linux tells it.
+    /// The peak anonymous memory, sampled every 5 ms. It is available only on Linux.
     pub peak_mib: Option<f64>,
 }
 

@@ -1,4 +1,4 @@
-//! A graph with communities, written as the files that a user would have.
+//! Generates a graph with communities, and writes it as the kind of files that a user would have.
 
 use std::{
     fs::File,
@@ -9,10 +9,10 @@ use std::{
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 pub const CLASSES: usize = 16;
-/// The share of edges that stay within a class.
+/// The fraction of edges that are made to stay within a class.
 const LOYALTY: f64 = 0.8;
-/// What a node's class adds to some of its features, beside noise from -1 to 1. It takes the
-/// neighbours to tell a class well.
+/// The amount that a node's class adds to some of its features, on top of noise from -1 to 1. The signal is weak enough
+/// that a model needs the neighbours to classify a node well.
 const SIGNAL: f32 = 0.3;
 
 pub struct Sizes {
@@ -31,7 +31,7 @@ pub fn write(folder: &Path, sizes: &Sizes, seed: u64) -> io::Result<()> {
     writeln!(file, "source,target")?;
     for _ in 0..sizes.edges {
         let target = random.random_range(0..nodes);
-        // Early nodes send the most.
+        // Nodes with low ids have the highest out-degrees.
         let mut source = (random.random::<f64>().powi(2) * nodes as f64) as usize;
         let alike = source - source % CLASSES + target % CLASSES;
         if random.random_bool(LOYALTY) && alike < nodes {

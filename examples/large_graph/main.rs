@@ -1,5 +1,5 @@
-//! Converts a generated graph to a store, trains sampled GraphSAGE on it and infers for every node, all
-//! in far less memory than the graph takes.
+//! Converts a generated graph to an on-disk store, trains GraphSAGE on it with neighbour sampling, and runs inference
+//! for every node. Every stage uses far less memory than the size of the graph.
 //!
 //! ```sh
 //! cargo run --release --example large_graph -- --nodes 10000000 --edges 100000000 --dir /big/disk/graph
@@ -27,7 +27,7 @@ use generate::{CLASSES, Sizes};
 
 const HIDDEN: usize = 64;
 
-/// Trains on a graph that stays on disk.
+/// Generates a large graph, and trains GraphSAGE on it with neighbour sampling while the graph stays on disk.
 #[derive(Parser)]
 pub struct Args {
     /// The number of nodes
@@ -36,29 +36,29 @@ pub struct Args {
     /// The number of edges
     #[arg(long, value_name = "E", value_parser = count(1))]
     edges: usize,
-    /// Where the stores `graph` and `outputs` go. On the way it holds about 9 bytes for each feature of
-    /// a node, and 40 for each edge
+    /// The folder for the stores `graph` and `outputs`. During the run it needs about 9 bytes of disk space for each
+    /// feature of each node, and 40 bytes for each edge
     #[arg(long, value_name = "PATH")]
     dir: PathBuf,
-    /// The number of features of a node
+    /// The number of features per node
     #[arg(long, default_value_t = 128, value_parser = count(1))]
     features: usize,
-    /// How the store keeps them
+    /// The precision in which the features are stored
     #[arg(long, value_enum, default_value_t = Stored::F32)]
     precision: Stored,
-    /// The most nodes to train on
+    /// The maximum number of training nodes (seed nodes)
     #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = count(1))]
     seeds: usize,
-    /// The number of passes over them
+    /// The number of training epochs
     #[arg(long, default_value_t = 1, value_parser = count(1))]
     epochs: usize,
-    /// The seed of the graph, of the weights and of sampling
+    /// The random seed for the graph, weight initialisation and sampling
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Where to train
+    /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// Print the result as one JSON object
+    /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
 }
@@ -102,7 +102,8 @@ fn convert(files: &Path, args: &Args) -> Result<(), Failure> {
     Ok(store.finish(&graph)?)
 }
 
-/// The seeds are spread over the whole graph, an odd gap apart so that every class has some.
+/// Opens the store as a data set. The training nodes are spread over the whole graph, with an odd stride so that every
+/// class has some.
 fn open(args: &Args) -> Result<NodeDataset, Failure> {
     let graph = read_store(args.dir.join("graph"))?;
     let gap = (args.nodes / args.seeds).max(2) | 1;
@@ -123,7 +124,7 @@ fn train(dataset: &NodeDataset, args: &Args, device: &Device) -> Result<Model, F
     Ok(task.fit(Model { layers }, FusedAdamConfig::new().init(), 0.01)?)
 }
 
-/// Leaves every node's outputs in a store of their own.
+/// Runs layer-wise inference, and writes every node's outputs to a separate store.
 fn infer(model: &Model, graph: &GraphData, args: &Args, device: &Device) -> Result<(), Failure> {
     let store = StoreWriter::create(args.dir.join("outputs"))?;
     let outputs = Layerwise::new(device)

@@ -1,4 +1,4 @@
-//! From the user's files to a labelled and split data set.
+//! Turns the user's files into a data set with labels and a split.
 
 use std::path::PathBuf;
 
@@ -9,23 +9,24 @@ use burn_gnn::{
 use burn_gnn_examples::{Failure, NodeFlags, Run, read_for_training};
 use serde::{Deserialize, Serialize};
 
-/// The shares of the labelled nodes for validation and testing. The seed is fixed, so that a model
-/// that is loaded is tested on nodes that it has not seen.
+/// The fraction of the labelled nodes for validation, and again for testing. The seed of the split is fixed, so that a
+/// loaded model is tested on nodes that it was not trained on.
 const HELD_OUT: f64 = 0.2;
 const SPLIT_SEED: u64 = 0;
-/// Up to here, a column's distinct values are categories however few rows there are.
+/// A column with at most this many distinct values counts as categorical, however few rows it has.
 const FEW: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Your own files")]
 pub struct Files {
-    /// An edge list
+    /// An edge list, with a row for each edge
     #[arg(long, value_name = "FILE", requires = "nodes", conflicts_with_all = ["data", "download"])]
     edges: Option<PathBuf>,
-    /// A table with a row for each node. Its other columns are the features
+    /// A node table, with a row for each node. Its columns other than the id, the label and the split are the input
+    /// features
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
-    /// More features: another table, JSON lists by id, or a .npy
+    /// A file of additional node features: another table, a JSON object with a list for each node id, or a .npy matrix
     #[arg(long, value_name = "FILE", requires = "nodes")]
     features: Vec<PathBuf>,
     #[command(flatten)]
@@ -34,34 +35,37 @@ pub struct Files {
     tables: NodeFlags,
 }
 
-/// What the columns are for. A saved model keeps this.
+/// The roles of the node table's columns, which are saved with a model.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub struct Columns {
-    /// The column to predict. Nodes for which it is empty are predicted too
+    /// The column to predict. Nodes with an empty label are not trained on, but still get predictions
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
-    /// Predict the column as a number
+    /// Predict the label as a number (regression) instead of a class
     #[arg(long, requires = "label")]
     regression: bool,
-    /// The class that means yes, such as fraud. The model then predicts its probability against all others
+    /// The positive class for binary classification, such as fraud. The model then predicts the probability of this
+    /// class against all others
     #[arg(long, value_name = "CLASS", conflicts_with = "regression")]
     positive: Option<String>,
-    /// A column of dates or numbers. The earliest 60% of the nodes train, on the graph as it then stood
+    /// Split the nodes by this column of dates or numbers. The model trains on the earliest 60% of the labelled nodes,
+    /// with the graph as it was at that time
     #[arg(long, value_name = "COLUMN", requires = "label", conflicts_with = "split")]
     split_by_time: Option<String>,
-    /// The column of ids. By default it is the one with the ids of the edges
+    /// The column with the node ids. By default it is the column that best matches the ids in the edge list
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     id: Option<String>,
-    /// A column that says train, valid or test. By default one named `split`, or else 60, 20 and 20% at random
+    /// The column that assigns each node to train, valid or test. The default is a column named `split`, or else a
+    /// random split of 60%, 20% and 20%
     #[arg(long, value_name = "COLUMN", requires = "label")]
     split: Option<String>,
-    /// Columns of numbers or dates that are categories
+    /// Columns to read as categorical, even though they hold numbers or dates
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     categories: Vec<String>,
-    /// Columns of numbers that span orders of magnitude, such as amounts of money
+    /// Numeric columns that span orders of magnitude, such as amounts of money, and need an encoding for heavy tails
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
     heavy_tails: Vec<String>,
-    /// Columns of dates whose place in the day, the week and the year matters
+    /// Columns of dates whose time of day, day of the week and time of year should be features
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
     dates: Vec<String>,
 }
@@ -71,16 +75,17 @@ impl Files {
         self.edges.iter().chain(&self.nodes).chain(&self.features)
     }
 
-    /// From these flags or `--data`, or else generated.
+    /// Reads the data from these flags or from `--data`. Without either, it generates a synthetic data set.
     pub fn contents(&self, columns: &Columns, run: &Run) -> Result<Contents, Failure> {
         match (self.read(columns, run)?, &columns.label) {
             (Some(contents), _) => Ok(contents),
             (None, None) => Ok(Contents::Nodes(generate_communities(3000, 0)?.normalize_rows())),
-            (None, Some(_)) => Err("give the data, with --edges and --nodes or with --data".into()),
+            (None, Some(_)) => Err("--label needs data; give --edges and --nodes, or --data".into()),
         }
     }
 
-    /// The data for a saved model, whose label column may be absent. Also returns what the columns are for.
+    /// Reads the data for a saved model, in which the label column may be absent. Also returns the roles of the
+    /// columns.
     pub fn contents_for_saved(
         &self,
         saved: &Columns,
@@ -127,7 +132,7 @@ impl Files {
 }
 
 impl Columns {
-    /// A data set to train on, whose other columns are its inputs.
+    /// Builds a data set to train on. The columns other than the label, the split and identifiers become its inputs.
     pub fn for_training(&self, contents: Contents) -> Result<NodeDataset, Failure> {
         let dataset = self.labelled(contents)?;
         let Some(label) = &self.label else {
@@ -136,7 +141,11 @@ impl Columns {
         let (labels, nodes) = (dataset.labels(), dataset.nodes().count());
         let (classes, known) = (labels.num_outputs(), (0..nodes).filter(|&node| labels.is_known(node)).count());
         if labels.kind() == LabelKind::Classes && (classes < 2 || (classes > FEW && 2 * classes > known)) {
-            return Err(format!("`{label}` has {classes} distinct values in {known} rows, which are no classes to learn; to predict a number, add --regression").into());
+            return Err(format!(
+                "`{label}` has {classes} distinct values in {known} rows, which is too few or too many to be classes; \
+                 to predict a number, add --regression"
+            )
+            .into());
         }
         for name in self.heavy_tails.iter().chain(&self.dates) {
             dataset.nodes().fields().require(name.as_str())?;
@@ -145,23 +154,37 @@ impl Columns {
             .filter(|(name, _)| !name.eq_ignore_ascii_case(self.split_name()))
             .partition(|(name, field)| is_identifier(name, field));
         left_out.iter().for_each(|(name, _)| {
-            eprintln!("leaving out the column `{name}`, which tells nodes apart but does not describe them")
+            eprintln!("leaving out the column `{name}`, which looks like an identifier and not a feature")
         });
         let inputs = Vec::from_iter(inputs.into_iter().map(|(name, _)| self.input(name)));
         Ok(dataset.map_graph(|graph| graph.with_inputs(inputs))?)
     }
 
-    /// The labels and the splits, with the other columns as they were read.
+    /// Builds a data set with labels and a split, and leaves the other columns as they were read.
     pub fn labelled(&self, contents: Contents) -> Result<NodeDataset, Failure> {
         let dataset = match (contents, &self.label) {
             (Contents::Nodes(dataset), None) => dataset,
             (Contents::Graph(graph), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
-            (Contents::Graph(graph), _) if graph.is_heterogeneous() => return Err("this example takes one type of node; if the two columns of ids name the same nodes, add `--node-types node`".into()),
-            (Contents::Nodes(_), Some(_)) => return Err("this data set has its own labels, so leave --label out".into()),
-            (Contents::Graph(graph), None) if graph.nodes().fields().iter().len() > 0 => {
-                return Err(format!("say which column to predict, with --label: {}", Vec::from_iter(columns(&graph).map(|(name, _)| name)).join(", ")).into());
+            (Contents::Graph(graph), _) if graph.is_heterogeneous() => {
+                return Err("this example supports only one node type; if the source and target columns refer to the \
+                    same nodes, add `--node-types node`"
+                    .into());
             }
-            _ => return Err("this data has no labels on nodes; try `link_prediction` or `graph_classification`, or give --edges, --nodes and --label".into()),
+            (Contents::Nodes(_), Some(_)) => {
+                return Err("this data set has its own labels, so leave --label out".into());
+            }
+            (Contents::Graph(graph), None) if graph.nodes().fields().iter().len() > 0 => {
+                return Err(format!(
+                    "choose the column to predict with --label, from: {}",
+                    Vec::from_iter(columns(&graph).map(|(name, _)| name)).join(", ")
+                )
+                .into());
+            }
+            _ => {
+                return Err("this data has no node labels; try the example `link_prediction` or \
+                    `graph_classification`, or give --edges, --nodes and --label"
+                    .into());
+            }
         };
         let dataset = self
             .positive

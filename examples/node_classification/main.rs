@@ -1,4 +1,4 @@
-//! Trains a two-layer graph network to classify the nodes of a graph.
+//! Trains a two-layer graph neural network to classify the nodes of a graph.
 //!
 //! ```sh
 //! cargo run --release --example node_classification -- --data path/to/cora
@@ -24,28 +24,31 @@ use files::{Columns, Files};
 use model::{Layer, Model};
 use serde::{Deserialize, Serialize};
 
-/// Optional: it spares each step the page faults of fresh tensors.
+/// This allocator is optional. It avoids the page faults that newly allocated tensors cause in each step.
 #[global_allocator]
 static ALLOCATOR: TensorAllocator = TensorAllocator::new();
 
 const LEARNING_RATE: f64 = 0.01;
 
-/// Trains a two-layer graph network to classify the nodes of a graph.
+/// Trains a two-layer graph neural network to classify the nodes of a graph.
 #[derive(Parser)]
 struct Args {
-    /// The kind of layer. By default gcn, sage with --fanout, or rgcn if the edges have relations
+    /// The message passing layer. The default is rgcn if the edges have several relations, otherwise sage with
+    /// --fanout, and otherwise gcn
     #[arg(long, value_enum)]
     model: Option<Layer>,
-    /// Train on sampled neighbourhoods: the edges per node at the two hops, from the seeds outward, as in 10,5 or 10,all
+    /// Train with neighbour sampling. Give the number of neighbours per node at each of the two hops, from the seed
+    /// nodes outwards, as in 10,5 or 10,all
     #[arg(long, value_name = "FIRST,SECOND", value_delimiter = ',', value_parser = burn_gnn_examples::parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
-    /// Use this many residual blocks in place of the two layers. By default 5 where neighbours' classes tell nothing of a node's own, and otherwise 0
+    /// Use this many residual blocks instead of the two plain layers. The default is 5 on a heterophilous graph, where
+    /// adjacent training nodes share a class no more often than at random, and otherwise 0
     #[arg(long, value_name = "N", conflicts_with = "fanout")]
     blocks: Option<u8>,
-    /// Send messages only from source to target. By default they go both ways
+    /// Pass messages only from source to target. By default the graph is made undirected
     #[arg(long)]
     directed: bool,
-    /// Weight each class by the inverse of its share, so that a rare one is predicted at all
+    /// Weight each class in the loss by the inverse of its frequency, so that rare classes are predicted too
     #[arg(long)]
     balanced: bool,
     #[command(flatten)]
@@ -54,7 +57,7 @@ struct Args {
     files: Files,
 }
 
-/// What a saved model keeps of the flags.
+/// The flags that are saved with a model.
 #[derive(Serialize, Deserialize)]
 struct Settings {
     layer: Layer,
@@ -64,7 +67,7 @@ struct Settings {
     columns: Columns,
 }
 
-/// Leaves on the edges what this kind of layer can use, and adds their reverses.
+/// Removes the edge fields that this kind of layer cannot use, and adds the reverse edges unless `is_directed`.
 fn prepare_edges(graph: GraphData, layer: Layer, is_directed: bool) -> Result<GraphData, burn_gnn::data::DataError> {
     let fields = graph.edges().fields();
     let has_negative = fields
@@ -101,7 +104,8 @@ fn run(args: &Args) -> Result<Report, Failure> {
     }
 }
 
-/// Fits the preprocessing on the data, and trains a new model or starts from bare weights.
+/// Fits the preprocessing on the data, and trains a model. The model is new, or starts from a file that holds only
+/// weights.
 fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Result<Report, Failure> {
     let columns = &args.files.columns;
     let mut dataset = columns.for_training(args.files.contents(columns, &args.run)?)?;
@@ -117,7 +121,7 @@ fn start_anew(args: &Args, weights: Option<ModelFile>, device: &Device) -> Resul
         Layer::Gcn
     });
     if layer == Layer::Rgcn && args.directed && dataset.graph().edges().fields().get(Role::Relations).is_none() {
-        return Err("rgcn needs edges with relations".into());
+        return Err("--model rgcn needs edges with relations".into());
     }
     let dataset = dataset.map_graph(|graph| prepare_edges(graph, layer, args.directed))?;
     eprintln!(
@@ -195,7 +199,7 @@ fn task(args: &Args, settings: &Settings, dataset: NodeDataset, device: &Device)
         task = task.with_balanced_classes();
     }
     if let Some(&last) = settings.fanout.last() {
-        // The last number stands for any further hops. Evaluation sees every neighbour.
+        // The last fan-out is repeated for any further hops. Evaluation uses all neighbours.
         let (mut fanouts, hops) = (settings.fanout.clone(), if layer == Layer::Sgc { 4 } else { 2 });
         fanouts.resize(fanouts.len().max(hops), last);
         let blocks = fanouts.len() == 2;

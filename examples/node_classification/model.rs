@@ -1,4 +1,4 @@
-//! Two layers of one kind, or residual blocks of it.
+//! The model: two message passing layers of one kind, or residual blocks around that kind of layer.
 
 use burn::{module::Param, prelude::*};
 use burn_gnn::{
@@ -12,7 +12,8 @@ use super::{Settings, residual::Residual};
 const HIDDEN: usize = 64;
 const RELATIONAL_HIDDEN: usize = 16;
 const HEADS: usize = 8;
-/// Up to this many parameters, R-GCN learns a row for each node and relation.
+/// On a graph without features, R-GCN learns an embedding for each node and relation, if that takes at most this many
+/// parameters.
 const FEATURELESS_PARAMETERS: usize = 1 << 25;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
@@ -31,21 +32,23 @@ pub enum Layer {
 
 #[derive(Module, Debug)]
 pub struct Model {
-    /// For codes and for nodes without features. Plain features go straight to the first layer.
+    /// Embeds categorical features, or nodes without features. Numeric features go straight to the first of the two
+    /// layers.
     encoder: Option<InputEncoder>,
     dropout: Epilogue,
     hidden: Option<AnyLayer>,
     between: Epilogue,
     output: Option<AnyLayer>,
-    /// In place of the two layers.
+    /// The residual blocks, if they replace the two layers.
     residual: Option<Residual>,
     is_featureless: bool,
-    /// For regression, the mean and the spread of the training labels, so that a saved model has its units.
+    /// For regression, the mean and the standard deviation of the training labels, so that a saved model predicts in
+    /// the labels' units.
     units: Option<Param<Tensor<1>>>,
 }
 
 impl Model {
-    /// Whether R-GCN learns a row for each node and relation, in place of inputs.
+    /// Whether R-GCN should learn an embedding for each node and relation, instead of reading input features.
     pub fn suits_featureless(dataset: &NodeDataset) -> bool {
         let rows = dataset.graph().num_relations() * dataset.nodes().count();
         !dataset.is_split_by_time() && dataset.input_width() == 0 && rows * RELATIONAL_HIDDEN <= FEATURELESS_PARAMETERS
@@ -95,7 +98,7 @@ impl Model {
         let epilogue = EpilogueConfig::new().with_dropout(dropout);
         Self {
             encoder,
-            // Of a table's few columns, none can be spared.
+            // With only a few input features, as in a small table, dropout on the input would discard too much.
             dropout: if width < RELATIONAL_HIDDEN * 2 { EpilogueConfig::new().init() } else { epilogue.init() },
             hidden: (!is_deep).then(|| layer(width, hidden, HEADS)),
             between: epilogue.with_activation(activation).init(),

@@ -1,7 +1,7 @@
-//! A deeper model for graphs whose neighbours are unalike (Platonov et al., ICLR 2023).
+//! A deeper model for heterophilous graphs, in which neighbours tend to differ (Platonov et al., ICLR 2023).
 //!
-//! Two plain layers blur a node with its neighbours. Skip connections keep it apart, and a map after each
-//! layer lets the model reason about the neighbours instead.
+//! Two plain layers blur a node's features with its neighbours'. Skip connections keep them apart, and a linear layer
+//! after each message passing layer lets the model transform the neighbours' messages separately.
 
 use burn::{
     nn::{LayerNorm, LayerNormConfig, Linear, LinearConfig},
@@ -11,9 +11,10 @@ use burn_gnn::prelude::*;
 
 pub const BLOCKS: u8 = 5;
 const DROPOUT: f64 = 0.2;
-/// With fewer edges between training nodes, their homophily is noise.
+/// With fewer edges than this between training nodes, the estimate of homophily is too noisy to use.
 const LEAST_EDGES: f64 = 1000.0;
-/// Cora's adjusted homophily is 0.77, and that of random labels 0.
+/// A graph counts as heterophilous if its adjusted homophily is below this. Cora's is 0.77, and that of random labels
+/// is 0.
 const MOST_HOMOPHILY: f64 = 0.05;
 
 /// `x + map(relu(layer(norm(x))))`
@@ -53,7 +54,8 @@ impl Residual {
     }
 }
 
-/// Whether the nodes have inputs, and training nodes that are joined share a class no more often than by chance.
+/// Whether to use this model by default: the nodes have input features, and adjacent training nodes share a class no
+/// more often than at random.
 pub fn suits(dataset: &NodeDataset) -> bool {
     let (labels, mut classes) = (dataset.labels(), vec![None; dataset.nodes().count()]);
     for &node in dataset.split(Split::Train) {

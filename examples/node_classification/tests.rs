@@ -1,4 +1,4 @@
-//! The example as it is run, on files.
+//! End-to-end tests, which run the example on files.
 
 use std::fs;
 
@@ -10,7 +10,8 @@ use super::{Args, run};
 
 const NODES: usize = 60;
 
-/// A folder in which even nodes are cats and odd ones dogs, and each is joined to the next of its kind.
+/// A folder with a graph in which even nodes are cats and odd nodes are dogs. Each node has an edge to the next of its
+/// kind.
 struct Pets(TempDir);
 
 impl Pets {
@@ -29,7 +30,7 @@ impl Pets {
         fs::write(self.path(name), format!("{header}\n{rows}")).unwrap();
     }
 
-    /// Runs on a table of these columns after `id`.
+    /// Runs the example on a node table that has these columns after `id`.
     fn run(&self, header: &str, row: impl Fn(usize) -> String, flags: &[&str]) -> Result<Report, Failure> {
         self.write("nodes.csv", &format!("id,{header}"), |node| format!("n{node},{}", row(node)));
         let files = ["", "--edges", &self.path("edges.csv"), "--nodes", &self.path("nodes.csv")].map(String::from);
@@ -42,7 +43,7 @@ impl Pets {
         self.run(header, row, &[&own, flags].concat()).unwrap()
     }
 
-    /// The report, and each node's predicted class.
+    /// Loads the saved model, and returns the report and each node's predicted class.
     fn score(&self, header: &str, row: impl Fn(usize) -> String) -> Result<(Report, Vec<String>), Failure> {
         let flags = ["--load", &self.path("model"), "--predictions", &self.path("out.csv")];
         let report = self.run(header, row, &flags)?;
@@ -130,7 +131,8 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     let folder = std::env::temp_dir().join(format!("burn-gnn-example-{}", std::process::id()));
     let path = |name: &str| folder.join(name).display().to_string();
     std::fs::create_dir_all(&folder)?;
-    // Each odd node has the colour of the even one before it, so only the edges tell its class. One has no label.
+    // The class of an odd node is the colour of the even node before it, so it can only be learned through the edges.
+    // One odd node has no label.
     let edges = (0..40).map(|pair| format!("=n{};=n{}\r\n", 2 * pair, 2 * pair + 1));
     let nodes = (0..80).map(|node| {
         let colour = ["red", "blue"][node / 2 % 2];
@@ -188,7 +190,7 @@ fn a_small_file_that_asks_for_a_huge_model_is_refused() {
     let (hashed, claims) = (pets.path("hashed.json"), pets.path("claims.mtx"));
     fs::write(&hashed, format!("{{{}}}", Vec::from_iter(lists).join(","))).unwrap();
     let error = pets.run("pet", |node| (node % 2).to_string(), &["--label", "pet", "--features", &hashed]);
-    assert!(error.unwrap_err().to_string().contains("codes up to 14750001"));
+    assert!(error.unwrap_err().to_string().contains("category indices up to 14750001"));
 
     fs::write(&claims, "%%MatrixMarket matrix coordinate pattern general\n16777216 16777216 1\n1 2\n").unwrap();
     let error = run(&Args::parse_from(["", "--data", &claims])).unwrap_err();

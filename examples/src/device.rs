@@ -9,16 +9,16 @@ use burn::prelude::*;
 pub enum DeviceName {
     /// The CPU.
     Cpu,
-    /// Any GPU, through Vulkan, Metal or DirectX. Needs the feature `wgpu`.
+    /// Any GPU, through Vulkan, Metal or DirectX. Needs the Cargo feature `wgpu`.
     Wgpu,
-    /// An NVIDIA GPU. Needs the feature `cuda`.
+    /// An NVIDIA GPU. Needs the Cargo feature `cuda`.
     Cuda,
-    /// An AMD GPU. Needs the feature `rocm`.
+    /// An AMD GPU. Needs the Cargo feature `rocm`.
     Rocm,
 }
 
 impl DeviceName {
-    /// Opens the device, or says why that is not possible.
+    /// Opens the device, or returns an error that says why it is unavailable.
     pub fn open(self) -> Result<Device, String> {
         let name = format!("{self:?}").to_lowercase();
         let device = match self {
@@ -40,7 +40,8 @@ impl DeviceName {
     }
 }
 
-/// Without a driver Burn panics, partly on a worker thread, so the panic hook is silenced.
+/// Whether a tensor can be copied to the device and back. Without a driver Burn panics, partly on a worker thread, so
+/// the panic hook is silenced during the test.
 fn responds(device: &Device) -> bool {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));

@@ -1,4 +1,4 @@
-//! What the examples share: their common flags, a tracked run, and their output.
+//! Code that the examples share: their common flags, training under a memory tracker, and the printing of results.
 
 mod device;
 mod outcome;

@@ -1,4 +1,4 @@
-//! The figures of a tracked run.
+//! The measurements of a run under a memory tracker.
 
 use burn_gnn::memory::{self, Step, Warning};
 
@@ -6,22 +6,22 @@ use crate::Report;
 
 const MIB: f64 = (1 << 20) as f64;
 
-/// What a tracked run leaves.
+/// The memory use, step times and losses of a finished run.
 #[derive(Debug)]
 pub struct Outcome {
-    /// By phase.
+    /// The memory tracker's report, broken down by phase.
     pub report: memory::Report,
-    /// The watch's.
+    /// The warnings from the memory watch.
     pub warnings: Vec<Warning>,
-    /// Each optimiser step.
+    /// The measurements of each optimiser step.
     pub steps: Vec<Step>,
-    /// Each batch's loss.
+    /// The loss of each mini-batch.
     pub losses: Vec<f64>,
     /// The bytes that were in use before the run.
     pub(crate) before: u64,
 }
 
-/// Tenth `number` of a run, from 1, and at least one item.
+/// The given tenth of `items`, numbered from 1 to 10. It has at least one item.
 fn tenth<T>(items: &[T], number: usize) -> &[T] {
     let len = (items.len() / 10).max(1);
     let first = if number == 10 { usize::MAX } else { (number - 1) * len }.min(items.len() - len);
@@ -29,19 +29,19 @@ fn tenth<T>(items: &[T], number: usize) -> &[T] {
 }
 
 impl Outcome {
-    /// The mean loss over the first tenth of the batches, and over the last.
+    /// The mean loss over the first tenth of the mini-batches, and over the last tenth.
     pub fn first_and_last_loss(&self) -> [f64; 2] {
         [1, 10]
             .map(|number| tenth(&self.losses, number))
             .map(|losses| losses.iter().sum::<f64>() / losses.len() as f64)
     }
 
-    /// The most that the run had in use, with its data.
+    /// The peak memory of the run in MiB, including its data.
     pub fn peak_mib(&self) -> f64 {
         (self.report.total().peak_bytes - self.before) as f64 / MIB
     }
 
-    /// The live bytes after the last step, less those after step 10.
+    /// The growth of live memory from step 10 to the last step, in MiB.
     pub fn live_growth_mib(&self) -> f64 {
         let last = self.steps.len() - 1;
         (self.steps[last].live_bytes as f64 - self.steps[last.min(9)].live_bytes as f64) / MIB
@@ -53,7 +53,7 @@ impl Outcome {
         times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
     }
 
-    /// The run's last line.
+    /// The summary that an example prints as its last line.
     pub fn figures(&self) -> Report {
         let [first, last] = self.first_and_last_loss();
         Report::default()

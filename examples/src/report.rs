@@ -1,16 +1,17 @@
-//! A run's last line.
+//! The results that an example prints as its last line.
 
 use burn_gnn::{
     data::{Evaluation, Metric, Split},
     train::TaskError,
 };
 
-/// Named figures, printed as text or as one JSON object.
+/// Named results, which are printed as text or as one JSON object.
 #[derive(Debug, Default)]
 pub struct Report(Vec<(String, f64)>);
 
 impl Report {
-    /// Those of these metrics that apply, for the validation and test splits that are not empty.
+    /// Evaluates the validation and test splits, and reports these metrics. Empty splits, and metrics that do not apply
+    /// to the labels, are skipped.
     pub fn of(
         metrics: &[Metric],
         evaluate: impl Fn(Split) -> Result<Evaluation, TaskError>,
@@ -30,20 +31,20 @@ impl Report {
         Ok(report)
     }
 
-    /// Adds a figure.
+    /// Adds a named result.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, value: f64) -> Self {
         self.0.push((name.into(), value));
         self
     }
 
-    /// A figure, by its name.
+    /// Looks up a result by its name.
     pub fn get(&self, name: &str) -> Option<f64> {
         let found = self.0.iter().find(|(own, _)| own == name);
         found.map(|&(_, value)| value)
     }
 
-    /// Prints it on standard output.
+    /// Prints the results on standard output.
     pub fn print(self, as_json: bool) {
         if as_json {
             println!("{}", serde_json::Value::from_iter(self.0));

@@ -1,4 +1,4 @@
-//! The flags of every example that trains.
+//! The flags that the node classification, graph classification and link prediction examples share.
 
 use std::{
     error::Error,
@@ -15,43 +15,46 @@ use serde::Serialize;
 
 use crate::{DeviceName, TableFlags, read_for_training};
 
-/// Whatever ends an example.
+/// Any error that ends an example.
 pub type Failure = Box<dyn Error>;
 
-/// The flags of every example that trains.
+/// The flags that the node classification, graph classification and link prediction examples share.
 #[derive(Debug, clap::Args)]
 pub struct Run {
-    /// A data set's folder or file, in any format that `inspect` tells. Without it, one is generated
+    /// The data set's file or folder, in any format that the `inspect` example detects. By default a synthetic data set
+    /// is generated
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    /// A public data set to fetch into the cache, such as cora. Needs the feature `download`
+    /// Download a public data set, such as cora, into the cache and use it. Needs the Cargo feature `download`
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
     download: Option<String>,
-    /// The seed of the weights, of dropout and of sampling
+    /// The random seed for weight initialisation, dropout and sampling
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// The number of passes over the training split. With --load it is 0 unless given
+    /// The number of training epochs. With --load the default is 0, so the loaded model is not trained further
     #[arg(long)]
     epochs: Option<usize>,
-    /// The most seeds in a batch
+    /// The maximum number of seed nodes, links or graphs in a mini-batch
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
-    /// Where to train
+    /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// Save the best model, with its preprocessing and its settings, in this file
+    /// Save the best model to this file, together with its preprocessing and its settings
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// Use a saved model. The data then needs no labels, and the flags that made the model need no repeating
+    /// Load a model that --save wrote. The data then needs no labels, and you need not repeat the flags that the model
+    /// was trained with
     #[arg(long, value_name = "FILE")]
     load: Option<PathBuf>,
-    /// Write the predictions to this CSV file, with exact ids to a .jsonl, .json or .parquet file, or to a .npy file
+    /// Write the predictions to this file. The format is CSV, unless the extension is .jsonl, .json or .parquet, which
+    /// keep ids exactly, or .npy
     #[arg(long, value_name = "FILE")]
     pub predictions: Option<PathBuf>,
-    /// Save each epoch in this folder, and resume from it
+    /// Save a checkpoint in this folder after each epoch, and resume from it if there is one
     #[arg(long, value_name = "FOLDER")]
     checkpoints: Option<PathBuf>,
-    /// Print the result as one JSON object
+    /// Print the results as one JSON object
     #[arg(long)]
     pub json: bool,
     /// How the files are read.
@@ -60,8 +63,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// Opens and seeds the device. Outputs are checked first, so that no run ends with nowhere to
-    /// write, or writes over what it read.
+    /// Opens and seeds the device. The output paths are checked first, so that a run neither ends with nowhere to write
+    /// nor overwrites its inputs.
     pub fn start<'a>(&'a self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Device, Failure> {
         let inputs: Vec<_> = inputs.into_iter().chain(&self.data).filter_map(|path| path.canonicalize().ok()).collect();
         for path in self.save.iter().chain(&self.predictions) {
@@ -94,14 +97,14 @@ impl Run {
             || self.checkpoints.iter().any(in_checkpoints)
     }
 
-    /// What `--data` or `--download` names, if either is given.
+    /// Reads the data set of `--data` or `--download`, if either is given.
     pub fn contents(&self) -> Result<Option<Contents>, Failure> {
         let fetched = self.download.as_deref().map(fetch).transpose()?;
         let path = fetched.as_ref().or(self.data.as_ref());
         path.map(|path| read_for_training(&self.tables.reader(path))).transpose()
     }
 
-    /// The number of epochs.
+    /// The number of epochs: the value of `--epochs`, or else 0 with `--load` and `default` without it.
     pub fn epochs(&self, default: usize) -> usize {
         self.epochs.unwrap_or(if self.load.is_some() { 0 } else { default })
     }
@@ -118,14 +121,14 @@ impl Run {
         self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
     }
 
-    /// Whether any flag asks for one model to be kept or read.
+    /// Whether a flag is given that needs a single model: `--save`, `--load`, `--predictions` or `--checkpoints`.
     pub fn names_one_model(&self) -> bool {
         [&self.save, &self.load, &self.predictions, &self.checkpoints]
             .iter()
             .any(|path| path.is_some())
     }
 
-    /// What `--load` names.
+    /// Reads the model file of `--load`, if it is given.
     pub fn model_file(&self) -> Result<Option<ModelFile>, Failure> {
         Ok(self.load.as_ref().map(ModelFile::read).transpose()?)
     }
@@ -135,26 +138,28 @@ impl Run {
         self.epochs(1) > 0
     }
 
-    /// A loaded model's data set, if there is one. Without it there is nothing to evaluate, which is an error
-    /// only if nothing else was asked for.
+    /// Takes the result of building a data set for a loaded model, and prints its warnings.
+    ///
+    /// If the data set could not be built, nothing can be evaluated. This returns `None` if the run only predicts or
+    /// saves, and the error otherwise.
     pub fn for_loaded_model<D>(&self, dataset: Result<(D, Vec<String>), Failure>) -> Result<Option<D>, Failure> {
         let predicts = self.predictions.is_some();
         match dataset {
             Ok((dataset, warnings)) => {
-                // The predictor gives the others itself.
+                // When predicting, the predictor itself prints all warnings except those about the labels.
                 let own = warnings.iter().filter(|text| !predicts || text.starts_with("the labels"));
                 own.for_each(|text| eprintln!("warning: {text}"));
                 Ok(Some(dataset))
             }
             Err(cause) if self.trains() || !(predicts || self.save.is_some()) => Err(cause),
             Err(cause) => {
-                eprintln!("nothing is evaluated: {cause}");
+                eprintln!("skipping evaluation: {cause}");
                 Ok(None)
             }
         }
     }
 
-    /// Saves the model and writes its predictions, as far as those were asked for.
+    /// Saves the model if `--save` is given, and writes its predictions if `--predictions` is given.
     pub fn deliver<M: GraphModel + ModuleDisplay>(
         &self,
         predictor: impl FnOnce() -> Result<Predictor<M>, Failure>,
@@ -175,7 +180,7 @@ impl Run {
     }
 }
 
-/// The one name of a file, which need not exist yet, whatever links and `..` lead to it.
+/// The canonical path of a file that need not exist yet, with symbolic links and `..` resolved.
 fn resolved(path: &Path) -> PathBuf {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let in_folder = |name: &Path| Some(folder.canonicalize().ok()?.join(name));
@@ -187,7 +192,7 @@ fn resolved(path: &Path) -> PathBuf {
     found.or_else(|| in_folder(path.file_name()?.as_ref())).unwrap_or_else(|| path.into())
 }
 
-/// Fails if a file could not be written for want of its folder.
+/// Returns an error if the folder of an output file does not exist.
 pub(crate) fn expect_folder_of(path: &Path) -> Result<(), Failure> {
     match path.parent().filter(|folder| *folder != Path::new("")) {
         Some(folder) if !folder.is_dir() => {
@@ -207,7 +212,7 @@ fn fetch(_: &str) -> Result<PathBuf, Failure> {
     Err("this build cannot download; add `--features download`".into())
 }
 
-/// Prints the error, if there is one.
+/// Converts a result to the process's exit code, and prints the error if there is one.
 pub fn exit_code(result: Result<(), Failure>) -> ExitCode {
     if let Err(error) = result {
         eprintln!("error: {error}");
@@ -216,7 +221,7 @@ pub fn exit_code(result: Result<(), Failure>) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// One hop of `--fanout`: a number, or `all` or `-1` for every edge.
+/// Parses the value of `--fanout` for one hop: a number of neighbours, or `all` or `-1` for all of them.
 pub fn parse_fanout(text: &str) -> Result<usize, String> {
     match text.trim() {
         "all" | "-1" => Ok(data::Neighbors::ALL),

@@ -1,4 +1,5 @@
-//! What the examples of long and large runs share: burn-train for a number of steps, under a tracker.
+//! Scenarios, which are the examples of long and large runs. Each runs burn-train for a fixed number of steps under a
+//! memory tracker.
 
 use std::{
     fmt::Display,
@@ -22,32 +23,32 @@ use burn_gnn::{
 
 use crate::{DeviceName, Failure, Outcome};
 
-/// The flags of every such example.
+/// The flags that all scenarios share.
 #[derive(Debug, clap::Args)]
 pub struct ScenarioFlags {
     /// The number of optimiser steps
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
-    /// Where to train
+    /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// The seed of the data, the weights and the sampling
+    /// The random seed for the generated data, weight initialisation and sampling
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// Divide the size of the problem by this
+    /// Divide the size of the problem by this factor, for a quicker run
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     shrink: u32,
-    /// Write the report by phase to STEM.json and its timeline to STEM.svg
+    /// Write the memory report for each phase to STEM.json, and its timeline to STEM.svg
     #[arg(long, value_name = "STEM")]
     report: Option<PathBuf>,
-    /// Print the result as one JSON object
+    /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
 }
 
-/// A run that is being tracked.
+/// A run whose memory use and step times are being recorded.
 pub struct Scenario {
-    /// With autodiff.
+    /// The device to train on, with autodiff enabled.
     pub device: Device,
     /// The number of optimiser steps to take.
     pub steps: usize,
@@ -59,22 +60,22 @@ pub struct Scenario {
     losses: Losses,
 }
 
-/// What burn-train is to run.
+/// The data loaders and settings of a scenario's training run.
 pub struct Training<B> {
-    /// An epoch's batches, and their number.
+    /// The training loader, and its number of mini-batches per epoch.
     pub train: (Arc<dyn DataLoader<B>>, usize),
-    /// What is evaluated after each epoch.
+    /// The validation loader, which is evaluated after each epoch.
     pub valid: Arc<dyn DataLoader<B>>,
-    /// Adam's.
+    /// The learning rate of Adam.
     pub learning_rate: f64,
-    /// The batches of each device in one step.
+    /// The number of mini-batches per device whose gradients are accumulated for one optimiser step.
     pub accumulation: usize,
-    /// Devices that share the batches with the scenario's own.
+    /// Further devices for data-parallel training, besides the scenario's own.
     pub other_devices: Vec<Device>,
 }
 
 impl<B> Training<B> {
-    /// On one device, with a step for each batch.
+    /// Training on one device, with an optimiser step for each mini-batch.
     pub fn new(
         train: Arc<dyn DataLoader<B>>,
         batches: usize,
@@ -86,12 +87,12 @@ impl<B> Training<B> {
 }
 
 impl ScenarioFlags {
-    /// A size after `--shrink`, and at least `least`.
+    /// Divides a size by `--shrink`, but returns at least `least`.
     pub fn shrunk(&self, size: usize, least: usize) -> usize {
         (size / self.shrink as usize).max(least)
     }
 
-    /// Opens and seeds the device, and starts the tracker and its watch.
+    /// Opens and seeds the device, and starts the memory tracker and its watch.
     pub fn start(&self, default_steps: usize) -> Result<Scenario, Failure> {
         if let Some(path) = &self.report {
             crate::run::expect_folder_of(path)?;
@@ -100,7 +101,7 @@ impl ScenarioFlags {
             (self.device.open()?.autodiff(), self.steps.map_or(default_steps, |steps| steps as usize));
         warm_up_threads();
         device.seed(self.seed);
-        // With room from the start, so that the record does not count as growth.
+        // The capacity is reserved in advance, so that the records do not count as memory growth.
         let room = steps.min(1 << 20);
         let (records, losses) =
             (Arc::new(Mutex::new(Vec::with_capacity(room))), Losses(Arc::new(Mutex::new(Vec::with_capacity(room)))));
@@ -124,7 +125,8 @@ impl ScenarioFlags {
         })
     }
 
-    /// Prints the report on standard error and the figures on standard output, and writes the files.
+    /// Prints the memory report on standard error and the results on standard output, and writes the files of
+    /// `--report`.
     pub fn finish(&self, outcome: &Outcome) -> Result<(), Failure> {
         eprintln!("{}", outcome.report);
         outcome.figures().print(self.json);
@@ -139,8 +141,8 @@ impl ScenarioFlags {
     }
 }
 
-/// The CPU's matrix product takes a buffer the size of a cache the first time that a thread runs it.
-/// That may be in any step, where it would pass for growth.
+/// Runs a matrix product on every thread. The CPU's product allocates a cache-sized buffer the first time that a thread
+/// runs it. That could otherwise happen in any step, where it would look like memory growth.
 fn warm_up_threads() {
     let multiply = || {
         let cpu = Device::flex();
@@ -186,7 +188,7 @@ impl Scenario {
         result.error.map_or_else(|| Ok(self.outcome()), |error| Err(error.to_string().into()))
     }
 
-    /// Calls `step` for each step, in place of training. It gives the loss.
+    /// Calls `step` once for each of the scenario's steps, instead of training. `step` returns the loss.
     pub fn repeat(self, mut step: impl FnMut() -> Result<f64, Failure>) -> Result<Outcome, Failure> {
         for _ in 0..self.steps {
             self.losses.push(step()?);
@@ -206,7 +208,7 @@ impl Scenario {
     }
 }
 
-/// Keeps each batch's loss.
+/// A burn-train metric that records the loss of each mini-batch.
 #[derive(Debug, Clone)]
 struct Losses(Arc<Mutex<Vec<f64>>>);
 

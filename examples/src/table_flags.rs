@@ -1,74 +1,78 @@
-//! What a user can state about files that leave it open: a flag for each option of the readers.
+//! Flags that override what the readers detect in a file, with one flag for each option of the readers.
 
 use std::path::Path;
 
 use burn_gnn::data::{DataReader, DecimalMark, EdgeFile, NodeFile, Role};
 
-/// Flags for how tables are written, and for edge lists. Columns are named, or numbered from 1.
+/// Flags for the layout of tables and for the columns of edge lists. A column is given by its name, or by its number
+/// from 1.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "For files that are ambiguous")]
 pub struct TableFlags {
-    /// Whether the tables have a header
+    /// Whether the first row of each table is a header. By default this is detected
     #[arg(long, value_name = "true|false")]
     header: Option<bool>,
     /// Whether lines that start with #, % or // are comments
     #[arg(long, value_name = "true|false")]
     comments: Option<bool>,
-    /// The delimiter
+    /// The character that separates columns. By default it is detected
     #[arg(long, value_name = "CHARACTER")]
     delimiter: Option<char>,
-    /// The decimal mark
+    /// The decimal mark in numbers. By default it is detected
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal: Option<String>,
-    /// What means missing, beside an empty cell. An edge with a missing end is then skipped
+    /// The words that mean a missing value, besides an empty cell, in place of NA, null and the like. Edges with a
+    /// missing endpoint are then skipped
     #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
     missing: Option<Vec<String>>,
-    /// The column of each edge's source
+    /// The column with each edge's source node, by name or by number from 1
     #[arg(long, value_name = "COLUMN", requires = "target")]
     source: Option<String>,
-    /// The column of each edge's target
+    /// The column with each edge's target node, by name or by number from 1
     #[arg(long, value_name = "COLUMN", requires = "source")]
     target: Option<String>,
-    /// The types of the sources and of the targets, each with its own ids, or one type for both
+    /// The node types of the sources and of the targets, as in user,item. Each type has its own ids. Give one name if
+    /// both have the same type
     #[arg(long, value_name = "SOURCE,TARGET", value_parser = parse_types)]
     node_types: Option<[String; 2]>,
-    /// The column of each edge's weight
+    /// The column with each edge's weight
     #[arg(long, value_name = "COLUMN")]
     weight: Option<String>,
-    /// The column of each edge's relation
+    /// The column with each edge's relation (its edge type)
     #[arg(long, value_name = "COLUMN")]
     relation: Option<String>,
-    /// The column of each edge's time
+    /// The column with each edge's time
     #[arg(long, value_name = "COLUMN")]
     time: Option<String>,
-    /// Columns of the edge list that are categories, or ids exactly as they are written
+    /// Columns of the edge list to read as categorical, even if they look like numbers or dates. A column of ids is
+    /// then taken exactly as it is written
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     categories_on_edges: Vec<String>,
-    /// Columns of the edge list to leave unread
+    /// Columns of the edge list to skip
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     ignore_on_edges: Vec<String>,
-    /// Which of an archive's splits to take, from 0
+    /// Which split to use from an archive that has several, numbered from 0
     #[arg(long, value_name = "N")]
     split_number: Option<usize>,
 }
 
-/// Flags for the files of `--nodes`.
+/// Flags for the node tables of `--nodes`.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "For files that are ambiguous")]
 pub struct NodeFlags {
-    /// Columns to leave unread in each table of --nodes
+    /// Columns to skip in each table of --nodes
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     ignore: Vec<String>,
-    /// The column of each node's weight in the loss
+    /// The column with each node's weight in the loss
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     node_weight: Option<String>,
-    /// The column of each node's time
+    /// The column with each node's time
     #[arg(long, value_name = "COLUMN", requires = "nodes")]
     node_time: Option<String>,
-    /// Accept nodes that have edges but no row, as nodes with nothing known
+    /// Accept nodes that occur in the edges but have no row in a node table, and give them missing values
     #[arg(long, requires = "nodes")]
     absent_nodes: bool,
-    /// What the lists of a JSON file are
+    /// Whether the lists in a JSON file are feature vectors (features) or category indices (codes)
     #[arg(long, value_parser = ["features", "codes"], requires = "nodes")]
     lists: Option<String>,
 }
@@ -77,7 +81,7 @@ fn parse_types(text: &str) -> Result<[String; 2], String> {
     let (source, target) = text.split_once(',').unwrap_or((text, text));
     let types = [source, target].map(|name| name.trim().to_string());
     let is_valid = types.iter().all(|name| !name.is_empty() && !name.contains(','));
-    is_valid.then_some(types).ok_or("expected two names, as in user,item, or one".into())
+    is_valid.then_some(types).ok_or("expected one node type, or two as in user,item".into())
 }
 
 /// Calls a builder's method if there is a value for it.
@@ -88,7 +92,8 @@ fn stating<File, T>(file: File, value: Option<T>, state: impl FnOnce(File, T) ->
     }
 }
 
-/// Edge lists and node tables have these methods without a trait in common.
+/// Opens a file with the flags for table layout. It is a macro because `EdgeFile` and `NodeFile` have these methods
+/// without a trait in common.
 macro_rules! in_dialect {
     ($kind:ident, $path:expr, $flags:expr) => {{
         let mark = |mark| {
@@ -103,7 +108,7 @@ macro_rules! in_dialect {
 }
 
 impl TableFlags {
-    /// A reader of a file or a folder, as the flags describe it.
+    /// A reader for a file or a folder, configured by the flags.
     pub fn reader(&self, path: &Path) -> DataReader {
         let file = in_dialect!(EdgeFile, path, self)
             .without(&self.ignore_on_edges)
@@ -122,14 +127,14 @@ impl TableFlags {
 }
 
 impl NodeFlags {
-    /// A node table, as the flags describe it.
+    /// A node table, configured by the flags.
     pub fn node_file(&self, path: &Path, id: Option<&String>, tables: &TableFlags) -> NodeFile {
         let file = stating(self.feature_file(path, tables).without(&self.ignore), id, NodeFile::with_id);
         let file = stating(file, self.node_weight.clone(), NodeFile::with_weights);
         stating(file, self.node_time.clone(), NodeFile::with_times)
     }
 
-    /// A file of further features, all of whose columns are read.
+    /// A file of additional node features, all of whose columns are read.
     pub fn feature_file(&self, path: &Path, tables: &TableFlags) -> NodeFile {
         let role = |lists| {
             if lists == "codes" { Role::Codes } else { Role::Features }

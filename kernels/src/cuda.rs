@@ -1,4 +1,4 @@
-//! What CUDA needs at run time. CubeCL loads each piece on first use, and panics on another thread
+//! Checks CUDA's run-time requirements in advance. CubeCL loads each library on first use, and panics on another thread
 //! if one is missing.
 
 use burn::tensor::Device;
@@ -9,27 +9,27 @@ use cudarc::driver::CudaContext;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CudaError {
-    /// The driver's library is missing.
+    /// NVIDIA's driver library, libcuda, was not found.
     #[error("NVIDIA's driver (libcuda) was not found; install it, and check that `nvidia-smi` runs")]
     NoDriver,
-    /// The driver does not start, with its own message.
-    #[error("NVIDIA's driver does not start: {0}")]
+    /// The driver failed to initialise. The string is the driver's own error message.
+    #[error("NVIDIA's driver failed to initialise: {0}")]
     Driver(String),
-    /// The driver lists too few devices.
+    /// There is no device with the requested index.
     #[error("there is no CUDA device {index}; the driver lists {count}")]
     NoDevice {
-        /// The device that was asked for.
+        /// The requested device index.
         index: usize,
-        /// The number of devices.
+        /// The number of devices that the driver lists.
         count: usize,
     },
-    /// The compiler's library is missing.
+    /// NVRTC, the library that compiles kernels at run time, was not found.
     #[error(
         "NVRTC (libnvrtc), which compiles the kernels, was not found; install the CUDA toolkit, and \
          put its libraries on the loader's path (LD_LIBRARY_PATH, or PATH on Windows)"
     )]
     NoCompiler,
-    /// The toolkit's headers are missing.
+    /// The CUDA toolkit's header files were not found.
     #[error(
         "the CUDA toolkit's headers were not found; set CUDA_PATH to the folder that holds \
          include/cuda_runtime.h"
@@ -37,10 +37,11 @@ pub enum CudaError {
     NoHeaders,
 }
 
-/// Opens an NVIDIA GPU, or says what is missing. Otherwise this is `Device::cuda(index)`.
+/// Opens an NVIDIA GPU as `Device::cuda(index)` does, but first checks the driver, the device and the CUDA toolkit.
+/// Returns an error that names whatever is missing.
 ///
-/// It also has CubeCL keep compiled kernels on disk, beside its tuning results, so that the next run
-/// starts sooner. That takes effect only if no GPU was opened and CubeCL was not configured before.
+/// It also enables CubeCL's on-disk cache of compiled kernels, beside its autotuning results, so that the next run
+/// starts sooner. That takes effect only if no GPU has been opened and CubeCL has not been configured before this call.
 pub fn open(index: usize) -> Result<Device, CudaError> {
     // SAFETY: this loads NVIDIA's own library, as CubeCL is about to.
     if !unsafe { cudarc::driver::sys::is_culib_present() } {

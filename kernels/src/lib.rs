@@ -1,8 +1,9 @@
-//! The kernels of `burn-gnn`, for Flex (SIMD and threads) and for CubeCL (GPUs).
+//! The compute kernels of `burn-gnn`, such as SpMM, SDDMM and fused attention. Each is implemented for Burn's CPU
+//! backend Flex (with SIMD and threads) and for CubeCL (on GPUs).
 //!
-//! A kernel is described by a value from [`spec`] and started with [`run`]. Nothing here knows
-//! about gradients: a backward pass is just more kernels. This crate is part of `burn-gnn`, and
-//! its interface may change with any release.
+//! A kernel is described by a value from [`spec`] and launched with [`run`]. This crate has no autodiff: a backward
+//! pass consists of further kernels. It is an internal part of `burn-gnn`, and its interface may change with any
+//! release.
 
 mod cpu;
 #[cfg(feature = "cube")]

@@ -1,4 +1,4 @@
-//! How large one tensor can be.
+//! Limits on the size of a single tensor.
 
 use std::sync::LazyLock;
 
@@ -7,12 +7,12 @@ use burn::{
     tensor::{DType, Device},
 };
 
-/// The most elements in one tensor on a GPU, where kernels index with 32 bits.
+/// The maximum number of elements in one tensor on a GPU, where kernels use 32-bit indices.
 pub const GPU_MAX_ELEMENTS: usize = i32::MAX as usize;
-/// Every device takes this much, so smaller tensors need no look at its limits.
+/// Every device can hold a tensor of this many bytes, so smaller tensors skip the query of its limits.
 const ALWAYS_FITS: u64 = 1 << 24;
 
-/// A tensor that a device cannot hold, however much of its memory is free.
+/// The error for a tensor that exceeds a device's size limit for a single tensor, however much of its memory is free.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
     "a tensor of {dims:?} in {} takes {:.1} MiB, but the limit for one tensor on {} is {:.1} MiB. {}",
@@ -20,9 +20,9 @@ const ALWAYS_FITS: u64 = 1 << 24;
 )]
 #[non_exhaustive]
 pub struct TooLarge {
-    /// What it takes.
+    /// The size of the tensor, in bytes.
     pub bytes: u64,
-    /// The most that it may take.
+    /// The device's limit for one tensor, in bytes.
     pub limit: u64,
     dims: Vec<usize>,
     dtype: DType,
@@ -40,13 +40,13 @@ impl TooLarge {
             ways.push("train in half precision");
         }
         if self.is_on_gpu {
-            ways.push("pass messages on the CPU with `Offload`");
+            ways.push("run message passing on the CPU with `Offload`");
         }
-        format!("{}, or use narrower features", ways.join(", "))
+        format!("{}, or reduce the feature dimension", ways.join(", "))
     }
 }
 
-/// The machine's memory and swap, or its container's if that is less.
+/// The machine's memory, or its container's limit if that is less, plus swap.
 fn host_limit() -> u64 {
     static LIMIT: LazyLock<u64> = LazyLock::new(|| {
         let mut system = sysinfo::System::new();
@@ -58,10 +58,11 @@ fn host_limit() -> u64 {
     *LIMIT
 }
 
-/// Checks that a device can hold one tensor of this shape.
+/// Checks that a device can hold a single tensor of this shape and dtype.
 ///
-/// On a GPU the limit is its largest buffer, and 2^31 - 1 elements. On the CPU it is the machine's
-/// memory. burn-gnn's operations check their own tensors, and panic with this message.
+/// On a GPU, the tensor must fit in the largest buffer that the device allows, and have at most 2^31 - 1 elements. On
+/// the CPU, the limit is the machine's memory plus swap. burn-gnn's operations apply this check to their own tensors,
+/// and panic with the error's message.
 pub fn check_fits(dims: &[usize], dtype: DType, device: &Device) -> Result<(), TooLarge> {
     let element = dtype.size() as u64;
     let bytes = dims.iter().fold(element, |bytes, &size| bytes.saturating_mul(size as u64));
@@ -84,7 +85,7 @@ pub fn check_fits(dims: &[usize], dtype: DType, device: &Device) -> Result<(), T
     Err(TooLarge { bytes, limit, dims: dims.into(), dtype, is_on_gpu })
 }
 
-/// [`check_fits`], as a panic.
+/// Panics if [`check_fits`] returns an error.
 #[track_caller]
 pub fn expect_fits(dims: &[usize], dtype: DType, device: &Device) {
     if let Err(error) = check_fits(dims, dtype, device) {
@@ -92,18 +93,18 @@ pub fn expect_fits(dims: &[usize], dtype: DType, device: &Device) {
     }
 }
 
-/// Refuses an operand whose elements a GPU cannot count in 32 bits. It may take few bytes, as a
-/// broadcast does.
+/// Panics if an operand on a GPU has too many elements for 32-bit indices. Such an operand may take little memory, as a
+/// broadcast tensor does.
 pub(crate) fn expect_indexable(kernel: &str, dims: &[usize], device: &Device) {
     let elements = dims.iter().fold(1usize, |all, &size| all.saturating_mul(size));
     assert!(
         elements <= GPU_MAX_ELEMENTS || !is_gpu(device),
         "{kernel} was given a tensor of {dims:?}, but kernels on a GPU index at most \
-         {GPU_MAX_ELEMENTS} elements. Use smaller batches, or pass messages on the CPU with `Offload`"
+         {GPU_MAX_ELEMENTS} elements. Use smaller batches, or run message passing on the CPU with `Offload`"
     );
 }
 
-/// Whether a device is a GPU of this process.
+/// Whether a device is a local GPU, as opposed to the CPU or a remote device.
 pub fn is_gpu(device: &Device) -> bool {
     match device.clone().without_autodiff().as_dispatch() {
         #[cfg(feature = "cube")]
@@ -112,8 +113,8 @@ pub fn is_gpu(device: &Device) -> bool {
     }
 }
 
-/// The bytes that one chunk of edges may take on a device other than the CPU: a thirty-second of its
-/// memory, or 128 MiB if that is unknown, as it is on wgpu and on remote devices.
+/// The memory budget in bytes for one chunk of edges on a device other than the CPU. It is 1/32 of the device's memory,
+/// or 128 MiB if that is unknown, as it is on wgpu and on remote devices.
 pub fn gpu_chunk_bytes(device: &Device) -> usize {
     let memory = match device.clone().without_autodiff().as_dispatch() {
         #[cfg(feature = "cube")]

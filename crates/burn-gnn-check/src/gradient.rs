@@ -1,4 +1,4 @@
-//! Gradients against finite differences.
+//! Checks gradients against finite differences.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -8,49 +8,50 @@ use burn::{
     tensor::{DType, Gradients},
 };
 
-/// The share of an output that a forward pass in `f64` may be off by.
+/// The relative rounding error that is allowed for in the output of an `f64` forward pass.
 const ROUNDING: f64 = 8.0 * f64::EPSILON;
 
 /// Why a [`GradientCheck`] failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum GradientError {
-    /// Backward disagrees with the finite difference.
+    /// The gradient from the backward pass disagrees with the finite difference.
     #[error("the gradient of {tensor} at element {element} is {backward}, but finite differences give {numeric}")]
     #[non_exhaustive]
     Mismatch {
-        /// The input, or the path of the parameter.
+        /// Which tensor disagrees: an input, by its position, or a parameter, by its path in the module.
         tensor: String,
-        /// The position in the tensor's flat data.
+        /// The position of the element in the flattened tensor.
         element: usize,
-        /// What backward gave; zero if it gave no gradient.
+        /// The gradient from the backward pass, or zero if that gave no gradient.
         backward: f64,
-        /// The central difference.
+        /// The estimate of the gradient by central differences.
         numeric: f64,
     },
-    /// Two runs on the same values differ.
+    /// Two forward passes on the same values give different outputs, as they do with dropout.
     #[error("the output changes between runs; turn dropout off for the check")]
     NotRepeatable,
-    /// The output holds NaN or an infinity.
+    /// The output contains NaN or an infinity.
     #[error("the output is not finite")]
     NotFinite,
-    /// The output has fewer digits than finite differences need.
+    /// The output is not in `f64`, so it is too imprecise for finite differences.
     #[error("the output is {0:?}, not F64; create tensors inside the module with the input's dtype")]
     NotDouble(DType),
-    /// A tensor that is neither an input nor a parameter is not in `f64`.
+    /// The forward pass uses a constant tensor, neither an input nor a parameter, that is not in `f64`.
     #[error(
-        "the forward pass failed on f64 inputs, but runs in their own dtype, so it uses a constant that is not f64, such as edge features; cast that to the input's dtype, or pass it as an input"
+        "the forward pass fails on f64 inputs but works in their original dtype, so it uses a constant that is not \
+         f64, such as edge features; cast that constant to the input's dtype, or pass it as an input"
     )]
     ConstantNotDouble,
-    /// The output is cut off from autodiff.
-    #[error("the output depends on no tracked input or parameter")]
+    /// The output does not require a gradient, because it is detached from all inputs and parameters.
+    #[error("the output does not depend on any input or parameter that requires a gradient")]
     Untracked,
 }
 
 /// Checks the gradients of a module's parameters and inputs against finite differences.
 ///
-/// It works on `f64` copies, so the device must have that type; the CPU does. At a kink, such as a
-/// tie in a maximum, any gradient between the slopes on the two sides passes.
+/// The check runs on `f64` copies, so the device must support that dtype, as the CPU does. At a point where the
+/// function is not differentiable, such as a tie in a maximum, any gradient between the two one-sided slopes passes.
 ///
 /// ```
 /// use burn::{nn::LinearConfig, prelude::*, tensor::Distribution};
@@ -96,18 +97,18 @@ enum Place {
 }
 
 impl GradientCheck {
-    /// A check with a step of 1e-6 and a tolerance of 1e-5, on 24 elements of each tensor.
+    /// Creates a check with a step of 1e-6 and a tolerance of 1e-5, which samples 24 elements of each tensor.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets how far each element is moved in each direction.
+    /// Sets the finite-difference step: how far each element is perturbed in each direction.
     #[must_use]
     pub fn with_step(self, step: f64) -> Self {
         Self { step, ..self }
     }
 
-    /// Sets the error allowed, as a share of the largest element of each tensor's gradient.
+    /// Sets the allowed error, relative to the largest magnitude in each tensor's gradient.
     #[must_use]
     pub fn with_tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
@@ -119,10 +120,11 @@ impl GradientCheck {
         Self { samples, ..self }
     }
 
-    /// Checks `forward` for every input and every parameter that is not frozen, in training mode.
+    /// Checks the gradients of `forward` with respect to every input and every parameter that is not frozen. The module
+    /// runs in training mode.
     ///
-    /// Pass inputs of another rank as matrices, and reshape them in `forward`. The module itself is
-    /// left as it was.
+    /// Inputs must be matrices. Pass a tensor of another rank as a matrix, and reshape it in `forward`. The module
+    /// itself is not modified.
     pub fn run<M: Module, const N: usize, const D: usize>(
         &self,
         module: &M,
@@ -142,7 +144,7 @@ impl GradientCheck {
         };
         let outputs = |nudge| {
             let output = evaluate(nudge).2;
-            // Burn frees a tracked forward pass only in a backward pass.
+            // Burn frees the autodiff graph of a forward pass only in a backward pass.
             output.is_tracked().then(|| output.backward());
             values(output)
         };
@@ -168,7 +170,7 @@ impl GradientCheck {
         if !centre.iter().all(|value| value.is_finite()) {
             return Err(GradientError::NotFinite);
         }
-        // Some GPU kernels add in an order that varies, which moves only the last digits.
+        // Some GPU kernels sum in a varying order, which changes only the last digits.
         if outputs(None).iter().zip(&centre).any(|(a, b)| (a - b).abs() > 1e-12 * (1.0 + b.abs())) {
             return Err(GradientError::NotRepeatable);
         }
@@ -179,8 +181,8 @@ impl GradientCheck {
         }
         module.visit(&mut leaves);
         let rounding = ROUNDING * centre.iter().map(|value| value * value).sum::<f64>().sqrt();
-        // Burn's backward passes keep some scalars in f32, so a gradient that should cancel is left with
-        // that share of the others.
+        // Burn's backward passes keep some scalars in f32. A gradient that should cancel to zero is therefore left with
+        // an error of f32's epsilon times the largest gradient.
         let floor = f64::from(f32::EPSILON) * leaves.found.iter().map(Leaf::size).fold(0.0, f64::max);
         for leaf in leaves.found {
             self.compare(&leaf, rounding, floor.min(self.tolerance), |element, by| {
@@ -197,7 +199,8 @@ impl GradientCheck {
         Ok(())
     }
 
-    /// `rounding` is how far the weighted sum of the outputs may be off by rounding alone.
+    /// Compares sampled elements of a gradient with finite differences. `rounding` is the error that rounding alone may
+    /// cause in the weighted sum of the outputs.
     fn compare(
         &self,
         leaf: &Leaf,
@@ -215,13 +218,13 @@ impl GradientCheck {
             let disagreement = |step: f64| {
                 let (left, right) = (slope(element, -step), slope(element, step));
                 let numeric = left.midpoint(right);
-                // Capped, so that a step which rounding swallows passes nothing.
+                // The allowance is capped, so that a step that is lost in rounding does not make every gradient pass.
                 let noise = floor + (rounding / step).min(self.tolerance * (1.0 + numeric.abs()));
                 let allowed = self.tolerance * size.max(numeric.abs()) + noise + (right - left).abs() / 2.0;
                 (!(0.0..=allowed).contains(&(backward - numeric).abs())).then_some(numeric)
             };
-            // Where terms cancel, the rounding is that of the terms and not of the outputs. It shrinks with
-            // a longer step, and a wrong gradient does not.
+            // Where terms cancel, the rounding error scales with the terms and not with the outputs. That error shrinks
+            // with a longer step, while the error of a wrong gradient does not.
             let stays = |numeric: &f64| {
                 let may_be_rounding = (backward - numeric).abs() <= self.tolerance * (1.0 + numeric.abs());
                 !may_be_rounding || [30.0, 1000.0].iter().all(|times| disagreement(self.step * times).is_some())
@@ -255,7 +258,7 @@ fn nudged<const D: usize>(tensor: Tensor<D>, nudge: Option<Nudge>, place: Place)
     Tensor::from_data(TensorData::new(moved, shape), (&device, DType::F64))
 }
 
-/// Casts every parameter to `f64`, and moves one element of one.
+/// Casts every parameter to `f64`, and perturbs one element of one parameter if a nudge is given.
 struct Widen(Option<Nudge>);
 
 impl ModuleMapper for Widen {

@@ -1,10 +1,10 @@
-//! Proptest strategies for the graphs and widths on which graph code tends to be wrong.
+//! Proptest strategies that generate the graphs and feature dimensions on which graph code tends to fail.
 
 use std::fmt;
 
 use proptest::{collection::vec, prelude::*};
 
-/// A directed graph as plain lists.
+/// A generated directed graph, as node counts and an edge list.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GraphCase {
@@ -12,9 +12,10 @@ pub struct GraphCase {
     pub sources: usize,
     /// The number of target nodes.
     pub targets: usize,
-    /// Whether those are two unrelated sets. If not, the targets are the first of the sources.
+    /// Whether the sources and the targets are separate node sets. If not, the targets are the first `targets` of the
+    /// source nodes.
     pub is_bipartite: bool,
-    /// `(source, target)` pairs.
+    /// The edges, as `(source, target)` pairs.
     pub edges: Vec<(usize, usize)>,
 }
 
@@ -28,28 +29,32 @@ impl fmt::Debug for GraphCase {
     }
 }
 
-/// Graphs on one set of nodes: with no nodes or no edges, isolated nodes, duplicates, self-loops,
-/// sorted and unsorted edges, and hubs of over 500 edges in or out.
+/// Generates homogeneous graphs.
+///
+/// The cases include graphs with no nodes or no edges, isolated nodes, duplicate edges, self-loops, sorted and unsorted
+/// edge lists, and hubs with over 500 incoming or outgoing edges.
 pub fn square_graphs() -> impl Strategy<Value = GraphCase> {
     node_counts().prop_flat_map(|nodes| on_nodes(nodes, nodes, false))
 }
 
-/// Such graphs between two unrelated sets of nodes.
+/// Generates bipartite graphs, with the same corner cases as [`square_graphs`].
 pub fn bipartite_graphs() -> impl Strategy<Value = GraphCase> {
     (node_counts(), node_counts()).prop_flat_map(|(sources, targets)| on_nodes(sources, targets, true))
 }
 
-/// Such graphs whose targets are the first of their sources, as in a sampled batch.
+/// Generates blocks, whose targets are the first of their sources as in a sampled mini-batch, with the same corner
+/// cases as [`square_graphs`].
 pub fn block_graphs() -> impl Strategy<Value = GraphCase> {
     (node_counts(), 1..8usize).prop_flat_map(|(targets, others)| on_nodes(targets + others, targets, false))
 }
 
-/// Square graphs, bipartite graphs and blocks.
+/// Generates a mix of homogeneous graphs, bipartite graphs and blocks.
 pub fn graphs() -> impl Strategy<Value = GraphCase> {
     prop_oneof![3 => square_graphs(), 2 => bipartite_graphs(), 1 => block_graphs()]
 }
 
-/// Feature widths on both sides of the sizes of SIMD registers and of runs of them.
+/// Generates feature dimensions from 1 to 131, including those just below, at and just above multiples of the SIMD
+/// register sizes.
 pub fn widths() -> impl Strategy<Value = usize> {
     prop_oneof![
         3 => 1..10usize,
@@ -74,7 +79,8 @@ fn on_nodes(sources: usize, targets: usize, is_bipartite: bool) -> BoxedStrategy
         .prop_map(move |(mut edges, loops, hub, order)| {
             edges.extend(loops.into_iter().map(|node| (node, node)));
             if let Some(((source, target), degree, receives)) = hub {
-                // The other end changes part of the way, so that the hub's pieces differ.
+                // The opposite endpoint varies along the hub's edges, so that the pieces into which a kernel splits
+                // them differ.
                 let other = |k: usize, count: usize| (k * count / degree + k % 2) % count;
                 edges.extend((0..degree).map(|k| match receives {
                     true => (other(k, sources), target),

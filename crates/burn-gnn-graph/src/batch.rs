@@ -1,19 +1,21 @@
-//! Several graphs as one with no edge between them.
+//! Batches of graphs: the disjoint union of several graphs.
 
 use std::{iter::repeat_n, sync::Arc};
 
 use crate::{End, GraphError, Ids, Nodes, Topology, ids::check_count, topology::Inner};
 
 impl Topology {
-    /// Joins graphs, shifting each one's node ids past those before it.
+    /// Builds the disjoint union of several graphs, as PyG's `Batch.from_data_list` does. The node ids of each graph
+    /// are offset by the number of nodes in the graphs before it.
     ///
-    /// The graphs are all square or all bipartite. A batch among them counts as one graph.
+    /// An input that is itself a batch counts as one graph. Returns an error unless there is at least one graph, and
+    /// the graphs are all homogeneous or all bipartite.
     pub fn batch<'a>(graphs: impl IntoIterator<Item = &'a Self>) -> Result<Self, GraphError> {
         let members: Vec<Self> = graphs.into_iter().cloned().collect();
         let bipartite = members.first().ok_or(GraphError::EmptyBatch)?.nodes().is_bipartite();
         for nodes in members.iter().map(Self::nodes) {
             if matches!(nodes, Nodes::Block { .. }) || nodes.is_bipartite() != bipartite {
-                return Err(nodes.unsupported("batch", "only square or only bipartite graphs"));
+                return Err(nodes.unsupported("batch", "only homogeneous or only bipartite graphs"));
             }
         }
         let total = |what, count: fn(&Self) -> usize| {
@@ -39,13 +41,13 @@ impl Topology {
         .finish())
     }
 
-    /// The number of graphs in a batch, empty ones included, and otherwise 1.
+    /// The number of graphs in a batch, including graphs without nodes. It is 1 for a graph that is not a batch.
     pub fn num_graphs(&self) -> usize {
         self.0.membership.as_ref().map_or(1, |ends| ends[0].bound())
     }
 
-    /// The graphs of a batch, which may have been transformed since. Nodes and edges keep their
-    /// order within each.
+    /// Splits a batch into its graphs, even if it was transformed after batching. The nodes and edges of each graph
+    /// keep their relative order.
     pub fn unbatch(&self) -> Vec<Self> {
         if !self.0.members.is_empty() {
             return self.0.members.clone();
@@ -79,7 +81,7 @@ impl Topology {
             .collect()
     }
 
-    /// The graph of the batch that each target node belongs to.
+    /// For each target node, the graph of the batch that it belongs to, like PyG's `batch` vector.
     #[doc(hidden)]
     pub fn membership(&self) -> Ids {
         match &self.0.membership {
@@ -107,7 +109,7 @@ fn ranks(membership: &Ids) -> Vec<u32> {
     membership.as_slice().iter().map(rank).collect()
 }
 
-/// A member that was not sampled is its own parent.
+/// Concatenates the members' parent degrees, if any member has them. A member without them uses its own in-degrees.
 fn join_parent_degrees(members: &[Topology]) -> Option<Arc<[f32]>> {
     members.iter().find_map(Topology::parent_degrees)?;
     let of_member = |member: &Topology| match member.parent_degrees() {

@@ -1,4 +1,4 @@
-//! The constructors, where ids from outside are checked.
+//! The constructors of a topology, which validate the caller's node ids.
 
 use crate::{
     End, GraphError, Id, Nodes, Topology,
@@ -7,7 +7,8 @@ use crate::{
 };
 
 impl Topology {
-    /// A graph from `(source, target)` pairs. Duplicates and self-loops are kept.
+    /// Builds a graph from `(source, target)` pairs. Duplicate edges and self-loops are kept. Returns an error if a
+    /// node id is out of range.
     pub fn from_edges<I: Id>(
         nodes: impl Into<Nodes>,
         edges: impl IntoIterator<Item = (I, I)>,
@@ -15,7 +16,7 @@ impl Topology {
         Self::from_mixed_pairs(nodes.into(), edges.into_iter())
     }
 
-    /// A graph whose edge `i` runs from `sources[i]` to `targets[i]`.
+    /// Builds a graph from COO lists: edge `i` runs from `sources[i]` to `targets[i]`.
     pub fn from_lists<I: Id>(nodes: impl Into<Nodes>, sources: &[I], targets: &[I]) -> Result<Self, GraphError> {
         if sources.len() != targets.len() {
             return Err(GraphError::length("the list of targets", targets.len(), sources.len()));
@@ -23,7 +24,8 @@ impl Topology {
         Self::from_edges(nodes, sources.iter().zip(targets))
     }
 
-    /// A graph in which source `i` sends to `targets[offsets[i]..offsets[i + 1]]`.
+    /// Builds a graph from CSR arrays with a row for each source: node `i` has an edge to each node in
+    /// `targets[offsets[i]..offsets[i + 1]]`.
     pub fn from_csr(nodes: impl Into<Nodes>, offsets: &[impl Id], targets: &[impl Id]) -> Result<Self, GraphError> {
         let nodes = nodes.into().checked()?;
         let (rows, edges) = (nodes.count(End::Source), targets.len());
@@ -46,9 +48,10 @@ impl Topology {
         Self::from_mixed_pairs(nodes, sources.zip(targets))
     }
 
-    /// Every edge from a source to a target, ordered by source.
+    /// Builds the complete graph, which has an edge from every source to every target. The edges are ordered by source.
     ///
-    /// `self_loops` says whether a node sends to itself. A bipartite graph has none either way.
+    /// `self_loops` sets whether the edges `i -> i` are included. It has no effect on a bipartite graph, where those
+    /// edges are not self-loops and are always included.
     pub fn complete(nodes: impl Into<Nodes>, self_loops: bool) -> Result<Self, GraphError> {
         let nodes = nodes.into().checked()?;
         let (sources, targets) = (nodes.count(End::Source), nodes.count(End::Target));
@@ -59,8 +62,10 @@ impl Topology {
         Self::from_edges(nodes, pairs.filter(|(source, target)| !skips_diagonal || source != target))
     }
 
-    /// Records each source's in-degree, without self-loops, in the graph that this was sampled
-    /// from. Layers that normalise by degree then use these. Changing the edges drops them.
+    /// Attaches the in-degree that each source node has in the full graph that this one was sampled from, not counting
+    /// self-loops.
+    ///
+    /// Layers that normalise by degree then use these parent degrees. A transform that changes the edges discards them.
     pub fn with_parent_degrees(&self, degrees: &[f32]) -> Result<Self, GraphError> {
         self.nodes().require_shared_ids("with_parent_degrees")?;
         if degrees.len() != self.num_sources() {
@@ -94,7 +99,7 @@ impl Topology {
         Ok(Inner::trusted(nodes, sources, targets).finish())
     }
 
-    /// Checks `(source, target)` pairs one at a time, and keeps none.
+    /// Validates `(source, target)` pairs one at a time as the iterator is consumed, without storing them.
     #[doc(hidden)]
     pub fn check_edges(
         nodes: Nodes,

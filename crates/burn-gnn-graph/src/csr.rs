@@ -2,18 +2,22 @@ use std::{ops::Range, sync::Arc};
 
 use crate::Ids;
 
-/// A row with more edges than this is a hub, and CPU kernels reduce it in pieces of this size.
+/// The number of edges in a piece of a hub. A hub is a CSR row with more edges than this, and the CPU kernels reduce it
+/// in pieces of this size.
 ///
-/// The pieces depend on the graph alone, so sums repeat bit for bit at any thread count.
+/// The pieces depend only on the graph, so sums are reproducible bit for bit with any number of threads.
 pub const PIECE_EDGES: usize = 512;
 
-/// Edges grouped by row, packed in one array so that a GPU kernel spends one binding on it.
+/// An adjacency matrix in compressed sparse row (CSR) format.
+///
+/// Its parts are packed into one array, so that a GPU kernel needs only one buffer binding for them. The last two parts
+/// describe the hubs, which are the rows with more than [`PIECE_EDGES`] edges. Both are absent if there is no hub.
 ///
 /// | Part | Length | Holds |
 /// |---|---|---|
-/// | columns | `edges` | the other end of each edge, in the caller's order within a row |
+/// | columns | `edges` | the opposite endpoint of each edge, in the caller's order within a row |
 /// | offsets | `rows + 1` | where each row starts in the columns |
-/// | piece offsets | `rows + 1` | where each row starts among the pieces; left out with no hub |
+/// | piece offsets | `rows + 1` | where each row starts among the pieces of the hubs |
 /// | piece rows | `pieces` | the hub that each piece belongs to |
 #[derive(Debug, Clone)]
 pub struct Csr {
@@ -21,14 +25,14 @@ pub struct Csr {
     words: Arc<Vec<u32>>,
 }
 
-/// The sizes that locate the parts of a packed [`Csr`].
+/// The sizes of a packed [`Csr`], which determine where each of its parts starts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct CsrShape {
     /// The number of rows.
     pub rows: usize,
     /// The number of edges.
     pub edges: usize,
-    /// The number of pieces of all hubs together.
+    /// The total number of pieces that the hubs are split into. See [`PIECE_EDGES`].
     pub pieces: usize,
 }
 
@@ -39,7 +43,7 @@ impl CsrShape {
         self.edges + self.rows + 1 + hubs
     }
 
-    /// Whether `words` start with a packed array of this shape, whose columns are below `columns`.
+    /// Whether `words` starts with a valid packed CSR of this shape, in which every column index is below `columns`.
     pub fn describes(self, words: &[u32], columns: usize) -> bool {
         let sizes = [self.rows, self.edges, self.pieces];
         if sizes.iter().any(|&size| size > words.len()) || words.len() < self.words() {
@@ -110,12 +114,12 @@ impl Csr {
         }
     }
 
-    /// The sizes of the parts.
+    /// The numbers of rows, edges and pieces.
     pub fn shape(&self) -> CsrShape {
         self.shape
     }
 
-    /// The parts, as slices.
+    /// Borrows the parts of the packed array as slices.
     pub fn view(&self) -> CsrView<'_> {
         CsrView::new(self.shape, &self.words)
     }
@@ -145,23 +149,24 @@ fn append_running_sum(words: &mut Vec<u32>, counts: impl Iterator<Item = u32>) {
     }));
 }
 
-/// The parts of a packed [`Csr`]. Malformed contents make its methods panic, and nothing worse.
+/// The parts of a packed [`Csr`], as slices. Malformed contents can make its methods panic, but cannot cause undefined
+/// behaviour.
 #[derive(Debug, Clone, Copy)]
 pub struct CsrView<'a> {
-    /// The other end of each edge.
+    /// The column index of each edge, which is the endpoint opposite to its row.
     pub columns: &'a [u32],
-    /// Where each row starts in `columns`, then the number of edges.
+    /// The position in `columns` at which each row starts, followed by the number of edges.
     pub offsets: &'a [u32],
     piece_offsets: &'a [u32],
     piece_rows: &'a [u32],
 }
 
 impl<'a> CsrView<'a> {
-    /// Splits a packed array.
+    /// Splits a packed array into its parts.
     ///
     /// # Panics
     ///
-    /// If its length does not fit `shape`.
+    /// If the length of `words` does not match `shape`.
     pub fn new(shape: CsrShape, words: &'a [u32]) -> Self {
         assert_eq!(words.len(), shape.words(), "the packed CSR does not fit {shape:?}");
         let (columns, rest) = words.split_at(shape.edges);
@@ -170,7 +175,7 @@ impl<'a> CsrView<'a> {
         Self { columns, offsets, piece_offsets, piece_rows }
     }
 
-    /// A view with no hub split into pieces.
+    /// A view of a plain CSR, whose hubs are not split into pieces.
     #[inline]
     pub(crate) fn unsplit(offsets: &'a [u32], columns: &'a [u32]) -> Self {
         Self { columns, offsets, piece_offsets: &[], piece_rows: &[] }
@@ -182,19 +187,19 @@ impl<'a> CsrView<'a> {
         self.offsets.len() - 1
     }
 
-    /// The number of pieces of all hubs together.
+    /// The total number of pieces that the hubs are split into. See [`PIECE_EDGES`].
     #[inline]
     pub fn pieces(&self) -> usize {
         self.piece_rows.len()
     }
 
-    /// The positions of a row's edges.
+    /// The positions of a row's edges in `columns`.
     #[inline]
     pub fn row(&self, row: usize) -> Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 
-    /// The pieces of a row: none unless it is a hub.
+    /// The indices of a row's pieces. The range is empty unless the row is a hub.
     #[inline]
     pub fn pieces_of(&self, row: usize) -> Range<usize> {
         if self.piece_rows.is_empty() {
@@ -203,14 +208,16 @@ impl<'a> CsrView<'a> {
         self.piece_offsets[row] as usize..self.piece_offsets[row + 1] as usize
     }
 
-    /// The number of edges in rows before `row` that are not in hubs, give or take a piece a hub.
+    /// Estimates the number of edges in the rows before `row`, not counting hubs. The error is less than one piece for
+    /// each hub.
     #[inline]
     pub fn light_edges_before(&self, row: usize) -> usize {
         let pieces = self.piece_offsets.get(row).map_or(0, |&count| count as usize);
         (self.offsets[row] as usize).saturating_sub(pieces * PIECE_EDGES)
     }
 
-    /// Cuts a range of positions into runs that lie in one row and are no longer than a piece.
+    /// Splits a range of edge positions into `(row, positions)` runs. Each run lies within one row, and has at most
+    /// [`PIECE_EDGES`] edges.
     pub fn runs(self, mut positions: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
         let first_after = self.offsets.partition_point(|&offset| offset as usize <= positions.start);
         let mut row = first_after.saturating_sub(1);
@@ -224,7 +231,7 @@ impl<'a> CsrView<'a> {
         })
     }
 
-    /// The row of a piece, and the positions of its edges.
+    /// The row that a piece belongs to, and the positions of the piece's edges.
     #[inline]
     pub fn piece(&self, piece: usize) -> (usize, Range<usize>) {
         let row = self.piece_rows[piece] as usize;

@@ -6,7 +6,8 @@ use std::{
 
 use crate::{Csr, GraphError, Shared};
 
-/// The most nodes, or edges, that a graph can have. Every id then fits Burn's default `i32`.
+/// The maximum number of nodes, and of edges, in a graph. With this limit every id fits Burn's default integer type,
+/// `i32`.
 pub const MAX_COUNT: usize = i32::MAX as usize;
 
 mod sealed {
@@ -16,7 +17,7 @@ mod sealed {
 }
 pub(crate) use sealed::Widen;
 
-/// An integer type that can name a node or an edge. Ids are checked before they are narrowed.
+/// An integer type that can be used for node or edge ids. Ids are range-checked before they are converted to `u32`.
 pub trait Id: Widen {}
 
 macro_rules! impl_id {
@@ -45,13 +46,13 @@ pub(crate) fn check_count(what: &'static str, count: u128) -> Result<usize, Grap
     Ok(count as usize)
 }
 
-/// Narrows an id, or gives it back whole for the error message.
+/// Converts an id in `0..count` to `u32`. An id out of range is returned as the error, for the message.
 pub(crate) fn narrow(id: impl Id, count: usize) -> Result<u32, i128> {
     let id = id.widen();
     if (0..count as i128).contains(&id) { Ok(id as u32) } else { Err(id) }
 }
 
-/// A checked list of ids in `0..bound`. Cheap to clone.
+/// A list of ids on the host, validated to be in `0..bound`. It is cheap to clone.
 #[derive(Clone)]
 pub struct Ids(Arc<Inner>);
 
@@ -62,7 +63,7 @@ struct Inner {
 }
 
 impl Ids {
-    /// Checks that every id is in `0..bound`.
+    /// Builds a list of ids. Returns an error if an id is not in `0..bound`.
     pub fn new(bound: usize, ids: impl IntoIterator<Item: Id>) -> Result<Self, GraphError> {
         check_count("groups", bound as u128)?;
         let ids = ids.into_iter();
@@ -78,30 +79,31 @@ impl Ids {
         Self::sharing(bound, ids.into())
     }
 
-    /// The same for ids that stay where they are.
+    /// Wraps ids that are known to be in range, without copying them.
     pub(crate) fn sharing(bound: usize, ids: Shared<u32>) -> Self {
         debug_assert!(ids.iter().all(|&id| (id as usize) < bound));
         Self(Arc::new(Inner { ids, bound, groups: OnceLock::new() }))
     }
 
-    /// The ids.
+    /// The ids, as a slice.
     pub fn as_slice(&self) -> &[u32] {
         &self.0.ids
     }
 
-    /// The number of things that the ids refer to.
+    /// The exclusive upper bound of the ids, such as the number of nodes that they refer to.
     pub fn bound(&self) -> usize {
         self.0.bound
     }
 
-    /// Row `i` lists, in order, the positions that hold id `i`. Built on first use.
+    /// The positions grouped by id: row `i` of the CSR lists the positions that hold id `i`, in ascending order. It is
+    /// built on first use.
     #[doc(hidden)]
     pub fn groups(&self) -> &Csr {
         let positions = 0..self.0.ids.len() as u32;
         (self.0.groups).get_or_init(|| Csr::sort(self, positions))
     }
 
-    /// Some of the positions that [`groups`](Self::groups) lists, without a copy.
+    /// A range of the positions in the order of [`groups`](Self::groups), without a copy.
     #[doc(hidden)]
     pub fn sorted_positions(&self, range: Range<usize>) -> Self {
         struct Columns(Csr, Range<usize>);
@@ -114,8 +116,8 @@ impl Ids {
         Self::sharing(self.0.ids.len(), Shared::Foreign(Arc::new(columns)))
     }
 
-    /// Each id that occurs, in ascending order, and the place of each position's id among those.
-    /// This costs nothing for the ids that do not occur.
+    /// The distinct ids in ascending order, and for each position the index of its id among them, like `torch.unique`
+    /// with `return_inverse`. The cost does not depend on the bound.
     #[doc(hidden)]
     pub fn compacted(&self) -> [Self; 2] {
         let keys = (0u64..).zip(self.as_slice());
@@ -133,7 +135,7 @@ impl Ids {
         [Self::trusted(self.bound(), distinct), places]
     }
 
-    /// How often each id occurs.
+    /// The number of occurrences of each id in `0..bound`.
     pub fn counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.bound()];
         for &id in self.as_slice() {

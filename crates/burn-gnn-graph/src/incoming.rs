@@ -1,22 +1,23 @@
-//! The edges into each node, as samplers read them and stores keep them.
+//! The incoming edges of each node, in the form that samplers read and that graph stores keep on disk.
 
 use std::{ops::Range, sync::Arc};
 
 use crate::{Csr, CsrView, End, Ids, Nodes, Shared, Topology, ids::check_count, topology::Inner};
 
-/// A plain CSR by target. Within a row, edges are in their given order.
+/// The incoming edges of each node, as a plain CSR with a row for each target. Within a row, edges keep the order of
+/// the edge list.
 #[derive(Clone)]
 pub struct Incoming {
-    /// Where each row starts, then the number of edges.
+    /// The position at which each row starts, followed by the number of edges.
     pub offsets: Shared<u32>,
     /// The source of each edge.
     pub sources: Shared<u32>,
-    /// Its position in the given order.
+    /// The position of each edge in the edge list.
     pub edges: Shared<u32>,
 }
 
 impl Incoming {
-    /// The rows, with the sources as columns.
+    /// Borrows the arrays as a CSR whose rows are the targets and whose columns are the sources.
     #[inline]
     pub fn view(&self) -> CsrView<'_> {
         CsrView::unsplit(&self.offsets, &self.sources)
@@ -45,7 +46,7 @@ impl AsRef<[u32]> for Part {
 }
 
 impl Topology {
-    /// The edges by target. Unless they came from a store, they are sorted on first use.
+    /// The edges grouped by target. They are sorted on first use, unless they came from a graph store.
     #[doc(hidden)]
     pub fn incoming(&self) -> Incoming {
         self.0.stored.clone().unwrap_or_else(|| {
@@ -59,13 +60,14 @@ impl Topology {
         })
     }
 
-    /// What [`from_stored`](Self::from_stored) was given.
+    /// The incoming edges that were passed to [`from_stored`](Self::from_stored), if it built this graph.
     #[doc(hidden)]
     pub fn stored(&self) -> Option<&Incoming> {
         self.0.stored.as_ref()
     }
 
-    /// A graph on arrays that stay where they are. `None` if a size or an id is out of range.
+    /// Builds a graph on existing arrays, such as mapped files, without copying them. Returns `None` if a size or an id
+    /// is out of range.
     #[doc(hidden)]
     pub fn from_stored(nodes: Nodes, [sources, targets]: [Shared<u32>; 2], incoming: Incoming) -> Option<Self> {
         let nodes = nodes.checked().ok()?;

@@ -2,39 +2,42 @@ use std::fmt;
 
 use crate::{GraphError, ids::check_count};
 
-/// The node sets that a graph's edges run between. A plain number means [`Nodes::Square`].
+/// The node sets of a graph, which make it homogeneous, bipartite or a block. A plain number converts to
+/// [`Nodes::Square`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Nodes {
-    /// One set of this many nodes.
+    /// A homogeneous graph with this many nodes. The sources and the targets are the same nodes, so the adjacency
+    /// matrix is square.
     Square(usize),
-    /// Two unrelated sets: source `i` and target `i` are different nodes.
+    /// A bipartite graph, which has two separate node sets: source `i` and target `i` are different nodes.
     Bipartite {
-        /// The number of nodes that send.
+        /// The number of source nodes.
         sources: usize,
-        /// The number of nodes that receive.
+        /// The number of target nodes.
         targets: usize,
     },
-    /// A sampled block: the targets are the first `targets` of the sources.
+    /// One layer's part of a sampled neighbourhood, like a block in DGL. The targets are the first `targets` of the
+    /// source nodes.
     Block {
-        /// The number of nodes, targets included.
+        /// The number of source nodes, which include the targets.
         sources: usize,
-        /// The number of nodes that receive.
+        /// The number of target nodes.
         targets: usize,
     },
 }
 
-/// One end of an edge.
+/// One of the two endpoints of a directed edge.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum End {
-    /// Where messages come from.
+    /// The node that sends the message.
     Source,
-    /// Where messages go.
+    /// The node that receives the message.
     Target,
 }
 
 impl End {
-    /// The opposite end.
+    /// The opposite endpoint.
     pub fn other(self) -> Self {
         match self {
             Self::Source => Self::Target,
@@ -44,7 +47,7 @@ impl End {
 }
 
 impl Nodes {
-    /// The number of nodes at one end of the edges.
+    /// The number of source nodes or of target nodes.
     pub fn count(self, end: End) -> usize {
         match (self, end) {
             (Self::Square(count), _) => count,
@@ -53,7 +56,7 @@ impl Nodes {
         }
     }
 
-    /// Whether sources and targets are unrelated, so that `i -> i` is no self-loop.
+    /// Whether the sources and the targets are separate node sets, so that `i -> i` is not a self-loop.
     pub fn is_bipartite(self) -> bool {
         matches!(self, Self::Bipartite { .. })
     }
@@ -72,13 +75,13 @@ impl Nodes {
     pub(crate) fn require_square(self, operation: &'static str) -> Result<usize, GraphError> {
         match self {
             Self::Square(count) => Ok(count),
-            _ => Err(self.unsupported(operation, "a graph on one set of nodes")),
+            _ => Err(self.unsupported(operation, "a graph on one set of nodes (a homogeneous graph)")),
         }
     }
 
     pub(crate) fn require_shared_ids(self, operation: &'static str) -> Result<(), GraphError> {
         if self.is_bipartite() {
-            return Err(self.unsupported(operation, "a graph whose targets are also sources"));
+            return Err(self.unsupported(operation, "a homogeneous graph or a block"));
         }
         Ok(())
     }

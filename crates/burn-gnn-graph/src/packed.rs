@@ -1,36 +1,38 @@
-//! A graph's arrays in one buffer, so that a batch reaches a GPU in few uploads.
+//! Packs a graph's arrays into one buffer, so that a mini-batch needs few host-to-device copies.
 
 use std::{ops::Range, sync::PoisonError};
 
 use crate::{Csr, CsrShape, End, Ids, Schedule, TASK_EDGES, Topology};
 
-/// Each part starts on a multiple of 512 bytes, which every GPU can bind.
+/// Each part starts at a multiple of 512 bytes, an offset at which every GPU can bind a buffer.
 const ALIGNED_WORDS: usize = 128;
 
-/// Arrays that models use together.
+/// A group of a graph's arrays that models use together, and that are therefore uploaded together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bundle {
-    /// The adjacency by source and by target, then each node's graph and the nodes of each graph.
+    /// The CSR by source and the CSR by target. For a batch, these are followed by the graph of each node and the nodes
+    /// of each graph.
     Structure,
-    /// For values on the edges: the sources and the edges of each, then the same for the targets.
+    /// The arrays that values on the edges need: the source of each edge and the edges of each source, followed by the
+    /// target of each edge and the edges of each target.
     EdgeOrder,
 }
 
-/// The arrays of a [`Bundle`].
+/// The arrays of a [`Bundle`], packed into one buffer.
 #[derive(Debug, Default)]
 pub struct Packed {
-    /// All of them, with padding between.
+    /// The concatenated arrays, with padding for alignment.
     pub words: Vec<u32>,
-    /// In the bundle's order.
+    /// The location of each array, in the order that the [`Bundle`] lists them.
     pub parts: Vec<PackedPart>,
 }
 
 /// One array of a [`Packed`] buffer.
 #[derive(Debug, Clone)]
 pub struct PackedPart {
-    /// Where it lies.
+    /// The range of the buffer that holds the array.
     pub range: Range<usize>,
-    /// Its sizes, if it is a CSR and its tasks.
+    /// The shape and the schedule, if the array is a packed CSR followed by its GPU tasks.
     pub csr: Option<(CsrShape, Schedule)>,
 }
 
@@ -71,7 +73,7 @@ impl Packed {
 }
 
 impl Topology {
-    /// Packs a bundle now, for instance in a loader thread, and keeps it until it is taken.
+    /// Packs a bundle ahead of time, for instance in a loader thread, and keeps it until `take_packed` is called.
     #[doc(hidden)]
     pub fn pack(&self, bundle: Bundle) {
         let packed = Packed::of(self, bundle);
@@ -79,8 +81,8 @@ impl Topology {
         *kept.lock().unwrap_or_else(PoisonError::into_inner) = Some(packed);
     }
 
-    /// The bundle, if it was packed or if this is a batch. Other graphs are used for many steps and
-    /// may be large, so they upload only the arrays that are needed.
+    /// Takes a bundle that was packed ahead of time, or packs it if this is a batch. Returns `None` for other graphs:
+    /// they are used for many steps and may be large, so they upload only the arrays that are needed.
     #[doc(hidden)]
     pub fn take_packed(&self, bundle: Bundle) -> Option<Packed> {
         let kept = &self.0.packed[bundle as usize];

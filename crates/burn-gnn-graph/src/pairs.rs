@@ -1,47 +1,48 @@
-//! The (relation, node) pairs that occur at one end of typed edges, cut into chunks.
+//! The distinct (relation, node) pairs at the sources or at the targets of typed edges, split into chunks.
 //!
 //! A relational layer transforms each pair once, however many edges share it.
 
 use crate::{Csr, Ids};
 
-/// The pairs, ordered by relation and then by node.
+/// The distinct (relation, node) pairs at one endpoint of a graph's edges, ordered by relation and then by node.
 #[derive(Debug)]
 pub struct Pairs {
-    /// Runs of them.
+    /// The pairs, split into consecutive chunks.
     pub chunks: Vec<PairChunk>,
-    /// Where each edge is when the chunks' edges are listed by pair.
+    /// For each edge, its position when the edges of all chunks are listed in the order of their pairs.
     pub places: Ids,
 }
 
-/// Some consecutive pairs.
+/// A chunk of consecutive (relation, node) pairs, with their edges.
 #[derive(Debug)]
 pub struct PairChunk {
-    /// The relations among them, ascending.
+    /// The relations that occur in the chunk, in ascending order.
     pub relations: Ids,
-    /// Each pair's place in `relations`.
+    /// For each pair, the position of its relation in `relations`.
     pub segments: Ids,
-    /// From each pair to its own node.
+    /// Connects each pair to the node in that pair.
     pub own: Link,
-    /// From each pair along its edges, to the nodes at their other end.
+    /// Connects each pair to the opposite endpoints of its edges.
     pub other: Link,
     /// The edge at each position of `other.by_pair`, and of `other.by_node`.
     pub edges: [Ids; 2],
 }
 
-/// Connections between a chunk's pairs and nodes, at no cost for the nodes that have none.
+/// A bipartite adjacency between a chunk's pairs and nodes, stored in both directions. Nodes without a connection take
+/// no space.
 #[derive(Debug)]
 pub struct Link {
-    /// The nodes of each pair.
+    /// A CSR with a row for each pair, whose columns are node ids.
     pub by_pair: Csr,
-    /// The nodes that occur, ascending.
+    /// The nodes that have a connection, in ascending order.
     pub nodes: Ids,
-    /// The pairs of each of those.
+    /// A CSR with a row for each entry of `nodes`, whose columns are pairs.
     pub by_node: Csr,
 }
 
 impl Link {
-    /// Also gives the connection at each position of `by_node`. `places` has a slot for each node,
-    /// and is all `u32::MAX` before and after.
+    /// Connects `pairs[i]` to `nodes[i]`, and also returns the `i` at each position of `by_node`. `places` is scratch
+    /// space with a slot for each node, and holds only `u32::MAX` before and after the call.
     fn new(pairs: &Ids, nodes: &[u32], places: &mut [u32]) -> (Self, Vec<u32>) {
         let mut distinct = Vec::new();
         for &node in nodes {
@@ -66,7 +67,7 @@ impl Link {
     }
 }
 
-/// The edges by relation and then by node, from two counting sorts.
+/// The edges sorted by relation and then by node, with two counting sorts.
 fn sorted_edges(relations: &Ids, nodes: &Ids) -> Vec<u32> {
     let by_node = nodes.groups().view().columns;
     Csr::sort(&relations.pick(by_node), by_node.iter().copied()).view().columns.to_vec()
@@ -78,7 +79,8 @@ fn runs<'a>(sorted: &'a [u32], relations: &'a Ids, nodes: &'a Ids) -> impl Itera
 }
 
 impl Pairs {
-    /// The pairs of each edge's relation and its entry in `nodes`, at most `size` in a chunk.
+    /// Groups the edges by (relation, node) pair, in chunks of at most `size` pairs. Edge `i` has the relation
+    /// `relations[i]` and the endpoints `nodes[i]`, which is the node of its pair, and `others[i]`.
     pub fn new(relations: &Ids, nodes: &Ids, others: &Ids, size: usize) -> Self {
         let sorted = sorted_edges(relations, nodes);
         let mut places = vec![0; sorted.len()];
@@ -94,7 +96,7 @@ impl Pairs {
         Self { chunks, places: Ids::trusted(sorted.len(), places) }
     }
 
-    /// The number of each edge's pair.
+    /// For each edge, the index of its (relation, node) pair among all distinct pairs.
     pub fn numbers(relations: &Ids, nodes: &Ids) -> Ids {
         let sorted = sorted_edges(relations, nodes);
         let (mut numbers, mut count) = (vec![0; sorted.len()], 0);

@@ -1,45 +1,49 @@
-//! What a sampled graph knows of the graph that it was drawn from.
+//! The information that a sampled subgraph keeps about its parent, which is the full graph that it was drawn from.
 
 use std::sync::{Arc, OnceLock};
 
 use crate::{End, Topology, topology::Inner};
 
-/// Marks a topology as the neighbourhood of some seeds.
+/// Marks a topology as the sampled neighbourhood of some seed nodes.
 #[derive(Clone)]
 pub struct Sampling {
-    /// How many steps of message passing give the seeds what the whole graph would.
-    /// `None` if the user accepts an approximation, so that no layer refuses the sample.
+    /// The number of message passing steps for which the sample is deep enough to stand in for the full graph at the
+    /// seed nodes. It is `None` if the user accepts an approximation, and then no layer rejects the sample.
     pub hops: Option<usize>,
-    /// `None` between two node sets, where no layer normalises by degree.
+    /// The degrees of the nodes in the full graph. It is `None` for a bipartite graph, where no layer normalises by
+    /// degree.
     pub parent: Option<Arc<dyn ParentDegrees>>,
 }
 
-/// The degrees of a sample's nodes, counting edges that the sample lacks. They are worked out only
-/// for a layer that asks. `weighted` sums the data's edge weights instead of counting edges.
+/// The degrees that a sample's nodes have in the full graph, which include the edges that were not sampled.
+///
+/// They are computed only when a layer asks for them. With `weighted`, a degree is the sum of the data's edge weights
+/// instead of the number of edges.
 pub trait ParentDegrees: Send + Sync {
-    /// For each node of the sample.
+    /// The in-degree of each node of the sample.
     fn incoming(&self, weighted: bool) -> &[InDegree];
 
-    /// For each node of the sample, without self-loops.
+    /// The out-degree of each node of the sample, not counting self-loops.
     fn outgoing(&self, weighted: bool) -> Vec<f64>;
 
-    /// The largest of those in the whole graph, unless that depends on a seed's time.
+    /// The largest out-degree in the full graph, not counting self-loops. It is `None` if it depends on a seed node's
+    /// time.
     fn largest_outgoing(&self, weighted: bool) -> Option<f64>;
 }
 
-/// The edges into a node.
+/// The in-degree of a node, with its self-loops counted separately.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct InDegree {
-    /// From other nodes.
+    /// The total weight of the edges from other nodes.
     pub others: f32,
-    /// From itself.
+    /// The total weight of the self-loops.
     pub loops: f32,
-    /// The last of those, which is the one that a layer keeps when it adds self-loops.
+    /// The weight of the last self-loop, which is the one that a layer keeps when it adds self-loops.
     pub last_loop: Option<f32>,
 }
 
 impl InDegree {
-    /// Counts one more edge.
+    /// Adds an incoming edge with this weight.
     pub fn add(&mut self, weight: f32, is_loop: bool) {
         if is_loop {
             (self.loops, self.last_loop) = (self.loops + weight, Some(weight));
@@ -48,7 +52,8 @@ impl InDegree {
         }
     }
 
-    /// The degree under a layer that gives nodes without a self-loop one of this weight, or adds none.
+    /// The in-degree that a layer normalises by. `added_loop` is the weight of the self-loop that the layer adds to
+    /// nodes without one, or `None` if it adds no self-loops.
     pub fn total(&self, added_loop: Option<f64>) -> f64 {
         let loops = match added_loop {
             Some(added) => self.last_loop.map_or(added, f64::from),
@@ -59,7 +64,8 @@ impl InDegree {
 }
 
 impl Topology {
-    /// The same edges, marked as a sample. Changing the edges drops the mark.
+    /// Returns a graph with the same edges, marked as a sampled neighbourhood. A transform that changes the edges
+    /// discards the mark.
     #[doc(hidden)]
     pub fn with_sampling(&self, sampling: Sampling) -> Self {
         let (sources, targets) = (self.ends(End::Source), self.ends(End::Target));
@@ -70,7 +76,7 @@ impl Topology {
         .finish()
     }
 
-    /// How it was sampled, if it is a neighbourhood.
+    /// How the graph was sampled, if it is a sampled neighbourhood.
     #[doc(hidden)]
     pub fn sampling(&self) -> Option<&Sampling> {
         Some(&self.0.sampling.as_ref()?.0)

@@ -1,29 +1,30 @@
-//! A CSR's rows as tasks of bounded length, which is how a GPU reduces them.
+//! Splits the rows of a CSR into tasks of bounded length, which are the units of work of a reduction on a GPU.
 
 use std::ops::Range;
 
 use crate::Csr;
 
-/// The most edges in a task of a sum or of attention.
+/// The maximum number of edges in a GPU task of an aggregation or of attention.
 pub const TASK_EDGES: usize = 128;
-/// The most rows in a task of a product by segment, where each piece costs a whole matrix.
+/// The maximum number of rows in a GPU task of a segmented matrix product. It is larger than [`TASK_EDGES`] because
+/// each partial result is a whole matrix.
 pub const TASK_ROWS: usize = 512;
-/// A task is `[start, end, slot, row]`.
+/// The number of `u32` words in a task, which is `[start, end, slot, row]`.
 pub const TASK_WORDS: usize = 4;
-/// Enough for a row of 2^31 edges.
+/// This many rounds are enough for a row of 2^31 edges.
 const MAX_ROUNDS: usize = 5;
 
-/// The sizes of a table of tasks.
+/// The sizes of the table of tasks with which a GPU reduces the rows of a CSR.
 ///
-/// A task of the first round reduces the edges `start..end` of its row. If that is the whole row,
-/// its slot is the row. Otherwise it writes the piece `slot - rows`, and tasks of later rounds
-/// reduce the pieces `start..end` in the same way. Each round is one launch, and lists its tasks
-/// from the longest to the shortest, so that those which share a warp end together.
+/// A task of the first round reduces the edges `start..end` of its row. If those are the whole row, its output slot is
+/// the row. Otherwise it writes a partial result, the piece `slot - rows`, and tasks of later rounds reduce the pieces
+/// `start..end` in the same way. Each round is one kernel launch. Its tasks are listed from the longest to the
+/// shortest, so that the tasks in a warp finish together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Schedule {
-    /// The most edges or pieces in a task.
+    /// The maximum number of edges or pieces in a task.
     pub limit: u32,
-    /// The number of pieces of all rounds together.
+    /// The total number of pieces (partial results) over all rounds.
     pub pieces: u32,
     counts: [u32; MAX_ROUNDS],
 }
@@ -55,12 +56,12 @@ impl Schedule {
         schedule
     }
 
-    /// The number of tasks of all rounds together.
+    /// The total number of tasks over all rounds.
     pub fn tasks(self) -> usize {
         self.counts.iter().map(|&count| count as usize).sum()
     }
 
-    /// The numbers of the tasks of each round.
+    /// The range of task indices of each round.
     pub fn rounds(self) -> impl Iterator<Item = Range<usize>> {
         let mut end = 0;
         let used = self.counts.into_iter().take_while(|&count| count > 0);
@@ -70,7 +71,8 @@ impl Schedule {
         })
     }
 
-    /// Whether `words` are this table for the rows that start at `offsets`, which ascend.
+    /// Whether `words` is exactly the table of tasks that this schedule describes, for a CSR with these row offsets.
+    /// The offsets must be sorted.
     pub fn describes(self, words: &[u32], offsets: &[u32]) -> bool {
         let (limit, mut expected) = (self.limit as usize, Vec::new());
         [TASK_EDGES, TASK_ROWS].contains(&limit)
@@ -79,7 +81,7 @@ impl Schedule {
     }
 }
 
-/// A stable counting sort.
+/// Appends the tasks in descending order of length, with a stable counting sort.
 fn append_longest_first(tasks: &[[u32; TASK_WORDS]], limit: u32, words: &mut Vec<u32>) {
     let bucket = |&[start, end, ..]: &[u32; TASK_WORDS]| (limit - (end - start)) as usize;
     let mut places = vec![0; limit as usize + 1];
@@ -99,7 +101,7 @@ fn append_longest_first(tasks: &[[u32; TASK_WORDS]], limit: u32, words: &mut Vec
 }
 
 impl Csr {
-    /// Appends the packed array, and then its tasks of at most `limit` edges.
+    /// Appends the packed array to `words`, followed by its table of GPU tasks of at most `limit` edges each.
     pub fn append_scheduled(&self, limit: usize, words: &mut Vec<u32>) -> Schedule {
         words.reserve(self.as_ref().len() + TASK_WORDS * self.shape().rows);
         words.extend_from_slice(self.as_ref());

@@ -4,22 +4,23 @@ use std::{
     sync::Arc,
 };
 
-/// Whatever holds the values of a [`Shared`] array, such as a mapped file.
+/// The owner of the values of a [`Shared`] array, such as a memory-mapped file.
 pub trait Owner<T>: AsRef<[T]> + Send + Sync + UnwindSafe + RefUnwindSafe {}
 
 impl<T, O: AsRef<[T]> + Send + Sync + UnwindSafe + RefUnwindSafe> Owner<T> for O {}
 
-/// An immutable array, on the heap or elsewhere. Cheap to clone.
+/// An immutable, reference-counted array, on the heap or in other storage such as a memory-mapped file. It is cheap to
+/// clone.
 #[derive(Clone)]
 pub enum Shared<T> {
-    /// A vector.
+    /// Values in a vector on the heap.
     Heap(Arc<Vec<T>>),
-    /// Each use is a virtual call, so a loop should take the slice first.
+    /// Values that an [`Owner`] holds. Each access is a virtual call, so take the slice once before a loop.
     Foreign(Arc<dyn Owner<T>>),
 }
 
 impl<T: Clone> Shared<T> {
-    /// The values on the heap, copied if they are not there.
+    /// Returns the values as a vector on the heap, and copies them only if they are stored elsewhere.
     pub fn to_heap(&self) -> Arc<Vec<T>> {
         match self {
             Self::Heap(values) => values.clone(),

@@ -1,8 +1,8 @@
-//! Parts of a graph, with their nodes numbered afresh.
+//! Subgraphs, whose nodes are renumbered from 0.
 
 use crate::{End, GraphError, Id, Ids, Nodes, Topology, topology::Inner};
 
-/// A part of a graph, and what its nodes and edges were called in the whole.
+/// A subgraph, with the ids that its nodes and edges have in the original graph.
 #[derive(Debug, Clone)]
 pub struct Selection {
     topology: Topology,
@@ -11,17 +11,18 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The part.
+    /// The subgraph, whose nodes are renumbered from 0.
     pub fn topology(&self) -> &Topology {
         &self.topology
     }
 
-    /// The original id of each node at one end. The two ends agree in a square graph.
+    /// The original id of each source node or of each target node. The two lists are equal if the subgraph is
+    /// homogeneous.
     pub fn nodes(&self, end: End) -> &Ids {
         &self.nodes[end as usize]
     }
 
-    /// The original position of each edge.
+    /// The position of each edge in the original graph's edge list.
     pub fn edges(&self) -> &Ids {
         &self.edges
     }
@@ -77,13 +78,15 @@ impl Numbering {
 }
 
 impl Topology {
-    /// These nodes, in this order, and the edges among them.
+    /// The subgraph induced by `nodes`, which are renumbered in the given order. Returns an error if the graph is not
+    /// homogeneous, or if a node is repeated or out of range.
     pub fn subgraph(&self, nodes: impl IntoIterator<Item: Id>) -> Result<Selection, GraphError> {
         let count = self.nodes().require_square("subgraph")?;
         Ok(self.induce_square(&Numbering::of_distinct(count, nodes)?))
     }
 
-    /// These sources and targets, in this order, and the edges between them, as a bipartite graph.
+    /// The bipartite subgraph induced by `sources` and `targets`, each renumbered in the given order. Returns an error
+    /// if a node is repeated or out of range.
     pub fn bipartite_subgraph(
         &self,
         sources: impl IntoIterator<Item: Id>,
@@ -95,7 +98,8 @@ impl Topology {
         Ok(self.renumber(bipartite(&sources, &targets), [&sources, &targets], edges))
     }
 
-    /// These edges, in this order, and the nodes that they touch. A block becomes bipartite.
+    /// The subgraph of the edges at these positions, in the given order, and their endpoints. The subgraph of a block
+    /// is bipartite.
     pub fn edge_subgraph(&self, edges: impl IntoIterator<Item: Id>) -> Result<Selection, GraphError> {
         let edges = Ids::new(self.num_edges(), edges)?;
         let [sources, targets] = [End::Source, End::Target].map(|end| self.ends(end).pick(edges.as_slice()));
@@ -108,8 +112,10 @@ impl Topology {
         Ok(self.renumber(bipartite(&sources, &targets), [&sources, &targets], edges))
     }
 
-    /// The seeds, then by distance every node whose messages reach one within `hops` edges, and
-    /// the edges among them. Call it on the [`reverse`](Self::reverse) to follow edges forwards.
+    /// The subgraph induced by the seed nodes and by every node that can reach one of them within `hops` edges.
+    ///
+    /// The seed nodes come first, followed by the other nodes in order of distance. To follow outgoing edges instead of
+    /// incoming ones, call this on the [`reverse`](Self::reverse) of the graph.
     pub fn k_hop_subgraph(&self, seeds: impl IntoIterator<Item: Id>, hops: usize) -> Result<Selection, GraphError> {
         let count = self.nodes().require_square("k_hop_subgraph")?;
         let mut nodes = Numbering::of_distinct(count, seeds)?;
@@ -143,7 +149,7 @@ impl Topology {
             kept.map(|&edge| new_ids[old_ids[edge as usize] as usize]).collect()
         });
         let kept = ends.map(|end| Ids::trusted(self.nodes().count(end), numberings[end as usize].kept.clone()));
-        // A bipartite part of a square batch still has each edge inside one member.
+        // Even in a bipartite subgraph of a homogeneous batch, each edge stays within one member graph.
         let membership = (self.0.membership.as_ref())
             .map(|labels| ends.map(|end| labels[end as usize].pick(kept[end as usize].as_slice())));
         Selection {

@@ -5,39 +5,40 @@ use std::{
 
 use crate::{Csr, End, Ids, Incoming, Nodes, Packed, Sampling};
 
-/// The nodes and edges of a graph, on the host. Immutable and cheap to clone.
+/// The connectivity of a directed graph on the host, like PyG's `edge_index` with `num_nodes`. It is immutable and
+/// cheap to clone.
 ///
-/// Edges keep the order in which they were given. Whatever follows from them is built on first
-/// use, shared between clones and freed with the last.
+/// Edges keep the order in which they were given. Derived structures, such as the CSR adjacency, are built on first
+/// use, shared between clones, and freed with the last clone.
 #[derive(Clone)]
 pub struct Topology(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub nodes: Nodes,
     pub num_edges: usize,
-    /// The graphs that a batch was made from. It derives its tables from theirs, which spares a
-    /// batch that is used once both the sort and the list of its edges.
+    /// The graphs that a batch was made from. A batch derives its tables from theirs, so a batch that is used only once
+    /// needs neither a sort nor an edge list of its own.
     pub members: Vec<Topology>,
     /// For a batch, the member that each node belongs to, by [`End`].
     pub membership: Option<[Ids; 2]>,
     pub parent_degrees: Option<Arc<[f32]>>,
-    /// With the parent's degrees as a list, once that is asked for.
+    /// How the graph was sampled, and its parent degrees as a list, which is computed on first use.
     pub sampling: Option<(Sampling, OnceLock<Vec<f32>>)>,
     pub ends: [OnceLock<Ids>; 2],
     pub adjacency: [OnceLock<Csr>; 2],
     pub self_loops: OnceLock<Vec<SelfLoop>>,
-    /// By [`Bundle`](crate::Bundle), between packing and upload.
+    /// The buffers that are packed but not yet uploaded, indexed by [`Bundle`](crate::Bundle).
     pub packed: [Mutex<Option<Packed>>; 2],
-    /// The edges by target, if a store has sorted them.
+    /// The edges grouped by target, if they came sorted from a graph store.
     pub stored: Option<Incoming>,
 }
 
 /// An edge from a node to itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SelfLoop {
-    /// The node.
+    /// The id of the node.
     pub node: u32,
-    /// The position of the edge.
+    /// The position of the edge in the edge list.
     pub edge: u32,
 }
 
@@ -78,17 +79,17 @@ impl Inner {
 }
 
 impl Topology {
-    /// The node sets.
+    /// The node sets, which say whether the graph is homogeneous, bipartite or a block.
     pub fn nodes(&self) -> Nodes {
         self.0.nodes
     }
 
-    /// The number of nodes that can send: all nodes, unless the graph is bipartite.
+    /// The number of source nodes. This is the number of all nodes, unless the graph is bipartite.
     pub fn num_sources(&self) -> usize {
         self.nodes().count(End::Source)
     }
 
-    /// The number of nodes that can receive.
+    /// The number of target nodes.
     pub fn num_targets(&self) -> usize {
         self.nodes().count(End::Target)
     }
@@ -98,13 +99,13 @@ impl Topology {
         self.0.num_edges
     }
 
-    /// The `(source, target)` pairs, in order.
+    /// The edges as `(source, target)` pairs, in the order in which they were given.
     pub fn edges(&self) -> impl ExactSizeIterator<Item = (u32, u32)> + Clone + '_ {
         let ids = |end| self.ends(end).as_slice().iter().copied();
         ids(End::Source).zip(ids(End::Target))
     }
 
-    /// The number of edges that have each node at this end: [`End::Target`] gives in-degrees.
+    /// The degree of each node: in-degrees for [`End::Target`], and out-degrees for [`End::Source`].
     pub fn degrees(&self, end: End) -> Vec<u32> {
         match self.0.adjacency[end as usize].get() {
             Some(csr) => csr.degrees().collect(),
@@ -122,25 +123,28 @@ impl Topology {
         degrees
     }
 
-    /// The in-degrees given to [`with_parent_degrees`](Self::with_parent_degrees), or by a sampler.
+    /// The in-degrees that the source nodes have in the full graph, if a sampler or
+    /// [`with_parent_degrees`](Self::with_parent_degrees) attached them.
     pub fn parent_degrees(&self) -> Option<&[f32]> {
         (self.0.parent_degrees.as_deref()).or_else(|| self.sampled_degrees())
     }
 
-    /// Sorts the edges for both passes now, for instance in a loader thread.
+    /// Sorts the edges for the forward and the backward pass ahead of time, for instance in a loader thread. Otherwise
+    /// they are sorted on first use.
     pub fn prepare(&self) {
         self.adjacency(End::Target);
         self.adjacency(End::Source);
         self.self_loops();
     }
 
-    /// One end of every edge.
+    /// The source or the target of every edge.
     #[doc(hidden)]
     pub fn ends(&self, end: End) -> &Ids {
         self.0.ends[end as usize].get_or_init(|| join_ends(self, end))
     }
 
-    /// The edges grouped by the node at `rows`, with their other ends as columns.
+    /// The CSR adjacency whose rows are the sources or the targets, as `rows` says. Its columns are the opposite
+    /// endpoints.
     #[doc(hidden)]
     pub fn adjacency(&self, rows: End) -> &Csr {
         self.0.adjacency[rows as usize].get_or_init(|| {
@@ -200,7 +204,7 @@ fn join_self_loops(batch: &Topology) -> Vec<SelfLoop> {
     loops
 }
 
-/// Equal node sets and equal edges in the same order.
+/// Two topologies are equal if they have equal node sets, and the same edges in the same order.
 impl PartialEq for Topology {
     fn eq(&self, other: &Self) -> bool {
         self.nodes() == other.nodes() && self.edges().eq(other.edges())

@@ -1,9 +1,9 @@
-//! Changes to the edges that keep every node, and a batch's membership.
+//! Transforms that change the edges, and keep every node and a batch's membership.
 
 use crate::{End, GraphError, Id, Ids, Nodes, Topology, ids::check_count, topology::Inner};
 
 impl Topology {
-    /// Appends a self-loop, in node order, to each target that has none.
+    /// Appends a self-loop, in node order, for each target node that has none. Returns an error for a bipartite graph.
     pub fn add_self_loops(&self) -> Result<Self, GraphError> {
         self.nodes().require_shared_ids("add_self_loops")?;
         let mut has_loop = vec![false; self.num_targets()];
@@ -14,20 +14,21 @@ impl Topology {
         self.append(missing.map(|node| (node, node)).collect())
     }
 
-    /// Drops the self-loops. Also returns the original position of each edge that is left.
+    /// Removes the self-loops. Also returns the original position of each remaining edge.
     pub fn remove_self_loops(&self) -> (Self, Ids) {
         let bipartite = self.nodes().is_bipartite();
         let kept = self.edges_where(|source, target| bipartite || source != target);
         (self.pick_edges(kept.as_slice()), kept)
     }
 
-    /// Keeps every node and only these edges, in this order.
+    /// Keeps every node, and only the edges at these positions, in the given order. Also returns the positions as
+    /// [`Ids`].
     pub fn select_edges(&self, edges: impl IntoIterator<Item: Id>) -> Result<(Self, Ids), GraphError> {
         let kept = Ids::new(self.num_edges(), edges)?;
         Ok((self.pick_edges(kept.as_slice()), kept))
     }
 
-    /// Turns every edge around. A block becomes bipartite.
+    /// Swaps the source and the target of every edge. The reverse of a block is bipartite.
     pub fn reverse(&self) -> Self {
         let nodes = match self.nodes() {
             Nodes::Square(count) => Nodes::Square(count),
@@ -43,8 +44,11 @@ impl Topology {
         .finish()
     }
 
-    /// Appends the reverse of each edge that has none, so that any two nodes have as many edges
-    /// one way as the other. Also returns the original edge that each edge comes from.
+    /// Makes the graph undirected by appending the reverse of each edge that lacks one, so that any two nodes have the
+    /// same number of edges in each direction.
+    ///
+    /// Also returns, for each edge of the result, the position of the original edge that it comes from. Returns an
+    /// error if the graph is not homogeneous.
     pub fn symmetrize(&self) -> Result<(Self, Ids), GraphError> {
         self.nodes().require_square("symmetrize")?;
         let (sources, targets) = (self.ends(End::Source).as_slice(), self.ends(End::Target).as_slice());
@@ -66,10 +70,10 @@ impl Topology {
         Ok((symmetric, Ids::trusted(self.num_edges(), origins)))
     }
 
-    /// Keeps the first of each set of equal edges. Also returns the edge that each original edge
-    /// was merged into.
+    /// Removes duplicate edges, keeping the first of each set. Also returns, for each original edge, the position of
+    /// the edge that it was merged into.
     pub fn merge_duplicates(&self) -> (Self, Ids) {
-        // First the earliest equal edge, then, in one pass, that edge's new position.
+        // Each entry first holds the earliest equal edge. One more pass replaces it with that edge's new position.
         let mut merged_into = vec![0; self.num_edges()];
         for equal in self.sorted_by(|source, target| (source, target)).chunk_by(|a, b| a.0 == b.0) {
             for &(_, edge) in equal {
@@ -89,7 +93,7 @@ impl Topology {
         (self.pick_edges(&kept), Ids::trusted(kept.len(), merged_into))
     }
 
-    /// For each edge, the position of the first edge between the same two nodes, either way.
+    /// For each edge, the position of the first edge between the same two nodes, in either direction.
     #[doc(hidden)]
     pub fn pair_leaders(&self) -> Vec<u32> {
         let mut leaders = vec![0; self.num_edges()];

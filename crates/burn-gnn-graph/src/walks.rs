@@ -1,17 +1,17 @@
-//! The chance that a random walk is back where it began.
+//! Return probabilities of random walks, for the random-walk positional encoding.
 
 use rayon::prelude::*;
 
 use crate::{CsrView, End, GraphError, Topology};
 
-/// The fewest nodes of a parallel task, each of which allocates its own vectors.
+/// The minimum number of nodes in a parallel task, since each task allocates its own vectors.
 const TASK_NODES: usize = 64;
 
 impl Topology {
     /// The diagonals of the first `steps` powers of the transition matrix, as `[nodes, steps]`.
     ///
-    /// An edge is taken with one over its source's out-degree, or over its sum of weights if there
-    /// are any, and at most 1.
+    /// The transition probability of an edge is one over its source's out-degree, capped at 1. With `weights`, the
+    /// out-degree is the sum of the weights of the outgoing edges.
     #[doc(hidden)]
     pub fn return_chances(&self, steps: usize, weights: Option<&[f64]>) -> Result<Vec<f64>, GraphError> {
         let nodes = self.nodes().require_square("random_walk_encoding")?;
@@ -36,15 +36,15 @@ impl Topology {
 }
 
 struct Walk<'a> {
-    /// Of taking any one edge out of each node.
+    /// For each node, the probability of taking any one of its outgoing edges.
     chances: Vec<f64>,
     outgoing: CsrView<'a>,
     incoming: CsrView<'a>,
 }
 
 impl Walk<'_> {
-    /// Walks out of the node and backwards into it by turns, and meets in the middle. That visits
-    /// only the nodes within half the steps.
+    /// Computes the return probabilities of `start` by meeting in the middle: it alternates between a step forwards
+    /// from the node and a step backwards into it. That visits only the nodes within half the number of steps.
     fn fill(&self, start: u32, row: &mut [f64], vectors: &mut [SparseVector; 3]) {
         let [from, to, next] = vectors;
         for vector in [&mut *from, &mut *to] {
@@ -75,8 +75,8 @@ impl Walk<'_> {
     }
 }
 
-/// A value of at least 0 for each node, with a list of those above 0, so that a walk costs
-/// nothing for the nodes that it does not reach.
+/// A non-negative value for each node, with a list of the non-zero ones, so that a walk costs nothing for the nodes
+/// that it does not reach.
 struct SparseVector {
     values: Vec<f64>,
     nodes: Vec<u32>,

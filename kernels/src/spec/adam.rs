@@ -5,25 +5,27 @@ use std::marker::PhantomData;
 use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
-    /// The new parameter and its new moments. With `g = grad + weight_decay * parameter`, these are
-    /// `m = beta_1 * m + (1 - beta_1) * g`, `v = beta_2 * v + (1 - beta_2) * g²` and
-    /// `parameter - step_size * m / (sqrt(v) + epsilon)`. All have one shape and the working dtype.
+    /// A fused Adam step, which outputs the new parameter and its two new moments.
+    ///
+    /// With `g = grad + weight_decay * parameter`, the moments become `m = beta_1 * m + (1 - beta_1) * g` and
+    /// `v = beta_2 * v + (1 - beta_2) * g²`, and the parameter becomes
+    /// `parameter - step_size * m / (sqrt(v) + epsilon)`. All tensors have the same shape and the working dtype.
     Adam {
-        /// The values before the step.
+        /// The parameter before the step.
         float(Matrix) parameter: F,
-        /// Their gradient.
+        /// The gradient of the parameter.
         float(Matrix) grad: F,
-        /// `m` and `v` before the step.
+        /// The moments `m` and `v` before the step.
         floats(Matrix) moments: [F; 2],
-        /// How much of each moment remains.
+        /// The decay rates `beta_1` and `beta_2` of the moments.
         plain betas: [f64; 2],
-        /// The learning rate, with the bias correction of both moments.
+        /// The learning rate, including the bias correction of both moments.
         plain step_size: f64,
-        /// Epsilon, with the bias correction of `v`.
+        /// Adam's epsilon, including the bias correction of `v`.
         plain epsilon: f64,
-        /// The factor of the L2 penalty's gradient.
+        /// The weight decay, which is applied as an L2 penalty.
         plain weight_decay: f64,
-        /// There are no indices.
+        /// A marker, since this kernel has no index operands.
         marker ints: PhantomData<I>,
     }
 }

@@ -1,18 +1,18 @@
-//! Kernels that walk the edges of a graph, row by row.
+//! SpMM, SDDMM and their gradients: kernels that traverse a graph's CSR adjacency row by row.
 
 use burn_gnn_graph::{CsrShape, Schedule, TASK_WORDS};
 
 use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
-/// A packed [`Csr`](burn_gnn_graph::Csr).
+/// A sparse adjacency matrix as a kernel operand: a packed [`Csr`](burn_gnn_graph::Csr).
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Adjacency<I> {
-    /// The sizes of its parts.
+    /// The sizes of the CSR's parts.
     pub shape: CsrShape,
-    /// The sizes of its tasks, which only a GPU needs.
+    /// The sizes of the table of tasks, which only a GPU needs.
     pub schedule: Schedule,
-    /// Its array, and then its tasks.
+    /// The packed CSR array, followed by the table of tasks.
     pub words: I,
 }
 
@@ -23,7 +23,7 @@ impl<I> Adjacency<I> {
 }
 
 impl Adjacency<usize> {
-    /// The partial results that a GPU keeps for rows with many edges.
+    /// The number of partial results that a GPU keeps for rows with many edges.
     pub(super) fn pieces(&self) -> usize {
         self.schedule.pieces as usize
     }
@@ -38,27 +38,29 @@ impl Adjacency<usize> {
 }
 
 operands! {
-    /// The messages `weight[edge, head] * x[column, head, channel]` that reach each row.
+    /// The weighted sparse matrix of an SpMM. It defines the messages `weight[edge, head] * x[column, head, channel]`
+    /// that reach each row.
     ///
-    /// A node matrix has `heads * channels` columns, or only `channels` if all heads share them.
+    /// A matrix of node features has `heads * channels` columns, or only `channels` if all heads share the features.
     Messages {
-        /// The edges.
+        /// The edges, as a CSR.
         ints adjacency: Adjacency<I>,
-        /// The number of weights per edge.
+        /// The number of heads, each of which has its own weight on every edge.
         plain heads: usize,
         /// The number of features per head.
         plain channels: usize,
-        /// `[edges, heads]` with any strides; ones if absent.
+        /// The edge weights, `[edges, heads]` with any strides. If absent, every weight is 1.
         maybe_float(Weights) weights: Option<F>,
-        /// For each CSR position, the row of a per-edge matrix. If absent, the position itself.
+        /// For each position in the CSR, the edge's row in per-edge matrices such as `weights`. If absent, those
+        /// matrices are in CSR order.
         maybe_int order: Option<I>,
-        /// Whether to leave out the edges whose column equals their row.
+        /// Whether to skip self-loops, which are the edges whose column equals their row.
         plain skip_loops: bool,
     }
 }
 
 impl Messages<Dims, usize> {
-    /// The shape of a result with one row for each CSR row.
+    /// Checks the operands, and returns the shape of a result with one row for each CSR row.
     pub(super) fn check(&self) -> Dims {
         let shape = self.adjacency.check();
         if let Some(weights) = self.weights {
@@ -77,36 +79,36 @@ impl Messages<Dims, usize> {
     }
 }
 
-/// How the messages of a row are combined. A row with none gives zero.
+/// How the messages of a row are reduced. A row without messages gives zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Combine {
-    /// Their sum.
+    /// The sum.
     Sum,
-    /// The greatest, or NaN if there is one.
+    /// The maximum, or NaN if any message is NaN.
     Max,
-    /// The least, or NaN if there is one.
+    /// The minimum, or NaN if any message is NaN.
     Min,
 }
 
-/// Constant factors per node, which turn a sum into a mean or a normalised convolution.
+/// Constant scale factors per node, which turn a sum into a mean or into GCN's normalised aggregation.
 ///
-/// They share one matrix to spare GPU bindings. Each option is the number of a row of it.
+/// The factors share one matrix, to save GPU buffer bindings. Each optional field is the index of a row of that matrix.
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Scales<F> {
-    /// `[kinds of factor, nodes]`.
+    /// The factors, `[kinds of factor, nodes]`.
     pub values: F,
-    /// Multiplies each message, by its column.
+    /// The factors that multiply each message, indexed by its CSR column.
     pub columns: Option<usize>,
-    /// Multiplies each sum, by its row.
+    /// The factors that multiply each sum, indexed by its CSR row.
     pub rows: Option<usize>,
-    /// The weight of an implicit edge from each node to itself.
+    /// The weights of an implicit self-loop on each node.
     pub loops: Option<usize>,
 }
 
 impl<F> Scales<F> {
-    /// The same factors for the transposed adjacency.
+    /// The factors for the transposed adjacency, with the row and column factors swapped.
     pub fn transposed(self) -> Self {
         Self { columns: self.rows, rows: self.columns, ..self }
     }
@@ -117,17 +119,17 @@ impl<F> Scales<F> {
 }
 
 operands! {
-    /// `epilogue(combine(messages))`, for each row.
+    /// Aggregation, which is a generalised SpMM with a fused epilogue: `epilogue(combine(messages))` for each row.
     Aggregate {
         /// The edges and their weights.
         both messages: Messages<F, I>,
-        /// The features of the columns.
+        /// The features of the nodes that send the messages, with a row for each CSR column.
         float(Matrix) x: F,
         /// The reduction.
         plain combine: Combine,
-        /// Factors per node; for sums only.
+        /// Scale factors per node, which only a sum may have.
         maybe_floats(Wide) scales: Option<Scales<F>>,
-        /// What is applied to each finished row.
+        /// The bias, activation and dropout that are applied to each aggregated row.
         both epilogue: Epilogue<F, I>,
     }
 }
@@ -138,12 +140,12 @@ impl Spec for Aggregate<Dims, usize> {
         self.messages.check_nodes("x", self.x);
         self.epilogue.check(width);
         let is_plain = self.scales.is_none() && !self.messages.skip_loops;
-        assert!(is_plain || self.combine == Combine::Sum, "only a sum is scaled or skips loops");
+        assert!(is_plain || self.combine == Combine::Sum, "only a sum can be scaled or skip self-loops");
         if let Some(scales) = &self.scales {
             let [kinds, nodes] = scales.values;
             let needs = [(scales.columns, self.x[0]), (scales.rows, rows), (scales.loops, rows.min(self.x[0]))];
             for (kind, needed) in needs {
-                assert!(kind.is_none_or(|kind| kind < kinds && needed <= nodes), "a scale is missing");
+                assert!(kind.is_none_or(|kind| kind < kinds && needed <= nodes), "a scale factor is missing");
             }
         }
         vec![Written::stored([rows, width])]
@@ -159,15 +161,16 @@ impl Spec for Aggregate<Dims, usize> {
 }
 
 operands! {
-    /// `grad` divided by the number of messages that equal `extreme`: what each of them receives.
+    /// The first step of the backward pass of a max or min aggregation: `grad` divided by the number of messages that
+    /// equal `extreme`. This is the gradient that each of the tied messages receives.
     TieShares {
         /// The edges of the forward pass.
         both messages: Messages<F, I>,
         /// The input of the forward pass.
         float(Matrix) x: F,
-        /// Its output.
+        /// The output of the forward pass.
         float(Matrix) extreme: F,
-        /// The gradient of its output.
+        /// The gradient of that output.
         float(Matrix) grad: F,
     }
 }
@@ -191,14 +194,14 @@ impl Spec for TieShares<Dims, usize> {
 }
 
 operands! {
-    /// The gradient of a max or min for its input, one copy per head: the weighted sum of `shares`
-    /// over the edges whose message won.
+    /// The gradient of a max or min aggregation with respect to its input, separately for each head. It is the weighted
+    /// sum of `shares` over the edges whose message attained the maximum or minimum.
     ExtremeBackward {
         /// The transposed edges.
         both messages: Messages<F, I>,
-        /// The input of the forward pass, here by row.
+        /// The input of the forward pass, with a row for each row of the transposed CSR.
         float(Matrix) x: F,
-        /// Its output, here by column.
+        /// The output of the forward pass, with a row for each column of the transposed CSR.
         float(Matrix) extreme: F,
         /// The result of [`TieShares`].
         float(Matrix) shares: F,
@@ -225,15 +228,16 @@ impl Spec for ExtremeBackward<Dims, usize> {
 }
 
 operands! {
-    /// For each edge and head, the dot product of the features at its two ends.
+    /// An SDDMM: for each edge and head, the dot product of the features of the edge's two endpoints.
     EdgeDot {
-        /// The edges. `order` places the results; `weights` matter only with `extreme`.
+        /// The edges. Their `order` gives the output row of each edge. Their `weights` are used only with `extreme`.
         both messages: Messages<F, I>,
-        /// The features of the rows.
+        /// The features of the nodes that the CSR's rows stand for.
         float(Matrix) at_rows: F,
-        /// The features of the columns.
+        /// The features of the nodes that the CSR's columns stand for.
         float(Matrix) at_columns: F,
-        /// If given, only channels in which the edge's message equals this count.
+        /// The output of a max or min aggregation. If given, the dot product includes only the channels in which the
+        /// edge's message equals it.
         maybe_float(Matrix) extreme: Option<F>,
     }
 }
@@ -259,11 +263,12 @@ impl Spec for EdgeDot<Dims, usize> {
 }
 
 operands! {
-    /// The gradient of a sum for features that all heads share.
+    /// The gradient of a sum aggregation with respect to input features that all heads share. It is an SpMM on the
+    /// transposed graph, summed over the heads.
     SharedBackward {
-        /// The edges of the forward pass, which the CPU walks.
+        /// The edges of the forward pass, which the CPU kernel traverses.
         both by_target: Messages<F, I>,
-        /// The transposed edges, which a GPU walks.
+        /// The transposed edges, which the GPU kernel traverses.
         both by_source: Messages<F, I>,
         /// The gradient of the output.
         float(Matrix) grad: F,
@@ -275,7 +280,7 @@ impl Spec for SharedBackward<Dims, usize> {
         let [sources, width] = self.by_source.check();
         expect_dims("grad", self.grad, self.by_target.check());
         expect_dims("grad", self.grad, [self.grad[0], width]);
-        assert!(width > 0 && self.by_target.weights.is_some(), "there are no heads");
+        assert!(width > 0 && self.by_target.weights.is_some(), "the edge weights or the features are missing");
         vec![Written::stored([sources, self.by_target.channels])]
     }
 

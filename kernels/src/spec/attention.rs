@@ -1,42 +1,43 @@
-//! Scores, their softmax over each target's edges, dropout and the weighted sum, in one pass.
+//! Fused graph attention. One pass computes the edge scores (an SDDMM), their softmax over each target's incoming
+//! edges, dropout, and the weighted sum of the values (an SpMM).
 //!
-//! Nothing is kept per edge. Backward computes the scores again.
+//! Nothing is stored per edge. The backward pass recomputes the scores.
 
 use super::{Adjacency, Dims, Dropout, IndexRules, Role, Spec, Written, expect_dims, operands};
 
-/// How an edge's query and key become one number per head.
+/// The scoring function, which turns an edge's query and key into one attention score per head.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Score {
-    /// `leaky_relu(query + key)` of one number each, with this slope.
+    /// GAT's score, `leaky_relu(query + key)` with this negative slope. The query and the key are one number per head.
     Additive(f64),
-    /// `vector . leaky_relu(query + key)` with this slope, where the keys are the values.
+    /// GATv2's score, `vector . leaky_relu(query + key)` with this negative slope. The keys are also the values.
     Gatv2(f64),
-    /// `query . key` times this factor.
+    /// The scaled dot product: `query . key` times this factor.
     Dot(f64),
 }
 
 operands! {
-    /// What the passes of attention share. Heads lie side by side in a row.
+    /// The operands that the forward and backward passes of attention share. The heads are concatenated in each row.
     Attention {
-        /// The edges, by the end that the kernel's rows stand for.
+        /// The edges, as a CSR grouped by the endpoint that the kernel's rows stand for.
         ints adjacency: Adjacency<I>,
-        /// The number of the edge at each position, which picks its dropout mask. If absent, the
-        /// position itself. Self-loops are numbered after the edges.
+        /// The index of the edge at each CSR position, which determines its dropout mask. If absent, the index is the
+        /// position itself. Added self-loops are numbered after the edges.
         maybe_int order: Option<I>,
         /// The number of heads.
         plain heads: usize,
-        /// The kind of score.
+        /// The scoring function.
         plain score: Score,
-        /// Whether each target has exactly one self-loop, in place of any among the edges.
+        /// Whether each target gets exactly one self-loop, which replaces any self-loops among the edges.
         plain self_loops: bool,
-        /// One row per target.
+        /// The queries, with one row per target.
         float(Matrix) queries: F,
-        /// One row per source, as wide as the queries.
+        /// The keys, with one row per source and as many columns as the queries.
         float(Matrix) keys: F,
-        /// One row per source.
+        /// The values, with one row per source.
         float(Matrix) values: F,
-        /// The one row of [`Score::Gatv2`].
+        /// The attention vector of [`Score::Gatv2`], as a single row.
         maybe_float(Matrix) vector: Option<F>,
         /// The dropout of the attention weights.
         maybe_ints dropout: Option<Dropout<I>>,
@@ -46,13 +47,13 @@ operands! {
 impl Attention<Dims, usize> {
     fn check(&self, rows: usize) {
         let (shape, [sources, width], key_width) = (self.adjacency.check(), self.values, self.queries[1]);
-        assert_eq!(shape.rows, rows, "the edges are grouped by the wrong end");
+        assert_eq!(shape.rows, rows, "the edges are grouped by the wrong endpoint");
         assert!(self.order.is_none_or(|order| order >= shape.edges), "the edge order is too short");
         assert!(
             [width, key_width].iter().all(|&width| width > 0 && width.is_multiple_of(self.heads)),
-            "the heads do not divide the features"
+            "the number of features is not a positive multiple of the number of heads"
         );
-        assert!(!self.self_loops || self.queries[0] <= sources, "a target is not a source");
+        assert!(!self.self_loops || self.queries[0] <= sources, "self-loops need every target to be a source");
         expect_dims("keys", self.keys, [sources, key_width]);
         match self.score {
             Score::Additive(_) => expect_dims("keys", self.keys, [sources, self.heads]),
@@ -71,10 +72,12 @@ impl Attention<Dims, usize> {
 }
 
 operands! {
-    /// Gives the output, and statistics `[shift, share]` with a column per head in each, such that
-    /// an edge's weight is `exp(score - shift) * share`.
+    /// The forward pass of fused attention.
+    ///
+    /// It outputs the aggregated values, and the softmax statistics `[shift, share]`. Each of the two statistics has a
+    /// column per head, and an edge's attention weight is `exp(score - shift) * share`.
     Attend {
-        /// By target.
+        /// The operands, with the edges grouped by target.
         both attention: Attention<F, I>,
     }
 }
@@ -96,18 +99,21 @@ impl Spec for Attend<Dims, usize> {
 }
 
 operands! {
-    /// Gives the gradient of the queries and, with [`Score::Gatv2`], that of the vector. If there are
-    /// edges by source, those of the values and of the keys follow, unless the keys are the values.
+    /// The backward pass of fused attention.
+    ///
+    /// It outputs the gradient of the queries and, with [`Score::Gatv2`], the gradient of the attention vector. If
+    /// `by_source` is given, these are followed by the gradient of the values, and then by the gradient of the keys
+    /// unless the keys are the values.
     AttendBackward {
-        /// By target.
+        /// The operands of the forward pass, with the edges grouped by target.
         both attention: Attention<F, I>,
-        /// The same edges by source.
+        /// The edges grouped by source.
         maybe_ints by_source: Option<Adjacency<I>>,
-        /// The [`Attention::order`] of those.
+        /// The [`Attention::order`] of the edges in `by_source`.
         maybe_int source_order: Option<I>,
         /// The gradient of the output.
         float(Matrix) grad: F,
-        /// Those of [`Attend`].
+        /// The softmax statistics from [`Attend`].
         float(Wide) statistics: F,
         /// The output of the forward pass.
         float(Matrix) output: F,

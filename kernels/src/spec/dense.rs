@@ -1,4 +1,4 @@
-//! Products of a tall matrix of nodes with a small matrix of parameters.
+//! Dense matrix products (GEMM) of a tall matrix of node features with a small matrix of parameters.
 
 use std::marker::PhantomData;
 
@@ -6,17 +6,18 @@ use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_
 use crate::precision::is_tf32_allowed;
 
 operands! {
-    /// `epilogue(x * weight + addend)`, written over `addend` if nothing else holds it.
+    /// A linear transformation with a fused epilogue: `epilogue(x * weight + addend)`. The output reuses the buffer of
+    /// `addend` if no other tensor shares it.
     Dense {
-        /// `[rows, inputs]`.
+        /// The input, `[rows, inputs]`.
         float(Matrix) x: F,
-        /// `[inputs, outputs]` with any strides.
+        /// The weight matrix, `[inputs, outputs]` with any strides.
         float(Matrix) weight: F,
         /// Whether `weight` is `[outputs, inputs]` instead.
         plain transposed: bool,
-        /// `[rows, outputs]`.
+        /// A matrix to add to the product, `[rows, outputs]`.
         maybe_float(Matrix) addend: Option<F>,
-        /// What is applied to each finished row.
+        /// The bias, activation and dropout that are applied to each output row.
         both epilogue: Epilogue<F, I>,
         /// Whether a GPU may use its tensor cores.
         plain allows_tf32: bool,
@@ -24,12 +25,12 @@ operands! {
 }
 
 impl<F, I> Dense<F, I> {
-    /// `x * weight`.
+    /// The plain matrix product `x * weight`.
     pub fn product(x: F, weight: F) -> Self {
         Self { x, weight, transposed: false, addend: None, epilogue: Epilogue::NONE, allows_tf32: is_tf32_allowed() }
     }
 
-    /// `x * transpose(weight) + addend`.
+    /// The matrix product `x * transpose(weight)`, plus `addend` if it is given.
     pub fn transposed(x: F, weight: F, addend: Option<F>) -> Self {
         Self { transposed: true, addend, ..Self::product(x, weight) }
     }
@@ -56,26 +57,27 @@ impl Spec for Dense<Dims, usize> {
 }
 
 operands! {
-    /// Sums over the rows: the gradient of a weight, that of a bias, or both in that order.
+    /// The parameter gradients of a linear transformation, which are sums over all rows. It outputs the gradient of the
+    /// weight, the gradient of the bias, or both in that order.
     Gram {
-        /// `[rows, outputs]`.
+        /// The gradient of the linear transformation's output, `[rows, outputs]`.
         float(Matrix) grad: F,
-        /// If given, the first output is `transpose(x) * grad`.
+        /// The input of the linear transformation. If given, the first output is `transpose(x) * grad`.
         maybe_float(Matrix) x: Option<F>,
         /// Whether the last output is the sum of the rows of `grad`, as one row.
         plain sums_columns: bool,
-        /// There are no indices.
+        /// A marker, since this kernel has no index operands.
         marker ints: PhantomData<I>,
     }
 }
 
 impl<F, I> Gram<F, I> {
-    /// `transpose(x) * grad`.
+    /// The gradient of a weight: `transpose(x) * grad`.
     pub fn product(x: F, grad: F) -> Self {
         Self { grad, x: Some(x), sums_columns: false, ints: PhantomData }
     }
 
-    /// The sum of the rows of `grad`, as one row.
+    /// The gradient of a bias: the sum of the rows of `grad`, as one row.
     pub fn column_sums(grad: F) -> Self {
         Self { grad, x: None, sums_columns: true, ints: PhantomData }
     }
@@ -84,7 +86,7 @@ impl<F, I> Gram<F, I> {
 impl Spec for Gram<Dims, usize> {
     fn outputs(&self) -> Vec<Written> {
         let [rows, width] = self.grad;
-        assert!(self.x.is_some() || self.sums_columns, "nothing is summed");
+        assert!(self.x.is_some() || self.sums_columns, "neither output is requested");
         let product = self.x.map(|x| {
             expect_dims("x", x, [rows, x[1]]);
             [x[1], width]

@@ -1,35 +1,35 @@
-//! Bias, activation and dropout, alone or as the last step of another kernel.
+//! The epilogue: bias, activation and dropout, as a kernel of its own or fused into the end of another kernel.
 
 use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
-/// An activation that kernels apply as they write a row.
+/// An activation function that can be fused into the kernel that writes a layer's output.
 ///
-/// Each one's derivative follows from its output, so backward needs no copy of its input. For any
-/// other, use [`Identity`](Self::Identity) and call Burn's function on the result.
+/// The derivative of each of these functions can be computed from its output, so the backward pass needs no copy of its
+/// input. For any other activation, use [`Identity`](Self::Identity) and call Burn's function on the result.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Activation {
-    /// `x`.
+    /// No activation: `x`.
     Identity,
-    /// `max(x, 0)`.
+    /// ReLU: `max(x, 0)`.
     Relu,
-    /// `x` above zero, else `x` times this slope, which is not negative.
+    /// Leaky ReLU: `x` if it is positive, and otherwise `x` times this slope. The slope must not be negative.
     LeakyRelu(f64),
-    /// `x` above zero, else `exp(x) - 1` times this factor, which is not negative.
+    /// ELU: `x` if it is positive, and otherwise `alpha * (exp(x) - 1)` with this `alpha`, which must not be negative.
     Elu(f64),
-    /// `1 / (1 + exp(-x))`.
+    /// The logistic sigmoid: `1 / (1 + exp(-x))`.
     Sigmoid,
-    /// `tanh(x)`.
+    /// The hyperbolic tangent: `tanh(x)`.
     Tanh,
 }
 
-/// Zeroes elements at random and scales up the others.
+/// Dropout, which zeroes elements at random and scales up the others.
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct Dropout<I> {
-    /// The chance of being zeroed, in `0.0..1.0`.
+    /// The probability that an element is zeroed, in `0.0..1.0`.
     pub probability: f64,
-    /// Two words that fix the mask. They stay on the device, whose generator drew them.
+    /// Two `u32` words that determine the mask. The device's random generator draws them, and they stay on the device.
     pub seed: I,
 }
 
@@ -40,13 +40,13 @@ impl<I> Dropout<I> {
 }
 
 operands! {
-    /// `dropout(activation(row + bias))`.
+    /// The bias, activation and dropout that follow a layer: `dropout(activation(row + bias))`.
     Epilogue {
-        /// `[1, width]`.
+        /// The bias, `[1, width]`.
         maybe_float(Wide) bias: Option<F>,
-        /// The activation.
+        /// The activation function.
         plain activation: Activation,
-        /// The dropout.
+        /// The dropout, if any.
         maybe_ints dropout: Option<Dropout<I>>,
     }
 }
@@ -55,7 +55,7 @@ impl<F, I> Epilogue<F, I> {
     /// The epilogue that changes nothing.
     pub const NONE: Self = Self { bias: None, activation: Activation::Identity, dropout: None };
 
-    /// Whether it changes nothing.
+    /// Whether the epilogue leaves its input unchanged.
     pub fn is_none(&self) -> bool {
         self.bias.is_none() && self.activation == Activation::Identity && self.dropout.is_none()
     }
@@ -76,11 +76,11 @@ impl Dropout<usize> {
 }
 
 operands! {
-    /// `epilogue(x)`, in place if nothing else holds `x`.
+    /// Applies an epilogue to `x` in a pass of its own. It works in place if no other tensor shares the buffer of `x`.
     ApplyEpilogue {
         /// The input.
         float(Matrix) x: F,
-        /// What to apply.
+        /// The bias, activation and dropout to apply.
         both epilogue: Epilogue<F, I>,
     }
 }
@@ -99,11 +99,12 @@ impl Spec for ApplyEpilogue<Dims, usize> {
 }
 
 operands! {
-    /// The gradient of an epilogue's input, in place if nothing else holds `grad`.
+    /// The gradient of an epilogue with respect to its input. It works in place if no other tensor shares the buffer of
+    /// `grad`.
     EpilogueBackward {
-        /// The gradient of its output.
+        /// The gradient of the epilogue's output.
         float(Matrix) grad: F,
-        /// Its output, unless the activation is the identity.
+        /// The output of the forward pass, which is required unless the activation is the identity.
         maybe_float(Matrix) output: Option<F>,
         /// The epilogue, whose bias is not used.
         both epilogue: Epilogue<F, I>,

@@ -1,24 +1,24 @@
-//! Messages that are a non-linear function of a sum of terms from both ends and from the edge.
+//! Gated messages, which are a non-linear function of a sum of terms from the source, the target and the edge.
 
 use burn_gnn_graph::MAX_COUNT;
 
 use super::{Adjacency, Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
-/// What turns the sum `z` of an edge's terms into its message.
+/// The non-linear function that computes an edge's message from `z`, the sum of its source, target and edge terms.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Gate {
-    /// The sigmoid of the first half of `z` times the softplus of the second, as in CGCNN.
+    /// The sigmoid of the first half of `z` times the softplus of the second half, as in CGCNN.
     SigmoidSoftplus,
-    /// The sigmoid of the first half of `z` times the second, as in residual gated layers.
+    /// The sigmoid of the first half of `z` times the second half, as in residual gated graph convolutions.
     SigmoidLinear,
-    /// `z` above zero, else `z` times this slope. With a slope of 0 it is GINE's message.
+    /// Leaky ReLU: `z` if it is positive, and otherwise `z` times this slope. A slope of 0 gives GINE's message.
     LeakyRelu(f64),
 }
 
 impl Gate {
-    /// The features of `z` for each feature of the message.
+    /// The number of features of `z` for each feature of the message: 2 if `z` is split into halves, and otherwise 1.
     pub fn parts(self) -> usize {
         match self {
             Self::SigmoidSoftplus | Self::SigmoidLinear => 2,
@@ -28,26 +28,27 @@ impl Gate {
 }
 
 operands! {
-    /// The messages `weight * gate(sources[source] + targets[target] + features[edge] * projection)`.
+    /// The operands of the gated messages `weight * gate(z)`, where
+    /// `z = sources[source] + targets[target] + features[edge] * projection`.
     Gated {
-        /// The function.
+        /// The gate function.
         plain gate: Gate,
-        /// The number of weights per edge, each for an equal share of the message.
+        /// The number of weights per edge. The features of a message are divided equally among these heads.
         plain heads: usize,
-        /// One row per source.
+        /// The source term, with one row per source.
         float(Matrix) sources: F,
-        /// One row per target.
+        /// The target term, with one row per target.
         maybe_float(Matrix) targets: Option<F>,
-        /// One row per edge.
+        /// The edge features, with one row per edge.
         maybe_float(Matrix) features: Option<F>,
-        /// Without it, the features are added as they are.
+        /// The matrix that projects the edge features. If absent, they are added as they are.
         maybe_float(Matrix) projection: Option<F>,
-        /// `[edges, heads]` with any strides; ones if absent.
+        /// The edge weights, `[edges, heads]` with any strides. If absent, every weight is 1.
         maybe_float(Weights) weights: Option<F>,
-        /// One row per target: the gradient of the sum of its messages. If given, an edge yields
-        /// the gradient of its `z` in place of its message.
+        /// The gradient of the summed messages, with one row per target. If given, each edge yields the gradient of its
+        /// `z` instead of its message.
         maybe_float(Matrix) grad: Option<F>,
-        /// For a sum, the edge at each position of its adjacency. If absent, the position itself.
+        /// For a [`GatedSum`], the index of the edge at each CSR position. If absent, the index is the position itself.
         maybe_int order: Option<I>,
     }
 }
@@ -59,12 +60,12 @@ impl Gated<Dims, usize> {
         [self.sources[0], targets.unwrap_or(MAX_COUNT)]
     }
 
-    /// The width of what an edge yields.
+    /// Checks the operands, and returns the number of features that each edge yields.
     fn check(&self, edges: usize) -> usize {
         let (inner, parts) = (self.sources[1], self.gate.parts());
         assert!(
             inner > 0 && inner.is_multiple_of(parts * self.heads),
-            "the halves and heads do not divide the features"
+            "the features cannot be divided equally among the gate's parts and the heads"
         );
         let depth = self.projection.map_or(inner, |[depth, _]| depth);
         let expected = [
@@ -84,13 +85,14 @@ impl Gated<Dims, usize> {
 }
 
 operands! {
-    /// For each row, the sum of what its edges yield.
+    /// A fused aggregation of gated messages. For each CSR row it sums the messages of the row's edges or, in the
+    /// backward pass, the gradients of their `z`.
     GatedSum {
-        /// The messages.
+        /// The operands of the messages.
         both gated: Gated<F, I>,
-        /// The edges.
+        /// The edges, as a CSR.
         ints adjacency: Adjacency<I>,
-        /// Whether the rows are sources and not targets.
+        /// Whether the CSR's rows are the sources instead of the targets.
         plain by_source: bool,
     }
 }
@@ -114,15 +116,17 @@ impl Spec for GatedSum<Dims, usize> {
 }
 
 operands! {
-    /// For each of a run of edges, the gradient of its `z` or else of its weights.
+    /// The per-edge gradients of gated messages. For each edge in a range, it outputs the gradient of the edge's `z` or
+    /// of its weights.
     GatedEdges {
-        /// The messages, with `grad`.
+        /// The operands of the messages, which must include `grad`.
         both gated: Gated<F, I>,
         /// The source and the target of every edge.
         ints ends: [I; 2],
-        /// The edges to work on.
+        /// The range of edges to compute.
         plain edges: std::ops::Range<usize>,
-        /// Whether to give, for each head, the dot product of `grad` and the unweighted message.
+        /// Whether to output the gradient of the weights, which for each head is the dot product of `grad` and the
+        /// unweighted message.
         plain for_weights: bool,
     }
 }
@@ -130,7 +134,7 @@ operands! {
 impl Spec for GatedEdges<Dims, usize> {
     fn outputs(&self) -> Vec<Written> {
         let [all, targets] = self.ends;
-        assert!(all == targets && self.edges.end <= all, "an edge has no ends");
+        assert!(all == targets && self.edges.end <= all, "the source or the target of an edge is missing");
         assert!(self.gated.grad.is_some(), "the gradient is missing");
         let width = self.gated.check(all);
         vec![Written::stored([self.edges.len(), if self.for_weights { self.gated.heads } else { width }])]

@@ -1,18 +1,18 @@
-//! Kernels over a plain list of ids.
+//! Kernels that are indexed by a list of ids: gather, segment softmax and indexed addition.
 
 use super::{Adjacency, Dims, IndexRules, Messages, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
-    /// Row `i` is row `ids[i]` of `x`.
+    /// Gathers rows: row `i` of the output is row `ids[i]` of `x`.
     Gather {
-        /// The rows to pick from.
+        /// The matrix to gather from.
         float(Matrix) x: F,
-        /// The ids, and perhaps more after them.
+        /// The row ids. Only the first `count` are used.
         int ids: I,
-        /// The number of ids.
+        /// The number of rows to gather.
         plain count: usize,
-        /// `[input, output]` of a scatter by max or min. If given, an element is zero unless
-        /// `input[i]` equals `output[ids[i]]` there.
+        /// The `[input, output]` of a scatter by max or min, for its backward pass. If given, an element of row `i` is
+        /// zero unless `input[i]` equals `output[ids[i]]` in that column.
         maybe_floats(Matrix) winners: Option<[F; 2]>,
     }
 }
@@ -38,15 +38,16 @@ impl Spec for Gather<Dims, usize> {
 }
 
 operands! {
-    /// The softmax of each column within each group of rows, or its backward pass.
+    /// A segment softmax, which is the softmax of each column within each group of rows, or its backward pass.
     Softmax {
-        /// The scores; with `grad`, the output of the forward pass.
+        /// The scores or, if `grad` is given, the output of the forward pass.
         float(Matrix) x: F,
         /// The group of each row.
         int ids: I,
-        /// The rows of each group.
+        /// A CSR that lists the rows of each group.
         ints groups: Adjacency<I>,
-        /// If given, the result is `x * (grad - sum over the group of x * grad)`.
+        /// The gradient of the output. If given, the kernel computes the backward pass,
+        /// `x * (grad - sum over the group of x * grad)`.
         maybe_float(Matrix) grad: Option<F>,
     }
 }
@@ -70,15 +71,18 @@ impl Spec for Softmax<Dims, usize> {
 }
 
 operands! {
-    /// Adds row `i` of `rows` to row `ids[i]` of `total`, in place if nothing else holds that.
+    /// Adds row `i` of `rows` to row `ids[i]` of `total`. It works in place if no other tensor shares the buffer of
+    /// `total`.
     AddRows {
         /// The matrix to add to.
         float(Matrix) total: F,
-        /// What to add.
+        /// The rows to add.
         float(Matrix) rows: F,
-        /// Distinct ids, so that each row has one owner. The CPU is fastest if they ascend.
+        /// The rows of `total` to add to. They must be distinct, so that each row has a single writer. The CPU is
+        /// fastest if they are in ascending order.
         int ids: I,
-        /// If given, what is added for id `i` is the sum of row `i` of these messages from `rows`.
+        /// If given, `rows` is first aggregated over these edges (an SpMM), and row `i` of that sum is added to row
+        /// `ids[i]` of `total`.
         maybe_both messages: Option<Messages<F, I>>,
     }
 }

@@ -1,4 +1,4 @@
-//! What the values of a kernel's index operands must be, for a server that cannot trust its client.
+//! Rules for the values of a kernel's index operands, which a remote server checks because it cannot trust its client.
 
 use burn_gnn_graph::{CsrShape, Schedule};
 
@@ -12,7 +12,7 @@ pub(crate) enum IndexRule {
         schedule: Schedule,
         columns: usize,
     },
-    /// The first `count` values are below `bound`. All are, if there are fewer.
+    /// The first `count` values, or all of them if there are fewer, are below `bound`.
     Below {
         bound: usize,
         count: usize,
@@ -22,7 +22,8 @@ pub(crate) enum IndexRule {
     },
 }
 
-/// Index operands, each with its rule. A dropout's seed and the order that picks its mask may hold anything.
+/// Index operands, each with its rule. A dropout's seed, and the edge order that determines its mask, need no rule: any
+/// value is valid.
 #[derive(Default)]
 pub(crate) struct IndexRules(pub Vec<(usize, IndexRule)>);
 

@@ -1,7 +1,15 @@
-//! What each kernel computes, and from which operands.
+//! Descriptions of the kernels: what each one computes, and from which operands.
 //!
-//! A description is generic in its float matrices `F` and its `u32` arrays `I`. [`Kernel::map`]
-//! turns tensors into shapes to check, into fusion's descriptions, or into a backend's own types.
+//! The sparse kernels are [`Aggregate`], a sparse-dense matrix multiplication (SpMM), [`EdgeDot`], a sampled
+//! dense-dense matrix multiplication (SDDMM), and fused variants such as [`Attend`] and [`GatedSum`]. They read the
+//! graph as a CSR [`Adjacency`]. In a forward pass its rows are usually the target nodes, and its columns the source
+//! nodes.
+//!
+//! A description is generic over the type `F` of its float matrices and the type `I` of its `u32` arrays.
+//! [`Kernel::map`] converts its tensors into shapes to check, into the tensor descriptions of Burn's fusion, or into a
+//! backend's own types.
+//!
+//! The *working dtype* is the one that a kernel computes in: f64 for f64 inputs, and otherwise f32.
 
 mod adam;
 mod aggregate;
@@ -29,20 +37,22 @@ pub use normalize::*;
 pub use rowwise::*;
 pub use segment::*;
 
-/// The rows and columns of a float operand.
+/// The shape of a float operand, as `[rows, columns]`.
 pub type Dims = [usize; 2];
 
-/// What every kernel states about itself, beside the [`Role`] of each float operand. Nothing has a default, so a
-/// kernel that leaves something out does not compile.
+/// The facts that every kernel must state, besides the [`Role`] of each float operand. No method has a default, so a
+/// kernel that omits one does not compile.
 trait Spec {
-    /// What it writes. Panics unless the operands fit each other; an index operand is given as its length.
+    /// The kernel's outputs. Panics if the operands' shapes are inconsistent. An index operand is given as its length.
     fn outputs(&self) -> Vec<Written>;
 
-    /// The largest buffer that a GPU allocates beside outputs that are `width` wide together, in the working dtype.
-    /// The partial sums of a dense product do not count, as they are smaller than its input.
+    /// The shape of the largest temporary buffer that a GPU allocates, in the working dtype. `width` is the total
+    /// number of columns of the outputs. The partial sums of a dense product are not counted, as they are smaller than
+    /// its input.
     fn scratch(&self, width: usize) -> Dims;
 
-    /// States what the values of its index operands must be. Each operand is given as a number that identifies it.
+    /// States the rules that the values of the index operands must satisfy. Each operand is given as a number that
+    /// identifies it.
     #[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "only a server checks indices"))]
     fn index_rules(&self, rules: &mut IndexRules);
 }
@@ -52,9 +62,9 @@ const NO_SCRATCH: Dims = [0, 0];
 /// The dtypes that a float operand may have.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// That of the kernel's main input.
+    /// The dtype of the kernel's main input.
     Matrix,
-    /// That of the main input, or the working dtype.
+    /// The dtype of the main input, or the working dtype.
     Weights,
     /// The working dtype.
     Wide,
@@ -64,13 +74,13 @@ pub(crate) enum Role {
 #[derive(Clone, Copy)]
 pub(crate) struct Written {
     pub shape: Dims,
-    /// Whether it always has the working dtype, as statistics and sums over all rows do. If the first output
-    /// does, the kernel reads no half precision either.
+    /// Whether the output always has the working dtype, as statistics and sums over all rows do. If the first output
+    /// does, the kernel's half-precision inputs are also converted to the working dtype first.
     pub is_wide: bool,
 }
 
 impl Written {
-    /// In the dtype of the main input.
+    /// An output in the dtype of the main input.
     fn stored(shape: Dims) -> Self {
         Self { shape, is_wide: false }
     }
@@ -119,7 +129,7 @@ pub(crate) use operands;
 /// Lists the kernels, each with the operand that gives the output its device and dtype.
 macro_rules! kernels {
     ($($name:ident => $($lead:ident).+,)*) => {
-        /// Any kernel.
+        /// The description of any one of the kernels.
         #[derive(Debug, Clone)]
         #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
         pub enum Kernel<F, I> {
@@ -127,7 +137,7 @@ macro_rules! kernels {
         }
 
         impl<F, I> Kernel<F, I> {
-            /// Converts every operand, always in the same order.
+            /// Converts every float operand with `float` and every index operand with `int`, always in the same order.
             pub fn map<G, J>(self, float: &impl Fn(F) -> G, int: &impl Fn(I) -> J) -> Kernel<G, J> {
                 self.map_with_roles(&|operand, _| float(operand), int)
             }

@@ -1,26 +1,27 @@
-//! Batch normalisation with the statistics of the batch.
+//! Batch normalisation in training mode, which uses the statistics of the batch.
 
 use std::marker::PhantomData;
 
 use super::{Dims, Epilogue, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
-    /// `epilogue(gamma * (x - mean) / sqrt(variance + epsilon))`, where the bias is beta.
+    /// Batch normalisation with a fused epilogue: `epilogue(gamma * (x - mean) / sqrt(variance + epsilon))`. The
+    /// epilogue's bias serves as beta.
     ///
-    /// Also gives the statistics, which are a row of means and one of `1 / sqrt(variance + epsilon)`,
-    /// and then the new running mean and variance. As in Burn, the variance is biased.
+    /// The second output holds the batch statistics: a row of means, and a row of `1 / sqrt(variance + epsilon)`. The
+    /// last two outputs are the new running mean and running variance. As in Burn, the variance is the biased estimate.
     BatchNorm {
-        /// `[rows, width]`.
+        /// The input, `[rows, width]`.
         float(Matrix) x: F,
-        /// `[1, width]`.
+        /// The learned scale, `[1, width]`.
         float(Wide) gamma: F,
         /// The running mean and variance, each `[1, width]`.
         floats(Wide) running: [F; 2],
-        /// The share of this batch in the new running statistics.
+        /// The weight of this batch in the new running statistics.
         plain momentum: f64,
-        /// What is added to the variance.
+        /// The constant that is added to the variance for numerical stability.
         plain epsilon: f64,
-        /// What is applied to each normalised row.
+        /// The bias, activation and dropout that are applied to each normalised row.
         both epilogue: Epilogue<F, I>,
     }
 }
@@ -44,17 +45,17 @@ impl Spec for BatchNorm<Dims, usize> {
 }
 
 operands! {
-    /// The gradients of a [`BatchNorm`] for `x`, for gamma and for beta.
+    /// The gradients of a [`BatchNorm`] with respect to `x`, gamma and beta.
     BatchNormBackward {
         /// The gradient of the epilogue's input.
         float(Matrix) grad: F,
         /// The input of the forward pass.
         float(Matrix) x: F,
-        /// `[1, width]`.
+        /// The learned scale, `[1, width]`.
         float(Wide) gamma: F,
-        /// Those of the forward pass.
+        /// The batch statistics from the forward pass.
         float(Wide) statistics: F,
-        /// There are no indices.
+        /// A marker, since this kernel has no index operands.
         marker ints: PhantomData<I>,
     }
 }

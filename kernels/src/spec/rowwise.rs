@@ -1,32 +1,33 @@
-//! Arithmetic in which each row of the output follows from the same row of the inputs.
+//! Row-wise kernels, in which each row of the output depends only on the same row of the inputs.
 
 use std::marker::PhantomData;
 
 use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
 operands! {
-    /// `addend + x * (factors + offset)`, written over `addend` if nothing else holds it.
+    /// Scales each row and adds a matrix: `addend + x * (factors + offset)`. The output reuses the buffer of `addend`
+    /// if no other tensor shares it.
     ScaledAdd {
-        /// `[rows, width]`.
+        /// The matrix to scale, `[rows, width]`.
         float(Matrix) x: F,
-        /// `[rows, 1]`, or `[1, 1]` for all rows; zero if absent.
+        /// A factor for each row, `[rows, 1]`, or one factor for all rows, `[1, 1]`. If absent, the factors are zero.
         maybe_float(Wide) factors: Option<F>,
-        /// What is added to each factor.
+        /// A constant that is added to each factor.
         plain offset: f64,
-        /// `[rows, width]`.
+        /// The matrix to add, `[rows, width]`.
         maybe_float(Matrix) addend: Option<F>,
-        /// There are no indices.
+        /// A marker, since this kernel has no index operands.
         marker ints: PhantomData<I>,
     }
 }
 
 impl<F, I> ScaledAdd<F, I> {
-    /// `x * factors`.
+    /// The row-wise product `x * factors`.
     pub fn product(x: F, factors: F) -> Self {
         Self { x, factors: Some(factors), offset: 0.0, addend: None, ints: PhantomData }
     }
 
-    /// `addend + x`.
+    /// The element-wise sum `addend + x`.
     pub fn sum(addend: F, x: F) -> Self {
         Self { x, factors: None, offset: 1.0, addend: Some(addend), ints: PhantomData }
     }
@@ -49,13 +50,14 @@ impl Spec for ScaledAdd<Dims, usize> {
 }
 
 operands! {
-    /// For each row and head, the dot product of the head's features with its vector.
+    /// For each row and head, the dot product of the head's features with the head's vector, as in GAT's attention
+    /// terms per node.
     HeadDots {
-        /// `[rows, heads * channels]`.
+        /// The features, `[rows, heads * channels]`.
         float(Matrix) x: F,
-        /// `[heads, channels]`.
+        /// The vector of each head, `[heads, channels]`.
         float(Matrix) vectors: F,
-        /// There are no indices.
+        /// A marker, since this kernel has no index operands.
         marker ints: PhantomData<I>,
     }
 }
@@ -76,13 +78,14 @@ impl Spec for HeadDots<Dims, usize> {
 }
 
 operands! {
-    /// The gradients of [`HeadDots`] for `x` and, as one row, for the vectors.
+    /// The gradients of [`HeadDots`] with respect to `x` and to the vectors. The gradient of the vectors is flattened
+    /// to one row.
     HeadDotsBackward {
-        /// The forward pass.
+        /// The operands of the forward pass.
         both dots: HeadDots<F, I>,
-        /// The gradient of its output.
+        /// The gradient of the forward pass's output.
         float(Matrix) grad: F,
-        /// What is added to the gradient of `x`, which is written over it if nothing else holds it.
+        /// A matrix to add to the gradient of `x`. That gradient reuses its buffer if no other tensor shares it.
         maybe_float(Matrix) addend: Option<F>,
     }
 }

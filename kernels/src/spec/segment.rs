@@ -1,16 +1,16 @@
-//! Products in which each row has a matrix of its own kind.
+//! Segmented matrix products, in which each row is multiplied by the matrix of its type, such as its relation.
 
 use super::{Adjacency, Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
-/// The shape of a block-diagonal matrix, which is stored as one row: block after block.
+/// The shape of a block-diagonal matrix. The matrix is stored as a single row, one block after another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub struct BlockShape {
-    /// The number of blocks; 1 for a full matrix.
+    /// The number of blocks, which is 1 for a full matrix.
     pub blocks: usize,
-    /// The rows of a block.
+    /// The number of rows of a block.
     pub inputs: usize,
-    /// The columns of a block.
+    /// The number of columns of a block.
     pub outputs: usize,
 }
 
@@ -28,13 +28,14 @@ impl BlockShape {
 }
 
 operands! {
-    /// Each segment of consecutive rows of `x` times its own matrix.
+    /// Multiplies each segment of consecutive rows of `x` by that segment's matrix, like `segment_matmul` in PyG.
     SegmentDense {
-        /// The rows.
+        /// The input, whose rows are sorted by segment.
         float(Matrix) x: F,
-        /// One matrix in each row.
+        /// The matrices, each flattened to one row.
         float(Matrix) matrices: F,
-        /// A row for each matrix, whose positions are the rows of `x` that take it.
+        /// The segments, as a CSR with a row for each matrix. The positions of a CSR row are the rows of `x` that are
+        /// multiplied by that matrix.
         ints groups: Adjacency<I>,
         /// The shape of each matrix, as it is stored.
         plain shape: BlockShape,
@@ -67,9 +68,9 @@ operands! {
     SegmentGram {
         /// The input of the forward pass.
         float(Matrix) x: F,
-        /// The gradient of its output.
+        /// The gradient of the forward pass's output.
         float(Matrix) grad: F,
-        /// Those of the forward pass.
+        /// The segments of the forward pass.
         ints groups: Adjacency<I>,
         /// The shape of each matrix.
         plain shape: BlockShape,

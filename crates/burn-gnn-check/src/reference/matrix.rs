@@ -2,7 +2,8 @@ use std::ops::Index;
 
 use super::Number;
 
-/// A matrix, indexed by `[(row, column)]`. Heads lie side by side in a row.
+/// A dense row-major matrix, indexed by `[(row, column)]`. With several attention heads, a row is the concatenation of
+/// the heads' features.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Matrix<T = Number> {
     dims: [usize; 2],
@@ -10,32 +11,32 @@ pub struct Matrix<T = Number> {
 }
 
 impl<T: Copy> Matrix<T> {
-    /// A matrix from its rows, one after the other.
+    /// Builds a matrix of shape `dims` from its values in row-major order.
     ///
     /// # Panics
     ///
-    /// If there are not `rows * width` values.
+    /// If the number of values is not `dims[0] * dims[1]`.
     pub fn new(dims: [usize; 2], values: Vec<T>) -> Self {
-        assert_eq!(values.len(), dims[0] * dims[1], "the values do not fill {dims:?}");
+        assert_eq!(values.len(), dims[0] * dims[1], "the number of values does not match the shape {dims:?}");
         Self { dims, values }
     }
 
-    /// A matrix of `entry(row, column)`.
+    /// Builds a matrix whose entries are `entry(row, column)`.
     pub fn from_fn([rows, width]: [usize; 2], mut entry: impl FnMut(usize, usize) -> T) -> Self {
         Self::new([rows, width], (0..rows * width).map(|at| entry(at / width, at % width)).collect())
     }
 
-    /// The rows and the width.
+    /// The shape, as `[rows, columns]`.
     pub fn dims(&self) -> [usize; 2] {
         self.dims
     }
 
-    /// The rows, one after the other.
+    /// The values in row-major order.
     pub fn values(&self) -> &[T] {
         &self.values
     }
 
-    /// A function of each entry.
+    /// Applies a function to each entry.
     pub fn map<U: Copy>(&self, function: impl FnMut(T) -> U) -> Matrix<U> {
         Matrix::new(self.dims, self.values.iter().copied().map(function).collect())
     }
@@ -49,7 +50,7 @@ impl Matrix {
         Self::from_fn([rows, width], |row, column| (0..depth).map(|k| self[(row, k)] * right[(k, column)]).sum())
     }
 
-    /// The sum with a matrix of the same shape, or with one row that is added to each.
+    /// Adds a matrix of the same shape, or a single row that is broadcast to every row.
     pub fn plus(&self, other: &Self) -> Self {
         let is_one_row = other.dims == [1, self.dims[1]];
         assert!(is_one_row || other.dims == self.dims, "cannot add {:?} to {:?}", other.dims, self.dims);

@@ -1,6 +1,7 @@
-//! Graph operations as their definitions read, in `f64` and with no thought for speed.
+//! Reference implementations of graph operations. They follow the definitions directly, in `f64`, and are not
+//! optimised.
 //!
-//! Only forward passes are written. [`differentiate`] derives the gradients by the chain rule, so
+//! Only the forward passes are implemented. [`differentiate`] derives the gradients by automatic differentiation, so
 //! they cannot share a mistake with a hand-written backward pass.
 //!
 //! ```
@@ -22,17 +23,17 @@ mod number;
 pub use matrix::Matrix;
 pub use number::{Number, differentiate};
 
-/// How several numbers become one. None give zero.
+/// How a list of numbers is reduced to one. An empty list gives zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// Their sum.
+    /// The sum.
     Sum,
-    /// Their mean.
+    /// The mean.
     Mean,
-    /// The greatest. Equal ones share the gradient.
+    /// The maximum. Tied values share the gradient equally.
     Max,
-    /// The least. Equal ones share the gradient.
+    /// The minimum. Tied values share the gradient equally.
     Min,
 }
 
@@ -55,12 +56,12 @@ impl Reduction {
     }
 }
 
-/// Row `i` is row `index[i]` of `x`.
+/// Gathers rows: row `i` of the result is row `index[i]` of `x`.
 pub fn gather(x: &Matrix, index: &[usize]) -> Matrix {
     Matrix::from_fn([index.len(), x.dims()[1]], |row, column| x[(index[row], column)])
 }
 
-/// Row `g` reduces the rows `i` of `x` for which `index[i]` is `g`.
+/// Reduces rows by group: row `g` of the result is the reduction of the rows `i` of `x` for which `index[i]` is `g`.
 pub fn scatter(x: &Matrix, index: &[usize], groups: usize, reduction: Reduction) -> Matrix {
     let mut members = vec![Vec::new(); groups];
     for (row, &group) in index.iter().enumerate() {
@@ -72,7 +73,8 @@ pub fn scatter(x: &Matrix, index: &[usize], groups: usize, reduction: Reduction)
     })
 }
 
-/// The softmax of each column within each group of rows. A score of `-inf` gets zero.
+/// The softmax of each column within each group of rows, where row `i` belongs to group `index[i]`. A score of `-inf`
+/// gives zero.
 pub fn softmax(x: &Matrix, index: &[usize], groups: usize) -> Matrix {
     let greatest = scatter(x, index, groups, Reduction::Max);
     let powers = Matrix::from_fn(x.dims(), |row, column| match x[(row, column)] {
@@ -86,9 +88,10 @@ pub fn softmax(x: &Matrix, index: &[usize], groups: usize) -> Matrix {
     })
 }
 
-/// For each target, reduces `weight * x[source]` over its incoming `(source, target)` edges.
+/// Aggregates messages (an SpMM, for a sum): for each target node, reduces `weight * x[source]` over its incoming
+/// `(source, target)` edges.
 ///
-/// `weights` has a column per head, and each head has an equal share of the columns of `x`.
+/// `weights` has a row per edge and a column per head. The columns of `x` are divided equally among the heads.
 pub fn aggregate(
     x: &Matrix,
     edges: &[(usize, usize)],
@@ -105,7 +108,7 @@ pub fn aggregate(
     scatter(&messages, &index, targets, reduction)
 }
 
-/// For each edge and head, the dot product of the features at its two ends.
+/// For each edge and head, the dot product of the features of the edge's source and target (an SDDMM).
 pub fn edge_dot(sources: &Matrix, targets: &Matrix, edges: &[(usize, usize)], heads: usize) -> Matrix {
     let channels = sources.dims()[1] / heads;
     Matrix::from_fn([edges.len(), heads], |edge, head| {
@@ -115,9 +118,11 @@ pub fn edge_dot(sources: &Matrix, targets: &Matrix, edges: &[(usize, usize)], he
     })
 }
 
-/// The sum of `weight * x[j] / sqrt(degree[i] * degree[j])` over edges `j -> i`, for each node `i`.
+/// GCN's symmetrically normalised aggregation: for each node `i`, the sum of
+/// `weight * x[j] / sqrt(degree[i] * degree[j])` over the edges `j -> i`.
 ///
-/// With `self_loops`, a node keeps the last of its loops, or gets one of that weight.
+/// With `self_loops`, every node has exactly one self-loop. A node that has some keeps the last of them, and any other
+/// node gets one with the given weight.
 pub fn aggregate_normalized(
     x: &Matrix,
     edges: &[(usize, usize)],

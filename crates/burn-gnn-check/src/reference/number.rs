@@ -1,4 +1,4 @@
-//! Scalars that record how they were computed, so that a formula gives its own gradient.
+//! Reverse-mode automatic differentiation of scalars, so that a formula yields its own gradient.
 
 use std::{
     cell::RefCell,
@@ -8,7 +8,7 @@ use std::{
 
 use super::Matrix;
 
-/// An `f64` whose derivatives [`differentiate`] can find.
+/// An `f64` that records how it was computed, so that [`differentiate`] can compute its derivatives.
 #[derive(Debug, Clone, Copy)]
 pub struct Number {
     value: f64,
@@ -16,7 +16,7 @@ pub struct Number {
     step: Option<usize>,
 }
 
-/// The operands of one step, each with the slope of the result in it.
+/// The operands of one operation on the tape, each with the partial derivative of the result with respect to it.
 type Step = [Option<(usize, f64)>; 2];
 
 thread_local! {
@@ -31,12 +31,12 @@ fn record(step: Step) -> Option<usize> {
 }
 
 impl Number {
-    /// The value.
+    /// The plain `f64` value.
     pub fn value(self) -> f64 {
         self.value
     }
 
-    /// Any function of one number, given by its value and slope here.
+    /// Applies a custom function of one variable, given its `value` and its derivative `slope` at this number.
     pub fn then(self, value: f64, slope: f64) -> Self {
         Self::of_two(value, (self, slope), (Self::from(0.0), 0.0))
     }
@@ -95,10 +95,10 @@ impl Sum for Number {
     }
 }
 
-/// Evaluates `formula`, and the gradient of `sum(output * cotangent)` for each input.
+/// Evaluates `formula`. Returns its output, and the gradient of `sum(output * cotangent)` with respect to each input.
 ///
-/// `cotangent` is called with the rows and width of the output. Numbers made inside `formula` must
-/// not be kept past it.
+/// `cotangent` is called with the shape of the output. A [`Number`] that is created inside `formula` must not be used
+/// after it returns.
 pub fn differentiate(
     inputs: &[Matrix<f64>],
     formula: impl FnOnce(&[Matrix]) -> Matrix,

@@ -1,13 +1,13 @@
-//! An order that keeps communities together, and the communities within them.
+//! A node order that keeps each community contiguous, at every level of a hierarchy of communities.
 //!
-//! Communities come from the Louvain method, cut short. Keeping them together at every scale suits
-//! a cache of any size. A breadth-first order alone does not: the few edges between communities
-//! scatter it after some hops.
+//! The communities come from the Louvain method, with a limit on its iterations. Keeping them together at every scale
+//! suits a cache of any size. A breadth-first order alone does not, because the few edges between communities scatter
+//! it after some hops.
 
 use super::{tally::Tally, undirected::Undirected};
 use crate::Ids;
 
-/// These bound the passes over the edges. More of either saves next to no cache misses.
+/// These two limits bound the number of passes over the edges. Raising either saves almost no cache misses.
 const MAX_LEVELS: usize = 8;
 const MAX_ROUNDS: usize = 4;
 
@@ -53,7 +53,7 @@ fn find_communities(graph: &Undirected, hubs_first: &[u32]) -> Vec<u32> {
             }
             let (own, degree) = (labels[node as usize], graph.degrees[node as usize]);
             volumes[own as usize] -= degree;
-            // The edges shared beyond those expected by chance, times `total`.
+            // The modularity gain: the edges shared with the community beyond those expected at random, times `total`.
             let gain = |label: u32| {
                 i128::from(shared.get(label)) * i128::from(total)
                     - i128::from(degree) * i128::from(volumes[label as usize])
@@ -75,7 +75,7 @@ fn find_communities(graph: &Undirected, hubs_first: &[u32]) -> Vec<u32> {
     labels
 }
 
-/// Numbers the labels from 0, as they first occur in `order`.
+/// Renumbers the labels from 0, in the order of their first occurrence in `order`.
 fn compact(labels: &[u32], order: &[u32]) -> Ids {
     let mut numbers = vec![None; labels.len()];
     let mut compact = vec![0; labels.len()];

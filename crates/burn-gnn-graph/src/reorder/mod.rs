@@ -1,4 +1,4 @@
-//! New ids for the nodes, under which the rows that a kernel reads are more often in cache.
+//! Renumbers the nodes to improve the cache locality of the feature rows that a kernel reads.
 
 mod communities;
 mod tally;
@@ -11,14 +11,14 @@ use undirected::Undirected;
 use crate::{End, GraphError, Ids, Topology, topology::Inner};
 
 impl Topology {
-    /// The same edges, in the same order, with close ids for nodes that share neighbours. Also
-    /// returns the original id of each node, and the new id of each original one.
+    /// Renumbers the nodes so that nodes with shared neighbours have nearby ids. The edges keep their order. Also
+    /// returns the original id of each new node, and the new id of each original node.
     #[doc(hidden)]
     pub fn reorder_nodes(&self) -> Result<(Self, Ids, Ids), GraphError> {
         let count = self.nodes().require_square("reorder_nodes")?;
         let order = communities::nested_order(Undirected::new(self));
 
-        // Each graph of a batch deals out the ids that it had, so the membership stays as it is.
+        // Each graph of a batch permutes its own ids, so the membership does not change.
         let membership = self.membership();
         let own_ids = membership.groups().view();
         let mut next = own_ids.offsets.to_vec();

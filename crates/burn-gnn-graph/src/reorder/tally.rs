@@ -1,5 +1,5 @@
-/// Counts by id that cost nothing for the ids that do not occur. Unlike a hash map, it lists them
-/// in the same order on every run.
+/// A count for each id, which is listed and cleared in time proportional to the ids that occur. Unlike a hash map, it
+/// lists them in the same order on every run.
 pub(super) struct Tally {
     counts: Vec<u32>,
     ids: Vec<u32>,

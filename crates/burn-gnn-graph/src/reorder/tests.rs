@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use crate::{End, Nodes, Topology};
 
-/// Numbers below a bound that look random.
+/// A generator of pseudo-random numbers below a given bound.
 fn draws() -> impl FnMut(usize) -> usize {
     let mut state = 1_u64;
     move |bound| {
@@ -15,7 +15,7 @@ fn graph(nodes: usize, edges: &[(usize, usize)]) -> Topology {
     Topology::from_edges(nodes, edges.iter().copied()).unwrap()
 }
 
-/// The edges both ways, between shuffled ids.
+/// A graph with both directions of each edge, and shuffled node ids.
 fn shuffled(nodes: usize, edges: &[(usize, usize)]) -> Topology {
     let (mut ids, mut draw): (Vec<_>, _) = ((0..nodes).collect(), draws());
     for last in 1..nodes {
@@ -48,7 +48,7 @@ fn reordered(original: &Topology) -> Topology {
     graph
 }
 
-/// The share of edges whose source is not among the last `rows` distinct ones.
+/// The miss rate of an LRU cache that holds `rows` source rows, when the edges are read by target.
 fn miss_rate(graph: &Topology, rows: usize) -> f64 {
     let (mut cache, mut misses) = (VecDeque::new(), 0);
     for source in graph.adjacency(End::Target).view().columns {
@@ -96,7 +96,7 @@ fn a_shuffled_grid_reads_most_rows_once() {
 
 #[test]
 fn shuffled_communities_come_together() {
-    // First reads and the tenth of the edges that leave their community miss in any order.
+    // In any order, the first read of a row misses, and so does the tenth of the edges that leave their community.
     let (nodes, size, mut draw) = (5_000, 50, draws());
     let edges = (0..7 * nodes).map(|edge| {
         let node = draw(nodes);
@@ -140,7 +140,7 @@ fn two_node_sets_are_refused() {
         let graph = Topology::from_edges(nodes, [(2, 1)]).unwrap();
         assert_eq!(
             graph.reorder_nodes().unwrap_err().to_string(),
-            format!("reorder_nodes needs a graph on one set of nodes, but got {nodes}")
+            format!("reorder_nodes needs a graph on one set of nodes (a homogeneous graph), but got {nodes}")
         );
     }
 }

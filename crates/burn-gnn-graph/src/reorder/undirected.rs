@@ -1,21 +1,21 @@
-//! A graph without directions, duplicates or self-loops, whose nodes may stand for communities.
+//! An undirected graph without duplicate edges or self-loops, whose nodes may stand for communities.
 
 use std::cmp::Reverse;
 
 use super::tally::Tally;
 use crate::{End, Ids, Topology};
 
-/// Each edge counts at both ends, and twice [`MAX_COUNT`](crate::MAX_COUNT) still fits a `u32`.
+/// Each edge is counted at both endpoints, and twice [`MAX_COUNT`](crate::MAX_COUNT) still fits a `u32`.
 pub(super) struct Undirected {
     offsets: Vec<usize>,
     /// Each neighbour, and the number of edges shared with it.
     links: Vec<(u32, u32)>,
-    /// The ends of edges at each node, with those of the edges inside it.
+    /// The degree of each node. For a community it is the sum of its members' degrees, including internal edges.
     pub degrees: Vec<u32>,
 }
 
 impl Undirected {
-    /// `graph` must be square.
+    /// `graph` must be homogeneous.
     pub fn new(graph: &Topology) -> Self {
         let sides = [End::Target, End::Source].map(|rows| graph.adjacency(rows).view());
         Self::from_rows(graph.num_targets(), |node, tally| {
@@ -70,7 +70,7 @@ impl Undirected {
         nodes
     }
 
-    /// The nodes by their distance from the first of `roots` that reaches them.
+    /// The nodes in breadth-first order. Each of `roots` that has not been reached yet starts a new search.
     pub fn breadth_first(&self, roots: &[u32]) -> Vec<u32> {
         let mut seen = vec![false; self.num_nodes()];
         let mut order = Vec::with_capacity(self.num_nodes());

@@ -1,17 +1,18 @@
-//! Periodic cells, and the images of one that a search has to look at.
+//! Periodic boundary conditions: unit cells, and the periodic images that a neighbour search must visit.
 
 use crate::GraphError;
 
-/// A vector counts as dependent if it leaves the span of those before it at a smaller sine.
+/// A vector counts as linearly dependent if the sine of its angle to the span of the earlier vectors is below this.
 const LEAST_SINE: f64 = 1e-6;
 /// How many cells away a position may lie, so that any shift fits an `i32`.
 const MAX_OFFSET: f64 = (1 << 28) as f64;
-/// The most images that one node's search may visit.
+/// The maximum number of periodic images that one node's search may visit.
 pub(crate) const MAX_IMAGES: usize = 1 << 24;
-/// Covers the rounding of fractional coordinates.
+/// A margin for rounding errors in fractional coordinates.
 const SLACK: f64 = 1e-6;
 
-/// A cell of any shape that repeats along some or all of its vectors.
+/// A unit cell for periodic boundary conditions. It may have any shape, and be periodic along some or all of its
+/// lattice vectors.
 ///
 /// ```
 /// # use burn_gnn_graph::{GraphError, PeriodicCell};
@@ -25,9 +26,9 @@ const SLACK: f64 = 1e-6;
 #[derive(Debug, Clone, PartialEq)]
 pub struct PeriodicCell {
     dims: usize,
-    /// Only those that repeat.
+    /// The periodic axes only.
     axes: Vec<Axis>,
-    /// The length, area or volume that those span.
+    /// The length, area or volume that the periodic axes span.
     volume: f64,
 }
 
@@ -35,17 +36,18 @@ pub struct PeriodicCell {
 struct Axis {
     index: usize,
     vector: Vec<f64>,
-    /// Its product with a position is the fractional coordinate along `vector`.
+    /// The reciprocal vector, whose dot product with a position is the fractional coordinate along `vector`.
     dual: Vec<f64>,
 }
 
 impl PeriodicCell {
-    /// A cell from its vectors, `[dims, dims]` with one in each row, and whether it repeats along
-    /// each. A vector along which it does not repeat is not read, and may be zero.
+    /// Builds a cell from its lattice vectors, which are the rows of a `[dims, dims]` matrix. `periodic` says whether
+    /// the cell repeats along each of them. The values of a non-periodic vector are not used, and may be zero.
     ///
     /// # Errors
     ///
-    /// If the lengths differ, or the vectors that repeat are not finite and linearly independent.
+    /// If `vectors` is not square, `periodic` does not have an entry for each vector, or the periodic vectors are not
+    /// finite and linearly independent.
     pub fn new(vectors: &[impl AsRef<[f64]>], periodic: &[bool]) -> Result<Self, GraphError> {
         let dims = vectors.len();
         if periodic.len() != dims {
@@ -65,7 +67,7 @@ impl PeriodicCell {
         Ok(cell)
     }
 
-    /// Space that does not repeat.
+    /// A cell with no periodic axis.
     pub(super) fn open(dims: usize) -> Self {
         Self { dims, axes: Vec::new(), volume: 1.0 }
     }
@@ -98,7 +100,8 @@ impl PeriodicCell {
         !self.axes.is_empty()
     }
 
-    /// Moves a position into the cell, and notes how many cells away it was. `None` if too many.
+    /// Wraps a position into the cell, and writes how many cells away it was to `offset`. Returns `None` if that is too
+    /// many.
     pub(super) fn wrap(&self, position: &mut [f64], offset: &mut [i32]) -> Option<()> {
         for axis in &self.axes {
             let cells = dot(&axis.dual, position).floor();
@@ -111,7 +114,7 @@ impl PeriodicCell {
         Some(())
     }
 
-    /// Writes the sum of the cell's vectors, each times its shift.
+    /// Converts a shift in cells to a Cartesian translation: the sum of the lattice vectors, each times its shift.
     pub(super) fn translate(&self, shift: &[i32], translation: &mut [f64]) {
         translation.fill(0.0);
         for axis in &self.axes {
@@ -128,7 +131,7 @@ impl PeriodicCell {
         (0.75 * volume.powf((self.axes.len() as f64).recip())).max(f64::MIN_POSITIVE)
     }
 
-    /// At least as many images as come within `radius` of any position.
+    /// An upper bound on the number of images that come within `radius` of any position.
     pub(super) fn most_images(&self, radius: f64) -> f64 {
         let along = |axis: &Axis| 2.0 * axis.reach(radius) + 2.0;
         self.axes.iter().map(along).product()
@@ -173,7 +176,7 @@ impl Images {
         self.spans.iter().fold(0, digit)
     }
 
-    /// Home comes first: it holds the nearest nodes, which rule out most of the others.
+    /// All images, starting with the cell itself. It holds the nearest nodes, which rule out most of the others.
     pub fn home_first(&self) -> impl Iterator<Item = u32> {
         let count: u32 = self.spans.iter().map(|span| span.len).product();
         (self.home()..count).chain(0..self.home())

@@ -1,4 +1,4 @@
-//! The points of a batch, ready for the search around each node.
+//! The point clouds of a batch, indexed for the neighbour search around each node.
 
 use rayon::prelude::*;
 
@@ -10,16 +10,17 @@ use crate::{GraphError, Ids};
 
 pub(super) struct Cloud<'a> {
     dims: usize,
-    /// Wrapped into the cells, with how many cells away each was. No cells, no offsets.
+    /// The positions wrapped into their cells. `offsets` says how many cells away each was, and is empty if no cell is
+    /// periodic.
     positions: Vec<f64>,
     offsets: Vec<i32>,
     membership: &'a [u32],
-    /// One of each for every graph.
+    /// Each graph has one cell and one k-d tree.
     cells: Vec<&'a PeriodicCell>,
     trees: Vec<Tree>,
 }
 
-/// The edges into a run of nodes.
+/// The incoming edges that were found for a range of nodes.
 #[derive(Default)]
 pub(super) struct Found {
     pub sources: Vec<u32>,
@@ -67,7 +68,8 @@ impl<'a> Cloud<'a> {
         self.cells[self.membership[node] as usize]
     }
 
-    /// A bound on the edges with at most `limit` neighbours a node, exact for an infinite radius.
+    /// An upper bound on the number of edges, with at most `limit` neighbours per node. It is exact for an infinite
+    /// radius.
     pub fn most_edges(&self, radius: f64, limit: usize, self_loops: bool) -> f64 {
         let graphs = self.trees.iter().zip(&self.cells);
         graphs
@@ -97,9 +99,10 @@ impl<'a> Cloud<'a> {
         }
     }
 
-    /// Adds the edges from the nearest `limit` others within a radius.
+    /// Adds edges to `node` from its `limit` nearest neighbours within a radius, not counting the node itself.
     pub fn add_nearest(&self, node: usize, radius: f64, limit: usize, found: &mut Found) -> Result<(), GraphError> {
-        // Images never run out, so the search starts small and widens until it has enough.
+        // A periodic cell has infinitely many images, so the radius starts small and doubles until it holds enough
+        // neighbours.
         let nodes = self.trees[self.membership[node] as usize].num_nodes();
         let mut tried = self.cell_of(node).likely_radius(limit, nodes).min(radius);
         let (hits, images) = loop {
@@ -128,7 +131,7 @@ impl<'a> Cloud<'a> {
         Ok(())
     }
 
-    /// Shows `body` each image of the node's graph that may come within a radius of it.
+    /// Calls `body` for each periodic image of the node's graph that may come within `radius` of the node.
     fn visit(&self, node: usize, radius: f64, mut body: impl FnMut(&Tree, &Probe<'_>)) -> Result<Images, GraphError> {
         let (graph, cell) = (self.membership[node] as usize, self.cell_of(node));
         let centre = &self.positions[node * self.dims..][..self.dims];

@@ -1,4 +1,4 @@
-//! Graphs that join points to their neighbours in space.
+//! Neighbour search in space: k-nearest-neighbour graphs and radius graphs.
 
 mod cell;
 mod cloud;
@@ -13,37 +13,38 @@ use rayon::prelude::*;
 
 use crate::{GraphError, Ids, MAX_COUNT, Nodes, Topology, topology::Inner};
 
-/// The nodes of one parallel task.
+/// The number of nodes in one parallel task.
 const RUN_NODES: usize = 64;
 
-/// Which neighbours each point gets. Users reach it through `burn-gnn`'s `NeighborSearch`.
+/// The settings of a neighbour search. Users reach it through `burn-gnn`'s `NeighborSearch`.
 #[doc(hidden)]
 #[derive(Debug, Clone, Default)]
 pub struct NeighborQuery {
-    /// Only those closer than this.
+    /// If set, only neighbours that are strictly closer than this are connected.
     pub radius: Option<f64>,
-    /// Only this many, the nearest.
+    /// If set, each node keeps at most this many neighbours, the nearest ones.
     pub limit: Option<usize>,
     /// Whether a node is its own first neighbour.
     pub self_loops: bool,
-    /// One for each graph.
+    /// The periodic cell of each graph.
     pub cells: Option<Vec<PeriodicCell>>,
 }
 
-/// What a [`NeighborQuery`] finds.
+/// The result of a [`NeighborQuery`].
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Neighborhoods {
-    /// Edges from neighbours to centres: by centre, then distance, id and shift.
+    /// An edge from each neighbour to its centre node, sorted by centre, then by distance, id and shift.
     pub topology: Topology,
-    /// The image that each source is in, `[edges, dims]`. Empty if no cell repeats.
+    /// The periodic image that each edge's source is in, as `[edges, dims]` shifts in cells. It is empty if no cell is
+    /// periodic.
     pub shifts: Vec<i32>,
-    /// Each shift times its cell.
+    /// Each shift as a Cartesian translation, which is the shift times the cell's lattice vectors.
     pub translations: Vec<f64>,
 }
 
 impl NeighborQuery {
-    /// Searches among `[nodes, dims]` positions, within each graph of a batch if there is one.
+    /// Finds the neighbours among `[nodes, dims]` positions. With `batch`, only nodes of the same graph are connected.
     pub fn run(
         &self,
         positions: Vec<f64>,
@@ -110,7 +111,7 @@ impl NeighborQuery {
                 });
             }
             if let Some(cell) = cells.iter().find(|cell| cell.dims() != dims) {
-                let expected = format!("[{nodes}, {}]: as wide as the cells", cell.dims());
+                let expected = format!("[{nodes}, {}]: one coordinate per dimension of the cells", cell.dims());
                 return Err(wrong_shape(expected));
             }
         }
@@ -121,7 +122,8 @@ impl NeighborQuery {
         (self.radius.unwrap_or(f64::INFINITY), self.limit.unwrap_or(usize::MAX))
     }
 
-    /// Refuses too many edges before any is stored. Counts them only if a bound cannot tell.
+    /// Returns an error if the search would find too many edges, before any is stored. The edges are counted only if an
+    /// upper bound does not settle it.
     fn check_edges(&self, cloud: &Cloud<'_>) -> Result<(), GraphError> {
         let (radius, limit) = self.bounds();
         if cloud.most_edges(radius, limit, self.self_loops) <= MAX_COUNT as f64 {

@@ -1,8 +1,8 @@
 //! A balanced k-d tree whose searches break ties by id.
 //!
-//! The crates that take their dimension at run time leave ties to the shape of the tree, so a
-//! repeatable answer would have to list every coincident point. Here each branch knows its least
-//! id, and is skipped if it can only lose the tie.
+//! The k-d tree crates that take their dimension at run time break ties by the shape of the tree, so a reproducible
+//! answer would have to list every coincident point. Here each branch stores its smallest id, and is skipped if it can
+//! only lose the tie.
 
 use std::{collections::BinaryHeap, ops::Range};
 
@@ -26,7 +26,7 @@ struct Branch {
     children: Option<Box<[Branch; 2]>>,
 }
 
-/// A view of one image of the tree from a centre.
+/// A query point, together with the periodic image of the tree that is being searched.
 pub(super) struct Probe<'a> {
     pub centre: &'a [f64],
     pub translation: &'a [f64],
@@ -188,7 +188,8 @@ impl Branch {
 }
 
 impl Probe<'_> {
-    /// In this order the two directions of an edge round alike, so a radius graph is symmetric.
+    /// One coordinate of the displacement from the centre to a point. With this order of operations both directions of
+    /// an edge round alike, so a radius graph is symmetric.
     #[inline(always)]
     fn along(&self, axis: usize, point: &[f64]) -> f64 {
         (point[axis] - self.centre[axis]) + self.translation[axis]
@@ -218,8 +219,8 @@ impl Probe<'_> {
     }
 }
 
-/// Points and boxes are summed in one order, so rounding never puts a point outside its box's
-/// bounds. The lanes let wide features use vector instructions.
+/// Distances to points and to boxes are summed in the same order, so rounding never puts a point outside its box's
+/// bounds. The lanes let high-dimensional points use SIMD instructions.
 #[inline(always)]
 fn squared_length(dims: usize, part: impl Fn(usize) -> f64) -> f64 {
     const LANES: usize = 4;
