@@ -1,4 +1,4 @@
-//! Launching kernels, with a reading of memory after each for the thread's tracker.
+//! Kernel launches. After each one, the thread's memory tracker takes a sample, if there is a tracker.
 
 use burn::prelude::*;
 use burn_gnn_kernels::spec::Kernel;

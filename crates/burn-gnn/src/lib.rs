@@ -1,7 +1,7 @@
 //! Graph neural networks for [Burn](https://burn.dev), on fused CPU and GPU kernels.
 //!
-//! No layer builds a tensor of edges by features: a step takes memory in proportion to nodes times
-//! features, plus edges.
+//! Message passing runs as sparse operations (SpMM and SDDMM). No layer builds an `[edges, features]` tensor unless you
+//! pass one in or ask for one, so the memory of a training step grows with nodes × features, plus edges.
 //!
 //! ```
 //! use burn::prelude::*;
@@ -19,25 +19,26 @@
 //! # Ok::<(), GraphError>(())
 //! ```
 //!
-//! | Module | Holds |
+//! | Module | Contents |
 //! |---|---|
-//! | [`graph`] | [`Graph`](graph::Graph), and the values and indices that go with one |
-//! | [`ops`] | the differentiable operations, for layers of your own |
-//! | [`spatial`] | graphs of neighbours in space, and the geometry of their edges |
-//! | [`message`] | any message function, in bounded memory |
-//! | [`nn`] | layers, as Burn modules |
-//! | [`data`] | readers, data sets, samplers and metrics |
-//! | [`batch`] | a batch on a device, and models that run on one |
-//! | [`predict`] | saved models, and predictions on new data |
-//! | [`memory`] | where memory and time go, and a watch for leaks |
-//! | [`store`] | PyTorch Geometric's checkpoints, in and out |
-//! | `cuda` | opening an NVIDIA GPU |
-//! | `explain` | which edges and features a prediction rests on |
-//! | `remote` | devices on other machines, and their server |
-//! | `train` | loaders and tasks for burn-train |
+//! | [`graph`] | [`Graph`](graph::Graph), edge weights and features, heterogeneous graphs and indices |
+//! | [`ops`] | Differentiable operations for custom layers: aggregation, attention, gather and scatter |
+//! | [`spatial`] | k-nearest-neighbour and radius graphs, with edge vectors and distances |
+//! | [`message`] | Message passing with an arbitrary message function, in bounded memory |
+//! | [`nn`] | Layers, as Burn modules |
+//! | [`data`] | File readers, data sets, samplers and metrics |
+//! | [`batch`] | Mini-batches on a device, and the traits of models that take one |
+//! | [`predict`] | Saved models, and predictions on new data |
+//! | [`memory`] | Memory and time profiling, and leak detection |
+//! | [`store`] | Import and export of PyTorch Geometric's checkpoints |
+//! | `cuda` | Opening an NVIDIA GPU |
+//! | `explain` | GNNExplainer, which finds the edges and features that a prediction depends on |
+//! | `remote` | Devices on other machines, and the server for them |
+//! | `train` | Data loaders and training tasks for burn-train |
 //!
-//! Data from outside, such as ids and files, is checked once and gives a `Result`. A tensor of the
-//! wrong shape panics, as in Burn, with the operation, the argument and both shapes.
+//! Functions that take external data, such as node ids and files, validate it once and return a `Result`. A tensor of
+//! the wrong shape causes a panic, as in Burn. The message names the operation and the argument, and gives the actual
+//! and the expected shape.
 
 pub mod batch;
 #[cfg(feature = "train")]
@@ -59,7 +60,7 @@ pub mod store;
 #[cfg(feature = "train")]
 pub mod train;
 
-/// Opening an NVIDIA GPU, with a message for whatever is missing.
+/// Opens an NVIDIA GPU, or returns an error that says which requirement is missing.
 #[cfg(feature = "cuda")]
 pub mod cuda {
     pub use burn_gnn_kernels::cuda::{CudaError, open};
@@ -70,7 +71,7 @@ pub mod data {
     pub use burn_gnn_data::api::*;
 }
 
-/// What most programs use, next to `burn::prelude::*`.
+/// The items that most programs need. Import them together with `burn::prelude::*`.
 pub mod prelude {
     #[cfg(feature = "train")]
     pub use crate::train::{FusedAdamConfig, GraphTask, LinkTask, NodeTask};

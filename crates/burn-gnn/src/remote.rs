@@ -25,43 +25,46 @@ use burn::{
 };
 use burn_gnn_kernels::{run, spec::Gram, with_kernels};
 
-/// Burn tries a missing server for 16 seconds, and waits for a silent one for ever.
+/// The timeout of `connect`. Burn retries an unreachable server for 16 seconds, but would wait for ever for one that
+/// accepts the connection and does not answer.
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
-/// Why a server cannot be used.
+/// The reason why [`connect`] could not use a server.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum RemoteError {
-    /// It is missing, or it refused.
+    /// The server could not be reached, or it refused the connection.
     #[error(transparent)]
     Connect(#[from] ConnectError),
-    /// Something is at its address, and says nothing.
+    /// Something listens at the server's address, but it did not answer within 30 seconds.
     #[error("the server did not answer within {} seconds", CONNECT_TIME.as_secs())]
     Silent,
-    /// It did not run a kernel.
+    /// The server answered, but failed to run a burn-gnn kernel.
     #[error(
-        "the server does not run the kernels of burn-gnn {}; start it with `burn_gnn::remote::server` of \
-         that version. If it has failed before, restart this process too",
+        "the server does not run the kernels of burn-gnn {}; start it with `burn_gnn::remote::server` from \
+         that version. If an earlier attempt to use this server failed, restart this process too",
         env!("CARGO_PKG_VERSION")
     )]
     NoKernels,
 }
 
-/// A server for these devices that runs burn-gnn's kernels beside Burn's operations.
+/// Creates a server for the given devices, which runs burn-gnn's kernels as well as Burn's own operations.
 ///
-/// It checks the shapes and indices of each kernel. One that is wrong ends that client's session,
-/// and the server logs why.
+/// The server validates the shapes and indices of every kernel launch. An invalid launch ends that client's session,
+/// and the server logs the reason.
 ///
 /// # Panics
 ///
-/// If the feature of the devices' backend is not enabled on burn-gnn.
+/// If burn-gnn was built without the Cargo feature for the devices' backend.
 pub fn server(devices: impl IntoIterator<Item = Device>) -> RemoteServer {
     let devices = Vec::from_iter(devices);
     let server = RemoteServer::new(devices.clone());
     devices.iter().take(1).fold(server, with_kernels)
 }
 
-/// A server's devices, once each has run a kernel. It returns within 30 seconds.
+/// Connects to a server and returns its devices, after checking that each of them can run a burn-gnn kernel.
+///
+/// The call returns within 30 seconds, even if the server does not answer.
 pub fn connect(host: &RemoteHost) -> Result<Vec<Device>, RemoteError> {
     let (host, stream, (sender, receiver)) = (host.clone(), StreamId::current(), mpsc::channel());
     thread::spawn(move || sender.send(stream.executes(|| probed(&host))).is_ok());

@@ -5,7 +5,7 @@ use burn::{
     tensor::{Device, Shape, Tensor},
 };
 
-/// Panics unless an argument has the size along one axis that `meaning` calls for.
+/// Panics unless `dims[axis]` equals `size`. `meaning` ends the message, and says why that size is expected.
 #[track_caller]
 pub(crate) fn expect_size(operation: &str, argument: &str, dims: &[usize], axis: usize, size: usize, meaning: &str) {
     if dims[axis] != size {
@@ -35,7 +35,8 @@ pub(crate) fn expect_layer_device(layer: &str, argument: &str, of_layer: &Device
     );
 }
 
-/// Burn's `reshape` takes a size of 0 to mean "as before", so it cannot make an empty tensor.
+/// Reshapes to a shape that may contain zeros. Burn's `reshape` reads a size of 0 as "keep this axis", so it cannot
+/// produce an empty tensor.
 pub(crate) fn reshape_exactly(tensor: DispatchTensor, shape: impl Into<Shape>) -> DispatchTensor {
     use burn::backend::TensorMetadata;
     let shape = shape.into();
@@ -46,14 +47,14 @@ pub(crate) fn reshaped<const D: usize, const R: usize>(tensor: Tensor<D>, dims: 
     Tensor::from_dispatch(reshape_exactly(tensor.into_dispatch(), dims))
 }
 
-/// One matrix of a tensor whose last two axes are matrices, counted through the axes before.
+/// Treats the tensor as a stack of matrices in its last two axes, and returns the matrix at flat index `number`.
 pub(crate) fn matrix_at<const D: usize>(tensor: Tensor<D>, number: usize) -> Tensor<2> {
     let dims = tensor.dims();
     let stacked = reshaped(tensor, [dims[..D - 1].iter().product(), dims[D - 1]]);
     stacked.narrow(0, number * dims[D - 2], dims[D - 2])
 }
 
-/// The first axis by all the others.
+/// Flattens every axis but the first, which gives a matrix with the same number of rows.
 pub(crate) fn as_matrix<const D: usize>(tensor: Tensor<D>) -> Tensor<2> {
     let dims = tensor.dims();
     reshaped(tensor, [dims[0], dims[1..].iter().product()])

@@ -4,7 +4,8 @@ use burn::tensor::{Device, Int, Tensor};
 
 use super::{Graph, GraphError, Id, Nodes, Topology};
 
-/// Reads an integer tensor as `u64` or `i64`, whichever holds all its values, for `$body`.
+/// Copies an integer tensor to the host and evaluates `$body` on its values: as `u64` if the tensor is unsigned, and
+/// otherwise as `i64`.
 macro_rules! with_ids {
     ($tensor:expr, |$ids:ident| $body:expr) => {{
         let unreadable = |error: burn::tensor::TensorReadError| GraphError::Unreadable(error.to_string());
@@ -20,10 +21,10 @@ macro_rules! with_ids {
 pub(super) use with_ids;
 
 impl Graph {
-    /// A graph from `(source, target)` pairs. Duplicates and self-loops are kept.
+    /// Creates a graph from `(source, target)` pairs. Duplicate edges and self-loops are kept.
     ///
-    /// `nodes` is the number of nodes, or a [`Nodes`] for two node sets. It is never guessed from
-    /// the edges, which would lose isolated nodes.
+    /// `nodes` is the number of nodes, or a [`Nodes`] for a bipartite graph or a block. It is never inferred from the
+    /// edges, because that would lose isolated nodes. A node id that is out of range returns an error.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -45,7 +46,7 @@ impl Graph {
         Ok(Self::new(Topology::from_edges(nodes, edges)?, device))
     }
 
-    /// A graph whose edge `i` runs from `sources[i]` to `targets[i]`.
+    /// Creates a graph from lists in COO format: edge `i` runs from `sources[i]` to `targets[i]`.
     pub fn from_lists<I: Id>(
         nodes: impl Into<Nodes>,
         sources: &[I],
@@ -55,7 +56,8 @@ impl Graph {
         Ok(Self::new(Topology::from_lists(nodes, sources, targets)?, device))
     }
 
-    /// A graph in which source `i` sends to `targets[offsets[i]..offsets[i + 1]]`.
+    /// Creates a graph from arrays in CSR format: source `i` has an edge to each node in
+    /// `targets[offsets[i]..offsets[i + 1]]`.
     pub fn from_csr(
         nodes: impl Into<Nodes>,
         offsets: &[impl Id],
@@ -65,7 +67,8 @@ impl Graph {
         Ok(Self::new(Topology::from_csr(nodes, offsets, targets)?, device))
     }
 
-    /// A graph from a `[2, edges]` tensor, on its device. Row 0 holds the sources.
+    /// Creates a graph from a `[2, edges]` tensor with the sources in row 0, like PyTorch Geometric's `edge_index`. The
+    /// graph is on the tensor's device.
     pub fn from_tensor(nodes: impl Into<Nodes>, edge_index: Tensor<2, Int>) -> Result<Self, GraphError> {
         let ([rows, edges], device) = (edge_index.dims(), edge_index.device());
         if rows != 2 {
@@ -75,17 +78,19 @@ impl Graph {
         with_ids!(edge_index, |ids| Self::from_lists(nodes, &ids[..edges], &ids[edges..], &device))
     }
 
-    /// Every edge from a source to a target, ordered by source.
+    /// Creates the complete graph, which has an edge from every source to every target. Edges are ordered by source.
     ///
-    /// `self_loops` says whether a node sends to itself. A bipartite graph has none either way.
+    /// `self_loops` sets whether each node has an edge to itself. It has no effect on a bipartite graph, which has no
+    /// self-loops.
     pub fn complete(nodes: impl Into<Nodes>, self_loops: bool, device: &Device) -> Result<Self, GraphError> {
         Ok(Self::new(Topology::complete(nodes, self_loops)?, device))
     }
 
-    /// Joins graphs into one, on the device of the first, shifting each one's node ids past those
-    /// before it. Join their node and edge tensors with `Tensor::cat`.
+    /// Builds the disjoint union of several graphs, on the device of the first. Each graph's node ids are offset by the
+    /// number of nodes before it. Concatenate the graphs' node and edge tensors with `Tensor::cat`.
     ///
-    /// The graphs are all square or all bipartite. Each keeps its sorted edges for the next batch.
+    /// The graphs must be all homogeneous or all bipartite. Each of them caches its sorted edges, so a later batch does
+    /// not sort them again.
     pub fn batch<'a>(graphs: impl IntoIterator<Item = &'a Self>) -> Result<Self, GraphError> {
         let mut graphs = graphs.into_iter().peekable();
         let device = graphs.peek().ok_or(GraphError::EmptyBatch)?.device().clone();

@@ -1,4 +1,4 @@
-//! The arrays of a batch, which reach a GPU in one upload.
+//! Packs the index arrays of a batch into one buffer, so that they reach a GPU in a single upload.
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +16,7 @@ pub(super) struct Bundle {
     topology: Topology,
     kind: host::Bundle,
     device: Device,
-    /// Empty if the arrays go up one by one.
+    /// Views of the uploaded buffer. Empty if the arrays are uploaded separately.
     parts: OnceLock<Vec<(Words, PackedPart)>>,
 }
 

@@ -2,7 +2,8 @@ use std::{collections::BTreeMap, ops::Index};
 
 use burn::tensor::Tensor;
 
-/// The features of each type of node of a [`HeteroGraph`](super::HeteroGraph), by the type's name.
+/// The node features of a [`HeteroGraph`](super::HeteroGraph): a tensor for each node type, keyed by the type's name,
+/// like PyTorch Geometric's `x_dict`.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -15,22 +16,22 @@ use burn::tensor::Tensor;
 pub struct ByType(BTreeMap<String, Tensor<2>>);
 
 impl ByType {
-    /// The features of a type, if there are any.
+    /// The features of a node type, or `None` if it has none.
     pub fn get(&self, node_type: &str) -> Option<&Tensor<2>> {
         self.0.get(node_type)
     }
 
-    /// Sets the features of a type, and returns those that it had.
+    /// Sets the features of a node type, and returns its previous features, if any.
     pub fn insert(&mut self, node_type: impl Into<String>, x: Tensor<2>) -> Option<Tensor<2>> {
         self.0.insert(node_type.into(), x)
     }
 
-    /// Each type and its features, in the order of their names.
+    /// Iterates over the node types and their features, sorted by name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor<2>)> {
         self.0.iter().map(|(name, x)| (name.as_str(), x))
     }
 
-    /// Applies a function of the type and its features to each type.
+    /// Replaces the features of each node type with `function(name, features)`.
     #[must_use]
     pub fn map(self, mut function: impl FnMut(&str, Tensor<2>) -> Tensor<2>) -> Self {
         let apply = |(name, x): (String, _)| {

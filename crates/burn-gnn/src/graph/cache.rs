@@ -1,8 +1,8 @@
-//! What follows from immutable edges, kept beside them.
+//! A small cache for values that are derived from a graph's edges. Edges are immutable, so no entry goes stale.
 
 use std::sync::{Mutex, PoisonError};
 
-/// The last `CAPACITY` values that were asked for.
+/// A cache of the `CAPACITY` most recently used values.
 pub(crate) struct Cache<K, V, const CAPACITY: usize = 8>(Mutex<Vec<(K, V)>>);
 
 impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {

@@ -1,7 +1,8 @@
-//! How edges are cut into chunks for a message closure, and where each chunk's rows come from and go.
+//! Plans that split the edges into chunks for a message closure. A plan says which input rows each chunk reads, and
+//! which output rows it writes.
 //!
-//! A graph keeps its plans, and each part of a plan is built and uploaded when it is first used. So
-//! from the second step on, a sweep sorts and uploads nothing.
+//! A graph caches its plans, and each part of a plan is built and uploaded on first use. From the second training step
+//! on, a pass over the chunks therefore sorts and uploads nothing.
 
 use std::{
     ops::Range,
@@ -21,17 +22,19 @@ const IN_RANGE: &str = "the ids are the graph's own";
 /// Which edges share a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
-    /// Consecutive ones, each with a row of its own in the result.
+    /// Consecutive edges. The result has a row for each edge.
     AsGiven,
-    /// Those of whole targets. Only a target with more edges than a chunk is split.
+    /// All incoming edges of some targets. Only a hub, which is a target with more edges than fit in a chunk, is split
+    /// into pieces.
     ByTarget,
 }
 
 pub(crate) struct Plan {
     pub chunks: Vec<Chunk>,
-    /// The rows of the result: the edges, or the targets and then the later pieces of hubs.
+    /// The number of rows in the result. There is one per edge, or else one per target followed by one for each piece
+    /// of a hub after its first.
     pub rows: usize,
-    /// The target of each row, if any hub is split.
+    /// The target that each row of the result belongs to. `None` if no hub is split.
     pub hubs: Option<Index>,
 }
 
@@ -39,16 +42,16 @@ pub(crate) struct Chunk {
     topology: Topology,
     device: Device,
     order: Order,
-    /// Among the edges in that order.
+    /// The chunk's range within the edges, when they are arranged in `order`.
     positions: Range<usize>,
-    /// The row of the result and the number of rows, if this is a piece of a hub after its first.
+    /// If the chunk is a piece of a hub other than the first: its row in the result, and the result's number of rows.
     piece_row: Option<(usize, usize)>,
-    /// Each target once, and each edge's place among those.
+    /// The chunk's distinct targets, and for each edge the position of its target among them.
     targets: OnceLock<[Ids; 2]>,
-    /// Each source once, and the edges of each.
+    /// The chunk's distinct sources, and the edges of each.
     sources: OnceLock<(Ids, Csr)>,
-    /// The CPU keeps none of this. It makes an index in far less time than the rows that it names,
-    /// and its chunks are so small that these would be much of a plan's memory.
+    /// The cached device copies, or `None` on the CPU. There an index takes far less time to build than its rows take
+    /// to process, and chunks are so small that the copies would be a large share of a plan's memory.
     uploaded: Option<Box<Uploaded>>,
 }
 
@@ -62,7 +65,7 @@ struct Uploaded {
 }
 
 impl Graph {
-    /// The chunks of at most `most` edges.
+    /// The plan whose chunks have at most `most` edges each.
     pub(crate) fn chunks(&self, order: Order, most: usize) -> Arc<Plan> {
         // Sizes are rounded down to three times a power of two, so that layers of similar widths
         // share a plan.
@@ -87,7 +90,7 @@ impl Plan {
 
     fn by_target(topology: &Topology, size: usize, device: &Device) -> Self {
         let incoming = topology.ends(End::Target).groups().view();
-        // Each is a range of the sorted edges, and for a later piece of a hub its row.
+        // A span is a range of the edges sorted by target. A later piece of a hub also has its row in the result.
         let mut spans = Vec::<(Range<usize>, Option<usize>)>::new();
         let mut hubs = Vec::new();
         for target in 0..incoming.rows() {
@@ -147,19 +150,19 @@ impl Chunk {
         self.upload_once(|kept| &kept.edges, || self.index(self.edge_ids()))
     }
 
-    /// The node at one end of each edge.
+    /// The source or the target node of each edge.
     pub fn ends(&self, end: End) -> Index {
         let upload = || self.index(self.pick_ends(end));
         self.upload_once(|kept| &kept.ends[end as usize], upload)
     }
 
-    /// The place of each edge's target among the chunk's targets.
+    /// For each edge, the position of its target among the chunk's distinct targets.
     pub fn target_groups(&self) -> Index {
         let [_, places] = self.compact_targets();
         places
     }
 
-    /// The rows of the plan's result that this chunk makes.
+    /// The rows of the plan's result that this chunk writes.
     pub fn result_rows(&self) -> Index {
         match (self.order, self.piece_row) {
             (Order::AsGiven, _) => self.edges(),
@@ -174,8 +177,8 @@ impl Chunk {
         }
     }
 
-    /// Each node at one end once, and the chunk's rows of each. Adding into those nodes then costs
-    /// nothing for the graph's others.
+    /// The chunk's distinct sources or targets, and the chunk's edges grouped by them. With these, a scatter-add costs
+    /// nothing for the nodes that the chunk does not touch.
     pub fn rows_by_node(&self, end: End) -> (Words, Adjacency) {
         if end == End::Target {
             let [distinct, places] = self.compact_targets();

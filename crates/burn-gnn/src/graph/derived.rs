@@ -1,16 +1,16 @@
-//! Helper graphs that operations derive from a graph, and that it keeps for them.
+//! Auxiliary graphs and indices that operations derive from a graph, and that the graph caches.
 
 use burn::tensor::{DType, Tensor};
 
 use super::{Graph, Index, Nodes};
 
-/// One self-loop per target, in place of those among the edges.
+/// One added self-loop per target, which replaces any self-loops among the graph's edges.
 pub(crate) struct AddedLoops {
     /// The added loops alone.
     pub graph: Graph,
-    /// The target of each edge. A replaced loop has instead one more, past the last.
+    /// The target of each edge. A replaced self-loop goes to an extra group instead, whose id is the number of targets.
     pub edge_groups: Index,
-    /// The same, followed by the target of each added loop.
+    /// The ids of `edge_groups`, followed by the target of each added self-loop.
     pub groups: Index,
 }
 
@@ -40,7 +40,8 @@ impl Graph {
         })
     }
 
-    /// The graph with new self-loops after its other edges, and the ids of those edges.
+    /// The graph with its self-loops replaced by one per target, which come last. The index has the original ids of the
+    /// other edges.
     pub(crate) fn with_one_loop_each(&self) -> &(Self, Index) {
         self.0.with_one_loop_each.get_or_init(|| {
             let (graph, kept) = self.remove_self_loops();
@@ -55,7 +56,7 @@ impl Graph {
         (self.0.whole).get_or_init(|| Index::new(1, zeros, self.device()).expect(IN_RANGE))
     }
 
-    /// The target of each row, where `count` tensors with a row per target lie one below the other.
+    /// The target of each row, when `count` tensors with a row per target are concatenated along the first axis.
     pub(crate) fn repeated_targets(&self, count: usize) -> Index {
         self.0.repeated_targets.get_or(count, || {
             let targets = (0..count).flat_map(|_| 0..self.num_targets());
@@ -63,12 +64,12 @@ impl Graph {
         })
     }
 
-    /// [`reverse`](Self::reverse), kept. It holds no reference back, so both are freed together.
+    /// The cached [`reverse`](Self::reverse). It holds no reference to this graph, so the two are freed together.
     pub(crate) fn reversed(&self) -> &Self {
         self.0.reversed.get_or_init(|| self.reverse())
     }
 
-    /// The graph from each edge to its target, which sums values that lie on the edges.
+    /// The bipartite graph from each edge to its target. Aggregating over it sums per-edge values into the targets.
     pub(crate) fn incidence(&self) -> &Self {
         self.0.incidence.get_or_init(|| {
             let nodes = Nodes::Bipartite { sources: self.num_edges(), targets: self.num_targets() };

@@ -1,19 +1,20 @@
-//! Node features that follow from the edges alone.
+//! Positional encodings, which are node features computed from the edges alone.
 
 use burn::tensor::{DType, Tensor};
 
 use super::{Edges, Graph, upload};
 
 impl Graph {
-    /// The chance that a random walk from each node is back there after 1, 2, ... `steps` steps
-    /// ([Dwivedi et al.](https://arxiv.org/abs/2110.07875); PyTorch Geometric's `AddRandomWalkPE`).
+    /// The random-walk positional encoding: for each node, the probability that a random walk from it is back at that
+    /// node after 1, 2, ... `steps` steps ([Dwivedi et al.](https://arxiv.org/abs/2110.07875); PyTorch Geometric's
+    /// `AddRandomWalkPE`).
     ///
-    /// A walk follows edges forwards, and ends at a node with none. Self-loops count, and so does
-    /// every duplicate edge.
+    /// A walk follows outgoing edges, and ends at a node that has none. Self-loops count, and so does every duplicate
+    /// edge.
     ///
-    /// It runs on the host, in O(nodes) memory for each thread beside the output. Each node costs
-    /// `steps` passes over the edges within `steps / 2` hops of it, so a batch costs what its
-    /// graphs do. Nothing is cached: keep the result between steps.
+    /// The encoding is computed on the host, and each thread needs O(nodes) memory in addition to the output. Each node
+    /// costs `steps` passes over the edges within `steps / 2` hops of it, so a batch costs the same as its graphs would
+    /// separately. The result is not cached, so reuse it between training steps.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -39,11 +40,12 @@ impl Graph {
 }
 
 impl Edges {
-    /// [`Graph::random_walk_encoding`], with weights as PyTorch Geometric uses them: every edge
-    /// out of a node has the factor `1 / max(1, sum of their weights)`.
+    /// The random-walk positional encoding of [`Graph::random_walk_encoding`], for weighted edges. The weights are used
+    /// as in PyTorch Geometric: every outgoing edge of a node gets the same transition factor,
+    /// `1 / max(1, sum of the node's outgoing weights)`.
     ///
-    /// So heavier edges are not preferred, and the values are chances only if the weights of each
-    /// node average 1. The weights are read back, and get no gradient.
+    /// A walk therefore does not prefer heavier edges, and the values are probabilities only if each node's outgoing
+    /// weights average 1. The weights are copied to the host, and get no gradient.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -58,7 +60,7 @@ impl Edges {
     ///
     /// # Panics
     ///
-    /// If the graph is not square, or the edges have features, relations or several weights each.
+    /// If the graph is bipartite or a block, or if the edges have features, relations or more than one weight each.
     #[track_caller]
     pub fn random_walk_encoding(&self, steps: usize) -> Tensor<2> {
         self.expect_plain_weights("random_walk_encoding");

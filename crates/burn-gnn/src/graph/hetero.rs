@@ -1,4 +1,4 @@
-//! Graphs with named types of nodes and edges.
+//! Heterogeneous graphs, which have named node types and relations.
 
 use std::{
     collections::BTreeMap,
@@ -10,9 +10,10 @@ use burn::tensor::{Device, Tensor};
 
 use super::{Edges, Graph, GraphError, Id, Index, MAX_COUNT, Nodes, Relation, Topology};
 
-/// Several named sets of nodes, each numbered from 0, and the edges of each [`Relation`].
+/// A heterogeneous graph on a device: named node types, and the edges of each [`Relation`] (edge type). The nodes of
+/// each type are numbered from 0.
 ///
-/// Types and relations are listed by name, whatever the order in which they were given.
+/// Node types and relations are sorted by name, regardless of the order in which they were given.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -27,7 +28,7 @@ use super::{Edges, Graph, GraphError, Id, Index, MAX_COUNT, Nodes, Relation, Top
 #[derive(Clone)]
 pub struct HeteroGraph {
     counts: BTreeMap<String, usize>,
-    /// In a block, the number of each type's first nodes that receive.
+    /// In a block, the number of targets of each type. They are the first nodes of that type.
     targets: Option<BTreeMap<String, usize>>,
     relations: BTreeMap<Relation, Edges>,
     device: Device,
@@ -35,7 +36,7 @@ pub struct HeteroGraph {
 }
 
 impl HeteroGraph {
-    /// A graph with this many nodes of each type, and no relations yet.
+    /// Creates a graph from the name and the node count of each node type. It has no relations yet.
     pub fn new(
         node_counts: impl IntoIterator<Item = (impl Into<String>, usize)>,
         device: &Device,
@@ -57,8 +58,11 @@ impl HeteroGraph {
         })
     }
 
-    /// A sampled block, from each type's name, number of nodes, and number of first nodes that receive.
-    /// Layers give rows for those alone. A relation's graph is a [`Nodes::Block`] or bipartite.
+    /// Creates a sampled block from `(name, number of nodes, number of targets)` for each node type. It has no
+    /// relations yet.
+    ///
+    /// The targets are the first nodes of each type, and layers return rows only for them. The graph of a relation is a
+    /// [`Nodes::Block`] if it connects a type to itself, and otherwise bipartite.
     pub fn block(
         node_counts: impl IntoIterator<Item = (impl Into<String>, usize, usize)>,
         device: &Device,
@@ -74,7 +78,7 @@ impl HeteroGraph {
         Ok(Self { targets: Some(counts.into_iter().map(|(name, _, targets)| (name, targets)).collect()), ..graph })
     }
 
-    /// Adds a relation from `(source, target)` pairs, of which there may be none.
+    /// Adds a relation whose edges are the given `(source, target)` pairs. The list may be empty.
     pub fn with_edges<I: Id>(
         self,
         relation: impl Into<Relation>,
@@ -86,9 +90,11 @@ impl HeteroGraph {
         self.with_relation(relation, graph)
     }
 
-    /// Adds a relation from a graph, with any values on its edges, and moves it to this device.
+    /// Adds a relation from a [`Graph`], or from [`Edges`] with their values. The edges are moved to this graph's
+    /// device.
     ///
-    /// The graph is square if both ends are of one type, and otherwise bipartite.
+    /// A relation between two node types needs a bipartite graph. A relation from a type to itself needs a homogeneous
+    /// graph, or a [`Nodes::Block`] if this graph is a block.
     pub fn with_relation(mut self, relation: impl Into<Relation>, edges: impl Into<Edges>) -> Result<Self, GraphError> {
         let (relation, edges) = (relation.into(), edges.into().to_device(&self.device));
         let expected = self.nodes_of(&relation).map_err(|cause| within(&relation, cause))?;
@@ -103,7 +109,7 @@ impl HeteroGraph {
         Ok(Self { joined: Arc::default(), ..self })
     }
 
-    /// The same graph with weights on one relation's edges; see [`Edges::weighted`].
+    /// Returns a copy of the graph with edge weights on one relation. See [`Edges::weighted`].
     ///
     /// # Panics
     ///
@@ -115,7 +121,7 @@ impl HeteroGraph {
         self.replacing(self.expect_edges("weighted", &relation).clone().weighted(weights), relation)
     }
 
-    /// The same graph with features on one relation's edges; see [`Edges::with_features`].
+    /// Returns a copy of the graph with edge features on one relation. See [`Edges::with_features`].
     ///
     /// # Panics
     ///
@@ -127,7 +133,7 @@ impl HeteroGraph {
         self.replacing(self.expect_edges("with_features", &relation).clone().with_features(features), relation)
     }
 
-    /// The same graph and values on another device.
+    /// Returns the graph and its edge values on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
         if self.device() == device {
@@ -143,12 +149,12 @@ impl HeteroGraph {
         }
     }
 
-    /// The device, without autodiff.
+    /// The device that the graph is on, with autodiff turned off.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// Each type of node, and its number of nodes.
+    /// Iterates over the node types, giving the name and the node count of each.
     pub fn node_types(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
         self.counts.iter().map(|(name, &count)| (name.as_str(), count))
     }
@@ -158,12 +164,13 @@ impl HeteroGraph {
         self.counts.get(node_type).copied()
     }
 
-    /// The number of a type's nodes that layers give rows for: all of them, except in a block.
+    /// The number of target nodes of a type, which is the number of rows that a layer returns for it. All nodes are
+    /// targets, except in a block. It is `None` if the graph does not have that type.
     pub fn num_targets(&self, node_type: &str) -> Option<usize> {
         self.targets.as_ref().unwrap_or(&self.counts).get(node_type).copied()
     }
 
-    /// Each relation, and its edges.
+    /// Iterates over the relations and their edges.
     pub fn relations(&self) -> impl ExactSizeIterator<Item = (&Relation, &Edges)> {
         self.relations.iter()
     }
@@ -173,8 +180,10 @@ impl HeteroGraph {
         self.relations.get(&relation.into())
     }
 
-    /// All nodes as one set, type after type, and all edges with the numbers of their relations.
-    /// Values on the edges are left out.
+    /// Converts to a homogeneous graph in which each edge has the index of its relation, like PyTorch Geometric's
+    /// `to_homogeneous`.
+    ///
+    /// Nodes are numbered one type after another. Edge weights and edge features are not included.
     pub fn to_typed(&self) -> &Edges {
         self.joined.get_or_init(|| {
             let (mut firsts, mut total) = (BTreeMap::new(), 0);
@@ -206,7 +215,8 @@ impl HeteroGraph {
         let Some(edges) = self.relations.get(relation) else {
             let known: Vec<String> = self.relations.keys().map(Relation::to_string).collect();
             panic!(
-                "{operation}: the graph has no relation `{relation}`, only {known:?}; one without edges must be added too"
+                "{operation}: the graph has no relation `{relation}`, only {known:?}; add the relation even if it \
+                 has no edges"
             )
         };
         edges
@@ -229,7 +239,7 @@ impl HeteroGraph {
         })
     }
 
-    /// The same graph with other values on each relation's edges, which must stay the same edges.
+    /// Replaces the edge values of every relation. `change` must not change the edges themselves.
     #[cfg(feature = "train")]
     pub(crate) fn map_values(&self, mut change: impl FnMut(&Edges) -> Edges) -> Self {
         let mut changed = self.clone();

@@ -13,11 +13,11 @@ use super::{
     upload::{self, Adjacency, ScaleCache, Scales, Scaling, Words},
 };
 
-/// A checked list of ids in `0..bound`, on a device. Immutable and cheap to clone.
+/// A list of ids on a device, each validated to be in `0..bound`. It is immutable and cheap to clone.
 ///
-/// [`gather`](crate::ops::gather) picks rows by it, and [`scatter`](crate::ops::scatter) and
-/// [`softmax`](crate::ops::softmax) group rows by it. It sorts its ids on first use, so keep it
-/// between steps.
+/// [`gather`](crate::ops::gather) selects rows by an index. [`scatter`](crate::ops::scatter) and
+/// [`softmax`](crate::ops::softmax) group rows by one. An index sorts its ids on first use and caches the result, so
+/// reuse it between training steps.
 #[derive(Clone)]
 pub struct Index(Arc<Inner>);
 
@@ -28,11 +28,11 @@ struct Inner {
     groups: OnceLock<Adjacency>,
     segments: OnceLock<Adjacency>,
     tensor: OnceLock<Tensor<1, Int>>,
-    /// A bundle that may hold the ids as one part, and their groups as the next.
+    /// A bundle and a part number. The bundle may hold the ids as that part, and their `groups` as the next part.
     packed: Option<(Arc<Bundle>, usize)>,
     sorting: OnceLock<Option<Sorting>>,
     scales: ScaleCache,
-    /// For the nodes of a predictor's batch, how many nodes training had. Larger ids are new nodes.
+    /// For the node ids of a predictor's mini-batch, the number of nodes in training. Ids from there on are new nodes.
     trained: Option<usize>,
 }
 
@@ -56,29 +56,31 @@ impl Inner {
 /// The stable sort of an index.
 pub(crate) struct Sorting {
     pub ids: Index,
-    /// Where each sorted id came from, and where each of the original ones went.
+    /// The original position of each sorted id.
     pub order: Index,
+    /// The sorted position of each original id, which is the inverse of `order`.
     pub places: Index,
 }
 
 impl Index {
-    /// Checks that every id is in `0..bound`.
+    /// Creates an index on `device`. It returns an error unless every id is in `0..bound`.
     pub fn new(bound: usize, ids: impl IntoIterator<Item: Id>, device: &Device) -> Result<Self, GraphError> {
         Ok(Self::from_ids(Ids::new(bound, ids)?, device))
     }
 
-    /// Reads the ids back from a tensor, on whose device the index is, and checks them.
+    /// Creates an index from an integer tensor, on that tensor's device. The ids are copied to the host, and an id
+    /// outside `0..bound` returns an error.
     pub fn from_tensor(bound: usize, ids: Tensor<1, Int>) -> Result<Self, GraphError> {
         let device = ids.device();
         with_ids!(ids, |ids| Self::new(bound, ids, &device))
     }
 
-    /// Puts ids that are already checked on a device.
+    /// Creates an index on `device` from [`Ids`], which are already validated.
     pub fn from_ids(ids: Ids, device: &Device) -> Self {
         Self::packed_in(None, ids, device)
     }
 
-    /// The ids of a batch's nodes, of which a model may know only those below `trained`.
+    /// The node ids of a mini-batch. If `trained` is set, the model has seen only the ids below it.
     pub(crate) fn of_nodes(ids: Ids, trained: Option<usize>, device: &Device) -> Self {
         Self(Arc::new(Inner { trained, ..Inner::new(None, ids, device) }))
     }
@@ -87,18 +89,18 @@ impl Index {
         Self(Arc::new(Inner::new(packed, ids, device)))
     }
 
-    /// The number of rows that an embedding of these ids has.
+    /// The number of rows in an embedding table for these ids.
     pub(crate) fn trained_bound(&self) -> usize {
         self.0.trained.unwrap_or(self.bound())
     }
 
-    /// The same ids on another device.
+    /// Returns this index on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
         if self.device() == device { self.clone() } else { Self::of_nodes(self.0.ids.clone(), self.0.trained, device) }
     }
 
-    /// The device, without autodiff.
+    /// The device that the index is on, with autodiff turned off.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
@@ -108,17 +110,18 @@ impl Index {
         self.0.ids.as_slice()
     }
 
-    /// The ids as a new tensor, for Burn's own `select`.
+    /// Copies the ids into a new integer tensor, for Burn's own operations such as `select`.
     ///
     /// # Panics
     ///
-    /// On a predictor's new nodes, for which Burn's `Embedding` has no row. An `EmbeddingTable` takes them.
+    /// If the index comes from a predictor's mini-batch and includes nodes that were not in the training data. Burn's
+    /// `Embedding` has no row for such nodes, so use an `EmbeddingTable`, which accepts them.
     #[track_caller]
     pub fn to_tensor(&self) -> Tensor<1, Int> {
         let is_known = |trained| self.as_slice().iter().all(|&id| (id as usize) < trained);
         assert!(
             self.0.trained.is_none_or(is_known),
-            "some nodes have ids that training did not have, and only an `EmbeddingTable` takes those"
+            "some nodes have ids that were not in the training data; use an `EmbeddingTable`, which accepts new nodes"
         );
         upload::ints(self.as_slice(), self.device())
     }
@@ -133,7 +136,8 @@ impl Index {
         self.len() == 0
     }
 
-    /// The number of things that the ids refer to: the rows that `scatter` gives.
+    /// The exclusive upper bound of the ids. It is the number of rows in the output of `scatter`, like PyTorch
+    /// Geometric's `dim_size`.
     pub fn bound(&self) -> usize {
         self.0.ids.bound()
     }
@@ -142,7 +146,7 @@ impl Index {
         &self.0.ids
     }
 
-    /// `None` if the ids are in order already.
+    /// The stable sort of the ids, or `None` if they are already sorted.
     pub(crate) fn sorting(&self) -> Option<&Sorting> {
         let sort = || {
             let index = |bound, ids: &[u32]| Self::new(bound, ids, self.device()).expect("the ids are the index's own");
@@ -174,7 +178,7 @@ impl Index {
         self.0.words.get_or_init(upload).clone()
     }
 
-    /// The positions that hold each id.
+    /// A CSR with a row for each id, which lists the positions that hold that id.
     pub(crate) fn groups(&self) -> Adjacency {
         let upload = || {
             (self.0.packed.as_ref())
@@ -184,7 +188,7 @@ impl Index {
         self.0.groups.get_or_init(upload).clone()
     }
 
-    /// The same for ids that ascend, in the tasks of a product by segment.
+    /// Like `groups`, for sorted ids, but split into GPU tasks of the size that a segment matrix product uses.
     pub(crate) fn segments(&self) -> Adjacency {
         let upload = || upload::scheduled(self.0.ids.groups(), TASK_ROWS, self.device());
         self.0.segments.get_or_init(upload).clone()

@@ -1,4 +1,4 @@
-//! Graphs, and the values and indices that go with them.
+//! Graphs on a device, the weights and features on their edges, and indices for gather and scatter.
 
 mod build;
 mod bundle;
@@ -39,13 +39,15 @@ pub(crate) use sampled::{expect_hops, refuse_sample};
 pub use transform::Subgraph;
 use upload::{Adjacency, ScaleCache, Words};
 
-/// A directed graph on a device. Immutable and cheap to clone.
+/// A directed graph on a device, like PyTorch Geometric's `edge_index` together with the number of nodes. It is
+/// immutable and cheap to clone.
 ///
-/// Messages flow from sources to targets. Edges keep the order in which they were given, and every
-/// tensor with one row per edge is in that order.
+/// Messages flow from source nodes to target nodes. Edges keep the order in which they were given, and every tensor
+/// with one row per edge uses that order.
 ///
-/// Whatever depends on the edges alone is built on first use, uploaded once without autodiff, and
-/// freed with the last clone. Layers cache nothing, so one layer serves any number of graphs.
+/// The graph caches everything that depends only on its edges, such as its adjacency in CSR form. Each item is built on
+/// first use, uploaded once without autodiff, and freed when the last clone is dropped. Layers cache nothing, so one
+/// layer can run on any number of graphs.
 #[derive(Clone)]
 pub struct Graph(Arc<Inner>);
 
@@ -71,7 +73,7 @@ struct Inner {
     edge_order: Arc<Bundle>,
 }
 
-/// The name of some numbers that a graph keeps for a layer, and the setting that they depend on.
+/// The cache key of a constant matrix: its name, and the bits of the layer setting that its values depend on.
 pub(crate) type Constant = (&'static str, u64);
 
 /// The last self-loop of each node that has any.
@@ -81,7 +83,7 @@ pub(crate) struct KeptLoops {
 }
 
 impl Graph {
-    /// Puts a host graph on a device. Nothing is uploaded until it is used.
+    /// Creates a graph on `device` from a [`Topology`] on the host. Nothing is uploaded until the graph is used.
     pub fn new(topology: Topology, device: &Device) -> Self {
         let device = device.clone().without_autodiff();
         Self(Arc::new(Inner {
@@ -107,33 +109,33 @@ impl Graph {
         }))
     }
 
-    /// The same graph on another device.
+    /// Returns this graph on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
         if self.device() == device { self.clone() } else { Self::new(self.topology().clone(), device) }
     }
 
-    /// The device, without autodiff.
+    /// The device that the graph is on, with autodiff turned off.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
 
-    /// The nodes and edges on the host.
+    /// The graph's connectivity, on the host.
     pub fn topology(&self) -> &Topology {
         &self.0.topology
     }
 
-    /// The node sets.
+    /// The kind of graph (homogeneous, bipartite or a sampled block), with its node counts.
     pub fn nodes(&self) -> Nodes {
         self.topology().nodes()
     }
 
-    /// The number of nodes that can send: all nodes, unless the graph is bipartite.
+    /// The number of source nodes. This is the number of all nodes, unless the graph is bipartite.
     pub fn num_sources(&self) -> usize {
         self.topology().num_sources()
     }
 
-    /// The number of nodes that can receive: the rows of a layer's output.
+    /// The number of target nodes, which is the number of rows in a layer's output.
     pub fn num_targets(&self) -> usize {
         self.topology().num_targets()
     }
@@ -143,60 +145,60 @@ impl Graph {
         self.topology().num_edges()
     }
 
-    /// The number of graphs in a batch, empty ones included, and otherwise 1.
+    /// The number of graphs in a [batch](Self::batch), including empty ones. It is 1 for a graph that is not a batch.
     pub fn num_graphs(&self) -> usize {
         self.topology().num_graphs()
     }
 
-    /// The source of each edge.
+    /// The source node of each edge, like row 0 of PyTorch Geometric's `edge_index`.
     pub fn sources(&self) -> &Index {
         self.ends(End::Source)
     }
 
-    /// The target of each edge.
+    /// The target node of each edge, like row 1 of PyTorch Geometric's `edge_index`.
     pub fn targets(&self) -> &Index {
         self.ends(End::Target)
     }
 
-    /// The graph of the batch that each target node belongs to.
+    /// For each target node, the index of its graph within the batch, like PyTorch Geometric's `batch` vector.
     pub fn membership(&self) -> &Index {
         self.0.membership.get_or_init(|| {
-            // It follows the two adjacencies.
+            // In the bundle, the membership comes after the two adjacencies.
             let packed = Some((self.0.structure.clone(), 2));
             Index::packed_in(packed, self.topology().membership(), self.device())
         })
     }
 
-    /// The number of edges into each target.
+    /// The in-degree of each target node, which is its number of incoming edges.
     pub fn in_degrees(&self) -> Tensor<1, Int> {
         upload::ints(&self.topology().degrees(End::Target), self.device())
     }
 
-    /// The number of edges out of each source.
+    /// The out-degree of each source node, which is its number of outgoing edges.
     pub fn out_degrees(&self) -> Tensor<1, Int> {
         upload::ints(&self.topology().degrees(End::Source), self.device())
     }
 
-    /// The edges with weights, `[edges]` or `[edges, heads]`; see [`Edges::weighted`].
+    /// Attaches edge weights of shape `[edges]` or `[edges, heads]`. See [`Edges::weighted`].
     #[track_caller]
     pub fn weighted<const D: usize>(&self, weights: Tensor<D>) -> Edges {
         Edges::from(self).weighted(weights)
     }
 
-    /// The edges with features, `[edges, width]`; see [`Edges::with_features`].
+    /// Attaches edge features of shape `[edges, features]`. See [`Edges::with_features`].
     #[track_caller]
     pub fn with_features(&self, features: Tensor<2>) -> Edges {
         Edges::from(self).with_features(features)
     }
 
-    /// The edges with the number of each one's relation; see [`Edges::with_relations`].
+    /// Attaches a relation (edge type) to each edge. See [`Edges::with_relations`].
     #[track_caller]
     pub fn with_relations(&self, relations: &Index) -> Edges {
         Edges::from(self).with_relations(relations)
     }
 
-    /// Sorts and uploads the edges now instead of in the first step, with the order that values
-    /// per edge are read through.
+    /// Sorts and uploads the edges immediately, so that the first training step does not have to. This includes the
+    /// permutations through which kernels read per-edge values.
     pub fn prepare(&self) {
         self.topology().prepare();
         for end in [End::Target, End::Source] {
@@ -212,7 +214,7 @@ impl Graph {
         })
     }
 
-    /// The edges grouped by the node at `rows`.
+    /// The CSR adjacency whose rows are the nodes at the endpoint `rows`.
     pub(crate) fn adjacency(&self, rows: End) -> Adjacency {
         let upload = || {
             (self.0.structure.adjacency(rows as usize))
@@ -221,7 +223,7 @@ impl Graph {
         self.0.adjacency[rows as usize].get_or_init(upload).clone()
     }
 
-    /// The edge at each position of that adjacency, unless the edges came in that order.
+    /// The edge id at each position of `adjacency(rows)`, or `None` if the edges were given in that order.
     pub(crate) fn order(&self, rows: End) -> Option<Words> {
         let ends = self.ends(rows);
         let upload = || (!ends.as_slice().is_sorted()).then(|| ends.groups().words);
@@ -242,7 +244,7 @@ impl Graph {
         })
     }
 
-    /// A matrix of numbers that follow from the edges and from `name` alone, uploaded once.
+    /// A cached matrix whose values depend only on the edges and on `name`. It is computed and uploaded once.
     pub(crate) fn constant(
         &self,
         name: Constant,
@@ -253,7 +255,7 @@ impl Graph {
         self.0.constants.get_or((name, dtype), upload)
     }
 
-    /// `[targets, 1]`: a function of each target's in-degree, which `name` stands for.
+    /// `of_degree` of each target's in-degree, as `[targets, 1]`. `name` identifies the function in the cache.
     pub(crate) fn of_degrees(&self, name: Constant, dtype: DType, of_degree: fn(f64) -> f64) -> Tensor<2> {
         self.constant(name, ([self.num_targets(), 1], dtype), || {
             let degrees = self.topology().degrees(End::Target).into_iter();
@@ -261,7 +263,7 @@ impl Graph {
         })
     }
 
-    /// `[targets, 1]`: what turns a sum over incoming edges into a mean.
+    /// `1 / max(1, in-degree)` as `[targets, 1]`, which turns sum aggregation into mean aggregation.
     pub(crate) fn inverse_degrees(&self, dtype: DType) -> Tensor<2> {
         self.of_degrees(("inverse degrees", 0), dtype, |degree| degree.max(1.0).recip())
     }

@@ -1,4 +1,7 @@
-//! What follows from the relation of each edge, built on first use.
+//! Index structures for edges that have relations (edge types), each built on first use.
+//!
+//! A "pair" is a (relation, node) combination that occurs on some edge. A relational layer transforms each pair once,
+//! however many edges share it.
 
 use std::{
     ops::Deref,
@@ -15,9 +18,9 @@ use super::{
     upload::{self, Adjacency, Words},
 };
 
-/// The pairs in one chunk on the CPU, where their rows then stay in cache.
+/// The number of pairs in a chunk on the CPU, small enough for their rows to stay in cache.
 const CPU_CHUNK: usize = 3 << 10;
-/// Rows up to this width share one plan on a GPU.
+/// On a GPU, all feature dimensions up to this one share a plan.
 const USUAL_WIDTH: usize = 256;
 
 /// A graph whose edges have relations.
@@ -34,7 +37,7 @@ impl Deref for Relations {
     }
 }
 
-/// Equal to its own clones, which is quicker to tell than equal ids.
+/// A cache key that compares indices by identity, which is faster than comparing their ids.
 pub(super) struct Key(Index);
 
 impl PartialEq for Key {
@@ -43,14 +46,14 @@ impl PartialEq for Key {
     }
 }
 
-/// The part of [`Relations`] that the graph keeps, and which therefore does not hold the graph.
+/// The part of [`Relations`] that the graph caches. It must not hold the graph, which would be a reference cycle.
 pub(crate) struct Derived {
     pub ids: Index,
-    /// The relations that have edges, and at least one. Operations take matrices only for these.
+    /// The relations that have edges, or relation 0 if none has. Operations take weight matrices only for these.
     pub present: Index,
-    /// Each edge's place in `present`.
+    /// For each edge, the position of its relation in `present`.
     compact: Ids,
-    /// By the pairs' end, whether they send to the edges, and the size of a chunk.
+    /// Keyed by the endpoint that the pairs are at, whether the output has a row per edge, and the chunk size.
     plans: Cache<(End, bool, usize), Arc<Plan>>,
     cells: [OnceLock<Index>; 2],
     target_pairs: OnceLock<Index>,
@@ -62,9 +65,9 @@ pub(crate) struct Derived {
 pub(crate) struct Plan {
     pub chunks: Vec<Chunk>,
     pub places: Index,
-    /// The end of the edges that the pairs are at.
+    /// Whether the pairs' nodes are the sources or the targets of the edges.
     pub end: End,
-    /// The rows that are sent from, and those that are sent to.
+    /// The number of input rows and the number of output rows.
     pub rows: [usize; 2],
 }
 
@@ -79,12 +82,13 @@ pub(crate) struct Link {
     pub by_pair: Adjacency,
     pub nodes: Words,
     pub by_node: Adjacency,
-    /// The edge at each position of the two, if this link runs along the edges.
+    /// The edge id at each position of `by_pair` and of `by_node`. Set only on the link that follows the graph's edges,
+    /// and not on the one from each pair to its own node.
     pub edges: Option<[Words; 2]>,
 }
 
 fn own_index(bound: usize, ids: impl IntoIterator<Item = usize>, device: &Device) -> Index {
-    Index::new(bound, ids, device).unwrap_or_else(|error| panic!("relations times nodes: {error}"))
+    Index::new(bound, ids, device).unwrap_or_else(|error| panic!("too many (relation, node) pairs: {error}"))
 }
 
 impl Derived {
@@ -118,10 +122,11 @@ impl Relations {
         Self { graph: graph.clone(), derived: graph.0.relations.get_or(Key(ids.clone()), derive) }
     }
 
-    /// From sources to targets, through the pairs that suit this many weights per edge, in chunks
-    /// that suit rows of this width.
+    /// The plan for aggregating from sources to targets. `heads`, the number of weights per edge, affects which
+    /// endpoint the pairs are at. `width`, the feature dimension, sets the chunk size.
     pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
-        // Heads divide the transformed features, so those must exist before the edges are crossed.
+        // Per-head weights apply to the transformed features, so with several heads the transformation must come before
+        // the aggregation.
         let is_by_target = heads == 1 && self.graph.num_targets() < self.graph.num_sources();
         let end = if is_by_target { End::Target } else { End::Source };
         let ends = |end| self.graph.topology().ends(end);
@@ -130,7 +135,7 @@ impl Relations {
         self.plans.get_or((end, false, size), upload)
     }
 
-    /// From the node at one end of each edge to the edge itself.
+    /// The plan whose output has a row per edge, computed from that edge's source or target node.
     pub fn plan_to_edges(&self, end: End, width: usize) -> Arc<Plan> {
         let size = self.chunk_size(width);
         self.plans.get_or((end, true, size), || {
@@ -140,7 +145,7 @@ impl Relations {
     }
 
     fn chunk_size(&self, width: usize) -> usize {
-        // Backward holds three rows of f32 for each pair.
+        // The backward pass holds three f32 rows for each pair.
         let bytes = 3 * size_of::<f32>() * width.next_power_of_two().max(USUAL_WIDTH);
         match self.graph.device() {
             device if *device == Device::flex() => CPU_CHUNK,
@@ -170,7 +175,7 @@ impl Relations {
         })
     }
 
-    /// Each edge's row in a table that has, for each node at one end, a row per present relation.
+    /// Each edge's row in a table with `nodes * present relations` rows, where the nodes are those at `end`.
     pub fn cells(&self, end: End) -> &Index {
         self.cells[end as usize].get_or_init(|| {
             let (nodes, width) = (self.graph.topology().ends(end), self.present.len());
@@ -198,7 +203,8 @@ impl Relations {
         })
     }
 
-    /// The same edges, from the rows of a table that has each source once for each relation.
+    /// The same edges with each source replaced by `relation * sources + source`, which is its row in a table that has
+    /// every source once per relation.
     pub fn lookup(&self) -> &Graph {
         self.lookup.get_or_init(|| {
             let (graph, count) = (&self.graph, self.graph.num_sources());
@@ -207,12 +213,12 @@ impl Relations {
             let edges = edges
                 .map(|((source, target), &relation)| (relation as usize * count + source as usize, target as usize));
             Graph::from_edges(nodes, edges, graph.device())
-                .unwrap_or_else(|error| panic!("relations times nodes: {error}"))
+                .unwrap_or_else(|error| panic!("too many (relation, node) pairs: {error}"))
         })
     }
 }
 
-/// Orders what belongs to the pairs' own end and to the other as sources and targets.
+/// Reorders `[at the pairs' endpoint, at the other endpoint]` to `[at the sources, at the targets]`.
 fn sources_first<T>(end: End, [own, other]: [T; 2]) -> [T; 2] {
     if end == End::Source { [own, other] } else { [other, own] }
 }

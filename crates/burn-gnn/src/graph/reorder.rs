@@ -1,4 +1,4 @@
-//! New ids for the nodes, with the indices that carry tensors there and back.
+//! Node reordering for cache locality, with the indices that permute node tensors to the new order and back.
 
 use super::{Graph, GraphError, Index};
 
@@ -11,34 +11,34 @@ pub struct Reordered {
 }
 
 impl Reordered {
-    /// The same edges, in the same order, between the new ids.
+    /// The renumbered graph. It has the same edges in the same order, with the new node ids.
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
 
-    /// The original id of each node. [`gather`](crate::ops::gather) by it puts node tensors in
-    /// the new order.
+    /// The original id of each renumbered node. Pass it to [`gather`](crate::ops::gather) to put a node tensor in the
+    /// new order.
     pub fn old_ids(&self) -> &Index {
         &self.old_ids
     }
 
-    /// The new id of each original node. [`gather`](crate::ops::gather) by it puts node tensors
-    /// back in the original order.
+    /// The new id of each original node. Pass it to [`gather`](crate::ops::gather) to put a node tensor back in the
+    /// original order.
     pub fn new_ids(&self) -> &Index {
         &self.new_ids
     }
 }
 
 impl Graph {
-    /// Gives close ids to nodes that share neighbours, so that the CPU kernels find more of the
-    /// rows that they read in cache.
+    /// Renumbers the nodes so that nodes with shared neighbours have nearby ids, which improves the cache locality of
+    /// the CPU kernels.
     ///
-    /// It suits a large graph with communities or the shape of a mesh that serves many steps, since
-    /// it takes some dozens of passes over the edges. A graph whose edges are random gains little.
+    /// Reordering takes some dozens of passes over the edges. It pays off for a large graph with community or mesh
+    /// structure that is used for many training steps. A graph with random edges gains little.
     ///
-    /// Edges keep their order, so their weights, features and relations still fit. A batch keeps
-    /// its [`membership`](Self::membership), and parent degrees follow their nodes. The same graph
-    /// always gets the same order, but another release may choose another.
+    /// Edges keep their order, so edge weights, features and relations need no change. A batch keeps its
+    /// [`membership`](Self::membership), and [parent degrees](Self::with_parent_degrees) are permuted with their nodes.
+    /// The order is deterministic, but may differ between releases.
     ///
     /// ```
     /// # use burn::prelude::*;

@@ -1,4 +1,5 @@
-//! What layers ask of a sampled neighbourhood, so that they give the whole graph's outputs or refuse.
+//! Checks that a sampled neighbourhood has all that a layer reads. A layer then either gives the same outputs as on the
+//! full graph, or panics.
 
 use std::{
     cell::Cell,
@@ -17,7 +18,7 @@ thread_local! {
     static NEEDED_HOPS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Runs a model, and also returns the hops below which one of its layers would refuse a sample.
+/// Runs a model, and also returns the smallest number of sampled hops that all of its layers accept.
 #[cfg(feature = "train")]
 pub(crate) fn noting_hops<R>(run: impl FnOnce() -> R) -> (R, usize) {
     NEEDED_HOPS.set(0);
@@ -31,12 +32,14 @@ pub(crate) fn expect_hops(topology: &Topology, reader: impl Display, needed: usi
     if let Some(hops) = topology.sampling().and_then(|sampling| sampling.hops) {
         assert!(
             needed <= hops,
-            "{reader} reads {needed} hops from the seeds, but only {hops} were sampled; give a fan-out for each hop, or {WAY_OUT}"
+            "{reader} reads {needed} hops from the seed nodes, but only {hops} were sampled; give a fan-out for \
+             each hop, or {WAY_OUT}"
         );
     }
 }
 
-/// Panics on a sampled neighbourhood, for a layer that no number of hops is enough for.
+/// Panics if the graph is a sampled neighbourhood. This is for layers that need the full graph, however many hops are
+/// sampled.
 #[track_caller]
 pub(crate) fn refuse_sample(graph: &Graph, layer: &str, reason: &str) {
     NEEDED_HOPS.set(usize::MAX);
@@ -47,8 +50,8 @@ pub(crate) fn refuse_sample(graph: &Graph, layer: &str, reason: &str) {
 }
 
 impl Edges {
-    /// The degrees in the graph that these were sampled from, and whether to ask for weighted ones.
-    /// The sampler knows only the data's weights, so there are none under weights of the user's own.
+    /// The degrees in the full graph that these edges were sampled from, and whether to use the weighted ones. The
+    /// sampler knows only the data set's weights, so this is `None` if the user has set other weights.
     pub(crate) fn parent(&self) -> Option<(&dyn ParentDegrees, bool)> {
         let parent = self.graph().topology().sampling()?.parent.as_deref()?;
         let is_weighted = self.weights().is_some();
@@ -57,7 +60,8 @@ impl Edges {
 }
 
 impl Graph {
-    /// This graph, which has a random share of a sample's edges, with that share of the sample's degrees.
+    /// For edge dropout, where this graph has a random fraction `kept_share` of the edges of `sample`. It copies the
+    /// sampling record, with the full graph's degrees scaled by that fraction.
     pub(crate) fn thinned_from(self, sample: &Graph, kept_share: f32) -> Self {
         let Some(Sampling { hops, parent }) = sample.topology().sampling().cloned() else {
             return self;
@@ -70,7 +74,7 @@ impl Graph {
     }
 }
 
-/// The degrees that edge dropout leaves on average.
+/// The expected degrees after edge dropout.
 struct Thinned {
     parent: Arc<dyn ParentDegrees>,
     kept_share: f32,

@@ -1,54 +1,60 @@
-//! New graphs from old, each with the indices that carry tensors across.
+//! Graph transforms. They also return the indices that make node and edge tensors match the new graph.
 
 use super::{End, Graph, GraphError, Id, Ids, Index, Selection, Topology};
 
-/// A part of a graph with its nodes numbered afresh.
+/// A subgraph with renumbered nodes, and the original ids of its nodes and edges.
 ///
-/// [`gather`](crate::ops::gather) by these indices cuts node and edge tensors down to match.
+/// Pass these indices to [`gather`](crate::ops::gather) to select the matching rows of node and edge tensors.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Subgraph {
-    /// The part.
+    /// The subgraph itself.
     pub graph: Graph,
-    /// The original id of each node; in a bipartite part, of each source.
+    /// The original id of each node. In a bipartite subgraph, this covers the source nodes only.
     pub nodes: Index,
-    /// The original id of each target. In a square part this equals `nodes`.
+    /// The original id of each target node. In a homogeneous subgraph, this equals `nodes`.
     pub targets: Index,
-    /// The original position of each edge.
+    /// The position of each edge in the original graph.
     pub edges: Index,
 }
 
 impl Graph {
-    /// Appends a self-loop, in node order, to each target that has none.
+    /// Returns the graph with a self-loop for each target node that has none. The new edges come last, in node order.
     ///
-    /// Layers that need self-loops add their own, without a new graph.
+    /// Layers that need self-loops add them implicitly, without building a new graph.
     pub fn add_self_loops(&self) -> Result<Self, GraphError> {
         Ok(self.sibling(self.topology().add_self_loops()?))
     }
 
-    /// Drops the self-loops. Gather edge tensors by the index.
+    /// Returns the graph without its self-loops, and the original position of each remaining edge. Pass that index to
+    /// [`gather`](crate::ops::gather) to update edge tensors.
     pub fn remove_self_loops(&self) -> (Self, Index) {
         self.with_index(self.topology().remove_self_loops())
     }
 
-    /// Keeps every node and only these edges, in this order. Gather edge tensors by the index.
+    /// Returns a graph with all the nodes but only the given edges, in the given order. Pass the returned index to
+    /// [`gather`](crate::ops::gather) to update edge tensors.
     pub fn select_edges(&self, edges: impl IntoIterator<Item: Id>) -> Result<(Self, Index), GraphError> {
         Ok(self.with_index(self.topology().select_edges(edges)?))
     }
 
-    /// Turns every edge around. A block becomes bipartite.
+    /// Returns the transposed graph, in which the source and the target of every edge are swapped. A block becomes a
+    /// bipartite graph.
     #[must_use]
     pub fn reverse(&self) -> Self {
         self.sibling(self.topology().reverse())
     }
 
-    /// Appends the reverse of each edge that has none, so that any two nodes have as many edges
-    /// one way as the other. Gather edge tensors by the index.
+    /// Makes the graph undirected, by appending the reverse of each edge that lacks one. Any two nodes then have the
+    /// same number of edges in both directions.
+    ///
+    /// Pass the returned index to [`gather`](crate::ops::gather) to update edge tensors.
     pub fn symmetrize(&self) -> Result<(Self, Index), GraphError> {
         Ok(self.with_index(self.topology().symmetrize()?))
     }
 
-    /// Keeps the first of each set of equal edges. Scatter edge tensors by the index.
+    /// Merges duplicate edges, keeping the first of each set. Pass the returned index to
+    /// [`scatter`](crate::ops::scatter) to combine the duplicates' rows of an edge tensor.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -65,18 +71,21 @@ impl Graph {
         self.with_index(self.topology().merge_duplicates())
     }
 
-    /// Records each source's in-degree, without self-loops, in the graph that this was sampled
-    /// from. Layers that normalise by degree then use these; with edge weights, give their sums.
+    /// Records the in-degree that each source node has in the full graph from which this graph was sampled. Layers that
+    /// normalise by degree, such as GCN, then use these degrees.
+    ///
+    /// The degrees must not count self-loops. If the edges are weighted, give the sum of each node's incoming weights.
     pub fn with_parent_degrees(&self, degrees: &[f32]) -> Result<Self, GraphError> {
         Ok(self.sibling(self.topology().with_parent_degrees(degrees)?))
     }
 
-    /// These nodes, in this order, and the edges among them.
+    /// Returns the subgraph induced by the given nodes, which are renumbered in the given order.
     pub fn subgraph(&self, nodes: impl IntoIterator<Item: Id>) -> Result<Subgraph, GraphError> {
         Ok(self.part(self.topology().subgraph(nodes)?))
     }
 
-    /// These sources and targets, in this order, and the edges between them, as a bipartite graph.
+    /// Returns the bipartite subgraph of all edges from the given sources to the given targets. Both node sets are
+    /// renumbered in the given order.
     pub fn bipartite_subgraph(
         &self,
         sources: impl IntoIterator<Item: Id>,
@@ -85,19 +94,22 @@ impl Graph {
         Ok(self.part(self.topology().bipartite_subgraph(sources, targets)?))
     }
 
-    /// These edges, in this order, and the nodes that they touch. A block becomes bipartite.
+    /// Returns the subgraph of the given edges, in the given order, and of their endpoints. A block becomes a bipartite
+    /// graph.
     pub fn edge_subgraph(&self, edges: impl IntoIterator<Item: Id>) -> Result<Subgraph, GraphError> {
         Ok(self.part(self.topology().edge_subgraph(edges)?))
     }
 
-    /// The seeds, then by distance every node whose messages reach one within `hops` edges, and
-    /// the edges among them. Call it on the [`reverse`](Self::reverse) to follow edges forwards.
+    /// Returns the subgraph induced by the seed nodes and by every node that can reach one of them within `hops` edges.
+    /// The seed nodes come first, and the others follow in order of distance.
+    ///
+    /// The search follows incoming edges. To follow outgoing edges, call it on the [`reverse`](Self::reverse).
     pub fn k_hop_subgraph(&self, seeds: impl IntoIterator<Item: Id>, hops: usize) -> Result<Subgraph, GraphError> {
         Ok(self.part(self.topology().k_hop_subgraph(seeds, hops)?))
     }
 
-    /// The graphs of a batch, which may have been transformed since. Nodes and edges keep their
-    /// order within each.
+    /// Splits a [batch](Self::batch) into its graphs, even if it has been transformed since it was built. Within each
+    /// graph, nodes and edges keep their order.
     pub fn unbatch(&self) -> Vec<Self> {
         self.topology().unbatch().into_iter().map(|member| self.sibling(member)).collect()
     }

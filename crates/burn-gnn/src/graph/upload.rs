@@ -43,7 +43,8 @@ pub(crate) fn words(host: impl AsRef<[u32]> + Send + 'static, device: &Device) -
     Tensor::from_data(shared(host, dims, DType::U32), (device, DType::U32))
 }
 
-/// Rows of floats in a dtype, by default the device's. In f32 the CPU shares them with the host.
+/// Uploads a float matrix in `dtype`, or by default in the device's float type. On the CPU, an f32 tensor shares the
+/// host's array.
 pub(crate) fn rows(
     host: std::sync::Arc<Vec<f32>>,
     dims: [usize; 2],
@@ -75,7 +76,8 @@ pub(crate) fn adjacency(csr: &Csr, device: &Device) -> Adjacency {
     scheduled(csr, TASK_EDGES, device)
 }
 
-/// A CSR, and for a GPU its tasks of at most `limit` edges. A remote device may be one.
+/// Uploads a CSR. A GPU also gets a schedule of tasks with at most `limit` edges each, and so does a remote device,
+/// which may be a GPU.
 pub(super) fn scheduled(csr: &Csr, limit: usize, device: &Device) -> Adjacency {
     let (schedule, words) = match device.clone().without_autodiff().as_dispatch() {
         DispatchDevice::Flex(_) => (Schedule::default(), words(csr.clone(), device)),
@@ -106,9 +108,10 @@ pub(crate) fn mean_scales(csr: &Csr, device: &Device, dtype: DType) -> Scales {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Scaling {
     Mean,
-    /// By the square roots of the degrees, with the weight of added self-loops if there are any.
+    /// GCN's symmetric normalisation by the square roots of the degrees. It holds the weight of added self-loops, if
+    /// any are added.
     Symmetric(Option<f64>),
 }
 
-/// Factors per node, kept beside the edges and weights that they follow from.
+/// Per-node scale factors, cached with the graph or the edge weights that they were computed from.
 pub(crate) type ScaleCache = Cache<(Scaling, DType), Scales>;

@@ -1,4 +1,4 @@
-//! Attention among all nodes of each graph, a bounded number of pairs at a time.
+//! Global attention among all nodes of each graph, computed for a bounded number of node pairs at a time.
 
 use burn::{nn::Linear, prelude::*};
 use burn_gnn_kernels::working_dtype;
@@ -9,10 +9,10 @@ use crate::{
     ops::{Op, gather, zeros, zeros_in},
 };
 
-/// Sorted both ways, these take about 12 MiB.
+/// This many pairs take about 12 MiB, once they are sorted both by target and by source.
 const PAIRS_PER_BLOCK: usize = 1 << 19;
 
-/// A range of targets, which hear all nodes of their graphs. Nodes are in the order of the graphs.
+/// A range of targets, each of which attends to all nodes of its graph. The nodes must be sorted by graph.
 #[derive(Clone, Copy)]
 struct Block {
     start: usize,
@@ -20,7 +20,7 @@ struct Block {
 }
 
 impl Block {
-    /// A small graph lies in one block with others, and a large one spans many.
+    /// Splits the nodes into blocks. Small graphs share a block, and a large graph spans many.
     fn all(membership: &Index) -> Vec<Self> {
         let members = membership.ids().groups().view();
         let (mut blocks, mut pairs) = (Vec::<Self>::new(), 0);
@@ -39,7 +39,7 @@ impl Block {
         blocks
     }
 
-    /// The block's sources and targets among all nodes, and the pairs between them.
+    /// The ids of the block's sources and targets within the batch, and the bipartite graph of the pairs between them.
     fn pairs(self, membership: &Index) -> ([Index; 2], Graph) {
         const IN_RANGE: &str = "the ids are the batch's own";
         let (members, device) = (membership.ids().groups().view(), membership.device());
@@ -54,10 +54,10 @@ impl Block {
     }
 }
 
-/// `layer([sources, targets], pairs)` on the complete graph of each member of a batch, loops
-/// included. Both inputs have a row per node, and the output is as wide as the second.
+/// Runs `layer([sources, targets], pairs)` on the complete graph, with self-loops, of each graph in a batch. Both
+/// inputs have a row per node, and the output has the width of the second.
 ///
-/// No block of pairs is kept: backward builds each again.
+/// The blocks of pairs are not saved. The backward pass builds each of them again.
 #[track_caller]
 pub(crate) fn over_all_pairs(
     inputs: [Tensor<2>; 2],

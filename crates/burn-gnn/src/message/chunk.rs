@@ -11,19 +11,22 @@ use crate::{
 /// The inputs of a message, without autodiff.
 pub(super) struct Tables {
     pub floats: Vec<(Place, Tensor<2>, Slot)>,
-    /// Of each float among those of its place.
+    /// The number of each float tensor, among the tensors with the same `Place`.
     pub numbers: Vec<usize>,
     pub codes: Vec<(Place, Tensor<2, Int>)>,
 }
 
-/// Some edges, as a message closure sees them. Every tensor has one row for each.
+/// One chunk of edges, which is the argument of a message closure. Every tensor that it returns has one row per edge of
+/// the chunk.
 ///
-/// Rows are gathered when they are first asked for. Asking for a tensor that was not given panics.
+/// An input's rows are gathered on first access. The methods panic if you ask for a tensor that is not among the
+/// [`MessageInputs`](super::MessageInputs), or for edge features that the edges do not have.
 pub struct EdgeChunk<'a> {
     tables: &'a Tables,
-    /// `None` stands for one made-up edge of zeros, which finds the width of a message.
+    /// `None` stands for a single dummy edge with all-zero inputs, which gives the message width if the graph has no
+    /// edges.
     edges: Option<&'a Chunk>,
-    /// Set in backward.
+    /// Set in the backward pass.
     tracker: Option<Tracker>,
     rows: Vec<OnceCell<Tensor<2>>>,
 }
@@ -33,67 +36,69 @@ impl<'a> EdgeChunk<'a> {
         Self { tables, edges, tracker, rows: vec![OnceCell::new(); tables.floats.len()] }
     }
 
-    /// The number of edges, which is at least one.
+    /// The number of edges in the chunk, which is at least one.
     pub fn num_edges(&self) -> usize {
         self.edges.map_or(1, Chunk::num_edges)
     }
 
-    /// The first tensor of the sources.
+    /// The features of each edge's source node, like PyTorch Geometric's `x_j`. It is short for `source_at(0)`.
     #[track_caller]
     pub fn source(&self) -> Tensor<2> {
         self.source_at(0)
     }
 
-    /// The first tensor of the targets.
+    /// The features of each edge's target node, like PyTorch Geometric's `x_i`. It is short for `target_at(0)`.
     #[track_caller]
     pub fn target(&self) -> Tensor<2> {
         self.target_at(0)
     }
 
-    /// The features of the [`Edges`](crate::graph::Edges).
+    /// The features of each edge, as attached to the [`Edges`](crate::graph::Edges) by `with_features`.
     #[track_caller]
     pub fn features(&self) -> Tensor<2> {
         self.find(Place::Features, 0)
             .expect("the message reads edge features; pass `graph.with_features(..)`")
     }
 
-    /// A tensor of the sources, by its number.
+    /// For each edge, its source node's row of the source tensor with the given number.
     #[track_caller]
     pub fn source_at(&self, number: usize) -> Tensor<2> {
         given(self.find(Place::Source, number), "with_sources", number)
     }
 
-    /// A tensor of the targets, by its number.
+    /// For each edge, its target node's row of the target tensor with the given number.
     #[track_caller]
     pub fn target_at(&self, number: usize) -> Tensor<2> {
         given(self.find(Place::Target, number), "with_targets", number)
     }
 
-    /// A tensor of the edges, by its number.
+    /// For each edge, its row of the tensor with the given number, among those added by `with_edges`.
     #[track_caller]
     pub fn edge_at(&self, number: usize) -> Tensor<2> {
         given(self.find(Place::Edge, number), "with_edges", number)
     }
 
-    /// Integers of the sources, by their number.
+    /// For each edge, its source node's row of the integer tensor with the given number, among those added by
+    /// `with_source_codes`.
     #[track_caller]
     pub fn source_codes(&self, number: usize) -> Tensor<2, Int> {
         given(self.find_codes(Place::Source, number), "with_source_codes", number)
     }
 
-    /// Integers of the targets, by their number.
+    /// For each edge, its target node's row of the integer tensor with the given number, among those added by
+    /// `with_target_codes`.
     #[track_caller]
     pub fn target_codes(&self, number: usize) -> Tensor<2, Int> {
         given(self.find_codes(Place::Target, number), "with_target_codes", number)
     }
 
-    /// Integers of the edges, by their number.
+    /// For each edge, its row of the integer tensor with the given number, among those added by `with_edge_codes`.
     #[track_caller]
     pub fn edge_codes(&self, number: usize) -> Tensor<2, Int> {
         given(self.find_codes(Place::Edge, number), "with_edge_codes", number)
     }
 
-    /// The rows of each float input, if they were asked for.
+    /// The gathered rows of each float input, or `None` for an input that the closure did not read.
     pub(super) fn gathered(&self) -> impl Iterator<Item = Option<&Tensor<2>>> {
         self.rows.iter().map(OnceCell::get)
     }
@@ -133,7 +138,8 @@ fn rows_at(place: Place, chunk: &Chunk) -> Index {
 fn given<T>(found: Option<T>, method: &str, number: usize) -> T {
     let Some(found) = found else {
         panic!(
-            "the message reads tensor {number} of `{method}`, which was not given. A tensor of `with_nodes` has one number at both ends"
+            "the message reads tensor {number} of `{method}`, which was not given. A tensor added by `with_nodes` has \
+             the same number for sources and targets"
         )
     };
     found

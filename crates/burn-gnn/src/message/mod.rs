@@ -1,19 +1,20 @@
-//! Layers of your own in bounded memory.
+//! Message passing with a custom message function, in bounded memory.
 //!
-//! [`Graph::propagate`](crate::graph::Graph::propagate) and
-//! [`Graph::map_edges`](crate::graph::Graph::map_edges) run a closure on chunks of edges, keep none
-//! of its tensors, and run it again in backward. [`recompute`] does the same for a block of a model.
+//! [`Graph::propagate`](crate::graph::Graph::propagate) and [`Graph::map_edges`](crate::graph::Graph::map_edges) run a
+//! closure on one chunk of edges at a time. They save none of its intermediate tensors, and run it again in the
+//! backward pass. [`recompute`] applies the same technique, gradient checkpointing, to any part of a model.
 //!
-//! Because the closure runs twice:
+//! Because the closure runs twice, it must follow these rules:
 //!
-//! - Parameters go in as the module argument, and tracked tensors as inputs. A closure that captures
-//!   a tracked tensor is refused.
-//! - Dropout must be this crate's ([`Epilogue`](crate::nn::Epilogue), [`Mlp`](crate::nn::Mlp)), whose
-//!   masks are replayed. Burn's `Dropout` and the like are refused unless they are frozen.
-//! - So is `BatchNorm` on chunks, which see only some of the edges. [`recompute`] takes it, and
-//!   updates its running statistics once.
-//! - The closure must not draw random numbers, or capture what does. Backward checks that it gets the
-//!   values of the forward pass again, and panics if not.
+//! - Pass parameters in the module argument, and pass other tensors that require a gradient as inputs. A closure that
+//!   captures a tensor that requires a gradient causes a panic.
+//! - Use this crate's dropout ([`Epilogue`](crate::nn::Epilogue), [`Mlp`](crate::nn::Mlp)), whose masks are replayed in
+//!   the backward pass. In training, a module that contains Burn's `Dropout` or a similar random layer causes a panic,
+//!   unless that layer is frozen.
+//! - Do not train a `BatchNorm` in `propagate` or `map_edges`. It would see only one chunk of edges at a time, so it
+//!   causes a panic unless it is frozen. [`recompute`] accepts a `BatchNorm`, and updates its running statistics once.
+//! - Do not draw random numbers in the closure, or capture anything that does. The backward pass checks that it
+//!   reproduces the values of the forward pass, and panics if it does not.
 
 mod all_pairs;
 mod chunk;

@@ -1,4 +1,4 @@
-//! The two entry points, and the reductions of `propagate`.
+//! `propagate` and `map_edges`, and the reductions that `propagate` supports.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,16 +12,18 @@ use crate::{
     ops::{Op, Reduce, concat_columns, gather, scatter, softmax, split_columns, times, transcendental},
 };
 
-/// How the messages into a node are combined. A [`Reduce`] converts to this.
+/// How [`Graph::propagate`] aggregates the incoming messages of a node. A [`Reduce`] converts into this type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum MessageReduce {
     /// A sum, mean, max or min.
     Plain(Reduce),
-    /// For each feature, the sum of the messages weighted by their own softmax.
+    /// Softmax aggregation: for each feature, the sum of the messages weighted by their own softmax over the node's
+    /// incoming edges.
     Softmax,
-    /// The same, where the first half of each message holds the scores of the second half. The
-    /// result is half as wide, and cannot be combined with other reductions.
+    /// Softmax aggregation with separate scores. The first half of each message holds the scores, and their softmax
+    /// weights the values in the second half. The result has half the width of a message. This reduction cannot be
+    /// combined with others.
     ScoredSoftmax,
 }
 
@@ -31,7 +33,8 @@ impl From<Reduce> for MessageReduce {
     }
 }
 
-/// One reduction or an array of them, whose results lie side by side.
+/// The reductions of [`Graph::propagate`]: either a single [`Reduce`] or [`MessageReduce`], or an array of them. The
+/// results of several reductions are concatenated along the feature axis.
 #[derive(Debug, Clone)]
 pub struct Reductions(Vec<MessageReduce>);
 
@@ -55,12 +58,15 @@ impl Reductions {
 }
 
 impl MessageReduce {
-    /// Whether merging the pieces of a hub needs a weight for each, as wide as the result.
+    /// Whether merging the pieces of a hub (a target whose edges span several chunks) needs a weight for each piece.
+    /// The weight has the same width as the result.
     fn has_weight(self) -> bool {
         !matches!(self, Self::Plain(reduce) if reduce.is_linear())
     }
 
-    /// The result within a chunk, a mean still undivided, and then its weight if that is wanted.
+    /// Reduces the messages of one chunk. A mean is returned as a sum, to be divided later. If hubs are split, a second
+    /// tensor holds the merge weights: the number of ties for a max or a min, and the log-sum-exp of the scores for a
+    /// softmax.
     fn partial(
         self,
         messages: Tensor<2>,
@@ -74,13 +80,14 @@ impl MessageReduce {
                 let width = messages.dims()[1];
                 assert!(
                     width.is_multiple_of(2),
-                    "propagate: ScoredSoftmax needs a score for each value, but the message is {width} wide"
+                    "propagate: ScoredSoftmax needs a score for each value, so the message width must be even, \
+                     but it is {width}"
                 );
                 split_columns(messages)
             }
             _ => [messages.clone(), messages],
         };
-        // An edge's weight scales what it sends, and never its share of a softmax.
+        // An edge's weight scales its value, but never its softmax score.
         let values = edge_weights.into_iter().fold(values, times);
         let scores = if let Self::Plain(_) = self { values.clone() } else { scores };
         let result = match self {
@@ -109,7 +116,7 @@ impl MessageReduce {
         let Self::Plain(reduce) = self else {
             return scatter(softmax(weights, hubs) * results, hubs, Reduce::Sum);
         };
-        // A piece's share of the gradient follows the number of its messages that tie.
+        // Each piece's share of the gradient is proportional to how many of its messages tie for the max or min.
         let (mut op, hubs, counts) = (Op::default(), hubs.clone(), weights.without_autodiff());
         let (results, slot) = op.input(results);
         let extreme = scatter(results.clone(), &hubs, reduce);
@@ -127,7 +134,10 @@ fn indicator(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
 }
 
 impl Edges {
-    /// [`Graph::propagate`], where weights multiply the messages, after any softmax, and the closure reads the features.
+    /// Runs message passing with a custom message function, as [`Graph::propagate`] does, on edges that have values.
+    ///
+    /// Edge weights multiply the messages, after any softmax. The closure must read any edge features, which it gets
+    /// from [`EdgeChunk::features`].
     #[track_caller]
     pub fn propagate<M: Module + 'static>(
         &self,
@@ -151,7 +161,7 @@ impl Edges {
                 Some(chunk) => chunk.target_groups(),
                 None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
             };
-            // A sum on the way to a mean, or a piece of a hub, may be past the range of half precision.
+            // The undivided sum of a mean, or the partial sum of a hub, may overflow half precision.
             let wide = working_dtype(*of_messages.get_or_init(|| messages.dtype()));
             let messages = messages.cast(wide);
             concat_columns(
@@ -182,7 +192,10 @@ impl Edges {
         concat_columns(reductions.into_iter().map(finish).collect()).cast(dtype)
     }
 
-    /// [`Graph::map_edges`], where weights multiply the messages and the closure reads the features.
+    /// Computes a message for each edge without aggregating, as [`Graph::map_edges`] does, on edges that have values.
+    ///
+    /// Edge weights multiply the messages. The closure must read any edge features, which it gets from
+    /// [`EdgeChunk::features`].
     #[track_caller]
     pub fn map_edges<M: Module + 'static>(
         &self,
@@ -197,16 +210,17 @@ impl Edges {
 }
 
 impl Graph {
-    /// For each target, reduces `message` over its incoming edges, in bounded memory.
+    /// Runs message passing with a custom message function, in bounded memory. The closure `message` computes a message
+    /// for each edge, and `reduce` aggregates the messages at each target node.
     ///
-    /// The closure runs on chunks of edges, and again in backward. Gradients reach the inputs and
-    /// the module's parameters; with no module, pass `&None::<Mlp>`. See [`message`](crate::message)
-    /// for what the closure may do.
+    /// The closure runs on one chunk of edges at a time, and runs again in the backward pass. Gradients flow to
+    /// `inputs` and to the parameters of `module`. If there is no module, pass `&None::<Mlp>`. The
+    /// [`message`](crate::message) module lists the rules that the closure must follow.
     ///
     /// # Shapes
     ///
-    /// - message: `[edges of the chunk, width]`
-    /// - output: `[targets, width]` for each reduction, side by side
+    /// - the closure's result: `[edges in the chunk, width]`
+    /// - output: `[targets, width]` for each reduction, concatenated along the feature axis
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -229,7 +243,8 @@ impl Graph {
         Edges::from(self).propagate(module, inputs, reduce, message)
     }
 
-    /// The messages of [`propagate`](Self::propagate) unreduced: `[edges, width]`, in the graph's order.
+    /// Computes a message for each edge as [`propagate`](Self::propagate) does, but does not aggregate them. The result
+    /// is `[edges, width]`, in the graph's edge order.
     #[track_caller]
     pub fn map_edges<M: Module + 'static>(
         &self,

@@ -5,10 +5,10 @@ use burn::prelude::*;
 use super::replica::Replica;
 use crate::ops::{Op, zeros};
 
-/// Runs a block of a model, keeps only its inputs, and runs it again in backward.
+/// Gradient checkpointing: runs part of a model, saves only its inputs, and runs it again in the backward pass.
 ///
-/// This trades a second forward pass for the block's saved tensors. See the
-/// [module's page](super) for what the closure may do.
+/// This saves the memory of the intermediate tensors of `block`, at the cost of a second forward pass. The [module's
+/// page](super) lists the rules that the closure must follow.
 ///
 /// ```
 /// # use burn::prelude::*;

@@ -1,7 +1,7 @@
-//! The check that code which runs again in backward gives what it gave in forward.
+//! Checks that a closure gives the same output when the backward pass recomputes it.
 //!
-//! A closure may capture Burn's `Dropout`, or draw random numbers, where no look at its module finds that.
-//! Its gradient would then belong to another output.
+//! A closure may capture Burn's `Dropout` or draw random numbers, and inspecting its module cannot detect that. The
+//! gradient would then be that of a different output.
 
 use std::{
     any::TypeId,
@@ -15,12 +15,12 @@ use burn::{prelude::*, tensor::DType};
 /// About how many values of the output are compared.
 const VALUES: usize = 1024;
 
-/// Reading values back stalls a GPU, so there each closure is checked only until it has passed once.
+/// A device-to-host copy stalls a GPU, so on a GPU each closure is checked only until it has passed once.
 static PASSED_ON_A_GPU: Mutex<BTreeSet<TypeId>> = Mutex::new(BTreeSet::new());
 
 pub(super) struct Repetition {
     closure: TypeId,
-    /// Of the first chunk in forward. `None` if it needs no check.
+    /// Sampled output values of the first chunk in the forward pass. `None` if no check is needed.
     first: OnceCell<Option<Vec<f64>>>,
 }
 
@@ -36,7 +36,7 @@ impl Repetition {
         });
     }
 
-    /// Panics if this is not the output that was noted first.
+    /// Panics if `output` differs from the first output that was passed to `note`.
     pub fn check(self, operation: &str, output: &Tensor<2>) {
         let Some(Some(first)) = self.first.into_inner() else {
             return;
@@ -50,7 +50,7 @@ impl Repetition {
                 .iter()
                 .zip(some_values(output))
                 .any(|(first, again)| (first - again).abs() > allowed),
-            "{operation}: the closure gave other values when it ran again in backward, so its gradient would \
+            "{operation}: the closure gave other values when it ran again in the backward pass, so its gradient would \
              be wrong. It must not capture Burn's Dropout, draw random numbers or read changing state; for \
              dropout, use burn-gnn's Epilogue"
         );
@@ -64,7 +64,7 @@ fn passed() -> MutexGuard<'static, BTreeSet<TypeId>> {
     PASSED_ON_A_GPU.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Whole rows from all over the output, on the host.
+/// Copies evenly spaced rows of the output to the host.
 fn some_values(output: &Tensor<2>) -> Vec<f64> {
     let [rows, width] = output.dims();
     let step = rows.div_ceil(VALUES.div_ceil(width)) as isize;

@@ -1,7 +1,8 @@
-//! A copy of a module that runs once without autodiff, and again on leaves of its own.
+//! A copy of a module for recomputation. It runs without autodiff in the forward pass, and again in the backward pass
+//! on fresh autodiff leaves.
 //!
-//! Backward holds the lock of the outer autodiff graph, so the second run must share no tracked
-//! tensor with it.
+//! The backward pass holds the lock of the outer autodiff graph, so the second run must not use any tensor that belongs
+//! to that graph.
 
 use std::{any::TypeId, cell::Cell};
 
@@ -26,7 +27,7 @@ thread_local! {
     static MADE: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Runs `body`, and tells whether it holds code that backward would run again.
+/// Runs `body`, and also returns whether it contains code that the backward pass would recompute.
 #[cfg(feature = "train")]
 pub(crate) fn noting_recomputation<R>(body: impl FnOnce() -> R) -> (R, bool) {
     let before = MADE.get();
@@ -63,7 +64,7 @@ impl<M: Module> Replica<M> {
         replica
     }
 
-    /// The same for code that sees all of its rows at once, and so may normalise over them.
+    /// Like `new`, for code that sees all of its rows at once, and may therefore use batch normalisation.
     #[track_caller]
     pub fn of_all_rows(operation: &'static str, op: &mut Op, module: &M) -> Self {
         MADE.set(MADE.get() + 1);
@@ -80,7 +81,7 @@ impl<M: Module> Replica<M> {
         if let Some(name) = unreplayable.filter(|_| op.is_training()) {
             panic!(
                 "{operation}: the module holds Burn's {name}, which would act differently when it is \
-                 run again in backward. Use burn-gnn's Epilogue for dropout, or freeze it"
+                 run again in the backward pass. Use burn-gnn's Epilogue for dropout, or freeze it"
             );
         }
         let module = module.valid().map(&mut RestoreFlags(flags.into_iter()));
@@ -95,24 +96,26 @@ impl<M: Module> Replica<M> {
         }
     }
 
-    /// Has the first run in backward compared with the first in forward, for a user's closure of this type.
+    /// Turns on the check that the backward pass reproduces the first output of the forward pass. `closure` is the type
+    /// of the user's closure.
     pub fn check_repetition_of(&mut self, closure: TypeId) {
         self.repetition = self.is_training.then(|| Repetition::of(closure));
     }
 
-    /// An untracked input of either run. A batch norm trains only on an autodiff device.
+    /// Prepares an input that requires no gradient, for either run. If the module trains a batch norm, the input moves
+    /// to the autodiff device, because a batch norm is in training mode only there.
     pub fn constant(&self, value: Tensor<2>) -> Tensor<2> {
         lifted(value, self.strategy.filter(|_| self.trains_batch_norm))
     }
 
-    /// Gives `original` the running statistics that the first run left.
+    /// Copies the running statistics that the first run updated to `original`.
     pub fn update_statistics(&self, original: &M) {
         if self.trains_batch_norm {
             copy_statistics(&self.module, original);
         }
     }
 
-    /// About how many values a row has in the module's hidden layers.
+    /// An estimate of the total width of the module's hidden activations.
     pub fn hidden_width(&self) -> usize {
         self.parameters.iter().map(|parameter| parameter.value.dims()[1]).sum()
     }
@@ -123,8 +126,8 @@ impl<M: Module> Replica<M> {
         let (output, seeds) = if self.is_training { seeds::record(run) } else { (run(), Seeds::new()) };
         assert!(
             !output.is_tracked(),
-            "{}: the closure captures a tracked tensor, which would get no gradient. Pass it as an \
-             input, or its module as the module",
+            "{}: the closure captures a tensor that requires a gradient, but would get none. Pass the tensor as an \
+             input, or pass the module that owns it as the `module` argument",
             self.operation
         );
         if let Some(repetition) = &self.repetition {
@@ -133,12 +136,13 @@ impl<M: Module> Replica<M> {
         (output.without_autodiff(), seeds)
     }
 
-    /// Makes the leaves of the second run.
+    /// Returns the `Tracker` that creates the autodiff leaves of the second run.
     pub fn tracker(&self) -> Tracker {
         Tracker(self.strategy)
     }
 
-    /// Runs `body` again and adds to the parameters' gradients. `None` if it used no tracked leaf.
+    /// Runs `body` again, backpropagates `cotangent` and accumulates the parameters' gradients. Returns `None` if the
+    /// output depends on nothing that requires a gradient.
     pub fn backward(
         &mut self,
         seeds: Seeds,

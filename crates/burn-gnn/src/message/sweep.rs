@@ -1,4 +1,4 @@
-//! One pass over the chunks in forward, and another in backward.
+//! A sweep runs a message closure over all chunks of edges, once in the forward pass and again in the backward pass.
 
 use std::{any::TypeId, sync::Arc};
 
@@ -19,8 +19,8 @@ use crate::{
 /// A chunk holds about this many tensors of each width at once: values, results and gradients.
 const COPIES: usize = 4;
 const CPU_BUDGET: usize = 16 << 20;
-/// By default a chunk on a GPU has no more edges than this, which give each of the units of a large
-/// one several rows. More would only take memory.
+/// The default limit on the edges of a chunk on a GPU. It already gives every thread of a large GPU several rows, so
+/// larger chunks would only use more memory.
 const GPU_MOST_EDGES: usize = 3 << 17;
 
 pub(super) struct Sweep<M> {
@@ -55,7 +55,7 @@ impl<M: Module + 'static> Sweep<M> {
                 Place::Target => ("targets", graph.num_targets()),
                 Place::Edge | Place::Features | Place::Weights => ("edges", graph.num_edges()),
             };
-            expect_size(operation, name, &dims, 0, rows, "one row for each of them");
+            expect_size(operation, name, &dims, 0, rows, "one row per source, target or edge");
             expect_device(operation, name, &device, graph.device());
         }
         let register = |(place, table)| {
@@ -81,8 +81,8 @@ impl<M: Module + 'static> Sweep<M> {
         self.graph.chunks(order, most)
     }
 
-    /// The rows of the plan: `reduce` of each chunk's messages and weights. It gets no chunk for the
-    /// made-up edge of a graph that has none.
+    /// Computes the rows of the plan's result, by calling `reduce` on each chunk's messages and edge weights. If the
+    /// graph has no edges, `reduce` is called once for a dummy edge, with `None` as the chunk.
     #[track_caller]
     pub fn run<F: Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static>(
         self,

@@ -1,4 +1,4 @@
-//! The reduction of neighbours' features over incoming edges.
+//! Neighbourhood aggregation: an SpMM, generalised to max and min, and its backward pass.
 
 use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::{
@@ -17,17 +17,19 @@ use crate::{
     shape::{expect_device, expect_size, reshaped},
 };
 
-/// How several values become one. No values give zero.
+/// The reduction that combines a node's incoming messages, or a group of rows, like PyTorch Geometric's `aggr`.
+///
+/// Every reduction gives zero when there are no values, as for a node without incoming edges.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reduce {
-    /// Their sum.
+    /// The sum of the values.
     Sum,
-    /// Their sum over their number, whatever their weights.
+    /// The sum of the values divided by their count. Edge weights scale the values, but do not change the count.
     Mean,
-    /// The greatest, or NaN if there is one. Equal values share the gradient equally.
+    /// The maximum, or NaN if any value is NaN. Values that tie for the maximum share the gradient equally.
     Max,
-    /// The least, or NaN if there is one. Equal values share the gradient equally.
+    /// The minimum, or NaN if any value is NaN. Values that tie for the minimum share the gradient equally.
     Min,
 }
 
@@ -40,7 +42,7 @@ impl Reduce {
         }
     }
 
-    /// Whether it commutes with a linear map.
+    /// Whether the reduction commutes with a linear transformation.
     pub(crate) fn is_linear(self) -> bool {
         self.combine() == Combine::Sum
     }
@@ -49,12 +51,25 @@ impl Reduce {
     pub(crate) fn expect_linear(self, operation: &str) {
         assert!(
             self.is_linear(),
-            "{operation} takes Reduce::Sum or Reduce::Mean, not {self:?}; `Graph::propagate` takes any"
+            "{operation} takes Reduce::Sum or Reduce::Mean, not {self:?}; use `Graph::propagate` for other reductions"
         );
     }
 }
 
-/// For each target, reduces `weight[edge] * x[source]` over its incoming edges.
+/// Aggregates neighbours' features: for each target node, reduces `weight[edge] * x[source]` over its incoming edges.
+///
+/// With [`Reduce::Sum`] this is the sparse-dense matrix multiplication (SpMM) `A * x`, where `A` is the
+/// `[targets, sources]` adjacency matrix that holds the edge weights. [`Reduce::Mean`] divides each row of the result
+/// by the in-degree. [`Reduce::Max`] and [`Reduce::Min`] are generalised SpMMs, which replace the sum.
+///
+/// # Gradients
+///
+/// - The gradient of `x` is an SpMM on the transposed graph: `transpose(A) * grad`.
+/// - The gradient of the edge weights is an SDDMM, as in [`edge_dot`](fn@super::edge_dot): each edge gets the dot
+///   product of `grad[target]` and `x[source]`.
+///
+/// For a mean, `grad` is first divided by the in-degree. For a max or a min, only the messages that equal the result
+/// get a gradient.
 ///
 /// # Shapes
 ///
@@ -64,8 +79,8 @@ impl Reduce {
 /// | `[sources, heads, ...]` | `[edges, heads]` | `[targets, heads, ...]` |
 /// | `[sources, 1, ...]` | `[edges, heads]` | `[targets, heads, ...]` |
 ///
-/// The second axis can stand for heads or for time. Weights that are stored as `[time, edges]` go
-/// in as their `transpose()`, which is not copied.
+/// The second axis can represent attention heads or time steps. If its size in `x` is 1, all heads share the same
+/// features. Pass weights that are stored as `[time, edges]` as their `transpose()`, which is not copied.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -81,7 +96,7 @@ pub fn aggregate<const D: usize>(x: Tensor<D>, edges: impl Into<Edges>, reduce: 
     aggregate_with_epilogue(x, &edges.into(), reduce, EpilogueOp::NONE)
 }
 
-/// [`aggregate`] and an epilogue, which needs `x` to be a matrix.
+/// [`aggregate`] followed by an epilogue (bias, activation and dropout). With an epilogue, `x` must be a matrix.
 #[track_caller]
 pub(crate) fn aggregate_with_epilogue<const D: usize>(
     x: Tensor<D>,
@@ -97,11 +112,12 @@ pub(crate) fn aggregate_with_epilogue<const D: usize>(
             let scales = Some(mean_scales(graph, dtype));
             scaled_sum(x, edges, Summing { scales, skip_loops: false }, epilogue)
         }
-        // Backward needs the extreme itself, so the epilogue cannot overwrite it.
+        // The backward pass needs the max or min itself, so the epilogue cannot be fused and overwrite it.
         Reduce::Max | Reduce::Min if edges.weights().is_none() || x.dtype() == dtype => {
             epilogue.apply(extreme(x, edges, reduce.combine()))
         }
-        // It finds the winners by comparing products with that extreme, which must not be rounded.
+        // The backward pass finds the winning edges by comparing each `weight * x` with the max or min, which must
+        // therefore not be rounded to half precision.
         Reduce::Max | Reduce::Min => {
             let half = x.dtype();
             epilogue.apply(extreme(x.cast(dtype), edges, reduce.combine()).cast(half))
@@ -116,11 +132,13 @@ pub(super) fn mean_scales(graph: &Graph, dtype: DType) -> Scales {
 
 #[derive(Default)]
 pub(super) struct Summing {
-    /// With tracked weights, only factors per row are allowed.
+    /// If the edge weights require a gradient, only per-row (per-target) factors are allowed.
     pub scales: Option<Scales>,
     pub skip_loops: bool,
 }
 
+/// An SpMM with optional per-node scale factors and a fused epilogue. Its backward pass is an SDDMM (`EdgeDot`) for the
+/// edge weights, and an SpMM on the transposed graph for `x`.
 #[track_caller]
 pub(super) fn scaled_sum<const D: usize>(
     x: Tensor<D>,
@@ -164,6 +182,8 @@ pub(super) fn scaled_sum<const D: usize>(
     })
 }
 
+/// Max or min aggregation. The backward pass divides each output's gradient among the messages that tie for it. It then
+/// runs the SDDMM and the transposed SpMM of a sum, restricted to those messages.
 #[track_caller]
 fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Tensor<D> {
     let (dims, layout) = Layout::of(&x, edges);
@@ -190,7 +210,7 @@ fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Ten
     })
 }
 
-/// The sum of each row's messages, for the backward passes of other operations.
+/// A plain SpMM without autodiff, for the backward passes of other operations.
 pub(super) fn plain_sum(messages: Messages<Tensor<2>, Words>, x: Tensor<2>) -> Tensor<2> {
     run(summing(messages, x))
 }
@@ -199,7 +219,7 @@ pub(super) fn summing(messages: Messages<Tensor<2>, Words>, x: Tensor<2>) -> Agg
     Aggregate { messages, x, combine: Combine::Sum, scales: None, epilogue: Epilogue::NONE }
 }
 
-/// Applies the factors of a mean to a gradient.
+/// Multiplies each row by its factor of a mean, `1 / count`. Without `scales` it does nothing.
 pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> {
     let Some(scales) = scales.filter(|_| !grad.dims().contains(&0)) else {
         return grad;
@@ -209,7 +229,8 @@ pub(super) fn scale_rows(grad: Tensor<2>, scales: Option<&Scales>) -> Tensor<2> 
     run(ScaledAdd::product(grad, factors))
 }
 
-/// How the features of a node divide among the weights of an edge.
+/// How a node's features split into heads, one for each weight of an edge. With `is_shared`, all heads read the same
+/// `channels` features.
 #[derive(Clone, Copy)]
 struct Layout {
     heads: usize,

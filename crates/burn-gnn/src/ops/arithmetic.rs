@@ -1,7 +1,7 @@
 //! Burn's arithmetic, made safe for matrices with no rows.
 //!
-//! Burn's broadcasting, joining and reductions are unreliable on those, and a graph may well have
-//! no edges or no nodes.
+//! Burn's broadcasting, concatenation and reductions are unreliable on empty matrices, and a graph may well have no
+//! edges or no nodes.
 
 use std::ops::Range;
 
@@ -22,9 +22,10 @@ pub(crate) fn zeros_from(dims: [usize; 2], inputs: impl IntoIterator<Item = Tens
     })
 }
 
-/// Adds an untracked `part` to a running total, which the first part starts.
+/// Adds `part`, which must not require a gradient, to a running total. The first part initialises the total.
 ///
-/// Fusion would hold Burn's own sums back, and search for their groups in each step.
+/// It uses this crate's kernel, because fusion would defer Burn's own additions and search for ways to fuse them in
+/// every training step.
 pub(crate) fn accumulate(total: &mut Option<Tensor<2>>, part: Tensor<2>) {
     *total = Some(match total.take() {
         Some(earlier) => run(ScaledAdd::sum(earlier, part)),
@@ -32,7 +33,8 @@ pub(crate) fn accumulate(total: &mut Option<Tensor<2>>, part: Tensor<2>) {
     });
 }
 
-/// `body(x, other)`, which has the shape of `x`.
+/// Computes `body(x, other)`, with `other` cast to the dtype of `x`. The result must have the shape of `x`. If `x` is
+/// empty, `body` is skipped.
 pub(crate) fn combine(
     x: Tensor<2>,
     other: Tensor<2>,
@@ -58,7 +60,7 @@ pub(crate) fn times(x: Tensor<2>, factor: Tensor<2>) -> Tensor<2> {
     combine(x, factor, Tensor::mul)
 }
 
-/// For edge weights, which are optional.
+/// Multiplies by an optional factor, such as the edge weights.
 pub(crate) fn maybe_times(x: Tensor<2>, factor: Option<Tensor<2>>) -> Tensor<2> {
     match factor {
         Some(factor) => times(x, factor),
@@ -66,12 +68,13 @@ pub(crate) fn maybe_times(x: Tensor<2>, factor: Option<Tensor<2>>) -> Tensor<2> 
     }
 }
 
-/// `body(x)`, which has the rows of `x` and this width.
+/// Computes `body(x)`, which must have as many rows as `x`, and `width` columns. If `x` has no rows, `body` is skipped.
 pub(crate) fn map_rows(x: Tensor<2>, width: usize, body: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
     nodewise([x], width, |[x]| body(x))
 }
 
-/// `body(inputs)`, which has the rows of the first input and this width.
+/// Computes `body(inputs)`, which must have as many rows as the first input, and `width` columns. If there are no rows,
+/// `body` is skipped.
 pub(crate) fn nodewise<const N: usize>(
     inputs: [Tensor<2>; N],
     width: usize,
@@ -94,13 +97,13 @@ pub(crate) fn scaled(x: Tensor<2>, factor: f64) -> Tensor<2> {
     map_rows(x, width, |x| x * factor)
 }
 
-/// The columns of `x` in `N` equal parts.
+/// Splits the columns of `x` into `N` equal parts.
 pub(crate) fn split_columns<const N: usize>(x: Tensor<2>) -> [Tensor<2>; N] {
     let width = x.dims()[1] / N;
     std::array::from_fn(|part| map_rows(x.clone(), width, |x| x.narrow(1, part * width, width)))
 }
 
-/// The columns of each, of which there is at least one, after those before.
+/// Concatenates one or more matrices along the feature axis.
 pub(crate) fn concat_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
     match (parts.len(), parts[0].dims()) {
         (1, _) => parts.into_iter().next().expect("there is one"),
@@ -117,7 +120,7 @@ pub(crate) fn take_rows(x: Tensor<2>, rows: Range<usize>) -> Tensor<2> {
     }
 }
 
-/// The rows of each, of which there is at least one, below those before.
+/// Concatenates one or more matrices along the row axis.
 pub(crate) fn concat_rows(parts: Vec<Tensor<2>>) -> Tensor<2> {
     let mut op = Op::default();
     let parts: Vec<_> = parts.into_iter().map(|part| op.input(part)).collect();

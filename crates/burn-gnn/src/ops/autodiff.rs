@@ -1,7 +1,9 @@
-//! The one piece of autodiff glue, which lets a backward pass be a plain function on tensors.
+//! The only code that touches Burn's autodiff graph. It lets an operation write its backward pass as a plain closure on
+//! tensors, called the pullback.
 //!
-//! An operation's output is chained through one node per tracked input. The outermost node takes
-//! the gradient and runs the pullback; each node then hands its own input what was left for it.
+//! An operation's output passes through a chain of autodiff nodes, one for each input that requires a gradient. The
+//! outermost node receives the output's gradient and runs the pullback. Each node then registers the gradient that the
+//! pullback computed for its own input.
 
 use std::{
     fmt,
@@ -26,13 +28,14 @@ use crate::{
     shape::{as_matrix, expect_size, reshape_exactly, reshaped},
 };
 
-/// Runs backward from `output`, taking `cotangent` as its gradient.
+/// Runs the backward pass from `output`, with `cotangent` as the gradient of `output`, like PyTorch's
+/// `output.backward(gradient)`.
 ///
 /// This equals `(output * cotangent).sum().backward()` without the two extra tensors.
 ///
 /// # Panics
 ///
-/// If the shapes differ, or `output` is not tracked.
+/// If the two shapes differ, or if `output` does not require a gradient.
 #[track_caller]
 pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) -> Gradients {
     for (axis, size) in output.dims().into_iter().enumerate() {
@@ -40,21 +43,23 @@ pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) ->
     }
     let mut op = Op::default();
     let (output, slot) = op.input(output);
-    // Burn fills the root's gradient with ones, which for an empty root takes no launch. Fusion
-    // would merge that with its neighbours and launch none of them, but keeps ranks apart.
+    // Burn fills the root's gradient with ones, which needs no kernel launch if the root is empty. Fusion would merge
+    // that empty fill with neighbouring operations and then launch none of them. It never merges operations of
+    // different ranks, hence the unusual rank.
     let root = Tensor::<7>::empty([0, 1, 1, 1, 1, 1, 1], (&output.device(), output.dtype()));
     drop(output);
     let cotangent = cotangent.without_autodiff();
     let pullback = move |ones, grads: &mut Grads| {
-        // Fusion cannot lower a rank, so this ends the group that the ones began. Left open, it would
-        // hold back the rest of backward, which is then slow to group and often not fused.
+        // Fusion cannot fuse a reshape to a lower rank, so this closes the fusion group that the ones opened. An open
+        // group would delay the rest of the backward pass, which is then slow to group and often not fused.
         reshape_exactly(ones, [0, 1]);
         grads.set(slot, || as_matrix(cotangent));
     };
     op.attach(root, Box::new(pullback), false).backward()
 }
 
-/// `x` itself, for several operations to read. See [`fork`](mod@super::fork).
+/// Returns `x` as a fork: a tensor that several operations read, and whose gradient they accumulate in a shared sum.
+/// See [`fork`](mod@super::fork).
 pub(crate) fn fork(x: Tensor<2>) -> Tensor<2> {
     if !x.is_tracked() || x.dims().contains(&0) {
         return x;
@@ -68,7 +73,8 @@ pub(crate) fn fork(x: Tensor<2>) -> Tensor<2> {
     op.attach(value, Box::new(pullback), true)
 }
 
-/// An untracked tensor on the autodiff device of this strategy, if there is one.
+/// Moves a tensor that requires no gradient to the autodiff device with this checkpointing strategy. Without a
+/// strategy, it returns the tensor unchanged.
 pub(crate) fn lifted<const D: usize>(value: Tensor<D>, strategy: Option<GradientCheckpointingStrategy>) -> Tensor<D> {
     match strategy {
         Some(strategy) if value.gradient_checkpointing_strategy().is_none() => {
@@ -78,7 +84,7 @@ pub(crate) fn lifted<const D: usize>(value: Tensor<D>, strategy: Option<Gradient
     }
 }
 
-/// An operation being recorded.
+/// A custom operation that is being recorded for autodiff. Register its inputs, run its kernels, then call `finish`.
 #[derive(Default)]
 pub(crate) struct Op {
     parents: Vec<Parent>,
@@ -94,7 +100,7 @@ struct Parent {
     dtype: DType,
 }
 
-/// Names an input in the pullback.
+/// The handle by which a pullback sets an input's gradient. It is empty if the input requires no gradient.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Slot(Option<usize>);
 
@@ -104,25 +110,26 @@ impl Slot {
     }
 }
 
-/// The gradients that a pullback leaves for the inputs.
+/// The gradients that a pullback computes for the operation's inputs.
 pub(crate) struct Grads {
     values: Vec<Option<Tensor<2>>>,
     sums: Vec<Option<Arc<GradientSum>>>,
 }
 
 impl Grads {
-    /// Computes a gradient only if it is wanted. It is reshaped and cast to match its input.
+    /// Sets an input's gradient, calling `compute` only if the input requires one. The gradient is reshaped and cast to
+    /// match the input.
     pub fn set(&mut self, slot: Slot, compute: impl FnOnce() -> Tensor<2>) {
         let Some(position) = slot.0 else { return };
         match &self.sums[position] {
-            // At once, so that the next reader's product finds it.
+            // Add it immediately, so that the fork's next consumer can use the sum as the addend of its matrix product.
             Some(sum) => sum.add(compute()),
             None => self.values[position] = Some(compute()),
         }
     }
 
-    /// What other operations have left so far for an input that is a [`fork`]. The caller must add
-    /// it to the gradient that it sets.
+    /// If the input is a [`fork`], takes the gradient that its other consumers have accumulated so far. The caller must
+    /// add it to the gradient that it sets.
     pub fn take_earlier(&mut self, slot: Slot) -> Option<Tensor<2>> {
         self.sums[slot.0?].as_ref()?.take()
     }
@@ -163,7 +170,7 @@ impl Op {
         (as_matrix(value), slot)
     }
 
-    /// The same for a vector, which becomes one row.
+    /// Registers a vector input, and returns it as a `[1, width]` matrix without autodiff.
     pub fn row(&mut self, tensor: Tensor<1>) -> (Tensor<2>, Slot) {
         let ([width], (value, slot)) = (tensor.dims(), self.register(tensor));
         (reshaped(value, [1, width]), slot)
@@ -192,7 +199,8 @@ impl Op {
         (value, slot.unwrap_or_default())
     }
 
-    /// Whether dropout acts: as in Burn, once an input is on an autodiff device.
+    /// Whether dropout is active. As in Burn, it is active if any input is on an autodiff device. It is also active in
+    /// training code that runs without autodiff because the backward pass will recompute it.
     pub fn is_training(&self) -> bool {
         self.strategy.is_some() || super::seeds::is_recomputed()
     }
@@ -203,8 +211,8 @@ impl Op {
 
     /// Gives `value` the shape `dims`, and makes `pullback` its backward pass.
     ///
-    /// The pullback gets the gradient in the shape of `value`, and must set every tracked slot. It
-    /// may hold no tracked tensor, which would keep the autodiff graph alive.
+    /// The pullback receives the gradient in the shape of `value`, and must set the slot of every input that requires a
+    /// gradient. It must not capture a tensor that requires a gradient, which would keep the autodiff graph alive.
     pub fn finish<const D: usize>(
         self,
         value: Tensor<2>,
@@ -308,8 +316,8 @@ where
         }
         let grad = shared.grads.values[state.position].take().expect("the pullback sets every tracked slot");
         let grad = if grad.dtype() == state.dtype { grad } else { grad.cast(state.dtype) };
-        // Registering adds to an earlier gradient. Fusion would merge a sum of empty tensors with
-        // its neighbours and launch none of them. A failure shows at the next read.
+        // `register` adds to any earlier gradient. Fusion would merge a sum of empty tensors with neighbouring
+        // operations and then launch none of them, so flush around it. A failed flush shows at the next read.
         let device = (state.shape.num_elements() == 0).then(|| grad.device());
         let keep_apart = || device.iter().for_each(|device| _ = device.flush());
         let grad = reshape_exactly(grad.into_dispatch(), state.shape.clone());

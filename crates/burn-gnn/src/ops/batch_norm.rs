@@ -1,4 +1,4 @@
-//! Burn's `BatchNorm` in training, fused with what follows it.
+//! Burn's `BatchNorm` in training mode, fused with the epilogue that follows it.
 
 use std::marker::PhantomData;
 
@@ -14,12 +14,12 @@ use crate::{
     shape::{expect_size, reshaped},
 };
 
-/// `epilogue(norm(x))` by the statistics of the rows, which also move the running ones. The epilogue's bias
-/// is replaced by beta, and `x` is not empty.
+/// Computes `epilogue(norm(x))` with the batch statistics of `x`, and updates the running statistics. The norm's beta
+/// replaces the epilogue's bias. `x` must not be empty.
 #[track_caller]
 pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
     let (dims, [width]) = (x.dims(), norm.gamma.dims());
-    expect_size("BatchNorm", "x", &dims, 1, width, "the norm's features");
+    expect_size("BatchNorm", "x", &dims, 1, width, "the number of features that the norm was created with");
     let mut op = Op::default();
     let ((x, x_slot), (gamma, gamma_slot)) = (op.input(x), op.row(norm.gamma.val()));
     let (device, states) = (x.device(), [&norm.running_mean, &norm.running_var]);
@@ -40,7 +40,7 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, epilogue: EpilogueO
     });
     let statistics = others.remove(0);
     for ((state, before), after) in states.into_iter().zip(before).zip(others) {
-        // It stays in the working dtype, since a variance may be past the range of f16.
+        // The statistic stays in the working dtype, because a variance may overflow f16.
         let after = reshaped(after, [width]);
         state.update(lifted(after, before.gradient_checkpointing_strategy()));
     }

@@ -1,4 +1,4 @@
-//! A linear map of node features with its epilogue.
+//! A linear layer (a dense matrix product) with a fused epilogue.
 
 use burn::tensor::{DType, Device, Tensor};
 use burn_gnn_kernels::spec::{Dense, Gram};
@@ -18,7 +18,7 @@ pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, 
     });
     op.finish(output, dims, move |grad, grads| {
         let (grad, bias_slot) = saved.undo(grad);
-        // First, so that the input is freed before its gradient is allocated.
+        // The weight's gradient comes first, so that the saved input is freed before its own gradient is allocated.
         match saved_x {
             Some(x) if x.dims()[1] > 0 => {
                 let sums = run_all(Gram { sums_columns: bias_slot.is_tracked(), ..Gram::product(x, grad.clone()) });
@@ -27,7 +27,7 @@ pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, 
                 }
             }
             _ => {
-                // If it is tracked, it is empty.
+                // A weight that requires a gradient is empty in this branch, so it can serve as its own gradient.
                 grads.set(weight_slot, || weight.clone());
                 grads.set(bias_slot, || run(Gram::column_sums(grad.clone())));
             }
@@ -43,10 +43,10 @@ pub(crate) fn matmul(x: Tensor<2>, weight: Tensor<2>) -> Tensor<2> {
     dense(x, weight, None, EpilogueOp::NONE)
 }
 
-/// Zeros on the device and in the dtype of `like`, as a product over no features.
+/// Zeros with the device and dtype of `like`, computed as a matrix product with an inner dimension of 0.
 ///
-/// Burn's fusion may merge its own `zeros` with an operation on an empty tensor, and then launch
-/// neither, which leaves the buffer as it was.
+/// Burn's fusion may merge its own `zeros` with an operation on an empty tensor and then launch neither, which leaves
+/// the buffer uninitialised.
 pub(crate) fn zeros(dims: [usize; 2], like: &Tensor<2>) -> Tensor<2> {
     zeros_in(dims, like.dtype(), &like.device())
 }
@@ -56,7 +56,7 @@ pub(crate) fn zeros_in([rows, width]: [usize; 2], dtype: DType, device: &Device)
     run(Dense::product(x, weight))
 }
 
-/// One number everywhere, made on the device, and safe from fusion like [`zeros`].
+/// A matrix filled with `value`, created on the device. It avoids the same fusion problem as [`zeros`].
 pub(crate) fn filled(value: f64, dims: [usize; 2], dtype: DType, device: &Device) -> Tensor<2> {
     match zeros_in(dims, dtype, device) {
         empty if dims.contains(&0) => empty,

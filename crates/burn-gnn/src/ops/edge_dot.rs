@@ -1,4 +1,4 @@
-//! One number per edge from the features at its two ends.
+//! The SDDMM: a dot product for each edge, from the features of its two endpoints.
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::{EdgeDot, Messages};
@@ -16,9 +16,10 @@ mod sealed {
     impl Sealed for burn::tensor::Tensor<3> {}
 }
 
-/// Node features with or without an axis of heads: `Tensor<2>` or `Tensor<3>`.
+/// The node features that [`edge_dot`] accepts: a `Tensor<2>` of shape `[nodes, width]`, or a `Tensor<3>` of shape
+/// `[nodes, heads, width]`.
 pub trait NodeRows: sealed::Sealed {
-    /// The tensor with one axis fewer.
+    /// The result of [`edge_dot`], which has one axis fewer: `[edges]` or `[edges, heads]`.
     type PerEdge;
 
     #[doc(hidden)]
@@ -43,7 +44,17 @@ impl NodeRows for Tensor<3> {
     }
 }
 
-/// For each edge, in the graph's order, the dot product of `sources[source]` and `targets[target]`.
+/// For each edge, computes the dot product of `sources[source]` and `targets[target]`. The result is in the graph's
+/// edge order.
+///
+/// This is a sampled dense-dense matrix multiplication (SDDMM): it evaluates `sources * transpose(targets)` only at the
+/// entries where the graph has an edge.
+///
+/// # Gradients
+///
+/// Both gradients are SpMMs, as in [`aggregate`](fn@super::aggregate), with the output's gradient as the edge weights.
+/// The gradient of `targets` aggregates `sources` over the graph, and the gradient of `sources` aggregates `targets`
+/// over the transposed graph.
 ///
 /// # Shapes
 ///
@@ -56,7 +67,7 @@ pub fn edge_dot<X: NodeRows>(sources: X, targets: X, graph: &Graph) -> X::PerEdg
     sources.dot(targets, graph)
 }
 
-/// [`edge_dot`] in the working dtype.
+/// [`edge_dot`] with its output in the working dtype, which is f32 for half-precision inputs.
 pub(super) fn wide_dots(sources: Tensor<3>, targets: Tensor<3>, graph: &Graph) -> Tensor<2> {
     let heads = sources.dims()[1];
     dots(sources, targets, graph, [graph.num_edges(), heads], run_wide)
@@ -72,7 +83,7 @@ fn dots<const D: usize, const R: usize>(
 ) -> Tensor<R> {
     let source_dims = sources.dims();
     for (name, x, end) in [("sources", &sources, End::Source), ("targets", &targets, End::Target)] {
-        expect_size("edge_dot", name, &x.dims(), 0, graph.nodes().count(end), "one row per node at that end");
+        expect_size("edge_dot", name, &x.dims(), 0, graph.nodes().count(end), "one row per source or target node");
         expect_device("edge_dot", name, &x.device(), graph.device());
     }
     for (axis, &size) in source_dims.iter().enumerate().skip(1) {
@@ -84,7 +95,7 @@ fn dots<const D: usize, const R: usize>(
     let messages = Messages { heads, order: graph.order(End::Target), ..graph.messages(End::Target, channels, None) };
     let output = run(EdgeDot { messages, at_rows: targets.clone(), at_columns: sources.clone(), extreme: None });
     let graph = graph.clone();
-    // Each end's gradient is a sum of the other end's features.
+    // Each endpoint's gradient is an SpMM of the other endpoint's features, with `grad` as the edge weights.
     let sides = [(source_slot, End::Source, targets), (target_slot, End::Target, sources)];
     let sides = sides.map(|side| side.0.is_tracked().then_some(side));
     op.finish(output, dims, move |grad, grads| {

@@ -1,4 +1,4 @@
-//! Making a graph and gathering its edges' values, which keep their gradient.
+//! Graph construction that also gathers edge values, so that gradients flow back to the original tensors.
 
 use burn::tensor::Tensor;
 
@@ -9,8 +9,10 @@ use crate::{
 };
 
 impl Graph {
-    /// A graph with an edge for each non-zero entry of a `[sources, targets]` matrix, row by row,
-    /// and those entries as weights. Their gradient flows back to the matrix.
+    /// Creates a graph from a dense `[sources, targets]` adjacency matrix, with an edge for each non-zero entry in
+    /// row-major order.
+    ///
+    /// It also returns those entries as `[edges]` weights, whose gradient flows back to the matrix.
     pub fn from_dense(nodes: impl Into<Nodes>, adjacency: Tensor<2>) -> Result<(Self, Tensor<1>), GraphError> {
         let (nodes, device) = (nodes.into(), adjacency.device());
         let [sources, targets] = [End::Source, End::Target].map(|end| nodes.count(end));
@@ -34,7 +36,8 @@ impl Graph {
 }
 
 impl Edges {
-    /// The values of the edges at `kept`, on the graph that has just those edges.
+    /// Selects the weights, relations and features of the edges `kept`, and attaches them to `graph`, which must have
+    /// exactly those edges.
     pub(crate) fn carried_to(&self, graph: &Graph, kept: &Index) -> Self {
         let mut edges = Self::from(graph);
         if let Some(weights) = self.weights() {

@@ -1,4 +1,4 @@
-//! Bias, activation and dropout, alone or as the end of another operation.
+//! The epilogue (bias, activation and dropout), either as a separate pass or fused into another operation's kernel.
 
 use burn::tensor::{DType, Device, Distribution, Tensor};
 use burn_gnn_kernels::spec::{ApplyEpilogue, Dropout, Epilogue, EpilogueBackward, Gram};
@@ -13,10 +13,11 @@ use crate::{
     shape::{expect_size, reshaped},
 };
 
-/// `dropout(activation(x + bias))` in one pass, in place if nothing else holds `x`.
+/// Applies an epilogue, `dropout(activation(x + bias))`, in one pass. It works in place if nothing else refers to the
+/// memory of `x`.
 ///
-/// As in Burn, dropout acts only on an autodiff device, and follows `Device::seed`. Backward
-/// regenerates the mask, and keeps at most the output.
+/// As in Burn, dropout is active only on an autodiff device, and is seeded by `Device::seed`. The backward pass
+/// regenerates the dropout mask, so at most the output is saved for it.
 ///
 /// # Shapes
 ///
@@ -36,7 +37,7 @@ pub fn epilogue<const D: usize>(
     EpilogueOp { bias, activation, dropout }.apply(x)
 }
 
-/// An activation by itself, with our kernel's accuracy in f64 on every device.
+/// Applies only an activation, with the epilogue kernel, which has full f64 accuracy on every device.
 pub(crate) fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> Tensor<D> {
     EpilogueOp::of(activation).apply(x)
 }
@@ -49,7 +50,7 @@ pub(crate) struct EpilogueOp {
     pub dropout: f64,
 }
 
-/// What the backward pass of a [`EpilogueOp`] needs.
+/// What the backward pass of an [`EpilogueOp`] needs.
 pub(crate) struct SavedEpilogue {
     epilogue: Epilogue<Tensor<2>, Words>,
     output: Option<Tensor<2>>,
@@ -88,7 +89,8 @@ impl EpilogueOp {
         })
     }
 
-    /// [`apply`](Self::apply) to values that may be constants, with dropout if `features` train.
+    /// Like [`apply`](Self::apply), for `values` that may have no autodiff, such as constant edge weights. Dropout is
+    /// active if `features` is on an autodiff device.
     pub fn apply_beside(self, values: Tensor<2>, features: &Tensor<2>) -> Tensor<2> {
         self.apply(lifted(values, features.gradient_checkpointing_strategy()))
     }
@@ -116,9 +118,9 @@ impl EpilogueOp {
     }
 }
 
-/// The seed comes from the device's generator and stays there, so a step reads nothing back.
+/// Draws a dropout seed from the device's generator. The seed stays on the device, so there is no device-to-host copy.
 pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> {
-    // Some backends draw integers through f32, which has 24 bits. A server cannot cast them.
+    // Some backends draw integers through f32, which has 24 bits of precision. A remote server cannot cast them.
     let fresh = || Words::random([2], Distribution::Uniform(0.0, f64::from(1 << 24)), (device, DType::U32));
     Dropout { probability, seed: super::seeds::next(fresh) }
 }
@@ -131,7 +133,7 @@ impl SavedEpilogue {
         grad
     }
 
-    /// The gradient of the epilogue's input, and the bias, whose gradient is left to the caller.
+    /// Returns the gradient of the epilogue's input, and the slot of the bias. The caller must set the bias's gradient.
     pub fn undo(self, grad: Tensor<2>) -> (Tensor<2>, Slot) {
         let Self { epilogue, output, bias } = self;
         let grad = if epilogue.is_none() { grad } else { run(EpilogueBackward { grad, output, epilogue }) };

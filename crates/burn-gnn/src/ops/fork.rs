@@ -1,8 +1,8 @@
-//! The gradient of a tensor that several operations read, summed without passes of its own.
+//! Accumulates the gradient of a tensor that several operations read, without extra passes over memory.
 //!
-//! Burn adds such gradients one by one, each time reading two tensors and writing a third. The
-//! readers of a [`fork`](fn@super::fork) instead leave theirs in a [`GradientSum`], where a product can
-//! take it as its addend.
+//! Burn adds such gradients one by one, each time reading two tensors and writing a third. The consumers of a
+//! [`fork`](fn@super::fork) instead accumulate theirs in a [`GradientSum`]. A matrix product in the backward pass can
+//! take that sum as its addend, which fuses the addition into the product.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,7 @@ use burn_autodiff::NodeId;
 use super::accumulate;
 use crate::shape::reshaped;
 
-/// A tensor has no room for data of ours, so the sum of a fork is found by its autodiff node.
+/// A tensor cannot carry custom data, so a fork's sum is looked up by the id of its autodiff node.
 static SUMS: Mutex<BTreeMap<NodeId, Weak<GradientSum>>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,4 +1,4 @@
-//! Messages that pass a sum of terms from both ends, and from the edge, through a gate.
+//! Gated messages: a gate function applied to the sum of a source term, a target term and an edge term.
 
 use burn::tensor::{Device, Tensor};
 use burn_gnn_kernels::{
@@ -20,13 +20,15 @@ use crate::{
     shape::{expect_device, expect_size},
 };
 
-/// The elements of `z` that exist at once on the CPU, when the gradient of a projection needs them.
+/// The number of elements in one chunk of the gradient of `z`, on the CPU. That gradient is materialised in chunks when
+/// the edge features are projected.
 const CPU_CHUNK_ELEMENTS: usize = 1 << 20;
 
-/// The message `gate(z)`, where `z = sources[source] + targets[target] + features[edge] * projection`.
+/// The message of [`aggregate_gated`]: `gate(z)`, where
+/// `z = sources[source] + targets[target] + features[edge] * projection`.
 ///
-/// A linear map of the concatenation of both ends and the edge splits into such terms, so its
-/// parts for the nodes are computed once per node and not once per edge.
+/// A linear layer on the concatenated source, target and edge features splits into these three terms. The two node
+/// terms can then be computed once per node instead of once per edge.
 #[derive(Debug, Clone)]
 pub struct GatedMessage {
     gate: Gate,
@@ -36,18 +38,19 @@ pub struct GatedMessage {
 }
 
 impl GatedMessage {
-    /// A message from the term of the sources, `[sources, width of z]`.
+    /// Creates a message from a gate function and the source term, whose shape is `[sources, width of z]`.
     pub fn new(gate: Gate, sources: Tensor<2>) -> Self {
         Self { gate, sources, targets: None, projection: None }
     }
 
-    /// Adds the term of the targets, `[targets, width of z]`.
+    /// Adds the target term, whose shape is `[targets, width of z]`.
     #[must_use]
     pub fn with_targets(self, targets: Tensor<2>) -> Self {
         Self { targets: Some(targets), ..self }
     }
 
-    /// Maps the edge features by `[their width, width of z]`. Otherwise they are added as they are.
+    /// Sets the matrix that projects the edge features, of shape `[number of edge features, width of z]`. Without a
+    /// projection, the edge features are added to `z` unchanged.
     #[must_use]
     pub fn with_edge_projection(self, projection: impl Into<Option<Tensor<2>>>) -> Self {
         Self { projection: projection.into(), ..self }
@@ -61,7 +64,8 @@ impl GatedMessage {
         edges.refuse_relations(OPERATION);
         assert!(
             inner > 0 && inner.is_multiple_of(self.gate.parts() * heads),
-            "{OPERATION}: `sources` has shape {:?}, which does not divide into {} parts of {heads} heads",
+            "{OPERATION}: `sources` has shape {:?}, but its width must be a positive multiple of {} (for the gate) \
+             times {heads} (the number of heads)",
             self.sources.dims(),
             self.gate.parts(),
         );
@@ -78,8 +82,8 @@ impl GatedMessage {
         ];
         for (name, term, [rows, width]) in terms {
             if let Some(term) = term {
-                expect_size(OPERATION, name, &term.dims(), 0, rows, "one row for each of them");
-                expect_size(OPERATION, name, &term.dims(), 1, width, "a width that fits the other terms");
+                expect_size(OPERATION, name, &term.dims(), 0, rows, "one row per node, edge or edge feature");
+                expect_size(OPERATION, name, &term.dims(), 1, width, "a width that matches the other terms");
                 expect_device(OPERATION, name, &term.device(), graph.device());
             }
         }
@@ -93,19 +97,30 @@ impl GatedMessage {
     }
 }
 
-/// For each target, the sum or the mean of `weight[edge] * message` over its incoming edges.
+/// Aggregates gated messages: for each target node, the sum or the mean of `weight[edge] * message` over its incoming
+/// edges.
 ///
-/// No message is stored, in either pass.
+/// This is a generalised SpMM. The kernel computes each message where it is consumed, and neither pass stores the
+/// messages.
+///
+/// # Gradients
+///
+/// - The gradients of the target and source terms are generalised SpMMs, on the graph and on its transpose. They
+///   recompute the gate's derivative for each edge.
+/// - The gradient of the edge weights is a generalised SDDMM: the dot product of each message with the output's
+///   gradient at its target.
+/// - The gradients of the edge features and the projection come from the gradient of `z` on each edge. With a
+///   projection, that is computed for one chunk of edges at a time.
 ///
 /// # Shapes
 ///
-/// - weights, if any: `[edges]`, or `[edges, heads]` for equal shares of the message
-/// - features, if any: `[edges, width of z]`, or as wide as the projection has rows
-/// - output: `[targets, width of z]`, or half as wide for a gate of two halves
+/// - edge weights, if any: `[edges]`, or `[edges, heads]` to weight `heads` equal slices of the message separately
+/// - edge features, if any: `[edges, width of z]`, or `[edges, rows of the projection]` with a projection
+/// - output: `[targets, width of z]`, or half that width for a gate that multiplies the two halves of `z`
 ///
 /// # Panics
 ///
-/// For a max or a min, which [`Graph::propagate`] offers.
+/// If `reduce` is a max or a min. Use [`Graph::propagate`] for those.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -134,7 +149,7 @@ pub fn aggregate_gated(message: GatedMessage, edges: impl Into<Edges>, reduce: R
     let dtype = terms.gated.sources.dtype();
     let scales = (reduce == Reduce::Mean).then(|| mean_scales(graph, working_dtype(dtype)));
     let output = match &scales {
-        // The sum may be past the range of half precision.
+        // The sum may overflow half precision, so divide before casting back.
         Some(scales) => scale_rows(run_wide(terms.summing(End::Target)), Some(scales)).cast(dtype),
         None => terms.sum(End::Target),
     };
@@ -145,8 +160,11 @@ pub fn aggregate_gated(message: GatedMessage, edges: impl Into<Edges>, reduce: R
     })
 }
 
-/// For each edge and head, the dot product of the message with the target's row of `probes`, or
-/// with its only row. This is the gradient of [`aggregate_gated`] for its weights.
+/// A generalised SDDMM: for each edge and head, the dot product of the message with the target's row of `probes`. If
+/// `probes` has a single row, all targets share it.
+///
+/// This is the gradient of [`aggregate_gated`] with respect to its edge weights. Its own gradients are gated SpMMs,
+/// with the output's gradient as the edge weights.
 #[track_caller]
 pub(super) fn gated_dot(message: GatedMessage, edges: &Edges, probes: Tensor<2>, heads: usize) -> Tensor<2> {
     let (graph, width) = (edges.graph(), message.check(edges, heads));

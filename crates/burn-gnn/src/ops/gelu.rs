@@ -5,7 +5,7 @@ use burn_gnn_kernels::working_dtype;
 
 use super::{autodiff::Op, transcendental};
 
-/// `x * Phi(x)`, for a matrix that is not empty. Burn's own has only an approximate gradient on GPUs.
+/// The exact GELU, `x * Phi(x)`, of a non-empty matrix. Burn's own GELU has only an approximate gradient on GPUs.
 pub(crate) fn gelu(x: Tensor<2>) -> Tensor<2> {
     let (mut op, dims, dtype) = (Op::default(), x.dims(), x.dtype());
     let (x, slot) = op.input(x);

@@ -1,4 +1,4 @@
-//! Picking and grouping rows by an [`Index`].
+//! Gather, scatter and grouped softmax, by an [`Index`].
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::{
@@ -20,10 +20,12 @@ use crate::{
     shape::{expect_device, expect_size},
 };
 
-/// Row `i` of the output is row `index[i]` of `x`.
+/// Selects rows by an index: row `i` of the output is row `index[i]` of `x`.
 ///
-/// Gathering node features by [`Graph::sources`](crate::graph::Graph::sources) makes a tensor of
-/// edges by features. Where they are only summed, [`aggregate`](super::aggregate) does without it.
+/// The gradient is a [`scatter`] with a sum.
+///
+/// Gathering node features by [`Graph::sources`](crate::graph::Graph::sources) allocates an `[edges, features]` tensor.
+/// If you only reduce those rows at the targets, use [`aggregate`](super::aggregate), which avoids that tensor.
 ///
 /// # Shapes
 ///
@@ -39,7 +41,10 @@ pub fn gather<const D: usize>(x: Tensor<D>, index: &Index) -> Tensor<D> {
     })
 }
 
-/// Row `g` of the output reduces the rows `i` of `x` for which `index[i]` is `g`.
+/// Reduces groups of rows: row `g` of the output is the reduction of all rows `i` of `x` for which `index[i]` is `g`.
+///
+/// This runs as an SpMM with an edge from each row to its group. The gradient is a [`gather`] of the output's gradient.
+/// For a mean it is divided by the group's size, and for a max or a min only the values that equal the result get any.
 ///
 /// # Shapes
 ///
@@ -63,9 +68,10 @@ pub fn scatter<const D: usize>(x: Tensor<D>, index: &Index, reduce: Reduce) -> T
     })
 }
 
-/// The softmax over each group of rows with the same id, for each feature by itself.
+/// Computes a softmax within each group of rows that have the same id, separately for each feature. With a graph's
+/// targets as the index, this is the edge softmax of attention.
 ///
-/// A score of `-inf` gets zero. A group that is all `-inf` gets zeros, and no gradient.
+/// A score of `-inf` gives zero. A group whose scores are all `-inf` gives zeros, and gets no gradient.
 ///
 /// # Shapes
 ///
@@ -82,7 +88,7 @@ pub fn softmax<const D: usize>(x: Tensor<D>, index: &Index) -> Tensor<D> {
     })
 }
 
-/// Checks `x` against the rows that go in, and gives its shape with the rows that come out.
+/// Checks that `x` has `rows_in` rows and is on the index's device. Returns the output's shape, with `rows_out` rows.
 #[track_caller]
 fn check<const D: usize>(
     operation: &str,
@@ -98,17 +104,17 @@ fn check<const D: usize>(
     dims
 }
 
-/// Rows of a tensor without autodiff, which may have more of them than the index's bound.
+/// A gather without autodiff. `x` may have more rows than the index's bound.
 pub(crate) fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>) -> Tensor<2> {
     run(Gather { x, ids: index.words(), count: index.len(), winners })
 }
 
-/// The rows of `x` as messages to their groups.
+/// The sparse operand that sends each row of `x` to its group.
 fn by_group(index: &Index, x: &Tensor<2>) -> Messages<Tensor<2>, Words> {
     messages_along(index.groups(), x.dims()[1])
 }
 
-/// Rows of this width, sent as they are along some edges.
+/// The sparse operand of an unweighted SpMM on rows of `channels` features.
 pub(crate) fn messages_along(adjacency: Adjacency, channels: usize) -> Messages<Tensor<2>, Words> {
     Messages { adjacency, heads: 1, channels, weights: None, order: None, skip_loops: false }
 }

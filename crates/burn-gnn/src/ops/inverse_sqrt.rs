@@ -1,4 +1,4 @@
-//! Roots and lengths whose gradient is zero, not NaN, at zero.
+//! Square roots and norms whose gradient at zero is zero instead of NaN.
 
 use burn::tensor::Tensor;
 
@@ -6,7 +6,7 @@ use super::{autodiff::Op, widened};
 
 /// `1 / sqrt(x)`, and zero with no gradient where `x` is zero.
 ///
-/// Burn's own backward goes through `powf`, which is infinite at zero and wrong in f64 on Vulkan.
+/// Burn's own backward pass uses `powf`, which is infinite at zero and wrong in f64 on Vulkan.
 pub(crate) fn inverse_sqrt(x: Tensor<2>) -> Tensor<2> {
     let mut op = Op::default();
     let (x, slot) = op.input(x);
@@ -25,12 +25,12 @@ pub(crate) fn root(x: Tensor<2>) -> Tensor<2> {
     })
 }
 
-/// `[rows, 1]`.
+/// The squared L2 norm of each row, as `[rows, 1]`.
 pub(crate) fn squared_lengths(x: Tensor<2>) -> Tensor<2> {
     (x.clone() * x).sum_dim(1)
 }
 
-/// Each row over its length. A row of zeros stays, with no gradient.
+/// Divides each row by its L2 norm. A row of zeros stays zero, and gets no gradient.
 pub(crate) fn unit_rows(x: Tensor<2>) -> Tensor<2> {
     if x.dims().contains(&0) {
         return x;

@@ -1,7 +1,22 @@
-//! The differentiable operations that layers are made of.
+//! The differentiable operations that layers are built from.
 //!
-//! Each runs a fused kernel, and has a hand-written backward pass for every float input. Results
-//! repeat bit for bit on one machine, at any number of threads.
+//! Message passing rests on two sparse operations. An SpMM (sparse-dense matrix multiplication) multiplies the
+//! adjacency matrix by the node features. An SDDMM (sampled dense-dense matrix multiplication) computes a dot product
+//! for each edge from the rows of its endpoints. The gradients of each are again SpMMs and SDDMMs, so neither pass
+//! needs an `[edges, features]` tensor.
+//!
+//! | Operation | Forward pass | Backward pass |
+//! |---|---|---|
+//! | [`aggregate()`], with a sum or a mean | SpMM | SpMM on the transposed graph for the features, and SDDMM for the edge weights |
+//! | [`aggregate_normalized`] | SpMM with GCN's normalisation | As for `aggregate`, and through the degrees for the edge weights |
+//! | [`edge_dot()`] | SDDMM | One SpMM for the sources, and one for the targets |
+//! | [`attend`] | SDDMM for the scores, softmax, then SpMM | SDDMM for the attention weights, and SpMM on the transposed graph for the values |
+//! | [`aggregate_gated`] | Generalised SpMM, with a gated message | Generalised SpMMs for the node terms, and a generalised SDDMM for the edge weights |
+//! | [`gather`] | Selects rows | `scatter` with a sum |
+//! | [`scatter`] | Reduces groups of rows | `gather` |
+//!
+//! Every operation runs fused kernels, and has a hand-written backward pass for each of its float inputs. Results are
+//! bitwise reproducible on one machine, with any number of threads.
 
 mod aggregate;
 mod arithmetic;

@@ -1,4 +1,4 @@
-//! The degree-normalised sum of graph convolutional networks.
+//! GCN's aggregation: an SpMM with the symmetrically normalised adjacency matrix.
 
 use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::working_dtype;
@@ -16,23 +16,32 @@ use crate::{
     shape::{expect_size, reshaped},
 };
 
-/// For each target `i`, the sum of `weight * x[j] / sqrt(degree[i] * degree[j])` over edges `j -> i`.
+/// GCN's aggregation: for each target `i`, the sum of `weight * x[j] / sqrt(degree[i] * degree[j])` over the edges
+/// `j -> i`.
 ///
-/// Both degrees are sums of incoming weights, and get their gradient. A node of degree zero sends
-/// and receives nothing. A negative degree gives NaN.
+/// This is an SpMM with the symmetrically normalised adjacency matrix, `D^-1/2 * A * D^-1/2`.
 ///
-/// With `self_loops`, every node has exactly one loop: a new one of that weight, or else the last of
-/// those that it has, with its own weight. No new graph is built for that.
+/// Both degrees are weighted in-degrees, that is, sums of incoming edge weights. A node of degree zero sends and
+/// receives nothing. A negative degree gives NaN.
+///
+/// With `self_loops` set to `Some(weight)`, every node has exactly one self-loop. A node that has none gets a new one
+/// of that weight, and any other node keeps its last self-loop with that edge's weight. The self-loops are implicit, so
+/// no new graph is built.
+///
+/// # Gradients
+///
+/// The gradient of `x` is an SpMM on the transposed graph, with the same normalisation. The gradient of the edge
+/// weights is an SDDMM, plus the part that flows through the degrees.
 ///
 /// # Shapes
 ///
 /// - x: `[sources, width]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, width]`
 ///
 /// # Panics
 ///
-/// On a bipartite graph, whose sources have no in-degree.
+/// If the graph is bipartite, because its sources have no in-degree.
 #[track_caller]
 pub fn aggregate_normalized(x: Tensor<2>, edges: impl Into<Edges>, self_loops: Option<f64>) -> Tensor<2> {
     aggregate_normalized_with_epilogue("aggregate_normalized", x, &edges.into(), self_loops, EpilogueOp::NONE)
@@ -48,7 +57,10 @@ pub(crate) fn aggregate_normalized_with_epilogue(
 ) -> Tensor<2> {
     let (graph, dtype) = (edges.graph(), working_dtype(x.dtype()));
     let nodes = graph.nodes();
-    assert!(!nodes.is_bipartite(), "{operation} normalises by the degrees of one set of nodes, but got {nodes}");
+    assert!(
+        !nodes.is_bipartite(),
+        "{operation} normalises by degree, so it needs a homogeneous graph or a block, but got {nodes}"
+    );
     edges.expect_plain_weights(operation);
     expect_size(operation, "x", &x.dims(), 0, graph.num_sources(), "one row per node");
     let skip_loops = self_loops.is_some();
@@ -70,7 +82,8 @@ pub(crate) fn aggregate_normalized_with_epilogue(
     scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops }, epilogue)
 }
 
-/// [`aggregate_normalized`] with dropout of each edge and loop, after the degrees are taken.
+/// [`aggregate_normalized`] with dropout on the weight of each edge and self-loop. The degrees are computed before
+/// dropout.
 #[track_caller]
 pub(crate) fn aggregate_normalized_with_dropout(
     x: Tensor<2>,
@@ -86,16 +99,17 @@ pub(crate) fn aggregate_normalized_with_dropout(
     factors.around_sum(x, &thinned)
 }
 
-/// Each `[sources, 1]`.
+/// The per-node factors of the normalisation, each of shape `[sources, 1]`.
 struct Factors {
     /// One over the square root of the degree.
     scale: Tensor<2>,
-    /// The weight of the node's one loop.
+    /// The weight of the node's single self-loop.
     loops: Option<Tensor<2>>,
 }
 
 impl Factors {
-    /// `given` are the edges as the layer got them, which may have no weights.
+    /// Computes the factors from the weights of `edges`. `given` is what the layer was called with, and may be
+    /// unweighted.
     #[track_caller]
     fn of_weights(edges: &Edges, given: &Edges, self_loops: Option<f64>, dtype: DType) -> Self {
         let (graph, weights) = (edges.graph(), edges.weights().expect("the edges are weighted"));
@@ -130,7 +144,8 @@ impl Factors {
             let degree = graph.constant((name, self_loops.map_or(u64::MAX, f64::to_bits)), column, degrees);
             return Self { scale: inverse_sqrt(degree), loops };
         }
-        // Weights of the user's own are known only on the sample's edges, so those of the sources must be there.
+        // Weights that the user has set are known only on the sampled edges, so the sample must include the sources'
+        // incoming edges too.
         let (topology, reader) = (graph.topology(), "normalising by weights other than the data's own");
         expect_hops(topology, reader, 2);
         if sources > graph.num_targets() {
@@ -139,14 +154,15 @@ impl Factors {
         let mut degree = match topology.parent_degrees().filter(|_| topology.sampling().is_none()) {
             None => incoming(self_loops.is_some()),
             Some(parent) if self_loops.is_some() => of_parent(parent),
-            // The parent's degrees leave loops out, and here they count as ordinary edges.
+            // The full graph's degrees exclude self-loops, which count as ordinary edges here, so add them.
             Some(parent) => of_parent(parent) + (incoming(false) - incoming(true)),
         };
         degree = loops.clone().into_iter().fold(degree, |degree, loops| degree + loops);
         Self { scale: inverse_sqrt(degree), loops }
     }
 
-    /// The sum with these factors applied outside the kernel, narrowed only at the end.
+    /// The SpMM with these factors applied before and after the kernel. The result is cast to the dtype of `x` only at
+    /// the end.
     fn around_sum(self, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
         let (Self { scale, loops }, original) = (self, x.dtype());
         let targets = 0..edges.graph().num_targets();
@@ -164,7 +180,7 @@ impl Factors {
     }
 }
 
-/// [`Factors::stacked`] for weights of one, worked out on the host.
+/// [`Factors::stacked`] for an unweighted graph, computed on the host.
 fn unweighted_factors(edges: &Edges, self_loops: Option<f64>, dtype: DType) -> Tensor<2> {
     let (graph, nodes) = (edges.graph(), edges.graph().num_sources());
     let loops = self_loops.map_or(Vec::new(), |fill| loop_weights(graph, fill, 1.0));
@@ -180,7 +196,8 @@ fn unweighted_factors(edges: &Edges, self_loops: Option<f64>, dtype: DType) -> T
     upload::floats(scales.chain(loops).collect(), [kinds, nodes], graph.device(), dtype)
 }
 
-/// Each node's edges from others, plus its one loop of this weight, or else all the loops that it has.
+/// Each node's in-degree without self-loops, plus its entry of `loops`. Without `loops`, the graph's own self-loops are
+/// counted instead.
 fn unweighted_degrees(graph: &Graph, loops: Option<&[f64]>) -> Vec<f64> {
     let topology = graph.topology();
     let mut degrees: Vec<f64> = match topology.parent_degrees() {

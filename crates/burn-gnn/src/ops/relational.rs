@@ -1,9 +1,11 @@
-//! Sums and dot products in which each edge transforms its source by its relation's matrix.
+//! Relational SpMM and SDDMM, in which each edge transforms its source's features by the matrix of its relation.
 //!
-//! Both are derivatives of `sum over edges of weight * (x[source] * matrix[relation]) . y[target]`,
-//! which is linear in each of its four factors, so the same two sweeps serve forward and backward.
-//! A sweep takes a chunk of (relation, node) pairs at a time: it collects their rows, multiplies
-//! them and spreads the results.
+//! Both are derivatives of `sum over edges of weight * (x[source] * matrix[relation]) . y[target]`: the SpMM with
+//! respect to `y`, and the SDDMM with respect to `weight`. That expression is linear in each of its four factors, so
+//! the same two sweeps compute the forward and the backward passes.
+//!
+//! A sweep processes one chunk of (relation, node) pairs at a time. It collects a row for each pair, multiplies it by
+//! the relation's matrix, and adds the results to the output nodes.
 
 use std::sync::Arc;
 
@@ -31,10 +33,11 @@ use crate::{
     shape::reshaped,
 };
 
-/// A table for every relation and node is faster than a sweep, up to this many rows per edge.
+/// Transforming every node by every relation is faster than a sweep, as long as the resulting table has at most this
+/// many rows per edge.
 const TABLE_ROWS_PER_EDGE: usize = 4;
 
-/// A matrix in each row, for each relation that is present.
+/// The weight matrices of the relations that have edges, each flattened into one row.
 #[derive(Clone)]
 pub(crate) struct RelationMatrices {
     pub rows: Tensor<2>,
@@ -51,7 +54,10 @@ impl RelationMatrices {
     }
 }
 
-/// For each target, the sum of `weights[edge, head] * (x[source] * matrix[relation])`.
+/// The relational SpMM: for each target, the sum of `weights[edge, head] * (x[source] * matrix[relation])`.
+///
+/// The gradient of `x` is a relational SpMM with the graph and the matrices transposed. The gradient of the weights is
+/// a relational SDDMM, and that of the matrices is a `transpose(inputs) * grad` product for each relation.
 pub(crate) fn relational_sum(
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -61,7 +67,8 @@ pub(crate) fn relational_sum(
     sum_along(x, matrices, weights, relations, None)
 }
 
-/// For each edge, `x[its node at this end] * matrix[relation]`. The matrices are full and narrow.
+/// For each edge, `x[node] * matrix[relation]`, where `node` is its endpoint at `end`. The matrices must not be
+/// block-diagonal, and should have few columns because the result has a row per edge.
 pub(crate) fn relational_ends(
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -81,7 +88,7 @@ pub(crate) fn relational_ends(
     gather(table, relations.cells(end))
 }
 
-/// With `to_edges`, each edge is a target of its own, which receives from the node at that end.
+/// The relational SpMM. With `to_edges`, the output has a row per edge instead, computed from that endpoint's features.
 fn sum_along(
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -109,7 +116,9 @@ fn sum_along(
     })
 }
 
-/// For each edge and head, `(x[source] * matrix[relation]) . queries[target]`.
+/// The relational SDDMM: for each edge and head, `(x[source] * matrix[relation]) . queries[target]`.
+///
+/// The gradients of `queries` and `x` are relational SpMMs, with the output's gradient as the edge weights.
 pub(crate) fn relational_dot(
     x: Tensor<2>,
     matrices: RelationMatrices,
@@ -146,7 +155,7 @@ struct Sweep {
 impl Sweep {
     fn record(op: &mut Op, x: Tensor<2>, matrices: RelationMatrices, heads: usize, plan: Arc<Plan>) -> Self {
         let ((x, x_slot), (rows, matrix_slot)) = (op.input(x), op.input(matrices.rows));
-        // Sums run over many chunks, so all but the nodes' rows is in the working dtype.
+        // Sums accumulate over many chunks, so everything but the node features is in the working dtype.
         let dtype = working_dtype(x.dtype());
         let matrices = RelationMatrices { rows: rows.cast(dtype), ..matrices };
         Self { plan, heads, x, matrices, weights: None, x_slot, matrix_slot }
@@ -160,27 +169,29 @@ impl Sweep {
         Segments { matrices, shape: self.matrices.shape, index: chunk.segments.clone() }
     }
 
-    /// Weighted if there are `edges`, which is on the one link of a chunk that runs along them.
+    /// The sparse operand for one link of a chunk. It is weighted only if `edges` is given, which is the case for the
+    /// link that follows the graph's edges.
     fn messages(&self, adjacency: &Adjacency, edges: Option<&Words>, width: usize) -> Messages<Tensor<2>, Words> {
         let (weights, order) = self.weights.clone().zip(edges.cloned()).unzip();
         let heads = if weights.is_some() { self.heads } else { 1 };
         Messages { adjacency: adjacency.clone(), heads, channels: width / heads, weights, order, skip_loops: false }
     }
 
-    /// A row for each pair, from the rows of the nodes.
+    /// An SpMM from the nodes to the pairs, which gives a row for each pair.
     fn collect(&self, link: &Link, nodes: &Tensor<2>) -> Tensor<2> {
         let edges = link.edges.as_ref().map(|[by_pair, _]| by_pair);
         run_wide(summing(self.messages(&link.by_pair, edges, nodes.dims()[1]), nodes.clone()))
     }
 
-    /// Adds the rows of the pairs to those of the nodes.
+    /// An SpMM from the pairs to the nodes, which is added to `total`.
     fn spread(&self, link: &Link, pairs: Tensor<2>, total: Tensor<2>) -> Tensor<2> {
         let edges = link.edges.as_ref().map(|[_, by_node]| by_node);
         let messages = Some(self.messages(&link.by_node, edges, pairs.dims()[1]));
         run(AddRows { total, rows: pairs, ids: link.nodes.clone(), messages })
     }
 
-    /// For a chunk's edges by pair, the dot product of the pair's row with the other end's.
+    /// An SDDMM: for each edge of a chunk, in pair order, the dot product of its pair's row and its other endpoint's
+    /// row.
     fn dots(&self, link: &Link, pairs: Tensor<2>, nodes: &Tensor<2>) -> Tensor<2> {
         let (heads, width) = (self.heads, pairs.dims()[1]);
         let messages = Messages { heads, channels: width / heads, ..self.messages(&link.by_pair, None, width) };
@@ -197,8 +208,8 @@ impl Sweep {
             })
     }
 
-    /// With `y` as the gradient of the sum, sets those of `x` and of the matrices if there are
-    /// `grads`, and returns that of the weights if it is wanted.
+    /// The backward sweep, with `y` as the gradient of `sum`. If `grads` is given, it sets the gradients of `x` and of
+    /// the matrices. If `wants_dots` is set, it returns the gradient of the edge weights.
     fn pull_back(&self, y: Tensor<2>, mut grads: Option<&mut Grads>, wants_dots: bool) -> Option<Tensor<2>> {
         let plan = &self.plan;
         let (wide, is_wanted) = (self.matrices.rows.dtype(), grads.is_some());

@@ -1,4 +1,4 @@
-//! Small operations in which each row of the output follows from the same row of the inputs.
+//! Small row-wise operations: each row of the output depends only on the same row of the inputs.
 
 use std::marker::PhantomData;
 
@@ -29,7 +29,7 @@ pub(crate) fn head_dots(x: Tensor<2>, vectors: Tensor<2>) -> Tensor<2> {
     })
 }
 
-/// `incoming + (1 + eps) * own`, where `eps` is one number.
+/// GIN's update, `incoming + (1 + eps) * own`, where `eps` is a scalar.
 pub(crate) fn plus_own(incoming: Tensor<2>, own: Tensor<2>, eps: Tensor<1>) -> Tensor<2> {
     let dims = incoming.dims();
     if dims.contains(&0) {

@@ -14,11 +14,11 @@ enum Frame {
 }
 
 thread_local! {
-    /// The innermost last, since recomputed code may hold more of the same.
+    /// A stack with the innermost frame last, because recomputed code can be nested.
     static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Whether this is code that trains, even though its tensors are without autodiff for now.
+/// Whether the caller is inside recomputed code. Such code is in training mode, although its first run has no autodiff.
 pub(crate) fn is_recomputed() -> bool {
     FRAMES.with_borrow(|frames| !frames.is_empty())
 }
@@ -28,7 +28,9 @@ pub(super) fn next(fresh: impl FnOnce() -> Words) -> Words {
     FRAMES.with_borrow_mut(|frames| {
         let replaying = frames.iter().rposition(|frame| matches!(frame, Frame::Replaying(_)));
         let seed = match replaying.map(|position| &mut frames[position]) {
-            Some(Frame::Replaying(seeds)) => seeds.pop_front().expect("recomputed code must do the same each time"),
+            Some(Frame::Replaying(seeds)) => seeds
+                .pop_front()
+                .expect("a recomputed closure must apply dropout the same number of times in every run"),
             _ => fresh(),
         };
         for frame in &mut frames[replaying.map_or(0, |position| position + 1)..] {

@@ -1,4 +1,4 @@
-//! Products in which each row has the matrix of its own kind.
+//! Segment matrix products, in which an index selects the weight matrix for each row.
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::{BlockShape, SegmentDense, SegmentGram};
@@ -10,10 +10,16 @@ use crate::{
     shape::{as_matrix, expect_device, expect_size},
 };
 
-/// Row `i` of the output is `x[i] * weights[index[i]]`.
+/// Multiplies each row by the weight matrix that the index selects for it, such as the matrix of its node type. Row `i`
+/// of the output is `x[i] * weights[index[i]]`.
 ///
-/// No matrix is copied per row, and one that no row uses costs only its gradient of zeros. Ids in
-/// ascending order spare a permutation of the rows.
+/// The matrices are not copied for each row, and an unused matrix costs only its zero gradient. A sorted index is
+/// faster, because the rows then need no permutation.
+///
+/// # Gradients
+///
+/// The gradient of `x` is the same product with transposed matrices. The gradient of each matrix is
+/// `transpose(x) * grad` over the rows that use it.
 ///
 /// # Shapes
 ///
@@ -45,7 +51,7 @@ pub fn segment_matmul(x: Tensor<2>, weights: Tensor<3>, index: &Index) -> Tensor
     })
 }
 
-/// Matrices, one in each row, and which of them each row of features takes.
+/// Weight matrices, each flattened into one row, and the sorted index that assigns one to each row of features.
 pub(super) struct Segments {
     pub matrices: Tensor<2>,
     pub shape: BlockShape,

@@ -1,4 +1,4 @@
-//! Burn's `exp`, `log`, `cos` and the like, with all the digits of f64.
+//! Burn's `exp`, `log`, `cos` and the like, with full f64 precision on every device.
 
 use burn::tensor::{DType, Device, Tensor};
 

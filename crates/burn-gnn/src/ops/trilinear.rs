@@ -1,4 +1,4 @@
-//! The similarity of all pairs from two sequences, as one batched product.
+//! The trilinear similarity of all pairs of vectors from two sequences, computed as one batched matrix product.
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::{BlockShape, Dense, Epilogue, Gram};
@@ -49,7 +49,7 @@ pub(crate) fn trilinear(h: Tensor<3>, u: Tensor<3>, weight: Tensor<1>, bias: Opt
     })
 }
 
-/// A matrix for each member of a batch. Burn's batched product would round to TF32 on a GPU.
+/// A batched matrix product on the segment kernels. Burn's own batched product would round to TF32 on a GPU.
 struct Batched(Segments);
 
 impl Batched {
@@ -70,7 +70,7 @@ impl Batched {
         product.reshape([batch, rows, width])
     }
 
-    /// `transpose(x) * y` for each member, as one row.
+    /// `transpose(x) * y` for each member of the batch, flattened into one row.
     fn gram(&self, x: Tensor<3>, y: Tensor<3>) -> Tensor<2> {
         self.0.gram(x.flatten(0, 1), y.flatten(0, 1))
     }

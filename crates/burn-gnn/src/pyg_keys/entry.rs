@@ -1,4 +1,4 @@
-//! One tensor of a state dict, and how its values lie in the module's tensors.
+//! One tensor of a state dict, and how its values map to the module's tensors.
 
 use std::collections::BTreeMap;
 
@@ -16,27 +16,28 @@ pub(crate) struct Entry {
     /// In PyTorch's layout.
     pub dims: Vec<usize>,
     pub role: Role,
-    /// The module's tensors, all of one shape, whose values follow one another.
+    /// The module's tensors that are concatenated in this entry, as indices of leaves. They all have the same shape.
     pub parts: Vec<usize>,
     /// Whether each part is a matrix that is stored transposed.
     pub is_transposed: bool,
-    /// The parts take turns this many times, each with an equal share of its values.
+    /// Each part is cut into this many equal slices, and the slices are interleaved. With 1, the parts are simply
+    /// concatenated.
     pub turns: usize,
-    /// If it holds only some rows of its one part, the first of those.
+    /// If the entry holds only a range of rows of its single part, the first row of that range.
     pub first_row: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Needed,
-    /// A second name of a tensor that PyTorch shares.
+    /// A second key for a tensor that PyTorch shares between modules.
     Repeat,
     /// PyTorch stores it, and neither side reads it.
     Unused(DType),
 }
 
 impl Entry {
-    /// The part and the position there of each value, in the order in which they are stored.
+    /// For each value, in the state dict's order: the part that it belongs to, and its position within that part.
     fn places(&self, leaves: &[Leaf]) -> impl Iterator<Item = (usize, usize)> {
         let dims = &leaves[self.parts[0]].dims;
         let (count, parts, turns) = (dims.iter().product::<usize>(), self.parts.len(), self.turns);
@@ -73,7 +74,8 @@ impl Entry {
         TensorData::from_bytes_vec(bytes.copied().collect(), self.dims.clone(), dtype)
     }
 
-    /// The inverse, for data of this entry's shape: puts the values of each part among those of all leaves.
+    /// The inverse of `gather`. It splits `data`, which has this entry's shape, into its parts, and stores each in
+    /// `values` at the index of its leaf.
     pub fn scatter(&self, data: &TensorData, leaves: &[Leaf], values: &mut [Option<TensorData>]) {
         let Some(first) = self.first_row else {
             for (&leaf, data) in self.parts.iter().zip(self.split(data, leaves)) {

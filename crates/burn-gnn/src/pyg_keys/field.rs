@@ -3,18 +3,19 @@
 /// How a field is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
-    /// A tensor as it is, or a module by its own naming.
+    /// A tensor is stored unchanged, and a submodule follows its own `Naming`.
     Plain,
     Transposed,
-    /// With a first axis of 1.
+    /// The tensor gets an extra leading axis of size 1.
     Row,
-    /// A module with another usual spelling.
+    /// A submodule whose default key layout is the given one.
     Spelled(Spelling),
-    /// By the naming's function, or not at all.
+    /// The function given to `Naming::and` adds the field's keys, or the field is not stored at all.
     Special,
 }
 
-/// How a network or a batch norm is spelled, where no known keys say otherwise.
+/// The Python class that an MLP or a batch norm corresponds to, which decides its keys. The keys of an existing state
+/// dict take precedence over this default.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Spelling {
     /// `torch.nn.Sequential` and `BatchNorm1d`.
@@ -23,16 +24,16 @@ pub(crate) enum Spelling {
     Pyg,
     /// A `Sequential` that has a `Dropout` after each activation, even at a rate of zero.
     WithDropout,
-    /// A `Linear` by itself, if the network is no more than that.
+    /// A bare `Linear`, if the MLP consists of nothing else.
     Bare,
 }
 
 /// A field that can hold tensors.
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
-    /// Our name for it, with dots between the names of nested fields.
+    /// The field's name in Rust, with dots between the names of nested fields.
     pub path: &'static str,
-    /// PyTorch's name for it.
+    /// The field's name in PyTorch.
     pub key: &'static str,
     pub form: Form,
 }
@@ -61,5 +62,6 @@ pub(crate) const fn special(path: &'static str) -> Field {
     Field { path, key: "", form: Form::Special }
 }
 
-/// It holds no tensor, but distinguishes our layer from a user's that has the same name and as few fields.
+/// The `epilogue` field. It holds no tensor, but listing it distinguishes one of this crate's layers from a user's
+/// struct with the same type name and otherwise the same fields.
 pub(crate) const EPILOGUE: Field = special("epilogue");

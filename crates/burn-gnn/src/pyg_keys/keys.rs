@@ -14,12 +14,12 @@ use crate::reflect::names::LIST;
 use crate::reflect::tree::Node;
 use crate::reflect::tree::Tree;
 
-/// A layer whose state dict is PyG's. The list of layers requires it.
+/// Declares the keys that a layer has in PyG's state dict. Every layer in the crate's list of layers must implement it.
 pub(crate) trait PygKeys {
     const KEYS: Naming;
 }
 
-/// Adds the entries of a module, given its node, its key and its usual spelling.
+/// Adds the entries of a module, given its node, its key prefix and its default `Spelling`.
 type AddKeys = fn(&mut Keys, &Node, &str, Spelling);
 
 /// What PyTorch or PyG calls the fields of one type of module.
@@ -41,7 +41,7 @@ impl Naming {
         Self { fields, special: None }
     }
 
-    /// For keys that depend on the module's settings, or that join several of its tensors.
+    /// Adds a function for keys that depend on the module's settings, or that concatenate several of its tensors.
     pub const fn and(self, special: AddKeys) -> Self {
         Self { special: Some(special), ..self }
     }
@@ -67,7 +67,7 @@ pub(crate) enum KeyError {
 pub(crate) struct Keys<'a> {
     tree: &'a Tree,
     namings: &'a [Namings],
-    /// Where PyTorch has several spellings, these keys decide.
+    /// The tensors of an existing state dict. Where PyTorch has several possible key layouts, their keys select one.
     known: &'a Tensors,
     entries: Vec<Entry>,
     error: Option<KeyError>,
@@ -96,7 +96,7 @@ impl<'a> Keys<'a> {
             .map(|&(_, naming)| naming)
     }
 
-    /// Adds the entries of a tensor or a module, in PyTorch's own spelling.
+    /// Adds the entries of a tensor or a module, with `Spelling::Torch` as the default.
     pub fn plain(&mut self, node: &Node, key: &str) {
         self.module(node, key, Spelling::Torch);
     }
@@ -106,7 +106,7 @@ impl<'a> Keys<'a> {
             return self.add(&[node], key, Form::Plain);
         }
         let Some(naming) = self.naming_of(node) else {
-            // Lists hand their spelling on, and other modules start afresh.
+            // A list passes its spelling on to its items, and any other module resets it.
             let spelling = if node.kind == LIST { spelling } else { Spelling::Torch };
             return node
                 .children
@@ -126,7 +126,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// One entry from tensors of one shape, which PyTorch joins along their first axis.
+    /// Adds one entry for tensors of the same shape, which PyTorch concatenates along their first axis.
     pub fn add(&mut self, parts: &[&Node], key: &str, form: Form) {
         let mut dims = self.dims(parts[0]).to_vec();
         match form {
@@ -152,7 +152,7 @@ impl<'a> Keys<'a> {
         self.entries.last_mut().expect("an entry was just added")
     }
 
-    /// A second name for a module that has its entries already.
+    /// Adds a second set of keys for a shared module whose entries have already been added.
     pub fn repeat(&mut self, node: &Node, key: &str, add: impl FnOnce(&mut Self, &Node, &str)) {
         let first = self.entries.len();
         add(self, node, key);
@@ -187,7 +187,7 @@ impl<'a> Keys<'a> {
         self.known.contains_key(&join(key, name))
     }
 
-    /// The next part of each known key under this one, once or more.
+    /// For each known key with the prefix `key`, the component that follows the prefix. Components may repeat.
     pub fn known_under(&self, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let prefix = if key.is_empty() { String::new() } else { format!("{key}.") };
         let later = self.known.range(prefix.clone()..);

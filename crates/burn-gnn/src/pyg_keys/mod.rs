@@ -1,7 +1,7 @@
 //! The keys that a module's tensors have in a PyTorch state dict.
 //!
-//! Each layer states its own in [`PygKeys`], and `store` uses them to load and to write. Any other module keeps the
-//! names of its fields.
+//! Each layer declares its keys by implementing [`PygKeys`], and `store` uses them for both import and export. For any
+//! other module, the keys are the names of its fields.
 
 mod burn_modules;
 mod entry;

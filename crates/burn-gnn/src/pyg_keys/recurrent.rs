@@ -1,4 +1,5 @@
-//! GRUs and LSTMs. Burn has a pair of maps for each gate, and PyTorch one pair for all.
+//! The keys of GRUs and LSTMs. Burn has an input and a hidden linear layer for each gate, whereas PyTorch concatenates
+//! all gates into one input and one hidden matrix.
 
 use super::field::Form;
 use super::field::Spelling;
@@ -9,7 +10,8 @@ use crate::reflect::tree::Node;
 const SIDES: [(&str, &str); 2] = [("input", "ih"), ("hidden", "hh")];
 const PARTS: [(&str, Form); 2] = [("weight", Form::Transposed), ("bias", Form::Plain)];
 
-/// Burn's `Gru` or `Lstm`, as a PyTorch cell or as the only layer of its module for sequences.
+/// Adds the keys of Burn's `Gru` or `Lstm`: those of a single-layer `GRU` or `LSTM`, or of a `GRUCell` or `LSTMCell` if
+/// the known keys are a cell's.
 pub(crate) fn recurrent(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let suffix = if keys.knows(key, "weight_ih") { "" } else { "_l0" };
     gates(keys, node, key, suffix);
@@ -36,7 +38,7 @@ fn gates(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
     }
 }
 
-/// This crate's `CellWeights`, whose gates are side by side already.
+/// Adds the keys of this crate's `CellWeights`, whose gates are already concatenated.
 pub(crate) fn lstm_cell(keys: &mut Keys, node: &Node, key: &str, suffix: &str) {
     for ((side, short), (part, form)) in SIDES.into_iter().flat_map(|side| PARTS.map(|part| (side, part))) {
         keys.add(&[node.field(&join(side, part))], &join(key, &format!("lstm.{part}_{short}{suffix}")), form);

@@ -1,4 +1,4 @@
-//! Weights that are the same in every run, to tell models apart by their outputs.
+//! Deterministic weights, with which the outputs of two models show whether their architectures differ.
 
 use burn::{
     module::{ModuleMapper, Param},
@@ -7,7 +7,7 @@ use burn::{
 
 use super::names::EMBEDDING_ROWS;
 
-/// Values up to `size` that follow no order, but are the same each time.
+/// Deterministic pseudo-random values between `-size` and `size`.
 pub(crate) fn pattern<const D: usize>(dims: [usize; D], size: f32) -> TensorData {
     let value = |at: usize| size * ((at as u64 * 7919 % 1009) as f32 / 504.0 - 1.0);
     TensorData::new(Vec::from_iter((0..dims.iter().product()).map(value)), dims)
@@ -32,7 +32,7 @@ impl ModuleMapper for FixedWeights {
             let (dims, dtype) = (tensor.dims(), tensor.dtype());
             let size = (dims[D - 1].max(dims[0].min(256)) as f32).sqrt().recip();
             let fixed = Tensor::from_data(pattern(dims, size), (&tensor.device(), dtype));
-            // A vector may be a variance.
+            // A vector may be a running variance, so keep it positive.
             if D == 1 { fixed.abs() + 0.5 } else { fixed }
         })
     }

@@ -8,7 +8,8 @@ use burn::{
     prelude::*,
 };
 
-/// Replaces each gradient, flattened, once, even that of a parameter that the module holds twice.
+/// Replaces each parameter's gradient with `visit` of its flattened values. A parameter that the module holds twice is
+/// visited only once.
 pub(crate) fn map_gradients(
     module: &impl Module,
     grads: &mut GradientsParams,

@@ -1,4 +1,4 @@
-//! The running statistics of a model's copy in half precision, back to the model.
+//! Copies running statistics from a model's half-precision copy back to the model.
 
 use std::collections::HashMap;
 
@@ -14,14 +14,15 @@ pub(crate) fn keep_statistics<M: Module>(model: &M, half: M) {
     let mut statistics = Statistics::default();
     half.visit(&mut statistics);
     if !statistics.values.is_empty() {
-        // Updates wait until something asks for them, as `valid` does.
+        // Burn applies pending updates of running statistics only on request, which `valid` makes.
         half.valid();
         half.visit(&mut statistics);
         model.clone().map(&mut statistics);
     }
 }
 
-/// The tensors that get no gradient. Mapping a clone changes those that are shared, and no frozen parameter.
+/// The tensors that require no gradient. Mapping a clone of the model updates the running statistics, which clones
+/// share, and leaves the model's frozen parameters unchanged.
 #[derive(Default)]
 struct Statistics {
     values: HashMap<ParamId, Tensor<1>>,
@@ -44,7 +45,7 @@ impl ModuleVisitor for Statistics {
 impl ModuleMapper for Statistics {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
         match self.values.remove(&param.id) {
-            // One that did not change keeps all its digits, and one that overflowed its value.
+            // A value that did not change keeps its full precision, and one that overflowed keeps its old value.
             Some(new) => param.map(|old| {
                 let new = new.reshape(old.shape()).to_device(&old.device());
                 let is_changed = new.clone().not_equal(old.clone().cast(new.dtype())).bool_and(new.clone().is_finite());

@@ -1,4 +1,4 @@
-//! Settings that a module shows to visitors.
+//! Exposes a module's settings to Burn's visitors.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use burn::{
 
 use super::names::HINT;
 
-/// Burn's visitors see tensors only, but PyG's keys and shapes also depend on settings. This holds
-/// no tensor, so it is in no saved file.
+/// A field that exposes settings to visitors. Burn's visitors see only tensors, but PyG's keys and shapes also depend
+/// on settings. A hint holds no tensor, so it does not appear in saved files.
 #[derive(Debug, Clone)]
 pub(crate) struct Hint(Arc<[String]>);
 
@@ -69,7 +69,7 @@ impl ModuleDisplay for Hint {}
 pub(crate) struct Hinted {
     /// The container that has the hint as a field.
     pub owner: String,
-    /// How many containers are around that one.
+    /// The number of containers that enclose the owner.
     pub depth: usize,
     pub value: String,
 }

@@ -1,4 +1,4 @@
-//! Looking into any module, which Burn allows only through visitors and mappers.
+//! Inspection and modification of arbitrary modules, which Burn allows only through visitors and mappers.
 
 #[cfg(feature = "train")]
 pub(crate) mod fixed_weights;

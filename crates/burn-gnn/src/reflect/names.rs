@@ -1,4 +1,4 @@
-//! Every string of Burn's visitors that this crate matches.
+//! All the container names from Burn's visitors that this crate compares against.
 //!
 //! A visitor is told each field's name and the "container" that it is in. Burn does not document how containers are
 //! spelt, so the test below pins each spelling.

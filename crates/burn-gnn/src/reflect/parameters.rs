@@ -1,11 +1,11 @@
-//! Questions about all of a module's float parameters.
+//! Queries over all of a module's float parameters.
 
 use burn::{
     module::{ModuleVisitor, Param, ParamId},
     prelude::*,
 };
 
-/// The id of the first, which is the same in any copy of the module.
+/// The id of the module's first parameter, which is the same in every copy of the module.
 pub(crate) fn first_id(module: &impl Module) -> Option<ParamId> {
     struct First(Option<ParamId>);
     impl ModuleVisitor for First {
@@ -18,7 +18,7 @@ pub(crate) fn first_id(module: &impl Module) -> Option<ParamId> {
     first.0
 }
 
-/// Each one's id, and its path of field names with dots between them.
+/// Each parameter's id, and its path as field names joined by dots.
 #[cfg(feature = "train")]
 pub(crate) fn paths(module: &impl Module) -> Vec<(ParamId, String)> {
     #[derive(Default)]
@@ -73,7 +73,7 @@ pub(crate) fn parameter_sizes(model: &impl Module) -> Vec<usize> {
     sizes.0
 }
 
-/// Whether no value is NaN or infinite.
+/// Whether every value of every parameter is finite.
 #[cfg(feature = "train")]
 pub(crate) fn is_finite(model: &impl Module) -> bool {
     struct Search(bool);

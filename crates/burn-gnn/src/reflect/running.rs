@@ -1,4 +1,4 @@
-//! The running statistics of batch norms, from a module's replica back to the module.
+//! Copies the running statistics of batch norms from a module's replica back to the module.
 
 use burn::{
     module::{ModuleMapper, ModuleVisitor, Param},
@@ -11,10 +11,10 @@ use crate::{
     shape::{as_matrix, reshaped},
 };
 
-/// Clones of a module share their running statistics, so `to` changes in place.
+/// Copies the running statistics of `from` to `to`. Clones of a module share them, so `to` is updated in place.
 pub(crate) fn copy_statistics<M: Module>(from: &M, to: &M) {
     let mut statistics = Statistics::default();
-    // An update stays with its thread until `valid` gathers it.
+    // Burn keeps each thread's update pending until `valid` merges them.
     from.valid().visit(&mut statistics);
     statistics.values.reverse();
     to.clone().map(&mut statistics);

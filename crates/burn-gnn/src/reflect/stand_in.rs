@@ -15,7 +15,8 @@ pub(crate) enum Change<'a> {
     Dtype(DType),
 }
 
-/// Burn's mappers change running statistics in place, in every clone of the module.
+/// Returns a copy of `module` on another device or in another dtype. Burn's mappers change running statistics in place,
+/// so those also change in every clone of the module.
 pub(crate) fn stand_in<M: Module>(module: &M, change: Change) -> M {
     module.clone().map(&mut Mapper { change, is_in_table: false })
 }

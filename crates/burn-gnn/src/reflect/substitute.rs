@@ -1,4 +1,4 @@
-//! Mappers that give a module other flags or other tensors, in visiting order.
+//! Mappers that replace a module's flags or its tensors, in visiting order.
 
 use burn::{
     module::{Flag, ModuleMapper, Param},
@@ -7,7 +7,7 @@ use burn::{
 
 use crate::shape::reshaped;
 
-/// `valid` turns every flag off.
+/// Restores a module's training flags, all of which `valid` turns off.
 pub(crate) struct RestoreFlags(pub std::vec::IntoIter<bool>);
 
 impl ModuleMapper for RestoreFlags {

@@ -15,13 +15,14 @@ pub(crate) struct Leaf {
     pub read: Box<dyn Fn() -> TensorData>,
 }
 
-/// A module, a list or a field. An enum is its variant, and an absent field is empty.
+/// A module, a list or a field. An enum is represented by its active variant, and a field that is `None` by an empty
+/// node.
 #[derive(Default)]
 pub(crate) struct Node {
     /// The name of a struct's type.
     pub kind: String,
     pub children: Vec<(String, Node)>,
-    /// The number of its tensor, in visiting order.
+    /// If the node is a tensor, its index in `Tree::leaves`, which is in visiting order.
     pub leaf: Option<usize>,
     pub hints: Vec<String>,
 }
@@ -47,7 +48,7 @@ impl Node {
         self.leaf.is_some() || self.children.iter().any(|(_, child)| child.is_filled())
     }
 
-    /// The entries of a list that is a descendant.
+    /// The items of the list at `path`.
     pub fn list(&self, path: &str) -> Vec<&Self> {
         self.at(path)
             .into_iter()
@@ -56,14 +57,14 @@ impl Node {
             .collect()
     }
 
-    /// One of the numbers of a descendant's hint.
+    /// The value at position `place` of the `Hint` at `path`, parsed as a number.
     pub fn number(&self, path: &str, place: usize) -> Option<usize> {
         self.at(path)?.hints.get(place)?.parse().ok()
     }
 }
 
 pub(crate) struct Tree {
-    /// From the root to the node being visited, which ends as the root alone.
+    /// The stack of nodes from the root to the one being visited. After the visit, only the root remains.
     open: Vec<Node>,
     pub leaves: Vec<Leaf>,
 }
@@ -71,7 +72,7 @@ pub(crate) struct Tree {
 impl Tree {
     pub fn of(module: &impl Module) -> Self {
         let mut tree = Self { open: vec![Node::default()], leaves: Vec::new() };
-        // A batch norm shows its last update only after `valid`.
+        // A batch norm's latest update of its running statistics is visible only after `valid`.
         module.valid().visit(&mut tree);
         tree
     }

@@ -10,11 +10,11 @@ use crate::{
     shape::{expect_device, expect_size},
 };
 
-/// The graph that a [`NeighborSearch`](super::NeighborSearch) found, and the geometry of its edges.
-/// Cheap to clone.
+/// The result of a [`NeighborSearch`](super::NeighborSearch): a graph, with methods for the displacement vectors and
+/// the lengths of its edges. It is cheap to clone.
 ///
-/// It keeps no positions, so it can measure moved ones along the same edges. With cells it keeps
-/// `[edges, dims]` shifts on the host, and as many floats on the device.
+/// It does not store the positions, so you can pass updated positions and measure them along the same edges. With
+/// periodic cells it stores `[edges, dims]` integer shifts on the host, and as many floats on the device.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -35,7 +35,7 @@ use crate::{
 pub struct SpatialGraph {
     graph: Graph,
     dims: usize,
-    /// Empty, and `None`, if no cell repeats or there is no edge.
+    /// `shifts` is empty and `translations` is `None` if no cell is periodic, or if there are no edges.
     shifts: Arc<Vec<i32>>,
     translations: Option<Tensor<2>>,
 }
@@ -50,13 +50,13 @@ impl SpatialGraph {
         Self { graph, dims, shifts: Arc::new(found.shifts), translations }
     }
 
-    /// The graph, whose sources are the neighbours and whose targets are the centres.
+    /// The graph. Each edge runs from a neighbour (the source) to a centre node (the target).
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
 
-    /// The image that each edge's source is in, as a new `[edges, dims]` tensor: how many of each
-    /// cell vector to add to its position. Zero along the axes that do not repeat.
+    /// The periodic image of each edge's source, as a new `[edges, dims]` tensor. A row says how many times each
+    /// lattice vector is added to the source's position. It is zero along axes that are not periodic.
     pub fn shifts(&self) -> Tensor<2, Int> {
         let edges = self.graph.num_edges();
         let mut shifts = self.shifts.to_vec();
@@ -65,10 +65,10 @@ impl SpatialGraph {
         Tensor::from_data(data, self.graph.device())
     }
 
-    /// The vector from each centre to its neighbour:
+    /// The displacement vector of each edge, from the centre node to its neighbour:
     /// `positions[source] - positions[target] + shift · cell`.
     ///
-    /// Tracked positions get a gradient. The cells are constants.
+    /// Gradients flow to the positions if they require one. The cells are constants.
     ///
     /// # Shapes
     ///
@@ -79,8 +79,8 @@ impl SpatialGraph {
         self.measure("vectors", positions)
     }
 
-    /// The length of each of the [`vectors`](Self::vectors), which backward keeps. A length of 0
-    /// has a gradient of 0.
+    /// The Euclidean length of each of the [`vectors`](Self::vectors). The vectors are saved for the backward pass. A
+    /// length of 0 has a gradient of 0.
     ///
     /// # Shapes
     ///
@@ -94,7 +94,7 @@ impl SpatialGraph {
     #[track_caller]
     fn measure(&self, operation: &str, positions: Tensor<2>) -> Tensor<2> {
         let (graph, dims) = (&self.graph, positions.dims());
-        let sizes = [(graph.num_targets(), "one row per node"), (self.dims, "as wide as those that were connected")];
+        let sizes = [(graph.num_targets(), "one row per node"), (self.dims, "the dimension used in the search")];
         for (axis, (size, meaning)) in sizes.into_iter().enumerate() {
             expect_size(operation, "positions", &dims, axis, size, meaning);
         }

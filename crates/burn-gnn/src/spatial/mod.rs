@@ -1,4 +1,4 @@
-//! Graphs that join points to their neighbours in space.
+//! k-nearest-neighbour and radius graphs from node positions, with optional periodic boundary conditions.
 
 mod geometry;
 mod search;

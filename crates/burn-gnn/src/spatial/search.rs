@@ -6,12 +6,13 @@ use crate::graph::{Graph, GraphError, Topology};
 
 /// Builds k-nearest-neighbour and radius graphs, in any number of dimensions.
 ///
-/// Edges run from each neighbour to its centre. They are ordered by centre and then by Euclidean
-/// distance, with ties going to the lower id and then the lower shift, at any number of threads.
+/// Each edge runs from a neighbour (the source) to a centre node (the target). Edges are sorted by centre node and then
+/// by Euclidean distance. Ties go to the lower node id and then to the lower cell shift, so the order does not depend
+/// on the number of threads.
 ///
-/// The search reads the positions back and runs on the host, in f64, on a k-d tree for each graph.
-/// It takes O(nodes · dims + edges) memory, and O(edges · dims) with cells. Time grows about as
-/// nodes · log(nodes) + edges in a few dimensions, and up to the square of a graph's nodes in many.
+/// The search copies the positions to the host, and builds a k-d tree for each graph in f64. It takes O(nodes · dims +
+/// edges) memory, and O(edges · dims) with periodic cells. In low dimensions it takes about O(nodes · log(nodes) +
+/// edges) time. In high dimensions the time can be quadratic in a graph's node count.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -31,34 +32,35 @@ use crate::graph::{Graph, GraphError, Topology};
 pub struct NeighborSearch(NeighborQuery);
 
 impl NeighborSearch {
-    /// Joins each node to the `k` nearest, or to all of its graph if that has fewer.
+    /// A search that connects each node to its `k` nearest neighbours, or to all the others if its graph has fewer.
     pub fn nearest(k: usize) -> Self {
         Self(NeighborQuery::default()).with_max_neighbors(k)
     }
 
-    /// Joins each node to all that are closer than `radius`, however many they are.
+    /// A search that connects each node to every node that is strictly closer than `radius`, with no limit on their
+    /// number.
     pub fn within(radius: f64) -> Self {
         Self(NeighborQuery { radius: Some(radius), ..NeighborQuery::default() })
     }
 
-    /// Keeps only the nearest `count` neighbours of each node, so that an edge may lack its
-    /// reverse. After [`nearest`](Self::nearest), this replaces `k`.
+    /// Keeps only the nearest `count` neighbours of each node, so an edge may lack its reverse. After
+    /// [`nearest`](Self::nearest), this replaces `k`.
     pub fn with_max_neighbors(mut self, count: usize) -> Self {
         self.0.limit = Some(count);
         self
     }
 
-    /// Whether each node is its own first neighbour, which counts towards `k` and the cap. Off by
-    /// default. A node's periodic images are its neighbours either way.
+    /// Sets whether each node is its own first neighbour, which counts towards `k` or the maximum number of neighbours.
+    /// It is off by default. A node's periodic images can be its neighbours in either case.
     pub fn with_self_loops(mut self, self_loops: bool) -> Self {
         self.0.self_loops = self_loops;
         self
     }
 
-    /// Makes space periodic, with one cell for each graph.
+    /// Sets periodic boundary conditions, with one cell for each graph.
     ///
-    /// Every image of a node is a neighbour of its own, so two nodes may have several edges, and a
-    /// node may have edges from itself. Positions may lie outside the cell.
+    /// Every periodic image of a node counts as a separate neighbour. Two nodes may therefore be joined by several
+    /// edges, and a node may have edges from itself. Positions may lie outside the cell.
     ///
     /// ```
     /// # use burn::prelude::*;
@@ -75,23 +77,24 @@ impl NeighborSearch {
         self
     }
 
-    /// Connects `[nodes, dims]` positions as one graph, on their device.
+    /// Runs the search on `[nodes, dims]` positions, as one graph. The result is on the device of the positions.
     ///
     /// # Errors
     ///
-    /// If a position is not finite, the radius is not finite and above 0, the cells do not fit the
-    /// graphs or the positions, or there would be more than
-    /// [`MAX_COUNT`](crate::graph::MAX_COUNT) edges.
+    /// If a position is not finite, the radius is not finite and positive, the cells do not match the number of graphs
+    /// or the dimension of the positions, or the result would have more than [`MAX_COUNT`](crate::graph::MAX_COUNT)
+    /// edges.
     pub fn connect(&self, positions: &Tensor<2>) -> Result<SpatialGraph, GraphError> {
         self.run(positions, None)
     }
 
-    /// Connects `[nodes, dims]` positions within each graph of a batch. The result has the batch's
-    /// membership, for pooling, and none of its edges.
+    /// Runs the search on `[nodes, dims]` positions, separately within each graph of a batch. The result keeps the
+    /// batch's [membership](Graph::membership), for pooling, but none of the batch's edges.
     ///
     /// # Errors
     ///
-    /// As [`connect`](Self::connect), and if the batch is not square with a node for each position.
+    /// In the same cases as [`connect`](Self::connect), and if `batch` is not a homogeneous graph with one node for
+    /// each position.
     pub fn connect_batch(&self, positions: &Tensor<2>, batch: &Graph) -> Result<SpatialGraph, GraphError> {
         self.run(positions, Some(batch.topology()))
     }

@@ -17,7 +17,7 @@ pub enum StoreError {
         /// The cause.
         reason: String,
     },
-    /// The file could not be written. One that was there is as it was.
+    /// The file could not be written. An existing file at that path is unchanged.
     #[error("cannot write {}: {reason}", path.display())]
     #[non_exhaustive]
     Write {
@@ -26,41 +26,41 @@ pub enum StoreError {
         /// The cause.
         reason: String,
     },
-    /// The keys or their shapes are not the module's.
+    /// The state dict's keys or shapes do not match the module.
     #[error("{0}")]
     Mismatch(Mismatch),
-    /// No key has a prefix that was asked for.
+    /// No key starts with the requested prefix.
     #[error("no key of the state dict starts with `{prefix}`; its keys start with {starts:?}")]
     #[non_exhaustive]
     NoSuchPrefix {
-        /// The prefix.
+        /// The requested prefix.
         prefix: String,
-        /// The first parts of the keys.
+        /// The distinct first components of the state dict's keys.
         starts: Vec<String>,
     },
-    /// Two tensors would have this key.
+    /// Two tensors would have the same key, which this variant holds.
     #[error("two tensors would have the key `{0}`")]
     RepeatedKey(String),
-    /// A layer's settings leave its keys open, or have no counterpart in PyTorch.
+    /// A layer's keys cannot be determined from its settings, or those settings have no counterpart in PyTorch.
     #[error("cannot match the layer `{key}` to PyTorch's: {reason}")]
     #[non_exhaustive]
     Layer {
-        /// The layer's own key.
+        /// The key prefix of the layer.
         key: String,
         /// The cause.
         reason: String,
     },
 }
 
-/// Every difference between a state dict and a module, by PyTorch's keys in order.
+/// All differences between a state dict and a module. Each list uses PyTorch's keys, in sorted order.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mismatch {
     /// The keys that the module needs and the state dict lacks.
     pub missing: Vec<String>,
-    /// The keys for which the module has no place.
+    /// The keys in the state dict that match nothing in the module.
     pub extra: Vec<String>,
-    /// The keys whose shape is not the module's.
+    /// The keys whose tensor has a different shape than the module needs.
     pub misshapen: Vec<Misshapen>,
 }
 
@@ -68,16 +68,17 @@ pub struct Mismatch {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Misshapen {
-    /// The key.
+    /// The tensor's key in the state dict.
     pub key: String,
-    /// Its shape in the state dict.
+    /// The tensor's shape in the state dict.
     pub found: Vec<usize>,
     /// The shape that the module needs.
     pub expected: Vec<usize>,
 }
 
 impl Mismatch {
-    /// The prefix under which most missing keys are extra ones, as in a training checkpoint.
+    /// Finds a prefix that turns most of the missing keys into extra keys, as when a training checkpoint nests the
+    /// model.
     fn hiding_prefix(&self) -> Option<&str> {
         let missing: HashSet<_> = self.missing.iter().map(String::as_str).collect();
         let mut counts = BTreeMap::new();
@@ -95,7 +96,7 @@ impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the state dict does not fit the module")?;
         if let Some(prefix) = self.hiding_prefix() {
-            write!(f, "; its keys are there with a prefix, so try `.under({prefix:?})`")?;
+            write!(f, "; the module's keys appear under a prefix, so try `.under({prefix:?})`")?;
         }
         for key in &self.missing {
             write!(f, "\n  missing: {}", key.escape_debug())?;

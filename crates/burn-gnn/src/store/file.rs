@@ -47,15 +47,16 @@ pub(super) fn read(path: &Path) -> Result<Tensors, Box<dyn Error>> {
     Ok(tensors)
 }
 
-/// A copy that the zip crate reads, of an archive that it would misread.
+/// If the zip crate would misread this archive, returns a patched temporary copy that it reads correctly.
 ///
-/// PyTorch writes 76 bytes of ZIP64 records even where they are not needed. The crate then takes them for a
-/// prefix of the archive, and skips the first entry of its directory if that is as long: in any file whose
-/// stem has 21 bytes. Marking the directory's offset as too large makes it read those records.
+/// PyTorch writes 76 bytes of ZIP64 records even where they are not needed. The zip crate then mistakes them for data
+/// before the archive, and skips the first entry of the central directory if that entry is also 76 bytes long. This
+/// happens for any file whose stem has 21 bytes. Marking the directory's offset as too large for 32 bits makes the
+/// crate read the ZIP64 records.
 fn with_zip64_in_use(path: &Path) -> io::Result<Option<NamedTempFile>> {
     const ZIP64_RECORDS: i64 = 76;
     const END_RECORD: i64 = 22;
-    /// Of the directory's offset in the end record, counted from the end of the file.
+    /// The position of the end record's directory offset field, counted from the end of the file.
     const OFFSET_FROM_END: i64 = 6;
     let mut file = File::open(path)?;
     let mut four_bytes_at = |place: SeekFrom| {
@@ -77,7 +78,7 @@ fn with_zip64_in_use(path: &Path) -> io::Result<Option<NamedTempFile>> {
     Ok(Some(copy))
 }
 
-/// Copies every tensor, so that the file may change or go afterwards.
+/// Copies every tensor, so that the file can be changed or deleted afterwards.
 fn drain(mut store: impl ModuleStore) -> Result<Tensors, String> {
     let tensors = store.get_all_tensors().map_err(|error| error.to_string())?;
     let copy = |(key, tensor): (&String, _)| {
@@ -98,7 +99,7 @@ pub(super) fn write(tensors: &Tensors, path: &Path) -> Result<(), Box<dyn Error>
             .ok_or_else(|| format!("`{key}` is {:?}, which PyTorch does not have", data.dtype()))?;
         views.push((key, TensorView::new(dtype, data.shape().to_vec(), data.as_bytes())?));
     }
-    // Not `serialize_to_file`, whose file only its owner can read.
+    // This avoids `serialize_to_file`, which creates a file that only its owner can read.
     let bytes = safetensors::serialize(views, Some(HashMap::from([("format".into(), "pt".into())])))?;
     write_file(path, |file| file.write_all(&bytes)).map_err(|error| match error {
         DataError::Write { cause, .. } => cause.into(),

@@ -1,8 +1,8 @@
-//! PyTorch Geometric's checkpoints, in and out.
+//! Import and export of PyTorch Geometric's checkpoints.
 //!
-//! A [`StateDict`] loads into any module made of this crate's layers and Burn's own, and is made
-//! from one. Your module's fields have the names of the Python model's attributes; the keys inside
-//! each layer, transposes and the order of gates are worked out here.
+//! A [`StateDict`] can be loaded into, or created from, any module that is made of this crate's layers and Burn's own.
+//! Give your module's fields the same names as the Python model's attributes. The keys inside each layer, transposed
+//! weights and the order of recurrent gates are converted automatically.
 //!
 //! ```
 //! # use burn::{nn::{Linear, LinearConfig}, prelude::*};
@@ -23,7 +23,8 @@
 //! # Ok::<(), burn_gnn::store::StoreError>(())
 //! ```
 //!
-//! To save a model for this library, with its preprocessing, use a [`Predictor`](crate::predict::Predictor).
+//! To save a model together with its preprocessing, for use in burn-gnn, use a
+//! [`Predictor`](crate::predict::Predictor).
 
 mod error;
 mod file;

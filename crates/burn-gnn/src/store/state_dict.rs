@@ -13,18 +13,20 @@ use crate::{
     reflect::tree::{Replace, Tree},
 };
 
-/// Tensors on the host, under PyTorch's keys and in its layouts. See the [module's page](super).
+/// A PyTorch state dict: tensors on the host, with PyTorch's keys and layouts. See the [module's page](super) for an
+/// example.
 ///
-/// A prefix is one or more whole parts of a key, so `conv1` is no prefix of `conv10.bias`.
+/// Methods that take a prefix match whole dot-separated components of a key, so `conv1` is not a prefix of
+/// `conv10.bias`.
 #[derive(Clone)]
 pub struct StateDict(Tensors);
 
 impl StateDict {
-    /// Reads a `.safetensors` file or, under any other name, one from `torch.save`. No code in the
-    /// file is run.
+    /// Reads a state dict from a file. A name that ends in `.safetensors` is read in that format, and any other file
+    /// must come from `torch.save`. No code in the file is run.
     ///
-    /// Nested dictionaries give keys with dots: take the model out of a training checkpoint with
-    /// [`under`](Self::under).
+    /// Nested dictionaries are flattened into keys with dots. Use [`under`](Self::under) to extract the model from a
+    /// training checkpoint.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref();
         file::read(path)
@@ -32,26 +34,28 @@ impl StateDict {
             .map_err(|reason| StoreError::Read { path: path.into(), reason: reason.to_string() })
     }
 
-    /// Writes a `.safetensors` file, for `model.load_state_dict(safetensors.torch.load_file(path))`.
-    /// A file that is there is replaced only by a whole one.
+    /// Writes a `.safetensors` file, which Python loads with
+    /// `model.load_state_dict(safetensors.torch.load_file(path))`. An existing file is replaced only once the new one
+    /// is complete.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), StoreError> {
         let path = path.as_ref();
         file::write(&self.0, path).map_err(|reason| StoreError::Write { path: path.into(), reason: reason.to_string() })
     }
 
-    /// A module's parameters and running statistics, with zeros for what PyG stores and never reads.
+    /// Creates a state dict from a module's parameters and running statistics. Entries that PyG stores but never reads,
+    /// such as `num_batches_tracked`, are filled with zeros.
     ///
-    /// An [`Mlp`](crate::nn::Mlp) is spelled as a `Sequential` and a batch norm as a `BatchNorm1d`,
-    /// except inside layers for which PyG chooses. For other spellings, use
-    /// [`update_from`](Self::update_from).
+    /// An [`Mlp`](crate::nn::Mlp) gets the keys of a `Sequential`, and a batch norm gets those of a `BatchNorm1d`,
+    /// except inside a layer for which PyG fixes the submodule's type. If the Python model uses other types, such as
+    /// PyG's `MLP`, read its state dict and call [`update_from`](Self::update_from).
     pub fn from_module(module: &impl Module) -> Result<Self, StoreError> {
         let tree = Tree::of(module);
         let entries = entries_of(&tree, &Tensors::new())?;
         Ok(Self(entries.iter().map(|entry| (entry.key.clone(), entry.gather(&tree.leaves))).collect()))
     }
 
-    /// Replaces the values by a module's and keeps the keys, so the Python model that they came from
-    /// loads them. On an error nothing changes.
+    /// Replaces the values with those of `module` and keeps the keys, so that the Python model that this state dict
+    /// came from can load the result. On an error, the state dict is unchanged.
     pub fn update_from(&mut self, module: &impl Module) -> Result<(), StoreError> {
         let tree = Tree::of(module);
         for entry in self.entries_for(&tree)? {
@@ -62,16 +66,16 @@ impl StateDict {
         Ok(())
     }
 
-    /// Gives a module these values, converted to its own dtypes. Its devices, and which of its
-    /// parameters train, stay as they are.
+    /// Loads the values into `module`, converting them to its dtypes. Its parameters stay on their devices, and frozen
+    /// parameters stay frozen.
     ///
-    /// A state dict holds no settings: activations, reductions and the like must be set alike on
-    /// both sides. As in Burn, clones of a module share their running statistics.
+    /// A state dict holds no hyperparameters, so you must configure activations, aggregations and the like as in the
+    /// Python model. As in Burn, clones of a module share their running statistics.
     ///
     /// # Errors
     ///
-    /// [`StoreError::Mismatch`] lists every missing, extra and misshapen key. On any error the module
-    /// is untouched.
+    /// [`StoreError::Mismatch`] lists every key that is missing, extra or of the wrong shape. On any error, the module
+    /// is unchanged.
     pub fn load_into<M: Module>(&self, module: &mut M) -> Result<(), StoreError> {
         let tree = Tree::of(module);
         let mut values = vec![None; tree.leaves.len()];
@@ -82,29 +86,31 @@ impl StateDict {
         Ok(())
     }
 
-    /// The keys, in order.
+    /// The keys, in sorted order.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 
-    /// The tensor of a key.
+    /// The tensor with the given key, if there is one.
     pub fn get(&self, key: &str) -> Option<&TensorData> {
         self.0.get(key)
     }
 
-    /// Only the keys with this prefix, without it.
+    /// Keeps only the keys that start with `prefix`, and strips the prefix from them. It returns an error if no key has
+    /// the prefix.
     pub fn under(self, prefix: &str) -> Result<Self, StoreError> {
         let (inside, _) = self.split(prefix)?;
         Ok(Self(inside))
     }
 
-    /// Without the keys that have this prefix.
+    /// Removes the keys that start with `prefix`. It returns an error if no key has the prefix.
     pub fn without(self, prefix: &str) -> Result<Self, StoreError> {
         let (_, outside) = self.split(prefix)?;
         Ok(Self(outside))
     }
 
-    /// With one prefix replaced by another. Either may be empty.
+    /// Replaces the prefix `from` with `to` in every key that starts with it. Either prefix may be empty. It returns an
+    /// error if no key has the prefix, or if two keys would become equal.
     pub fn renamed(self, from: &str, to: &str) -> Result<Self, StoreError> {
         let (inside, mut all) = self.split(from)?;
         for (rest, data) in inside {
@@ -116,7 +122,7 @@ impl StateDict {
         Ok(Self(all))
     }
 
-    /// What follows the prefix in the keys that have it, and the other keys.
+    /// Splits the tensors into those whose keys have the prefix, which is stripped, and all the others.
     fn split(self, prefix: &str) -> Result<(Tensors, Tensors), StoreError> {
         let (prefix, mut inside, mut outside) = (prefix.trim_end_matches('.'), Tensors::new(), Tensors::new());
         for (key, data) in self.0 {
@@ -138,7 +144,7 @@ impl StateDict {
         Ok((inside, outside))
     }
 
-    /// The module's entries, if they are exactly these keys.
+    /// The module's entries. Returns a `Mismatch` unless they match this state dict's keys and shapes.
     fn entries_for(&self, tree: &Tree) -> Result<Vec<Entry>, StoreError> {
         let (mut entries, mut mismatch) = (entries_of(tree, &self.0)?, Mismatch::default());
         entries.sort_by(|entry, other| entry.key.cmp(&other.key));
@@ -154,7 +160,8 @@ impl StateDict {
                         expected: entry.dims.clone(),
                     });
                 }
-                // Values of their own mean that the Python layer does not share them.
+                // If the values differ from the original's, the Python layer does not share this tensor, so the key is
+                // extra.
                 (Some(data), Role::Repeat) if self.differs_from_original(data, entry, &entries) => {
                     continue;
                 }
@@ -182,7 +189,7 @@ impl fmt::Debug for StateDict {
     }
 }
 
-/// The entries of a module's state dict. Where PyTorch has several spellings, the `known` keys decide.
+/// The entries of a module's state dict. Where PyTorch has several possible key layouts, the `known` keys select one.
 fn entries_of(tree: &Tree, known: &Tensors) -> Result<Vec<Entry>, StoreError> {
     Keys::of(tree, &[BURN_MODULES, PYG_KEYS], known).map_err(|error| match error {
         KeyError::Repeated(key) => StoreError::RepeatedKey(key),

@@ -17,21 +17,23 @@ impl Edges {
         expect_device(operation, argument, &values.device(), self.graph.device());
     }
 
-    /// Panics unless there are features exactly if a width is given, and they have that width.
+    /// Panics unless the edge features have dimension `width`. If `width` is `None`, there must be no edge features.
     #[track_caller]
     pub(crate) fn expect_features(&self, operation: &str, width: Option<usize>) {
         match (&self.features, width) {
             (Some(features), Some(width)) => {
-                expect_size(operation, "features", &features.dims(), 1, width, "the width that it was set up for")
+                expect_size(operation, "features", &features.dims(), 1, width, "the configured edge feature dimension")
             }
             (None, Some(_)) => {
                 panic!(
-                    "{operation} needs edge features; pass `graph.with_features(..)`. A data set's edges bring \
-                    their `Role::Features`, and their codes are in `batch.edge_rows().inputs()`"
+                    "{operation} needs edge features; pass `graph.with_features(..)`. A batch's edges carry only \
+                    the data set's numeric edge features (`Role::Features`); categorical ones are in \
+                    `batch.edge_rows().inputs()`"
                 )
             }
             (Some(_), None) => panic!(
-                "{operation} cannot use edge features; pass the graph without them, or use a layer that takes edge features and set its `d_edge`"
+                "{operation} cannot use edge features; pass the graph without them, or use a layer that takes edge \
+                 features and set its `d_edge`"
             ),
             (None, None) => {}
         }
@@ -45,7 +47,8 @@ impl Edges {
         );
     }
 
-    /// The edges grouped by relation, of which there must be `count`.
+    /// Returns the edges grouped by relation. Panics unless they have relations, and the number of relations is
+    /// `count`.
     #[track_caller]
     pub(crate) fn expect_relations(&self, operation: &str, count: usize) -> &Arc<Relations> {
         let Some(relations) = &self.relations else {
@@ -74,10 +77,10 @@ impl Edges {
         }
     }
 
-    /// For layers that feed their output back over the edges.
+    /// Panics unless the graph is homogeneous, which a layer needs if it propagates its own output again.
     #[track_caller]
     pub(crate) fn expect_square(&self, operation: &str) {
         let nodes = self.graph.nodes();
-        assert!(matches!(nodes, Nodes::Square(_)), "{operation} needs one set of nodes, not {nodes}");
+        assert!(matches!(nodes, Nodes::Square(_)), "{operation} needs a homogeneous graph, not {nodes}");
     }
 }

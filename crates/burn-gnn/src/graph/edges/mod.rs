@@ -18,34 +18,37 @@ use super::{
 };
 use crate::shape::{as_matrix, expect_device, expect_size};
 
-/// A graph with the values that travel on its edges. Cheap to clone.
+/// A graph together with optional edge weights, edge features and relations. It is cheap to clone.
 ///
-/// Layers and operations take `impl Into<Edges>`: a `&Graph`, or the result of
-/// [`Graph::weighted`], [`Graph::with_features`] or [`Graph::with_relations`]. A layer that cannot
-/// use a value panics and never ignores it.
+/// These correspond to PyTorch Geometric's `edge_weight`, `edge_attr` and `edge_type`.
+///
+/// Layers and operations take `impl Into<Edges>`: a `&Graph`, or the result of [`Graph::weighted`],
+/// [`Graph::with_features`] or [`Graph::with_relations`]. A layer that is given a kind of edge value that it cannot use
+/// panics, and never silently ignores it.
 #[derive(Clone)]
 pub struct Edges {
     graph: Graph,
     weights: Option<Arc<Weights>>,
-    /// Whether the weights are the data's own, whose sums a sampler knows beyond its sample.
+    /// Whether the weights come from the data set. If so, a sampler knows the weighted degrees in the full graph.
     has_weights_of_data: bool,
     features: Option<Tensor<2>>,
     relations: Option<Arc<Relations>>,
 }
 
 struct Weights {
-    /// `[edges, heads]`, perhaps tracked.
+    /// `[edges, heads]`. They may require a gradient.
     values: Tensor<2>,
-    /// Constant weights in the order of each adjacency, to spare a random read per edge.
+    /// Weights that require no gradient, permuted into the order of each CSR, which saves a random read per edge.
     sorted: [OnceLock<Tensor<2>>; 2],
     scales: ScaleCache,
 }
 
 impl Edges {
-    /// Sets the weights that multiply the messages: `[edges]`, or `[edges, heads]` for
-    /// [`aggregate`](crate::ops::aggregate). Tracked weights get a gradient.
+    /// Sets the edge weights, which multiply the messages. Their shape is `[edges]`, or `[edges, heads]` for an
+    /// operation such as [`aggregate`](crate::ops::aggregate). Gradients flow to weights that require them.
     ///
-    /// Constant `[edges]` weights are sorted on first use, so keep the result between steps.
+    /// `[edges]` weights that require no gradient are sorted on first use and cached, so reuse the returned value
+    /// between training steps.
     #[must_use]
     #[track_caller]
     pub fn weighted<const D: usize>(self, weights: Tensor<D>) -> Self {
@@ -55,7 +58,7 @@ impl Edges {
         Self { weights: Some(Arc::new(weights)), has_weights_of_data: false, ..self }
     }
 
-    /// Sets the features, `[edges, width]`, for layers that read them.
+    /// Sets the edge features, of shape `[edges, features]`, for layers that take them.
     #[must_use]
     #[track_caller]
     pub fn with_features(self, features: Tensor<2>) -> Self {
@@ -63,11 +66,11 @@ impl Edges {
         Self { features: Some(features), ..self }
     }
 
-    /// Sets the relation of each edge, for relational layers. The index's bound is the number of
-    /// relations, of which any may have no edge.
+    /// Sets the relation (edge type) of each edge, for relational layers. The bound of the index is the number of
+    /// relations. A relation may have no edges.
     ///
-    /// The edges are grouped by relation on first use. The graph keeps that for its last two indices,
-    /// so keep the index between steps.
+    /// The edges are grouped by relation on first use. The graph caches the grouping for the two most recently used
+    /// indices, so reuse the same [`Index`] between training steps.
     #[must_use]
     #[track_caller]
     pub fn with_relations(self, relations: &Index) -> Self {
@@ -76,27 +79,27 @@ impl Edges {
         Self { relations: Some(Arc::new(Relations::new(&self.graph, relations))), ..self }
     }
 
-    /// The relations.
+    /// The relation of each edge, if relations were set.
     pub fn relations(&self) -> Option<&Index> {
         self.relations.as_ref().map(|relations| &relations.ids)
     }
 
-    /// The graph.
+    /// The underlying graph.
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
 
-    /// The weights, as `[edges, heads]`.
+    /// The edge weights as `[edges, heads]`, if weights were set. Weights given as `[edges]` have one head.
     pub fn weights(&self) -> Option<Tensor<2>> {
         self.weights.as_ref().map(|weights| weights.values.clone())
     }
 
-    /// The features.
+    /// The edge features, if features were set.
     pub fn features(&self) -> Option<Tensor<2>> {
         self.features.clone()
     }
 
-    /// The same graph and values on another device.
+    /// Returns the graph and its edge values on another device.
     #[must_use]
     pub fn to_device(&self, device: &Device) -> Self {
         if self.graph.device() == device {
@@ -118,7 +121,8 @@ impl Edges {
         }
     }
 
-    /// [`Graph::prepare`], and sorts constant weights. With relations, it groups the edges by those.
+    /// Sorts and uploads the edges immediately, as [`Graph::prepare`] does, and also sorts weights that require no
+    /// gradient. If the edges have relations, it groups the edges by relation instead.
     pub fn prepare(&self) {
         if let Some(relations) = &self.relations {
             relations.plan(1, 0);
@@ -131,7 +135,7 @@ impl Edges {
         }
     }
 
-    /// `[edges, 1]`. Ones have the working dtype of `like`.
+    /// The weights, or else `[edges, 1]` ones in the working dtype of `like`.
     pub(crate) fn weights_or_ones(&self, like: &Tensor<2>) -> Tensor<2> {
         let (count, dtype) = (self.graph.num_edges(), working_dtype(like.dtype()));
         let ones = || (self.graph).constant(("ones", 0), ([count, 1], dtype), || vec![1.0; count]);
@@ -173,12 +177,12 @@ impl Edges {
         self.weights.as_ref().map_or(1, |weights| weights.values.dims()[1])
     }
 
-    /// Where factors that follow from these weights are kept.
+    /// The cache for scale factors that depend on these weights. Without weights, it is the graph's cache.
     pub(crate) fn scales(&self) -> &ScaleCache {
         self.weights.as_ref().map_or(self.graph.scales(), |weights| &weights.scales)
     }
 
-    /// A copy that backward can hold without keeping the autodiff graph alive.
+    /// A copy that the backward pass can hold without keeping the autodiff graph alive.
     pub(crate) fn detached(&self) -> DetachedEdges {
         let weights = self.weights.as_ref().map(|weights| match weights.values.is_tracked() {
             true => DetachedWeights::Changing(weights.values.clone().without_autodiff().into()),
@@ -187,7 +191,7 @@ impl Edges {
         DetachedEdges { graph: self.graph.clone(), weights }
     }
 
-    /// The edges by the node at `rows`, for a kernel.
+    /// The sparse operand of a kernel: the CSR whose rows are the nodes at the endpoint `rows`, with the weights.
     pub(crate) fn messages(&self, rows: End, channels: usize) -> Messages<Tensor<2>, Words> {
         self.detached().messages(rows, channels)
     }
@@ -231,7 +235,8 @@ impl DetachedEdges {
 }
 
 impl Graph {
-    /// The edges by the node at `rows`, with weights that are in the caller's order.
+    /// The sparse operand of a kernel: the CSR whose rows are the nodes at the endpoint `rows`, with weights in the
+    /// caller's edge order.
     pub(crate) fn messages(
         &self,
         rows: End,

@@ -1,4 +1,7 @@
-//! Attention that keeps nothing per edge.
+//! Fused attention, which stores nothing per edge.
+//!
+//! One kernel computes the scores (an SDDMM), their softmax and the weighted sum (an SpMM). The backward pass
+//! recomputes the attention weights from the inputs and the saved softmax statistics.
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention};

@@ -1,7 +1,7 @@
 //! Attention over each target's incoming edges.
 //!
-//! With no values on the edges, one kernel does it all and nothing is kept per edge. Otherwise the
-//! scores become a tensor of edges by heads, which the weights or features already match in size.
+//! Without edge weights or edge features, one fused kernel does all the work and stores nothing per edge. Otherwise the
+//! scores are stored as an `[edges, heads]` tensor, which is comparable in size to those weights or features.
 
 mod fused;
 mod per_edge;
@@ -19,14 +19,15 @@ use crate::shape::expect_device;
 use crate::shape::expect_size;
 use crate::shape::reshaped;
 
-/// How [`attend`] scores an edge from `j` to `i`, for each head.
+/// The scoring function and the options of [`attend`]. For each head, the function scores an edge from source `j` to
+/// target `i`.
 ///
-/// With an [edge projection](Self::with_edge_projection), the projected features of an edge are
-/// added to its key.
+/// With an [edge projection](Self::with_edge_projection), an edge's projected features are added to the key of its
+/// source.
 #[derive(Debug, Clone)]
 pub struct Attention {
     score: Score,
-    /// Absent if they are the values.
+    /// `None` if the values also serve as the keys, as in GATv2.
     keys: Option<ByHead>,
     queries: ByHead,
     vector: Option<Tensor<2>>,
@@ -36,19 +37,21 @@ pub struct Attention {
     dropout: f64,
 }
 
-/// The attention weights before dropout and before any edge weights. Gradients flow through them.
+/// The attention weights (coefficients), before dropout and before they are multiplied by any edge weights. Gradients
+/// flow through them.
 ///
-/// Over the edges into a target and its added self-loop, each head's weights sum to one.
+/// For each head, the weights of a target's incoming edges and of its added self-loop sum to one.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct AttentionWeights {
-    /// `[edges, heads]`, in the graph's order. A self-loop that was replaced has zeros.
+    /// The attention weights of the graph's edges, as `[edges, heads]` in the graph's edge order. An existing self-loop
+    /// that was replaced by an added one has zeros.
     pub edges: Tensor<2>,
-    /// `[targets, heads]`, if self-loops were added.
+    /// The attention weights of the added self-loops, as `[targets, heads]`. It is `None` if none were added.
     pub self_loops: Option<Tensor<2>>,
 }
 
-/// `[nodes, heads, width]` as a matrix, which spares a layer the reshaping there and back.
+/// A `[nodes, heads, width]` tensor stored as a matrix, so that a layer need not reshape it and then reshape it back.
 #[derive(Debug, Clone)]
 pub(crate) struct ByHead {
     rows: Tensor<2>,
@@ -56,7 +59,7 @@ pub(crate) struct ByHead {
 }
 
 impl ByHead {
-    /// `heads` is their number and their width.
+    /// `heads` is `[number of heads, width of one head]`.
     pub fn new(rows: Tensor<2>, heads: [usize; 2]) -> Self {
         Self { rows, heads }
     }
@@ -87,7 +90,9 @@ impl Attention {
         }
     }
 
-    /// `leaky_relu(keys[j] + queries[i])`, from `[sources, heads]` and `[targets, heads]`, as in GAT.
+    /// GAT's additive attention, whose score is `leaky_relu(keys[j] + queries[i])`.
+    ///
+    /// `keys` is `[sources, heads]`, and `queries` is `[targets, heads]`.
     #[track_caller]
     pub fn additive(keys: Tensor<2>, queries: Tensor<2>, negative_slope: f64) -> Self {
         EpilogueOp::check_settings(Activation::LeakyRelu(negative_slope), 0.0);
@@ -98,8 +103,10 @@ impl Attention {
         Self::new(Score::Additive(negative_slope), Some(keys), queries)
     }
 
-    /// `vector . leaky_relu(values[j] + queries[i])`, from `[targets, heads, width]` and
-    /// `[heads, width]`, as in GATv2.
+    /// GATv2's attention, whose score is `vector . leaky_relu(values[j] + queries[i])`.
+    ///
+    /// `queries` is `[targets, heads, width]`, and `vector` is `[heads, width]`. The values that are passed to
+    /// [`attend`] also serve as the keys.
     #[track_caller]
     pub fn gatv2(queries: Tensor<3>, vector: Tensor<2>, negative_slope: f64) -> Self {
         Self::gatv2_of(queries.into(), vector, negative_slope)
@@ -111,8 +118,10 @@ impl Attention {
         Self { vector: Some(vector), ..Self::new(Score::Gatv2(negative_slope), None, queries) }
     }
 
-    /// `keys[j] . queries[i] / sqrt(width)`, from `[sources, heads, width]` and
-    /// `[targets, heads, width]`. Projected edge features are added to the values too.
+    /// Scaled dot-product attention, whose score is `keys[j] . queries[i] / sqrt(width)`.
+    ///
+    /// `keys` is `[sources, heads, width]`, and `queries` is `[targets, heads, width]`. Projected edge features are
+    /// added to the values as well as to the keys.
     pub fn dot(keys: Tensor<3>, queries: Tensor<3>) -> Self {
         Self::dot_of(keys.into(), queries.into())
     }
@@ -121,27 +130,28 @@ impl Attention {
         Self::new(Score::Dot((queries.dims()[2] as f64).sqrt().recip()), Some(keys), queries)
     }
 
-    /// Maps the edge features to keys, by `[their width, heads * width of a key]`.
+    /// Sets the matrix that projects the edge features before they are added to the keys. Its shape is
+    /// `[number of edge features, heads * width of a key]`.
     #[must_use]
     pub fn with_edge_projection(self, projection: impl Into<Option<Tensor<2>>>) -> Self {
         Self { projection: projection.into(), ..self }
     }
 
-    /// Sets whether each target attends to itself exactly once, whatever self-loops the graph has.
-    /// In a bipartite graph no target is a source, so none does.
+    /// Sets whether each target attends to itself. If so, any self-loops in the graph are replaced by exactly one per
+    /// target. This has no effect on a bipartite graph, whose targets are not among its sources.
     #[must_use]
     pub fn with_self_loops(self, self_loops: bool) -> Self {
         Self { self_loops, ..self }
     }
 
-    /// Sets every feature of an added self-loop. By default they are the mean of those of the
-    /// target's other edges.
+    /// Sets the value that fills the edge features of the added self-loops, like PyTorch Geometric's `fill_value`. By
+    /// default, a self-loop has the mean features of its target's other incoming edges.
     #[must_use]
     pub fn with_loop_feature(self, value: impl Into<Option<f64>>) -> Self {
         Self { loop_feature: value.into(), ..self }
     }
 
-    /// Sets the chance of zeroing each attention weight, on an autodiff device.
+    /// Sets the dropout probability of the attention weights. Dropout is active only on an autodiff device.
     #[must_use]
     #[track_caller]
     pub fn with_dropout(self, dropout: f64) -> Self {
@@ -150,7 +160,7 @@ impl Attention {
     }
 }
 
-/// Checked arguments, with the heads side by side in each row.
+/// The validated arguments of `attend`, with the heads concatenated in each row.
 struct Inputs {
     score: Score,
     heads: usize,
@@ -178,7 +188,7 @@ impl Inputs {
         ];
         for (name, table, rows, width) in tables {
             let Some(table) = table else { continue };
-            expect_size("attend", name, &table.dims(), 0, rows, "one row per node at that end");
+            expect_size("attend", name, &table.dims(), 0, rows, "one row per source or target node");
             expect_size("attend", name, &table.dims(), 1, heads, "as many heads as the values");
             expect_size("attend", name, &table.dims(), 2, width, "as many features as the keys");
             expect_device("attend", name, &table.rows.device(), graph.device());
@@ -228,16 +238,27 @@ impl Inputs {
     }
 }
 
-/// For each target and head, the sum of its sources' values under the softmax of the edges' scores.
+/// Multi-head graph attention. It scores each edge, takes a softmax over each target's incoming edges, and sums the
+/// sources' values with the resulting attention weights.
 ///
-/// Edge weights multiply the messages after the softmax, as a mask. A score of `-inf` gets no
-/// attention, and a target with no other gets zeros.
+/// The scores are an SDDMM (generalised, for GAT and GATv2), and the weighted sum is an SpMM. Without edge weights or
+/// edge features, all steps run as one fused kernel, which stores nothing per edge.
+///
+/// Edge weights multiply the messages after the softmax, so they act as a mask. An edge with a score of `-inf` gets no
+/// attention, and a target whose scores are all `-inf` gets zeros.
+///
+/// # Gradients
+///
+/// The gradient of the values is an SpMM on the transposed graph, with the attention weights as edge weights. The
+/// gradient of the attention weights is an SDDMM of the output's gradient and the values. It flows back through the
+/// softmax and the scoring function to the keys, the queries and the other inputs. The fused kernel recomputes the
+/// scores in the backward pass.
 ///
 /// # Shapes
 ///
 /// - values: `[sources, heads, width]`
-/// - weights, if any: `[edges]` or `[edges, heads]`
-/// - features, with an edge projection: `[edges, its rows]`
+/// - edge weights, if any: `[edges]` or `[edges, heads]`
+/// - edge features, with an edge projection: `[edges, rows of the projection]`
 /// - output: `[targets, heads, width]`
 ///
 /// ```
@@ -258,7 +279,8 @@ pub fn attend(values: Tensor<3>, edges: impl Into<Edges>, attention: Attention) 
     reshaped(output, [edges.graph().num_targets(), heads, width])
 }
 
-/// [`attend`], and the weights that it used.
+/// Computes graph attention as [`attend`] does, and also returns the attention weights. It stores `[edges, heads]`
+/// tensors, so it does not use the single fused kernel.
 #[track_caller]
 pub fn attend_with_weights(
     values: Tensor<3>,
@@ -270,7 +292,8 @@ pub fn attend_with_weights(
     (reshaped(output, [edges.graph().num_targets(), heads, width]), weights)
 }
 
-/// [`attend`] with the output as a matrix. It leaves the weights in `wanted`, if there is one.
+/// [`attend`] with its output as a `[targets, heads * width]` matrix. It stores the attention weights in `wanted`, if
+/// that is given.
 #[track_caller]
 pub(crate) fn attend_by_head(
     values: ByHead,

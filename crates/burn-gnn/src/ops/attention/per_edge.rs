@@ -1,4 +1,7 @@
-//! Attention through a tensor of scores, edges by heads, for edges that carry values.
+//! Attention in separate steps, for edges with weights or features, or when the caller wants the attention weights.
+//!
+//! An SDDMM writes the scores as an `[edges, heads]` tensor, `softmax` normalises them, and an SpMM aggregates the
+//! values. Autodiff chains the gradients of those operations.
 
 use burn::tensor::Tensor;
 use burn_gnn_kernels::{spec::Score, working_dtype};
@@ -57,7 +60,7 @@ impl Inputs {
         message.with_edge_projection(self.projection.clone())
     }
 
-    /// In the working dtype, as half precision is too coarse for them.
+    /// The `[edges, heads]` scores. They are in the working dtype, because half precision is too coarse for them.
     fn scores(&self, edges: &Edges) -> Tensor<2> {
         let (graph, keys, queries) = (edges.graph(), self.keys.as_ref().unwrap_or(&self.values), self.queries.clone());
         match self.score {
