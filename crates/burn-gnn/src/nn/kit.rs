@@ -1,8 +1,9 @@
-//! What this crate's layers are written with, for layers of your own.
+//! The building blocks of this crate's layers, for writing your own.
 //!
-//! A layer states its name and what it accepts ([`Layer`]), starts a [`Call`], and writes its formula as a sum of
-//! [`Term`]s. In return it gets error messages in its own name, a phase in the memory tracker, bipartite graphs
-//! and sampled blocks, and the fused kernels. This is GraphSAGE, `y[i] = W1 mean(x[j]) + W2 x[i]`:
+//! A layer implements [`Layer`] to declare its name and the inputs that it accepts. Its `forward` starts a [`Call`],
+//! and writes the layer's formula as a sum of [`Term`]s. The kit then provides error messages that name the layer, a
+//! phase in the memory tracker, support for bipartite graphs and sampled blocks, and the fused kernels. This example is
+//! GraphSAGE, `y[i] = W1 mean(x[j]) + W2 x[i]`:
 //!
 //! ```
 //! use burn::{nn::Linear, prelude::*};

@@ -1,4 +1,5 @@
-//! What follows from the list of layers: their re-exports, `AnyLayer`, their names and the table of PyG's keys.
+//! A macro that generates, from the list of layers, their re-exports, `AnyLayer`, `LAYER_NAMES` and the table of their
+//! keys in PyG's state dicts.
 
 macro_rules! layers {
     (
@@ -24,9 +25,10 @@ macro_rules! layers {
             use super::{GraphLayer, NodeFeatures, $($any),*};
             use $crate::graph::Edges;
 
-            /// Any of this crate's layers that map node features to node features, for a list or a
-            /// [`Hetero`](super::Hetero) that mixes them. Each converts with `into()`. For layers of your own,
-            /// derive `Module` on an enum.
+            /// One of this crate's layers that map node features to node features.
+            ///
+            /// Use it to mix kinds of layer in a list or in a [`Hetero`](super::Hetero). Convert a layer with `into()`.
+            /// To mix in layers of your own, define an enum and derive `Module` on it.
             #[derive(Module, Debug)]
             #[non_exhaustive]
             #[allow(clippy::large_enum_variant, reason = "a box is not a module")]

@@ -1,27 +1,37 @@
-//! Layers, as Burn modules. Each is made by `init` on its `Config`.
+//! Graph neural network layers, as Burn modules. To create a layer, call `init` on its `Config`.
 //!
 //! | Kind | Layers |
 //! |---|---|
-//! | Sums of neighbours | [`Gcn`], [`Sage`], [`GraphConv`], [`Gin`], [`Gcn2`], [`LightGcn`] |
-//! | Several hops | [`Sgc`], [`Appnp`], [`Tag`], [`Cheb`], [`Arma`], [`GatedGraph`] |
+//! | One-hop convolutions | [`Gcn`], [`Sage`], [`GraphConv`], [`Gin`], [`Gcn2`], [`LightGcn`] |
+//! | Multi-hop convolutions | [`Sgc`], [`Appnp`], [`Tag`], [`Cheb`], [`Arma`], [`GatedGraph`] |
 //! | Attention | [`Gat`], [`GatV2`], [`GraphTransformer`], [`Gps`] |
-//! | Gates and messages | [`Gine`], [`CgConv`], [`ResGated`], [`Pna`], [`GenConv`], [`NnConv`], [`MeshBlock`] |
+//! | Gated or learned messages | [`Gine`], [`CgConv`], [`ResGated`], [`Pna`], [`GenConv`], [`NnConv`], [`MeshBlock`] |
 //! | Geometry | [`EdgeConv`], [`PointNet`], [`Gmm`], [`CfConv`], [`SchNetBlock`], [`Egnn`] |
-//! | Relations and types | [`Rgcn`], [`Rgat`], [`Film`], [`Hetero`], [`Hgt`] |
+//! | Relational and heterogeneous graphs | [`Rgcn`], [`Rgat`], [`Film`], [`Hetero`], [`Hgt`] |
 //! | Recurrent cells | [`GConvGru`], [`Dcrnn`], [`Tgcn`] |
 //! | Pooling | [`GlobalPool`], [`AttentionalPool`], [`Set2Set`], [`TopKPool`], [`SagPool`] |
 //! | Between layers | [`GraphNorm`], [`PairNorm`], [`Epilogue`], [`EdgeDropout`], [`JumpingKnowledge`] |
 //! | Whole models | [`Stack`], [`Mlp`] |
 //!
-//! The manual's `docs/layers.md` lists what each accepts, and its name in PyTorch Geometric and DGL.
-//! Every layer that passes messages takes one weight per edge, with a gradient, which multiplies the
-//! edge's message and so serves as a mask.
+//! The manual's `docs/layers.md` lists the inputs that each layer accepts, and its name in PyTorch Geometric (PyG) and
+//! DGL. Every message passing layer accepts one weight per edge. The weight multiplies the edge's message and receives
+//! a gradient, so it can serve as an edge mask.
 //!
-//! [`Trilinear`] compares two sequences. [`CodeEncoder`] and [`EmbeddingTable`] make inputs from integer
-//! codes and from ids, and a [`Decoder`] scores pairs of nodes. [`Offload`] runs a layer on another
-//! device than its model's.
+//! [`CodeEncoder`] embeds categorical features, and [`EmbeddingTable`] learns an embedding for each node. A [`Decoder`]
+//! scores pairs of nodes for link prediction, and [`Trilinear`] scores all pairs of elements from two sequences.
+//! [`Offload`] runs a layer on a different device from the rest of its model.
 //!
-//! The layers are written with the [`kit`], and so can yours be.
+//! The layers are written with the [`kit`], which you can also use for your own layers.
+//!
+//! # Notation
+//!
+//! In a layer's formula, `j -> i` is an edge from the source node `j` to the target node `i`. `weight` is that edge's
+//! weight, or 1 if the edges have no weights, and `features` are its edge features. `[a, b]` is a concatenation, and
+//! `reduce` is the configured aggregation. Most other names are fields of the layer or of its config.
+//!
+//! In shapes, `sources` and `targets` are the numbers of source and target nodes, which differ only on a bipartite
+//! graph or a sampled block. A width is a number of features. A layer's "Memory" section says what the layer stores
+//! during training, mostly for the backward pass.
 
 /// Attention over neighbours, and over all nodes.
 mod attention {
@@ -31,7 +41,7 @@ mod attention {
     pub mod transformer;
     pub mod trilinear;
 }
-/// What layers are made of.
+/// The traits and building blocks that the layers share.
 mod base {
     pub mod accepts;
     pub mod call;
@@ -47,7 +57,7 @@ mod base {
     pub mod offload;
     pub mod term;
 }
-/// Graph convolutions: sums of neighbours over one hop or several, and gated or learned messages.
+/// Graph convolutions: neighbourhood aggregation over one or several hops, and gated or learned messages.
 mod conv {
     pub mod appnp;
     pub mod arma;
@@ -135,7 +145,7 @@ pub(crate) use models::stack::{Fill, Recipe};
 pub use recurrent::cell::RecurrentCell;
 pub use relational::relation_weights::{Decomposition, RelationWeights};
 
-// Each line is a layer's file, the layer, and what else the file exports.
+// Each line names a module, the layer that it defines, and its other public items.
 list::layers! {
     features_to_features {
         attention::gat => Gat, GatConfig;

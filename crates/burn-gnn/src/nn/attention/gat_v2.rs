@@ -19,57 +19,58 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GatV2Config {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of each head's output.
+    /// The number of output features of each head.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
-    /// Whether the heads' outputs lie side by side. Otherwise they are averaged.
+    /// Whether the heads' outputs are concatenated. Otherwise they are averaged.
     #[config(default = true)]
     pub concat: bool,
-    /// The slope of the scores' leaky ReLU.
+    /// The negative slope of the leaky ReLU in the attention scores.
     #[config(default = 0.2)]
     pub negative_slope: f64,
-    /// The chance of zeroing each attention weight during training.
+    /// The dropout probability of the attention weights during training.
     #[config(default = 0.0)]
     pub attention_dropout: f64,
-    /// Whether each node attends to itself exactly once. Between two node sets, none does.
+    /// Whether to give each node exactly one self-loop. No self-loops are added on a bipartite graph.
     #[config(default = true)]
     pub self_loops: bool,
-    /// Every feature of an added self-loop. By default they are the mean of the node's other edges'.
+    /// The value of every edge feature of an added self-loop (PyTorch Geometric's `fill_value`). By default, a
+    /// self-loop gets the mean of the features of the node's other incoming edges.
     pub loop_feature: Option<f64>,
-    /// Whether the targets use the map of the sources.
+    /// Whether the source and the target nodes share one linear layer.
     #[config(default = false)]
     pub shared_weights: bool,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = false)]
     pub residual: bool,
-    /// Whether to add learned biases, to the maps of the nodes and to the output.
+    /// Whether to add learned biases, both in the nodes' linear layers and to the output.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out. Biases start at zero.
+    /// The initialiser of the weights. Biases are initialised to zero.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl GatV2Config {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If weights are to be shared between two widths.
+    /// If `shared_weights` is set and `d_target` differs from `d_input`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatV2 {
         let init = Init::new(&self.initializer, device);
@@ -97,8 +98,7 @@ impl GatV2Config {
     }
 }
 
-/// The layer of Brody et al., [How Attentive are Graph Attention
-/// Networks?](https://arxiv.org/abs/2105.14491)
+/// The GATv2 layer of Brody et al., [How Attentive are Graph Attention Networks?](https://arxiv.org/abs/2105.14491)
 ///
 /// ```text
 /// score = vector . leaky_relu(sources(x[j]) + targets(x[i]) + edges(features))
@@ -107,15 +107,15 @@ impl GatV2Config {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]` or `[edges, heads]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]` or `[edges, heads]`
 /// - output: `[targets, heads * d_output]`, or `[targets, d_output]` without `concat`
 ///
 /// # Memory
 ///
-/// A few `[nodes, heads * d_output]`. Edge weights, edge features or returned attention add a few
-/// numbers per edge and head.
+/// Stores a few `[nodes, heads * d_output]` tensors. Edge weights, edge features or returning the attention weights add
+/// a few numbers per edge and head.
 ///
 /// # Example
 ///
@@ -131,17 +131,17 @@ impl GatV2Config {
 /// ```
 #[derive(Module, Debug)]
 pub struct GatV2 {
-    /// The map of the sources and, with `shared_weights`, of the targets too.
+    /// The linear layer applied to the source nodes, and also to the target nodes if `shared_weights` is set.
     pub sources: Linear,
-    /// The map of the targets.
+    /// The linear layer applied to the target nodes, unless `shared_weights` is set.
     pub targets: Option<Linear>,
-    /// The map of the edge features.
+    /// The linear layer applied to the edge features.
     pub edges: Option<Linear>,
-    /// `[heads, d_output]`.
+    /// The attention vector, of shape `[heads, d_output]`.
     pub vector: Param<Tensor<2>>,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub residual: Option<Linear>,
-    /// As wide as the output.
+    /// The bias, with one value per output feature.
     pub bias: Option<Param<Tensor<1>>>,
     heads: Heads,
     epilogue: Epilogue,

@@ -20,31 +20,32 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GpsConfig {
-    /// The width of the input and of the output.
+    /// The number of input features, which is also the number of output features.
     pub width: usize,
-    /// The number of heads, which share that width.
+    /// The number of attention heads. Each has `width / heads` features.
     #[config(default = 1)]
     pub heads: usize,
-    /// The three normalisations.
+    /// The normalisation applied to the local branch, the attention branch and the output.
     #[config(default = "Some(Norm::Batch)")]
     pub norm: Option<Norm>,
-    /// The activation inside the network.
+    /// The activation function inside the MLP.
     #[config(default = "Activation::Relu")]
     pub hidden_activation: Activation,
-    /// The chance of zeroing each value of the three branches, and inside the network, during training.
+    /// The dropout probability during training. It applies to the outputs of the local layer, the attention and the
+    /// MLP, and inside the MLP.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// The chance of zeroing each attention weight during training.
+    /// The dropout probability of the attention weights during training.
     #[config(default = 0.0)]
     pub attention_dropout: f64,
 }
 
 impl GpsConfig {
-    /// Makes the layer around a graph layer that keeps the width.
+    /// Creates the layer around a message passing layer, `local`, which must have `width` input and output features.
     ///
     /// # Panics
     ///
-    /// If the heads do not divide the width.
+    /// If `heads` does not divide `width`.
     #[track_caller]
     pub fn init<L: GraphLayer>(&self, local: L, device: &Device) -> Gps<L> {
         let init = Init::on(device);
@@ -68,7 +69,7 @@ impl GpsConfig {
     }
 }
 
-/// The layer of Rampášek et al., [Recipe for a General, Powerful, Scalable Graph
+/// The GraphGPS layer of Rampášek et al., [Recipe for a General, Powerful, Scalable Graph
 /// Transformer](https://arxiv.org/abs/2205.12454).
 ///
 /// ```text
@@ -76,7 +77,8 @@ impl GpsConfig {
 /// y = output_norm(h + network(h))
 /// ```
 ///
-/// Each node attends to all nodes of its own graph. Values on the edges go to `local` alone.
+/// Each node attends to all nodes of its own graph. Edge weights, edge features and relations are passed only to
+/// `local`.
 ///
 /// # Shapes
 ///
@@ -84,8 +86,9 @@ impl GpsConfig {
 ///
 /// # Memory
 ///
-/// That of `local`, about fifteen `[nodes, width]`, and one block of pairs at a time. Nothing is
-/// padded and no scores are kept, but the time grows with the square of each graph's size.
+/// Stores whatever `local` stores, about fifteen `[nodes, width]` tensors, and one block of node pairs at a time.
+/// Graphs are not padded and attention scores are not stored, but the time is quadratic in each graph's number of
+/// nodes.
 ///
 /// # Example
 ///
@@ -100,13 +103,13 @@ impl GpsConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gps<L> {
-    /// The layer on the edges.
+    /// The local message passing layer.
     pub local: L,
-    /// The map to the queries, the keys and the values, side by side.
+    /// The linear layer that computes the queries, the keys and the values, concatenated.
     pub attention_input: Linear,
-    /// The map of the heads' results.
+    /// The linear layer applied to the concatenated heads.
     pub attention_output: Linear,
-    /// The network.
+    /// The MLP applied to the sum of the two branches.
     pub network: Mlp,
     /// The normalisation of the local branch.
     pub local_norm: Option<Normalization>,

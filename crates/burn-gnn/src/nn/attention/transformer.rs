@@ -19,49 +19,50 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GraphTransformerConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of each head's output.
+    /// The number of output features of each head.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
-    /// Whether the heads' outputs lie side by side. Otherwise they are averaged.
+    /// Whether the heads' outputs are concatenated. Otherwise they are averaged.
     #[config(default = true)]
     pub concat: bool,
-    /// The chance of zeroing each attention weight during training.
+    /// The dropout probability of the attention weights during training.
     #[config(default = 0.0)]
     pub attention_dropout: f64,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
-    /// Whether a learned gate mixes that map with the messages, in place of their sum.
+    /// Whether a learned gate mixes the node's own transformed features with the aggregated messages, instead of adding
+    /// the two. This is PyTorch Geometric's `beta`, and needs `root_weight`.
     #[config(default = false)]
     pub gate: bool,
-    /// Whether the maps of the nodes have learned biases.
+    /// Whether the linear layers for the node features have learned biases.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl GraphTransformerConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// With `gate` but no `root_weight`.
+    /// If `gate` is set without `root_weight`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphTransformer {
         let init = Init::new(&self.initializer, device);
@@ -87,7 +88,7 @@ impl GraphTransformerConfig {
     }
 }
 
-/// The attention layer of Shi et al., [Masked Label Prediction](https://arxiv.org/abs/2009.03509).
+/// The graph transformer layer of Shi et al., [Masked Label Prediction](https://arxiv.org/abs/2009.03509).
 ///
 /// ```text
 /// score = query(x[i]) . (key(x[j]) + edges(features)) / sqrt(d_output)
@@ -95,19 +96,19 @@ impl GraphTransformerConfig {
 /// y[i]  = root(x[i]) + m[i]
 /// ```
 ///
-/// With a gate `b = sigmoid(gate([m, root, m - root]))`, the output is `b * root + (1 - b) * m`.
+/// If `gate` is set, the output is `b * root + (1 - b) * m`, where `b = sigmoid(gate([m, root, m - root]))`.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]` or `[edges, heads]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]` or `[edges, heads]`
 /// - output: `[targets, heads * d_output]`, or `[targets, d_output]` without `concat`
 ///
 /// # Memory
 ///
-/// A few `[nodes, heads * d_output]`. Edge weights, edge features or returned attention add a few
-/// numbers per edge and head.
+/// Stores a few `[nodes, heads * d_output]` tensors. Edge weights, edge features or returning the attention weights add
+/// a few numbers per edge and head.
 ///
 /// # Example
 ///
@@ -122,17 +123,17 @@ impl GraphTransformerConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GraphTransformer {
-    /// The map of the targets to queries.
+    /// The linear layer that computes the target nodes' queries.
     pub query: Linear,
-    /// The map of the sources to keys.
+    /// The linear layer that computes the source nodes' keys.
     pub key: Linear,
-    /// The map of the sources to values.
+    /// The linear layer that computes the source nodes' values.
     pub value: Linear,
-    /// The map of the edge features.
+    /// The linear layer applied to the edge features.
     pub edges: Option<Linear>,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
-    /// The map to the gate.
+    /// The linear layer that computes the gate, if `gate` is set.
     pub gate: Option<Linear>,
     heads: Heads,
     epilogue: Epilogue,
@@ -166,7 +167,8 @@ impl AttentionLayer for GraphTransformer {
             .with_edge_projection(self.edges.as_ref().map(Linear::weight_value));
         let incoming = self.heads.attend(call, scores, values);
 
-        // A step of its own, so that its gradient is not held while those of attention are made.
+        // Evaluated separately, so that its gradient is not held in memory while the attention's gradients are
+        // computed.
         let own = self.root.as_ref().map(|root| targets.linear(root).eval());
         match (own, &self.gate) {
             (Some(own), Some(gate)) => self.epilogue.forward(gated_sum(call, gate, incoming.eval(), own)),

@@ -12,18 +12,18 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct TrilinearConfig {
-    /// The width of both inputs.
+    /// The number of features of each of the two inputs.
     pub d_input: usize,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl TrilinearConfig {
-    /// Makes the module.
+    /// Creates the module.
     pub fn init(&self, device: &Device) -> Trilinear {
         let width = 3 * self.d_input;
         Trilinear {
@@ -33,18 +33,18 @@ impl TrilinearConfig {
     }
 }
 
-/// The similarity of all pairs from two sequences, of Seo et al., [Bidirectional Attention Flow for
-/// Machine Comprehension](https://arxiv.org/abs/1611.01603).
+/// The trilinear similarity of all pairs of elements from two sequences, from Seo et al., [Bidirectional Attention Flow
+/// for Machine Comprehension](https://arxiv.org/abs/1611.01603).
 ///
 /// ```text
 /// y[b, i, j] = bias + weight . [h[b, i], u[b, j], h[b, i] * u[b, j]]
 /// ```
 ///
-/// It is one batched product, with no tensor of pairs by features.
+/// The module computes one batched matrix product, and builds no `[pairs, features]` tensor.
 ///
 /// # Memory
 ///
-/// Its inputs, one more of the first, and its output.
+/// Stores its inputs, one more tensor of the first input's shape, and its output.
 ///
 /// # Example
 ///
@@ -57,19 +57,20 @@ impl TrilinearConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Trilinear {
-    /// `[3 * d_input]`.
+    /// The weight vector, of shape `[3 * d_input]`.
     pub weight: Param<Tensor<1>>,
-    /// `[1]`.
+    /// The bias, of shape `[1]`.
     pub bias: Option<Param<Tensor<1>>>,
 }
 
 impl Trilinear {
-    /// Maps `[batch, n, d_input]` and `[batch, m, d_input]` to `[batch, n, m]`.
+    /// Scores all pairs. `h` has shape `[batch, n, d_input]`, `u` has `[batch, m, d_input]`, and the result has
+    /// `[batch, n, m]`.
     #[track_caller]
     pub fn forward(&self, h: Tensor<3>, u: Tensor<3>) -> Tensor<3> {
         let _phase = memory::layer("Trilinear", self);
         let (batch, width) = (h.dims()[0], self.weight.dims()[0] / 3);
-        expect_size("Trilinear", "u", &u.dims(), 0, batch, "the batch of `h`");
+        expect_size("Trilinear", "u", &u.dims(), 0, batch, "the batch size of `h`");
         expect_size("Trilinear", "h", &h.dims(), 2, width, "the module's input width");
         expect_size("Trilinear", "u", &u.dims(), 2, width, "the module's input width");
         trilinear(h, u, self.weight.val(), self.bias.as_ref().map(Param::val))

@@ -1,4 +1,4 @@
-//! What a layer takes beside node features.
+//! The inputs that a layer accepts besides node features.
 
 use crate::{
     graph::{Edges, expect_hops, refuse_sample},
@@ -7,17 +7,18 @@ use crate::{
 
 /// The edge values and the kinds of graph that a [`Layer`](super::call::Layer) can use.
 ///
-/// A call with anything else panics with the layer's name, so no input is silently ignored.
+/// A call with any other edge values or kind of graph panics with the layer's name, so edge values are never silently
+/// ignored.
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct Accepts {
-    /// The number of weights that an edge may have in place of one, or `None` for any number.
+    /// The number of weights per edge that is accepted besides one. `None` accepts any number.
     heads: Option<usize>,
     features: Need,
     relations: Need,
     is_homogeneous: bool,
     hops: usize,
-    /// Why a sampled neighbourhood is not enough.
+    /// The reason why the layer cannot run on a sampled neighbourhood, if it cannot.
     needs_whole_graph: Option<&'static str>,
 }
 
@@ -30,7 +31,7 @@ enum Need {
 }
 
 impl Accepts {
-    /// Any graph, with or without one weight per edge.
+    /// Accepts any graph, with or without one weight per edge, but no edge features and no relations.
     pub const fn edge_weights() -> Self {
         Self {
             heads: Some(1),
@@ -42,7 +43,8 @@ impl Accepts {
         }
     }
 
-    /// Any graph with any edge values, for a module that passes them on to another layer or to its output.
+    /// Accepts any graph with any edge values. Use it for a module that passes them on to another layer or to its
+    /// output.
     pub const fn any_edge_values() -> Self {
         Self { heads: None, features: Need::Unchecked, relations: Need::Unchecked, ..Self::edge_weights() }
     }
@@ -52,7 +54,8 @@ impl Accepts {
         Self { heads: Some(heads), ..self }
     }
 
-    /// Requires edge features of this width. `None` accepts none, as for a config without `d_edge`.
+    /// Requires edge features of this width. With `None`, as from a config whose `d_edge` is unset, edge features are
+    /// not accepted.
     pub fn with_edge_features(self, width: impl Into<Option<usize>>) -> Self {
         Self { features: width.into().map_or(Need::Absent, Need::OfSize), ..self }
     }
@@ -62,28 +65,30 @@ impl Accepts {
         Self { features: Need::OfAnySize, ..self }
     }
 
-    /// Requires the relation of each edge, out of this many relations.
+    /// Requires a relation (edge type) for each edge. The index of relations must have the bound `count`.
     pub const fn with_relations(self, count: usize) -> Self {
         Self { relations: Need::OfSize(count), ..self }
     }
 
-    /// Accepts edges with or without relations. The layer checks them itself.
+    /// Accepts edges with or without relations. The layer must check the relations itself.
     pub const fn with_optional_relations(self) -> Self {
         Self { relations: Need::Unchecked, ..self }
     }
 
-    /// Requires the sources and the targets to be the same nodes, so neither a bipartite graph nor a sampled block.
-    /// A layer needs this to feed its output back over the edges.
+    /// Requires a homogeneous graph, which rules out bipartite graphs and sampled blocks. A layer needs this if it
+    /// passes its own output over the edges again.
     pub const fn on_one_node_set(self) -> Self {
         Self { is_homogeneous: true, ..self }
     }
 
-    /// States how many hops the layer reads. It then panics on a neighbourhood that was sampled with fewer.
+    /// Declares how many hops of message passing the layer does. The layer then panics on a neighbourhood that was
+    /// sampled with fewer hops.
     pub const fn with_hops(self, hops: usize) -> Self {
         Self { hops, ..self }
     }
 
-    /// States that no sampled neighbourhood is enough. The reason follows the layer's name in the message, as in
+    /// Declares that the layer needs the whole graph, so that it panics on a sampled neighbourhood unless the sampler
+    /// allows an approximation. `reason` follows the layer's name in the panic message, for example
     /// `"attends to all nodes"`.
     pub const fn on_whole_graph(self, reason: &'static str) -> Self {
         Self { needs_whole_graph: Some(reason), ..self }

@@ -19,7 +19,8 @@ use crate::ops::take_rows;
 use crate::shape::expect_device;
 use crate::shape::expect_size;
 
-/// What a layer states about itself. Its `forward` then starts with [`begin`](Self::begin).
+/// Declares a layer's name and the inputs that it accepts. The layer's `forward` starts by calling
+/// [`begin`](Self::begin).
 pub trait Layer: Module {
     /// The name that error messages and memory reports use.
     const NAME: &'static str;
@@ -27,7 +28,7 @@ pub trait Layer: Module {
     /// The edge values and the kinds of graph that the layer can use.
     fn accepts(&self) -> Accepts;
 
-    /// Starts a call on these edges.
+    /// Checks the edges, and starts a forward pass on them.
     ///
     /// # Panics
     ///
@@ -40,31 +41,32 @@ pub trait Layer: Module {
     }
 }
 
-/// One call of a [`Layer`]. It checks the node features and turns them into [`Term`]s.
+/// One forward pass of a [`Layer`]. It holds the checked edges, and checks the node features and turns them into
+/// [`Term`]s.
 ///
-/// Until it is dropped, a memory [`Tracker`](crate::memory::Tracker) charges what is allocated to the layer.
+/// While the call exists, a memory [`Tracker`](crate::memory::Tracker) attributes allocations to the layer.
 #[derive(Debug)]
 #[must_use]
 pub struct Call {
     layer: &'static str,
     edges: Edges,
-    /// Where attention leaves its weights, if the caller asked for them.
+    /// Receives the attention weights, if the caller asked for them.
     pub(crate) attention: Option<OnceCell<AttentionWeights>>,
     _phase: Phase,
 }
 
-/// How messages name node features: given as one tensor, and as the two parts of a pair.
+/// The names that error messages use for the node features: as a single tensor, and as each part of a pair.
 pub(crate) type ArgumentNames = [&'static str; 3];
 
 const X: ArgumentNames = ["x", "x.0", "x.1"];
 
 impl Call {
-    /// The graph, with the values on its edges.
+    /// The edges of this call, with any edge weights, edge features and relations.
     pub fn edges(&self) -> &Edges {
         &self.edges
     }
 
-    /// The graph.
+    /// The graph of this call.
     pub fn graph(&self) -> &Graph {
         self.edges.graph()
     }
@@ -83,8 +85,8 @@ impl Call {
 
     /// The features of the source nodes and of the target nodes, `x[j]` and `x[i]`.
     ///
-    /// If `x` is one tensor, the targets are its first rows. On a bipartite graph they are then unknown, and using
-    /// their term panics.
+    /// If `x` is a single tensor, the targets' features are its first rows. A bipartite graph needs a pair instead:
+    /// with a single tensor, using the targets' term panics.
     #[track_caller]
     pub fn endpoints(&self, x: impl Into<NodeFeatures>) -> (Term<'_>, Term<'_>) {
         self.named_endpoints(X, x.into())
@@ -102,37 +104,41 @@ impl Call {
         (self.named(argument, sources), targets)
     }
 
-    /// Whether the targets' features are the first rows of the sources', so that what is computed for the sources
-    /// serves the targets too, through [`target_rows`](Self::target_rows).
+    /// Whether the targets' features are the first rows of the sources' features. If so, a result that was computed for
+    /// the sources can be reused for the targets through [`target_rows`](Self::target_rows).
     pub fn has_one_input(&self, x: &NodeFeatures) -> bool {
         !x.is_pair() && !self.graph().nodes().is_bipartite()
     }
 
-    /// An argument with one row per target node, such as the input of a readout or of a normalisation.
+    /// Checks that `x` is on the graph's device and has one row per target node, and returns it as a term. Use it for
+    /// the input of a readout or a normalisation. `argument` names `x` in panic messages.
     #[track_caller]
     pub fn per_target(&self, argument: &'static str, x: Tensor<2>) -> Term<'_> {
         self.expect_rows(argument, &x, self.graph().num_targets());
         self.named(argument, x)
     }
 
-    /// An argument with one row per source node.
+    /// Checks that `x` is on the graph's device and has one row per source node, and returns it as a term. `argument`
+    /// names `x` in panic messages.
     #[track_caller]
     pub fn per_source(&self, argument: &'static str, x: Tensor<2>) -> Term<'_> {
         self.expect_rows(argument, &x, self.graph().num_sources());
         self.named(argument, x)
     }
 
-    /// A tensor that the layer has computed, as a term.
+    /// Wraps a tensor that the layer has computed as a term.
     pub fn term(&self, x: Tensor<2>) -> Term<'_> {
         self.named("an intermediate result", x)
     }
 
-    /// The targets' rows of a tensor with one row per source: all rows, or on a sampled block the first.
+    /// Selects the target nodes' rows from a tensor with one row per source node. These are all rows on a homogeneous
+    /// graph, and the first rows on a sampled block.
     pub fn target_rows(&self, x: Tensor<2>) -> Tensor<2> {
         take_rows(x, 0..self.graph().num_targets())
     }
 
-    /// The sources with their name in messages, and the targets if they were given apart.
+    /// Checks `x`. Returns the sources' name in error messages, their features, and the targets' features if `x` is a
+    /// pair.
     #[track_caller]
     fn checked(&self, names: ArgumentNames, x: NodeFeatures) -> (&'static str, Tensor<2>, Option<Tensor<2>>) {
         let argument = names[usize::from(x.is_pair())];

@@ -13,15 +13,15 @@ use crate::{
     ops::{Activation, activate, nodewise, split_columns, zeros},
 };
 
-/// The two maps of a GRU or an LSTM cell, each to all of its gates side by side.
+/// The two linear layers of a GRU or LSTM cell. Each computes all of the cell's gates, concatenated.
 ///
-/// A GRU's gates are reset, update and new. An LSTM's are input, forget, cell and output.
+/// The gates are in PyTorch's order: reset, update and new for a GRU, and input, forget, cell and output for an LSTM.
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct CellWeights {
-    /// The map of the input.
+    /// The linear layer applied to the input.
     pub input: Linear,
-    /// The map of the hidden state.
+    /// The linear layer applied to the hidden state.
     pub hidden: Linear,
 }
 
@@ -57,7 +57,7 @@ impl CellWeights {
         })
     }
 
-    /// `x` has rows. Without a state, it starts at zero.
+    /// One LSTM step. `x` must have at least one row. A missing state is taken as zeros.
     pub(crate) fn lstm_step(&self, x: Tensor<2>, state: Option<LstmState>) -> LstmState {
         let [hidden, cell] = state.unwrap_or_else(|| [(); 2].map(|()| zeros([x.dims()[0], self.d_hidden()], &x)));
         let gates = FeedForward::forward(&self.input, x) + FeedForward::forward(&self.hidden, hidden);

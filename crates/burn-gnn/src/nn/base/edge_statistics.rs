@@ -1,4 +1,4 @@
-//! Batch normalisation inside a message, whose statistics span every chunk of edges.
+//! Batch normalisation inside a message function, with statistics over all chunks of edges.
 
 use std::any::Any;
 
@@ -19,10 +19,10 @@ use crate::nn::kit::LinearExt;
 use crate::ops::Reduce;
 use crate::ops::inverse_sqrt;
 
-/// The network to run on chunks of edges, whose input is `input_of` each.
+/// Returns the network to run on chunks of edges. `input_of` builds the network's input for a chunk.
 ///
-/// In an [`Mlp`] that trains with batch norms, two passes for each find the mean and the variance
-/// over all edges. Those become part of the linear map before, so gradients flow through them.
+/// For an [`Mlp`] with batch norms in training mode, two passes per norm compute the mean and the variance over all
+/// edges. These statistics are folded into the preceding linear layer, so gradients flow through them.
 #[track_caller]
 pub(crate) fn for_chunks<N: FeedForward + 'static>(
     network: &N,
@@ -69,7 +69,7 @@ pub(crate) fn for_chunks<N: FeedForward + 'static>(
             sums.sum_dim(0) / count as f64
         };
         let mean = mean_of(&(start.clone(), None));
-        // The mean's own gradient through the variance is zero.
+        // The gradient of the variance with respect to the mean is zero, so the mean goes in as a constant.
         let variance = mean_of(&(start, Some(unnamed(mean.clone().without_autodiff()))));
         record(norm, [&mean, &variance]);
         mlp.linears[depth] = followed_by(&mlp.linears[depth], norm, mean, variance);
@@ -81,14 +81,14 @@ pub(crate) fn for_chunks<N: FeedForward + 'static>(
 fn record(norm: &BatchNorm, values: [&Tensor<2>; 2]) {
     for (running, value) in [&norm.running_mean, &norm.running_var].into_iter().zip(values) {
         let value = value.clone().detach().squeeze_dim::<1>(0);
-        // All devices' copies of a norm share these, so another device may have left them.
+        // The copies of a norm on all devices share the running statistics, so these may be on another device.
         let before = running.value_sync().to_device(&value.device());
         let value = value.cast(before.dtype());
         running.update((before * (1.0 - norm.momentum) + value * norm.momentum).detach());
     }
 }
 
-/// The map and the norm as one, from statistics of shape `[1, width]`.
+/// Folds a batch norm into the linear layer before it, given statistics of shape `[1, width]`.
 fn followed_by(map: &Linear, norm: &BatchNorm, mean: Tensor<2>, variance: Tensor<2>) -> Linear {
     let (dtype, wide) = (map.weight.dtype(), mean.dtype());
     let row = |values: Tensor<1>| values.cast(wide).unsqueeze::<2>();

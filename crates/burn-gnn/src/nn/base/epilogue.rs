@@ -12,16 +12,16 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct EpilogueConfig {
-    /// The activation.
+    /// The activation function.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each value during training.
+    /// The dropout probability, which applies during training.
     #[config(default = 0.0)]
     pub dropout: f64,
 }
 
 impl EpilogueConfig {
-    /// Makes the module.
+    /// Creates the module.
     ///
     /// # Panics
     ///
@@ -32,17 +32,18 @@ impl EpilogueConfig {
     }
 }
 
-/// An activation and then dropout, in one pass and with no stored mask.
+/// An activation followed by dropout, computed in one pass and without storing a dropout mask.
 ///
-/// A layer whose config has `activation` and `dropout` ends in one, and fuses it into its last kernel if that is a
-/// matrix product or an aggregation. By itself it is a fast dropout, for instance on input features.
+/// A layer whose config has both `activation` and `dropout` applies an epilogue to its output. If the layer ends in a
+/// matrix product or in a sum or mean aggregation, the epilogue is fused into that kernel. As a module of its own, an
+/// epilogue is a fast dropout, for instance on input features.
 #[derive(Module, Debug)]
 pub struct Epilogue {
     #[module(skip)]
     activation: Activation,
     dropout: f64,
     training: Param<Flag>,
-    /// The dropout again, for a checkpoint to tell one run from another.
+    /// A copy of the dropout probability that a checkpoint can read, to detect a run with other settings.
     shown_dropout: Hint,
 }
 
@@ -53,7 +54,7 @@ impl Epilogue {
         Self { activation, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
     }
 
-    /// Applies it to a tensor of any shape.
+    /// Applies the activation and dropout to a tensor of any shape.
     pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
         self.op().apply(x)
     }
@@ -68,10 +69,11 @@ impl Epilogue {
     }
 }
 
-/// In evaluation mode unless the device has autodiff, as parameters that are made there are, until `train()`.
+/// Puts a module in evaluation mode unless the device has autodiff. It stays so until `train()`, like the parameters
+/// that are created on that device.
 ///
-/// Burn looks only at the input's device, so a gradient with respect to the input, as in an explanation,
-/// would otherwise turn on dropout and move a batch norm's statistics.
+/// Burn detects training from the input's device alone. Without this, taking a gradient with respect to the input, as
+/// an explainer does, would turn on dropout and update a batch norm's running statistics.
 pub(crate) fn in_mode_of<M: Module>(device: &Device, module: M) -> M {
     if device.is_autodiff() { module } else { module.valid() }
 }

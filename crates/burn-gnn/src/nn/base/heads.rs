@@ -1,4 +1,4 @@
-//! What the attention layers share.
+//! Multi-head attention, which the attention layers share.
 
 use std::cell::OnceCell;
 
@@ -20,11 +20,12 @@ use crate::{
 
 /// A layer that can also return its attention weights.
 pub trait AttentionLayer: Layer {
-    /// The layer's formula, which calls [`Heads::attend`] once. Its `forward` is `self.attend(&self.begin(edges), x.into())`.
+    /// Computes the layer's output, calling [`Heads::attend`] once. Implement the layer's `forward` as
+    /// `self.attend(&self.begin(edges), x.into())`.
     #[track_caller]
     fn attend(&self, call: &Call, x: NodeFeatures) -> Tensor<2>;
 
-    /// The output of `forward`, and the attention weights that gave it.
+    /// Applies the layer like `forward`, and also returns the attention weights.
     #[track_caller]
     fn forward_with_attention(
         &self,
@@ -50,16 +51,17 @@ pub struct Heads {
     pub(crate) width: usize,
     concat: bool,
     pub(crate) dropout: Epilogue,
-    /// The count, and the width of the output.
+    /// The number of heads and the width of the output.
     sizes: Hint,
 }
 
 impl Heads {
-    /// `count` heads of `width` features each. With `concat` their outputs are concatenated, and otherwise averaged.
+    /// Creates `count` heads of `width` features each. Their outputs are concatenated if `concat` is set, and averaged
+    /// otherwise. `dropout` is the dropout probability of the attention weights.
     ///
     /// # Panics
     ///
-    /// With the name of the layer, if either size is zero.
+    /// If `count` or `width` is zero. The message starts with `layer`.
     #[track_caller]
     pub fn new(layer: &str, [count, width]: [usize; 2], concat: bool, dropout: f64, device: &Device) -> Self {
         assert!(
@@ -80,7 +82,7 @@ impl Heads {
         self.count
     }
 
-    /// The width of all heads together.
+    /// The number of features of all heads together, `count * width`.
     pub fn d_inner(&self) -> usize {
         self.count * self.width
     }
@@ -90,7 +92,8 @@ impl Heads {
         if self.concat { self.d_inner() } else { self.width }
     }
 
-    /// `[rows, heads]`: the dot product of each head's features with its row of `vectors`, `[heads, width]`.
+    /// Computes the dot product of each head's features with that head's row of `vectors`, which has shape
+    /// `[heads, width]`. The result has shape `[rows, heads]`.
     pub fn dot(&self, x: Tensor<2>, vectors: &Param<Tensor<2>>) -> Tensor<2> {
         head_dots(x, vectors.val())
     }
@@ -106,8 +109,8 @@ impl Heads {
         Attention::dot_of(self.by_head(keys), self.by_head(queries))
     }
 
-    /// The softmax of the scores over each target's incoming edges, dropout on the result, and the sum of the
-    /// sources' `values` under those weights. See [`attend`](crate::ops::attend).
+    /// Takes the softmax of the scores over each target's incoming edges, applies attention dropout, and sums the
+    /// sources' `values` with the resulting weights. See [`attend`](crate::ops::attend).
     #[track_caller]
     pub fn attend<'a>(&self, call: &'a Call, scores: Attention, values: Tensor<2>) -> Term<'a> {
         call.term(self.attend_over(call.edges(), scores, values, call.attention.as_ref()))
@@ -124,7 +127,7 @@ impl Heads {
         self.combine(attend_by_head(self.by_head(values), edges, scores.with_dropout(self.dropout.dropout()), weights))
     }
 
-    /// The heads' results as the layer outputs them: concatenated, or averaged.
+    /// Concatenates or averages the heads' results, as configured.
     pub(crate) fn combine(&self, x: Tensor<2>) -> Tensor<2> {
         if self.concat || self.count == 1 {
             return x;

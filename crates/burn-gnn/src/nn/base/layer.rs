@@ -1,4 +1,4 @@
-//! The two traits that let layers stack and wrap each other.
+//! `GraphLayer` and `FeedForward`, the traits that let layers be stacked and wrapped.
 
 use burn::{module::Module, nn::Linear, tensor::Tensor};
 
@@ -7,7 +7,7 @@ use crate::{
     nn::kit::{LinearExt, Term},
 };
 
-/// A module that computes new node features from old ones and the edges: a layer, or a model.
+/// A layer or a model that computes new node features from the current node features and the edges.
 ///
 /// For this crate's layers, `Input` is anything that converts to [`NodeFeatures`]. The output has
 /// one row per target node.
@@ -35,12 +35,13 @@ use crate::{
     note = "for a module of your own, write `impl GraphLayer for {Self}`"
 )]
 pub trait GraphLayer<Input = Tensor<2>, Output = Tensor<2>>: Module {
-    /// Applies the layer. `edges` is a `&Graph`, or [`Edges`] with values.
+    /// Applies the layer to the node features `x`. `edges` is a `&Graph`, or an [`Edges`] that also carries edge
+    /// weights, edge features or relations.
     #[track_caller]
     fn forward(&self, x: Input, edges: impl Into<Edges>) -> Output;
 }
 
-/// A module that maps each row by itself, for layers that wrap a network, such as [`Gin`](crate::nn::Gin).
+/// A network that transforms each row independently. Layers such as [`Gin`](crate::nn::Gin) wrap one.
 ///
 /// Burn's `Linear` and [`Mlp`](crate::nn::Mlp) implement it, and so can a module of your own.
 #[diagnostic::on_unimplemented(note = "use an `Mlp` or a `Linear`, or write `impl FeedForward for {Self}`")]
@@ -49,7 +50,8 @@ pub trait FeedForward: Module {
     #[track_caller]
     fn forward(&self, x: Tensor<2>) -> Tensor<2>;
 
-    /// `d_input`, if it is fixed. A layer that wraps the module then reports an input of another width in its own name.
+    /// The number of input features, if it is fixed. A layer that wraps this module uses it to check its own input, so
+    /// that the panic message names the layer.
     fn input_width(&self) -> Option<usize> {
         None
     }
@@ -65,8 +67,8 @@ impl FeedForward for Linear {
     }
 }
 
-/// The input of a layer: a tensor with one row per source or, for two node sets, a pair
-/// `(sources, targets)`.
+/// The node features that a layer takes: a tensor with one row per source node, or a pair of tensors
+/// `(sources, targets)` for a bipartite graph.
 #[derive(Debug, Clone)]
 pub struct NodeFeatures {
     pub(super) sources: Tensor<2>,
@@ -86,7 +88,7 @@ impl From<(Tensor<2>, Tensor<2>)> for NodeFeatures {
 }
 
 impl NodeFeatures {
-    /// Whether the features of the targets were given apart from those of the sources.
+    /// Whether the targets' features were passed separately from the sources'.
     pub(super) fn is_pair(&self) -> bool {
         self.targets.is_some()
     }

@@ -1,10 +1,10 @@
-//! Burn's `Linear`, run by the fused matrix product.
+//! Access to the weights of Burn's `Linear`, for running it with the fused matrix product.
 
 use burn::{module::Param, nn::Linear, tensor::Tensor};
 
 use crate::ops::take_rows;
 
-/// Shorthands for the parts of Burn's `Linear`.
+/// Accessors for the sizes and the parameters of Burn's `Linear`.
 pub trait LinearExt {
     /// The number of input features.
     fn d_input(&self) -> usize;
@@ -37,14 +37,15 @@ impl LinearExt for Linear {
     }
 }
 
-/// The weight and the bias of one linear layer whose output is the outputs of both, concatenated.
+/// Merges two linear layers into the weight and the bias of one, whose output is their outputs concatenated.
 pub(crate) fn concat_outputs(linears: [&Linear; 2]) -> (Tensor<2>, Option<Tensor<1>>) {
     let biases: Option<Vec<_>> = linears.into_iter().map(Linear::bias_value).collect();
     (Tensor::cat(linears.map(Linear::weight_value).into(), 1), biases.map(|biases| Tensor::cat(biases, 0)))
 }
 
-/// The weight of a linear layer on concatenated inputs, as one weight for each input. `W [a, b]` is `W1 a + W2 b`,
-/// so the inputs need not be concatenated, and those of the nodes are transformed once per node, not once per edge.
+/// Splits the weight of a linear layer on concatenated inputs into one weight per input. Since `W [a, b]` is
+/// `W1 a + W2 b`, the inputs need not be concatenated, and node features are transformed once per node instead of once
+/// per edge.
 pub(crate) fn split_inputs<const N: usize>(weight: Tensor<2>, widths: [usize; N]) -> [Tensor<2>; N] {
     let mut end = 0;
     widths.map(|width| {

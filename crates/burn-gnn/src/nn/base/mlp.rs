@@ -25,9 +25,10 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Norm {
-    /// Of each feature over the rows, by Burn's `BatchNorm`. A single row is normalised by the running statistics.
+    /// Normalises each feature over the rows, with Burn's `BatchNorm`. An input of a single row is normalised with the
+    /// running statistics.
     Batch,
-    /// Of each row over its features, by Burn's `LayerNorm`.
+    /// Normalises each row over its features, with Burn's `LayerNorm`.
     Layer,
 }
 
@@ -44,29 +45,29 @@ impl Norm {
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct MlpConfig {
-    /// The widths of the input, of each hidden layer and of the output.
+    /// The number of features of the input, of each hidden layer and of the output.
     pub widths: Vec<usize>,
     /// The normalisation of each hidden layer, before its activation.
     pub norm: Option<Norm>,
-    /// The activation of each hidden layer.
+    /// The activation function of each hidden layer.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
-    /// The chance of zeroing each hidden value during training.
+    /// The dropout probability of each hidden layer during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// Whether the last map stands alone. Otherwise it is followed like the hidden ones.
+    /// Whether the last linear layer has no normalisation, activation or dropout after it.
     #[config(default = true)]
     pub plain_last: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl MlpConfig {
-    /// Makes the network.
+    /// Creates the network.
     ///
     /// # Panics
     ///
@@ -76,7 +77,7 @@ impl MlpConfig {
         let init = Init::new(&self.initializer, device);
         assert!(
             self.widths.len() > 1,
-            "Mlp: `widths` is {:?}, but needs at least the input and the output",
+            "Mlp: `widths` is {:?}, but needs at least the input width and the output width",
             self.widths
         );
         let hidden = &self.widths[1..self.widths.len() - usize::from(self.plain_last)];
@@ -93,13 +94,12 @@ impl MlpConfig {
     }
 }
 
-/// A multi-layer perceptron. Each linear map but the last is followed by the normalisation, the
-/// activation and dropout.
+/// A multi-layer perceptron. Each linear layer is followed by the normalisation, the activation and dropout, except for
+/// the last one if `plain_last` is set.
 ///
-/// In the messages of [`EdgeConv`](crate::nn::EdgeConv), [`PointNet`](crate::nn::PointNet) and
-/// [`NnConv`](crate::nn::NnConv), a batch norm takes its statistics over all edges. During training
-/// that costs two more passes over the edges for each norm, and no more memory per edge. Each pass
-/// draws its own dropout.
+/// When the network computes the messages of [`EdgeConv`](crate::nn::EdgeConv), [`PointNet`](crate::nn::PointNet) or
+/// [`NnConv`](crate::nn::NnConv), its batch norms take their statistics over all edges. During training, that costs two
+/// extra passes over the edges for each norm, but no extra memory per edge. Each pass draws its own dropout mask.
 ///
 /// # Shapes
 ///
@@ -108,7 +108,7 @@ impl MlpConfig {
 ///
 /// # Memory
 ///
-/// Each hidden layer, and with a norm its input too.
+/// Stores the output of each hidden layer, and also the input of each normalisation.
 ///
 /// # Example
 ///
@@ -121,12 +121,12 @@ impl MlpConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Mlp {
-    /// The linear maps, in order.
+    /// The linear layers, in order.
     pub linears: Vec<Linear>,
-    /// One for each hidden layer, or none.
+    /// The normalisation of each hidden layer. The list is empty if `norm` is unset.
     pub norms: Vec<Normalization>,
     epilogue: Epilogue,
-    /// How many of the activation and the dropout act: each takes a number in a PyTorch `Sequential`.
+    /// How many of the activation and dropout are in use. Each takes up an index in a PyTorch `Sequential`.
     steps_between: Hint,
     pub(crate) plain_last: bool,
 }
@@ -156,7 +156,7 @@ pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>) -> Tensor<2> {
 
 /// `epilogue(norm(x))`, for an epilogue without a bias.
 fn normalize_with_epilogue(norm: &Normalization, x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
-    // No rows have no statistics, which would turn a batch norm's running mean into NaN.
+    // An empty input has no statistics, and would turn a batch norm's running mean into NaN.
     if x.dims()[0] == 0 {
         return x;
     }
@@ -171,7 +171,7 @@ fn normalize_with_epilogue(norm: &Normalization, x: Tensor<2>, epilogue: Epilogu
         Normalization::Batch(norm) if norm.training.is_enabled() && x.device().is_autodiff() => {
             batch_norm(norm, x, epilogue)
         }
-        // A variance is past the range of f16 once values reach 256.
+        // The variance overflows f16 once values reach 256.
         Normalization::Batch(_) if dtype != wide => {
             let norm = stand_in(norm, Change::Dtype(wide));
             epilogue.apply(norm.forward(x.cast(wide)).cast(dtype))
@@ -204,7 +204,7 @@ fn special_keys(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
         return keys.module(only, key, spelling);
     }
     let (group, between) = (1 + usize::from(!norms.is_empty()), node.number("steps_between", 0).unwrap_or(1));
-    // Other numbers stand for another order of operations, which must not load as this one.
+    // Any other indices mean a different order of operations, which must not load into this network.
     let is_in_order = |(place, &[number, next]): (usize, &[usize; 2])| match (place + 1) % group {
         0 => next > number + between.min(1),
         _ => next == number + 1,

@@ -5,12 +5,13 @@ use burn::{
 
 const CONTAINER: &str = "Named";
 
-/// Modules by name. Their parameters are saved under the names, so their order does not matter.
+/// A collection of named modules, like PyTorch's `ModuleDict`. Parameters are saved under the names, so the order of
+/// the modules does not matter.
 #[derive(Debug, Clone)]
 pub struct Named<M>(Vec<(String, M)>);
 
 impl<M> Named<M> {
-    /// Keeps the order.
+    /// Keeps the modules in the given order. Panics if a name occurs twice.
     #[track_caller]
     pub(crate) fn new(layer: &str, modules: impl IntoIterator<Item = (String, M)>) -> Self {
         let modules: Vec<_> = modules.into_iter().collect();
@@ -22,17 +23,17 @@ impl<M> Named<M> {
         Self(modules)
     }
 
-    /// The module of this name. That of a relation is `source__name__target`.
+    /// Returns the module with this name. The name of a relation's module is `source__name__target`.
     pub fn get(&self, name: &str) -> Option<&M> {
         self.iter().find_map(|(own, module)| (own == name).then_some(module))
     }
 
-    /// Each name and its module.
+    /// Iterates over the names and their modules.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &M)> {
         self.0.iter().map(|(name, module)| (name.as_str(), module))
     }
 
-    /// Each name and its module, to change.
+    /// Iterates over the names and mutable references to their modules.
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (&str, &mut M)> {
         self.0.iter_mut().map(|(name, module)| (name.as_str(), module))
     }

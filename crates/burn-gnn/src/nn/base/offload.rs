@@ -7,11 +7,11 @@ use crate::{
     reflect::stand_in::{Change, stand_in},
 };
 
-/// Runs a layer on its graph's device, inside a model on another.
+/// Runs a layer on its graph's device, inside a model that is on a different device.
 ///
-/// The graph and the values on its edges stay where they are, such as on the CPU under a model on a
-/// GPU. The layer's input and parameters go there in each call, its output comes back, and gradients
-/// take the same way. Under a task, move the edges with `Batch::with_graph_device`.
+/// The graph and its edge values stay on their device, for example on the CPU while the model is on a GPU. Each call
+/// copies the layer's input and parameters to the graph's device, and copies the output back. Gradients take the
+/// reverse route. When you train with a task, move the edges with `Batch::with_graph_device`.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -36,10 +36,13 @@ impl<L: Module + ModuleDisplay> Offload<L> {
         Self { layer }
     }
 
-    /// The layer on a device for one call, with gradients to this one. That serves layers with a
-    /// signature of their own, such as [`Hetero`](crate::nn::Hetero): move their input with `to_device`.
+    /// Returns a copy of the layer on `device` for one call, whose gradients flow back to this module.
+    ///
+    /// Use it for a layer whose `forward` has its own signature, such as [`Hetero`](crate::nn::Hetero), and move that
+    /// layer's input with `to_device`.
     pub fn on(&self, device: &Device) -> L {
-        // A mapper sees no constant tensors, and `to_device` alone would draw lazy parameters anew.
+        // Both steps are needed: a mapper does not visit constant tensors, and `to_device` alone would initialise lazy
+        // parameters again.
         stand_in(&self.layer, Change::Device(device)).to_device(device)
     }
 }

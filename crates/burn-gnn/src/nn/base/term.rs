@@ -1,4 +1,4 @@
-//! Sums of linear transformations and aggregations, which are evaluated only when they are complete.
+//! Lazily evaluated sums of linear transformations and aggregations.
 
 use std::ops::Add;
 
@@ -14,23 +14,29 @@ use crate::{
     shape::{expect_layer_device, expect_size},
 };
 
-/// Node features that are yet to be computed: a linear transformation of an aggregation, or a sum of such terms.
+/// A lazy expression for node features: a linear transformation of an aggregation, or a sum of such terms.
 ///
-/// Nothing runs until [`finish`](Self::finish), [`activate`](Self::activate) or [`eval`](Self::eval). By then the
-/// whole sum is known, so a linear transformation runs before or after its aggregation, whichever is cheaper, and
-/// the last kernel also adds the other terms and applies the bias, the activation and dropout.
+/// A term is computed by [`finish`](Self::finish), [`activate`](Self::activate) or [`eval`](Self::eval), when the whole
+/// sum is known. In a term that stands alone, a linear transformation of a sum or mean aggregation runs before or after
+/// the aggregation, whichever is cheaper. A final matrix product also adds the other terms. The bias, the activation
+/// and dropout are fused into a final matrix product or a final sum or mean aggregation, and otherwise take one
+/// separate pass.
+///
+/// Aggregating or transforming a term that already has a linear transformation, a bias or an added term computes that
+/// term first.
 ///
 /// Terms come from a [`Call`](super::call::Call). `+` takes a term or a tensor, or an `Option` of either.
 #[derive(Debug, Clone)]
 #[must_use = "a term computes nothing until it is finished or evaluated"]
 pub struct Term<'a> {
     layer: &'static str,
-    /// The name of the input in messages.
+    /// The name of the input in error messages.
     argument: &'static str,
     edges: Option<&'a Edges>,
-    /// For the targets of a bipartite graph whose features were not passed, that graph's nodes.
+    /// The input features. For the targets of a bipartite graph whose features were not passed, this holds the graph's
+    /// nodes, for the error message.
     input: Result<Tensor<2>, Nodes>,
-    /// How many of the input's first rows count.
+    /// The number of leading rows of the input that the term uses.
     rows: usize,
     hops: Vec<Aggregation>,
     weight: Option<Tensor<2>>,
@@ -41,7 +47,7 @@ pub struct Term<'a> {
 #[derive(Debug, Clone, Copy)]
 enum Aggregation {
     Plain(Reduce),
-    /// With the weight of the self-loops that it adds.
+    /// GCN's normalised sum, with the weight of the self-loops that it adds.
     Normalized(Option<f64>),
 }
 
@@ -73,15 +79,15 @@ impl<'a> Term<'a> {
         Self { input: Err(nodes), ..self }
     }
 
-    /// Reduces the term over each target's incoming edges, times the edge weights if there are any. See
+    /// Aggregates the term over each target's incoming edges, multiplied by the edge weights if there are any. See
     /// [`aggregate`](crate::ops::aggregate).
     #[track_caller]
     pub fn aggregate(self, reduce: Reduce) -> Self {
         self.hop(Aggregation::Plain(reduce))
     }
 
-    /// GCN's sum over incoming edges, normalised by degree, with self-loops of this weight if one is given. See
-    /// [`aggregate_normalized`](crate::ops::aggregate_normalized).
+    /// Aggregates the term with GCN's degree-normalised sum. `self_loops` is the weight of the self-loops to add, if
+    /// any. See [`aggregate_normalized`](crate::ops::aggregate_normalized).
     #[track_caller]
     pub fn aggregate_normalized(self, self_loops: Option<f64>) -> Self {
         self.hop(Aggregation::Normalized(self_loops))
@@ -93,13 +99,13 @@ impl<'a> Term<'a> {
         self.affine(linear.weight.val(), linear.bias_value())
     }
 
-    /// Multiplies by a matrix, `[width, outputs]`.
+    /// Multiplies the term by a matrix of shape `[width, outputs]`.
     #[track_caller]
     pub fn matmul(self, weight: Tensor<2>) -> Self {
         self.affine(weight, None)
     }
 
-    /// Multiplies by a matrix, `[width, outputs]`, and adds a bias, `[outputs]`, if there is one.
+    /// Multiplies the term by a matrix of shape `[width, outputs]`, and adds an optional bias of shape `[outputs]`.
     #[track_caller]
     pub fn affine(self, weight: Tensor<2>, bias: Option<Tensor<1>>) -> Self {
         let term = self.settled().expect_width(weight.dims()[0]).expect_on(&weight.device());
@@ -135,7 +141,8 @@ impl<'a> Term<'a> {
         self
     }
 
-    /// Panics unless this linear layer could take the term, for a layer that applies it only later.
+    /// Panics unless the term has the input width and the device of this linear layer. Use it to check an input to
+    /// which the linear layer is applied only later.
     #[track_caller]
     pub fn expect_input_of(self, linear: &Linear) -> Self {
         self.expect_width(linear.d_input()).expect_on(&linear.weight.device())
@@ -159,8 +166,9 @@ impl<'a> Term<'a> {
         self.eval_with(EpilogueOp::NONE)
     }
 
-    /// Computes a term that several operations will read. Their gradients are then summed inside their own
-    /// kernels, where Burn would take a pass over the tensor for each.
+    /// Computes a term whose result several operations will read. In the backward pass, those operations then
+    /// accumulate their gradients inside their own kernels, where Burn would take an extra pass over the tensor for
+    /// each.
     #[track_caller]
     pub fn eval_shared(self) -> Tensor<2> {
         fork(self.eval())
@@ -170,7 +178,7 @@ impl<'a> Term<'a> {
     fn eval_with(self, epilogue: EpilogueOp) -> Tensor<2> {
         let x = self.input().clone();
         let Self { layer, edges, input, rows, hops, weight, bias, addend, .. } = self;
-        // A kernel writes over an input that nothing else holds.
+        // Dropping this reference lets a kernel work in place, if nothing else holds the input.
         drop(input);
         let (addend, x) = (addend.map(|addend| addend.eval()), take_rows(x, 0..rows));
         let (epilogue, hops) = (EpilogueOp { bias, ..epilogue }, Hops { layer, edges, hops });
@@ -199,7 +207,7 @@ impl<'a> Term<'a> {
         term
     }
 
-    /// Evaluates whatever comes after the aggregations, so that another step can follow it.
+    /// Evaluates the term if it has a pending weight, bias or addend, so that another step can be appended.
     #[track_caller]
     fn settled(self) -> Self {
         if self.weight.is_none() && self.bias.is_none() && self.addend.is_none() {
@@ -215,7 +223,7 @@ impl<'a> Term<'a> {
         [aggregated.map_or(self.rows, |edges| edges.graph().num_targets()), self.width()]
     }
 
-    /// Whether its one kernel is a matrix product, which can add another term as it writes its output.
+    /// Whether the term is a single matrix product, which can add another term as it writes its output.
     fn is_plain_product(&self) -> bool {
         self.weight.is_some() && self.hops.is_empty() && self.addend.is_none()
     }
@@ -229,7 +237,7 @@ struct Hops<'a> {
 }
 
 impl Hops<'_> {
-    /// Whether a linear transformation may run before them, and is cheaper there.
+    /// Whether a linear transformation commutes with the aggregations, and is cheaper if it runs before them.
     fn are_cheaper_after(&self, weight: &Tensor<2>) -> bool {
         let is_linear = |hop: &Aggregation| !matches!(hop, Aggregation::Plain(reduce) if !reduce.is_linear());
         !self.hops.is_empty()
@@ -237,13 +245,13 @@ impl Hops<'_> {
             && self.edges.is_some_and(|edges| transforms_first(edges.graph(), weight))
     }
 
-    /// The last one applies the epilogue.
+    /// Runs the aggregations. The last one applies the epilogue.
     #[track_caller]
     fn run(&self, mut x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
         let Some((&last, earlier)) = self.hops.split_last() else {
             return epilogue.apply(x);
         };
-        // The layer has stated that it accepts any features and relations, and uses them elsewhere.
+        // Any edge features and relations have been accepted by the layer, which uses them elsewhere.
         let edges = self
             .edges
             .expect("only the terms of a call aggregate")
@@ -266,7 +274,8 @@ impl Hops<'_> {
 
 /// Whether a linear transformation is cheaper before a sum over edges than after it.
 fn transforms_first(graph: &Graph, weight: &Tensor<2>) -> bool {
-    // Multiply-adds of a dense product in the time that one feature crosses an edge.
+    // The number of multiply-adds that a dense product does in the time it takes to aggregate one feature over one
+    // edge.
     const DENSE_SPEED: f64 = 16.0;
     let [d_input, d_output] = weight.dims().map(|width| width as f64);
     let cost = |nodes: usize, width| nodes as f64 * d_input * d_output / DENSE_SPEED + graph.num_edges() as f64 * width;

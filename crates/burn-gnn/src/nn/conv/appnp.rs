@@ -15,23 +15,24 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct AppnpConfig {
-    /// How many times features are propagated: the paper's K.
+    /// The number of propagation steps (K in the paper).
     pub hops: usize,
-    /// The share of the input in each hop's result.
+    /// The teleport probability: the weight of the input in each step's result.
     pub alpha: f64,
-    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    /// Whether to apply symmetric degree normalisation. Without it, the aggregation is a plain weighted sum.
     #[config(default = true)]
     pub normalize: bool,
-    /// Whether normalising gives a self-loop to each node that has none.
+    /// Whether to add a self-loop to each node that has none. This applies only with `normalize`.
     #[config(default = true)]
     pub self_loops: bool,
-    /// The chance of zeroing each edge in each hop during training. Degrees still count it.
+    /// The probability of dropping each edge in each step during training. Dropped edges still count towards the
+    /// degrees.
     #[config(default = 0.0)]
     pub edge_dropout: f64,
 }
 
 impl AppnpConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self) -> Appnp {
         Appnp {
@@ -43,23 +44,25 @@ impl AppnpConfig {
     }
 }
 
-/// The propagation of Gasteiger et al., [Predict then Propagate](https://arxiv.org/abs/1810.05997).
+/// The personalised PageRank propagation (APPNP) of Gasteiger et al., [Predict then
+/// Propagate](https://arxiv.org/abs/1810.05997).
 ///
 /// ```text
 /// y = x, and then `hops` times: y = (1 - alpha) * S y + alpha * x
 /// ```
 ///
-/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized). There are no parameters.
+/// `S` is the normalised adjacency matrix, which [`aggregate_normalized`](crate::ops::aggregate_normalized) applies.
+/// The layer has no parameters.
 ///
 /// # Shapes
 ///
 /// - x and output: `[nodes, width]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 ///
 /// # Memory
 ///
-/// A few `[nodes, width]` at any number of hops. Tracked weights and edge dropout keep a few more
-/// for each hop, and a number per edge.
+/// Stores a few `[nodes, width]` tensors, whatever the number of hops. Edge dropout, or edge weights that require a
+/// gradient, add a few more per hop, and one number per edge.
 ///
 /// # Example
 ///

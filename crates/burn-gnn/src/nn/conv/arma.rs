@@ -16,39 +16,39 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct ArmaConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The number of parallel filters: the paper's K.
+    /// The number of parallel stacks (K in the paper).
     #[config(default = 1)]
     pub stacks: usize,
-    /// The number of steps in each: the paper's T.
+    /// The number of steps in each stack (T in the paper).
     #[config(default = 1)]
     pub steps: usize,
     /// Whether the steps of a stack share their parameters.
     #[config(default = false)]
     pub shared_weights: bool,
-    /// The activation of every step.
+    /// The activation function applied after every step.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
-    /// The chance of zeroing each input of a step's skip term during training.
+    /// The dropout probability of the skip connection's input during training.
     #[config(default = 0.0)]
     pub skip_dropout: f64,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl ArmaConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If there are no stacks or no steps.
+    /// If `stacks` or `steps` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Arma {
         let init = Init::new(&self.initializer, device);
@@ -67,7 +67,7 @@ impl ArmaConfig {
     }
 }
 
-/// The layer of Bianchi et al., [Graph Neural Networks with Convolutional ARMA
+/// The ARMA convolution of Bianchi et al., [Graph Neural Networks with Convolutional ARMA
 /// Filters](https://arxiv.org/abs/1901.01343).
 ///
 /// ```text
@@ -75,17 +75,18 @@ impl ArmaConfig {
 /// y = the mean of h over the stacks
 /// ```
 ///
-/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized) without added self-loops.
+/// `S` is the normalised adjacency matrix without added self-loops, which
+/// [`aggregate_normalized`](crate::ops::aggregate_normalized) applies.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[nodes, d_output]`
 ///
 /// # Memory
 ///
-/// One `[nodes, d_output]` for each step of each stack, and three with tracked weights.
+/// Stores one `[nodes, d_output]` tensor for each step of each stack, or three if the edge weights require a gradient.
 ///
 /// # Example
 ///
@@ -100,13 +101,15 @@ impl ArmaConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Arma {
-    /// `W` of the first step: `[stacks, d_input, d_output]`.
+    /// The weight `W` of the first step, of shape `[stacks, d_input, d_output]`.
     pub first_weight: Param<Tensor<3>>,
-    /// `W` of the later steps: `[steps - 1, stacks, d_output, d_output]`. Shared, it has one step.
+    /// The weight `W` of the later steps, of shape `[steps - 1, stacks, d_output, d_output]`. With `shared_weights`,
+    /// the first axis has size 1.
     pub weight: Option<Param<Tensor<4>>>,
-    /// `V`: `[steps, stacks, d_input, d_output]`. Shared, it has one step.
+    /// The weight `V` of the skip connection, of shape `[steps, stacks, d_input, d_output]`. With `shared_weights`, the
+    /// first axis has size 1.
     pub skip_weight: Param<Tensor<4>>,
-    /// `[steps, stacks, 1, d_output]`. Shared, it has one step.
+    /// The bias, of shape `[steps, stacks, 1, d_output]`. With `shared_weights`, the first axis has size 1.
     pub bias: Option<Param<Tensor<4>>>,
     activation: Epilogue,
     skip_dropout: Epilogue,

@@ -21,39 +21,40 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct CgConvConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// A width of the output's own. With one, the node's features are not added to the output.
+    /// The number of output features. If this is set, the layer has no residual connection. Otherwise the output has as
+    /// many features as the target nodes.
     pub d_output: Option<usize>,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// How the messages are combined: by their sum or their mean.
+    /// How the messages are aggregated: `Reduce::Sum` or `Reduce::Mean`.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// The normalisation of the combined messages.
+    /// The normalisation applied to the aggregated messages.
     pub norm: Option<Norm>,
-    /// Whether the two maps have learned biases.
+    /// Whether the two linear layers have learned biases.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl CgConvConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// For a max or a min.
+    /// If `reduce` is a max or a min.
     #[track_caller]
     pub fn init(&self, device: &Device) -> CgConv {
         let init = Init::new(&self.initializer, device);
@@ -75,7 +76,7 @@ impl CgConvConfig {
     }
 }
 
-/// The layer of Xie and Grossman, [Crystal Graph Convolutional Neural
+/// The crystal graph convolution of Xie and Grossman, [Crystal Graph Convolutional Neural
 /// Networks](https://arxiv.org/abs/1710.10324).
 ///
 /// ```text
@@ -85,14 +86,15 @@ impl CgConvConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
-/// - output: `[targets, d_output]` without the term `x[i]`, or else as wide as the targets' features
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
+/// - output: the shape of the targets' features; or, if `d_output` is set, `[targets, d_output]` without the residual
+///   term `x[i]`
 ///
 /// # Memory
 ///
-/// Four tensors of nodes by the output's width. Gates are computed again in backward.
+/// Stores four `[nodes, output width]` tensors. The gates are recomputed in the backward pass.
 ///
 /// # Example
 ///
@@ -108,11 +110,11 @@ impl CgConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct CgConv {
-    /// The map into the sigmoid.
+    /// The linear layer before the sigmoid.
     pub gate: Linear,
-    /// The map into the softplus.
+    /// The linear layer before the softplus.
     pub value: Linear,
-    /// The normalisation.
+    /// The normalisation of the aggregated messages.
     pub norm: Option<Normalization>,
     epilogue: Epilogue,
     #[module(skip)]

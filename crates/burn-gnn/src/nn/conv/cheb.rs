@@ -20,38 +20,38 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct ChebConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The number of polynomials, from the zeroth: the paper's K.
+    /// The number of Chebyshev polynomials, including that of order zero (K in the paper).
     pub terms: usize,
-    /// The Laplacian.
+    /// The normalisation of the graph Laplacian.
     #[config(default = "Laplacian::Symmetric")]
     pub laplacian: Laplacian,
-    /// Its largest eigenvalue. By default that is taken as 2, or for the unnormalised Laplacian as
-    /// twice the largest degree in the whole batch.
+    /// The largest eigenvalue of the Laplacian. The default is 2, or for the unnormalised Laplacian twice the largest
+    /// degree in the whole batch.
     pub lambda_max: Option<f64>,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl ChebConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If there are no terms, or `lambda_max` is not positive.
+    /// If `terms` is zero, or `lambda_max` is not positive.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Cheb {
         let init = Init::new(&self.initializer, device);
@@ -68,7 +68,7 @@ impl ChebConfig {
     }
 }
 
-/// The Chebyshev filter of Defferrard et al., [Convolutional Neural Networks on Graphs with Fast
+/// The Chebyshev spectral convolution of Defferrard et al., [Convolutional Neural Networks on Graphs with Fast
 /// Localized Spectral Filtering](https://arxiv.org/abs/1606.09375).
 ///
 /// ```text
@@ -77,17 +77,17 @@ impl ChebConfig {
 /// y = bias + sum over k of terms[k](z[k])
 /// ```
 ///
-/// `L` is a [`Laplacian`], which leaves self-loops out.
+/// `L` is the graph's [`Laplacian`], which ignores self-loops.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[nodes, d_output]`
 ///
 /// # Memory
 ///
-/// A few `[nodes, the smaller width]` for each term, and a few numbers per edge.
+/// Stores a few `[nodes, min(d_input, d_output)]` tensors for each term, and a few numbers per edge.
 ///
 /// # Example
 ///
@@ -102,9 +102,9 @@ impl ChebConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Cheb {
-    /// The map of each polynomial, from the zeroth.
+    /// The linear layer of each polynomial, starting with order zero.
     pub terms: Vec<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -131,7 +131,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Cheb {
 }
 
 impl Cheb {
-    /// [`forward`](GraphLayer::forward) with a `lambda_max` for each graph of a batch, `[graphs]`.
+    /// Applies the layer like [`forward`](GraphLayer::forward), with a separate `lambda_max` for each graph of a batch.
+    /// `lambda_max` has shape `[graphs]`.
     #[track_caller]
     pub fn forward_with_lambda_max(&self, x: Tensor<2>, edges: impl Into<Edges>, lambda_max: Tensor<1>) -> Tensor<2> {
         let call = self.begin(edges);
@@ -158,7 +159,7 @@ impl Cheb {
         call.term(sum).plus_bias(&self.bias).finish(&self.epilogue)
     }
 
-    /// The formula as it stands, which sends inputs over the edges.
+    /// Evaluates the recurrence as it is written, which aggregates `d_input` features per edge.
     fn recurrence(&self, call: &Call, matrix: &Rescaled, x: Tensor<2>) -> Tensor<2> {
         let mut sum = call.term(x.clone()).linear(&self.terms[0]).eval();
         let (mut z, mut before) = (x, None);
@@ -174,7 +175,7 @@ impl Cheb {
         sum
     }
 
-    /// The same sum from the last term down, which sends outputs over the edges.
+    /// Evaluates the sum from the last term down (Clenshaw's algorithm), which aggregates `d_output` features per edge.
     fn clenshaw(&self, call: &Call, matrix: &Rescaled, x: &Tensor<2>) -> Tensor<2> {
         let (mut sum, mut later) = (None::<Tensor<2>>, None::<Tensor<2>>);
         for (k, term) in self.terms.iter().enumerate().rev() {

@@ -15,33 +15,33 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GatedGraphConfig {
-    /// The width of the state, and so of the output.
+    /// The number of features of the hidden state, which is also the output.
     pub d_output: usize,
-    /// The number of steps, each with a matrix of its own.
+    /// The number of propagation steps. Each has its own weight matrix.
     pub steps: usize,
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
     /// Whether the GRU has learned biases.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the matrices of the steps start out.
+    /// The initialiser of the steps' weight matrices.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl GatedGraphConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If there are no steps.
+    /// If `steps` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GatedGraph {
         let init = Init::new(&self.initializer, device);
@@ -55,7 +55,7 @@ impl GatedGraphConfig {
     }
 }
 
-/// The layer of Li et al., [Gated Graph Sequence Neural Networks](https://arxiv.org/abs/1511.05493).
+/// The gated graph convolution of Li et al., [Gated Graph Sequence Neural Networks](https://arxiv.org/abs/1511.05493).
 ///
 /// ```text
 /// h = x, padded with zeros, and then for each step s:
@@ -65,12 +65,12 @@ impl GatedGraphConfig {
 /// # Shapes
 ///
 /// - x: `[nodes, at most d_output]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[nodes, d_output]`
 ///
 /// # Memory
 ///
-/// About ten `[nodes, d_output]` for each step.
+/// Stores about ten `[nodes, d_output]` tensors per step.
 ///
 /// # Example
 ///
@@ -85,9 +85,9 @@ impl GatedGraphConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GatedGraph {
-    /// `W`: `[steps, d_output, d_output]`.
+    /// The weight matrices `W`, of shape `[steps, d_output, d_output]`.
     pub weight: Param<Tensor<3>>,
-    /// The GRU.
+    /// The GRU cell that updates the hidden state.
     pub gru: CellWeights,
     epilogue: Epilogue,
     #[module(skip)]

@@ -17,36 +17,36 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GcnConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// Whether to normalise by degree. Without that, the layer is a plain weighted sum and adds
-    /// no self-loops.
+    /// Whether to apply symmetric degree normalisation. Without it, the layer computes a plain weighted sum and adds no
+    /// self-loops.
     #[config(default = true)]
     pub normalize: bool,
-    /// Whether to give a self-loop to each node that has none.
+    /// Whether to add a self-loop to each node that has none.
     #[config(default = true)]
     pub self_loops: bool,
-    /// The weight of those self-loops. PyTorch Geometric's `improved` is a weight of 2.
+    /// The weight of the added self-loops. PyTorch Geometric's `improved=True` corresponds to a weight of 2.
     #[config(default = 1.0)]
     pub self_loop_weight: f64,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weight starts out. The bias starts at zero.
+    /// The initialiser of the weight. The bias is initialised to zero.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl GcnConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gcn {
         let init = Init::new(&self.initializer, device);
@@ -71,12 +71,13 @@ impl GcnConfig {
 /// # Shapes
 ///
 /// - x: `[sources, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input and its output. Tracked weights add two `[nodes, width]` and a number per edge.
+/// Stores its input and its output. Edge weights that require a gradient add two `[nodes, width]` tensors and one
+/// number per edge.
 ///
 /// # Example
 ///
@@ -91,7 +92,7 @@ impl GcnConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gcn {
-    /// `W`, and the bias that is added after the sum.
+    /// The weight `W`, and the bias that is added after the aggregation.
     pub linear: Linear,
     epilogue: Epilogue,
     normalize: bool,

@@ -15,29 +15,30 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct Gcn2Config {
-    /// The width of the input and of the output.
+    /// The number of input features, which is also the number of output features.
     pub width: usize,
-    /// The share of the first features.
+    /// The strength of the initial residual connection: the weight of the initial features, `first`.
     pub alpha: f64,
-    /// The share of the linear map; see [`with_theta`](Self::with_theta).
+    /// The weight of the linear transformation, against that of the identity mapping. See
+    /// [`with_theta`](Self::with_theta).
     #[config(default = 1.0)]
     pub beta: f64,
-    /// Whether one matrix maps both the neighbours and the first features.
+    /// Whether the aggregated features and the initial features share one weight matrix.
     #[config(default = true)]
     pub shared_weights: bool,
-    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    /// Whether to apply symmetric degree normalisation. Without it, the aggregation is a plain weighted sum.
     #[config(default = true)]
     pub normalize: bool,
-    /// Whether normalising gives a self-loop to each node that has none.
+    /// Whether to add a self-loop to each node that has none. This applies only with `normalize`.
     #[config(default = true)]
     pub self_loops: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
@@ -47,7 +48,7 @@ impl Gcn2Config {
     ///
     /// # Panics
     ///
-    /// If `layer` is zero: layers count from 1.
+    /// If `layer` is zero. Layers are numbered from 1.
     #[must_use]
     #[track_caller]
     pub fn with_theta(self, theta: f64, layer: usize) -> Self {
@@ -55,7 +56,7 @@ impl Gcn2Config {
         self.with_beta((theta / layer as f64).ln_1p())
     }
 
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gcn2 {
         let init = Init::new(&self.initializer, device);
@@ -78,19 +79,20 @@ impl Gcn2Config {
 /// y = ((1 - alpha) * S x + alpha * first) ((1 - beta) * I + beta * weight)
 /// ```
 ///
-/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized), and `first` is the input of
-/// the model's first such layer.
+/// `S` is the normalised adjacency matrix, which [`aggregate_normalized`](crate::ops::aggregate_normalized) applies.
+/// `first` holds the initial features, which are the input of the model's first GCNII layer (`x_0` in PyTorch
+/// Geometric). Here `weight` is the layer's weight matrix.
 ///
 /// # Shapes
 ///
 /// - x: `[sources, width]`
-/// - first: `[nodes, width]`; on a block, the targets are its first rows
-/// - weights, if any: `[edges]`
+/// - first: `[nodes, width]`; on a sampled block, its first rows belong to the targets
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, width]`
 ///
 /// # Memory
 ///
-/// One `[targets, width]`, or two without `shared_weights`.
+/// Stores one `[targets, width]` tensor, or two without `shared_weights`.
 ///
 /// # Example
 ///
@@ -107,9 +109,9 @@ impl Gcn2Config {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gcn2 {
-    /// `[width, width]`.
+    /// The weight matrix, of shape `[width, width]`.
     pub weight: Param<Tensor<2>>,
-    /// The matrix of the first features, if they have their own.
+    /// The weight matrix of the initial features, unless `shared_weights` is set.
     pub first_weight: Option<Param<Tensor<2>>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -127,13 +129,13 @@ impl Layer for Gcn2 {
 }
 
 impl Gcn2 {
-    /// Applies the layer.
+    /// Applies the layer to the features `x` and the initial features `first`.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, first: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let call = self.begin(edges);
         let (weight, targets) = (self.weight.val(), call.graph().num_targets());
         let [width, _] = weight.dims();
-        // On a block, the first layer's input still has the rows of nodes that later layers leave behind.
+        // On a block, the initial features still have rows for nodes that later layers do not compute.
         let is_block = matches!(call.graph().nodes(), Nodes::Block { .. });
         let first = if is_block && first.dims()[0] > targets { call.target_rows(first) } else { first };
         let x = call.sources(x).expect_width(width).expect_on(&weight.device());

@@ -18,13 +18,14 @@ use crate::{
     pyg_keys::{Naming, PygKeys, Spelling, renamed, spelled},
 };
 
-/// How a [`GenConv`] combines messages.
+/// How a [`GenConv`] aggregates messages.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum GenReduce {
-    /// Their sum, weighted by the softmax of this inverse temperature times each.
+    /// Softmax aggregation with this inverse temperature `t`: the sum of `softmax(t * m) * m` over the messages `m`.
     Softmax(f64),
-    /// The mean of this power of each, and then its root. Both clamp to `1e-4..=100` first.
+    /// Power mean aggregation with this power `p`: `mean(m^p)^(1/p)`. The messages `m` and the mean are clamped to
+    /// `1e-4..=100` before they are raised to a power.
     PowerMean(f64),
     /// A sum, mean, max or min.
     Plain(Reduce),
@@ -34,71 +35,76 @@ pub enum GenReduce {
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GenConvConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "GenReduce::Softmax(1.0)")]
     pub reduce: GenReduce,
     /// Whether the inverse temperature or the power is learned.
     #[config(default = false)]
     pub train_reduce: bool,
-    /// Whether the combined message is rescaled to the length of the node's own features.
+    /// Whether to apply message normalisation, which rescales the aggregated message to the L2 norm of the node's own
+    /// features.
     #[config(default = false)]
     pub message_norm: bool,
-    /// Whether a factor on that length is learned. It is saved either way.
+    /// Whether the scale factor of message normalisation is learned. It is saved with the module either way.
     #[config(default = false)]
     pub train_message_scale: bool,
-    /// The number of linear maps in the network.
+    /// The number of linear layers in the MLP.
     #[config(default = 2)]
     pub depth: usize,
-    /// The network's hidden width, in multiples of `d_output`.
+    /// The hidden width of the MLP, as a multiple of `d_output`.
     #[config(default = 2)]
     pub expansion: usize,
-    /// The normalisation of the network's hidden layers.
+    /// The normalisation of the MLP's hidden layers.
     #[config(default = "Some(Norm::Batch)")]
     pub norm: Option<Norm>,
-    /// What is added to each message to keep it positive.
+    /// The constant that is added to each message to keep it positive.
     #[config(default = 1e-7)]
     pub epsilon: f64,
-    /// Whether the linear maps have learned biases.
+    /// Whether the linear layers have learned biases.
     #[config(default = false)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl GenConvConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If `depth` or a power is zero, or a setting to be learned is not in use.
+    /// If `depth` or the power of a power mean is zero, if `train_reduce` is set with [`GenReduce::Plain`], or if
+    /// `train_message_scale` is set without `message_norm`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GenConv {
         let init = Init::new(&self.initializer, device);
         let (width, d_target) = (self.d_output, self.d_target.unwrap_or(self.d_input));
         assert!(self.depth > 0, "GenConv: `depth` must be at least 1");
-        assert!(self.reduce != GenReduce::PowerMean(0.0), "GenConv: the power must not be zero");
+        assert!(
+            self.reduce != GenReduce::PowerMean(0.0),
+            "GenConv: the power of `GenReduce::PowerMean` must not be zero"
+        );
         assert!(self.message_norm || !self.train_message_scale, "GenConv: `train_message_scale` needs `message_norm`");
         let learned = |value| self.train_reduce.then(|| init.scalar(value, true));
         let (temperature, power) = match self.reduce {
             GenReduce::Softmax(value) => (learned(value), None),
             GenReduce::PowerMean(value) => (None, learned(value)),
             GenReduce::Plain(reduce) => {
-                assert!(!self.train_reduce, "GenConv: {reduce:?} has nothing for `train_reduce` to learn");
+                assert!(!self.train_reduce, "GenConv: `train_reduce` is set, but {reduce:?} has no parameter to learn");
                 (None, None)
             }
         };
@@ -131,19 +137,19 @@ impl GenConvConfig {
 /// y[i] = network(targets(x[i]) + m[i])
 /// ```
 ///
-/// An input that is `d_output` wide already has no map. Under a power mean, weights multiply the
-/// powers.
+/// An input that already has `d_output` features is used without a linear layer. In a power mean, the edge weights
+/// multiply the messages after these are raised to the power.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// The network's hidden layers for each node, and one chunk of [`message`](crate::message)s.
+/// Stores the MLP's hidden layers for each node, and one chunk of [`message`](crate::message)s.
 ///
 /// # Example
 ///
@@ -158,19 +164,19 @@ impl GenConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GenConv {
-    /// The map of the sources.
+    /// The linear layer that projects the source nodes' features to `d_output`, if their width differs.
     pub sources: Option<Linear>,
-    /// The map of the targets.
+    /// The linear layer that projects the target nodes' features to `d_output`, if their width differs.
     pub targets: Option<Linear>,
-    /// The map of the edge features.
+    /// The linear layer that projects the edge features to `d_output`, if their width differs.
     pub edges: Option<Linear>,
-    /// The network.
+    /// The MLP that updates each node.
     pub network: Mlp,
-    /// `[1]`: the softmax's inverse temperature, if it is learned.
+    /// The inverse temperature of the softmax, of shape `[1]`, if it is learned.
     pub temperature: Option<Param<Tensor<1>>>,
-    /// `[1]`: the mean's power, if it is learned.
+    /// The power of the power mean, of shape `[1]`, if it is learned.
     pub power: Option<Param<Tensor<1>>>,
-    /// `[1]`, with `message_norm`.
+    /// The scale factor of message normalisation, of shape `[1]`, if `message_norm` is set.
     pub message_scale: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -217,7 +223,7 @@ impl GenConv {
         let learned = self.temperature.clone().or(self.power.clone());
         let (kind, reduce, setting) = match self.reduce {
             GenReduce::Softmax(value) => (self.reduce, MessageReduce::ScoredSoftmax, value),
-            // As in PyG, which then does not clamp.
+            // Like PyG, treat a fixed power of 1 as a plain mean, without clamping.
             GenReduce::PowerMean(1.0) if learned.is_none() => {
                 (GenReduce::Plain(Reduce::Mean), Reduce::Mean.into(), 1.0)
             }

@@ -17,25 +17,25 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GinConfig {
-    /// The extra weight of a node's own features, or where it starts.
+    /// The value of `eps`, or its initial value if it is learned. A node's own features are weighted by `1 + eps`.
     #[config(default = 0.0)]
     pub eps: f64,
-    /// Whether `eps` is learned. It is saved either way.
+    /// Whether `eps` is learned. It is saved with the module either way.
     #[config(default = false)]
     pub train_eps: bool,
-    /// How the neighbours are combined.
+    /// How the neighbours' features are aggregated.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
 }
 
 impl GinConfig {
-    /// Makes the layer around a network, usually an [`Mlp`].
+    /// Creates the layer around a network, usually an [`Mlp`].
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gin<N> {
         let init = Init::on(device);
@@ -48,7 +48,7 @@ impl GinConfig {
     }
 }
 
-/// The graph isomorphism layer of Xu et al., [How Powerful are Graph Neural
+/// The graph isomorphism network (GIN) layer of Xu et al., [How Powerful are Graph Neural
 /// Networks?](https://arxiv.org/abs/1810.00826)
 ///
 /// ```text
@@ -57,13 +57,13 @@ impl GinConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, width]`, or a pair with `[targets, width]`
-/// - weights, if any: `[edges]`
-/// - output: what the network makes of `[targets, width]`
+/// - x: `[sources, width]`, or a pair of that and `[targets, width]`
+/// - edge weights, if any: `[edges]`
+/// - output: `[targets, the network's output width]`
 ///
 /// # Memory
 ///
-/// One `[targets, width]`, and what the network keeps for each node.
+/// Stores one `[targets, width]` tensor, and whatever the network stores for each node.
 ///
 /// # Example
 ///
@@ -78,9 +78,9 @@ impl GinConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gin<N = Mlp> {
-    /// The network.
+    /// The network applied to the aggregated features.
     pub network: N,
-    /// `[1]`.
+    /// The `eps` of the formula, of shape `[1]`.
     pub eps: Param<Tensor<1>>,
     epilogue: Epilogue,
     #[module(skip)]

@@ -18,36 +18,37 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GineConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the edge features, if a linear map is to take them to that of the input.
+    /// The number of edge features, which a linear layer then projects to `d_input`. If this is unset, the edges must
+    /// have `d_input` features.
     pub d_edge: Option<usize>,
-    /// The extra weight of a node's own features, or where it starts.
+    /// The value of `eps`, or its initial value if it is learned. A node's own features are weighted by `1 + eps`.
     #[config(default = 0.0)]
     pub eps: f64,
-    /// Whether `eps` is learned. It is saved either way.
+    /// Whether `eps` is learned. It is saved with the module either way.
     #[config(default = false)]
     pub train_eps: bool,
-    /// How the messages are combined: by their sum or their mean.
+    /// How the messages are aggregated: `Reduce::Sum` or `Reduce::Mean`.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the map of the edge features starts out.
+    /// The initialiser of the linear layer for the edge features.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl GineConfig {
-    /// Makes the layer around a network, usually an [`Mlp`].
+    /// Creates the layer around a network, usually an [`Mlp`].
     ///
     /// # Panics
     ///
-    /// For a max or a min.
+    /// If `reduce` is a max or a min.
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> Gine<N> {
         let init = Init::new(&self.initializer, device);
@@ -63,7 +64,7 @@ impl GineConfig {
     }
 }
 
-/// The isomorphism layer with edge features of Hu et al., [Strategies for Pre-training Graph Neural
+/// The GIN layer with edge features (GINE) of Hu et al., [Strategies for Pre-training Graph Neural
 /// Networks](https://arxiv.org/abs/1905.12265).
 ///
 /// ```text
@@ -72,14 +73,15 @@ impl GineConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
-/// - features: `[edges, d_edge]`, or without that setting `[edges, d_input]`
-/// - weights, if any: `[edges]`
-/// - output: what the network makes of `[targets, d_input]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_input]`
+/// - edge features: `[edges, d_edge]`, or `[edges, d_input]` if `d_edge` is unset
+/// - edge weights, if any: `[edges]`
+/// - output: `[targets, the network's output width]`
 ///
 /// # Memory
 ///
-/// One `[targets, d_input]`, and what the network keeps for each node. Edge features are mapped on the fly.
+/// Stores one `[targets, d_input]` tensor, and whatever the network stores for each node. The edge features are
+/// projected inside the kernel, and the result is not stored.
 ///
 /// # Example
 ///
@@ -95,11 +97,11 @@ impl GineConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gine<N = Mlp> {
-    /// The network.
+    /// The network applied to the aggregated features.
     pub network: N,
-    /// The map of the edge features.
+    /// The linear layer applied to the edge features.
     pub edges: Option<Linear>,
-    /// `[1]`.
+    /// The `eps` of the formula, of shape `[1]`.
     pub eps: Param<Tensor<1>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -122,7 +124,7 @@ impl<N: FeedForward + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gi
         let mut sources = sources.expect_width(self.d_input).expect_on(&self.eps.device());
         let targets = targets.expect_width(self.d_input);
         if let Some(edges) = &self.edges {
-            // It is the same for every edge, so it is added once per node.
+            // The bias is the same for every edge, so it is added once per node.
             sources = sources.plus_bias(&edges.bias);
         }
         let messages = GatedMessage::new(Gate::LeakyRelu(0.0), sources.eval())

@@ -17,31 +17,31 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GraphConvConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// How the neighbours are combined.
+    /// How the neighbours' features are aggregated.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl GraphConvConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GraphConv {
         let init = Init::new(&self.initializer, device);
@@ -54,7 +54,7 @@ impl GraphConvConfig {
     }
 }
 
-/// The layer of Morris et al., [Weisfeiler and Leman Go Neural](https://arxiv.org/abs/1810.02244).
+/// The graph convolution of Morris et al., [Weisfeiler and Leman Go Neural](https://arxiv.org/abs/1810.02244).
 ///
 /// ```text
 /// y[i] = neighbors(reduce over edges j -> i of weight * x[j]) + root(x[i])
@@ -64,13 +64,13 @@ impl GraphConvConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input, its output and at most one `[targets, d_input]`.
+/// Stores its input, its output and at most one `[targets, d_input]` tensor.
 ///
 /// # Example
 ///
@@ -85,9 +85,9 @@ impl GraphConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GraphConv {
-    /// The map of the reduced neighbours, with the bias.
+    /// The linear layer applied to the aggregated neighbours. It holds the bias.
     pub neighbors: Linear,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Linear,
     epilogue: Epilogue,
     #[module(skip)]

@@ -8,20 +8,23 @@ use crate::{
     ops::{Reduce, aggregate, filled, gather, inverse_sqrt, scatter, times},
 };
 
-/// Which Laplacian a [`Cheb`](crate::nn::Cheb) uses. `A` holds the weights without self-loops, and `D`
-/// their sums over each node's outgoing edges. One over a degree of zero is zero.
+/// The normalisation of the graph Laplacian in a [`Cheb`](crate::nn::Cheb).
+///
+/// `A` is the weighted adjacency matrix without self-loops, and `D` is the diagonal matrix of its out-degrees. The
+/// inverse of a zero degree is taken as zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Laplacian {
-    /// `I - D^-1/2 A D^-1/2`.
+    /// Symmetric normalisation, `I - D^-1/2 A D^-1/2`.
     Symmetric,
-    /// `I - D^-1 A`.
+    /// Random-walk normalisation, `I - D^-1 A`.
     RandomWalk,
-    /// `D - A`.
+    /// No normalisation, `D - A`.
     Unnormalized,
 }
 
-/// `2 L / lambda_max - I`, as factors per node around a plain sum. Each is `[nodes, 1]`.
+/// The matrix `2 L / lambda_max - I`, stored as a diagonal and as factors to apply before and after a plain sum over
+/// the edges. Each tensor has shape `[nodes, 1]`.
 pub(crate) struct Rescaled {
     edges: Edges,
     diagonal: Tensor<2>,
@@ -30,7 +33,7 @@ pub(crate) struct Rescaled {
 }
 
 impl Rescaled {
-    /// `lambda_max` is `[graphs, 1]`. The graph has nodes.
+    /// `lambda_max` has shape `[graphs, 1]`. The graph must have at least one node.
     #[track_caller]
     pub fn new(kind: Laplacian, edges: &Edges, lambda_max: Option<Tensor<2>>, like: &Tensor<2>) -> Self {
         let (graph, mut weights) = (edges.graph(), edges.weights_or_ones(like));
@@ -41,7 +44,8 @@ impl Rescaled {
             weights = times(weights, graph.is_no_loop(dtype));
             edges = edges.weighted(weights.clone());
         }
-        // A sample has what these need from its parent, so a run on the whole graph does not rule one out.
+        // A sample usually gets its degrees from the original graph. `refuse_sample` would also record that the model
+        // needs the whole graph, so it is called only on a sample.
         let refuse = |reason: &str| {
             if graph.topology().sampling().is_some() {
                 refuse_sample(graph, "Cheb", reason);
@@ -53,7 +57,7 @@ impl Rescaled {
                 graph.constant(key, ([nodes, 1], dtype), || parent.outgoing(is_weighted))
             }
             None => {
-                refuse("under weights other than the data's own needs every outgoing edge");
+                refuse("with edge weights that are not from the data set needs every outgoing edge");
                 scatter(weights, graph.sources(), Reduce::Sum).cast(dtype)
             }
         };
@@ -63,7 +67,7 @@ impl Rescaled {
                 match parent.and_then(|(parent, is_weighted)| parent.largest_outgoing(is_weighted)) {
                     Some(largest) => reciprocal(filled(largest, [nodes, 1], dtype, device)),
                     None => {
-                        refuse("without a `lambda_max` needs the largest degree at each seed's time");
+                        refuse("without a `lambda_max` needs the largest degree at each seed node's time");
                         let all = graph.whole();
                         gather(reciprocal(scatter(degree.clone(), all, Reduce::Max)), all)
                     }
@@ -90,7 +94,7 @@ impl Rescaled {
     }
 }
 
-/// Zero for zero.
+/// Computes `1 / x`, or zero where `x` is zero.
 fn reciprocal(x: Tensor<2>) -> Tensor<2> {
     let root = inverse_sqrt(x);
     root.clone() * root

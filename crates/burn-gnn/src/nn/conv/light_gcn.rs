@@ -14,36 +14,36 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct LightGcnConfig {
-    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    /// Whether to apply symmetric degree normalisation. Without it, the aggregation is a plain weighted sum.
     #[config(default = true)]
     pub normalize: bool,
 }
 
 impl LightGcnConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     pub fn init(&self) -> LightGcn {
         LightGcn { propagation: Smoothing { normalize: self.normalize, self_loops: false } }
     }
 }
 
-/// One hop of He et al., [LightGCN](https://arxiv.org/abs/2002.02126).
+/// One propagation step of He et al., [LightGCN](https://arxiv.org/abs/2002.02126).
 ///
 /// ```text
 /// y[i] = sum over edges j -> i of weight * x[j] / sqrt(degree[i] * degree[j])
 /// ```
 ///
-/// There are no parameters and no added self-loops. Users and items are one set of nodes, with
-/// edges both ways.
+/// The layer has no parameters and adds no self-loops. For recommendation, put users and items in one homogeneous
+/// graph, with edges in both directions.
 ///
 /// # Shapes
 ///
 /// - x: `[sources, width]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, width]`
 ///
 /// # Memory
 ///
-/// Keeps nothing for backward, unless the weights are tracked.
+/// Stores nothing for the backward pass, unless the edge weights require a gradient.
 ///
 /// # Example
 ///

@@ -21,34 +21,34 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct NnConvConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the root weight starts out. The bias starts at zero.
+    /// The initialiser of the root weight. The bias is initialised to zero.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl NnConvConfig {
-    /// Makes the layer around a network from edge features to `d_input * d_output` values.
+    /// Creates the layer around a network that maps each edge's features to `d_input * d_output` values.
     #[track_caller]
     pub fn init<N: FeedForward>(&self, network: N, device: &Device) -> NnConv<N> {
         let init = Init::new(&self.initializer, device);
@@ -72,19 +72,19 @@ impl NnConvConfig {
 /// y[i] = bias + root(x[i]) + reduce over edges j -> i of weight * x[j] network(features)
 /// ```
 ///
-/// The network gives each edge a `[d_input, d_output]` matrix. Those exist for one chunk of edges at
-/// a time, under the rules of [`message`](crate::message).
+/// The network computes a `[d_input, d_output]` matrix for each edge. It runs on one chunk of edges at a time, so it
+/// must follow the rules in [`message`](crate::message).
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features: `[edges, the network's input width]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features: `[edges, the network's input width]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input, its output and one chunk of matrices.
+/// Stores its input, its output and the matrices of one chunk of edges.
 ///
 /// # Example
 ///
@@ -100,11 +100,11 @@ impl NnConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct NnConv<N = Mlp> {
-    /// The network.
+    /// The network that maps edge features to weight matrices.
     pub network: N,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]

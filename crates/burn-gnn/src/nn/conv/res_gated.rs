@@ -19,40 +19,40 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct ResGatedConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// How the messages are combined: by their sum or their mean.
+    /// How the messages are aggregated: `Reduce::Sum` or `Reduce::Mean`.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
-    /// Whether to add a learned bias, which starts at zero, to the output.
+    /// Whether to add a learned bias to the output. The bias is initialised to zero.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl ResGatedConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// For a max or a min.
+    /// If `reduce` is a max or a min.
     #[track_caller]
     pub fn init(&self, device: &Device) -> ResGated {
         let init = Init::new(&self.initializer, device);
@@ -72,7 +72,7 @@ impl ResGatedConfig {
     }
 }
 
-/// The layer of Bresson and Laurent, [Residual Gated Graph
+/// The residual gated graph convolution of Bresson and Laurent, [Residual Gated Graph
 /// ConvNets](https://arxiv.org/abs/1711.07553).
 ///
 /// ```text
@@ -82,14 +82,14 @@ impl ResGatedConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Four `[nodes, d_output]`. Gates are computed again in backward.
+/// Stores four `[nodes, d_output]` tensors. The gates are recomputed in the backward pass.
 ///
 /// # Example
 ///
@@ -104,15 +104,15 @@ impl ResGatedConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct ResGated {
-    /// The targets' part of the gate.
+    /// The linear layer for the target node's contribution to the gate.
     pub target_gate: Linear,
-    /// The sources' part of the gate.
+    /// The linear layer for the source node's contribution to the gate.
     pub source_gate: Linear,
-    /// The map of the sources to what is gated.
+    /// The linear layer for the value, which the gate multiplies.
     pub value: Linear,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -138,7 +138,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for ResGated {
             let d_node = weight.dims()[0] - d_edge;
             split_inputs(weight, [d_node, d_edge])
         };
-        // Each term of a message is the gate's input and then the value. The targets add nothing to the value.
+        // Each contribution to a message concatenates the gate's input and the value. The targets contribute zeros to
+        // the value.
         let (weight, bias) = (self.target_gate.weight_value(), self.target_gate.bias_value());
         let target_weight = Tensor::cat(vec![weight.clone(), weight.zeros_like()], 1);
         let target_bias = bias.map(|bias| Tensor::cat(vec![bias.clone(), bias.zeros_like()], 0));

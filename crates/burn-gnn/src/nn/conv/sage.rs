@@ -17,40 +17,40 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct SageConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// How the neighbours are combined.
+    /// How the neighbours' features are aggregated.
     #[config(default = "Reduce::Mean")]
     pub reduce: Reduce,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
-    /// Whether neighbours first pass through a linear map and a ReLU.
+    /// Whether to apply a linear layer and a ReLU to the neighbours' features before the aggregation.
     #[config(default = false)]
     pub project: bool,
-    /// Whether each row is scaled to unit length, before the activation.
+    /// Whether to L2-normalise each output row, before the activation.
     #[config(default = false)]
     pub normalize: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl SageConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Sage {
         let init = Init::new(&self.initializer, device);
@@ -75,13 +75,13 @@ impl SageConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input, its output and at most one `[targets, d_input]`; one more with `project`.
+/// Stores its input, its output and at most one `[targets, d_input]` tensor, plus one more with `project`.
 ///
 /// # Example
 ///
@@ -96,11 +96,11 @@ impl SageConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Sage {
-    /// The map of each neighbour before the reduction.
+    /// The linear layer applied to each neighbour before the aggregation, if `project` is set.
     pub projection: Option<Linear>,
-    /// The map of the reduced neighbours, with the bias.
+    /// The linear layer applied to the aggregated neighbours. It holds the bias.
     pub neighbors: Linear,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
     epilogue: Epilogue,
     #[module(skip)]

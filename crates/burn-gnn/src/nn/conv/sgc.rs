@@ -17,32 +17,32 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct SgcConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// How many times features are propagated: the paper's K.
+    /// The number of propagation steps (K in the paper).
     #[config(default = 1)]
     pub hops: usize,
-    /// Whether to give a self-loop to each node that has none.
+    /// Whether to add a self-loop to each node that has none.
     #[config(default = true)]
     pub self_loops: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl SgcConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Sgc {
         let init = Init::new(&self.initializer, device);
@@ -62,18 +62,20 @@ impl SgcConfig {
 /// y = S^hops x W + bias
 /// ```
 ///
-/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized). To propagate fixed features
-/// only once, call that yourself and train a `Linear` on the result.
+/// `S` is the normalised adjacency matrix, which [`aggregate_normalized`](crate::ops::aggregate_normalized) applies. To
+/// propagate fixed features only once, like PyTorch Geometric's `cached=True`, call that function yourself and train a
+/// `Linear` on the result.
 ///
 /// # Shapes
 ///
 /// - x: `[sources, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input and its output, at any number of hops. Tracked weights add two `[nodes, width]` for each.
+/// Stores its input and its output, whatever the number of hops. Edge weights that require a gradient add two
+/// `[nodes, width]` tensors per hop.
 ///
 /// # Example
 ///
@@ -88,7 +90,7 @@ impl SgcConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Sgc {
-    /// `W` and the bias.
+    /// The weight `W` and the bias.
     pub linear: Linear,
     epilogue: Epilogue,
     hops: usize,

@@ -1,4 +1,4 @@
-//! One hop of the layers that spread features without transforming them.
+//! One propagation step, for the layers that aggregate features without transforming them.
 
 use burn::prelude::*;
 
@@ -23,7 +23,7 @@ impl Smoothing {
         sum.eval()
     }
 
-    /// A hop in which dropout acts on each edge's final weight.
+    /// A propagation step with dropout on the edge weights, after any normalisation.
     #[track_caller]
     pub fn hop_with_dropout(self, call: &Call, x: Tensor<2>, dropout: &Epilogue) -> Tensor<2> {
         if dropout.dropout() == 0.0 || x.dims().contains(&0) {

@@ -19,32 +19,32 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct TagConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The highest power of the adjacency: the paper's K.
+    /// The number of hops, which is the highest power of the adjacency matrix (K in the paper).
     #[config(default = 3)]
     pub hops: usize,
-    /// Whether to normalise by degree. Without that, a hop is a plain weighted sum.
+    /// Whether to apply symmetric degree normalisation. Without it, the aggregation is a plain weighted sum.
     #[config(default = true)]
     pub normalize: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl TagConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Tag {
         let init = Init::new(&self.initializer, device);
@@ -58,24 +58,25 @@ impl TagConfig {
     }
 }
 
-/// The layer of Du et al., [Topology Adaptive Graph Convolutional
-/// Networks](https://arxiv.org/abs/1710.10370).
+/// The TAGCN layer of Du et al., [Topology Adaptive Graph Convolutional Networks](https://arxiv.org/abs/1710.10370).
 ///
 /// ```text
 /// y = bias + sum for k from 0 to hops of terms[k](S^k x)
 /// ```
 ///
-/// `S` is [`aggregate_normalized`](crate::ops::aggregate_normalized) without added self-loops.
+/// `S` is the normalised adjacency matrix without added self-loops, which
+/// [`aggregate_normalized`](crate::ops::aggregate_normalized) applies.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[nodes, d_output]`
 ///
 /// # Memory
 ///
-/// At most one `[nodes, the smaller width]` for each hop, and three with tracked weights.
+/// Stores at most one `[nodes, min(d_input, d_output)]` tensor per hop, or three if the edge weights require a
+/// gradient.
 ///
 /// # Example
 ///
@@ -90,9 +91,9 @@ impl TagConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Tag {
-    /// The map of each power, from the zeroth.
+    /// The linear layer of each power of `S`, starting with power zero.
     pub terms: Vec<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]

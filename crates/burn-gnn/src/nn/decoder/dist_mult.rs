@@ -11,40 +11,42 @@ use crate::{
     shape::{expect_device, expect_size, reshaped},
 };
 
-/// With fewer nodes than this, a chunk still has this many queries.
+/// A chunk holds as many queries as there are nodes, but at least this many.
 const LEAST_CHUNK: usize = 1 << 14;
 
-/// Settings of a [`DistMult`].
+/// The settings of a [`DistMult`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct DistMultConfig {
-    /// The width of the embeddings.
+    /// The number of features of the node embeddings.
     pub d_input: usize,
     /// The number of relations.
     pub relations: usize,
-    /// How the relations' vectors start.
+    /// The initialiser of the relation embeddings.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl DistMultConfig {
-    /// Makes the decoder.
+    /// Creates the decoder.
     pub fn init(&self, device: &Device) -> DistMult {
         let init = Init::new(&self.initializer, device);
         DistMult { weight: init.linear([self.relations, self.d_input], false).weight }
     }
 }
 
-/// DistMult (Yang et al., 2015): `sum(source * weight[relation] * target)`.
+/// The DistMult decoder (Yang et al., 2015), which scores a pair as `sum(source * weight[relation] * target)`.
 ///
-/// A node is multiplied by a relation once for all the pairs that share both, as a link's negatives do.
+/// The product of a node's embedding and a relation's is computed once for all the pairs that share both, such as a
+/// link and its negative samples.
 #[derive(Module, Debug)]
 pub struct DistMult {
-    /// `[relations, d_input]`.
+    /// The relation embeddings, of shape `[relations, d_input]`.
     pub weight: Param<Tensor<2>>,
 }
 
-/// Some consecutive pairs, as dot products of a query, which is a node times a relation, and a node.
+/// A run of consecutive pairs. Each is scored as the dot product of a node's embedding and a query, which is the other
+/// node's embedding times the relation's.
 #[derive(Default)]
 struct Chunk {
     queries: HashMap<(u32, u32), u32>,
@@ -101,7 +103,7 @@ fn chunks(pairs: &Graph, relations: &Index, limit: usize) -> Vec<Chunk> {
         if chunk.nodes.len() == limit {
             chunks.push(Chunk { queries: HashMap::default(), ..std::mem::take(&mut chunk) });
         }
-        // The score is symmetric, so the end that more pairs share makes the query.
+        // The score is symmetric, so the query is built from the endpoint that more pairs share.
         let (shared, other) =
             if uses[&(relation, source)] >= uses[&(relation, target)] { (source, target) } else { (target, source) };
         let query = *chunk.queries.entry((relation, shared)).or_insert_with(|| {

@@ -8,26 +8,26 @@ use crate::{
     nn::{FeedForward, Mlp, MlpConfig},
 };
 
-/// Settings of an [`MlpDecoder`].
+/// The settings of an [`MlpDecoder`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct MlpDecoderConfig {
-    /// The width of the embeddings.
+    /// The number of features of the node embeddings.
     pub d_input: usize,
-    /// The width of the hidden layer.
+    /// The number of features of the hidden layer.
     pub d_hidden: usize,
-    /// The outputs for each pair.
+    /// The number of outputs for each pair.
     #[config(default = 1)]
     pub d_output: usize,
     /// The number of relations, if the score depends on the relation.
     pub relations: Option<usize>,
-    /// The dropout of the hidden layer.
+    /// The dropout probability of the hidden layer during training.
     #[config(default = 0.0)]
     pub dropout: f64,
 }
 
 impl MlpDecoderConfig {
-    /// Makes the decoder.
+    /// Creates the decoder.
     pub fn init(&self, device: &Device) -> MlpDecoder {
         let widths = vec![3 * self.d_input + self.relations.unwrap_or(0), self.d_hidden, self.d_output];
         MlpDecoder {
@@ -37,10 +37,11 @@ impl MlpDecoderConfig {
     }
 }
 
-/// A network on `[source, target, source * target]` and the one-hot relation, run on chunks of pairs.
+/// A decoder that applies an MLP to the concatenation `[source, target, source * target]`, followed by the one-hot
+/// encoded relation if `relations` is set. It runs on one chunk of pairs at a time.
 #[derive(Module, Debug)]
 pub struct MlpDecoder {
-    /// The network.
+    /// The MLP that scores a pair.
     pub network: Mlp,
     relations: Option<usize>,
 }

@@ -14,9 +14,10 @@ use crate::{
 pub use dist_mult::{DistMult, DistMultConfig};
 pub use mlp::{MlpDecoder, MlpDecoderConfig};
 
-/// Scores pairs of nodes from their embeddings. None of this crate's keeps a tensor of pairs by features.
+/// Scores pairs of nodes from their embeddings, for link prediction. None of this crate's decoders stores a
+/// `[pairs, features]` tensor.
 pub trait Decoder: Module {
-    /// A row for each edge of `pairs`, whose relations are `relations`.
+    /// Scores each edge of `pairs` from the node embeddings `x`. `relations` holds the relation of each pair.
     ///
     /// # Shapes
     ///
@@ -25,12 +26,15 @@ pub trait Decoder: Module {
     #[track_caller]
     fn forward(&self, x: Tensor<2>, pairs: &Graph, relations: &Index) -> Tensor<2>;
 
-    /// The first output for each known node paired with each candidate, which stands at `end`.
-    /// By default this lists every pair, so override it where a matrix product will do.
+    /// Scores each known node against every candidate node, for ranking. `end` is the endpoint that the candidates
+    /// take. If the decoder has several outputs, the first is the score.
+    ///
+    /// The default implementation lists every pair, so override it if a matrix product can compute the scores.
     ///
     /// # Shapes
     ///
-    /// - known: `[queries, width]`, with a relation for each
+    /// - known: `[queries, width]`
+    /// - relations: one for each query
     /// - candidates: `[candidates, width]`
     /// - output: `[queries, candidates]`
     fn score_all(&self, known: Tensor<2>, relations: &Index, candidates: Tensor<2>, end: End) -> Tensor<2> {
@@ -50,13 +54,13 @@ pub trait Decoder: Module {
     }
 }
 
-/// The dot product of the two embeddings, whatever the relation.
+/// A decoder that scores a pair by the dot product of its two embeddings, and ignores the relation.
 #[derive(Module, Debug, Default)]
 #[non_exhaustive]
 pub struct DotProduct {}
 
 impl DotProduct {
-    /// The decoder, which has no parameters.
+    /// Creates the decoder, which has no parameters.
     pub fn new() -> Self {
         Self {}
     }

@@ -10,24 +10,25 @@ use crate::{
     shape::expect_device,
 };
 
-/// Settings of a [`CodeEncoder`].
+/// The settings of a [`CodeEncoder`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct CodeEncoderConfig {
-    /// The size of each vocabulary, as [`Field::code_sizes`](crate::data::Field::code_sizes) gives them.
+    /// The number of categories of each categorical feature, as returned by
+    /// [`Field::code_sizes`](crate::data::Field::code_sizes).
     pub sizes: Vec<usize>,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// How a row's embeddings are combined.
+    /// How the embeddings of a row's features are combined.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// How the embeddings start.
+    /// The initialiser of the embeddings.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl CodeEncoderConfig {
-    /// Makes the encoder.
+    /// Creates the encoder.
     pub fn init(&self, device: &Device) -> CodeEncoder {
         let init = Init::new(&self.initializer, device);
         let weight = init.linear([self.sizes.iter().sum(), self.d_output], false).weight;
@@ -35,22 +36,26 @@ impl CodeEncoderConfig {
     }
 }
 
-/// The sum of an embedding for each of a row's codes, as OGB encodes atoms and bonds.
+/// Embeds categorical features, like OGB's atom and bond encoders. It looks up an embedding for each of a row's
+/// category indices ([`Codes`]), and by default sums them.
 ///
-/// It equals a linear map of the one-hot codes, which are never built.
+/// The sum equals a linear transformation of the one-hot encoded features, but the one-hot encoding is never built.
 #[derive(Module, Debug)]
 pub struct CodeEncoder {
-    /// `[all codes, d_output]`, vocabulary after vocabulary.
+    /// The embeddings, of shape `[total categories, d_output]`. The first feature's categories come first, then the
+    /// second's, and so on.
     pub weight: Param<Tensor<2>>,
     #[module(skip)]
     sizes: Vec<usize>,
-    /// The sizes again, because OGB stores a tensor for each.
+    /// A copy of the sizes for state dicts, because OGB stores a separate tensor for each feature.
     vocabularies: Hint,
     #[module(skip)]
     reduce: Reduce,
 }
 
 impl CodeEncoder {
+    /// Embeds the categorical features of each row.
+    ///
     /// # Shapes
     ///
     /// - output: `[rows, d_output]`
@@ -60,7 +65,7 @@ impl CodeEncoder {
         let (weight, given) = (self.weight.val(), codes.sizes());
         assert!(
             given == self.sizes,
-            "CodeEncoder was made for vocabularies of sizes {:?}, but the codes have {given:?}",
+            "CodeEncoder was made for categorical features with {:?} categories, but `codes` has {given:?}",
             self.sizes
         );
         expect_device("CodeEncoder", "the layer", &weight.device(), codes.graph.device());

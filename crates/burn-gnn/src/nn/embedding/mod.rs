@@ -20,30 +20,30 @@ pub use optimizer::SparseOptimizer;
 pub(crate) use shared::embedding_tables;
 pub use shared::step_embedding_tables;
 
-/// Settings of an [`EmbeddingTable`].
+/// The settings of an [`EmbeddingTable`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct EmbeddingTableConfig {
-    /// The number of rows.
+    /// The number of embeddings, usually one per node.
     pub rows: usize,
-    /// The width of a row.
+    /// The embedding dimension.
     pub d_output: usize,
-    /// How rows are updated.
+    /// The sparse optimiser that updates the embeddings.
     #[config(default = "SparseOptimizer::ADAM")]
     pub optimizer: SparseOptimizer,
     /// The table's learning rate, as a multiple of the model's.
     #[config(default = 1.0)]
     pub learning_rate_factor: f64,
-    /// How the rows start.
+    /// The initialiser of the embeddings.
     #[config(default = "Initializer::Normal { mean: 0.0, std: 0.1 }")]
     pub initializer: Initializer,
 }
 
 impl EmbeddingTableConfig {
-    /// Makes the table, whose outputs are on this device.
+    /// Creates the table. Its lookups return tensors on `device`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> EmbeddingTable {
-        assert!(self.d_output > 0, "EmbeddingTable: `d_output` is 0");
+        assert!(self.d_output > 0, "EmbeddingTable: `d_output` must be at least 1");
         let weight = self
             .initializer
             .init_with([self.rows, self.d_output], Some(self.rows), Some(self.d_output), &Device::flex())
@@ -55,19 +55,19 @@ impl EmbeddingTableConfig {
     }
 }
 
-/// A learned row for each node, with a row-sparse optimiser of its own. The work and the temporary
-/// memory of a step do not depend on the number of rows.
+/// A learned embedding for each node, with its own sparse optimiser. The time and the temporary memory of a training
+/// step do not depend on the size of the table.
 ///
-/// The rows and their moments stay in the host's memory, in `f32`, and are saved with the module.
-/// On a GPU each lookup uploads its rows, and its backward pass reads their gradients back.
+/// The embeddings and the optimiser's moments stay in host memory, in `f32`, and are saved with the module. On a GPU,
+/// each lookup copies its rows to the device, and its backward pass copies their gradients to the host.
 ///
-/// A backward pass queues its gradients. This crate's tasks apply them; in a loop of your own call
-/// [`step_embedding_tables`] beside the optimiser's step. Without that the table would never learn, so
-/// its next lookup panics.
+/// A backward pass only queues the table's gradients. This crate's tasks apply them automatically. In your own training
+/// loop, call [`step_embedding_tables`] with each step of the optimiser. Without that call the table would never learn,
+/// so its next lookup panics.
 ///
-/// A clone keeps the rows as they are, and so does `valid()`. Either costs a copy only if it is kept while
-/// training goes on. Clones queue their gradients together, so train them one at a time, and use
-/// `valid().train()` for a copy that trains beside the original.
+/// A clone is a snapshot of the embeddings, and so is the result of `valid()`. A snapshot copies the table only if it
+/// is kept while training continues. Clones share one queue of gradients, so train them one at a time. For a copy that
+/// trains independently of the original, use `valid().train()`.
 #[derive(Module, Debug)]
 pub struct EmbeddingTable {
     rows: SharedRows,
@@ -76,8 +76,8 @@ pub struct EmbeddingTable {
 }
 
 impl EmbeddingTable {
-    /// The rows with these ids, such as a batch's `node_ids()`. Under a predictor, a node that training did
-    /// not have gets zeros.
+    /// Looks up the embeddings with these ids, such as a mini-batch's `node_ids()`. In a predictor, a node that did not
+    /// exist in training gets zeros.
     ///
     /// # Shapes
     ///
@@ -92,11 +92,13 @@ impl EmbeddingTable {
         if slot.is_tracked() {
             assert!(
                 !self.rows.is_overdue(),
-                "EmbeddingTable: an optimiser stepped the model, but the table's gradients were not applied; call `step_embedding_tables` beside the optimiser's step, or train through a task or `Supervised`"
+                "EmbeddingTable: an optimiser stepped the model, but the table's gradients were not applied; call \
+                 `step_embedding_tables` with each step of the optimiser, or train through a task or `Supervised`"
             );
             assert!(
                 !is_recomputed(),
-                "EmbeddingTable: its rows get no gradient inside `recompute` or a message; look them up outside, and pass them in"
+                "EmbeddingTable: its rows get no gradient inside `recompute` or a message function; look them up \
+                 outside, and pass them in as an input"
             );
         }
         expect_device("EmbeddingTable", "the layer", &anchor.device(), ids.device());
@@ -113,13 +115,13 @@ impl EmbeddingTable {
         })
     }
 
-    /// All rows as they are now, on the CPU and without autodiff.
+    /// Returns the current embeddings of all nodes, on the CPU and without autodiff.
     pub fn weight(&self) -> Tensor<2> {
         self.rows.weight()
     }
 }
 
-/// The rows on the CPU, and zeros for an id past the last.
+/// Looks up rows on the CPU. An id beyond the end of the table gets zeros.
 fn look_up(weight: Tensor<2>, ids: &Index) -> Tensor<2> {
     let (rows, device) = (weight.dims()[0], &Device::flex());
     if ids.bound() == rows {

@@ -1,22 +1,22 @@
 use serde::{Deserialize, Serialize};
 
-/// How an [`EmbeddingTable`](super::EmbeddingTable) updates the rows that a step used. The others,
-/// and their moments, stay as they are.
+/// The optimiser of an [`EmbeddingTable`](super::EmbeddingTable). It updates only the rows that were looked up in a
+/// training step, and leaves the other rows and their moments unchanged.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SparseOptimizer {
-    /// Adam, with two moments per value. Its bias correction counts the table's steps.
+    /// Adam, which stores two moments per value. Its bias correction uses the step count of the whole table.
     Adam {
-        /// The decay of the mean.
+        /// The decay rate of the first moment.
         beta_1: f32,
-        /// The decay of the mean square.
+        /// The decay rate of the second moment.
         beta_2: f32,
-        /// Added to the root of the mean square.
+        /// The constant that is added to the square root of the second moment.
         epsilon: f32,
     },
-    /// Adagrad, with one moment per value.
+    /// Adagrad, which stores one sum of squared gradients per value.
     Adagrad {
-        /// Added to the root of the sum of squares.
+        /// The constant that is added to the square root of the sum of squared gradients.
         epsilon: f32,
     },
 }
@@ -31,7 +31,7 @@ impl SparseOptimizer {
         if matches!(self, Self::Adam { .. }) { 2 } else { 1 }
     }
 
-    /// Updates one row, whose moments lie one after the other. `step` counts from 1.
+    /// Updates one row. `moments` holds the row's second moments, followed for Adam by its first. `step` counts from 1.
     pub(super) fn update(self, row: &mut [f32], moments: &mut [f32], grad: &[f32], rate: f32, step: f32) {
         let (squares, means) = moments.split_at_mut(row.len());
         let values = row.iter_mut().zip(squares).zip(grad);

@@ -22,7 +22,7 @@ use crate::reflect::names::EMBEDDING_ROWS;
 const PARTS: [&str; 3] = ["weight", "moments", "steps"];
 
 thread_local! {
-    /// A visitor cannot tell what kind of module it is in, so tables report here while one looks for them.
+    /// A visitor cannot detect the type of a module, so tables register themselves here while `all_tables` runs.
     static FOUND: RefCell<Option<Vec<SharedRows>>> = const { RefCell::new(None) };
 }
 
@@ -33,7 +33,7 @@ pub fn step_embedding_tables(module: &impl Module, learning_rate: f64) {
     }
 }
 
-/// Each one once, even if the module holds it twice.
+/// The embedding tables of a module. A table that the module holds twice is listed once.
 #[cfg(feature = "train")]
 pub(crate) fn embedding_tables(module: &impl Module) -> Vec<SharedRows> {
     let mut found = all_tables(module);
@@ -53,7 +53,7 @@ fn all_tables(module: &impl Module) -> Vec<SharedRows> {
 }
 
 pub(crate) struct SharedRows {
-    /// This table's own, which a step replaces through a shared reference.
+    /// This clone's current values. A step replaces them through a shared reference.
     version: Arc<Mutex<Arc<Version>>>,
     queue: Queue,
     ids: [ParamId; 3],
@@ -67,12 +67,12 @@ struct Queue(Arc<Mutex<Queued>>);
 
 #[derive(Default)]
 struct Queued {
-    /// Where the summed gradient of each row that has one starts.
+    /// For each row that has a gradient, the offset of its summed gradient in `grads`.
     firsts: HashMap<u32, usize>,
     grads: Vec<f32>,
-    /// The clones whose lookups gave them. Those are being trained too, whichever clone is stepped.
+    /// The clones whose lookups produced these gradients. A step updates them too, whichever clone it is called on.
     readers: Vec<Weak<Mutex<Arc<Version>>>>,
-    /// Whether an optimiser has stepped the model while these waited.
+    /// Whether an optimiser has stepped the model while these gradients were queued.
     is_overdue: bool,
 }
 
@@ -114,7 +114,7 @@ impl SharedRows {
         weight
     }
 
-    /// What a lookup's backward pass queues its gradient with. It does not keep the rows alive.
+    /// Returns the function that queues a lookup's gradient in the backward pass. It does not keep the rows alive.
     pub fn queuer(&self) -> impl FnOnce(&[u32], usize, TensorData) + Send + use<> {
         let (queue, reader) = (self.queue.clone(), Arc::downgrade(&self.version));
         move |rows, count, grad| {

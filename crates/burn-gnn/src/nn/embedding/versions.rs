@@ -1,8 +1,8 @@
-//! A table's values, as clones of it see them.
+//! Copy-on-write versions of an embedding table's values, which its clones refer to.
 //!
-//! A clone must stay as it was, but burn-train clones the model for every step and drops the old one just
-//! after. So a step writes in place, and leaves the old version the rows that it overwrote. Only if that
-//! version is read, or is still held a step later, does it get a copy of its own.
+//! A clone must keep its values, but burn-train clones the model for every step and drops the old one just after. So a
+//! step updates the table in place, and saves the overwritten rows in the old version. The old version gets a full copy
+//! only if it is read, or is still held one step later.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -17,7 +17,7 @@ pub(super) struct Version(Mutex<Contents>);
 enum Contents {
     Own {
         tensors: Box<Tensors>,
-        /// The version before, while it still leans on this one.
+        /// The previous version, as long as it is stored as a difference from this one.
         older: Weak<Version>,
     },
     Before {
@@ -53,7 +53,8 @@ impl Version {
         tensors
     }
 
-    /// The version after a step that changes these rows, of which there is one at least, and the count.
+    /// Applies a step that changes these rows and the step count, and returns the new version. `rows` must not be
+    /// empty.
     pub fn stepped(self: &Arc<Self>, rows: Vec<usize>, step: impl FnOnce([&mut [f32]; 3])) -> Arc<Self> {
         let tensors = self.tensors();
         let older = match &*self.lock() {

@@ -16,13 +16,13 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct EdgeConvConfig {
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "Reduce::Max")]
     pub reduce: Reduce,
 }
 
 impl EdgeConvConfig {
-    /// Makes the layer around a network whose input is twice as wide as the features.
+    /// Creates the layer around a network, whose input must have twice as many features as a node.
     pub fn init<N: FeedForward>(&self, network: N) -> EdgeConv<N> {
         EdgeConv { network, reduce: self.reduce }
     }
@@ -35,17 +35,17 @@ impl EdgeConvConfig {
 /// y[i] = reduce over edges j -> i of weight * network([x[i], x[j] - x[i]])
 /// ```
 ///
-/// The network runs on chunks of edges, under the rules of [`message`](crate::message).
+/// The network runs on one chunk of edges at a time, so it must follow the rules in [`message`](crate::message).
 ///
 /// # Shapes
 ///
-/// - x: `[sources, width]`, or a pair with `[targets, width]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, width]`, or a pair of that and `[targets, width]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, the network's output width]`
 ///
 /// # Memory
 ///
-/// Its input, its output and one chunk of messages. For batch norms, see [`Mlp`].
+/// Stores its input, its output and one chunk of messages. For the cost of batch norms, see [`Mlp`].
 ///
 /// # Example
 ///
@@ -60,7 +60,7 @@ impl EdgeConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct EdgeConv<N = Mlp> {
-    /// The network.
+    /// The network that computes each message.
     pub network: N,
     #[module(skip)]
     reduce: Reduce,

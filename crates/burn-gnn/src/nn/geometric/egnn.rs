@@ -23,30 +23,31 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct EgnnConfig {
-    /// The width of the input features.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output features.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the messages and of the hidden layers; by default `d_output`.
+    /// The number of features of the messages and of the hidden layers. The default is `d_output`.
     pub d_hidden: Option<usize>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// Whether to move the nodes. Without that, the positions come back as they went in.
+    /// Whether to update the positions. If not, the layer returns the input positions unchanged.
     #[config(default = true)]
     pub update_positions: bool,
-    /// Whether nodes move along differences of length one. A difference of zero stays zero.
+    /// Whether to normalise the coordinate differences to unit length in the position update. A zero difference stays
+    /// zero.
     #[config(default = false)]
     pub normalize: bool,
-    /// Whether to add the input features to the output, which must be as wide.
+    /// Whether to add the input features to the output. This needs `d_input` to equal `d_output`.
     #[config(default = true)]
     pub residual: bool,
-    /// How the parameters start out, but for the last map of `moves`, which starts near zero.
+    /// The initialiser of the parameters. The last linear layer of `moves` is always initialised near zero.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl EgnnConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
@@ -57,11 +58,12 @@ impl EgnnConfig {
         let (d_input, d_output) = (self.d_input, self.d_output);
         assert!(
             !self.residual || d_input == d_output,
-            "Egnn: a residual cannot add {d_input} inputs to {d_output} outputs; set `with_residual(false)`"
+            "Egnn: the residual connection needs `d_input` ({d_input}) to equal `d_output` ({d_output}); make them \
+             equal, or set `with_residual(false)`"
         );
         let (d_hidden, d_edge) = (self.d_hidden.unwrap_or(d_output), self.d_edge.unwrap_or(0));
         let new = |dims| init.linear(dims, true);
-        // Distances feed back into the moves, so a deep stack diverges unless those start small.
+        // Distances feed back into the position updates, so a deep stack diverges unless the updates start small.
         let small = Initializer::XavierUniform { gain: 0.001 };
         Egnn {
             messages: [[2 * d_input + 1 + d_edge, d_hidden], [d_hidden, d_hidden]].map(new),
@@ -77,8 +79,8 @@ impl EgnnConfig {
     }
 }
 
-/// The layer of Satorras et al., [E(n) Equivariant Graph Neural
-/// Networks](https://arxiv.org/abs/2102.09844), in any number of dimensions.
+/// The EGNN layer of Satorras et al., [E(n) Equivariant Graph Neural Networks](https://arxiv.org/abs/2102.09844), for
+/// positions in any number of dimensions.
 ///
 /// ```text
 /// d     = p[i] - p[j] + offset
@@ -87,24 +89,24 @@ impl EgnnConfig {
 /// p'[i] = p[i] + mean over edges j -> i of weight * d * moves(m)
 /// ```
 ///
-/// Each network is two linear maps with a SiLU between them. Rotating, reflecting or translating
-/// the positions `p` does the same to `p'` and leaves `y` as it was.
+/// Each network is two linear layers with a SiLU between them. Rotating, reflecting or translating the positions `p`
+/// transforms `p'` in the same way, and leaves `y` unchanged.
 ///
-/// Forces are minus the gradient of an energy in the positions. Burn has no second derivatives, so
-/// a loss on such forces cannot be trained.
+/// Forces are the negative gradient of an energy with respect to the positions. Burn has no second derivatives, so a
+/// model cannot be trained with a loss on such forces.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, on one node set or a block
+/// - x: `[sources, d_input]`, on a homogeneous graph or a sampled block
 /// - positions: `[sources, dimensions]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `([targets, d_output], [targets, dimensions])`
 ///
 /// # Memory
 ///
-/// A few tensors of nodes by `d_hidden`. Messages exist for one chunk of edges at a time, and are
-/// computed again in backward.
+/// Stores a few `[nodes, d_hidden]` tensors. Messages are computed for one chunk of edges at a time, and are recomputed
+/// in the backward pass.
 ///
 /// # Example
 ///
@@ -123,11 +125,12 @@ impl EgnnConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Egnn {
-    /// The network of the messages.
+    /// The network that computes the messages.
     pub messages: [Linear; 2],
-    /// The network that gives each edge's move, with `update_positions`. Its last map has no bias.
+    /// The network that computes each edge's factor in the position update, if `update_positions` is set. Its last
+    /// linear layer has no bias.
     pub moves: Option<[Linear; 2]>,
-    /// The network of the nodes.
+    /// The network that updates the node features.
     pub nodes: [Linear; 2],
     d_input: usize,
     #[module(skip)]
@@ -145,17 +148,17 @@ impl Layer for Egnn {
 }
 
 impl Egnn {
-    /// The new features and the new positions.
+    /// Applies the layer, and returns the new features and the new positions.
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, positions: Tensor<2>, edges: impl Into<Edges>) -> (Tensor<2>, Tensor<2>) {
         self.apply(&self.begin(edges), x, positions, None)
     }
 
-    /// [`forward`](Self::forward) with `[edges, dimensions]` offsets, which are added to the
-    /// differences and get a gradient.
+    /// Applies the layer like [`forward`](Self::forward), and adds an offset to each edge's coordinate difference.
+    /// `offsets` has shape `[edges, dimensions]`, and receives a gradient.
     ///
-    /// In a periodic cell, an edge from the image of `j` at `p[j] + shift` has the offset `-shift`.
-    /// Offsets turn with the positions.
+    /// In a periodic cell, an edge from the image of `j` at `p[j] + shift` has the offset `-shift`. If you rotate or
+    /// reflect the positions, transform the offsets in the same way.
     #[track_caller]
     pub fn forward_with_offsets(
         &self,
@@ -211,7 +214,8 @@ impl Egnn {
         (y, moved)
     }
 
-    /// `m` and, beside it, the move. Positions may have more digits than features, so both are wide.
+    /// The message `m`, concatenated with the position update. Both are in the working dtype, because the positions may
+    /// have a higher precision than the features.
     fn message(&self, e: &EdgeChunk, has_offsets: bool) -> Tensor<2> {
         let (ends, [first, second]) = (e.target() + e.source(), &self.messages);
         let (dtype, wide) = (ends.dtype(), working_dtype(ends.dtype()));
@@ -257,7 +261,7 @@ fn network([first, second]: &[Linear; 2], x: Tensor<2>) -> Tensor<2> {
     FeedForward::forward(second, silu(FeedForward::forward(first, x)))
 }
 
-/// With our sigmoid, as Burn's has only the digits of f32 on a GPU.
+/// SiLU with this crate's sigmoid, because Burn's has only f32 precision on a GPU.
 fn silu(x: Tensor<2>) -> Tensor<2> {
     times(x.clone(), activate(x, Activation::Sigmoid))
 }

@@ -22,45 +22,45 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GmmConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the edge features: the pseudo-coordinates.
+    /// The number of edge features, which are the pseudo-coordinates.
     pub d_edge: usize,
-    /// The number of Gaussians.
+    /// The number of Gaussian kernels.
     pub kernels: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// Whether each pair of an input and an output feature has Gaussians of its own.
+    /// Whether to learn separate Gaussians for each pair of an input feature and an output feature.
     #[config(default = false)]
     pub separate_gaussians: bool,
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "Reduce::Mean")]
     pub reduce: Reduce,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl GmmConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If there are no kernels or no pseudo-coordinates.
+    /// If `kernels` or `d_edge` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Gmm {
         let init = Init::new(&self.initializer, device);
@@ -91,15 +91,16 @@ impl GmmConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - features: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge features: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// `[nodes, kernels * d_output]`, and two numbers per edge and kernel. Separate Gaussians, a max and
-/// a min run on chunks of [`message`](crate::message)s instead, and keep nothing per edge.
+/// Stores a `[nodes, kernels * d_output]` tensor, and two numbers per edge and kernel. With `separate_gaussians`, or
+/// with a max or min aggregation, the layer runs on chunks of [`message`](crate::message)s instead, and stores nothing
+/// per edge.
 ///
 /// # Example
 ///
@@ -115,22 +116,24 @@ impl GmmConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Gmm {
-    /// `W`: `[d_input, kernels * d_output]`, kernel by kernel, or output by output with separate Gaussians.
+    /// The weight `W`, of shape `[d_input, kernels * d_output]`. Its columns are grouped by kernel, or by output
+    /// feature with `separate_gaussians`.
     pub weight: Param<Tensor<2>>,
-    /// `[1, 1, kernels, d_edge]`, or `[d_input, d_output, kernels, d_edge]` with separate Gaussians.
+    /// The means of the Gaussians, of shape `[1, 1, kernels, d_edge]`, or `[d_input, d_output, kernels, d_edge]` with
+    /// `separate_gaussians`.
     pub means: Param<Tensor<4>>,
-    /// Of the same shape.
+    /// The standard deviations of the Gaussians, with the same shape as `means`.
     pub deviations: Param<Tensor<4>>,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
     reduce: Reduce,
 }
 
-/// Parameters as one row each, from whose width a chunk's size is estimated.
+/// Parameters that are flattened to one row each, because the size of a chunk is estimated from their widths.
 type Rows<const N: usize> = [Param<Tensor<2>>; N];
 
 impl Layer for Gmm {
@@ -193,7 +196,7 @@ impl Gmm {
                 as_matrix((by_kernel * gaussians(shape, e.features()).unsqueeze_dim(2)).sum_dim(1))
             });
         }
-        // A sum or a mean takes each kernel as a head, with the Gaussians as its edge weights.
+        // For a sum or a mean, each kernel is aggregated as one head, with its Gaussian as the edge weight.
         let weights = edges.map_edges(&shape, MessageInputs::new(), |shape, e| gaussians(shape, e.features()));
         let by_kernel = reshaped(matmul(sources, self.weight.val()), [edges.graph().num_sources(), kernels, d_output]);
         let sums = as_matrix(aggregate(by_kernel, edges.graph().weighted(weights), self.reduce));
@@ -206,7 +209,7 @@ fn as_row<const D: usize>(values: Tensor<D>) -> Param<Tensor<2>> {
     Param::initialized(ParamId::new(), reshaped(values, [1, count]))
 }
 
-/// `[edges, Gaussians]`.
+/// The value of each Gaussian on each edge, `[edges, Gaussians]`.
 fn gaussians([means, deviations]: &Rows<2>, coordinates: Tensor<2>) -> Tensor<2> {
     let (d_edge, dtype) = (coordinates.dims()[1], means.dtype());
     let wide = working_dtype(dtype);

@@ -17,25 +17,25 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct MeshBlockConfig {
-    /// The width of the nodes' features, in and out.
+    /// The number of node features, in both the input and the output.
     pub d_node: usize,
-    /// The width of the edges' features, in and out.
+    /// The number of edge features, in both the input and the output.
     pub d_edge: usize,
-    /// The widths of the hidden layers of both networks; by default two of `d_node`.
+    /// The hidden widths of the edge and node networks. The default is two hidden layers of `d_node` features.
     pub hidden: Option<Vec<usize>>,
-    /// How the updated edges are combined.
+    /// How the updated edge features are aggregated at their target nodes.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// The activation of each hidden layer.
+    /// The activation function of each hidden layer.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl MeshBlockConfig {
-    /// Makes the block.
+    /// Creates the block.
     #[track_caller]
     pub fn init(&self, device: &Device) -> MeshBlock {
         let hidden = self.hidden.clone().unwrap_or_else(|| vec![self.d_node; 2]);
@@ -52,27 +52,27 @@ impl MeshBlockConfig {
     }
 }
 
-/// A processor block of Pfaff et al., [Learning Mesh-Based Simulation with Graph
-/// Networks](https://arxiv.org/abs/2010.03409). It returns the new nodes and the new edges.
+/// A MeshGraphNets processor block, from Pfaff et al., [Learning Mesh-Based Simulation with Graph
+/// Networks](https://arxiv.org/abs/2010.03409). It returns the updated node features and edge features.
 ///
 /// ```text
 /// e'   = e + edges([e, x[j], x[i]])
 /// y[i] = x[i] + nodes([x[i], reduce over edges j -> i of weight * e'])
 /// ```
 ///
-/// The edges' network runs on chunks, under the rules of [`message`](crate::message), so its hidden
-/// layers never exist for all edges.
+/// The edge network runs on one chunk of edges at a time, under the rules in [`message`](crate::message), so its hidden
+/// layers are never stored for all edges.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_node]`, or a pair with `[targets, d_node]`
-/// - features: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_node]`, or a pair of that and `[targets, d_node]`
+/// - edge features: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `([targets, d_node], [edges, d_edge])`
 ///
 /// # Memory
 ///
-/// The new edge features and their gradient, one chunk of edges, and the nodes' hidden layers.
+/// Stores the updated edge features and their gradient, one chunk of edges, and the hidden layers of the node network.
 ///
 /// # Example
 ///
@@ -88,9 +88,9 @@ impl MeshBlockConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct MeshBlock {
-    /// The update of the edges.
+    /// The MLP and the layer norm that update the edge features.
     pub edges: (Mlp, LayerNorm),
-    /// The update of the nodes.
+    /// The MLP and the layer norm that update the node features.
     pub nodes: (Mlp, LayerNorm),
     #[module(skip)]
     reduce: Reduce,
@@ -123,7 +123,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X, (Tensor<2>, Tensor<2>)> for MeshBlock 
     }
 }
 
-/// The first of the inputs, plus a function of them all.
+/// Applies the network and the norm to the concatenated inputs, with a residual connection from the first input.
 fn update((network, norm): &(Mlp, LayerNorm), inputs: Vec<Tensor<2>>) -> Tensor<2> {
     inputs[0].clone() + norm.forward(network.forward(Tensor::cat(inputs, 1)))
 }

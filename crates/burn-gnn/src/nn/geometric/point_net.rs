@@ -16,23 +16,24 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct PointNetConfig {
-    /// Whether each node sends to itself exactly once, with a weight of one. Between two node sets,
-    /// none does.
+    /// Whether to give each node exactly one self-loop, with a weight of one. No self-loops are added on a bipartite
+    /// graph.
     #[config(default = true)]
     pub self_loops: bool,
-    /// How the messages are combined.
+    /// How the messages are aggregated.
     #[config(default = "Reduce::Max")]
     pub reduce: Reduce,
 }
 
 impl PointNetConfig {
-    /// Makes the layer around a network of each neighbour and, if any, one of their reduction.
+    /// Creates the layer. `local` computes each neighbour's message, and the optional `global` transforms the
+    /// aggregated messages.
     pub fn init<N: FeedForward>(&self, local: N, global: Option<N>) -> PointNet<N> {
         PointNet { local, global, reduce: self.reduce, self_loops: self.self_loops }
     }
 }
 
-/// The set abstraction of Qi et al., [PointNet++](https://arxiv.org/abs/1706.02413).
+/// The set abstraction layer of Qi et al., [PointNet++](https://arxiv.org/abs/1706.02413).
 ///
 /// ```text
 /// y[i] = global(reduce over edges j -> i of weight * local([x[j], positions[j] - positions[i]]))
@@ -41,13 +42,13 @@ impl PointNetConfig {
 /// # Shapes
 ///
 /// - x, if any: `[sources, width]`
-/// - positions: `[sources, dimensions]`, or a pair with `[targets, dimensions]`
-/// - weights, if any: `[edges]`
+/// - positions: `[sources, dimensions]`, or a pair of that and `[targets, dimensions]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, the last network's output width]`
 ///
 /// # Memory
 ///
-/// One chunk of [`message`](crate::message)s, and a copy of the graph if loops are added.
+/// Stores one chunk of [`message`](crate::message)s, and a copy of the graph if self-loops are added.
 ///
 /// # Example
 ///
@@ -63,9 +64,9 @@ impl PointNetConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct PointNet<N = Mlp> {
-    /// The network of each neighbour.
+    /// The network that computes each message from a neighbour's features and relative position.
     pub local: N,
-    /// The network of the reduced messages.
+    /// The network applied to the aggregated messages, if there is one.
     pub global: Option<N>,
     #[module(skip)]
     reduce: Reduce,
@@ -81,7 +82,7 @@ impl<N: FeedForward + ModuleDisplay> Layer for PointNet<N> {
 }
 
 impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
-    /// Applies the layer.
+    /// Applies the layer to the points' positions and, if they have any, their features `x`.
     #[track_caller]
     pub fn forward(
         &self,

@@ -22,31 +22,32 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct CfConvConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The distance from which on an edge has no effect.
+    /// The cutoff distance. An edge of this length or longer has no effect.
     pub cutoff: f64,
-    /// The width of the messages.
+    /// The number of filters, which is the number of features of each message.
     #[config(default = 128)]
     pub filters: usize,
-    /// The number of Gaussians, centred evenly from zero to the cutoff, that expand a distance.
+    /// The number of Gaussian basis functions that expand a distance. Their centres are evenly spaced from zero to the
+    /// cutoff.
     #[config(default = 50)]
     pub gaussians: usize,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl CfConvConfig {
-    /// Makes the convolution.
+    /// Creates the convolution.
     ///
     /// # Panics
     ///
@@ -69,7 +70,8 @@ impl CfConvConfig {
         }
     }
 
-    /// Makes a whole interaction block, at whose end the activation and the dropout then act.
+    /// Creates a whole interaction block. The activation and dropout then apply to the block's output, instead of the
+    /// convolution's.
     #[track_caller]
     pub fn init_block(&self, device: &Device) -> SchNetBlock {
         let init = Init::new(&self.initializer, device);
@@ -88,19 +90,19 @@ impl CfConvConfig {
 /// y[i] = output(sum over edges j -> i of weight * W(distance) * input(x[j]))
 /// ```
 ///
-/// The filter is two linear maps around `softplus(z) - ln 2`. Distances are the edge features, and
-/// get a gradient.
+/// The filter network is two linear layers with the shifted softplus, `softplus(z) - ln 2`, between them. Pass the
+/// distances as the edge features. They receive a gradient.
 ///
 /// # Shapes
 ///
 /// - x: `[sources, d_input]`
-/// - features: `[edges, 1]`
-/// - weights, if any: `[edges]`
+/// - edge features (the distances): `[edges, 1]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Two `[nodes, filters]`. Gaussians and filters exist for one chunk of
+/// Stores two `[nodes, filters]` tensors. The Gaussian expansion and the filters are computed for one chunk of
 /// [`message`](crate::message)s at a time.
 ///
 /// # Example
@@ -117,11 +119,11 @@ impl CfConvConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct CfConv {
-    /// The map of the sources.
+    /// The linear layer applied to the source nodes.
     pub input: Linear,
-    /// The two maps from the Gaussians to the filter.
+    /// The two linear layers of the filter network.
     pub filter: [Linear; 2],
-    /// The map of the summed messages.
+    /// The linear layer applied to the aggregated messages.
     pub output: Linear,
     epilogue: Epilogue,
     cutoff: f64,
@@ -156,8 +158,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
     }
 }
 
-/// The interaction block of [SchNet](https://arxiv.org/abs/1706.08566), from
-/// [`CfConvConfig::init_block`]. A model adds its output to its input.
+/// The interaction block of [SchNet](https://arxiv.org/abs/1706.08566), created by [`CfConvConfig::init_block`]. The
+/// block has no residual connection, so a model adds the block's output to its input.
 ///
 /// ```text
 /// y = output(softplus(convolution(x)) - ln 2)
@@ -165,11 +167,11 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
 ///
 /// # Shapes
 ///
-/// Those of [`CfConv`].
+/// The inputs and the output have the same shapes as for [`CfConv`].
 ///
 /// # Memory
 ///
-/// That of [`CfConv`], and a few `[targets, d_output]`.
+/// Stores whatever [`CfConv`] stores, and a few `[targets, d_output]` tensors.
 ///
 /// # Example
 ///
@@ -185,9 +187,9 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
 /// ```
 #[derive(Module, Debug)]
 pub struct SchNetBlock {
-    /// The convolution.
+    /// The continuous-filter convolution.
     pub convolution: CfConv,
-    /// The last map.
+    /// The final linear layer.
     pub output: Linear,
     epilogue: Epilogue,
 }

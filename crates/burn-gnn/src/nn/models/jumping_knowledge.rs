@@ -14,13 +14,13 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Jump {
-    /// The last alone.
+    /// Uses only the last layer's output.
     Last,
-    /// All side by side.
+    /// Concatenates the outputs of all layers.
     Concat,
-    /// The greatest of each feature. Of equal values, the earliest gets the gradient.
+    /// Takes the element-wise maximum over the layers. In a tie, the earliest layer gets the gradient.
     Max,
-    /// Their sum, weighted by attention from a bidirectional LSTM over the layers.
+    /// Sums the layers' outputs, weighted by attention scores from a bidirectional LSTM over the layers.
     Lstm,
 }
 
@@ -30,19 +30,19 @@ pub enum Jump {
 pub struct JumpingKnowledgeConfig {
     /// How the layers' outputs are combined.
     pub jump: Jump,
-    /// The width of each.
+    /// The number of output features of each layer.
     pub width: usize,
-    /// Their number.
+    /// The number of layers.
     pub depth: usize,
 }
 
 impl JumpingKnowledgeConfig {
-    /// The width of the result.
+    /// The number of features of the combined output.
     pub fn d_output(&self) -> usize {
         self.width * if self.jump == Jump::Concat { self.depth } else { 1 }
     }
 
-    /// Makes the module.
+    /// Creates the module.
     ///
     /// # Panics
     ///
@@ -62,7 +62,7 @@ impl JumpingKnowledgeConfig {
     }
 }
 
-/// The combination of layers of Xu et al., [Representation Learning on Graphs with Jumping Knowledge
+/// Combines the outputs of a model's layers, as in Xu et al., [Representation Learning on Graphs with Jumping Knowledge
 /// Networks](https://arxiv.org/abs/1806.03536).
 ///
 /// ```text
@@ -71,12 +71,12 @@ impl JumpingKnowledgeConfig {
 ///
 /// # Shapes
 ///
-/// - each of the layers: `[nodes, width]`
-/// - output: `[nodes, width]`, or `[nodes, depth * width]` side by side
+/// - each layer's output: `[nodes, width]`
+/// - output: `[nodes, width]`, or `[nodes, depth * width]` with [`Jump::Concat`]
 ///
 /// # Memory
 ///
-/// Little beyond the output. The LSTM keeps about ten `[nodes, depth * width]` for each layer.
+/// Stores little besides its output, except that the LSTM stores about ten `[nodes, depth * width]` tensors per layer.
 ///
 /// # Example
 ///
@@ -89,9 +89,9 @@ impl JumpingKnowledgeConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct JumpingKnowledge {
-    /// The cells that read the layers forwards and backwards.
+    /// The LSTM cells of the forward and the backward direction, with [`Jump::Lstm`].
     pub lstm: Option<[CellWeights; 2]>,
-    /// The map from both of their states to a score.
+    /// The linear layer that computes an attention score from the two cells' hidden states.
     pub attention: Option<Linear>,
     #[module(skip)]
     jump: Jump,
@@ -108,8 +108,8 @@ impl JumpingKnowledge {
         assert!(layers.len() == self.depth, "{NAME} was made for {} layers, but got {}", self.depth, layers.len());
         let nodes = layers[0].dims()[0];
         for x in &layers {
-            expect_size(NAME, "layers", &x.dims(), 0, nodes, "as many rows as the first");
-            expect_size(NAME, "layers", &x.dims(), 1, self.width, "the width that it was set up for");
+            expect_size(NAME, "layers", &x.dims(), 0, nodes, "as many rows as the first layer");
+            expect_size(NAME, "layers", &x.dims(), 1, self.width, "the config's `width`");
         }
         let result = match (self.jump, self.lstm.as_ref().zip(self.attention.as_ref())) {
             (Jump::Concat, _) => return concat_columns(layers),
@@ -129,7 +129,7 @@ impl JumpingKnowledge {
     }
 }
 
-/// `[nodes, depth]`.
+/// The attention scores, `[nodes, depth]`.
 fn scores([forwards, backwards]: &[CellWeights; 2], attention: &Linear, layers: &[Tensor<2>]) -> Tensor<2> {
     let states = |cell: &CellWeights, layers: &mut dyn Iterator<Item = &Tensor<2>>| -> Vec<_> {
         let step = |state: &mut Option<_>, x: &Tensor<2>| {

@@ -11,15 +11,15 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct EdgeDropoutConfig {
-    /// The chance of removing each edge during training.
+    /// The probability of dropping each edge during training.
     pub probability: f64,
-    /// Whether all the edges between two nodes, in both directions, stay or go together.
+    /// Whether all the edges between two nodes, in both directions, are kept or dropped together.
     #[config(default = false)]
     pub undirected: bool,
 }
 
 impl EdgeDropoutConfig {
-    /// Makes the module.
+    /// Creates the module.
     ///
     /// # Panics
     ///
@@ -30,18 +30,18 @@ impl EdgeDropoutConfig {
     }
 }
 
-/// Removes edges at random during training, as PyTorch Geometric's `dropout_edge`.
+/// Removes edges at random during training, like PyTorch Geometric's `dropout_edge`.
 ///
-/// The edges are really gone, so degrees, means and attention see only the others. Those keep
-/// their order, their relations, and their weights and features, which are not rescaled and still
-/// get gradients. A batch keeps its membership, and a sampled neighbourhood's degrees shrink by the share that goes.
+/// The result is a new graph without the dropped edges, so degrees, means and attention cover only the remaining edges.
+/// These keep their order, relations, weights and features. Weights and features are not rescaled, and still receive
+/// gradients. In a batch of graphs, each node stays in its graph. In a sampled neighbourhood, the degrees that come
+/// from the original graph are multiplied by `1 - probability`.
 ///
-/// Like all dropout, it acts only where the node features are on an autodiff device, and not after
-/// `valid()`.
+/// Like all dropout, it acts only when the node features are on an autodiff device, and not after `valid()`.
 ///
-/// It follows `Device::seed`, and is replayed in [`recompute`](crate::message::recompute). Each
-/// call reads one value per edge back from the device and builds a graph, in O(edges) memory beside
-/// the copy of the values that stay.
+/// `Device::seed` determines which edges are dropped, and [`recompute`](crate::message::recompute) drops the same edges
+/// when it runs the module again. Each call copies one value per edge from the device to the host and builds a graph.
+/// That takes O(edges) memory, besides the copy of the remaining edges' values.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -57,17 +57,17 @@ impl EdgeDropoutConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct EdgeDropout {
-    /// Dropout on a column of ones, which brings the training flag and the replay of seeds.
+    /// Dropout that is applied to a column of ones. It provides the training flag and the replay of random seeds.
     mask: Epilogue,
     undirected: bool,
 }
 
 impl EdgeDropout {
-    /// The edges that stay, with their values. The features `x` only tell whether this is training.
+    /// Returns the remaining edges, with their values. The node features `x` are used only to detect training mode.
     ///
     /// # Panics
     ///
-    /// If it is undirected and the graph is bipartite.
+    /// If `undirected` is set and the graph is bipartite.
     #[track_caller]
     pub fn forward(&self, x: &Tensor<2>, edges: impl Into<Edges>) -> Edges {
         let edges: Edges = edges.into();
@@ -86,7 +86,7 @@ impl EdgeDropout {
         edges.carried_to(&graph.thinned_from(edges.graph(), kept_share), &kept)
     }
 
-    /// The positions of the edges that stay.
+    /// Draws the positions of the edges to keep.
     fn draw(&self, graph: &Graph) -> Vec<usize> {
         let count = graph.num_edges();
         let ones = Tensor::<2>::ones([count, 1], (graph.device(), DType::F32));

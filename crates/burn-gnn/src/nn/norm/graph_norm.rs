@@ -11,15 +11,15 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GraphNormConfig {
-    /// The width of the features.
+    /// The number of features.
     pub width: usize,
-    /// What is added to the variance.
+    /// The constant that is added to the variance for numerical stability.
     #[config(default = 1e-5)]
     pub epsilon: f64,
 }
 
 impl GraphNormConfig {
-    /// Makes the module.
+    /// Creates the module.
     pub fn init(&self, device: &Device) -> GraphNorm {
         GraphNorm {
             weight: Initializer::Ones.init([self.width], device),
@@ -37,7 +37,7 @@ impl GraphNormConfig {
 /// y = weight * c / sqrt(mean(c^2) + epsilon) + bias
 /// ```
 ///
-/// Means are over the nodes of each graph, feature by feature, in training and in evaluation alike.
+/// The means are taken per feature over the nodes of each graph, in both training and evaluation.
 ///
 /// # Shapes
 ///
@@ -45,7 +45,7 @@ impl GraphNormConfig {
 ///
 /// # Memory
 ///
-/// Two `[targets, width]`.
+/// Stores two `[targets, width]` tensors.
 ///
 /// # Example
 ///
@@ -60,11 +60,11 @@ impl GraphNormConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GraphNorm {
-    /// `[width]`.
+    /// The learned scale, of shape `[width]`.
     pub weight: Param<Tensor<1>>,
-    /// `[width]`.
+    /// The learned shift, of shape `[width]`.
     pub bias: Param<Tensor<1>>,
-    /// `[width]`.
+    /// The learned fraction of the mean to subtract, of shape `[width]`.
     pub mean_scale: Param<Tensor<1>>,
     epsilon: f64,
 }

@@ -11,19 +11,19 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct PairNormConfig {
-    /// The length that rows get.
+    /// The L2 norm that the rows are scaled to.
     #[config(default = 1.0)]
     pub scale: f64,
-    /// Whether each row gets that length, and not only their root mean square.
+    /// Whether each row is scaled to that norm individually. Otherwise the root mean square of the rows' norms is.
     #[config(default = false)]
     pub scale_individually: bool,
-    /// What keeps the divisor above zero.
+    /// The constant that is added in the denominator for numerical stability.
     #[config(default = 1e-5)]
     pub epsilon: f64,
 }
 
 impl PairNormConfig {
-    /// Makes the module.
+    /// Creates the module.
     pub fn init(&self) -> PairNorm {
         PairNorm { scale: self.scale, scale_individually: self.scale_individually, epsilon: self.epsilon }
     }
@@ -36,7 +36,7 @@ impl PairNormConfig {
 /// y[i] = scale * c[i] / sqrt(epsilon + mean(|c|^2)), or individually: scale * c[i] / (epsilon + |c[i]|)
 /// ```
 ///
-/// Means are over the nodes of each graph. There are no parameters.
+/// The means are taken over the nodes of each graph. The module has no parameters.
 ///
 /// # Shapes
 ///
@@ -44,7 +44,7 @@ impl PairNormConfig {
 ///
 /// # Memory
 ///
-/// One `[targets, width]`.
+/// Stores one `[targets, width]` tensor.
 ///
 /// # Example
 ///

@@ -12,25 +12,27 @@ use crate::{
     shape::expect_size,
 };
 
-/// Makes an [`AttentionalPool`], which has no settings but its networks.
+/// Creates an [`AttentionalPool`]. It has no settings, since the networks are passed to `init`.
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct AttentionalPoolConfig {}
 
 impl AttentionalPoolConfig {
-    /// Makes the module around a network that scores nodes and, if any, one that maps them.
+    /// Creates the module. `gate` computes the nodes' attention scores, and the optional `network` transforms their
+    /// features before they are summed.
     pub fn init<N: FeedForward>(&self, gate: N, network: Option<N>) -> AttentionalPool<N> {
         AttentionalPool { gate, network }
     }
 }
 
-/// The readout of Li et al., [Graph Matching Networks](https://arxiv.org/abs/1904.12787).
+/// The soft attention readout of Li et al., [Graph Matching Networks](https://arxiv.org/abs/1904.12787).
 ///
 /// ```text
 /// y[g] = sum over the nodes i of graph g of softmax(gate(x))[i] * network(x[i])
 /// ```
 ///
-/// The gate gives one score, or one for each feature of the result. A graph with no nodes gives zeros.
+/// The gate returns either one score per node, or one per node and output feature. The output for a graph without nodes
+/// is zero.
 ///
 /// # Shapes
 ///
@@ -39,7 +41,7 @@ impl AttentionalPoolConfig {
 ///
 /// # Memory
 ///
-/// What the networks keep for each node, and their two outputs.
+/// Stores the outputs of the two networks, and whatever they store for each node.
 ///
 /// # Example
 ///
@@ -55,9 +57,9 @@ impl AttentionalPoolConfig {
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct AttentionalPool<N = Mlp> {
-    /// The network that scores.
+    /// The network that computes the attention scores.
     pub gate: N,
-    /// The network that maps.
+    /// The network that transforms the node features, if there is one.
     pub network: Option<N>,
 }
 
@@ -92,7 +94,7 @@ impl<N> PygKeys for AttentionalPool<N> {
     const KEYS: Naming = Naming::of(&[special("gate"), special("network")]).and(special_keys);
 }
 
-/// PyG keeps an `MLP` under another name than any other network.
+/// PyG stores its own `MLP` class under a different key from any other network.
 fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     for (own, name, of_mlp) in [("gate", "gate_nn", "gate_mlp"), ("network", "nn", "mlp")] {
         let is_mlp = keys.known_under(key).any(|known| known == of_mlp);

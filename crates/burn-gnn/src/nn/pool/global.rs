@@ -11,18 +11,19 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GlobalPoolConfig {
-    /// How the nodes of a graph are combined.
+    /// How the node features of a graph are aggregated.
     pub reduce: Reduce,
 }
 
 impl GlobalPoolConfig {
-    /// Makes the module.
+    /// Creates the module.
     pub fn init(&self) -> GlobalPool {
         GlobalPool { reduce: self.reduce }
     }
 }
 
-/// Reduces the nodes of each graph of a batch to one row. A graph with no nodes gives zeros.
+/// Global pooling: aggregates the node features of each graph of a batch into one row. The output for a graph without
+/// nodes is zero.
 ///
 /// ```text
 /// y[g] = reduce over the nodes i of graph g of x[i]
@@ -32,7 +33,7 @@ impl GlobalPoolConfig {
 ///
 /// # Memory
 ///
-/// Nothing for a sum or a mean; its input and its output for a max or a min.
+/// Stores nothing for a sum or a mean. For a max or a min, stores its input and its output.
 ///
 /// # Example
 ///
@@ -60,7 +61,7 @@ impl Layer for GlobalPool {
 }
 
 impl GlobalPool {
-    /// Pools the features.
+    /// Pools each graph of a batch.
     ///
     /// # Shapes
     ///

@@ -15,27 +15,28 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct SagPoolConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// Which nodes stay.
+    /// Which nodes to keep.
     #[config(default = "Keep::Ratio(0.5)")]
     pub keep: Keep,
-    /// The activation of the scores, unless [`Keep::MinScore`] makes that a softmax.
+    /// The activation function applied to the scores. [`Keep::MinScore`] uses a softmax instead.
     #[config(default = "Activation::Tanh")]
     pub score_activation: Activation,
-    /// A factor on the kept features.
+    /// The factor by which the kept nodes' features are multiplied.
     #[config(default = 1.0)]
     pub multiplier: f64,
 }
 
 impl SagPoolConfig {
-    /// Makes the module, with a [`GraphConv`] to score nodes.
+    /// Creates the module, with a [`GraphConv`] that scores the nodes.
     #[track_caller]
     pub fn init(&self, device: &Device) -> SagPool {
         self.init_with(|d_input, d_output| GraphConvConfig::new(d_input, d_output).init(device), device)
     }
 
-    /// Makes the module, with the layer that `scorer` makes from `d_input` features to one.
+    /// Creates the module with a scoring layer of your choice. `scorer` is called with that layer's numbers of input
+    /// and output features, which are `d_input` and 1.
     #[track_caller]
     pub fn init_with<L: GraphLayer>(&self, scorer: impl FnOnce(usize, usize) -> L, device: &Device) -> SagPool<L> {
         let top_k = TopKPoolConfig::new(1)
@@ -46,13 +47,14 @@ impl SagPoolConfig {
     }
 }
 
-/// The pooling of Lee et al., [Self-Attention Graph Pooling](https://arxiv.org/abs/1904.08082).
+/// The SAGPool operator of Lee et al., [Self-Attention Graph Pooling](https://arxiv.org/abs/1904.08082).
 ///
 /// ```text
 /// y = top_k(x), scored by scorer(x, edges)
 /// ```
 ///
-/// The scorer reads the edges' weights. Their features and relations are only carried along.
+/// The scoring layer receives the edge weights. Edge features and relations are only passed through to the pooled
+/// graph.
 ///
 /// # Shapes
 ///
@@ -61,7 +63,7 @@ impl SagPoolConfig {
 ///
 /// # Memory
 ///
-/// That of the scorer and of [`TopKPool`].
+/// Stores whatever the scoring layer and [`TopKPool`] store.
 ///
 /// # Example
 ///
@@ -77,9 +79,9 @@ impl SagPoolConfig {
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct SagPool<L = GraphConv> {
-    /// The layer that gives each node a number.
+    /// The layer that computes a score for each node.
     pub scorer: L,
-    /// The pooling by that number. The sign of its one weight can reverse the ranking.
+    /// The top-k pooling by that score. It has a single weight, whose sign can reverse the ranking.
     pub top_k: TopKPool,
 }
 

@@ -15,9 +15,9 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct Set2SetConfig {
-    /// The width of the input. The output is twice as wide.
+    /// The number of input features. The output has twice as many.
     pub d_input: usize,
-    /// How many times the nodes are read.
+    /// The number of processing steps, each of which attends to the nodes once.
     pub steps: usize,
     /// The number of stacked LSTM cells.
     #[config(default = 1)]
@@ -25,7 +25,7 @@ pub struct Set2SetConfig {
 }
 
 impl Set2SetConfig {
-    /// Makes the module.
+    /// Creates the module.
     ///
     /// # Panics
     ///
@@ -38,7 +38,7 @@ impl Set2SetConfig {
     }
 }
 
-/// The readout of Vinyals et al., [Order Matters](https://arxiv.org/abs/1511.06391).
+/// The Set2Set readout of Vinyals et al., [Order Matters](https://arxiv.org/abs/1511.06391).
 ///
 /// ```text
 /// y = 0, and then `steps` times:
@@ -46,7 +46,7 @@ impl Set2SetConfig {
 /// y = [q, sum over the graph's nodes i of softmax(x . q)[i] * x[i]]
 /// ```
 ///
-/// A graph with no nodes gives its query and zeros.
+/// For a graph without nodes, the output is the query `q` followed by zeros.
 ///
 /// # Shapes
 ///
@@ -55,7 +55,7 @@ impl Set2SetConfig {
 ///
 /// # Memory
 ///
-/// One `[targets, d_input]` for each step.
+/// Stores one `[targets, d_input]` tensor per step.
 ///
 /// # Example
 ///
@@ -70,7 +70,7 @@ impl Set2SetConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Set2Set {
-    /// The LSTM's cells, from the first.
+    /// The stacked LSTM cells, in order.
     pub lstm: Vec<CellWeights>,
     steps: usize,
 }

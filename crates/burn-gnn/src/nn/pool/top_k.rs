@@ -9,20 +9,22 @@ use crate::{
     shape::reshaped,
 };
 
-/// Which nodes of each graph a pooling keeps.
+/// Which nodes of each graph a pooling layer keeps.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Keep {
-    /// This share, rounded up, by falling score. Of equal scores, the lower id comes first.
+    /// Keeps this fraction of the nodes, rounded up, in order of descending score. In a tie, the lower id comes first.
     Ratio(f64),
-    /// At most this many, in the same order.
+    /// Keeps at most this many nodes, in order of descending score. In a tie, the lower id comes first.
     Count(usize),
-    /// Those whose softmax within the graph is above this, and always the best, in their own order.
+    /// Keeps the nodes whose score, after a softmax within their graph, is above this threshold, and always the best
+    /// node. The nodes stay in their original order.
     MinScore(f64),
 }
 
 impl Keep {
-    /// `scores` are one per node. A share is rounded in f32 unless they came in f64, as in PyG.
+    /// Returns the ids of the nodes to keep, given one score per node. As in PyG, a ratio is applied in f32 unless the
+    /// scores were computed in f64.
     fn choose(self, scores: &[f64], dtype: DType, membership: &Index) -> Vec<u32> {
         let (members, score) = (membership.ids().groups().view(), |node: &u32| scores[*node as usize]);
         let mut kept = Vec::new();
@@ -34,7 +36,7 @@ impl Keep {
                 Self::Count(count) => count,
                 Self::MinScore(least) => {
                     let least = least.min(nodes.iter().map(score).fold(0.0, f64::max) - 1e-7);
-                    // NaN stays, so that it shows in the output.
+                    // A node with a NaN score is kept, so that the NaN shows in the output.
                     kept.extend(nodes.into_iter().filter(|node| score(node) > least || score(node).is_nan()));
                     continue;
                 }
@@ -49,19 +51,19 @@ impl Keep {
     }
 }
 
-/// What is left of a graph or a batch after pooling.
+/// The smaller graph, or batch of graphs, that a pooling layer returns.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Pooled {
-    /// `[kept nodes, width]`: their features times their scores.
+    /// The features of the kept nodes, multiplied by their scores, of shape `[kept nodes, width]`.
     pub x: Tensor<2>,
-    /// The edges among them, with their values. The graph is still a batch of as many graphs.
+    /// The edges between the kept nodes, with their values. A batch keeps its number of graphs.
     pub edges: Edges,
     /// The original id of each kept node.
     pub node_ids: Index,
     /// The original position of each kept edge.
     pub edge_ids: Index,
-    /// `[kept nodes]`.
+    /// The scores of the kept nodes, of shape `[kept nodes]`.
     pub scores: Tensor<1>,
 }
 
@@ -69,21 +71,21 @@ pub struct Pooled {
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct TopKPoolConfig {
-    /// The width of the features that are scored.
+    /// The number of features from which the scores are computed.
     pub d_input: usize,
-    /// Which nodes stay.
+    /// Which nodes to keep.
     #[config(default = "Keep::Ratio(0.5)")]
     pub keep: Keep,
-    /// The activation of the scores, unless [`Keep::MinScore`] makes that a softmax.
+    /// The activation function applied to the scores. [`Keep::MinScore`] uses a softmax instead.
     #[config(default = "Activation::Tanh")]
     pub score_activation: Activation,
-    /// A factor on the kept features.
+    /// The factor by which the kept nodes' features are multiplied.
     #[config(default = 1.0)]
     pub multiplier: f64,
 }
 
 impl TopKPoolConfig {
-    /// Makes the module.
+    /// Creates the module.
     ///
     /// # Panics
     ///
@@ -98,7 +100,8 @@ impl TopKPoolConfig {
         };
         assert!(
             is_valid,
-            "pooling cannot keep {:?}: a ratio is above 0 and at most 1, a count at least 1, and a score a number",
+            "pooling cannot keep {:?}: a ratio must be above 0 and at most 1, a count must be at least 1, and a \
+             minimum score must not be NaN",
             self.keep
         );
         EpilogueOp::check_settings(self.score_activation, 0.0);
@@ -111,14 +114,14 @@ impl TopKPoolConfig {
     }
 }
 
-/// The pooling of Gao and Ji, [Graph U-Nets](https://arxiv.org/abs/1905.05178).
+/// The top-k pooling of Gao and Ji, [Graph U-Nets](https://arxiv.org/abs/1905.05178).
 ///
 /// ```text
 /// score = tanh(x weight / |weight|), or with a minimum: softmax(x weight) within each graph
 /// y[i]  = multiplier * score[i] * x[i], for the nodes that are kept
 /// ```
 ///
-/// Scores are read back from the device, since the smaller graph is built on the host.
+/// Each call copies the scores from the device to the host, where the pooled graph is built.
 ///
 /// # Shapes
 ///
@@ -127,7 +130,7 @@ impl TopKPoolConfig {
 ///
 /// # Memory
 ///
-/// The smaller graph, with a copy of its edges' values and its nodes' features.
+/// Stores the pooled graph, with a copy of its edge values and node features.
 ///
 /// # Example
 ///
@@ -142,7 +145,7 @@ impl TopKPoolConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct TopKPool {
-    /// `[d_input, 1]`.
+    /// The projection vector that scores the nodes, of shape `[d_input, 1]`.
     pub weight: Param<Tensor<2>>,
     #[module(skip)]
     keep: Keep,
@@ -166,18 +169,19 @@ impl TopKPool {
         self.pool(&self.begin(edges), x.clone(), ("x", x))
     }
 
-    /// Pools `x`, of any width, by the scores of other features, `[nodes, d_input]`.
+    /// Pools `x` with scores that are computed from other features, `scored`, of shape `[nodes, d_input]`. `x` may have
+    /// any width.
     #[track_caller]
     pub fn forward_scoring(&self, x: Tensor<2>, scored: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
         self.pool(&self.begin(edges), x, ("scored", scored))
     }
 
-    /// The scored features come with their name in messages.
+    /// `argument` is the name of the scored features in error messages.
     #[track_caller]
     fn pool(&self, call: &Call, x: Tensor<2>, (argument, scored): (&'static str, Tensor<2>)) -> Pooled {
         let (edges, graph, weight) = (call.edges(), call.graph(), self.weight.val());
         let (x, scored) = (call.per_target("x", x).eval(), call.per_target(argument, scored));
-        // Ranks come from before the activation, which rounds large scores to the same value.
+        // Nodes are ranked before the activation, which would round large scores to the same value.
         let (ranked, activation) = match self.keep {
             Keep::MinScore(_) => (softmax(scored.matmul(weight).eval(), graph.membership()), Activation::Identity),
             Keep::Ratio(_) | Keep::Count(_) => {

@@ -11,16 +11,17 @@ use crate::{
 
 /// A recurrent cell on a graph, which keeps a state for each node.
 pub trait RecurrentCell: Layer {
-    /// `[d_input, d_hidden]`.
+    /// The numbers of input and hidden features, `[d_input, d_hidden]`.
     fn widths(&self) -> [usize; 2];
 
-    /// How many hops the state has read after this many time steps.
+    /// The number of hops that the state depends on after this many time steps.
     fn hops_after(&self, steps: usize) -> usize;
 
-    /// The step from `(x, state)` to the next state. What all time steps on these edges share is computed here, once.
+    /// Returns the function that maps `(x, state)` to the next state. It is called once per sequence, so it can
+    /// precompute whatever all time steps on these edges share.
     fn step_on(&self, call: &Call) -> impl Fn(Tensor<2>, Tensor<2>) -> Tensor<2>;
 
-    /// The state after one time step. Without a `state`, it starts from zeros.
+    /// Runs one time step, and returns the new state. If `state` is `None`, the initial state is zero.
     #[track_caller]
     fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<2> {
         let call = self.begin(edges);
@@ -28,7 +29,8 @@ pub trait RecurrentCell: Layer {
         self.step_on(&call)(x, state)
     }
 
-    /// The state after each time step of `[nodes, time, d_input]`, as `[nodes, time, d_hidden]`.
+    /// Runs the cell over a sequence `x` of shape `[nodes, time, d_input]`, and returns the state after each time step,
+    /// of shape `[nodes, time, d_hidden]`. If `state` is `None`, the initial state is zero.
     #[track_caller]
     fn forward_sequence(&self, x: Tensor<3>, edges: impl Into<Edges>, state: Option<Tensor<2>>) -> Tensor<3> {
         let call = self.begin(edges);
@@ -47,7 +49,7 @@ pub trait RecurrentCell: Layer {
     }
 }
 
-/// Checks the arguments, and gives the state or else zeros.
+/// Checks the arguments, and returns the given state or zeros.
 #[track_caller]
 fn first_state<C: RecurrentCell, const D: usize>(
     cell: &C,
@@ -69,7 +71,7 @@ fn first_state<C: RecurrentCell, const D: usize>(
     map_rows(state, d_hidden, |state| state.cast(x.dtype()))
 }
 
-/// One step, where `gates` gives the reset gate and then the update gate, both before the sigmoid.
+/// One GRU step. `gates` returns the logits of the reset gate and the update gate, concatenated in that order.
 pub(crate) fn gru(
     x: Tensor<2>,
     state: Tensor<2>,
@@ -90,8 +92,8 @@ fn columns(x: &Tensor<2>, start: usize, width: usize) -> Tensor<2> {
     map_rows(x.clone(), width, |x| x.narrow(1, start, width))
 }
 
-/// Equal runs of columns. A slice's gradient is as large as what it was cut from, so cutting by
-/// halves keeps backward from taking time in the square of the count.
+/// Splits the columns into `count` equal parts. A slice's gradient is as large as the tensor that it was cut from, so
+/// splitting recursively in halves keeps the backward pass from being quadratic in `count`.
 fn split(x: Tensor<2>, count: usize) -> Vec<Tensor<2>> {
     if count == 1 {
         return vec![x];

@@ -19,23 +19,23 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct DcrnnConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the state.
+    /// The number of features of the hidden state.
     pub d_hidden: usize,
-    /// How far features diffuse in each direction: the paper's K, less one.
+    /// The number of diffusion steps in each direction (K - 1 in the paper).
     #[config(default = 2)]
     pub hops: usize,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl DcrnnConfig {
-    /// Makes the cell.
+    /// Creates the cell.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Dcrnn {
         let init = Init::new(&self.initializer, device);
@@ -64,19 +64,20 @@ impl DcrnnConfig {
 /// h'     = u * h + (1 - u) * c
 /// ```
 ///
-/// Degrees are sums of weights, and get their gradient. A degree of zero gives zero, and a negative
-/// one NaN. The paper's two terms for no hops are one here, as only their sum matters.
+/// Degrees are sums of edge weights, and gradients flow through them. A degree of zero gives zero, and a negative
+/// degree gives NaN. The paper has a zero-hop term for each direction. This cell merges the two, since only their sum
+/// matters.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - state and output: `[nodes, d_hidden]`
 ///
 /// # Memory
 ///
-/// Until backward, each step keeps both results of `diffuse`, and with tracked weights their parts
-/// too. The graph keeps a reversed copy of itself.
+/// Each time step stores both results of `diffuse` for the backward pass, and also their parts if the edge weights
+/// require a gradient. The graph caches a reversed copy of itself.
 ///
 /// # Example
 ///
@@ -93,9 +94,9 @@ impl DcrnnConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Dcrnn {
-    /// The map to the reset gate and, beside it, the update gate.
+    /// The linear layer that computes the reset gate and the update gate, concatenated.
     pub gates: Linear,
-    /// The map to the candidate state.
+    /// The linear layer that computes the candidate state.
     pub candidate: Linear,
     d_input: usize,
     d_hidden: usize,
@@ -139,12 +140,12 @@ impl RecurrentCell for Dcrnn {
     }
 }
 
-/// What to aggregate by for the weighted mean over each node's incoming edges.
+/// The edges and the reduction that compute the weighted mean over each node's incoming edges.
 fn random_walk(graph: &Graph, weights: Option<Tensor<2>>) -> (Edges, Reduce) {
     let Some(weights) = weights else {
         return (graph.into(), Reduce::Mean);
     };
-    // Dividing the weights instead of the sums keeps a hub within the range of half precision.
+    // Normalising the weights, instead of the sums, keeps high-degree nodes from overflowing half precision.
     let shares = map_rows(weights, 1, |weights| {
         let wide = working_dtype(weights.dtype());
         let weights = weights.cast(wide);

@@ -13,13 +13,13 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct GConvGruConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the state.
+    /// The number of features of the hidden state.
     pub d_hidden: usize,
-    /// The number of Chebyshev terms: the paper's K. They reach one hop fewer than that.
+    /// The number of Chebyshev polynomials (K in the paper). Each convolution reaches `terms - 1` hops.
     pub terms: usize,
-    /// The Laplacian of the convolutions.
+    /// The normalisation of the graph Laplacian in the convolutions.
     #[config(default = "Laplacian::Symmetric")]
     pub laplacian: Laplacian,
     /// Whether to add a learned bias.
@@ -28,7 +28,7 @@ pub struct GConvGruConfig {
 }
 
 impl GConvGruConfig {
-    /// Makes the cell.
+    /// Creates the cell.
     #[track_caller]
     pub fn init(&self, device: &Device) -> GConvGru {
         let new = |width| {
@@ -55,17 +55,18 @@ impl GConvGruConfig {
 /// h'     = u * h + (1 - u) * c
 /// ```
 ///
-/// Both maps are a [`Cheb`]. One of `[x, h]` is the paper's sum of one of `x` and one of `h`.
+/// `gates` and `candidate` are [`Cheb`] convolutions. A convolution of the concatenation `[x, h]` equals the paper's
+/// sum of separate convolutions of `x` and `h`.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - state and output: `[nodes, d_hidden]`
 ///
 /// # Memory
 ///
-/// Until backward, each step keeps a few tensors of nodes by `d_input + d_hidden` for each term.
+/// For the backward pass, each time step stores a few `[nodes, d_input + d_hidden]` tensors per Chebyshev term.
 ///
 /// # Example
 ///
@@ -82,9 +83,9 @@ impl GConvGruConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct GConvGru {
-    /// The convolution to the reset gate and, beside it, the update gate.
+    /// The convolution that computes the reset gate and the update gate, concatenated.
     pub gates: Cheb,
-    /// The convolution to the candidate state.
+    /// The convolution that computes the candidate state.
     pub candidate: Cheb,
     d_input: usize,
     d_hidden: usize,

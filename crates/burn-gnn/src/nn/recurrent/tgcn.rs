@@ -17,20 +17,20 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct TgcnConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the state, and of both convolutions' outputs.
+    /// The number of features of the hidden state, and of the output of both convolutions.
     pub d_hidden: usize,
     /// Whether to add a learned bias to the gates and the candidate. The convolutions have none.
     #[config(default = true)]
     pub bias: bool,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl TgcnConfig {
-    /// Makes the cell.
+    /// Creates the cell.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Tgcn {
         let init = Init::new(&self.initializer, device);
@@ -53,7 +53,7 @@ impl TgcnConfig {
     }
 }
 
-/// The cell of Zhao et al., [T-GCN: A Temporal Graph Convolutional Network for Traffic
+/// The recurrent cell of Zhao et al., [T-GCN: A Temporal Graph Convolutional Network for Traffic
 /// Prediction](https://arxiv.org/abs/1811.05320).
 ///
 /// ```text
@@ -63,18 +63,18 @@ impl TgcnConfig {
 /// h'     = u * h + (1 - u) * c
 /// ```
 ///
-/// `S` is the normalised sum of a [`Gcn`], with self-loops. Only the input crosses edges, as in the
-/// paper; the authors' code convolves `[x, h]` once instead, so its weights do not fit this cell.
+/// `S` is the normalised adjacency matrix of a [`Gcn`], with self-loops. As in the paper, only the input is convolved,
+/// and the hidden state is not. The authors' code instead convolves `[x, h]` once, so its weights do not fit this cell.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, d_input]`
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - state and output: `[nodes, d_hidden]`
 ///
 /// # Memory
 ///
-/// Until backward, each step keeps about a dozen tensors of nodes by `d_hidden`.
+/// For the backward pass, each time step stores about a dozen `[nodes, d_hidden]` tensors.
 ///
 /// # Example
 ///
@@ -91,11 +91,11 @@ impl TgcnConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Tgcn {
-    /// The convolutions by `W0` and `W1`.
+    /// The two convolutions, whose weights are `W0` and `W1`.
     pub convolutions: [Gcn; 2],
-    /// The map to the reset gate and, beside it, the update gate.
+    /// The linear layer that computes the reset gate and the update gate, concatenated.
     pub gates: Linear,
-    /// The map to the candidate state.
+    /// The linear layer that computes the candidate state.
     pub candidate: Linear,
     d_input: usize,
     d_hidden: usize,
@@ -115,7 +115,7 @@ impl RecurrentCell for Tgcn {
     }
 
     fn hops_after(&self, _: usize) -> usize {
-        // Only the input crosses edges.
+        // Only the input is convolved, so the reach does not grow with time.
         self.convolutions.len()
     }
 

@@ -1,4 +1,4 @@
-//! The arguments of layers on a heterogeneous graph.
+//! Checking and slicing the arguments of layers on a heterogeneous graph.
 
 use crate::{
     graph::{ByType, HeteroGraph, Relation},
@@ -6,7 +6,7 @@ use crate::{
     shape::{expect_device, expect_size},
 };
 
-/// Panics unless the graph has exactly these relations, and `x` has rows for types of the graph.
+/// Panics unless the graph has exactly these relations, and each tensor of `x` fits a node type of the graph.
 #[track_caller]
 pub(crate) fn expect_relations_and_types(layer: &str, relations: &[Relation], x: &ByType, graph: &HeteroGraph) {
     for relation in relations {
@@ -27,7 +27,7 @@ pub(crate) fn expect_relations_and_types(layer: &str, relations: &[Relation], x:
     }
 }
 
-/// The rows of each type that a layer gives: all, except in a block.
+/// Selects the target nodes' rows for each node type. These are all rows, except on a sampled block.
 pub(crate) fn target_rows(x: ByType, graph: &HeteroGraph) -> ByType {
     x.map(|name, x| match graph.num_targets(name) {
         Some(count) if count < x.dims()[0] => take_rows(x, 0..count),

@@ -17,35 +17,36 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct FilmConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
     /// The number of relations. With more than one, the layer needs the relation of each edge.
     #[config(default = 1)]
     pub relations: usize,
-    /// The hidden widths of each network that gives a shift and a scale. With none it is linear.
+    /// The hidden widths of the networks that compute the shift and the scale. If the list is empty, each network is a
+    /// single linear layer.
     #[config(default = "Vec::new()")]
     pub hidden: Vec<usize>,
-    /// How the messages of one relation are combined.
+    /// How the messages of one relation are aggregated.
     #[config(default = "Reduce::Mean")]
     pub reduce: Reduce,
-    /// The activation of each message, and of the node's own term.
+    /// The activation function applied to each message, and to the node's own term.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl FilmConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If there are no relations.
+    /// If `relations` is zero.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Film {
         let init = Init::new(&self.initializer, device);
@@ -70,7 +71,7 @@ impl FilmConfig {
     }
 }
 
-/// The layer of Brockschmidt, [GNN-FiLM: Graph Neural Networks with Feature-wise Linear
+/// The FiLM layer of Brockschmidt, [GNN-FiLM: Graph Neural Networks with Feature-wise Linear
 /// Modulation](https://arxiv.org/abs/1906.12192).
 ///
 /// ```text
@@ -79,18 +80,18 @@ impl FilmConfig {
 ///        weight * activation(scale * neighbors[r](x[j]) + shift)
 /// ```
 ///
-/// The node itself adds one more such message, through `root` and `root_modulation`.
+/// Each node also adds a term of the same form for its own features, computed with `root` and `root_modulation`.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Three `[nodes, d_output]` for each relation, and one chunk of [`message`](crate::message)s. For
-/// hundreds of relations, use [`Rgcn`](crate::nn::Rgcn).
+/// Stores three `[nodes, d_output]` tensors per relation, and one chunk of [`message`](crate::message)s. For hundreds
+/// of relations, use [`Rgcn`](crate::nn::Rgcn).
 ///
 /// # Example
 ///
@@ -106,13 +107,13 @@ impl FilmConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Film {
-    /// Each relation's map of the sources.
+    /// For each relation, the linear layer applied to the source nodes.
     pub neighbors: Vec<Linear>,
-    /// Each relation's network from a target to its shift and its scale.
+    /// For each relation, the network that computes the shift and the scale from the target node's features.
     pub modulations: Vec<Mlp>,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Linear,
-    /// The network that modulates those.
+    /// The network that computes the shift and the scale of the node's own term.
     pub root_modulation: Mlp,
     #[module(skip)]
     reduce: Reduce,

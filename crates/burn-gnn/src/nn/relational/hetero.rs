@@ -17,19 +17,19 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct HeteroConfig {
-    /// How the results of the relations into one type are combined.
+    /// How the outputs of the relations with the same target node type are combined.
     #[config(default = "Reduce::Sum")]
     pub reduce: Reduce,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
 }
 
 impl HeteroConfig {
-    /// Makes the wrapper from a layer for each relation. To mix kinds of layer, convert each into an
+    /// Creates the module from a layer for each relation. To mix kinds of layer, convert each into an
     /// [`AnyLayer`](crate::nn::AnyLayer).
     ///
     /// # Panics
@@ -52,15 +52,16 @@ impl HeteroConfig {
     }
 }
 
-/// Runs a layer on each relation of a [`HeteroGraph`], and combines the results for each type.
+/// Runs a separate layer on each relation of a [`HeteroGraph`], and combines their outputs for each target node type,
+/// like PyTorch Geometric's `HeteroConv`.
 ///
 /// ```text
 /// y[t] = reduce over relations r from s to t of layers[r]((x[s], x[t]), edges[r])
 /// ```
 ///
-/// A relation without edges still runs its layer. A type that is no relation's target keeps its
-/// features, so the next layer can read them. Each relation costs a pass over its nodes: for
-/// hundreds of them, use [`Hgt`](crate::nn::Hgt), or [`Rgcn`](crate::nn::Rgcn) on [`HeteroGraph::to_typed`].
+/// A relation without edges still runs its layer. A node type that is not the target of any relation keeps its input
+/// features, so the next layer can read them. Each relation costs a pass over its nodes. For hundreds of relations, use
+/// [`Hgt`](crate::nn::Hgt), or [`Rgcn`](crate::nn::Rgcn) on [`HeteroGraph::to_typed`].
 ///
 /// # Shapes
 ///
@@ -69,7 +70,7 @@ impl HeteroConfig {
 ///
 /// # Memory
 ///
-/// What each relation's layer keeps.
+/// Stores whatever each relation's layer stores.
 ///
 /// # Example
 ///
@@ -100,7 +101,7 @@ pub struct Hetero<L> {
 }
 
 impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
-    /// Applies the layers. The graph must have exactly their relations.
+    /// Applies each relation's layer. The graph must have exactly the relations that the module has layers for.
     #[track_caller]
     pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
         let _phase = memory::layer("Hetero", self);
@@ -112,7 +113,7 @@ impl<L: GraphLayer<(Tensor<2>, Tensor<2>)> + ModuleDisplay> Hetero<L> {
             let y = layer.forward((sources[relation.source()].clone(), x[relation.target()].clone()), edges);
             let (_, count, parts) = (incoming.entry(relation.target())).or_insert((edges.graph(), 0, Vec::new()));
             let width = parts.first().unwrap_or(&y).dims()[1];
-            expect_size("Hetero", name, &y.dims(), 1, width, "the output width of the other layers into its type");
+            expect_size("Hetero", name, &y.dims(), 1, width, "the output width of other layers with this target");
             *count += 1;
             let earlier = parts.pop_if(|_| self.reduce.is_linear());
             parts.push(match earlier {
@@ -137,11 +138,11 @@ impl<L> PygKeys for Hetero<L> {
     const KEYS: Naming = Naming::of(&[special("layers"), special("triples")]).and(special_keys);
 }
 
-/// `HeteroConv` has had two spellings, and `to_hetero` makes a third.
+/// PyG's `HeteroConv` has used two formats for its keys, and `to_hetero` uses a third.
 fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let convs = join(key, "convs");
     for ((name, layer), triple) in node.field("layers").children.iter().zip(&node.field("triples").hints) {
-        // `to_hetero` makes a Python name of each relation.
+        // `to_hetero` turns each relation's name into a Python identifier.
         let names = [name.clone(), name.replace([' ', '-', ':'], "_")];
         let older = [convs.as_str(), key].into_iter().find_map(|parent| {
             let name = names.iter().find(|&name| keys.known_under(parent).any(|known| known == name))?;

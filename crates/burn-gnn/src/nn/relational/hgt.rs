@@ -27,44 +27,46 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct HgtConfig {
-    /// Each type of node, and the width of its input.
+    /// The name of each node type, with its number of input features.
     pub node_types: Vec<(String, usize)>,
-    /// The relations.
+    /// The relations (edge types) of the graph.
     pub relations: Vec<Relation>,
-    /// The width of the output, which the heads share.
+    /// The number of output features. Each head has `d_output / heads` of them.
     pub d_output: usize,
-    /// The same relations in the order of PyTorch Geometric's `metadata`. Its state dict depends on
-    /// that order and does not record it, so [`StateDict`](crate::store::StateDict) needs this.
+    /// The layer's relations, in the order of the `metadata` of PyTorch Geometric's layer. That layer's state dict
+    /// depends on the order but does not record it, so [`StateDict`](crate::store::StateDict) needs this setting.
     pub pyg_order: Option<Vec<Relation>>,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
-    /// The chance of zeroing each attention weight during training.
+    /// The dropout probability of the attention weights during training.
     #[config(default = 0.0)]
     pub attention_dropout: f64,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out.
+    /// The initialiser of the weights.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl HgtConfig {
-    /// The settings for a graph's types and relations, given each type's input width.
+    /// Creates a config with the node types and relations of a graph. `d_input` returns the number of input features of
+    /// a node type.
     pub fn for_graph(graph: &HeteroGraph, d_input: impl Fn(&str) -> usize, d_output: usize) -> Self {
         let node_types = graph.node_types().map(|(name, _)| (name.into(), d_input(name))).collect();
         Self::new(node_types, graph.relations().map(|(relation, _)| relation.clone()).collect(), d_output)
     }
 
-    /// The settings for the first layer on a data set's graph, which takes a batch's `inputs_by_type()`.
+    /// Creates the config of a model's first layer from a data set's graph. That layer takes a mini-batch's
+    /// `inputs_by_type()`.
     ///
     /// # Panics
     ///
-    /// If a type of node has no inputs.
+    /// If a node type has no input features.
     #[track_caller]
     pub fn for_data(graph: &GraphData, d_output: usize) -> Self {
         let mut node_types = Vec::new();
@@ -72,19 +74,21 @@ impl HgtConfig {
             let (name, width) = (set.name(), set.fields().input_width());
             assert!(
                 width > 0,
-                "Hgt: the `{name}` nodes have no inputs; in `map_nodes`, make some with `with_inputs` or `with_constant_input`"
+                "Hgt: the `{name}` nodes have no inputs; give them features in `map_nodes`, with `with_inputs` or \
+                 `with_constant_input`"
             );
             node_types.push((name.into(), width));
         }
         Self::new(node_types, graph.relations(), d_output)
     }
 
-    /// The same settings for a layer that takes this one's output.
+    /// Creates the config of the next layer, which takes this layer's output and has `d_output` output features. The
+    /// other settings are copied.
     #[must_use]
     pub fn following(&self, d_output: usize) -> Self {
         let mut next = self.clone();
         for (name, width) in &mut next.node_types {
-            // The other types keep their features.
+            // A node type that is not the target of any relation keeps its input features.
             if self.relations.iter().any(|own| own.target() == name) {
                 *width = self.d_output;
             }
@@ -92,11 +96,12 @@ impl HgtConfig {
         Self { d_output, ..next }
     }
 
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If the heads do not divide `d_output`, there is no relation, or one names an unknown type.
+    /// If `heads` does not divide `d_output`, if there are no relations, if a relation names an unknown node type, or
+    /// if `pyg_order` does not list each relation once.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Hgt {
         let init = Init::new(&self.initializer, device);
@@ -144,15 +149,16 @@ impl HgtConfig {
     }
 }
 
-/// The parameters of an [`Hgt`] for one type of node.
+/// The parameters of an [`Hgt`] for one node type.
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct HgtNodeType {
-    /// The map to the keys, the queries and the values, side by side.
+    /// The linear layer that computes the keys, the queries and the values, concatenated.
     pub input: Linear,
-    /// The map of the summed messages.
+    /// The linear layer applied to the aggregated messages.
     pub output: Linear,
-    /// `[1]`: the logit of the messages' share of the output.
+    /// The logit of the skip connection's gate, of shape `[1]`. Its sigmoid is the weight of the messages in the
+    /// output.
     pub skip: Param<Tensor<1>>,
 }
 
@@ -160,15 +166,15 @@ pub struct HgtNodeType {
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct HgtRelation {
-    /// `[heads, width of a head, width of a head]`.
+    /// The transformation of the keys, of shape `[heads, d_output / heads, d_output / heads]`.
     pub key: Param<Tensor<3>>,
-    /// `[heads, width of a head, width of a head]`.
+    /// The transformation of the values, of shape `[heads, d_output / heads, d_output / heads]`.
     pub value: Param<Tensor<3>>,
-    /// `[heads]`.
+    /// The factor on the relation's attention scores, of shape `[heads]`.
     pub prior: Param<Tensor<1>>,
 }
 
-/// The layer of Hu et al., [Heterogeneous Graph Transformer](https://arxiv.org/abs/2003.01332).
+/// The HGT layer of Hu et al., [Heterogeneous Graph Transformer](https://arxiv.org/abs/2003.01332).
 ///
 /// ```text
 /// score = prior[r] * q[i] . (k[j] key[r]) / sqrt(width of a head)
@@ -176,19 +182,19 @@ pub struct HgtRelation {
 /// y[i]  = sigmoid(skip) * m[i] + (1 - sigmoid(skip)) * x[i]
 /// ```
 ///
-/// A type whose input is not `d_output` wide gets `m` alone. One that is no relation's target keeps
-/// its features. All relations run together, at a cost that follows their edges.
+/// A node type whose input does not have `d_output` features has no skip connection, so its output is `m`. A node type
+/// that is not the target of any relation keeps its input features. All relations are computed together, at a cost that
+/// depends on their number of edges.
 ///
 /// # Shapes
 ///
 /// - x: `[nodes, the type's input width]` for each type
-/// - weights, for any of the relations: `[edges]`
+/// - edge weights, for any of the relations: `[edges]`
 /// - output: `[nodes, d_output]` for each type that is a target
 ///
 /// # Memory
 ///
-/// A few `[nodes, d_output]`, one chunk of pairs of a relation and a node, and a few numbers per edge
-/// and head.
+/// Stores a few `[nodes, d_output]` tensors, one chunk of (relation, node) pairs, and a few numbers per edge and head.
 ///
 /// # Example
 ///
@@ -204,7 +210,7 @@ pub struct HgtRelation {
 /// ```
 #[derive(Module, Debug)]
 pub struct Hgt {
-    /// The parameters of each type of node.
+    /// The parameters of each node type.
     pub node_types: Named<HgtNodeType>,
     /// The parameters of each relation.
     pub relations: Named<HgtRelation>,
@@ -216,7 +222,8 @@ pub struct Hgt {
 }
 
 impl Hgt {
-    /// Applies the layer. The graph must have exactly its types and relations.
+    /// Applies the layer to the features of each node type. The graph must have exactly the layer's node types and
+    /// relations.
     #[track_caller]
     pub fn forward(&self, x: impl Into<ByType>, graph: &HeteroGraph) -> ByType {
         let _phase = memory::layer("Hgt", self);
@@ -258,7 +265,7 @@ impl Hgt {
         x
     }
 
-    /// The sum of the messages into every node, type after type.
+    /// The aggregated messages of all nodes, with the rows of each node type in turn.
     #[track_caller]
     fn attend(&self, [keys, queries, values]: [Tensor<2>; 3], graph: &HeteroGraph) -> Tensor<2> {
         let (typed, Heads { count: heads, width, .. }) = (graph.to_typed(), &self.heads);
@@ -308,7 +315,11 @@ fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     let (mut relations, order): (Vec<_>, _) =
         (node.field("relations").children.iter().collect(), &node.field("pyg_order").hints);
     if order.is_empty() && relations.len() > 1 {
-        return keys.fail(key, "PyG stacks the relations in the order of its `metadata` and does not record it; give that order to `HgtConfig::with_pyg_order`");
+        return keys.fail(
+            key,
+            "PyG stacks the relations in the order of its `metadata` and does not record that order; pass it to \
+             `HgtConfig::with_pyg_order`",
+        );
     }
     relations.sort_by_key(|(name, _)| order.iter().position(|listed| listed == name));
     for (name, relation) in &relations {

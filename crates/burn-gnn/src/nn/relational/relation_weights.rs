@@ -11,25 +11,27 @@ use crate::{
     shape::as_matrix,
 };
 
-/// How the matrices of many relations are made from fewer parameters.
+/// How the weight matrices of the relations are parameterised. A decomposition reduces the number of parameters when
+/// there are many relations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Decomposition {
-    /// Each relation has a full matrix of its own.
+    /// No decomposition: each relation has its own full matrix.
     Full,
-    /// Each relation mixes this many shared matrices.
+    /// Basis decomposition: each relation's matrix is a linear combination of this many shared matrices.
     Bases(usize),
-    /// Each relation's matrix is block-diagonal, with this many blocks.
+    /// Block-diagonal decomposition: each relation's matrix has this many blocks on its diagonal.
     Blocks(usize),
 }
 
-/// A matrix for each relation, as a [`Decomposition`] stores them.
+/// The weight matrices of all relations, stored according to a [`Decomposition`].
 #[derive(Module, Debug)]
 pub struct RelationWeights {
-    /// `[relations, inputs, outputs]`. With bases it is `[bases, inputs, outputs]`, and with blocks
-    /// `[relations, inputs, outputs / blocks]`: one block below the other.
+    /// The matrices, of shape `[relations, inputs, outputs]`. For a basis decomposition, these are the bases, of shape
+    /// `[bases, inputs, outputs]`. For a block-diagonal decomposition, each relation's blocks are stacked vertically,
+    /// in the shape `[relations, inputs, outputs / blocks]`.
     pub matrices: Param<Tensor<3>>,
-    /// With bases, `[relations, bases]`.
+    /// The coefficients of a basis decomposition, of shape `[relations, bases]`.
     pub coefficients: Option<Param<Tensor<2>>>,
     blocks: usize,
     /// The number of blocks, if the matrices are stored as blocks.
@@ -76,7 +78,7 @@ impl RelationWeights {
         BlockShape { blocks: self.blocks, inputs: inputs / self.blocks, outputs }
     }
 
-    /// Evaluates an input, once it is known to fit the matrices.
+    /// Checks that an input has the width and the device of the matrices, and evaluates it.
     #[track_caller]
     pub(crate) fn checked(&self, x: Term) -> Tensor<2> {
         x.expect_width(self.matrices.dims()[1]).expect_on(&self.matrices.device()).eval()
@@ -94,13 +96,13 @@ impl RelationWeights {
 }
 
 impl Relations {
-    /// The rows of the relations that have edges, from a row for each relation.
+    /// Given a row for each relation, selects the rows of the relations that have edges.
     pub(crate) fn of_present(&self, rows: Tensor<2>) -> Tensor<2> {
         if self.present.len() == self.present.bound() { rows } else { gather(rows, &self.present) }
     }
 }
 
-/// With bases, each layer has its own names for them and for their coefficients.
+/// Adds the PyG keys of the matrices. PyG's layers differ in their names for the bases and the coefficients.
 pub(crate) fn matrix_keys(keys: &mut Keys, weights: &Node, key: &str, [bases, coefficients]: [&str; 2]) {
     let mix = weights.filled("coefficients");
     if let Some(mix) = mix {

@@ -25,23 +25,26 @@ use crate::{
     shape::{as_matrix, reshaped},
 };
 
-/// How an [`Rgat`] scores an edge from its query, its key and any term of its features.
+/// How an [`Rgat`] computes an edge's attention score from the query, the key and, if there are edge features, their
+/// projection.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum RgatScore {
-    /// The leaky ReLU, with this slope, of their sum.
+    /// Additive attention: the leaky ReLU, with this negative slope, of the sum of the terms.
     Additive(f64),
-    /// Their product. Each head has this many scores, and an output for each of them.
+    /// Multiplicative attention: the product of the terms. Each head computes this many scores, and an output for each
+    /// score.
     Multiplicative(usize),
 }
 
-/// How an [`Rgat`] keeps the number of a node's edges, which a softmax hides. These are the
-/// variants of Zhang and Xie, [Improving Attention Mechanism in Graph Neural Networks via
-/// Cardinality Preservation](https://arxiv.org/abs/1907.02204).
+/// How an [`Rgat`] preserves information on the number of a node's neighbours, which the softmax removes.
+///
+/// These are the variants of Zhang and Xie, [Improving Attention Mechanism in Graph Neural Networks via Cardinality
+/// Preservation](https://arxiv.org/abs/1907.02204).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cardinality {
-    /// Adds the plain sum of the messages, times a learned vector.
+    /// Adds the sum of the messages without attention, multiplied by a learned vector.
     Additive,
     /// Multiplies the output by a learned function of the in-degree.
     Scaled,
@@ -55,54 +58,54 @@ pub enum Cardinality {
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct RgatConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of each head's output.
+    /// The number of output features of each head.
     pub d_output: usize,
     /// The number of relations.
     pub relations: usize,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// How the relations' matrices are stored.
+    /// The decomposition of the relations' weight matrices.
     #[config(default = "Decomposition::Full")]
     pub decomposition: Decomposition,
     /// The number of heads.
     #[config(default = 1)]
     pub heads: usize,
-    /// Whether the heads' outputs lie side by side. Otherwise they are averaged.
+    /// Whether the heads' outputs are concatenated. Otherwise they are averaged.
     #[config(default = true)]
     pub concat: bool,
-    /// How edges are scored.
+    /// How the attention scores are computed.
     #[config(default = "RgatScore::Additive(0.2)")]
     pub score: RgatScore,
-    /// Whether each relation has a softmax of its own, in place of one over all of a node's edges.
+    /// Whether the softmax is taken within each relation, instead of over all of a node's incoming edges.
     #[config(default = false)]
     pub within_relation: bool,
-    /// How the number of a node's edges is kept.
+    /// The cardinality preservation mechanism, if any.
     pub cardinality: Option<Cardinality>,
-    /// The chance of zeroing each attention weight during training.
+    /// The dropout probability of the attention weights during training.
     #[config(default = 0.0)]
     pub attention_dropout: f64,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out. Biases start at zero.
+    /// The initialiser of the weights. Biases are initialised to zero.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl RgatConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If the blocks do not divide both `d_input` and `heads * d_output`.
+    /// If the number of blocks of a [`Decomposition::Blocks`] does not divide both `d_input` and `heads * d_output`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgat {
         let init = Init::new(&self.initializer, device);
@@ -144,7 +147,7 @@ impl RgatScore {
     }
 }
 
-/// Starts out as the in-degree itself, in every output.
+/// An MLP that is initialised to return its input, the in-degree, in every output feature.
 fn identity_network(width: usize, device: &Device) -> Mlp {
     let mut network = MlpConfig::new(vec![1, width, width]).with_initializer(Initializer::Zeros).init(device);
     for (map, inputs) in network.linears.iter_mut().zip([1, width]) {
@@ -153,7 +156,7 @@ fn identity_network(width: usize, device: &Device) -> Mlp {
     network
 }
 
-/// The layer of Busbridge et al., [Relational Graph Attention
+/// The relational attention layer of Busbridge et al., [Relational Graph Attention
 /// Networks](https://arxiv.org/abs/1904.05811).
 ///
 /// ```text
@@ -163,15 +166,16 @@ fn identity_network(width: usize, device: &Device) -> Mlp {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_input]`
 /// - relations: an id below `relations` for each edge
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
-/// - output: `[targets, heads * scores per head * d_output]`, without `heads` if not `concat`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
+/// - output: `[targets, heads * scores per head * d_output]`, or `[targets, scores per head * d_output]` without
+///   `concat`
 ///
 /// # Memory
 ///
-/// Its input, its output, one chunk of pairs and a few numbers per edge and head.
+/// Stores its input, its output, one chunk of (relation, node) pairs, and a few numbers per edge and head.
 ///
 /// # Example
 ///
@@ -187,21 +191,22 @@ fn identity_network(width: usize, device: &Device) -> Mlp {
 /// ```
 #[derive(Module, Debug)]
 pub struct Rgat {
-    /// `W`.
+    /// The weight matrices `W` of the relations.
     pub weights: RelationWeights,
-    /// `[heads * d_output, scores]`.
+    /// The projection to the queries, of shape `[heads * d_output, heads * scores per head]`.
     pub query: Param<Tensor<2>>,
-    /// `[heads * d_output, scores]`.
+    /// The projection to the keys, of shape `[heads * d_output, heads * scores per head]`.
     pub key: Param<Tensor<2>>,
-    /// The map of the edge features.
+    /// The linear layer applied to the edge features.
     pub edges: Option<Linear>,
-    /// `[heads * d_output, scores]`.
+    /// The projection of the transformed edge features to their term of the score, of shape
+    /// `[heads * d_output, heads * scores per head]`.
     pub edge_score: Option<Param<Tensor<2>>>,
-    /// The vector of [`Cardinality::Additive`], `[d_output]`.
+    /// The learned vector of [`Cardinality::Additive`], of shape `[d_output]`.
     pub sum_weight: Option<Param<Tensor<1>>>,
-    /// The function of [`Cardinality::Scaled`].
+    /// The learned function of the in-degree for [`Cardinality::Scaled`].
     pub degree_network: Option<Mlp>,
-    /// As wide as the output.
+    /// The bias, with one value per output feature.
     pub bias: Option<Param<Tensor<1>>>,
     heads: Heads,
     epilogue: Epilogue,
@@ -247,7 +252,7 @@ impl AttentionLayer for Rgat {
 }
 
 impl Rgat {
-    /// The weighted sum of the messages, with what a [`Cardinality`] adds to keep the number of edges.
+    /// The attention-weighted sum of the messages, with the correction of the [`Cardinality`] variant, if any.
     fn sum(&self, call: &Call, sources: Tensor<2>, matrices: RelationMatrices, mut attention: Tensor<2>) -> Tensor<2> {
         let (graph, weights, count) = (call.graph(), call.edges().weights(), attention.dims()[1]);
         if self.cardinality == Some(Cardinality::FixedAdditive) {
@@ -268,7 +273,8 @@ impl Rgat {
         }
     }
 
-    /// `[edges, scores]`. Each relation's matrix is first merged with the narrow maps after it.
+    /// The attention scores, `[edges, scores]`. Each relation's matrix is first multiplied by the narrow query or key
+    /// projection, so that nodes are projected directly to scores.
     fn scores(
         &self,
         [sources, targets]: [&Tensor<2>; 2],
@@ -316,7 +322,7 @@ impl Rgat {
         }
     }
 
-    /// The matrices with each head's columns once for each of its scores.
+    /// The relations' matrices, with each head's columns repeated once for each of its scores.
     fn repeated(&self, matrices: RelationMatrices, graph: &Graph) -> RelationMatrices {
         let (BlockShape { blocks, inputs, outputs }, per_head) = (matrices.shape, self.score.per_head());
         if per_head == 1 {
@@ -348,7 +354,7 @@ impl PygKeys for Rgat {
     .and(special_keys);
 }
 
-/// PyG stores the parameters of every `mod`, whichever is in use.
+/// PyG stores the parameters of every cardinality variant (its `mod` argument), whichever is in use.
 fn special_keys(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
     matrix_keys(keys, node.field("weights"), key, ["basis", "att"]);
     let query = node.field("query");

@@ -22,43 +22,44 @@ use crate::{
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct RgcnConfig {
-    /// The width of the input or, for nodes without features, their number.
+    /// The number of input features. For [`Rgcn::forward_featureless`], the number of source nodes.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
     /// The number of relations.
     pub relations: usize,
-    /// The width of the targets' features, if they are a second node set of another width.
+    /// The number of input features of the target nodes, if it differs from `d_input` on a bipartite graph.
     pub d_target: Option<usize>,
-    /// How the relations' matrices are stored.
+    /// The decomposition of the relations' weight matrices.
     #[config(default = "Decomposition::Full")]
     pub decomposition: Decomposition,
-    /// How the messages of one relation are combined: by their mean or their sum.
+    /// How the messages of one relation are aggregated: `Reduce::Mean` or `Reduce::Sum`.
     #[config(default = "Reduce::Mean")]
     pub reduce: Reduce,
-    /// Whether to add a linear map of the node's own features.
+    /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
     /// Whether to add a learned bias.
     #[config(default = true)]
     pub bias: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the weights start out. Biases start at zero.
+    /// The initialiser of the weights. Biases are initialised to zero.
     #[config(default = "Init::GLOROT")]
     pub initializer: Initializer,
 }
 
 impl RgcnConfig {
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// For a max or a min, or if the blocks do not divide both widths.
+    /// If `reduce` is a max or a min, or if the number of blocks of a [`Decomposition::Blocks`] does not divide both
+    /// `d_input` and `d_output`.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Rgcn {
         let init = Init::new(&self.initializer, device);
@@ -81,18 +82,18 @@ impl RgcnConfig {
 /// y[i] = bias + root(x[i]) + sum over relations r of (reduce over r's edges j -> i of weight * x[j] W[r])
 /// ```
 ///
-/// Only the pairs of a relation and a node that occur are transformed, a chunk at a time.
+/// The layer transforms only the (relation, node) pairs that occur in the graph, one chunk of pairs at a time.
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_target]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_target]`
 /// - relations: an id below `relations` for each edge
-/// - weights, if any: `[edges]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// Its input, its output, one chunk of pairs and a few numbers per edge.
+/// Stores its input, its output, one chunk of (relation, node) pairs, and a few numbers per edge.
 ///
 /// # Example
 ///
@@ -108,11 +109,11 @@ impl RgcnConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Rgcn {
-    /// `W`.
+    /// The weight matrices `W` of the relations.
     pub weights: RelationWeights,
-    /// The map of the node's own features.
+    /// The linear layer applied to each node's own features.
     pub root: Option<Linear>,
-    /// `[d_output]`.
+    /// The bias, of shape `[d_output]`.
     pub bias: Option<Param<Tensor<1>>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -139,19 +140,20 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Rgcn {
 }
 
 impl Rgcn {
-    /// The layer on nodes without features, as if each had a one-hot row: `d_input` is the number of
-    /// sources, and the parameters are tables with a row for each node.
+    /// Applies the layer to nodes without features, as if their input were a one-hot encoding of their ids. `d_input`
+    /// must be the number of source nodes, and the weight matrices act as embedding tables with a row for each node.
     ///
     /// # Panics
     ///
-    /// With blocks, or if the tables do not fit the graph.
+    /// If the decomposition has several blocks, if `d_input` or `d_target` does not match the graph's number of nodes,
+    /// or on a sampled neighbourhood.
     #[track_caller]
     pub fn forward_featureless(&self, edges: impl Into<Edges>) -> Tensor<2> {
         let call = self.begin(edges);
         let (graph, relations) = (call.graph(), call.relations());
         let (tables, [count, nodes, width]) = (self.weights.matrices.val(), self.weights.matrices.dims());
         assert!(self.weights.shape().blocks == 1, "Rgcn: nodes without features cannot use Decomposition::Blocks");
-        refuse_sample(graph, "Rgcn without features", "knows each node by its number in the whole graph");
+        refuse_sample(graph, "Rgcn without features", "needs each node's id in the whole graph");
         assert!(
             nodes == graph.num_sources(),
             "Rgcn: without features, `d_input` is the number of sources, but it is {nodes} and the graph has {}",
@@ -164,7 +166,7 @@ impl Rgcn {
                 let lookup = Edges::from(relations.lookup()).maybe_weighted(factors);
                 aggregate(tables.reshape([count * nodes, width]), lookup, Reduce::Sum)
             }
-            // Each basis is summed by itself, which spares a table for every relation.
+            // Each basis is aggregated separately, which avoids building a table for every relation.
             Some(mix) => {
                 let weights = maybe_times(gather(mix.val(), &relations.ids), factors);
                 let sums = as_matrix(aggregate(tables.swap_dims(0, 1), graph.weighted(weights), Reduce::Sum));
@@ -176,15 +178,15 @@ impl Rgcn {
             let needed = if graph.nodes().is_bipartite() { graph.num_targets() } else { nodes };
             assert!(
                 rows == needed,
-                "Rgcn: without features, `d_target` is the number of nodes that can receive, but it is {rows} and the \
-                 graph has {needed}"
+                "Rgcn: without features, `d_target` must be {needed}, the number of nodes that can be targets, but it \
+                 is {rows}"
             );
             call.target_rows(root.weight_value())
         });
         (call.term(incoming) + own).plus_bias(&self.bias).finish(&self.epilogue)
     }
 
-    /// What multiplies each message: its share of a mean, and its weight.
+    /// The factor of each message: its edge weight, divided for a mean by the number of messages in that mean.
     fn factors(&self, call: &Call) -> Option<Tensor<2>> {
         let dtype = working_dtype(self.weights.matrices.dtype());
         let shares = (self.reduce == Reduce::Mean).then(|| call.relations().shares(dtype));

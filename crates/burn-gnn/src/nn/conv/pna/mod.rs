@@ -26,52 +26,53 @@ pub use statistics::{Aggregator, Scaler};
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct PnaConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width of the output.
+    /// The number of output features.
     pub d_output: usize,
-    /// How many nodes of the training set have each in-degree, from 0; see
-    /// [`degree_histogram`](Self::degree_histogram). A loaded state dict replaces its effect.
+    /// The in-degree histogram of the training set, whose entry `d` is the number of nodes with in-degree `d`. See
+    /// [`degree_histogram`](Self::degree_histogram). Loading a state dict overwrites the means that are computed from
+    /// it.
     pub degrees: Vec<usize>,
-    /// The statistics of the messages.
+    /// The aggregators that are applied to the messages.
     #[config(default = "vec![Aggregator::Mean, Aggregator::Min, Aggregator::Max, Aggregator::Deviation]")]
     pub aggregators: Vec<Aggregator>,
-    /// The factors, each of which multiplies every statistic.
+    /// The degree scalers. Each one is applied to the result of every aggregator.
     #[config(default = "vec![Scaler::Identity, Scaler::Amplification, Scaler::Attenuation]")]
     pub scalers: Vec<Scaler>,
-    /// The width of the edge features, which the layer then needs.
+    /// The number of edge features. If this is set, the layer requires edge features.
     pub d_edge: Option<usize>,
-    /// The number of parallel copies, which share the output's width.
+    /// The number of towers, which are parallel copies of the layer. Each computes `d_output / towers` features.
     #[config(default = 1)]
     pub towers: usize,
-    /// Whether each tower reads only its share of the input.
+    /// Whether to split the input features between the towers.
     #[config(default = false)]
     pub divide_input: bool,
-    /// The number of linear maps in each tower's message.
+    /// The number of linear layers before the aggregation, in each tower's message network.
     #[config(default = 1)]
     pub pre_layers: usize,
-    /// The number of linear maps in each tower's update.
+    /// The number of linear layers after the aggregation, in each tower's update network.
     #[config(default = 1)]
     pub post_layers: usize,
-    /// The activation between those maps.
+    /// The activation function inside the message and update networks.
     #[config(default = "Activation::Relu")]
     pub hidden_activation: Activation,
-    /// Whether the two means of the degrees are learned. They are saved either way.
+    /// Whether the scalers' mean degree and mean log-degree are learned. They are saved with the module either way.
     #[config(default = false)]
     pub train_degrees: bool,
-    /// The activation of the output.
+    /// The activation function applied to the output.
     #[config(default = "Activation::Identity")]
     pub activation: Activation,
-    /// The chance of zeroing each output during training.
+    /// The dropout probability of the output during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// How the parameters start out.
+    /// The initialiser of the parameters.
     #[config(default = "Init::KAIMING")]
     pub initializer: Initializer,
 }
 
 impl PnaConfig {
-    /// Counts the nodes of each in-degree, for [`degrees`](Self::degrees).
+    /// Computes the in-degree histogram of some graphs, for [`degrees`](Self::degrees).
     pub fn degree_histogram<'a>(graphs: impl IntoIterator<Item = &'a Graph>) -> Vec<usize> {
         let mut counts = Vec::new();
         for degree in graphs.into_iter().flat_map(|graph| graph.topology().degrees(End::Target)) {
@@ -81,29 +82,34 @@ impl PnaConfig {
         counts
     }
 
-    /// Makes the layer.
+    /// Creates the layer.
     ///
     /// # Panics
     ///
-    /// If a list or a count is empty, the towers do not divide a width, or `degrees` has no edge.
+    /// - If `aggregators` or `scalers` is empty, or `towers`, `pre_layers` or `post_layers` is zero.
+    /// - If `towers` does not divide `d_output`, or does not divide `d_input` when `divide_input` is set.
+    /// - If `degrees` counts no node with an incoming edge.
     #[track_caller]
     pub fn init(&self, device: &Device) -> Pna {
         let init = Init::new(&self.initializer, device);
         let (towers, statistics) = (self.towers, self.aggregators.len() * self.scalers.len());
         assert!(
             towers * statistics * self.pre_layers * self.post_layers > 0,
-            "Pna needs at least one aggregator, scaler, tower, pre-layer and post-layer"
+            "Pna: `aggregators` and `scalers` must not be empty, and `towers`, `pre_layers` and `post_layers` must be \
+             at least 1"
         );
         let shares = if self.divide_input { towers } else { 1 };
         assert!(
             self.d_input.is_multiple_of(shares) && self.d_output.is_multiple_of(towers),
-            "Pna: {towers} towers must divide `d_output`, which is {}, and with `divide_input` also `d_input`, which is {}",
+            "Pna: {towers} towers must divide `d_output`, which is {}, and with `divide_input` also `d_input`, \
+             which is {}",
             self.d_output,
             self.d_input
         );
         assert!(
             self.degrees.iter().skip(1).any(|&count| count > 0),
-            "Pna: `degrees` counts no node with an edge, so its means are zero"
+            "Pna: `degrees` counts no node with an edge, so the scalers would divide by a mean degree of zero; pass \
+             the `PnaConfig::degree_histogram` of the training graphs"
         );
         let mean = |of_degree: fn(f64) -> f64| {
             let sum: f64 = self
@@ -137,7 +143,7 @@ impl PnaConfig {
     }
 }
 
-/// The layer of Corso et al., [Principal Neighbourhood Aggregation for Graph
+/// The PNA layer of Corso et al., [Principal Neighbourhood Aggregation for Graph
 /// Nets](https://arxiv.org/abs/2004.05718).
 ///
 /// ```text
@@ -148,16 +154,16 @@ impl PnaConfig {
 ///
 /// # Shapes
 ///
-/// - x: `[sources, d_input]`, or a pair with `[targets, d_input]`
-/// - features, with `d_edge`: `[edges, d_edge]`
-/// - weights, if any: `[edges]`
+/// - x: `[sources, d_input]`, or a pair of that and `[targets, d_input]`
+/// - edge features, if `d_edge` is set: `[edges, d_edge]`
+/// - edge weights, if any: `[edges]`
 /// - output: `[targets, d_output]`
 ///
 /// # Memory
 ///
-/// `[targets, d_input]` for each pair of an aggregator and a scaler, times the towers unless they
-/// divide the input, and one chunk of [`message`](crate::message)s. A variance or a deviation takes
-/// a second pass over the edges, which keeps its digits where the mean is large.
+/// Stores one chunk of [`message`](crate::message)s, and a `[targets, d_input]` tensor for each combination of an
+/// aggregator and a scaler. Without `divide_input`, each tower stores its own such tensors. A variance or a standard
+/// deviation takes a second pass over the edges, which keeps it accurate when the mean is large.
 ///
 /// # Example
 ///
@@ -172,17 +178,17 @@ impl PnaConfig {
 /// ```
 #[derive(Module, Debug)]
 pub struct Pna {
-    /// The map of the edge features.
+    /// The linear layer applied to the edge features.
     pub edges: Option<Linear>,
-    /// Each tower's message.
+    /// The message network of each tower.
     pub messages: Vec<Mlp>,
-    /// Each tower's update.
+    /// The update network of each tower.
     pub updates: Vec<Mlp>,
-    /// The map that mixes the towers.
+    /// The linear layer that mixes the towers' outputs.
     pub output: Linear,
-    /// `[1]`: the mean of the degree `d`.
+    /// The mean of the in-degree `d` over the training set, of shape `[1]`.
     pub mean_degree: Param<Tensor<1>>,
-    /// `[1]`: the mean of `ln(d + 1)`.
+    /// The mean of `ln(d + 1)` over the training set, of shape `[1]`.
     pub mean_log_degree: Param<Tensor<1>>,
     epilogue: Epilogue,
     #[module(skip)]
@@ -190,7 +196,7 @@ pub struct Pna {
     #[module(skip)]
     scalers: Vec<Scaler>,
     d_input: usize,
-    /// Of one tower's input.
+    /// The number of input features of one tower.
     width: usize,
 }
 
@@ -228,7 +234,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
 type MessageNetworks = (Option<Linear>, Vec<Mlp>);
 
 impl Pna {
-    /// Each aggregator's result, with the towers side by side.
+    /// The result of each aggregator, with the towers' features concatenated.
     fn statistics(&self, inputs: MessageInputs, edges: &Edges) -> Vec<Tensor<2>> {
         let (networks, width) = ((self.edges.clone(), self.messages.clone()), self.width);
         // The variance is that of the weighted messages, so they are weighted here.
@@ -259,7 +265,7 @@ impl Pna {
         };
         let variance = LazyCell::new(|| {
             let wide = working_dtype(all.dtype());
-            // The mean's own gradient through this pass is zero.
+            // The gradient of the variance with respect to the mean is zero, so the mean goes in as a constant.
             let inputs = inputs.with_targets(first_pass(Reduce::Mean).without_autodiff());
             edges.propagate(&networks, inputs, Reduce::Mean, move |networks, e| {
                 let offset = (message(networks, e) - e.target_at(1)).cast(wide);

@@ -8,26 +8,27 @@ use crate::{
     ops::{Reduce, root},
 };
 
-/// A statistic of the messages into a node. No messages give zero.
+/// An aggregator of a [`Pna`](crate::nn::Pna) layer: a statistic of a node's incoming messages. It is zero for a node
+/// without messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Aggregator {
-    /// Their sum.
+    /// The sum of the messages.
     Sum,
-    /// Their mean.
+    /// The mean of the messages.
     Mean,
-    /// The least.
+    /// The element-wise minimum of the messages.
     Min,
-    /// The greatest.
+    /// The element-wise maximum of the messages.
     Max,
-    /// Their mean squared distance from the mean.
+    /// The variance of the messages: their mean squared distance from their mean.
     Variance,
-    /// The root of that, or zero where the variance is at most 1e-5.
+    /// The standard deviation of the messages, or zero where the variance is at most 1e-5.
     Deviation,
 }
 
 impl Aggregator {
-    /// What the first pass over the edges computes for it.
+    /// The reduction that the first pass over the edges computes for this aggregator.
     pub(super) fn reduce(self) -> Reduce {
         match self {
             Self::Sum => Reduce::Sum,
@@ -42,25 +43,26 @@ pub(super) fn deviation(variance: Tensor<2>) -> Tensor<2> {
     root(variance.clone().mask_fill(variance.lower_equal_elem(1e-5), 0.0))
 }
 
-/// A factor that follows a node's in-degree `d`. Means are over the training set, and a divisor
-/// takes `d` as at least 1.
+/// A degree scaler of a [`Pna`](crate::nn::Pna) layer: a factor that depends on a node's in-degree `d`.
+///
+/// The means are over the training set. In a denominator, `d` is taken as at least 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Scaler {
-    /// One.
+    /// No scaling.
     Identity,
-    /// `ln(d + 1)` over its mean.
+    /// Scales by `ln(d + 1) / mean(ln(d + 1))`.
     Amplification,
-    /// The inverse of that.
+    /// Scales by `mean(ln(d + 1)) / ln(d + 1)`.
     Attenuation,
-    /// `d` over its mean.
+    /// Scales by `d / mean(d)`.
     Linear,
-    /// The inverse of that.
+    /// Scales by `mean(d) / d`.
     InverseLinear,
 }
 
 impl Scaler {
-    /// `[targets, 1]`, from the means of `d` and of `ln(d + 1)`.
+    /// The factor of each target, `[targets, 1]`, given the means of `d` and of `ln(d + 1)`.
     pub(super) fn factors(self, graph: &Graph, [mean, log_mean]: [Tensor<1>; 2]) -> Option<Tensor<2>> {
         let (of_degree, of_means): (fn(f64) -> f64, _) = match self {
             Self::Identity => return None,

@@ -25,48 +25,49 @@ pub(crate) use recipe::{Fill, Recipe};
 #[derive(Config, Debug)]
 #[non_exhaustive]
 pub struct StackConfig {
-    /// The width of the input.
+    /// The number of input features.
     pub d_input: usize,
-    /// The width between the layers.
+    /// The number of hidden features.
     pub d_hidden: usize,
     /// The number of graph layers.
     pub depth: usize,
-    /// The width of the output, if it is not `d_hidden`.
+    /// The number of output features. The default is `d_hidden`.
     pub d_output: Option<usize>,
     /// The normalisation after each hidden layer.
     pub norm: Option<Norm>,
-    /// The activation after that.
+    /// The activation function of each hidden layer, applied after the normalisation.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
-    /// The chance of zeroing each hidden value during training.
+    /// The dropout probability of each hidden layer during training.
     #[config(default = 0.0)]
     pub dropout: f64,
-    /// Whether a hidden layer's input is added to its result, where the two are equally wide.
+    /// Whether to add a residual connection around each hidden layer whose input and output have the same width.
     #[config(default = false)]
     pub residual: bool,
-    /// With this, every layer is hidden, and a linear map of their combination is the output.
+    /// The jumping knowledge mode. If it is set, every graph layer is a hidden layer, and a final linear layer computes
+    /// the output from their combined outputs.
     pub jump: Option<Jump>,
-    /// Whether each layer keeps only its input, and runs again in backward.
+    /// Whether to use activation checkpointing: each layer stores only its input, and runs again in the backward pass.
     #[config(default = false)]
     pub recompute: bool,
 }
 
 impl StackConfig {
-    /// A stack of [`Gcn`] layers.
+    /// Creates a stack of [`Gcn`] layers.
     #[track_caller]
     pub fn init_gcn(&self, device: &Device) -> Stack<Gcn> {
         self.init_with(|d_input, d_output| GcnConfig::new(d_input, d_output).init(device), device)
             .made_by(self, Kind::Gcn)
     }
 
-    /// A stack of [`Sage`] layers.
+    /// Creates a stack of [`Sage`] layers.
     #[track_caller]
     pub fn init_sage(&self, device: &Device) -> Stack<Sage> {
         self.init_with(|d_input, d_output| SageConfig::new(d_input, d_output).init(device), device)
             .made_by(self, Kind::Sage)
     }
 
-    /// A stack of [`Gin`] layers, each around two linear maps with the stack's norm and activation.
+    /// Creates a stack of [`Gin`] layers. Each wraps a two-layer MLP with the stack's normalisation and activation.
     #[track_caller]
     pub fn init_gin(&self, device: &Device) -> Stack<Gin> {
         let layer = |d_input, d_output| {
@@ -78,12 +79,14 @@ impl StackConfig {
         self.init_with(layer, device).made_by(self, Kind::Gin)
     }
 
-    /// A stack of [`Gat`] layers, whose attention also has the stack's dropout. The heads share
-    /// `d_hidden`, and are averaged in a layer that gives `d_output`.
+    /// Creates a stack of [`Gat`] layers, which also apply the stack's dropout to their attention weights.
+    ///
+    /// Each head has `d_hidden / heads` features, and the heads are concatenated. If `d_output` is set and `jump` is
+    /// not, the last layer averages its heads instead.
     ///
     /// # Panics
     ///
-    /// If the heads do not divide `d_hidden`.
+    /// If `heads` does not divide `d_hidden`.
     #[track_caller]
     pub fn init_gat(&self, heads: usize, device: &Device) -> Stack<Gat> {
         let mut left = self.depth;
@@ -103,7 +106,8 @@ impl StackConfig {
         self.init_with(layer, device).made_by(self, Kind::Gat { heads })
     }
 
-    /// A stack of the layers that `layer` makes, in order, from their input and output widths.
+    /// Creates a stack of any kind of layer. `layer` is called once for each layer, in order, with that layer's numbers
+    /// of input and output features.
     ///
     /// # Panics
     ///
@@ -136,7 +140,7 @@ impl StackConfig {
 /// y = last layer(x), or with jumping knowledge: output(jump(each layer's x))
 /// ```
 ///
-/// These are PyTorch Geometric's `GCN`, `GraphSAGE`, `GIN` and `GAT`, and load their state dicts.
+/// Stacks correspond to PyTorch Geometric's models `GCN`, `GraphSAGE`, `GIN` and `GAT`, and load their state dicts.
 ///
 /// # Shapes
 ///
@@ -145,8 +149,8 @@ impl StackConfig {
 ///
 /// # Memory
 ///
-/// What each layer keeps. With `recompute`, one `[nodes, d_hidden]` for each layer and the rest
-/// for one layer at a time, at the cost of a second forward pass.
+/// Stores whatever each layer stores. With `recompute`, it stores one `[nodes, d_hidden]` tensor per layer, and the
+/// other intermediate results for only one layer at a time, at the cost of a second forward pass.
 ///
 /// # Example
 ///
@@ -164,16 +168,16 @@ impl StackConfig {
 pub struct Stack<L = AnyLayer> {
     /// The graph layers.
     pub layers: Vec<L>,
-    /// One for each hidden layer, or none.
+    /// The normalisation of each hidden layer. The list is empty if `norm` is unset.
     pub norms: Vec<Normalization>,
-    /// The combination of the layers.
+    /// The jumping knowledge module, if `jump` is set.
     pub jump: Option<JumpingKnowledge>,
-    /// The map of that combination.
+    /// The linear layer applied to the result of jumping knowledge.
     pub output: Option<Linear>,
     epilogue: Epilogue,
     residual: bool,
     recompute: bool,
-    /// A [`Recipe`] as JSON, unless the layers are the user's own choice.
+    /// A [`Recipe`] as JSON. It is empty for a stack from `init_with`, whose layers the user chose.
     recipe: Hint,
 }
 
@@ -185,12 +189,14 @@ impl<L: GraphLayer + ModuleDisplay + 'static> GraphLayer for Stack<L> {
     }
 }
 
-/// A layer and, if it is hidden, what follows it.
+/// A layer, with its normalisation and epilogue if it is a hidden layer.
 type Step<L> = (L, Option<Normalization>, Option<Epilogue>);
 
 impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
-    /// [`forward`](GraphLayer::forward) with each layer's own edges, such as the blocks of a sampled
-    /// batch: `|layer| batch.layer(layer)`. The output has the rows of the last.
+    /// Applies the model like [`forward`](GraphLayer::forward), with separate edges for each layer.
+    ///
+    /// `edges_of` takes a layer's index. For the blocks of a sampled mini-batch, pass `|layer| batch.layer(layer)`. The
+    /// output has one row per target node of the last layer's edges.
     #[track_caller]
     pub fn forward_blocks(&self, x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let x = self.first_layers(self.layers.len(), x, edges_of);
@@ -200,7 +206,8 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
         }
     }
 
-    /// The nodes' embeddings: what the last layer, or with jumping knowledge the output's map, takes.
+    /// Returns the node embeddings: the input of the last graph layer or, with jumping knowledge, the input of the
+    /// final linear layer.
     #[track_caller]
     pub fn embed(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
         let (edges, hidden) = (edges.into(), self.layers.len() - usize::from(self.jump.is_none()));
@@ -208,7 +215,7 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
         self.first_layers(hidden, x, |_| edges.clone())
     }
 
-    /// The output of so many layers, combined if there is jumping knowledge.
+    /// The output of the first `count` layers, combined by jumping knowledge if the stack has it.
     #[track_caller]
     fn first_layers(&self, count: usize, mut x: Tensor<2>, mut edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let mut earlier = Vec::new();
@@ -243,7 +250,8 @@ fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Ed
     }
 }
 
-/// Tracked values on the edges go in as inputs. Constant ones stay, with what is cached for them.
+/// Runs a step under `recompute`. Edge values that require a gradient are passed as inputs. Constant ones stay on the
+/// edges, which keeps their caches.
 #[track_caller]
 fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(step: &Step<L>, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
     let tracked = [edges.weights(), edges.features()].map(|values| values.filter(Tensor::is_tracked));

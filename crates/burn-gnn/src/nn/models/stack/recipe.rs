@@ -1,4 +1,4 @@
-//! How a saved model rebuilds a ready-made stack.
+//! Rebuilding a built-in stack, such as one from `init_gcn`, when a saved model is loaded.
 
 use burn::{module::ModuleDisplay, prelude::*};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-/// All that makes a ready-made stack again. This type is part of a saved model's format.
+/// Everything that is needed to rebuild a built-in stack. This type is part of a saved model's format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     config: StackConfig,
@@ -31,13 +31,13 @@ pub(super) enum Kind {
 }
 
 impl Recipe {
-    /// That of a model which is a ready-made stack.
+    /// The recipe of a model, if the model is a built-in stack.
     pub fn of<M: Module>(model: &M) -> Option<Self> {
         let of_stack = hints(model).into_iter().find(|hint| hint.depth == 0 && hint.owner == STACK)?;
         serde_json::from_str(&of_stack.value).ok()
     }
 
-    /// Makes the stack, and has `fill` give it its weights.
+    /// Creates the stack, and loads its weights with `fill`.
     pub fn init<F: Fill>(&self, fill: &F, device: &Device) -> Result<Stack, F::Error> {
         match self.kind {
             Kind::Gcn => self.filled(self.config.init_gcn(device), fill),
@@ -70,7 +70,7 @@ impl Recipe {
     }
 }
 
-/// Gives a module of any type its saved weights.
+/// Loads saved weights into a module of any type.
 pub(crate) trait Fill {
     type Error;
 
