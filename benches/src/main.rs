@@ -62,9 +62,11 @@ struct Args {
     /// Time the scoring of one new row against graphs of two sizes instead of any workload
     #[arg(long, conflicts_with_all = ["workloads", "limits"])]
     scoring: bool,
-    /// Measure what ten times the input costs each reader and sampler instead of any workload
-    #[arg(long, conflicts_with_all = ["workloads", "limits", "scoring", "device"])]
-    growth: bool,
+    /// Measure what ten times the input costs each reader and sampler instead of any workload; with TEXT, only the
+    /// cases that have it in their name
+    #[arg(long, value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["workloads", "limits", "scoring", "device"])]
+    growth: Option<String>,
     /// Print one JSON object per line
     #[arg(long)]
     json: bool,
@@ -171,8 +173,8 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     if args.scoring {
         return Scoring::measure(&args.device.open()?)?.iter().try_for_each(|scoring| show(args, scoring));
     }
-    if args.growth {
-        return growth::Growth::all().try_for_each(|growth| show(args, &growth?));
+    if let Some(text) = &args.growth {
+        return growth::Growth::matching(text).try_for_each(|growth| show(args, &growth?));
     }
     if let Some((workload, variant)) = args.child.zip(args.child_variant) {
         return child(args, workload, variant);

@@ -70,7 +70,7 @@ fn malformed_arguments_are_errors() {
         (Graph::from_dense(3, Tensor::zeros([3, 2], &device)).err(), "the adjacency matrix has shape [3, 2]"),
         (Graph::complete(Nodes::Block { sources: 1, targets: 2 }, true, &device).err(), "a block needs at least"),
         (Graph::batch([]).err(), "a batch needs at least one graph"),
-        (Graph::batch([&square, &block]).err(), "batch needs only square or only bipartite"),
+        (Graph::batch([&square, &block]).err(), "batch needs only homogeneous or only bipartite"),
         (square.subgraph([0, 2, 0]).err(), "node 0 is listed again at position 2"),
         (square.k_hop_subgraph([3], 1).err(), "the id at position 0 is 3"),
         (square.edge_subgraph([6]).err(), "the id at position 0 is 6"),

@@ -88,7 +88,7 @@ impl Layer for Parts {
     const NAME: &'static str = "Parts";
 
     fn accepts(&self) -> Accepts {
-        Accepts::edge_weights().with_any_edge_features()
+        Accepts::edge_weights().with_weights_per_head(3).with_any_edge_features()
     }
 }
 
@@ -140,6 +140,23 @@ fn a_term_gives_what_its_steps_give_one_by_one() {
             refused("Parts: cannot add terms of shapes", || targets().linear(narrow) + targets().linear(wide));
         }
     }
+}
+
+#[test]
+fn a_term_does_not_take_weights_per_head_for_weights_per_feature() {
+    let device = &Device::flex();
+    let parts = Parts::new(device);
+    let edges = graph_on(SQUARE, device)
+        .weighted(random([7, 3], device))
+        .with_features(random([7, 1], device));
+    refused("Parts: `weights` has shape [7, 3], expected [7, 1]", || {
+        parts
+            .begin(edges)
+            .sources(random([5, 3], device))
+            .aggregate(Reduce::Sum)
+            .linear(&parts.square)
+            .eval()
+    });
 }
 
 /// GAT without edge features, from the public kit alone.

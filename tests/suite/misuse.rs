@@ -103,7 +103,7 @@ fn a_message_that_would_lose_its_gradient_is_refused() {
     let (graph, device, sum) = (triangle(), Device::flex().autodiff(), Reduce::Sum);
     let (x, none) = (Tensor::<2>::ones([3, 2], &device).require_grad(), &None::<Mlp>);
     let captured = Tensor::<2>::ones([1, 2], &device).require_grad();
-    refused("propagate: the closure captures a tracked tensor", || {
+    refused("propagate: the closure captures a tensor that requires a gradient", || {
         graph.propagate(none, x.clone(), sum, move |_, e| e.source() * captured.clone())
     });
     refused("map_edges: `the message` has shape [1, 2], expected [6, 2]", || {

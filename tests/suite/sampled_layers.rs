@@ -90,7 +90,7 @@ fn every_layer_is_exact_or_refuses() {
         }
         assert_close(run(Some(Neighbors::all(2))), &whole);
         if TWO_HOPS.contains(&kind) {
-            assert!(refusal(|| run(Some(Neighbors::all(1)))).contains("reads 2 hops from the seeds"));
+            assert!(refusal(|| run(Some(Neighbors::all(1)))).contains("reads 2 hops from the seed nodes"));
             assert!(catch_unwind(AssertUnwindSafe(|| run(Some(Neighbors::all(1).with_blocks(true))))).is_err());
             continue;
         }

@@ -287,7 +287,7 @@ fn bad_input_is_named() {
     let in_lines = |count: usize| nearest.clone().with_cells(vec![line.clone(); count]);
     fails(in_lines(0), &pair, "one cell per graph");
     fails(in_lines(2), &pair, "one cell per graph");
-    fails(in_lines(1), &[vec![0.0, 0.0]], "as wide as the cells");
+    fails(in_lines(1), &[vec![0.0, 0.0]], "one coordinate per dimension of the cells");
     fails(in_lines(1), &[vec![1e20]], "node 0 is too far outside");
     let endless = in_lines(1).with_max_neighbors(usize::MAX);
     fails(endless, &pair, "finds more than");

@@ -26,9 +26,13 @@ pub struct Growth {
 }
 
 impl Growth {
-    /// Measures each case as it is asked for.
-    pub fn all() -> impl Iterator<Item = Result<Self, Failure>> {
-        readers::CASES.iter().chain(samplers::CASES).map(Self::of)
+    /// Measures each case whose name has this text in it, as it is asked for.
+    pub fn matching(text: &str) -> impl Iterator<Item = Result<Self, Failure>> {
+        readers::CASES
+            .iter()
+            .chain(samplers::CASES)
+            .filter(move |(name, ..)| name.contains(text))
+            .map(Self::of)
     }
 
     fn of(&(case, size, prepare): &Case) -> Result<Self, Failure> {

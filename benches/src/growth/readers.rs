@@ -47,12 +47,7 @@ pub const CASES: &[Case] = &[
         read([("m.mtx", lines(&top, size, |a, b| format!("{} {}", a + 1, b + 1)))])
     }),
     ("npy: edges", EDGES, |size| read([("e.npy", npy(size))])),
-    ("npz: edges", EDGES, |size| {
-        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        zip.start_file("edge_index.npy", zip::write::SimpleFileOptions::default())?;
-        zip.write_all(&npy(size))?;
-        read([("g.npz", zip.finish()?.into_inner())])
-    }),
+    ("npz: edges", EDGES, |size| read([("g.npz", npz([("edge_index", npy(size))])?)])),
     ("PyG export: edges", EDGES, |size| read([("g.safetensors", exported(size)?)])),
     ("TU: graphs", 20_000, |size| {
         let edges = rows(size, |graph| format!("{0}, {1}\n{1}, {0}", 2 * graph + 1, 2 * graph + 2));
@@ -62,6 +57,19 @@ pub const CASES: &[Case] = &[
         let each = |row: &'static str| rows(size, |_| row.into());
         read([("num-node-list.csv", each("3")), ("num-edge-list.csv", each("2")), ("edge.csv", each("0,1\n1,2"))])
     }),
+    ("OGB, binary: edges", EDGES, |size| {
+        let count = |count: usize| array("1,", &(count as i64).to_le_bytes());
+        let arrays = [("edge_index", npy(size)), ("num_nodes_list", count(size / 10)), ("num_edges_list", count(size))];
+        read([("raw/data.npz", npz(arrays)?)])
+    }),
+    ("OGB, heterogeneous: edges", EDGES, |size| {
+        read([
+            ("raw/triplet-type-list.csv", "a,to,b".into()),
+            ("raw/num-node-dict.csv", format!("a,b\n{0},{0}", size / 10).into()),
+            ("raw/relations/a___to___b/edge.csv", lines("", size, |a, b| format!("{a},{b}"))),
+        ])
+    }),
+    ("Planetoid: entries of the adjacency lists", EDGES, planetoid),
     ("LINQS: columns", 500, |size| {
         let content = rows(200, |node| format!("{node}\t{}AI", "1\t".repeat(size)));
         read([("c.content", content), ("c.cites", "0\t1".into())])
@@ -78,7 +86,11 @@ type Files<const N: usize> = [(&'static str, Vec<u8>); N];
 
 fn written<const N: usize>(files: Files<N>) -> Result<TempDir, Failure> {
     let folder = TempDir::new()?;
-    files.iter().try_for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes))?;
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(path, bytes)?;
+    }
     Ok(folder)
 }
 
@@ -121,8 +133,46 @@ fn edge_index(edges: usize) -> Vec<u8> {
 }
 
 fn npy(edges: usize) -> Vec<u8> {
-    let header = format!("{{'descr': '<i8', 'fortran_order': False, 'shape': (2, {edges})}}");
-    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), &edge_index(edges)].concat()
+    array(&format!("2, {edges}"), &edge_index(edges))
+}
+
+/// A `.npy` file of 64-bit integers.
+fn array(shape: &str, values: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '<i8', 'fortran_order': False, 'shape': ({shape})}}");
+    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), values].concat()
+}
+
+fn npz<const N: usize>(arrays: Files<N>) -> Result<Vec<u8>, Failure> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in arrays {
+        zip.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())?;
+        zip.write_all(&bytes)?;
+    }
+    Ok(zip.finish()?.into_inner())
+}
+
+/// The tests' small data set, with a pickled `{0: [0, 1, 0, 1, ..]}` as its graph.
+fn planetoid(entries: usize) -> Result<Job, Failure> {
+    macro_rules! fixture {
+        ($part:literal) => {
+            (
+                concat!("ind.small.", $part),
+                include_bytes!(concat!("../../../crates/burn-gnn-data/tests/fixtures/ind.protocol2.", $part)).to_vec(),
+            )
+        };
+    }
+    let list = Vec::from_iter((0..entries).flat_map(|entry| [b'K', (entry % 2) as u8]));
+    let graph = ("ind.small.graph", [&b"\x80\x02}K\x00]("[..], &list, b"es."].concat());
+    read([
+        graph,
+        fixture!("x"),
+        fixture!("y"),
+        fixture!("allx"),
+        fixture!("ally"),
+        fixture!("tx"),
+        fixture!("ty"),
+        fixture!("test.index"),
+    ])
 }
 
 fn exported(edges: usize) -> Result<Vec<u8>, Failure> {

@@ -103,7 +103,7 @@ pub enum Variant {
 pub type Outcome = [Tensor<2>; 2];
 
 pub struct Case {
-    /// Forward and backward. Outputs and gradients are alive together, as in the peer.
+    /// Forward and backward. Outputs and gradients are alive together, as in the PyTorch baseline.
     pub step: Box<dyn FnMut() -> Outcome>,
     pub checksum: String,
 }

@@ -20,7 +20,7 @@ use crate::{
 pub(super) fn run(kernel: Aggregate<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let Aggregate { messages, x, combine, scales, epilogue } = kernel;
     let (x, epilogue) = (by_rows(x), epilogue.map(&by_rows, &|seed| seed));
-    let scales = scales.map(|scales| scales.map(&by_rows));
+    let scales = scales.map(|scales| scales.map(by_rows));
     let launcher = &Launcher::new(messages.channels, [&x], output.dtype);
     let reduction = Reduction::new(launcher, &messages.adjacency, output.shape[1]);
     let lanes = output.shape[1] / launcher.vector;

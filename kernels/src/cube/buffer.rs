@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 const COUNTABLE: u64 = 1 << 32;
 
 /// wgpu refuses to bind a buffer of no bytes, and a checked read needs one whole vector.
-const LEAST_BYTES: usize = 64;
+pub(super) const LEAST_BYTES: usize = 64;
 
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
     tensor.meta.shape().dims()

@@ -9,7 +9,7 @@ use burn_cubecl::{
 use cubecl::{calculate_cube_count_elemwise, prelude::*};
 
 use super::{
-    buffer::{expect_countable, strides},
+    buffer::{LEAST_BYTES, dims, expect_countable, strides},
     matrix::{MatrixLaunch, matrix},
 };
 use crate::working_dtype;

@@ -103,8 +103,17 @@ macro_rules! operands {
         pub struct $name<F, I> { $($(#[$field_doc])* pub $field: $type,)* }
 
         impl<F, I> $name<F, I> {
+            #[allow(dead_code, reason = "only some of a GPU's kernels convert their own operands")]
+            pub(crate) fn map<G, J>(self, float: &impl Fn(F) -> G, int: &impl Fn(I) -> J) -> $name<G, J> {
+                self.map_with_roles(&|operand, _| float(operand), int)
+            }
+
             #[allow(unused_variables, reason = "some kernels have no indices")]
-            pub(crate) fn map<G, J>(self, float: &impl Fn(F, Role) -> G, int: &impl Fn(I) -> J) -> $name<G, J> {
+            pub(super) fn map_with_roles<G, J>(
+                self,
+                float: &impl Fn(F, Role) -> G,
+                int: &impl Fn(I) -> J,
+            ) -> $name<G, J> {
                 $name { $($field: operands!(@$how $($role)? self.$field, float, int),)* }
             }
         }
@@ -121,8 +130,8 @@ macro_rules! operands {
         $value.map(|part| part.map(|one| $float(one, Role::$role)))
     };
     (@maybe_ints $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map($int)) };
-    (@both $value:expr, $float:ident, $int:ident) => { $value.map($float, $int) };
-    (@maybe_both $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map($float, $int)) };
+    (@both $value:expr, $float:ident, $int:ident) => { $value.map_with_roles($float, $int) };
+    (@maybe_both $value:expr, $float:ident, $int:ident) => { $value.map(|part| part.map_with_roles($float, $int)) };
 }
 pub(crate) use operands;
 
@@ -147,7 +156,7 @@ macro_rules! kernels {
                 float: &impl Fn(F, Role) -> G,
                 int: &impl Fn(I) -> J,
             ) -> Kernel<G, J> {
-                match self { $(Self::$name(kernel) => Kernel::$name(kernel.map(float, int)),)* }
+                match self { $(Self::$name(kernel) => Kernel::$name(kernel.map_with_roles(float, int)),)* }
             }
 
             /// The kernel's name.

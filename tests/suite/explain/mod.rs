@@ -338,5 +338,7 @@ fn mistakes_are_named() {
     refused("GnnExplainer: the output does not depend on the feature mask", || {
         attempt(&|model, _, edges| summed(model, x.clone(), edges))
     });
-    refused("GnnExplainer: the closure captures a tracked", || attempt(&|_, x, edges| summed(&model, x, edges)));
+    refused("GnnExplainer: the closure captures a tensor or module that requires a gradient", || {
+        attempt(&|_, x, edges| summed(&model, x, edges))
+    });
 }

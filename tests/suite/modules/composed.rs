@@ -126,7 +126,7 @@ fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
             let expected = on(&whole);
             assert_alike(&on(&block), &expected[..expected.len() / 5 * 3]);
         } else if reads != Reads::Nothing {
-            assert_mentions(refusal(|| on(&block)), &["needs one set of nodes", "Gin: `x` has shape [3, 4]"]);
+            assert_mentions(refusal(|| on(&block)), &["needs a homogeneous graph", "Gin: `x` has shape [3, 4]"]);
         }
     }
 }

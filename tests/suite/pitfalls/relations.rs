@@ -139,7 +139,7 @@ fn a_bad_heterogeneous_graph_names_the_relation() {
             shop().with_edges(BUYS, [(0, 0)]).and_then(|graph| graph.with_edges(BUYS, [(1, 1)])),
             "the relation `user__buys__item` is given twice",
         ),
-        (shop().with_relation(BUYS, graph(3, &[], device)), "relation `user__buys__item`: its graph has"),
+        (shop().with_relation(BUYS, graph(3, &[], device)), "relation `user__buys__item`: its edges form"),
         (HeteroGraph::new([("user", 2), ("user", 3)], device), "the node type `user` is given twice"),
         (HeteroGraph::new([("a", usize::MAX), ("b", 2)], device), "18446744073709551617 nodes are too many"),
     ];

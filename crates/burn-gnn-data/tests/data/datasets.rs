@@ -35,10 +35,13 @@ fn bad_parts_are_named() {
     let error = |role, field| plain(2, []).with_node_field(role, field).unwrap_err().to_string();
     assert_eq!(error(Role::Features, column(&[0.0, f32::NAN])), "`Role::Features` must be finite, but row 1 has NaN");
     assert_eq!(error("age".into(), column(&[0.0])), "the field `age` has 1 rows, but 2 are needed");
-    assert_eq!(error(Role::Codes, column(&[0.0, 1.0])), "`Role::Codes` takes codes or lists, not Floats[2, 1]");
+    assert_eq!(
+        error(Role::Codes, column(&[0.0, 1.0])),
+        "`Role::Codes` takes category indices or lists of them, not Floats[2, 1]"
+    );
     assert_eq!(
         Field::codes([2, 3], vec![1, 2, 2, 0]).unwrap_err().to_string(),
-        "row 1 has the code 2, but codes must be in 0..2"
+        "row 1 has the category index 2, but indices must be in 0..2"
     );
     assert_eq!(Labels::classes(2, [0, 2]).unwrap_err().to_string(), "row 1 has class 2, but classes must be in 0..2");
     assert!(three_nodes().with_random_split(0.5, 0.5, 0).is_err());

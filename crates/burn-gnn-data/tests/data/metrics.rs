@@ -33,7 +33,7 @@ fn classes() {
     );
     assert_eq!(
         evaluation.get(Metric::Mae).unwrap_err().to_string(),
-        "mae is undefined here: it needs labels that are values"
+        "mae is undefined here: it needs regression labels"
     );
     assert!(evaluation.get(Metric::RocAuc).is_err());
     assert_values(&of(&[5., 6., 0., 2.], Labels::classes(2, [0, 1]).unwrap()), &[(Metric::RocAuc, 1.0)]);

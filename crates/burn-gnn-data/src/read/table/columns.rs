@@ -195,10 +195,11 @@ impl<'a> Parser<'a> {
         format!("{what}{}", if has_commas { ", with a decimal comma" } else { "" })
     }
 
-    /// Adds the column and line to `cause`. For a named column, a cause with the word "expected" also gets a hint.
+    /// Adds the column and line to `cause`. For a named column, a cause that starts with "expected" also gets a hint.
     fn fault(&self, line: usize, cause: String) -> DataError {
+        let may_be_categories = matches!(self.role, Role::Named(_)) && cause.starts_with("expected");
         let mut cause = format!("in column {}, {cause}", quoted(&self.table.name(self.column)));
-        if matches!(self.role, Role::Named(_)) && cause.contains("expected") {
+        if may_be_categories {
             let categories = self.table.setting("with_categories", "--categories");
             let left_out = self.table.setting("without", "--ignore");
             cause +=

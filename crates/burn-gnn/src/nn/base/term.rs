@@ -17,10 +17,10 @@ use crate::{
 /// A lazy expression for node features: a linear transformation of an aggregation, or a sum of such terms.
 ///
 /// A term is computed by [`finish`](Self::finish), [`activate`](Self::activate) or [`eval`](Self::eval), when the whole
-/// sum is known. In a term that stands alone, a linear transformation of a sum or mean aggregation runs before or after
-/// the aggregation, whichever is cheaper. A final matrix product also adds the other terms. The bias, the activation
-/// and dropout are fused into a final matrix product or a final sum or mean aggregation, and otherwise take one
-/// separate pass.
+/// sum is known. A linear transformation of a sum or mean aggregation then runs before or after the aggregation,
+/// whichever is cheaper. A sum ends on a plain matrix product if it has one, and that kernel also adds the other terms.
+/// The bias, the activation and dropout are fused into a final matrix product or a final sum or mean aggregation, and
+/// otherwise take one separate pass.
 ///
 /// Aggregating or transforming a term that already has a linear transformation, a bias or an added term computes that
 /// term first.
@@ -128,7 +128,11 @@ impl<'a> Term<'a> {
     #[track_caller]
     pub fn expect_width(self, width: impl Into<Option<usize>>) -> Self {
         if let Some(width) = width.into() {
-            let meaning = "the layer's input width; a config takes `d_input` before `d_output`";
+            let meaning = if self.argument.starts_with('x') {
+                "the layer's input width; a config takes `d_input` before `d_output`"
+            } else {
+                "the width that the layer needs"
+            };
             expect_size(self.layer, self.argument, &[self.input().dims()[0], self.width()], 1, width, meaning);
         }
         self
@@ -257,6 +261,8 @@ impl Hops<'_> {
             .expect("only the terms of a call aggregate")
             .without_features()
             .without_relations();
+        // A term has no axis of heads, and weights per head would not commute with its linear transformation.
+        edges.expect_one_weight(self.layer);
         for &hop in earlier {
             x = self.run_one(hop, x, &edges, EpilogueOp::NONE);
         }

@@ -248,7 +248,7 @@ impl Egnn {
 #[track_caller]
 fn check_geometry(graph: &Graph, dimensions: usize, offsets: Option<&Tensor<2>>) {
     let nodes = graph.nodes();
-    assert!(!nodes.is_bipartite(), "Egnn needs one set of nodes, not {nodes}");
+    assert!(!nodes.is_bipartite(), "Egnn needs a homogeneous graph or a block, not {nodes}");
     assert!(dimensions > 0, "Egnn: `positions` has no columns");
     if let Some(offsets) = offsets {
         expect_size(Egnn::NAME, "offsets", &offsets.dims(), 0, graph.num_edges(), "one row per edge");

@@ -43,7 +43,7 @@ impl SagPoolConfig {
             .with_keep(self.keep)
             .with_score_activation(self.score_activation)
             .with_multiplier(self.multiplier);
-        SagPool { scorer: scorer(self.d_input, 1), top_k: top_k.init(device) }
+        SagPool { scorer: scorer(self.d_input, 1), top_k: top_k.init(device), d_input: self.d_input }
     }
 }
 
@@ -77,12 +77,12 @@ impl SagPoolConfig {
 /// # Ok::<(), GraphError>(())
 /// ```
 #[derive(Module, Debug)]
-#[non_exhaustive]
 pub struct SagPool<L = GraphConv> {
     /// The layer that computes a score for each node.
     pub scorer: L,
     /// The top-k pooling by that score. It has a single weight, whose sign can reverse the ranking.
     pub top_k: TopKPool,
+    d_input: usize,
 }
 
 impl<L: Module + ModuleDisplay> Layer for SagPool<L> {
@@ -98,7 +98,7 @@ impl<L: GraphLayer + ModuleDisplay> SagPool<L> {
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Pooled {
         let call = self.begin(edges);
-        let x = call.per_target("x", x).eval();
+        let x = call.per_target("x", x).expect_width(self.d_input).eval();
         let scores = self.scorer.forward(x.clone(), call.edges().without_features().without_relations());
         expect_size(Self::NAME, "the scorer's output", &scores.dims(), 1, 1, "one score per node");
         self.top_k.forward_scoring(x, scores, call.edges())
