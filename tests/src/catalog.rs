@@ -167,7 +167,7 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         layer.into()
     };
     let filter = CfConvConfig::new(width, width, 2.0).with_filters(width).with_gaussians(width);
-    let layers: [(_, AnyLayer, _); 16] = [
+    let layers: [(_, AnyLayer, _); 17] = [
         ("Appnp", AppnpConfig::new(2, 0.1).init().into(), Weights),
         ("LightGcn", LightGcnConfig::new().init().into(), Weights),
         ("Tag", TagConfig::new(width, width).with_hops(2).init(device).into(), Weights),
@@ -215,6 +215,11 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
                 .init(device)
                 .into(),
             Features(D_EDGE),
+        ),
+        (
+            "Pna with linear messages",
+            PnaConfig::new(width, width, vec![1, 2, 3]).with_towers(2).init(device).into(),
+            Nothing,
         ),
         (
             "GenConv",

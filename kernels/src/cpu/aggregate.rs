@@ -7,7 +7,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{
-    epilogue::Finisher,
+    epilogue::BoundEpilogue,
     runtime::{
         lanes::{Lanes, update, update_from},
         level::FewLevels,
@@ -32,7 +32,7 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
     let x = Matrix::of(&mut kernel.x);
-    let finisher = Finisher::of(&mut kernel.epilogue);
+    let epilogue = BoundEpilogue::of(&mut kernel.epilogue);
     let sign = match kernel.combine {
         Combine::Max => T::one(),
         Combine::Min => -T::one(),
@@ -42,11 +42,11 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
                 [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
             });
             let by_edge = column_scales.and_then(|scales| scales_by_edge(&walk, x, scales));
-            let sum = Sum { walk, x, column_scales, by_edge: by_edge.as_deref(), row_scales, loops, finisher };
+            let sum = Sum { walk, x, column_scales, by_edge: by_edge.as_deref(), row_scales, loops, epilogue };
             return reduce_to::<E>(walk.csr, output, &sum);
         }
     };
-    reduce_to::<E>(walk.csr, output, &Extreme { walk, x, sign, finisher })
+    reduce_to::<E>(walk.csr, output, &Extreme { walk, x, sign, epilogue })
 }
 
 /// Rows that stream from memory push the scales out of cache, so each would cost a miss of its own.
@@ -69,12 +69,20 @@ pub(super) struct Sum<'a, E: Stored> {
     by_edge: Option<&'a [E::Real]>,
     row_scales: Option<&'a [E::Real]>,
     loops: Option<&'a [E::Real]>,
-    finisher: Finisher<'a, E::Real>,
+    epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
-        Self { walk, x, column_scales: None, by_edge: None, row_scales: None, loops: None, finisher: Finisher::NONE }
+        Self {
+            walk,
+            x,
+            column_scales: None,
+            by_edge: None,
+            row_scales: None,
+            loops: None,
+            epilogue: BoundEpilogue::NONE,
+        }
     }
 
     #[inline(always)]
@@ -253,7 +261,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                 |sum, []| sum * scale,
             );
         }
-        self.finisher.apply(simd, row, state);
+        self.epilogue.apply(simd, row, state);
     }
 }
 
@@ -262,7 +270,7 @@ struct Extreme<'a, E: Stored> {
     walk: Walk<'a, E>,
     x: Matrix<'a, E>,
     sign: E::Real,
-    finisher: Finisher<'a, E::Real>,
+    epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
@@ -315,6 +323,6 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
                 |best, []| best * best.constant(-1.0),
             );
         }
-        self.finisher.apply(simd, row, state);
+        self.epilogue.apply(simd, row, state);
     }
 }

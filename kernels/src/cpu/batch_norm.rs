@@ -7,7 +7,7 @@ use pulp::Simd;
 
 use super::{
     dense::{sum_in_parts, total_of},
-    epilogue::Finisher,
+    epilogue::BoundEpilogue,
     runtime::{
         blocks::{BlockKernel, Blocks},
         buffer::Buffer,
@@ -41,7 +41,7 @@ pub(super) fn forward<T: Real, E: Stored<Real = T>>(
         of_earlier: &zeros,
         of_offset: &zipped(&scales, gamma, |scale, gamma| scale * gamma),
         constants: &zeros,
-        finisher: Finisher::of(&mut kernel.epilogue),
+        epilogue: BoundEpilogue::of(&mut kernel.epilogue),
     };
     let mut results = vec![
         Blocks::even(x.rows, x.width).write::<E>(outputs[0], &normalise),
@@ -74,7 +74,7 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
         of_earlier: &factors,
         of_offset: &zipped(&of_normal, scales, |factor, scale| factor * scale),
         constants: &zipped(&factors, &of_beta, |factor, sum| -factor * sum / count),
-        finisher: Finisher::NONE,
+        epilogue: BoundEpilogue::NONE,
     };
     let of_x = Blocks::even(x.rows, x.width).rewrite::<E>(kernel.grad, outputs[0], &slopes);
     let [of_gamma, of_beta] = [of_gamma, of_beta].map(|sums| Buffer::from(sums).into_tensor(outputs[1].shape));
@@ -141,14 +141,14 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Moments<'_, E> {
     }
 }
 
-/// `finisher(earlier * of_earlier + (x - means) * of_offset + constants)`, by column.
+/// `epilogue(earlier * of_earlier + (x - means) * of_offset + constants)`, by column.
 struct Affine<'a, E: Stored> {
     x: Matrix<'a, E>,
     means: &'a [E::Real],
     of_earlier: &'a [E::Real],
     of_offset: &'a [E::Real],
     constants: &'a [E::Real],
-    finisher: Finisher<'a, E::Real>,
+    epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
@@ -168,7 +168,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
                     earlier.mul_add(of_earlier, (x - mean).mul_add(of_offset, constant))
                 },
             );
-            self.finisher.apply(simd, row, out);
+            self.epilogue.apply(simd, row, out);
         }
     }
 }

@@ -9,7 +9,7 @@ use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
 use super::{
-    epilogue::Finisher,
+    epilogue::BoundEpilogue,
     product::{STRIP_ROWS, multiply, multiply_into},
     runtime::{
         blocks::{BlockKernel, Blocks, Job},
@@ -44,8 +44,8 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     let (rows, turned) = (output.shape[0], &mut Vec::new());
     // Packing a transpose is slow, and each block packs.
     let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS { weight.copied(turned) } else { weight };
-    let finisher = Finisher::of(&mut kernel.epilogue);
-    let product = Product { x, weight, finisher };
+    let epilogue = BoundEpilogue::of(&mut kernel.epilogue);
+    let product = Product { x, weight, epilogue };
     product_blocks(rows, weight.dims).add_to::<E>(kernel.addend, output, &product)
 }
 
@@ -58,7 +58,7 @@ pub(super) fn product_blocks(rows: usize, [inputs, outputs]: [usize; 2]) -> Bloc
 struct Product<'a, E: Stored> {
     x: Strided<'a, E>,
     weight: Strided<'a, E::Real>,
-    finisher: Finisher<'a, E::Real>,
+    epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<T: Real, E: Stored<Real = T>> Job<T> for Product<'_, E> {
@@ -75,7 +75,7 @@ impl<T: Real, E: Stored<Real = T>> Product<'_, E> {
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         for (row, values) in rows.zip(out.chunks_exact_mut(self.weight.dims[1])) {
-            self.finisher.apply(simd, row, values);
+            self.epilogue.apply(simd, row, values);
         }
     }
 }

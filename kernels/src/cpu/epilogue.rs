@@ -1,10 +1,11 @@
 //! Bias, activation and dropout on a row that is still in cache, and their backward pass.
 
-use std::ops::Range;
+use std::{f64::consts::LN_2, ops::Range};
 
 use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
+use super::gates::softplus;
 use super::runtime::{
     blocks::{BlockKernel, Blocks},
     lanes::{update, update_from},
@@ -23,8 +24,8 @@ pub(super) fn forward<T: Real, E: Stored<Real = T>>(
     output: Output,
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.x);
-    let finisher = Finisher::<T>::of(&mut kernel.epilogue);
-    Blocks::even(rows, width).rewrite::<E>(kernel.x, output, &Forward { finisher, width })
+    let epilogue = BoundEpilogue::<T>::of(&mut kernel.epilogue);
+    Blocks::even(rows, width).rewrite::<E>(kernel.x, output, &Forward { epilogue, width })
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
@@ -32,9 +33,9 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
     result: Output,
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.grad);
-    let finisher = Finisher::<T>::of(&mut kernel.epilogue);
+    let epilogue = BoundEpilogue::<T>::of(&mut kernel.epilogue);
     let output = kernel.output.as_mut().map(Matrix::<E>::of);
-    Blocks::even(rows, width).rewrite::<E>(kernel.grad, result, &Backward { finisher, output, width })
+    Blocks::even(rows, width).rewrite::<E>(kernel.grad, result, &Backward { epilogue, output, width })
 }
 
 #[derive(Clone, Copy)]
@@ -70,14 +71,15 @@ impl Mask {
     }
 }
 
+/// An [`Epilogue`] whose tensors are bound to their memory.
 #[derive(Clone, Copy)]
-pub(super) struct Finisher<'a, T> {
+pub(super) struct BoundEpilogue<'a, T> {
     bias: Option<&'a [T]>,
     activation: Activation,
     mask: Option<Mask>,
 }
 
-impl<'a, T: Real> Finisher<'a, T> {
+impl<'a, T: Real> BoundEpilogue<'a, T> {
     pub const NONE: Self = Self { bias: None, activation: Activation::Identity, mask: None };
 
     pub fn of(epilogue: &'a mut Epilogue<FlexTensor, FlexTensor>) -> Self {
@@ -107,14 +109,14 @@ impl<'a, T: Real> Finisher<'a, T> {
     /// Not inlined, so that the activations are not compiled again into every kernel.
     #[inline(never)]
     fn activate_apart<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
-        struct Row<'a, T>(&'a Finisher<'a, T>, usize, &'a mut [T]);
+        struct Row<'a, T>(&'a BoundEpilogue<'a, T>, usize, &'a mut [T]);
         impl<T: Real> WithSimd for Row<'_, T> {
             type Output = ();
 
             #[inline(always)]
             fn with_simd<S: Simd>(self, simd: S) {
-                let Self(finisher, row, values) = self;
-                finisher.activate(simd, row, values);
+                let Self(epilogue, row, values) = self;
+                epilogue.activate(simd, row, values);
             }
         }
         simd.vectorize(Row(self, row, values));
@@ -150,6 +152,7 @@ impl<'a, T: Real> Finisher<'a, T> {
                 let grown = (x.if_greater(x.constant(20.0), x.constant(20.0), x) * x.constant(2.0)).exp_m1();
                 grown / (grown + x.constant(2.0))
             }),
+            Activation::ShiftedSoftplus => activate!(|x| softplus([x])[0][0] - x.constant(LN_2)),
         }
         if let Some(mask) = self.mask {
             mask.apply(row, values);
@@ -158,7 +161,7 @@ impl<'a, T: Real> Finisher<'a, T> {
 }
 
 struct Forward<'a, T> {
-    finisher: Finisher<'a, T>,
+    epilogue: BoundEpilogue<'a, T>,
     width: usize,
 }
 
@@ -169,13 +172,13 @@ impl<T: Real> BlockKernel for Forward<'_, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         for (row, values) in rows.zip(out.chunks_exact_mut(self.width)) {
-            self.finisher.apply(simd, row, values);
+            self.epilogue.apply(simd, row, values);
         }
     }
 }
 
 struct Backward<'a, E: Stored> {
-    finisher: Finisher<'a, E::Real>,
+    epilogue: BoundEpilogue<'a, E::Real>,
     output: Option<Matrix<'a, E>>,
     width: usize,
 }
@@ -186,7 +189,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let Finisher { activation, mask, .. } = self.finisher;
+        let BoundEpilogue { activation, mask, .. } = self.epilogue;
         let kept_share = mask.map_or(1.0, |mask| mask.kept_share);
         for (row, grad) in rows.zip(out.chunks_exact_mut(self.width)) {
             if let Some(mask) = mask {
@@ -222,6 +225,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
                 }
                 Activation::Sigmoid => chain!(|g, y| g * y * (y.constant(1.0) - y)),
                 Activation::Tanh => chain!(|g, y| g * (y.constant(1.0) - y * y)),
+                // The derivative is the sigmoid of the input, which is `1 - exp(-softplus)`.
+                Activation::ShiftedSoftplus => chain!(|g, y| g * (y.constant(-LN_2) - y).exp_m1() * y.constant(-1.0)),
             }
         }
     }

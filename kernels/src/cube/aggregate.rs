@@ -5,7 +5,7 @@ use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use cubecl::prelude::*;
 
 use super::{
-    epilogue::{self, Finisher},
+    epilogue::{self, BoundEpilogue},
     launch::{Launcher, by_rows},
     math::{greatest, splat},
     matrix::{Matrix, Strided, strided},
@@ -110,7 +110,7 @@ fn sum<F: Float, E: Float, O: Float, W: Float, N: Size>(
     edges: &Edges<W>,
     x: &Matrix<E, N>,
     factors: &Factors<F>,
-    finisher: &Finisher<F, N>,
+    epilogue: &BoundEpilogue<F, N>,
     results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
@@ -139,7 +139,7 @@ fn sum<F: Float, E: Float, O: Float, W: Float, N: Size>(
             }
         }
         let scaled = total * Vector::new(factors.get(factors.rows, span.row));
-        total = finisher.apply(scaled, span.row, lane);
+        total = epilogue.apply(scaled, span.row, lane);
     }
     results.store(&span, lane, total);
 }
@@ -174,7 +174,7 @@ fn extreme<F: Float, E: Float, O: Float, W: Float, N: Size>(
     edges: &Edges<W>,
     x: &Matrix<E, N>,
     sign: InputScalar,
-    finisher: &Finisher<F, N>,
+    epilogue: &BoundEpilogue<F, N>,
     results: &mut Results<F, O, N>,
     #[define(F, E, O, W)] _types: [ElemType; 4],
 ) {
@@ -201,7 +201,7 @@ fn extreme<F: Float, E: Float, O: Float, W: Float, N: Size>(
         }
     }
     if span.is_whole {
-        best = finisher.apply(sign * best, span.row, lane);
+        best = epilogue.apply(sign * best, span.row, lane);
     }
     results.store(&span, lane, best);
 }

@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 use super::{
     columns::{Columns, Cover, column_sums},
     epilogue,
-    epilogue::Finisher,
+    epilogue::BoundEpilogue,
     launch::{Launcher, by_rows},
     math::splat,
     matrix::Matrix,
@@ -113,7 +113,7 @@ fn normalise_batch<F: Float, E: Float, O: Float, N: Size>(
     gamma: &Matrix<F, N>,
     epsilon: InputScalar,
     running: &Running<F, N>,
-    finisher: &Finisher<F, N>,
+    epilogue: &BoundEpilogue<F, N>,
     out: &mut Matrix<O, N>,
     statistics: &mut Matrix<F, N>,
     new_mean: &mut Matrix<F, N>,
@@ -129,7 +129,7 @@ fn normalise_batch<F: Float, E: Float, O: Float, N: Size>(
     let one = splat::<F, N>(1.0f32);
     let scale = one / (variance + Vector::new(epsilon.get::<F>())).sqrt();
     let normal = (x.load::<F>(row, lane) - mean) * (scale * gamma.load::<F>(0usize, lane));
-    out.store::<F>(row, lane, finisher.apply(normal, row, lane));
+    out.store::<F>(row, lane, epilogue.apply(normal, row, lane));
     if row == 0 {
         statistics.store::<F>(0usize, lane, mean);
         statistics.store::<F>(1usize, lane, scale);

@@ -15,7 +15,7 @@ use super::{
     buffer::{buffer, dims},
     columns::{column_sums, split_column_sums},
     epilogue,
-    epilogue::Finisher,
+    epilogue::BoundEpilogue,
     launch::{Launcher, by_rows},
     matrix::{Matrix, Single, Strided, StridedLaunch, strided, transposed},
     product::{STAGED, TILE_UNITS, Tiles, column_of, multiply_tile, row_of, store_tile, tiles},
@@ -95,7 +95,7 @@ fn product<F: Float, E: Float, O: Float>(
     weight: &Strided<E>,
     tiles: &Tiles,
     addend: &Earlier<E, Single>,
-    finisher: &Finisher<F, Single>,
+    epilogue: &BoundEpilogue<F, Single>,
     out: &mut Matrix<O, Single>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
@@ -112,17 +112,17 @@ fn product<F: Float, E: Float, O: Float>(
         let column = column_of(&columns, comptime![at % width], shape);
         if row < rows.end && column < columns.end {
             let sum = Vector::new(sums[at]) + addend.load::<F, O>(&*out, row, column);
-            out.store::<F>(row, column, finisher.apply(sum, row, column));
+            out.store::<F>(row, column, epilogue.apply(sum, row, column));
         }
     }
 }
 
-/// `finisher(the sum of the parts + addend)`, where the parts lie one below the other.
+/// `epilogue(the sum of the parts + addend)`, where the parts lie one below the other.
 #[cube(launch)]
 fn finish_parts<F: Float, E: Float, O: Float, P: Float>(
     parts: &Matrix<P, Single>,
     addend: &Earlier<E, Single>,
-    finisher: &Finisher<F, Single>,
+    epilogue: &BoundEpilogue<F, Single>,
     out: &mut Matrix<O, Single>,
     #[define(F, E, O, P)] _types: [ElemType; 4],
 ) {
@@ -138,7 +138,7 @@ fn finish_parts<F: Float, E: Float, O: Float, P: Float>(
             sum = select(first + k < count, sum + part, sum);
         }
     }
-    out.store::<F>(row, column, finisher.apply(sum, row, column));
+    out.store::<F>(row, column, epilogue.apply(sum, row, column));
 }
 
 pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> Vec<CubeTensor> {

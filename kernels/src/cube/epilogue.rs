@@ -1,12 +1,14 @@
 //! Bias, activation and dropout on a value that is still in a register, and their backward pass.
 
+use std::f64::consts::LN_2;
+
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
     buffer::maybe_buffer,
     launch::{Launcher, by_rows},
-    math::{exp_m1, sigmoid, splat},
+    math::{exp_m1, sigmoid, softplus, splat},
     matrix::Matrix,
     rewrite::{Earlier, Rewrite},
 };
@@ -56,7 +58,7 @@ fn rewrite(
 fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     values: &Earlier<E, N>,
     output: &ComptimeOption<Matrix<E, N>>,
-    finisher: &Finisher<F, N>,
+    epilogue: &BoundEpilogue<F, N>,
     out: &mut Matrix<O, N>,
     #[comptime] is_backward: bool,
     #[define(F, E, O)] _types: [ElemType; 3],
@@ -67,13 +69,13 @@ fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     }
     let mut value = values.load::<F, O>(&*out, row, lane);
     if is_backward {
-        value = finisher.drop_out(value, row, lane);
+        value = epilogue.drop_out(value, row, lane);
         #[comptime]
         if let ComptimeOption::Some(output) = output {
-            value = finisher.chain(value, output.load::<F>(row, lane));
+            value = epilogue.chain(value, output.load::<F>(row, lane));
         }
     } else {
-        value = finisher.apply(value, row, lane);
+        value = epilogue.apply(value, row, lane);
     }
     out.store::<F>(row, lane, value);
 }
@@ -87,10 +89,12 @@ pub(super) enum Kind {
     Elu,
     Sigmoid,
     Tanh,
+    ShiftedSoftplus,
 }
 
+/// An [`Epilogue`] as the arguments of a launch.
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Finisher<F: Float, N: Size> {
+pub(super) struct BoundEpilogue<F: Float, N: Size> {
     bias: ComptimeOption<Box<[Vector<F, N>]>>,
     seed: ComptimeOption<Box<[u32]>>,
     threshold: u32,
@@ -103,7 +107,7 @@ pub(super) struct Finisher<F: Float, N: Size> {
 pub(super) fn bind<F: Float, N: Size>(
     epilogue: &Epilogue<CubeTensor, CubeTensor>,
     launcher: &Launcher,
-) -> FinisherLaunch<F, N> {
+) -> BoundEpilogueLaunch<F, N> {
     let (kind, parameter) = match epilogue.activation {
         Activation::Identity => (Kind::Identity, 0.0),
         Activation::Relu => (Kind::Relu, 0.0),
@@ -111,9 +115,11 @@ pub(super) fn bind<F: Float, N: Size>(
         Activation::Elu(alpha) => (Kind::Elu, alpha),
         Activation::Sigmoid => (Kind::Sigmoid, 0.0),
         Activation::Tanh => (Kind::Tanh, 0.0),
+        // The shift is a run-time value, because a shader's literals have only f32 precision.
+        Activation::ShiftedSoftplus => (Kind::ShiftedSoftplus, LN_2),
     };
     let probability = epilogue.dropout.as_ref().map_or(0.0, |dropout| dropout.probability);
-    FinisherLaunch::new(
+    BoundEpilogueLaunch::new(
         maybe_buffer(epilogue.bias.as_ref()),
         maybe_buffer(epilogue.dropout.as_ref().map(|dropout| &dropout.seed)),
         dropout::threshold(probability),
@@ -124,7 +130,7 @@ pub(super) fn bind<F: Float, N: Size>(
 }
 
 #[cube]
-impl<F: Float, N: Size> Finisher<F, N> {
+impl<F: Float, N: Size> BoundEpilogue<F, N> {
     pub fn apply(&self, value: Vector<F, N>, row: usize, lane: usize) -> Vector<F, N> {
         let mut x = value;
         #[comptime]
@@ -144,6 +150,7 @@ impl<F: Float, N: Size> Finisher<F, N> {
                 let small = exp_m1(select_many(positive, zero - x - x, x + x));
                 select_many(positive, zero - small, small) / (small + one + one)
             }
+            Kind::ShiftedSoftplus => softplus(x).0 - parameter,
         };
         self.drop_out(y, row, lane)
     }
@@ -174,6 +181,8 @@ impl<F: Float, N: Size> Finisher<F, N> {
             Kind::Elu => select_many(positive, grad, grad * (y + parameter)),
             Kind::Sigmoid => grad * y * (one - y),
             Kind::Tanh => grad * (one - y * y),
+            // The derivative is the sigmoid of the input, which is `1 - exp(-softplus)`.
+            Kind::ShiftedSoftplus => grad * (zero - exp_m1(zero - y - parameter)),
         }
     }
 }

@@ -21,6 +21,8 @@ pub enum Activation {
     Sigmoid,
     /// The hyperbolic tangent: `tanh(x)`.
     Tanh,
+    /// SchNet's shifted softplus: `ln(1 + exp(x)) - ln 2`.
+    ShiftedSoftplus,
 }
 
 /// Dropout, which zeroes elements at random and scales up the others.

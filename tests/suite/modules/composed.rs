@@ -99,12 +99,13 @@ fn no_nodes_or_no_edges_give_finite_values_and_gradients() {
 
 #[test]
 fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
-    const ONE_HOP: [&str; 13] = [
+    const ONE_HOP: [&str; 14] = [
         "LightGcn",
         "Film",
         "Gmm",
         "Gmm, separate",
         "Pna",
+        "Pna with linear messages",
         "GenConv",
         "GenConv, power",
         "CfConv",

@@ -61,6 +61,60 @@ fn a_scored_softmax_merges_the_pieces_of_hubs() {
     }
 }
 
+/// The hub has ties in several pieces, and the other targets share chunks.
+#[test]
+fn reductions_side_by_side_merge_the_pieces_of_hubs() {
+    let reductions = [Reduce::Max, Reduce::Mean, Reduce::Min, Reduce::Sum];
+    for device in &devices() {
+        let edges = (0..20).map(|edge| (edge % 6, 2)).chain([(1, 0), (3, 0), (2, 1), (0, 3), (4, 5)]);
+        let graph = Graph::from_edges::<u32>(6, edges, device).unwrap();
+        let x = [fixed([6, 4], device)];
+        let expected = step(&x, |[x]| {
+            let messages = ops::gather(x, graph.sources());
+            Tensor::cat(reductions.map(|reduce| ops::scatter(messages.clone(), graph.targets(), reduce)).into(), 1)
+        });
+        let in_threes = |[x]: [_; 1]| {
+            let inputs = MessageInputs::new().with_sources(x).with_budget(200);
+            graph.propagate(&None::<Mlp>, inputs, reductions, |_, e| e.source())
+        };
+        assert_alike(&step(&x, in_threes), &expected);
+    }
+}
+
+/// A narrow first layer runs on the nodes, and a wide one on the edges.
+#[test]
+fn edge_conv_follows_its_formula_at_any_hidden_width() {
+    for device in &devices() {
+        let graph = Graph::from_edges(7, tangle(6, 6, 20), device).unwrap();
+        for hidden in [3, 9] {
+            let network = MlpConfig::new(vec![8, hidden, 2]).with_activation(Activation::Tanh).init(device);
+            let layer = EdgeConvConfig::new().with_reduce(Reduce::Mean).init(network);
+            let x = [fixed([7, 4], device)];
+            let expected = step(&x, |[x]| {
+                let [source, target] = [graph.sources(), graph.targets()].map(|ends| ops::gather(x.clone(), ends));
+                let messages = layer.network.forward(Tensor::cat(vec![target.clone(), source - target], 1));
+                ops::scatter(messages, graph.targets(), Reduce::Mean)
+            });
+            assert_alike(&step(&x, |[x]| layer.forward(x, &graph)), &expected);
+        }
+    }
+}
+
+/// Edge weights, even of one, make the layer compute its messages on the edges. The last node has no edges.
+#[test]
+fn pna_gives_the_same_from_nodes_as_from_edges() {
+    use Aggregator::*;
+    for device in &devices() {
+        let graph = Graph::from_edges(7, tangle(6, 6, 20), device).unwrap();
+        let config =
+            PnaConfig::new(4, 4, vec![1, 2, 3]).with_aggregators(vec![Sum, Mean, Min, Max, Variance, Deviation]);
+        let layer = config.with_towers(2).with_divide_input(true).init(device);
+        let (x, ones) = ([fixed([7, 4], device)], Tensor::<1>::ones([graph.num_edges()], device));
+        let expected = step(&x, |[x]| layer.forward(x, graph.weighted(ones)));
+        assert_alike(&step(&x, |[x]| layer.forward(x, &graph)), &expected);
+    }
+}
+
 /// The mean of the squares less the square of the mean has no digit left here.
 #[test]
 fn a_deviation_survives_a_large_mean() {

@@ -1,3 +1,5 @@
+use std::f64::consts::LN_2;
+
 use burn::{
     prelude::*,
     tensor::{DType, Distribution},
@@ -170,6 +172,7 @@ fn activations_do_not_overflow() {
             (Activation::Sigmoid, [0., 0., 1., 1.], [0.; 4]),
             (Activation::Tanh, [-1., -1., 1., 1.], [0.; 4]),
             (Activation::Elu(1.0), [-1., -1., 45., 1e30], [0., 0., 1., 1.]),
+            (Activation::ShiftedSoftplus, [-LN_2, -LN_2, 45. - LN_2, 1e30], [0., 0., 1., 1.]),
         ];
         for (activation, expected, gradient) in cases {
             let x = column(&[-1e30, -90., 45., 1e30], device);

@@ -140,7 +140,7 @@ fn softmax(target: Target) {
 
 pub fn activations() -> impl Strategy<Value = Activation> {
     use Activation::*;
-    select(vec![Identity, Relu, LeakyRelu(0.2), Elu(1.5), Sigmoid, Tanh])
+    select(vec![Identity, Relu, LeakyRelu(0.2), Elu(1.5), Sigmoid, Tanh, ShiftedSoftplus])
 }
 
 pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
@@ -148,6 +148,7 @@ pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
         Activation::Identity => x,
         Activation::Sigmoid => Number::from(1.0) / ((-x).exp() + 1.0),
         Activation::Tanh => x.then(x.value().tanh(), x.value().cosh().powi(-2)),
+        Activation::ShiftedSoftplus => x.then(((x.value().exp() + 1.0) / 2.0).ln(), 1.0 / (1.0 + (-x.value()).exp())),
         _ if x.value() > 0.0 => x,
         Activation::Relu => 0.0.into(),
         Activation::LeakyRelu(slope) => x * slope,

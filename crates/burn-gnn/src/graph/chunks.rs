@@ -29,13 +29,38 @@ pub(crate) enum Order {
     ByTarget,
 }
 
+/// Where the result of a piece of a hub goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pieces {
+    /// It is added to the row of its target.
+    Added,
+    /// It has two rows of its own, to be merged later. After the rows of the targets come the results of all pieces,
+    /// and then their merge weights.
+    Kept,
+}
+
 pub(crate) struct Plan {
     pub chunks: Vec<Chunk>,
-    /// The number of rows in the result. There is one per edge, or else one per target followed by one for each piece
-    /// of a hub after its first.
-    pub rows: usize,
-    /// The target that each row of the result belongs to. `None` if no hub is split.
-    pub hubs: Option<Index>,
+    /// The number of edges or of targets, whichever the result has a row for.
+    rows: usize,
+    /// `None` if no hub is split.
+    pub hubs: Option<Hubs>,
+}
+
+/// The targets whose edges span several chunks.
+#[derive(Clone)]
+pub(crate) struct Hubs {
+    /// The node id of each hub.
+    pub targets: Index,
+    /// For each piece, the position of its hub in `targets`.
+    pub of_pieces: Index,
+}
+
+/// A chunk's place among the pieces of all hubs.
+#[derive(Clone, Copy)]
+struct Piece {
+    number: usize,
+    count: usize,
 }
 
 pub(crate) struct Chunk {
@@ -44,8 +69,7 @@ pub(crate) struct Chunk {
     order: Order,
     /// The chunk's range within the edges, when they are arranged in `order`.
     positions: Range<usize>,
-    /// If the chunk is a piece of a hub other than the first: its row in the result, and the result's number of rows.
-    piece_row: Option<(usize, usize)>,
+    piece: Option<Piece>,
     /// The chunk's distinct targets, and for each edge the position of its target among them.
     targets: OnceLock<[Ids; 2]>,
     /// The chunk's distinct sources, and the edges of each.
@@ -59,7 +83,7 @@ pub(crate) struct Chunk {
 struct Uploaded {
     edges: OnceLock<Index>,
     ends: [OnceLock<Index>; 2],
-    piece_row: OnceLock<Index>,
+    piece_rows: OnceLock<Index>,
     targets: OnceLock<[Index; 2]>,
     sources: OnceLock<(Words, Adjacency)>,
 }
@@ -82,6 +106,12 @@ impl Graph {
 }
 
 impl Plan {
+    /// The number of rows in the result.
+    pub fn rows(&self, pieces: Pieces) -> usize {
+        let kept = self.hubs.as_ref().filter(|_| pieces == Pieces::Kept);
+        self.rows + kept.map_or(0, |hubs| 2 * hubs.of_pieces.len())
+    }
+
     fn as_given(topology: &Topology, size: usize, device: &Device) -> Self {
         let rows = topology.num_edges();
         let chunk = |positions| Chunk::new(topology, Order::AsGiven, positions, device);
@@ -90,34 +120,34 @@ impl Plan {
 
     fn by_target(topology: &Topology, size: usize, device: &Device) -> Self {
         let incoming = topology.ends(End::Target).groups().view();
-        // A span is a range of the edges sorted by target. A later piece of a hub also has its row in the result.
+        // A span is a range of the edges sorted by target. A piece of a hub also has its number.
         let mut spans = Vec::<(Range<usize>, Option<usize>)>::new();
-        let mut hubs = Vec::new();
+        let (mut hubs, mut of_pieces) = (Vec::new(), Vec::new());
         for target in 0..incoming.rows() {
-            for (number, positions) in pieces(incoming.row(target), size).enumerate() {
-                match spans.last_mut() {
-                    _ if number > 0 => {
-                        spans.push((positions, Some(incoming.rows() + hubs.len())));
-                        hubs.push(target);
+            let edges = incoming.row(target);
+            match spans.last_mut() {
+                _ if edges.is_empty() => {}
+                _ if edges.len() > size => {
+                    for positions in pieces(edges, size) {
+                        spans.push((positions, Some(of_pieces.len())));
+                        of_pieces.push(hubs.len());
                     }
-                    Some((open, None)) if open.len() + positions.len() <= size => {
-                        open.end = positions.end;
-                    }
-                    _ => spans.push((positions, None)),
+                    hubs.push(target);
                 }
+                Some((open, None)) if open.len() + edges.len() <= size => open.end = edges.end,
+                _ => spans.push((edges, None)),
             }
         }
-        let rows = incoming.rows() + hubs.len();
-        let chunk = |(positions, piece_row): (Range<usize>, Option<usize>)| Chunk {
-            piece_row: piece_row.map(|row| (row, rows)),
+        let chunk = |(positions, number): (Range<usize>, Option<usize>)| Chunk {
+            piece: number.map(|number| Piece { number, count: of_pieces.len() }),
             ..Chunk::new(topology, Order::ByTarget, positions, device)
         };
         Self {
             chunks: spans.into_iter().map(chunk).collect(),
-            rows,
-            hubs: (!hubs.is_empty()).then(|| {
-                let of_rows = (0..incoming.rows()).chain(hubs);
-                Index::new(incoming.rows(), of_rows, device).expect(IN_RANGE)
+            rows: incoming.rows(),
+            hubs: (!hubs.is_empty()).then(|| Hubs {
+                of_pieces: Index::new(hubs.len(), of_pieces, device).expect(IN_RANGE),
+                targets: Index::new(incoming.rows(), hubs, device).expect(IN_RANGE),
             }),
         }
     }
@@ -134,7 +164,7 @@ impl Chunk {
             device: device.clone(),
             order,
             positions,
-            piece_row: None,
+            piece: None,
             targets: OnceLock::new(),
             sources: OnceLock::new(),
             uploaded: (*device != Device::flex()).then(Box::default),
@@ -143,6 +173,11 @@ impl Chunk {
 
     pub fn num_edges(&self) -> usize {
         self.positions.len()
+    }
+
+    /// Whether the chunk holds only some of the incoming edges of one target.
+    pub fn is_piece_of_hub(&self) -> bool {
+        self.piece.is_some()
     }
 
     /// The edges' ids in the graph.
@@ -163,12 +198,14 @@ impl Chunk {
     }
 
     /// The rows of the plan's result that this chunk writes.
-    pub fn result_rows(&self) -> Index {
-        match (self.order, self.piece_row) {
+    pub fn result_rows(&self, pieces: Pieces) -> Index {
+        match (self.order, self.piece.filter(|_| pieces == Pieces::Kept)) {
             (Order::AsGiven, _) => self.edges(),
-            (Order::ByTarget, Some((row, rows))) => {
-                let upload = || Index::new(rows, [row], &self.device).expect(IN_RANGE);
-                self.upload_once(|kept| &kept.piece_row, upload)
+            (Order::ByTarget, Some(Piece { number, count })) => {
+                let targets = self.topology.num_targets();
+                let rows = [targets + number, targets + count + number];
+                let upload = || Index::new(targets + 2 * count, rows, &self.device).expect(IN_RANGE);
+                self.upload_once(|kept| &kept.piece_rows, upload)
             }
             (Order::ByTarget, None) => {
                 let [distinct, _] = self.compact_targets();

@@ -8,8 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{EdgeChunk, MessageInputs, sweep::Sweep};
 use crate::{
-    graph::{Edges, Graph, Index, chunks::Order},
-    ops::{Op, Reduce, concat_columns, gather, scatter, softmax, split_columns, times, transcendental},
+    graph::{
+        Edges, Graph, Index,
+        chunks::{Chunk, Hubs, Order, Pieces},
+    },
+    ops::{
+        Op, Reduce, concat_columns, gather, plus, scatter, softmax, split_columns, times, transcendental, zeros_from,
+    },
 };
 
 /// How [`Graph::propagate`] aggregates the incoming messages of a node. A [`Reduce`] converts into this type.
@@ -58,22 +63,21 @@ impl Reductions {
 }
 
 impl MessageReduce {
-    /// Whether merging the pieces of a hub (a target whose edges span several chunks) needs a weight for each piece.
-    /// The weight has the same width as the result.
-    fn has_weight(self) -> bool {
-        !matches!(self, Self::Plain(reduce) if reduce.is_linear())
+    /// Whether the results of the pieces of a hub (a target whose edges span several chunks) simply add up.
+    fn is_linear(self) -> bool {
+        matches!(self, Self::Plain(reduce) if reduce.is_linear())
     }
 
-    /// Reduces the messages of one chunk. A mean is returned as a sum, to be divided later. If hubs are split, a second
-    /// tensor holds the merge weights: the number of ties for a max or a min, and the log-sum-exp of the scores for a
-    /// softmax.
+    /// Reduces the messages of one chunk. A mean is returned as a sum, to be divided later. For a piece that is to be
+    /// merged, a second row holds the merge weights: the number of ties for a max or a min, and the log-sum-exp of the
+    /// scores for a softmax.
     fn partial(
         self,
         messages: Tensor<2>,
         edge_weights: Option<Tensor<2>>,
         groups: &Index,
-        splits_hubs: bool,
-    ) -> Vec<Tensor<2>> {
+        is_merged: bool,
+    ) -> Tensor<2> {
         let sum = |values| scatter(values, groups, Reduce::Sum);
         let [scores, values] = match self {
             Self::ScoredSoftmax => {
@@ -91,28 +95,31 @@ impl MessageReduce {
         let values = edge_weights.into_iter().fold(values, times);
         let scores = if let Self::Plain(_) = self { values.clone() } else { scores };
         let result = match self {
-            Self::Plain(reduce) if reduce.is_linear() => return vec![sum(values)],
+            _ if self.is_linear() => sum(values),
             Self::Plain(reduce) => scatter(values, groups, reduce),
             _ => sum(softmax(scores.clone(), groups) * values),
         };
-        if !splits_hubs {
-            return vec![result];
+        if !is_merged {
+            return result;
         }
         let constant = scores.clone().without_autodiff();
-        let weight = if let Self::Plain(_) = self {
+        let weight = if self.is_linear() {
+            result.clone().without_autodiff().zeros_like()
+        } else if let Self::Plain(_) = self {
             sum(indicator(constant, gather(result.clone().without_autodiff(), groups)))
         } else {
             let greatest = scatter(constant, groups, Reduce::Max);
             let total = sum(transcendental(scores - gather(greatest.clone(), groups), Tensor::exp));
             transcendental(total, Tensor::log) + greatest
         };
-        vec![result, weight]
+        Tensor::cat(vec![result, weight], 0)
     }
 
-    fn merge(self, results: Tensor<2>, weights: Option<Tensor<2>>, hubs: &Index) -> Tensor<2> {
-        let Some(weights) = weights else {
+    /// Merges the results of the pieces into one row for each hub.
+    fn merge(self, results: Tensor<2>, weights: Tensor<2>, hubs: &Index) -> Tensor<2> {
+        if self.is_linear() {
             return scatter(results, hubs, Reduce::Sum);
-        };
+        }
         let Self::Plain(reduce) = self else {
             return scatter(softmax(weights, hubs) * results, hubs, Reduce::Sum);
         };
@@ -126,6 +133,18 @@ impl MessageReduce {
             grads.set(slot, || gather(grad / all_ties, &hubs) * ties);
         })
     }
+}
+
+/// Turns a result whose pieces are [kept](Pieces::Kept) into one with a row for each target.
+fn merge_hubs(partials: Tensor<2>, reductions: &[MessageReduce], hubs: &Hubs) -> Tensor<2> {
+    let (targets, count) = (hubs.targets.bound(), hubs.of_pieces.len());
+    let pieces = partials.clone().narrow(0, targets, 2 * count);
+    let merge = |(reduce, own): (&MessageReduce, Tensor<2>)| {
+        reduce.merge(own.clone().narrow(0, 0, count), own.narrow(0, count, count), &hubs.of_pieces)
+    };
+    let merged = concat_columns(reductions.iter().zip(pieces.chunk(reductions.len(), 1)).map(merge).collect());
+    // No chunk has written the hubs' own rows, so they are still zero.
+    plus(scatter(merged, &hubs.targets, Reduce::Sum), partials.narrow(0, 0, targets))
 }
 
 /// One where the two are equal, and otherwise zero.
@@ -153,10 +172,12 @@ impl Edges {
         );
         let sweep = Sweep::new("propagate", self, module, inputs.into());
         let plan = sweep.plan(Order::ByTarget);
-        let hubs = plan.hubs.clone();
-        let (splits_hubs, each, dtype) = (hubs.is_some(), reductions.clone(), Arc::new(OnceLock::new()));
+        let hubs = plan.hubs.clone().filter(|_| !reductions.iter().all(|reduce| reduce.is_linear()));
+        let pieces = if hubs.is_some() { Pieces::Kept } else { Pieces::Added };
+        let (each, dtype) = (reductions.clone(), Arc::new(OnceLock::new()));
         let of_messages = dtype.clone();
-        let partials = sweep.run(plan, message, move |messages, weights, chunk| {
+        let partials = sweep.run(plan, pieces, message, move |messages, weights, chunk| {
+            let is_merged = pieces == Pieces::Kept && chunk.is_some_and(Chunk::is_piece_of_hub);
             let groups = &match chunk {
                 Some(chunk) => chunk.target_groups(),
                 None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
@@ -166,30 +187,26 @@ impl Edges {
             let messages = messages.cast(wide);
             concat_columns(
                 each.iter()
-                    .flat_map(|reduce| reduce.partial(messages.clone(), weights.clone(), groups, splits_hubs))
+                    .map(|reduce| reduce.partial(messages.clone(), weights.clone(), groups, is_merged))
                     .collect(),
             )
         });
         let dtype = *dtype.get().expect("a sweep has at least one chunk");
         if partials.dims().contains(&0) {
-            return partials.cast(dtype);
+            return zeros_from([graph.num_targets(), partials.dims()[1]], [partials]).cast(dtype);
         }
-
-        let count = reductions.len() + reductions.iter().filter(|reduce| splits_hubs && reduce.has_weight()).count();
-        let mut blocks = if count == 1 { vec![partials] } else { partials.chunk(count, 1) }.into_iter();
-        let mut next = || blocks.next().expect("each reduction has its blocks");
-        let finish = |reduce: MessageReduce| {
-            let mut result = next();
-            if let Some(hubs) = &hubs {
-                result = reduce.merge(result, reduce.has_weight().then(&mut next), hubs);
-            }
-            if reduce == Reduce::Mean.into() {
-                let shares = graph.inverse_degrees(result.dtype());
-                result = result * shares;
-            }
-            result
+        let results = match hubs {
+            Some(hubs) => merge_hubs(partials, &reductions, &hubs),
+            None => partials,
         };
-        concat_columns(reductions.into_iter().map(finish).collect()).cast(dtype)
+        let mean = MessageReduce::from(Reduce::Mean);
+        if !reductions.contains(&mean) {
+            return results.cast(dtype);
+        }
+        let shares = graph.inverse_degrees(results.dtype());
+        let blocks = if reductions.len() == 1 { vec![results] } else { results.chunk(reductions.len(), 1) };
+        let divide = |(reduce, block): (_, Tensor<2>)| if reduce == mean { block * shares.clone() } else { block };
+        concat_columns(reductions.into_iter().zip(blocks).map(divide).collect()).cast(dtype)
     }
 
     /// Computes a message for each edge without aggregating, as [`Graph::map_edges`] does, on edges that have values.
@@ -205,7 +222,7 @@ impl Edges {
     ) -> Tensor<2> {
         let sweep = Sweep::new("map_edges", self, module, inputs.into());
         let plan = sweep.plan(Order::AsGiven);
-        sweep.run(plan, message, |messages, weights, _| weights.into_iter().fold(messages, times))
+        sweep.run(plan, Pieces::Added, message, |messages, weights, _| weights.into_iter().fold(messages, times))
     }
 }
 

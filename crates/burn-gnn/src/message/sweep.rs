@@ -9,7 +9,7 @@ use super::{EdgeChunk, MessageInputs, chunk::Tables, inputs::Place, replica::Rep
 use crate::{
     graph::{
         Edges, Graph, Index,
-        chunks::{Chunk, Order, Plan},
+        chunks::{Chunk, Order, Pieces, Plan},
     },
     launch::run,
     ops::{Op, Slot, messages_along, pick, zeros, zeros_in},
@@ -87,6 +87,7 @@ impl<M: Module + 'static> Sweep<M> {
     pub fn run<F: Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static>(
         self,
         plan: Arc<Plan>,
+        pieces: Pieces,
         message: F,
         reduce: impl Fn(Tensor<2>, Option<Tensor<2>>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
     ) -> Tensor<2> {
@@ -115,11 +116,11 @@ impl<M: Module + 'static> Sweep<M> {
             assert!(!ignored, "{operation}: the message does not read the edge features; pass the graph without them");
             result
         };
-        let blank = |like: &Tensor<2>| zeros([plan.rows, like.dims()[1]], like);
+        let blank = |like: &Tensor<2>| zeros([plan.rows(pieces), like.dims()[1]], like);
         let (mut output, mut all_seeds) = (None, Vec::new());
         for chunk in &plan.chunks {
             let (part, seeds) = forward(Some(chunk));
-            output = Some(add_rows(output.unwrap_or_else(|| blank(&part)), part, &chunk.result_rows()));
+            output = Some(add_rows(output.unwrap_or_else(|| blank(&part)), part, &chunk.result_rows(pieces)));
             all_seeds.push(seeds);
         }
         let output = output.unwrap_or_else(|| blank(&forward(None).0));
@@ -134,7 +135,7 @@ impl<M: Module + 'static> Sweep<M> {
             let mut totals: Vec<_> = tables.floats.iter().map(start).collect();
             for (edges, seeds) in plan.chunks.iter().zip(all_seeds) {
                 let chunk = EdgeChunk::new(&tables, Some(edges), Some(replica.tracker()));
-                let cotangent = pick(grad.clone(), &edges.result_rows(), None);
+                let cotangent = pick(grad.clone(), &edges.result_rows(pieces), None);
                 let Some(mut inner) =
                     replica.backward(seeds, cotangent, |module| evaluate(module, &chunk, Some(edges)))
                 else {

@@ -37,7 +37,6 @@ mod relational;
 mod rowwise;
 pub(crate) mod seeds;
 mod segment;
-mod softplus;
 mod transcendental;
 mod trilinear;
 
@@ -66,7 +65,6 @@ pub use normalized::aggregate_normalized;
 pub(crate) use relational::{RelationMatrices, relational_dot, relational_ends, relational_sum};
 pub(crate) use rowwise::{head_dots, plus_own};
 pub use segment::segment_matmul;
-pub(crate) use softplus::shifted_softplus;
 pub(crate) use transcendental::transcendental;
 pub(crate) use trilinear::trilinear;
 pub(crate) use {

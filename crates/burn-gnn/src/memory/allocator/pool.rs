@@ -8,7 +8,7 @@ use std::{
 
 /// The size of a cache line. The CPU kernels are fastest when rows are aligned to it.
 const LINE_BYTES: usize = 64;
-/// Smaller blocks go straight to the system, which reuses them well.
+/// Smaller blocks go straight to the system.
 const LARGE_BYTES: usize = 1 << 20;
 const SPARE_BLOCKS: usize = 32;
 
@@ -20,6 +20,9 @@ const SPARE_BLOCKS: usize = 32;
 ///
 /// The blocks in use and the cached blocks together never exceed the peak that was in use at once. A reused block may
 /// be up to an eighth larger than requested, so that mini-batches of similar size can reuse the same blocks.
+///
+/// Smaller blocks come from the system allocator. With glibc, each of its heaps is allowed to keep up to 64 MiB of freed
+/// memory, as it does in any program that frees large tensors through it.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct TensorAllocator;
@@ -139,6 +142,22 @@ impl Pool {
     }
 }
 
+/// Stops glibc from returning small freed blocks to the kernel after every chunk of messages, only to fault them in
+/// again for the next.
+///
+/// glibc raises its thresholds when it frees a large block, but the pool takes all such blocks away from it. These are
+/// the values that it would reach by itself.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn keep_small_blocks() {
+    const MMAP_THRESHOLD: i32 = 32 << 20;
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    // SAFETY: `mallopt` takes glibc's own lock, and changes only when memory goes back to the kernel.
+    ONCE.call_once(|| unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MMAP_THRESHOLD);
+    });
+}
+
 fn is_pooled(layout: Layout) -> bool {
     layout.size() >= LARGE_BYTES && layout.align() <= LINE_BYTES
 }
@@ -159,6 +178,11 @@ impl TensorAllocator {
         let mut pool = self.pool();
         pool.keep_at_most(0);
         pool.most_in_use = pool.in_use;
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: this returns only free memory to the kernel.
+        unsafe {
+            libc::malloc_trim(0);
+        }
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
@@ -174,6 +198,8 @@ unsafe impl GlobalAlloc for TensorAllocator {
             // SAFETY: the caller keeps the same contract.
             return unsafe { System.alloc(layout) };
         }
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        keep_small_blocks();
         let Some(block) = self.pool().lend(layout.size() + LINE_BYTES) else {
             return ptr::null_mut();
         };

@@ -131,18 +131,36 @@ pub struct Mlp {
     pub(crate) plain_last: bool,
 }
 
-impl FeedForward for Mlp {
-    fn forward(&self, mut x: Tensor<2>) -> Tensor<2> {
-        for (depth, linear) in self.linears.iter().enumerate() {
-            let y = Term::new("Mlp", "x", x).linear(linear);
-            let is_plain = self.plain_last && depth + 1 == self.linears.len();
-            x = match self.norms.get(depth) {
-                _ if is_plain => y.eval(),
-                Some(norm) => normalize_with_epilogue(norm, y.eval(), self.epilogue.op()),
-                None => y.finish(&self.epilogue),
-            };
+impl Mlp {
+    /// The network's only linear layer, if nothing follows it.
+    pub(crate) fn as_linear(&self) -> Option<&Linear> {
+        match &self.linears[..] {
+            [only] if self.plain_last => Some(only),
+            _ => None,
         }
-        x
+    }
+
+    /// Runs the rest of the network on the output of its first linear layer, for a caller that has a cheaper way to
+    /// compute that output.
+    pub(crate) fn after_first(&self, first: Term) -> Tensor<2> {
+        let later = self.linears.iter().enumerate().skip(1);
+        later.fold(self.after_linear(0, first), |x, (depth, linear)| {
+            self.after_linear(depth, Term::new("Mlp", "x", x).linear(linear))
+        })
+    }
+
+    fn after_linear(&self, depth: usize, y: Term) -> Tensor<2> {
+        match self.norms.get(depth) {
+            _ if self.plain_last && depth + 1 == self.linears.len() => y.eval(),
+            Some(norm) => normalize_with_epilogue(norm, y.eval(), self.epilogue.op()),
+            None => y.finish(&self.epilogue),
+        }
+    }
+}
+
+impl FeedForward for Mlp {
+    fn forward(&self, x: Tensor<2>) -> Tensor<2> {
+        self.after_first(Term::new("Mlp", "x", x).linear(&self.linears[0]))
     }
 
     fn input_width(&self) -> Option<usize> {

@@ -1,3 +1,5 @@
+use std::any::Any;
+
 use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
@@ -6,7 +8,7 @@ use crate::{
     nn::{
         FeedForward, GraphLayer, Mlp, NodeFeatures,
         base::edge_statistics::for_chunks,
-        kit::{Accepts, Layer},
+        kit::{Accepts, Layer, LinearExt, Term},
     },
     ops::Reduce,
     pyg_keys::{Naming, PygKeys, renamed},
@@ -45,7 +47,9 @@ impl EdgeConvConfig {
 ///
 /// # Memory
 ///
-/// Stores its input, its output and one chunk of messages. For the cost of batch norms, see [`Mlp`].
+/// Stores its input, its output and one chunk of messages. If the network is an [`Mlp`] whose first layer has no more
+/// outputs than inputs, that layer runs on the nodes, and its result is stored for the sources and for the targets. For
+/// the cost of batch norms, see [`Mlp`].
 ///
 /// # Example
 ///
@@ -80,11 +84,24 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
         let (sources, targets) = call.endpoints(x);
         let sources = sources.expect_width(self.network.input_width().map(|both| both / 2));
         let targets = targets.expect_width(sources.width());
-        let inputs = MessageInputs::from((sources.eval(), targets.eval()));
+        let inputs = MessageInputs::from((sources.clone().eval(), targets.clone().eval()));
         let input_of = |e: &EdgeChunk| Tensor::cat(vec![e.target(), e.source() - e.target()], 1);
         let network = for_chunks(&self.network, call.edges(), &inputs, input_of);
-        call.edges()
-            .propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)))
+        // A wider first layer costs more to gather than to compute on each edge.
+        let is_narrow = |mlp: &&Mlp| mlp.linears[0].d_output() <= mlp.linears[0].d_input();
+        let Some(mlp) = (&network as &dyn Any).downcast_ref::<Mlp>().filter(is_narrow) else {
+            return call
+                .edges()
+                .propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)));
+        };
+        // `[x[i], x[j] - x[i]] [A; B]` is `x[i] (A - B) + x[j] B`, which takes a product per node instead of per edge.
+        let (first, width) = (&mlp.linears[0], sources.width());
+        let [own, of_offset] = [0, width].map(|start| first.weight.val().narrow(0, start, width));
+        let of_targets = targets.affine(own - of_offset.clone(), first.bias_value()).eval();
+        let of_sources = sources.matmul(of_offset).eval();
+        call.edges().propagate(mlp, (of_sources, of_targets), self.reduce, |mlp, e| {
+            mlp.after_first(Term::new(Self::NAME, "x", e.source() + e.target()))
+        })
     }
 }
 

@@ -11,9 +11,9 @@ use crate::{
     message::MessageInputs,
     nn::{
         Epilogue, FeedForward, GraphLayer, NodeFeatures,
-        kit::{Accepts, Init, Layer, LinearExt},
+        kit::{Accepts, Init, Layer, LinearExt, Term},
     },
-    ops::{Activation, Reduce, shifted_softplus, times, transcendental},
+    ops::{Activation, Reduce, times, transcendental},
     pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed},
     reflect::tree::Node,
 };
@@ -150,8 +150,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
             let distance = e.features().cast(wide) / cutoff;
             let offsets = distance.clone() * (count - 1) as f64 - centers.clone();
             let gaussians = transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
-            let filter = FeedForward::forward(second, shifted_softplus(FeedForward::forward(first, gaussians)));
-            let filtered = e.source() * filter;
+            let hidden = Term::new(Self::NAME, "the expanded distances", gaussians).linear(first);
+            let filtered = e.source() * FeedForward::forward(second, hidden.activate(Activation::ShiftedSoftplus));
             times(filtered, (transcendental(distance.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)
         });
         call.term(sums).linear(&self.output).finish(&self.epilogue)
@@ -206,7 +206,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for SchNetBlock {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
         let call = self.begin(edges);
         let x = call.sources(x).expect_input_of(&self.convolution.input).eval();
-        let hidden = shifted_softplus(self.convolution.forward(x, call.edges()));
+        let hidden = call.term(self.convolution.forward(x, call.edges())).activate(Activation::ShiftedSoftplus);
         call.term(hidden).linear(&self.output).finish(&self.epilogue)
     }
 }

@@ -1,25 +1,23 @@
+mod messages;
 mod statistics;
-
-use std::cell::LazyCell;
 
 use burn::{
     module::Param,
     nn::{Initializer, Linear},
     prelude::*,
 };
-use burn_gnn_kernels::working_dtype;
 
 use crate::{
     graph::{Edges, End, Graph},
-    message::{EdgeChunk, MessageInputs, Reductions},
     nn::{
-        Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures,
-        kit::{Accepts, Init, Layer, LinearExt},
+        Epilogue, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        kit::{Accepts, Init, Layer, LinearExt, Term},
     },
-    ops::{Activation, Reduce, concat_columns, maybe_times, nodewise, times},
+    ops::{Activation, concat_columns, maybe_times, nodewise, plus},
     pyg_keys::{Naming, PygKeys, renamed},
 };
 
+use messages::{Messages, share};
 pub use statistics::{Aggregator, Scaler};
 
 /// The settings of a [`Pna`].
@@ -161,9 +159,12 @@ impl PnaConfig {
 ///
 /// # Memory
 ///
-/// Stores one chunk of [`message`](crate::message)s, and a `[targets, d_input]` tensor for each combination of an
-/// aggregator and a scaler. Without `divide_input`, each tower stores its own such tensors. A variance or a standard
-/// deviation takes a second pass over the edges, which keeps it accurate when the mean is large.
+/// Stores one chunk of [`message`](crate::message)s, and a few `[targets, d_input]` tensors for each aggregator. Without
+/// `divide_input`, each tower stores its own such tensors. A variance or a standard deviation takes a second pass over
+/// the edges, which keeps it accurate when the mean is large.
+///
+/// With one `pre_layers` and neither edge features nor edge weights, a message is the sum of a linear transformation of
+/// each end. The layer then transforms the nodes, and aggregates them with fused kernels.
 ///
 /// # Example
 ///
@@ -215,15 +216,20 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
         let sources = sources.expect_width(self.d_input).expect_on(&self.mean_degree.device()).eval();
         let targets = targets.expect_width(self.d_input).eval();
         let towers = nodewise([targets, sources], self.output.d_input(), |[targets, sources]| {
-            let statistics = self.statistics((sources, targets.clone()).into(), call.edges());
+            let messages = Messages {
+                edges: &self.edges,
+                towers: &self.messages,
+                aggregators: &self.aggregators,
+                width: self.width,
+            };
+            let statistics = messages.statistics(sources, targets.clone(), call.edges());
             let means = [self.mean_degree.val(), self.mean_log_degree.val()];
             let factors: Vec<_> =
                 self.scalers.iter().map(|scaler| scaler.factors(call.graph(), means.clone())).collect();
             let update = |(tower, network): (usize, &Mlp)| {
                 let of_tower = |all: &Tensor<2>| share(all.clone(), tower, self.width);
                 let aggregated = concat_columns(statistics.iter().map(of_tower).collect());
-                let scaled = factors.iter().map(|factors| maybe_times(aggregated.clone(), factors.clone()));
-                network.forward(concat_columns([of_tower(&targets)].into_iter().chain(scaled).collect()))
+                self.update(network, call.term(of_tower(&targets)), aggregated, &factors)
             };
             concat_columns(self.updates.iter().enumerate().map(update).collect())
         });
@@ -231,59 +237,20 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Pna {
     }
 }
 
-type MessageNetworks = (Option<Linear>, Vec<Mlp>);
-
 impl Pna {
-    /// The result of each aggregator, with the towers' features concatenated.
-    fn statistics(&self, inputs: MessageInputs, edges: &Edges) -> Vec<Tensor<2>> {
-        let (networks, width) = ((self.edges.clone(), self.messages.clone()), self.width);
-        // The variance is that of the weighted messages, so they are weighted here.
-        let is_weighted = edges.weights().is_some();
-        let inputs = match edges.weights() {
-            Some(weights) => inputs.with_edges(weights),
-            None => inputs,
-        };
-        let edges = edges.without_weights();
-        let message = move |(map, towers): &MessageNetworks, e: &EdgeChunk| {
-            let features = map.as_ref().map(|map| FeedForward::forward(map, e.features()));
-            let of_tower = |(tower, network): (usize, &Mlp)| {
-                let ends = [e.target(), e.source()].map(|x| share(x, tower, width));
-                network.forward(concat_columns(ends.into_iter().chain(features.clone()).collect()))
-            };
-            let messages = concat_columns(towers.iter().enumerate().map(of_tower).collect());
-            if is_weighted { times(messages, e.edge_at(0)) } else { messages }
-        };
-        let is_needed = |reduce: &Reduce| self.aggregators.iter().any(|own| own.reduce() == *reduce);
-        let needed: Vec<_> = [Reduce::Sum, Reduce::Mean, Reduce::Min, Reduce::Max]
-            .into_iter()
-            .filter(is_needed)
-            .collect();
-        let all = edges.propagate(&networks, inputs.clone(), Reductions::of(needed.clone()), message);
-        let first_pass = |reduce| {
-            let place = needed.iter().position(|&own| own == reduce).expect("it is needed");
-            share(all.clone(), place, width * self.messages.len())
-        };
-        let variance = LazyCell::new(|| {
-            let wide = working_dtype(all.dtype());
-            // The gradient of the variance with respect to the mean is zero, so the mean goes in as a constant.
-            let inputs = inputs.with_targets(first_pass(Reduce::Mean).without_autodiff());
-            edges.propagate(&networks, inputs, Reduce::Mean, move |networks, e| {
-                let offset = (message(networks, e) - e.target_at(1)).cast(wide);
-                offset.clone() * offset
-            })
+    /// `network([x, each scaler times aggregated])`. A scaler is one factor per node, so it is applied after the first
+    /// linear layer. The concatenation, which is 13 times as wide as `x` by default, is then never built.
+    fn update(&self, network: &Mlp, x: Term, aggregated: Tensor<2>, factors: &[Option<Tensor<2>>]) -> Tensor<2> {
+        let (first, width) = (&network.linears[0], aggregated.dims()[1]);
+        let weight = first.weight.val();
+        let scaled = factors.iter().enumerate().map(|(scaler, factors)| {
+            let weight = weight.clone().narrow(0, self.width + scaler * width, width);
+            let product = Term::new(Self::NAME, "the aggregated messages", aggregated.clone()).matmul(weight);
+            maybe_times(product.eval(), factors.clone())
         });
-        let result = |aggregator: &Aggregator| match aggregator {
-            Aggregator::Variance => Tensor::clone(&variance).cast(all.dtype()),
-            Aggregator::Deviation => statistics::deviation(Tensor::clone(&variance)).cast(all.dtype()),
-            other => first_pass(other.reduce()),
-        };
-        self.aggregators.iter().map(result).collect()
+        let neighbours = scaled.reduce(plus);
+        network.after_first(x.affine(weight.narrow(0, 0, self.width), first.bias_value()) + neighbours)
     }
-}
-
-/// One of the equal parts of the columns, or all of them if there is only one.
-fn share(x: Tensor<2>, part: usize, width: usize) -> Tensor<2> {
-    if x.dims()[1] == width { x } else { x.narrow(1, part * width, width) }
 }
 
 impl PygKeys for Pna {
