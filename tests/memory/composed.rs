@@ -12,8 +12,11 @@ use rayon::ThreadPoolBuilder;
 use super::{Counter, FEW_EDGES, NODES, WIDTH, device, graph, random};
 
 /// With a tracked mask, and the graph's own sorting. One f32 for each feature would be 256.
-fn allowed(name: &str) -> f64 {
+fn allowed(name: &str, reads: Reads) -> f64 {
     match name {
+        // It reads the edges, but takes no values on them.
+        "Pna with linear messages" => 40.0,
+        _ if reads == Reads::Nothing => 1.0,
         // It sorts the reversed graph too.
         "Dcrnn" => 64.0,
         // Its scorer's 20, and TopKPool's 27 for the pooled graph.
@@ -53,7 +56,7 @@ fn no_layer_keeps_edges_by_features() {
         let few = FEW_EDGES * if name == "Gmm" { 5 } else { 1 };
         let bytes = (peak(3 * few) - peak(few)) / (2 * few) as f64;
         println!("{name}: {bytes:.1} bytes per edge");
-        if bytes > if reads == Reads::Nothing { 1.0 } else { allowed(name) } {
+        if bytes > allowed(name, reads) {
             over.push((name, bytes));
         }
     }

@@ -183,6 +183,25 @@ fn users_own_messages() {
     });
 }
 
+/// Neither the inputs nor the messages show how wide the outer product is.
+#[test]
+fn a_chunk_follows_what_its_closure_allocates() {
+    let counter = Counter::exclusive();
+    let (graph, x) = (graph(NODES, 10_000), random([NODES, 64]).require_grad());
+    graph.prepare();
+    for budget in [4 << 20, 16 << 20] {
+        let peak = counter.peak_of(|| {
+            let inputs = MessageInputs::from(x.clone()).with_budget(budget);
+            let y = graph.propagate(&None::<Mlp>, inputs, Reduce::Sum, |_, e| {
+                let outer = e.source().unsqueeze_dim::<3>(2) * e.target().unsqueeze_dim(1);
+                outer.tanh().sum_dim(2).squeeze_dim(2)
+            });
+            y.sum().backward();
+        });
+        assert!(peak <= budget, "{peak} bytes under a budget of {budget}");
+    }
+}
+
 /// The weights' gradient is all that grows: they are not copied, in either layout.
 #[test]
 fn sums_over_time() {

@@ -9,6 +9,7 @@ mod graph;
 mod inputs;
 mod kit;
 mod loaders;
+mod messages;
 mod misuse;
 mod modules;
 mod pitfalls;

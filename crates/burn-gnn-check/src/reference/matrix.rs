@@ -50,6 +50,25 @@ impl Matrix {
         Self::from_fn([rows, width], |row, column| (0..depth).map(|k| self[(row, k)] * right[(k, column)]).sum())
     }
 
+    /// Multiplies elementwise by a matrix of the same shape, or by a single column that is broadcast to every column.
+    pub fn times(&self, other: &Self) -> Self {
+        let is_one_column = other.dims == [self.dims[0], 1];
+        assert!(is_one_column || other.dims == self.dims, "cannot multiply {:?} by {:?}", self.dims, other.dims);
+        Self::from_fn(self.dims, |row, column| {
+            self[(row, column)] * other[(row, if is_one_column { 0 } else { column })]
+        })
+    }
+
+    /// Concatenates the columns of two matrices.
+    pub fn beside(&self, right: &Self) -> Self {
+        let ([rows, width], [right_rows, right_width]) = (self.dims, right.dims);
+        assert_eq!(rows, right_rows, "cannot put {:?} beside {:?}", self.dims, right.dims);
+        Self::from_fn([rows, width + right_width], |row, column| match column.checked_sub(width) {
+            None => self[(row, column)],
+            Some(column) => right[(row, column)],
+        })
+    }
+
     /// Adds a matrix of the same shape, or a single row that is broadcast to every row.
     pub fn plus(&self, other: &Self) -> Self {
         let is_one_row = other.dims == [1, self.dims[1]];

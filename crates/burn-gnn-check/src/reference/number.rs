@@ -51,6 +51,11 @@ impl Number {
         self.then(self.value.sqrt(), 0.5 / self.value.sqrt())
     }
 
+    /// The hyperbolic tangent.
+    pub fn tanh(self) -> Self {
+        self.then(self.value.tanh(), 1.0 - self.value.tanh().powi(2))
+    }
+
     fn of_two(value: f64, left: (Self, f64), right: (Self, f64)) -> Self {
         let step = [left, right].map(|(operand, slope)| Some((operand.step?, slope)));
         Self { value, step: if step == [None, None] { None } else { record(step) } }

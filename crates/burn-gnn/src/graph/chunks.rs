@@ -2,7 +2,7 @@
 //! which output rows it writes.
 //!
 //! A graph caches its plans, and each part of a plan is built and uploaded on first use. From the second training step
-//! on, a pass over the chunks therefore sorts and uploads nothing.
+//! on, a pass over the chunks on a GPU therefore sorts and uploads nothing.
 
 use std::{
     ops::Range,
@@ -10,10 +10,11 @@ use std::{
 };
 
 use burn::tensor::Device;
-use burn_gnn_graph::Csr;
 
 use super::{
     End, Graph, Ids, Index, Topology,
+    cache::Cache,
+    relations::Key,
     upload::{self, Adjacency, Words},
 };
 
@@ -22,7 +23,7 @@ const IN_RANGE: &str = "the ids are the graph's own";
 /// Which edges share a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
-    /// Consecutive edges. The result has a row for each edge.
+    /// Consecutive edges.
     AsGiven,
     /// All incoming edges of some targets. Only a hub, which is a target with more edges than fit in a chunk, is split
     /// into pieces.
@@ -41,8 +42,6 @@ pub(crate) enum Pieces {
 
 pub(crate) struct Plan {
     pub chunks: Vec<Chunk>,
-    /// The number of edges or of targets, whichever the result has a row for.
-    rows: usize,
     /// `None` if no hub is split.
     pub hubs: Option<Hubs>,
 }
@@ -72,8 +71,6 @@ pub(crate) struct Chunk {
     piece: Option<Piece>,
     /// The chunk's distinct targets, and for each edge the position of its target among them.
     targets: OnceLock<[Ids; 2]>,
-    /// The chunk's distinct sources, and the edges of each.
-    sources: OnceLock<(Ids, Csr)>,
     /// The cached device copies, or `None` on the CPU. There an index takes far less time to build than its rows take
     /// to process, and chunks are so small that the copies would be a large share of a plan's memory.
     uploaded: Option<Box<Uploaded>>,
@@ -86,16 +83,18 @@ struct Uploaded {
     piece_rows: OnceLock<Index>,
     targets: OnceLock<[Index; 2]>,
     sources: OnceLock<(Words, Adjacency)>,
+    relations: Cache<Key, Index, 2>,
+}
+
+/// Rounds the size of a chunk down to three times a power of two, so that layers of similar widths share a plan.
+pub(crate) fn rounded_size(edges: usize) -> usize {
+    (edges / 3).checked_ilog2().map_or(edges, |power| 3 << power)
 }
 
 impl Graph {
     /// The plan whose chunks have at most `most` edges each.
     pub(crate) fn chunks(&self, order: Order, most: usize) -> Arc<Plan> {
-        // Sizes are rounded down to three times a power of two, so that layers of similar widths
-        // share a plan.
-        let size = (most / 3).checked_ilog2().map_or(most, |power| 3 << power);
-        let size = if most >= self.num_edges() { self.num_edges() } else { size };
-        let size = size.max(1);
+        let size = if most >= self.num_edges() { self.num_edges() } else { rounded_size(most) }.max(1);
         self.0.plans.get_or((order, size), || {
             Arc::new(match order {
                 Order::AsGiven => Plan::as_given(self.topology(), size, self.device()),
@@ -103,19 +102,23 @@ impl Graph {
             })
         })
     }
+
+    /// A chunk of the first `count` edges, which belongs to no plan.
+    pub(crate) fn first_edges(&self, count: usize) -> Chunk {
+        Chunk::new(self.topology(), Order::AsGiven, 0..count, self.device())
+    }
 }
 
 impl Plan {
-    /// The number of rows in the result.
-    pub fn rows(&self, pieces: Pieces) -> usize {
+    /// The number of rows that a result has after those of the targets.
+    pub fn extra_rows(&self, pieces: Pieces) -> usize {
         let kept = self.hubs.as_ref().filter(|_| pieces == Pieces::Kept);
-        self.rows + kept.map_or(0, |hubs| 2 * hubs.of_pieces.len())
+        kept.map_or(0, |hubs| 2 * hubs.of_pieces.len())
     }
 
     fn as_given(topology: &Topology, size: usize, device: &Device) -> Self {
-        let rows = topology.num_edges();
         let chunk = |positions| Chunk::new(topology, Order::AsGiven, positions, device);
-        Self { chunks: pieces(0..rows, size).map(chunk).collect(), rows, hubs: None }
+        Self { chunks: pieces(0..topology.num_edges(), size).map(chunk).collect(), hubs: None }
     }
 
     fn by_target(topology: &Topology, size: usize, device: &Device) -> Self {
@@ -144,7 +147,6 @@ impl Plan {
         };
         Self {
             chunks: spans.into_iter().map(chunk).collect(),
-            rows: incoming.rows(),
             hubs: (!hubs.is_empty()).then(|| Hubs {
                 of_pieces: Index::new(hubs.len(), of_pieces, device).expect(IN_RANGE),
                 targets: Index::new(incoming.rows(), hubs, device).expect(IN_RANGE),
@@ -166,7 +168,6 @@ impl Chunk {
             positions,
             piece: None,
             targets: OnceLock::new(),
-            sources: OnceLock::new(),
             uploaded: (*device != Device::flex()).then(Box::default),
         }
     }
@@ -197,21 +198,25 @@ impl Chunk {
         places
     }
 
-    /// The rows of the plan's result that this chunk writes.
-    pub fn result_rows(&self, pieces: Pieces) -> Index {
-        match (self.order, self.piece.filter(|_| pieces == Pieces::Kept)) {
-            (Order::AsGiven, _) => self.edges(),
-            (Order::ByTarget, Some(Piece { number, count })) => {
-                let targets = self.topology.num_targets();
-                let rows = [targets + number, targets + count + number];
-                let upload = || Index::new(targets + 2 * count, rows, &self.device).expect(IN_RANGE);
-                self.upload_once(|kept| &kept.piece_rows, upload)
-            }
-            (Order::ByTarget, None) => {
-                let [distinct, _] = self.compact_targets();
-                distinct
-            }
+    /// The relation of each of the chunk's edges, given those of all edges.
+    pub fn relations(&self, all: &Index) -> Index {
+        let upload = || self.index(all.ids().pick(self.edge_ids().as_slice()));
+        match &self.uploaded {
+            Some(kept) => kept.relations.get_or(Key(all.clone()), upload),
+            None => upload(),
         }
+    }
+
+    /// The rows that this chunk writes in a result for the targets.
+    pub fn target_rows(&self, pieces: Pieces) -> Index {
+        let Some(Piece { number, count }) = self.piece.filter(|_| pieces == Pieces::Kept) else {
+            let [distinct, _] = self.compact_targets();
+            return distinct;
+        };
+        let targets = self.topology.num_targets();
+        let rows = [targets + number, targets + count + number];
+        let upload = || Index::new(targets + 2 * count, rows, &self.device).expect(IN_RANGE);
+        self.upload_once(|kept| &kept.piece_rows, upload)
     }
 
     /// The chunk's distinct sources or targets, and the chunk's edges grouped by them. With these, a scatter-add costs
@@ -222,11 +227,8 @@ impl Chunk {
             return (distinct.words(), places.groups());
         }
         let upload = || {
-            let (distinct, edges) = self.sources.get_or_init(|| {
-                let [distinct, places] = self.pick_ends(end).compacted();
-                (distinct, places.groups().clone())
-            });
-            (upload::words(distinct.clone(), &self.device), upload::adjacency(edges, &self.device))
+            let [distinct, places] = self.pick_ends(end).compacted();
+            (upload::words(distinct, &self.device), upload::adjacency(places.groups(), &self.device))
         };
         self.upload_once(|kept| &kept.sources, upload)
     }

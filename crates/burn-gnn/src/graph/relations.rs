@@ -38,7 +38,7 @@ impl Deref for Relations {
 }
 
 /// A cache key that compares indices by identity, which is faster than comparing their ids.
-pub(super) struct Key(Index);
+pub(super) struct Key(pub Index);
 
 impl PartialEq for Key {
     fn eq(&self, other: &Self) -> bool {

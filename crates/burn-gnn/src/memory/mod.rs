@@ -40,6 +40,7 @@ use std::{
     io::{self, Write},
 };
 
+pub(crate) use allocator::meter::{METERED_ROWS, bytes_per_row};
 pub use allocator::{CountingAllocator, TensorAllocator};
 use burn::tensor::Device;
 pub use burn_gnn_kernels::{TooLarge, check_fits};

@@ -79,14 +79,14 @@ fn in_order(
 ) -> Tensor<2> {
     let (mut op, membership, blocks) = (Op::default(), membership.clone(), Block::all(membership));
     let inputs = inputs.map(|input| op.input(input));
-    let mut replica = Replica::new("attention", &mut op, &None::<Linear>);
+    let replica = Replica::new("attention", &mut op, &None::<Linear>);
     let dims = inputs[1].0.dims();
     let (mut output, mut all_seeds) = (zeros(dims, &inputs[1].0), Vec::new());
     for block in &blocks {
         let (ends, pairs) = block.pairs(&membership);
         let rows = [0, 1].map(|end| gather(inputs[end].0.clone(), &ends[end]));
-        let (part, seeds) = replica.forward(|_| layer(rows, &pairs));
-        output = add_rows(output, part, &ends[1]);
+        let (mut parts, seeds) = replica.forward(|_| vec![layer(rows, &pairs)]);
+        output = add_rows(output, parts.remove(0), &ends[1]);
         all_seeds.push(seeds);
     }
     op.finish(output, dims, move |grad, grads| {
@@ -97,8 +97,8 @@ fn in_order(
             let (ends, pairs) = block.pairs(&membership);
             let leaves = [0, 1].map(|end| tracker.track(gather(inputs[end].0.clone(), &ends[end])));
             let cotangent = gather(grad.clone(), &ends[1]);
-            let mut inner = replica
-                .backward(seeds, cotangent, |_| layer(leaves.clone(), &pairs))
+            let (mut inner, _) = replica
+                .backward(seeds, vec![Some(cotangent)], |_| vec![layer(leaves.clone(), &pairs)])
                 .expect("the leaves are tracked");
             let add = |((total, leaf), rows): ((Tensor<2>, Tensor<2>), &Index)| {
                 let part = leaf.grad_remove(&mut inner).expect("the layer reads both ends").cast(total.dtype());

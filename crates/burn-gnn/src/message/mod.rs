@@ -1,8 +1,9 @@
 //! Message passing with a custom message function, in bounded memory.
 //!
-//! [`Graph::propagate`](crate::graph::Graph::propagate) and [`Graph::map_edges`](crate::graph::Graph::map_edges) run a
-//! closure on one chunk of edges at a time. They save none of its intermediate tensors, and run it again in the
-//! backward pass. [`recompute`] applies the same technique, gradient checkpointing, to any part of a model.
+//! [`Graph::propagate`](crate::graph::Graph::propagate), [`propagate_many`](crate::graph::Graph::propagate_many) and
+//! [`map_edges`](crate::graph::Graph::map_edges) run a closure on chunks of edges, on the CPU on several threads at
+//! once. They save none of its intermediate tensors, and run it again in the backward pass. [`recompute`] applies the
+//! same technique, gradient checkpointing, to any part of a model.
 //!
 //! Because the closure runs twice, it must follow these rules:
 //!
@@ -11,24 +12,32 @@
 //! - Use this crate's dropout ([`Epilogue`](crate::nn::Epilogue), [`Mlp`](crate::nn::Mlp)), whose masks are replayed in
 //!   the backward pass. In training, a module that contains Burn's `Dropout` or a similar random layer causes a panic,
 //!   unless that layer is frozen.
-//! - Do not train a `BatchNorm` in `propagate` or `map_edges`. It would see only one chunk of edges at a time, so it
-//!   causes a panic unless it is frozen. [`recompute`] accepts a `BatchNorm`, and updates its running statistics once.
+//! - For batch normalisation in a message, use an [`Mlp`](crate::nn::Mlp) with `Norm::Batch`, which takes its statistics
+//!   over all edges. Any other `BatchNorm` would see only one chunk at a time, so it causes a panic unless it is frozen.
+//!   [`recompute`] accepts any `BatchNorm`, and updates its running statistics once.
 //! - Do not draw random numbers in the closure, or capture anything that does. The backward pass checks that it
 //!   reproduces the values of the forward pass, and panics if it does not.
 
 mod all_pairs;
 mod chunk;
 mod inputs;
+mod outputs;
 mod propagate;
 mod recompute;
+mod reduce;
 mod repetition;
 mod replica;
+mod sizing;
+mod statistics;
 mod sweep;
+mod workers;
 
 pub(crate) use all_pairs::over_all_pairs;
 pub use chunk::EdgeChunk;
 pub use inputs::MessageInputs;
+pub use outputs::{Message, Messages};
 pub use propagate::{MessageReduce, Reductions};
 pub use recompute::recompute;
 #[cfg(feature = "train")]
 pub(crate) use replica::noting_recomputation;
+pub(crate) use statistics::{normalize_over_edges, unless_discarded};

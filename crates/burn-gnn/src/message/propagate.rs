@@ -1,20 +1,18 @@
-//! `propagate` and `map_edges`, and the reductions that `propagate` supports.
+//! `propagate`, `propagate_many` and `map_edges`, and the reductions that `propagate` supports.
 
-use std::sync::{Arc, OnceLock};
+use std::{any::TypeId, sync::Arc};
 
 use burn::prelude::*;
-use burn_gnn_kernels::working_dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{EdgeChunk, MessageInputs, sweep::Sweep};
+use super::{
+    EdgeChunk, Message, MessageInputs, Messages,
+    statistics::sweep_with_statistics,
+    sweep::{Caller, MessageFn},
+};
 use crate::{
-    graph::{
-        Edges, Graph, Index,
-        chunks::{Chunk, Hubs, Order, Pieces},
-    },
-    ops::{
-        Op, Reduce, concat_columns, gather, plus, scatter, softmax, split_columns, times, transcendental, zeros_from,
-    },
+    graph::{Edges, Graph, chunks::Order},
+    ops::{Reduce, concat_columns, split_columns},
 };
 
 /// How [`Graph::propagate`] aggregates the incoming messages of a node. A [`Reduce`] converts into this type.
@@ -56,30 +54,11 @@ impl<R: Into<MessageReduce>, const N: usize> From<[R; N]> for Reductions {
     }
 }
 
-impl Reductions {
-    pub(crate) fn of(reductions: impl IntoIterator<Item = Reduce>) -> Self {
-        Self(reductions.into_iter().map(Into::into).collect())
-    }
-}
-
 impl MessageReduce {
-    /// Whether the results of the pieces of a hub (a target whose edges span several chunks) simply add up.
-    fn is_linear(self) -> bool {
-        matches!(self, Self::Plain(reduce) if reduce.is_linear())
-    }
-
-    /// Reduces the messages of one chunk. A mean is returned as a sum, to be divided later. For a piece that is to be
-    /// merged, a second row holds the merge weights: the number of ties for a max or a min, and the log-sum-exp of the
-    /// scores for a softmax.
-    fn partial(
-        self,
-        messages: Tensor<2>,
-        edge_weights: Option<Tensor<2>>,
-        groups: &Index,
-        is_merged: bool,
-    ) -> Tensor<2> {
-        let sum = |values| scatter(values, groups, Reduce::Sum);
-        let [scores, values] = match self {
+    fn of(self, messages: Tensor<2>) -> Message<2> {
+        match self {
+            Self::Plain(reduce) => Message::reduced(messages, reduce),
+            Self::Softmax => Message::attended(messages.clone(), messages, 0.0),
             Self::ScoredSoftmax => {
                 let width = messages.dims()[1];
                 assert!(
@@ -87,142 +66,77 @@ impl MessageReduce {
                     "propagate: ScoredSoftmax needs a score for each value, so the message width must be even, \
                      but it is {width}"
                 );
-                split_columns(messages)
+                let [scores, values] = split_columns(messages);
+                Message::attended(scores, values, 0.0)
             }
-            _ => [messages.clone(), messages],
-        };
-        // An edge's weight scales its value, but never its softmax score.
-        let values = edge_weights.into_iter().fold(values, times);
-        let scores = if let Self::Plain(_) = self { values.clone() } else { scores };
-        let result = match self {
-            _ if self.is_linear() => sum(values),
-            Self::Plain(reduce) => scatter(values, groups, reduce),
-            _ => sum(softmax(scores.clone(), groups) * values),
-        };
-        if !is_merged {
-            return result;
         }
-        let constant = scores.clone().without_autodiff();
-        let weight = if self.is_linear() {
-            result.clone().without_autodiff().zeros_like()
-        } else if let Self::Plain(_) = self {
-            sum(indicator(constant, gather(result.clone().without_autodiff(), groups)))
-        } else {
-            let greatest = scatter(constant, groups, Reduce::Max);
-            let total = sum(transcendental(scores - gather(greatest.clone(), groups), Tensor::exp));
-            transcendental(total, Tensor::log) + greatest
-        };
-        Tensor::cat(vec![result, weight], 0)
     }
-
-    /// Merges the results of the pieces into one row for each hub.
-    fn merge(self, results: Tensor<2>, weights: Tensor<2>, hubs: &Index) -> Tensor<2> {
-        if self.is_linear() {
-            return scatter(results, hubs, Reduce::Sum);
-        }
-        let Self::Plain(reduce) = self else {
-            return scatter(softmax(weights, hubs) * results, hubs, Reduce::Sum);
-        };
-        // Each piece's share of the gradient is proportional to how many of its messages tie for the max or min.
-        let (mut op, hubs, counts) = (Op::default(), hubs.clone(), weights.without_autodiff());
-        let (results, slot) = op.input(results);
-        let extreme = scatter(results.clone(), &hubs, reduce);
-        op.finish(extreme.clone(), extreme.dims(), move |grad, grads| {
-            let ties = indicator(results, gather(extreme, &hubs)) * counts;
-            let all_ties = scatter(ties.clone(), &hubs, Reduce::Sum).clamp_min(1.0);
-            grads.set(slot, || gather(grad / all_ties, &hubs) * ties);
-        })
-    }
-}
-
-/// Turns a result whose pieces are [kept](Pieces::Kept) into one with a row for each target.
-fn merge_hubs(partials: Tensor<2>, reductions: &[MessageReduce], hubs: &Hubs) -> Tensor<2> {
-    let (targets, count) = (hubs.targets.bound(), hubs.of_pieces.len());
-    let pieces = partials.clone().narrow(0, targets, 2 * count);
-    let merge = |(reduce, own): (&MessageReduce, Tensor<2>)| {
-        reduce.merge(own.clone().narrow(0, 0, count), own.narrow(0, count, count), &hubs.of_pieces)
-    };
-    let merged = concat_columns(reductions.iter().zip(pieces.chunk(reductions.len(), 1)).map(merge).collect());
-    // No chunk has written the hubs' own rows, so they are still zero.
-    plus(scatter(merged, &hubs.targets, Reduce::Sum), partials.narrow(0, 0, targets))
-}
-
-/// One where the two are equal, and otherwise zero.
-fn indicator(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
-    a.zeros_like().mask_fill(a.equal(b), 1.0)
 }
 
 impl Edges {
     /// Runs message passing with a custom message function, as [`Graph::propagate`] does, on edges that have values.
     ///
-    /// Edge weights multiply the messages, after any softmax. The closure must read any edge features, which it gets
-    /// from [`EdgeChunk::features`].
+    /// Edge weights multiply the messages, after any softmax. The closure must read any edge features and relations,
+    /// which it gets from [`EdgeChunk::features`] and [`EdgeChunk::relations`].
     #[track_caller]
     pub fn propagate<M: Module + 'static>(
         &self,
         module: &M,
         inputs: impl Into<MessageInputs>,
         reduce: impl Into<Reductions>,
-        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
+        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + Sync + 'static,
     ) -> Tensor<2> {
-        let (graph, Reductions(reductions)) = (self.graph(), reduce.into());
+        let Reductions(reductions) = reduce.into();
         assert!(
             reductions.len() == 1 || !reductions.contains(&MessageReduce::ScoredSoftmax),
             "propagate: ScoredSoftmax cannot be combined with other reductions"
         );
-        let sweep = Sweep::new("propagate", self, module, inputs.into());
-        let plan = sweep.plan(Order::ByTarget);
-        let hubs = plan.hubs.clone().filter(|_| !reductions.iter().all(|reduce| reduce.is_linear()));
-        let pieces = if hubs.is_some() { Pieces::Kept } else { Pieces::Added };
-        let (each, dtype) = (reductions.clone(), Arc::new(OnceLock::new()));
-        let of_messages = dtype.clone();
-        let partials = sweep.run(plan, pieces, message, move |messages, weights, chunk| {
-            let is_merged = pieces == Pieces::Kept && chunk.is_some_and(Chunk::is_piece_of_hub);
-            let groups = &match chunk {
-                Some(chunk) => chunk.target_groups(),
-                None => Index::new(1, [0], &messages.device()).expect("zero is below one"),
-            };
-            // The undivided sum of a mean, or the partial sum of a hub, may overflow half precision.
-            let wide = working_dtype(*of_messages.get_or_init(|| messages.dtype()));
-            let messages = messages.cast(wide);
-            concat_columns(
-                each.iter()
-                    .map(|reduce| reduce.partial(messages.clone(), weights.clone(), groups, is_merged))
-                    .collect(),
-            )
+        let outputs = self.sweep(("propagate", Order::ByTarget), module, &inputs.into(), move |module, chunk| {
+            let messages = message(module, chunk);
+            Vec::from_iter(reductions.iter().map(|reduce| reduce.of(messages.clone())))
         });
-        let dtype = *dtype.get().expect("a sweep has at least one chunk");
-        if partials.dims().contains(&0) {
-            return zeros_from([graph.num_targets(), partials.dims()[1]], [partials]).cast(dtype);
-        }
-        let results = match hubs {
-            Some(hubs) => merge_hubs(partials, &reductions, &hubs),
-            None => partials,
-        };
-        let mean = MessageReduce::from(Reduce::Mean);
-        if !reductions.contains(&mean) {
-            return results.cast(dtype);
-        }
-        let shares = graph.inverse_degrees(results.dtype());
-        let blocks = if reductions.len() == 1 { vec![results] } else { results.chunk(reductions.len(), 1) };
-        let divide = |(reduce, block): (_, Tensor<2>)| if reduce == mean { block * shares.clone() } else { block };
-        concat_columns(reductions.into_iter().zip(blocks).map(divide).collect()).cast(dtype)
+        concat_columns(outputs)
+    }
+
+    /// Computes several outputs in one pass, as [`Graph::propagate_many`] does, on edges that have values.
+    ///
+    /// Edge weights multiply every message, after any softmax. The closure must read any edge features and relations.
+    #[track_caller]
+    pub fn propagate_many<M: Module + 'static, R: Messages>(
+        &self,
+        module: &M,
+        inputs: impl Into<MessageInputs>,
+        message: impl Fn(&M, &EdgeChunk) -> R + Send + Sync + 'static,
+    ) -> R::Outputs {
+        self.sweep(("propagate_many", Order::ByTarget), module, &inputs.into(), message)
     }
 
     /// Computes a message for each edge without aggregating, as [`Graph::map_edges`] does, on edges that have values.
     ///
-    /// Edge weights multiply the messages. The closure must read any edge features, which it gets from
-    /// [`EdgeChunk::features`].
+    /// Edge weights multiply the messages. The closure must read any edge features and relations.
     #[track_caller]
     pub fn map_edges<M: Module + 'static>(
         &self,
         module: &M,
         inputs: impl Into<MessageInputs>,
-        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
+        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + Sync + 'static,
     ) -> Tensor<2> {
-        let sweep = Sweep::new("map_edges", self, module, inputs.into());
-        let plan = sweep.plan(Order::AsGiven);
-        sweep.run(plan, Pieces::Added, message, |messages, weights, _| weights.into_iter().fold(messages, times))
+        self.sweep(("map_edges", Order::AsGiven), module, &inputs.into(), move |module, chunk| {
+            Message::per_edge(message(module, chunk))
+        })
+    }
+
+    #[track_caller]
+    fn sweep<M: Module + 'static, R: Messages, F: Fn(&M, &EdgeChunk) -> R + Send + Sync + 'static>(
+        &self,
+        (operation, order): (&'static str, Order),
+        module: &M,
+        inputs: &MessageInputs,
+        message: F,
+    ) -> R::Outputs {
+        let caller = Caller { operation, closure: TypeId::of::<F>(), order };
+        let message: MessageFn<M> = Arc::new(move |module, chunk| message(module, chunk).into_parts());
+        R::assemble(sweep_with_statistics(caller, self, module, inputs, &message))
     }
 }
 
@@ -255,9 +169,39 @@ impl Graph {
         module: &M,
         inputs: impl Into<MessageInputs>,
         reduce: impl Into<Reductions>,
-        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
+        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + Sync + 'static,
     ) -> Tensor<2> {
         Edges::from(self).propagate(module, inputs, reduce, message)
+    }
+
+    /// Like [`propagate`](Self::propagate), for a closure that returns one or more [`Message`]s. Each may have any rank,
+    /// and says whether it is aggregated, weighted by attention, or kept for each edge. All outputs come from one pass
+    /// over the edges.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_gnn::{message::*, prelude::*};
+    /// # let device = Device::flex().autodiff();
+    /// let graph = Graph::from_edges(4, [(0, 1), (1, 2), (3, 2)], &device)?;
+    /// let (scalars, vectors) = (Tensor::ones([4, 8], &device), Tensor::ones([4, 3, 8], &device));
+    /// let inputs = MessageInputs::from(scalars).with_node_vectors(vectors);
+    /// let mlp = MlpConfig::new(vec![8, 8]).init(&device);
+    /// let (vectors, gates) = graph.propagate_many(&mlp, inputs, |mlp, e| {
+    ///     let gates = mlp.forward(e.source() + e.target());
+    ///     let vectors = e.source_vectors(0) * gates.clone().unsqueeze_dim(1);
+    ///     (Message::reduced(vectors, Reduce::Sum), Message::per_edge(gates))
+    /// });
+    /// assert_eq!((vectors.dims(), gates.dims()), ([4, 3, 8], [3, 8]));
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    #[track_caller]
+    pub fn propagate_many<M: Module + 'static, R: Messages>(
+        &self,
+        module: &M,
+        inputs: impl Into<MessageInputs>,
+        message: impl Fn(&M, &EdgeChunk) -> R + Send + Sync + 'static,
+    ) -> R::Outputs {
+        Edges::from(self).propagate_many(module, inputs, message)
     }
 
     /// Computes a message for each edge as [`propagate`](Self::propagate) does, but does not aggregate them. The result
@@ -267,7 +211,7 @@ impl Graph {
         &self,
         module: &M,
         inputs: impl Into<MessageInputs>,
-        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static,
+        message: impl Fn(&M, &EdgeChunk) -> Tensor<2> + Send + Sync + 'static,
     ) -> Tensor<2> {
         Edges::from(self).map_edges(module, inputs, message)
     }

@@ -2,7 +2,7 @@ use std::any::Any;
 
 use burn::prelude::*;
 
-use super::replica::Replica;
+use super::{repetition::Repetition, replica::Replica};
 use crate::ops::{Op, zeros};
 
 /// Gradient checkpointing: runs part of a model, saves only its inputs, and runs it again in the backward pass.
@@ -31,24 +31,27 @@ pub fn recompute<M: Module + 'static, const N: usize>(
 ) -> Tensor<2> {
     let mut op = Op::default();
     let inputs = inputs.map(|input| op.input(input));
-    let mut replica = Replica::of_all_rows("recompute", &mut op, module);
-    replica.check_repetition_of(block.type_id());
-    let (output, seeds) =
-        replica.forward(|module| block(module, inputs.clone().map(|(value, _)| replica.constant(value))));
+    let replica = Replica::of_all_rows("recompute", &mut op, module);
+    let (outputs, seeds) =
+        replica.forward(|module| vec![block(module, inputs.clone().map(|(value, _)| replica.constant(value)))]);
+    let repetition = replica.is_training().then(|| Repetition::note(block.type_id(), &outputs));
     replica.update_statistics(module);
-    let dims = output.dims();
-    op.finish(output, dims, move |grad, grads| {
+    let mut outputs = op.finish_all(outputs, move |cotangents, grads| {
         let tracker = replica.tracker();
-        let leaves = inputs.clone().map(
-            |(value, slot)| {
-                if slot.is_tracked() { tracker.track(value) } else { replica.constant(value) }
-            },
-        );
-        let mut inner = replica.backward(seeds, grad, |module| block(module, leaves.clone()));
+        let leaves = inputs
+            .clone()
+            .map(|(value, slot)| if slot.is_tracked() { tracker.track(value) } else { replica.constant(value) });
+        let again = |module: &M| {
+            let outputs = vec![block(module, leaves.clone())];
+            repetition.into_iter().for_each(|repetition| repetition.check("recompute", &outputs));
+            outputs
+        };
+        let (mut inner, parameters) = replica.backward(seeds, cotangents, again).unzip();
         for ((value, slot), leaf) in inputs.into_iter().zip(leaves) {
             let found = inner.as_mut().and_then(|inner| leaf.grad_remove(inner));
             grads.set(slot, || found.unwrap_or_else(|| zeros(value.dims(), &value)));
         }
-        replica.finish(grads);
-    })
+        replica.finish(parameters.unwrap_or_default(), grads);
+    });
+    outputs.remove(0)
 }

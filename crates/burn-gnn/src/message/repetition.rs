@@ -5,7 +5,6 @@
 
 use std::{
     any::TypeId,
-    cell::OnceCell,
     collections::BTreeSet,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -20,41 +19,35 @@ static PASSED_ON_A_GPU: Mutex<BTreeSet<TypeId>> = Mutex::new(BTreeSet::new());
 
 pub(super) struct Repetition {
     closure: TypeId,
-    /// Sampled output values of the first chunk in the forward pass. `None` if no check is needed.
-    first: OnceCell<Option<Vec<f64>>>,
+    /// Sampled values of each output in the forward pass. The list is empty if no check is needed.
+    first: Vec<Vec<f64>>,
 }
 
 impl Repetition {
-    pub fn of(closure: TypeId) -> Self {
-        Self { closure, first: OnceCell::new() }
+    /// Keeps some values of the outputs of the forward pass. `closure` is the type of the user's closure.
+    pub fn note(closure: TypeId, outputs: &[Tensor<2>]) -> Self {
+        let is_needed = outputs[0].device() == Device::flex() || !passed().contains(&closure);
+        Self { closure, first: outputs.iter().filter(|_| is_needed).map(some_values).collect() }
     }
 
-    pub fn note(&self, output: &Tensor<2>) {
-        self.first.get_or_init(|| {
-            let is_needed = output.device() == Device::flex() || !passed().contains(&self.closure);
-            (is_needed && !output.dims().contains(&0)).then(|| some_values(output))
-        });
-    }
-
-    /// Panics if `output` differs from the first output that was passed to `note`.
-    pub fn check(self, operation: &str, output: &Tensor<2>) {
-        let Some(Some(first)) = self.first.into_inner() else {
-            return;
-        };
-        // The two runs may fuse their operations differently, and so round differently.
-        let rounding = if matches!(output.dtype(), DType::F16 | DType::BF16) { 5e-2 } else { 1e-3 };
-        let finite = first.iter().filter(|value| value.is_finite());
-        let allowed = rounding * finite.fold(0.0, |size: f64, value| size.max(value.abs()));
-        assert!(
-            !first
-                .iter()
-                .zip(some_values(output))
-                .any(|(first, again)| (first - again).abs() > allowed),
-            "{operation}: the closure gave other values when it ran again in the backward pass, so its gradient would \
-             be wrong. It must not capture Burn's Dropout, draw random numbers or read changing state; for \
-             dropout, use burn-gnn's Epilogue"
-        );
-        if output.device() != Device::flex() {
+    /// Panics if `outputs` differ from those that were passed to `note`.
+    pub fn check(self, operation: &str, outputs: &[Tensor<2>]) {
+        for (first, output) in self.first.iter().zip(outputs) {
+            // The two runs may fuse their operations differently, and so round differently.
+            let rounding = if matches!(output.dtype(), DType::F16 | DType::BF16) { 5e-2 } else { 1e-3 };
+            let finite = first.iter().filter(|value| value.is_finite());
+            let allowed = rounding * finite.fold(0.0, |size: f64, value| size.max(value.abs()));
+            assert!(
+                !first
+                    .iter()
+                    .zip(some_values(output))
+                    .any(|(first, again)| (first - again).abs() > allowed),
+                "{operation}: the closure gave other values when it ran again in the backward pass, so its gradient \
+                 would be wrong. It must not capture Burn's Dropout, draw random numbers or read changing state; for \
+                 dropout, use burn-gnn's Epilogue"
+            );
+        }
+        if outputs[0].device() != Device::flex() && self.first.iter().any(|first| !first.is_empty()) {
             passed().insert(self.closure);
         }
     }
@@ -67,6 +60,9 @@ fn passed() -> MutexGuard<'static, BTreeSet<TypeId>> {
 /// Copies evenly spaced rows of the output to the host.
 fn some_values(output: &Tensor<2>) -> Vec<f64> {
     let [rows, width] = output.dims();
+    if rows == 0 || width == 0 {
+        return Vec::new();
+    }
     let step = rows.div_ceil(VALUES.div_ceil(width)) as isize;
     output.clone().without_autodiff().slice(s![..;step]).into_data().iter().collect()
 }

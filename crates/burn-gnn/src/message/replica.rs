@@ -4,7 +4,7 @@
 //! The backward pass holds the lock of the outer autodiff graph, so the second run must not use any tensor that belongs
 //! to that graph.
 
-use std::{any::TypeId, cell::Cell};
+use std::cell::Cell;
 
 use burn::{
     module::{Flag, ModuleVisitor, Param},
@@ -13,11 +13,10 @@ use burn::{
 };
 use burn_gnn_kernels::working_dtype;
 
-use super::repetition::Repetition;
 use crate::{
-    ops::{Grads, Op, Slot, accumulate, backward_from, lifted, seeds, seeds::Seeds, zeros},
+    ops::{Grads, Op, Slot, accumulate, backward_from_all, lifted, seeds, seeds::Seeds, zeros},
     reflect::{
-        names::{BATCH_NORM, EPILOGUE, type_name},
+        names::{BATCH_NORM, EPILOGUE, MLP, type_name},
         running::copy_statistics,
         substitute::{RestoreFlags, Substitute},
     },
@@ -34,21 +33,44 @@ pub(crate) fn noting_recomputation<R>(body: impl FnOnce() -> R) -> (R, bool) {
     (body(), MADE.get() != before)
 }
 
+#[derive(Clone)]
 pub(super) struct Replica<M> {
     operation: &'static str,
     module: M,
     /// One for each float parameter, in visiting order.
     parameters: Vec<Parameter>,
     is_training: bool,
-    trains_batch_norm: bool,
+    has_gradients: bool,
+    /// The batch norms that are in training mode.
+    norms: Norms,
     strategy: Option<GradientCheckpointingStrategy>,
-    repetition: Option<Repetition>,
 }
 
+#[derive(Clone)]
 struct Parameter {
     slot: Slot,
-    gradient: Option<Tensor<2>>,
     value: Tensor<2>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Norms {
+    None,
+    /// All belong to an [`Mlp`](crate::nn::Mlp), which can take their statistics over many chunks.
+    InMlps,
+    Other,
+}
+
+/// The gradient of each parameter of a replica, or `None` where there is none yet.
+#[derive(Default)]
+pub(super) struct ParameterGradients(Vec<Option<Tensor<2>>>);
+
+impl ParameterGradients {
+    pub fn add(&mut self, other: Self) {
+        self.0.resize(other.0.len(), None);
+        for (total, part) in self.0.iter_mut().zip(other.0) {
+            part.into_iter().for_each(|part| accumulate(total, part));
+        }
+    }
 }
 
 impl<M: Module> Replica<M> {
@@ -57,9 +79,9 @@ impl<M: Module> Replica<M> {
     pub fn new(operation: &'static str, op: &mut Op, module: &M) -> Self {
         let replica = Self::of_all_rows(operation, op, module);
         assert!(
-            !replica.trains_batch_norm,
-            "{operation}: the module holds Burn's BatchNorm, which would see one chunk of edges at a \
-             time. Use LayerNorm, or freeze it"
+            replica.norms != Norms::Other,
+            "{operation}: the module holds Burn's BatchNorm, which would see one chunk of edges at a time. Use an Mlp \
+             with `Norm::Batch`, which takes its statistics over all edges, or freeze the norm"
         );
         replica
     }
@@ -72,12 +94,12 @@ impl<M: Module> Replica<M> {
             op,
             parameters: Vec::new(),
             flags: Vec::new(),
-            container: String::new(),
+            containers: Vec::new(),
             unreplayable: None,
-            has_batch_norm: false,
+            norms: Norms::None,
         };
         module.visit(&mut survey);
-        let Survey { parameters, flags, unreplayable, has_batch_norm, .. } = survey;
+        let Survey { parameters, flags, unreplayable, norms, .. } = survey;
         if let Some(name) = unreplayable.filter(|_| op.is_training()) {
             panic!(
                 "{operation}: the module holds Burn's {name}, which would act differently when it is \
@@ -90,27 +112,35 @@ impl<M: Module> Replica<M> {
             module,
             parameters,
             is_training: op.is_training(),
-            trains_batch_norm: has_batch_norm && op.is_training(),
+            has_gradients: op.is_tracked(),
+            norms: if op.is_training() { norms } else { Norms::None },
             strategy: op.strategy(),
-            repetition: None,
         }
     }
 
-    /// Turns on the check that the backward pass reproduces the first output of the forward pass. `closure` is the type
-    /// of the user's closure.
-    pub fn check_repetition_of(&mut self, closure: TypeId) {
-        self.repetition = self.is_training.then(|| Repetition::of(closure));
+    /// Whether dropout is active.
+    pub fn is_training(&self) -> bool {
+        self.is_training
+    }
+
+    /// Whether any input or parameter requires a gradient.
+    pub fn has_gradients(&self) -> bool {
+        self.has_gradients
+    }
+
+    pub fn trains_batch_norm(&self) -> bool {
+        self.norms != Norms::None
     }
 
     /// Prepares an input that requires no gradient, for either run. If the module trains a batch norm, the input moves
     /// to the autodiff device, because a batch norm is in training mode only there.
     pub fn constant(&self, value: Tensor<2>) -> Tensor<2> {
-        lifted(value, self.strategy.filter(|_| self.trains_batch_norm))
+        lifted(value, self.strategy.filter(|_| self.trains_batch_norm()))
     }
 
     /// Copies the running statistics that the first run updated to `original`.
     pub fn update_statistics(&self, original: &M) {
-        if self.trains_batch_norm {
+        if self.trains_batch_norm() {
             copy_statistics(&self.module, original);
         }
     }
@@ -121,19 +151,16 @@ impl<M: Module> Replica<M> {
     }
 
     #[track_caller]
-    pub fn forward(&self, body: impl FnOnce(&M) -> Tensor<2>) -> (Tensor<2>, Seeds) {
+    pub fn forward(&self, body: impl FnOnce(&M) -> Vec<Tensor<2>>) -> (Vec<Tensor<2>>, Seeds) {
         let run = || body(&self.module);
-        let (output, seeds) = if self.is_training { seeds::record(run) } else { (run(), Seeds::new()) };
+        let (outputs, seeds) = if self.is_training { seeds::record(run) } else { (run(), Seeds::new()) };
         assert!(
-            !output.is_tracked(),
+            !outputs.iter().any(Tensor::is_tracked),
             "{}: the closure captures a tensor that requires a gradient, but would get none. Pass the tensor as an \
              input, or pass the module that owns it as the `module` argument",
             self.operation
         );
-        if let Some(repetition) = &self.repetition {
-            repetition.note(&output);
-        }
-        (output.without_autodiff(), seeds)
+        (outputs.into_iter().map(Tensor::without_autodiff).collect(), seeds)
     }
 
     /// Returns the `Tracker` that creates the autodiff leaves of the second run.
@@ -141,34 +168,36 @@ impl<M: Module> Replica<M> {
         Tracker(self.strategy)
     }
 
-    /// Runs `body` again, backpropagates `cotangent` and accumulates the parameters' gradients. Returns `None` if the
-    /// output depends on nothing that requires a gradient.
+    /// Runs `body` again, and backpropagates from each output that has a cotangent. Returns the gradients of the
+    /// caller's leaves and of the parameters, or `None` if those outputs depend on nothing that requires a gradient.
     pub fn backward(
-        &mut self,
+        &self,
         seeds: Seeds,
-        cotangent: Tensor<2>,
-        body: impl FnOnce(&M) -> Tensor<2>,
-    ) -> Option<Gradients> {
+        cotangents: Vec<Option<Tensor<2>>>,
+        body: impl FnOnce(&M) -> Vec<Tensor<2>>,
+    ) -> Option<(Gradients, ParameterGradients)> {
         let tracker = self.tracker();
         let leaf = |parameter: &Parameter| parameter.slot.is_tracked().then(|| tracker.track(parameter.value.clone()));
         let leaves: Vec<_> = self.parameters.iter().map(leaf).collect();
         let module = self.module.clone().map(&mut Substitute(leaves.clone().into_iter()));
-        let output = seeds::replay(seeds, || body(&module));
-        if let Some(repetition) = self.repetition.take() {
-            repetition.check(self.operation, &output);
-        }
-        let mut grads = output.is_tracked().then(|| backward_from(output, cotangent))?;
-        for (parameter, leaf) in self.parameters.iter_mut().zip(leaves) {
-            if let Some(part) = leaf.and_then(|leaf| leaf.grad_remove(&mut grads)) {
-                let wide = working_dtype(part.dtype());
-                accumulate(&mut parameter.gradient, part.cast(wide));
-            }
-        }
-        Some(grads)
+        let outputs = seeds::replay(seeds, || body(&module)).into_iter().zip(cotangents);
+        let tracked = outputs.filter(|(output, _)| output.is_tracked());
+        let pairs: Vec<_> = tracked.filter_map(|(output, cotangent)| Some([output, cotangent?])).collect();
+        let mut grads = (!pairs.is_empty()).then(|| backward_from_all(pairs))?;
+        let gradient = |leaf: Option<Tensor<2>>| {
+            let part = leaf?.grad_remove(&mut grads)?;
+            let wide = working_dtype(part.dtype());
+            Some(part.cast(wide))
+        };
+        let parameters = ParameterGradients(leaves.into_iter().map(gradient).collect());
+        Some((grads, parameters))
     }
 
-    pub fn finish(self, grads: &mut Grads) {
-        for Parameter { slot, gradient, value } in self.parameters {
+    /// Sets the gradients of the original module's parameters.
+    pub fn finish(self, ParameterGradients(found): ParameterGradients, grads: &mut Grads) {
+        let mut found = found.into_iter();
+        for Parameter { slot, value } in self.parameters {
+            let gradient = found.next().flatten();
             grads.set(slot, || gradient.unwrap_or_else(|| zeros(value.dims(), &value)));
         }
     }
@@ -187,28 +216,37 @@ struct Survey<'a> {
     op: &'a mut Op,
     parameters: Vec<Parameter>,
     flags: Vec<bool>,
-    container: String,
+    /// The containers around the present field, innermost last.
+    containers: Vec<String>,
     unreplayable: Option<String>,
-    has_batch_norm: bool,
+    norms: Norms,
 }
 
 impl ModuleVisitor for Survey<'_> {
     fn enter_module(&mut self, _: &str, container: &str) {
-        container.clone_into(&mut self.container);
+        self.containers.push(container.into());
+    }
+
+    fn exit_module(&mut self, _: &str, _: &str) {
+        self.containers.pop();
     }
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         let (value, slot) = self.op.input(param.val());
-        self.parameters.push(Parameter { slot, gradient: None, value });
+        self.parameters.push(Parameter { slot, value });
     }
 
     fn visit_flag(&mut self, flag: &Param<Flag>) {
         self.flags.push(flag.is_enabled());
-        if flag.is_enabled() && self.container == BATCH_NORM {
-            self.has_batch_norm = true;
-        } else if flag.is_enabled() && self.container != EPILOGUE {
+        let containers: Vec<&str> = self.containers.iter().map(String::as_str).collect();
+        match containers[..] {
+            _ if !flag.is_enabled() => {}
+            // Between the two are the list of norms and the enum of their kinds.
+            [.., MLP, _, _, BATCH_NORM] => self.norms = self.norms.max(Norms::InMlps),
+            [.., BATCH_NORM] => self.norms = Norms::Other,
             // Only an epilogue draws its random numbers in a way that can be replayed.
-            self.unreplayable = Some(type_name(&self.container).into());
+            [] | [.., EPILOGUE] => {}
+            [.., other] => self.unreplayable = Some(type_name(other).into()),
         }
     }
 }

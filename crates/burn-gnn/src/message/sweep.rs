@@ -1,30 +1,53 @@
-//! A sweep runs a message closure over all chunks of edges, once in the forward pass and again in the backward pass.
+//! A sweep runs a message function over all chunks of edges, once in the forward pass and again in the backward pass.
 
 use std::{any::TypeId, sync::Arc};
 
 use burn::prelude::*;
-use burn_gnn_kernels::{gpu_chunk_bytes, spec::AddRows, working_dtype};
+use burn_gnn_kernels::{spec::AddRows, working_dtype};
 
-use super::{EdgeChunk, MessageInputs, chunk::Tables, inputs::Place, replica::Replica};
+use super::{
+    EdgeChunk, MessageInputs,
+    chunk::Tables,
+    inputs::{Input, Place},
+    outputs::{Output, Part},
+    reduce::Form,
+    repetition::Repetition,
+    replica::{ParameterGradients, Replica},
+    sizing::{Sizing, bytes_by_width},
+    workers::in_order,
+};
 use crate::{
     graph::{
         Edges, Graph, Index,
-        chunks::{Chunk, Order, Pieces, Plan},
+        chunks::{Chunk, Order, Plan},
+        upload::{Adjacency, Words},
     },
     launch::run,
-    ops::{Op, Slot, messages_along, pick, zeros, zeros_in},
-    shape::{expect_device, expect_size},
+    memory::{METERED_ROWS, bytes_per_row},
+    ops::{
+        Grads, Op, accumulate, messages_along, pick,
+        seeds::{self, Seeds, Streams},
+        with_contiguous_rows, zeros, zeros_in,
+    },
+    shape::expect_size,
 };
 
-/// A chunk holds about this many tensors of each width at once: values, results and gradients.
-const COPIES: usize = 4;
-const CPU_BUDGET: usize = 16 << 20;
-/// The default limit on the edges of a chunk on a GPU. It already gives every thread of a large GPU several rows, so
-/// larger chunks would only use more memory.
-const GPU_MOST_EDGES: usize = 3 << 17;
+/// On a graph with no more edges than this, a trial run would cost too much in proportion.
+const FEW_EDGES: usize = 4 * METERED_ROWS;
+
+pub(super) type MessageFn<M> = Arc<dyn Fn(&M, &EdgeChunk) -> Vec<Part> + Send + Sync>;
+
+/// The user's call that a sweep serves.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub operation: &'static str,
+    /// The type of the user's closure.
+    pub closure: TypeId,
+    pub order: Order,
+}
 
 pub(super) struct Sweep<M> {
-    operation: &'static str,
+    caller: Caller,
     op: Op,
     graph: Graph,
     tables: Tables,
@@ -34,135 +57,226 @@ pub(super) struct Sweep<M> {
 
 impl<M: Module + 'static> Sweep<M> {
     #[track_caller]
-    pub fn new(operation: &'static str, edges: &Edges, module: &M, inputs: MessageInputs) -> Self {
-        let (graph, mut op) = (edges.graph().clone(), Op::default());
-        let MessageInputs { mut floats, mut numbers, codes, budget } = inputs;
-        edges.refuse_relations(operation);
-        edges.expect_one_weight(operation);
-        floats.extend(edges.weights().map(|weights| (Place::Weights, weights)));
-        floats.extend(edges.features().map(|features| (Place::Features, features)));
-        numbers.resize(floats.len(), 0);
-        let shapes = floats.iter().map(|(place, table)| (*place, table.dims(), table.device()));
-        for (place, dims, device) in
-            shapes.chain(codes.iter().map(|(place, table)| (*place, table.dims(), table.device())))
-        {
-            let (name, rows) = match place {
-                Place::Source => ("sources", graph.num_sources()),
-                // A block's targets are the first of its sources.
-                Place::Target if !graph.nodes().is_bipartite() && dims[0] == graph.num_sources() => {
-                    ("targets", dims[0])
-                }
-                Place::Target => ("targets", graph.num_targets()),
-                Place::Edge | Place::Features | Place::Weights => ("edges", graph.num_edges()),
-            };
-            expect_size(operation, name, &dims, 0, rows, "one row per source, target or edge");
-            expect_device(operation, name, &device, graph.device());
-        }
-        let register = |(place, table)| {
-            let (table, slot) = op.input(table);
-            (place, table, slot)
-        };
-        let floats = floats.into_iter().map(register).collect();
-        let codes = codes.into_iter().map(|(place, table)| (place, table.without_autodiff())).collect();
-        let replica = Replica::new(operation, &mut op, module);
-        Self { operation, op, graph, tables: Tables { floats, numbers, codes }, replica, budget }
+    pub fn new(caller: Caller, edges: &Edges, module: &M, inputs: MessageInputs) -> Self {
+        let (mut op, budget) = (Op::default(), inputs.budget);
+        let tables = Tables::new(caller.operation, &mut op, edges, inputs);
+        let replica = Replica::new(caller.operation, &mut op, module);
+        Self { caller, op, graph: edges.graph().clone(), tables, replica, budget }
     }
 
-    pub fn plan(&self, order: Order) -> Arc<Plan> {
-        let tables = self.tables.floats.iter().map(|(_, table, _)| table);
-        let element = tables.clone().map(|table| table.dtype().size()).max().unwrap_or(4);
-        let width = tables.map(|table| table.dims()[1]).sum::<usize>() + self.replica.hidden_width();
-        let (per_edge, device) = (COPIES * element * width.max(4), self.graph.device());
-        let most = match self.budget {
-            Some(budget) => budget / per_edge,
-            None if *device == Device::flex() => CPU_BUDGET / per_edge,
-            None => (gpu_chunk_bytes(device) / per_edge).min(GPU_MOST_EDGES),
-        };
-        self.graph.chunks(order, most)
+    pub fn trains_batch_norm(&self) -> bool {
+        self.replica.trains_batch_norm()
     }
 
-    /// Computes the rows of the plan's result, by calling `reduce` on each chunk's messages and edge weights. If the
-    /// graph has no edges, `reduce` is called once for a dummy edge, with `None` as the chunk.
+    /// Returns an output for each of the messages. If the graph has no edges, `message` is called for a dummy edge.
     #[track_caller]
-    pub fn run<F: Fn(&M, &EdgeChunk) -> Tensor<2> + Send + 'static>(
-        self,
-        plan: Arc<Plan>,
-        pieces: Pieces,
-        message: F,
-        reduce: impl Fn(Tensor<2>, Option<Tensor<2>>, Option<&Chunk>) -> Tensor<2> + Send + 'static,
-    ) -> Tensor<2> {
-        let Self { operation, op, graph, tables, mut replica, .. } = self;
-        replica.check_repetition_of(TypeId::of::<F>());
-        let evaluate = move |module: &M, chunk: &EdgeChunk, edges: Option<&Chunk>| {
-            let messages = message(module, chunk);
-            expect_size(
-                operation,
-                "the message",
-                &messages.dims(),
-                0,
-                chunk.num_edges(),
-                "one row per edge of the chunk",
-            );
-            reduce(messages, chunk.find(Place::Weights, 0), edges)
-        };
-        let forward = |edges: Option<&Chunk>| {
-            let chunk = EdgeChunk::new(&tables, edges, None);
-            let result = replica.forward(|module| evaluate(module, &chunk, edges));
-            let ignored = tables
-                .floats
-                .iter()
-                .zip(chunk.gathered())
-                .any(|(table, rows)| table.0 == Place::Features && rows.is_none());
-            assert!(!ignored, "{operation}: the message does not read the edge features; pass the graph without them");
-            result
-        };
-        let blank = |like: &Tensor<2>| zeros([plan.rows(pieces), like.dims()[1]], like);
-        let (mut output, mut all_seeds) = (None, Vec::new());
-        for chunk in &plan.chunks {
-            let (part, seeds) = forward(Some(chunk));
-            output = Some(add_rows(output.unwrap_or_else(|| blank(&part)), part, &chunk.result_rows(pieces)));
-            all_seeds.push(seeds);
-        }
-        let output = output.unwrap_or_else(|| blank(&forward(None).0));
+    pub fn run(self, message: MessageFn<M>) -> Vec<Output> {
+        let Self { caller, op, graph, tables, replica, budget } = self;
+        let body = Body { operation: caller.operation, tables, message };
+        let Sizing { edges, workers } = Sizing::new(body.bytes_per_edge(&replica, &graph), budget, graph.device());
+        let plan = graph.chunks(caller.order, edges);
 
-        let dims = output.dims();
-        op.finish(output, dims, move |grad, grads| {
-            // A node's gradient is a sum over many chunks, and an edge's comes from one.
-            let start = |(place, table, slot): &(Place, Tensor<2>, Slot)| {
-                let dtype = if place.end().is_some() { working_dtype(table.dtype()) } else { table.dtype() };
-                slot.is_tracked().then(|| zeros_in(table.dims(), dtype, graph.device()))
-            };
-            let mut totals: Vec<_> = tables.floats.iter().map(start).collect();
-            for (edges, seeds) in plan.chunks.iter().zip(all_seeds) {
-                let chunk = EdgeChunk::new(&tables, Some(edges), Some(replica.tracker()));
-                let cotangent = pick(grad.clone(), &edges.result_rows(pieces), None);
-                let Some(mut inner) =
-                    replica.backward(seeds, cotangent, |module| evaluate(module, &chunk, Some(edges)))
-                else {
-                    continue;
-                };
-                for ((total, (place, ..)), rows) in totals.iter_mut().zip(&tables.floats).zip(chunk.gathered()) {
-                    let Some(part) = rows.and_then(|rows| rows.grad_remove(&mut inner)) else {
-                        continue;
-                    };
-                    *total = (total.take()).map(|total| add_at(*place, edges, total, part));
+        // The first chunk runs on this thread, and shows what the outputs are.
+        let first = body.forward(&replica, plan.chunks.first());
+        let repetition = replica.is_training().then(|| Repetition::note(caller.closure, &first.results));
+        let forms = first.forms.clone();
+        let blank =
+            |(form, like): (&Form, &Tensor<2>)| Some(zeros([form.kind.rows(&graph, &plan), like.dims()[1]], like));
+        let mut sums: Vec<_> = forms.iter().zip(&first.results).map(blank).collect();
+        let mut all_seeds = Vec::new();
+        let mut commit = |(chunk, evaluated): (&Chunk, Evaluated)| {
+            assert!(
+                evaluated.forms == forms,
+                "{}: the closure must return messages of the same shapes and kinds for every chunk of edges",
+                caller.operation
+            );
+            for ((sum, form), result) in sums.iter_mut().zip(&forms).zip(evaluated.results) {
+                match form.kind.rows_of(chunk) {
+                    Some(rows) => *sum = sum.take().map(|sum| add_rows(sum, result, &rows)),
+                    None => accumulate(sum, result),
                 }
             }
-            for (total, (_, _, slot)) in totals.into_iter().zip(&tables.floats) {
-                grads.set(*slot, || total.expect("a tracked input has a total"));
-            }
-            replica.finish(grads);
-        })
+            all_seeds.push(evaluated.seeds);
+        };
+        if let [chunk, others @ ..] = &plan.chunks[..] {
+            commit((chunk, first));
+            let is_on_threads = !others.is_empty() && *graph.device() == Device::flex();
+            let streams = (is_on_threads && replica.is_training()).then(|| Streams::draw(graph.device()));
+            let forward = |replica: &Replica<M>, (number, chunk): (usize, _)| {
+                let evaluate = || body.forward(replica, Some(chunk));
+                (chunk, streams.map_or_else(evaluate, |streams| streams.within(number, evaluate)))
+            };
+            in_order(workers, &replica, others.iter().enumerate(), forward, commit);
+        }
+
+        let saved = Saved {
+            body,
+            replica,
+            device: graph.device().clone(),
+            plan: plan.clone(),
+            forms: forms.clone(),
+            workers,
+            all_seeds,
+            repetition,
+        };
+        let sums = sums.into_iter().flatten().collect();
+        let sums = op.finish_all(sums, move |cotangents, grads| saved.backward(cotangents, grads));
+        forms.into_iter().zip(sums).map(|(form, sum)| form.finish(sum, &graph, &plan)).collect()
     }
 }
 
-/// Adds the gradient of a chunk's gathered rows to that of the tensor they came from.
-fn add_at(place: Place, chunk: &Chunk, total: Tensor<2>, rows: Tensor<2>) -> Tensor<2> {
-    let Some(end) = place.end() else {
-        return add_rows(total, rows, &chunk.edges());
-    };
-    let (ids, groups) = chunk.rows_by_node(end);
-    run(AddRows { messages: Some(messages_along(groups, rows.dims()[1])), total, rows, ids })
+/// The work on one chunk: gathering the inputs, the message function, and the reduction within the chunk.
+struct Body<M> {
+    operation: &'static str,
+    tables: Tables,
+    message: MessageFn<M>,
+}
+
+/// The forward pass of one chunk.
+struct Evaluated {
+    forms: Vec<Form>,
+    results: Vec<Tensor<2>>,
+    seeds: Seeds,
+}
+
+/// The backward pass of one chunk.
+struct ChunkGradients {
+    /// For each float input, the gradient of the rows that the chunk gathered.
+    rows: Vec<Option<Tensor<2>>>,
+    parameters: ParameterGradients,
+}
+
+impl<M: Module> Body<M> {
+    fn evaluate(&self, module: &M, chunk: &EdgeChunk) -> (Vec<Form>, Vec<Tensor<2>>) {
+        let parts = (self.message)(module, chunk);
+        assert!(!parts.is_empty(), "{}: the closure returned no messages", self.operation);
+        let reduce = |part: Part| {
+            let (dims, meaning) = (part.values.dims(), "one row per edge of the chunk");
+            expect_size(self.operation, "the message", &dims, 0, chunk.num_edges(), meaning);
+            (part.form(), part.reduce(chunk.weights(), chunk.edges()))
+        };
+        parts.into_iter().map(reduce).unzip()
+    }
+
+    #[track_caller]
+    fn forward(&self, replica: &Replica<M>, edges: Option<&Chunk>) -> Evaluated {
+        let (chunk, mut forms) = (EdgeChunk::new(&self.tables, edges, None), Vec::new());
+        let (results, seeds) = replica.forward(|module| {
+            let results;
+            (forms, results) = self.evaluate(module, &chunk);
+            results
+        });
+        chunk.expect_edge_values_read(self.operation);
+        Evaluated { forms, results, seeds }
+    }
+
+    fn backward(
+        &self,
+        replica: &Replica<M>,
+        edges: &Chunk,
+        (seeds, repetition): (Seeds, Option<Repetition>),
+        cotangents: Vec<Option<Tensor<2>>>,
+    ) -> Option<ChunkGradients> {
+        let chunk = EdgeChunk::new(&self.tables, Some(edges), Some(replica.tracker()));
+        let (mut inner, parameters) = replica.backward(seeds, cotangents, |module| {
+            let (_, results) = self.evaluate(module, &chunk);
+            repetition.into_iter().for_each(|repetition| repetition.check(self.operation, &results));
+            results
+        })?;
+        let rows = chunk.gathered().map(|rows| rows?.grad_remove(&mut inner)).collect();
+        Some(ChunkGradients { rows, parameters })
+    }
+
+    /// The memory that a chunk needs for each edge. On the CPU, a trial on a few edges shows what the closure allocates.
+    /// On a GPU that would cost launches in every step, so there the widths of the inputs and the weights stand for it.
+    #[track_caller]
+    fn bytes_per_edge(&self, replica: &Replica<M>, graph: &Graph) -> usize {
+        let (width, element) = (self.tables.width() + replica.hidden_width(), self.tables.element_size());
+        if *graph.device() != Device::flex() || graph.num_edges() <= FEW_EDGES {
+            return bytes_by_width(width, element);
+        }
+        let (edges, mut widest) = (graph.first_edges(METERED_ROWS), 0);
+        let mut trial = || {
+            let Evaluated { results, seeds, .. } = self.forward(replica, Some(&edges));
+            widest = results.iter().map(|result| result.dims()[1]).sum();
+            // The results have the shapes of their own gradients.
+            let cotangents = results.into_iter().map(Some).collect();
+            replica.has_gradients().then(|| self.backward(replica, &edges, (seeds, None), cotangents));
+        };
+        let measured = bytes_per_row(|| seeds::rehearse(&mut trial));
+        measured.max(bytes_by_width(width.max(widest), element))
+    }
+}
+
+/// What the backward pass of a sweep needs.
+struct Saved<M> {
+    body: Body<M>,
+    replica: Replica<M>,
+    device: Device,
+    plan: Arc<Plan>,
+    forms: Vec<Form>,
+    workers: usize,
+    /// The dropout seeds of each chunk.
+    all_seeds: Vec<Seeds>,
+    /// The check of the first chunk.
+    repetition: Option<Repetition>,
+}
+
+impl<M: Module> Saved<M> {
+    /// `cotangents` has the gradient of each output, or `None` for an output that the loss does not depend on.
+    fn backward(self, cotangents: Vec<Option<Tensor<2>>>, grads: &mut Grads) {
+        let Self { body, replica, device, plan, forms, workers, all_seeds, mut repetition } = self;
+        let cotangents: Vec<_> = cotangents.into_iter().map(|grad| grad.map(with_contiguous_rows)).collect();
+        let inputs = &body.tables.floats;
+        // A node's gradient is a sum over many chunks, and an edge's comes from one.
+        let mut totals = Vec::from_iter(inputs.iter().map(|(input, slot)| {
+            let dtype = input.values.dtype();
+            let dtype = if input.place.end().is_some() { working_dtype(dtype) } else { dtype };
+            slot.is_tracked().then(|| zeros_in(input.values.dims(), dtype, &device))
+        }));
+        let mut parameters = ParameterGradients::default();
+
+        let replays = all_seeds.into_iter().map(|seeds| (seeds, repetition.take()));
+        let backward = |replica: &Replica<M>, (chunk, replay): (_, _)| {
+            let own_rows = |(form, grad): (&Form, &Option<Tensor<2>>)| {
+                let grad = grad.clone()?;
+                Some(form.kind.rows_of(chunk).into_iter().fold(grad, |grad, rows| pick(grad, &rows, None)))
+            };
+            let found = body.backward(replica, chunk, replay, forms.iter().zip(&cotangents).map(own_rows).collect())?;
+            let mut destinations = Destinations { chunk, by_node: [None, None] };
+            let place = |((input, _), rows): (&(Input, _), Option<_>)| Some((rows?, destinations.of(input.place)));
+            Some((Vec::from_iter(inputs.iter().zip(found.rows).map(place)), found.parameters))
+        };
+        in_order(workers, &replica, plan.chunks.iter().zip(replays), backward, |found| {
+            let Some((of_inputs, of_parameters)) = found else { return };
+            for (total, part) in totals.iter_mut().zip(of_inputs) {
+                let Some((rows, (ids, groups))) = part else { continue };
+                let messages = groups.map(|groups| messages_along(groups, rows.dims()[1]));
+                *total = total.take().map(|total| run(AddRows { total, rows, ids, messages }));
+            }
+            parameters.add(of_parameters);
+        });
+
+        for (total, (_, slot)) in totals.into_iter().zip(inputs) {
+            grads.set(*slot, || total.expect("a tracked input has a total"));
+        }
+        replica.finish(parameters, grads);
+    }
+}
+
+/// Where the gradients of a chunk's gathered rows are added. Workers find this out, since only one at a time can add.
+struct Destinations<'a> {
+    chunk: &'a Chunk,
+    by_node: [Option<(Words, Adjacency)>; 2],
+}
+
+impl Destinations<'_> {
+    /// The distinct rows of an input that the chunk reads and, for an input on the nodes, the edges that read each.
+    fn of(&mut self, place: Place) -> (Words, Option<Adjacency>) {
+        let Some(end) = place.end() else { return (self.chunk.edges().words(), None) };
+        let (ids, groups) = self.by_node[end as usize].get_or_insert_with(|| self.chunk.rows_by_node(end)).clone();
+        (ids, Some(groups))
+    }
 }
 
 pub(super) fn add_rows(total: Tensor<2>, rows: Tensor<2>, distinct: &Index) -> Tensor<2> {

@@ -46,7 +46,6 @@ mod base {
     pub mod accepts;
     pub mod call;
     pub mod cells;
-    pub mod edge_statistics;
     pub mod epilogue;
     pub mod heads;
     pub mod init;

@@ -41,19 +41,25 @@ pub fn backward_from<const D: usize>(output: Tensor<D>, cotangent: Tensor<D>) ->
     for (axis, size) in output.dims().into_iter().enumerate() {
         expect_size("backward_from", "cotangent", &cotangent.dims(), axis, size, "the shape of the output");
     }
-    let mut op = Op::default();
-    let (output, slot) = op.input(output);
+    backward_from_all(vec![[output, cotangent]])
+}
+
+/// Like [`backward_from`], for one or more pairs of an output and its gradient.
+pub(crate) fn backward_from_all<const D: usize>(pairs: Vec<[Tensor<D>; 2]>) -> Gradients {
+    let (mut op, device, dtype) = (Op::default(), pairs[0][0].device().without_autodiff(), pairs[0][0].dtype());
+    let register = |[output, cotangent]: [Tensor<D>; 2]| (op.register(output).1, cotangent.without_autodiff());
+    let cotangents: Vec<_> = pairs.into_iter().map(register).collect();
     // Burn fills the root's gradient with ones, which needs no kernel launch if the root is empty. Fusion would merge
     // that empty fill with neighbouring operations and then launch none of them. It never merges operations of
     // different ranks, hence the unusual rank.
-    let root = Tensor::<7>::empty([0, 1, 1, 1, 1, 1, 1], (&output.device(), output.dtype()));
-    drop(output);
-    let cotangent = cotangent.without_autodiff();
+    let root = Tensor::<7>::empty([0, 1, 1, 1, 1, 1, 1], (&device, dtype));
     let pullback = move |ones, grads: &mut Grads| {
         // Fusion cannot fuse a reshape to a lower rank, so this closes the fusion group that the ones opened. An open
         // group would delay the rest of the backward pass, which is then slow to group and often not fused.
         reshape_exactly(ones, [0, 1]);
-        grads.set(slot, || as_matrix(cotangent));
+        for (slot, cotangent) in cotangents {
+            grads.set(slot, || as_matrix(cotangent));
+        }
     };
     op.attach(root, Box::new(pullback), false).backward()
 }
@@ -205,6 +211,11 @@ impl Op {
         self.strategy.is_some() || super::seeds::is_recomputed()
     }
 
+    /// Whether any input requires a gradient.
+    pub fn is_tracked(&self) -> bool {
+        !self.parents.is_empty()
+    }
+
     pub fn strategy(&self) -> Option<GradientCheckpointingStrategy> {
         self.strategy
     }
@@ -229,6 +240,33 @@ impl Op {
             pullback(Tensor::from_dispatch(reshape_exactly(grad, matrix_dims)), grads);
         };
         self.attach(output, Box::new(pullback), false)
+    }
+
+    /// Like [`finish`](Self::finish), for one or more outputs. The pullback receives `None` for each output that the
+    /// loss does not depend on.
+    pub fn finish_all(
+        self,
+        values: Vec<Tensor<2>>,
+        pullback: impl FnOnce(Vec<Option<Tensor<2>>>, &mut Grads) + Send + 'static,
+    ) -> Vec<Tensor<2>> {
+        if let [only] = &values[..] {
+            return vec![self.finish(only.clone(), only.dims(), |grad, grads| pullback(vec![Some(grad)], grads))];
+        }
+        // A node of Burn's has one output. The outputs are therefore children of a placeholder, and leave their gradients
+        // for the placeholder's backward step, which Burn runs after theirs.
+        let placeholder = Tensor::<2>::zeros([1, 1], (&values[0].device(), values[0].dtype()));
+        let received = Arc::new(Mutex::new(vec![None; values.len()]));
+        let all = received.clone();
+        let parent = self.finish(placeholder, [1, 1], move |_, grads| pullback(lock(&all).split_off(0), grads));
+        let child = |(position, value): (usize, Tensor<2>)| {
+            let (mut op, dims, received) = (Op::default(), value.dims(), received.clone());
+            let (zero, slot) = op.input(parent.clone());
+            op.finish(value, dims, move |grad, grads| {
+                lock(&received)[position] = Some(grad);
+                grads.set(slot, || zero);
+            })
+        };
+        values.into_iter().enumerate().map(child).collect()
     }
 
     fn attach<const D: usize>(self, value: Tensor<D>, pullback: Pullback, is_fork: bool) -> Tensor<D> {

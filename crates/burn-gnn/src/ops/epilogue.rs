@@ -1,6 +1,6 @@
 //! The epilogue (bias, activation and dropout), either as a separate pass or fused into another operation's kernel.
 
-use burn::tensor::{DType, Device, Distribution, Tensor};
+use burn::tensor::{Device, Tensor};
 use burn_gnn_kernels::spec::{ApplyEpilogue, Dropout, Epilogue, EpilogueBackward, Gram};
 
 use super::{
@@ -118,11 +118,9 @@ impl EpilogueOp {
     }
 }
 
-/// Draws a dropout seed from the device's generator. The seed stays on the device, so there is no device-to-host copy.
+/// Draws the seed of a dropout mask.
 pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> {
-    // Some backends draw integers through f32, which has 24 bits of precision. A remote server cannot cast them.
-    let fresh = || Words::random([2], Distribution::Uniform(0.0, f64::from(1 << 24)), (device, DType::U32));
-    Dropout { probability, seed: super::seeds::next(fresh) }
+    Dropout { probability, seed: super::seeds::next(device) }
 }
 
 impl SavedEpilogue {

@@ -1,6 +1,6 @@
 //! Gather, scatter and grouped softmax, by an [`Index`].
 
-use burn::tensor::Tensor;
+use burn::{backend::DispatchTensorKind, tensor::Tensor};
 use burn_gnn_kernels::{
     spec::{Aggregate, Epilogue, Gather, Messages, Softmax, TieShares},
     working_dtype,
@@ -17,7 +17,7 @@ use crate::{
         upload::{Adjacency, Words},
     },
     launch::run,
-    shape::{expect_device, expect_size},
+    shape::{expect_device, expect_size, reshaped},
 };
 
 /// Selects rows by an index: row `i` of the output is row `index[i]` of `x`.
@@ -110,6 +110,17 @@ pub(crate) fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>)
 }
 
 /// The sparse operand that sends each row of `x` to its group.
+/// Copies a matrix without autodiff if it is on the CPU and its rows are not contiguous, as after a transpose.
+/// Otherwise, every [`pick`] from it would copy all of it.
+pub(crate) fn with_contiguous_rows(x: Tensor<2>) -> Tensor<2> {
+    let DispatchTensorKind::Flex(host) = x.clone().into_dispatch().kind else { return x };
+    let ([rows, width], host) = (x.dims(), host.float());
+    match host.layout().strides() {
+        &[row, column] if row >= 0 && (column == 1 || width <= 1) => x,
+        _ => reshaped(reshaped(x, [rows * width]), [rows, width]),
+    }
+}
+
 fn by_group(index: &Index, x: &Tensor<2>) -> Messages<Tensor<2>, Words> {
     messages_along(index.groups(), x.dims()[1])
 }

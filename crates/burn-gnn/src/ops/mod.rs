@@ -48,7 +48,7 @@ pub(crate) use arithmetic::{
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};
 pub(crate) use attention::{ByHead, attend_by_head};
 pub use autodiff::backward_from;
-pub(crate) use autodiff::{Grads, Op, Slot, fork, lifted};
+pub(crate) use autodiff::{Grads, Op, Slot, backward_from_all, fork, lifted};
 pub(crate) use batch_norm::batch_norm;
 pub use burn_gnn_kernels::allow_tf32;
 pub use burn_gnn_kernels::spec::{Activation, Gate};
@@ -59,7 +59,7 @@ pub(crate) use epilogue::{EpilogueOp, activate};
 pub use gated::{GatedMessage, aggregate_gated};
 pub(crate) use gelu::gelu;
 pub use index::{gather, scatter, softmax};
-pub(crate) use index::{messages_along, pick};
+pub(crate) use index::{messages_along, pick, with_contiguous_rows};
 pub(crate) use inverse_sqrt::{inverse_sqrt, root, squared_lengths, unit_rows};
 pub use normalized::aggregate_normalized;
 pub(crate) use relational::{RelationMatrices, relational_dot, relational_ends, relational_sum};

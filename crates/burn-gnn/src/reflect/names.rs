@@ -7,6 +7,8 @@
 pub(crate) const BATCH_NORM: &str = "Struct:BatchNorm";
 /// The fields of our [`Epilogue`](crate::nn::Epilogue).
 pub(crate) const EPILOGUE: &str = "Struct:Epilogue";
+/// The fields of our [`Mlp`](crate::nn::Mlp).
+pub(crate) const MLP: &str = "Struct:Mlp";
 /// The fields of our [`Stack`](crate::nn::Stack).
 pub(crate) const STACK: &str = "Struct:Stack";
 /// The entries of a `Vec`.
@@ -35,7 +37,7 @@ mod tests {
     use burn::{module::ModuleVisitor, prelude::*};
 
     use super::*;
-    use crate::nn::{EmbeddingTableConfig, Norm, StackConfig};
+    use crate::nn::{EmbeddingTableConfig, MlpConfig, Norm, StackConfig};
 
     struct Fields(Vec<(String, String)>);
 
@@ -50,10 +52,11 @@ mod tests {
         let device = &Device::flex();
         let stack = StackConfig::new(2, 2, 2).with_norm(Some(Norm::Batch)).init_gcn(device);
         let mut fields = Fields(Vec::new());
-        (stack, EmbeddingTableConfig::new(2, 2).init(device)).visit(&mut fields);
+        (stack, EmbeddingTableConfig::new(2, 2).init(device), MlpConfig::new(vec![2, 2]).init(device))
+            .visit(&mut fields);
         let has = |field: &str, container: &str| fields.0.contains(&(field.into(), container.into()));
         assert!(has("gamma", BATCH_NORM) && has("training", EPILOGUE) && has("recipe", STACK));
-        assert!(has("1", LIST) && has("0", HINT) && has("moments", EMBEDDING_ROWS));
+        assert!(has("1", LIST) && has("0", HINT) && has("moments", EMBEDDING_ROWS) && has("linears", MLP));
 
         let such_that = |test: fn(&str, &str) -> bool| {
             let found = fields.0.iter().filter(|(field, container)| test(field, container));

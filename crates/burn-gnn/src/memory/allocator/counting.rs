@@ -6,6 +6,8 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use super::meter;
+
 /// Identifies the phase that owns an allocation. Zero means no phase.
 pub type Tag = u16;
 /// The number of tags.
@@ -75,6 +77,7 @@ unsafe fn admit(block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() {
         return block;
     }
+    meter::note(size);
     let tag = OWNER.get();
     // SAFETY: the caller promises the room.
     unsafe { block.add(size).cast::<Tag>().write_unaligned(tag) };

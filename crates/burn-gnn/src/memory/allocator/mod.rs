@@ -1,6 +1,7 @@
 //! Global allocators that a program can opt in to.
 
 pub mod counting;
+pub mod meter;
 mod pool;
 
 pub use counting::CountingAllocator;

@@ -6,11 +6,13 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use super::meter;
+
 /// The size of a cache line. The CPU kernels are fastest when rows are aligned to it.
 const LINE_BYTES: usize = 64;
 /// Smaller blocks go straight to the system.
 const LARGE_BYTES: usize = 1 << 20;
-const SPARE_BLOCKS: usize = 32;
+const SPARE_BLOCKS: usize = 128;
 
 /// An opt-in global allocator that makes training on the CPU faster.
 ///
@@ -194,6 +196,7 @@ impl TensorAllocator {
 // A pooled block is at least as large and as aligned as was asked, and has one owner at a time.
 unsafe impl GlobalAlloc for TensorAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        meter::note(layout.size());
         if !is_pooled(layout) {
             // SAFETY: the caller keeps the same contract.
             return unsafe { System.alloc(layout) };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::epilogue::in_mode_of;
 use crate::{
+    message::{normalize_over_edges, unless_discarded},
     nn::{
         Epilogue, FeedForward,
         kit::{Init, LinearExt, Term},
@@ -97,9 +98,9 @@ impl MlpConfig {
 /// A multi-layer perceptron. Each linear layer is followed by the normalisation, the activation and dropout, except for
 /// the last one if `plain_last` is set.
 ///
-/// When the network computes the messages of [`EdgeConv`](crate::nn::EdgeConv), [`PointNet`](crate::nn::PointNet) or
-/// [`NnConv`](crate::nn::NnConv), its batch norms take their statistics over all edges. During training, that costs two
-/// extra passes over the edges for each norm, but no extra memory per edge. Each pass draws its own dropout mask.
+/// Inside a [message function](crate::message), the network's batch norms take their statistics over all edges. During
+/// training, that costs two extra passes over the edges for each norm, but no extra memory per edge. Each pass draws its
+/// own dropout mask.
 ///
 /// # Shapes
 ///
@@ -145,7 +146,9 @@ impl Mlp {
     pub(crate) fn after_first(&self, first: Term) -> Tensor<2> {
         let later = self.linears.iter().enumerate().skip(1);
         later.fold(self.after_linear(0, first), |x, (depth, linear)| {
-            self.after_linear(depth, Term::new("Mlp", "x", x).linear(linear))
+            unless_discarded(x, linear.d_output(), |x| {
+                self.after_linear(depth, Term::new("Mlp", "x", x).linear(linear))
+            })
         })
     }
 
@@ -177,6 +180,12 @@ fn normalize_with_epilogue(norm: &Normalization, x: Tensor<2>, epilogue: Epilogu
     // An empty input has no statistics, and would turn a batch norm's running mean into NaN.
     if x.dims()[0] == 0 {
         return x;
+    }
+    if let Normalization::Batch(norm) = norm
+        && norm.training.is_enabled()
+        && let Some(normalized) = normalize_over_edges(norm, &x)
+    {
+        return epilogue.apply(normalized);
     }
     let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
     match norm {

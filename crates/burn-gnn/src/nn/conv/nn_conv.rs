@@ -9,7 +9,6 @@ use crate::{
     message::MessageInputs,
     nn::{
         Epilogue, FeedForward, GraphLayer, Mlp, NodeFeatures,
-        base::edge_statistics::for_chunks,
         kit::{Accepts, Init, Layer},
     },
     ops::{Activation, Reduce},
@@ -130,8 +129,7 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
         let (d_input, d_output) = (self.d_input, self.d_output);
         let (sources, targets) = call.endpoints(x);
         let sources = MessageInputs::new().with_sources(sources.expect_width(d_input).eval());
-        let network = for_chunks(&self.network, call.edges(), &sources, |e| e.features());
-        let incoming = call.edges().propagate(&network, sources, self.reduce, move |network, e| {
+        let incoming = call.edges().propagate(&self.network, sources, self.reduce, move |network, e| {
             let matrices = network.forward(e.features());
             let meaning = "d_input * d_output";
             expect_size(Self::NAME, "the network's output", &matrices.dims(), 1, d_input * d_output, meaning);

@@ -4,10 +4,8 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
     graph::Edges,
-    message::{EdgeChunk, MessageInputs},
     nn::{
         FeedForward, GraphLayer, Mlp, NodeFeatures,
-        base::edge_statistics::for_chunks,
         kit::{Accepts, Layer, LinearExt, Term},
     },
     ops::Reduce,
@@ -84,15 +82,15 @@ impl<N: FeedForward + ModuleDisplay + 'static, X: Into<NodeFeatures>> GraphLayer
         let (sources, targets) = call.endpoints(x);
         let sources = sources.expect_width(self.network.input_width().map(|both| both / 2));
         let targets = targets.expect_width(sources.width());
-        let inputs = MessageInputs::from((sources.clone().eval(), targets.clone().eval()));
-        let input_of = |e: &EdgeChunk| Tensor::cat(vec![e.target(), e.source() - e.target()], 1);
-        let network = for_chunks(&self.network, call.edges(), &inputs, input_of);
         // A wider first layer costs more to gather than to compute on each edge.
         let is_narrow = |mlp: &&Mlp| mlp.linears[0].d_output() <= mlp.linears[0].d_input();
-        let Some(mlp) = (&network as &dyn Any).downcast_ref::<Mlp>().filter(is_narrow) else {
-            return call
-                .edges()
-                .propagate(&network, inputs, self.reduce, move |network, e| network.forward(input_of(e)));
+        let Some(mlp) = (&self.network as &dyn Any).downcast_ref::<Mlp>().filter(is_narrow) else {
+            return call.edges().propagate(
+                &self.network,
+                (sources.eval(), targets.eval()),
+                self.reduce,
+                |network, e| network.forward(Tensor::cat(vec![e.target(), e.source() - e.target()], 1)),
+            );
         };
         // `[x[i], x[j] - x[i]] [A; B]` is `x[i] (A - B) + x[j] B`, which takes a product per node instead of per edge.
         let (first, width) = (&mlp.linears[0], sources.width());

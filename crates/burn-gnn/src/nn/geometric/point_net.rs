@@ -2,10 +2,9 @@ use burn::{module::ModuleDisplay, prelude::*};
 
 use crate::{
     graph::Edges,
-    message::{EdgeChunk, MessageInputs},
+    message::MessageInputs,
     nn::{
         FeedForward, Mlp, NodeFeatures,
-        base::edge_statistics::for_chunks,
         kit::{Accepts, Layer},
     },
     ops::{Reduce, concat_columns, concat_rows, filled, gather},
@@ -100,12 +99,10 @@ impl<N: FeedForward + ModuleDisplay + 'static> PointNet<N> {
         }
         let has_loops = self.self_loops && !call.graph().nodes().is_bipartite();
         let edges = if has_loops { with_one_loop_each(call.edges()) } else { call.edges().clone() };
-        let input_of = move |e: &EdgeChunk| {
+        let y = edges.propagate(&self.local, inputs, self.reduce, move |local, e| {
             let features = has_features.then(|| e.source_at(1));
-            concat_columns(features.into_iter().chain([e.source() - e.target()]).collect())
-        };
-        let local = for_chunks(&self.local, &edges, &inputs, input_of);
-        let y = edges.propagate(&local, inputs, self.reduce, move |local, e| local.forward(input_of(e)));
+            local.forward(concat_columns(features.into_iter().chain([e.source() - e.target()]).collect()))
+        });
         match &self.global {
             Some(global) => global.forward(y),
             None => y,

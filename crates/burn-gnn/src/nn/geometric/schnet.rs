@@ -18,6 +18,10 @@ use crate::{
     reflect::tree::Node,
 };
 
+/// Most Gaussians are far from a given distance. At this exponent they are below the rounding of f64 beside the nearest
+/// one, and do not yet underflow f32, which is slow on a CPU.
+const LEAST_EXPONENT: f64 = -50.0;
+
 /// The settings of a [`CfConv`] or a [`SchNetBlock`].
 #[derive(Config, Debug)]
 #[non_exhaustive]
@@ -149,7 +153,8 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
         let sums = call.edges().propagate(&self.filter, inputs, Reduce::Sum, move |[first, second], e| {
             let distance = e.features().cast(wide) / cutoff;
             let offsets = distance.clone() * (count - 1) as f64 - centers.clone();
-            let gaussians = transcendental(offsets.clone() * offsets * -0.5, Tensor::exp).cast(dtype);
+            let gaussians =
+                transcendental((offsets.clone() * offsets * -0.5).clamp_min(LEAST_EXPONENT), Tensor::exp).cast(dtype);
             let hidden = Term::new(Self::NAME, "the expanded distances", gaussians).linear(first);
             let filtered = e.source() * FeedForward::forward(second, hidden.activate(Activation::ShiftedSoftplus));
             times(filtered, (transcendental(distance.clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5)

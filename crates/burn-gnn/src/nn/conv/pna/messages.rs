@@ -8,7 +8,7 @@ use burn_gnn_kernels::working_dtype;
 use super::statistics::{Aggregator, deviation};
 use crate::{
     graph::{Edges, End},
-    message::{EdgeChunk, MessageInputs, Reductions},
+    message::{EdgeChunk, Message, MessageInputs},
     nn::{
         FeedForward, Mlp,
         kit::{LinearExt, Term},
@@ -113,13 +113,15 @@ impl Messages<'_> {
             .into_iter()
             .filter(is_needed)
             .collect();
-        let all = edges.propagate(&networks, inputs.clone(), Reductions::of(needed.clone()), message);
-        let first_pass = |reduce| {
-            let place = needed.iter().position(|&own| own == reduce).expect("it is needed");
-            share(all.clone(), place, width * self.towers.len())
-        };
+        let reductions = needed.clone();
+        let all = edges.propagate_many(&networks, inputs.clone(), move |networks, e| {
+            let messages = message(networks, e);
+            Vec::from_iter(reductions.iter().map(|&reduce| Message::reduced(messages.clone(), reduce)))
+        });
+        let first_pass = |reduce| all[needed.iter().position(|&own| own == reduce).expect("it is needed")].clone();
+        let dtype = all[0].dtype();
         let variance = LazyCell::new(|| {
-            let wide = working_dtype(all.dtype());
+            let wide = working_dtype(dtype);
             // The gradient of the variance with respect to the mean is zero, so the mean goes in as a constant.
             let inputs = inputs.with_targets(first_pass(Reduce::Mean).without_autodiff());
             edges.propagate(&networks, inputs, Reduce::Mean, move |networks, e| {
@@ -128,8 +130,8 @@ impl Messages<'_> {
             })
         });
         let result = |aggregator: &Aggregator| match aggregator {
-            Aggregator::Variance => Tensor::clone(&variance).cast(all.dtype()),
-            Aggregator::Deviation => deviation(Tensor::clone(&variance)).cast(all.dtype()),
+            Aggregator::Variance => Tensor::clone(&variance).cast(dtype),
+            Aggregator::Deviation => deviation(Tensor::clone(&variance)).cast(dtype),
             other => first_pass(other.reduce()),
         };
         self.aggregators.iter().map(result).collect()
