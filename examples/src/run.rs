@@ -37,6 +37,10 @@ pub struct Run {
     /// The maximum number of seed nodes, links or graphs in a mini-batch
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
+    /// Keep the memory of the process within this size, such as 2GiB or 500MB. A number without a unit is in bytes. Only
+    /// for the CPU
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    memory_limit: Option<u64>,
     /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
@@ -118,6 +122,7 @@ impl Run {
     pub fn configure<G>(&self, task: burn_gnn::train::Task<G>, default_epochs: usize) -> burn_gnn::train::Task<G> {
         let task = task.with_epochs(self.epochs(default_epochs)).with_seed(self.seed);
         let task = self.batch_size().into_iter().fold(task, |task, size| task.with_batch_size(size));
+        let task = self.memory_limit.into_iter().fold(task, |task, bytes| task.with_memory_limit(bytes));
         self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
     }
 
@@ -169,7 +174,10 @@ impl Run {
         if self.save.is_none() && self.predictions.is_none() {
             return Ok(());
         }
-        let predictor = predictor()?.with_settings(settings)?;
+        let predictor = self
+            .memory_limit
+            .into_iter()
+            .fold(predictor()?.with_settings(settings)?, Predictor::with_memory_limit);
         if let Some(path) = &self.save {
             predictor.save(path)?;
         }

@@ -7,6 +7,7 @@ mod half;
 mod large_graph;
 #[cfg(feature = "gpu")]
 mod launches;
+mod limit;
 mod long_runs;
 mod scenarios;
 mod tracker;

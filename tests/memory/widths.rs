@@ -1,5 +1,10 @@
 //! Ten times the edges adds nothing that scales with the width.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
 use burn::prelude::*;
 use burn_gnn::{message::MessageInputs, prelude::*};
 
@@ -181,6 +186,29 @@ fn users_own_messages() {
             })
         }
     });
+}
+
+#[test]
+fn small_graphs_are_not_recomputed_until_the_budget_is_used_up() {
+    let (counter, graph, calls) = (Counter::exclusive(), graph(NODES, 2000), Arc::new(AtomicUsize::new(0)));
+    let step = |layers: usize| {
+        let layer = |x: Tensor<2>, _| {
+            let calls = calls.clone();
+            graph.propagate(&None::<Mlp>, x, Reduce::Mean, move |_, e| {
+                calls.fetch_add(1, Relaxed);
+                (e.source() * e.target()).tanh()
+            })
+        };
+        let y = (0..layers).fold(random([NODES, 32]).require_grad(), layer);
+        calls.store(0, Relaxed);
+        y.sum().backward();
+        calls.load(Relaxed)
+    };
+    assert_eq!(step(2), 0);
+    // Each layer would keep three tensors of 256,000 bytes, and 46 MB in all.
+    let peak = counter.peak_of(|| assert!((1..60).contains(&step(60))));
+    assert!(peak < 20 << 20, "{peak} bytes");
+    assert_eq!(step(2), 0);
 }
 
 /// Neither the inputs nor the messages show how wide the outer product is.

@@ -259,3 +259,26 @@ fn messages_that_do_not_fit_together_are_refused() {
         graph.propagate(NO_MODULE, x.clone(), Reduce::Sum, |_, e| ops::gather(e.source(), e.relations()))
     });
 }
+
+#[test]
+fn a_kept_chunk_has_the_right_gradients_and_follows_the_same_rules() {
+    let (ends, device) = (ends(400), &Device::flex());
+    let (graph, linear) = (graph_of(&ends, device), LinearConfig::new(3, 2).init(device));
+    let outcome = ReferenceCheck::new().run(
+        &linear,
+        [fixed([NODES, 3], device)],
+        |linear, [x]| {
+            graph.propagate(linear, x, Reduce::Sum, |linear, e| linear.forward(e.source() * e.target()).tanh())
+        },
+        |linear, [x]| {
+            let products = reference::gather(x, &ends[0]).times(&reference::gather(x, &ends[1]));
+            let messages = products.matmul(&linear["weight"]).plus(&linear["bias"]).map(Number::tanh);
+            reference::scatter(&messages, &ends[1], NODES, Reduction::Sum)
+        },
+    );
+    assert_eq!(outcome, Ok(()));
+    refused("propagate: the closure gave other values", || {
+        let x = fixed([NODES, 3], device).autodiff().require_grad();
+        graph.propagate(NO_MODULE, x, Reduce::Sum, |_, e| e.source().random_like(Distribution::Default) * e.source())
+    });
+}

@@ -53,7 +53,7 @@ pub mod api {
 pub mod internal {
     pub use crate::{
         fingerprint::Fingerprint,
-        sample::{SavedNeighbors, ScoringGraph},
+        sample::{Capacity, SavedNeighbors, ScoringGraph, scale_model},
         write::{remove_drafts_of, try_lock},
     };
 }

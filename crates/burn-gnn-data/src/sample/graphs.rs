@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use burn_gnn_graph::{Id, Ids, Topology};
 
-use super::{Sample, Sampler, Seeds, check_items, sampled_graph::SampledGraph, seeds::SeedKind};
+use super::{Capacity, Sample, Sampler, Seeds, check_items, sampled_graph::SampledGraph, seeds::SeedKind};
 use crate::{DataError, GraphDataset, Split};
 
 /// Builds mini-batches of small graphs as their disjoint union, like PyG's `DataLoader`.
@@ -33,7 +33,25 @@ impl Sampler for GraphSampler {
         self.dataset.member(graph).1.each_ref().map(ExactSizeIterator::len)
     }
 
-    fn sample(&self, graphs: &[u32], _: u64) -> Result<Sample, DataError> {
+    fn sample_within(&self, graphs: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
+        check_items(graphs, self.dataset.num_graphs())?;
+        let total = |kind: usize| graphs.iter().map(|&graph| self.size(graph)[kind]).sum::<usize>();
+        (total(0) <= capacity.nodes && total(1) <= capacity.edges)
+            .then(|| self.sample(graphs, seed))
+            .transpose()
+    }
+
+    fn seeds_of(&self, graphs: &[u32], _: u64) -> Result<Seeds, DataError> {
+        check_items(graphs, self.dataset.num_graphs())?;
+        Ok(Seeds {
+            ids: graphs.into(),
+            kind: SeedKind::Graphs,
+            labels: Some(self.dataset.labels().select(graphs)),
+            fields: self.dataset.fields().select(graphs),
+        })
+    }
+
+    fn sample(&self, graphs: &[u32], seed: u64) -> Result<Sample, DataError> {
         let (dataset, joined) = (&self.dataset, self.dataset.joined());
         check_items(graphs, dataset.num_graphs())?;
         let members = || graphs.iter().map(|&graph| dataset.member(graph));
@@ -41,12 +59,7 @@ impl Sampler for GraphSampler {
         let nodes = Ids::new(joined.num_nodes(), members().flat_map(|(_, [nodes, _])| nodes.clone()))?;
         let edges = Ids::new(joined.num_edges(), members().flat_map(|(_, [_, edges])| edges.clone()))?;
         let graph = dataset.part(topology, nodes.as_slice(), edges.as_slice());
-        let seeds = Seeds {
-            ids: graphs.into(),
-            kind: SeedKind::Graphs,
-            labels: Some(dataset.labels().select(graphs)),
-            fields: dataset.fields().select(graphs),
-        };
+        let seeds = self.seeds_of(graphs, seed)?;
         Ok(Sample { graph: Arc::new(SampledGraph::part(graph, vec![nodes], vec![edges])), seeds })
     }
 }

@@ -4,7 +4,7 @@ use burn_gnn_graph::Ids;
 use rand::{RngExt, SeedableRng};
 
 use super::{
-    Negatives, Neighbors, Pair, Random, Sample, Sampler, Seeds, check_items, fixed_stream,
+    Capacity, Negatives, Neighbors, Pair, Random, Sample, Sampler, Seeds, check_items, fixed_stream,
     index::{Excluded, NeighborIndex},
     negatives::NegativeSource,
     neighborhood::{Draws, Neighborhood},
@@ -141,6 +141,10 @@ impl Sampler for LinkSampler {
     }
 
     fn sample(&self, items: &[u32], seed: u64) -> Result<Sample, DataError> {
+        Ok(self.sample_within(items, seed, Capacity::UNLIMITED)?.expect("there is no limit"))
+    }
+
+    fn sample_within(&self, items: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
         check_items(items, self.items.bound())?;
         let links = self.dataset.links(self.split).select(items);
         let mut random = Random::seed_from_u64(seed);
@@ -149,11 +153,22 @@ impl Sampler for LinkSampler {
             Some(index) => {
                 let excluded = Excluded::new(&index.graph, if self.excludes { links.triples() } else { &[] });
                 let draws = self.fixed_draws.map_or(Draws::OfBatch(random.random()), Draws::Fixed);
-                self.around(index, &links, &mut pairs).expand(&excluded.into(), draws)?.into()
+                self.around(index, &links, &mut pairs)
+                    .expand_within(&excluded.into(), draws, capacity)?
+                    .map(Arc::new)
             }
-            None => self.whole_for(items.len(), &mut pairs)?,
+            None => Some(self.whole_for(items.len(), &mut pairs)?),
         };
-        Ok(Sample { graph, seeds: seeds(items, links, pairs) })
+        Ok(graph
+            .map(|graph| Sample { graph, seeds: seeds(items, links, pairs) })
+            .filter(|sample| capacity.holds(sample)))
+    }
+
+    fn seeds_of(&self, items: &[u32], seed: u64) -> Result<Seeds, DataError> {
+        check_items(items, self.items.bound())?;
+        let links = self.dataset.links(self.split).select(items);
+        let pairs = self.pairs(items, &links, &mut Random::seed_from_u64(seed));
+        Ok(seeds(items, links, pairs))
     }
 
     fn depth_probe(&self, items: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {

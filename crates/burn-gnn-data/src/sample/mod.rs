@@ -1,6 +1,7 @@
 //! Builds mini-batches on the host. A loader calls a [`Sampler`] from its worker threads and uploads the result.
 
 mod budget;
+mod capacity;
 mod degrees;
 mod graphs;
 mod index;
@@ -15,6 +16,7 @@ mod nodes;
 mod priority;
 mod reached;
 mod sampled_graph;
+mod scale_model;
 mod scoring;
 mod seeds;
 mod walks;
@@ -26,6 +28,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::DataError;
 
+pub use capacity::Capacity;
 pub use graphs::GraphSampler;
 pub use known::KnownLinks;
 pub use links::LinkSampler;
@@ -34,6 +37,7 @@ pub use negatives::Negatives;
 pub use neighbors::{Neighbors, SavedNeighbors, TimeBound};
 pub use nodes::NodeSampler;
 pub use sampled_graph::Block;
+pub use scale_model::scale_model;
 pub use scoring::{NewRows, Row, ScoringGraph};
 pub use seeds::{Pair, Seeds};
 pub use walks::{RandomWalks, WalkSampler, WalkWeights};
@@ -57,6 +61,19 @@ pub trait Sampler: Debug + Send + Sync {
 
     /// Builds the mini-batch for these items. The same items and random seed always give the same mini-batch.
     fn sample(&self, items: &[u32], seed: u64) -> Result<Sample, DataError>;
+
+    /// Like `sample`, but returns `None` if the mini-batch would exceed the capacity. A neighbour sampler finds that out
+    /// before it copies any features.
+    #[doc(hidden)]
+    fn sample_within(&self, items: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
+        Ok(Some(self.sample(items, seed)?).filter(|sample| capacity.holds(sample)))
+    }
+
+    /// The seeds of the mini-batch of these items, for their labels and fields. Their rows refer to no graph.
+    #[doc(hidden)]
+    fn seeds_of(&self, items: &[u32], seed: u64) -> Result<Seeds, DataError> {
+        Ok(self.sample(items, seed)?.seeds)
+    }
 
     /// Two small mini-batches for checking a model's depth: one with the sampled number of hops, and one with an extra
     /// hop. If a model's outputs for the seeds differ between them, the model is deeper than the sampling. Returns

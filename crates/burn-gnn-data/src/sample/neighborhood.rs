@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rand::SeedableRng;
 
 use super::{
-    Block, Neighbors, Random,
+    Block, Capacity, Neighbors, Random,
     budget::{Attempt, Overrun},
     degrees::SampleDegrees,
     fixed_stream,
@@ -76,8 +76,40 @@ impl Neighborhood<'_> {
         self.reached[set].row(node, moment)
     }
 
-    pub fn expand(mut self, excluded: &Arc<Excluded>, draws: Draws) -> Result<SampledGraph, DataError> {
-        let (budget, seeds) = (self.index.config.budget, self.num_nodes());
+    pub fn expand(self, excluded: &Arc<Excluded>, draws: Draws) -> Result<SampledGraph, DataError> {
+        let budget = self.index.config.budget;
+        self.expand_to_budget(excluded, draws, budget)
+    }
+
+    /// Like `expand`, but returns `None` if the result would exceed the capacity.
+    pub fn expand_within(
+        mut self,
+        excluded: &Arc<Excluded>,
+        draws: Draws,
+        capacity: Capacity,
+    ) -> Result<Option<SampledGraph>, DataError> {
+        let own = self.index.config.budget.unwrap_or([usize::MAX; 2]);
+        let tighter = [own[0].min(capacity.nodes), own[1].min(capacity.edges)];
+        if tighter == own {
+            return self.expand(excluded, draws).map(Some);
+        }
+        if self.num_nodes() > capacity.nodes {
+            return Ok(None);
+        }
+        if capacity.lowers_fanouts {
+            return self.expand_to_budget(excluded, draws, Some(tighter)).map(Some);
+        }
+        let fits = self.walk(excluded, draws, &mut Attempt::first(Some(tighter))).is_ok();
+        fits.then(|| self.finish(excluded, None, self.hops())).transpose()
+    }
+
+    fn expand_to_budget(
+        mut self,
+        excluded: &Arc<Excluded>,
+        draws: Draws,
+        budget: Option<[usize; 2]>,
+    ) -> Result<SampledGraph, DataError> {
+        let seeds = self.num_nodes();
         let mut attempt = Attempt::first(budget);
         ensure!(
             attempt.check_nodes(seeds).is_ok(),

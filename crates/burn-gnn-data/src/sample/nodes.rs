@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use burn_gnn_graph::{Id, Ids};
 
 use super::{
-    Neighbors, Sample, Sampler, Seeds, check_items,
+    Capacity, Neighbors, Sample, Sampler, Seeds, check_items,
     index::NeighborIndex,
     neighborhood::{Draws, Neighborhood},
     sampled_graph::SampledGraph,
@@ -110,6 +110,10 @@ impl Sampler for NodeSampler {
     }
 
     fn sample(&self, nodes: &[u32], seed: u64) -> Result<Sample, DataError> {
+        Ok(self.sample_within(nodes, seed, Capacity::UNLIMITED)?.expect("there is no limit"))
+    }
+
+    fn sample_within(&self, nodes: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
         check_items(nodes, self.nodes.bound())?;
         let Some(index) = &self.neighbors else {
             let whole = match self.whole.get() {
@@ -120,11 +124,19 @@ impl Sampler for NodeSampler {
                 }
             };
             let rows = nodes.iter().map(|&node| whole.row_of(self.node_type, node));
-            return Ok(Sample { graph: whole.clone(), seeds: self.seeds(nodes, rows.collect::<Result<_, _>>()?) });
+            let sample = Sample { graph: whole.clone(), seeds: self.seeds(nodes, rows.collect::<Result<_, _>>()?) };
+            return Ok(Some(sample).filter(|sample| capacity.holds(sample)));
         };
         let (around, seeds) = self.around(index, nodes);
         let draws = self.fixed_draws.map_or(Draws::OfBatch(seed), Draws::Fixed);
-        Ok(Sample { graph: Arc::new(around.expand(&Arc::default(), draws)?), seeds })
+        Ok(around
+            .expand_within(&Arc::default(), draws, capacity)?
+            .map(|graph| Sample { graph: graph.into(), seeds }))
+    }
+
+    fn seeds_of(&self, nodes: &[u32], _: u64) -> Result<Seeds, DataError> {
+        check_items(nodes, self.nodes.bound())?;
+        Ok(self.seeds(nodes, nodes.into()))
     }
 
     fn depth_probe(&self, nodes: &[u32]) -> Result<Option<[Sample; 2]>, DataError> {

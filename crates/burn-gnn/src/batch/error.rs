@@ -5,7 +5,7 @@ use std::{
 
 use burn::tensor::Device;
 
-use crate::data::DataError;
+use crate::{data::DataError, memory::MemoryError};
 
 /// An error from running a model to make predictions.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +24,9 @@ pub enum PredictError {
     /// The model panicked on this data, as a layer does when its input has the wrong number of features.
     #[error("the model cannot run on this data: {0}")]
     Model(String),
+    /// The memory limit cannot be kept.
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
     /// A device failed.
     #[error("the device {device} failed: {cause}")]
     #[non_exhaustive]

@@ -2,6 +2,7 @@
 //!
 //! Training and prediction both use these types.
 
+pub(crate) mod cost;
 mod encoder;
 pub(crate) mod error;
 pub(crate) mod loader;
@@ -50,6 +51,9 @@ pub struct Batch {
     device: Device,
     nodes: Vec<Rows>,
     replaced_edges: Option<Edges>,
+    /// Set if a memory limit divided the mini-batch, and this is one of its parts.
+    #[cfg(feature = "train")]
+    pub(crate) part: Option<Arc<loader::limit::Part>>,
 }
 
 impl Batch {
@@ -63,7 +67,16 @@ impl Batch {
 
     pub(crate) fn sharing(resident: Arc<Resident>, sample: Arc<Sample>, device: &Device) -> Self {
         let nodes = resident.nodes.iter().map(|uploads| Rows::new(uploads.clone(), device)).collect();
-        Self { of_graph: resident.clone(), resident, sample, device: device.clone(), nodes, replaced_edges: None }
+        Self {
+            of_graph: resident.clone(),
+            resident,
+            sample,
+            device: device.clone(),
+            nodes,
+            replaced_edges: None,
+            #[cfg(feature = "train")]
+            part: None,
+        }
     }
 
     /// Returns the batch's device. During training it is an autodiff device.

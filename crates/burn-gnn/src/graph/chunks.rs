@@ -69,8 +69,8 @@ pub(crate) struct Chunk {
     /// The chunk's range within the edges, when they are arranged in `order`.
     positions: Range<usize>,
     piece: Option<Piece>,
-    /// The chunk's distinct targets, and for each edge the position of its target among them.
-    targets: OnceLock<[Ids; 2]>,
+    /// The chunk's distinct targets, which take far less memory than its edges.
+    targets: OnceLock<Ids>,
     /// The cached device copies, or `None` on the CPU. There an index takes far less time to build than its rows take
     /// to process, and chunks are so small that the copies would be a large share of a plan's memory.
     uploaded: Option<Box<Uploaded>>,
@@ -210,8 +210,10 @@ impl Chunk {
     /// The rows that this chunk writes in a result for the targets.
     pub fn target_rows(&self, pieces: Pieces) -> Index {
         let Some(Piece { number, count }) = self.piece.filter(|_| pieces == Pieces::Kept) else {
-            let [distinct, _] = self.compact_targets();
-            return distinct;
+            return match (self.targets.get(), &self.uploaded) {
+                (Some(distinct), None) => self.index(distinct.clone()),
+                _ => self.compact_targets()[0].clone(),
+            };
         };
         let targets = self.topology.num_targets();
         let rows = [targets + number, targets + count + number];
@@ -233,10 +235,11 @@ impl Chunk {
         self.upload_once(|kept| &kept.sources, upload)
     }
 
+    /// The chunk's distinct targets, and for each edge the position of its target among them.
     fn compact_targets(&self) -> [Index; 2] {
         let upload = || {
-            let targets = (self.targets).get_or_init(|| self.pick_ends(End::Target).compacted());
-            targets.clone().map(|ids| self.index(ids))
+            let [distinct, places] = self.pick_ends(End::Target).compacted();
+            [self.targets.get_or_init(|| distinct).clone(), places].map(|ids| self.index(ids))
         };
         self.upload_once(|kept| &kept.targets, upload)
     }

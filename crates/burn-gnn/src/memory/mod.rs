@@ -1,4 +1,4 @@
-//! Profiling of memory and time, leak detection, and releasing cached memory.
+//! Profiling of memory and time, leak detection, estimates of peak memory, and releasing cached memory.
 //!
 //! A [`Tracker`] records memory and time for each phase of a run. A phase is a named scope, which [`phase`] opens.
 //!
@@ -23,11 +23,13 @@
 //! Loaders, layers and tasks open their own phases, so to profile a task you only need to start a tracker.
 
 mod allocator;
+mod estimate;
 mod gauge;
 mod hooks;
 mod ledger;
 mod passes;
 mod report;
+mod savings;
 #[cfg(feature = "plot")]
 mod svg;
 mod timeline;
@@ -40,16 +42,21 @@ use std::{
     io::{self, Write},
 };
 
-pub(crate) use allocator::meter::{METERED_ROWS, bytes_per_row};
 pub use allocator::{CountingAllocator, TensorAllocator};
+pub(crate) use allocator::{
+    meter::{METERED_ROWS, bytes_per_row},
+    peak::peak_of,
+};
 use burn::tensor::Device;
 pub use burn_gnn_kernels::{TooLarge, check_fits};
+pub use estimate::{MemoryError, MemoryEstimate};
 pub use gauge::Source;
 pub(crate) use hooks::{Origin, layer, sampled};
 pub use hooks::{Phase, end_step, phase};
 #[cfg(all(feature = "plot", feature = "train"))]
 pub(crate) use report::printable;
 pub use report::{PhaseReport, Report};
+pub(crate) use savings::Savings;
 pub use timeline::Moment;
 pub use tracker::{Step, Tracker};
 pub use watch::{Symptom, Warning, Watch};
@@ -65,6 +72,12 @@ pub fn release(device: &Device) {
     // Queued work keeps its buffers alive, so wait for it. Any error is reported by the next read of a tensor.
     _ = device.sync();
     device.memory_cleanup();
+}
+
+/// The bytes that the process uses on the host, without those that are only cached for reuse.
+pub(crate) fn bytes_in_use() -> u64 {
+    release(&Device::flex());
+    gauge::Gauge::new(&Device::flex()).read().live
 }
 
 pub(crate) fn mib(bytes: u64) -> f64 {

@@ -98,7 +98,8 @@ fn in_order(
             let leaves = [0, 1].map(|end| tracker.track(gather(inputs[end].0.clone(), &ends[end])));
             let cotangent = gather(grad.clone(), &ends[1]);
             let (mut inner, _) = replica
-                .backward(seeds, vec![Some(cotangent)], |_| vec![layer(leaves.clone(), &pairs)])
+                .retrace(seeds, |_| vec![layer(leaves.clone(), &pairs)])
+                .backward(vec![Some(cotangent)])
                 .expect("the leaves are tracked");
             let add = |((total, leaf), rows): ((Tensor<2>, Tensor<2>), &Index)| {
                 let part = leaf.grad_remove(&mut inner).expect("the layer reads both ends").cast(total.dtype());

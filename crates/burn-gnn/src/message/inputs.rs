@@ -175,7 +175,7 @@ impl MessageInputs {
 
     /// Sets the approximate memory budget, in bytes, of the chunks of edges that are processed at once.
     ///
-    /// The default on the CPU is 16 MiB, or 4 MiB per thread if that is more. On a GPU it is at most 1/32 of the memory,
+    /// The default on the CPU is 8 MiB per thread, and at least 16 MiB. On a GPU it is at most 1/32 of the memory,
     /// or 128 MiB on wgpu, which does not report the memory size.
     ///
     /// If the program uses [`TensorAllocator`](crate::memory::TensorAllocator) or

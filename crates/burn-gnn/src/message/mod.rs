@@ -2,8 +2,9 @@
 //!
 //! [`Graph::propagate`](crate::graph::Graph::propagate), [`propagate_many`](crate::graph::Graph::propagate_many) and
 //! [`map_edges`](crate::graph::Graph::map_edges) run a closure on chunks of edges, on the CPU on several threads at
-//! once. They save none of its intermediate tensors, and run it again in the backward pass. [`recompute`] applies the
-//! same technique, gradient checkpointing, to any part of a model.
+//! once. They save none of its intermediate tensors, and run it again in the backward pass. Only a graph that fits in
+//! one chunk may keep them, up to 16 MiB in the whole process. [`recompute`] applies the same technique, gradient
+//! checkpointing, to any part of a model.
 //!
 //! Because the closure runs twice, it must follow these rules:
 //!
@@ -19,6 +20,7 @@
 //!   reproduces the values of the forward pass, and panics if it does not.
 
 mod all_pairs;
+mod body;
 mod chunk;
 mod inputs;
 mod outputs;

@@ -113,6 +113,7 @@ fn next<const D: usize>(outputs: &mut impl Iterator<Item = Output>) -> Tensor<D>
 
 /// How a message becomes an output.
 #[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "it lives for one chunk")]
 pub(super) enum Use {
     Reduced(Reduce),
     Attended {

@@ -6,9 +6,7 @@ use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    EdgeChunk, Message, MessageInputs, Messages,
-    statistics::sweep_with_statistics,
-    sweep::{Caller, MessageFn},
+    EdgeChunk, Message, MessageInputs, Messages, body::MessageFn, statistics::sweep_with_statistics, sweep::Caller,
 };
 use crate::{
     graph::{Edges, Graph, chunks::Order},

@@ -41,12 +41,11 @@ pub fn recompute<M: Module + 'static, const N: usize>(
         let leaves = inputs
             .clone()
             .map(|(value, slot)| if slot.is_tracked() { tracker.track(value) } else { replica.constant(value) });
-        let again = |module: &M| {
-            let outputs = vec![block(module, leaves.clone())];
-            repetition.into_iter().for_each(|repetition| repetition.check("recompute", &outputs));
-            outputs
-        };
-        let (mut inner, parameters) = replica.backward(seeds, cotangents, again).unzip();
+        let trace = replica.retrace(seeds, |module| vec![block(module, leaves.clone())]);
+        repetition
+            .into_iter()
+            .for_each(|repetition| repetition.check("recompute", &trace.outputs));
+        let (mut inner, parameters) = trace.backward(cotangents).unzip();
         for ((value, slot), leaf) in inputs.into_iter().zip(leaves) {
             let found = inner.as_mut().and_then(|inner| leaf.grad_remove(inner));
             grads.set(slot, || found.unwrap_or_else(|| zeros(value.dims(), &value)));

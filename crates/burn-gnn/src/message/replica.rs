@@ -168,29 +168,18 @@ impl<M: Module> Replica<M> {
         Tracker(self.strategy)
     }
 
-    /// Runs `body` again, and backpropagates from each output that has a cotangent. Returns the gradients of the
-    /// caller's leaves and of the parameters, or `None` if those outputs depend on nothing that requires a gradient.
-    pub fn backward(
-        &self,
-        seeds: Seeds,
-        cotangents: Vec<Option<Tensor<2>>>,
-        body: impl FnOnce(&M) -> Vec<Tensor<2>>,
-    ) -> Option<(Gradients, ParameterGradients)> {
+    /// Runs `body` with autodiff, on a copy of the module whose parameters are new leaves.
+    pub fn trace(&self, body: impl FnOnce(&M) -> Vec<Tensor<2>>) -> Trace {
         let tracker = self.tracker();
         let leaf = |parameter: &Parameter| parameter.slot.is_tracked().then(|| tracker.track(parameter.value.clone()));
         let leaves: Vec<_> = self.parameters.iter().map(leaf).collect();
         let module = self.module.clone().map(&mut Substitute(leaves.clone().into_iter()));
-        let outputs = seeds::replay(seeds, || body(&module)).into_iter().zip(cotangents);
-        let tracked = outputs.filter(|(output, _)| output.is_tracked());
-        let pairs: Vec<_> = tracked.filter_map(|(output, cotangent)| Some([output, cotangent?])).collect();
-        let mut grads = (!pairs.is_empty()).then(|| backward_from_all(pairs))?;
-        let gradient = |leaf: Option<Tensor<2>>| {
-            let part = leaf?.grad_remove(&mut grads)?;
-            let wide = working_dtype(part.dtype());
-            Some(part.cast(wide))
-        };
-        let parameters = ParameterGradients(leaves.into_iter().map(gradient).collect());
-        Some((grads, parameters))
+        Trace { outputs: body(&module), leaves }
+    }
+
+    /// Like `trace`, for the second run, which repeats the dropout masks of the first.
+    pub fn retrace(&self, seeds: Seeds, body: impl FnOnce(&M) -> Vec<Tensor<2>>) -> Trace {
+        seeds::replay(seeds, || self.trace(body))
     }
 
     /// Sets the gradients of the original module's parameters.
@@ -200,6 +189,30 @@ impl<M: Module> Replica<M> {
             let gradient = found.next().flatten();
             grads.set(slot, || gradient.unwrap_or_else(|| zeros(value.dims(), &value)));
         }
+    }
+}
+
+/// A run with an autodiff graph of its own.
+pub(super) struct Trace {
+    pub outputs: Vec<Tensor<2>>,
+    /// One for each parameter that requires a gradient.
+    leaves: Vec<Option<Tensor<2>>>,
+}
+
+impl Trace {
+    /// Backpropagates from each output that has a cotangent. Returns the gradients of the caller's leaves and of the
+    /// parameters, or `None` if those outputs depend on nothing that requires a gradient.
+    pub fn backward(self, cotangents: Vec<Option<Tensor<2>>>) -> Option<(Gradients, ParameterGradients)> {
+        let tracked = self.outputs.into_iter().zip(cotangents).filter(|(output, _)| output.is_tracked());
+        let pairs: Vec<_> = tracked.filter_map(|(output, cotangent)| Some([output, cotangent?])).collect();
+        let mut grads = (!pairs.is_empty()).then(|| backward_from_all(pairs))?;
+        let gradient = |leaf: Option<Tensor<2>>| {
+            let part = leaf?.grad_remove(&mut grads)?;
+            let wide = working_dtype(part.dtype());
+            Some(part.cast(wide))
+        };
+        let parameters = ParameterGradients(self.leaves.into_iter().map(gradient).collect());
+        Some((grads, parameters))
     }
 }
 

@@ -18,8 +18,9 @@ use burn_gnn_kernels::working_dtype;
 
 use super::{
     EdgeChunk, MessageInputs,
+    body::MessageFn,
     outputs::{Output, Part, Use},
-    sweep::{Caller, MessageFn, Sweep},
+    sweep::{Caller, Sweep},
 };
 use crate::{
     graph::Edges,

@@ -6,14 +6,15 @@ use burn::prelude::*;
 use burn_gnn_kernels::{spec::AddRows, working_dtype};
 
 use super::{
-    EdgeChunk, MessageInputs,
+    MessageInputs,
+    body::{Body, Evaluated, MessageFn, Saved},
     chunk::Tables,
     inputs::{Input, Place},
-    outputs::{Output, Part},
+    outputs::Output,
     reduce::Form,
     repetition::Repetition,
     replica::{ParameterGradients, Replica},
-    sizing::{Sizing, bytes_by_width},
+    sizing::{Reservation, Sizing},
     workers::in_order,
 };
 use crate::{
@@ -23,19 +24,8 @@ use crate::{
         upload::{Adjacency, Words},
     },
     launch::run,
-    memory::{METERED_ROWS, bytes_per_row},
-    ops::{
-        Grads, Op, accumulate, messages_along, pick,
-        seeds::{self, Seeds, Streams},
-        with_contiguous_rows, zeros, zeros_in,
-    },
-    shape::expect_size,
+    ops::{Grads, Op, accumulate, messages_along, pick, seeds::Streams, with_contiguous_rows, zeros, zeros_in},
 };
-
-/// On a graph with no more edges than this, a trial run would cost too much in proportion.
-const FEW_EDGES: usize = 4 * METERED_ROWS;
-
-pub(super) type MessageFn<M> = Arc<dyn Fn(&M, &EdgeChunk) -> Vec<Part> + Send + Sync>;
 
 /// The user's call that a sweep serves.
 #[derive(Clone, Copy)]
@@ -72,18 +62,27 @@ impl<M: Module + 'static> Sweep<M> {
     #[track_caller]
     pub fn run(self, message: MessageFn<M>) -> Vec<Output> {
         let Self { caller, op, graph, tables, replica, budget } = self;
-        let body = Body { operation: caller.operation, tables, message };
-        let Sizing { edges, workers } = Sizing::new(body.bytes_per_edge(&replica, &graph), budget, graph.device());
+        let body = Body { operation: caller.operation, closure: caller.closure, tables, message };
+        let measured = body.rehearse(&replica, &graph);
+        let bytes_per_edge = measured.unwrap_or_else(|| body.bytes_by_width(&replica, 0));
+        let Sizing { edges, workers } = Sizing::new(bytes_per_edge, budget, graph.device());
         let plan = graph.chunks(caller.order, edges);
 
+        // A kept chunk is never run without autodiff, so the rehearsal must have checked the closure's rules.
+        let may_keep = plan.chunks.len() == 1 && measured.is_some() && replica.has_gradients();
+        let reservation = may_keep.then(|| Reservation::of(graph.num_edges() * bytes_per_edge)).flatten();
         // The first chunk runs on this thread, and shows what the outputs are.
-        let first = body.forward(&replica, plan.chunks.first());
-        let repetition = replica.is_training().then(|| Repetition::note(caller.closure, &first.results));
+        let first = match reservation {
+            Some(_) => body.forward_and_keep(&replica, &plan.chunks[0]),
+            None => body.forward(&replica, plan.chunks.first()),
+        };
+        let is_recomputed = replica.is_training() && reservation.is_none();
+        let repetition = is_recomputed.then(|| Repetition::note(caller.closure, &first.results));
         let forms = first.forms.clone();
         let blank =
             |(form, like): (&Form, &Tensor<2>)| Some(zeros([form.kind.rows(&graph, &plan), like.dims()[1]], like));
         let mut sums: Vec<_> = forms.iter().zip(&first.results).map(blank).collect();
-        let mut all_seeds = Vec::new();
+        let mut chunks = Vec::new();
         let mut commit = |(chunk, evaluated): (&Chunk, Evaluated)| {
             assert!(
                 evaluated.forms == forms,
@@ -96,7 +95,7 @@ impl<M: Module + 'static> Sweep<M> {
                     None => accumulate(sum, result),
                 }
             }
-            all_seeds.push(evaluated.seeds);
+            chunks.push(evaluated.saved);
         };
         if let [chunk, others @ ..] = &plan.chunks[..] {
             commit((chunk, first));
@@ -109,123 +108,41 @@ impl<M: Module + 'static> Sweep<M> {
             in_order(workers, &replica, others.iter().enumerate(), forward, commit);
         }
 
-        let saved = Saved {
+        let backward = Backward {
             body,
             replica,
             device: graph.device().clone(),
             plan: plan.clone(),
             forms: forms.clone(),
             workers,
-            all_seeds,
+            chunks,
             repetition,
+            _reservation: reservation,
         };
         let sums = sums.into_iter().flatten().collect();
-        let sums = op.finish_all(sums, move |cotangents, grads| saved.backward(cotangents, grads));
+        let sums = op.finish_all(sums, move |cotangents, grads| backward.run(cotangents, grads));
         forms.into_iter().zip(sums).map(|(form, sum)| form.finish(sum, &graph, &plan)).collect()
     }
 }
 
-/// The work on one chunk: gathering the inputs, the message function, and the reduction within the chunk.
-struct Body<M> {
-    operation: &'static str,
-    tables: Tables,
-    message: MessageFn<M>,
-}
-
-/// The forward pass of one chunk.
-struct Evaluated {
-    forms: Vec<Form>,
-    results: Vec<Tensor<2>>,
-    seeds: Seeds,
-}
-
-/// The backward pass of one chunk.
-struct ChunkGradients {
-    /// For each float input, the gradient of the rows that the chunk gathered.
-    rows: Vec<Option<Tensor<2>>>,
-    parameters: ParameterGradients,
-}
-
-impl<M: Module> Body<M> {
-    fn evaluate(&self, module: &M, chunk: &EdgeChunk) -> (Vec<Form>, Vec<Tensor<2>>) {
-        let parts = (self.message)(module, chunk);
-        assert!(!parts.is_empty(), "{}: the closure returned no messages", self.operation);
-        let reduce = |part: Part| {
-            let (dims, meaning) = (part.values.dims(), "one row per edge of the chunk");
-            expect_size(self.operation, "the message", &dims, 0, chunk.num_edges(), meaning);
-            (part.form(), part.reduce(chunk.weights(), chunk.edges()))
-        };
-        parts.into_iter().map(reduce).unzip()
-    }
-
-    #[track_caller]
-    fn forward(&self, replica: &Replica<M>, edges: Option<&Chunk>) -> Evaluated {
-        let (chunk, mut forms) = (EdgeChunk::new(&self.tables, edges, None), Vec::new());
-        let (results, seeds) = replica.forward(|module| {
-            let results;
-            (forms, results) = self.evaluate(module, &chunk);
-            results
-        });
-        chunk.expect_edge_values_read(self.operation);
-        Evaluated { forms, results, seeds }
-    }
-
-    fn backward(
-        &self,
-        replica: &Replica<M>,
-        edges: &Chunk,
-        (seeds, repetition): (Seeds, Option<Repetition>),
-        cotangents: Vec<Option<Tensor<2>>>,
-    ) -> Option<ChunkGradients> {
-        let chunk = EdgeChunk::new(&self.tables, Some(edges), Some(replica.tracker()));
-        let (mut inner, parameters) = replica.backward(seeds, cotangents, |module| {
-            let (_, results) = self.evaluate(module, &chunk);
-            repetition.into_iter().for_each(|repetition| repetition.check(self.operation, &results));
-            results
-        })?;
-        let rows = chunk.gathered().map(|rows| rows?.grad_remove(&mut inner)).collect();
-        Some(ChunkGradients { rows, parameters })
-    }
-
-    /// The memory that a chunk needs for each edge. On the CPU, a trial on a few edges shows what the closure allocates.
-    /// On a GPU that would cost launches in every step, so there the widths of the inputs and the weights stand for it.
-    #[track_caller]
-    fn bytes_per_edge(&self, replica: &Replica<M>, graph: &Graph) -> usize {
-        let (width, element) = (self.tables.width() + replica.hidden_width(), self.tables.element_size());
-        if *graph.device() != Device::flex() || graph.num_edges() <= FEW_EDGES {
-            return bytes_by_width(width, element);
-        }
-        let (edges, mut widest) = (graph.first_edges(METERED_ROWS), 0);
-        let mut trial = || {
-            let Evaluated { results, seeds, .. } = self.forward(replica, Some(&edges));
-            widest = results.iter().map(|result| result.dims()[1]).sum();
-            // The results have the shapes of their own gradients.
-            let cotangents = results.into_iter().map(Some).collect();
-            replica.has_gradients().then(|| self.backward(replica, &edges, (seeds, None), cotangents));
-        };
-        let measured = bytes_per_row(|| seeds::rehearse(&mut trial));
-        measured.max(bytes_by_width(width.max(widest), element))
-    }
-}
-
 /// What the backward pass of a sweep needs.
-struct Saved<M> {
+struct Backward<M> {
     body: Body<M>,
     replica: Replica<M>,
     device: Device,
     plan: Arc<Plan>,
     forms: Vec<Form>,
     workers: usize,
-    /// The dropout seeds of each chunk.
-    all_seeds: Vec<Seeds>,
+    chunks: Vec<Saved>,
     /// The check of the first chunk.
     repetition: Option<Repetition>,
+    _reservation: Option<Reservation>,
 }
 
-impl<M: Module> Saved<M> {
+impl<M: Module> Backward<M> {
     /// `cotangents` has the gradient of each output, or `None` for an output that the loss does not depend on.
-    fn backward(self, cotangents: Vec<Option<Tensor<2>>>, grads: &mut Grads) {
-        let Self { body, replica, device, plan, forms, workers, all_seeds, mut repetition } = self;
+    fn run(self, cotangents: Vec<Option<Tensor<2>>>, grads: &mut Grads) {
+        let Self { body, replica, device, plan, forms, workers, chunks, mut repetition, _reservation } = self;
         let cotangents: Vec<_> = cotangents.into_iter().map(|grad| grad.map(with_contiguous_rows)).collect();
         let inputs = &body.tables.floats;
         // A node's gradient is a sum over many chunks, and an edge's comes from one.
@@ -236,7 +153,7 @@ impl<M: Module> Saved<M> {
         }));
         let mut parameters = ParameterGradients::default();
 
-        let replays = all_seeds.into_iter().map(|seeds| (seeds, repetition.take()));
+        let replays = chunks.into_iter().map(|saved| (saved, repetition.take()));
         let backward = |replica: &Replica<M>, (chunk, replay): (_, _)| {
             let own_rows = |(form, grad): (&Form, &Option<Tensor<2>>)| {
                 let grad = grad.clone()?;

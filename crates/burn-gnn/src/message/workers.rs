@@ -1,6 +1,6 @@
 //! Runs the chunks of a sweep on several threads, and combines their results in a fixed order.
 //!
-//! A chunk fits in one core's cache, and is too small for each of its operations to be divided among threads. Each
+//! A chunk fits in cache, and is too small for each of its operations to be divided among threads. Each
 //! worker therefore runs whole chunks.
 
 use std::{

@@ -74,8 +74,8 @@ impl Streams {
 }
 
 /// Runs code whose result is not used, without affecting the seeds that later code gets.
-pub(crate) fn rehearse(body: impl FnOnce()) {
-    Streams(0).within(0, body);
+pub(crate) fn rehearse<R>(body: impl FnOnce() -> R) -> R {
+    Streams(0).within(0, body)
 }
 
 pub(crate) fn record<R>(body: impl FnOnce() -> R) -> (R, Seeds) {

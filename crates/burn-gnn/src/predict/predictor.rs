@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use burn::prelude::*;
+use burn_gnn_data::internal::Capacity;
 use serde::Serialize;
 
 use super::{
@@ -8,9 +9,9 @@ use super::{
     description::{Description, Target},
 };
 use crate::{
-    batch::{Batch, GraphModel, Outputs, PredictError, download, guarded},
+    batch::{Batch, GraphModel, Outputs, PredictError, cost::Cost, download, guarded},
     data::{DataError, Field, GraphDataset, GraphSampler, Labels, Preprocessing, Sample, Sampler, Scores},
-    memory::warn,
+    memory::{MemoryError, warn},
 };
 
 /// A trained model together with the preprocessing that it needs to predict on new data.
@@ -23,6 +24,7 @@ pub struct Predictor<M> {
     model: M,
     description: Arc<Description>,
     device: Device,
+    memory_limit: Option<u64>,
 }
 
 /// A function that runs a model on a batch, and returns the rows for its nodes, pairs or graphs.
@@ -31,7 +33,7 @@ pub(super) type Forward<'a, M> = &'a dyn Fn(&M, &Batch) -> Outputs;
 impl<M: GraphModel> Predictor<M> {
     pub(crate) fn new(model: &M, description: Description, device: &Device) -> Self {
         let device = device.clone().without_autodiff();
-        Self { model: model.valid().to_device(&device), description: description.into(), device }
+        Self { model: model.valid().to_device(&device), description: description.into(), device, memory_limit: None }
     }
 
     /// Stores custom settings with the model, such as the hyperparameters that you need to rebuild its layers.
@@ -42,6 +44,19 @@ impl<M: GraphModel> Predictor<M> {
             .map_err(|cause| DataError::Invalid(format!("the settings cannot be saved: {cause}")))?;
         Arc::make_mut(&mut self.description).settings = Some(settings);
         Ok(self)
+    }
+
+    /// Keeps the memory of the process within this many bytes while the predictor runs. The limit is not saved.
+    ///
+    /// Each call first measures the model on scaled-down mini-batches, and then divides any mini-batch that would not
+    /// fit. That does not change the predictions. If a single node, link or graph does not fit, the call returns
+    /// [an error](MemoryError::OverLimit) that says how much memory is needed.
+    ///
+    /// This needs the CPU, and [`TensorAllocator`](crate::memory::TensorAllocator) or
+    /// [`CountingAllocator`](crate::memory::CountingAllocator) as the global allocator.
+    #[must_use]
+    pub fn with_memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
     }
 
     /// Returns the model, in evaluation mode.
@@ -107,20 +122,35 @@ impl<M: GraphModel> Predictor<M> {
     }
 
     /// Runs the model on the items in mini-batches, and returns one row per item.
-    pub(super) fn run<T>(
+    pub(super) fn run<T: Clone>(
         &self,
         items: &[T],
         sample: &dyn Fn(&[T]) -> Result<Sample, DataError>,
         forward: Forward<M>,
     ) -> Result<Field, PredictError> {
         let size = self.description.batch_size.unwrap_or(usize::MAX).max(1);
-        let mut waiting = Vec::from_iter(items.chunks(size).rev());
         let (mut values, mut width) = (Vec::new(), self.labels().map_or(1, |labels| labels.num_outputs()));
+        let limited = (self.memory_limit.zip(items.chunks(size).next()))
+            .map(|(limit, first)| self.measure(limit, first, sample, forward).map(|cost| (limit, cost)))
+            .transpose()?;
+        let capacity = limited.as_ref().map_or(Capacity::UNLIMITED, |(limit, cost)| cost.capacity(*limit, 0));
+        let size = limited
+            .as_ref()
+            .map_or(size, |(_, cost)| cost.items_within(capacity, size.min(items.len())));
+        let mut waiting = Vec::from_iter(items.chunks(size).rev());
         while let Some(items) = waiting.pop() {
             let sample = sample(items)?;
+            if let Some((limit, cost)) = &limited
+                && !capacity.holds(&sample)
+                && (items.len() == 1 || sample.is_whole())
+            {
+                let needed = cost.estimate_for(0, [sample.graph().num_nodes(), sample.graph().num_edges()]);
+                let remedy = "train a model with smaller fan-outs or fewer features";
+                return Err(MemoryError::OverLimit { limit: *limit, needed, remedy }.into());
+            }
             // A batch that exceeds its budget samples fewer edges, which would make a prediction depend on the rest of
             // the batch. Split such a batch in two instead.
-            if sample.fanout_limit().is_some() && items.len() > 1 {
+            if (sample.fanout_limit().is_some() || !capacity.holds(&sample)) && items.len() > 1 {
                 waiting.extend(items.chunks(items.len().div_ceil(2)).rev());
                 continue;
             }
@@ -132,6 +162,21 @@ impl<M: GraphModel> Predictor<M> {
             })?);
         }
         Ok(Field::floats(width, values)?)
+    }
+
+    /// Measures the memory of running the model on these items as one mini-batch.
+    fn measure<T: Clone>(
+        &self,
+        limit: u64,
+        items: &[T],
+        sample: &dyn Fn(&[T]) -> Result<Sample, DataError>,
+        forward: Forward<M>,
+    ) -> Result<Cost, PredictError> {
+        let every_nth = |nth| sample(&Vec::from_iter(items.iter().step_by(nth).cloned()));
+        Cost::measure(&self.device, Some(limit), (items.len(), &every_nth), &|sample| {
+            let batch = Batch::new(sample, &self.device);
+            forward(&self.model, &batch).of_seeds(&batch).map(drop)
+        })
     }
 
     /// Converts the model's raw outputs into scores, in the labels' units and with their class names.

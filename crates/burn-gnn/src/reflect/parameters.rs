@@ -87,3 +87,26 @@ pub(crate) fn is_finite(model: &impl Module) -> bool {
     model.visit(&mut search);
     search.0
 }
+
+/// The bytes of the module's ordinary parameters, and those of its embedding tables.
+#[cfg(feature = "train")]
+pub(crate) fn parameter_bytes(model: &impl Module) -> [u64; 2] {
+    #[derive(Default)]
+    struct Bytes {
+        totals: [u64; 2],
+        is_in_table: bool,
+    }
+    impl ModuleVisitor for Bytes {
+        fn enter_module(&mut self, _: &str, container: &str) {
+            self.is_in_table = container == super::names::EMBEDDING_ROWS;
+        }
+
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let value = param.val();
+            self.totals[usize::from(self.is_in_table)] += (value.shape().num_elements() * value.dtype().size()) as u64;
+        }
+    }
+    let mut bytes = Bytes::default();
+    model.visit(&mut bytes);
+    bytes.totals
+}

@@ -12,6 +12,7 @@ use super::Epoch;
 use crate::{
     batch::PredictError,
     data::{DataError, Split},
+    memory::MemoryError,
 };
 
 /// An error from training, evaluating or predicting with a task.
@@ -57,6 +58,9 @@ pub enum TaskError {
     /// The data is not compatible with the task's settings.
     #[error(transparent)]
     Data(#[from] DataError),
+    /// Memory cannot be estimated, or the memory limit cannot be kept.
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
     /// A checkpoint could not be written, or the run could not be resumed from it.
     #[error("checkpoint {}: {cause}", path.display())]
     #[non_exhaustive]
@@ -122,6 +126,7 @@ impl From<PredictError> for TaskError {
             PredictError::Output(cause) => Self::Output(cause),
             PredictError::NotFinite => Self::NotFinite,
             PredictError::Model(cause) => Self::Model(cause),
+            PredictError::Memory(error) => Self::Memory(error),
             PredictError::Device { device, cause } => Self::Device { device, cause },
         }
     }

@@ -1,5 +1,6 @@
 //! The result of a training run, and its history.
 
+use super::MemoryPlan;
 use crate::data::Metric;
 
 /// A finished training run, as returned by a task's `run` method.
@@ -31,6 +32,8 @@ pub struct Run<M> {
     pub stop: Stop,
     /// The number of epochs that the checkpoint folder already held, or `None` if the run was not resumed.
     pub resumed_from: Option<usize>,
+    /// What the task chose in order to keep its memory limit, if it has one.
+    pub memory: Option<MemoryPlan>,
 }
 
 /// The reason why a training run stopped.

@@ -11,7 +11,7 @@ use burn::{
 
 use super::{Batch, TargetScale, TaskError};
 use crate::{
-    data::{Field, LabelKind, Labels, Role},
+    data::{Field, LabelKind, Labels, Role, Seeds},
     graph::{Index, upload},
     ops::{Reduce, gather, scatter, take_rows, transcendental},
 };
@@ -49,7 +49,7 @@ pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32],
     let mut truths = labels.as_floats().to_vec();
     scale.standardize(&mut truths);
     let truths = truths.into_iter().map(|truth| if truth.is_nan() { 0.0 } else { truth });
-    let shares = normalized(weights(&labels, batch, class_weights));
+    let shares = normalized(weights(&labels, batch.seeds(), class_weights));
     let losses = match labels.kind() {
         LabelKind::Classes => -transcendental(outputs.clone(), |logits| log_softmax(logits, 1))
             .gather(1, upload::ints(&truths.map(|class| class as u32).collect::<Vec<_>>(), &device).unsqueeze_dim(1)),
@@ -80,32 +80,14 @@ pub fn ranking(outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let shifted = outputs.clone() - gather(scatter(outputs.without_autodiff(), &links, Reduce::Max), &links);
     let totals = scatter(transcendental(shifted.clone(), Tensor::exp), &links, Reduce::Sum);
     let losses = transcendental(totals, Tensor::log) - take_rows(shifted, 0..count);
-    let shares = normalized((0..count).map(|link| seed_weight(batch, link)).collect());
+    let shares = normalized((0..count).map(|link| seed_weight(seeds, link)).collect());
     (upload::rows(shares.into(), [count, 1], &device, Some(losses.dtype())) * losses).sum()
 }
 
 /// The labels for each row of outputs. Links without labels are labelled 1, and negative samples 0.
 pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Cow<'a, Labels>, TaskError> {
     let (seeds, [rows, width]) = (batch.seeds(), outputs.dims());
-    let negatives = seeds.pairs().map(|pairs| pairs.len() - seeds.ids.len());
-    let labels = match (&seeds.labels, negatives) {
-        (Some(labels), None | Some(0)) => Cow::Borrowed(labels),
-        (Some(labels), Some(negatives)) if labels.kind() == LabelKind::Binary => Cow::Owned(Labels::binary(
-            labels.width(),
-            [labels.as_floats(), &vec![0.0; negatives * labels.width()]].concat(),
-        )?),
-        (None, Some(negatives)) => {
-            Cow::Owned(Labels::binary(1, [vec![1.0; seeds.ids.len()], vec![0.0; negatives]].concat())?)
-        }
-        (Some(_), Some(_)) => {
-            return Err(TaskError::Output(
-                "negatives have no class or value, so negative sampling needs binary labels or no labels; turn it off \
-                 with `with_negatives(None)`"
-                    .into(),
-            ));
-        }
-        (None, None) => return Err(TaskError::Output("the batch has no labels".into())),
-    };
+    let labels = labels_with_negatives(seeds)?;
     let (needed, unit) =
         (labels.num_outputs(), if labels.kind() == LabelKind::Classes { "classes" } else { "columns" });
     if [rows, width] != [labels.rows(), needed] {
@@ -118,9 +100,9 @@ pub(super) fn labels_for<'a>(outputs: &Tensor<2>, batch: &'a Batch) -> Result<Co
 }
 
 /// The weight of each label in the loss. Missing labels get 0.
-pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> Vec<f32> {
-    let (seeds, width) = (batch.seeds(), labels.width());
-    let mut of_rows: Vec<f32> = (0..seeds.ids.len()).map(|seed| seed_weight(batch, seed)).collect();
+pub(super) fn weights(labels: &Labels, seeds: &Seeds, class_weights: &[f32]) -> Vec<f32> {
+    let width = labels.width();
+    let mut of_rows: Vec<f32> = (0..seeds.ids.len()).map(|seed| seed_weight(seeds, seed)).collect();
     // A link's negative samples are contiguous, and share the link's weight equally.
     for negatives in seeds
         .pairs()
@@ -140,13 +122,49 @@ pub(super) fn weights(labels: &Labels, batch: &Batch, class_weights: &[f32]) -> 
         .collect()
 }
 
-fn seed_weight(batch: &Batch, seed: usize) -> f32 {
-    batch
-        .seeds()
+fn seed_weight(seeds: &Seeds, seed: usize) -> f32 {
+    seeds
         .fields
         .get(Role::Weights)
         .and_then(Field::as_floats)
         .map_or(1.0, |weights| weights[seed])
+}
+
+/// The seeds' labels, followed by a zero for each negative sample.
+fn labels_with_negatives(seeds: &Seeds) -> Result<Cow<'_, Labels>, TaskError> {
+    let negatives = seeds.pairs().map(|pairs| pairs.len() - seeds.ids.len());
+    Ok(match (&seeds.labels, negatives) {
+        (Some(labels), None | Some(0)) => Cow::Borrowed(labels),
+        (Some(labels), Some(negatives)) if labels.kind() == LabelKind::Binary => Cow::Owned(Labels::binary(
+            labels.width(),
+            [labels.as_floats(), &vec![0.0; negatives * labels.width()]].concat(),
+        )?),
+        (None, Some(negatives)) => {
+            Cow::Owned(Labels::binary(1, [vec![1.0; seeds.ids.len()], vec![0.0; negatives]].concat())?)
+        }
+        (Some(_), Some(_)) => {
+            return Err(TaskError::Output(
+                "negatives have no class or value, so negative sampling needs binary labels or no labels; turn it off \
+                 with `with_negatives(None)`"
+                    .into(),
+            ));
+        }
+        (None, None) => return Err(TaskError::Output("the batch has no labels".into())),
+    })
+}
+
+/// The share of a mini-batch's loss that falls to some of its seeds. A loss is a weighted mean, so sharing by the number
+/// of seeds would cancel the class weights in a part with one class.
+pub(super) fn share_of(part: &Seeds, all: &Seeds, class_weights: &[f32]) -> f32 {
+    let total = |seeds: &Seeds| match labels_with_negatives(seeds) {
+        Ok(labels) => weights(&labels, seeds, class_weights).into_iter().map(f64::from).sum(),
+        // A custom loss may need no labels.
+        Err(_) => seeds.ids.len() as f64,
+    };
+    match total(all) {
+        0.0 => part.ids.len() as f32 / all.ids.len() as f32,
+        of_all => (total(part) / of_all) as f32,
+    }
 }
 
 fn normalized(mut weights: Vec<f32>) -> Vec<f32> {

@@ -30,7 +30,7 @@ pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
 pub use step::Supervised;
 pub use step_output::StepOutput;
-pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Predictions, Task};
+pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, MemoryPlan, NodeGoal, NodeTask, Predictions, Task};
 
 #[doc(no_inline)]
 pub use crate::{

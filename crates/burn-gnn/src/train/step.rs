@@ -11,7 +11,8 @@ use std::{
 use burn::{
     module::{ModuleMapper, ModuleVisitor},
     optim::{
-        GradientsParams, ModuleOptimizer, MultiGradientsParams, lr_scheduler::module_lr_scheduler::ModuleLearningRate,
+        GradientsAccumulator, GradientsParams, ModuleOptimizer, MultiGradientsParams,
+        lr_scheduler::module_lr_scheduler::ModuleLearningRate,
     },
     prelude::*,
     tensor::{DType, StreamId},
@@ -21,7 +22,7 @@ use burn_train::{InferenceStep, TrainOutput, TrainStep, metric::Adaptor};
 use super::{Batch, GraphModel, MixedPrecision, StepOutput, gradients, loss, loss::Loss, tally::Steps};
 use crate::{
     batch::of_seeds,
-    memory::{end_step, phase},
+    memory::{Savings, end_step, phase},
     message::noting_recomputation,
     nn::step_embedding_tables,
     reflect::parameters::is_distributed,
@@ -45,6 +46,8 @@ pub struct Supervised<M, V = ()> {
 #[derive(Clone)]
 pub(super) struct Recipe {
     pub loss: Loss,
+    /// The class weights that `loss` applies.
+    pub class_weights: Vec<f32>,
     pub precision: Option<MixedPrecision>,
     /// The number of batches since the last optimiser step, if their gradients are to be averaged. burn-train only sums
     /// them.
@@ -54,6 +57,7 @@ pub(super) struct Recipe {
     pub stream: StreamId,
     /// The state through which a task lowers the learning rate and reads it.
     pub steps: Option<Arc<Steps>>,
+    pub savings: Savings,
 }
 
 pub(super) const NO_RECOMPUTATION: &str = "cannot train a model that runs code again in backward, as \
@@ -66,10 +70,12 @@ impl<M: GraphModel> Supervised<M> {
             model,
             Recipe {
                 loss: Arc::new(loss::standard),
+                class_weights: Vec::new(),
                 precision: None,
                 batches: None,
                 stream: StreamId::current(),
                 steps: None,
+                savings: Savings::default(),
             },
             (),
         )
@@ -108,19 +114,43 @@ impl<M: GraphModel, V> Supervised<M, V> {
     }
 
     fn gradients(&self, batch: &Batch, forward: impl Fn(&M, &Batch) -> Tensor<2>) -> TrainOutput<StepOutput> {
+        let share = (batch.part.as_ref())
+            .map(|part| loss::share_of(batch.seeds(), part.all_seeds(), &self.recipe.class_weights));
+        let weighted = |loss: Tensor<1>| share.into_iter().fold(loss, |loss, share| loss * share);
         if let Some(precision) = &self.recipe.precision {
             let (loss, grads) = precision.backward(&self.model, |half| {
                 let outputs = forward(half, &batch.clone().with_dtype(precision.dtype()));
-                (self.recipe.loss)(outputs.cast(DType::F32), batch)
+                weighted((self.recipe.loss)(outputs.cast(DType::F32), batch))
             });
             return TrainOutput { grads, item: StepOutput::new(loss) };
         }
         let loss = {
             let _phase = phase("forward");
-            (self.recipe.loss)(forward(&self.model, batch), batch)
+            weighted((self.recipe.loss)(forward(&self.model, batch), batch))
         };
         let _phase = phase("backward");
         TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
+    }
+
+    /// Sums the gradients and the losses of a mini-batch's parts. Only one part is in memory at a time.
+    fn gradients_of_parts(&self, mut batch: Batch) -> TrainOutput<StepOutput> {
+        if batch.part.is_none() {
+            return self.gradients(&batch, outputs);
+        }
+        let (mut total, mut losses) = (GradientsAccumulator::new(), Vec::new());
+        loop {
+            let TrainOutput { grads, item } = self.gradients(&batch, outputs);
+            total.accumulate(&self.model, grads);
+            losses.push(item.loss.mean());
+            let part = batch.part.take();
+            drop(batch);
+            match part.and_then(|part| part.next()) {
+                Some(next) => batch = next.unwrap_or_else(|error| panic!("{error}")),
+                None => {
+                    return TrainOutput { grads: total.grads(), item: StepOutput::new(Tensor::cat(losses, 0).sum()) };
+                }
+            }
+        }
     }
 
     /// Averages and unscales the gradients, and updates the embedding tables. Returns whether the optimiser should take
@@ -156,7 +186,10 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
             batches.fetch_add(1, Ordering::Relaxed);
         }
         if !is_distributed(&self.model) {
-            return self.recipe.stream.executes(|| self.gradients(&batch, outputs));
+            return self
+                .recipe
+                .stream
+                .executes(|| self.recipe.savings.apply(|| self.gradients_of_parts(batch)));
         }
         // Recomputation runs a nested backward pass, which would upset Burn's count of the gradients and hang the
         // devices.

@@ -1,6 +1,8 @@
 //! The loader, which runs a sampler on worker threads and yields mini-batches.
 
 #[cfg(feature = "train")]
+pub(crate) mod limit;
+#[cfg(feature = "train")]
 pub(crate) mod training;
 
 use std::{
@@ -63,6 +65,8 @@ struct Settings {
     transform: Option<Transform>,
     /// In full-graph training, the device's copy of the graph, which is reused across batches and epochs.
     whole: Arc<Mutex<Option<Arc<Resident>>>>,
+    #[cfg(feature = "train")]
+    limit: Option<Arc<limit::Limit>>,
 }
 
 impl Loader {
@@ -83,6 +87,8 @@ impl Loader {
             prefetch: 2,
             transform: None,
             whole: Arc::default(),
+            #[cfg(feature = "train")]
+            limit: None,
         };
         Self { settings, epoch: AtomicU64::new(0) }
     }
@@ -192,17 +198,24 @@ impl Loader {
         }
         let plan: Vec<(Range<usize>, u64)> =
             self.settings.cut(&items).into_iter().map(|range| (range, random.random())).collect();
+        let settings = &self.settings;
+        // Mini-batches that were sampled ahead would take memory from the step.
+        #[cfg(feature = "train")]
+        if let Some(division) = settings.division() {
+            let first_part = move |(range, seed): (Range<usize>, u64)| {
+                (range.end, settings.first_part(division, &items[range], seed))
+            };
+            return Epoch { settings, batches: Box::new(plan.into_iter().map(first_part)), done: 0 };
+        }
         let (sampler, jobs) = (sampler.clone(), plan.len());
         let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
         let job = move |number: usize| {
             let (range, seed) = plan[number].clone();
             (range.end, sampler.sample(&items[range], seed).inspect(|sample| sample.prepare(is_for_gpu)))
         };
-        Epoch {
-            settings: &self.settings,
-            samples: Prefetch::new(jobs, self.settings.workers, self.settings.prefetch, job),
-            done: 0,
-        }
+        let samples = Prefetch::new(jobs, settings.workers, settings.prefetch, job);
+        let batches = samples.map(|(done, sample)| (done, sample.map(|sample| settings.upload(sample))));
+        Epoch { settings, batches: Box::new(batches), done: 0 }
     }
 }
 
@@ -265,10 +278,13 @@ impl fmt::Debug for Loader {
     }
 }
 
+/// The number of items that the epoch has covered, and its latest mini-batch.
+type Loaded = (usize, Result<Batch, DataError>);
+
 struct Epoch<'a> {
     settings: &'a Settings,
     /// Each sample comes with the number of items that are done once it has been consumed.
-    samples: Prefetch<(usize, Result<Sample, DataError>)>,
+    batches: Box<dyn Iterator<Item = Loaded> + Send + 'a>,
     done: usize,
 }
 
@@ -280,8 +296,8 @@ impl Iterator for Epoch<'_> {
             return None;
         }
         let _phase = phase("load");
-        let (done, sample) = self.samples.next()?;
+        let (done, batch) = self.batches.next()?;
         self.done = done;
-        Some(sample.map(|sample| self.settings.upload(sample)))
+        Some(batch)
     }
 }

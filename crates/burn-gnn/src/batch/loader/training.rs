@@ -14,6 +14,10 @@ use super::{Epoch, Loader};
 use crate::{batch::Batch, data::DataError};
 
 impl Loader {
+    pub(crate) fn device(&self) -> &Device {
+        &self.settings.device
+    }
+
     /// The first batch of the next epoch. The loader's epoch counter does not advance.
     pub(crate) fn first_batch(&self) -> Option<Result<Batch, DataError>> {
         self.clone().with_workers(0).batches().next()
@@ -23,7 +27,12 @@ impl Loader {
     pub(crate) fn depth_probe(&self) -> Result<Option<[Batch; 2]>, DataError> {
         const ITEMS: usize = 64;
         let all = &self.settings.sampler.items()[self.settings.share.clone()];
-        let items = Vec::from_iter(all.iter().copied().step_by(all.len().div_ceil(ITEMS).max(1)));
+        // A probe has a hop more than a mini-batch, and its seeds share no nodes.
+        let count = self
+            .settings
+            .division()
+            .map_or(ITEMS, |division| (division.items.min(self.batch_size()) / 16).clamp(1, ITEMS));
+        let items = Vec::from_iter(all.iter().copied().step_by(all.len().div_ceil(count).max(1)));
         let samples = self.settings.sampler.depth_probe(&items)?;
         Ok(samples.map(|samples| samples.map(|sample| self.settings.upload(sample))))
     }

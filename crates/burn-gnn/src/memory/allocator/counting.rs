@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use super::meter;
+use super::{meter, peak::OF_COUNTING};
 
 /// Identifies the phase that owns an allocation. Zero means no phase.
 pub type Tag = u16;
@@ -78,6 +78,7 @@ unsafe fn admit(block: *mut u8, size: usize) -> *mut u8 {
         return block;
     }
     meter::note(size);
+    OF_COUNTING.add(size.cast_signed());
     let tag = OWNER.get();
     // SAFETY: the caller promises the room.
     unsafe { block.add(size).cast::<Tag>().write_unaligned(tag) };
@@ -101,6 +102,7 @@ unsafe fn tag_of(block: *mut u8, size: usize) -> Tag {
 fn discharge(tag: Tag, size: usize) {
     HELD[usize::from(tag)].fetch_sub(size, Relaxed);
     LIVE.fetch_sub(size, Relaxed);
+    OF_COUNTING.add(-size.cast_signed());
 }
 
 // SAFETY: each call goes to the inner allocator with a layout that `with_tag` derives from the

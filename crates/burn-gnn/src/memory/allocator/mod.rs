@@ -2,6 +2,7 @@
 
 pub mod counting;
 pub mod meter;
+pub mod peak;
 mod pool;
 
 pub use counting::CountingAllocator;

@@ -6,12 +6,15 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::meter;
+use super::{meter, peak::OF_POOL};
 
 /// The size of a cache line. The CPU kernels are fastest when rows are aligned to it.
 const LINE_BYTES: usize = 64;
 /// Smaller blocks go straight to the system.
 const LARGE_BYTES: usize = 1 << 20;
+/// Larger blocks are never resized, because moving a block can split its huge pages, and gathering rows from a large
+/// matrix depends on those.
+const RESIZED_BYTES: usize = 16 << 20;
 const SPARE_BLOCKS: usize = 128;
 
 /// An opt-in global allocator that makes training on the CPU faster.
@@ -66,6 +69,13 @@ impl Block {
         })
     }
 
+    /// Keeps the block's pages, so that only the added ones are faulted in. On failure the block is unchanged.
+    unsafe fn resize(self, size: usize) -> Option<Self> {
+        // SAFETY: the caller has the only use of this mapping.
+        let start = unsafe { libc::mremap(self.start.cast(), self.size, size, libc::MREMAP_MAYMOVE) };
+        (start != libc::MAP_FAILED).then(|| Self { start: start.cast(), size })
+    }
+
     unsafe fn unmap(self) {
         // SAFETY: the caller has the only use of this mapping.
         unsafe { libc::munmap(self.start.cast(), self.size) };
@@ -78,6 +88,10 @@ impl Block {
         // SAFETY: the size is not zero.
         let start = unsafe { System.alloc(Layout::from_size_align(size, LINE_BYTES).ok()?) };
         (!start.is_null()).then_some(Self { start, size })
+    }
+
+    unsafe fn resize(self, _: usize) -> Option<Self> {
+        None
     }
 
     unsafe fn unmap(self) {
@@ -120,13 +134,26 @@ impl Pool {
         }
     }
 
+    /// Takes the cached block whose size is nearest, and resizes it. Mini-batches differ a little in size, and a new
+    /// block would fault in all of its pages.
+    fn resize_nearest(&mut self, size: usize) -> Option<Block> {
+        let candidates = self.spare().iter().enumerate().filter(|(_, block)| block.size.max(size) <= RESIZED_BYTES);
+        let (position, _) = candidates.min_by_key(|(_, block)| block.size.abs_diff(size))?;
+        // SAFETY: a spare block has no user, and is removed from the pool once it has moved.
+        let resized = unsafe { self.spare[position].resize(size)? };
+        self.take(position);
+        Some(resized)
+    }
+
     fn lend(&mut self, size: usize) -> Option<Block> {
         let fits = |block: &Block| (size..=size + size / 8).contains(&block.size);
         let block = match self.spare().iter().rposition(fits) {
             Some(position) => self.take(position),
             None => {
-                self.keep_at_most(self.most_in_use.saturating_sub(self.in_use + size));
-                Block::map(size)?
+                let allowed = self.most_in_use.saturating_sub(self.in_use + size);
+                let resized = (self.kept_bytes() > allowed).then(|| self.resize_nearest(size)).flatten();
+                self.keep_at_most(allowed);
+                resized.or_else(|| Block::map(size))?
             }
         };
         self.in_use += block.size;
@@ -197,6 +224,7 @@ impl TensorAllocator {
 unsafe impl GlobalAlloc for TensorAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         meter::note(layout.size());
+        OF_POOL.add(layout.size().cast_signed());
         if !is_pooled(layout) {
             // SAFETY: the caller keeps the same contract.
             return unsafe { System.alloc(layout) };
@@ -214,6 +242,7 @@ unsafe impl GlobalAlloc for TensorAllocator {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        OF_POOL.add(-layout.size().cast_signed());
         if !is_pooled(layout) {
             // SAFETY: the caller keeps the same contract.
             return unsafe { System.dealloc(pointer, layout) };

@@ -1,6 +1,8 @@
 //! Evaluation and prediction over a loader's batches.
 
-use super::{Settings, objective::Objective};
+use burn::module::Module;
+
+use super::{Settings, memory::fit_inference, objective::Objective};
 use crate::{
     batch::{Forward, PredictError, download, guarded},
     data::{DataError, Evaluation, Field, GraphData, Labels, Neighbors},
@@ -25,12 +27,13 @@ pub struct Predictions {
 
 /// Returns an error if the model's outputs change when one more hop is sampled. This detects too deep a model whatever
 /// its layers are and however it calls them.
-pub(super) fn check_depth<M>(
+pub(super) fn check_depth<M: Module>(
     model: &M,
     forward: Forward<M>,
     loader: &Loader,
     neighbors: Option<&Neighbors>,
 ) -> Result<(), TaskError> {
+    fit_inference(model, forward, loader)?;
     let Some([sampled, deeper]) = loader.depth_probe()?.filter(|[batch, _]| !batch.seeds().ids.is_empty()) else {
         return Ok(());
     };
@@ -86,14 +89,15 @@ pub(super) fn without_panics<R>(body: impl FnOnce() -> Result<R, TaskError>) -> 
     guarded(|| Ok(body()))?
 }
 
-pub(super) fn predict<M>(
+pub(super) fn predict<M: Module>(
     model: &M,
     forward: Forward<M>,
     loader: &Loader,
     scale: &TargetScale,
 ) -> Result<Field, TaskError> {
     let (mut values, mut width) = (Vec::new(), 1);
-    for batch in loader.clone().batches() {
+    fit_inference(model, forward, loader)?;
+    for batch in loader.clone().all_parts() {
         let outputs = forward(model, &batch?)?;
         width = outputs.dims()[1];
         values.extend(download(outputs)?);
@@ -104,7 +108,7 @@ pub(super) fn predict<M>(
 
 /// Computes the loss and the metrics over a loader. If `ranks` is set, each link is also ranked against its own
 /// negative samples.
-pub(super) fn evaluate<M>(
+pub(super) fn evaluate<M: Module>(
     (settings, objective): (&Settings, &Objective),
     model: &M,
     forward: Forward<M>,
@@ -113,7 +117,8 @@ pub(super) fn evaluate<M>(
 ) -> Result<Evaluation, TaskError> {
     let (mut evaluation, loss) = (Evaluation::default(), objective.loss());
     let mut collected = Collected::default();
-    for batch in loader.clone().batches() {
+    fit_inference(model, forward, loader)?;
+    for batch in loader.clone().all_parts() {
         let batch = batch?;
         let outputs = forward(model, &batch)?;
         let mut values = download(outputs.clone())?;
@@ -124,7 +129,10 @@ pub(super) fn evaluate<M>(
                 if !settings.own_metrics.is_empty() {
                     collected.add(&batch, &values, &labels);
                 }
-                loss::weights(&labels, &batch, &objective.class_weights).into_iter().map(f64::from).sum()
+                loss::weights(&labels, batch.seeds(), &objective.class_weights)
+                    .into_iter()
+                    .map(f64::from)
+                    .sum()
             }
             // With a custom loss the outputs need not match the labels. The loss is then the only metric.
             Err(_) if settings.loss.is_some() => batch.seeds().ids.len() as f64,

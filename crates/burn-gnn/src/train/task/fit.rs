@@ -14,7 +14,7 @@ use burn::{
 use burn_train::{Learner, SupervisedTraining, metric::LossMetric};
 
 use super::{
-    Settings,
+    MemoryPlan, Settings,
     checkpoints::{Checkpoints, EveryEpoch, PARTS, Part, Start},
     identity,
     objective::Objective,
@@ -110,6 +110,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             best_epoch,
             stop: if has_lost_patience && standing.epoch < settings.epochs { Stop::Patience } else { Stop::LastEpoch },
             resumed_from: Some(done).filter(|&done| done > 0),
+            memory: self.memory,
         })
     }
 
@@ -160,10 +161,12 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
         }
         let recipe = Recipe {
             loss: validation.objective.loss(),
+            class_weights: validation.objective.class_weights.clone(),
             precision: settings.precision.clone(),
             batches: settings.sums_batches().then(Arc::default),
             stream: StreamId::current(),
             steps: Some(validation.steps.clone()),
+            savings: self.memory.as_ref().map(MemoryPlan::savings).unwrap_or_default(),
         };
         let model = Supervised::validated(model.train().fork(&settings.device), recipe, validation.clone());
         validation.start_epoch();

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     batch::of_seeds,
     data::{Evaluation, Field, GraphDataset, GraphSampler, Labels, Split},
+    memory::MemoryEstimate,
     predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
@@ -88,16 +89,29 @@ impl GraphTask {
                 "budget": budget,
             })
         };
-        let plan = Plan {
-            train,
-            labels: Some(self.labels(Split::Train)),
-            forward: of_seeds,
-            metric: settings.metric(Some(&self.labels(Split::Valid))),
-            evaluate: of_labels(settings, valid),
-            identity: &identity,
-        };
-        settings
-            .blaming_servers(|| plan.run(settings, settings.for_evaluation(&model), optimizer, learning_rate.into()))
+        settings.blaming_servers(|| {
+            let model = settings.for_evaluation(&model);
+            let (labels, evaluate) = (self.labels(Split::Train), of_labels(settings, valid));
+            let plan = Plan {
+                memory: settings.plan_memory(&model, (&train, Some(&labels)), evaluate.as_ref())?,
+                train,
+                labels: Some(labels),
+                forward: of_seeds,
+                metric: settings.metric(Some(&self.labels(Split::Valid))),
+                evaluate,
+                identity: &identity,
+            };
+            plan.run(settings, model, optimizer, learning_rate.into())
+        })
+    }
+
+    /// Estimates the peak memory of training this model, without training it and whatever the memory limit.
+    ///
+    /// The model is measured on scaled-down mini-batches, as for a [memory limit](Self::with_memory_limit), and with the
+    /// same requirements.
+    pub fn estimate_memory<M: GraphModel>(&self, model: &M) -> Result<MemoryEstimate, TaskError> {
+        self.settings
+            .estimate_memory(model, self.loader(GraphSampler::new(&self.goal.dataset, Split::Train)))
     }
 
     /// Evaluates a model on one split, and returns its loss and metrics.

@@ -21,7 +21,7 @@ use crate::{
         DataError, Evaluation, Field, LinkDataset, LinkSampler, Links, Negatives, Neighbors, NodeSampler, Split,
         TimeBound,
     },
-    memory::warn,
+    memory::{MemoryEstimate, warn},
     nn::Decoder,
     predict::{Predictor, Target},
     train::{GraphModel, LinkModel, Loader, Run, TargetScale, TaskError},
@@ -159,14 +159,8 @@ impl LinkTask {
         D: Decoder + ModuleDisplay + 'static,
     {
         self.warnings().into_iter().for_each(warn);
-        let LinkGoal { dataset, neighbors, negatives, excludes, .. } = &self.goal;
-        let links = dataset.links(Split::Train);
-        let excludes = excludes.unwrap_or(self.time_bound() != Some(TimeBound::Before));
-        let batch_size = if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { links.len().div_ceil(BATCHES_PER_EPOCH) };
-        let train = self.settings.loader(
-            self.sampler(dataset, Split::Train, *negatives)?.with_exclusion(excludes),
-            self.settings.batch_size.unwrap_or(batch_size),
-        );
+        let LinkGoal { dataset, neighbors, negatives, .. } = &self.goal;
+        let (links, train) = (dataset.links(Split::Train), self.training_loader()?);
         let evaluate = (!dataset.links(Split::Valid).is_empty())
             .then(|| self.evaluator(Split::Valid, self.most_ranked_in_validation()))
             .transpose()?;
@@ -179,13 +173,14 @@ impl LinkTask {
                 "split": all.into_iter().fold(Fingerprint::default(), Fingerprint::links).to_string(),
                 "neighbours": neighbors.as_ref().map(Neighbors::identity),
                 "negatives": negatives.as_ref().map(Negatives::identity),
-                "exclusion": excludes,
+                "exclusion": self.excludes(),
                 "ranking among all": self.ranks_among_all(),
             })
         };
         let settings = &self.settings;
         settings.blaming_servers(|| {
             let model = settings.for_evaluation(&model);
+            let memory = settings.plan_memory(&model, (&train, links.labels()), evaluate.as_ref())?;
             check_depth(&model, LinkModel::score, &train, neighbors.as_ref())?;
             let plan = Plan {
                 train,
@@ -193,10 +188,23 @@ impl LinkTask {
                 forward: LinkModel::score,
                 metric: settings.metric(dataset.links(Split::Valid).labels().or(links.labels())),
                 evaluate,
+                memory,
                 identity: &identity,
             };
             plan.run(settings, model, optimizer, learning_rate.into())
         })
+    }
+
+    /// Estimates the peak memory of training this model, without training it and whatever the memory limit.
+    ///
+    /// The model is measured on scaled-down mini-batches, as for a [memory limit](Self::with_memory_limit), and with the
+    /// same requirements.
+    pub fn estimate_memory<E, D>(&self, model: &LinkModel<E, D>) -> Result<MemoryEstimate, TaskError>
+    where
+        E: GraphModel + ModuleDisplay,
+        D: Decoder + ModuleDisplay,
+    {
+        self.settings.estimate_memory(model, self.training_loader()?)
     }
 
     /// Returns warnings of possible data leakage: timestamps that the task ignores, and held-out links that the model
@@ -301,6 +309,19 @@ impl LinkTask {
         let split = Objective::split_to_fit(|split| dataset.links(split).len());
         let labels = (split, dataset.links(split).labels());
         Objective::for_model(&self.settings, labels, (model, LinkModel::score), || self.pairs(dataset, split, None))
+    }
+
+    fn training_loader(&self) -> Result<Loader, TaskError> {
+        let LinkGoal { dataset, neighbors, negatives, .. } = &self.goal;
+        let links = dataset.links(Split::Train).len();
+        let batch_size = if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { links.div_ceil(BATCHES_PER_EPOCH) };
+        let sampler = self.sampler(dataset, Split::Train, *negatives)?.with_exclusion(self.excludes());
+        Ok(self.settings.loader(sampler, self.settings.batch_size.unwrap_or(batch_size)))
+    }
+
+    /// Whether a mini-batch's own links are removed from its graph.
+    fn excludes(&self) -> bool {
+        self.goal.excludes.unwrap_or(self.time_bound() != Some(TimeBound::Before))
     }
 
     fn ranks_among_all(&self) -> bool {

@@ -7,6 +7,7 @@ mod fit;
 mod graphs;
 mod identity;
 mod links;
+mod memory;
 mod nodes;
 mod objective;
 mod plan;
@@ -30,6 +31,7 @@ use crate::{
 pub use evaluate::Predictions;
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
+pub use memory::MemoryPlan;
 pub use nodes::{NodeGoal, NodeTask};
 
 const SAMPLED_BATCH_SIZE: usize = 1024;
@@ -78,6 +80,7 @@ struct Settings {
     target_scale: Option<TargetScale>,
     /// The factor and the patience of `with_plateau`.
     plateau: Option<(f64, usize)>,
+    memory_limit: Option<u64>,
 }
 
 impl<G> Task<G> {
@@ -104,6 +107,7 @@ impl<G> Task<G> {
             class_weights: None,
             target_scale: None,
             plateau: None,
+            memory_limit: None,
         };
         Self { goal, settings }
     }
@@ -311,7 +315,8 @@ impl Settings {
         let loader = Loader::new(sampler, &self.device.clone().without_autodiff())
             .with_batch_size(batch_size.max(1))
             .with_seed(self.seed)
-            .with_workers(self.workers);
+            .with_workers(self.workers)
+            .with_memory_limit(self.memory_limit);
         match self.transform.clone() {
             Some(transform) => loader.with_transform(move |batch| transform(batch)),
             None => loader,

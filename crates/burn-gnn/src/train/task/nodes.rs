@@ -16,7 +16,7 @@ use super::{
 use crate::{
     batch::of_seeds,
     data::{Evaluation, Field, Labels, Neighbors, NodeDataset, NodeSampler, RandomWalks, Split, WalkSampler},
-    memory::warn,
+    memory::{MemoryEstimate, warn},
     predict::{Predictor, Target},
     train::{GraphModel, Loader, Run, TargetScale, TaskError},
 };
@@ -111,20 +111,7 @@ impl NodeTask {
             return Err(TaskError::EmptySplit(Split::Train));
         }
         self.warnings().into_iter().for_each(warn);
-        let sampler = self.sampler(Split::Valid, self.evaluation_neighbors())?;
-        let valid = self.for_evaluation(sampler.clone());
-        let batch_size =
-            settings
-                .batch_size
-                .unwrap_or(if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { usize::MAX });
-        let is_alike = neighbors.as_ref() == self.evaluation_neighbors() && !dataset.is_split_by_time();
-        let train = match walks {
-            Some(walks) => settings.loader(WalkSampler::new(dataset, Split::Train, *walks)?, 1),
-            None if is_alike => settings
-                .loader(sampler.with_nodes(dataset.split(Split::Train))?, batch_size)
-                .sharing_graph_with(&valid),
-            None => settings.loader(self.sampler(Split::Train, neighbors.as_ref())?, batch_size),
-        };
+        let [train, valid] = self.loaders()?;
         let identity = || {
             let splits = Split::ALL
                 .iter()
@@ -140,20 +127,32 @@ impl NodeTask {
         };
         settings.blaming_servers(|| {
             let model = settings.for_evaluation(&model);
+            let (labels, evaluate) = (self.labels(Split::Train), of_labels(settings, valid.clone()));
+            let memory = settings.plan_memory(&model, (&train, Some(&labels)), evaluate.as_ref())?;
             check_depth(&model, of_seeds, &train, neighbors.as_ref())?;
-            if !is_alike {
+            if !self.evaluates_as_it_trains() {
                 check_depth(&model, of_seeds, &valid, self.evaluation_neighbors())?;
             }
             let plan = Plan {
                 train,
-                labels: Some(self.labels(Split::Train)),
+                labels: Some(labels),
                 forward: of_seeds,
                 metric: settings.metric(Some(&self.labels(Split::Valid))),
-                evaluate: of_labels(settings, valid),
+                evaluate,
+                memory,
                 identity: &identity,
             };
             plan.run(settings, model, optimizer, learning_rate.into())
         })
+    }
+
+    /// Estimates the peak memory of training this model, without training it and whatever the memory limit.
+    ///
+    /// The model is measured on scaled-down mini-batches, as for a [memory limit](Self::with_memory_limit), and with the
+    /// same requirements.
+    pub fn estimate_memory<M: GraphModel>(&self, model: &M) -> Result<MemoryEstimate, TaskError> {
+        let [train, _] = self.loaders()?;
+        self.settings.estimate_memory(model, train)
     }
 
     /// Returns warnings of possible data leakage, such as timestamps that the task ignores. `fit` and `run` print them.
@@ -216,6 +215,30 @@ impl NodeTask {
     /// apply.
     pub fn target_scale<M: GraphModel>(&self, model: &M) -> Result<TargetScale, TaskError> {
         Ok(self.objective(&self.settings.for_evaluation(model))?.scale)
+    }
+
+    /// The loaders for training and for validation.
+    fn loaders(&self) -> Result<[Loader; 2], TaskError> {
+        let (NodeGoal { dataset, neighbors, walks, .. }, settings) = (&self.goal, &self.settings);
+        let sampler = self.sampler(Split::Valid, self.evaluation_neighbors())?;
+        let valid = self.for_evaluation(sampler.clone());
+        let batch_size =
+            settings
+                .batch_size
+                .unwrap_or(if neighbors.is_some() { SAMPLED_BATCH_SIZE } else { usize::MAX });
+        let train = match walks {
+            Some(walks) => settings.loader(WalkSampler::new(dataset, Split::Train, *walks)?, 1),
+            None if self.evaluates_as_it_trains() => settings
+                .loader(sampler.with_nodes(dataset.split(Split::Train))?, batch_size)
+                .sharing_graph_with(&valid),
+            None => settings.loader(self.sampler(Split::Train, neighbors.as_ref())?, batch_size),
+        };
+        Ok([train, valid])
+    }
+
+    /// Whether training and evaluation see the same graph, with the same sampling.
+    fn evaluates_as_it_trains(&self) -> bool {
+        self.goal.neighbors.as_ref() == self.evaluation_neighbors() && !self.goal.dataset.is_split_by_time()
     }
 
     fn objective<M: GraphModel>(&self, model: &M) -> Result<Objective, TaskError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-use super::Settings;
+use super::{Settings, memory::fit_inference};
 use crate::{
     batch::{Forward, download},
     data::{DataError, LabelKind, Labels, Metric, Split},
@@ -42,7 +42,7 @@ impl Objective {
 
     /// The objective with the target scale that suits `model`. A model whose outputs are already in the labels' units
     /// gets no scaling. `batches` is called only if that has to be checked.
-    pub fn for_model<M>(
+    pub fn for_model<M: Module>(
         settings: &Settings,
         (split, labels): (Split, Option<&Labels>),
         (model, forward): (&M, Forward<M>),
@@ -63,7 +63,9 @@ impl Objective {
         if scale.is_none() || (settings.loss.is_some() && settings.metric == Some(Metric::Loss)) {
             return Ok(unscaled);
         }
-        let Some(batch) = batches()?.with_shuffle(true).first_batch().transpose()? else {
+        let loader = batches()?;
+        fit_inference(model, forward, &loader)?;
+        let Some(batch) = loader.with_shuffle(true).first_batch().transpose()? else {
             return Ok(unscaled);
         };
         let outputs = forward(model, &batch)?;

@@ -3,7 +3,7 @@
 use burn::data::dataloader::DataLoader;
 use serde_json::Value;
 
-use super::{Settings, evaluate::evaluate, objective::Objective};
+use super::{MemoryPlan, Settings, evaluate::evaluate, objective::Objective};
 use crate::{
     batch::{Forward, of_seeds},
     data::{Evaluation, Labels, Metric},
@@ -18,6 +18,7 @@ pub(super) struct Plan<'a, M> {
     pub forward: Forward<M>,
     pub metric: Metric,
     pub evaluate: Option<Evaluate<M>>,
+    pub memory: Option<MemoryPlan>,
     /// Describes the data and the sampling, for a checkpoint folder to record.
     pub identity: &'a dyn Fn() -> Value,
 }

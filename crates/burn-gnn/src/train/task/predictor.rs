@@ -100,7 +100,8 @@ impl Trained<'_> {
             batch_size: self.batch_size,
             settings: None,
         };
-        Ok(Predictor::new(&trial.model, description, &trial.device))
+        let predictor = Predictor::new(&trial.model, description, &trial.device);
+        Ok(settings.memory_limit.into_iter().fold(predictor, Predictor::with_memory_limit))
     }
 }
 

@@ -9,6 +9,7 @@ use recipe::Kind;
 
 use crate::{
     graph::{Edges, expect_hops},
+    memory::Savings,
     message::recompute,
     nn::{
         AnyLayer, Epilogue, FeedForward, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
@@ -217,17 +218,27 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 
     /// The output of the first `count` layers, combined by jumping knowledge if the stack has it.
     #[track_caller]
-    fn first_layers(&self, count: usize, mut x: Tensor<2>, mut edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
-        let mut earlier = Vec::new();
-        for (depth, layer) in self.layers.iter().enumerate().take(count) {
+    fn first_layers(&self, count: usize, mut x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
+        let step = |(depth, layer): (usize, &L)| {
             let is_hidden = depth + 1 < self.layers.len() || self.jump.is_some();
-            let step = (layer.clone(), self.norms.get(depth).cloned(), is_hidden.then(|| self.epilogue.clone()));
-            let skip = (self.residual && is_hidden).then(|| x.clone());
-            x = if self.recompute { recomputed(&step, x, &edges_of(depth)) } else { run(&step, x, edges_of(depth)) };
-            let [rows, width] = x.dims();
-            if let Some(skip) = skip.filter(|skip| skip.dims()[1] == width) {
-                x = plus(x, take_rows(skip, 0..rows));
-            }
+            (layer.clone(), self.norms.get(depth).cloned(), is_hidden.then(|| self.epilogue.clone()))
+        };
+        let steps = Vec::from_iter(self.layers.iter().enumerate().take(count).map(step));
+        let edges = Vec::from_iter((0..count).map(edges_of));
+        let (residual, must_save) = (self.residual, Savings::current().recomputes);
+        // A layer's input is most of what it stores, so recomputing single layers saves little. Groups of about the
+        // square root of the depth store the fewest inputs.
+        let has_tracked_values = |edges: &Edges| tracked_values(edges).iter().any(Option::is_some);
+        let in_groups = must_save && count > 3 && self.jump.is_none() && !edges.iter().any(has_tracked_values);
+        let (group, mut earlier) = (if in_groups { count.isqrt() } else { 1 }, Vec::new());
+        for (steps, edges) in steps.chunks(group).zip(edges.chunks(group)) {
+            x = match (steps, edges) {
+                ([step], [edges]) if self.recompute || must_save => {
+                    with_skip(step, residual, x, |x| recomputed(step, x, edges))
+                }
+                ([step], [edges]) => with_skip(step, residual, x, |x| run(step, x, edges.clone())),
+                _ => recomputed_group(steps.into(), residual, x, edges.into()),
+            };
             earlier.extend(self.jump.is_some().then(|| x.clone()));
         }
         let Some(jump) = &self.jump else {
@@ -254,7 +265,7 @@ fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Ed
 /// edges, which keeps their caches.
 #[track_caller]
 fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(step: &Step<L>, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
-    let tracked = [edges.weights(), edges.features()].map(|values| values.filter(Tensor::is_tracked));
+    let tracked = tracked_values(edges);
     let [has_weights, has_features] = tracked.each_ref().map(Option::is_some);
     let rest = if has_weights { edges.without_weights() } else { edges.clone() };
     let rest = if has_features { rest.without_features() } else { rest };
@@ -263,6 +274,41 @@ fn recomputed<L: GraphLayer + ModuleDisplay + 'static>(step: &Step<L>, x: Tensor
         let edges = if has_weights { rest.clone().weighted(weights) } else { rest.clone() };
         run(step, x, if has_features { edges.with_features(features) } else { edges })
     })
+}
+
+/// Runs several layers, and stores only the input of the first. No edge value may require a gradient.
+#[track_caller]
+fn recomputed_group<L: GraphLayer + ModuleDisplay + 'static>(
+    steps: Vec<Step<L>>,
+    residual: bool,
+    x: Tensor<2>,
+    edges: Vec<Edges>,
+) -> Tensor<2> {
+    recompute(&steps, [x], move |steps, [x]| {
+        let layers = steps.iter().zip(&edges);
+        layers.fold(x, |x, (step, edges)| with_skip(step, residual, x, |x| run(step, x, edges.clone())))
+    })
+}
+
+/// The edge weights and the edge features, if they require a gradient.
+fn tracked_values(edges: &Edges) -> [Option<Tensor<2>>; 2] {
+    [edges.weights(), edges.features()].map(|values| values.filter(Tensor::is_tracked))
+}
+
+/// Computes `layer(x)`, with a residual connection around a hidden layer that keeps the width.
+fn with_skip<L>(
+    (_, _, epilogue): &Step<L>,
+    residual: bool,
+    x: Tensor<2>,
+    layer: impl FnOnce(Tensor<2>) -> Tensor<2>,
+) -> Tensor<2> {
+    let skip = (residual && epilogue.is_some()).then(|| x.clone());
+    let y = layer(x);
+    let [rows, width] = y.dims();
+    match skip.filter(|skip| skip.dims()[1] == width) {
+        Some(skip) => plus(y, take_rows(skip, 0..rows)),
+        None => y,
+    }
 }
 
 impl<L> PygKeys for Stack<L> {
