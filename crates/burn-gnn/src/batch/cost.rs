@@ -152,6 +152,16 @@ impl Cost {
     }
 }
 
+/// The bytes that training adds for a model's parameters.
+#[cfg(feature = "train")]
+pub(crate) fn optimizer_bytes(model: &impl Module) -> u64 {
+    /// Adam's two moments, the sum of a parameter's gradients or its updated value, and its value in the best model.
+    const COPIES: u64 = 4;
+    // An embedding table already holds its optimiser's state, so only the best model copies it.
+    let [dense, of_tables] = crate::reflect::parameters::parameter_bytes(model);
+    COPIES * dense + of_tables
+}
+
 /// Builds the mini-batch, or one of every n-th item if its features alone might exceed the limit. Returns that n too.
 fn largest_affordable(limit: Option<u64>, items: usize, sample: EveryNth) -> Result<(Sample, usize), DataError> {
     let Some(limit) = limit else { return Ok((sample(1)?, 1)) };

@@ -11,7 +11,10 @@ use burn_gnn_data::internal::Capacity;
 
 use super::{Loader, Settings};
 use crate::{
-    batch::{Batch, PredictError, cost::Cost},
+    batch::{
+        Batch, Forward, PredictError,
+        cost::{Cost, optimizer_bytes},
+    },
     data::{DataError, Sample, Seeds},
     memory::{MemoryError, mib, phase, warn},
 };
@@ -60,10 +63,15 @@ impl Loader {
         self
     }
 
-    /// Whether the loader has a memory limit, to which it has not been fitted yet.
-    pub(crate) fn needs_fitting(&self) -> bool {
-        self.settings.limit.as_ref().is_some_and(|limit| limit.division.get().is_none())
-            && !self.settings.share.is_empty()
+    /// Fits the loader to its memory limit for inference with `model`, unless it has no limit or is already fitted.
+    pub(crate) fn fit_inference<M: Module>(&self, model: &M, forward: Forward<M>) -> Result<(), PredictError> {
+        let Settings { limit, share, device, .. } = &self.settings;
+        if limit.as_ref().is_some_and(|limit| limit.division.get().is_none()) && !share.is_empty() {
+            let cost = self.measure(device, &|batch| forward(model, &batch).map(drop))?;
+            // Validation is fitted before the optimiser has any state.
+            self.fit(&cost, optimizer_bytes(model))?;
+        }
+        Ok(())
     }
 
     /// Measures `step` on a typical mini-batch on `device`.

@@ -14,10 +14,6 @@ use super::{Epoch, Loader};
 use crate::{batch::Batch, data::DataError};
 
 impl Loader {
-    pub(crate) fn device(&self) -> &Device {
-        &self.settings.device
-    }
-
     /// The first batch of the next epoch. The loader's epoch counter does not advance.
     pub(crate) fn first_batch(&self) -> Option<Result<Batch, DataError>> {
         self.clone().with_workers(0).batches().next()

@@ -2,7 +2,7 @@
 
 use burn::module::Module;
 
-use super::{Settings, memory::fit_inference, objective::Objective};
+use super::{Settings, objective::Objective};
 use crate::{
     batch::{Forward, PredictError, download, guarded},
     data::{DataError, Evaluation, Field, GraphData, Labels, Neighbors},
@@ -33,7 +33,7 @@ pub(super) fn check_depth<M: Module>(
     loader: &Loader,
     neighbors: Option<&Neighbors>,
 ) -> Result<(), TaskError> {
-    fit_inference(model, forward, loader)?;
+    loader.fit_inference(model, forward)?;
     let Some([sampled, deeper]) = loader.depth_probe()?.filter(|[batch, _]| !batch.seeds().ids.is_empty()) else {
         return Ok(());
     };
@@ -96,7 +96,7 @@ pub(super) fn predict<M: Module>(
     scale: &TargetScale,
 ) -> Result<Field, TaskError> {
     let (mut values, mut width) = (Vec::new(), 1);
-    fit_inference(model, forward, loader)?;
+    loader.fit_inference(model, forward)?;
     for batch in loader.clone().all_parts() {
         let outputs = forward(model, &batch?)?;
         width = outputs.dims()[1];
@@ -117,7 +117,7 @@ pub(super) fn evaluate<M: Module>(
 ) -> Result<Evaluation, TaskError> {
     let (mut evaluation, loss) = (Evaluation::default(), objective.loss());
     let mut collected = Collected::default();
-    fit_inference(model, forward, loader)?;
+    loader.fit_inference(model, forward)?;
     for batch in loader.clone().all_parts() {
         let batch = batch?;
         let outputs = forward(model, &batch)?;

@@ -6,21 +6,17 @@ use std::{
     sync::Arc,
 };
 
-use burn::{prelude::*, tensor::StreamId};
+use burn::tensor::StreamId;
 use burn_train::TrainStep;
 
 use super::{Settings, Task, objective::Objective, plan::Evaluate};
 use crate::{
-    batch::{Forward, cost::Cost},
+    batch::cost::{Cost, optimizer_bytes},
     data::{Labels, Split},
     memory::{MemoryError, MemoryEstimate, Savings, bytes_in_use, mib},
-    reflect::parameters::parameter_bytes,
     train::{GraphModel, Loader, Supervised, TaskError, loss, step::Recipe},
 };
 
-/// Training keeps this many more copies of a parameter: Adam's two moments, the sum of its gradients or its updated
-/// value, and its value in the best model.
-const COPIES_OF_PARAMETERS: u64 = 4;
 /// The chunks of a message function may take one part in this many of the free memory.
 const SHARES_FOR_CHUNKS: u64 = 8;
 const LEAST_CHUNK_BYTES: u64 = 1 << 20;
@@ -170,20 +166,4 @@ impl Settings {
             Ok(())
         })?)
     }
-}
-
-/// Fits a loader to its memory limit for inference with `model`, unless it has no limit or is already fitted.
-pub(super) fn fit_inference<M: Module>(model: &M, forward: Forward<M>, loader: &Loader) -> Result<(), TaskError> {
-    if loader.needs_fitting() {
-        let cost = loader.measure(loader.device(), &|batch| forward(model, &batch).map(drop))?;
-        // Validation is fitted before the optimiser has any state.
-        loader.fit(&cost, optimizer_bytes(model))?;
-    }
-    Ok(())
-}
-
-fn optimizer_bytes(model: &impl Module) -> u64 {
-    // An embedding table already holds its optimiser's state, so only the best model copies it.
-    let [dense, of_tables] = parameter_bytes(model);
-    COPIES_OF_PARAMETERS * dense + of_tables
 }

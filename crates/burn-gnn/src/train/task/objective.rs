@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-use super::{Settings, memory::fit_inference};
+use super::Settings;
 use crate::{
     batch::{Forward, download},
     data::{DataError, LabelKind, Labels, Metric, Split},
@@ -64,7 +64,7 @@ impl Objective {
             return Ok(unscaled);
         }
         let loader = batches()?;
-        fit_inference(model, forward, &loader)?;
+        loader.fit_inference(model, forward)?;
         let Some(batch) = loader.with_shuffle(true).first_batch().transpose()? else {
             return Ok(unscaled);
         };
