@@ -287,6 +287,13 @@ fn a_run_that_cannot_fit_is_refused_with_its_needs() {
         panic!("{outcome:?}")
     };
     assert!(needed.peak() > limit && added <= 8 << 20, "{added} bytes; {error}");
+    // Validation does not fit either, but training needs more.
+    let raised = node_task(40_000, false);
+    let more = counter.live() as u64 - needed.in_use + (1 << 20);
+    raised
+        .with_memory_limit(needed.least_limit() * 11 / 10 + more)
+        .fit(model, adam(), 0.01)
+        .unwrap();
     assert!(error.to_string().contains("for a step") && error.to_string().contains("neighbour sampling"), "{error}");
 }
 

@@ -111,9 +111,11 @@ impl Settings {
         let Some(limit) = self.memory_limit else { return Ok(None) };
         // A validation that does not fit must be refused now, and not after the first epoch. It also sorts edges that
         // stay in memory, so it comes before the training step is measured.
-        if let Some(evaluate) = evaluate {
-            evaluate(model, &Objective::new(self, labels)?)?;
-        }
+        let objective = Objective::new(self, labels)?;
+        let refusal = match evaluate.map(|evaluate| evaluate(model, &objective)) {
+            Some(Err(error)) if needed_bytes(&error).is_none() => return Err(error),
+            validated => validated.and_then(Result::err),
+        };
         let optimizer = optimizer_bytes(model);
         let chunk_bytes = (limit.saturating_sub(bytes_in_use() + optimizer) / SHARES_FOR_CHUNKS).max(LEAST_CHUNK_BYTES);
         let mut savings = Savings { recomputes: false, chunk_bytes: Some(chunk_bytes as usize) };
@@ -127,7 +129,12 @@ impl Settings {
                 (cost, savings.recomputes) = (recomputed, true);
             }
         }
-        let division = train.fit(&cost, optimizer)?;
+        let division = match (train.fit(&cost, optimizer).map_err(TaskError::from), refusal) {
+            (fitted, None) => fitted?,
+            // Report the greater need, so that raising the limit to it is enough for both.
+            (Err(error), Some(refusal)) if needed_bytes(&error) > needed_bytes(&refusal) => return Err(error),
+            (_, Some(refusal)) => return Err(refusal),
+        };
         let plan = MemoryPlan {
             limit,
             unlimited,
@@ -165,5 +172,13 @@ impl Settings {
             TrainStep::step(&Supervised::validated(copy, recipe.clone(), ()), batch);
             Ok(())
         })?)
+    }
+}
+
+/// The peak that a refused run needs, or `None` for any other error.
+fn needed_bytes(error: &TaskError) -> Option<u64> {
+    match error {
+        TaskError::Memory(MemoryError::OverLimit { needed, .. }) => Some(needed.peak()),
+        _ => None,
     }
 }
