@@ -5,11 +5,13 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Condvar, Mutex},
     thread,
 };
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::ops::lock;
 
 /// The stack size of a main thread on Linux, since a closure that works there should work on a worker.
 const STACK_BYTES: usize = 8 << 20;
@@ -113,10 +115,6 @@ impl<R> Drop for StopOnPanic<'_, '_, R> {
             self.0.has_advanced.notify_all();
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

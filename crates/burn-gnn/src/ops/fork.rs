@@ -18,7 +18,7 @@ use crate::shape::reshaped;
 /// A tensor cannot carry custom data, so a fork's sum is looked up by the id of its autodiff node.
 static SUMS: Mutex<BTreeMap<NodeId, Weak<GradientSum>>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

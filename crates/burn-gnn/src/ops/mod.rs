@@ -56,6 +56,7 @@ pub(crate) use dense::{dense, filled, matmul, zeros, zeros_in};
 pub use edge_dot::{NodeRows, edge_dot};
 pub use epilogue::epilogue;
 pub(crate) use epilogue::{EpilogueOp, activate};
+pub(crate) use fork::lock;
 pub use gated::{GatedMessage, aggregate_gated};
 pub(crate) use gelu::gelu;
 pub use index::{gather, scatter, softmax};

@@ -38,15 +38,9 @@ pub(crate) struct Division {
     pub items: usize,
 }
 
-/// A batch's place among the parts of a mini-batch.
+/// A batch's place among the parts of a mini-batch, and the parts that have not been sampled yet.
 #[derive(Clone)]
 pub(crate) struct Part {
-    rest: Rest,
-}
-
-/// The parts of a mini-batch that have not been sampled yet.
-#[derive(Clone)]
-struct Rest {
     settings: Settings,
     division: Division,
     items: Arc<[u32]>,
@@ -90,11 +84,11 @@ impl Loader {
         Cost::measure(device, limit, (items.len(), &sample), &|sample| step(settings.upload(sample)))
     }
 
-    /// The most mini-batches that the worker threads hold while a step runs.
+    /// The most mini-batches that the worker threads hold while a step runs without a memory limit.
     pub(crate) fn most_waiting(&self) -> usize {
-        let Settings { workers, prefetch, share, limit, .. } = &self.settings;
+        let Settings { workers, prefetch, share, .. } = &self.settings;
         let others = share.len().div_ceil(self.batch_size().max(1)).saturating_sub(1);
-        if limit.is_some() { 0 } else { others.min(workers * prefetch.max(&1)) }
+        others.min(workers * prefetch.max(&1))
     }
 
     /// Chooses how to divide mini-batches so that a step of this cost keeps the limit, with `optimizer` bytes set aside.
@@ -161,13 +155,13 @@ impl Settings {
             .map(|start| start..items.len().min(start + size))
             .collect();
         let seeds = self.sampler.seeds_of(items, seed)?.into();
-        let rest = Rest { settings: self.clone(), division, items: items.into(), seeds, seed, waiting };
-        rest.next().expect("a mini-batch has an item")
+        let start = Part { settings: self.clone(), division, items: items.into(), seeds, seed, waiting };
+        start.into_next().expect("a mini-batch has an item")
     }
 }
 
-impl Rest {
-    fn next(mut self) -> Option<Result<Batch, DataError>> {
+impl Part {
+    fn into_next(mut self) -> Option<Result<Batch, DataError>> {
         while let Some(range) = self.waiting.pop() {
             match self.sample(range.clone()) {
                 Err(error) => return Some(Err(error)),
@@ -177,7 +171,7 @@ impl Rest {
                 }
                 Ok(Some(sample)) => {
                     let mut batch = self.settings.upload(sample);
-                    batch.part = (range.len() < self.items.len()).then(|| Part { rest: self }.into());
+                    batch.part = (range.len() < self.items.len()).then(|| self.into());
                     return Some(Ok(batch));
                 }
             }
@@ -204,24 +198,22 @@ impl Rest {
         });
         Ok(Some(sample))
     }
-}
 
-impl Part {
     /// The seeds of all parts together.
     pub fn all_seeds(&self) -> &Seeds {
-        &self.rest.seeds
+        &self.seeds
     }
 
     /// Samples the mini-batch's next part, if there is one. Drop the present part first, to stay within the limit.
     pub fn next(&self) -> Option<Result<Batch, DataError>> {
         let _phase = phase("load");
-        self.rest.clone().next()
+        self.clone().into_next()
     }
 }
 
 impl fmt::Debug for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Part(of {} items)", self.rest.items.len())
+        write!(f, "Part(of {} items)", self.items.len())
     }
 }
 
