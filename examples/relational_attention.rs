@@ -5,7 +5,7 @@
 //! cargo run --release --example relational_attention -- --precision bf16 --recompute
 //! ```
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
 use burn::{
     nn::{Linear, LinearConfig},
@@ -20,7 +20,9 @@ use burn_gnn::{
     prelude::*,
     train::{Loader, MixedPrecision, Supervised},
 };
-use burn_gnn_examples::{DeviceName, Failure, Outcome, Random, ScenarioFlags, Training, exit_code, parse_fanout};
+use burn_gnn_examples::{
+    DeviceName, Failure, LimitFlag, Outcome, Random, ScenarioFlags, Training, exit_code, parse_fanout,
+};
 use clap::{Parser, ValueEnum};
 use rand::{RngExt, SeedableRng};
 
@@ -42,6 +44,8 @@ const CLASS_WEIGHTS: [f32; 3] = [0.5, 1.0, 1.5];
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
+    #[command(flatten)]
+    limit: LimitFlag,
     /// The number of incoming edges to sample per node, at each of the two hops
     #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1024,512", value_parser = parse_fanout, allow_hyphen_values = true)]
     fanout: Vec<usize>,
@@ -59,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "EDGES")]
     budget: Option<usize>,
     /// Also train on this device, with data parallelism. The flag may be repeated
-    #[arg(long, value_enum, value_name = "DEVICE")]
+    #[arg(long, value_enum, value_name = "DEVICE", conflicts_with = "memory_limit")]
     also_on: Vec<DeviceName>,
 }
 
@@ -183,15 +187,14 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let loader = |split| -> Result<_, DataError> {
         let loader = Loader::new(LinkSampler::new(&dataset, split).with_neighbors(&neighbors)?, device);
         // Without prefetching threads, no mini-batch is in memory at the end of a step.
-        Ok(Arc::new(
-            loader
-                .with_batch_size(BATCH_SIZE)
-                .with_shuffle(true)
-                .with_seed(args.flags.seed)
-                .with_workers(0),
-        ))
+        Ok(loader
+            .with_batch_size(BATCH_SIZE)
+            .with_shuffle(true)
+            .with_seed(args.flags.seed)
+            .with_workers(0))
     };
-    let training = Training::new(loader(Split::Train)?, BATCHES_PER_EPOCH, loader(Split::Valid)?, 0.001);
+    let loaders = [loader(Split::Train)?, loader(Split::Valid)?];
+    let (model, training) = Training::of_loaders(model, loaders, BATCHES_PER_EPOCH, 0.001, &args.limit)?;
     let outcome =
         scenario.train(model, Training { accumulation: args.accumulate.into(), other_devices, ..training })?;
     if let Some(precision) = precision {

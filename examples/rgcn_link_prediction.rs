@@ -5,7 +5,7 @@
 //! cargo run --release --example rgcn_link_prediction -- --layers 3
 //! ```
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
 use burn::{
     nn::{Linear, LinearConfig},
@@ -18,7 +18,7 @@ use burn_gnn::{
     prelude::*,
     train::{Loader, Supervised},
 };
-use burn_gnn_examples::{Failure, Outcome, Random, ScenarioFlags, Training, exit_code};
+use burn_gnn_examples::{Failure, LimitFlag, Outcome, Random, ScenarioFlags, Training, exit_code};
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 
@@ -48,6 +48,8 @@ const WIDTH: usize = 64;
 pub struct Args {
     #[command(flatten)]
     flags: ScenarioFlags,
+    #[command(flatten)]
+    limit: LimitFlag,
     /// The number of message passing layers
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     layers: u8,
@@ -143,16 +145,16 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
             .with_exclusion(split == Split::Train);
         let loader = Loader::new(sampler.with_neighbors(&Neighbors::new(vec![10; depth]))?, device);
         // Without prefetching threads, no mini-batch is in memory at the end of a step.
-        Ok(Arc::new(
-            loader
-                .with_batch_size(batch_size)
-                .with_shuffle(true)
-                .with_seed(args.flags.seed)
-                .with_workers(0),
-        ))
+        Ok(loader
+            .with_batch_size(batch_size)
+            .with_shuffle(true)
+            .with_seed(args.flags.seed)
+            .with_workers(0))
     };
+    let loaders = [loader(Split::Train)?, loader(Split::Valid)?];
     let batches = dataset.links(Split::Train).len().div_ceil(batch_size);
-    scenario.train(Supervised::new(model), Training::new(loader(Split::Train)?, batches, loader(Split::Valid)?, 0.01))
+    let (model, training) = Training::of_loaders(Supervised::new(model), loaders, batches, 0.01, &args.limit)?;
+    scenario.train(model, training)
 }
 
 fn main() -> ExitCode {

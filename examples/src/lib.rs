@@ -1,6 +1,7 @@
 //! Code that the examples share: their common flags, training under a memory tracker, and the printing of results.
 
 mod device;
+mod limit;
 mod outcome;
 mod own_step;
 mod reading;
@@ -10,6 +11,7 @@ mod scenario;
 mod table_flags;
 
 pub use device::DeviceName;
+pub use limit::LimitFlag;
 pub use outcome::Outcome;
 pub use own_step::{Objective, OwnStep, Random, fresh_batches};
 pub use reading::read_for_training;

@@ -13,7 +13,7 @@ use burn_gnn::{
 };
 use serde::Serialize;
 
-use crate::{DeviceName, TableFlags, read_for_training};
+use crate::{DeviceName, LimitFlag, TableFlags, read_for_training};
 
 /// Any error that ends an example.
 pub type Failure = Box<dyn Error>;
@@ -37,10 +37,8 @@ pub struct Run {
     /// The maximum number of seed nodes, links or graphs in a mini-batch
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
-    /// Keep the memory of the process within this size, such as 2GiB or 500MB. A number without a unit is in bytes. Only
-    /// for the CPU
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
-    memory_limit: Option<u64>,
+    #[command(flatten)]
+    limit: LimitFlag,
     /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
@@ -122,7 +120,11 @@ impl Run {
     pub fn configure<G>(&self, task: burn_gnn::train::Task<G>, default_epochs: usize) -> burn_gnn::train::Task<G> {
         let task = task.with_epochs(self.epochs(default_epochs)).with_seed(self.seed);
         let task = self.batch_size().into_iter().fold(task, |task, size| task.with_batch_size(size));
-        let task = self.memory_limit.into_iter().fold(task, |task, bytes| task.with_memory_limit(bytes));
+        let task = self
+            .limit
+            .memory_limit
+            .into_iter()
+            .fold(task, |task, bytes| task.with_memory_limit(bytes));
         self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
     }
 
@@ -175,6 +177,7 @@ impl Run {
             return Ok(());
         }
         let predictor = self
+            .limit
             .memory_limit
             .into_iter()
             .fold(predictor()?.with_settings(settings)?, Predictor::with_memory_limit);

@@ -12,7 +12,8 @@ use burn_gnn::{
     memory::{self, Step, Tracker, Watch},
     nn::FeedForward,
     train::{
-        NoLog, PeakMemoryMetric, ProgressRenderer, StepOutput, StepTimeMetric,
+        Batch, GraphModel, Limited, Loader, NoLog, PeakMemoryMetric, ProgressRenderer, StepOutput, StepTimeMetric,
+        Supervised,
         burn_train::{
             ExecutionStrategy, InferenceStep, Interrupter, Learner, MultiDeviceOptim, SupervisedTraining, TrainStep,
             TrainingStrategy,
@@ -21,7 +22,7 @@ use burn_gnn::{
     },
 };
 
-use crate::{DeviceName, Failure, Outcome};
+use crate::{DeviceName, Failure, LimitFlag, Outcome};
 
 /// The flags that all scenarios share.
 #[derive(Debug, clap::Args)]
@@ -83,6 +84,24 @@ impl<B> Training<B> {
         learning_rate: f64,
     ) -> Self {
         Self { train: (train, batches), valid, learning_rate, accumulation: 1, other_devices: Vec::new() }
+    }
+}
+
+impl Training<Batch> {
+    /// Training from two graph loaders. Returns the model too, since a memory limit changes how it runs.
+    pub fn of_loaders<M: GraphModel>(
+        model: Supervised<M>,
+        [train, valid]: [Loader; 2],
+        batches: usize,
+        learning_rate: f64,
+        limit: &LimitFlag,
+    ) -> Result<(Supervised<M>, Self), Failure> {
+        let Some(bytes) = limit.memory_limit else {
+            return Ok((model, Self::new(Arc::new(train), batches, Arc::new(valid), learning_rate)));
+        };
+        let Limited { model, train, valid, plan, .. } = model.with_memory_limit(bytes, train, valid)?;
+        eprintln!("{plan}");
+        Ok((model, Self::new(train, batches, valid, learning_rate)))
     }
 }
 

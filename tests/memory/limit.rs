@@ -1,18 +1,22 @@
 //! Memory estimates and limits, against counted bytes.
 
 use burn::{
+    data::dataloader::DataLoader,
     module::ModuleDisplay,
     nn::{Linear, LinearConfig},
     optim::ModuleOptimizer,
     prelude::*,
 };
 use burn_gnn::{
-    data::{Field, Labels, Links, Role},
+    data::{Field, Labels, Links, NodeSampler, Role},
     graph::Topology,
     memory::MemoryError,
     predict::PredictError,
     prelude::*,
-    train::{MixedPrecision, Run, Task, TaskError},
+    train::{
+        Loader, MixedPrecision, Run, Supervised, Task, TaskError,
+        burn_train::{InferenceStep, TrainStep},
+    },
 };
 
 use crate::{Counter, device};
@@ -316,4 +320,32 @@ fn a_predictor_divides_its_batches_and_predicts_the_same() {
     let (free, bound) = (free.unwrap(), bound.unwrap());
     assert!((0..600).all(|row| free.values(row) == bound.values(row)));
     assert!(matches!(predict(Some(0)).0, Err(PredictError::Memory(MemoryError::OverLimit { .. }))));
+}
+
+/// With all neighbours, the parts of a mini-batch add up to the whole, in training and in validation.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn a_wrapped_model_keeps_a_limit_in_both_of_its_steps() {
+    let (counter, task) = (Counter::exclusive(), node_task(40_000, false));
+    let loader = |device: Device| {
+        let sampler = NodeSampler::new(task.dataset(), Split::Train).with_neighbors(&Neighbors::all(2));
+        Loader::new(sampler.unwrap(), &device).with_batch_size(4000).with_workers(0)
+    };
+    let (train, valid) = (loader(device()), loader(device().without_autodiff()));
+    let steps = |model: &Supervised<Stack<Sage>>, loaders: [&dyn DataLoader<Batch>; 2]| {
+        let first = |loader: &dyn DataLoader<Batch>| loader.iter().next().unwrap().unwrap();
+        let mut losses = Vec::<f32>::new();
+        let added = counter.peak_of(|| {
+            losses.push(TrainStep::step(model, first(loaders[0])).item.loss.into_scalar());
+            losses.push(InferenceStep::step(&model.valid(), first(loaders[1])).loss.into_scalar());
+        });
+        (losses, added)
+    };
+    let model = Supervised::new(stack(2).init_sage(&device()));
+    let (free, added) = steps(&model, [&train, &valid]);
+    let allowed = added * 2 / 5;
+    let limited = model.with_memory_limit((counter.live() + allowed) as u64, train, valid).unwrap();
+    let (bound, added) = steps(&limited.model, [&*limited.train, &*limited.valid]);
+    assert!(limited.plan.parts > 1 && added <= allowed, "{added} bytes of {allowed}. {}", limited.plan);
+    assert!(free.iter().zip(&bound).all(|(a, b)| (a - b).abs() <= 1e-4 * a), "{free:?} and {bound:?}");
 }

@@ -173,6 +173,23 @@ fn relational_attention_accumulates_recomputes_and_shares_its_batches() {
 
 #[test]
 #[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn relational_attention_keeps_a_memory_limit_with_its_own_learner() {
+    let counter = Counter::exclusive();
+    let train = |limit: &str| {
+        let mut losses = Vec::new();
+        let flags = "--shrink 10 --steps 3 --precision f32 --fanout=-1,-1";
+        let added = counter.peak_of(|| losses = run!(relational_attention, "cpu", "{flags} {limit}").losses);
+        (losses, added)
+    };
+    let (free, added) = train("");
+    let allowed = added * 4 / 5;
+    let (bound, added) = train(&format!("--memory-limit {}", counter.live() + allowed));
+    assert!(added <= allowed, "{added} bytes of {allowed}");
+    assert!(free.iter().zip(&bound).all(|(a, b)| (a - b).abs() < 0.1 * a), "{free:?} and {bound:?}");
+}
+
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn relational_attention_on_two_million_edges_fits_in_1_gib() {
     let (counter, nodes, edges) = (Counter::exclusive(), 100_000, 2_000_000);
     let peak = counter.peak_of(|| {

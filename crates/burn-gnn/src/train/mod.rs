@@ -6,6 +6,7 @@ mod gradients;
 mod history;
 mod layerwise;
 pub mod loss;
+mod memory_plan;
 mod metrics;
 mod no_log;
 mod precision;
@@ -24,13 +25,14 @@ pub use burn_train;
 pub use error::{Divergence, TaskError};
 pub use history::{Epoch, Run, Stop};
 pub use layerwise::Layerwise;
+pub use memory_plan::{Limited, MemoryPlan};
 pub use metrics::{PeakMemoryMetric, StepTimeMetric};
 pub use no_log::NoLog;
 pub use precision::MixedPrecision;
 pub use renderer::ProgressRenderer;
 pub use step::Supervised;
 pub use step_output::StepOutput;
-pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, MemoryPlan, NodeGoal, NodeTask, Predictions, Task};
+pub use task::{GraphGoal, GraphTask, LinkGoal, LinkTask, NodeGoal, NodeTask, Predictions, Task};
 
 #[doc(no_inline)]
 pub use crate::{

@@ -37,7 +37,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Supervised<M, V = ()> {
     model: M,
-    recipe: Recipe,
+    pub(super) recipe: Recipe,
     /// A task's whole-split validation, which replaces the default of reporting each batch's loss.
     pub(super) validation: V,
 }
@@ -113,44 +113,43 @@ impl<M: GraphModel, V> Supervised<M, V> {
         self.model
     }
 
+    /// The loss of a mini-batch, or a part's share of it.
+    fn loss(&self, outputs: Tensor<2>, batch: &Batch) -> Tensor<1> {
+        let loss = (self.recipe.loss)(outputs, batch);
+        match &batch.part {
+            Some(part) => loss * loss::share_of(batch.seeds(), part.all_seeds(), &self.recipe.class_weights),
+            None => loss,
+        }
+    }
+
     fn gradients(&self, batch: &Batch, forward: impl Fn(&M, &Batch) -> Tensor<2>) -> TrainOutput<StepOutput> {
-        let share = (batch.part.as_ref())
-            .map(|part| loss::share_of(batch.seeds(), part.all_seeds(), &self.recipe.class_weights));
-        let weighted = |loss: Tensor<1>| share.into_iter().fold(loss, |loss, share| loss * share);
         if let Some(precision) = &self.recipe.precision {
             let (loss, grads) = precision.backward(&self.model, |half| {
                 let outputs = forward(half, &batch.clone().with_dtype(precision.dtype()));
-                weighted((self.recipe.loss)(outputs.cast(DType::F32), batch))
+                self.loss(outputs.cast(DType::F32), batch)
             });
             return TrainOutput { grads, item: StepOutput::new(loss) };
         }
         let loss = {
             let _phase = phase("forward");
-            weighted((self.recipe.loss)(forward(&self.model, batch), batch))
+            self.loss(forward(&self.model, batch), batch)
         };
         let _phase = phase("backward");
         TrainOutput::new(&self.model, loss.backward(), StepOutput::new(loss))
     }
 
-    /// Sums the gradients and the losses of a mini-batch's parts. Only one part is in memory at a time.
-    fn gradients_of_parts(&self, mut batch: Batch) -> TrainOutput<StepOutput> {
+    /// Sums the gradients and the losses of a mini-batch's parts.
+    fn gradients_of_parts(&self, batch: Batch) -> TrainOutput<StepOutput> {
         if batch.part.is_none() {
             return self.gradients(&batch, outputs);
         }
-        let (mut total, mut losses) = (GradientsAccumulator::new(), Vec::new());
-        loop {
-            let TrainOutput { grads, item } = self.gradients(&batch, outputs);
+        let mut total = GradientsAccumulator::new();
+        let item = sum_over_parts(batch, |part| {
+            let TrainOutput { grads, item } = self.gradients(part, outputs);
             total.accumulate(&self.model, grads);
-            losses.push(item.loss.mean());
-            let part = batch.part.take();
-            drop(batch);
-            match part.and_then(|part| part.next()) {
-                Some(next) => batch = next.unwrap_or_else(|error| panic!("{error}")),
-                None => {
-                    return TrainOutput { grads: total.grads(), item: StepOutput::new(Tensor::cat(losses, 0).sum()) };
-                }
-            }
-        }
+            item.loss
+        });
+        TrainOutput { grads: total.grads(), item }
     }
 
     /// Averages and unscales the gradients, and updates the embedding tables. Returns whether the optimiser should take
@@ -170,6 +169,20 @@ impl<M: GraphModel, V> Supervised<M, V> {
 
     fn changed(self, change: impl FnOnce(M) -> M) -> Self {
         Self { model: change(self.model), ..self }
+    }
+}
+
+/// Sums the losses of a mini-batch's parts. Only one part is in memory at a time.
+fn sum_over_parts(mut batch: Batch, mut loss: impl FnMut(&Batch) -> Tensor<1>) -> StepOutput {
+    let mut losses = Vec::new();
+    loop {
+        losses.push(loss(&batch).mean());
+        let part = batch.part.take();
+        drop(batch);
+        match part.and_then(|part| part.next()) {
+            Some(next) => batch = next.unwrap_or_else(|error| panic!("{error}")),
+            None => return StepOutput::new(Tensor::cat(losses, 0).sum()),
+        }
     }
 }
 
@@ -237,7 +250,8 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
 
     fn step(&self, batch: Batch) -> StepOutput {
         let _phase = phase("evaluation");
-        StepOutput::new((self.recipe.loss)(outputs(&self.model, &batch), &batch))
+        let loss = |batch: &Batch| self.loss(outputs(&self.model, batch), batch);
+        if batch.part.is_some() { sum_over_parts(batch, loss) } else { StepOutput::new(loss(&batch)) }
     }
 }
 

@@ -57,11 +57,15 @@ impl Loader {
         self
     }
 
+    pub(crate) fn device(&self) -> &Device {
+        &self.settings.device
+    }
+
     /// Fits the loader to its memory limit for inference with `model`, unless it has no limit or is already fitted.
     pub(crate) fn fit_inference<M: Module>(&self, model: &M, forward: Forward<M>) -> Result<(), PredictError> {
         let Settings { limit, share, device, .. } = &self.settings;
         if limit.as_ref().is_some_and(|limit| limit.division.get().is_none()) && !share.is_empty() {
-            let cost = self.measure(device, &|batch| forward(model, &batch).map(drop))?;
+            let cost = self.measure(&device.clone().without_autodiff(), &|batch| forward(model, &batch).map(drop))?;
             // Validation is fitted before the optimiser has any state.
             self.fit(&cost, optimizer_bytes(model))?;
         }

@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use burn::{
@@ -17,7 +17,7 @@ use super::{
     SparseOptimizer,
     versions::{Tensors, Version},
 };
-use crate::reflect::names::EMBEDDING_ROWS;
+use crate::{ops::lock, reflect::names::EMBEDDING_ROWS};
 
 const PARTS: [&str; 3] = ["weight", "moments", "steps"];
 
@@ -76,10 +76,6 @@ struct Queued {
     is_overdue: bool,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Queued {
     /// Rows from `count` on are new nodes, which the table has no row for.
     fn add(&mut self, rows: &[u32], count: usize, grad: TensorData) {
@@ -118,7 +114,7 @@ impl SharedRows {
     pub fn queuer(&self) -> impl FnOnce(&[u32], usize, TensorData) + Send + use<> {
         let (queue, reader) = (self.queue.clone(), Arc::downgrade(&self.version));
         move |rows, count, grad| {
-            let mut queued = locked(&queue.0);
+            let mut queued = lock(&queue.0);
             queued.add(rows, count, grad);
             if !queued.readers.iter().any(|known| known.ptr_eq(&reader)) {
                 queued.readers.retain(|known| known.strong_count() > 0);
@@ -128,12 +124,12 @@ impl SharedRows {
     }
 
     pub fn is_overdue(&self) -> bool {
-        locked(&self.queue.0).is_overdue
+        lock(&self.queue.0).is_overdue
     }
 
     fn tensors(&self) -> Tensors {
-        let _clones = locked(&self.queue.0);
-        locked(&self.version).tensors()
+        let _clones = lock(&self.queue.0);
+        lock(&self.version).tensors()
     }
 
     fn is_tied_to(&self, other: &Self) -> bool {
@@ -141,7 +137,7 @@ impl SharedRows {
     }
 
     fn step(&self, learning_rate: f64, tied: &[Self]) {
-        let mut queue = locked(&self.queue.0);
+        let mut queue = lock(&self.queue.0);
         let Queued { firsts, grads, readers, .. } = std::mem::take(&mut *queue);
         if firsts.is_empty() {
             return;
@@ -149,7 +145,7 @@ impl SharedRows {
         let (rate, width) = ((learning_rate * self.rate_factor) as f32, grads.len() / firsts.len());
         let per_row = self.optimizer.moments() * width;
         let rows = firsts.keys().map(|&row| row as usize).collect();
-        let before = locked(&self.version).clone();
+        let before = lock(&self.version).clone();
         let after = before.stepped(rows, |[weight, moments, steps]| {
             steps[0] += 1.0;
             for (row, first) in firsts.into_iter().map(|(row, first)| (row as usize, first)) {
@@ -163,10 +159,10 @@ impl SharedRows {
             }
         });
         let readers = readers.iter().filter_map(Weak::upgrade);
-        let readers = readers.filter(|reader| Arc::ptr_eq(&locked(reader), &before));
+        let readers = readers.filter(|reader| Arc::ptr_eq(&lock(reader), &before));
         let own = tied.iter().chain([self]).map(|table| table.version.clone());
         for table in readers.chain(own) {
-            *locked(&table) = after.clone();
+            *lock(&table) = after.clone();
         }
     }
 
@@ -178,22 +174,22 @@ impl SharedRows {
 #[cfg(feature = "train")]
 impl SharedRows {
     pub fn scale_queued(&self, factor: f32) {
-        locked(&self.queue.0).grads.iter_mut().for_each(|grad| *grad *= factor);
+        lock(&self.queue.0).grads.iter_mut().for_each(|grad| *grad *= factor);
     }
 
     pub fn queued_are_finite(&self) -> bool {
-        locked(&self.queue.0).grads.iter().all(|grad| grad.is_finite())
+        lock(&self.queue.0).grads.iter().all(|grad| grad.is_finite())
     }
 
     pub fn drop_queued(&self) {
-        *locked(&self.queue.0) = Queued::default();
+        *lock(&self.queue.0) = Queued::default();
     }
 }
 
 /// The clone keeps the present values, whatever steps the original takes.
 impl Clone for SharedRows {
     fn clone(&self) -> Self {
-        let version = locked(&self.version).clone();
+        let version = lock(&self.version).clone();
         self.with(Mutex::new(version).into(), self.queue.clone())
     }
 }
@@ -241,7 +237,7 @@ impl Module for SharedRows {
     fn map<P: ModuleMapper>(self, mapper: &mut P) -> Self {
         // Burn's optimisers have no gradient for these. Their mapper is the only sign that a step was taken.
         if std::any::type_name::<P>().contains("ModuleOptimizerMapper") {
-            let mut queue = locked(&self.queue.0);
+            let mut queue = lock(&self.queue.0);
             queue.is_overdue = !queue.firsts.is_empty();
             drop(queue);
             return self;

@@ -14,7 +14,7 @@ use burn::{
 use burn_train::{Learner, SupervisedTraining, metric::LossMetric};
 
 use super::{
-    MemoryPlan, Settings,
+    Settings,
     checkpoints::{Checkpoints, EveryEpoch, PARTS, Part, Start},
     identity,
     objective::Objective,
@@ -166,7 +166,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
             batches: settings.sums_batches().then(Arc::default),
             stream: StreamId::current(),
             steps: Some(validation.steps.clone()),
-            savings: self.memory.as_ref().map(MemoryPlan::savings).unwrap_or_default(),
+            savings: self.memory.as_ref().map(|plan| plan.savings()).unwrap_or_default(),
         };
         let model = Supervised::validated(model.train().fork(&settings.device), recipe, validation.clone());
         validation.start_epoch();

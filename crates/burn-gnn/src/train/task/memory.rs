@@ -1,76 +1,14 @@
-//! A task's memory estimate, and the choices that keep a task within a memory limit.
+//! A task's memory estimate and memory limit.
 
-use std::{
-    fmt,
-    io::{self, Write},
-    sync::Arc,
-};
-
-use burn::tensor::StreamId;
-use burn_train::TrainStep;
+use std::io::{self, Write};
 
 use super::{Settings, Task, objective::Objective, plan::Evaluate};
 use crate::{
-    batch::cost::{Cost, optimizer_bytes},
-    data::{Labels, Split},
-    memory::{MemoryError, MemoryEstimate, Savings, bytes_in_use, mib},
-    train::{GraphModel, Loader, Supervised, TaskError, loss, step::Recipe},
+    batch::cost::optimizer_bytes,
+    data::Labels,
+    memory::{MemoryError, MemoryEstimate, Savings},
+    train::{GraphModel, Loader, MemoryPlan, Supervised, TaskError},
 };
-
-/// The chunks of a message function may take one part in this many of the free memory.
-const SHARES_FOR_CHUNKS: u64 = 8;
-const LEAST_CHUNK_BYTES: u64 = 1 << 20;
-/// Recomputation costs a second forward pass, so it is used only if a step then takes at most this share of its memory.
-const WORTH_RECOMPUTING: f64 = 0.9;
-
-/// What a task chose in order to keep its [memory limit](Task::with_memory_limit).
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct MemoryPlan {
-    /// The limit in bytes.
-    pub limit: u64,
-    /// The estimate for a step on a typical mini-batch, without recomputation and in one part.
-    pub unlimited: MemoryEstimate,
-    /// The most bytes that the chunks of a message function may take, unless it sets a budget of its own.
-    pub chunk_bytes: usize,
-    /// Whether every [`Stack`](crate::nn::Stack) in the model recomputes its layers in the backward pass.
-    pub recomputes: bool,
-    /// The most nodes and the most edges that a step processes at once, or `None` when training on the whole graph.
-    pub capacity: Option<[usize; 2]>,
-    /// The number of parts in which a typical mini-batch is processed.
-    pub parts: usize,
-}
-
-impl MemoryPlan {
-    pub(super) fn savings(&self) -> Savings {
-        Savings { recomputes: self.recomputes, chunk_bytes: Some(self.chunk_bytes) }
-    }
-}
-
-impl fmt::Display for MemoryPlan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "The memory limit is {:.1} MiB. Without it, training would take {}.",
-            mib(self.limit),
-            self.unlimited
-        )?;
-        if self.recomputes {
-            f.write_str(" Layers are recomputed in the backward pass.")?;
-        }
-        if self.parts > 1 {
-            write!(f, " A typical mini-batch is processed in {} parts.", self.parts)?;
-        }
-        match self.capacity {
-            Some([nodes, edges]) => write!(
-                f,
-                " A mini-batch of more than {nodes} nodes or {edges} edges is divided, and the gradients of its parts \
-                 are accumulated. A batch norm then sees one part at a time."
-            ),
-            None => Ok(()),
-        }
-    }
-}
 
 impl<G> Task<G> {
     /// Keeps the memory of the process within this many bytes while the task trains, evaluates and predicts.
@@ -94,10 +32,9 @@ impl<G> Task<G> {
 impl Settings {
     /// The estimate for training without a limit.
     pub(super) fn estimate_memory<M: GraphModel>(&self, model: &M, train: Loader) -> Result<MemoryEstimate, TaskError> {
-        let (model, train) = (self.for_evaluation(model), train.with_memory_limit(None));
+        let (model, train) = (self.for_trials(self.for_evaluation(model))?, train.with_memory_limit(None));
         // Chunks that are kept only in the smaller trials would hide the growth.
-        let cost =
-            self.measure_training(&model, &train, Savings { recomputes: false, chunk_bytes: Some(usize::MAX) })?;
+        let cost = model.measure(&self.device, &train, Savings { recomputes: false, chunk_bytes: Some(usize::MAX) })?;
         Ok(cost.estimate(optimizer_bytes(&model), train.most_waiting()))
     }
 
@@ -109,40 +46,9 @@ impl Settings {
         evaluate: Option<&Evaluate<M>>,
     ) -> Result<Option<MemoryPlan>, TaskError> {
         let Some(limit) = self.memory_limit else { return Ok(None) };
-        // A validation that does not fit must be refused now, and not after the first epoch. It also sorts edges that
-        // stay in memory, so it comes before the training step is measured.
         let objective = Objective::new(self, labels)?;
-        let refusal = match evaluate.map(|evaluate| evaluate(model, &objective)) {
-            Some(Err(error)) if needed_bytes(&error).is_none() => return Err(error),
-            validated => validated.and_then(Result::err),
-        };
-        let optimizer = optimizer_bytes(model);
-        let chunk_bytes = (limit.saturating_sub(bytes_in_use() + optimizer) / SHARES_FOR_CHUNKS).max(LEAST_CHUNK_BYTES);
-        let mut savings = Savings { recomputes: false, chunk_bytes: Some(chunk_bytes as usize) };
-        let mut cost = self.measure_training(model, train, savings)?;
-        let unlimited = cost.estimate(optimizer, 0);
-        if !cost.fits(limit, optimizer) {
-            let recomputed = self.measure_training(model, train, Savings { recomputes: true, ..savings })?;
-            let saves = recomputed.estimate(optimizer, 0).step as f64 <= WORTH_RECOMPUTING * unlimited.step as f64;
-            // Unlike dividing a mini-batch, recomputation never changes the results, so it comes first.
-            if saves || recomputed.fits(limit, optimizer) {
-                (cost, savings.recomputes) = (recomputed, true);
-            }
-        }
-        let division = match (train.fit(&cost, optimizer).map_err(TaskError::from), refusal) {
-            (fitted, None) => fitted?,
-            // Report the greater need, so that raising the limit to it is enough for both.
-            (Err(error), Some(refusal)) if needed_bytes(&error) > needed_bytes(&refusal) => return Err(error),
-            (_, Some(refusal)) => return Err(refusal),
-        };
-        let plan = MemoryPlan {
-            limit,
-            unlimited,
-            chunk_bytes: chunk_bytes as usize,
-            recomputes: savings.recomputes,
-            capacity: division.map(|division| [division.capacity.nodes, division.capacity.edges]),
-            parts: division.map_or(1, |division| train.typical_size().div_ceil(division.items)),
-        };
+        let validate = || evaluate.map_or(Ok(()), |evaluate| evaluate(model, &objective).map(drop));
+        let plan = self.for_trials(model.clone())?.plan_memory(limit, &self.device, train, validate)?;
         if self.shows_progress || plan.parts > 1 {
             // A closed pipe is no reason to end a run.
             _ = writeln!(io::stderr(), "{plan}");
@@ -150,35 +56,16 @@ impl Settings {
         Ok(Some(plan))
     }
 
-    fn measure_training<M: GraphModel>(&self, model: &M, train: &Loader, savings: Savings) -> Result<Cost, TaskError> {
+    /// Wraps the model with the settings that affect the memory of a step.
+    fn for_trials<M: GraphModel>(&self, model: M) -> Result<Supervised<M>, MemoryError> {
         if !self.other_devices.is_empty() {
-            return Err(MemoryError::UnsupportedDevice.into());
+            return Err(MemoryError::UnsupportedDevice);
         }
-        if train.batch_size() == 0 {
-            return Err(TaskError::EmptySplit(Split::Train));
+        let mut model = Supervised::new(model);
+        model.recipe.precision = self.precision.clone();
+        if let Some(loss) = &self.loss {
+            model.recipe.loss = loss.clone();
         }
-        let recipe = Recipe {
-            loss: self.loss.clone().unwrap_or_else(|| Arc::new(loss::standard)),
-            class_weights: Vec::new(),
-            precision: self.precision.clone(),
-            batches: None,
-            stream: StreamId::current(),
-            steps: None,
-            savings,
-        };
-        Ok(train.measure(&self.device, &|batch| {
-            // The copy has its own running statistics and queued gradients, so a trial leaves the model as it was.
-            let copy = model.valid().train().fork(&self.device);
-            TrainStep::step(&Supervised::validated(copy, recipe.clone(), ()), batch);
-            Ok(())
-        })?)
-    }
-}
-
-/// The peak that a refused run needs, or `None` for any other error.
-fn needed_bytes(error: &TaskError) -> Option<u64> {
-    match error {
-        TaskError::Memory(MemoryError::OverLimit { needed, .. }) => Some(needed.peak()),
-        _ => None,
+        Ok(model)
     }
 }

@@ -31,7 +31,6 @@ use crate::{
 pub use evaluate::Predictions;
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
-pub use memory::MemoryPlan;
 pub use nodes::{NodeGoal, NodeTask};
 
 const SAMPLED_BATCH_SIZE: usize = 1024;

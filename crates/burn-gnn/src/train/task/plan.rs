@@ -3,11 +3,11 @@
 use burn::data::dataloader::DataLoader;
 use serde_json::Value;
 
-use super::{MemoryPlan, Settings, evaluate::evaluate, objective::Objective};
+use super::{Settings, evaluate::evaluate, objective::Objective};
 use crate::{
     batch::{Forward, of_seeds},
     data::{Evaluation, Labels, Metric},
-    train::{GraphModel, Loader, TaskError},
+    train::{GraphModel, Loader, MemoryPlan, TaskError},
 };
 
 /// What a node, link or graph task supplies to the shared training code.

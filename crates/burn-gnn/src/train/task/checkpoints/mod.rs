@@ -11,7 +11,7 @@ use std::{
     fmt::Display,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
 };
 
 use burn::{
@@ -37,6 +37,7 @@ use super::{
 };
 use crate::{
     data::{Metric, write_file},
+    ops::lock,
     train::{TargetScale, TaskError, precision},
 };
 
@@ -71,10 +72,6 @@ fn blame<E: Display>(path: &Path) -> impl Fn(E) -> TaskError + use<E> {
     move |cause| TaskError::Checkpoint { path: path.clone(), cause: cause.to_string() }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Checkpoints {
     pub fn open(folder: &Path, identity: Value) -> Result<Self, TaskError> {
         let (sender, receiver) = mpsc::channel();
@@ -88,13 +85,13 @@ impl Checkpoints {
     }
 
     pub fn unlock(&self) {
-        locked(&self.own).unlock();
+        lock(&self.own).unlock();
     }
 
     /// Loads the state of the earlier run in the folder, or returns `fresh` if there was none.
     pub fn resume<M: Module>(&self, settings: &Settings, fresh: Start<M>) -> Result<Start<M>, TaskError> {
         let Some(state) = State::load(&self.folder)? else {
-            locked(&self.own).keep_only([])?;
+            lock(&self.own).keep_only([])?;
             return Ok(fresh);
         };
         let metric = self.metric_of(&state, settings, fresh.standing.metric)?;
@@ -119,8 +116,8 @@ impl Checkpoints {
             true => fresh.optimizer.load_record(record),
             false => with_cpu_as_default_device(|| fresh.optimizer.load_record(record)),
         };
-        locked(&self.own).keep_only(state.files.values())?;
-        *locked(&self.committed) = state.files;
+        lock(&self.own).keep_only(state.files.values())?;
+        *lock(&self.committed) = state.files;
         // Runs in format version 1 were trained on unscaled targets.
         let mut of_version_1 = fresh.standing.course;
         of_version_1.target_scale = TargetScale::none();
@@ -162,8 +159,8 @@ impl Checkpoints {
         standing: &Standing<M>,
         loss_scale: Option<precision::State>,
     ) -> Result<(), TaskError> {
-        let saved = Vec::from_iter(locked(&self.saved.1).iter().take(PARTS.len()));
-        let mut committed = locked(&self.committed);
+        let saved = Vec::from_iter(lock(&self.saved.1).iter().take(PARTS.len()));
+        let mut committed = lock(&self.committed);
         let replace = || {
             let mut files = committed.clone();
             files.extend(saved.into_iter().collect::<Result<Vec<_>, _>>()?);
@@ -186,11 +183,11 @@ impl Checkpoints {
         };
         let replaced = standing.error.is_none().then(replace).transpose();
         let replaced = replaced.map(|files| files.into_iter().for_each(|files| *committed = files));
-        replaced.and(locked(&self.own).keep_only(committed.values()))
+        replaced.and(lock(&self.own).keep_only(committed.values()))
     }
 
     fn save(&self, part: &str, epoch: usize, record: impl Checkpoint) -> Saved {
-        let name = locked(&self.own).reserve(part, epoch)?;
+        let name = lock(&self.own).reserve(part, epoch)?;
         let path = self.folder.join(&name);
         let bytes = record.checkpoint_into_bytes().map_err(blame(&path))?;
         write_file(&path, |file| file.write_all(&bytes)).map_err(blame(&path))?;
