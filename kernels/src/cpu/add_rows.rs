@@ -21,9 +21,8 @@ use super::{
 };
 use crate::spec::AddRows;
 
-/// About how many elements are made before they are added: enough to pay for the calls, and few
-/// enough that the prefetches for them do not wait for each other.
-const BATCH_ELEMENTS: usize = 1 << 8;
+/// About how many elements are made before they are added. They stay in the first-level cache.
+const BATCH_ELEMENTS: usize = 1 << 12;
 const PREFETCH_ROWS: usize = 8;
 
 pub(super) fn run<T: Real, E: Stored<Real = T>>(kernel: AddRows<FlexTensor, FlexTensor>) -> FlexTensor {
@@ -98,13 +97,10 @@ impl<T: Real> Job<T> for Adding<'_, T> {
     fn call(&self, level: SimdLevel, rows: Range<usize>, sums: &mut [T], tally: &mut [T]) {
         let Self { ids, width, .. } = *self;
         let first = if self.is_split { ids[rows.start] } else { 0 };
-        let step = (BATCH_ELEMENTS / width).clamp(1, 32);
+        let step = (BATCH_ELEMENTS / width).clamp(1, rows.len().max(1));
         let mut space = vec![T::zero(); step * width];
         for start in rows.clone().step_by(step) {
             let batch = start..rows.end.min(start + step);
-            for id in ids.iter().skip(start + PREFETCH_ROWS).take(batch.len()) {
-                prefetch(sums, (id - first) as usize * width, width);
-            }
             // Neither a copy nor a sum with a head for each run of features reads what was there.
             let terms = &mut space[..batch.len() * width];
             self.terms.call(level, batch.clone(), terms, tally);
@@ -127,7 +123,10 @@ impl<T: Real> BlockKernel for Scatter<'_, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sums: &mut [T]) {
         let width = self.terms.width;
-        for (place, id) in self.ids[rows].iter().enumerate() {
+        for (place, id) in self.ids[rows.clone()].iter().enumerate() {
+            if let Some(upcoming) = self.ids.get(rows.start + place + PREFETCH_ROWS) {
+                prefetch(sums, (upcoming - self.first) as usize * width, width);
+            }
             update(
                 simd,
                 &mut sums[(id - self.first) as usize * width..][..width],

@@ -1,25 +1,30 @@
 //! Sum, max and min of the messages into each row.
 
-use std::ops::Range;
+use std::ops::{Mul, Range};
 
 use burn_flex::FlexTensor;
 use pulp::Simd;
-use rayon::prelude::*;
 
 use super::{
     epilogue::BoundEpilogue,
     runtime::{
-        lanes::{Lanes, update, update_from},
+        column::Column,
+        heads::{PerHead, groups},
+        lanes::{Lanes, update},
         level::FewLevels,
         matrix::Matrix,
-        messages::{Edge, STREAM_EDGES, Walk},
+        messages::Walk,
         real::Real,
         rows::{RowKernel, reduce_to},
+        span::{LOOKAHEAD, SelfLoops, Span},
         stored::Stored,
+        table::Table,
         tile::{for_tiles, prefetch},
         unroll::each,
     },
     shared,
+    spmm::Spmm,
+    spmv::Spmv,
 };
 use crate::{
     spec::{Aggregate, Combine},
@@ -41,227 +46,92 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
                 let values = Matrix::<T>::of(&mut scales.values);
                 [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
             });
-            let by_edge = column_scales.and_then(|scales| scales_by_edge(&walk, x, scales));
-            let sum = Sum { walk, x, column_scales, by_edge: by_edge.as_deref(), row_scales, loops, epilogue };
-            return reduce_to::<E>(walk.csr, output, &sum);
+            let sum = Sum { column_scales, row_scales, loops, epilogue, ..Sum::plain(walk, x) };
+            return match walk.width() {
+                1 => reduce_to::<E>(walk.csr, output, &Spmv::of(&sum)),
+                _ => reduce_to::<E>(walk.csr, output, &sum),
+            };
         }
     };
     reduce_to::<E>(walk.csr, output, &Extreme { walk, x, sign, epilogue })
 }
 
-/// Rows that stream from memory push the scales out of cache, so each would cost a miss of its own.
-/// Looked up beforehand they do not. That is done only if they take a small share of the rows' bytes.
-fn scales_by_edge<T: Real, E: Stored<Real = T>>(walk: &Walk<E>, x: Matrix<E>, scales: &[T]) -> Option<Vec<T>> {
-    const CACHED_BYTES: usize = 16 << 20;
-    let (columns, bytes) = (walk.csr.columns, x.rows * x.width * size_of::<E>());
-    let pays = bytes > CACHED_BYTES.max(8 * columns.len() * size_of::<T>());
-    (pays && !walk.is_weighted()).then(|| {
-        let columns = columns.par_iter().with_min_len(1 << 14);
-        columns.map(|&column| scales[column as usize]).collect()
-    })
-}
-
 pub(super) struct Sum<'a, E: Stored> {
-    walk: Walk<'a, E>,
-    x: Matrix<'a, E>,
-    column_scales: Option<&'a [E::Real]>,
-    /// The same by position, if there are no weights.
-    by_edge: Option<&'a [E::Real]>,
-    row_scales: Option<&'a [E::Real]>,
-    loops: Option<&'a [E::Real]>,
+    pub walk: Walk<'a, E>,
+    pub x: Table<'a, E>,
+    pub column_scales: Option<&'a [E::Real]>,
+    pub row_scales: Option<&'a [E::Real]>,
+    /// The weights of the self-loops to add.
+    pub loops: Option<&'a [E::Real]>,
     epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
-        Self {
-            walk,
-            x,
-            column_scales: None,
-            by_edge: None,
-            row_scales: None,
-            loops: None,
-            epilogue: BoundEpilogue::NONE,
-        }
+        let x = Table::new(x);
+        Self { walk, x, column_scales: None, row_scales: None, loops: None, epilogue: BoundEpilogue::NONE }
     }
 
+    /// Gives the added self-loops their weights, and multiplies every weight by its column's scale.
     #[inline(always)]
-    fn scaled(&self, weight: T, column: usize) -> T {
-        match self.column_scales {
-            Some(scales) => weight * scales[column],
-            None => weight,
-        }
-    }
-
-    /// The sum of one number per edge, with as little as can be in the loop.
-    #[inline(always)]
-    fn narrow_sum(&self, row: usize, edges: Range<usize>, head: usize) -> T {
-        let (walk, x) = (&self.walk, self.walk.head(self.x, head));
-        let columns = &walk.csr.columns[edges.clone()];
-        let skipped = if walk.skip_loops { row } else { usize::MAX };
-        let value = |column: usize| x.values[column * x.stride].widen();
-        let span = (columns, skipped);
-        match (walk.weights_in_order(head), self.column_scales) {
-            (Some(weights), None) => {
-                let weights = &weights[edges];
-                interleaved_sum(
-                    span,
-                    #[inline(always)]
-                    |at, column| weights[at] * value(column),
-                )
+    fn normalise<X: Copy + Mul<Output = X>>(&self, span: Span, weights: &mut [X], splat: impl Fn(T) -> X) {
+        if let Some(loops) = self.loops {
+            for (row, edges) in span.rows() {
+                if let Some(last) = edges.last().filter(|&last| span.position(last).is_none()) {
+                    weights[last] = splat(loops[row]);
+                }
             }
-            (_, Some(scales)) if !walk.is_weighted() => interleaved_sum(
-                span,
-                #[inline(always)]
-                |_, column| scales[column] * value(column),
-            ),
-            _ if !walk.is_weighted() => interleaved_sum(
-                span,
-                #[inline(always)]
-                |_, column| value(column),
-            ),
-            _ => interleaved_sum(
-                span,
-                #[inline(always)]
-                |at, column| {
-                    let edge = Edge { position: edges.start + at, column, upcoming: column };
-                    self.scaled(walk.weight(edge, head), column) * value(column)
-                },
-            ),
+        }
+        if let Some(scales) = self.column_scales {
+            for ((weight, &column), &upcoming) in weights.iter_mut().zip(span.columns()).zip(span.upcoming(LOOKAHEAD)) {
+                prefetch(scales, upcoming as usize, 1);
+                *weight = *weight * splat(scales[column as usize]);
+            }
         }
     }
-}
-
-/// The sum of `term(at, column)` but for one column. Two sums take turns, so that no addition waits
-/// for the one before.
-#[inline(always)]
-fn interleaved_sum<T: Real>((columns, skipped): (&[u32], usize), term: impl Fn(usize, usize) -> T) -> T {
-    let mut sums = [T::zero(); 2];
-    for (at, &column) in columns.iter().enumerate() {
-        if column as usize != skipped {
-            sums = [sums[1], sums[0] + term(at, column as usize)];
-        }
-    }
-    sums[0] + sums[1]
-}
-
-/// Writes the sum of `weight(edge) * x[column]` over some of a row's edges.
-#[inline(always)]
-fn weighted_sum<S: Simd, T: Real, E: Stored<Real = T>>(
-    simd: S,
-    (walk, row, edges): (&Walk<E>, usize, Range<usize>),
-    x: Matrix<E>,
-    weight: impl Fn(Edge) -> T,
-    out: &mut [T],
-) {
-    for_tiles!(simd, T, out.len(), [8, 5, 4, 2, 1], |tile| {
-        let mut sums = tile.splat(T::zero());
-        walk.for_each_edge(
-            row,
-            edges.clone(),
-            #[inline(always)]
-            |edge| {
-                tile.prefetch(x.values, edge.upcoming * x.stride);
-                let weight = Lanes::splat(simd, weight(edge));
-                let values = tile.load(x.values, edge.column * x.stride);
-                sums = each!(sums, |k| values[k].mul_add(weight, sums[k]));
-            },
-        );
-        tile.store(sums, out);
-    });
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     type Levels = E;
 
+    fn self_loops(&self) -> SelfLoops {
+        // On the transpose of a block, the later rows have no counterpart to loop from.
+        SelfLoops { are_skipped: self.walk.skip_loops, added: self.loops.map_or(0, |_| self.x.matrix.rows) }
+    }
+
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
-        let walk = &self.walk;
-        if shared::suits(walk, self.x) && self.column_scales.is_none() {
-            return shared::sum(simd, walk, edges, self.x, state);
-        }
-        if walk.channels == 1 {
-            for (head, out) in state.iter_mut().enumerate() {
-                *out = self.narrow_sum(row, edges.clone(), head);
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        let Self { walk, row_scales, .. } = *self;
+        if shared::suits(&walk, self.x.matrix) && self.column_scales.is_none() && self.loops.is_none() {
+            for (row, edges, state) in span.rows_with(states) {
+                shared::sum(simd, &walk, edges, self.x.matrix, state);
+                if let Some(scale) = row_scales.map(|scales| scales[row]) {
+                    state.iter_mut().for_each(|sum| *sum = *sum * scale);
+                }
             }
             return;
         }
-        if self.loops.is_some() {
-            self.x.prefetch_after(row);
-        }
-        for head in 0..walk.heads {
-            let out = &mut state[head * walk.channels..][..walk.channels];
-            let (span, x) = ((walk, row, edges.clone()), walk.head(self.x, head));
-            // The two common cases get loops of their own, with no choice left inside.
-            let weights = walk.weights_in_order(head).filter(|_| self.column_scales.is_none());
-            match (weights.or(self.by_edge), self.column_scales) {
-                (Some(weights), _) => weighted_sum(
-                    simd,
-                    span,
-                    x,
-                    #[inline(always)]
-                    |edge| {
-                        prefetch(weights, edge.position + STREAM_EDGES, 1);
-                        weights[edge.position]
-                    },
-                    out,
-                ),
-                (_, Some(scales)) if !walk.is_weighted() => {
-                    weighted_sum(
-                        simd,
-                        span,
-                        x,
-                        #[inline(always)]
-                        |edge| {
-                            prefetch(scales, edge.upcoming, 1);
-                            scales[edge.column]
-                        },
-                        out,
-                    );
-                }
-                _ => weighted_sum(
-                    simd,
-                    span,
-                    x,
-                    #[inline(always)]
-                    |edge| self.scaled(walk.weight(edge, head), edge.column),
-                    out,
-                ),
-            }
+        let (mut single_space, mut group_space) = (Column::new(), Column::new());
+        for heads in groups(walk.heads) {
+            let weights = if let (Some(weights), None) = (walk.weights_in_order(span), self.column_scales) {
+                weights
+            } else if walk.heads == 1 {
+                let weights = walk.single_weights(span, &mut single_space);
+                self.normalise(span, weights, |weight| weight);
+                weights
+            } else {
+                let weights = walk.group_weights(span, heads.clone(), &mut group_space);
+                self.normalise(span, weights, PerHead::splat);
+                bytemuck::cast_slice(weights)
+            };
+            let out = (&mut states[heads.start * walk.channels..], walk.width());
+            Spmm { span, heads, channels: walk.channels, weights, x: &self.x, row_scales, out }.run(simd);
         }
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, row: usize, state: &mut [T]) {
-        // On the transpose of a block, the later rows have no counterpart to loop from.
-        if let Some(loops) = self.loops
-            && row < self.x.rows
-        {
-            let weight = Lanes::splat(simd, self.scaled(loops[row], row));
-            for head in 0..self.walk.heads {
-                let state = &mut state[head * self.walk.channels..][..self.walk.channels];
-                let own = self.walk.head(self.x, head).onwards(row);
-                update_from(
-                    simd,
-                    state,
-                    [own],
-                    [],
-                    #[inline(always)]
-                    |sum, [own], []| own.mul_add(weight, sum),
-                );
-            }
-        }
-        if let Some(scales) = self.row_scales {
-            let scale = Lanes::splat(simd, scales[row]);
-            update(
-                simd,
-                state,
-                [],
-                #[inline(always)]
-                |sum, []| sum * scale,
-            );
-        }
-        self.epilogue.apply(simd, row, state);
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        self.epilogue.apply(simd, rows, states);
     }
 }
 
@@ -277,25 +147,26 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
     type Levels = FewLevels<E>;
 
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
-        let walk = self.walk;
-        for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
-            let x = walk.head(self.x, head);
-            for_tiles!(simd, T, walk.channels, [8, 4, 2, 1], |tile| {
-                let mut best = tile.splat(T::neg_infinity());
-                walk.for_each_edge(
-                    row,
-                    edges.clone(),
-                    #[inline(always)]
-                    |edge| {
-                        tile.prefetch(x.values, edge.upcoming * x.stride);
-                        let weight = Lanes::splat(simd, self.sign * walk.weight(edge, head));
-                        let values = tile.load(x.values, edge.column * x.stride);
-                        best = each!(best, |k| best[k].max(values[k] * weight));
-                    },
-                );
-                tile.store(best, state);
-            });
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        for (_, edges, state) in span.rows_with(states) {
+            let walk = self.walk;
+            for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
+                let x = walk.head(self.x, head);
+                for_tiles!(simd, T, walk.channels, [8, 4, 2, 1], |tile| {
+                    let mut best = tile.splat(T::neg_infinity());
+                    walk.for_each_edge(
+                        edges.clone(),
+                        #[inline(always)]
+                        |edge| {
+                            tile.prefetch(x.values, edge.upcoming * x.stride);
+                            let weight = Lanes::splat(simd, self.sign * walk.weight(edge, head));
+                            let values = tile.load(x.values, edge.column * x.stride);
+                            best = each!(best, |k| best[k].max(values[k] * weight));
+                        },
+                    );
+                    tile.store(best, state);
+                });
+            }
         }
     }
 
@@ -311,18 +182,21 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, row: usize, state: &mut [T]) {
-        if self.walk.csr.row(row).is_empty() {
-            state.fill(T::zero());
-        } else if self.sign < T::zero() {
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        if self.sign < T::zero() {
             update(
                 simd,
-                state,
+                states,
                 [],
                 #[inline(always)]
                 |best, []| best * best.constant(-1.0),
             );
         }
-        self.epilogue.apply(simd, row, state);
+        for (row, state) in rows.clone().zip(states.chunks_exact_mut(self.walk.width())) {
+            if self.walk.csr.row(row).is_empty() {
+                state.fill(T::zero());
+            }
+        }
+        self.epilogue.apply(simd, rows, states);
     }
 }

@@ -157,7 +157,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        for (row, out) in rows.zip(out.chunks_exact_mut(self.x.width)) {
+        for (row, out) in rows.clone().zip(out.chunks_exact_mut(self.x.width)) {
             update_from(
                 simd,
                 out,
@@ -168,7 +168,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Affine<'_, E> {
                     earlier.mul_add(of_earlier, (x - mean).mul_add(of_offset, constant))
                 },
             );
-            self.epilogue.apply(simd, row, out);
         }
+        self.epilogue.apply(simd, rows, out);
     }
 }

@@ -71,15 +71,6 @@ impl<T: Real, E: Stored<Real = T>> Job<T> for Product<'_, E> {
     }
 }
 
-impl<T: Real, E: Stored<Real = T>> Product<'_, E> {
-    #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        for (row, values) in rows.zip(out.chunks_exact_mut(self.weight.dims[1])) {
-            self.epilogue.apply(simd, row, values);
-        }
-    }
-}
-
 struct AddedProduct<'a, E: Stored>(&'a Product<'a, E>);
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for AddedProduct<'_, E> {
@@ -91,7 +82,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for AddedProduct<'_, E> {
         let (Self(product), spare) = (self, &mut Vec::new());
         let x = product.x.rows(rows.start, rows.len()).widened(spare);
         multiply(simd, [x, product.weight], out, true);
-        product.finish(simd, rows, out);
+        product.epilogue.apply(simd, rows, out);
     }
 }
 
@@ -109,7 +100,7 @@ impl<'o, E: Stored> WithSimd for NewBlock<'_, 'o, E> {
         let (Self { product, rows, out }, spare) = (self, &mut Vec::new());
         let x = product.x.rows(rows.start, rows.len()).widened(spare);
         let out = multiply_into(simd, [x, product.weight], out);
-        product.finish(simd, rows, out);
+        product.epilogue.apply(simd, rows, out);
         out
     }
 }

@@ -10,14 +10,19 @@ use super::{
     runtime::{
         blocks::{BlockKernel, Blocks},
         buffer::Buffer,
+        column::Column,
+        heads::{PerHead, groups},
         lanes::Lanes,
         matrix::Matrix,
         messages::Walk,
         real::Real,
         rows::{piece_blocks, row_blocks},
+        span::{SelfLoops, Span, Spans},
         stored::Stored,
+        table::Table,
         tile::prefetch,
     },
+    sddmm::Sddmm,
     shared,
 };
 use crate::{spec::EdgeDot, storage::Output};
@@ -42,8 +47,8 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     if walk.channels > 0 {
         let mut dots = Dots {
             walk,
-            at_rows,
-            at_columns,
+            at_rows: Table::new(at_rows),
+            at_columns: Table::new(at_columns),
             extreme: kernel.extreme.as_mut().map(Matrix::of),
             out: &out,
             half_out: &half_out,
@@ -82,8 +87,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for SharedDots<'_, E> {
 
 struct Dots<'a, E: Stored> {
     walk: Walk<'a, E>,
-    at_rows: Matrix<'a, E>,
-    at_columns: Matrix<'a, E>,
+    at_rows: Table<'a, E>,
+    at_columns: Table<'a, E>,
     extreme: Option<Matrix<'a, E>>,
     /// One of these two is empty.
     out: &'a [<E::Real as Stored>::Shared],
@@ -97,42 +102,70 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
-        let Self { walk, at_columns, .. } = *self;
-        for item in items {
-            let (row, edges) = match self.over_pieces {
-                true => walk.csr.piece(item),
-                false if walk.csr.pieces_of(item).is_empty() => (item, walk.csr.row(item)),
-                false => continue,
-            };
-            self.at_rows.prefetch_after(row);
-            walk.for_each_edge(
-                row,
-                edges,
-                #[inline(always)]
-                |edge| {
-                    prefetch(at_columns.values, edge.upcoming * at_columns.stride, at_columns.width);
-                    if let Some(id) = walk.upcoming_id(edge) {
-                        prefetch(self.out, id * walk.heads, 1);
+        let (walk, mut space) = (self.walk, Column::new());
+        let loops = SelfLoops { are_skipped: walk.skip_loops, added: 0 };
+        let (mut spans, mut item) = (Spans::new(walk.csr, walk.width(), loops), items.start);
+        while item < items.end {
+            let span = if self.over_pieces { Some(spans.piece(item)) } else { spans.first_of(item..items.end) };
+            item += span.map_or(1, |span| span.num_rows());
+            let Some(span) = span else { continue };
+            for heads in groups(walk.heads) {
+                let dots = match self.extreme {
+                    None => {
+                        let (at_rows, at_columns) = (&self.at_rows, &self.at_columns);
+                        Sddmm { span, heads: heads.clone(), channels: walk.channels, at_rows, at_columns }
+                            .dots(simd, &mut space)
                     }
-                    let first = walk.id(edge) * walk.heads;
-                    for head in 0..walk.heads {
-                        let own = walk.head(self.at_rows, head).row(row);
-                        let other = walk.head(at_columns, head).row(edge.column);
-                        let result = match self.extreme {
-                            None => dot(simd, own, other),
-                            Some(extreme) => {
-                                let extreme = walk.head(extreme, head).row(row);
-                                winners_dot(simd, own, other, walk.weight(edge, head), extreme)
-                            }
-                        };
-                        if E::IS_HALF && self.out.is_empty() {
-                            E::store_shared(result, &self.half_out[first + head])
-                        } else {
-                            T::store_shared(result, &self.out[first + head])
-                        }
-                    }
-                },
-            );
+                    Some(extreme) => self.winners_dots(simd, (span, heads.clone()), extreme, &mut space),
+                };
+                self.write(span, heads, dots);
+            }
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> Dots<'_, E> {
+    #[inline(always)]
+    fn winners_dots<'s, S: Simd>(
+        &self,
+        simd: S,
+        (span, heads): (Span, Range<usize>),
+        extreme: Matrix<E>,
+        space: &'s mut Column<PerHead<T>>,
+    ) -> &'s mut [PerHead<T>] {
+        const AHEAD: usize = 8;
+        let (walk, x) = (&self.walk, self.at_columns.matrix);
+        let (values, columns, upcoming) =
+            (walk.group_weights(span, heads.clone(), space), span.columns(), span.upcoming(AHEAD));
+        for (row, edges) in span.rows() {
+            for edge in edges {
+                x.prefetch_row(upcoming[edge] as usize);
+                for (head, value) in heads.clone().zip(values[edge].values_mut()) {
+                    let [shares, extreme] =
+                        [self.at_rows.matrix, extreme].map(|matrix| walk.head(matrix, head).row(row));
+                    *value = winners_dot(simd, shares, walk.head(x, head).row(columns[edge] as usize), *value, extreme);
+                }
+            }
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn write(&self, span: Span, heads: Range<usize>, dots: &[PerHead<T>]) {
+        let walk = &self.walk;
+        for (edge, dots) in dots.iter().enumerate() {
+            let position = span.position(edge).expect("no self-loop is added");
+            if let Some(id) = walk.upcoming_id(position) {
+                prefetch(self.out, id * walk.heads + heads.start, 1);
+            }
+            let first = walk.id(position) * walk.heads;
+            for (head, dot) in heads.clone().zip(dots.values()) {
+                if E::IS_HALF && self.out.is_empty() {
+                    E::store_shared(dot, &self.half_out[first + head])
+                } else {
+                    T::store_shared(dot, &self.out[first + head])
+                }
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Bias, activation and dropout on a row that is still in cache, and their backward pass.
+//! Bias, activation and dropout on rows that are still in cache, and their backward pass.
 
 use std::{f64::consts::LN_2, ops::Range};
 
@@ -25,7 +25,7 @@ pub(super) fn forward<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.x);
     let epilogue = BoundEpilogue::<T>::of(&mut kernel.epilogue);
-    Blocks::even(rows, width).rewrite::<E>(kernel.x, output, &Forward { epilogue, width })
+    Blocks::even(rows, width).rewrite::<E>(kernel.x, output, &epilogue)
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
@@ -55,17 +55,12 @@ impl Mask {
         }
     }
 
-    #[inline(always)]
-    fn apply<T: Real>(self, row: usize, values: &mut [T]) {
-        self.apply_from(row, 0, values);
-    }
-
     /// A plain loop, which the compiler vectorises for both element widths.
     #[inline(always)]
-    pub fn apply_from<T: Real>(self, row: usize, first: u32, values: &mut [T]) {
+    pub fn apply<T: Real>(self, row: usize, first_column: usize, values: &mut [T]) {
         let (key, scale) = (dropout::row_key(self.seed, row), T::of(self.kept_share.recip()));
         for (at, value) in values.iter_mut().enumerate() {
-            let kept = dropout::bits(key, first.wrapping_add(at as u32)) >= self.threshold;
+            let kept = dropout::bits(key, (first_column as u32).wrapping_add(at as u32)) >= self.threshold;
             *value = if kept { *value * scale } else { T::zero() };
         }
     }
@@ -90,40 +85,39 @@ impl<'a, T: Real> BoundEpilogue<'a, T> {
         }
     }
 
-    #[inline(always)]
-    pub fn apply<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
-        if let Some(bias) = self.bias {
-            update(
-                simd,
-                values,
-                [bias],
-                #[inline(always)]
-                |x, [bias]| x + bias,
-            );
-        }
-        if self.activation != Activation::Identity || self.mask.is_some() {
-            self.activate_apart(simd, row, values);
-        }
-    }
-
+    /// Applies it to a block of whole rows.
+    ///
     /// Not inlined, so that the activations are not compiled again into every kernel.
     #[inline(never)]
-    fn activate_apart<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
-        struct Row<'a, T>(&'a BoundEpilogue<'a, T>, usize, &'a mut [T]);
-        impl<T: Real> WithSimd for Row<'_, T> {
+    pub fn apply<S: Simd>(&self, simd: S, rows: Range<usize>, values: &mut [T]) {
+        struct Block<'a, T>(&'a BoundEpilogue<'a, T>, Range<usize>, &'a mut [T]);
+        impl<T: Real> WithSimd for Block<'_, T> {
             type Output = ();
 
             #[inline(always)]
             fn with_simd<S: Simd>(self, simd: S) {
-                let Self(epilogue, row, values) = self;
-                epilogue.activate(simd, row, values);
+                let Self(epilogue, rows, values) = self;
+                let width = values.len() / rows.len();
+                if let Some(bias) = epilogue.bias {
+                    for values in values.chunks_exact_mut(width) {
+                        values.iter_mut().zip(bias).for_each(|(value, &bias)| *value = *value + bias);
+                    }
+                }
+                epilogue.activate(simd, values);
+                if let Some(mask) = epilogue.mask {
+                    for (row, values) in rows.zip(values.chunks_exact_mut(width)) {
+                        mask.apply(row, 0, values);
+                    }
+                }
             }
         }
-        simd.vectorize(Row(self, row, values));
+        if !values.is_empty() {
+            simd.vectorize(Block(self, rows, values));
+        }
     }
 
     #[inline(always)]
-    fn activate<S: Simd>(&self, simd: S, row: usize, values: &mut [T]) {
+    fn activate<S: Simd>(&self, simd: S, values: &mut [T]) {
         macro_rules! activate {
             (|$x:ident| $body:expr) => {
                 update(
@@ -154,26 +148,16 @@ impl<'a, T: Real> BoundEpilogue<'a, T> {
             }),
             Activation::ShiftedSoftplus => activate!(|x| softplus([x])[0][0] - x.constant(LN_2)),
         }
-        if let Some(mask) = self.mask {
-            mask.apply(row, values);
-        }
     }
 }
 
-struct Forward<'a, T> {
-    epilogue: BoundEpilogue<'a, T>,
-    width: usize,
-}
-
-impl<T: Real> BlockKernel for Forward<'_, T> {
+impl<T: Real> BlockKernel for BoundEpilogue<'_, T> {
     type Real = T;
     type Levels = T;
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        for (row, values) in rows.zip(out.chunks_exact_mut(self.width)) {
-            self.epilogue.apply(simd, row, values);
-        }
+        self.apply(simd, rows, out);
     }
 }
 
@@ -193,7 +177,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
         let kept_share = mask.map_or(1.0, |mask| mask.kept_share);
         for (row, grad) in rows.zip(out.chunks_exact_mut(self.width)) {
             if let Some(mask) = mask {
-                mask.apply(row, grad);
+                mask.apply(row, 0, grad);
             }
             let Some(output) = self.output else { continue };
             // `$y` is the activation's own output, before dropout scaled it.

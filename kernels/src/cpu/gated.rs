@@ -15,6 +15,7 @@ use super::{
         messages::Walk,
         real::Real,
         rows::{RowKernel, reduce_to},
+        span::Span,
         stored::Stored,
         tile::{Tile, for_tiles},
         unroll::each,
@@ -214,18 +215,18 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     type Levels = FewLevels<E>;
 
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
         if self.terms.grad.is_some() {
             staged(
                 simd,
                 #[inline(always)]
-                || self.add_edges::<S, true>(simd, row, edges, state),
+                || self.add_edges::<S, true>(simd, span, states),
             );
         } else {
             staged(
                 simd,
                 #[inline(always)]
-                || self.add_edges::<S, false>(simd, row, edges, state),
+                || self.add_edges::<S, false>(simd, span, states),
             );
         }
     }
@@ -233,33 +234,34 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
 
 impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
     #[inline(always)]
-    fn add_edges<S: Simd, const IS_BACKWARD: bool>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
+    fn add_edges<S: Simd, const IS_BACKWARD: bool>(&self, simd: S, span: Span, states: &mut [T]) {
         let Self { terms, walk, by_source } = self;
-        for head in 0..terms.heads {
-            for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
-                let mut sums = [tile.splat(T::zero()); 2];
-                walk.for_each_edge(
-                    row,
-                    edges.clone(),
-                    #[inline(always)]
-                    |edge| {
-                        if head + tile.start == 0 {
-                            terms.prefetch(edge.upcoming, *by_source);
-                            if let (Some(features), Some(id)) = (terms.features, walk.upcoming_id(edge)) {
-                                features.prefetch_row(id);
+        for (row, edges, state) in span.rows_with(states) {
+            for head in 0..terms.heads {
+                for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
+                    let mut sums = [tile.splat(T::zero()); 2];
+                    walk.for_each_edge(
+                        edges.clone(),
+                        #[inline(always)]
+                        |edge| {
+                            if head + tile.start == 0 {
+                                terms.prefetch(edge.upcoming, *by_source);
+                                if let (Some(features), Some(id)) = (terms.features, walk.upcoming_id(edge.position)) {
+                                    features.prefetch_row(id);
+                                }
                             }
-                        }
-                        let (source, target) = if *by_source { (row, edge.column) } else { (edge.column, row) };
-                        terms.add::<S, _, IS_BACKWARD>(
-                            tile,
-                            head,
-                            Ends { source, target, edge: walk.id(edge) },
-                            &mut sums,
-                        );
-                    },
-                );
-                terms.store(tile, head, sums, state);
-            });
+                            let (source, target) = if *by_source { (row, edge.column) } else { (edge.column, row) };
+                            terms.add::<S, _, IS_BACKWARD>(
+                                tile,
+                                head,
+                                Ends { source, target, edge: walk.id(edge.position) },
+                                &mut sums,
+                            );
+                        },
+                    );
+                    terms.store(tile, head, sums, state);
+                });
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use pulp::Simd;
 
 use super::runtime::{
     blocks::{BlockKernel, Blocks},
-    lanes::update_from,
+    lanes::write_row,
     matrix::{Matrix, words},
     real::Real,
     stored::Stored,
@@ -46,29 +46,30 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Rows<'_, E> {
             }
             return;
         }
-        for (row, out) in rows.zip(out.chunks_exact_mut(x.width)) {
+        for (place, row) in rows.enumerate() {
+            let out = (&mut out[place * x.width..], x.width);
             if let Some(&upcoming) = ids.get(row + PREFETCH_ROWS) {
                 prefetch(x.values, upcoming as usize * x.stride, x.width);
             }
             let id = ids[row] as usize;
             match winners {
-                None => update_from(
+                None => write_row(
                     simd,
                     out,
                     [x.onwards(id)],
                     [],
                     #[inline(always)]
-                    |_, [x], []| x,
+                    |[x], []| x,
                 ),
                 Some([input, output]) => {
                     let operands = [x.onwards(id), input.onwards(row), output.onwards(id)];
-                    update_from(
+                    write_row(
                         simd,
                         out,
                         operands,
                         [],
                         #[inline(always)]
-                        |zero, [x, input, output], []| input.if_equal(output, x, zero),
+                        |[x, input, output], []| input.if_equal(output, x, x.constant(0.0)),
                     );
                 }
             }

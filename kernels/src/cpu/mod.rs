@@ -15,9 +15,12 @@ mod gather;
 mod product;
 mod rowwise;
 mod runtime;
+mod sddmm;
 mod segment;
 mod shared;
 mod softmax;
+mod spmm;
+mod spmv;
 
 use burn::{
     backend::{Flex, ops::FloatTensorOps},

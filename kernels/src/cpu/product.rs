@@ -1,8 +1,7 @@
 //! One thread's matrix product, for a tall left side and a right side that fits in cache.
 //!
-//! A general library packs both sides and then multiplies, so with a side that streams from memory
-//! the two take turns. Here the left side is read where it lies, and what comes next is fetched
-//! while the multipliers work.
+//! The left side is read where it lies, and what comes next is fetched while the multipliers work. Unlike in a general
+//! library, a row's result has the same bits however many rows there are.
 
 use std::{mem::MaybeUninit, ptr, slice};
 
@@ -23,6 +22,8 @@ pub(super) const STRIP_ROWS: usize = 6;
 const PACKED: usize = 256;
 /// The same for rows that stream from memory, of which two lots are in cache.
 const STREAMED: usize = 64;
+/// About the most elements of such a lot, so that two fit in the second-level cache.
+const STREAMED_ELEMENTS: usize = 1 << 15;
 
 /// `out = left * right`, or `out += left * right`, where `out` is row-major.
 pub(super) fn multiply<S: Simd, T: Real>(simd: S, [left, right]: [Strided<T>; 2], out: &mut [T], accumulate: bool) {
@@ -104,7 +105,7 @@ impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let ([rows, depth], width) = (self.left.dims, self.right.dims[1]);
-        let most = if IS_GRAM { STREAMED } else { PACKED };
+        let most = if IS_GRAM { (STREAMED_ELEMENTS / (rows + width)).clamp(STREAMED / 4, STREAMED) } else { PACKED };
         let step = depth.div_ceil(depth.div_ceil(most).max(1)).max(1);
         let mut space = Reserved::new(step * width.min(PACKED).next_multiple_of(lanes::<S, T>()));
         // Once even with no depth, which writes zeros.

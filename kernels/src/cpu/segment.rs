@@ -14,6 +14,7 @@ use super::{
         matrix::{Matrix, Strided, csr},
         real::Real,
         rows::{RowKernel, reduce_to},
+        span::Span,
         stored::Stored,
     },
 };
@@ -92,19 +93,21 @@ struct Sums<'a, E: Stored> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sums<'_, E> {
     type Levels = E;
 
-    fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
-        let BlockShape { inputs, outputs, .. } = self.shape;
-        let (mut spare_x, mut spare_grad) = (Vec::new(), Vec::new());
-        for run in self.members[members].chunk_by(|row, next| row + 1 == *next) {
-            for (block, sum) in state.chunks_exact_mut(inputs * outputs).enumerate() {
-                let [x, grad] = [self.x.head(block, inputs), self.grad.head(block, outputs)]
-                    .map(|matrix| matrix.strided().rows(run[0] as usize, run.len()));
-                multiply_spaced(
-                    simd,
-                    [x.widened(&mut spare_x).transposed(), grad.widened(&mut spare_grad)],
-                    (sum, outputs),
-                    true,
-                );
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        for (_, members, state) in span.rows_with(states) {
+            let BlockShape { inputs, outputs, .. } = self.shape;
+            let (mut spare_x, mut spare_grad) = (Vec::new(), Vec::new());
+            for run in self.members[members].chunk_by(|row, next| row + 1 == *next) {
+                for (block, sum) in state.chunks_exact_mut(inputs * outputs).enumerate() {
+                    let [x, grad] = [self.x.head(block, inputs), self.grad.head(block, outputs)]
+                        .map(|matrix| matrix.strided().rows(run[0] as usize, run.len()));
+                    multiply_spaced(
+                        simd,
+                        [x.widened(&mut spare_x).transposed(), grad.widened(&mut spare_grad)],
+                        (sum, outputs),
+                        true,
+                    );
+                }
             }
         }
     }

@@ -8,10 +8,11 @@ use pulp::Simd;
 
 use super::runtime::{
     blocks::{BlockKernel, Blocks},
-    lanes::{update, update_from},
+    lanes::{update, write_row},
     matrix::{Matrix, csr, words},
     real::Real,
     rows::{RowKernel, reduce},
+    span::Span,
     stored::Stored,
     tile::registers,
 };
@@ -40,20 +41,22 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MaxAndSum<'_, E> {
     type Levels = E;
 
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
-        let (x, members) = (self.x, &self.groups.columns[members]);
-        let (maxima, sums) = state.split_at_mut(x.width);
-        for tile in registers::<S, T>(simd, x.width) {
-            // A finite start keeps `score - max` at -inf, not NaN, when every score is -inf.
-            let ([mut max], [mut sum]) = (tile.splat(T::min_value()), tile.splat(T::zero()));
-            for &member in members {
-                max = max.max(tile.load(x.values, member as usize * x.stride)[0]);
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        for (_, members, state) in span.rows_with(states) {
+            let (x, members) = (self.x, &self.groups.columns[members]);
+            let (maxima, sums) = state.split_at_mut(x.width);
+            for tile in registers::<S, T>(simd, x.width) {
+                // A finite start keeps `score - max` at -inf, not NaN, when every score is -inf.
+                let ([mut max], [mut sum]) = (tile.splat(T::min_value()), tile.splat(T::zero()));
+                for &member in members {
+                    max = max.max(tile.load(x.values, member as usize * x.stride)[0]);
+                }
+                for &member in members {
+                    sum = sum + (tile.load(x.values, member as usize * x.stride)[0] - max).exp();
+                }
+                tile.store([max], maxima);
+                tile.store([sum], sums);
             }
-            for &member in members {
-                sum = sum + (tile.load(x.values, member as usize * x.stride)[0] - max).exp();
-            }
-            tile.store([max], maxima);
-            tile.store([sum], sums);
         }
     }
 
@@ -92,15 +95,17 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for MeanGradient<'_, E> {
     type Levels = E;
 
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, _: usize, members: Range<usize>, state: &mut [T]) {
-        let Self { groups, output, grad } = *self;
-        for tile in registers::<S, T>(simd, output.width) {
-            let [mut sum] = tile.splat(T::zero());
-            for &member in &groups.columns[members.clone()] {
-                let [output] = tile.load(output.values, member as usize * output.stride);
-                sum = output.mul_add(tile.load(grad.values, member as usize * grad.stride)[0], sum);
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        for (_, members, state) in span.rows_with(states) {
+            let Self { groups, output, grad } = *self;
+            for tile in registers::<S, T>(simd, output.width) {
+                let [mut sum] = tile.splat(T::zero());
+                for &member in &groups.columns[members.clone()] {
+                    let [output] = tile.load(output.values, member as usize * output.stride);
+                    sum = output.mul_add(tile.load(grad.values, member as usize * grad.stride)[0], sum);
+                }
+                tile.store([sum], state);
             }
-            tile.store([sum], state);
         }
     }
 }
@@ -119,29 +124,30 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Normalise<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self { x, grad, ids, statistics } = *self;
-        for (row, out) in rows.zip(out.chunks_exact_mut(x.width)) {
+        for (place, row) in rows.enumerate() {
+            let out = (&mut out[place * x.width..], x.width);
             let at = ids[row] as usize * x.width;
             match grad {
                 None => {
                     let statistics = [&statistics[2 * at..], &statistics[2 * at + x.width..]];
                     // A sum is at least 1 unless the whole group is masked, which then gives zeros.
-                    update_from(
+                    write_row(
                         simd,
                         out,
                         [x.onwards(row)],
                         statistics,
                         #[inline(always)]
-                        |_, [x], [max, sum]| (x - max).exp() / sum.max(sum.constant(1.0)),
+                        |[x], [max, sum]| (x - max).exp() / sum.max(sum.constant(1.0)),
                     );
                 }
                 Some(grad) => {
-                    update_from(
+                    write_row(
                         simd,
                         out,
                         [x.onwards(row), grad.onwards(row)],
                         [&statistics[at..]],
                         #[inline(always)]
-                        |_, [output, grad], [mean]| output * (grad - mean),
+                        |[output, grad], [mean]| output * (grad - mean),
                     );
                 }
             }

@@ -145,6 +145,17 @@ fn fused_in_teams(target: Target) {
     check_fused(target, setups(&[8, 24, 32, 64]).prop_filter("no hub", has_hub));
 }
 
+/// The CPU takes heads four at a time, with loops of their own for heads of one, two and four registers.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn more_heads_than_one_group() {
+    let setups = |widths| (setups(widths), 4..10usize).prop_map(|(setup, heads)| Setup { heads, ..setup });
+    for is_half in [false, true] {
+        check_fused(Target { is_gpu: false, is_half }, setups(&[1, 3, 8, 13, 16, 29, 32, 50]));
+    }
+    check_dropout(Target { is_gpu: false, is_half: false }, setups(&[1]));
+}
+
 fn check_fused(target: Target, setups: impl Strategy<Value = Setup>) {
     for_all(target, setups, |trial, setup| {
         // Backward subtracts the product of the gradient and the output, which was rounded when it was stored.
@@ -218,7 +229,11 @@ fn returned_weights(target: Target) {
 
 /// One-hot values show which weights were dropped, and the gradients must follow the same mask.
 fn dropout(target: Target) {
-    for_all(target, (setups(&[1]), any::<bool>()), |trial, (mut setup, is_masked)| {
+    check_dropout(target, setups(&[1]));
+}
+
+fn check_dropout(target: Target, setups: impl Strategy<Value = Setup>) {
+    for_all(target, (setups, any::<bool>()), |trial, (mut setup, is_masked)| {
         let mut seen = std::collections::HashSet::new();
         setup.case.edges.retain(|&edge| seen.insert(edge));
         setup.width = setup.case.sources.max(1);

@@ -42,8 +42,23 @@ fn aggregate_weighted(target: Target) {
 }
 
 fn aggregate_heads(target: Target) {
-    let cases = (graphs(), 2..5usize, widths(), any::<bool>(), reductions());
-    for_all(target, cases, |trial, (case, heads, width, is_shared, (reduce, reduction))| {
+    check_aggregate_heads(target, (2..5usize, widths()));
+}
+
+/// The CPU takes heads four at a time, with loops of their own for heads of one, two and four registers.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn more_heads_than_one_group() {
+    let sizes = || (4..10usize, select(vec![1, 3, 8, 13, 16, 29, 32, 50]));
+    for target in [false, true].map(|is_half| Target { is_gpu: false, is_half }) {
+        check_aggregate_heads(target, sizes());
+        check_edge_dot(target, sizes());
+    }
+}
+
+fn check_aggregate_heads(target: Target, sizes: impl Strategy<Value = (usize, usize)>) {
+    let cases = (graphs(), sizes, any::<bool>(), reductions());
+    for_all(target, cases, |trial, (case, (heads, width), is_shared, (reduce, reduction))| {
         let (graph, own_heads) = (graph_of(&case, &trial.device), if is_shared { 1 } else { heads });
         trial.check(
             [trial.random([case.sources, own_heads * width]), trial.random([case.edges.len(), heads])],
@@ -81,7 +96,11 @@ fn aggregate_normalized(target: Target) {
 }
 
 fn edge_dot(target: Target) {
-    for_all(target, (graphs(), 1..4usize, widths()), |trial, (case, heads, width)| {
+    check_edge_dot(target, (1..4usize, widths()));
+}
+
+fn check_edge_dot(target: Target, sizes: impl Strategy<Value = (usize, usize)>) {
+    for_all(target, (graphs(), sizes), |trial, (case, (heads, width))| {
         let graph = graph_of(&case, &trial.device);
         let inputs = [case.sources, case.targets].map(|rows| trial.random([rows, heads * width]));
         let formula = |v: &[Matrix]| reference::edge_dot(&v[0], &v[1], &case.edges, heads);

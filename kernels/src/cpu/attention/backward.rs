@@ -5,26 +5,29 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Group, Scorer, Side, additive_scores};
+use super::{Scorer, Side, additive_score, exponentiate, gatv2::ScoreGradients};
 use crate::{
     cpu::{
         dense,
         edge_dot::dot,
         runtime::{
-            batch::Batch,
             blocks::{BlockKernel, Blocks},
             column::Column,
-            lanes::Lanes,
+            heads::{GROUP, PerHead, groups},
             level::FewLevels,
             matrix::{Matrix, csr, words},
             real::Real,
             rows::{RowKernel, reduce_split, reduce_tallying},
+            span::{LOOKAHEAD, SelfLoops, Span},
             stored::Stored,
-            table::{Rows, SLACK, Table},
-            tile::registers,
+            table::Table,
+            tile::prefetch,
+            unroll::each,
         },
+        sddmm::Sddmm,
+        spmm::Spmm,
     },
-    spec::{AttendBackward, Gram, Score},
+    spec::{AttendBackward, Score},
     storage::Output,
 };
 
@@ -62,15 +65,15 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
         // A query's gradient is one number a head, so the walk by source can tally it on the side.
         (Score::Additive(_), Some(side)) => {
             (backward.side, backward.is_by_source) = (side, true);
-            let size = (targets * heads + SLACK, 2 * scorer.channels);
+            let size = (targets * heads + GROUP, 2 * scorer.channels);
             let (mut found, tally) = reduce_tallying::<E>(side.csr, &outputs[1..], size, &backward);
             found.insert(0, dense::add_up::<E>(&tally[..targets * heads], outputs[0]));
             return found;
         }
         (Score::Gatv2(_), _) => {
-            let mut found = reduce_split::<E>(backward.side.csr, &[outputs[0]; 2], &backward);
-            let parts = Gram::column_sums(found.remove(1));
-            found.extend(dense::gram::<T, E>(parts, &outputs[1..2]));
+            let size = (grad.matrix.width, 16);
+            let (mut found, tally) = reduce_tallying::<E>(backward.side.csr, &outputs[..1], size, &backward);
+            found.push(dense::add_up::<E>(&tally, outputs[1]));
             found
         }
         _ => reduce_split::<E>(backward.side.csr, &outputs[..1], &backward),
@@ -116,8 +119,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Summaries<'_, E> {
     }
 }
 
-/// By target, the state is the gradient of the query, and for GATv2 the row's part of the
-/// vector's. By source, it is that of the value, and then that of the key unless they are one.
+/// By target, the state is the gradient of the query, and the tally is that of GATv2's vector. By source, the state is
+/// the gradient of the value, and then that of the key unless they are one. The tally is that of additive queries.
 struct Backward<'a, E: Stored> {
     scorer: &'a Scorer<'a, E>,
     side: Side<'a>,
@@ -135,191 +138,73 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         if self.is_by_source { (sources, targets) } else { (targets, sources) }
     }
 
-    /// Turns the scores into their weights. Gives the mean gradient at each edge's target, and the
-    /// weights times the derivative of the score's last step.
+    /// The weights of a group of heads before dropout, and the gradients of their scores.
+    ///
+    /// The gradients are with respect to `query + key` for an additive score, and to `query . key` for a dot product.
     #[inline(always)]
     fn weigh<'s, S: Simd>(
         &self,
-        Group { tile, batch }: Group<S>,
-        summaries: Rows<T>,
-        scores: &mut [Lanes<S, T>],
-        space: &'s mut Column<[Lanes<S, T>; 2]>,
-    ) -> &'s [[Lanes<S, T>; 2]] {
-        let (heads, len, [zero]) = (self.scorer.heads, batch.len(), tile.splat(T::zero()));
-        let [positive, negative] = match self.scorer.score {
+        simd: S,
+        (span, heads): (Span, Range<usize>),
+        [score_space, grad_space]: &'s mut [Column<PerHead<T>>; 2],
+    ) -> [&'s mut [PerHead<T>]; 2] {
+        let (scorer, len, zero) = (self.scorer, span.num_edges(), PerHead::splat(T::zero()));
+        let ([scored, carried], [scoring, carrying]) = self.tables();
+        let is_additive = matches!(scorer.score, Score::Additive(_));
+        let scores_from_summary = is_additive && self.is_by_source;
+        let weights = match scores_from_summary {
+            true => score_space.refill(len, |_| zero),
+            false => &mut scorer.scores(simd, (span, heads.clone()), [scored, scoring], score_space)[..len],
+        };
+        let sddmm =
+            Sddmm { span, heads: heads.clone(), channels: scorer.channels, at_rows: carried, at_columns: carrying };
+        let grads = &mut sddmm.dots(simd, grad_space)[..len];
+        scorer.drop_out(self.side, (span, heads.start), grads);
+
+        let slopes = match scorer.score {
             Score::Additive(slope) => [1.0, slope],
             Score::Gatv2(_) => [1.0; 2],
             Score::Dot(scale) => [scale; 2],
         };
-        let (positive, negative) = (zero.constant(positive), zero.constant(negative));
-        let (shifts, shares, means) = (
-            summaries.tiles(tile, 0).first(len),
-            summaries.tiles(tile, heads).first(len),
-            summaries.tiles(tile, 2 * heads).first(len),
-        );
-        let (scores, upcoming) = (&mut scores[..len], &batch.upcoming[..len]);
-        space.refill(
-            len,
-            #[inline(always)]
-            |edge| {
-                if self.is_by_source {
-                    shifts.prefetch(upcoming[edge]);
-                    means.prefetch(upcoming[edge]);
+        let [positive, negative] = slopes.map(|slope| PerHead::splat(T::of(slope)));
+        let (summaries, keys) = (self.summaries.columns_from(heads.start), scored.columns_from(heads.start));
+        let (columns, upcoming, step) = (span.columns(), &span.upcoming(LOOKAHEAD)[..len], scorer.heads);
+        let (is_by_source, last) = (self.is_by_source, self.summaries.matrix.width - step);
+        let mut share_space = Column::new();
+        let shares = share_space.refill(len, |_| zero);
+        for (row, edges) in span.rows() {
+            assert!(edges.end <= len);
+            let key = if scores_from_summary { keys.per_head(simd, row) } else { zero };
+            for edge in edges {
+                if is_by_source {
+                    summaries.prefetch_ends(upcoming[edge] as usize, last);
                 }
-                let score = scores[edge];
-                let weight = (score - shifts.load(edge)[0]).exp() * shares.load(edge)[0];
-                scores[edge] = weight;
-                [means.load(edge)[0], weight * score.if_greater(zero, positive, negative)]
-            },
-        )
-    }
-
-    /// Adds to the gradient of the row's query or key and, by target, to that of the vector.
-    #[inline(always)]
-    fn add_score_gradients<S: Simd>(
-        &self,
-        group: Group<S>,
-        (own, others): (&[E], Rows<E>),
-        slopes: &[Lanes<S, T>],
-        state: &mut [T],
-    ) {
-        let (scorer, [zero]) = (self.scorer, group.tile.splat(T::zero()));
-        let keys = state.len() - scorer.keys.matrix.width;
-        match scorer.score {
-            Score::Additive(_) => {
-                let mut total = zero;
-                for &slope in slopes {
-                    total = total + slope;
-                }
-                let sums = &mut state[keys + group.tile.start..][..group.tile.len];
-                for (sum, &total) in sums.iter_mut().zip(total.as_slice()) {
-                    *sum = *sum + total;
-                }
-            }
-            Score::Dot(_) => {
-                group.for_each_head(
-                    scorer.key_channels,
-                    #[inline(always)]
-                    |head| {
-                        head.add_weighted((others, false), slopes, &mut state[keys..]);
-                    },
-                );
-            }
-            Score::Gatv2(slope) if self.is_by_source => {
-                let slope = zero.constant(slope);
-                group.for_each_head(
-                    scorer.channels,
-                    #[inline(always)]
-                    |head| {
-                        head.sweep(
-                            ([own, scorer.vector()], others, false),
-                            Some(slopes),
-                            [&mut *state],
-                            None,
-                            #[inline(always)]
-                            |at| {
-                                let sum = at.own[0] + at.other;
-                                let inner = sum.if_greater(zero, at.factor, at.factor * slope);
-                                at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
-                                [zero; 2]
-                            },
-                        );
-                    },
-                );
-            }
-            Score::Gatv2(slope) => {
-                let (slope, (of_query, of_vector)) = (zero.constant(slope), state.split_at_mut(keys));
-                group.for_each_head(
-                    scorer.channels,
-                    #[inline(always)]
-                    |head| {
-                        head.sweep(
-                            ([own, scorer.vector()], others, false),
-                            Some(slopes),
-                            [&mut *of_query, &mut *of_vector],
-                            None,
-                            #[inline(always)]
-                            |at| {
-                                let sum = at.own[0] + at.other;
-                                let inner = sum.if_greater(zero, at.factor, at.factor * slope);
-                                at.sums[0] = inner.mul_add(at.own[1], at.sums[0]);
-                                at.sums[1] = inner.mul_add(sum, at.sums[1]);
-                                [zero; 2]
-                            },
-                        );
-                    },
-                );
+                let summary = summaries.row(if is_by_source { columns[edge] as usize } else { row });
+                let [shift, share, mean, query] =
+                    each!([zero; 4], |part| PerHead::load(simd, &summary[last.min(part * step)..]));
+                let score = if scores_from_summary { additive_score(query, key, negative) } else { weights[edge] };
+                (weights[edge], shares[edge]) = (score - shift, share);
+                grads[edge] = (grads[edge] - mean) * score.if_greater(zero, positive, negative);
             }
         }
+        exponentiate(simd, weights);
+        for ((weight, grad), &share) in weights.iter_mut().zip(&mut *grads).zip(&*shares) {
+            *weight = *weight * share;
+            *grad = *grad * *weight;
+        }
+        [weights, grads]
     }
 
+    /// Adds each edge's gradient to that of its column's query.
     #[inline(always)]
-    fn add_batch<S: Simd>(&self, simd: S, batch: &Batch, state: &mut [T], tally: &mut [T]) {
-        let scorer = self.scorer;
-        let ([scored, carried], [scoring, carrying]) = self.tables();
-        let (mut scoring_starts, mut carrying_starts) = (Column::new(), Column::new());
-        let ends = (scored.padded(batch.row), scoring.locate(batch.columns, &mut scoring_starts));
-        let (carried, carrying) = (carried.padded(batch.row), carrying.locate(batch.columns, &mut carrying_starts));
-        let mut summary_starts = Column::new();
-        let summaries = match self.is_by_source {
-            true => self.summaries.locate(batch.columns, &mut summary_starts),
-            false => self.summaries.repeat(batch.row, batch.len(), &mut summary_starts),
-        };
-        let (mut weights, mut terms, mut slopes) = (Column::new(), Column::new(), Column::new());
-        for tile in registers::<S, T>(simd, scorer.heads) {
-            let group = Group { tile, batch };
-            let weights = match scorer.score {
-                Score::Additive(slope) if self.is_by_source => {
-                    let queries = summaries.tiles(tile, 3 * scorer.heads);
-                    additive_scores(group, (ends.0, queries), slope, &mut weights)
-                }
-                _ => scorer.scores(group, ends, &mut weights),
-            };
-            let (terms, slopes) = (self.weigh(group, summaries, weights, &mut terms), group.zeros(&mut slopes));
-            if self.is_by_source {
-                scorer.drop_out(self.side, group, weights);
-                group.for_each_head(
-                    scorer.channels,
-                    #[inline(always)]
-                    |head| {
-                        head.sweep(
-                            ([carried], carrying, true),
-                            Some(&*weights),
-                            [&mut *state],
-                            Some(&mut *slopes),
-                            #[inline(always)]
-                            |at| {
-                                at.sums[0] = at.other.mul_add(at.factor, at.sums[0]);
-                                [at.own[0], at.other]
-                            },
-                        );
-                    },
-                );
-            } else {
-                let is_new = !matches!(scorer.score, Score::Gatv2(_));
-                group.for_each_head(
-                    scorer.channels,
-                    #[inline(always)]
-                    |head| {
-                        head.add_dots(carried, (carrying, is_new), slopes);
-                    },
-                );
-            }
-            scorer.drop_out(self.side, group, slopes);
-            for (slope, &[mean, factor]) in slopes.iter_mut().zip(terms) {
-                *slope = (*slope - mean) * factor;
-            }
-            self.add_score_gradients(group, ends, slopes, state);
-            if !tally.is_empty() {
-                let (inside, [zero]) = (tile.inside::<T>(), tile.splat(T::zero()));
-                let ends = batch.columns.iter().zip(batch.upcoming);
-                for (&slope, (&target, &upcoming)) in slopes.iter().zip(ends) {
-                    tile.prefetch_lines(tally, upcoming as usize * scorer.heads);
-                    let at = target as usize * scorer.heads + tile.start;
-                    let sums = &mut tally[at..at + Lanes::<S, T>::COUNT];
-                    (Lanes::load_whole(simd, sums) + inside.if_greater(zero, slope, zero)).store_whole(sums);
-                }
-            }
+    fn tally_queries(&self, (span, heads): (Span, Range<usize>), grads: &[PerHead<T>], tally: &mut [T]) {
+        let (stride, zero) = (self.scorer.heads, PerHead::splat(T::zero()));
+        let inside = PerHead::new(std::array::from_fn(|head| T::of(heads.len() as f64 - head as f64)));
+        let tally = &mut tally[heads.start..];
+        for ((&grad, &target), &upcoming) in grads.iter().zip(span.columns()).zip(span.upcoming(LOOKAHEAD)) {
+            prefetch(tally, upcoming as usize * stride, 1);
+            let sums = tally[target as usize * stride..].first_chunk_mut().expect("the tally has slack");
+            *sums = (PerHead::new(*sums) + inside.if_greater(zero, grad, zero)).values();
         }
     }
 }
@@ -327,23 +212,52 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
     type Levels = FewLevels<E>;
 
-    #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
-        self.fold_tallying(simd, row, edges, state, &mut []);
+    fn self_loops(&self) -> SelfLoops {
+        self.scorer.loops
     }
 
     #[inline(always)]
-    fn fold_tallying<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T], tally: &mut [T]) {
-        let (own, others) = self.tables();
-        self.scorer.prefetch_after(row, own, others);
-        self.summaries.matrix.prefetch_after(row);
-        Batch::for_each(
-            self.side.csr,
-            row,
-            edges,
-            self.scorer.loops,
-            #[inline(always)]
-            |batch| self.add_batch(simd, batch, state, tally),
-        );
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], tally: &mut [T]) {
+        let (scorer, width) = (self.scorer, states.len() / span.num_rows());
+        let ([scored, _], [scoring, carrying]) = self.tables();
+        let mut space = [Column::new(), Column::new()];
+        for heads in groups(scorer.heads) {
+            let [weights, grads] = self.weigh(simd, (span, heads.clone()), &mut space);
+            if self.is_by_source {
+                scorer.drop_out(self.side, (span, heads.start), weights);
+                let (channels, out) = (scorer.channels, (&mut states[heads.start * scorer.channels..], width));
+                let weights = bytemuck::cast_slice(weights);
+                Spmm { span, heads: heads.clone(), channels, weights, x: carrying, row_scales: None, out }.run(simd);
+            }
+            let channels = scorer.key_channels;
+            let first = width - scored.matrix.width + heads.start * channels;
+            match scorer.score {
+                Score::Additive(_) => {
+                    for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
+                        let total = grads[edges].iter().fold(PerHead::splat(T::zero()), |total, &grad| total + grad);
+                        total.store(&mut state[first..][..heads.len()]);
+                    }
+                    if !tally.is_empty() {
+                        self.tally_queries((span, heads), grads, tally);
+                    }
+                }
+                Score::Dot(_) => {
+                    let (weights, out) = (bytemuck::cast_slice(grads), (&mut states[first..], width));
+                    Spmm { span, heads, channels, weights, x: scoring, row_scales: None, out }.run(simd);
+                }
+                Score::Gatv2(slope) => ScoreGradients {
+                    span,
+                    heads,
+                    channels,
+                    ends: [scored, scoring],
+                    vector: scorer.vector(),
+                    negative_slope: T::of(slope),
+                    of_scores: grads,
+                    of_rows: states,
+                    of_vector: tally,
+                }
+                .run(simd),
+            }
+        }
     }
 }

@@ -1,23 +1,26 @@
-//! The online softmax and the weighted sum.
+//! The softmax and the weighted sum. The pieces of a hub merge as in an online softmax.
 
 use std::ops::Range;
 
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Group, Scorer};
+use super::{Scorer, exponentiate};
 use crate::{
-    cpu::runtime::{
-        batch::Batch,
-        column::Column,
-        lanes::{Lanes, update},
-        level::FewLevels,
-        real::Real,
-        rows::{RowKernel, reduce_split},
-        stored::Stored,
-        tile::registers,
+    cpu::{
+        runtime::{
+            column::Column,
+            heads::{PerHead, groups},
+            lanes::{Lanes, update},
+            level::FewLevels,
+            real::Real,
+            rows::{RowKernel, reduce_split},
+            span::{SelfLoops, Span},
+            stored::Stored,
+        },
+        spmm::Spmm,
     },
-    spec::{Attend, Score},
+    spec::Attend,
     storage::Output,
 };
 
@@ -69,59 +72,34 @@ fn raise<S: Simd, T: Real>(simd: S, score: T, sum: &mut [T], greatest: &mut T, t
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
     type Levels = FewLevels<E>;
 
+    fn self_loops(&self) -> SelfLoops {
+        self.0.loops
+    }
+
     #[inline(always)]
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]) {
-        let (scorer, [sums, greatest, totals]) = (&self.0, self.parts(state));
-        let side = scorer.by_target;
-        scorer.prefetch_after(row, [&scorer.queries], [&scorer.keys, &scorer.values]);
-        for tile in registers::<S, T>(simd, scorer.heads) {
-            let ([zero], [masked]) = (tile.splat(T::zero()), tile.splat(T::neg_infinity()));
-            let (mut best, mut shift, mut total) = (masked, zero, zero);
-            Batch::for_each(
-                side.csr,
-                row,
-                edges.clone(),
-                scorer.loops,
-                #[inline(always)]
-                |batch| {
-                    let (group, mut space) = (Group { tile, batch }, Column::new());
-                    let (mut key_starts, mut value_starts) = (Column::new(), Column::new());
-                    let keys = scorer.keys.locate(batch.columns, &mut key_starts);
-                    let values = scorer.values.locate(batch.columns, &mut value_starts);
-                    let weights = scorer.scores(group, (scorer.queries.padded(row), keys), &mut space);
-                    let before = best;
-                    for &score in weights.iter() {
-                        best = score.if_greater(best, score, best);
-                    }
-                    // While every score is masked, any finite shift will do.
-                    shift = best.if_equal(masked, zero, best);
-                    if batch.edges.start > edges.start {
-                        let factors = (before - shift).exp();
-                        total = total * factors;
-                        let heads = sums[tile.start * scorer.channels..].chunks_mut(scorer.channels);
-                        for (sum, &factor) in heads.zip(&factors.as_slice()[..tile.len]) {
-                            scale(simd, sum, factor);
-                        }
-                    }
-                    for weight in weights.iter_mut() {
-                        *weight = (*weight - shift).exp();
-                        total = total + *weight;
-                    }
-                    scorer.drop_out(side, group, weights);
-                    let is_new = !matches!(scorer.score, Score::Gatv2(_));
-                    group.for_each_head(
-                        scorer.channels,
-                        #[inline(always)]
-                        |head| {
-                            head.add_weighted((values, is_new), weights, sums);
-                        },
-                    );
-                },
-            );
-            for lane in 0..tile.len {
-                greatest[tile.start + lane] = shift.as_slice()[lane];
-                totals[tile.start + lane] = total.as_slice()[lane];
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        let (scorer, width, mut space) = (&self.0, states.len() / span.num_rows(), Column::new());
+        let [zero, masked] = [T::zero(), T::neg_infinity()].map(PerHead::splat);
+        for heads in groups(scorer.heads) {
+            let weights = scorer.scores(simd, (span, heads.clone()), [&scorer.queries, &scorer.keys], &mut space);
+            for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
+                let scores = &mut weights[edges];
+                let greatest =
+                    scores.iter().fold(masked, |greatest, &score| score.if_greater(greatest, score, greatest));
+                // If every score is masked, any finite shift will do.
+                let shift = greatest.if_greater(masked, greatest, zero);
+                scores.iter_mut().for_each(|score| *score = *score - shift);
+                shift.store(&mut self.parts(state)[1][heads.clone()]);
             }
+            exponentiate(simd, weights);
+            for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
+                let total = weights[edges].iter().fold(zero, |total, &weight| total + weight);
+                total.store(&mut self.parts(state)[2][heads.clone()]);
+            }
+            scorer.drop_out(scorer.by_target, (span, heads.start), weights);
+            let (channels, out) = (scorer.channels, (&mut states[heads.start * scorer.channels..], width));
+            let weights = bytemuck::cast_slice(weights);
+            Spmm { span, heads, channels, weights, x: &scorer.values, row_scales: None, out }.run(simd);
         }
     }
 
@@ -147,12 +125,14 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(&self, simd: S, _: usize, state: &mut [T]) {
-        let [sums, _, totals] = self.parts(state);
-        for (sum, total) in sums.chunks_exact_mut(self.0.channels).zip(totals) {
-            if *total != T::zero() {
-                *total = total.recip();
-                scale(simd, sum, *total);
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        for state in states.chunks_exact_mut(states.len() / rows.len()) {
+            let [sums, _, totals] = self.parts(state);
+            for (sum, total) in sums.chunks_exact_mut(self.0.channels).zip(totals) {
+                if *total != T::zero() {
+                    *total = total.recip();
+                    scale(simd, sum, *total);
+                }
             }
         }
     }

@@ -1,33 +1,34 @@
-//! Attention, on batches of a row's edges.
+//! Attention, as an SDDMM, a softmax and an SpMM on each span of rows.
 //!
-//! Each edge has one register, with a lane for each head of a group, so that a softmax is a few
-//! instructions an edge whatever the number of heads.
+//! A span's scores stay on the stack, and the rows that its first pass gathers stay in cache for the later ones.
 
 mod backward;
 mod forward;
+mod gatv2;
+
+use std::ops::Range;
 
 pub(super) use backward::backward;
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
+pub(super) use forward::forward;
 use pulp::Simd;
 
 use super::{
     epilogue::Mask,
     runtime::{
-        batch::{Batch, Head},
         column::Column,
-        lanes::Lanes,
-        level::staged,
+        heads::PerHead,
+        lanes::update,
         matrix::{Matrix, csr, words},
         real::Real,
+        span::{LOOKAHEAD, SelfLoops, Span},
         stored::Stored,
-        table::{Rows, Table, Tiles},
-        tile::Tile,
+        table::Table,
     },
+    sddmm::Sddmm,
 };
 use crate::spec::{Attention, Score};
-
-pub(super) use forward::forward;
 
 /// The edges, by the end that the rows stand for.
 #[derive(Clone, Copy)]
@@ -41,8 +42,7 @@ struct Scorer<'a, E: Stored> {
     by_target: Side<'a>,
     heads: usize,
     score: Score,
-    /// The number of nodes with a self-loop, if those replace the graph's.
-    loops: Option<usize>,
+    loops: SelfLoops,
     queries: Table<'a, E>,
     keys: Table<'a, E>,
     values: Table<'a, E>,
@@ -50,41 +50,6 @@ struct Scorer<'a, E: Stored> {
     channels: usize,
     key_channels: usize,
     mask: Option<Mask>,
-}
-
-/// The heads that share a register, on one batch.
-#[derive(Clone, Copy)]
-struct Group<'b, S> {
-    tile: Tile<S, 1>,
-    batch: &'b Batch<'b>,
-}
-
-impl<'b, S: Simd> Group<'b, S> {
-    /// Visits each head, which has `channels` features.
-    #[inline(always)]
-    fn for_each_head(self, channels: usize, mut visit: impl FnMut(Head<'b, S>)) {
-        staged(
-            self.tile.simd,
-            #[inline(always)]
-            move || {
-                for lane in 0..self.tile.len {
-                    visit(Head {
-                        simd: self.tile.simd,
-                        batch: self.batch,
-                        index: self.tile.start + lane,
-                        lane,
-                        channels,
-                    });
-                }
-            },
-        );
-    }
-
-    #[inline(always)]
-    fn zeros<T: Real>(self, space: &mut Column<Lanes<S, T>>) -> &mut [Lanes<S, T>] {
-        let [zero] = self.tile.splat(T::zero());
-        space.refill(self.batch.len(), |_| zero)
-    }
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
@@ -95,7 +60,10 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
             by_target: Side { csr: csr(&attention.adjacency), order: attention.order.as_ref().map(words) },
             heads: attention.heads,
             score: attention.score,
-            loops: attention.self_loops.then_some(queries.matrix.rows),
+            loops: SelfLoops {
+                are_skipped: attention.self_loops,
+                added: if attention.self_loops { queries.matrix.rows } else { 0 },
+            },
             channels: values.matrix.width / attention.heads,
             key_channels: keys.matrix.width / attention.heads,
             queries,
@@ -107,98 +75,72 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
     }
 
     #[inline(always)]
-    fn vector(&self) -> &[E] {
-        self.vector.as_ref().expect("the score has one").padded(0)
+    fn vector(&self) -> &Table<'a, E> {
+        self.vector.as_ref().expect("the score has one")
     }
 
-    /// Fetches what later rows read of their own, and of their added self-loops.
-    #[inline(always)]
-    fn prefetch_after<const N: usize>(&self, row: usize, own: [&Table<E>; N], looped: [&Table<E>; 2]) {
-        for table in own {
-            table.matrix.prefetch_after(row);
-        }
-        if self.loops.is_some() {
-            for table in looped {
-                table.matrix.prefetch_after(row);
-            }
-        }
-    }
-
-    /// From the query or key of the row, and the keys or queries of the columns.
+    /// The scores of a group of heads, from the queries and the keys with those of the rows first.
     #[inline(always)]
     fn scores<'s, S: Simd>(
         &self,
-        group: Group<S>,
-        (own, others): (&[E], Rows<E>),
-        space: &'s mut Column<Lanes<S, T>>,
-    ) -> &'s mut [Lanes<S, T>] {
-        let parameter = match self.score {
+        simd: S,
+        (span, heads): (Span, Range<usize>),
+        [at_rows, at_columns]: [&Table<E>; 2],
+        space: &'s mut Column<PerHead<T>>,
+    ) -> &'s mut [PerHead<T>] {
+        let sddmm = Sddmm { span, heads: heads.clone(), channels: self.key_channels, at_rows, at_columns };
+        match self.score {
             Score::Additive(slope) => {
-                return additive_scores(group, (own, others.tiles(group.tile, 0)), slope, space);
+                let (at_rows, at_columns) = (at_rows.columns_from(heads.start), at_columns.columns_from(heads.start));
+                let (columns, upcoming) = (span.columns(), &span.upcoming(LOOKAHEAD)[..span.num_edges()]);
+                let slope = PerHead::splat(T::of(slope));
+                let scores = space.refill(columns.len(), |_| slope);
+                for (row, edges) in span.rows() {
+                    assert!(edges.end <= columns.len());
+                    let own = at_rows.per_head(simd, row);
+                    for edge in edges {
+                        at_columns.prefetch(upcoming[edge] as usize, 1);
+                        scores[edge] = additive_score(own, at_columns.per_head(simd, columns[edge] as usize), slope);
+                    }
+                }
+                scores
             }
-            Score::Gatv2(parameter) | Score::Dot(parameter) => group.tile.splat(T::of(parameter))[0],
-        };
-        let scores = group.zeros(space);
-        if let Score::Dot(_) = self.score {
-            group.for_each_head(
-                self.key_channels,
-                #[inline(always)]
-                |head| {
-                    head.add_dots(own, (others, true), scores);
-                },
-            );
-            for score in scores.iter_mut() {
-                *score = *score * parameter;
+            Score::Gatv2(slope) => sddmm.gatv2_scores(simd, (self.vector(), T::of(slope)), space),
+            Score::Dot(scale) => {
+                let scores = sddmm.dots(simd, space);
+                scores.iter_mut().for_each(|score| *score = *score * PerHead::splat(T::of(scale)));
+                scores
             }
-            return scores;
         }
-        group.for_each_head(
-            self.channels,
-            #[inline(always)]
-            |head| {
-                head.sweep(
-                    ([own, self.vector()], others, true),
-                    None,
-                    [],
-                    Some(&mut *scores),
-                    #[inline(always)]
-                    |at| [at.own[1], (at.own[0] + at.other).leaky_relu(parameter)],
-                );
-            },
-        );
-        scores
     }
 
     #[inline(always)]
-    fn drop_out<S: Simd>(&self, side: Side, group: Group<S>, values: &mut [Lanes<S, T>]) {
+    fn drop_out(&self, side: Side, (span, first_head): (Span, usize), values: &mut [PerHead<T>]) {
         let Some(mask) = self.mask else { return };
-        let mut positions = group.batch.positions(side.csr);
-        for value in values {
-            let edge = match (positions.next(), side.order) {
-                (None, _) => side.csr.columns.len() + group.batch.row,
+        for (edge, (value, &column)) in values.iter_mut().zip(span.columns()).enumerate() {
+            let id = match (span.position(edge), side.order) {
+                (None, _) => side.csr.columns.len() + column as usize,
                 (Some(position), Some(order)) => order[position] as usize,
                 (Some(position), None) => position,
             };
-            mask.apply_from(edge, group.tile.start as u32, value.as_mut_slice());
+            mask.apply(id, first_head, value.values_mut());
         }
     }
 }
 
 #[inline(always)]
-fn additive_scores<'s, S: Simd, T: Real, E: Stored<Real = T>, X: Stored<Real = T>>(
-    Group { tile, batch }: Group<S>,
-    (own, others): (&[E], Tiles<S, X, 1>),
-    slope: f64,
-    space: &'s mut Column<Lanes<S, T>>,
-) -> &'s mut [Lanes<S, T>] {
-    let ([own], others) = (tile.load(own, 0), others.first(batch.len()));
-    let (slope, upcoming) = (own.constant(slope), &batch.upcoming[..batch.len()]);
-    space.refill(
-        batch.len(),
+fn additive_score<T: Real>(query: PerHead<T>, key: PerHead<T>, slope: PerHead<T>) -> PerHead<T> {
+    let sum = query + key;
+    sum.if_greater(PerHead::splat(T::zero()), sum, sum * slope)
+}
+
+#[inline(always)]
+fn exponentiate<S: Simd, T: Real>(simd: S, values: &mut [PerHead<T>]) {
+    update(
+        simd,
+        bytemuck::cast_slice_mut::<_, T>(values),
+        [],
         #[inline(always)]
-        |edge| {
-            others.prefetch(upcoming[edge]);
-            (own + others.load(edge)[0]).leaky_relu(slope)
-        },
-    )
+        |value, []| value.exp(),
+    );
 }

@@ -1,17 +1,17 @@
-//! Scratch space on the stack, with a value for each of a few edges.
+//! Scratch space on the stack, with a value for each edge of a span.
 
 use std::mem::MaybeUninit;
 
-/// The most edges of a batch. Rows are prefetched as many edges ahead.
-pub(crate) const BATCH: usize = 32;
+use super::span::MAX_EDGES;
 
-/// Space for one value for each edge of a batch. It is not cleared, because most rows are short.
-pub(crate) struct Column<X>([MaybeUninit<X>; BATCH]);
+/// It is not cleared, because most spans use a small part of it.
+#[repr(align(64))]
+pub(crate) struct Column<X>([MaybeUninit<X>; MAX_EDGES]);
 
 impl<X: Copy> Column<X> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self([const { MaybeUninit::uninit() }; BATCH])
+        Self([const { MaybeUninit::uninit() }; MAX_EDGES])
     }
 
     #[inline(always)]

@@ -67,11 +67,6 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         bytemuck::cast_slice(std::slice::from_ref(&self.native))
     }
 
-    #[inline(always)]
-    pub fn as_mut_slice(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.native))
-    }
-
     /// `self * factor + addend`.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
@@ -119,6 +114,44 @@ impl<S: Simd, T: Real> Lanes<S, T> {
     #[inline(always)]
     pub fn sum(self) -> T {
         T::sum_lanes(self.simd, self.native)
+    }
+
+    /// The [`sum`](Self::sum) of each register.
+    #[inline(always)]
+    pub fn sums<const H: usize>(registers: [Self; H]) -> [T; H] {
+        #[cfg(target_arch = "x86_64")]
+        if const { H > 1 && H <= 4 && size_of::<T>() == 4 && Self::COUNT >= 8 } {
+            let natives = each!([registers[0].native; 4], |at| registers[at % H].native);
+            // SAFETY: only the levels that include AVX have registers of eight lanes or more.
+            let sums = unsafe { sum_four(natives) };
+            return each!([T::zero(); H], |head| bytemuck::cast(sums[head]));
+        }
+        each!([T::zero(); H], |head| registers[head].sum())
+    }
+}
+
+/// Sums four registers of f32 while transposing them, in a third of the instructions of four separate sums.
+///
+/// # Safety
+///
+/// The processor must have AVX.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn sum_four<R: bytemuck::Pod>(registers: [R; 4]) -> [f32; 4] {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [a, b, c, d] = each!([_mm256_setzero_ps(); 4], |at| {
+            let (eights, _) = bytemuck::cast_slice::<R, f32>(std::slice::from_ref(&registers[at])).as_chunks::<8>();
+            match *eights {
+                [low, high] => _mm256_add_ps(bytemuck::cast(low), bytemuck::cast(high)),
+                _ => bytemuck::cast(eights[0]),
+            }
+        });
+        let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+        let all = _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xEE>(ab, cd));
+        bytemuck::cast(_mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps::<1>(all)))
     }
 }
 
@@ -182,6 +215,23 @@ pub(crate) fn update_from<S: Simd, E: Stored, const M: usize, const N: usize>(
             load_each::<S, E::Real, N, false>(simd, others, whole),
         )
         .store(tail);
+    }
+}
+
+/// Overwrites one row of a block with `body` of the same lanes of `rows` and `others`.
+///
+/// A store of part of a register is slow, so the last one runs on into the next rows, which must be written later.
+#[inline(always)]
+pub(crate) fn write_row<S: Simd, E: Stored, const M: usize, const N: usize>(
+    simd: S,
+    (onwards, width): (&mut [E::Real], usize),
+    rows: [&[E]; M],
+    others: [&[E::Real]; N],
+    body: impl Fn([Lanes<S, E::Real>; M], [Lanes<S, E::Real>; N]) -> Lanes<S, E::Real>,
+) {
+    for at in (0..width).step_by(Lanes::<S, E::Real>::COUNT) {
+        body(load_each::<S, E, M, false>(simd, rows, at), load_each::<S, E::Real, N, false>(simd, others, at))
+            .store(&mut onwards[at..]);
     }
 }
 

@@ -6,18 +6,18 @@ use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
 use super::{
+    column::Column,
+    heads::PerHead,
     matrix::{Matrix, csr, words},
     real::Real,
+    span::{LOOKAHEAD, Span},
     stored::Stored,
-    tile::prefetch,
     weights::Weights,
 };
 use crate::spec::{Adjacency, Messages};
 
 /// How many edges ahead features are fetched. The distance runs on into the following rows.
 const PREFETCH_EDGES: usize = 14;
-/// The same for arrays that are read in order, which the processor misses among so many gathers.
-pub(crate) const STREAM_EDGES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Walk<'a, E: Stored> {
@@ -60,51 +60,95 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
     }
 
     #[inline(always)]
-    pub fn for_each_edge(&self, row: usize, edges: Range<usize>, mut visit: impl FnMut(Edge)) {
+    pub fn for_each_edge(&self, edges: Range<usize>, mut visit: impl FnMut(Edge)) {
         let columns = &self.csr.columns[edges.clone()];
         let ahead = self.csr.columns.get(edges.start + PREFETCH_EDGES..edges.end + PREFETCH_EDGES);
-        let skipped = if self.skip_loops { row } else { usize::MAX };
         for ((position, &column), &upcoming) in edges.zip(columns).zip(ahead.unwrap_or(columns)) {
-            prefetch(self.csr.columns, position + STREAM_EDGES, 1);
-            if column as usize != skipped {
-                visit(Edge { position, column: column as usize, upcoming: upcoming as usize });
-            }
+            visit(Edge { position, column: column as usize, upcoming: upcoming as usize });
         }
     }
 
-    /// One head's weights by position, if they lie in that order.
-    #[inline]
-    pub fn weights_in_order(&self, head: usize) -> Option<&'a [T]> {
-        self.weights.filter(|_| self.order.is_none())?.column(head)
+    /// The weights of a span's edges, if there is one head and they lie in that order.
+    #[inline(always)]
+    pub fn weights_in_order(&self, span: Span) -> Option<&'a [T]> {
+        let all = self.weights.filter(|_| self.heads == 1 && self.order.is_none())?.column(0)?;
+        Some(&all[span.in_order()?])
     }
 
-    pub fn is_weighted(&self) -> bool {
-        self.weights.is_some()
+    /// A copy of the weights of a span's edges, for one head.
+    #[inline(always)]
+    pub fn single_weights<'s>(&self, span: Span, space: &'s mut Column<T>) -> &'s mut [T] {
+        self.copy_weights(
+            (span, 0),
+            T::one(),
+            space,
+            #[inline(always)]
+            |weights, id| weights.at(id, 0),
+        )
     }
 
-    /// The edge's row in a per-edge matrix.
+    /// The same for a group of heads.
+    #[inline(always)]
+    pub fn group_weights<'s>(
+        &self,
+        span: Span,
+        heads: Range<usize>,
+        space: &'s mut Column<PerHead<T>>,
+    ) -> &'s mut [PerHead<T>] {
+        self.copy_weights(
+            (span, heads.start),
+            PerHead::splat(T::one()),
+            space,
+            #[inline(always)]
+            |weights, id| weights.per_head(id, heads.clone()),
+        )
+    }
+
+    /// Unweighted edges and added self-loops get `one`.
+    #[inline(always)]
+    fn copy_weights<'s, X: Copy>(
+        &self,
+        (span, first_head): (Span, usize),
+        one: X,
+        space: &'s mut Column<X>,
+        read: impl Fn(&Weights<E>, usize) -> X,
+    ) -> &'s mut [X] {
+        let Some(weights) = self.weights else {
+            return space.refill(span.num_edges(), |_| one);
+        };
+        space.refill(
+            span.num_edges(),
+            #[inline(always)]
+            |edge| {
+                let Some(position) = span.position(edge) else { return one };
+                if let Some(id) = self.upcoming_id(position) {
+                    weights.prefetch(id, first_head);
+                }
+                read(&weights, self.id(position))
+            },
+        )
+    }
+
+    /// The row in a per-edge matrix of the edge at a CSR position.
     #[inline]
-    pub fn id(&self, edge: Edge) -> usize {
-        match self.order {
-            Some(order) => order[edge.position] as usize,
-            None => edge.position,
-        }
+    pub fn id(&self, position: usize) -> usize {
+        self.order.map_or(position, |order| order[position] as usize)
     }
 
     /// The same for a later edge, to prefetch values that lie in the caller's order.
     #[inline]
-    pub fn upcoming_id(&self, edge: Edge) -> Option<usize> {
-        Some(*self.order?.get(edge.position + PREFETCH_EDGES)? as usize)
+    pub fn upcoming_id(&self, position: usize) -> Option<usize> {
+        Some(*self.order?.get(position + LOOKAHEAD)? as usize)
     }
 
     #[inline(always)]
     pub fn weight(&self, edge: Edge, head: usize) -> T {
         match &self.weights {
             Some(weights) => {
-                if let Some(id) = self.upcoming_id(edge) {
+                if let Some(id) = self.upcoming_id(edge.position) {
                     weights.prefetch(id, head);
                 }
-                weights.at(self.id(edge), head)
+                weights.at(self.id(edge.position), head)
             }
             None => T::one(),
         }

@@ -1,6 +1,9 @@
 //! The types to compute in, and their vector instructions under one set of names.
 
-use std::fmt::Debug;
+use std::{
+    fmt::Debug,
+    ops::{Add, Mul, Sub},
+};
 
 use bytemuck::Pod;
 use num_traits::Float;
@@ -10,6 +13,8 @@ use super::{stored::Stored, unroll::each};
 
 pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     type Native<S: Simd>: Pod;
+    /// Four values in a vector, at every level.
+    type Four: Pod + Add<Output = Self::Four> + Sub<Output = Self::Four> + Mul<Output = Self::Four>;
 
     const LANE_NUMBERS: [Self; 16];
 
@@ -25,6 +30,7 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     /// `[a, b, then, otherwise]`.
     fn if_equal<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
+    fn if_greater_four(operands: [Self::Four; 4]) -> Self::Four;
     fn sum_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> Self;
     /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
     fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
@@ -33,11 +39,12 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
 }
 
 macro_rules! impl_real {
-    ($real:ty, $native:ident, $exp:ident, $decay:ident, $splat:ident, $store:ident,
+    ($real:ty, $four:ty, $native:ident, $exp:ident, $decay:ident, $splat:ident, $store:ident,
      [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
      $mul_add:ident, $select:ident, $sum:ident) => {
         impl Real for $real {
             type Native<S: Simd> = S::$native;
+            type Four = $four;
 
             const LANE_NUMBERS: [Self; 16] =
                 [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
@@ -67,6 +74,10 @@ macro_rules! impl_real {
                 simd.$mul_add(a, b, c)
             }
             #[inline(always)]
+            fn if_greater_four([a, b, then, otherwise]: [$four; 4]) -> $four {
+                a.simd_gt(b).select(then, otherwise)
+            }
+            #[inline(always)]
             fn sum_lanes<S: Simd>(simd: S, a: S::$native) -> Self {
                 simd.$sum(a)
             }
@@ -83,13 +94,13 @@ macro_rules! impl_real {
 }
 
 impl_real!(
-    f32, f32s, exp_f32s, decay_f32s, splat_f32s, partial_store_f32s,
+    f32, wide::f32x4, f32s, exp_f32s, decay_f32s, splat_f32s, partial_store_f32s,
     [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
     [if_equal => equal_f32s, if_greater => greater_than_f32s],
     mul_add_e_f32s, select_f32s, reduce_sum_f32s
 );
 impl_real!(
-    f64, f64s, exp_f64s, decay_f64s, splat_f64s, partial_store_f64s,
+    f64, wide::f64x4, f64s, exp_f64s, decay_f64s, splat_f64s, partial_store_f64s,
     [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
     [if_equal => equal_f64s, if_greater => greater_than_f64s],
     mul_add_e_f64s, select_f64s, reduce_sum_f64s

@@ -14,6 +14,7 @@ use super::{
     level::{Levels, SimdLevel},
     matrix::Matrix,
     real::Real,
+    span::{SelfLoops, Span, Spans},
     stored::Stored,
     tally::Tally,
 };
@@ -24,13 +25,11 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
     /// The levels that it is compiled for: usually the type that its matrices are stored in.
     type Levels: Levels;
 
-    /// Writes over zeros the state after these edges: all of the row's, or a piece of them.
-    fn fold<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T]);
+    /// Writes over zeros the state of each row of a span. `tally` is empty unless the kernel adds to a [`Tally`].
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], tally: &mut [T]);
 
-    /// The same for a kernel that also adds to a [`Tally`].
-    #[inline(always)]
-    fn fold_tallying<S: Simd>(&self, simd: S, row: usize, edges: Range<usize>, state: &mut [T], _tally: &mut [T]) {
-        self.fold(simd, row, edges, state);
+    fn self_loops(&self) -> SelfLoops {
+        SelfLoops::default()
     }
 
     /// Adds the state of a later piece.
@@ -45,9 +44,9 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
         );
     }
 
-    /// Turns the state of a whole row into its result.
+    /// Turns the states of whole rows into their results.
     #[inline(always)]
-    fn finish<S: Simd>(&self, _simd: S, _row: usize, _state: &mut [T]) {}
+    fn finish<S: Simd>(&self, _simd: S, _rows: Range<usize>, _states: &mut [T]) {}
 
     /// Compiles the reduction for each level, in the codegen unit of the kernel's own module. See
     /// [`BlockKernel::run_at`](super::blocks::BlockKernel::run_at).
@@ -160,28 +159,28 @@ impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let Self { csr, width, kernel, pieces } = *self;
-        for (at, item) in items.enumerate() {
-            let state = &mut out[at * width..][..width];
-            let (row, edges, own) = match pieces {
-                Some(_) => (item, csr.row(item), csr.pieces_of(item)),
-                None => {
-                    let (row, edges) = csr.piece(item);
-                    (row, edges, 0..0)
-                }
-            };
-            match pieces {
-                Some(pieces) if !own.is_empty() => {
-                    let (first, rest) = pieces[own.start * width..own.end * width].split_at(width);
-                    state.copy_from_slice(first);
-                    for piece in rest.chunks_exact(width) {
-                        kernel.merge(simd, state, piece);
-                    }
-                }
-                _ => kernel.fold_tallying(simd, row, edges, state, tally),
+        if width == 0 {
+            return;
+        }
+        let (mut spans, mut item) = (Spans::new(csr, width, kernel.self_loops()), items.start);
+        while item < items.end {
+            let states = &mut out[(item - items.start) * width..];
+            let span = if pieces.is_some() { spans.first_of(item..items.end) } else { Some(spans.piece(item)) };
+            if let Some(span) = span {
+                kernel.fold(simd, span, &mut states[..span.num_rows() * width], tally);
+                item += span.num_rows();
+                continue;
             }
-            if pieces.is_some() {
-                kernel.finish(simd, row, state);
+            let (own, state) = (csr.pieces_of(item), &mut states[..width]);
+            let (first, rest) = pieces.unwrap_or_default()[own.start * width..own.end * width].split_at(width);
+            state.copy_from_slice(first);
+            for piece in rest.chunks_exact(width) {
+                kernel.merge(simd, state, piece);
             }
+            item += 1;
+        }
+        if pieces.is_some() {
+            kernel.finish(simd, items, out);
         }
     }
 }

@@ -1,10 +1,20 @@
-//! Rows whose bounds are checked once, for loops that read them many times.
+//! Matrices whose rows are gathered, with one comparison for each as the only bounds check.
 
-use std::{marker::PhantomData, slice};
+use std::slice;
 
 use pulp::Simd;
 
-use super::{column::Column, lanes::Lanes, matrix::Matrix, real::Real, stored::Stored, tile::Tile};
+use super::{
+    buffer::LINE_BYTES,
+    heads::{HeadTile, PerHead},
+    lanes::Lanes,
+    matrix::Matrix,
+    real::Real,
+    span::LOOKAHEAD,
+    stored::Stored,
+    tile::prefetch,
+    unroll::each,
+};
 
 /// The most lanes in a register.
 pub(crate) const SLACK: usize = 16;
@@ -17,10 +27,6 @@ pub(crate) struct Table<'a, E> {
     /// A copy of the others, with slack.
     tail: Vec<E>,
 }
-
-/// The start of a row of a [`Table`].
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'t, E>(*const E, PhantomData<&'t [E]>);
 
 impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
     pub fn new(matrix: Matrix<'a, E>) -> Self {
@@ -37,81 +43,114 @@ impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
         Self { matrix, roomy, tail }
     }
 
-    /// The row with its slack.
+    /// The columns from `first` on.
     #[inline(always)]
-    pub fn padded(&self, row: usize) -> &[E] {
+    pub fn columns_from(&self, first: usize) -> Columns<'_, E> {
         let Matrix { values, stride, width, .. } = self.matrix;
+        let len = (width + SLACK).checked_sub(first).expect("the column exists");
+        let [values, tail] = [values, &self.tail].map(|values| values.get(first..).unwrap_or_default());
+        Columns { values, tail, stride, roomy: self.roomy, len }
+    }
+
+    /// The features of the heads from `first` on. All heads share them if the matrix is as wide as one.
+    #[inline(always)]
+    pub fn heads_from(&self, first: usize, channels: usize) -> Heads<'_, E> {
+        let step = if self.matrix.width == channels { 0 } else { channels };
+        Heads { table: self, first: first * step, step }
+    }
+}
+
+/// The last columns of a [`Table`], with their slack.
+#[derive(Clone, Copy)]
+pub(crate) struct Columns<'t, E> {
+    values: &'t [E],
+    tail: &'t [E],
+    stride: usize,
+    roomy: usize,
+    len: usize,
+}
+
+impl<'t, T: Real, E: Stored<Real = T>> Columns<'t, E> {
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &'t [E] {
         if row < self.roomy {
-            // SAFETY: `new` counted the rows for which this is inside the buffer.
-            return unsafe { slice::from_raw_parts(values.as_ptr().add(row * stride), width + SLACK) };
+            // SAFETY: `Table::new` counted the rows for which this is inside the buffer.
+            return unsafe { slice::from_raw_parts(self.values.as_ptr().add(row * self.stride), self.len) };
         }
         std::hint::cold_path();
-        &self.tail[(row - self.roomy) * stride..][..width + SLACK]
+        &self.tail[(row - self.roomy) * self.stride..][..self.len]
     }
 
-    /// Finds these rows, and notes where they start in `space`.
+    /// The first values of a row, as one for each head of a group.
     #[inline(always)]
-    pub fn locate<'t>(&'t self, rows: &[u32], space: &'t mut Column<Row<'t, E>>) -> Rows<'t, E> {
-        let starts = space.refill(
-            rows.len(),
-            #[inline(always)]
-            |at| Row(self.padded(rows[at] as usize).as_ptr(), PhantomData),
-        );
-        Rows { starts, matrix: self.matrix }
+    pub fn per_head<S: Simd>(&self, simd: S, row: usize) -> PerHead<T> {
+        PerHead::load(simd, self.row(row))
     }
 
-    /// The same for one row, `count` times.
+    /// Starts fetching the first values of a row, which need not exist.
     #[inline(always)]
-    pub fn repeat<'t>(&'t self, row: usize, count: usize, space: &'t mut Column<Row<'t, E>>) -> Rows<'t, E> {
-        let start = Row(self.padded(row).as_ptr(), PhantomData);
-        Rows { starts: space.refill(count, |_| start), matrix: self.matrix }
+    pub fn prefetch(&self, row: usize, len: usize) {
+        prefetch(self.values, row * self.stride, len);
+    }
+
+    /// The same for the first value and one other.
+    #[inline(always)]
+    pub fn prefetch_ends(&self, row: usize, last: usize) {
+        prefetch(self.values, row * self.stride, 1);
+        prefetch(self.values, row * self.stride + last, 1);
     }
 }
 
-/// Some rows of one [`Table`].
+/// The features of a group of heads in a [`Table`].
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'t, E> {
-    starts: &'t [Row<'t, E>],
-    matrix: Matrix<'t, E>,
-}
-
-impl<'t, T: Real, E: Stored<Real = T>> Rows<'t, E> {
-    /// The same tile, counted from column `first`, of each row.
-    #[inline(always)]
-    pub fn tiles<S: Simd, const K: usize>(self, tile: Tile<S, K>, first: usize) -> Tiles<'t, S, E, K> {
-        let first = first + tile.start;
-        assert!(first + K * Lanes::<S, T>::COUNT <= self.matrix.width + SLACK);
-        Tiles { tile: Tile { start: 0, ..tile }, first, rows: self }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Tiles<'t, S, E, const K: usize> {
-    tile: Tile<S, K>,
+pub(crate) struct Heads<'t, E> {
+    table: &'t Table<'t, E>,
     first: usize,
-    rows: Rows<'t, E>,
+    /// The distance from one head's features to the next one's.
+    step: usize,
 }
 
-impl<S: Simd, T: Real, E: Stored<Real = T>, const K: usize> Tiles<'_, S, E, K> {
-    /// The first rows. A loop over as many then checks no index.
+impl<'t, T: Real, E: Stored<Real = T>> Heads<'t, E> {
     #[inline(always)]
-    pub fn first(mut self, len: usize) -> Self {
-        self.rows.starts = &self.rows.starts[..len];
-        self
+    pub fn tiles<S: Simd, const H: usize, const K: usize>(self, shape: HeadTile<S, H, K>) -> Tiles<'t, S, E, H, K> {
+        let columns = self.table.columns_from(self.first + shape.head * self.step + shape.tile.start);
+        assert!((H - 1) * self.step + K * Lanes::<S, T>::COUNT <= columns.len);
+        Tiles { shape, columns, step: self.step }
+    }
+}
+
+/// The same tile of each row of a [`Table`].
+#[derive(Clone, Copy)]
+pub(crate) struct Tiles<'t, S, E, const H: usize, const K: usize> {
+    shape: HeadTile<S, H, K>,
+    columns: Columns<'t, E>,
+    step: usize,
+}
+
+impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tiles<'_, S, E, H, K> {
+    const LEN: usize = H * K * Lanes::<S, T>::COUNT;
+
+    /// How many edges ahead to prefetch, so that about as many lines are under way as a core can wait for.
+    #[inline(always)]
+    pub fn lookahead(&self) -> usize {
+        if Self::LEN * size_of::<E>() > 2 * LINE_BYTES { LOOKAHEAD / 2 } else { LOOKAHEAD }
     }
 
+    /// Lanes past the tile's length hold whatever follows in the table.
     #[inline(always)]
-    pub fn load(&self, at: usize) -> [Lanes<S, T>; K] {
-        let (start, len) = (self.rows.starts[at].0, K * Lanes::<S, T>::COUNT);
-        // SAFETY: `tiles` checked that this lies within a row and its slack.
-        let values = unsafe { slice::from_raw_parts(start.add(self.first), len) };
-        self.tile.load_whole(values)
+    pub fn load(&self, row: usize) -> [[Lanes<S, T>; K]; H] {
+        let (start, len) = (self.columns.row(row).as_ptr(), K * Lanes::<S, T>::COUNT);
+        each!(self.shape.zeros(), |head| {
+            // SAFETY: `Heads::tiles` checked that this lies within a row and its slack.
+            self.shape
+                .tile
+                .load_whole(unsafe { slice::from_raw_parts(start.add(head * self.step), len) })
+        })
     }
 
-    /// Starts fetching the same tile of any row of the table.
+    /// Starts fetching the tile of a row, which need not exist.
     #[inline(always)]
-    pub fn prefetch(&self, row: u32) {
-        let Matrix { values, stride, .. } = self.rows.matrix;
-        self.tile.prefetch_lines(values, row as usize * stride + self.first);
+    pub fn prefetch(&self, row: usize) {
+        self.columns.prefetch(row, Self::LEN);
     }
 }

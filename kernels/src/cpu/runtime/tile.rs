@@ -40,19 +40,6 @@ impl<S: Simd, const K: usize> Tile<S, K> {
         each!(self.splat(T::zero()), |k| Lanes::load_whole(self.simd, &values[k * Lanes::<S, T>::COUNT..]))
     }
 
-    /// The tiles of several rows, register by register.
-    #[inline(always)]
-    pub fn load_each<T: Real, E: Stored<Real = T>, const N: usize>(self, rows: [&[E]; N]) -> [[Lanes<S, T>; N]; K] {
-        let mut all = [[Lanes::splat(self.simd, T::zero()); N]; K];
-        for part in 0..N {
-            let loaded = self.load(rows[part], 0);
-            for k in 0..K {
-                all[k][part] = loaded[k];
-            }
-        }
-        all
-    }
-
     /// Above zero in the lanes of the last register that are inside the tile.
     #[inline(always)]
     pub fn inside<T: Real>(self) -> Lanes<S, T> {
@@ -85,14 +72,6 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     pub fn prefetch<E: Stored>(self, values: &[E], at: usize) {
         prefetch(values, at + self.start, K * Lanes::<S, E::Real>::COUNT);
     }
-
-    /// The same without a line that the tile only ends in, for when the next tile is fetched too.
-    #[inline]
-    pub fn prefetch_lines<E: Stored>(self, values: &[E], at: usize) {
-        for offset in (0..K * Lanes::<S, E::Real>::COUNT).step_by(LINE_BYTES / size_of::<E>()) {
-            prefetch(values, at + self.start + offset, 1);
-        }
-    }
 }
 
 /// Tiles of one register each, across `width` features.
@@ -112,7 +91,7 @@ pub(crate) fn prefetch<T>(values: &[T], at: usize, len: usize) {
         prefetch_line(first.wrapping_add(line * LINE_BYTES));
     }
     // Rows need not start on a line.
-    if bytes >= LINE_BYTES {
+    if len > 1 {
         prefetch_line(first.wrapping_add(bytes - 1));
     }
 }
@@ -124,6 +103,11 @@ fn prefetch_line(_address: *const i8) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
     }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// Starts fetching a line into the second-level cache, for a use that is some way off.
@@ -133,6 +117,11 @@ pub(crate) fn prefetch_far<T>(_address: *const T) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use burn_flex::FlexTensor;
 
-use super::{matrix::Strided, stored::Stored, tile::prefetch};
+use super::{heads::PerHead, matrix::Strided, stored::Stored, tile::prefetch};
 
 /// `[edges, heads]`. Not an enum, so that kernels for wide features have no choice left to make.
 #[derive(Clone, Copy)]
@@ -32,6 +32,20 @@ impl<'a, E: Stored> Weights<'a, E> {
         match self.half() {
             Some(half) => half.at(edge, head),
             None => self.wide.at(edge, head),
+        }
+    }
+
+    /// An edge's weights for a group of heads.
+    #[inline(always)]
+    pub fn per_head(&self, edge: usize, heads: Range<usize>) -> PerHead<E::Real> {
+        let Strided { values, strides, .. } = self.wide;
+        if self.half().is_none()
+            && strides[1] == 1
+            && let Some(adjacent) = values[edge * strides[0] + heads.start..].first_chunk()
+        {
+            PerHead::new(*adjacent)
+        } else {
+            PerHead::new(std::array::from_fn(|head| self.at(edge, (heads.start + head).min(heads.end - 1))))
         }
     }
 

@@ -1,0 +1,83 @@
+//! The SpMM of one span, which sums and attention share.
+
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+
+use super::runtime::{
+    heads::{GROUP, HeadTile, for_head_tiles},
+    lanes::Lanes,
+    real::Real,
+    span::{Span, prefetch_stream},
+    stored::Stored,
+    table::Table,
+    unroll::each,
+};
+
+/// For each row and each head of a group, the sum of `weights[edge] * x[column]`, times the row's scale.
+pub(super) struct Spmm<'a, E: Stored> {
+    pub span: Span<'a>,
+    pub heads: Range<usize>,
+    pub channels: usize,
+    /// A [`PerHead`](super::runtime::heads::PerHead) for each edge, or one value if there is only one head.
+    pub weights: &'a [E::Real],
+    pub x: &'a Table<'a, E>,
+    /// Indexed by the rows of the CSR.
+    pub row_scales: Option<&'a [E::Real]>,
+    /// What to overwrite, from the first head of the first row on, and the distance between its rows.
+    pub out: (&'a mut [E::Real], usize),
+}
+
+impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
+    /// Not inlined, so that its loops are compiled once for all kernels.
+    #[inline(never)]
+    pub fn run<S: Simd>(self, simd: S) {
+        simd.vectorize(self);
+    }
+
+    #[inline(always)]
+    fn write_tile<S: Simd, const H: usize, const K: usize>(&mut self, shape: HeadTile<S, H, K>) {
+        let Self { span, channels, row_scales, out: (ref mut out, stride), .. } = *self;
+        let (x, simd) = (self.x.heads_from(self.heads.start, channels).tiles(shape), shape.tile.simd);
+        let (columns, len) = (span.columns(), span.num_edges());
+        let (weights, upcoming) = (self.weights, &span.upcoming(x.lookahead())[..len]);
+        let step = if H > 1 || weights.len() > len { GROUP } else { 1 };
+        assert!(weights.len() == len * step && (len == 0 || shape.head + H <= step));
+        let weights = weights.as_ptr().wrapping_add(shape.head);
+        for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {
+            assert!(edges.end <= len);
+            prefetch_stream(columns, edges.start);
+            prefetch_stream(self.weights, edges.start);
+            let (mut sums, mut waiting) = (shape.zeros(), shape.zeros());
+            for edge in edges {
+                x.prefetch(upcoming[edge] as usize);
+                let values = x.load(columns[edge] as usize);
+                sums = each!(sums, |head| {
+                    // SAFETY: the assertions keep the edge and the head within the weights.
+                    let weight = Lanes::splat(simd, unsafe { *weights.add(edge * step + head) });
+                    each!(sums[head], |k| values[head][k].mul_add(weight, sums[head][k]))
+                });
+                // Two sums of one register take turns, so that no addition waits for the one before.
+                if H * K == 1 {
+                    std::mem::swap(&mut sums, &mut waiting);
+                }
+            }
+            if H * K == 1 {
+                sums[0][0] = sums[0][0] + waiting[0][0];
+            }
+            let scale = Lanes::splat(simd, row_scales.map_or(T::one(), |scales| scales[row]));
+            for (head, sums) in (shape.head..).zip(sums) {
+                shape.tile.store(each!(sums, |k| sums[k] * scale), &mut out[head * channels..]);
+            }
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> WithSimd for Spmm<'_, E> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        for_head_tiles!(simd, T, self.heads.len(), self.channels, [8, 5, 4, 2, 1], |shape| self.write_tile(shape));
+    }
+}

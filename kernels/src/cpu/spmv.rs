@@ -1,0 +1,97 @@
+//! Sums of one number per node, as in degrees, label propagation and PageRank.
+//!
+//! An edge is so little work that the passes which prepare an SpMM's weights would take most of the time.
+
+use std::{borrow::Cow, ops::Range};
+
+use pulp::Simd;
+
+use super::{
+    aggregate::Sum,
+    runtime::{
+        messages::Edge,
+        real::Real,
+        rows::RowKernel,
+        span::{Span, prefetch_stream},
+        stored::Stored,
+    },
+};
+
+pub(super) struct Spmv<'a, E: Stored> {
+    sum: &'a Sum<'a, E>,
+    /// The nodes' values, times their scales as columns.
+    x: Cow<'a, [E::Real]>,
+}
+
+impl<'a, T: Real, E: Stored<Real = T>> Spmv<'a, E> {
+    pub fn of(sum: &'a Sum<'a, E>) -> Self {
+        let x = sum.x.matrix;
+        let x = match sum.column_scales {
+            None if !E::IS_HALF && x.stride == 1 => Cow::Borrowed(bytemuck::cast_slice(&x.values[..x.rows])),
+            scales => (0..x.rows)
+                .map(|node| x.row(node)[0].widen() * scales.map_or(T::one(), |all| all[node]))
+                .collect(),
+        };
+        Self { sum, x }
+    }
+
+    /// `weight` gets an edge's number within the span, and its column.
+    #[inline(always)]
+    fn write<const SKIPS_LOOPS: bool>(&self, span: Span, weight: impl Fn(usize, usize) -> T, states: &mut [T]) {
+        let (x, columns) = (&*self.x, span.columns());
+        let weights = self.sum.walk.weights_in_order(span).unwrap_or(x);
+        for ((row, edges), state) in span.rows().zip(states) {
+            assert!(edges.end <= columns.len());
+            prefetch_stream(columns, edges.start);
+            prefetch_stream(weights, edges.start);
+            let term = |edge: usize| match columns[edge] as usize {
+                column if SKIPS_LOOPS && column == row => T::zero(),
+                column => weight(edge, column) * x[column],
+            };
+            // Two sums, so that no addition waits for the one before.
+            let (mut sums, mut edge) = ([T::zero(); 2], edges.start);
+            while edge + 1 < edges.end {
+                sums = [sums[0] + term(edge), sums[1] + term(edge + 1)];
+                edge += 2;
+            }
+            *state = sums[0] + sums[1] + if edge < edges.end { term(edge) } else { T::zero() };
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Spmv<'_, E> {
+    type Levels = E;
+
+    #[inline(always)]
+    fn fold<S: Simd>(&self, _: S, span: Span, states: &mut [T], _: &mut [T]) {
+        let (walk, first) = (&self.sum.walk, span.in_order().expect("no self-loop is changed").start);
+        let any = |edge, column| walk.weight(Edge { position: first + edge, column, upcoming: column }, 0);
+        match (walk.weights_in_order(span), walk.weights.is_some(), walk.skip_loops) {
+            (Some(weights), _, false) => {
+                let weights = &weights[..span.num_edges()];
+                self.write::<false>(span, |edge, _| weights[edge], states);
+            }
+            (_, false, false) => self.write::<false>(span, |_, _| T::one(), states),
+            (_, false, true) => self.write::<true>(span, |_, _| T::one(), states),
+            (_, true, false) => self.write::<false>(span, any, states),
+            (_, true, true) => self.write::<true>(span, any, states),
+        }
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        if let Some(loops) = self.sum.loops {
+            // On the transpose of a block, the later rows have no counterpart to loop from.
+            for (row, state) in (rows.start..self.x.len()).zip(&mut *states) {
+                *state = *state + loops[row] * self.x[row];
+            }
+        }
+        if let Some(scales) = self.sum.row_scales {
+            states
+                .iter_mut()
+                .zip(&scales[rows.clone()])
+                .for_each(|(state, &scale)| *state = *state * scale);
+        }
+        self.sum.finish(simd, rows, states);
+    }
+}
