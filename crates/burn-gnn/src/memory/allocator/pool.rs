@@ -119,18 +119,20 @@ impl Pool {
         block
     }
 
-    fn free_oldest(&mut self) {
+    fn free(&mut self, position: usize) {
         // SAFETY: a spare block has no user, and `take` removes it from the pool.
-        unsafe { self.take(0).unmap() }
+        unsafe { self.take(position).unmap() }
     }
 
     fn kept_bytes(&self) -> usize {
         self.spare().iter().map(|block| block.size).sum()
     }
 
+    /// Frees the oldest blocks first, but no large one for a small excess, since its pages would be faulted in again.
     fn keep_at_most(&mut self, bytes: usize) {
-        while self.kept_bytes() > bytes {
-            self.free_oldest();
+        while let Some(excess) = self.kept_bytes().checked_sub(bytes).filter(|&excess| excess > 0) {
+            let cost = |&position: &usize| self.spare[position].size.max(excess.saturating_mul(4));
+            self.free((0..self.spare_count).min_by_key(cost).expect("some bytes are kept"));
         }
     }
 
@@ -163,7 +165,7 @@ impl Pool {
 
     fn take_back(&mut self, block: Block) {
         if self.spare_count == SPARE_BLOCKS {
-            self.free_oldest();
+            self.free(0);
         }
         self.spare[self.spare_count] = block;
         self.spare_count += 1;
@@ -293,6 +295,14 @@ mod tests {
         assert_eq!(step(&allocator, &[4 * MIB - 1000])[0], first[0]);
         allocator.release();
         assert_eq!(allocator.kept_bytes(), 0);
+    }
+
+    #[test]
+    fn a_small_excess_frees_a_small_block() {
+        let (allocator, _alone) = fresh();
+        step(&allocator, &[80 * MIB, 20 * MIB]);
+        step(&allocator, &[2 * MIB]);
+        assert_eq!(allocator.kept_bytes(), 82 * MIB + 2 * LINE_BYTES);
     }
 
     #[test]
