@@ -195,12 +195,15 @@ impl Neighborhood<'_> {
         let frontier = hop.checked_sub(1).map_or(0, |before| counts[before])..counts[hop];
         let (out, mut picked) = (&mut self.drawn[lane.set], Vec::new());
         let first = out.edges.len();
-        for row in frontier {
+        // Lookups that miss the cache run in passes of their own, so that they do not wait for each other.
+        let incoming =
+            Vec::from_iter(self.reached[to].nodes[frontier.clone()].iter().map(|&node| rows.row(node as usize)));
+        for (row, incoming) in frontier.zip(incoming) {
             let (node, moment) = (self.reached[to].nodes[row], self.reached[to].moments[row]);
             if let Draws::Fixed(seed) = draws {
                 *random = fixed_stream([seed, (number << 16 | hop) as u64, node.into()]);
             }
-            let visible = lane.visible(rows.row(node as usize), self.times.0[moment as usize], config.time_bound);
+            let visible = lane.visible(incoming, self.times.0[moment as usize], config.time_bound);
             let mut grant =
                 |candidates| attempt.grant(fanout, candidates, config.replace, nodes + out.edges.len() - first);
             let has_excluded = excluded.touches(to, node);
@@ -229,13 +232,16 @@ impl Neighborhood<'_> {
             out.edges.extend(picked.iter().map(|&position| position as u32));
             out.targets.resize(out.edges.len(), row as u32);
         }
-        // These lookups run in separate passes, so that their memory reads do not wait for each other.
         out.sources
             .extend(out.edges[first..].iter().map(|&position| rows.columns[position as usize]));
         out.edges[first..].iter_mut().for_each(|position| *position = edges[*position as usize]);
         let is_timeless = self.times.0.len() == 1;
         if is_timeless {
             self.reached[from].expect(out.edges.len() - first, graph.nodes[from].count());
+            if !copies {
+                self.reached[from].replace_by_rows(&mut out.sources[first..]);
+                return Ok(());
+            }
         }
         for (source, &target) in out.sources[first..].iter_mut().zip(&out.targets[first..]) {
             let moment = if is_timeless { 0 } else { self.reached[to].moments[target as usize] };

@@ -36,6 +36,25 @@ impl Reached {
         (self.rows, self.table, self.first) = (HashMap::default(), Vec::new(), self.nodes.len());
     }
 
+    /// Replaces each node by its [`row`](Self::row), in a mini-batch with one moment.
+    pub fn replace_by_rows(&mut self, nodes: &mut [u32]) {
+        if self.table.is_empty() {
+            return nodes.iter_mut().for_each(|node| *node = self.row(*node, 0));
+        }
+        // Whether a node is new cannot be predicted, so this loop has no branch on it.
+        let mut len = self.nodes.len();
+        self.nodes.resize(len + nodes.len().min(self.table.len() + 1), 0);
+        for node in nodes {
+            let slot = &mut self.table[*node as usize];
+            self.nodes[len] = *node;
+            len += usize::from(*slot == 0);
+            *slot = std::hint::select_unpredictable(*slot == 0, len as u32, *slot);
+            *node = *slot - 1;
+        }
+        self.nodes.truncate(len);
+        self.moments.resize(len, 0);
+    }
+
     #[inline]
     pub fn row(&mut self, node: u32, moment: u32) -> u32 {
         let slot = match self.table.get_mut(node as usize) {
