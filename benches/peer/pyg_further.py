@@ -103,7 +103,7 @@ def gin_molecule(shrink: int) -> Case:
 
 ON_DATA = {"gcn_notredame": gcn_notredame, "rgcn_fb15k": rgcn_fb15k}
 GENERATED: dict[str, Callable[[int], Case]] = {
-    **{f"spmm_{width}": partial(op, "sum", ARXIV, width) for width in (1, 7, 40, 100)},
+    **{f"spmm_{width}": partial(op, "sum", ARXIV, width) for width in (1, 7, 16, 40, 100)},
     "spmm_512": partial(op, "sum", Graph(ARXIV.nodes // 4, ARXIV.drawn // 4, symmetric=True), 512),
     "star": star,
     "gin_molecule": gin_molecule,

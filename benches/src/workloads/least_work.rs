@@ -107,6 +107,7 @@ impl Workload {
             Self::RgcnFb15k => relational(&real_graphs::fb15k(data)?, 100, RGCN_EDGES, 30),
             Self::Spmm1 => arxiv.weighted(1, SUM),
             Self::Spmm7 => arxiv.weighted(7, SUM),
+            Self::Spmm16 => arxiv.weighted(16, SUM),
             Self::Spmm40 => arxiv.weighted(40, SUM),
             Self::Spmm100 => arxiv.weighted(100, SUM),
             Self::Spmm512 => Size::of(ARXIV.shrunk(4)).weighted(512, SUM),

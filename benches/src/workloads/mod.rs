@@ -64,6 +64,8 @@ pub enum Workload {
     Spmm1,
     #[value(name = "spmm_7")]
     Spmm7,
+    #[value(name = "spmm_16")]
+    Spmm16,
     #[value(name = "spmm_40")]
     Spmm40,
     #[value(name = "spmm_100")]
@@ -175,6 +177,7 @@ impl Workload {
             }),
             Self::Spmm1 => setup.on(ARXIV, |input| input.weighted_sum(1)),
             Self::Spmm7 => setup.on(ARXIV, |input| input.weighted_sum(7)),
+            Self::Spmm16 => setup.on(ARXIV, |input| input.weighted_sum(16)),
             Self::Spmm40 => setup.on(ARXIV, |input| input.weighted_sum(40)),
             Self::Spmm100 => setup.on(ARXIV, |input| input.weighted_sum(100)),
             // A quarter of the graph, so that the features take as much memory as at 128.
