@@ -18,16 +18,22 @@ use anonymous::{Cost, measure};
 use burn::prelude::*;
 use burn_gnn::{
     data::{GraphReader, LabelKind, Precision, Role, StoreWriter, read_store},
+    memory::CountingAllocator,
     prelude::*,
     train::Layerwise,
 };
-use burn_gnn_examples::{DeviceName, Failure, Report, exit_code};
+use burn_gnn_examples::{DeviceName, Failure, LimitFlag, Report, exit_code};
 use clap::{Parser, builder::RangedU64ValueParser};
 use generate::{CLASSES, Sizes};
 
+// A memory limit then counts the heap, and not the store's mapped pages.
+#[cfg_attr(not(test), global_allocator)]
+static ALLOCATOR: CountingAllocator = CountingAllocator::new();
+
 const HIDDEN: usize = 64;
 
-/// Generates a large graph, and trains GraphSAGE on it with neighbour sampling while the graph stays on disk.
+/// Generates a large graph, and trains GraphSAGE on it with neighbour sampling while the graph stays on disk. A
+/// memory limit applies to the heap during training.
 #[derive(Parser)]
 pub struct Args {
     /// The number of nodes
@@ -55,6 +61,8 @@ pub struct Args {
     /// The random seed for the graph, weight initialisation and sampling
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    #[command(flatten)]
+    limit: LimitFlag,
     /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
@@ -121,6 +129,7 @@ fn train(dataset: &NodeDataset, args: &Args, device: &Device) -> Result<Model, F
         .with_neighbors(Neighbors::new([10, 5]).with_blocks(true))
         .with_epochs(args.epochs)
         .with_seed(args.seed);
+    let task = args.limit.memory_limit.into_iter().fold(task, NodeTask::with_memory_limit);
     Ok(task.fit(Model { layers }, FusedAdamConfig::new().init(), 0.01)?)
 }
 

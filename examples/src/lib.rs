@@ -16,6 +16,6 @@ pub use outcome::Outcome;
 pub use own_step::{Objective, OwnStep, Random, fresh_batches};
 pub use reading::read_for_training;
 pub use report::Report;
-pub use run::{Failure, Run, exit_code, parse_fanout};
+pub use run::{Failure, Run, exit_code, expect_separate_files, parse_fanout};
 pub use scenario::{Scenario, ScenarioFlags, Training};
 pub use table_flags::{NodeFlags, TableFlags};

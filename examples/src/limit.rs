@@ -6,5 +6,5 @@ pub struct LimitFlag {
     /// Keep the memory of the process within this size, such as 2GiB or 500MB. A number without a unit is in bytes. Only
     /// for the CPU
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
-    pub(crate) memory_limit: Option<u64>,
+    pub memory_limit: Option<u64>,
 }

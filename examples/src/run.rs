@@ -191,6 +191,17 @@ impl Run {
     }
 }
 
+/// Returns an error if an output has no folder to be in, or would replace an input or another output.
+pub fn expect_separate_files(inputs: &[&PathBuf], outputs: &[&PathBuf]) -> Result<(), Failure> {
+    for (position, path) in outputs.iter().enumerate() {
+        expect_folder_of(path)?;
+        if path.is_dir() || inputs.iter().chain(&outputs[..position]).any(|other| resolved(other) == resolved(path)) {
+            return Err(format!("cannot write {}: it is a folder, an input or another output", path.display()).into());
+        }
+    }
+    Ok(())
+}
+
 /// The canonical path of a file that need not exist yet, with symbolic links and `..` resolved.
 fn resolved(path: &Path) -> PathBuf {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));

@@ -19,6 +19,7 @@ mod forced;
 #[cfg(feature = "cube")]
 mod fusion;
 mod limits;
+mod normal;
 #[cfg(feature = "cube")]
 mod parts;
 mod precision;

@@ -104,6 +104,25 @@ fn the_estimate_is_within_a_fifth_for_relational_layers() {
     assert_estimated("RGAT", true, &stack(2).init_with(rgat, device));
 }
 
+/// One seed in fifty is a hub whose neighbourhood is most of the graph, so few mini-batches are near the peak.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn the_estimate_is_for_the_largest_mini_batch() {
+    let (counter, nodes, hub) = (Counter::exclusive(), 30_000, 37);
+    let edges = (0..nodes).map(|node| (node, if node % 4 == 0 { hash(node) % nodes } else { hub }));
+    let graph = GraphData::new(Topology::from_edges(nodes, edges).unwrap()).unwrap();
+    let features = Field::floats(FEATURES, vec![0.5; nodes * FEATURES]).unwrap();
+    let labels = Labels::classes(CLASSES, (0..nodes).map(|node| Some((node % CLASSES) as u32))).unwrap();
+    let dataset = NodeDataset::new(graph.with_node_field(Role::Features, features).unwrap(), labels).unwrap();
+    let task = NodeTask::new(dataset.with_split(Split::Train, 0..50).unwrap(), &device());
+    let task = task.with_neighbors(Neighbors::all(2)).with_batch_size(4).with_epochs(1);
+    let (task, model) = (task.with_workers(0).with_progress(false), stack(2).init_gin(&device()));
+
+    let (before, estimate) = (counter.live() as u64, task.estimate_memory(&model).unwrap());
+    let [estimated, counted] = [estimate.peak(), train(&counter, &task, &model).1].map(|peak| (peak - before) as f64);
+    assert!((estimated / counted - 1.0).abs() <= 0.2, "{counted} bytes were counted, but the estimate is {estimate}");
+}
+
 /// Trains without a limit, and then with one that allows `share` of what that run added. Checks that the limit is kept,
 /// and that the losses agree to `tolerance`. Returns the limited run.
 fn assert_limited<G, M>(

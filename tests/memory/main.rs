@@ -3,6 +3,7 @@
 mod composed;
 mod counter;
 mod devices;
+mod forces;
 mod half;
 mod large_graph;
 #[cfg(feature = "gpu")]

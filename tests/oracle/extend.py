@@ -6,6 +6,8 @@ Usage: extend.py OUT_DIR [--seed N]. README.md describes the file format.
 from collections.abc import Iterator
 from typing import Any
 
+import forces
+import objectives
 import structure
 import torch_geometric as pyg
 from generate import (
@@ -57,7 +59,19 @@ STACK = [
     case("layer_norm_max", X, **PER_NODE, jk="max", act="tanh"),
     case("lstm", X, jk="lstm", out_channels=4),
     case("empty", X, "empty"),
+    case("gelu_first", X, act="gelu", act_first=True, norm="batch_norm", norm_kwargs={"eps": 0.01}),
+    case("silu_instance_norm", X, "batch", act="silu", norm="instance_norm", norm_kwargs={"eps": 0.1}),
+    case("softplus_graph_norm", X, "batch", act="softplus", norm="graph_norm", norm_kwargs={"eps": 0.1}),
+    case("plain_batch_norm", X, num_layers=2, norm="batch_norm", norm_kwargs={"affine": False}, training=True),
+    case("plain_layer_norm", X, norm="layer_norm", norm_kwargs={"mode": "node", "affine": False, "eps": 0.01}),
 ]
+# PyG's GIN shares one PReLU with its MLPs, and its MLPs get no `batch`, without which LayerNorm has another formula.
+WITHOUT_MLPS = [
+    case("prelu", X, act="prelu"),
+    case("graph_layer_norm", X, "batch", norm="layer_norm", act="prelu", act_first=True),
+]
+BY_GRAPH = ("InstanceNorm", "LayerNorm", "MultiAggregation")
+AGGREGATORS = ["mean", "max", "std", "sum", "min", "var"]
 SIZES: Json = {"in_channels": 5, "hidden_channels": 6, "num_layers": 3}
 
 TABLE: Table = {
@@ -101,10 +115,22 @@ TABLE: Table = {
     "JumpingKnowledge": ({"channels": 5, "num_layers": 3}, [
         case(mode, {"xs": (3, N, 5)}, "none", mode=mode) for mode in ("cat", "max", "lstm")
     ]),
-    "GCN": (SIZES, [*STACK, case("weighted", X | W)]),
-    "GraphSAGE": (SIZES, STACK),
+    "GCN": (SIZES, [*STACK, *WITHOUT_MLPS, case("weighted", X | W)]),
+    "GraphSAGE": (SIZES, [*STACK, *WITHOUT_MLPS]),
     "GIN": (SIZES, STACK),
     "GAT": (SIZES | {"heads": 2}, STACK),
+    "MLP": ({"channel_list": [5, 9, 6, 4]}, [
+        case("prelu_first", X, "none", act="prelu", act_first=True, plain_last=False),
+        case("instance_norm", X, "none", act="gelu", norm="instance_norm", norm_kwargs={"affine": True}),
+    ]),
+    "InstanceNorm": ({"in_channels": 5}, [case("batch", X, "batch"), case("affine", X, "batch", affine=True, eps=0.1)]),
+    "LayerNorm": ({"in_channels": 5}, [case("batch", X, "batch"), case("plain", X, "batch", affine=False, eps=0.1)]),
+    "MultiAggregation": ({"aggrs": AGGREGATORS}, [case("batch", X, "batch")]),
+    "SAGEConv": (IO | {"aggr": AGGREGATORS}, [
+        case("several", X),
+        case("several_bipartite", PAIR, **BI, aggr=["std", "mean"], project=True),
+        case("several_empty", X, "empty"),
+    ]),
     "ChebConv": (NARROWING, [
         case("narrowing", X | W, K=5),
         case("narrowing_rw", X, K=2, normalization="rw"),
@@ -147,6 +173,8 @@ class Adapted(Module):
             return layer(list(inputs["xs"]))
         if self.kind == "PointNetConv":
             return layer(x, (inputs["pos"], inputs.get("pos_dst", inputs["pos"])), edge_index)
+        if self.kind in BY_GRAPH:
+            return layer(x, inputs["batch"])
         distances = inputs["edge_weight"]
         expansion = schnet.GaussianSmearing(0.0, self.config["cutoff"], self.config["num_gaussians"])
         return layer(x, edge_index, distances, expansion(distances))
@@ -160,13 +188,15 @@ def build(layer: str, config: Json) -> Module:
         width = config["num_filters"]
         kwargs["nn"] = schnet.InteractionBlock(width, kwargs.pop("num_gaussians"), width, config["cutoff"]).mlp
     module: Module = getattr(schnet if layer in ("CFConv", "InteractionBlock") else pyg.nn, layer)(**kwargs)
-    is_adapted = layer in ("CFConv", "InteractionBlock", "JumpingKnowledge", "PointNetConv")
+    is_adapted = layer in ("CFConv", "InteractionBlock", "JumpingKnowledge", "PointNetConv", *BY_GRAPH)
     return Adapted(module, layer, config) if is_adapted else module
 
 
 def draw(seed: int) -> Iterator[Written]:
     yield from draw_table(TABLE, build, seed)
     yield from structure.draw_cases(seed)
+    yield from objectives.draw_cases(seed)
+    yield from forces.draw_cases(seed)
 
 
 if __name__ == "__main__":

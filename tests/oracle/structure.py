@@ -101,6 +101,71 @@ def dropout(rng: random.Random, undirected: bool, training: bool = True) -> Draw
     return {"in.edge_index": edge_index, "out.mask": mask, "out.edge_index": out}, config, "small", n
 
 
+def two_sets(rng: random.Random, **config: float) -> Drawn:
+    """The neighbours of each target among the sources of its graph, sorted by target and then by source."""
+    counts = {"": [30, 0, 2, 25], "_dst": [6, 3, 4, 0]}
+    tensors = {f"in.pos{end}": torch.rand(sum(sizes), 3) for end, sizes in counts.items()}
+    tensors |= {f"in.batch{end}": torch.repeat_interleave(torch.tensor(sizes)) for end, sizes in counts.items()}
+    distances = torch.cdist(tensors["in.pos_dst"].double(), tensors["in.pos"].double())
+    distances[tensors["in.batch_dst"][:, None] != tensors["in.batch"]] = torch.inf
+    if "k" in config:
+        is_near = (distances.argsort(1).argsort(1) < config["k"]) & distances.isfinite()
+    else:
+        is_near = distances < config["r"]
+    return tensors | {"out.edge_index": is_near.nonzero().T.flip(0), "out": distances[is_near]}, config, "points", 57
+
+
+def farthest(rng: random.Random, ratio: float) -> Drawn:
+    """Farthest-point sampling by its definition, from each graph's first point."""
+    counts = [21, 0, 1, 14]
+    positions, picked = torch.rand(sum(counts), 3), []
+    for graph, points in enumerate(positions.double().split(counts)):
+        own = [0] if len(points) else []
+        while len(own) < ratio * len(points):
+            own.append(int(torch.cdist(points, points[own]).amin(1).argmax()))
+        picked += [sum(counts[:graph]) + point for point in own]
+    batch = torch.repeat_interleave(torch.tensor(counts))
+    return {"in.pos": positions, "in.batch": batch, "out": torch.tensor(picked)}, {"ratio": ratio}, "points", sum(counts)
+
+
+def metapath(rng: random.Random, path: list[str]) -> Drawn:
+    """A path through the node types a and b, whose relations are named after their ends."""
+    data, counts = pyg.data.HeteroData(), {"a": 9, "b": 6}
+    for kind, count in counts.items():
+        data[kind].num_nodes = count
+    tensors = {}
+    for name in ("aa", "ab", "ba"):
+        pairs = rng.sample([(i, j) for i in range(counts[name[0]]) for j in range(counts[name[1]])], 12)
+        data[name[0], name, name[1]].edge_index = tensors[f"in.edge_index.{name}"] = as_index(pairs).contiguous()
+    added = pyg.transforms.AddMetaPaths([[(name[0], name, name[1]) for name in path]], weighted=True)(data)["metapath_0"]
+    edge_index, paths = pyg.utils.sort_edge_index(added.edge_index, added.edge_weight)
+    tensors |= {"out.edge_index": edge_index, "out": paths}
+    return tensors, {"path": path, "counts": counts}, "hetero", sum(counts.values())
+
+
+def linear_probe(rng: random.Random) -> Drawn:
+    """The test loss of a logistic regression with C=1, fitted to convergence on the first half of the rows."""
+    rows, width, classes = 120, 6, 3
+    labels = torch.randint(classes, (rows,))
+    x = 40 * (torch.randn(rows, width) + torch.randn(classes, width)[labels] / 2) + 100
+    train, test = slice(rows // 2), slice(rows // 2, None)
+    centered = x.double() - x[train].double().mean(0)
+    scaled = centered / centered[train].square().mean().sqrt()
+    linear = torch.nn.Linear(width, classes).double()
+    optimizer = torch.optim.LBFGS(linear.parameters(), max_iter=500, line_search_fn="strong_wolfe")
+
+    def objective() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(linear(scaled[train]), labels[train], reduction="sum")
+        loss = loss + linear.weight.square().sum() / 2
+        loss.backward()
+        return loss
+
+    optimizer.step(objective)
+    loss = torch.nn.functional.cross_entropy(linear(scaled[test]), labels[test])
+    return {"in.x": x, "in.y": labels, "out": loss[None]}, {"classes": classes}, "none", rows
+
+
 TABLE: dict[str, dict[str, Callable[[random.Random], Drawn]]] = {
     "AddRandomWalkPE": {
         "directed": partial(random_walk, graph="directed", steps=7),
@@ -123,6 +188,10 @@ TABLE: dict[str, dict[str, Callable[[random.Random], Drawn]]] = {
         "beyond_the_cell": partial(crystal, n=2, cutoff=4.0, pbc=[True, True, True]),
         "slab": partial(crystal, n=8, cutoff=2.75, pbc=[True, False, True]),
     },
+    "two_sets": {"knn": partial(two_sets, k=3), "radius": partial(two_sets, r=0.5)},
+    "fps": {"third": partial(farthest, ratio=0.3), "all": partial(farthest, ratio=1.0)},
+    "AddMetaPaths": {"two": partial(metapath, path=["ab", "ba"]), "three": partial(metapath, path=["ba", "aa", "aa"])},
+    "linear_probe": {"default": linear_probe},
     "dropout_edge": {
         "directed": partial(dropout, undirected=False),
         "undirected": partial(dropout, undirected=True),

@@ -27,6 +27,9 @@ pub enum Subject {
     TopK(TopKPool),
     Sag(SagPool),
     Jump(JumpingKnowledge),
+    Painn(Painn),
+    InstanceNorm(GraphInstanceNorm),
+    LayerNorm(GraphLayerNorm),
 }
 
 /// What a subject reads from the edges, beside weights.
@@ -82,6 +85,13 @@ impl GraphLayer for Subject {
             Self::Set2Set(pool) => pool.forward(x, graph),
             Self::TopK(pool) => summed(pool.forward(x, &edges)),
             Self::Sag(pool) => summed(pool.forward(x, &edges)),
+            Self::Painn(layer) => {
+                // Burn does not stack empty tensors reliably.
+                let vectors = (x.dims()[0] > 0).then(|| Tensor::stack(vec![other.clone(), x.clone(), -other], 1));
+                layer.forward(x, vectors, &edges).0
+            }
+            Self::InstanceNorm(norm) => norm.forward(x, graph),
+            Self::LayerNorm(norm) => norm.forward(x, graph),
             Self::Jump(jump) => jump.forward(vec![x, other]),
         }
     }
@@ -93,8 +103,11 @@ fn summed(pooled: Pooled) -> Tensor<2> {
 
 /// The layers that do not map one matrix on one graph to another, or that only wrap or reduce. Each has tests of its
 /// own. A test fails for a layer that is neither here nor in one of the lists below.
-pub const TESTED_APART: [&str; 10] = [
+pub const TESTED_APART: [&str; 13] = [
     "CodeEncoder",
+    "DenseGcn",
+    "DenseGraphConv",
+    "DenseSage",
     "EdgeDropout",
     "EmbeddingTable",
     "GlobalPool",
@@ -259,6 +272,7 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         .with_jump(Some(Jump::Concat))
         .with_recompute(true);
     let gps = GpsConfig::new(width).with_heads(2).with_hidden_activation(tanh);
+    let several = SageConfig::new(width, width).with_aggregators(Some(vec![Aggregator::Sum, Aggregator::Variance]));
     let others = [
         (
             "Gcn2",
@@ -292,6 +306,18 @@ pub fn composed_layers(width: usize, device: &Device) -> Vec<Entry> {
         ("Set2Set", Subject::Set2Set(Set2SetConfig::new(width, 2).with_depth(2).init(device)), Nothing),
         ("TopKPool", Subject::TopK(TopKPoolConfig::new(width).with_keep(Keep::MinScore(0.0)).init(device)), Weights),
         ("SagPool", Subject::Sag(SagPoolConfig::new(width).with_keep(Keep::MinScore(0.0)).init(device)), Weights),
+        ("Painn", Subject::Painn(PainnConfig::new(width, 3.0).with_radial_functions(3).init(device)), Features(3)),
+        (
+            "GraphInstanceNorm",
+            Subject::InstanceNorm(GraphInstanceNormConfig::new(width).with_affine(true).init(device)),
+            Nothing,
+        ),
+        ("GraphLayerNorm", Subject::LayerNorm(GraphLayerNormConfig::new(width).init(device)), Nothing),
+        (
+            "Sage with several aggregators and PReLU",
+            Subject::Any(several.with_activation(Activation::Prelu).init(device).into()),
+            Weights,
+        ),
         ("JumpingKnowledge", Subject::Jump(JumpingKnowledgeConfig::new(Jump::Lstm, width, 2).init(device)), Nothing),
     ];
     layers

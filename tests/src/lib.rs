@@ -44,6 +44,10 @@ mod manual {
     struct Temporal;
     #[doc = include_str!("../../docs/geometry.md")]
     struct Geometry;
+    #[doc = include_str!("../../docs/forces.md")]
+    struct Forces;
+    #[doc = include_str!("../../docs/unsupervised.md")]
+    struct Unsupervised;
     #[doc = include_str!("../../docs/explaining.md")]
     struct Explaining;
     #[doc = include_str!("../../docs/gpu.md")]

@@ -221,3 +221,17 @@ proptest! {
         assert_eq!(derived, sorted);
     }
 }
+
+#[test]
+fn a_membership_may_be_unsorted_but_no_edge_may_join_two_graphs() {
+    let device = Device::flex();
+    let graph = Graph::from_edges(4, [(0, 2), (3, 1)], &device).unwrap();
+    let with = |graphs: &[u32]| graph.with_membership(&Index::new(3, graphs, &device).unwrap());
+    let batch = with(&[2, 0, 2, 0]).unwrap();
+    let parts = Vec::from_iter(batch.unbatch().iter().map(|part| Vec::from_iter(part.topology().edges())));
+    assert_eq!(parts, [vec![(1, 0)], vec![], vec![(0, 1)]]);
+    let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0], [4.0]], &device);
+    assert_eq!(Padding::new(&batch).pad(x).try_into_vec_as::<f32>().unwrap(), [2.0, 4.0, 0.0, 0.0, 1.0, 3.0]);
+    assert_eq!(with(&[2, 0, 2, 1]).unwrap_err().to_string(), "edge 1 joins two graphs of the batch");
+    assert!(with(&[0, 0, 0]).is_err());
+}

@@ -6,11 +6,7 @@ use std::{
     thread,
 };
 
-use burn::{
-    nn::{LinearConfig, norm::Normalization},
-    prelude::*,
-    tensor::Distribution,
-};
+use burn::{nn::LinearConfig, prelude::*, tensor::Distribution};
 use burn_gnn::{
     message::{Message, MessageInputs, recompute},
     prelude::*,
@@ -132,7 +128,7 @@ fn a_linear_layer_of_both_ends_equals_that_of_their_concatenation() {
 fn batch_norms_take_their_statistics_over_all_edges() {
     fn running_statistics(networks: &[Mlp; 2]) -> Vec<f64> {
         let of_network = |network: &Mlp| match &network.valid().norms[0] {
-            Normalization::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
+            AnyNorm::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
             _ => unreachable!(),
         };
         networks.iter().flat_map(of_network).flat_map(values).collect()
@@ -281,4 +277,14 @@ fn a_kept_chunk_has_the_right_gradients_and_follows_the_same_rules() {
         let x = fixed([NODES, 3], device).autodiff().require_grad();
         graph.propagate(NO_MODULE, x, Reduce::Sum, |_, e| e.source().random_like(Distribution::Default) * e.source())
     });
+}
+
+#[test]
+#[should_panic(expected = "a norm over each graph")]
+fn a_norm_over_graphs_is_refused_in_a_message() {
+    let device = Device::flex();
+    let network = MlpConfig::new(vec![2, 2, 2]).with_norm(Some(Norm::Instance)).init(&device);
+    let graph = Graph::complete(3, false, &device).unwrap();
+    graph
+        .propagate(&network, Tensor::<2>::ones([3, 2], &device), Reduce::Sum, |network, e| network.forward(e.source()));
 }

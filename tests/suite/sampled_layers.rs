@@ -24,7 +24,8 @@ const NODES: usize = 30;
 const WIDTH: usize = 4;
 const SEEDS: [u32; 3] = [17, 3, 0];
 /// No number of hops gives these the whole graph's rows.
-const GLOBAL: [&str; 6] = ["Gps", "Dcrnn", "GraphNorm", "PairNorm", "TopKPool", "SagPool"];
+const GLOBAL: [&str; 8] =
+    ["Gps", "Dcrnn", "GraphNorm", "GraphInstanceNorm", "GraphLayerNorm", "PairNorm", "TopKPool", "SagPool"];
 const TWO_HOPS: [&str; 8] = ["Appnp", "Tag", "Cheb", "GatedGraph", "Arma", "Stack", "GConvGru", "Tgcn"];
 
 /// Directed, with repeated edges and repeated self-loops, and a node that sends far more than any near the seeds.

@@ -406,3 +406,34 @@ fn random_walks_agree_with_plain_loops_and_ignore_the_batch() {
         assert_eq!(values(batch.random_walk_encoding(STEPS)), alone.repeat(2));
     }
 }
+
+#[test]
+fn a_search_between_two_sets_finds_coincident_points_and_periodic_images() {
+    let device = Device::flex();
+    let sources = Tensor::<2>::from_floats([[0.0], [0.4]], &device);
+    let targets = Tensor::<2>::from_floats([[0.0], [0.875]], &device);
+    let search = NeighborSearch::within(0.25).with_cells([PeriodicCell::new(&[[1.0]], &[true]).unwrap()]);
+    let found = search.connect_between(&sources, &targets).unwrap();
+    assert!(found.graph().topology().edges().eq([(0, 0), (0, 1)]));
+    assert_eq!(values(found.vectors_between(sources.clone(), targets.clone())), [0.0, 0.125]);
+    assert!(search.with_self_loops(true).connect_between(&sources, &targets).is_err());
+    assert!(
+        NeighborSearch::nearest(1)
+            .connect_between(&sources, &Tensor::zeros([2, 3], &device))
+            .is_err()
+    );
+}
+
+#[test]
+fn farthest_points_are_distinct_and_start_where_the_seed_says() {
+    use burn_gnn::spatial::FarthestPoints;
+
+    let coincident = Tensor::<2>::zeros([100, 2], &Device::flex());
+    let picked = |sampling: FarthestPoints| sampling.sample(&coincident).unwrap().as_slice().to_vec();
+    assert_eq!(picked(FarthestPoints::ratio(0.07)), [0, 1, 2, 3, 4, 5, 6]);
+    assert_eq!(picked(FarthestPoints::count(200)).len(), 100);
+    let starts = |seeds: std::ops::Range<u64>| {
+        Vec::from_iter(seeds.map(|seed| picked(FarthestPoints::count(1).with_random_start(seed))))
+    };
+    assert!(starts(0..4) == starts(0..4) && starts(0..4) != starts(4..8));
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use flate2::Crc;
 
-use crate::{Field, Fields, GraphData, Labels, Links, graph::Storage};
+use crate::{Field, Fields, GraphData, Labels, Links, Structure, graph::Storage};
 
 /// A store's features may be far larger than memory, so only about this many of their values are read.
 const STORED_VALUES: usize = 1 << 22;
@@ -50,6 +50,20 @@ impl Fingerprint {
     pub fn links(self, links: &Links) -> Self {
         let triples = Vec::from_iter(links.triples().iter().copied().map(<[u32; 3]>::from));
         self.numbers(&triples).fields(links.fields())
+    }
+
+    /// Adds structures, with their labels.
+    #[must_use]
+    pub fn structures(self, structures: &[Structure]) -> Self {
+        structures.iter().fold(self, |sum, structure| {
+            sum.numbers(&Vec::from_iter(structure.elements.iter().map(|element| element.number())))
+                .numbers(&structure.positions)
+                .numbers(structure.lattice.as_slice())
+                .numbers(&structure.periodic.map(u8::from))
+                .numbers(structure.energy.as_slice())
+                .numbers(structure.forces.as_deref().unwrap_or_default())
+                .numbers(structure.stress.as_slice())
+        })
     }
 
     /// Adds fields.

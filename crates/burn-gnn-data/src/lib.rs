@@ -2,6 +2,7 @@
 //!
 //! This crate is part of `burn-gnn`, which re-exports it as `burn_gnn::data`.
 
+mod atoms;
 mod dataset;
 mod detect;
 #[cfg(feature = "download")]
@@ -24,8 +25,9 @@ pub use api::*;
 
 /// The public API, which `burn-gnn` re-exports as `burn_gnn::data`.
 pub mod api {
+    pub use crate::atoms::{AtomColumn, Element, EnergyScale, Structure};
     pub use crate::dataset::{
-        EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, TimeSplit,
+        EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, StructureDataset, TimeSplit,
     };
     pub use crate::detect::{DataReader, Format, Reading, read};
     #[cfg(feature = "download")]
@@ -37,15 +39,15 @@ pub mod api {
     pub use crate::metrics::{Evaluation, Metric};
     pub use crate::preprocess::Preprocessing;
     pub use crate::read::{
-        Array, Contents, EdgeFile, GraphReader, NodeFile, Note, read_linqs, read_matrix_market, read_npy, read_npz,
-        read_ogb, read_planetoid, read_rdf, read_triples, read_tu,
+        Array, Contents, EdgeFile, GraphReader, NodeFile, Note, XyzReader, read_linqs, read_matrix_market, read_npy,
+        read_npz, read_ogb, read_planetoid, read_rdf, read_triples, read_tu, read_xyz,
     };
     pub use crate::sample::{
         Block, GraphSampler, KnownLinks, LinkSampler, Negatives, Neighbors, NewRows, NodeSampler, Pair, RandomWalks,
-        Row, Sample, Sampler, Seeds, TimeBound, WalkSampler, WalkWeights,
+        Row, Sample, Sampler, Seeds, StructureSampler, TimeBound, WalkSampler, WalkWeights,
     };
     pub use crate::store::{FeatureWriter, StoreWriter, read_store};
-    pub use crate::write::{Scores, write_file, write_link_predictions, write_predictions};
+    pub use crate::write::{Scores, write_file, write_link_predictions, write_predictions, write_xyz};
 }
 
 /// Items that `burn-gnn` needs but does not expose to its users. They may change in any release.
@@ -53,7 +55,7 @@ pub mod api {
 pub mod internal {
     pub use crate::{
         fingerprint::Fingerprint,
-        sample::{Capacity, SavedNeighbors, ScoringGraph, scale_model},
+        sample::{Capacity, SavedNeighbors, ScoringGraph, sample_structures, scale_model},
         write::{remove_drafts_of, try_lock},
     };
 }

@@ -47,6 +47,18 @@ pub enum Metric {
     /// Recall@K: the fraction of a source node's links that are among its K highest-scoring targets, averaged over all
     /// pairs of a source node and a relation.
     RecallAt(usize),
+    /// The mean absolute error of a force field's energy per atom.
+    EnergyMae,
+    /// The root mean squared error of a force field's energy per atom.
+    EnergyRmse,
+    /// The mean absolute error of a force field's forces, over all components of all atoms.
+    ForceMae,
+    /// The root mean squared error of a force field's forces, over all components of all atoms.
+    ForceRmse,
+    /// The mean absolute error of a force field's stress, over all nine components.
+    StressMae,
+    /// The root mean squared error of a force field's stress, over all nine components.
+    StressRmse,
     /// A custom metric with this name, for which higher values are better.
     Maximized(&'static str),
     /// A custom metric with this name, for which lower values are better.
@@ -56,7 +68,11 @@ pub enum Metric {
 impl Metric {
     /// Whether a larger value is better.
     pub fn higher_is_better(self) -> bool {
-        !matches!(self, Self::Loss | Self::Mae | Self::Rmse | Self::Minimized(_))
+        use Metric::*;
+        !matches!(
+            self,
+            Loss | Mae | Rmse | EnergyMae | EnergyRmse | ForceMae | ForceRmse | StressMae | StressRmse | Minimized(_)
+        )
     }
 }
 
@@ -73,6 +89,12 @@ impl fmt::Display for Metric {
             Self::Mae => "mae",
             Self::Rmse => "rmse",
             Self::Mrr => "mrr",
+            Self::EnergyMae => "energy_mae",
+            Self::EnergyRmse => "energy_rmse",
+            Self::ForceMae => "force_mae",
+            Self::ForceRmse => "force_rmse",
+            Self::StressMae => "stress_mae",
+            Self::StressRmse => "stress_rmse",
             Self::Maximized(name) | Self::Minimized(name) => name,
             Self::HitsAt(k) => return write!(f, "hits_at_{k}"),
             Self::RecallAt(k) => return write!(f, "recall_at_{k}"),
@@ -255,6 +277,9 @@ impl Evaluation {
                 "links without labels, or one binary column with examples of both",
             ),
             Metric::HitsAt(k) => (share_within(&self.ranks, k), "links without labels"),
+            Metric::EnergyMae | Metric::EnergyRmse => (None, "a `ForceTask` on structures with energies"),
+            Metric::ForceMae | Metric::ForceRmse => (None, "a `ForceTask` on structures with forces"),
+            Metric::StressMae | Metric::StressRmse => (None, "a `ForceTask` on periodic structures with stresses"),
             Metric::Maximized(_) | Metric::Minimized(_) => {
                 (None, "a function, which you set with a task's `with_metric_fn`")
             }

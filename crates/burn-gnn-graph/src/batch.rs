@@ -41,6 +41,29 @@ impl Topology {
         .finish())
     }
 
+    /// Makes a homogeneous graph a batch, from the graph that each node belongs to, like PyG's `batch` vector. The bound
+    /// of `membership` is the number of graphs. Returns an error if an edge joins two graphs.
+    pub fn with_membership(&self, membership: &Ids) -> Result<Self, GraphError> {
+        let (nodes, graphs) = (self.nodes().require_square("with_membership")?, membership.as_slice());
+        if graphs.len() != nodes {
+            return Err(GraphError::length("the membership", graphs.len(), nodes));
+        }
+        if let Some(edge) = self
+            .edges()
+            .position(|(source, target)| graphs[source as usize] != graphs[target as usize])
+        {
+            return Err(GraphError::EdgeBetweenGraphs { edge });
+        }
+        Ok(Inner {
+            membership: Some([membership.clone(), membership.clone()]),
+            parent_degrees: self.0.parent_degrees.clone(),
+            sampling: self.0.sampling.clone(),
+            adjacency: self.0.adjacency.clone(),
+            ..Inner::listed(self.nodes(), self.ends(End::Source).clone(), self.ends(End::Target).clone())
+        }
+        .finish())
+    }
+
     /// The number of graphs in a batch, including graphs without nodes. It is 1 for a graph that is not a batch.
     pub fn num_graphs(&self) -> usize {
         self.0.membership.as_ref().map_or(1, |ends| ends[0].bound())

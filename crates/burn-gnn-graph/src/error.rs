@@ -110,6 +110,12 @@ pub enum GraphError {
     /// The list of graphs to batch is empty.
     #[error("a batch needs at least one graph")]
     EmptyBatch,
+    /// An edge joins nodes that belong to different graphs of a batch.
+    #[error("edge {edge} joins two graphs of the batch")]
+    EdgeBetweenGraphs {
+        /// The position of the edge in the edge list.
+        edge: usize,
+    },
     /// A coordinate of a node's position is infinite or NaN.
     #[error("node {node} has the coordinate {value}, but positions must be finite")]
     Position {

@@ -5,6 +5,7 @@
 
 mod batch;
 mod build;
+mod compose;
 mod csr;
 mod error;
 mod ids;
@@ -32,6 +33,6 @@ pub use pairs::{Link, PairChunk, Pairs};
 pub use sampling::{InDegree, ParentDegrees, Sampling};
 pub use schedule::{Schedule, TASK_EDGES, TASK_ROWS, TASK_WORDS};
 pub use shared::{Owner, Shared};
-pub use spatial::{NeighborQuery, Neighborhoods, PeriodicCell};
+pub use spatial::{NeighborQuery, Neighborhoods, PeriodicCell, Points, farthest_points};
 pub use subgraph::Selection;
 pub use topology::{SelfLoop, Topology};

@@ -29,6 +29,8 @@
 //! | [`data`] | File readers, data sets, samplers and metrics |
 //! | [`batch`] | Mini-batches on a device, and the traits of models that take one |
 //! | [`predict`] | Saved models, and predictions on new data |
+//! | [`atoms`] | Force fields: energies, forces and stresses of molecules and crystals |
+//! | [`unsupervised`] | Node embeddings without labels: graph autoencoders and Deep Graph Infomax |
 //! | [`memory`] | Memory and time profiling, and leak detection |
 //! | [`store`] | Import and export of PyTorch Geometric's checkpoints |
 //! | `cuda` | Opening an NVIDIA GPU |
@@ -40,6 +42,7 @@
 //! the wrong shape causes a panic, as in Burn. The message names the operation and the argument, and gives the actual
 //! and the expected shape.
 
+pub mod atoms;
 pub mod batch;
 #[cfg(feature = "train")]
 pub mod explain;
@@ -59,6 +62,7 @@ pub mod spatial;
 pub mod store;
 #[cfg(feature = "train")]
 pub mod train;
+pub mod unsupervised;
 
 /// Opens an NVIDIA GPU, or returns an error that says which requirement is missing.
 #[cfg(feature = "cuda")]

@@ -5,7 +5,7 @@ use std::{f64::consts::LN_2, ops::Range};
 use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
-use super::gates::softplus;
+use super::gates::{normal, sigmoid, softplus};
 use super::runtime::{
     blocks::{BlockKernel, Blocks},
     lanes::{update, update_from},
@@ -34,8 +34,8 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let [rows, width] = dims(&kernel.grad);
     let epilogue = BoundEpilogue::<T>::of(&mut kernel.epilogue);
-    let output = kernel.output.as_mut().map(Matrix::<E>::of);
-    Blocks::even(rows, width).rewrite::<E>(kernel.grad, result, &Backward { epilogue, output, width })
+    let saved = kernel.saved.as_mut().map(Matrix::<E>::of);
+    Blocks::even(rows, width).rewrite::<E>(kernel.grad, result, &Backward { epilogue, saved, width })
 }
 
 #[derive(Clone, Copy)]
@@ -147,6 +147,10 @@ impl<'a, T: Real> BoundEpilogue<'a, T> {
                 grown / (grown + x.constant(2.0))
             }),
             Activation::ShiftedSoftplus => activate!(|x| softplus([x])[0][0] - x.constant(LN_2)),
+            Activation::Softplus => activate!(|x| softplus([x])[0][0]),
+            Activation::Silu => activate!(|x| x * sigmoid([x])[0][0]),
+            Activation::Gelu => activate!(|x| x * normal(x)[0]),
+            Activation::Prelu => unreachable!("the epilogue was checked"),
         }
     }
 }
@@ -163,7 +167,7 @@ impl<T: Real> BlockKernel for BoundEpilogue<'_, T> {
 
 struct Backward<'a, E: Stored> {
     epilogue: BoundEpilogue<'a, E::Real>,
-    output: Option<Matrix<'a, E>>,
+    saved: Option<Matrix<'a, E>>,
     width: usize,
 }
 
@@ -174,23 +178,23 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let BoundEpilogue { activation, mask, .. } = self.epilogue;
-        let kept_share = mask.map_or(1.0, |mask| mask.kept_share);
+        let kept_share = mask.filter(|_| !activation.saves_input()).map_or(1.0, |mask| mask.kept_share);
         for (row, grad) in rows.zip(out.chunks_exact_mut(self.width)) {
             if let Some(mask) = mask {
                 mask.apply(row, 0, grad);
             }
-            let Some(output) = self.output else { continue };
-            // `$y` is the activation's own output, before dropout scaled it.
+            let Some(saved) = self.saved else { continue };
+            // `$y` is the activation's own output, before dropout scaled it, or its input if it saves that.
             macro_rules! chain {
                 (|$g:ident, $y:ident| $body:expr) => {
                     update_from(
                         simd,
                         grad,
-                        [output.onwards(row)],
+                        [saved.onwards(row)],
                         [],
                         #[inline(always)]
-                        |$g, [output], []| {
-                            let $y = output * output.constant(kept_share);
+                        |$g, [saved], []| {
+                            let $y = saved * saved.constant(kept_share);
                             $body
                         },
                     )
@@ -211,6 +215,16 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Backward<'_, E> {
                 Activation::Tanh => chain!(|g, y| g * (y.constant(1.0) - y * y)),
                 // The derivative is the sigmoid of the input, which is `1 - exp(-softplus)`.
                 Activation::ShiftedSoftplus => chain!(|g, y| g * (y.constant(-LN_2) - y).exp_m1() * y.constant(-1.0)),
+                Activation::Softplus => chain!(|g, y| g * (y.constant(0.0) - y).exp_m1() * y.constant(-1.0)),
+                Activation::Silu => chain!(|g, x| {
+                    let [[gate], [slope]] = sigmoid([x]);
+                    g * x.mul_add(slope, gate)
+                }),
+                Activation::Gelu => chain!(|g, x| {
+                    let [gate, slope] = normal(x);
+                    g * x.mul_add(slope, gate)
+                }),
+                Activation::Prelu => unreachable!("the epilogue was checked"),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The sigmoid and the softplus, on several registers at once.
+//! The sigmoid and the softplus, on several registers at once, and the normal distribution function.
 //!
 //! Each is a long chain of dependent instructions. A processor overlaps two such chains at most,
 //! unless their instructions alternate, so every step here is taken on all registers in turn.
@@ -6,6 +6,7 @@
 use pulp::Simd;
 
 use super::runtime::{lanes::Lanes, real::Real, unroll::each};
+use crate::normal::{PEAK_DENSITY, SERIES_LIMIT, SERIES_TERMS, TAIL_COEFFICIENTS, TAIL_SCALE};
 
 /// The sigmoid and its derivative.
 #[inline(always)]
@@ -31,4 +32,27 @@ pub(super) fn softplus<S: Simd, T: Real, const K: usize>(x: [Lanes<S, T>; K]) ->
         series = each!(x, |k| series[k].mul_add(square[k], coefficient));
     }
     [each!(x, |k| series[k].mul_add(ratio[k], x[k].if_greater(zero, x[k], zero))), slope]
+}
+
+/// The standard normal distribution function and its derivative, the density.
+#[inline(always)]
+pub(super) fn normal<S: Simd, T: Real>(x: Lanes<S, T>) -> [Lanes<S, T>; 2] {
+    let (zero, one) = (x.constant(0.0), x.constant(1.0));
+    let (distance, square) = (x.if_greater(zero, x, zero - x), x * x);
+    let density = Lanes::decay([square * x.constant(0.5)])[0] * x.constant(PEAK_DENSITY);
+    let tail = if size_of::<T>() < 8 {
+        let t = one / distance.mul_add(x.constant(TAIL_SCALE.into()), one);
+        let mut polynomial = zero;
+        for coefficient in TAIL_COEFFICIENTS {
+            polynomial = (polynomial + x.constant(coefficient.into())) * t;
+        }
+        density * polynomial
+    } else {
+        let mut series = one;
+        for term in (1..SERIES_TERMS).rev() {
+            series = series.mul_add(square / x.constant(f64::from(2 * term + 1)), one);
+        }
+        distance.if_greater(x.constant(SERIES_LIMIT.into()), zero, x.constant(0.5) - density * distance * series)
+    };
+    [x.if_greater(zero, one - tail, tail), density]
 }

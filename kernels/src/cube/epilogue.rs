@@ -8,13 +8,14 @@ use cubecl::prelude::*;
 use super::{
     buffer::maybe_buffer,
     launch::{Launcher, by_rows},
-    math::{exp_m1, sigmoid, softplus, splat},
+    math::{exp_m1, normal, sigmoid, softplus, splat},
     matrix::Matrix,
     rewrite::{Earlier, Rewrite},
 };
 use crate::{
     dropout,
     dropout::{COLUMN_STEP, MIX},
+    normal::PEAK_DENSITY,
     spec::{Activation, ApplyEpilogue, Epilogue, EpilogueBackward},
     storage::Output,
 };
@@ -24,19 +25,19 @@ pub(super) fn forward(kernel: ApplyEpilogue<CubeTensor, CubeTensor>, output: Out
 }
 
 pub(super) fn backward(kernel: EpilogueBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    rewrite(kernel.grad, kernel.output, kernel.epilogue, true, output)
+    rewrite(kernel.grad, kernel.saved, kernel.epilogue, true, output)
 }
 
 fn rewrite(
     values: CubeTensor,
-    output: Option<CubeTensor>,
+    saved: Option<CubeTensor>,
     epilogue: Epilogue<CubeTensor, CubeTensor>,
     is_backward: bool,
     Output { shape, dtype }: Output,
 ) -> CubeTensor {
-    let (values, output) = (by_rows(values), output.map(by_rows));
+    let (values, saved) = (by_rows(values), saved.map(by_rows));
     let epilogue = epilogue.map(&by_rows, &|seed| seed);
-    let launcher = &Launcher::new(shape[1], [&values].into_iter().chain(&output), dtype);
+    let launcher = &Launcher::new(shape[1], [&values].into_iter().chain(&saved), dtype);
     let values = Rewrite::of(Some(values), shape, launcher);
     let (count, dim) = launcher.grid(shape[0] * shape[1] / launcher.vector);
     elementwise::launch(
@@ -45,7 +46,7 @@ fn rewrite(
         dim,
         launcher.vector,
         values.bind(launcher),
-        launcher.maybe_bind(output.as_ref()),
+        launcher.maybe_bind(saved.as_ref()),
         bind(&epilogue, launcher),
         launcher.bind(&values.out),
         is_backward,
@@ -57,7 +58,7 @@ fn rewrite(
 #[cube(launch)]
 fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     values: &Earlier<E, N>,
-    output: &ComptimeOption<Matrix<E, N>>,
+    saved: &ComptimeOption<Matrix<E, N>>,
     epilogue: &BoundEpilogue<F, N>,
     out: &mut Matrix<O, N>,
     #[comptime] is_backward: bool,
@@ -71,8 +72,8 @@ fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     if is_backward {
         value = epilogue.drop_out(value, row, lane);
         #[comptime]
-        if let ComptimeOption::Some(output) = output {
-            value = epilogue.chain(value, output.load::<F>(row, lane));
+        if let ComptimeOption::Some(saved) = saved {
+            value = epilogue.chain(value, saved.load::<F>(row, lane));
         }
     } else {
         value = epilogue.apply(value, row, lane);
@@ -89,7 +90,10 @@ pub(super) enum Kind {
     Elu,
     Sigmoid,
     Tanh,
+    /// The softplus, minus the parameter.
     ShiftedSoftplus,
+    Silu,
+    Gelu,
 }
 
 /// An [`Epilogue`] as the arguments of a launch.
@@ -117,6 +121,10 @@ pub(super) fn bind<F: Float, N: Size>(
         Activation::Tanh => (Kind::Tanh, 0.0),
         // The shift is a run-time value, because a shader's literals have only f32 precision.
         Activation::ShiftedSoftplus => (Kind::ShiftedSoftplus, LN_2),
+        Activation::Softplus => (Kind::ShiftedSoftplus, 0.0),
+        Activation::Silu => (Kind::Silu, 0.0),
+        Activation::Gelu => (Kind::Gelu, PEAK_DENSITY),
+        Activation::Prelu => unreachable!("the epilogue was checked"),
     };
     let probability = epilogue.dropout.as_ref().map_or(0.0, |dropout| dropout.probability);
     BoundEpilogueLaunch::new(
@@ -151,6 +159,8 @@ impl<F: Float, N: Size> BoundEpilogue<F, N> {
                 select_many(positive, zero - small, small) / (small + one + one)
             }
             Kind::ShiftedSoftplus => softplus(x).0 - parameter,
+            Kind::Silu => x * sigmoid(x).0,
+            Kind::Gelu => x * normal(x, parameter).0,
         };
         self.drop_out(y, row, lane)
     }
@@ -169,9 +179,10 @@ impl<F: Float, N: Size> BoundEpilogue<F, N> {
         result
     }
 
-    /// `grad` times the activation's derivative, from the output after dropout.
-    fn chain(&self, grad: Vector<F, N>, output: Vector<F, N>) -> Vector<F, N> {
-        let y = output * Vector::new(self.kept_share.get::<F>());
+    /// `grad` times the activation's derivative, from the output after dropout, or from the input if the activation
+    /// saves that.
+    fn chain(&self, grad: Vector<F, N>, saved: Vector<F, N>) -> Vector<F, N> {
+        let y = saved * Vector::new(self.kept_share.get::<F>());
         let (zero, one) = (splat::<F, N>(0.0f32), splat::<F, N>(1.0f32));
         let (positive, parameter) = (y.greater_than(&zero), Vector::new(self.parameter.get::<F>()));
         match comptime![self.kind] {
@@ -183,6 +194,14 @@ impl<F: Float, N: Size> BoundEpilogue<F, N> {
             Kind::Tanh => grad * (one - y * y),
             // The derivative is the sigmoid of the input, which is `1 - exp(-softplus)`.
             Kind::ShiftedSoftplus => grad * (zero - exp_m1(zero - y - parameter)),
+            Kind::Silu => {
+                let (gate, slope) = sigmoid(saved);
+                grad * (gate + saved * slope)
+            }
+            Kind::Gelu => {
+                let (gate, slope) = normal(saved, parameter);
+                grad * (gate + saved * slope)
+            }
         }
     }
 }

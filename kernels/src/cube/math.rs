@@ -2,6 +2,8 @@
 
 use cubecl::prelude::*;
 
+use crate::normal::{SERIES_LIMIT, SERIES_TERMS, TAIL_COEFFICIENTS, TAIL_SCALE};
+
 #[cube]
 pub(super) fn splat<F: Float, N: Size>(#[comptime] value: f32) -> Vector<F, N> {
     Vector::new(F::new(value))
@@ -77,6 +79,34 @@ pub(super) fn softplus<F: Float, N: Size>(x: Vector<F, N>) -> (Vector<F, N>, Vec
         series = series * ratio * ratio + one / splat::<F, N>(comptime![(2 * (terms - term) - 1) as f32]);
     }
     (select_many(positive, x, zero) + series * (ratio + ratio), select_many(positive, one, decay) / (one + decay))
+}
+
+/// The standard normal distribution function and its derivative, the density. `peak` is the density at zero, which
+/// as a literal would have only f32 precision.
+#[cube]
+pub(super) fn normal<F: Float, N: Size>(x: Vector<F, N>, peak: Vector<F, N>) -> (Vector<F, N>, Vector<F, N>) {
+    let (zero, half, one) = (splat::<F, N>(0.0f32), splat::<F, N>(0.5f32), splat::<F, N>(1.0f32));
+    let positive = x.greater_than(&zero);
+    let distance = select_many(positive, x, zero - x);
+    let density = exp(zero - x * x * half) * peak;
+    let bytes = F::size().comptime();
+    let mut tail = zero;
+    if comptime![bytes < 8] {
+        let t = one / (one + distance * splat::<F, N>(TAIL_SCALE));
+        #[unroll]
+        for term in 0..5u32 {
+            tail = (tail + splat::<F, N>(comptime![TAIL_COEFFICIENTS[term as usize]])) * t;
+        }
+        tail *= density;
+    } else {
+        let mut series = one;
+        for term in 1..SERIES_TERMS {
+            series = one + series * x * x / Vector::new(F::cast_from(2 * (SERIES_TERMS - term) + 1));
+        }
+        let is_far = distance.greater_than(&splat::<F, N>(SERIES_LIMIT));
+        tail = select_many(is_far, zero, half - density * distance * series);
+    }
+    (select_many(positive, one - tail, tail), density)
 }
 
 /// `exp(x) = power * (1 + rest)` in f64, for which Vulkan has no `exp` and drivers give garbage.

@@ -2,10 +2,11 @@
 
 use super::{Dims, IndexRules, NO_SCRATCH, Role, Spec, Written, expect_dims, operands};
 
-/// An activation function that can be fused into the kernel that writes a layer's output.
+/// An activation function that a layer applies to its output.
 ///
-/// The derivative of each of these functions can be computed from its output, so the backward pass needs no copy of its
-/// input. For any other activation, use [`Identity`](Self::Identity) and call Burn's function on the result.
+/// Most are fused into the kernel that writes the output, and their derivative is computed from that output. GELU, SiLU
+/// and PReLU take a pass of their own, and store their input for the backward pass. For any other activation, use
+/// [`Identity`](Self::Identity) and call Burn's function on the result.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Activation {
@@ -23,6 +24,22 @@ pub enum Activation {
     Tanh,
     /// SchNet's shifted softplus: `ln(1 + exp(x)) - ln 2`.
     ShiftedSoftplus,
+    /// Softplus: `ln(1 + exp(x))`.
+    Softplus,
+    /// SiLU, also called swish: `x * sigmoid(x)`.
+    Silu,
+    /// The exact GELU: `x` times the standard normal distribution function at `x`.
+    Gelu,
+    /// PReLU: a leaky ReLU with one learned slope, which starts at 0.25. The layer holds the slope.
+    Prelu,
+}
+
+impl Activation {
+    /// Whether the derivative is computed from the input, because the output does not determine it.
+    #[doc(hidden)]
+    pub fn saves_input(self) -> bool {
+        matches!(self, Self::Silu | Self::Gelu | Self::Prelu)
+    }
 }
 
 /// Dropout, which zeroes elements at random and scales up the others.
@@ -66,6 +83,7 @@ impl<F, I> Epilogue<F, I> {
 impl Epilogue<Dims, usize> {
     pub(super) fn check(&self, width: usize) {
         expect_dims("bias", self.bias.unwrap_or([1, width]), [1, width]);
+        assert_ne!(self.activation, Activation::Prelu, "no kernel takes a learned slope");
         self.dropout.iter().for_each(Dropout::check);
     }
 }
@@ -106,8 +124,9 @@ operands! {
     EpilogueBackward {
         /// The gradient of the epilogue's output.
         float(Matrix) grad: F,
-        /// The output of the forward pass, which is required unless the activation is the identity.
-        maybe_float(Matrix) output: Option<F>,
+        /// The output of the forward pass, or the activation's input if it [saves that](Activation::saves_input). It is
+        /// required unless the activation is the identity.
+        maybe_float(Matrix) saved: Option<F>,
         /// The epilogue, whose bias is not used.
         both epilogue: Epilogue<F, I>,
     }
@@ -116,9 +135,9 @@ operands! {
 impl Spec for EpilogueBackward<Dims, usize> {
     fn outputs(&self) -> Vec<Written> {
         self.epilogue.check(self.grad[1]);
-        match self.output {
-            Some(output) => expect_dims("output", output, self.grad),
-            None => assert_eq!(self.epilogue.activation, Activation::Identity, "the output is missing"),
+        match self.saved {
+            Some(saved) => expect_dims("saved", saved, self.grad),
+            None => assert_eq!(self.epilogue.activation, Activation::Identity, "the saved tensor is missing"),
         }
         vec![Written::stored(self.grad)]
     }

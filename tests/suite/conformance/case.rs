@@ -114,6 +114,20 @@ impl Case {
         })
     }
 
+    /// The list of aggregations with this name, if the setting is a list.
+    pub fn aggregators(&self, name: &str) -> Option<Vec<Aggregator>> {
+        let aggregator = |name: &Value| match name.as_str().unwrap() {
+            "sum" => Aggregator::Sum,
+            "mean" => Aggregator::Mean,
+            "min" => Aggregator::Min,
+            "max" => Aggregator::Max,
+            "var" => Aggregator::Variance,
+            "std" => Aggregator::Deviation,
+            other => panic!("unknown aggregator {other}"),
+        };
+        Some(self.config[name].as_array()?.iter().map(aggregator).collect())
+    }
+
     /// A tracked tensor, whose gradient is compared later.
     pub fn leaf<const D: usize>(&self, name: &str) -> Tensor<D> {
         let tensor = Tensor::<D>::from_data(self.data(name).clone(), (&self.device, DType::F32)).require_grad();
@@ -131,7 +145,9 @@ impl Case {
         let mut written = stored.clone();
         written.update_from(&module).unwrap();
         assert!(stored.keys().all(|key| stored.get(key) == written.get(key)));
-        let has_own_spelling = ["\"Linear\"", "\"MLP\""].iter().any(|kind| self.metadata["config"].contains(kind));
+        let has_own_spelling = ["\"Linear\"", "\"MLP\"", "channel_list"]
+            .iter()
+            .any(|kind| self.metadata["config"].contains(kind));
         if !has_own_spelling {
             assert_eq!(format!("{:?}", StateDict::from_module(&module).unwrap()), format!("{stored:?}"));
         }
@@ -184,21 +200,16 @@ impl Case {
         .unwrap()
     }
 
-    /// The graphs of `in.batch`, with the edges in the case's order.
+    /// The graphs of `in.batch`.
     fn batch(&self) -> Graph {
         let (membership, pairs) =
             (self.ids("in.batch"), if self.has("in.edge_index") { self.pairs() } else { Vec::new() });
         let given = self.size("size").or(self.call["dim_size"].as_u64().map(|size| size as usize));
-        let (mut order, mut members) = (Vec::new(), Vec::new());
-        for member in 0..given.unwrap_or(membership.last().unwrap() + 1) {
-            let [first, end] = [member, member + 1].map(|bound| membership.partition_point(|&own| own < bound));
-            let own: Vec<_> = (0..pairs.len()).filter(|&edge| membership[pairs[edge].0] == member).collect();
-            let local = own.iter().map(|&edge| (pairs[edge].0 - first, pairs[edge].1 - first));
-            members.push(Graph::from_edges(end - first, local, &self.device).unwrap());
-            order.extend(own);
-        }
-        let places = (0..pairs.len()).map(|edge| order.iter().position(|&own| own == edge).unwrap());
-        Graph::batch(&members).unwrap().select_edges(places).unwrap().0
+        let members = Index::new(given.unwrap_or(membership.last().unwrap() + 1), &membership, &self.device).unwrap();
+        Graph::from_edges(membership.len(), pairs, &self.device)
+            .unwrap()
+            .with_membership(&members)
+            .unwrap()
     }
 
     pub fn edges(&self) -> Edges {

@@ -40,6 +40,7 @@ pub fn sage(case: &Case) {
     let layer = SageConfig::new(d_input, d_output)
         .with_d_target(d_target)
         .with_reduce(case.reduce("aggr", Reduce::Mean))
+        .with_aggregators(case.aggregators("aggr"))
         .with_root_weight(case.flag("root_weight", true))
         .with_project(case.flag("project", false))
         .with_normalize(case.flag("normalize", false))
@@ -73,14 +74,24 @@ pub fn activation(case: &Case) -> Activation {
         None => Activation::Relu,
         Some(None) => Activation::Identity,
         Some(Some("tanh")) => Activation::Tanh,
+        Some(Some("gelu")) => Activation::Gelu,
+        Some(Some("silu")) => Activation::Silu,
+        Some(Some("softplus")) => Activation::Softplus,
+        Some(Some("prelu")) => Activation::Prelu,
         Some(Some(other)) => panic!("unknown activation {other}"),
     }
 }
 
 pub fn norm(case: &Case, default: Option<Norm>) -> Option<Norm> {
-    case.config
-        .get("norm")
-        .map_or(default, |name| Some(if name.as_str()?.starts_with("batch") { Norm::Batch } else { Norm::Layer }))
+    let Some(name) = case.config.get("norm") else { return default };
+    Some(match name.as_str()? {
+        "batch" | "batch_norm" => Norm::Batch,
+        "layer_norm" if case.config["norm_kwargs"]["mode"] != "node" => Norm::GraphLayer,
+        "layer" | "layer_norm" => Norm::Layer,
+        "instance_norm" => Norm::Instance,
+        "graph_norm" => Norm::Graph,
+        other => panic!("unknown norm {other}"),
+    })
 }
 
 pub fn gin(case: &Case) {

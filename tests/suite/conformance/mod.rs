@@ -4,6 +4,8 @@
 
 mod attention;
 mod case;
+mod dense;
+mod forces;
 mod gates;
 mod layers;
 mod messages;
@@ -13,6 +15,7 @@ mod quirks;
 mod relations;
 mod spectral;
 mod structure;
+mod unsupervised;
 
 use burn_gnn_tests::devices;
 use case::Case;
@@ -98,6 +101,24 @@ layers!(
     models::sage_stack: "GraphSAGE",
     models::gin_stack: "GIN",
     models::gat_stack: "GAT",
+    models::mlp: "MLP",
+    pooling::instance_norm: "InstanceNorm",
+    pooling::layer_norm: "LayerNorm",
+    pooling::several: "MultiAggregation",
+    dense::to_dense: "to_dense",
+    dense::dense_gcn: "DenseGCNConv",
+    dense::dense_sage: "DenseSAGEConv",
+    dense::dense_graph_conv: "DenseGraphConv",
+    dense::diff_pool: "dense_diff_pool",
+    dense::min_cut_pool: "dense_mincut_pool",
+    unsupervised::autoencoder: "GAE",
+    unsupervised::variational_autoencoder: "VGAE",
+    unsupervised::infomax: "DeepGraphInfomax",
+    unsupervised::probe: "linear_probe",
+    forces::force_field: "ForceField",
+    structure::two_sets: "two_sets",
+    structure::farthest_points: "fps",
+    structure::metapath: "AddMetaPaths",
     structure::random_walk: "AddRandomWalkPE",
     structure::knn_graph: "knn_graph",
     structure::radius_graph: "radius_graph",

@@ -50,7 +50,10 @@ fn stack<L: GraphLayer + ModuleDisplay + 'static>(case: &Case, init: impl Fn(Sta
     let config = StackConfig::new(d_input, d_hidden, depth)
         .with_d_output(case.size("out_channels"))
         .with_norm(norm(case, None))
+        .with_norm_epsilon(case.config["norm_kwargs"]["eps"].as_f64())
+        .with_norm_affine(case.config["norm_kwargs"]["affine"].as_bool())
         .with_activation(activation(case))
+        .with_activation_first(case.config["act_first"].as_bool())
         .with_jump(jump(case, "jk"));
     for recompute in [false, true] {
         let model = case.load(init(config.clone().with_recompute(recompute)));
@@ -72,4 +75,14 @@ pub fn gin_stack(case: &Case) {
 
 pub fn gat_stack(case: &Case) {
     stack(case, |config| config.init_gat(case.size("heads").unwrap(), &case.device));
+}
+
+pub fn mlp(case: &Case) {
+    let config = MlpConfig::new(serde_json::from_value(case.config["channel_list"].clone()).unwrap())
+        .with_norm(norm(case, Some(Norm::Batch)))
+        .with_norm_affine(case.config["norm_kwargs"]["affine"].as_bool())
+        .with_activation(activation(case))
+        .with_activation_first(case.config["act_first"].as_bool())
+        .with_plain_last(case.flag("plain_last", true));
+    case.verify(case.load(config.init(&case.device)).forward(case.leaf("in.x")));
 }

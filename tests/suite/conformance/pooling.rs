@@ -83,3 +83,26 @@ pub fn sag(case: &Case) {
         .with_multiplier(case.number("multiplier").unwrap_or(1.0));
     verify_pooled(case, case.load(config.init(&case.device)).forward(case.leaf("in.x"), case.edges()));
 }
+
+pub fn instance_norm(case: &Case) {
+    let config = GraphInstanceNormConfig::new(case.size("in_channels").unwrap())
+        .with_epsilon(case.number("eps").unwrap_or(1e-5))
+        .with_affine(case.flag("affine", false));
+    let norm = config.init(&case.device);
+    let norm = if config.affine { case.load(norm) } else { norm };
+    case.verify(norm.forward(case.leaf("in.x"), &case.graph()));
+}
+
+pub fn layer_norm(case: &Case) {
+    let config = GraphLayerNormConfig::new(case.size("in_channels").unwrap())
+        .with_epsilon(case.number("eps").unwrap_or(1e-5))
+        .with_affine(case.flag("affine", true));
+    let norm = config.init(&case.device);
+    let norm = if config.affine { case.load(norm) } else { norm };
+    case.verify(norm.forward(case.leaf("in.x"), &case.graph()));
+}
+
+pub fn several(case: &Case) {
+    let pool = GlobalPoolConfig::of_several(case.aggregators("aggrs").unwrap()).init();
+    case.verify(pool.forward(case.leaf("in.x"), &case.graph()));
+}

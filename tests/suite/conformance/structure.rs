@@ -2,8 +2,10 @@
 
 use burn::prelude::*;
 use burn_gnn::{
+    data::{EdgeSet, NodeSet},
+    graph::Topology,
     prelude::*,
-    spatial::{NeighborSearch, PeriodicCell},
+    spatial::{FarthestPoints, NeighborSearch, PeriodicCell},
 };
 use burn_gnn_tests::values;
 
@@ -91,5 +93,53 @@ fn compare_search(case: &Case, search: NeighborSearch) {
         let shifts = shifts.iter().map(|&shift| f64::from(shift)).collect();
         compare("out.shifts", shifts, dims);
         compare("out.vectors", values(found.vectors(positions)), dims);
+    }
+}
+
+pub fn two_sets(case: &Case) {
+    let search = case
+        .size("k")
+        .map_or_else(|| NeighborSearch::within(case.number("r").unwrap()), NeighborSearch::nearest);
+    let [(sources, of_sources), (targets, of_targets)] = ["", "_dst"].map(|end| {
+        let members = Index::new(4, case.ids(&format!("in.batch{end}")), &case.device).unwrap();
+        let points = Graph::from_edges::<u32>(members.len(), [], &case.device).unwrap();
+        (case.leaf::<2>(&format!("in.pos{end}")), points.with_membership(&members).unwrap())
+    });
+    let found = search.connect_batch_between((&sources, &of_sources), (&targets, &of_targets)).unwrap();
+    assert_eq!(found.graph().membership().as_slice(), of_targets.membership().as_slice());
+
+    let mut edges =
+        Vec::from_iter(pairs_of(found.graph()).into_iter().zip(values(found.distances_between(sources, targets))));
+    edges.sort_by_key(|&((source, target), _)| (target, source));
+    let (pairs, distances): (Vec<_>, Vec<_>) = edges.into_iter().unzip();
+    assert_eq!(pairs, case.pairs_in("out.edge_index"));
+    case.compare("out", &distances);
+}
+
+pub fn farthest_points(case: &Case) {
+    let picked = FarthestPoints::ratio(case.number("ratio").unwrap()).sample_batch(&case.leaf("in.pos"), &case.graph());
+    assert!(picked.unwrap().as_slice().iter().map(|&id| id as usize).eq(case.ids("out")));
+}
+
+pub fn metapath(case: &Case) {
+    let count = |kind: &str| case.config["counts"][kind].as_u64().unwrap() as usize;
+    let topology = |name: &str| {
+        let (sources, targets) = (count(&name[..1]), count(&name[1..]));
+        let nodes = if name == "aa" { Nodes::Square(sources) } else { Nodes::Bipartite { sources, targets } };
+        Topology::from_edges(nodes, case.pairs_in(&format!("in.edge_index.{name}"))).unwrap()
+    };
+    let edges = ["aa", "ab", "ba"].map(|name| EdgeSet::new((&name[..1], name, &name[1..]), topology(name)));
+    let data = GraphData::from_sets(["a", "b"].map(|kind| NodeSet::new(kind, count(kind))), edges).unwrap();
+    let path = Vec::from_iter(case.config["path"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()));
+    let data = data.with_metapath("added", &path).unwrap();
+    let added = &data.edge_sets()[3];
+    assert_eq!(pairs_of(&Graph::new(added.topology().clone(), &case.device)), case.pairs_in("out.edge_index"));
+    case.compare("out", added.fields().get("paths").unwrap().as_numbers().unwrap());
+
+    if let [first, second] = path[..] {
+        let [first, second] = [first, second].map(|name| Graph::new(topology(name), &case.device));
+        let (composed, paths) = first.compose(&second).unwrap();
+        assert_eq!(pairs_of(&composed), case.pairs_in("out.edge_index"));
+        case.compare("out", &values(paths));
     }
 }

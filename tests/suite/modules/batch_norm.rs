@@ -1,9 +1,6 @@
 //! Batch norms in code that runs twice, against the same network run once on whole tensors.
 
-use burn::{
-    nn::{Linear, norm::Normalization},
-    prelude::*,
-};
+use burn::{nn::Linear, prelude::*};
 use burn_gnn::{message::recompute, prelude::*};
 use burn_gnn_tests::{devices, tangle, values};
 
@@ -20,7 +17,7 @@ fn twins(widths: &[usize], device: &Device) -> [Mlp; 2] {
 
 fn statistics(network: &Mlp) -> Vec<f64> {
     let of_norm = |norm| match norm {
-        Normalization::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
+        AnyNorm::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
         _ => unreachable!(),
     };
     network.valid().norms.into_iter().flat_map(of_norm).flat_map(values).collect()
@@ -49,7 +46,8 @@ fn the_fused_norm_equals_burns_own() {
         let ([fused, stock], x) = (twins(&[3, 5, 2], device), [fixed([11, 3], device)]);
         for _ in 0..2 {
             let expected = step(&x, |[x]| {
-                let hidden = stock.norms[0].forward(Linear::forward(&stock.linears[0], x));
+                let AnyNorm::Batch(norm) = &stock.norms[0] else { unreachable!() };
+                let hidden = norm.forward(Linear::forward(&stock.linears[0], x));
                 Linear::forward(&stock.linears[1], hidden.tanh())
             });
             assert_alike(&step(&x, |[x]| fused.forward(x)), &expected);

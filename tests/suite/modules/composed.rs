@@ -99,7 +99,7 @@ fn no_nodes_or_no_edges_give_finite_values_and_gradients() {
 
 #[test]
 fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
-    const ONE_HOP: [&str; 14] = [
+    const ONE_HOP: [&str; 16] = [
         "LightGcn",
         "Film",
         "Gmm",
@@ -114,6 +114,8 @@ fn a_block_gives_the_rows_of_its_targets_or_is_refused() {
         "Gcn2",
         "PointNet",
         "Egnn",
+        "Painn",
+        "Sage with several aggregators and PReLU",
     ];
     let device = &Device::flex();
     let pairs = [(0, 1), (4, 1), (3, 0), (1, 0), (2, 2), (3, 2)];

@@ -173,6 +173,9 @@ fn activations_do_not_overflow() {
             (Activation::Tanh, [-1., -1., 1., 1.], [0.; 4]),
             (Activation::Elu(1.0), [-1., -1., 45., 1e30], [0., 0., 1., 1.]),
             (Activation::ShiftedSoftplus, [-LN_2, -LN_2, 45. - LN_2, 1e30], [0., 0., 1., 1.]),
+            (Activation::Softplus, [0., 0., 45., 1e30], [0., 0., 1., 1.]),
+            (Activation::Silu, [0., 0., 45., 1e30], [0., 0., 1., 1.]),
+            (Activation::Gelu, [0., 0., 45., 1e30], [0., 0., 1., 1.]),
         ];
         for (activation, expected, gradient) in cases {
             let x = column(&[-1e30, -90., 45., 1e30], device);

@@ -77,7 +77,8 @@ fn every_layer_that_was_tried_on_a_tiny_graph_is_exact_on_a_large_one() {
             batch.inputs()
         };
         scorer.embeddings("node", ["17"], count).unwrap();
-        let is_global = ["Gps", "Dcrnn", "GraphNorm", "PairNorm"].contains(&name);
+        let is_global =
+            ["Gps", "Dcrnn", "GraphNorm", "GraphInstanceNorm", "GraphLayerNorm", "PairNorm"].contains(&name);
         assert_eq!(read.get() == 400, is_global, "{name} reads {} nodes", read.get());
         (tried, local) = (tried + 1, local + usize::from(read.get() <= 7));
     }

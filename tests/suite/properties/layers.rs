@@ -2,7 +2,7 @@
 
 use burn::{
     module::{Param, ParamId},
-    nn::{Linear, norm::Normalization},
+    nn::Linear,
     prelude::*,
 };
 use burn_gnn::prelude::*;
@@ -83,7 +83,7 @@ fn batch_norm(target: Target) {
                 let mut network = config.init(&trial.device.clone().autodiff());
                 let identity = Tensor::<2>::eye(width, &trial.device).cast(x.dtype());
                 network.linears[0] = linear_of(identity, None);
-                let Normalization::Batch(norm) = &mut network.norms[0] else { unreachable!() };
+                let AnyNorm::Batch(norm) = &mut network.norms[0] else { unreachable!() };
                 // It trains only on an autodiff device.
                 let x = match gamma.gradient_checkpointing_strategy().or(beta.gradient_checkpointing_strategy()) {
                     _ if x.device().is_autodiff() => x,

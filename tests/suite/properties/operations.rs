@@ -159,7 +159,7 @@ fn softmax(target: Target) {
 
 pub fn activations() -> impl Strategy<Value = Activation> {
     use Activation::*;
-    select(vec![Identity, Relu, LeakyRelu(0.2), Elu(1.5), Sigmoid, Tanh, ShiftedSoftplus])
+    select(vec![Identity, Relu, LeakyRelu(0.2), Elu(1.5), Sigmoid, Tanh, ShiftedSoftplus, Softplus, Silu, Gelu])
 }
 
 pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
@@ -168,12 +168,21 @@ pub fn activate(x: &Matrix, activation: Activation) -> Matrix {
         Activation::Sigmoid => Number::from(1.0) / ((-x).exp() + 1.0),
         Activation::Tanh => x.then(x.value().tanh(), x.value().cosh().powi(-2)),
         Activation::ShiftedSoftplus => x.then(((x.value().exp() + 1.0) / 2.0).ln(), 1.0 / (1.0 + (-x.value()).exp())),
+        Activation::Softplus => x.then(x.value().exp().ln_1p(), 1.0 / (1.0 + (-x.value()).exp())),
+        Activation::Silu => x / ((-x).exp() + 1.0),
+        Activation::Gelu => gelu(x),
         _ if x.value() > 0.0 => x,
         Activation::Relu => 0.0.into(),
         Activation::LeakyRelu(slope) => x * slope,
         Activation::Elu(alpha) => (x.exp() - 1.0) * alpha,
         other => panic!("no reference for {other:?}"),
     })
+}
+
+pub fn gelu(x: Number) -> Number {
+    let (value, density) = (x.value(), (-x.value().powi(2) / 2.0).exp() / std::f64::consts::TAU.sqrt());
+    let below = libm::erfc(-value / std::f64::consts::SQRT_2) / 2.0;
+    x.then(value * below, below + value * density)
 }
 
 fn epilogue(target: Target) {

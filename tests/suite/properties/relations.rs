@@ -350,17 +350,9 @@ fn hgt(target: Target) {
                         ),
                         &mask,
                     );
-                    reference::scatter(&messages, &targets, case.targets, Reduction::Sum).map(gelu)
+                    reference::scatter(&messages, &targets, case.targets, Reduction::Sum).map(super::operations::gelu)
                 },
             );
         },
     );
-}
-
-/// From the series `Phi(x) = 1/2 + phi(x) * (x + x^3/3 + x^5/(3*5) + ...)`.
-fn gelu(x: Number) -> Number {
-    let (value, density) = (x.value(), (-x.value().powi(2) / 2.0).exp() / std::f64::consts::TAU.sqrt());
-    let terms = std::iter::successors(Some((value, 3.0)), |(term, odd)| Some((term * value * value / odd, odd + 2.0)));
-    let below = 0.5 + density * terms.take(300).map(|(term, _)| term).sum::<f64>();
-    x.then(value * below, below + value * density)
 }

@@ -2,6 +2,7 @@
 
 mod keys;
 mod pytorch;
+mod recording;
 mod saved;
 
 use std::path::{Path, PathBuf};

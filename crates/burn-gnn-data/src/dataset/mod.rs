@@ -6,6 +6,7 @@ mod labels;
 mod links;
 mod node;
 mod split;
+mod structures;
 mod time_split;
 
 pub use edge_split::EdgeSplit;
@@ -15,5 +16,6 @@ pub use labels::{LabelKind, Labels};
 pub use links::{LinkDataset, Links};
 pub use node::NodeDataset;
 pub use split::Split;
+pub use structures::StructureDataset;
 pub(crate) use time_split::Cuts;
 pub use time_split::TimeSplit;

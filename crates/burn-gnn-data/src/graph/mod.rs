@@ -4,6 +4,7 @@ mod check;
 mod field;
 mod fields;
 pub(crate) mod inputs;
+mod metapath;
 mod mirrors;
 mod names;
 mod relation;

@@ -31,6 +31,7 @@ mod sink;
 mod table;
 pub(crate) mod triples;
 pub(crate) mod tu;
+mod xyz;
 
 pub use contents::Contents;
 pub use edge_file::EdgeFile;
@@ -51,3 +52,4 @@ pub(crate) use signature::Signature;
 pub(crate) use sink::{Append, Memory, Sink};
 pub use triples::read_triples;
 pub use tu::read_tu;
+pub use xyz::{XyzReader, read_xyz};

@@ -34,11 +34,15 @@ impl Sampler for GraphSampler {
     }
 
     fn sample_within(&self, graphs: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
-        check_items(graphs, self.dataset.num_graphs())?;
-        let total = |kind: usize| graphs.iter().map(|&graph| self.size(graph)[kind]).sum::<usize>();
-        (total(0) <= capacity.nodes && total(1) <= capacity.edges)
+        let [nodes, edges] = self.size_of_sample(graphs, seed)?;
+        (nodes <= capacity.nodes && edges <= capacity.edges)
             .then(|| self.sample(graphs, seed))
             .transpose()
+    }
+
+    fn size_of_sample(&self, graphs: &[u32], _: u64) -> Result<[usize; 2], DataError> {
+        check_items(graphs, self.dataset.num_graphs())?;
+        Ok([0, 1].map(|kind| graphs.iter().map(|&graph| self.size(graph)[kind]).sum()))
     }
 
     fn seeds_of(&self, graphs: &[u32], _: u64) -> Result<Seeds, DataError> {

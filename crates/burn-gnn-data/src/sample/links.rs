@@ -99,6 +99,14 @@ impl LinkSampler {
         pairs
     }
 
+    fn excluded(&self, index: &NeighborIndex, links: &Links) -> Excluded {
+        Excluded::new(&index.graph, if self.excludes { links.triples() } else { &[] })
+    }
+
+    fn draws(&self, random: &mut Random) -> Draws {
+        self.fixed_draws.map_or(Draws::OfBatch(random.random()), Draws::Fixed)
+    }
+
     /// Starts a neighbourhood from the endpoints of `pairs`, and rewrites them as rows of the mini-batch.
     fn around<'a>(&self, index: &'a Arc<NeighborIndex>, links: &Links, pairs: &mut [Pair]) -> Neighborhood<'a> {
         let (mut around, times) = (index.start(), links.fields.times());
@@ -150,18 +158,27 @@ impl Sampler for LinkSampler {
         let mut random = Random::seed_from_u64(seed);
         let mut pairs = self.pairs(items, &links, &mut random);
         let graph = match &self.neighbors {
-            Some(index) => {
-                let excluded = Excluded::new(&index.graph, if self.excludes { links.triples() } else { &[] });
-                let draws = self.fixed_draws.map_or(Draws::OfBatch(random.random()), Draws::Fixed);
-                self.around(index, &links, &mut pairs)
-                    .expand_within(&excluded.into(), draws, capacity)?
-                    .map(Arc::new)
-            }
+            Some(index) => self
+                .around(index, &links, &mut pairs)
+                .expand_within(&self.excluded(index, &links).into(), self.draws(&mut random), capacity)?
+                .map(Arc::new),
             None => Some(self.whole_for(items.len(), &mut pairs)?),
         };
         Ok(graph
             .map(|graph| Sample { graph, seeds: seeds(items, links, pairs) })
             .filter(|sample| capacity.holds(sample)))
+    }
+
+    fn size_of_sample(&self, items: &[u32], seed: u64) -> Result<[usize; 2], DataError> {
+        check_items(items, self.items.bound())?;
+        let Some(index) = &self.neighbors else {
+            return Ok([self.whole.graph.num_nodes(), self.whole.graph.num_edges()]);
+        };
+        let links = self.dataset.links(self.split).select(items);
+        let mut random = Random::seed_from_u64(seed);
+        let mut pairs = self.pairs(items, &links, &mut random);
+        self.around(index, &links, &mut pairs)
+            .expanded_size(&self.excluded(index, &links), self.draws(&mut random))
     }
 
     fn seeds_of(&self, items: &[u32], seed: u64) -> Result<Seeds, DataError> {

@@ -19,6 +19,7 @@ mod sampled_graph;
 mod scale_model;
 mod scoring;
 mod seeds;
+mod structures;
 mod walks;
 
 use std::fmt::Debug;
@@ -40,6 +41,7 @@ pub use sampled_graph::Block;
 pub use scale_model::scale_model;
 pub use scoring::{NewRows, Row, ScoringGraph};
 pub use seeds::{Pair, Seeds};
+pub use structures::{StructureSampler, sample_structures};
 pub use walks::{RandomWalks, WalkSampler, WalkWeights};
 
 type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -67,6 +69,14 @@ pub trait Sampler: Debug + Send + Sync {
     #[doc(hidden)]
     fn sample_within(&self, items: &[u32], seed: u64, capacity: Capacity) -> Result<Option<Sample>, DataError> {
         Ok(Some(self.sample(items, seed)?).filter(|sample| capacity.holds(sample)))
+    }
+
+    /// The numbers of nodes and edges of the mini-batch that `sample` would build. The built-in samplers count them
+    /// without copying any features.
+    #[doc(hidden)]
+    fn size_of_sample(&self, items: &[u32], seed: u64) -> Result<[usize; 2], DataError> {
+        let sample = self.sample(items, seed)?;
+        Ok([sample.graph().num_nodes(), sample.graph().num_edges()])
     }
 
     /// The seeds of the mini-batch of these items, for their labels and fields. Their rows refer to no graph.

@@ -103,12 +103,29 @@ impl Neighborhood<'_> {
         fits.then(|| self.finish(excluded, None, self.hops())).transpose()
     }
 
+    /// The numbers of nodes and edges that `expand` would give.
+    pub fn expanded_size(mut self, excluded: &Excluded, draws: Draws) -> Result<[usize; 2], DataError> {
+        self.walk_to_budget(excluded, draws, self.index.config.budget)?;
+        Ok([self.num_nodes(), self.drawn.iter().map(|set| set.edges.len()).sum()])
+    }
+
     fn expand_to_budget(
         mut self,
         excluded: &Arc<Excluded>,
         draws: Draws,
         budget: Option<[usize; 2]>,
     ) -> Result<SampledGraph, DataError> {
+        let fanout_limit = self.walk_to_budget(excluded, draws, budget)?;
+        self.finish(excluded, fanout_limit, self.hops())
+    }
+
+    /// Samples all hops, and returns the limit on the fan-outs if the budget needed one.
+    fn walk_to_budget(
+        &mut self,
+        excluded: &Excluded,
+        draws: Draws,
+        budget: Option<[usize; 2]>,
+    ) -> Result<Option<usize>, DataError> {
         let seeds = self.num_nodes();
         let mut attempt = Attempt::first(budget);
         ensure!(
@@ -120,9 +137,9 @@ impl Neighborhood<'_> {
         );
         let start = budget.map(|_| self.clone());
         while self.walk(excluded, draws, &mut attempt).is_err() {
-            (self, attempt) = (start.clone().expect("only a budget is overrun"), attempt.next());
+            (*self, attempt) = (start.clone().expect("only a budget is overrun"), attempt.next());
         }
-        self.finish(excluded, attempt.limit, self.hops())
+        Ok(attempt.limit)
     }
 
     /// Two graphs with the same nodes and degrees. The second also has the edges of one extra hop.

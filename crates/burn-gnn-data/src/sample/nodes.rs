@@ -4,7 +4,7 @@ use burn_gnn_graph::{Id, Ids};
 
 use super::{
     Capacity, Neighbors, Sample, Sampler, Seeds, check_items,
-    index::NeighborIndex,
+    index::{Excluded, NeighborIndex},
     neighborhood::{Draws, Neighborhood},
     sampled_graph::SampledGraph,
     seeds::SeedKind,
@@ -80,6 +80,10 @@ impl NodeSampler {
         Self { fixed_draws: Some(seed), ..self }
     }
 
+    fn draws(&self, seed: u64) -> Draws {
+        self.fixed_draws.map_or(Draws::OfBatch(seed), Draws::Fixed)
+    }
+
     /// Starts a neighbourhood from these seed nodes.
     fn around<'a>(&self, index: &'a Arc<NeighborIndex>, nodes: &[u32]) -> (Neighborhood<'a>, Seeds) {
         let (mut around, times) = (index.start(), self.graph.nodes[self.node_type].fields.times());
@@ -128,10 +132,17 @@ impl Sampler for NodeSampler {
             return Ok(Some(sample).filter(|sample| capacity.holds(sample)));
         };
         let (around, seeds) = self.around(index, nodes);
-        let draws = self.fixed_draws.map_or(Draws::OfBatch(seed), Draws::Fixed);
         Ok(around
-            .expand_within(&Arc::default(), draws, capacity)?
+            .expand_within(&Arc::default(), self.draws(seed), capacity)?
             .map(|graph| Sample { graph: graph.into(), seeds }))
+    }
+
+    fn size_of_sample(&self, nodes: &[u32], seed: u64) -> Result<[usize; 2], DataError> {
+        check_items(nodes, self.nodes.bound())?;
+        match &self.neighbors {
+            Some(index) => self.around(index, nodes).0.expanded_size(&Excluded::default(), self.draws(seed)),
+            None => Ok([self.graph.num_nodes(), self.graph.num_edges()]),
+        }
     }
 
     fn seeds_of(&self, nodes: &[u32], _: u64) -> Result<Seeds, DataError> {

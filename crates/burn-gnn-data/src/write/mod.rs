@@ -7,8 +7,10 @@ mod file;
 mod lock;
 mod predictions;
 mod scores;
+mod xyz;
 
 pub use file::{remove_drafts_of, write_file};
 pub use lock::try_lock;
 pub use predictions::{write_link_predictions, write_predictions};
 pub use scores::Scores;
+pub use xyz::write_xyz;

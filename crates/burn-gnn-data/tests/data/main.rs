@@ -26,6 +26,7 @@ mod store;
 mod time;
 mod walks;
 mod writing;
+mod xyz;
 
 use std::{fs, path::Path};
 

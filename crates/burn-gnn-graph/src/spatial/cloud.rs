@@ -1,5 +1,7 @@
 //! The point clouds of a batch, indexed for the neighbour search around each node.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::{
@@ -15,6 +17,8 @@ pub(super) struct Cloud<'a> {
     positions: Vec<f64>,
     offsets: Vec<i32>,
     membership: &'a [u32],
+    /// The nodes whose neighbours are searched for. In a search between two sets, only the nodes before them can be found.
+    centres: Range<usize>,
     /// Each graph has one cell and one k-d tree.
     cells: Vec<&'a PeriodicCell>,
     trees: Vec<Tree>,
@@ -35,10 +39,8 @@ impl<'a> Cloud<'a> {
         dims: usize,
         membership: &'a Ids,
         cells: Vec<&'a PeriodicCell>,
+        first_centre: Option<usize>,
     ) -> Result<Self, GraphError> {
-        if let Some(at) = positions.iter().position(|value| !value.is_finite()) {
-            return Err(GraphError::Position { node: at / dims, value: positions[at] });
-        }
         let mut offsets = Vec::new();
         if cells.iter().any(|cell| cell.repeats()) {
             offsets.resize(positions.len(), 0);
@@ -51,13 +53,19 @@ impl<'a> Cloud<'a> {
         let groups = membership.groups().view();
         let trees = (0..groups.rows())
             .into_par_iter()
-            .map(|graph| Tree::new(&groups.columns[groups.row(graph)], &positions, dims))
+            .map(|graph| {
+                let nodes = &groups.columns[groups.row(graph)];
+                let candidates =
+                    nodes.partition_point(|&node| first_centre.is_none_or(|first| (node as usize) < first));
+                Tree::new(&nodes[..candidates], &positions, dims)
+            })
             .collect();
-        Ok(Self { dims, positions, offsets, membership: membership.as_slice(), cells, trees })
+        let centres = first_centre.unwrap_or(0)..membership.as_slice().len();
+        Ok(Self { dims, positions, offsets, membership: membership.as_slice(), centres, cells, trees })
     }
 
-    pub fn num_nodes(&self) -> usize {
-        self.membership.len()
+    pub fn centres(&self) -> Range<usize> {
+        self.centres.clone()
     }
 
     pub fn repeats(&self) -> bool {
@@ -70,16 +78,13 @@ impl<'a> Cloud<'a> {
 
     /// An upper bound on the number of edges, with at most `limit` neighbours per node. It is exact for an infinite
     /// radius.
-    pub fn most_edges(&self, radius: f64, limit: usize, self_loops: bool) -> f64 {
-        let graphs = self.trees.iter().zip(&self.cells);
-        graphs
-            .filter(|(tree, _)| tree.num_nodes() > 0)
-            .map(|(tree, cell)| {
-                let nodes = tree.num_nodes() as f64;
-                let others = nodes * cell.most_images(radius) - f64::from(u8::from(!self_loops));
-                nodes * others.min(limit as f64)
-            })
-            .sum()
+    pub fn most_edges(&self, radius: f64, limit: usize, skips_centre: bool) -> f64 {
+        let of_node = |(tree, cell): (&Tree, &&PeriodicCell)| {
+            let points = if tree.num_nodes() == 0 { 0.0 } else { tree.num_nodes() as f64 * cell.most_images(radius) };
+            (points - f64::from(u8::from(skips_centre))).min(limit as f64)
+        };
+        let by_graph = Vec::from_iter(self.trees.iter().zip(&self.cells).map(of_node));
+        self.membership[self.centres()].iter().map(|&graph| by_graph[graph as usize]).sum()
     }
 
     /// The number of nodes and images within a radius of a node, itself included.
@@ -104,6 +109,9 @@ impl<'a> Cloud<'a> {
         // A periodic cell has infinitely many images, so the radius starts small and doubles until it holds enough
         // neighbours.
         let nodes = self.trees[self.membership[node] as usize].num_nodes();
+        if nodes == 0 {
+            return Ok(());
+        }
         let mut tried = self.cell_of(node).likely_radius(limit, nodes).min(radius);
         let (hits, images) = loop {
             let mut nearest = Nearest::new(limit, tried);

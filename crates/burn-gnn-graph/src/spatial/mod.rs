@@ -2,6 +2,7 @@
 
 mod cell;
 mod cloud;
+mod farthest;
 mod tree;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,9 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use cell::MAX_IMAGES;
 pub use cell::PeriodicCell;
 use cloud::{Cloud, Found};
+pub use farthest::farthest_points;
 use rayon::prelude::*;
 
-use crate::{GraphError, Ids, MAX_COUNT, Nodes, Topology, topology::Inner};
+use crate::{End, GraphError, Ids, MAX_COUNT, Nodes, Topology, topology::Inner};
 
 /// The number of nodes in one parallel task.
 const RUN_NODES: usize = 64;
@@ -43,25 +45,89 @@ pub struct Neighborhoods {
     pub translations: Vec<f64>,
 }
 
+/// A set of points, in one graph or in those of a batch.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Points<'a> {
+    /// The coordinates, point by point.
+    pub positions: Vec<f64>,
+    /// The numbers of points and of dimensions.
+    pub shape: [usize; 2],
+    /// A homogeneous graph with a node for each point, whose membership is used.
+    pub batch: Option<&'a Topology>,
+}
+
+impl Points<'_> {
+    /// Checks the shape and the coordinates, and returns the graph of each point.
+    fn membership(&self) -> Result<Ids, GraphError> {
+        let [nodes, dims] = self.shape;
+        assert_eq!(self.positions.len(), nodes * dims, "one value per coordinate");
+        Nodes::Square(nodes).checked()?;
+        if dims == 0 {
+            return Err(self.wrong_shape("at least one coordinate".into()));
+        }
+        if let Some(at) = self.positions.iter().position(|value| !value.is_finite()) {
+            return Err(GraphError::Position { node: at / dims, value: self.positions[at] });
+        }
+        let Some(batch) = self.batch else { return Ok(Ids::trusted(1, vec![0; nodes])) };
+        match batch.nodes().require_square("a search among points")? {
+            count if count == nodes => Ok(batch.membership()),
+            count => Err(self.wrong_shape(format!("[{count}, {dims}]: one row per node of the batch"))),
+        }
+    }
+
+    fn wrong_shape(&self, expected: String) -> GraphError {
+        GraphError::Shape { what: "the tensor of positions", actual: self.shape.to_vec(), expected }
+    }
+}
+
 impl NeighborQuery {
-    /// Finds the neighbours among `[nodes, dims]` positions. With `batch`, only nodes of the same graph are connected.
-    pub fn run(
+    /// Finds each point's neighbours among the points of its own graph.
+    pub fn run(&self, points: Points) -> Result<Neighborhoods, GraphError> {
+        let membership = self.check(&points)?;
+        let kept = points.batch.and_then(|batch| batch.0.membership.clone());
+        self.connect(points.positions, points.shape[1], &membership, Nodes::Square(points.shape[0]), kept)
+    }
+
+    /// Finds each target's neighbours among the sources of its own graph.
+    pub fn run_between(&self, sources: Points, targets: Points) -> Result<Neighborhoods, GraphError> {
+        let (of_sources, of_targets, dims) = (self.check(&sources)?, self.check(&targets)?, sources.shape[1]);
+        let nodes = Nodes::Bipartite { sources: sources.shape[0], targets: targets.shape[0] };
+        if self.self_loops {
+            return Err(nodes.unsupported("a search with self-loops", "one set of points"));
+        }
+        if targets.shape[1] != dims {
+            return Err(
+                targets.wrong_shape(format!("[{}, {dims}]: as many coordinates as the sources", targets.shape[0]))
+            );
+        }
+        if of_targets.bound() != of_sources.bound() {
+            return Err(GraphError::length("the targets' list of graphs", of_targets.bound(), of_sources.bound()));
+        }
+        let all = Ids::new(of_sources.bound(), of_sources.as_slice().iter().chain(of_targets.as_slice()))?;
+        let kept = sources.batch.map(|_| [of_sources, of_targets]);
+        self.connect([sources.positions, targets.positions].concat(), dims, &all, nodes, kept)
+    }
+
+    /// For bipartite `nodes`, the positions are those of the sources and then those of the targets. The result gets
+    /// `kept` as its membership.
+    fn connect(
         &self,
         positions: Vec<f64>,
-        [nodes, dims]: [usize; 2],
-        batch: Option<&Topology>,
+        dims: usize,
+        membership: &Ids,
+        nodes: Nodes,
+        kept: Option<[Ids; 2]>,
     ) -> Result<Neighborhoods, GraphError> {
-        assert_eq!(positions.len(), nodes * dims, "one value per coordinate");
-        let node_set = Nodes::Square(nodes).checked()?;
-        let membership = self.check([nodes, dims], batch)?;
         let open = PeriodicCell::open(dims);
         let cells = match &self.cells {
             Some(cells) => cells.iter().collect(),
             None => vec![&open; membership.bound()],
         };
-        let cloud = Cloud::new(positions, dims, &membership, cells)?;
-        self.check_edges(&cloud)?;
-        let found = self.search(&cloud)?;
+        let first_centre = nodes.is_bipartite().then(|| nodes.count(End::Source));
+        let cloud = Cloud::new(positions, dims, membership, cells, first_centre)?;
+        self.check_edges(&cloud, !self.self_loops && first_centre.is_none())?;
+        let mut found = self.search(&cloud)?;
 
         let mut translations = vec![0.0; found.shifts.len()];
         translations
@@ -71,37 +137,19 @@ impl NeighborQuery {
             .for_each(|((translation, shift), &node)| {
                 cloud.cell_of(node as usize).translate(shift, translation);
             });
-        let graph = Inner {
-            membership: batch.and_then(|batch| batch.0.membership.clone()),
-            ..Inner::trusted(node_set, found.sources, found.targets)
-        };
+        found.targets.iter_mut().for_each(|target| *target -= cloud.centres().start as u32);
+        let graph = Inner { membership: kept, ..Inner::trusted(nodes, found.sources, found.targets) };
         Ok(Neighborhoods { topology: graph.finish(), shifts: found.shifts, translations })
     }
 
     /// Checks the settings and the shapes, and returns the graph of each node.
-    fn check(&self, shape: [usize; 2], batch: Option<&Topology>) -> Result<Ids, GraphError> {
-        let [nodes, dims] = shape;
-        let wrong_shape =
-            |expected: String| GraphError::Shape { what: "the tensor of positions", actual: shape.to_vec(), expected };
+    fn check(&self, points: &Points) -> Result<Ids, GraphError> {
         if let Some(radius) = self.radius
             && (!radius.is_finite() || radius <= 0.0)
         {
             return Err(GraphError::Radius(radius));
         }
-        if dims == 0 {
-            return Err(wrong_shape("at least one coordinate".into()));
-        }
-        let membership = match batch {
-            Some(batch) => {
-                let count = batch.nodes().require_square("a neighbour search")?;
-                if count != nodes {
-                    let expected = format!("[{count}, {dims}]: one row per node of the batch");
-                    return Err(wrong_shape(expected));
-                }
-                batch.membership()
-            }
-            None => Ids::trusted(1, vec![0; nodes]),
-        };
+        let (membership, [nodes, dims]) = (points.membership()?, points.shape);
         if let Some(cells) = &self.cells {
             if cells.len() != membership.bound() {
                 return Err(GraphError::Shape {
@@ -112,7 +160,7 @@ impl NeighborQuery {
             }
             if let Some(cell) = cells.iter().find(|cell| cell.dims() != dims) {
                 let expected = format!("[{nodes}, {}]: one coordinate per dimension of the cells", cell.dims());
-                return Err(wrong_shape(expected));
+                return Err(points.wrong_shape(expected));
             }
         }
         Ok(membership)
@@ -124,17 +172,17 @@ impl NeighborQuery {
 
     /// Returns an error if the search would find too many edges, before any is stored. The edges are counted only if an
     /// upper bound does not settle it.
-    fn check_edges(&self, cloud: &Cloud<'_>) -> Result<(), GraphError> {
+    fn check_edges(&self, cloud: &Cloud<'_>, skips_centre: bool) -> Result<(), GraphError> {
         let (radius, limit) = self.bounds();
-        if cloud.most_edges(radius, limit, self.self_loops) <= MAX_COUNT as f64 {
+        if cloud.most_edges(radius, limit, skips_centre) <= MAX_COUNT as f64 {
             return Ok(());
         }
         if self.radius.is_none() {
             return Err(GraphError::TooManyNeighbors);
         }
         let total = AtomicU64::new(0);
-        (0..cloud.num_nodes()).into_par_iter().try_for_each(|node| {
-            let others = cloud.count(node, radius)? - usize::from(!self.self_loops);
+        cloud.centres().into_par_iter().try_for_each(|node| {
+            let others = cloud.count(node, radius)? - usize::from(skips_centre);
             let edges = others.min(limit) as u64;
             if total.fetch_add(edges, Ordering::Relaxed) + edges > MAX_COUNT as u64 {
                 return Err(GraphError::TooManyNeighbors);
@@ -144,11 +192,11 @@ impl NeighborQuery {
     }
 
     fn search(&self, cloud: &Cloud<'_>) -> Result<Found, GraphError> {
-        let ((radius, limit), nodes) = (self.bounds(), cloud.num_nodes());
+        let ((radius, limit), centres) = (self.bounds(), cloud.centres());
         let has_loop = self.self_loops && limit > 0;
         let search_run = |run: usize| -> Result<Found, GraphError> {
             let mut found = Found::default();
-            for node in run * RUN_NODES..nodes.min((run + 1) * RUN_NODES) {
+            for node in centres.clone().skip(run * RUN_NODES).take(RUN_NODES) {
                 if has_loop {
                     cloud.add_loop(node, &mut found);
                 }
@@ -156,7 +204,7 @@ impl NeighborQuery {
             }
             Ok(found)
         };
-        let runs = (0..nodes.div_ceil(RUN_NODES)).into_par_iter();
+        let runs = (0..centres.len().div_ceil(RUN_NODES)).into_par_iter();
         let runs = runs.map(search_run).collect::<Result<Vec<_>, _>>()?;
 
         let edges: usize = runs.iter().map(|run| run.sources.len()).sum();

@@ -10,8 +10,9 @@ use crate::{
     ops::seeds::rehearse,
 };
 
-/// The first trial has at most about this many nodes, where `EDGES_PER_NODE` edges count as one node.
+/// The first trial has at most about this [`bulk`].
 const FIRST_TRIAL_NODES: usize = 512;
+/// About this many edges take the memory of one node, since only the nodes have hidden features.
 const EDGES_PER_NODE: usize = 16;
 /// Trials double in size until one adds this many bytes. By then, the buffers of chunks have reached their full size, and
 /// no longer pass for growth.
@@ -19,8 +20,17 @@ const CLEAR_GROWTH: f64 = (32 << 20) as f64;
 /// Under a limit, the mini-batch is first built from one in this many items.
 const FIRST_NTH: usize = 64;
 
+/// The mini-batch to be measured.
+pub(crate) struct Subject<'a> {
+    /// Its number of items.
+    pub items: usize,
+    /// Its numbers of nodes and edges, if they are known. Otherwise they are taken to be proportional to the items.
+    pub size: Option<[usize; 2]>,
+    pub every_nth: EveryNth<'a>,
+}
+
 /// Builds a mini-batch from every n-th item of the mini-batch to be measured.
-pub(crate) type EveryNth<'a> = &'a dyn Fn(usize) -> Result<Sample, DataError>;
+type EveryNth<'a> = &'a dyn Fn(usize) -> Result<Sample, DataError>;
 /// Runs a step on a mini-batch, and drops its results.
 pub(crate) type Trial<'a> = &'a dyn Fn(Sample) -> Result<(), PredictError>;
 
@@ -35,6 +45,9 @@ pub(crate) struct Cost {
     /// Whether the seeds are graphs.
     #[cfg_attr(not(feature = "train"), allow(dead_code))]
     pub is_of_graphs: bool,
+    /// Whether the limit ended the trials while buffers of bounded size still grew, so that the estimate is too high.
+    #[cfg_attr(not(feature = "train"), allow(dead_code))]
+    pub is_upper_bound: bool,
     in_use: u64,
 }
 
@@ -49,11 +62,11 @@ struct Point {
 }
 
 impl Cost {
-    /// Runs trials of growing size for a mini-batch of `items` items. With a `limit`, they stop before they would exceed it.
+    /// Runs trials of growing size for a mini-batch. With a `limit`, they stop before they would exceed it.
     pub fn measure(
         device: &Device,
         limit: Option<u64>,
-        (items, sample): (usize, EveryNth),
+        Subject { items, size: known_size, every_nth: sample }: Subject,
         trial: Trial,
     ) -> Result<Self, PredictError> {
         if device.clone().without_autodiff() != Device::flex() {
@@ -62,8 +75,13 @@ impl Cost {
         let _phase = phase("memory trial");
         let (real, nth) = largest_affordable(limit, items, sample)?;
         let size = |sample: &Sample| [sample.graph().num_nodes(), sample.graph().num_edges()];
-        let ([nodes, edges], is_whole) =
-            (size(&real).map(|count| count * items / items.div_ceil(nth)), real.is_whole());
+        let is_whole = real.is_whole();
+        // The trials have the proportions of `real`, so its nodes and edges are scaled up alike.
+        let (full, built) = match known_size {
+            Some(known) if nth > 1 => (bulk(known), bulk(size(&real)).max(1)),
+            _ => (items, items.div_ceil(nth)),
+        };
+        let [nodes, edges] = size(&real).map(|count| count * full / built);
         let is_of_graphs = real.seeds.node_set().is_none() && real.seeds.pairs().is_none();
         let room = limit.map_or(u64::MAX, |limit| limit.saturating_sub(bytes_in_use()));
         let run = |divisor: usize| -> Result<(Point, u64), PredictError> {
@@ -83,22 +101,24 @@ impl Cost {
             Ok((Point { scale, bytes: of_step as f64 + own, of_sample: own }, of_step + of_sample))
         };
 
-        let mut divisor = ((nodes + edges / EDGES_PER_NODE) / nth / FIRST_TRIAL_NODES).next_power_of_two().max(2);
+        let mut divisor = (bulk(size(&real)) / FIRST_TRIAL_NODES).next_power_of_two().max(2);
         // The first run also initialises parameters and threads.
         run(divisor)?;
         let mut points = vec![run(divisor)?.0];
-        while divisor > 1 {
+        let mut is_upper_bound = false;
+        while divisor > 1 && !is_upper_bound {
             divisor /= 2;
             let (point, used) = run(divisor)?;
             let growth = point.bytes - points[points.len() - 1].bytes;
             points.push(point);
-            if growth >= CLEAR_GROWTH || 2.0 * MemoryEstimate::MARGIN * used as f64 > room as f64 {
+            if growth >= CLEAR_GROWTH {
                 break;
             }
+            is_upper_bound = 2.0 * MemoryEstimate::MARGIN * used as f64 > room as f64;
         }
         points.push(extrapolate(points[points.len() - 2], points[points.len() - 1]));
         drop(real);
-        Ok(Self { points, nodes, edges, is_whole, is_of_graphs, in_use: bytes_in_use() })
+        Ok(Self { points, nodes, edges, is_whole, is_of_graphs, is_upper_bound, in_use: bytes_in_use() })
     }
 
     /// The estimate for the measured mini-batch, while a loader holds `waiting` others like it.
@@ -150,6 +170,11 @@ impl Cost {
         let [nodes, edges] = [self.nodes, edges].map(|count| (count as f64 * scale) as usize);
         Capacity { nodes, edges, lowers_fanouts: false }
     }
+}
+
+/// One figure for the size of a mini-batch with these numbers of nodes and edges, in nodes.
+pub(crate) fn bulk([nodes, edges]: [usize; 2]) -> usize {
+    nodes + edges / EDGES_PER_NODE
 }
 
 /// The bytes that training adds for a model's parameters.

@@ -45,7 +45,7 @@ impl InputEncoderConfig {
     /// The `forward` method of the result takes a whole [`Batch`].
     pub fn init_by_type(graph: &GraphData, d_output: usize, device: &Device) -> Named<InputEncoder> {
         let encoder = |set: &NodeSet| (set.name().into(), Self::for_nodes(set, d_output).init(device));
-        Named::new("InputEncoder", graph.node_sets().iter().map(encoder))
+        Named::of_layer("InputEncoder", graph.node_sets().iter().map(encoder))
     }
 
     /// Initialises the encoder.

@@ -1,5 +1,7 @@
 //! Graph transforms. They also return the indices that make node and edge tensors match the new graph.
 
+use burn::tensor::{Tensor, TensorData};
+
 use super::{End, Graph, GraphError, Id, Ids, Index, Selection, Topology};
 
 /// A subgraph with renumbered nodes, and the original ids of its nodes and edges.
@@ -69,6 +71,31 @@ impl Graph {
     /// ```
     pub fn merge_duplicates(&self) -> (Self, Index) {
         self.with_index(self.topology().merge_duplicates())
+    }
+
+    /// Makes a homogeneous graph a batch, from the graph that each node belongs to, like PyTorch Geometric's `batch`
+    /// vector. The index's bound is the number of graphs. Returns an error if an edge joins two graphs.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use burn_gnn::prelude::*;
+    /// # let device = Device::flex();
+    /// let batch = Index::from_tensor(2, Tensor::from_ints([0, 0, 1, 1, 1], &device))?;
+    /// let graphs = Graph::from_edges(5, [(0, 1), (2, 4)], &device)?.with_membership(&batch)?;
+    /// assert_eq!(graphs.num_graphs(), 2);
+    /// # Ok::<(), GraphError>(())
+    /// ```
+    pub fn with_membership(&self, membership: &Index) -> Result<Self, GraphError> {
+        Ok(self.sibling(self.topology().with_membership(membership.ids())?))
+    }
+
+    /// Returns the graph of the paths that follow an edge of this graph and then one of `next`, and the number of such
+    /// paths for each of its edges. See [`Topology::compose`]. For a heterogeneous data set, use
+    /// [`GraphData::with_metapath`](crate::data::GraphData::with_metapath).
+    pub fn compose(&self, next: &Self) -> Result<(Self, Tensor<1>), GraphError> {
+        let (topology, paths) = self.topology().compose(next.topology())?;
+        let paths = Tensor::from_data(TensorData::new(paths, [topology.num_edges()]), self.device());
+        Ok((self.sibling(topology), paths))
     }
 
     /// Records the in-degree that each source node has in the full graph from which this graph was sampled. Layers that

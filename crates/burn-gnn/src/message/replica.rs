@@ -16,7 +16,7 @@ use burn_gnn_kernels::working_dtype;
 use crate::{
     ops::{Grads, Op, Slot, accumulate, backward_from_all, lifted, seeds, seeds::Seeds, zeros},
     reflect::{
-        names::{BATCH_NORM, EPILOGUE, MLP, type_name},
+        names::{BATCH_NORM, EPILOGUE, MLP, is_norm_over_graphs, type_name},
         running::copy_statistics,
         substitute::{RestoreFlags, Substitute},
     },
@@ -41,7 +41,7 @@ pub(super) struct Replica<M> {
     parameters: Vec<Parameter>,
     is_training: bool,
     has_gradients: bool,
-    /// The batch norms that are in training mode.
+    /// The norms that take their statistics from the rows: batch norms in training mode, and norms over each graph.
     norms: Norms,
     strategy: Option<GradientCheckpointingStrategy>,
 }
@@ -58,6 +58,8 @@ enum Norms {
     /// All belong to an [`Mlp`](crate::nn::Mlp), which can take their statistics over many chunks.
     InMlps,
     Other,
+    /// A norm over each graph, which no message can use.
+    OverGraphs,
 }
 
 /// The gradient of each parameter of a replica, or `None` where there is none yet.
@@ -78,6 +80,11 @@ impl<M: Module> Replica<M> {
     #[track_caller]
     pub fn new(operation: &'static str, op: &mut Op, module: &M) -> Self {
         let replica = Self::of_all_rows(operation, op, module);
+        assert!(
+            replica.norms != Norms::OverGraphs,
+            "{operation}: the module holds a norm over each graph, which would see one chunk of edges at a time. Use \
+             `Norm::Batch` or `Norm::Layer`"
+        );
         assert!(
             replica.norms != Norms::Other,
             "{operation}: the module holds Burn's BatchNorm, which would see one chunk of edges at a time. Use an Mlp \
@@ -113,7 +120,7 @@ impl<M: Module> Replica<M> {
             parameters,
             is_training: op.is_training(),
             has_gradients: op.is_tracked(),
-            norms: if op.is_training() { norms } else { Norms::None },
+            norms: if op.is_training() || norms == Norms::OverGraphs { norms } else { Norms::None },
             strategy: op.strategy(),
         }
     }
@@ -236,7 +243,10 @@ struct Survey<'a> {
 }
 
 impl ModuleVisitor for Survey<'_> {
-    fn enter_module(&mut self, _: &str, container: &str) {
+    fn enter_module(&mut self, field: &str, container: &str) {
+        if is_norm_over_graphs(field, container) {
+            self.norms = Norms::OverGraphs;
+        }
         self.containers.push(container.into());
     }
 
@@ -256,7 +266,7 @@ impl ModuleVisitor for Survey<'_> {
             _ if !flag.is_enabled() => {}
             // Between the two are the list of norms and the enum of their kinds.
             [.., MLP, _, _, BATCH_NORM] => self.norms = self.norms.max(Norms::InMlps),
-            [.., BATCH_NORM] => self.norms = Norms::Other,
+            [.., BATCH_NORM] => self.norms = self.norms.max(Norms::Other),
             // Only an epilogue draws its random numbers in a way that can be replayed.
             [] | [.., EPILOGUE] => {}
             [.., other] => self.unreplayable = Some(type_name(other).into()),

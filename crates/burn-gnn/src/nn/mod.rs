@@ -6,11 +6,12 @@
 //! | Multi-hop convolutions | [`Sgc`], [`Appnp`], [`Tag`], [`Cheb`], [`Arma`], [`GatedGraph`] |
 //! | Attention | [`Gat`], [`GatV2`], [`GraphTransformer`], [`Gps`] |
 //! | Gated or learned messages | [`Gine`], [`CgConv`], [`ResGated`], [`Pna`], [`GenConv`], [`NnConv`], [`MeshBlock`] |
-//! | Geometry | [`EdgeConv`], [`PointNet`], [`Gmm`], [`CfConv`], [`SchNetBlock`], [`Egnn`] |
+//! | Geometry | [`EdgeConv`], [`PointNet`], [`Gmm`], [`CfConv`], [`SchNetBlock`], [`Egnn`], [`Painn`] |
 //! | Relational and heterogeneous graphs | [`Rgcn`], [`Rgat`], [`Film`], [`Hetero`], [`Hgt`] |
 //! | Recurrent cells | [`GConvGru`], [`Dcrnn`], [`Tgcn`] |
 //! | Pooling | [`GlobalPool`], [`AttentionalPool`], [`Set2Set`], [`TopKPool`], [`SagPool`] |
-//! | Between layers | [`GraphNorm`], [`PairNorm`], [`Epilogue`], [`EdgeDropout`], [`JumpingKnowledge`] |
+//! | On a [`DenseGraph`], for DiffPool and MinCut pooling | [`DenseGcn`], [`DenseSage`], [`DenseGraphConv`] |
+//! | Between layers | [`GraphNorm`], [`GraphInstanceNorm`], [`GraphLayerNorm`], [`PairNorm`], [`Epilogue`], [`EdgeDropout`], [`JumpingKnowledge`] |
 //! | Whole models | [`Stack`], [`Mlp`] |
 //!
 //! The manual's `docs/layers.md` lists the inputs that each layer accepts, and its name in PyTorch Geometric (PyG) and
@@ -44,6 +45,7 @@ mod attention {
 /// The traits and building blocks that the layers share.
 mod base {
     pub mod accepts;
+    pub mod aggregator;
     pub mod call;
     pub mod cells;
     pub mod epilogue;
@@ -79,12 +81,21 @@ mod conv {
     pub mod smoothing;
     pub mod tag;
 }
+/// Batches with dense adjacency matrices, their layers, and pooling by clusters.
+mod dense {
+    pub mod gcn;
+    pub mod graph;
+    pub mod graph_conv;
+    pub mod pool;
+    pub mod sage;
+}
 /// Layers for point clouds, molecules and meshes.
 mod geometric {
     pub mod edge_conv;
     pub mod egnn;
     pub mod gmm;
     pub mod mesh_block;
+    pub mod painn;
     pub mod point_net;
     pub mod schnet;
 }
@@ -95,9 +106,13 @@ mod models {
 }
 /// Normalisation and regularisation between layers.
 mod norm {
+    pub mod any;
     pub mod edge_dropout;
     pub mod graph_norm;
+    pub mod instance_norm;
+    pub mod layer_norm;
     pub mod pair_norm;
+    mod standardize;
 }
 /// Readouts of whole graphs, and pooling to smaller ones.
 mod pool {
@@ -130,6 +145,7 @@ pub mod kit;
 mod list;
 
 pub use base::{
+    aggregator::Aggregator,
     cells::CellWeights,
     epilogue::{Epilogue, EpilogueConfig},
     heads::AttentionLayer,
@@ -138,9 +154,14 @@ pub use base::{
 };
 pub use conv::laplacian::Laplacian;
 pub use decoder::{Decoder, DistMult, DistMultConfig, DotProduct, MlpDecoder, MlpDecoderConfig};
+pub use dense::{
+    graph::{DenseGraph, Padding},
+    pool::Clustered,
+};
 #[cfg(feature = "train")]
 pub(crate) use embedding::embedding_tables;
 pub(crate) use models::stack::{Fill, Recipe};
+pub use norm::any::{AnyNorm, Norm};
 pub use recurrent::cell::RecurrentCell;
 pub use relational::relation_weights::{Decomposition, RelationWeights};
 
@@ -162,7 +183,7 @@ list::layers! {
         conv::graph_conv => GraphConv, GraphConvConfig;
         conv::light_gcn => LightGcn, LightGcnConfig;
         conv::nn_conv => NnConv, NnConvConfig;
-        conv::pna => Pna, PnaConfig, Aggregator, Scaler;
+        conv::pna => Pna, PnaConfig, Scaler;
         conv::res_gated => ResGated, ResGatedConfig;
         conv::sage => Sage, SageConfig;
         conv::sgc => Sgc, SgcConfig;
@@ -178,18 +199,24 @@ list::layers! {
     others {
         attention::gps => Gps<()>, GpsConfig;
         attention::trilinear => Trilinear, TrilinearConfig;
-        base::mlp => Mlp, MlpConfig, Norm;
+        base::mlp => Mlp, MlpConfig;
         base::offload => Offload<()>;
         conv::gcn2 => Gcn2, Gcn2Config;
+        dense::gcn => DenseGcn, DenseGcnConfig;
+        dense::graph_conv => DenseGraphConv, DenseGraphConvConfig;
+        dense::sage => DenseSage, DenseSageConfig;
         embedding => EmbeddingTable, EmbeddingTableConfig, SparseOptimizer, step_embedding_tables;
         embedding::code_encoder => CodeEncoder, CodeEncoderConfig;
         geometric::egnn => Egnn, EgnnConfig;
         geometric::mesh_block => MeshBlock, MeshBlockConfig;
+        geometric::painn => Painn, PainnConfig;
         geometric::point_net => PointNet, PointNetConfig;
         models::jumping_knowledge => JumpingKnowledge, JumpingKnowledgeConfig, Jump;
         models::stack => Stack, StackConfig;
         norm::edge_dropout => EdgeDropout, EdgeDropoutConfig;
         norm::graph_norm => GraphNorm, GraphNormConfig;
+        norm::instance_norm => GraphInstanceNorm, GraphInstanceNormConfig;
+        norm::layer_norm => GraphLayerNorm, GraphLayerNormConfig;
         norm::pair_norm => PairNorm, PairNormConfig;
         pool::attentional => AttentionalPool, AttentionalPoolConfig;
         pool::global => GlobalPool, GlobalPoolConfig;

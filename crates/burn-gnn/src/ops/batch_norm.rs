@@ -45,7 +45,7 @@ pub(crate) fn batch_norm(norm: &nn::BatchNorm, x: Tensor<2>, epilogue: EpilogueO
         state.update(lifted(after, before.gradient_checkpointing_strategy()));
     }
     op.finish(output, dims, move |grad, grads| {
-        let (grad, beta_slot) = saved.undo(grad);
+        let (grad, beta_slot) = saved.undo(grad, grads);
         let found = run_all(BatchNormBackward { grad, x, gamma, statistics, ints: PhantomData });
         for (slot, gradient) in [x_slot, gamma_slot, beta_slot].into_iter().zip(found) {
             grads.set(slot, || gradient);

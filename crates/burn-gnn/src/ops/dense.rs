@@ -17,7 +17,7 @@ pub(crate) fn dense(x: Tensor<2>, weight: Tensor<2>, addend: Option<Tensor<2>>, 
         run(Dense { addend, epilogue, ..Dense::product(x, weight.clone()) })
     });
     op.finish(output, dims, move |grad, grads| {
-        let (grad, bias_slot) = saved.undo(grad);
+        let (grad, bias_slot) = saved.undo(grad, grads);
         // The weight's gradient comes first, so that the saved input is freed before its own gradient is allocated.
         match saved_x {
             Some(x) if x.dims()[1] > 0 => {

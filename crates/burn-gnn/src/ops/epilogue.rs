@@ -6,6 +6,7 @@ use burn_gnn_kernels::spec::{ApplyEpilogue, Dropout, Epilogue, EpilogueBackward,
 use super::{
     Activation,
     autodiff::{Grads, Op, Slot, lifted},
+    prelu::{SavedPrelu, prelu},
 };
 use crate::{
     graph::upload::Words,
@@ -17,7 +18,7 @@ use crate::{
 /// memory of `x`.
 ///
 /// As in Burn, dropout is active only on an autodiff device, and is seeded by `Device::seed`. The backward pass
-/// regenerates the dropout mask, so at most the output is saved for it.
+/// regenerates the dropout mask, so at most one tensor is saved for it.
 ///
 /// # Shapes
 ///
@@ -26,7 +27,8 @@ use crate::{
 ///
 /// # Panics
 ///
-/// If `dropout` is not in `0.0..1.0`, or the activation's parameter is negative.
+/// If `dropout` is not in `0.0..1.0`, the activation's parameter is negative, or the activation is PReLU, whose slope
+/// only a layer can hold.
 #[track_caller]
 pub fn epilogue<const D: usize>(
     x: Tensor<D>,
@@ -34,7 +36,7 @@ pub fn epilogue<const D: usize>(
     activation: Activation,
     dropout: f64,
 ) -> Tensor<D> {
-    EpilogueOp { bias, activation, dropout }.apply(x)
+    EpilogueOp { bias, activation, slope: None, dropout }.apply(x)
 }
 
 /// Applies only an activation, with the epilogue kernel, which has full f64 accuracy on every device.
@@ -42,26 +44,40 @@ pub(crate) fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> 
     EpilogueOp::of(activation).apply(x)
 }
 
+const NO_SLOPE: &str = "`Activation::Prelu` has a learned slope, which cannot be held here; apply Burn's `PRelu`, or an \
+    epilogue from `Init::epilogue`, to the output instead";
+
 /// An epilogue that is yet to be applied.
 #[derive(Debug, Clone)]
 pub(crate) struct EpilogueOp {
     pub bias: Option<Tensor<1>>,
     pub activation: Activation,
+    /// The learned slope of a PReLU.
+    pub slope: Option<Tensor<1>>,
     pub dropout: f64,
 }
 
 /// What the backward pass of an [`EpilogueOp`] needs.
 pub(crate) struct SavedEpilogue {
     epilogue: Epilogue<Tensor<2>, Words>,
-    output: Option<Tensor<2>>,
+    /// The output, or the activation's input if it saves that.
+    saved: Option<Tensor<2>>,
+    /// A PReLU, which runs outside the kernels, and leaves them only the dropout.
+    prelu: Option<SavedPrelu>,
     bias: Slot,
 }
 
 impl EpilogueOp {
-    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, dropout: 0.0 };
+    pub const NONE: Self = Self::of(Activation::Identity);
 
     pub const fn of(activation: Activation) -> Self {
-        Self { bias: None, activation, dropout: 0.0 }
+        Self { bias: None, activation, slope: None, dropout: 0.0 }
+    }
+
+    /// The bias and the activation, and the dropout that follows them.
+    pub fn split(self) -> [Self; 2] {
+        let dropout = Self { dropout: self.dropout, ..Self::NONE };
+        [Self { dropout: 0.0, ..self }, dropout]
     }
 
     #[track_caller]
@@ -70,6 +86,13 @@ impl EpilogueOp {
         if let Activation::LeakyRelu(parameter) | Activation::Elu(parameter) = activation {
             assert!((0.0..f64::INFINITY).contains(&parameter), "{activation:?} needs a finite parameter of at least 0");
         }
+    }
+
+    /// Like `check_settings`, for an activation without a place for parameters.
+    #[track_caller]
+    pub fn check_fixed(activation: Activation) {
+        assert!(activation != Activation::Prelu, "{NO_SLOPE}");
+        Self::check_settings(activation, 0.0);
     }
 
     #[track_caller]
@@ -104,17 +127,30 @@ impl EpilogueOp {
         device: &Device,
         kernel: impl FnOnce(Epilogue<Tensor<2>, Words>) -> Tensor<2>,
     ) -> (Tensor<2>, SavedEpilogue) {
-        let Self { bias, activation, dropout } = self;
+        let Self { bias, activation, slope, dropout } = self;
         Self::check_settings(activation, dropout);
         if let Some(bias) = &bias {
             expect_size("epilogue", "bias", &bias.dims(), 0, width, "one value per feature");
         }
         let (bias, slot) = bias.map(|bias| op.row(bias)).unzip();
+        let slope = slope.map(|slope| op.row(slope));
         let dropout = (dropout > 0.0 && op.is_training()).then(|| draw_dropout(dropout, device));
-        let epilogue = Epilogue { bias: None, activation, dropout };
-        let output = kernel(Epilogue { bias, ..epilogue.clone() });
-        let saved = (activation != Activation::Identity).then(|| output.clone());
-        (output, SavedEpilogue { epilogue, output: saved, bias: slot.unwrap_or_default() })
+        let (epilogue, slot) = (Epilogue { bias: None, activation, dropout }, slot.unwrap_or_default());
+        if !activation.saves_input() {
+            let output = kernel(Epilogue { bias, ..epilogue.clone() });
+            let saved = (activation != Activation::Identity).then(|| output.clone());
+            return (output, SavedEpilogue { epilogue, saved, prelu: None, bias: slot });
+        }
+        let input = kernel(Epilogue { bias, ..Epilogue::NONE });
+        let (x, epilogue, saved, prelu) = if activation == Activation::Prelu {
+            let (activated, saved) = prelu(input, slope.expect(NO_SLOPE));
+            (activated, Epilogue { activation: Activation::Identity, ..epilogue }, None, Some(saved))
+        } else {
+            // Without a saved copy, the activation works in place.
+            (input.clone(), epilogue, op.is_tracked().then_some(input), None)
+        };
+        let output = if epilogue.is_none() { x } else { run(ApplyEpilogue { x, epilogue: epilogue.clone() }) };
+        (output, SavedEpilogue { epilogue, saved, prelu, bias: slot })
     }
 }
 
@@ -126,15 +162,18 @@ pub(super) fn draw_dropout(probability: f64, device: &Device) -> Dropout<Words> 
 impl SavedEpilogue {
     /// Sets the gradient of the bias, and returns that of the epilogue's input.
     pub fn pull_back(self, grad: Tensor<2>, grads: &mut Grads) -> Tensor<2> {
-        let (grad, bias) = self.undo(grad);
+        let (grad, bias) = self.undo(grad, grads);
         grads.set(bias, || run(Gram::column_sums(grad.clone())));
         grad
     }
 
     /// Returns the gradient of the epilogue's input, and the slot of the bias. The caller must set the bias's gradient.
-    pub fn undo(self, grad: Tensor<2>) -> (Tensor<2>, Slot) {
-        let Self { epilogue, output, bias } = self;
-        let grad = if epilogue.is_none() { grad } else { run(EpilogueBackward { grad, output, epilogue }) };
-        (grad, bias)
+    pub fn undo(self, grad: Tensor<2>, grads: &mut Grads) -> (Tensor<2>, Slot) {
+        let Self { epilogue, saved, prelu, bias } = self;
+        let grad = if epilogue.is_none() { grad } else { run(EpilogueBackward { grad, saved, epilogue }) };
+        match prelu {
+            Some(prelu) => (prelu.pull_back(grad, grads), bias),
+            None => (grad, bias),
+        }
     }
 }

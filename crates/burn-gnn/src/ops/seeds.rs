@@ -67,9 +67,13 @@ impl Streams {
 
     /// Runs `body` with the sequence of the job that has this number.
     pub fn within<R>(self, number: usize, body: impl FnOnce() -> R) -> R {
+        within(Frame::Generating(self.generator(number)), body).0
+    }
+
+    /// The generator of the job that has this number.
+    pub fn generator(self, number: usize) -> Xoshiro256PlusPlus {
         // Spreading the numbers keeps a job from getting the sequence of another job under a neighbouring root.
-        let seed = self.0 ^ (number as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        within(Frame::Generating(Xoshiro256PlusPlus::seed_from_u64(seed)), body).0
+        Xoshiro256PlusPlus::seed_from_u64(self.0 ^ (number as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
 }
 

@@ -4,7 +4,11 @@ use burn_gnn_data::internal::SavedNeighbors;
 use serde::{Deserialize, Serialize};
 
 use super::{TargetScale, layers::Layers};
-use crate::{data::Preprocessing, nn::Recipe};
+use crate::{
+    atoms::ForceFieldConfig,
+    data::{EnergyScale, Preprocessing},
+    nn::Recipe,
+};
 
 /// How a trained model is run on new data.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,7 +37,19 @@ pub(crate) enum Target {
 /// What a file holds in addition to the weights.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Contents {
-    pub model: Description,
+    #[serde(flatten)]
+    pub holding: Holding,
     pub layers: Layers,
     pub stack: Option<Recipe>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub force_field: Option<ForceFieldConfig>,
+}
+
+/// The kind of model in a file, with what it needs in order to predict.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a file has one")]
+pub(crate) enum Holding {
+    Model(Description),
+    Potential { scale: EnergyScale, cutoff: f64 },
 }

@@ -7,8 +7,13 @@ use std::{
 use burn::{module::ModuleDisplay, prelude::*, store::ModuleRecord};
 use serde::de::DeserializeOwned;
 
-use super::{Predictor, container, description::Contents, layers::Layers};
+use super::{
+    Predictor, container,
+    description::{Contents, Description, Holding},
+    layers::Layers,
+};
 use crate::{
+    atoms::{ForceField, ForceFieldConfig, ForceModel, Potential},
     batch::GraphModel,
     data::{DataError, Preprocessing, write_file},
     memory::warn,
@@ -73,7 +78,7 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
-    /// Reads a file that [`Predictor::save`] wrote, or a file of weights alone from Burn's `save_file`.
+    /// Reads a file that [`Predictor::save`] or [`Potential::save`] wrote, or a file of weights alone from Burn's `save_file`.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ModelFileError> {
         let path = path.as_ref();
         let read = || -> Result<_, Box<dyn Error>> {
@@ -92,12 +97,12 @@ impl ModelFile {
     ///
     /// Its [`outline`](Preprocessing::outline) gives the feature dimensions that the model was built with.
     pub fn preprocessing(&self) -> Result<&Preprocessing, ModelFileError> {
-        Ok(&self.contents()?.model.preprocessing)
+        Ok(&self.description()?.preprocessing)
     }
 
     /// Returns the custom settings that were saved with [`Predictor::with_settings`].
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, ModelFileError> {
-        let saved = self.contents()?.model.settings.as_ref();
+        let saved = self.description()?.settings.as_ref();
         let saved = saved.ok_or_else(|| self.mismatch("it was saved without settings"))?;
         T::deserialize(saved).map_err(|cause| self.mismatch(format!("its settings are of another type: {cause}")))
     }
@@ -111,7 +116,7 @@ impl ModelFile {
         model: M,
         device: &Device,
     ) -> Result<Predictor<M>, ModelFileError> {
-        let description = self.contents()?.model.clone();
+        let description = self.description()?.clone();
         Ok(Predictor::new(&self.fill(model)?, description, device))
     }
 
@@ -119,11 +124,35 @@ impl ModelFile {
     ///
     /// For any other model, use [`load`](Self::load).
     pub fn load_stack(&self, device: &Device) -> Result<Predictor<Stack>, ModelFileError> {
-        let Contents { model, stack, .. } = self.contents()?;
+        let (model, stack) = (self.description()?, &self.contents()?.stack);
         let recipe = stack
             .as_ref()
             .ok_or_else(|| self.mismatch("it is not a built-in `Stack`; build the model and pass it to `load`"))?;
         Ok(Predictor::new(&recipe.init(self, device)?, model.clone(), device))
+    }
+
+    /// Loads the saved weights into `model`, and returns it as a [`Potential`] with the saved reference energies.
+    ///
+    /// The model must have the same cutoff, layers and settings as the saved one.
+    pub fn load_potential<M: ForceModel + ModuleDisplay>(
+        &self,
+        model: M,
+        device: &Device,
+    ) -> Result<Potential<M>, ModelFileError> {
+        let Holding::Potential { scale, cutoff } = &self.contents()?.holding else {
+            return Err(self.mismatch("it is not a force field; load it with `load` or `load_stack`"));
+        };
+        if (model.cutoff() - cutoff).abs() > 1e-9 * cutoff {
+            return Err(self.mismatch(format!("the cutoff is {cutoff} in the file, and {} here", model.cutoff())));
+        }
+        Ok(Potential::new(&self.fill(model)?, scale.clone(), device))
+    }
+
+    /// Rebuilds and loads a saved [`ForceField`]. For a model of your own, use [`load_potential`](Self::load_potential).
+    pub fn load_force_field(&self, device: &Device) -> Result<Potential<ForceField>, ModelFileError> {
+        let cause = "it is not a built-in `ForceField`; build the model and pass it to `load_potential` or `load`";
+        let config = self.contents()?.force_field.as_ref().ok_or_else(|| self.mismatch(cause))?;
+        self.load_potential(config.init(device), device)
     }
 
     /// Loads only the weights into `model`. If the file records the layers' settings, they must match the model's.
@@ -144,6 +173,15 @@ impl ModelFile {
     fn contents(&self) -> Result<&Contents, ModelFileError> {
         let path = self.path.clone();
         self.contents.as_ref().ok_or(ModelFileError::OnlyWeights { path })
+    }
+
+    fn description(&self) -> Result<&Description, ModelFileError> {
+        match &self.contents()?.holding {
+            Holding::Model(description) => Ok(description),
+            Holding::Potential { .. } => {
+                Err(self.mismatch("it is a force field; load it with `load_force_field` or `load_potential`"))
+            }
+        }
     }
 
     fn mismatch(&self, cause: impl Display) -> ModelFileError {
@@ -172,18 +210,23 @@ impl<M: GraphModel + ModuleDisplay> Predictor<M> {
     /// Before you share the file, note that it contains the names of the training data's categories and classes. If the
     /// model has an embedding for each node, it also contains the node ids.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), ModelFileError> {
-        let contents = Contents {
-            model: self.description().clone(),
-            layers: Layers::of(self.model()),
-            stack: Recipe::of(self.model()),
-        };
-        let save = || -> Result<(), Box<dyn Error>> {
-            let bytes = container::pack(self.model().clone().into_record(), serde_json::to_vec(&contents)?)?;
-            write_file(&path, |file| file.write_all(&bytes)).map_err(|error| match error {
-                DataError::Write { cause, .. } => cause.into(),
-                other => other.into(),
-            })
-        };
-        save().map_err(|cause| ModelFileError::Write { path: path.as_ref().into(), cause: cause.to_string() })
+        save(self.model(), Holding::Model(self.description().clone()), path.as_ref())
     }
+}
+
+pub(crate) fn save<M: Module + ModuleDisplay>(model: &M, holding: Holding, path: &Path) -> Result<(), ModelFileError> {
+    let contents = Contents {
+        holding,
+        layers: Layers::of(model),
+        stack: Recipe::of(model),
+        force_field: ForceFieldConfig::of(model),
+    };
+    let save = || -> Result<(), Box<dyn Error>> {
+        let bytes = container::pack(model.clone().into_record(), serde_json::to_vec(&contents)?)?;
+        write_file(path, |file| file.write_all(&bytes)).map_err(|error| match error {
+            DataError::Write { cause, .. } => cause.into(),
+            other => other.into(),
+        })
+    };
+    save().map_err(|cause| ModelFileError::Write { path: path.into(), cause: cause.to_string() })
 }

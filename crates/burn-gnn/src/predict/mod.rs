@@ -22,8 +22,10 @@ mod predictor;
 mod scorer;
 mod target_scale;
 
+pub(crate) use description::Holding;
 #[cfg(feature = "train")]
 pub(crate) use description::{Description, Target};
+pub(crate) use file::save;
 pub use file::{ModelFile, ModelFileError};
 pub use predictor::Predictor;
 pub use scorer::Scorer;

@@ -9,7 +9,11 @@ use super::{
     description::{Description, Target},
 };
 use crate::{
-    batch::{Batch, GraphModel, Outputs, PredictError, cost::Cost, download, guarded},
+    batch::{
+        Batch, GraphModel, Outputs, PredictError,
+        cost::{Cost, Subject},
+        download, guarded,
+    },
     data::{DataError, Field, GraphDataset, GraphSampler, Labels, Preprocessing, Sample, Sampler, Scores},
     memory::{MemoryError, warn},
 };
@@ -173,7 +177,8 @@ impl<M: GraphModel> Predictor<M> {
         forward: Forward<M>,
     ) -> Result<Cost, PredictError> {
         let every_nth = |nth| sample(&Vec::from_iter(items.iter().step_by(nth).cloned()));
-        Cost::measure(&self.device, Some(limit), (items.len(), &every_nth), &|sample| {
+        let subject = Subject { items: items.len(), size: None, every_nth: &every_nth };
+        Cost::measure(&self.device, Some(limit), subject, &|sample| {
             let batch = Batch::new(sample, &self.device);
             forward(&self.model, &batch).of_seeds(&batch).map(drop)
         })

@@ -23,7 +23,7 @@ pub(crate) static BURN_MODULES: Namings = &[
         Naming::of(&[special("gamma"), special("beta"), special("running_mean"), special("running_var")])
             .and(batch_norm),
     ),
-    ("LayerNorm", Naming::of(&[renamed("gamma", "weight"), renamed("beta", "bias")])),
+    ("LayerNorm", Naming::of(&[special("gamma"), special("beta")]).and(scale_and_shift)),
     ("GroupNorm", Naming::of(&[renamed("gamma", "weight"), renamed("beta", "bias")])),
     ("InstanceNorm", Naming::of(&[renamed("gamma", "weight"), renamed("beta", "bias")])),
     ("RmsNorm", Naming::of(&[renamed("gamma", "weight")])),
@@ -47,12 +47,23 @@ fn batch_norm(keys: &mut Keys, node: &Node, key: &str, spelling: Spelling) {
     let is_wrapped =
         keys.knows(key, "module.running_mean") || spelling == Spelling::Pyg && !keys.knows(key, "running_mean");
     let key = join(key, if is_wrapped { "module" } else { "" });
-    for (own, name) in
-        [("gamma", "weight"), ("beta", "bias"), ("running_mean", "running_mean"), ("running_var", "running_var")]
-    {
-        keys.add(&[node.field(own)], &join(&key, name), Form::Plain);
+    scale_and_shift(keys, node, &key, spelling);
+    for name in ["running_mean", "running_var"] {
+        keys.add(&[node.field(name)], &join(&key, name), Form::Plain);
     }
     keys.unused(&join(&key, "num_batches_tracked"), &[], DType::I64);
+}
+
+/// PyTorch stores neither for a norm with `affine=False`, which is one of the plain variants of `AnyNorm`.
+fn scale_and_shift(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {
+    for (own, name) in [("gamma", "weight"), ("beta", "bias")] {
+        if let Some(tensor) = node
+            .filled(own)
+            .filter(|_| !["PlainBatch", "PlainLayer"].contains(&node.variant.as_str()))
+        {
+            keys.add(&[tensor], &join(key, name), Form::Plain);
+        }
+    }
 }
 
 fn multi_head(keys: &mut Keys, node: &Node, key: &str, _: Spelling) {

@@ -62,6 +62,6 @@ pub(crate) const fn special(path: &'static str) -> Field {
     Field { path, key: "", form: Form::Special }
 }
 
-/// The `epilogue` field. It holds no tensor, but listing it distinguishes one of this crate's layers from a user's
+/// The `epilogue` field. It needs no entry, but listing it distinguishes one of this crate's layers from a user's
 /// struct with the same type name and otherwise the same fields.
 pub(crate) const EPILOGUE: Field = special("epilogue");

@@ -10,7 +10,7 @@ use super::entry::Tensors;
 use super::field::Field;
 use super::field::Form;
 use super::field::Spelling;
-use crate::reflect::names::LIST;
+use crate::reflect::names::{EPILOGUE, LIST, type_name};
 use crate::reflect::tree::Node;
 use crate::reflect::tree::Tree;
 
@@ -54,8 +54,16 @@ impl Naming {
             node.at(field.path).is_some_and(|child| !is_tensor || child.children.is_empty())
         };
         self.fields.iter().all(is_there)
-            && node.children.iter().all(|(name, child)| is_listed(name) || !child.is_filled())
+            && node
+                .children
+                .iter()
+                .all(|(name, child)| is_listed(name) || !child.is_filled() || slope_of(child).is_some())
     }
+}
+
+/// The learned slope of an epilogue with a PReLU.
+fn slope_of(node: &Node) -> Option<&Node> {
+    node.filled("slope").filter(|_| node.kind == type_name(EPILOGUE))
 }
 
 /// Why a module has no state dict.
@@ -105,6 +113,9 @@ impl<'a> Keys<'a> {
         if node.leaf.is_some() {
             return self.add(&[node], key, Form::Plain);
         }
+        if let Some(slope) = slope_of(node) {
+            return self.add(&[slope], &join(key, "weight"), Form::Plain);
+        }
         let Some(naming) = self.naming_of(node) else {
             // A list passes its spelling on to its items, and any other module resets it.
             let spelling = if node.kind == LIST { spelling } else { Spelling::Torch };
@@ -120,6 +131,10 @@ impl<'a> Keys<'a> {
                 (Some(child), Form::Spelled(spelling)) => self.module(child, &join(key, name), spelling),
                 (Some(child), form) => self.add(&[child], &join(key, name), form),
             }
+        }
+        // PyG's models and its MLP call their activation `act`.
+        for (name, epilogue) in node.children.iter().filter(|(_, child)| slope_of(child).is_some()) {
+            self.plain(epilogue, &join(key, if name == "epilogue" { "act" } else { name }));
         }
         if let Some(special) = naming.special {
             special(self, node, key, spelling);

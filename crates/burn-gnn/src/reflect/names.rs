@@ -9,8 +9,12 @@ pub(crate) const BATCH_NORM: &str = "Struct:BatchNorm";
 pub(crate) const EPILOGUE: &str = "Struct:Epilogue";
 /// The fields of our [`Mlp`](crate::nn::Mlp).
 pub(crate) const MLP: &str = "Struct:Mlp";
+/// The variants of our [`AnyNorm`](crate::nn::AnyNorm).
+pub(crate) const ANY_NORM: &str = "Enum:AnyNorm";
 /// The fields of our [`Stack`](crate::nn::Stack).
 pub(crate) const STACK: &str = "Struct:Stack";
+/// The fields of our [`ForceField`](crate::atoms::ForceField).
+pub(crate) const FORCE_FIELD: &str = "Struct:ForceField";
 /// The entries of a `Vec`.
 pub(crate) const LIST: &str = "Vec";
 /// The values of a [`Hint`](super::hint::Hint).
@@ -26,6 +30,11 @@ pub(crate) fn is_enum(container: &str) -> bool {
 /// The name of a container's type.
 pub(crate) fn type_name(container: &str) -> &str {
     container.rsplit(':').next().unwrap_or(container)
+}
+
+/// Whether this is a norm that takes its statistics within each graph.
+pub(crate) fn is_norm_over_graphs(variant: &str, container: &str) -> bool {
+    container == ANY_NORM && ["GraphLayer", "Instance", "Graph"].contains(&variant)
 }
 
 pub(crate) fn is_running_statistic(field: &str, container: &str) -> bool {
@@ -57,12 +66,13 @@ mod tests {
         let has = |field: &str, container: &str| fields.0.contains(&(field.into(), container.into()));
         assert!(has("gamma", BATCH_NORM) && has("training", EPILOGUE) && has("recipe", STACK));
         assert!(has("1", LIST) && has("0", HINT) && has("moments", EMBEDDING_ROWS) && has("linears", MLP));
+        assert!(has("Batch", ANY_NORM));
 
         let such_that = |test: fn(&str, &str) -> bool| {
             let found = fields.0.iter().filter(|(field, container)| test(field, container));
             Vec::from_iter(found.map(|(field, container)| (field.as_str(), type_name(container))))
         };
-        assert_eq!(such_that(|_, container| is_enum(container)), [("Batch", "Normalization")]);
+        assert_eq!(such_that(|_, container| is_enum(container)), [("Batch", "AnyNorm")]);
         assert_eq!(such_that(is_running_statistic), [("running_mean", "BatchNorm"), ("running_var", "BatchNorm")]);
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Leaf {
 pub(crate) struct Node {
     /// The name of a struct's type.
     pub kind: String,
+    /// The name of the variant, if the node is in an enum.
+    pub variant: String,
     pub children: Vec<(String, Node)>,
     /// If the node is a tensor, its index in `Tree::leaves`, which is in visiting order.
     pub leaf: Option<usize>,
@@ -102,7 +104,7 @@ impl ModuleVisitor for Tree {
         if container == HINT {
             parent.hints.push(name.into());
         } else if is_enum(container) {
-            *parent = child;
+            *parent = Node { variant: name.into(), ..child };
         } else {
             parent.kind = type_name(container).into();
             parent.children.push((name.into(), child));

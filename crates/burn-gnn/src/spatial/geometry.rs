@@ -91,23 +91,46 @@ impl SpatialGraph {
         lengths(self.measure("distances", positions))
     }
 
+    /// The [`vectors`](Self::vectors) of a search between two sets of points, `[edges, dims]`.
+    #[track_caller]
+    pub fn vectors_between(&self, sources: Tensor<2>, targets: Tensor<2>) -> Tensor<2> {
+        self.difference("vectors_between", [("sources", sources), ("targets", targets)])
+    }
+
+    /// The [`distances`](Self::distances) of a search between two sets of points, `[edges]`.
+    #[track_caller]
+    pub fn distances_between(&self, sources: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
+        lengths(self.difference("distances_between", [("sources", sources), ("targets", targets)]))
+    }
+
     #[track_caller]
     fn measure(&self, operation: &str, positions: Tensor<2>) -> Tensor<2> {
-        let (graph, dims) = (&self.graph, positions.dims());
-        let sizes = [(graph.num_targets(), "one row per node"), (self.dims, "the dimension used in the search")];
-        for (axis, (size, meaning)) in sizes.into_iter().enumerate() {
-            expect_size(operation, "positions", &dims, axis, size, meaning);
+        assert!(
+            !self.graph.nodes().is_bipartite(),
+            "{operation}: the search was between two sets of points; call `{operation}_between` with both"
+        );
+        self.difference(operation, [("positions", positions.clone()), ("positions", positions)])
+    }
+
+    /// The positions of the sources and of the targets each come with their name in error messages.
+    #[track_caller]
+    fn difference(&self, operation: &str, ends: [(&str, Tensor<2>); 2]) -> Tensor<2> {
+        let graph = &self.graph;
+        for ((name, positions), nodes) in ends.iter().zip([graph.num_sources(), graph.num_targets()]) {
+            let sizes = [(nodes, "one row per node"), (self.dims, "the dimension used in the search")];
+            for (axis, (size, meaning)) in sizes.into_iter().enumerate() {
+                expect_size(operation, name, &positions.dims(), axis, size, meaning);
+            }
+            expect_device(operation, name, &positions.device(), graph.device());
         }
-        expect_device(operation, "positions", &positions.device(), graph.device());
-        let neighbors = gather(positions.clone(), graph.sources());
-        let centres = gather(positions, graph.targets());
-        let vectors = combine(neighbors, centres, Tensor::sub);
+        let [(_, neighbors), (_, centres)] = ends;
+        let vectors = combine(gather(neighbors, graph.sources()), gather(centres, graph.targets()), Tensor::sub);
         self.translations.iter().cloned().fold(vectors, plus)
     }
 }
 
 /// The length of each row. Burn's `sqrt` has an infinite slope at 0, which would give NaN.
-fn lengths(vectors: Tensor<2>) -> Tensor<1> {
+pub(crate) fn lengths(vectors: Tensor<2>) -> Tensor<1> {
     let mut op = Op::default();
     let (vectors, slot) = op.input(vectors);
     let ([edges, dims], dtype) = (vectors.dims(), vectors.dtype());

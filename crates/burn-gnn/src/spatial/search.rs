@@ -1,8 +1,8 @@
 use burn::tensor::Tensor;
-use burn_gnn_graph::{NeighborQuery, PeriodicCell};
+use burn_gnn_graph::{NeighborQuery, PeriodicCell, Points};
 
 use super::SpatialGraph;
-use crate::graph::{Graph, GraphError, Topology};
+use crate::graph::{Graph, GraphError};
 
 /// Builds k-nearest-neighbour and radius graphs, in any number of dimensions.
 ///
@@ -85,7 +85,7 @@ impl NeighborSearch {
     /// or the dimension of the positions, or the result would have more than [`MAX_COUNT`](crate::graph::MAX_COUNT)
     /// edges.
     pub fn connect(&self, positions: &Tensor<2>) -> Result<SpatialGraph, GraphError> {
-        self.run(positions, None)
+        Ok(SpatialGraph::new(self.0.run(points(positions, None)?)?, positions))
     }
 
     /// Runs the search on `[nodes, dims]` positions, separately within each graph of a batch. The result keeps the
@@ -96,18 +96,43 @@ impl NeighborSearch {
     /// In the same cases as [`connect`](Self::connect), and if `batch` is not a homogeneous graph with one node for
     /// each position.
     pub fn connect_batch(&self, positions: &Tensor<2>, batch: &Graph) -> Result<SpatialGraph, GraphError> {
-        self.run(positions, Some(batch.topology()))
+        Ok(SpatialGraph::new(self.0.run(points(positions, Some(batch))?)?, positions))
     }
 
-    fn run(&self, positions: &Tensor<2>, batch: Option<&Topology>) -> Result<SpatialGraph, GraphError> {
-        let dims = positions.dims();
-        let host = if dims.contains(&0) {
-            Vec::new()
-        } else {
-            positions
-                .try_to_vec_as::<f64>()
-                .map_err(|error| GraphError::Unreadable(error.to_string()))?
-        };
-        Ok(SpatialGraph::new(self.0.run(host, dims, batch)?, positions))
+    /// Finds the neighbours of each of the `targets` among the `sources`, like PyTorch Geometric's `knn(x, y, k)` and
+    /// `radius(x, y, r)` with `x` as the sources. The graph is bipartite, so a source at a target's position is a neighbour
+    /// like any other.
+    ///
+    /// # Errors
+    ///
+    /// In the same cases as [`connect`](Self::connect), if the two sets differ in dimension, and if self-loops are on.
+    pub fn connect_between(&self, sources: &Tensor<2>, targets: &Tensor<2>) -> Result<SpatialGraph, GraphError> {
+        Ok(SpatialGraph::new(self.0.run_between(points(sources, None)?, points(targets, None)?)?, sources))
     }
+
+    /// Runs [`connect_between`](Self::connect_between) separately within each graph. Each set of positions comes with a
+    /// batch that gives its membership, and the two batches must have the same number of graphs.
+    pub fn connect_batch_between(
+        &self,
+        (sources, source_batch): (&Tensor<2>, &Graph),
+        (targets, target_batch): (&Tensor<2>, &Graph),
+    ) -> Result<SpatialGraph, GraphError> {
+        let found = self
+            .0
+            .run_between(points(sources, Some(source_batch))?, points(targets, Some(target_batch))?)?;
+        Ok(SpatialGraph::new(found, sources))
+    }
+}
+
+/// Copies positions to the host.
+pub(super) fn points<'a>(positions: &Tensor<2>, batch: Option<&'a Graph>) -> Result<Points<'a>, GraphError> {
+    let shape = positions.dims();
+    let positions = if shape.contains(&0) {
+        Vec::new()
+    } else {
+        positions
+            .try_to_vec_as::<f64>()
+            .map_err(|error| GraphError::Unreadable(error.to_string()))?
+    };
+    Ok(Points { positions, shape, batch: batch.map(Graph::topology) })
 }

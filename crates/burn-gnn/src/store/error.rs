@@ -29,6 +29,21 @@ pub enum StoreError {
     /// The state dict's keys or shapes do not match the module.
     #[error("{0}")]
     Mismatch(Mismatch),
+    /// A recorded input and output cannot be used, or the model cannot run on that input.
+    #[error("cannot check the model against the recording: {0}")]
+    Recording(String),
+    /// A model's output differs from the one that was recorded in Python.
+    #[error(
+        "the output differs from the recorded one by {:.2}% of that one's norm. A state dict does not hold settings, so \
+         compare the activation, the kind of norm and its epsilon, their order, the aggregation, the self-loops and the \
+         residual connections. The recording must be made after `model.eval()`",
+        100.0 * error
+    )]
+    #[non_exhaustive]
+    OtherOutput {
+        /// The norm of the difference, divided by the norm of the recorded output.
+        error: f64,
+    },
     /// No key starts with the requested prefix.
     #[error("no key of the state dict starts with `{prefix}`; its keys start with {starts:?}")]
     #[non_exhaustive]

@@ -26,9 +26,11 @@
 //! To save a model together with its preprocessing, for use in burn-gnn, use a
 //! [`Predictor`](crate::predict::Predictor).
 
+mod check;
 mod error;
 mod file;
 mod state_dict;
 
+pub use check::{Recording, check_output};
 pub use error::{Mismatch, Misshapen, StoreError};
 pub use state_dict::StateDict;

@@ -18,7 +18,7 @@ use crate::{
 ///
 /// Methods that take a prefix match whole dot-separated components of a key, so `conv1` is not a prefix of
 /// `conv10.bias`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct StateDict(Tensors);
 
 impl StateDict {
@@ -70,7 +70,8 @@ impl StateDict {
     /// parameters stay frozen.
     ///
     /// A state dict holds no hyperparameters, so you must configure activations, aggregations and the like as in the
-    /// Python model. As in Burn, clones of a module share their running statistics.
+    /// Python model. [`check_output`](super::check_output) shows whether you have. As in Burn, clones of a module share
+    /// their running statistics.
     ///
     /// # Errors
     ///
@@ -94,6 +95,17 @@ impl StateDict {
     /// The tensor with the given key, if there is one.
     pub fn get(&self, key: &str) -> Option<&TensorData> {
         self.0.get(key)
+    }
+
+    /// Adds a tensor in PyTorch's layout, and returns the one that it replaces. Use it to supply a key that a checkpoint
+    /// lacks, or to convert a tensor that the Python model stores in another form.
+    pub fn insert(&mut self, key: impl Into<String>, data: impl Into<TensorData>) -> Option<TensorData> {
+        self.0.insert(key.into(), data.into())
+    }
+
+    /// Removes the tensor with the given key, and returns it.
+    pub fn remove(&mut self, key: &str) -> Option<TensorData> {
+        self.0.remove(key)
     }
 
     /// Keeps only the keys that start with `prefix`, and strips the prefix from them. It returns an error if no key has

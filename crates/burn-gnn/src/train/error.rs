@@ -45,6 +45,9 @@ pub enum TaskError {
          `Neighbors::with_approximation`"
     )]
     TooFewHops,
+    /// A force field's energy is not a smooth function of the positions, so its gradient in training would be wrong.
+    #[error("the model cannot be trained on forces, because it is not smooth: {0}")]
+    NotSmooth(String),
     /// The device does not support the dtype that was chosen for mixed precision.
     #[error("the device cannot compute in {}; train in f32, or try the other of f16 and bf16", .0.name())]
     UnsupportedDtype(DType),

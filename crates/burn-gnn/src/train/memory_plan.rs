@@ -27,8 +27,11 @@ const WORTH_RECOMPUTING: f64 = 0.9;
 pub struct MemoryPlan {
     /// The limit in bytes.
     pub limit: u64,
-    /// The estimate for a step on a typical mini-batch, without recomputation and in one part.
+    /// The estimate for a step on the largest mini-batch, without recomputation and in one part.
     pub unlimited: MemoryEstimate,
+    /// Whether the limit allowed only trials so small that `unlimited` may be far too high. A task's `estimate_memory`
+    /// has no such limit.
+    pub is_upper_bound: bool,
     /// The most bytes that the chunks of a message function may take, unless it sets a budget of its own.
     pub chunk_bytes: usize,
     /// Whether every [`Stack`](crate::nn::Stack) in the model recomputes its layers in the backward pass.
@@ -49,8 +52,9 @@ impl fmt::Display for MemoryPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "The memory limit is {:.1} MiB. Without it, training would take {}.",
+            "The memory limit is {:.1} MiB. Without it, training would take {}{}.",
             mib(self.limit),
+            if self.is_upper_bound { "at most about " } else { "" },
             self.unlimited
         )?;
         if self.recomputes {
@@ -117,7 +121,7 @@ impl<M: GraphModel> Supervised<M> {
         let chunk_bytes = (limit.saturating_sub(bytes_in_use() + optimizer) / SHARES_FOR_CHUNKS).max(LEAST_CHUNK_BYTES);
         let mut savings = Savings { recomputes: false, chunk_bytes: Some(chunk_bytes as usize) };
         let mut cost = self.measure(device, train, savings)?;
-        let unlimited = cost.estimate(optimizer, 0);
+        let (unlimited, is_upper_bound) = (cost.estimate(optimizer, 0), cost.is_upper_bound);
         if !cost.fits(limit, optimizer) {
             let recomputed = self.measure(device, train, Savings { recomputes: true, ..savings })?;
             let saves = recomputed.estimate(optimizer, 0).step as f64 <= WORTH_RECOMPUTING * unlimited.step as f64;
@@ -135,6 +139,7 @@ impl<M: GraphModel> Supervised<M> {
         Ok(MemoryPlan {
             limit,
             unlimited,
+            is_upper_bound,
             chunk_bytes: chunk_bytes as usize,
             recomputes: savings.recomputes,
             capacity: division.map(|division| [division.capacity.nodes, division.capacity.edges]),

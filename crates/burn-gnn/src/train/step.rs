@@ -19,8 +19,15 @@ use burn::{
 };
 use burn_train::{InferenceStep, TrainOutput, TrainStep, metric::Adaptor};
 
-use super::{Batch, GraphModel, MixedPrecision, StepOutput, gradients, loss, loss::Loss, tally::Steps};
+use super::{
+    Batch, ForceLoss, GraphModel, MixedPrecision, StepOutput,
+    forces::{gradient::loss_and_gradient, loss::Errors},
+    gradients, loss,
+    loss::Loss,
+    tally::Steps,
+};
 use crate::{
+    atoms::derivatives::Response,
     batch::of_seeds,
     memory::{Savings, end_step, phase},
     message::noting_recomputation,
@@ -46,6 +53,8 @@ pub struct Supervised<M, V = ()> {
 #[derive(Clone)]
 pub(super) struct Recipe {
     pub loss: Loss,
+    /// Replaces `loss` if the model is a force field.
+    pub force_loss: Option<ForceLoss>,
     /// The class weights that `loss` applies.
     pub class_weights: Vec<f32>,
     pub precision: Option<MixedPrecision>,
@@ -70,6 +79,7 @@ impl<M: GraphModel> Supervised<M> {
             model,
             Recipe {
                 loss: Arc::new(loss::standard),
+                force_loss: None,
                 class_weights: Vec::new(),
                 precision: None,
                 batches: None,
@@ -86,6 +96,16 @@ impl<M: GraphModel> Supervised<M> {
     #[must_use]
     pub fn with_loss(mut self, loss: impl Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync + 'static) -> Self {
         self.recipe.loss = Arc::new(loss);
+        self
+    }
+
+    /// Trains a [`ForceModel`](crate::atoms::ForceModel) on the batches of a
+    /// [`StructureSampler`](crate::data::StructureSampler). Unlike a [`ForceTask`](super::ForceTask), this does not check
+    /// that the model is smooth. A step panics under mixed precision.
+    #[must_use]
+    #[track_caller]
+    pub fn with_force_loss(mut self, loss: ForceLoss) -> Self {
+        self.recipe.force_loss = Some(loss.checked());
         self
     }
 
@@ -123,6 +143,12 @@ impl<M: GraphModel, V> Supervised<M, V> {
     }
 
     fn gradients(&self, batch: &Batch, forward: impl Fn(&M, &Batch) -> Tensor<2>) -> TrainOutput<StepOutput> {
+        if let Some(weights) = &self.recipe.force_loss {
+            assert!(self.recipe.precision.is_none(), "a loss on forces needs full precision, and not mixed precision");
+            let (loss, grads) = loss_and_gradient(&self.model, batch, weights, num_seeds(batch))
+                .unwrap_or_else(|error| panic!("{error}"));
+            return TrainOutput { grads, item: StepOutput::new(loss) };
+        }
         if let Some(precision) = &self.recipe.precision {
             let (loss, grads) = precision.backward(&self.model, |half| {
                 let outputs = forward(half, &batch.clone().with_dtype(precision.dtype()));
@@ -184,6 +210,11 @@ fn sum_over_parts(mut batch: Batch, mut loss: impl FnMut(&Batch) -> Tensor<1>) -
             None => return StepOutput::new(Tensor::cat(losses, 0).sum()),
         }
     }
+}
+
+/// The number of seeds of the whole mini-batch, of which `batch` may be a part.
+fn num_seeds(batch: &Batch) -> usize {
+    batch.part.as_ref().map_or(batch.seeds(), |part| part.all_seeds()).ids.len()
 }
 
 fn outputs(model: &impl GraphModel, batch: &Batch) -> Tensor<2> {
@@ -250,7 +281,14 @@ impl<M: GraphModel> InferenceStep for Supervised<M> {
 
     fn step(&self, batch: Batch) -> StepOutput {
         let _phase = phase("evaluation");
-        let loss = |batch: &Batch| self.loss(outputs(&self.model, batch), batch);
+        let loss = |batch: &Batch| match &self.recipe.force_loss {
+            Some(weights) => {
+                let response = Response::of(&self.model, batch).unwrap_or_else(|error| panic!("{error}"));
+                let total = weights.total(&Errors::of(&response, batch));
+                total.unwrap_or_else(|| Tensor::zeros([1], batch.device())) / num_seeds(batch) as f64
+            }
+            None => self.loss(outputs(&self.model, batch), batch),
+        };
         if batch.part.is_some() { sum_over_parts(batch, loss) } else { StepOutput::new(loss(&batch)) }
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     ops::Range,
-    sync::{Arc, Once, OnceLock},
+    sync::{Arc, Once, OnceLock, atomic::Ordering},
 };
 
 use burn::prelude::*;
@@ -13,7 +13,7 @@ use super::{Loader, Settings};
 use crate::{
     batch::{
         Batch, Forward, PredictError,
-        cost::{Cost, optimizer_bytes},
+        cost::{Cost, Subject, bulk, optimizer_bytes},
     },
     data::{DataError, Sample, Seeds},
     memory::{MemoryError, mib, phase, warn},
@@ -21,6 +21,18 @@ use crate::{
 
 const SAMPLE_NEIGHBORS: &str = "use neighbour sampling with small fan-outs, or a narrower model";
 const NARROWER_MODEL: &str = "use a narrower model";
+/// The search for the largest mini-batch samples about this many items, within the two bounds on mini-batches.
+const COMPARED_ITEMS: usize = 1 << 13;
+const LEAST_COMPARED: usize = 4;
+const MOST_COMPARED: usize = 256;
+
+/// The largest mini-batch that was found, which is where a run has its peak.
+struct Largest {
+    items: Vec<u32>,
+    seed: u64,
+    /// The numbers of nodes and edges.
+    size: [usize; 2],
+}
 
 /// A memory limit, which the clones of a loader share.
 pub(super) struct Limit {
@@ -72,20 +84,33 @@ impl Loader {
         Ok(())
     }
 
-    /// Measures `step` on a typical mini-batch on `device`.
+    /// Measures `step` on `device`, for the largest mini-batch of the next epoch.
     pub(crate) fn measure(
         &self,
         device: &Device,
         step: &dyn Fn(Batch) -> Result<(), PredictError>,
     ) -> Result<Cost, PredictError> {
-        let (settings, items) = (Settings { device: device.clone(), ..self.settings.clone() }, self.typical_items());
-        let sample = |nth| {
-            settings
-                .sampler
-                .sample(&Vec::from_iter(items.iter().copied().step_by(nth)), settings.seed)
-        };
+        let settings = Settings { device: device.clone(), ..self.settings.clone() };
+        let Largest { items, seed, size } = self.largest_batch()?;
+        let every_nth = |nth| settings.sampler.sample(&Vec::from_iter(items.iter().copied().step_by(nth)), seed);
         let limit = settings.limit.as_ref().map(|limit| limit.bytes);
-        Cost::measure(device, limit, (items.len(), &sample), &|sample| step(settings.upload(sample)))
+        let subject = Subject { items: items.len(), size: Some(size), every_nth: &every_nth };
+        Cost::measure(device, limit, subject, &|sample| step(settings.upload(sample)))
+    }
+
+    /// Compares mini-batches from all over the next epoch. The loader must have an item.
+    fn largest_batch(&self) -> Result<Largest, DataError> {
+        let (items, batches) = self.settings.plan(self.epoch.load(Ordering::Relaxed));
+        // The more items a mini-batch has, the less its size varies, and the longer it takes to sample.
+        let compared = (COMPARED_ITEMS / batches[0].0.len()).clamp(LEAST_COMPARED, MOST_COMPARED);
+        let mut largest: Option<Largest> = None;
+        for (range, seed) in batches.iter().cloned().step_by(batches.len().div_ceil(compared)) {
+            let size = self.settings.sampler.size_of_sample(&items[range.clone()], seed)?;
+            if largest.as_ref().is_none_or(|largest| bulk(size) > bulk(largest.size)) {
+                largest = Some(Largest { items: items[range].to_vec(), seed, size });
+            }
+        }
+        Ok(largest.expect("there is a mini-batch"))
     }
 
     /// The most mini-batches that the worker threads hold while a step runs without a memory limit.

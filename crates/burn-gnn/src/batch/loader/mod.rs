@@ -185,20 +185,8 @@ impl Loader {
     }
 
     fn start(&self) -> Epoch<'_> {
-        let Settings { sampler, share, .. } = &self.settings;
-        let mix = |seed: u64, salt: u64| Xoshiro256PlusPlus::seed_from_u64(seed).random::<u64>() ^ salt;
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(
-            [self.epoch.fetch_add(1, Ordering::Relaxed), share.start as u64]
-                .into_iter()
-                .fold(self.settings.seed, mix),
-        );
-        let mut items = sampler.items()[share.clone()].to_vec();
-        if self.settings.shuffles {
-            items.shuffle(&mut random);
-        }
-        let plan: Vec<(Range<usize>, u64)> =
-            self.settings.cut(&items).into_iter().map(|range| (range, random.random())).collect();
         let settings = &self.settings;
+        let (items, plan) = settings.plan(self.epoch.fetch_add(1, Ordering::Relaxed));
         // Mini-batches that were sampled ahead would take memory from the step.
         #[cfg(feature = "train")]
         if let Some(division) = settings.division() {
@@ -207,7 +195,7 @@ impl Loader {
             };
             return Epoch { settings, batches: Box::new(plan.into_iter().map(first_part)), done: 0 };
         }
-        let (sampler, jobs) = (sampler.clone(), plan.len());
+        let (sampler, jobs) = (settings.sampler.clone(), plan.len());
         let is_for_gpu = burn_gnn_kernels::is_gpu(&self.settings.device);
         let job = move |number: usize| {
             let (range, seed) = plan[number].clone();
@@ -222,6 +210,19 @@ impl Loader {
 impl Settings {
     fn most_items(&self) -> usize {
         self.batch_size.min(self.sampler.max_batch_size())
+    }
+
+    /// An epoch's items in order, and each mini-batch's range of them with its random seed.
+    fn plan(&self, epoch: u64) -> (Vec<u32>, Vec<(Range<usize>, u64)>) {
+        let mix = |seed: u64, salt: u64| Xoshiro256PlusPlus::seed_from_u64(seed).random::<u64>() ^ salt;
+        let mut random =
+            Xoshiro256PlusPlus::seed_from_u64([epoch, self.share.start as u64].into_iter().fold(self.seed, mix));
+        let mut items = self.sampler.items()[self.share.clone()].to_vec();
+        if self.shuffles {
+            items.shuffle(&mut random);
+        }
+        let batches = self.cut(&items).into_iter().map(|range| (range, random.random())).collect();
+        (items, batches)
     }
 
     fn cut(&self, items: &[u32]) -> Vec<Range<usize>> {

@@ -1,15 +1,10 @@
-use burn::{
-    module::ModuleDisplay,
-    nn::{Linear, norm::Normalization},
-    prelude::*,
-};
+use burn::{module::ModuleDisplay, nn::Linear, prelude::*};
 
 use crate::{
     graph::{Edges, Graph},
     message::over_all_pairs,
     nn::{
-        Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm,
-        base::mlp::normalize,
+        AnyNorm, Epilogue, FeedForward, GraphLayer, Mlp, MlpConfig, NodeFeatures, Norm,
         kit::{Accepts, Heads, Init, Layer},
     },
     ops::{Activation, map_rows, plus, split_columns},
@@ -112,11 +107,11 @@ pub struct Gps<L> {
     /// The MLP applied to the sum of the two branches.
     pub network: Mlp,
     /// The normalisation of the local branch.
-    pub local_norm: Option<Normalization>,
+    pub local_norm: Option<AnyNorm>,
     /// The normalisation of the attention branch.
-    pub attention_norm: Option<Normalization>,
+    pub attention_norm: Option<AnyNorm>,
     /// The normalisation of the output.
-    pub output_norm: Option<Normalization>,
+    pub output_norm: Option<AnyNorm>,
     heads: Heads,
     dropout: Epilogue,
 }
@@ -137,10 +132,10 @@ impl<L: GraphLayer + ModuleDisplay, X: Into<NodeFeatures>> GraphLayer<X> for Gps
         let local = self.local.forward(x.clone(), call.edges());
         let local = call.per_target("the local layer's output", local).expect_width(width).eval();
         let attention = map_rows(x.clone(), width, |x| self.attend(x, call.graph()));
-        let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<Normalization>| {
+        let add_and_norm = |x: &Tensor<2>, branch, norm: &Option<AnyNorm>| {
             let sum = plus(self.dropout.forward(branch), x.clone());
             match norm {
-                Some(norm) => normalize(norm, sum),
+                Some(norm) => norm.forward(sum, Some(call.graph())),
                 None => sum,
             }
         };

@@ -25,10 +25,12 @@ impl EpilogueConfig {
     ///
     /// # Panics
     ///
-    /// If `dropout` is not in `0.0..1.0`, or the activation's parameter is negative.
+    /// If `dropout` is not in `0.0..1.0`, the activation's parameter is negative, or the activation is PReLU.
+    /// [`Init::epilogue`](crate::nn::kit::Init::epilogue) creates a PReLU's slope on a device.
     #[track_caller]
     pub fn init(&self) -> Epilogue {
-        Epilogue::new(self.activation, self.dropout)
+        EpilogueOp::check_fixed(self.activation);
+        Epilogue::new(self.activation, None, self.dropout)
     }
 }
 
@@ -41,6 +43,8 @@ impl EpilogueConfig {
 pub struct Epilogue {
     #[module(skip)]
     activation: Activation,
+    /// The learned slope of a PReLU.
+    slope: Option<Param<Tensor<1>>>,
     dropout: f64,
     training: Param<Flag>,
     /// A copy of the dropout probability that a checkpoint can read, to detect a run with other settings.
@@ -49,9 +53,9 @@ pub struct Epilogue {
 
 impl Epilogue {
     #[track_caller]
-    pub(crate) fn new(activation: Activation, dropout: f64) -> Self {
+    pub(crate) fn new(activation: Activation, slope: Option<Param<Tensor<1>>>, dropout: f64) -> Self {
         EpilogueOp::check_settings(activation, dropout);
-        Self { activation, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
+        Self { activation, slope, dropout, training: Param::from_bool(true), shown_dropout: Hint::of([dropout]) }
     }
 
     /// Applies the activation and dropout to a tensor of any shape.
@@ -65,7 +69,8 @@ impl Epilogue {
     }
 
     pub(crate) fn op(&self) -> EpilogueOp {
-        EpilogueOp { bias: None, activation: self.activation, dropout: self.dropout() }
+        let slope = self.slope.as_ref().map(Param::val);
+        EpilogueOp { bias: None, activation: self.activation, slope, dropout: self.dropout() }
     }
 }
 

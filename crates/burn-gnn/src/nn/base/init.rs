@@ -66,7 +66,11 @@ impl<'a> Init<'a> {
     /// device.
     #[track_caller]
     pub fn epilogue(self, activation: Activation, dropout: f64) -> Epilogue {
-        in_mode_of(self.device, Epilogue::new(activation, dropout))
+        /// PyTorch's initial slope.
+        const SLOPE: f64 = 0.25;
+        let slope =
+            (activation == Activation::Prelu).then(|| Initializer::Constant { value: SLOPE }.init([1], self.device));
+        in_mode_of(self.device, Epilogue::new(activation, slope, dropout))
     }
 
     /// Creates a dropout module: an [`epilogue`](Self::epilogue) without an activation.

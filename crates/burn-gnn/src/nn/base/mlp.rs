@@ -1,46 +1,18 @@
 use burn::{
-    module::Param,
-    nn::{BatchNormConfig, Initializer, LayerNormConfig, Linear, norm::Normalization},
+    nn::{Initializer, Linear},
     prelude::*,
 };
-use burn_gnn_kernels::working_dtype;
-use serde::{Deserialize, Serialize};
 
-use super::epilogue::in_mode_of;
 use crate::{
-    message::{normalize_over_edges, unless_discarded},
+    message::unless_discarded,
     nn::{
-        Epilogue, FeedForward,
+        AnyNorm, Epilogue, FeedForward, Norm,
         kit::{Init, LinearExt, Term},
     },
-    ops::{Activation, EpilogueOp, batch_norm},
+    ops::Activation,
     pyg_keys::{Keys, Naming, PygKeys, Spelling, join, special},
-    reflect::{
-        hint::Hint,
-        stand_in::{Change, stand_in},
-        tree::Node,
-    },
+    reflect::{hint::Hint, tree::Node},
 };
-
-/// A normalisation between layers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Norm {
-    /// Normalises each feature over the rows, with Burn's `BatchNorm`. An input of a single row is normalised with the
-    /// running statistics.
-    Batch,
-    /// Normalises each row over its features, with Burn's `LayerNorm`.
-    Layer,
-}
-
-impl Norm {
-    pub(crate) fn init(self, width: usize, device: &Device) -> Normalization {
-        match self {
-            Self::Batch => in_mode_of(device, BatchNormConfig::new(width).init(device)).into(),
-            Self::Layer => LayerNormConfig::new(width).init(device).into(),
-        }
-    }
-}
 
 /// The settings of an [`Mlp`].
 #[derive(Config, Debug)]
@@ -48,8 +20,15 @@ impl Norm {
 pub struct MlpConfig {
     /// The number of features of the input, of each hidden layer and of the output.
     pub widths: Vec<usize>,
-    /// The normalisation of each hidden layer, before its activation.
+    /// The normalisation of each hidden layer.
     pub norm: Option<Norm>,
+    /// The constant that the normalisation adds to the variance. The default is 1e-5.
+    pub norm_epsilon: Option<f64>,
+    /// Whether the normalisation learns a scale and a shift. By default all but [`Norm::Instance`] do.
+    pub norm_affine: Option<bool>,
+    /// Whether the activation comes before the normalisation, like PyTorch Geometric's `act_first`. By default it comes
+    /// after.
+    pub activation_first: Option<bool>,
     /// The activation function of each hidden layer.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
@@ -82,12 +61,18 @@ impl MlpConfig {
             self.widths
         );
         let hidden = &self.widths[1..self.widths.len() - usize::from(self.plain_last)];
+        let activation_first = self.activation_first.unwrap_or(false);
         let linear = |&dims: &[usize; 2]| init.linear(dims, self.bias);
         Mlp {
             linears: self.widths.array_windows().map(linear).collect(),
-            norms: hidden.iter().filter_map(|&width| Some(self.norm?.init(width, device))).collect(),
+            norms: hidden
+                .iter()
+                .filter_map(|&width| Some(self.norm?.init_with(width, self.norm_epsilon, self.norm_affine, device)))
+                .collect(),
             epilogue: init.epilogue(self.activation, self.dropout),
             plain_last: self.plain_last,
+            activation_first,
+            steps_before_norm: Hint::of([usize::from(activation_first && self.activation != Activation::Identity)]),
             steps_between: Hint::of([
                 usize::from(self.activation != Activation::Identity) + usize::from(self.dropout > 0.0)
             ]),
@@ -100,7 +85,7 @@ impl MlpConfig {
 ///
 /// Inside a [message function](crate::message), the network's batch norms take their statistics over all edges. During
 /// training, that costs two extra passes over the edges for each norm, but no extra memory per edge. Each pass draws its
-/// own dropout mask.
+/// own dropout mask. A norm over each graph cannot be used there.
 ///
 /// # Shapes
 ///
@@ -125,10 +110,13 @@ pub struct Mlp {
     /// The linear layers, in order.
     pub linears: Vec<Linear>,
     /// The normalisation of each hidden layer. The list is empty if `norm` is unset.
-    pub norms: Vec<Normalization>,
+    pub norms: Vec<AnyNorm>,
     epilogue: Epilogue,
     /// How many of the activation and dropout are in use. Each takes up an index in a PyTorch `Sequential`.
     steps_between: Hint,
+    /// How many of those come between a linear layer and its normalisation.
+    steps_before_norm: Hint,
+    activation_first: bool,
     pub(crate) plain_last: bool,
 }
 
@@ -155,7 +143,11 @@ impl Mlp {
     fn after_linear(&self, depth: usize, y: Term) -> Tensor<2> {
         match self.norms.get(depth) {
             _ if self.plain_last && depth + 1 == self.linears.len() => y.eval(),
-            Some(norm) => normalize_with_epilogue(norm, y.eval(), self.epilogue.op()),
+            Some(norm) if self.activation_first => {
+                let [activation, dropout] = self.epilogue.op().split();
+                norm.with_epilogue(y.eval_with(activation), None, dropout)
+            }
+            Some(norm) => norm.with_epilogue(y.eval(), None, self.epilogue.op()),
             None => y.finish(&self.epilogue),
         }
     }
@@ -168,42 +160,6 @@ impl FeedForward for Mlp {
 
     fn input_width(&self) -> Option<usize> {
         self.linears.first().map(Linear::d_input)
-    }
-}
-
-pub(crate) fn normalize(norm: &Normalization, x: Tensor<2>) -> Tensor<2> {
-    normalize_with_epilogue(norm, x, EpilogueOp::NONE)
-}
-
-/// `epilogue(norm(x))`, for an epilogue without a bias.
-fn normalize_with_epilogue(norm: &Normalization, x: Tensor<2>, epilogue: EpilogueOp) -> Tensor<2> {
-    // An empty input has no statistics, and would turn a batch norm's running mean into NaN.
-    if x.dims()[0] == 0 {
-        return x;
-    }
-    if let Normalization::Batch(norm) = norm
-        && norm.training.is_enabled()
-        && let Some(normalized) = normalize_over_edges(norm, &x)
-    {
-        return epilogue.apply(normalized);
-    }
-    let (dtype, wide) = (x.dtype(), working_dtype(x.dtype()));
-    match norm {
-        // One row has no variance: it would come out as beta, and pull the running variance to zero.
-        Normalization::Batch(norm) if norm.training.is_enabled() && x.dims()[0] == 1 => {
-            let mut by_running_statistics = norm.clone();
-            by_running_statistics.training = Param::from_bool(false);
-            normalize_with_epilogue(&by_running_statistics.into(), x, epilogue)
-        }
-        Normalization::Batch(norm) if norm.training.is_enabled() && x.device().is_autodiff() => {
-            batch_norm(norm, x, epilogue)
-        }
-        // The variance overflows f16 once values reach 256.
-        Normalization::Batch(_) if dtype != wide => {
-            let norm = stand_in(norm, Change::Dtype(wide));
-            epilogue.apply(norm.forward(x.cast(wide)).cast(dtype))
-        }
-        _ => epilogue.apply(norm.forward(x)),
     }
 }
 
@@ -231,15 +187,16 @@ fn special_keys(keys: &mut Keys, node: &Node, key: &str, usual: Spelling) {
         return keys.module(only, key, spelling);
     }
     let (group, between) = (1 + usize::from(!norms.is_empty()), node.number("steps_between", 0).unwrap_or(1));
+    let before = if norms.is_empty() { 0 } else { node.number("steps_before_norm", 0).unwrap_or(0) };
     // Any other indices mean a different order of operations, which must not load into this network.
     let is_in_order = |(place, &[number, next]): (usize, &[usize; 2])| match (place + 1) % group {
-        0 => next > number + between.min(1),
-        _ => next == number + 1,
+        0 => next > number + (between - before).min(1),
+        _ => next == number + 1 + before,
     };
     let count = linears.len() + norms.len();
     if numbers.len() != count || !numbers.array_windows().enumerate().all(is_in_order) {
         let stride = group + if spelling == Spelling::WithDropout { 2 } else { between };
-        numbers = (0..count).map(|place| place / group * stride + place % group).collect();
+        numbers = (0..count).map(|place| place / group * stride + place % group * (1 + before)).collect();
     }
     let modules = linears
         .iter()

@@ -7,13 +7,32 @@ const CONTAINER: &str = "Named";
 
 /// A collection of named modules, like PyTorch's `ModuleDict`. Parameters are saved under the names, so the order of
 /// the modules does not matter.
+///
+/// ```
+/// # use burn::{nn::{Linear, LinearConfig}, prelude::*};
+/// # use burn_gnn::prelude::*;
+/// # let device = Device::flex();
+/// let widths = [("author", 4), ("paper", 8)];
+/// let inputs: Named<Linear> = Named::new(widths.map(|(name, width)| (name, LinearConfig::new(width, 16).init(&device))));
+/// assert_eq!(inputs["paper"].forward(Tensor::<2>::ones([3, 8], &device)).dims(), [3, 16]);
+/// ```
 #[derive(Debug, Clone)]
 pub struct Named<M>(Vec<(String, M)>);
 
 impl<M> Named<M> {
-    /// Keeps the modules in the given order. Panics if a name occurs twice.
+    /// Keeps the modules in the given order.
+    ///
+    /// # Panics
+    ///
+    /// If a name occurs twice.
     #[track_caller]
-    pub(crate) fn new(layer: &str, modules: impl IntoIterator<Item = (String, M)>) -> Self {
+    pub fn new(modules: impl IntoIterator<Item = (impl Into<String>, M)>) -> Self {
+        Self::of_layer(CONTAINER, modules.into_iter().map(|(name, module)| (name.into(), module)))
+    }
+
+    /// Like `new`, with the name of a layer in the panic's message.
+    #[track_caller]
+    pub(crate) fn of_layer(layer: &str, modules: impl IntoIterator<Item = (String, M)>) -> Self {
         let modules: Vec<_> = modules.into_iter().collect();
         let mut names: Vec<_> = modules.iter().map(|(name, _)| name).collect();
         names.sort();
@@ -44,6 +63,26 @@ impl<M> Named<M> {
             (name, module)
         };
         Self(self.0.into_iter().map(entry).collect())
+    }
+}
+
+impl<S: Into<String>, M> FromIterator<(S, M)> for Named<M> {
+    #[track_caller]
+    fn from_iter<I: IntoIterator<Item = (S, M)>>(modules: I) -> Self {
+        Self::new(modules)
+    }
+}
+
+/// Panics, with a list of the names, if there is no module with this name.
+impl<M> std::ops::Index<&str> for Named<M> {
+    type Output = M;
+
+    #[track_caller]
+    fn index(&self, name: &str) -> &M {
+        let Some(module) = self.get(name) else {
+            panic!("there is no module `{name}`; the names are {:?}", Vec::from_iter(self.iter().map(|(name, _)| name)))
+        };
+        module
     }
 }
 

@@ -179,7 +179,7 @@ impl<'a> Term<'a> {
     }
 
     #[track_caller]
-    fn eval_with(self, epilogue: EpilogueOp) -> Tensor<2> {
+    pub(crate) fn eval_with(self, epilogue: EpilogueOp) -> Tensor<2> {
         let x = self.input().clone();
         let Self { layer, edges, input, rows, hops, weight, bias, addend, .. } = self;
         // Dropping this reference lets a kernel work in place, if nothing else holds the input.

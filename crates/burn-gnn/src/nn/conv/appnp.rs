@@ -36,7 +36,7 @@ impl AppnpConfig {
     #[track_caller]
     pub fn init(&self) -> Appnp {
         Appnp {
-            edge_dropout: Epilogue::new(Activation::Identity, self.edge_dropout),
+            edge_dropout: Epilogue::new(Activation::Identity, None, self.edge_dropout),
             propagation: Smoothing { normalize: self.normalize, self_loops: self.self_loops },
             hops: self.hops,
             alpha: self.alpha,

@@ -1,16 +1,13 @@
 use burn::{
-    nn::{Initializer, Linear, norm::Normalization},
+    nn::{Initializer, Linear},
     prelude::*,
 };
 
 use crate::{
     graph::Edges,
     nn::{
-        Epilogue, GraphLayer, NodeFeatures, Norm,
-        base::{
-            linear::{concat_outputs, split_inputs},
-            mlp::normalize,
-        },
+        AnyNorm, Epilogue, GraphLayer, NodeFeatures, Norm,
+        base::linear::{concat_outputs, split_inputs},
         kit::{Accepts, Init, Layer},
     },
     ops::{Activation, Gate, GatedMessage, Reduce, aggregate_gated, plus},
@@ -115,7 +112,7 @@ pub struct CgConv {
     /// The linear layer before the softplus.
     pub value: Linear,
     /// The normalisation of the aggregated messages.
-    pub norm: Option<Normalization>,
+    pub norm: Option<AnyNorm>,
     epilogue: Epilogue,
     #[module(skip)]
     reduce: Reduce,
@@ -147,7 +144,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CgConv {
             .with_edge_projection(self.d_edge.map(|_| of_edges));
         let mut y = aggregate_gated(messages, call.edges(), self.reduce);
         if let Some(norm) = &self.norm {
-            y = normalize(norm, y);
+            y = norm.forward(y, Some(call.graph()));
         }
         self.epilogue.forward(if self.residual { plus(y, targets) } else { y })
     }

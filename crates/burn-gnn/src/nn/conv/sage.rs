@@ -6,10 +6,11 @@ use burn::{
 use crate::{
     graph::Edges,
     nn::{
-        Epilogue, GraphLayer, NodeFeatures,
-        kit::{Accepts, Init, Layer},
+        Aggregator, Epilogue, GraphLayer, NodeFeatures,
+        base::aggregator::{checked_list, statistics},
+        kit::{Accepts, Init, Layer, LinearExt},
     },
-    ops::{Activation, Reduce, unit_rows},
+    ops::{Activation, Reduce, aggregate, times, unit_rows},
     pyg_keys::{Naming, PygKeys, renamed},
 };
 
@@ -26,6 +27,9 @@ pub struct SageConfig {
     /// How the neighbours' features are aggregated.
     #[config(default = "Reduce::Mean")]
     pub reduce: Reduce,
+    /// Several aggregations instead of `reduce`, whose results are concatenated, like a list for PyTorch Geometric's
+    /// `aggr`.
+    pub aggregators: Option<Vec<Aggregator>>,
     /// Whether to add a linear transformation of each node's own features to its output.
     #[config(default = true)]
     pub root_weight: bool,
@@ -55,12 +59,14 @@ impl SageConfig {
     pub fn init(&self, device: &Device) -> Sage {
         let init = Init::new(&self.initializer, device);
         let d_target = self.d_target.unwrap_or(self.d_input);
+        let aggregators = checked_list(Sage::NAME, &self.aggregators);
         Sage {
             projection: self.project.then(|| init.linear([self.d_input; 2], true)),
-            neighbors: init.linear([self.d_input, self.d_output], self.bias),
+            neighbors: init.linear([self.d_input * aggregators.len().max(1), self.d_output], self.bias),
             root: self.root_weight.then(|| init.linear([d_target, self.d_output], false)),
             epilogue: init.epilogue(self.activation, self.dropout),
             reduce: self.reduce,
+            aggregators,
             normalize: self.normalize,
         }
     }
@@ -81,7 +87,8 @@ impl SageConfig {
 ///
 /// # Memory
 ///
-/// Stores its input, its output and at most one `[targets, d_input]` tensor, plus one more with `project`.
+/// Stores its input, its output and at most one `[targets, d_input]` tensor, plus one more with `project`, and a
+/// few for each of the `aggregators`.
 ///
 /// # Example
 ///
@@ -105,6 +112,9 @@ pub struct Sage {
     epilogue: Epilogue,
     #[module(skip)]
     reduce: Reduce,
+    /// Empty if `reduce` applies.
+    #[module(skip)]
+    aggregators: Vec<Aggregator>,
     normalize: bool,
 }
 
@@ -123,12 +133,29 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for Sage {
         if let Some(projection) = &self.projection {
             sources = call.term(sources.linear(projection).activate(Activation::Relu));
         }
-        let neighbors = sources.aggregate(self.reduce).linear(&self.neighbors);
-        let mut y = neighbors + self.root.as_ref().map(|root| targets.linear(root));
+        let aggregated = match self.aggregators.len() {
+            0 => sources.aggregate(self.reduce),
+            count => {
+                let sources = sources.expect_width(self.neighbors.d_input() / count).eval_shared();
+                call.term(self.statistics(sources, call.edges()))
+            }
+        };
+        let mut y = aggregated.linear(&self.neighbors) + self.root.as_ref().map(|root| targets.linear(root));
         if self.normalize {
             y = call.term(unit_rows(y.eval()));
         }
         y.finish(&self.epilogue)
+    }
+}
+
+impl Sage {
+    fn statistics(&self, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
+        // A weight multiplies the message, so it is squared with it.
+        let mean_of_squares = |squares| {
+            let weights = edges.weights().map(|weights| times(weights.clone(), weights));
+            aggregate(squares, edges.without_weights().maybe_weighted(weights), Reduce::Mean)
+        };
+        statistics(&self.aggregators, x, |x, reduce| aggregate(x, edges, reduce), mean_of_squares)
     }
 }
 

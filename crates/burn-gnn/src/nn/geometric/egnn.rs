@@ -12,9 +12,7 @@ use crate::{
         base::linear::split_inputs,
         kit::{Accepts, Call, Init, Layer, LinearExt, Term},
     },
-    ops::{
-        Activation, Reduce, activate, concat_columns, inverse_sqrt, map_rows, matmul, nodewise, plus, take_rows, times,
-    },
+    ops::{Activation, Reduce, concat_columns, inverse_sqrt, map_rows, matmul, nodewise, plus, take_rows, times},
     pyg_keys::{Naming, PygKeys},
     shape::{expect_device, expect_size},
 };
@@ -92,8 +90,8 @@ impl EgnnConfig {
 /// Each network is two linear layers with a SiLU between them. Rotating, reflecting or translating the positions `p`
 /// transforms `p'` in the same way, and leaves `y` unchanged.
 ///
-/// Forces are the negative gradient of an energy with respect to the positions. Burn has no second derivatives, so a
-/// model cannot be trained with a loss on such forces.
+/// Forces are the negative gradient of an energy with respect to the positions. The [`atoms`](crate::atoms) module
+/// trains on them.
 ///
 /// # Shapes
 ///
@@ -232,7 +230,7 @@ impl Egnn {
         }
         let weight = take_rows(first.weight_value(), 2 * self.d_input..first.d_input());
         let of_edge = Term::new(Self::NAME, "features", invariants).affine(weight, first.bias_value());
-        let message = silu(FeedForward::forward(second, silu((of_edge + ends).eval())));
+        let message = silu_of(second, (of_edge + ends).activate(Activation::Silu));
 
         let Some(moves) = &self.moves else {
             return message.cast(wide);
@@ -258,12 +256,11 @@ fn check_geometry(graph: &Graph, dimensions: usize, offsets: Option<&Tensor<2>>)
 }
 
 fn network([first, second]: &[Linear; 2], x: Tensor<2>) -> Tensor<2> {
-    FeedForward::forward(second, silu(FeedForward::forward(first, x)))
+    FeedForward::forward(second, silu_of(first, x))
 }
 
-/// SiLU with this crate's sigmoid, because Burn's has only f32 precision on a GPU.
-fn silu(x: Tensor<2>) -> Tensor<2> {
-    times(x.clone(), activate(x, Activation::Sigmoid))
+fn silu_of(linear: &Linear, x: Tensor<2>) -> Tensor<2> {
+    Term::new(Egnn::NAME, "x", x).linear(linear).activate(Activation::Silu)
 }
 
 impl PygKeys for Egnn {

@@ -26,7 +26,7 @@ impl EdgeDropoutConfig {
     /// If `probability` is not in `0.0..1.0`.
     #[track_caller]
     pub fn init(&self) -> EdgeDropout {
-        EdgeDropout { mask: Epilogue::new(Activation::Identity, self.probability), undirected: self.undirected }
+        EdgeDropout { mask: Epilogue::new(Activation::Identity, None, self.probability), undirected: self.undirected }
     }
 }
 

@@ -1,7 +1,7 @@
 use burn::{module::Param, nn::Initializer, prelude::*};
 
 use crate::{
-    graph::Graph,
+    graph::{Graph, Index},
     nn::kit::{Accepts, Layer},
     ops::{Reduce, gather, inverse_sqrt, scatter, widened},
     pyg_keys::{Naming, PygKeys},
@@ -87,7 +87,10 @@ impl GraphNorm {
             .expect_width(self.weight.dims()[0])
             .expect_on(&self.weight.device())
             .eval();
-        let members = graph.membership();
+        self.within(x, graph.membership())
+    }
+
+    pub(super) fn within(&self, x: Tensor<2>, members: &Index) -> Tensor<2> {
         widened(x, |x| {
             let [weight, bias, mean_scale] = [&self.weight, &self.bias, &self.mean_scale]
                 .map(|values| values.val().cast(x.dtype()).unsqueeze::<2>());

@@ -2,7 +2,11 @@ use burn::prelude::*;
 
 use crate::{
     graph::Graph,
-    nn::kit::{Accepts, Layer},
+    nn::{
+        Aggregator,
+        base::aggregator::{checked_list, statistics},
+        kit::{Accepts, Layer},
+    },
     ops::{Reduce, scatter},
     pyg_keys::{Naming, PygKeys},
 };
@@ -13,12 +17,21 @@ use crate::{
 pub struct GlobalPoolConfig {
     /// How the node features of a graph are aggregated.
     pub reduce: Reduce,
+    /// Several aggregations instead of `reduce`, whose results are concatenated, like PyTorch Geometric's
+    /// `MultiAggregation`.
+    pub aggregators: Option<Vec<Aggregator>>,
 }
 
 impl GlobalPoolConfig {
+    /// Creates the settings for several aggregations at once.
+    pub fn of_several(aggregators: impl IntoIterator<Item = Aggregator>) -> Self {
+        Self::new(Reduce::Sum).with_aggregators(Some(aggregators.into_iter().collect()))
+    }
+
     /// Creates the module.
+    #[track_caller]
     pub fn init(&self) -> GlobalPool {
-        GlobalPool { reduce: self.reduce }
+        GlobalPool { reduce: self.reduce, aggregators: checked_list(GlobalPool::NAME, &self.aggregators) }
     }
 }
 
@@ -50,6 +63,9 @@ impl GlobalPoolConfig {
 pub struct GlobalPool {
     #[module(skip)]
     reduce: Reduce,
+    /// Empty if `reduce` applies.
+    #[module(skip)]
+    aggregators: Vec<Aggregator>,
 }
 
 impl Layer for GlobalPool {
@@ -66,11 +82,16 @@ impl GlobalPool {
     /// # Shapes
     ///
     /// - x: `[targets, width]`
-    /// - output: `[graphs, width]`
+    /// - output: `[graphs, width]` for each aggregation, concatenated along the feature axis
     #[track_caller]
     pub fn forward(&self, x: Tensor<2>, graph: &Graph) -> Tensor<2> {
         let call = self.begin(graph);
-        scatter(call.per_target("x", x).eval(), graph.membership(), self.reduce)
+        let x = call.per_target("x", x).eval();
+        let pool = |x, reduce| scatter(x, graph.membership(), reduce);
+        if self.aggregators.is_empty() {
+            return pool(x, self.reduce);
+        }
+        statistics(&self.aggregators, x, pool, |squares| pool(squares, Reduce::Mean))
     }
 }
 

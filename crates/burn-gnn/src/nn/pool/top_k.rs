@@ -104,7 +104,7 @@ impl TopKPoolConfig {
              minimum score must not be NaN",
             self.keep
         );
-        EpilogueOp::check_settings(self.score_activation, 0.0);
+        EpilogueOp::check_fixed(self.score_activation);
         TopKPool {
             weight: init.parameter([self.d_input, 1]),
             keep: self.keep,

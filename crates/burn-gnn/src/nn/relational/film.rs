@@ -51,7 +51,7 @@ impl FilmConfig {
     pub fn init(&self, device: &Device) -> Film {
         let init = Init::new(&self.initializer, device);
         assert!(self.relations > 0, "Film: `relations` must be at least 1");
-        EpilogueOp::check_settings(self.activation, 0.0);
+        EpilogueOp::check_fixed(self.activation);
         let d_target = self.d_target.unwrap_or(self.d_input);
         let map = |d_input| init.linear([d_input, self.d_output], false);
         let modulation = |bias| {

@@ -6,7 +6,7 @@ use super::by_type::{expect_relations_and_types, target_rows};
 use crate::{
     graph::{ByType, Graph, HeteroGraph, Relation},
     memory,
-    nn::{Epilogue, GraphLayer, Named},
+    nn::{Epilogue, EpilogueConfig, GraphLayer, Named},
     ops::{Activation, Reduce, concat_rows, map_rows, plus, scatter},
     pyg_keys::{Keys, Naming, PygKeys, Spelling, join, special},
     reflect::{hint::Hint, tree::Node},
@@ -45,8 +45,11 @@ impl HeteroConfig {
         Hetero {
             triples: Hint::of(layers.iter().map(triple)),
             relations: layers.iter().map(|(relation, _)| relation.clone()).collect(),
-            layers: Named::new("Hetero", layers.into_iter().map(|(relation, layer)| (relation.to_string(), layer))),
-            epilogue: Epilogue::new(self.activation, self.dropout),
+            layers: Named::of_layer(
+                "Hetero",
+                layers.into_iter().map(|(relation, layer)| (relation.to_string(), layer)),
+            ),
+            epilogue: EpilogueConfig::new().with_activation(self.activation).with_dropout(self.dropout).init(),
             reduce: self.reduce,
         }
     }

@@ -15,7 +15,7 @@ use crate::{
         kit::{Heads, Init, LinearExt, Term},
     },
     ops::{
-        Activation, RelationMatrices, activate, concat_rows, filled, gelu, map_rows, maybe_times, minus, plus,
+        Activation, RelationMatrices, activate, concat_rows, filled, map_rows, maybe_times, minus, plus,
         relational_dot, relational_sum, softmax, take_rows, times,
     },
     pyg_keys::{Form, Keys, Naming, PygKeys, Spelling, join, special},
@@ -141,8 +141,8 @@ impl HgtConfig {
         Hgt {
             pyg_order: Hint::of(pyg_order.into_iter().flatten()),
             heads: Heads::new("Hgt", [heads, width], true, self.attention_dropout, device),
-            node_types: Named::new("Hgt", node_types.into_iter().map(of_type)),
-            relations: Named::new("Hgt", relations.iter().map(of_relation)),
+            node_types: Named::of_layer("Hgt", node_types.into_iter().map(of_type)),
+            relations: Named::of_layer("Hgt", relations.iter().map(of_relation)),
             order: relations,
             epilogue: init.epilogue(self.activation, self.dropout),
         }
@@ -252,7 +252,7 @@ impl Hgt {
                 let sums = map_rows(
                     take_rows(incoming.clone(), first - count..first - count + x[name].dims()[0]),
                     width,
-                    gelu,
+                    |x| activate(x, Activation::Gelu),
                 );
                 let mut y = FeedForward::forward(&node_type.output, sums);
                 if x[name].dims()[1] == width {

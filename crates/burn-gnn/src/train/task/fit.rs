@@ -161,6 +161,7 @@ impl<M: GraphModel + 'static> Plan<'_, M> {
         }
         let recipe = Recipe {
             loss: validation.objective.loss(),
+            force_loss: settings.force_loss,
             class_weights: validation.objective.class_weights.clone(),
             precision: settings.precision.clone(),
             batches: settings.sums_batches().then(Arc::default),

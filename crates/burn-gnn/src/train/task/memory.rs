@@ -32,7 +32,7 @@ impl<G> Task<G> {
 impl Settings {
     /// The estimate for training without a limit.
     pub(super) fn estimate_memory<M: GraphModel>(&self, model: &M, train: Loader) -> Result<MemoryEstimate, TaskError> {
-        let (model, train) = (self.for_trials(self.for_evaluation(model))?, train.with_memory_limit(None));
+        let (model, train) = (self.for_trials(self.for_evaluation(model))?, as_trained(&train).with_memory_limit(None));
         // Chunks that are kept only in the smaller trials would hide the growth.
         let cost = model.measure(&self.device, &train, Savings { recomputes: false, chunk_bytes: Some(usize::MAX) })?;
         Ok(cost.estimate(optimizer_bytes(&model), train.most_waiting()))
@@ -48,7 +48,9 @@ impl Settings {
         let Some(limit) = self.memory_limit else { return Ok(None) };
         let objective = Objective::new(self, labels)?;
         let validate = || evaluate.map_or(Ok(()), |evaluate| evaluate(model, &objective).map(drop));
-        let plan = self.for_trials(model.clone())?.plan_memory(limit, &self.device, train, validate)?;
+        let plan = self
+            .for_trials(model.clone())?
+            .plan_memory(limit, &self.device, &as_trained(train), validate)?;
         if self.shows_progress || plan.parts > 1 {
             // A closed pipe is no reason to end a run.
             _ = writeln!(io::stderr(), "{plan}");
@@ -63,9 +65,15 @@ impl Settings {
         }
         let mut model = Supervised::new(model);
         model.recipe.precision = self.precision.clone();
+        model.recipe.force_loss = self.force_loss;
         if let Some(loss) = &self.loss {
             model.recipe.loss = loss.clone();
         }
         Ok(model)
     }
+}
+
+/// The loader with the mini-batches that training will get. It shares its memory limit with `train`.
+fn as_trained(train: &Loader) -> Loader {
+    train.clone().with_shuffle(true)
 }

@@ -2,8 +2,10 @@
 
 mod checkpoints;
 mod devices;
+mod embeddings;
 mod evaluate;
 mod fit;
+mod forces;
 mod graphs;
 mod identity;
 mod links;
@@ -22,13 +24,15 @@ use std::{fmt, path::PathBuf, sync::Arc};
 use burn::prelude::*;
 use objective::ClassWeights;
 
-use super::{Batch, Loader, MixedPrecision, TargetScale, loss::Loss};
+use super::{Batch, ForceLoss, Loader, MixedPrecision, TargetScale, loss::Loss};
 use crate::{
     batch::loader::Transform,
     data::{Evaluation, LabelKind, Labels, Metric, Neighbors, Sampler},
 };
 
+pub use embeddings::{EmbeddingGoal, EmbeddingTask};
 pub use evaluate::Predictions;
+pub use forces::{ForceGoal, ForceTask};
 pub use graphs::{GraphGoal, GraphTask};
 pub use links::{LinkGoal, LinkTask};
 pub use nodes::{NodeGoal, NodeTask};
@@ -40,8 +44,8 @@ type MetricFn = Arc<dyn Fn(&Predictions) -> f64 + Send + Sync>;
 
 /// Trains a model on a data set with burn-train's learner, and evaluates it.
 ///
-/// You create a task as a [`NodeTask`], a [`LinkTask`] or a [`GraphTask`], and all three share the settings on this
-/// page.
+/// You create a task as a [`NodeTask`], a [`LinkTask`], a [`GraphTask`], a [`ForceTask`] or an [`EmbeddingTask`], and
+/// all of them share the settings on this page.
 ///
 /// A task's `fit` method returns the model from the epoch with the best validation score, in evaluation mode. Without a
 /// validation split, it returns the model from the last epoch. Its learning rate argument is either a number or one of
@@ -70,6 +74,8 @@ struct Settings {
     patience: Option<usize>,
     checkpoints: Option<PathBuf>,
     loss: Option<Loss>,
+    /// Set if the task trains a force field.
+    force_loss: Option<ForceLoss>,
     transform: Option<Transform>,
     observer: Option<Observer>,
     precision: Option<MixedPrecision>,
@@ -98,6 +104,7 @@ impl<G> Task<G> {
             patience: None,
             checkpoints: None,
             loss: None,
+            force_loss: None,
             transform: None,
             observer: None,
             precision: None,

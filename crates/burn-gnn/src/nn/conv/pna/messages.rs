@@ -5,12 +5,12 @@ use std::cell::LazyCell;
 use burn::{nn::Linear, prelude::*};
 use burn_gnn_kernels::working_dtype;
 
-use super::statistics::{Aggregator, deviation};
 use crate::{
     graph::{Edges, End},
     message::{EdgeChunk, Message, MessageInputs},
     nn::{
-        FeedForward, Mlp,
+        Aggregator, FeedForward, Mlp,
+        base::aggregator::deviation,
         kit::{LinearExt, Term},
     },
     ops::{Reduce, aggregate, concat_columns, plus, times},

@@ -1,5 +1,5 @@
 mod messages;
-mod statistics;
+mod scalers;
 
 use burn::{
     module::Param,
@@ -10,7 +10,7 @@ use burn::{
 use crate::{
     graph::{Edges, End, Graph},
     nn::{
-        Epilogue, GraphLayer, Mlp, MlpConfig, NodeFeatures,
+        Aggregator, Epilogue, GraphLayer, Mlp, MlpConfig, NodeFeatures,
         kit::{Accepts, Init, Layer, LinearExt, Term},
     },
     ops::{Activation, concat_columns, maybe_times, nodewise, plus},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 use messages::{Messages, share};
-pub use statistics::{Aggregator, Scaler};
+pub use scalers::Scaler;
 
 /// The settings of a [`Pna`].
 #[derive(Config, Debug)]

@@ -1,10 +1,6 @@
 mod recipe;
 
-use burn::{
-    module::ModuleDisplay,
-    nn::{Linear, norm::Normalization},
-    prelude::*,
-};
+use burn::{module::ModuleDisplay, nn::Linear, prelude::*};
 use recipe::Kind;
 
 use crate::{
@@ -12,8 +8,8 @@ use crate::{
     memory::Savings,
     message::recompute,
     nn::{
-        AnyLayer, Epilogue, FeedForward, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
-        JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, base::mlp::normalize, kit::Init,
+        AnyLayer, AnyNorm, Epilogue, FeedForward, Gat, GatConfig, Gcn, GcnConfig, Gin, GinConfig, GraphLayer, Jump,
+        JumpingKnowledge, JumpingKnowledgeConfig, MlpConfig, Norm, Sage, SageConfig, kit::Init,
     },
     ops::{Activation, plus, take_rows},
     pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed, special, spelled},
@@ -36,7 +32,14 @@ pub struct StackConfig {
     pub d_output: Option<usize>,
     /// The normalisation after each hidden layer.
     pub norm: Option<Norm>,
-    /// The activation function of each hidden layer, applied after the normalisation.
+    /// The constant that the normalisation adds to the variance. The default is 1e-5.
+    pub norm_epsilon: Option<f64>,
+    /// Whether the normalisation learns a scale and a shift. By default all but [`Norm::Instance`] do.
+    pub norm_affine: Option<bool>,
+    /// Whether the activation comes before the normalisation, like PyTorch Geometric's `act_first`. By default it comes
+    /// after.
+    pub activation_first: Option<bool>,
+    /// The activation function of each hidden layer.
     #[config(default = "Activation::Relu")]
     pub activation: Activation,
     /// The dropout probability of each hidden layer during training.
@@ -69,11 +72,15 @@ impl StackConfig {
     }
 
     /// Creates a stack of [`Gin`] layers. Each wraps a two-layer MLP with the stack's normalisation and activation.
+    /// With PReLU, each MLP has a slope of its own, whereas PyTorch Geometric shares one.
     #[track_caller]
     pub fn init_gin(&self, device: &Device) -> Stack<Gin> {
         let layer = |d_input, d_output| {
             let network = MlpConfig::new(vec![d_input, d_output, d_output])
                 .with_norm(self.norm)
+                .with_norm_epsilon(self.norm_epsilon)
+                .with_norm_affine(self.norm_affine)
+                .with_activation_first(self.activation_first)
                 .with_activation(self.activation);
             GinConfig::new().init(network.init(device), device)
         };
@@ -123,10 +130,13 @@ impl StackConfig {
         let jump = self.jump.map(|jump| JumpingKnowledgeConfig::new(jump, d_hidden, depth));
         Stack {
             layers: widths.array_windows().map(|&[d_input, d_output]| layer(d_input, d_output)).collect(),
-            norms: (0..hidden).filter_map(|_| Some(self.norm?.init(d_hidden, device))).collect(),
+            norms: (0..hidden)
+                .filter_map(|_| Some(self.norm?.init_with(d_hidden, self.norm_epsilon, self.norm_affine, device)))
+                .collect(),
             output: jump.as_ref().map(|jump| init.linear([jump.d_output(), d_output], true)),
             jump: jump.map(|jump| jump.init(device)),
             epilogue: init.epilogue(self.activation, self.dropout),
+            activation_first: self.activation_first.unwrap_or(false),
             residual: self.residual,
             recompute: self.recompute,
             recipe: Hint::of(None::<String>),
@@ -170,12 +180,13 @@ pub struct Stack<L = AnyLayer> {
     /// The graph layers.
     pub layers: Vec<L>,
     /// The normalisation of each hidden layer. The list is empty if `norm` is unset.
-    pub norms: Vec<Normalization>,
+    pub norms: Vec<AnyNorm>,
     /// The jumping knowledge module, if `jump` is set.
     pub jump: Option<JumpingKnowledge>,
     /// The linear layer applied to the result of jumping knowledge.
     pub output: Option<Linear>,
     epilogue: Epilogue,
+    activation_first: bool,
     residual: bool,
     recompute: bool,
     /// A [`Recipe`] as JSON. It is empty for a stack from `init_with`, whose layers the user chose.
@@ -191,7 +202,13 @@ impl<L: GraphLayer + ModuleDisplay + 'static> GraphLayer for Stack<L> {
 }
 
 /// A layer, with its normalisation and epilogue if it is a hidden layer.
-type Step<L> = (L, Option<Normalization>, Option<Epilogue>);
+#[derive(Module, Debug)]
+struct Step<L> {
+    layer: L,
+    norm: Option<AnyNorm>,
+    epilogue: Option<Epilogue>,
+    activation_first: bool,
+}
 
 impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     /// Applies the model like [`forward`](GraphLayer::forward), with separate edges for each layer.
@@ -221,7 +238,12 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
     fn first_layers(&self, count: usize, mut x: Tensor<2>, edges_of: impl FnMut(usize) -> Edges) -> Tensor<2> {
         let step = |(depth, layer): (usize, &L)| {
             let is_hidden = depth + 1 < self.layers.len() || self.jump.is_some();
-            (layer.clone(), self.norms.get(depth).cloned(), is_hidden.then(|| self.epilogue.clone()))
+            Step {
+                layer: layer.clone(),
+                norm: self.norms.get(depth).cloned(),
+                epilogue: is_hidden.then(|| self.epilogue.clone()),
+                activation_first: self.activation_first,
+            }
         };
         let steps = Vec::from_iter(self.layers.iter().enumerate().take(count).map(step));
         let edges = Vec::from_iter((0..count).map(edges_of));
@@ -250,14 +272,16 @@ impl<L: GraphLayer + ModuleDisplay + 'static> Stack<L> {
 }
 
 #[track_caller]
-fn run<L: GraphLayer>((layer, norm, epilogue): &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
-    let mut y = layer.forward(x, edges);
-    if let Some(norm) = norm {
-        y = normalize(norm, y);
-    }
-    match epilogue {
-        Some(epilogue) => epilogue.forward(y),
-        None => y,
+fn run<L: GraphLayer>(step: &Step<L>, x: Tensor<2>, edges: Edges) -> Tensor<2> {
+    let y = step.layer.forward(x, &edges);
+    let Some(epilogue) = step.epilogue.as_ref().map(Epilogue::op) else { return y };
+    match &step.norm {
+        Some(norm) if step.activation_first => {
+            let [activation, dropout] = epilogue.split();
+            norm.with_epilogue(activation.apply(y), Some(edges.graph()), dropout)
+        }
+        Some(norm) => norm.with_epilogue(y, Some(edges.graph()), epilogue),
+        None => epilogue.apply(y),
     }
 }
 
@@ -296,13 +320,8 @@ fn tracked_values(edges: &Edges) -> [Option<Tensor<2>>; 2] {
 }
 
 /// Computes `layer(x)`, with a residual connection around a hidden layer that keeps the width.
-fn with_skip<L>(
-    (_, _, epilogue): &Step<L>,
-    residual: bool,
-    x: Tensor<2>,
-    layer: impl FnOnce(Tensor<2>) -> Tensor<2>,
-) -> Tensor<2> {
-    let skip = (residual && epilogue.is_some()).then(|| x.clone());
+fn with_skip<L>(step: &Step<L>, residual: bool, x: Tensor<2>, layer: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    let skip = (residual && step.epilogue.is_some()).then(|| x.clone());
     let y = layer(x);
     let [rows, width] = y.dims();
     match skip.filter(|skip| skip.dims()[1] == width) {

@@ -58,6 +58,7 @@ impl Recipe {
             jump: stack.jump,
             output: stack.output,
             epilogue: stack.epilogue,
+            activation_first: stack.activation_first,
             residual: stack.residual,
             recompute: stack.recompute,
             recipe: Self { is_wrapped: true, ..self.clone() }.hint(),

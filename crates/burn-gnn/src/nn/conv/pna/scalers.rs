@@ -1,47 +1,9 @@
-//! The aggregators and the degree scalers.
+//! The degree scalers.
 
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    graph::Graph,
-    ops::{Reduce, root},
-};
-
-/// An aggregator of a [`Pna`](crate::nn::Pna) layer: a statistic of a node's incoming messages. It is zero for a node
-/// without messages.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Aggregator {
-    /// The sum of the messages.
-    Sum,
-    /// The mean of the messages.
-    Mean,
-    /// The element-wise minimum of the messages.
-    Min,
-    /// The element-wise maximum of the messages.
-    Max,
-    /// The variance of the messages: their mean squared distance from their mean.
-    Variance,
-    /// The standard deviation of the messages, or zero where the variance is at most 1e-5.
-    Deviation,
-}
-
-impl Aggregator {
-    /// The reduction that the first pass over the edges computes for this aggregator.
-    pub(super) fn reduce(self) -> Reduce {
-        match self {
-            Self::Sum => Reduce::Sum,
-            Self::Mean | Self::Variance | Self::Deviation => Reduce::Mean,
-            Self::Min => Reduce::Min,
-            Self::Max => Reduce::Max,
-        }
-    }
-}
-
-pub(super) fn deviation(variance: Tensor<2>) -> Tensor<2> {
-    root(variance.clone().mask_fill(variance.lower_equal_elem(1e-5), 0.0))
-}
+use crate::graph::Graph;
 
 /// A degree scaler of a [`Pna`](crate::nn::Pna) layer: a factor that depends on a node's in-degree `d`.
 ///
