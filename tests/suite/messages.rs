@@ -17,7 +17,7 @@ use burn_gnn_check::{
 };
 use burn_gnn_tests::{assert_close, devices, values};
 
-use crate::misuse::refused;
+use crate::{misuse::refused, modules::half::with_fixed_weights};
 
 const NO_MODULE: &Option<Mlp> = &None;
 const NODES: usize = 50;
@@ -140,7 +140,8 @@ fn batch_norms_take_their_statistics_over_all_edges() {
         let config = MlpConfig::new(vec![3, 4, 3])
             .with_activation(Activation::Tanh)
             .with_norm(Some(Norm::Batch));
-        let networks = [config.init(device), config.init(device)];
+        // With about one random draw in twenty, the two f32 results differ by more than the tolerance.
+        let networks = with_fixed_weights([config.init(device), config.init(device)]);
         let (graph, weights) = (graph_of(&ends(300), device), fixed([300, 1], device));
         let step = |forward: &dyn Fn(&[Mlp; 2], Tensor<2>) -> Tensor<2>| {
             let (networks, x) = (networks.valid().train(), fixed([NODES, 3], device).require_grad());

@@ -4,7 +4,7 @@ mod batch_norm;
 mod composed;
 mod edge_values;
 mod formulas;
-mod half;
+pub mod half;
 mod mesh_block;
 mod offload;
 mod stacks;
