@@ -114,7 +114,7 @@ impl ScenarioFlags {
     /// Opens and seeds the device, and starts the memory tracker and its watch.
     pub fn start(&self, default_steps: usize) -> Result<Scenario, Failure> {
         if let Some(path) = &self.report {
-            crate::run::expect_folder_of(path)?;
+            crate::expect_separate_files(&[], &[path])?;
         }
         let (device, steps) =
             (self.device.open()?.autodiff(), self.steps.map_or(default_steps, |steps| steps as usize));

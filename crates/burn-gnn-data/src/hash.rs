@@ -7,3 +7,7 @@ pub(crate) fn mix(hash: u64, value: u64) -> u64 {
     let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     mixed ^ mixed >> 31
 }
+
+pub(crate) fn hash_of_text(text: &str) -> u64 {
+    text.bytes().fold(0, |hash, byte| mix(hash, byte.into()))
+}

@@ -3,6 +3,7 @@
 //! This crate is part of `burn-gnn`, which re-exports it as `burn_gnn::data`.
 
 mod atoms;
+mod database;
 mod dataset;
 mod detect;
 #[cfg(feature = "download")]
@@ -26,6 +27,7 @@ pub use api::*;
 /// The public API, which `burn-gnn` re-exports as `burn_gnn::data`.
 pub mod api {
     pub use crate::atoms::{AtomColumn, Element, EnergyScale, Structure};
+    pub use crate::database::{Database, DatabaseReader, LabelFile, LabelRows, Schema, TableSchema};
     pub use crate::dataset::{
         EdgeSplit, GraphDataset, LabelKind, Labels, LinkDataset, Links, NodeDataset, Split, StructureDataset, TimeSplit,
     };

@@ -47,6 +47,15 @@ pub enum Metric {
     /// Recall@K: the fraction of a source node's links that are among its K highest-scoring targets, averaged over all
     /// pairs of a source node and a relation.
     RecallAt(usize),
+    /// Precision@K: the fraction of a source node's K highest-scoring targets that are its links, averaged as
+    /// [`RecallAt`](Self::RecallAt) is.
+    PrecisionAt(usize),
+    /// NDCG@K: the sum of `1 / log2(1 + position)` over a source node's links among its K highest-scoring targets, as a
+    /// fraction of the best possible sum. It is averaged as [`RecallAt`](Self::RecallAt) is.
+    NdcgAt(usize),
+    /// MAP@K: the sum of the precisions at the positions of a source node's links among its K highest-scoring targets,
+    /// divided by K or by the number of its links, whichever is less. It is averaged as [`RecallAt`](Self::RecallAt) is.
+    MapAt(usize),
     /// The mean absolute error of a force field's energy per atom.
     EnergyMae,
     /// The root mean squared error of a force field's energy per atom.
@@ -98,6 +107,9 @@ impl fmt::Display for Metric {
             Self::Maximized(name) | Self::Minimized(name) => name,
             Self::HitsAt(k) => return write!(f, "hits_at_{k}"),
             Self::RecallAt(k) => return write!(f, "recall_at_{k}"),
+            Self::PrecisionAt(k) => return write!(f, "precision_at_{k}"),
+            Self::NdcgAt(k) => return write!(f, "ndcg_at_{k}"),
+            Self::MapAt(k) => return write!(f, "map_at_{k}"),
         })
     }
 }
@@ -196,7 +208,8 @@ impl Evaluation {
         self.ranks.push(rank(score, rivals));
     }
 
-    /// Ranks one link among the candidate targets of its source node, for [`Metric::RecallAt`].
+    /// Ranks one link among the candidate targets of its source node, for [`Metric::RecallAt`] and the other metrics
+    /// of recommendations.
     ///
     /// `rivals` holds the scores of the candidates, which include the split's other links from the same source.
     pub fn add_recommended(&mut self, (relation, source): (u32, u32), score: f32, rivals: &[f32]) {
@@ -209,11 +222,11 @@ impl Evaluation {
         self.own.push((metric, value));
     }
 
-    /// The values of all metrics that apply, with K = 10 for Hits@K and Recall@K.
+    /// The values of all metrics that apply, with K = 10 for Hits@K, Recall@K and NDCG@K.
     pub fn all(&self) -> Vec<(Metric, f64)> {
         use Metric::*;
         let of_labels = [Loss, Accuracy, F1, MicroF1, MacroF1, RocAuc, AveragePrecision, Mae, Rmse];
-        let of_ranks = [Mrr, HitsAt(10), RecallAt(10)].into_iter().filter(|_| !self.ranks.is_empty());
+        let of_ranks = [Mrr, HitsAt(10), RecallAt(10), NdcgAt(10)].into_iter().filter(|_| !self.ranks.is_empty());
         let known = of_labels.into_iter().chain(of_ranks);
         let values = known.filter_map(|metric| Some((metric, self.get(metric).ok()?)));
         values.chain(self.own.iter().copied()).collect()
@@ -233,7 +246,6 @@ impl Evaluation {
         let of_columns = |applies: bool, figure: fn(&Column) -> f64| mean(known().map(figure)).filter(|_| applies);
         let is_multi_label = matches!(self.shape, Some((LabelKind::Binary, 2..)));
         let has_positives = is_multi_label || self.positive_class.is_some();
-        let share_within = |ranks: &[f64], k: usize| mean(ranks.iter().map(|&rank| f64::from(rank <= k as f64)));
         let curves = || self.scored.iter().filter_map(|column| curve_areas(column));
         let all = self
             .counts
@@ -276,19 +288,42 @@ impl Evaluation {
                 self.positive_class.and_then(|_| hits_in_pool(&self.scored[0], k)),
                 "links without labels, or one binary column with examples of both",
             ),
-            Metric::HitsAt(k) => (share_within(&self.ranks, k), "links without labels"),
+            Metric::HitsAt(k) => {
+                (mean(self.ranks.iter().map(|&rank| f64::from(rank <= k as f64))), "links without labels")
+            }
             Metric::EnergyMae | Metric::EnergyRmse => (None, "a `ForceTask` on structures with energies"),
             Metric::ForceMae | Metric::ForceRmse => (None, "a `ForceTask` on structures with forces"),
             Metric::StressMae | Metric::StressRmse => (None, "a `ForceTask` on periodic structures with stresses"),
             Metric::Maximized(_) | Metric::Minimized(_) => {
                 (None, "a function, which you set with a task's `with_metric_fn`")
             }
-            Metric::RecallAt(k) => (
-                mean(self.recommended.values().filter_map(|ranks| share_within(ranks, k))),
-                "links that are ranked among all nodes",
-            ),
+            Metric::RecallAt(k) => self.mean_over_sources(k, |hits, links| hits.len() as f64 / links as f64),
+            Metric::PrecisionAt(k) => self.mean_over_sources(k, |hits, _| hits.len() as f64 / k as f64),
+            Metric::NdcgAt(k) => self.mean_over_sources(k, |hits, links| {
+                let gain = |position: f64| (1.0 + position).log2().recip();
+                let best: f64 = (1..=links.min(k)).map(|position| gain(position as f64)).sum();
+                hits.iter().copied().map(gain).sum::<f64>() / best
+            }),
+            Metric::MapAt(k) => self.mean_over_sources(k, |hits, links| {
+                let precisions = hits.iter().zip(1u32..).map(|(position, found)| f64::from(found) / position);
+                precisions.sum::<f64>() / links.min(k) as f64
+            }),
         };
         value.ok_or_else(|| DataError::Invalid(format!("{metric} is undefined here: it needs {needs}")))
+    }
+
+    /// Averages `figure` over the source nodes, and also says what that needs. `figure` takes the positions of a source's
+    /// links among its `k` best targets, in ascending order, and the number of all its links.
+    fn mean_over_sources(&self, k: usize, figure: impl Fn(&[f64], usize) -> f64) -> (Option<f64>, &'static str) {
+        let of_source = |ranks: &Vec<f64>| {
+            let mut ranks = ranks.clone();
+            ranks.sort_unstable_by(f64::total_cmp);
+            // Tied links share a mean rank, but the first `k` positions cannot hold more than `k` of them.
+            let positions = ranks.iter().zip(1u32..).map(|(rank, least)| rank.max(least.into()));
+            figure(&Vec::from_iter(positions.take_while(|&position| position <= k as f64)), ranks.len())
+        };
+        let value = mean(self.recommended.values().map(of_source)).filter(|_| k > 0);
+        (value, "a K of at least 1, and links that are ranked among all nodes")
     }
 
     fn add_class(&mut self, logits: &[f32], truth: usize) {

@@ -29,6 +29,7 @@
 //! | [`data`] | File readers, data sets, samplers and metrics |
 //! | [`batch`] | Mini-batches on a device, and the traits of models that take one |
 //! | [`predict`] | Saved models, and predictions on new data |
+//! | [`tables`] | A model for the tables of a relational database |
 //! | [`atoms`] | Force fields: energies, forces and stresses of molecules and crystals |
 //! | [`unsupervised`] | Node embeddings without labels: graph autoencoders and Deep Graph Infomax |
 //! | [`memory`] | Memory and time profiling, and leak detection |
@@ -60,6 +61,7 @@ pub mod remote;
 mod shape;
 pub mod spatial;
 pub mod store;
+pub mod tables;
 #[cfg(feature = "train")]
 pub mod train;
 pub mod unsupervised;

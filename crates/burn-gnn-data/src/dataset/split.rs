@@ -3,7 +3,10 @@ use std::{fmt, sync::Arc};
 use burn_gnn_graph::{Id, Ids};
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use crate::{DataError, LabelKind, Labels, error::ensure};
+use crate::{
+    DataError, LabelKind, Labels,
+    error::{ensure, quoted},
+};
 
 /// The training, validation or test part of a data set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,6 +22,17 @@ pub enum Split {
 impl Split {
     /// All three splits, in the order training, validation, test.
     pub const ALL: [Self; 3] = [Self::Train, Self::Valid, Self::Test];
+
+    /// Reads a cell of a table's split column, such as `train`, `val` or `Test`. An empty cell and `none` are no split.
+    pub fn from_name(name: &str) -> Result<Option<Self>, DataError> {
+        match name.to_lowercase().as_str() {
+            "train" | "training" => Ok(Some(Self::Train)),
+            "val" | "valid" | "validation" | "dev" => Ok(Some(Self::Valid)),
+            "test" => Ok(Some(Self::Test)),
+            "" | "none" => Ok(None),
+            _ => Err(DataError::Invalid(format!("expected train, valid or test, found {}", quoted(name)))),
+        }
+    }
 }
 
 impl fmt::Display for Split {

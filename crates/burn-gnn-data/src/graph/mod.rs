@@ -25,7 +25,7 @@ pub(crate) use sets::NodeIds;
 pub use sets::{EdgeSet, NodeSet};
 pub use stored::Precision;
 pub(crate) use stored::StoredFeatures;
-pub(crate) use time::ALWAYS;
+pub(crate) use time::{ALWAYS, NEVER};
 pub(crate) use transform::REVERSE_PREFIX;
 
 use crate::{

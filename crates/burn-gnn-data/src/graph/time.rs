@@ -9,13 +9,26 @@ use crate::{DataError, GraphData};
 
 /// The time of a node or edge that has no timestamp, and so exists from the start.
 pub(crate) const ALWAYS: f64 = f64::NEG_INFINITY;
+/// The time of a row whose time is unknown, so that no seed sees it.
+pub(crate) const NEVER: f64 = f64::MAX;
 
 impl GraphData {
     /// Whether any nodes or edges have [`Role::Times`](crate::Role::Times).
     pub fn has_times(&self) -> bool {
+        self.all_times().next().is_some()
+    }
+
+    /// The time just after the latest node or edge, at which the whole graph is in the past.
+    pub(crate) fn present(&self) -> f64 {
+        let known = self.all_times().flatten().copied().filter(|&time| time < NEVER);
+        known.reduce(f64::max).map_or(0.0, f64::next_up)
+    }
+
+    fn all_times(&self) -> impl Iterator<Item = &[f64]> {
         let of_nodes = self.nodes.iter().map(|set| &set.fields);
-        let mut all = of_nodes.chain(self.edges.iter().map(|set| &set.fields));
-        all.any(|fields| fields.times().is_some())
+        of_nodes
+            .chain(self.edges.iter().map(|set| &set.fields))
+            .filter_map(|fields| fields.times())
     }
 
     pub(crate) fn node_time(&self, set: usize, node: u32) -> f64 {

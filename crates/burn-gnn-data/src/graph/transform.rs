@@ -29,6 +29,17 @@ impl GraphData {
     /// The new relations come after the existing ones, whose indices do not change. A plain graph becomes a typed graph
     /// with two relations.
     pub fn add_reverse_relations(self) -> Result<Self, DataError> {
+        let is_heterogeneous = self.is_heterogeneous();
+        self.with_reverses(is_heterogeneous)
+    }
+
+    /// Adds reverse relations as [`add_reverse_relations`](Self::add_reverse_relations) does, but makes a plain graph
+    /// heterogeneous instead of typed, so that each direction has its own fan-out and its own layer.
+    pub fn add_reverse_edge_sets(self) -> Result<Self, DataError> {
+        self.with_reverses(true)
+    }
+
+    fn with_reverses(self, as_sets: bool) -> Result<Self, DataError> {
         let relations = self.relations();
         let unpaired: Vec<usize> =
             (0..relations.len()).filter(|&relation| self.reverse_of(relation).is_none()).collect();
@@ -52,7 +63,7 @@ impl GraphData {
             );
         }
         let mut edges = self.edges.clone();
-        if self.is_heterogeneous() {
+        if as_sets {
             edges.extend((unpaired.iter()).map(|&at| self.edges[at].reversed(&reversed_name(at))));
         } else {
             let names = relations

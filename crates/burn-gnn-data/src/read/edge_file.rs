@@ -95,7 +95,7 @@ impl EdgeFile {
             _ => Ok(input),
         });
         let options = self.clone().with_header(true).options;
-        let expected = Expected { is_of_edges: false, is_header: &|_, _| false, is_id: &|_| false };
+        let expected = Expected { is_of_edges: false, has_header: false, is_header: &|_, _| false, is_id: &|_| false };
         let Ok(table) = input.and_then(|input| Table::open(&input, Memory.part_bytes(), &options, &expected, &notes))
         else {
             return Heading::Other;
@@ -164,7 +164,7 @@ impl EdgeFile {
                 || !ends_named_as_types(names, self.relation.as_ref()).contains(&None)
                 || names.iter().any(|name| stated.contains(name))
         };
-        let expected = Expected { is_of_edges: true, is_header: &is_header, is_id: &|_| false };
+        let expected = Expected { is_of_edges: true, has_header: false, is_header: &is_header, is_id: &|_| false };
         Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
     }
 }

@@ -137,7 +137,8 @@ impl Interner {
     }
 }
 
-fn check(id: &str) -> Result<(), String> {
+/// Refuses text that cannot be an id, or that a spreadsheet has damaged.
+pub fn check(id: &str) -> Result<(), String> {
     let cause = match id {
         "" => {
             return Err(format!(

@@ -134,7 +134,7 @@ impl NodeFile {
                 || names.iter().zip(cells).filter(is_usual).count() >= names.len().min(2)
         };
         let is_id = |text: &str| types.values().any(|ids| ids.find(text).is_some());
-        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &is_id };
+        let expected = Expected { is_of_edges: false, has_header: false, is_header: &is_header, is_id: &is_id };
         Table::open(input, sink.part_bytes(), &self.options, &expected, notes)
     }
 
@@ -198,7 +198,7 @@ impl<P: Into<PathBuf>> From<P> for NodeFile {
 
 /// Whether a name ends in the word "id". This holds for `user_id`, `user ID` and `userId`, but not for `david` or
 /// `MADRID`.
-fn ends_in_word_id(cell: &str) -> bool {
+pub fn ends_in_word_id(cell: &str) -> bool {
     ["id", "Id", "ID"].iter().any(|id| {
         let before = cell.trim().strip_suffix(id).and_then(|stem| stem.chars().last());
         before.is_some_and(|before| !before.is_alphanumeric() || (before.is_lowercase() && *id != "id"))

@@ -45,7 +45,7 @@ pub fn read(folder: &Folder) -> Result<Contents, DataError> {
         let is_label = |name: &str| name.starts_with("label");
         let options = TableOptions::default();
         let is_header = |names: &[String], _: &[String]| names.iter().any(|name| is_label(name));
-        let expected = Expected { is_of_edges: false, is_header: &is_header, is_id: &|_| false };
+        let expected = Expected { is_of_edges: false, has_header: false, is_header: &is_header, is_id: &|_| false };
         let table = Table::open(&Input::in_memory(path)?, Memory.part_bytes(), &options, &expected, folder.notes)?;
         let label = (0..table.width())
             .find(|&column| is_label(&table.plain_name(column)))

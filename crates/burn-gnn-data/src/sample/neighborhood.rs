@@ -13,11 +13,10 @@ use super::{
     fixed_stream,
     index::{Excluded, NeighborIndex},
     lanes::Lane,
-    priority::hash_of_id,
     reached::Reached,
     sampled_graph::SampledGraph,
 };
-use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between};
+use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between, hash::hash_of_text};
 
 /// The maximum fan-out in the mini-batches that probe a model's depth.
 const PROBE_FANOUT: usize = 2;
@@ -232,7 +231,7 @@ impl Neighborhood<'_> {
                 let fanout = grant(visible.len())?;
                 if config.replace {
                     let (all, id) = (Vec::from_iter(ranked), graph.nodes[to].id(node as usize));
-                    *random = fixed_stream([0, (number << 16 | hop) as u64, hash_of_id(&id)]);
+                    *random = fixed_stream([0, (number << 16 | hop) as u64, hash_of_text(&id)]);
                     lane.draw(config, fanout, (all.len(), |at| all[at]), random, &mut picked);
                 } else {
                     picked.clear();

@@ -13,7 +13,7 @@ pub enum TimeBound {
 }
 
 impl TimeBound {
-    pub(super) fn admits(self, edge: f64, seed: f64) -> bool {
+    pub(crate) fn admits(self, edge: f64, seed: f64) -> bool {
         edge < seed || (edge == seed && self == Self::UpTo)
     }
 }

@@ -12,10 +12,6 @@ use crate::{DataError, Field, Fields, Role, hash::mix};
 /// The name of the field that holds the priorities. No table has a column of this name.
 pub(super) const PRIORITY: &str = "\0priority";
 
-pub(super) fn hash_of_id(id: &str) -> u64 {
-    id.bytes().fold(0, |hash, byte| mix(hash, byte.into()))
-}
-
 /// Gives edges their priorities. `ends` are the hashes of the ids at each edge's source and target.
 pub(super) fn add_priorities(
     fields: &mut Fields,

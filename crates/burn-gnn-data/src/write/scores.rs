@@ -13,7 +13,7 @@ use crate::{DataError, Field, LabelKind, Labels, file::npy_header};
 /// Methods that take a row index panic if it is out of range.
 #[derive(Debug, Clone)]
 pub struct Scores {
-    key_names: &'static [&'static str],
+    key_names: Vec<String>,
     keys: Vec<String>,
     outputs: Field,
     labels: Option<Labels>,
@@ -31,7 +31,13 @@ impl Scores {
         labels: Option<Labels>,
         warnings: Vec<String>,
     ) -> Self {
-        Self { key_names: if are_pairs { PAIR_COLUMNS } else { &["id"] }, keys, outputs, labels, warnings }
+        let names = if are_pairs { PAIR_COLUMNS } else { &["id"] };
+        Self { key_names: names.iter().map(|&name| name.into()).collect(), keys, outputs, labels, warnings }
+    }
+
+    /// Replaces what identifies the rows. `keys` holds a value for each name, row after row.
+    pub(crate) fn with_keys(self, key_names: Vec<String>, keys: Vec<String>) -> Self {
+        Self { key_names, keys, ..self }
     }
 
     /// The number of rows.
@@ -44,7 +50,8 @@ impl Scores {
         self.len() == 0
     }
 
-    /// Returns what identifies a row: a node's id, a graph's index, or a link's source, relation and target.
+    /// Returns what identifies a row: a node's id, a graph's index, a link's source, relation and target, or a
+    /// label row's entity and time.
     pub fn key(&self, row: usize) -> &[String] {
         &self.keys[row * self.key_names.len()..][..self.key_names.len()]
     }
@@ -77,17 +84,17 @@ impl Scores {
     /// If the path ends in `.npy`, the [`values`](Self::values) are written as an `f32` matrix instead, and the keys of
     /// the rows go into a second file, `<path>.ids.csv`.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), DataError> {
-        let path = path.as_ref();
+        let (path, names) = (path.as_ref(), Vec::from_iter(self.key_names.iter().map(String::as_str)));
         let keys = (0..self.len()).map(|row| self.key(row).iter().map(Cow::from).collect());
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
-            return write_table(path, self.key_names, keys, &self.outputs, self.meaning());
+            return write_table(path, &names, keys, &self.outputs, self.meaning());
         }
         write_file(path, |file| {
             file.write_all(&npy_header("<f4", [self.len(), self.outputs.width()]))?;
             let mut values = (0..self.len()).flat_map(|row| self.values(row));
             values.try_for_each(|value| file.write_all(&value.to_le_bytes()))
         })?;
-        write_keys(&path.with_added_extension("ids.csv"), self.key_names, keys)
+        write_keys(&path.with_added_extension("ids.csv"), &names, keys)
     }
 
     fn row(&self, row: usize) -> &[f32] {

@@ -80,6 +80,21 @@ impl Uploads {
     }
 
     #[track_caller]
+    fn ages(&self) -> Vec<f64> {
+        let ages = match self.set {
+            Set::Nodes(at) => self.sample.node_ages(at),
+            Set::Edges(at) => self.sample.edge_ages(at),
+        };
+        let Some(ages) = ages else {
+            panic!(
+                "`ages()` needs a `Role::Times` field on the batch's {}, and sampling with `Neighbors::with_time_bound`",
+                self.noun
+            )
+        };
+        ages
+    }
+
+    #[track_caller]
     fn host(&self, role: Role) -> &Field {
         match self.fields.require(role) {
             Ok(field) => field,
@@ -140,22 +155,33 @@ impl Rows {
     /// Returns the age of each node or edge, as `[rows, 1]`: its seed's time minus its own [`Role::Times`].
     ///
     /// The subtraction is done in f64. The result is f32 even in a half-precision batch, because f16 overflows at about
-    /// 18 hours' worth of seconds. Scale the ages before you cast them.
+    /// 18 hours' worth of seconds. Scale the ages before you cast them, or use [`age_features`](Self::age_features).
     #[track_caller]
     pub fn ages(&self) -> Tensor<2> {
-        let Uploads { sample, set, ids, noun, .. } = &*self.uploads;
-        let ages = match *set {
-            Set::Nodes(at) => sample.node_ages(at),
-            Set::Edges(at) => sample.edge_ages(at),
-        };
-        let Some(ages) = ages else {
-            panic!(
-                "`ages()` needs a `Role::Times` field on the batch's {noun}, and sampling with \
-                 `Neighbors::with_time_bound`"
-            )
-        };
+        let ages = self.uploads.ages();
         let rows = ages.len();
-        in_context(upload::floats(ages, [rows, 1], ids.device(), DType::F32), &self.device)
+        in_context(upload::floats(ages, [rows, 1], self.uploads.ids.device(), DType::F32), &self.device)
+    }
+
+    /// The number of features that [`age_features`](Self::age_features) returns.
+    pub const AGE_FEATURES: usize = 32;
+
+    /// Returns the [ages](Self::ages) in a form that a layer can take, as `[rows, AGE_FEATURES]`.
+    ///
+    /// `ln(1 + age)` is interpolated linearly between the features of the two nearest integers. A linear layer on them is
+    /// a piecewise linear function of the log of the age, so it needs no scaling for any unit from days to milliseconds.
+    #[track_caller]
+    pub fn age_features(&self) -> Tensor<2> {
+        let (ages, width) = (self.uploads.ages(), Self::AGE_FEATURES);
+        let mut features = vec![0.0; ages.len() * width];
+        for (age, row) in ages.iter().zip(features.chunks_exact_mut(width)) {
+            let position = age.max(0.0).ln_1p().min((width - 1) as f64) as f32;
+            let below = (position as usize).min(width - 2);
+            row[below + 1] = position - below as f32;
+            row[below] = 1.0 - row[below + 1];
+        }
+        let Uploads { ids, dtype, .. } = &*self.uploads;
+        in_context(upload::rows(features.into(), [ages.len(), width], ids.device(), *dtype), &self.device)
     }
 
     /// Returns the numeric features, as `[rows, features]`.

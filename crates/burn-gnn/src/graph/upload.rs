@@ -111,6 +111,8 @@ pub(crate) enum Scaling {
     /// GCN's symmetric normalisation by the square roots of the degrees. It holds the weight of added self-loops, if
     /// any are added.
     Symmetric(Option<f64>),
+    /// By the out-degrees of the sources and the in-degrees of the targets, between two node types.
+    Bipartite,
 }
 
 /// Per-node scale factors, cached with the graph or the edge weights that they were computed from.

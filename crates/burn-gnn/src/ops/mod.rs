@@ -69,5 +69,7 @@ pub(crate) use transcendental::transcendental;
 pub(crate) use trilinear::trilinear;
 pub(crate) use {
     aggregate::aggregate_with_epilogue,
-    normalized::{aggregate_normalized_with_dropout, aggregate_normalized_with_epilogue},
+    normalized::{
+        aggregate_normalized_bipartite, aggregate_normalized_with_dropout, aggregate_normalized_with_epilogue,
+    },
 };

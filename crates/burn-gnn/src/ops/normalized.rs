@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     graph::{
-        Edges, Graph, expect_hops, refuse_sample,
+        Edges, End, Graph, expect_hops, refuse_sample,
         upload::{self, Scales, Scaling},
     },
     shape::{expect_size, reshaped},
@@ -80,6 +80,32 @@ pub(crate) fn aggregate_normalized_with_epilogue(
         Scales { values, columns: Some(0), rows: Some(0), loops: skip_loops.then_some(1) }
     });
     scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops }, epilogue)
+}
+
+/// LightGCN's aggregation between two node types: the sum of `weight * x[j] / sqrt(in_degree[i] * out_degree[j])`.
+#[track_caller]
+pub(crate) fn aggregate_normalized_bipartite(operation: &str, x: Tensor<2>, edges: &Edges) -> Tensor<2> {
+    let (graph, dtype) = (edges.graph(), working_dtype(x.dtype()));
+    edges.expect_plain_weights(operation);
+    refuse_sample(graph, operation, "needs all the edges of each source to normalise between two node types");
+    if graph.num_edges() == 0 || x.dims()[1] == 0 {
+        return scaled_sum(x, edges, Summing::default(), EpilogueOp::NONE);
+    }
+    if let Some(weights) = edges.weights() {
+        let scale = |nodes| gather(inverse_sqrt(scatter(weights.clone().cast(dtype), nodes, Reduce::Sum)), nodes);
+        let normalized = weights.clone().cast(dtype) * scale(graph.sources()) * scale(graph.targets());
+        return scaled_sum(x, &graph.weighted(normalized), Summing::default(), EpilogueOp::NONE);
+    }
+    let scales = graph.scales().get_or((Scaling::Bipartite, dtype), || {
+        let nodes = graph.num_sources().max(graph.num_targets());
+        let factors = [End::Source, End::Target].into_iter().flat_map(|end| {
+            let padded = graph.topology().degrees(end).into_iter().chain(std::iter::repeat(0)).take(nodes);
+            padded.map(|degree| f64::from(degree.max(1)).sqrt().recip())
+        });
+        let values = upload::floats(factors.collect(), [2, nodes], graph.device(), dtype);
+        Scales { values, columns: Some(0), rows: Some(1), loops: None }
+    });
+    scaled_sum(x, edges, Summing { scales: Some(scales), skip_loops: false }, EpilogueOp::NONE)
 }
 
 /// [`aggregate_normalized`] with dropout on the weight of each edge and self-loop. The degrees are computed before

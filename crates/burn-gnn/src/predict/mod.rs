@@ -19,6 +19,7 @@ mod description;
 mod file;
 mod layers;
 mod predictor;
+mod recommend;
 mod scorer;
 mod target_scale;
 
@@ -28,6 +29,8 @@ pub(crate) use description::{Description, Target};
 pub(crate) use file::save;
 pub use file::{ModelFile, ModelFileError};
 pub use predictor::Predictor;
+#[cfg(feature = "train")]
+pub(crate) use recommend::Candidates;
 pub use scorer::Scorer;
 pub use target_scale::TargetScale;
 

@@ -108,6 +108,10 @@ impl<M: GraphModel> Predictor<M> {
         Ok((self.run(sampler.items(), &|items| sampler.sample(items, 0), forward)?, warnings))
     }
 
+    pub(super) fn device(&self) -> &Device {
+        &self.device
+    }
+
     pub(super) fn description(&self) -> &Description {
         &self.description
     }

@@ -19,9 +19,9 @@ use crate::{
 /// determined by the node ids, so it depends neither on the order of rows nor on what else is requested.
 #[derive(Debug, Clone)]
 pub struct Scorer<M> {
-    predictor: Arc<Predictor<M>>,
-    graph: Arc<ScoringGraph>,
-    rows: Option<Arc<NewRows>>,
+    pub(super) predictor: Arc<Predictor<M>>,
+    pub(super) graph: Arc<ScoringGraph>,
+    pub(super) rows: Option<Arc<NewRows>>,
 }
 
 impl<M: GraphModel> Predictor<M> {
@@ -126,7 +126,7 @@ impl<M: GraphModel> Scorer<M> {
         }
     }
 
-    fn run_nodes(
+    pub(super) fn run_nodes(
         &self,
         node_type: &str,
         ids: &[String],

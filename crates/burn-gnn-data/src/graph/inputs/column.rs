@@ -63,7 +63,10 @@ impl Column {
             Kind::AsRead if field.width() > 1 || !field.code_sizes().is_empty() => {
                 return Ok(Self::given(source, field));
             }
-            Kind::AsRead => Transform::Identity,
+            Kind::Number if field.width() > 1 && field.code_sizes().is_empty() => {
+                return Ok(Self::given(source, field));
+            }
+            Kind::AsRead | Kind::Number => Transform::Identity,
             Kind::HeavyTailed => Transform::ASINH,
             Kind::Date => Transform::CALENDAR,
         };

@@ -17,6 +17,7 @@ pub struct Input {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     AsRead,
+    Number,
     HeavyTailed,
     Date,
 }
@@ -35,10 +36,19 @@ impl Input {
     pub fn date(column: impl Into<Role>) -> Self {
         Self { field: column.into(), kind: Kind::Date }
     }
+
+    /// A column that must hold numbers, or vectors of them, whatever it was read as.
+    pub(crate) fn number(field: Role) -> Self {
+        Self { field, kind: Kind::Number }
+    }
+
+    pub(crate) fn as_read(field: Role) -> Self {
+        Self { field, kind: Kind::AsRead }
+    }
 }
 
 impl<S: AsRef<str>> From<S> for Input {
     fn from(column: S) -> Self {
-        Self { field: column.as_ref().into(), kind: Kind::AsRead }
+        Self::as_read(column.as_ref().into())
     }
 }

@@ -210,6 +210,13 @@ impl GraphData {
         Ok(self)
     }
 
+    /// Keeps the present encodings, whatever split is set later.
+    pub(crate) fn fix_inputs(&mut self) {
+        self.fields_mut()
+            .flat_map(|fields| &mut fields.inputs.parts)
+            .for_each(|part| part.fit = Fit::Fixed);
+    }
+
     /// A column of `with_inputs` that no split has fitted yet.
     #[doc(hidden)]
     pub fn unfitted_input(&self) -> Option<&Role> {

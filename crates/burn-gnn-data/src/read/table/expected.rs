@@ -3,6 +3,8 @@
 /// What a reader expects of a table before opening it.
 pub struct Expected<'a> {
     pub is_of_edges: bool,
+    /// Whether the table is known to have a header, unless the user states that it has none.
+    pub has_header: bool,
     /// Whether a row names the columns that the reader looks for. It takes the row's cells twice: as [`plain_name`]s,
     /// and unchanged.
     pub is_header: &'a dyn Fn(&[String], &[String]) -> bool,

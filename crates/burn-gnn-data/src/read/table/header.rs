@@ -47,6 +47,7 @@ const RULES: [Rule; 7] = [
 
 impl Top {
     pub fn find_header(&self, text: &str, stated: Option<bool>, expected: &Expected) -> Result<Header, AtLine> {
+        let stated = stated.or(expected.has_header.then_some(true));
         let found = |row: &Row, is_header: bool, reason| Header {
             names: is_header.then(|| row.cells.clone()),
             first_line: row.line + usize::from(is_header),

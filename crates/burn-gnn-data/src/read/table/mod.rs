@@ -21,7 +21,7 @@ pub use columns::Columns;
 pub use expected::{Expected, plain_name};
 use foldhash::HashMap;
 pub use options::TableOptions;
-pub(super) use options::table_options;
+pub(crate) use options::{dialect_options, table_options};
 pub use records::{Comments, Records, is_spreadsheet_error};
 use survey::Declared;
 
@@ -214,6 +214,9 @@ impl<'a> Table<'a> {
 
     /// Names a column setting in a message. For an edge list, the flag gets the suffix `-on-edges`.
     pub fn setting(&self, method: &str, flag: &str) -> String {
+        if self.options.has_schema {
+            return format!("`{}` in the schema", flag.trim_start_matches('-'));
+        }
         setting(method, &format!("{flag}{}", if self.is_of_edges { "-on-edges" } else { "" }))
     }
 

@@ -11,6 +11,10 @@ pub struct TableOptions {
     pub roles: Vec<(Role, String)>,
     pub categories: Vec<String>,
     pub left_out: Vec<String>,
+    /// Whether a schema gives the kinds of the columns, in place of methods and flags.
+    pub has_schema: bool,
+    /// Whether a row may end early, in which case its other cells are missing values.
+    pub has_short_rows: bool,
 }
 
 /// A table's text format, which is usually the same for all tables in a folder.
@@ -39,8 +43,8 @@ impl TableOptions {
     }
 }
 
-/// Defines the builder methods that `EdgeFile` and `NodeFile` share. The type must have a field `options`.
-macro_rules! table_options {
+/// Defines the builder methods for a table's text format. The type must have a field `options`.
+macro_rules! dialect_options {
     () => {
         /// Sets whether the table has a header row. By default this is detected, and an ambiguous first row is an
         /// error.
@@ -79,6 +83,14 @@ macro_rules! table_options {
             self.options.dialect.decimal_mark = Some(mark);
             self
         }
+    };
+}
+pub(crate) use dialect_options;
+
+/// Defines the builder methods that `EdgeFile` and `NodeFile` share. The type must have a field `options`.
+macro_rules! table_options {
+    () => {
+        $crate::read::dialect_options!();
 
         /// Reads a column as the weights of the edges or nodes, with the role [`Role::Weights`](crate::Role::Weights).
         #[must_use]

@@ -44,13 +44,14 @@ pub(super) fn open(
         has_ids_first: false,
         has_semicolons: delimiter == ';',
         preamble: layout.preamble.clone(),
-        rows: Box::new(TextRows { lines: lines(layout.delimiter, layout.comments), layout }),
+        rows: Box::new(TextRows { lines: lines(layout.delimiter, layout.comments), layout, options: options.clone() }),
     })
 }
 
 struct TextRows {
     lines: Lines,
     layout: Layout,
+    options: TableOptions,
 }
 
 impl TextRows {
@@ -91,13 +92,24 @@ impl Rows for TextRows {
             if cells.get(width..).is_some_and(|extra| extra.iter().all(|cell| cell.is_empty())) {
                 return visit(line, &cells[..width]);
             }
+            let is_comment = comments != Comments::None && cells[0].starts_with(COMMENT_MARKS);
+            if self.options.has_short_rows && cells.len() < width && !is_comment {
+                cells.resize(width, "".into());
+                return visit(line, cells);
+            }
+            let may_be_stated = self.options.has_schema && cells.len() < width;
             ensure!(
-                comments != Comments::None && cells[0].starts_with(COMMENT_MARKS),
+                is_comment,
                 blame_line(&self.lines.input.path, line),
-                "expected {width} columns, but {} has {} column{}",
+                "expected {width} columns, but {} has {} column{}{}",
                 quoted(&cells.join(&char::from(delimiter).to_string())),
                 cells.len(),
-                if cells.len() == 1 { "" } else { "s" }
+                if cells.len() == 1 { "" } else { "s" },
+                if may_be_stated {
+                    "; if its last values are missing, set `short_rows = true` in the schema"
+                } else {
+                    ""
+                }
             );
             Ok(true)
         })

@@ -49,6 +49,7 @@ impl ScoringGraph {
         let index = NeighborIndex { is_excerpt: true, ..NeighborIndex::new(&graph, &index.config)? };
         Ok(Self {
             preprocessing: self.preprocessing.clone(),
+            present: self.present.max(graph.present()),
             given: vec![None; members.len()],
             prepared: Prepared { graph, numbers: vec![None; members.len()] },
             index: Some(Arc::new(index)),

@@ -9,17 +9,14 @@ use std::sync::Arc;
 use burn_gnn_graph::Ids;
 
 use super::{
-    Neighbors, Pair, Sample, Seeds,
-    index::NeighborIndex,
-    neighborhood::Draws,
-    priority::{add_priorities, hash_of_id},
-    sampled_graph::SampledGraph,
-    seeds::SeedKind,
+    KnownLinks, Neighbors, Pair, Sample, Seeds, index::NeighborIndex, neighborhood::Draws, priority::add_priorities,
+    sampled_graph::SampledGraph, seeds::SeedKind,
 };
 use crate::{
     DataError, Fields, GraphData, NodeSet, Preprocessing, Role,
     error::{ensure, quoted},
     graph::{Triple, inputs::Tally},
+    hash::hash_of_text,
     preprocess::Prepared,
 };
 
@@ -38,6 +35,8 @@ pub struct ScoringGraph {
     origins: Option<Vec<Ids>>,
     /// Whether some edges take their times from their reverses, which an excerpt may lack.
     borrows_times: bool,
+    /// The time of a seed that has none of its own, from which the ages of its neighbours are counted.
+    present: f64,
     warnings: Vec<String>,
 }
 
@@ -53,7 +52,7 @@ impl ScoringGraph {
         let mut prepared = preprocessing.prepare(graph, &mut tally)?;
         let graph = &mut prepared.graph;
         if let Some(config) = neighbors.filter(|config| config.is_limited()) {
-            let hashes = |set: &NodeSet| Vec::from_iter((0..set.count()).map(|node| hash_of_id(&set.id(node))));
+            let hashes = |set: &NodeSet| Vec::from_iter((0..set.count()).map(|node| hash_of_text(&set.id(node))));
             let hashes = Vec::from_iter(graph.nodes.iter().map(hashes));
             for (set, &[from, to]) in graph.edges.iter_mut().zip(&graph.ends) {
                 let ends = |(source, target): (u32, u32)| [hashes[from][source as usize], hashes[to][target as usize]];
@@ -70,6 +69,7 @@ impl ScoringGraph {
         };
         Ok(Self {
             given: graph.nodes.iter().zip(&prepared.numbers).map(given).collect(),
+            present: neighbors.and_then(Neighbors::time_bound).map_or(f64::INFINITY, |_| graph.present()),
             preprocessing,
             prepared,
             index: index.map(Arc::new),
@@ -102,6 +102,11 @@ impl ScoringGraph {
             let name = self.graph().nodes[set].name();
             DataError::Invalid(format!("the graph has no `{name}` node with the id {}", quoted(id)))
         })
+    }
+
+    /// The edges of one relation.
+    pub fn known_links(&self, relation: usize) -> KnownLinks {
+        KnownLinks::from_triples(&Vec::from_iter(self.graph().all_triples().filter(|edge| edge.0 as usize == relation)))
     }
 
     /// Builds a mini-batch for seed nodes of one node set.
@@ -148,7 +153,9 @@ impl ScoringGraph {
             return Ok((whole.into(), seeds.map(|(_, node, _)| node).collect()));
         };
         let mut around = index.start();
-        let rows = seeds.map(|(set, node, time)| around.seed(set, node, time)).collect();
+        let rows = seeds
+            .map(|(set, node, time)| around.seed(set, node, time.or(Some(self.present))))
+            .collect();
         let mut graph = around.expand(&Arc::default(), Draws::Fixed(0))?;
         for (ids, origins) in graph.node_ids.iter_mut().zip(self.origins.iter().flatten()) {
             *ids = origins.pick(ids.as_slice());

@@ -7,11 +7,9 @@ use crate::{
     DataError, Field, Fields, Role,
     error::{ensure, quoted},
     graph::inputs::Tally,
+    hash::hash_of_text,
     preprocess::owner_of_edges,
-    sample::{
-        Neighbors,
-        priority::{add_priorities, hash_of_id},
-    },
+    sample::{Neighbors, priority::add_priorities},
 };
 
 /// A node of the loaded graph, or one of the overlay's.
@@ -78,7 +76,7 @@ impl<'a> Overlay<'a> {
         let (edges, [from, to]) = (&self.edges[set], self.base.graph().ends[set]);
         let mut fields = Fields::stack(&Vec::from_iter(edges.iter().map(|edge| &edge.1))).0;
         if config.is_limited() {
-            let hash = |set, node| hash_of_id(&self.id(set, node));
+            let hash = |set, node| hash_of_text(&self.id(set, node));
             let ends = edges.iter().map(|&([source, target], _)| [hash(from, source), hash(to, target)]);
             add_priorities(&mut fields, ends, config)?;
         }

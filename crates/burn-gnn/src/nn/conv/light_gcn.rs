@@ -7,6 +7,7 @@ use crate::{
         GraphLayer, NodeFeatures,
         kit::{Accepts, Layer},
     },
+    ops::aggregate_normalized_bipartite,
     pyg_keys::{Naming, PygKeys},
 };
 
@@ -32,8 +33,10 @@ impl LightGcnConfig {
 /// y[i] = sum over edges j -> i of weight * x[j] / sqrt(degree[i] * degree[j])
 /// ```
 ///
-/// The layer has no parameters and adds no self-loops. For recommendation, put users and items in one homogeneous
-/// graph, with edges in both directions.
+/// The layer has no parameters and adds no self-loops. On a bipartite graph, such as one from users to items, a
+/// source's degree is its out-degree. A [`Hetero`](crate::nn::Hetero) of this layer, on a relation and its reverse, then
+/// equals the layer on one graph of both node types with edges in both directions. That needs the whole graph, and not a
+/// sampled neighbourhood.
 ///
 /// # Shapes
 ///
@@ -72,7 +75,12 @@ impl Layer for LightGcn {
 
 impl<X: Into<NodeFeatures>> GraphLayer<X> for LightGcn {
     fn forward(&self, x: X, edges: impl Into<Edges>) -> Tensor<2> {
-        self.propagation.hop(self.begin(edges).sources(x))
+        let call = self.begin(edges);
+        let sources = call.sources(x);
+        if self.propagation.normalize && call.graph().nodes().is_bipartite() {
+            return aggregate_normalized_bipartite(Self::NAME, sources.eval(), call.edges());
+        }
+        self.propagation.hop(sources)
     }
 }
 

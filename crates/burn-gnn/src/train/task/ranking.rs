@@ -5,17 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use burn::prelude::*;
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use crate::batch::download;
 use crate::{
-    batch::upload_field,
     data::{Evaluation, Field, KnownLinks, LinkDataset, Split},
     graph::{End, Index},
     nn::Decoder,
+    predict::Candidates,
     train::TaskError,
 };
-
-/// The maximum number of scores in one chunk. A chunk always has at least one link, even if that exceeds it.
-const CHUNK_SCORES: usize = 1 << 21;
 
 type Triple = (u32, u32, u32);
 /// Whether a link is the first of its duplicates. Recall is defined over sets, so it counts only those links.
@@ -88,22 +84,14 @@ impl Ranking {
     ) -> Result<(), TaskError> {
         for ((sets, links), &end) in self.links.iter().flat_map(|group| self.ends.iter().map(move |end| (group, end))) {
             let node_at = |&(_, source, target): &Triple, end: End| [source, target][end as usize];
-            let candidates = upload_field(&embeddings[&sets[end as usize]], device, None);
-            let count = candidates.dims()[0];
-            for chunk in links.chunks((CHUNK_SCORES / count).max(1)) {
+            let candidates = Candidates::new(&embeddings[&sets[end as usize]], end, device);
+            for chunk in links.chunks(candidates.queries_per_chunk()) {
                 let known = embeddings[&sets[end.other() as usize]]
                     .select(&chunk.iter().map(|(link, _)| node_at(link, end.other())).collect::<Vec<_>>());
                 let relations = Index::new(self.relations, chunk.iter().map(|(link, _)| link.0), device)
                     .expect("the links were checked");
-                let scores = decoder.score_all(upload_field(&known, device, None), &relations, candidates.clone(), end);
-                if scores.dims() != [chunk.len(), count] {
-                    return Err(TaskError::Output(format!(
-                        "`score_all` gives {:?} for {} queries and {count} candidates",
-                        scores.dims(),
-                        chunk.len()
-                    )));
-                }
-                for (link, scores) in chunk.iter().zip(download(scores)?.chunks_exact_mut(count)) {
+                let mut scores = candidates.scores(decoder, &known, &relations)?;
+                for (link, scores) in chunk.iter().zip(scores.chunks_exact_mut(candidates.count())) {
                     for &node in &self.later[sets[end as usize]] {
                         scores[node as usize] = f32::NAN;
                     }

@@ -6,8 +6,9 @@ use burn_gnn::{
     data::{Contents, DataError, Field, Input, LabelKind, Preprocessing, Role, TimeSplit, generate_communities},
     prelude::*,
 };
-use burn_gnn_examples::{Failure, NodeFlags, Run, read_for_training};
 use serde::{Deserialize, Serialize};
+
+use crate::{Failure, options::Options, reading::read_for_training, table_flags::NodeFlags};
 
 /// The fraction of the labelled nodes for validation, and again for testing. The seed of the split is fixed, so that a
 /// loaded model is tested on nodes that it was not trained on.
@@ -17,7 +18,6 @@ const SPLIT_SEED: u64 = 0;
 const FEW: usize = 20;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Your own files")]
 pub struct Files {
     /// An edge list, with a row for each edge
     #[arg(long, value_name = "FILE", requires = "nodes", conflicts_with_all = ["data", "download"])]
@@ -40,25 +40,26 @@ pub struct Files {
 pub struct Columns {
     /// The column to predict. Nodes with an empty label are not trained on, but still get predictions
     #[arg(long, value_name = "COLUMN")]
-    label: Option<String>,
+    pub label: Option<String>,
     /// Predict the label as a number (regression) instead of a class
-    #[arg(long, requires = "label")]
-    regression: bool,
+    #[arg(long, requires = "label_source")]
+    pub regression: bool,
     /// The positive class for binary classification, such as fraud. The model then predicts the probability of this
     /// class against all others
     #[arg(long, value_name = "CLASS", conflicts_with = "regression")]
-    positive: Option<String>,
+    pub positive: Option<String>,
     /// Split the nodes by this column of dates or numbers. The model trains on the earliest 60% of the labelled nodes,
     /// with the graph as it was at that time
     #[arg(long, value_name = "COLUMN", requires = "label", conflicts_with = "split")]
     split_by_time: Option<String>,
-    /// The column with the node ids. By default it is the column that best matches the ids in the edge list
-    #[arg(long, value_name = "COLUMN", requires = "nodes")]
-    id: Option<String>,
+    /// The column with the node ids. By default it is the column that best matches the ids in the edge list. In
+    /// --labels, it is the column with the entities' keys
+    #[arg(long, value_name = "COLUMN", requires = "node_rows")]
+    pub id: Option<String>,
     /// The column that assigns each node to train, valid or test. The default is a column named `split`, or else a
-    /// random split of 60%, 20% and 20%
-    #[arg(long, value_name = "COLUMN", requires = "label")]
-    split: Option<String>,
+    /// random split of 60%, 20% and 20%. For --labels it is a split by time of 70%, 15% and 15%
+    #[arg(long, value_name = "COLUMN", requires = "label_source")]
+    pub split: Option<String>,
     /// Columns to read as categorical, even though they hold numbers or dates
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
     categories: Vec<String>,
@@ -71,13 +72,18 @@ pub struct Columns {
 }
 
 impl Files {
+    /// Whether the flags name a node table or a column of labels.
+    pub fn are_given(&self) -> bool {
+        self.nodes.is_some() || self.columns.label.is_some()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.edges.iter().chain(&self.nodes).chain(&self.features)
     }
 
     /// Reads the data from these flags or from `--data`. Without either, it generates a synthetic data set.
-    pub fn contents(&self, columns: &Columns, run: &Run) -> Result<Contents, Failure> {
-        match (self.read(columns, run)?, &columns.label) {
+    pub fn contents(&self, columns: &Columns, options: &Options) -> Result<Contents, Failure> {
+        match (self.read(columns, options)?, &columns.label) {
             (Some(contents), _) => Ok(contents),
             (None, None) => Ok(Contents::Nodes(generate_communities(3000, 0)?.normalize_rows())),
             (None, Some(_)) => Err("--label needs data; give --edges and --nodes, or --data".into()),
@@ -90,7 +96,7 @@ impl Files {
         &self,
         saved: &Columns,
         preprocessing: &Preprocessing,
-        run: &Run,
+        options: &Options,
     ) -> Result<(Contents, Columns), Failure> {
         let given = self.columns.clone();
         let mut columns = Columns {
@@ -108,24 +114,30 @@ impl Files {
         columns.categories.sort();
         columns.categories.dedup();
         let unlabelled = Columns { label: None, ..columns.clone() };
-        let contents = self.contents(&columns, run).or_else(|error| self.read(&unlabelled, run)?.ok_or(error))?;
+        let contents = self
+            .contents(&columns, options)
+            .or_else(|error| self.read(&unlabelled, options)?.ok_or(error))?;
         Ok((contents, columns))
     }
 
-    fn read(&self, columns: &Columns, run: &Run) -> Result<Option<Contents>, Failure> {
+    fn read(&self, columns: &Columns, options: &Options) -> Result<Option<Contents>, Failure> {
         let Some(nodes) = &self.nodes else {
-            return run.contents();
+            return options.contents();
         };
-        let edges = self.edges.as_ref().or(run.data.as_ref()).ok_or("--nodes needs --edges, or --data")?;
+        let edges = self
+            .edges
+            .as_ref()
+            .or(options.run.data.as_ref())
+            .ok_or("--nodes needs --edges, or --data")?;
         // Classes keep the spelling that the file has, even if they are numbers.
         let label = columns.label.iter().filter(|_| !columns.regression);
-        let table = self.tables.node_file(nodes, columns.id.as_ref(), &run.tables);
-        let mut reader = run
-            .tables
+        let table = self.tables.node_file(nodes, columns.id.as_ref(), &options.reading);
+        let mut reader = options
+            .reading
             .reader(edges)
             .with_nodes(table.with_categories(columns.categories.iter().chain(label)));
         for path in &self.features {
-            reader = reader.with_nodes(self.tables.feature_file(path, &run.tables));
+            reader = reader.with_nodes(self.tables.feature_file(path, &options.reading));
         }
         read_for_training(&reader).map(Some)
     }
@@ -166,7 +178,7 @@ impl Columns {
             (Contents::Nodes(dataset), None) => dataset,
             (Contents::Graph(graph), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
             (Contents::Graph(graph), _) if graph.is_heterogeneous() => {
-                return Err("this example supports only one node type; if the source and target columns refer to the \
+                return Err("the labels of nodes need a graph with one node type; if the source and target columns refer to the \
                     same nodes, add `--node-types node`"
                     .into());
             }
@@ -181,9 +193,11 @@ impl Columns {
                 .into());
             }
             _ => {
-                return Err("this data has no node labels; try the example `link_prediction` or \
-                    `graph_classification`, or give --edges, --nodes and --label"
-                    .into());
+                return Err(
+                    "this data has no node labels; give --nodes and --label, or predict its links or graphs with \
+                    `burn-gnn train`"
+                        .into(),
+                );
             }
         };
         let dataset = self
@@ -287,11 +301,5 @@ fn split_of(marks: &Field, node: usize) -> Result<Option<Split>, String> {
         .zip(marks.as_codes())
         .and_then(|(names, codes)| names.get(codes[node] as usize))
         .ok_or("expected train, valid or test, found numbers")?;
-    match mark.to_lowercase().as_str() {
-        "train" | "training" => Ok(Some(Split::Train)),
-        "val" | "valid" | "validation" | "dev" => Ok(Some(Split::Valid)),
-        "test" => Ok(Some(Split::Test)),
-        "" | "none" => Ok(None),
-        _ => Err(format!("expected train, valid or test, found {mark:?}")),
-    }
+    Split::from_name(mark).map_err(|cause| cause.to_string())
 }

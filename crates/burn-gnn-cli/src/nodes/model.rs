@@ -5,9 +5,9 @@ use burn_gnn::{
     data::{LabelKind, Labels, Role},
     prelude::*,
 };
-use serde::{Deserialize, Serialize};
 
 use super::{Settings, residual::Residual};
+use crate::{Failure, layer::Layer};
 
 const HIDDEN: usize = 64;
 const RELATIONAL_HIDDEN: usize = 16;
@@ -15,20 +15,6 @@ const HEADS: usize = 8;
 /// On a graph without features, R-GCN learns an embedding for each node and relation, if that takes at most this many
 /// parameters.
 const FEATURELESS_PARAMETERS: usize = 1 << 25;
-
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
-pub enum Layer {
-    Gcn,
-    Sgc,
-    Sage,
-    Gin,
-    #[value(alias = "graphconv")]
-    GraphConv,
-    Gat,
-    Gatv2,
-    Transformer,
-    Rgcn,
-}
 
 #[derive(Module, Debug)]
 pub struct Model {
@@ -55,7 +41,7 @@ impl Model {
     }
 
     /// `labels` are those of the training nodes.
-    pub fn new(settings: &Settings, graph: &GraphData, labels: &Labels, device: &Device) -> Self {
+    pub fn new(settings: &Settings, graph: &GraphData, labels: &Labels, device: &Device) -> Result<Self, Failure> {
         let (kind, is_featureless, is_deep) = (settings.layer, settings.is_featureless, settings.blocks > 0);
         let (nodes, relations) = (graph.nodes(), graph.num_relations());
         let hidden = if kind == Layer::Rgcn { RELATIONAL_HIDDEN } else { HIDDEN };
@@ -64,8 +50,8 @@ impl Model {
             Layer::Gat | Layer::Gatv2 | Layer::Transformer => (0.6, Activation::Elu(1.0)),
             _ => (0.5, Activation::Relu),
         };
-        let layer = |i: usize, o: usize, heads: usize| -> AnyLayer {
-            match kind {
+        let layer = |i: usize, o: usize, heads: usize| -> Result<AnyLayer, Failure> {
+            Ok(match kind {
                 Layer::Gcn => GcnConfig::new(i, o).init(device).into(),
                 Layer::Sgc => SgcConfig::new(i, o).with_hops(2).init(device).into(),
                 Layer::Sage => SageConfig::new(i, o).init(device).into(),
@@ -87,7 +73,10 @@ impl Model {
                     .init(device)
                     .into(),
                 Layer::Rgcn => RgcnConfig::new(i, o, relations).init(device).into(),
-            }
+                other => {
+                    return Err(other.not_among("gcn, sgc, sage, gin, graph-conv, gat, gatv2, transformer and rgcn"));
+                }
+            })
         };
         let has_plain_features = nodes.fields().input_width() > 0 && nodes.fields().get(Role::Codes).is_none();
         let (encoder, width) = match (is_featureless, has_plain_features && !is_deep) {
@@ -96,21 +85,21 @@ impl Model {
             (false, false) => (Some(InputEncoderConfig::for_nodes(nodes, hidden).init(device)), hidden),
         };
         let epilogue = EpilogueConfig::new().with_dropout(dropout);
-        Self {
+        let blocks = (0..settings.blocks)
+            .map(|_| layer(hidden, hidden, HEADS))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(Self {
             encoder,
             // With only a few input features, as in a small table, dropout on the input would discard too much.
             dropout: if width < RELATIONAL_HIDDEN * 2 { EpilogueConfig::new().init() } else { epilogue.init() },
-            hidden: (!is_deep).then(|| layer(width, hidden, HEADS)),
+            hidden: (!is_deep).then(|| layer(width, hidden, HEADS)).transpose()?,
             between: epilogue.with_activation(activation).init(),
-            output: (!is_deep).then(|| layer(hidden, labels.num_outputs(), 1)),
-            residual: is_deep.then(|| {
-                let layers = (0..settings.blocks).map(|_| layer(hidden, hidden, HEADS));
-                Residual::new(layers, hidden, labels.num_outputs(), device)
-            }),
+            output: (!is_deep).then(|| layer(hidden, labels.num_outputs(), 1)).transpose()?,
+            residual: is_deep.then(|| Residual::new(blocks.into_iter(), hidden, labels.num_outputs(), device)),
             is_featureless,
             units: (labels.kind() == LabelKind::Values)
                 .then(|| Param::from_data(mean_and_spread(labels), device).set_require_grad(false)),
-        }
+        })
     }
 
     pub fn weight_decay(&self) -> f64 {

@@ -1,12 +1,12 @@
-//! End-to-end tests, which run the example on files.
+//! End-to-end tests, which run the task on files.
 
 use std::fs;
 
-use burn_gnn_examples::{Failure, Report};
 use clap::Parser;
 use tempfile::TempDir;
 
-use super::{Args, run};
+use super::run;
+use crate::{Failure, Report, options::Options};
 
 const NODES: usize = 60;
 
@@ -30,11 +30,11 @@ impl Pets {
         fs::write(self.path(name), format!("{header}\n{rows}")).unwrap();
     }
 
-    /// Runs the example on a node table that has these columns after `id`.
+    /// Runs the task on a node table that has these columns after `id`.
     fn run(&self, header: &str, row: impl Fn(usize) -> String, flags: &[&str]) -> Result<Report, Failure> {
         self.write("nodes.csv", &format!("id,{header}"), |node| format!("n{node},{}", row(node)));
         let files = ["", "--edges", &self.path("edges.csv"), "--nodes", &self.path("nodes.csv")].map(String::from);
-        run(&Args::try_parse_from(files.into_iter().chain(flags.iter().map(|flag| flag.to_string())))?)
+        run(&Options::try_parse_from(files.into_iter().chain(flags.iter().map(|flag| flag.to_string())))?)
     }
 
     fn train(&self, header: &str, row: impl Fn(usize) -> String, flags: &[&str]) -> Report {
@@ -142,7 +142,7 @@ fn own_files_give_a_saved_model_whose_predictions_repeat() -> Result<(), Failure
     std::fs::write(path("edges.csv"), format!("From;To\r\n{}", String::from_iter(edges)))?;
     std::fs::write(path("nodes.csv"), format!("Name;Size;Colour;Ring\r\n{}", String::from_iter(nodes)))?;
     let with = |flags: &[&str]| {
-        run(&Args::try_parse_from(
+        run(&Options::try_parse_from(
             [
                 &[
                     "",
@@ -193,6 +193,6 @@ fn a_small_file_that_asks_for_a_huge_model_is_refused() {
     assert!(error.unwrap_err().to_string().contains("category indices up to 14750001"));
 
     fs::write(&claims, "%%MatrixMarket matrix coordinate pattern general\n16777216 16777216 1\n1 2\n").unwrap();
-    let error = run(&Args::parse_from(["", "--data", &claims])).unwrap_err();
+    let error = run(&Options::parse_from(["", "--data", &claims])).unwrap_err();
     assert!(error.to_string().contains("claims 16777216 nodes"), "{error}");
 }

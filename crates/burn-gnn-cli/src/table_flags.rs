@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use burn_gnn::data::{DataReader, DecimalMark, EdgeFile, NodeFile, Role};
+use burn_gnn::data::{DataReader, DatabaseReader, DecimalMark, EdgeFile, LabelFile, NodeFile, Role};
 
 /// Flags for the layout of tables and for the columns of edge lists. A column is given by its name, or by its number
 /// from 1.
@@ -41,9 +41,9 @@ pub struct TableFlags {
     /// The column with each edge's relation (its edge type)
     #[arg(long, value_name = "COLUMN")]
     relation: Option<String>,
-    /// The column with each edge's time
+    /// The column with each edge's time, or with each time in --labels
     #[arg(long, value_name = "COLUMN")]
-    time: Option<String>,
+    pub time: Option<String>,
     /// Columns of the edge list to read as categorical, even if they look like numbers or dates. A column of ids is
     /// then taken exactly as it is written
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
@@ -85,15 +85,15 @@ fn parse_types(text: &str) -> Result<[String; 2], String> {
 }
 
 /// Calls a builder's method if there is a value for it.
-fn stating<File, T>(file: File, value: Option<T>, state: impl FnOnce(File, T) -> File) -> File {
+pub fn stating<File, T>(file: File, value: Option<T>, state: impl FnOnce(File, T) -> File) -> File {
     match value {
         Some(value) => state(file, value),
         None => file,
     }
 }
 
-/// Opens a file with the flags for table layout. It is a macro because `EdgeFile` and `NodeFile` have these methods
-/// without a trait in common.
+/// Opens a file with the flags for table layout. It is a macro because the readers have these methods without a trait in
+/// common.
 macro_rules! in_dialect {
     ($kind:ident, $path:expr, $flags:expr) => {{
         let mark = |mark| {
@@ -110,6 +110,18 @@ macro_rules! in_dialect {
 impl TableFlags {
     /// A reader for a file or a folder, configured by the flags.
     pub fn reader(&self, path: &Path) -> DataReader {
+        stating(DataReader::new(self.edge_file(path)), self.split_number, DataReader::with_split_number)
+    }
+
+    pub fn database_reader(&self, folder: &Path) -> DatabaseReader {
+        in_dialect!(DatabaseReader, folder, self)
+    }
+
+    pub fn label_file(&self, path: &Path) -> LabelFile {
+        in_dialect!(LabelFile, path, self)
+    }
+
+    pub fn edge_file(&self, path: &Path) -> EdgeFile {
         let file = in_dialect!(EdgeFile, path, self)
             .without(&self.ignore_on_edges)
             .with_categories(&self.categories_on_edges);
@@ -121,8 +133,7 @@ impl TableFlags {
         });
         let file = stating(file, self.weight.clone(), EdgeFile::with_weights);
         let file = stating(file, self.relation.clone(), EdgeFile::with_relations);
-        let file = stating(file, self.time.clone(), EdgeFile::with_times);
-        stating(DataReader::new(file), self.split_number, DataReader::with_split_number)
+        stating(file, self.time.clone(), EdgeFile::with_times)
     }
 }
 

@@ -1,33 +1,54 @@
-//! The flags that the node classification, graph classification and link prediction examples share.
+//! The flags that all tasks share, and the steps that they control.
 
 use std::{
-    error::Error,
+    cell::OnceCell,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
-use burn::{module::ModuleDisplay, prelude::*};
+use burn::{
+    module::ModuleDisplay,
+    optim::lr_scheduler::{cosine::CosineAnnealingLrSchedulerConfig, module_lr_scheduler::ModuleLrScheduler},
+    prelude::*,
+};
 use burn_gnn::{
     data::{self, Contents, Scores},
     prelude::*,
+    train,
 };
 use serde::Serialize;
 
-use crate::{DeviceName, LimitFlag, TableFlags, read_for_training};
+use crate::{
+    DeviceName, Failure, LimitFlag,
+    curve::Curve,
+    layer::Layer,
+    outputs::{expect_folder_of, resolved},
+    reading::read_for_training,
+    table_flags::TableFlags,
+};
 
-/// Any error that ends an example.
-pub type Failure = Box<dyn Error>;
-
-/// The flags that the node classification, graph classification and link prediction examples share.
 #[derive(Debug, clap::Args)]
 pub struct Run {
-    /// The data set's file or folder, in any format that the `inspect` example detects. By default a synthetic data set
-    /// is generated
+    /// The data set's file or folder, in any format that `inspect` detects. By default a synthetic data set is generated
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Download a public data set, such as cora, into the cache and use it. Needs the Cargo feature `download`
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
     download: Option<String>,
+    /// The message passing layer. By default it follows from the data. For nodes: gcn, sgc, sage, gin, graph-conv, gat,
+    /// gatv2, transformer or rgcn. For links: gcn, sage, gat, rgcn, lightgcn or temporal. For graphs: gin, gine, gcn,
+    /// sage or gat
+    #[arg(long, value_enum, hide_possible_values = true)]
+    pub model: Option<Layer>,
+    /// The number of hidden features in each layer. The default is 64 for tables, and 32 for graphs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub hidden: Option<u16>,
+    /// Train with neighbour sampling. Give the number of neighbours per node at each hop, from the seeds outwards, as in
+    /// 10,5 or 10,all. A model for tables has one layer for each hop
+    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = parse_fanout, allow_hyphen_values = true)]
+    pub fanout: Vec<usize>,
+    /// The initial learning rate. The default depends on the model
+    #[arg(long, value_name = "RATE")]
+    pub learning_rate: Option<f64>,
     /// The random seed for weight initialisation, dropout and sampling
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -42,15 +63,19 @@ pub struct Run {
     /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
-    /// Save the best model to this file, together with its preprocessing and its settings
+    /// Save the best model to this file, together with its preprocessing and its settings. The default of `burn-gnn
+    /// train` is model.bpk
     #[arg(long, value_name = "FILE")]
-    save: Option<PathBuf>,
+    pub save: Option<PathBuf>,
+    /// Draw the learning curve in this SVG file. The default of `burn-gnn train` is the model's name with .curve.svg
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
     /// Load a model that --save wrote. The data then needs no labels, and you need not repeat the flags that the model
     /// was trained with
     #[arg(long, value_name = "FILE")]
-    load: Option<PathBuf>,
+    pub load: Option<PathBuf>,
     /// Write the predictions to this file. The format is CSV, unless the extension is .jsonl, .json or .parquet, which
-    /// keep ids exactly, or .npy
+    /// keep ids exactly, or .npy. The default of `burn-gnn predict` is predictions.csv
     #[arg(long, value_name = "FILE")]
     pub predictions: Option<PathBuf>,
     /// Save a checkpoint in this folder after each epoch, and resume from it if there is one
@@ -59,9 +84,8 @@ pub struct Run {
     /// Print the results as one JSON object
     #[arg(long)]
     pub json: bool,
-    /// How the files are read.
-    #[command(flatten)]
-    pub tables: TableFlags,
+    #[arg(skip)]
+    contents: OnceCell<Contents>,
 }
 
 impl Run {
@@ -69,7 +93,7 @@ impl Run {
     /// nor overwrites its inputs.
     pub fn start<'a>(&'a self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Device, Failure> {
         let inputs: Vec<_> = inputs.into_iter().chain(&self.data).filter_map(|path| path.canonicalize().ok()).collect();
-        for path in self.save.iter().chain(&self.predictions) {
+        for path in self.save.iter().chain(&self.predictions).chain(&self.plot) {
             expect_folder_of(path)?;
             let cause = match path.canonicalize() {
                 Ok(found) if found.is_dir() => "it is a folder",
@@ -77,7 +101,16 @@ impl Run {
                 Ok(found) if inputs.iter().any(|input| found.starts_with(input)) => {
                     "it would replace a file in the data set's folder"
                 }
-                _ if Some(path) == self.predictions.as_ref() && self.is_file_of_model(path) => "it is the model's file",
+                _ => continue,
+            };
+            return Err(format!("cannot write {}: {cause}", path.display()).into());
+        }
+        for path in self.predictions.iter().chain(&self.plot) {
+            let cause = match self.predictions.as_ref().zip(self.plot.as_ref()) {
+                _ if self.is_file_of_model(path) => "it is the model's file",
+                Some((first, second)) if resolved(first) == resolved(second) => {
+                    "it is both the predictions and the plot"
+                }
                 _ => continue,
             };
             return Err(format!("cannot write {}: {cause}", path.display()).into());
@@ -99,11 +132,15 @@ impl Run {
             || self.checkpoints.iter().any(in_checkpoints)
     }
 
-    /// Reads the data set of `--data` or `--download`, if either is given.
-    pub fn contents(&self) -> Result<Option<Contents>, Failure> {
-        let fetched = self.download.as_deref().map(fetch).transpose()?;
-        let path = fetched.as_ref().or(self.data.as_ref());
-        path.map(|path| read_for_training(&self.tables.reader(path))).transpose()
+    /// Reads the data set of `--data` or `--download`, if either is given. Later calls return the same.
+    pub fn contents(&self, flags: &TableFlags) -> Result<Option<Contents>, Failure> {
+        if self.contents.get().is_none()
+            && let Some(path) = self.download.as_deref().map(fetch).transpose()?.as_ref().or(self.data.as_ref())
+        {
+            let contents = read_for_training(&flags.reader(path))?;
+            self.contents.get_or_init(|| contents);
+        }
+        Ok(self.contents.get().cloned())
     }
 
     /// The number of epochs: the value of `--epochs`, or else 0 with `--load` and `default` without it.
@@ -117,7 +154,7 @@ impl Run {
     }
 
     /// Applies the flags that every task takes.
-    pub fn configure<G>(&self, task: burn_gnn::train::Task<G>, default_epochs: usize) -> burn_gnn::train::Task<G> {
+    pub fn configure<G>(&self, task: train::Task<G>, default_epochs: usize) -> train::Task<G> {
         let task = task.with_epochs(self.epochs(default_epochs)).with_seed(self.seed);
         let task = self.batch_size().into_iter().fold(task, |task, size| task.with_batch_size(size));
         let task = self
@@ -128,9 +165,27 @@ impl Run {
         self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
     }
 
-    /// Whether a flag is given that needs a single model: `--save`, `--load`, `--predictions` or `--checkpoints`.
+    /// A learning rate that decays with cosine annealing over all steps, from `--learning-rate` or else `default`.
+    pub fn decaying_rate(&self, default: f64, steps: usize) -> Result<ModuleLrScheduler, Failure> {
+        Ok(CosineAnnealingLrSchedulerConfig::new(self.learning_rate.unwrap_or(default), steps.max(1)).init()?)
+    }
+
+    /// Returns the model of a finished run, and draws its learning curve if `--plot` is given. The curve shows the last
+    /// of `metrics` that validation computed.
+    pub fn finish<M>(&self, run: train::Run<M>, metrics: &[Metric]) -> M {
+        if let Some(path) = &self.plot {
+            // The model is not saved yet, and must not be lost for want of a plot.
+            match Curve::of(&run, metrics).write(path) {
+                Ok(()) => eprintln!("wrote the learning curve to {}", path.display()),
+                Err(cause) => eprintln!("warning: {cause}"),
+            }
+        }
+        run.model
+    }
+
+    /// Whether a flag is given that needs a single model, such as `--save`.
     pub fn names_one_model(&self) -> bool {
-        [&self.save, &self.load, &self.predictions, &self.checkpoints]
+        [&self.save, &self.load, &self.predictions, &self.checkpoints, &self.plot]
             .iter()
             .any(|path| path.is_some())
     }
@@ -183,44 +238,14 @@ impl Run {
             .fold(predictor()?.with_settings(settings)?, Predictor::with_memory_limit);
         if let Some(path) = &self.save {
             predictor.save(path)?;
+            eprintln!("wrote the model to {}", path.display());
         }
         if let Some(path) = &self.predictions {
-            predict(&predictor)?.write(path)?;
+            let scores = predict(&predictor)?;
+            scores.write(path)?;
+            eprintln!("wrote {} predictions to {}", scores.len(), path.display());
         }
         Ok(())
-    }
-}
-
-/// Returns an error if an output has no folder to be in, or would replace an input or another output.
-pub fn expect_separate_files(inputs: &[&PathBuf], outputs: &[&PathBuf]) -> Result<(), Failure> {
-    for (position, path) in outputs.iter().enumerate() {
-        expect_folder_of(path)?;
-        if path.is_dir() || inputs.iter().chain(&outputs[..position]).any(|other| resolved(other) == resolved(path)) {
-            return Err(format!("cannot write {}: it is a folder, an input or another output", path.display()).into());
-        }
-    }
-    Ok(())
-}
-
-/// The canonical path of a file that need not exist yet, with symbolic links and `..` resolved.
-fn resolved(path: &Path) -> PathBuf {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let in_folder = |name: &Path| Some(folder.canonicalize().ok()?.join(name));
-    let linked = || {
-        let target = folder.join(path.read_link().ok()?);
-        Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?))
-    };
-    let found = path.canonicalize().ok().or_else(linked);
-    found.or_else(|| in_folder(path.file_name()?.as_ref())).unwrap_or_else(|| path.into())
-}
-
-/// Returns an error if the folder of an output file does not exist.
-pub(crate) fn expect_folder_of(path: &Path) -> Result<(), Failure> {
-    match path.parent().filter(|folder| *folder != Path::new("")) {
-        Some(folder) if !folder.is_dir() => {
-            Err(format!("cannot write {}: its folder does not exist", path.display()).into())
-        }
-        _ => Ok(()),
     }
 }
 
@@ -232,15 +257,6 @@ fn fetch(name: &str) -> Result<PathBuf, Failure> {
 #[cfg(not(feature = "download"))]
 fn fetch(_: &str) -> Result<PathBuf, Failure> {
     Err("this build cannot download; add `--features download`".into())
-}
-
-/// Converts a result to the process's exit code, and prints the error if there is one.
-pub fn exit_code(result: Result<(), Failure>) -> ExitCode {
-    if let Err(error) = result {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
 }
 
 /// Parses the value of `--fanout` for one hop: a number of neighbours, or `all` or `-1` for all of them.
