@@ -141,3 +141,53 @@ fn a_column_of_distinct_values_takes_memory_in_proportion_to_the_rows() {
     let per_row = (peak(20_000) - peak(2_000)) / 18_000;
     assert!(per_row < 3000, "{per_row} bytes a row");
 }
+
+#[derive(Module, Debug)]
+struct WithUnusedBranch {
+    used: Sage,
+    unused: Sage,
+}
+
+impl GraphLayer for WithUnusedBranch {
+    fn forward(&self, x: Tensor<2>, edges: impl Into<Edges>) -> Tensor<2> {
+        let edges = edges.into();
+        drop(self.unused.forward(x.clone(), &edges));
+        self.used.forward(x, &edges)
+    }
+}
+
+/// A heterogeneous model has such a branch for each node type that no path joins to the labels.
+#[test]
+fn a_branch_that_does_not_reach_the_loss_is_freed() {
+    let (counter, device, live) = (Counter::exclusive(), &device(), Arc::new(Mutex::new(Vec::with_capacity(60))));
+    let log = live.clone();
+    let task = NodeTask::new(generate_communities(200, 0).unwrap(), device)
+        .with_epochs(60)
+        .with_progress(false)
+        .with_observer(move |_, _| log.lock().unwrap().push(crate::counter::live()));
+    let layer = || SageConfig::new(200, 5).with_activation(Activation::Relu).init(device);
+    task.fit(WithUnusedBranch { used: layer(), unused: layer() }, AdamConfig::new().init(), 0.01)
+        .unwrap();
+    drop(counter);
+    let live = live.lock().unwrap();
+    // The unused output alone has 4,000 bytes, and the run's history takes some hundreds for each epoch.
+    let per_step = (live[59] as f64 - live[29] as f64) / 30.0;
+    assert!(per_step < 2000.0, "{per_step} bytes a step");
+}
+
+/// All scores together would take 96 MB.
+#[test]
+fn recommending_keeps_one_chunk_of_scores() {
+    let (counter, device, nodes) = (Counter::exclusive(), &device(), 4900);
+    let graph = GraphData::new(Topology::from_edges(nodes, (1..nodes).map(|node| (node - 1, node))).unwrap()).unwrap();
+    let features = Field::floats(1, (0..nodes).map(|node| (node as f32).sin()).collect()).unwrap();
+    let graph = graph.with_node_field(Role::Features, features).unwrap();
+    let task = LinkTask::new(burn_gnn::data::EdgeSplit::new(0.0, 0.0).apply(&graph).unwrap(), device);
+    let predictor = task
+        .predictor(&LinkModel::new(SageConfig::new(1, 2).init(device), DotProduct::new()))
+        .unwrap();
+    let scorer = predictor.on(&graph).unwrap();
+    let peak = counter
+        .peak_of(|| assert_eq!(scorer.recommend("edge", scorer.ids("node").unwrap(), 2).unwrap().len(), 2 * nodes));
+    assert!(peak < 24 << 20, "{peak} bytes");
+}

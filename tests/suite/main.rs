@@ -17,6 +17,7 @@ mod pitfalls;
 mod predicting;
 mod properties;
 mod real_data;
+mod recommending;
 #[cfg(feature = "remote")]
 mod remote;
 mod reports;
@@ -25,5 +26,6 @@ mod sampled_layers;
 mod silent_gradients;
 mod spatial;
 mod store;
+mod tables;
 mod training;
 mod unsupervised;

@@ -1,8 +1,9 @@
 //! A database's schema as a TOML file.
 
-use std::{fs, path::Path};
+use std::{fs::File, io, path::Path};
 
 use burn_gnn::data::{Schema, write_file};
+use encoding_rs_io::DecodeReaderBytes;
 
 use crate::{Failure, table_flags::TableFlags};
 
@@ -24,7 +25,8 @@ const PREFACE: &str = "\
 ";
 
 pub fn read(path: &Path) -> Result<Schema, Failure> {
-    let text = fs::read_to_string(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    let text = File::open(path).and_then(|file| io::read_to_string(DecodeReaderBytes::new(file)));
+    let text = text.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
     Ok(toml::from_str(&text).map_err(|cause| format!("{}: {cause}", path.display()))?)
 }
 

@@ -15,12 +15,8 @@ use crate::{
     table_flags::stating,
 };
 
-const FANOUT: [usize; 2] = [16, 8];
-const LEARNING_RATE: f64 = 0.003;
-const WEIGHT_DECAY: f64 = 1e-3;
-fn env(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
+const FANOUT: [usize; 2] = [8, 4];
+const LEARNING_RATE: f64 = 0.01;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "For a folder of tables")]
@@ -76,11 +72,8 @@ impl LabelColumns {
     fn file(&self, path: &Path, options: &Options) -> LabelFile {
         let file = stating(options.reading.label_file(path), self.id.as_ref(), LabelFile::with_id);
         let file = stating(file, self.time.as_ref(), LabelFile::with_times);
+        let file = stating(file, self.split.as_ref(), LabelFile::with_split);
         stating(file, self.label.as_ref(), LabelFile::with_label)
-    }
-
-    fn file_with_split(&self, path: &Path, options: &Options) -> LabelFile {
-        stating(self.file(path, options), self.split.as_ref(), LabelFile::with_split)
     }
 }
 
@@ -92,6 +85,7 @@ pub fn run(options: &Options) -> Result<Report, Failure> {
     match (run.model_file()?, &flags.schema) {
         (Some(_), Some(_)) => Err("a saved model has its own schema, so leave --schema out".into()),
         (Some(file), None) => use_saved(options, &reader, &file, device),
+        (None, _) if flags.at.is_some() => Err("--at is for predicting with a saved model".into()),
         (None, Some(path)) => start_anew(options, &reader, schema_file::read(path)?, device),
         (None, None) => {
             let (schema, path) = (reader.detect_schema()?, free_name("schema", "toml"));
@@ -115,7 +109,7 @@ fn start_anew(options: &Options, reader: &DatabaseReader, schema: Schema, device
         .regression
         .then_some(LabelKind::Values)
         .or(flags.classes.then_some(LabelKind::Classes));
-    let file = stating(columns.file_with_split(path, options), flags.table.as_ref(), LabelFile::of_table);
+    let file = stating(columns.file(path, options), flags.table.as_ref(), LabelFile::of_table);
     let file =
         stating(stating(file, kind, LabelFile::with_kind), given.positive.as_ref(), LabelFile::with_positive_class);
     let rows = database.read_labels(file)?;
@@ -123,9 +117,7 @@ fn start_anew(options: &Options, reader: &DatabaseReader, schema: Schema, device
     describe(&database, &rows, &dataset)?;
 
     let fanout = if run.fanout.is_empty() { FANOUT.into() } else { run.fanout.clone() };
-    let model = TableModelConfig::new(dataset.labels().num_outputs())
-        .with_layers(fanout.len())
-        .with_dropout(env("DROP", 0.2));
+    let model = TableModelConfig::new(dataset.labels().num_outputs()).with_layers(fanout.len());
     let model = stating(model, run.hidden.map(usize::from), TableModelConfig::with_d_hidden);
     let settings = Settings { schema, table: rows.table().into(), columns, model, fanout };
     let model = settings.model.init(dataset.graph(), device);
@@ -172,7 +164,7 @@ fn use_saved(options: &Options, reader: &DatabaseReader, file: &ModelFile, devic
         Some(path) => {
             let is_regression = preprocessing.labels().is_some_and(|labels| labels.kind() == LabelKind::Values);
             let kind = if is_regression { LabelKind::Values } else { LabelKind::Classes };
-            let labelled = settings.columns.file_with_split(path, options).of_table(&settings.table).with_kind(kind);
+            let labelled = settings.columns.file(path, options).of_table(&settings.table).with_kind(kind);
             let (rows, dataset) = match database.read_labels(labelled) {
                 Ok(rows) => {
                     (rows.clone(), rows.dataset().and_then(|dataset| dataset.with_preprocessing(preprocessing)))
@@ -198,7 +190,7 @@ fn use_saved(options: &Options, reader: &DatabaseReader, file: &ModelFile, devic
 /// The batch size and the number of epochs. Few labels get more epochs, and many get larger mini-batches.
 fn schedule(options: &Options, dataset: &NodeDataset) -> (usize, usize) {
     let labels = dataset.split(Split::Train).len().max(1);
-    let batch_size = options.run.batch_size().unwrap_or((labels / 32).clamp(64, 512));
+    let batch_size = options.run.batch_size().unwrap_or((labels / 32).clamp(32, 512));
     (batch_size, options.run.epochs((200_000 / labels).clamp(5, 20)))
 }
 
@@ -225,7 +217,7 @@ fn train(
     if options.run.trains() {
         let (batch_size, epochs) = schedule(options, task.dataset());
         let steps = task.dataset().split(Split::Train).len().div_ceil(batch_size) * epochs;
-        let optimizer = FusedAdamConfig::new().with_weight_decay(env("WD", WEIGHT_DECAY)).init();
+        let optimizer = FusedAdamConfig::new().init();
         model = options
             .run
             .finish(task.run(model, optimizer, options.run.decaying_rate(LEARNING_RATE, steps)?)?, &OF_LABELS);

@@ -1,11 +1,16 @@
 //! A ready-made model for the tables of a relational [`Database`](crate::data::Database).
 
-use burn::{nn::Linear, prelude::*};
+use std::collections::BTreeSet;
+
+use burn::{
+    nn::{Initializer, Linear},
+    prelude::*,
+};
 
 use crate::{
     batch::{Batch, GraphModel, InputEncoder, InputEncoderConfig, Rows},
     data::{GraphData, LabelRows, NodeSet, Role},
-    graph::{ByType, Graph, HeteroGraph},
+    graph::{ByType, Graph, HeteroGraph, Relation, upload},
     memory,
     nn::{Epilogue, EpilogueConfig, FeedForward, Mlp, MlpConfig, Named, kit::Init},
     ops::{Activation, Reduce, aggregate, concat_columns, plus, take_rows},
@@ -43,19 +48,26 @@ impl TableModelConfig {
         );
         let (width, initializer) = (self.d_hidden, Init::KAIMING);
         let init = Init::new(&initializer, device);
+        // Only two age features are not zero, so weights that are scaled for all of them would make ages slow to learn.
+        let like_embeddings = Init::new(&Initializer::Normal { mean: 0.0, std: 0.5 }, device);
         let tables = || graph.node_sets().iter().filter(|set| set.name() != LabelRows::NODE_TYPE);
+        let has_times = |set: &NodeSet| set.fields().get(Role::Times).is_some();
         let encoder = |set: &NodeSet| RowEncoder {
             columns: InputEncoderConfig::for_nodes(set, width).init(device),
-            age: set.fields().get(Role::Times).map(|_| init.linear([Rows::AGE_FEATURES, width], false)),
+            age: has_times(set).then(|| like_embeddings.linear([Rows::AGE_FEATURES, width], false)),
         };
-        let layer = |_| {
-            let keys = graph.relations().into_iter().filter(|relation| relation.target() != LabelRows::NODE_TYPE);
-            TableLayer {
-                own: tables().map(|set| (set.name(), init.linear([width; 2], true))).collect(),
-                neighbors: keys
-                    .map(|relation| (relation.to_string(), init.linear([width + 1, width], false)))
-                    .collect(),
-            }
+        let of_relation = |(at, relation): (usize, Relation)| {
+            let is_one_to_many = graph.reverse_of(at).is_some_and(|foreign_key| foreign_key < at);
+            let has_order = is_one_to_many && has_times(&graph.node_sets()[graph.relation_ends(at)[0]]);
+            let neighbors = Summary {
+                mean: init.linear([width + 1, width], false),
+                recent: has_order.then(|| init.linear([width; 2], false)),
+            };
+            (relation.target() != LabelRows::NODE_TYPE).then(|| (relation.to_string(), neighbors))
+        };
+        let layer = |_| TableLayer {
+            own: tables().map(|set| (set.name(), init.linear([width; 2], true))).collect(),
+            neighbors: graph.relations().into_iter().enumerate().filter_map(of_relation).collect(),
         };
         TableModel {
             encoders: tables().map(|set| (set.name(), encoder(set))).collect(),
@@ -71,13 +83,16 @@ impl TableModelConfig {
 ///
 /// ```text
 /// x[i] = relu(encoder[table](columns[i]) + linear[table](age features[i]))
-/// x[i] = relu(own[table](x[i]) + sum over relations r of linear[r](mean of x[j], ln(1 + count of j)))    in each layer
+/// x[i] = relu(own[table](x[i]) + sum over relations r of linear[r](summary of x[j]))    in each layer
 /// y[label row] = mlp(x[its entity])
 /// ```
 ///
-/// Here `j` are the rows that were sampled for `i` along `r`. An [`InputEncoder`] encodes each table's numbers,
-/// categories and dates, and the [age](Rows::age_features) of a row is counted from the time of the label. Train the
-/// model with the database's [`neighbors`](crate::data::Database::neighbors), with one fan-out for each layer.
+/// Here `j` are the rows that were sampled for `i` along `r`. Their summary is their mean, the logarithm of their count
+/// and, if they have times, a mean in which each counts half as much as the next later one.
+///
+/// An [`InputEncoder`] encodes each table's numbers, categories and dates, and the [age](Rows::age_features) of a row is
+/// counted from the time of the label. Train the model with the database's
+/// [`neighbors`](crate::data::Database::neighbors), with one fan-out for each layer.
 ///
 /// # Example
 ///
@@ -90,8 +105,8 @@ impl TableModelConfig {
 /// let dataset = database.read_labels("churn.csv")?.dataset()?;
 /// let model = TableModelConfig::new(dataset.labels().num_outputs()).init(dataset.graph(), &device);
 ///
-/// let task = NodeTask::new(dataset, &device).with_neighbors(database.neighbors([16, 16])).with_epochs(10);
-/// let model = task.fit(model, FusedAdamConfig::new().init(), 0.003)?;
+/// let task = NodeTask::new(dataset, &device).with_neighbors(database.neighbors([8, 4])).with_epochs(10);
+/// let model = task.fit(model, FusedAdamConfig::new().init(), 0.01)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Module, Debug)]
@@ -113,7 +128,17 @@ struct RowEncoder {
 #[derive(Module, Debug)]
 struct TableLayer {
     own: Named<Linear>,
-    neighbors: Named<Linear>,
+    neighbors: Named<Summary>,
+}
+
+/// What a row learns from its neighbours along one relation.
+#[derive(Module, Debug)]
+struct Summary {
+    /// Takes their mean and their count. A mean alone cannot tell one order from ten, and the scale of a sum would depend
+    /// on the fan-out.
+    mean: Linear,
+    /// Takes a mean in which the latest neighbours weigh most, if there can be several and they have times.
+    recent: Option<Linear>,
 }
 
 impl GraphModel for TableModel {
@@ -121,19 +146,30 @@ impl GraphModel for TableModel {
 
     fn forward_batch(&self, batch: &Batch) -> Tensor<2> {
         let _phase = memory::layer("TableModel", self);
-        let activate = |_: &str, x| self.epilogue.forward(x);
-        let encoded = self
-            .encoders
-            .iter()
-            .map(|(table, encoder)| (table, encoder.forward(batch.nodes_of(table))));
-        let mut x = ByType::from_iter(encoded).map(activate);
-        for (number, layer) in self.layers.iter().enumerate() {
-            x = layer.forward(&x, &batch.hetero_layer(number)).map(activate);
-        }
+        let blocks = Vec::from_iter((0..self.layers.len()).map(|layer| batch.hetero_layer(layer)));
         let last = batch.hetero_layer(self.layers.len());
-        let mut to_labels = last.relations().filter(|(relation, _)| relation.target() == LabelRows::NODE_TYPE);
-        let (relation, edges) = to_labels.next().expect("TableModel: the batch has no label rows");
-        self.head.forward(aggregate(x[relation.source()].clone(), edges, Reduce::Sum))
+        let (of_entities, edges) = (last.relations())
+            .find(|(relation, _)| relation.target() == LabelRows::NODE_TYPE)
+            .expect("TableModel: the batch has no label rows");
+
+        // The tables whose rows reach the entities: before the first layer, and after each layer.
+        let mut needed = vec![BTreeSet::from([of_entities.source()])];
+        for block in blocks.iter().rev() {
+            let senders = needed[0]
+                .iter()
+                .flat_map(|table| incoming(block, table).map(|(relation, _)| relation.source()));
+            needed.insert(0, senders.chain(needed[0].iter().copied()).collect());
+        }
+
+        let encode = |table: &str| self.epilogue.forward(self.encoders[table].forward(batch.nodes_of(table)));
+        let mut x: ByType = needed[0].iter().map(|&table| (table, encode(table))).collect();
+        for ((layer, block), tables) in self.layers.iter().zip(&blocks).zip(&needed[1..]) {
+            x = tables
+                .iter()
+                .map(|&table| (table, self.epilogue.forward(layer.forward(&x, batch, block, table))))
+                .collect();
+        }
+        self.head.forward(aggregate(x[of_entities.source()].clone(), edges, Reduce::Sum))
     }
 }
 
@@ -145,24 +181,48 @@ impl RowEncoder {
 }
 
 impl TableLayer {
-    fn forward(&self, x: &ByType, graph: &HeteroGraph) -> ByType {
-        let update = |table: &str, own: &Linear| {
-            let targets = graph.num_targets(table).expect("the model's tables are the graph's");
-            let incoming = graph
-                .relations()
-                .filter(|(relation, edges)| relation.target() == table && edges.graph().num_edges() > 0);
-            let messages = incoming.map(|(relation, edges)| {
-                let summary = mean_and_count(x[relation.source()].clone(), edges.graph());
-                FeedForward::forward(&self.neighbors[&*relation.to_string()], summary)
-            });
-            messages.fold(FeedForward::forward(own, take_rows(x[table].clone(), 0..targets)), plus)
-        };
-        self.own.iter().map(|(table, own)| (table, update(table, own))).collect()
+    fn forward(&self, x: &ByType, batch: &Batch, block: &HeteroGraph, table: &str) -> Tensor<2> {
+        let targets = block.num_targets(table).expect("the model's tables are the graph's");
+        let messages = incoming(block, table).map(|(relation, graph)| {
+            self.neighbors[&*relation.to_string()].forward(
+                &x[relation.source()],
+                batch.nodes_of(relation.source()),
+                graph,
+            )
+        });
+        messages.fold(FeedForward::forward(&self.own[table], take_rows(x[table].clone(), 0..targets)), plus)
     }
 }
 
-/// A mean alone cannot tell one order from ten, and a sum's scale would depend on the fan-out.
-fn mean_and_count(x: Tensor<2>, graph: &Graph) -> Tensor<2> {
-    let counts = graph.of_degrees(("log of degrees", 0), x.dtype(), f64::ln_1p);
-    concat_columns(vec![aggregate(x, graph, Reduce::Mean), counts])
+/// The relations that have edges into a table.
+fn incoming<'a>(block: &'a HeteroGraph, table: &str) -> impl Iterator<Item = (&'a Relation, &'a Graph)> {
+    let all = block.relations().map(|(relation, edges)| (relation, edges.graph()));
+    all.filter(move |(relation, graph)| relation.target() == table && graph.num_edges() > 0)
+}
+
+impl Summary {
+    fn forward(&self, x: &Tensor<2>, sources: &Rows, graph: &Graph) -> Tensor<2> {
+        let counts = graph.of_degrees(("log of degrees", 0), x.dtype(), f64::ln_1p);
+        let mean = concat_columns(vec![aggregate(x.clone(), graph, Reduce::Mean), counts]);
+        let recent = self.recent.iter().map(|linear| {
+            let weights = recency_weights(graph, &sources.ages_on_host());
+            let weights = upload::rows(weights.into(), [graph.num_edges(), 1], graph.device(), Some(x.dtype()));
+            FeedForward::forward(linear, aggregate(x.clone(), graph.weighted(weights), Reduce::Sum))
+        });
+        recent.fold(FeedForward::forward(&self.mean, mean), plus)
+    }
+}
+
+/// Edge weights that sum to one for each target, and halve with each of its sources that is younger.
+fn recency_weights(graph: &Graph, ages: &[f64]) -> Vec<f32> {
+    let edges = graph.topology().edges().enumerate();
+    let mut edges = Vec::from_iter(edges.map(|(edge, (source, target))| (target, ages[source as usize], edge)));
+    edges.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let mut weights = vec![0.0; edges.len()];
+    for own in edges.chunk_by(|a, b| a.0 == b.0) {
+        let halved = |age: f64| 0.5f32.powi(own.partition_point(|other| other.1 < age) as i32);
+        let total: f32 = own.iter().map(|&(_, age, _)| halved(age)).sum();
+        own.iter().for_each(|&(_, age, edge)| weights[edge] = halved(age) / total);
+    }
+    weights
 }

@@ -69,9 +69,10 @@ impl Settings {
         let (has_node_types, has_relations) = (graph.is_heterogeneous(), data::has_relations(graph));
         // A file of weights alone does not name its model, and only these layers wrote such files.
         let is_new = run.load.is_none();
+        let is_featureless = graph.node_sets().iter().all(|set| set.fields().input_width() == 0);
         let layer = if is_new && data.is_stream() && !random_split && run.fanout.len() < 2 {
             Layer::Temporal
-        } else if is_new && has_node_types && !has_relations && run.fanout.is_empty() {
+        } else if is_new && has_node_types && !has_relations && is_featureless && run.fanout.is_empty() {
             Layer::Lightgcn
         } else if has_node_types {
             Layer::Sage

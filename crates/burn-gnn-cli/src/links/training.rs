@@ -50,7 +50,7 @@ impl<'a> Training<'a> {
             // With one negative sample, the ranking loss is LightGCN's BPR loss.
             Layer::Lightgcn => {
                 let task = task.with_loss(loss::ranking).with_exclusion(false).with_metric(Metric::NdcgAt(TOP));
-                (task.with_validation_interval(5), 100, large_batches, 0.02)
+                (task.with_validation_interval(5), 40, large_batches, 0.02)
             }
             _ => {
                 let mut task = task.with_loss(loss::ranking).with_validation_interval(2);

@@ -124,6 +124,7 @@ impl LabelFile {
         let split = self
             .split
             .as_ref()
+            .filter(|_| self.has_labels)
             .map(|name| table.column(name))
             .transpose()?
             .or(table.column("split").ok());

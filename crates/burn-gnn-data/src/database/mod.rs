@@ -28,7 +28,7 @@ use crate::{DataError, GraphData, Neighbors, Note, TimeBound, error::quoted, fil
 /// let reader = DatabaseReader::new("shop");
 /// let database = reader.read(&reader.detect_schema()?)?;
 /// let dataset = database.read_labels("churn.csv")?.dataset()?;
-/// let neighbors = database.neighbors([16, 16]);
+/// let neighbors = database.neighbors([8, 4]);
 /// # Ok::<(), burn_gnn_data::DataError>(())
 /// ```
 #[derive(Debug, Clone)]

@@ -3,6 +3,7 @@
 mod ambiguous;
 mod arrays;
 mod budgets;
+mod database;
 mod datasets;
 mod dialects;
 #[cfg(feature = "download")]

@@ -81,6 +81,32 @@ fn ranks_share_ties_and_recall_is_by_source() {
     );
 }
 
+/// One source has its three links at the positions 1, 3 and 6, and another its only link at 2.
+#[test]
+fn recommendations_are_scored_by_their_positions() {
+    let mut evaluation = Evaluation::default();
+    for (source, position) in [(0, 3), (0, 1), (0, 6), (1, 2)] {
+        evaluation.add_recommended((0, source), 0.0, &vec![1.0; position - 1]);
+    }
+    let second = 3f64.log2().recip();
+    assert_values(
+        &evaluation,
+        &[
+            (Metric::PrecisionAt(4), (2.0 / 4.0 + 1.0 / 4.0) / 2.0),
+            (Metric::RecallAt(4), (2.0 / 3.0 + 1.0) / 2.0),
+            (Metric::NdcgAt(4), (1.5 / (1.5 + second) + second) / 2.0),
+            (Metric::NdcgAt(2), (1.0 / (1.0 + second) + second) / 2.0),
+            (Metric::MapAt(4), ((1.0 + 2.0 / 3.0) / 3.0 + 0.5) / 2.0),
+            (Metric::MapAt(2), (1.0 / 2.0 + 0.5) / 2.0),
+        ],
+    );
+    assert!(evaluation.get(Metric::PrecisionAt(0)).is_err());
+
+    let mut tied = Evaluation::default();
+    (0..3).for_each(|_| tied.add_recommended((0, 0), 1.0, &[1.0, 1.0]));
+    assert_values(&tied, &[(Metric::PrecisionAt(2), 1.0), (Metric::RecallAt(2), 2.0 / 3.0)]);
+}
+
 #[test]
 fn a_score_that_is_not_a_number_ranks_last() {
     let mut evaluation = Evaluation::default();

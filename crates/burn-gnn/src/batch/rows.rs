@@ -163,6 +163,11 @@ impl Rows {
         in_context(upload::floats(ages, [rows, 1], self.uploads.ids.device(), DType::F32), &self.device)
     }
 
+    #[track_caller]
+    pub(crate) fn ages_on_host(&self) -> Vec<f64> {
+        self.uploads.ages()
+    }
+
     /// The number of features that [`age_features`](Self::age_features) returns.
     pub const AGE_FEATURES: usize = 32;
 

@@ -32,6 +32,7 @@ use crate::{
     memory::{Savings, end_step, phase},
     message::noting_recomputation,
     nn::step_embedding_tables,
+    reflect::gradients::renew_unused,
     reflect::parameters::is_distributed,
 };
 
@@ -252,7 +253,7 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     ) -> Self {
         let optimising = phase("optimiser");
         if self.prepare(&mut [&mut grads], &mut rate) {
-            self.model = optimizer.step(rate, self.model, grads);
+            self.model = optimizer.step(rate, renew_unused(self.model, &[&grads]), grads);
         }
         drop(optimising);
         end_step();
@@ -267,7 +268,8 @@ impl<M: GraphModel, V> TrainStep for Supervised<M, V> {
     ) -> Self {
         let optimising = phase("optimiser");
         if self.prepare(&mut Vec::from_iter(grads.grads.iter_mut().map(|(grads, _)| grads)), &mut rate) {
-            self.model = optimizer.step_multi(rate, self.model, grads);
+            let model = renew_unused(self.model, &Vec::from_iter(grads.grads.iter().map(|(grads, _)| grads)));
+            self.model = optimizer.step_multi(rate, model, grads);
         }
         drop(optimising);
         end_step();

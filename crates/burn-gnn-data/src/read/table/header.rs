@@ -58,7 +58,12 @@ impl Top {
         {
             return Ok(found(row, true, "it has known names"));
         }
-        let at = (0..self.rows.len().min(TITLE_ROWS)).take_while(|&at| self.is_title(at)).count();
+        // Where a header is certain, a wider row is that header above rows that end early, and not a title.
+        let is_wide_header =
+            |at: usize| expected.has_header && self.width > 1 && self.rows[at].used_width() > self.width;
+        let at = (0..self.rows.len().min(TITLE_ROWS))
+            .take_while(|&at| self.is_title(at) && !is_wide_header(at))
+            .count();
         let Some((row, below)) = self.rows[at..].split_first() else {
             let first_line = self.rows.last().map_or(1, |last| last.line + 1);
             return Ok(Header { names: None, first_line, reason: "there are no rows" });
