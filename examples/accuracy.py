@@ -1,15 +1,18 @@
-"""Runs the examples on public data sets over seeds, and prints their accuracy as a Markdown table."""
+"""Runs the examples and the command on public data sets over seeds, and prints their accuracy as a Markdown table."""
 
 import argparse
 import json
 import statistics
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 NODES, GRAPHS, LINKS = "node_classification", "graph_classification", "link_prediction"
+COMMAND = "burn-gnn train"
+LASTFM = "--node-types user,artist --weight 3"
 
 
 @dataclass
@@ -35,12 +38,19 @@ RUNS = {
     "proteins": Run(GRAPHS, "PROTEINS", "--model gin --codes-only --folds 10 --epochs 30", 1, "best_epoch_accuracy"),
     "fb15k-237": Run(LINKS, "FB15k-237", "--epochs 6", 2, "test_mrr"),
     "molhiv": Run(GRAPHS, "ogbg_molhiv", "--hidden 64 --batch-size 128 --learning-rate 0.002", 3, "test_roc_auc"),
+    "f1": Run(COMMAND, "f1", "--schema ROOT/examples/f1.toml --labels f1-labels/driver-top3.csv", 5, "test_roc_auc"),
+    "lastfm": Run(COMMAND, "lastfm/data1.txt.gz", f"--test lastfm/test1.txt.gz {LASTFM}", 3, "test_ndcg_at_20"),
+    "college-messages": Run(COMMAND, "college-messages", "--time 3", 3, "test_average_precision"),
 }
 
 
 def measure(run: Run, args: argparse.Namespace, seed: int) -> float:
-    command = [args.examples / run.example, "--data", args.data / run.data, *run.flags.split(), "--seed", str(seed)]
-    done = subprocess.run([*command, "--json"], capture_output=True, text=True, check=False)
+    examples = args.examples.resolve()
+    flags = ["--data", run.data, *(flag.replace("ROOT", str(ROOT)) for flag in run.flags.split()), "--seed", str(seed)]
+    with tempfile.TemporaryDirectory() as scratch:
+        train = [examples.parent / "burn-gnn", "train", "--save", Path(scratch) / "model.bpk"]
+        command = [*(train if run.example == COMMAND else [examples / run.example]), *flags, "--json"]
+        done = subprocess.run(list(map(str, command)), cwd=args.data, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
     last = done.stdout.splitlines()[-1]

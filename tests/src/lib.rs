@@ -30,6 +30,8 @@ mod manual {
     struct Testing;
     #[doc = include_str!("../../docs/data.md")]
     struct Data;
+    #[doc = include_str!("../../docs/tables.md")]
+    struct Tables;
     #[doc = include_str!("../../docs/sampling.md")]
     struct Sampling;
     #[doc = include_str!("../../docs/training.md")]

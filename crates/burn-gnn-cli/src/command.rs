@@ -68,7 +68,7 @@ pub fn run_command() -> Result<(), Failure> {
                 let model = options.run.save.get_or_insert_with(|| free_name("model", "bpk"));
                 options.run.plot.get_or_insert(model.with_extension("curve.svg"));
             }
-            task.map_or_else(|| options.task(), Ok)?.run(&options, &given)
+            task.map_or_else(|| options.task(), Ok)?.run(options, &given)
         }
         Command::Predict { file, path, mut options } => {
             if let Some(flag) = given.iter().find(|flag| is_of_training(flag)) {
@@ -79,7 +79,7 @@ pub fn run_command() -> Result<(), Failure> {
             if options.links.pairs.is_none() {
                 options.links.top.get_or_insert(RECOMMENDATIONS);
             }
-            options.task()?.run(&options, &given)
+            options.task()?.run(options, &given)
         }
     }
 }

@@ -2,10 +2,21 @@
 
 use std::process::ExitCode;
 
-use burn_gnn::data::Contents;
+use burn::module::ModuleDisplay;
+use burn_gnn::{
+    data::{Contents, Scores},
+    prelude::*,
+};
 use clap::{ArgGroup, ArgMatches, Command, CommandFactory, FromArgMatches, parser::ValueSource};
+use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Report, exit_code, graphs, links, nodes, run::Run, schema_file, tables};
+use crate::{
+    Failure, Report, exit_code, graphs, links, nodes,
+    run::Run,
+    schema_file,
+    table_flags::{Meanings, TableFlags, stating},
+    tables,
+};
 
 /// The flags of all tasks. A task refuses those that it would not use.
 #[derive(clap::Parser)]
@@ -24,7 +35,7 @@ pub struct Options {
     #[command(flatten)]
     pub graphs: graphs::GraphTaskFlags,
     #[command(flatten)]
-    pub reading: crate::table_flags::TableFlags,
+    pub reading: TableFlags,
 }
 
 /// What a model predicts.
@@ -73,6 +84,39 @@ impl Options {
     pub fn contents(&self) -> Result<Option<Contents>, Failure> {
         self.run.contents(&self.reading)
     }
+
+    /// Saves the model if `--save` is given, and writes its predictions if `--predictions` is given.
+    pub fn deliver<M: GraphModel + ModuleDisplay>(
+        &self,
+        predictor: impl FnOnce() -> Result<Predictor<M>, Failure>,
+        settings: &impl Serialize,
+        predict: impl FnOnce(&Predictor<M>) -> Result<Scores, Failure>,
+    ) -> Result<(), Failure> {
+        let Run { save, predictions, limit, .. } = &self.run;
+        if save.is_none() && predictions.is_none() {
+            return Ok(());
+        }
+        let predictor = predictor()?.with_settings(&Saved { settings, meanings: &self.reading.meanings })?;
+        let predictor = stating(predictor, limit.memory_limit, Predictor::with_memory_limit);
+        if let Some(path) = save {
+            predictor.save(path)?;
+            eprintln!("wrote the model to {}", path.display());
+        }
+        if let Some(path) = predictions {
+            let scores = predict(&predictor)?;
+            scores.write(path)?;
+            eprintln!("wrote {} predictions to {}", scores.len(), path.display());
+        }
+        Ok(())
+    }
+}
+
+/// A model file's settings: those of its task, and beside them the flags that its data was read with.
+#[derive(Serialize, Deserialize)]
+struct Saved<S, M> {
+    #[serde(flatten)]
+    settings: S,
+    meanings: M,
 }
 
 impl Task {
@@ -84,14 +128,18 @@ impl Task {
             hiding(Options::command(), |flag| !self.takes(flag)).about(format!("Trains a model {}.", self.purpose()));
         let matches = parser.get_matches();
         let options = Options::from_arg_matches(&matches).map_err(Failure::from);
-        exit_code(options.and_then(|options| self.run(&options, &given_flags(&matches))))
+        exit_code(options.and_then(|options| self.run(options, &given_flags(&matches))))
     }
 
     /// Runs the task, and prints its results. `given` are the flags that the user typed.
-    pub(crate) fn run(self, options: &Options, given: &[String]) -> Result<(), Failure> {
+    pub(crate) fn run(self, mut options: Options, given: &[String]) -> Result<(), Failure> {
         if let Some(flag) = given.iter().find(|flag| !self.takes(flag)) {
             return Err(format!("--{} is not for a model {}", flag.replace('_', "-"), self.purpose()).into());
         }
+        if let Some(saved) = options.run.model_file()?.and_then(|file| file.settings::<Saved<(), Meanings>>().ok()) {
+            options.reading.meanings = options.reading.meanings.or(saved.meanings);
+        }
+        let options = &options;
         let report: Report = match self {
             Self::Tables => tables::run(options),
             Self::Nodes => nodes::run(options),

@@ -76,9 +76,10 @@ impl Report {
         }
     }
 
+    /// The other results are counts of faults, such as leaked links, and are shown only if there are any.
     fn print_table(&self, baseline: &str) {
         let is_in_table = |name: &str| COLUMNS.iter().any(|column| name.starts_with(column));
-        print_line(self.results.iter().filter(|(name, _)| !is_in_table(name)));
+        print_line(self.results.iter().filter(|(name, value)| !is_in_table(name) && *value != 0.0));
         println!(
             "The baseline predicts {baseline}.\n{:18}{:>12}{:>12}{:>16}",
             "", "validation", "test", "test baseline"

@@ -6,16 +6,14 @@ use std::{
 };
 
 use burn::{
-    module::ModuleDisplay,
     optim::lr_scheduler::{cosine::CosineAnnealingLrSchedulerConfig, module_lr_scheduler::ModuleLrScheduler},
     prelude::*,
 };
 use burn_gnn::{
-    data::{self, Contents, Scores},
+    data::{self, Contents},
     prelude::*,
     train,
 };
-use serde::Serialize;
 
 use crate::{
     DeviceName, Failure, LimitFlag,
@@ -59,7 +57,7 @@ pub struct Run {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
     #[command(flatten)]
-    limit: LimitFlag,
+    pub limit: LimitFlag,
     /// The device to train on
     #[arg(long, value_enum, default_value_t = DeviceName::Cpu)]
     device: DeviceName,
@@ -219,33 +217,6 @@ impl Run {
                 Ok(None)
             }
         }
-    }
-
-    /// Saves the model if `--save` is given, and writes its predictions if `--predictions` is given.
-    pub fn deliver<M: GraphModel + ModuleDisplay>(
-        &self,
-        predictor: impl FnOnce() -> Result<Predictor<M>, Failure>,
-        settings: &impl Serialize,
-        predict: impl FnOnce(&Predictor<M>) -> Result<Scores, Failure>,
-    ) -> Result<(), Failure> {
-        if self.save.is_none() && self.predictions.is_none() {
-            return Ok(());
-        }
-        let predictor = self
-            .limit
-            .memory_limit
-            .into_iter()
-            .fold(predictor()?.with_settings(settings)?, Predictor::with_memory_limit);
-        if let Some(path) = &self.save {
-            predictor.save(path)?;
-            eprintln!("wrote the model to {}", path.display());
-        }
-        if let Some(path) = &self.predictions {
-            let scores = predict(&predictor)?;
-            scores.write(path)?;
-            eprintln!("wrote {} predictions to {}", scores.len(), path.display());
-        }
-        Ok(())
     }
 }
 

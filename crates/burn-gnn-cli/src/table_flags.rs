@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use burn_gnn::data::{DataReader, DatabaseReader, DecimalMark, EdgeFile, LabelFile, NodeFile, Role};
+use serde::{Deserialize, Serialize};
 
 /// Flags for the layout of tables and for the columns of edge lists. A column is given by its name, or by its number
 /// from 1.
@@ -21,6 +22,24 @@ pub struct TableFlags {
     /// The decimal mark in numbers. By default it is detected
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal: Option<String>,
+    /// Columns of the edge list to read as categorical, even if they look like numbers or dates. A column of ids is
+    /// then taken exactly as it is written
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    categories_on_edges: Vec<String>,
+    /// Columns of the edge list to skip
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    ignore_on_edges: Vec<String>,
+    /// Which split to use from an archive that has several, numbered from 0
+    #[arg(long, value_name = "N")]
+    split_number: Option<usize>,
+    #[command(flatten)]
+    pub meanings: Meanings,
+}
+
+/// The flags that say what the cells of a file mean, whatever its text format. They are saved with a model.
+#[derive(Debug, Default, clap::Args, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+pub struct Meanings {
     /// The words that mean a missing value, besides an empty cell, in place of NA, null and the like. Edges with a
     /// missing endpoint are then skipped
     #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
@@ -43,17 +62,7 @@ pub struct TableFlags {
     relation: Option<String>,
     /// The column with each edge's time, or with each time in --labels
     #[arg(long, value_name = "COLUMN")]
-    pub time: Option<String>,
-    /// Columns of the edge list to read as categorical, even if they look like numbers or dates. A column of ids is
-    /// then taken exactly as it is written
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
-    categories_on_edges: Vec<String>,
-    /// Columns of the edge list to skip
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
-    ignore_on_edges: Vec<String>,
-    /// Which split to use from an archive that has several, numbered from 0
-    #[arg(long, value_name = "N")]
-    split_number: Option<usize>,
+    time: Option<String>,
 }
 
 /// Flags for the node tables of `--nodes`.
@@ -103,8 +112,23 @@ macro_rules! in_dialect {
         let file = stating(file, $flags.comments, $kind::with_comments);
         let file = stating(file, $flags.delimiter, $kind::with_delimiter);
         let file = stating(file, $flags.decimal.as_deref().map(mark), $kind::with_decimal_mark);
-        stating(file, $flags.missing.clone(), $kind::with_missing)
+        stating(file, $flags.meanings.missing.clone(), $kind::with_missing)
     }};
+}
+
+impl Meanings {
+    /// Takes each flag that is not given from those that a model was trained with.
+    pub fn or(self, saved: Self) -> Self {
+        Self {
+            missing: self.missing.or(saved.missing),
+            source: self.source.or(saved.source),
+            target: self.target.or(saved.target),
+            node_types: self.node_types.or(saved.node_types),
+            weight: self.weight.or(saved.weight),
+            relation: self.relation.or(saved.relation),
+            time: self.time.or(saved.time),
+        }
+    }
 }
 
 impl TableFlags {
@@ -118,22 +142,23 @@ impl TableFlags {
     }
 
     pub fn label_file(&self, path: &Path) -> LabelFile {
-        in_dialect!(LabelFile, path, self)
+        stating(in_dialect!(LabelFile, path, self), self.meanings.time.as_ref(), LabelFile::with_times)
     }
 
     pub fn edge_file(&self, path: &Path) -> EdgeFile {
         let file = in_dialect!(EdgeFile, path, self)
             .without(&self.ignore_on_edges)
             .with_categories(&self.categories_on_edges);
-        let file = stating(file, self.source.clone().zip(self.target.clone()), |file, (source, target)| {
-            file.with_ends(source, target)
-        });
-        let file = stating(file, self.node_types.as_ref(), |file, [source, target]| {
+        let file =
+            stating(file, self.meanings.source.clone().zip(self.meanings.target.clone()), |file, (source, target)| {
+                file.with_ends(source, target)
+            });
+        let file = stating(file, self.meanings.node_types.as_ref(), |file, [source, target]| {
             file.of_relation((&**source, "edge", &**target))
         });
-        let file = stating(file, self.weight.clone(), EdgeFile::with_weights);
-        let file = stating(file, self.relation.clone(), EdgeFile::with_relations);
-        stating(file, self.time.clone(), EdgeFile::with_times)
+        let file = stating(file, self.meanings.weight.clone(), EdgeFile::with_weights);
+        let file = stating(file, self.meanings.relation.clone(), EdgeFile::with_relations);
+        stating(file, self.meanings.time.clone(), EdgeFile::with_times)
     }
 }
 

@@ -45,6 +45,7 @@ pub struct Settings {
     /// The table of the entities.
     table: String,
     columns: LabelColumns,
+    has_unix_times: bool,
     model: TableModelConfig,
     fanout: Vec<usize>,
 }
@@ -53,7 +54,6 @@ pub struct Settings {
 #[derive(Default, Serialize, Deserialize)]
 struct LabelColumns {
     id: Option<String>,
-    time: Option<String>,
     label: Option<String>,
     split: Option<String>,
 }
@@ -63,7 +63,6 @@ impl LabelColumns {
         let given = &options.nodes.files.columns;
         Self {
             id: given.id.clone().or(self.id),
-            time: options.reading.time.clone().or(self.time),
             label: given.label.clone().or(self.label),
             split: given.split.clone().or(self.split),
         }
@@ -71,7 +70,6 @@ impl LabelColumns {
 
     fn file(&self, path: &Path, options: &Options) -> LabelFile {
         let file = stating(options.reading.label_file(path), self.id.as_ref(), LabelFile::with_id);
-        let file = stating(file, self.time.as_ref(), LabelFile::with_times);
         let file = stating(file, self.split.as_ref(), LabelFile::with_split);
         stating(file, self.label.as_ref(), LabelFile::with_label)
     }
@@ -92,6 +90,14 @@ pub fn run(options: &Options) -> Result<Report, Failure> {
             schema_file::write(&path, &schema)?;
             let (path, labels) = (path.display(), if flags.labels.is_some() { "" } else { " --labels FILE" });
             eprintln!("wrote a schema for {} tables to {path}", schema.tables.len());
+            let timeless = schema
+                .tables
+                .iter()
+                .filter(|(_, table)| table.time.is_none() && table.time_from.is_none());
+            let timeless = Vec::from_iter(timeless.map(|(name, _)| name.as_str()));
+            if !timeless.is_empty() {
+                eprintln!("These tables have no time, so every label sees all their rows: {}.", timeless.join(", "));
+            }
             eprintln!("Check its keys, times and columns. To train, add `--schema {path}{labels}` to this command.");
             Ok(Report::default())
         }
@@ -119,7 +125,14 @@ fn start_anew(options: &Options, reader: &DatabaseReader, schema: Schema, device
     let fanout = if run.fanout.is_empty() { FANOUT.into() } else { run.fanout.clone() };
     let model = TableModelConfig::new(dataset.labels().num_outputs()).with_layers(fanout.len());
     let model = stating(model, run.hidden.map(usize::from), TableModelConfig::with_d_hidden);
-    let settings = Settings { schema, table: rows.table().into(), columns, model, fanout };
+    let settings = Settings {
+        schema,
+        table: rows.table().into(),
+        columns,
+        has_unix_times: database.has_unix_times(),
+        model,
+        fanout,
+    };
     let model = settings.model.init(dataset.graph(), device);
     train(options, &settings, &task(options, &settings, &database, dataset, device), model, &rows)
 }
@@ -157,6 +170,13 @@ fn use_saved(options: &Options, reader: &DatabaseReader, file: &ModelFile, devic
     let settings = Settings { columns: saved.columns.with_flags(options), ..saved };
     let predictor = file.load(settings.model.init(&preprocessing.outline()?, device), device)?;
     let database = reader.read(&settings.schema)?;
+    if database.has_unix_times() != settings.has_unix_times {
+        return Err(
+            "the tables' times are not in the unit that the model was trained with: one has dates or seconds since \
+            1970, and the other has not"
+                .into(),
+        );
+    }
 
     let (rows, dataset) = match &options.tables.labels {
         None if run.trains() => return Err("training needs --labels".into()),
@@ -232,9 +252,7 @@ fn deliver(
     settings: &Settings,
     rows: &LabelRows,
 ) -> Result<(), Failure> {
-    options
-        .run
-        .deliver(predictor, settings, |predictor| Ok(rows.identify(predictor.on(rows.graph())?.all_nodes()?)?))
+    options.deliver(predictor, settings, |predictor| Ok(rows.identify(predictor.on(rows.graph())?.all_nodes()?)?))
 }
 
 fn report(task: &NodeTask, model: &TableModel, rows: &LabelRows) -> Result<Report, Failure> {

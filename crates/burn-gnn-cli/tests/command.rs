@@ -131,10 +131,11 @@ fn users_and_items_give_recommendations() {
 fn edges_with_times_are_predicted_from_their_past() {
     let folder = Folder::new();
     let edge = |time: usize| format!("{},{},{}", time / 10 + time % 3, time / 10 + 3 + time % 2, 60 * time);
-    folder.write("messages.csv", "source,target,time", (0..400).map(edge));
-    let figures = folder.figures("train messages.csv --epochs 3 --fanout 5");
+    folder.write("messages.csv", "# no header", (0..400).map(edge));
+    let figures = folder.figures("train messages.csv --time 3 --epochs 3 --fanout 5");
     assert!(figure(&figures, "test_average_precision") > 0.8, "{figures}");
 
+    // The model remembers that the third column holds the times.
     folder.write("pairs.csv", "source,target", ["40,42", "40,10"].map(String::from).into_iter());
     folder.run("predict model.bpk messages.csv --pairs pairs.csv").unwrap();
     let text = folder.read("predictions.csv");

@@ -143,9 +143,7 @@ fn use_saved(options: &Options, file: &ModelFile, graphs: &GraphDataset, device:
     if let Some(task) = task.as_ref().filter(|_| options.run.trains()) {
         return train(options, settings, task, predictor.model().clone(), graphs);
     }
-    options
-        .run
-        .deliver(|| Ok(predictor.clone()), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
+    options.deliver(|| Ok(predictor.clone()), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
     task.map_or(Ok(Report::default()), |task| report(&task, predictor.model()))
 }
 
@@ -173,9 +171,7 @@ fn train(
     if options.run.trains() {
         model = fit(options, task, epochs(graphs), model)?;
     }
-    options
-        .run
-        .deliver(|| Ok(task.predictor(&model)?), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
+    options.deliver(|| Ok(task.predictor(&model)?), &settings, |predictor| Ok(predictor.graphs(graphs)?))?;
     report(task, &model)
 }
 

@@ -208,7 +208,7 @@ fn train<E: GraphModel + ModuleDisplay + 'static, D: Decoder + ModuleDisplay + '
             Wanted::Top(count) => scorer.recommend(relation.name(), scorer.ids(relation.source())?, count)?,
         })
     };
-    options.run.deliver(predictor, &settings, predict)?;
+    options.deliver(predictor, &settings, predict)?;
     training.map_or(Ok(Report::default()), |training| training.report(&model))
 }
 

@@ -153,7 +153,7 @@ fn use_saved(options: &Options, file: &ModelFile, device: &Device) -> Result<Rep
         return train(options, &settings, task, predictor.model().clone(), &graph);
     }
     let predict = |predictor: &Predictor<Model>| Ok(predictor.on(&graph)?.all_nodes()?);
-    options.run.deliver(|| Ok(predictor.clone()), &settings, predict)?;
+    options.deliver(|| Ok(predictor.clone()), &settings, predict)?;
     task.map_or(Ok(Report::default()), |task| report(&task, predictor.model()))
 }
 
@@ -202,7 +202,7 @@ fn train(
         model = options.run.finish(task.run(model, optimizer.init(), rate)?, &OF_LABELS);
     }
     let predict = |predictor: &Predictor<Model>| Ok(predictor.on(graph)?.all_nodes()?);
-    options.run.deliver(|| Ok(task.predictor(&model)?), settings, predict)?;
+    options.deliver(|| Ok(task.predictor(&model)?), settings, predict)?;
     report(task, &model)
 }
 

@@ -3,6 +3,7 @@
 use super::{
     Schema, TableSchema,
     keys::{Keys, is_named_after, is_named_time, is_null},
+    units::UNIX_SECONDS,
 };
 use crate::{
     DataError, DecimalMark,
@@ -78,11 +79,7 @@ impl Profile {
     fn time(&self) -> Option<&Column> {
         let dates = self.columns.iter().filter(|column| column.content == Content::Dates);
         let latest = dates.max_by(|a, b| a.known.cmp(&b.known).then(a.mean().total_cmp(&b.mean())));
-        let named = || {
-            self.columns
-                .iter()
-                .find(|own| own.content == Content::Numbers && is_named_time(&own.name))
-        };
+        let named = || self.columns.iter().find(|column| column.is_timestamp());
         let is_birth =
             |column: &Column| ["dob", "birth", "born"].iter().any(|word| plain_name(&column.name).contains(word));
         latest.filter(|column| !is_birth(column)).or_else(named)
@@ -129,6 +126,15 @@ impl Column {
 
     fn is_id(&self) -> bool {
         plain_name(&self.name) == "id" || ends_in_word_id(&self.name)
+    }
+
+    /// Whether these are numbers with a name such as `time`, or Unix times with a name such as `order_time`.
+    fn is_timestamp(&self) -> bool {
+        let has_ending = ["time", "timestamp", "date", "edat"]
+            .iter()
+            .any(|end| plain_name(&self.name).ends_with(end));
+        self.content == Content::Numbers
+            && (is_named_time(&self.name) || (has_ending && self.mean() >= UNIX_SECONDS.start))
     }
 
     fn mean(&self) -> f64 {

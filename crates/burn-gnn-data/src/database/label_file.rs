@@ -6,6 +6,7 @@ use super::{
     Database, LabelRows,
     keys::{Keys, is_named_after, is_named_time},
     reader::{is_same_file, open_table},
+    units::TimeScale,
 };
 use crate::{
     DataError, Field, LabelKind, Labels, Role, Split,
@@ -155,6 +156,9 @@ impl LabelFile {
 
         let fields = columns.finish()?;
         let times = fields.times().map_or_else(|| vec![0.0; entities.len()], Vec::from);
+        if let Some(column) = time {
+            TimeScale::of(&self.path, table.sample(column), &times).check_against(&database.time_scales)?;
+        }
         self.check_times(database, of_table, (&entities, &times), label.is_some(), notes)?;
         let mut rows = LabelRows::new(database, of_table, &entities, times)?;
         if let Some(column) = time {

@@ -7,6 +7,7 @@ mod label_rows;
 mod link;
 mod reader;
 mod schema;
+mod units;
 
 pub use label_file::LabelFile;
 pub use label_rows::LabelRows;
@@ -14,6 +15,8 @@ pub use reader::DatabaseReader;
 pub use schema::{Schema, TableSchema};
 
 use std::path::PathBuf;
+
+use units::TimeScale;
 
 use crate::{DataError, GraphData, Neighbors, Note, TimeBound, error::quoted, file::parse_time, read::Notes};
 
@@ -37,6 +40,7 @@ pub struct Database {
     schema: Schema,
     /// The file of each table.
     paths: Vec<PathBuf>,
+    time_scales: Vec<TimeScale>,
     notes: Vec<Note>,
 }
 
@@ -49,6 +53,12 @@ impl Database {
     /// How each table and column was interpreted, and what was left unused.
     pub fn notes(&self) -> &[Note] {
         &self.notes
+    }
+
+    /// Whether the rows' times are dates, or numbers of the size of seconds since 1970. A model counts ages in the unit of
+    /// its training data, so this should be the same for the data that it predicts on.
+    pub fn has_unix_times(&self) -> bool {
+        self.time_scales.iter().any(TimeScale::is_unix)
     }
 
     /// The neighbour sampling for [label rows](LabelRows): the row's entity, and then at each hop the latest rows of
@@ -77,6 +87,10 @@ impl Database {
             parse_time(text).or_else(number).ok_or_else(unreadable)
         };
         let seed_time = time.map_or(Ok(self.graph.present()), parse)?;
+        if let Some(text) = time {
+            TimeScale::of("the prediction".as_ref(), [text].into_iter(), &[seed_time])
+                .check_against(&self.time_scales)?;
+        }
         let table = self.graph.node_type(table)?;
         let all = 0..self.graph.nodes[table].count() as u32;
         let entities = Vec::from_iter(all.filter(|&row| self.is_visible(table, row, seed_time)));

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Database, Schema, TableSchema, detect, keys::Keys, link};
+use super::{Database, Schema, TableSchema, detect, keys::Keys, link, units::TimeScale};
 use crate::{
     DataError, Input, Names, NodeSet, Role,
     error::{ensure, listed, quoted},
@@ -37,6 +37,7 @@ pub(super) struct TableRows {
     pub nodes: NodeSet,
     /// The values of the time column, with NaN for missing ones.
     pub times: Option<Vec<f64>>,
+    time_scale: Option<TimeScale>,
     /// In the order of the schema's foreign keys.
     pub foreign_keys: Vec<Keys>,
 }
@@ -83,8 +84,12 @@ impl DatabaseReader {
             let read = |(name, table): (&String, _)| self.read_table(file_of(&folder, name)?, name, table, notes);
             let tables = schema.tables.iter().map(read).collect::<Result<Vec<_>, _>>()?;
             folder.warn_of_unused();
+            let graph = link::graph(schema, &tables, &self.options, notes)?;
+            let time_scales = Vec::from_iter(tables.iter().filter_map(|table| table.time_scale.clone()));
+            time_scales.iter().try_for_each(|scale| scale.check_against(&time_scales))?;
             Ok(Database {
-                graph: link::graph(schema, &tables, &self.options, notes)?,
+                graph,
+                time_scales,
                 schema: schema.clone(),
                 paths: tables.into_iter().map(|table| table.path).collect(),
                 notes: notes.0.borrow().clone(),
@@ -128,8 +133,17 @@ impl DatabaseReader {
             numbers(nodes.fields.require(role_of(&table, name)?)?).map_err(at_fault)
         };
         let times = schema.time.as_ref().map(times_in).transpose()?;
+        let time_scale = match (&schema.time, &times) {
+            (Some(name), Some(times)) if !times.is_empty() => {
+                Some(TimeScale::of(path, table.sample(table.column(name)?), times))
+            }
+            _ => None,
+        };
+        if nodes.count() == 0 {
+            notes.warn(path, "it has no rows");
+        }
         let nodes = with_inputs(nodes, &table, schema).map_err(|error| error.within(path))?;
-        Ok(TableRows { path: path.into(), nodes, times, foreign_keys })
+        Ok(TableRows { path: path.into(), nodes, times, time_scale, foreign_keys })
     }
 }
 

@@ -246,3 +246,16 @@ fn labels_that_are_wrong_or_ambiguous_are_refused() {
     let error = database.read_labels(files.path().join("orders.csv")).unwrap_err().to_string();
     assert!(error.contains("also a table of the schema"), "{error}");
 }
+
+#[test]
+fn times_in_different_units_are_refused() {
+    let schema = with("lines", json!({"time_from": null, "time": "count"}));
+    for (time, is_read) in [("1700000000", true), ("45000", false), ("20240131", false), ("1700000000000", false)] {
+        let result = read(&shop(&[("lines.csv", &format!("order_id,count\n1,{time}\n"))]), schema.clone());
+        assert_eq!(
+            result.err().map(|error| error.to_string().contains("in the same unit")),
+            (!is_read).then_some(true)
+        );
+        assert_eq!(read(&shop(&[]), stated()).unwrap().rows_at("customers", Some(time)).is_ok(), is_read);
+    }
+}
