@@ -103,7 +103,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
-/// Names a setting in a message, both as a method of the library and as a command-line flag of the examples.
+/// Names a setting in a message, both as a method of the library and as a flag of the command.
 pub(crate) fn setting(method: &str, flag: &str) -> String {
     format!("`{method}` (or `{flag}`)")
 }

@@ -101,6 +101,8 @@ impl Column {
             |cell: &str| is_date(cell) && cell.split(' ').next().is_some_and(|day| !day.contains(':'));
         let content = if present().next().is_none() {
             Content::Empty
+        } else if table.is_of_times(cells.column) {
+            Content::Dates
         } else if !table.is_text(cells.column) && present().all(|cell| number(cell).is_some()) {
             Content::Numbers
         } else if 2 * present().filter(|cell| parse_time(cell).is_some() || is_calendar_date(cell)).count()

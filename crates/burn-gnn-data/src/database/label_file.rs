@@ -213,7 +213,10 @@ impl LabelFile {
         }
         let mut found = Vec::from_iter((0..table.width()).filter(|&column| is_named_time(&table.name(column))));
         if found.is_empty() {
-            found.extend((0..table.width()).filter(|&column| table.sample(column).next().is_some_and(is_date)));
+            found.extend(
+                (0..table.width())
+                    .filter(|&column| table.is_of_times(column) || table.sample(column).next().is_some_and(is_date)),
+            );
         }
         ensure!(
             found.len() == 1 || (found.is_empty() && !database.graph.has_times()),

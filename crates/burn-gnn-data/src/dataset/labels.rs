@@ -234,7 +234,7 @@ impl Labels {
         let Some(answers) = self.answers() else {
             return Err(DataError::Invalid(format!(
                 "the positive class cannot be detected among the labels {}; read them as `LabelKind::Classes` and \
-                 name it with `with_positive_class` (`--positive` in the examples)",
+                 name it with `with_positive_class` (or `--positive`)",
                 listed(self.all_names())
             )));
         };

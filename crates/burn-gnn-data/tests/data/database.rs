@@ -259,3 +259,27 @@ fn times_in_different_units_are_refused() {
         assert_eq!(read(&shop(&[]), stated()).unwrap().rows_at("customers", Some(time)).is_ok(), is_read);
     }
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+fn a_typed_table_has_its_dates_and_nulls_detected() {
+    use arrow::array::{ArrayRef, Date32Array, Int64Array, RecordBatch};
+    use std::sync::Arc;
+
+    let files = folder(&[("customers.csv", CUSTOMERS)]);
+    let customers: ArrayRef = Arc::new(Int64Array::from(vec![Some(9), None, Some(7)]));
+    let batch =
+        RecordBatch::try_from_iter([("customer_id", customers), ("came", Arc::new(Date32Array::from(vec![5, 6, 8])))])
+            .unwrap();
+    let file = std::fs::File::create(files.path().join("visits.parquet")).unwrap();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(file, batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+
+    let reader = DatabaseReader::new(files.path());
+    let database = reader.read(&reader.detect_schema().unwrap()).unwrap();
+    assert_eq!(
+        (edges(&database, "customer_id"), days(&database, "visits")),
+        (vec![(0, 2), (2, 0)], vec![5.0, 6.0, 8.0])
+    );
+}

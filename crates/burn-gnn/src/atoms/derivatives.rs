@@ -23,7 +23,7 @@ impl Response {
     /// Runs one forward and one backward pass. The model's parameters should not require gradients.
     pub fn of(model: &impl GraphModel, batch: &Batch) -> Result<Self, PredictError> {
         let edges = batch.edges();
-        let vectors = edges.features().expect("the edges of structures have vectors").without_autodiff();
+        let vectors = edge_vectors(batch).without_autodiff();
         let leaf = vectors.clone().autodiff().require_grad();
         let energies = atomic_energies(model, batch, leaf.clone())?;
         let gradient = if edges.graph().num_edges() == 0 {
@@ -69,6 +69,11 @@ pub(crate) fn atomic_energies(
         [_, 1] => Ok(energies),
         [_, width] => Err(PredictError::Output(format!("it has {width} columns, but each atom has one energy"))),
     }
+}
+
+/// The vector of each edge of a batch of structures.
+pub(crate) fn edge_vectors(batch: &Batch) -> Tensor<2> {
+    batch.edges().features().expect("the edges of structures have vectors")
 }
 
 /// The volume of each structure of the batch, which is NaN for a molecule.

@@ -53,7 +53,7 @@ impl<'a> Vocabulary<'a> {
                 let [first, last] = [first, last].map(|at| quoted(self.names.get(at).unwrap_or("")));
                 Err(format!(
                     "was read as numbers, and {value} may be the category {first} or {last}; read it with \
-                     `with_categories` (`--categories` in the examples)"
+                     `with_categories` (or `--categories`)"
                 ))
             }
             found => Ok(found.map(|&[first, _]| first)),

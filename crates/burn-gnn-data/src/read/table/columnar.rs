@@ -55,7 +55,8 @@ fn guarded<T>(read: impl FnOnce() -> Result<T, ArrowError>) -> Result<T, ArrowEr
 fn declared(kind: &DataType) -> Declared {
     use DataType::{Boolean, Date32, Date64, Dictionary, Duration, FixedSizeList, LargeList, List, Null, Timestamp};
     match kind {
-        Date32 | Date64 | Timestamp(..) | Duration(_) => Declared::Numbers,
+        Date32 | Date64 | Timestamp(..) => Declared::Times,
+        Duration(_) => Declared::Numbers,
         Boolean | Null | Dictionary(..) => Declared::Text,
         List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_numeric() => Declared::Lists,
         _ if kind.is_numeric() => Declared::Numbers,

@@ -153,6 +153,11 @@ impl<'a> Table<'a> {
         self.declared(column) == Some(Declared::Text) || self.options.categories.iter().any(is_stated)
     }
 
+    /// Whether the format says that a column holds dates or timestamps.
+    pub fn is_of_times(&self, column: usize) -> bool {
+        self.declared(column) == Some(Declared::Times)
+    }
+
     fn declared(&self, column: usize) -> Option<Declared> {
         Some(self.source.types.as_ref()?[column])
     }

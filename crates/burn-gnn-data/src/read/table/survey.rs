@@ -6,6 +6,8 @@ use crate::file::{Amount, DecimalMark, is_date, is_missing, is_number};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Declared {
     Numbers,
+    /// Dates or timestamps, whose cells are seconds since 1970.
+    Times,
     Text,
     Lists,
     Unreadable,
@@ -104,7 +106,9 @@ impl Survey {
     /// Returns the type that the format declares, or else the type of most cells. The fallback is categories.
     pub fn kind(&self, declared: Option<Declared>) -> Kind {
         let is_most = |count: usize| declared.is_none() && 2 * count > self.known;
-        if (is_most(self.numbers) || declared == Some(Declared::Numbers)) && !self.has_long_integer {
+        if (is_most(self.numbers) || matches!(declared, Some(Declared::Numbers | Declared::Times)))
+            && !self.has_long_integer
+        {
             Kind::Numbers
         } else if is_most(self.dates) {
             Kind::Dates

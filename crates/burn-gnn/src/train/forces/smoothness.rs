@@ -6,7 +6,10 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::gradient::{Passes, largest_move};
 use crate::{
-    atoms::{ForceModel, derivatives::atomic_energies},
+    atoms::{
+        ForceModel,
+        derivatives::{atomic_energies, edge_vectors},
+    },
     batch::{Batch, GraphModel},
     data::{Element, Structure},
     graph::upload,
@@ -73,8 +76,7 @@ pub(crate) fn check_cutoff(model: &impl ForceModel, element: Element, device: &D
         let positions = [0.0, -0.3, distance].map(|place| [place * cutoff, 0.0, 0.0]);
         let batch =
             Batch::new(sample_structures(&[Structure::new(vec![element; 3], positions.into())], 0, cutoff)?, device);
-        let vectors = batch.edges().features().expect("the edges of structures have vectors");
-        Ok(on_host(atomic_energies(model, &batch, vectors)?)?.iter().sum())
+        Ok(on_host(atomic_energies(model, &batch, edge_vectors(&batch))?)?.iter().sum())
     };
     let (near, inside, outside) = (energy(0.3)?, energy(0.9999)?, energy(1.0001)?);
     if (inside - outside).abs() > 0.1 * TOLERANCE * (near - outside).abs() + 1e-5 * outside.abs() {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     atoms::{
         ForceModel, Potential,
-        derivatives::{Response, atomic_energies},
+        derivatives::{Response, atomic_energies, edge_vectors},
     },
     batch::{Batch, GraphModel, PredictError, download},
     data::{DataError, Evaluation, Metric, Split, StructureDataset, StructureSampler},
@@ -191,7 +191,7 @@ impl ForceTask {
 /// One row for each structure, as the code that all tasks share expects.
 fn total_energies<M: GraphModel>(model: &M, batch: &Batch) -> Result<Tensor<2>, PredictError> {
     let edges = batch.edges();
-    let energies = atomic_energies(model, batch, edges.features().expect("the edges of structures have vectors"))?;
+    let energies = atomic_energies(model, batch, edge_vectors(batch))?;
     Ok(scatter(energies, edges.graph().membership(), Reduce::Sum))
 }
 

@@ -164,7 +164,7 @@ impl NodeTask {
         let ignores_times = dataset.graph().has_times() && !dataset.is_split_by_time() && !is_bound;
         Vec::from_iter(ignores_times.then(|| {
             "the graph has times, but this task ignores them, so the model can see future data. To prevent that \
-             leakage, split with `NodeDataset::with_time_split` (`--split-by-time` in the examples), or sample with \
+             leakage, split with `NodeDataset::with_time_split` (or `--split-by-time`), or sample with \
              `Neighbors::with_time_bound`"
                 .into()
         }))
