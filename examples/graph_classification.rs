@@ -4,8 +4,8 @@
 //! cargo run --release --example graph_classification -- --data path/to/MUTAG
 //! ```
 //!
-//! This is `burn-gnn train --task graphs`, except that it writes only the files that its flags name. The models and their
-//! training are in `crates/burn-gnn-cli/src/graphs`.
+//! This is `burn-gnn train --task graphs`, except that it writes only the files that its flags name. The models and
+//! their training are in `crates/burn-gnn-cli/src/graphs`.
 
 use std::process::ExitCode;
 

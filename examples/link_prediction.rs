@@ -4,8 +4,8 @@
 //! cargo run --release --example link_prediction -- --data path/to/FB15k-237
 //! ```
 //!
-//! This is `burn-gnn train --task links`, except that it writes only the files that its flags name. The models and their
-//! training are in `crates/burn-gnn-cli/src/links`.
+//! This is `burn-gnn train --task links`, except that it writes only the files that its flags name. The models and
+//! their training are in `crates/burn-gnn-cli/src/links`.
 
 use std::process::ExitCode;
 

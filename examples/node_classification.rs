@@ -8,8 +8,8 @@
 //!     --edges new_edges.csv --nodes new_nodes.csv --load model.bpk --predictions topics.csv
 //! ```
 //!
-//! This is `burn-gnn train --task nodes`, except that it writes only the files that its flags name. The models and their
-//! training are in `crates/burn-gnn-cli/src/nodes`.
+//! This is `burn-gnn train --task nodes`, except that it writes only the files that its flags name. The models and
+//! their training are in `crates/burn-gnn-cli/src/nodes`.
 
 use std::process::ExitCode;
 

@@ -31,9 +31,8 @@ def unseen_items(users: Tensor, is_known: Tensor) -> Tensor:
     return items
 
 
-@torch.no_grad()
 def evaluate(embeddings: Tensor, users: int, links: Tensor, known: Tensor) -> dict[str, float]:
-    scores = embeddings[:users] @ embeddings[users:].T
+    scores = (embeddings[:users] @ embeddings[users:].T).detach()
     scores[known[0], known[1] - users] = -torch.inf
     top, truth = scores.topk(TOP).indices, (links[0], links[1] - users)
     figures = {}

@@ -11,8 +11,9 @@ use crate::{
 };
 
 /// The flags that `predict` refuses, because they belong to training or its arguments replace them.
-const NOT_FOR_PREDICTING: &str = "load save plot checkpoints epochs batch_size learning_rate model hidden blocks directed \
-    balanced heavy_tails dates regression positive classes split_by_time schema table codes_only folds random_split";
+const NOT_FOR_PREDICTING: &str = "load save plot checkpoints epochs batch_size learning_rate model hidden blocks \
+    directed balanced heavy_tails dates regression positive classes split_by_time schema table codes_only folds \
+    random_split";
 const RECOMMENDATIONS: u32 = 10;
 
 /// Graph neural networks on tables, edge lists and sets of graphs.

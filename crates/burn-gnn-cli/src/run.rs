@@ -26,7 +26,8 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Run {
-    /// The data set's file or folder, in any format that `inspect` detects. By default a synthetic data set is generated
+    /// The data set's file or folder, in any format that `inspect` detects. By default a synthetic data set is
+    /// generated
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Download a public data set, such as cora, into the cache and use it. Needs the Cargo feature `download`
@@ -40,8 +41,8 @@ pub struct Run {
     /// The number of hidden features in each layer. The default is 64 for tables, and 32 for graphs
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub hidden: Option<u16>,
-    /// Train with neighbour sampling. Give the number of neighbours per node at each hop, from the seeds outwards, as in
-    /// 10,5 or 10,all. A model for tables has one layer for each hop
+    /// Train with neighbour sampling. Give the number of neighbours per node at each hop, from the seeds outwards, as
+    /// in 10,5 or 10,all. A model for tables has one layer for each hop
     #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = parse_fanout, allow_hyphen_values = true)]
     pub fanout: Vec<usize>,
     /// The initial learning rate. The default depends on the model

@@ -101,8 +101,8 @@ pub fn stating<File, T>(file: File, value: Option<T>, state: impl FnOnce(File, T
     }
 }
 
-/// Opens a file with the flags for table layout. It is a macro because the readers have these methods without a trait in
-/// common.
+/// Opens a file with the flags for table layout. It is a macro because the readers have these methods without a trait
+/// in common.
 macro_rules! in_dialect {
     ($kind:ident, $path:expr, $flags:expr) => {{
         let mark = |mark| {

@@ -54,7 +54,8 @@ pub enum Metric {
     /// fraction of the best possible sum. It is averaged as [`RecallAt`](Self::RecallAt) is.
     NdcgAt(usize),
     /// MAP@K: the sum of the precisions at the positions of a source node's links among its K highest-scoring targets,
-    /// divided by K or by the number of its links, whichever is less. It is averaged as [`RecallAt`](Self::RecallAt) is.
+    /// divided by K or by the number of its links, whichever is less. It is averaged as [`RecallAt`](Self::RecallAt)
+    /// is.
     MapAt(usize),
     /// The mean absolute error of a force field's energy per atom.
     EnergyMae,
@@ -312,8 +313,8 @@ impl Evaluation {
         value.ok_or_else(|| DataError::Invalid(format!("{metric} is undefined here: it needs {needs}")))
     }
 
-    /// Averages `figure` over the source nodes, and also says what that needs. `figure` takes the positions of a source's
-    /// links among its `k` best targets, in ascending order, and the number of all its links.
+    /// Averages `figure` over the source nodes, and also says what that needs. `figure` takes the positions of a
+    /// source's links among its `k` best targets, in ascending order, and the number of all its links.
     fn mean_over_sources(&self, k: usize, figure: impl Fn(&[f64], usize) -> f64) -> (Option<f64>, &'static str) {
         let of_source = |ranks: &Vec<f64>| {
             let mut ranks = ranks.clone();

@@ -90,8 +90,8 @@ impl TableModelConfig {
 /// Here `j` are the rows that were sampled for `i` along `r`. Their summary is their mean, the logarithm of their count
 /// and, if they have times, a mean in which each counts half as much as the next later one.
 ///
-/// An [`InputEncoder`] encodes each table's numbers, categories and dates, and the [age](Rows::age_features) of a row is
-/// counted from the time of the label. Train the model with the database's
+/// An [`InputEncoder`] encodes each table's numbers, categories and dates, and the [age](Rows::age_features) of a row
+/// is counted from the time of the label. Train the model with the database's
 /// [`neighbors`](crate::data::Database::neighbors), with one fan-out for each layer.
 ///
 /// # Example
@@ -134,8 +134,8 @@ struct TableLayer {
 /// What a row learns from its neighbours along one relation.
 #[derive(Module, Debug)]
 struct Summary {
-    /// Takes their mean and their count. A mean alone cannot tell one order from ten, and the scale of a sum would depend
-    /// on the fan-out.
+    /// Takes their mean and their count. A mean alone cannot tell one order from ten, and the scale of a sum would
+    /// depend on the fan-out.
     mean: Linear,
     /// Takes a mean in which the latest neighbours weigh most, if there can be several and they have times.
     recent: Option<Linear>,

@@ -30,8 +30,8 @@ impl GraphModel for Popularity {
     }
 }
 
-/// Predicts a test link exactly if its pair of nodes had an edge at an earlier time, as EdgeBank does. The links get the
-/// same negative samples as a task with this sampling and seed gives them.
+/// Predicts a test link exactly if its pair of nodes had an edge at an earlier time, as EdgeBank does. The links get
+/// the same negative samples as a task with this sampling and seed gives them.
 pub fn past_pairs(
     dataset: &LinkDataset,
     neighbors: &Neighbors,

@@ -92,8 +92,8 @@ impl Data {
         Ok(dataset)
     }
 
-    /// Lets a held-out link of a temporal model see the held-out edges before it too. That model samples only edges from
-    /// before each link's time, so it sees neither the link nor its future.
+    /// Lets a held-out link of a temporal model see the held-out edges before it too. That model samples only edges
+    /// from before each link's time, so it sees neither the link nor its future.
     pub fn with_history(&self, settings: &Settings, dataset: LinkDataset) -> Result<LinkDataset, DataError> {
         let mut held_out = [Split::Valid, Split::Test].into_iter().filter(|_| settings.layer == Layer::Temporal);
         held_out.try_fold(dataset, |dataset, split| dataset.with_graph(split, self.contents.graph().clone()))

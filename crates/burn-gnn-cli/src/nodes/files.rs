@@ -178,8 +178,8 @@ impl Columns {
             (Contents::Nodes(dataset), None) => dataset,
             (Contents::Graph(graph), Some(label)) if !graph.is_heterogeneous() => self.label(graph, label)?,
             (Contents::Graph(graph), _) if graph.is_heterogeneous() => {
-                return Err("the labels of nodes need a graph with one node type; if the source and target columns refer to the \
-                    same nodes, add `--node-types node`"
+                return Err("the labels of nodes need a graph with one node type; if the source and target \
+                    columns refer to the same nodes, add `--node-types node`"
                     .into());
             }
             (Contents::Nodes(_), Some(_)) => {

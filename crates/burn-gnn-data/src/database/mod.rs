@@ -45,7 +45,8 @@ pub struct Database {
 }
 
 impl Database {
-    /// The graph. Each table's columns are its nodes' [inputs](crate::NodeSet::with_inputs), and its keys are their ids.
+    /// The graph. Each table's columns are its nodes' [inputs](crate::NodeSet::with_inputs), and its keys are their
+    /// ids.
     pub fn graph(&self) -> &GraphData {
         &self.graph
     }
@@ -55,8 +56,8 @@ impl Database {
         &self.notes
     }
 
-    /// Whether the rows' times are dates, or numbers of the size of seconds since 1970. A model counts ages in the unit of
-    /// its training data, so this should be the same for the data that it predicts on.
+    /// Whether the rows' times are dates, or numbers of the size of seconds since 1970. A model counts ages in the unit
+    /// of its training data, so this should be the same for the data that it predicts on.
     pub fn has_unix_times(&self) -> bool {
         self.time_scales.iter().any(TimeScale::is_unix)
     }

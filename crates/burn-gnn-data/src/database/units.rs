@@ -1,6 +1,7 @@
 //! Detects columns of times that are in different units.
 //!
-//! Beside dates, a table with a spreadsheet's day numbers would lie wholly in 1970, and every label would see its future.
+//! Beside dates, a table with a spreadsheet's day numbers would lie wholly in 1970, and every label would see its
+//! future.
 
 use std::{
     ops::Range,

@@ -173,8 +173,9 @@ impl Rows {
 
     /// Returns the [ages](Self::ages) in a form that a layer can take, as `[rows, AGE_FEATURES]`.
     ///
-    /// `ln(1 + age)` is interpolated linearly between the features of the two nearest integers. A linear layer on them is
-    /// a piecewise linear function of the log of the age, so it needs no scaling for any unit from days to milliseconds.
+    /// `ln(1 + age)` is interpolated linearly between the features of the two nearest integers. A linear layer on them
+    /// is a piecewise linear function of the log of the age, so it needs no scaling for any unit from days to
+    /// milliseconds.
     #[track_caller]
     pub fn age_features(&self) -> Tensor<2> {
         let (ages, width) = (self.uploads.ages(), Self::AGE_FEATURES);

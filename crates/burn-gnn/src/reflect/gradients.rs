@@ -38,8 +38,9 @@ impl<V: FnMut(Tensor<1>) -> Tensor<1>> ModuleVisitor for Each<'_, V> {
 
 /// Gives each parameter that has no gradient in any of `parts` a new place in the autodiff graph.
 ///
-/// Burn frees a branch that did not reach the loss only once its parameters are replaced, and an optimiser replaces only
-/// those with a gradient. The branch of every step would otherwise stay alive, and slow down each later backward pass.
+/// Burn frees a branch that did not reach the loss only once its parameters are replaced, and an optimiser replaces
+/// only those with a gradient. The branch of every step would otherwise stay alive, and slow down each later backward
+/// pass.
 pub(crate) fn renew_unused<M: Module>(module: M, parts: &[&GradientsParams]) -> M {
     module.map(&mut RenewUnused(parts))
 }

@@ -101,8 +101,8 @@ impl<M: GraphModel> Supervised<M> {
     }
 
     /// Trains a [`ForceModel`](crate::atoms::ForceModel) on the batches of a
-    /// [`StructureSampler`](crate::data::StructureSampler). Unlike a [`ForceTask`](super::ForceTask), this does not check
-    /// that the model is smooth. A step panics under mixed precision.
+    /// [`StructureSampler`](crate::data::StructureSampler). Unlike a [`ForceTask`](super::ForceTask), this does not
+    /// check that the model is smooth. A step panics under mixed precision.
     #[must_use]
     #[track_caller]
     pub fn with_force_loss(mut self, loss: ForceLoss) -> Self {

@@ -34,9 +34,9 @@ impl LightGcnConfig {
 /// ```
 ///
 /// The layer has no parameters and adds no self-loops. On a bipartite graph, such as one from users to items, a
-/// source's degree is its out-degree. A [`Hetero`](crate::nn::Hetero) of this layer, on a relation and its reverse, then
-/// equals the layer on one graph of both node types with edges in both directions. That needs the whole graph, and not a
-/// sampled neighbourhood.
+/// source's degree is its out-degree. A [`Hetero`](crate::nn::Hetero) of this layer, on a relation and its reverse,
+/// then equals the layer on one graph of both node types with edges in both directions. That needs the whole graph, and
+/// not a sampled neighbourhood.
 ///
 /// # Shapes
 ///

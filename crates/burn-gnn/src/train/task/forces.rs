@@ -41,12 +41,12 @@ const METRICS: [[Metric; 2]; 3] = [
 /// example.
 ///
 /// Burn has no second derivatives, so the gradient of a loss on forces is a central difference, which takes three
-/// forward and backward passes for each step. Before the first step, the task checks that difference on the first batch,
-/// and refuses [a model that is not smooth](TaskError::NotSmooth).
+/// forward and backward passes for each step. Before the first step, the task checks that difference on the first
+/// batch, and refuses [a model that is not smooth](TaskError::NotSmooth).
 ///
 /// The validation loss selects the best epoch by default. See [`Task`] for the settings that all tasks share. A custom
-/// loss or metric, a transform, class weights, a target scale, mixed precision and distributed data parallel do not apply
-/// to this task, and give an error.
+/// loss or metric, a transform, class weights, a target scale, mixed precision and distributed data parallel do not
+/// apply to this task, and give an error.
 pub type ForceTask = Task<ForceGoal>;
 
 /// The data set of a [`ForceTask`].
@@ -78,8 +78,8 @@ impl ForceTask {
         &self.goal.dataset
     }
 
-    /// Trains a model, and returns it in evaluation mode as it was in the epoch with the best validation score. Without a
-    /// validation split, the result is the model from the last epoch.
+    /// Trains a model, and returns it in evaluation mode as it was in the epoch with the best validation score. Without
+    /// a validation split, the result is the model from the last epoch.
     pub fn fit<M: ForceModel + 'static>(
         &self,
         model: M,
@@ -137,14 +137,14 @@ impl ForceTask {
 
     /// Estimates the peak memory of training this model, without training it and whatever the memory limit.
     ///
-    /// The model is measured on smaller mini-batches, as for a [memory limit](Self::with_memory_limit), and with the same
-    /// requirements.
+    /// The model is measured on smaller mini-batches, as for a [memory limit](Self::with_memory_limit), and with the
+    /// same requirements.
     pub fn estimate_memory<M: ForceModel>(&self, model: &M) -> Result<MemoryEstimate, TaskError> {
         self.settings.estimate_memory(model, self.loader(model, Split::Train)?)
     }
 
-    /// Evaluates a model on one split. Returns the loss, and the errors of the energy per atom, of the forces and of the
-    /// stress in the labels' units, such as [`Metric::ForceRmse`].
+    /// Evaluates a model on one split. Returns the loss, and the errors of the energy per atom, of the forces and of
+    /// the stress in the labels' units, such as [`Metric::ForceRmse`].
     pub fn evaluate<M: ForceModel>(&self, model: &M, split: Split) -> Result<Evaluation, TaskError> {
         if self.goal.dataset.split(split).is_empty() {
             return Err(TaskError::EmptySplit(split));

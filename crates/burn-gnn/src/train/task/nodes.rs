@@ -148,8 +148,8 @@ impl NodeTask {
 
     /// Estimates the peak memory of training this model, without training it and whatever the memory limit.
     ///
-    /// The model is measured on scaled-down mini-batches, as for a [memory limit](Self::with_memory_limit), and with the
-    /// same requirements.
+    /// The model is measured on scaled-down mini-batches, as for a [memory limit](Self::with_memory_limit), and with
+    /// the same requirements.
     pub fn estimate_memory<M: GraphModel>(&self, model: &M) -> Result<MemoryEstimate, TaskError> {
         let [train, _] = self.loaders()?;
         self.settings.estimate_memory(model, train)
