@@ -6,8 +6,9 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{
     Failure, Inspect, Task,
-    options::{Options, given_flags, hiding},
+    options::Options,
     outputs::free_name,
+    task::{given_flags, hiding},
 };
 
 /// The flags that `predict` refuses, because they belong to training or its arguments replace them.
@@ -69,7 +70,7 @@ pub fn run_command() -> Result<(), Failure> {
                 let model = options.run.save.get_or_insert_with(|| free_name("model", "bpk"));
                 options.run.plot.get_or_insert(model.with_extension("curve.svg"));
             }
-            task.map_or_else(|| options.task(), Ok)?.run(options, &given)
+            task.map_or_else(|| Task::of(&options), Ok)?.run(options, &given)
         }
         Command::Predict { file, path, mut options } => {
             if let Some(flag) = given.iter().find(|flag| is_of_training(flag)) {
@@ -80,7 +81,7 @@ pub fn run_command() -> Result<(), Failure> {
             if options.links.pairs.is_none() {
                 options.links.top.get_or_insert(RECOMMENDATIONS);
             }
-            options.task()?.run(options, &given)
+            Task::of(&options)?.run(options, &given)
         }
     }
 }

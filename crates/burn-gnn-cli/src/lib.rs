@@ -18,6 +18,8 @@ mod run;
 mod schema_file;
 mod table_flags;
 mod tables;
+mod task;
+mod task_flags;
 
 use std::{error::Error, process::ExitCode};
 
@@ -25,10 +27,10 @@ pub use command::run_command;
 pub use device::DeviceName;
 pub use inspect::Inspect;
 pub use limit::LimitFlag;
-pub use options::Task;
 pub use outputs::expect_separate_files;
 pub use report::Report;
 pub use run::parse_fanout;
+pub use task::Task;
 
 /// Any error that ends a run.
 pub type Failure = Box<dyn Error>;

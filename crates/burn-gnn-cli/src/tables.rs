@@ -1,6 +1,6 @@
 //! Predicts labels at points in time from a folder of tables.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use burn::prelude::*;
 use burn_gnn::{
@@ -17,26 +17,6 @@ use crate::{
 
 const FANOUT: [usize; 2] = [8, 4];
 const LEARNING_RATE: f64 = 0.01;
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "For a folder of tables")]
-pub struct TableTaskFlags {
-    /// A TOML file with the tables' keys, times and kinds of columns. Without it, one is written for you to check
-    #[arg(long, value_name = "FILE")]
-    pub schema: Option<PathBuf>,
-    /// A table with rows of (entity, time, label), and optionally a split. Rows to predict need no label
-    #[arg(long, value_name = "FILE")]
-    pub labels: Option<PathBuf>,
-    /// The table that the entities of --labels are rows of. By default it is the one whose key has the column's name
-    #[arg(long, value_name = "TABLE", requires = "labels")]
-    table: Option<String>,
-    /// Predict the labels as classes, although they are numbers with many distinct values
-    #[arg(long, requires = "labels", conflicts_with_all = ["regression", "positive"])]
-    classes: bool,
-    /// With a saved model, predict every entity at this date or time. The default is just after the latest row
-    #[arg(long, value_name = "TIME", conflicts_with = "labels")]
-    at: Option<String>,
-}
 
 /// What is saved with a model.
 #[derive(Serialize, Deserialize)]

@@ -19,18 +19,6 @@ const LEARNING_RATE: f64 = 0.005;
 const HELD_OUT: f64 = 0.1;
 const SPLIT_SEED: u64 = 0;
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "For the labels of graphs")]
-pub struct GraphTaskFlags {
-    /// Use only the nodes' categorical features, and ignore their numeric attributes
-    #[arg(long)]
-    codes_only: bool,
-    /// Run K-fold cross-validation, and report the accuracy at the last epoch. Also reports `best_epoch_accuracy`,
-    /// which follows the GIN paper in picking the best epoch on the held-out folds
-    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(2..))]
-    pub folds: Option<u16>,
-}
-
 /// The flags that are saved with a model.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Settings {

@@ -7,7 +7,7 @@ use burn_gnn::{
     prelude::*,
 };
 
-use super::Settings;
+use super::settings::Settings;
 use crate::{Failure, layer::Layer, options::Options};
 
 /// The fractions of the edges for validation and for testing.

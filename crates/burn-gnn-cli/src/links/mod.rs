@@ -3,47 +3,17 @@
 mod baselines;
 mod data;
 mod encoders;
+mod settings;
 mod training;
-
-use std::path::PathBuf;
 
 use burn::{module::ModuleDisplay, prelude::*};
 use burn_gnn::{data::Scores, prelude::*};
 use data::{Data, Pair};
 use encoders::{Embedder, NARROW, Recommender, TemporalEmbedder, TypedEmbedder, WIDTH};
-use serde::{Deserialize, Serialize};
+pub use settings::Settings;
 use training::Training;
 
 use crate::{Failure, Report, layer::Layer, options::Options};
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "For links")]
-pub struct LinkTaskFlags {
-    /// Hold out random edges for validation and testing, even if the edges have times. By default the latest edges are
-    /// then held out
-    #[arg(long)]
-    random_split: bool,
-    /// An edge list of the links to test on, with the same columns as the data
-    #[arg(long, value_name = "FILE", conflicts_with = "download")]
-    test: Option<PathBuf>,
-    /// An edge list of node pairs to predict the scores of. Training predicts the test links by default
-    #[arg(long, value_name = "FILE")]
-    pub pairs: Option<PathBuf>,
-    /// Predict for each source the K best targets that it has no edge to yet. The default of `burn-gnn predict` is 10
-    #[arg(long, value_name = "K", conflicts_with = "pairs", value_parser = clap::value_parser!(u32).range(1..))]
-    pub top: Option<u32>,
-}
-
-/// The flags, and the facts about the data, that are saved with a model.
-#[derive(Serialize, Deserialize)]
-pub struct Settings {
-    layer: Layer,
-    has_node_types: bool,
-    /// The number of relations that are predicted, if the edges have any.
-    relations: Option<usize>,
-    fanout: Vec<usize>,
-    random_split: bool,
-}
 
 /// What `--predictions` holds.
 enum Wanted {

@@ -9,8 +9,8 @@ use burn_gnn::{
 };
 
 use super::{
-    Settings,
     baselines::{Popularity, past_pairs},
+    settings::Settings,
 };
 use crate::{Failure, Report, layer::Layer, run::Run};
 

@@ -6,9 +6,13 @@ use burn_gnn::{
     data::{Contents, DataError, Field, Input, LabelKind, Preprocessing, Role, TimeSplit, generate_communities},
     prelude::*,
 };
-use serde::{Deserialize, Serialize};
 
-use crate::{Failure, options::Options, reading::read_for_training, table_flags::NodeFlags};
+use crate::{
+    Failure,
+    options::Options,
+    reading::read_for_training,
+    task_flags::{Columns, Files},
+};
 
 /// The fraction of the labelled nodes for validation, and again for testing. The seed of the split is fixed, so that a
 /// loaded model is tested on nodes that it was not trained on.
@@ -16,60 +20,6 @@ const HELD_OUT: f64 = 0.2;
 const SPLIT_SEED: u64 = 0;
 /// A column with at most this many distinct values counts as categorical, however few rows it has.
 const FEW: usize = 20;
-
-#[derive(clap::Args)]
-pub struct Files {
-    /// An edge list, with a row for each edge
-    #[arg(long, value_name = "FILE", requires = "nodes", conflicts_with_all = ["data", "download"])]
-    edges: Option<PathBuf>,
-    /// A node table, with a row for each node. Its columns other than the id, the label and the split are the input
-    /// features
-    #[arg(long, value_name = "FILE")]
-    nodes: Option<PathBuf>,
-    /// A file of additional node features: another table, a JSON object with a list for each node id, or a .npy matrix
-    #[arg(long, value_name = "FILE", requires = "nodes")]
-    features: Vec<PathBuf>,
-    #[command(flatten)]
-    pub columns: Columns,
-    #[command(flatten)]
-    tables: NodeFlags,
-}
-
-/// The roles of the node table's columns, which are saved with a model.
-#[derive(Clone, clap::Args, Serialize, Deserialize)]
-pub struct Columns {
-    /// The column to predict. Nodes with an empty label are not trained on, but still get predictions
-    #[arg(long, value_name = "COLUMN")]
-    pub label: Option<String>,
-    /// Predict the label as a number (regression) instead of a class
-    #[arg(long, requires = "label_source")]
-    pub regression: bool,
-    /// The positive class for binary classification, such as fraud. The model then predicts the probability of this
-    /// class against all others
-    #[arg(long, value_name = "CLASS", conflicts_with = "regression")]
-    pub positive: Option<String>,
-    /// Split the nodes by this column of dates or numbers. The model trains on the earliest 60% of the labelled nodes,
-    /// with the graph as it was at that time
-    #[arg(long, value_name = "COLUMN", requires = "label", conflicts_with = "split")]
-    split_by_time: Option<String>,
-    /// The column with the node ids. By default it is the column that best matches the ids in the edge list. In
-    /// --labels, it is the column with the entities' keys
-    #[arg(long, value_name = "COLUMN", requires = "node_rows")]
-    pub id: Option<String>,
-    /// The column that assigns each node to train, valid or test. The default is a column named `split`, or else a
-    /// random split of 60%, 20% and 20%. For --labels it is a split by time of 70%, 15% and 15%
-    #[arg(long, value_name = "COLUMN", requires = "label_source")]
-    pub split: Option<String>,
-    /// Columns to read as categorical, even though they hold numbers or dates
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes")]
-    categories: Vec<String>,
-    /// Numeric columns that span orders of magnitude, such as amounts of money, and need an encoding for heavy tails
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
-    heavy_tails: Vec<String>,
-    /// Columns of dates whose time of day, day of the week and time of year should be features
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "label")]
-    dates: Vec<String>,
-}
 
 impl Files {
     /// Whether the flags name a node table or a column of labels.

@@ -8,30 +8,12 @@ mod tests;
 
 use burn::prelude::*;
 use burn_gnn::{data::Role, prelude::*, train::TargetScale};
-use files::{Columns, Files};
 use model::Model;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Report, baseline, layer::Layer, options::Options, report::OF_LABELS};
+use crate::{Failure, Report, baseline, layer::Layer, options::Options, report::OF_LABELS, task_flags::Columns};
 
 const LEARNING_RATE: f64 = 0.01;
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "For the labels of nodes")]
-pub struct NodeTaskFlags {
-    /// Use this many residual blocks instead of the two plain layers. The default is 5 on a heterophilous graph, where
-    /// adjacent training nodes share a class no more often than at random, and otherwise 0
-    #[arg(long, value_name = "N", conflicts_with = "fanout")]
-    blocks: Option<u8>,
-    /// Pass messages only from source to target. By default the graph is made undirected
-    #[arg(long)]
-    directed: bool,
-    /// Weight each class in the loss by the inverse of its frequency, so that rare classes are predicted too
-    #[arg(long)]
-    pub balanced: bool,
-    #[command(flatten)]
-    pub files: Files,
-}
 
 /// The flags that are saved with a model.
 #[derive(Serialize, Deserialize)]

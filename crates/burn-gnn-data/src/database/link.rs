@@ -1,19 +1,32 @@
 //! Follows the foreign keys of a database's tables, which gives the edges and the times that rows inherit.
 
+use std::path::PathBuf;
+
 use burn_gnn_graph::Topology;
 
 use super::{
     Schema,
     keys::{Keys, is_null},
-    reader::TableRows,
+    units::TimeScale,
 };
 use crate::{
-    DataError, EdgeSet, Field, GraphData, Role,
+    DataError, EdgeSet, Field, GraphData, NodeSet, Role,
     error::{ensure, quoted},
     file::blame,
     graph::{NEVER, nodes_between},
     read::{Notes, TableOptions},
 };
+
+/// One table, before its foreign keys are followed.
+pub(super) struct TableRows {
+    pub path: PathBuf,
+    pub nodes: NodeSet,
+    /// The values of the time column, with NaN for missing ones.
+    pub times: Option<Vec<f64>>,
+    pub time_scale: Option<TimeScale>,
+    /// In the order of the schema's foreign keys.
+    pub foreign_keys: Vec<Keys>,
+}
 
 /// One column of foreign keys, with the row that each of its keys points to.
 struct Link<'a> {

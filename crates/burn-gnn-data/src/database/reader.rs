@@ -7,7 +7,12 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Database, Schema, TableSchema, detect, keys::Keys, link, units::TimeScale};
+use super::{
+    Database, Schema, TableSchema, detect,
+    keys::Keys,
+    link::{self, TableRows},
+    units::TimeScale,
+};
 use crate::{
     DataError, Input, Names, NodeSet, Role,
     error::{ensure, listed, quoted},
@@ -29,17 +34,6 @@ pub struct DatabaseReader {
     folder: PathBuf,
     skipped: Vec<PathBuf>,
     options: TableOptions,
-}
-
-/// One table, before its foreign keys are followed.
-pub(super) struct TableRows {
-    pub path: PathBuf,
-    pub nodes: NodeSet,
-    /// The values of the time column, with NaN for missing ones.
-    pub times: Option<Vec<f64>>,
-    time_scale: Option<TimeScale>,
-    /// In the order of the schema's foreign keys.
-    pub foreign_keys: Vec<Keys>,
 }
 
 impl DatabaseReader {
