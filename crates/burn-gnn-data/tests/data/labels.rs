@@ -15,7 +15,7 @@ fn words_for_yes_and_no_are_known_in_any_case_and_others_are_refused() {
     }
     for column in [["fraud", "legit"], ["churned", "retained"]] {
         let error = words(&column, LabelKind::Binary).unwrap_err().to_string();
-        assert!(error.contains("`with_positive_class` (`--positive`"), "{error}");
+        assert!(error.contains("`with_positive_class` (or `--positive`)"), "{error}");
         let classes = words(&column, LabelKind::Classes).unwrap();
         assert!(classes.clone().with_positive_class("other").is_err());
         assert_eq!(classes.with_positive_class(column[0]).unwrap().as_floats(), [1.0, 0.0]);
