@@ -1,6 +1,7 @@
 //! The task: what it learns, saves and refuses.
 
 use burn::{
+    module::ModuleMapper,
     module::Param,
     nn::{Dropout, DropoutConfig, Initializer},
     optim::ModuleOptimizer,
@@ -11,6 +12,7 @@ use burn_gnn::{
     train::{MixedPrecision, TaskError},
 };
 use burn_gnn_tests::devices;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::*;
 
@@ -138,6 +140,19 @@ impl Own {
             averages: false,
             detaches: false,
         }
+        .map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(0)))
+    }
+}
+
+/// How far a ReLU's kinks move the gradient depends on the weights, and other tests draw from the device's generator.
+struct FixedWeights(Xoshiro256PlusPlus);
+
+impl ModuleMapper for FixedWeights {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        let (dims, device) = (param.val().dims(), param.val().device());
+        let bound = if dims[0] == 32 && D == 2 { 0.2f32 } else { 1.0 };
+        let values = Vec::from_iter((0..dims.iter().product()).map(|_| self.0.random_range(-bound..bound)));
+        param.map(|_| Tensor::from_data(TensorData::new(values, dims), &device).require_grad())
     }
 }
 

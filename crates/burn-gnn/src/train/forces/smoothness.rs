@@ -21,8 +21,10 @@ use crate::{
 const TOLERANCE: f64 = 0.03;
 /// The rounding error of a pass is taken to be at most this many times the precision of its dtype.
 const ROUNDINGS: f64 = 16.0;
+/// A single random direction too often crosses few kinks, or is nearly orthogonal to what a gradient lacks.
+const DIRECTIONS: usize = 4;
 
-/// Checks the central difference that training relies on, along a fixed direction. Its slope must agree with the
+/// Checks the central difference that training relies on, along fixed directions. Its slope must agree with the
 /// model's own gradient, and its gradient for the parameters must stay the same when the step is doubled.
 pub(crate) fn check_differences<M: GraphModel>(model: &M, batch: &Batch) -> Result<(), TaskError> {
     let passes = Passes::new(model, batch);
@@ -32,10 +34,11 @@ pub(crate) fn check_differences<M: GraphModel>(model: &M, batch: &Batch) -> Resu
         return Ok(());
     }
     let (mut random, step) = (Xoshiro256PlusPlus::seed_from_u64(0), largest_move(dtype));
-    let direction = Vec::from_iter((0..3 * dims[0]).map(|_| random.random_range(-1.0..1.0)));
-    let moves = upload::floats(direction.clone(), dims, device, dtype);
+    let directions =
+        [(); DIRECTIONS].map(|()| Vec::from_iter((0..3 * dims[0]).map(|_| random.random_range(-1.0..1.0))));
     let precision = ROUNDINGS * if dtype == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
-    let difference = |step: f64| -> Result<[Difference; 2], TaskError> {
+    let difference = |direction: &[f64], step: f64| -> Result<[Difference; 2], TaskError> {
+        let moves = upload::floats(direction.into(), dims, device, dtype);
         let side = |sign: f64| -> Result<_, TaskError> {
             let moved = response.vectors.clone() + moves.clone() * (sign * step);
             let (energies, grads) = passes.at(moved, response.energies.ones_like())?;
@@ -44,26 +47,31 @@ pub(crate) fn check_differences<M: GraphModel>(model: &M, batch: &Batch) -> Resu
         let (ahead, behind) = (side(1.0)?, side(-1.0)?);
         Ok([0, 1].map(|part| Difference::new(&ahead[part], &behind[part], step, precision)))
     };
-    let ([energies, narrow], [_, wide]) = (difference(step)?, difference(2.0 * step)?);
-
-    let change = norm(narrow.slopes.iter().zip(&wide.slopes).map(|(narrow, wide)| narrow - wide));
-    let size = norm(narrow.slopes.iter().copied());
-    if change > TOLERANCE * size + narrow.rounding {
-        return Err(TaskError::NotSmooth(format!(
-            "its gradient changes by {:.0}% when the step of the finite difference is doubled. Replace ReLU, max \
-             aggregation, clamps and absolute values by smooth functions such as `Activation::Silu`, and Burn's \
-             `Dropout` by an `Epilogue`. Compute in f32 or f64, without TF32, and give lengths in ångströms",
-            100.0 * change / size
-        )));
+    let mut of_energies = Vec::new();
+    for direction in &directions {
+        let ([energies, narrow], [_, wide]) = (difference(direction, step)?, difference(direction, 2.0 * step)?);
+        of_energies.push(energies);
+        let change = norm(narrow.slopes.iter().zip(&wide.slopes).map(|(narrow, wide)| narrow - wide));
+        let size = norm(narrow.slopes.iter().copied());
+        if change > TOLERANCE * size + narrow.rounding {
+            return Err(TaskError::NotSmooth(format!(
+                "its gradient changes by {:.0}% when the step of the finite difference is doubled. Replace ReLU, max \
+                 aggregation, clamps and absolute values by smooth functions such as `Activation::Silu`, and Burn's \
+                 `Dropout` by an `Epilogue`. Compute in f32 or f64, without TF32, and give lengths in ångströms",
+                100.0 * change / size
+            )));
+        }
     }
     let gradient = on_host(response.gradient)?;
-    let expected: f64 = gradient.iter().zip(&direction).map(|(gradient, direction)| gradient * direction).sum();
-    let slope: f64 = energies.slopes.iter().sum();
-    if (slope - expected).abs() > TOLERANCE * norm(gradient.into_iter()) + energies.rounding {
-        return Err(TaskError::NotSmooth(format!(
-            "its energy changes at the rate {slope:.3e} when the atoms move, but its gradient gives {expected:.3e}. \
-             Compute everything from `Atoms::vectors`, without detaching it or copying it to the host"
-        )));
+    for (direction, energies) in directions.iter().zip(of_energies) {
+        let expected: f64 = gradient.iter().zip(direction).map(|(gradient, direction)| gradient * direction).sum();
+        let slope: f64 = energies.slopes.iter().sum();
+        if (slope - expected).abs() > TOLERANCE * norm(gradient.iter().copied()) + energies.rounding {
+            return Err(TaskError::NotSmooth(format!(
+                "its energy changes at the rate {slope:.3e} when the atoms move, but its gradient gives \
+                 {expected:.3e}. Compute everything from `Atoms::vectors`, without detaching it or copying it to the host"
+            )));
+        }
     }
     Ok(())
 }
