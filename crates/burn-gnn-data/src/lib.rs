@@ -49,7 +49,9 @@ pub mod api {
         Row, Sample, Sampler, Seeds, StructureSampler, TimeBound, WalkSampler, WalkWeights,
     };
     pub use crate::store::{FeatureWriter, StoreWriter, read_store};
-    pub use crate::write::{Scores, write_file, write_link_predictions, write_predictions, write_xyz};
+    pub use crate::write::{
+        Scores, write_edge_list, write_file, write_link_predictions, write_node_table, write_predictions, write_xyz,
+    };
 }
 
 /// Items that `burn-gnn` needs but does not expose to its users. They may change in any release.

@@ -141,10 +141,7 @@ impl GraphData {
         relation: impl Into<Relation>,
         change: impl FnOnce(EdgeSet) -> Result<EdgeSet, DataError>,
     ) -> Result<Self, DataError> {
-        let (relation, before) = (relation.into(), self.relations());
-        let at = self.edges.iter().position(|set| set.relation == relation).ok_or_else(|| {
-            unknown_relation(&relation.to_string(), self.edges.iter().map(|set| set.relation.to_string()))
-        })?;
+        let (at, before) = (self.edge_set_of(&relation.into())?, self.relations());
         self.edges[at] = change(self.edges[at].clone())?;
         let mut changed = Self::from_sets(self.nodes, self.edges)?;
         if changed.relations() == before {
@@ -262,6 +259,12 @@ impl GraphData {
     /// If a heterogeneous graph has no such relation.
     pub fn relation_ends(&self, relation: usize) -> [usize; 2] {
         if self.nodes.len() == 1 { [0, 0] } else { self.ends[relation] }
+    }
+
+    pub(crate) fn edge_set_of(&self, relation: &Relation) -> Result<usize, DataError> {
+        self.edges.iter().position(|set| set.relation == *relation).ok_or_else(|| {
+            unknown_relation(&relation.to_string(), self.edges.iter().map(|set| set.relation.to_string()))
+        })
     }
 
     pub(crate) fn is_typed(&self) -> bool {

@@ -1,8 +1,11 @@
-//! Predictions as a table: CSV for spreadsheets, and JSON for programs.
+//! Predictions as a table.
 
-use std::{borrow::Cow, io, io::Write, path::Path};
+use std::{borrow::Cow, path::Path};
 
-use super::{cell::Cell, write_file};
+use super::{
+    cell::{Cell, CellType},
+    table::write_rows,
+};
 use crate::{DataError, Field, GraphData, LabelKind, Labels, Links, error::ensure, metrics::first_largest};
 
 /// Writes a model's outputs as a table with one row per id. An existing file is replaced atomically.
@@ -85,15 +88,17 @@ pub(super) fn write_table<'a>(
         "the outputs are {outputs:?}, but there are {} ids, and each needs {width} outputs",
         keys.len()
     );
-    let mut header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
-    header.extend(meaning.column_names());
+    let mut header = text_columns(key_names);
+    header.extend(meaning.column_names().into_iter().map(|name| (name, CellType::F32)));
+    if meaning.class(&vec![0.0; width]).is_some() {
+        header[key_names.len()].1 = CellType::Text;
+    }
     let outputs = outputs.to_floats();
     let rows = keys.zip(outputs.chunks_exact(width)).map(|(keys, row)| {
         let texts = keys.into_iter().chain(meaning.class(row)).map(Cell::Text);
-        Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::Number)))
+        Vec::from_iter(texts.chain(meaning.numbers(row).into_iter().map(Cell::F32)))
     });
-    let has_class = meaning.class(&vec![0.0; width]).is_some();
-    write_rows(path, &header, key_names.len() + usize::from(has_class), rows)
+    write_rows(path, &header, rows)
 }
 
 /// A table of the keys alone.
@@ -102,31 +107,11 @@ pub(super) fn write_keys<'a>(
     key_names: &[&str],
     keys: impl Iterator<Item = Vec<Cow<'a, str>>>,
 ) -> Result<(), DataError> {
-    let header = Vec::from_iter(key_names.iter().map(|name| name.to_string()));
-    write_rows(path, &header, header.len(), keys.map(|keys| keys.into_iter().map(Cell::Text).collect()))
+    write_rows(path, &text_columns(key_names), keys.map(|keys| keys.into_iter().map(Cell::Text).collect()))
 }
 
-/// The first `texts` columns are text.
-#[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
-fn write_rows<'a>(
-    path: &Path,
-    header: &[String],
-    texts: usize,
-    rows: impl Iterator<Item = Vec<Cell<'a>>>,
-) -> Result<(), DataError> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    write_file(path, |file| match extension.to_str() {
-        Some("jsonl") => write_json(file, header, rows, ["", "\n", "\n"]),
-        Some("json") => write_json(file, header, rows, ["[", ",\n", "]\n"]),
-        #[cfg(feature = "parquet")]
-        Some(format @ ("parquet" | "arrow" | "feather")) => {
-            let bytes = super::columnar::encode(format == "parquet", header, texts, rows);
-            file.write_all(&bytes.map_err(io::Error::other)?)
-        }
-        #[cfg(not(feature = "parquet"))]
-        Some("parquet" | "arrow" | "feather") => Err(io::Error::other("its format needs the Cargo feature `parquet`")),
-        _ => write_csv(file, header, rows),
-    })
+fn text_columns(names: &[&str]) -> Vec<(String, CellType)> {
+    names.iter().map(|name| (name.to_string(), CellType::Text)).collect()
 }
 
 impl<'a> Meaning<'a> {
@@ -190,42 +175,4 @@ impl<'a> Meaning<'a> {
             LabelKind::Values => row.into(),
         }
     }
-}
-
-fn write_json<'a>(
-    file: &mut dyn Write,
-    header: &[String],
-    rows: impl Iterator<Item = Vec<Cell<'a>>>,
-    [start, between, end]: [&str; 3],
-) -> io::Result<()> {
-    file.write_all(start.as_bytes())?;
-    for (number, row) in rows.enumerate() {
-        if number > 0 {
-            file.write_all(between.as_bytes())?;
-        }
-        let mut serializer = serde_json::Serializer::new(&mut *file);
-        serde::Serializer::collect_map(&mut serializer, header.iter().zip(row))?;
-    }
-    file.write_all(end.as_bytes())
-}
-
-fn write_csv<'a>(file: &mut dyn Write, header: &[String], rows: impl Iterator<Item = Vec<Cell<'a>>>) -> io::Result<()> {
-    file.write_all("\u{feff}".as_bytes())?;
-    let mut writer = csv::Writer::from_writer(file);
-    writer.write_record(header.iter().map(|name| as_text(name)))?;
-    for row in rows {
-        writer.write_record(row.iter().map(|cell| match cell {
-            Cell::Text(text) => as_text(text),
-            Cell::Number(number) => number.to_string(),
-        }))?;
-    }
-    writer.flush()
-}
-
-fn as_text(text: &str) -> String {
-    let is_number = text
-        .strip_prefix('-')
-        .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()) && rest.parse::<f64>().is_ok());
-    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !is_number { format!("'{text}") } else { text.into() }
 }

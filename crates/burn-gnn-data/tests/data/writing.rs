@@ -3,12 +3,12 @@
 use std::{fs, io};
 
 use burn_gnn_data::{
-    Field, LabelKind, Labels, Links, Names, StoreWriter, read_store, write_file, write_link_predictions,
-    write_predictions,
+    Field, GraphData, GraphReader, LabelKind, Labels, Links, Names, NodeSet, Role, StoreWriter, read_store,
+    write_edge_list, write_file, write_link_predictions, write_node_table, write_predictions,
 };
 use serde_json::{Value, json};
 
-use crate::{column, folder, plain};
+use crate::{between, column, floats, folder, listing, plain, texts};
 
 #[test]
 fn predictions_keep_text_as_text() {
@@ -57,6 +57,73 @@ fn a_binary_column_is_named_after_its_class() {
         let text = fs::read_to_string(folder.path().join("out.csv")).unwrap();
         assert_eq!(text, format!("\u{feff}id,probability_{name}\na,0.5\n"));
     }
+}
+
+#[test]
+fn a_graph_comes_back_from_its_tables() {
+    let folder = folder(&[
+        ("e.csv", "source,target,relation,weight,time\n007,b,likes,0.1,1700000000.25\nb,c,knows,2,3\n"),
+        (
+            "n.csv",
+            "id,size,town,place,tags\n007,0.1,oslo,\"[0.5, 1]\",\"[2, 0]\"\nb,,,\"[2, 3]\",[]\nc,1e300,bonn,\"[4, 5]\",[1]\n",
+        ),
+    ]);
+    let path = |name: &str| folder.path().join(name);
+    let read =
+        |edges: &str, nodes: &str| GraphReader::new().with_edges(path(edges)).with_nodes(path(nodes)).read().unwrap();
+    let graph = read("e.csv", "n.csv");
+    StoreWriter::create(path("store")).unwrap().finish(&graph).unwrap();
+    let formats = if cfg!(feature = "parquet") { &["csv", "parquet", "arrow"][..] } else { &["csv"] };
+    for (format, written) in formats
+        .iter()
+        .flat_map(|format| [(format, graph.clone()), (format, read_store(path("store")).unwrap())])
+    {
+        let [edges, nodes] = ["edges", "nodes"].map(|name| format!("{name}.{format}"));
+        write_edge_list(path(&edges), &written, written.edges().relation()).unwrap();
+        write_node_table(path(&nodes), written.nodes()).unwrap();
+        let back = read(&edges, &nodes);
+        let fields = back.nodes().fields();
+        assert_eq!(listing(&back), "007>b:likes*0.1@1700000000.25 b>c:knows*2@3", "{format}");
+        assert_eq!(format!("{:?}", fields.require("size").unwrap().as_numbers().unwrap()), "[0.1, NaN, 1e300]");
+        assert_eq!(texts(fields, "town"), ["oslo", "", "bonn"]);
+        assert_eq!(floats(fields, "place"), [0.5, 1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert_eq!(fields.get("tags"), graph.nodes().fields().get("tags"));
+    }
+}
+
+#[test]
+#[cfg(feature = "parquet")]
+fn a_table_of_several_record_batches_or_of_none_is_whole() {
+    let folder = folder(&[("unused", "")]);
+    for (format, edges) in [("parquet", 0), ("arrow", 0), ("parquet", 2100), ("arrow", 2100)] {
+        let features = Field::floats(512, (0..edges * 512).map(|at| (at % 11) as f32).collect()).unwrap();
+        let graph = plain(2, (0..edges).map(|_| (0, 1)))
+            .with_edge_field(Role::Features, features.clone())
+            .unwrap();
+        let path = folder.path().join(format!("edges.{format}"));
+        write_edge_list(&path, &graph, graph.edges().relation()).unwrap();
+        let back = GraphReader::new().with_edges(path).read().unwrap();
+        assert_eq!(
+            (back.num_edges(), floats(back.edges().fields(), "features")),
+            (edges as usize, features.to_floats().to_vec())
+        );
+    }
+}
+
+#[test]
+fn each_relation_is_written_with_the_ids_of_its_own_node_types() {
+    let folder = folder(&[("out.csv", "older")]);
+    let path = folder.path().join("out.csv");
+    let users = NodeSet::new("user", 1).with_ids(Names::new(["=ann"]).unwrap()).unwrap();
+    let buys = between(("user", "buys", "item"), [1, 2], [(0, 1)]);
+    let graph = GraphData::from_sets([users.clone(), NodeSet::new("item", 2)], [buys]).unwrap();
+    let unknown = write_edge_list(&path, &graph, &("user", "sells", "item").into()).unwrap_err();
+    assert!(unknown.to_string().contains("user__buys__item"), "{unknown}");
+    let twice = write_node_table(&path, &users.with_field("id", column(&[1.0])).unwrap()).unwrap_err();
+    assert!(twice.to_string().contains("two columns"), "{twice}");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "older");
+    write_edge_list(&path, &graph, graph.edges().relation()).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "\u{feff}source,target\n'=ann,1\n");
 }
 
 #[cfg(unix)]
