@@ -19,11 +19,13 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch_geometric.data import Batch, Data, HeteroData, TemporalData
+from torch_geometric.transforms import FaceToEdge
 from torch_geometric.utils import to_edge_index
 
 EdgeType = tuple[str, str, str]
 Store = Mapping[str, Any]
 PLAIN: EdgeType = ("node", "edge", "node")
+GRAPH = "graph"
 COUNTS = ("num_nodes", "num_edges", "batch", "ptr")
 
 
@@ -39,10 +41,29 @@ def with_edge_index(graph: Any) -> Data | HeteroData:
         rest = {names.get(key, f"edge_{key}"): value for key, value in graph.to_dict().items() if key not in ("src", "dst", "edge_index")}
         return Data(edge_index=torch.stack([graph.src, graph.dst]), num_nodes=graph.num_nodes, **rest)
     graph = graph.clone()
+    if isinstance(graph, Data) and "face" in graph and "edge_index" not in graph:
+        return FaceToEdge()(graph)
     for store in graph.edge_stores:
         if "adj_t" in store and "edge_index" not in store:
             transposed, store.edge_weight = to_edge_index(store.pop("adj_t"))
             store.edge_index = transposed.flip(0)
+    return graph
+
+
+def with_graph_node(graph: HeteroData) -> HeteroData:
+    """Moves the attributes of the whole graph, such as its label, to one more node, to which all others send an edge."""
+    attributes = {key: graph._global_store.pop(key) for key in list(graph._global_store) if key not in COUNTS}
+    if not attributes:
+        return graph
+    if GRAPH in graph.node_types:
+        raise ValueError(f"the attributes of whole graphs go to a new node type `{GRAPH}`; rename the one that exists")
+    for name, store in graph.node_items():
+        nodes = torch.arange(store.num_nodes or 0)
+        graph[name, "in", GRAPH].edge_index = torch.stack([nodes, torch.zeros_like(nodes)])
+    for key, value in attributes.items():
+        is_one_row = not isinstance(value, torch.Tensor) or value.shape[:1] == (1,)
+        graph[GRAPH][key] = value if is_one_row else value[None]
+    graph[GRAPH].update({"x": graph[GRAPH].get("x", torch.ones(1, 1)), "num_nodes": 1})
     return graph
 
 
@@ -92,6 +113,8 @@ def export(data: Data | HeteroData | TemporalData | Iterable[Data | HeteroData],
     graphs = [with_edge_index(graph) for graph in ([data] if isinstance(data, (Data, HeteroData, TemporalData)) else data)]
     if isinstance(data, Batch):
         graphs = [with_edge_index(graph) for graph in data.to_data_list()]
+    if len(graphs) > 1 and isinstance(graphs[0], HeteroData):
+        graphs = [with_graph_node(graph) for graph in graphs]
     joined = graphs[0] if len(graphs) == 1 else Batch.from_data_list(graphs)
     (node_stores, edge_stores), each = stores(joined), [stores(graph) for graph in graphs]
     prefixes = {f"nodes/{name}/": store for name, store in node_stores.items()}

@@ -63,6 +63,23 @@ fn pyg_types_times_and_links() {
 }
 
 #[test]
+fn the_labels_of_heterogeneous_graphs_are_on_a_node_for_each_graph() {
+    let Contents::Nodes(dataset) = whole("hetero_graphs") else { panic!() };
+    assert_eq!(node_types(dataset.graph()), "user:2 item:3 graph:2");
+    assert_eq!((dataset.nodes().name(), dataset.labels().as_floats()), ("graph", &[1.0, 0.0][..]));
+    assert_eq!(texts(dataset.nodes().fields(), "store"), ["store 1", "store 0"]);
+    let of_items = &dataset.graph().edge_sets()[dataset.graph().relation("item__in__graph").unwrap()];
+    assert_eq!(Vec::from_iter(of_items.topology().edges()), [(0, 0), (1, 0), (2, 1)]);
+}
+
+#[test]
+fn the_faces_of_a_mesh_become_edges() {
+    let mesh = whole("mesh");
+    assert_eq!(listing(mesh.graph()), "0>1 0>2 1>0 1>2 1>3 2>0 2>1 2>3 3>1 3>2");
+    assert_eq!(mesh.graph().nodes().fields().require("pos").unwrap().width(), 3);
+}
+
+#[test]
 #[cfg(feature = "parquet")]
 fn parquet_and_arrow_keep_their_types_in_memory_and_in_a_store() {
     for edges in ["edges.parquet", "edges.feather"] {
