@@ -10,7 +10,7 @@ use rand::{
     seq::index,
 };
 
-use super::{Neighbors, Random, TimeBound, priority};
+use super::{Neighbors, Random, TimeBound, priority, weight_sums::WeightSums};
 use crate::{DataError, Field, GraphData, error::ensure, graph::ALWAYS};
 
 /// If there are more nodes per edge than this, a lane stores rows only for the nodes that have incoming edges in it.
@@ -29,8 +29,7 @@ pub(super) struct Lane {
     targets: Option<Vec<u32>>,
     times: Option<Vec<f64>>,
     weights: Option<Vec<f64>>,
-    /// The sum of the weights up to each position, within its row.
-    cumulative: Option<Vec<f64>>,
+    weight_sums: Option<WeightSums>,
     /// In a graph for prediction, the positions of each target's edges in the order in which a fan-out takes them.
     ranking: Option<Vec<u32>>,
 }
@@ -156,14 +155,15 @@ impl Lane {
             fanouts: fanouts.into(),
             times: times.as_ref().map(sorted),
             weights: weights.as_ref().map(sorted),
-            cumulative: None,
+            weight_sums: None,
             ranking: None,
             incoming,
             targets,
         };
         let priorities = set.fields.get(priority::PRIORITY).and_then(Field::as_numbers);
         lane.ranking = priorities.map(|priorities| lane.ranked_by(priorities, config.latest));
-        lane.cumulative = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
+        let sums = lane.weights.as_ref().map(|weights| lane.running_sums(|_, position| weights[position]));
+        lane.weight_sums = sums.map(|sums| WeightSums::new(sums, lane.rows().all().map(|(_, row)| row)));
         Ok(lane)
     }
 
@@ -229,7 +229,7 @@ impl Lane {
         &self,
         config: &Neighbors,
         fanout: usize,
-        (visible, is_allowed): (Range<usize>, impl Fn(usize) -> bool),
+        (node, visible, is_allowed): (u32, Range<usize>, impl Fn(usize) -> bool),
         random: &mut Random,
         drawn: &mut Vec<usize>,
     ) {
@@ -238,20 +238,18 @@ impl Lane {
             drawn.extend(visible.rev().filter(|&position| is_allowed(position)).take(fanout));
             return drawn.reverse();
         }
-        let mut seen = HashSet::default();
-        for _ in 0..4 * fanout + 16 {
+        let (row, mut seen) = (self.rows().row(node as usize), HashSet::default());
+        let mut attempts = 0;
+        while attempts < 4 * fanout + 16 {
+            let missing = 0..fanout - drawn.len();
+            attempts += missing.len();
+            let positions = match &self.weight_sums {
+                Some(sums) => sums.positions_at(missing.map(|_| random.random()), &row, visible.len()),
+                None => missing.map(|_| random.random_range(visible.clone())).collect(),
+            };
+            drawn.extend(positions.into_iter().filter(|&at| is_allowed(at) && (config.replace || seen.insert(at))));
             if drawn.len() == fanout {
                 return;
-            }
-            let position = match self.cumulative.as_ref().map(|sums| &sums[visible.clone()]) {
-                Some(sums) => {
-                    let point = random.random::<f64>() * sums[sums.len() - 1];
-                    visible.start + sums[..sums.len() - 1].partition_point(|&sum| sum <= point)
-                }
-                None => random.random_range(visible.clone()),
-            };
-            if is_allowed(position) && (config.replace || seen.insert(position)) {
-                drawn.push(position);
             }
         }
         // Rejection failed too often: a few edges have most of the weight, or most edges are forbidden.

@@ -21,6 +21,7 @@ mod scoring;
 mod seeds;
 mod structures;
 mod walks;
+mod weight_sums;
 
 use std::fmt::Debug;
 

@@ -238,7 +238,7 @@ impl Neighborhood<'_> {
                     picked.extend(ranked.take(fanout));
                 }
             } else if (lane.is_weighted() || has_excluded) && Lane::is_hub(visible.len(), fanout) {
-                lane.draw_from_hub(config, grant(visible.len())?, (visible, is_allowed), random, &mut picked);
+                lane.draw_from_hub(config, grant(visible.len())?, (node, visible, is_allowed), random, &mut picked);
             } else if has_excluded {
                 let allowed = Vec::from_iter(visible.filter(|&position| is_allowed(position)));
                 lane.draw(config, grant(allowed.len())?, (allowed.len(), |at| allowed[at]), random, &mut picked);

@@ -117,8 +117,12 @@ impl Hub {
         Self { last, earlier }
     }
 
-    fn positions_from(&self, source: u32) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.last.get(&source), |at| self.earlier.get(at)).map(|&at| at as usize)
+    /// The edges from these nodes, each as its source's place in `sources` and its CSR position.
+    fn edges_from(&self, sources: &[u32]) -> impl Iterator<Item = (u32, u32)> {
+        let last = Vec::from_iter(sources.iter().map(|source| self.last.get(source).copied()));
+        (0..).zip(last).flat_map(|(source, last)| {
+            std::iter::successors(last, |at| self.earlier.get(at).copied()).map(move |at| (source, at))
+        })
     }
 }
 
@@ -177,26 +181,34 @@ impl WalkSampler {
         let topology = &self.graph.edges().topology;
         let (sources, positions) =
             (topology.adjacency(End::Target).view(), topology.ends(End::Target).groups().view().columns);
-        let mut nodes = Vec::new();
-        for _ in 0..self.config.roots {
-            let root = self.roots.items().choose(random).copied();
-            let step = |&node: &u32| sources.columns[sources.row(node as usize)].choose(random).copied();
-            nodes.extend(std::iter::successors(root, step).take(self.config.length + 1));
+        // All walks take each step together, and each kind of lookup has a pass of its own. On a large graph they miss
+        // the cache, and would otherwise wait for one another.
+        let incoming = |nodes: &[u32]| Vec::from_iter(nodes.iter().map(|&node| sources.row(node as usize)));
+        let roots = (0..self.config.roots).filter_map(|_| self.roots.items().choose(random).copied());
+        let (mut nodes, mut latest) = (Vec::from_iter(roots), 0);
+        for _ in 0..self.config.length {
+            let rows = incoming(&nodes[latest..]).into_iter().filter(|row| !row.is_empty());
+            let steps = Vec::from_iter(rows.map(|row| random.random_range(row)));
+            latest = nodes.len();
+            nodes.extend(steps.into_iter().map(|at| sources.columns[at]));
         }
-        nodes.sort_unstable_by_key(|&node| (!self.is_scored[node as usize], node));
+        nodes.sort_unstable();
         nodes.dedup();
+        let (scored, others): (Vec<u32>, Vec<u32>) = nodes.iter().partition(|&&node| self.is_scored[node as usize]);
+        let nodes = [scored, others].concat();
         let rows: HashMap<u32, u32> = nodes.iter().copied().zip(0..).collect();
         let mut edges = Vec::new();
-        for (target, &node) in (0..).zip(&nodes) {
-            let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, positions[at]));
+        for ((target, &node), row) in (0..).zip(&nodes).zip(incoming(&nodes)) {
+            let induced = |at: usize| Some((*rows.get(&sources.columns[at])?, target, at as u32));
             let Some(hub) = self.hubs.get(&node) else {
-                edges.extend(sources.row(node as usize).filter_map(induced));
+                edges.extend(row.filter_map(induced));
                 continue;
             };
-            let mut found = Vec::from_iter(nodes.iter().flat_map(|&source| hub.positions_from(source)));
-            found.sort_unstable();
-            edges.extend(found.into_iter().filter_map(induced));
+            let mut found = Vec::from_iter(hub.edges_from(&nodes).map(|(source, at)| (source, target, at)));
+            found.sort_unstable_by_key(|&(.., at)| at);
+            edges.extend(found);
         }
+        edges.iter_mut().for_each(|(.., at)| *at = positions[*at as usize]);
         (nodes, edges)
     }
 
