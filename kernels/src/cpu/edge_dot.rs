@@ -101,14 +101,12 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
     type Levels = E;
 
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, items: Range<usize>, _: &mut [T]) {
+    fn run<S: Simd>(&self, simd: S, mut items: Range<usize>, _: &mut [T]) {
         let (walk, mut space) = (self.walk, Column::new());
         let loops = SelfLoops { are_skipped: walk.skip_loops, added: 0 };
-        let (mut spans, mut item) = (Spans::new(walk.csr, walk.width(), loops), items.start);
-        while item < items.end {
-            let span = if self.over_pieces { Some(spans.piece(item)) } else { spans.first_of(item..items.end) };
-            item += span.map_or(1, |span| span.num_rows());
-            let Some(span) = span else { continue };
+        let mut spans = Spans::new(walk.csr, walk.width(), loops);
+        while !items.is_empty() {
+            let Some(span) = spans.take(&mut items, self.over_pieces) else { continue };
             for heads in groups(walk.heads) {
                 let dots = match self.extreme {
                     None => {

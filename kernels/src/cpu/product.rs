@@ -187,20 +187,35 @@ fn pack<'s, S: Simd, T: Real>(simd: S, right: Strided<T>, space: &'s mut [MaybeU
                 _ => copy_rows::<S, T, 1>(simd, part, panel),
             }
         } else {
-            panel.fill(MaybeUninit::new(T::zero()));
-            for (row, out) in panel.chunks_exact_mut(span).enumerate() {
-                let values = part.values[row * part.strides[0]..].as_ptr();
-                part.at(row, part.dims[1] - 1);
-                for (at, out) in out[..part.dims[1]].iter_mut().enumerate() {
-                    // SAFETY: the line before the loop checks the last element of the row.
-                    out.write(unsafe { *values.add(at * part.strides[1]) });
-                }
-            }
+            copy_strided(part, panel, span);
         }
         column += span;
     }
     // SAFETY: the panels cover the space, and each one was filled.
     unsafe { space.assume_init_ref() }
+}
+
+/// Copies a matrix whose rows are not contiguous into a panel with rows of `span` values.
+#[inline(always)]
+fn copy_strided<T: Real>(part: Strided<T>, panel: &mut [MaybeUninit<T>], span: usize) {
+    let ([depth, width], [row_stride, column_stride]) = (part.dims, part.strides);
+    // A transpose is copied in squares of four by four, with shuffles, and only its margins value by value.
+    let [rows, columns] = if row_stride == 1 { [depth / 4 * 4, width / 4 * 4] } else { [0; 2] };
+    for column in (0..columns).step_by(4) {
+        let fours = each!([&[][..]; 4], |at| part.values[(column + at) * column_stride..][..rows].as_chunks::<4>().0);
+        for (square, out) in panel.chunks_exact_mut(4 * span).enumerate() {
+            let turned = T::transpose_fours(each!([[T::zero(); 4]; 4], |at| fours[at][square]));
+            for (at, values) in turned.iter().enumerate() {
+                out[at * span + column..][..4].write_copy_of_slice(values);
+            }
+        }
+    }
+    for (row, out) in panel.chunks_exact_mut(span).enumerate() {
+        let first = if row < rows { columns } else { 0 };
+        for (column, out) in out.iter_mut().enumerate().skip(first) {
+            out.write(if column < width { part.at(row, column) } else { T::zero() });
+        }
+    }
 }
 
 #[inline(always)]

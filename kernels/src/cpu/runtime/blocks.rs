@@ -4,7 +4,6 @@ use std::{mem::MaybeUninit, ops::Range};
 
 use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use super::{
     buffer::{Buffer, Reserved},
@@ -13,6 +12,7 @@ use super::{
     real::Real,
     stored::Stored,
     tally::Tally,
+    threads::for_each,
 };
 use crate::storage::Output;
 
@@ -55,7 +55,7 @@ impl<K: BlockKernel<Real = T>, T: Real> WithSimd for Call<'_, K, T> {
     }
 }
 
-/// A kernel as threads call it. It is passed as `dyn`, so that rayon is not compiled for each kernel.
+/// A kernel as threads call it. It is passed as `dyn`, so that the scheduling is not compiled for each kernel.
 pub(crate) trait Job<T: Real>: Sync {
     /// `tally` is empty unless the kernel adds to a [`Tally`].
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]);
@@ -174,7 +174,7 @@ impl Blocks {
         };
         match tally {
             Some(tally) => tally.run(tasks, run),
-            None => tasks.into_par_iter().for_each(|task| run(task, &mut [])),
+            None => for_each(tasks, |task| run(task, &mut [])),
         }
         let finish = |((half, wide), output): ((Reserved<E>, Reserved<E::Real>), &Output)| {
             // SAFETY: `parts` checks that the blocks cover each buffer, and each of their rows is written.
@@ -241,7 +241,7 @@ impl Blocks {
             let out = rest.split_off_mut(ids[rows.start] as usize * width..);
             parts.push((rows, out.expect("the ids ascend")));
         }
-        parts.into_par_iter().for_each(|(rows, out)| kernel.call(level, rows, out, &mut []));
+        for_each(parts, |(rows, out)| kernel.call(level, rows, out, &mut []));
     }
 
     /// Runs a kernel that has no output rows of its own.
@@ -250,7 +250,7 @@ impl Blocks {
     }
 
     fn split<E: Send>(self, all: &mut [E], width: usize, body: impl Fn(Range<usize>, &mut [E]) + Sync) {
-        self.parts(all, width).into_par_iter().for_each(|(rows, part)| body(rows, part));
+        for_each(self.parts(all, width), |(rows, part)| body(rows, part));
     }
 
     fn parts<'a, E>(&self, mut rest: &'a mut [E], width: usize) -> Vec<(Range<usize>, &'a mut [E])> {

@@ -14,6 +14,7 @@ pub(super) mod span;
 pub(super) mod stored;
 pub(super) mod table;
 pub(super) mod tally;
+pub(super) mod threads;
 pub(super) mod tile;
 pub(super) mod unroll;
 pub(super) mod weights;

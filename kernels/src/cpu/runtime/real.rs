@@ -31,6 +31,7 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     fn if_equal<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater_four(operands: [Self::Four; 4]) -> Self::Four;
+    fn transpose_fours(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4];
     fn sum_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> Self;
     /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
     fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
@@ -76,6 +77,10 @@ macro_rules! impl_real {
             #[inline(always)]
             fn if_greater_four([a, b, then, otherwise]: [$four; 4]) -> $four {
                 a.simd_gt(b).select(then, otherwise)
+            }
+            #[inline(always)]
+            fn transpose_fours(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4] {
+                bytemuck::cast(<$four>::transpose(bytemuck::cast(rows)))
             }
             #[inline(always)]
             fn sum_lanes<S: Simd>(simd: S, a: S::$native) -> Self {

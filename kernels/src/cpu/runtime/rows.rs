@@ -162,13 +162,11 @@ impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
         if width == 0 {
             return;
         }
-        let (mut spans, mut item) = (Spans::new(csr, width, kernel.self_loops()), items.start);
-        while item < items.end {
+        let (mut spans, mut rest) = (Spans::new(csr, width, kernel.self_loops()), items.clone());
+        while let Some(item) = rest.clone().next() {
             let states = &mut out[(item - items.start) * width..];
-            let span = if pieces.is_some() { spans.first_of(item..items.end) } else { Some(spans.piece(item)) };
-            if let Some(span) = span {
+            if let Some(span) = spans.take(&mut rest, pieces.is_none()) {
                 kernel.fold(simd, span, &mut states[..span.num_rows() * width], tally);
-                item += span.num_rows();
                 continue;
             }
             let (own, state) = (csr.pieces_of(item), &mut states[..width]);
@@ -177,7 +175,6 @@ impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
             for piece in rest.chunks_exact(width) {
                 kernel.merge(simd, state, piece);
             }
-            item += 1;
         }
         if pieces.is_some() {
             kernel.finish(simd, items, out);

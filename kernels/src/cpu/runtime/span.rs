@@ -132,7 +132,15 @@ impl<'a> Spans<'a> {
         Self { csr, budget, loops, piece_offsets: [0; 2], edited }
     }
 
-    pub fn piece(&mut self, piece: usize) -> Span<'_> {
+    /// Takes the next span from the front of `items`, which are pieces or rows. A row that is a hub has no span.
+    #[inline]
+    pub fn take(&mut self, items: &mut Range<usize>, are_pieces: bool) -> Option<Span<'_>> {
+        let span = if are_pieces { Some(self.piece(items.start)) } else { self.first_of(items.clone()) };
+        items.start += span.map_or(1, |span| span.num_rows());
+        span
+    }
+
+    fn piece(&mut self, piece: usize) -> Span<'_> {
         let (row, edges) = self.csr.piece(piece);
         self.piece_offsets = [edges.start as u32, edges.end as u32];
         let span = Span::of(self.csr, row, &self.piece_offsets);
@@ -143,7 +151,7 @@ impl<'a> Spans<'a> {
     }
 
     /// As many of these rows as fit, from the first on. There is none if the first is a hub.
-    pub fn first_of(&mut self, rows: Range<usize>) -> Option<Span<'_>> {
+    fn first_of(&mut self, rows: Range<usize>) -> Option<Span<'_>> {
         let offsets = &self.csr.offsets[rows.start..=rows.end];
         if self.csr.row(rows.start).len() > PIECE_EDGES {
             return None;

@@ -1,8 +1,6 @@
 //! A sum that tasks add to at scattered places, and that repeats bit for bit at any thread count.
 
-use rayon::prelude::*;
-
-use super::real::Real;
+use super::{real::Real, threads::for_each};
 
 /// Tasks form chains of a fixed length. One thread runs a chain into a partial sum of its own, and
 /// those are added in order, so only as many exist at once as there are threads.
@@ -25,12 +23,13 @@ impl<T: Real> Tally<T> {
                 self.parts.resize_with(count, || vec![T::zero(); len]);
             }
             let chains: Vec<Vec<Task>> = (0..count).map(|_| tasks.by_ref().take(self.chain).collect()).collect();
-            (chains.into_par_iter().zip(&mut self.parts))
-                .for_each(|(chain, part)| chain.into_iter().for_each(|task| body(task, part)));
+            for_each(chains.into_iter().zip(&mut self.parts).collect(), |(chain, part)| {
+                chain.into_iter().for_each(|task| body(task, part))
+            });
             for part in &mut self.parts[..count] {
                 const RUN: usize = 1 << 15;
-                let runs = self.total.par_chunks_mut(RUN).zip(part.par_chunks_mut(RUN));
-                runs.for_each(|(total, part)| {
+                let runs = self.total.chunks_mut(RUN).zip(part.chunks_mut(RUN));
+                for_each(runs.collect(), |(total, part)| {
                     for (total, part) in total.iter_mut().zip(part) {
                         (*total, *part) = (*total + *part, T::zero());
                     }
