@@ -96,6 +96,17 @@ impl Pairs {
         Self { chunks, places: Ids::trusted(sorted.len(), places) }
     }
 
+    /// The number of distinct (relation, node) pairs.
+    pub fn count(relations: &Ids, nodes: &Ids) -> usize {
+        let (by_node, mut last_nodes) = (nodes.groups().view(), vec![usize::MAX; relations.bound()]);
+        let edges = (0..by_node.rows())
+            .flat_map(|node| by_node.columns[by_node.row(node)].iter().map(move |&edge| (node, edge)));
+        let is_new = |&(node, edge): &(usize, u32)| {
+            std::mem::replace(&mut last_nodes[relations.as_slice()[edge as usize] as usize], node) != node
+        };
+        edges.filter(is_new).count()
+    }
+
     /// For each edge, the index of its (relation, node) pair among all distinct pairs.
     pub fn numbers(relations: &Ids, nodes: &Ids) -> Ids {
         let sorted = sorted_edges(relations, nodes);
@@ -146,6 +157,8 @@ mod tests {
     fn chunks_hold_each_edge_once_under_its_own_pair() {
         let ids = |bound, step: usize| Ids::new(bound, (0..200usize).map(|edge| edge * edge / step % bound)).unwrap();
         let (relations, nodes, others) = (ids(5, 7), ids(9, 3), ids(11, 2));
+        let distinct = std::collections::BTreeSet::from_iter(relations.as_slice().iter().zip(nodes.as_slice()));
+        assert_eq!(Pairs::count(&relations, &nodes), distinct.len());
         for size in [1, 4, 1000] {
             let pairs = Pairs::new(&relations, &nodes, &others, size);
             let mut listed = Vec::new();

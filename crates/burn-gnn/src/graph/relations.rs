@@ -55,6 +55,7 @@ pub(crate) struct Derived {
     compact: Ids,
     /// Keyed by the endpoint that the pairs are at, whether the output has a row per edge, and the chunk size.
     plans: Cache<(End, bool, usize), Arc<Plan>>,
+    end_with_fewer_pairs: OnceLock<End>,
     cells: [OnceLock<Index>; 2],
     target_pairs: OnceLock<Index>,
     lookup: OnceLock<Graph>,
@@ -108,6 +109,7 @@ impl Derived {
             compact: own_index(present.len(), compact, device).ids().clone(),
             present: own_index(counts.len(), present, device),
             plans: Default::default(),
+            end_with_fewer_pairs: OnceLock::new(),
             cells: Default::default(),
             target_pairs: OnceLock::new(),
             lookup: OnceLock::new(),
@@ -127,12 +129,23 @@ impl Relations {
     pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
         // Per-head weights apply to the transformed features, so with several heads the transformation must come before
         // the aggregation.
-        let is_by_target = heads == 1 && self.graph.num_targets() < self.graph.num_sources();
-        let end = if is_by_target { End::Target } else { End::Source };
+        let end = if heads == 1 { self.end_with_fewer_pairs() } else { End::Source };
         let ends = |end| self.graph.topology().ends(end);
         let size = self.chunk_size(width);
         let upload = || self.upload(end, [ends(end), ends(end.other())], size);
         self.plans.get_or((end, false, size), upload)
+    }
+
+    /// Each pair costs a matrix product. In a knowledge graph many facts share a tail, so the targets may have half as
+    /// many pairs as the sources.
+    fn end_with_fewer_pairs(&self) -> End {
+        let count = |end| Pairs::count(&self.compact, self.graph.topology().ends(end));
+        // A sampled block has far fewer targets, and counting would be paid for in each step.
+        let is_block = self.graph.num_targets() < self.graph.num_sources();
+        // With about as many, pairs at the sources were measured to be a little faster.
+        let has_far_fewer = || 8 * count(End::Target) < 7 * count(End::Source);
+        let choose = || if is_block || has_far_fewer() { End::Target } else { End::Source };
+        *self.end_with_fewer_pairs.get_or_init(choose)
     }
 
     /// The plan whose output has a row per edge, computed from that edge's source or target node.
