@@ -49,6 +49,18 @@ struct Pool {
 struct Block {
     start: *mut u8,
     size: usize,
+    /// The bytes at the end of a cached block whose pages went back to the system.
+    trimmed: usize,
+}
+
+impl Block {
+    const fn new(start: *mut u8, size: usize) -> Self {
+        Self { start, size, trimmed: 0 }
+    }
+
+    fn resident(&self) -> usize {
+        self.size - self.trimmed
+    }
 }
 
 // SAFETY: a spare block belongs to the pool alone, and the system frees it from any thread.
@@ -65,7 +77,7 @@ impl Block {
         (start != libc::MAP_FAILED).then(|| {
             // SAFETY: this is the new mapping, and the advice changes no contents.
             unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
-            Self { start: start.cast(), size }
+            Self::new(start.cast(), size)
         })
     }
 
@@ -73,7 +85,18 @@ impl Block {
     unsafe fn resize(self, size: usize) -> Option<Self> {
         // SAFETY: the caller has the only use of this mapping.
         let start = unsafe { libc::mremap(self.start.cast(), self.size, size, libc::MREMAP_MAYMOVE) };
-        (start != libc::MAP_FAILED).then(|| Self { start: start.cast(), size })
+        (start != libc::MAP_FAILED).then(|| Self::new(start.cast(), size))
+    }
+
+    /// Returns the pages from `resident` on to the system, and some before so that no huge page is split. The block
+    /// keeps its address and its size.
+    unsafe fn trim(self, resident: usize) -> Option<Self> {
+        const HUGE_PAGE: usize = 2 << 20;
+        let resident = resident.checked_sub((self.start.addr() + resident) % HUGE_PAGE)?;
+        let trimmed = self.size - resident;
+        // SAFETY: this is the end of the mapping, whose contents the caller does not need.
+        let status = unsafe { libc::madvise(self.start.add(resident).cast(), trimmed, libc::MADV_DONTNEED) };
+        (status == 0).then_some(Self { trimmed, ..self })
     }
 
     unsafe fn unmap(self) {
@@ -87,10 +110,14 @@ impl Block {
     fn map(size: usize) -> Option<Self> {
         // SAFETY: the size is not zero.
         let start = unsafe { System.alloc(Layout::from_size_align(size, LINE_BYTES).ok()?) };
-        (!start.is_null()).then_some(Self { start, size })
+        (!start.is_null()).then_some(Self::new(start, size))
     }
 
     unsafe fn resize(self, _: usize) -> Option<Self> {
+        None
+    }
+
+    unsafe fn trim(self, _: usize) -> Option<Self> {
         None
     }
 
@@ -101,12 +128,8 @@ impl Block {
 }
 
 impl Pool {
-    const EMPTY: Self = Self {
-        spare: [Block { start: ptr::null_mut(), size: 0 }; SPARE_BLOCKS],
-        spare_count: 0,
-        in_use: 0,
-        most_in_use: 0,
-    };
+    const EMPTY: Self =
+        Self { spare: [Block::new(ptr::null_mut(), 0); SPARE_BLOCKS], spare_count: 0, in_use: 0, most_in_use: 0 };
 
     fn spare(&self) -> &[Block] {
         &self.spare[..self.spare_count]
@@ -125,14 +148,25 @@ impl Pool {
     }
 
     fn kept_bytes(&self) -> usize {
-        self.spare().iter().map(|block| block.size).sum()
+        self.spare().iter().map(Block::resident).sum()
     }
 
     /// Frees the oldest blocks first, but no large one for a small excess, since its pages would be faulted in again.
+    /// If there are only large ones, one of them gives up the pages at its end.
     fn keep_at_most(&mut self, bytes: usize) {
         while let Some(excess) = self.kept_bytes().checked_sub(bytes).filter(|&excess| excess > 0) {
-            let cost = |&position: &usize| self.spare[position].size.max(excess.saturating_mul(4));
-            self.free((0..self.spare_count).min_by_key(cost).expect("some bytes are kept"));
+            let cost = |&position: &usize| self.spare[position].resident().max(excess.saturating_mul(4));
+            let position = (0..self.spare_count).min_by_key(cost).expect("some bytes are kept");
+            let block = self.spare[position];
+            let rest = block.resident().saturating_sub(excess);
+            // SAFETY: a spare block has no user.
+            match (block.size > RESIZED_BYTES && rest > block.size / 2)
+                .then(|| unsafe { block.trim(rest) })
+                .flatten()
+            {
+                Some(trimmed) => self.spare[position] = trimmed,
+                None => self.free(position),
+            }
         }
     }
 
@@ -150,7 +184,12 @@ impl Pool {
     fn lend(&mut self, size: usize) -> Option<Block> {
         let fits = |block: &Block| (size..=size + size / 8).contains(&block.size);
         let block = match self.spare().iter().rposition(fits) {
-            Some(position) => self.take(position),
+            Some(position) => {
+                let block = self.take(position);
+                // Any trimmed pages come back.
+                self.keep_at_most(self.most_in_use.saturating_sub(self.in_use + block.size));
+                block
+            }
             None => {
                 let allowed = self.most_in_use.saturating_sub(self.in_use + size);
                 let resized = (self.kept_bytes() > allowed).then(|| self.resize_nearest(size)).flatten();
@@ -250,8 +289,7 @@ unsafe impl GlobalAlloc for TensorAllocator {
             return unsafe { System.dealloc(pointer, layout) };
         }
         // SAFETY: `alloc` wrote the size one line before the pointer that it gave out.
-        let block =
-            unsafe { Block { start: pointer.sub(LINE_BYTES), size: pointer.sub(LINE_BYTES).cast::<usize>().read() } };
+        let block = unsafe { Block::new(pointer.sub(LINE_BYTES), pointer.sub(LINE_BYTES).cast::<usize>().read()) };
         self.pool().take_back(block);
     }
 }
@@ -301,8 +339,21 @@ mod tests {
     fn a_small_excess_frees_a_small_block() {
         let (allocator, _alone) = fresh();
         step(&allocator, &[80 * MIB, 20 * MIB]);
-        step(&allocator, &[2 * MIB]);
-        assert_eq!(allocator.kept_bytes(), 82 * MIB + 2 * LINE_BYTES);
+        step(&allocator, &[17 * MIB]);
+        assert_eq!(allocator.kept_bytes(), 97 * MIB + 2 * LINE_BYTES);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_large_block_gives_up_only_its_end_for_a_small_one() {
+        let (allocator, _alone) = fresh();
+        let first = step(&allocator, &[80 * MIB]);
+        for _ in 0..3 {
+            step(&allocator, &[6 * MIB]);
+            assert!((77 * MIB..=80 * MIB + LINE_BYTES).contains(&allocator.kept_bytes()));
+            assert_eq!(step(&allocator, &[80 * MIB]), first);
+            assert_eq!(allocator.kept_bytes(), 80 * MIB + LINE_BYTES);
+        }
     }
 
     #[test]
