@@ -21,7 +21,7 @@ use crate::{
     layer::Layer,
     outputs::{expect_folder_of, resolved},
     reading::read_for_training,
-    table_flags::TableFlags,
+    table_flags::{TableFlags, stating},
 };
 
 #[derive(Debug, clap::Args)]
@@ -85,6 +85,8 @@ pub struct Run {
     pub json: bool,
     #[arg(skip)]
     contents: OnceCell<Contents>,
+    #[arg(skip)]
+    model_file: OnceCell<ModelFile>,
 }
 
 impl Run {
@@ -154,14 +156,14 @@ impl Run {
 
     /// Applies the flags that every task takes.
     pub fn configure<G>(&self, task: train::Task<G>, default_epochs: usize) -> train::Task<G> {
-        let task = task.with_epochs(self.epochs(default_epochs)).with_seed(self.seed);
-        let task = self.batch_size().into_iter().fold(task, |task, size| task.with_batch_size(size));
-        let task = self
-            .limit
-            .memory_limit
-            .into_iter()
-            .fold(task, |task, bytes| task.with_memory_limit(bytes));
-        self.checkpoints.iter().fold(task, |task, folder| task.with_checkpoints(folder))
+        let task = self.configure_evaluation(task).with_epochs(self.epochs(default_epochs));
+        let task = stating(task, self.batch_size(), train::Task::with_batch_size);
+        stating(task, self.checkpoints.as_ref(), train::Task::with_checkpoints)
+    }
+
+    /// Applies the flags that also hold for a task that only evaluates a baseline.
+    pub fn configure_evaluation<G>(&self, task: train::Task<G>) -> train::Task<G> {
+        stating(task.with_seed(self.seed), self.limit.memory_limit, train::Task::with_memory_limit)
     }
 
     /// A learning rate that decays with cosine annealing over all steps, from `--learning-rate` or else `default`.
@@ -189,9 +191,15 @@ impl Run {
             .any(|path| path.is_some())
     }
 
-    /// Reads the model file of `--load`, if it is given.
+    /// Reads the model file of `--load`, if it is given. Later calls return the same.
     pub fn model_file(&self) -> Result<Option<ModelFile>, Failure> {
-        Ok(self.load.as_ref().map(ModelFile::read).transpose()?)
+        if self.model_file.get().is_none()
+            && let Some(path) = &self.load
+        {
+            let file = ModelFile::read(path)?;
+            self.model_file.get_or_init(|| file);
+        }
+        Ok(self.model_file.get().cloned())
     }
 
     /// Whether there are any epochs to train.

@@ -99,9 +99,9 @@ impl<'a> Training<'a> {
             let baseline = past_pairs(dataset, &latest_edges(self.settings), negatives, self.run.seed)?;
             return Ok(report.with_baseline("the pairs that were linked before", &metrics, &baseline));
         }
-        let on_whole_graph = LinkTask::new(dataset.clone(), self.device)
-            .with_negatives(negatives)
-            .with_seed(self.run.seed);
+        let on_whole_graph = self
+            .run
+            .configure_evaluation(LinkTask::new(dataset.clone(), self.device).with_negatives(negatives));
         let baseline = on_whole_graph.evaluate(&LinkModel::new(Popularity {}, DotProduct::new()), Split::Test)?;
         Ok(report.with_baseline("the nodes with the most edges", &metrics, &baseline))
     }
