@@ -1,5 +1,10 @@
 //! The task: what it learns, saves and refuses.
 
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
 use burn::{
     module::ModuleMapper,
     module::Param,
@@ -111,6 +116,46 @@ fn a_saved_potential_predicts_the_same() {
     }
 }
 
+fn fixture(architecture: Architecture, extension: &str) -> PathBuf {
+    let name = format!("fixtures/potential_1/{architecture:?}.{extension}").to_lowercase();
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+#[test]
+#[ignore = "writes the fixture of a new version of the format"]
+fn write_potentials_of_this_version() {
+    let device = Device::flex();
+    fs::create_dir(fixture(Architecture::Painn, "bpk").parent().unwrap()).expect("a version's fixture is written once");
+    for architecture in ARCHITECTURES {
+        let potential = Potential::new(&config(architecture).init(&device), scale(), &device);
+        potential.save(fixture(architecture, "bpk")).unwrap();
+        let expected = labels(&potential.predict(&[tetrahedral_crystal()]).unwrap()[0]);
+        fs::write(fixture(architecture, "json"), serde_json::to_vec(&expected).unwrap()).unwrap();
+    }
+}
+
+/// Not random, since a generator's numbers may change with its version.
+fn tetrahedral_crystal() -> Structure {
+    let positions = vec![[0.1, 0.0, -0.1], [1.0, 1.2, 0.0], [0.9, 0.0, 1.0], [0.0, 1.0, 1.1]];
+    Structure::new(crystal(0).elements, positions).with_cell(LATTICE, [true; 3])
+}
+
+#[test]
+fn the_potentials_of_format_version_1_predict_as_they_did() {
+    for architecture in ARCHITECTURES {
+        let potential = ModelFile::read(fixture(architecture, "bpk"))
+            .unwrap()
+            .load_force_field(&Device::flex())
+            .unwrap();
+        let expected: [Vec<f64>; 3] =
+            serde_json::from_slice(&fs::read(fixture(architecture, "json")).unwrap()).unwrap();
+        for (actual, expected) in labels(&potential.predict(&[tetrahedral_crystal()]).unwrap()[0]).iter().zip(expected)
+        {
+            assert_near(actual, &expected, 1e-4);
+        }
+    }
+}
+
 /// A user's model, with the ways in which it can go wrong.
 #[derive(Module, Debug)]
 struct Own {
@@ -197,6 +242,19 @@ fn a_model_that_is_not_smooth_is_refused() {
         let error = fit(model).map(drop).expect_err(cause);
         assert!(matches!(error, TaskError::NotSmooth(_)) && error.to_string().contains(cause), "{error}");
     }
+}
+
+/// With a few weights, the kinks change the gradient by less than the check tolerates.
+#[test]
+fn nearly_all_relu_networks_are_refused() {
+    let (dataset, device) = (dataset(), &Device::flex().autodiff());
+    let is_accepted = |&seed: &u64| {
+        let model =
+            Own::new(Activation::Relu, 0.0, device).map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(seed)));
+        task(&dataset, device, 1).fit(model, adam(), 0.01).is_ok()
+    };
+    let accepted = Vec::from_iter((0..50).filter(is_accepted));
+    assert!(accepted.len() <= 1, "the seeds {accepted:?} were accepted");
 }
 
 #[test]

@@ -30,6 +30,10 @@ use crate::{
 };
 
 const BATCH_SIZE: usize = 4;
+/// The gradient is checked on this many batches, or until they have this many edges. A few small structures may lie
+/// on no kink of a ReLU.
+const CHECKED_BATCHES: usize = 8;
+const CHECKED_EDGES: usize = 4000;
 /// The mean absolute error and the root mean squared error of each kind of label, in the order of `Errors::of`.
 const METRICS: [[Metric; 2]; 3] = [
     [Metric::EnergyMae, Metric::EnergyRmse],
@@ -42,7 +46,7 @@ const METRICS: [[Metric; 2]; 3] = [
 ///
 /// Burn has no second derivatives, so the gradient of a loss on forces is a central difference, which takes three
 /// forward and backward passes for each step. Before the first step, the task checks that difference on the first
-/// batch, and refuses [a model that is not smooth](TaskError::NotSmooth).
+/// batches, and refuses [a model that is not smooth](TaskError::NotSmooth).
 ///
 /// The validation loss selects the best epoch by default. See [`Task`] for the settings that all tasks share. A custom
 /// loss or metric, a transform, class weights, a target scale, mixed precision and distributed data parallel do not
@@ -165,8 +169,17 @@ impl ForceTask {
     /// Checks the gradient as training computes it: in training mode, on a copy that has its own running statistics.
     fn check_gradient<M: ForceModel>(&self, model: &M, train: &Loader) -> Result<(), TaskError> {
         let device = &self.settings.device;
-        let batch = train.first_batch().ok_or(TaskError::EmptySplit(Split::Train))??;
-        check_differences(&model.valid().train().fork(device), &Batch::new(batch.sample().clone(), device))
+        let (model, loader, mut edges) = (model.valid().train().fork(device), train.clone().with_workers(0), 0);
+        let epochs = (0..CHECKED_BATCHES).flat_map(|_| loader.batches());
+        for batch in epochs.take(CHECKED_BATCHES) {
+            let batch = Batch::new(batch?.sample().clone(), device);
+            check_differences(&model, &batch)?;
+            edges += batch.edges().graph().num_edges();
+            if edges >= CHECKED_EDGES {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn loader(&self, model: &impl ForceModel, split: Split) -> Result<Loader, TaskError> {
