@@ -200,7 +200,7 @@ fn pack<'s, S: Simd, T: Real>(simd: S, right: Strided<T>, space: &'s mut [MaybeU
 fn copy_strided<T: Real>(part: Strided<T>, panel: &mut [MaybeUninit<T>], span: usize) {
     let ([depth, width], [row_stride, column_stride]) = (part.dims, part.strides);
     // A transpose is copied in squares of four by four, with shuffles, and only its margins value by value.
-    let [rows, columns] = if row_stride == 1 { [depth / 4 * 4, width / 4 * 4] } else { [0; 2] };
+    let [rows, columns] = if row_stride == 1 && depth >= 4 { [depth / 4 * 4, width / 4 * 4] } else { [0; 2] };
     for column in (0..columns).step_by(4) {
         let fours = each!([&[][..]; 4], |at| part.values[(column + at) * column_stride..][..rows].as_chunks::<4>().0);
         for (square, out) in panel.chunks_exact_mut(4 * span).enumerate() {
@@ -416,7 +416,7 @@ mod tests {
 
     #[test]
     fn every_edge_of_a_tile_and_of_a_packed_block_is_exact() {
-        let small = (0..=13).flat_map(|rows| (0..=70).map(move |width| [rows, width % 4, width]));
+        let small = (0..=13).flat_map(|rows| (0..=70).map(move |width| [rows, (rows + width) % 10, width]));
         let large = [[7, 2 * PACKED + 1, 9], [5, STREAMED + 1, 2 * PACKED + 17]];
         for dims in small.chain(large) {
             for flipped in [[false; 2], [false, true], [true, false], [true; 2]] {

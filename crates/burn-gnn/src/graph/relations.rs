@@ -136,8 +136,8 @@ impl Relations {
         self.plans.get_or((end, false, size), upload)
     }
 
-    /// Each pair costs a matrix product. In a knowledge graph many facts share a tail, so the targets may have half as
-    /// many pairs as the sources.
+    /// Each pair costs a matrix product. In a knowledge graph many facts share a tail, so the targets may have far
+    /// fewer pairs than the sources.
     fn end_with_fewer_pairs(&self) -> End {
         let count = |end| Pairs::count(&self.compact, self.graph.topology().ends(end));
         // A sampled block has far fewer targets, and counting would be paid for in each step.
