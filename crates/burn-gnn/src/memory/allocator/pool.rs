@@ -159,11 +159,10 @@ impl Pool {
             let position = (0..self.spare_count).min_by_key(cost).expect("some bytes are kept");
             let block = self.spare[position];
             let rest = block.resident().saturating_sub(excess);
+            let is_worth_keeping = block.size > RESIZED_BYTES && rest > block.size / 2;
             // SAFETY: a spare block has no user.
-            match (block.size > RESIZED_BYTES && rest > block.size / 2)
-                .then(|| unsafe { block.trim(rest) })
-                .flatten()
-            {
+            let trimmed = if is_worth_keeping { unsafe { block.trim(rest) } } else { None };
+            match trimmed {
                 Some(trimmed) => self.spare[position] = trimmed,
                 None => self.free(position),
             }
