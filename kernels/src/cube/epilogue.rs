@@ -216,11 +216,13 @@ fn mix(input: u32) -> u32 {
 }
 
 #[cube]
-pub(super) fn row_key(seed: &[u32], row: usize) -> u32 {
-    mix(mix(row as u32 ^ seed[0]) ^ seed[1])
+pub(super) fn row_key(seed: &[u32], row: usize) -> (u32, u32) {
+    let mixed = mix(row as u32 ^ seed[0]);
+    (mix(mixed ^ seed[1]), mixed + seed[0])
 }
 
 #[cube]
-pub(super) fn bits(row_key: u32, column: usize) -> u32 {
-    mix(row_key + column as u32 * COLUMN_STEP)
+pub(super) fn bits(row_key: (u32, u32), column: usize) -> u32 {
+    let (start, salt) = row_key;
+    mix((start + column as u32 * COLUMN_STEP) ^ salt)
 }
