@@ -35,6 +35,10 @@ def stores(graph: Data | HeteroData) -> tuple[dict[str, Store], dict[EdgeType, S
     return {"node": graph._store}, {PLAIN: graph._store}
 
 
+def attribute_names(graph: Data | HeteroData) -> set[str]:
+    return {key if store._key is None else f"{key} of {store._key}" for store in graph.stores for key in store if key not in COUNTS}
+
+
 def with_edge_index(graph: Any) -> Data | HeteroData:
     if isinstance(graph, TemporalData):
         names = {"t": "edge_time", "msg": "edge_attr"}
@@ -63,7 +67,9 @@ def with_graph_node(graph: HeteroData) -> HeteroData:
     for key, value in attributes.items():
         is_one_row = not isinstance(value, torch.Tensor) or value.shape[:1] == (1,)
         graph[GRAPH][key] = value if is_one_row else value[None]
-    graph[GRAPH].update({"x": graph[GRAPH].get("x", torch.ones(1, 1)), "num_nodes": 1})
+    graph[GRAPH].num_nodes = 1
+    if "x" not in attributes:
+        graph[GRAPH].x = torch.ones(1, 1)
     return graph
 
 
@@ -113,6 +119,10 @@ def export(data: Data | HeteroData | TemporalData | Iterable[Data | HeteroData],
     graphs = [with_edge_index(graph) for graph in ([data] if isinstance(data, (Data, HeteroData, TemporalData)) else data)]
     if isinstance(data, Batch):
         graphs = [with_edge_index(graph) for graph in data.to_data_list()]
+    # PyG would batch the attributes of the first graph, and silently drop any that only later ones have.
+    for number, graph in enumerate(graphs):
+        if unshared := attribute_names(graph) ^ attribute_names(graphs[0]):
+            raise ValueError(f"only one of the graphs 0 and {number} has {', '.join(sorted(unshared))}; give all the same attributes")
     if len(graphs) > 1 and isinstance(graphs[0], HeteroData):
         graphs = [with_graph_node(graph) for graph in graphs]
     joined = graphs[0] if len(graphs) == 1 else Batch.from_data_list(graphs)
