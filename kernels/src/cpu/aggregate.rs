@@ -94,6 +94,8 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     type Levels = E;
 
+    const OVERWRITES: bool = true;
+
     fn self_loops(&self) -> SelfLoops {
         // On the transpose of a block, the later rows have no counterpart to loop from.
         SelfLoops { are_skipped: self.walk.skip_loops, added: self.loops.map_or(0, |_| self.x.matrix.rows) }
@@ -145,6 +147,8 @@ struct Extreme<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
     type Levels = FewLevels<E>;
+
+    const OVERWRITES: bool = true;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {

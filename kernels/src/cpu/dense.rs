@@ -3,14 +3,14 @@
 //! Flex's own product faults in its output on one thread and then needs more passes for the bias
 //! and the activation. Here a block of rows is finished while it is in cache.
 
-use std::{mem::MaybeUninit, ops::Range};
+use std::ops::Range;
 
 use burn_flex::FlexTensor;
-use pulp::{Simd, WithSimd};
+use pulp::Simd;
 
 use super::{
     epilogue::BoundEpilogue,
-    product::{STRIP_ROWS, multiply, multiply_into},
+    product::{STRIP_ROWS, multiply},
     runtime::{
         blocks::{BlockKernel, Blocks, Job},
         buffer::Buffer,
@@ -45,7 +45,7 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     // Packing a transpose is slow, and each block packs.
     let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS { weight.copied(turned) } else { weight };
     let epilogue = BoundEpilogue::of(&mut kernel.epilogue);
-    let product = Product { x, weight, epilogue };
+    let product = Product { x, weight, has_addend: kernel.addend.is_some(), epilogue };
     product_blocks(rows, weight.dims).add_to::<E>(kernel.addend, output, &product)
 }
 
@@ -58,50 +58,24 @@ pub(super) fn product_blocks(rows: usize, [inputs, outputs]: [usize; 2]) -> Bloc
 struct Product<'a, E: Stored> {
     x: Strided<'a, E>,
     weight: Strided<'a, E::Real>,
+    has_addend: bool,
     epilogue: BoundEpilogue<'a, E::Real>,
 }
 
-impl<T: Real, E: Stored<Real = T>> Job<T> for Product<'_, E> {
-    fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
-        AddedProduct(self).run_at(level, rows, out);
-    }
-
-    fn write_new<'o>(&self, level: SimdLevel, rows: Range<usize>, out: &'o mut [MaybeUninit<T>]) -> &'o mut [T] {
-        level.dispatch::<E, _>(NewBlock { product: self, rows, out })
-    }
-}
-
-struct AddedProduct<'a, E: Stored>(&'a Product<'a, E>);
-
-impl<T: Real, E: Stored<Real = T>> BlockKernel for AddedProduct<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
     type Real = T;
     type Levels = E;
 
+    fn overwrites(&self) -> bool {
+        !self.has_addend
+    }
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let (Self(product), spare) = (self, &mut Vec::new());
-        let x = product.x.rows(rows.start, rows.len()).widened(spare);
-        multiply(simd, [x, product.weight], out, true);
-        product.epilogue.apply(simd, rows, out);
-    }
-}
-
-struct NewBlock<'a, 'o, E: Stored> {
-    product: &'a Product<'a, E>,
-    rows: Range<usize>,
-    out: &'o mut [MaybeUninit<E::Real>],
-}
-
-impl<'o, E: Stored> WithSimd for NewBlock<'_, 'o, E> {
-    type Output = &'o mut [E::Real];
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
-        let (Self { product, rows, out }, spare) = (self, &mut Vec::new());
-        let x = product.x.rows(rows.start, rows.len()).widened(spare);
-        let out = multiply_into(simd, [x, product.weight], out);
-        product.epilogue.apply(simd, rows, out);
-        out
+        let spare = &mut Vec::new();
+        let x = self.x.rows(rows.start, rows.len()).widened(spare);
+        multiply(simd, [x, self.weight], out, self.has_addend);
+        self.epilogue.apply(simd, rows, out);
     }
 }
 

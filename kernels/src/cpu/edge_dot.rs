@@ -77,6 +77,10 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for SharedDots<'_, E> {
     type Real = T;
     type Levels = E;
 
+    fn overwrites(&self) -> bool {
+        true
+    }
+
     fn run<S: Simd>(&self, simd: S, positions: Range<usize>, out: &mut [T]) {
         for (row, edges) in self.walk.csr.runs(positions.clone()) {
             let out = &mut out[(edges.start - positions.start) * self.walk.heads..];

@@ -49,6 +49,8 @@ struct Ties<'a, E: Stored> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
     type Levels = FewLevels<E>;
 
+    const OVERWRITES: bool = true;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
         for (row, edges, state) in span.rows_with(states) {
@@ -103,6 +105,8 @@ struct Winnings<'a, E: Stored> {
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
     type Levels = FewLevels<E>;
+
+    const OVERWRITES: bool = true;
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {

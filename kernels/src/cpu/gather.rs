@@ -37,6 +37,10 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Rows<'_, E> {
     type Real = T;
     type Levels = E;
 
+    fn overwrites(&self) -> bool {
+        true
+    }
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self { x, ids, winners } = *self;

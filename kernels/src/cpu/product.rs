@@ -31,39 +31,11 @@ pub(super) fn multiply<S: Simd, T: Real>(simd: S, [left, right]: [Strided<T>; 2]
 }
 
 /// The same for an output whose rows start `stride` apart.
+#[inline(never)]
 pub(super) fn multiply_spaced<S: Simd, T: Real>(
     simd: S,
-    sides: [Strided<T>; 2],
+    [left, right]: [Strided<T>; 2],
     (out, stride): (&mut [T], usize),
-    accumulate: bool,
-) {
-    // SAFETY: all of `out` is initialised.
-    unsafe { start(simd, sides, (out, stride), accumulate) };
-}
-
-/// `left * right` in memory that need not be cleared first.
-pub(super) fn multiply_into<'o, S: Simd, T: Real>(
-    simd: S,
-    [left, right]: [Strided<T>; 2],
-    out: &'o mut [MaybeUninit<T>],
-) -> &'o mut [T] {
-    assert_eq!(out.len(), left.dims[0] * right.dims[1]);
-    let place = ptr::slice_from_raw_parts_mut(out.as_mut_ptr().cast(), out.len());
-    // SAFETY: without `accumulate` each element is written before it is read, and all are written.
-    unsafe {
-        start(simd, [left, right], (place, right.dims[1]), false);
-        out.assume_init_mut()
-    }
-}
-
-/// # Safety
-///
-/// `out` must be the caller's to write and, with `accumulate`, initialised.
-#[inline(never)]
-unsafe fn start<S: Simd, T: Real>(
-    simd: S,
-    [left, right]: [Strided<T>; 2],
-    (out, stride): (*mut [T], usize),
     accumulate: bool,
 ) {
     let ([rows, depth], [right_depth, width]) = (left.dims, right.dims);
@@ -80,7 +52,7 @@ unsafe fn start<S: Simd, T: Real>(
         // Indexing panics unless the last element, and so every one, is inside its slice.
         left.at(rows - 1, depth - 1);
     }
-    let out = out.cast();
+    let out = out.as_mut_ptr();
     if left.strides[1] == 1 {
         simd.vectorize(Product::<T, false> { left, right, out, stride, accumulate });
     } else {
@@ -88,7 +60,7 @@ unsafe fn start<S: Simd, T: Real>(
     }
 }
 
-/// A product, or a part of one, whose sizes [`start`] has checked. With `IS_GRAM` the left side is
+/// A product, or a part of one, whose sizes [`multiply_spaced`] has checked. With `IS_GRAM` the left side is
 /// a transpose, as in the gradient of a weight, and both sides stream.
 #[derive(Clone, Copy)]
 struct Product<'a, T, const IS_GRAM: bool> {
@@ -291,7 +263,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
                     *register = Lanes::load_whole(simd, values);
                 }
                 for i in 0..M {
-                    // SAFETY: `strips` stays within the rows, and `start` checked the last element.
+                    // SAFETY: `strips` stays within the rows, and `multiply_spaced` checked the last element.
                     let factor = Lanes::splat(simd, unsafe { *starts[i].add(k * step) });
                     sums[i] = each!(loaded, |j| factor.mul_add(loaded[j], sums[i][j]));
                 }
@@ -300,7 +272,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
         let last = self.right.dims[1] - column - (N - 1) * lanes;
         for (i, sums) in sums.iter().enumerate() {
             let place = |j: usize| out.wrapping_add(i * self.stride + j * lanes);
-            // SAFETY: these cover only elements of the output, whose size `start` checked.
+            // SAFETY: these cover only elements of the output, whose size `multiply_spaced` checked.
             unsafe {
                 for (j, &sum) in sums[..N - 1].iter().enumerate() {
                     self.put(simd, sum, place(j), lanes);
@@ -319,7 +291,7 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
     /// The `len` elements at `place` must be the output's, and no more than a register holds.
     #[inline(always)]
     unsafe fn put<S: Simd>(&self, simd: S, mut sum: Lanes<S, T>, place: *mut T, len: usize) {
-        // SAFETY: the caller's promise, and that of `start` that what is added to is initialised.
+        // SAFETY: the caller's promise.
         unsafe {
             if self.accumulate {
                 sum = sum + Lanes::load(simd, slice::from_raw_parts(place, len));

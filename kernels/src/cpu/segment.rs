@@ -49,6 +49,10 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
     type Real = T;
     type Levels = E;
 
+    fn overwrites(&self) -> bool {
+        true
+    }
+
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let (BlockShape { inputs, outputs, .. }, width) = (self.shape, out.len() / rows.len());
         let (mut spare_x, mut spare_matrix) = (Vec::new(), Vec::new());

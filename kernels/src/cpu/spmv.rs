@@ -62,6 +62,8 @@ impl<'a, T: Real, E: Stored<Real = T>> Spmv<'a, E> {
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Spmv<'_, E> {
     type Levels = E;
 
+    const OVERWRITES: bool = true;
+
     #[inline(always)]
     fn fold<S: Simd>(&self, _: S, span: Span, states: &mut [T], _: &mut [T]) {
         let (walk, first) = (&self.sum.walk, span.in_order().expect("no self-loop is changed").start);

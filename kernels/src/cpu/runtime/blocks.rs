@@ -6,7 +6,7 @@ use burn_flex::FlexTensor;
 use pulp::{Simd, WithSimd};
 
 use super::{
-    buffer::{Buffer, Reserved},
+    buffer::{Buffer, Reserved, arbitrary, zeroed},
     level::{Levels, SimdLevel},
     matrix::Strided,
     real::Real,
@@ -27,8 +27,13 @@ pub(crate) trait BlockKernel: Sync + Sized {
     /// The levels that it is compiled for: usually the type that its matrices are stored in.
     type Levels: Levels;
 
-    /// Gets `out` as zeros, unless it is rewriting a tensor.
+    /// Gets `out` as zeros, unless it is rewriting a tensor or it [`overwrites`](Self::overwrites).
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [Self::Real]);
+
+    /// Whether it writes all of `out` before it reads any, so that new memory need not be zeroed first.
+    fn overwrites(&self) -> bool {
+        false
+    }
 
     /// [`run`](Self::run) at a level, which compiles it for each.
     ///
@@ -60,17 +65,19 @@ pub(crate) trait Job<T: Real>: Sync {
     /// `tally` is empty unless the kernel adds to a [`Tally`].
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]);
 
-    /// Writes a new block and returns it. A kernel that reads nothing of it can skip the zeros.
-    fn write_new<'o>(&self, level: SimdLevel, rows: Range<usize>, out: &'o mut [MaybeUninit<T>]) -> &'o mut [T] {
-        let out = zeroed(out);
-        self.call(level, rows, out, &mut []);
-        out
+    /// See [`BlockKernel::overwrites`].
+    fn overwrites(&self) -> bool {
+        false
     }
 }
 
 impl<K: BlockKernel<Real = T>, T: Real> Job<T> for K {
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
         self.run_at(level, rows, out);
+    }
+
+    fn overwrites(&self) -> bool {
+        BlockKernel::overwrites(self)
     }
 }
 
@@ -108,15 +115,12 @@ impl Blocks {
         Self((0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect())
     }
 
-    /// A new matrix. Each block is zeroed just before the kernel fills it, while it is in cache.
+    /// A new matrix. A block that must be zeroed is zeroed just before the kernel fills it, so it is in cache.
     pub fn build<T: Real>(self, width: usize, kernel: &dyn Job<T>) -> Buffer<T> {
         let (mut reserved, level) = (Reserved::new(self.rows() * width), SimdLevel::current());
-        self.split(reserved.space(), width, |rows, out| {
-            let place = (out.as_ptr().cast::<T>(), out.len());
-            let written = kernel.write_new(level, rows, out);
-            assert!((written.as_ptr(), written.len()) == place, "a kernel wrote elsewhere");
-        });
-        // SAFETY: `split` checks that the blocks cover the buffer, and each came back initialised.
+        let prepared = if kernel.overwrites() { arbitrary } else { zeroed };
+        self.split(reserved.space(), width, |rows, out| kernel.call(level, rows, prepared(out), &mut []));
+        // SAFETY: `split` checks that the blocks cover the buffer, and each was initialised.
         unsafe { reserved.written() }
     }
 
@@ -271,13 +275,6 @@ impl Output {
     }
 }
 
-#[inline(always)]
-fn zeroed<E: Stored>(out: &mut [MaybeUninit<E>]) -> &mut [E] {
-    out.fill(MaybeUninit::new(bytemuck::Zeroable::zeroed()));
-    // SAFETY: every element of `out` was written on the line above.
-    unsafe { out.assume_init_mut() }
-}
-
 struct CopyFirst<'a, E: Stored> {
     source: Strided<'a, E>,
     kernel: &'a dyn Job<E::Real>,
@@ -287,5 +284,9 @@ impl<T: Real, E: Stored<Real = T>> Job<T> for CopyFirst<'_, E> {
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]) {
         self.source.rows(rows.start, rows.len()).widen_into(out);
         self.kernel.call(level, rows, out, tally);
+    }
+
+    fn overwrites(&self) -> bool {
+        true
     }
 }

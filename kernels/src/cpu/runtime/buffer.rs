@@ -9,7 +9,7 @@ use std::{
 use burn_flex::{FlexTensor, Layout};
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
-use super::stored::Stored;
+use super::{real::Real, stored::Stored};
 
 pub(crate) const LINE_BYTES: usize = 64;
 
@@ -99,6 +99,33 @@ impl<T: Stored> AllocationController for Buffer<T> {
         // SAFETY: these are the slice's own bytes.
         Ok(unsafe { slice::from_raw_parts(self.as_ptr().cast(), size_of_val(&**self)) })
     }
+}
+
+#[inline(always)]
+pub(crate) fn zeroed<E: Stored>(space: &mut [MaybeUninit<E>]) -> &mut [E] {
+    filled(space, bytemuck::Zeroable::zeroed())
+}
+
+/// The space with any values in it, at no cost. A debug build fills it with NaN, so that tests notice a value that a
+/// kernel reads or leaves.
+pub(crate) fn arbitrary<T: Real>(space: &mut [MaybeUninit<T>]) -> &mut [T] {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if !cfg!(debug_assertions) {
+        // SAFETY: the compiler must assume that the empty assembly block has written the space, and any bytes are a
+        // valid float.
+        return unsafe {
+            std::arch::asm!("/* {} */", in(reg) space.as_mut_ptr(), options(nostack, preserves_flags));
+            space.assume_init_mut()
+        };
+    }
+    filled(space, T::nan())
+}
+
+#[inline(always)]
+fn filled<E: Copy>(space: &mut [MaybeUninit<E>], value: E) -> &mut [E] {
+    space.fill(MaybeUninit::new(value));
+    // SAFETY: every element was written on the line above.
+    unsafe { space.assume_init_mut() }
 }
 
 /// Faulting in a large buffer 4 KiB at a time can cost more than the kernel that fills it.

@@ -25,7 +25,10 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
     /// The levels that it is compiled for: usually the type that its matrices are stored in.
     type Levels: Levels;
 
-    /// Writes over zeros the state of each row of a span. `tally` is empty unless the kernel adds to a [`Tally`].
+    /// Whether `fold` writes all of its states before it reads any. If not, they start as zeros.
+    const OVERWRITES: bool = false;
+
+    /// Writes the state of each row of a span. `tally` is empty unless the kernel adds to a [`Tally`].
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], tally: &mut [T]);
 
     fn self_loops(&self) -> SelfLoops {
@@ -135,6 +138,10 @@ impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
     fn call(&self, level: SimdLevel, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let block = Block { stage: self, items, out, tally };
         K::reduce_at(level, block);
+    }
+
+    fn overwrites(&self) -> bool {
+        K::OVERWRITES
     }
 }
 
