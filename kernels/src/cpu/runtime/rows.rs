@@ -123,7 +123,11 @@ pub(crate) fn piece_blocks(csr: CsrView, width: usize) -> Blocks {
 }
 
 pub(crate) fn row_blocks(csr: CsrView, width: usize) -> Blocks {
-    Blocks::by_cost(csr.rows(), width, |row| row + csr.light_edges_before(row))
+    /// The features that cross the edges of a graph that has blocks to spare.
+    const PLENTY: usize = 1 << 22;
+    // A block starts with nothing prefetched, so a large graph puts up to four times the edges in one.
+    let shift = (csr.columns.len() * width.max(8) / PLENTY).clamp(1, 4).ilog2();
+    Blocks::by_cost(csr.rows(), width, |row| row + (csr.light_edges_before(row) >> shift))
 }
 
 /// Folds the pieces, or, once they are known, the rows. One type, so that `fold` is compiled once.

@@ -11,8 +11,10 @@ use super::tile::prefetch;
 
 /// The most edges of a span: a piece of a hub and an added self-loop.
 pub(crate) const MAX_EDGES: usize = PIECE_EDGES + 1;
-/// The most edges that a kernel prefetches ahead.
+/// How many edges ahead a kernel usually prefetches.
 pub(crate) const LOOKAHEAD: usize = 32;
+/// The same for rows of one cache line, which is the most.
+pub(crate) const MAX_LOOKAHEAD: usize = 2 * LOOKAHEAD;
 /// About how many features a span gathers, so that a second pass finds them in the second-level cache.
 const SPAN_ELEMENTS: usize = 1 << 14;
 /// The edges that are searched for self-loops and copied at once. Most rows have no more.
@@ -102,7 +104,7 @@ impl<'a> Span<'a> {
 /// Among so many gathers, the processor does not notice such an array by itself.
 #[inline(always)]
 pub(crate) fn prefetch_stream<X>(values: &[X], at: usize) {
-    prefetch(values, at + 8 * LOOKAHEAD, 1);
+    prefetch(values, at + 8 * MAX_LOOKAHEAD, 1);
 }
 
 /// Cuts a CSR into spans.
@@ -118,7 +120,7 @@ pub(crate) struct Spans<'a> {
 
 struct Edited {
     offsets: [u32; MAX_EDGES],
-    columns: [u32; MAX_EDGES + LOOKAHEAD],
+    columns: [u32; MAX_EDGES + MAX_LOOKAHEAD],
     positions: [u32; MAX_EDGES + RUN],
 }
 
@@ -208,7 +210,7 @@ impl Edited {
             *end = len as u32;
         }
         let later = &span.onwards[span.num_edges()..];
-        let later = &later[..later.len().min(LOOKAHEAD)];
+        let later = &later[..later.len().min(MAX_LOOKAHEAD)];
         self.columns[len..len + later.len()].copy_from_slice(later);
         Span {
             first_row: span.first_row,

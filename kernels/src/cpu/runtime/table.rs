@@ -10,7 +10,7 @@ use super::{
     lanes::Lanes,
     matrix::Matrix,
     real::Real,
-    span::LOOKAHEAD,
+    span::MAX_LOOKAHEAD,
     stored::Stored,
     tile::prefetch,
     unroll::each,
@@ -133,7 +133,7 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
     /// How many edges ahead to prefetch, so that about as many lines are under way as a core can wait for.
     #[inline(always)]
     pub fn lookahead(&self) -> usize {
-        if Self::LEN * size_of::<E>() > 2 * LINE_BYTES { LOOKAHEAD / 2 } else { LOOKAHEAD }
+        MAX_LOOKAHEAD / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES).next_power_of_two().min(4)
     }
 
     /// Lanes past the tile's length hold whatever follows in the table.
