@@ -58,6 +58,11 @@ pub fn on_every_target(test: impl Fn(&Device)) {
     }
 }
 
+/// A file or a folder in `tests/fixtures`.
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
+
 /// A real data set, from the folder that `BURN_GNN_DATA` names. Without that variable the test is skipped, in CI too.
 pub fn data_folder(name: &str) -> Option<PathBuf> {
     let what = format!("a test on {name}");

@@ -5,7 +5,7 @@ mod environment;
 mod graphs;
 mod tensors;
 
-pub use environment::{data_folder, devices, enter_copy_of, gpu, gpu_name, on_every_target, skip};
+pub use environment::{data_folder, devices, enter_copy_of, fixture, gpu, gpu_name, on_every_target, skip};
 pub use graphs::{scattered, shop, tangle, with_values};
 pub use tensors::{Layout, assert_close, column, matrix_of, tensor_of, values};
 

@@ -1,9 +1,6 @@
 //! The task: what it learns, saves and refuses.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use burn::{
     module::ModuleMapper,
@@ -117,8 +114,7 @@ fn a_saved_potential_predicts_the_same() {
 }
 
 fn fixture(architecture: Architecture, extension: &str) -> PathBuf {
-    let name = format!("fixtures/potential_1/{architecture:?}.{extension}").to_lowercase();
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+    burn_gnn_tests::fixture(&format!("potential_1/{architecture:?}.{extension}").to_lowercase())
 }
 
 #[test]

@@ -1,9 +1,6 @@
 //! The file of a saved model.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use burn::prelude::*;
 use burn_gnn::{
@@ -12,7 +9,7 @@ use burn_gnn::{
     predict::ModelFileError,
     prelude::*,
 };
-use burn_gnn_tests::{devices, tangle};
+use burn_gnn_tests::{devices, fixture, tangle};
 
 use super::{
     assert_alike, rows,
@@ -134,10 +131,6 @@ fn a_damaged_or_newer_file_is_refused_and_bare_weights_say_what_they_lack() {
             .to_string()
             .contains("only weights, and no preprocessing")
     );
-}
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 /// With more categories than get a column each.

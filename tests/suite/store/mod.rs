@@ -5,14 +5,8 @@ mod pytorch;
 mod recording;
 mod saved;
 
-use std::path::{Path, PathBuf};
-
 use burn::prelude::*;
 use burn_gnn::prelude::*;
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
-}
 
 fn graph(device: &Device) -> Graph {
     Graph::from_lists(5, &[0, 2, 0, 3, 1, 3, 2, 3, 1], &[1, 1, 1, 3, 0, 2, 0, 3, 3], device).unwrap()

@@ -12,10 +12,10 @@ use burn::{
     prelude::*,
 };
 use burn_gnn::{prelude::*, store::StoreError};
-use burn_gnn_tests::{assert_close, data_folder, devices};
+use burn_gnn_tests::{assert_close, data_folder, devices, fixture};
 use clap::Parser;
 
-use super::{contents, fixture, graph, snapshot};
+use super::{contents, graph, snapshot};
 
 #[path = "../../../examples/pyg_checkpoint.rs"]
 #[allow(dead_code, reason = "its `main` is not called")]

@@ -10,10 +10,10 @@ use burn_gnn::prelude::*;
 use burn_gnn_tests::{
     assert_close,
     catalog::{Entry, Subject, composed_layers, fused_layers},
-    devices, scattered, values,
+    devices, fixture, scattered, values,
 };
 
-use super::{fixture, graph, snapshot};
+use super::{graph, snapshot};
 
 const WIDTH: usize = 2;
 

@@ -168,7 +168,7 @@ fn run_of_the_fixture(folder: Option<&Path>, epochs: usize) -> Vec<f64> {
 }
 
 fn fixture(version: u32) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/checkpoints_{version}"))
+    burn_gnn_tests::fixture(&format!("checkpoints_{version}"))
 }
 
 #[test]

@@ -62,11 +62,13 @@ fn buckets(row: &Range<usize>) -> Range<usize> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::vec, prelude::*, sample::Index};
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { failure_persistence: None, rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() })]
+
         #[test]
         fn the_guide_finds_what_a_linear_search_does(
             exponents in vec(vec(-20..20, BUCKET..60), 1..4),

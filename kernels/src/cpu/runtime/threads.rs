@@ -1,7 +1,7 @@
 //! Shares a kernel's tasks between the calling thread and rayon's pool.
 //!
-//! A parallel iterator would put a caller from outside the pool to sleep, and wake it again at the end. Together with
-//! waking the workers, that takes as long as a small kernel does, and a relational layer launches hundreds of those.
+//! A parallel iterator would put a caller from outside the pool to sleep, and wake it again at the end. That delay
+//! adds up in a relational layer, which launches hundreds of small kernels.
 
 use std::{
     sync::{
