@@ -20,7 +20,7 @@ use std::{sync::mpsc, thread, time::Duration};
 use burn::{
     prelude::*,
     remote::{ConnectError, RemoteHost},
-    server::RemoteServer,
+    server::{RemoteServer, ServeError, ServerLogging, Transport},
     tensor::StreamId,
 };
 use burn_gnn_kernels::{run, spec::Gram, with_kernels};
@@ -56,10 +56,37 @@ pub enum RemoteError {
 /// # Panics
 ///
 /// If burn-gnn was built without the Cargo feature for the devices' backend.
-pub fn server(devices: impl IntoIterator<Item = Device>) -> RemoteServer {
+pub fn server(devices: impl IntoIterator<Item = Device>) -> Server {
     let devices = Vec::from_iter(devices);
     let server = RemoteServer::new(devices.clone());
-    devices.iter().take(1).fold(server, with_kernels)
+    Server(devices.iter().take(1).fold(server, with_kernels))
+}
+
+/// Lends this machine's devices to remote clients. Create one with [`server`].
+#[derive(Clone)]
+pub struct Server(RemoteServer);
+
+impl Server {
+    /// Changes the settings of Burn's server, as in `with_settings(|server| server.with_authorizer(tokens))`.
+    #[must_use]
+    pub fn with_settings(self, change: impl FnOnce(RemoteServer) -> RemoteServer) -> Self {
+        Self(change(self.0))
+    }
+
+    /// Serves until the process ends, and logs at the level that `RUST_LOG` sets. Each client's session computes on
+    /// threads of its own.
+    ///
+    /// # Panics
+    ///
+    /// If it is called from asynchronous code. Give it a thread of its own there.
+    pub fn serve(&self, transport: impl Into<Transport>) -> Result<(), ServeError> {
+        ServerLogging::install();
+        // Asked by another server for a tensor, Burn 0.22 looks whether it is ready, and only then starts to wait for
+        // the signal. If a second thread sent the signal in between, training would hang, so the network gets only one.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|source| ServeError::Transport { source: source.into() })?;
+        runtime.block_on(self.0.serve_async(transport))
+    }
 }
 
 /// Connects to a server and returns its devices, after checking that each of them can run a burn-gnn kernel.

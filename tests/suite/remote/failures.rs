@@ -138,3 +138,29 @@ fn a_server_that_dies_mid_epoch_is_an_error_and_training_resumes() {
         assert!(distance(&resumed, &unbroken) < 1e-5);
     }
 }
+
+/// With two threads on the network, Burn's server can miss that a tensor is ready just as another server asks for it,
+/// and both then wait for ever. That is too rare to provoke, so the threads are checked too.
+#[test]
+fn a_tensor_always_arrives_from_another_server() {
+    let servers = [Server::start("cpu"), Server::start("cpu")];
+    let devices = servers.each_ref().map(|server| server.device().without_autodiff());
+    let (sender, arrivals) = mpsc::channel();
+    thread::spawn(move || {
+        let mut count = Tensor::<1>::zeros([1], &devices[0]);
+        for device in devices.iter().cycle().skip(1) {
+            count = (count + 1).to_device(device);
+            if sender.send(values(count.clone())).is_err() {
+                return;
+            }
+        }
+    });
+    for transfer in 1..=200 {
+        assert_eq!(arrivals.recv_timeout(Duration::from_secs(30)), Ok(vec![f64::from(transfer)]));
+    }
+    #[cfg(target_os = "linux")]
+    {
+        let has_pool = |server: &Server| server.thread_names().iter().any(|name| name.starts_with("tokio"));
+        assert!(has_pool(&Server::start("bare")) && !has_pool(&servers[0]));
+    }
+}

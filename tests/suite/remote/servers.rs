@@ -73,6 +73,16 @@ impl Server {
         connect(&self.url)
     }
 
+    /// The names of the process's threads, once it answers.
+    #[cfg(target_os = "linux")]
+    pub fn thread_names(&self) -> Vec<String> {
+        host(&self.url).devices().unwrap();
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        threads
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("comm")).ok())
+            .collect()
+    }
+
     pub fn kill(&mut self) {
         _ = self.process.kill();
         _ = self.process.wait();
