@@ -15,7 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::{io, sync::mpsc, thread, time::Duration};
 
 use burn::{
     prelude::*,
@@ -24,6 +24,7 @@ use burn::{
     tensor::StreamId,
 };
 use burn_gnn_kernels::{run, spec::Gram, with_kernels};
+use tokio::signal;
 
 /// The timeout of `connect`. Burn retries an unreachable server for 16 seconds, but would wait for ever for one that
 /// accepts the connection and does not answer.
@@ -73,20 +74,41 @@ impl Server {
         Self(change(self.0))
     }
 
-    /// Serves until the process ends, and logs at the level that `RUST_LOG` sets. Each client's session computes on
-    /// threads of its own.
-    ///
-    /// # Panics
-    ///
-    /// If it is called from asynchronous code. Give it a thread of its own there.
+    /// Serves until the process receives Ctrl+C or `SIGTERM`, and logs at the level that `RUST_LOG` sets. Each client's
+    /// session computes on threads of its own.
     pub fn serve(&self, transport: impl Into<Transport>) -> Result<(), ServeError> {
         ServerLogging::install();
+        let serving = self.0.serve_async(transport.into());
+        let until_stopped = async {
+            tokio::select! {
+                served = serving => served,
+                stopped = stop_signal() => stopped.map_err(|source| ServeError::SignalHandler { source }),
+            }
+        };
         // Asked by another server for a tensor, Burn 0.22 looks whether it is ready, and only then starts to wait for
         // the signal. If a second thread sent the signal in between, training would hang, so the network gets only one.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|source| ServeError::Transport { source: source.into() })?;
-        runtime.block_on(self.0.serve_async(transport))
+        // It is a new thread, because the caller's may already run asynchronous code.
+        let network = thread::spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime
+                .map_err(|source| ServeError::Transport { source: source.into() })?
+                .block_on(until_stopped)
+        });
+        network.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
+}
+
+async fn stop_signal() -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        let mut termination = signal::unix::signal(signal::unix::SignalKind::terminate())?;
+        tokio::select! {
+            interrupted = signal::ctrl_c() => interrupted,
+            _ = termination.recv() => Ok(()),
+        }
+    }
+    #[cfg(not(unix))]
+    signal::ctrl_c().await
 }
 
 /// Connects to a server and returns its devices, after checking that each of them can run a burn-gnn kernel.

@@ -164,3 +164,13 @@ fn a_tensor_always_arrives_from_another_server() {
         assert!(has_pool(&Server::start("bare")) && !has_pool(&servers[0]));
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_server_returns_when_it_is_asked_to_stop() {
+    for signal in ["INT", "TERM"] {
+        let server = Server::start("cpu");
+        let _session = server.device();
+        assert!(server.stop(signal).success(), "{signal}");
+    }
+}

@@ -83,6 +83,16 @@ impl Server {
             .collect()
     }
 
+    /// Sends a signal by its name, and waits for the process to end.
+    #[cfg(unix)]
+    pub fn stop(mut self, signal: &str) -> std::process::ExitStatus {
+        let line = format!("kill -{signal} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
+        // `wait` would close the pipe, which ends the process by itself.
+        let _input = self.process.stdin.take();
+        self.process.wait().unwrap()
+    }
+
     pub fn kill(&mut self) {
         _ = self.process.kill();
         _ = self.process.wait();
