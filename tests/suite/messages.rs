@@ -6,7 +6,11 @@ use std::{
     thread,
 };
 
-use burn::{nn::LinearConfig, prelude::*, tensor::Distribution};
+use burn::{
+    nn::LinearConfig,
+    prelude::*,
+    tensor::{DType, Distribution},
+};
 use burn_gnn::{
     message::{Message, MessageInputs, recompute},
     prelude::*,
@@ -17,7 +21,10 @@ use burn_gnn_check::{
 };
 use burn_gnn_tests::{assert_close, devices, values};
 
-use crate::{misuse::refused, modules::half::with_fixed_weights};
+use crate::{
+    misuse::refused,
+    modules::half::{Cast, with_fixed_weights},
+};
 
 const NO_MODULE: &Option<Mlp> = &None;
 const NODES: usize = 50;
@@ -123,9 +130,19 @@ fn a_linear_layer_of_both_ends_equals_that_of_their_concatenation() {
     }
 }
 
-/// Two norms in two networks, on weighted edges, with a hub that spans several chunks.
-#[test]
-fn batch_norms_take_their_statistics_over_all_edges() {
+fn normalising_networks(device: &Device) -> [Mlp; 2] {
+    let config = MlpConfig::new(vec![3, 4, 3])
+        .with_activation(Activation::Tanh)
+        .with_norm(Some(Norm::Batch));
+    [config.init(device), config.init(device)]
+}
+
+/// The output and the gradients of a training step, and the running statistics after it.
+type Step = ([Tensor<2>; 4], Vec<f64>);
+
+/// A step of two networks on weighted edges, with a hub that spans several chunks: on all edges at once, in chunks, and
+/// in chunks under `recompute`.
+fn steps_with_batch_norms(networks: &[Mlp; 2], dtype: DType, device: &Device) -> [Step; 3] {
     fn running_statistics(networks: &[Mlp; 2]) -> Vec<f64> {
         let of_network = |network: &Mlp| match &network.valid().norms[0] {
             AnyNorm::Batch(norm) => [norm.running_mean.value(), norm.running_var.value()],
@@ -136,46 +153,66 @@ fn batch_norms_take_their_statistics_over_all_edges() {
     let message = |[gate, content]: &[Mlp; 2], source: Tensor<2>, target: Tensor<2>| {
         content.forward(gate.forward(target).tanh() * source)
     };
+    let fixed = |dims| fixed(dims, device).cast(dtype);
+    let (graph, weights) = (graph_of(&ends(300), device), fixed([300, 1]));
+    let step = |forward: &dyn Fn(&[Mlp; 2], Tensor<2>) -> Tensor<2>| {
+        let (networks, x) = (networks.valid().map(&mut Cast(dtype)).train(), fixed([NODES, 3]).require_grad());
+        let y = forward(&networks, x.clone());
+        let grads = (y.clone() * fixed([NODES, 3])).sum().backward();
+        let [gate, content] = networks.each_ref().map(|network| network.linears[0].weight.grad(&grads).unwrap());
+        ([y, x.grad(&grads).unwrap(), gate, content], running_statistics(&networks))
+    };
+    let at_once = |networks: &[Mlp; 2], x: Tensor<2>| {
+        let messages = message(networks, ops::gather(x.clone(), graph.sources()), ops::gather(x, graph.targets()));
+        ops::scatter(messages * weights.clone(), graph.targets(), Reduce::Mean)
+    };
+    let edges = graph.weighted(weights.clone());
+    let chunked = move |networks: &[Mlp; 2], x: Tensor<2>| {
+        let inputs = MessageInputs::from(x).with_budget(80_000);
+        edges.propagate(networks, inputs, Reduce::Mean, move |networks, e| message(networks, e.source(), e.target()))
+    };
+    let recomputed = |networks: &[Mlp; 2], x| {
+        let chunked = chunked.clone();
+        recompute(networks, [x], move |networks, [x]| chunked(networks, x))
+    };
+    [step(&at_once), step(&chunked), step(&recomputed)]
+}
+
+#[test]
+fn batch_norms_take_their_statistics_over_all_edges() {
     for device in &devices() {
-        let config = MlpConfig::new(vec![3, 4, 3])
-            .with_activation(Activation::Tanh)
-            .with_norm(Some(Norm::Batch));
-        // With about one random draw in twenty, the two f32 results differ by more than the tolerance.
-        let networks = with_fixed_weights([config.init(device), config.init(device)]);
-        let (graph, weights) = (graph_of(&ends(300), device), fixed([300, 1], device));
-        let step = |forward: &dyn Fn(&[Mlp; 2], Tensor<2>) -> Tensor<2>| {
-            let (networks, x) = (networks.valid().train(), fixed([NODES, 3], device).require_grad());
-            let y = forward(&networks, x.clone());
-            let grads = (y.clone() * fixed([NODES, 3], device)).sum().backward();
-            let [gate, content] = networks.each_ref().map(|network| network.linears[0].weight.grad(&grads).unwrap());
-            ([y, x.grad(&grads).unwrap(), gate, content], running_statistics(&networks))
-        };
-        let (expected, statistics) = step(&|networks, x| {
-            let messages = message(networks, ops::gather(x.clone(), graph.sources()), ops::gather(x, graph.targets()));
-            ops::scatter(messages * weights.clone(), graph.targets(), Reduce::Mean)
-        });
-        let edges = graph.weighted(weights.clone());
-        let chunked = move |networks: &[Mlp; 2], x: Tensor<2>| {
-            let inputs = MessageInputs::from(x).with_budget(80_000);
-            edges
-                .propagate(networks, inputs, Reduce::Mean, move |networks, e| message(networks, e.source(), e.target()))
-        };
-        let recomputed = |networks: &[Mlp; 2], x| {
-            let chunked = chunked.clone();
-            recompute(networks, [x], move |networks, [x]| chunked(networks, x))
-        };
-        for (actual, updated) in [step(&chunked), step(&recomputed)] {
+        // Two norms amplify f32's rounding past the tolerance for some weights. The next test has random ones, in f64.
+        let networks = with_fixed_weights(normalising_networks(device));
+        let [(expected, statistics), chunked, recomputed] = steps_with_batch_norms(&networks, DType::F32, device);
+        for (actual, updated) in [chunked, recomputed] {
             actual
                 .into_iter()
                 .zip(&expected)
                 .for_each(|(actual, expected)| assert_close(actual, &values(expected.clone())));
             assert!(updated.iter().zip(&statistics).all(|(a, b)| (a - b).abs() < 1e-5), "{updated:?} {statistics:?}");
         }
+        let graph = graph_of(&ends(300), device);
         refused("propagate: a batch norm in a message function takes its statistics over all edges", || {
             graph.propagate(&networks[0], fixed([NODES, 3], device), Reduce::Sum, |network, e| {
                 network.forward(e.source().repeat_dim(0, 2)).narrow(0, 0, e.num_edges())
             })
         });
+    }
+}
+
+#[test]
+fn chunks_change_only_the_rounding_of_batch_norms() {
+    let device = &Device::flex().autodiff();
+    let numbers = |(tensors, statistics): Step| Vec::from_iter(tensors.into_iter().flat_map(values).chain(statistics));
+    for _ in 0..5 {
+        let [expected, others @ ..] =
+            steps_with_batch_norms(&normalising_networks(device), DType::F64, device).map(numbers);
+        for actual in others {
+            assert_eq!(actual.len(), expected.len());
+            for (actual, expected) in actual.iter().zip(&expected) {
+                assert!((actual - expected).abs() < 1e-9, "{actual}, not {expected}");
+            }
+        }
     }
 }
 

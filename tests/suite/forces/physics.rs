@@ -1,13 +1,10 @@
 //! Invariances, and derivatives against finite differences.
 
-use burn::{
-    module::{ModuleMapper, Param},
-    prelude::*,
-    tensor::DType,
-};
+use burn::{prelude::*, tensor::DType};
 use burn_gnn_tests::devices;
 
 use super::*;
+use crate::modules::half::Cast;
 
 type Matrix = [[f64; 3]; 3];
 
@@ -97,14 +94,6 @@ struct Precise {
     model: ForceField,
 }
 
-struct ToF64;
-
-impl ModuleMapper for ToF64 {
-    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        param.map(|values| values.cast(DType::F64))
-    }
-}
-
 impl burn_gnn::batch::GraphModel for Precise {
     type Output = Tensor<2>;
 
@@ -124,8 +113,11 @@ fn forces_and_stress_are_the_derivatives_of_the_energy() {
     const STEP: f64 = 4e-3;
     let device = Device::flex();
     for architecture in ARCHITECTURES {
-        let potential =
-            Potential::new(&Precise { model: config(architecture).init(&device).map(&mut ToF64) }, scale(), &device);
+        let potential = Potential::new(
+            &Precise { model: config(architecture).init(&device).map(&mut Cast(DType::F64)) },
+            scale(),
+            &device,
+        );
         let slope = |change: &dyn Fn(f64) -> Structure| {
             let [ahead, behind] = [STEP, -STEP].map(|step| predict(&potential, &change(step)).energy.unwrap());
             (ahead - behind) / (2.0 * STEP)
