@@ -14,7 +14,7 @@ use super::{
     runtime::{
         blocks::{BlockKernel, Blocks, Job},
         buffer::Buffer,
-        lanes::update_from,
+        lanes::{Lanes, update, update_from},
         level::SimdLevel,
         matrix::{Matrix, Strided},
         real::Real,
@@ -42,8 +42,9 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
     let (x, weight) = (Strided::<E>::of(&mut kernel.x), Strided::<E>::of(&mut kernel.weight).widened(spare));
     let weight = if kernel.transposed { weight.transposed() } else { weight };
     let (rows, turned) = (output.shape[0], &mut Vec::new());
-    // Packing a transpose is slow, and each block packs.
-    let weight = if weight.strides[1] != 1 && rows > BLOCK_ROWS { weight.copied(turned) } else { weight };
+    // Packing a transpose is slow, and each block packs. An outer product needs its one row contiguous.
+    let is_copied = weight.strides[1] != 1 && (rows > BLOCK_ROWS || weight.dims[0] == 1);
+    let weight = if is_copied { weight.copied(turned) } else { weight };
     let epilogue = BoundEpilogue::of(&mut kernel.epilogue);
     let product = Product { x, weight, has_addend: kernel.addend.is_some(), epilogue };
     product_blocks(rows, weight.dims).add_to::<E>(kernel.addend, output, &product)
@@ -74,8 +75,31 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Product<'_, E> {
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let spare = &mut Vec::new();
         let x = self.x.rows(rows.start, rows.len()).widened(spare);
-        multiply(simd, [x, self.weight], out, self.has_addend);
+        if x.dims[1] == 1 {
+            self.outer_product(simd, x, out);
+        } else {
+            multiply(simd, [x, self.weight], out, self.has_addend);
+        }
         self.epilogue.apply(simd, rows, out);
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> Product<'_, E> {
+    /// The product for one input feature, or the gradient for one output. A tile of the general product would take
+    /// longer to set up than to compute.
+    #[inline(always)]
+    fn outer_product<S: Simd>(&self, simd: S, x: Strided<T>, out: &mut [T]) {
+        let Self { weight, has_addend, .. } = *self;
+        for (row, out) in out.chunks_exact_mut(weight.dims[1].max(1)).enumerate() {
+            let factor = Lanes::splat(simd, x.at(row, 0));
+            update(
+                simd,
+                out,
+                [weight.values],
+                #[inline(always)]
+                |addend, [weight]| weight.mul_add(factor, if has_addend { addend } else { factor.constant(0.0) }),
+            );
+        }
     }
 }
 
@@ -145,15 +169,17 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Sums<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sum: &mut [T]) {
         let Self { x, grad } = *self;
-        let Some(x) = x else {
+        // With one input feature, the product is a weighted sum of the gradient's rows.
+        let Some(x) = x.filter(|x| x.dims[1] != 1) else {
             for row in rows {
+                let factor = Lanes::splat(simd, x.map_or(T::one(), |x| x.at(row, 0)));
                 update_from(
                     simd,
                     sum,
                     [grad.onwards(row)],
                     [],
                     #[inline(always)]
-                    |sum, [grad], []| sum + grad,
+                    |sum, [grad], []| grad.mul_add(factor, sum),
                 );
             }
             return;
