@@ -156,7 +156,8 @@ fn steps_with_batch_norms(networks: &[Mlp; 2], dtype: DType, device: &Device) ->
     let fixed = |dims| fixed(dims, device).cast(dtype);
     let (graph, weights) = (graph_of(&ends(300), device), fixed([300, 1]));
     let step = |forward: &dyn Fn(&[Mlp; 2], Tensor<2>) -> Tensor<2>| {
-        let (networks, x) = (networks.valid().map(&mut Cast(dtype)).train(), fixed([NODES, 3]).require_grad());
+        let networks = Module::map(networks.valid(), &mut Cast(dtype)).train();
+        let x = fixed([NODES, 3]).require_grad();
         let y = forward(&networks, x.clone());
         let grads = (y.clone() * fixed([NODES, 3])).sum().backward();
         let [gate, content] = networks.each_ref().map(|network| network.linears[0].weight.grad(&grads).unwrap());
