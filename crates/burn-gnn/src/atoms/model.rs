@@ -8,7 +8,7 @@ use crate::{
     batch::{Batch, GraphModel},
     data::{Element, Field, Role},
     graph::{Graph, Index},
-    ops::{map_rows, transcendental},
+    ops::{divided, map_rows, transcendental},
     shape::as_matrix,
     spatial::lengths,
 };
@@ -94,7 +94,7 @@ impl Atoms {
     /// Pass it as the edge weights of a layer that has no cutoff of its own.
     pub fn envelope(&self, cutoff: f64) -> Tensor<2> {
         map_rows(self.distances(), 1, |distances| {
-            (transcendental((distances / cutoff).clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5
+            (transcendental(divided(distances, cutoff).clamp_max(1.0) * PI, Tensor::cos) + 1.0) * 0.5
         })
     }
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     graph::Edges,
-    ops::{inverse_sqrt, zeros},
+    ops::{divided, inverse_sqrt, zeros},
     reflect::running::move_statistics,
 };
 
@@ -81,7 +81,7 @@ pub(super) fn sweep_with_statistics<M: Module + 'static>(
         };
         let outputs = sweep(None);
         let Some(&Some(norm)) = next_norm.get() else { return outputs };
-        let average = |mut outputs: Vec<Output>| outputs.remove(0).values / count as f64;
+        let average = |mut outputs: Vec<Output>| divided(outputs.remove(0).values, count as f64);
         let mean = average(outputs);
         // The gradient of the variance with respect to the mean is zero, so the mean goes in as a constant.
         let statistics = [mean.clone(), average(sweep(Some(mean.without_autodiff())))];

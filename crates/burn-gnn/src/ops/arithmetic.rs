@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::{spec::ScaledAdd, working_dtype};
 
 use super::{autodiff::Op, zeros};
@@ -95,6 +95,12 @@ pub(crate) fn widened(x: Tensor<2>, body: impl FnOnce(Tensor<2>) -> Tensor<2>) -
 pub(crate) fn scaled(x: Tensor<2>, factor: f64) -> Tensor<2> {
     let width = x.dims()[1];
     map_rows(x, width, |x| x * factor)
+}
+
+/// `x / divisor`. The backward pass of Burn's division rounds the divisor to f32, which would leave an f64 gradient
+/// with only seven right digits.
+pub(crate) fn divided<const D: usize>(x: Tensor<D>, divisor: f64) -> Tensor<D> {
+    if x.dtype() == DType::F64 { x * divisor.recip() } else { x / divisor }
 }
 
 /// Splits the columns of `x` into `N` equal parts.

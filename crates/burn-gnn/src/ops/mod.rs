@@ -42,7 +42,7 @@ mod trilinear;
 
 pub use aggregate::{Reduce, aggregate};
 pub(crate) use arithmetic::{
-    accumulate, combine, concat_columns, concat_rows, map_rows, maybe_times, minus, nodewise, plus, scaled,
+    accumulate, combine, concat_columns, concat_rows, divided, map_rows, maybe_times, minus, nodewise, plus, scaled,
     split_columns, take_rows, times, widened, zeros_from,
 };
 pub use attention::{Attention, AttentionWeights, attend, attend_with_weights};

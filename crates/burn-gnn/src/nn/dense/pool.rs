@@ -4,7 +4,7 @@ use burn::{prelude::*, tensor::activation::softmax};
 
 use super::graph::{DenseGraph, as_rows, identities, products};
 use crate::{
-    ops::{inverse_sqrt, root, transcendental, unit_rows},
+    ops::{divided, inverse_sqrt, root, transcendental, unit_rows},
     shape::reshaped,
 };
 
@@ -47,8 +47,8 @@ impl DenseGraph {
         Clustered {
             x: clusters.pool(self.rows_of("diff_pool", "x", x)),
             graph: Self::from_adjacency(clusters.pool(self.product(adjacency, shares.clone()))),
-            structure_loss: root(mismatch.square().sum().unsqueeze()).sum() / (rows * slots) as f64,
-            assignment_loss: -(shares.clone() * surprise).sum() / rows as f64,
+            structure_loss: divided(root(mismatch.square().sum().unsqueeze()).sum(), (rows * slots) as f64),
+            assignment_loss: divided(-(shares.clone() * surprise).sum(), rows as f64),
         }
     }
 

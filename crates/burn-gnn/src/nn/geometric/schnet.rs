@@ -13,7 +13,7 @@ use crate::{
         Epilogue, FeedForward, GraphLayer, NodeFeatures,
         kit::{Accepts, Init, Layer, LinearExt, Term},
     },
-    ops::{Activation, Reduce, times, transcendental},
+    ops::{Activation, Reduce, divided, times, transcendental},
     pyg_keys::{Keys, Naming, PygKeys, Spelling, join, renamed},
     reflect::tree::Node,
 };
@@ -151,7 +151,7 @@ impl<X: Into<NodeFeatures>> GraphLayer<X> for CfConv {
         let centers = call.graph().constant(("places", count as u64), ([1, count], wide), places);
         let inputs = MessageInputs::new().with_sources(x);
         let sums = call.edges().propagate(&self.filter, inputs, Reduce::Sum, move |[first, second], e| {
-            let distance = e.features().cast(wide) / cutoff;
+            let distance = divided(e.features().cast(wide), cutoff);
             let offsets = distance.clone() * (count - 1) as f64 - centers.clone();
             let gaussians =
                 transcendental((offsets.clone() * offsets * -0.5).clamp_min(LEAST_EXPONENT), Tensor::exp).cast(dtype);
