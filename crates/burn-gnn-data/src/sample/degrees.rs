@@ -78,8 +78,9 @@ impl SampleDegrees {
             let of_lane = |lane| weights_from_others(lane, weights, bound.is_some());
             &self.totals().weights.get_or_init(|| self.lanes().map(of_lane).collect())[number]
         });
-        for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
-            let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
+        let last_hop = &self.nodes.as_slice()[self.expanded..];
+        let visible = lane.visible_rows(last_hop, |at| self.time(self.expanded + at), bound);
+        for ((row, &node), visible) in (self.expanded..).zip(last_hop).zip(visible) {
             let [first, end] = [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
             let share = self.share(lane, visible.len());
             let place = match bound {

@@ -205,6 +205,24 @@ impl Lane {
         row.start..row.start + times[row.clone()].partition_point(is_seen)
     }
 
+    /// [`visible`](Self::visible) for each of these nodes. `time` maps a place in `nodes` to the time of its seed.
+    pub fn visible_rows(
+        &self,
+        nodes: &[u32],
+        time: impl Fn(usize) -> f64,
+        bound: Option<TimeBound>,
+    ) -> Vec<Range<usize>> {
+        // On a large graph both lookups miss the cache. In passes of their own, they do not wait for one another.
+        let rows = self.rows();
+        let mut visible = Vec::from_iter(nodes.iter().map(|&node| rows.row(node as usize)));
+        if self.times.is_some() {
+            for (at, row) in visible.iter_mut().enumerate() {
+                *row = self.visible(row.clone(), time(at), bound);
+            }
+        }
+        visible
+    }
+
     /// The positions of a node's visible edges in the order in which they are taken, or `None` if the lane has no
     /// ranking.
     pub fn ranked(&self, node: u32, visible: Range<usize>) -> Option<impl Iterator<Item = usize>> {

@@ -211,15 +211,13 @@ impl Neighborhood<'_> {
         let frontier = hop.checked_sub(1).map_or(0, |before| counts[before])..counts[hop];
         let (out, mut picked) = (&mut self.drawn[lane.set], Vec::new());
         let first = out.edges.len();
-        // Lookups that miss the cache run in passes of their own, so that they do not wait for each other.
-        let incoming =
-            Vec::from_iter(self.reached[to].nodes[frontier.clone()].iter().map(|&node| rows.row(node as usize)));
-        for (row, incoming) in frontier.zip(incoming) {
-            let (node, moment) = (self.reached[to].nodes[row], self.reached[to].moments[row]);
+        let time = |at: usize| self.times.0[self.reached[to].moments[frontier.start + at] as usize];
+        let visible = lane.visible_rows(&self.reached[to].nodes[frontier.clone()], time, config.time_bound);
+        for (row, visible) in frontier.zip(visible) {
+            let node = self.reached[to].nodes[row];
             if let Draws::Fixed(seed) = draws {
                 *random = fixed_stream([seed, (number << 16 | hop) as u64, node.into()]);
             }
-            let visible = lane.visible(incoming, self.times.0[moment as usize], config.time_bound);
             let mut grant =
                 |candidates| attempt.grant(fanout, candidates, config.replace, nodes + out.edges.len() - first);
             let has_excluded = excluded.touches(to, node);
