@@ -22,7 +22,7 @@ use super::{
         tile::{for_tiles, prefetch},
         unroll::each,
     },
-    shared,
+    shared, slabs,
     spmm::Spmm,
     spmv::Spmv,
 };
@@ -49,6 +49,7 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
             let sum = Sum { column_scales, row_scales, loops, epilogue, ..Sum::plain(walk, x) };
             return match walk.width() {
                 1 => reduce_to::<E>(walk.csr, output, &Spmv::of(&sum)),
+                _ if slabs::suits(&walk, x) => slabs::sum(&sum, output),
                 _ => reduce_to::<E>(walk.csr, output, &sum),
             };
         }
@@ -63,13 +64,19 @@ pub(super) struct Sum<'a, E: Stored> {
     pub row_scales: Option<&'a [E::Real]>,
     /// The weights of the self-loops to add.
     pub loops: Option<&'a [E::Real]>,
-    epilogue: BoundEpilogue<'a, E::Real>,
+    pub epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
         let x = Table::new(x);
         Self { walk, x, column_scales: None, row_scales: None, loops: None, epilogue: BoundEpilogue::NONE }
+    }
+
+    /// This sum of one head, on some columns of its features and without its epilogue.
+    pub fn of_columns(&self, x: Matrix<'a, E>) -> Self {
+        let walk = Walk { channels: x.width, ..self.walk };
+        Self { walk, x: Table::new(x), epilogue: BoundEpilogue::NONE, ..*self }
     }
 
     /// Gives the added self-loops their weights, and multiplies every weight by its column's scale.

@@ -18,6 +18,7 @@ mod runtime;
 mod sddmm;
 mod segment;
 mod shared;
+mod slabs;
 mod softmax;
 mod spmm;
 mod spmv;

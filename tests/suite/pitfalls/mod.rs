@@ -6,6 +6,7 @@ mod numbers;
 mod products;
 mod relations;
 mod topology;
+mod wide;
 
 use burn::{nn::Initializer, prelude::*};
 use burn_gnn::prelude::*;

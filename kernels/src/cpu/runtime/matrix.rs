@@ -1,5 +1,7 @@
 //! Borrowed views of Flex tensors.
 
+use std::ops::Range;
+
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
@@ -64,8 +66,13 @@ impl<'a, T: Stored> Matrix<'a, T> {
     /// The columns of one head, where each has `channels`.
     #[inline]
     pub fn head(self, head: usize, channels: usize) -> Self {
-        let values = self.values.get(head * channels..).unwrap_or_default();
-        Self { values, width: channels, ..self }
+        self.columns(head * channels..(head + 1) * channels)
+    }
+
+    #[inline]
+    pub fn columns(self, columns: Range<usize>) -> Self {
+        let values = self.values.get(columns.start..).unwrap_or_default();
+        Self { values, width: columns.end - columns.start, ..self }
     }
 
     pub fn strided(self) -> Strided<'a, T> {
