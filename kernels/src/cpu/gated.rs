@@ -192,6 +192,17 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
             grad.prefetch_row(node);
         }
     }
+
+    /// Starts fetching an edge's own values, which lie in the caller's order of edges.
+    #[inline(always)]
+    fn prefetch_edge(&self, edge: usize) {
+        if let Some(features) = &self.features {
+            features.prefetch_row(edge);
+        }
+        if let Some(weights) = &self.weights {
+            weights.prefetch(edge, 0);
+        }
+    }
 }
 
 #[inline(always)]
@@ -246,8 +257,8 @@ impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
                         |edge| {
                             if head + tile.start == 0 {
                                 terms.prefetch(edge.upcoming, *by_source);
-                                if let (Some(features), Some(id)) = (terms.features, walk.upcoming_id(edge.position)) {
-                                    features.prefetch_row(id);
+                                if let Some(id) = walk.upcoming_id(edge.position) {
+                                    terms.prefetch_edge(id);
                                 }
                             }
                             let (source, target) = if *by_source { (row, edge.column) } else { (edge.column, row) };
