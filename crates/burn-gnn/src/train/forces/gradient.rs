@@ -17,7 +17,7 @@ use crate::{
     atoms::derivatives::{Response, atomic_energies},
     batch::{Batch, GraphModel, PredictError},
     memory::phase,
-    ops::{backward_from, seeds::Streams},
+    ops::{backward_from, divided, seeds::Streams},
 };
 
 /// The largest change of a component of an edge's vector. A larger one adds truncation error, and a smaller one adds
@@ -68,7 +68,7 @@ pub(crate) fn loss_and_gradient<M: GraphModel>(
     let Some(total) = weights.total(&Errors::of(&response, batch)) else {
         return Ok((Tensor::zeros([1], response.graph.device()), GradientsParams::new()));
     };
-    let loss = total / structures as f64;
+    let loss = divided(total, structures as f64);
     let grads = loss.backward();
     let Response { energies, gradient, vectors, graph } = response;
     let of_energies = energies.grad(&grads).unwrap_or_else(|| energies.without_autodiff().zeros_like());
