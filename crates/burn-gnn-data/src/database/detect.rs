@@ -6,8 +6,8 @@ use super::{
     units::UNIX_SECONDS,
 };
 use crate::{
-    DataError, DecimalMark,
-    file::{Amount, is_date, is_missing_number, parse_time},
+    DataError,
+    file::{Amount, is_date, is_missing_number, parse_number, parse_time},
     read::{Table, ends_in_word_id, plain_name},
 };
 
@@ -88,10 +88,7 @@ impl Profile {
 
 impl Column {
     fn of(table: &Table, cells: &Keys) -> Self {
-        let number = |cell: &str| {
-            let digits = Amount::of(cell).digits;
-            DecimalMark::Point.parse(digits).or_else(|| DecimalMark::Comma.parse(digits))
-        };
+        let number = |cell: &str| parse_number(Amount::of(cell).digits);
         let is_known = |cell: &&str| !is_null(cell, table.options);
         let distinct = || cells.distinct.iter().map(|cell| &**cell).filter(is_known);
         let present = || distinct().filter(|cell| !is_missing_number(cell));

@@ -11,7 +11,7 @@ use std::{io, path::Path};
 pub use input::unpacked;
 pub use input::{Input, bytes, read_up_to, text};
 pub use npy::{Element, NPY_HEADER_BYTES, npy_header};
-pub use numbers::{Amount, DecimalMark, is_missing, is_missing_number, is_number};
+pub use numbers::{Amount, DecimalMark, is_missing, is_missing_number, is_number, parse_number};
 pub use times::{is_date, parse_time};
 
 use crate::DataError;

@@ -36,9 +36,14 @@ impl DecimalMark {
     }
 }
 
+/// Parses a number with either decimal mark. If both fit, the mark is the point.
+pub fn parse_number(text: &str) -> Option<f64> {
+    DecimalMark::Point.parse(text).or_else(|| DecimalMark::Comma.parse(text))
+}
+
 /// Whether the text is a number with either decimal mark.
 pub fn is_number(text: &str) -> bool {
-    DecimalMark::Point.parse(text).or_else(|| DecimalMark::Comma.parse(text)).is_some()
+    parse_number(text).is_some()
 }
 
 /// Whether the text means a missing value in a column of any type.
