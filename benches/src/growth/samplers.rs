@@ -16,14 +16,16 @@ const BATCH_SIZE: usize = 256;
 const FANOUTS: [usize; 2] = [5, 5];
 /// At a tenth of this a graph fits a core's own cache, and ten times that would measure the cache and not the sampler.
 const NODES: usize = 200_000;
+/// A star has few edges for its nodes. It needs this many leaves not to fit the last-level cache.
+const LEAVES: usize = 1_000_000;
 
 pub const CASES: &[Case] = &[
     ("neighbours: nodes", NODES, |size| around(scattered(size)?, Neighbors::new(FANOUTS))),
-    ("neighbours: a hub's degree", NODES, |size| around(star(size)?, Neighbors::new(FANOUTS))),
-    ("neighbours in time: a hub's degree", NODES, |size| {
+    ("neighbours: a hub's degree", LEAVES, |size| around(star(size)?, Neighbors::new(FANOUTS))),
+    ("neighbours in time: a hub's degree", LEAVES, |size| {
         around(star(size)?, Neighbors::new(FANOUTS).with_time_bound(TimeBound::Before))
     }),
-    ("weighted, in time: a hub's degree", NODES, |size| {
+    ("weighted, in time: a hub's degree", LEAVES, |size| {
         around(star(size)?, Neighbors::new(FANOUTS).with_time_bound(TimeBound::Before).with_weights(Role::Weights))
     }),
     ("fan-outs by relation: relations and nodes", 100, |size| {
@@ -34,7 +36,7 @@ pub const CASES: &[Case] = &[
         // Only the index, since each batch asks each relation.
         Ok(Box::new(move || Ok(NodeSampler::of_type(&graph, "node")?.with_neighbors(&neighbors).map(drop)?)))
     }),
-    ("links: a hub's degree", NODES, |size| {
+    ("links: a hub's degree", LEAVES, |size| {
         let dataset =
             LinkDataset::new(star(size)?).with_links(Split::Train, Links::new((1..=size).map(|leaf| (leaf, 0)))?)?;
         epoch(move || {
@@ -42,7 +44,7 @@ pub const CASES: &[Case] = &[
             Ok(sampler.with_neighbors(&Neighbors::new(FANOUTS))?.with_exclusion(true))
         })
     }),
-    ("random walks: a hub's degree", NODES, |size| {
+    ("random walks: a hub's degree", LEAVES, |size| {
         let labels = Labels::classes(2, (0..=size as u32).map(|node| node % 2))?;
         let dataset = NodeDataset::new(star(size)?, labels)?.with_split(Split::Train, 0..=size)?;
         epoch(move || WalkSampler::new(&dataset, Split::Train, RandomWalks::new(100, 2).with_coverage(5)))

@@ -313,6 +313,10 @@ pub(crate) fn pick_rows<T: Copy + Send + Sync>(values: &[T], width: usize, rows:
     const VALUES_PER_TASK: usize = 1 << 17;
     let row = |&row: &u32| &values[row as usize * width..][..width];
     let total = rows.len() * width;
+    // With a call to copy each single value, few of their cache misses would overlap.
+    if width == 1 {
+        return rows.iter().map(|&row| values[row as usize]).collect();
+    }
     let mut picked = Vec::with_capacity(total);
     if total < 2 * VALUES_PER_TASK {
         rows.iter().for_each(|id| picked.extend_from_slice(row(id)));

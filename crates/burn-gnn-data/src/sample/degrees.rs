@@ -1,6 +1,9 @@
 //! The degrees of a mini-batch's nodes, including edges outside the mini-batch, for layers that normalise by degree.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use burn_gnn_graph::{End, Ids, InDegree, ParentDegrees};
 
@@ -80,21 +83,20 @@ impl SampleDegrees {
         });
         let last_hop = &self.nodes.as_slice()[self.expanded..];
         let visible = lane.visible_rows(last_hop, |at| self.time(self.expanded + at), bound);
-        for ((row, &node), visible) in (self.expanded..).zip(last_hop).zip(visible) {
+        let place = |(&node, visible): (&u32, &Range<usize>)| match bound {
+            Some(_) => visible.clone().last(),
+            None => rows.number(node),
+        };
+        // These lookups miss the cache too, so they have a pass of their own.
+        let places = last_hop.iter().zip(&visible).map(place);
+        let totals = sums.map(|sums| Vec::from_iter(places.map(|place| place.map_or(0.0, |at| sums[at] as f32))));
+        for (at, (visible, degree)) in visible.iter().zip(&mut degrees[self.expanded..]).enumerate() {
             let [first, end] = [visible.start, visible.end].map(|at| loops.partition_point(|&own| own < at));
-            let share = self.share(lane, visible.len());
-            let place = match bound {
-                Some(_) => visible.clone().last(),
-                None => rows.number(node),
-            };
-            degrees[row].others += share
-                * match sums {
-                    Some(sums) => place.map_or(0.0, |at| sums[at] as f32),
-                    None => (visible.len() - (end - first)) as f32,
-                };
+            let total = totals.as_ref().map_or((visible.len() - (end - first)) as f32, |totals| totals[at]);
+            degree.others += self.share(lane, visible.len()) * total;
             for &position in &loops[first..end] {
                 let edge = lane.incoming.edges[position] as usize;
-                degrees[row].add(weights.map_or(1.0, |weights| weights[edge]), true);
+                degree.add(weights.map_or(1.0, |weights| weights[edge]), true);
             }
         }
     }
