@@ -6,7 +6,6 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    aggregate::Sum,
     runtime::{
         blocks::{BlockKernel, Blocks, Job},
         lanes::update,
@@ -18,6 +17,7 @@ use super::{
         stored::Stored,
         tile::prefetch,
     },
+    sum::Sum,
 };
 use crate::spec::AddRows;
 

@@ -22,6 +22,7 @@ mod slabs;
 mod softmax;
 mod spmm;
 mod spmv;
+mod sum;
 
 use burn::{
     backend::{Flex, ops::FloatTensorOps},

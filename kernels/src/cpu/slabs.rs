@@ -9,7 +9,6 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 
 use super::{
-    aggregate::Sum,
     epilogue::BoundEpilogue,
     runtime::{
         blocks::{Blocks, Job},
@@ -22,6 +21,7 @@ use super::{
         stored::Stored,
         tile::prefetch,
     },
+    sum::Sum,
 };
 use crate::storage::Output;
 
@@ -69,11 +69,11 @@ pub(super) fn sum<T: Real, E: Stored<Real = T>>(whole: &Sum<E>, output: Output) 
     let mut total = None;
     for first in (0..covered).step_by(step) {
         let shape = Output { shape: [x.rows, step], dtype: E::dtype() };
-        let mut slab = Blocks::even(x.rows, step).write::<E>(shape, &CopyRows(x.columns(first..first + step)));
+        let mut slab = Blocks::even(x.rows, step).write::<E>(shape, &CopyRows(x.columns(first, step)));
         total = write_columns(total, first, Matrix::of(&mut slab));
     }
     if covered < x.width {
-        total = write_columns(total, covered, x.columns(covered..x.width));
+        total = write_columns(total, covered, x.columns(covered, x.width - covered));
     }
     total.expect("the features have columns")
 }

@@ -7,7 +7,6 @@ use std::{borrow::Cow, ops::Range};
 use pulp::Simd;
 
 use super::{
-    aggregate::Sum,
     runtime::{
         messages::Edge,
         real::Real,
@@ -15,6 +14,7 @@ use super::{
         span::{Span, prefetch_stream},
         stored::Stored,
     },
+    sum::Sum,
 };
 
 pub(super) struct Spmv<'a, E: Stored> {

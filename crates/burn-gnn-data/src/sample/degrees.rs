@@ -58,11 +58,16 @@ impl SampleDegrees {
 
     /// Adds the edges that one more hop would sample to the degrees of the last hop's nodes. Returns `None` if the lane
     /// has no ranking, so that those edges are not determined in advance.
-    fn add_ranked(&self, lane: &Lane, weights: Option<&[f32]>, degrees: &mut [InDegree]) -> Option<()> {
-        let (rows, bound) = (lane.rows(), self.index.config.time_bound);
-        for (row, &node) in self.nodes.as_slice().iter().enumerate().skip(self.expanded) {
-            let visible = lane.visible(rows.row(node as usize), self.time(row), bound);
-            for position in lane.ranked(node, visible)?.take(self.last_fanout(lane)) {
+    fn add_ranked(
+        &self,
+        lane: &Lane,
+        visible: &[Range<usize>],
+        weights: Option<&[f32]>,
+        degrees: &mut [InDegree],
+    ) -> Option<()> {
+        let rows = lane.rows();
+        for ((row, &node), visible) in self.nodes.as_slice().iter().enumerate().skip(self.expanded).zip(visible) {
+            for position in lane.ranked(node, visible.clone())?.take(self.last_fanout(lane)) {
                 let weight = weights.map_or(1.0, |weights| weights[lane.incoming.edges[position] as usize]);
                 degrees[row].add(weight, rows.columns[position] == node);
             }
@@ -73,7 +78,9 @@ impl SampleDegrees {
     /// Adds the expected contribution of one more hop along a lane to the degrees of the last hop's nodes.
     fn add_expected(&self, (number, lane): (usize, &Lane), weights: Option<&[f32]>, degrees: &mut [InDegree]) {
         let (rows, bound) = (lane.rows(), self.index.config.time_bound);
-        if self.add_ranked(lane, weights, degrees).is_some() {
+        let last_hop = &self.nodes.as_slice()[self.expanded..];
+        let visible = lane.visible_rows(last_hop, |at| self.time(self.expanded + at), bound);
+        if self.add_ranked(lane, &visible, weights, degrees).is_some() {
             return;
         }
         let loops = &self.totals().loops.get_or_init(|| self.lanes().map(loop_positions).collect())[number];
@@ -81,8 +88,6 @@ impl SampleDegrees {
             let of_lane = |lane| weights_from_others(lane, weights, bound.is_some());
             &self.totals().weights.get_or_init(|| self.lanes().map(of_lane).collect())[number]
         });
-        let last_hop = &self.nodes.as_slice()[self.expanded..];
-        let visible = lane.visible_rows(last_hop, |at| self.time(self.expanded + at), bound);
         let place = |(&node, visible): (&u32, &Range<usize>)| match bound {
             Some(_) => visible.clone().last(),
             None => rows.number(node),

@@ -1,7 +1,5 @@
 //! Borrowed views of Flex tensors.
 
-use std::ops::Range;
-
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
@@ -66,13 +64,12 @@ impl<'a, T: Stored> Matrix<'a, T> {
     /// The columns of one head, where each has `channels`.
     #[inline]
     pub fn head(self, head: usize, channels: usize) -> Self {
-        self.columns(head * channels..(head + 1) * channels)
+        self.columns(head * channels, channels)
     }
 
     #[inline]
-    pub fn columns(self, columns: Range<usize>) -> Self {
-        let values = self.values.get(columns.start..).unwrap_or_default();
-        Self { values, width: columns.end - columns.start, ..self }
+    pub fn columns(self, first: usize, count: usize) -> Self {
+        Self { values: self.values.get(first..).unwrap_or_default(), width: count, ..self }
     }
 
     pub fn strided(self) -> Strided<'a, T> {
