@@ -68,3 +68,16 @@ fn a_wide_layer_applies_its_bias_and_activation_once() {
         assert_same_bits(layer.forward(x, &graph), (sums + bias).clamp_min(0.0));
     }
 }
+
+#[test]
+fn wide_gradients_have_the_bits_of_narrow_ones() {
+    let device = Device::flex().autodiff();
+    let graph = graph(&device);
+    let gradient = |cotangent: Tensor<2>| {
+        let x = cotangent.zeros_like().require_grad();
+        let sums = ops::aggregate_normalized(x.clone(), &graph, Some(1.0));
+        x.grad(&ops::backward_from(sums, cotangent)).unwrap()
+    };
+    let cotangent = numbers([NODES, 563], DType::F32, &device);
+    assert_same_bits(gradient(cotangent.clone()), in_narrow_parts(&cotangent, gradient));
+}

@@ -56,7 +56,10 @@ fn linear(target: Target) {
 /// Shapes on both sides of a GPU's tiles, and one so deep that it is split.
 fn linear_of_every_tile(target: Target) {
     for_one(target, |trial| {
-        for [rows, d_input, d_output] in [[257, 9, 16], [130, 33, 65], [3, 130, 129], [5, 1030, 7]] {
+        let odd = [[257, 9, 16], [130, 33, 65], [3, 130, 129], [5, 1030, 7]];
+        // A GPU reads these in vectors of four.
+        let even = [[131, 12, 16], [133, 132, 68], [5, 1028, 8]];
+        for [rows, d_input, d_output] in odd.into_iter().chain(even) {
             trial.check(
                 [[rows, d_input], [d_input, d_output], [1, d_output]].map(|dims| trial.random(dims)),
                 |[x, weight, bias]| FeedForward::forward(&linear_of(weight, Some(bias)), x),
