@@ -2,7 +2,6 @@
 //! if one is missing.
 
 use burn::tensor::Device;
-use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cudarc::driver::CudaContext;
 
 /// Why an NVIDIA GPU cannot be used.
@@ -39,9 +38,6 @@ pub enum CudaError {
 
 /// Opens an NVIDIA GPU as `Device::cuda(index)` does, but first checks the driver, the device and the CUDA toolkit.
 /// Returns an error that names whatever is missing.
-///
-/// It also enables CubeCL's on-disk cache of compiled kernels, beside its autotuning results, so that the next run
-/// starts sooner. That takes effect only if no GPU has been opened and CubeCL has not been configured before this call.
 pub fn open(index: usize) -> Result<Device, CudaError> {
     // SAFETY: this loads NVIDIA's own library, as CubeCL is about to.
     if !unsafe { cudarc::driver::sys::is_culib_present() } {
@@ -60,9 +56,6 @@ pub fn open(index: usize) -> Result<Device, CudaError> {
     if !toolkit.is_some_and(|folder| folder.join("include/cuda_runtime.h").is_file()) {
         return Err(CudaError::NoHeaders);
     }
-    let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
-    config.compilation.cache = true;
-    CubeClRuntimeConfig::try_set(config);
     Ok(Device::cuda(index))
 }
 

@@ -11,7 +11,10 @@ use burn::{
 use burn_gnn::prelude::*;
 use burn_gnn_kernels::Forced;
 use burn_gnn_tests::{gpu, tangle, values};
-use cubecl::logging::{LaunchObservation, LaunchObserver};
+use cubecl::{
+    launched::LaunchedKernels,
+    logging::{LaunchObservation, LaunchObserver},
+};
 
 use crate::counter::Counter;
 
@@ -216,4 +219,22 @@ fn burns_product_runs_only_once_tf32_is_allowed() {
         // TF32 keeps ten bits of the fraction.
         assert!((exact - allowed).abs() <= scale / 512.0, "{allowed}, not {exact}");
     }
+}
+
+/// CubeCL's disk cache finds a compiled kernel by this hash alone.
+#[test]
+fn kernels_with_different_operands_have_different_hashes() {
+    let (_alone, Some(device)) = (Counter::exclusive(), gpu().map(Device::autodiff)) else {
+        return;
+    };
+    let (x, bias) = (Tensor::<2>::ones([NODES, WIDTH], &device), Tensor::ones([WIDTH], &device));
+    let hashes = |bias: Option<Tensor<1>>, dropout: f64| {
+        device.sync().unwrap();
+        let launched = LaunchedKernels::new();
+        let _kept = ops::epilogue(x.clone(), bias, Activation::Relu, dropout);
+        device.sync().unwrap();
+        launched.finish()
+    };
+    let (with_bias, with_dropout) = (hashes(Some(bias.clone()), 0.0), hashes(None, 0.5));
+    assert!(!with_bias.is_empty() && with_bias.is_disjoint(&with_dropout), "{with_bias:?} and {with_dropout:?}");
 }

@@ -10,6 +10,7 @@ use super::{
     math::{greatest, splat},
     matrix::{Matrix, Strided, strided},
     messages::{self, Edges, load_node, message},
+    optional::Optional,
     rows::{AHEAD, Reduction, Results, Rows, Span},
 };
 use crate::{
@@ -80,7 +81,7 @@ pub(super) fn shared_backward(kernel: SharedBackward<CubeTensor, CubeTensor>, ou
 
 #[derive(CubeType, CubeLaunch)]
 struct Factors<F: Float> {
-    values: ComptimeOption<Strided<F>>,
+    values: Optional<Strided<F>>,
     #[cube(comptime)]
     columns: Option<usize>,
     #[cube(comptime)]
@@ -96,7 +97,7 @@ impl<F: Float> Factors<F> {
         let mut factor = F::new(1.0f32);
         if comptime![kind.is_some()] {
             #[comptime]
-            if let ComptimeOption::Some(values) = &self.values {
+            if let ComptimeOption::Some(values) = &self.values.given {
                 factor = values.at::<F>(comptime![kind.unwrap()], node);
             }
         }

@@ -3,6 +3,8 @@
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
+use super::optional::OptionalLaunch;
+
 /// Kernels count units and elements in 32 bits.
 const COUNTABLE: u64 = 1 << 32;
 
@@ -29,7 +31,7 @@ pub(super) fn buffer(tensor: &CubeTensor) -> BufferArg {
     unsafe { BufferArg::from_raw_parts(handle, len as usize) }
 }
 
-pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(tensor: Option<&CubeTensor>) -> ComptimeOptionArgs<T> {
+pub(super) fn maybe_buffer<T: LaunchArg<RuntimeArg = BufferArg>>(tensor: Option<&CubeTensor>) -> OptionalLaunch<T> {
     tensor.map(buffer).into()
 }
 

@@ -11,6 +11,7 @@ use super::{
     matrix::Matrix,
     messages,
     messages::{Edges, load_node},
+    optional::Optional,
     rows::{AHEAD, Rows, first_round},
     team::{in_step, rejoin, stays, team_for, team_sum},
 };
@@ -54,7 +55,7 @@ fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     edges: &Edges<W>,
     at_rows: &Matrix<E, N>,
     at_columns: &Matrix<E, N>,
-    extreme: &ComptimeOption<Matrix<E, N>>,
+    extreme: &Optional<Matrix<E, N>>,
     out: &mut [O],
     teams: usize,
     #[comptime] team: usize,
@@ -83,7 +84,7 @@ fn dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
                 let other = load_node::<F, E, N>(at_columns, rows.column(position), lane);
                 let mut product = own * other;
                 #[comptime]
-                if let ComptimeOption::Some(extreme) = extreme {
+                if let ComptimeOption::Some(extreme) = &extreme.given {
                     let message = other * Vector::new(edges.weight::<F>(position, head));
                     let won = message.equal(&extreme.load::<F>(span.row, lane));
                     product = select_many(won, product, zero);

@@ -10,6 +10,7 @@ use super::{
     launch::{Launcher, by_rows},
     math::{exp_m1, normal, sigmoid, softplus, splat},
     matrix::Matrix,
+    optional::Optional,
     rewrite::{Earlier, Rewrite},
 };
 use crate::{
@@ -58,7 +59,7 @@ fn rewrite(
 #[cube(launch)]
 fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     values: &Earlier<E, N>,
-    saved: &ComptimeOption<Matrix<E, N>>,
+    saved: &Optional<Matrix<E, N>>,
     epilogue: &BoundEpilogue<F, N>,
     out: &mut Matrix<O, N>,
     #[comptime] is_backward: bool,
@@ -72,7 +73,7 @@ fn elementwise<F: Float, E: Float, O: Float, N: Size>(
     if is_backward {
         value = epilogue.drop_out(value, row, lane);
         #[comptime]
-        if let ComptimeOption::Some(saved) = saved {
+        if let ComptimeOption::Some(saved) = &saved.given {
             value = epilogue.chain(value, saved.load::<F>(row, lane));
         }
     } else {
@@ -99,8 +100,8 @@ pub(super) enum Kind {
 /// An [`Epilogue`] as the arguments of a launch.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct BoundEpilogue<F: Float, N: Size> {
-    bias: ComptimeOption<Box<[Vector<F, N>]>>,
-    seed: ComptimeOption<Box<[u32]>>,
+    bias: Optional<Box<[Vector<F, N>]>>,
+    seed: Optional<Box<[u32]>>,
     threshold: u32,
     kept_share: InputScalar,
     parameter: InputScalar,
@@ -142,7 +143,7 @@ impl<F: Float, N: Size> BoundEpilogue<F, N> {
     pub fn apply(&self, value: Vector<F, N>, row: usize, lane: usize) -> Vector<F, N> {
         let mut x = value;
         #[comptime]
-        if let ComptimeOption::Some(bias) = &self.bias {
+        if let ComptimeOption::Some(bias) = &self.bias.given {
             x += bias[lane];
         }
         let (zero, one) = (splat::<F, N>(0.0f32), splat::<F, N>(1.0f32));
@@ -168,7 +169,7 @@ impl<F: Float, N: Size> BoundEpilogue<F, N> {
     fn drop_out(&self, value: Vector<F, N>, row: usize, lane: usize) -> Vector<F, N> {
         let mut result = value;
         #[comptime]
-        if let ComptimeOption::Some(seed) = &self.seed {
+        if let ComptimeOption::Some(seed) = &self.seed.given {
             let key = row_key(seed, row);
             #[unroll]
             for k in 0..N::value() {

@@ -8,6 +8,7 @@ use super::{
     launch::{Launcher, by_rows},
     math::{sigmoid, softplus, splat},
     matrix::{Matrix, Single, Strided, matrix, strided},
+    optional::Optional,
     rows::{Reduction, Results, Rows},
 };
 use crate::{
@@ -122,11 +123,11 @@ struct Projected<E: Float, N: Size> {
 #[derive(CubeType, CubeLaunch)]
 struct Terms<E: Float, W: Float, N: Size> {
     sources: Matrix<E, N>,
-    targets: ComptimeOption<Matrix<E, N>>,
-    features: ComptimeOption<Matrix<E, N>>,
-    projected: ComptimeOption<Projected<E, N>>,
-    weights: ComptimeOption<Strided<W>>,
-    grad: ComptimeOption<Matrix<E, N>>,
+    targets: Optional<Matrix<E, N>>,
+    features: Optional<Matrix<E, N>>,
+    projected: Optional<Projected<E, N>>,
+    weights: Optional<Strided<W>>,
+    grad: Optional<Matrix<E, N>>,
     slope: InputScalar,
     /// The vectors in a message, and in one head of it.
     lanes: usize,
@@ -150,15 +151,15 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
     fn sum<F: Float>(&self, ends: &Ends, lane: usize) -> Vector<F, N> {
         let mut z = self.sources.load::<F>(ends.source, lane);
         #[comptime]
-        if let ComptimeOption::Some(targets) = &self.targets {
+        if let ComptimeOption::Some(targets) = &self.targets.given {
             z += targets.load::<F>(ends.target, lane);
         }
         #[comptime]
-        if let ComptimeOption::Some(features) = &self.features {
+        if let ComptimeOption::Some(features) = &self.features.given {
             z += features.load::<F>(ends.edge, lane);
         }
         #[comptime]
-        if let ComptimeOption::Some(projected) = &self.projected {
+        if let ComptimeOption::Some(projected) = &self.projected.given {
             let depth = projected.matrix.rows;
             for round in 0..depth.div_ceil(UNROLLED_FEATURES) {
                 #[unroll]
@@ -193,11 +194,11 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
         let (message, left, right) = self.gate::<F>(ends, lane);
         let mut weight = splat::<F, N>(1.0f32);
         #[comptime]
-        if let ComptimeOption::Some(weights) = &self.weights {
+        if let ComptimeOption::Some(weights) = &self.weights.given {
             weight = Vector::new(weights.at::<F>(ends.edge, lane / self.head_lanes));
         }
         #[comptime]
-        match &self.grad {
+        match &self.grad.given {
             ComptimeOption::Some(grad) => {
                 let factor = weight * grad.load::<F>(ends.target, lane);
                 (left * factor, right * factor)
@@ -210,7 +211,7 @@ impl<E: Float, W: Float, N: Size> Terms<E, W, N> {
 #[cube(launch)]
 fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
     rows: &Rows,
-    order: &ComptimeOption<Box<[u32]>>,
+    order: &Optional<Box<[u32]>>,
     terms: &Terms<E, W, N>,
     results: &mut Results<F, O, N>,
     #[comptime] by_source: bool,
@@ -228,7 +229,7 @@ fn sum_rows<F: Float, E: Float, O: Float, W: Float, N: Size>(
         for k in 0..ahead {
             let position = (start + k).min(span.end - 1);
             #[comptime]
-            let edge = match order {
+            let edge = match &order.given {
                 ComptimeOption::Some(order) => order[position] as usize,
                 ComptimeOption::None => position,
             };
@@ -296,7 +297,7 @@ fn edge_dots<F: Float, E: Float, O: Float, W: Float, N: Size>(
     let ends = run.ends(row);
     let mut total = splat::<F, N>(0.0f32);
     #[comptime]
-    if let ComptimeOption::Some(grad) = &terms.grad {
+    if let ComptimeOption::Some(grad) = &terms.grad.given {
         for lane in head * terms.head_lanes..(head + 1) * terms.head_lanes {
             total += terms.gate::<F>(&ends, lane).0 * grad.load::<F>(ends.target, lane);
         }

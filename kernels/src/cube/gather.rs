@@ -8,6 +8,7 @@ use super::{
     launch::{Launcher, by_rows},
     math::splat,
     matrix::Matrix,
+    optional::Optional,
 };
 use crate::{spec::Gather, storage::Output};
 
@@ -42,7 +43,7 @@ struct Winners<E: Float, N: Size> {
 fn gather<F: Float, E: Float, O: Float, N: Size>(
     x: &Matrix<E, N>,
     ids: &[u32],
-    winners: &ComptimeOption<Winners<E, N>>,
+    winners: &Optional<Winners<E, N>>,
     out: &mut Matrix<O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
@@ -53,7 +54,7 @@ fn gather<F: Float, E: Float, O: Float, N: Size>(
     let id = ids[row] as usize;
     let mut value = x.load::<F>(id, lane);
     #[comptime]
-    if let ComptimeOption::Some(winners) = winners {
+    if let ComptimeOption::Some(winners) = &winners.given {
         let input = winners.input.load::<F>(row, lane);
         let won = input.equal(&winners.output.load::<F>(id, lane));
         value = select_many(won, value, splat::<F, N>(0.0f32));

@@ -11,6 +11,7 @@ use cubecl::{calculate_cube_count_elemwise, prelude::*};
 use super::{
     buffer::{LEAST_BYTES, dims, expect_countable, strides},
     matrix::{MatrixLaunch, matrix},
+    optional::OptionalLaunch,
 };
 use crate::working_dtype;
 
@@ -120,7 +121,7 @@ impl Launcher {
     pub fn maybe_bind<E: Float, N: Size>(
         &self,
         tensor: Option<&CubeTensor>,
-    ) -> ComptimeOptionArgs<super::matrix::Matrix<E, N>> {
+    ) -> OptionalLaunch<super::matrix::Matrix<E, N>> {
         tensor.map(|tensor| self.bind(tensor)).into()
     }
 }

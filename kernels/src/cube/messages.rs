@@ -7,13 +7,14 @@ use super::{
     buffer::maybe_buffer,
     launch::Launcher,
     matrix::{Matrix, Strided, strided},
+    optional::Optional,
 };
 use crate::spec::Messages;
 
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Edges<W: Float> {
-    weights: ComptimeOption<Strided<W>>,
-    order: ComptimeOption<Box<[u32]>>,
+    weights: Optional<Strided<W>>,
+    order: Optional<Box<[u32]>>,
     pub heads: usize,
     /// The vectors in one head.
     pub head_lanes: usize,
@@ -34,7 +35,7 @@ impl<W: Float> Edges<W> {
     /// The edge's row in a per-edge matrix.
     pub fn id(&self, position: usize) -> usize {
         #[comptime]
-        match &self.order {
+        match &self.order.given {
             ComptimeOption::Some(order) => order[position] as usize,
             ComptimeOption::None => position,
         }
@@ -42,7 +43,7 @@ impl<W: Float> Edges<W> {
 
     pub fn weight<F: Float>(&self, position: usize, head: usize) -> F {
         #[comptime]
-        match &self.weights {
+        match &self.weights.given {
             ComptimeOption::Some(weights) => weights.at::<F>(self.id(position), head),
             ComptimeOption::None => F::new(1.0f32),
         }

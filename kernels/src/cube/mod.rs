@@ -24,6 +24,7 @@ mod launch;
 mod math;
 mod matrix;
 mod messages;
+mod optional;
 mod product;
 mod rewrite;
 mod rows;

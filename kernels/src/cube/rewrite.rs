@@ -3,6 +3,8 @@
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
+use super::optional::Optional;
+
 use super::{launch::Launcher, math::splat, matrix::Matrix};
 
 /// An output that starts from the values of an operand, and takes its buffer if nothing else holds it.
@@ -31,7 +33,7 @@ impl Rewrite {
 /// The values that a [`Rewrite`] starts from.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Earlier<E: Float, N: Size> {
-    apart: ComptimeOption<Matrix<E, N>>,
+    apart: Optional<Matrix<E, N>>,
     #[cube(comptime)]
     is_in_place: bool,
 }
@@ -44,7 +46,7 @@ impl<E: Float, N: Size> Earlier<E, N> {
             out.load::<F>(row, lane)
         } else {
             #[comptime]
-            match &self.apart {
+            match &self.apart.given {
                 ComptimeOption::Some(apart) => apart.load::<F>(row, lane),
                 ComptimeOption::None => splat::<F, N>(0.0f32),
             }

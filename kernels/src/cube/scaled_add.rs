@@ -7,6 +7,7 @@ use super::{
     buffer::{dims, strides},
     launch::{Launcher, by_rows},
     matrix::{Matrix, Strided, with_strides},
+    optional::Optional,
     rewrite::{Earlier, Rewrite},
 };
 use crate::{spec::ScaledAdd, storage::Output};
@@ -40,7 +41,7 @@ pub(super) fn run(kernel: ScaledAdd<CubeTensor, CubeTensor>, output: Output) -> 
 #[cube(launch)]
 fn scaled_add<F: Float, E: Float, O: Float, N: Size>(
     x: &Matrix<E, N>,
-    factors: &ComptimeOption<Strided<F>>,
+    factors: &Optional<Strided<F>>,
     offset: InputScalar,
     addend: &Earlier<E, N>,
     out: &mut Matrix<O, N>,
@@ -52,7 +53,7 @@ fn scaled_add<F: Float, E: Float, O: Float, N: Size>(
     }
     let mut factor = offset.get::<F>();
     #[comptime]
-    if let ComptimeOption::Some(factors) = factors {
+    if let ComptimeOption::Some(factors) = &factors.given {
         factor += factors.at::<F>(row, 0usize);
     }
     let sum = addend.load::<F, O>(&*out, row, lane) + x.load::<F>(row, lane) * Vector::new(factor);

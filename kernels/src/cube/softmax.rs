@@ -8,6 +8,7 @@ use super::{
     launch::{Launcher, by_rows},
     math::{exp, greatest, splat},
     matrix::Matrix,
+    optional::Optional,
     rows::{AHEAD, Reduction, Results, Rows},
 };
 use crate::{spec::Softmax, storage::Output};
@@ -131,7 +132,7 @@ fn mean_gradient<F: Float, E: Float, O: Float, N: Size>(
 #[cube(launch)]
 fn normalise<F: Float, E: Float, O: Float, N: Size>(
     x: &Matrix<E, N>,
-    grad: &ComptimeOption<Matrix<E, N>>,
+    grad: &Optional<Matrix<E, N>>,
     ids: &[u32],
     statistics: &Matrix<F, N>,
     out: &mut Matrix<O, N>,
@@ -144,7 +145,7 @@ fn normalise<F: Float, E: Float, O: Float, N: Size>(
     let (value, group) = (x.load::<F>(row, lane), ids[row] as usize);
     let first = statistics.load::<F>(group, lane);
     #[comptime]
-    let result = match grad {
+    let result = match &grad.given {
         ComptimeOption::Some(grad) => value * (grad.load::<F>(row, lane) - first),
         ComptimeOption::None => {
             // A sum is at least 1 unless the whole group is masked, which then gives zeros.

@@ -8,6 +8,7 @@ use crate::cube::{
     epilogue::{bits, row_key},
     math::{leaky_relu, splat},
     matrix::{Matrix, Single},
+    optional::Optional,
     rows::{Rows, Span},
     softmax::shifted_exp,
     team::{in_step, team_sum},
@@ -71,9 +72,9 @@ pub(super) struct Scorer<F: Float, E: Float, N: Size, M: Size> {
     queries: Matrix<E, M>,
     pub keys: Matrix<E, M>,
     pub values: Matrix<E, N>,
-    vector: ComptimeOption<Matrix<E, M>>,
-    order: ComptimeOption<Box<[u32]>>,
-    seed: ComptimeOption<Box<[u32]>>,
+    vector: Optional<Matrix<E, M>>,
+    order: Optional<Box<[u32]>>,
+    seed: Optional<Box<[u32]>>,
     threshold: u32,
     kept_share: InputScalar,
     parameter: InputScalar,
@@ -161,7 +162,7 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     /// What the leaky ReLU's output is multiplied by.
     fn outer(&self, edge: &Edge, #[comptime] turn: usize) -> Vector<F, M> {
         #[comptime]
-        match &self.vector {
+        match &self.vector.given {
             ComptimeOption::Some(vector) => load_turn::<F, E, M>(vector, 0usize, edge.head, turn, self.key_turns),
             ComptimeOption::None => splat::<F, M>(1.0f32),
         }
@@ -206,9 +207,9 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
     pub fn kept(&self, rows: &Rows, edge: &Edge) -> F {
         let mut factor = F::new(1.0f32);
         #[comptime]
-        if let ComptimeOption::Some(seed) = &self.seed {
+        if let ComptimeOption::Some(seed) = &self.seed.given {
             #[comptime]
-            let listed = match &self.order {
+            let listed = match &self.order.given {
                 ComptimeOption::Some(order) => order[edge.position] as usize,
                 ComptimeOption::None => edge.position,
             };
