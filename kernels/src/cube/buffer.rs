@@ -8,7 +8,7 @@ use super::optional::OptionalLaunch;
 /// Kernels count units and elements in 32 bits.
 const COUNTABLE: u64 = 1 << 32;
 
-/// wgpu refuses to bind a buffer of no bytes, and a checked read needs one whole vector.
+/// wgpu refuses to bind a buffer of no bytes, and a discarded load may read the first vector.
 pub(super) const LEAST_BYTES: usize = 64;
 
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {

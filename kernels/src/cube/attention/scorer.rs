@@ -135,11 +135,13 @@ impl<F: Float, E: Float, N: Size, M: Size> Scorer<F, E, N, M> {
         end
     }
 
-    /// A position past the end gives an edge that does not count.
+    /// A position past the end gives an edge that does not count. Its features are still loaded, so its column is 0,
+    /// which exists whenever a loop takes a step. The row's own number may be past the last column.
     pub fn edge(&self, rows: &Rows, span: &Span, position: usize, #[comptime] by_source: bool) -> Edge {
         let is_added = position >= span.end;
-        let column = select(is_added, span.row, rows.column(position));
         let mut counts = position < self.own_end(span);
+        let position = select(is_added, 0, position);
+        let column = select(is_added, select(counts, span.row, 0), rows.column(position));
         if comptime![self.self_loops] {
             counts = counts && (is_added || column != span.row);
         }
