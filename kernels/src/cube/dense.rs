@@ -12,23 +12,24 @@ use burn_cubecl::{
 use cubecl::prelude::*;
 
 use super::{
-    buffer::{buffer, dims},
+    buffer::{buffer, dims, strides},
     columns::{column_sums, split_column_sums},
     epilogue,
     epilogue::BoundEpilogue,
     launch::{Launcher, by_rows},
-    matrix::{Matrix, Single, Strided, StridedLaunch, strided, transposed},
-    product::{STAGED, TILE_UNITS, Tiles, column_of, multiply_tile, row_of, store_tile, tiles},
+    matrix::{Matrix, Single},
+    product::{self as tile, Tiles, Tiling, multiply_tile, place, store_tile, vector_at, zero_sums},
     rewrite::{Earlier, Rewrite},
     rows::AHEAD,
+    side::{Layout, STAGED, Side},
 };
 use crate::{
     spec::{Dense, Gram},
     storage::Output,
 };
 
-/// About how many cubes occupy a large GPU.
-const BUSY_CUBES: usize = 512;
+/// About how many units of a product occupy a large GPU.
+const BUSY_UNITS: usize = 1 << 17;
 /// The fewest and the most rows in one part of a sum over rows.
 const PART_ROWS: [usize; 2] = [128, 1 << 15];
 
@@ -54,19 +55,24 @@ pub(super) fn run(kernel: Dense<CubeTensor, CubeTensor>, output: Output) -> Cube
         }
         by_rows(product)
     } else if depth >= 4 * part_depth {
-        let sides = (strided(&x), transposed(&weight));
-        partial_products(launcher, sides, [rows, depth, width], part_depth, false)
+        let sides = [Layout::of(&x), Layout::of(&weight).transposed()];
+        partial_products(&x, sides, [rows, depth, width], part_depth, false)
     } else {
-        let result = Rewrite::of(addend, output.shape, launcher);
-        let (tiles, count) = tiles([rows, depth, width], x.dtype);
-        let (count, dim) = launcher.cubes(count, TILE_UNITS);
+        let [left, right] = [Layout::of(&x), Layout::of(&weight).transposed()];
+        let runs = [left.run(), right.run(), width]
+            .into_iter()
+            .chain(addend.iter().map(|addend| strides(addend)[0]));
+        let launcher = &tile::launcher(runs, &x, output.dtype);
+        let (result, tiling) = (Rewrite::of(addend, output.shape, launcher), Tiling::of([rows, depth, width], x.dtype));
+        let (count, dim) = tiling.grid(1, launcher);
         product::launch(
             &launcher.client,
             count,
             dim,
-            strided(&x),
-            transposed(&weight),
-            tiles,
+            launcher.vector,
+            left.bind(),
+            right.bind(),
+            tiling.bind(),
             result.bind(launcher),
             epilogue::bind(&epilogue, launcher),
             launcher.bind(&result.out),
@@ -90,29 +96,38 @@ pub(super) fn run(kernel: Dense<CubeTensor, CubeTensor>, output: Output) -> Cube
 }
 
 #[cube(launch)]
-fn product<F: Float, E: Float, O: Float>(
-    x: &Strided<E>,
-    weight: &Strided<E>,
+fn product<F: Float, E: Float, O: Float, N: Size>(
+    x: &Side<E, N>,
+    weight: &Side<E, N>,
     tiles: &Tiles,
-    addend: &Earlier<E, Single>,
-    epilogue: &BoundEpilogue<F, Single>,
-    out: &mut Matrix<O, Single>,
+    addend: &Earlier<E, N>,
+    epilogue: &BoundEpilogue<F, N>,
+    out: &mut Matrix<O, N>,
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     if tiles.product() > 0 {
         terminate!();
     }
-    let shape = comptime![tiles.shape];
+    let (shape, vector) = (comptime![tiles.shape], N::value());
     let (rows, columns) = (tiles.row_strip(0usize), tiles.column_strip(0usize));
-    let sums = multiply_tile::<F, E>(x, weight, &rows, &columns, 0usize, tiles.depth, shape, false);
-    let width = comptime![shape.unit_columns()];
+    // The sums start from the addend. Loaded after the product, each part of it would wait for the previous store.
+    let mut sums = zero_sums::<F>(shape);
     #[unroll]
-    for at in 0..comptime![shape.unit_rows() * width] {
-        let row = row_of(&rows, comptime![at / width], shape);
-        let column = column_of(&columns, comptime![at % width], shape);
+    for number in 0..comptime![shape.unit_len() / vector] {
+        let (row, column) = place(&rows, &columns, comptime![number * vector], shape);
+        let start = addend.load::<F, O>(&*out, row.min(out.rows - 1), (column / vector).min(out.lanes - 1));
+        #[unroll]
+        for k in 0..vector {
+            sums[comptime![number * vector + k]] = start.extract(k);
+        }
+    }
+    multiply_tile::<F, E, N>(x, weight, &rows, &columns, 0usize, tiles.depth, &mut sums, shape, false);
+    #[unroll]
+    for number in 0..comptime![shape.unit_len() / vector] {
+        let at = comptime![number * vector];
+        let (row, column) = place(&rows, &columns, at, shape);
         if row < rows.end && column < columns.end {
-            let sum = Vector::new(sums[at]) + addend.load::<F, O>(&*out, row, column);
-            out.store::<F>(row, column, epilogue.apply(sum, row, column));
+            out.store::<F>(row, column / vector, epilogue.apply(vector_at::<F, N>(&sums, at), row, column / vector));
         }
     }
 }
@@ -146,17 +161,11 @@ pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> 
         return vec![column_sums(kernel.grad, outputs[0].dtype)];
     };
     let (grad, [inputs, width]) = (untile(kernel.grad), outputs[0].shape);
-    let launcher = &Launcher::new(1, [&grad], outputs[0].dtype);
     let sizes = [inputs, dims(&grad)[0], width];
-    let parts = BUSY_CUBES.div_ceil(tiles(sizes, grad.dtype).1);
-    let part_rows = (sizes[1].div_ceil(parts)).clamp(PART_ROWS[0], PART_ROWS[1]);
-    let parts = partial_products(
-        launcher,
-        (transposed(&x), transposed(&grad)),
-        sizes,
-        part_rows.next_multiple_of(STAGED),
-        kernel.sums_columns,
-    );
+    let parts = BUSY_UNITS.div_ceil(Tiling::of(sizes, grad.dtype).units());
+    let part_rows = (sizes[1].div_ceil(parts)).clamp(PART_ROWS[0], PART_ROWS[1]).next_multiple_of(STAGED);
+    let sides = [&x, &grad].map(|side| Layout::of(side).transposed());
+    let parts = partial_products(&grad, sides, sizes, part_rows, kernel.sums_columns);
     let size: usize = outputs.iter().map(|output| output.shape[0] * width).sum();
     let shape = [dims(&parts)[0] * width / size, size];
     split_column_sums(CubeBackend::float_reshape(parts, shape.into()), outputs)
@@ -165,24 +174,25 @@ pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> 
 /// `left * transpose(right)` for each run of `part_depth` steps, one below the other, in the working
 /// dtype. With `sums_right`, each has one more row: the sums of `right` over its run.
 fn partial_products(
-    launcher: &Launcher,
-    (left, right): (StridedLaunch<parts::E>, StridedLaunch<parts::E>),
+    lead: &CubeTensor,
+    [left, right]: [Layout; 2],
     sizes @ [rows, depth, width]: [usize; 3],
     part_depth: usize,
     sums_right: bool,
 ) -> CubeTensor {
-    let count = depth.div_ceil(part_depth).max(1);
+    let launcher = &tile::launcher([left.run(), right.run(), width], lead, lead.dtype);
+    let (count, tiling) = (depth.div_ceil(part_depth).max(1), Tiling::of(sizes, lead.dtype));
     let out = launcher.scratch([count * (rows + usize::from(sums_right)), width]);
-    let (tiles, each) = tiles(sizes, launcher.written);
-    let (cubes, dim) = launcher.cubes(count * each, TILE_UNITS);
+    let (cubes, dim) = tiling.grid(count, launcher);
     let [working, read, _] = launcher.types();
     parts::launch(
         &launcher.client,
         cubes,
         dim,
-        left,
-        right,
-        tiles,
+        launcher.vector,
+        left.bind(),
+        right.bind(),
+        tiling.bind(),
         count,
         part_depth,
         buffer(&out),
@@ -194,13 +204,13 @@ fn partial_products(
 
 #[allow(clippy::collapsible_if, reason = "the outer condition is settled at compile time")]
 #[cube(launch)]
-fn parts<F: Float, E: Float>(
-    left: &Strided<E>,
-    right: &Strided<E>,
+fn parts<F: Float, E: Float, N: Size>(
+    left: &Side<E, N>,
+    right: &Side<E, N>,
     tiles: &Tiles,
     count: usize,
     part_depth: usize,
-    out: &mut [F],
+    out: &mut [Vector<F, N>],
     #[comptime] sums_right: bool,
     #[define(F, E)] _types: [ElemType; 2],
 ) {
@@ -208,24 +218,18 @@ fn parts<F: Float, E: Float>(
     if part >= count {
         terminate!();
     }
-    let shape = comptime![tiles.shape];
+    let (shape, vector) = (comptime![tiles.shape], N::value());
     let (rows, columns) = (tiles.row_strip(0usize), tiles.column_strip(0usize));
     let start = part * part_depth;
     let end = tiles.depth.min(start + part_depth);
-    let sums = multiply_tile::<F, E>(left, right, &rows, &columns, start, end, shape, sums_right);
+    let mut sums = zero_sums::<F>(shape);
+    let of_right = multiply_tile::<F, E, N>(left, right, &rows, &columns, start, end, &mut sums, shape, sums_right);
     let offset = part * (tiles.rows + comptime![usize::from(sums_right)]) * tiles.columns;
-    store_tile::<F, F>(&sums, &rows, &columns, out, offset, tiles.columns, shape);
+    store_tile::<F, F, N>(&sums, &rows, &columns, out, offset, tiles.columns, shape);
     if sums_right {
-        if row_of(&rows, 0usize, shape) == 0 {
-            let width = comptime![shape.unit_columns()];
-            #[unroll]
-            for own in 0..width {
-                let column = column_of(&columns, own, shape);
-                if column < columns.end {
-                    out[offset + tiles.rows * tiles.columns + column] =
-                        sums[comptime![shape.unit_rows() * width + own]];
-                }
-            }
+        let own = UNIT_POS as usize * vector;
+        if rows.first == 0 && own < comptime![shape.columns()] && columns.first + own < columns.end {
+            out[(offset + tiles.rows * tiles.columns + columns.first + own) / vector] = of_right;
         }
     }
 }

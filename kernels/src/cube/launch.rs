@@ -48,8 +48,13 @@ impl Launcher {
         let lead = *matrices.peek().expect("a kernel reads a matrix");
         // Vector sizes are powers of two, so one divides all if it divides their bits together.
         let bits = matrices.fold(run, |bits, matrix| bits | strides(matrix)[0]);
+        Self::with_vectors_of(bits, lead, written)
+    }
+
+    /// Picks the widest vector that divides `run`, whatever the strides are. `lead` has the dtype that is read.
+    pub fn with_vectors_of(run: usize, lead: &CubeTensor, written: DType) -> Self {
         let sizes = (lead.client).io_optimized_vector_sizes(working_dtype(lead.dtype).size());
-        let vector = sizes.filter(|&size| bits.is_multiple_of(size)).max();
+        let vector = sizes.filter(|&size| run.is_multiple_of(size)).max();
         Self {
             client: lead.client.clone(),
             device: lead.device.clone(),

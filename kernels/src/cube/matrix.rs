@@ -46,17 +46,12 @@ impl<E: Float, N: Size> Matrix<E, N> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Strided<E: Float> {
     values: Box<[E]>,
-    pub row_stride: usize,
-    pub column_stride: usize,
+    row_stride: usize,
+    column_stride: usize,
 }
 
 pub(super) fn strided<E: Float>(tensor: &CubeTensor) -> StridedLaunch<E> {
     with_strides(tensor, strides(tensor))
-}
-
-pub(super) fn transposed<E: Float>(tensor: &CubeTensor) -> StridedLaunch<E> {
-    let [row_stride, column_stride] = strides(tensor);
-    with_strides(tensor, [column_stride, row_stride])
 }
 
 pub(super) fn with_strides<E: Float>(tensor: &CubeTensor, [row_stride, column_stride]: [usize; 2]) -> StridedLaunch<E> {
@@ -66,11 +61,6 @@ pub(super) fn with_strides<E: Float>(tensor: &CubeTensor, [row_stride, column_st
 #[cube]
 impl<E: Float> Strided<E> {
     pub fn at<F: Float>(&self, row: usize, column: usize) -> F {
-        self.offset_at::<F>(0usize, row, column)
-    }
-
-    /// An element of the matrix that starts `offset` elements into the buffer.
-    pub fn offset_at<F: Float>(&self, offset: usize, row: usize, column: usize) -> F {
-        F::cast_from(self.values[offset + row * self.row_stride + column * self.column_stride])
+        F::cast_from(self.values[row * self.row_stride + column * self.column_stride])
     }
 }

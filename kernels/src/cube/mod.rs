@@ -32,6 +32,7 @@ mod rewrite;
 mod rows;
 mod scaled_add;
 mod segment;
+mod side;
 mod softmax;
 mod team;
 

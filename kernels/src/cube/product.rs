@@ -1,26 +1,24 @@
 //! One tile of a matrix product, in the working dtype. All dense and segment products are made of it.
 //!
-//! A cube stages a few steps of the depth in shared memory, and meanwhile fetches the next ones to
-//! registers. Each element is one chain of multiply-adds in the order of the depth, so it does not
-//! depend on the tile's shape or on its place in the tile.
+//! A cube multiplies a few steps of the depth from one half of its shared memory, and meanwhile fetches the next ones
+//! for the other half. Each element is one chain of multiply-adds in the order of the depth, so it does not depend on
+//! the tile's shape or on its place in the tile.
 
 use burn::tensor::DType;
+use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::matrix::Strided;
-
-pub(super) const TILE_UNITS: usize = 256;
-/// The steps of the depth that are in shared memory together.
-pub(super) const STAGED: usize = 8;
-
-/// Shared memory is read four numbers at a time. They lie a quarter of the tile apart, so that
-/// adjacent units read and write adjacent elements of global memory, at any width and stride.
-type Four<F> = Vector<F, Const<4>>;
+use super::{
+    launch::Launcher,
+    math::splat,
+    side::{FOUR, STAGED, Side, Stage, Strip},
+};
 
 /// How the units of a cube cover a tile.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct TileShape {
-    /// The units along the columns.
+    /// The units along the rows and along the columns.
+    down: usize,
     across: usize,
     /// The rows and the columns that each unit has, in fours.
     tall: usize,
@@ -29,21 +27,22 @@ pub(super) struct TileShape {
 
 impl TileShape {
     pub fn for_width(width: usize, dtype: DType) -> Self {
-        let (across, tall, wide) = match width {
-            ..=16 => (4, 1, 1),
+        let (down, across, tall, wide) = match width {
+            ..=16 => (32, 4, 1, 1),
             // The largest tile would not fit the registers in f64.
-            _ if width <= 64 || dtype == DType::F64 => (16, 2, 1),
-            _ => (16, 2, 2),
+            _ if dtype == DType::F64 => (16, 16, 1, 1),
+            ..=64 => (16, 8, 2, 2),
+            _ => (8, 16, 2, 2),
         };
-        Self { across, tall, wide }
+        Self { down, across, tall, wide }
     }
 
-    fn down(self) -> usize {
-        TILE_UNITS / self.across
+    pub fn units(self) -> usize {
+        self.down * self.across
     }
 
     pub fn rows(self) -> usize {
-        self.down() * self.unit_rows()
+        self.down * self.unit_rows()
     }
 
     pub fn columns(self) -> usize {
@@ -51,164 +50,185 @@ impl TileShape {
     }
 
     pub fn unit_rows(self) -> usize {
-        4 * self.tall
+        FOUR * self.tall
     }
 
     pub fn unit_columns(self) -> usize {
-        4 * self.wide
+        FOUR * self.wide
+    }
+
+    /// The elements of the tile that each unit has.
+    pub fn unit_len(self) -> usize {
+        self.unit_rows() * self.unit_columns()
+    }
+
+    /// The distance from a unit's first row to its `own`th.
+    fn row_offset(self, own: usize) -> usize {
+        own / FOUR * FOUR * self.down + own % FOUR
+    }
+
+    fn column_offset(self, own: usize) -> usize {
+        own / FOUR * FOUR * self.across + own % FOUR
+    }
+
+    fn stage(self, lines: usize) -> Stage {
+        Stage { lines, units: self.units() }
     }
 }
 
-/// What a tile reads of one side: some rows of the left one, or some columns of the right.
-#[derive(CubeType)]
-pub(super) struct Strip {
-    /// Where the side's matrix starts in its buffer.
-    pub offset: usize,
-    pub first: usize,
-    /// The end of the matrix, which the tile may cross.
-    pub end: usize,
+/// The launcher of a product, with the widest vectors if they divide all of `runs`, and otherwise with single numbers.
+/// The sizes between those would each be another compilation.
+pub(super) fn launcher(runs: impl IntoIterator<Item = usize>, lead: &CubeTensor, written: DType) -> Launcher {
+    let is_divisible = runs.into_iter().all(|run| run.is_multiple_of(FOUR));
+    Launcher::with_vectors_of(if is_divisible { FOUR } else { 1 }, lead, written)
 }
 
-/// The row of the output that is this unit's `own`th.
+/// This unit's first row and column in the tile.
+///
+/// Units come in pairs that have the same columns, and two adjacent pairs have the same rows. An NVIDIA GPU merges
+/// the reads of such neighbours from shared memory.
 #[cube]
-pub(super) fn row_of(rows: &Strip, #[comptime] own: usize, #[comptime] shape: TileShape) -> usize {
-    let shift = comptime![own / 4 * shape.down() + own % 4 * (shape.rows() / 4)];
-    rows.first + UNIT_POS as usize / comptime![shape.across] + shift
+fn corner(#[comptime] shape: TileShape) -> (usize, usize) {
+    let (pair, second) = (UNIT_POS as usize / 2, UNIT_POS as usize % 2);
+    let across = comptime![shape.across];
+    ((pair / across * 2 + second) * FOUR, pair % across * FOUR)
 }
 
+/// The place of a unit's first four numbers in shared memory, unchanged. The mask stops NVRTC from adding the constant
+/// offsets of the other numbers first, which would cost two instructions for each read.
 #[cube]
-pub(super) fn column_of(columns: &Strip, #[comptime] own: usize, #[comptime] shape: TileShape) -> usize {
-    let shift = comptime![own / 4 * shape.across + own % 4 * (shape.columns() / 4)];
-    columns.first + UNIT_POS as usize % comptime![shape.across] + shift
+fn as_base(place: usize) -> usize {
+    place & 0xFFFC
 }
 
-/// Which of the `fours`, and which staged step, this unit fetches in a turn. Adjacent units follow
-/// whichever axis is contiguous.
+/// The row and the column of the output that this unit's element `at` belongs in. They may be past the end.
 #[cube]
-fn fetched<E: Float>(side: &Strided<E>, #[comptime] turn: usize, #[comptime] fours: usize) -> (usize, usize) {
-    let number = (UNIT_POS as usize + comptime![turn * TILE_UNITS]) % comptime![fours * STAGED];
-    let is_along_depth = side.column_stride == 1;
-    (select(is_along_depth, number / STAGED, number % fours), select(is_along_depth, number % STAGED, number / fours))
+pub(super) fn place(
+    rows: &Strip,
+    columns: &Strip,
+    #[comptime] at: usize,
+    #[comptime] shape: TileShape,
+) -> (usize, usize) {
+    let (row, column) = corner(shape);
+    (
+        rows.first + row + comptime![shape.row_offset(at / shape.unit_columns())],
+        columns.first + column + comptime![shape.column_offset(at % shape.unit_columns())],
+    )
 }
 
-/// Zeros past the end of the depth. Past the end of the strip it repeats the last row, whose
-/// results are never stored.
+/// A unit's elements before anything is added.
 #[cube]
-fn fetch<F: Float, E: Float>(
-    side: &Strided<E>,
-    strip: &Strip,
-    first_depth: usize,
-    end_depth: usize,
-    #[comptime] turn: usize,
-    #[comptime] fours: usize,
-) -> Four<F> {
-    let (four, step) = fetched::<E>(side, turn, fours);
-    let depth = first_depth + step;
-    let mut values = Four::<F>::new(F::new(0.0f32));
+pub(super) fn zero_sums<F: Float>(#[comptime] shape: TileShape) -> Array<F> {
+    let mut sums = Array::<F>::new(comptime![shape.unit_len()]);
     #[unroll]
-    for part in 0..4usize {
-        let row = (strip.first + four + part * fours).min(strip.end - 1);
-        let value = side.offset_at::<F>(strip.offset, row, depth.min(end_depth - 1));
-        values.insert(part, select(depth < end_depth, value, F::new(0.0f32)));
+    for at in 0..comptime![shape.unit_len()] {
+        sums[at] = F::new(0.0f32);
     }
-    values
+    sums
 }
 
-/// This unit's elements of `left * transpose(right)` over some of the depth, row after row. One more
-/// row follows, which with `sums_right` holds the sums of `right` over that depth.
+/// The vector of a unit's elements that starts at `at`.
+#[cube]
+pub(super) fn vector_at<F: Float, N: Size>(sums: &Array<F>, #[comptime] at: usize) -> Vector<F, N> {
+    let mut vector = splat::<F, N>(0.0f32);
+    #[unroll]
+    for k in 0..N::value() {
+        vector.insert(k, sums[comptime![at + k]]);
+    }
+    vector
+}
+
+/// Adds `left * transpose(right)` over some of the depth to this unit's elements, which go row after row. With
+/// `sums_right`, it returns the sums over that depth of one vector of `right`'s lines: the unit's own, by its number.
 ///
 /// The whole cube must call it together.
 #[cube]
-pub(super) fn multiply_tile<F: Float, E: Float>(
-    left: &Strided<E>,
-    right: &Strided<E>,
+pub(super) fn multiply_tile<F: Float, E: Float, N: Size>(
+    left: &Side<E, N>,
+    right: &Side<E, N>,
     rows: &Strip,
     columns: &Strip,
     first_depth: usize,
     end_depth: usize,
+    sums: &mut Array<F>,
     #[comptime] shape: TileShape,
     #[comptime] sums_right: bool,
-) -> Array<F> {
-    let left_fours = comptime![shape.rows() / 4];
-    let right_fours = comptime![shape.columns() / 4];
-    let turns = comptime![left_fours * STAGED / TILE_UNITS];
-    let height = comptime![shape.unit_rows()];
-    let width = comptime![shape.unit_columns()];
-    // Each step is padded by one, which spreads its writes over the banks.
-    let mut staged_left = Shared::<[Four<F>]>::new_slice(comptime![STAGED * (left_fours + 1)]);
-    let mut staged_right = Shared::<[Four<F>]>::new_slice(comptime![STAGED * (right_fours + 1)]);
-    let mut next_left = Array::<Four<F>>::new(turns);
-    let mut sums = Array::<F>::new(comptime![(height + 1) * width]);
-    #[unroll]
-    for at in 0..comptime![(height + 1) * width] {
-        sums[at] = F::new(0.0f32);
-    }
-    let down = UNIT_POS as usize / comptime![shape.across];
-    let across = UNIT_POS as usize % comptime![shape.across];
-    for depth in range_stepped(first_depth, end_depth + STAGED, STAGED) {
-        #[unroll]
-        for turn in 0..turns {
-            next_left[turn] = fetch::<F, E>(left, rows, depth, end_depth, turn, left_fours);
-        }
-        let next_right = fetch::<F, E>(right, columns, depth, end_depth, 0usize, right_fours);
-        if depth > first_depth {
+) -> Vector<F, N> {
+    let left_stage = comptime![shape.stage(shape.rows())];
+    let right_stage = comptime![shape.stage(shape.columns())];
+    let (height, width) = (comptime![shape.unit_rows()], comptime![shape.unit_columns()]);
+    let half = comptime![left_stage.len() + right_stage.len()];
+    // The alignment lets the compiler read and write four adjacent numbers at once.
+    let mut shared = Shared::<[F]>::new_aligned_slice(comptime![2 * half], 16usize);
+    let (first_row, first_column) = corner(shape);
+    let mut of_right = splat::<F, N>(0.0f32);
+    // The first round only fetches, and the last fetches nothing.
+    for round in 0..(end_depth - first_depth).div_ceil(STAGED) + 1 {
+        let (depth, filled) = (first_depth + round * STAGED, round % 2);
+        let next_left = left.fetch(rows, depth, end_depth, left_stage);
+        let next_right = right.fetch(columns, depth, end_depth, right_stage);
+        if round > 0 {
+            let of_rows = as_base(filled * half + first_row);
+            let of_columns = as_base(filled * half + comptime![left_stage.len()] + first_column);
+            #[unroll]
             for step in 0..STAGED {
+                let mut factors = Array::<F>::new(width);
                 #[unroll]
-                for wide in 0..comptime![shape.wide] {
-                    let at = step * (right_fours + 1) + across + comptime![wide * shape.across];
-                    let of_columns = staged_right[at];
+                for column in 0..width {
+                    let offset = step * comptime![right_stage.pitch()] + comptime![shape.column_offset(column)];
+                    factors[column] = shared[of_columns + offset];
+                }
+                #[unroll]
+                for row in 0..height {
+                    let offset = step * comptime![left_stage.pitch()] + comptime![shape.row_offset(row)];
+                    let of_row = shared[of_rows + offset];
                     #[unroll]
-                    for tall in 0..comptime![shape.tall] {
-                        let at = step * (left_fours + 1) + down + comptime![tall * shape.down()];
-                        let of_rows = staged_left[at];
-                        #[unroll]
-                        for at in 0..16usize {
-                            sums[comptime![(4 * tall + at / 4) * width + 4 * wide + at % 4]] +=
-                                of_rows.extract(comptime![at / 4]) * of_columns.extract(comptime![at % 4]);
-                        }
+                    for column in 0..width {
+                        sums[comptime![row * width + column]] += of_row * factors[column];
                     }
-                    if sums_right {
+                }
+            }
+            if sums_right {
+                let own = UNIT_POS as usize * N::value();
+                if own < comptime![shape.columns()] {
+                    let first = filled * half + comptime![left_stage.len()] + own;
+                    #[unroll]
+                    for step in 0..STAGED {
                         #[unroll]
-                        for part in 0..4usize {
-                            sums[comptime![height * width + 4 * wide + part]] += of_columns.extract(part);
+                        for k in 0..N::value() {
+                            let term = shared[first + comptime![step * right_stage.pitch() + k]];
+                            of_right.insert(k, of_right.extract(k) + term);
                         }
                     }
                 }
             }
         }
-        sync_cube();
-        #[unroll]
-        for turn in 0..turns {
-            let (four, step) = fetched::<E>(left, turn, left_fours);
-            staged_left[step * (left_fours + 1) + four] = next_left[turn];
-        }
-        if (UNIT_POS as usize) < comptime![right_fours * STAGED] {
-            let (four, step) = fetched::<E>(right, 0usize, right_fours);
-            staged_right[step * (right_fours + 1) + four] = next_right;
-        }
+        let free = (filled ^ 1) * half;
+        left.stage::<F>(&next_left, &mut shared, free, left_stage);
+        right.stage::<F>(&next_right, &mut shared, free + comptime![left_stage.len()], right_stage);
         sync_cube();
     }
-    sums
+    of_right
 }
 
-/// Stores this unit's elements in a packed matrix that starts at `offset`.
+/// Stores this unit's elements in a matrix that starts `offset` elements into `out`.
 #[cube]
-pub(super) fn store_tile<F: Float, O: Float>(
+pub(super) fn store_tile<F: Float, O: Float, N: Size>(
     sums: &Array<F>,
     rows: &Strip,
     columns: &Strip,
-    out: &mut [O],
+    out: &mut [Vector<O, N>],
     offset: usize,
     stride: usize,
     #[comptime] shape: TileShape,
 ) {
-    let width = comptime![shape.unit_columns()];
+    let vector = N::value();
     #[unroll]
-    for at in 0..comptime![shape.unit_rows() * width] {
-        let row = row_of(rows, comptime![at / width], shape);
-        let column = column_of(columns, comptime![at % width], shape);
+    for number in 0..comptime![shape.unit_len() / vector] {
+        let at = comptime![number * vector];
+        let (row, column) = place(rows, columns, at, shape);
         if row < rows.end && column < columns.end {
-            out[offset + row * stride + column] = O::cast_from(sums[at]);
+            out[(offset + row * stride + column) / vector] = Vector::cast_from(vector_at::<F, N>(sums, at));
         }
     }
 }
@@ -225,12 +245,33 @@ pub(super) struct Tiles {
     pub shape: TileShape,
 }
 
-/// The launch argument of [`Tiles`], and how many there are.
-pub(super) fn tiles([rows, depth, columns]: [usize; 3], dtype: DType) -> (TilesLaunch, usize) {
-    let shape = TileShape::for_width(columns, dtype);
-    let (down, across) = (rows.div_ceil(shape.rows()), columns.div_ceil(shape.columns()));
-    let tiles = TilesLaunch::new(rows, depth, columns, down, across, shape);
-    (tiles, down * across)
+/// [`Tiles`] on the host.
+pub(super) struct Tiling {
+    sizes: [usize; 3],
+    shape: TileShape,
+    down: usize,
+    across: usize,
+}
+
+impl Tiling {
+    pub fn of(sizes @ [rows, _, columns]: [usize; 3], dtype: DType) -> Self {
+        let shape = TileShape::for_width(columns, dtype);
+        Self { sizes, shape, down: rows.div_ceil(shape.rows()), across: columns.div_ceil(shape.columns()) }
+    }
+
+    /// The units that one product takes.
+    pub fn units(&self) -> usize {
+        self.down * self.across * self.shape.units()
+    }
+
+    pub fn grid(&self, products: usize, launcher: &Launcher) -> (CubeCount, CubeDim) {
+        launcher.cubes(products * self.down * self.across, self.shape.units())
+    }
+
+    pub fn bind(&self) -> TilesLaunch {
+        let [rows, depth, columns] = self.sizes;
+        TilesLaunch::new(rows, depth, columns, self.down, self.across, self.shape)
+    }
 }
 
 #[cube]

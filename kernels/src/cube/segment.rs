@@ -5,10 +5,10 @@ use cubecl::prelude::*;
 
 use super::{
     buffer::{buffer, strides},
-    launch::{Launcher, by_rows},
-    matrix::{Strided, strided, transposed, with_strides},
-    product::{Strip, TILE_UNITS, Tiles, multiply_tile, store_tile, tiles},
+    launch::by_rows,
+    product::{self, Tiles, Tiling, multiply_tile, store_tile, zero_sums},
     rows::{Reduction, Results, Rows, first_round, rounds},
+    side::{Layout, Side, Strip},
 };
 use crate::{
     spec::{SegmentDense, SegmentGram},
@@ -18,26 +18,26 @@ use crate::{
 pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let [x, matrices] = [kernel.x, kernel.matrices].map(by_rows);
     // A tile reads the right side as columns by depth.
-    let (shape, block_strides) = if kernel.transposed {
-        (kernel.shape.transposed(), [kernel.shape.outputs, 1])
-    } else {
-        (kernel.shape, [1, kernel.shape.outputs])
-    };
-    let launcher = &Launcher::new(1, [&x], output.dtype);
+    let block = Layout::of_block(&matrices, [kernel.shape.inputs, kernel.shape.outputs]);
+    let (shape, block) =
+        if kernel.transposed { (kernel.shape.transposed(), block) } else { (kernel.shape, block.transposed()) };
+    let (left, matrix_stride) = (Layout::of(&x), strides(&matrices)[0]);
+    let launcher = &product::launcher([left.run(), shape.inputs, shape.outputs, matrix_stride], &x, output.dtype);
     let (round, out) = (first_round(&kernel.groups), launcher.output(output.shape));
     let longest = output.shape[0].min(kernel.groups.schedule.limit as usize);
-    let (tiles, each) = tiles([longest, shape.inputs, shape.outputs], x.dtype);
-    let (count, dim) = launcher.cubes(round.tasks() * shape.blocks * each, TILE_UNITS);
+    let tiling = Tiling::of([longest, shape.inputs, shape.outputs], x.dtype);
+    let (count, dim) = tiling.grid(round.tasks() * shape.blocks, launcher);
     segment_product::launch(
         &launcher.client,
         count,
         dim,
+        launcher.vector,
         round.bind(),
-        strided(&x),
-        with_strides(&matrices, block_strides),
-        strides(&matrices)[0],
+        left.bind(),
+        block.bind(),
+        matrix_stride,
         shape.blocks,
-        tiles,
+        tiling.bind(),
         buffer(&out),
         launcher.types(),
     );
@@ -45,14 +45,14 @@ pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, output: Output
 }
 
 #[cube(launch)]
-fn segment_product<F: Float, E: Float, O: Float>(
+fn segment_product<F: Float, E: Float, O: Float, N: Size>(
     groups: &Rows,
-    x: &Strided<E>,
-    matrices: &Strided<E>,
+    x: &Side<E, N>,
+    matrices: &Side<E, N>,
     matrix_stride: usize,
     blocks: usize,
     tiles: &Tiles,
-    out: &mut [O],
+    out: &mut [Vector<O, N>],
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let (task, block) = (tiles.product() / blocks, tiles.product() % blocks);
@@ -63,49 +63,52 @@ fn segment_product<F: Float, E: Float, O: Float>(
     }
     let shape = comptime![tiles.shape];
     let columns = tiles.column_strip(span.row * matrix_stride + block * tiles.depth * tiles.columns);
-    let sums = multiply_tile::<F, E>(x, matrices, &rows, &columns, 0usize, tiles.depth, shape, false);
+    let mut sums = zero_sums::<F>(shape);
+    multiply_tile::<F, E, N>(x, matrices, &rows, &columns, 0usize, tiles.depth, &mut sums, shape, false);
     let (offset, stride) = (block * tiles.columns, blocks * tiles.columns);
-    store_tile::<F, O>(&sums, &rows, &columns, out, offset, stride, shape);
+    store_tile::<F, O, N>(&sums, &rows, &columns, out, offset, stride, shape);
 }
 
 pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let ([x, grad], shape) = ([kernel.x, kernel.grad].map(by_rows), kernel.shape);
-    let launcher = &Launcher::new(1, [&grad], output.dtype);
+    let [left, right] = [&x, &grad].map(|side| Layout::of(side).transposed());
+    let launcher = &product::launcher([left.run(), right.run(), shape.inputs, shape.outputs], &grad, output.dtype);
     let reduction = Reduction::new(launcher, &kernel.groups, shape.size());
     let round = first_round(&kernel.groups);
-    let (tiles, each) = tiles([shape.inputs, 0, shape.outputs], x.dtype);
-    let (count, dim) = launcher.cubes(round.tasks() * shape.blocks * each, TILE_UNITS);
+    let tiling = Tiling::of([shape.inputs, 0, shape.outputs], x.dtype);
+    let (count, dim) = tiling.grid(round.tasks() * shape.blocks, launcher);
     segment_parts::launch(
         &launcher.client,
         count,
         dim,
+        launcher.vector,
         round.bind(),
-        transposed(&x),
-        transposed(&grad),
+        left.bind(),
+        right.bind(),
         shape.blocks,
-        tiles,
+        tiling.bind(),
         buffer(&reduction.out),
         buffer(&reduction.pieces),
         launcher.types(),
     );
     let [working, _, written] = launcher.types();
     for round in rounds(&kernel.groups).skip(1) {
-        let (count, dim) = launcher.grid(round.tasks() * shape.size());
+        let (count, dim) = launcher.grid(round.tasks() * shape.size() / launcher.vector);
         let (client, results) = (&launcher.client, reduction.bind());
-        merge::launch(client, count, dim, 1, round.bind(), results, [working, written]);
+        merge::launch(client, count, dim, launcher.vector, round.bind(), results, [working, written]);
     }
     reduction.out
 }
 
 #[cube(launch)]
-fn segment_parts<F: Float, E: Float, O: Float>(
+fn segment_parts<F: Float, E: Float, O: Float, N: Size>(
     groups: &Rows,
-    x: &Strided<E>,
-    grad: &Strided<E>,
+    x: &Side<E, N>,
+    grad: &Side<E, N>,
     blocks: usize,
     tiles: &Tiles,
-    out: &mut [O],
-    pieces: &mut [F],
+    out: &mut [Vector<O, N>],
+    pieces: &mut [Vector<F, N>],
     #[define(F, E, O)] _types: [ElemType; 3],
 ) {
     let (task, block) = (tiles.product() / blocks, tiles.product() % blocks);
@@ -115,13 +118,14 @@ fn segment_parts<F: Float, E: Float, O: Float>(
     let (span, shape) = (groups.task(task), comptime![tiles.shape]);
     let rows = tiles.row_strip(block * tiles.rows);
     let columns = tiles.column_strip(block * tiles.columns);
-    let sums = multiply_tile::<F, E>(x, grad, &rows, &columns, span.start, span.end, shape, false);
+    let mut sums = zero_sums::<F>(shape);
+    multiply_tile::<F, E, N>(x, grad, &rows, &columns, span.start, span.end, &mut sums, shape, false);
     let slot = select(span.is_whole, span.row, span.piece);
     let offset = (slot * blocks + block) * tiles.rows * tiles.columns;
     if span.is_whole {
-        store_tile::<F, O>(&sums, &rows, &columns, out, offset, tiles.columns, shape);
+        store_tile::<F, O, N>(&sums, &rows, &columns, out, offset, tiles.columns, shape);
     } else {
-        store_tile::<F, F>(&sums, &rows, &columns, pieces, offset, tiles.columns, shape);
+        store_tile::<F, F, N>(&sums, &rows, &columns, pieces, offset, tiles.columns, shape);
     }
 }
 
