@@ -3,14 +3,14 @@
 use cubecl::prelude::*;
 
 use super::{
-    pieces::merge_and_store,
+    pieces::{store_turns, sum_of_pieces},
     scorer::{Kind, Scorer, load_turn},
 };
 use crate::cube::{
     math::{splat, zeros},
     matrix::{Matrix, Single},
     rows::Rows,
-    team::{stays, team_sum},
+    team::{rejoin, stays, team_sum},
 };
 
 /// Also writes the summaries: the statistics, and then each head's `grad . output`. With GATv2,
@@ -41,8 +41,14 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     }
     let mean = team_sum::<F>(product.vector_sum(), comptime![scorer.turns.team]);
     let key_turns = comptime![scorer.key_turns.count()];
-    let mut query_sums = zeros::<F, M>(key_turns);
-    let mut vector_sums = zeros::<F, M>(key_turns);
+    let vector_column = scorer.keys.lanes * M::value();
+    let mut query_sums = sum_of_pieces::<F, M>(&span, head, &*pieces, 0usize, scorer.key_turns);
+    let mut vector_sums = if comptime![scorer.kind == Kind::Gatv2] {
+        sum_of_pieces::<F, M>(&span, head, &*pieces, vector_column, scorer.key_turns)
+    } else {
+        zeros::<F, M>(key_turns)
+    };
+    rejoin(comptime![scorer.turns.team]);
     for first in range_stepped(span.start, scorer.end(&span), scorer.ahead) {
         #[unroll]
         for k in 0..scorer.ahead {
@@ -65,11 +71,10 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     let turns = comptime![scorer.key_turns];
     // Every member has all of an additive key.
     if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
-        merge_and_store::<F, O, M>(&mut query_sums, &span, head, of_queries, pieces, 0usize, turns);
+        store_turns::<F, O, M>(&query_sums, &span, head, of_queries, pieces, 0usize, turns);
     }
     if comptime![scorer.kind == Kind::Gatv2] {
-        let first = scorer.keys.lanes * M::value();
-        merge_and_store::<F, F, M>(&mut vector_sums, &span, head, of_vector, pieces, first, turns);
+        store_turns::<F, F, M>(&vector_sums, &span, head, of_vector, pieces, vector_column, turns);
     }
     if span.is_whole && scorer.leads() {
         let of_share = scorer.heads + head;
@@ -99,8 +104,14 @@ pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
     let (span, head) = (rows.span(scorer.units()), scorer.head());
     let turns = comptime![scorer.turns.count()];
     let key_turns = comptime![scorer.key_turns.count()];
-    let mut value_sums = zeros::<F, N>(turns);
-    let mut key_sums = zeros::<F, M>(key_turns);
+    let key_column = scorer.values.lanes * N::value();
+    let mut value_sums = sum_of_pieces::<F, N>(&span, head, &*pieces, 0usize, scorer.turns);
+    let mut key_sums = if comptime![scorer.kind == Kind::Gatv2] {
+        zeros::<F, M>(key_turns)
+    } else {
+        sum_of_pieces::<F, M>(&span, head, &*pieces, key_column, scorer.key_turns)
+    };
+    rejoin(comptime![scorer.turns.team]);
     for first in range_stepped(span.start, scorer.end(&span), scorer.ahead) {
         #[unroll]
         for k in 0..scorer.ahead {
@@ -128,12 +139,11 @@ pub(super) fn to_sources<F: Float, E: Float, O: Float, N: Size, M: Size>(
         terminate!();
     }
     let turns = comptime![scorer.turns];
-    merge_and_store::<F, O, N>(&mut value_sums, &span, head, of_values, pieces, 0usize, turns);
+    store_turns::<F, O, N>(&value_sums, &span, head, of_values, pieces, 0usize, turns);
     if comptime![scorer.kind != Kind::Gatv2] {
         if comptime![scorer.kind != Kind::Additive] || scorer.leads() {
-            let first = scorer.values.lanes * N::value();
             let turns = comptime![scorer.key_turns];
-            merge_and_store::<F, O, M>(&mut key_sums, &span, head, of_keys, pieces, first, turns);
+            store_turns::<F, O, M>(&key_sums, &span, head, of_keys, pieces, key_column, turns);
         }
     }
 }

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::scorer::{Turns, has_turn, lane_of};
 use crate::cube::{
-    math::splat,
+    math::{splat, zeros},
     matrix::{Matrix, Single},
     rows::Span,
 };
@@ -55,22 +55,22 @@ pub(super) fn store_turns<F: Float, O: Float, N: Size>(
     }
 }
 
-/// Adds the span's pieces to a unit's vectors, and [stores](store_turns) those.
+/// The sum of the span's pieces from the column `first`, as a unit's vectors. A loop over edges starts from it, so that
+/// the range of the pieces takes no registers meanwhile.
 #[cube]
-pub(super) fn merge_and_store<F: Float, O: Float, N: Size>(
-    sums: &mut Array<Vector<F, N>>,
+pub(super) fn sum_of_pieces<F: Float, N: Size>(
     span: &Span,
     head: usize,
-    out: &mut Matrix<O, N>,
-    pieces: &mut Matrix<F, Single>,
+    pieces: &Matrix<F, Single>,
     first: usize,
     #[comptime] turns: Turns,
-) {
+) -> Array<Vector<F, N>> {
+    let mut sums = zeros::<F, N>(comptime![turns.count()]);
     for piece in span.first_piece..span.end_piece {
         #[unroll]
         for turn in 0..comptime![turns.count()] {
-            sums[turn] += fetch::<F, N>(&*pieces, piece, first, lane_of(head, turn, turns));
+            sums[turn] += fetch::<F, N>(pieces, piece, first, lane_of(head, turn, turns));
         }
     }
-    store_turns::<F, O, N>(&*sums, span, head, out, pieces, first, turns);
+    sums
 }
