@@ -25,7 +25,9 @@ REWRITES = {
     # intrinsics.h has these.
     r"(?m)^(#include.*|typedef .* u?int\d+_t;)$": "",
     r"extern __shared__ __align__\(\d+\) char (\w+)\[\];": r"char *\1 = shared_memory;",
-    r'asm volatile\("atom\.relaxed\.add[^"]*" : "=\w"\((\w+)\) : "l"\((\w+)\), "\w"\((\w+)\) \);': r"\1 = atomicAdd(\2, \3);",
+    # Burn's kernels have these two instructions as inline PTX.
+    r'asm volatile\("atom\.relaxed\.add[^"]*" : "=\w"\((\w+)\) : "l"\((\w+)\), "\w"\((\w+)\) \);':
+        r"\1 = atomicAdd(\2, \3);",
     r'asm\("(min|max)\.NaN\.f32[^"]*" : "=f"\((\w+)\) : "f"\((\w+)\), "f"\((\w+)\)\);': r"\2 = \1_or_nan(\3, \4);",
 }
 

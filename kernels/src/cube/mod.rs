@@ -3,8 +3,8 @@
 //! Adjacent units own adjacent vectors of one output row. There are no atomics or infinity
 //! literals, plane operations are optional, and no count of nodes or edges is a compile-time value.
 //!
-//! Every load must be inside its buffer, even if its value is discarded. CubeCL 0.11 adds no bounds checks, although its
-//! launches are called checked. wgpu hides that with checks of its own, but CUDA has none.
+//! Every load must be inside its buffer, even if its value is discarded. CubeCL 0.11 adds no bounds checks, although
+//! its launches are called checked. wgpu hides that with checks of its own, but CUDA has none.
 //!
 //! A kernel computes in `F`, reads matrices in `E` and weights in `W`, and writes in `O`.
 

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-/// An operand whose presence is known when the kernel is compiled. Kernels take this, and never a bare `ComptimeOption`.
+/// An operand whose presence is known at compile time. Kernels take this, and never a bare `ComptimeOption`.
 ///
 /// CubeCL 0.11 hashes a `ComptimeOption` without its variant, so `(Some, None)` and `(None, Some)` have the same hash.
 /// Its disk cache finds kernels by that hash alone, and would launch the kernel for a bias with a dropout seed in its

@@ -117,8 +117,8 @@ impl<E: Float, N: Size> Side<E, N> {
         }
     }
 
-    /// This unit's vectors of the stage that starts at `first_depth`, with zeros past the end of the depth. Past the end
-    /// of the strip it repeats the last lines, whose results are never stored.
+    /// This unit's vectors of the stage that starts at `first_depth`, with zeros past the end of the depth. Past the
+    /// end of the strip it repeats the last lines, whose results are never stored.
     pub fn fetch(
         &self,
         strip: &Strip,
