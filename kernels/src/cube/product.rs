@@ -31,7 +31,7 @@ impl TileShape {
             ..=16 => (32, 4, 1, 1),
             // The largest tile would not fit the registers in f64.
             _ if dtype == DType::F64 => (16, 16, 1, 1),
-            ..=64 => (16, 8, 2, 2),
+            17..=64 => (16, 8, 2, 2),
             _ => (8, 16, 2, 2),
         };
         Self { down, across, tall, wide }
