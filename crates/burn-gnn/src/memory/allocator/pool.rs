@@ -15,6 +15,8 @@ const LARGE_BYTES: usize = 1 << 20;
 /// Larger blocks are never resized, because moving a block can split its huge pages, and gathering rows from a large
 /// matrix depends on those.
 const RESIZED_BYTES: usize = 16 << 20;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
 const SPARE_BLOCKS: usize = 128;
 
 /// An opt-in global allocator that makes training on the CPU faster.
@@ -70,15 +72,26 @@ unsafe impl Send for Block {}
 /// ones.
 #[cfg(target_os = "linux")]
 impl Block {
+    /// The block starts on a huge page, so that only its last part has small pages.
     fn map(size: usize) -> Option<Self> {
         let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let mapped = size.checked_next_multiple_of(HUGE_PAGE)?.checked_add(HUGE_PAGE)?;
         // SAFETY: a new anonymous mapping touches no existing memory.
-        let start = unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) };
-        (start != libc::MAP_FAILED).then(|| {
-            // SAFETY: this is the new mapping, and the advice changes no contents.
-            unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
-            Self::new(start.cast(), size)
-        })
+        let first = unsafe { libc::mmap(ptr::null_mut(), mapped, access, kind, -1, 0) };
+        if first == libc::MAP_FAILED {
+            return None;
+        }
+        let skipped = first.addr().next_multiple_of(HUGE_PAGE) - first.addr();
+        // SAFETY: these calls return the two ends of the new mapping, and give advice on the rest.
+        unsafe {
+            let start = first.add(skipped);
+            if skipped > 0 {
+                libc::munmap(first, skipped);
+            }
+            libc::mremap(start, mapped - skipped, size, 0);
+            libc::madvise(start, size, libc::MADV_HUGEPAGE);
+            Some(Self::new(start.cast(), size))
+        }
     }
 
     /// Keeps the block's pages, so that only the added ones are faulted in. On failure the block is unchanged.
@@ -91,7 +104,6 @@ impl Block {
     /// Returns the pages from `resident` on to the system, and some before so that no huge page is split. The block
     /// keeps its address and its size.
     unsafe fn trim(self, resident: usize) -> Option<Self> {
-        const HUGE_PAGE: usize = 2 << 20;
         let resident = resident.checked_sub((self.start.addr() + resident) % HUGE_PAGE)?;
         let trimmed = self.size - resident;
         // SAFETY: this is the end of the mapping, whose contents the caller does not need.
