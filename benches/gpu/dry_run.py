@@ -106,9 +106,9 @@ def own_kernels() -> frozenset[str]:
     return frozenset(name for source in sources for name in re.findall(r"#\[cube\(launch\)\]\s+(?:pub\(super\) )?fn (\w+)", source))
 
 
-def own_name(ptx: Path) -> str | None:
+def own_name(kernel: str) -> str | None:
     """CubeCL names a kernel after its function, and then its types, from `f` on."""
-    return next((name for name in own_kernels() if ptx.name.startswith(f"{name}_f_")), None)
+    return next((name for name in own_kernels() if kernel.startswith(f"{name}_f_")), None)
 
 
 def faults(workload: str, step: Step, toolkit: Path) -> list[str]:
@@ -119,7 +119,7 @@ def faults(workload: str, step: Step, toolkit: Path) -> list[str]:
         if most is not None and step.counts[event] > most
     ]
     for ptx in step.launches:
-        if (stack := assemble(ptx.read_text(), toolkit)[1]) and own_name(ptx):
+        if (stack := assemble(ptx.read_text(), toolkit)[1]) and own_name(ptx.name):
             found.append(f"`{workload}`: {ptx.stem} has {stack} bytes outside its registers")
     return found
 
@@ -153,7 +153,7 @@ def check(args: argparse.Namespace, work: Path) -> list[str]:
         except RunFailed as failure:
             found.append(str(failure))
             continue
-        met.update(map(own_name, steps[0].launches))
+        met.update(own_name(ptx.name) for ptx in steps[0].launches)
         if args.kernels:
             print_kernels(steps[0], args.toolkit)
     if not args.workloads:

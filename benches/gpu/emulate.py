@@ -37,12 +37,14 @@ def for_the_host(source: str) -> str:
     for pattern, replacement in REWRITES.items():
         source = re.sub(pattern, replacement, source)
     ((name, parameters),) = re.findall(r"__launch_bounds__\(\d+\)\s+(\w+)\((.*)\) \{", source)
-    if own_name(Path(name)):
+    if own_name(name):
         # The last parameter has the length of each buffer.
         *buffers, sizes = (parameter.split()[-1] for parameter in parameters.split(", "))
         for number, buffer in enumerate(buffers):
             checked = rf"&{buffer}[checked({number}, \1, {sizes}.static_meta[{number}])]"
             source = re.sub(rf"&{buffer}\[(\w+)\]", checked, source)
+        if "[checked(" not in source:
+            sys.exit(f"no access to a buffer was recognised in {name}, so it would run without bounds checks")
     synchronises = int("_sync" in source or "__activemask" in source)
     fields = f'"{name}", [](void **values) {{ call({name}, values); }}, {synchronises}'
     return f"{source}\nKernel emulated_kernel = {{{fields}}};\n"
