@@ -45,6 +45,7 @@ pub(super) fn run(kernel: Dense<CubeTensor, CubeTensor>, output: Output) -> Cube
     // A deep, narrow product has few tiles, so its depth is split. The rule ignores the number of
     // rows, which would otherwise change each row's bits.
     let part_depth = (4 * width).max(256).next_multiple_of(STAGED);
+    let sides @ [left, right] = [Layout::of(&x), Layout::of(&weight).transposed()];
     let parts = if depth == 0 {
         launcher.scratch([0, width])
     } else if kernel.allows_tf32 && x.dtype != DType::F64 {
@@ -55,14 +56,10 @@ pub(super) fn run(kernel: Dense<CubeTensor, CubeTensor>, output: Output) -> Cube
         }
         by_rows(product)
     } else if depth >= 4 * part_depth {
-        let sides = [Layout::of(&x), Layout::of(&weight).transposed()];
-        partial_products(&x, sides, [rows, depth, width], part_depth, false)
+        partial_products(sides, [rows, depth, width], part_depth, false)
     } else {
-        let [left, right] = [Layout::of(&x), Layout::of(&weight).transposed()];
-        let runs = [left.run(), right.run(), width]
-            .into_iter()
-            .chain(addend.iter().map(|addend| strides(addend)[0]));
-        let launcher = &tile::launcher(runs, &x, output.dtype);
+        let runs = addend.iter().map(|addend| strides(addend)[0]).chain([width]);
+        let launcher = &tile::launcher(sides, runs, output.dtype);
         let (result, tiling) = (Rewrite::of(addend, output.shape, launcher), Tiling::of([rows, depth, width], x.dtype));
         let (count, dim) = tiling.grid(1, launcher);
         product::launch(
@@ -165,7 +162,7 @@ pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> 
     let parts = BUSY_UNITS.div_ceil(Tiling::of(sizes, grad.dtype).units());
     let part_rows = (sizes[1].div_ceil(parts)).clamp(PART_ROWS[0], PART_ROWS[1]).next_multiple_of(STAGED);
     let sides = [&x, &grad].map(|side| Layout::of(side).transposed());
-    let parts = partial_products(&grad, sides, sizes, part_rows, kernel.sums_columns);
+    let parts = partial_products(sides, sizes, part_rows, kernel.sums_columns);
     let size: usize = outputs.iter().map(|output| output.shape[0] * width).sum();
     let shape = [dims(&parts)[0] * width / size, size];
     split_column_sums(CubeBackend::float_reshape(parts, shape.into()), outputs)
@@ -174,14 +171,14 @@ pub(super) fn gram(kernel: Gram<CubeTensor, CubeTensor>, outputs: &[Output]) -> 
 /// `left * transpose(right)` for each run of `part_depth` steps, one below the other, in the working
 /// dtype. With `sums_right`, each has one more row: the sums of `right` over its run.
 fn partial_products(
-    lead: &CubeTensor,
-    [left, right]: [Layout; 2],
+    sides @ [left, right]: [Layout; 2],
     sizes @ [rows, depth, width]: [usize; 3],
     part_depth: usize,
     sums_right: bool,
 ) -> CubeTensor {
-    let launcher = &tile::launcher([left.run(), right.run(), width], lead, lead.dtype);
-    let (count, tiling) = (depth.div_ceil(part_depth).max(1), Tiling::of(sizes, lead.dtype));
+    let dtype = left.tensor.dtype;
+    let launcher = &tile::launcher(sides, [width], dtype);
+    let (count, tiling) = (depth.div_ceil(part_depth).max(1), Tiling::of(sizes, dtype));
     let out = launcher.scratch([count * (rows + usize::from(sums_right)), width]);
     let (cubes, dim) = tiling.grid(count, launcher);
     let [working, read, _] = launcher.types();

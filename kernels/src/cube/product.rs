@@ -5,13 +5,12 @@
 //! the tile's shape or on its place in the tile.
 
 use burn::tensor::DType;
-use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
     launch::Launcher,
     math::splat,
-    side::{FOUR, STAGED, Side, Stage, Strip},
+    side::{FOUR, Layout, STAGED, Side, Stage, Strip},
 };
 
 /// How the units of a cube cover a tile.
@@ -76,11 +75,11 @@ impl TileShape {
     }
 }
 
-/// The launcher of a product, with the widest vectors if they divide all of `runs`, and otherwise with single numbers.
-/// The sizes between those would each be another compilation.
-pub(super) fn launcher(runs: impl IntoIterator<Item = usize>, lead: &CubeTensor, written: DType) -> Launcher {
-    let is_divisible = runs.into_iter().all(|run| run.is_multiple_of(FOUR));
-    Launcher::with_vectors_of(if is_divisible { FOUR } else { 1 }, lead, written)
+/// The launcher of a product, with the widest vectors if they suit both sides and divide all of `runs`, and otherwise
+/// with single numbers. The sizes between those would each be another compilation.
+pub(super) fn launcher(sides: [Layout; 2], runs: impl IntoIterator<Item = usize>, written: DType) -> Launcher {
+    let is_divisible = sides.map(Layout::run).into_iter().chain(runs).all(|run| run.is_multiple_of(FOUR));
+    Launcher::with_vectors_of(if is_divisible { FOUR } else { 1 }, sides[0].tensor, written)
 }
 
 /// This unit's first row and column in the tile.
@@ -156,7 +155,6 @@ pub(super) fn multiply_tile<F: Float, E: Float, N: Size>(
 ) -> Vector<F, N> {
     let left_stage = comptime![shape.stage(shape.rows())];
     let right_stage = comptime![shape.stage(shape.columns())];
-    let (height, width) = (comptime![shape.unit_rows()], comptime![shape.unit_columns()]);
     let half = comptime![left_stage.len() + right_stage.len()];
     // The alignment lets the compiler read and write four adjacent numbers at once.
     let mut shared = Shared::<[F]>::new_aligned_slice(comptime![2 * half], 16usize);
@@ -170,37 +168,9 @@ pub(super) fn multiply_tile<F: Float, E: Float, N: Size>(
         if round > 0 {
             let of_rows = as_base(filled * half + first_row);
             let of_columns = as_base(filled * half + comptime![left_stage.len()] + first_column);
-            #[unroll]
-            for step in 0..STAGED {
-                let mut factors = Array::<F>::new(width);
-                #[unroll]
-                for column in 0..width {
-                    let offset = step * comptime![right_stage.pitch()] + comptime![shape.column_offset(column)];
-                    factors[column] = shared[of_columns + offset];
-                }
-                #[unroll]
-                for row in 0..height {
-                    let offset = step * comptime![left_stage.pitch()] + comptime![shape.row_offset(row)];
-                    let of_row = shared[of_rows + offset];
-                    #[unroll]
-                    for column in 0..width {
-                        sums[comptime![row * width + column]] += of_row * factors[column];
-                    }
-                }
-            }
+            multiply_stage::<F>(&shared, of_rows, of_columns, sums, shape);
             if sums_right {
-                let own = UNIT_POS as usize * N::value();
-                if own < comptime![shape.columns()] {
-                    let first = filled * half + comptime![left_stage.len()] + own;
-                    #[unroll]
-                    for step in 0..STAGED {
-                        #[unroll]
-                        for k in 0..N::value() {
-                            let term = shared[first + comptime![step * right_stage.pitch() + k]];
-                            of_right.insert(k, of_right.extract(k) + term);
-                        }
-                    }
-                }
+                of_right = plus_stage::<F, N>(of_right, &shared, filled * half + comptime![left_stage.len()], shape);
             }
         }
         let free = (filled ^ 1) * half;
@@ -209,6 +179,63 @@ pub(super) fn multiply_tile<F: Float, E: Float, N: Size>(
         sync_cube();
     }
     of_right
+}
+
+/// Adds the products of the steps that are in shared memory, given the places of this unit's first row and column.
+#[cube]
+fn multiply_stage<F: Float>(
+    shared: &Shared<[F]>,
+    of_rows: usize,
+    of_columns: usize,
+    sums: &mut Array<F>,
+    #[comptime] shape: TileShape,
+) {
+    let (height, width) = (comptime![shape.unit_rows()], comptime![shape.unit_columns()]);
+    // Only CUDA and HIP report multiprocessors. Software Vulkan takes many times as long to compile the unrolled loop.
+    let properties = comptime::device_properties();
+    let is_unrolled = comptime![properties.hardware.num_streaming_multiprocessors.is_some()];
+    #[unroll(is_unrolled)]
+    for step in 0..STAGED {
+        let mut factors = Array::<F>::new(width);
+        #[unroll]
+        for column in 0..width {
+            let offset =
+                step * comptime![shape.stage(shape.columns()).pitch()] + comptime![shape.column_offset(column)];
+            factors[column] = shared[of_columns + offset];
+        }
+        #[unroll]
+        for row in 0..height {
+            let offset = step * comptime![shape.stage(shape.rows()).pitch()] + comptime![shape.row_offset(row)];
+            let of_row = shared[of_rows + offset];
+            #[unroll]
+            for column in 0..width {
+                sums[comptime![row * width + column]] += of_row * factors[column];
+            }
+        }
+    }
+}
+
+/// `earlier` plus this unit's vector of each step of the right side's stage, which begins at `start`.
+#[cube]
+fn plus_stage<F: Float, N: Size>(
+    earlier: Vector<F, N>,
+    shared: &Shared<[F]>,
+    start: usize,
+    #[comptime] shape: TileShape,
+) -> Vector<F, N> {
+    let own = UNIT_POS as usize * N::value();
+    let mut sum = earlier;
+    if own < comptime![shape.columns()] {
+        #[unroll]
+        for step in 0..STAGED {
+            #[unroll]
+            for k in 0..N::value() {
+                let term = shared[start + own + comptime![step * shape.stage(shape.columns()).pitch() + k]];
+                sum.insert(k, sum.extract(k) + term);
+            }
+        }
+    }
+    sum
 }
 
 /// Stores this unit's elements in a matrix that starts `offset` elements into `out`.

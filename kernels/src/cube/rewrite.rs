@@ -3,9 +3,7 @@
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::optional::Optional;
-
-use super::{launch::Launcher, math::splat, matrix::Matrix};
+use super::{launch::Launcher, math::splat, matrix::Matrix, optional::Optional};
 
 /// An output that starts from the values of an operand, and takes its buffer if nothing else holds it.
 pub(super) struct Rewrite {

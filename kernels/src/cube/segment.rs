@@ -22,7 +22,7 @@ pub(super) fn dense(kernel: SegmentDense<CubeTensor, CubeTensor>, output: Output
     let (shape, block) =
         if kernel.transposed { (kernel.shape.transposed(), block) } else { (kernel.shape, block.transposed()) };
     let (left, matrix_stride) = (Layout::of(&x), strides(&matrices)[0]);
-    let launcher = &product::launcher([left.run(), shape.inputs, shape.outputs, matrix_stride], &x, output.dtype);
+    let launcher = &product::launcher([left, block], [shape.inputs, shape.outputs, matrix_stride], output.dtype);
     let (round, out) = (first_round(&kernel.groups), launcher.output(output.shape));
     let longest = output.shape[0].min(kernel.groups.schedule.limit as usize);
     let tiling = Tiling::of([longest, shape.inputs, shape.outputs], x.dtype);
@@ -72,7 +72,7 @@ fn segment_product<F: Float, E: Float, O: Float, N: Size>(
 pub(super) fn gram(kernel: SegmentGram<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
     let ([x, grad], shape) = ([kernel.x, kernel.grad].map(by_rows), kernel.shape);
     let [left, right] = [&x, &grad].map(|side| Layout::of(side).transposed());
-    let launcher = &product::launcher([left.run(), right.run(), shape.inputs, shape.outputs], &grad, output.dtype);
+    let launcher = &product::launcher([left, right], [shape.inputs, shape.outputs], output.dtype);
     let reduction = Reduction::new(launcher, &kernel.groups, shape.size());
     let round = first_round(&kernel.groups);
     let tiling = Tiling::of([shape.inputs, 0, shape.outputs], x.dtype);

@@ -18,7 +18,7 @@ pub(super) const STAGED: usize = 8;
 /// A side on the host.
 #[derive(Clone, Copy)]
 pub(super) struct Layout<'a> {
-    tensor: &'a CubeTensor,
+    pub tensor: &'a CubeTensor,
     /// These two are by lines and then by depth.
     dims: [usize; 2],
     strides: [usize; 2],
