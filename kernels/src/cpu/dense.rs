@@ -108,14 +108,15 @@ pub(super) fn gram<T: Real, E: Stored<Real = T>>(
     outputs: &[Output],
 ) -> Vec<FlexTensor> {
     let grad = Matrix::<E>::of(&mut kernel.grad);
-    let product = kernel.x.as_mut().map(|x| Some(Strided::of(x)));
-    let column_sums = kernel.sums_columns.then_some(None);
-    let sum = |(x, &output): (Option<Strided<E>>, &Output)| {
-        let len = output.shape[0] * output.shape[1];
-        add_up::<E>(&sum_in_parts(grad.rows, len, &Sums { x, grad }), output)
-    };
-    let factors = product.into_iter().chain(column_sums);
-    factors.zip(outputs).map(sum).collect()
+    let sums = Sums { x: kernel.x.as_mut().map(Strided::of), grad, sums_columns: kernel.sums_columns };
+    let len = outputs.iter().map(|output| output.shape[0] * output.shape[1]).sum();
+    let total = total_of(&sum_in_parts(grad.rows, len, &sums), len);
+    let (first, rest) = total.split_at(outputs[0].shape[0] * grad.width);
+    outputs
+        .iter()
+        .zip([first, rest])
+        .map(|(&output, total)| add_up::<E>(total, output))
+        .collect()
 }
 
 /// Partial sums of `len` values each. The kernel gets the rows of a part, and the sum to add them to.
@@ -157,9 +158,11 @@ pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor
     Buffer::from(half).into_tensor(output.shape)
 }
 
+/// A sum is the product, if there is an `x`, and then the sums of the gradient's columns, if they are wanted.
 struct Sums<'a, E: Stored> {
     x: Option<Strided<'a, E>>,
     grad: Matrix<'a, E>,
+    sums_columns: bool,
 }
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Sums<'_, E> {
@@ -168,33 +171,44 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Sums<'_, E> {
 
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sum: &mut [T]) {
-        let Self { x, grad } = *self;
-        // With one input feature, the product is a weighted sum of the gradient's rows.
-        let Some(x) = x.filter(|x| x.dims[1] != 1) else {
-            for row in rows {
-                let factor = Lanes::splat(simd, x.map_or(T::one(), |x| x.at(row, 0)));
-                update_from(
-                    simd,
-                    sum,
-                    [grad.onwards(row)],
-                    [],
-                    #[inline(always)]
-                    |sum, [grad], []| grad.mul_add(factor, sum),
-                );
-            }
-            return;
-        };
-        let (grad, mut spare_x, mut spare_grad) = (grad.strided(), Vec::new(), Vec::new());
+        let (product, columns) = sum.split_at_mut(self.x.map_or(0, |x| x.dims[1]) * self.grad.width);
+        let (mut spare_x, mut spare_grad) = (Vec::new(), Vec::new());
+        // Block by block, so that the column sums find the gradient in cache.
         for first in rows.clone().step_by(BLOCK_ROWS) {
-            let count = BLOCK_ROWS.min(rows.end - first);
-            multiply(
+            let block = first..rows.end.min(first + BLOCK_ROWS);
+            match self.x {
+                // With one input feature, the product is a weighted sum of the gradient's rows.
+                Some(x) if x.dims[1] == 1 => self.add_rows(simd, block.clone(), Some(x), product),
+                Some(x) => {
+                    let [x, grad] = [x, self.grad.strided()].map(|side| side.rows(first, block.len()));
+                    multiply(
+                        simd,
+                        [x.widened(&mut spare_x).transposed(), grad.widened(&mut spare_grad)],
+                        product,
+                        true,
+                    );
+                }
+                None => {}
+            }
+            if self.sums_columns {
+                self.add_rows(simd, block, None, columns);
+            }
+        }
+    }
+}
+
+impl<T: Real, E: Stored<Real = T>> Sums<'_, E> {
+    #[inline(always)]
+    fn add_rows<S: Simd>(&self, simd: S, rows: Range<usize>, factors: Option<Strided<E>>, sum: &mut [T]) {
+        for row in rows {
+            let factor = Lanes::splat(simd, factors.map_or(T::one(), |factors| factors.at(row, 0)));
+            update_from(
                 simd,
-                [
-                    x.rows(first, count).widened(&mut spare_x).transposed(),
-                    grad.rows(first, count).widened(&mut spare_grad),
-                ],
                 sum,
-                true,
+                [self.grad.onwards(row)],
+                [],
+                #[inline(always)]
+                |sum, [grad], []| grad.mul_add(factor, sum),
             );
         }
     }

@@ -94,7 +94,7 @@ impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
                 let panels = pack::<S, T>(simd, part.right, space.space());
                 let visits = rows.div_ceil(STRIP_ROWS) * panel_count::<S, T>(part.right.dims[1]);
                 let mut ahead = match IS_GRAM {
-                    true => [part.left.transposed(), part.right].map(|side| Ahead::new(side, count, visits)),
+                    true => [part.left.transposed(), part.right].map(|side| Ahead::of_next_lot(side, visits)),
                     false => [Ahead::new(part.left, 2 * STRIP_ROWS, visits), Ahead::NONE],
                 };
                 let mut row = 0;
@@ -312,6 +312,18 @@ struct Ahead {
 
 impl Ahead {
     const NONE: Self = Self { row: ptr::null(), offset: 0, row_bytes: 0, stride_bytes: 0, lines_per_visit: 0 };
+
+    /// The next lot of streamed rows. If `side` is a window of very long rows, as with a weight for each time step and
+    /// edge, the next product reads the columns that follow it instead.
+    #[inline(always)]
+    fn of_next_lot<T: Real>(side: Strided<T>, visits: usize) -> Self {
+        const WINDOWS_PER_ROW: usize = 64;
+        let ([rows, width], ahead) = (side.dims, side.dims[1].max(PACKED));
+        if side.strides[0] > WINDOWS_PER_ROW * ahead {
+            return Self::new(side.columns(width, ahead), 0, visits);
+        }
+        Self::new(side, rows, visits)
+    }
 
     /// As many rows as `side` has, from `distance` rows on.
     #[inline(always)]
