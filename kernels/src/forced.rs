@@ -1,14 +1,16 @@
-//! Switches for tests, which run on a software adapter what is meant for a real GPU.
+//! Switches for tests, which run on small inputs or on a software adapter what is meant for large ones or a real GPU.
 
 use std::cell::Cell;
 
-/// What a GPU kernel does whatever the device.
+/// What a kernel does whatever the device and the sizes.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Forced {
     /// Plane operations. Software Vulkan runs them, though CubeCL does not list them for it.
     pub planes: bool,
     /// The bytes of memory that chunks are sized for.
     pub memory: Option<u64>,
+    /// The bytes in a row of the CPU's slabs of columns, for every aggregation that can run in slabs.
+    pub slab_bytes: Option<usize>,
 }
 
 thread_local! {
@@ -28,7 +30,6 @@ impl Forced {
         body()
     }
 
-    #[cfg(feature = "cube")]
     pub(crate) fn current() -> Self {
         FORCED.get()
     }

@@ -72,17 +72,25 @@ pub(super) struct BoundEpilogue<'a, T> {
     bias: Option<&'a [T]>,
     activation: Activation,
     mask: Option<Mask>,
+    /// The column of the output that a row of values starts at.
+    first_column: usize,
 }
 
 impl<'a, T: Real> BoundEpilogue<'a, T> {
-    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, mask: None };
+    pub const NONE: Self = Self { bias: None, activation: Activation::Identity, mask: None, first_column: 0 };
 
     pub fn of(epilogue: &'a mut Epilogue<FlexTensor, FlexTensor>) -> Self {
         Self {
             bias: epilogue.bias.as_mut().map(|bias| Matrix::of(bias).row(0)),
             activation: epilogue.activation,
             mask: epilogue.dropout.as_ref().map(Mask::of),
+            first_column: 0,
         }
+    }
+
+    /// The epilogue for rows of values that start at this column of the output.
+    pub fn onwards(self, first_column: usize) -> Self {
+        Self { bias: self.bias.map(|bias| &bias[first_column..]), first_column, ..self }
     }
 
     /// Applies it to a block of whole rows.
@@ -106,7 +114,7 @@ impl<'a, T: Real> BoundEpilogue<'a, T> {
                 epilogue.activate(simd, values);
                 if let Some(mask) = epilogue.mask {
                     for (row, values) in rows.zip(values.chunks_exact_mut(width)) {
-                        mask.apply(row, 0, values);
+                        mask.apply(row, epilogue.first_column, values);
                     }
                 }
             }

@@ -1,25 +1,53 @@
-//! The backward pass of max and min. It finds the winners again instead of storing them.
+//! Max and min of the messages into each row. The backward pass finds the winners again instead of storing them.
 
 use std::ops::Range;
 
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::runtime::{
-    lanes::{Lanes, update_from},
-    level::FewLevels,
-    matrix::Matrix,
-    messages::Walk,
-    real::Real,
-    rows::{RowKernel, reduce_to},
-    span::Span,
-    stored::Stored,
-    tile::for_tiles,
+use super::{
+    epilogue::BoundEpilogue,
+    runtime::{
+        column::Column,
+        heads::HeadTile,
+        lanes::{Lanes, update, update_from},
+        level::FewLevels,
+        matrix::Matrix,
+        messages::Walk,
+        real::Real,
+        rows::{RowKernel, reduce_to},
+        span::{Span, prefetch_stream},
+        stored::Stored,
+        table::Table,
+        tile::for_tiles,
+        unroll::each,
+    },
+    slabs::Slabs,
 };
 use crate::{
     spec::{ExtremeBackward, TieShares},
     storage::Output,
 };
+
+/// About how many elements ahead the rows' own values are prefetched.
+const PREFETCHED_ELEMENTS: usize = 512;
+
+/// `sign` is 1 for the maximum, and -1 for the minimum.
+pub(super) fn forward<T: Real, E: Stored<Real = T>>(
+    walk: Walk<E>,
+    x: Matrix<E>,
+    sign: T,
+    epilogue: BoundEpilogue<T>,
+    output: Output,
+) -> FlexTensor {
+    let Some(slabs) = Slabs::of(walk, x, None) else {
+        return reduce_to::<E>(walk.csr, output, &Extreme { walk, x: Table::new(x), sign, epilogue });
+    };
+    slabs.each(x, output, |slab, x| {
+        let kernel = Extreme { walk: slab.walk, x: Table::new(x), sign, epilogue: epilogue.onwards(slab.first) };
+        slab.reduce(&kernel)
+    })
+}
 
 pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
     mut kernel: TieShares<FlexTensor, FlexTensor>,
@@ -27,7 +55,14 @@ pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, grad] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.grad].map(Matrix::of);
-    reduce_to::<E>(walk.csr, output, &Ties { walk, x, extreme, grad })
+    let Some(slabs) = Slabs::of(walk, x, None) else {
+        return reduce_to::<E>(walk.csr, output, &Ties { walk, x: Table::new(x), extreme, grad });
+    };
+    slabs.each(x, output, |slab, x| {
+        let kernel =
+            Ties { walk: slab.walk, x: Table::new(x), extreme: slab.columns(extreme), grad: slab.columns(grad) };
+        slab.reduce(&kernel)
+    })
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
@@ -36,12 +71,113 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, shares] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.shares].map(Matrix::of);
-    reduce_to::<E>(walk.csr, output, &Winnings { walk, x, extreme, shares })
+    // Slabs of both results do not fit in the cache together.
+    reduce_to::<E>(walk.csr, output, &Winnings { walk, x, results: [extreme, shares].map(Table::new) })
+}
+
+/// The loop of all three kernels. Each element of a row's state begins as `start`, and each edge replaces it by
+/// `step(state, weight, at_rows[row], at_columns[column])`.
+#[inline(always)]
+fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
+    simd: S,
+    (walk, span): (&Walk<E>, Span),
+    (at_rows, at_columns): (Option<Matrix<E>>, [&Table<E>; N]),
+    (start, states): (T, &mut [T]),
+    step: impl Fn(Lanes<S, T>, Lanes<S, T>, Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
+) {
+    let (mut space, columns) = (Column::new(), span.columns());
+    for head in 0..walk.heads {
+        let weights = walk.weights_in_order(span).unwrap_or_else(|| walk.head_weights(span, head, &mut space));
+        let at_rows = at_rows.map(|matrix| walk.head(matrix, head));
+        for_tiles!(simd, T, walk.channels, [8, 4, 2, 1], |tile| {
+            let shape = HeadTile::<S, 1, _> { tile, head: 0 };
+            let first = at_columns[0].heads_from(head, walk.channels).tiles(shape);
+            let tables = each!([first; N], |at| at_columns[at].heads_from(head, walk.channels).tiles(shape));
+            let (upcoming, rows_ahead) =
+                (span.upcoming(first.lookahead() / N), PREFETCHED_ELEMENTS.div_ceil(walk.width()));
+            for ((row, edges), state) in span.rows().zip(states.chunks_exact_mut(walk.width())) {
+                prefetch_stream(columns, edges.start);
+                let (mut folded, mut own) = (tile.splat(start), tile.splat(start));
+                if let Some(at_rows) = at_rows {
+                    tile.prefetch(at_rows.values, (row + rows_ahead) * at_rows.stride);
+                    own = tile.load(at_rows.values, row * at_rows.stride);
+                }
+                let (columns, weights) = (&columns[edges.clone()], &weights[edges.clone()]);
+                for ((&column, &weight), &upcoming) in columns.iter().zip(weights).zip(&upcoming[edges]) {
+                    let gathered = each!([own; N], |at| {
+                        tables[at].prefetch(upcoming as usize);
+                        tables[at].load(column as usize)[0]
+                    });
+                    let weight = Lanes::splat(simd, weight);
+                    folded =
+                        each!(folded, |k| step(folded[k], weight, own[k], each!([weight; N], |at| gathered[at][k])));
+                }
+                tile.store(folded, &mut state[head * walk.channels..]);
+            }
+        });
+    }
+}
+
+/// The maximum of `sign * message`, times `sign`. Negation is exact, so this is the minimum too.
+struct Extreme<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    x: Table<'a, E>,
+    sign: E::Real,
+    epilogue: BoundEpilogue<'a, E::Real>,
+}
+
+impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
+    type Levels = FewLevels<E>;
+
+    const OVERWRITES: bool = true;
+
+    #[inline(always)]
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        let sign = Lanes::splat(simd, self.sign);
+        fold_edges(
+            simd,
+            (&self.walk, span),
+            (None, [&self.x]),
+            (T::neg_infinity(), states),
+            #[inline(always)]
+            |best, weight, _, [x]| best.max(x * (sign * weight)),
+        );
+    }
+
+    #[inline(always)]
+    fn merge<S: Simd>(&self, simd: S, state: &mut [T], piece: &[T]) {
+        update(
+            simd,
+            state,
+            [piece],
+            #[inline(always)]
+            |best, [piece]| best.max(piece),
+        );
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        if self.sign < T::zero() {
+            update(
+                simd,
+                states,
+                [],
+                #[inline(always)]
+                |best, []| best * best.constant(-1.0),
+            );
+        }
+        for (row, state) in rows.clone().zip(states.chunks_exact_mut(self.walk.width())) {
+            if self.walk.csr.row(row).is_empty() {
+                state.fill(T::zero());
+            }
+        }
+        self.epilogue.apply(simd, rows, states);
+    }
 }
 
 struct Ties<'a, E: Stored> {
     walk: Walk<'a, E>,
-    x: Matrix<'a, E>,
+    x: Table<'a, E>,
     extreme: Matrix<'a, E>,
     grad: Matrix<'a, E>,
 }
@@ -53,37 +189,22 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
-        for (row, edges, state) in span.rows_with(states) {
-            let walk = self.walk;
-            self.extreme.prefetch_after(row);
-            self.grad.prefetch_after(row);
-            let (zero, one) = (Lanes::splat(simd, T::zero()), Lanes::splat(simd, T::one()));
-            for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
-                let (x, extreme) = (walk.head(self.x, head), walk.head(self.extreme, head));
-                for_tiles!(simd, T, walk.channels, [8, 4, 2, 1], |tile| {
-                    let extreme = tile.load(extreme.values, row * extreme.stride);
-                    let mut counts = tile.splat(T::zero());
-                    walk.for_each_edge(
-                        edges.clone(),
-                        #[inline(always)]
-                        |edge| {
-                            tile.prefetch(x.values, edge.upcoming * x.stride);
-                            let weight = Lanes::splat(simd, walk.weight(edge, head));
-                            let values = tile.load(x.values, edge.column * x.stride);
-                            for (k, count) in counts.iter_mut().enumerate() {
-                                *count = *count + (values[k] * weight).if_equal(extreme[k], one, zero);
-                            }
-                        },
-                    );
-                    tile.store(counts, state);
-                });
-            }
-        }
+        fold_edges(
+            simd,
+            (&self.walk, span),
+            (Some(self.extreme), [&self.x]),
+            (T::zero(), states),
+            #[inline(always)]
+            |count, weight, extreme, [x]| count + (x * weight).if_equal(extreme, x.constant(1.0), x.constant(0.0)),
+        );
     }
 
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        // A slab's rows are too far apart for the processor to fetch them by itself.
+        let ahead = PREFETCHED_ELEMENTS.div_ceil(self.grad.width);
         for (row, state) in rows.zip(states.chunks_exact_mut(self.walk.width())) {
+            self.grad.prefetch_row(row + ahead);
             update_from(
                 simd,
                 state,
@@ -99,8 +220,8 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
 struct Winnings<'a, E: Stored> {
     walk: Walk<'a, E>,
     x: Matrix<'a, E>,
-    extreme: Matrix<'a, E>,
-    shares: Matrix<'a, E>,
+    /// The output of the forward pass, and the shares of its gradient.
+    results: [Table<'a, E>; 2],
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
@@ -110,32 +231,13 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
-        for (row, edges, state) in span.rows_with(states) {
-            let walk = self.walk;
-            self.x.prefetch_after(row);
-            for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
-                let x = walk.head(self.x, head);
-                let (extreme, shares) = (walk.head(self.extreme, head), walk.head(self.shares, head));
-                for_tiles!(simd, T, walk.channels, [8, 4, 2, 1], |tile| {
-                    let own = tile.load(x.values, row * x.stride);
-                    let mut sums = tile.splat(T::zero());
-                    walk.for_each_edge(
-                        edges.clone(),
-                        #[inline(always)]
-                        |edge| {
-                            tile.prefetch(extreme.values, edge.upcoming * extreme.stride);
-                            tile.prefetch(shares.values, edge.upcoming * shares.stride);
-                            let weight = Lanes::splat(simd, walk.weight(edge, head));
-                            let extreme = tile.load(extreme.values, edge.column * extreme.stride);
-                            let shares = tile.load(shares.values, edge.column * shares.stride);
-                            for (k, sum) in sums.iter_mut().enumerate() {
-                                *sum = (own[k] * weight).if_equal(extreme[k], shares[k].mul_add(weight, *sum), *sum);
-                            }
-                        },
-                    );
-                    tile.store(sums, state);
-                });
-            }
-        }
+        fold_edges(
+            simd,
+            (&self.walk, span),
+            (Some(self.x), self.results.each_ref()),
+            (T::zero(), states),
+            #[inline(always)]
+            |sum, weight, x, [extreme, share]| (x * weight).if_equal(extreme, share.mul_add(weight, sum), sum),
+        );
     }
 }

@@ -6,6 +6,7 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
+    factored_gates::{FactoredSum, Factors},
     gates::{sigmoid, softplus},
     runtime::{
         blocks::{BlockKernel, Blocks},
@@ -17,6 +18,7 @@ use super::{
         rows::{RowKernel, reduce_to},
         span::Span,
         stored::Stored,
+        table::Table,
         tile::{Tile, for_tiles},
         unroll::each,
         weights::Weights,
@@ -33,8 +35,15 @@ pub(super) fn sum<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let order = kernel.gated.order.take();
     let walk = Walk::unweighted(&kernel.adjacency, order.as_ref());
-    let sum = Sum { terms: Terms::<E>::of(&mut kernel.gated), walk, by_source: kernel.by_source };
-    reduce_to::<E>(walk.csr, output, &sum)
+    let (terms, by_source) = (Terms::<E>::of(&mut kernel.gated), kernel.by_source);
+    let Some([sources, targets]) = terms.factors() else {
+        return reduce_to::<E>(walk.csr, output, &Sum { terms, walk, by_source, factored: None });
+    };
+    let (at_rows, at_columns) = if by_source { (sources, targets) } else { (targets, sources) };
+    let table = at_columns.of_all_nodes();
+    let at_columns = Table::new(Matrix::packed(&table, [at_columns.terms.rows, at_columns.terms.width]));
+    let factored = Some(FactoredSum { at_rows, at_columns, grad: terms.grad.map(Table::new), by_source });
+    reduce_to::<E>(walk.csr, output, &Sum { terms, walk, by_source, factored })
 }
 
 pub(super) fn edges<T: Real, E: Stored<Real = T>>(
@@ -87,6 +96,13 @@ impl<'a, T: Real, E: Stored<Real = T>> Terms<'a, E> {
             weights: gated.weights.as_mut().map(Weights::of),
             grad: gated.grad.as_mut().map(Matrix::of),
         }
+    }
+
+    /// The factors of the sources and of the targets, if the messages are sigmoid gates of those two terms alone.
+    fn factors(&self) -> Option<[Factors<'a, E>; 2]> {
+        let has_edge_values = self.features.is_some() || self.weights.is_some();
+        let targets = self.targets.filter(|_| !has_edge_values && !matches!(self.gate, Gate::LeakyRelu(_)))?;
+        Some([self.sources, targets].map(|terms| Factors { terms, has_softplus: self.gate == Gate::SigmoidSoftplus }))
     }
 
     #[inline(always)]
@@ -220,6 +236,8 @@ struct Sum<'a, E: Stored> {
     terms: Terms<'a, E>,
     walk: Walk<'a, E>,
     by_source: bool,
+    /// A faster way to the same sums, which leaves NaN in the rows that it cannot compute.
+    factored: Option<FactoredSum<'a, E>>,
 }
 
 impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
@@ -227,6 +245,9 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        if let Some(factored) = &self.factored {
+            factored.write(simd, span, states);
+        }
         if self.terms.grad.is_some() {
             staged(
                 simd,
@@ -246,8 +267,11 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
 impl<T: Real, E: Stored<Real = T>> Sum<'_, E> {
     #[inline(always)]
     fn add_edges<S: Simd, const IS_BACKWARD: bool>(&self, simd: S, span: Span, states: &mut [T]) {
-        let Self { terms, walk, by_source } = self;
+        let Self { terms, walk, by_source, factored } = self;
         for (row, edges, state) in span.rows_with(states) {
+            if factored.is_some() && !state.iter().fold(false, |has_nan, value| has_nan | value.is_nan()) {
+                continue;
+            }
             for head in 0..terms.heads {
                 for_tiles!(simd, T, terms.channels, [4, 1], |tile| {
                     let mut sums = [tile.splat(T::zero()); 2];

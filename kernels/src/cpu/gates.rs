@@ -3,6 +3,8 @@
 //! Each is a long chain of dependent instructions. A processor overlaps two such chains at most,
 //! unless their instructions alternate, so every step here is taken on all registers in turn.
 
+use std::f64::consts::LN_2;
+
 use pulp::Simd;
 
 use super::runtime::{lanes::Lanes, real::Real, unroll::each};
@@ -24,14 +26,31 @@ pub(super) fn softplus<S: Simd, T: Real, const K: usize>(x: [Lanes<S, T>; K]) ->
     // ln(1 + d) = 2 atanh(d / (2 + d)), whose series gains a digit with each term.
     let ratio = each!(x, |k| decay[k] / (one.constant(2.0) + decay[k]));
     let slope = each!(x, |k| x[k].if_greater(zero, one, decay[k]) / (one + decay[k]));
-    let square = each!(x, |k| ratio[k] * ratio[k]);
-    let terms = if size_of::<T>() < 8 { 7 } else { 17 };
-    let mut series = [one.constant(2.0 / f64::from(2 * terms - 1)); K];
+    let series = atanh_series(ratio, if size_of::<T>() < 8 { 7 } else { 17 });
+    [each!(x, |k| series[k].mul_add(ratio[k], x[k].if_greater(zero, x[k], zero))), slope]
+}
+
+/// `ln(1 + x)`, for a positive `x`.
+#[inline(always)]
+pub(super) fn ln_1p<S: Simd, T: Real, const K: usize>(x: [Lanes<S, T>; K]) -> [Lanes<S, T>; K] {
+    let one = x[0].constant(1.0);
+    let powers = each!([[one; 2]; K], |k| (x[k] + one).nearest_power_of_two());
+    // ln(u / p) = 2 atanh((u - p) / (u + p)). This order of additions keeps the digits of a small `x`.
+    let ratio = each!(x, |k| (x[k] + (one - powers[k][0])) / (x[k] + one + powers[k][0]));
+    let series = atanh_series(ratio, if size_of::<T>() < 8 { 5 } else { 11 });
+    each!(x, |k| series[k].mul_add(ratio[k], powers[k][1] * one.constant(LN_2)))
+}
+
+/// The first terms of `2 atanh(x) / x`.
+#[inline(always)]
+fn atanh_series<S: Simd, T: Real, const K: usize>(x: [Lanes<S, T>; K], terms: u32) -> [Lanes<S, T>; K] {
+    let square = each!(x, |k| x[k] * x[k]);
+    let mut series = [x[0].constant(2.0 / f64::from(2 * terms - 1)); K];
     for term in (0..terms - 1).rev() {
-        let coefficient = one.constant(2.0 / f64::from(2 * term + 1));
+        let coefficient = x[0].constant(2.0 / f64::from(2 * term + 1));
         series = each!(x, |k| series[k].mul_add(square[k], coefficient));
     }
-    [each!(x, |k| series[k].mul_add(ratio[k], x[k].if_greater(zero, x[k], zero))), slope]
+    series
 }
 
 /// The standard normal distribution function and its derivative, the density.
@@ -55,4 +74,20 @@ pub(super) fn normal<S: Simd, T: Real>(x: Lanes<S, T>) -> [Lanes<S, T>; 2] {
         distance.if_greater(x.constant(SERIES_LIMIT.into()), zero, x.constant(0.5) - density * distance * series)
     };
     [x.if_greater(zero, one - tail, tail), density]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ln_1p_is_within_a_few_units_in_the_last_place() {
+        for x in (-8000..=8000).map(|step| (f64::from(step) / 100.0).exp()) {
+            let single = ln_1p([Lanes::splat(pulp::Scalar, x as f32)])[0].sum();
+            let exact = f64::from(x as f32).ln_1p();
+            assert!((f64::from(single) - exact).abs() <= 3e-7 * exact, "at {x}: {single}, not {exact}");
+            let double = ln_1p([Lanes::splat(pulp::Scalar, x)])[0].sum();
+            assert!((double - x.ln_1p()).abs() <= 1e-15 * x.ln_1p(), "at {x}: {double}, not {}", x.ln_1p());
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod dense;
 mod edge_dot;
 mod epilogue;
 mod extreme;
+mod factored_gates;
 mod gated;
 mod gates;
 mod gather;

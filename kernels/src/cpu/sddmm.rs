@@ -16,7 +16,7 @@ use super::runtime::{
 };
 
 /// How many rows ahead the features of the rows themselves are prefetched.
-const ROWS_AHEAD: usize = 4;
+pub(super) const ROWS_AHEAD: usize = 4;
 
 /// For each edge and each head of a group, a sum over the features of the edge's two ends.
 pub(super) struct Sddmm<'a, E> {
@@ -90,39 +90,51 @@ impl<T: Real, E: Stored<Real = T>> Sddmm<'_, E> {
         &self,
         shape: HeadTile<S, H, K>,
         sums: &mut [PerHead<T>],
-        factors: impl Fn([usize; 2], Lanes<S, T>, Lanes<S, T>) -> [Lanes<S, T>; 2],
+        factors: impl Fn([usize; 2], Lanes<S, T>, Lanes<S, T>) -> [Lanes<S, T>; 2] + Copy,
     ) {
         let Self { span, channels, .. } = *self;
         let at_rows = self.at_rows.heads_from(self.heads.start, channels).tiles(shape);
         let at_columns = self.at_columns.heads_from(self.heads.start, channels).tiles(shape);
         let (columns, len) = (span.columns(), span.num_edges());
         let (sums, upcoming) = (&mut sums[..len], &span.upcoming(at_columns.lookahead())[..len]);
-        let (inside, zero) = (shape.tile.inside::<T>(), Lanes::splat(shape.tile.simd, T::zero()));
+        let inside = shape.tile.inside::<T>();
         for (row, edges) in span.rows() {
             assert!(edges.end <= len);
             at_rows.prefetch(row + ROWS_AHEAD);
             let own = at_rows.load(row);
             for edge in edges {
                 at_columns.prefetch(upcoming[edge] as usize);
-                let other = at_columns.load(columns[edge] as usize);
-                let dots = Lanes::sums(each!([zero; H], |head| {
-                    let [left, right] = factors([head, K - 1], own[head][K - 1], other[head][K - 1]);
-                    let mut dot = inside.if_greater(zero, left * right, zero);
-                    for k in 0..K - 1 {
-                        let [left, right] = factors([head, k], own[head][k], other[head][k]);
-                        dot = left.mul_add(right, dot);
-                    }
-                    dot
-                }));
-                if let Some(&dots) = dots.first_chunk() {
-                    sums[edge] = sums[edge] + PerHead::new(dots);
-                    continue;
-                }
-                for (head, dot) in dots.into_iter().enumerate() {
-                    let sum = &mut sums[edge].values_mut()[shape.place(head)];
-                    *sum = *sum + dot;
-                }
+                add_dots(shape, inside, [own, at_columns.load(columns[edge] as usize)], &mut sums[edge], factors);
             }
         }
+    }
+}
+
+/// Adds to one edge's sum for each head of a tile. `inside` is that of the tile.
+#[inline(always)]
+pub(super) fn add_dots<S: Simd, T: Real, const H: usize, const K: usize>(
+    shape: HeadTile<S, H, K>,
+    inside: Lanes<S, T>,
+    [own, other]: [[[Lanes<S, T>; K]; H]; 2],
+    sums: &mut PerHead<T>,
+    factors: impl Fn([usize; 2], Lanes<S, T>, Lanes<S, T>) -> [Lanes<S, T>; 2],
+) {
+    let zero = inside.constant(0.0);
+    let dots = Lanes::sums(each!([zero; H], |head| {
+        let [left, right] = factors([head, K - 1], own[head][K - 1], other[head][K - 1]);
+        let mut dot = inside.if_greater(zero, left * right, zero);
+        for k in 0..K - 1 {
+            let [left, right] = factors([head, k], own[head][k], other[head][k]);
+            dot = left.mul_add(right, dot);
+        }
+        dot
+    }));
+    if let Some(&dots) = dots.first_chunk() {
+        *sums = *sums + PerHead::new(dots);
+        return;
+    }
+    for (head, dot) in dots.into_iter().enumerate() {
+        let sum = &mut sums.values_mut()[shape.place(head)];
+        *sum = *sum + dot;
     }
 }

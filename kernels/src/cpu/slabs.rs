@@ -1,90 +1,168 @@
-//! Sums of wide features, one slab of columns at a time.
+//! Aggregations of wide features, one slab of columns at a time.
 //!
 //! The last-level cache delivers random rows about four times as fast as memory. If all features do not fit in it but a
 //! few columns do, it pays to copy those columns and to walk the edges once for each such slab. Each element is the same
-//! chain of multiply-adds as without slabs, so the results have the same bits.
+//! chain of operations as without slabs, so the results have the same bits.
 
-use std::ops::Range;
+use std::{fs, ops::Range, sync::LazyLock};
 
 use burn_flex::FlexTensor;
 
-use super::{
-    epilogue::BoundEpilogue,
-    runtime::{
-        blocks::{Blocks, Job},
-        buffer::LINE_BYTES,
-        level::SimdLevel,
-        matrix::Matrix,
-        messages::Walk,
-        real::Real,
-        rows::{reduce_pieces, row_blocks, whole_rows},
-        stored::Stored,
-        tile::prefetch,
-    },
-    sum::Sum,
+use super::runtime::{
+    blocks::{Blocks, Job},
+    buffer::{Buffer, LINE_BYTES},
+    level::SimdLevel,
+    matrix::Matrix,
+    messages::Walk,
+    real::Real,
+    rows::{RowKernel, reduce_pieces, row_blocks, whole_rows},
+    stored::Stored,
+    tile::prefetch,
+    weights::Weights,
 };
-use crate::storage::Output;
+use crate::{forced::Forced, storage::Output};
 
-/// The width of a slab. With one cache line, the walks over the edges cost as much as the cache saves.
-const ROW_BYTES: usize = 2 * LINE_BYTES;
-/// The size of the largest slab, which stays in the last-level cache beside the edges and the output.
+/// The size of the largest slab. It must stay in the last-level cache beside the edges and the output, and a larger
+/// cache than this calls for is usually shared with other programs.
 const MOST_SLAB_BYTES: usize = 12 << 20;
 /// Features smaller than this are largely in the cache as they are.
 const LEAST_BYTES: usize = 40 << 20;
 /// With at least this many slabs, the copy adds little to the memory of the features.
-const LEAST_SLABS: usize = 8;
+const LEAST_SLABS: usize = 6;
 /// A copy pays only if each of its rows is read many times. At a mean degree of 5, slabs take a third longer.
 const LEAST_DEGREE: usize = 12;
-/// Slabs cover a multiple of the SpMM's widest tile, so that the columns after them are tiled as they are without slabs.
-const WIDEST_TILE: usize = 128;
-/// How many rows ahead a slab's part of a whole row is prefetched.
-const ROWS_AHEAD: usize = 16;
+/// How many rows ahead a slab's columns of the output are prefetched.
+const ROWS_AHEAD: usize = 32;
 
-pub(super) fn suits<E: Stored>(walk: &Walk<E>, x: Matrix<E>) -> bool {
-    let row_bytes = x.width * size_of::<E>();
-    // Each slab would gather such weights again, which costs as much as the cache saves.
-    let has_unordered_weights = walk.weights.is_some() && walk.order.is_some();
-    !E::IS_HALF
-        && !has_unordered_weights
-        && walk.heads == 1
-        && row_bytes >= LEAST_SLABS * ROW_BYTES
-        && x.rows * row_bytes >= LEAST_BYTES
-        && x.rows * ROW_BYTES <= MOST_SLAB_BYTES
-        && walk.csr.columns.len() >= LEAST_DEGREE * x.rows
+/// The size of the third-level cache, as Linux reports it. Where it is unknown there are no slabs, since one that does
+/// not fit is slower than none.
+static CACHE_BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
+    let size = fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+    Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
+});
+
+/// The walks of one aggregation over the slabs of its features.
+pub(super) struct Slabs<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    /// The columns in a slab.
+    width: usize,
+    /// The edge weights in the order of the CSR, unless the walk's own are.
+    weights: Option<Buffer<E::Real>>,
 }
 
-pub(super) fn sum<T: Real, E: Stored<Real = T>>(whole: &Sum<E>, output: Output) -> FlexTensor {
-    let (x, csr, step) = (whole.x.matrix, whole.walk.csr, ROW_BYTES / size_of::<E>());
-    let covered = x.width / WIDEST_TILE * WIDEST_TILE;
-    let write_columns = |total: Option<FlexTensor>, first: usize, features: Matrix<E>| {
-        let (part, width) = (whole.of_columns(features), features.width);
-        let pieces = reduce_pieces(csr, width, &part);
-        let job = WriteColumns {
-            sums: &whole_rows(csr, width, &part, &pieces),
-            columns: first..first + width,
-            epilogue: (first + width == x.width).then_some(&whole.epilogue),
-        };
-        Some(row_blocks(csr, width).add_to::<E>(total, output, &job))
-    };
-    let mut total = None;
-    for first in (0..covered).step_by(step) {
-        let shape = Output { shape: [x.rows, step], dtype: E::dtype() };
-        let mut slab = Blocks::even(x.rows, step).write::<E>(shape, &CopyRows(x.columns(first, step)));
-        total = write_columns(total, first, Matrix::of(&mut slab));
+impl<'a, T: Real, E: Stored<Real = T>> Slabs<'a, E> {
+    /// Slabs of `x`, if they are faster than one walk. Each edge's weight is multiplied by its column's scale.
+    pub fn of(walk: Walk<'a, E>, x: Matrix<E>, column_scales: Option<&[T]>) -> Option<Self> {
+        if E::IS_HALF || walk.heads != 1 || x.width == 0 {
+            return None;
+        }
+        let fastest = || slab_bytes(walk.csr.columns, [x.rows, x.width * size_of::<E>()], (*CACHE_BYTES)?);
+        let width = Forced::current().slab_bytes.or_else(fastest)? / size_of::<E>();
+        let is_copied = column_scales.is_some() || (walk.weights.is_some() && walk.order.is_some());
+        let copy = || Blocks::even(walk.csr.columns.len(), 1).build(1, &CopyWeights { walk, column_scales });
+        Some(Self { walk, width, weights: is_copied.then(copy) })
     }
-    if covered < x.width {
-        total = write_columns(total, covered, x.columns(covered, x.width - covered));
+
+    /// Copies each slab of `x` in turn. `write` gets the copy, and returns the output with that slab's columns written.
+    pub fn each(&self, x: Matrix<E>, output: Output, write: impl Fn(Slab<E>, Matrix<E>) -> FlexTensor) -> FlexTensor {
+        let mut walk = self.walk;
+        if let Some(weights) = &self.weights {
+            (walk.weights, walk.order) = (Some(Weights::of_column(weights)), None);
+        }
+        let (mut total, mut space) = (None, None);
+        let shape = Output { shape: [x.rows, self.width], dtype: E::dtype() };
+        for first in (0..x.width).step_by(self.width) {
+            let channels = self.width.min(x.width - first);
+            let job = CopyRows(x.columns(first, channels));
+            let mut copy = Blocks::even(x.rows, self.width).add_to::<E>(space, shape, &job);
+            let slab = Slab { walk: Walk { channels, ..walk }, first, total, output };
+            total = Some(write(slab, Matrix::of(&mut copy).columns(0, channels)));
+            space = Some(copy);
+        }
+        total.expect("the features have columns")
     }
-    total.expect("the features have columns")
+}
+
+/// The bytes in a row of a slab, unless one walk over the edges' `columns` is faster.
+fn slab_bytes(columns: &[u32], [rows, row_bytes]: [usize; 2], cache_bytes: usize) -> Option<usize> {
+    let room = MOST_SLAB_BYTES.min(cache_bytes / 2);
+    let is_large = rows * row_bytes >= LEAST_BYTES && columns.len() >= LEAST_DEGREE * rows;
+    let fits = |&bytes: &usize| rows * bytes <= room && LEAST_SLABS * bytes <= row_bytes;
+    let bytes = [2 * LINE_BYTES, LINE_BYTES].into_iter().find(fits)?;
+    (is_large && is_scattered(columns, room / row_bytes)).then_some(bytes)
+}
+
+/// Whether most edges lie outside a window of `reach` columns around an edge shortly before them. If not, as in a mesh
+/// or a batch of small graphs, one walk finds its rows in the cache already.
+fn is_scattered(columns: &[u32], reach: usize) -> bool {
+    const SAMPLES: usize = 64;
+    const SHORTLY: usize = 100;
+    let sampled = columns.iter().zip(columns.iter().skip(SHORTLY)).step_by(columns.len().div_ceil(SAMPLES));
+    sampled.filter(|(earlier, later)| earlier.abs_diff(**later) as usize > reach / 2).count() > SAMPLES / 2
+}
+
+/// One slab's share of the output.
+pub(super) struct Slab<'a, E: Stored> {
+    pub walk: Walk<'a, E>,
+    /// Its first column.
+    pub first: usize,
+    /// The output, with the columns of the earlier slabs.
+    total: Option<FlexTensor>,
+    output: Output,
+}
+
+impl<T: Real, E: Stored<Real = T>> Slab<'_, E> {
+    /// Its columns of a matrix that is as wide as the output.
+    pub fn columns<'m>(&self, matrix: Matrix<'m, E>) -> Matrix<'m, E> {
+        matrix.columns(self.first, self.walk.channels)
+    }
+
+    pub fn reduce(self, kernel: &impl RowKernel<T>) -> FlexTensor {
+        let (csr, width) = (self.walk.csr, self.walk.channels);
+        let pieces = reduce_pieces(csr, width, kernel);
+        let job =
+            WriteColumns { states: &whole_rows(csr, width, kernel, &pieces), columns: self.first..self.first + width };
+        row_blocks(csr, width).add_to::<E>(self.total, self.output, &job)
+    }
+}
+
+/// Copies a cache line or two, which takes less time than a call to `memcpy`.
+#[inline(always)]
+fn copy_short<T: Real>(values: &[T], out: &mut [T]) {
+    const RUN: usize = 16;
+    match (values.as_chunks::<RUN>(), out.as_chunks_mut::<RUN>().0) {
+        (([only], []), [out, ..]) => *out = *only,
+        (([first, second], []), [out, next, ..]) => (*out, *next) = (*first, *second),
+        _ => out[..values.len()].copy_from_slice(values),
+    }
 }
 
 struct CopyRows<'a, E>(Matrix<'a, E>);
 
 impl<T: Real, E: Stored<Real = T>> Job<T> for CopyRows<'_, E> {
     fn call(&self, _: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
-        for (row, out) in rows.zip(out.chunks_exact_mut(self.0.width)) {
-            self.0.prefetch_row(row + ROWS_AHEAD);
-            E::widen_all(self.0.row(row), out);
+        for (row, out) in rows.clone().zip(out.chunks_exact_mut(out.len() / rows.len())) {
+            copy_short(bytemuck::cast_slice(self.0.row(row)), out);
+        }
+    }
+
+    /// The columns after a narrower last slab are never used.
+    fn overwrites(&self) -> bool {
+        true
+    }
+}
+
+struct CopyWeights<'a, E: Stored> {
+    walk: Walk<'a, E>,
+    column_scales: Option<&'a [E::Real]>,
+}
+
+impl<T: Real, E: Stored<Real = T>> Job<T> for CopyWeights<'_, E> {
+    fn call(&self, _: SimdLevel, positions: Range<usize>, out: &mut [T], _: &mut [T]) {
+        let Self { walk, column_scales } = *self;
+        for (position, out) in positions.zip(out) {
+            let scale = column_scales.map_or(T::one(), |scales| scales[walk.csr.columns[position] as usize]);
+            *out = walk.weight(position, 0) * scale;
         }
     }
 
@@ -93,31 +171,54 @@ impl<T: Real, E: Stored<Real = T>> Job<T> for CopyRows<'_, E> {
     }
 }
 
-/// Overwrites some columns of the output with their sums.
+/// Overwrites some columns of the output.
 struct WriteColumns<'a, T> {
-    sums: &'a dyn Job<T>,
+    states: &'a dyn Job<T>,
     columns: Range<usize>,
-    /// It needs whole rows, so only the last columns have it.
-    epilogue: Option<&'a BoundEpilogue<'a, T>>,
 }
 
 impl<T: Real> Job<T> for WriteColumns<'_, T> {
     fn call(&self, level: SimdLevel, rows: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let (width, stride) = (self.columns.len(), out.len() / rows.len());
-        let mut sums = vec![T::zero(); rows.len() * width];
-        self.sums.call(level, rows.clone(), &mut sums, tally);
-        for (row, sums) in sums.chunks_exact(width).enumerate() {
+        let mut states = vec![T::zero(); rows.len() * width];
+        self.states.call(level, rows, &mut states, tally);
+        for (row, state) in states.chunks_exact(width).enumerate() {
             let first = row * stride + self.columns.start;
             prefetch(out, first + ROWS_AHEAD * stride, width);
-            out[first..first + width].copy_from_slice(sums);
-        }
-        if let Some(epilogue) = self.epilogue {
-            epilogue.call(level, rows, out, tally);
+            copy_short(state, &mut out[first..]);
         }
     }
 
     /// No columns are read before all have been written.
     fn overwrites(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_large_scattered_features_with_many_edges_get_slabs_that_fit_the_cache() {
+        let columns = |rows: usize, degree: usize, column: fn(usize) -> usize| {
+            Vec::from_iter((0..rows * degree).map(|edge| (column(edge) % rows) as u32))
+        };
+        let scattered: fn(usize) -> usize = |edge| edge * edge % 1_000_003 * 7919;
+        let mesh: fn(usize) -> usize = |edge| edge / 14 + edge % 14 * 50;
+        let cases = [
+            ((170_000, 512), 14, scattered, 32, Some(64)),
+            ((40_000, 2048), 14, scattered, 32, Some(128)),
+            ((170_000, 512), 14, mesh, 32, None),
+            ((170_000, 512), 5, scattered, 32, None),
+            ((170_000, 512), 14, scattered, 8, None),
+            ((170_000, 160), 14, scattered, 32, None),
+            ((20_000, 512), 14, scattered, 32, None),
+            ((400_000, 512), 14, scattered, 256, None),
+        ];
+        for (number, ((rows, row_bytes), degree, column, cache_mib, expected)) in cases.into_iter().enumerate() {
+            let actual = slab_bytes(&columns(rows, degree, column), [rows, row_bytes], cache_mib << 20);
+            assert_eq!(actual, expected, "case {number}");
+        }
     }
 }

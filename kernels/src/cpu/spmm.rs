@@ -22,6 +22,10 @@ pub(super) struct Spmm<'a, E: Stored> {
     /// A [`PerHead`](super::runtime::heads::PerHead) for each edge, or one value if there is only one head.
     pub weights: &'a [E::Real],
     pub x: &'a Table<'a, E>,
+    /// For each edge, the row of `x` to prefetch. By default it is that of an edge shortly after.
+    pub upcoming: Option<&'a [u32]>,
+    /// Whether to leave out the edges whose column is their row.
+    pub skips_loops: bool,
     /// Indexed by the rows of the CSR.
     pub row_scales: Option<&'a [E::Real]>,
     /// What to overwrite, from the first head of the first row on, and the distance between its rows.
@@ -40,30 +44,31 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
         let Self { span, channels, row_scales, out: (ref mut out, stride), .. } = *self;
         let (x, simd) = (self.x.heads_from(self.heads.start, channels).tiles(shape), shape.tile.simd);
         let (columns, len) = (span.columns(), span.num_edges());
-        let (weights, upcoming) = (self.weights, &span.upcoming(x.lookahead())[..len]);
-        let step = if H > 1 || weights.len() > len { GROUP } else { 1 };
-        assert!(weights.len() == len * step && (len == 0 || shape.head + H <= step));
-        let weights = weights.as_ptr().wrapping_add(shape.head);
+        let upcoming = &self.upcoming.unwrap_or(span.upcoming(x.lookahead()))[..len];
+        let step = if H > 1 || self.weights.len() > len { GROUP } else { 1 };
+        assert!(self.weights.len() == len * step && (len == 0 || shape.head + H <= step));
+        let mut weights = self.weights.as_ptr().wrapping_add(shape.head);
+        // No column has all bits set.
+        let kept = if self.skips_loops { 0 } else { u32::MAX };
         for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {
             assert!(edges.end <= len);
             prefetch_stream(columns, edges.start);
             prefetch_stream(self.weights, edges.start);
-            let (mut sums, mut waiting) = (shape.zeros(), shape.zeros());
+            let (mut sums, skipped) = (shape.zeros(), row as u32 | kept);
             for edge in edges {
                 x.prefetch(upcoming[edge] as usize);
-                let values = x.load(columns[edge] as usize);
+                let (column, own_weights) = (columns[edge], weights);
+                weights = weights.wrapping_add(step);
+                if column == skipped {
+                    std::hint::cold_path();
+                    continue;
+                }
+                let values = x.load(column as usize);
                 sums = each!(sums, |head| {
-                    // SAFETY: the assertions keep the edge and the head within the weights.
-                    let weight = Lanes::splat(simd, unsafe { *weights.add(edge * step + head) });
+                    // SAFETY: the rows take each edge once, and the assertion keeps the heads within its weights.
+                    let weight = Lanes::splat(simd, unsafe { *own_weights.add(head) });
                     each!(sums[head], |k| values[head][k].mul_add(weight, sums[head][k]))
                 });
-                // Two sums of one register take turns, so that no addition waits for the one before.
-                if H * K == 1 {
-                    std::mem::swap(&mut sums, &mut waiting);
-                }
-            }
-            if H * K == 1 {
-                sums[0][0] = sums[0][0] + waiting[0][0];
             }
             let scale = Lanes::splat(simd, row_scales.map_or(T::one(), |scales| scales[row]));
             for (head, sums) in (shape.head..).zip(sums) {

@@ -8,7 +8,6 @@ use pulp::Simd;
 
 use super::{
     runtime::{
-        messages::Edge,
         real::Real,
         rows::RowKernel,
         span::{Span, prefetch_stream},
@@ -35,9 +34,9 @@ impl<'a, T: Real, E: Stored<Real = T>> Spmv<'a, E> {
         Self { sum, x }
     }
 
-    /// `weight` gets an edge's number within the span, and its column.
+    /// `weight` gets an edge's number within the span.
     #[inline(always)]
-    fn write<const SKIPS_LOOPS: bool>(&self, span: Span, weight: impl Fn(usize, usize) -> T, states: &mut [T]) {
+    fn write<const SKIPS_LOOPS: bool>(&self, span: Span, weight: impl Fn(usize) -> T, states: &mut [T]) {
         let (x, columns) = (&*self.x, span.columns());
         let weights = self.sum.walk.weights_in_order(span).unwrap_or(x);
         for ((row, edges), state) in span.rows().zip(states) {
@@ -46,7 +45,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Spmv<'a, E> {
             prefetch_stream(weights, edges.start);
             let term = |edge: usize| match columns[edge] as usize {
                 column if SKIPS_LOOPS && column == row => T::zero(),
-                column => weight(edge, column) * x[column],
+                column => weight(edge) * x[column],
             };
             // Two sums, so that no addition waits for the one before.
             let (mut sums, mut edge) = ([T::zero(); 2], edges.start);
@@ -67,14 +66,14 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Spmv<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, _: S, span: Span, states: &mut [T], _: &mut [T]) {
         let (walk, first) = (&self.sum.walk, span.in_order().expect("no self-loop is changed").start);
-        let any = |edge, column| walk.weight(Edge { position: first + edge, column, upcoming: column }, 0);
+        let any = |edge| walk.weight(first + edge, 0);
         match (walk.weights_in_order(span), walk.weights.is_some(), walk.skip_loops) {
             (Some(weights), _, false) => {
                 let weights = &weights[..span.num_edges()];
-                self.write::<false>(span, |edge, _| weights[edge], states);
+                self.write::<false>(span, |edge| weights[edge], states);
             }
-            (_, false, false) => self.write::<false>(span, |_, _| T::one(), states),
-            (_, false, true) => self.write::<true>(span, |_, _| T::one(), states),
+            (_, false, false) => self.write::<false>(span, |_| T::one(), states),
+            (_, false, true) => self.write::<true>(span, |_| T::one(), states),
             (_, true, false) => self.write::<false>(span, any, states),
             (_, true, true) => self.write::<true>(span, any, states),
         }
@@ -94,6 +93,6 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Spmv<'_, E> {
                 .zip(&scales[rows.clone()])
                 .for_each(|(state, &scale)| *state = *state * scale);
         }
-        self.sum.finish(simd, rows, states);
+        self.sum.epilogue.apply(simd, rows, states);
     }
 }

@@ -9,16 +9,18 @@ use super::{
     runtime::{
         column::Column,
         heads::{PerHead, groups},
+        lanes::{Lanes, update_from},
         matrix::Matrix,
         messages::Walk,
         real::Real,
         rows::RowKernel,
-        span::{LOOKAHEAD, SelfLoops, Span},
+        span::{LOOKAHEAD, Span},
         stored::Stored,
         table::Table,
         tile::prefetch,
     },
     shared,
+    slabs::Slab,
     spmm::Spmm,
 };
 
@@ -26,6 +28,8 @@ pub(super) struct Sum<'a, E: Stored> {
     pub walk: Walk<'a, E>,
     pub x: Table<'a, E>,
     pub column_scales: Option<&'a [E::Real]>,
+    /// Whether the walk's weights include the scales of their columns already.
+    pub are_weights_scaled: bool,
     pub row_scales: Option<&'a [E::Real]>,
     /// The weights of the self-loops to add.
     pub loops: Option<&'a [E::Real]>,
@@ -35,29 +39,58 @@ pub(super) struct Sum<'a, E: Stored> {
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
         let x = Table::new(x);
-        Self { walk, x, column_scales: None, row_scales: None, loops: None, epilogue: BoundEpilogue::NONE }
+        Self {
+            walk,
+            x,
+            column_scales: None,
+            are_weights_scaled: false,
+            row_scales: None,
+            loops: None,
+            epilogue: BoundEpilogue::NONE,
+        }
     }
 
-    /// This sum of one head, on some columns of its features and without its epilogue.
-    pub fn of_columns(&self, x: Matrix<'a, E>) -> Self {
-        let walk = Walk { channels: x.width, ..self.walk };
-        Self { walk, x: Table::new(x), epilogue: BoundEpilogue::NONE, ..*self }
+    /// This sum on the copy `x` of one slab.
+    pub fn of_slab<'s>(&self, slab: &Slab<'s, E>, x: Matrix<'s, E>) -> Sum<'s, E>
+    where
+        'a: 's,
+    {
+        let epilogue = self.epilogue.onwards(slab.first);
+        Sum { walk: slab.walk, x: Table::new(x), are_weights_scaled: true, epilogue, ..*self }
     }
 
-    /// Gives the added self-loops their weights, and multiplies every weight by its column's scale.
+    /// The scales that the weights of the edges are still to be multiplied by.
+    fn pending_scales(&self) -> Option<&'a [T]> {
+        self.column_scales.filter(|_| !self.are_weights_scaled)
+    }
+
+    /// Multiplies every weight by its column's scale.
     #[inline(always)]
     fn normalise<X: Copy + Mul<Output = X>>(&self, span: Span, weights: &mut [X], splat: impl Fn(T) -> X) {
-        if let Some(loops) = self.loops {
-            for (row, edges) in span.rows() {
-                if let Some(last) = edges.last().filter(|&last| span.position(last).is_none()) {
-                    weights[last] = splat(loops[row]);
-                }
-            }
-        }
-        if let Some(scales) = self.column_scales {
+        if let Some(scales) = self.pending_scales() {
             for ((weight, &column), &upcoming) in weights.iter_mut().zip(span.columns()).zip(span.upcoming(LOOKAHEAD)) {
                 prefetch(scales, upcoming as usize, 1);
                 *weight = *weight * splat(scales[column as usize]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_self_loops<S: Simd>(&self, simd: S, loops: &[T], rows: Range<usize>, states: &mut [T]) {
+        let (walk, x) = (self.walk, self.x.matrix);
+        // On the transpose of a block, the later rows have no counterpart to loop from.
+        for (row, state) in (rows.start..x.rows).zip(states.chunks_exact_mut(walk.width())) {
+            let scale = |scales: Option<&[T]>| scales.map_or(T::one(), |scales| scales[row]);
+            let weight = Lanes::splat(simd, loops[row] * scale(self.column_scales) * scale(self.row_scales));
+            for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
+                update_from(
+                    simd,
+                    state,
+                    [walk.head(x, head).onwards(row)],
+                    [],
+                    #[inline(always)]
+                    |sum, [own], []| own.mul_add(weight, sum),
+                );
             }
         }
     }
@@ -68,15 +101,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
 
     const OVERWRITES: bool = true;
 
-    fn self_loops(&self) -> SelfLoops {
-        // On the transpose of a block, the later rows have no counterpart to loop from.
-        SelfLoops { are_skipped: self.walk.skip_loops, added: self.loops.map_or(0, |_| self.x.matrix.rows) }
-    }
-
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
         let Self { walk, row_scales, .. } = *self;
-        if shared::suits(&walk, self.x.matrix) && self.column_scales.is_none() && self.loops.is_none() {
+        if shared::suits(&walk, self.x.matrix) && self.column_scales.is_none() {
             for (row, edges, state) in span.rows_with(states) {
                 shared::sum(simd, &walk, edges, self.x.matrix, state);
                 if let Some(scale) = row_scales.map(|scales| scales[row]) {
@@ -87,10 +115,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
         }
         let (mut single_space, mut group_space) = (Column::new(), Column::new());
         for heads in groups(walk.heads) {
-            let weights = if let (Some(weights), None) = (walk.weights_in_order(span), self.column_scales) {
+            let weights = if let (Some(weights), None) = (walk.weights_in_order(span), self.pending_scales()) {
                 weights
             } else if walk.heads == 1 {
-                let weights = walk.single_weights(span, &mut single_space);
+                let weights = walk.head_weights(span, 0, &mut single_space);
                 self.normalise(span, weights, |weight| weight);
                 weights
             } else {
@@ -99,12 +127,26 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                 bytemuck::cast_slice(weights)
             };
             let out = (&mut states[heads.start * walk.channels..], walk.width());
-            Spmm { span, heads, channels: walk.channels, weights, x: &self.x, row_scales, out }.run(simd);
+            Spmm {
+                span,
+                heads,
+                channels: walk.channels,
+                weights,
+                x: &self.x,
+                upcoming: None,
+                skips_loops: walk.skip_loops,
+                row_scales,
+                out,
+            }
+            .run(simd);
         }
     }
 
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, rows: Range<usize>, states: &mut [T]) {
+        if let Some(loops) = self.loops {
+            self.add_self_loops(simd, loops, rows.clone(), states);
+        }
         self.epilogue.apply(simd, rows, states);
     }
 }

@@ -107,7 +107,7 @@ operands! {
     AttendBackward {
         /// The operands of the forward pass, with the edges grouped by target.
         both attention: Attention<F, I>,
-        /// The edges grouped by source.
+        /// The edges grouped by source. [`Score::Gatv2`] always needs them.
         maybe_ints by_source: Option<Adjacency<I>>,
         /// The [`Attention::order`] of the edges in `by_source`.
         maybe_int source_order: Option<I>,
@@ -128,6 +128,7 @@ impl Spec for AttendBackward<Dims, usize> {
         expect_dims("grad", self.grad, output);
         expect_dims("output", self.output, output);
         expect_dims("statistics", self.statistics, [output[0], 2 * heads]);
+        assert!(self.by_source.is_some() || !is_gatv2, "GATv2's vector needs the edges by source");
         let mut shapes = vec![queries];
         shapes.extend(is_gatv2.then_some([1, output[1]]));
         if let Some(adjacency) = self.by_source.clone() {

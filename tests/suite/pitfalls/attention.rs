@@ -118,6 +118,21 @@ fn gates_do_not_overflow() {
     });
 }
 
+/// The CPU multiplies the exponentials of the two terms, which must not overflow where their sum is moderate.
+#[test]
+fn large_terms_of_a_gate_may_cancel() {
+    on_every_target(|device| {
+        let terms = |rows: [[f32; 2]; 4]| Tensor::<2>::from_floats(rows, device).require_grad();
+        let sources = terms([[100., -200.], [0., 0.], [39., 39.], [-39., -39.]]);
+        let targets = terms([[-100., 200.], [0., 0.], [39., 39.], [-39., -39.]]);
+        let message = GatedMessage::new(Gate::SigmoidSoftplus, sources.clone()).with_targets(targets.clone());
+        let edges = [(0, 0), (1, 1), (0, 1), (2, 2), (3, 3)];
+        let y = ops::aggregate_gated(message, graph(4, &edges, device), Reduce::Sum);
+        let slopes = [0.1733, 0.25, 0.1733, 0.25, 0., 1., 0., 0.];
+        assert_step(y, &[0.3466, 0.3466, 78., 0.], &[(&sources, &slopes), (&targets, &slopes)]);
+    });
+}
+
 #[test]
 fn a_hub_of_70_000_edges_is_attended_to_in_full() {
     for device in &devices() {

@@ -1,24 +1,24 @@
-//! Features so large that the CPU sums them in slabs of columns, which must not change a bit.
+//! The CPU aggregates large features in slabs of columns, which must not change a bit. These tests force slabs on small
+//! features.
 
 use burn::{module::Param, prelude::*, tensor::DType};
 use burn_gnn::prelude::*;
-use burn_gnn_kernels::{SimdLevel, with_simd_level};
+use burn_gnn_kernels::{Forced, SimdLevel, with_simd_level};
+use burn_gnn_tests::{assert_close, values};
 
-const NODES: usize = 20_000;
-const EDGES: usize = 13 * NODES;
-/// No narrower features are summed in slabs.
-const NARROW: usize = 128;
+const NODES: usize = 900;
+const EDGES: usize = 60 * NODES + 7;
 
-/// It has hubs at both ends, self-loops, and nodes without edges.
-fn graph(device: &Device) -> Graph {
+/// It has hubs at both ends, self-loops, repeated edges and nodes without edges.
+fn edges() -> Vec<(usize, usize)> {
     let scattered = |edge: usize, step: usize| edge * step % (NODES - 101);
-    let edges = (0..EDGES).map(|edge| match edge % 100 {
+    let edge = |edge: usize| match edge % 50 {
         0 => (scattered(edge, 7919), 3),
         1 => (5, scattered(edge, 7919)),
         2 => (scattered(edge, 31), scattered(edge, 31)),
         _ => (scattered(edge / 7, 7919), scattered(edge, 613)),
-    });
-    Graph::from_edges(NODES, edges, device).unwrap()
+    };
+    (0..EDGES).map(edge).collect()
 }
 
 /// Values that are rounded when they are added, so that another order of additions would show.
@@ -27,57 +27,65 @@ fn numbers([rows, width]: [usize; 2], dtype: DType, device: &Device) -> Tensor<2
     Tensor::from_data(TensorData::new(values, [rows, width]), (device, dtype))
 }
 
-fn in_narrow_parts(x: &Tensor<2>, sum: impl Fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
-    Tensor::cat(x.clone().split(NARROW, 1).into_iter().map(sum).collect(), 1)
-}
-
+/// Compares the output and the gradient of `x`, with slabs of one and of two cache lines and without any.
 #[track_caller]
-fn assert_same_bits(actual: Tensor<2>, expected: Tensor<2>) {
-    assert!(actual.into_data().as_bytes() == expected.into_data().as_bytes());
+fn assert_slabs_change_nothing(x: &Tensor<2>, operation: impl Fn(Tensor<2>) -> Tensor<2>) {
+    let results = |slab_bytes| {
+        Forced { slab_bytes, ..Forced::default() }.during(|| {
+            let x = x.clone().detach().require_grad();
+            let y = operation(x.clone());
+            let grads = ops::backward_from(y.clone(), numbers(y.dims(), y.dtype(), &y.device()));
+            [y, x.grad(&grads).unwrap()].map(|result| result.into_data().as_bytes().to_vec())
+        })
+    };
+    for level in SimdLevel::available() {
+        let [plain, narrow, wide] = with_simd_level(level, || [None, Some(64), Some(128)].map(results));
+        assert!(narrow == plain && wide == plain, "{:?} in {:?} at {level:?}", x.dims(), x.dtype());
+    }
 }
 
 #[test]
-fn wide_sums_have_the_bits_of_narrow_ones() {
-    let device = Device::flex();
-    let graph = graph(&device);
-    for (width, dtype) in [(640, DType::F32), (563, DType::F32), (269, DType::F64)] {
-        let x = numbers([NODES, width], dtype, &device);
-        let weighted = graph.weighted(numbers([EDGES, 1], dtype, &device).abs());
-        let sums: [&dyn Fn(Tensor<2>) -> Tensor<2>; 3] =
-            [&|x| ops::aggregate(x, &weighted, Reduce::Sum), &|x| ops::aggregate(x, &graph, Reduce::Mean), &|x| {
-                ops::aggregate_normalized(x, &graph, Some(1.0))
-            }];
-        for level in SimdLevel::available() {
-            for sum in sums {
-                with_simd_level(level, || assert_same_bits(sum(x.clone()), in_narrow_parts(&x, sum)));
+fn every_aggregation_has_the_same_bits_in_slabs() {
+    let device = Device::flex().autodiff();
+    let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
+    for (width, dtype) in [(64, DType::F32), (71, DType::F32), (5, DType::F32), (27, DType::F64)] {
+        let (x, weights) = (numbers([NODES, width], dtype, &device), numbers([EDGES, 1], dtype, &device).abs());
+        // Constant weights are cached in the order of the CSR, and learned ones stay in the caller's.
+        let learned = graph.weighted(weights.clone().detach().require_grad());
+        for edges in [Edges::from(&graph), graph.weighted(weights), learned] {
+            for reduce in [Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min] {
+                assert_slabs_change_nothing(&x, |x| ops::aggregate(x, &edges, reduce));
+            }
+            for loops in [None, Some(2.0)] {
+                assert_slabs_change_nothing(&x, |x| ops::aggregate_normalized(x, &edges, loops));
             }
         }
     }
 }
 
 #[test]
-fn a_wide_layer_applies_its_bias_and_activation_once() {
-    let device = Device::flex();
-    let graph = graph(&device);
-    for width in [640, 563] {
-        let [x, bias] = [NODES, 1].map(|rows| numbers([rows, width], DType::F32, &device));
-        let mut layer = GcnConfig::new(width, width).with_activation(Activation::Relu).init(&device);
-        layer.linear.weight = Param::from_tensor(Tensor::eye(width, &device));
-        layer.linear.bias = Some(Param::from_tensor(bias.clone().squeeze_dim(0)));
-        let sums = in_narrow_parts(&x, |x| ops::aggregate_normalized(x, &graph, Some(1.0)));
-        assert_same_bits(layer.forward(x, &graph), (sums + bias).clamp_min(0.0));
-    }
+fn a_block_has_the_same_bits_in_slabs() {
+    let (device, targets) = (Device::flex().autodiff(), NODES / 3);
+    let edges = edges().into_iter().filter(|&(_, target)| target < targets);
+    let block = Graph::from_edges(Nodes::Block { sources: NODES, targets }, edges, &device).unwrap();
+    let x = numbers([NODES, 37], DType::F32, &device);
+    assert_slabs_change_nothing(&x, |x| ops::aggregate_normalized(x, &block, Some(1.0)));
+    assert_slabs_change_nothing(&x, |x| ops::aggregate(x, &block, Reduce::Max));
 }
 
 #[test]
-fn wide_gradients_have_the_bits_of_narrow_ones() {
+fn each_slab_gets_its_own_columns_of_the_bias_and_the_dropout_mask() {
     let device = Device::flex().autodiff();
-    let graph = graph(&device);
-    let gradient = |cotangent: Tensor<2>| {
-        let x = cotangent.zeros_like().require_grad();
-        let sums = ops::aggregate_normalized(x.clone(), &graph, Some(1.0));
-        x.grad(&ops::backward_from(sums, cotangent)).unwrap()
-    };
-    let cotangent = numbers([NODES, 563], DType::F32, &device);
-    assert_same_bits(gradient(cotangent.clone()), in_narrow_parts(&cotangent, gradient));
+    let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
+    let [x, cotangent] = [80, 71].map(|width| numbers([NODES, width], DType::F32, &device));
+    let mut layer = GcnConfig::new(80, 71).with_dropout(0.5).init(&device);
+    let bias = (numbers([1, 71], DType::F32, &device) + 10.0).squeeze_dim(0).detach().require_grad();
+    layer.linear.bias = Some(Param::from_tensor(bias.clone()));
+    let whole = values(layer.valid().forward(x.clone().without_autodiff(), &graph));
+    let y = Forced { slab_bytes: Some(64), ..Forced::default() }.during(|| layer.forward(x, &graph));
+    let kept = values(y.clone());
+    assert!(kept.iter().zip(whole).all(|(&kept, whole)| kept == 0.0 || kept == 2.0 * whole));
+    // The backward pass draws the mask again, for whole rows.
+    let of_bias = (y.clone().not_equal_scalar(0.0).float() * cotangent.clone() * 2.0).sum_dim(0);
+    assert_close(bias.grad(&ops::backward_from(y, cotangent)).unwrap(), &values(of_bias));
 }

@@ -140,7 +140,7 @@ macro_rules! properties {
         $(#[cfg(not(feature = "gpu"))] properties!(@in cpu_half, false, true, $($half)*); #[cfg(feature = "gpu")] properties!(@in gpu_half, true, true, $($half)*);)?
         $(#[cfg(feature = "gpu")] mod gpu_planes {
             $(#[test] fn $planes() {
-                let forced = burn_gnn_kernels::Forced { planes: true, memory: None };
+                let forced = burn_gnn_kernels::Forced { planes: true, ..Default::default() };
                 forced.during(|| super::$planes(super::Target { is_gpu: true, is_half: false }))
             })*
         })?

@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, Side, additive_score, exponentiate, gatv2::ScoreGradients};
+use super::{Scorer, Side, additive_score, gatv2::ScoreGradients, update_edges, values::ValueGradients};
 use crate::{
     cpu::{
         dense,
@@ -70,11 +70,15 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
             found.insert(0, dense::add_up::<E>(&tally[..targets * heads], outputs[0]));
             return found;
         }
-        (Score::Gatv2(_), _) => {
-            let size = (grad.matrix.width, 16);
-            let (mut found, tally) = reduce_tallying::<E>(backward.side.csr, &outputs[..1], size, &backward);
-            found.push(dense::add_up::<E>(&tally, outputs[1]));
-            found
+        // Each of the two walks tallies its end's share of the vector's gradient.
+        (Score::Gatv2(_), side) => {
+            let (size, side) = ((grad.matrix.width, 16), side.expect("the kernel was checked"));
+            let (mut found, of_targets) = reduce_tallying::<E>(backward.side.csr, &outputs[..1], size, &backward);
+            (backward.side, backward.is_by_source) = (side, true);
+            let (of_values, of_sources) = reduce_tallying::<E>(side.csr, &outputs[2..], size, &backward);
+            found.push(dense::add_up::<E>(&[of_targets, of_sources].concat(), outputs[1]));
+            found.extend(of_values);
+            return found;
         }
         _ => reduce_split::<E>(backward.side.csr, &outputs[..1], &backward),
     };
@@ -119,8 +123,8 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Summaries<'_, E> {
     }
 }
 
-/// By target, the state is the gradient of the query, and the tally is that of GATv2's vector. By source, the state is
-/// the gradient of the value, and then that of the key unless they are one. The tally is that of additive queries.
+/// By target, the state is the gradient of the query. By source, it is the gradient of the value, and then that of the
+/// key unless they are one. The tally is the gradient of GATv2's vector, or by source that of additive queries.
 struct Backward<'a, E: Stored> {
     scorer: &'a Scorer<'a, E>,
     side: Side<'a>,
@@ -130,37 +134,32 @@ struct Backward<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
-    /// At the rows and at the columns, the table that is scored and the one that is weighted.
+    /// The keys and the queries, with those of the rows first.
     #[inline(always)]
-    fn tables(&self) -> ([&Table<'_, E>; 2], [&Table<'_, E>; 2]) {
-        let scorer = self.scorer;
-        let (sources, targets) = ([&scorer.keys, &scorer.values], [&scorer.queries, self.grad]);
-        if self.is_by_source { (sources, targets) } else { (targets, sources) }
+    fn scored_tables(&self) -> [&Table<'_, E>; 2] {
+        let Scorer { keys, queries, .. } = self.scorer;
+        if self.is_by_source { [keys, queries] } else { [queries, keys] }
     }
 
-    /// The weights of a group of heads before dropout, and the gradients of their scores.
+    /// For each edge and each head of a group: its weight after dropout, its weight before dropout times its target's
+    /// mean, and the derivative of its score.
     ///
-    /// The gradients are with respect to `query + key` for an additive score, and to `query . key` for a dot product.
+    /// The derivative is with respect to `query + key` for an additive score, and to `query . key` for a dot product.
     #[inline(always)]
     fn weigh<'s, S: Simd>(
         &self,
         simd: S,
         (span, heads): (Span, Range<usize>),
-        [score_space, grad_space]: &'s mut [Column<PerHead<T>>; 2],
-    ) -> [&'s mut [PerHead<T>]; 2] {
+        [score_space, mean_space, slope_space]: &'s mut [Column<PerHead<T>>; 3],
+    ) -> [&'s mut [PerHead<T>]; 3] {
         let (scorer, len, zero) = (self.scorer, span.num_edges(), PerHead::splat(T::zero()));
-        let ([scored, carried], [scoring, carrying]) = self.tables();
+        let [scored, scoring] = self.scored_tables();
         let is_additive = matches!(scorer.score, Score::Additive(_));
         let scores_from_summary = is_additive && self.is_by_source;
         let weights = match scores_from_summary {
-            true => score_space.refill(len, |_| zero),
+            true => score_space.arbitrary(len),
             false => &mut scorer.scores(simd, (span, heads.clone()), [scored, scoring], score_space)[..len],
         };
-        let sddmm =
-            Sddmm { span, heads: heads.clone(), channels: scorer.channels, at_rows: carried, at_columns: carrying };
-        let grads = &mut sddmm.dots(simd, grad_space)[..len];
-        scorer.drop_out(self.side, (span, heads.start), grads);
-
         let slopes = match scorer.score {
             Score::Additive(slope) => [1.0, slope],
             Score::Gatv2(_) => [1.0; 2],
@@ -171,7 +170,8 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         let (columns, upcoming, step) = (span.columns(), &span.upcoming(LOOKAHEAD)[..len], scorer.heads);
         let (is_by_source, last) = (self.is_by_source, self.summaries.matrix.width - step);
         let mut share_space = Column::new();
-        let shares = share_space.refill(len, |_| zero);
+        let (shares, means, slopes) =
+            (share_space.arbitrary(len), mean_space.arbitrary(len), slope_space.arbitrary(len));
         for (row, edges) in span.rows() {
             assert!(edges.end <= len);
             let key = if scores_from_summary { keys.per_head(simd, row) } else { zero };
@@ -183,16 +183,57 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 let [shift, share, mean, query] =
                     each!([zero; 4], |part| PerHead::load(simd, &summary[last.min(part * step)..]));
                 let score = if scores_from_summary { additive_score(query, key, negative) } else { weights[edge] };
-                (weights[edge], shares[edge]) = (score - shift, share);
-                grads[edge] = (grads[edge] - mean) * score.if_greater(zero, positive, negative);
+                (weights[edge], shares[edge], means[edge]) = (score - shift, share, mean);
+                slopes[edge] = score.if_greater(zero, positive, negative);
             }
         }
-        exponentiate(simd, weights);
-        for ((weight, grad), &share) in weights.iter_mut().zip(&mut *grads).zip(&*shares) {
-            *weight = *weight * share;
-            *grad = *grad * *weight;
-        }
-        [weights, grads]
+        update_edges(
+            simd,
+            weights,
+            [shares],
+            #[inline(always)]
+            |score, [share]| score.exp() * share,
+        );
+        update_edges(
+            simd,
+            means,
+            [weights],
+            #[inline(always)]
+            |mean, [weight]| mean * weight,
+        );
+        scorer.drop_out(self.side, (span, heads.start), weights);
+        [weights, means, slopes]
+    }
+
+    /// The gradients of the scores of a group of heads. By source, it also writes the gradient of the values.
+    #[inline(always)]
+    fn score_gradients<'s, S: Simd>(
+        &self,
+        simd: S,
+        (span, heads): (Span, Range<usize>),
+        states: &mut [T],
+        space: &'s mut Column<PerHead<T>>,
+    ) -> &'s [PerHead<T>] {
+        let mut spaces = [Column::new(), Column::new(), Column::new()];
+        let [weights, means, slopes] = self.weigh(simd, (span, heads.clone()), &mut spaces);
+        let (channels, values, grad) = (self.scorer.channels, &self.scorer.values, self.grad);
+        let grads = if self.is_by_source {
+            let (of_weights, width) =
+                (space.refill(weights.len(), |_| PerHead::splat(T::zero())), states.len() / span.num_rows());
+            let of_values = (&mut states[heads.start * channels..], width);
+            ValueGradients { span, heads, channels, values, grad, weights, of_weights, of_values }.run(simd);
+            of_weights
+        } else {
+            Sddmm { span, heads, channels, at_rows: grad, at_columns: values }.dots(simd, space)
+        };
+        update_edges(
+            simd,
+            grads,
+            [weights, means, slopes],
+            #[inline(always)]
+            |of_weight, [weight, mean, slope]| (of_weight * weight - mean) * slope,
+        );
+        grads
     }
 
     /// Adds each edge's gradient to that of its column's query.
@@ -219,22 +260,15 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], tally: &mut [T]) {
         let (scorer, width) = (self.scorer, states.len() / span.num_rows());
-        let ([scored, _], [scoring, carrying]) = self.tables();
-        let mut space = [Column::new(), Column::new()];
+        let ([scored, scoring], mut space) = (self.scored_tables(), Column::new());
         for heads in groups(scorer.heads) {
-            let [weights, grads] = self.weigh(simd, (span, heads.clone()), &mut space);
-            if self.is_by_source {
-                scorer.drop_out(self.side, (span, heads.start), weights);
-                let (channels, out) = (scorer.channels, (&mut states[heads.start * scorer.channels..], width));
-                let weights = bytemuck::cast_slice(weights);
-                Spmm { span, heads: heads.clone(), channels, weights, x: carrying, row_scales: None, out }.run(simd);
-            }
+            let grads = self.score_gradients(simd, (span, heads.clone()), states, &mut space);
             let channels = scorer.key_channels;
             let first = width - scored.matrix.width + heads.start * channels;
             match scorer.score {
                 Score::Additive(_) => {
                     for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
-                        let total = grads[edges].iter().fold(PerHead::splat(T::zero()), |total, &grad| total + grad);
+                        let total = PerHead::total(&grads[edges]);
                         total.store(&mut state[first..][..heads.len()]);
                     }
                     if !tally.is_empty() {
@@ -243,7 +277,18 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
                 }
                 Score::Dot(_) => {
                     let (weights, out) = (bytemuck::cast_slice(grads), (&mut states[first..], width));
-                    Spmm { span, heads, channels, weights, x: scoring, row_scales: None, out }.run(simd);
+                    Spmm {
+                        span,
+                        heads,
+                        channels,
+                        weights,
+                        x: scoring,
+                        upcoming: Some(span.following()),
+                        skips_loops: false,
+                        row_scales: None,
+                        out,
+                    }
+                    .run(simd);
                 }
                 Score::Gatv2(slope) => ScoreGradients {
                     span,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, exponentiate};
+use super::{Scorer, update_edges};
 use crate::{
     cpu::{
         runtime::{
@@ -84,22 +84,40 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
             let weights = scorer.scores(simd, (span, heads.clone()), [&scorer.queries, &scorer.keys], &mut space);
             for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
                 let scores = &mut weights[edges];
-                let greatest =
-                    scores.iter().fold(masked, |greatest, &score| score.if_greater(greatest, score, greatest));
+                let greatest = scores.iter().fold(masked, |greatest, &score| score.greater(greatest));
                 // If every score is masked, any finite shift will do.
                 let shift = greatest.if_greater(masked, greatest, zero);
                 scores.iter_mut().for_each(|score| *score = *score - shift);
                 shift.store(&mut self.parts(state)[1][heads.clone()]);
             }
-            exponentiate(simd, weights);
+            update_edges(
+                simd,
+                weights,
+                [],
+                #[inline(always)]
+                |score, []| score.exp(),
+            );
             for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
-                let total = weights[edges].iter().fold(zero, |total, &weight| total + weight);
+                let total = PerHead::total(&weights[edges]);
                 total.store(&mut self.parts(state)[2][heads.clone()]);
             }
             scorer.drop_out(scorer.by_target, (span, heads.start), weights);
             let (channels, out) = (scorer.channels, (&mut states[heads.start * scorer.channels..], width));
             let weights = bytemuck::cast_slice(weights);
-            Spmm { span, heads, channels, weights, x: &scorer.values, row_scales: None, out }.run(simd);
+            // GATv2's values are its keys, which the scores have just gathered.
+            let upcoming = scorer.vector.is_some().then(|| span.following());
+            Spmm {
+                span,
+                heads,
+                channels,
+                weights,
+                x: &scorer.values,
+                upcoming,
+                skips_loops: false,
+                row_scales: None,
+                out,
+            }
+            .run(simd);
         }
     }
 

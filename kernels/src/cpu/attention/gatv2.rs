@@ -5,13 +5,12 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use crate::cpu::runtime::{
-    heads::{GROUP, HeadTile, PerHead},
+    heads::{GROUP, HeadTile, PerHead, for_head_tiles},
     lanes::Lanes,
     real::Real,
     span::Span,
     stored::Stored,
     table::Table,
-    tile::for_tiles,
     unroll::each,
 };
 
@@ -27,7 +26,8 @@ pub(super) struct ScoreGradients<'a, E: Stored> {
     pub of_scores: &'a [PerHead<E::Real>],
     /// As wide as the queries, and with a row for each of the span's.
     pub of_rows: &'a mut [E::Real],
-    /// The gradient of the vector, which is added to as well unless it is empty.
+    /// The gradient of the vector. It gets the terms that are linear in the rows' features, so it is complete after a
+    /// walk from each end.
     pub of_vector: &'a mut [E::Real],
 }
 
@@ -37,40 +37,46 @@ impl<T: Real, E: Stored<Real = T>> ScoreGradients<'_, E> {
         simd.vectorize(self);
     }
 
+    /// The derivative of the leaky ReLU is `slope + (1 - slope) * (input > 0)`, so only the second term needs a loop over
+    /// edges and features.
     #[inline(always)]
-    fn add_tile<S: Simd, const K: usize, const HAS_VECTOR: bool>(&mut self, shape: HeadTile<S, 1, K>) {
+    fn add_tile<S: Simd, const H: usize, const K: usize>(&mut self, shape: HeadTile<S, H, K>) {
         let Self { span, channels, ends: [at_rows, at_columns], .. } = *self;
         let (tile, first, width) = (shape.tile, (self.heads.start + shape.head) * channels, at_rows.matrix.width);
         let at_rows = at_rows.heads_from(self.heads.start, channels).tiles(shape);
         let at_columns = at_columns.heads_from(self.heads.start, channels).tiles(shape);
-        let vector = self.vector.heads_from(self.heads.start, channels).tiles(shape);
+        let vector = self.vector.heads_from(self.heads.start, channels).tiles(shape).load(0);
         let (columns, len) = (span.columns(), span.num_edges());
-        let (of_scores, slope) = (&self.of_scores[..len], Lanes::splat(tile.simd, self.negative_slope));
-        let (zero, mut of_vector) = (slope.constant(0.0), tile.splat(T::zero()));
+        let (of_scores, upcoming) =
+            (&bytemuck::cast_slice::<_, [T; GROUP]>(self.of_scores)[..len], &span.following()[..len]);
+        let slope = Lanes::splat(tile.simd, self.negative_slope);
+        let (zero, rest, mut of_vector) = (slope.constant(0.0), slope.constant(1.0) - slope, shape.zeros());
         for (at, (row, edges)) in span.rows().enumerate() {
             assert!(edges.end <= len);
-            let ([own], mut sums) = (at_rows.load(row), tile.splat(T::zero()));
-            for edge in edges {
-                let [other] = at_columns.load(columns[edge] as usize);
-                let positive =
-                    Lanes::splat(tile.simd, bytemuck::cast_ref::<_, [T; GROUP]>(&of_scores[edge])[shape.place(0)]);
-                let negative = positive * slope;
-                for k in 0..K {
-                    let input = own[k] + other[k];
-                    let grad = input.if_greater(zero, positive, negative);
-                    sums[k] = sums[k] + grad;
-                    if HAS_VECTOR {
-                        of_vector[k] = grad.mul_add(input, of_vector[k]);
-                    }
-                }
+            let (own, mut sums) = (at_rows.load(row), shape.zeros());
+            let limits = each!(own, |head| each!(own[head], |k| zero - own[head][k]));
+            for edge in edges.clone() {
+                at_columns.prefetch(upcoming[edge] as usize);
+                let other = at_columns.load(columns[edge] as usize);
+                sums = each!(sums, |head| {
+                    let grad = Lanes::splat(tile.simd, of_scores[edge][shape.place(head)]);
+                    each!(sums[head], |k| sums[head][k] + other[head][k].if_greater(limits[head][k], grad, zero))
+                });
             }
-            let out = &mut self.of_rows[at * width + first..];
-            let (before, [vector]) = (tile.load(out, 0), vector.load(0));
-            tile.store(each!(sums, |k| sums[k].mul_add(vector[k], before[k])), out);
+            let totals = PerHead::total(&self.of_scores[edges]).values();
+            for head in 0..H {
+                let total = Lanes::splat(tile.simd, totals[shape.place(head)]) * slope;
+                let grads = each!(sums[head], |k| sums[head][k].mul_add(rest, total));
+                of_vector[head] = each!(grads, |k| grads[k].mul_add(own[head][k], of_vector[head][k]));
+                let out = &mut self.of_rows[at * width + first + head * channels..];
+                let before = tile.load(out, 0);
+                tile.store(each!(grads, |k| grads[k].mul_add(vector[head][k], before[k])), out);
+            }
         }
-        if HAS_VECTOR {
-            let before = tile.load(self.of_vector, first);
-            tile.store(each!(before, |k| before[k] + of_vector[k]), &mut self.of_vector[first..]);
+        for (head, of_vector) in of_vector.into_iter().enumerate() {
+            let out = &mut self.of_vector[first + head * channels..];
+            let before = tile.load(out, 0);
+            tile.store(each!(before, |k| before[k] + of_vector[k]), out);
         }
     }
 }
@@ -80,11 +86,6 @@ impl<T: Real, E: Stored<Real = T>> WithSimd for ScoreGradients<'_, E> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        for head in 0..self.heads.len() {
-            for_tiles!(simd, T, self.channels, [4, 2, 1], |tile| match self.of_vector.is_empty() {
-                true => self.add_tile::<S, _, false>(HeadTile { tile, head }),
-                false => self.add_tile::<S, _, true>(HeadTile { tile, head }),
-            });
-        }
+        for_head_tiles!(simd, T, self.heads.len(), self.channels, [4, 2, 1], |shape| self.add_tile(shape));
     }
 }

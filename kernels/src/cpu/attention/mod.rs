@@ -5,6 +5,7 @@
 mod backward;
 mod forward;
 mod gatv2;
+mod values;
 
 use std::ops::Range;
 
@@ -19,12 +20,13 @@ use super::{
     runtime::{
         column::Column,
         heads::PerHead,
-        lanes::update,
+        lanes::{Lanes, update},
         matrix::{Matrix, csr, words},
         real::Real,
         span::{LOOKAHEAD, SelfLoops, Span},
         stored::Stored,
         table::Table,
+        unroll::each,
     },
     sddmm::Sddmm,
 };
@@ -94,7 +96,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
                 let (at_rows, at_columns) = (at_rows.columns_from(heads.start), at_columns.columns_from(heads.start));
                 let (columns, upcoming) = (span.columns(), &span.upcoming(LOOKAHEAD)[..span.num_edges()]);
                 let slope = PerHead::splat(T::of(slope));
-                let scores = space.refill(columns.len(), |_| slope);
+                let scores = space.arbitrary(columns.len());
                 for (row, edges) in span.rows() {
                     assert!(edges.end <= columns.len());
                     let own = at_rows.per_head(simd, row);
@@ -134,13 +136,13 @@ fn additive_score<T: Real>(query: PerHead<T>, key: PerHead<T>, slope: PerHead<T>
     sum.if_greater(PerHead::splat(T::zero()), sum, sum * slope)
 }
 
+/// [`update`] for the values of a span's edges.
 #[inline(always)]
-fn exponentiate<S: Simd, T: Real>(simd: S, values: &mut [PerHead<T>]) {
-    update(
-        simd,
-        bytemuck::cast_slice_mut::<_, T>(values),
-        [],
-        #[inline(always)]
-        |value, []| value.exp(),
-    );
+fn update_edges<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    values: &mut [PerHead<T>],
+    others: [&[PerHead<T>]; N],
+    body: impl Fn(Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
+) {
+    update(simd, bytemuck::cast_slice_mut(values), each!([&[][..]; N], |at| bytemuck::cast_slice(others[at])), body);
 }

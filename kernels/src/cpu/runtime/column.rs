@@ -2,7 +2,12 @@
 
 use std::mem::MaybeUninit;
 
-use super::span::MAX_EDGES;
+use super::{
+    buffer::arbitrary,
+    heads::{GROUP, PerHead},
+    real::Real,
+    span::MAX_EDGES,
+};
 
 /// It is not cleared, because most spans use a small part of it.
 #[repr(align(64))]
@@ -21,6 +26,19 @@ impl<X: Copy> Column<X> {
             place.write(value(at));
         }
         // SAFETY: the loop wrote each of them.
+        unsafe { used.assume_init_mut() }
+    }
+}
+
+impl<T: Real> Column<PerHead<T>> {
+    /// The first `len` places with any values in them, for a caller that writes each before it reads it.
+    #[inline(always)]
+    pub fn arbitrary(&mut self, len: usize) -> &mut [PerHead<T>] {
+        let used = &mut self.0[..len];
+        // SAFETY: a `PerHead` is `GROUP` adjacent values.
+        let values = unsafe { std::slice::from_raw_parts_mut(used.as_mut_ptr().cast::<MaybeUninit<T>>(), len * GROUP) };
+        arbitrary(values);
+        // SAFETY: `arbitrary` initialised them.
         unsafe { used.assume_init_mut() }
     }
 }

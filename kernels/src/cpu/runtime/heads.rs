@@ -76,6 +76,22 @@ impl<T: Real> PerHead<T> {
         }
     }
 
+    /// The sum of the values of some edges.
+    #[inline(always)]
+    pub fn total(values: &[Self]) -> Self {
+        // Two sums, so that no addition waits for the one before.
+        let (zero, (pairs, rest)) = (Self::splat(T::zero()), values.as_chunks());
+        let start = [rest.first().copied().unwrap_or(zero), zero];
+        let [even, odd] = pairs.iter().fold(start, |[even, odd], &[first, second]| [even + first, odd + second]);
+        even + odd
+    }
+
+    /// The greater of the two, or either if one is NaN.
+    #[inline(always)]
+    pub fn greater(self, other: Self) -> Self {
+        Self(T::greater_four([self.0, other.0]))
+    }
+
     #[inline(always)]
     pub fn if_greater(self, other: Self, then: Self, otherwise: Self) -> Self {
         Self(T::if_greater_four([self.0, other.0, then.0, otherwise.0]))

@@ -3,7 +3,10 @@
 //! Everything that touches one is `#[inline(always)]`, closures too: code that is not inlined into
 //! the dispatched function is compiled without its instruction set.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::{
+    f64::consts::SQRT_2,
+    ops::{Add, Div, Mul, Sub},
+};
 
 use pulp::Simd;
 
@@ -109,6 +112,13 @@ impl<S: Simd, T: Real> Lanes<S, T> {
     pub fn decay<const K: usize>(x: [Self; K]) -> [Self; K] {
         let natives = T::decay_lanes(x[0].simd, each!([x[0].native; K], |k| x[k].native));
         each!(x, |k| x[k].with(natives[k]))
+    }
+
+    /// `[2^n, n]` for the whole `n` that is nearest to the binary logarithm of a positive number.
+    #[inline(always)]
+    pub fn nearest_power_of_two(self) -> [Self; 2] {
+        let [power, exponent] = T::binade_lanes(self.simd, (self * self.constant(SQRT_2)).native);
+        [self.with(power), self.with(exponent)]
     }
 
     #[inline(always)]

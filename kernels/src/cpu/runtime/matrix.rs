@@ -3,7 +3,7 @@
 use burn_flex::FlexTensor;
 use burn_gnn_graph::CsrView;
 
-use super::{buffer::LINE_BYTES, real::Real, stored::Stored, tile::prefetch};
+use super::{real::Real, stored::Stored, tile::prefetch};
 use crate::spec::Adjacency;
 
 pub(crate) fn dims(tensor: &FlexTensor) -> [usize; 2] {
@@ -51,14 +51,6 @@ impl<'a, T: Stored> Matrix<'a, T> {
     #[inline]
     pub fn prefetch_row(&self, row: usize) {
         prefetch(self.values, row * self.stride, self.width);
-    }
-
-    /// For rows that are read in order, which the processor misses among so many gathers.
-    #[inline(always)]
-    pub fn prefetch_after(&self, row: usize) {
-        const ROWS_AHEAD: usize = 3;
-        let ahead = ROWS_AHEAD.max(4 * LINE_BYTES / size_of::<T>() / self.width.next_power_of_two());
-        self.prefetch_row(row + ahead);
     }
 
     /// The columns of one head, where each has `channels`.

@@ -77,13 +77,13 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
 
     /// A copy of the weights of a span's edges, for one head.
     #[inline(always)]
-    pub fn single_weights<'s>(&self, span: Span, space: &'s mut Column<T>) -> &'s mut [T] {
+    pub fn head_weights<'s>(&self, span: Span, head: usize, space: &'s mut Column<T>) -> &'s mut [T] {
         self.copy_weights(
-            (span, 0),
+            (span, head),
             T::one(),
             space,
             #[inline(always)]
-            |weights, id| weights.at(id, 0),
+            |weights, id| weights.at(id, head),
         )
     }
 
@@ -104,7 +104,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
         )
     }
 
-    /// Unweighted edges and added self-loops get `one`.
+    /// Unweighted edges get `one`.
     #[inline(always)]
     fn copy_weights<'s, X: Copy>(
         &self,
@@ -120,7 +120,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
             span.num_edges(),
             #[inline(always)]
             |edge| {
-                let Some(position) = span.position(edge) else { return one };
+                let position = span.position(edge).expect("no self-loop is added");
                 if let Some(id) = self.upcoming_id(position) {
                     weights.prefetch(id, first_head);
                 }
@@ -141,14 +141,15 @@ impl<'a, T: Real, E: Stored<Real = T>> Walk<'a, E> {
         Some(*self.order?.get(position + LOOKAHEAD)? as usize)
     }
 
+    /// The weight of the edge at a CSR position.
     #[inline(always)]
-    pub fn weight(&self, edge: Edge, head: usize) -> T {
+    pub fn weight(&self, position: usize, head: usize) -> T {
         match &self.weights {
             Some(weights) => {
-                if let Some(id) = self.upcoming_id(edge.position) {
+                if let Some(id) = self.upcoming_id(position) {
                     weights.prefetch(id, head);
                 }
-                weights.at(self.id(edge.position), head)
+                weights.at(self.id(position), head)
             }
             None => T::one(),
         }

@@ -31,16 +31,19 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     fn if_equal<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater_four(operands: [Self::Four; 4]) -> Self::Four;
+    fn greater_four(operands: [Self::Four; 2]) -> Self::Four;
     fn transpose_fours(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4];
     fn sum_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> Self;
     /// `[exp(a), exp(a) - 1]`, each accurate in its own right. The compiler drops the unused one.
     fn exp_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
     /// `exp(-|a|)` of each.
     fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [Self::Native<S>; K]) -> [Self::Native<S>; K];
+    /// `[2^n, n]` for the greatest power of two that does not exceed a positive `a`.
+    fn binade_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
 }
 
 macro_rules! impl_real {
-    ($real:ty, $four:ty, $native:ident, $exp:ident, $decay:ident, $splat:ident, $store:ident,
+    ($real:ty, $four:ty, $native:ident, $exp:ident, $decay:ident, $binade:ident, $splat:ident, $store:ident,
      [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
      $mul_add:ident, $select:ident, $sum:ident) => {
         impl Real for $real {
@@ -79,6 +82,10 @@ macro_rules! impl_real {
                 a.simd_gt(b).select(then, otherwise)
             }
             #[inline(always)]
+            fn greater_four([a, b]: [$four; 2]) -> $four {
+                a.fast_max(b)
+            }
+            #[inline(always)]
             fn transpose_fours(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4] {
                 bytemuck::cast(<$four>::transpose(bytemuck::cast(rows)))
             }
@@ -94,18 +101,22 @@ macro_rules! impl_real {
             fn decay_lanes<S: Simd, const K: usize>(simd: S, a: [S::$native; K]) -> [S::$native; K] {
                 $decay(simd, a)
             }
+            #[inline(always)]
+            fn binade_lanes<S: Simd>(simd: S, a: S::$native) -> [S::$native; 2] {
+                $binade(simd, a)
+            }
         }
     };
 }
 
 impl_real!(
-    f32, wide::f32x4, f32s, exp_f32s, decay_f32s, splat_f32s, partial_store_f32s,
+    f32, wide::f32x4, f32s, exp_f32s, decay_f32s, binade_f32s, splat_f32s, partial_store_f32s,
     [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
     [if_equal => equal_f32s, if_greater => greater_than_f32s],
     mul_add_e_f32s, select_f32s, reduce_sum_f32s
 );
 impl_real!(
-    f64, wide::f64x4, f64s, exp_f64s, decay_f64s, splat_f64s, partial_store_f64s,
+    f64, wide::f64x4, f64s, exp_f64s, decay_f64s, binade_f64s, splat_f64s, partial_store_f64s,
     [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
     [if_equal => equal_f64s, if_greater => greater_than_f64s],
     mul_add_e_f64s, select_f64s, reduce_sum_f64s
@@ -158,6 +169,26 @@ fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]
         }),
         each!(x, |k| simd.mul_add_e_f32s(p[k], simd.mul_f32s(r[k], r[k]), r[k])),
     ]
+}
+
+#[inline(always)]
+fn binade_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
+    // The low bits of this number count ones.
+    const WHOLE: f32 = 8_388_608.0;
+    let power = simd.and_f32s(x, simd.splat_f32s(f32::INFINITY));
+    let biased = simd.wrapping_dyn_shr_u32s(simd.transmute_u32s_f32s(power), simd.splat_u32s(23));
+    let counted = simd.or_f32s(simd.transmute_f32s_u32s(biased), simd.splat_f32s(WHOLE));
+    [power, simd.sub_f32s(counted, simd.splat_f32s(WHOLE + 127.0))]
+}
+
+#[inline(always)]
+fn binade_f64s<S: Simd>(simd: S, x: S::f64s) -> [S::f64s; 2] {
+    let power = simd.and_f64s(x, simd.splat_f64s(f64::INFINITY));
+    let mut exponent = [power];
+    for value in bytemuck::cast_slice_mut::<_, f64>(&mut exponent) {
+        *value = f64::from((value.to_bits() >> 52) as i32 - 1023);
+    }
+    [power, exponent[0]]
 }
 
 #[inline(always)]

@@ -14,7 +14,7 @@ pub(crate) const MAX_EDGES: usize = PIECE_EDGES + 1;
 /// How many edges ahead a kernel usually prefetches.
 pub(crate) const LOOKAHEAD: usize = 32;
 /// The same for rows of one cache line, which is the most.
-pub(crate) const MAX_LOOKAHEAD: usize = 2 * LOOKAHEAD;
+pub(crate) const MAX_LOOKAHEAD: usize = 4 * LOOKAHEAD;
 /// About how many features a span gathers, so that a second pass finds them in the second-level cache.
 const SPAN_ELEMENTS: usize = 1 << 14;
 /// The edges that are searched for self-loops and copied at once. Most rows have no more.
@@ -65,6 +65,13 @@ impl<'a> Span<'a> {
         self.onwards.get(distance..distance + self.num_edges()).unwrap_or(self.columns())
     }
 
+    /// For each edge, the column of one in the next span. A pass over rows that are in cache prefetches these, so that
+    /// memory is not idle while it computes.
+    #[inline(always)]
+    pub fn following(&self) -> &'a [u32] {
+        self.upcoming(self.num_edges().min(MAX_LOOKAHEAD))
+    }
+
     /// Each row with its edges.
     #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = (usize, Range<usize>)> + use<'a> {
@@ -104,7 +111,7 @@ impl<'a> Span<'a> {
 /// Among so many gathers, the processor does not notice such an array by itself.
 #[inline(always)]
 pub(crate) fn prefetch_stream<X>(values: &[X], at: usize) {
-    prefetch(values, at + 8 * MAX_LOOKAHEAD, 1);
+    prefetch(values, at + 4 * MAX_LOOKAHEAD, 1);
 }
 
 /// Cuts a CSR into spans.

@@ -37,6 +37,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
             .map_or(0, |room| room.checked_div(stride).map_or(rows, |last| last + 1));
         let (roomy, mut tail) = (roomy.min(rows), Vec::new());
         if roomy < rows {
+            assert!(values.len() >= (rows - 1) * stride + width, "the matrix is inside its buffer");
             tail.extend_from_slice(&values[roomy * stride..]);
             tail.resize(tail.len() + SLACK, bytemuck::Zeroable::zeroed());
         }
@@ -46,10 +47,10 @@ impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
     /// The columns from `first` on.
     #[inline(always)]
     pub fn columns_from(&self, first: usize) -> Columns<'_, E> {
-        let Matrix { values, stride, width, .. } = self.matrix;
+        let Matrix { values, stride, rows, width } = self.matrix;
         let len = (width + SLACK).checked_sub(first).expect("the column exists");
-        let [values, tail] = [values, &self.tail].map(|values| values.get(first..).unwrap_or_default());
-        Columns { values, tail, stride, roomy: self.roomy, len }
+        let tail_origin = self.tail.as_ptr().wrapping_add(first).wrapping_sub(self.roomy * stride);
+        Columns { values: values.get(first..).unwrap_or_default(), tail_origin, stride, rows, roomy: self.roomy, len }
     }
 
     /// The features of the heads from `first` on. All heads share them if the matrix is as wide as one.
@@ -64,8 +65,10 @@ impl<'a, T: Real, E: Stored<Real = T>> Table<'a, E> {
 #[derive(Clone, Copy)]
 pub(crate) struct Columns<'t, E> {
     values: &'t [E],
-    tail: &'t [E],
+    /// Where row 0 would be if the tail had all rows.
+    tail_origin: *const E,
     stride: usize,
+    rows: usize,
     roomy: usize,
     len: usize,
 }
@@ -73,12 +76,14 @@ pub(crate) struct Columns<'t, E> {
 impl<'t, T: Real, E: Stored<Real = T>> Columns<'t, E> {
     #[inline(always)]
     pub fn row(&self, row: usize) -> &'t [E] {
-        if row < self.roomy {
-            // SAFETY: `Table::new` counted the rows for which this is inside the buffer.
-            return unsafe { slice::from_raw_parts(self.values.as_ptr().add(row * self.stride), self.len) };
+        let mut origin = self.values.as_ptr();
+        if row >= self.roomy {
+            std::hint::cold_path();
+            assert!(row < self.rows, "the row exists");
+            origin = self.tail_origin;
         }
-        std::hint::cold_path();
-        &self.tail[(row - self.roomy) * self.stride..][..self.len]
+        // SAFETY: `Table::new` counted the rows for which this is inside the buffer, and copied the others to the tail.
+        unsafe { slice::from_raw_parts(origin.wrapping_add(row * self.stride), self.len) }
     }
 
     /// The first values of a row, as one for each head of a group.
@@ -115,7 +120,11 @@ impl<'t, T: Real, E: Stored<Real = T>> Heads<'t, E> {
     pub fn tiles<S: Simd, const H: usize, const K: usize>(self, shape: HeadTile<S, H, K>) -> Tiles<'t, S, E, H, K> {
         let columns = self.table.columns_from(self.first + shape.head * self.step + shape.tile.start);
         assert!((H - 1) * self.step + K * Lanes::<S, T>::COUNT <= columns.len);
-        Tiles { shape, columns, step: self.step }
+        let bytes = Tiles::<S, E, H, K>::LEN * size_of::<E>();
+        let alignment =
+            1 << (columns.values.as_ptr().addr() | (columns.stride * size_of::<E>()) | LINE_BYTES).trailing_zeros();
+        let straddles = LINE_BYTES - alignment + bytes > bytes.next_multiple_of(LINE_BYTES);
+        Tiles { shape, columns, step: self.step, straddles }
     }
 }
 
@@ -125,15 +134,21 @@ pub(crate) struct Tiles<'t, S, E, const H: usize, const K: usize> {
     shape: HeadTile<S, H, K>,
     columns: Columns<'t, E>,
     step: usize,
+    /// Whether a row's tile can touch one more cache line than it fills.
+    straddles: bool,
 }
 
 impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tiles<'_, S, E, H, K> {
     const LEN: usize = H * K * Lanes::<S, T>::COUNT;
 
-    /// How many edges ahead to prefetch, so that about as many lines are under way as a core can wait for.
+    /// How many edges ahead to prefetch. Narrow tiles go by so fast that they need a longer lead.
     #[inline(always)]
     pub fn lookahead(&self) -> usize {
-        MAX_LOOKAHEAD / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES).next_power_of_two().min(4)
+        match (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES) {
+            ..=1 => MAX_LOOKAHEAD,
+            2 => 40,
+            _ => 16,
+        }
     }
 
     /// Lanes past the tile's length hold whatever follows in the table.
@@ -151,6 +166,13 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
     /// Starts fetching the tile of a row, which need not exist.
     #[inline(always)]
     pub fn prefetch(&self, row: usize) {
-        self.columns.prefetch(row, Self::LEN);
+        let Columns { values, stride, .. } = self.columns;
+        for at in (0..Self::LEN).step_by(LINE_BYTES / size_of::<E>()) {
+            prefetch(values, row * stride + at, 1);
+        }
+        // A second prefetch of the same line is far from free.
+        if self.straddles {
+            prefetch(values, row * stride + Self::LEN - 1, 1);
+        }
     }
 }

@@ -22,6 +22,11 @@ impl<'a, E: Stored> Weights<'a, E> {
         }
     }
 
+    /// One weight for each edge.
+    pub fn of_column(values: &'a [E::Real]) -> Self {
+        Self { wide: Strided::packed(values, [values.len(), 1]), half: None }
+    }
+
     #[inline(always)]
     fn half(&self) -> Option<Strided<'a, E>> {
         if E::IS_HALF { self.half } else { None }

@@ -41,7 +41,7 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
         .try_into()
         .expect("the kernel has two outputs");
     op.finish(output.clone(), dims, move |grad, grads| {
-        let wants_sources = value_slot.is_tracked() || key_slot.is_tracked();
+        let wants_sources = value_slot.is_tracked() || key_slot.is_tracked() || attention.vector.is_some();
         let slots = [query_slot].into_iter().chain(attention.vector.as_ref().map(|_| vector_slot));
         let found = run_all(AttendBackward {
             attention,
