@@ -28,7 +28,7 @@ const MOST_SLAB_BYTES: usize = 12 << 20;
 /// Features smaller than this are largely in the cache as they are.
 const LEAST_BYTES: usize = 40 << 20;
 /// With at least this many slabs, the copy adds little to the memory of the features.
-const LEAST_SLABS: usize = 6;
+const LEAST_SLABS: usize = 8;
 /// A copy pays only if each of its rows is read many times. At a mean degree of 5, slabs take a third longer.
 const LEAST_DEGREE: usize = 12;
 /// How many rows ahead a slab's columns of the output are prefetched.
@@ -88,7 +88,9 @@ fn slab_bytes(columns: &[u32], [rows, row_bytes]: [usize; 2], cache_bytes: usize
     let room = MOST_SLAB_BYTES.min(cache_bytes / 2);
     let is_large = rows * row_bytes >= LEAST_BYTES && columns.len() >= LEAST_DEGREE * rows;
     let fits = |&bytes: &usize| rows * bytes <= room && LEAST_SLABS * bytes <= row_bytes;
-    let bytes = [2 * LINE_BYTES, LINE_BYTES].into_iter().find(fits)?;
+    // A slab of one line would touch two in each row that does not start on a line, which costs more than it saves.
+    let narrowest = row_bytes.is_multiple_of(LINE_BYTES).then_some(LINE_BYTES);
+    let bytes = [2 * LINE_BYTES].into_iter().chain(narrowest).find(fits)?;
     (is_large && is_scattered(columns, room / row_bytes)).then_some(bytes)
 }
 
@@ -212,7 +214,8 @@ mod tests {
             ((170_000, 512), 14, mesh, 32, None),
             ((170_000, 512), 5, scattered, 32, None),
             ((170_000, 512), 14, scattered, 8, None),
-            ((170_000, 160), 14, scattered, 32, None),
+            ((170_000, 520), 14, scattered, 32, None),
+            ((170_000, 320), 14, scattered, 32, None),
             ((20_000, 512), 14, scattered, 32, None),
             ((400_000, 512), 14, scattered, 256, None),
         ];
