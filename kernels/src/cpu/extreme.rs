@@ -86,6 +86,7 @@ fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
     step: impl Fn(Lanes<S, T>, Lanes<S, T>, Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
 ) {
     let (mut space, columns) = (Column::new(), span.columns());
+    let rows_ahead = PREFETCHED_ELEMENTS.div_ceil(walk.width());
     for head in 0..walk.heads {
         let weights = walk.weights_in_order(span).unwrap_or_else(|| walk.head_weights(span, head, &mut space));
         let at_rows = at_rows.map(|matrix| walk.head(matrix, head));
@@ -93,8 +94,7 @@ fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
             let shape = HeadTile::<S, 1, _> { tile, head: 0 };
             let first = at_columns[0].heads_from(head, walk.channels).tiles(shape);
             let tables = each!([first; N], |at| at_columns[at].heads_from(head, walk.channels).tiles(shape));
-            let (upcoming, rows_ahead) =
-                (span.upcoming(first.lookahead() / N), PREFETCHED_ELEMENTS.div_ceil(walk.width()));
+            let upcoming = span.upcoming(first.lookahead() / N);
             for ((row, edges), state) in span.rows().zip(states.chunks_exact_mut(walk.width())) {
                 prefetch_stream(columns, edges.start);
                 let (mut folded, mut own) = (tile.splat(start), tile.splat(start));

@@ -1,8 +1,8 @@
 //! Sums of sigmoid gates whose exponentials are taken once for each node, instead of once for each edge.
 //!
 //! Without edge features, `exp(z)` is `exp(sources[source]) * exp(targets[target])`. That product could overflow where
-//! `z` is moderate, so the exponential of a large term is replaced by NaN. The caller computes the rows that come out as
-//! NaN again, with its plain loop. A row's result therefore still depends on its own neighbours alone.
+//! `z` is moderate, so the exponential of a large term is replaced by NaN. The caller computes the rows that come out
+//! as NaN again, with its plain loop. A row's result therefore still depends on its own neighbours alone.
 
 use std::ops::Range;
 

@@ -96,7 +96,7 @@ impl<T: Real, E: Stored<Real = T>> Sddmm<'_, E> {
         let at_rows = self.at_rows.heads_from(self.heads.start, channels).tiles(shape);
         let at_columns = self.at_columns.heads_from(self.heads.start, channels).tiles(shape);
         let (columns, len) = (span.columns(), span.num_edges());
-        let (sums, upcoming) = (&mut sums[..len], &span.upcoming(at_columns.lookahead())[..len]);
+        let (sums, upcoming) = (&mut sums[..len], at_columns.upcoming(span, false));
         let inside = shape.tile.inside::<T>();
         for (row, edges) in span.rows() {
             assert!(edges.end <= len);

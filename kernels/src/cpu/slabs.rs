@@ -1,8 +1,8 @@
 //! Aggregations of wide features, one slab of columns at a time.
 //!
 //! The last-level cache delivers random rows about four times as fast as memory. If all features do not fit in it but a
-//! few columns do, it pays to copy those columns and to walk the edges once for each such slab. Each element is the same
-//! chain of operations as without slabs, so the results have the same bits.
+//! few columns do, it pays to copy those columns and to walk the edges once for each such slab. Each element is the
+//! same chain of operations as without slabs, so the results have the same bits.
 
 use std::{fs, ops::Range, sync::LazyLock};
 

@@ -22,8 +22,8 @@ pub(super) struct Spmm<'a, E: Stored> {
     /// A [`PerHead`](super::runtime::heads::PerHead) for each edge, or one value if there is only one head.
     pub weights: &'a [E::Real],
     pub x: &'a Table<'a, E>,
-    /// For each edge, the row of `x` to prefetch. By default it is that of an edge shortly after.
-    pub upcoming: Option<&'a [u32]>,
+    /// Whether an earlier pass over the span has gathered the same rows of `x`.
+    pub is_second_pass: bool,
     /// Whether to leave out the edges whose column is their row.
     pub skips_loops: bool,
     /// Indexed by the rows of the CSR.
@@ -44,17 +44,17 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
         let Self { span, channels, row_scales, out: (ref mut out, stride), .. } = *self;
         let (x, simd) = (self.x.heads_from(self.heads.start, channels).tiles(shape), shape.tile.simd);
         let (columns, len) = (span.columns(), span.num_edges());
-        let upcoming = &self.upcoming.unwrap_or(span.upcoming(x.lookahead()))[..len];
+        let upcoming = x.upcoming(span, self.is_second_pass);
         let step = if H > 1 || self.weights.len() > len { GROUP } else { 1 };
         assert!(self.weights.len() == len * step && (len == 0 || shape.head + H <= step));
         let mut weights = self.weights.as_ptr().wrapping_add(shape.head);
-        // No column has all bits set.
-        let kept = if self.skips_loops { 0 } else { u32::MAX };
         for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {
             assert!(edges.end <= len);
             prefetch_stream(columns, edges.start);
             prefetch_stream(self.weights, edges.start);
-            let (mut sums, skipped) = (shape.zeros(), row as u32 | kept);
+            // No column has all bits set.
+            let skipped = if self.skips_loops { row as u32 } else { u32::MAX };
+            let mut sums = shape.zeros();
             for edge in edges {
                 x.prefetch(upcoming[edge] as usize);
                 let (column, own_weights) = (columns[edge], weights);

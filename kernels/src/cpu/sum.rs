@@ -133,7 +133,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
                 channels: walk.channels,
                 weights,
                 x: &self.x,
-                upcoming: None,
+                is_second_pass: false,
                 skips_loops: walk.skip_loops,
                 row_scales,
                 out,

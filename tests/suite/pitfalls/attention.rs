@@ -109,6 +109,18 @@ fn a_mask_that_alone_is_tracked_gets_its_gradient() {
 }
 
 #[test]
+fn a_node_without_edges_does_not_reach_the_gradient_of_gatv2s_vector() {
+    on_every_target(|device| {
+        let [values, queries] = [[1., 2., f64::NAN], [0., f64::NAN, f64::NAN]].map(|nodes| column(&nodes, device));
+        let vector = column(&[0.], device);
+        let scores = Attention::gatv2(queries.unsqueeze_dim(1), vector.clone(), 0.2).with_self_loops(false);
+        let y: Tensor<2> =
+            ops::attend(values.unsqueeze_dim(1), graph(3, &[(0, 0), (1, 0)], device), scores).squeeze_dim(1);
+        assert_step(y, &[1.5, 0., 0.], &[(&vector, &[0.25])]);
+    });
+}
+
+#[test]
 fn gates_do_not_overflow() {
     on_every_target(|device| {
         let z = Tensor::<2>::from_floats([[90., 100.], [-90., 100.], [200., -200.]], device).require_grad();

@@ -218,8 +218,8 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         let [weights, means, slopes] = self.weigh(simd, (span, heads.clone()), &mut spaces);
         let (channels, values, grad) = (self.scorer.channels, &self.scorer.values, self.grad);
         let grads = if self.is_by_source {
-            let (of_weights, width) =
-                (space.refill(weights.len(), |_| PerHead::splat(T::zero())), states.len() / span.num_rows());
+            let of_weights = space.refill(weights.len(), |_| PerHead::splat(T::zero()));
+            let width = states.len() / span.num_rows();
             let of_values = (&mut states[heads.start * channels..], width);
             ValueGradients { span, heads, channels, values, grad, weights, of_weights, of_values }.run(simd);
             of_weights
@@ -283,7 +283,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
                         channels,
                         weights,
                         x: scoring,
-                        upcoming: Some(span.following()),
+                        is_second_pass: true,
                         skips_loops: false,
                         row_scales: None,
                         out,

@@ -105,14 +105,14 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
             let (channels, out) = (scorer.channels, (&mut states[heads.start * scorer.channels..], width));
             let weights = bytemuck::cast_slice(weights);
             // GATv2's values are its keys, which the scores have just gathered.
-            let upcoming = scorer.vector.is_some().then(|| span.following());
+            let is_second_pass = scorer.vector.is_some();
             Spmm {
                 span,
                 heads,
                 channels,
                 weights,
                 x: &scorer.values,
-                upcoming,
+                is_second_pass,
                 skips_loops: false,
                 row_scales: None,
                 out,

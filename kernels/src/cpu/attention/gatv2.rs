@@ -37,8 +37,8 @@ impl<T: Real, E: Stored<Real = T>> ScoreGradients<'_, E> {
         simd.vectorize(self);
     }
 
-    /// The derivative of the leaky ReLU is `slope + (1 - slope) * (input > 0)`, so only the second term needs a loop over
-    /// edges and features.
+    /// The derivative of the leaky ReLU is `slope + (1 - slope) * (input > 0)`, so only the second term needs a loop
+    /// over edges and features.
     #[inline(always)]
     fn add_tile<S: Simd, const H: usize, const K: usize>(&mut self, shape: HeadTile<S, H, K>) {
         let Self { span, channels, ends: [at_rows, at_columns], .. } = *self;
@@ -47,12 +47,16 @@ impl<T: Real, E: Stored<Real = T>> ScoreGradients<'_, E> {
         let at_columns = at_columns.heads_from(self.heads.start, channels).tiles(shape);
         let vector = self.vector.heads_from(self.heads.start, channels).tiles(shape).load(0);
         let (columns, len) = (span.columns(), span.num_edges());
-        let (of_scores, upcoming) =
-            (&bytemuck::cast_slice::<_, [T; GROUP]>(self.of_scores)[..len], &span.following()[..len]);
+        let of_scores = &bytemuck::cast_slice::<_, [T; GROUP]>(self.of_scores)[..len];
+        let upcoming = at_columns.upcoming(span, true);
         let slope = Lanes::splat(tile.simd, self.negative_slope);
         let (zero, rest, mut of_vector) = (slope.constant(0.0), slope.constant(1.0) - slope, shape.zeros());
         for (at, (row, edges)) in span.rows().enumerate() {
             assert!(edges.end <= len);
+            // The features of a node without edges must not reach the vector's gradient, even if they are NaN.
+            if edges.is_empty() {
+                continue;
+            }
             let (own, mut sums) = (at_rows.load(row), shape.zeros());
             let limits = each!(own, |head| each!(own[head], |k| zero - own[head][k]));
             for edge in edges.clone() {

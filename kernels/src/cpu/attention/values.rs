@@ -44,7 +44,7 @@ impl<T: Real, E: Stored<Real = T>> ValueGradients<'_, E> {
         let values = self.values.heads_from(self.heads.start, channels).tiles(shape);
         let grad = self.grad.heads_from(self.heads.start, channels).tiles(shape);
         let (columns, len) = (span.columns(), span.num_edges());
-        let (upcoming, inside) = (&span.upcoming(grad.lookahead())[..len], shape.tile.inside::<T>());
+        let (upcoming, inside) = (grad.upcoming(span, false), shape.tile.inside::<T>());
         let weights = &bytemuck::cast_slice::<_, [T; GROUP]>(self.weights)[..len];
         let of_weights = &mut self.of_weights[..len];
         for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {

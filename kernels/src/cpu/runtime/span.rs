@@ -65,13 +65,6 @@ impl<'a> Span<'a> {
         self.onwards.get(distance..distance + self.num_edges()).unwrap_or(self.columns())
     }
 
-    /// For each edge, the column of one in the next span. A pass over rows that are in cache prefetches these, so that
-    /// memory is not idle while it computes.
-    #[inline(always)]
-    pub fn following(&self) -> &'a [u32] {
-        self.upcoming(self.num_edges().min(MAX_LOOKAHEAD))
-    }
-
     /// Each row with its edges.
     #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = (usize, Range<usize>)> + use<'a> {

@@ -10,7 +10,7 @@ use super::{
     lanes::Lanes,
     matrix::Matrix,
     real::Real,
-    span::MAX_LOOKAHEAD,
+    span::{MAX_LOOKAHEAD, Span},
     stored::Stored,
     tile::prefetch,
     unroll::each,
@@ -18,6 +18,8 @@ use super::{
 
 /// The most lanes in a register.
 pub(crate) const SLACK: usize = 16;
+/// The size up to which a table is taken to be in the last-level cache.
+const CACHED_BYTES: usize = 16 << 20;
 
 /// A matrix in which a whole register can be loaded at any element.
 pub(crate) struct Table<'a, E> {
@@ -149,6 +151,18 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
             2 => 40,
             _ => 16,
         }
+    }
+
+    /// For each edge of a span, the row to prefetch.
+    ///
+    /// A second pass finds its own rows in cache. If the table comes from memory, it prefetches those of the next span,
+    /// so that memory is not idle while it computes.
+    #[inline(always)]
+    pub fn upcoming<'s>(&self, span: Span<'s>, is_second_pass: bool) -> &'s [u32] {
+        let is_cached = self.columns.rows * self.columns.stride * size_of::<E>() <= CACHED_BYTES;
+        let distance =
+            if is_second_pass && !is_cached { span.num_edges().min(MAX_LOOKAHEAD) } else { self.lookahead() };
+        &span.upcoming(distance)[..span.num_edges()]
     }
 
     /// Lanes past the tile's length hold whatever follows in the table.
