@@ -191,7 +191,7 @@ fn multiply_stage<F: Float>(
     #[comptime] shape: TileShape,
 ) {
     let (height, width) = (comptime![shape.unit_rows()], comptime![shape.unit_columns()]);
-    // Only CUDA and HIP report multiprocessors. Software Vulkan takes many times as long to compile the unrolled loop.
+    // Only CUDA and HIP report multiprocessors. Other drivers get the shorter source, and may unroll it themselves.
     let properties = comptime::device_properties();
     let is_unrolled = comptime![properties.hardware.num_streaming_multiprocessors.is_some()];
     #[unroll(is_unrolled)]
