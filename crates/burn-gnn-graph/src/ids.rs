@@ -23,6 +23,7 @@ pub trait Id: Widen {}
 macro_rules! impl_id {
     ($($integer:ty),*) => {$(
         impl Widen for $integer {
+            #[inline]
             fn widen(self) -> i128 {
                 self as i128
             }
@@ -39,6 +40,7 @@ impl<I: Id> Widen for &I {
 }
 impl<I: Id> Id for &I {}
 
+#[inline]
 pub(crate) fn check_count(what: &'static str, count: u128) -> Result<usize, GraphError> {
     if count > MAX_COUNT as u128 {
         return Err(GraphError::TooLarge { what, count });

@@ -48,6 +48,7 @@ impl End {
 
 impl Nodes {
     /// The number of source nodes or of target nodes.
+    #[inline]
     pub fn count(self, end: End) -> usize {
         match (self, end) {
             (Self::Square(count), _) => count,
