@@ -27,7 +27,7 @@ pub(super) fn softplus<S: Simd, T: Real, const K: usize>(x: [Lanes<S, T>; K]) ->
     let ratio = each!(x, |k| decay[k] / (one.constant(2.0) + decay[k]));
     let slope = each!(x, |k| x[k].if_greater(zero, one, decay[k]) / (one + decay[k]));
     let series = atanh_series(ratio, if size_of::<T>() < 8 { 7 } else { 17 });
-    [each!(x, |k| series[k].mul_add(ratio[k], x[k].if_greater(zero, x[k], zero))), slope]
+    [each!(x, |k| series[k].mul_add(ratio[k], x[k].only_if_greater(zero, x[k]))), slope]
 }
 
 /// `ln(1 + x)`, for a positive `x`.

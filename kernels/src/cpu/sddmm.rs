@@ -122,7 +122,7 @@ pub(super) fn add_dots<S: Simd, T: Real, const H: usize, const K: usize>(
     let zero = inside.constant(0.0);
     let dots = Lanes::sums(each!([zero; H], |head| {
         let [left, right] = factors([head, K - 1], own[head][K - 1], other[head][K - 1]);
-        let mut dot = inside.if_greater(zero, left * right, zero);
+        let mut dot = inside.only_if_greater(zero, left * right);
         for k in 0..K - 1 {
             let [left, right] = factors([head, k], own[head][k], other[head][k]);
             dot = left.mul_add(right, dot);

@@ -64,7 +64,7 @@ impl<T: Real, E: Stored<Real = T>> ScoreGradients<'_, E> {
                 let other = at_columns.load(columns[edge] as usize);
                 sums = each!(sums, |head| {
                     let grad = Lanes::splat(tile.simd, of_scores[edge][shape.place(head)]);
-                    each!(sums[head], |k| sums[head][k] + other[head][k].if_greater(limits[head][k], grad, zero))
+                    each!(sums[head], |k| sums[head][k] + other[head][k].only_if_greater(limits[head][k], grad))
                 });
             }
             let totals = PerHead::total(&self.of_scores[edges]).values();

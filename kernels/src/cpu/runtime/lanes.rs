@@ -86,10 +86,16 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         self.with(T::if_greater(self.simd, [self.native, other.native, then.native, otherwise.native]))
     }
 
+    /// [`if_greater`](Self::if_greater) with zero otherwise.
+    #[inline(always)]
+    pub fn only_if_greater(self, other: Self, then: Self) -> Self {
+        self.with(T::only_if_greater(self.simd, [self.native, other.native, then.native]))
+    }
+
     /// The greater of the two, or NaN if either is.
     #[inline(always)]
     pub fn max(self, other: Self) -> Self {
-        other.if_greater(self, other, other.if_equal(other, self, other))
+        other.if_equal(other, self.with(T::at_least(self.simd, [self.native, other.native])), other)
     }
 
     #[inline(always)]
@@ -104,7 +110,7 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     #[inline(always)]
     pub fn leaky_relu(self, slope: Self) -> Self {
-        self.if_greater(self.constant(0.0), self, self * slope)
+        self.with(T::at_most(self.simd, [self.native, self.constant(0.0).native])).mul_add(slope - self.constant(1.0), self)
     }
 
     /// `exp(-|x|)`, which cannot overflow.

@@ -30,6 +30,12 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     /// `[a, b, then, otherwise]`.
     fn if_equal<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
     fn if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 4]) -> Self::Native<S>;
+    /// `[a, b, then]`, with zero otherwise.
+    fn only_if_greater<S: Simd>(simd: S, operands: [Self::Native<S>; 3]) -> Self::Native<S>;
+    /// `[a, limit]`: the smaller of the two, or `a` if that is NaN.
+    fn at_most<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
+    /// `[a, limit]`: the greater of the two, or `a` if that is NaN.
+    fn at_least<S: Simd>(simd: S, operands: [Self::Native<S>; 2]) -> Self::Native<S>;
     fn if_greater_four(operands: [Self::Four; 4]) -> Self::Four;
     fn greater_four(operands: [Self::Four; 2]) -> Self::Four;
     fn transpose_fours(rows: [[Self; 4]; 4]) -> [[Self; 4]; 4];
@@ -42,10 +48,16 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     fn binade_lanes<S: Simd>(simd: S, a: Self::Native<S>) -> [Self::Native<S>; 2];
 }
 
+/// The minimum and maximum of x86 give their second operand if either is NaN. Those of other levels may drop a NaN.
+#[inline(always)]
+const fn is_x86_vector<S: Simd>() -> bool {
+    cfg!(any(target_arch = "x86", target_arch = "x86_64")) && !S::IS_SCALAR
+}
+
 macro_rules! impl_real {
     ($real:ty, $four:ty, $native:ident, $exp:ident, $decay:ident, $binade:ident, $splat:ident, $store:ident,
      [$($binary:ident => $instruction:ident),*], [$($choice:ident => $compare:ident),*],
-     $mul_add:ident, $select:ident, $sum:ident) => {
+     [$greater:ident, $and:ident, $min:ident, $max:ident], $mul_add:ident, $select:ident, $sum:ident) => {
         impl Real for $real {
             type Native<S: Simd> = S::$native;
             type Four = $four;
@@ -73,6 +85,23 @@ macro_rules! impl_real {
             fn $choice<S: Simd>(simd: S, [a, b, then, otherwise]: [S::$native; 4]) -> S::$native {
                 simd.$select(simd.$compare(a, b), then, otherwise)
             })*
+            #[inline(always)]
+            fn only_if_greater<S: Simd>(simd: S, [a, b, then]: [S::$native; 3]) -> S::$native {
+                let mask = simd.$greater(a, b);
+                // Where a mask is a register like any other, selecting takes more than one instruction.
+                match bytemuck::try_cast(mask) {
+                    Ok(bits) => simd.$and(bits, then),
+                    Err(_) => simd.$select(mask, then, simd.$splat(0.0)),
+                }
+            }
+            #[inline(always)]
+            fn at_most<S: Simd>(simd: S, [a, limit]: [S::$native; 2]) -> S::$native {
+                if is_x86_vector::<S>() { simd.$min(limit, a) } else { Self::if_greater(simd, [a, limit, limit, a]) }
+            }
+            #[inline(always)]
+            fn at_least<S: Simd>(simd: S, [a, limit]: [S::$native; 2]) -> S::$native {
+                if is_x86_vector::<S>() { simd.$max(limit, a) } else { Self::if_greater(simd, [limit, a, limit, a]) }
+            }
             #[inline(always)]
             fn mul_add_lanes<S: Simd>(simd: S, [a, b, c]: [S::$native; 3]) -> S::$native {
                 simd.$mul_add(a, b, c)
@@ -113,20 +142,19 @@ impl_real!(
     f32, wide::f32x4, f32s, exp_f32s, decay_f32s, binade_f32s, splat_f32s, partial_store_f32s,
     [add_lanes => add_f32s, sub_lanes => sub_f32s, mul_lanes => mul_f32s, div_lanes => div_f32s],
     [if_equal => equal_f32s, if_greater => greater_than_f32s],
-    mul_add_e_f32s, select_f32s, reduce_sum_f32s
+    [greater_than_f32s, and_f32s, min_f32s, max_f32s], mul_add_e_f32s, select_f32s, reduce_sum_f32s
 );
 impl_real!(
     f64, wide::f64x4, f64s, exp_f64s, decay_f64s, binade_f64s, splat_f64s, partial_store_f64s,
     [add_lanes => add_f64s, sub_lanes => sub_f64s, mul_lanes => mul_f64s, div_lanes => div_f64s],
     [if_equal => equal_f64s, if_greater => greater_than_f64s],
-    mul_add_e_f64s, select_f64s, reduce_sum_f64s
+    [greater_than_f64s, and_f64s, min_f64s, max_f64s], mul_add_e_f64s, select_f64s, reduce_sum_f64s
 );
 
 /// Zero below -87.7, and constant above 88.
 #[inline(always)]
 fn exp_f32s<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
-    let high = simd.splat_f32s(88.0);
-    let x = simd.select_f32s(simd.greater_than_f32s(x, high), high, x);
+    let x = f32::at_most(simd, [x, simd.splat_f32s(88.0)]);
     let [[power], [p]] = exp_parts(simd, [x]);
     [simd.mul_add_e_f32s(power, p, power), simd.mul_add_e_f32s(power, p, simd.sub_f32s(power, simd.splat_f32s(1.0)))]
 }
@@ -149,7 +177,7 @@ fn exp_parts<S: Simd, const K: usize>(simd: S, x: [S::f32s; K]) -> [[S::f32s; K]
 
     // Here n is -127, whose power has the bits of zero.
     let (low, round) = (simd.splat_f32s(-88.0), simd.splat_f32s(ROUND));
-    let x = each!(x, |k| simd.select_f32s(simd.less_than_f32s(x[k], low), low, x[k]));
+    let x = each!(x, |k| f32::at_least(simd, [x[k], low]));
     let log2_e = simd.splat_f32s(std::f32::consts::LOG2_E);
     let rounded = each!(x, |k| simd.mul_add_e_f32s(x[k], log2_e, round));
     let n = each!(x, |k| simd.sub_f32s(rounded[k], round));

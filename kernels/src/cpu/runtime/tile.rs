@@ -50,7 +50,7 @@ impl<S: Simd, const K: usize> Tile<S, K> {
     #[inline(always)]
     pub fn dot<T: Real>(self, left: [Lanes<S, T>; K], right: [Lanes<S, T>; K]) -> T {
         let zero = Lanes::splat(self.simd, T::zero());
-        let mut sum = self.inside().if_greater(zero, left[K - 1] * right[K - 1], zero);
+        let mut sum = self.inside().only_if_greater(zero, left[K - 1] * right[K - 1]);
         for k in 0..K - 1 {
             sum = left[k].mul_add(right[k], sum);
         }
