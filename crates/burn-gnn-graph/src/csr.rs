@@ -79,7 +79,8 @@ impl Csr {
 
     /// The block-diagonal matrix of `parts`, each given with its number of columns.
     pub(crate) fn stack(parts: &[(&Csr, usize)]) -> Self {
-        let degrees: Vec<u32> = parts.iter().flat_map(|(part, _)| part.degrees()).collect();
+        let mut degrees = Vec::with_capacity(parts.iter().map(|(part, _)| part.shape.rows).sum());
+        parts.iter().for_each(|(part, _)| degrees.extend(part.degrees()));
         let (shape, mut words) = Self::allocate(&degrees);
         let mut shift = 0;
         for &(part, columns) in parts {
@@ -126,7 +127,7 @@ impl Csr {
 
     /// The number of edges in each row.
     pub fn degrees(&self) -> impl Iterator<Item = u32> + '_ {
-        self.view().offsets.windows(2).map(|row| row[1] - row[0])
+        self.view().offsets.array_windows().map(|[start, end]| end - start)
     }
 }
 

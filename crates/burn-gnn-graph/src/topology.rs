@@ -189,7 +189,7 @@ fn join_adjacency(batch: &Topology, rows: End) -> Csr {
 }
 
 fn join_self_loops(batch: &Topology) -> Vec<SelfLoop> {
-    let mut loops = Vec::new();
+    let mut loops = Vec::with_capacity(batch.0.members.iter().map(|member| member.self_loops().len()).sum());
     let (mut nodes, mut edges) = (0, 0);
     for member in &batch.0.members {
         loops.extend(

@@ -1,9 +1,8 @@
-use std::{collections::BTreeMap, fmt, mem::MaybeUninit, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use burn_gnn_graph::{Nodes, Shared, Topology};
-use rayon::prelude::*;
 
-use super::StoredFeatures;
+use super::{StoredFeatures, pick_rows};
 use crate::{DataError, Names};
 
 /// The index of a category that training did not see. It is outside every vocabulary, so its embedding is zero.
@@ -306,30 +305,6 @@ impl Field {
             }
         }))
     }
-}
-
-/// Gathers rows, on all threads when there is enough to copy.
-pub(crate) fn pick_rows<T: Copy + Send + Sync>(values: &[T], width: usize, rows: &[u32]) -> Vec<T> {
-    const VALUES_PER_TASK: usize = 1 << 17;
-    let copy = |(out, rows): (&mut [MaybeUninit<T>], &[u32])| match width {
-        0 => {}
-        // With a call to copy each single value, few of their cache misses would overlap.
-        1 => out.iter_mut().zip(rows).for_each(|(out, &row)| _ = out.write(values[row as usize])),
-        _ => (out.chunks_exact_mut(width).zip(rows))
-            .for_each(|(out, &row)| _ = out.write_copy_of_slice(&values[row as usize * width..][..width])),
-    };
-    let total = rows.len() * width;
-    let mut picked = Vec::with_capacity(total);
-    let out = &mut picked.spare_capacity_mut()[..total];
-    if total < 2 * VALUES_PER_TASK {
-        copy((out, rows));
-    } else {
-        let per_task = VALUES_PER_TASK.div_ceil(width);
-        out.par_chunks_mut(per_task * width).zip(rows.par_chunks(per_task)).for_each(copy);
-    }
-    // SAFETY: `copy` wrote `width` values for each of `rows`, which makes `total`.
-    unsafe { picked.set_len(total) };
-    picked
 }
 
 /// Two fields are equal if their values are, whether they are in memory or in a store.

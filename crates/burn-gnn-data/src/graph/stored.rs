@@ -6,8 +6,8 @@ use burn_gnn_graph::Shared;
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 
 use super::{
-    field::pick_rows,
     inputs::{Inputs, Tally},
+    pick_rows,
 };
 
 /// The floating-point format in which a store keeps its [features](crate::Role::Features). Mini-batches always hold

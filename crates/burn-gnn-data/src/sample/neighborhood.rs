@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use burn_gnn_graph::{End, Ids, Nodes, ParentDegrees, Sampling, Topology};
+use burn_gnn_graph::{End, Ids, Nodes, ParentDegrees, Sampling, Topology, prefetch};
 use foldhash::HashMap;
 use rand::SeedableRng;
 
@@ -20,6 +20,8 @@ use crate::{DataError, EdgeSet, error::ensure, graph::nodes_between, hash::hash_
 
 /// The maximum fan-out in the mini-batches that probe a model's depth.
 const PROBE_FANOUT: usize = 2;
+/// A node's sampled edges are prefetched, and are looked up once this many have been sampled.
+const LOOKUP_EDGES: usize = 256;
 
 /// The source of a mini-batch's random numbers.
 #[derive(Clone, Copy)]
@@ -37,6 +39,15 @@ struct Drawn {
     targets: Vec<u32>,
     edges: Vec<u32>,
     after_hop: Vec<usize>,
+}
+
+impl Drawn {
+    /// Turns the edges that have no source yet from positions in a lane into edge ids, and adds their sources.
+    fn look_up(&mut self, sources: &[u32], ids: &[u32]) {
+        let positions = &mut self.edges[self.sources.len()..];
+        self.sources.extend(positions.iter().map(|&position| sources[position as usize]));
+        positions.iter_mut().for_each(|position| *position = ids[*position as usize]);
+    }
 }
 
 /// A mini-batch under construction. The seed nodes are added first, and then expanded.
@@ -243,12 +254,17 @@ impl Neighborhood<'_> {
             } else {
                 lane.draw(config, grant(visible.len())?, (visible.len(), |at| visible.start + at), random, &mut picked);
             }
+            if out.edges.len() - out.sources.len() >= LOOKUP_EDGES {
+                out.look_up(rows.columns, edges);
+            }
+            for &position in &picked {
+                prefetch(rows.columns, position, 1);
+                prefetch(edges, position, 1);
+            }
             out.edges.extend(picked.iter().map(|&position| position as u32));
             out.targets.resize(out.edges.len(), row as u32);
         }
-        out.sources
-            .extend(out.edges[first..].iter().map(|&position| rows.columns[position as usize]));
-        out.edges[first..].iter_mut().for_each(|position| *position = edges[*position as usize]);
+        out.look_up(rows.columns, edges);
         let is_timeless = self.times.0.len() == 1;
         if is_timeless {
             self.reached[from].expect(out.edges.len() - first, graph.nodes[from].count());

@@ -1,3 +1,4 @@
+use burn_gnn_graph::prefetch;
 use foldhash::HashMap;
 
 /// The nodes of one set that a mini-batch has reached, in order. A node gets one row for each moment, which is the
@@ -44,7 +45,10 @@ impl Reached {
         // Whether a node is new cannot be predicted, so this loop has no branch on it.
         let mut len = self.nodes.len();
         self.nodes.resize(len + nodes.len().min(self.table.len() + 1), 0);
-        for node in nodes {
+        for at in 0..nodes.len() {
+            const NODES_AHEAD: usize = 32;
+            prefetch(&self.table, nodes[(at + NODES_AHEAD).min(nodes.len() - 1)] as usize, 1);
+            let node = &mut nodes[at];
             let slot = &mut self.table[*node as usize];
             self.nodes[len] = *node;
             len += usize::from(*slot == 0);

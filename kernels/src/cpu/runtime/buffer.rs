@@ -7,11 +7,10 @@ use std::{
 };
 
 use burn_flex::{FlexTensor, Layout};
+pub(crate) use burn_gnn_graph::LINE_BYTES;
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
 use super::{real::Real, stored::Stored};
-
-pub(crate) const LINE_BYTES: usize = 64;
 
 /// Values that start on a cache line. A row that straddles lines costs one more miss each time it
 /// is gathered, and Burn's own buffers are aligned to at most 16 bytes.

@@ -1,8 +1,9 @@
 //! A run of features that stays in registers while a kernel walks a row's edges.
 
+pub(crate) use burn_gnn_graph::{prefetch, prefetch_far};
 use pulp::Simd;
 
-use super::{buffer::LINE_BYTES, lanes::Lanes, real::Real, stored::Stored, unroll::each};
+use super::{lanes::Lanes, real::Real, stored::Stored, unroll::each};
 
 /// `K` registers that cover `len` features from `start`.
 #[derive(Clone, Copy)]
@@ -81,48 +82,6 @@ pub(crate) fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterato
     (0..width)
         .step_by(lanes)
         .map(move |start| Tile { simd, start, len: lanes.min(width - start) })
-}
-
-/// Starts fetching `values[at..at + len]`, which need not exist.
-#[inline(always)]
-pub(crate) fn prefetch<T>(values: &[T], at: usize, len: usize) {
-    let (first, bytes) = (values.as_ptr().wrapping_add(at).cast::<i8>(), len * size_of::<T>());
-    for line in 0..bytes.div_ceil(LINE_BYTES) {
-        prefetch_line(first.wrapping_add(line * LINE_BYTES));
-    }
-    // Rows need not start on a line.
-    if len > 1 {
-        prefetch_line(first.wrapping_add(bytes - 1));
-    }
-}
-
-#[inline(always)]
-fn prefetch_line(_address: *const i8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// Starts fetching a line into the second-level cache, for a use that is some way off.
-#[inline(always)]
-pub(crate) fn prefetch_far<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
 }
 
 /// Runs `$body` for each tile of `$width` features, taking the largest of the given sizes that the
