@@ -6,6 +6,7 @@
 mod batch;
 mod build;
 mod compose;
+mod cover;
 mod csr;
 mod error;
 mod ids;
@@ -24,6 +25,7 @@ mod topology;
 mod transform;
 mod walks;
 
+pub use cover::cheapest_ends;
 pub use csr::{Csr, CsrShape, CsrView, PIECE_EDGES};
 pub use error::GraphError;
 pub use ids::{Id, Ids, MAX_COUNT};

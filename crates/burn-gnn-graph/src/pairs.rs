@@ -2,20 +2,22 @@
 //!
 //! A relational layer transforms each pair once, however many edges share it.
 
-use crate::{Csr, Ids};
+use crate::{Csr, End, Ids};
 
-/// The distinct (relation, node) pairs at one endpoint of a graph's edges, ordered by relation and then by node.
+/// The distinct (relation, node) pairs that carry a graph's edges.
 #[derive(Debug)]
 pub struct Pairs {
-    /// The pairs, split into consecutive chunks.
+    /// The pairs, split into chunks.
     pub chunks: Vec<PairChunk>,
     /// For each edge, its position when the edges of all chunks are listed in the order of their pairs.
     pub places: Ids,
 }
 
-/// A chunk of consecutive (relation, node) pairs, with their edges.
+/// Some (relation, node) pairs, ordered by relation and then by node, with their edges.
 #[derive(Debug)]
 pub struct PairChunk {
+    /// Whether the pairs' nodes are the sources or the targets of the edges.
+    pub end: End,
     /// The relations that occur in the chunk, in ascending order.
     pub relations: Ids,
     /// For each pair, the position of its relation in `relations`.
@@ -79,21 +81,29 @@ fn runs<'a>(sorted: &'a [u32], relations: &'a Ids, nodes: &'a Ids) -> impl Itera
 }
 
 impl Pairs {
-    /// Groups the edges by (relation, node) pair, in chunks of at most `size` pairs. Edge `i` has the relation
-    /// `relations[i]` and the endpoints `nodes[i]`, which is the node of its pair, and `others[i]`.
-    pub fn new(relations: &Ids, nodes: &Ids, others: &Ids, size: usize) -> Self {
-        let sorted = sorted_edges(relations, nodes);
-        let mut places = vec![0; sorted.len()];
-        for (place, &edge) in (0..).zip(&sorted) {
+    /// Groups the edges by (relation, node) pair, in chunks of at most `size` pairs. `ends` has the sources and the
+    /// targets of the edges, and `end_of` tells for each edge which of the two is the node of its pair.
+    pub fn new(relations: &Ids, ends: [&Ids; 2], end_of: impl Fn(usize) -> End, size: usize) -> Self {
+        let (num_edges, mut chunks) = (relations.as_slice().len(), Vec::new());
+        for end in [End::Source, End::Target] {
+            if !(0..num_edges).any(|edge| end_of(edge) == end) {
+                continue;
+            }
+            let (nodes, others) = (ends[end as usize], ends[end.other() as usize]);
+            let mut sorted = sorted_edges(relations, nodes);
+            sorted.retain(|&edge| end_of(edge as usize) == end);
+            let mut slots = [nodes, others].map(|ids| vec![u32::MAX; ids.bound()]);
+            let mut runs = runs(&sorted, relations, nodes).peekable();
+            while runs.peek().is_some() {
+                let pairs: Vec<_> = runs.by_ref().take(size).collect();
+                chunks.push(PairChunk::new(&pairs, end, [relations, nodes, others], &mut slots));
+            }
+        }
+        let mut places = vec![0; num_edges];
+        for (place, &edge) in (0..).zip(chunks.iter().flat_map(|chunk| chunk.edges[0].as_slice())) {
             places[edge as usize] = place;
         }
-        let mut slots = [nodes, others].map(|ids| vec![u32::MAX; ids.bound()]);
-        let (mut runs, mut chunks) = (runs(&sorted, relations, nodes).peekable(), Vec::new());
-        while runs.peek().is_some() {
-            let pairs: Vec<_> = runs.by_ref().take(size).collect();
-            chunks.push(PairChunk::new(&pairs, [relations, nodes, others], &mut slots));
-        }
-        Self { chunks, places: Ids::trusted(sorted.len(), places) }
+        Self { chunks, places: Ids::trusted(num_edges, places) }
     }
 
     /// The number of distinct (relation, node) pairs.
@@ -122,6 +132,7 @@ impl Pairs {
 impl PairChunk {
     fn new(
         pairs: &[&[u32]],
+        end: End,
         [relations, nodes, others]: [&Ids; 3],
         [own_slots, other_slots]: &mut [Vec<u32>; 2],
     ) -> Self {
@@ -140,6 +151,7 @@ impl PairChunk {
         let pair_of_edge = Ids::trusted(count, pair_of_edge.collect());
         let (other, by_node) = Link::new(&pair_of_edge, others.pick(edges.as_slice()).as_slice(), other_slots);
         Self {
+            end,
             segments: Ids::trusted(distinct.len(), segments),
             relations: Ids::trusted(relations.bound(), distinct),
             own,
@@ -160,7 +172,7 @@ mod tests {
         let distinct = std::collections::BTreeSet::from_iter(relations.as_slice().iter().zip(nodes.as_slice()));
         assert_eq!(Pairs::count(&relations, &nodes), distinct.len());
         for size in [1, 4, 1000] {
-            let pairs = Pairs::new(&relations, &nodes, &others, size);
+            let pairs = Pairs::new(&relations, [&nodes, &others], |_| End::Source, size);
             let mut listed = Vec::new();
             for chunk in &pairs.chunks {
                 let of_pair = |pair: usize| {

@@ -118,15 +118,19 @@ pub fn for_all<T: Debug>(target: Target, strategy: impl Strategy<Value = T>, tes
     }
 }
 
-/// Runs `test` once, for a case that is too large to repeat.
-pub fn for_one(target: Target, test: impl Fn(&Trial)) {
-    let is_done = Cell::new(false);
-    for_all(target, Just(()), |trial, ()| {
-        if !is_done.get() {
-            test(trial);
-            is_done.set(true);
+/// Runs `test` on only `count` cases, which are too large to repeat often.
+pub fn for_few<T: Debug>(target: Target, count: usize, strategy: impl Strategy<Value = T>, test: impl Fn(&Trial, T)) {
+    let passed = Cell::new(0);
+    for_all(target, strategy, |trial, case| {
+        if passed.get() < count {
+            test(trial, case);
+            passed.set(passed.get() + 1);
         }
     });
+}
+
+pub fn for_one(target: Target, test: impl Fn(&Trial)) {
+    for_few(target, 1, Just(()), |trial, ()| test(trial));
 }
 
 /// Makes a test of each function, on the GPU if one is built in, and another of those after `in half:`. Those

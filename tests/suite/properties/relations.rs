@@ -11,7 +11,7 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use super::{
     formulas::{by_head, by_kind, ends, leaky_relu, on_grid, times},
     gates::large_graph,
-    harness::{Target, Trial, for_all, for_one, graph_of, properties, shaped},
+    harness::{Target, Trial, for_all, for_few, for_one, graph_of, properties, shaped},
     layers::{linear_of, parameter},
 };
 
@@ -21,6 +21,7 @@ properties!(
     featureless_rgcn,
     rgat,
     many_chunks_of_pairs,
+    pairs_at_both_ends,
     hgt; in half: segment_matmul, rgcn);
 
 fn segment_matmul(target: Target) {
@@ -45,16 +46,22 @@ struct Typed {
     case: GraphCase,
     relations: usize,
     kinds: Vec<usize>,
+    is_prepared: bool,
 }
 
 impl Typed {
     fn new(case: GraphCase, relations: usize, step: usize) -> Self {
         let kinds = (0..case.edges.len()).map(|edge| (edge * edge / step + 1) % relations).collect();
-        Self { case, relations, kinds }
+        Self { case, relations, kinds, is_prepared: step.is_multiple_of(2) }
     }
 
     fn edges(&self, device: &Device) -> Edges {
-        graph_of(&self.case, device).with_relations(&Index::new(self.relations, &self.kinds, device).unwrap())
+        let edges =
+            graph_of(&self.case, device).with_relations(&Index::new(self.relations, &self.kinds, device).unwrap());
+        if self.is_prepared {
+            edges.prepare();
+        }
+        edges
     }
 
     /// The number of each edge's pair of a relation and a target.
@@ -169,6 +176,18 @@ fn rgcn(target: Target) {
     let cases = (typed(), decompositions(), prop::array::uniform2(select(vec![2, 6, 16])), reductions());
     for_all(target, cases, |trial, (typed, decomposition, [inputs, outputs], reductions)| {
         check_rgcn(trial, &typed, Stored { decomposition, dims: [typed.relations, inputs, outputs] }, reductions);
+    });
+}
+
+/// Each relation has a node with many outgoing edges and one with many incoming edges, so it is divided between the
+/// ends.
+fn pairs_at_both_ends(target: Target) {
+    for_few(target, 4, (decompositions(), reductions()), |trial, (decomposition, reductions)| {
+        let mut case = large_graph(400, 300);
+        case.edges.extend((0..400).flat_map(|leaf| [(0, leaf), (leaf, 1)]));
+        let kinds = (0..case.edges.len()).map(|edge| edge / 2 % 2).collect();
+        let typed = Typed { case, relations: 2, kinds, is_prepared: true };
+        check_rgcn(trial, &typed, Stored { decomposition, dims: [2, 6, 4] }, reductions);
     });
 }
 

@@ -55,6 +55,8 @@ pub(crate) struct Derived {
     compact: Ids,
     /// Keyed by the endpoint that the pairs are at, whether the output has a row per edge, and the chunk size.
     plans: Cache<(End, bool, usize), Arc<Plan>>,
+    /// A plan with pairs at both ends, if the edges were prepared.
+    cheapest_plan: OnceLock<Arc<Plan>>,
     end_with_fewer_pairs: OnceLock<End>,
     cells: [OnceLock<Index>; 2],
     target_pairs: OnceLock<Index>,
@@ -66,13 +68,13 @@ pub(crate) struct Derived {
 pub(crate) struct Plan {
     pub chunks: Vec<Chunk>,
     pub places: Index,
-    /// Whether the pairs' nodes are the sources or the targets of the edges.
-    pub end: End,
     /// The number of input rows and the number of output rows.
     pub rows: [usize; 2],
 }
 
 pub(crate) struct Chunk {
+    /// Whether the pairs' nodes are the sources or the targets of the edges.
+    pub end: End,
     pub relations: Index,
     pub segments: Index,
     pub sources: Link,
@@ -109,6 +111,7 @@ impl Derived {
             compact: own_index(present.len(), compact, device).ids().clone(),
             present: own_index(counts.len(), present, device),
             plans: Default::default(),
+            cheapest_plan: OnceLock::new(),
             end_with_fewer_pairs: OnceLock::new(),
             cells: Default::default(),
             target_pairs: OnceLock::new(),
@@ -124,16 +127,37 @@ impl Relations {
         Self { graph: graph.clone(), derived: graph.0.relations.get_or(Key(ids.clone()), derive) }
     }
 
+    /// Builds what a layer with one weight per edge needs.
+    ///
+    /// On the CPU it also searches for the fewest pairs. That takes about as long as a training step, so a graph that
+    /// may be used only once goes without. A GPU would need the launches of one more chunk.
+    pub fn prepare(&self) {
+        if *self.graph.device() == Device::flex() {
+            self.cheapest_plan.get_or_init(|| {
+                let cheapest = host::cheapest_ends(&self.compact, self.ends());
+                self.upload(self.ends(), |edge| cheapest[edge], CPU_CHUNK)
+            });
+        }
+        self.plan(1, 0);
+        self.target_pairs();
+    }
+
     /// The plan for aggregating from sources to targets. `heads`, the number of weights per edge, affects which
     /// endpoint the pairs are at. `width`, the feature dimension, sets the chunk size.
     pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
-        // Per-head weights apply to the transformed features, so with several heads the transformation must come before
-        // the aggregation.
-        let end = if heads == 1 { self.end_with_fewer_pairs() } else { End::Source };
-        let ends = |end| self.graph.topology().ends(end);
+        let end = match (heads, self.cheapest_plan.get()) {
+            (1, Some(cheapest)) => return cheapest.clone(),
+            (1, None) => self.end_with_fewer_pairs(),
+            // Per-head weights apply to the transformed features, so the transformation must come before the
+            // aggregation.
+            _ => End::Source,
+        };
         let size = self.chunk_size(width);
-        let upload = || self.upload(end, [ends(end), ends(end.other())], size);
-        self.plans.get_or((end, false, size), upload)
+        self.plans.get_or((end, false, size), || self.upload(self.ends(), |_| end, size))
+    }
+
+    fn ends(&self) -> [&Ids; 2] {
+        [End::Source, End::Target].map(|end| self.graph.topology().ends(end))
     }
 
     /// Each pair costs a matrix product. In a knowledge graph many facts share a tail, so the targets may have far
@@ -153,7 +177,7 @@ impl Relations {
         let size = self.chunk_size(width);
         self.plans.get_or((end, true, size), || {
             let edges = own_index(self.ids.len(), 0..self.ids.len(), self.graph.device());
-            self.upload(End::Source, [self.graph.topology().ends(end), edges.ids()], size)
+            self.upload([self.graph.topology().ends(end), edges.ids()], |_| End::Source, size)
         })
     }
 
@@ -166,9 +190,9 @@ impl Relations {
         }
     }
 
-    fn upload(&self, end: End, [nodes, others]: [&Ids; 2], size: usize) -> Arc<Plan> {
+    fn upload(&self, ends: [&Ids; 2], end_of: impl Fn(usize) -> End, size: usize) -> Arc<Plan> {
         let device = self.graph.device();
-        let Pairs { chunks, places } = Pairs::new(&self.compact, nodes, others, size);
+        let Pairs { chunks, places } = Pairs::new(&self.compact, ends, end_of, size);
         let link = |link: host::Link, edges: Option<[Ids; 2]>| Link {
             by_pair: upload::adjacency(&link.by_pair, device),
             nodes: upload::words(link.nodes, device),
@@ -176,15 +200,15 @@ impl Relations {
             edges: edges.map(|edges| edges.map(|ids| upload::words(ids, device))),
         };
         let chunk = |chunk: host::PairChunk| {
-            let [sources, targets] = sources_first(end, [link(chunk.own, None), link(chunk.other, Some(chunk.edges))]);
+            let (end, own, other) = (chunk.end, link(chunk.own, None), link(chunk.other, Some(chunk.edges)));
+            let [sources, targets] = if end == End::Source { [own, other] } else { [other, own] };
             let [relations, segments] = [chunk.relations, chunk.segments].map(|ids| Index::from_ids(ids, device));
-            Chunk { relations, segments, sources, targets }
+            Chunk { end, relations, segments, sources, targets }
         };
         Arc::new(Plan {
             chunks: chunks.into_iter().map(chunk).collect(),
             places: Index::from_ids(places, device),
-            end,
-            rows: sources_first(end, [nodes.bound(), others.bound()]),
+            rows: ends.map(Ids::bound),
         })
     }
 
@@ -229,9 +253,4 @@ impl Relations {
                 .unwrap_or_else(|error| panic!("too many (relation, node) pairs: {error}"))
         })
     }
-}
-
-/// Reorders `[at the pairs' endpoint, at the other endpoint]` to `[at the sources, at the targets]`.
-fn sources_first<T>(end: End, [own, other]: [T; 2]) -> [T; 2] {
-    if end == End::Source { [own, other] } else { [other, own] }
 }

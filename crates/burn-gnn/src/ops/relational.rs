@@ -237,7 +237,7 @@ impl Sweep {
                 });
             }
             if wants_dots {
-                dots.push(match plan.end {
+                dots.push(match chunk.end {
                     End::Source => self.dots(&chunk.targets, segments.multiply(inputs.clone(), false), &y),
                     End::Target => self.dots(&chunk.sources, of_inputs.clone(), &self.x),
                 });
