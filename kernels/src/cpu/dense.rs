@@ -11,10 +11,11 @@ use pulp::Simd;
 use super::{
     epilogue::BoundEpilogue,
     product::{STRIP_ROWS, multiply},
+    rowwise::add_scaled,
     runtime::{
         blocks::{BlockKernel, Blocks, Job},
         buffer::Buffer,
-        lanes::{Lanes, update, update_from},
+        lanes::{Lanes, update},
         level::SimdLevel,
         matrix::{Matrix, Strided},
         real::Real,
@@ -115,7 +116,7 @@ pub(super) fn gram<T: Real, E: Stored<Real = T>>(
     outputs
         .iter()
         .zip([first, rest])
-        .map(|(&output, total)| add_up::<E>(total, output))
+        .map(|(&output, total)| into_output::<E>(total.to_vec(), output))
         .collect()
 }
 
@@ -149,7 +150,10 @@ pub(super) fn total_of<T: Real>(parts: &[T], len: usize) -> Vec<T> {
 
 /// [`total_of`] as a tensor.
 pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor {
-    let total = total_of(parts, output.shape[0] * output.shape[1]);
+    into_output::<E>(total_of(parts, output.shape[0] * output.shape[1]), output)
+}
+
+fn into_output<E: Stored>(total: Vec<E::Real>, output: Output) -> FlexTensor {
     if !output.is_half::<E>() {
         return Buffer::from(total).into_tensor(output.shape);
     }
@@ -201,15 +205,7 @@ impl<T: Real, E: Stored<Real = T>> Sums<'_, E> {
     #[inline(always)]
     fn add_rows<S: Simd>(&self, simd: S, rows: Range<usize>, factors: Option<Strided<E>>, sum: &mut [T]) {
         for row in rows {
-            let factor = Lanes::splat(simd, factors.map_or(T::one(), |factors| factors.at(row, 0)));
-            update_from(
-                simd,
-                sum,
-                [self.grad.onwards(row)],
-                [],
-                #[inline(always)]
-                |sum, [grad], []| grad.mul_add(factor, sum),
-            );
+            add_scaled(simd, sum, self.grad.onwards(row), factors.map_or(T::one(), |factors| factors.at(row, 0)));
         }
     }
 }

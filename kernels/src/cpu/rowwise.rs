@@ -54,7 +54,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Scaled<'_, E> {
 }
 
 #[inline(always)]
-fn add_scaled<S: Simd, E: Stored>(simd: S, sums: &mut [E::Real], row: &[E], factor: E::Real) {
+pub(super) fn add_scaled<S: Simd, E: Stored>(simd: S, sums: &mut [E::Real], row: &[E], factor: E::Real) {
     let factor = Lanes::splat(simd, factor);
     update_from(
         simd,
@@ -64,6 +64,24 @@ fn add_scaled<S: Simd, E: Stored>(simd: S, sums: &mut [E::Real], row: &[E], fact
         #[inline(always)]
         |sum, [value], []| value.mul_add(factor, sum),
     );
+}
+
+#[inline(always)]
+fn add_products<S: Simd, E: Stored>(simd: S, sums: &mut [E::Real], factors: [&[E]; 2]) {
+    update_from(
+        simd,
+        sums,
+        factors,
+        [],
+        #[inline(always)]
+        |sum, [left, right], []| left.mul_add(right, sum),
+    );
+}
+
+/// The vectors as one row, if each head has one feature. A register then holds several heads.
+#[inline(always)]
+fn one_factor_per_feature<'a, E>(vectors: Matrix<'a, E>) -> Option<&'a [E]> {
+    (vectors.width == 1 && vectors.stride == 1).then_some(vectors.values)
 }
 
 pub(super) fn head_dots<T: Real, E: Stored<Real = T>>(
@@ -86,6 +104,12 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let Self { x, vectors } = *self;
+        if let Some(factors) = one_factor_per_feature(vectors) {
+            for (row, out) in rows.zip(out.chunks_exact_mut(x.width)) {
+                add_products(simd, out, [x.onwards(row), factors]);
+            }
+            return;
+        }
         for (row, out) in rows.zip(out.chunks_exact_mut(vectors.rows)) {
             for (head, out) in out.iter_mut().enumerate() {
                 let own = x.head(head, vectors.width).row(row);
@@ -123,6 +147,11 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for HeadSlopes<'_, E> {
     fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
         let (x, vectors, channels) = (self.x, self.vectors, self.vectors.width);
         for (place, row) in rows.enumerate() {
+            if let Some(factors) = one_factor_per_feature(vectors) {
+                let (first, factors) = if self.of_vectors { (0, x.onwards(row)) } else { (place * x.width, factors) };
+                add_products(simd, &mut out[first..][..x.width], [self.grad.onwards(row), factors]);
+                continue;
+            }
             for (head, slope) in self.grad.row(row).iter().enumerate() {
                 let (first, factors) = if self.of_vectors {
                     (0, x.head(head, channels).onwards(row))

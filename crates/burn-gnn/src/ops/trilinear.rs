@@ -1,12 +1,14 @@
 //! The trilinear similarity of all pairs of vectors from two sequences, computed as one batched matrix product.
 
-use burn::tensor::Tensor;
-use burn_gnn_kernels::spec::{BlockShape, Dense, Epilogue, Gram};
+use std::marker::PhantomData;
 
-use super::{autodiff::Op, segment::Segments, zeros_from};
+use burn::tensor::Tensor;
+use burn_gnn_kernels::spec::{ApplyEpilogue, BlockShape, Dense, Epilogue, Gram, HeadDots, HeadDotsBackward};
+
+use super::{aggregate::plain_sum, autodiff::Op, messages_along, segment::Segments, zeros_from};
 use crate::{
     graph::Index,
-    launch::run,
+    launch::{run, run_all},
     shape::{as_matrix, reshaped},
 };
 
@@ -24,28 +26,31 @@ pub(crate) fn trilinear(h: Tensor<3>, u: Tensor<3>, weight: Tensor<1>, bias: Opt
     let [of_h, of_u, of_product] = [0, 1, 2].map(|part| weight.clone().narrow(0, part, 1));
     let epilogue = Epilogue { bias, ..Epilogue::NONE };
     let own = run(Dense { epilogue, ..Dense::transposed(u.clone(), of_u.clone(), None) });
-    let mixed = (u.clone() * of_product.clone() + of_h).reshape([batch, m, width]);
-    let mixed = Batched::new(mixed, n);
+    // With a head for each feature, the heads' dot products are `weight[2] * u`.
+    let scaled = HeadDots { x: u.clone(), vectors: reshaped(of_product, [width, 1]), ints: PhantomData };
+    let epilogue = Epilogue { bias: Some(of_h), ..Epilogue::NONE };
+    let mixed = Batched::new(run(ApplyEpilogue { x: run(scaled.clone()), epilogue }).reshape([batch, m, width]), n);
     let output = mixed.multiply(h.clone(), true) + own.reshape([batch, 1, m]);
     op.finish(as_matrix(output), [batch, n, m], move |grad, grads| {
         let grad = grad.reshape([batch, n, m]);
         grads.set(h_slot, || as_matrix(mixed.multiply(grad.clone(), false)));
-        let of_own = grad.clone().sum_dim(1).reshape([batch * m, 1]);
+        let of_own = mixed.sum_rows(grad.clone()).reshape([batch * m, 1]);
         grads.set(bias_slot, || run(Gram::column_sums(of_own.clone())));
         if !u_slot.is_tracked() && !weight_slot.is_tracked() {
             return;
         }
         let of_mixed = mixed.gram(grad, h).reshape([batch * m, width]);
         drop(mixed);
+        let addend = Some(run(Dense::product(of_own.clone(), of_u)));
+        let [to_u, to_product] = run_all(HeadDotsBackward { dots: scaled, grad: of_mixed.clone(), addend })
+            .try_into()
+            .expect("the kernel has two outputs");
+        grads.set(u_slot, || to_u);
         grads.set(weight_slot, || {
-            let parts = [
-                Gram::column_sums(of_mixed.clone()),
-                Gram::product(of_own.clone(), u.clone()),
-                Gram::column_sums(of_mixed.clone() * u),
-            ];
-            Tensor::cat(parts.map(run).into(), 0)
+            let parts = [run(Gram::column_sums(of_mixed)), run(Gram::product(of_own, u))];
+            let to_product = to_product.cast(parts[0].dtype());
+            Tensor::cat(parts.into_iter().chain([to_product]).collect(), 0)
         });
-        grads.set(u_slot, || run(Dense { addend: Some(of_mixed * of_product), ..Dense::product(of_own, of_u) }));
     })
 }
 
@@ -68,6 +73,11 @@ impl Batched {
         let product = self.0.multiply(x.reshape([batch * rows, width]), transposed);
         let width = product.dims()[1];
         product.reshape([batch, rows, width])
+    }
+
+    /// The sum of each member's rows.
+    fn sum_rows(&self, x: Tensor<3>) -> Tensor<2> {
+        plain_sum(messages_along(self.0.index.groups(), x.dims()[2]), x.flatten(0, 1))
     }
 
     /// `transpose(x) * y` for each member of the batch, flattened into one row.
