@@ -82,7 +82,8 @@ impl<T: Real, const IS_GRAM: bool> WithSimd for Product<'_, T, IS_GRAM> {
         let mut space = Reserved::new(step * width.min(PACKED).next_multiple_of(lanes::<S, T>()));
         // Once even with no depth, which writes zeros.
         for first in (0..depth.max(1)).step_by(step) {
-            let count = step.min(depth - first);
+            // Otherwise the compiler computes it again in the innermost loop.
+            let count = std::hint::black_box(step.min(depth - first));
             for column in (0..width).step_by(PACKED) {
                 let part = Self {
                     left: self.left.columns(first, count),
@@ -209,16 +210,24 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
     fn strips<S: Simd, const M: usize>(&self, simd: S, row: &mut usize, panels: &[T], ahead: &mut [Ahead; 2]) {
         let ([rows, depth], width) = (self.left.dims, self.right.dims[1]);
         while rows - *row >= M {
+            let (left, row_stride) = (self.left.values.as_ptr(), if IS_GRAM { 1 } else { self.left.strides[0] });
+            let mut starts = each!([left; M], |i| left.wrapping_add((*row + i) * row_stride));
+            if !IS_GRAM {
+                // Otherwise the compiler derives each from the one before, at every step.
+                starts = std::hint::black_box(starts);
+            }
             let mut column = 0;
             while column < width {
                 ahead[0].fetch();
-                ahead[1].fetch();
+                if IS_GRAM {
+                    ahead[1].fetch();
+                }
                 let (at, panel) = ([*row, column], &panels[column * depth..]);
                 let registers = panel_registers::<S, T>(width - column);
                 match registers {
-                    4 if const { has_wide_panels::<S>() } => self.tile::<S, M, 4>(simd, at, panel),
-                    2 => self.tile::<S, M, 2>(simd, at, panel),
-                    _ => self.tile::<S, M, 1>(simd, at, panel),
+                    4 if const { has_wide_panels::<S>() } => self.tile::<S, M, 4>(simd, at, starts, panel),
+                    2 => self.tile::<S, M, 2>(simd, at, starts, panel),
+                    _ => self.tile::<S, M, 1>(simd, at, starts, panel),
                 }
                 column += registers * lanes::<S, T>();
             }
@@ -228,12 +237,15 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
 
     /// `M` rows by `N` registers of the output, of which only the last may cross its edge.
     #[inline(always)]
-    fn tile<S: Simd, const M: usize, const N: usize>(&self, simd: S, [row, column]: [usize; 2], panel: &[T]) {
+    fn tile<S: Simd, const M: usize, const N: usize>(
+        &self,
+        simd: S,
+        [row, column]: [usize; 2],
+        starts: [*const T; M],
+        panel: &[T],
+    ) {
         let lanes = lanes::<S, T>();
-        let [row_stride, step] = match IS_GRAM {
-            true => [1, self.left.strides[1]],
-            false => [self.left.strides[0], 1],
-        };
+        let step = if IS_GRAM { self.left.strides[1] } else { 1 };
         let out = self.out.wrapping_add(row * self.stride + column);
         for i in 0..M {
             for j in (0..N * lanes).step_by(LINE_BYTES / size_of::<T>()) {
@@ -241,16 +253,8 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
             }
         }
         let depth = self.left.dims[1];
-        let (left, right) = (self.left.values.as_ptr(), panel[..depth * N * lanes].as_ptr());
+        let right = panel[..depth * N * lanes].as_ptr();
         let mut sums = [[Lanes::splat(simd, T::zero()); N]; M];
-        let mut starts = [left; M];
-        for (i, start) in starts.iter_mut().enumerate() {
-            *start = left.wrapping_add((row + i) * row_stride);
-        }
-        if !IS_GRAM {
-            // Otherwise the compiler derives each from the one before, at every step.
-            starts = std::hint::black_box(starts);
-        }
         in_pairs(
             depth,
             #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, Side, additive_score, gatv2::ScoreGradients, update_edges, values::ValueGradients};
+use super::{Scorer, Side, gatv2::ScoreGradients, update_edges, values::ValueGradients};
 use crate::{
     cpu::{
         dense,
@@ -141,8 +141,8 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         if self.is_by_source { [keys, queries] } else { [queries, keys] }
     }
 
-    /// For each edge and each head of a group: its weight after dropout, its weight before dropout times its target's
-    /// mean, and the derivative of its score.
+    /// For each edge and each head of a group: its weight before dropout, its target's mean, and the derivative of its
+    /// score.
     ///
     /// The derivative is with respect to `query + key` for an additive score, and to `query . key` for a dot product.
     #[inline(always)]
@@ -168,23 +168,31 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         let [positive, negative] = slopes.map(|slope| PerHead::splat(T::of(slope)));
         let (summaries, keys) = (self.summaries.columns_from(heads.start), scored.columns_from(heads.start));
         let (columns, upcoming, step) = (span.columns(), &span.upcoming(LOOKAHEAD)[..len], scorer.heads);
-        let (is_by_source, last) = (self.is_by_source, self.summaries.matrix.width - step);
+        let last = self.summaries.matrix.width - step;
         let mut share_space = Column::new();
         let (shares, means, slopes) =
             (share_space.arbitrary(len), mean_space.arbitrary(len), slope_space.arbitrary(len));
         for (row, edges) in span.rows() {
             assert!(edges.end <= len);
+            if !self.is_by_source {
+                let [shift, share, mean] =
+                    each!([zero; 3], |part| PerHead::load(simd, &summaries.row(row)[part * step..]));
+                for edge in edges {
+                    slopes[edge] = weights[edge].if_greater(zero, positive, negative);
+                    (weights[edge], shares[edge], means[edge]) = (weights[edge] - shift, share, mean);
+                }
+                continue;
+            }
             let key = if scores_from_summary { keys.per_head(simd, row) } else { zero };
             for edge in edges {
-                if is_by_source {
-                    summaries.prefetch_ends(upcoming[edge] as usize, last);
-                }
-                let summary = summaries.row(if is_by_source { columns[edge] as usize } else { row });
+                summaries.prefetch_ends(upcoming[edge] as usize, last);
+                let summary = summaries.row(columns[edge] as usize);
                 let [shift, share, mean, query] =
                     each!([zero; 4], |part| PerHead::load(simd, &summary[last.min(part * step)..]));
-                let score = if scores_from_summary { additive_score(query, key, negative) } else { weights[edge] };
-                (weights[edge], shares[edge], means[edge]) = (score - shift, share, mean);
-                slopes[edge] = score.if_greater(zero, positive, negative);
+                let input = if scores_from_summary { query + key } else { weights[edge] };
+                let slope = input.if_greater(zero, positive, negative);
+                let score = if scores_from_summary { input * slope } else { input };
+                (weights[edge], shares[edge], means[edge], slopes[edge]) = (score - shift, share, mean, slope);
             }
         }
         update_edges(
@@ -194,14 +202,6 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
             #[inline(always)]
             |score, [share]| score.exp() * share,
         );
-        update_edges(
-            simd,
-            means,
-            [weights],
-            #[inline(always)]
-            |mean, [weight]| mean * weight,
-        );
-        scorer.drop_out(self.side, (span, heads.start), weights);
         [weights, means, slopes]
     }
 
@@ -214,14 +214,21 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         states: &mut [T],
         space: &'s mut Column<PerHead<T>>,
     ) -> &'s [PerHead<T>] {
-        let mut spaces = [Column::new(), Column::new(), Column::new()];
+        let (mut spaces, mut kept_space) = ([Column::new(), Column::new(), Column::new()], Column::new());
         let [weights, means, slopes] = self.weigh(simd, (span, heads.clone()), &mut spaces);
+        let kept: &[PerHead<T>] = if self.scorer.mask.is_some() {
+            let kept = kept_space.refill(weights.len(), |edge| weights[edge]);
+            self.scorer.drop_out(self.side, (span, heads.start), kept);
+            kept
+        } else {
+            weights
+        };
         let (channels, values, grad) = (self.scorer.channels, &self.scorer.values, self.grad);
         let grads = if self.is_by_source {
             let of_weights = space.refill(weights.len(), |_| PerHead::splat(T::zero()));
             let width = states.len() / span.num_rows();
             let of_values = (&mut states[heads.start * channels..], width);
-            ValueGradients { span, heads, channels, values, grad, weights, of_weights, of_values }.run(simd);
+            ValueGradients { span, heads, channels, values, grad, weights: kept, of_weights, of_values }.run(simd);
             of_weights
         } else {
             Sddmm { span, heads, channels, at_rows: grad, at_columns: values }.dots(simd, space)
@@ -229,9 +236,9 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
         update_edges(
             simd,
             grads,
-            [weights, means, slopes],
+            [kept, weights, means, slopes],
             #[inline(always)]
-            |of_weight, [weight, mean, slope]| (of_weight * weight - mean) * slope,
+            |of_kept, [kept, weight, mean, slope]| (of_kept * kept - mean * weight) * slope,
         );
         grads
     }

@@ -110,7 +110,9 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     #[inline(always)]
     pub fn leaky_relu(self, slope: Self) -> Self {
-        self.with(T::at_most(self.simd, [self.native, self.constant(0.0).native])).mul_add(slope - self.constant(1.0), self)
+        let operands = [self.native, self.constant(0.0).native];
+        self.with(T::at_most(self.simd, operands))
+            .mul_add(slope, self.with(T::at_least(self.simd, operands)))
     }
 
     /// `exp(-|x|)`, which cannot overflow.
