@@ -82,13 +82,18 @@ impl Block {
             return None;
         }
         let skipped = first.addr().next_multiple_of(HUGE_PAGE) - first.addr();
-        // SAFETY: these calls return the two ends of the new mapping, and give advice on the rest.
+        // SAFETY: these calls return the two ends of the new mapping, or on failure all that is left of it, and give
+        // advice on the rest.
         unsafe {
             let start = first.add(skipped);
-            if skipped > 0 {
-                libc::munmap(first, skipped);
+            if skipped > 0 && libc::munmap(first, skipped) != 0 {
+                libc::munmap(first, mapped);
+                return None;
             }
-            libc::mremap(start, mapped - skipped, size, 0);
+            if libc::mremap(start, mapped - skipped, size, 0) == libc::MAP_FAILED {
+                libc::munmap(start, mapped - skipped);
+                return None;
+            }
             libc::madvise(start, size, libc::MADV_HUGEPAGE);
             Some(Self::new(start.cast(), size))
         }
