@@ -27,7 +27,7 @@ MOST_LAUNCHES = {
 # Every other workload uploads nothing.
 MOST_UPLOADS = {"molecules": 4}
 # With these, the default run meets every kernel.
-WITHOUT_LIMIT = ["pna", "spmm", "spmm_bf16", "spmm_max", "sddmm", "cgconv", "temporal", "gatv2_edges"]
+WITHOUT_LIMIT = ["pna", "spmm", "spmm_bf16", "spmm_max", "sddmm", "cgconv", "temporal", "gatv2_edges", "cora_size"]
 # Sizes that change from step to step bring new variants of Burn's kernels for a while.
 WARM_UPS = {"molecules": 100}
 

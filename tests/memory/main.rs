@@ -90,6 +90,17 @@ fn operations_add_at_most_32_bytes_per_edge() {
 
 #[test]
 #[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn the_cross_entropy_allocates_one_matrix_like_the_logits() {
+    let (counter, rows) = (Counter::exclusive(), 20_000);
+    let classes = Index::new(WIDTH, (0..rows).map(|row| row % WIDTH), &device()).unwrap();
+    let logits = random([rows, WIDTH]).require_grad();
+    let peak = counter.peak_of(|| drop(ops::cross_entropy(logits.clone(), &classes).mean().backward()));
+    let matrices = peak as f64 / (rows * WIDTH * size_of::<f32>()) as f64;
+    assert!((1.0..1.2).contains(&matrices), "{matrices} matrices");
+}
+
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
 fn layers_add_at_most_32_bytes_per_edge() {
     fn check(counter: &Counter, what: &str, layer: impl GraphLayer) {
         assert_bounded_with_any_weights(counter, what, |x, edges| layer.forward(x, edges));

@@ -50,6 +50,8 @@ fn wrong_shapes_name_the_operation_the_argument_and_both_shapes() {
     refused("gather: `x` has shape [6], expected [3]", || ops::gather(ones([6]), index));
     refused("scatter: `x` has shape [3], expected [6]", || ops::scatter(ones([3]), index, sum));
     refused("softmax: `x` has shape [3, 1], expected [6, 1]", || ops::softmax(ones([3, 1]), index));
+    refused("cross_entropy: `logits` has shape [5, 3], expected [6, 3]", || ops::cross_entropy(ones([5, 3]), index));
+    refused("cross_entropy: `logits` has shape [6, 2], expected [6, 3]", || ops::cross_entropy(ones([6, 2]), index));
     refused("epilogue: `bias` has shape [3], expected [2]", || {
         ops::epilogue(ones([3, 2]), Some(ones([3])), Activation::Relu, 0.0)
     });

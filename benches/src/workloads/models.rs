@@ -1,7 +1,7 @@
 //! Whole training steps of two models, with their loss and Adam.
 
 use burn::{
-    nn::{Linear, LinearConfig, loss::CrossEntropyLossConfig},
+    nn::{Linear, LinearConfig},
     optim::GradientsParams,
     prelude::*,
     tensor::Distribution,
@@ -78,13 +78,12 @@ impl Input<'_> {
         let device = &self.setup.device;
         let (graph, x) = (self.graph(), self.features(100));
         let classes = Distribution::Uniform(0.0, CLASSES as f64);
-        let labels = Tensor::<1, Int>::random([self.nodes], classes, device);
+        let labels = Index::from_tensor(CLASSES, Tensor::random([self.nodes], classes, device)).expect("valid classes");
         let config = StackConfig::new(100, 256, 3).with_d_output(Some(CLASSES));
         let mut model = self.setup.ready(config.init_sage(device));
-        let criterion = CrossEntropyLossConfig::new().init(device);
         let mut adam = FusedAdamConfig::new().init();
         Box::new(move || {
-            let loss = criterion.forward(model.forward(x.clone(), &graph), labels.clone());
+            let loss = ops::cross_entropy(model.forward(x.clone(), &graph), &labels).mean();
             let grads = loss.backward();
             let first = model.layers[0].neighbors.weight.grad(&grads);
             let grads = GradientsParams::from_grads(grads, &model);

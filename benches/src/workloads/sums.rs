@@ -151,13 +151,18 @@ impl Input<'_> {
                 },
             ),
         );
-        let criterion = CrossEntropyLossConfig::new().init(device);
+        let (index, stock_loss) =
+            (Index::from_tensor(classes, labels.clone()), CrossEntropyLossConfig::new().init(device));
+        let criterion: Box<dyn Fn(Tensor<2>) -> Tensor<1>> = match (self.setup.variant, index.expect("valid classes")) {
+            (Variant::BurnGnn, index) => Box::new(move |logits| ops::cross_entropy(logits, &index).mean()),
+            (Variant::BurnStock, _) => Box::new(move |logits| stock_loss.forward(logits, labels.clone())),
+        };
         let mut adam = match self.setup.variant {
             Variant::BurnGnn => FusedAdamConfig::new().init(),
             Variant::BurnStock => AdamConfig::new().with_epsilon(1e-8).init(),
         };
         Box::new(move || {
-            let loss = criterion.forward(forward((layers.clone(), x.clone())), labels.clone());
+            let loss = criterion(forward((layers.clone(), x.clone())));
             let grads = loss.backward();
             let first = layers[0].linear.weight.grad(&grads).expect("the weight has a gradient");
             layers = adam.step(0.01, layers.clone(), GradientsParams::from_grads(grads, &layers));

@@ -13,6 +13,7 @@ mod factored_gates;
 mod gated;
 mod gates;
 mod gather;
+mod loss;
 mod product;
 mod rowwise;
 mod runtime;
@@ -80,6 +81,7 @@ fn run<T: Real, E: Stored<Real = T>>(kernel: Kernel<FlexTensor, FlexTensor>, out
         Kernel::EdgeDot(kernel) => edge_dot::run::<T, E>(kernel, output),
         Kernel::Gather(kernel) => gather::run::<T, E>(kernel, output),
         Kernel::Softmax(kernel) => softmax::run::<T, E>(kernel, output),
+        Kernel::CrossEntropy(kernel) => loss::cross_entropy::<T, E>(kernel, output),
         Kernel::GatedSum(kernel) => gated::sum::<T, E>(kernel, output),
         Kernel::GatedEdges(kernel) => gated::edges::<T, E>(kernel, output),
         Kernel::SegmentDense(kernel) => segment::dense::<T, E>(kernel, output),

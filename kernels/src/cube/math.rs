@@ -48,6 +48,14 @@ pub(super) fn exp_m1<F: Float, N: Size>(x: Vector<F, N>) -> Vector<F, N> {
     }
 }
 
+/// The logarithm of a number within the range of f32. Vulkan has none in f64, so that corrects the one in f32.
+#[cube]
+pub(super) fn ln<F: Float, N: Size>(x: Vector<F, N>) -> Vector<F, N> {
+    let rough = Vector::<F, N>::cast_from(Vector::<f32, N>::cast_from(x).ln());
+    let excess = x * exp(splat::<F, N>(0.0f32) - rough) - splat::<F, N>(1.0f32);
+    rough + (excess - excess * excess * splat::<F, N>(0.5f32))
+}
+
 #[cube]
 pub(super) fn leaky_relu<F: Float, N: Size>(x: Vector<F, N>, slope: F) -> Vector<F, N> {
     select_many(x.greater_than(&splat::<F, N>(0.0f32)), x, x * Vector::new(slope))

@@ -23,6 +23,7 @@ mod gated;
 mod gather;
 mod head_dots;
 mod launch;
+mod loss;
 mod math;
 mod matrix;
 mod messages;
@@ -53,6 +54,7 @@ impl Kernels for CubeBackend {
             Kernel::Gather(kernel) => gather::run(kernel, output),
             Kernel::AddRows(kernel) => add_rows::run(kernel, output),
             Kernel::Softmax(kernel) => softmax::run(kernel, output),
+            Kernel::CrossEntropy(kernel) => loss::run(kernel, output),
             Kernel::ApplyEpilogue(kernel) => epilogue::forward(kernel, output),
             Kernel::EpilogueBackward(kernel) => epilogue::backward(kernel, output),
             Kernel::Dense(kernel) => dense::run(kernel, output),

@@ -26,6 +26,18 @@ pub(super) fn team_sum<F: Float>(own: F, #[comptime] team: usize) -> F {
     sum
 }
 
+/// The greatest value of a team. A NaN may be dropped. The whole plane must call it together.
+#[cube]
+pub(super) fn team_greatest<F: Float>(own: F, #[comptime] team: usize) -> F {
+    let mut greatest = own;
+    #[unroll]
+    for step in 0..comptime![team.ilog2()] {
+        let other = plane_shuffle_xor(greatest, comptime![1u32 << step]);
+        greatest = select(other > greatest, other, greatest);
+    }
+    greatest
+}
+
 /// Whether a unit must run. With teams, an idle one stays while any of its plane has work.
 #[cube]
 pub(super) fn stays(has_work: bool, #[comptime] team: usize) -> bool {

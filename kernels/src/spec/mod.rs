@@ -19,6 +19,7 @@ mod epilogue;
 mod gated;
 mod index;
 mod index_rules;
+mod loss;
 mod normalize;
 mod rowwise;
 mod segment;
@@ -33,6 +34,7 @@ pub use index::*;
 #[cfg(feature = "remote")]
 pub(crate) use index_rules::IndexRule;
 use index_rules::IndexRules;
+pub use loss::*;
 pub use normalize::*;
 pub use rowwise::*;
 pub use segment::*;
@@ -208,6 +210,7 @@ kernels! {
     BatchNorm => x,
     BatchNormBackward => grad,
     Adam => parameter,
+    CrossEntropy => logits,
 }
 
 impl Kernel<Dims, usize> {

@@ -50,6 +50,18 @@ fn softmax_survives_extreme_scores() {
 }
 
 #[test]
+fn cross_entropy_survives_extreme_logits_and_keeps_a_nan_to_its_row() {
+    on_every_target(|device| {
+        let (nan, classes) = (f64::NAN, Index::new(3, [0, 1, 2, 0], device).unwrap());
+        let x = column(&[1000., 1001., -INF, 500., -500., 0., -INF, -INF, 3., 0., nan, 1.], device);
+        let losses = ops::cross_entropy(x.clone().reshape([4, 3]), &classes);
+        assert_close(losses.clone(), &[1.3133, 1000., 0., nan]);
+        let expected = [-0.7311, 0.7311, 0., 1., -1., 0., 0., 0., 0., nan, nan, nan];
+        assert_close(x.grad(&losses.sum().backward()).unwrap(), &expected);
+    });
+}
+
+#[test]
 fn softmax_survives_whole_pieces_of_masked_scores() {
     on_every_target(|device| {
         let (mut scores, mut expected) = (vec![-INF; 2000], vec![0.; 2000]);

@@ -63,6 +63,10 @@ fn check_operations(device: &Device) {
             ops::scatter(ops::gather(x, graph.sources()), graph.targets(), reduce)
         });
     }
+    assert_as_here("a loss", device, [random([NODES, WIDTH])], |[x], graph| {
+        let classes = Index::new(WIDTH, (0..NODES).map(|node| node % WIDTH), graph.device()).unwrap();
+        ops::cross_entropy(ops::aggregate(x, graph, Reduce::Max), &classes).unsqueeze_dim(1)
+    });
     let inputs = [random([NODES, WIDTH]), random([edges, 3])];
     assert_as_here("shared features", device, inputs, |[x, w], graph| {
         ops::aggregate(x.unsqueeze_dim::<3>(1), graph.weighted(w), Reduce::Sum).flatten(1, 2)

@@ -109,7 +109,6 @@ pub(crate) fn pick(x: Tensor<2>, index: &Index, winners: Option<[Tensor<2>; 2]>)
     run(Gather { x, ids: index.words(), count: index.len(), winners })
 }
 
-/// The sparse operand that sends each row of `x` to its group.
 /// Copies a matrix without autodiff if it is on the CPU and its rows are not contiguous, as after a transpose.
 /// Otherwise, every [`pick`] from it would copy all of it.
 pub(crate) fn with_contiguous_rows(x: Tensor<2>) -> Tensor<2> {
@@ -121,6 +120,7 @@ pub(crate) fn with_contiguous_rows(x: Tensor<2>) -> Tensor<2> {
     }
 }
 
+/// The sparse operand that sends each row of `x` to its group.
 fn by_group(index: &Index, x: &Tensor<2>) -> Messages<Tensor<2>, Words> {
     messages_along(index.groups(), x.dims()[1])
 }

@@ -4,16 +4,14 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use burn::{
-    prelude::*,
-    tensor::activation::{log_sigmoid, log_softmax},
-};
+use burn::{prelude::*, tensor::activation::log_sigmoid};
 
 use super::{Batch, TargetScale, TaskError};
 use crate::{
     data::{Field, LabelKind, Labels, Role, Seeds},
     graph::{Index, upload},
-    ops::{Reduce, gather, scatter, take_rows, transcendental},
+    ops::{Reduce, cross_entropy, gather, scatter, take_rows, transcendental},
+    shape::reshaped,
 };
 
 pub(super) type Loss = Arc<dyn Fn(Tensor<2>, &Batch) -> Tensor<1> + Send + Sync>;
@@ -51,8 +49,10 @@ pub(super) fn adjusted(outputs: Tensor<2>, batch: &Batch, class_weights: &[f32],
     let truths = truths.into_iter().map(|truth| if truth.is_nan() { 0.0 } else { truth });
     let shares = normalized(weights(&labels, batch.seeds(), class_weights));
     let losses = match labels.kind() {
-        LabelKind::Classes => -transcendental(outputs.clone(), |logits| log_softmax(logits, 1))
-            .gather(1, upload::ints(&truths.map(|class| class as u32).collect::<Vec<_>>(), &device).unsqueeze_dim(1)),
+        LabelKind::Classes => {
+            let classes = Index::new(labels.num_outputs(), truths.map(|class| class as u32), &device);
+            reshaped(cross_entropy(outputs.clone(), &classes.expect("the labels were checked")), dims)
+        }
         LabelKind::Binary => {
             -transcendental(outputs.clone() * constant(truths.map(|truth| 2.0 * truth - 1.0).collect()), log_sigmoid)
         }
