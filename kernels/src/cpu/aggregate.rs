@@ -5,10 +5,10 @@ use burn_flex::FlexTensor;
 use super::{
     epilogue::BoundEpilogue,
     extreme,
-    runtime::{matrix::Matrix, messages::Walk, real::Real, rows::reduce_to, stored::Stored},
-    slabs::Slabs,
+    runtime::{matrix::Matrix, messages::Walk, real::Real, rows::reduce_to, stored::Stored, table::Table},
+    slabs::by_slabs,
     spmv::Spmv,
-    sum::Sum,
+    sum::{Loops, Sum},
 };
 use crate::{
     spec::{Aggregate, Combine},
@@ -31,15 +31,13 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         let values = Matrix::<T>::of(&mut scales.values);
         [scales.columns, scales.rows, scales.loops].map(|kind| Some(values.row(kind?)))
     });
-    let sum = Sum { column_scales, row_scales, loops, epilogue, ..Sum::plain(walk, x) };
+    let loops = loops.map(|weights| Loops { weights, column_scales });
     if walk.width() == 1 {
+        let sum = Sum { walk, x: Table::new(x), column_scales, row_scales, loops, epilogue };
         return reduce_to::<E>(walk.csr, output, &Spmv::of(&sum));
     }
-    let Some(slabs) = Slabs::of(walk, x, column_scales) else {
-        return reduce_to::<E>(walk.csr, output, &sum);
-    };
-    slabs.each(x, output, |slab, x| {
-        let kernel = sum.of_slab(&slab, x);
-        slab.reduce(&kernel)
+    by_slabs((walk, column_scales), x, output, |slab, x| {
+        let (walk, column_scales, epilogue) = (slab.walk, slab.column_scales, epilogue.onwards(slab.first));
+        slab.reduce(&Sum { walk, x: Table::new(x), column_scales, row_scales, loops, epilogue })
     })
 }

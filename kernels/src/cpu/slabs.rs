@@ -15,7 +15,7 @@ use super::runtime::{
     matrix::Matrix,
     messages::Walk,
     real::Real,
-    rows::{RowKernel, reduce_pieces, row_blocks, whole_rows},
+    rows::{RowKernel, reduce_pieces, reduce_to, row_blocks, whole_rows},
     stored::Stored,
     tile::prefetch,
     weights::Weights,
@@ -24,13 +24,13 @@ use crate::{forced::Forced, storage::Output};
 
 /// The size of the largest slab. It must stay in the last-level cache beside the edges and the output, and a larger
 /// cache than this calls for is usually shared with other programs.
-const MOST_SLAB_BYTES: usize = 12 << 20;
+pub(super) const MOST_SLAB_BYTES: usize = 12 << 20;
 /// Features smaller than this are largely in the cache as they are.
 const LEAST_BYTES: usize = 40 << 20;
 /// With at least this many slabs, the copy adds little to the memory of the features.
 const LEAST_SLABS: usize = 8;
 /// A copy pays only if each of its rows is read many times. At a mean degree of 5, slabs take a third longer.
-const LEAST_DEGREE: usize = 12;
+pub(super) const LEAST_DEGREE: usize = 12;
 /// How many rows ahead a slab's columns of the output are prefetched.
 const ROWS_AHEAD: usize = 32;
 
@@ -41,7 +41,28 @@ static CACHE_BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
     Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
 });
 
-/// The walks of one aggregation over the slabs of its features.
+/// Runs an aggregation of `x`, in slabs if that is faster than one walk. `write` gets each slab with its part of `x`,
+/// and returns the output with that slab's columns written.
+pub(super) fn by_slabs<T: Real, E: Stored<Real = T>>(
+    (walk, column_scales): (Walk<E>, Option<&[T]>),
+    x: Matrix<E>,
+    output: Output,
+    write: impl Fn(Slab<E>, Matrix<E>) -> FlexTensor,
+) -> FlexTensor {
+    let fastest = || slab_bytes(walk.csr.columns, [x.rows, x.width * size_of::<E>()], || *CACHE_BYTES);
+    let has_slabs = !E::IS_HALF && walk.heads == 1 && x.width > 0;
+    let Some(bytes) = has_slabs.then(|| Forced::current().slab_bytes.or_else(fastest)).flatten() else {
+        return write(Slab { walk, column_scales, first: 0, total: None, output }, x);
+    };
+    let (slabs, mut total, mut space) = (Slabs::new(walk, bytes / size_of::<E>(), column_scales), None, None);
+    for columns in slabs.columns(x.width) {
+        let (first, (walk, x)) = (columns.start, slabs.copy(x, columns, &mut space));
+        total = Some(write(Slab { walk, column_scales: None, first, total, output }, x));
+    }
+    total.expect("the features have columns")
+}
+
+/// The walks of one aggregation over the slabs of its features, which have one head and full precision.
 pub(super) struct Slabs<'a, E: Stored> {
     walk: Walk<'a, E>,
     /// The columns in a slab.
@@ -51,47 +72,53 @@ pub(super) struct Slabs<'a, E: Stored> {
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Slabs<'a, E> {
-    /// Slabs of `x`, if they are faster than one walk. Each edge's weight is multiplied by its column's scale.
-    pub fn of(walk: Walk<'a, E>, x: Matrix<E>, column_scales: Option<&[T]>) -> Option<Self> {
-        if E::IS_HALF || walk.heads != 1 || x.width == 0 {
-            return None;
-        }
-        let fastest = || slab_bytes(walk.csr.columns, [x.rows, x.width * size_of::<E>()], (*CACHE_BYTES)?);
-        let width = Forced::current().slab_bytes.or_else(fastest)? / size_of::<E>();
+    /// Each edge's weight is multiplied by its column's scale.
+    pub fn new(walk: Walk<'a, E>, width: usize, column_scales: Option<&[T]>) -> Self {
         let is_copied = column_scales.is_some() || (walk.weights.is_some() && walk.order.is_some());
         let copy = || Blocks::even(walk.csr.columns.len(), 1).build(1, &CopyWeights { walk, column_scales });
-        Some(Self { walk, width, weights: is_copied.then(copy) })
+        Self { walk, width, weights: is_copied.then(copy) }
     }
 
-    /// Copies each slab of `x` in turn. `write` gets the copy, and returns the output with that slab's columns written.
-    pub fn each(&self, x: Matrix<E>, output: Output, write: impl Fn(Slab<E>, Matrix<E>) -> FlexTensor) -> FlexTensor {
-        let mut walk = self.walk;
+    /// The columns of each slab of this many features.
+    pub fn columns(&self, features: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..features)
+            .step_by(self.width)
+            .map(move |first| first..features.min(first + self.width))
+    }
+
+    /// The walk over one slab, and a copy of that slab of `x`. The next copy reuses the `space`.
+    pub fn copy<'s>(
+        &'s self,
+        x: Matrix<E>,
+        columns: Range<usize>,
+        space: &'s mut Option<FlexTensor>,
+    ) -> (Walk<'s, E>, Matrix<'s, E>) {
+        let mut walk = Walk { channels: columns.len(), ..self.walk };
         if let Some(weights) = &self.weights {
             (walk.weights, walk.order) = (Some(Weights::of_column(weights)), None);
         }
-        let (mut total, mut space) = (None, None);
         let shape = Output { shape: [x.rows, self.width], dtype: E::dtype() };
-        for first in (0..x.width).step_by(self.width) {
-            let channels = self.width.min(x.width - first);
-            let job = CopyRows(x.columns(first, channels));
-            let mut copy = Blocks::even(x.rows, self.width).add_to::<E>(space, shape, &job);
-            let slab = Slab { walk: Walk { channels, ..walk }, first, total, output };
-            total = Some(write(slab, Matrix::of(&mut copy).columns(0, channels)));
-            space = Some(copy);
-        }
-        total.expect("the features have columns")
+        let job = CopyRows(x.columns(columns.start, columns.len()));
+        let copy = Blocks::even(x.rows, self.width).add_to::<E>(space.take(), shape, &job);
+        (walk, Matrix::of(space.insert(copy)).columns(0, columns.len()))
     }
 }
 
 /// The bytes in a row of a slab, unless one walk over the edges' `columns` is faster.
-fn slab_bytes(columns: &[u32], [rows, row_bytes]: [usize; 2], cache_bytes: usize) -> Option<usize> {
-    let room = MOST_SLAB_BYTES.min(cache_bytes / 2);
-    let is_large = rows * row_bytes >= LEAST_BYTES && columns.len() >= LEAST_DEGREE * rows;
+fn slab_bytes(
+    columns: &[u32],
+    [rows, row_bytes]: [usize; 2],
+    cache_bytes: impl Fn() -> Option<usize>,
+) -> Option<usize> {
+    if rows * row_bytes < LEAST_BYTES || columns.len() < LEAST_DEGREE * rows {
+        return None;
+    }
+    let room = MOST_SLAB_BYTES.min(cache_bytes()? / 2);
     let fits = |&bytes: &usize| rows * bytes <= room && LEAST_SLABS * bytes <= row_bytes;
     // A slab of one line would touch two in each row that does not start on a line, which costs more than it saves.
     let narrowest = row_bytes.is_multiple_of(LINE_BYTES).then_some(LINE_BYTES);
     let bytes = [2 * LINE_BYTES].into_iter().chain(narrowest).find(fits)?;
-    (is_large && is_scattered(columns, room / row_bytes)).then_some(bytes)
+    is_scattered(columns, room / row_bytes).then_some(bytes)
 }
 
 /// Whether most edges lie outside a window of `reach` columns around an edge shortly before them. If not, as in a mesh
@@ -103,9 +130,11 @@ fn is_scattered(columns: &[u32], reach: usize) -> bool {
     sampled.filter(|(earlier, later)| earlier.abs_diff(**later) as usize > reach / 2).count() > SAMPLES / 2
 }
 
-/// One slab's share of the output.
+/// One slab's share of the output, which may be all of it.
 pub(super) struct Slab<'a, E: Stored> {
     pub walk: Walk<'a, E>,
+    /// The scales of the CSR's columns, unless the walk's weights include them.
+    pub column_scales: Option<&'a [E::Real]>,
     /// Its first column.
     pub first: usize,
     /// The output, with the columns of the earlier slabs.
@@ -116,16 +145,30 @@ pub(super) struct Slab<'a, E: Stored> {
 impl<T: Real, E: Stored<Real = T>> Slab<'_, E> {
     /// Its columns of a matrix that is as wide as the output.
     pub fn columns<'m>(&self, matrix: Matrix<'m, E>) -> Matrix<'m, E> {
-        matrix.columns(self.first, self.walk.channels)
+        matrix.columns(self.first, self.walk.width())
     }
 
     pub fn reduce(self, kernel: &impl RowKernel<T>) -> FlexTensor {
-        let (csr, width) = (self.walk.csr, self.walk.channels);
+        let (csr, width) = (self.walk.csr, self.walk.width());
+        if width == self.output.shape[1] {
+            return reduce_to::<E>(csr, self.output, kernel);
+        }
         let pieces = reduce_pieces(csr, width, kernel);
         let job =
             WriteColumns { states: &whole_rows(csr, width, kernel, &pieces), columns: self.first..self.first + width };
         row_blocks(csr, width).add_to::<E>(self.total, self.output, &job)
     }
+}
+
+/// Writes adjacent slabs into the output, from the column `first` on.
+pub(super) fn write_slabs<T: Real>(
+    total: Option<FlexTensor>,
+    output: Output,
+    first: usize,
+    slabs: &[Matrix<T>],
+) -> FlexTensor {
+    let width = slabs.iter().map(|slab| slab.width).sum();
+    Blocks::even(output.shape[0], width).add_to::<T>(total, output, &WriteSlabs { first, slabs })
 }
 
 /// Copies a cache line or two, which takes less time than a call to `memcpy`.
@@ -184,16 +227,42 @@ impl<T: Real> Job<T> for WriteColumns<'_, T> {
         let (width, stride) = (self.columns.len(), out.len() / rows.len());
         let mut states = vec![T::zero(); rows.len() * width];
         self.states.call(level, rows, &mut states, tally);
-        for (row, state) in states.chunks_exact(width).enumerate() {
-            let first = row * stride + self.columns.start;
-            prefetch(out, first + ROWS_AHEAD * stride, width);
-            copy_short(state, &mut out[first..]);
+        copy_columns(&states, width, (&mut out[self.columns.start..], stride));
+    }
+
+    /// No columns are read before all have been written.
+    fn overwrites(&self) -> bool {
+        true
+    }
+}
+
+struct WriteSlabs<'a, T> {
+    first: usize,
+    slabs: &'a [Matrix<'a, T>],
+}
+
+impl<T: Real> Job<T> for WriteSlabs<'_, T> {
+    fn call(&self, _: SimdLevel, rows: Range<usize>, out: &mut [T], _: &mut [T]) {
+        let (mut first, stride) = (self.first, out.len() / rows.len());
+        for slab in self.slabs {
+            let values = &slab.onwards(rows.start)[..rows.len() * slab.width];
+            copy_columns(values, slab.width, (&mut out[first..], stride));
+            first += slab.width;
         }
     }
 
     /// No columns are read before all have been written.
     fn overwrites(&self) -> bool {
         true
+    }
+}
+
+/// Copies rows of `width` values to the start of rows that are `stride` apart.
+#[inline(always)]
+fn copy_columns<T: Real>(values: &[T], width: usize, (out, stride): (&mut [T], usize)) {
+    for (row, values) in values.chunks_exact(width).enumerate() {
+        prefetch(out, (row + ROWS_AHEAD) * stride, width);
+        copy_short(values, &mut out[row * stride..]);
     }
 }
 
@@ -220,7 +289,7 @@ mod tests {
             ((400_000, 512), 14, scattered, 256, None),
         ];
         for (number, ((rows, row_bytes), degree, column, cache_mib, expected)) in cases.into_iter().enumerate() {
-            let actual = slab_bytes(&columns(rows, degree, column), [rows, row_bytes], cache_mib << 20);
+            let actual = slab_bytes(&columns(rows, degree, column), [rows, row_bytes], || Some(cache_mib << 20));
             assert_eq!(actual, expected, "case {number}");
         }
     }

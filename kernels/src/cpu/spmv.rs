@@ -84,7 +84,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Spmv<'_, E> {
         if let Some(loops) = self.sum.loops {
             // On the transpose of a block, the later rows have no counterpart to loop from.
             for (row, state) in (rows.start..self.x.len()).zip(&mut *states) {
-                *state = *state + loops[row] * self.x[row];
+                *state = *state + loops.weights[row] * self.x[row];
             }
         }
         if let Some(scales) = self.sum.row_scales {

@@ -6,10 +6,10 @@ use pulp::Simd;
 
 use super::{
     epilogue::BoundEpilogue,
+    rowwise::add_scaled,
     runtime::{
         column::Column,
         heads::{PerHead, groups},
-        lanes::{Lanes, update_from},
         matrix::Matrix,
         messages::Walk,
         real::Real,
@@ -20,54 +20,36 @@ use super::{
         tile::prefetch,
     },
     shared,
-    slabs::Slab,
     spmm::Spmm,
 };
+
+/// The self-loops that a sum adds.
+#[derive(Clone, Copy)]
+pub(super) struct Loops<'a, T> {
+    pub weights: &'a [T],
+    /// They need these even in a slab, whose edge weights include them.
+    pub column_scales: Option<&'a [T]>,
+}
 
 pub(super) struct Sum<'a, E: Stored> {
     pub walk: Walk<'a, E>,
     pub x: Table<'a, E>,
     pub column_scales: Option<&'a [E::Real]>,
-    /// Whether the walk's weights include the scales of their columns already.
-    pub are_weights_scaled: bool,
     pub row_scales: Option<&'a [E::Real]>,
-    /// The weights of the self-loops to add.
-    pub loops: Option<&'a [E::Real]>,
+    pub loops: Option<Loops<'a, E::Real>>,
     pub epilogue: BoundEpilogue<'a, E::Real>,
 }
 
 impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     pub fn plain(walk: Walk<'a, E>, x: Matrix<'a, E>) -> Self {
         let x = Table::new(x);
-        Self {
-            walk,
-            x,
-            column_scales: None,
-            are_weights_scaled: false,
-            row_scales: None,
-            loops: None,
-            epilogue: BoundEpilogue::NONE,
-        }
-    }
-
-    /// This sum on the copy `x` of one slab.
-    pub fn of_slab<'s>(&self, slab: &Slab<'s, E>, x: Matrix<'s, E>) -> Sum<'s, E>
-    where
-        'a: 's,
-    {
-        let epilogue = self.epilogue.onwards(slab.first);
-        Sum { walk: slab.walk, x: Table::new(x), are_weights_scaled: true, epilogue, ..*self }
-    }
-
-    /// The scales that the weights of the edges are still to be multiplied by.
-    fn pending_scales(&self) -> Option<&'a [T]> {
-        self.column_scales.filter(|_| !self.are_weights_scaled)
+        Self { walk, x, column_scales: None, row_scales: None, loops: None, epilogue: BoundEpilogue::NONE }
     }
 
     /// Multiplies every weight by its column's scale.
     #[inline(always)]
     fn normalise<X: Copy + Mul<Output = X>>(&self, span: Span, weights: &mut [X], splat: impl Fn(T) -> X) {
-        if let Some(scales) = self.pending_scales() {
+        if let Some(scales) = self.column_scales {
             for ((weight, &column), &upcoming) in weights.iter_mut().zip(span.columns()).zip(span.upcoming(LOOKAHEAD)) {
                 prefetch(scales, upcoming as usize, 1);
                 *weight = *weight * splat(scales[column as usize]);
@@ -76,21 +58,14 @@ impl<'a, T: Real, E: Stored<Real = T>> Sum<'a, E> {
     }
 
     #[inline(always)]
-    fn add_self_loops<S: Simd>(&self, simd: S, loops: &[T], rows: Range<usize>, states: &mut [T]) {
+    fn add_self_loops<S: Simd>(&self, simd: S, loops: Loops<T>, rows: Range<usize>, states: &mut [T]) {
         let (walk, x) = (self.walk, self.x.matrix);
         // On the transpose of a block, the later rows have no counterpart to loop from.
         for (row, state) in (rows.start..x.rows).zip(states.chunks_exact_mut(walk.width())) {
             let scale = |scales: Option<&[T]>| scales.map_or(T::one(), |scales| scales[row]);
-            let weight = Lanes::splat(simd, loops[row] * scale(self.column_scales) * scale(self.row_scales));
+            let weight = loops.weights[row] * scale(loops.column_scales) * scale(self.row_scales);
             for (head, state) in state.chunks_exact_mut(walk.channels).enumerate() {
-                update_from(
-                    simd,
-                    state,
-                    [walk.head(x, head).onwards(row)],
-                    [],
-                    #[inline(always)]
-                    |sum, [own], []| own.mul_add(weight, sum),
-                );
+                add_scaled(simd, state, walk.head(x, head).onwards(row), weight);
             }
         }
     }
@@ -115,7 +90,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
         }
         let (mut single_space, mut group_space) = (Column::new(), Column::new());
         for heads in groups(walk.heads) {
-            let weights = if let (Some(weights), None) = (walk.weights_in_order(span), self.pending_scales()) {
+            let weights = if let (Some(weights), None) = (walk.weights_in_order(span), self.column_scales) {
                 weights
             } else if walk.heads == 1 {
                 let weights = walk.head_weights(span, 0, &mut single_space);

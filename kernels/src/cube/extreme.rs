@@ -4,6 +4,7 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{
+    buffer::dims,
     launch::{Launcher, by_rows},
     math::{greatest, splat},
     matrix::{Matrix, MatrixLaunch},
@@ -21,8 +22,12 @@ pub(super) fn tie_shares(kernel: TieShares<CubeTensor, CubeTensor>, output: Outp
 }
 
 pub(super) fn backward(kernel: ExtremeBackward<CubeTensor, CubeTensor>, output: Output) -> CubeTensor {
-    let matrices = [kernel.x, kernel.extreme, kernel.shares];
-    run(winnings::launch, &kernel.messages, matrices, output)
+    let ExtremeBackward { by_target, by_source, x, extreme, mut grad } = kernel;
+    if let Some(messages) = by_target {
+        let shares = Output { shape: dims(&grad), ..output };
+        grad = tie_shares(TieShares { messages, x: x.clone(), extreme: extreme.clone(), grad }, shares);
+    }
+    run(winnings::launch, &by_source, [x, extreme, grad], output)
 }
 
 fn run<F: Float, E: Float, O: Float, W: Float, N: Size>(

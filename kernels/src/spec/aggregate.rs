@@ -195,35 +195,46 @@ impl Spec for TieShares<Dims, usize> {
 
 operands! {
     /// The gradient of a max or min aggregation with respect to its input, separately for each head. It is the weighted
-    /// sum of `shares` over the edges whose message attained the maximum or minimum.
+    /// sum of the [`TieShares`] over the edges whose message attained the maximum or minimum.
     ExtremeBackward {
+        /// The edges of the forward pass, unless `grad` is the result of [`TieShares`] already.
+        maybe_both by_target: Option<Messages<F, I>>,
         /// The transposed edges.
-        both messages: Messages<F, I>,
-        /// The input of the forward pass, with a row for each row of the transposed CSR.
+        both by_source: Messages<F, I>,
+        /// The input of the forward pass.
         float(Matrix) x: F,
-        /// The output of the forward pass, with a row for each column of the transposed CSR.
+        /// The output of the forward pass.
         float(Matrix) extreme: F,
-        /// The result of [`TieShares`].
-        float(Matrix) shares: F,
+        /// The gradient of that output.
+        float(Matrix) grad: F,
     }
 }
 
 impl Spec for ExtremeBackward<Dims, usize> {
     fn outputs(&self) -> Vec<Written> {
-        let [rows, width] = self.messages.check();
-        self.messages.check_nodes("x", self.x);
+        let [rows, width] = self.by_source.check();
+        self.by_source.check_nodes("x", self.x);
         expect_dims("x", self.x, [rows, self.x[1]]);
-        expect_dims("extreme", self.extreme, [self.shares[0], width]);
-        expect_dims("shares", self.shares, self.extreme);
+        expect_dims("extreme", self.extreme, [self.grad[0], width]);
+        expect_dims("grad", self.grad, self.extreme);
+        if let Some(by_target) = &self.by_target {
+            by_target.check_nodes("x", self.x);
+            expect_dims("grad", self.grad, by_target.check());
+        }
         vec![Written::stored([rows, width])]
     }
 
     fn scratch(&self, width: usize) -> Dims {
-        [self.messages.adjacency.pieces(), width]
+        let shares = self
+            .by_target
+            .as_ref()
+            .map_or(0, |messages| messages.adjacency.pieces().max(self.grad[0]));
+        [self.by_source.adjacency.pieces().max(shares), width]
     }
 
     fn index_rules(&self, rules: &mut IndexRules) {
-        rules.messages(&self.messages, self.shares[0]);
+        rules.messages(&self.by_source, self.grad[0]);
+        self.by_target.iter().for_each(|messages| rules.messages(messages, self.x[0]));
     }
 }
 

@@ -188,7 +188,7 @@ macro_rules! kernels {
 kernels! {
     Aggregate => x,
     TieShares => grad,
-    ExtremeBackward => shares,
+    ExtremeBackward => grad,
     EdgeDot => at_rows,
     Gather => x,
     AddRows => total,

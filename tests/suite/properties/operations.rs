@@ -1,11 +1,15 @@
 use burn_gnn::prelude::*;
 use burn_gnn_check::{
-    reference::{self, Matrix, Number},
+    reference::{self, Matrix, Number, Reduction},
     strategies::{GraphCase, block_graphs, graphs, square_graphs, widths},
 };
+use burn_gnn_tests::{Layout, tensor_of};
 use proptest::{option, prelude::*, sample::select};
 
-use super::harness::{Target, Trial, for_all, graph_of, properties, reductions, shaped};
+use super::{
+    gates::large_graph,
+    harness::{Target, Trial, for_all, for_few, graph_of, properties, reductions, shaped},
+};
 
 properties!(
     aggregate,
@@ -16,8 +20,9 @@ properties!(
     gather,
     scatter,
     softmax,
-    epilogue; in half: aggregate, aggregate_weighted, aggregate_heads, aggregate_normalized, edge_dot, gather, scatter, softmax, epilogue;
-    with planes: edge_dot);
+    cross_entropy,
+    epilogue; in half: aggregate, aggregate_weighted, aggregate_heads, aggregate_normalized, edge_dot, gather, scatter, softmax, cross_entropy, epilogue;
+    with planes: edge_dot, cross_entropy);
 
 fn aggregate(target: Target) {
     for_all(target, (graphs(), widths(), reductions()), |trial, (case, width, (reduce, reduction))| {
@@ -155,6 +160,58 @@ fn softmax(target: Target) {
             trial.check([x], |[x]| ops::softmax(x, &index), |v| reference::softmax(&v[0], &ids, case.targets));
         },
     );
+}
+
+fn cross_entropy(target: Target) {
+    let labels = prop::collection::vec(any::<usize>(), 0..300);
+    let cases = (labels, select(vec![1, 2, 7, 8, 17, 40, 130]), select(vec![1.0, 4.0, 64.0]));
+    for_all(target, cases, |trial, (labels, classes, spread)| {
+        let labels = Vec::from_iter(labels.iter().map(|label| label % classes));
+        let index = Index::new(classes, &labels, &trial.device).unwrap();
+        let loss = |logits: &Matrix, row: usize| {
+            let excess = |class: usize| logits[(row, class)] - logits[(row, labels[row])];
+            let total: Number = (0..classes).map(|class| excess(class).exp()).sum();
+            total.then(total.value().ln(), total.value().recip())
+        };
+        trial.check(
+            [trial.random([labels.len(), classes]).map(|value| value * spread)],
+            |[logits]| ops::cross_entropy(logits, &index),
+            |v| Matrix::from_fn([labels.len(), 1], |row, _| loss(&v[0], row)),
+        );
+    });
+}
+
+/// With wide features, many edges and few ties, the CPU sends the gradient straight to the winning sources.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn max_and_min_of_wide_features_with_few_ties() {
+    let cases = (select(vec![64, 71, 100]), select(vec![560, 590]), any::<[bool; 2]>());
+    for_few(Target { is_gpu: false, is_half: false }, 12, cases, |trial, (width, targets, [is_weighted, is_max])| {
+        let mut case = large_graph(590, 0);
+        case.targets = targets;
+        // A hub of two pieces, targets without edges, self-loops, and ties between repeated edges.
+        let neighbors = |target: usize| (0..target % 27).map(move |at| ((target + 37 * at) % 590, target));
+        case.edges = (1..targets).flat_map(neighbors).chain((0..590).map(|source| (source, 0))).collect();
+        case.edges.extend([(5, 5), (5, 5), (42, 5), (589, 0), (3, 0)]);
+        case.edges.reverse();
+        let weights = Matrix::from_fn([case.edges.len(), 1], |edge, _| match is_weighted {
+            true => [1.0, -2.0, 0.5][case.edges[edge].0 % 3],
+            false => 1.0,
+        });
+        let (reduce, reduction) = if is_max { (Reduce::Max, Reduction::Max) } else { (Reduce::Min, Reduction::Min) };
+        // Two different sources tie at target 6, unless they are weighted.
+        let drawn = trial.smooth([590, width]);
+        let x = Matrix::from_fn(drawn.dims(), |row, column| drawn[(if row == 43 { 6 } else { row }, column)]);
+        let graph = graph_of(&case, &trial.device);
+        trial.check(
+            [x],
+            |[x]| {
+                let constant = tensor_of(&weights, Layout::Contiguous, &trial.device, x.dtype());
+                ops::aggregate(x, if is_weighted { graph.weighted(constant) } else { Edges::from(&graph) }, reduce)
+            },
+            |v| reference::aggregate(&v[0], &case.edges, Some(&weights.map(Number::from)), targets, reduction),
+        );
+    });
 }
 
 pub fn activations() -> impl Strategy<Value = Activation> {

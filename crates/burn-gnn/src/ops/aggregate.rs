@@ -182,8 +182,8 @@ pub(super) fn scaled_sum<const D: usize>(
     })
 }
 
-/// Max or min aggregation. The backward pass divides each output's gradient among the messages that tie for it. It then
-/// runs the SDDMM and the transposed SpMM of a sum, restricted to those messages.
+/// Max or min aggregation. The backward pass divides each output's gradient among the messages that tie for it. The
+/// rest is the SDDMM and the transposed SpMM of a sum, restricted to those messages.
 #[track_caller]
 fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Tensor<D> {
     let (dims, layout) = Layout::of(&x, edges);
@@ -199,13 +199,15 @@ fn extreme<const D: usize>(x: Tensor<D>, edges: &Edges, combine: Combine) -> Ten
         epilogue: Epilogue::NONE,
     });
     op.finish(extreme.clone(), dims, move |grad, grads| {
-        let shares = run(TieShares { messages: messages(End::Target), x: x.clone(), extreme: extreme.clone(), grad });
-        grads.set(weight_slot, || {
-            let (at_rows, at_columns, extreme) = (shares.clone(), x.clone(), Some(extreme.clone()));
-            run(EdgeDot { messages: messages(End::Target), at_rows, at_columns, extreme })
-        });
+        let (mut grad, mut by_target) = (grad, Some(messages(End::Target)));
+        // Only the weights' gradient needs the shares themselves. Otherwise the next kernel may do without them.
+        if let Some(messages) = by_target.take_if(|_| weight_slot.is_tracked()) {
+            grad = run(TieShares { messages: messages.clone(), x: x.clone(), extreme: extreme.clone(), grad });
+            let (at_rows, at_columns, extreme) = (grad.clone(), x.clone(), Some(extreme.clone()));
+            grads.set(weight_slot, || run(EdgeDot { messages, at_rows, at_columns, extreme }));
+        }
         grads.set(x_slot, || {
-            layout.join_heads(run(ExtremeBackward { messages: messages(End::Source), x, extreme, shares }))
+            layout.join_heads(run(ExtremeBackward { by_target, by_source: messages(End::Source), x, extreme, grad }))
         });
     })
 }

@@ -51,6 +51,13 @@ impl<T: Stored> Reserved<T> {
 }
 
 impl<T: Stored> Buffer<T> {
+    pub fn zeros(len: usize) -> Self {
+        let mut reserved = Reserved::new(len);
+        zeroed(reserved.space());
+        // SAFETY: all of it was zeroed.
+        unsafe { reserved.written() }
+    }
+
     pub fn into_tensor(self, shape: [usize; 2]) -> FlexTensor {
         assert_eq!(self.len(), shape[0] * shape[1], "a kernel made the wrong shape");
         let len = size_of_val(&*self);

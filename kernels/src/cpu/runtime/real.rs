@@ -19,6 +19,8 @@ pub(crate) trait Real: Float + Stored<Real = Self> + Debug {
     const LANE_NUMBERS: [Self; 16];
 
     fn of(value: f64) -> Self;
+    /// A whole number that is not negative. From `2^23` on, the result is only known to be at least `2^23`.
+    fn to_index(self) -> usize;
 
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Native<S>;
     fn store_partial<S: Simd>(simd: S, values: &mut [Self], a: Self::Native<S>);
@@ -68,6 +70,12 @@ macro_rules! impl_real {
             #[inline(always)]
             fn of(value: f64) -> Self {
                 value as Self
+            }
+            #[inline(always)]
+            fn to_index(self) -> usize {
+                // The low bits of this number count ones. Unlike a cast, this needs no test for saturation.
+                const WHOLE: $real = (1u64 << (<$real>::MANTISSA_DIGITS - 1)) as $real;
+                ((self + WHOLE).to_bits() - WHOLE.to_bits()) as usize
             }
             #[inline(always)]
             fn splat<S: Simd>(simd: S, value: Self) -> S::$native {

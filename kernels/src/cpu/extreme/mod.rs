@@ -1,10 +1,14 @@
-//! Max and min of the messages into each row. The backward pass finds the winners again instead of storing them.
+//! Max and min of the messages into each row. The backward pass finds the winners again instead of storing them,
+//! by source here and by target in `winners.rs`.
+
+mod winners;
 
 use std::ops::Range;
 
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
+use self::winners::ToWinners;
 use super::{
     epilogue::BoundEpilogue,
     runtime::{
@@ -12,7 +16,7 @@ use super::{
         heads::HeadTile,
         lanes::{Lanes, update, update_from},
         level::FewLevels,
-        matrix::Matrix,
+        matrix::{Matrix, dims},
         messages::Walk,
         real::Real,
         rows::{RowKernel, reduce_to},
@@ -22,7 +26,7 @@ use super::{
         tile::for_tiles,
         unroll::each,
     },
-    slabs::Slabs,
+    slabs::by_slabs,
 };
 use crate::{
     spec::{ExtremeBackward, TieShares},
@@ -40,10 +44,7 @@ pub(super) fn forward<T: Real, E: Stored<Real = T>>(
     epilogue: BoundEpilogue<T>,
     output: Output,
 ) -> FlexTensor {
-    let Some(slabs) = Slabs::of(walk, x, None) else {
-        return reduce_to::<E>(walk.csr, output, &Extreme { walk, x: Table::new(x), sign, epilogue });
-    };
-    slabs.each(x, output, |slab, x| {
+    by_slabs((walk, None), x, output, |slab, x| {
         let kernel = Extreme { walk: slab.walk, x: Table::new(x), sign, epilogue: epilogue.onwards(slab.first) };
         slab.reduce(&kernel)
     })
@@ -55,10 +56,7 @@ pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
 ) -> FlexTensor {
     let walk = Walk::<E>::of(&mut kernel.messages);
     let [x, extreme, grad] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.grad].map(Matrix::of);
-    let Some(slabs) = Slabs::of(walk, x, None) else {
-        return reduce_to::<E>(walk.csr, output, &Ties { walk, x: Table::new(x), extreme, grad });
-    };
-    slabs.each(x, output, |slab, x| {
+    by_slabs((walk, None), x, output, |slab, x| {
         let kernel =
             Ties { walk: slab.walk, x: Table::new(x), extreme: slab.columns(extreme), grad: slab.columns(grad) };
         slab.reduce(&kernel)
@@ -66,27 +64,49 @@ pub(super) fn tie_shares<T: Real, E: Stored<Real = T>>(
 }
 
 pub(super) fn backward<T: Real, E: Stored<Real = T>>(
-    mut kernel: ExtremeBackward<FlexTensor, FlexTensor>,
+    kernel: ExtremeBackward<FlexTensor, FlexTensor>,
     output: Output,
 ) -> FlexTensor {
-    let walk = Walk::<E>::of(&mut kernel.messages);
-    let [x, extreme, shares] = [&mut kernel.x, &mut kernel.extreme, &mut kernel.shares].map(Matrix::of);
+    let ExtremeBackward { by_target, mut by_source, mut x, mut extreme, mut grad } = kernel;
+    if let Some(mut messages) = by_target {
+        if !E::IS_HALF {
+            let [x, extreme, grad] = [&mut x, &mut extreme, &mut grad].map(Matrix::of);
+            let direct = ToWinners::<T> { walk: Walk::of(&mut messages), x, extreme, grad };
+            if direct.is_faster() {
+                return direct.run(output);
+            }
+        }
+        let shares = Output { shape: dims(&grad), ..output };
+        grad = tie_shares::<T, E>(TieShares { messages, x: x.clone(), extreme: extreme.clone(), grad }, shares);
+    }
+    let walk = Walk::<E>::of(&mut by_source);
+    let [x, extreme, shares] = [&mut x, &mut extreme, &mut grad].map(Matrix::of);
     // Slabs of both results do not fit in the cache together.
     reduce_to::<E>(walk.csr, output, &Winnings { walk, x, results: [extreme, shares].map(Table::new) })
 }
 
-/// The loop of all three kernels. Each element of a row's state begins as `start`, and each edge replaces it by
-/// `step(state, weight, at_rows[row], at_columns[column])`.
+/// What one register of a row's state gets from an edge.
+struct Step<S: Simd, T: Real, const N: usize> {
+    weight: Lanes<S, T>,
+    /// The row's degree plus the edge's number within the row.
+    code: Lanes<S, T>,
+    at_row: Lanes<S, T>,
+    at_column: [Lanes<S, T>; N],
+}
+
+/// The loop of all these kernels. Each element of a row's state begins as `start`, and each edge replaces it by the
+/// result of `step`.
 #[inline(always)]
 fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
     simd: S,
     (walk, span): (&Walk<E>, Span),
     (at_rows, at_columns): (Option<Matrix<E>>, [&Table<E>; N]),
     (start, states): (T, &mut [T]),
-    step: impl Fn(Lanes<S, T>, Lanes<S, T>, Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
+    step: impl Fn(Lanes<S, T>, Step<S, T, N>) -> Lanes<S, T>,
 ) {
     let (mut space, columns) = (Column::new(), span.columns());
     let rows_ahead = PREFETCHED_ELEMENTS.div_ceil(walk.width());
+    let first_position = span.in_order().expect("no self-loop is changed").start;
     for head in 0..walk.heads {
         let weights = walk.weights_in_order(span).unwrap_or_else(|| walk.head_weights(span, head, &mut space));
         let at_rows = at_rows.map(|matrix| walk.head(matrix, head));
@@ -102,6 +122,10 @@ fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
                     tile.prefetch(at_rows.values, (row + rows_ahead) * at_rows.stride);
                     own = tile.load(at_rows.values, row * at_rows.stride);
                 }
+                // It cannot panic, so the compiler drops it from the kernels that use no codes.
+                let (offsets, position) = (walk.csr.offsets, (first_position + edges.start) as u32);
+                let [start, end] = [row, row + 1].map(|at| offsets.get(at).copied().unwrap_or_default());
+                let mut code = Lanes::splat(simd, T::of(((end - start) + (position - start)).into()));
                 let (columns, weights) = (&columns[edges.clone()], &weights[edges.clone()]);
                 for ((&column, &weight), &upcoming) in columns.iter().zip(weights).zip(&upcoming[edges]) {
                     let gathered = each!([own; N], |at| {
@@ -109,8 +133,11 @@ fn fold_edges<S: Simd, T: Real, E: Stored<Real = T>, const N: usize>(
                         tables[at].load(column as usize)[0]
                     });
                     let weight = Lanes::splat(simd, weight);
-                    folded =
-                        each!(folded, |k| step(folded[k], weight, own[k], each!([weight; N], |at| gathered[at][k])));
+                    folded = each!(folded, |k| {
+                        let at_column = each!([weight; N], |at| gathered[at][k]);
+                        step(folded[k], Step { weight, code, at_row: own[k], at_column })
+                    });
+                    code = code + code.constant(1.0);
                 }
                 tile.store(folded, &mut state[head * walk.channels..]);
             }
@@ -140,7 +167,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Extreme<'_, E> {
             (None, [&self.x]),
             (T::neg_infinity(), states),
             #[inline(always)]
-            |best, weight, _, [x]| best.max(x * (sign * weight)),
+            |best, Step { weight, at_column: [x], .. }| best.max(x * (sign * weight)),
         );
     }
 
@@ -195,7 +222,9 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Ties<'_, E> {
             (Some(self.extreme), [&self.x]),
             (T::zero(), states),
             #[inline(always)]
-            |count, weight, extreme, [x]| count + (x * weight).if_equal(extreme, x.constant(1.0), x.constant(0.0)),
+            |count, Step { weight, at_row: extreme, at_column: [x], .. }| {
+                (x * weight).if_equal(extreme, count + x.constant(1.0), count)
+            },
         );
     }
 
@@ -237,7 +266,9 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Winnings<'_, E> {
             (Some(self.x), self.results.each_ref()),
             (T::zero(), states),
             #[inline(always)]
-            |sum, weight, x, [extreme, share]| (x * weight).if_equal(extreme, share.mul_add(weight, sum), sum),
+            |sum, Step { weight, at_row: x, at_column: [extreme, share], .. }| {
+                (x * weight).if_equal(extreme, share.mul_add(weight, sum), sum)
+            },
         );
     }
 }

@@ -1,0 +1,175 @@
+//! The gradient of a max or min, sent from each target straight to its winning sources.
+//!
+//! A walk by source gathers two rows for every edge, although an element of the output usually has one winner. Here one
+//! walk by target finds the winners, and each element is then added to its winner's gradient. A thread owns a slab of
+//! that gradient's columns and adds the targets in order, so the bits do not depend on the number of threads.
+
+use std::ops::Range;
+
+use burn_flex::FlexTensor;
+use pulp::Simd;
+
+use super::{Step, fold_edges};
+use crate::{
+    cpu::{
+        runtime::{
+            buffer::{Buffer, LINE_BYTES},
+            level::FewLevels,
+            matrix::Matrix,
+            messages::Walk,
+            real::Real,
+            rows::{RowKernel, reduce},
+            span::Span,
+            table::Table,
+            threads::for_each,
+            tile::prefetch,
+        },
+        slabs::{LEAST_DEGREE, MOST_SLAB_BYTES, Slabs, write_slabs},
+    },
+    storage::Output,
+};
+
+/// With fewer slabs, most threads would be idle.
+const LEAST_SLABS: usize = 4;
+/// The elements of the output that are examined for ties, and how many of them may have one. A tie is resolved by
+/// a slow search, so features with many, such as those after a ReLU, take the walk by source.
+const SAMPLES: usize = 256;
+const MOST_TIED_SAMPLES: usize = 2;
+/// The largest degree whose edges' codes are exact in f32. See [`Winners`].
+const MOST_CODED_DEGREE: usize = 1 << 22;
+/// The rows whose additions wait while their places are prefetched.
+const WAITING_ROWS: usize = 16;
+const ROWS_AHEAD: usize = 24;
+
+/// The edges by target, and the matrices of the forward pass and of the output's gradient.
+#[derive(Clone, Copy)]
+pub(super) struct ToWinners<'a, T: Real> {
+    pub walk: Walk<'a, T>,
+    pub x: Matrix<'a, T>,
+    pub extreme: Matrix<'a, T>,
+    pub grad: Matrix<'a, T>,
+}
+
+impl<T: Real> ToWinners<'_, T> {
+    const SLAB_WIDTH: usize = LINE_BYTES / size_of::<T>();
+
+    /// It depends on the operands alone, since the walk by source adds in another order.
+    pub fn is_faster(&self) -> bool {
+        let Self { walk, x, .. } = *self;
+        walk.heads == 1
+            && x.width >= LEAST_SLABS * Self::SLAB_WIDTH
+            && x.rows * LINE_BYTES <= MOST_SLAB_BYTES
+            && walk.csr.columns.len() >= LEAST_DEGREE * x.rows.max(walk.csr.rows()).max(1)
+            && self.tied_samples() <= MOST_TIED_SAMPLES
+    }
+
+    /// Rows are sampled by their degree, which is what a tie costs.
+    fn tied_samples(&self) -> usize {
+        let csr = self.walk.csr;
+        let row_of = |sample: usize| {
+            let position = (sample as u64 * csr.columns.len() as u64 / SAMPLES as u64) as u32;
+            csr.offsets.partition_point(|&offset| offset <= position) - 1
+        };
+        let rows = Vec::from_iter((0..SAMPLES).map(row_of));
+        let is_tied = |&(at, same): &(usize, &[usize])| self.tied(same[0], at * 97 % self.x.width).nth(1).is_some();
+        rows.chunk_by(usize::eq).enumerate().filter(is_tied).map(|(_, same)| same.len()).sum()
+    }
+
+    /// The positions of the edges whose messages equal an element of the output.
+    fn tied(&self, row: usize, column: usize) -> impl Iterator<Item = usize> {
+        let (Self { walk, x, .. }, extreme) = (*self, self.extreme.row(row)[column]);
+        let message = move |position| x.row(walk.csr.columns[position] as usize)[column] * walk.weight(position, 0);
+        walk.csr.row(row).filter(move |&position| message(position) == extreme)
+    }
+
+    pub fn run(&self, output: Output) -> FlexTensor {
+        let slabs = Slabs::new(self.walk, Self::SLAB_WIDTH, None);
+        let (all, mut total, mut space) = (Vec::from_iter(slabs.columns(self.x.width)), None, None);
+        for round in all.chunks(rayon::current_num_threads()) {
+            let mut tasks = Vec::new();
+            for columns in round {
+                let (walk, x) = slabs.copy(self.x, columns.clone(), &mut space);
+                let extreme = self.extreme.columns(columns.start, columns.len());
+                let codes = reduce(walk.csr, columns.len(), &Winners { walk, x: Table::new(x), extreme });
+                tasks.push((columns, codes, None));
+            }
+            for_each(tasks.iter_mut().collect(), |(columns, codes, sums)| {
+                *sums = Some(match self.walk.weights {
+                    Some(weights) => self.send(columns, codes, |position| weights.at(self.walk.id(position), 0)),
+                    None => self.send(columns, codes, |_| T::one()),
+                });
+            });
+            let sums = Vec::from_iter(tasks.iter().map(|(columns, _, sums)| {
+                Matrix::packed(sums.as_deref().expect("the task has run"), [self.x.rows, columns.len()])
+            }));
+            total = Some(write_slabs(total, output, round[0].start, &sums));
+        }
+        total.expect("the features have columns")
+    }
+
+    /// One slab of the gradient. `weight` gets an edge's position.
+    #[inline(never)]
+    fn send(&self, columns: &Range<usize>, codes: &[T], weight: impl Fn(usize) -> T) -> Buffer<T> {
+        let (csr, grad, width) = (self.walk.csr, self.grad.columns(columns.start, columns.len()), columns.len());
+        let (mut buffer, mut waiting) =
+            (Buffer::zeros(self.x.rows * width), vec![(0, T::zero()); WAITING_ROWS * width]);
+        let (sums, turns) = (&mut *buffer, (0..waiting.len()).step_by(width).cycle());
+        for ((row, codes), turn) in codes.chunks_exact(width).enumerate().zip(turns) {
+            grad.prefetch_row(row + ROWS_AHEAD);
+            let (edges, waiting) = (csr.row(row), &mut waiting[turn..]);
+            let sources = if edges.len() <= MOST_CODED_DEGREE { &csr.columns[edges.clone()] } else { &[] };
+            for (at, ((code, &grad), waiting)) in codes.iter().zip(grad.row(row)).zip(waiting).enumerate() {
+                let number = code.to_index().wrapping_sub(sources.len());
+                let Some(&source) = sources.get(number) else {
+                    self.share([row, columns.start + at], (&mut sums[at..], width));
+                    continue;
+                };
+                let place = source as usize * width + at;
+                prefetch(sums, place, 1);
+                let (place, term) = std::mem::replace(waiting, (place, grad * weight(edges.start + number)));
+                sums[place] = sums[place] + term;
+            }
+        }
+        waiting.into_iter().for_each(|(place, term)| sums[place] = sums[place] + term);
+        buffer
+    }
+
+    /// Divides an element's gradient among the sources that tie for it, if any. Their sums are `stride` apart.
+    #[cold]
+    fn share(&self, [row, column]: [usize; 2], (sums, stride): (&mut [T], usize)) {
+        let tied = Vec::from_iter(self.tied(row, column));
+        let share = self.grad.row(row)[column] / T::of(tied.len() as f64);
+        for position in tied {
+            let sum = &mut sums[self.walk.csr.columns[position] as usize * stride];
+            *sum = *sum + share * self.walk.weight(position, 0);
+        }
+    }
+}
+
+/// Sums the codes of the winning edges. The code of a row's edge number `i` is `degree + i`, so a sum below twice the
+/// degree names the only winner, and a larger one is a tie.
+struct Winners<'a, T: Real> {
+    walk: Walk<'a, T>,
+    x: Table<'a, T>,
+    extreme: Matrix<'a, T>,
+}
+
+impl<T: Real> RowKernel<T> for Winners<'_, T> {
+    type Levels = FewLevels<T>;
+
+    const OVERWRITES: bool = true;
+
+    #[inline(always)]
+    fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
+        fold_edges(
+            simd,
+            (&self.walk, span),
+            (Some(self.extreme), [&self.x]),
+            (T::zero(), states),
+            #[inline(always)]
+            |sum, Step { weight, code, at_row: extreme, at_column: [x] }| {
+                (x * weight).if_equal(extreme, sum + code, sum)
+            },
+        );
+    }
+}
