@@ -4,19 +4,18 @@
 //! pairs that carry all edges are a minimum vertex cover. In a knowledge graph, for example, a one-to-many relation is
 //! cheapest at its sources, and a many-to-one relation at its targets.
 
-use crate::{End, Ids, Pairs};
+use crate::{End, Ids};
 
 /// A relation that is divided between both ends has its matrix prepared twice, which costs about this many pairs.
 const DIVISION_PAIRS: usize = 64;
 const ENDS: [End; 2] = [End::Source, End::Target];
 
-/// The end at which each edge's pair should be. `ends` has the sources and the targets of the edges.
+/// The end at which each edge's pair should be. `pairs` has the [numbers](crate::Pairs::numbers) of the edges' pairs at
+/// their sources and at their targets.
 ///
-/// It takes linear time, and never needs more pairs than either end alone.
-pub fn cheapest_ends(relations: &Ids, ends: [&Ids; 2]) -> Vec<End> {
-    let pairs = ends.map(|nodes| Pairs::numbers(relations, nodes));
-    let mut cover =
-        Cover { pairs: &pairs, open: pairs.each_ref().map(Ids::counts), ends: vec![None; relations.as_slice().len()] };
+/// The search is greedy and takes linear time. It may miss the minimum, but never needs more pairs than either end alone.
+pub fn cover_with_pairs(relations: &Ids, pairs: [&Ids; 2]) -> Vec<End> {
+    let mut cover = Cover { pairs, open: pairs.map(Ids::counts), ends: vec![None; relations.as_slice().len()] };
     let whole = cover.count_by_relation(relations, |_, _| true);
     cover.take_neighbors_of_leaves();
     let taken = cover.count_by_relation(relations, |edge, end| cover.ends[edge] == Some(end));
@@ -35,7 +34,7 @@ pub fn cheapest_ends(relations: &Ids, ends: [&Ids; 2]) -> Vec<End> {
 /// Its arrays of two are indexed by [`End`].
 struct Cover<'a> {
     /// The pair of each edge.
-    pairs: &'a [Ids; 2],
+    pairs: [&'a Ids; 2],
     /// For each pair, the number of its edges that no pair carries yet.
     open: [Vec<u32>; 2],
     ends: Vec<Option<End>>,
@@ -89,12 +88,14 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::Pairs;
 
     /// Each edge is `[relation, source, target]`.
     fn pairs_needed(edges: &[[usize; 3]]) -> usize {
         let [relations, sources, targets] =
             [0, 1, 2].map(|part| Ids::new(10_000, edges.iter().map(|edge| edge[part])).unwrap());
-        let ends = cheapest_ends(&relations, [&sources, &targets]);
+        let pairs = [sources, targets].map(|nodes| Pairs::numbers(&relations, &nodes));
+        let ends = cover_with_pairs(&relations, pairs.each_ref());
         BTreeSet::from_iter(edges.iter().zip(ends).map(|(edge, end)| (edge[0], end as usize, edge[1 + end as usize])))
             .len()
     }

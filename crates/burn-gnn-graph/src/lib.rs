@@ -25,7 +25,7 @@ mod topology;
 mod transform;
 mod walks;
 
-pub use cover::cheapest_ends;
+pub use cover::cover_with_pairs;
 pub use csr::{Csr, CsrShape, CsrView, PIECE_EDGES};
 pub use error::GraphError;
 pub use ids::{Id, Ids, MAX_COUNT};

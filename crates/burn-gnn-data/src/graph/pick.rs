@@ -71,16 +71,25 @@ mod streaming {
         (out.as_ptr().addr() | (width * size_of::<T>())).is_multiple_of(STORE_BYTES)
     }
 
+    /// Orders the streaming stores before all later use of their memory, even if a panic frees it.
+    struct Fence;
+
+    impl Drop for Fence {
+        fn drop(&mut self) {
+            // SAFETY: every x86-64 has SSE.
+            unsafe { _mm_sfence() };
+        }
+    }
+
     pub fn copy<T: Pod>(values: &[T], width: usize, rows: &[u32], out: &mut [MaybeUninit<T>]) {
         assert!(is_aligned(out, width));
+        let _fence = Fence;
         for_each_row(values, width, rows, out, |row, out| {
             for (at, &bytes) in bytemuck::cast_slice::<T, u8>(row).as_chunks::<STORE_BYTES>().0.iter().enumerate() {
                 // SAFETY: `out` is aligned and as long as `row`, and nothing reads it before the fence.
                 unsafe { _mm_stream_si128(out.as_mut_ptr().cast::<__m128i>().add(at), bytemuck::cast(bytes)) };
             }
         });
-        // SAFETY: every x86-64 has SSE.
-        unsafe { _mm_sfence() };
     }
 }
 

@@ -56,7 +56,7 @@ pub(crate) struct Derived {
     /// Keyed by the endpoint that the pairs are at, whether the output has a row per edge, and the chunk size.
     plans: Cache<(End, bool, usize), Arc<Plan>>,
     /// A plan with pairs at both ends, if the edges were prepared.
-    cheapest_plan: OnceLock<Arc<Plan>>,
+    prepared_plan: OnceLock<Arc<Plan>>,
     end_with_fewer_pairs: OnceLock<End>,
     cells: [OnceLock<Index>; 2],
     target_pairs: OnceLock<Index>,
@@ -111,7 +111,7 @@ impl Derived {
             compact: own_index(present.len(), compact, device).ids().clone(),
             present: own_index(counts.len(), present, device),
             plans: Default::default(),
-            cheapest_plan: OnceLock::new(),
+            prepared_plan: OnceLock::new(),
             end_with_fewer_pairs: OnceLock::new(),
             cells: Default::default(),
             target_pairs: OnceLock::new(),
@@ -129,13 +129,14 @@ impl Relations {
 
     /// Builds what a layer with one weight per edge needs.
     ///
-    /// On the CPU it also searches for the fewest pairs. That takes about as long as a training step, so a graph that
-    /// may be used only once goes without. A GPU would need the launches of one more chunk.
+    /// On the CPU it also searches for a plan with fewer pairs. That takes about as long as a training step, so a graph
+    /// that may be used only once goes without. A GPU would need the launches of one more chunk.
     pub fn prepare(&self) {
         if *self.graph.device() == Device::flex() {
-            self.cheapest_plan.get_or_init(|| {
-                let cheapest = host::cheapest_ends(&self.compact, self.ends());
-                self.upload(self.ends(), |edge| cheapest[edge], CPU_CHUNK)
+            self.prepared_plan.get_or_init(|| {
+                let source_pairs = Pairs::numbers(&self.compact, self.graph.topology().ends(End::Source));
+                let pair_ends = host::cover_with_pairs(&self.compact, [&source_pairs, self.target_pairs().ids()]);
+                self.upload(self.ends(), |edge| pair_ends[edge], CPU_CHUNK)
             });
         }
         self.plan(1, 0);
@@ -145,8 +146,8 @@ impl Relations {
     /// The plan for aggregating from sources to targets. `heads`, the number of weights per edge, affects which
     /// endpoint the pairs are at. `width`, the feature dimension, sets the chunk size.
     pub fn plan(&self, heads: usize, width: usize) -> Arc<Plan> {
-        let end = match (heads, self.cheapest_plan.get()) {
-            (1, Some(cheapest)) => return cheapest.clone(),
+        let end = match (heads, self.prepared_plan.get()) {
+            (1, Some(prepared)) => return prepared.clone(),
             (1, None) => self.end_with_fewer_pairs(),
             // Per-head weights apply to the transformed features, so the transformation must come before the
             // aggregation.

@@ -86,23 +86,23 @@ impl<T: Real> ToWinners<'_, T> {
         let slabs = Slabs::new(self.walk, Self::SLAB_WIDTH, None);
         let (all, mut total, mut space) = (Vec::from_iter(slabs.columns(self.x.width)), None, None);
         for round in all.chunks(rayon::current_num_threads()) {
-            let mut tasks = Vec::new();
-            for columns in round {
+            // Each slab holds the codes of its winners at first, and then its columns of the gradient.
+            let mut buffers = Vec::from_iter(round.iter().map(|columns| {
                 let (walk, x) = slabs.copy(self.x, columns.clone(), &mut space);
                 let extreme = self.extreme.columns(columns.start, columns.len());
-                let codes = reduce(walk.csr, columns.len(), &Winners { walk, x: Table::new(x), extreme });
-                tasks.push((columns, codes, None));
-            }
-            for_each(tasks.iter_mut().collect(), |(columns, codes, sums)| {
-                *sums = Some(match self.walk.weights {
-                    Some(weights) => self.send(columns, codes, |position| weights.at(self.walk.id(position), 0)),
-                    None => self.send(columns, codes, |_| T::one()),
-                });
-            });
-            let sums = Vec::from_iter(tasks.iter().map(|(columns, _, sums)| {
-                Matrix::packed(sums.as_deref().expect("the task has run"), [self.x.rows, columns.len()])
+                reduce(walk.csr, columns.len(), &Winners { walk, x: Table::new(x), extreme })
             }));
-            total = Some(write_slabs(total, output, round[0].start, &sums));
+            for_each(round.iter().zip(&mut buffers).collect(), |(columns, buffer)| {
+                *buffer = match self.walk.weights {
+                    Some(weights) => self.send(columns, buffer, |position| weights.at(self.walk.id(position), 0)),
+                    None => self.send(columns, buffer, |_| T::one()),
+                };
+            });
+            let sums = buffers
+                .iter()
+                .zip(round)
+                .map(|(sums, columns)| Matrix::packed(sums, [self.x.rows, columns.len()]));
+            total = Some(write_slabs(total, output, round[0].start, &Vec::from_iter(sums)));
         }
         total.expect("the features have columns")
     }
@@ -171,5 +171,41 @@ impl<T: Real> RowKernel<T> for Winners<'_, T> {
                 (x * weight).if_equal(extreme, sum + code, sum)
             },
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn_gnn_graph::{CsrShape, CsrView};
+
+    use super::*;
+
+    /// Each node gets edges from the `degree` nodes that follow it. A `feature` gets a node and a column.
+    fn is_chosen(width: usize, degree: usize, feature: fn(usize, usize) -> f32) -> bool {
+        const NODES: usize = 1000;
+        let sources = |target: usize| (1..=degree).map(move |step| (target + step) % NODES);
+        let offsets = (0..=NODES).map(|row| row * degree);
+        let words = Vec::from_iter((0..NODES).flat_map(sources).chain(offsets).map(|word| word as u32));
+        let csr = CsrView::new(CsrShape { rows: NODES, edges: NODES * degree, pieces: 0 }, &words);
+        let places = (0..NODES).flat_map(|node| (0..width).map(move |column| (node, column)));
+        let x = Vec::from_iter(places.clone().map(|(node, column)| feature(node, column)));
+        let greatest =
+            |(target, column)| sources(target).map(|source| feature(source, column)).fold(f32::MIN, f32::max);
+        let extreme = Vec::from_iter(places.map(greatest));
+        let [x, extreme] = [&x, &extreme].map(|values| Matrix::packed(values, [NODES, width]));
+        let walk = Walk { csr, heads: 1, channels: width, weights: None, order: None, skip_loops: false };
+        ToWinners { walk, x, extreme, grad: extreme }.is_faster()
+    }
+
+    #[test]
+    fn only_wide_features_with_many_edges_and_few_ties_go_straight_to_their_winners() {
+        fn distinct(node: usize, column: usize) -> f32 {
+            ((node * 389 + column * 7) % 1009) as f32
+        }
+        assert!(is_chosen(64, 12, distinct));
+        assert!(!is_chosen(63, 12, distinct));
+        assert!(!is_chosen(64, 11, distinct));
+        let with_dead_units = |node, column| if column % 8 == 0 { 0.0 } else { distinct(node, column) };
+        assert!(!is_chosen(64, 12, with_dead_units));
     }
 }

@@ -124,7 +124,7 @@ impl Edges {
     /// Sorts and uploads the edges immediately, as [`Graph::prepare`] does, and also sorts weights that require no
     /// gradient. If the edges have relations, it groups the edges by relation instead.
     ///
-    /// On the CPU it then also finds the grouping that needs the fewest matrix products in layers such as
+    /// On the CPU it then also searches for a grouping that needs fewer matrix products in layers such as
     /// [`Rgcn`](crate::nn::Rgcn). That takes about as long as one training step, and pays on a graph that is used for
     /// many. Sums are then added in another order, which changes their last bits. Layers with several heads
     /// need another grouping, which they build on first use.

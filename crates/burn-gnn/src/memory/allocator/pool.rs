@@ -6,10 +6,10 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use burn_gnn_graph::LINE_BYTES;
+
 use super::{meter, peak::OF_POOL};
 
-/// The size of a cache line. The CPU kernels are fastest when rows are aligned to it.
-const LINE_BYTES: usize = 64;
 /// Smaller blocks go straight to the system.
 const LARGE_BYTES: usize = 1 << 20;
 /// Larger blocks are never resized, because moving a block can split its huge pages, and gathering rows from a large
