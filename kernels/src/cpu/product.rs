@@ -274,18 +274,34 @@ impl<T: Real, const IS_GRAM: bool> Product<'_, T, IS_GRAM> {
             },
         );
         let last = self.right.dims[1] - column - (N - 1) * lanes;
-        for (i, sums) in sums.iter().enumerate() {
-            let place = |j: usize| out.wrapping_add(i * self.stride + j * lanes);
-            // SAFETY: these cover only elements of the output, whose size `multiply_spaced` checked.
-            unsafe {
-                for (j, &sum) in sums[..N - 1].iter().enumerate() {
-                    self.put(simd, sum, place(j), lanes);
+        // Not a loop: if the compiler did not unroll it, the sums would be stored to memory at every step above.
+        macro_rules! put_rows {
+            ($($i:literal)+) => {$(
+                if let Some(&sums) = sums.get($i) {
+                    // SAFETY: `strips` stays within the output, whose size `multiply_spaced` checked.
+                    unsafe { self.put_row(simd, sums, out.wrapping_add($i * self.stride), last) };
                 }
-                if last >= lanes {
-                    self.put(simd, sums[N - 1], place(N - 1), lanes);
-                } else {
-                    self.put(simd, sums[N - 1], place(N - 1), last);
-                }
+            )+};
+        }
+        const { assert!(M <= 6) };
+        put_rows!(0 1 2 3 4 5);
+    }
+
+    /// # Safety
+    ///
+    /// `N - 1` registers at `place` must be the output's, and up to one more of the `last` elements after them.
+    #[inline(always)]
+    unsafe fn put_row<S: Simd, const N: usize>(&self, simd: S, sums: [Lanes<S, T>; N], place: *mut T, last: usize) {
+        let lanes = lanes::<S, T>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            for (j, &sum) in sums[..N - 1].iter().enumerate() {
+                self.put(simd, sum, place.add(j * lanes), lanes);
+            }
+            if last >= lanes {
+                self.put(simd, sums[N - 1], place.add((N - 1) * lanes), lanes);
+            } else {
+                self.put(simd, sums[N - 1], place.add((N - 1) * lanes), last);
             }
         }
     }
