@@ -1,14 +1,16 @@
 //! Aggregations of wide features, one slab of columns at a time.
 //!
-//! The last-level cache delivers random rows about four times as fast as memory. If all features do not fit in it but a
-//! few columns do, it pays to copy those columns and to walk the edges once for each such slab. Each element is the
-//! same chain of operations as without slabs, so the results have the same bits.
+//! If all features do not fit in the last-level cache but a few columns do, it can pay to copy those columns and to walk
+//! the edges once for each such slab. Whether it does depends on how fast memory delivers random rows, which differs
+//! widely between machines, so both ways are timed. Each element is the same chain of operations either way, so the
+//! results have the same bits.
 
-use std::{fs, ops::Range, sync::LazyLock};
+use std::{fs, ops::Range, panic::Location, sync::LazyLock};
 
 use burn_flex::FlexTensor;
 
 use super::runtime::{
+    autotune::Autotuner,
     blocks::{Blocks, Job},
     buffer::{Buffer, LINE_BYTES},
     level::SimdLevel,
@@ -41,25 +43,58 @@ static CACHE_BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
     Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
 });
 
+/// Aggregations that share their timings: those of one kernel, at about the same sizes and on as many threads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Similar {
+    kernel: &'static Location<'static>,
+    is_normalised: bool,
+    row_bytes: usize,
+    log_rows: u32,
+    log_edges: u32,
+    threads: usize,
+}
+
+static TUNER: Autotuner<Similar> = Autotuner::new();
+
 /// Runs an aggregation of `x`, in slabs if that is faster than one walk. `write` gets each slab with its part of `x`,
 /// and returns the output with that slab's columns written.
+#[track_caller]
 pub(super) fn by_slabs<T: Real, E: Stored<Real = T>>(
     (walk, column_scales): (Walk<E>, Option<&[T]>),
     x: Matrix<E>,
     output: Output,
     write: impl Fn(Slab<E>, Matrix<E>) -> FlexTensor,
 ) -> FlexTensor {
-    let fastest = || slab_bytes(walk.csr.columns, [x.rows, x.width * size_of::<E>()], || *CACHE_BYTES);
-    let has_slabs = !E::IS_HALF && walk.heads == 1 && x.width > 0;
-    let Some(bytes) = has_slabs.then(|| Forced::current().slab_bytes.or_else(fastest)).flatten() else {
-        return write(Slab { walk, column_scales, first: 0, total: None, output }, x);
+    let run = |slab_bytes: Option<usize>| {
+        let Some(bytes) = slab_bytes else {
+            return write(Slab { walk, column_scales, first: 0, total: None, output }, x);
+        };
+        let (slabs, mut total, mut space) = (Slabs::new(walk, bytes / size_of::<E>(), column_scales), None, None);
+        for columns in slabs.columns(x.width) {
+            let (first, (walk, x)) = (columns.start, slabs.copy(x, columns, &mut space));
+            total = Some(write(Slab { walk, column_scales: None, first, total, output }, x));
+        }
+        total.expect("the features have columns")
     };
-    let (slabs, mut total, mut space) = (Slabs::new(walk, bytes / size_of::<E>(), column_scales), None, None);
-    for columns in slabs.columns(x.width) {
-        let (first, (walk, x)) = (columns.start, slabs.copy(x, columns, &mut space));
-        total = Some(write(Slab { walk, column_scales: None, first, total, output }, x));
+    if E::IS_HALF || walk.heads != 1 || x.width == 0 {
+        return run(None);
     }
-    total.expect("the features have columns")
+    if let Some(bytes) = Forced::current().slab_bytes {
+        return run(Some(bytes));
+    }
+    let (edges, row_bytes) = (walk.csr.columns.len(), x.width * size_of::<E>());
+    let Some(bytes) = slab_bytes(walk.csr.columns, [x.rows, row_bytes], || *CACHE_BYTES) else {
+        return run(None);
+    };
+    let similar = Similar {
+        kernel: Location::caller(),
+        is_normalised: column_scales.is_some(),
+        row_bytes,
+        log_rows: x.rows.ilog2(),
+        log_edges: edges.ilog2(),
+        threads: rayon::current_num_threads(),
+    };
+    TUNER.run(similar, edges, |uses_slabs| run(uses_slabs.then_some(bytes)))
 }
 
 /// The walks of one aggregation over the slabs of its features, which have one head and full precision.
@@ -104,7 +139,7 @@ impl<'a, T: Real, E: Stored<Real = T>> Slabs<'a, E> {
     }
 }
 
-/// The bytes in a row of a slab, unless one walk over the edges' `columns` is faster.
+/// The bytes in a row of a slab, unless one walk over the edges' `columns` is faster on any machine.
 fn slab_bytes(
     columns: &[u32],
     [rows, row_bytes]: [usize; 2],

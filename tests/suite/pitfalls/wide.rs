@@ -1,5 +1,5 @@
-//! The CPU aggregates large features in slabs of columns, which must not change a bit. These tests force slabs on small
-//! features.
+//! The CPU aggregates large features in slabs of columns if it times that as faster, so slabs must not change a bit. Most
+//! of these tests force slabs on small features.
 
 use burn::{module::Param, prelude::*, tensor::DType};
 use burn_gnn::prelude::*;
@@ -71,6 +71,33 @@ fn a_block_has_the_same_bits_in_slabs() {
     let x = numbers([NODES, 37], DType::F32, &device);
     assert_slabs_change_nothing(&x, |x| ops::aggregate_normalized(x, &block, Some(1.0)));
     assert_slabs_change_nothing(&x, |x| ops::aggregate(x, &block, Reduce::Max));
+}
+
+/// The last slab is so narrow that AVX-512 leaves it to AVX2.
+#[test]
+fn activations_have_the_same_bits_in_slabs() {
+    use Activation::*;
+    let device = Device::flex().autodiff();
+    let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
+    let x = numbers([NODES, 80], DType::F32, &device);
+    for activation in [Relu, LeakyRelu(0.2), Elu(1.0), Sigmoid, Tanh, ShiftedSoftplus, Softplus, Silu, Gelu] {
+        let layer = GcnConfig::new(80, 71).with_activation(activation).init(&device);
+        assert_slabs_change_nothing(&x, |x| layer.forward(x, &graph));
+    }
+}
+
+/// These sizes are the least at which both ways are tried, where the last-level cache has 12 MiB or more.
+#[test]
+fn the_calls_that_time_both_ways_have_the_same_bits() {
+    let (device, nodes) = (Device::flex(), 83_000);
+    let edges = (0..12 * nodes).map(|edge| (edge * 7919 % nodes, edge / 12));
+    let graph = Graph::from_edges(nodes, edges, &device).unwrap();
+    let x = numbers([nodes, 128], DType::F32, &device);
+    let sum = || ops::aggregate_normalized(x.clone(), &graph, Some(1.0)).into_data();
+    let first = sum();
+    for call in 1..10 {
+        assert!(sum().as_bytes() == first.as_bytes(), "call {call}");
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the CPU kernels are written on: blocks and spans of rows, SIMD lanes, tiles and views of tensors.
 
+pub(super) mod autotune;
 pub(super) mod blocks;
 pub(super) mod buffer;
 pub(super) mod column;
