@@ -18,10 +18,32 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::*;
 
+/// Draws each weight uniformly, within a bound that depends on the shape of its tensor.
+///
+/// The weights decide how fast a narrow model learns and how far a ReLU's kinks move the gradient. Seeding the device
+/// would not fix them, because other tests draw from its generator.
+struct FixedWeights(Xoshiro256PlusPlus, fn(&[usize]) -> f32);
+
+impl ModuleMapper for FixedWeights {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        let (dims, device) = (param.val().dims(), param.val().device());
+        let bound = self.1(&dims);
+        let values = Vec::from_iter((0..dims.iter().product()).map(|_| self.0.random_range(-bound..bound)));
+        param.map(|_| Tensor::from_data(TensorData::new(values, dims), &device).require_grad())
+    }
+}
+
+fn seeded_model(architecture: Architecture, seed: u64, device: &Device) -> ForceField {
+    let bound = |dims: &[usize]| if dims[0] == Element::BOUND { 1.7 } else { (dims[0] as f32).sqrt().recip() };
+    config(architecture)
+        .init(device)
+        .map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(seed), bound))
+}
+
 /// Molecules and crystals, labelled by another model. Some lack an energy or forces.
 fn dataset() -> StructureDataset {
     let device = Device::flex();
-    let teacher = Potential::new(&config(Architecture::SchNet).init(&device), scale(), &device);
+    let teacher = Potential::new(&seeded_model(Architecture::SchNet, 0, &device.clone().autodiff()), scale(), &device);
     let structures = Vec::from_iter((0..16).map(|seed| if seed % 2 == 0 { molecule(seed) } else { crystal(seed) }));
     let mut labelled = teacher.predict(&structures).unwrap();
     (labelled[0].energy, labelled[1].forces) = (None, None);
@@ -41,7 +63,7 @@ fn adam() -> ModuleOptimizer {
 fn each_architecture_passes_the_checks_and_learns() {
     let (dataset, device) = (dataset(), Device::flex().autodiff());
     for architecture in ARCHITECTURES {
-        let (task, model) = (task(&dataset, &device, 12), config(architecture).init(&device));
+        let (task, model) = (task(&dataset, &device, 12), seeded_model(architecture, 1, &device));
         let before = task.evaluate(&model, Split::Train).unwrap().get(Metric::Loss).unwrap();
         let trained = task.fit(model, adam(), 0.01).unwrap();
         let after = task.evaluate(&trained, Split::Train).unwrap().get(Metric::Loss).unwrap();
@@ -181,19 +203,12 @@ impl Own {
             averages: false,
             detaches: false,
         }
-        .map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(0)))
+        .seeded(0)
     }
-}
 
-/// How far a ReLU's kinks move the gradient depends on the weights, and other tests draw from the device's generator.
-struct FixedWeights(Xoshiro256PlusPlus);
-
-impl ModuleMapper for FixedWeights {
-    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        let (dims, device) = (param.val().dims(), param.val().device());
-        let bound = if dims[0] == 32 && D == 2 { 0.2f32 } else { 1.0 };
-        let values = Vec::from_iter((0..dims.iter().product()).map(|_| self.0.random_range(-bound..bound)));
-        param.map(|_| Tensor::from_data(TensorData::new(values, dims), &device).require_grad())
+    fn seeded(self, seed: u64) -> Self {
+        let bound = |dims: &[usize]| if matches!(dims, [32, _]) { 0.2 } else { 1.0 };
+        self.map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(seed), bound))
     }
 }
 
@@ -245,8 +260,7 @@ fn a_model_that_is_not_smooth_is_refused() {
 fn nearly_all_relu_networks_are_refused() {
     let (dataset, device) = (dataset(), &Device::flex().autodiff());
     let is_accepted = |&seed: &u64| {
-        let model =
-            Own::new(Activation::Relu, 0.0, device).map(&mut FixedWeights(Xoshiro256PlusPlus::seed_from_u64(seed)));
+        let model = Own::new(Activation::Relu, 0.0, device).seeded(seed);
         task(&dataset, device, 1).fit(model, adam(), 0.01).is_ok()
     };
     let accepted = Vec::from_iter((0..50).filter(is_accepted));
