@@ -10,7 +10,7 @@ use super::runtime::{
     real::Real,
     span::{Span, prefetch_stream},
     stored::Stored,
-    table::Table,
+    table::{Table, Tiles},
     unroll::each,
 };
 
@@ -47,6 +47,10 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
         let upcoming = x.upcoming(span, self.is_second_pass);
         let step = if H > 1 || self.weights.len() > len { GROUP } else { 1 };
         assert!(self.weights.len() == len * step && (len == 0 || shape.head + H <= step));
+        if const { H * K == 1 } && step == 1 && stride == shape.tile.len {
+            let rows = NarrowRows { span, weights: self.weights, x, upcoming, row_scales, out: (out, stride) };
+            return if self.skips_loops { rows.run::<true>(simd) } else { rows.run::<false>(simd) };
+        }
         let mut weights = self.weights.as_ptr().wrapping_add(shape.head);
         for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {
             assert!(edges.end <= len);
@@ -78,11 +82,67 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
     }
 }
 
+/// An [`Spmm`] of one head whose rows fit one register, so `H` and `K` are 1.
+///
+/// Such rows wait for instructions rather than for memory. In a function of its own, their loop keeps all its values in
+/// registers. It computes the same bits as the general loop.
+struct NarrowRows<'a, S, E: Stored, const H: usize, const K: usize> {
+    span: Span<'a>,
+    weights: &'a [E::Real],
+    x: Tiles<'a, S, E, H, K>,
+    upcoming: &'a [u32],
+    row_scales: Option<&'a [E::Real]>,
+    out: (&'a mut [E::Real], usize),
+}
+
+impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> NarrowRows<'_, S, E, H, K> {
+    #[inline(never)]
+    fn run<const SKIPS_LOOPS: bool>(self, simd: S) {
+        simd.vectorize(
+            #[inline(always)]
+            move || self.write::<SKIPS_LOOPS>(simd),
+        );
+    }
+
+    #[inline(always)]
+    fn write<const SKIPS_LOOPS: bool>(self, simd: S) {
+        let Self { span, weights, x, upcoming, row_scales, out: (out, width) } = self;
+        let (columns, out) = (span.columns(), &mut out[..span.num_rows() * width]);
+        let len = columns.len().min(upcoming.len()).min(weights.len());
+        let mut at = 0;
+        for (row, edges) in span.rows() {
+            assert!(edges.end <= len);
+            prefetch_stream(columns, edges.start);
+            prefetch_stream(weights, edges.start);
+            let mut sum = Lanes::splat(simd, T::zero());
+            for edge in edges {
+                // SAFETY: the assertion keeps the edge within all three slices.
+                let (later, column, weight) = unsafe {
+                    (*upcoming.get_unchecked(edge), *columns.get_unchecked(edge), *weights.get_unchecked(edge))
+                };
+                x.prefetch_start(later as usize);
+                if SKIPS_LOOPS && column as usize == row {
+                    std::hint::cold_path();
+                    continue;
+                }
+                sum = x.load(column as usize)[0][0].mul_add(Lanes::splat(simd, weight), sum);
+            }
+            if let Some(scales) = row_scales {
+                sum = sum * Lanes::splat(simd, scales[row]);
+            }
+            // A store of part of a register is slow, so this one runs on into the next row, which is written later.
+            sum.store(&mut out[at..]);
+            at += width;
+        }
+    }
+}
+
 impl<T: Real, E: Stored<Real = T>> WithSimd for Spmm<'_, E> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        for_head_tiles!(simd, T, self.heads.len(), self.channels, [8, 5, 4, 2, 1], |shape| self.write_tile(shape));
+        let (heads, channels) = (self.heads.len(), self.channels);
+        for_head_tiles!(simd, T, heads, channels, [8, 7, 5, 4, 3, 2, 1], |shape| self.write_tile(shape));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An edge is so little work that the passes which prepare an SpMM's weights would take most of the time.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, hint::select_unpredictable, ops::Range};
 
 use pulp::Simd;
 
@@ -43,9 +43,9 @@ impl<'a, T: Real, E: Stored<Real = T>> Spmv<'a, E> {
             assert!(edges.end <= columns.len());
             prefetch_stream(columns, edges.start);
             prefetch_stream(weights, edges.start);
-            let term = |edge: usize| match columns[edge] as usize {
-                column if SKIPS_LOOPS && column == row => T::zero(),
-                column => weight(edge) * x[column],
+            let term = |edge: usize| {
+                let column = columns[edge] as usize;
+                select_unpredictable(SKIPS_LOOPS && column == row, T::zero(), weight(edge) * x[column])
             };
             // Two sums, so that no addition waits for the one before.
             let (mut sums, mut edge) = ([T::zero(); 2], edges.start);

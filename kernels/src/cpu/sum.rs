@@ -10,6 +10,7 @@ use super::{
     runtime::{
         column::Column,
         heads::{PerHead, groups},
+        level::SimdLevel,
         matrix::Matrix,
         messages::Walk,
         real::Real,
@@ -75,6 +76,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
     type Levels = E;
 
     const OVERWRITES: bool = true;
+
+    fn level(&self, widest: SimdLevel) -> SimdLevel {
+        widest.for_rows_of(self.walk.channels * size_of::<T>())
+    }
 
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {

@@ -79,6 +79,18 @@ impl SimdLevel {
         self.0.dispatch(work)
     }
 
+    /// This level, or AVX2 in place of AVX-512 if rows of this many bytes fit its registers. A wider load would reach
+    /// into one more cache line for most rows.
+    pub(crate) fn for_rows_of(self, _bytes: usize) -> Self {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        if let Arch::V4(simd) = self.0
+            && _bytes <= size_of::<pulp::f32x8>()
+        {
+            return Self(Arch::V3(*simd));
+        }
+        self
+    }
+
     /// Whether its kernels read half precision as it is stored.
     pub(crate) fn reads_halves(self) -> bool {
         !matches!(self.0, Arch::Scalar) || cfg!(not(any(target_arch = "x86", target_arch = "x86_64")))

@@ -31,6 +31,11 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
     /// Writes the state of each row of a span. `tally` is empty unless the kernel adds to a [`Tally`].
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], tally: &mut [T]);
 
+    /// The level at which it runs fastest.
+    fn level(&self, widest: SimdLevel) -> SimdLevel {
+        widest
+    }
+
     fn self_loops(&self) -> SelfLoops {
         SelfLoops::default()
     }
@@ -141,7 +146,7 @@ struct Stage<'a, K, T> {
 impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
     fn call(&self, level: SimdLevel, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
         let block = Block { stage: self, items, out, tally };
-        K::reduce_at(level, block);
+        K::reduce_at(self.kernel.level(level), block);
     }
 
     fn overwrites(&self) -> bool {

@@ -158,6 +158,8 @@ impl<'a> Spans<'a> {
         if self.csr.row(rows.start).len() > PIECE_EDGES {
             return None;
         }
+        // The offsets of a span of narrow rows take about three cache lines, and the next spans' follow them.
+        prefetch(offsets, 128, 48);
         let fits =
             |count: usize| count < offsets.len() && count + (offsets[count] - offsets[0]) as usize <= self.budget;
         let mut count = 1;

@@ -20,6 +20,8 @@ use super::{
 pub(crate) const SLACK: usize = 16;
 /// The size up to which a table is taken to be in the last-level cache.
 const CACHED_BYTES: usize = 16 << 20;
+/// About how many cache lines a kernel prefetches ahead of the row that it reads.
+const PREFETCHED_LINES: usize = 192;
 
 /// A matrix in which a whole register can be loaded at any element.
 pub(crate) struct Table<'a, E> {
@@ -146,11 +148,7 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
     /// How many edges ahead to prefetch. Narrow tiles go by so fast that they need a longer lead.
     #[inline(always)]
     pub fn lookahead(&self) -> usize {
-        match (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES) {
-            ..=1 => MAX_LOOKAHEAD,
-            2 => 40,
-            _ => 16,
-        }
+        (PREFETCHED_LINES / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES)).clamp(16, MAX_LOOKAHEAD)
     }
 
     /// For each edge of a span, the row to prefetch.
@@ -168,13 +166,18 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
     /// Lanes past the tile's length hold whatever follows in the table.
     #[inline(always)]
     pub fn load(&self, row: usize) -> [[Lanes<S, T>; K]; H] {
-        let (start, len) = (self.columns.row(row).as_ptr(), K * Lanes::<S, T>::COUNT);
+        let start = self.columns.row(row).as_ptr();
         each!(self.shape.zeros(), |head| {
             // SAFETY: `Heads::tiles` checked that this lies within a row and its slack.
-            self.shape
-                .tile
-                .load_whole(unsafe { slice::from_raw_parts(start.add(head * self.step), len) })
+            let values = unsafe { slice::from_raw_parts(start.add(head * self.step), K * Lanes::<S, T>::COUNT) };
+            self.shape.tile.load_whole(values)
         })
+    }
+
+    /// Starts fetching only the first cache line of a row's tile.
+    #[inline(always)]
+    pub fn prefetch_start(&self, row: usize) {
+        self.columns.prefetch(row, 1);
     }
 
     /// Starts fetching the tile of a row, which need not exist.
