@@ -29,7 +29,8 @@ def rounded(speed: float) -> str:
 
 def draw(results: Results, path: Path) -> bool:
     """Returns whether there was a speed to draw."""
-    ours, system = speeds(results.outcomes), speeds(results.outcomes, SYSTEM)
+    outcomes = results.among([name for _, group, _ in GROUPS for name in group])
+    ours, system = speeds(outcomes), speeds(outcomes, SYSTEM)
     if not ours:
         return False
     with matplotlib.rc_context(STYLE):
