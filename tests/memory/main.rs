@@ -18,6 +18,7 @@ mod widths;
 
 use burn::{prelude::*, tensor::Distribution};
 use burn_gnn::prelude::*;
+use burn_gnn_kernels::Forced;
 use burn_gnn_tests::{devices, values};
 use counter::Counter;
 
@@ -86,6 +87,20 @@ fn operations_add_at_most_32_bytes_per_edge() {
     assert_bounded(counter, "edge_dot", |x, graph, _| ops::edge_dot(x.clone(), x, graph));
     assert_bounded(counter, "gather", |x, graph, _| ops::gather(x.sum_dim(1), graph.sources()));
     assert_bounded(counter, "softmax", |_, graph, w| ops::softmax(w, graph.targets()));
+}
+
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn the_gradients_of_edge_dot_copy_neither_slabs_nor_weights() {
+    let (counter, nodes) = (Counter::exclusive(), 20_000);
+    let (graph, x) = (graph(nodes, 20 * nodes), random([nodes, WIDTH]).require_grad());
+    let (y, cotangent) = (random([nodes, WIDTH]).require_grad(), random([graph.num_edges()]));
+    let step = || drop(ops::backward_from(ops::edge_dot(x.clone(), y.clone(), &graph), cotangent.clone()));
+    // The first step sorts the graph.
+    step();
+    let peak = Forced { slab_bytes: Some(64), ..Forced::default() }.during(|| counter.peak_of(step));
+    let results = (2 * nodes * WIDTH + graph.num_edges()) * size_of::<f32>();
+    assert!(peak < results + nodes * 64 / 2, "{peak} bytes for results of {results}");
 }
 
 #[test]

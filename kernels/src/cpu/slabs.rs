@@ -76,7 +76,9 @@ pub(super) fn by_slabs<T: Real, E: Stored<Real = T>>(
         }
         total.expect("the features have columns")
     };
-    if E::IS_HALF || walk.heads != 1 || x.width == 0 {
+    // Slabs would need a sorted copy of such weights, on top of the per-edge values and gradients that the step holds.
+    let has_unsorted_weights = walk.weights.is_some() && walk.order.is_some();
+    if E::IS_HALF || walk.heads != 1 || x.width == 0 || has_unsorted_weights {
         return run(None);
     }
     if let Some(bytes) = Forced::current().slab_bytes {
