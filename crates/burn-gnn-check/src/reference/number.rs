@@ -96,7 +96,30 @@ impl Neg for Number {
 
 impl Sum for Number {
     fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
-        terms.fold(Self::from(0.0), Add::add)
+        let mut total = Compensated::default();
+        let rounded = terms.inspect(|term| total.add(term.value)).fold(Self::from(0.0), Add::add);
+        Self { value: total.value(), ..rounded }
+    }
+}
+
+/// A sum that keeps its rounding errors (Neumaier's method). Over the edges of a hub, those of a plain sum would exceed
+/// the errors of the `f64` kernels that the reference checks.
+#[derive(Clone, Copy, Default)]
+struct Compensated {
+    sum: f64,
+    error: f64,
+}
+
+impl Compensated {
+    fn add(&mut self, term: f64) {
+        let (larger, smaller) = if self.sum.abs() >= term.abs() { (self.sum, term) } else { (term, self.sum) };
+        self.sum += term;
+        self.error += (larger - self.sum) + smaller;
+    }
+
+    fn value(self) -> f64 {
+        // The error of an infinite sum is NaN.
+        if self.sum.is_finite() { self.sum + self.error } else { self.sum }
     }
 }
 
@@ -116,15 +139,35 @@ pub fn differentiate(
     let (tape, cotangent) = (TAPE.replace(outer), cotangent(output.dims()));
     assert_eq!(cotangent.dims(), output.dims(), "the cotangent must have the shape of the output");
 
-    let mut gradients = vec![0.0; tape.len()];
-    for (number, seed) in output.values().iter().zip(cotangent.values()) {
-        number.step.into_iter().for_each(|step| gradients[step] += seed);
+    let mut gradients = vec![Compensated::default(); tape.len()];
+    for (number, &seed) in output.values().iter().zip(cotangent.values()) {
+        number.step.into_iter().for_each(|step| gradients[step].add(seed));
     }
     for (step, operands) in tape.iter().enumerate().rev() {
+        let gradient = gradients[step].value();
         for &(operand, slope) in operands.iter().flatten() {
-            gradients[operand] += slope * gradients[step];
+            gradients[operand].add(slope * gradient);
         }
     }
-    let gradient = |number: Number| number.step.map_or(0.0, |step| gradients[step]);
+    let gradient = |number: Number| number.step.map_or(0.0, |step| gradients[step].value());
     (output.map(Number::value), inputs.iter().map(|input| input.map(gradient)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_sums_and_their_gradients_are_rounded_once() {
+        let formula = |v: &[Matrix]| Matrix::from_fn([1, 1], |_, _| (0..10_000).map(|_| v[0][(0, 0)] * 0.1).sum());
+        let ones = |dims| Matrix::from_fn(dims, |_, _| 1.0);
+        let (output, gradients) = differentiate(&[ones([1, 1])], formula, ones);
+        assert_eq!([output[(0, 0)], gradients[0][(0, 0)]], [1000.0; 2]);
+    }
+
+    #[test]
+    fn a_sum_with_an_infinite_term_is_infinite() {
+        let sum: Number = [1.0, f64::NEG_INFINITY, 2.0].into_iter().map(Number::from).sum();
+        assert_eq!(sum.value(), f64::NEG_INFINITY);
+    }
 }
