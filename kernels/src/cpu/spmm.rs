@@ -33,9 +33,10 @@ pub(super) struct Spmm<'a, E: Stored> {
 }
 
 impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
-    /// Not inlined, so that its loops are compiled once for all kernels.
+    /// Not inlined, so that its loops are compiled once for all kernels. It borrows its fields, because a copy of what was
+    /// just written waits for those stores.
     #[inline(never)]
-    pub fn run<S: Simd>(self, simd: S) {
+    pub fn run<S: Simd>(&mut self, simd: S) {
         simd.vectorize(self);
     }
 
@@ -137,12 +138,12 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Narr
     }
 }
 
-impl<T: Real, E: Stored<Real = T>> WithSimd for Spmm<'_, E> {
+impl<T: Real, E: Stored<Real = T>> WithSimd for &mut Spmm<'_, E> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let (heads, channels) = (self.heads.len(), self.channels);
-        for_head_tiles!(simd, T, heads, channels, [8, 7, 5, 4, 3, 2, 1], |shape| self.write_tile(shape));
+        for_head_tiles!(simd, T, heads, channels, [16, 8, 7, 5, 4, 3, 2, 1], |shape| self.write_tile(shape));
     }
 }

@@ -81,6 +81,10 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Sum<'_, E> {
         widest.for_rows_of(self.walk.channels * size_of::<T>())
     }
 
+    fn has_one_pass(&self) -> bool {
+        self.walk.heads == 1
+    }
+
     #[inline(always)]
     fn fold<S: Simd>(&self, simd: S, span: Span, states: &mut [T], _: &mut [T]) {
         let Self { walk, row_scales, .. } = *self;

@@ -156,6 +156,14 @@ fn more_heads_than_one_group() {
     check_dropout(Target { is_gpu: false, is_half: false }, setups(&[1]));
 }
 
+/// With AVX-512, the SpMM's widest tile has 256 features. Dot-product attention runs an SpMM in both passes.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn heads_of_the_widest_tiles() {
+    let setups = setups(&[241, 256, 300]).prop_map(|setup| Setup { score: Score::Dot, ..setup });
+    check_fused(Target { is_gpu: false, is_half: false }, setups);
+}
+
 fn check_fused(target: Target, setups: impl Strategy<Value = Setup>) {
     for_all(target, setups, |trial, setup| {
         // Backward subtracts the product of the gradient and the output, which was rounded when it was stored.

@@ -61,6 +61,15 @@ fn more_heads_than_one_group() {
     }
 }
 
+/// With AVX-512, the widest tile has 256 features.
+#[test]
+#[cfg_attr(feature = "gpu", ignore = "uses no GPU, so the CPU's run has it")]
+fn sums_of_the_widest_tiles() {
+    for target in [false, true].map(|is_half| Target { is_gpu: false, is_half }) {
+        check_aggregate_heads(target, (1..3usize, select(vec![241, 256, 257, 300, 512])));
+    }
+}
+
 fn check_aggregate_heads(target: Target, sizes: impl Strategy<Value = (usize, usize)>) {
     let cases = (graphs(), sizes, any::<bool>(), reductions());
     for_all(target, cases, |trial, (case, (heads, width), is_shared, (reduce, reduction))| {

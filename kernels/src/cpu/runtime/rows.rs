@@ -36,6 +36,11 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
         widest
     }
 
+    /// Whether it reads a span's gathered features only once, so that they need not stay in the cache.
+    fn has_one_pass(&self) -> bool {
+        false
+    }
+
     fn self_loops(&self) -> SelfLoops {
         SelfLoops::default()
     }
@@ -178,7 +183,8 @@ impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
         if width == 0 {
             return;
         }
-        let (mut spans, mut rest) = (Spans::new(csr, width, kernel.self_loops()), items.clone());
+        let reread = if kernel.has_one_pass() { 0 } else { width };
+        let (mut spans, mut rest) = (Spans::new(csr, reread, kernel.self_loops()), items.clone());
         while let Some(item) = rest.clone().next() {
             let states = &mut out[(item - items.start) * width..];
             if let Some(span) = spans.take(&mut rest, pieces.is_none()) {

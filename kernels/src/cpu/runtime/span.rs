@@ -125,7 +125,7 @@ struct Edited {
 }
 
 impl<'a> Spans<'a> {
-    /// For a kernel that gathers about `width` features for each edge.
+    /// For a kernel that reads about `width` features of each edge more than once.
     #[inline]
     pub fn new(csr: CsrView<'a>, width: usize, loops: SelfLoops) -> Self {
         let edited =

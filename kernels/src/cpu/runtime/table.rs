@@ -148,7 +148,7 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
     /// How many edges ahead to prefetch. Narrow tiles go by so fast that they need a longer lead.
     #[inline(always)]
     pub fn lookahead(&self) -> usize {
-        (PREFETCHED_LINES / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES)).clamp(16, MAX_LOOKAHEAD)
+        (PREFETCHED_LINES / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES)).min(MAX_LOOKAHEAD)
     }
 
     /// For each edge of a span, the row to prefetch.

@@ -84,17 +84,23 @@ pub(crate) fn registers<S: Simd, T: Real>(simd: S, width: usize) -> impl Iterato
         .map(move |start| Tile { simd, start, len: lanes.min(width - start) })
 }
 
+/// Whether tiles of this many registers are compiled.
+///
+/// A larger tile reads longer runs, which memory delivers faster, but it must leave half of the registers to the loop's
+/// other values. Each size is another copy of a loop, so f64 and processors without SIMD get only two.
+pub(crate) const fn has_size<S: Simd, T>(registers: usize) -> bool {
+    matches!(registers, 1 | 4) || (!S::IS_SCALAR && size_of::<T>() < 8 && 2 * registers <= S::REGISTER_COUNT)
+}
+
 /// Runs `$body` for each tile of `$width` features, taking the largest of the given sizes that the
 /// rest fills. The last size must be 1. A macro, because a closure cannot be generic in `K`.
-///
-/// Each size is another copy of the body to compile, so f64 and processors without SIMD get only two.
 macro_rules! for_tiles {
     ($simd:expr, $real:ty, $width:expr, [$($size:literal),+], |$tile:ident| $body:expr) => {{
         let (lanes, width) = ($crate::cpu::runtime::lanes::Lanes::<S, $real>::COUNT, $width);
         let mut start = 0;
         while start < width {
             let registers = (width - start).div_ceil(lanes);
-            $(if const { matches!($size, 1 | 4) || !(S::IS_SCALAR || size_of::<$real>() == 8) } && registers >= $size {
+            $(if const { $crate::cpu::runtime::tile::has_size::<S, $real>($size) } && registers >= $size {
                 let len = (width - start).min($size * lanes);
                 let $tile = $crate::cpu::runtime::tile::Tile::<S, $size> { simd: $simd, start, len };
                 $body;
