@@ -12,8 +12,9 @@ use super::{
         level::SimdLevel,
         matrix::{Matrix, words},
         messages::Walk,
+        prefetch::Prefetch,
         real::Real,
-        rows::{reduce_pieces, row_blocks, whole_rows},
+        rows::{Stage, row_blocks},
         stored::Stored,
         tile::prefetch,
     },
@@ -42,8 +43,9 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(kernel: AddRows<FlexTensor, Flex
         None => add(Blocks::even(ids.len(), width), (sums, width), ids, &rows),
         Some(walk) => {
             let sum = Sum::plain(walk, rows);
-            let pieces = reduce_pieces(walk.csr, width, &sum);
-            let terms = whole_rows(walk.csr, width, &sum, &pieces);
+            let stage = Stage::of_pieces(walk.csr, width, &sum, Prefetch::WholeRows);
+            let pieces = stage.reduce_pieces();
+            let terms = stage.of_rows(&pieces);
             add(row_blocks(walk.csr, width), (sums, width), ids, &terms);
         }
     }

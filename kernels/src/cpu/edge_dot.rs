@@ -15,6 +15,7 @@ use super::{
         lanes::Lanes,
         matrix::Matrix,
         messages::Walk,
+        prefetch::Prefetch,
         real::Real,
         rows::{piece_blocks, row_blocks},
         span::{SelfLoops, Span, Spans},
@@ -53,10 +54,14 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
             out: &out,
             half_out: &half_out,
             over_pieces: true,
+            prefetch: Prefetch::WholeRows,
         };
-        piece_blocks(walk.csr, walk.width()).visit(&dots);
-        dots.over_pieces = false;
-        row_blocks(walk.csr, walk.width()).visit(&dots);
+        Prefetch::tuned(walk.csr, walk.width() * size_of::<E>(), |prefetch| {
+            dots.prefetch = prefetch;
+            piece_blocks(walk.csr, walk.width()).visit(&dots);
+            dots.over_pieces = false;
+            row_blocks(walk.csr, walk.width()).visit(&dots);
+        });
     }
     if output.is_half::<E>() { into_tensor::<E>(half_out, output) } else { into_tensor::<T>(out, output) }
 }
@@ -98,6 +103,7 @@ struct Dots<'a, E: Stored> {
     out: &'a [<E::Real as Stored>::Shared],
     half_out: &'a [E::Shared],
     over_pieces: bool,
+    prefetch: Prefetch,
 }
 
 impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
@@ -108,7 +114,7 @@ impl<T: Real, E: Stored<Real = T>> BlockKernel for Dots<'_, E> {
     fn run<S: Simd>(&self, simd: S, mut items: Range<usize>, _: &mut [T]) {
         let (walk, mut space) = (self.walk, Column::new());
         let loops = SelfLoops { are_skipped: walk.skip_loops, added: 0 };
-        let mut spans = Spans::new(walk.csr, walk.width(), loops);
+        let mut spans = Spans::new(walk.csr, walk.width(), loops, self.prefetch);
         while !items.is_empty() {
             let Some(span) = spans.take(&mut items, self.over_pieces) else { continue };
             for heads in groups(walk.heads) {

@@ -103,7 +103,7 @@ impl<T: Real, E: Stored<Real = T>> Sddmm<'_, E> {
             at_rows.prefetch(row + ROWS_AHEAD);
             let own = at_rows.load(row);
             for edge in edges {
-                at_columns.prefetch(upcoming[edge] as usize);
+                upcoming.prefetch(edge);
                 add_dots(shape, inside, [own, at_columns.load(columns[edge] as usize)], &mut sums[edge], factors);
             }
         }

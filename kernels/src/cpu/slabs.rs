@@ -10,14 +10,15 @@ use std::{fs, ops::Range, panic::Location, sync::LazyLock};
 use burn_flex::FlexTensor;
 
 use super::runtime::{
-    autotune::Autotuner,
+    autotune::{Autotuner, Sizes},
     blocks::{Blocks, Job},
     buffer::{Buffer, LINE_BYTES},
     level::SimdLevel,
     matrix::Matrix,
     messages::Walk,
+    prefetch::Prefetch,
     real::Real,
-    rows::{RowKernel, reduce_pieces, reduce_to, row_blocks, whole_rows},
+    rows::{RowKernel, Stage, reduce_to, row_blocks},
     stored::Stored,
     tile::prefetch,
     weights::Weights,
@@ -48,10 +49,7 @@ static CACHE_BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
 struct Similar {
     kernel: &'static Location<'static>,
     is_normalised: bool,
-    row_bytes: usize,
-    log_rows: u32,
-    log_edges: u32,
-    threads: usize,
+    sizes: Sizes,
 }
 
 static TUNER: Autotuner<Similar> = Autotuner::new();
@@ -91,10 +89,7 @@ pub(super) fn by_slabs<T: Real, E: Stored<Real = T>>(
     let similar = Similar {
         kernel: Location::caller(),
         is_normalised: column_scales.is_some(),
-        row_bytes,
-        log_rows: x.rows.ilog2(),
-        log_edges: edges.ilog2(),
-        threads: rayon::current_num_threads(),
+        sizes: Sizes::new(x.rows, edges, row_bytes),
     };
     TUNER.run(similar, edges, |uses_slabs| run(uses_slabs.then_some(bytes)))
 }
@@ -185,14 +180,15 @@ impl<T: Real, E: Stored<Real = T>> Slab<'_, E> {
         matrix.columns(self.first, self.walk.width())
     }
 
+    #[track_caller]
     pub fn reduce(self, kernel: &impl RowKernel<T>) -> FlexTensor {
         let (csr, width) = (self.walk.csr, self.walk.width());
         if width == self.output.shape[1] {
             return reduce_to::<E>(csr, self.output, kernel);
         }
-        let pieces = reduce_pieces(csr, width, kernel);
-        let job =
-            WriteColumns { states: &whole_rows(csr, width, kernel, &pieces), columns: self.first..self.first + width };
+        let stage = Stage::of_pieces(csr, width, kernel, Prefetch::WholeRows);
+        let pieces = stage.reduce_pieces();
+        let job = WriteColumns { states: &stage.of_rows(&pieces), columns: self.first..self.first + width };
         row_blocks(csr, width).add_to::<E>(self.total, self.output, &job)
     }
 }

@@ -49,7 +49,8 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
         let step = if H > 1 || self.weights.len() > len { GROUP } else { 1 };
         assert!(self.weights.len() == len * step && (len == 0 || shape.head + H <= step));
         if const { H * K == 1 } && step == 1 && stride == shape.tile.len {
-            let rows = NarrowRows { span, weights: self.weights, x, upcoming, row_scales, out: (out, stride) };
+            let rows =
+                NarrowRows { span, weights: self.weights, x, upcoming: upcoming.rows, row_scales, out: (out, stride) };
             return if self.skips_loops { rows.run::<true>(simd) } else { rows.run::<false>(simd) };
         }
         let mut weights = self.weights.as_ptr().wrapping_add(shape.head);
@@ -61,7 +62,7 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
             let skipped = if self.skips_loops { row as u32 } else { u32::MAX };
             let mut sums = shape.zeros();
             for edge in edges {
-                x.prefetch(upcoming[edge] as usize);
+                upcoming.prefetch(edge);
                 let (column, own_weights) = (columns[edge], weights);
                 weights = weights.wrapping_add(step);
                 if column == skipped {

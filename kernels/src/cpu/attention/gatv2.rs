@@ -60,7 +60,7 @@ impl<T: Real, E: Stored<Real = T>> ScoreGradients<'_, E> {
             let (own, mut sums) = (at_rows.load(row), shape.zeros());
             let limits = each!(own, |head| each!(own[head], |k| zero - own[head][k]));
             for edge in edges.clone() {
-                at_columns.prefetch(upcoming[edge] as usize);
+                upcoming.prefetch(edge);
                 let other = at_columns.load(columns[edge] as usize);
                 sums = each!(sums, |head| {
                     let grad = Lanes::splat(tile.simd, of_scores[edge][shape.place(head)]);

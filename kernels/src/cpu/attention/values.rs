@@ -52,7 +52,7 @@ impl<T: Real, E: Stored<Real = T>> ValueGradients<'_, E> {
             values.prefetch(row + ROWS_AHEAD);
             let (own, mut sums) = (values.load(row), shape.zeros());
             for edge in edges {
-                grad.prefetch(upcoming[edge] as usize);
+                upcoming.prefetch(edge);
                 let other = grad.load(columns[edge] as usize);
                 sums = each!(sums, |head| {
                     let weight = Lanes::splat(shape.tile.simd, weights[edge][shape.place(head)]);

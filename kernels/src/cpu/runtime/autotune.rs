@@ -12,6 +12,22 @@ const FIRST_TRIALS: [bool; 8] = [false, false, true, true, false, false, true, t
 /// falls on each of a step's calls in turn.
 const RETRY_PERIOD: u64 = 101;
 
+/// The sizes of a walk over edges, rounded so that the mini-batches of a run share their timings.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sizes {
+    log_rows: u32,
+    log_edges: u32,
+    row_bytes: usize,
+    threads: usize,
+}
+
+impl Sizes {
+    /// There must be an edge.
+    pub fn new(rows: usize, edges: usize, row_bytes: usize) -> Self {
+        Self { log_rows: rows.ilog2(), log_edges: edges.ilog2(), row_bytes, threads: rayon::current_num_threads() }
+    }
+}
+
 /// The timings of each kind of call, as told apart by `K`.
 pub(crate) struct Autotuner<K>(Mutex<BTreeMap<K, Timings>>);
 

@@ -9,6 +9,7 @@ pub(super) mod lanes;
 pub(super) mod level;
 pub(super) mod matrix;
 pub(super) mod messages;
+pub(super) mod prefetch;
 pub(super) mod real;
 pub(super) mod rows;
 pub(super) mod span;

@@ -13,6 +13,7 @@ use super::{
     lanes::update,
     level::{Levels, SimdLevel},
     matrix::Matrix,
+    prefetch::Prefetch,
     real::Real,
     span::{SelfLoops, Span, Spans},
     stored::Stored,
@@ -71,29 +72,36 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
 
 /// Reduces every row to `width` values. Each row has one owner, and pieces merge in order.
 pub(crate) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
-    let pieces = reduce_pieces(csr, width, kernel);
-    row_blocks(csr, width).build(width, &whole_rows(csr, width, kernel, &pieces))
+    let stage = Stage::of_pieces(csr, width, kernel, Prefetch::WholeRows);
+    row_blocks(csr, width).build(width, &stage.of_rows(&stage.reduce_pieces()))
 }
 
 /// [`reduce`] into a tensor.
+#[track_caller]
 pub(crate) fn reduce_to<E: Stored>(csr: CsrView, output: Output, kernel: &impl RowKernel<E::Real>) -> FlexTensor {
     let width = output.shape[1];
-    let pieces = reduce_pieces(csr, width, kernel);
-    row_blocks(csr, width).write::<E>(output, &whole_rows(csr, width, kernel, &pieces))
+    Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
+        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
+        row_blocks(csr, width).write::<E>(output, &stage.of_rows(&stage.reduce_pieces()))
+    })
 }
 
 /// [`reduce`] into several tensors, whose rows lie side by side in the state.
+#[track_caller]
 pub(crate) fn reduce_split<E: Stored>(
     csr: CsrView,
     outputs: &[Output],
     kernel: &impl RowKernel<E::Real>,
 ) -> Vec<FlexTensor> {
     let width = outputs.iter().map(|output| output.shape[1]).sum();
-    let pieces = reduce_pieces(csr, width, kernel);
-    row_blocks(csr, width).write_split::<E>(outputs, &whole_rows(csr, width, kernel, &pieces), None)
+    Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
+        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
+        row_blocks(csr, width).write_split::<E>(outputs, &stage.of_rows(&stage.reduce_pieces()), None)
+    })
 }
 
 /// [`reduce_split`], and the kernel's tally of `len` values, in no more than about `most_parts` parts.
+#[track_caller]
 pub(crate) fn reduce_tallying<E: Stored>(
     csr: CsrView,
     outputs: &[Output],
@@ -108,24 +116,12 @@ pub(crate) fn reduce_tallying<E: Stored>(
     let parts = affordable.min(most_parts).clamp(8, 64).next_power_of_two();
     let mut tally = Tally::new(len, of_pieces.len().max(of_rows.len()).div_ceil(parts));
     let states = Output { shape: [csr.pieces(), width], dtype: <E::Real as Element>::dtype() };
-    let stage = Stage { csr, width, kernel, pieces: None };
-    let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
-    let rows = whole_rows(csr, width, kernel, Matrix::of(&mut pieces[0]).values);
-    (of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)), tally.into_total())
-}
-
-pub(crate) fn reduce_pieces<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
-    piece_blocks(csr, width).build(width, &Stage { csr, width, kernel, pieces: None })
-}
-
-/// The kernel that reduces rows, given the states of their pieces.
-pub(crate) fn whole_rows<'a, T: Real, K: RowKernel<T>>(
-    csr: CsrView<'a>,
-    width: usize,
-    kernel: &'a K,
-    pieces: &'a [T],
-) -> impl Job<T> {
-    Stage { csr, width, kernel, pieces: Some(pieces) }
+    Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
+        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
+        let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
+        let rows = stage.of_rows(Matrix::of(&mut pieces[0]).values);
+        (of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)), tally.into_total())
+    })
 }
 
 pub(crate) fn piece_blocks(csr: CsrView, width: usize) -> Blocks {
@@ -141,11 +137,27 @@ pub(crate) fn row_blocks(csr: CsrView, width: usize) -> Blocks {
 }
 
 /// Folds the pieces, or, once they are known, the rows. One type, so that `fold` is compiled once.
-struct Stage<'a, K, T> {
+pub(crate) struct Stage<'a, K, T> {
     csr: CsrView<'a>,
     width: usize,
     kernel: &'a K,
+    prefetch: Prefetch,
     pieces: Option<&'a [T]>,
+}
+
+impl<'a, K: RowKernel<T>, T: Real> Stage<'a, K, T> {
+    pub fn of_pieces(csr: CsrView<'a>, width: usize, kernel: &'a K, prefetch: Prefetch) -> Self {
+        Self { csr, width, kernel, prefetch, pieces: None }
+    }
+
+    pub fn reduce_pieces(&self) -> Buffer<T> {
+        piece_blocks(self.csr, self.width).build(self.width, self)
+    }
+
+    /// The stage that reduces whole rows, given the states of their pieces.
+    pub fn of_rows(&self, pieces: &'a [T]) -> Self {
+        Self { pieces: Some(pieces), ..*self }
+    }
 }
 
 impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
@@ -179,12 +191,12 @@ impl<K: RowKernel<T>, T: Real> WithSimd for Block<'_, K, T> {
 impl<K: RowKernel<T>, T: Real> Stage<'_, K, T> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, items: Range<usize>, out: &mut [T], tally: &mut [T]) {
-        let Self { csr, width, kernel, pieces } = *self;
+        let Self { csr, width, kernel, prefetch, pieces } = *self;
         if width == 0 {
             return;
         }
         let reread = if kernel.has_one_pass() { 0 } else { width };
-        let (mut spans, mut rest) = (Spans::new(csr, reread, kernel.self_loops()), items.clone());
+        let (mut spans, mut rest) = (Spans::new(csr, reread, kernel.self_loops(), prefetch), items.clone());
         while let Some(item) = rest.clone().next() {
             let states = &mut out[(item - items.start) * width..];
             if let Some(span) = spans.take(&mut rest, pieces.is_none()) {

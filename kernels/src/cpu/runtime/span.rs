@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use burn_gnn_graph::{CsrView, PIECE_EDGES};
 
-use super::tile::prefetch;
+use super::{prefetch::Prefetch, tile::prefetch};
 
 /// The most edges of a span: a piece of a hub and an added self-loop.
 pub(crate) const MAX_EDGES: usize = PIECE_EDGES + 1;
@@ -35,6 +35,7 @@ pub(crate) struct SelfLoops {
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
     pub first_row: usize,
+    pub prefetch: Prefetch,
     /// Where each row starts and where the last one ends, counted from any origin.
     offsets: &'a [u32],
     /// The columns of its edges, followed by those of later spans.
@@ -113,6 +114,7 @@ pub(crate) struct Spans<'a> {
     /// The most rows and edges together in a span of several rows.
     budget: usize,
     loops: SelfLoops,
+    prefetch: Prefetch,
     piece_offsets: [u32; 2],
     /// The last span, if self-loops are changed.
     edited: Option<Edited>,
@@ -127,11 +129,11 @@ struct Edited {
 impl<'a> Spans<'a> {
     /// For a kernel that reads about `width` features of each edge more than once.
     #[inline]
-    pub fn new(csr: CsrView<'a>, width: usize, loops: SelfLoops) -> Self {
+    pub fn new(csr: CsrView<'a>, width: usize, loops: SelfLoops, prefetch: Prefetch) -> Self {
         let edited =
             (loops != SelfLoops::default()).then_some(Edited { offsets: [0; _], columns: [0; _], positions: [0; _] });
         let budget = (SPAN_ELEMENTS / width.max(1)).clamp(2 * LOOKAHEAD, PIECE_EDGES);
-        Self { csr, budget, loops, piece_offsets: [0; 2], edited }
+        Self { csr, budget, loops, prefetch, piece_offsets: [0; 2], edited }
     }
 
     /// Takes the next span from the front of `items`, which are pieces or rows. A row that is a hub has no span.
@@ -145,7 +147,7 @@ impl<'a> Spans<'a> {
     fn piece(&mut self, piece: usize) -> Span<'_> {
         let (row, edges) = self.csr.piece(piece);
         self.piece_offsets = [edges.start as u32, edges.end as u32];
-        let span = Span::of(self.csr, row, &self.piece_offsets);
+        let span = Span::of(self.csr, row, &self.piece_offsets, self.prefetch);
         let added = if edges.end == self.csr.row(row).end { self.loops.added } else { 0 };
         self.edited
             .as_mut()
@@ -168,14 +170,15 @@ impl<'a> Spans<'a> {
                 count += stride;
             }
         }
-        let span = Span::of(self.csr, rows.start, &offsets[..=count]);
+        let span = Span::of(self.csr, rows.start, &offsets[..=count], self.prefetch);
         Some(self.edited.as_mut().map_or(span, |edited| edited.fill(span, self.loops)))
     }
 }
 
 impl<'a> Span<'a> {
-    fn of(csr: CsrView<'a>, first_row: usize, offsets: &'a [u32]) -> Self {
-        let span = Self { first_row, offsets, onwards: &csr.columns[offsets[0] as usize..], positions: None };
+    fn of(csr: CsrView<'a>, first_row: usize, offsets: &'a [u32], way: Prefetch) -> Self {
+        let span =
+            Self { first_row, prefetch: way, offsets, onwards: &csr.columns[offsets[0] as usize..], positions: None };
         // The next span's columns are read in passes that are too short to prefetch them.
         prefetch(span.onwards, span.num_edges() + LOOKAHEAD, span.num_edges().min(4 * LOOKAHEAD));
         span
@@ -216,6 +219,7 @@ impl Edited {
         self.columns[len..len + later.len()].copy_from_slice(later);
         Span {
             first_row: span.first_row,
+            prefetch: span.prefetch,
             offsets: &self.offsets[..span.offsets.len()],
             onwards: &self.columns[..len + later.len()],
             positions: Some(&self.positions[..len]),
@@ -249,7 +253,7 @@ mod tests {
         let csr = topology.adjacency(End::Target).view();
         for (are_skipped, added, width) in [(false, 0, 1), (true, 0, 300), (false, added, 1), (true, added, 64)] {
             let (mut spans, mut actual, mut row) =
-                (Spans::new(csr, width, SelfLoops { are_skipped, added }), Vec::new(), 0);
+                (Spans::new(csr, width, SelfLoops { are_skipped, added }, Prefetch::WholeRows), Vec::new(), 0);
             while row < nodes {
                 let span = spans.first_of(row..nodes).map(|span| (span.num_rows(), edges_of(span)));
                 let (rows, edges) =

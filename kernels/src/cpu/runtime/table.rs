@@ -9,6 +9,7 @@ use super::{
     heads::{HeadTile, PerHead},
     lanes::Lanes,
     matrix::Matrix,
+    prefetch::Prefetch,
     real::Real,
     span::{MAX_LOOKAHEAD, Span},
     stored::Stored,
@@ -22,6 +23,8 @@ pub(crate) const SLACK: usize = 16;
 const CACHED_BYTES: usize = 16 << 20;
 /// About how many cache lines a kernel prefetches ahead of the row that it reads.
 const PREFETCHED_LINES: usize = 192;
+/// How many edges ahead [`Prefetch::FirstLines`] runs. From about 16 on, it gains nothing.
+const FIRST_LINES_AHEAD: usize = 6;
 
 /// A matrix in which a whole register can be loaded at any element.
 pub(crate) struct Table<'a, E> {
@@ -142,7 +145,7 @@ pub(crate) struct Tiles<'t, S, E, const H: usize, const K: usize> {
     straddles: bool,
 }
 
-impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tiles<'_, S, E, H, K> {
+impl<'t, S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tiles<'t, S, E, H, K> {
     const LEN: usize = H * K * Lanes::<S, T>::COUNT;
 
     /// How many edges ahead to prefetch. Narrow tiles go by so fast that they need a longer lead.
@@ -151,16 +154,22 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
         (PREFETCHED_LINES / (Self::LEN * size_of::<E>()).div_ceil(LINE_BYTES)).min(MAX_LOOKAHEAD)
     }
 
-    /// For each edge of a span, the row to prefetch.
+    /// What to prefetch at each edge of a span.
     ///
     /// A second pass finds its own rows in cache. If the table comes from memory, it prefetches those of the next span,
     /// so that memory is not idle while it computes.
     #[inline(always)]
-    pub fn upcoming<'s>(&self, span: Span<'s>, is_second_pass: bool) -> &'s [u32] {
+    pub fn upcoming(&self, span: Span<'t>, is_second_pass: bool) -> Upcoming<'t, S, E, H, K> {
         let is_cached = self.columns.rows * self.columns.stride * size_of::<E>() <= CACHED_BYTES;
-        let distance =
-            if is_second_pass && !is_cached { span.num_edges().min(MAX_LOOKAHEAD) } else { self.lookahead() };
-        &span.upcoming(distance)[..span.num_edges()]
+        let first_lines_only = Self::LEN * size_of::<E>() > LINE_BYTES && span.prefetch == Prefetch::FirstLines;
+        let distance = if is_second_pass && !is_cached {
+            span.num_edges().min(MAX_LOOKAHEAD)
+        } else if first_lines_only {
+            FIRST_LINES_AHEAD
+        } else {
+            self.lookahead()
+        };
+        Upcoming { rows: &span.upcoming(distance)[..span.num_edges()], tiles: *self, first_lines_only }
     }
 
     /// Lanes past the tile's length hold whatever follows in the table.
@@ -191,5 +200,21 @@ impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Tile
         if self.straddles {
             prefetch(values, row * stride + Self::LEN - 1, 1);
         }
+    }
+}
+
+/// The tiles that later edges will gather.
+pub(crate) struct Upcoming<'t, S, E, const H: usize, const K: usize> {
+    /// For each edge of a span, the row to prefetch.
+    pub rows: &'t [u32],
+    tiles: Tiles<'t, S, E, H, K>,
+    first_lines_only: bool,
+}
+
+impl<S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> Upcoming<'_, S, E, H, K> {
+    #[inline(always)]
+    pub fn prefetch(&self, edge: usize) {
+        let row = self.rows[edge] as usize;
+        if self.first_lines_only { self.tiles.prefetch_start(row) } else { self.tiles.prefetch(row) }
     }
 }
