@@ -43,10 +43,11 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(kernel: AddRows<FlexTensor, Flex
         None => add(Blocks::even(ids.len(), width), (sums, width), ids, &rows),
         Some(walk) => {
             let sum = Sum::plain(walk, rows);
-            let stage = Stage::of_pieces(walk.csr, width, &sum, Prefetch::WholeRows);
-            let pieces = stage.reduce_pieces();
-            let terms = stage.of_rows(&pieces);
-            add(row_blocks(walk.csr, width), (sums, width), ids, &terms);
+            Prefetch::tuned(walk.csr, width * size_of::<T>(), |prefetch| {
+                let stage = Stage::of_pieces(walk.csr, width, &sum, prefetch);
+                let pieces = stage.reduce_pieces();
+                add(row_blocks(walk.csr, width), (sums, width), ids, &stage.of_rows(&pieces));
+            });
         }
     }
     total
