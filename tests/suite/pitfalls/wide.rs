@@ -1,8 +1,8 @@
-//! The CPU aggregates large features in slabs of columns if it times that as faster, so slabs must not change a bit. Most
-//! of these tests force slabs on small features.
+//! The CPU chooses by timing whether to aggregate large features in slabs of columns, and how to prefetch them, so neither
+//! may change a bit. Most of these tests force slabs on small features.
 
 use burn::{module::Param, prelude::*, tensor::DType};
-use burn_gnn::prelude::*;
+use burn_gnn::{ops::Attention, prelude::*};
 use burn_gnn_kernels::{Forced, SimdLevel, with_simd_level};
 use burn_gnn_tests::{assert_close, values};
 
@@ -115,4 +115,26 @@ fn each_slab_gets_its_own_columns_of_the_bias_and_the_dropout_mask() {
     // The backward pass draws the mask again, for whole rows.
     let of_bias = (y.clone().not_equal_scalar(0.0).float() * cotangent.clone() * 2.0).sum_dim(0);
     assert_close(bias.grad(&ops::backward_from(y, cotangent)).unwrap(), &values(of_bias));
+}
+
+/// The edges gather more than 32 MiB at this width, which no other test has, so the third call prefetches the other way.
+#[test]
+fn both_ways_to_prefetch_give_the_same_bits() {
+    let device = Device::flex().autodiff();
+    let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
+    let (x, vector) = (numbers([NODES, 184], DType::F32, &device), numbers([2, 92], DType::F32, &device));
+    let heads = |x: &Tensor<2>| x.clone().reshape([NODES, 2, 92]);
+    let attend = |x: &Tensor<2>, attention| ops::attend(heads(x), &graph, attention).reshape([NODES, 184]);
+    let assert_repeats = |name: &str, operation: &dyn Fn(Tensor<2>) -> Tensor<2>| {
+        let [first, rest @ ..] = [(); 3].map(|()| {
+            let x = x.clone().detach().require_grad();
+            let y = operation(x.clone());
+            let grads = ops::backward_from(y.clone(), numbers(y.dims(), y.dtype(), &device));
+            [y, x.grad(&grads).unwrap()].map(|result| result.into_data().as_bytes().to_vec())
+        });
+        assert!(rest.iter().all(|results| *results == first), "{name}");
+    };
+    assert_repeats("sum", &|x| ops::aggregate(x, &graph, Reduce::Sum));
+    assert_repeats("SDDMM", &|x| ops::edge_dot(heads(&x), heads(&x), &graph));
+    assert_repeats("GATv2", &|x| attend(&x, Attention::gatv2(heads(&x), vector.clone(), 0.2)));
 }
