@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, Side, gatv2::ScoreGradients, update_edges, values::ValueGradients};
+use super::{Scorer, Side, exponentiate, gatv2::ScoreGradients, update_edges, values::ValueGradients};
 use crate::{
     cpu::{
         dense,
@@ -195,12 +195,13 @@ impl<T: Real, E: Stored<Real = T>> Backward<'_, E> {
                 (weights[edge], shares[edge], means[edge], slopes[edge]) = (score - shift, share, mean, slope);
             }
         }
+        exponentiate(simd, weights);
         update_edges(
             simd,
             weights,
             [shares],
             #[inline(always)]
-            |score, [share]| score.exp() * share,
+            |weight, [share]| weight * share,
         );
         [weights, means, slopes]
     }

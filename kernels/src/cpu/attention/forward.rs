@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, update_edges};
+use super::{Scorer, exponentiate};
 use crate::{
     cpu::{
         runtime::{
@@ -90,13 +90,7 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Forward<'_, E> {
                 scores.iter_mut().for_each(|score| *score = *score - shift);
                 shift.store(&mut self.parts(state)[1][heads.clone()]);
             }
-            update_edges(
-                simd,
-                weights,
-                [],
-                #[inline(always)]
-                |score, []| score.exp(),
-            );
+            exponentiate(simd, weights);
             for ((_, edges), state) in span.rows().zip(states.chunks_exact_mut(width)) {
                 let total = PerHead::total(&weights[edges]);
                 total.store(&mut self.parts(state)[2][heads.clone()]);

@@ -26,6 +26,7 @@ use super::{
         span::{LOOKAHEAD, SelfLoops, Span},
         stored::Stored,
         table::Table,
+        tile::Tile,
         unroll::each,
     },
     sddmm::Sddmm,
@@ -134,6 +135,31 @@ impl<'a, T: Real, E: Stored<Real = T>> Scorer<'a, E> {
 fn additive_score<T: Real>(query: PerHead<T>, key: PerHead<T>, slope: PerHead<T>) -> PerHead<T> {
     let sum = query + key;
     sum.if_greater(PerHead::splat(T::zero()), sum, sum * slope)
+}
+
+/// Replaces scores, from which their row's greatest has been subtracted, by their exponentials.
+///
+/// Each is one long chain of dependent instructions, so several registers take its steps in turn.
+#[inline(never)]
+fn exponentiate<S: Simd, T: Real>(simd: S, scores: &mut [PerHead<T>]) {
+    const REGISTERS: usize = 4;
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let tile = Tile::<S, REGISTERS> { simd, start: 0, len: REGISTERS * Lanes::<S, T>::COUNT };
+            let mut chunks = bytemuck::cast_slice_mut::<_, T>(scores).chunks_exact_mut(tile.len);
+            for chunk in &mut chunks {
+                tile.store(Lanes::decay(tile.load_whole(chunk)), chunk);
+            }
+            update(
+                simd,
+                chunks.into_remainder(),
+                [],
+                #[inline(always)]
+                |score, []| Lanes::decay([score])[0],
+            );
+        },
+    );
 }
 
 /// [`update`] for the values of a span's edges.
