@@ -14,7 +14,7 @@ use super::{
         messages::Walk,
         prefetch::Prefetch,
         real::Real,
-        rows::{Stage, row_blocks},
+        rows::reduce_with,
         stored::Stored,
         tile::prefetch,
     },
@@ -44,9 +44,7 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(kernel: AddRows<FlexTensor, Flex
         Some(walk) => {
             let sum = Sum::plain(walk, rows);
             Prefetch::tuned(walk.csr, width * size_of::<T>(), |prefetch| {
-                let stage = Stage::of_pieces(walk.csr, width, &sum, prefetch);
-                let pieces = stage.reduce_pieces();
-                add(row_blocks(walk.csr, width), (sums, width), ids, &stage.of_rows(&pieces));
+                reduce_with(walk.csr, width, &sum, prefetch, |blocks, terms| add(blocks, (sums, width), ids, terms));
             });
         }
     }

@@ -46,21 +46,19 @@ pub(super) fn run<T: Real, E: Stored<Real = T>>(
         out.resize_with(len, T::Shared::default)
     }
     if walk.channels > 0 {
-        let mut dots = Dots {
-            walk,
-            at_rows: Table::new(at_rows),
-            at_columns: Table::new(at_columns),
-            extreme: kernel.extreme.as_mut().map(Matrix::of),
-            out: &out,
-            half_out: &half_out,
-            over_pieces: true,
-            prefetch: Prefetch::WholeRows,
-        };
         Prefetch::tuned(walk.csr, walk.width() * size_of::<E>(), |prefetch| {
-            dots.prefetch = prefetch;
+            let dots = Dots {
+                walk,
+                at_rows: Table::new(at_rows),
+                at_columns: Table::new(at_columns),
+                extreme: kernel.extreme.as_mut().map(Matrix::of),
+                out: &out,
+                half_out: &half_out,
+                over_pieces: true,
+                prefetch,
+            };
             piece_blocks(walk.csr, walk.width()).visit(&dots);
-            dots.over_pieces = false;
-            row_blocks(walk.csr, walk.width()).visit(&dots);
+            row_blocks(walk.csr, walk.width()).visit(&Dots { over_pieces: false, ..dots });
         });
     }
     if output.is_half::<E>() { into_tensor::<E>(half_out, output) } else { into_tensor::<T>(out, output) }

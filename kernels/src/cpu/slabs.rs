@@ -18,7 +18,7 @@ use super::runtime::{
     messages::Walk,
     prefetch::Prefetch,
     real::Real,
-    rows::{RowKernel, Stage, reduce_to, row_blocks},
+    rows::{RowKernel, reduce_to, reduce_with},
     stored::Stored,
     tile::prefetch,
     weights::Weights,
@@ -186,10 +186,10 @@ impl<T: Real, E: Stored<Real = T>> Slab<'_, E> {
         if width == self.output.shape[1] {
             return reduce_to::<E>(csr, self.output, kernel);
         }
-        let stage = Stage::of_pieces(csr, width, kernel, Prefetch::WholeRows);
-        let pieces = stage.reduce_pieces();
-        let job = WriteColumns { states: &stage.of_rows(&pieces), columns: self.first..self.first + width };
-        row_blocks(csr, width).add_to::<E>(self.total, self.output, &job)
+        reduce_with(csr, width, kernel, Prefetch::WholeRows, |blocks, states| {
+            let job = WriteColumns { states, columns: self.first..self.first + width };
+            blocks.add_to::<E>(self.total, self.output, &job)
+        })
     }
 }
 

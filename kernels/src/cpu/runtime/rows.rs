@@ -72,8 +72,20 @@ pub(crate) trait RowKernel<T: Real>: Sync + Sized {
 
 /// Reduces every row to `width` values. Each row has one owner, and pieces merge in order.
 pub(crate) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKernel<T>) -> Buffer<T> {
-    let stage = Stage::of_pieces(csr, width, kernel, Prefetch::WholeRows);
-    row_blocks(csr, width).build(width, &stage.of_rows(&stage.reduce_pieces()))
+    reduce_with(csr, width, kernel, Prefetch::WholeRows, |blocks, rows| blocks.build(width, rows))
+}
+
+/// Reduces the pieces of hubs, and then hands `write` the blocks of rows and the job that reduces them.
+pub(crate) fn reduce_with<T: Real, R>(
+    csr: CsrView,
+    width: usize,
+    kernel: &impl RowKernel<T>,
+    prefetch: Prefetch,
+    write: impl FnOnce(Blocks, &dyn Job<T>) -> R,
+) -> R {
+    let stage = Stage { csr, width, kernel, prefetch, pieces: None };
+    let pieces = piece_blocks(csr, width).build(width, &stage);
+    write(row_blocks(csr, width), &Stage { pieces: Some(&pieces), ..stage })
 }
 
 /// [`reduce`] into a tensor.
@@ -81,8 +93,7 @@ pub(crate) fn reduce<T: Real>(csr: CsrView, width: usize, kernel: &impl RowKerne
 pub(crate) fn reduce_to<E: Stored>(csr: CsrView, output: Output, kernel: &impl RowKernel<E::Real>) -> FlexTensor {
     let width = output.shape[1];
     Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
-        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
-        row_blocks(csr, width).write::<E>(output, &stage.of_rows(&stage.reduce_pieces()))
+        reduce_with(csr, width, kernel, prefetch, |blocks, rows| blocks.write::<E>(output, rows))
     })
 }
 
@@ -95,8 +106,7 @@ pub(crate) fn reduce_split<E: Stored>(
 ) -> Vec<FlexTensor> {
     let width = outputs.iter().map(|output| output.shape[1]).sum();
     Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
-        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
-        row_blocks(csr, width).write_split::<E>(outputs, &stage.of_rows(&stage.reduce_pieces()), None)
+        reduce_with(csr, width, kernel, prefetch, |blocks, rows| blocks.write_split::<E>(outputs, rows, None))
     })
 }
 
@@ -117,9 +127,9 @@ pub(crate) fn reduce_tallying<E: Stored>(
     let mut tally = Tally::new(len, of_pieces.len().max(of_rows.len()).div_ceil(parts));
     let states = Output { shape: [csr.pieces(), width], dtype: <E::Real as Element>::dtype() };
     Prefetch::tuned(csr, width * size_of::<E>(), |prefetch| {
-        let stage = Stage::of_pieces(csr, width, kernel, prefetch);
+        let stage = Stage { csr, width, kernel, prefetch, pieces: None };
         let mut pieces = of_pieces.write_split::<E>(&[states], &stage, Some(&mut tally));
-        let rows = stage.of_rows(Matrix::of(&mut pieces[0]).values);
+        let rows = Stage { pieces: Some(Matrix::of(&mut pieces[0]).values), ..stage };
         (of_rows.write_split::<E>(outputs, &rows, Some(&mut tally)), tally.into_total())
     })
 }
@@ -137,27 +147,12 @@ pub(crate) fn row_blocks(csr: CsrView, width: usize) -> Blocks {
 }
 
 /// Folds the pieces, or, once they are known, the rows. One type, so that `fold` is compiled once.
-pub(crate) struct Stage<'a, K, T> {
+struct Stage<'a, K, T> {
     csr: CsrView<'a>,
     width: usize,
     kernel: &'a K,
     prefetch: Prefetch,
     pieces: Option<&'a [T]>,
-}
-
-impl<'a, K: RowKernel<T>, T: Real> Stage<'a, K, T> {
-    pub fn of_pieces(csr: CsrView<'a>, width: usize, kernel: &'a K, prefetch: Prefetch) -> Self {
-        Self { csr, width, kernel, prefetch, pieces: None }
-    }
-
-    pub fn reduce_pieces(&self) -> Buffer<T> {
-        piece_blocks(self.csr, self.width).build(self.width, self)
-    }
-
-    /// The stage that reduces whole rows, given the states of their pieces.
-    pub fn of_rows(&self, pieces: &'a [T]) -> Self {
-        Self { pieces: Some(pieces), ..*self }
-    }
 }
 
 impl<K: RowKernel<T>, T: Real> Job<T> for Stage<'_, K, T> {
