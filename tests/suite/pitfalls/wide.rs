@@ -27,17 +27,20 @@ fn numbers([rows, width]: [usize; 2], dtype: DType, device: &Device) -> Tensor<2
     Tensor::from_data(TensorData::new(values, [rows, width]), (device, dtype))
 }
 
-/// Compares the output and the gradient of `x`, with slabs of one and of two cache lines and without any.
+/// The bytes of the output and of the gradient of `x`.
+fn bits_of(forced: Forced, x: &Tensor<2>, operation: impl Fn(Tensor<2>) -> Tensor<2>) -> [Vec<u8>; 2] {
+    forced.during(|| {
+        let x = x.clone().detach().require_grad();
+        let y = operation(x.clone());
+        let grads = ops::backward_from(y.clone(), numbers(y.dims(), y.dtype(), &y.device()));
+        [y, x.grad(&grads).unwrap()].map(|result| result.into_data().as_bytes().to_vec())
+    })
+}
+
+/// Compares slabs of one and of two cache lines with a walk without slabs.
 #[track_caller]
 fn assert_slabs_change_nothing(x: &Tensor<2>, operation: impl Fn(Tensor<2>) -> Tensor<2>) {
-    let results = |slab_bytes| {
-        Forced { slab_bytes, ..Forced::default() }.during(|| {
-            let x = x.clone().detach().require_grad();
-            let y = operation(x.clone());
-            let grads = ops::backward_from(y.clone(), numbers(y.dims(), y.dtype(), &y.device()));
-            [y, x.grad(&grads).unwrap()].map(|result| result.into_data().as_bytes().to_vec())
-        })
-    };
+    let results = |slab_bytes| bits_of(Forced { slab_bytes, ..Forced::default() }, x, &operation);
     for level in SimdLevel::available() {
         let [plain, narrow, wide] = with_simd_level(level, || [None, Some(64), Some(128)].map(results));
         assert!(narrow == plain && wide == plain, "{:?} in {:?} at {level:?}", x.dims(), x.dtype());
@@ -117,24 +120,19 @@ fn each_slab_gets_its_own_columns_of_the_bias_and_the_dropout_mask() {
     assert_close(bias.grad(&ops::backward_from(y, cotangent)).unwrap(), &values(of_bias));
 }
 
-/// The edges gather more than 32 MiB at this width, which no other test has, so the third call prefetches the other way.
+/// These features are too small for the two ways to be timed, so whole rows are prefetched unless the other is forced.
 #[test]
 fn both_ways_to_prefetch_give_the_same_bits() {
     let device = Device::flex().autodiff();
     let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
-    let (x, vector) = (numbers([NODES, 184], DType::F32, &device), numbers([2, 92], DType::F32, &device));
-    let heads = |x: &Tensor<2>| x.clone().reshape([NODES, 2, 92]);
-    let attend = |x: &Tensor<2>, attention| ops::attend(heads(x), &graph, attention).reshape([NODES, 184]);
-    let assert_repeats = |name: &str, operation: &dyn Fn(Tensor<2>) -> Tensor<2>| {
-        let [first, rest @ ..] = [(); 3].map(|()| {
-            let x = x.clone().detach().require_grad();
-            let y = operation(x.clone());
-            let grads = ops::backward_from(y.clone(), numbers(y.dims(), y.dtype(), &device));
-            [y, x.grad(&grads).unwrap()].map(|result| result.into_data().as_bytes().to_vec())
-        });
-        assert!(rest.iter().all(|results| *results == first), "{name}");
+    let (x, vector) = (numbers([NODES, 88], DType::F32, &device), numbers([2, 44], DType::F32, &device));
+    let heads = |x: &Tensor<2>| x.clone().reshape([NODES, 2, 44]);
+    let attend = |x: &Tensor<2>, attention| ops::attend(heads(x), &graph, attention).reshape([NODES, 88]);
+    let assert_same_bits = |name: &str, operation: &dyn Fn(Tensor<2>) -> Tensor<2>| {
+        let first_lines = Forced { prefetches_first_lines: true, ..Forced::default() };
+        assert!(bits_of(first_lines, &x, operation) == bits_of(Forced::default(), &x, operation), "{name}");
     };
-    assert_repeats("sum", &|x| ops::aggregate(x, &graph, Reduce::Sum));
-    assert_repeats("SDDMM", &|x| ops::edge_dot(heads(&x), heads(&x), &graph));
-    assert_repeats("GATv2", &|x| attend(&x, Attention::gatv2(heads(&x), vector.clone(), 0.2)));
+    assert_same_bits("sum", &|x| ops::aggregate(x, &graph, Reduce::Sum));
+    assert_same_bits("SDDMM", &|x| ops::edge_dot(heads(&x), heads(&x), &graph));
+    assert_same_bits("GATv2", &|x| attend(&x, Attention::gatv2(heads(&x), vector.clone(), 0.2)));
 }

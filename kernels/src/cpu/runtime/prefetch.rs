@@ -8,6 +8,7 @@ use super::{
     autotune::{Autotuner, Sizes},
     buffer::LINE_BYTES,
 };
+use crate::forced::Forced;
 
 /// A walk that gathers less than this is over too soon to be timed reliably.
 const LEAST_GATHERED_BYTES: usize = 32 << 20;
@@ -17,8 +18,8 @@ const LEAST_GATHERED_BYTES: usize = 32 << 20;
 pub(crate) enum Prefetch {
     /// Every line, many edges ahead, which keeps the most loads from memory in flight.
     WholeRows,
-    /// Only the first line, a few edges ahead. This leaves the others to the processor, which is faster on those that
-    /// have room for few outstanding prefetches: up to 1.5 times on Zen 1.
+    /// Only the first line, a few edges ahead. This leaves the others to the hardware prefetcher, which is up to 1.5
+    /// times as fast on Zen 1.
     FirstLines,
 }
 
@@ -28,6 +29,9 @@ impl Prefetch {
     /// Runs a walk over the edges in the way that has been faster for the caller's walks of about this size.
     #[track_caller]
     pub fn tuned<R>(csr: CsrView, row_bytes: usize, walk: impl FnOnce(Self) -> R) -> R {
+        if Forced::current().prefetches_first_lines {
+            return walk(Self::FirstLines);
+        }
         let edges = csr.columns.len();
         if row_bytes <= LINE_BYTES || edges.saturating_mul(row_bytes) < LEAST_GATHERED_BYTES {
             return walk(Self::WholeRows);
@@ -54,5 +58,7 @@ mod tests {
         assert!(!tries_first_lines(600_000, LINE_BYTES));
         assert!(!tries_first_lines(10_000, 2 * LINE_BYTES));
         assert!(!tries_first_lines(0, 2 * LINE_BYTES));
+        let forced = Forced { prefetches_first_lines: true, ..Forced::default() };
+        assert!(forced.during(|| tries_first_lines(10_000, 2 * LINE_BYTES)));
     }
 }
