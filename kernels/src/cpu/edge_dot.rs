@@ -177,7 +177,7 @@ impl<T: Real, E: Stored<Real = T>> Dots<'_, E> {
 }
 
 #[inline(always)]
-pub(super) fn dot<S: Simd, T: Real, E: Stored<Real = T>>(simd: S, a: &[E], b: &[E]) -> T {
+pub(super) fn dot<S: Simd, T: Real>(simd: S, a: &[impl Stored<Real = T>], b: &[impl Stored<Real = T>]) -> T {
     let lanes = Lanes::<S, T>::COUNT;
     // Independent sums hide the latency of the multiply-add.
     let mut sums = [Lanes::splat(simd, T::zero()); 4];

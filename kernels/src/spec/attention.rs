@@ -115,8 +115,8 @@ operands! {
         float(Matrix) grad: F,
         /// The softmax statistics from [`Attend`].
         float(Wide) statistics: F,
-        /// The output of the forward pass.
-        float(Matrix) output: F,
+        /// The output of the forward pass, not rounded to half precision.
+        float(Wide) output: F,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The kinds of fault that reach attention and gates.
 
-use burn::{nn::Initializer, prelude::*};
+use burn::{nn::Initializer, prelude::*, tensor::DType};
 use burn_gnn::{
     ops::{Attention, Gate, GatedMessage},
     prelude::*,
@@ -11,7 +11,8 @@ use super::{assert_step, graph};
 
 /// Attention whose score is the key of the source, on each of its two paths.
 fn by_key(x: &Tensor<2>, keys: &Tensor<2>, graph: &Graph, is_per_edge: bool) -> Tensor<2> {
-    let attention = Attention::additive(keys.clone(), Tensor::zeros([graph.num_targets(), 1], &x.device()), 1.0);
+    let queries = Tensor::zeros([graph.num_targets(), 1], (&x.device(), keys.dtype()));
+    let attention = Attention::additive(keys.clone(), queries, 1.0);
     let values = x.clone().unsqueeze_dim(1);
     match is_per_edge {
         true => ops::attend_with_weights(values, graph, attention).0,
@@ -56,6 +57,25 @@ fn two_node_sets_get_no_loops_between_them() {
             assert_close(config.init(device).forward(x, &graph), &[0., 1., 2.]);
         }
     });
+}
+
+/// The two values are adjacent in their dtype, so the output, which is their mean, is rounded to one of them.
+#[test]
+fn rounding_the_output_to_half_precision_does_not_reach_the_gradients_of_the_scores() {
+    for device in &devices() {
+        let halves = [(DType::F16, 2048.), (DType::BF16, 256.)];
+        for (dtype, low) in halves.into_iter().filter(|&(dtype, _)| device.supports_dtype(dtype)) {
+            for is_per_edge in [false, true] {
+                let [x, keys] = [[low, low + 2.], [0., 0.]].map(|numbers| {
+                    Tensor::<2>::from_data(TensorData::new(numbers.to_vec(), [2, 1]), (device, dtype)).require_grad()
+                });
+                let y = by_key(&x, &keys, &graph(2, &[(0, 0), (1, 0)], device), is_per_edge);
+                assert_eq!(y.dtype(), dtype);
+                let grads = ops::backward_from(y.clone(), y.ones_like());
+                assert_eq!(values(keys.grad(&grads).unwrap()), [-0.5, 0.5], "{dtype:?} on {device:?}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -166,8 +166,6 @@ fn heads_of_the_widest_tiles() {
 
 fn check_fused(target: Target, setups: impl Strategy<Value = Setup>) {
     for_all(target, setups, |trial, setup| {
-        // Backward subtracts the product of the gradient and the output, which was rounded when it was stored.
-        trial.cancelling_terms.set(setup.width);
         let graph = graph_of(&setup.case, &trial.device);
         let attend = |inputs| {
             let (values, attention) = setup.arguments(inputs);

@@ -94,7 +94,7 @@ pub(in crate::cpu) fn backward<T: Real, E: Stored<Real = T>>(
 struct Summaries<'a, E: Stored> {
     queries: Option<Matrix<'a, E>>,
     grad: Matrix<'a, E>,
-    output: Matrix<'a, E>,
+    output: Matrix<'a, E::Real>,
     statistics: Matrix<'a, E::Real>,
 }
 

@@ -21,7 +21,7 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     scorer: &Scorer<F, E, N, M>,
     grad: &Matrix<E, N>,
     statistics: &Matrix<F, Single>,
-    output: &Matrix<E, N>,
+    output: &Matrix<F, N>,
     of_queries: &mut Matrix<O, M>,
     of_vector: &mut Matrix<F, M>,
     summaries: &mut Matrix<F, Single>,
@@ -37,7 +37,7 @@ pub(super) fn to_targets<F: Float, E: Float, O: Float, N: Size, M: Size>(
     #[unroll]
     for turn in 0..comptime![scorer.turns.count()] {
         product += load_turn::<F, E, N>(grad, span.row, head, turn, scorer.turns)
-            * load_turn::<F, E, N>(output, span.row, head, turn, scorer.turns);
+            * load_turn::<F, F, N>(output, span.row, head, turn, scorer.turns);
     }
     let mean = team_sum::<F>(product.vector_sum(), comptime![scorer.turns.team]);
     let key_turns = comptime![scorer.key_turns.count()];

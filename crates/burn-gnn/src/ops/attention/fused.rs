@@ -3,13 +3,13 @@
 //! One kernel computes the scores (an SDDMM), their softmax and the weighted sum (an SpMM). The backward pass
 //! recomputes the attention weights from the inputs and the saved softmax statistics.
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use burn_gnn_kernels::spec::{Attend, AttendBackward, Attention};
 
 use super::Inputs;
 use crate::{
     graph::{End, Graph},
-    launch::run_all,
+    launch::{run_all, run_wide},
     ops::{Op, epilogue::draw_dropout, zeros_from},
 };
 
@@ -40,7 +40,11 @@ pub(super) fn attend(inputs: Inputs, graph: &Graph) -> Tensor<2> {
     let [output, statistics] = run_all(Attend { attention: attention.clone() })
         .try_into()
         .expect("the kernel has two outputs");
-    op.finish(output.clone(), dims, move |grad, grads| {
+    // A score's gradient follows the difference between its value and the output, which rounding to half precision can
+    // swamp. Computing the output again takes less memory than keeping it in f32.
+    let saved_output = (!matches!(output.dtype(), DType::F16 | DType::BF16)).then(|| output.clone());
+    op.finish(output, dims, move |grad, grads| {
+        let output = saved_output.unwrap_or_else(|| run_wide(Attend { attention: attention.clone() }));
         let wants_sources = value_slot.is_tracked() || key_slot.is_tracked() || attention.vector.is_some();
         let slots = [query_slot].into_iter().chain(attention.vector.as_ref().map(|_| vector_slot));
         let found = run_all(AttendBackward {
