@@ -1,4 +1,5 @@
-//! Batch normalisation. The variance is summed around the mean, in a pass of its own.
+//! Batch normalisation. The variance, and in the backward pass the covariance with the gradient, are summed around
+//! the means, in a pass of their own. Otherwise a large mean would swamp them.
 
 use std::ops::Range;
 
@@ -6,7 +7,7 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    dense::{sum_in_parts, total_of},
+    dense::{column_sums, sum_in_parts, total_of},
     epilogue::BoundEpilogue,
     runtime::{
         blocks::{BlockKernel, Blocks},
@@ -28,9 +29,8 @@ pub(super) fn forward<T: Real, E: Stored<Real = T>>(
 ) -> Vec<FlexTensor> {
     let (x, gamma) = (Matrix::<E>::of(&mut kernel.x), row_of(&mut kernel.gamma));
     let count = T::of(x.rows as f64);
-    let [_, sums] = moments(x, x, &vec![T::zero(); x.width], false);
-    let means: Vec<T> = sums.iter().map(|&sum| sum / count).collect();
-    let [squares, _] = moments(x, x, &means, true);
+    let means: Vec<T> = column_sums(x).iter().map(|&sum| sum / count).collect();
+    let squares = CentredProducts { matrices: [x; 2], means: [&means; 2] }.sum();
     let variances: Vec<T> = squares.iter().map(|&sum| sum / count).collect();
     let scale = |&variance: &T| (variance + T::of(kernel.epsilon)).sqrt().recip();
     let scales: Vec<T> = variances.iter().map(scale).collect();
@@ -63,7 +63,10 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
     let (x, gamma) = (Matrix::<E>::of(&mut kernel.x), row_of(&mut kernel.gamma));
     let statistics = Matrix::<T>::of(&mut kernel.statistics);
     let (means, scales, count) = (statistics.row(0), statistics.row(1), T::of(x.rows as f64));
-    let [products, of_beta] = moments(Matrix::of(&mut kernel.grad), x, means, false);
+    let grad = Matrix::<E>::of(&mut kernel.grad);
+    let of_beta = column_sums(grad);
+    let grad_means: Vec<T> = of_beta.iter().map(|&sum| sum / count).collect();
+    let products = CentredProducts { matrices: [grad, x], means: [&grad_means, means] }.sum();
     let of_gamma = zipped(&products, scales, |product, scale| product * scale);
     // The gradient is `factor * (grad - mean(grad) - normal * mean(grad * normal))`.
     let factors = zipped(scales, gamma, |scale, gamma| scale * gamma);
@@ -73,7 +76,7 @@ pub(super) fn backward<T: Real, E: Stored<Real = T>>(
         means,
         of_earlier: &factors,
         of_offset: &zipped(&of_normal, scales, |factor, scale| factor * scale),
-        constants: &zipped(&factors, &of_beta, |factor, sum| -factor * sum / count),
+        constants: &zipped(&factors, &grad_means, |factor, mean| -factor * mean),
         epilogue: BoundEpilogue::NONE,
     };
     let of_x = Blocks::even(x.rows, x.width).rewrite::<E>(kernel.grad, outputs[0], &slopes);
@@ -90,52 +93,35 @@ fn zipped<T: Real>(left: &[T], right: &[T], combine: impl Fn(T, T) -> T) -> Vec<
     pairs.map(|(&left, &right)| combine(left, right)).collect()
 }
 
-/// Each column's sum of `factors * (x - means)`, and its sum of `factors`. With `centres_factors`, the
-/// means are subtracted from the factors too.
-fn moments<T: Real, E: Stored<Real = T>>(
-    factors: Matrix<E>,
-    x: Matrix<E>,
-    means: &[T],
-    centres_factors: bool,
-) -> [Vec<T>; 2] {
-    let zeros = vec![T::zero(); x.width];
-    let kernel = Moments { factors, x, means, factor_means: if centres_factors { means } else { &zeros } };
-    let mut products = total_of(&sum_in_parts(x.rows, 2 * x.width, &kernel), 2 * x.width);
-    let sums = products.split_off(x.width);
-    [products, sums]
+/// The elementwise products of two matrices, after each column's mean has been subtracted from it.
+struct CentredProducts<'a, E: Stored> {
+    matrices: [Matrix<'a, E>; 2],
+    means: [&'a [E::Real]; 2],
 }
 
-struct Moments<'a, E: Stored> {
-    factors: Matrix<'a, E>,
-    x: Matrix<'a, E>,
-    means: &'a [E::Real],
-    factor_means: &'a [E::Real],
+impl<T: Real, E: Stored<Real = T>> CentredProducts<'_, E> {
+    /// The sum of each column.
+    fn sum(&self) -> Vec<T> {
+        let Matrix { rows, width, .. } = self.matrices[0];
+        total_of(&sum_in_parts(rows, width, self), width)
+    }
 }
 
-impl<T: Real, E: Stored<Real = T>> BlockKernel for Moments<'_, E> {
+impl<T: Real, E: Stored<Real = T>> BlockKernel for CentredProducts<'_, E> {
     type Real = T;
     type Levels = E;
 
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, out: &mut [T]) {
-        let (products, sums) = out.split_at_mut(self.x.width);
+    fn run<S: Simd>(&self, simd: S, rows: Range<usize>, sums: &mut [T]) {
+        let [left, right] = self.matrices;
         for row in rows {
-            let factors = self.factors.onwards(row);
-            update_from(
-                simd,
-                products,
-                [factors, self.x.onwards(row)],
-                [self.factor_means, self.means],
-                #[inline(always)]
-                |sum, [factor, x], [own_mean, mean]| (factor - own_mean).mul_add(x - mean, sum),
-            );
             update_from(
                 simd,
                 sums,
-                [factors],
-                [],
+                [left.onwards(row), right.onwards(row)],
+                self.means,
                 #[inline(always)]
-                |sum, [factor], []| sum + factor,
+                |sum, [left, right], [left_mean, right_mean]| (left - left_mean).mul_add(right - right_mean, sum),
             );
         }
     }

@@ -120,6 +120,11 @@ pub(super) fn gram<T: Real, E: Stored<Real = T>>(
         .collect()
 }
 
+pub(super) fn column_sums<T: Real, E: Stored<Real = T>>(matrix: Matrix<E>) -> Vec<T> {
+    let sums = Sums { x: None, grad: matrix, sums_columns: true };
+    total_of(&sum_in_parts(matrix.rows, matrix.width, &sums), matrix.width)
+}
+
 /// Partial sums of `len` values each. The kernel gets the rows of a part, and the sum to add them to.
 pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>) -> Buffer<T> {
     struct Parts<'a, T> {

@@ -1,8 +1,8 @@
-//! Batch norms in code that runs twice, against the same network run once on whole tensors.
+//! Batch norms: their rounding, and in code that runs twice, against the same network run once on whole tensors.
 
 use burn::{nn::Linear, prelude::*};
 use burn_gnn::{message::recompute, prelude::*};
-use burn_gnn_tests::{devices, tangle, values};
+use burn_gnn_tests::{assert_close, devices, tangle, values};
 
 use super::{assert_alike, fixed, step};
 
@@ -71,4 +71,16 @@ fn a_message_is_normalised_over_all_edges() {
     });
     assert_alike(&step(&inputs, |[x, w]| layer.forward(x, graph.weighted(w))), &expected);
     assert_alike(&statistics(&layer.network), &statistics(&plain));
+}
+
+/// The normalised features of a column add up to zero, whatever their mean was.
+#[test]
+fn on_the_cpu_a_gradient_that_all_rows_share_does_not_reach_gamma() {
+    let device = &Device::flex().autodiff();
+    let config = MlpConfig::new(vec![3, 3]).with_activation(Activation::Identity).with_plain_last(false);
+    let network = config.with_norm(Some(Norm::Batch)).init(device);
+    let y = network.forward(fixed([20_000, 3], device) + 10.0);
+    let grads = ops::backward_from(y.clone(), y.ones_like() * 0.75);
+    let AnyNorm::Batch(norm) = &network.norms[0] else { unreachable!() };
+    assert_close(norm.gamma.val().grad(&grads).unwrap(), &[0.0; 3]);
 }
