@@ -1,4 +1,5 @@
-//! Batch normalisation. The variance is summed around the mean, in a pass of its own.
+//! Batch normalisation. The variance, and in the backward pass the covariance with the gradient, are summed around
+//! the means, in a pass of their own. Otherwise a large mean would swamp them.
 
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
@@ -146,9 +147,10 @@ pub(super) fn backward(kernel: BatchNormBackward<CubeTensor, CubeTensor>, output
     let Output { shape, dtype } = outputs[0];
     let launcher = &Launcher::new(shape[1], [&grad, &x, &statistics], dtype);
     let cover = Cover::of(shape, launcher);
-    let runs = [(); 2].map(|()| launcher.scratch([cover.runs, shape[1]]));
+    let of_beta = column_sums(grad.clone(), outputs[2].dtype);
+    let products = launcher.scratch([cover.runs, shape[1]]);
     let ((count, dim), [working, read, _]) = (cover.grid(launcher), launcher.types());
-    sum_slopes::launch(
+    sum_products::launch(
         &launcher.client,
         count,
         dim,
@@ -157,11 +159,11 @@ pub(super) fn backward(kernel: BatchNormBackward<CubeTensor, CubeTensor>, output
         launcher.bind(&grad),
         launcher.bind(&x),
         launcher.bind(&statistics),
-        launcher.bind(&runs[0]),
-        launcher.bind(&runs[1]),
+        launcher.bind(&of_beta),
+        launcher.bind(&products),
         [working, read],
     );
-    let [of_gamma, of_beta] = runs.map(|runs| cover.total(runs));
+    let of_gamma = cover.total(products);
     let of_x = Rewrite::of(Some(grad), shape, launcher);
     let (count, dim) = launcher.grid(shape[0] * shape[1] / launcher.vector);
     batch_slopes::launch(
@@ -182,20 +184,20 @@ pub(super) fn backward(kernel: BatchNormBackward<CubeTensor, CubeTensor>, output
 }
 
 #[cube(launch)]
-fn sum_slopes<F: Float, E: Float, N: Size>(
+fn sum_products<F: Float, E: Float, N: Size>(
     columns: &Columns,
     grad: &Matrix<E, N>,
     x: &Matrix<E, N>,
     statistics: &Matrix<F, N>,
+    of_beta: &Matrix<F, N>,
     of_gamma: &mut Matrix<F, N>,
-    of_beta: &mut Matrix<F, N>,
     #[define(F, E)] _types: [ElemType; 2],
 ) {
     let share = columns.share();
     let lane = share.lane.min(x.lanes - 1);
     let mean = statistics.load::<F>(0usize, lane);
+    let grad_mean = mean_of::<F, N>(of_beta, lane, x.rows);
     let mut products = splat::<F, N>(0.0f32);
-    let mut slopes = splat::<F, N>(0.0f32);
     // Each row takes two loads.
     let ahead = comptime![AHEAD / 2];
     for start in range_stepped(share.start, share.end, ahead * share.step) {
@@ -203,17 +205,13 @@ fn sum_slopes<F: Float, E: Float, N: Size>(
         for k in 0..ahead {
             let is_inside = start + k * share.step < share.end;
             let row = select(is_inside, start + k * share.step, start);
-            let slope = grad.load::<F>(row, lane);
-            let product = slope * (x.load::<F>(row, lane) - mean);
+            let product = (grad.load::<F>(row, lane) - grad_mean) * (x.load::<F>(row, lane) - mean);
             products = select(is_inside, products + product, products);
-            slopes = select(is_inside, slopes + slope, slopes);
         }
     }
     let all_products = columns.add_up::<F, N>(products) * statistics.load::<F>(1usize, lane);
-    let all_slopes = columns.add_up::<F, N>(slopes);
     if share.stores {
         of_gamma.store::<F>(share.run, lane, all_products);
-        of_beta.store::<F>(share.run, lane, all_slopes);
     }
 }
 

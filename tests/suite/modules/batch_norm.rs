@@ -75,12 +75,13 @@ fn a_message_is_normalised_over_all_edges() {
 
 /// The normalised features of a column add up to zero, whatever their mean was.
 #[test]
-fn on_the_cpu_a_gradient_that_all_rows_share_does_not_reach_gamma() {
-    let device = &Device::flex().autodiff();
-    let config = MlpConfig::new(vec![3, 3]).with_activation(Activation::Identity).with_plain_last(false);
-    let network = config.with_norm(Some(Norm::Batch)).init(device);
-    let y = network.forward(fixed([20_000, 3], device) + 10.0);
-    let grads = ops::backward_from(y.clone(), y.ones_like() * 0.75);
-    let AnyNorm::Batch(norm) = &network.norms[0] else { unreachable!() };
-    assert_close(norm.gamma.val().grad(&grads).unwrap(), &[0.0; 3]);
+fn a_gradient_that_all_rows_share_does_not_reach_gamma() {
+    for device in &devices() {
+        let config = MlpConfig::new(vec![3, 3]).with_activation(Activation::Identity).with_plain_last(false);
+        let network = config.with_norm(Some(Norm::Batch)).init(device);
+        let y = network.forward(fixed([20_000, 3], device) + 10.0);
+        let grads = ops::backward_from(y.clone(), y.ones_like() * 0.75);
+        let AnyNorm::Batch(norm) = &network.norms[0] else { unreachable!() };
+        assert_close(norm.gamma.val().grad(&grads).unwrap(), &[0.0; 3]);
+    }
 }
