@@ -11,8 +11,8 @@ pub struct Forced {
     pub memory: Option<u64>,
     /// The bytes in a row of the CPU's slabs of columns, for every aggregation that can run in slabs.
     pub slab_bytes: Option<usize>,
-    /// Whether the CPU prefetches only the first cache line of each neighbour's row.
-    pub prefetches_first_lines: bool,
+    /// Whether the CPU prefetches only the first cache line of each neighbour's row, or all of the row.
+    pub prefetches_first_lines: Option<bool>,
 }
 
 thread_local! {

@@ -23,7 +23,7 @@ const WIDTH: usize = 16;
 const RELATIONS: usize = 3;
 /// Chunks are sized as on a card of 80 GiB.
 const LARGE_GPU: Forced =
-    Forced { planes: false, memory: Some(80 << 30), slab_bytes: None, prefetches_first_lines: false };
+    Forced { planes: false, memory: Some(80 << 30), slab_bytes: None, prefetches_first_lines: None };
 
 #[derive(Default)]
 struct Launches(Mutex<Vec<&'static str>>);

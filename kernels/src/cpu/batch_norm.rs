@@ -7,7 +7,7 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    dense::{column_sums, sum_in_parts, total_of},
+    dense::{column_sums, sum_over_rows},
     epilogue::BoundEpilogue,
     runtime::{
         blocks::{BlockKernel, Blocks},
@@ -103,7 +103,7 @@ impl<T: Real, E: Stored<Real = T>> CentredProducts<'_, E> {
     /// The sum of each column.
     fn sum(&self) -> Vec<T> {
         let Matrix { rows, width, .. } = self.matrices[0];
-        total_of(&sum_in_parts(rows, width, self), width)
+        sum_over_rows(rows, width, self)
     }
 }
 

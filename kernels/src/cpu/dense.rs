@@ -111,7 +111,7 @@ pub(super) fn gram<T: Real, E: Stored<Real = T>>(
     let grad = Matrix::<E>::of(&mut kernel.grad);
     let sums = Sums { x: kernel.x.as_mut().map(Strided::of), grad, sums_columns: kernel.sums_columns };
     let len = outputs.iter().map(|output| output.shape[0] * output.shape[1]).sum();
-    let total = total_of(&sum_in_parts(grad.rows, len, &sums), len);
+    let total = sum_over_rows(grad.rows, len, &sums);
     let (first, rest) = total.split_at(outputs[0].shape[0] * grad.width);
     outputs
         .iter()
@@ -122,11 +122,12 @@ pub(super) fn gram<T: Real, E: Stored<Real = T>>(
 
 pub(super) fn column_sums<T: Real, E: Stored<Real = T>>(matrix: Matrix<E>) -> Vec<T> {
     let sums = Sums { x: None, grad: matrix, sums_columns: true };
-    total_of(&sum_in_parts(matrix.rows, matrix.width, &sums), matrix.width)
+    sum_over_rows(matrix.rows, matrix.width, &sums)
 }
 
-/// Partial sums of `len` values each. The kernel gets the rows of a part, and the sum to add them to.
-pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>) -> Buffer<T> {
+/// A sum of `len` values, from partial sums that are added in order. The kernel gets the rows of a part, and the sum to
+/// add them to.
+pub(super) fn sum_over_rows<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>) -> Vec<T> {
     struct Parts<'a, T> {
         kernel: &'a dyn Job<T>,
         rows: usize,
@@ -141,11 +142,11 @@ pub(super) fn sum_in_parts<T: Real>(rows: usize, len: usize, kernel: &dyn Job<T>
     let most = (PART_ELEMENTS / len).clamp(8, MAX_PARTS);
     let part_rows = rows.div_ceil(most).max(BLOCK_ROWS);
     let parts = Parts { kernel, rows, part_rows };
-    Blocks::of_size(rows.div_ceil(part_rows), 1).build(len, &parts)
+    total_of(&Blocks::of_size(rows.div_ceil(part_rows), 1).build(len, &parts), len)
 }
 
 /// The sum, in order, of partial sums of `len` values each.
-pub(super) fn total_of<T: Real>(parts: &[T], len: usize) -> Vec<T> {
+fn total_of<T: Real>(parts: &[T], len: usize) -> Vec<T> {
     let mut total = vec![T::zero(); len];
     for part in parts.chunks_exact(len) {
         total.iter_mut().zip(part).for_each(|(total, &part)| *total = *total + part);
@@ -158,7 +159,7 @@ pub(super) fn add_up<E: Stored>(parts: &[E::Real], output: Output) -> FlexTensor
     into_output::<E>(total_of(parts, output.shape[0] * output.shape[1]), output)
 }
 
-fn into_output<E: Stored>(total: Vec<E::Real>, output: Output) -> FlexTensor {
+pub(super) fn into_output<E: Stored>(total: Vec<E::Real>, output: Output) -> FlexTensor {
     if !output.is_half::<E>() {
         return Buffer::from(total).into_tensor(output.shape);
     }

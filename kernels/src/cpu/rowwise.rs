@@ -6,7 +6,7 @@ use burn_flex::FlexTensor;
 use pulp::Simd;
 
 use super::{
-    dense::{add_up, sum_in_parts},
+    dense::{into_output, sum_over_rows},
     edge_dot::dot,
     runtime::{
         blocks::{BlockKernel, Blocks},
@@ -126,9 +126,9 @@ pub(super) fn head_dots_backward<T: Real, E: Stored<Real = T>>(
     let dots = &mut kernel.dots;
     let [x, vectors, grad] = [&mut dots.x, &mut dots.vectors, &mut kernel.grad].map(Matrix::of);
     let slopes = |of_vectors| HeadSlopes::<E> { x, vectors, grad, of_vectors };
-    let parts = sum_in_parts(x.rows, x.width, &slopes(true));
+    let of_vectors = sum_over_rows(x.rows, x.width, &slopes(true));
     let of_x = Blocks::even(x.rows, x.width).add_to::<E>(kernel.addend, outputs[0], &slopes(false));
-    vec![of_x, add_up::<E>(&parts, outputs[1])]
+    vec![of_x, into_output::<E>(of_vectors, outputs[1])]
 }
 
 struct HeadSlopes<'a, E> {

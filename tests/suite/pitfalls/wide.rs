@@ -120,17 +120,16 @@ fn each_slab_gets_its_own_columns_of_the_bias_and_the_dropout_mask() {
     assert_close(bias.grad(&ops::backward_from(y, cotangent)).unwrap(), &values(of_bias));
 }
 
-/// These features are too small for the two ways to be timed, so whole rows are prefetched unless the other is forced.
 #[test]
 fn both_ways_to_prefetch_give_the_same_bits() {
     let device = Device::flex().autodiff();
     let graph = Graph::from_edges(NODES, edges(), &device).unwrap();
-    let (x, vector) = (numbers([NODES, 88], DType::F32, &device), numbers([2, 44], DType::F32, &device));
-    let heads = |x: &Tensor<2>| x.clone().reshape([NODES, 2, 44]);
-    let attend = |x: &Tensor<2>, attention| ops::attend(heads(x), &graph, attention).reshape([NODES, 88]);
+    let (x, vector) = (numbers([NODES, 184], DType::F32, &device), numbers([2, 92], DType::F32, &device));
+    let heads = |x: &Tensor<2>| x.clone().reshape([NODES, 2, 92]);
+    let attend = |x: &Tensor<2>, attention| ops::attend(heads(x), &graph, attention).reshape([NODES, 184]);
     let assert_same_bits = |name: &str, operation: &dyn Fn(Tensor<2>) -> Tensor<2>| {
-        let first_lines = Forced { prefetches_first_lines: true, ..Forced::default() };
-        assert!(bits_of(first_lines, &x, operation) == bits_of(Forced::default(), &x, operation), "{name}");
+        let forced = |first_lines| Forced { prefetches_first_lines: Some(first_lines), ..Forced::default() };
+        assert!(bits_of(forced(true), &x, operation) == bits_of(forced(false), &x, operation), "{name}");
     };
     assert_same_bits("sum", &|x| ops::aggregate(x, &graph, Reduce::Sum));
     assert_same_bits("SDDMM", &|x| ops::edge_dot(heads(&x), heads(&x), &graph));

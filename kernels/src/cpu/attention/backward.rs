@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_flex::FlexTensor;
 use pulp::Simd;
 
-use super::{Scorer, Side, exponentiate, gatv2::ScoreGradients, update_edges, values::ValueGradients};
+use super::{Scorer, Side, exponentiate, gatv2::ScoreGradients, values::ValueGradients};
 use crate::{
     cpu::{
         dense,
@@ -14,6 +14,7 @@ use crate::{
             blocks::{BlockKernel, Blocks},
             column::Column,
             heads::{GROUP, PerHead, groups},
+            lanes::{Lanes, update},
             level::FewLevels,
             matrix::{Matrix, csr, words},
             real::Real,
@@ -313,4 +314,15 @@ impl<T: Real, E: Stored<Real = T>> RowKernel<T> for Backward<'_, E> {
             }
         }
     }
+}
+
+/// [`update`] for the values of a span's edges.
+#[inline(always)]
+fn update_edges<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    values: &mut [PerHead<T>],
+    others: [&[PerHead<T>]; N],
+    body: impl Fn(Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
+) {
+    update(simd, bytemuck::cast_slice_mut(values), each!([&[][..]; N], |at| bytemuck::cast_slice(others[at])), body);
 }

@@ -27,7 +27,6 @@ use super::{
         stored::Stored,
         table::Table,
         tile::Tile,
-        unroll::each,
     },
     sddmm::Sddmm,
 };
@@ -137,7 +136,8 @@ fn additive_score<T: Real>(query: PerHead<T>, key: PerHead<T>, slope: PerHead<T>
     sum.if_greater(PerHead::splat(T::zero()), sum, sum * slope)
 }
 
-/// Replaces scores, from which their row's greatest has been subtracted, by their exponentials.
+/// Replaces scores by their exponentials. No score may be positive, since this computes `exp(-|score|)`, so subtract
+/// each row's greatest first.
 ///
 /// Each is one long chain of dependent instructions, so several registers take its steps in turn.
 #[inline(never)]
@@ -160,15 +160,4 @@ fn exponentiate<S: Simd, T: Real>(simd: S, scores: &mut [PerHead<T>]) {
             );
         },
     );
-}
-
-/// [`update`] for the values of a span's edges.
-#[inline(always)]
-fn update_edges<S: Simd, T: Real, const N: usize>(
-    simd: S,
-    values: &mut [PerHead<T>],
-    others: [&[PerHead<T>]; N],
-    body: impl Fn(Lanes<S, T>, [Lanes<S, T>; N]) -> Lanes<S, T>,
-) {
-    update(simd, bytemuck::cast_slice_mut(values), each!([&[][..]; N], |at| bytemuck::cast_slice(others[at])), body);
 }

@@ -29,15 +29,16 @@ impl Prefetch {
     /// Runs a walk over the edges in the way that has been faster for the caller's walks of about this size.
     #[track_caller]
     pub fn tuned<R>(csr: CsrView, row_bytes: usize, walk: impl FnOnce(Self) -> R) -> R {
-        if Forced::current().prefetches_first_lines {
-            return walk(Self::FirstLines);
+        let run = |first_lines| walk(if first_lines { Self::FirstLines } else { Self::WholeRows });
+        if let Some(first_lines) = Forced::current().prefetches_first_lines {
+            return run(first_lines);
         }
         let edges = csr.columns.len();
         if row_bytes <= LINE_BYTES || edges.saturating_mul(row_bytes) < LEAST_GATHERED_BYTES {
-            return walk(Self::WholeRows);
+            return run(false);
         }
         let key = (Location::caller(), Sizes::new(csr.rows(), edges, row_bytes));
-        TUNER.run(key, edges, |is_second| walk(if is_second { Self::FirstLines } else { Self::WholeRows }))
+        TUNER.run(key, edges, run)
     }
 }
 
@@ -58,7 +59,8 @@ mod tests {
         assert!(!tries_first_lines(600_000, LINE_BYTES));
         assert!(!tries_first_lines(10_000, 2 * LINE_BYTES));
         assert!(!tries_first_lines(0, 2 * LINE_BYTES));
-        let forced = Forced { prefetches_first_lines: true, ..Forced::default() };
-        assert!(forced.during(|| tries_first_lines(10_000, 2 * LINE_BYTES)));
+        let forced = |first_lines| Forced { prefetches_first_lines: Some(first_lines), ..Forced::default() };
+        assert!(forced(true).during(|| tries_first_lines(10_000, 2 * LINE_BYTES)));
+        assert!(!forced(false).during(|| tries_first_lines(600_000, 2 * LINE_BYTES)));
     }
 }
