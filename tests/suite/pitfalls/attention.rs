@@ -8,6 +8,7 @@ use burn_gnn::{
 use burn_gnn_tests::{assert_close, column, devices, on_every_target, values};
 
 use super::{assert_step, graph};
+use crate::modules::half::halves;
 
 /// Attention whose score is the key of the source, on each of its two paths.
 fn by_key(x: &Tensor<2>, keys: &Tensor<2>, graph: &Graph, is_per_edge: bool) -> Tensor<2> {
@@ -63,8 +64,8 @@ fn two_node_sets_get_no_loops_between_them() {
 #[test]
 fn rounding_the_output_to_half_precision_does_not_reach_the_gradients_of_the_scores() {
     for device in &devices() {
-        let halves = [(DType::F16, 2048.), (DType::BF16, 256.)];
-        for (dtype, low) in halves.into_iter().filter(|&(dtype, _)| device.supports_dtype(dtype)) {
+        for dtype in halves(device) {
+            let low = if dtype == DType::F16 { 2048. } else { 256. };
             for is_per_edge in [false, true] {
                 let [x, keys] = [[low, low + 2.], [0., 0.]].map(|numbers| {
                     Tensor::<2>::from_data(TensorData::new(numbers.to_vec(), [2, 1]), (device, dtype)).require_grad()
@@ -73,6 +74,28 @@ fn rounding_the_output_to_half_precision_does_not_reach_the_gradients_of_the_sco
                 assert_eq!(y.dtype(), dtype);
                 let grads = ops::backward_from(y.clone(), y.ones_like());
                 assert_eq!(values(keys.grad(&grads).unwrap()), [-0.5, 0.5], "{dtype:?} on {device:?}");
+            }
+        }
+    }
+}
+
+/// The edge and the self-loop add `(low + 3) / 2` and `-(low + 1) / 2`, neither of which the dtype holds.
+#[test]
+fn half_precision_rounds_the_gradient_of_the_gatv2_vector_only_when_it_is_complete() {
+    for device in &devices() {
+        for dtype in halves(device) {
+            let low = if dtype == DType::F16 { 2048. } else { 256. };
+            for is_per_edge in [false, true] {
+                let x = Tensor::<3>::from_data([[[low]], [[low + 2.]]], (device, dtype));
+                let vector = Tensor::<2>::zeros([1, 1], (device, dtype)).require_grad();
+                let attention = Attention::gatv2(x.ones_like(), vector.clone(), 0.2).with_self_loops(true);
+                let graph = graph(2, &[(1, 0)], device);
+                let y = match is_per_edge {
+                    true => ops::attend_with_weights(x, &graph, attention).0,
+                    false => ops::attend(x, &graph, attention),
+                };
+                let grads = ops::backward_from(y.clone(), y.ones_like());
+                assert_eq!(values(vector.grad(&grads).unwrap()), [1.], "{dtype:?} on {device:?}");
             }
         }
     }

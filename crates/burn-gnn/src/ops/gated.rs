@@ -161,7 +161,7 @@ pub fn aggregate_gated(message: GatedMessage, edges: impl Into<Edges>, reduce: R
 }
 
 /// A generalised SDDMM: for each edge and head, the dot product of the message with the target's row of `probes`. If
-/// `probes` has a single row, all targets share it.
+/// `probes` has a single row, all targets share it, and it is read in the dtype of the source term.
 ///
 /// This is the gradient of [`aggregate_gated`] with respect to its edge weights. Its own gradients are gated SpMMs,
 /// with the output's gradient as the edge weights.
@@ -176,14 +176,18 @@ pub(super) fn gated_dot(message: GatedMessage, edges: &Edges, probes: Tensor<2>,
     let mut terms = Terms::record(&mut op, message, edges, heads);
     let (probes, probe_slot) = op.input(probes);
     let is_shared = probes.dims()[0] != graph.num_targets();
-    terms.gated.grad = Some(if is_shared { probes.expand([graph.num_targets(), width]) } else { probes });
+    terms.gated.grad = Some(match is_shared {
+        true => probes.cast(terms.gated.sources.dtype()).expand([graph.num_targets(), width]),
+        false => probes,
+    });
     op.finish(terms.dots(), dims, move |grad, grads| {
         terms.gated.weights = Some(grad);
         terms.pull_back(grads);
         terms.gated.grad = None;
-        grads.set(probe_slot, || match terms.sum(End::Target) {
-            sums if is_shared => run(Gram::column_sums(sums)),
-            sums => sums,
+        grads.set(probe_slot, || match is_shared {
+            // The targets' sums may cancel, so they are not rounded to half precision.
+            true => run(Gram::column_sums(run_wide(terms.summing(End::Target)))),
+            false => terms.sum(End::Target),
         });
     })
 }

@@ -17,8 +17,11 @@ use crate::{
     shape::{as_matrix, reshaped},
 };
 
-pub(super) fn attend(inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeights) {
+pub(super) fn attend(mut inputs: Inputs, edges: &Edges) -> (Tensor<2>, AttentionWeights) {
     let dtype = inputs.values.dtype();
+    // The vector's gradients from the edges and from the self-loops largely cancel, so they are added before they are
+    // rounded to half precision.
+    inputs.vector = inputs.vector.map(|vector| vector.cast(working_dtype(dtype)));
     let (graph, count) = (edges.graph(), edges.graph().num_edges());
     let own = with_features(graph, edges.features());
     let scores = inputs.scores(&own);
