@@ -37,6 +37,31 @@ fn a_degree_of_zero_sends_nothing_and_a_negative_one_gives_nan() {
     });
 }
 
+/// The CPU adds the messages of one feature in runs that reach into the next rows. Here the nodes `2 * k` and `2 * k + 1`
+/// get `k` edges of value 2, and the odd one has a self-loop and an edge from a NaN before them.
+#[test]
+fn a_sum_of_one_feature_takes_only_its_own_edges_at_every_degree() {
+    const TARGETS: u32 = 140;
+    let (two, nan) = (TARGETS, TARGETS + 1);
+    let edges = Vec::from_iter((0..TARGETS).flat_map(|target| {
+        let others = [target, nan].into_iter().filter(move |_| target % 2 == 1);
+        others.chain((0..target / 2).map(move |_| two)).map(move |source| (source, target))
+    }));
+    let expected = |of_even: fn(f64) -> f64| {
+        Vec::from_iter((0..TARGETS).map(|target| if target % 2 == 0 { of_even((target / 2).into()) } else { f64::NAN }))
+    };
+    on_every_target(|device| {
+        let graph = graph(TARGETS as usize + 2, &edges, device);
+        let x = column(&[vec![1.; TARGETS as usize], vec![2., f64::NAN]].concat(), device);
+        let targets = |y: Tensor<2>| y.narrow(0, 0, TARGETS as usize);
+        assert_close(targets(ops::aggregate(x.clone(), &graph, Reduce::Sum)), &expected(|k| 2. * k));
+        let weighted = graph.weighted(column(&vec![3.; edges.len()], device));
+        assert_close(targets(ops::aggregate(x.clone(), weighted, Reduce::Sum)), &expected(|k| 6. * k));
+        let normalised = expected(|k| 2. * k / (k + 1.).sqrt() + 1. / (k + 1.));
+        assert_close(targets(ops::aggregate_normalized(x, &graph, Some(1.))), &normalised);
+    });
+}
+
 #[test]
 fn softmax_survives_extreme_scores() {
     on_every_target(|device| {

@@ -108,6 +108,9 @@ impl<T: Real> ToWinners<'_, T> {
     }
 
     /// One slab of the gradient. `weight` gets an edge's position.
+    ///
+    /// Each term goes to a random place. So it waits in a ring buffer for [`WAITING_ROWS`] rows while that place is
+    /// prefetched, and is added when a later term takes its slot. The ring starts with zeros, which change no sum.
     #[inline(never)]
     fn send(&self, columns: &Range<usize>, codes: &[T], weight: impl Fn(usize) -> T) -> Buffer<T> {
         let (csr, grad, width) = (self.walk.csr, self.grad.columns(columns.start, columns.len()), columns.len());
