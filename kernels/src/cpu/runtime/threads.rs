@@ -11,37 +11,49 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A thread takes this fraction of its even share of the remaining tasks at once, so that all finish together.
+/// A thread takes this fraction of a share's remaining tasks at once, so that all finish together.
 const TAKES_PER_SHARE: usize = 4;
 /// How long the caller waits for the helpers' last tasks before it goes to sleep.
 const PATIENCE: Duration = Duration::from_micros(300);
 
 /// Runs `body` on each task, on as many threads as rayon's pool has. The caller is one of them.
+///
+/// Each thread starts with its own share of consecutive tasks, and then helps with the others'. It thus gets about the
+/// same rows in one kernel as in the one before, and finds them in its own core's cache.
 pub(crate) fn for_each<Task: Send>(tasks: Vec<Task>, body: impl Fn(Task) + Sync) {
     let threads = rayon::current_num_threads().min(tasks.len());
     if threads <= 1 {
         return tasks.into_iter().for_each(body);
     }
-    let queue = Mutex::new(tasks.into_iter());
-    let take = || {
-        let mut rest = queue.lock().expect("no task runs under the lock");
-        let count = rest.len().div_ceil(TAKES_PER_SHARE * threads);
+    let (len, mut tasks) = (tasks.len(), tasks.into_iter());
+    let share = |thread| {
+        let count = (thread + 1) * len / threads - thread * len / threads;
+        Mutex::new(Vec::from_iter(tasks.by_ref().take(count)).into_iter())
+    };
+    let shares = Vec::from_iter((0..threads).map(share));
+    let take = |owner: usize| {
+        let mut rest = shares[owner].lock().expect("no task runs under the lock");
+        let count = rest.len().div_ceil(TAKES_PER_SHARE);
         (count > 0).then(|| Vec::from_iter(rest.by_ref().take(count)))
     };
-    with_helpers(threads - 1, &|| std::iter::from_fn(take).flatten().for_each(&body));
+    with_helpers(threads - 1, &|thread| {
+        for owner in (thread..threads).chain(0..thread) {
+            std::iter::from_fn(|| take(owner)).flatten().for_each(&body);
+        }
+    });
 }
 
-/// Takes `dyn`, so that rayon is compiled only once.
-fn with_helpers(helpers: usize, work: &(dyn Fn() + Sync)) {
-    let unfinished = AtomicUsize::new(helpers);
+/// `work` gets the thread's number, which is 0 for the caller. It is `dyn`, so that rayon is compiled only once.
+fn with_helpers(helpers: usize, work: &(dyn Fn(usize) + Sync)) {
+    let unfinished = &AtomicUsize::new(helpers);
     rayon::in_place_scope(|scope| {
-        for _ in 0..helpers {
-            scope.spawn(|_| {
-                work();
+        for helper in 1..=helpers {
+            scope.spawn(move |_| {
+                work(helper);
                 unfinished.fetch_sub(1, Ordering::Relaxed);
             });
         }
-        work();
+        work(0);
         // A thread of the pool does not sleep at the end of a scope, but runs other jobs.
         if rayon::current_thread_index().is_none() {
             let start = Instant::now();
