@@ -2,7 +2,7 @@
 
 use crate::{
     End, GraphError, Id, Nodes, Topology,
-    ids::{check_count, narrow},
+    ids::{check_count, narrow, narrow_all},
     topology::Inner,
 };
 
@@ -21,7 +21,13 @@ impl Topology {
         if sources.len() != targets.len() {
             return Err(GraphError::length("the list of targets", targets.len(), sources.len()));
         }
-        Self::from_edges(nodes, sources.iter().zip(targets))
+        let nodes = nodes.into().checked()?;
+        check_count("edges", sources.len() as u128)?;
+        match narrow_all(sources, nodes.count(End::Source)).zip(narrow_all(targets, nodes.count(End::Target))) {
+            Some((sources, targets)) => Ok(Inner::trusted(nodes, sources, targets).finish()),
+            // This finds the first edge that is out of range.
+            None => Self::from_edges(nodes, sources.iter().zip(targets)),
+        }
     }
 
     /// Builds a graph from CSR arrays with a row for each source: node `i` has an edge to each node in
@@ -116,4 +122,24 @@ impl Topology {
 fn check_node(nodes: Nodes, edge: usize, end: End, id: impl Id) -> Result<u32, GraphError> {
     let count = nodes.count(end);
     narrow(id, count).map_err(|id| GraphError::NodeOutOfRange { edge, end, id, count })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_give_the_edges_or_the_error_of_their_pairs() {
+        let nodes = Nodes::Bipartite { sources: 5, targets: 3 };
+        let outcome = |built: Result<Topology, GraphError>| {
+            built.map(|graph| Vec::from_iter(graph.edges())).map_err(|error| error.to_string())
+        };
+        for (id, end) in [-1, 2, 3, 4, 5, 1 << 32].into_iter().flat_map(|id| [(id, 0), (id, 1)]) {
+            let mut lists = [5, 3].map(|count| Vec::from_iter((0..40i64).map(|edge| edge % count)));
+            lists[end][37] = id;
+            let actual = outcome(Topology::from_lists(nodes, &lists[0], &lists[1]));
+            assert_eq!(actual.is_ok(), (0..[5, 3][end]).contains(&id));
+            assert_eq!(actual, outcome(Topology::from_edges(nodes, lists[0].iter().zip(&lists[1]))));
+        }
+    }
 }

@@ -54,6 +54,12 @@ pub(crate) fn narrow(id: impl Id, count: usize) -> Result<u32, i128> {
     if (0..count as i128).contains(&id) { Ok(id as u32) } else { Err(id) }
 }
 
+/// [`narrow`] for a whole list, in loops that have no early exit and can therefore use SIMD.
+pub(crate) fn narrow_all(ids: &[impl Id], count: usize) -> Option<Vec<u32>> {
+    let fits = ids.iter().fold(true, |fits, &id| fits & narrow(id, count.min(MAX_COUNT)).is_ok());
+    fits.then(|| ids.iter().map(|id| id.widen() as u32).collect())
+}
+
 /// A list of ids on the host, validated to be in `0..bound`. It is cheap to clone.
 #[derive(Clone)]
 pub struct Ids(Arc<Inner>);

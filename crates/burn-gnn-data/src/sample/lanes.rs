@@ -303,17 +303,28 @@ impl Lane {
             ),
             None if replace => drawn.extend((0..fanout).map(|_| random.random_range(0..count))),
             None if fanout > FEW => drawn.extend(index::sample(random, count, fanout)),
-            // Floyd's algorithm, without the allocation of `index::sample`.
+            // Without the allocation of `index::sample`.
             None => {
-                for last in count - fanout..count {
-                    // Scaling 64 random bits has a bias below 2^-32, and is several times faster than rejection
-                    // sampling.
-                    let pick = ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;
-                    drawn.push(if drawn.contains(&pick) { last } else { pick });
-                }
+                drawn.resize(fanout, 0);
+                draw_few(count, random, drawn);
             }
         }
         drawn.iter_mut().for_each(|candidate| *candidate = position(*candidate));
+    }
+}
+
+/// Fills `drawn` with distinct numbers below `count`, by Floyd's algorithm.
+fn draw_few(count: usize, random: &mut Random, drawn: &mut [usize]) {
+    const BITS: usize = u64::BITS as usize;
+    // A bit for each remainder that has been drawn. Most nodes have few enough edges for that to replace the search.
+    let (mut remainders, bit) = (0u64, |number: usize| 1 << (number % BITS));
+    for (done, last) in (count - drawn.len()..count).enumerate() {
+        // Scaling 64 random bits has a bias below 2^-32, and is several times faster than rejection sampling.
+        let pick = ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;
+        let may_repeat = remainders & bit(pick) != 0;
+        let repeats = if count <= BITS { may_repeat } else { may_repeat && drawn[..done].contains(&pick) };
+        drawn[done] = std::hint::select_unpredictable(repeats, last, pick);
+        remainders |= bit(drawn[done]);
     }
 }
 
@@ -384,4 +395,28 @@ pub(super) fn edge_times(graph: &GraphData, at: usize) -> Option<Vec<f64>> {
             .map(|(edge, (source, _))| time(own, edge).max(time(of_nodes, source as usize)))
             .collect(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn few_draws_are_distinct_and_uniform_on_both_sides_of_the_bit_mask() {
+        const TRIALS: usize = 20_000;
+        let mut random = Random::seed_from_u64(0);
+        for (count, fanout) in [(2, 1), (6, 5), (64, 32), (65, 32), (200, 15)] {
+            let (mut times, mut drawn) = (vec![0.0; count], vec![0; fanout]);
+            for _ in 0..TRIALS {
+                draw_few(count, &mut random, &mut drawn);
+                assert_eq!(HashSet::from_iter(&drawn).len(), fanout, "{drawn:?}");
+                drawn.iter().for_each(|&number| times[number] += 1.0);
+            }
+            let chance = fanout as f64 / count as f64;
+            let (mean, deviation) = (TRIALS as f64 * chance, (TRIALS as f64 * chance * (1.0 - chance)).sqrt());
+            assert!(times.iter().all(|times| (times - mean).abs() < 5.0 * deviation), "{fanout} of {count}: {times:?}");
+        }
+    }
 }
