@@ -8,11 +8,18 @@ use super::runtime::{
     heads::{GROUP, HeadTile, for_head_tiles},
     lanes::Lanes,
     real::Real,
-    span::{Span, prefetch_stream},
+    span::{MAX_LOOKAHEAD, Span, prefetch_stream},
     stored::Stored,
     table::{Table, Tiles},
+    tile::prefetch,
     unroll::each,
 };
+
+/// Above this mean degree, one prefetch for each row misses most cache lines of the columns and weights, so there is one
+/// at each edge.
+const LONG_ROW_EDGES: usize = 32;
+/// How many edges ahead that one runs. It must lead the prefetch of the features, which reads the columns.
+const LONG_ROW_LOOKAHEAD: usize = 2 * MAX_LOOKAHEAD;
 
 /// For each row and each head of a group, the sum of `weights[edge] * x[column]`, times the row's scale.
 pub(super) struct Spmm<'a, E: Stored> {
@@ -53,6 +60,8 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
                 NarrowRows { span, weights: self.weights, x, upcoming: upcoming.rows, row_scales, out: (out, stride) };
             return if self.skips_loops { rows.run::<true>(simd) } else { rows.run::<false>(simd) };
         }
+        // The weights of several heads are a copy, which is in cache.
+        let has_long_rows = H == 1 && len > LONG_ROW_EDGES * span.num_rows();
         let mut weights = self.weights.as_ptr().wrapping_add(shape.head);
         for ((row, edges), out) in span.rows().zip(out.chunks_mut(stride)) {
             assert!(edges.end <= len);
@@ -62,6 +71,10 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
             let skipped = if self.skips_loops { row as u32 } else { u32::MAX };
             let mut sums = shape.zeros();
             for edge in edges {
+                if has_long_rows {
+                    prefetch(columns, edge + LONG_ROW_LOOKAHEAD, 1);
+                    prefetch(self.weights, edge + LONG_ROW_LOOKAHEAD, 1);
+                }
                 upcoming.prefetch(edge);
                 let (column, own_weights) = (columns[edge], weights);
                 weights = weights.wrapping_add(step);

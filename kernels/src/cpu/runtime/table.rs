@@ -23,7 +23,8 @@ pub(crate) const SLACK: usize = 16;
 const CACHED_BYTES: usize = 16 << 20;
 /// About how many cache lines a kernel prefetches ahead of the row that it reads.
 const PREFETCHED_LINES: usize = 192;
-/// How many edges ahead [`Prefetch::FirstLines`] runs. From about 16 on, it gains nothing.
+/// How many edges ahead [`Prefetch::FirstLines`] runs. Tiles of under four lines go by faster, and get twice as many.
+/// From about 16 on, it gains nothing.
 const FIRST_LINES_AHEAD: usize = 6;
 
 /// A matrix in which a whole register can be loaded at any element.
@@ -165,7 +166,7 @@ impl<'t, S: Simd, T: Real, E: Stored<Real = T>, const H: usize, const K: usize> 
         let distance = if is_second_pass && !is_cached {
             span.num_edges().min(MAX_LOOKAHEAD)
         } else if first_lines_only {
-            FIRST_LINES_AHEAD
+            if Self::LEN * size_of::<E>() < 4 * LINE_BYTES { 2 * FIRST_LINES_AHEAD } else { FIRST_LINES_AHEAD }
         } else {
             self.lookahead()
         };
