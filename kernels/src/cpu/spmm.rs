@@ -5,21 +5,19 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use super::runtime::{
+    buffer::LINE_BYTES,
     heads::{GROUP, HeadTile, for_head_tiles},
     lanes::Lanes,
     real::Real,
-    span::{MAX_LOOKAHEAD, Span, prefetch_stream},
+    span::{Span, prefetch_stream},
     stored::Stored,
     table::{Table, Tiles},
-    tile::prefetch,
     unroll::each,
 };
 
 /// Above this mean degree, one prefetch for each row misses most cache lines of the columns and weights, so there is one
-/// at each edge.
+/// for each line.
 const LONG_ROW_EDGES: usize = 32;
-/// How many edges ahead that one runs. It must lead the prefetch of the features, which reads the columns.
-const LONG_ROW_LOOKAHEAD: usize = 2 * MAX_LOOKAHEAD;
 
 /// For each row and each head of a group, the sum of `weights[edge] * x[column]`, times the row's scale.
 pub(super) struct Spmm<'a, E: Stored> {
@@ -71,9 +69,9 @@ impl<T: Real, E: Stored<Real = T>> Spmm<'_, E> {
             let skipped = if self.skips_loops { row as u32 } else { u32::MAX };
             let mut sums = shape.zeros();
             for edge in edges {
-                if has_long_rows {
-                    prefetch(columns, edge + LONG_ROW_LOOKAHEAD, 1);
-                    prefetch(self.weights, edge + LONG_ROW_LOOKAHEAD, 1);
+                if has_long_rows && edge.is_multiple_of(LINE_BYTES / size_of::<T>()) {
+                    prefetch_stream(columns, edge);
+                    prefetch_stream(self.weights, edge);
                 }
                 upcoming.prefetch(edge);
                 let (column, own_weights) = (columns[edge], weights);
